@@ -1,0 +1,44 @@
+//! Tiny encoders with random weights, in the real layout, so that tests can train in seconds and offline.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::json;
+use tch::Device;
+
+use super::{CONFIG, PREPROCESSOR, ResNet, VOCABULARY, WEIGHTS, text};
+use crate::weights::{TensorFile, Weights};
+
+/// Writes a BERT whose tokens are single letters and digits.
+pub fn write_bert(folder: &Path) -> Result<()> {
+    let characters = ('a'..='z').chain('0'..='9').chain(".,'-".chars());
+    let tokens = characters.flat_map(|c| [c.to_string(), format!("##{c}")]);
+    let vocabulary: Vec<String> =
+        ["[PAD]", "[UNK]", "[CLS]", "[SEP]"].map(String::from).into_iter().chain(tokens).collect();
+    let config = json!({
+        "model_type": "bert", "vocab_size": vocabulary.len(), "max_position_embeddings": 256, "type_vocab_size": 2,
+        "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64,
+        "hidden_act": "gelu", "hidden_dropout_prob": 0.1, "attention_probs_dropout_prob": 0.1,
+    });
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join(VOCABULARY), vocabulary.join("\n"))?;
+    fs::write(folder.join(CONFIG), config.to_string())?;
+    let weights = Weights::new(Device::Cpu);
+    text::Network::from_config(&weights.fresh(0), folder)?;
+    TensorFile::write(&folder.join(WEIGHTS), &weights.model())
+}
+
+/// Writes a ResNet whose four stages have 8, 8, 16 and 16 channels.
+pub fn write_resnet(folder: &Path) -> Result<()> {
+    let config = json!({
+        "model_type": "resnet", "layer_type": "basic",
+        "embedding_size": 4, "hidden_sizes": [8, 8, 16, 16], "depths": [1, 1, 1, 1],
+    });
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join(CONFIG), config.to_string())?;
+    fs::write(folder.join(PREPROCESSOR), json!({"mean": [0.5, 0.5, 0.5], "std": [0.25, 0.25, 0.25]}).to_string())?;
+    let weights = Weights::new(Device::Cpu);
+    ResNet::from_config(&weights.fresh(0), folder, ResNet::ALL_STAGES)?;
+    TensorFile::write(&folder.join(WEIGHTS), &weights.model())
+}

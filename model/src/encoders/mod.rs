@@ -1,0 +1,35 @@
+//! Pretrained encoders, read unconverted from folders in Hugging Face's layout.
+
+pub mod miniature;
+mod resnet;
+mod text;
+mod tokenizer;
+mod vision;
+mod vit;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+
+pub(crate) use resnet::ResNet;
+pub(crate) use text::TextEncoder;
+pub use tokenizer::Tokenizer;
+pub use vision::{Framing, FrozenVision, Readout};
+pub(crate) use vision::{Normalization, PAIRWISE_SIDE, pixel_batch};
+
+pub const CONFIG: &str = "config.json";
+pub const WEIGHTS: &str = "model.safetensors";
+pub const TOKENIZER: &str = "tokenizer.json";
+pub const VOCABULARY: &str = "vocab.txt";
+pub const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+pub const PREPROCESSOR: &str = "preprocessor_config.json";
+
+fn read_json<T: DeserializeOwned>(folder: &Path, name: &str) -> Result<T> {
+    let path = folder.join(name);
+    let read = || -> Result<T> { Ok(serde_json::from_slice(&std::fs::read(&path)?)?) };
+    read().with_context(|| format!("cannot use {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,211 @@
+//! ResNet (He et al., 2016), from timm's checkpoints and from those of `transformers`.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use serde::Deserialize;
+use tch::Tensor;
+
+use super::{CONFIG, WEIGHTS, read_json};
+use crate::weights::{Init, Role, Scope, TensorFile};
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected the configuration of a ResNet")]
+enum Config {
+    Timm { architecture: String },
+    Transformers(Shape),
+}
+
+#[derive(Deserialize)]
+struct Shape {
+    embedding_size: i64,
+    hidden_sizes: [i64; 4],
+    depths: [usize; 4],
+    layer_type: BlockKind,
+    #[serde(default)]
+    downsample_in_first_stage: bool,
+    #[serde(default)]
+    downsample_in_bottleneck: bool,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum BlockKind {
+    Basic,
+    Bottleneck,
+}
+
+#[derive(Clone, Copy)]
+enum Naming {
+    Timm,
+    Transformers,
+}
+
+/// Where a convolution and its norm stand in the network.
+#[derive(Clone, Copy)]
+enum Place {
+    Stem,
+    Main { stage: usize, block: usize, layer: usize },
+    Shortcut { stage: usize, block: usize },
+}
+
+impl Naming {
+    /// The names of the convolution and of its norm.
+    fn of(self, place: Place) -> [String; 2] {
+        let unit = |path: String| ["convolution", "normalization"].map(|part| format!("{path}.{part}"));
+        match (self, place) {
+            (Self::Timm, Place::Stem) => ["conv1".into(), "bn1".into()],
+            (Self::Timm, Place::Main { stage, block, layer }) => {
+                ["conv", "bn"].map(|part| format!("layer{}.{block}.{part}{}", stage + 1, layer + 1))
+            }
+            (Self::Timm, Place::Shortcut { stage, block }) => {
+                [0, 1].map(|part| format!("layer{}.{block}.downsample.{part}", stage + 1))
+            }
+            (Self::Transformers, Place::Stem) => unit("embedder.embedder".into()),
+            (Self::Transformers, Place::Main { stage, block, layer }) => {
+                unit(format!("encoder.stages.{stage}.layers.{block}.layer.{layer}"))
+            }
+            (Self::Transformers, Place::Shortcut { stage, block }) => {
+                unit(format!("encoder.stages.{stage}.layers.{block}.shortcut"))
+            }
+        }
+    }
+}
+
+fn read_config(folder: &Path) -> Result<(Shape, Naming)> {
+    let architecture = match read_json(folder, CONFIG)? {
+        Config::Transformers(shape) => return Ok((shape, Naming::Transformers)),
+        Config::Timm { architecture } => architecture,
+    };
+    let (depths, layer_type, expansion) = match architecture.as_str() {
+        "resnet18" => ([2, 2, 2, 2], BlockKind::Basic, 1),
+        "resnet34" => ([3, 4, 6, 3], BlockKind::Basic, 1),
+        "resnet50" => ([3, 4, 6, 3], BlockKind::Bottleneck, 4),
+        "resnet101" => ([3, 4, 23, 3], BlockKind::Bottleneck, 4),
+        "resnet152" => ([3, 8, 36, 3], BlockKind::Bottleneck, 4),
+        other => bail!("of timm's models hvo reads resnet18, 34, 50, 101 and 152, not {other}"),
+    };
+    let shape = Shape {
+        embedding_size: 64,
+        hidden_sizes: [64, 128, 256, 512].map(|channels| channels * expansion),
+        depths,
+        layer_type,
+        downsample_in_first_stage: false,
+        downsample_in_bottleneck: false,
+    };
+    Ok((shape, Naming::Timm))
+}
+
+/// A convolution and its batch norm. The norm keeps its pretrained statistics, in training too, so that a picture's
+/// features never depend on its batch.
+struct ConvNorm {
+    kernel: Tensor,
+    stride: i64,
+    scale: Tensor,
+    shift: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+}
+
+impl ConvNorm {
+    fn new(scope: &Scope, [conv, norm]: [String; 2], [inputs, outputs, side, stride]: [i64; 4]) -> Result<Self> {
+        let (norm, statistics) = (scope.at(&norm), scope.at(&norm).with_role(Role::Fixed));
+        let he_deviation = (2.0 / (inputs * side * side) as f64).sqrt();
+        Ok(Self {
+            kernel: scope.at(conv).tensor("weight", &[outputs, inputs, side, side], Init::Normal(he_deviation))?,
+            stride,
+            scale: norm.tensor("weight", &[outputs], Init::Constant(1.0))?,
+            shift: norm.tensor("bias", &[outputs], Init::Constant(0.0))?,
+            mean: statistics.tensor("running_mean", &[outputs], Init::Constant(0.0))?,
+            variance: statistics.tensor("running_var", &[outputs], Init::Constant(1.0))?,
+        })
+    }
+
+    fn forward(&self, x: &Tensor) -> Tensor {
+        let padding = self.kernel.size()[2] / 2;
+        let x = x.conv2d(&self.kernel, None::<&Tensor>, [self.stride; 2], [padding; 2], [1, 1], 1);
+        x.batch_norm(
+            Some(&self.scale),
+            Some(&self.shift),
+            Some(&self.mean),
+            Some(&self.variance),
+            false,
+            0.0,
+            1e-5,
+            true,
+        )
+    }
+}
+
+struct Block {
+    main: Vec<ConvNorm>,
+    shortcut: Option<ConvNorm>,
+}
+
+impl Block {
+    fn forward(&self, x: &Tensor) -> Tensor {
+        let main = self.main[1..].iter().fold(self.main[0].forward(x), |y, layer| layer.forward(&y.relu()));
+        (main + self.shortcut.as_ref().map_or_else(|| x.shallow_clone(), |shortcut| shortcut.forward(x))).relu()
+    }
+}
+
+pub struct ResNet {
+    stem: ConvNorm,
+    blocks: Vec<Block>,
+}
+
+impl ResNet {
+    /// The pairwise paper reads the third stage: 1024 x 16 x 16 of ResNet-50 at 256 pixels.
+    pub const GRID_STAGES: usize = 3;
+    pub const ALL_STAGES: usize = 4;
+
+    /// The first `stages` stages, from the weights in `folder` if `scope` is fresh.
+    pub fn open(scope: &Scope, folder: &Path, stages: usize) -> Result<Self> {
+        if !scope.is_fresh() {
+            return Self::from_config(scope, folder, stages);
+        }
+        let [stem, _] = read_config(folder)?.1.of(Place::Stem);
+        let file = TensorFile::read(&folder.join(WEIGHTS))?;
+        Self::from_config(&scope.pretrained(&file, &format!("{stem}.weight"))?, folder, stages)
+    }
+
+    pub(super) fn from_config(scope: &Scope, folder: &Path, stages: usize) -> Result<Self> {
+        let (shape, naming) = read_config(folder)?;
+        ensure!(!shape.downsample_in_bottleneck, "hvo does not read ResNets with downsample_in_bottleneck");
+        let layer = |place, sizes| ConvNorm::new(scope, naming.of(place), sizes);
+        let stem = layer(Place::Stem, [3, shape.embedding_size, 7, 2])?;
+        let (mut blocks, mut inputs) = (Vec::new(), shape.embedding_size);
+        for (stage, (&outputs, &depth)) in shape.hidden_sizes.iter().zip(&shape.depths).enumerate().take(stages) {
+            for block in 0..depth {
+                let stride = if block == 0 && (stage > 0 || shape.downsample_in_first_stage) { 2 } else { 1 };
+                let inner = outputs / 4;
+                let sizes = match shape.layer_type {
+                    BlockKind::Basic => vec![[inputs, outputs, 3, stride], [outputs, outputs, 3, 1]],
+                    BlockKind::Bottleneck => {
+                        vec![[inputs, inner, 1, 1], [inner, inner, 3, stride], [inner, outputs, 1, 1]]
+                    }
+                };
+                let main = sizes
+                    .into_iter()
+                    .enumerate()
+                    .map(|(at, sizes)| layer(Place::Main { stage, block, layer: at }, sizes));
+                let shortcut = (inputs != outputs || stride != 1)
+                    .then(|| layer(Place::Shortcut { stage, block }, [inputs, outputs, 1, stride]));
+                blocks.push(Block { main: main.collect::<Result<_>>()?, shortcut: shortcut.transpose()? });
+                inputs = outputs;
+            }
+        }
+        Ok(Self { stem, blocks })
+    }
+
+    /// The channels that the first `stages` stages of the ResNet in `folder` give.
+    pub fn channels_in(folder: &Path, stages: usize) -> Result<i64> {
+        Ok(read_config(folder)?.0.hidden_sizes[stages - 1])
+    }
+
+    /// Normalized `[pictures, 3, height, width]` to the feature map `[pictures, channels, rows, columns]`.
+    pub fn forward(&self, pixels: &Tensor) -> Tensor {
+        let x = self.stem.forward(pixels).relu().max_pool2d([3, 3], [2, 2], [1, 1], [1, 1], false);
+        self.blocks.iter().fold(x, |x, block| block.forward(&x))
+    }
+}

@@ -1,0 +1,63 @@
+use std::path::PathBuf;
+
+use tch::{Device, Tensor};
+
+use super::*;
+use crate::layers::Pass;
+use crate::weights::Weights;
+
+#[test]
+fn special_tokens_in_a_step_stay_text_and_unknown_scripts_are_noticed() {
+    let folder = tempfile::tempdir().unwrap();
+    miniature::write_bert(folder.path()).unwrap();
+    let tokenizer = Tokenizer::open(folder.path()).unwrap();
+    assert!(!tokenizer.encode("stir [SEP] well", 60).unwrap().contains(&tokenizer.separator));
+    assert_eq!(tokenizer.encode("Stir well", 3).unwrap(), tokenizer.encode("sti", 60).unwrap());
+    assert!(tokenizer.knows_the_language_of("Stir the soup.").unwrap());
+    assert!(!tokenizer.knows_the_language_of("スープを混ぜます。").unwrap());
+}
+
+/// What tests/reference/encoders.py recorded from `transformers` or `timm`.
+#[derive(serde::Deserialize)]
+struct Case {
+    name: String,
+    folder: PathBuf,
+    #[serde(flatten)]
+    input: Input,
+    expected: Vec<f32>,
+}
+
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Input {
+    Texts(Vec<String>),
+    Embedding(Vec<u8>),
+    Grid(Vec<u8>),
+}
+
+#[test]
+#[ignore = "needs the reference's outputs; `make check-real` writes them and runs this"]
+fn encoders_match_the_reference_implementations() {
+    let cases = std::fs::read(std::env::var("HVO_ENCODER_CASES").unwrap()).unwrap();
+    let cases: Vec<Case> = serde_json::from_slice(&cases).unwrap();
+    assert!(!cases.is_empty());
+    for Case { name, folder, input, expected } in cases {
+        let see = |readout, rgb: &[u8]| {
+            Tensor::from_slice(&FrozenVision::open(&folder, readout, Device::Cpu).unwrap().encode(rgb).unwrap())
+        };
+        let found = match input {
+            Input::Embedding(rgb) => see(Readout::Embedding, &rgb),
+            Input::Grid(rgb) => see(Readout::Grid { side: 4 }, &rgb),
+            Input::Texts(texts) => {
+                let (tokenizer, weights) = (Tokenizer::open(&folder).unwrap(), Weights::new(Device::Cpu));
+                let tokens: Vec<Vec<u32>> = texts.iter().map(|text| tokenizer.encode(text, 60).unwrap()).collect();
+                let paragraphs: Vec<Vec<&[u32]>> = tokens.iter().map(|step| vec![&step[..]]).collect();
+                TextEncoder::open(&weights.fresh(0), &folder).unwrap().encode(&paragraphs, &Pass::eval()).rows.view(-1)
+            }
+        };
+        assert_eq!(found.numel(), expected.len(), "{name}");
+        let difference = (found - Tensor::from_slice(&expected)).abs().max().double_value(&[]);
+        println!("{name}: largest difference {difference:.1e}");
+        assert!(difference < 1e-4, "{name} differs by {difference}");
+    }
+}

@@ -1,0 +1,161 @@
+//! Frozen picture encoders, each with its own preprocessing.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use tch::{Device, Kind, Tensor};
+
+use super::vit::{self, Vit};
+use super::{CONFIG, PREPROCESSOR, ResNet, read_json};
+use crate::weights::{Role, Weights};
+
+/// The pairwise paper's pictures at inference, and its crops in training.
+pub(crate) const PAIRWISE_SIDE: u32 = 256;
+
+/// How a picture becomes an encoder's square input.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Framing {
+    pub side: u32,
+    /// Keeps a centred square of this share of the short side. `None` squashes the whole picture.
+    pub crop: Option<f64>,
+}
+
+/// What is taken from a frozen encoder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Readout {
+    /// One vector for each picture.
+    Embedding,
+    /// A ResNet's third stage, pooled to `[channels, side, side]`.
+    Grid { side: usize },
+}
+
+enum Architecture {
+    ResNet,
+    Vit(vit::Config),
+}
+
+impl Architecture {
+    fn of(folder: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Named {
+            #[serde(alias = "architecture")]
+            model_type: String,
+        }
+        match read_json::<Named>(folder, CONFIG)?.model_type.as_str() {
+            "clip" | "siglip" => Ok(Self::Vit(read_json(folder, CONFIG)?)),
+            name if name.starts_with("resnet") => Ok(Self::ResNet),
+            other => {
+                bail!("{} holds a {other} model; for pictures hvo reads CLIP, SigLIP and ResNet", folder.display())
+            }
+        }
+    }
+}
+
+/// The part of timm's `pretrained_cfg`, or of preprocessor_config.json, that hvo needs.
+#[derive(Deserialize)]
+struct Preprocessing {
+    #[serde(alias = "image_mean")]
+    mean: [f32; 3],
+    #[serde(alias = "image_std")]
+    std: [f32; 3],
+    crop_pct: Option<f64>,
+}
+
+impl Preprocessing {
+    fn read(folder: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Timm {
+            pretrained_cfg: Option<Preprocessing>,
+        }
+        read_json::<Timm>(folder, CONFIG)?.pretrained_cfg.map_or_else(|| read_json(folder, PREPROCESSOR), Ok)
+    }
+}
+
+/// Each channel's mean and deviation, in levels of 255, as `[3, 1, 1]`.
+pub(crate) struct Normalization {
+    mean: Tensor,
+    deviation: Tensor,
+}
+
+impl Normalization {
+    pub fn read(folder: &Path, device: Device) -> Result<Self> {
+        let Preprocessing { mean, std, .. } = Preprocessing::read(folder)?;
+        let [mean, deviation] =
+            [mean, std].map(|values| Tensor::from_slice(&values).view([3, 1, 1]).to(device) * 255.0);
+        Ok(Self { mean, deviation })
+    }
+
+    pub fn apply(&self, pixels: &Tensor) -> Tensor {
+        (pixels - &self.mean) / &self.deviation
+    }
+}
+
+/// Packed RGB squares, one after another, to `[pictures, 3, side, side]` in levels of 255.
+pub(crate) fn pixel_batch(rgb: &[u8], side: u32, device: Device) -> Tensor {
+    let side = i64::from(side);
+    Tensor::from_slice(rgb).to(device).view([-1, side, side, 3]).permute([0, 3, 1, 2]).to_kind(Kind::Float)
+}
+
+enum Network {
+    ResNet(ResNet),
+    Vit(Box<Vit>),
+}
+
+pub struct FrozenVision {
+    network: Network,
+    readout: Readout,
+    framing: Framing,
+    normalization: Normalization,
+    device: Device,
+}
+
+impl FrozenVision {
+    pub fn open(folder: &Path, readout: Readout, device: Device) -> Result<Self> {
+        Self::width(folder, readout)?;
+        let weights = Weights::new(device);
+        let scope = weights.fresh(0).with_role(Role::Fixed);
+        let (network, framing) = match (Architecture::of(folder)?, readout) {
+            (Architecture::Vit(config), _) => {
+                let crop = matches!(config, vit::Config::Clip { .. }).then_some(1.0);
+                (Network::Vit(Box::new(Vit::open(&scope, folder)?)), Framing { side: config.image_size() as u32, crop })
+            }
+            (Architecture::ResNet, Readout::Embedding) => {
+                let crop = Some(Preprocessing::read(folder)?.crop_pct.unwrap_or(0.875));
+                (Network::ResNet(ResNet::open(&scope, folder, ResNet::ALL_STAGES)?), Framing { side: 224, crop })
+            }
+            (Architecture::ResNet, Readout::Grid { .. }) => {
+                let network = ResNet::open(&scope, folder, ResNet::GRID_STAGES)?;
+                (Network::ResNet(network), Framing { side: PAIRWISE_SIDE, crop: None })
+            }
+        };
+        Ok(Self { network, readout, framing, normalization: Normalization::read(folder, device)?, device })
+    }
+
+    /// The length of an embedding, or a grid's channels.
+    pub(crate) fn width(folder: &Path, readout: Readout) -> Result<i64> {
+        match (Architecture::of(folder)?, readout) {
+            (Architecture::Vit(config), Readout::Embedding) => Ok(config.embedding_width()),
+            (Architecture::Vit(_), Readout::Grid { .. }) => bail!("this model's vision_encoder must be a ResNet"),
+            (Architecture::ResNet, Readout::Embedding) => ResNet::channels_in(folder, ResNet::ALL_STAGES),
+            (Architecture::ResNet, Readout::Grid { .. }) => ResNet::channels_in(folder, ResNet::GRID_STAGES),
+        }
+    }
+
+    pub fn framing(&self) -> Framing {
+        self.framing
+    }
+
+    /// The features of packed RGB pictures in this encoder's [`Framing`], one picture's after another.
+    pub fn encode(&self, rgb: &[u8]) -> Result<Vec<f32>> {
+        let pixels = self.normalization.apply(&pixel_batch(rgb, self.framing.side, self.device));
+        let features = match (&self.network, self.readout) {
+            (Network::Vit(vit), _) => vit.embed(&pixels),
+            (Network::ResNet(resnet), Readout::Embedding) => resnet.forward(&pixels).adaptive_avg_pool2d([1, 1]),
+            (Network::ResNet(resnet), Readout::Grid { side }) => {
+                resnet.forward(&pixels).adaptive_avg_pool2d([side as i64; 2])
+            }
+        };
+        Ok(features.to(Device::Cpu).contiguous().view(-1).try_into()?)
+    }
+}

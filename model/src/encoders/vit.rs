@@ -1,0 +1,185 @@
+//! The picture towers of CLIP and SigLIP, which differ only before and after their Transformer.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Deserialize;
+use tch::Tensor;
+
+use super::{CONFIG, WEIGHTS, read_json};
+use crate::layers::{
+    Activation, BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, NormPlace, Packed, Pass, attend,
+    embedding_table,
+};
+use crate::weights::{Init, Scope, TensorFile};
+
+#[derive(Deserialize)]
+#[serde(tag = "model_type", rename_all = "lowercase")]
+pub enum Config {
+    Clip { vision_config: Tower, projection_dim: i64 },
+    Siglip { vision_config: Tower },
+}
+
+/// A configuration leaves out what equals the base size.
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct Tower {
+    hidden_size: i64,
+    intermediate_size: i64,
+    num_hidden_layers: usize,
+    num_attention_heads: i64,
+    image_size: i64,
+    patch_size: Option<i64>,
+    hidden_act: Option<Activation>,
+    layer_norm_eps: Option<f64>,
+}
+
+impl Default for Tower {
+    fn default() -> Self {
+        Self {
+            hidden_size: 768,
+            intermediate_size: 3072,
+            num_hidden_layers: 12,
+            num_attention_heads: 12,
+            image_size: 224,
+            patch_size: None,
+            hidden_act: None,
+            layer_norm_eps: None,
+        }
+    }
+}
+
+impl Config {
+    pub fn embedding_width(&self) -> i64 {
+        match self {
+            Self::Clip { projection_dim, .. } => *projection_dim,
+            Self::Siglip { vision_config } => vision_config.hidden_size,
+        }
+    }
+
+    pub fn image_size(&self) -> i64 {
+        let (Self::Clip { vision_config, .. } | Self::Siglip { vision_config }) = self;
+        vision_config.image_size
+    }
+}
+
+const BLOCK: BlockNames = BlockNames {
+    attention: ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.out_proj"],
+    attention_norm: "layer_norm1",
+    feed_forward: ["mlp.fc1", "mlp.fc2"],
+    feed_forward_norm: "layer_norm2",
+};
+
+/// These towers are only ever read from a file.
+const UNUSED: Init = Init::Constant(0.0);
+
+pub struct Vit {
+    patch_kernel: Tensor,
+    positions: Tensor,
+    layers: Encoder,
+    final_norm: LayerNorm,
+    ends: Ends,
+}
+
+enum Ends {
+    Clip { class_token: Tensor, first_norm: LayerNorm, projection: Linear },
+    Siglip { patch_bias: Tensor, pooling: ProbePooling },
+}
+
+impl Vit {
+    pub fn open(scope: &Scope, folder: &Path) -> Result<Self> {
+        let config: Config = read_json(folder, CONFIG)?;
+        let file = TensorFile::read(&folder.join(WEIGHTS))?;
+        let root = scope.pretrained(&file, "vision_model.post_layernorm.weight")?;
+        let (scope, embeddings) = (root.at("vision_model"), root.at("vision_model.embeddings"));
+        let (tower, patch, activation, epsilon, class_tokens) = match &config {
+            Config::Clip { vision_config, .. } => (vision_config, 32, Activation::QuickGelu, 1e-5, 1),
+            Config::Siglip { vision_config } => (vision_config, 16, Activation::GeluPytorchTanh, 1e-6, 0),
+        };
+        let (width, patch) = (tower.hidden_size, tower.patch_size.unwrap_or(patch).max(1));
+        let shape = BlockShape {
+            activation: tower.hidden_act.unwrap_or(activation),
+            epsilon: tower.layer_norm_eps.unwrap_or(epsilon),
+            norm: NormPlace::Before,
+            ..BlockShape::stock(width, tower.num_attention_heads, tower.intermediate_size, 0.0)?
+        };
+        let ends = match config {
+            Config::Clip { projection_dim, .. } => Ends::Clip {
+                class_token: embeddings.tensor("class_embedding", &[width], UNUSED)?,
+                // Misspelled in the checkpoints.
+                first_norm: LayerNorm::new(&scope.at("pre_layrnorm"), width, shape.epsilon)?,
+                projection: Linear::without_bias(&root.at("visual_projection"), width, projection_dim)?,
+            },
+            Config::Siglip { .. } => Ends::Siglip {
+                patch_bias: embeddings.tensor("patch_embedding.bias", &[width], UNUSED)?,
+                pooling: ProbePooling::new(&scope.at("head"), &shape)?,
+            },
+        };
+        let tokens = (tower.image_size / patch).pow(2) + class_tokens;
+        Ok(Self {
+            patch_kernel: embeddings.tensor("patch_embedding.weight", &[width, 3, patch, patch], UNUSED)?,
+            positions: embedding_table(&embeddings.at("position_embedding"), tokens, width)?,
+            layers: Encoder::new(&scope.at("encoder.layers"), &BLOCK, &shape, tower.num_hidden_layers)?,
+            final_norm: LayerNorm::new(&scope.at("post_layernorm"), width, shape.epsilon)?,
+            ends,
+        })
+    }
+
+    /// Normalized `[pictures, 3, side, side]` to `[pictures, embedding width]`.
+    pub fn embed(&self, pixels: &Tensor) -> Tensor {
+        let (pictures, patch) = (pixels.size()[0], self.patch_kernel.size()[2]);
+        let patches = pixels.conv2d(&self.patch_kernel, None::<&Tensor>, [patch; 2], [0, 0], [1, 1], 1);
+        let patches = patches.flatten(2, 3).transpose(1, 2);
+        let encode = |tokens: Tensor| {
+            let lengths = vec![tokens.size()[1] as usize; pictures as usize];
+            let states = self.layers.forward(Packed::new(tokens.flatten(0, 1), lengths), &Pass::eval());
+            states.with_rows(self.final_norm.forward(&states.rows))
+        };
+        match &self.ends {
+            Ends::Clip { class_token, first_norm, projection } => {
+                let tokens = Tensor::cat(&[class_token.expand([pictures, 1, -1], false), patches], 1);
+                projection.forward(&encode(first_norm.forward(&(tokens + &self.positions))).firsts())
+            }
+            Ends::Siglip { patch_bias, pooling } => pooling.forward(&encode(patches + patch_bias + &self.positions)),
+        }
+    }
+}
+
+/// SigLIP's head: one learned query attends to the patches.
+struct ProbePooling {
+    probe: Tensor,
+    /// The query, key and value projections, stacked.
+    weights: Tensor,
+    biases: Tensor,
+    output: Linear,
+    norm: LayerNorm,
+    expand: Linear,
+    contract: Linear,
+    shape: BlockShape,
+}
+
+impl ProbePooling {
+    fn new(scope: &Scope, shape: &BlockShape) -> Result<Self> {
+        let width = shape.width;
+        Ok(Self {
+            probe: scope.tensor("probe", &[1, 1, width], UNUSED)?,
+            weights: scope.tensor("attention.in_proj_weight", &[3 * width, width], UNUSED)?,
+            biases: scope.tensor("attention.in_proj_bias", &[3 * width], UNUSED)?,
+            output: Linear::new(&scope.at("attention.out_proj"), width, width)?,
+            norm: LayerNorm::new(&scope.at("layernorm"), width, shape.epsilon)?,
+            expand: Linear::new(&scope.at("mlp.fc1"), width, shape.hidden)?,
+            contract: Linear::new(&scope.at("mlp.fc2"), shape.hidden, width)?,
+            shape: *shape,
+        })
+    }
+
+    fn forward(&self, patches: &Packed) -> Tensor {
+        let (weights, biases) = (self.weights.chunk(3, 0), self.biases.chunk(3, 0));
+        let project = |x: &Tensor, which: usize| x.linear(&weights[which], Some(&biases[which]));
+        let queries = Packed::gather(&project(&self.probe.get(0), 0), &vec![vec![0]; patches.packing.spans().len()]);
+        let (keys, values) = (patches.with_rows(project(&patches.rows, 1)), project(&patches.rows, 2));
+        let heads = Heads { count: self.shape.heads, ..Heads::ONE };
+        let x = self.output.forward(&attend(&queries, &keys, &values, heads, &Pass::eval()));
+        self.contract.forward(&self.shape.activation.forward(&self.expand.forward(&self.norm.forward(&x)))) + x
+    }
+}

@@ -1,0 +1,95 @@
+//! Attention within packed sequences, and between two sets of them.
+
+use anyhow::Result;
+use tch::{Device, Kind, Tensor};
+
+use super::{BlockShape, Linear, Packed, Pass};
+use crate::weights::Scope;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Heads {
+    pub count: i64,
+    /// Whether a query sees only the keys up to its own position.
+    pub causal: bool,
+    pub dropout: f64,
+}
+
+impl Heads {
+    pub const ONE: Self = Self { count: 1, causal: false, dropout: 0.0 };
+}
+
+/// Scaled dot-product attention of each sequence of `queries` over the same-numbered one of `keys`, whose rows
+/// `values` matches. Returns `[query rows, width]`.
+pub fn attend(queries: &Packed, keys: &Packed, values: &Tensor, heads: Heads, pass: &Pass) -> Tensor {
+    // [sequences, heads, longest, head size]
+    let split = |padded: Tensor| padded.unflatten(2, [heads.count, -1]).transpose(1, 2);
+    let q = split(queries.packing.pad(&queries.rows));
+    let [k, v] = [&keys.rows, values].map(|rows| split(keys.packing.pad(rows)));
+    // Padding comes last, so a causal mask hides it too.
+    let visible = if heads.causal {
+        Some(Tensor::ones([q.size()[2], k.size()[2]], (Kind::Bool, q.device())).tril(0))
+    } else {
+        keys.packing.is_real().map(|is_real| is_real.unsqueeze(1).unsqueeze(1))
+    };
+    let dropout = pass.rate(heads.dropout);
+    let mixed = if dropout > 0.0 && q.device() == Device::Cpu {
+        // With dropout libtorch has no fused CPU kernel either, and would draw from its shared generator.
+        let mut logits = (&q * (q.size()[3] as f64).powf(-0.5)).matmul(&k.transpose(2, 3));
+        if let Some(visible) = visible {
+            logits += Tensor::zeros(visible.size(), (Kind::Float, q.device()))
+                .masked_fill(&visible.logical_not(), f64::NEG_INFINITY);
+        }
+        pass.dropout(logits.softmax(3, None), dropout).matmul(&v)
+    } else {
+        Tensor::scaled_dot_product_attention(&q, &k, &v, visible, dropout, false, None, false)
+    };
+    queries.packing.unpad(&mixed.transpose(1, 2).flatten(2, 3))
+}
+
+/// Multi-head attention with its four projections.
+pub struct Attention {
+    query: Linear,
+    key: Linear,
+    value: Linear,
+    output: Linear,
+    heads: Heads,
+}
+
+impl Attention {
+    /// `names` are those of the query, key, value and output projections.
+    pub fn new(scope: &Scope, names: [&str; 4], shape: &BlockShape, causal: bool) -> Result<Self> {
+        let inner = shape.heads * shape.head_size;
+        Ok(Self {
+            query: Linear::new(&scope.at(names[0]), shape.width, inner)?,
+            key: Linear::new(&scope.at(names[1]), shape.width, inner)?,
+            value: Linear::new(&scope.at(names[2]), shape.width, inner)?,
+            output: Linear::new(&scope.at(names[3]), inner, shape.width)?,
+            heads: Heads { count: shape.heads, causal, dropout: shape.attention_dropout },
+        })
+    }
+
+    pub fn forward(&self, x: &Packed, memory: &Packed, pass: &Pass) -> Tensor {
+        let queries = x.with_rows(self.query.forward(&x.rows));
+        let keys = memory.with_rows(self.key.forward(&memory.rows));
+        self.output.forward(&attend(&queries, &keys, &self.value.forward(&memory.rows), self.heads, pass))
+    }
+}
+
+/// One vector for each sequence, weighted by `v . tanh(W h)` (VOTA, equations 11 and 12).
+pub struct AttentionPooling {
+    hidden: Linear,
+    score: Linear,
+}
+
+impl AttentionPooling {
+    pub fn new(scope: &Scope, width: i64) -> Result<Self> {
+        Ok(Self {
+            hidden: Linear::without_bias(&scope.at("hidden"), width, width)?,
+            score: Linear::without_bias(&scope.at("score"), width, 1)?,
+        })
+    }
+
+    pub fn forward(&self, x: &Packed) -> Tensor {
+        x.softmax_mean(&self.score.forward(&self.hidden.forward(&x.rows).tanh()))
+    }
+}

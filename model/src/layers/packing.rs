@@ -1,0 +1,126 @@
+//! Sequences laid end to end.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use tch::{Device, Tensor};
+
+pub fn indices(values: impl IntoIterator<Item = usize>, device: Device) -> Tensor {
+    Tensor::from_slice(&values.into_iter().map(|value| value as i64).collect::<Vec<_>>()).to(device)
+}
+
+/// Where each sequence lies among the packed rows. No sequence is empty.
+pub struct Packing {
+    spans: Vec<Range<usize>>,
+    longest: usize,
+    device: Device,
+    /// `None` when all sequences have one length, and reshaping is enough.
+    padding: Option<Padding>,
+}
+
+struct Padding {
+    /// `[sequences * longest]`: the packed row for each padded slot. Padding repeats a real row, and is masked.
+    row_of_slot: Tensor,
+    /// `[rows]`
+    slot_of_row: Tensor,
+    /// `[sequences, longest]`: false for padding.
+    is_real: Tensor,
+}
+
+impl Packing {
+    pub fn new(lengths: impl IntoIterator<Item = usize>, device: Device) -> Rc<Self> {
+        let next_span = |end: &mut usize, length| Some(std::mem::replace(end, *end + length)..*end);
+        let spans: Vec<Range<usize>> = lengths.into_iter().scan(0, next_span).collect();
+        let longest = spans.iter().map(Range::len).max().unwrap_or(0);
+        let padding = spans.iter().any(|span| span.len() < longest).then(|| {
+            let slots = || spans.iter().flat_map(|span| (0..longest).map(move |at| (span, at)));
+            let is_real: Vec<bool> = slots().map(|(span, at)| at < span.len()).collect();
+            Padding {
+                row_of_slot: indices(slots().map(|(span, at)| (span.start + at).min(span.end - 1)), device),
+                slot_of_row: indices((0..is_real.len()).filter(|&slot| is_real[slot]), device),
+                is_real: Tensor::from_slice(&is_real).view([-1, longest as i64]).to(device),
+            }
+        });
+        Rc::new(Self { spans, longest, device, padding })
+    }
+
+    pub fn spans(&self) -> &[Range<usize>] {
+        &self.spans
+    }
+
+    /// `[rows]`: each row's position in its own sequence.
+    pub fn positions(&self) -> Tensor {
+        indices(self.spans.iter().flat_map(|span| 0..span.len()), self.device)
+    }
+
+    /// `[sequences, longest]`, or `None` if nothing is padded.
+    pub fn is_real(&self) -> Option<&Tensor> {
+        self.padding.as_ref().map(|padding| &padding.is_real)
+    }
+
+    /// `[rows, width]` to `[sequences, longest, width]`.
+    pub fn pad(&self, rows: &Tensor) -> Tensor {
+        let shape = [self.spans.len() as i64, self.longest as i64, -1];
+        match &self.padding {
+            Some(padding) => rows.index_select(0, &padding.row_of_slot).view(shape),
+            None => rows.reshape(shape),
+        }
+    }
+
+    /// `[sequences, longest, width]` to `[rows, width]`.
+    pub fn unpad(&self, padded: &Tensor) -> Tensor {
+        let slots = padded.flatten(0, 1);
+        match &self.padding {
+            Some(padding) => slots.index_select(0, &padding.slot_of_row),
+            None => slots,
+        }
+    }
+}
+
+pub struct Packed {
+    /// `[rows, width]`
+    pub rows: Tensor,
+    pub packing: Rc<Packing>,
+}
+
+impl Packed {
+    pub fn new(rows: Tensor, lengths: impl IntoIterator<Item = usize>) -> Self {
+        Self { packing: Packing::new(lengths, rows.device()), rows }
+    }
+
+    /// New sequences, each a list of row numbers in `rows`.
+    pub fn gather(rows: &Tensor, sequences: &[Vec<usize>]) -> Self {
+        let chosen = indices(sequences.iter().flatten().copied(), rows.device());
+        Self::new(rows.index_select(0, &chosen), sequences.iter().map(Vec::len))
+    }
+
+    /// The same sequences with other values.
+    pub fn with_rows(&self, rows: Tensor) -> Self {
+        Self { rows, packing: self.packing.clone() }
+    }
+
+    /// Puts `token`, `[1, width]`, before each sequence.
+    pub fn prepend(&self, token: &Tensor) -> Self {
+        let with_token = |span: &Range<usize>| std::iter::once(0).chain(span.start + 1..span.end + 1).collect();
+        let sequences: Vec<Vec<usize>> = self.packing.spans.iter().map(with_token).collect();
+        Self::gather(&Tensor::cat(&[token, &self.rows], 0), &sequences)
+    }
+
+    /// `[sequences, width]`: the first row of each.
+    pub fn firsts(&self) -> Tensor {
+        self.rows.index_select(0, &indices(self.packing.spans.iter().map(|span| span.start), self.rows.device()))
+    }
+
+    /// `[sequences, width]`: the mean of each sequence's rows, weighted by the softmax of `logits`, `[rows, 1]`.
+    pub fn softmax_mean(&self, logits: &Tensor) -> Tensor {
+        let mut logits = self.packing.pad(logits).squeeze_dim(2);
+        if let Some(is_real) = self.packing.is_real() {
+            logits = logits.masked_fill(&is_real.logical_not(), f64::NEG_INFINITY);
+        }
+        logits.softmax(1, None).unsqueeze(1).bmm(&self.packing.pad(&self.rows)).squeeze_dim(1)
+    }
+
+    pub fn mean(&self) -> Tensor {
+        self.softmax_mean(&self.rows.narrow(1, 0, 1).zeros_like())
+    }
+}

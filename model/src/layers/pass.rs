@@ -1,0 +1,67 @@
+//! Whether a forward pass trains, and where its randomness comes from.
+
+use std::cell::{RefCell, RefMut};
+
+use tch::{Device, Tensor};
+
+use crate::random::Rng;
+
+pub struct Pass(Option<RefCell<Rng>>);
+
+impl Pass {
+    pub fn eval() -> Self {
+        Self(None)
+    }
+
+    pub fn train(rng: Rng) -> Self {
+        Self(Some(RefCell::new(rng)))
+    }
+
+    pub fn is_training(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// `None` outside training.
+    pub fn rng(&self) -> Option<RefMut<'_, Rng>> {
+        self.0.as_ref().map(RefCell::borrow_mut)
+    }
+
+    /// The dropout rate in force.
+    pub fn rate(&self, training_rate: f64) -> f64 {
+        if self.is_training() { training_rate } else { 0.0 }
+    }
+
+    /// On the CPU the mask comes from this pass's own stream, 16 bits an element: libtorch's generator is shared by
+    /// the whole process, and can cost more than the matrix product before it.
+    pub fn dropout(&self, x: Tensor, rate: f64) -> Tensor {
+        let Some(mut rng) = self.rng().filter(|_| rate > 0.0) else { return x };
+        if x.device() != Device::Cpu {
+            return x.dropout(rate, true);
+        }
+        let (threshold, scale) = ((rate * 65_536.0) as u16, (1.0 / (1.0 - rate)) as f32);
+        let mut mask = vec![0f32; x.numel().next_multiple_of(4)];
+        for four in mask.chunks_exact_mut(4) {
+            let bits = rng.next_u64();
+            for (lane, value) in four.iter_mut().enumerate() {
+                *value = scale * f32::from((bits >> (16 * lane)) as u16 >= threshold);
+            }
+        }
+        Tensor::from_slice(&mask[..x.numel()]).view_as(&x) * x
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tch::Kind;
+
+    #[test]
+    fn dropout_drops_its_share_keeps_the_mean_and_rests_outside_training() {
+        let ones = || Tensor::ones([333, 301], (Kind::Float, Device::Cpu));
+        let mean = |x: Tensor| x.mean(Kind::Float).double_value(&[]);
+        let dropped = Pass::train(Rng::new(1)).dropout(ones(), 0.25);
+        assert!((mean(dropped.eq(0.0)) - 0.25).abs() < 0.005);
+        assert!((mean(dropped) - 1.0).abs() < 0.01);
+        assert!(Pass::eval().dropout(ones(), 0.25).equal(&ones()));
+    }
+}

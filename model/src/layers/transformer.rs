@@ -1,0 +1,156 @@
+//! Transformer stacks. One block serves every architecture, which differ in [`BlockShape`] and [`BlockNames`].
+
+use anyhow::{Result, ensure};
+use tch::Tensor;
+
+use super::{Activation, Attention, LayerNorm, Linear, Packed, Pass};
+use crate::weights::Scope;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NormPlace {
+    /// `x + f(norm(x))`
+    Before,
+    /// `norm(x + f(x))`
+    After,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct BlockShape {
+    pub width: i64,
+    pub heads: i64,
+    pub head_size: i64,
+    /// The feed-forward layer's inner width.
+    pub hidden: i64,
+    pub activation: Activation,
+    pub norm: NormPlace,
+    pub epsilon: f64,
+    pub dropout: f64,
+    pub attention_dropout: f64,
+    pub hidden_dropout: f64,
+}
+
+impl BlockShape {
+    /// The shape of PyTorch's `TransformerEncoderLayer`.
+    pub fn stock(width: i64, heads: i64, hidden: i64, dropout: f64) -> Result<Self> {
+        ensure!(heads > 0 && width % heads == 0, "a width of {width} does not divide into {heads} attention heads");
+        Ok(Self {
+            width,
+            heads,
+            head_size: width / heads,
+            hidden,
+            activation: Activation::Relu,
+            norm: NormPlace::After,
+            epsilon: LayerNorm::EPSILON,
+            dropout,
+            attention_dropout: dropout,
+            hidden_dropout: dropout,
+        })
+    }
+}
+
+/// What a family of checkpoints calls the parts of a block, so that it loads unconverted.
+pub struct BlockNames {
+    /// Query, key, value, output.
+    pub attention: [&'static str; 4],
+    pub attention_norm: &'static str,
+    pub feed_forward: [&'static str; 2],
+    pub feed_forward_norm: &'static str,
+}
+
+impl BlockNames {
+    pub const OWN: Self = Self {
+        attention: ["attention.query", "attention.key", "attention.value", "attention.output"],
+        attention_norm: "attention_norm",
+        feed_forward: ["expand", "contract"],
+        feed_forward_norm: "feed_forward_norm",
+    };
+}
+
+/// The norm, dropout and skip connection around a sub-layer.
+struct Residual {
+    norm: LayerNorm,
+    place: NormPlace,
+    dropout: f64,
+}
+
+impl Residual {
+    fn new(scope: &Scope, shape: &BlockShape) -> Result<Self> {
+        Ok(Self { norm: LayerNorm::new(scope, shape.width, shape.epsilon)?, place: shape.norm, dropout: shape.dropout })
+    }
+
+    fn around(&self, x: &Packed, pass: &Pass, layer: impl FnOnce(&Packed) -> Tensor) -> Packed {
+        x.with_rows(match self.place {
+            NormPlace::Before => &x.rows + pass.dropout(layer(&x.with_rows(self.norm.forward(&x.rows))), self.dropout),
+            NormPlace::After => self.norm.forward(&(&x.rows + pass.dropout(layer(x), self.dropout))),
+        })
+    }
+}
+
+struct Block {
+    attention: Attention,
+    attention_residual: Residual,
+    expand: Linear,
+    contract: Linear,
+    feed_forward_residual: Residual,
+    shape: BlockShape,
+}
+
+impl Block {
+    fn new(scope: &Scope, names: &BlockNames, shape: &BlockShape, causal: bool) -> Result<Self> {
+        Ok(Self {
+            attention: Attention::new(scope, names.attention, shape, causal)?,
+            attention_residual: Residual::new(&scope.at(names.attention_norm), shape)?,
+            expand: Linear::new(&scope.at(names.feed_forward[0]), shape.width, shape.hidden)?,
+            contract: Linear::new(&scope.at(names.feed_forward[1]), shape.hidden, shape.width)?,
+            feed_forward_residual: Residual::new(&scope.at(names.feed_forward_norm), shape)?,
+            shape: *shape,
+        })
+    }
+
+    fn self_attention(&self, x: &Packed, pass: &Pass) -> Packed {
+        self.attention_residual.around(x, pass, |x| self.attention.forward(x, x, pass))
+    }
+
+    fn feed_forward(&self, x: &Packed, pass: &Pass) -> Packed {
+        self.feed_forward_residual.around(x, pass, |x| {
+            let hidden = self.shape.activation.forward(&self.expand.forward(&x.rows));
+            self.contract.forward(&pass.dropout(hidden, self.shape.hidden_dropout))
+        })
+    }
+}
+
+/// Blocks of self-attention and a feed-forward layer, numbered from 0 (VOTA, equations 1 and 2).
+pub struct Encoder(Vec<Block>);
+
+impl Encoder {
+    pub fn new(scope: &Scope, names: &BlockNames, shape: &BlockShape, layers: usize) -> Result<Self> {
+        (0..layers).map(|layer| Block::new(&scope.at(layer), names, shape, false)).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn forward(&self, x: Packed, pass: &Pass) -> Packed {
+        self.0.iter().fold(x, |x, block| block.feed_forward(&block.self_attention(&x, pass), pass))
+    }
+}
+
+/// Blocks of causal self-attention, attention over a memory, and a feed-forward layer (VOTA, equations 13 to 15).
+pub struct Decoder(Vec<(Block, Attention, Residual)>);
+
+impl Decoder {
+    pub fn new(scope: &Scope, shape: &BlockShape, layers: usize) -> Result<Self> {
+        let names = &BlockNames::OWN;
+        let layer = |scope: Scope| {
+            let memory = scope.at("memory");
+            let attention = Attention::new(&memory, names.attention, shape, false)?;
+            let residual = Residual::new(&memory.at(names.attention_norm), shape)?;
+            Ok((Block::new(&scope, names, shape, true)?, attention, residual))
+        };
+        (0..layers).map(|number| layer(scope.at(number))).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn forward(&self, x: Packed, memory: &Packed, pass: &Pass) -> Packed {
+        self.0.iter().fold(x, |x, (block, attention, residual)| {
+            let x = residual.around(&block.self_attention(&x, pass), pass, |x| attention.forward(x, memory, pass));
+            block.feed_forward(&x, pass)
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! The ordering methods, and what they have in common.
+//!
+//! A method sees steps only as they are shown. The truth comes beside them in training, and not at all in prediction.
+
+pub mod pairwise;
+pub mod vota;
+
+use std::path::Path;
+
+use anyhow::Result;
+use tch::Tensor;
+
+use crate::encoders::{Framing, Readout};
+use crate::layers::Pass;
+use crate::ordering::{Order, Prediction};
+use crate::settings::{MethodSettings, PairScope};
+use crate::weights::Scope;
+
+#[derive(Clone, Debug, Default)]
+pub struct Step {
+    /// Without special tokens. Empty when the method reads no text.
+    pub tokens: Vec<u32>,
+    /// The frozen encoder's output for [`VisualInput::Frames`] and [`VisualInput::Picture`].
+    pub features: Vec<f32>,
+    /// Packed RGB, for [`VisualInput::Pixels`].
+    pub pixels: Vec<u8>,
+}
+
+/// What a method needs of each step's media.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum VisualInput {
+    /// Frozen features of each frame of the clip. A picture counts as a clip of one frame.
+    Frames(Readout),
+    /// Frozen features of the picture.
+    Picture(Readout),
+    /// The picture itself, for an encoder that learns.
+    Pixels(Framing),
+}
+
+/// Shown steps and their true order.
+pub struct Example {
+    pub steps: Vec<Step>,
+    pub truth: Order,
+}
+
+/// The folders of the encoders that a model uses: one or both.
+#[derive(Clone, Copy, Debug)]
+pub struct Encoders<'a> {
+    pub text: Option<&'a Path>,
+    pub vision: Option<&'a Path>,
+}
+
+pub trait Method {
+    /// A scalar to minimize.
+    fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor;
+
+    /// Called after each update of the weights, for state that follows them.
+    fn after_update(&self) {}
+
+    /// Orders steps as they are shown. There are at least 2, and at most [`Self::max_steps`].
+    fn predict(&self, steps: &[Step]) -> Prediction;
+
+    /// How much of `train.batch` a procedure of this many steps fills.
+    fn batch_share(&self, _steps: usize) -> usize {
+        1
+    }
+
+    fn max_steps(&self) -> usize {
+        usize::MAX
+    }
+}
+
+impl MethodSettings {
+    pub fn visual_input(&self) -> VisualInput {
+        match self {
+            Self::Vota(_) => VisualInput::Frames(Readout::Embedding),
+            Self::Pairwise(settings) => pairwise::visual_input(settings),
+        }
+    }
+
+    /// `pairs` says which pairs the dataset holds.
+    pub fn build(&self, scope: &Scope, encoders: Encoders, pairs: PairScope) -> Result<Box<dyn Method>> {
+        Ok(match self {
+            Self::Vota(settings) => Box::new(vota::Vota::new(scope, settings, encoders)?),
+            Self::Pairwise(settings) => Box::new(pairwise::Pairwise::new(scope, settings, encoders, pairs)?),
+        })
+    }
+}
+
+/// Predicts without recording gradients.
+pub fn predict(method: &dyn Method, steps: &[Step]) -> Prediction {
+    let _guard = tch::no_grad_guard();
+    method.predict(steps)
+}
+
+/// The frozen features of `steps`, end to end.
+fn stack_features<'a>(steps: impl Iterator<Item = &'a Step>, device: tch::Device) -> Tensor {
+    Tensor::from_slice(&steps.map(|step| &step.features[..]).collect::<Vec<_>>().concat()).to(device)
+}
+
+fn to_f64s(tensor: &Tensor) -> Vec<f64> {
+    let values = tensor.to(tch::Device::Cpu).to_kind(tch::Kind::Double).contiguous().view(-1);
+    values.try_into().expect("a flat tensor of doubles converts")
+}
+
+/// A size from the settings, as tch takes it. Validation keeps sizes far below overflow.
+fn dim(size: std::num::NonZeroUsize) -> i64 {
+    size.get() as i64
+}

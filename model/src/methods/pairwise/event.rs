@@ -1,0 +1,114 @@
+//! An event's tokens: BERT's states and the cells of a ResNet's feature map, at one width (section 3.2).
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use tch::Tensor;
+
+use crate::encoders::{Framing, FrozenVision, Normalization, PAIRWISE_SIDE, Readout, ResNet, TextEncoder, pixel_batch};
+use crate::layers::{Linear, Packed, Pass, embedding_table};
+use crate::methods::{Encoders, Step, VisualInput, dim, stack_features};
+use crate::settings::PairwiseSettings;
+use crate::weights::{Init, Part, Role, Scope};
+
+/// Training crops are taken from pictures of this side (section 4.4).
+const UNCROPPED_SIDE: u32 = 320;
+
+pub fn visual_input(settings: &PairwiseSettings) -> VisualInput {
+    if settings.tune_vision {
+        VisualInput::Pixels(Framing { side: UNCROPPED_SIDE, crop: None })
+    } else {
+        VisualInput::Picture(Readout::Grid { side: settings.grid.get() })
+    }
+}
+
+pub struct EventEncoder {
+    text: Option<(TextEncoder, Linear)>,
+    picture: Option<PictureEncoder>,
+}
+
+impl EventEncoder {
+    pub fn new(scope: &Scope, settings: &PairwiseSettings, encoders: Encoders) -> Result<Self> {
+        ensure!(encoders.text.or(encoders.vision).is_some(), "the pairwise model needs text or pictures");
+        let text = |folder| -> Result<_> {
+            let encoder = TextEncoder::open(&scope.at("text"), folder)?;
+            let projection = scope.at("text_projection").with_role(Role::Learned(Part::Fusion));
+            let projection = Linear::new(&projection, encoder.width(), dim(settings.width))?;
+            Ok((encoder, projection))
+        };
+        Ok(Self {
+            text: encoders.text.map(text).transpose()?,
+            picture: encoders.vision.map(|folder| PictureEncoder::new(scope, settings, folder)).transpose()?,
+        })
+    }
+
+    pub fn modalities(&self) -> usize {
+        usize::from(self.text.is_some()) + usize::from(self.picture.is_some())
+    }
+
+    /// For each modality, a sequence of tokens for each step.
+    pub fn forward(&self, steps: &[&Step], pass: &Pass) -> Vec<Packed> {
+        let text = self.text.as_ref().map(|(encoder, projection)| {
+            let states = encoder.encode(&steps.iter().map(|step| vec![&step.tokens[..]]).collect::<Vec<_>>(), pass);
+            states.with_rows(projection.forward(&states.rows))
+        });
+        text.into_iter().chain(self.picture.as_ref().map(|picture| picture.forward(steps, pass))).collect()
+    }
+}
+
+struct PictureEncoder {
+    /// `None` when the ResNet is frozen, and steps bring its features.
+    tuned: Option<(ResNet, Normalization)>,
+    /// `[width, channels, 3, 3]`
+    kernel: Tensor,
+    bias: Tensor,
+    /// `[grid * grid, width]`: says where each cell is, which the text's tokens know from BERT.
+    cells: Tensor,
+    grid: i64,
+}
+
+impl PictureEncoder {
+    fn new(scope: &Scope, settings: &PairwiseSettings, folder: &Path) -> Result<Self> {
+        let (width, grid) = (dim(settings.width), dim(settings.grid));
+        let channels = FrozenVision::width(folder, Readout::Grid { side: settings.grid.get() })?;
+        let tuned = || -> Result<_> {
+            let resnet = scope.at("vision").with_role(Role::Learned(Part::Encoder));
+            Ok((ResNet::open(&resnet, folder, ResNet::GRID_STAGES)?, Normalization::read(folder, scope.device())?))
+        };
+        let projection = scope.at("picture_projection").with_role(Role::Learned(Part::Fusion));
+        let bound = (9.0 * channels as f64).powf(-0.5);
+        Ok(Self {
+            tuned: settings.tune_vision.then(tuned).transpose()?,
+            kernel: projection.tensor("weight", &[width, channels, 3, 3], Init::Uniform(bound))?,
+            bias: projection.tensor("bias", &[width], Init::Constant(0.0))?,
+            cells: embedding_table(&projection.at("cells"), grid * grid, width)?,
+            grid,
+        })
+    }
+
+    fn forward(&self, steps: &[&Step], pass: &Pass) -> Packed {
+        let device = self.kernel.device();
+        let maps = match &self.tuned {
+            Some((resnet, normalization)) => {
+                let views = steps.iter().map(|step| view(&pixel_batch(&step.pixels, UNCROPPED_SIDE, device), pass));
+                let pixels = normalization.apply(&Tensor::cat(&views.collect::<Vec<_>>(), 0));
+                resnet.forward(&pixels).adaptive_avg_pool2d([self.grid; 2])
+            }
+            None => stack_features(steps.iter().copied(), device).view([steps.len() as i64, -1, self.grid, self.grid]),
+        };
+        let cells =
+            maps.conv2d(&self.kernel, Some(&self.bias), [1, 1], [1, 1], [1, 1], 1).flatten(2, 3).transpose(1, 2);
+        Packed::new((cells + &self.cells).flatten(0, 1), vec![(self.grid * self.grid) as usize; steps.len()])
+    }
+}
+
+/// In training a random crop, flipped half the time; otherwise the whole picture at the crop's size.
+fn view(picture: &Tensor, pass: &Pass) -> Tensor {
+    let side = i64::from(PAIRWISE_SIDE);
+    let Some(mut rng) = pass.rng() else {
+        return picture.internal_upsample_bilinear2d_aa([side; 2], false, None, None);
+    };
+    let [top, left] = [(); 2].map(|()| rng.below((UNCROPPED_SIDE - PAIRWISE_SIDE + 1) as usize) as i64);
+    let crop = picture.narrow(2, top, side).narrow(3, left, side);
+    if rng.below(2) == 1 { crop.flip([3]) } else { crop }
+}

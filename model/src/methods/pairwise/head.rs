@@ -1,0 +1,100 @@
+//! The two ways in which a pair of events meets (section 3.3).
+
+use anyhow::Result;
+use tch::Tensor;
+
+use crate::layers::{
+    Activation, BlockNames, BlockShape, Encoder, LayerNorm, Linear, NormPlace, Packed, Pass, embedding_table, indices,
+};
+use crate::methods::dim;
+use crate::settings::{PairHead, PairwiseSettings};
+use crate::weights::{Init, Scope};
+
+/// About the spread of the projected tokens. At BERT's 0.02 the two events start out all but indistinguishable.
+const SEGMENT_DEVIATION: f64 = 0.3;
+
+pub struct Head {
+    /// `None` for plain concatenation.
+    interaction: Option<Interaction>,
+    /// One log-odds, which is the paper's two-class softmax with the redundant half removed.
+    classifier: Linear,
+}
+
+impl Head {
+    pub fn new(scope: &Scope, settings: &PairwiseSettings, modalities: usize) -> Result<Self> {
+        let width = dim(settings.width);
+        let (interaction, inputs) = match settings.head {
+            PairHead::Concat => (None, 2 * modalities as i64 * width),
+            PairHead::Transformer => (Some(Interaction::new(scope, settings)?), width),
+        };
+        Ok(Self { interaction, classifier: Linear::new(&scope.at("classifier"), inputs, 1)? })
+    }
+
+    /// `[pairs]`: the log-odds that each pair's first event comes first. `events` has an entry for each modality.
+    pub fn forward(&self, events: &[Packed], pairs: &[(usize, usize)], pass: &Pass) -> Tensor {
+        let summaries = match &self.interaction {
+            Some(interaction) => interaction.forward(events, pairs, pass),
+            None => {
+                let means = Tensor::cat(&events.iter().map(Packed::mean).collect::<Vec<_>>(), 1);
+                let members = indices(pairs.iter().flat_map(|&(a, b)| [a, b]), means.device());
+                means.index_select(0, &members).view([pairs.len() as i64, -1])
+            }
+        };
+        self.classifier.forward(&summaries).squeeze_dim(1)
+    }
+}
+
+/// A Transformer over `[CLS] e1 [SEP] e2 [SEP]`.
+struct Interaction {
+    /// `[CLS]` and `[SEP]`.
+    markers: Tensor,
+    /// Added to the tokens of the first event and of the second. Nothing else tells them apart.
+    segments: Tensor,
+    layers: Encoder,
+    norm: LayerNorm,
+}
+
+impl Interaction {
+    fn new(scope: &Scope, settings: &PairwiseSettings) -> Result<Self> {
+        let width = dim(settings.width);
+        let shape = BlockShape {
+            heads: dim(settings.heads),
+            head_size: dim(settings.head_size),
+            activation: Activation::Gelu,
+            norm: NormPlace::Before,
+            ..BlockShape::stock(width, 1, dim(settings.hidden), settings.dropout)?
+        };
+        Ok(Self {
+            markers: embedding_table(&scope.at("markers"), 2, width)?,
+            segments: scope.tensor("segments.weight", &[2, width], Init::Normal(SEGMENT_DEVIATION))?,
+            layers: Encoder::new(&scope.at("layers"), &BlockNames::OWN, &shape, settings.layers.get())?,
+            norm: LayerNorm::new(&scope.at("norm"), width, shape.epsilon)?,
+        })
+    }
+
+    /// `[pairs, width]`: the final state of `[CLS]`.
+    fn forward(&self, events: &[Packed], pairs: &[(usize, usize)], pass: &Pass) -> Tensor {
+        const CLS: usize = 0;
+        const SEP: usize = 1;
+        let parts: Vec<&Tensor> = std::iter::once(&self.markers).chain(events.iter().map(|m| &m.rows)).collect();
+        // An event's rows among `parts` laid end to end, and then its [SEP].
+        let rows_of = |event: usize| {
+            let (mut rows, mut offset) = (Vec::new(), 2);
+            for modality in events {
+                rows.extend(modality.packing.spans()[event].clone().map(|row| offset + row));
+                offset += modality.rows.size()[0] as usize;
+            }
+            rows.push(SEP);
+            rows
+        };
+        let (mut sequences, mut segments) = (Vec::new(), Vec::new());
+        for &(a, b) in pairs {
+            let (first, second) = (rows_of(a), rows_of(b));
+            segments.extend(std::iter::repeat_n(0, 1 + first.len()).chain(std::iter::repeat_n(1, second.len())));
+            sequences.push([vec![CLS], first, second].concat());
+        }
+        let x = Packed::gather(&Tensor::cat(&parts, 0), &sequences);
+        let x = x.with_rows(&x.rows + self.segments.index_select(0, &indices(segments, x.rows.device())));
+        self.norm.forward(&self.layers.forward(x, pass).firsts())
+    }
+}

@@ -1,0 +1,72 @@
+//! The per-step encoders, and the fusion of their outputs.
+
+use anyhow::Result;
+use tch::Tensor;
+
+use crate::layers::{BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, Packed, Pass, attend, embedding_table};
+use crate::settings::{MAX_FRAMES, MAX_TOKENS};
+use crate::weights::Scope;
+
+/// A Transformer over `[CLS]` and one step's frames or tokens (equations 3 and 4).
+pub struct StepEncoder {
+    /// Takes frame features to the text encoder's width (section 3.2.2).
+    projection: Option<(Linear, LayerNorm)>,
+    class_token: Tensor,
+    positions: Tensor,
+    layers: Encoder,
+    dropout: f64,
+}
+
+impl StepEncoder {
+    /// For frames if `frame_width` is given, else for token states.
+    pub fn new(scope: &Scope, frame_width: Option<i64>, shape: &BlockShape, layers: usize) -> Result<Self> {
+        let projection = |inputs| -> Result<_> {
+            let linear = Linear::new(&scope.at("projection"), inputs, shape.width)?;
+            Ok((linear, LayerNorm::new(&scope.at("projection_norm"), shape.width, shape.epsilon)?))
+        };
+        // One more for [CLS], and for text another for the separator.
+        let positions = if frame_width.is_some() { MAX_FRAMES + 1 } else { MAX_TOKENS + 2 };
+        Ok(Self {
+            projection: frame_width.map(projection).transpose()?,
+            class_token: embedding_table(&scope.at("class_token"), 1, shape.width)?,
+            positions: embedding_table(&scope.at("positions"), positions as i64, shape.width)?,
+            layers: Encoder::new(&scope.at("layers"), &BlockNames::OWN, shape, layers)?,
+            dropout: shape.dropout,
+        })
+    }
+
+    pub fn forward(&self, steps: &Packed, pass: &Pass) -> Packed {
+        let x = match &self.projection {
+            Some((linear, norm)) => pass.dropout(norm.forward(&linear.forward(&steps.rows)), self.dropout),
+            None => steps.rows.shallow_clone(),
+        };
+        let x = steps.with_rows(x).prepend(&self.class_token);
+        self.layers.forward(x.with_rows(&x.rows + self.positions.index_select(0, &x.packing.positions())), pass)
+    }
+}
+
+/// Each step's text attends to its own frames (equations 9 and 10).
+///
+/// The equations show no skip connection. Without one the result would be a mean of frames, with no text left in it.
+pub struct CrossAttention {
+    query: Linear,
+    key: Linear,
+    value: Linear,
+    norm: LayerNorm,
+    dropout: f64,
+}
+
+impl CrossAttention {
+    pub fn new(scope: &Scope, width: i64, dropout: f64) -> Result<Self> {
+        let matrix = |name| Linear::without_bias(&scope.at(name), width, width);
+        let norm = LayerNorm::new(&scope.at("norm"), width, LayerNorm::EPSILON)?;
+        Ok(Self { query: matrix("query")?, key: matrix("key")?, value: matrix("value")?, norm, dropout })
+    }
+
+    pub fn forward(&self, text: &Packed, video: &Packed, pass: &Pass) -> Packed {
+        let queries = text.with_rows(self.query.forward(&text.rows));
+        let keys = video.with_rows(self.key.forward(&video.rows));
+        let seen = attend(&queries, &keys, &self.value.forward(&video.rows), Heads::ONE, pass);
+        text.with_rows(self.norm.forward(&(&text.rows + pass.dropout(seen, self.dropout))))
+    }
+}

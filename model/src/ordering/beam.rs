@@ -1,0 +1,32 @@
+//! Beam search over orders, for any model that can score the next step.
+
+use super::Order;
+
+#[derive(Clone, Debug)]
+pub struct Scored {
+    pub order: Order,
+    /// The summed log-probabilities that the search maximized.
+    pub score: f64,
+}
+
+/// The best order of `steps` steps that a beam of `width` finds.
+///
+/// `score_next` is given prefixes of equal length and returns, row by row as `[prefixes, steps]`, what appending each
+/// step adds to a prefix's score. Its values for steps already placed are ignored, and the last step is forced.
+/// Ties go to the earlier shown position.
+pub fn beam_search(steps: usize, width: usize, mut score_next: impl FnMut(&[Vec<usize>]) -> Vec<f64>) -> Scored {
+    let (mut prefixes, mut scores) = (vec![Vec::new()], vec![0.0]);
+    for placed in 0..steps {
+        let gains = if placed + 1 < steps { score_next(&prefixes) } else { vec![0.0; prefixes.len() * steps] };
+        let mut candidates: Vec<(f64, usize, usize)> = Vec::new();
+        for (beam, prefix) in prefixes.iter().enumerate() {
+            let unplaced = (0..steps).filter(|step| !prefix.contains(step));
+            candidates.extend(unplaced.map(|step| (scores[beam] + gains[beam * steps + step], beam, step)));
+        }
+        candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
+        candidates.truncate(width.max(1));
+        (prefixes, scores) =
+            candidates.into_iter().map(|(score, beam, step)| ([&prefixes[beam][..], &[step]].concat(), score)).unzip();
+    }
+    Scored { order: Order::new(prefixes.swap_remove(0)).expect("each step is placed once"), score: scores[0] }
+}

@@ -1,0 +1,64 @@
+//! The four measures of one predicted order.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Order, Truth};
+
+/// A value for each measure: a score, its interval, or its absence.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Metrics<T = f64> {
+    /// The share of steps in their true place (VOTA, equation 21).
+    pub acc: T,
+    /// Perfect match: 1 if every step is in its true place (equation 22).
+    pub pmr: T,
+    /// Kendall's tau: 1 less twice the share of inverted pairs (equation 23).
+    pub tau: T,
+    /// The longest common subsequence, as a share of the steps.
+    pub lcs: T,
+}
+
+impl Metrics {
+    /// Scores against the valid order that suits the prediction best, by Acc and then by tau. All four measures use
+    /// that one order, as in Wu et al. (2022). Needs at least 2 steps.
+    pub fn of(predicted: &Order, truth: &Truth) -> Self {
+        let against = |valid| Self::between(predicted, valid);
+        truth.alternatives.iter().map(against).fold(against(&truth.order), |best, other| {
+            if (other.acc, other.tau, other.lcs) > (best.acc, best.tau, best.lcs) { other } else { best }
+        })
+    }
+
+    fn between(predicted: &Order, truth: &Order) -> Self {
+        let true_rank = truth.ranks();
+        let ranks: Vec<usize> = predicted.positions().iter().map(|&step| true_rank[step]).collect();
+        let steps = ranks.len() as f64;
+        let in_place = ranks.iter().enumerate().filter(|&(place, &rank)| place == rank).count();
+        let inversions: usize = (0..ranks.len())
+            .map(|place| ranks[..place].iter().filter(|&&earlier| earlier > ranks[place]).count())
+            .sum();
+        Self {
+            acc: in_place as f64 / steps,
+            pmr: f64::from(in_place == ranks.len()),
+            tau: 1.0 - 4.0 * inversions as f64 / (steps * (steps - 1.0)),
+            lcs: longest_increasing_run(&ranks) as f64 / steps,
+        }
+    }
+}
+
+impl<T> From<[T; 4]> for Metrics<T> {
+    fn from([acc, pmr, tau, lcs]: [T; 4]) -> Self {
+        Self { acc, pmr, tau, lcs }
+    }
+}
+
+/// Between permutations, the longest common subsequence is the longest increasing one of the ranks.
+fn longest_increasing_run(ranks: &[usize]) -> usize {
+    let mut smallest_ends: Vec<usize> = Vec::new();
+    for &rank in ranks {
+        let length = smallest_ends.partition_point(|&end| end < rank);
+        match smallest_ends.get_mut(length) {
+            Some(end) => *end = rank,
+            None => smallest_ends.push(rank),
+        }
+    }
+    smallest_ends.len()
+}

@@ -1,0 +1,68 @@
+//! Orders, shuffles and the truth that a shuffle hides.
+
+use crate::random::Rng;
+
+/// A permutation: the shown position of the first step, then that of the second, and so on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Order(Vec<usize>);
+
+impl Order {
+    /// `None` unless `positions` holds each of `0..positions.len()` once.
+    pub fn new(positions: Vec<usize>) -> Option<Self> {
+        let mut seen = vec![false; positions.len()];
+        let is_new = |&position: &usize| seen.get_mut(position).is_some_and(|seen| !std::mem::replace(seen, true));
+        positions.iter().all(is_new).then_some(Self(positions))
+    }
+
+    pub fn positions(&self) -> &[usize] {
+        &self.0
+    }
+
+    /// For each shown position, its place in this order.
+    pub fn ranks(&self) -> Vec<usize> {
+        let mut ranks = vec![0; self.0.len()];
+        for (rank, &position) in self.0.iter().enumerate() {
+            ranks[position] = rank;
+        }
+        ranks
+    }
+}
+
+/// The right answer for shown steps, and any other answers that are as good.
+#[derive(Clone, Debug)]
+pub struct Truth {
+    pub order: Order,
+    pub alternatives: Vec<Order>,
+}
+
+/// How the steps of a procedure are shown: for each shown position, the step's true position.
+#[derive(Clone, Debug)]
+pub struct Shuffle(Order);
+
+impl Shuffle {
+    /// Uniform over all permutations, the identity included.
+    pub fn random(steps: usize, rng: &mut Rng) -> Self {
+        let mut positions: Vec<usize> = (0..steps).collect();
+        rng.shuffle(&mut positions);
+        Self(Order(positions))
+    }
+
+    /// The shuffle under which a procedure is scored. It depends on the id alone, so all runs sit the same test.
+    pub fn for_scoring(id: &str, steps: usize) -> Self {
+        Self::random(steps, &mut Rng::keyed(0, &format!("shuffle/{id}")))
+    }
+
+    /// Rearranges `steps`, which are in true order.
+    pub fn apply<T>(&self, steps: Vec<T>) -> Vec<T> {
+        let mut placed: Vec<(usize, T)> = self.0.ranks().into_iter().zip(steps).collect();
+        placed.sort_by_key(|(shown, _)| *shown);
+        placed.into_iter().map(|(_, step)| step).collect()
+    }
+
+    /// The orders that undo this shuffle. `alternatives` list true positions, as the record does.
+    pub fn truth(&self, alternatives: &[Order]) -> Truth {
+        let shown_at = self.0.ranks();
+        let translate = |order: &Order| Order(order.0.iter().map(|&step| shown_at[step]).collect());
+        Truth { alternatives: alternatives.iter().map(translate).collect(), order: Order(shown_at) }
+    }
+}

@@ -1,0 +1,77 @@
+//! From judgements of pairs to a full order (the pairwise paper, section 3.4).
+
+use super::{Order, Scored, beam_search};
+
+/// The exact search keeps a score for each subset of steps; past this many, only the beam is offered.
+pub const EXACT_SEARCH_LIMIT: usize = 16;
+
+/// For every two steps, the log-odds that the one comes before the other.
+#[derive(Clone, Debug)]
+pub struct PairOdds {
+    steps: usize,
+    /// `[steps, steps]`, antisymmetric.
+    log_odds: Vec<f64>,
+}
+
+impl PairOdds {
+    /// Every `(a, b)` with `a < b`.
+    pub fn pairs(steps: usize) -> impl Iterator<Item = (usize, usize)> {
+        (0..steps).flat_map(move |a| (a + 1..steps).map(move |b| (a, b)))
+    }
+
+    /// Takes the log-odds of `a` before `b` for each of [`Self::pairs`], in that order.
+    pub fn new(steps: usize, judged: impl IntoIterator<Item = f64>) -> Self {
+        let mut log_odds = vec![0.0; steps * steps];
+        for ((a, b), odds) in Self::pairs(steps).zip(judged) {
+            log_odds[a * steps + b] = odds;
+            log_odds[b * steps + a] = -odds;
+        }
+        Self { steps, log_odds }
+    }
+
+    pub fn log_odds(&self, first: usize, second: usize) -> f64 {
+        self.log_odds[first * self.steps + second]
+    }
+
+    /// `[steps, steps]`: the log-probability that the row's step comes before the column's; 0 on the diagonal.
+    fn log_probabilities(&self) -> Vec<Vec<f64>> {
+        let log_sigmoid = |odds: f64| odds.min(0.0) - (-odds.abs()).exp().ln_1p();
+        let row = |a| (0..self.steps).map(|b| if a == b { 0.0 } else { log_sigmoid(self.log_odds(a, b)) }).collect();
+        (0..self.steps).map(row).collect()
+    }
+
+    /// The paper's search. Placing a step settles its pairs with all unplaced steps, so they count at once.
+    pub fn beam(&self, width: usize) -> Scored {
+        let before = self.log_probabilities();
+        let before_all: Vec<f64> = before.iter().map(|row| row.iter().sum()).collect();
+        let gain =
+            |prefix: &[usize], step: usize| before_all[step] - prefix.iter().map(|&p| before[step][p]).sum::<f64>();
+        beam_search(self.steps, width, |prefixes| {
+            prefixes.iter().flat_map(|prefix| (0..self.steps).map(|step| gain(prefix, step))).collect()
+        })
+    }
+
+    /// The best order, by dynamic programming over subsets. `None` past [`EXACT_SEARCH_LIMIT`] steps.
+    pub fn exact(&self) -> Option<Scored> {
+        if self.steps > EXACT_SEARCH_LIMIT {
+            return None;
+        }
+        let before = self.log_probabilities();
+        let members = |set: usize| (0..self.steps).filter(move |step| set >> step & 1 == 1);
+        // For each set of steps: the score of its best order, and that order's first step.
+        let mut best = vec![(f64::NEG_INFINITY, 0); 1 << self.steps];
+        best[0].0 = 0.0;
+        for set in 1..best.len() {
+            for (tried, first) in members(set).enumerate() {
+                let score = best[set ^ 1 << first].0 + members(set).map(|other| before[first][other]).sum::<f64>();
+                if tried == 0 || score > best[set].0 {
+                    best[set] = (score, first);
+                }
+            }
+        }
+        let whole = best.len() - 1;
+        let remaining = std::iter::successors(Some(whole), |&set| Some(set ^ 1 << best[set].1));
+        let order = Order::new(remaining.take(self.steps).map(|set| best[set].1).collect())?;
+        Some(Scored { order, score: best[whole].0 })
+    }
+}

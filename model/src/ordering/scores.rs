@@ -1,0 +1,125 @@
+//! A test set's scores. These types are the JSON of `hvo eval` and `hvo score`.
+
+use serde::{Deserialize, Serialize};
+
+use super::bootstrap::{self, Row};
+use super::{Metrics, Order, PairOdds, Truth};
+
+/// WikiHVO-short holds the procedures of this many steps or fewer.
+const SHORT_STEPS: usize = 3;
+
+/// What a model says of one procedure.
+#[derive(Clone, Debug)]
+pub struct Prediction {
+    pub order: Order,
+    /// Given by the models that judge pairs.
+    pub pairs: Option<PairOdds>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub prediction: Prediction,
+    pub truth: Truth,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scores {
+    pub all: SubsetScores,
+    pub short: SubsetScores,
+    pub long: SubsetScores,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairs: Option<PairSubsets>,
+}
+
+/// Means over procedures. A subset without procedures has no scores, rather than zeros.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SubsetScores {
+    pub n: usize,
+    #[serde(flatten)]
+    pub mean: Metrics<Option<f64>>,
+    pub intervals: Metrics<Option<[f64; 2]>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PairSubsets {
+    /// Pairs that are neighbours in the true order.
+    pub adjacent: PairScores,
+    pub all: PairScores,
+}
+
+/// Each pair counts once, as shown. The positive class is the pairwise paper's label 1: shown in the wrong order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PairScores {
+    pub n: usize,
+    #[serde(flatten)]
+    pub value: Classification<f64>,
+    /// From resampling procedures, since the pairs of one procedure are not independent.
+    pub intervals: Classification<[f64; 2]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Classification<T> {
+    pub accuracy: T,
+    pub precision: T,
+    pub recall: T,
+    pub f1: T,
+}
+
+impl<T> From<[T; 4]> for Classification<T> {
+    fn from([accuracy, precision, recall, f1]: [T; 4]) -> Self {
+        Self { accuracy, precision, recall, f1 }
+    }
+}
+
+impl Scores {
+    pub fn of(outcomes: &[Outcome]) -> Self {
+        let is_short = |outcome: &&Outcome| outcome.truth.order.positions().len() <= SHORT_STEPS;
+        let pairs = PairScores::of(outcomes, 1).zip(PairScores::of(outcomes, usize::MAX));
+        Self {
+            all: SubsetScores::of(outcomes.iter()),
+            short: SubsetScores::of(outcomes.iter().filter(is_short)),
+            long: SubsetScores::of(outcomes.iter().filter(|outcome| !is_short(outcome))),
+            pairs: pairs.map(|(adjacent, all)| PairSubsets { adjacent, all }),
+        }
+    }
+}
+
+impl SubsetScores {
+    fn of<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Self {
+        let metrics = outcomes.map(|outcome| Metrics::of(&outcome.prediction.order, &outcome.truth));
+        let rows: Vec<Row> = metrics.map(|Metrics { acc, pmr, tau, lcs }| [acc, pmr, tau, lcs]).collect();
+        let n = rows.len();
+        match bootstrap::estimate(rows, |sums| sums.map(|sum| sum / n as f64)) {
+            Some(found) => Self { n, mean: found.values.map(Some).into(), intervals: found.intervals.map(Some).into() },
+            None => Self { n, mean: Metrics::default(), intervals: Metrics::default() },
+        }
+    }
+}
+
+impl PairScores {
+    /// Over the pairs at most `max_distance` apart in the true order.
+    fn of(outcomes: &[Outcome], max_distance: usize) -> Option<Self> {
+        let confusion = |outcome: &Outcome| {
+            let (odds, ranks) = (outcome.prediction.pairs.as_ref()?, outcome.truth.order.ranks());
+            let mut counts: Row = [0.0; 4];
+            for (a, b) in PairOdds::pairs(ranks.len()).filter(|&(a, b)| ranks[a].abs_diff(ranks[b]) <= max_distance) {
+                let (is_swapped, called_swapped) = (ranks[a] > ranks[b], odds.log_odds(a, b) < 0.0);
+                counts[2 * usize::from(is_swapped) + usize::from(called_swapped)] += 1.0;
+            }
+            Some(counts)
+        };
+        let rows: Vec<Row> = outcomes.iter().map(confusion).collect::<Option<_>>()?;
+        let n = rows.iter().flatten().sum::<f64>() as usize;
+        let found = bootstrap::estimate(rows, |[true_keeps, false_alarms, misses, hits]| {
+            let share = |part: f64, rest: f64| if part > 0.0 { part / (part + rest) } else { 0.0 };
+            let errors = false_alarms + misses;
+            [
+                share(true_keeps + hits, errors),
+                share(hits, false_alarms),
+                share(hits, misses),
+                share(2.0 * hits, errors),
+            ]
+        })?;
+        Some(Self { n, value: found.values.into(), intervals: found.intervals.into() })
+    }
+}

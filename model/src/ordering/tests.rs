@@ -1,0 +1,188 @@
+use super::*;
+use crate::random::Rng;
+
+fn order(positions: &[usize]) -> Order {
+    Order::new(positions.to_vec()).unwrap()
+}
+
+fn only(order: Order) -> Truth {
+    Truth { order, alternatives: Vec::new() }
+}
+
+fn random_order(steps: usize, rng: &mut Rng) -> Order {
+    Shuffle::random(steps, rng).truth(&[]).order
+}
+
+fn outcome(predicted: Order, truth: Order) -> Outcome {
+    Outcome { prediction: Prediction { order: predicted, pairs: None }, truth: only(truth) }
+}
+
+#[track_caller]
+fn assert_metrics(found: Metrics, expected: [f64; 4]) {
+    let values = [found.acc, found.pmr, found.tau, found.lcs];
+    assert!(values.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-12), "{found:?} is not {expected:?}");
+}
+
+#[test]
+fn only_permutations_are_orders() {
+    assert!(Order::new(vec![1, 0, 2]).is_some());
+    assert!(Order::new(vec![0, 0, 2]).is_none());
+    assert!(Order::new(vec![1, 2, 3]).is_none());
+}
+
+#[test]
+fn metrics_of_worked_cases() {
+    let against_identity = |predicted: &[usize]| {
+        Metrics::of(&order(predicted), &only(Order::new((0..predicted.len()).collect()).unwrap()))
+    };
+    assert_metrics(against_identity(&[0, 1, 2, 3]), [1.0, 1.0, 1.0, 1.0]);
+    assert_metrics(against_identity(&[1, 0]), [0.0, 0.0, -1.0, 0.5]);
+    assert_metrics(against_identity(&[2, 1, 0]), [1.0 / 3.0, 0.0, -1.0, 1.0 / 3.0]);
+    // One inversion among 6 pairs; 0, 2, 3 keep their order.
+    assert_metrics(against_identity(&[0, 2, 1, 3]), [0.5, 0.0, 2.0 / 3.0, 0.75]);
+    // The last step moved to the front: none in place, yet only 4 of 10 pairs are inverted.
+    assert_metrics(against_identity(&[4, 0, 1, 2, 3]), [0.0, 0.0, 0.2, 0.8]);
+    // Orders are not ranks: read as ranks, these two would have tau 1/3.
+    assert_metrics(Metrics::of(&order(&[0, 2, 1]), &only(order(&[1, 2, 0]))), [1.0 / 3.0, 0.0, -1.0, 1.0 / 3.0]);
+}
+
+#[test]
+fn one_alternative_is_chosen_for_all_metrics() {
+    // The stated order is better by tau (0.2 against -0.2), the alternative by Acc.
+    let truth = Truth { order: order(&[1, 2, 3, 4, 0]), alternatives: vec![order(&[0, 4, 3, 2, 1])] };
+    assert_metrics(Metrics::of(&order(&[0, 1, 2, 3, 4]), &truth), [0.2, 0.0, -0.2, 0.4]);
+}
+
+/// The textbook table, which does not rely on the inputs being permutations.
+fn common_subsequence(a: &[usize], b: &[usize]) -> usize {
+    let mut table = vec![vec![0; b.len() + 1]; a.len() + 1];
+    for (i, x) in a.iter().enumerate() {
+        for (j, y) in b.iter().enumerate() {
+            table[i + 1][j + 1] = if x == y { table[i][j] + 1 } else { table[i][j + 1].max(table[i + 1][j]) };
+        }
+    }
+    table[a.len()][b.len()]
+}
+
+#[test]
+fn metrics_keep_their_properties_on_random_orders() {
+    let mut rng = Rng::new(7);
+    for _ in 0..2_000 {
+        let steps = 2 + rng.below(12);
+        let [a, b, renaming] = [(); 3].map(|()| random_order(steps, &mut rng));
+        let score = |a: &Order, b: &Order| Metrics::of(a, &only(b.clone()));
+        let renamed = |o: &Order| Order::new(o.positions().iter().map(|&p| renaming.positions()[p]).collect()).unwrap();
+        let reversed = Order::new(a.positions().iter().rev().copied().collect()).unwrap();
+
+        let found = score(&a, &b);
+        assert_eq!(found, score(&b, &a));
+        assert_eq!(found, score(&renamed(&a), &renamed(&b)));
+        assert!((found.tau + score(&reversed, &b).tau).abs() < 1e-12);
+        assert_eq!(found.lcs, common_subsequence(a.positions(), b.positions()) as f64 / steps as f64);
+        assert_eq!(found.pmr == 1.0, a == b);
+        assert!(found.acc <= found.lcs && found.tau.abs() <= 1.0);
+    }
+}
+
+#[test]
+fn the_truth_undoes_the_shuffle() {
+    let mut rng = Rng::new(3);
+    for steps in 1..30 {
+        let (shuffle, alternative) = (Shuffle::random(steps, &mut rng), random_order(steps, &mut rng));
+        let shown = shuffle.apply((0..steps).collect());
+        let truth = shuffle.truth(std::slice::from_ref(&alternative));
+        let restore = |order: &Order| order.positions().iter().map(|&position| shown[position]).collect::<Vec<_>>();
+        assert_eq!(restore(&truth.order), (0..steps).collect::<Vec<_>>());
+        assert_eq!(restore(&truth.alternatives[0]), alternative.positions());
+    }
+}
+
+#[test]
+fn scoring_shuffles_are_pinned() {
+    assert_eq!(Shuffle::for_scoring("boil-an-egg-1", 8).apply((0..8).collect()), [7, 0, 3, 5, 1, 2, 6, 4]);
+}
+
+#[test]
+fn short_means_three_steps_or_fewer_and_means_are_per_procedure() {
+    let scores = Scores::of(&[
+        outcome(order(&[0, 1]), order(&[0, 1])),
+        outcome(order(&[2, 1, 0]), order(&[0, 1, 2])),
+        outcome(order(&[0, 2, 1, 3]), order(&[0, 1, 2, 3])),
+    ]);
+    assert_eq!([scores.short.n, scores.long.n, scores.all.n], [2, 1, 3]);
+    assert_eq!(scores.short.mean.tau, Some(0.0));
+    assert!((scores.all.mean.acc.unwrap() - (1.0 + 1.0 / 3.0 + 0.5) / 3.0).abs() < 1e-12);
+    assert_eq!(Scores::of(&[]).all.mean.tau, None);
+}
+
+#[test]
+fn the_interval_of_a_proportion_has_the_textbook_width() {
+    let mut outcomes: Vec<Outcome> = (0..400).map(|i| outcome(order(&[i % 2, 1 - i % 2]), order(&[0, 1]))).collect();
+    let scores = Scores::of(&outcomes);
+    let [low, high] = scores.all.intervals.pmr.unwrap();
+    // 0.5 plus or minus 1.96 * sqrt(0.25 / 400).
+    assert!((low - 0.451).abs() < 0.006 && (high - 0.549).abs() < 0.006, "{low} to {high}");
+    Rng::new(1).shuffle(&mut outcomes);
+    assert_eq!(Scores::of(&outcomes), scores);
+}
+
+#[test]
+fn pair_scores_of_a_worked_case() {
+    // True order 1, 0, 2. Pair (0, 1) is swapped and found, (0, 2) is a false alarm, (1, 2) is rightly left.
+    let mut case = outcome(order(&[1, 2, 0]), order(&[1, 0, 2]));
+    case.prediction.pairs = Some(PairOdds::new(3, [-2.0, -1.0, 3.0]));
+    let PairSubsets { adjacent, all } = Scores::of(&[case]).pairs.unwrap();
+    assert_eq!((all.n, all.value), (3, [2.0 / 3.0, 0.5, 1.0, 2.0 / 3.0].into()));
+    assert_eq!((adjacent.n, adjacent.value.accuracy), (2, 0.5));
+}
+
+fn all_orders(steps: usize) -> Vec<Vec<usize>> {
+    (0..steps).fold(vec![Vec::new()], |orders, step| {
+        let insertions = |o: Vec<usize>| (0..=step).map(move |at| [&o[..at], &[step], &o[at..]].concat());
+        orders.into_iter().flat_map(insertions).collect()
+    })
+}
+
+#[test]
+fn the_exact_search_and_a_wide_beam_agree_with_brute_force() {
+    let mut rng = Rng::new(11);
+    for _ in 0..150 {
+        let steps = 1 + rng.below(6);
+        let odds = PairOdds::new(steps, std::iter::repeat_with(|| 3.0 * rng.normal()));
+        let likelihood = |o: &[usize]| -> f64 {
+            PairOdds::pairs(steps).map(|(a, b)| (1.0 / (1.0 + (-odds.log_odds(o[a], o[b])).exp())).ln()).sum()
+        };
+        let best = all_orders(steps).into_iter().max_by(|a, b| likelihood(a).total_cmp(&likelihood(b))).unwrap();
+        for found in [odds.exact().unwrap(), odds.beam(720)] {
+            assert_eq!(found.order.positions(), best);
+            assert!((found.score - likelihood(&best)).abs() < 1e-9);
+        }
+    }
+}
+
+/// A decoder that saw true positions would break ties and cycles in the truth's favour, and score far above 0.
+#[test]
+fn scorers_that_know_nothing_get_tau_near_zero_under_every_decoder() {
+    type Decoder = fn(usize, &mut dyn FnMut() -> f64) -> Order;
+    fn pointer(steps: usize, width: usize, score: &mut dyn FnMut() -> f64) -> Order {
+        beam_search(steps, width, |prefixes| (0..prefixes.len() * steps).map(|_| score()).collect()).order
+    }
+    let decoders: [(&str, Decoder); 4] = [
+        ("greedy pointer", |steps, score| pointer(steps, 1, score)),
+        ("pointer beam", |steps, score| pointer(steps, 16, score)),
+        ("pair beam", |steps, score| PairOdds::new(steps, std::iter::repeat_with(score)).beam(128).order),
+        ("exact", |steps, score| PairOdds::new(steps, std::iter::repeat_with(score)).exact().unwrap().order),
+    ];
+    for (name, decode) in decoders {
+        for spread in [0.0, 1.0] {
+            let mut rng = Rng::new(5);
+            let tau = |id: usize| {
+                let steps = 3 + id % 4;
+                let truth = Shuffle::for_scoring(&id.to_string(), steps).truth(&[]);
+                Metrics::of(&decode(steps, &mut || spread * rng.normal()), &truth).tau
+            };
+            let mean = (0..3_000).map(tau).sum::<f64>() / 3_000.0;
+            assert!(mean.abs() < 0.035, "{name}, spread {spread}: tau {mean}");
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Named tensors: made fresh from a seed, or read strictly from a file.
+//!
+//! This stands in for tch's `VarStore`, whose loader changes dtypes, broadcasts wrong shapes and skips missing names.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tch::{Device, Kind, Tensor};
+
+use crate::random::Rng;
+
+/// The three learning rates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Encoder,
+    Fusion,
+    Ordering,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Learned(Part),
+    /// Part of the model, but never changed.
+    Fixed,
+    /// Needed only to go on training, such as a queue of negatives.
+    TrainingState,
+}
+
+/// A fresh tensor's values.
+#[derive(Clone, Copy, Debug)]
+pub enum Init {
+    Constant(f32),
+    /// Uniform within plus or minus this bound.
+    Uniform(f64),
+    /// Normal with this standard deviation.
+    Normal(f64),
+}
+
+/// The tensors of one safetensors file.
+pub struct TensorFile {
+    path: PathBuf,
+    tensors: HashMap<String, Tensor>,
+}
+
+impl TensorFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let tensors = Tensor::read_safetensors(path).with_context(|| format!("cannot read {}", path.display()))?;
+        // BERT's first checkpoints kept TensorFlow's names.
+        let modern = |name: String| name.replace("LayerNorm.gamma", "LayerNorm.weight").replace(".beta", ".bias");
+        let tensors = tensors.into_iter().map(|(name, tensor)| (modern(name), tensor)).collect();
+        Ok(Self { path: path.to_owned(), tensors })
+    }
+
+    /// Replaces `path` in one step, so that a kill leaves the old file or the new one.
+    pub fn write(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
+        let write = || -> Result<()> {
+            let on_cpu: Vec<_> = tensors.iter().map(|(name, t)| (name, t.to(Device::Cpu).contiguous())).collect();
+            let partial = path.with_extension("partial");
+            Tensor::write_safetensors(&on_cpu, &partial)?;
+            std::fs::File::open(&partial)?.sync_all()?;
+            Ok(std::fs::rename(partial, path)?)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Tensor> {
+        self.tensors.get(name).with_context(|| format!("{} has no tensor {name}", self.path.display()))
+    }
+
+    pub fn get_shaped(&self, name: &str, shape: &[i64]) -> Result<&Tensor> {
+        let tensor = self.get(name)?;
+        let found = tensor.size();
+        ensure!(found == shape, "tensor {name} in {} has shape {found:?}, not {shape:?}", self.path.display());
+        Ok(tensor)
+    }
+
+    /// What precedes `name` in this file: a model saved with a task's head has a prefix such as `bert.`.
+    fn prefix_of(&self, name: &str) -> Result<&str> {
+        let prefixes = self.tensors.keys().filter_map(|key| key.strip_suffix(name));
+        let shortest =
+            prefixes.filter(|prefix| prefix.is_empty() || prefix.ends_with('.')).min_by_key(|p| (p.len(), *p));
+        shortest.with_context(|| format!("{} has no tensor {name}", self.path.display()))
+    }
+}
+
+/// All the tensors of a model, in float32, in the order of their names.
+pub struct Weights {
+    device: Device,
+    tensors: RefCell<BTreeMap<String, (Role, Tensor)>>,
+}
+
+impl Weights {
+    pub fn new(device: Device) -> Self {
+        Self { device, tensors: RefCell::default() }
+    }
+
+    /// For building a model to train.
+    pub fn fresh(&self, seed: u64) -> Scope<'_> {
+        Scope { weights: self, prefix: String::new(), role: Role::Learned(Part::Ordering), source: Source::Seed(seed) }
+    }
+
+    /// For building a model from the file that [`Self::model`] was saved to.
+    pub fn saved<'a>(&'a self, file: &'a TensorFile) -> Scope<'a> {
+        Scope { weights: self, prefix: String::new(), role: Role::Fixed, source: Source::File(file, String::new()) }
+    }
+
+    /// Views of the tensors whose role is `wanted`; they share storage with the model.
+    pub fn select(&self, wanted: impl Fn(Role) -> bool) -> Vec<(String, Tensor)> {
+        let tensors = self.tensors.borrow();
+        let chosen = tensors.iter().filter(|(_, (role, _))| wanted(*role));
+        chosen.map(|(name, (_, tensor))| (name.clone(), tensor.shallow_clone())).collect()
+    }
+
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// What prediction needs.
+    pub fn model(&self) -> Vec<(String, Tensor)> {
+        self.select(|role| role != Role::TrainingState)
+    }
+
+    pub fn learned_count(&self) -> usize {
+        self.select(|role| matches!(role, Role::Learned(_))).iter().map(|(_, tensor)| tensor.numel()).sum()
+    }
+}
+
+#[derive(Clone)]
+enum Source<'a> {
+    Seed(u64),
+    /// With the scope's prefix in that file.
+    File(&'a TensorFile, String),
+}
+
+/// A place in a model's tree of names, from which a layer takes its tensors.
+#[derive(Clone)]
+pub struct Scope<'a> {
+    weights: &'a Weights,
+    prefix: String,
+    role: Role,
+    source: Source<'a>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn at(&self, name: impl std::fmt::Display) -> Self {
+        let mut inner = self.clone();
+        inner.prefix += &format!("{name}.");
+        if let Source::File(_, prefix) = &mut inner.source {
+            *prefix += &format!("{name}.");
+        }
+        inner
+    }
+
+    /// Tensors of a saved model stay fixed, whatever their role was in training.
+    pub fn with_role(&self, role: Role) -> Self {
+        Self { role: if self.role == Role::Fixed { Role::Fixed } else { role }, ..self.clone() }
+    }
+
+    /// Takes the tensors from here down out of a pretrained file, in which `landmark` is one of their names.
+    pub fn pretrained(&self, file: &'a TensorFile, landmark: &str) -> Result<Self> {
+        Ok(Self { source: Source::File(file, file.prefix_of(landmark)?.to_owned()), ..self.clone() })
+    }
+
+    /// Whether the model is being built for training, rather than read back from a finished run.
+    pub fn is_fresh(&self) -> bool {
+        matches!(self.source, Source::Seed(_))
+    }
+
+    /// Whether the scope's file holds `name`.
+    pub fn has(&self, name: &str) -> bool {
+        matches!(&self.source, Source::File(file, prefix) if file.tensors.contains_key(&format!("{prefix}{name}")))
+    }
+
+    pub fn device(&self) -> Device {
+        self.weights.device
+    }
+
+    pub fn tensor(&self, name: &str, shape: &[i64], init: Init) -> Result<Tensor> {
+        let full_name = format!("{}{name}", self.prefix);
+        let values = match &self.source {
+            Source::File(file, prefix) => file.get_shaped(&format!("{prefix}{name}"), shape)?.to_kind(Kind::Float),
+            // A stream for each name: adding a layer leaves the others' initial values as they were.
+            Source::Seed(seed) => init.sample(shape, &mut Rng::keyed(*seed, &full_name)),
+        };
+        let tensor = values.to(self.device()).set_requires_grad(matches!(self.role, Role::Learned(_)));
+        let earlier = self.weights.tensors.borrow_mut().insert(full_name, (self.role, tensor.shallow_clone()));
+        assert!(earlier.is_none(), "two tensors are named {}{name}", self.prefix);
+        Ok(tensor)
+    }
+
+    /// The tensors made so far from here down, in the order of their names.
+    pub fn tensors(&self) -> Vec<Tensor> {
+        let all = self.weights.select(|_| true).into_iter();
+        all.filter(|(name, _)| name.starts_with(&self.prefix)).map(|(_, tensor)| tensor).collect()
+    }
+}
+
+impl Init {
+    fn sample(self, shape: &[i64], rng: &mut Rng) -> Tensor {
+        let draw = |_| match self {
+            Self::Constant(value) => value,
+            Self::Uniform(bound) => ((2.0 * rng.unit() - 1.0) * bound) as f32,
+            Self::Normal(deviation) => (rng.normal() * deviation) as f32,
+        };
+        Tensor::from_slice(&(0..shape.iter().product()).map(draw).collect::<Vec<f32>>()).view(shape).copy()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loading_is_strict_and_keeps_float32() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model.safetensors");
+        TensorFile::write(&path, &[("bert.a.bias".into(), Tensor::ones([1], (Kind::Half, Device::Cpu)))]).unwrap();
+        let (file, weights) = (TensorFile::read(&path).unwrap(), Weights::new(Device::Cpu));
+        let scope = weights.fresh(0).at("text").pretrained(&file, "a.bias").unwrap().at("a");
+        let load = |name, size| scope.tensor(name, &[size], Init::Constant(0.0));
+
+        assert!(load("bias", 4).unwrap_err().to_string().contains("has shape [1], not [4]"));
+        assert!(load("weight", 1).unwrap_err().to_string().ends_with("has no tensor bert.a.weight"));
+        assert_eq!(load("bias", 1).unwrap().kind(), Kind::Float);
+        assert_eq!(weights.model()[0].0, "text.a.bias");
+    }
+}
