@@ -1,0 +1,134 @@
+//! What one dataset keeps of the material, and its way into shards.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::material::Material;
+use super::spool::Item;
+use crate::console::Progress;
+use crate::curate::{Kept, KeptStep, Medium, Reason};
+use crate::dataset::{Manifest, Recipe, RejectedEntry, Sample, StepContent, Writer};
+use crate::digest::Digest;
+use crate::media::{Images, Job, Part};
+use crate::procedure::{Procedure, Split};
+
+pub struct Selection {
+    pub name: String,
+    pub recipe: Recipe,
+    /// By identity, which is also the order of storage: it depends on nothing but content.
+    chosen: HashMap<Digest, Chosen>,
+    rejected: Vec<RejectedEntry>,
+}
+
+struct Chosen {
+    /// In the spool.
+    item: usize,
+    footprint: u64,
+}
+
+impl Selection {
+    pub fn new(name: &str, recipe: Recipe) -> Self {
+        Self { name: name.to_owned(), recipe, chosen: HashMap::new(), rejected: Vec::new() }
+    }
+
+    /// Keeps or rejects the spool's item `number`. Returns it as it is kept.
+    pub fn consider<'a>(&mut self, material: &'a Material, number: usize, item: &'a Item) -> Option<Kept<'a>> {
+        if !self.recipe.dataset.takes(&item.collection) {
+            return None;
+        }
+        let kept = material.curate(item, &self.recipe.dataset).and_then(|kept| {
+            let identity = self.identity(&item.procedure, &kept);
+            Reason::Duplicate
+                .unless(!self.chosen.contains_key(&identity), || "another collection has it too".into())?;
+            let footprint = kept.steps.iter().map(|step| self.footprint(step)).sum();
+            self.chosen.insert(identity, Chosen { item: number, footprint });
+            Ok(kept)
+        });
+        let (collection, id) = (&item.collection, &item.procedure.id);
+        kept.map_err(|rejection| {
+            self.rejected.push(RejectedEntry { collection: collection.clone(), id: id.clone(), rejection })
+        })
+        .ok()
+    }
+
+    /// The step's picture and clip, as far as the dataset stores them.
+    pub fn stored<'a>(&self, step: &KeptStep<'a>) -> [Option<Medium<'a>>; 2] {
+        [step.picture.filter(|_| self.recipe.contents.picture), step.clip.filter(|_| self.recipe.contents.frames)]
+    }
+
+    fn text_of<'a>(&self, step: &KeptStep<'a>) -> [&'a str; 2] {
+        if self.recipe.contents.text { [step.headline, step.text] } else { [""; 2] }
+    }
+
+    /// Hashes sources and spans, never decoded pixels, which differ between versions of FFmpeg.
+    fn identity(&self, procedure: &Procedure, kept: &Kept) -> Digest {
+        let source = |medium: Option<Medium>| medium.map(|medium| (medium.known.digest, medium.part));
+        let steps: Vec<_> = kept.steps.iter().map(|step| (self.text_of(step), self.stored(step).map(source))).collect();
+        Digest::of_json(&(&procedure.id, steps, &kept.alternatives))
+    }
+
+    fn footprint(&self, step: &KeptStep) -> u64 {
+        let [picture, clip] = self.stored(step).map(|medium| medium?.known.sampled);
+        let frames = clip.into_iter().flat_map(|clip| clip.frame_bytes.iter().copied());
+        Sample::step_footprint(
+            self.text_of(step).map(str::len).iter().sum(),
+            frames.chain(picture.map(|picture| picture.picture_bytes)),
+        )
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.chosen.is_empty()
+    }
+
+    /// About how many bytes the shards will take.
+    pub fn bytes(&self) -> u64 {
+        self.chosen.values().map(|chosen| chosen.footprint).sum()
+    }
+
+    /// `split_of` gives the split of an item of the spool.
+    pub fn write(&self, material: &Material, folder: &Path, split_of: impl Fn(usize) -> Split) -> Result<Manifest> {
+        let write = || {
+            let mut writer = Writer::create(folder, self.recipe.clone())?;
+            self.rejected.iter().try_for_each(|entry| writer.reject(entry))?;
+            let progress = Progress::new(&format!("writing {}", self.name), self.chosen.len());
+            for split in Split::ALL {
+                let mut members: Vec<_> =
+                    self.chosen.iter().filter(|(_, chosen)| split_of(chosen.item) == split).collect();
+                members.sort_by_key(|(identity, _)| **identity);
+                let footprints: Vec<u64> = members.iter().map(|(_, chosen)| chosen.footprint).collect();
+                let samples = members.iter().map(|(identity, chosen)| self.load(material, **identity, chosen.item));
+                writer.write_split(split, &footprints, samples.inspect(|_| progress.advance(1)))?;
+            }
+            writer.finish(&self.name)
+        };
+        write().with_context(|| format!("cannot write the dataset {}", self.name))
+    }
+
+    fn load(&self, material: &Material, identity: Digest, number: usize) -> Result<Sample> {
+        let item = material.spool.get(number)?;
+        let kept = material.curate(&item, &self.recipe.dataset).map_err(|rejection| anyhow!(rejection.detail))?;
+        let job = |medium: Option<Medium>| -> Option<Job> {
+            medium.and_then(|medium| Some((medium.known.digest?, medium.part)))
+        };
+        let images =
+            |job: Option<Job>| job.map_or(Ok(Images::default()), |(digest, part)| material.cache.images(digest, part));
+        let content = |step: &KeptStep| {
+            let ([picture, clip], [headline, text]) = (self.stored(step), self.text_of(step));
+            let mut of_clip = images(job(clip))?;
+            if job(picture) != job(clip) {
+                of_clip.picture = images(job(picture))?.picture;
+            }
+            let seconds = clip.and_then(|clip| clip.known.sampled).map_or(0.0, |sampled| sampled.seconds);
+            Ok(StepContent { headline: headline.to_owned(), text: text.to_owned(), seconds, images: of_clip })
+        };
+        let steps = kept.steps.iter().map(content).collect::<Result<_>>()?;
+        let with_own_picture =
+            kept.steps.iter().filter(|step| self.stored(step)[0].is_some_and(|picture| picture.part == Part::Picture));
+        let picture_licences =
+            with_own_picture.map(|step| item.procedure.steps[step.position].image_licence.clone()).collect();
+        let record = Procedure { steps: Vec::new(), alternatives: kept.alternatives, ..item.procedure };
+        Ok(Sample { identity, collection: item.collection, record, steps, picture_licences })
+    }
+}

@@ -1,0 +1,91 @@
+use std::num::NonZeroUsize;
+
+use anyhow::{Result, ensure};
+
+use super::context::{Context, block_on, workers};
+use super::stats::Report;
+use crate::build::{Options, Spool, build, lock};
+use crate::console::{count, note};
+use crate::curate::{DatasetKind, Ratio, Reason, Requirement};
+use crate::dataset::Manifest;
+use crate::store::Store;
+
+/// Sample frames, curate, split, and write the pipeline's datasets
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hvo build --split 8:1:1
+  hvo build --require image      (for steps with pictures and no clips)")]
+pub struct Args {
+    /// Shares of train, validation and test [default: 8:1:1]
+    #[arg(long, value_name = "A:B:C")]
+    split: Option<Ratio>,
+    /// The seed of the split [default: 0]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).range(0..))]
+    seed: Option<i64>,
+    /// What every step must have, in every dataset
+    #[arg(long, value_name = "MEDIUM")]
+    require: Option<Requirement>,
+    /// Forget where groups were put before, and split afresh
+    #[arg(long)]
+    resplit: bool,
+    /// Worker processes [default: one for each core]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+}
+
+impl Args {
+    pub fn run(self, mut context: Context) -> Result<()> {
+        context.set("split.ratio", self.split.map(String::from))?;
+        context.set("split.seed", self.seed)?;
+        context.require(self.require)?;
+        let (workspace, settings) = (&context.workspace, &context.settings);
+        let (spool, _lock) = block_on(async {
+            let mut store = Store::read(workspace).await?;
+            let stored: Vec<String> = store.collections().await?.into_iter().map(|(name, _)| name).collect();
+            ensure!(!stored.is_empty(), "the store has no procedures: start with `hvo crawl` or `hvo import`");
+            for (name, dataset) in settings.datasets.iter().filter(|(_, dataset)| dataset.enabled) {
+                for collection in &dataset.collections {
+                    ensure!(
+                        stored.contains(collection),
+                        "dataset.{name} names the collection {collection}, but the store has {}",
+                        stored.join(", ")
+                    );
+                }
+            }
+            let lock = lock(workspace)?;
+            Ok((Spool::of_store(&mut store, workspace).await?, lock))
+        })?;
+        let manifests =
+            build(spool, workspace, settings, &Options { workers: workers(self.jobs), resplit: self.resplit })?;
+
+        let report = Report::of(&manifests);
+        context.out.result(&report, || report.describe())?;
+        let (filled, empty): (Vec<&Manifest>, _) = manifests.iter().partition(|manifest| manifest.stats.kept() > 0);
+        empty.into_iter().for_each(explain_emptiness);
+        let best = filled.iter().min_by_key(|manifest| manifest.stats.kind == DatasetKind::Pairs);
+        let Some(Manifest { name, stats, .. }) = best else { anyhow::bail!("every dataset is empty") };
+        let (model, usual) =
+            if stats.kind == DatasetKind::Pairs { ("pairwise", "pairwise") } else { ("vota", "wikihvo") };
+        let dataset = if name == usual { String::new() } else { format!(" --dataset {name}") };
+        context.suggest(&format!("train {model}{dataset} --pipeline cpu"));
+        Ok(())
+    }
+}
+
+fn explain_emptiness(manifest: &Manifest) {
+    let Some((reason, &procedures)) = manifest.stats.rejected.iter().max_by_key(|(_, procedures)| **procedures) else {
+        return;
+    };
+    let remedy = match reason {
+        Reason::MissingVideo => {
+            "It requires a clip for every step; `--require image` and `--require text` ask for less."
+        }
+        Reason::MissingImage => "It requires a picture or a clip for every step; `--require text` asks for less.",
+        Reason::MissingText => "For steps without text, set its filters.require_text to false.",
+        Reason::UnavailableMedia => {
+            "`hvo crawl` downloads remote media, and `hvo import --media DIR` finds local ones."
+        }
+        _ => "`hvo stats --rejected` gives the details.",
+    };
+    note!("{} is empty: {} rejected as {reason}. {remedy}", manifest.name, count(procedures, "procedure"));
+}

@@ -1,0 +1,107 @@
+use std::collections::HashSet;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+use serde::Serialize;
+use serde_json::json;
+
+use super::context::{Context, WrongUsage, workers};
+use crate::console::{count, note};
+use crate::media::{Export, FrameFormat, MAX_SIDE, Span, WrittenFrame, export_frames};
+use crate::procedure::MAX_SECONDS;
+use crate::source::parse_seconds;
+
+/// Sample frames from videos into files, exactly as a build would
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hvo frames whole.mp4 --start 1:05 --end 1:20 --out frames")]
+pub struct Args {
+    #[arg(required = true, value_name = "VIDEO")]
+    videos: Vec<PathBuf>,
+    /// Each video gets a folder in it
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Frames from each video [default: 16]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    count: Option<u32>,
+    /// Where the clip starts: seconds, or M:SS
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    start: Option<f64>,
+    /// Where it ends. The frame that appears at this time is not in it
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    end: Option<f64>,
+    /// The short side in pixels, or `native` [default: 224]
+    #[arg(long, value_name = "N|native", value_parser = size)]
+    size: Option<Size>,
+    #[arg(long, default_value = "jpg")]
+    format: FrameFormat,
+    /// Worker processes [default: one for each core]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Copy)]
+struct Size(Option<u32>);
+
+fn size(text: &str) -> Result<Size, String> {
+    match text.parse() {
+        Ok(side @ 1..=MAX_SIDE) => Ok(Size(Some(side))),
+        _ if text == "native" => Ok(Size(None)),
+        _ => Err(format!("expected native, or a number from 1 to {MAX_SIDE}")),
+    }
+}
+
+fn seconds(text: &str) -> Result<f64> {
+    parse_seconds(text).and_then(|seconds| {
+        (seconds <= MAX_SECONDS).then_some(seconds).ok_or(anyhow!("the limit is {MAX_SECONDS} seconds"))
+    })
+}
+
+#[derive(Serialize)]
+struct Clip {
+    path: String,
+    frames: Vec<WrittenFrame>,
+}
+
+impl Args {
+    pub fn run(self, context: Context) -> Result<()> {
+        if self.end.is_some_and(|end| end <= self.start.unwrap_or(0.0)) {
+            return Err(WrongUsage(anyhow!("--end must be after --start")).into());
+        }
+        let (media, mut taken) = (&context.settings.media, HashSet::new());
+        let export = |video: &PathBuf| {
+            let stem = video.file_stem().unwrap_or_default().to_string_lossy().trim_start_matches('.').to_owned();
+            // Videos from different folders may share a name.
+            let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
+            Export {
+                video: video.clone(),
+                folder: self.out.join(names.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default()),
+                span: Span::from_seconds(self.start, self.end),
+                count: self.count.map_or(media.frames, |count| count as usize),
+                rule: media.rule,
+                short_side: self.size.map_or(Some(media.frame_size), |Size(side)| side),
+                format: self.format,
+                quality: media.quality,
+            }
+        };
+        let exports: Vec<Export> = self.videos.iter().map(export).collect();
+
+        let (mut clips, mut rejected) = (Vec::new(), Vec::new());
+        for (video, result) in self.videos.iter().zip(export_frames(&exports, workers(self.jobs), media.timeout)?) {
+            let path = video.to_string_lossy().into_owned();
+            match result {
+                Ok(frames) => clips.push(Clip { path, frames }),
+                Err(reason) => {
+                    note!("{path}: rejected: {reason}");
+                    rejected.push(json!({"path": path, "reason": reason}));
+                }
+            }
+        }
+        context.out.result(&json!({"clips": clips, "rejected": rejected}), || {
+            let frames = count(clips.iter().map(|clip| clip.frames.len()).sum::<usize>(), "frame");
+            format!("Wrote {frames} of {} to {}.", count(clips.len(), "video"), self.out.display())
+        })?;
+        ensure!(!clips.is_empty(), "no video could be sampled");
+        Ok(())
+    }
+}

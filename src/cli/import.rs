@@ -1,0 +1,128 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use url::Url;
+
+use super::context::{Context, block_on};
+use crate::console::{count, note};
+use crate::curate::Wants;
+use crate::import::{Importer, Summary};
+use crate::source::{Format, ReadOptions, name_of};
+use crate::store::{Blobs, Store, Totals};
+use crate::workspace::Workspace;
+
+/// Read files and folders into the store
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hvo import procedures.jsonl
+  hvo import saved-page.html --dry-run")]
+pub struct Args {
+    /// Files or folders. The format is detected
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The collection to put the procedures in [default: the file's or folder's name]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    collection: Option<String>,
+    /// Copy local media into the workspace, so that the originals can move
+    #[arg(long)]
+    copy: bool,
+    /// Show what is understood and what would be rejected, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    reading: ReadFlags,
+}
+
+// How to read a file, for every command that does.
+#[derive(clap::Args)]
+pub struct ReadFlags {
+    /// The format, where it cannot be detected
+    #[arg(long)]
+    format: Option<Format>,
+    /// A folder of the clips and pictures that the file names
+    #[arg(long, value_name = "DIR")]
+    media: Option<PathBuf>,
+    /// The address of a saved page, if the page does not state it
+    #[arg(long)]
+    url: Option<Url>,
+}
+
+impl ReadFlags {
+    pub fn options(self) -> ReadOptions {
+        ReadOptions { format: self.format, media: self.media, url: self.url, is_unconfined: false }
+    }
+}
+
+#[derive(serde::Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    totals: Totals,
+    #[serde(flatten)]
+    summary: &'a Summary,
+}
+
+impl Args {
+    pub fn run(self, context: Context) -> Result<()> {
+        for path in &self.paths {
+            ensure!(path.exists(), "there is no file or folder {}", path.display());
+        }
+        // A dry run is a real import into a workspace that is thrown away.
+        let scratch = self.dry_run.then(tempfile::tempdir).transpose()?;
+        let workspace = scratch.as_ref().map_or(context.workspace.clone(), |folder| Workspace::within(folder.path()));
+        let options = self.reading.options();
+        let (summary, totals) = block_on(async {
+            let mut store = Store::write(&workspace).await?;
+            let copy_to = (self.copy && !self.dry_run).then(|| Blobs::for_writing(&workspace)).transpose()?;
+            let mut importer = Importer::new(&options, Wants(&context.settings), copy_to, self.dry_run);
+            for path in &self.paths {
+                importer.import(&mut store, path, &self.collection.clone().unwrap_or_else(|| name_of(path))).await?;
+            }
+            Ok((importer.summary, store.totals().await?))
+        })?;
+
+        context
+            .out
+            .result(&Report { totals, summary: &summary }, || describe(&summary, (!self.dry_run).then_some(totals)))?;
+        ensure!(summary.imported > 0, "nothing could be imported");
+        if !self.dry_run {
+            if summary.rejected + summary.unreadable_files > 0 {
+                note!("`{}` lists all that was rejected.", context.command_line("status --failed"));
+            }
+            context.suggest(next_command(&summary));
+        }
+        Ok(())
+    }
+}
+
+/// `totals` is `None` for a dry run.
+fn describe(summary: &Summary, totals: Option<Totals>) -> String {
+    let verb = if totals.is_some() { "Imported" } else { "Would import" };
+    let mut text = format!("{verb} {} with {}.\n", count(summary.imported, "procedure"), count(summary.steps, "step"));
+    for (number, noun, what) in [
+        (summary.rejected, "record", "rejected"),
+        (summary.unreadable_files, "file", "not read"),
+        (
+            summary.replaced_from_other_files as usize,
+            "procedure",
+            "from other files replaced, having the same ids (--collection keeps files apart)",
+        ),
+        (summary.missing_media, "media file", "not found (--media names their folder)"),
+        (summary.queued_media as usize, "media file", "to be downloaded"),
+    ] {
+        if number > 0 {
+            text += &format!("{} {what}.\n", count(number, noun));
+        }
+    }
+    text + &totals.map(|totals| format!("The store has {}.", count(totals.procedures, "procedure"))).unwrap_or_default()
+}
+
+/// The build that keeps most of what was imported.
+fn next_command(summary: &Summary) -> &'static str {
+    let is_most = |procedures: usize| 2 * procedures >= summary.imported;
+    match summary {
+        Summary { queued_media: 1.., .. } => "crawl",
+        _ if is_most(summary.with_clips) => "build",
+        _ if is_most(summary.with_pictures) => "build --require image",
+        _ => "build --require text",
+    }
+}

@@ -1,0 +1,132 @@
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::HumanDuration;
+use serde::Serialize;
+
+use super::context::{Context, block_on};
+use super::output::table;
+use crate::console::count;
+use crate::store::{Pace, RejectedRecord, RequestKind, State, Store, Tally, Totals, now};
+
+/// Reasons listed without `--failed`.
+const REASONS_SHOWN: usize = 12;
+
+/// Show what is done, waiting and failed, and why. Works while a crawl runs
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hvo status --failed")]
+pub struct Args {
+    /// List every failed address and rejected record
+    #[arg(long)]
+    failed: bool,
+}
+
+#[derive(Serialize)]
+struct Status {
+    #[serde(flatten)]
+    totals: Totals,
+    collections: BTreeMap<String, u64>,
+    done: u64,
+    waiting: u64,
+    skipped: u64,
+    /// For what is queued now, at each host's pace. Pages add their media as they are read.
+    seconds_left: f64,
+    requests: Vec<Tally>,
+    rejected_records: Vec<RejectedRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failures: Option<Vec<(String, String)>>,
+}
+
+impl Args {
+    pub fn run(self, context: Context) -> Result<()> {
+        let status = block_on(async {
+            let mut store = Store::read(&context.workspace).await?;
+            let requests = store.tallies().await?;
+            let total = |state| requests.iter().filter(|tally| tally.state == state).map(|tally| tally.count).sum();
+            Ok(Status {
+                totals: store.totals().await?,
+                collections: store.collections().await?.into_iter().collect(),
+                done: total(State::Done),
+                waiting: total(State::Waiting),
+                skipped: total(State::Skipped),
+                seconds_left: seconds_left(
+                    &store.waiting_by_host().await?,
+                    &store.paces().await?,
+                    context.settings.crawl.delay,
+                ),
+                requests,
+                rejected_records: store.rejected_records().await?,
+                failures: if self.failed { Some(store.failures().await?) } else { None },
+            })
+        })?;
+        context.out.result(&status, || status.describe())
+    }
+}
+
+/// Hosts run side by side, so the slowest decides.
+fn seconds_left(waiting: &[(String, u64)], paces: &HashMap<String, Pace>, default_delay: f64) -> f64 {
+    let of_host = |(host, requests): &(String, u64)| {
+        let pace = paces.get(host).copied().unwrap_or(Pace { delay: default_delay, not_before: 0.0 });
+        (pace.not_before - now()).max(0.0) + pace.delay * *requests as f64
+    };
+    waiting.iter().map(of_host).fold(0.0, f64::max).round()
+}
+
+impl Status {
+    fn describe(&self) -> String {
+        let mut text = format!(
+            "{} in {}\n",
+            count(self.totals.procedures, "procedure"),
+            count(self.collections.len(), "collection")
+        );
+        text += &table(1, self.collections.iter().map(|(name, procedures)| [name.clone(), procedures.to_string()]));
+        if !self.requests.is_empty() {
+            let row = |name: &str, kind| {
+                let of_state = |state| {
+                    self.requests
+                        .iter()
+                        .filter(|tally| (tally.kind, tally.state) == (kind, state))
+                        .map(|tally| tally.count)
+                        .sum::<u64>()
+                };
+                [name.to_owned()]
+                    .into_iter()
+                    .chain(
+                        [State::Done, State::Waiting, State::Failed, State::Skipped]
+                            .map(|state| of_state(state).to_string()),
+                    )
+                    .collect()
+            };
+            let header: Vec<String> = ["", "done", "waiting", "failed", "skipped"].map(String::from).into();
+            text += &format!(
+                "\nCrawl\n{}",
+                table(1, [header, row("pages", RequestKind::Page), row("media", RequestKind::Media)])
+            );
+        }
+        if self.waiting > 0 {
+            let left = HumanDuration(Duration::try_from_secs_f64(self.seconds_left).unwrap_or_default());
+            text += &format!("  Time left: at least {left}, and more as pages add their media.\n");
+        }
+        let reasons = self.requests.iter().filter_map(|tally| {
+            Some(format!("{:>6}  {}\n        such as {}\n", tally.count, tally.reason.as_ref()?, tally.example))
+        });
+        let reasons: String = reasons.take(REASONS_SHOWN).collect();
+        if !reasons.is_empty() {
+            text += &format!("\nWhy\n{reasons}");
+        }
+        if let Some(failures) = self.failures.as_ref().filter(|failures| !failures.is_empty()) {
+            text += &format!(
+                "\nFailed\n{}",
+                failures.iter().map(|(url, reason)| format!("  {url}: {reason}\n")).collect::<String>()
+            );
+        }
+        if !self.rejected_records.is_empty() {
+            text += &format!("\n{} rejected on import\n", count(self.rejected_records.len(), "record"));
+            let shown =
+                self.rejected_records.iter().take(if self.failures.is_some() { usize::MAX } else { REASONS_SHOWN });
+            text.extend(shown.map(|record| format!("  {}, {}: {}\n", record.origin, record.place, record.cause)));
+        }
+        text
+    }
+}

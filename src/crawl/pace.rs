@@ -1,0 +1,102 @@
+//! When a host may next be asked. Pages, media and robots.txt all wait in the same line.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::store::{Pace, now};
+
+/// Seconds. Also bounds Crawl-delay, in which `inf` parses.
+pub const MAX_DELAY: f64 = 3_600.0;
+/// Seconds that a Retry-After header can pause a host.
+const MAX_PAUSE: f64 = 86_400.0;
+/// Requests to one host at a time when there is no delay. With a delay there is one.
+pub const CONNECTIONS: u32 = 4;
+
+pub struct Pacer {
+    pace: Mutex<Pace>,
+    connections: Semaphore,
+}
+
+/// The right to make one request. The delay runs from when it is dropped.
+pub struct Turn<'a> {
+    pacer: &'a Pacer,
+    _connections: Option<SemaphorePermit<'a>>,
+}
+
+impl Pacer {
+    pub fn new(pace: Pace) -> Self {
+        Self { pace: Mutex::new(pace), connections: Semaphore::new(CONNECTIONS as usize) }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Pace> {
+        self.pace.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn pace(&self) -> Pace {
+        *self.lock()
+    }
+
+    pub async fn turn(&self) -> Turn<'_> {
+        let needed = if self.pace().delay > 0.0 { CONNECTIONS } else { 1 };
+        let connections = self.connections.acquire_many(needed).await.ok();
+        // A pause may be extended during the sleep.
+        while let Some(wait) = Some(self.pace().not_before - now()).filter(|wait| *wait > 0.0) {
+            tokio::time::sleep(Duration::from_secs_f64(wait.min(MAX_PAUSE))).await;
+        }
+        Turn { pacer: self, _connections: connections }
+    }
+
+    pub fn pause(&self, seconds: f64) {
+        let mut pace = self.lock();
+        pace.not_before = pace.not_before.max(now() + seconds.min(MAX_PAUSE));
+    }
+
+    /// Applies a Crawl-delay, to the request that has just read it too.
+    pub fn slow_to(&self, delay: f64) {
+        if delay > self.pace().delay {
+            self.lock().delay = delay.min(MAX_DELAY);
+            self.pause(delay.min(MAX_DELAY));
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.pacer.pause(self.pacer.pace().delay);
+    }
+}
+
+/// A Retry-After header as seconds from now. It holds either those or a date.
+pub fn retry_after(header: &str) -> Option<f64> {
+    let from_date = || {
+        let date = httpdate::parse_http_date(header.trim()).ok()?;
+        Some(date.duration_since(std::time::SystemTime::now()).unwrap_or_default().as_secs_f64())
+    };
+    header.trim().parse::<f64>().ok().filter(|seconds| *seconds >= 0.0).or_else(from_date)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_takes_seconds_and_dates() {
+        assert_eq!(retry_after(" 120 "), Some(120.0));
+        assert_eq!(retry_after("Wed, 21 Oct 2015 07:28:00 GMT"), Some(0.0));
+        let in_an_hour = httpdate::fmt_http_date(std::time::SystemTime::now() + Duration::from_secs(3_600));
+        assert!((3_000.0..=3_600.0).contains(&retry_after(&in_an_hour).unwrap()));
+        assert_eq!([retry_after("soon"), retry_after("-5"), retry_after("NaN")], [None; 3]);
+    }
+
+    #[test]
+    fn an_endless_delay_or_pause_is_bounded() {
+        let pacer = Pacer::new(Pace::default());
+        pacer.slow_to(f64::INFINITY);
+        pacer.slow_to(f64::NAN);
+        pacer.pause(f64::INFINITY);
+        assert_eq!(pacer.pace().delay, MAX_DELAY);
+        assert!(pacer.pace().not_before <= now() + MAX_PAUSE);
+    }
+}

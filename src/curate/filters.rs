@@ -1,0 +1,173 @@
+//! The filters that a pipeline lists under `[dataset.NAME.filters]`. Each gives a reason.
+
+use anyhow::{Result, ensure};
+use isolang::Language;
+use serde::{Deserialize, Serialize};
+
+use super::{KeptStep, Reason, Rejection, Requirement};
+use crate::procedure::{MAX_SECONDS, MAX_STEPS, Procedure, Step, full_text, letters_of};
+
+/// Last steps that say only that the procedure is over, as [`letters_of`] gives them.
+const CLOSING_STEPS: [&str; 22] = [
+    "finished",
+    "finish",
+    "done",
+    "alldone",
+    "youredone",
+    "youaredone",
+    "youarefinished",
+    "yourefinished",
+    "complete",
+    "completed",
+    "theend",
+    "enjoy",
+    "voila",
+    "voilà",
+    "fertig",
+    "terminé",
+    "listo",
+    "pronto",
+    "готово",
+    "完成",
+    "完成です",
+    "出来上がりです",
+];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Filters {
+    pub require_text: bool,
+    pub min_steps: usize,
+    pub max_steps: usize,
+    /// Empty means any.
+    pub categories: Vec<String>,
+    /// ISO 639 codes. Empty means any.
+    pub languages: Vec<String>,
+    /// Of one step's headline and text together.
+    pub min_words: usize,
+    pub max_words: usize,
+    pub min_clip_seconds: f64,
+    pub max_clip_seconds: f64,
+    pub reject_repeated_clips: bool,
+    pub drop_closing_steps: bool,
+    pub strip_step_numbers: bool,
+}
+
+impl Default for Filters {
+    fn default() -> Self {
+        Self {
+            require_text: true,
+            min_steps: 2,
+            max_steps: MAX_STEPS,
+            categories: Vec::new(),
+            languages: Vec::new(),
+            min_words: 0,
+            max_words: 100_000,
+            min_clip_seconds: 0.0,
+            max_clip_seconds: MAX_SECONDS,
+            reject_repeated_clips: false,
+            drop_closing_steps: false,
+            strip_step_numbers: true,
+        }
+    }
+}
+
+impl Filters {
+    pub fn validate(&self) -> Result<()> {
+        ensure!(self.min_steps >= 2, "filters.min_steps must be at least 2, since one step has no order");
+        ensure!(self.min_steps <= self.max_steps, "filters.min_steps is above max_steps");
+        ensure!(self.min_words <= self.max_words, "filters.min_words is above max_words");
+        let seconds = [0.0, self.min_clip_seconds, self.max_clip_seconds, MAX_SECONDS];
+        ensure!(
+            seconds.is_sorted(),
+            "filters.min_clip_seconds and max_clip_seconds must be in order, from 0 to {MAX_SECONDS}"
+        );
+        let unknown = self.languages.iter().find(|code| language_named(code).is_none());
+        ensure!(
+            unknown.is_none(),
+            "filters.languages takes ISO 639 codes such as \"en\", not {:?}",
+            unknown.unwrap_or(&String::new())
+        );
+        Ok(())
+    }
+
+    pub(super) fn check_subject(&self, procedure: &Procedure) -> Result<(), Rejection> {
+        let is_in_category =
+            self.categories.is_empty() || self.categories.iter().any(|name| procedure.is_in_category(name));
+        Reason::Category.unless(is_in_category, || format!("its categories are {:?}", procedure.categories))?;
+        if self.languages.is_empty() {
+            return Ok(());
+        }
+        let language = language_of(procedure);
+        let is_wanted = self.languages.iter().any(|code| language_named(code) == language);
+        Reason::Language.unless(is_wanted, || {
+            format!(
+                "its language is {}",
+                language.map_or("unknown", |found| found.to_639_1().unwrap_or(found.to_639_3()))
+            )
+        })
+    }
+
+    /// The filters on clips apply where clips are required.
+    pub(super) fn check_step(
+        &self,
+        step: &KeptStep,
+        earlier: &[KeptStep],
+        require: Requirement,
+    ) -> Result<(), Rejection> {
+        if (self.min_words, self.max_words) != (0, Self::default().max_words) {
+            let words = word_count(step.headline) + word_count(step.text);
+            Reason::TextLength
+                .unless((self.min_words..=self.max_words).contains(&words), || format!("it has {words} words"))?;
+        }
+        let Some(clip) = step.clip.filter(|_| require == Requirement::Video) else { return Ok(()) };
+        let is_the_same = |other: &&KeptStep| {
+            other.clip.is_some_and(|other| {
+                clip.known.digest.is_some() && (other.known.digest, other.part) == (clip.known.digest, clip.part)
+            })
+        };
+        if self.reject_repeated_clips
+            && let Some(first) = earlier.iter().find(is_the_same)
+        {
+            return Err(Reason::RepeatedClip.because(format!("it has the clip of step {}", first.position + 1)));
+        }
+        let Some(sampled) = clip.known.sampled else { return Ok(()) };
+        let has_length = (self.min_clip_seconds..=self.max_clip_seconds).contains(&sampled.seconds);
+        Reason::ClipLength.unless(has_length, || format!("its clip lasts {:.2} s", sampled.seconds))
+    }
+
+    pub(super) fn check_step_count(&self, steps: usize) -> Result<(), Rejection> {
+        let detail = || format!("it has {}", crate::console::count(steps, "usable step"));
+        Reason::TooFewSteps.unless(steps >= self.min_steps, detail)?;
+        Reason::TooManySteps.unless(steps <= self.max_steps, detail)
+    }
+}
+
+pub fn is_closing_step(step: &Step) -> bool {
+    let text = full_text(&step.headline, &step.text);
+    CLOSING_STEPS.contains(&&*letters_of(super::step_numbers::without_step_number(&text)))
+}
+
+/// Runs between spaces. Chinese and Japanese are written without spaces, so each of their characters counts as one.
+pub fn word_count(text: &str) -> usize {
+    let is_unspaced = |c: char| matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}');
+    let in_run = |run: &str| if run.is_ascii() { 1 } else { run.chars().filter(|&c| is_unspaced(c)).count().max(1) };
+    text.split_whitespace().map(in_run).sum()
+}
+
+fn language_named(tag: &str) -> Option<Language> {
+    match tag.split(['-', '_']).next()?.to_lowercase().as_str() {
+        // The detector names Mandarin and Iranian Persian, where tags name their families.
+        "cmn" => Some(Language::Zho),
+        "pes" => Some(Language::Fas),
+        code => Language::from_639_1(code).or_else(|| Language::from_639_3(code)),
+    }
+}
+
+/// As the source states it, or else as detected from the text.
+fn language_of(procedure: &Procedure) -> Option<Language> {
+    language_named(&procedure.language).or_else(|| {
+        let texts: Vec<String> = procedure.steps.iter().map(|step| full_text(&step.headline, &step.text)).collect();
+        language_named(whatlang::detect_lang(&texts.join(" "))?.code())
+    })
+}

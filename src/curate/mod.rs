@@ -1,0 +1,118 @@
+//! Which procedures a dataset keeps, and the split that each falls in.
+
+mod filters;
+mod integrity;
+mod ratio;
+mod rejection;
+mod settings;
+pub mod split;
+mod step_numbers;
+
+use url::Url;
+
+pub use self::filters::word_count;
+use self::integrity::LookUp;
+pub use self::integrity::{Known, Lack, Medium};
+pub use self::ratio::Ratio;
+pub use self::rejection::{Reason, Rejection};
+use self::settings::OnMissing;
+pub use self::settings::{DatasetKind, DatasetSettings, Requirement, SplitSettings};
+use crate::media::PictureChoice;
+use crate::pipeline::Settings;
+use crate::procedure::Procedure;
+
+/// A procedure as a dataset would hold it.
+pub struct Kept<'a> {
+    pub steps: Vec<KeptStep<'a>>,
+    pub alternatives: Vec<Vec<usize>>,
+}
+
+pub struct KeptStep<'a> {
+    /// In the source's procedure, from 0.
+    pub position: usize,
+    pub headline: &'a str,
+    pub text: &'a str,
+    pub picture: Option<Medium<'a>>,
+    pub clip: Option<Medium<'a>>,
+}
+
+impl KeptStep<'_> {
+    pub fn has_text(&self) -> bool {
+        !(self.headline.is_empty() && self.text.is_empty())
+    }
+}
+
+/// Applies a dataset's rules. Media that are not sampled yet are taken to be good, so one function tells a crawl what
+/// to fetch, a build what to decode, and the writer what to keep.
+pub fn curate<'a>(
+    procedure: &'a Procedure,
+    dataset: &DatasetSettings,
+    picture: PictureChoice,
+    look_up: &LookUp<'a, '_>,
+) -> Result<Kept<'a>, Rejection> {
+    // A crawl fetches nothing for a procedure that is bound to be rejected. The reason is then not the missing files.
+    let were_media_good = || apply_rules(procedure, dataset, picture, &|_, _| Ok(Known::default())).err();
+    apply_rules(procedure, dataset, picture, look_up).map_err(|rejection| were_media_good().unwrap_or(rejection))
+}
+
+fn apply_rules<'a>(
+    procedure: &'a Procedure,
+    dataset: &DatasetSettings,
+    picture: PictureChoice,
+    look_up: &LookUp<'a, '_>,
+) -> Result<Kept<'a>, Rejection> {
+    let filters = &dataset.filters;
+    filters.check_subject(procedure)?;
+
+    let mut positions = 0..procedure.steps.len();
+    if filters.drop_closing_steps && procedure.steps.last().is_some_and(filters::is_closing_step) {
+        positions.next_back();
+    }
+    let (mut steps, mut first_loss) = (Vec::new(), None);
+    for position in positions {
+        let step = integrity::check(procedure, position, dataset, picture, look_up);
+        let step = step.and_then(|step| filters.check_step(&step, &steps, dataset.require).map(|()| step));
+        match step.map_err(|rejection| rejection.at_step(position)) {
+            Ok(step) => steps.push(step),
+            Err(rejection) if dataset.on_missing == OnMissing::DropStep => first_loss = first_loss.or(Some(rejection)),
+            Err(rejection) => return Err(rejection),
+        }
+    }
+    // A procedure that has lost every step is rejected for the reason that it lost them.
+    filters
+        .check_step_count(steps.len())
+        .map_err(|too_few| first_loss.filter(|_| steps.is_empty()).unwrap_or(too_few))?;
+
+    let renumber = |order: &Vec<usize>| {
+        order.iter().filter_map(|old| steps.iter().position(|step| step.position == *old)).collect()
+    };
+    Ok(Kept { alternatives: procedure.alternatives.iter().map(renumber).collect(), steps })
+}
+
+/// Says which media the pipeline's datasets have a use for.
+#[derive(Clone, Copy)]
+pub struct Wants<'a>(pub &'a Settings);
+
+impl Wants<'_> {
+    /// The remote media to fetch for `procedure`: none for a dataset that would reject it anyway.
+    pub fn downloads(self, collection: &str, procedure: &Procedure) -> Vec<Url> {
+        let mut urls = Vec::new();
+        if procedure.media().all(|url| url.scheme() == "file") {
+            return urls;
+        }
+        for dataset in
+            self.0.datasets.values().filter(|dataset| dataset.takes(collection) && dataset.require != Requirement::Text)
+        {
+            let kept = curate(procedure, dataset, self.0.media.picture, &|_, _| Ok(Known::default()));
+            for step in kept.map(|kept| kept.steps).unwrap_or_default() {
+                let clip = step.clip.filter(|_| dataset.require == Requirement::Video);
+                for medium in clip.into_iter().chain(step.picture) {
+                    if medium.url.scheme() != "file" && !urls.contains(medium.url) {
+                        urls.push(medium.url.clone());
+                    }
+                }
+            }
+        }
+        urls
+    }
+}

@@ -1,0 +1,86 @@
+//! What a pipeline says about a dataset and about the split.
+
+use anyhow::{Result, ensure};
+use hvo_model::settings::PairScope;
+use serde::{Deserialize, Serialize};
+
+use super::Ratio;
+use super::filters::Filters;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DatasetSettings {
+    pub enabled: bool,
+    pub kind: DatasetKind,
+    /// Empty means all.
+    pub collections: Vec<String>,
+    pub require: Requirement,
+    pub on_missing: OnMissing,
+    pub pairs: PairScope,
+    pub shard_megabytes: f64,
+    pub filters: Filters,
+}
+
+impl Default for DatasetSettings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            kind: DatasetKind::Sequences,
+            collections: Vec::new(),
+            require: Requirement::Text,
+            on_missing: OnMissing::DropProcedure,
+            pairs: PairScope::All,
+            shard_megabytes: 256.0,
+            filters: Filters::default(),
+        }
+    }
+}
+
+impl DatasetSettings {
+    pub fn takes(&self, collection: &str) -> bool {
+        self.enabled && (self.collections.is_empty() || self.collections.iter().any(|name| name == collection))
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        ensure!((0.01..=65_536.0).contains(&self.shard_megabytes), "shard_megabytes must be from 0.01 to 65536");
+        ensure!(
+            self.filters.require_text || self.require != Requirement::Text,
+            "require is text, but filters.require_text is false"
+        );
+        self.filters.validate()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DatasetKind {
+    Sequences,
+    Pairs,
+}
+
+/// The medium that every kept step must have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Requirement {
+    /// A clip
+    Video,
+    /// A picture, or a clip to take one from
+    Image,
+    /// Nothing but text
+    Text,
+}
+
+/// What becomes of a procedure when one of its steps is rejected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnMissing {
+    DropProcedure,
+    DropStep,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SplitSettings {
+    pub ratio: Ratio,
+    pub seed: u64,
+}

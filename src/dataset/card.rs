@@ -1,0 +1,71 @@
+//! The dataset card. Its front matter is what lets `datasets.load_dataset` open the folder.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use anyhow::Result;
+
+use super::Manifest;
+use crate::curate::DatasetKind;
+use crate::procedure::{Split, tidy};
+
+/// Pictures' licences often name their author, so there can be thousands. The manifest has them all.
+const ROWS_SHOWN: usize = 20;
+
+pub fn render(manifest: &Manifest) -> Result<String> {
+    let Manifest { name, stats, recipe, .. } = manifest;
+    let mut card = String::from("---\nconfigs:\n- config_name: default\n  data_files:\n");
+    for split in Split::ALL.into_iter().filter(|&split| manifest.shards.iter().any(|shard| shard.split == split)) {
+        writeln!(card, "  - split: {split}\n    path: data/{split}-*.tar")?;
+    }
+    writeln!(card, "---\n\n# {name}\n")?;
+    writeln!(card, "A step-ordering dataset built by hvo, with {} for every step.", stats.contents)?;
+    writeln!(card, "Its fingerprint is `{}`.\n", stats.fingerprint)?;
+    writeln!(
+        card,
+        "The shards in data/ hold a WebDataset sample for each step. In its JSON, `procedure` says which steps belong"
+    )?;
+    writeln!(
+        card,
+        "together, and `position` is the label: the step's true place, from 0. index.jsonl has each sample's offset."
+    )?;
+    if stats.kind == DatasetKind::Pairs {
+        writeln!(card, "pairs.csv lists pairs of keys, with the label 0 if the first step comes first and 1 if not.")?;
+    }
+
+    writeln!(card, "\n## Statistics\n\n| | Train | Validation | Test |\n|---|--:|--:|--:|")?;
+    for row in stats.table() {
+        writeln!(card, "| {} |", row.join(" | "))?;
+    }
+    let rejected = stats.rejected.iter().map(|(reason, &count)| (reason.to_string(), count)).collect();
+    table(&mut card, "Rejected", "Reason | Procedures", &rejected)?;
+    table(&mut card, "Sources", "Collection | Procedures", &manifest.collections)?;
+    table(&mut card, "Licences of the text", "As the source states it | Procedures", &manifest.licences)?;
+    table(&mut card, "Licences of the pictures", "As the source states it | Pictures", &manifest.picture_licences)?;
+    writeln!(card, "\nThe text and media belong to their sources. Where no licence is stated, none is granted.")?;
+    writeln!(card, "\n## Settings\n\n~~~~toml\n{}~~~~", toml::to_string(recipe)?)?;
+    Ok(card)
+}
+
+fn table(card: &mut String, title: &str, header: &str, counts: &BTreeMap<String, usize>) -> std::fmt::Result {
+    let mut rows: Vec<_> = counts.iter().collect();
+    rows.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    if !rows.is_empty() {
+        writeln!(card, "\n## {title}\n\n| {header} |\n|---|--:|")?;
+    }
+    for (label, count) in rows.iter().take(ROWS_SHOWN) {
+        writeln!(card, "| {} | {count} |", if label.is_empty() { "Not stated".into() } else { as_plain_text(label) })?;
+    }
+    match rows.get(ROWS_SHOWN..).unwrap_or_default() {
+        [] => Ok(()),
+        rest => {
+            writeln!(card, "| Others, in manifest.json | {} |", rest.iter().map(|(_, count)| **count).sum::<usize>())
+        }
+    }
+}
+
+/// Text from a source, with no meaning left in it for Markdown or HTML.
+fn as_plain_text(text: &str) -> String {
+    let escape = |c: char| "\\`*_[]<>|&!~#$".contains(c).then_some('\\').into_iter().chain([c]);
+    tidy(text).chars().flat_map(escape).collect()
+}

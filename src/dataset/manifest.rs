@@ -1,0 +1,138 @@
+//! The files that describe a dataset. None holds a wall-clock time or a local path.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::stats::Stats;
+use crate::curate::{DatasetKind, DatasetSettings, Rejection, SplitSettings};
+use crate::digest::Digest;
+use crate::files::read_versioned;
+use crate::media::MediaSettings;
+use crate::procedure::{Procedure, Split};
+
+pub const FORMAT: u32 = 1;
+pub const MANIFEST: &str = "manifest.json";
+pub const INDEX: &str = "index.jsonl";
+pub const REJECTED: &str = "rejected.jsonl";
+pub const PAIRS: &str = "pairs.csv";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub name: String,
+    pub recipe: Recipe,
+    pub stats: Stats,
+    /// Procedures from each collection, and under each stated licence.
+    pub collections: BTreeMap<String, usize>,
+    pub licences: BTreeMap<String, usize>,
+    /// Pictures under each stated licence.
+    pub picture_licences: BTreeMap<String, usize>,
+    pub shards: Vec<Shard>,
+    /// The index and the other files beside the shards.
+    pub files: Vec<Listed>,
+}
+
+impl Manifest {
+    pub fn read(folder: &Path) -> Result<Self> {
+        read_versioned(&folder.join(MANIFEST), FORMAT)
+    }
+}
+
+/// How a dataset was built. Later commands read it as it was built, whatever their own pipeline says.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recipe {
+    pub contents: Contents,
+    pub dataset: DatasetSettings,
+    pub media: MediaSettings,
+    pub split: SplitSettings,
+}
+
+impl Recipe {
+    /// The settings that go into the fingerprint. Filters and the ratio show in what is kept, and where.
+    pub(super) fn shaping(&self) -> impl Serialize {
+        let (Contents { text, picture, frames }, media) = (self.contents, &self.media);
+        let pairs = (self.dataset.kind == DatasetKind::Pairs).then_some(self.dataset.pairs);
+        let picture = picture.then_some((media.picture_size, media.quality));
+        (pairs, text, picture, frames.then_some((media.frames, media.rule, media.frame_size, media.quality)))
+    }
+}
+
+/// What every step has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contents {
+    pub text: bool,
+    pub picture: bool,
+    pub frames: bool,
+}
+
+impl std::fmt::Display for Contents {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let parts = [(self.text, "text"), (self.picture, "pictures"), (self.frames, "clips")];
+        match &parts.into_iter().filter_map(|(has, name)| has.then_some(name)).collect::<Vec<_>>()[..] {
+            [] => out.write_str("nothing"),
+            [only] => out.write_str(only),
+            [most @ .., last] => write!(out, "{} and {last}", most.join(", ")),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listed {
+    /// From the dataset's folder.
+    pub path: String,
+    pub bytes: u64,
+    pub sha256: Digest,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shard {
+    #[serde(flatten)]
+    pub file: Listed,
+    pub split: Split,
+    pub procedures: usize,
+    pub steps: usize,
+}
+
+/// A line of the index: a procedure, and where its steps are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IndexEntry {
+    /// The record with its split, and without its steps.
+    pub record: Procedure,
+    /// In the manifest's list.
+    pub shard: usize,
+    /// In true order.
+    pub samples: Vec<SamplePlace>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SamplePlace {
+    pub key: String,
+    /// Of its first member's tar header.
+    pub offset: u64,
+    /// Of its members in order: the JSON, then the picture and the frames if the dataset has them.
+    pub sizes: Vec<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RejectedEntry {
+    pub collection: String,
+    pub id: String,
+    #[serde(flatten)]
+    pub rejection: Rejection,
+}
+
+impl RejectedEntry {
+    /// Those of the dataset in `folder`.
+    pub fn read_all(folder: &Path) -> Result<Vec<Self>> {
+        let path = folder.join(REJECTED);
+        let read = || {
+            anyhow::Ok(
+                serde_json::Deserializer::from_slice(&std::fs::read(&path)?).into_iter().collect::<Result<_, _>>()?,
+            )
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+}

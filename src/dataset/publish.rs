@@ -1,0 +1,42 @@
+//! Puts a finished dataset in the place of the old one, without disturbing those who read that.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
+use super::MANIFEST;
+use crate::files::{create_folder, remove_folder};
+
+/// Where replaced datasets wait until no trainer has them open. On NFS, deleting an open file breaks its readers.
+const RETIRED: &str = ".retired";
+
+pub fn publish(finished: &Path, target: &Path) -> Result<()> {
+    let retired = target.with_file_name(RETIRED);
+    let publish = || {
+        if !target.exists() {
+            return Ok(fs::rename(finished, target)?);
+        }
+        create_folder(&retired)?;
+        let resting_place = tempfile::tempdir_in(&retired)?.keep();
+        if renameat_with(CWD, finished, CWD, target, RenameFlags::EXCHANGE).is_ok() {
+            fs::rename(finished, &resting_place)?;
+        } else {
+            // NFS cannot exchange two folders in one step.
+            fs::rename(target, &resting_place)?;
+            fs::rename(finished, target)?;
+        }
+        anyhow::Ok(())
+    };
+    publish().with_context(|| format!("cannot put the new dataset at {}", target.display()))?;
+
+    for old in retired.read_dir().into_iter().flatten().flatten() {
+        let manifest = File::options().write(true).open(old.path().join(MANIFEST));
+        if !manifest.is_ok_and(|manifest| manifest.try_lock().is_err()) {
+            remove_folder(&old.path())?;
+        }
+    }
+    fs::remove_dir(retired).ok();
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! The figures of both papers' Table 1, and the rejections. These types are the JSON of `hvo stats`.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Contents, Recipe, Sample};
+use crate::curate::{DatasetKind, Reason, word_count};
+use crate::digest::Digest;
+use crate::procedure::{Split, full_text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stats {
+    pub kind: DatasetKind,
+    pub fingerprint: Digest,
+    pub contents: Contents,
+    /// Has all three, empty or not.
+    pub splits: BTreeMap<Split, SplitStats>,
+    pub rejected: BTreeMap<Reason, usize>,
+}
+
+impl Stats {
+    pub fn kept(&self) -> usize {
+        self.splits.values().map(|split| split.procedures).sum()
+    }
+}
+
+/// Means have three decimals, so that they compare equal across machines. What a dataset lacks is left out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SplitStats {
+    pub groups: usize,
+    pub procedures: usize,
+    pub steps: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairs: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mean_steps: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mean_clip_seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mean_words: Option<f64>,
+    /// Headlines, as the pairwise paper counts its events; the text of a step that has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unique_texts: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unique_pictures: Option<usize>,
+}
+
+/// Adds up one split. Sets hold 64 bits of a hash, to stay small at millions of steps.
+#[derive(Default)]
+pub(super) struct Counter {
+    groups: HashSet<u64>,
+    texts: HashSet<u64>,
+    pictures: HashSet<u64>,
+    procedures: usize,
+    steps: usize,
+    pairs: usize,
+    words: usize,
+    seconds: f64,
+}
+
+impl Counter {
+    pub fn add(&mut self, sample: &Sample, recipe: &Recipe) {
+        self.groups.insert(Digest::of(&sample.record.group).prefix());
+        self.procedures += 1;
+        self.steps += sample.steps.len();
+        self.pairs += recipe.dataset.pairs.count(sample.steps.len());
+        for step in &sample.steps {
+            self.words += word_count(&full_text(&step.headline, &step.text));
+            self.seconds += step.seconds;
+            self.texts.insert(Digest::of(step.headline_or_text()).prefix());
+            self.pictures.insert(Digest::of(&step.images.picture).prefix());
+        }
+    }
+
+    pub fn finish(self, recipe: &Recipe) -> SplitStats {
+        let mean = |sum: f64, count: usize| (count > 0).then(|| (sum / count as f64 * 1e3).round() / 1e3);
+        let Contents { text, picture, frames } = recipe.contents;
+        SplitStats {
+            groups: self.groups.len(),
+            procedures: self.procedures,
+            steps: self.steps,
+            pairs: (recipe.dataset.kind == DatasetKind::Pairs).then_some(self.pairs),
+            mean_steps: mean(self.steps as f64, self.procedures),
+            mean_clip_seconds: mean(self.seconds, self.steps).filter(|_| frames),
+            mean_words: mean(self.words as f64, self.steps).filter(|_| text),
+            unique_texts: text.then_some(self.texts.len()),
+            unique_pictures: picture.then_some(self.pictures.len()),
+        }
+    }
+}
+
+impl Stats {
+    /// The rows of the Table 1 of this kind's paper, each a label and a cell for each split.
+    pub fn table(&self) -> Vec<[String; 4]> {
+        type Cell = fn(&SplitStats) -> Option<String>;
+        fn whole(count: usize) -> String {
+            indicatif::HumanCount(count as u64).to_string()
+        }
+        fn tenths(mean: f64) -> String {
+            format!("{mean:.1}")
+        }
+        let steps = if self.contents.frames { "Video clips" } else { "Steps" };
+        let rows: Vec<(&str, Cell)> = match self.kind {
+            DatasetKind::Sequences => vec![
+                (steps, |split| Some(whole(split.steps))),
+                ("Tasks", |split| Some(whole(split.procedures))),
+                ("Average steps", |split| split.mean_steps.map(tenths)),
+                ("Average video length (s)", |split| split.mean_clip_seconds.map(tenths)),
+                ("Average text length (words)", |split| split.mean_words.map(tenths)),
+            ],
+            DatasetKind::Pairs => vec![
+                ("Articles", |split| Some(whole(split.groups))),
+                ("Event pairs", |split| split.pairs.map(whole)),
+                ("Unique textual events", |split| split.unique_texts.map(whole)),
+                ("Unique images", |split| split.unique_pictures.map(whole)),
+            ],
+        };
+        let row = |(label, cell): (&str, Cell)| {
+            let cells = Split::ALL.map(|split| self.splits.get(&split).and_then(cell));
+            let has_any = cells.iter().any(Option::is_some);
+            let [train, validation, test] = cells.map(|cell| cell.unwrap_or("-".into()));
+            has_any.then(|| [label.to_owned(), train, validation, test])
+        };
+        rows.into_iter().filter_map(row).collect()
+    }
+}

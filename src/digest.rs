@@ -1,0 +1,99 @@
+//! SHA-256, the one hash by which content is named.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Digest(#[serde(with = "hex")] [u8; 32]);
+
+impl Digest {
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
+    /// The hash of `value`'s compact JSON. Fields are hashed by name and in order, so renaming one changes it.
+    pub fn of_json(value: &impl Serialize) -> Self {
+        Self::of(serde_json::to_vec(value).expect("hashed values have string keys"))
+    }
+
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        let mut hashing = Hashing::new(io::sink());
+        io::copy(&mut BufReader::with_capacity(1 << 18, File::open(path)?), &mut hashing)?;
+        Ok(hashing.finish().1)
+    }
+
+    /// The first 16 hexadecimal digits.
+    pub fn short(self) -> String {
+        hex::encode(&self.0[..8])
+    }
+
+    /// The first 24 hexadecimal digits: enough that the samples of a dataset never share one.
+    pub fn key(self) -> String {
+        hex::encode(&self.0[..12])
+    }
+
+    /// The first 64 bits.
+    pub fn prefix(self) -> u64 {
+        self.0[..8].iter().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    }
+
+    /// `folder/ab/abcd…`: a level of subfolders keeps each one small.
+    pub fn path_in(self, folder: &Path) -> PathBuf {
+        let name = self.to_string();
+        folder.join(&name[..2]).join(name)
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&hex::encode(self.0))
+    }
+}
+
+impl FromStr for Digest {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}
+
+/// A writer that hashes and counts what passes through it.
+pub struct Hashing<W> {
+    inner: W,
+    hasher: Sha256,
+    bytes: u64,
+}
+
+impl<W> Hashing<W> {
+    pub fn new(inner: W) -> Self {
+        Self { inner, hasher: Sha256::new(), bytes: 0 }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn finish(self) -> (W, Digest) {
+        (self.inner, Digest(self.hasher.finalize().into()))
+    }
+}
+
+impl<W: Write> Write for Hashing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.inner.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        self.bytes += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.inner.flush()
+    }
+}

@@ -1,0 +1,87 @@
+//! Files that survive a kill: atomic writes, locks that die with their process, and versioned JSON.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+pub fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Does nothing if there is no such folder.
+pub fn remove_folder(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
+/// A file to be renamed into place. It has the usual permissions, not a temporary file's private ones.
+pub fn partial_file(folder: &Path) -> io::Result<NamedTempFile> {
+    fs::create_dir_all(folder)?;
+    tempfile::Builder::new().prefix(".partial-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
+}
+
+/// Whether a write must outlast a power cut. A cache's need not.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    Synced,
+    Disposable,
+}
+
+/// Readers see the old content or the new, never a part.
+pub fn write_atomically(path: &Path, bytes: &[u8], durability: Durability) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let mut file = partial_file(path.parent().unwrap_or(Path::new(".")))?;
+        file.write_all(bytes)?;
+        if durability == Durability::Synced {
+            file.as_file().sync_all()?;
+        }
+        file.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_atomically(path, (serde_json::to_string_pretty(value)? + "\n").as_bytes(), Durability::Synced)
+}
+
+/// Reads JSON whose `format` field must be at most `newest`.
+pub fn read_versioned<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let damaged = || format!("{} is damaged", path.display());
+    ensure_format(path, serde_json::from_slice::<Versioned>(&bytes).with_context(damaged)?.format, newest)?;
+    serde_json::from_slice(&bytes).with_context(damaged)
+}
+
+pub fn ensure_format(path: &Path, found: u32, newest: u32) -> Result<()> {
+    ensure!(found <= newest, "{} has format {found}, and this hvo reads up to {newest}: upgrade hvo", path.display());
+    Ok(())
+}
+
+/// The right to write something. The kernel takes it back when the process ends, however it ends.
+pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
+
+impl Lock {
+    /// `what` names the thing guarded, for the message that a second writer gets.
+    pub fn take(path: &Path, what: &str) -> Result<Self> {
+        let cannot = || format!("cannot lock {}", path.display());
+        create_folder(path.parent().unwrap_or(Path::new(".")))?;
+        let file = File::options().create(true).append(true).open(path).with_context(cannot)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Self(file)),
+            Err(TryLockError::WouldBlock) => bail!("another hvo is writing {what}; wait for it to end, or stop it"),
+            Err(TryLockError::Error(cause)) => Err(cause).with_context(cannot),
+        }
+    }
+}

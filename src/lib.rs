@@ -1,0 +1,29 @@
+//! The library behind the `hvo` command.
+//!
+//! **Internal.** The product is the command line and its files; these items change without notice.
+//! docs/architecture.md is the map.
+#![doc(hidden)]
+// A build without a feature leaves out the callers of some shared code.
+#![cfg_attr(not(all(feature = "video", feature = "train")), allow(dead_code))]
+
+mod build;
+mod cli;
+mod console;
+mod crawl;
+mod curate;
+mod dataset;
+#[cfg(feature = "train")]
+mod demo_site;
+mod digest;
+mod files;
+mod import;
+mod media;
+mod pipeline;
+mod procedure;
+#[cfg(feature = "train")]
+mod run;
+mod source;
+mod store;
+mod workspace;
+
+pub use cli::main;

@@ -1,0 +1,158 @@
+//! Still pictures: reading, resizing and JPEG.
+
+use std::io::Cursor;
+
+use anyhow::{Context, Result};
+use fast_image_resize::images::{Image, ImageRef};
+use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, RgbImage};
+use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
+
+use super::{Fault, unreadable};
+
+/// In a picture or a frame: more than 8K video, or a phone's 50-megapixel photograph.
+pub const MAX_PIXELS: u64 = 64 << 20;
+/// The long side over the short. Scaling a thinner strip up to its short side would take gigabytes.
+const MAX_ASPECT: f64 = 15.0;
+
+/// The size at which a `width` by `height` picture has the given short side, or keeps its own.
+pub fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> Result<(u32, u32), Fault> {
+    let (short, long) = (width.min(height), width.max(height));
+    if !(short >= 1.0 && long / short <= MAX_ASPECT && width * height <= MAX_PIXELS as f64) {
+        let megapixels = MAX_PIXELS >> 20;
+        return unreadable(format!(
+            "it is {width:.0} x {height:.0}; the limits are {megapixels} megapixels and {MAX_ASPECT} to 1"
+        ));
+    }
+    let scale = short_side.map_or(1.0, |side| f64::from(side) / short);
+    Ok((((width * scale).round() as u32).max(1), ((height * scale).round() as u32).max(1)))
+}
+
+/// JPEG, PNG, WebP or GIF, whatever the file's name says: upright, on white where it is transparent, and resized.
+pub fn read(bytes: &[u8], short_side: u32) -> Result<RgbImage, Fault> {
+    let fault = |error: ImageError| Fault::Unreadable(format!("the picture is damaged: {error}"));
+    let format = match image::guess_format(bytes) {
+        Ok(format) if format.reading_enabled() => format,
+        _ => return unreadable("it is not a JPEG, PNG, WebP or GIF picture"),
+    };
+    if format == ImageFormat::Jpeg && !jpeg_is_whole(bytes) {
+        return unreadable("the picture is truncated");
+    }
+    let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(fault)?;
+    let (width, height) = decoder.dimensions();
+    let (width, height) = scaled_size(width.into(), height.into(), Some(short_side))?;
+    let orientation = decoder.orientation().map_err(fault)?;
+    let picture = on_white(DynamicImage::from_decoder(decoder).map_err(fault)?);
+    let mut picture = DynamicImage::ImageRgb8(resize(&picture, width, height, None)?);
+    picture.apply_orientation(orientation);
+    Ok(picture.into_rgb8())
+}
+
+/// The JPEG decoder fills what is missing with grey, so the end marker is looked for here. Segments are walked, since
+/// an EXIF thumbnail has an end marker of its own.
+fn jpeg_is_whole(bytes: &[u8]) -> bool {
+    const START_OF_SCAN: u8 = 0xda;
+    let mut rest = &bytes[2..];
+    loop {
+        rest = match *rest {
+            [0xff, START_OF_SCAN, ..] => return memchr::memmem::find(rest, &[0xff, 0xd9]).is_some(),
+            [0xff, marker, high, low, ..] if marker != 0xff => {
+                rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default()
+            }
+            [_, ..] => &rest[1..],
+            [] => return false,
+        };
+    }
+}
+
+fn on_white(picture: DynamicImage) -> RgbImage {
+    if !picture.color().has_alpha() {
+        return picture.into_rgb8();
+    }
+    let picture = picture.into_rgba8();
+    RgbImage::from_fn(picture.width(), picture.height(), |x, y| {
+        let [red, green, blue, alpha] = picture.get_pixel(x, y).0.map(u32::from);
+        [red, green, blue].map(|channel| ((channel * alpha + 255 * (255 - alpha) + 127) / 255) as u8).into()
+    })
+}
+
+/// Bicubic, as the encoders' own preprocessing is. `crop` keeps a centred square of that share of the short side.
+pub fn resize(picture: &RgbImage, width: u32, height: u32, crop: Option<f64>) -> Result<RgbImage> {
+    let mut options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::CatmullRom));
+    if let Some(share) = crop {
+        let (full_width, full_height) = (f64::from(picture.width()), f64::from(picture.height()));
+        let side = full_width.min(full_height) * share.clamp(0.1, 1.0);
+        options = options.crop((full_width - side) / 2.0, (full_height - side) / 2.0, side, side);
+    }
+    let source = ImageRef::new(picture.width(), picture.height(), picture, PixelType::U8x3)?;
+    let mut resized = Image::new(width, height, PixelType::U8x3);
+    Resizer::new().resize(&source, &mut resized, &options)?;
+    RgbImage::from_raw(width, height, resized.into_vec()).context("the resized picture has the wrong size")
+}
+
+pub fn to_jpeg(picture: &RgbImage, quality: u8) -> Result<Vec<u8>> {
+    let mut jpeg = Vec::new();
+    let mut encoder = Encoder::new(&mut jpeg, quality);
+    encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
+    encoder.encode(picture, picture.width().try_into()?, picture.height().try_into()?, ColorType::Rgb)?;
+    Ok(jpeg)
+}
+
+/// For the JPEGs that hvo wrote itself.
+pub fn from_jpeg(jpeg: &[u8]) -> Result<RgbImage> {
+    Ok(image::load_from_memory_with_format(jpeg, ImageFormat::Jpeg)?.into_rgb8())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use image::{Rgb, Rgba, RgbaImage};
+
+    /// Red on the left, blue on the right.
+    fn flag() -> RgbImage {
+        RgbImage::from_fn(64, 32, |x, _| if x < 32 { Rgb([255, 0, 0]) } else { Rgb([0, 0, 255]) })
+    }
+
+    fn reason(bytes: &[u8]) -> String {
+        match read(bytes, 16) {
+            Err(Fault::Unreadable(reason)) => reason,
+            other => panic!("{:?}", other.map(|picture| picture.dimensions())),
+        }
+    }
+
+    #[test]
+    fn exif_rotation_is_applied() {
+        // A big-endian TIFF directory with one entry: orientation 6, "turn a quarter clockwise".
+        let exif = b"Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+        let jpeg = to_jpeg(&flag(), 95).unwrap();
+        let tagged = [&jpeg[..2], &[0xff, 0xe1, 0, exif.len() as u8 + 2], exif, &jpeg[2..]].concat();
+        let upright = read(&tagged, 16).unwrap();
+        assert_eq!(upright.dimensions(), (16, 32));
+        assert!(upright.get_pixel(8, 2)[0] > 200 && upright.get_pixel(8, 29)[2] > 200);
+    }
+
+    #[test]
+    fn transparency_shows_white_in_every_format_that_has_it() {
+        let picture =
+            RgbaImage::from_fn(64, 32, |x, _| if x < 32 { Rgba([255, 0, 0, 255]) } else { Rgba([0, 0, 0, 0]) });
+        for format in [ImageFormat::Png, ImageFormat::WebP, ImageFormat::Gif] {
+            let mut bytes = Cursor::new(Vec::new());
+            picture.write_to(&mut bytes, format).unwrap();
+            let read_back = read(bytes.get_ref(), 16).unwrap();
+            assert_eq!(
+                [read_back.get_pixel(2, 8).0, read_back.get_pixel(29, 8).0],
+                [[255, 0, 0], [255; 3]],
+                "{format:?}"
+            );
+            assert!(reason(&bytes.get_ref()[..bytes.get_ref().len() / 2]).contains("damaged"), "{format:?}");
+        }
+    }
+
+    #[test]
+    fn a_cut_jpeg_a_strip_and_a_page_are_refused() {
+        let jpeg = to_jpeg(&flag(), 95).unwrap();
+        (3..jpeg.len()).for_each(|length| assert_eq!(reason(&jpeg[..length]), "the picture is truncated"));
+        assert!(reason(&to_jpeg(&RgbImage::new(4_000, 2), 50).unwrap()).starts_with("it is 4000 x 2; the limits are"));
+        assert!(reason(b"<html>").starts_with("it is not a JPEG"));
+    }
+}

@@ -1,0 +1,199 @@
+//! A video file's packets, read without decoding, and checked for being whole.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use ffmpeg_next::codec::{self, Id};
+use ffmpeg_next::format::context::{Input, StreamIo};
+use ffmpeg_next::format::stream::Disposition;
+use ffmpeg_next::{Dictionary, Error, Packet, media};
+
+use super::convert::Display;
+use super::{fault, native};
+use crate::media::picture::MAX_PIXELS;
+use crate::media::{Fault, unreadable};
+
+/// Real containers only. A playlist or a `concat` list would have FFmpeg open other files.
+const FORMATS: &str = "mov,matroska,avi,gif,mpegts,mpeg,flv,ogg,asf,h264,hevc,ivf";
+/// A day at 60 frames a second.
+const MAX_PACKETS: usize = 5_184_000;
+/// A video up to this size is kept from the first reading; a larger one is read again.
+const MAX_KEPT_BYTES: usize = 64 << 20;
+/// Seconds by which the packets may fall short of the stated duration, which muxers round and pad.
+const DURATION_TOLERANCE: f64 = 1.0;
+
+#[derive(Clone, Copy, Debug)]
+pub struct PacketInfo {
+    pub pts: Option<i64>,
+    pub duration: i64,
+    pub is_key: bool,
+    /// False for one that an edit list cuts: it is decoded for the sake of others, and never counted.
+    pub is_shown: bool,
+}
+
+pub struct Container {
+    path: PathBuf,
+    input: Input,
+    stream: usize,
+    packets: Vec<PacketInfo>,
+    kept: Option<Vec<Packet>>,
+}
+
+fn open_input(path: &Path) -> Result<Input, Fault> {
+    let file = File::open(path).map_err(|cause| Fault::Unreadable(format!("the file cannot be read: {cause}")))?;
+    let mut options = Dictionary::new();
+    options.set("format_whitelist", FORMATS);
+    // FFmpeg gets an open file and no protocol, so it can reach nothing else.
+    options.set("protocol_whitelist", "none");
+    options.set("max_pixels", &MAX_PIXELS.to_string());
+    let opened =
+        StreamIo::from_read_seek(file).and_then(|io| ffmpeg_next::format::input_from_stream(io, None, Some(options)));
+    opened.map_err(|error| fault("it is truncated, or not a video in a container that hvo reads", error))
+}
+
+/// `None` at the end. `Input::packets` would hide errors, and a reused packet leaks.
+fn next_packet(input: &mut Input) -> Result<Option<Packet>, Fault> {
+    let mut packet = Packet::empty();
+    match packet.read(input) {
+        Ok(()) => Ok(Some(packet)),
+        Err(Error::Eof) => Ok(None),
+        Err(error) => Err(fault("the video is truncated or damaged", error)),
+    }
+}
+
+impl Container {
+    pub fn open(path: &Path) -> Result<Self, Fault> {
+        native::take_logged_errors();
+        let input = open_input(path)?;
+        let is_video = |stream: &ffmpeg_next::Stream| {
+            stream.parameters().medium() == media::Type::Video
+                && !stream.disposition().contains(Disposition::ATTACHED_PIC)
+        };
+        let best = input.streams().best(media::Type::Video).filter(is_video).or_else(|| input.streams().find(is_video));
+        let Some(stream) = best.map(|stream| stream.index()) else { return unreadable("it has no video stream") };
+        let mut container = Self { path: path.to_owned(), input, stream, packets: Vec::new(), kept: Some(Vec::new()) };
+        container.scan().map(|()| container)
+    }
+
+    fn scan(&mut self) -> Result<(), Fault> {
+        let ticks: Vec<f64> = self.input.streams().map(|stream| stream.time_base().into()).collect();
+        let (mut bytes, mut reached) = (0, 0f64);
+        while let Some(packet) = next_packet(&mut self.input)? {
+            let end = packet.pts().or(packet.dts()).map(|start| start.saturating_add(packet.duration()));
+            reached = reached.max(end.zip(ticks.get(packet.stream())).map_or(0.0, |(end, tick)| end as f64 * tick));
+            // An empty packet repeats the frame before it, and would tell a decoder that the stream has ended.
+            if packet.stream() != self.stream || packet.size() == 0 {
+                continue;
+            }
+            if packet.is_corrupt() {
+                return unreadable("the video is truncated or damaged: a packet is incomplete");
+            }
+            if self.packets.len() == MAX_PACKETS {
+                return unreadable(format!("the video is over the limit of {MAX_PACKETS} frames"));
+            }
+            let (pts, duration, is_key) = (packet.pts(), packet.duration(), packet.is_key());
+            self.packets.push(PacketInfo { pts, duration, is_key, is_shown: !native::is_discarded(&packet) });
+            bytes += packet.size();
+            self.kept = self.kept.take().filter(|_| bytes <= MAX_KEPT_BYTES);
+            self.kept.iter_mut().zip([packet]).for_each(|(kept, packet)| kept.push(packet));
+        }
+        self.ensure_whole(reached)
+    }
+
+    /// A cut file often ends as if it were whole. `reached` is the second at which its last packet ends.
+    fn ensure_whole(&self, reached: f64) -> Result<(), Fault> {
+        let stated = self.input.duration() as f64 / 1e6;
+        let is_cut = match self.format() {
+            // The demuxer reports a cut, and damage that it skips over, in its log alone.
+            "matroska" => native::take_logged_errors() > 0 || stated - reached > DURATION_TOLERANCE,
+            "mov" => self.packets.len() < native::indexed_packets(&self.video_stream()),
+            "avi" => {
+                (self.video_stream().frames() as f64 * f64::from(self.video_stream().time_base())) - reached > 1e-3
+            }
+            "flv" | "asf" => stated - reached > DURATION_TOLERANCE,
+            "gif" => !self.ends_with(b';').map_err(anyhow::Error::from)?,
+            _ => false,
+        };
+        if is_cut {
+            unreadable("the video is truncated or damaged: it holds less than its header states")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether `trailer` is the file's last byte before any padding.
+    fn ends_with(&self, trailer: u8) -> std::io::Result<bool> {
+        use std::io::{Read, Seek, SeekFrom};
+        let (mut file, mut tail) = (File::open(&self.path)?, Vec::new());
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(256)))?;
+        file.read_to_end(&mut tail)?;
+        Ok(tail.iter().rfind(|byte| !matches!(byte, 0 | b'\n' | b'\r')) == Some(&trailer))
+    }
+
+    fn format(&self) -> &'static str {
+        let format = self.input.format();
+        FORMATS.split(',').find(|known| format.name().split(',').any(|name| name == *known)).unwrap_or_default()
+    }
+
+    fn video_stream(&self) -> ffmpeg_next::Stream<'_> {
+        self.input.stream(self.stream).expect("the stream was found in this input")
+    }
+
+    pub fn packets(&self) -> &[PacketInfo] {
+        &self.packets
+    }
+
+    pub fn parameters(&self) -> codec::Parameters {
+        self.video_stream().parameters()
+    }
+
+    /// Seconds per tick, as a numerator and a denominator.
+    pub fn tick(&self) -> (i32, i32) {
+        let tick = self.video_stream().time_base();
+        (tick.numerator(), tick.denominator())
+    }
+
+    /// Ticks per frame at the stream's stated rate, for frames that state no duration.
+    pub fn nominal_duration(&self) -> i64 {
+        let stream = self.video_stream();
+        let ticks = 1.0 / (f64::from(stream.rate()) * f64::from(stream.time_base()));
+        if ticks.is_finite() { (ticks.round() as i64).max(1) } else { 1 }
+    }
+
+    pub fn display(&self) -> Display {
+        let stream = self.video_stream();
+        let matrix = stream.side_data().find(|data| data.kind() == codec::packet::side_data::Type::DisplayMatrix);
+        Display::new(matrix.as_ref().map(|matrix| matrix.data()), native::pixel_aspect(&stream))
+    }
+
+    /// The packet of each displayed frame in order, where codec, container and timestamps make each packet one frame.
+    pub fn packet_of_each_frame(&self) -> Option<Vec<usize>> {
+        let first = self.packets.first()?;
+        let is_one_to_one = matches!(self.format(), "mov" | "matroska")
+            && matches!(self.parameters().id(), Id::H264 | Id::HEVC | Id::VP9 | Id::AV1)
+            && first.is_key
+            // A frame shown before the first keyframe refers to a group that the file lacks.
+            && self.packets.iter().all(|packet| packet.pts.is_some() && (!packet.is_shown || packet.pts >= first.pts));
+        let mut frames: Vec<usize> = (0..self.packets.len()).filter(|&packet| self.packets[packet].is_shown).collect();
+        frames.sort_by_key(|&packet| self.packets[packet].pts);
+        let are_distinct = frames.is_sorted_by(|&a, &b| self.packets[a].pts < self.packets[b].pts);
+        (is_one_to_one && are_distinct && !frames.is_empty()).then_some(frames)
+    }
+
+    /// Calls `each` with the first `count` packets of [`Self::packets`], and their numbers.
+    pub fn replay(&self, count: usize, mut each: impl FnMut(usize, &Packet) -> Result<(), Fault>) -> Result<(), Fault> {
+        if let Some(kept) = &self.kept {
+            return kept.iter().take(count).enumerate().try_for_each(|(number, packet)| each(number, packet));
+        }
+        let (mut input, mut number) = (open_input(&self.path)?, 0);
+        while number < count
+            && let Some(packet) = next_packet(&mut input)?
+        {
+            if packet.stream() == self.stream && packet.size() > 0 {
+                each(number, &packet)?;
+                number += 1;
+            }
+        }
+        Ok(())
+    }
+}

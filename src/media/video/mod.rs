@@ -1,0 +1,115 @@
+//! Exact frames of a video, with as little decoding as the file allows.
+//!
+//! Nothing seeks, and no header's frame count is trusted. The packets are read first, without decoding. Where each
+//! packet is known to be one frame, their timestamps are the timeline, and only what the wanted frames depend on is
+//! decoded (*sparse*). In any other file, and whenever sparse decoding meets a surprise, a *full* decode gives the
+//! timeline and the verdict.
+
+mod container;
+mod convert;
+mod decode;
+mod native;
+mod plan;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use ffmpeg_next as ffmpeg;
+
+use self::container::Container;
+use self::convert::Converter;
+pub use self::convert::Frame;
+use self::decode::Decoder;
+use self::plan::Action;
+use super::timeline::Timeline;
+use super::{Fault, unreadable};
+use crate::procedure::MAX_SECONDS;
+
+pub struct Video<'a> {
+    container: &'a Container,
+    timeline: Timeline,
+    /// The packet of each displayed frame, if decoding is sparse.
+    packet_of_frame: Option<Vec<usize>>,
+}
+
+/// Gives the video to `work`, and gives it again, to be decoded in full, if sparse decoding fails.
+pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, Fault>) -> Result<T, Fault> {
+    native::initialize();
+    let container = Container::open(path)?;
+    if let Some(frames) = container.packet_of_each_frame() {
+        let packets = container.packets();
+        let (starts, last) = (frames.iter().filter_map(|&packet| packets[packet].pts), frames[frames.len() - 1]);
+        let timeline = checked_timeline(starts.collect(), packets[last].duration, &container)?;
+        match work(&mut Video { container: &container, timeline, packet_of_frame: Some(frames) }) {
+            Err(Fault::Unreadable(_)) => {}
+            result => return result,
+        }
+    }
+    work(&mut Video { container: &container, timeline: decoded_timeline(&container)?, packet_of_frame: None })
+}
+
+fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container) -> Result<Timeline, Fault> {
+    match Timeline::new(starts, last_duration, container.tick()) {
+        None => unreadable("the video has no frames that can be shown"),
+        Some(timeline) if timeline.duration() > MAX_SECONDS => {
+            unreadable(format!("the video is over the limit of {MAX_SECONDS} seconds"))
+        }
+        Some(timeline) => Ok(timeline),
+    }
+}
+
+/// A frame without a usable timestamp follows the one before it by that one's duration.
+fn decoded_timeline(container: &Container) -> Result<Timeline, Fault> {
+    let (mut starts, mut duration) = (Vec::<i64>::new(), 0);
+    Decoder::open(container)?.run(&vec![Action::Decode; container.packets().len()], |frame| {
+        let following = starts.last().map(|last| last.saturating_add(duration));
+        let stamped = frame.timestamp().filter(|stamp| starts.last().is_none_or(|last| stamp > last));
+        starts.push(stamped.or(following).unwrap_or(0));
+        duration = Some(frame.packet().duration).filter(|&own| own > 0).unwrap_or(container.nominal_duration());
+        Ok(())
+    })?;
+    checked_timeline(starts, duration, container)
+}
+
+impl Video<'_> {
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    /// Calls `each` once for every wanted frame, in order. No other frame is kept.
+    pub fn decode(
+        &mut self,
+        wanted: &BTreeSet<usize>,
+        mut each: impl FnMut(usize, &mut Frame) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let packets = self.container.packets();
+        let actions = match &self.packet_of_frame {
+            Some(packet_of) => plan::sparse(packets, wanted.iter().map(|&frame| packet_of[frame])),
+            None => vec![Action::Decode; packets.len()],
+        };
+        let (mut converter, mut remaining, mut decoded) =
+            (Converter::new(self.container.display()), wanted.iter().peekable(), 0);
+        Decoder::open(self.container)?.run(&actions, |frame| {
+            let is_next = |&&index: &&usize| match self.packet_of_frame {
+                Some(_) => frame.pts() == Some(self.timeline.starts()[index]),
+                None => decoded == index,
+            };
+            let found = remaining.next_if(is_next);
+            decoded += 1;
+            found.map_or(Ok(()), |&index| each(index, &mut converter.frame(frame)))
+        })?;
+        remaining
+            .next()
+            .map_or(Ok(()), |index| unreadable(format!("the video is damaged: frame {index} does not decode")))
+    }
+}
+
+/// FFmpeg's error as the file's fault, unless it is the machine's.
+fn fault(what: &str, error: ffmpeg::Error) -> Fault {
+    match error {
+        ffmpeg::Error::Other { errno: ffmpeg::error::ENOMEM } => {
+            Fault::Fatal(anyhow::anyhow!("FFmpeg ran out of memory"))
+        }
+        error => Fault::Unreadable(format!("{what}: {error}")),
+    }
+}

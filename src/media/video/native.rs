@@ -1,0 +1,87 @@
+//! The few things that ffmpeg-next has no safe call for. All of the crate's `unsafe` is here.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::Once;
+
+use ffmpeg_next::packet::Ref;
+use ffmpeg_next::software::scaling::Context as Scaler;
+use ffmpeg_next::{Packet, Stream, ffi};
+
+thread_local! {
+    static LOGGED_ERRORS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Silences FFmpeg's log, and counts the errors in it.
+pub fn initialize() {
+    /// Generic over `va_list`, whose type differs by platform.
+    extern "C" fn count_errors<Arguments>(_: *mut c_void, level: c_int, _: *const c_char, _: Arguments) {
+        if level <= ffi::AV_LOG_ERROR {
+            LOGGED_ERRORS.set(LOGGED_ERRORS.get() + 1);
+        }
+    }
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        ffmpeg_next::init().ok();
+        // SAFETY: the callback reads none of its pointers, and may be called from any thread.
+        unsafe { ffi::av_log_set_callback(Some(count_errors)) };
+    });
+}
+
+/// The errors that FFmpeg has logged on this thread since the last call.
+pub fn take_logged_errors() -> usize {
+    LOGGED_ERRORS.take()
+}
+
+/// Whether an edit list cuts this packet's frame.
+pub fn is_discarded(packet: &Packet) -> bool {
+    // SAFETY: the pointer is to the packet's own struct, which lives as long as the borrow.
+    unsafe { (*packet.as_ptr()).flags & ffi::AV_PKT_FLAG_DISCARD != 0 }
+}
+
+/// How many packets the container's index lists, after any edit list.
+pub fn indexed_packets(stream: &Stream) -> usize {
+    // SAFETY: the stream borrows its open input, and the call only reads.
+    unsafe { ffi::avformat_index_get_entries_count(stream.as_ptr()).try_into().unwrap_or(0) }
+}
+
+/// A pixel's width over its height, where the container states it.
+pub fn pixel_aspect(stream: &Stream) -> Option<f64> {
+    // SAFETY: the stream borrows its open input.
+    let ratio = unsafe { (*stream.as_ptr()).sample_aspect_ratio };
+    (ratio.num > 0 && ratio.den > 0).then(|| f64::from(ratio.num) / f64::from(ratio.den))
+}
+
+/// Tells the scaler its source's matrix and range, without which it assumes BT.601. A pixel format that implies the
+/// full range keeps it.
+pub fn set_source_colours(scaler: &mut Scaler, matrix: c_int, is_full_range: bool) {
+    let (mut source_table, mut target_table) = (std::ptr::null_mut(), std::ptr::null_mut());
+    let [mut source_range, mut target_range, mut brightness, mut contrast, mut saturation] = [0; 5];
+    // SAFETY: the scaler is initialized and exclusively borrowed. The tables belong to it or are static, and
+    // `sws_getCoefficients` gives the default table for any matrix that it does not know.
+    unsafe {
+        let found = ffi::sws_getColorspaceDetails(
+            scaler.as_mut_ptr(),
+            &mut source_table,
+            &mut source_range,
+            &mut target_table,
+            &mut target_range,
+            &mut brightness,
+            &mut contrast,
+            &mut saturation,
+        );
+        if found >= 0 {
+            ffi::sws_setColorspaceDetails(
+                scaler.as_mut_ptr(),
+                ffi::sws_getCoefficients(matrix),
+                source_range | c_int::from(is_full_range),
+                target_table,
+                target_range,
+                brightness,
+                contrast,
+                saturation,
+            );
+        }
+    }
+}

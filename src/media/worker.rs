@@ -1,0 +1,50 @@
+//! The worker's side: a task on each line of stdin, and its reply on a line of stdout.
+
+use std::io::Write;
+use std::sync::mpsc;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::Fault;
+use super::frames::Export;
+use super::pool::Work;
+use super::sample::SampleTask;
+
+#[derive(Serialize, Deserialize)]
+pub enum Task {
+    Sample(SampleTask),
+    Export(Export),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply<T> {
+    Done(T),
+    Unreadable(String),
+    Fatal(String),
+}
+
+pub fn serve() -> Result<()> {
+    let (sender, lines) = mpsc::channel();
+    std::thread::spawn(move || {
+        std::io::stdin().lines().map_while(Result::ok).for_each(|line| drop(sender.send(line)));
+        // The parent is done or dead. Even a decoder that hangs must not outlive it.
+        signal_hook::low_level::exit(0)
+    });
+    for line in lines {
+        let reply = match serde_json::from_str(&line)? {
+            Task::Sample(task) => reply_to(&task),
+            Task::Export(export) => reply_to(&export),
+        };
+        writeln!(std::io::stdout(), "{}", reply?)?;
+    }
+    Ok(())
+}
+
+fn reply_to(work: &impl Work) -> serde_json::Result<String> {
+    serde_json::to_string(&match work.perform() {
+        Ok(reply) => Reply::Done(reply),
+        Err(Fault::Unreadable(reason)) => Reply::Unreadable(reason),
+        Err(Fault::Fatal(error)) => Reply::Fatal(format!("{error:#}")),
+    })
+}

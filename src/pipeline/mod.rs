@@ -1,0 +1,42 @@
+//! The typed settings. pipelines/paper.toml gives their defaults, and each stage defines its own part.
+
+mod layers;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use hvo_model::settings::{PairwiseSettings, VotaSettings};
+use serde::Deserialize;
+
+pub use self::layers::{Layers, leaves, merge};
+use crate::crawl::CrawlSettings;
+use crate::curate::{DatasetSettings, SplitSettings};
+use crate::media::MediaSettings;
+use crate::workspace::{Folders, is_name};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub seed: u64,
+    pub folders: Folders,
+    pub crawl: CrawlSettings,
+    pub media: MediaSettings,
+    pub split: SplitSettings,
+    #[serde(rename = "dataset")]
+    pub datasets: BTreeMap<String, DatasetSettings>,
+    pub vota: VotaSettings,
+    pub pairwise: PairwiseSettings,
+}
+
+impl Settings {
+    fn validate(&self) -> Result<()> {
+        self.crawl.validate().context("in [crawl]")?;
+        self.media.validate().context("in [media]")?;
+        for (name, dataset) in &self.datasets {
+            ensure!(is_name(name), "{name:?} cannot name a dataset: use letters, digits, - and _");
+            dataset.validate().with_context(|| format!("in [dataset.{name}]"))?;
+        }
+        self.vota.validate().context("in [vota]")?;
+        self.pairwise.validate().context("in [pairwise]")
+    }
+}

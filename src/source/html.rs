@@ -1,0 +1,113 @@
+//! HTML within limits, and the text that a reader would see in it.
+
+use anyhow::{Result, ensure};
+use ego_tree::NodeRef;
+use html5ever::tendril::{StrTendril, TendrilSink};
+use scraper::{ElementRef, Html, HtmlTreeSink, Node};
+
+use super::text::MAX_TEXT_BYTES;
+use crate::procedure::tidy;
+
+/// Parsing is quadratic in nesting. Browsers stop nesting at 512, and wikiHow's pages reach about 30.
+const MAX_DEPTH: usize = 256;
+const MAX_NODES: usize = 500_000;
+/// Small enough that one chunk cannot nest far past the limit.
+const CHUNK_BYTES: usize = 8 << 10;
+
+/// A selector that is parsed once.
+macro_rules! selector {
+    ($css:literal) => {{
+        static SELECTOR: std::sync::LazyLock<scraper::Selector> =
+            std::sync::LazyLock::new(|| scraper::Selector::parse($css).expect("the selector is valid"));
+        &*SELECTOR
+    }};
+}
+pub(super) use selector;
+
+pub fn parse(mut text: &str) -> Result<Html> {
+    ensure!(text.len() <= MAX_TEXT_BYTES, "the page is over the limit of {} MB", MAX_TEXT_BYTES >> 20);
+    let mut parser = html5ever::parse_document(HtmlTreeSink::new(Html::new_document()), Default::default());
+    while !text.is_empty() {
+        let (chunk, rest) = text.split_at(text.floor_char_boundary(CHUNK_BYTES));
+        parser.process(StrTendril::from(chunk));
+        text = rest;
+        let page = parser.tokenizer.sink.sink.0.borrow();
+        let depth = page.tree.nodes().next_back().map_or(0, |newest| newest.ancestors().count());
+        ensure!(depth <= MAX_DEPTH, "the page nests over the limit of {MAX_DEPTH} elements deep");
+        ensure!(page.tree.nodes().len() <= MAX_NODES, "the page is over the limit of {MAX_NODES} nodes");
+    }
+    Ok(parser.finish())
+}
+
+pub fn has_class(element: &scraper::node::Element, class: &str) -> bool {
+    element.classes().any(|own| own == class)
+}
+
+/// The pieces of text below `root` in reading order, each with the node that gave it. Elements that `is_skipped`
+/// names give nothing, a formula gives its source, and the edges of blocks give a space.
+pub fn pieces<'a>(root: ElementRef<'a>, is_skipped: impl Fn(ElementRef) -> bool) -> Vec<(NodeRef<'a, Node>, &'a str)> {
+    enum Visit<'a> {
+        Enter(NodeRef<'a, Node>),
+        LeaveBlock(NodeRef<'a, Node>),
+    }
+    let (mut found, mut pending) = (Vec::new(), Vec::from_iter(root.children().rev().map(Visit::Enter)));
+    while let Some(visit) = pending.pop() {
+        let node = match visit {
+            Visit::Enter(node) => node,
+            Visit::LeaveBlock(node) => {
+                found.push((node, " "));
+                continue;
+            }
+        };
+        found.extend(node.value().as_text().map(|text| (node, &**text)));
+        let Some(element) = ElementRef::wrap(node) else { continue };
+        match element.value().name() {
+            "script" | "style" | "noscript" | "template" | "video" | "iframe" => continue,
+            _ if is_skipped(element) => continue,
+            "math" => {
+                found.extend(element.attr("alttext").map(|source| (node, formula(source))));
+                continue;
+            }
+            "br" | "p" | "div" | "li" | "ul" | "ol" | "dd" | "dt" | "td" | "th" | "caption" | "pre" | "blockquote"
+            | "center" | "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => {
+                found.push((node, " "));
+                pending.push(Visit::LeaveBlock(node));
+            }
+            _ => {}
+        }
+        pending.extend(node.children().rev().map(Visit::Enter));
+    }
+    found
+}
+
+/// MediaWiki wraps each formula's TeX in a style command.
+fn formula(source: &str) -> &str {
+    source.strip_prefix(r"{\displaystyle ").and_then(|inner| inner.strip_suffix('}')).unwrap_or(source)
+}
+
+pub fn join<'a>(pieces: impl IntoIterator<Item = &'a (NodeRef<'a, Node>, &'a str)>) -> String {
+    tidy(&pieces.into_iter().map(|(_, text)| *text).collect::<String>())
+}
+
+pub fn text_of(element: ElementRef) -> String {
+    join(&pieces(element, |_| false))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_part_words_and_inline_elements_do_not() {
+        let page = parse("<p>Mix<b>ing</b><script>no()</script><ul><li>one<li>two</ul>x&nbsp;&lt;y<br>z").unwrap();
+        assert_eq!(text_of(page.root_element()), "Mixing one two x <y z");
+    }
+
+    #[test]
+    fn deep_nesting_is_refused_however_it_is_written() {
+        for opening in ["<div>", "<svg><g>", "<b>", "<table><tr><td>", "<template>"] {
+            let error = parse(&opening.repeat(200_000)).map(drop).unwrap_err();
+            assert!(error.to_string().contains("nests over the limit"), "{opening}: {error}");
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The media that a file names, kept within the folders that the user pointed at.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use url::Url;
+
+use super::ReadOptions;
+use super::page::web_link;
+
+pub struct MediaFolders {
+    /// Canonical: the file's own folder, then `--media`.
+    folders: Vec<PathBuf>,
+    is_unconfined: bool,
+}
+
+impl MediaFolders {
+    pub fn new(path: &Path, options: &ReadOptions) -> Result<Self> {
+        let own = if path.is_dir() { Some(path) } else { path.parent().filter(|parent| *parent != Path::new("")) };
+        let canonical =
+            |folder: &Path| folder.canonicalize().with_context(|| format!("cannot read {}", folder.display()));
+        let folders = [own.unwrap_or(Path::new("."))].into_iter().chain(options.media.as_deref()).map(canonical);
+        Ok(Self { folders: folders.collect::<Result<_>>()?, is_unconfined: options.is_unconfined })
+    }
+
+    /// A URL, or a path from the file's folder or `--media`. The file need not exist; `None` if `link` is blank.
+    pub fn resolve(&self, link: &str) -> Result<Option<Url>> {
+        let link = link.trim();
+        let path = match Url::parse(link) {
+            _ if link.is_empty() => return Ok(None),
+            Ok(url) if url.scheme() == "file" => {
+                url.to_file_path().map_err(|()| anyhow!("{link} is not a local file"))?
+            }
+            _ if link.contains("://") => {
+                return web_link(None, link).map(Some).with_context(|| format!("{link} is not an http or https URL"));
+            }
+            // Files written on Windows.
+            _ => PathBuf::from(link.replace('\\', "/")),
+        };
+        self.locate(&path).map(Some)
+    }
+
+    pub fn locate(&self, path: &Path) -> Result<Url> {
+        // Canonical paths see through `..` and symbolic links. A missing file is sought where it was last tried.
+        let mut candidates = self.folders.iter().map(|folder| folder.join(path));
+        let existing = candidates.clone().find_map(|candidate| candidate.canonicalize().ok());
+        let found = existing.unwrap_or_else(|| without_dots(&candidates.next_back().unwrap_or_default()));
+        if !(self.is_unconfined || self.folders.iter().any(|folder| found.starts_with(folder))) {
+            bail!("{} is outside the file's folder; allow its folder with --media", path.display());
+        }
+        ensure!(found.is_file() || !found.exists(), "{} is not a file", path.display());
+        file_url(&found)
+    }
+
+    /// A medium's name without the place where its folder happens to be.
+    pub fn portable_name(&self, url: &Url) -> String {
+        let below = |path: PathBuf| {
+            let relative = self.folders.iter().find_map(|folder| path.strip_prefix(folder).ok())?;
+            Some(relative.to_string_lossy().into_owned())
+        };
+        url.to_file_path().ok().filter(|_| url.scheme() == "file").and_then(below).unwrap_or_else(|| url.to_string())
+    }
+}
+
+pub fn file_url(path: &Path) -> Result<Url> {
+    let absolute = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    Url::from_file_path(absolute).map_err(|()| anyhow!("{} is not a usable path", path.display()))
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut plain, component| {
+        match component {
+            Component::ParentDir => drop(plain.pop()),
+            component => plain.push(component),
+        }
+        plain
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_reaches_its_own_folder_and_the_media_folder_and_nothing_else() {
+        let root = tempfile::tempdir().unwrap();
+        let root = root.path().canonicalize().unwrap();
+        for file in ["own/a b.jpg", "clips/c.mp4", "own-secrets/key.jpg"] {
+            std::fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
+            std::fs::write(root.join(file), "").unwrap();
+        }
+        std::os::unix::fs::symlink(root.join("own-secrets"), root.join("own/link")).unwrap();
+        let options = ReadOptions { media: Some(root.join("clips")), ..ReadOptions::default() };
+        let folders = MediaFolders::new(&root.join("own/steps.jsonl"), &options).unwrap();
+        let resolve = |link: &str| folders.resolve(link).map(|url| url.unwrap().to_file_path().unwrap());
+
+        assert_eq!(resolve(r".\a b.jpg").unwrap(), root.join("own/a b.jpg"));
+        assert_eq!(resolve("c.mp4").unwrap(), root.join("clips/c.mp4"));
+        assert_eq!(resolve("later.mp4").unwrap(), root.join("clips/later.mp4"));
+        let secret = root.join("own-secrets/key.jpg").display().to_string();
+        for link in [
+            "../own-secrets/key.jpg",
+            "link/key.jpg",
+            "no/../../own-secrets/key.jpg",
+            &secret,
+            &format!("file://{secret}"),
+        ] {
+            assert!(resolve(link).unwrap_err().to_string().contains("outside"), "{link}");
+        }
+        assert!(resolve("ftp://howto.example/a.jpg").is_err());
+    }
+}

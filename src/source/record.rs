@@ -1,0 +1,139 @@
+//! hvo's own record, as other programs write it: with nulls, numbers for ids, and times as text.
+
+use anyhow::{Context, Result, anyhow};
+use clap::ValueEnum;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::text::{for_each_line, open_text, parse_json};
+use super::{MediaFolders, Source, parse_seconds};
+use crate::procedure::{Kind, Procedure, Split, Step};
+
+/// A string, a number or null, as text.
+#[derive(Clone, Debug, Default)]
+pub struct Loose(pub String);
+
+impl<'de> Deserialize<'de> for Loose {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(text) => Ok(Self(text)),
+            Value::Number(number) => Ok(Self(number.to_string())),
+            Value::Null => Ok(Self::default()),
+            _ => Err(serde::de::Error::custom("expected text or a number")),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "a record with steps")]
+pub struct Record {
+    pub id: Loose,
+    pub title: Loose,
+    pub group: Loose,
+    pub split: Loose,
+    pub kind: Loose,
+    pub section: Loose,
+    pub categories: Option<Vec<String>>,
+    pub url: Loose,
+    pub language: Loose,
+    pub translation_of: Loose,
+    #[serde(alias = "license")]
+    pub licence: Loose,
+    #[serde(deserialize_with = "steps_or_headlines")]
+    pub steps: Vec<RecordStep>,
+    pub alternatives: Option<Vec<Vec<usize>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RecordStep {
+    pub headline: Loose,
+    pub text: Loose,
+    pub image: Loose,
+    pub image_licence: Loose,
+    pub video: Loose,
+    pub start: Loose,
+    pub end: Loose,
+}
+
+/// A step may be a bare string, which is its headline.
+fn steps_or_headlines<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<RecordStep>, D::Error> {
+    struct Either(RecordStep);
+    impl<'de> Deserialize<'de> for Either {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            deserializer.deserialize_any(Either(RecordStep::default()))
+        }
+    }
+    impl<'de> Visitor<'de> for Either {
+        type Value = Self;
+
+        fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+            out.write_str("a step: an object with a headline, text, image or video")
+        }
+
+        fn visit_str<E>(self, headline: &str) -> Result<Self, E> {
+            Ok(Self(RecordStep { headline: Loose(headline.into()), ..self.0 }))
+        }
+
+        fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Self, M::Error> {
+            RecordStep::deserialize(MapAccessDeserializer::new(map)).map(Self)
+        }
+    }
+    Ok(Vec::<Either>::deserialize(deserializer)?.into_iter().map(|step| step.0).collect())
+}
+
+pub fn read_lines(source: &mut Source) -> Result<()> {
+    for_each_line(open_text(source.path)?, |number, line| {
+        let procedure = line.and_then(parse_json::<Record>).and_then(|record| record.resolve(&source.media));
+        source.give(format!("line {number}"), procedure)
+    })
+}
+
+/// `read` applied to `text`, or `None` if that is blank.
+fn unless_blank<T>(text: &Loose, read: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+    Some(text.0.trim()).filter(|text| !text.is_empty()).map(read).transpose()
+}
+
+impl Record {
+    pub(super) fn resolve(self, media: &MediaFolders) -> Result<Procedure> {
+        let split = |name: &str| {
+            Split::named(name).with_context(|| format!("the split {name:?} is not train, validation or test"))
+        };
+        let kind = |name: &str| {
+            Kind::from_str(name, true).map_err(|_| anyhow!("the kind {name:?} is not method, part or single"))
+        };
+        let steps =
+            (1..).zip(self.steps).map(|(number, step)| step.resolve(media).with_context(|| format!("step {number}")));
+        Ok(Procedure {
+            id: self.id.0,
+            title: self.title.0,
+            group: self.group.0,
+            split: unless_blank(&self.split, split)?,
+            kind: unless_blank(&self.kind, kind)?,
+            section: self.section.0,
+            categories: self.categories.unwrap_or_default(),
+            url: self.url.0,
+            language: self.language.0,
+            translation_of: self.translation_of.0,
+            licence: self.licence.0,
+            steps: steps.collect::<Result<_>>()?,
+            alternatives: self.alternatives.unwrap_or_default(),
+        })
+    }
+}
+
+impl RecordStep {
+    pub(super) fn resolve(self, media: &MediaFolders) -> Result<Step> {
+        Ok(Step {
+            headline: self.headline.0,
+            text: self.text.0,
+            image: media.resolve(&self.image.0)?,
+            image_licence: self.image_licence.0,
+            video: media.resolve(&self.video.0)?,
+            start: unless_blank(&self.start, parse_seconds)?,
+            end: unless_blank(&self.end, parse_seconds)?,
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! Files as text.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+/// The most that is read whole: a page, a list of steps, a settings file, or one line of a larger file.
+pub const MAX_TEXT_BYTES: usize = 8 << 20;
+
+pub const NOT_UTF8: &str = "it is not UTF-8 text, which is the encoding that hvo reads";
+
+/// The text of a file, or of standard input for `-`: unzipped if it ends in `.gz`, and read by its byte-order mark.
+pub fn open_text(path: &Path) -> Result<impl BufRead + use<>> {
+    let bytes: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        if is_gzipped(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) }
+    };
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    Ok(BufReader::with_capacity(1 << 16, text))
+}
+
+pub fn is_gzipped(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    let (mut bytes, reader) = (Vec::new(), open_text(path)?);
+    let read = || {
+        reader.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() <= MAX_TEXT_BYTES, "it is over the limit of {} MB", MAX_TEXT_BYTES >> 20);
+        String::from_utf8(bytes).map_err(|_| anyhow!(NOT_UTF8))
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Calls `each` with the number and text of every line that is not blank. A line that is not UTF-8 is given as an
+/// error, so that it costs only itself.
+pub fn for_each_line(mut reader: impl BufRead, mut each: impl FnMut(usize, Result<&str>) -> Result<()>) -> Result<()> {
+    let mut line = Vec::new();
+    for number in 1.. {
+        line.clear();
+        if reader.by_ref().take(MAX_TEXT_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        ensure!(line.len() <= MAX_TEXT_BYTES, "line {number} is over the limit of {} MB", MAX_TEXT_BYTES >> 20);
+        // Files joined with `cat` keep their byte-order marks.
+        match str::from_utf8(&line).map(|text| text.trim_start_matches('\u{feff}').trim()) {
+            Ok("") => {}
+            text => each(number, text.map_err(|_| anyhow!(NOT_UTF8)))?,
+        }
+    }
+    Ok(())
+}
+
+/// Reads one JSON value; an error names the field at fault.
+pub fn parse_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| {
+        if !error.is_data() {
+            return anyhow!("it is not valid JSON: {}", error.to_string().replace("line 1 column", "column"));
+        }
+        // Tracking the path slows parsing, so it is done only for a record known to be wrong.
+        let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text)).err();
+        let field = traced.map(|traced| traced.path().to_string()).filter(|path| path != ".");
+        let message = error.to_string();
+        let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+        anyhow!("{}{message}", field.map(|field| format!("{field}: ")).unwrap_or_default())
+    })
+}

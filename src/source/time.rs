@@ -1,0 +1,57 @@
+//! Times as people write them.
+
+use anyhow::{Context, Result};
+
+/// Reads `65.5`, `65.5s`, `1:05.5` or `0:01:05,500` as seconds.
+pub fn parse_seconds(written: &str) -> Result<f64> {
+    let text = written.trim().trim_end_matches('s').trim_end();
+    // "1,234" is a thousand to some people and a fraction to others. After a colon it can only be a fraction.
+    if let Some((whole, rest)) = text.split_once(',')
+        && (1..=3).contains(&whole.len())
+        && rest.len() == 3
+        && whole != "0"
+        && !whole.contains(':')
+    {
+        anyhow::bail!("the time {written:?} is ambiguous: write {whole}{rest} or {whole}.{rest}");
+    }
+    let text = text.replace(',', ".");
+    let parts: Vec<&str> = text.split(':').collect();
+    let add = |seconds: f64, (place, part): (usize, &&str)| {
+        let is_plain = part.bytes().all(|byte| byte.is_ascii_digit() || (byte == b'.' && place + 1 == parts.len()));
+        let value: f64 = part.parse().ok().filter(|&value| is_plain && (place == 0 || value < 60.0))?;
+        Some(seconds * 60.0 + value)
+    };
+    let seconds = parts.iter().enumerate().try_fold(0.0, add).filter(|_| parts.len() <= 3);
+    let seconds = seconds.with_context(|| format!("{written:?} is not a time: write seconds, M:SS or H:MM:SS"))?;
+    Ok((seconds * 1e6).round() / 1e6)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use hvo_model::random::Rng;
+
+    #[test]
+    fn every_spelling_of_a_time_reads_the_same() {
+        let mut rng = Rng::new(1);
+        for _ in 0..2_000 {
+            let (hours, minutes, seconds, tenths) = (rng.below(3), rng.below(60), rng.below(60), rng.below(10));
+            let whole = hours * 3600 + minutes * 60 + seconds;
+            for written in [
+                format!("{whole}.{tenths}"),
+                format!(" {whole},{tenths} s"),
+                format!("{}:{seconds:02}.{tenths}", hours * 60 + minutes),
+                format!("{hours:02}:{minutes:02}:{seconds:02},{tenths}00"),
+            ] {
+                assert_eq!(parse_seconds(&written).unwrap(), (whole * 10 + tenths) as f64 / 10.0, "{written}");
+            }
+        }
+    }
+
+    #[test]
+    fn what_is_not_clearly_a_time_is_refused() {
+        for written in ["", "-1", "inf", "NaN", "1e3", "1:75", "1.5:00", "1:2:3:4", "1,234", "1:", "soon"] {
+            assert!(parse_seconds(written).is_err(), "{written}");
+        }
+    }
+}

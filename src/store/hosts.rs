@@ -1,0 +1,52 @@
+//! What a crawl remembers about hosts between runs.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+
+use super::{Change, Store, now};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace {
+    /// Seconds between requests.
+    pub delay: f64,
+    /// Unix seconds.
+    pub not_before: f64,
+}
+
+impl Store {
+    pub async fn paces(&mut self) -> Result<HashMap<String, Pace>> {
+        let query = sqlx::query_as("SELECT host, delay, not_before FROM paces");
+        let rows: Vec<(String, f64, f64)> = query.fetch_all(&mut self.connection).await?;
+        Ok(rows.into_iter().map(|(host, delay, not_before)| (host, Pace { delay, not_before })).collect())
+    }
+
+    pub async fn named_hosts(&mut self) -> Result<HashSet<String>> {
+        let hosts = sqlx::query_scalar("SELECT host FROM named_hosts").fetch_all(&mut self.connection).await?;
+        Ok(hosts.into_iter().collect())
+    }
+
+    pub async fn has_permission(&mut self, site: &str) -> Result<bool> {
+        let query = sqlx::query_scalar("SELECT count(*) FROM permissions WHERE site = ?").bind(site);
+        Ok(query.fetch_one(&mut self.connection).await?)
+    }
+}
+
+impl Change<'_> {
+    pub async fn put_pace(&mut self, host: &str, pace: Pace) -> Result<()> {
+        let insert = sqlx::query("INSERT OR REPLACE INTO paces VALUES (?, ?, ?)").bind(host);
+        insert.bind(pace.delay).bind(pace.not_before).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
+    pub async fn name_host(&mut self, host: &str) -> Result<()> {
+        sqlx::query("INSERT OR IGNORE INTO named_hosts VALUES (?)").bind(host).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
+    pub async fn declare_permission(&mut self, site: &str) -> Result<()> {
+        let insert = sqlx::query("INSERT OR IGNORE INTO permissions VALUES (?, ?)").bind(site).bind(now() as i64);
+        insert.execute(&mut *self.0).await?;
+        Ok(())
+    }
+}

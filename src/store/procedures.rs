@@ -1,0 +1,154 @@
+//! Procedures, their media, and the records that were rejected.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use sqlx::QueryBuilder;
+use url::Url;
+
+use super::{Change, ROWS_AT_ONCE, Store};
+use crate::digest::Digest;
+use crate::procedure::Procedure;
+
+/// Rows read at a time. Short reads let a crawl go on writing beside a build.
+const PAGE_ROWS: i64 = 512;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Totals {
+    pub procedures: u64,
+    /// Addresses that failed, and imported records that were rejected.
+    pub failed: u64,
+}
+
+pub struct Stored {
+    pub collection: String,
+    pub procedure: Procedure,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct MediaRow {
+    pub digest: Digest,
+    pub is_blob: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RejectedRecord {
+    pub origin: String,
+    pub place: String,
+    pub cause: String,
+}
+
+impl Store {
+    pub async fn totals(&mut self) -> Result<Totals> {
+        let sql = "SELECT (SELECT count(*) FROM procedures),
+                          (SELECT count(*) FROM frontier WHERE state = 'failed') + (SELECT count(*) FROM rejected_records)";
+        let (procedures, failed) = sqlx::query_as(sql).fetch_one(&mut self.connection).await?;
+        Ok(Totals { procedures, failed })
+    }
+
+    /// Each collection, with its number of procedures.
+    pub async fn collections(&mut self) -> Result<Vec<(String, u64)>> {
+        let sql = "SELECT collection, count(*) FROM procedures GROUP BY collection ORDER BY collection";
+        Ok(sqlx::query_as(sql).fetch_all(&mut self.connection).await?)
+    }
+
+    /// The next procedures by collection and id after `cursor`, which starts as `None`. Empty at the end.
+    pub async fn next_procedures(&mut self, cursor: &mut Option<(String, String)>) -> Result<Vec<Stored>> {
+        let sql = "SELECT collection, id, record FROM procedures WHERE (collection, id) > (?, ?)
+                   ORDER BY collection, id LIMIT ?";
+        let (collection, id) = cursor.clone().unwrap_or_default();
+        let query = sqlx::query_as(sql).bind(collection).bind(id).bind(PAGE_ROWS);
+        let rows: Vec<(String, String, String)> = query.fetch_all(&mut self.connection).await?;
+        if let Some((collection, id, _)) = rows.last() {
+            *cursor = Some((collection.clone(), id.clone()));
+        }
+        let parse = |(collection, id, record): (String, String, String)| {
+            let damaged = || format!("the store's record of {id} is damaged: import or crawl {collection} again");
+            Ok(Stored { procedure: serde_json::from_str(&record).with_context(damaged)?, collection })
+        };
+        rows.into_iter().map(parse).collect()
+    }
+
+    pub async fn for_each_procedure(&mut self, mut each: impl FnMut(Stored)) -> Result<()> {
+        let mut cursor = None;
+        while let Some(batch) = Some(self.next_procedures(&mut cursor).await?).filter(|batch| !batch.is_empty()) {
+            batch.into_iter().for_each(&mut each);
+        }
+        Ok(())
+    }
+
+    /// Those of `urls` that are at hand.
+    pub async fn media(&mut self, urls: &[&Url]) -> Result<HashMap<Url, MediaRow>> {
+        let sql = "SELECT url, sha256, is_blob FROM media WHERE url IN (SELECT value FROM json_each(?))";
+        let query = sqlx::query_as(sql).bind(serde_json::to_string(urls)?);
+        let rows: Vec<(String, String, bool)> = query.fetch_all(&mut self.connection).await?;
+        rows.into_iter()
+            .map(|(url, hash, is_blob)| Ok((url.parse()?, MediaRow { digest: hash.parse()?, is_blob })))
+            .collect()
+    }
+
+    pub async fn rejected_records(&mut self) -> Result<Vec<RejectedRecord>> {
+        let sql = "SELECT origin, place, cause FROM rejected_records ORDER BY origin, rowid";
+        let rows: Vec<(String, String, String)> = sqlx::query_as(sql).fetch_all(&mut self.connection).await?;
+        Ok(rows.into_iter().map(|(origin, place, cause)| RejectedRecord { origin, place, cause }).collect())
+    }
+}
+
+impl Change<'_> {
+    /// Removes all that came from `origin`, from one collection or from any. Returns how many procedures went.
+    pub async fn forget(&mut self, origin: &Url, collection: Option<&str>) -> Result<u64> {
+        let mut removed = 0;
+        for sql in [
+            "DELETE FROM rejected_records WHERE origin = ?1 AND (?2 IS NULL OR collection = ?2)",
+            "DELETE FROM procedures WHERE origin = ?1 AND (?2 IS NULL OR collection = ?2)",
+        ] {
+            removed =
+                sqlx::query(sql).bind(origin.as_str()).bind(collection).execute(&mut *self.0).await?.rows_affected();
+        }
+        Ok(removed)
+    }
+
+    /// Replaces any procedures of the collection that have the same ids.
+    pub async fn put_procedures(&mut self, collection: &str, origin: &Url, procedures: &[Procedure]) -> Result<()> {
+        for chunk in procedures.chunks(ROWS_AT_ONCE) {
+            let records: Vec<String> = chunk.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
+            let mut insert = QueryBuilder::new("INSERT OR REPLACE INTO procedures (collection, id, origin, record) ");
+            insert.push_values(chunk.iter().zip(records), |mut row, (procedure, record)| {
+                row.push_bind(collection).push_bind(&procedure.id).push_bind(origin.as_str()).push_bind(record);
+            });
+            insert.build().execute(&mut *self.0).await?;
+        }
+        Ok(())
+    }
+
+    /// How many of the ids of `procedures` the collection has already.
+    pub async fn count_stored(&mut self, collection: &str, procedures: &[Procedure]) -> Result<u64> {
+        let sql = "SELECT count(*) FROM procedures WHERE collection = ? AND id IN (SELECT value FROM json_each(?))";
+        let ids: Vec<&str> = procedures.iter().map(|procedure| &*procedure.id).collect();
+        Ok(sqlx::query_scalar(sql).bind(collection).bind(serde_json::to_string(&ids)?).fetch_one(&mut *self.0).await?)
+    }
+
+    /// Notes that a file as a whole could not be read, and leaves all else that came from it.
+    pub async fn put_unreadable(&mut self, collection: &str, origin: &Url, cause: &str) -> Result<()> {
+        const PLACE: &str = "the whole file";
+        let earlier = sqlx::query("DELETE FROM rejected_records WHERE collection = ? AND origin = ? AND place = ?");
+        earlier.bind(collection).bind(origin.as_str()).bind(PLACE).execute(&mut *self.0).await?;
+        self.put_rejected(collection, origin, PLACE, cause).await
+    }
+
+    pub async fn put_rejected(&mut self, collection: &str, origin: &Url, place: &str, cause: &str) -> Result<()> {
+        let insert = sqlx::query("INSERT INTO rejected_records VALUES (?, ?, ?, ?)");
+        insert.bind(collection).bind(origin.as_str()).bind(place).bind(cause).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
+    /// A copy in blobs/ goes on being used for as long as the file's content is the same.
+    pub async fn put_media(&mut self, url: &Url, media: MediaRow) -> Result<()> {
+        let sql = "INSERT INTO media VALUES (?, ?, ?) ON CONFLICT DO UPDATE
+                   SET is_blob = excluded.is_blob OR (is_blob AND sha256 = excluded.sha256), sha256 = excluded.sha256";
+        let insert = sqlx::query(sql).bind(url.as_str()).bind(media.digest.to_string()).bind(media.is_blob);
+        insert.execute(&mut *self.0).await?;
+        Ok(())
+    }
+}
