@@ -1,0 +1,43 @@
+# Every target first installs what it needs. PYTORCH=python3 or LIBTORCH=DIR names a PyTorch or libtorch of your own.
+# All of them use the release profile, so that the dependencies are compiled once.
+
+SHARED ?= ../shared
+PREFIX ?= $(HOME)/.local
+TOOLS := scripts/python-tools
+TEST := cargo test --release --locked
+export HVO_SHARED := $(abspath $(SHARED))
+
+.PHONY: build setup demo test lint install stats check-real
+.NOTPARALLEL:
+
+build: setup  ## Leaves target/release/hvo
+	cargo build --release --locked
+
+setup:
+	@scripts/setup
+
+demo: build  ## The main job on the fixture site
+	target/release/hvo demo
+
+test: setup  ## Needs no network, no GPU and no shared data
+	$(TEST)
+
+lint: setup
+	cargo fmt --all --check
+	cargo clippy --release --locked --all-targets -- -D warnings
+	cargo clippy --release --locked --all-targets --no-default-features -- -D warnings
+	$(TOOLS) lint ruff check
+	$(TOOLS) lint ruff format --check --quiet
+	$(TOOLS) lint mypy
+
+install: build
+	install -D target/release/hvo "$(PREFIX)/bin/hvo"
+
+stats: setup  ## Rewrites fixtures/stats.json
+	HVO_REWRITE_STATS=1 $(TEST) --test cli fixture_statistics
+
+check-real: setup  ## Checks on the real data in SHARED, with real encoders
+	@test -d "$(SHARED)/data" || { echo "check-real needs the shared data: set SHARED=DIR" >&2; exit 1; }
+	$(TEST) --test cli real:: -- --ignored --nocapture --test-threads 1
+	$(TOOLS) reference python tests/reference/encoders.py target/encoder-cases
+	HVO_ENCODER_CASES="$(abspath target/encoder-cases/cases.json)" $(TEST) --lib encoders_match -- --ignored --nocapture

@@ -1,0 +1,130 @@
+//! The sampler against a full decode, on the kinds of file that break other samplers.
+
+use serde_json::json;
+
+use crate::support::site::{Reply, Site};
+use crate::support::video::{assert_matches_a_full_decode, ffmpeg, make_video};
+use crate::support::{Lab, column};
+
+const H264: &str = "-c:v libx264 -pix_fmt yuv420p -g 20";
+
+#[test]
+fn every_kind_of_stream_matches_a_full_decode() {
+    let lab = Lab::new();
+    let bt709 = "-vf scale=out_color_matrix=bt709:out_range=full -colorspace bt709 -color_range pc";
+    for (name, options) in [
+        ("b-frames.mp4", format!("{H264} -bf 3")),
+        ("open-groups.mp4", format!("{H264} -x264-params open-gop=1:b-adapt=0:bframes=3:scenecut=0")),
+        ("one-keyframe.mkv", "-c:v libx264 -x264-params intra-refresh=1:keyint=10".into()),
+        ("variable-rate.mp4", format!("-vf select='lt(n\\,30)+not(mod(n\\,9))' -vsync vfr {H264}")),
+        ("late-start.mp4", format!("{H264} -output_ts_offset 3.3")),
+        ("fragmented.mp4", format!("{H264} -movflags frag_keyframe+empty_moov")),
+        ("no-timestamps.avi", format!("{H264} -bf 2")),
+        ("stream.ts", H264.into()),
+        ("odd-size.mp4", "-vf scale=121:67 -c:v libx264 -pix_fmt yuv444p".into()),
+        ("wide-pixels.mp4", format!("-vf setsar=4/3 {H264}")),
+        ("bt709-full.mp4", format!("{bt709} {H264}")),
+        ("ten-bits-full.mp4", format!("{bt709} -c:v libx264 -pix_fmt yuv420p10le")),
+        ("hevc.mp4", "-c:v libx265 -x265-params keyint=20:log-level=none".into()),
+        ("hidden-frames.webm", "-c:v libvpx -auto-alt-ref 1 -lag-in-frames 16".into()),
+        ("vp9.webm", "-c:v libvpx-vp9 -g 20 -deadline realtime".into()),
+        ("animated.gif", String::new()),
+    ] {
+        make_video(&lab, name, 4.0, &options);
+        assert_matches_a_full_decode(&lab, &lab.path(name), None);
+    }
+    // A copy that starts between keyframes has an edit list, and packets that are decoded but never shown.
+    ffmpeg(&lab, "-ss 0.5 -i b-frames.mp4 -c copy edit-list.mp4");
+    assert_matches_a_full_decode(&lab, &lab.path("edit-list.mp4"), None);
+    for name in ["b-frames.mp4", "open-groups.mp4", "edit-list.mp4", "late-start.mp4", "hevc.mp4"] {
+        assert_matches_a_full_decode(&lab, &lab.path(name), Some((1.5, 2.9)));
+    }
+}
+
+#[test]
+fn rotation_and_mirroring_follow_the_display_matrix() {
+    let lab = Lab::new();
+    make_video(&lab, "plain.mp4", 1.0, H264);
+    let plain = std::fs::read(lab.path("plain.mp4")).unwrap();
+    // In a version 0 track header, the matrix starts 44 bytes after the box's name.
+    let matrix = plain.windows(4).position(|name| name == b"tkhd").unwrap() + 44;
+    for [a, b, c, d] in
+        [[0, 1, -1, 0], [-1, 0, 0, -1], [0, -1, 1, 0], [-1, 0, 0, 1], [1, 0, 0, -1], [0, 1, 1, 0], [0, -1, -1, 0i32]]
+    {
+        let mut turned = plain.clone();
+        for (entry, value) in [(0, a), (1, b), (3, c), (4, d)] {
+            turned[matrix + 4 * entry..][..4].copy_from_slice(&(value << 16).to_be_bytes());
+        }
+        lab.write("turned.mp4", turned);
+        assert_matches_a_full_decode(&lab, &lab.path("turned.mp4"), None);
+    }
+}
+
+#[test]
+fn spans_are_half_open_and_files_are_as_asked() {
+    let lab = Lab::new();
+    make_video(&lab, "a.mp4", 4.0, H264);
+    lab.write("other/a.mp4", std::fs::read(lab.path("a.mp4")).unwrap());
+    let clips =
+        lab.json("frames a.mp4 other/a.mp4 --out f --start 0:01 --end 2 --count 25 --size 36 --format png")["clips"]
+            .take();
+    assert_eq!(column(&clips[0]["frames"], "index"), json!(Vec::from_iter(25..50)));
+    assert_eq!([&clips[0]["frames"][0]["file"], &clips[1]["frames"][24]["file"]], ["f/a/00.png", "f/a-2/24.png"]);
+    assert_eq!(image::image_dimensions(lab.path("f/a/00.png")).unwrap(), (64, 36));
+
+    let frames = lab.json("frames a.mp4 --out f --end 0.08")["clips"][0]["frames"].take();
+    assert_eq!(column(&frames, "index"), json!([[0; 8], [1; 8]].concat()));
+    assert_eq!(image::image_dimensions(lab.path("f/a/15.jpg")).unwrap(), (398, 224));
+    lab.fails("frames a.mp4 --out f --start 1 --end 9", 1, "the span ends at 9.00 s, but the video lasts 4.00 s");
+}
+
+#[test]
+fn a_cut_or_damaged_file_is_rejected_and_never_a_shorter_clip() {
+    let lab = Lab::new();
+    let mut names = Vec::new();
+    for (extension, options) in
+        [("mp4", "-movflags +faststart"), ("mov", ""), ("mkv", ""), ("avi", "-c:v libx264"), ("gif", "")]
+    {
+        make_video(&lab, &format!("whole.{extension}"), 4.0, options);
+        let whole = std::fs::read(lab.path(&format!("whole.{extension}"))).unwrap();
+        for percent in [10, 35, 60, 85, 93] {
+            let at = whole.len() * percent / 100;
+            names.push(format!("cut-{percent}.{extension}"));
+            lab.write(&names[names.len() - 1], &whole[..at]);
+            if extension != "gif" && percent <= 85 {
+                names.push(format!("zeroed-{percent}.{extension}"));
+                lab.write(&names[names.len() - 1], [&whole[..at], &[0; 600], &whole[at + 600..]].concat());
+            }
+        }
+    }
+    lab.write("empty.mp4", "");
+    // With two frames wanted, most of the damage is in packets that are never decoded.
+    let result = lab.json(&format!("frames whole.mp4 empty.mp4 absent.mp4 {} --out f --count 2", names.join(" ")));
+    assert_eq!(column(&result["clips"], "path"), json!(["whole.mp4"]));
+    assert_eq!(lab.files("f").len(), 2);
+}
+
+#[test]
+fn ffmpeg_opens_no_address_and_no_playlist() {
+    let (lab, site) = (Lab::new(), Site::serve(|_| Reply::status(404)));
+    make_video(&lab, "secret.ts", 1.0, H264);
+    let playlist = |entry: &str| format!("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{entry}\n#EXT-X-ENDLIST\n");
+    lab.write("remote.m3u8", playlist(&site.url("/a.ts")));
+    lab.write("local.m3u8", playlist("secret.ts"));
+    lab.write("list.mp4", "ffconcat version 1.0\nfile secret.ts\n");
+    lab.fails(
+        &format!("frames remote.m3u8 local.m3u8 list.mp4 concat:secret.ts {} --out f", site.url("/a.mp4")),
+        1,
+        "no video could be sampled",
+    );
+    assert_eq!(site.paths(), [""; 0]);
+}
+
+#[test]
+fn a_file_name_need_not_be_utf8() {
+    use std::os::unix::ffi::OsStrExt;
+    let (lab, name) = (Lab::new(), std::ffi::OsStr::from_bytes(b"caf\xe9.mp4"));
+    make_video(&lab, "a.mp4", 1.0, H264);
+    std::fs::rename(lab.path("a.mp4"), lab.path("").join(name)).unwrap();
+    crate::support::Ran::of(lab.command("frames --out f").arg(name).spawn().unwrap()).ok().says("Wrote 16 frames");
+}

@@ -1,0 +1,19 @@
+//! Black-box tests: each runs the real binary in a temporary folder. They are linked as one program.
+
+mod support;
+
+#[cfg(feature = "video")]
+mod build;
+mod crawl;
+#[cfg(feature = "video")]
+mod frames;
+mod import;
+#[cfg(all(feature = "video", feature = "train"))]
+mod main_job;
+mod parse;
+#[cfg(all(feature = "video", feature = "train"))]
+mod real;
+mod score;
+#[cfg(feature = "train")]
+mod train;
+mod usage;

@@ -1,0 +1,149 @@
+//! Checks on real pages, clips and procedures, with real encoders. `make check-real` runs them and names the data.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::video::assert_matches_a_full_decode;
+use crate::support::{Lab, Ran, records_in};
+
+fn shared(relative: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("HVO_SHARED").expect("run this with `make check-real`")).join(relative)
+}
+
+/// Runs hvo with the caller's environment, so that it finds or downloads the real encoders.
+fn with_encoders(lab: &Lab, line: &str) -> Value {
+    let mut command = lab.command(&format!("{line} --pipeline cpu --json"));
+    Ran::of(command.env_clear().envs(std::env::vars_os()).stderr(Stdio::inherit()).spawn().unwrap()).ok().json()
+}
+
+/// The saved pages as a site on loopback.
+struct SavedSite {
+    server: Child,
+    sitemap: String,
+}
+
+impl SavedSite {
+    fn serve(flags: &[&str]) -> Self {
+        let mut server = Command::new("python3")
+            .arg(shared("tools/serve_pages.py"))
+            .args(flags)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let sitemap = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self { server, sitemap }
+    }
+}
+
+impl Drop for SavedSite {
+    fn drop(&mut self) {
+        self.server.kill().ok();
+        self.server.wait().ok();
+    }
+}
+
+#[test]
+#[ignore = "needs the shared data"]
+fn saved_pages_parse_as_expected() {
+    let (lab, mut steps_checked) = (Lab::new(), 0);
+    for expected in records_in(&std::fs::read_to_string(shared("data/wikihow-pages/expected.jsonl")).unwrap()) {
+        let file = expected["file"].as_str().unwrap();
+        let ran = lab.run(&format!("parse '{}'", shared("data/wikihow-pages").join(file).display()));
+        if expected["kind"] != "article" {
+            println!(
+                "{file}: {}",
+                ran.stderr.rsplit(".html: ").next().filter(|_| ran.code == Some(1)).unwrap_or("read").trim()
+            );
+            assert!(
+                expected["kind"] == "unjudged" || (ran.code == Some(1) && ran.stderr.contains("not an article")),
+                "{file}"
+            );
+            continue;
+        }
+        let procedures = ran.ok().records();
+        let sections: Vec<&Vec<Value>> =
+            procedures.iter().map(|procedure| procedure["steps"].as_array().unwrap()).collect();
+        let lengths = json!(sections.iter().map(|steps| steps.len()).collect::<Vec<_>>());
+        assert!(expected["sections"].is_null() || expected["sections"] == lengths, "{file}");
+        let kind = expected["structure"].as_str().unwrap().trim_end_matches('s');
+        assert!(
+            procedures.iter().all(|procedure| procedure["kind"] == kind && procedure["url"] == expected["url"]),
+            "{file}"
+        );
+
+        let (steps, wanted): (Vec<&Value>, _) =
+            (sections.into_iter().flatten().collect(), expected["steps"].as_array().unwrap());
+        assert_eq!(steps.len(), wanted.len(), "{file}");
+        for (step, wanted) in steps.into_iter().zip(wanted) {
+            let headline = step["headline"].as_str().unwrap_or_default();
+            // The expectation stops at the inner bold of <b><b class="whb">Snapchat</b>を開く</b>; the page wins.
+            let page_wins = (wanted["headline"] == "Snapchat") && headline == "Snapchatを開く";
+            assert!(wanted["headline"].is_null() || wanted["headline"] == headline || page_wins, "{file}: {step}");
+            assert_eq!(
+                (&step["video"], step["image"].is_string()),
+                (&wanted["video"], wanted["has_image"] == true),
+                "{file}"
+            );
+            let text = format!("{headline}{}", step["text"]);
+            let junk = ["Research source", "出典文献", "WH.", "smallUrl", "Advertisement"]
+                .iter()
+                .find(|junk| text.contains(**junk));
+            assert_eq!(junk, None, "{file}: {text}");
+            steps_checked += 1;
+        }
+    }
+    assert_eq!(steps_checked, 1_633);
+}
+
+#[test]
+#[ignore = "needs the shared data"]
+fn saved_pages_are_crawled_built_and_trained_on() {
+    let (lab, site) = (Lab::new(), SavedSite::serve(&[]));
+    let crawled = lab.json(&format!("crawl {} --delay 0", site.sitemap));
+    println!("crawl: {crawled}");
+    assert_eq!([&crawled["articles_fetched"], &crawled["failed"], &crawled["waiting"]], [101, 3, 0]);
+    println!("{}", lab.ok("build --split 8:1:1").stdout);
+    // Two frames a clip keep the check short. The media are stand-ins, so no score here means anything.
+    lab.ok("build --set media.frames=2");
+    for model in ["vota", "pairwise"] {
+        assert_eq!(with_encoders(&lab, &format!("train {model} --max-steps 3"))["steps"], 3);
+        assert!(with_encoders(&lab, &format!("eval {model}"))["all"]["n"].as_u64() > Some(0));
+    }
+}
+
+#[test]
+#[ignore = "needs the shared data"]
+fn every_shared_video_matches_a_full_decode() {
+    for (folder, count) in [("data/bench-clips", 10), ("data/videos", 49)] {
+        let files = walkdir::WalkDir::new(shared(folder))
+            .sort_by_file_name()
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file());
+        let decibels: Vec<f64> =
+            files.map(|file| assert_matches_a_full_decode(&Lab::new(), file.path(), None)).collect();
+        let identical = decibels.iter().filter(|lowest| lowest.is_infinite()).count();
+        println!(
+            "{folder}: {identical} of {count} identical, lowest PSNR {:.1} dB",
+            decibels.iter().copied().fold(f64::INFINITY, f64::min)
+        );
+        assert_eq!(decibels.len(), count);
+    }
+}
+
+#[test]
+#[ignore = "needs the shared data"]
+fn both_models_learn_youcook2() {
+    let lab = Lab::new();
+    lab.ok(&format!("import '{}'", shared("data/procedures/youcook2/procedures.jsonl").display()));
+    lab.ok("build --require image");
+    for model in ["vota", "pairwise"] {
+        with_encoders(&lab, &format!("train {model}"));
+        println!("{}", lab.ok(&format!("eval {model}")).stdout);
+        let all = &with_encoders(&lab, &format!("eval {model}"))["all"];
+        assert!(all["n"] == 75 && all["tau"].as_f64() >= Some(0.55), "{model}: {all}");
+    }
+}

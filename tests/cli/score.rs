@@ -1,0 +1,43 @@
+use serde_json::json;
+
+use crate::support::Lab;
+
+#[test]
+fn scores_ids_of_either_type_with_alternatives_and_subsets() {
+    let lab = Lab::new();
+    let lines = [
+        json!({"predicted": ["b", "a"], "truth": ["a", "b"], "alternatives": [["b", "a"]]}),
+        json!({"predicted": [10, 30, 20, 40], "truth": [10, 20, 30, 40], "model": "mine"}),
+        json!({"predicted": [7], "truth": [7]}),
+    ];
+    lab.write_records("p.jsonl", lines.clone());
+    let scores = lab.json("score p.jsonl");
+    let values = |subset: &str| ["n", "acc", "pmr", "lcs"].map(|key| scores[subset][key].as_f64().unwrap());
+    assert_eq!(
+        [values("short"), values("long"), values("all")],
+        [[1.0; 4], [1.0, 0.5, 0.0, 0.75], [2.0, 0.75, 0.5, 0.875]]
+    );
+    assert!((scores["all"]["tau"].as_f64().unwrap() - 5.0 / 6.0).abs() < 1e-12);
+    assert_eq!((&scores["all"]["intervals"]["pmr"], &scores["unscored"]), (&json!([0.0, 1.0]), &json!(1)));
+    lab.ok("score p.jsonl").says("75.0 [50.0, 100.0]");
+
+    lab.write_records("reversed.jsonl", lines.into_iter().rev());
+    assert_eq!(lab.json("score reversed.jsonl"), scores);
+}
+
+#[test]
+fn a_bad_line_fails_the_file_and_is_named() {
+    let lab = Lab::new();
+    for (line, cause) in [
+        (r#"{"predicted": [1, 1], "truth": [1, 2]}"#, "line 2: predicted lists a step twice"),
+        (r#"{"predicted": [1], "truth": [1, 2]}"#, "line 2: predicted has 1 steps, and truth has 2"),
+        (r#"{"predicted": [1, 3], "truth": [1, 2]}"#, "line 2: predicted has the step \"3\", which truth lacks"),
+        (r#"{"predicted": [1, 1], "truth": [1, 1]}"#, "line 2: truth lists a step twice"),
+        (r#"{"predicted": [1, 2]}"#, "line 2: missing field `truth`"),
+        (r#"{"predicted": [[1], 2], "truth": [1, 2]}"#, "line 2: predicted[0]: expected text or a number"),
+        ("{", "line 2: it is not valid JSON"),
+    ] {
+        lab.write("p.jsonl", format!("{}\n{line}\n", json!({"predicted": [1, 2], "truth": [1, 2]})));
+        assert_eq!(lab.fails("score p.jsonl --json", 1, cause).stdout, "");
+    }
+}

@@ -1,0 +1,99 @@
+//! Videos made with the ffmpeg program, and its full decode as the reference for hvo's frames.
+
+use std::io::Read;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use super::Lab;
+
+/// Runs the ffmpeg program in the lab.
+pub fn ffmpeg(lab: &Lab, arguments: &str) {
+    let mut command = Command::new("ffmpeg");
+    let output = command
+        .args(["-v", "error", "-y"])
+        .args(shlex::split(arguments).unwrap())
+        .current_dir(lab.path(""))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "ffmpeg {arguments}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// A moving test pattern at 25 frames a second, in which no two frames are alike.
+pub fn make_video(lab: &Lab, name: &str, seconds: f64, options: &str) {
+    ffmpeg(lab, &format!("-f lavfi -i testsrc2=size=128x72:rate=25:duration={seconds} {options} {name}"));
+}
+
+/// Decibels; infinite for equal pictures.
+pub fn psnr(a: &[u8], b: &[u8]) -> f64 {
+    assert_eq!(a.len(), b.len());
+    let squares: f64 = a.iter().zip(b).map(|(&x, &y)| f64::from(x.abs_diff(y)).powi(2)).sum();
+    10.0 * (255.0 * 255.0 * a.len() as f64 / squares).log10()
+}
+
+/// When each displayed frame starts, then when the last ends, in microseconds from the first; by ffprobe.
+fn frame_edges(video: &Path) -> Vec<f64> {
+    let entries = "frame=best_effort_timestamp_time,pkt_duration_time,duration_time";
+    let arguments = ["-v", "error", "-select_streams", "v:0", "-show_entries", entries, "-of", "json"];
+    let report: Value =
+        serde_json::from_slice(&Command::new("ffprobe").args(arguments).arg(video).output().unwrap().stdout).unwrap();
+    let time = |frame: &Value, key: &str| frame[key].as_str().map(|seconds| seconds.parse::<f64>().unwrap() * 1e6);
+    let (mut edges, mut duration) = (Vec::<f64>::new(), None);
+    for frame in report["frames"].as_array().unwrap() {
+        let following = edges.last().zip(duration).map(|(last, duration)| last + duration);
+        edges.push(time(frame, "best_effort_timestamp_time").or(following).unwrap_or(0.0));
+        let gap = edges.last_chunk().map(|[before, last]| last - before);
+        duration = time(frame, "duration_time").or(time(frame, "pkt_duration_time")).or(gap);
+    }
+    edges.push(edges[edges.len() - 1] + duration.unwrap_or(1.0));
+    edges.iter().map(|edge| edge - edges[0]).collect()
+}
+
+/// Samples `video` at its native size, and asserts that each frame is the one on screen at its time, with the pixels
+/// of a full decode. Returns the lowest PSNR.
+pub fn assert_matches_a_full_decode(lab: &Lab, video: &Path, span: Option<(f64, f64)>) -> f64 {
+    let span_flags = span.map(|(start, end)| format!("--start {start} --end {end}")).unwrap_or_default();
+    let result =
+        lab.json(&format!("frames '{}' --out sampled --size native --format raw {span_flags}", video.display()));
+    let frames = result["clips"][0]["frames"].as_array().unwrap();
+    let number = |frame: &Value, key: &str| frame[key].as_u64().unwrap() as usize;
+    assert_eq!(frames.len(), 16);
+
+    let edges = frame_edges(video);
+    let (start, end) = span.map_or((0.0, edges[edges.len() - 1]), |(start, end)| (start * 1e6, end * 1e6));
+    for (part, frame) in frames.iter().enumerate() {
+        let (middle, index) = (start + (end - start) * (part as f64 + 0.5) / 16.0, number(frame, "index"));
+        // ffprobe rounds to microseconds, so a middle right on an edge may go either way.
+        assert!(
+            edges[index] - 3.0 <= middle && middle < edges[index + 1] + 3.0,
+            "{}: frame {part} is {index}",
+            video.display()
+        );
+        assert!((frame["seconds"].as_f64().unwrap() * 1e6 - edges[index]).abs() < 3.0);
+    }
+
+    let square_pixels = "scale=round(iw*sar):ih";
+    let arguments =
+        ["-map", "0:v:0", "-vsync", "passthrough", "-vf", square_pixels, "-pix_fmt", "rgb24", "-f", "rawvideo", "-"];
+    let mut decoder = Command::new("ffmpeg")
+        .args(["-v", "quiet", "-i"])
+        .arg(video)
+        .args(arguments)
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut decoded = decoder.stdout.take().unwrap();
+    let (mut reference, mut lowest) =
+        (vec![0; 3 * number(&frames[0], "width") * number(&frames[0], "height")], f64::INFINITY);
+    for index in 0..edges.len() - 1 {
+        decoded.read_exact(&mut reference).unwrap();
+        for frame in frames.iter().filter(|frame| number(frame, "index") == index) {
+            lowest = lowest.min(psnr(&std::fs::read(lab.path(frame["file"].as_str().unwrap())).unwrap(), &reference));
+        }
+    }
+    assert_eq!(decoded.read(&mut reference).unwrap(), 0, "{}: the sizes differ", video.display());
+    decoder.wait().unwrap();
+    assert!(lowest >= 35.0, "{}: {lowest:.1} dB", video.display());
+    lowest
+}

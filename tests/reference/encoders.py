@@ -1,0 +1,110 @@
+"""Records what `transformers` and `timm` make of a few inputs, for the test that holds hvo's encoders to them.
+
+Usage: encoders.py OUT. Real weights are used for the `cpu` pipeline's encoders and ResNet-50; the other architectures
+get small random weights, saved in the real layout with a real tokenizer.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import timm
+import torch
+import transformers as hf
+from huggingface_hub import hf_hub_download
+
+TEXTS = ["Whisk the eggs.", "Sauté 2½ cups of mushrooms until they're golden, then drain them on paper."]
+TOWER = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+IMAGENET = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+OTHER = ([0.4, 0.5, 0.6], [0.2, 0.3, 0.25])
+
+
+def download(name, *files):
+    return [Path(hf_hub_download(name, file)).parent for file in ("config.json", "model.safetensors", *files)][0]
+
+
+def save_random(model, folder):
+    """Fresh models have zero biases and unit norms, behind which a misplaced tensor could hide."""
+    for parameter in model.parameters():
+        parameter.add_(0.1 * torch.randn_like(parameter))
+    model.eval().save_pretrained(folder)
+    return folder
+
+
+def text_case(name, folder, encoder, tokenizer):
+    # hvo leaves out the start token's state.
+    states = [encoder(torch.tensor([tokenizer(text).input_ids])).last_hidden_state[0, 1:] for text in TEXTS]
+    return {"name": name, "folder": str(folder), "texts": TEXTS, "expected": torch.cat(states).flatten().tolist()}
+
+
+def picture_case(name, folder, readout, side, normalization, encode):
+    rgb = torch.randint(256, (2, side, side, 3))
+    mean, std = (torch.tensor(values) for values in normalization)
+    expected = encode(((rgb / 255 - mean) / std).permute(0, 3, 1, 2)).flatten().tolist()
+    return {"name": name, "folder": str(folder), readout: rgb.flatten().tolist(), "expected": expected}
+
+
+def text_cases(out):
+    for name, files in [
+        ("sentence-transformers/all-MiniLM-L6-v2", ["tokenizer.json"]),
+        ("google/bert_uncased_L-2_H-128_A-2", ["vocab.txt"]),
+    ]:
+        folder = download(name, *files)
+        yield text_case(name, folder, hf.BertModel.from_pretrained(folder), hf.BertTokenizer.from_pretrained(folder))
+
+    tokenizer = hf.AutoTokenizer.from_pretrained("facebook/bart-base")
+    sizes = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 48, "decoder_ffn_dim": 8}
+    bart = hf.BartForConditionalGeneration(hf.BartConfig(**sizes, encoder_attention_heads=4))
+    roberta = hf.RobertaForMaskedLM(hf.RobertaConfig(**TOWER, vocab_size=50265, type_vocab_size=1))
+    for name, model, encoder in [("bart", bart, bart.model.encoder), ("roberta", roberta, roberta.roberta)]:
+        tokenizer.save_pretrained(save_random(model, out / name))
+        yield text_case(f"{name}, random weights", out / name, encoder, tokenizer)
+
+
+def picture_cases(out):
+    def grid(feature_map):
+        return torch.nn.functional.adaptive_avg_pool2d(feature_map, 4)
+
+    name = "timm/resnet18.a1_in1k"
+    folder, small = download(name), timm.create_model(f"hf_hub:{name}", pretrained=True, num_classes=0).eval()
+    yield picture_case(name, folder, "embedding", 224, IMAGENET, small)
+    yield picture_case(
+        f"{name}, stage 3", folder, "grid", 256, IMAGENET, lambda x: grid(small.forward_intermediates(x)[1][3])
+    )
+
+    name = "microsoft/resnet-50"
+    folder = download(name, "preprocessor_config.json")
+    large = hf.ResNetModel.from_pretrained(folder)
+    yield picture_case(name, folder, "embedding", 224, IMAGENET, lambda x: large(x).pooler_output)
+    yield picture_case(
+        f"{name}, stage 3",
+        folder,
+        "grid",
+        256,
+        IMAGENET,
+        lambda x: grid(large(x, output_hidden_states=True).hidden_states[3]),
+    )
+
+    towers = {"text_config": TOWER, "vision_config": {**TOWER, "image_size": 64, "patch_size": 16}}
+    clip = hf.CLIPModel(hf.CLIPConfig(**towers, projection_dim=24))
+    siglip = hf.SiglipModel(hf.SiglipConfig(**towers))
+    for name, model, embed in [
+        ("clip", clip, lambda x: clip.visual_projection(clip.vision_model(x).pooler_output)),
+        ("siglip", siglip, lambda x: siglip.vision_model(x).pooler_output),
+    ]:
+        preprocessing = {"image_mean": OTHER[0], "image_std": OTHER[1]}
+        (save_random(model, out / name) / "preprocessor_config.json").write_text(json.dumps(preprocessing))
+        yield picture_case(f"{name}, random weights", out / name, "embedding", 64, OTHER, embed)
+
+
+@torch.no_grad()
+def main():
+    torch.manual_seed(0)
+    hf.logging.set_verbosity_error()
+    out = Path(sys.argv[1]).resolve()
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "cases.json").write_text(json.dumps([*text_cases(out), *picture_cases(out)]))
+
+
+if __name__ == "__main__":
+    main()
