@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::Serialize;
@@ -13,11 +14,13 @@ use crate::crawl::is_plainly_private;
 use crate::curate::Wants;
 use crate::digest::Digest;
 use crate::procedure::Procedure;
-use crate::source::{self, Format, ReadOptions, Reading, file_url};
+use crate::source::{self, ReadOptions, Reading, file_url};
 use crate::store::{Blobs, Change, MediaRow, RequestKind, Store};
 
 /// Records passed from the reading thread at a time.
 const BATCH: usize = 256;
+/// Syncing after each file of a folder would take longer than reading them.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(2);
 /// Rejections printed for one import; `hvo status --failed` has them all.
 const REJECTIONS_SHOWN: usize = 10;
 
@@ -37,7 +40,7 @@ pub struct Summary {
 }
 
 pub struct Importer<'a> {
-    options: &'a ReadOptions,
+    options: ReadOptions,
     wants: Wants<'a>,
     /// Where to copy local media; `None` leaves them in place.
     copy_to: Option<Blobs>,
@@ -46,6 +49,9 @@ pub struct Importer<'a> {
     pub summary: Summary,
     /// The file and place at which each collection and id was first given in this import.
     first_given: HashMap<(String, String), String>,
+    files_read: HashSet<PathBuf>,
+    /// The local media that files have named, and the folders that those are in.
+    named_media: HashSet<PathBuf>,
 }
 
 /// The file being imported.
@@ -59,31 +65,70 @@ struct Incoming<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(options: &'a ReadOptions, wants: Wants<'a>, copy_to: Option<Blobs>, is_dry_run: bool) -> Self {
-        Self { options, wants, copy_to, is_dry_run, summary: Summary::default(), first_given: HashMap::new() }
+    pub fn new(options: ReadOptions, wants: Wants<'a>, copy_to: Option<Blobs>, is_dry_run: bool) -> Self {
+        Self {
+            options,
+            wants,
+            copy_to,
+            is_dry_run,
+            summary: Summary::default(),
+            first_given: HashMap::new(),
+            files_read: HashSet::new(),
+            named_media: HashSet::new(),
+        }
     }
 
     /// An error means that the store failed. A file that cannot be read is reported and counted, and the store keeps
     /// what that file gave before.
     pub async fn import(&mut self, store: &mut Store, path: &Path, collection: &str) -> Result<()> {
+        let (units, is_folder) = (source::units_of(path)?, path.is_dir());
+        self.options.root = is_folder.then(|| path.to_owned());
+        let mut change = store.change().await?;
+        if units.is_empty() {
+            note!("{}: it has no file that hvo reads, and no numbered clips or pictures", path.display());
+        } else if is_folder {
+            for origin in change.origins_below(collection, &file_url(path)?).await? {
+                if origin.to_file_path().is_ok_and(|file| !file.exists()) {
+                    change.forget(&origin, Some(collection)).await?;
+                }
+            }
+        }
+        let progress = is_folder.then(|| Progress::new(&format!("importing {}", path.display()), units.len()));
+        let mut committed = Instant::now();
+        for unit in units {
+            let canonical = unit.path.canonicalize().unwrap_or(unit.path.clone());
+            if !(unit.is_loose_media && self.named_media.contains(&canonical)) && self.files_read.insert(canonical) {
+                self.import_unit(&mut change, &unit.path, collection).await?;
+            }
+            progress.iter().for_each(|progress| progress.advance(1));
+            if committed.elapsed() > COMMIT_INTERVAL {
+                change.commit().await?;
+                (change, committed) = (store.change().await?, Instant::now());
+            }
+        }
+        change.commit().await
+    }
+
+    async fn import_unit(&mut self, outer: &mut Change<'_>, path: &Path, collection: &str) -> Result<()> {
         let mut file = Incoming { path, origin: file_url(path)?, collection, ids: Vec::new(), media: HashMap::new() };
-        let (before, mut change) = (self.summary.clone(), store.change().await?);
+        let (before, mut change) = (self.summary.clone(), outer.part().await?);
         let had_procedures = change.forget(&file.origin, Some(collection)).await? > 0;
 
         let (sender, mut batches) = mpsc::channel(4);
         let (owned_path, options) = (path.to_owned(), self.options.clone());
         let reader = tokio::task::spawn_blocking(move || read_in_batches(owned_path, &options, &sender));
-        let progress = Progress::unbounded(&format!("importing {}", path.display()));
+        let progress =
+            self.options.root.is_none().then(|| Progress::unbounded(&format!("importing {}", path.display())));
         while let Some(batch) = batches.recv().await {
-            progress.advance(batch.len());
+            progress.iter().for_each(|progress| progress.advance(batch.len()));
             self.take(&mut change, &mut file, batch).await?;
         }
         drop(progress);
 
         let cause = match reader.await? {
-            Ok(format) if !file.ids.is_empty() => {
+            Ok(read_as) if !file.ids.is_empty() => {
                 if self.is_dry_run {
-                    note!("{}: read as {format}, into the collection {collection}", path.display());
+                    note!("{}: read as {read_as}, into the collection {collection}", path.display());
                 }
                 return change.commit().await;
             }
@@ -91,14 +136,14 @@ impl<'a> Importer<'a> {
             Ok(_) => anyhow!("it holds no procedure that hvo can read"),
             Err(cause) => cause,
         };
-        drop(change);
+        change.undo().await?;
         let kept = if had_procedures { "; the store keeps what it gave before" } else { "" };
-        note!("{}: {cause:#}{kept}", path.display());
+        if self.is_dry_run || before.unreadable_files < REJECTIONS_SHOWN {
+            note!("{}: {cause:#}{kept}", path.display());
+        }
         file.ids.into_iter().for_each(|id| drop(self.first_given.remove(&(collection.to_owned(), id))));
         self.summary = Summary { unreadable_files: before.unreadable_files + 1, ..before };
-        let mut change = store.change().await?;
-        change.put_unreadable(collection, &file.origin, &format!("{cause:#}")).await?;
-        change.commit().await
+        outer.put_unreadable(collection, &file.origin, &format!("{cause:#}")).await
     }
 
     async fn take(&mut self, change: &mut Change<'_>, file: &mut Incoming<'_>, batch: Vec<Reading>) -> Result<()> {
@@ -172,6 +217,7 @@ impl<'a> Importer<'a> {
     /// `None` if the file cannot be read, which the build turns into a rejection.
     fn local_medium(&mut self, url: &Url) -> Result<Option<MediaRow>> {
         let path = url.to_file_path().unwrap_or_default();
+        self.named_media.extend(path.ancestors().take(2).map(Path::to_owned));
         if let Err(cause) = std::fs::File::open(&path) {
             self.summary.missing_media += 1;
             if self.is_dry_run || self.summary.missing_media <= REJECTIONS_SHOWN {
@@ -187,7 +233,7 @@ impl<'a> Importer<'a> {
     }
 }
 
-fn read_in_batches(path: PathBuf, options: &ReadOptions, sender: &mpsc::Sender<Vec<Reading>>) -> Result<Format> {
+fn read_in_batches(path: PathBuf, options: &ReadOptions, sender: &mpsc::Sender<Vec<Reading>>) -> Result<&'static str> {
     let mut batch = Vec::new();
     let send =
         |batch: &mut Vec<Reading>| sender.blocking_send(std::mem::take(batch)).map_err(|_| anyhow!("the import ended"));

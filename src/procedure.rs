@@ -116,7 +116,8 @@ impl Step {
         self.image.iter().chain(&self.video)
     }
 
-    fn validate(&self) -> Result<()> {
+    /// The error is a predicate, to follow the step's name.
+    pub fn validate(&self) -> Result<()> {
         ensure!(self.has_text() || self.media().next().is_some(), "has no headline, text, image or video");
         let bytes = self.headline.len() + self.text.len();
         ensure!(bytes <= MAX_STEP_BYTES, "has {bytes} bytes of text; the limit is {MAX_STEP_BYTES}");

@@ -1,13 +1,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use clap::ValueEnum;
 use url::Url;
 
 use super::context::{Context, block_on};
 use crate::console::{count, note};
 use crate::curate::Wants;
 use crate::import::{Importer, Summary};
-use crate::source::{Format, ReadOptions, name_of};
+use crate::source::{Column, Format, ReadOptions, name_of};
 use crate::store::{Blobs, Store, Totals};
 use crate::workspace::Workspace;
 
@@ -15,7 +16,7 @@ use crate::workspace::Workspace;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo import procedures.jsonl
-  hvo import saved-page.html --dry-run")]
+  hvo import steps.xlsx --column start=Begin --media clips --dry-run")]
 pub struct Args {
     /// Files or folders. The format is detected
     #[arg(required = true, value_name = "PATH")]
@@ -42,6 +43,9 @@ pub struct ReadFlags {
     /// A folder of the clips and pictures that the file names
     #[arg(long, value_name = "DIR")]
     media: Option<PathBuf>,
+    /// Take a table's column under another header, as in start=Begin
+    #[arg(long, value_name = "NAME=HEADER", value_parser = column)]
+    column: Vec<(Column, String)>,
     /// The address of a saved page, if the page does not state it
     #[arg(long)]
     url: Option<Url>,
@@ -49,8 +53,19 @@ pub struct ReadFlags {
 
 impl ReadFlags {
     pub fn options(self) -> ReadOptions {
-        ReadOptions { format: self.format, media: self.media, url: self.url, is_unconfined: false }
+        let columns = self.column.into_iter().collect();
+        ReadOptions { format: self.format, media: self.media, columns, url: self.url, ..ReadOptions::default() }
     }
+}
+
+fn column(assignment: &str) -> Result<(Column, String), String> {
+    let parts = assignment
+        .split_once('=')
+        .and_then(|(name, header)| Some((Column::from_str(name.trim(), true).ok()?, header.into())));
+    parts.ok_or_else(|| {
+        let names: Vec<String> = Column::value_variants().iter().map(|column| column.name()).collect();
+        format!("expected NAME=HEADER, where NAME is one of {}", names.join(", "))
+    })
 }
 
 #[derive(serde::Serialize)]
@@ -73,7 +88,7 @@ impl Args {
         let (summary, totals) = block_on(async {
             let mut store = Store::write(&workspace).await?;
             let copy_to = (self.copy && !self.dry_run).then(|| Blobs::for_writing(&workspace)).transpose()?;
-            let mut importer = Importer::new(&options, Wants(&context.settings), copy_to, self.dry_run);
+            let mut importer = Importer::new(options, Wants(&context.settings), copy_to, self.dry_run);
             for path in &self.paths {
                 importer.import(&mut store, path, &self.collection.clone().unwrap_or_else(|| name_of(path))).await?;
             }

@@ -5,7 +5,7 @@ use anyhow::{Context as _, Result, ensure};
 use super::context::Context;
 use super::import::ReadFlags;
 use crate::console::note;
-use crate::source::{self, Reading};
+use crate::source::{self, ReadOptions, Reading};
 
 /// Show what a file holds, as one record to a line. Stores nothing
 #[derive(clap::Args)]
@@ -18,16 +18,23 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let (mut shown, file) = (0, self.file.display());
-        let mut show = |Reading { place, procedure }| match procedure {
-            Ok(procedure) => context.out.record(&procedure).map(|()| shown += 1),
-            Err(cause) => {
-                note!("{file}, {place}: rejected: {cause:#}");
-                Ok(())
-            }
-        };
-        source::read(&self.file, &self.reading.options(), &mut show).with_context(|| file.to_string())?;
-        ensure!(shown > 0, "{file} holds no procedure that hvo can read");
+        let options = ReadOptions { root: self.file.is_dir().then(|| self.file.clone()), ..self.reading.options() };
+        let (mut shown, mut units) = (0, source::units_of(&self.file)?);
+        // Beside files of records, media are taken to be theirs.
+        let has_records = units.iter().any(|unit| !unit.is_loose_media);
+        units.retain(|unit| !(has_records && unit.is_loose_media));
+        for unit in units {
+            let file = unit.path.display();
+            let mut show = |Reading { place, procedure }| match procedure {
+                Ok(procedure) => context.out.record(&procedure).map(|()| shown += 1),
+                Err(cause) => {
+                    note!("{file}, {place}: rejected: {cause:#}");
+                    Ok(())
+                }
+            };
+            source::read(&unit.path, &options, &mut show).with_context(|| file.to_string())?;
+        }
+        ensure!(shown > 0, "{} holds no procedure that hvo can read", self.file.display());
         Ok(())
     }
 }

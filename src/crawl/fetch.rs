@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use reqwest::header::{self, HeaderName};
 use reqwest::{Client, Response, StatusCode};
+use tokio::sync::Notify;
 use url::Url;
 
 use super::address::{self, AddressGuard};
@@ -93,6 +94,8 @@ pub struct Fetcher {
     pub delay: f64,
     has_permission: bool,
     blobs: Blobs,
+    /// Signalled when a long pause begins, so that it is stored while its request is still in flight.
+    pub long_pause: Notify,
 }
 
 impl Fetcher {
@@ -125,6 +128,7 @@ impl Fetcher {
             delay: settings.delay,
             has_permission,
             blobs,
+            long_pause: Notify::new(),
         })
     }
 
@@ -137,6 +141,11 @@ impl Fetcher {
             .entry(host_of(url).to_owned())
             .or_insert_with(new)
             .clone()
+    }
+
+    pub fn paces(&self) -> Vec<(String, Pace)> {
+        let pacers = self.pacers.lock().unwrap_or_else(PoisonError::into_inner);
+        pacers.iter().map(|(host, pacer)| (host.clone(), pacer.pace())).collect()
     }
 
     pub async fn get(&self, url: &Url, purpose: Purpose, validators: &Validators) -> Result<Answer, Failure> {
@@ -173,6 +182,7 @@ impl Fetcher {
             pacer.pause(wait);
             if wait > QUIET_PAUSE {
                 note!("{}: {reason}; pausing this host for {wait:.0} s", host_of(url));
+                self.long_pause.notify_one();
             }
             tries += 1;
             if tries >= if is_throttled { TRIES_WHEN_THROTTLED } else { TRIES } {

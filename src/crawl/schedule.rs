@@ -74,9 +74,15 @@ impl<'a> Scheduler<'a> {
         let Self { store, mut state } = self;
         loop {
             state.start_visits(store).await?;
-            let Some(first) = state.visits.join_next().await else { break };
+            let mut next = tokio::select! {
+                first = state.visits.join_next() => if first.is_none() { break } else { first },
+                () = state.fetcher.long_pause.notified() => None,
+            };
             // One transaction for all that has finished: syncing is the cost of a commit.
-            let (mut change, mut next) = (store.change().await?, Some(first));
+            let mut change = store.change().await?;
+            for (host, pace) in next.is_none().then(|| state.fetcher.paces()).unwrap_or_default() {
+                change.put_pace(&host, pace).await?;
+            }
             while let Some(finished) = next {
                 let (visit, found) = finished?;
                 state.record(&mut change, visit, found).await?;

@@ -24,7 +24,7 @@ pub fn without_step_number(mut text: &str) -> &str {
     while NUMBERING.is_match(text)
         && let Some(next) = NUMBERING.captures(text).and_then(|found| found.iter().skip(1).flatten().next())
     {
-        text = &text[next.start()..];
+        text = text[next.start()..].trim_start();
     }
     text
 }

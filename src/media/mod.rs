@@ -4,6 +4,7 @@
 //! costs one clip. A build's results are immutable files in the cache; workers never open the store.
 
 mod cache;
+mod chapters;
 mod frames;
 pub mod picture;
 mod pool;
@@ -23,6 +24,7 @@ use hvo_model::settings::MAX_FRAMES;
 use serde::{Deserialize, Serialize};
 
 pub use self::cache::{Cache, Images, Sampled};
+pub use self::chapters::{Chapter, read_chapters};
 pub use self::frames::{Export, FrameFormat, WrittenFrame, export_frames};
 pub use self::sample::{Job, Outcome, sample_all};
 pub use self::timeline::{Rule, Span};

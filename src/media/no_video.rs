@@ -5,15 +5,23 @@ use std::path::Path;
 
 use image::RgbImage;
 
-use super::Fault;
 use super::timeline::Timeline;
+use super::{Chapter, Fault};
 
 /// Neither can exist, so their methods cannot be called.
 pub enum Video {}
 pub enum Frame {}
 
 pub fn read<T>(_: &Path, _: impl FnMut(&mut Video) -> Result<T, Fault>) -> Result<T, Fault> {
-    Err(anyhow::anyhow!("this hvo was built without the `video` feature, so it cannot read clips").into())
+    absent()
+}
+
+pub fn chapters(_: &Path) -> Result<Vec<Chapter>, Fault> {
+    absent()
+}
+
+fn absent<T>() -> Result<T, Fault> {
+    Err(anyhow::anyhow!("this hvo was built without the `video` feature, so it cannot read videos").into())
 }
 
 impl Video {

@@ -1,17 +1,26 @@
 //! The media that a file names, kept within the folders that the user pointed at.
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use url::Url;
+use walkdir::WalkDir;
 
 use super::ReadOptions;
+use super::format::{Medium, name_of};
 use super::page::web_link;
 
+/// Levels of folders searched for a medium by name. RecipeQA's pictures are 5 down.
+const SEARCH_DEPTH: usize = 6;
+
 pub struct MediaFolders {
-    /// Canonical: the file's own folder, then `--media`.
+    /// Canonical: the file's own folder, then the imported folder that it is in, then `--media`.
     folders: Vec<PathBuf>,
     is_unconfined: bool,
+    /// Every clip and picture below them, by name without extension. Made when a format first looks for one by name.
+    by_name: OnceCell<BTreeSet<(String, PathBuf)>>,
 }
 
 impl MediaFolders {
@@ -19,8 +28,33 @@ impl MediaFolders {
         let own = if path.is_dir() { Some(path) } else { path.parent().filter(|parent| *parent != Path::new("")) };
         let canonical =
             |folder: &Path| folder.canonicalize().with_context(|| format!("cannot read {}", folder.display()));
-        let folders = [own.unwrap_or(Path::new("."))].into_iter().chain(options.media.as_deref()).map(canonical);
-        Ok(Self { folders: folders.collect::<Result<_>>()?, is_unconfined: options.is_unconfined })
+        let folders =
+            [own.unwrap_or(Path::new("."))].into_iter().chain(options.root.as_deref()).chain(options.media.as_deref());
+        let mut folders: Vec<PathBuf> = folders.map(canonical).collect::<Result<_>>()?;
+        folders.dedup();
+        Ok(Self { folders, is_unconfined: options.is_unconfined, by_name: OnceCell::new() })
+    }
+
+    pub fn folders(&self) -> &[PathBuf] {
+        &self.folders
+    }
+
+    /// The first medium, anywhere below the folders, whose name is `prefix` and then something that `accepts` takes.
+    pub fn find(&self, medium: Medium, prefix: &str, accepts: impl Fn(&str) -> bool) -> Result<Option<Url>> {
+        let named = self.by_name.get_or_init(|| {
+            let entries = self.folders.iter().flat_map(|folder| WalkDir::new(folder).max_depth(SEARCH_DEPTH)).flatten();
+            let media = entries.map(walkdir::DirEntry::into_path).filter(|path| Medium::of(path).is_some());
+            // Downloaders write "Title [id].mp4".
+            let key = |name: String| {
+                name.strip_suffix(']').and_then(|name| name.rsplit_once('[')).map_or(name.clone(), |(_, id)| id.into())
+            };
+            media.map(|path| (key(name_of(&path)), path)).collect()
+        });
+        let with_prefix = named
+            .range((prefix.to_owned(), PathBuf::new())..)
+            .map_while(|(name, path)| Some((name.strip_prefix(prefix)?, path)));
+        let mut matches = with_prefix.filter(|(rest, path)| accepts(rest) && Medium::of(path) == Some(medium));
+        matches.next().map(|(_, path)| self.locate(path)).transpose()
     }
 
     /// A URL, or a path from the file's folder or `--media`. The file need not exist; `None` if `link` is blank.

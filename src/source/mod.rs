@@ -2,17 +2,23 @@
 
 mod format;
 pub mod html;
+mod json;
 mod json_ld;
 mod links;
 pub mod listing;
+mod media_folder;
 pub mod page;
 pub mod predictions;
-mod record;
+mod sentences;
 mod step_list;
+mod table;
 mod text;
 mod time;
+mod timed;
+mod units;
 mod wikihow;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -21,8 +27,10 @@ use url::Url;
 pub use self::format::{Format, name_of};
 use self::links::MediaFolders;
 pub use self::links::file_url;
+pub use self::table::{Column, Columns};
 pub use self::text::{NOT_UTF8, read_text};
 pub use self::time::parse_seconds;
+pub use self::units::units_of;
 use crate::digest::Digest;
 use crate::procedure::{Procedure, Step};
 
@@ -32,6 +40,9 @@ pub struct ReadOptions {
     pub format: Option<Format>,
     /// A folder in which to look for media, beside the file's own.
     pub media: Option<PathBuf>,
+    /// The imported folder that the file was found in, which its media may be anywhere in.
+    pub root: Option<PathBuf>,
+    pub columns: Columns,
     /// The address of a saved page.
     pub url: Option<Url>,
     /// Lets a file name media anywhere. For commands that store nothing.
@@ -45,11 +56,18 @@ pub struct Reading {
     pub procedure: Result<Procedure>,
 }
 
-/// Gives each record of `path` to `each`, good or bad. An error means that the file as a whole cannot be read.
-pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) -> Result<()>) -> Result<Format> {
-    let format = options.format.map_or_else(|| Format::of(path), Ok)?;
-    let mut source = Source { path, options, media: MediaFolders::new(path, options)?, each };
-    format.read(&mut source).map(|()| format)
+/// Gives each record of `path` to `each`, good or bad, and returns what the file was read as. An error means that the
+/// file as a whole cannot be read.
+pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) -> Result<()>) -> Result<&'static str> {
+    let media = MediaFolders::new(path, options)?;
+    // Readers look at a file's start before they read it, which a pipe does not allow.
+    let copy = (path == Path::new("-") || !(path.is_file() || path.is_dir()))
+        .then(|| text::copy_of_stream(path))
+        .transpose()?;
+    let path = copy.as_ref().map_or(path, |(_, file)| file);
+    let format = options.format.map_or_else(|| Format::of(path, &options.columns), Ok)?;
+    let mut source = Source { path, options, media, each, read_as: "JSON", ids_made: HashMap::new() };
+    format.read(&mut source).map(|()| source.read_as)
 }
 
 /// All the procedures of a file that is used and not stored, so its media may be anywhere. One bad record fails it.
@@ -68,9 +86,26 @@ struct Source<'a> {
     options: &'a ReadOptions,
     media: MediaFolders,
     each: &'a mut dyn FnMut(Reading) -> Result<()>,
+    /// Set by the reader, for `--dry-run` to show.
+    read_as: &'static str,
+    ids_made: HashMap<Digest, usize>,
 }
 
 impl Source<'_> {
+    /// The file's name without extensions, after the folders between it and the imported one.
+    fn name(&self) -> String {
+        let relative = self.options.root.as_ref().and_then(|root| self.path.strip_prefix(root).ok()?.parent());
+        relative.unwrap_or(Path::new("")).join(name_of(self.path)).to_string_lossy().into_owned()
+    }
+
+    /// For an id that hvo puts together from names, which may repeat without being a mistake.
+    fn unique_id(&mut self, id: String) -> String {
+        match self.ids_made.entry(Digest::of(&id)).and_modify(|uses| *uses += 1).or_insert(1) {
+            1 => id,
+            uses => format!("{id} ({uses})"),
+        }
+    }
+
     fn give(&mut self, place: String, procedure: Result<Procedure>) -> Result<()> {
         let procedure = procedure.and_then(|procedure| self.complete(procedure));
         (self.each)(Reading { place, procedure })

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use hvo_model::ordering::{Order, Outcome, Prediction, Truth};
 use serde::Deserialize;
 
-use super::record::Loose;
+use super::json::Loose;
 use super::text::{for_each_line, open_text, parse_json};
 use crate::digest::Digest;
 

@@ -2,16 +2,21 @@
 
 use anyhow::Result;
 
+use super::Source;
 use super::text::read_text;
-use super::{Source, name_of};
 use crate::procedure::{Procedure, Step};
 
 pub fn read(source: &mut Source) -> Result<()> {
+    source.read_as = "one procedure, a step to a line";
     let text = read_text(source.path)?;
+    let steps = items_of(&text).map(|line| Step { headline: line.into(), ..Step::default() });
+    source.give("line 1".into(), Ok(Procedure { id: source.name(), steps: steps.collect(), ..Procedure::default() }))
+}
+
+/// The lines that are not blank, without their bullets.
+pub fn items_of(text: &str) -> impl Iterator<Item = &str> {
     let lines = text.split(['\n', '\r']).map(|line| line.trim().trim_start_matches(['•', '◦']));
-    let lines = lines.map(|line| line.strip_prefix("- ").or(line.strip_prefix("* ")).unwrap_or(line));
-    let steps =
-        lines.filter(|line| !line.trim().is_empty()).map(|line| Step { headline: line.into(), ..Step::default() });
-    let procedure = Procedure { id: name_of(source.path), steps: steps.collect(), ..Procedure::default() };
-    source.give("line 1".into(), Ok(procedure))
+    lines
+        .map(|line| line.strip_prefix("- ").or(line.strip_prefix("* ")).unwrap_or(line).trim())
+        .filter(|line| !line.is_empty())
 }

@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use tempfile::TempDir;
 
 /// The most that is read whole: a page, a list of steps, a settings file, or one line of a larger file.
 pub const MAX_TEXT_BYTES: usize = 8 << 20;
@@ -23,6 +24,16 @@ pub fn open_text(path: &Path) -> Result<impl BufRead + use<>> {
     };
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     Ok(BufReader::with_capacity(1 << 16, text))
+}
+
+/// The text of a pipe, in a file named `input` that lasts as long as the folder.
+pub fn copy_of_stream(path: &Path) -> Result<(TempDir, PathBuf)> {
+    const MAX_BYTES: u64 = 1 << 30;
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("input");
+    let bytes = io::copy(&mut open_text(path)?.take(MAX_BYTES + 1), &mut File::create(&file)?)?;
+    ensure!(bytes <= MAX_BYTES, "it is over the limit of 1 GB for a pipe; give a file");
+    Ok((folder, file))
 }
 
 pub fn is_gzipped(path: &Path) -> bool {
@@ -59,7 +70,7 @@ pub fn for_each_line(mut reader: impl BufRead, mut each: impl FnMut(usize, Resul
 }
 
 /// Reads one JSON value; an error names the field at fault.
-pub fn parse_json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+pub fn parse_json<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T> {
     serde_json::from_str(text).map_err(|error| {
         if !error.is_data() {
             return anyhow!("it is not valid JSON: {}", error.to_string().replace("line 1 column", "column"));

@@ -75,6 +75,15 @@ impl Store {
 }
 
 impl Change<'_> {
+    /// Changes within these that can be undone by themselves.
+    pub async fn part(&mut self) -> Result<Change<'_>> {
+        Ok(Change(self.0.begin().await?))
+    }
+
+    pub async fn undo(self) -> Result<()> {
+        Ok(self.0.rollback().await?)
+    }
+
     pub async fn commit(self) -> Result<()> {
         self.0.commit().await.context("cannot write to the store")
     }

@@ -109,6 +109,16 @@ impl Change<'_> {
         Ok(removed)
     }
 
+    /// The files below `folder` that have given the collection procedures or rejected records.
+    pub async fn origins_below(&mut self, collection: &str, folder: &Url) -> Result<Vec<Url>> {
+        // "0" is the character after "/".
+        let sql = "SELECT origin FROM procedures WHERE collection = ?1 AND origin > ?2 || '/' AND origin < ?2 || '0'
+                   UNION SELECT origin FROM rejected_records WHERE collection = ?1 AND origin > ?2 || '/' AND origin < ?2 || '0'";
+        let origins: Vec<String> =
+            sqlx::query_scalar(sql).bind(collection).bind(folder.as_str()).fetch_all(&mut *self.0).await?;
+        Ok(origins.iter().map(|origin| origin.parse()).collect::<Result<_, _>>()?)
+    }
+
     /// Replaces any procedures of the collection that have the same ids.
     pub async fn put_procedures(&mut self, collection: &str, origin: &Url, procedures: &[Procedure]) -> Result<()> {
         for chunk in procedures.chunks(ROWS_AT_ONCE) {

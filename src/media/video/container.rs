@@ -9,9 +9,9 @@ use ffmpeg_next::format::stream::Disposition;
 use ffmpeg_next::{Dictionary, Error, Packet, media};
 
 use super::convert::Display;
-use super::{fault, native};
+use super::{fault, framing, native};
 use crate::media::picture::MAX_PIXELS;
-use crate::media::{Fault, unreadable};
+use crate::media::{Chapter, Fault, unreadable};
 
 /// Real containers only. A playlist or a `concat` list would have FFmpeg open other files.
 const FORMATS: &str = "mov,matroska,avi,gif,mpegts,mpeg,flv,ogg,asf,h264,hevc,ivf";
@@ -37,9 +37,12 @@ pub struct Container {
     stream: usize,
     packets: Vec<PacketInfo>,
     kept: Option<Vec<Packet>>,
+    /// Whether a packet looks damaged, so that none may go undecoded.
+    is_suspect: bool,
 }
 
 fn open_input(path: &Path) -> Result<Input, Fault> {
+    native::initialize();
     let file = File::open(path).map_err(|cause| Fault::Unreadable(format!("the file cannot be read: {cause}")))?;
     let mut options = Dictionary::new();
     options.set("format_whitelist", FORMATS);
@@ -49,6 +52,19 @@ fn open_input(path: &Path) -> Result<Input, Fault> {
     let opened =
         StreamIo::from_read_seek(file).and_then(|io| ffmpeg_next::format::input_from_stream(io, None, Some(options)));
     opened.map_err(|error| fault("it is truncated, or not a video in a container that hvo reads", error))
+}
+
+pub fn chapters(path: &Path) -> Result<Vec<Chapter>, Fault> {
+    let input = open_input(path)?;
+    let video = input.streams().best(media::Type::Video);
+    let first_frame = video.map_or(0.0, |stream| stream.start_time().max(0) as f64 * f64::from(stream.time_base()));
+    let chapters = input.chapters().map(|chapter| {
+        let seconds =
+            |ticks: i64| ((ticks as f64 * f64::from(chapter.time_base()) - first_frame).max(0.0) * 1e6).round() / 1e6;
+        let title = native::title_of(&chapter);
+        Chapter { start: seconds(chapter.start()), end: seconds(chapter.end()), title }
+    });
+    Ok(chapters.collect())
 }
 
 /// `None` at the end. `Input::packets` would hide errors, and a reused packet leaks.
@@ -71,12 +87,20 @@ impl Container {
         };
         let best = input.streams().best(media::Type::Video).filter(is_video).or_else(|| input.streams().find(is_video));
         let Some(stream) = best.map(|stream| stream.index()) else { return unreadable("it has no video stream") };
-        let mut container = Self { path: path.to_owned(), input, stream, packets: Vec::new(), kept: Some(Vec::new()) };
+        let mut container = Self {
+            path: path.to_owned(),
+            input,
+            stream,
+            packets: Vec::new(),
+            kept: Some(Vec::new()),
+            is_suspect: false,
+        };
         container.scan().map(|()| container)
     }
 
     fn scan(&mut self) -> Result<(), Fault> {
         let ticks: Vec<f64> = self.input.streams().map(|stream| stream.time_base().into()).collect();
+        let has_nal_units = matches!(self.parameters().id(), Id::H264 | Id::HEVC);
         let (mut bytes, mut reached) = (0, 0f64);
         while let Some(packet) = next_packet(&mut self.input)? {
             let end = packet.pts().or(packet.dts()).map(|start| start.saturating_add(packet.duration()));
@@ -93,6 +117,9 @@ impl Container {
             }
             let (pts, duration, is_key) = (packet.pts(), packet.duration(), packet.is_key());
             self.packets.push(PacketInfo { pts, duration, is_key, is_shown: !native::is_discarded(&packet) });
+            let data = packet.data().unwrap_or_default();
+            self.is_suspect |=
+                if has_nal_units { !framing::is_sound_nal_units(data) } else { framing::has_a_hole(data) };
             bytes += packet.size();
             self.kept = self.kept.take().filter(|_| bytes <= MAX_KEPT_BYTES);
             self.kept.iter_mut().zip([packet]).for_each(|(kept, packet)| kept.push(packet));
@@ -172,6 +199,7 @@ impl Container {
         let is_one_to_one = matches!(self.format(), "mov" | "matroska")
             && matches!(self.parameters().id(), Id::H264 | Id::HEVC | Id::VP9 | Id::AV1)
             && first.is_key
+            && !self.is_suspect
             // A frame shown before the first keyframe refers to a group that the file lacks.
             && self.packets.iter().all(|packet| packet.pts.is_some() && (!packet.is_shown || packet.pts >= first.pts));
         let mut frames: Vec<usize> = (0..self.packets.len()).filter(|&packet| self.packets[packet].is_shown).collect();

@@ -8,6 +8,7 @@
 mod container;
 mod convert;
 mod decode;
+mod framing;
 mod native;
 mod plan;
 
@@ -17,6 +18,7 @@ use std::path::Path;
 use ffmpeg_next as ffmpeg;
 
 use self::container::Container;
+pub use self::container::chapters;
 use self::convert::Converter;
 pub use self::convert::Frame;
 use self::decode::Decoder;
@@ -34,7 +36,6 @@ pub struct Video<'a> {
 
 /// Gives the video to `work`, and gives it again, to be decoded in full, if sparse decoding fails.
 pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, Fault>) -> Result<T, Fault> {
-    native::initialize();
     let container = Container::open(path)?;
     if let Some(frames) = container.packet_of_each_frame() {
         let packets = container.packets();

@@ -2,12 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::Once;
 
 use ffmpeg_next::packet::Ref;
 use ffmpeg_next::software::scaling::Context as Scaler;
-use ffmpeg_next::{Packet, Stream, ffi};
+use ffmpeg_next::{Chapter, Packet, Stream, ffi};
 
 thread_local! {
     static LOGGED_ERRORS: Cell<usize> = const { Cell::new(0) };
@@ -51,6 +51,15 @@ pub fn pixel_aspect(stream: &Stream) -> Option<f64> {
     // SAFETY: the stream borrows its open input.
     let ratio = unsafe { (*stream.as_ptr()).sample_aspect_ratio };
     (ratio.num > 0 && ratio.den > 0).then(|| f64::from(ratio.num) / f64::from(ratio.den))
+}
+
+/// ffmpeg-next's own getter takes the bytes for UTF-8 without looking.
+pub fn title_of(chapter: &Chapter) -> String {
+    // SAFETY: the chapter borrows its open input, which owns the dictionary. An entry's value is a C string.
+    unsafe {
+        let entry = ffi::av_dict_get((*chapter.as_ptr()).metadata, c"title".as_ptr(), std::ptr::null(), 0);
+        entry.as_ref().map(|entry| CStr::from_ptr(entry.value).to_string_lossy().into_owned()).unwrap_or_default()
+    }
 }
 
 /// Tells the scaler its source's matrix and range, without which it assumes BT.601. A pixel format that implies the

@@ -10,6 +10,7 @@ use scraper::{ElementRef, Html};
 use url::Url;
 
 use self::step::Links;
+pub use self::step::clip_url;
 use super::html::{has_class, join, pieces, selector, text_of};
 use super::page::{Article, Refusal, web_link};
 use crate::procedure::{Kind, Procedure};

@@ -52,7 +52,7 @@ pub fn read(item: ElementRef, links: &Links) -> Result<Option<Step>, Refusal> {
 
     let choices = picture.map(|(_, image)| picture_links(image, &details)).unwrap_or_default();
     let image = choices.iter().find_map(|link| web_link(links.base, link));
-    let video = clip.and_then(|file| clip_url(file, links));
+    let video = clip.and_then(|file| clip_url(links.video_root.as_ref().map_or("", Url::as_str), file));
     if links.base.is_none() && (image.is_none() != choices.is_empty() || video.is_none() != clip.is_none()) {
         let reason = "its media have relative addresses, and the page does not state its own: give that with --url";
         return Err(Refusal::NotAnArticle(reason.into()));
@@ -84,12 +84,9 @@ fn split_headline(body: ElementRef) -> (String, String) {
 }
 
 /// The video root and `data-src` are concatenated: joining them as URLs would drop the root's path.
-fn clip_url(file: &str, links: &Links) -> Option<Url> {
-    if let Some(absolute) = web_link(None, file) {
-        return Some(absolute);
-    }
-    let root = links.video_root.as_ref()?.as_str().trim_end_matches('/');
-    web_link(None, &format!("{root}/{}", utf8_percent_encode(file.trim_start_matches('/'), ENCODED)))
+pub fn clip_url(root: &str, file: &str) -> Option<Url> {
+    let path = utf8_percent_encode(file.trim_start_matches('/'), ENCODED);
+    web_link(None, file).or_else(|| web_link(None, &format!("{}/{path}", root.trim_end_matches('/'))))
 }
 
 #[derive(Default, Deserialize)]

@@ -7,6 +7,7 @@ pub mod video;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -57,6 +58,25 @@ impl Lab {
         command.envs([("OMP_NUM_THREADS", "1"), ("HF_HUB_OFFLINE", "1"), ("CUDA_VISIBLE_DEVICES", "")]);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
+    }
+
+    /// Like [`Self::command`], but a write that takes a file past `bytes` fails, as on a full disk.
+    pub fn with_small_disk(&self, bytes: u64, line: &str) -> Command {
+        let (hvo, mut shell) = (self.command(line), Command::new("/bin/sh"));
+        shell.arg("-c").arg(format!("trap '' XFSZ; ulimit -f {}; exec \"$0\" \"$@\"", bytes / 512));
+        shell.arg(hvo.get_program()).args(hvo.get_args()).current_dir(self.0.path()).env_clear();
+        shell.stdout(Stdio::piped()).stderr(Stdio::piped());
+        shell
+    }
+
+    /// Changes the store behind hvo's back.
+    pub fn sql(&self, statements: &'static str) {
+        use sqlx::Connection;
+        let options = sqlx::sqlite::SqliteConnectOptions::new().filename(self.path("hvo-data/store.sqlite"));
+        let run = async {
+            sqlx::raw_sql(statements).execute(&mut sqlx::SqliteConnection::connect_with(&options).await?).await
+        };
+        tokio::runtime::Runtime::new().unwrap().block_on(run).unwrap();
     }
 
     pub fn run(&self, line: &str) -> Ran {
@@ -139,6 +159,11 @@ impl Ran {
     }
 }
 
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
+}
+
 pub fn records_in(lines: &str) -> Vec<Value> {
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -164,7 +189,7 @@ pub fn noise_records(ids: std::ops::Range<usize>) -> impl Iterator<Item = Value>
 pub fn wait_until(condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(300), "it never happened");
+        assert!(start.elapsed() < Duration::from_secs(120), "it never happened");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -18,7 +18,6 @@ pub struct Asked {
     /// How often this path was asked for before.
     pub earlier: usize,
     pub at: Instant,
-    pub origin: String,
 }
 
 pub struct Reply {
@@ -130,7 +129,7 @@ fn respond(
     let asked = {
         let mut log = log.lock().ok()?;
         let earlier = log.iter().filter(|asked| asked.path == path).count();
-        log.push(Asked { path, headers, earlier, at: Instant::now(), origin: origin.to_owned() });
+        log.push(Asked { path, headers, earlier, at: Instant::now() });
         log.last()?.clone()
     };
     let Reply { status, headers, body, manner } = answer(&asked);

@@ -7,9 +7,8 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::text::{for_each_line, open_text, parse_json};
-use super::{MediaFolders, Source, parse_seconds};
 use crate::procedure::{Kind, Procedure, Split, Step};
+use crate::source::{MediaFolders, parse_seconds};
 
 /// A string, a number or null, as text.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +49,10 @@ pub struct Record {
 #[serde(default)]
 pub struct RecordStep {
     pub headline: Loose,
+    /// Zhang et al. write `description` and `img`.
+    #[serde(alias = "description")]
     pub text: Loose,
+    #[serde(alias = "img")]
     pub image: Loose,
     pub image_licence: Loose,
     pub video: Loose,
@@ -84,20 +86,13 @@ fn steps_or_headlines<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<
     Ok(Vec::<Either>::deserialize(deserializer)?.into_iter().map(|step| step.0).collect())
 }
 
-pub fn read_lines(source: &mut Source) -> Result<()> {
-    for_each_line(open_text(source.path)?, |number, line| {
-        let procedure = line.and_then(parse_json::<Record>).and_then(|record| record.resolve(&source.media));
-        source.give(format!("line {number}"), procedure)
-    })
-}
-
 /// `read` applied to `text`, or `None` if that is blank.
 fn unless_blank<T>(text: &Loose, read: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
     Some(text.0.trim()).filter(|text| !text.is_empty()).map(read).transpose()
 }
 
 impl Record {
-    pub(super) fn resolve(self, media: &MediaFolders) -> Result<Procedure> {
+    pub fn resolve(self, media: &MediaFolders) -> Result<Procedure> {
         let split = |name: &str| {
             Split::named(name).with_context(|| format!("the split {name:?} is not train, validation or test"))
         };
@@ -125,7 +120,7 @@ impl Record {
 }
 
 impl RecordStep {
-    pub(super) fn resolve(self, media: &MediaFolders) -> Result<Step> {
+    pub fn resolve(self, media: &MediaFolders) -> Result<Step> {
         Ok(Step {
             headline: self.headline.0,
             text: self.text.0,

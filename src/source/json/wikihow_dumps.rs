@@ -1,0 +1,138 @@
+//! The wikiHow articles of Zhang et al. (2020) and of Wu et al. (2022).
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use super::Loose;
+use super::recipe_qa::alternatives;
+use crate::procedure::{Kind, Procedure, Step, full_text};
+use crate::source::Source;
+use crate::source::format::split_in_name;
+use crate::source::page::{group_of, web_link};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ZhangArticle {
+    title: Loose,
+    url: Loose,
+    category_hierarchy: Option<Vec<String>>,
+    methods: Option<Vec<ZhangSection>>,
+    parts: Option<Vec<ZhangSection>>,
+    steps: Option<Vec<ZhangStep>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ZhangSection {
+    name: Loose,
+    steps: Vec<ZhangStep>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ZhangStep {
+    headline: Loose,
+    description: Loose,
+    img: Loose,
+}
+
+pub fn zhang(source: &mut Source, article: ZhangArticle) -> Result<Vec<Procedure>> {
+    let lone = article.steps.map(|steps| vec![ZhangSection { steps, ..ZhangSection::default() }]);
+    let mut sections = Vec::new();
+    for (kind, of_kind) in [(Kind::Method, article.methods), (Kind::Part, article.parts), (Kind::Single, lone)] {
+        for ZhangSection { name, steps } in of_kind.unwrap_or_default() {
+            let step = |step: ZhangStep| {
+                Ok(Step {
+                    headline: step.headline.0,
+                    text: step.description.0,
+                    image: source.media.resolve(&step.img.0)?,
+                    ..Step::default()
+                })
+            };
+            let (steps, categories) = (
+                steps.into_iter().map(step).collect::<Result<_>>()?,
+                article.category_hierarchy.clone().unwrap_or_default(),
+            );
+            sections.push(Procedure { kind: Some(kind), section: name.0, categories, steps, ..Procedure::default() });
+        }
+    }
+    as_one_article(source, &article.title.0, &article.url.0, sections)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct WuArticle {
+    title: Loose,
+    url: Loose,
+    sections: Vec<WuSection>,
+    multiref_gt: Option<Vec<Vec<usize>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WuSection {
+    steps: Vec<WuStep>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WuStep {
+    step_headline: Loose,
+    step_text: Option<WuText>,
+    step_assets: Option<WuAssets>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WuText {
+    text: Loose,
+    bullet_points: Option<Vec<Loose>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WuAssets {
+    #[serde(rename = "image-large")]
+    large: Loose,
+    #[serde(rename = "image-src-1")]
+    small: Loose,
+}
+
+pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
+    let step = |step: WuStep| {
+        let (WuText { text, bullet_points }, WuAssets { large, small }) =
+            (step.step_text.unwrap_or_default(), step.step_assets.unwrap_or_default());
+        let text = bullet_points.unwrap_or_default().iter().fold(text.0, |text, bullet| full_text(&text, &bullet.0));
+        let image = source.media.resolve(if large.0.trim().is_empty() { &small.0 } else { &large.0 })?;
+        Ok(Step { headline: step.step_headline.0, text, image, ..Step::default() })
+    };
+    let section = |section: WuSection| {
+        Ok(Procedure {
+            split: split_in_name(source.path),
+            steps: section.steps.into_iter().map(step).collect::<Result<_>>()?,
+            ..Procedure::default()
+        })
+    };
+    let mut sections: Vec<Procedure> = article.sections.into_iter().map(section).collect::<Result<_>>()?;
+    sections.retain(|section| !section.steps.is_empty());
+    if let Some(orders) = article.multiref_gt.filter(|orders| !orders.is_empty()) {
+        let [only] = &mut sections[..] else {
+            anyhow::bail!("it has multiref_gt and several sections, and does not say whose it is")
+        };
+        only.alternatives = alternatives(orders, only.steps.len());
+    }
+    as_one_article(source, &article.title.0, &article.url.0, sections)
+}
+
+/// Gives sections the group and ids that a crawl of their page would.
+fn as_one_article(source: &mut Source, title: &str, url: &str, mut sections: Vec<Procedure>) -> Result<Vec<Procedure>> {
+    sections.retain(|section| !section.steps.is_empty());
+    ensure!(!sections.is_empty(), "the article has no steps");
+    let group = web_link(None, url).map_or_else(|| title.trim().to_owned(), |url| group_of(&url));
+    let group = if group.is_empty() { source.name() } else { group };
+    for (number, section) in (1..).zip(&mut sections) {
+        section.id = source.unique_id(format!("{group}-{number}"));
+        (section.group, section.title, section.url) = (group.clone(), title.to_owned(), url.to_owned());
+    }
+    Ok(sections)
+}

@@ -1,0 +1,28 @@
+//! Sentence-ordering sets such as NIPS, SIND and ROCStories: a document to a line, in true order.
+
+use anyhow::Result;
+
+use super::Source;
+use super::format::split_in_name;
+use super::text::{for_each_line, open_text};
+use crate::procedure::{Procedure, Step};
+
+pub const SEPARATOR: &str = "<eos>";
+
+pub fn read(source: &mut Source) -> Result<()> {
+    source.read_as = "a sentence-ordering set";
+    let (name, split) = (source.name(), split_in_name(source.path));
+    // Documents are counted apart from lines, so that a blank line changes no id.
+    let mut documents = 0;
+    for_each_line(open_text(source.path)?, |number, line| {
+        documents += 1;
+        let procedure = line.map(|line| {
+            let sentences = line.split(if line.contains(SEPARATOR) { SEPARATOR } else { "\t" });
+            let steps = sentences
+                .filter(|text| !text.trim().is_empty())
+                .map(|text| Step { text: text.into(), ..Step::default() });
+            Procedure { id: format!("{name}-{documents}"), split, steps: steps.collect(), ..Procedure::default() }
+        });
+        source.give(format!("line {number}"), procedure)
+    })
+}

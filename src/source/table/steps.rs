@@ -1,0 +1,149 @@
+//! A table with a row for each step.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::header::Places;
+use super::{Body, Column, Row};
+use crate::digest::Digest;
+use crate::procedure::{MAX_STEPS, Procedure};
+use crate::source::Source;
+use crate::source::json::{Loose, Record, RecordStep};
+
+/// The rows of a procedure need not stand together. A first pass finds each one's last row, so that the second holds
+/// only the procedures that are open.
+pub fn for_each_procedure(
+    body: &Body,
+    key_of: impl Fn(&Row) -> [&str; 2],
+    mut each: impl FnMut(Vec<Row>) -> Result<()>,
+) -> Result<()> {
+    let hash = |row: &Row| Digest::of(key_of(row).join("\0"));
+    let (mut last_rows, mut open) = (HashMap::new(), HashMap::<Digest, Vec<Row>>::new());
+    body.for_each_row(|row| {
+        last_rows.insert(hash(&row), row.number);
+        Ok(())
+    })?;
+    body.for_each_row(|row| {
+        let key = hash(&row);
+        if key_of(&row)[0].is_empty() {
+            return each(vec![row]);
+        }
+        let (is_last, rows) = (last_rows.get(&key) == Some(&row.number), open.entry(key).or_default());
+        // One row past the limit is enough to be rejected for it.
+        rows.extend((rows.len() <= MAX_STEPS).then_some(row));
+        if is_last { each(open.remove(&key).unwrap_or_default()) } else { Ok(()) }
+    })
+}
+
+pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
+    source.read_as = "a table with a row for each step";
+    let table = Table { body, places };
+    for_each_procedure(
+        body,
+        |row| [table.cell(row, Column::Procedure), table.section(row)],
+        |rows| {
+            let (row, procedure) = match table.procedure(source, &rows) {
+                Ok(procedure) => (rows[0].number, Ok(procedure)),
+                Err((row, cause)) => (row, Err(cause)),
+            };
+            source.give(body.sheet.place(row), procedure)
+        },
+    )
+}
+
+struct Table<'a> {
+    body: &'a Body<'a>,
+    places: &'a Places,
+}
+
+impl Table<'_> {
+    fn cell<'r>(&self, row: &'r Row, column: Column) -> &'r str {
+        row.cell(self.places.get(&column).copied())
+    }
+
+    /// HT-Step writes "none" for an article's only section.
+    fn section<'r>(&self, row: &'r Row) -> &'r str {
+        Some(self.cell(row, Column::Section)).filter(|name| *name != "none").unwrap_or_default()
+    }
+
+    /// A bad row costs its whole procedure, which would otherwise lack a step. The error comes with that row's number.
+    fn procedure(&self, source: &Source, rows: &[Row]) -> Result<Procedure, (usize, anyhow::Error)> {
+        let (first, name, section) = (&rows[0], self.cell(&rows[0], Column::Procedure), self.section(&rows[0]));
+        if name.is_empty() {
+            return Err((first.number, anyhow!("the row names no procedure; fill that column in every row")));
+        }
+        let (mut steps, mut shared) = (Vec::new(), [(Column::Group, ""), (Column::Split, "")]);
+        for row in rows {
+            let mut read_row = || {
+                let spilled = row.cells.iter().skip(self.body.header.cells.len()).any(|cell| !cell.is_empty());
+                ensure!(
+                    !(spilled && self.body.sheet.can_spill()),
+                    "the row has more cells than the header; put text that holds the delimiter in quotes"
+                );
+                for (column, value) in &mut shared {
+                    match self.cell(row, *column) {
+                        own if value.is_empty() => *value = own,
+                        own if own.is_empty() || own.eq_ignore_ascii_case(value) => {}
+                        own => bail!("{own:?} contradicts {value:?} in an earlier row"),
+                    }
+                }
+                let number = self.step_number(row)?;
+                ensure!(
+                    number.is_some() == self.step_number(first)?.is_some(),
+                    "only some of its rows have a step number"
+                );
+                ensure!(
+                    number.is_none() || steps.iter().all(|(other, _)| *other != number),
+                    "step {} is repeated",
+                    self.cell(row, Column::Step)
+                );
+                let [headline, text, image, video, start, end] =
+                    [Column::Headline, Column::Text, Column::Image, Column::Video, Column::Start, Column::End]
+                        .map(|column| Loose(self.cell(row, column).into()));
+                let step = RecordStep { headline, text, image, video, start, end, ..RecordStep::default() }
+                    .resolve(&source.media)?;
+                step.validate().map_err(|fault| anyhow!("the step {fault}"))?;
+                steps.push((number, step));
+                anyhow::Ok(())
+            };
+            read_row().map_err(|cause| (row.number, cause.context(format!("the procedure {name:?}"))))?;
+        }
+        steps.sort_by(|(a, _), (b, _)| a.unwrap_or(0.0).total_cmp(&b.unwrap_or(0.0)));
+
+        let or_name = |text: &str| Loose(if text.is_empty() { name } else { text }.into());
+        let record = Record {
+            id: Loose(if section.is_empty() { name.into() } else { format!("{name}/{section}") }),
+            title: or_name(
+                rows.iter()
+                    .map(|row| self.cell(row, Column::Title))
+                    .find(|title| !title.is_empty())
+                    .unwrap_or_default(),
+            ),
+            section: Loose(section.into()),
+            group: or_name(shared[0].1),
+            split: Loose(shared[1].1.into()),
+            ..Record::default()
+        };
+        let procedure = record.resolve(&source.media).map_err(|cause| (first.number, cause))?;
+        Ok(Procedure { steps: steps.into_iter().map(|(_, step)| step).collect(), ..procedure })
+    }
+
+    /// Also reads "3.", "3)", "#3" and "Step 3".
+    fn step_number(&self, row: &Row) -> Result<Option<f64>> {
+        let written = self.cell(row, Column::Step);
+        let bare = written.to_lowercase().replace(',', ".");
+        let number = bare
+            .trim_start_matches("step")
+            .trim_matches([' ', '\u{a0}', '#', '.', ')', ':'])
+            .parse::<f64>()
+            .ok()
+            .filter(|number| number.is_finite());
+        let explain = || {
+            format!(
+                "the step {written:?} is not a number. If that column holds the text, say so with --column headline=step"
+            )
+        };
+        (!written.is_empty()).then(|| number.with_context(explain)).transpose()
+    }
+}

@@ -1,0 +1,91 @@
+//! Rows of an xlsx workbook.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use calamine::{Data, Reader, SheetType, SheetVisible, Xlsx};
+
+use super::{HEADER_ROWS, Row, Sheet};
+
+/// A workbook is held in memory, and a small file can unzip to any size.
+const MAX_UNZIPPED_BYTES: u128 = 1 << 30;
+/// Cells further right are notes, not steps.
+const MAX_COLUMNS: usize = 256;
+
+pub struct Worksheet {
+    name: String,
+    /// Each row's number, and its cells that are not empty with their columns.
+    rows: Vec<(usize, Vec<(usize, String)>)>,
+}
+
+/// The visible sheets.
+pub fn sheets(path: &Path) -> Result<Vec<Worksheet>> {
+    const NOT_XLSX: &str = "it is not an xlsx workbook, or is damaged or protected by a password";
+    let size = zip::ZipArchive::new(File::open(path)?).context(NOT_XLSX)?.decompressed_size();
+    ensure!(
+        size.is_none_or(|size| size <= MAX_UNZIPPED_BYTES),
+        "it unzips to over the limit of 1 GB; CSV has no limit"
+    );
+    let mut workbook: Xlsx<_> = calamine::open_workbook(path).context(NOT_XLSX)?;
+    let listed = workbook
+        .sheets_metadata()
+        .iter()
+        .filter(|sheet| sheet.typ == SheetType::WorkSheet && sheet.visible == SheetVisible::Visible);
+    let names: Vec<String> = listed.map(|sheet| sheet.name.clone()).collect();
+    let read = |name: String| {
+        // Cell by cell, since a range would allocate the whole rectangle up to one stray cell.
+        let (mut cells, mut rows) = (workbook.worksheet_cells_reader(&name)?, Vec::<(usize, Vec<_>)>::new());
+        while let Some(cell) = cells.next_cell()? {
+            let ((row, column), text) = (cell.get_position(), text_of(cell.get_value().clone().into()));
+            match (rows.last_mut(), row as usize + 1, column as usize) {
+                (.., MAX_COLUMNS..) => {}
+                _ if text.is_empty() => {}
+                (Some((last, cells)), number, column) if *last == number => cells.push((column, text)),
+                (_, number, column) => rows.push((number, vec![(column, text)])),
+            }
+        }
+        anyhow::Ok(Worksheet { name, rows })
+    };
+    names.into_iter().map(read).collect::<Result<_>>().context(NOT_XLSX)
+}
+
+fn text_of(cell: Data) -> String {
+    match cell {
+        // A cell formatted as a time holds a fraction of a day.
+        Data::DateTime(time) if time.as_f64() < 1.0 => ((time.as_f64() * 86_400e3).round() / 1e3).to_string(),
+        Data::DateTime(date) => {
+            let (year, month, day, ..) = date.to_ymd_hms_milli();
+            format!("{year}-{month:02}-{day:02}")
+        }
+        other => other.to_string().trim().to_owned(),
+    }
+}
+
+impl Worksheet {
+    fn rows(&self) -> impl Iterator<Item = Row> {
+        self.rows.iter().map(|(number, filled)| {
+            let mut cells = vec![String::new(); filled.iter().map(|(column, _)| column + 1).max().unwrap_or(0)];
+            filled.iter().for_each(|(column, text)| cells[*column].clone_from(text));
+            Row { number: *number, cells }
+        })
+    }
+
+    pub fn first_rows(&self) -> impl Iterator<Item = Row> {
+        self.rows().take(HEADER_ROWS)
+    }
+}
+
+impl Sheet for Worksheet {
+    fn for_each_row(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+        self.rows().try_for_each(each)
+    }
+
+    fn place(&self, row: usize) -> String {
+        format!("sheet {}, row {row}", self.name)
+    }
+
+    fn can_spill(&self) -> bool {
+        false
+    }
+}
