@@ -7,7 +7,7 @@ TOOLS := scripts/python-tools
 TEST := cargo test --release --locked
 export HVO_SHARED := $(abspath $(SHARED))
 
-.PHONY: build setup demo test lint install stats check-real
+.PHONY: build setup demo test lint install stats check-real bench
 .NOTPARALLEL:
 
 build: setup  ## Leaves target/release/hvo
@@ -19,8 +19,9 @@ setup:
 demo: build  ## The main job on the fixture site
 	target/release/hvo demo
 
-test: setup  ## Needs no network, no GPU and no shared data
+test: setup  ## Needs no GPU and no shared data, and after the first run no network
 	$(TEST)
+	$(TEST) --test cli python:: -- --ignored
 
 lint: setup
 	cargo fmt --all --check
@@ -41,3 +42,6 @@ check-real: setup  ## Checks on the real data in SHARED, with real encoders
 	$(TEST) --test cli real:: -- --ignored --nocapture --test-threads 1
 	$(TOOLS) reference python tests/reference/encoders.py target/encoder-cases
 	HVO_ENCODER_CASES="$(abspath target/encoder-cases/cases.json)" $(TEST) --lib encoders_match -- --ignored --nocapture
+
+bench: build  ## Side by side with other tools; BENCH="frames shards" picks some. Keep the machine idle
+	$(TOOLS) bench python benches/run.py $(BENCH)

@@ -2,11 +2,13 @@
 
 -- `record` is the JSON of one procedure, with its media as absolute URLs.
 -- `origin` is the URL of the page or file that it came from; reading that again replaces it.
+-- SQLite has no checksums of its own: `checksum` is the first 64 bits of the SHA-256 of `record`.
 CREATE TABLE procedures (
     collection TEXT NOT NULL,
     id         TEXT NOT NULL,
     origin     TEXT NOT NULL,
     record     TEXT NOT NULL,
+    checksum   INTEGER NOT NULL,
     PRIMARY KEY (collection, id)
 ) STRICT;
 CREATE INDEX procedures_by_origin ON procedures (origin);
@@ -21,10 +23,12 @@ CREATE TABLE rejected_records (
 CREATE INDEX rejected_records_by_origin ON rejected_records (origin);
 
 -- Clips and pictures at hand: in blobs/ under their SHA-256, or else at their file URL.
+-- `checksum` is that of `url` followed by `sha256`.
 CREATE TABLE media (
-    url     TEXT PRIMARY KEY,
-    sha256  TEXT NOT NULL,
-    is_blob INTEGER NOT NULL
+    url      TEXT PRIMARY KEY,
+    sha256   TEXT NOT NULL,
+    is_blob  INTEGER NOT NULL,
+    checksum INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- The crawl -----------------------------------------------------------------------------------------------------

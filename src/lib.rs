@@ -24,6 +24,7 @@ mod procedure;
 mod run;
 mod source;
 mod store;
+mod verify;
 mod workspace;
 
 pub use cli::main;

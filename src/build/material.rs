@@ -19,7 +19,10 @@ pub struct Material {
 /// What one dataset would hold, if the media that are not sampled yet turn out to be good.
 struct Prospect {
     contents: Contents,
+    stores_frames: bool,
     keeps_any: bool,
+    /// What at least one step has, of the media that this kind of dataset stores.
+    some_have: Contents,
     pictures: BTreeMap<Job, MediaFile>,
     clips: BTreeMap<Job, MediaFile>,
 }
@@ -37,14 +40,18 @@ impl Material {
         })
     }
 
-    /// Samples all that the datasets can use, and returns what each will contain.
+    /// Samples all that the datasets can use, and returns for each what it will contain, and what it leaves out
+    /// because only some of its steps have it.
     ///
     /// It takes rounds, because a bad file changes what is wanted: a broken picture gives way to the clip's middle
     /// frame, and a rejected procedure may have been the only one without an optional medium.
-    pub fn sample(&mut self, datasets: &[&DatasetSettings], workers: usize) -> Result<Vec<Contents>> {
+    pub fn sample(&mut self, datasets: &[&DatasetSettings], workers: usize) -> Result<Vec<[Contents; 2]>> {
         loop {
             let prospects = self.survey(datasets)?;
-            let contents = prospects.iter().map(|prospect| prospect.contents).collect();
+            let contents = prospects
+                .iter()
+                .map(|prospect| [prospect.contents, prospect.some_have.without(prospect.contents)])
+                .collect();
             let wanted = prospects.into_iter().flat_map(|Prospect { contents, pictures, clips, .. }| {
                 [(contents.picture, pictures), (contents.frames, clips)]
                     .into_iter()
@@ -86,7 +93,14 @@ impl Prospect {
         // No model of pairs reads frames, which would take many times the room of the pictures.
         let frames = dataset.kind == DatasetKind::Sequences || dataset.require == Requirement::Video;
         let contents = Contents { text: true, picture: true, frames };
-        Self { contents, keeps_any: false, pictures: BTreeMap::new(), clips: BTreeMap::new() }
+        Self {
+            contents,
+            some_have: Contents::NOTHING,
+            stores_frames: frames,
+            keeps_any: false,
+            pictures: BTreeMap::new(),
+            clips: BTreeMap::new(),
+        }
     }
 
     fn add(&mut self, item: &Item, kept: &Kept) {
@@ -100,6 +114,9 @@ impl Prospect {
         self.keeps_any = true;
         for step in &kept.steps {
             self.contents.text &= step.has_text();
+            self.some_have.text |= step.has_text();
+            self.some_have.picture |= step.picture.is_some();
+            self.some_have.frames |= step.clip.is_some() && self.stores_frames;
             plan(&mut self.contents.picture, &mut self.pictures, step.picture);
             plan(&mut self.contents.frames, &mut self.clips, step.clip);
         }

@@ -37,7 +37,7 @@ impl Scratch {
         material.sample(&[&recipe.dataset], workers)?;
 
         let mut selections = [Selection::new("input", recipe)];
-        super::choose(&material, &mut selections)?;
+        super::choose(&material, &mut selections, |_, _, _| {})?;
         let target = folder.path().join("input");
         selections[0].write(&material, &target, |_| Split::Test)?;
         Ok(Self { dataset: Dataset::open(&target)?, rejected: RejectedEntry::read_all(&target)?, folder })

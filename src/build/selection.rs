@@ -71,7 +71,9 @@ impl Selection {
 
     fn footprint(&self, step: &KeptStep) -> u64 {
         let [picture, clip] = self.stored(step).map(|medium| medium?.known.sampled);
-        let frames = clip.into_iter().flat_map(|clip| clip.frame_bytes.iter().copied());
+        let frames = clip
+            .into_iter()
+            .flat_map(|clip| clip.frame_bytes.iter().copied().chain(Some(clip.mp4_bytes).filter(|&bytes| bytes > 0)));
         Sample::step_footprint(
             self.text_of(step).map(str::len).iter().sum(),
             frames.chain(picture.map(|picture| picture.picture_bytes)),

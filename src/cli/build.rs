@@ -25,6 +25,15 @@ pub struct Args {
     /// What every step must have, in every dataset
     #[arg(long, value_name = "MEDIUM")]
     require: Option<Requirement>,
+    /// A table of title or URL, and split, such as a published split
+    #[arg(long, value_name = "FILE")]
+    split_table: Option<String>,
+    /// Split by the given groups alone, without looking for copies and translations
+    #[arg(long)]
+    groups_only: bool,
+    /// Also store each step's clip as a playable MP4
+    #[arg(long)]
+    mp4: bool,
     /// Forget where groups were put before, and split afresh
     #[arg(long)]
     resplit: bool,
@@ -37,6 +46,9 @@ impl Args {
     pub fn run(self, mut context: Context) -> Result<()> {
         context.set("split.ratio", self.split.map(String::from))?;
         context.set("split.seed", self.seed)?;
+        context.set("split.table", self.split_table)?;
+        context.set("split.duplicates", self.groups_only.then_some(false))?;
+        context.set("media.mp4", self.mp4.then_some(true))?;
         context.require(self.require)?;
         let (workspace, settings) = (&context.workspace, &context.settings);
         let (spool, _lock) = block_on(async {

@@ -3,6 +3,7 @@
 mod build;
 mod context;
 mod crawl;
+mod export;
 mod frames;
 mod import;
 mod output;
@@ -10,6 +11,7 @@ mod parse;
 mod score;
 mod stats;
 mod status;
+mod verify;
 
 #[cfg(feature = "train")]
 mod demo;
@@ -54,6 +56,8 @@ enum Command {
     Frames(frames::Args),
     Build(build::Args),
     Stats(stats::Args),
+    Verify(verify::Args),
+    Export(export::Args),
     #[cfg(feature = "train")]
     Train(train::Args),
     #[cfg(feature = "train")]
@@ -111,6 +115,8 @@ fn run(arguments: impl IntoIterator<Item = OsString>, hints: Hints) -> Result<()
         Command::Frames(args) => args.run(context()?),
         Command::Build(args) => args.run(context()?),
         Command::Stats(args) => args.run(context()?),
+        Command::Verify(args) => args.run(context()?),
+        Command::Export(args) => args.run(context()?),
         #[cfg(feature = "train")]
         Command::Train(args) => with_libtorch(|| args.run(context()?)),
         #[cfg(feature = "train")]

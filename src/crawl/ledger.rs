@@ -1,6 +1,6 @@
 //! Writes what a page held into the store, together with the addresses that it leads to.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use url::Url;
 
 use super::fetch::Failure;
@@ -69,8 +69,7 @@ impl Page<'_> {
 
 /// Applies today's parser, and its seed's choices, to a stored page.
 pub async fn reread(change: &mut Change<'_>, wants: Wants<'_>, stored: &StoredPage) -> Result<()> {
-    let damaged = || format!("the stored copy of {} is damaged; fetch it again with --refresh", stored.url);
-    let content = Content::of(&zstd::decode_all(&stored.compressed[..]).with_context(damaged)?, &stored.url);
+    let content = Content::of(&stored.body()?, &stored.url);
     let page = Page { url: &stored.url, seed: &stored.seed, depth: stored.depth };
     let result = page.enter(change, wants, content, &mut Links::default()).await?;
     if stored.is_waiting {

@@ -80,8 +80,10 @@ impl<'a> Scheduler<'a> {
             };
             // One transaction for all that has finished: syncing is the cost of a commit.
             let mut change = store.change().await?;
-            for (host, pace) in next.is_none().then(|| state.fetcher.paces()).unwrap_or_default() {
-                change.put_pace(&host, pace).await?;
+            if next.is_none() {
+                for (host, pace) in state.fetcher.paces() {
+                    change.put_pace(&host, pace).await?;
+                }
             }
             while let Some(finished) = next {
                 let (visit, found) = finished?;

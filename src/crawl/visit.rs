@@ -12,10 +12,8 @@ use crate::digest::Digest;
 use crate::source::listing::{self, Listing};
 use crate::source::page::{self, Article, Refusal};
 use crate::source::{NOT_UTF8, html};
-use crate::store::{Request, RequestKind, Validators};
+use crate::store::{Request, RequestKind, Validators, compress_page};
 
-/// Pages shrink to about a fifth at this level, in less time than they take to parse.
-const ZSTD_LEVEL: i32 = 1;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub struct Visit {
@@ -52,7 +50,7 @@ impl Visit {
             Answer::Body(body, validators) => {
                 let url = self.url().clone();
                 let digest_page = move || {
-                    let compressed = zstd::bulk::compress(&body, ZSTD_LEVEL)?;
+                    let compressed = compress_page(&body)?;
                     anyhow::Ok(Found::Page { content: Content::of(&body, &url), compressed, validators })
                 };
                 let found = tokio::task::spawn_blocking(digest_page).await;

@@ -5,6 +5,7 @@ use isolang::Language;
 use serde::{Deserialize, Serialize};
 
 use super::{KeptStep, Reason, Rejection, Requirement};
+use crate::media::Appearance;
 use crate::procedure::{MAX_SECONDS, MAX_STEPS, Procedure, Step, full_text, letters_of};
 
 /// Last steps that say only that the procedure is over, as [`letters_of`] gives them.
@@ -48,6 +49,8 @@ pub struct Filters {
     pub max_words: usize,
     pub min_clip_seconds: f64,
     pub max_clip_seconds: f64,
+    pub reject_blank_clips: bool,
+    pub reject_frozen_clips: bool,
     pub reject_repeated_clips: bool,
     pub drop_closing_steps: bool,
     pub strip_step_numbers: bool,
@@ -65,6 +68,8 @@ impl Default for Filters {
             max_words: 100_000,
             min_clip_seconds: 0.0,
             max_clip_seconds: MAX_SECONDS,
+            reject_blank_clips: false,
+            reject_frozen_clips: false,
             reject_repeated_clips: false,
             drop_closing_steps: false,
             strip_step_numbers: true,
@@ -133,7 +138,10 @@ impl Filters {
         }
         let Some(sampled) = clip.known.sampled else { return Ok(()) };
         let has_length = (self.min_clip_seconds..=self.max_clip_seconds).contains(&sampled.seconds);
-        Reason::ClipLength.unless(has_length, || format!("its clip lasts {:.2} s", sampled.seconds))
+        Reason::ClipLength.unless(has_length, || format!("its clip lasts {:.2} s", sampled.seconds))?;
+        let Appearance { is_blank, is_frozen, .. } = sampled.appearance;
+        Reason::BlankClip.unless(!(self.reject_blank_clips && is_blank), || "its clip is one flat colour".into())?;
+        Reason::FrozenClip.unless(!(self.reject_frozen_clips && is_frozen), || "nothing moves in its clip".into())
     }
 
     pub(super) fn check_step_count(&self, steps: usize) -> Result<(), Rejection> {
@@ -148,9 +156,13 @@ pub fn is_closing_step(step: &Step) -> bool {
     CLOSING_STEPS.contains(&&*letters_of(super::step_numbers::without_step_number(&text)))
 }
 
-/// Runs between spaces. Chinese and Japanese are written without spaces, so each of their characters counts as one.
+/// Whether `c` is of Chinese or Japanese, which are written without spaces.
+pub fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}')
+}
+
+/// Runs between spaces; in a script without spaces, characters.
 pub fn word_count(text: &str) -> usize {
-    let is_unspaced = |c: char| matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}');
     let in_run = |run: &str| if run.is_ascii() { 1 } else { run.chars().filter(|&c| is_unspaced(c)).count().max(1) };
     text.split_whitespace().map(in_run).sum()
 }

@@ -1,5 +1,6 @@
 //! Which procedures a dataset keeps, and the split that each falls in.
 
+pub mod duplicates;
 mod filters;
 mod integrity;
 mod ratio;

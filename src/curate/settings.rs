@@ -1,5 +1,7 @@
 //! What a pipeline says about a dataset and about the split.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use hvo_model::settings::PairScope;
 use serde::{Deserialize, Serialize};
@@ -83,4 +85,8 @@ pub enum OnMissing {
 pub struct SplitSettings {
     pub ratio: Ratio,
     pub seed: u64,
+    pub duplicates: bool,
+    /// Empty for none. Datasets hold no local paths, so they do not keep it.
+    #[serde(default, skip_serializing)]
+    pub table: PathBuf,
 }

@@ -15,6 +15,7 @@ use crate::procedure::{Procedure, Split};
 
 pub const FORMAT: u32 = 1;
 pub const MANIFEST: &str = "manifest.json";
+pub const CARD: &str = "README.md";
 pub const INDEX: &str = "index.jsonl";
 pub const REJECTED: &str = "rejected.jsonl";
 pub const PAIRS: &str = "pairs.csv";
@@ -51,12 +52,16 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    pub fn has_mp4(&self) -> bool {
+        self.contents.frames && self.media.mp4
+    }
+
     /// The settings that go into the fingerprint. Filters and the ratio show in what is kept, and where.
     pub(super) fn shaping(&self) -> impl Serialize {
         let (Contents { text, picture, frames }, media) = (self.contents, &self.media);
         let pairs = (self.dataset.kind == DatasetKind::Pairs).then_some(self.dataset.pairs);
         let picture = picture.then_some((media.picture_size, media.quality));
-        (pairs, text, picture, frames.then_some((media.frames, media.rule, media.frame_size, media.quality)))
+        (pairs, text, picture, frames.then_some((media.frames, media.rule, media.frame_size, media.quality, media.mp4)))
     }
 }
 
@@ -66,6 +71,18 @@ pub struct Contents {
     pub text: bool,
     pub picture: bool,
     pub frames: bool,
+}
+
+impl Contents {
+    pub const NOTHING: Self = Self { text: false, picture: false, frames: false };
+
+    pub fn without(self, other: Self) -> Self {
+        Self {
+            text: self.text && !other.text,
+            picture: self.picture && !other.picture,
+            frames: self.frames && !other.frames,
+        }
+    }
 }
 
 impl std::fmt::Display for Contents {
@@ -112,7 +129,7 @@ pub struct SamplePlace {
     pub key: String,
     /// Of its first member's tar header.
     pub offset: u64,
-    /// Of its members in order: the JSON, then the picture and the frames if the dataset has them.
+    /// Of its members in order: the JSON, then the picture, the frames and the MP4 if the dataset has them.
     pub sizes: Vec<u64>,
 }
 

@@ -1,6 +1,7 @@
 //! Datasets: WebDataset tar shards with an index, a manifest and a card. docs/formats.md describes the files.
 
 mod card;
+pub mod export;
 mod manifest;
 mod pairs;
 mod publish;

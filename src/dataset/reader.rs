@@ -59,7 +59,7 @@ impl Dataset {
             entry
                 .samples
                 .iter()
-                .map(|place| shard::read(shard, place, self.manifest.recipe.contents, wanted))
+                .map(|place| shard::read(shard, place, &self.manifest.recipe, wanted))
                 .collect::<Result<_>>()
         };
         read().with_context(|| format!("{} is damaged at {}: {REMEDY}", self.folder.display(), entry.record.id))

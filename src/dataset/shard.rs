@@ -10,8 +10,8 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Contents;
 use super::manifest::SamplePlace;
+use super::{Contents, Recipe};
 use crate::digest::Hashing;
 use crate::media::Images;
 use crate::procedure::Procedure;
@@ -68,9 +68,10 @@ pub fn append(
     let json = serde_json::to_vec(&json)?;
     let picture = Some(("jpg".to_owned(), &images.picture)).filter(|(_, jpeg)| !jpeg.is_empty());
     let frames = images.frames.iter().enumerate().map(|(number, jpeg)| (format!("f{number:02}.jpg"), jpeg));
+    let mp4 = Some(("mp4".to_owned(), &images.mp4)).filter(|(_, mp4)| !mp4.is_empty());
 
     let mut place = SamplePlace { key, offset: tar.get_ref().bytes(), sizes: Vec::new() };
-    for (extension, bytes) in [("json".to_owned(), &json)].into_iter().chain(picture).chain(frames) {
+    for (extension, bytes) in [("json".to_owned(), &json)].into_iter().chain(picture).chain(frames).chain(mp4) {
         let mut header = tar::Header::new_ustar();
         header.set_size(bytes.len() as u64);
         header.set_mode(0o644);
@@ -83,8 +84,9 @@ pub fn append(
     Ok(place)
 }
 
-/// Reads the text, and the images that are `wanted`, of a sample in a dataset that `has` them.
-pub fn read(shard: &File, place: &SamplePlace, has: Contents, wanted: Contents) -> Result<StepContent> {
+/// Reads the text, and the images that are `wanted`, of a sample in a dataset of this recipe. An MP4 comes with the frames.
+pub fn read(shard: &File, place: &SamplePlace, recipe: &Recipe, wanted: Contents) -> Result<StepContent> {
+    let has = recipe.contents;
     let member = |number: usize| {
         let size = *place.sizes.get(number).context("the index lists too few members")?;
         let mut bytes = vec![0; size as usize];
@@ -98,8 +100,12 @@ pub fn read(shard: &File, place: &SamplePlace, has: Contents, wanted: Contents) 
     if wanted.picture && has.picture {
         step.images.picture = member(1)?;
     }
-    if wanted.frames {
-        step.images.frames = (1 + usize::from(has.picture)..place.sizes.len()).map(member).collect::<Result<_>>()?;
+    if wanted.frames && has.frames {
+        let first = 1 + usize::from(has.picture);
+        step.images.frames = (first..first + recipe.media.frames).map(member).collect::<Result<_>>()?;
+        if recipe.has_mp4() {
+            step.images.mp4 = member(first + recipe.media.frames)?;
+        }
     }
     Ok(step)
 }

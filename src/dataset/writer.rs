@@ -10,14 +10,14 @@ use hvo_model::random::Rng;
 
 use super::card;
 use super::manifest::{
-    FORMAT, INDEX, IndexEntry, Listed, MANIFEST, Manifest, PAIRS, REJECTED, Recipe, RejectedEntry, Shard,
+    CARD, FORMAT, INDEX, IndexEntry, Listed, MANIFEST, Manifest, PAIRS, REJECTED, Recipe, RejectedEntry, Shard,
 };
 use super::pairs::Labeller;
 use super::shard::{self, StepContent};
 use super::stats::{Counter, SplitStats, Stats};
 use crate::curate::{DatasetKind, Reason};
 use crate::digest::{Digest, Hashing};
-use crate::files::{Durability, create_folder, write_atomically, write_json};
+use crate::files::{create_folder, write_json};
 use crate::procedure::{Procedure, Split};
 
 /// A procedure to be written.
@@ -32,10 +32,10 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// About how many bytes a step takes in a shard, from the lengths of its text and of its JPEGs.
-    pub fn step_footprint(text: usize, jpegs: impl Iterator<Item = usize>) -> u64 {
+    /// About how many bytes a step takes in a shard, from the lengths of its text and of its other members.
+    pub fn step_footprint(text: usize, members: impl Iterator<Item = usize>) -> u64 {
         const JSON_OVERHEAD: usize = 256;
-        jpegs.chain([text + JSON_OVERHEAD]).map(|size| shard::footprint(size as u64)).sum()
+        members.chain([text + JSON_OVERHEAD]).map(|size| shard::footprint(size as u64)).sum()
     }
 }
 
@@ -162,7 +162,7 @@ impl Writer {
         files.extend(self.pairs.map(|table| close(table, PAIRS)).transpose()?);
         let (kind, contents, fingerprint) =
             (self.recipe.dataset.kind, self.recipe.contents, self.fingerprint.finish().1);
-        let manifest = Manifest {
+        let mut manifest = Manifest {
             format: FORMAT,
             name: name.to_owned(),
             recipe: self.recipe,
@@ -173,7 +173,9 @@ impl Writer {
             shards: self.shards,
             files,
         };
-        write_atomically(&self.folder.join("README.md"), card::render(&manifest)?.as_bytes(), Durability::Synced)?;
+        let mut readme = create(&self.folder.join(CARD))?;
+        readme.write_all(card::render(&manifest)?.as_bytes())?;
+        manifest.files.push(close(readme, CARD)?);
         write_json(&self.folder.join(MANIFEST), &manifest)?;
         [self.folder.join("data"), self.folder].iter().try_for_each(|folder| fs::File::open(folder)?.sync_all())?;
         Ok(manifest)

@@ -1,6 +1,6 @@
 //! Finished media work, in files that never change and can be deleted at any time.
 //!
-//! An entry is a line of JSON, then the JPEGs that it lists, end to end.
+//! An entry is a line of JSON, then the files that it lists, end to end.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{MediaSettings, Outcome, Part};
+use super::{Appearance, MediaSettings, Outcome, Part};
 use crate::digest::Digest;
 use crate::files::{Durability, write_atomically};
 
@@ -23,14 +23,24 @@ pub struct Sampled {
     pub seconds: f64,
     pub picture_bytes: usize,
     pub frame_bytes: Vec<usize>,
+    pub mp4_bytes: usize,
+    pub appearance: Appearance,
     checksum: Digest,
 }
 
-/// JPEGs.
+/// JPEGs, and an MP4. What a sample lacks is empty.
 #[derive(Clone, Debug, Default)]
 pub struct Images {
     pub picture: Vec<u8>,
     pub frames: Vec<Vec<u8>>,
+    pub mp4: Vec<u8>,
+}
+
+/// What a worker has made of a picture or a clip.
+pub struct Made {
+    pub seconds: f64,
+    pub appearance: Appearance,
+    pub images: Images,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,17 +56,18 @@ impl Cache {
     }
 
     fn path(&self, source: Digest, part: Part) -> PathBuf {
-        let MediaSettings { frames, rule, frame_size, picture_size, quality, .. } = self.settings;
-        let clip_settings = (part != Part::Picture).then_some((frames, rule, frame_size));
+        let MediaSettings { frames, rule, frame_size, picture_size, quality, mp4, .. } = self.settings;
+        let clip_settings = (part != Part::Picture).then_some((frames, rule, frame_size, mp4));
         Digest::of_json(&(SAMPLER_VERSION, source, part, picture_size, quality, clip_settings)).path_in(&self.folder)
     }
 
-    pub fn put(&self, source: Digest, part: Part, result: Result<(f64, Images), String>) -> Result<Outcome> {
+    pub fn put(&self, source: Digest, part: Part, result: Result<Made, String>) -> Result<Outcome> {
         let mut payload = Vec::new();
-        let outcome = result.map(|(seconds, Images { picture, frames })| {
-            let (picture_bytes, frame_bytes) = (picture.len(), frames.iter().map(Vec::len).collect());
-            payload = [picture, frames.concat()].concat();
-            Sampled { seconds, picture_bytes, frame_bytes, checksum: Digest::of(&payload) }
+        let outcome = result.map(|Made { seconds, appearance, images: Images { picture, frames, mp4 } }| {
+            let (picture_bytes, frame_bytes, mp4_bytes) =
+                (picture.len(), frames.iter().map(Vec::len).collect(), mp4.len());
+            payload = [picture, frames.concat(), mp4].concat();
+            Sampled { seconds, picture_bytes, frame_bytes, mp4_bytes, appearance, checksum: Digest::of(&payload) }
         });
         let entry = [serde_json::to_vec(&outcome)?, vec![b'\n'], payload].concat();
         write_atomically(&self.path(source, part), &entry, Durability::Disposable).map(|()| outcome)
@@ -71,8 +82,9 @@ impl Cache {
         let (mut reader, mut header) = (BufReader::new(File::open(self.path(source, part))?), Vec::new());
         reader.read_until(b'\n', &mut header)?;
         let outcome: Outcome = serde_json::from_slice(&header)?;
-        let payload =
-            outcome.as_ref().map_or(0, |sampled| sampled.picture_bytes + sampled.frame_bytes.iter().sum::<usize>());
+        let payload = outcome
+            .as_ref()
+            .map_or(0, |sampled| sampled.picture_bytes + sampled.mp4_bytes + sampled.frame_bytes.iter().sum::<usize>());
         ensure!(reader.get_ref().metadata()?.len() == (header.len() + payload) as u64, "it has the wrong length");
         Ok((outcome, reader))
     }
@@ -89,6 +101,7 @@ impl Cache {
             Ok(Images {
                 picture: next(sampled.picture_bytes),
                 frames: sampled.frame_bytes.iter().map(|&length| next(length)).collect(),
+                mp4: next(sampled.mp4_bytes),
             })
         };
         let path = self.path(source, part);

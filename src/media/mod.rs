@@ -3,8 +3,10 @@
 //! Media work has one mechanism: tasks go to long-lived worker processes, so that a decoder that crashes or hangs
 //! costs one clip. A build's results are immutable files in the cache; workers never open the store.
 
+mod appearance;
 mod cache;
 mod chapters;
+mod clips;
 mod frames;
 pub mod picture;
 mod pool;
@@ -23,6 +25,7 @@ use anyhow::{Result, ensure};
 use hvo_model::settings::MAX_FRAMES;
 use serde::{Deserialize, Serialize};
 
+pub use self::appearance::{Appearance, THUMBNAIL_BYTES};
 pub use self::cache::{Cache, Images, Sampled};
 pub use self::chapters::{Chapter, read_chapters};
 pub use self::frames::{Export, FrameFormat, WrittenFrame, export_frames};
@@ -42,6 +45,8 @@ pub struct MediaSettings {
     pub picture_size: u32,
     pub quality: u8,
     pub picture: PictureChoice,
+    /// Whether each clip is also kept as a playable MP4.
+    pub mp4: bool,
     /// Seconds. It shapes no result, so datasets and runs do not keep it.
     #[serde(skip_serializing, default = "default_timeout")]
     pub timeout: u32,

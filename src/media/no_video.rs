@@ -8,20 +8,19 @@ use image::RgbImage;
 use super::timeline::Timeline;
 use super::{Chapter, Fault};
 
-/// Neither can exist, so their methods cannot be called.
+const ABSENT: &str = "this hvo was built without the `video` feature, so it cannot read videos";
+
+/// None can exist, so their methods cannot be called.
 pub enum Video {}
 pub enum Frame {}
+pub enum Mp4Writer {}
 
 pub fn read<T>(_: &Path, _: impl FnMut(&mut Video) -> Result<T, Fault>) -> Result<T, Fault> {
-    absent()
+    Err(anyhow::anyhow!(ABSENT).into())
 }
 
 pub fn chapters(_: &Path) -> Result<Vec<Chapter>, Fault> {
-    absent()
-}
-
-fn absent<T>() -> Result<T, Fault> {
-    Err(anyhow::anyhow!("this hvo was built without the `video` feature, so it cannot read videos").into())
+    Err(anyhow::anyhow!(ABSENT).into())
 }
 
 impl Video {
@@ -41,5 +40,19 @@ impl Video {
 impl Frame {
     pub fn render(&mut self, _: Option<u32>) -> Result<RgbImage, Fault> {
         match *self {}
+    }
+}
+
+impl Mp4Writer {
+    pub fn new(_: &RgbImage) -> anyhow::Result<Self> {
+        Err(anyhow::anyhow!(ABSENT))
+    }
+
+    pub fn push(&mut self, _: &RgbImage, _: f64) -> anyhow::Result<()> {
+        match *self {}
+    }
+
+    pub fn finish(self) -> anyhow::Result<Vec<u8>> {
+        match self {}
     }
 }

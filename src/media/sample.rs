@@ -1,15 +1,16 @@
 //! A build's media work: pictures and clips into the cache.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::appearance::{Appearance, Thumbnail};
+use super::cache::Made;
 use super::pool::{self, Work};
-use super::timeline::Choice;
 use super::worker::Task;
-use super::{Cache, Fault, Images, MediaFile, Part, Sampled, Span, picture, unreadable, video};
+use super::{Cache, Fault, Images, MediaFile, Part, Sampled, Span, clips, picture, unreadable};
 use crate::console::Progress;
 use crate::digest::Digest;
 
@@ -79,7 +80,8 @@ impl Work for SampleTask {
             self.parts.iter().filter_map(|part| if let Part::Clip(span) = part { Some(*span) } else { None }).collect();
         let mut clips = match spans.is_empty() {
             true => Vec::new(),
-            false => verdict(self.sample_clips(&spans))?.unwrap_or_else(|reason| vec![Err(reason); spans.len()]),
+            false => verdict(clips::sample(path, &spans, &self.cache.settings))?
+                .unwrap_or_else(|reason| spans.iter().map(|_| Err(reason.clone())).collect()),
         }
         .into_iter();
         let store = |&part: &Part| {
@@ -102,41 +104,14 @@ fn verdict<T>(result: Result<T, Fault>) -> Result<Result<T, String>> {
     }
 }
 
-/// A clip's length in seconds and its images, or why its span does not fit.
-type SampledClip = Result<(f64, Images), String>;
-
 impl SampleTask {
-    fn sample_picture(&self) -> Result<(f64, Images), Fault> {
+    fn sample_picture(&self) -> Result<Made, Fault> {
         let settings = &self.cache.settings;
         if fs::metadata(&self.file.path).map_err(anyhow::Error::from)?.len() > MAX_PICTURE_BYTES {
             return unreadable(format!("the picture is over the limit of {} MB", MAX_PICTURE_BYTES >> 20));
         }
         let picture = picture::read(&fs::read(&self.file.path).map_err(anyhow::Error::from)?, settings.picture_size)?;
-        Ok((0.0, Images { picture: picture::to_jpeg(&picture, settings.quality)?, frames: Vec::new() }))
-    }
-
-    fn sample_clips(&self, spans: &[Span]) -> Result<Vec<SampledClip>, Fault> {
-        let settings = &self.cache.settings;
-        video::read(&self.file.path, |video| {
-            let choices: Vec<_> =
-                spans.iter().map(|&span| video.timeline().choose(span, settings.frames, settings.rule)).collect();
-            let sizes_of = |choice: &Choice| {
-                let frames = choice.frames.iter().map(|&frame| (frame, settings.frame_size));
-                frames.chain([(choice.middle, settings.picture_size)]).collect::<Vec<_>>()
-            };
-            let wanted: BTreeSet<(usize, u32)> = choices.iter().flatten().flat_map(sizes_of).collect();
-            let mut jpegs = HashMap::new();
-            video.decode(&wanted.iter().map(|&(frame, _)| frame).collect(), |index, frame| {
-                for &(_, size) in wanted.range((index, 0)..(index + 1, 0)) {
-                    jpegs.insert((index, size), picture::to_jpeg(&frame.render(Some(size))?, settings.quality)?);
-                }
-                Ok(())
-            })?;
-            let images_of = |choice: Choice| {
-                let frames = choice.frames.iter().map(|&frame| jpegs[&(frame, settings.frame_size)].clone()).collect();
-                (choice.seconds, Images { picture: jpegs[&(choice.middle, settings.picture_size)].clone(), frames })
-            };
-            Ok(choices.into_iter().map(|choice| choice.map(images_of)).collect())
-        })
+        let images = Images { picture: picture::to_jpeg(&picture, settings.quality)?, ..Images::default() };
+        Ok(Made { seconds: 0.0, appearance: Appearance::of(&[&Thumbnail::of(&picture)]), images })
     }
 }

@@ -48,6 +48,8 @@ pub struct Choice {
     pub middle: usize,
     /// The frames that are on screen at any time in the span.
     pub shown: std::ops::RangeInclusive<usize>,
+    /// Where the span starts, and how long it lasts.
+    pub start_seconds: f64,
     pub seconds: f64,
 }
 
@@ -115,7 +117,13 @@ impl Timeline {
                 released_rule(shown.end() - shown.start() + 1, count).map(|frame| shown.start() + frame).collect()
             }
         };
-        Ok(Choice { frames, middle: middle_of(0, 1), shown, seconds: self.seconds_of(end - start) })
+        Ok(Choice {
+            frames,
+            middle: middle_of(0, 1),
+            shown,
+            start_seconds: self.seconds_of(start),
+            seconds: self.seconds_of(end - start),
+        })
     }
 }
 

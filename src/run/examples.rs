@@ -81,8 +81,11 @@ impl<'a> SplitExamples<'a> {
     /// `max_steps` is the model's limit. A procedure past it is an error, never left out of a score.
     pub fn new(dataset: &'a Dataset, split: Split, preparer: &'a Preparer, max_steps: usize) -> Result<Self> {
         let (has, reads) = (dataset.manifest.recipe.contents, preparer.reads);
-        let has_all = (has.text || !reads.text) && (has.picture || !reads.picture) && (has.frames || !reads.frames);
-        ensure!(has_all, "this run reads {reads}, but the dataset {} has only {has}", dataset.manifest.name);
+        ensure!(
+            reads.without(has) == Contents::NOTHING,
+            "this run reads {reads}, but the dataset {} has only {has}",
+            dataset.manifest.name
+        );
         let entries: Vec<&IndexEntry> =
             dataset.entries.iter().filter(|entry| entry.record.split == Some(split)).collect();
         for IndexEntry { record, samples, .. } in &entries {
@@ -100,7 +103,7 @@ impl<'a> SplitExamples<'a> {
         let Some(tokenizer) = &self.preparer.tokenizer else { return Ok(()) };
         let mut texts = Vec::new();
         for entry in self.entries.iter().take(LANGUAGE_SAMPLE) {
-            let steps = self.dataset.read(entry, Contents { text: true, picture: false, frames: false })?;
+            let steps = self.dataset.read(entry, Contents::NOTHING)?;
             texts.extend(steps.iter().map(|step| self.preparer.text_of(step)));
         }
         if !tokenizer.knows_the_language_of(&texts.join(" "))? {

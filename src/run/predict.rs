@@ -17,6 +17,7 @@ use crate::console::{Progress, count, note};
 use crate::curate::{DatasetKind, DatasetSettings, Requirement};
 use crate::dataset::{Contents, Dataset, Recipe};
 use crate::digest::Digest;
+use crate::media::MediaSettings;
 use crate::procedure::{Procedure, Split};
 use crate::workspace::Workspace;
 
@@ -134,6 +135,11 @@ impl Predictor {
         let mut dataset = DatasetSettings { require, kind: DatasetKind::Pairs, ..DatasetSettings::default() };
         dataset.filters.require_text = reads.text;
         dataset.filters.strip_step_numbers = trained.dataset.filters.strip_step_numbers;
-        Recipe { contents: reads, dataset, ..trained.clone() }
+        Recipe {
+            contents: reads,
+            dataset,
+            media: MediaSettings { mp4: false, ..trained.media.clone() },
+            ..trained.clone()
+        }
     }
 }

@@ -27,7 +27,7 @@ use url::Url;
 pub use self::format::{Format, name_of};
 use self::links::MediaFolders;
 pub use self::links::file_url;
-pub use self::table::{Column, Columns};
+pub use self::table::{Column, Columns, SplitTable};
 pub use self::text::{NOT_UTF8, read_text};
 pub use self::time::parse_seconds;
 pub use self::units::units_of;

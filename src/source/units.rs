@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::format::{Medium, extension_of, name_of, split_in_name};
+use super::format::{Medium, extension_of, name_of};
 use super::media_folder::{is_hidden, numbered, visible_files};
 use super::timed::{belong_together, is_subtitles, subtitles_of};
+use crate::procedure::Split;
 
 /// Levels of folders below an imported one.
 pub const MAX_FOLDER_DEPTH: usize = 16;
@@ -73,8 +74,7 @@ fn is_data(file: &Path, is_beside_numbered_media: bool) -> bool {
     let is_about_the_data =
         ["readme", "license", "licence", "copying", "notice"].iter().any(|word| name.starts_with(word));
     // Sentence-ordering sets have names such as train.lower.
-    let is_text = extension == "txt"
-        || (crate::procedure::Split::named(&name).or(split_in_name(Path::new(&extension))).is_some()
-            && Medium::of(file).is_none());
+    let is_named_for_a_split = [&name, &extension].iter().any(|part| Split::named(part).is_some());
+    let is_text = extension == "txt" || (is_named_for_a_split && Medium::of(file).is_none());
     !is_about_the_data && (DATA_EXTENSIONS.contains(&&*extension) || (is_text && !is_beside_numbered_media))
 }

@@ -1,6 +1,7 @@
 //! The SQLite store and its blobs. All of hvo's SQL is in this folder.
 
 mod blobs;
+mod check;
 mod frontier;
 mod hosts;
 mod pages;
@@ -16,7 +17,7 @@ use sqlx::{Connection, Sqlite, SqliteConnection, Transaction};
 pub use self::blobs::Blobs;
 pub use self::frontier::{Fetched, Request, RequestKind, Seed, State, Streak, Suspicion, Tally, Validators, host_of};
 pub use self::hosts::Pace;
-pub use self::pages::StoredPage;
+pub use self::pages::{StoredPage, compress_page};
 pub use self::procedures::{MediaRow, RejectedRecord, Stored, Totals};
 use crate::files::{Lock, ensure_format};
 use crate::workspace::Workspace;

@@ -1,6 +1,6 @@
 //! Fetched pages, kept so that a better parser can read them again without the network.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use url::Url;
 
 use super::{Change, Seed, Store, now};
@@ -11,7 +11,21 @@ pub struct StoredPage {
     pub depth: u32,
     /// Whether it is queued to be fetched again.
     pub is_waiting: bool,
-    pub compressed: Vec<u8>,
+    compressed: Vec<u8>,
+}
+
+/// With a checksum, and at a level at which pages shrink to about a fifth in less time than they take to parse.
+pub fn compress_page(body: &[u8]) -> Result<Vec<u8>> {
+    let mut compressor = zstd::bulk::Compressor::new(1)?;
+    compressor.include_checksum(true)?;
+    Ok(compressor.compress(body)?)
+}
+
+impl StoredPage {
+    pub fn body(&self) -> Result<Vec<u8>> {
+        let damaged = || format!("the stored copy of {} is damaged; `hvo verify` says how to mend it", self.url);
+        zstd::decode_all(&self.compressed[..]).with_context(damaged)
+    }
 }
 
 impl Store {

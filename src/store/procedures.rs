@@ -39,6 +39,10 @@ pub struct RejectedRecord {
     pub cause: String,
 }
 
+pub fn checksum(bytes: &[u8]) -> i64 {
+    Digest::of(bytes).prefix() as i64
+}
+
 impl Store {
     pub async fn totals(&mut self) -> Result<Totals> {
         let sql = "SELECT (SELECT count(*) FROM procedures),
@@ -55,17 +59,19 @@ impl Store {
 
     /// The next procedures by collection and id after `cursor`, which starts as `None`. Empty at the end.
     pub async fn next_procedures(&mut self, cursor: &mut Option<(String, String)>) -> Result<Vec<Stored>> {
-        let sql = "SELECT collection, id, record FROM procedures WHERE (collection, id) > (?, ?)
+        let sql =
+            "SELECT collection, id, CAST(record AS BLOB), checksum FROM procedures WHERE (collection, id) > (?, ?)
                    ORDER BY collection, id LIMIT ?";
         let (collection, id) = cursor.clone().unwrap_or_default();
         let query = sqlx::query_as(sql).bind(collection).bind(id).bind(PAGE_ROWS);
-        let rows: Vec<(String, String, String)> = query.fetch_all(&mut self.connection).await?;
-        if let Some((collection, id, _)) = rows.last() {
+        let rows: Vec<(String, String, Vec<u8>, i64)> = query.fetch_all(&mut self.connection).await?;
+        if let Some((collection, id, ..)) = rows.last() {
             *cursor = Some((collection.clone(), id.clone()));
         }
-        let parse = |(collection, id, record): (String, String, String)| {
-            let damaged = || format!("the store's record of {id} is damaged: import or crawl {collection} again");
-            Ok(Stored { procedure: serde_json::from_str(&record).with_context(damaged)?, collection })
+        let parse = |(collection, id, record, stored): (String, String, Vec<u8>, i64)| {
+            let procedure = serde_json::from_slice(&record).ok().filter(|_| checksum(&record) == stored);
+            let damaged = || format!("the store's record of {id} is damaged; `hvo verify` says how to mend it");
+            Ok(Stored { procedure: procedure.with_context(damaged)?, collection })
         };
         rows.into_iter().map(parse).collect()
     }
@@ -123,9 +129,11 @@ impl Change<'_> {
     pub async fn put_procedures(&mut self, collection: &str, origin: &Url, procedures: &[Procedure]) -> Result<()> {
         for chunk in procedures.chunks(ROWS_AT_ONCE) {
             let records: Vec<String> = chunk.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
-            let mut insert = QueryBuilder::new("INSERT OR REPLACE INTO procedures (collection, id, origin, record) ");
+            let mut insert =
+                QueryBuilder::new("INSERT OR REPLACE INTO procedures (collection, id, origin, checksum, record) ");
             insert.push_values(chunk.iter().zip(records), |mut row, (procedure, record)| {
-                row.push_bind(collection).push_bind(&procedure.id).push_bind(origin.as_str()).push_bind(record);
+                row.push_bind(collection).push_bind(&procedure.id).push_bind(origin.as_str());
+                row.push_bind(checksum(record.as_bytes())).push_bind(record);
             });
             insert.build().execute(&mut *self.0).await?;
         }
@@ -155,10 +163,11 @@ impl Change<'_> {
 
     /// A copy in blobs/ goes on being used for as long as the file's content is the same.
     pub async fn put_media(&mut self, url: &Url, media: MediaRow) -> Result<()> {
-        let sql = "INSERT INTO media VALUES (?, ?, ?) ON CONFLICT DO UPDATE
-                   SET is_blob = excluded.is_blob OR (is_blob AND sha256 = excluded.sha256), sha256 = excluded.sha256";
+        let sql = "INSERT INTO media VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+                   SET is_blob = excluded.is_blob OR (is_blob AND sha256 = excluded.sha256),
+                       sha256 = excluded.sha256, checksum = excluded.checksum";
         let insert = sqlx::query(sql).bind(url.as_str()).bind(media.digest.to_string()).bind(media.is_blob);
-        insert.execute(&mut *self.0).await?;
+        insert.bind(checksum(format!("{url}{}", media.digest).as_bytes())).execute(&mut *self.0).await?;
         Ok(())
     }
 }

@@ -12,8 +12,11 @@ mod import;
 mod main_job;
 mod parse;
 #[cfg(all(feature = "video", feature = "train"))]
+mod python;
+#[cfg(all(feature = "video", feature = "train"))]
 mod real;
 mod score;
+mod split;
 #[cfg(feature = "train")]
 mod train;
 mod usage;

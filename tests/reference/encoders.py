@@ -20,7 +20,9 @@ OTHER = ([0.4, 0.5, 0.6], [0.2, 0.3, 0.25])
 
 
 def download(name, *files):
-    return [Path(hf_hub_download(name, file)).parent for file in ("config.json", "model.safetensors", *files)][0]
+    for file in ("model.safetensors", *files):
+        hf_hub_download(name, file)
+    return Path(hf_hub_download(name, "config.json")).parent
 
 
 def save_random(model, folder):

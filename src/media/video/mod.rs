@@ -8,6 +8,7 @@
 mod container;
 mod convert;
 mod decode;
+mod encode;
 mod framing;
 mod native;
 mod plan;
@@ -22,6 +23,7 @@ pub use self::container::chapters;
 use self::convert::Converter;
 pub use self::convert::Frame;
 use self::decode::Decoder;
+pub use self::encode::Mp4Writer;
 use self::plan::Action;
 use super::timeline::Timeline;
 use super::{Fault, unreadable};

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::header::{self, Layout};
-use super::{Columns, HEADER_ROWS, Row, Sheet};
+use super::{HEADER_ROWS, HeaderTest, Row, Sheet};
 use crate::source::text::{MAX_TEXT_BYTES, open_text};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -37,9 +36,9 @@ fn first_rows(head: &str, dialect: Dialect) -> Vec<Row> {
     rows
 }
 
-pub fn find_header(head: &str, columns: &Columns) -> Option<(Dialect, Row, Layout)> {
+pub fn find_header<L>(head: &str, test: HeaderTest<L>) -> Option<(Dialect, Row, L)> {
     dialects(head).find_map(|dialect| {
-        header::find(first_rows(head, dialect).into_iter(), columns).map(|(row, layout)| (dialect, row, layout))
+        super::find_header(first_rows(head, dialect), test).map(|(row, layout)| (dialect, row, layout))
     })
 }
 

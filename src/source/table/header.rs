@@ -53,7 +53,7 @@ pub enum Layout {
 }
 
 /// Headers are compared without regard to case, spaces and punctuation, nor to a unit as in "Start (s)".
-fn position(row: &Row, header: &str) -> Option<usize> {
+pub fn position(row: &Row, header: &str) -> Option<usize> {
     let is_named = |cell: &str| {
         if letters_of(header).is_empty() { cell == header.trim() } else { letters_of(cell) == letters_of(header) }
     };
@@ -72,21 +72,18 @@ fn places_in(row: &Row, columns: &Columns) -> Places {
     places
 }
 
-pub fn find(rows: impl Iterator<Item = Row>, columns: &Columns) -> Option<(Row, Layout)> {
-    rows.take(HEADER_ROWS).find_map(|row| {
-        let mut places = places_in(&row, columns);
-        let has = |wanted: &[Column]| wanted.iter().filter(|column| places.contains_key(column)).count();
-        if has(&[Column::Procedure]) == 1 && has(&[Column::Headline, Column::Text, Column::Image, Column::Video]) > 0 {
-            return columns.keys().all(|column| places.contains_key(column)).then_some((row, Layout::Steps(places)));
-        }
-        // Their order of columns tells their tables from a user's own that lacks `procedure`.
-        let names: Vec<String> =
-            row.cells.iter().map(|cell| letters_of(cell)).filter(|name| !name.is_empty()).collect();
-        let is_koupaee = names == ["headline", "title", "text"]
-            || names == ["overview", "headline", "text", "sectionlabel", "title"];
-        places.extend(position(&row, "sectionLabel").map(|at| (Column::Section, at)));
-        (is_koupaee && columns.is_empty()).then_some((row, Layout::Koupaee(places)))
-    })
+pub fn layout_of(row: &Row, columns: &Columns) -> Option<Layout> {
+    let mut places = places_in(row, columns);
+    let has = |wanted: &[Column]| wanted.iter().filter(|column| places.contains_key(column)).count();
+    if has(&[Column::Procedure]) == 1 && has(&[Column::Headline, Column::Text, Column::Image, Column::Video]) > 0 {
+        return columns.keys().all(|column| places.contains_key(column)).then_some(Layout::Steps(places));
+    }
+    // Their order of columns tells their tables from a user's own that lacks `procedure`.
+    let names: Vec<String> = row.cells.iter().map(|cell| letters_of(cell)).filter(|name| !name.is_empty()).collect();
+    let is_koupaee =
+        names == ["headline", "title", "text"] || names == ["overview", "headline", "text", "sectionlabel", "title"];
+    places.extend(position(row, "sectionLabel").map(|at| (Column::Section, at)));
+    (is_koupaee && columns.is_empty()).then_some(Layout::Koupaee(places))
 }
 
 /// Why none of `rows` is a header, judged by the one that comes nearest.

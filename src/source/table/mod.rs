@@ -3,13 +3,17 @@
 mod delimited;
 mod header;
 mod koupaee;
+mod splits;
 mod steps;
 mod workbook;
+
+use std::path::Path;
 
 use anyhow::{Result, bail};
 
 use self::header::Layout;
 pub use self::header::{Column, Columns};
+pub use self::splits::SplitTable;
 use super::Source;
 use super::format::{extension_of, head_of};
 
@@ -57,37 +61,46 @@ impl Body<'_> {
     }
 }
 
+/// Says what a row means as a header, or `None` if it is not one.
+type HeaderTest<'a, L> = &'a dyn Fn(&Row) -> Option<L>;
+
+fn find_header<L>(rows: impl IntoIterator<Item = Row>, test: HeaderTest<L>) -> Option<(Row, L)> {
+    rows.into_iter().take(HEADER_ROWS).find_map(|row| test(&row).map(|layout| (row, layout)))
+}
+
 pub fn has_header(head: &str, columns: &Columns) -> bool {
-    delimited::find_header(head, columns).is_some()
+    delimited::find_header(head, &|row| header::layout_of(row, columns)).is_some()
+}
+
+/// Calls `each` with a text file's table, or with that of each sheet that has a header. If there is none, the error is
+/// what `explain` makes of the first rows.
+fn for_each_table<L>(
+    path: &Path,
+    test: HeaderTest<L>,
+    explain: impl FnOnce(Vec<Row>) -> String,
+    mut each: impl FnMut(&Body, &L) -> Result<()>,
+) -> Result<()> {
+    if !extension_of(path).starts_with("xls") {
+        let head = head_of(path)?;
+        let Some((dialect, header, layout)) = delimited::find_header(&head, test) else {
+            bail!(explain(delimited::likeliest_rows(&head)))
+        };
+        return each(&Body { sheet: &delimited::File { path, dialect }, header }, &layout);
+    }
+    let sheets = workbook::sheets(path)?;
+    let tables: Vec<_> =
+        sheets.iter().filter_map(|sheet| Some((sheet, find_header(sheet.first_rows(), test)?))).collect();
+    if tables.is_empty() {
+        bail!(explain(sheets.iter().take(1).flat_map(workbook::Worksheet::first_rows).collect()));
+    }
+    tables.into_iter().try_for_each(|(sheet, (header, layout))| each(&Body { sheet, header }, &layout))
 }
 
 pub fn read(source: &mut Source) -> Result<()> {
-    let columns = &source.options.columns;
-    if extension_of(source.path).starts_with("xls") {
-        let (mut first_rows, mut has_table) = (None, false);
-        for sheet in workbook::sheets(source.path)? {
-            first_rows.get_or_insert_with(|| sheet.first_rows().collect::<Vec<_>>());
-            if let Some((header, layout)) = header::find(sheet.first_rows(), columns) {
-                read_body(source, &Body { sheet: &sheet, header }, &layout)?;
-                has_table = true;
-            }
-        }
-        return if has_table {
-            Ok(())
-        } else {
-            bail!(header::explain_absence(first_rows.unwrap_or_default(), columns))
-        };
-    }
-    let head = head_of(source.path)?;
-    let Some((dialect, header, layout)) = delimited::find_header(&head, columns) else {
-        bail!(header::explain_absence(delimited::likeliest_rows(&head), columns));
-    };
-    read_body(source, &Body { sheet: &delimited::File { path: source.path, dialect }, header }, &layout)
-}
-
-fn read_body(source: &mut Source, body: &Body, layout: &Layout) -> Result<()> {
-    match layout {
+    let (path, columns) = (source.path, &source.options.columns);
+    let explain = |rows| header::explain_absence(rows, columns);
+    for_each_table(path, &|row| header::layout_of(row, columns), explain, |body, layout| match layout {
         Layout::Steps(places) => steps::read(source, body, places),
         Layout::Koupaee(places) => koupaee::read(source, body, places),
-    }
+    })
 }

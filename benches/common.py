@@ -1,0 +1,64 @@
+"""What the benchmarks share: running hvo, pinning cores, and reporting against targets."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+HVO = Path(os.environ.get("HVO_BINARY", Path(__file__).resolve().parent.parent / "target/release/hvo"))
+DATA = Path(os.environ.get("HVO_SHARED", "../shared")).resolve() / "data"
+
+
+@dataclass
+class Cost:
+    seconds: float
+    megabytes: float
+    stdout: str
+
+
+def run(*command: object) -> Cost:
+    """Wall time and peak memory of a whole process, from start to exit."""
+    start = time.perf_counter()
+    # GNU time measures a child of its own, whose memory does not start from this large process's.
+    timed = ["/usr/bin/time", "--format", "%M", *map(str, command)]
+    done = subprocess.run(timed, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise SystemExit(f"{command[:3]} failed:\n{done.stderr[-2000:]}")
+    return Cost(time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024, done.stdout)
+
+
+def hvo(workspace: Path, *arguments: object) -> Cost:
+    return run(HVO, "--workspace", workspace, "--json", *arguments)
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+@contextmanager
+def cores(count: int) -> Iterator[None]:
+    """Keeps this process, and those that it starts, to so many cores."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def write_records(path: Path, records: Iterable[object]) -> Path:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(record) + "\n" for record in records)
+    return path
+
+
+def report(what: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:
+    is_met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
+    target = f"at least {at_least}" if at_most is None else f"at most {at_most}"
+    print(f"  {what}: {value:.2f} (target: {target}; {'met' if is_met else 'MISSED'})", flush=True)

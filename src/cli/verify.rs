@@ -1,0 +1,72 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::context::{Context, block_on};
+use crate::console::{count, note};
+use crate::dataset::{Dataset, MANIFEST};
+use crate::store::Store;
+use crate::verify::Findings;
+use crate::workspace::names_in;
+
+/// Check the store, its media and the datasets against their checksums
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hvo verify")]
+pub struct Args {
+    /// Check only this dataset, by name or path
+    #[arg(long, value_name = "D")]
+    dataset: Option<PathBuf>,
+    /// Queue damaged downloads, so that `hvo crawl` fetches them again
+    #[arg(long, conflicts_with = "dataset")]
+    mend: bool,
+}
+
+impl Args {
+    pub fn run(self, context: Context) -> Result<()> {
+        let (workspace, mut findings) = (&context.workspace, Findings::default());
+        if let Some(wanted) = &self.dataset {
+            findings.check_dataset(&Dataset::locate(workspace, wanted)?);
+        } else {
+            let (datasets, has_store) = (names_in(&workspace.datasets, MANIFEST), Store::path(workspace).exists());
+            ensure!(
+                has_store || !datasets.is_empty(),
+                "there is no store and no dataset in {}",
+                workspace.root.display()
+            );
+            if has_store {
+                block_on(async {
+                    findings.check_store(workspace).await;
+                    Ok(())
+                })?;
+            }
+            datasets.iter().for_each(|name| findings.check_dataset(&workspace.datasets.join(name)));
+        }
+        if self.mend {
+            let downloads: Vec<_> = findings.problems.extract_if(.., |problem| problem.fetch_again.is_some()).collect();
+            block_on(async {
+                let mut store = Store::write(workspace).await?;
+                let mut change = store.change().await?;
+                for url in downloads.iter().flat_map(|problem| &problem.fetch_again) {
+                    change.fetch_again(url).await?;
+                }
+                change.commit().await
+            })?;
+            note!("Queued {} for `{}`.", count(downloads.len(), "damaged download"), context.command_line("crawl"));
+        }
+
+        context.out.result(&findings, || {
+            let lines: String = findings
+                .problems
+                .iter()
+                .map(|problem| format!("{}\n  To mend it, {}.\n", problem.what, problem.remedy))
+                .collect();
+            format!(
+                "{lines}Checked {}: {}.",
+                count(findings.checked, "item"),
+                count(findings.problems.len(), "problem")
+            )
+        })?;
+        ensure!(findings.problems.is_empty(), "the check found damage");
+        Ok(())
+    }
+}

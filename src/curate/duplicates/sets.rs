@@ -1,0 +1,77 @@
+//! Disjoint sets, and the indexed search that fills them.
+
+/// Items that share a key are compared with this many before them, which bounds the work in a crowded bucket.
+const WINDOW: usize = 32;
+
+pub struct Sets {
+    parents: Vec<usize>,
+    /// Valid at roots.
+    sizes: Vec<usize>,
+}
+
+impl Sets {
+    pub fn new(count: usize) -> Self {
+        Self { parents: (0..count).collect(), sizes: vec![1; count] }
+    }
+
+    pub fn root(&mut self, mut item: usize) -> usize {
+        while self.parents[item] != item {
+            self.parents[item] = self.parents[self.parents[item]];
+            item = self.parents[item];
+        }
+        item
+    }
+
+    pub fn size_at(&self, root: usize) -> usize {
+        self.sizes[root]
+    }
+
+    /// Counts each set as one item from here on.
+    pub fn reset_sizes(&mut self) {
+        self.sizes.fill(1);
+    }
+
+    /// Returns whether they were apart.
+    pub fn join(&mut self, a: usize, b: usize) -> bool {
+        let (a, b) = (self.root(a), self.root(b));
+        let (larger, smaller) = if self.sizes[a] >= self.sizes[b] { (a, b) } else { (b, a) };
+        if a != b {
+            self.parents[smaller] = larger;
+            self.sizes[larger] += self.sizes[smaller];
+        }
+        a != b
+    }
+
+    /// Joins the items that `are_alike`, among those that share a key in any of `bands` indexes. `key` gives an item's
+    /// bucket in a band, and a place within it at which like items stand near each other.
+    pub fn join_alike(
+        &mut self,
+        bands: usize,
+        key: impl Fn(usize, usize) -> (u64, i64),
+        are_alike: impl Fn(usize, usize) -> bool,
+    ) {
+        for band in 0..bands {
+            let mut keyed: Vec<((u64, i64), usize)> =
+                (0..self.parents.len()).map(|item| (key(item, band), item)).collect();
+            keyed.sort_unstable();
+            for bucket in keyed.chunk_by(|a, b| a.0.0 == b.0.0) {
+                for (at, &(_, item)) in bucket.iter().enumerate() {
+                    for &(_, earlier) in &bucket[at.saturating_sub(WINDOW)..at] {
+                        if self.root(item) != self.root(earlier) && are_alike(item, earlier) {
+                            self.join(item, earlier);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// The members of each set, in the order of their first members.
+    pub fn members(&mut self) -> Vec<Vec<usize>> {
+        let mut sets = vec![Vec::new(); self.parents.len()];
+        (0..self.parents.len()).for_each(|item| sets[self.root(item)].push(item));
+        sets.retain(|set| !set.is_empty());
+        sets.sort_unstable();
+        sets
+    }
+}

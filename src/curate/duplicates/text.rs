@@ -1,0 +1,139 @@
+//! Near-identical text, by MinHash over pairs of neighbouring words.
+//!
+//! Every step has the same weight, however long it is, so that a long boilerplate step cannot make short procedures
+//! alike. The order of the steps does not count. The hashes are written out here, since splits depend on them.
+
+use std::sync::LazyLock;
+
+use hvo_model::random::{Rng, mix};
+
+use super::sets::Sets;
+use crate::curate::filters::is_unspaced;
+
+const HASHES: usize = 128;
+/// With 32 bands of 4, a pair at the threshold shares a band 998 times in 1,000.
+const BAND: usize = 4;
+/// The share of hashes on which near-identical procedures agree: about their weighted Jaccard similarity.
+const THRESHOLD: f64 = 0.65;
+
+/// Hashes have 16 bits, of which a processor takes 8 or 16 at a time.
+#[derive(Clone)]
+pub struct Signature([i16; HASHES]);
+
+/// Hash k of a shingle is `a[k] * x + b[k] * y + c[k]`, where `x` and `y` are 16 bits of it each.
+static COEFFICIENTS: LazyLock<[[i16; HASHES]; 3]> = LazyLock::new(|| {
+    let mut rng = Rng::keyed(0, "minhash");
+    [(); 3].map(|()| std::array::from_fn(|_| rng.next_u64() as i16 | 1))
+});
+
+/// FNV-1a hashes of the words in lower case. Each character of a script without spaces is a word.
+fn words(text: &str) -> Vec<u64> {
+    const EMPTY: u64 = 0xcbf2_9ce4_8422_2325;
+    let (mut words, mut word) = (Vec::new(), EMPTY);
+    let add = |word: u64, c: char| (word ^ u64::from(c)).wrapping_mul(0x100_0000_01b3);
+    for c in text.chars().chain([' ']) {
+        if c.is_alphanumeric() {
+            word = if c.is_ascii() { add(word, c.to_ascii_lowercase()) } else { c.to_lowercase().fold(word, add) };
+        }
+        if word != EMPTY && (!c.is_alphanumeric() || is_unspaced(c)) {
+            words.push(std::mem::replace(&mut word, EMPTY));
+        }
+    }
+    words
+}
+
+impl Signature {
+    /// Each step is its headline and its text. `None` if there are no words.
+    pub fn of<'a>(steps: impl IntoIterator<Item = [&'a str; 2]>) -> Option<Self> {
+        let [a, b, c] = &*COEFFICIENTS;
+        let (mut best_ranks, mut signature) = ([u64::MAX; HASHES], [0; HASHES]);
+        for [headline, text] in steps {
+            // The zeros mark the step's two ends.
+            let words = [vec![0], words(headline), words(text), vec![0]].concat();
+            let mut least = [i16::MAX; HASHES];
+            for pair in words.windows(2) {
+                let shingle = mix(pair[0].rotate_left(21) ^ pair[1]);
+                let (x, y) = (shingle as i16, (shingle >> 16) as i16);
+                for k in 0..HASHES {
+                    least[k] = least[k].min(a[k].wrapping_mul(x).wrapping_add(b[k].wrapping_mul(y)).wrapping_add(c[k]));
+                }
+            }
+            // The least of n hashes is about 1 / n of the way up, so times n it gives every step the same chance.
+            for k in (0..HASHES).filter(|_| words.len() > 2) {
+                let rank = (u64::from(least[k].abs_diff(i16::MIN)) + 1) * words.len() as u64;
+                if (rank, least[k]) < (best_ranks[k], signature[k]) {
+                    (best_ranks[k], signature[k]) = (rank, least[k]);
+                }
+            }
+        }
+        (best_ranks[0] < u64::MAX).then_some(Self(signature))
+    }
+
+    fn similarity(&self, other: &Self) -> f64 {
+        self.0.iter().zip(&other.0).filter(|(a, b)| a == b).count() as f64 / HASHES as f64
+    }
+
+    fn band(&self, band: usize) -> u64 {
+        self.0[band * BAND % HASHES..][..BAND].iter().fold(0, |key, &hash| key << 16 | u64::from(hash as u16))
+    }
+}
+
+/// The sets of signatures that are alike, as their places in `signatures`.
+pub fn clusters(signatures: &[Signature]) -> Vec<Vec<usize>> {
+    let mut sets = Sets::new(signatures.len());
+    let key = |item: usize, band| (signatures[item].band(band), signatures[item].band(band + 1) as i64);
+    sets.join_alike(HASHES / BAND, key, |a, b| signatures[a].similarity(&signatures[b]) >= THRESHOLD);
+    sets.members()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn signature(steps: &[String]) -> Signature {
+        Signature::of(steps.iter().map(|step| [step, ""])).unwrap()
+    }
+
+    fn step(words: usize, rng: &mut Rng) -> String {
+        (0..words).map(|_| format!("w{} ", rng.below(3_000))).collect()
+    }
+
+    #[test]
+    fn similarity_is_the_share_of_steps_in_common_whatever_their_length() {
+        let mut rng = Rng::new(1);
+        for (shared_words, own_words) in [(10, 10), (120, 6), (3, 60)] {
+            let mut similarity = |_| {
+                let shared: Vec<String> = (0..2).map(|_| step(shared_words, &mut rng)).collect();
+                let [a, b] = [(); 2].map(|()| signature(&[&shared[..], &[step(own_words, &mut rng)]].concat()));
+                a.similarity(&b)
+            };
+            // 2 steps in common, of 4 in all.
+            let mean = (0..100).map(&mut similarity).sum::<f64>() / 100.0;
+            assert!((mean - 0.5).abs() < 0.05, "{shared_words}, {own_words}: {mean}");
+        }
+    }
+
+    #[test]
+    fn case_punctuation_and_the_order_of_steps_do_not_count() {
+        let one = Signature::of([["Sauté it.", "Stir, often!"], ["鍋に入れる", ""]]).unwrap();
+        assert_eq!(one.similarity(&Signature::of([["", "鍋 に入れる。"], ["SAUTÉ IT stir often", ""]]).unwrap()), 1.0);
+        assert!(Signature::of([["…", ""]]).is_none());
+    }
+
+    #[test]
+    fn edited_copies_are_found_among_thousands_that_share_boilerplate() {
+        let mut rng = Rng::new(2);
+        let boilerplate = step(80, &mut rng);
+        let mut procedures: Vec<Vec<String>> = (0..3_000)
+            .map(|_| (0..3 + rng.below(4)).map(|_| step(25, &mut rng)).chain([boilerplate.clone()]).collect())
+            .collect();
+        for original in 0..200 {
+            procedures.push(procedures[original].iter().map(|step| step.replacen(' ', " edited ", 1)).collect());
+        }
+        let found: Vec<_> = clusters(&procedures.iter().map(|steps| signature(steps)).collect::<Vec<_>>())
+            .into_iter()
+            .filter(|set| set.len() > 1)
+            .collect();
+        assert_eq!(found, Vec::from_iter((0..200).map(|original| vec![original, 3_000 + original])));
+    }
+}

@@ -1,0 +1,94 @@
+//! The images of all the clips of one video, from one pass over it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use anyhow::Context;
+
+use super::appearance::{Appearance, Thumbnail};
+use super::cache::Made;
+use super::timeline::{Choice, Timeline};
+use super::video::{self, Frame, Mp4Writer, Video};
+use super::{Fault, Images, MediaSettings, Span, picture};
+
+/// For each span, its images or why it does not fit the video.
+pub fn sample(path: &Path, spans: &[Span], settings: &MediaSettings) -> Result<Vec<Result<Made, String>>, Fault> {
+    video::read(path, |video| sample_spans(video, spans, settings))
+}
+
+fn sample_spans(
+    video: &mut Video,
+    spans: &[Span],
+    settings: &MediaSettings,
+) -> Result<Vec<Result<Made, String>>, Fault> {
+    let timeline = video.timeline().clone();
+    let choices: Vec<_> = spans.iter().map(|&span| timeline.choose(span, settings.frames, settings.rule)).collect();
+    let sized = |choice: &Choice| {
+        let frames = choice.frames.iter().map(|&frame| (frame, settings.frame_size));
+        frames.chain([(choice.middle, settings.picture_size)]).collect::<Vec<_>>()
+    };
+    // Frame numbers with short sides. Clips that are short, or overlap, share some.
+    let stills: BTreeSet<(usize, u32)> = choices.iter().flatten().flat_map(sized).collect();
+    let mut cuts: Vec<Cut> = choices.iter().flatten().filter(|_| settings.mp4).map(Cut::new).collect();
+    let wanted =
+        stills.iter().map(|&(frame, _)| frame).chain(cuts.iter().flat_map(|cut| cut.choice.shown.clone())).collect();
+
+    let mut made = HashMap::new();
+    video.decode(&wanted, |index, frame| {
+        for &(_, size) in stills.range((index, 0)..(index + 1, 0)) {
+            let picture = frame.render(Some(size))?;
+            made.insert((index, size), (picture::to_jpeg(&picture, settings.quality)?, Thumbnail::of(&picture)));
+        }
+        cuts.iter_mut().try_for_each(|cut| cut.offer(index, frame, &timeline, settings.picture_size))
+    })?;
+
+    let mut mp4s = cuts.into_iter().map(|cut| cut.finished).collect::<Vec<_>>().into_iter();
+    let mut assemble = |choice: Choice| {
+        let (frames, thumbnails): (_, Vec<_>) = choice
+            .frames
+            .iter()
+            .map(|&frame| &made[&(frame, settings.frame_size)])
+            .map(|(jpeg, thumbnail)| (jpeg.clone(), thumbnail))
+            .unzip();
+        let picture = made[&(choice.middle, settings.picture_size)].0.clone();
+        Made {
+            seconds: choice.seconds,
+            appearance: Appearance::of(&thumbnails),
+            images: Images { picture, frames, mp4: mp4s.next().unwrap_or_default() },
+        }
+    };
+    Ok(choices.into_iter().map(|choice| choice.map(&mut assemble)).collect())
+}
+
+/// One span's MP4. Its encoder is open only while the decoder is within the span.
+struct Cut<'a> {
+    choice: &'a Choice,
+    writer: Option<Mp4Writer>,
+    finished: Vec<u8>,
+}
+
+impl<'a> Cut<'a> {
+    fn new(choice: &'a Choice) -> Self {
+        Self { choice, writer: None, finished: Vec::new() }
+    }
+
+    fn offer(&mut self, index: usize, frame: &mut Frame, timeline: &Timeline, short_side: u32) -> Result<(), Fault> {
+        let Choice { shown, start_seconds, seconds, .. } = self.choice;
+        if !shown.contains(&index) {
+            return Ok(());
+        }
+        let picture = frame.render(Some(short_side))?;
+        let mut add = || {
+            let mut writer = self.writer.take().map_or_else(|| Mp4Writer::new(&picture), Ok)?;
+            if index == *shown.end() {
+                writer.push(&picture, *seconds)?;
+                self.finished = writer.finish()?;
+            } else {
+                writer.push(&picture, timeline.seconds_at(index + 1) - start_seconds)?;
+                self.writer = Some(writer);
+            }
+            anyhow::Ok(())
+        };
+        Ok(add().context("cannot write a clip as MP4")?)
+    }
+}
