@@ -7,7 +7,7 @@ TOOLS := scripts/python-tools
 TEST := cargo test --release --locked
 export HVO_SHARED := $(abspath $(SHARED))
 
-.PHONY: build setup demo test lint install stats check-real bench
+.PHONY: build setup demo test lint install stats check-real bench results
 .NOTPARALLEL:
 
 build: setup  ## Leaves target/release/hvo
@@ -21,7 +21,7 @@ demo: build  ## The main job on the fixture site
 
 test: setup  ## Needs no GPU and no shared data, and after the first run no network
 	$(TEST)
-	$(TEST) --test cli python:: -- --ignored
+	$(TEST) python:: -- --ignored
 
 lint: setup
 	cargo fmt --all --check
@@ -45,3 +45,6 @@ check-real: setup  ## Checks on the real data in SHARED, with real encoders
 
 bench: build  ## Side by side with other tools; BENCH="frames shards" picks some. Keep the machine idle
 	$(TOOLS) bench python benches/run.py $(BENCH)
+
+results: build  ## Trains and scores the runs of docs/figures.md, for hours; RESULTS="nips food" picks some
+	PYTHONPATH=benches:fixtures $(TOOLS) results python results/experiments.py $(RESULTS)

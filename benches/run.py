@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ["crawl", "frames", "shards", "segments", "scale"]
+NAMES = ["crawl", "frames", "shards", "segments", "scale", "pairs"]
 
 
 def main() -> None:

@@ -1,8 +1,11 @@
-//! Lets this crate's tests find libtorch without an environment variable.
+//! Compiles the shim, and lets this crate's tests find libtorch without an environment variable.
 
 fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
-    if let Ok(folder) = std::env::var("DEP_TCH_LIBTORCH_LIB") {
-        println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");
-    }
+    println!("cargo::rerun-if-changed=src/shim/shim.cpp");
+    let Ok(folder) = std::env::var("DEP_TCH_LIBTORCH_LIB") else { return };
+    println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");
+    let abi = std::env::var("LIBTORCH_CXX11_ABI").unwrap_or("1".into());
+    let mut build = cc::Build::new();
+    build.cpp(true).std("c++17").warnings(false).opt_level(1).define("_GLIBCXX_USE_CXX11_ABI", &*abi);
+    build.include(format!("{folder}/../include")).file("src/shim/shim.cpp").compile("hvo_shim");
 }

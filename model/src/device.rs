@@ -9,6 +9,9 @@ use tch::{Cuda, Kind, Tensor};
 
 pub use tch::Device;
 
+pub use crate::shim::tune_process;
+use crate::shim::{compute_capability, load_cuda_backend};
+
 const USE_THE_CPU: &str = "or pass --device cpu";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,14 +93,9 @@ fn open_cuda(number: usize) -> Result<Device> {
     })
 }
 
-/// Registers libtorch's CUDA kernels. They are loaded here rather than linked, because their gigabytes of libraries
-/// would slow the start of every command and worker. Must come before libtorch is first asked about CUDA.
-#[allow(unsafe_code)]
-fn load_cuda_backend() -> Result<(), String> {
-    // SAFETY: this is the sibling of the libtorch_cpu that is linked, found by the same rpath, and its initializers
-    // only register kernels. It is never unloaded, so they stay valid.
-    let library = unsafe { libloading::Library::new(libloading::library_filename("torch_cuda")) };
-    library.map(std::mem::forget).map_err(|error| format!("{:#}", anyhow::Error::from(error)))
+/// Whether matrix products in bfloat16 are native, as they are from Ampere on. Most CPUs emulate them slowly.
+pub fn has_fast_bf16(device: Device) -> bool {
+    matches!(device, Device::Cuda(number) if compute_capability(number) >= Some(8))
 }
 
 /// Runs `work`, in which tch reports a failure of libtorch, such as lack of memory, by panicking.
@@ -107,7 +105,10 @@ pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
             std::panic::resume_unwind(panic)
         };
         if cause.contains("out of memory") || cause.contains("can't allocate memory") {
-            bail!("out of memory: lower train.batch or inputs.max_tokens, or take a smaller pipeline ({cause})");
+            bail!(
+                "out of memory: lower train.batch and raise train.accumulate to match, lower inputs.max_tokens, or \
+                 take a smaller pipeline ({cause})"
+            );
         }
         bail!("libtorch failed: {cause}")
     })

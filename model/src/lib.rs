@@ -18,6 +18,8 @@ mod layers;
 #[cfg(feature = "train")]
 pub mod methods;
 #[cfg(feature = "train")]
+mod shim;
+#[cfg(feature = "train")]
 pub mod train;
 #[cfg(feature = "train")]
 pub mod weights;

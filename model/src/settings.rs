@@ -44,6 +44,8 @@ pub struct VotaSettings {
     pub decoder_layers: NonZeroUsize,
     pub decoder_hidden: NonZeroUsize,
     pub dropout: f64,
+    pub visual: Visual,
+    pub fusion: Fusion,
     /// The ordering loss's share of the joint loss; the contrastive loss has the rest.
     pub lambda: f64,
     /// The contrastive loss's temperature.
@@ -51,7 +53,43 @@ pub struct VotaSettings {
     pub momentum: f64,
     /// Entries in each of the two queues of negatives.
     pub queue: NonZeroUsize,
+    /// Whether each `[CLS]` passes a linear layer before it is contrasted.
+    pub projection_heads: bool,
+    /// The share of the contrastive target that the momentum encoders give, reached over the first epoch.
+    pub soft_targets: f64,
+    /// Whether the pointer also sees each step's own vector, and its relations to the steps still to be placed.
+    pub pointer_terms: bool,
+    /// Whether a procedure's ordering loss is divided by its number of choices.
+    pub loss_per_step: bool,
     pub beam: NonZeroUsize,
+    pub train: TrainSettings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Visual {
+    /// A vector for each frame of the clip.
+    Frames,
+    /// A vector for each patch of the picture: VOTA-image.
+    Patches,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fusion {
+    CrossAttention,
+    /// Two layers of a Transformer decoder, as in the released code.
+    Decoder,
+    /// The two modalities' states are pooled side by side.
+    None,
+}
+
+/// The text-only stage that comes before VOTA. Its model is that of `[vota]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PretrainSettings {
+    /// The most that are drawn from the corpus. Memory grows with this, and not with the corpus.
+    pub paragraphs: NonZeroUsize,
     pub train: TrainSettings,
 }
 
@@ -70,9 +108,12 @@ pub struct PairwiseSettings {
     pub dropout: f64,
     /// Whether the picture encoder learns. A frozen one is run once for each picture, and cached.
     pub tune_vision: bool,
+    /// Whether a picture encoder that learns sees random crops and flips.
+    pub augment: bool,
     /// The side of the grid to which the picture's feature map is pooled.
     pub grid: NonZeroUsize,
-    /// The most pairs that one procedure gives in one epoch, which bounds a batch's memory.
+    pub batching: PairBatching,
+    /// The most pairs that one procedure gives in one epoch, which bounds the memory of a batch of procedures.
     pub max_pairs: NonZeroUsize,
     pub search: PairSearch,
     pub beam: NonZeroUsize,
@@ -84,6 +125,17 @@ pub struct PairwiseSettings {
 pub enum PairHead {
     Concat,
     Transformer,
+    /// The text encoder reads both steps at once, as in BERT's next-sentence task. It sees no picture.
+    NextSentence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PairBatching {
+    /// A procedure's pairs share a batch, so that each event is encoded once.
+    Procedures,
+    /// Pairs are shuffled one by one, as in the paper.
+    Pairs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,6 +198,8 @@ pub struct TrainSettings {
     pub max_steps: Option<NonZeroUsize>,
     /// Procedures in a batch; for a model of pairs, pairs.
     pub batch: NonZeroUsize,
+    /// Batches whose gradients are added up for each update.
+    pub accumulate: NonZeroUsize,
     /// Learning rates of the pretrained encoders, of alignment and fusion, and of the ordering layers.
     pub encoder_rate: f64,
     pub fusion_rate: f64,
@@ -156,6 +210,21 @@ pub struct TrainSettings {
     pub weight_decay: f64,
     /// Gradients are scaled down to this norm.
     pub clip: f64,
+    /// Ends training after this many epochs without a higher validation tau; 0 never does.
+    pub patience: usize,
+    pub precision: Precision,
+    /// Whether attention weights are dropped too. On a CPU that rules out the fused kernel.
+    pub attention_dropout: bool,
+}
+
+/// Of the matrix products in training. Weights, the optimizer and all scoring are in float32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Precision {
+    /// bfloat16 on a GPU that has it.
+    Auto,
+    Fp32,
+    Bf16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -183,6 +252,7 @@ impl VotaSettings {
         ensure_within("lambda", self.lambda, 0.0, 1.0)?;
         ensure_within("sigma", self.sigma, 0.001, 100.0)?;
         ensure_within("momentum", self.momentum, 0.0, 1.0)?;
+        ensure_within("soft_targets", self.soft_targets, 0.0, 1.0)?;
         ensure_sizes(&[
             ("step_layers", self.step_layers, 48),
             ("sequence_layers", self.sequence_layers, 48),
@@ -198,8 +268,24 @@ impl VotaSettings {
     }
 }
 
+impl PretrainSettings {
+    pub fn validate(&self) -> Result<()> {
+        self.train.validate()
+    }
+
+    /// VOTA without vision, on this stage's schedule.
+    pub fn method(&self, vota: &VotaSettings) -> MethodSettings {
+        let inputs = Inputs { text: true, vision: false, ..vota.inputs.clone() };
+        MethodSettings::Vota(VotaSettings { inputs, train: self.train.clone(), ..vota.clone() })
+    }
+}
+
 impl PairwiseSettings {
     pub fn validate(&self) -> Result<()> {
+        ensure!(
+            self.inputs.text || self.head != PairHead::NextSentence,
+            "the next-sentence head reads text, which inputs.text turns off"
+        );
         ensure_within("dropout", self.dropout, 0.0, 0.95)?;
         ensure_sizes(&[
             ("width", self.width, 1 << 12),
@@ -224,6 +310,11 @@ impl Inputs {
 
 impl TrainSettings {
     fn validate(&self) -> Result<()> {
+        ensure_sizes(&[
+            ("train.epochs", self.epochs, 100_000),
+            ("train.batch", self.batch, 1 << 20),
+            ("train.accumulate", self.accumulate, 1 << 12),
+        ])?;
         ensure_within("train.encoder_rate", self.encoder_rate, 0.0, 1.0)?;
         ensure_within("train.fusion_rate", self.fusion_rate, 0.0, 1.0)?;
         ensure_within("train.ordering_rate", self.ordering_rate, 0.0, 1.0)?;

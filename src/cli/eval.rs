@@ -1,24 +1,29 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use hvo_model::ordering::{Agreement, Combination, Scores, SubsetScores};
+use hvo_model::train::Cuts;
+use serde::Serialize;
 
 use super::context::{Context, workers};
 use super::score::ScoreReport;
+use super::score_tables::subset_table;
 use super::train::DeviceFlag;
 use crate::console::{count, note};
 use crate::dataset::Dataset;
 use crate::procedure::Split;
-use crate::run::Predictor;
-use crate::source::{self, ReadOptions};
+use crate::run::{Ensemble, Members};
+use crate::source::{self, ReadOptions, predictions};
 
 /// Score a run on a dataset, or on a file of procedures in true order
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo eval vota
-  hvo eval pairwise --input mine.jsonl")]
+  hvo eval pairwise --input mine.jsonl
+  hvo eval text --with pictures")]
 pub struct Args {
-    /// A run's name or path
-    run: PathBuf,
+    #[command(flatten)]
+    runs: Runs,
     /// A dataset's name or path [default: the run's own]
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
@@ -28,38 +33,88 @@ pub struct Args {
     /// Score the records of this file: all of them, or with --on those given that split
     #[arg(long, value_name = "FILE", conflicts_with = "dataset")]
     input: Option<PathBuf>,
+    /// Also write each procedure's predicted and true order, as `hvo score` reads them
+    #[arg(long, value_name = "FILE")]
+    predictions: Option<PathBuf>,
+}
+
+/// The runs that `eval` and `order` use.
+#[derive(clap::Args)]
+pub struct Runs {
+    /// A run's name or path
+    run: PathBuf,
+    /// Another run, to form an ensemble with
+    #[arg(long, value_name = "RUN")]
+    with: Vec<PathBuf>,
+    /// How an ensemble decides
+    #[arg(long, value_name = "HOW", default_value = "most-probable", requires = "with")]
+    combine: Combine,
     #[command(flatten)]
     device: DeviceFlag,
 }
 
-#[derive(serde::Serialize)]
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Combine {
+    /// The most probable of the runs' best orders
+    MostProbable,
+    /// The best order under the mean of their pair probabilities
+    Average,
+}
+
+impl Runs {
+    fn all(&self) -> Vec<&Path> {
+        std::iter::once(&self.run).chain(&self.with).map(PathBuf::as_path).collect()
+    }
+
+    fn combination(&self) -> Combination {
+        match self.combine {
+            Combine::MostProbable => Combination::MostProbable,
+            Combine::Average => Combination::Average,
+        }
+    }
+
+    pub fn open(&self, context: &Context) -> Result<Ensemble> {
+        Ensemble::open(&context.workspace, &self.all(), self.combination(), self.device.choice)
+    }
+}
+
+#[derive(Serialize)]
 struct Report<'a> {
     #[serde(flatten)]
     scores: ScoreReport<'a>,
     seen_in_training: usize,
+    cut: Cuts,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ensemble: Option<EnsembleReport>,
+}
+
+#[derive(Serialize)]
+struct EnsembleReport {
+    combination: Combination,
+    members: Vec<Member>,
+    right_in: Agreement,
+}
+
+#[derive(Serialize)]
+struct Member {
+    run: String,
+    all: SubsetScores,
 }
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let (predictor, split) =
-            (Predictor::open(&context.workspace, &self.run, self.device.choice)?, self.on.unwrap_or(Split::Test));
-        let (evaluation, unscored, title) = if let Some(file) = &self.input {
+        let (ensemble, split) = (self.runs.open(&context)?, self.on.unwrap_or(Split::Test));
+        let ((evaluation, members), title) = if let Some(file) = &self.input {
             let mut procedures = source::read_whole(file, &ReadOptions::default())?;
             procedures.retain(|procedure| self.on.is_none() || procedure.split == self.on);
-            let (evaluation, unscored) = predictor.evaluate_procedures(procedures, workers(None))?;
-            (evaluation, unscored, file.display().to_string())
+            (ensemble.evaluate(|run| run.evaluate_procedures(&procedures, workers(None)))?, file.display().to_string())
         } else {
-            let wanted = self.dataset.clone().map_or_else(|| predictor.own_dataset(), Ok)?;
-            let dataset = Dataset::open(&Dataset::locate(&context.workspace, &wanted)?)?;
-            if self.dataset.is_none() && dataset.manifest.stats.fingerprint != predictor.trained_on() {
-                note!(
-                    "warning: {} has been rebuilt since this run was trained on {}.",
-                    wanted.display(),
-                    predictor.trained_on().short()
-                );
-            }
-            let evaluation = predictor.evaluate(&dataset, split, &context.workspace.cache)?;
-            (evaluation, 0, format!("the {split} split of {}", dataset.manifest.name))
+            let dataset = match &self.dataset {
+                Some(wanted) => Dataset::open(&Dataset::locate(&context.workspace, wanted)?)?,
+                None => ensemble.first().own_dataset(&context.workspace)?,
+            };
+            let title = format!("the {split} split of {}", dataset.manifest.name);
+            (ensemble.evaluate(|run| run.evaluate(&dataset, split, &context.workspace.cache))?, title)
         };
         if evaluation.seen_in_training > 0 && split != Split::Train {
             note!(
@@ -67,8 +122,36 @@ impl Args {
                 count(evaluation.seen_in_training, "scored procedure")
             );
         }
-        let scores = ScoreReport { fingerprint: evaluation.fingerprint, scores: &evaluation.scores, unscored };
-        let report = Report { scores, seen_in_training: evaluation.seen_in_training };
-        context.out.result(&report, || report.scores.describe(&format!("{} on {title}", self.run.display())))
+        if let Some(file) = &self.predictions {
+            predictions::write(file, evaluation.ids.iter().zip(&evaluation.outcomes))?;
+        }
+
+        let names: Vec<String> = self.runs.all().iter().map(|run| run.display().to_string()).collect();
+        let ensemble = members.map(|Members { outcomes, agreement }| {
+            let member =
+                |(run, outcomes): (&String, &Vec<_>)| Member { run: run.clone(), all: Scores::of(outcomes).all };
+            let members = names.iter().zip(&outcomes).map(member).collect();
+            EnsembleReport { combination: self.runs.combination(), members, right_in: agreement }
+        });
+        let (fingerprint, unscored) = (evaluation.fingerprint, evaluation.unscored);
+        let scores = ScoreReport { fingerprint, scores: &Scores::of(&evaluation.outcomes), unscored };
+        let report = Report { scores, seen_in_training: evaluation.seen_in_training, cut: evaluation.cuts, ensemble };
+        context.out.result(&report, || {
+            report.scores.describe(&format!("{} on {title}", names.join(" with ")))
+                + &report.ensemble.as_ref().map(EnsembleReport::describe).unwrap_or_default()
+        })
+    }
+}
+
+impl EnsembleReport {
+    fn describe(&self) -> String {
+        let Agreement { all, only, none } = &self.right_in;
+        let alone = self.members.iter().zip(only).map(|(member, only)| format!("{only} in {} only, ", member.run));
+        let (every, no) = if self.members.len() == 2 { ("both", "neither") } else { ("all", "none") };
+        format!(
+            "\nEach by itself:\n{}\nWholly right: {all} in {every}, {}{none} in {no}.\n",
+            subset_table(self.members.iter().map(|member| (&*member.run, &member.all))),
+            alone.collect::<String>()
+        )
     }
 }

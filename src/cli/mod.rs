@@ -9,6 +9,7 @@ mod import;
 mod output;
 mod parse;
 mod score;
+mod score_tables;
 mod stats;
 mod status;
 mod verify;
@@ -19,6 +20,8 @@ mod demo;
 mod eval;
 #[cfg(feature = "train")]
 mod order;
+#[cfg(feature = "train")]
+mod prefetch;
 #[cfg(feature = "train")]
 mod train;
 
@@ -66,9 +69,11 @@ enum Command {
     #[cfg(feature = "train")]
     Order(order::Args),
     #[cfg(feature = "train")]
+    Prefetch(prefetch::Args),
+    #[cfg(feature = "train")]
     Demo(demo::Args),
     #[cfg(not(feature = "train"))]
-    #[command(hide = true, aliases = ["eval", "order", "demo"])]
+    #[command(hide = true, aliases = ["eval", "order", "prefetch", "demo"])]
     Train {
         #[arg(allow_hyphen_values = true)]
         _ignored: Vec<OsString>,
@@ -125,6 +130,8 @@ fn run(arguments: impl IntoIterator<Item = OsString>, hints: Hints) -> Result<()
         #[cfg(feature = "train")]
         Command::Order(args) => with_libtorch(|| args.run(context()?)),
         #[cfg(feature = "train")]
+        Command::Prefetch(args) => args.run(context()?),
+        #[cfg(feature = "train")]
         Command::Demo(args) => args.run(context()?),
         #[cfg(not(feature = "train"))]
         Command::Train { .. } => {
@@ -137,6 +144,7 @@ fn run(arguments: impl IntoIterator<Item = OsString>, hints: Hints) -> Result<()
 /// tch reports libtorch's failures by panicking. They become errors, without a panic's message.
 #[cfg(feature = "train")]
 fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
+    hvo_model::device::tune_process();
     let print_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         if panic.payload_as_str().and_then(hvo_model::device::torch_failure).is_none() {

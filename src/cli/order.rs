@@ -4,10 +4,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::context::{Context, workers};
+use super::eval::Runs;
 use super::import::ReadFlags;
-use super::train::DeviceFlag;
 use crate::procedure::{Procedure, Step, tidy};
-use crate::run::Predictor;
 use crate::source;
 
 /// Characters of a step's text that are shown.
@@ -19,15 +18,13 @@ const SHOWN_CHARS: usize = 100;
   hvo order vota shuffled.jsonl
   hvo order vota steps.txt       (a step to a line, for a run that reads only text)")]
 pub struct Args {
-    /// A run's name or path
-    run: PathBuf,
+    #[command(flatten)]
+    runs: Runs,
     /// Records, or a text file with a step to a line; - is such text on standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     reading: ReadFlags,
-    #[command(flatten)]
-    device: DeviceFlag,
 }
 
 impl Args {
@@ -35,8 +32,7 @@ impl Args {
         let options = self.reading.options();
         let procedures =
             self.inputs.iter().map(|input| source::read_whole(input, &options)).collect::<Result<Vec<_>>>()?.concat();
-        let orders =
-            Predictor::open(&context.workspace, &self.run, self.device.choice)?.order(&procedures, workers(None))?;
+        let orders = self.runs.open(&context)?.order(&procedures, workers(None))?;
 
         let results: Vec<_> = procedures
             .iter()

@@ -1,25 +1,37 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
-use hvo_model::ordering::Scores;
+use anyhow::{Result, ensure};
+use hvo_model::ordering::{Scores, SubsetScores};
 use serde::Serialize;
 
 use super::context::Context;
-use super::output::score_tables;
+use super::score_tables::{score_tables, subset_table};
 use crate::console::{count, note};
 use crate::digest::Digest;
 use crate::source::predictions;
 
 /// Score anyone's predictions
 #[derive(clap::Args)]
-#[command(after_help = r#"Example:
+#[command(after_help = r#"Examples:
   hvo score predictions.jsonl
+  hvo score new.jsonl --against old.jsonl
 
 Each line lists step ids, as strings or integers. Other valid orders are optional:
   {"predicted": ["b", "a", "c"], "truth": ["a", "b", "c"], "alternatives": [["b", "a", "c"]]}"#)]
 pub struct Args {
     /// JSON Lines, or - for standard input
     file: PathBuf,
+    /// Other predictions for the same procedures: also gives the paired difference from them
+    #[arg(long, value_name = "FILE")]
+    against: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    scores: ScoreReport<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    difference: Option<SubsetScores>,
 }
 
 /// The JSON of `score` and `eval`.
@@ -44,7 +56,17 @@ impl Args {
         if unscored > 0 {
             note!("Left out {} of one step, which has no order.", count(unscored, "procedure"));
         }
-        let report = ScoreReport { fingerprint, scores: &Scores::of(&outcomes), unscored };
-        context.out.result(&report, || report.describe(&self.file.display().to_string()))
+        let difference = |other: &PathBuf| {
+            let theirs = predictions::read(other)?;
+            ensure!(theirs.fingerprint == fingerprint, "{} is of another test set: its truths differ", other.display());
+            Ok(SubsetScores::paired_difference(outcomes.iter().zip(&theirs.outcomes)))
+        };
+        let difference = self.against.as_ref().map(difference).transpose()?;
+        let report =
+            Report { scores: ScoreReport { fingerprint, scores: &Scores::of(&outcomes), unscored }, difference };
+        context.out.result(&report, || {
+            let difference = report.difference.iter().map(|all| format!("\n{}", subset_table([("difference", all)])));
+            report.scores.describe(&self.file.display().to_string()) + &difference.collect::<String>()
+        })
     }
 }

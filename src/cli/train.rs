@@ -2,24 +2,31 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use hvo_model::device::DeviceChoice;
-use hvo_model::settings::MethodSettings;
 use serde_json::json;
 
-use super::context::Context;
-use super::output::score_tables;
-use crate::run::{Request, Trained, train};
+use super::context::{Context, WrongUsage};
+use super::score_tables::score_tables;
+use crate::run::{Model, Origin, Request, Summary, train};
 use crate::workspace::is_name;
 
 /// Train a model, or continue an unfinished run
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo train vota --pipeline cpu
-  hvo train pairwise --pipeline cpu --run quick --max-steps 50")]
+  hvo train pairwise --pipeline cpu --run quick --max-steps 50
+  hvo train pretrain --corpus psgs_w100.tsv.gz
+  hvo train vota --init pretrain")]
 pub struct Args {
     model: Model,
-    /// A dataset's name or path [default: wikihvo for vota, pairwise for pairwise]
+    /// A dataset's name or path [default: pairwise for that model, else wikihvo]
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
+    /// For pretrain: wiki_dpr's table, text with a paragraph to a line, or any file that `import` reads
+    #[arg(long, value_name = "FILE", conflicts_with = "dataset")]
+    corpus: Option<PathBuf>,
+    /// Start from the weights of this run, such as one of pretrain
+    #[arg(long, value_name = "RUN")]
+    init: Option<PathBuf>,
     /// The run's name, or a path [default: the model's name]
     #[arg(long, value_name = "NAME", value_parser = run_name)]
     run: Option<String>,
@@ -43,14 +50,6 @@ pub struct DeviceFlag {
     pub choice: DeviceChoice,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Model {
-    /// Yang and Li's pointer model over text and clips
-    Vota,
-    /// Batra and Keller's ResNet and BERT model of pairs
-    Pairwise,
-}
-
 fn run_name(text: &str) -> Result<String, &'static str> {
     if is_name(text) || text.contains('/') {
         Ok(text.into())
@@ -61,10 +60,10 @@ fn run_name(text: &str) -> Result<String, &'static str> {
 
 impl Args {
     pub fn run(self, mut context: Context) -> Result<()> {
-        let (model, default_dataset) = match self.model {
-            Model::Vota => ("vota", "wikihvo"),
-            Model::Pairwise => ("pairwise", "pairwise"),
-        };
+        if self.corpus.is_some() && self.model != Model::Pretrain {
+            return Err(WrongUsage(anyhow::anyhow!("--corpus is for `hvo train pretrain`")).into());
+        }
+        let model = self.model.name();
         context.set("seed", self.seed)?;
         context.set(&format!("{model}.train.epochs"), self.epochs)?;
         context.set(&format!("{model}.train.max_steps"), self.max_steps)?;
@@ -72,22 +71,24 @@ impl Args {
         let folder = if is_name(name) { context.workspace.runs.join(name) } else { name.into() };
         let request = Request {
             folder: &folder,
-            method: match self.model {
-                Model::Vota => MethodSettings::Vota(context.settings.vota.clone()),
-                Model::Pairwise => MethodSettings::Pairwise(context.settings.pairwise.clone()),
-            },
-            seed: context.settings.seed,
+            model: self.model,
+            settings: &context.settings,
             chosen: context.layers.chosen(),
-            dataset: self.dataset.as_deref(),
-            default_dataset,
+            origin: self.corpus.map(Origin::Corpus).or(self.dataset.map(Origin::Dataset)),
+            init: self.init.as_deref(),
             device: self.device.choice,
         };
-        let Trained { fingerprint, best } = train(&context.workspace, &request)?;
+        let (definition, Summary { weights, seconds, best }) = train(&context.workspace, &request)?;
 
-        let result = json!({
-            "run": name, "path": folder.to_string_lossy(), "fingerprint": fingerprint,
-            "epoch": best.epoch, "steps": best.steps, "loss": best.loss, "validation": best.validation,
+        let fingerprint = definition.dataset.fingerprint;
+        let mut result = json!({
+            "run": name, "path": folder.to_string_lossy(), "fingerprint": fingerprint, "weights": weights,
+            "seconds": seconds, "epoch": best.epoch, "steps": best.steps, "loss": best.loss,
+            "validation": best.validation,
         });
+        if let Some(stage) = definition.pretraining {
+            result["corpus"] = json!(stage.corpus);
+        }
         context.out.result(&result, || {
             let (epoch, fingerprint) = (best.epoch, fingerprint.short());
             format!(
@@ -95,7 +96,8 @@ impl Args {
                 score_tables(&best.validation)
             )
         })?;
-        context.suggest(&format!("eval {}", shlex::try_quote(name)?));
+        let next = if self.model == Model::Pretrain { "train vota --init" } else { "eval" };
+        context.suggest(&format!("{next} {}", shlex::try_quote(name)?));
         Ok(())
     }
 }

@@ -2,22 +2,28 @@
 
 pub mod duplicates;
 mod filters;
+mod held_out;
 mod integrity;
 mod ratio;
 mod rejection;
 mod settings;
 pub mod split;
 mod step_numbers;
+mod words;
 
 use url::Url;
 
 pub use self::filters::word_count;
+#[cfg(feature = "train")]
+pub use self::held_out::HeldOut;
 use self::integrity::LookUp;
 pub use self::integrity::{Known, Lack, Medium};
 pub use self::ratio::Ratio;
 pub use self::rejection::{Reason, Rejection};
 use self::settings::OnMissing;
 pub use self::settings::{DatasetKind, DatasetSettings, Requirement, SplitSettings};
+#[cfg(feature = "train")]
+pub use self::step_numbers::without_step_number;
 use crate::media::PictureChoice;
 use crate::pipeline::Settings;
 use crate::procedure::Procedure;

@@ -9,13 +9,13 @@ use super::Settings;
 use crate::source::read_text;
 
 const DEFAULTS: &str = include_str!("../../pipelines/paper.toml");
-const BUILT_IN: [(&str, &str); 3] = [
-    ("paper", DEFAULTS),
+const SIZES: [(&str, &str); 3] = [
+    ("paper", ""),
     ("base", include_str!("../../pipelines/base.toml")),
     ("cpu", include_str!("../../pipelines/cpu.toml")),
 ];
-/// The parts of the defaults that make up a size. Naming a size resets these and nothing else.
-const SIZE_KEYS: [&str; 2] = ["vota", "pairwise"];
+/// Each combines with any size.
+const RECIPES: [(&str, &str); 1] = [("released", include_str!("../../pipelines/released.toml"))];
 
 /// What the user has chosen, kept apart from the defaults so that a run can tell which choices are new.
 #[derive(Clone, Debug, Default)]
@@ -26,20 +26,29 @@ pub struct Layers {
 impl Layers {
     /// Adds a built-in pipeline, or a file.
     pub fn add_pipeline(&mut self, name: &Path) -> Result<()> {
-        match BUILT_IN.iter().find(|(built_in, _)| Path::new(built_in) == name) {
-            Some((_, text)) => {
-                for mut layer in [parse_built_in(DEFAULTS), parse_built_in(text)] {
-                    layer.retain(|key, _| SIZE_KEYS.contains(&key));
-                    self.add(layer);
+        let built_in = || SIZES.into_iter().chain(RECIPES);
+        match built_in().find(|(built_in, _)| Path::new(built_in) == name) {
+            Some(pipeline) => {
+                if SIZES.contains(&pipeline) {
+                    self.reset_size();
                 }
+                self.add(parse_built_in(pipeline.1));
                 Ok(())
             }
             None if name.is_file() => self.add_file(name),
             None => {
-                let names = BUILT_IN.map(|(name, _)| name).join(", ");
+                let names = built_in().map(|(name, _)| name).collect::<Vec<_>>().join(", ");
                 bail!("there is no pipeline {}: give a TOML file, or one of {names}", name.display())
             }
         }
+    }
+
+    /// Chooses the default of each setting in which sizes differ, so that a size replaces an earlier one whole.
+    fn reset_size(&mut self) {
+        let sized: Vec<_> =
+            SIZES.iter().flat_map(|(_, text)| leaves(&parse_built_in(text))).map(|(key, _)| key).collect();
+        let defaults = leaves(&parse_built_in(DEFAULTS)).into_iter();
+        defaults.filter(|(key, _)| sized.contains(key)).for_each(|(key, value)| self.set(&key, value));
     }
 
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
@@ -70,7 +79,9 @@ impl Layers {
     fn add(&mut self, mut layer: Table) {
         // A bare `step_text` is short for that of every model.
         if let Some(choice) = layer.remove("step_text") {
-            SIZE_KEYS.iter().for_each(|model| self.set(&format!("{model}.inputs.step_text"), choice.clone()));
+            ["vota", "pairwise"]
+                .iter()
+                .for_each(|model| self.set(&format!("{model}.inputs.step_text"), choice.clone()));
         }
         merge(&mut self.chosen, layer);
     }
@@ -115,7 +126,7 @@ fn parse_built_in(text: &str) -> Table {
     text.parse().expect("the built-in pipelines are tested")
 }
 
-pub fn merge(base: &mut Table, layer: Table) {
+fn merge(base: &mut Table, layer: Table) {
     for (key, value) in layer {
         match (base.get_mut(&key), value) {
             (Some(Value::Table(inner)), Value::Table(value)) => merge(inner, value),
@@ -145,13 +156,15 @@ mod tests {
     }
 
     #[test]
-    fn a_size_replaces_an_earlier_size_and_leaves_the_data_alone() {
+    fn a_size_replaces_an_earlier_size_and_leaves_the_data_and_the_recipe_alone() {
         let mut layers = Layers::default();
         layers.add_assignment("media.frames=4").unwrap();
+        layers.add_pipeline(Path::new("released")).unwrap();
         for (name, batch) in [("cpu", 8), ("base", 4), ("cpu", 8), ("paper", 4)] {
             layers.add_pipeline(Path::new(name)).unwrap();
             let settings = layers.resolve().unwrap();
             assert_eq!((settings.vota.train.batch.get(), settings.media.frames), (batch, 4));
+            assert!(settings.vota.pointer_terms);
         }
     }
 

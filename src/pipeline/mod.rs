@@ -5,10 +5,10 @@ mod layers;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::settings::{PairwiseSettings, VotaSettings};
+use hvo_model::settings::{PairwiseSettings, PretrainSettings, VotaSettings};
 use serde::Deserialize;
 
-pub use self::layers::{Layers, leaves, merge};
+pub use self::layers::{Layers, leaves};
 use crate::crawl::CrawlSettings;
 use crate::curate::{DatasetSettings, SplitSettings};
 use crate::media::MediaSettings;
@@ -18,12 +18,14 @@ use crate::workspace::{Folders, is_name};
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     pub seed: u64,
+    pub checkpoint_seconds: u64,
     pub folders: Folders,
     pub crawl: CrawlSettings,
     pub media: MediaSettings,
     pub split: SplitSettings,
     #[serde(rename = "dataset")]
     pub datasets: BTreeMap<String, DatasetSettings>,
+    pub pretrain: PretrainSettings,
     pub vota: VotaSettings,
     pub pairwise: PairwiseSettings,
 }
@@ -36,6 +38,7 @@ impl Settings {
             ensure!(is_name(name), "{name:?} cannot name a dataset: use letters, digits, - and _");
             dataset.validate().with_context(|| format!("in [dataset.{name}]"))?;
         }
+        self.pretrain.validate().context("in [pretrain]")?;
         self.vota.validate().context("in [vota]")?;
         self.pairwise.validate().context("in [pairwise]")
     }

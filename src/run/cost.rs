@@ -7,7 +7,6 @@ use indicatif::HumanDuration;
 
 use super::folder::Definition;
 use crate::console::note;
-use crate::dataset::stats::SplitStats;
 use crate::pipeline::Layers;
 
 /// A round figure for float32 matrix products on one core.
@@ -16,10 +15,10 @@ const OPERATIONS_PER_CORE_SECOND: f64 = 40e9;
 const OPERATIONS_PER_WEIGHT: f64 = 6.0;
 
 /// Says nothing unless `definition` has the text encoder of the `paper` pipeline.
-pub fn warn_if_large(definition: &Definition, train: &SplitStats) {
+pub fn warn_if_large(definition: &Definition, (steps, words): (usize, usize)) {
     let Ok(paper) = Layers::default().resolve() else { return };
-    let (steps, inputs) = (train.steps as f64, definition.method.inputs());
-    let tokens = steps * (1.3 * train.mean_words.unwrap_or(0.0)).min(inputs.max_tokens.get() as f64);
+    let (steps, inputs) = (steps as f64, definition.method.inputs());
+    let tokens = (1.3 * words as f64).min(steps * inputs.max_tokens.get() as f64);
     let pictures = if definition.reads.picture || definition.reads.frames { steps } else { 0.0 };
     // Weights outside the word table, times the tokens that pass through them in an epoch.
     let (download, weight_uses) = match definition.method {

@@ -1,21 +1,21 @@
-//! A dataset's split as a model reads it. Steps are read from the shards when asked for, so memory does not grow
-//! with the dataset's media.
+//! Stored procedures as a model reads them.
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use hvo_model::device::Device;
 use hvo_model::encoders::{Framing, Tokenizer};
-use hvo_model::methods::{Encoders, Step, VisualInput};
+use hvo_model::methods::{Encoders, Method, Step, VisualInput};
 use hvo_model::ordering::Order;
 use hvo_model::settings::{Inputs, StepText};
-use hvo_model::train::Examples;
+use hvo_model::train::{Examples, Survey};
 
 use super::features::{Features, framed};
 use super::folder::Definition;
-use crate::console::{Progress, note};
-use crate::dataset::{Contents, Dataset, IndexEntry, StepContent};
-use crate::procedure::{Split, full_text, tidy};
+use super::procedures::Procedures;
+use crate::console::{Progress, count, note};
+use crate::dataset::{Contents, StepContent};
+use crate::procedure::{full_text, tidy};
 
 /// Procedures whose text is tried on the tokenizer.
 const LANGUAGE_SAMPLE: usize = 50;
@@ -35,7 +35,7 @@ enum Vision {
 
 impl Preparer {
     pub fn new(definition: &Definition, encoders: Encoders, device: Device, cache: &Path) -> Result<Self> {
-        let vision = |folder| match definition.method.visual_input() {
+        let vision = |(folder, input)| match input {
             VisualInput::Pixels(framing) => Ok(Vision::Tuned(framing)),
             VisualInput::Frames(readout) | VisualInput::Picture(readout) => {
                 Features::open(folder, readout, device, cache).map(|features| Vision::Frozen(features.into()))
@@ -45,7 +45,7 @@ impl Preparer {
             inputs: definition.method.inputs().clone(),
             reads: definition.reads,
             tokenizer: encoders.text.map(Tokenizer::open).transpose()?,
-            vision: encoders.vision.map(vision).transpose()?,
+            vision: encoders.vision.zip(definition.method.visual_input()).map(vision).transpose()?,
         })
     }
 
@@ -56,11 +56,12 @@ impl Preparer {
         }
     }
 
+    fn tokens_of(&self, step: &StepContent, limit: usize) -> Result<Vec<u32>> {
+        self.tokenizer.as_ref().map_or(Ok(Vec::new()), |tokenizer| tokenizer.encode(&self.text_of(step), limit))
+    }
+
     fn prepare(&self, content: StepContent) -> Result<Step> {
-        let mut step = Step::default();
-        if let Some(tokenizer) = &self.tokenizer {
-            step.tokens = tokenizer.encode(&self.text_of(&content), self.inputs.max_tokens.get())?;
-        }
+        let mut step = Step { tokens: self.tokens_of(&content, self.inputs.max_tokens.get())?, ..Step::default() };
         let jpegs = if self.reads.frames { content.images.frames } else { vec![content.images.picture] };
         match &self.vision {
             Some(Vision::Frozen(features)) => step.features = features.of(&jpegs)?,
@@ -71,45 +72,38 @@ impl Preparer {
     }
 }
 
-pub struct SplitExamples<'a> {
-    dataset: &'a Dataset,
-    pub entries: Vec<&'a IndexEntry>,
-    preparer: &'a Preparer,
+pub struct Prepared<'a> {
+    pub procedures: &'a dyn Procedures,
+    pub preparer: &'a Preparer,
 }
 
-impl<'a> SplitExamples<'a> {
-    /// `max_steps` is the model's limit. A procedure past it is an error, never left out of a score.
-    pub fn new(dataset: &'a Dataset, split: Split, preparer: &'a Preparer, max_steps: usize) -> Result<Self> {
-        let (has, reads) = (dataset.manifest.recipe.contents, preparer.reads);
-        ensure!(
-            reads.without(has) == Contents::NOTHING,
-            "this run reads {reads}, but the dataset {} has only {has}",
-            dataset.manifest.name
-        );
-        let entries: Vec<&IndexEntry> =
-            dataset.entries.iter().filter(|entry| entry.record.split == Some(split)).collect();
-        for IndexEntry { record, samples, .. } in &entries {
-            let steps = samples.len();
-            ensure!(
-                steps <= max_steps,
-                "{} has {steps} steps, and this text encoder has room for {max_steps}",
-                record.id
-            );
+impl Prepared<'_> {
+    /// Measures the procedures, and says how much of their text is cut.
+    pub fn survey(&self, method: &dyn Method) -> Result<Survey> {
+        let (limit, progress) = (self.preparer.inputs.max_tokens.get(), Progress::new("measuring", self.count()));
+        let survey = Survey::of(method, self, limit, || progress.advance(1))?;
+        if survey.cuts.steps > 0 {
+            note!("Reading only the first {limit} tokens (inputs.max_tokens) of {}.", count(survey.cuts.steps, "step"));
         }
-        Ok(Self { dataset, entries, preparer })
+        if survey.cuts.procedures > 0 {
+            let procedures = count(survey.cuts.procedures, "procedure");
+            note!("Shortening the steps of {procedures}, to fit the text encoder's positions. No step is left out.");
+        }
+        Ok(survey)
     }
 
     pub fn warn_of_an_unknown_language(&self) -> Result<()> {
         let Some(tokenizer) = &self.preparer.tokenizer else { return Ok(()) };
         let mut texts = Vec::new();
-        for entry in self.entries.iter().take(LANGUAGE_SAMPLE) {
-            let steps = self.dataset.read(entry, Contents::NOTHING)?;
+        for procedure in 0..self.count().min(LANGUAGE_SAMPLE) {
+            let steps = self.procedures.read(procedure, Contents::NOTHING)?;
             texts.extend(steps.iter().map(|step| self.preparer.text_of(step)));
         }
         if !tokenizer.knows_the_language_of(&texts.join(" "))? {
             let encoder = &self.preparer.inputs.text_encoder;
             note!(
-                "warning: the tokenizer of {encoder} does not know the language of these steps. Train with a multilingual inputs.text_encoder."
+                "warning: the tokenizer of {encoder} does not know the language of these steps. Train with a \
+                 multilingual inputs.text_encoder."
             );
         }
         Ok(())
@@ -128,25 +122,31 @@ impl<'a> SplitExamples<'a> {
     }
 }
 
-impl Examples for SplitExamples<'_> {
+impl Examples for Prepared<'_> {
     fn count(&self) -> usize {
-        self.entries.len()
+        self.procedures.count()
     }
 
-    fn id(&self, procedure: usize) -> &str {
-        &self.entries[procedure].record.id
-    }
-
-    fn step_count(&self, procedure: usize) -> usize {
-        self.entries[procedure].samples.len()
+    fn id(&self, procedure: usize) -> String {
+        self.procedures.id(procedure)
     }
 
     fn alternatives(&self, procedure: usize) -> Vec<Order> {
-        self.entries[procedure].record.alternatives.iter().cloned().filter_map(Order::new).collect()
+        self.procedures.alternatives(procedure)
+    }
+
+    fn token_counts(&self, procedure: usize) -> Result<Vec<usize>> {
+        let count = |step| Ok(self.preparer.tokens_of(step, self.preparer.inputs.max_tokens.get() + 1)?.len());
+        self.procedures.read(procedure, Contents::NOTHING)?.iter().map(count).collect()
     }
 
     fn load(&self, procedure: usize) -> Result<Vec<Step>> {
-        let steps = self.dataset.read(self.entries[procedure], self.preparer.reads)?;
+        let steps = self.procedures.read(procedure, self.preparer.reads)?;
         steps.into_iter().map(|step| self.preparer.prepare(step)).collect()
+    }
+
+    fn load_pair(&self, procedure: usize, positions: [usize; 2]) -> Result<Vec<Step>> {
+        let steps = self.procedures.read(procedure, self.preparer.reads)?;
+        positions.into_iter().map(|position| self.preparer.prepare(steps[position].clone())).collect()
     }
 }

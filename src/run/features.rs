@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use hvo_model::device::Device;
-use hvo_model::encoders::{CONFIG, Framing, FrozenVision, PREPROCESSOR, Readout, WEIGHTS};
+use hvo_model::encoders::{CONFIG, Framing, FrozenVision, PREPROCESSOR, Readout, weights_in};
 
 use crate::digest::Digest;
 use crate::files::{Durability, write_atomically};
@@ -23,7 +23,8 @@ pub struct Features {
 impl Features {
     pub fn open(encoder: &Path, readout: Readout, device: Device, cache: &Path) -> Result<Self> {
         let network = FrozenVision::open(encoder, readout, device)?;
-        let files = [CONFIG, PREPROCESSOR, WEIGHTS].map(|name| Digest::of_file(&encoder.join(name)).ok());
+        let files = [encoder.join(CONFIG), encoder.join(PREPROCESSOR), weights_in(encoder)]
+            .map(|file| Digest::of_file(&file).ok());
         // A GPU rounds differently, and a run on the CPU must not depend on whether one filled the cache.
         let identity = Digest::of_json(&(FEATURE_VERSION, files, readout, device.is_cuda()));
         Ok(Self {
@@ -43,8 +44,12 @@ impl Features {
         {
             return Ok(floats.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect());
         }
-        let pixels: Vec<Vec<u8>> = jpegs.iter().map(|jpeg| framed(jpeg, self.framing)).collect::<Result<_>>()?;
-        let features = self.encoder.lock().unwrap_or_else(PoisonError::into_inner).encode(&pixels.concat())?;
+        // A short clip repeats frames.
+        let runs: Vec<&[Vec<u8>]> = jpegs.chunk_by(|a, b| a == b).collect();
+        let pixels: Vec<Vec<u8>> = runs.iter().map(|run| framed(&run[0], self.framing)).collect::<Result<_>>()?;
+        let distinct = self.encoder.lock().unwrap_or_else(PoisonError::into_inner).encode(&pixels.concat())?;
+        let each = distinct.chunks(distinct.len() / runs.len()).zip(runs);
+        let features: Vec<f32> = each.flat_map(|(features, run)| features.repeat(run.len())).collect();
         let mut entry: Vec<u8> = features.iter().flat_map(|value| value.to_le_bytes()).collect();
         entry.extend(Digest::of(&entry).to_string().bytes());
         write_atomically(&path, &entry, Durability::Disposable).map(|()| features)

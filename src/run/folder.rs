@@ -1,14 +1,18 @@
 //! A run's folder. model/ holds all that prediction needs; checkpoint/ goes when training ends.
 
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use hvo_model::encoders::{CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, WEIGHTS};
+use anyhow::{Result, ensure};
+use hvo_model::encoders::{CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, weights_in};
 use hvo_model::methods::Encoders;
 use hvo_model::settings::MethodSettings;
 use hvo_model::train::EpochReport;
 use serde::{Deserialize, Serialize};
 
+use super::Model;
+use super::corpus::Tally;
 use crate::dataset::{Contents, Recipe};
 use crate::digest::Digest;
 use crate::files::{Durability, read_versioned, write_atomically, write_json};
@@ -24,7 +28,34 @@ pub struct Definition {
     pub method: MethodSettings,
     /// What it reads of each step: text or not, and at most one of picture and frames.
     pub reads: Contents,
+    /// In pre-training, the paragraphs that were drawn.
     pub dataset: TrainedOn,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pretraining: Option<Pretraining>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub init: Option<Init>,
+}
+
+impl Definition {
+    pub fn model(&self) -> Model {
+        match self.method {
+            MethodSettings::Vota(_) if self.pretraining.is_some() => Model::Pretrain,
+            MethodSettings::Vota(_) => Model::Vota,
+            MethodSettings::Pairwise(_) => Model::Pairwise,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pretraining {
+    pub paragraphs: NonZeroUsize,
+    pub corpus: Tally,
+}
+
+/// The run that this one started from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Init {
+    pub weights: Digest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,12 +68,30 @@ pub struct TrainedOn {
 /// What belongs to this copy of the run, and not to its model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Log {
-    /// Where the dataset was, if that was outside the workspace.
-    pub dataset_path: Option<String>,
+    pub origin: Option<Origin>,
     /// Hashes of the training split's groups, to notice when a later test set holds any of them.
-    pub trained_groups: Vec<String>,
-    /// The epoch whose weights were kept. `None` until training ends.
-    pub best: Option<EpochReport>,
+    pub trained_groups: BTreeSet<String>,
+    /// `None` until training ends.
+    pub summary: Option<Summary>,
+}
+
+/// Where a run's material is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// A name or a path.
+    Dataset(PathBuf),
+    Corpus(PathBuf),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    /// Those that were learned.
+    pub weights: usize,
+    /// Spent on updates.
+    pub seconds: f64,
+    /// The epoch whose weights were kept.
+    pub best: EpochReport,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,8 +112,14 @@ impl RunFolder {
         Self { path: path.to_owned(), text: path.join("model/text"), vision: path.join("model/vision") }
     }
 
-    pub fn locate(workspace: &Workspace, wanted: &Path) -> Result<Self> {
-        locate(&workspace.runs, wanted, DEFINITION, "run", "start one with `hvo train`").map(|path| Self::at(&path))
+    pub fn locate_finished(workspace: &Workspace, wanted: &Path) -> Result<Self> {
+        let run = Self::at(&locate(&workspace.runs, wanted, DEFINITION, "run", "start one with `hvo train`")?);
+        ensure!(
+            run.weights().exists(),
+            "{} has not finished training; continue it with `hvo train`",
+            run.path.display()
+        );
+        Ok(run)
     }
 
     pub fn is_started(&self) -> bool {
@@ -78,10 +133,6 @@ impl RunFolder {
 
     pub fn checkpoints(&self) -> PathBuf {
         self.path.join("checkpoint")
-    }
-
-    pub fn metrics(&self) -> PathBuf {
-        self.path.join("metrics.jsonl")
     }
 
     pub fn definition(&self) -> Result<Definition> {
@@ -106,11 +157,6 @@ impl RunFolder {
         write_json(&self.path.join("run.json"), &Versioned { format: FORMAT, content })
     }
 
-    /// The name or path of the dataset that it was trained on.
-    pub fn own_dataset(&self, definition: &Definition) -> Result<PathBuf> {
-        Ok(self.log()?.dataset_path.unwrap_or_else(|| definition.dataset.name.clone()).into())
-    }
-
     /// The run's own copies.
     pub fn encoders(&self, reads: Contents) -> Encoders<'_> {
         Encoders {
@@ -121,14 +167,16 @@ impl RunFolder {
 
     /// Copies what the model's own weights will not hold: configurations, the tokenizer, and a frozen picture encoder.
     pub fn copy_encoders(&self, pretrained: Encoders, is_vision_frozen: bool) -> Result<()> {
-        let text_files =
-            [CONFIG, TOKENIZER, VOCABULARY, TOKENIZER_CONFIG].map(|name| (pretrained.text, &self.text, name));
-        let vision_names = [CONFIG, PREPROCESSOR].into_iter().chain(is_vision_frozen.then_some(WEIGHTS));
-        for (from, to, name) in
-            text_files.into_iter().chain(vision_names.map(|name| (pretrained.vision, &self.vision, name)))
-        {
-            if let Some(file) = from.map(|folder| folder.join(name)).filter(|file| file.exists()) {
-                write_atomically(&to.join(name), &std::fs::read(file)?, Durability::Synced)?;
+        let within = |folder: Option<&Path>, names: &[&str]| -> Vec<PathBuf> {
+            folder.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
+        };
+        let text = within(pretrained.text, &[CONFIG, TOKENIZER, VOCABULARY, TOKENIZER_CONFIG]);
+        let mut vision = within(pretrained.vision, &[CONFIG, PREPROCESSOR]);
+        vision.extend(pretrained.vision.filter(|_| is_vision_frozen).map(weights_in));
+        for (files, to) in [(text, &self.text), (vision, &self.vision)] {
+            for file in files.iter().filter(|file| file.exists()) {
+                let copy = to.join(file.file_name().unwrap_or_default());
+                write_atomically(&copy, &std::fs::read(file)?, Durability::Synced)?;
             }
         }
         Ok(())

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use hvo_model::encoders::{CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, WEIGHTS};
+use hvo_model::encoders::{
+    CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, TORCH_WEIGHTS, VOCABULARY, WEIGHTS, weights_in,
+};
 use reqwest::{Client, Response, StatusCode, header};
 use url::Url;
 
@@ -13,7 +15,6 @@ use crate::console::{Progress, note};
 use crate::digest::Hashing;
 use crate::files::{Durability, create_folder, partial_file, write_atomically};
 
-const REQUIRED: [&str; 2] = [CONFIG, WEIGHTS];
 const MAX_REDIRECTS: usize = 5;
 
 #[derive(Clone, Copy)]
@@ -23,11 +24,11 @@ pub enum Modality {
 }
 
 impl Modality {
-    /// The weights come last, so that their presence marks a whole download.
+    /// The weights come last, so that their presence marks a whole download. The first form of them will do.
     fn files(self) -> &'static [&'static str] {
         match self {
-            Self::Text => &[CONFIG, TOKENIZER, VOCABULARY, TOKENIZER_CONFIG, WEIGHTS],
-            Self::Vision => &[CONFIG, PREPROCESSOR, WEIGHTS],
+            Self::Text => &[CONFIG, TOKENIZER, VOCABULARY, TOKENIZER_CONFIG, WEIGHTS, TORCH_WEIGHTS],
+            Self::Vision => &[CONFIG, PREPROCESSOR, WEIGHTS, TORCH_WEIGHTS],
         }
     }
 
@@ -36,7 +37,8 @@ impl Modality {
         let has = |name: &str| folder.join(name).exists();
         let is_timm =
             || std::fs::read_to_string(folder.join(CONFIG)).is_ok_and(|config| config.contains("pretrained_cfg"));
-        REQUIRED.into_iter().all(has)
+        has(CONFIG)
+            && weights_in(folder).exists()
             && match self {
                 Self::Text => has(TOKENIZER) || has(VOCABULARY),
                 Self::Vision => has(PREPROCESSOR) || is_timm(),
@@ -64,7 +66,7 @@ pub fn fetch(encoder: &str, modality: Modality) -> Result<PathBuf> {
         variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase()));
     ensure!(
         !is_offline,
-        "{encoder} is not in {}, and HF_HUB_OFFLINE forbids downloading it",
+        "{encoder} is not in {}, and HF_HUB_OFFLINE forbids downloading it. Get it with `hvo prefetch` where there is a network",
         repository.folder.display()
     );
     note!("Downloading {encoder} to {}", repository.folder.display());
@@ -124,19 +126,19 @@ impl Repository {
             let (response, stated_commit, hash) = get(&client, url).await?;
             match response.status() {
                 StatusCode::OK => {}
-                StatusCode::NOT_FOUND if !REQUIRED.contains(&file) => continue,
-                StatusCode::NOT_FOUND if file == WEIGHTS => {
-                    bail!(
-                        "it has no {WEIGHTS}, the only form of weights that hvo reads. Save it in that form with transformers, and name the folder"
-                    )
-                }
+                StatusCode::NOT_FOUND if file == TORCH_WEIGHTS => bail!("it has neither {WEIGHTS} nor {TORCH_WEIGHTS}"),
+                StatusCode::NOT_FOUND if file != CONFIG => continue,
                 status => bail!(
-                    "the hub answers {status} for {file}. Check the name, and HF_TOKEN if the model is private; `--pipeline cpu` uses small public encoders"
+                    "the hub answers {status} for {file}. Check the name, and HF_TOKEN if the model is private; \
+                     `--pipeline cpu` uses small public encoders"
                 ),
             }
             let commit = commit.get_or_insert(stated_commit.unwrap_or_else(|| self.revision.replace('/', "-")));
             self.save(response, hash, &self.folder.join("snapshots").join(&*commit).join(file), file).await?;
             revision.clone_from(commit);
+            if file == WEIGHTS {
+                break;
+            }
         }
         if revision != self.revision {
             write_atomically(&self.reference(), revision.as_bytes(), Durability::Synced)?;

@@ -1,13 +1,21 @@
 //! Runs: from datasets to a trained model, and from a trained model to orders and scores.
 
+mod corpus;
 mod cost;
+mod ensemble;
 mod examples;
 mod features;
 mod folder;
-mod hub;
+pub mod hub;
+mod logs;
+mod material;
 mod predict;
+mod procedures;
 mod reporter;
+mod session;
+mod tensorboard;
 mod train;
 
-pub use self::predict::Predictor;
-pub use self::train::{Request, Trained, train};
+pub use self::ensemble::{Ensemble, Members};
+pub use self::folder::{Origin, Summary};
+pub use self::train::{Model, Request, train};

@@ -1,17 +1,18 @@
 //! A finished run at work: scoring a test set, and ordering a user's steps.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use hvo_model::device::{Device, DeviceChoice};
 use hvo_model::methods::{Method, predict};
-use hvo_model::ordering::Scores;
-use hvo_model::train::{Examples, evaluate};
+use hvo_model::ordering::{Outcome, Prediction};
+use hvo_model::train::{Cuts, Examples, evaluate};
 use hvo_model::weights::{TensorFile, Weights};
 
-use super::examples::{Preparer, SplitExamples};
-use super::folder::{Definition, RunFolder};
+use super::Model;
+use super::examples::{Prepared, Preparer};
+use super::folder::{Definition, Origin, RunFolder};
+use super::procedures::DatasetSplit;
 use crate::build::Scratch;
 use crate::console::{Progress, count, note};
 use crate::curate::{DatasetKind, DatasetSettings, Requirement};
@@ -23,7 +24,11 @@ use crate::workspace::Workspace;
 
 pub struct Evaluation {
     pub fingerprint: Digest,
-    pub scores: Scores,
+    pub ids: Vec<String>,
+    pub outcomes: Vec<Outcome>,
+    pub cuts: Cuts,
+    /// Procedures of the input that the run cannot read.
+    pub unscored: usize,
     /// Procedures of the test set whose group the run was trained on.
     pub seen_in_training: usize,
 }
@@ -37,13 +42,8 @@ pub struct Predictor {
 
 impl Predictor {
     pub fn open(workspace: &Workspace, run: &Path, device: DeviceChoice) -> Result<Self> {
-        let run = RunFolder::locate(workspace, run)?;
+        let run = RunFolder::locate_finished(workspace, run)?;
         let definition = run.definition()?;
-        ensure!(
-            run.weights().exists(),
-            "{} has not finished training; continue it with `hvo train`",
-            run.path.display()
-        );
         let (device, file) = (device.open()?, TensorFile::read(&run.weights())?);
         let pairs = definition.dataset.recipe.dataset.pairs;
         let method =
@@ -51,12 +51,33 @@ impl Predictor {
         Ok(Self { run, definition, method, device })
     }
 
-    pub fn own_dataset(&self) -> Result<PathBuf> {
-        self.run.own_dataset(&self.definition)
+    /// The one that it was trained on; after pre-training on a file, the model's default.
+    pub fn own_dataset(&self, workspace: &Workspace) -> Result<Dataset> {
+        let (trained_on, model) = (&self.definition.dataset, self.definition.model());
+        let wanted = match self.run.log()?.origin {
+            Some(Origin::Dataset(wanted)) => wanted,
+            _ if model == Model::Pretrain => model.default_dataset().into(),
+            _ => trained_on.name.clone().into(),
+        };
+        let dataset = Dataset::open(&Dataset::locate(workspace, &wanted)?)?;
+        let (name, fingerprint) = (wanted.display(), dataset.manifest.stats.fingerprint);
+        match &self.definition.pretraining {
+            Some(stage) if !stage.corpus.guarded.contains(&fingerprint) => {
+                note!("warning: {name} was built after this run's pre-training, which may have seen its text.");
+            }
+            None if fingerprint != trained_on.fingerprint => {
+                note!(
+                    "warning: {name} has been rebuilt since this run was trained on {}.",
+                    trained_on.fingerprint.short()
+                );
+            }
+            _ => {}
+        }
+        Ok(dataset)
     }
 
-    pub fn trained_on(&self) -> Digest {
-        self.definition.dataset.fingerprint
+    pub fn judges_pairs(&self) -> bool {
+        self.definition.model() == Model::Pairwise
     }
 
     fn preparer(&self, cache: &Path) -> Result<Preparer> {
@@ -65,24 +86,30 @@ impl Predictor {
 
     pub fn evaluate(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
         let (preparer, name) = (self.preparer(cache)?, &dataset.manifest.name);
-        let examples = SplitExamples::new(dataset, split, &preparer, self.method.max_steps())?;
+        let procedures = DatasetSplit::new(dataset, split, self.definition.reads)?;
+        let examples = Prepared { procedures: &procedures, preparer: &preparer };
         ensure!(
             examples.count() > 0,
             "the dataset {name} has no procedure in its {split} split; choose another with --on"
         );
         examples.warn_of_an_unknown_language()?;
-        let trained: HashSet<String> = self.run.log()?.trained_groups.into_iter().collect();
-        let seen = examples.entries.iter().filter(|entry| trained.contains(&Digest::of(&entry.record.group).short()));
+        let (trained, cuts) = (self.run.log()?.trained_groups, examples.survey(&*self.method)?.cuts);
+        let seen = procedures.entries.iter().filter(|entry| trained.contains(&Digest::of(&entry.record.group).short()));
 
         let progress = Progress::new("scoring", examples.count());
-        let outcomes = evaluate(&*self.method, &examples, || progress.advance(1))?;
-        let fingerprint = dataset.manifest.stats.fingerprint;
-        Ok(Evaluation { fingerprint, scores: Scores::of(&outcomes), seen_in_training: seen.count() })
+        Ok(Evaluation {
+            fingerprint: dataset.manifest.stats.fingerprint,
+            ids: (0..examples.count()).map(|procedure| examples.id(procedure)).collect(),
+            outcomes: evaluate(&*self.method, &examples, || progress.advance(1))?,
+            cuts,
+            unscored: 0,
+            seen_in_training: seen.count(),
+        })
     }
 
-    /// Scores procedures in true order. Also returns how many could not be used, each of which is reported.
-    pub fn evaluate_procedures(&self, procedures: Vec<Procedure>, workers: usize) -> Result<(Evaluation, usize)> {
-        let scratch = Scratch::build(procedures, self.recipe_for_input(), workers)?;
+    /// Scores procedures in true order. Each that cannot be used is reported.
+    pub fn evaluate_procedures(&self, procedures: &[Procedure], workers: usize) -> Result<Evaluation> {
+        let scratch = Scratch::build(procedures.iter().cloned(), self.recipe_for_input(), workers)?;
         for entry in &scratch.rejected {
             note!("{} is not scored: {}", entry.id, entry.rejection.detail);
         }
@@ -91,11 +118,12 @@ impl Predictor {
             "no procedure can be scored; this run reads {}",
             self.definition.reads
         );
-        Ok((self.evaluate(&scratch.dataset, Split::Test, scratch.folder.path())?, scratch.rejected.len()))
+        let evaluation = self.evaluate(&scratch.dataset, Split::Test, scratch.folder.path())?;
+        Ok(Evaluation { unscored: scratch.rejected.len(), ..evaluation })
     }
 
-    /// For each procedure, the positions of its steps in the predicted order.
-    pub fn order(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Vec<usize>>> {
+    /// Orders each procedure's steps as they are given. `None` for a procedure of one step.
+    pub fn predict(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Option<Prediction>>> {
         // Numbers stand in for ids, which may repeat between files.
         let numbered = procedures.iter().enumerate().filter(|(_, procedure)| procedure.steps.len() > 1);
         let numbered = numbered.map(|(number, procedure)| Procedure { id: number.to_string(), ..procedure.clone() });
@@ -112,15 +140,16 @@ impl Predictor {
         }
 
         let preparer = self.preparer(scratch.folder.path())?;
-        let examples = SplitExamples::new(&scratch.dataset, Split::Test, &preparer, self.method.max_steps())?;
+        let stored = DatasetSplit::new(&scratch.dataset, Split::Test, self.definition.reads)?;
+        let examples = Prepared { procedures: &stored, preparer: &preparer };
         examples.warn_of_an_unknown_language()?;
-        let (mut orders, progress) = (vec![vec![0]; procedures.len()], Progress::new("ordering", examples.count()));
+        examples.survey(&*self.method)?;
+        let (mut predictions, progress) = (vec![None; procedures.len()], Progress::new("ordering", examples.count()));
         for at in 0..examples.count() {
-            orders[examples.id(at).parse::<usize>()?] =
-                predict(&*self.method, &examples.load(at)?).order.positions().to_vec();
+            predictions[examples.id(at).parse::<usize>()?] = Some(predict(&*self.method, &examples.load(at)?));
             progress.advance(1);
         }
-        Ok(orders)
+        Ok(predictions)
     }
 
     /// Prepares steps as the training set's were, and filters out nothing that the model could read.

@@ -1,15 +1,15 @@
 //! Training's link to the person who runs it: progress, the log of metrics, and Ctrl-C.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use hvo_model::train::{EpochReport, Observer};
+use hvo_model::train::{EpochReport, History, Observer, StepReport};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::logs::{Entry, Logs};
 use crate::console::{Progress, note};
-use crate::files::{Durability, write_atomically};
 
 /// Ctrl-C and SIGTERM ask training to save and stop. A second one, or one after training, ends the process at once.
 pub struct StopSignals(Arc<AtomicBool>);
@@ -35,43 +35,48 @@ impl Drop for StopSignals {
     }
 }
 
-pub struct Reporter {
+pub struct Reporter<'a> {
+    run: &'a Path,
     progress: Progress,
-    metrics: PathBuf,
+    /// Opened when training starts.
+    logs: Option<Logs>,
     signals: StopSignals,
     smoothed_loss: Option<f64>,
 }
 
-impl Reporter {
-    pub fn new(metrics: PathBuf, signals: StopSignals) -> Self {
-        Self { progress: Progress::new("training", 0), metrics, signals, smoothed_loss: None }
+impl<'a> Reporter<'a> {
+    pub fn new(run: &'a Path, signals: StopSignals) -> Self {
+        Self { run, progress: Progress::new("training", 0), logs: None, signals, smoothed_loss: None }
+    }
+
+    fn log(&mut self, entry: Entry) -> Result<()> {
+        self.logs.as_mut().map_or(Ok(()), |logs| logs.append(entry))
     }
 }
 
-impl Observer for Reporter {
-    fn started(&mut self, done: usize, total: usize) {
+impl Observer for Reporter<'_> {
+    fn started(&mut self, done: usize, total: usize, history: &History) -> Result<()> {
         if done > 0 {
             note!("Continuing from step {done} of {total}.");
         }
         self.progress.set_total(total);
         self.progress.resume_at(done);
+        self.logs = Some(Logs::open(self.run, history)?);
+        Ok(())
     }
 
-    fn updated(&mut self, loss: f64) {
+    fn updated(&mut self, loss: f64, point: Option<&StepReport>) -> Result<()> {
         let smoothed = self.smoothed_loss.map_or(loss, |earlier| 0.9 * earlier + 0.1 * loss);
         self.smoothed_loss = Some(smoothed);
         self.progress.set_detail(format!("loss {smoothed:.3}"));
         self.progress.advance(1);
+        point.map_or(Ok(()), |point| self.log(Entry::Step(point)))
     }
 
-    /// The whole file is written each time, so that an epoch that is repeated after a kill stands in it once.
-    fn validated(&mut self, history: &[EpochReport]) -> Result<()> {
-        if let Some(EpochReport { epoch, loss, validation, .. }) = history.last() {
-            let tau = validation.all.mean.tau.map(|tau| format!(", validation tau {tau:.3}")).unwrap_or_default();
-            note!("epoch {epoch}: loss {loss:.3}{tau}");
-        }
-        let lines: Vec<String> = history.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
-        write_atomically(&self.metrics, (lines.join("\n") + "\n").as_bytes(), Durability::Synced)
+    fn validated(&mut self, report: &EpochReport) -> Result<()> {
+        let tau = report.validation.all.mean.tau.map(|tau| format!(", validation tau {tau:.3}")).unwrap_or_default();
+        note!("epoch {}: loss {:.3}{tau}", report.epoch, report.loss);
+        self.log(Entry::Epoch(report))
     }
 
     fn wants_to_stop(&self) -> bool {

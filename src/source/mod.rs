@@ -1,5 +1,6 @@
 //! Bytes to procedures, a file for each format. Nothing here touches the network or SQL.
 
+pub mod corpus;
 mod format;
 pub mod html;
 mod json;

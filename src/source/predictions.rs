@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::ordering::{Order, Outcome, Prediction, Truth};
+use hvo_model::ordering::{Order, Outcome, Truth};
 use serde::Deserialize;
+use serde_json::json;
 
 use super::json::Loose;
 use super::text::{for_each_line, open_text, parse_json};
@@ -23,6 +24,7 @@ struct Line {
 }
 
 pub struct Predictions {
+    /// In the order of their truths' hashes, so that two files of one test set pair up. Equal truths keep their order.
     pub outcomes: Vec<Outcome>,
     /// Hashes the truths and alternatives, in any order of lines: two files that share it are of one test set.
     pub fingerprint: Digest,
@@ -32,7 +34,7 @@ pub struct Predictions {
 
 /// One bad line fails the file: a score over the lines that happen to be right would flatter.
 pub fn read(path: &Path) -> Result<Predictions> {
-    let (mut outcomes, mut truths, mut unscored) = (Vec::new(), Vec::new(), 0);
+    let (mut scored, mut unscored) = (Vec::new(), 0);
     let read = for_each_line(open_text(path)?, |number, line| {
         let line: Line = line.and_then(parse_json).with_context(|| format!("line {number}"))?;
         let outcome = line.outcome().with_context(|| format!("line {number}"))?;
@@ -40,17 +42,32 @@ pub fn read(path: &Path) -> Result<Predictions> {
             unscored += 1;
         } else {
             let orders = std::iter::once(&line.truth).chain(line.alternatives.iter().flatten());
-            truths.push(Digest::of_json(
-                &orders.map(|order| order.iter().map(|id| &id.0).collect()).collect::<Vec<Vec<_>>>(),
-            ));
-            outcomes.push(outcome);
+            let orders: Vec<Vec<_>> = orders.map(|order| order.iter().map(|id| &id.0).collect()).collect();
+            scored.push((Digest::of_json(&orders), outcome));
         }
         Ok(())
     });
     read.with_context(|| path.display().to_string())?;
-    ensure!(!outcomes.is_empty(), "{} has no prediction of 2 steps or more", path.display());
-    truths.sort();
+    ensure!(!scored.is_empty(), "{} has no prediction of 2 steps or more", path.display());
+    scored.sort_by_key(|&(truth, _)| truth);
+    let (truths, outcomes): (Vec<_>, _) = scored.into_iter().unzip();
     Ok(Predictions { outcomes, fingerprint: Digest::of_json(&truths), unscored })
+}
+
+/// A step's id is its procedure's, `#`, and its true position.
+pub fn write<'a>(path: &Path, outcomes: impl Iterator<Item = (&'a String, &'a Outcome)>) -> Result<()> {
+    let line = |(id, Outcome { prediction, truth }): (&String, &Outcome)| {
+        let ranks = truth.order.ranks();
+        let ids =
+            |order: &Order| order.positions().iter().map(|&shown| format!("{id}#{}", ranks[shown])).collect::<Vec<_>>();
+        let alternatives: Vec<_> = truth.alternatives.iter().map(ids).collect();
+        format!(
+            "{}\n",
+            json!({"id": id, "predicted": ids(&prediction.order), "truth": ids(&truth.order), "alternatives": alternatives})
+        )
+    };
+    std::fs::write(path, outcomes.map(line).collect::<String>())
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 impl Line {
@@ -72,7 +89,7 @@ impl Line {
         };
         let alternatives =
             self.alternatives.iter().flatten().map(|ids| order("an alternative", ids)).collect::<Result<_>>()?;
-        let prediction = Prediction { order: order("predicted", &self.predicted)?, pairs: None };
+        let prediction = order("predicted", &self.predicted)?.into();
         Ok(Outcome { prediction, truth: Truth { order: order("truth", &self.truth)?, alternatives } })
     }
 }

@@ -4,7 +4,8 @@
 use std::process::Command;
 
 use crate::build::crawled;
-use crate::support::{Lab, repository};
+use crate::support::{Lab, noise_records, repository};
+use crate::train::with_dataset;
 
 /// Runs a script of tests/reference in the lab, with the packages of scripts/requirements/`set`.txt.
 fn python(lab: &Lab, set: &str, script: &str, arguments: &[&str]) {
@@ -23,4 +24,12 @@ fn webdataset_and_datasets_read_the_shards_whole() {
     for dataset in ["wikihvo", "pairwise"] {
         python(&lab, "loaders", "loaders.py", &[&format!("hvo-data/datasets/{dataset}")]);
     }
+}
+
+#[test]
+#[ignore = "needs Python's packages"]
+fn tensorboard_reads_a_runs_events() {
+    let lab = with_dataset(noise_records(0..100), "8:1:1");
+    lab.ok("train vota --pipeline tiny.toml --epochs 7");
+    python(&lab, "loaders", "events.py", &["hvo-data/runs/vota"]);
 }

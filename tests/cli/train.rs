@@ -6,10 +6,9 @@ use std::process::Stdio;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::site::{Reply, Site};
-use crate::support::{Lab, Ran, noise_records, wait_until};
+use crate::support::{Lab, Ran, noise_records, records_in, wait_until};
 
-fn with_dataset(records: impl IntoIterator<Item = Value>, split: &str) -> Lab {
+pub fn with_dataset(records: impl IntoIterator<Item = Value>, split: &str) -> Lab {
     let lab = Lab::new();
     lab.write_tiny_pipeline();
     lab.write_records("steps.jsonl", records);
@@ -70,14 +69,16 @@ fn a_wrong_setting_or_device_leaves_no_run_behind() {
 #[test]
 fn a_run_that_is_interrupted_and_then_killed_ends_with_the_weights_of_an_unbroken_one() {
     let lab = with_dataset(noise_records(0..100), "8:1:1");
-    let train = |run: &str| format!("train vota --pipeline tiny.toml --epochs 30 --run {run}");
+    let train = |run: &str| format!("train vota --pipeline tiny.toml --epochs 12 --run {run}");
     lab.ok(&train("unbroken"));
-    let epochs_done =
+    let logged =
         || std::fs::read_to_string(lab.path("hvo-data/runs/broken/metrics.jsonl")).map_or(0, |log| log.lines().count());
 
-    for signal in [Signal::TERM, Signal::KILL] {
-        let (before, child) = (epochs_done(), lab.command(&train("broken")).spawn().unwrap());
-        wait_until(|| epochs_done() > before);
+    // With no interval, the kill is likely to meet the writing of a checkpoint.
+    for (signal, interval) in [(Signal::TERM, 600), (Signal::KILL, 600), (Signal::KILL, 0)] {
+        let line = format!("{} --set checkpoint_seconds={interval}", train("broken"));
+        let (before, child) = (logged(), lab.command(&line).spawn().unwrap());
+        wait_until(|| logged() > before);
         // Held still, it cannot finish while the second writer starts.
         kill_process(Pid::from_child(&child), Signal::STOP).unwrap();
         lab.fails(&train("broken"), 1, "another hvo is writing the run");
@@ -86,7 +87,13 @@ fn a_run_that_is_interrupted_and_then_killed_ends_with_the_weights_of_an_unbroke
         lab.fails("eval broken", 1, "has not finished training");
     }
     lab.ok("train vota --run broken").says("Continuing from step");
-    assert!(lab.files("hvo-data/runs/broken") == lab.files("hvo-data/runs/unbroken"));
+    let [broken, unbroken] = ["broken", "unbroken"].map(|run| {
+        let log = records_in(&lab.read(&format!("hvo-data/runs/{run}/metrics.jsonl")));
+        let losses: Vec<Value> = log.iter().map(|line| json!([line["kind"], line["steps"], line["loss"]])).collect();
+        (losses, lab.files(&format!("hvo-data/runs/{run}/model")))
+    });
+    assert_eq!(broken.0, unbroken.0);
+    assert!(broken.1 == unbroken.1, "the models differ");
 }
 
 #[test]
@@ -126,32 +133,51 @@ fn order_and_eval_take_a_users_own_files() {
 }
 
 #[test]
-fn an_encoder_is_fetched_by_name_once_and_its_token_stays_with_the_hub() {
-    let lab = with_dataset(noise_records(0..10), "8:1:1");
-    let folder = lab.path("tiny-bert");
-    let storage = Site::serve(move |asked| Reply::ok(std::fs::read(folder.join(&asked.path[1..])).unwrap()));
-    let (folder, storage_origin) = (lab.path("tiny-bert"), storage.origin.clone());
-    let hub = Site::serve(move |asked| match asked.path.rsplit_once('/').unwrap() {
-        (_, file) if !folder.join(file).exists() => Reply::status(404),
-        (place, file) => {
-            let reply = Reply::redirect(&format!("{storage_origin}/{file}")).header("X-Repo-Commit", "c0ffee");
-            if place.starts_with("/lab/damaged") { reply.header("X-Linked-Etag", &"0".repeat(64)) } else { reply }
-        }
-    });
-    let train = |run: &str, encoder: &str| {
-        let mut command = lab
-            .command(&format!("train vota --run {run} --pipeline tiny.toml --set vota.inputs.text_encoder={encoder}"));
-        command
-            .env_remove("HF_HUB_OFFLINE")
-            .env("HF_HOME", lab.path("hf"))
-            .envs([("HF_ENDPOINT", &*hub.origin), ("HF_TOKEN", "sesame")]);
-        Ran::of(command.spawn().unwrap())
+fn each_ablation_and_each_row_of_table_2_is_one_setting() {
+    let lab = Lab::new();
+    lab.write_tiny_pipeline();
+    for shade in 0..6u8 {
+        image::RgbImage::from_pixel(32, 32, image::Rgb([40 * shade; 3]))
+            .save(lab.path(&format!("{shade}.png")))
+            .unwrap();
+    }
+    let procedure = |id: usize, word: &str| {
+        let step = |at| json!({"headline": format!("{word} {at} {id}"), "image": format!("{}.png", (at + id) % 6)});
+        json!({"id": id, "split": (["train", "validation"][id % 2]), "steps": ([0, 1, 2].map(step))})
     };
-    train("a", "lab/tiny").ok();
-    train("b", "lab/tiny@c0ffee").ok();
-    assert_eq!(storage.repeats(), [""; 0]);
-    assert_eq!(lab.read("hf/hub/models--lab--tiny/refs/main"), "c0ffee");
-    assert!(hub.log().iter().all(|asked| asked.headers.contains("bearer sesame")));
-    assert!(!storage.log().iter().any(|asked| asked.headers.contains("sesame")));
-    train("c", "lab/damaged").says("arrived damaged");
+    lab.write_records("steps.jsonl", (0..8).map(|id| procedure(id, "stir")));
+    lab.ok("import steps.jsonl");
+    lab.ok("build --require image");
+
+    let train = |model: &str, flags: &str, reads: &str| {
+        std::fs::remove_dir_all(lab.path("hvo-data/runs")).ok();
+        let ran = lab.ok(&format!("train {model} --pipeline tiny.toml --max-steps 2 {flags} --json"));
+        assert_eq!(lab.json(&format!("eval {model} --on validation"))["all"], ran.json()["validation"]["all"]);
+        ran.says(&format!("from its {reads}:")).json()["loss"].to_string()
+    };
+    let both = "text and pictures";
+    let losses = [
+        ("vota", "", both),
+        ("vota", "--set vota.inputs.text=false", "pictures"),
+        ("vota", "--set vota.inputs.vision=false", "text"),
+        ("vota", "--set vota.fusion=none", both),
+        ("vota", "--set vota.lambda=1", both),
+        ("vota", "--set vota.visual=patches", both),
+        ("vota", "--pipeline released", both),
+        ("pairwise", "", both),
+        ("pairwise", "--set pairwise.inputs.text=false", "pictures"),
+        ("pairwise", "--set pairwise.inputs.vision=false", "text"),
+        ("pairwise", "--set pairwise.head=concat", both),
+        ("pairwise", "--set pairwise.head=next-sentence", "text"),
+        ("pairwise", "--set pairwise.batching=pairs", both),
+        ("pairwise", "--set pairwise.tune_vision=true", both),
+    ]
+    .map(|(model, flags, reads)| train(model, flags, reads));
+    assert_eq!(losses.iter().collect::<std::collections::HashSet<_>>().len(), losses.len(), "{losses:?}");
+
+    // Without text, other words change nothing.
+    lab.write_records("steps.jsonl", (0..8).map(|id| procedure(id, "whisk it well")));
+    lab.ok("import steps.jsonl");
+    lab.ok("build --require image");
+    assert_eq!(train("vota", "--set vota.inputs.text=false", "pictures"), losses[1]);
 }

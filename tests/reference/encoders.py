@@ -1,7 +1,7 @@
 """Records what `transformers` and `timm` make of a few inputs, for the test that holds hvo's encoders to them.
 
-Usage: encoders.py OUT. Real weights are used for the `cpu` pipeline's encoders and ResNet-50; the other architectures
-get small random weights, saved in the real layout with a real tokenizer.
+Usage: encoders.py OUT. Every architecture has real weights but CLIP, which gets small random ones in the real layout,
+in both of PyTorch's own file formats.
 """
 
 import json
@@ -25,14 +25,6 @@ def download(name, *files):
     return Path(hf_hub_download(name, "config.json")).parent
 
 
-def save_random(model, folder):
-    """Fresh models have zero biases and unit norms, behind which a misplaced tensor could hide."""
-    for parameter in model.parameters():
-        parameter.add_(0.1 * torch.randn_like(parameter))
-    model.eval().save_pretrained(folder)
-    return folder
-
-
 def text_case(name, folder, encoder, tokenizer):
     # hvo leaves out the start token's state.
     states = [encoder(torch.tensor([tokenizer(text).input_ids])).last_hidden_state[0, 1:] for text in TEXTS]
@@ -46,21 +38,17 @@ def picture_case(name, folder, readout, side, normalization, encode):
     return {"name": name, "folder": str(folder), readout: rgb.flatten().tolist(), "expected": expected}
 
 
-def text_cases(out):
-    for name, files in [
-        ("sentence-transformers/all-MiniLM-L6-v2", ["tokenizer.json"]),
-        ("google/bert_uncased_L-2_H-128_A-2", ["vocab.txt"]),
+def text_cases():
+    for name, file in [
+        ("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json"),
+        ("google/bert_uncased_L-2_H-128_A-2", "vocab.txt"),
+        ("google-bert/bert-base-uncased", "tokenizer.json"),
+        ("FacebookAI/roberta-base", "tokenizer.json"),
+        ("facebook/bart-base", "tokenizer.json"),
     ]:
-        folder = download(name, *files)
-        yield text_case(name, folder, hf.BertModel.from_pretrained(folder), hf.BertTokenizer.from_pretrained(folder))
-
-    tokenizer = hf.AutoTokenizer.from_pretrained("facebook/bart-base")
-    sizes = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 48, "decoder_ffn_dim": 8}
-    bart = hf.BartForConditionalGeneration(hf.BartConfig(**sizes, encoder_attention_heads=4))
-    roberta = hf.RobertaForMaskedLM(hf.RobertaConfig(**TOWER, vocab_size=50265, type_vocab_size=1))
-    for name, model, encoder in [("bart", bart, bart.model.encoder), ("roberta", roberta, roberta.roberta)]:
-        tokenizer.save_pretrained(save_random(model, out / name))
-        yield text_case(f"{name}, random weights", out / name, encoder, tokenizer)
+        folder, model = download(name, file), hf.AutoModel.from_pretrained(name)
+        encoder = model.encoder if "bart" in name else model
+        yield text_case(name, folder, encoder, hf.AutoTokenizer.from_pretrained(name))
 
 
 def picture_cases(out):
@@ -87,16 +75,26 @@ def picture_cases(out):
         lambda x: grid(large(x, output_hidden_states=True).hidden_states[3]),
     )
 
-    towers = {"text_config": TOWER, "vision_config": {**TOWER, "image_size": 64, "patch_size": 16}}
-    clip = hf.CLIPModel(hf.CLIPConfig(**towers, projection_dim=24))
-    siglip = hf.SiglipModel(hf.SiglipConfig(**towers))
-    for name, model, embed in [
-        ("clip", clip, lambda x: clip.visual_projection(clip.vision_model(x).pooler_output)),
-        ("siglip", siglip, lambda x: siglip.vision_model(x).pooler_output),
+    name, halves = "google/siglip-base-patch16-224", ([0.5] * 3, [0.5] * 3)
+    folder, siglip = download(name, "preprocessor_config.json"), hf.SiglipVisionModel.from_pretrained(name)
+    yield picture_case(name, folder, "embedding", 224, halves, lambda x: siglip(x).pooler_output)
+    yield picture_case(f"{name}, patches", folder, "patches", 224, halves, lambda x: siglip(x).last_hidden_state)
+
+    tower = {**TOWER, "image_size": 64, "patch_size": 16}
+    clip = hf.CLIPModel(hf.CLIPConfig(text_config=TOWER, vision_config=tower, projection_dim=24)).eval()
+    # A fresh model has zero biases and unit norms, behind which a misplaced tensor could hide.
+    for parameter in clip.parameters():
+        parameter.add_(0.1 * torch.randn_like(parameter))
+    vision = clip.vision_model
+    for form, readout, encode in [
+        ("zip", "embedding", lambda x: clip.visual_projection(vision(x).pooler_output)),
+        ("legacy", "patches", lambda x: vision.post_layernorm(vision(x).last_hidden_state[:, 1:])),
     ]:
-        preprocessing = {"image_mean": OTHER[0], "image_std": OTHER[1]}
-        (save_random(model, out / name) / "preprocessor_config.json").write_text(json.dumps(preprocessing))
-        yield picture_case(f"{name}, random weights", out / name, "embedding", 64, OTHER, embed)
+        folder = out / f"clip-{form}"
+        clip.config.save_pretrained(folder)
+        torch.save(clip.state_dict(), folder / "pytorch_model.bin", _use_new_zipfile_serialization=form == "zip")
+        (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": OTHER[0], "image_std": OTHER[1]}))
+        yield picture_case(f"CLIP, random weights, {form} file, {readout}", folder, readout, 64, OTHER, encode)
 
 
 @torch.no_grad()
@@ -105,7 +103,7 @@ def main():
     hf.logging.set_verbosity_error()
     out = Path(sys.argv[1]).resolve()
     out.mkdir(parents=True, exist_ok=True)
-    (out / "cases.json").write_text(json.dumps([*text_cases(out), *picture_cases(out)]))
+    (out / "cases.json").write_text(json.dumps([*text_cases(), *picture_cases(out)]))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ use super::{CONFIG, PREPROCESSOR, ResNet, VOCABULARY, WEIGHTS, text};
 use crate::weights::{TensorFile, Weights};
 
 /// Writes a BERT whose tokens are single letters and digits.
-pub fn write_bert(folder: &Path) -> Result<()> {
+pub fn write_bert(folder: &Path, dropout: f64) -> Result<()> {
     let characters = ('a'..='z').chain('0'..='9').chain(".,'-".chars());
     let tokens = characters.flat_map(|c| [c.to_string(), format!("##{c}")]);
     let vocabulary: Vec<String> =
@@ -19,7 +19,7 @@ pub fn write_bert(folder: &Path) -> Result<()> {
     let config = json!({
         "model_type": "bert", "vocab_size": vocabulary.len(), "max_position_embeddings": 256, "type_vocab_size": 2,
         "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64,
-        "hidden_act": "gelu", "hidden_dropout_prob": 0.1, "attention_probs_dropout_prob": 0.1,
+        "hidden_act": "gelu", "hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout,
     });
     fs::create_dir_all(folder)?;
     fs::write(folder.join(VOCABULARY), vocabulary.join("\n"))?;

@@ -7,7 +7,7 @@ mod tokenizer;
 mod vision;
 mod vit;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
@@ -20,10 +20,17 @@ pub(crate) use vision::{Normalization, PAIRWISE_SIDE, pixel_batch};
 
 pub const CONFIG: &str = "config.json";
 pub const WEIGHTS: &str = "model.safetensors";
+pub const TORCH_WEIGHTS: &str = "pytorch_model.bin";
 pub const TOKENIZER: &str = "tokenizer.json";
 pub const VOCABULARY: &str = "vocab.txt";
 pub const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 pub const PREPROCESSOR: &str = "preprocessor_config.json";
+
+/// An encoder's file of weights. Safetensors wins where there are both.
+pub fn weights_in(folder: &Path) -> PathBuf {
+    let [usual, older] = [WEIGHTS, TORCH_WEIGHTS].map(|name| folder.join(name));
+    if usual.exists() || !older.exists() { usual } else { older }
+}
 
 fn read_json<T: DeserializeOwned>(folder: &Path, name: &str) -> Result<T> {
     let path = folder.join(name);

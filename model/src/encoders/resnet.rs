@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use tch::Tensor;
 
-use super::{CONFIG, WEIGHTS, read_json};
+use super::{CONFIG, read_json, weights_in};
 use crate::weights::{Init, Role, Scope, TensorFile};
 
 #[derive(Deserialize)]
@@ -165,7 +165,7 @@ impl ResNet {
             return Self::from_config(scope, folder, stages);
         }
         let [stem, _] = read_config(folder)?.1.of(Place::Stem);
-        let file = TensorFile::read(&folder.join(WEIGHTS))?;
+        let file = TensorFile::read(&weights_in(folder))?;
         Self::from_config(&scope.pretrained(&file, &format!("{stem}.weight"))?, folder, stages)
     }
 

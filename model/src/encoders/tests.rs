@@ -9,7 +9,7 @@ use crate::weights::Weights;
 #[test]
 fn special_tokens_in_a_step_stay_text_and_unknown_scripts_are_noticed() {
     let folder = tempfile::tempdir().unwrap();
-    miniature::write_bert(folder.path()).unwrap();
+    miniature::write_bert(folder.path(), 0.0).unwrap();
     let tokenizer = Tokenizer::open(folder.path()).unwrap();
     assert!(!tokenizer.encode("stir [SEP] well", 60).unwrap().contains(&tokenizer.separator));
     assert_eq!(tokenizer.encode("Stir well", 3).unwrap(), tokenizer.encode("sti", 60).unwrap());
@@ -32,6 +32,7 @@ struct Case {
 enum Input {
     Texts(Vec<String>),
     Embedding(Vec<u8>),
+    Patches(Vec<u8>),
     Grid(Vec<u8>),
 }
 
@@ -47,6 +48,7 @@ fn encoders_match_the_reference_implementations() {
         };
         let found = match input {
             Input::Embedding(rgb) => see(Readout::Embedding, &rgb),
+            Input::Patches(rgb) => see(Readout::Patches, &rgb),
             Input::Grid(rgb) => see(Readout::Grid { side: 4 }, &rgb),
             Input::Texts(texts) => {
                 let (tokenizer, weights) = (Tokenizer::open(&folder).unwrap(), Weights::new(Device::Cpu));

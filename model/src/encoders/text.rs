@@ -1,12 +1,13 @@
 //! BERT, RoBERTa and the encoder half of BART: one architecture under three sets of names.
 
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use tch::Tensor;
 
-use super::{CONFIG, Tokenizer, WEIGHTS, read_json};
+use super::{CONFIG, Tokenizer, read_json, weights_in};
 use crate::layers::{
     Activation, BlockNames, BlockShape, Encoder, LayerNorm, Packed, Packing, Pass, embedding_table, indices,
 };
@@ -69,6 +70,9 @@ const BART_BLOCK: BlockNames = BlockNames {
 /// RoBERTa and BART leave the first two rows of their position tables unused.
 const FAIRSEQ_FIRST_POSITION: i64 = 2;
 
+/// The positions that cutting leaves a step at the least, with its separator.
+const FEWEST_POSITIONS: usize = 8;
+
 pub struct TextEncoder {
     network: Network,
     start: u32,
@@ -80,7 +84,7 @@ pub(super) struct Network {
     word_scale: f64,
     positions: Tensor,
     first_position: i64,
-    /// BERT's table of segments, of which only the first row is used.
+    /// BERT's table of segments: the first text of a pair, and the second.
     segments: Option<Tensor>,
     norm: LayerNorm,
     dropout: f64,
@@ -97,7 +101,7 @@ impl TextEncoder {
                 Config::Bart(_) => "encoder.embed_positions.weight",
                 _ => "embeddings.position_embeddings.weight",
             };
-            Network::new(&scope.pretrained(&TensorFile::read(&folder.join(WEIGHTS))?, landmark)?, config)?
+            Network::new(&scope.pretrained(&TensorFile::read(&weights_in(folder))?, landmark)?, config)?
         } else {
             Network::new(&scope, config)?
         };
@@ -112,26 +116,56 @@ impl TextEncoder {
     }
 
     /// The most tokens in one sequence.
-    pub fn max_length(&self) -> usize {
+    fn max_length(&self) -> usize {
         (self.network.positions.size()[0] - self.network.first_position) as usize
     }
 
+    /// Whether steps of these lengths fit in one paragraph as they are.
+    pub fn fits(&self, lengths: impl Iterator<Item = usize>) -> bool {
+        lengths.map(|length| length + 1).sum::<usize>() < self.max_length()
+    }
+
     /// Encodes each paragraph as `<s> step </s> step </s> ...`, and returns a sequence for each step: the states of
-    /// its tokens and of its `</s>`. If a paragraph is too long, its longest steps are cut, all to one length.
+    /// its tokens and of its `</s>`.
+    ///
+    /// If a paragraph is too long, its longest steps are cut, all to one length. If it has so many steps that little
+    /// would be left of them, it is first parted into equal paragraphs, in the order shown.
     pub fn encode(&self, paragraphs: &[Vec<&[u32]>], pass: &Pass) -> Packed {
         let (mut tokens, mut lengths, mut step_rows) = (Vec::new(), Vec::new(), Vec::new());
+        let most_steps = (self.max_length().saturating_sub(1) / FEWEST_POSITIONS).max(1);
         for steps in paragraphs {
-            let kept = longest_fitting_step(steps, self.max_length());
-            let paragraph_start = tokens.len();
-            tokens.push(self.start);
-            for step in steps {
-                let step_start = tokens.len();
-                tokens.extend(step.iter().take(kept).chain([&self.separator]));
-                step_rows.push((step_start..tokens.len()).collect());
+            let parts =
+                if self.fits(steps.iter().map(|step| step.len())) { 1 } else { steps.len().div_ceil(most_steps) };
+            for part in steps.chunks(steps.len().div_ceil(parts)) {
+                let start = tokens.len();
+                step_rows.extend(self.append(part, &mut tokens).into_iter().map(Vec::from_iter));
+                lengths.push(tokens.len() - start);
             }
-            lengths.push(tokens.len() - paragraph_start);
         }
-        Packed::gather(&self.network.forward(&tokens, &lengths, pass), &step_rows)
+        Packed::gather(&self.network.forward(&tokens, &lengths, None, pass).rows, &step_rows)
+    }
+
+    /// `[pairs, width]`: the state of `[CLS]` in `[CLS] a [SEP] b [SEP]`, with `b` as the second segment.
+    pub fn encode_pairs(&self, pairs: &[[&[u32]; 2]], pass: &Pass) -> Tensor {
+        let (mut tokens, mut lengths, mut segments) = (Vec::new(), Vec::new(), Vec::new());
+        for pair in pairs {
+            let (start, second) = (tokens.len(), self.append(pair, &mut tokens).remove(1));
+            segments.extend((start..second.end).map(|row| usize::from(second.contains(&row))));
+            lengths.push(second.end - start);
+        }
+        self.network.forward(&tokens, &lengths, Some(&segments), pass).firsts()
+    }
+
+    /// Adds one sequence to `tokens`, and returns where each step and its separator lie.
+    fn append(&self, steps: &[&[u32]], tokens: &mut Vec<u32>) -> Vec<Range<usize>> {
+        let kept = longest_fitting_step(steps, self.max_length());
+        tokens.push(self.start);
+        let add = |step: &&[u32]| {
+            let start = tokens.len();
+            tokens.extend(step.iter().take(kept).chain([&self.separator]));
+            start..tokens.len()
+        };
+        steps.iter().map(add).collect()
     }
 }
 
@@ -202,18 +236,23 @@ impl Network {
         })
     }
 
-    /// `[tokens, width]`, for sequences of `lengths` laid end to end.
-    fn forward(&self, tokens: &[u32], lengths: &[usize], pass: &Pass) -> Tensor {
+    /// For sequences of `lengths` laid end to end. Without `segments`, every token is of the first.
+    fn forward(&self, tokens: &[u32], lengths: &[usize], segments: Option<&[usize]>, pass: &Pass) -> Packed {
         let device = self.words.device();
         let packing = Packing::new(lengths.iter().copied(), device);
         let words = self.words.index_select(0, &indices(tokens.iter().map(|&token| token as usize), device));
         let mut x =
             words * self.word_scale + self.positions.index_select(0, &(packing.positions() + self.first_position));
-        if let Some(segments) = &self.segments {
-            x += segments.get(0);
+        // RoBERTa's table has one row.
+        match (&self.segments, segments) {
+            (Some(table), Some(segments)) if table.size()[0] > 1 => {
+                x += table.index_select(0, &indices(segments.iter().copied(), device));
+            }
+            (Some(table), _) => x += table.get(0),
+            (None, _) => {}
         }
         let rows = pass.dropout(self.norm.forward(&x), self.dropout);
-        self.layers.forward(Packed { rows, packing }, pass).rows
+        self.layers.forward(Packed { rows, packing }, pass)
     }
 }
 

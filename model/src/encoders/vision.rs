@@ -13,6 +13,10 @@ use crate::weights::{Role, Weights};
 /// The pairwise paper's pictures at inference, and its crops in training.
 pub(crate) const PAIRWISE_SIDE: u32 = 256;
 
+/// The side at which ResNets were trained, and that of their last stage's map there.
+const RESNET_SIDE: u32 = 224;
+const RESNET_CELLS: i64 = 7;
+
 /// How a picture becomes an encoder's square input.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Framing {
@@ -26,6 +30,8 @@ pub struct Framing {
 pub enum Readout {
     /// One vector for each picture.
     Embedding,
+    /// A vector for each of a Transformer's patches, or for each cell of a ResNet's last stage.
+    Patches,
     /// A ResNet's third stage, pooled to `[channels, side, side]`.
     Grid { side: usize },
 }
@@ -120,9 +126,12 @@ impl FrozenVision {
                 let crop = matches!(config, vit::Config::Clip { .. }).then_some(1.0);
                 (Network::Vit(Box::new(Vit::open(&scope, folder)?)), Framing { side: config.image_size() as u32, crop })
             }
-            (Architecture::ResNet, Readout::Embedding) => {
+            (Architecture::ResNet, Readout::Embedding | Readout::Patches) => {
                 let crop = Some(Preprocessing::read(folder)?.crop_pct.unwrap_or(0.875));
-                (Network::ResNet(ResNet::open(&scope, folder, ResNet::ALL_STAGES)?), Framing { side: 224, crop })
+                (
+                    Network::ResNet(ResNet::open(&scope, folder, ResNet::ALL_STAGES)?),
+                    Framing { side: RESNET_SIDE, crop },
+                )
             }
             (Architecture::ResNet, Readout::Grid { .. }) => {
                 let network = ResNet::open(&scope, folder, ResNet::GRID_STAGES)?;
@@ -132,14 +141,24 @@ impl FrozenVision {
         Ok(Self { network, readout, framing, normalization: Normalization::read(folder, device)?, device })
     }
 
-    /// The length of an embedding, or a grid's channels.
+    /// The length of one of the readout's vectors, or a grid's channels.
     pub(crate) fn width(folder: &Path, readout: Readout) -> Result<i64> {
         match (Architecture::of(folder)?, readout) {
             (Architecture::Vit(config), Readout::Embedding) => Ok(config.embedding_width()),
+            (Architecture::Vit(config), Readout::Patches) => Ok(config.patch_width()),
             (Architecture::Vit(_), Readout::Grid { .. }) => bail!("this model's vision_encoder must be a ResNet"),
-            (Architecture::ResNet, Readout::Embedding) => ResNet::channels_in(folder, ResNet::ALL_STAGES),
+            (Architecture::ResNet, Readout::Embedding | Readout::Patches) => {
+                ResNet::channels_in(folder, ResNet::ALL_STAGES)
+            }
             (Architecture::ResNet, Readout::Grid { .. }) => ResNet::channels_in(folder, ResNet::GRID_STAGES),
         }
+    }
+
+    pub(crate) fn patch_count(folder: &Path) -> Result<i64> {
+        Ok(match Architecture::of(folder)? {
+            Architecture::Vit(config) => config.patch_count(),
+            Architecture::ResNet => RESNET_CELLS.pow(2),
+        })
     }
 
     pub fn framing(&self) -> Framing {
@@ -150,7 +169,9 @@ impl FrozenVision {
     pub fn encode(&self, rgb: &[u8]) -> Result<Vec<f32>> {
         let pixels = self.normalization.apply(&pixel_batch(rgb, self.framing.side, self.device));
         let features = match (&self.network, self.readout) {
+            (Network::Vit(vit), Readout::Patches) => vit.patches(&pixels),
             (Network::Vit(vit), _) => vit.embed(&pixels),
+            (Network::ResNet(resnet), Readout::Patches) => resnet.forward(&pixels).permute([0, 2, 3, 1]),
             (Network::ResNet(resnet), Readout::Embedding) => resnet.forward(&pixels).adaptive_avg_pool2d([1, 1]),
             (Network::ResNet(resnet), Readout::Grid { side }) => {
                 resnet.forward(&pixels).adaptive_avg_pool2d([side as i64; 2])

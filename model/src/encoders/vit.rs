@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use tch::Tensor;
 
-use super::{CONFIG, WEIGHTS, read_json};
+use super::{CONFIG, read_json, weights_in};
 use crate::layers::{
     Activation, BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, NormPlace, Packed, Pass, attend,
     embedding_table,
@@ -57,9 +57,25 @@ impl Config {
         }
     }
 
-    pub fn image_size(&self) -> i64 {
+    fn tower(&self) -> &Tower {
         let (Self::Clip { vision_config, .. } | Self::Siglip { vision_config }) = self;
-        vision_config.image_size
+        vision_config
+    }
+
+    pub fn image_size(&self) -> i64 {
+        self.tower().image_size
+    }
+
+    pub fn patch_width(&self) -> i64 {
+        self.tower().hidden_size
+    }
+
+    fn patch_side(&self) -> i64 {
+        self.tower().patch_size.unwrap_or(if matches!(self, Self::Clip { .. }) { 32 } else { 16 }).max(1)
+    }
+
+    pub fn patch_count(&self) -> i64 {
+        (self.image_size() / self.patch_side()).pow(2)
     }
 }
 
@@ -89,14 +105,14 @@ enum Ends {
 impl Vit {
     pub fn open(scope: &Scope, folder: &Path) -> Result<Self> {
         let config: Config = read_json(folder, CONFIG)?;
-        let file = TensorFile::read(&folder.join(WEIGHTS))?;
+        let file = TensorFile::read(&weights_in(folder))?;
         let root = scope.pretrained(&file, "vision_model.post_layernorm.weight")?;
         let (scope, embeddings) = (root.at("vision_model"), root.at("vision_model.embeddings"));
-        let (tower, patch, activation, epsilon, class_tokens) = match &config {
-            Config::Clip { vision_config, .. } => (vision_config, 32, Activation::QuickGelu, 1e-5, 1),
-            Config::Siglip { vision_config } => (vision_config, 16, Activation::GeluPytorchTanh, 1e-6, 0),
+        let (activation, epsilon, class_tokens) = match &config {
+            Config::Clip { .. } => (Activation::QuickGelu, 1e-5, 1),
+            Config::Siglip { .. } => (Activation::GeluPytorchTanh, 1e-6, 0),
         };
-        let (width, patch) = (tower.hidden_size, tower.patch_size.unwrap_or(patch).max(1));
+        let (tower, width, patch) = (config.tower(), config.patch_width(), config.patch_side());
         let shape = BlockShape {
             activation: tower.hidden_act.unwrap_or(activation),
             epsilon: tower.layer_norm_eps.unwrap_or(epsilon),
@@ -115,7 +131,7 @@ impl Vit {
                 pooling: ProbePooling::new(&scope.at("head"), &shape)?,
             },
         };
-        let tokens = (tower.image_size / patch).pow(2) + class_tokens;
+        let tokens = config.patch_count() + class_tokens;
         Ok(Self {
             patch_kernel: embeddings.tensor("patch_embedding.weight", &[width, 3, patch, patch], UNUSED)?,
             positions: embedding_table(&embeddings.at("position_embedding"), tokens, width)?,
@@ -125,23 +141,35 @@ impl Vit {
         })
     }
 
-    /// Normalized `[pictures, 3, side, side]` to `[pictures, embedding width]`.
-    pub fn embed(&self, pixels: &Tensor) -> Tensor {
+    /// Normalized `[pictures, 3, side, side]` to a sequence for each picture: CLIP's class token, and the patches.
+    fn states(&self, pixels: &Tensor) -> Packed {
         let (pictures, patch) = (pixels.size()[0], self.patch_kernel.size()[2]);
         let patches = pixels.conv2d(&self.patch_kernel, None::<&Tensor>, [patch; 2], [0, 0], [1, 1], 1);
         let patches = patches.flatten(2, 3).transpose(1, 2);
-        let encode = |tokens: Tensor| {
-            let lengths = vec![tokens.size()[1] as usize; pictures as usize];
-            let states = self.layers.forward(Packed::new(tokens.flatten(0, 1), lengths), &Pass::eval());
-            states.with_rows(self.final_norm.forward(&states.rows))
-        };
-        match &self.ends {
-            Ends::Clip { class_token, first_norm, projection } => {
+        let tokens = match &self.ends {
+            Ends::Clip { class_token, first_norm, .. } => {
                 let tokens = Tensor::cat(&[class_token.expand([pictures, 1, -1], false), patches], 1);
-                projection.forward(&encode(first_norm.forward(&(tokens + &self.positions))).firsts())
+                first_norm.forward(&(tokens + &self.positions))
             }
-            Ends::Siglip { patch_bias, pooling } => pooling.forward(&encode(patches + patch_bias + &self.positions)),
+            Ends::Siglip { patch_bias, .. } => patches + patch_bias + &self.positions,
+        };
+        let lengths = vec![tokens.size()[1] as usize; pictures as usize];
+        let states = self.layers.forward(Packed::new(tokens.flatten(0, 1), lengths), &Pass::eval());
+        states.with_rows(self.final_norm.forward(&states.rows))
+    }
+
+    /// `[pictures, embedding width]`
+    pub fn embed(&self, pixels: &Tensor) -> Tensor {
+        match &self.ends {
+            Ends::Clip { projection, .. } => projection.forward(&self.states(pixels).firsts()),
+            Ends::Siglip { pooling, .. } => pooling.forward(&self.states(pixels)),
         }
+    }
+
+    /// `[pictures, patches, width]`
+    pub fn patches(&self, pixels: &Tensor) -> Tensor {
+        let states = self.states(pixels);
+        states.packing.pad(&states.rows).slice(1, i64::from(matches!(self.ends, Ends::Clip { .. })), None, 1)
     }
 }
 

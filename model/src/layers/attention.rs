@@ -31,7 +31,7 @@ pub fn attend(queries: &Packed, keys: &Packed, values: &Tensor, heads: Heads, pa
     } else {
         keys.packing.is_real().map(|is_real| is_real.unsqueeze(1).unsqueeze(1))
     };
-    let dropout = pass.rate(heads.dropout);
+    let dropout = if pass.drops_attention { heads.dropout } else { 0.0 };
     let mixed = if dropout > 0.0 && q.device() == Device::Cpu {
         // With dropout libtorch has no fused CPU kernel either, and would draw from its shared generator.
         let mut logits = (&q * (q.size()[3] as f64).powf(-0.5)).matmul(&k.transpose(2, 3));

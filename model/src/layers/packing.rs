@@ -106,6 +106,16 @@ impl Packed {
         Self::gather(&Tensor::cat(&[token, &self.rows], 0), &sequences)
     }
 
+    /// Each sequence followed by the same-numbered one of `other`.
+    pub fn join(&self, other: &Self) -> Self {
+        let offset = self.rows.size()[0] as usize;
+        let both = |(own, other): (&Range<usize>, &Range<usize>)| {
+            own.clone().chain(other.start + offset..other.end + offset).collect()
+        };
+        let sequences: Vec<Vec<usize>> = self.packing.spans.iter().zip(&other.packing.spans).map(both).collect();
+        Self::gather(&Tensor::cat(&[&self.rows, &other.rows], 0), &sequences)
+    }
+
     /// `[sequences, width]`: the first row of each.
     pub fn firsts(&self) -> Tensor {
         self.rows.index_select(0, &indices(self.packing.spans.iter().map(|span| span.start), self.rows.device()))

@@ -6,29 +6,29 @@ use tch::{Device, Tensor};
 
 use crate::random::Rng;
 
-pub struct Pass(Option<RefCell<Rng>>);
+pub struct Pass {
+    /// `None` outside training.
+    rng: Option<RefCell<Rng>>,
+    /// Epochs of training so far, with the fraction of this one.
+    pub epochs: f64,
+    pub drops_attention: bool,
+}
 
 impl Pass {
     pub fn eval() -> Self {
-        Self(None)
+        Self { rng: None, epochs: 0.0, drops_attention: false }
     }
 
-    pub fn train(rng: Rng) -> Self {
-        Self(Some(RefCell::new(rng)))
+    pub fn train(rng: Rng, epochs: f64, drops_attention: bool) -> Self {
+        Self { rng: Some(RefCell::new(rng)), epochs, drops_attention }
     }
 
     pub fn is_training(&self) -> bool {
-        self.0.is_some()
+        self.rng.is_some()
     }
 
-    /// `None` outside training.
     pub fn rng(&self) -> Option<RefMut<'_, Rng>> {
-        self.0.as_ref().map(RefCell::borrow_mut)
-    }
-
-    /// The dropout rate in force.
-    pub fn rate(&self, training_rate: f64) -> f64 {
-        if self.is_training() { training_rate } else { 0.0 }
+        self.rng.as_ref().map(RefCell::borrow_mut)
     }
 
     /// On the CPU the mask comes from this pass's own stream, 16 bits an element: libtorch's generator is shared by
@@ -59,7 +59,7 @@ mod tests {
     fn dropout_drops_its_share_keeps_the_mean_and_rests_outside_training() {
         let ones = || Tensor::ones([333, 301], (Kind::Float, Device::Cpu));
         let mean = |x: Tensor| x.mean(Kind::Float).double_value(&[]);
-        let dropped = Pass::train(Rng::new(1)).dropout(ones(), 0.25);
+        let dropped = Pass::train(Rng::new(1), 0.0, true).dropout(ones(), 0.25);
         assert!((mean(dropped.eq(0.0)) - 0.25).abs() < 0.005);
         assert!((mean(dropped) - 1.0).abs() < 0.01);
         assert!(Pass::eval().dropout(ones(), 0.25).equal(&ones()));

@@ -132,17 +132,17 @@ impl Encoder {
     }
 }
 
-/// Blocks of causal self-attention, attention over a memory, and a feed-forward layer (VOTA, equations 13 to 15).
+/// Blocks of self-attention, attention over a memory, and a feed-forward layer (VOTA, equations 13 to 15).
 pub struct Decoder(Vec<(Block, Attention, Residual)>);
 
 impl Decoder {
-    pub fn new(scope: &Scope, shape: &BlockShape, layers: usize) -> Result<Self> {
+    pub fn new(scope: &Scope, shape: &BlockShape, layers: usize, causal: bool) -> Result<Self> {
         let names = &BlockNames::OWN;
         let layer = |scope: Scope| {
             let memory = scope.at("memory");
             let attention = Attention::new(&memory, names.attention, shape, false)?;
             let residual = Residual::new(&memory.at(names.attention_norm), shape)?;
-            Ok((Block::new(&scope, names, shape, true)?, attention, residual))
+            Ok((Block::new(&scope, names, shape, causal)?, attention, residual))
         };
         (0..layers).map(|number| layer(scope.at(number))).collect::<Result<_>>().map(Self)
     }

@@ -57,7 +57,7 @@ pub trait Method {
     /// Called after each update of the weights, for state that follows them.
     fn after_update(&self) {}
 
-    /// Orders steps as they are shown. There are at least 2, and at most [`Self::max_steps`].
+    /// Orders steps as they are shown. There are at least 2.
     fn predict(&self, steps: &[Step]) -> Prediction;
 
     /// How much of `train.batch` a procedure of this many steps fills.
@@ -65,17 +65,26 @@ pub trait Method {
         1
     }
 
-    fn max_steps(&self) -> usize {
-        usize::MAX
+    /// The pairs that training shuffles one by one, in place of whole procedures.
+    fn lone_pairs(&self) -> Option<PairScope> {
+        None
     }
+
+    /// The longest sequence that attention meets in steps of so many tokens. Batches are grouped by it.
+    fn longest_sequence(&self, tokens: &[usize]) -> usize;
+
+    /// Whether steps of so many tokens fit the text encoder's positions, with nothing cut.
+    fn fits(&self, tokens: &[usize]) -> bool;
 }
 
 impl MethodSettings {
-    pub fn visual_input(&self) -> VisualInput {
-        match self {
-            Self::Vota(_) => VisualInput::Frames(Readout::Embedding),
+    /// `None` if these settings see no media.
+    pub fn visual_input(&self) -> Option<VisualInput> {
+        let input = match self {
+            Self::Vota(settings) => Some(vota::visual_input(settings)),
             Self::Pairwise(settings) => pairwise::visual_input(settings),
-        }
+        };
+        input.filter(|_| self.inputs().vision)
     }
 
     /// `pairs` says which pairs the dataset holds.
@@ -101,6 +110,10 @@ fn stack_features<'a>(steps: impl Iterator<Item = &'a Step>, device: tch::Device
 fn to_f64s(tensor: &Tensor) -> Vec<f64> {
     let values = tensor.to(tch::Device::Cpu).to_kind(tch::Kind::Double).contiguous().view(-1);
     values.try_into().expect("a flat tensor of doubles converts")
+}
+
+fn to_f32s(tensor: &Tensor) -> Vec<f32> {
+    to_f64s(tensor).into_iter().map(|value| value as f32).collect()
 }
 
 /// A size from the settings, as tch takes it. Validation keeps sizes far below overflow.

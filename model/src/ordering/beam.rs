@@ -9,12 +9,12 @@ pub struct Scored {
     pub score: f64,
 }
 
-/// The best order of `steps` steps that a beam of `width` finds.
+/// The orders of `steps` steps that a beam of `width` ends with, the best first. There is at least one.
 ///
 /// `score_next` is given prefixes of equal length and returns, row by row as `[prefixes, steps]`, what appending each
 /// step adds to a prefix's score. Its values for steps already placed are ignored, and the last step is forced.
 /// Ties go to the earlier shown position.
-pub fn beam_search(steps: usize, width: usize, mut score_next: impl FnMut(&[Vec<usize>]) -> Vec<f64>) -> Scored {
+pub fn beam_search(steps: usize, width: usize, mut score_next: impl FnMut(&[Vec<usize>]) -> Vec<f64>) -> Vec<Scored> {
     let (mut prefixes, mut scores) = (vec![Vec::new()], vec![0.0]);
     for placed in 0..steps {
         let gains = if placed + 1 < steps { score_next(&prefixes) } else { vec![0.0; prefixes.len() * steps] };
@@ -28,5 +28,6 @@ pub fn beam_search(steps: usize, width: usize, mut score_next: impl FnMut(&[Vec<
         (prefixes, scores) =
             candidates.into_iter().map(|(score, beam, step)| ([&prefixes[beam][..], &[step]].concat(), score)).unzip();
     }
-    Scored { order: Order::new(prefixes.swap_remove(0)).expect("each step is placed once"), score: scores[0] }
+    let scored = |(order, score)| Scored { order: Order::new(order).expect("each step is placed once"), score };
+    prefixes.into_iter().zip(scores).map(scored).collect()
 }

@@ -5,16 +5,22 @@
 
 mod beam;
 mod bootstrap;
+mod ensemble;
 mod metrics;
 mod order;
 mod pairs;
+mod prediction;
+mod retrieval;
 mod scores;
 
 pub use beam::{Scored, beam_search};
+pub use ensemble::{Agreement, Combination};
 pub use metrics::Metrics;
 pub use order::{Order, Shuffle, Truth};
-pub use pairs::{EXACT_SEARCH_LIMIT, PairOdds};
-pub use scores::{Outcome, PairScores, PairSubsets, Prediction, Scores, SubsetScores};
+pub use pairs::{EXACT_SEARCH_LIMIT, PAIR_BEAM, PairOdds};
+pub use prediction::{Prediction, Summaries};
+pub use retrieval::Retrieval;
+pub use scores::{BeamMisses, Outcome, PairScores, PairSubsets, Scores, SubsetScores};
 
 #[cfg(test)]
 mod tests;

@@ -1,9 +1,12 @@
 //! From judgements of pairs to a full order (the pairwise paper, section 3.4).
 
-use super::{Order, Scored, beam_search};
+use super::{Order, Prediction, Scored, beam_search};
+use crate::settings::PairSearch;
 
 /// The exact search keeps a score for each subset of steps; past this many, only the beam is offered.
 pub const EXACT_SEARCH_LIMIT: usize = 16;
+/// The paper's width.
+pub const PAIR_BEAM: usize = 128;
 
 /// For every two steps, the log-odds that the one comes before the other.
 #[derive(Clone, Debug)]
@@ -40,8 +43,24 @@ impl PairOdds {
         (0..self.steps).map(row).collect()
     }
 
+    /// The mean of several models' probabilities for the same steps.
+    pub fn average(models: &[&Self]) -> Self {
+        // Both sides are summed by themselves, since 1 - p loses all its digits where the models are sure.
+        let chance = |a, b| models.iter().map(|odds| 1.0 / (1.0 + odds.log_odds(b, a).min(700.0).exp())).sum::<f64>();
+        let steps = models.first().map_or(0, |odds| odds.steps);
+        Self::new(steps, Self::pairs(steps).map(|(a, b)| chance(a, b).ln() - chance(b, a).ln()))
+    }
+
+    /// Runs both searches where both apply, to tell whether the beam would miss the best order.
+    pub fn search(self, search: PairSearch, width: usize) -> Prediction {
+        let (by_beam, exact) = (self.beam(width).swap_remove(0), self.exact());
+        let beam_missed = exact.as_ref().map(|exact| exact.score > by_beam.score + 1e-9);
+        let best = exact.filter(|_| search == PairSearch::Exact).unwrap_or(by_beam);
+        Prediction { pairs: Some(self), beam_missed, ..best.into() }
+    }
+
     /// The paper's search. Placing a step settles its pairs with all unplaced steps, so they count at once.
-    pub fn beam(&self, width: usize) -> Scored {
+    pub fn beam(&self, width: usize) -> Vec<Scored> {
         let before = self.log_probabilities();
         let before_all: Vec<f64> = before.iter().map(|row| row.iter().sum()).collect();
         let gain =

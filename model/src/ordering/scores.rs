@@ -3,18 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{self, Row};
-use super::{Metrics, Order, PairOdds, Truth};
+use super::{Metrics, PairOdds, Prediction, Retrieval, Truth};
 
 /// WikiHVO-short holds the procedures of this many steps or fewer.
 const SHORT_STEPS: usize = 3;
-
-/// What a model says of one procedure.
-#[derive(Clone, Debug)]
-pub struct Prediction {
-    pub order: Order,
-    /// Given by the models that judge pairs.
-    pub pairs: Option<PairOdds>,
-}
 
 #[derive(Clone, Debug)]
 pub struct Outcome {
@@ -29,6 +21,17 @@ pub struct Scores {
     pub long: SubsetScores,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pairs: Option<PairSubsets>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub beam: Option<BeamMisses>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retrieval: Option<Retrieval>,
+}
+
+/// Of the `n` procedures short enough for the exact search, those whose best order the beam does not find.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BeamMisses {
+    pub n: usize,
+    pub missed: usize,
 }
 
 /// Means over procedures. A subset without procedures has no scores, rather than zeros.
@@ -75,19 +78,42 @@ impl Scores {
     pub fn of(outcomes: &[Outcome]) -> Self {
         let is_short = |outcome: &&Outcome| outcome.truth.order.positions().len() <= SHORT_STEPS;
         let pairs = PairScores::of(outcomes, 1).zip(PairScores::of(outcomes, usize::MAX));
+        let searched: Vec<bool> = outcomes.iter().filter_map(|outcome| outcome.prediction.beam_missed).collect();
+        let beam = BeamMisses { n: searched.len(), missed: searched.iter().filter(|&&missed| missed).count() };
         Self {
             all: SubsetScores::of(outcomes.iter()),
             short: SubsetScores::of(outcomes.iter().filter(is_short)),
             long: SubsetScores::of(outcomes.iter().filter(|outcome| !is_short(outcome))),
             pairs: pairs.map(|(adjacent, all)| PairSubsets { adjacent, all }),
+            beam: Some(beam).filter(|beam| beam.n > 0),
+            retrieval: Retrieval::of(outcomes),
         }
+    }
+}
+
+impl Outcome {
+    pub fn metrics(&self) -> Metrics {
+        Metrics::of(&self.prediction.order, &self.truth)
+    }
+
+    fn row(&self) -> Row {
+        let Metrics { acc, pmr, tau, lcs } = self.metrics();
+        [acc, pmr, tau, lcs]
     }
 }
 
 impl SubsetScores {
     fn of<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Self {
-        let metrics = outcomes.map(|outcome| Metrics::of(&outcome.prediction.order, &outcome.truth));
-        let rows: Vec<Row> = metrics.map(|Metrics { acc, pmr, tau, lcs }| [acc, pmr, tau, lcs]).collect();
+        Self::of_rows(outcomes.map(Outcome::row).collect())
+    }
+
+    /// The first outcome's scores less the second's, where each two are of one procedure.
+    pub fn paired_difference<'a>(outcomes: impl Iterator<Item = (&'a Outcome, &'a Outcome)>) -> Self {
+        let less = |first: Row, second: Row| std::array::from_fn(|column| first[column] - second[column]);
+        Self::of_rows(outcomes.map(|(first, second)| less(first.row(), second.row())).collect())
+    }
+
+    fn of_rows(rows: Vec<Row>) -> Self {
         let n = rows.len();
         match bootstrap::estimate(rows, |sums| sums.map(|sum| sum / n as f64)) {
             Some(found) => Self { n, mean: found.values.map(Some).into(), intervals: found.intervals.map(Some).into() },

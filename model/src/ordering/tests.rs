@@ -1,5 +1,6 @@
 use super::*;
 use crate::random::Rng;
+use crate::settings::PairSearch;
 
 fn order(positions: &[usize]) -> Order {
     Order::new(positions.to_vec()).unwrap()
@@ -14,7 +15,7 @@ fn random_order(steps: usize, rng: &mut Rng) -> Order {
 }
 
 fn outcome(predicted: Order, truth: Order) -> Outcome {
-    Outcome { prediction: Prediction { order: predicted, pairs: None }, truth: only(truth) }
+    Outcome { prediction: predicted.into(), truth: only(truth) }
 }
 
 #[track_caller]
@@ -153,7 +154,7 @@ fn the_exact_search_and_a_wide_beam_agree_with_brute_force() {
             PairOdds::pairs(steps).map(|(a, b)| (1.0 / (1.0 + (-odds.log_odds(o[a], o[b])).exp())).ln()).sum()
         };
         let best = all_orders(steps).into_iter().max_by(|a, b| likelihood(a).total_cmp(&likelihood(b))).unwrap();
-        for found in [odds.exact().unwrap(), odds.beam(720)] {
+        for found in [odds.exact().unwrap(), odds.beam(720).remove(0)] {
             assert_eq!(found.order.positions(), best);
             assert!((found.score - likelihood(&best)).abs() < 1e-9);
         }
@@ -165,12 +166,12 @@ fn the_exact_search_and_a_wide_beam_agree_with_brute_force() {
 fn scorers_that_know_nothing_get_tau_near_zero_under_every_decoder() {
     type Decoder = fn(usize, &mut dyn FnMut() -> f64) -> Order;
     fn pointer(steps: usize, width: usize, score: &mut dyn FnMut() -> f64) -> Order {
-        beam_search(steps, width, |prefixes| (0..prefixes.len() * steps).map(|_| score()).collect()).order
+        beam_search(steps, width, |prefixes| (0..prefixes.len() * steps).map(|_| score()).collect()).remove(0).order
     }
     let decoders: [(&str, Decoder); 4] = [
         ("greedy pointer", |steps, score| pointer(steps, 1, score)),
         ("pointer beam", |steps, score| pointer(steps, 16, score)),
-        ("pair beam", |steps, score| PairOdds::new(steps, std::iter::repeat_with(score)).beam(128).order),
+        ("pair beam", |steps, score| PairOdds::new(steps, std::iter::repeat_with(score)).beam(128).remove(0).order),
         ("exact", |steps, score| PairOdds::new(steps, std::iter::repeat_with(score)).exact().unwrap().order),
     ];
     for (name, decode) in decoders {
@@ -185,4 +186,73 @@ fn scorers_that_know_nothing_get_tau_near_zero_under_every_decoder() {
             assert!(mean.abs() < 0.035, "{name}, spread {spread}: tau {mean}");
         }
     }
+}
+
+#[test]
+fn a_narrow_beam_that_misses_is_counted_whichever_search_answers() {
+    let mut rng = Rng::new(2);
+    let mut all_odds = std::iter::repeat_with(|| PairOdds::new(7, std::iter::repeat_with(|| 3.0 * rng.normal())));
+    let odds = all_odds.find(|odds| odds.beam(1)[0].order != odds.exact().unwrap().order).unwrap();
+    let [exact, greedy] = [PairSearch::Exact, PairSearch::Beam].map(|search| odds.clone().search(search, 1));
+    assert!(exact.score > greedy.score);
+    let outcomes = [exact, greedy, odds.search(PairSearch::Beam, 5_040)]
+        .map(|prediction| Outcome { truth: only(prediction.order.clone()), prediction });
+    assert_eq!(Scores::of(&outcomes).beam, Some(BeamMisses { n: 3, missed: 2 }));
+}
+
+fn judged(log_odds: [f64; 3]) -> Prediction {
+    PairOdds::new(3, log_odds).search(PairSearch::Exact, PAIR_BEAM)
+}
+
+#[test]
+fn the_ensemble_takes_the_surer_order_or_the_mean_probabilities() {
+    let (sure, unsure) = (judged([4.0, 4.0, 0.1]), judged([-0.5, 1.0, -2.0]));
+    for members in [[&sure, &unsure], [&unsure, &sure]] {
+        assert_eq!(Combination::MostProbable.apply(&members).unwrap().order, order(&[0, 1, 2]));
+        let mean = Combination::Average.apply(&members).unwrap();
+        assert_eq!(mean.order, order(&[0, 2, 1]));
+        // The mean of 0.982 and 0.378.
+        assert!((mean.pairs.unwrap().log_odds(0, 1) - (0.6798f64 / 0.3202).ln()).abs() < 1e-3);
+    }
+    let certain = Combination::Average.apply(&[&judged([900.0; 3]), &judged([900.0; 3])]).unwrap();
+    assert!(certain.pairs.unwrap().log_odds(0, 1).is_finite());
+}
+
+#[test]
+fn a_model_of_pairs_meets_a_pointer_as_a_distribution_over_orders() {
+    // Its best order has the product 0.39, and the six orders have 0.80 together: 0.49.
+    let pairs = judged([1.0; 3]);
+    let pointer = |probability: f64| Prediction::from(Scored { order: order(&[2, 1, 0]), score: probability.ln() });
+    let winner = |probability| Combination::MostProbable.apply(&[&pointer(probability), &pairs]).unwrap().order;
+    assert_eq!([winner(0.47), winner(0.5)], [order(&[0, 1, 2]), order(&[2, 1, 0])]);
+    assert!(Combination::Average.apply(&[&pointer(0.5), &pairs]).is_none());
+}
+
+#[test]
+fn agreement_and_paired_differences_of_a_worked_case() {
+    let answers = |right: [usize; 5]| right.map(|right| outcome(order(&[1 - right, right]), order(&[0, 1])));
+    let (first, second) = (answers([1, 1, 1, 0, 0]), answers([1, 0, 0, 1, 0]));
+    assert_eq!(Agreement::of(&[&first, &second]), Agreement { all: 1, only: vec![2, 1], none: 1 });
+    let difference = SubsetScores::paired_difference(first.iter().zip(&second));
+    assert_eq!((difference.mean.pmr, difference.mean.tau), (Some(0.2), Some(0.4)));
+    assert_eq!(SubsetScores::paired_difference(first.iter().zip(&first)).intervals.tau, Some([0.0, 0.0]));
+}
+
+#[test]
+fn retrieval_is_perfect_for_equal_vectors_and_at_chance_for_unrelated_or_constant_ones() {
+    let recall = |vector: &mut dyn FnMut() -> Vec<f32>, is_aligned: bool| {
+        let procedure = |_| {
+            let [video, other] = [(); 2].map(|()| vec![vector(), vector()]);
+            let mut outcome = outcome(order(&[0, 1]), order(&[0, 1]));
+            let text = if is_aligned { video.clone() } else { other };
+            outcome.prediction.summaries = Some(Summaries { video, text });
+            outcome
+        };
+        Scores::of(&(0..100).map(procedure).collect::<Vec<_>>()).retrieval.unwrap().value
+    };
+    let mut rng = Rng::new(1);
+    let mut random = || (0..100).map(|_| rng.below(2) as f32 * 0.2 - 0.1).collect();
+    assert_eq!(recall(&mut random, true).r1, 1.0);
+    assert!((0.01..0.1).contains(&recall(&mut random, false).r10));
+    assert!((recall(&mut || vec![1.0], true).r10 - 0.05).abs() < 1e-9);
 }

@@ -3,81 +3,60 @@
 use tch::{Kind, Tensor};
 
 use crate::settings::{Schedule, TrainSettings};
+use crate::shim::{self, AdamWStep};
 use crate::weights::{Part, Role, Weights};
 
-const BETAS: (f64, f64) = (0.9, 0.999);
-const EPSILON: f64 = 1e-8;
-
-struct Slot {
-    name: String,
+/// The weights that share a learning rate.
+struct Group {
     part: Part,
-    weight: Tensor,
-    mean: Tensor,
-    mean_square: Tensor,
+    names: Vec<String>,
+    /// Each weight, with the running means of its gradient and of that gradient's square.
+    slots: Vec<[Tensor; 3]>,
 }
 
-pub struct AdamW(Vec<Slot>);
+pub struct AdamW([Group; 3]);
 
 impl AdamW {
     pub fn new(weights: &Weights) -> Self {
-        let slots = [Part::Encoder, Part::Fusion, Part::Ordering].into_iter().flat_map(|part| {
-            weights.select(|role| role == Role::Learned(part)).into_iter().map(move |(name, weight)| Slot {
-                name,
-                part,
-                mean: weight.zeros_like(),
-                mean_square: weight.zeros_like(),
-                weight,
-            })
-        });
-        Self(slots.collect())
+        Self([Part::Encoder, Part::Fusion, Part::Ordering].map(|part| {
+            let slot = |(name, weight): (_, Tensor)| {
+                (name, [weight.shallow_clone(), weight.zeros_like(), weight.zeros_like()])
+            };
+            let (names, slots) = weights.select(|role| role == Role::Learned(part)).into_iter().map(slot).unzip();
+            Group { part, names, slots }
+        }))
     }
 
     /// Views of the moments, for a checkpoint to save or fill.
     pub fn state(&self) -> Vec<(String, Tensor)> {
-        let moments = self
-            .0
-            .iter()
-            .flat_map(|slot| [("mean", &slot.mean), ("mean_square", &slot.mean_square)].map(|m| (slot, m)));
-        moments.map(|(slot, (kind, moment))| (format!("adamw.{kind}.{}", slot.name), moment.shallow_clone())).collect()
+        let moments = |(name, [_, mean, mean_square]): (&String, &[Tensor; 3])| {
+            [("mean", mean), ("mean_square", mean_square)]
+                .map(|(kind, moment)| (format!("adamw.{kind}.{name}"), moment.shallow_clone()))
+        };
+        self.0.iter().flat_map(|group| group.names.iter().zip(&group.slots)).flat_map(moments).collect()
     }
 
     pub fn gradient_norm(&self) -> f64 {
-        let gradients = self.0.iter().map(|slot| slot.weight.grad()).filter(Tensor::defined);
-        Tensor::stack(&gradients.map(|gradient| gradient.norm()).collect::<Vec<_>>(), 0)
-            .to_kind(Kind::Double)
-            .norm()
-            .double_value(&[])
+        let gradients = self.0.iter().flat_map(|group| &group.slots).map(|[weight, ..]| weight.grad());
+        let squares =
+            gradients.filter(Tensor::defined).map(|gradient| gradient.reshape(-1)).map(|flat| flat.dot(&flat));
+        Tensor::stack(&squares.collect::<Vec<_>>(), 0).sum(Kind::Double).double_value(&[]).sqrt()
     }
 
-    /// Makes update `number`, from 1, out of gradients whose norm is `norm`, and clears them. `progress` is the share
-    /// of training that is done.
+    /// Makes update `number`, from 1, out of gradients whose norm is `norm`, and takes them away. `progress` is the
+    /// share of training that is done.
     pub fn update(&mut self, settings: &TrainSettings, number: usize, progress: f64, norm: f64) {
-        let _guard = tch::no_grad_guard();
-        let clip = (settings.clip / (norm + 1e-6)).min(1.0);
-        let mean_bias = 1.0 - BETAS.0.powf(number as f64);
-        let root_bias = (1.0 - BETAS.1.powf(number as f64)).sqrt();
-        for Slot { part, weight, mean, mean_square, .. } in &mut self.0 {
-            let mut gradient = weight.grad();
-            if !gradient.defined() {
-                continue;
-            }
-            let rate = rate_of(settings, *part) * rate_factor(settings, progress);
-            if clip < 1.0 {
-                gradient *= clip;
-            }
-            let _ = mean.lerp_(&gradient, 1.0 - BETAS.0);
-            // From here the gradient is scratch space: a temporary as large as a word table costs more than its sums.
-            let _ = mean_square.lerp_(&gradient.square_(), 1.0 - BETAS.1);
-            if rate > 0.0 {
-                if settings.weight_decay > 0.0 {
-                    *weight *= 1.0 - rate * settings.weight_decay;
-                }
-                let mut divisor = mean_square.sqrt_out(&gradient);
-                divisor += EPSILON * root_bias;
-                divisor *= -mean_bias / (rate * root_bias);
-                let _ = weight.addcdiv_(mean, &divisor);
-            }
-            let _ = gradient.zero_();
+        for Group { part, slots, .. } in &self.0 {
+            let step = AdamWStep {
+                number: number as f64,
+                rate: rate_of(settings, *part) * rate_factor(settings, progress),
+                beta1: 0.9,
+                beta2: 0.999,
+                weight_decay: settings.weight_decay,
+                epsilon: 1e-8,
+                gradient_divisor: ((norm + 1e-6) / settings.clip).max(1.0),
+            };
+            shim::adamw(slots, &step).expect("`guarded` makes this an error, as it does all of libtorch's failures");
         }
     }
 }
@@ -90,7 +69,7 @@ fn rate_of(settings: &TrainSettings, part: Part) -> f64 {
     }
 }
 
-fn rate_factor(settings: &TrainSettings, progress: f64) -> f64 {
+pub fn rate_factor(settings: &TrainSettings, progress: f64) -> f64 {
     let warmth = if progress < settings.warmup { progress / settings.warmup } else { 1.0 };
     warmth
         * match settings.schedule {

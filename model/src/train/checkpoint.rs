@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::EpochReport;
+use super::History;
 use crate::weights::TensorFile;
 
 /// The name under which the position's JSON is kept, as bytes.
@@ -16,11 +16,29 @@ const POSITION: &str = "position";
 pub struct Position {
     /// Updates made so far.
     pub steps: usize,
-    /// Batches done in the current epoch, and the sum of their losses.
-    pub batch: usize,
-    pub loss_sum: f64,
-    /// The finished epochs.
-    pub history: Vec<EpochReport>,
+    /// The updates of the current epoch, and those since the curve's last point.
+    pub in_epoch: Losses,
+    pub in_point: Losses,
+    pub seconds: f64,
+    pub seconds_waiting: f64,
+    pub history: History,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Losses {
+    pub count: usize,
+    sum: f64,
+}
+
+impl Losses {
+    pub fn add(&mut self, loss: f64) {
+        (self.count, self.sum) = (self.count + 1, self.sum + loss);
+    }
+
+    pub fn take_mean(&mut self) -> f64 {
+        let Self { count, sum } = std::mem::take(self);
+        sum / count as f64
+    }
 }
 
 pub fn save(path: &Path, mut tensors: Vec<(String, Tensor)>, position: &Position) -> Result<()> {

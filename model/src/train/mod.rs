@@ -3,66 +3,45 @@
 mod adamw;
 mod batches;
 mod checkpoint;
+mod examples;
+mod history;
 
 use std::path::Path;
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
 use tch::{Device, Tensor};
 
-use self::adamw::AdamW;
+use self::adamw::{AdamW, rate_factor};
+use self::batches::Batch;
 use self::checkpoint::Position;
+pub use self::examples::{Cuts, Examples, Survey, evaluate};
+pub use self::history::{EpochReport, History, StepReport};
+use crate::device::has_fast_bf16;
 use crate::layers::Pass;
-use crate::methods::{Example, Method, Step, predict};
-use crate::ordering::{Order, Outcome, Scores, Shuffle};
+use crate::methods::{Example, Method};
+use crate::ordering::Scores;
 use crate::random::Rng;
-use crate::settings::TrainSettings;
+use crate::settings::{Precision, TrainSettings};
+use crate::shim::Autocast;
 use crate::weights::{TensorFile, Weights};
 
-const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(300);
-const BATCHES_AHEAD: usize = 4;
-
-/// The procedures of one split, numbered from 0.
-pub trait Examples: Sync {
-    fn count(&self) -> usize;
-    fn id(&self, procedure: usize) -> &str;
-    fn step_count(&self, procedure: usize) -> usize;
-    /// Other valid orders, as true positions.
-    fn alternatives(&self, procedure: usize) -> Vec<Order>;
-    /// In true order.
-    fn load(&self, procedure: usize) -> Result<Vec<Step>>;
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct EpochReport {
-    /// From 1.
-    pub epoch: usize,
-    pub steps: usize,
-    pub loss: f64,
-    pub validation: Scores,
-}
-
-/// The epoch whose weights are kept: the last with the highest validation tau, and so the last if there is none.
-pub fn best_epoch(history: &[EpochReport]) -> Option<&EpochReport> {
-    let tau = |report: &EpochReport| report.validation.all.mean.tau;
-    history.iter().reduce(|best, next| if tau(next) >= tau(best) { next } else { best })
-}
+/// Updates for each point of the loss curve.
+const CURVE_INTERVAL: usize = 10;
 
 pub trait Observer {
-    /// `done` of `total` updates have been made already.
-    fn started(&mut self, done: usize, total: usize);
-    fn updated(&mut self, loss: f64);
-    /// Given all finished epochs, after each one.
-    fn validated(&mut self, history: &[EpochReport]) -> Result<()>;
+    /// `done` of `total` updates have been made already, with this history.
+    fn started(&mut self, done: usize, total: usize, history: &History) -> Result<()>;
+    /// After each update. Some add a point to the curve.
+    fn updated(&mut self, loss: f64, point: Option<&StepReport>) -> Result<()>;
+    fn validated(&mut self, report: &EpochReport) -> Result<()>;
     /// Asked after each update; training then saves and returns.
     fn wants_to_stop(&self) -> bool;
 }
 
 #[derive(Debug)]
 pub enum Ending {
-    Finished(Vec<EpochReport>),
+    Finished(History),
     Stopped { steps: usize },
 }
 
@@ -72,11 +51,23 @@ pub struct Training<'a> {
     pub settings: &'a TrainSettings,
     pub seed: u64,
     pub train: &'a dyn Examples,
+    /// Of `train`.
+    pub survey: &'a Survey,
     pub validation: &'a dyn Examples,
-    /// Training continues from this file if it exists.
+    /// Training continues from this file if it exists. It is written after each epoch, and at this interval.
     pub checkpoint: &'a Path,
+    pub checkpoint_interval: Duration,
     /// Receives the best epoch's weights.
     pub best: &'a Path,
+}
+
+/// A run under way.
+struct State {
+    optimizer: AdamW,
+    at: Position,
+    /// Updates in the whole run.
+    total: usize,
+    saved: Instant,
 }
 
 impl Training<'_> {
@@ -84,59 +75,40 @@ impl Training<'_> {
     /// weights as an unbroken one.
     pub fn run(&self, observer: &mut dyn Observer) -> Result<Ending> {
         ensure!(self.train.count() > 0, "there is nothing to train on");
-        let mut optimizer = AdamW::new(self.weights);
-        let mut at = match self.checkpoint.exists() {
-            true => checkpoint::restore(self.checkpoint, self.state(&optimizer))?,
+        let optimizer = AdamW::new(self.weights);
+        let at = match self.checkpoint.exists() {
+            true => checkpoint::restore(self.checkpoint, self.tensors(&optimizer))?,
             false => Position::default(),
         };
-        let total = self.total_steps();
-        observer.started(at.steps, total);
-        let mut saved = Instant::now();
-
-        // A run stopped just after its last update has that epoch still to validate.
-        while at.steps < total || at.batch > 0 {
-            let (train, seed, epoch) = (self.train, self.seed, at.history.len());
-            let plan = self.plan(epoch);
-            let remaining = plan.iter().skip(at.batch).take(total - at.steps);
-            let is_stopped = std::thread::scope(|threads| {
-                let (sender, loaded) = mpsc::sync_channel(BATCHES_AHEAD);
-                let mut batches = remaining.map(move |batch| batches::load(train, batch, seed, epoch));
-                threads.spawn(move || batches.all(|batch| sender.send(batch).is_ok()));
-                for batch in loaded {
-                    let loss = self.update(&batch?, &mut optimizer, at.steps, total)?;
-                    (at.steps, at.batch, at.loss_sum) = (at.steps + 1, at.batch + 1, at.loss_sum + loss);
-                    observer.updated(loss);
-                    let is_stopping = observer.wants_to_stop();
-                    if is_stopping || saved.elapsed() > CHECKPOINT_INTERVAL {
-                        checkpoint::save(self.checkpoint, self.state(&optimizer), &at)?;
-                        saved = Instant::now();
-                    }
-                    if is_stopping {
-                        return Ok(true);
-                    }
-                }
-                anyhow::Ok(false)
-            })?;
-            if is_stopped {
-                return Ok(Ending::Stopped { steps: at.steps });
+        let mut state = State { optimizer, at, total: self.total_steps(), saved: Instant::now() };
+        observer.started(state.at.steps, state.total, &state.at.history)?;
+        loop {
+            if !self.train_epoch(&mut state, observer)? {
+                return Ok(Ending::Stopped { steps: state.at.steps });
             }
-            self.finish_epoch(&mut at)?;
-            observer.validated(&at.history)?;
-            if at.steps < total {
-                checkpoint::save(self.checkpoint, self.state(&optimizer), &at)?;
-                saved = Instant::now();
+            observer.validated(self.validate(&mut state.at)?)?;
+            if state.at.steps == state.total || state.at.history.has_stalled(self.settings.patience) {
+                return Ok(Ending::Finished(state.at.history));
             }
+            self.save(&mut state)?;
         }
-        Ok(Ending::Finished(at.history))
     }
 
-    fn plan(&self, epoch: usize) -> Vec<Vec<usize>> {
-        batches::plan(self.train, self.method, self.settings.batch.get(), self.seed, epoch)
+    pub fn uses_bf16(&self) -> bool {
+        match self.settings.precision {
+            Precision::Auto => has_fast_bf16(self.weights.device()),
+            precision => precision == Precision::Bf16,
+        }
+    }
+
+    /// The batches of each update of an epoch.
+    fn plan(&self, epoch: usize) -> Vec<Vec<Batch>> {
+        let batches = batches::plan(self.survey, self.method, self.settings.batch.get(), self.seed, epoch);
+        batches.chunks(self.settings.accumulate.get()).map(<[Batch]>::to_vec).collect()
     }
 
     fn total_steps(&self) -> usize {
-        let limit = self.settings.max_steps.map_or(usize::MAX, usize::from);
-        let mut total = 0;
+        let (limit, mut total) = (self.settings.max_steps.map_or(usize::MAX, usize::from), 0);
         for epoch in 0..self.settings.epochs.get() {
             total += self.plan(epoch).len();
             if total >= limit {
@@ -146,53 +118,117 @@ impl Training<'_> {
         total
     }
 
-    fn state(&self, optimizer: &AdamW) -> Vec<(String, Tensor)> {
-        self.weights.select(|_| true).into_iter().chain(optimizer.state()).collect()
+    /// Makes the updates that remain of this epoch. False if the observer stopped it.
+    fn train_epoch(&self, state: &mut State, observer: &mut dyn Observer) -> Result<bool> {
+        let (train, seed, epoch) = (self.train, self.seed, state.at.history.epochs.len());
+        let plan = self.plan(epoch);
+        let remaining = plan.get(state.at.in_epoch.count..).unwrap_or_default();
+        let remaining = &remaining[..remaining.len().min(state.total.saturating_sub(state.at.steps))];
+        let load = |update: &Vec<Batch>| -> Result<Vec<_>> {
+            update.iter().map(|batch| batches::load(train, batch, seed, epoch)).collect()
+        };
+        std::thread::scope(|threads| {
+            let mut asked = Instant::now();
+            for batches in batches::load_ahead(threads, remaining, &load) {
+                state.at.seconds_waiting += asked.elapsed().as_secs_f64();
+                let epochs = epoch as f64 + state.at.in_epoch.count as f64 / plan.len() as f64;
+                let (loss, gradient_norm) = self.find_gradients(&batches?, state, epochs)?;
+                let point = self.update(state, loss, gradient_norm, asked);
+                observer.updated(loss, point)?;
+                let is_stopping = observer.wants_to_stop();
+                if is_stopping || state.saved.elapsed() >= self.checkpoint_interval {
+                    self.save(state)?;
+                }
+                if is_stopping {
+                    return Ok(false);
+                }
+                asked = Instant::now();
+            }
+            Ok(true)
+        })
     }
 
-    /// One update, after `done` others. Returns the batch's loss.
-    fn update(&self, batch: &[Example], optimizer: &mut AdamW, done: usize, total: usize) -> Result<f64> {
-        let mut rng = Rng::keyed(self.seed, &format!("step/{done}"));
-        if self.weights.device() != Device::Cpu {
+    /// Returns the loss and its gradient's norm. Each batch weighs by its size, as if they were one.
+    fn find_gradients(&self, batches: &[Vec<Example>], state: &State, epochs: f64) -> Result<(f64, f64)> {
+        let (device, mut rng) = (self.weights.device(), Rng::keyed(self.seed, &format!("step/{}", state.at.steps)));
+        if device != Device::Cpu {
             tch::manual_seed(rng.next_u64() as i64);
         }
-        let loss = self.method.loss(batch, &Pass::train(rng));
-        loss.backward();
-        let (loss, norm) = (loss.double_value(&[]), optimizer.gradient_norm());
+        let pass = Pass::train(rng, epochs, self.settings.attention_dropout);
+        let size =
+            |batch: &[Example]| batch.iter().map(|one| self.method.batch_share(one.steps.len()) as f64).sum::<f64>();
+        let (whole, mut loss) = (batches.iter().map(|batch| size(batch)).sum::<f64>(), 0.0);
+        for batch in batches {
+            let autocast = self.uses_bf16().then(|| Autocast::bf16(device));
+            let part = self.method.loss(batch, &pass) * (size(batch) / whole);
+            drop(autocast);
+            part.backward();
+            loss += part.double_value(&[]);
+        }
+        let norm = state.optimizer.gradient_norm();
         ensure!(
             loss.is_finite() && norm.is_finite(),
             "training diverged at step {}: the loss is {loss} and the gradient's norm {norm}. \
              Start a new run with lower learning rates",
-            done + 1
+            state.at.steps + 1
         );
-        // Progress is taken at the middle of the update, so that neither the first nor the last has a rate of zero.
-        optimizer.update(self.settings, done + 1, (done as f64 + 0.5) / total as f64, norm);
-        self.method.after_update();
-        Ok(loss)
+        Ok((loss, norm))
     }
 
-    fn finish_epoch(&self, at: &mut Position) -> Result<()> {
-        let validation = Scores::of(&evaluate(self.method, self.validation, || {})?);
-        let (epoch, loss) = (at.history.len() + 1, at.loss_sum / at.batch as f64);
-        at.history.push(EpochReport { epoch, steps: at.steps, loss, validation });
-        (at.batch, at.loss_sum) = (0, 0.0);
-        if best_epoch(&at.history) == at.history.last() {
+    /// Applies the gradients, and returns the point that this adds to the curve, if any.
+    fn update<'s>(
+        &self,
+        state: &'s mut State,
+        loss: f64,
+        gradient_norm: f64,
+        began: Instant,
+    ) -> Option<&'s StepReport> {
+        let at = &mut state.at;
+        // Progress is taken at the middle of the update, so that neither the first nor the last has a rate of zero.
+        let progress = (at.steps as f64 + 0.5) / state.total as f64;
+        at.steps += 1;
+        state.optimizer.update(self.settings, at.steps, progress, gradient_norm);
+        self.method.after_update();
+        at.seconds += began.elapsed().as_secs_f64();
+        at.in_epoch.add(loss);
+        at.in_point.add(loss);
+        (at.in_point.count == CURVE_INTERVAL || at.steps == state.total).then(|| {
+            let (loss, rate_factor) = (at.in_point.take_mean(), rate_factor(self.settings, progress));
+            &*at.history.curve.push_mut(StepReport {
+                steps: at.steps,
+                loss,
+                gradient_norm,
+                rate_factor,
+                seconds: at.seconds,
+            })
+        })
+    }
+
+    fn validate<'p>(&self, at: &'p mut Position) -> Result<&'p EpochReport> {
+        let report = EpochReport {
+            epoch: at.history.epochs.len() + 1,
+            steps: at.steps,
+            loss: at.in_epoch.take_mean(),
+            seconds: at.seconds,
+            seconds_waiting: at.seconds_waiting,
+            validation: Scores::of(&evaluate(self.method, self.validation, || {})?),
+        };
+        let epoch = at.history.epochs.push_mut(report).epoch;
+        if at.history.best().is_some_and(|best| best.epoch == epoch) {
             TensorFile::write(self.best, &self.weights.model())?;
         }
+        Ok(&at.history.epochs[epoch - 1])
+    }
+
+    fn tensors(&self, optimizer: &AdamW) -> Vec<(String, Tensor)> {
+        self.weights.select(|_| true).into_iter().chain(optimizer.state()).collect()
+    }
+
+    fn save(&self, state: &mut State) -> Result<()> {
+        checkpoint::save(self.checkpoint, self.tensors(&state.optimizer), &state.at)?;
+        state.saved = Instant::now();
         Ok(())
     }
-}
-
-/// Predicts every procedure under its scoring shuffle, calling `on_procedure` after each.
-pub fn evaluate(method: &dyn Method, examples: &dyn Examples, mut on_procedure: impl FnMut()) -> Result<Vec<Outcome>> {
-    let outcome = |procedure| {
-        let steps = examples.load(procedure)?;
-        let shuffle = Shuffle::for_scoring(examples.id(procedure), steps.len());
-        let prediction = predict(method, &shuffle.apply(steps));
-        on_procedure();
-        Ok(Outcome { prediction, truth: shuffle.truth(&examples.alternatives(procedure)) })
-    };
-    (0..examples.count()).map(outcome).collect()
 }
 
 #[cfg(test)]

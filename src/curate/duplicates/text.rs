@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use hvo_model::random::{Rng, mix};
 
 use super::sets::Sets;
-use crate::curate::filters::is_unspaced;
+use crate::curate::words::words;
 
 const HASHES: usize = 128;
 /// With 32 bands of 4, a pair at the threshold shares a band 998 times in 1,000.
@@ -25,22 +25,6 @@ static COEFFICIENTS: LazyLock<[[i16; HASHES]; 3]> = LazyLock::new(|| {
     let mut rng = Rng::keyed(0, "minhash");
     [(); 3].map(|()| std::array::from_fn(|_| rng.next_u64() as i16 | 1))
 });
-
-/// FNV-1a hashes of the words in lower case. Each character of a script without spaces is a word.
-fn words(text: &str) -> Vec<u64> {
-    const EMPTY: u64 = 0xcbf2_9ce4_8422_2325;
-    let (mut words, mut word) = (Vec::new(), EMPTY);
-    let add = |word: u64, c: char| (word ^ u64::from(c)).wrapping_mul(0x100_0000_01b3);
-    for c in text.chars().chain([' ']) {
-        if c.is_alphanumeric() {
-            word = if c.is_ascii() { add(word, c.to_ascii_lowercase()) } else { c.to_lowercase().fold(word, add) };
-        }
-        if word != EMPTY && (!c.is_alphanumeric() || is_unspaced(c)) {
-            words.push(std::mem::replace(&mut word, EMPTY));
-        }
-    }
-    words
-}
 
 impl Signature {
     /// Each step is its headline and its text. `None` if there are no words.

@@ -118,7 +118,7 @@ impl Lab {
     /// Writes tiny.toml: miniature random encoders, and models to match.
     #[cfg(feature = "train")]
     pub fn write_tiny_pipeline(&self) {
-        hvo_model::encoders::miniature::write_bert(&self.path("tiny-bert")).unwrap();
+        hvo_model::encoders::miniature::write_bert(&self.path("tiny-bert"), 0.1).unwrap();
         hvo_model::encoders::miniature::write_resnet(&self.path("tiny-resnet")).unwrap();
         self.write("tiny.toml", include_str!("tiny.toml"));
     }

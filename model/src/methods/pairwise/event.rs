@@ -8,17 +8,18 @@ use tch::Tensor;
 use crate::encoders::{Framing, FrozenVision, Normalization, PAIRWISE_SIDE, Readout, ResNet, TextEncoder, pixel_batch};
 use crate::layers::{Linear, Packed, Pass, embedding_table};
 use crate::methods::{Encoders, Step, VisualInput, dim, stack_features};
-use crate::settings::PairwiseSettings;
+use crate::random::Rng;
+use crate::settings::{PairHead, PairwiseSettings};
 use crate::weights::{Init, Part, Role, Scope};
 
 /// Training crops are taken from pictures of this side (section 4.4).
 const UNCROPPED_SIDE: u32 = 320;
 
-pub fn visual_input(settings: &PairwiseSettings) -> VisualInput {
-    if settings.tune_vision {
-        VisualInput::Pixels(Framing { side: UNCROPPED_SIDE, crop: None })
-    } else {
-        VisualInput::Picture(Readout::Grid { side: settings.grid.get() })
+pub fn visual_input(settings: &PairwiseSettings) -> Option<VisualInput> {
+    match (settings.head, settings.tune_vision) {
+        (PairHead::NextSentence, _) => None,
+        (_, true) => Some(VisualInput::Pixels(Framing { side: UNCROPPED_SIDE, crop: None })),
+        (_, false) => Some(VisualInput::Picture(Readout::Grid { side: settings.grid.get() })),
     }
 }
 
@@ -40,6 +41,10 @@ impl EventEncoder {
             text: encoders.text.map(text).transpose()?,
             picture: encoders.vision.map(|folder| PictureEncoder::new(scope, settings, folder)).transpose()?,
         })
+    }
+
+    pub fn fits(&self, tokens: &[usize]) -> bool {
+        self.text.iter().all(|(encoder, _)| tokens.iter().all(|&step| encoder.fits([step].into_iter())))
     }
 
     pub fn modalities(&self) -> usize {
@@ -65,6 +70,7 @@ struct PictureEncoder {
     /// `[grid * grid, width]`: says where each cell is, which the text's tokens know from BERT.
     cells: Tensor,
     grid: i64,
+    augment: bool,
 }
 
 impl PictureEncoder {
@@ -83,6 +89,7 @@ impl PictureEncoder {
             bias: projection.tensor("bias", &[width], Init::Constant(0.0))?,
             cells: embedding_table(&projection.at("cells"), grid * grid, width)?,
             grid,
+            augment: settings.augment,
         })
     }
 
@@ -90,7 +97,10 @@ impl PictureEncoder {
         let device = self.kernel.device();
         let maps = match &self.tuned {
             Some((resnet, normalization)) => {
-                let views = steps.iter().map(|step| view(&pixel_batch(&step.pixels, UNCROPPED_SIDE, device), pass));
+                let mut rng = pass.rng().filter(|_| self.augment);
+                let views = steps
+                    .iter()
+                    .map(|step| view(&pixel_batch(&step.pixels, UNCROPPED_SIDE, device), rng.as_deref_mut()));
                 let pixels = normalization.apply(&Tensor::cat(&views.collect::<Vec<_>>(), 0));
                 resnet.forward(&pixels).adaptive_avg_pool2d([self.grid; 2])
             }
@@ -102,13 +112,35 @@ impl PictureEncoder {
     }
 }
 
-/// In training a random crop, flipped half the time; otherwise the whole picture at the crop's size.
-fn view(picture: &Tensor, pass: &Pass) -> Tensor {
+/// A random crop, flipped half the time; without `rng`, the whole picture at the crop's size.
+fn view(picture: &Tensor, rng: Option<&mut Rng>) -> Tensor {
     let side = i64::from(PAIRWISE_SIDE);
-    let Some(mut rng) = pass.rng() else {
+    let Some(rng) = rng else {
         return picture.internal_upsample_bilinear2d_aa([side; 2], false, None, None);
     };
     let [top, left] = [(); 2].map(|()| rng.below((UNCROPPED_SIDE - PAIRWISE_SIDE + 1) as usize) as i64);
     let crop = picture.narrow(2, top, side).narrow(3, left, side);
     if rng.below(2) == 1 { crop.flip([3]) } else { crop }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use tch::{Device, Kind};
+
+    #[test]
+    fn training_crops_reach_every_edge_and_half_are_flipped() {
+        // Each pixel holds its own column.
+        let picture = Tensor::arange(320, (Kind::Float, Device::Cpu)).expand([1, 3, 320, 320], false);
+        let mut rng = Rng::new(1);
+        let ends = |_| {
+            let crop = view(&picture, Some(&mut rng));
+            assert_eq!(crop.size(), [1, 3, 256, 256]);
+            [0, 255].map(|column| crop.int64_value(&[0, 0, 0, column]))
+        };
+        let ends: Vec<[i64; 2]> = (0..1_000).map(ends).collect();
+        assert!(ends.iter().all(|[first, last]| first.abs_diff(*last) == 255));
+        assert!(ends.contains(&[0, 255]) && ends.contains(&[319, 64]));
+        assert!((450..550).contains(&ends.iter().filter(|[first, last]| first > last).count()));
+    }
 }

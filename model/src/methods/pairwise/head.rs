@@ -23,10 +23,9 @@ pub struct Head {
 impl Head {
     pub fn new(scope: &Scope, settings: &PairwiseSettings, modalities: usize) -> Result<Self> {
         let width = dim(settings.width);
-        let (interaction, inputs) = match settings.head {
-            PairHead::Concat => (None, 2 * modalities as i64 * width),
-            PairHead::Transformer => (Some(Interaction::new(scope, settings)?), width),
-        };
+        let interaction =
+            (settings.head == PairHead::Transformer).then(|| Interaction::new(scope, settings)).transpose()?;
+        let inputs = if interaction.is_some() { width } else { 2 * modalities as i64 * width };
         Ok(Self { interaction, classifier: Linear::new(&scope.at("classifier"), inputs, 1)? })
     }
 

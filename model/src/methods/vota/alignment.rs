@@ -19,10 +19,11 @@ pub struct Alignment {
     queues: [Tensor; 2],
     /// `[1]`: the rings' oldest entry. A tensor, so that checkpoints hold it.
     oldest: Tensor,
-    /// The keys of the last batch. They join the queues after the update, since its gradient reads the queues.
-    pending: RefCell<Option<[Tensor; 2]>>,
+    /// The keys of this update's batches. They join the queues after it, since its gradients read the queues.
+    pending: RefCell<Vec<[Tensor; 2]>>,
     momentum: f64,
     temperature: f64,
+    soft_targets: f64,
 }
 
 impl Alignment {
@@ -54,33 +55,45 @@ impl Alignment {
             pending: RefCell::default(),
             momentum: settings.momentum,
             temperature: settings.sigma,
+            soft_targets: settings.soft_targets,
         })
     }
 
-    /// `encoded` is what the learned towers made of `frames` and `tokens`: video, then text.
-    pub fn loss(&self, encoded: [&Packed; 2], frames: &Packed, tokens: &Packed) -> Tensor {
+    /// `summaries` is what the learned towers made of `frames` and `tokens`: video, then text.
+    pub fn loss(&self, summaries: &[Tensor; 2], frames: &Packed, tokens: &Packed, pass: &Pass) -> Tensor {
         let keys = {
             let _guard = tch::no_grad_guard();
-            self.momentum_towers.forward(frames, tokens, &Pass::eval()).map(|states| unit_rows(&states.firsts()))
+            self.momentum_towers.summaries(&self.momentum_towers.forward(frames, tokens, &Pass::eval()))
         };
-        // Each step's positive is its own key in the other modality; all other keys and the queue are negatives.
+        // [steps, steps + queue]: a step's positive is its own key in the other modality, on the diagonal.
+        let similarities = |queries: &Tensor, to: usize| {
+            let queries = queries / self.temperature;
+            Tensor::cat(&[queries.matmul(&keys[to].tr()), queries.matmul(&self.queues[to].tr())], 1)
+        };
+        let softness = self.soft_targets * pass.epochs.min(1.0);
         let direction = |from: usize, to: usize| {
-            let queries = unit_rows(&encoded[from].firsts()) / self.temperature;
-            let logits = Tensor::cat(&[queries.matmul(&keys[to].tr()), queries.matmul(&self.queues[to].tr())], 1);
-            logits.cross_entropy_for_logits(&Tensor::arange(queries.size()[0], (Kind::Int64, queries.device())))
+            let log_probabilities = similarities(&summaries[from], to).log_softmax(1, Kind::Float);
+            let hard = -log_probabilities.diagonal(0, 0, 1).mean(Kind::Float);
+            if softness == 0.0 {
+                return hard;
+            }
+            let targets = similarities(&keys[from], to).softmax(1, Kind::Float);
+            let soft = -(&log_probabilities * targets).sum(Kind::Float) / keys[from].size()[0];
+            hard * (1.0 - softness) + soft * softness
         };
         let loss = (direction(0, 1) + direction(1, 0)) / 2.0;
-        self.pending.replace(Some(keys));
+        self.pending.borrow_mut().push(keys);
         loss
     }
 
-    /// Moves the momentum towers towards the learned ones, and the last batch's keys into the queues.
+    /// Moves the momentum towers towards the learned ones, and this update's keys into the queues.
     pub fn advance(&self) {
         let _guard = tch::no_grad_guard();
         for (follower, leader) in &self.followers {
             let _ = follower.shallow_clone().lerp_(leader, 1.0 - self.momentum);
         }
-        let Some(keys) = self.pending.take() else { return };
+        let pending = self.pending.take();
+        let keys = [0, 1].map(|side| Tensor::cat(&pending.iter().map(|keys| &keys[side]).collect::<Vec<_>>(), 0));
         let entries = self.queues[0].size()[0];
         let count = keys[0].size()[0].min(entries);
         let offsets = Tensor::arange(count, (Kind::Int64, self.oldest.device()));
@@ -92,6 +105,7 @@ impl Alignment {
     }
 }
 
-fn unit_rows(x: &Tensor) -> Tensor {
+pub fn unit_rows(x: &Tensor) -> Tensor {
+    let x = &x.to_kind(Kind::Float);
     x / x.norm_scalaropt_dim(2.0, [1], true).clamp_min(1e-12)
 }

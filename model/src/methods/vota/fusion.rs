@@ -3,9 +3,22 @@
 use anyhow::Result;
 use tch::Tensor;
 
-use crate::layers::{BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, Packed, Pass, attend, embedding_table};
-use crate::settings::{MAX_FRAMES, MAX_TOKENS};
+use crate::layers::{
+    BlockNames, BlockShape, Decoder, Encoder, Heads, LayerNorm, Linear, Packed, Pass, attend, embedding_table,
+};
+use crate::settings::{Fusion, MAX_TOKENS};
 use crate::weights::Scope;
+
+/// Layers of the released code's fusion.
+const DECODER_LAYERS: usize = 2;
+
+/// The shape of one step's frozen features.
+#[derive(Clone, Copy)]
+pub struct FeatureShape {
+    /// The most frames or patches.
+    pub count: i64,
+    pub width: i64,
+}
 
 /// A Transformer over `[CLS]` and one step's frames or tokens (equations 3 and 4).
 pub struct StepEncoder {
@@ -18,18 +31,18 @@ pub struct StepEncoder {
 }
 
 impl StepEncoder {
-    /// For frames if `frame_width` is given, else for token states.
-    pub fn new(scope: &Scope, frame_width: Option<i64>, shape: &BlockShape, layers: usize) -> Result<Self> {
+    /// For frozen features if their shape is given, else for token states.
+    pub fn new(scope: &Scope, features: Option<FeatureShape>, shape: &BlockShape, layers: usize) -> Result<Self> {
         let projection = |inputs| -> Result<_> {
             let linear = Linear::new(&scope.at("projection"), inputs, shape.width)?;
             Ok((linear, LayerNorm::new(&scope.at("projection_norm"), shape.width, shape.epsilon)?))
         };
         // One more for [CLS], and for text another for the separator.
-        let positions = if frame_width.is_some() { MAX_FRAMES + 1 } else { MAX_TOKENS + 2 };
+        let positions = features.map_or(MAX_TOKENS as i64 + 2, |features| features.count + 1);
         Ok(Self {
-            projection: frame_width.map(projection).transpose()?,
+            projection: features.map(|features| projection(features.width)).transpose()?,
             class_token: embedding_table(&scope.at("class_token"), 1, shape.width)?,
-            positions: embedding_table(&scope.at("positions"), positions as i64, shape.width)?,
+            positions: embedding_table(&scope.at("positions"), positions, shape.width)?,
             layers: Encoder::new(&scope.at("layers"), &BlockNames::OWN, shape, layers)?,
             dropout: shape.dropout,
         })
@@ -45,6 +58,37 @@ impl StepEncoder {
     }
 }
 
+/// How a step's text and frames meet.
+pub enum Fuser {
+    CrossAttention(CrossAttention),
+    Decoder(Decoder, LayerNorm),
+    None,
+}
+
+impl Fuser {
+    pub fn new(scope: &Scope, kind: Fusion, shape: &BlockShape) -> Result<Self> {
+        Ok(match kind {
+            Fusion::CrossAttention => Self::CrossAttention(CrossAttention::new(scope, shape.width, shape.dropout)?),
+            Fusion::Decoder => Self::Decoder(
+                Decoder::new(&scope.at("layers"), shape, DECODER_LAYERS, false)?,
+                LayerNorm::new(&scope.at("norm"), shape.width, shape.epsilon)?,
+            ),
+            Fusion::None => Self::None,
+        })
+    }
+
+    pub fn forward(&self, text: Packed, video: &Packed, pass: &Pass) -> Packed {
+        match self {
+            Self::CrossAttention(attention) => attention.forward(&text, video, pass),
+            Self::Decoder(layers, norm) => {
+                let fused = layers.forward(text, video, pass);
+                fused.with_rows(norm.forward(&fused.rows))
+            }
+            Self::None => text.join(video),
+        }
+    }
+}
+
 /// Each step's text attends to its own frames (equations 9 and 10).
 ///
 /// The equations show no skip connection. Without one the result would be a mean of frames, with no text left in it.
@@ -57,13 +101,13 @@ pub struct CrossAttention {
 }
 
 impl CrossAttention {
-    pub fn new(scope: &Scope, width: i64, dropout: f64) -> Result<Self> {
+    fn new(scope: &Scope, width: i64, dropout: f64) -> Result<Self> {
         let matrix = |name| Linear::without_bias(&scope.at(name), width, width);
         let norm = LayerNorm::new(&scope.at("norm"), width, LayerNorm::EPSILON)?;
         Ok(Self { query: matrix("query")?, key: matrix("key")?, value: matrix("value")?, norm, dropout })
     }
 
-    pub fn forward(&self, text: &Packed, video: &Packed, pass: &Pass) -> Packed {
+    fn forward(&self, text: &Packed, video: &Packed, pass: &Pass) -> Packed {
         let queries = text.with_rows(self.query.forward(&text.rows));
         let keys = video.with_rows(self.key.forward(&video.rows));
         let seen = attend(&queries, &keys, &self.value.forward(&video.rows), Heads::ONE, pass);

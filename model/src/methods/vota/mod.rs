@@ -5,18 +5,27 @@ mod alignment;
 mod fusion;
 mod pointer;
 
-use anyhow::Result;
+use std::path::Path;
+
+use anyhow::{Context, Result};
 use tch::{Device, Tensor};
 
-use self::alignment::Alignment;
-use self::fusion::{CrossAttention, StepEncoder};
-use self::pointer::Pointer;
-use super::{Encoders, Example, Method, Step, dim, stack_features};
+use self::alignment::{Alignment, unit_rows};
+use self::fusion::{FeatureShape, Fuser, StepEncoder};
+use self::pointer::{Pointer, StepVectors};
+use super::{Encoders, Example, Method, Step, VisualInput, dim, stack_features, to_f32s};
 use crate::encoders::{FrozenVision, Readout, TextEncoder};
-use crate::layers::{AttentionPooling, BlockShape, Packed, Pass};
-use crate::ordering::{Order, Prediction};
-use crate::settings::VotaSettings;
+use crate::layers::{AttentionPooling, BlockShape, Linear, Packed, Pass};
+use crate::ordering::{Order, Prediction, Summaries};
+use crate::settings::{MAX_FRAMES, Visual, VotaSettings};
 use crate::weights::{Part, Role, Scope};
+
+pub fn visual_input(settings: &VotaSettings) -> VisualInput {
+    match settings.visual {
+        Visual::Frames => VisualInput::Frames(Readout::Embedding),
+        Visual::Patches => VisualInput::Picture(Readout::Patches),
+    }
+}
 
 pub struct Vota {
     inputs: Inputs,
@@ -35,99 +44,136 @@ enum Inputs {
         paragraph: TextEncoder,
         frames: Frames,
         towers: Towers,
-        fusion: CrossAttention,
+        fuser: Fuser,
         alignment: Option<Alignment>,
     },
 }
 
-/// The two per-step encoders (equations 3 and 4).
+/// The two per-step encoders (equations 3 and 4): video, then text.
 struct Towers {
-    video: StepEncoder,
-    text: StepEncoder,
+    encoders: [StepEncoder; 2],
+    heads: Option<[Linear; 2]>,
 }
 
 impl Towers {
-    fn new(scope: &Scope, frame_width: i64, shape: &BlockShape, layers: usize) -> Result<Self> {
+    fn new(scope: &Scope, features: FeatureShape, shape: &BlockShape, settings: &VotaSettings) -> Result<Self> {
+        let encoder = |name, features| StepEncoder::new(&scope.at(name), features, shape, settings.step_layers.get());
+        let head = |name| Linear::new(&scope.at(name), shape.width, shape.width);
+        let heads = || anyhow::Ok([head("video_head")?, head("text_head")?]);
         Ok(Self {
-            video: StepEncoder::new(&scope.at("video"), Some(frame_width), shape, layers)?,
-            text: StepEncoder::new(&scope.at("text"), None, shape, layers)?,
+            encoders: [encoder("video", Some(features))?, encoder("text", None)?],
+            heads: settings.projection_heads.then(heads).transpose()?,
         })
     }
 
     fn forward(&self, frames: &Packed, tokens: &Packed, pass: &Pass) -> [Packed; 2] {
-        [self.video.forward(frames, pass), self.text.forward(tokens, pass)]
+        [self.encoders[0].forward(frames, pass), self.encoders[1].forward(tokens, pass)]
+    }
+
+    /// `[steps, width]` for each modality: the unit vectors that are contrasted.
+    fn summaries(&self, states: &[Packed; 2]) -> [Tensor; 2] {
+        [0, 1].map(|side| match &self.heads {
+            Some(heads) => unit_rows(&heads[side].forward(&states[side].firsts())),
+            None => unit_rows(&states[side].firsts()),
+        })
     }
 }
 
-/// The shape of the frozen frame features.
+/// The frozen features of frames, or of patches.
+#[derive(Clone, Copy)]
 struct Frames {
-    width: i64,
+    shape: FeatureShape,
     device: Device,
 }
 
 impl Frames {
-    /// A sequence of frames for each step.
+    fn of(folder: &Path, visual: Visual, device: Device) -> Result<Self> {
+        let (count, readout) = match visual {
+            Visual::Frames => (MAX_FRAMES as i64, Readout::Embedding),
+            Visual::Patches => (FrozenVision::patch_count(folder)?, Readout::Patches),
+        };
+        Ok(Self { shape: FeatureShape { count, width: FrozenVision::width(folder, readout)? }, device })
+    }
+
+    /// A sequence for each step.
     fn pack(&self, procedures: &[&[Step]]) -> Packed {
         let steps = || procedures.iter().copied().flatten();
-        let rows = stack_features(steps(), self.device).view([-1, self.width]);
-        Packed::new(rows, steps().map(|step| step.features.len() / self.width as usize))
+        let rows = stack_features(steps(), self.device).view([-1, self.shape.width]);
+        Packed::new(rows, steps().map(|step| step.features.len() / self.shape.width as usize))
     }
+}
+
+/// What comes before the pointer.
+struct Encoded {
+    steps: StepVectors,
+    /// With both modalities.
+    summaries: Option<[Tensor; 2]>,
+    /// In training with alignment.
+    contrast: Option<Tensor>,
 }
 
 impl Vota {
     pub fn new(scope: &Scope, settings: &VotaSettings, encoders: Encoders) -> Result<Self> {
         let paragraph = encoders.text.map(|folder| TextEncoder::open(&scope.at("paragraph"), folder)).transpose()?;
-        let frame_width = encoders.vision.map(|folder| FrozenVision::width(folder, Readout::Embedding)).transpose()?;
-        let frames = frame_width.map(|width| Frames { width, device: scope.device() });
-        let Some(width) = paragraph.as_ref().map(TextEncoder::width).or(frame_width) else {
-            anyhow::bail!("VOTA needs text or pictures")
-        };
+        let frames = encoders.vision.map(|folder| Frames::of(folder, settings.visual, scope.device())).transpose()?;
+        let width = paragraph.as_ref().map(TextEncoder::width).or(frames.map(|frames| frames.shape.width));
+        let width = width.context("VOTA needs text or pictures")?;
         let shape = BlockShape::stock(width, dim(settings.heads), dim(settings.step_hidden), settings.dropout)?;
-        let (fusing, layers) = (scope.with_role(Role::Learned(Part::Fusion)), settings.step_layers.get());
+        let fusing = scope.with_role(Role::Learned(Part::Fusion));
 
+        let has_text = paragraph.is_some();
         let inputs = match (paragraph, frames) {
             (Some(paragraph), Some(frames)) => {
-                let build = |scope: &Scope| Towers::new(scope, frames.width, &shape, layers);
+                let build = |scope: &Scope| Towers::new(scope, frames.shape, &shape, settings);
                 let towers = build(&fusing.at("steps"))?;
                 let is_aligned = scope.is_fresh() && settings.lambda < 1.0;
                 let alignment = || Alignment::new(&scope.at("alignment"), &fusing.at("steps"), build, width, settings);
                 let alignment = is_aligned.then(alignment).transpose()?;
-                let fusion = CrossAttention::new(&fusing.at("fusion"), width, settings.dropout)?;
-                Inputs::Both { paragraph, frames, towers, fusion, alignment }
+                let fuser = Fuser::new(&fusing.at("fusion"), settings.fusion, &shape)?;
+                Inputs::Both { paragraph, frames, towers, fuser, alignment }
             }
             (Some(paragraph), None) => Inputs::Text(paragraph),
-            (None, _) => {
-                let encoder = StepEncoder::new(&fusing.at("steps.video"), Some(width), &shape, layers)?;
-                Inputs::Video(Frames { width, device: scope.device() }, encoder)
+            (None, Some(frames)) => {
+                let (scope, layers) = (fusing.at("steps.video"), settings.step_layers.get());
+                Inputs::Video(frames, StepEncoder::new(&scope, Some(frames.shape), &shape, layers)?)
             }
+            (None, None) => unreachable!("there is a width"),
         };
         Ok(Self {
             inputs,
             pooling: AttentionPooling::new(&fusing.at("pooling"), width)?,
-            pointer: Pointer::new(scope, width, settings)?,
+            pointer: Pointer::new(scope, width, has_text, settings)?,
             lambda: settings.lambda,
             beam: settings.beam.get(),
         })
     }
 
-    /// A sequence of step vectors (equation 11) for each procedure, and in training the contrastive loss.
-    fn encode(&self, procedures: &[&[Step]], pass: &Pass) -> (Packed, Option<Tensor>) {
+    fn encode(&self, procedures: &[&[Step]], pass: &Pass) -> Encoded {
         let read = |paragraph: &TextEncoder| {
             let tokens = procedures.iter().map(|steps| steps.iter().map(|step| &step.tokens[..]).collect());
             paragraph.encode(&tokens.collect::<Vec<_>>(), pass)
         };
-        let (states, contrast) = match &self.inputs {
-            Inputs::Text(paragraph) => (read(paragraph), None),
-            Inputs::Video(frames, encoder) => (encoder.forward(&frames.pack(procedures), pass), None),
-            Inputs::Both { paragraph, frames, towers, fusion, alignment } => {
+        let (mut summaries, mut contrast) = (None, None);
+        let (pooled, tokens) = match &self.inputs {
+            Inputs::Text(paragraph) => {
+                let tokens = read(paragraph);
+                (self.pooling.forward(&tokens), Some(tokens))
+            }
+            Inputs::Video(frames, encoder) => {
+                (self.pooling.forward(&encoder.forward(&frames.pack(procedures), pass)), None)
+            }
+            Inputs::Both { paragraph, frames, towers, fuser, alignment } => {
                 let (frames, tokens) = (frames.pack(procedures), read(paragraph));
-                let [video, text] = towers.forward(&frames, &tokens, pass);
+                let states = towers.forward(&frames, &tokens, pass);
+                let summaries = summaries.insert(towers.summaries(&states));
                 let alignment = alignment.as_ref().filter(|_| pass.is_training());
-                let contrast = alignment.map(|alignment| alignment.loss([&video, &text], &frames, &tokens));
-                (fusion.forward(&text, &video, pass), contrast)
+                contrast = alignment.map(|alignment| alignment.loss(summaries, &frames, &tokens, pass));
+                let [video, text] = states;
+                (self.pooling.forward(&fuser.forward(text, &video, pass)), Some(tokens))
             }
         };
-        (Packed::new(self.pooling.forward(&states), procedures.iter().map(|steps| steps.len())), contrast)
+        let vectors = Packed::new(pooled, procedures.iter().map(|steps| steps.len()));
+        Encoded { steps: StepVectors { vectors, tokens }, summaries, contrast }
     }
 }
 
@@ -136,7 +182,7 @@ impl Method for Vota {
     fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor {
         let (procedures, truths): (Vec<&[Step]>, Vec<&Order>) =
             batch.iter().map(|example| (&example.steps[..], &example.truth)).unzip();
-        let (steps, contrast) = self.encode(&procedures, pass);
+        let Encoded { steps, contrast, .. } = self.encode(&procedures, pass);
         let ordering = self.pointer.loss(&steps, &truths, pass);
         match contrast {
             Some(contrast) => ordering * self.lambda + contrast * (1.0 - self.lambda),
@@ -151,15 +197,20 @@ impl Method for Vota {
     }
 
     fn predict(&self, steps: &[Step]) -> Prediction {
-        let (steps, _) = self.encode(&[steps], &Pass::eval());
-        Prediction { order: self.pointer.search(&steps, self.beam).order, pairs: None }
+        let Encoded { steps, summaries, .. } = self.encode(&[steps], &Pass::eval());
+        let rows = |matrix: Tensor| matrix.unbind(0).iter().map(to_f32s).collect();
+        let summaries = summaries.map(|[video, text]| Summaries { video: rows(video), text: rows(text) });
+        Prediction { summaries, ..self.pointer.search(&steps, self.beam).into() }
     }
 
-    /// Each step needs a position for one token and one for its separator.
-    fn max_steps(&self) -> usize {
+    fn longest_sequence(&self, tokens: &[usize]) -> usize {
+        tokens.len() + tokens.iter().sum::<usize>()
+    }
+
+    fn fits(&self, tokens: &[usize]) -> bool {
         match &self.inputs {
-            Inputs::Text(paragraph) | Inputs::Both { paragraph, .. } => paragraph.max_length().saturating_sub(1) / 2,
-            Inputs::Video(..) => usize::MAX,
+            Inputs::Text(paragraph) | Inputs::Both { paragraph, .. } => paragraph.fits(tokens.iter().copied()),
+            Inputs::Video(..) => true,
         }
     }
 }

@@ -2,13 +2,17 @@
 //!
 //! This stands in for tch's `VarStore`, whose loader changes dtypes, broadcasts wrong shapes and skips missing names.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+mod file;
+mod pickle;
+mod torch_file;
 
-use anyhow::{Context, Result, ensure};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use anyhow::Result;
 use tch::{Device, Kind, Tensor};
 
+pub use self::file::TensorFile;
 use crate::random::Rng;
 
 /// The three learning rates.
@@ -38,53 +42,6 @@ pub enum Init {
     Normal(f64),
 }
 
-/// The tensors of one safetensors file.
-pub struct TensorFile {
-    path: PathBuf,
-    tensors: HashMap<String, Tensor>,
-}
-
-impl TensorFile {
-    pub fn read(path: &Path) -> Result<Self> {
-        let tensors = Tensor::read_safetensors(path).with_context(|| format!("cannot read {}", path.display()))?;
-        // BERT's first checkpoints kept TensorFlow's names.
-        let modern = |name: String| name.replace("LayerNorm.gamma", "LayerNorm.weight").replace(".beta", ".bias");
-        let tensors = tensors.into_iter().map(|(name, tensor)| (modern(name), tensor)).collect();
-        Ok(Self { path: path.to_owned(), tensors })
-    }
-
-    /// Replaces `path` in one step, so that a kill leaves the old file or the new one.
-    pub fn write(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
-        let write = || -> Result<()> {
-            let on_cpu: Vec<_> = tensors.iter().map(|(name, t)| (name, t.to(Device::Cpu).contiguous())).collect();
-            let partial = path.with_extension("partial");
-            Tensor::write_safetensors(&on_cpu, &partial)?;
-            std::fs::File::open(&partial)?.sync_all()?;
-            Ok(std::fs::rename(partial, path)?)
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))
-    }
-
-    pub fn get(&self, name: &str) -> Result<&Tensor> {
-        self.tensors.get(name).with_context(|| format!("{} has no tensor {name}", self.path.display()))
-    }
-
-    pub fn get_shaped(&self, name: &str, shape: &[i64]) -> Result<&Tensor> {
-        let tensor = self.get(name)?;
-        let found = tensor.size();
-        ensure!(found == shape, "tensor {name} in {} has shape {found:?}, not {shape:?}", self.path.display());
-        Ok(tensor)
-    }
-
-    /// What precedes `name` in this file: a model saved with a task's head has a prefix such as `bert.`.
-    fn prefix_of(&self, name: &str) -> Result<&str> {
-        let prefixes = self.tensors.keys().filter_map(|key| key.strip_suffix(name));
-        let shortest =
-            prefixes.filter(|prefix| prefix.is_empty() || prefix.ends_with('.')).min_by_key(|p| (p.len(), *p));
-        shortest.with_context(|| format!("{} has no tensor {name}", self.path.display()))
-    }
-}
-
 /// All the tensors of a model, in float32, in the order of their names.
 pub struct Weights {
     device: Device,
@@ -98,12 +55,13 @@ impl Weights {
 
     /// For building a model to train.
     pub fn fresh(&self, seed: u64) -> Scope<'_> {
-        Scope { weights: self, prefix: String::new(), role: Role::Learned(Part::Ordering), source: Source::Seed(seed) }
+        let (role, source) = (Role::Learned(Part::Ordering), Source::Seed(seed));
+        Scope { weights: self, prefix: String::new(), role, source, earlier: None }
     }
 
     /// For building a model from the file that [`Self::model`] was saved to.
     pub fn saved<'a>(&'a self, file: &'a TensorFile) -> Scope<'a> {
-        Scope { weights: self, prefix: String::new(), role: Role::Fixed, source: Source::File(file, String::new()) }
+        Scope { role: Role::Fixed, source: Source::File(file, String::new()), ..self.fresh(0) }
     }
 
     /// Views of the tensors whose role is `wanted`; they share storage with the model.
@@ -141,6 +99,8 @@ pub struct Scope<'a> {
     prefix: String,
     role: Role,
     source: Source<'a>,
+    /// An earlier run's weights, which win over `source` wherever they have the name.
+    earlier: Option<&'a TensorFile>,
 }
 
 impl<'a> Scope<'a> {
@@ -151,6 +111,10 @@ impl<'a> Scope<'a> {
             *prefix += &format!("{name}.");
         }
         inner
+    }
+
+    pub fn starting_from(self, earlier: Option<&'a TensorFile>) -> Self {
+        Self { earlier, ..self }
     }
 
     /// Tensors of a saved model stay fixed, whatever their role was in training.
@@ -170,7 +134,7 @@ impl<'a> Scope<'a> {
 
     /// Whether the scope's file holds `name`.
     pub fn has(&self, name: &str) -> bool {
-        matches!(&self.source, Source::File(file, prefix) if file.tensors.contains_key(&format!("{prefix}{name}")))
+        matches!(&self.source, Source::File(file, prefix) if file.has(&format!("{prefix}{name}")))
     }
 
     pub fn device(&self) -> Device {
@@ -179,11 +143,13 @@ impl<'a> Scope<'a> {
 
     pub fn tensor(&self, name: &str, shape: &[i64], init: Init) -> Result<Tensor> {
         let full_name = format!("{}{name}", self.prefix);
-        let values = match &self.source {
-            Source::File(file, prefix) => file.get_shaped(&format!("{prefix}{name}"), shape)?.to_kind(Kind::Float),
+        let values = match (self.earlier.filter(|earlier| earlier.has(&full_name)), &self.source) {
+            (Some(earlier), _) => earlier.get_shaped(&full_name, shape)?.shallow_clone(),
+            (None, Source::File(file, prefix)) => file.get_shaped(&format!("{prefix}{name}"), shape)?.shallow_clone(),
             // A stream for each name: adding a layer leaves the others' initial values as they were.
-            Source::Seed(seed) => init.sample(shape, &mut Rng::keyed(*seed, &full_name)),
+            (None, Source::Seed(seed)) => init.sample(shape, &mut Rng::keyed(*seed, &full_name)),
         };
+        let values = values.to_kind(Kind::Float).detach();
         let tensor = values.to(self.device()).set_requires_grad(matches!(self.role, Role::Learned(_)));
         let earlier = self.weights.tensors.borrow_mut().insert(full_name, (self.role, tensor.shallow_clone()));
         assert!(earlier.is_none(), "two tensors are named {}{name}", self.prefix);

@@ -1,12 +1,17 @@
 //! Both methods through the real loop, on miniature encoders and steps of random tokens and features.
 
+mod python;
+mod trainer;
+
 use std::num::NonZeroUsize;
 
 use tempfile::TempDir;
 
+use super::batches::Unit;
 use super::*;
-use crate::encoders::miniature;
-use crate::methods::{Encoders, VisualInput};
+use crate::encoders::{Readout, miniature};
+use crate::methods::{Encoders, Step, VisualInput, predict};
+use crate::ordering::Order;
 use crate::settings::*;
 
 fn n(value: usize) -> NonZeroUsize {
@@ -18,6 +23,7 @@ pub fn train_settings(epochs: usize) -> TrainSettings {
         epochs: n(epochs),
         max_steps: None,
         batch: n(3),
+        accumulate: n(1),
         encoder_rate: 3e-3,
         fusion_rate: 3e-3,
         ordering_rate: 3e-3,
@@ -25,6 +31,9 @@ pub fn train_settings(epochs: usize) -> TrainSettings {
         warmup: 0.0,
         weight_decay: 0.0,
         clip: 1.0,
+        patience: 0,
+        precision: Precision::Auto,
+        attention_dropout: true,
     }
 }
 
@@ -44,10 +53,16 @@ fn vota(inputs: Inputs, epochs: usize) -> MethodSettings {
         decoder_layers: n(1),
         decoder_hidden: n(32),
         dropout: 0.05,
+        visual: Visual::Frames,
+        fusion: Fusion::CrossAttention,
         lambda: 0.8,
         sigma: 0.1,
         momentum: 0.9,
         queue: n(20),
+        projection_heads: false,
+        soft_targets: 0.0,
+        pointer_terms: false,
+        loss_per_step: false,
         beam: n(4),
         train: train_settings(epochs),
     })
@@ -64,12 +79,47 @@ fn pairwise(inputs: Inputs, head: PairHead, tune_vision: bool, epochs: usize) ->
         hidden: n(32),
         dropout: 0.05,
         tune_vision,
+        augment: true,
         grid: n(2),
+        batching: PairBatching::Procedures,
         max_pairs: n(8),
         search: PairSearch::Exact,
         beam: n(8),
         train: TrainSettings { batch: n(16), ..train_settings(epochs) },
     })
+}
+
+impl MethodSettings {
+    fn with_vota(mut self, change: impl FnOnce(&mut VotaSettings)) -> Self {
+        let Self::Vota(settings) = &mut self else { unreachable!() };
+        change(settings);
+        self
+    }
+
+    fn with_pairwise(mut self, change: impl FnOnce(&mut PairwiseSettings)) -> Self {
+        let Self::Pairwise(settings) = &mut self else { unreachable!() };
+        change(settings);
+        self
+    }
+
+    fn with_train(mut self, change: impl FnOnce(&mut TrainSettings)) -> Self {
+        let (Self::Vota(VotaSettings { train, .. }) | Self::Pairwise(PairwiseSettings { train, .. })) = &mut self;
+        change(train);
+        self
+    }
+}
+
+fn released(epochs: usize) -> MethodSettings {
+    vota(inputs(true, true), epochs).with_vota(|vota| {
+        (vota.fusion, vota.soft_targets) = (Fusion::Decoder, 0.4);
+        (vota.projection_heads, vota.pointer_terms, vota.loss_per_step) = (true, true, true);
+    })
+}
+
+/// The first `count` procedures, shuffled.
+fn batch_of(examples: &Noise, count: usize) -> Vec<Example> {
+    let units: Vec<Unit> = (0..count).map(|procedure| Unit { procedure, pair: None }).collect();
+    batches::load(examples, &units, 1, 0).unwrap()
 }
 
 struct Noise(Vec<(String, Vec<Step>)>);
@@ -79,14 +129,16 @@ impl Noise {
         let mut rng = Rng::new(seed);
         let mut step = |_| {
             let (features, pixels) = match settings.visual_input() {
-                VisualInput::Frames(_) => (16 * (1 + rng.below(3)), 0),
-                VisualInput::Picture(_) => (16 * 2 * 2, 0),
-                VisualInput::Pixels(framing) => (0, (framing.side * framing.side) as usize),
+                None => (0, 0),
+                Some(VisualInput::Frames(_)) => (16 * (1 + rng.below(3)), 0),
+                Some(VisualInput::Picture(Readout::Patches)) => (16 * 7 * 7, 0),
+                Some(VisualInput::Picture(_)) => (16 * 2 * 2, 0),
+                Some(VisualInput::Pixels(framing)) => (0, 3 * (framing.side * framing.side) as usize),
             };
             Step {
                 tokens: (0..2 + rng.below(4)).map(|_| 4 + rng.below(70) as u32).collect(),
                 features: (0..features).map(|_| rng.normal() as f32).collect(),
-                pixels: [(); 3].map(|()| rng.below(256) as u8).repeat(pixels),
+                pixels: (0..pixels).map(|_| rng.below(256) as u8).collect(),
             }
         };
         Self((0..procedures).map(|id| (format!("{seed}-{id}"), (0..2 + id % 4).map(&mut step).collect())).collect())
@@ -97,14 +149,11 @@ impl Examples for Noise {
     fn count(&self) -> usize {
         self.0.len()
     }
-    fn id(&self, procedure: usize) -> &str {
-        &self.0[procedure].0
+    fn id(&self, procedure: usize) -> String {
+        self.0[procedure].0.clone()
     }
-    fn step_count(&self, procedure: usize) -> usize {
-        self.0[procedure].1.len()
-    }
-    fn alternatives(&self, _: usize) -> Vec<Order> {
-        Vec::new()
+    fn token_counts(&self, procedure: usize) -> Result<Vec<usize>> {
+        Ok(self.0[procedure].1.iter().map(|step| step.tokens.len()).collect())
     }
     fn load(&self, procedure: usize) -> Result<Vec<Step>> {
         Ok(self.0[procedure].1.clone())
@@ -115,11 +164,14 @@ impl Examples for Noise {
 struct StopAfter(usize);
 
 impl Observer for StopAfter {
-    fn started(&mut self, _: usize, _: usize) {}
-    fn updated(&mut self, _: f64) {
-        self.0 -= 1;
+    fn started(&mut self, _: usize, _: usize, _: &History) -> Result<()> {
+        Ok(())
     }
-    fn validated(&mut self, _: &[EpochReport]) -> Result<()> {
+    fn updated(&mut self, _: f64, _: Option<&StepReport>) -> Result<()> {
+        self.0 -= 1;
+        Ok(())
+    }
+    fn validated(&mut self, _: &EpochReport) -> Result<()> {
         Ok(())
     }
     fn wants_to_stop(&self) -> bool {
@@ -130,38 +182,57 @@ impl Observer for StopAfter {
 struct Lab {
     folder: TempDir,
     settings: MethodSettings,
+    validation: Noise,
 }
 
 impl Lab {
+    /// The text encoder has the same dropout as the rest.
     fn new(settings: MethodSettings) -> Self {
+        let (MethodSettings::Vota(VotaSettings { dropout, .. })
+        | MethodSettings::Pairwise(PairwiseSettings { dropout, .. })) = settings;
         // Tests run side by side, and would fight over libtorch's threads.
         tch::set_num_threads(1);
         let folder = tempfile::tempdir().unwrap();
-        miniature::write_bert(&folder.path().join("text")).unwrap();
+        miniature::write_bert(&folder.path().join("text"), dropout).unwrap();
         miniature::write_resnet(&folder.path().join("vision")).unwrap();
-        Self { folder, settings }
+        Self { folder, settings, validation: Noise(Vec::new()) }
     }
 
     fn build(&self, scope: &crate::weights::Scope) -> Box<dyn Method> {
         let [text, vision] = ["text", "vision"].map(|name| self.folder.path().join(name));
-        let inputs = self.settings.inputs();
-        let encoders = Encoders { text: inputs.text.then_some(&*text), vision: inputs.vision.then_some(&*vision) };
+        let (has_text, has_vision) = (self.settings.inputs().text, self.settings.visual_input().is_some());
+        let encoders = Encoders { text: has_text.then_some(&*text), vision: has_vision.then_some(&*vision) };
         self.settings.build(scope, encoders, PairScope::All).unwrap()
     }
 
-    fn train(&self, train: &Noise, updates: usize) -> Result<Ending> {
+    fn with_training<T>(&self, train: &Noise, work: impl FnOnce(Training) -> T) -> T {
         let weights = Weights::new(Device::Cpu);
-        let training = Training {
-            method: &*self.build(&weights.fresh(1)),
+        let method = &*self.build(&weights.fresh(1));
+        work(Training {
+            method,
             weights: &weights,
             settings: self.settings.train(),
             seed: 1,
             train,
-            validation: &Noise(Vec::new()),
+            survey: &Survey::of(method, train, 60, || {}).unwrap(),
+            validation: &self.validation,
             checkpoint: &self.folder.path().join("checkpoint.safetensors"),
+            checkpoint_interval: Duration::MAX,
             best: &self.folder.path().join("best.safetensors"),
-        };
-        training.run(&mut StopAfter(updates))
+        })
+    }
+
+    fn train(&self, train: &Noise, updates: usize) -> Result<Ending> {
+        self.with_training(train, |training| training.run(&mut StopAfter(updates)))
+    }
+
+    /// Stops and continues after every so many updates.
+    fn train_to_the_end(&self, train: &Noise, updates: usize) -> History {
+        loop {
+            if let Ending::Finished(history) = self.train(train, updates).unwrap() {
+                return history;
+            }
+        }
     }
 
     fn trained(&self) -> Box<dyn Method> {
@@ -189,6 +260,20 @@ fn vota_overfits_with_both_modalities_and_with_each_alone() {
 }
 
 #[test]
+fn vota_overfits_as_released_on_patches_and_without_fusion() {
+    assert_overfits(released(120));
+    assert_overfits(vota(inputs(false, true), 120).with_vota(|vota| vota.visual = Visual::Patches));
+    assert_overfits(vota(inputs(true, true), 120).with_vota(|vota| vota.fusion = Fusion::None));
+}
+
+#[test]
+fn the_pairwise_model_overfits_with_next_sentence_input_and_on_lone_pairs() {
+    assert_overfits(pairwise(inputs(true, true), PairHead::NextSentence, false, 250));
+    let settings = pairwise(inputs(true, true), PairHead::Concat, false, 150);
+    assert_overfits(settings.with_pairwise(|pairwise| pairwise.batching = PairBatching::Pairs));
+}
+
+#[test]
 fn the_pairwise_model_overfits_with_either_head_and_each_modality() {
     for head in [PairHead::Transformer, PairHead::Concat] {
         for (text, vision) in [(true, true), (true, false), (false, true)] {
@@ -210,28 +295,11 @@ fn a_tuned_resnet_learns_and_keeps_its_statistics() {
 }
 
 #[test]
-fn a_run_stopped_after_every_update_ends_with_the_same_bytes() {
-    for settings in [vota(inputs(true, true), 3), pairwise(inputs(true, true), PairHead::Transformer, false, 3)] {
-        let examples = Noise::new(&settings, 8, 1);
-        let [unbroken, broken] = [usize::MAX, 1].map(|updates| {
-            let lab = Lab::new(settings.clone());
-            let history = loop {
-                if let Ending::Finished(history) = lab.train(&examples, updates).unwrap() {
-                    break history;
-                }
-            };
-            (history, std::fs::read(lab.folder.path().join("best.safetensors")).unwrap())
-        });
-        assert_eq!(unbroken.0.len(), 3);
-        assert_eq!(unbroken.0, broken.0);
-        assert!(unbroken.1 == broken.1, "the weights differ");
-    }
-}
-
-#[test]
 fn a_procedures_loss_does_not_depend_on_its_batch() {
-    for settings in [vota(inputs(true, true), 1), pairwise(inputs(true, true), PairHead::Transformer, false, 1)] {
-        let batch = batches::load(&Noise::new(&settings, 4, 1), &[0, 1, 2], 1, 0).unwrap();
+    let pairwise =
+        [PairHead::Transformer, PairHead::NextSentence].map(|head| pairwise(inputs(true, true), head, false, 1));
+    for settings in [vota(inputs(true, true), 1), released(1)].into_iter().chain(pairwise) {
+        let batch = batch_of(&Noise::new(&settings, 4, 1), 3);
         let method = Lab::new(settings).build(&Weights::new(Device::Cpu).fresh(1));
         let summed_loss = |batch: &[Example]| {
             let terms: usize = batch.iter().map(|example| method.batch_share(example.steps.len())).sum();
@@ -244,8 +312,7 @@ fn a_procedures_loss_does_not_depend_on_its_batch() {
 
 #[test]
 fn the_pointers_beam_finds_the_order_of_least_loss() {
-    let MethodSettings::Vota(narrow) = vota(inputs(true, true), 1) else { unreachable!() };
-    let settings = MethodSettings::Vota(VotaSettings { beam: n(24), ..narrow });
+    let settings = released(1).with_vota(|vota| (vota.beam, vota.loss_per_step) = (n(24), false));
     let steps = Noise::new(&settings, 3, 1).load(2).unwrap();
     let method = Lab::new(settings).build(&Weights::new(Device::Cpu).fresh(1));
     let loss = |truth: &Order| {
@@ -259,9 +326,30 @@ fn the_pointers_beam_finds_the_order_of_least_loss() {
 }
 
 #[test]
-fn a_nan_stops_training_with_the_remedy() {
-    let lab = Lab::new(vota(inputs(false, true), 1));
-    let mut examples = Noise::new(&lab.settings, 2, 1);
-    examples.0[0].1[0].features[0] = f32::NAN;
-    assert!(lab.train(&examples, usize::MAX).unwrap_err().to_string().contains("lower learning rates"));
+fn a_judgement_of_pairs_does_not_depend_on_how_the_steps_are_shown() {
+    for head in [PairHead::Transformer, PairHead::Concat, PairHead::NextSentence] {
+        let settings = pairwise(inputs(true, true), head, false, 1);
+        let steps = Noise::new(&settings, 4, 1).load(3).unwrap();
+        let method = Lab::new(settings).build(&Weights::new(Device::Cpu).fresh(1));
+        let reversed: Vec<Step> = steps.iter().rev().cloned().collect();
+        let [forwards, backwards] = [steps, reversed].map(|steps| predict(&*method, &steps).pairs.unwrap());
+        for (a, b) in crate::ordering::PairOdds::pairs(5) {
+            assert!(forwards.log_odds(a, b) != 0.0);
+            assert!((forwards.log_odds(a, b) - backwards.log_odds(4 - a, 4 - b)).abs() < 1e-5, "{head:?}");
+        }
+    }
+}
+
+#[test]
+fn a_procedure_past_the_encoders_positions_is_counted_and_ordered_whole() {
+    let settings = vota(inputs(true, false), 1);
+    let step = |tokens: usize| Step { tokens: vec![9; tokens], ..Step::default() };
+    // The encoder has 256 positions.
+    let examples = Noise(
+        [vec![step(61), step(3)], vec![step(60); 5], vec![step(9); 200]].map(|steps| (String::new(), steps)).into(),
+    );
+    let method = Lab::new(settings).build(&Weights::new(Device::Cpu).fresh(1));
+    assert_eq!(Survey::of(&*method, &examples, 60, || {}).unwrap().cuts, Cuts { steps: 1, procedures: 2 });
+    let outcomes = evaluate(&*method, &examples, || {}).unwrap();
+    assert_eq!(outcomes.iter().map(|one| one.prediction.order.positions().len()).collect::<Vec<_>>(), [2, 5, 200]);
 }

@@ -1,0 +1,105 @@
+//! The loop's own promises: batches, accumulation, precision, stopping and continuing.
+
+use std::collections::BTreeSet;
+
+use super::*;
+
+fn without_dropout(settings: MethodSettings) -> MethodSettings {
+    settings.with_vota(|vota| vota.dropout = 0.0)
+}
+
+fn losses(history: &History) -> Vec<f64> {
+    history.curve.iter().map(|point| point.loss).chain(history.epochs.iter().map(|epoch| epoch.loss)).collect()
+}
+
+#[test]
+fn a_run_stopped_after_every_update_ends_with_the_same_bytes() {
+    let pairs = pairwise(inputs(true, true), PairHead::Transformer, false, 3);
+    let lone_pairs = pairs.clone().with_pairwise(|pairwise| pairwise.batching = PairBatching::Pairs);
+    for settings in [released(3).with_train(|train| train.accumulate = n(2)), pairs, lone_pairs] {
+        let examples = Noise::new(&settings, 20, 1);
+        let [unbroken, broken] = [usize::MAX, 1].map(|updates| {
+            let lab = Lab::new(settings.clone());
+            let history = lab.train_to_the_end(&examples, updates);
+            (losses(&history), std::fs::read(lab.folder.path().join("best.safetensors")).unwrap())
+        });
+        assert!(unbroken.0.len() > 4);
+        assert_eq!(unbroken.0, broken.0);
+        assert!(unbroken.1 == broken.1, "the weights differ");
+    }
+}
+
+#[test]
+fn an_epoch_has_each_unit_once_in_fresh_batches_of_like_lengths() {
+    let settings = vota(inputs(true, false), 1);
+    let examples = Noise::new(&settings, 240, 1);
+    Lab::new(settings).with_training(&examples, |training| {
+        let [first, second] = [0, 1].map(|epoch| training.plan(epoch).concat());
+        assert_eq!((first.len(), first.concat().into_iter().collect::<BTreeSet<_>>().len()), (80, 240));
+        assert!(first.iter().filter(|batch| second.contains(batch)).count() < 2);
+        let length = |unit: &Unit| training.survey.sizes[unit.procedure].longest_sequence;
+        let padded: usize = first.iter().map(|batch| batch.len() * batch.iter().map(length).max().unwrap()).sum();
+        // Random batches of these would be padded by a third.
+        assert!(10 * padded < 11 * first.concat().iter().map(length).sum::<usize>());
+
+        let units: Vec<Unit> = first.concat();
+        let [first, second] = [0, 1].map(|epoch| batches::load(&examples, &units, 1, epoch).unwrap());
+        assert!(first.iter().zip(&second).filter(|(a, b)| a.truth == b.truth).count() < 60);
+    });
+
+    let settings = pairwise(inputs(true, false), PairHead::Concat, false, 1);
+    let settings = settings.with_pairwise(|pairwise| pairwise.batching = PairBatching::Pairs);
+    let examples = Noise::new(&settings, 240, 1);
+    let batches = Lab::new(settings).with_training(&examples, |training| training.plan(0).concat());
+    assert_eq!((batches.len(), batches.concat().into_iter().collect::<BTreeSet<_>>().len()), (75, 1_200));
+    assert!(batches[0].iter().map(|unit| unit.procedure).collect::<BTreeSet<_>>().len() > 12);
+}
+
+#[test]
+fn accumulated_batches_train_as_one_large_batch() {
+    let settings = without_dropout(vota(inputs(true, false), 12));
+    let examples = Noise::new(&settings, 8, 1);
+    let [large, accumulated] = [(8, 1), (3, 3)].map(|(batch, accumulate)| {
+        let settings = settings.clone().with_train(|train| (train.batch, train.accumulate) = (n(batch), n(accumulate)));
+        losses(&Lab::new(settings).train_to_the_end(&examples, usize::MAX))
+    });
+    assert_eq!(large.len(), accumulated.len());
+    assert!(large.iter().zip(&accumulated).all(|(a, b)| (a - b).abs() < 1e-3), "{large:?} {accumulated:?}");
+}
+
+#[test]
+fn bf16_rounds_the_loss_and_leaves_weights_in_float32() {
+    let tuned = pairwise(inputs(true, true), PairHead::Transformer, true, 1);
+    for settings in [released(1), tuned] {
+        let examples = Noise::new(&settings, 3, 1);
+        let [full, half] = [Precision::Fp32, Precision::Bf16].map(|precision| {
+            let lab = Lab::new(settings.clone().with_train(|train| train.precision = precision));
+            let loss = lab.train_to_the_end(&examples, usize::MAX).epochs[0].loss;
+            let saved = Tensor::read_safetensors(lab.folder.path().join("best.safetensors")).unwrap();
+            assert!(saved.iter().all(|(_, tensor)| tensor.kind() == tch::Kind::Float));
+            loss
+        });
+        assert!(full != half && (full - half).abs() < 0.03 * full, "{full} and {half}");
+    }
+}
+
+#[test]
+fn training_ends_when_validation_stalls_and_keeps_the_best_epoch() {
+    let settings = vota(inputs(true, false), 200).with_train(|train| train.patience = 3);
+    let examples = Noise::new(&settings, 6, 1);
+    let lab = Lab { validation: Noise::new(&settings, 40, 2), ..Lab::new(settings) };
+    let history = lab.train_to_the_end(&examples, 7);
+    let taus: Vec<f64> = history.epochs.iter().map(|epoch| epoch.validation.all.mean.tau.unwrap()).collect();
+    let highest = taus.iter().copied().fold(f64::MIN, f64::max);
+    assert_eq!(taus.iter().position(|&tau| tau == highest), Some(taus.len() - 4), "{taus:?}");
+    let kept = Scores::of(&evaluate(&*lab.trained(), &lab.validation, || {}).unwrap());
+    assert_eq!(kept.all.mean.tau, Some(highest));
+}
+
+#[test]
+fn a_nan_stops_training_with_the_remedy() {
+    let lab = Lab::new(vota(inputs(false, true), 1));
+    let mut examples = Noise::new(&lab.settings, 2, 1);
+    examples.0[0].1[0].features[0] = f32::NAN;
+    assert!(lab.train(&examples, usize::MAX).unwrap_err().to_string().contains("lower learning rates"));
+}

@@ -1,0 +1,64 @@
+//! Files of named tensors.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tch::{Device, Tensor};
+
+use super::torch_file;
+
+pub struct TensorFile {
+    path: PathBuf,
+    tensors: HashMap<String, Tensor>,
+}
+
+impl TensorFile {
+    /// PyTorch's own format if the name ends in `.bin`, and otherwise safetensors.
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || match path.extension().is_some_and(|extension| extension == "bin") {
+            true => torch_file::read(&std::fs::read(path)?),
+            false => Ok(Tensor::read_safetensors(path)?),
+        };
+        let tensors = read().with_context(|| format!("cannot read {}", path.display()))?;
+        // BERT's first checkpoints kept TensorFlow's names.
+        let modern = |name: String| name.replace("LayerNorm.gamma", "LayerNorm.weight").replace(".beta", ".bias");
+        let tensors = tensors.into_iter().map(|(name, tensor)| (modern(name), tensor)).collect();
+        Ok(Self { path: path.to_owned(), tensors })
+    }
+
+    /// Replaces `path` in one step, so that a kill leaves the old file or the new one.
+    pub fn write(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
+        let write = || -> Result<()> {
+            let on_cpu: Vec<_> = tensors.iter().map(|(name, t)| (name, t.to(Device::Cpu).contiguous())).collect();
+            let partial = path.with_extension("partial");
+            Tensor::write_safetensors(&on_cpu, &partial)?;
+            std::fs::File::open(&partial)?.sync_all()?;
+            Ok(std::fs::rename(partial, path)?)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tensors.contains_key(name)
+    }
+
+    pub fn get(&self, name: &str) -> Result<&Tensor> {
+        self.tensors.get(name).with_context(|| format!("{} has no tensor {name}", self.path.display()))
+    }
+
+    pub fn get_shaped(&self, name: &str, shape: &[i64]) -> Result<&Tensor> {
+        let tensor = self.get(name)?;
+        let found = tensor.size();
+        ensure!(found == shape, "tensor {name} in {} has shape {found:?}, not {shape:?}", self.path.display());
+        Ok(tensor)
+    }
+
+    /// What precedes `name` in this file: a model saved with a task's head has a prefix such as `bert.`.
+    pub(super) fn prefix_of(&self, name: &str) -> Result<&str> {
+        let prefixes = self.tensors.keys().filter_map(|key| key.strip_suffix(name));
+        let shortest =
+            prefixes.filter(|prefix| prefix.is_empty() || prefix.ends_with('.')).min_by_key(|p| (p.len(), *p));
+        shortest.with_context(|| format!("{} has no tensor {name}", self.path.display()))
+    }
+}

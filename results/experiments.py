@@ -1,0 +1,140 @@
+"""Trains and scores the runs of docs/figures.md: those named on the command line, or all."""
+
+import json
+import shutil
+import sys
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+
+import drawn
+from common import DATA
+from lab import Json, Lab, show
+from word_counts import word_counts
+
+PROCEDURES = DATA / "procedures"
+
+
+def generated() -> None:
+    """drawn clips, with text that is noise"""
+    lab = Lab("generated")
+    lab.build(drawn.procedures(lab.folder), "video")
+    lab.learn("VOTA", "vota", "vota", "--epochs", 10)
+    lab.learn("VOTA without vision", "vota", "blind", "--epochs", 10, "--set=vota.inputs.vision=false")
+    lab.learn("pairwise", "pairwise", "pairwise")
+
+
+def nips() -> None:
+    """NIPS abstracts"""
+    lab = Lab("nips")
+    lab.build(DATA / "formats/nips", "text")
+    lab.learn("VOTA", "vota", "vota")
+
+
+def articles() -> None:
+    """the text of wikiHow's articles with clips, before and after pre-training on other articles"""
+    lab = Lab("articles")
+    lab.build(PROCEDURES / "wikihow-video-articles.jsonl", "text")
+    word_counts(lab, "counts")
+    lab.learn("VOTA", "vota", "vota", "--epochs", 2)
+    lab.show_difference("VOTA less word counts", "vota", "counts")
+    stage = lab.train("pretrain", "pretrain", "--corpus", PROCEDURES / "wikihow-general.jsonl.gz")
+    print(f"  pre-training: {stage['seconds'] / 60:.0f} min, {stage['corpus']}")
+    lab.learn("VOTA after pre-training", "vota", "after", "--epochs", 2, "--init", "pretrain")
+    lab.show_difference("after less before", "after", "vota")
+
+
+def youcook2() -> None:
+    """real text and real frames"""
+    lab = Lab("youcook2")
+    lab.build(PROCEDURES / "youcook2/procedures.jsonl", "image")
+    for model in ("vota", "pairwise"):
+        lab.learn(f"{model}, text", model, f"{model}-text", f"--set={model}.inputs.vision=false")
+        lab.learn(f"{model}, pictures", model, f"{model}-pictures", f"--set={model}.inputs.text=false")
+        lab.learn(f"{model}, both", model, model)
+    lab.learn("vota, both, without alignment", "vota", "unaligned", "--set=vota.lambda=1")
+    for combination in ("most-probable", "average"):
+        lab.show(
+            f"pairwise, text with both, {combination}", "pairwise-text", "--with=pairwise", f"--combine={combination}"
+        )
+
+
+def food_lab() -> Lab:
+    lab = Lab("food")
+    lab.build(PROCEDURES / "wikihow-food.jsonl", "text")
+    return lab
+
+
+def food() -> None:
+    """the headlines of wikiHow's cooking articles"""
+    food_lab().learn("pairwise", "pairwise", "pairwise")
+
+
+def food_bert() -> None:
+    """the same with BERT-base"""
+    bert = [
+        "--set=pairwise.inputs.text_encoder=google-bert/bert-base-uncased",
+        "--set=pairwise.train.encoder_rate=3e-5",
+    ]
+    food_lab().learn("pairwise, BERT-base", "pairwise", "bert", "--epochs", 2, *bert)
+
+
+def batching() -> None:
+    """the two ways of batching pairs, for the same training time, on validation"""
+    lab, lone = food_lab(), "--set=pairwise.batching=pairs"
+    together = lab.train("pairwise", "together", "--epochs", 1)
+    probe = lab.train("pairwise", "probe", lone, "--max-steps", 30)
+    steps = round(together["seconds"] * probe["steps"] / probe["seconds"])
+    for label, trained in [
+        ("procedures", together),
+        ("pairs", lab.train("pairwise", "lone", lone, "--max-steps", steps)),
+    ]:
+        print(f"  by {label}: {trained['steps']} updates in {trained['seconds']:.0f} s")
+        show(f"by {label}", trained["validation"] | {"fingerprint": trained["fingerprint"]}, "validation")
+
+
+def first_records(file: Path, count: int, steps: int) -> list[Json]:
+    with file.open(encoding="utf-8") as lines:
+        fitting = (record for record in map(json.loads, lines) if len(record["steps"]) == steps)
+        return [record | {"split": "train"} for record in islice(fitting, count)]
+
+
+def paper_size() -> None:
+    """a few updates of the `paper` pipeline, in batches of the papers' shape"""
+    vota = Lab("paper-vota", "paper")
+    shutil.copyfile(DATA / "bench-clips/bframes-0.mp4", vota.folder / "clip.mp4")
+    records = first_records(PROCEDURES / "wikihow-video-articles.jsonl", 12, 5)
+    for record in records:
+        record["steps"] = [
+            step | {"video": "clip.mp4", "start": at, "end": at + 2} for at, step in enumerate(record["steps"])
+        ]
+    vota.build(records, "video")
+    stand_ins = ["text_encoder=facebook/bart-large-cnn", "vision_encoder=google/siglip-base-patch16-224"]
+
+    pairwise = Lab("paper-pairwise", "paper")
+    shutil.copytree(PROCEDURES / "youcook2", pairwise.folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    pairwise.folder.chmod(0o755)
+    pairwise.build(first_records(PROCEDURES / "youcook2/procedures.jsonl", 36, 3), "image")
+
+    for model, trained in [
+        ("vota", vota.train("vota", "vota", "--max-steps", 3, *(f"--set=vota.inputs.{one}" for one in stand_ins))),
+        ("pairwise", pairwise.train("pairwise", "pairwise", "--max-steps", 3)),
+    ]:
+        cost = f"{trained['seconds'] / trained['steps']:.0f} s an update, {trained['megabytes']} MB at the peak"
+        print(f"  {model}: {trained['weights'] / 1e6:.2f} million weights, {cost}", flush=True)
+
+
+EXPERIMENTS: list[Callable[[], None]] = [generated, youcook2, nips, articles, food, batching, paper_size, food_bert]
+
+
+def main() -> None:
+    named = {experiment.__name__: experiment for experiment in EXPERIMENTS}
+    for name in sys.argv[1:] or named:
+        if name not in named:
+            raise SystemExit(f"there is no experiment {name}; there are {', '.join(named)}")
+        print(f"\n{name}: {named[name].__doc__}", flush=True)
+        named[name]()
+
+
+if __name__ == "__main__":
+    main()

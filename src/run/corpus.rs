@@ -1,0 +1,209 @@
+//! The paragraphs that pre-training draws from a corpus, in one pass and in memory that does not grow with it.
+//!
+//! Those with the lowest seeded hashes are kept, in a file that has no name and so goes with the process.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use hvo_model::random::Rng;
+use serde::{Deserialize, Serialize};
+
+use super::procedures::Procedures;
+use crate::console::{Progress, count, note};
+use crate::curate::{HeldOut, without_step_number, word_count};
+use crate::dataset::{Contents, Dataset, IndexEntry, MANIFEST, StepContent};
+use crate::digest::Digest;
+use crate::files::create_folder;
+use crate::procedure::{Procedure, Split, Step};
+use crate::source;
+use crate::workspace::{Workspace, names_in};
+
+/// Where a corpus gives no split, one article in this many is set aside for validation.
+const VALIDATION_SHARE: usize = 50;
+const MAX_VALIDATION: usize = 500;
+
+#[derive(Clone, Copy)]
+pub enum CorpusSource<'a> {
+    File(&'a Path),
+    Dataset(&'a Dataset),
+}
+
+/// What became of a corpus's paragraphs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Tally {
+    pub read: usize,
+    pub unreadable: usize,
+    /// Without two steps of text, or given to a test split.
+    pub unusable: usize,
+    /// Those that match a validation or test procedure of a `guarded` dataset.
+    pub held_out: usize,
+    pub drawn: usize,
+    pub guarded: Vec<Digest>,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    offset: u64,
+    bytes: usize,
+    steps: usize,
+    words: usize,
+}
+
+pub struct Corpus {
+    spool: File,
+    /// For training and for validation, under their hashes.
+    drawn: [Vec<(u64, Place)>; 2],
+    pub tally: Tally,
+}
+
+impl Corpus {
+    /// Keeps at most `limit` paragraphs for training. The same text and seed give the same ones, in any order.
+    pub fn draw(source: CorpusSource, workspace: &Workspace, limit: usize, seed: u64) -> Result<Self> {
+        let (held_out, guarded) = held_out_by(workspace, source)?;
+        create_folder(&workspace.cache)?;
+        let spool = tempfile::tempfile_in(&workspace.cache).context("cannot create a temporary file")?;
+        let (mut tally, mut kept, mut end) =
+            (Tally { guarded, ..Tally::default() }, [(); 2].map(|()| BTreeMap::new()), 0);
+        let progress = Progress::unbounded("reading the corpus");
+        let mut offer = |paragraph: Procedure, tally: &mut Tally| {
+            let Some(steps) = text_of(&paragraph) else {
+                tally.unusable += 1;
+                return Ok(());
+            };
+            let line = serde_json::to_string(&steps)?;
+            let article = if paragraph.group.is_empty() { &line } else { &paragraph.group };
+            let is_validation = match paragraph.split {
+                Some(split) => split == Split::Validation,
+                None => Rng::keyed(seed, &format!("article/{article}")).below(VALIDATION_SHARE) == 0,
+            };
+            // A dataset's own validation split is all that may be among the held-out: nothing is learned from it.
+            let is_own_validation = is_validation && matches!(source, CorpusSource::Dataset(_));
+            if !is_own_validation && held_out.matches(&paragraph) {
+                tally.held_out += 1;
+                return Ok(());
+            }
+            let (kept, limit) =
+                (&mut kept[usize::from(is_validation)], if is_validation { MAX_VALIDATION } else { limit });
+            let hash = Rng::keyed(seed, &line).next_u64();
+            if kept.len() < limit || kept.last_key_value().is_some_and(|(&highest, _)| hash < highest) {
+                spool.write_all_at(line.as_bytes(), end).context("cannot write to the workspace's cache")?;
+                let words = steps.iter().flatten().map(|text| word_count(text)).sum();
+                kept.insert(hash, Place { offset: end, bytes: line.len(), steps: steps.len(), words });
+                end += line.len() as u64;
+                if kept.len() > limit {
+                    kept.pop_last();
+                }
+            }
+            Ok(())
+        };
+        source.read(&mut |paragraph| {
+            progress.advance(1);
+            tally.read += 1;
+            match paragraph {
+                Ok(paragraph) => return offer(paragraph, &mut tally),
+                Err(error) if tally.unreadable == 0 => note!("warning: the corpus is unreadable at {error:#}"),
+                Err(_) => {}
+            }
+            tally.unreadable += 1;
+            Ok(())
+        })?;
+        tally.drawn = kept[0].len();
+        ensure!(tally.drawn > 0, "the corpus has nothing to train on. {tally} In plain text, a paragraph is one line");
+        Ok(Self { spool, drawn: kept.map(Vec::from_iter), tally })
+    }
+
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of_json(&self.drawn.each_ref().map(|drawn| drawn.iter().map(|(hash, _)| hash).collect::<Vec<_>>()))
+    }
+
+    /// The steps and the words that are trained on.
+    pub fn size(&self) -> (usize, usize) {
+        self.drawn[0].iter().fold((0, 0), |(steps, words), (_, place)| (steps + place.steps, words + place.words))
+    }
+
+    pub fn split(&self, split: Split) -> impl Procedures {
+        Drawn { spool: &self.spool, places: self.drawn.get(split as usize).map_or(&[], Vec::as_slice) }
+    }
+}
+
+impl std::fmt::Display for Tally {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { read, unreadable, unusable, held_out, drawn, guarded } = self;
+        write!(
+            out,
+            "Drew {drawn} of {}. Left out {held_out} that match a validation or test procedure of {}, {unusable} \
+             without two sentences or given to a test split, and {unreadable} unreadable.",
+            count(*read, "paragraph"),
+            count(guarded.len(), "dataset"),
+        )
+    }
+}
+
+/// Each step's headline and text. `None` if the paragraph cannot be used.
+fn text_of(paragraph: &Procedure) -> Option<Vec<[&str; 2]>> {
+    let steps = paragraph.steps.iter().map(|step| [&step.headline, &step.text].map(|text| without_step_number(text)));
+    Some(steps.filter(|texts| *texts != ["", ""]).collect::<Vec<_>>())
+        .filter(|steps| steps.len() > 1 && paragraph.split != Some(Split::Test))
+}
+
+impl CorpusSource<'_> {
+    fn read(self, each: &mut dyn FnMut(Result<Procedure>) -> Result<()>) -> Result<()> {
+        match self {
+            Self::File(path) => source::corpus::read(path, each).with_context(|| path.display().to_string()),
+            Self::Dataset(dataset) => dataset.entries.iter().try_for_each(|entry| each(Ok(record_of(dataset, entry)?))),
+        }
+    }
+}
+
+fn record_of(dataset: &Dataset, entry: &IndexEntry) -> Result<Procedure> {
+    let step = |StepContent { headline, text, .. }| Step { headline, text, ..Step::default() };
+    let steps = dataset.read(entry, Contents::NOTHING)?.into_iter().map(step).collect();
+    Ok(Procedure { steps, ..entry.record.clone() })
+}
+
+/// The validation and test procedures of the workspace's datasets and of the source, and those datasets' fingerprints.
+fn held_out_by(workspace: &Workspace, source: CorpusSource) -> Result<(HeldOut, Vec<Digest>)> {
+    let (mut held_out, mut guarded) = (HeldOut::default(), Vec::new());
+    let mut guard = |dataset: &Dataset| {
+        if !guarded.contains(&dataset.manifest.stats.fingerprint) {
+            guarded.push(dataset.manifest.stats.fingerprint);
+            for entry in dataset.entries.iter().filter(|entry| entry.record.split != Some(Split::Train)) {
+                held_out.add(&record_of(dataset, entry)?);
+            }
+        }
+        anyhow::Ok(())
+    };
+    for name in names_in(&workspace.datasets, MANIFEST) {
+        guard(&Dataset::open(&workspace.datasets.join(name))?)?;
+    }
+    if let CorpusSource::Dataset(dataset) = source {
+        guard(dataset)?;
+    }
+    Ok((held_out, guarded))
+}
+
+struct Drawn<'a> {
+    spool: &'a File,
+    places: &'a [(u64, Place)],
+}
+
+impl Procedures for Drawn<'_> {
+    fn count(&self) -> usize {
+        self.places.len()
+    }
+
+    fn id(&self, procedure: usize) -> String {
+        format!("{:016x}", self.places[procedure].0)
+    }
+
+    fn read(&self, procedure: usize, _: Contents) -> Result<Vec<StepContent>> {
+        let (_, Place { offset, bytes, .. }) = self.places[procedure];
+        let mut line = vec![0; bytes];
+        self.spool.read_exact_at(&mut line, offset)?;
+        let step = |[headline, text]: [String; 2]| StepContent { headline, text, ..StepContent::default() };
+        Ok(serde_json::from_slice::<Vec<_>>(&line)?.into_iter().map(step).collect())
+    }
+}

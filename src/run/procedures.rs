@@ -1,0 +1,57 @@
+//! Stored procedures, numbered from 0. Steps are read when asked for, so memory does not grow with them.
+
+use anyhow::{Result, ensure};
+use hvo_model::ordering::Order;
+
+use crate::dataset::{Contents, Dataset, IndexEntry, StepContent};
+use crate::procedure::Split;
+
+pub trait Procedures: Sync {
+    fn count(&self) -> usize;
+    fn id(&self, procedure: usize) -> String;
+
+    /// In true order, with their text and those of their images that are `wanted`.
+    fn read(&self, procedure: usize, wanted: Contents) -> Result<Vec<StepContent>>;
+
+    fn alternatives(&self, _procedure: usize) -> Vec<Order> {
+        Vec::new()
+    }
+}
+
+pub struct DatasetSplit<'a> {
+    dataset: &'a Dataset,
+    pub entries: Vec<&'a IndexEntry>,
+}
+
+impl<'a> DatasetSplit<'a> {
+    /// For a run that `reads` these contents.
+    pub fn new(dataset: &'a Dataset, split: Split, reads: Contents) -> Result<Self> {
+        let (name, has) = (&dataset.manifest.name, dataset.manifest.recipe.contents);
+        ensure!(
+            reads.without(has) == Contents::NOTHING,
+            "this run reads {reads}, but the dataset {name} has only {has}; choose another with --dataset"
+        );
+        Ok(Self {
+            dataset,
+            entries: dataset.entries.iter().filter(|entry| entry.record.split == Some(split)).collect(),
+        })
+    }
+}
+
+impl Procedures for DatasetSplit<'_> {
+    fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    fn id(&self, procedure: usize) -> String {
+        self.entries[procedure].record.id.clone()
+    }
+
+    fn read(&self, procedure: usize, wanted: Contents) -> Result<Vec<StepContent>> {
+        self.dataset.read(self.entries[procedure], wanted)
+    }
+
+    fn alternatives(&self, procedure: usize) -> Vec<Order> {
+        self.entries[procedure].record.alternatives.iter().cloned().filter_map(Order::new).collect()
+    }
+}

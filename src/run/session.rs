@@ -1,0 +1,135 @@
+//! One process's work on a run: from its start, or its checkpoint, to its end or a signal.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use hvo_model::device::Device;
+use hvo_model::methods::{Encoders, VisualInput};
+use hvo_model::settings::TrainSettings;
+use hvo_model::train::{Ending, Training};
+use hvo_model::weights::{TensorFile, Weights};
+
+use super::examples::{Prepared, Preparer};
+use super::folder::{Definition, Log, RunFolder, Summary};
+use super::material::Material;
+use super::reporter::{Reporter, StopSignals};
+use crate::console::{count, note};
+use crate::files::{Durability, Lock, create_folder, remove_folder, write_atomically};
+use crate::pipeline::Settings;
+use crate::procedure::Split;
+use crate::workspace::Workspace;
+
+/// In checkpoint/: the weights of `--init`, the whole state, and the best epoch's weights.
+const INIT: &str = "init.safetensors";
+const STATE: &str = "state.safetensors";
+const BEST: &str = "best.safetensors";
+
+pub struct Session<'a> {
+    pub workspace: &'a Workspace,
+    pub settings: &'a Settings,
+    pub run: &'a RunFolder,
+    pub definition: &'a Definition,
+    pub material: &'a Material,
+    pub device: Device,
+}
+
+impl Session<'_> {
+    pub fn train(&self, pretrained: Encoders, init: Option<&RunFolder>) -> Result<Summary> {
+        let Self { workspace, settings, run, definition, material, device } = *self;
+        let (was_started, [own_init, checkpoint, best]) =
+            (run.is_started(), [INIT, STATE, BEST].map(|name| run.checkpoints().join(name)));
+        // Everything that a wrong setting can break comes before the run's folder is made.
+        let weights = Weights::new(device);
+        let method = {
+            let start = definition.init.as_ref().map(|_| TensorFile::read(&init.map_or(own_init, RunFolder::weights)));
+            let (start, pairs) = (start.transpose()?, definition.dataset.recipe.dataset.pairs);
+            definition.method.build(&weights.fresh(definition.seed).starting_from(start.as_ref()), pretrained, pairs)?
+        };
+        let encoders = if was_started { run.encoders(definition.reads) } else { pretrained };
+        let preparer = Preparer::new(definition, encoders, device, &workspace.cache)?;
+        let splits = [material.split(Split::Train)?, material.split(Split::Validation)?];
+        let [train, validation] = splits.each_ref().map(|split| Prepared { procedures: &**split, preparer: &preparer });
+
+        let _lock = Lock::take(&run.path.join(".lock"), &format!("the run {}", run.path.display()))?;
+        ensure!(
+            run.is_started() == was_started && !run.weights().exists(),
+            "another hvo has just written this run; try again"
+        );
+        let signals = StopSignals::catch()?;
+        if !was_started {
+            self.start(pretrained, init)?;
+        }
+        create_folder(&run.checkpoints())?;
+        let training = Training {
+            method: &*method,
+            weights: &weights,
+            settings: definition.method.train(),
+            seed: definition.seed,
+            train: &train,
+            survey: &train.survey(&*method)?,
+            validation: &validation,
+            checkpoint: &checkpoint,
+            checkpoint_interval: Duration::from_secs(settings.checkpoint_seconds),
+            best: &best,
+        };
+        self.announce(&training);
+        train.warn_of_an_unknown_language()?;
+        let TrainSettings { max_steps, batch, .. } = training.settings;
+        // A short trial would meet only some of the pictures.
+        if max_steps.is_none_or(|steps| steps.get().saturating_mul(batch.get()) >= train.procedures.count()) {
+            train.fill_feature_cache("encoding training pictures", || signals.is_raised())?;
+        }
+        validation.fill_feature_cache("encoding validation pictures", || signals.is_raised())?;
+        ensure!(!signals.is_raised(), "stopped; run the same command to continue");
+
+        let history = match training.run(&mut Reporter::new(&run.path, signals))? {
+            Ending::Finished(history) => history,
+            Ending::Stopped { steps } => {
+                bail!("stopped after step {steps}, which is saved; run the same command to continue")
+            }
+        };
+        let (kept, last) = history.best().zip(history.epochs.last()).context("no epoch was finished")?;
+        if history.has_stalled(training.settings.patience) {
+            note!(
+                "Validation has not improved for {}, which ends training.",
+                count(training.settings.patience, "epoch")
+            );
+        }
+        let summary = Summary { weights: weights.learned_count(), seconds: last.seconds, best: kept.clone() };
+        run.write_log(&Log { summary: Some(summary.clone()), ..run.log()? })?;
+        std::fs::rename(&best, run.weights()).context("cannot move the best weights into the model's folder")?;
+        remove_folder(&run.checkpoints()).map(|()| summary)
+    }
+
+    /// The definition is written last, since it marks a run as started.
+    fn start(&self, pretrained: Encoders, init: Option<&RunFolder>) -> Result<()> {
+        let is_frozen = !matches!(self.definition.method.visual_input(), Some(VisualInput::Pixels(_)));
+        self.run.copy_encoders(pretrained, is_frozen)?;
+        let mut log = self.material.log();
+        if let Some(init) = init {
+            log.trained_groups.extend(init.log()?.trained_groups);
+            write_atomically(&self.run.checkpoints().join(INIT), &std::fs::read(init.weights())?, Durability::Synced)?;
+        }
+        self.run.write_log(&log)?;
+        self.run.write_definition(self.definition)
+    }
+
+    fn announce(&self, training: &Training) {
+        if let Some(corpus) = self.material.corpus() {
+            note!("{}", corpus.tally);
+        }
+        note!(
+            "Training on {} of {} ({}), from its {}: {:.1} million weights on {}{}.",
+            count(training.train.count(), "procedure"),
+            self.definition.dataset.name,
+            self.definition.dataset.fingerprint.short(),
+            self.definition.reads,
+            training.weights.learned_count() as f64 / 1e6,
+            if let Device::Cuda(number) = self.device { format!("cuda:{number}") } else { "the CPU".into() },
+            if training.uses_bf16() { ", in bfloat16" } else { "" },
+        );
+        if training.validation.count() == 0 {
+            note!("warning: there is no validation split, so the last epoch's weights are kept.");
+        }
+    }
+}
