@@ -8,7 +8,7 @@ use crate::train::with_dataset;
 #[test]
 fn an_ensemble_picks_among_its_members_orders_and_counts_who_is_right() {
     let lab = with_dataset(noise_records(0..120), "1:1:2");
-    for (run, flags) in [("a", "pairwise"), ("b", "pairwise --seed 2 --set pairwise.head=concat"), ("c", "vota")] {
+    for (run, flags) in [("a", "pairwise"), ("b", "pairwise --seed 2"), ("c", "vota")] {
         lab.ok(&format!("train {flags} --run {run} --pipeline tiny.toml --dataset pairwise"));
     }
     let eval = |runs: &str, file: &str| {

@@ -176,8 +176,8 @@ fn each_ablation_and_each_row_of_table_2_is_one_setting() {
     assert_eq!(losses.iter().collect::<std::collections::HashSet<_>>().len(), losses.len(), "{losses:?}");
 
     // Without text, other words change nothing.
-    lab.write_records("steps.jsonl", (0..8).map(|id| procedure(id, "whisk it well")));
-    lab.ok("import steps.jsonl");
-    lab.ok("build --require image");
-    assert_eq!(train("vota", "--set vota.inputs.text=false", "pictures"), losses[1]);
+    train("vota", "--set vota.inputs.text=false", "pictures");
+    lab.write_records("other.jsonl", (0..8).map(|id| procedure(id, "whisk it well")));
+    assert_eq!(lab.json("order vota steps.jsonl"), lab.json("order vota other.jsonl"));
+    assert!(!lab.path("hvo-data/runs/vota/model/text").exists());
 }

@@ -32,12 +32,21 @@ pub fn psnr(a: &[u8], b: &[u8]) -> f64 {
     10.0 * (255.0 * 255.0 * a.len() as f64 / squares).log10()
 }
 
+fn ffprobe(video: &Path, streams: &str, entries: &str) -> Value {
+    let arguments = ["-v", "error", "-select_streams", streams, "-show_entries", entries, "-of", "json"];
+    serde_json::from_slice(&Command::new("ffprobe").args(arguments).arg(video).output().unwrap().stdout).unwrap()
+}
+
+/// The number of the video stream that the ffmpeg program takes by itself: the first of the largest.
+fn largest_stream(video: &Path) -> String {
+    let report = ffprobe(video, "V", "stream=index,width,height");
+    let pixels = |stream: &&Value| stream["width"].as_u64().unwrap() * stream["height"].as_u64().unwrap();
+    report["streams"].as_array().unwrap().iter().rev().max_by_key(pixels).unwrap()["index"].to_string()
+}
+
 /// When each displayed frame starts, then when the last ends, in microseconds from the first; by ffprobe.
-fn frame_edges(video: &Path) -> Vec<f64> {
-    let entries = "frame=best_effort_timestamp_time,pkt_duration_time,duration_time";
-    let arguments = ["-v", "error", "-select_streams", "v:0", "-show_entries", entries, "-of", "json"];
-    let report: Value =
-        serde_json::from_slice(&Command::new("ffprobe").args(arguments).arg(video).output().unwrap().stdout).unwrap();
+fn frame_edges(video: &Path, stream: &str) -> Vec<f64> {
+    let report = ffprobe(video, stream, "frame=best_effort_timestamp_time,pkt_duration_time,duration_time");
     let time = |frame: &Value, key: &str| frame[key].as_str().map(|seconds| seconds.parse::<f64>().unwrap() * 1e6);
     let (mut edges, mut duration) = (Vec::<f64>::new(), None);
     for frame in report["frames"].as_array().unwrap() {
@@ -60,7 +69,8 @@ pub fn assert_matches_a_full_decode(lab: &Lab, video: &Path, span: Option<(f64, 
     let number = |frame: &Value, key: &str| frame[key].as_u64().unwrap() as usize;
     assert_eq!(frames.len(), 16);
 
-    let edges = frame_edges(video);
+    let stream = largest_stream(video);
+    let edges = frame_edges(video, &stream);
     let (start, end) = span.map_or((0.0, edges[edges.len() - 1]), |(start, end)| (start * 1e6, end * 1e6));
     for (part, frame) in frames.iter().enumerate() {
         let (middle, index) = (start + (end - start) * (part as f64 + 0.5) / 16.0, number(frame, "index"));
@@ -73,9 +83,9 @@ pub fn assert_matches_a_full_decode(lab: &Lab, video: &Path, span: Option<(f64, 
         assert!((frame["seconds"].as_f64().unwrap() * 1e6 - edges[index]).abs() < 3.0);
     }
 
-    let square_pixels = "scale=round(iw*sar):ih";
+    let (square_pixels, map) = ("scale=round(iw*sar):ih", format!("0:{stream}"));
     let arguments =
-        ["-map", "0:v:0", "-vsync", "passthrough", "-vf", square_pixels, "-pix_fmt", "rgb24", "-f", "rawvideo", "-"];
+        ["-map", &map, "-vsync", "passthrough", "-vf", square_pixels, "-pix_fmt", "rgb24", "-f", "rawvideo", "-"];
     let mut decoder = Command::new("ffmpeg")
         .args(["-v", "quiet", "-i"])
         .arg(video)
