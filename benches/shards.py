@@ -45,7 +45,7 @@ def measure(scratch: Path) -> None:
     for number, clip in enumerate(clips):
         # An empty box with its own number makes each copy a different file, which no cache can spare.
         clip.write_bytes(sources[number % len(sources)].read_bytes() + struct.pack(">I4sI", 12, b"free", number))
-    steps = [{"text": f"step {clip.stem}", "video": clip.name} for clip in clips]
+    steps = [{"text": f"clip {clip.stem}", "video": clip.name} for clip in clips]
     records = write_records(scratch / "a.jsonl", ({"steps": steps[at : at + STEPS]} for at in range(0, CLIPS, STEPS)))
 
     def build(jobs: int) -> float:

@@ -12,7 +12,7 @@ pub const MAX_DELAY: f64 = 3_600.0;
 /// Seconds that a Retry-After header can pause a host.
 const MAX_PAUSE: f64 = 86_400.0;
 /// Requests to one host at a time when there is no delay. With a delay there is one.
-pub const CONNECTIONS: u32 = 4;
+pub const CONNECTIONS: u32 = 8;
 
 pub struct Pacer {
     pace: Mutex<Pace>,

@@ -42,6 +42,27 @@ fn every_kind_of_stream_matches_a_full_decode() {
 }
 
 #[test]
+fn resized_frames_keep_their_colours_in_any_matrix_and_range() {
+    let lab = Lab::new();
+    for (matrix, range, side) in [("bt470bg", "tv", 36), ("bt709", "tv", 90), ("bt709", "pc", 90), ("bt709", "tv", 45)]
+    {
+        let tags =
+            format!("-vf scale=out_color_matrix={matrix}:out_range={range} -colorspace {matrix} -color_range {range}");
+        ffmpeg(
+            &lab,
+            &format!("-f lavfi -i color=c=0xd04020:size=128x72:duration=0.2 {tags} -c:v libvpx-vp9 -lossless 1 a.webm"),
+        );
+        let frame =
+            lab.json(&format!("frames a.webm --out f --count 1 --size {side} --format raw"))["clips"][0]["frames"][0]
+                .take();
+        let pixels = std::fs::read(lab.path(frame["file"].as_str().unwrap())).unwrap();
+        assert_eq!(pixels.len(), 3 * side * side * 16 / 9);
+        let error = pixels.iter().zip([0xd0, 0x40, 0x20].iter().cycle()).map(|(found, &own)| found.abs_diff(own)).max();
+        assert!(error <= Some(4), "{matrix} {range} at {side}: {error:?}");
+    }
+}
+
+#[test]
 fn rotation_and_mirroring_follow_the_display_matrix() {
     let lab = Lab::new();
     make_video(&lab, "plain.mp4", 1.0, H264);

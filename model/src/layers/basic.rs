@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use serde::Deserialize;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
+use crate::shim::Autocast;
 use crate::weights::{Init, Scope};
 
 pub struct Linear {
@@ -24,8 +25,32 @@ impl Linear {
     }
 
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        x.linear(&self.weight, self.bias.as_ref())
+        if self.suits_onednn(x) {
+            x.g_to_mkldnn(None).mkldnn_linear(&self.weight, self.bias.as_ref()).to_dense(None, false)
+        } else {
+            x.linear(&self.weight, self.bias.as_ref())
+        }
     }
+
+    /// libtorch multiplies through MKL, which leaves AVX-512 unused on AMD's processors. There oneDNN is twice as
+    /// fast, once a product is large enough to repay compiling a kernel for its shape.
+    fn suits_onednn(&self, x: &Tensor) -> bool {
+        const MIN_ROWS: usize = 64;
+        const MIN_MULTIPLICATIONS: usize = 1 << 24;
+        let is_large = || {
+            let rows = x.numel() / self.weight.size()[1] as usize;
+            rows >= MIN_ROWS && rows * self.weight.numel() >= MIN_MULTIPLICATIONS
+        };
+        is_amd_with_avx512() && x.device() == Device::Cpu && !Autocast::is_on() && is_large()
+    }
+}
+
+fn is_amd_with_avx512() -> bool {
+    // Only AMD's have SSE4a.
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx512f");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 pub struct LayerNorm {
@@ -83,4 +108,28 @@ pub fn sinusoids(positions: &Tensor, width: i64) -> Tensor {
     let exponents = Tensor::arange_start_step(0, width, 2, (Kind::Float, positions.device())) / width as f64;
     let angles = positions.to_kind(Kind::Float).outer(&(exponents * -10_000f64.ln()).exp());
     Tensor::stack(&[angles.sin(), angles.cos()], 2).flatten(1, 2).narrow(1, 0, width)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::weights::Weights;
+
+    #[test]
+    fn a_large_product_and_its_gradients_are_those_of_libtorchs_own() {
+        let weights = Weights::new(Device::Cpu);
+        let scope = weights.fresh(0);
+        for layer in [Linear::new(&scope.at("a"), 300, 500), Linear::without_bias(&scope.at("b"), 300, 500)] {
+            let layer = layer.unwrap();
+            let x = Tensor::arange(3 * 70 * 300, (Kind::Float, Device::Cpu)).sin().view([3, 70, 300]);
+            let x = x.set_requires_grad(true);
+            let inputs: Vec<&Tensor> = [&x, &layer.weight].into_iter().chain(&layer.bias).collect();
+            let results = |y: Tensor| {
+                let gradients = Tensor::run_backward(&[y.sin().sum(None)], &inputs, false, false);
+                gradients.into_iter().chain([y])
+            };
+            let plain = x.linear(&layer.weight, layer.bias.as_ref());
+            assert!(results(layer.forward(&x)).zip(results(plain)).all(|(a, b)| a.allclose(&b, 1e-4, 1e-4, false)));
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! Safe calls for what tch has no binding for. All of this crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_uint};
 
 use tch::{Device, TchError, Tensor};
@@ -38,16 +39,24 @@ pub fn adamw(slots: &[[Tensor; 3]], step: &AdamWStep) -> Result<(), TchError> {
 /// While it lives, this thread's matrix products on one device run in bfloat16. Weights stay in float32.
 pub struct Autocast(Device);
 
+thread_local!(static IS_AUTOCASTING: Cell<bool> = const { Cell::new(false) });
+
 impl Autocast {
     pub fn bf16(device: Device) -> Self {
         hvo_autocast_bf16(device.is_cuda(), true);
+        IS_AUTOCASTING.set(true);
         Self(device)
+    }
+
+    pub fn is_on() -> bool {
+        IS_AUTOCASTING.get()
     }
 }
 
 impl Drop for Autocast {
     fn drop(&mut self) {
         hvo_autocast_bf16(self.0.is_cuda(), false);
+        IS_AUTOCASTING.set(false);
     }
 }
 

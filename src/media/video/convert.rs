@@ -41,12 +41,18 @@ impl Display {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Colours {
+    matrix: i32,
+    is_full_range: bool,
+}
+
 /// All that a scaler is made for. A stream may change any of it midway.
 #[derive(PartialEq, Eq, Hash)]
 struct Conversion {
     format: i32,
-    matrix: i32,
-    is_full_range: bool,
+    /// `None` keeps the format.
+    to_rgb: Option<Colours>,
     from: (u32, u32),
     to: (u32, u32),
 }
@@ -69,6 +75,27 @@ impl Converter {
     pub fn frame<'a>(&'a mut self, decoded: &'a frame::Video) -> Frame<'a> {
         Frame { decoded, converter: self }
     }
+
+    fn scale(&mut self, frame: &frame::Video, to_rgb: Option<Colours>, to: (u32, u32)) -> Result<frame::Video, Fault> {
+        let cannot = |error| fault("its frames cannot be converted", error);
+        let (format, from) =
+            (ffmpeg_next::ffi::AVPixelFormat::from(frame.format()) as i32, (frame.width(), frame.height()));
+        let scaler = match self.scalers.entry(Conversion { format, to_rgb, from, to }) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let target = to_rgb.map_or(frame.format(), |_| Pixel::RGB24);
+                let scaler = Scaler::get(frame.format(), from.0, from.1, target, to.0, to.1, Flags::BICUBIC);
+                let mut scaler = scaler.map_err(cannot)?;
+                if let Some(Colours { matrix, is_full_range }) = to_rgb {
+                    native::set_source_colours(&mut scaler, matrix, is_full_range);
+                }
+                entry.insert(scaler)
+            }
+        };
+        // FFmpeg allocates the output, with the padding that its SIMD code writes into.
+        let mut scaled = frame::Video::empty();
+        scaler.run(frame, &mut scaled).map_err(cannot).map(|()| scaled)
+    }
 }
 
 impl Frame<'_> {
@@ -79,34 +106,16 @@ impl Frame<'_> {
         let shown_width = f64::from(frame.width()) * display.pixel_aspect.or(own_aspect).unwrap_or(1.0);
         let (width, height) = scaled_size(shown_width, frame.height().into(), short_side)?;
 
-        let cannot = |error| fault("its frames cannot be converted", error);
-        let conversion = Conversion {
-            format: ffmpeg_next::ffi::AVPixelFormat::from(frame.format()) as i32,
+        let colours = Colours {
             matrix: ffmpeg_next::ffi::AVColorSpace::from(frame.color_space()) as i32,
             is_full_range: frame.color_range() == color::Range::JPEG,
-            from: (frame.width(), frame.height()),
-            to: (width, height),
         };
-        let scaler = match self.converter.scalers.entry(conversion) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let scaler = Scaler::get(
-                    frame.format(),
-                    frame.width(),
-                    frame.height(),
-                    Pixel::RGB24,
-                    width,
-                    height,
-                    Flags::BICUBIC,
-                );
-                let mut scaler = scaler.map_err(cannot)?;
-                native::set_source_colours(&mut scaler, entry.key().matrix, entry.key().is_full_range);
-                entry.insert(scaler)
-            }
-        };
-        // FFmpeg allocates the output, with the padding that its SIMD code writes into.
-        let mut rgb = frame::Video::empty();
-        scaler.run(frame, &mut rgb).map_err(cannot)?;
+        // swscale is three times as fast if it resizes the planes first, and converts them by its unscaled path.
+        // That path needs even sides.
+        let is_resized = (width, height) != (frame.width(), frame.height());
+        let suits = is_resized && frame.format() == Pixel::YUV420P && width % 2 == 0 && height % 2 == 0;
+        let planes = suits.then(|| self.converter.scale(frame, None, (width, height))).transpose()?;
+        let rgb = self.converter.scale(planes.as_ref().unwrap_or(frame), Some(colours), (width, height))?;
         let rows: Vec<&[u8]> = rgb.data(0).chunks(rgb.stride(0)).map(|row| &row[..3 * width as usize]).collect();
         let picture = RgbImage::from_raw(width, height, rows.concat()).expect("the rows fill the picture");
         let mut picture = DynamicImage::ImageRgb8(picture);
