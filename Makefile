@@ -6,8 +6,11 @@ PREFIX ?= $(HOME)/.local
 TOOLS := scripts/python-tools
 TEST := cargo test --release --locked
 export HVO_SHARED := $(abspath $(SHARED))
+# Where set-up puts the ffmpeg program for a user without root.
+export PATH := $(PATH):$(or $(HVO_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hvo)/conda/bin
+BROWSER := command -v chromium || command -v chromium-browser || command -v google-chrome
 
-.PHONY: build setup demo test lint install stats check-real bench results
+.PHONY: build setup demo test lint install stats check-real check-install bench results
 .NOTPARALLEL:
 
 build: setup  ## Leaves target/release/hvo
@@ -19,9 +22,10 @@ setup:
 demo: build  ## The main job on the fixture site
 	target/release/hvo demo
 
-test: setup  ## Needs no GPU and no shared data, and after the first run no network
+test:  ## Needs no GPU and no shared data, and after the first run no network
+	@scripts/setup --browser
 	$(TEST)
-	$(TEST) python:: -- --ignored
+	CHROMIUM="$$($(BROWSER))"; export CHROMIUM; $(TEST) python:: -- --ignored $$([ -n "$$CHROMIUM" ] || echo --skip chromium)
 
 lint: setup
 	cargo fmt --all --check
@@ -32,7 +36,11 @@ lint: setup
 	$(TOOLS) lint mypy
 
 install: build
-	install -D target/release/hvo "$(PREFIX)/bin/hvo"
+	mkdir -p "$(PREFIX)/bin"
+	install target/release/hvo "$(PREFIX)/bin/hvo"
+
+check-install: setup  ## Installs in each way, and runs the demo with each
+	scripts/check-install
 
 stats: setup  ## Rewrites fixtures/stats.json
 	HVO_REWRITE_STATS=1 $(TEST) --test cli fixture_statistics

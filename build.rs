@@ -1,10 +1,13 @@
-//! Records where libtorch is, so that the binary runs with no environment variable set.
+//! Records where libtorch is, and an FFmpeg that is not the system's, so that the binary runs with no environment
+//! variable set.
 
 fn main() {
     for embedded in ["migrations", "fixtures/site"] {
         println!("cargo::rerun-if-changed={embedded}");
     }
-    if let Ok(folder) = std::env::var("DEP_TCH_LIBTORCH_LIB") {
+    println!("cargo::rerun-if-env-changed=FFMPEG_DIR");
+    let ffmpeg = std::env::var("FFMPEG_DIR").map(|prefix| format!("{prefix}/lib"));
+    for folder in [std::env::var("DEP_TCH_LIBTORCH_LIB"), ffmpeg].into_iter().flatten() {
         println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");
     }
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import drawn
 from common import DATA
-from lab import Json, Lab, show
+from lab import SPLIT, Json, Lab, show
 from word_counts import word_counts
 
 PROCEDURES = DATA / "procedures"
@@ -67,7 +67,12 @@ def food_lab() -> Lab:
 
 def food() -> None:
     """the headlines of wikiHow's cooking articles"""
-    food_lab().learn("pairwise", "pairwise", "pairwise")
+    lab = food_lab()
+    lab.learn("pairwise", "pairwise", "pairwise")
+    found = lab.hvo("eval", "pairwise", "--on", SPLIT, "--check")["check"]
+    print(f"  alarms of `hvo check`, n {found.pop('n')}")
+    for fault, share in found.items():
+        print(f"    {fault}: " + "{:.1%} [{:.1%}, {:.1%}]".format(share["value"], *share["interval"]), flush=True)
 
 
 def food_bert() -> None:

@@ -22,6 +22,13 @@ pub fn remove_folder(path: &Path) -> Result<()> {
     }
 }
 
+/// In bytes.
+pub fn free_space(folder: &Path) -> Result<u64> {
+    let disk =
+        rustix::fs::statvfs(folder).with_context(|| format!("cannot tell the free space in {}", folder.display()))?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 /// A file to be renamed into place. It has the usual permissions, not a temporary file's private ones.
 pub fn partial_file(folder: &Path) -> io::Result<NamedTempFile> {
     fs::create_dir_all(folder)?;

@@ -15,14 +15,23 @@ mod dataset;
 #[cfg(feature = "train")]
 mod demo_site;
 mod digest;
+mod doctor;
+mod export;
 mod files;
+mod garbage;
 mod import;
 mod media;
 mod pipeline;
 mod procedure;
+mod release;
+#[cfg(feature = "train")]
+mod reordered;
+mod report;
 #[cfg(feature = "train")]
 mod run;
+mod score_rows;
 mod source;
+mod stamps;
 mod store;
 mod verify;
 mod workspace;

@@ -155,6 +155,15 @@ impl Procedure {
         self.steps.iter().flat_map(Step::media)
     }
 
+    /// What to call it: its title and section, or else its id.
+    pub fn name(&self) -> String {
+        match (&*self.title, &*self.section) {
+            ("", _) => self.id.clone(),
+            (title, "") => title.to_owned(),
+            (title, section) => format!("{title}: {section}"),
+        }
+    }
+
     /// Whether one of its categories is `wanted`, without regard to case, spaces and punctuation.
     pub fn is_in_category(&self, wanted: &str) -> bool {
         self.categories.iter().any(|category| letters_of(category) == letters_of(wanted))
@@ -174,4 +183,10 @@ pub fn tidy(text: &str) -> String {
 /// A step's headline and text as one passage.
 pub fn full_text(headline: &str, text: &str) -> String {
     format!("{headline} {text}").trim().to_owned()
+}
+
+/// As one line, cut with an ellipsis after so many characters.
+pub fn shortened(text: &str, chars: usize) -> String {
+    let text = tidy(text);
+    text.char_indices().nth(chars).map_or(text.clone(), |(cut, _)| format!("{}…", &text[..cut]))
 }

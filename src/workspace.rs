@@ -45,6 +45,10 @@ impl Workspace {
     pub fn splits(&self) -> PathBuf {
         self.root.join("splits")
     }
+
+    pub fn report(&self) -> PathBuf {
+        self.root.join("report")
+    }
 }
 
 /// Whether `text` can name a dataset or a run: one plain path component that is not hidden.

@@ -20,6 +20,8 @@ pub enum DeviceChoice {
     Auto,
     Cpu,
     Cuda(usize),
+    /// Apple's GPUs.
+    Mps,
 }
 
 impl FromStr for DeviceChoice {
@@ -31,8 +33,9 @@ impl FromStr for DeviceChoice {
             ("auto", _) => Ok(Self::Auto),
             ("cpu", _) => Ok(Self::Cpu),
             ("cuda", _) => Ok(Self::Cuda(0)),
+            ("mps", _) => Ok(Self::Mps),
             (_, Some(number)) => Ok(Self::Cuda(number.into())),
-            _ => Err("expected auto, cpu, cuda or cuda:N".into()),
+            _ => Err("expected auto, cpu, cuda, cuda:N or mps".into()),
         }
     }
 }
@@ -47,6 +50,8 @@ impl DeviceChoice {
     fn open_given(self, has_gpu: bool) -> Result<Device> {
         match self {
             Self::Cuda(number) => open_cuda(number),
+            Self::Mps if tch::utils::has_mps() => Ok(Device::Mps),
+            Self::Mps => bail!("--device mps needs a Mac with Apple silicon, and a PyTorch that was made for it"),
             Self::Auto if has_gpu => open_cuda(0).map_err(|error| error.context("this machine has an NVIDIA GPU")),
             Self::Auto | Self::Cpu => Ok(Device::Cpu),
         }
@@ -83,14 +88,23 @@ fn open_cuda(number: usize) -> Result<Device> {
     ensure!((number as i64) < count, "there is no cuda:{number}: CUDA finds {count} GPUs, numbered from 0");
     let device = Device::Cuda(number);
     // Counting devices succeeds even where libtorch has no kernels for the card.
-    let product = Tensor::f_ones([8, 8], (Kind::Float, device)).and_then(|x| x.f_matmul(&x)?.f_double_value(&[0, 0]));
-    product.map(|_| device).map_err(|cause| {
+    multiply_on(device).map(|_| device).map_err(|cause| {
         anyhow!(
             "CUDA cannot be used: {}. Build with a PyTorch 2.11.0 that supports this GPU \
              (`make build PYTORCH=python`), {USE_THE_CPU}",
             first_line(&cause.to_string())
         )
     })
+}
+
+fn multiply_on(device: Device) -> Result<f64, tch::TchError> {
+    Tensor::f_ones([8, 8], (Kind::Float, device)).and_then(|x| x.f_matmul(&x)?.f_double_value(&[0, 0]))
+}
+
+/// Returns the number of threads that libtorch uses.
+pub fn try_the_cpu() -> Result<i32> {
+    ensure!(multiply_on(Device::Cpu)? == 8.0, "libtorch multiplies wrongly");
+    Ok(tch::get_num_threads())
 }
 
 /// Whether matrix products in bfloat16 are native, as they are from Ampere on. Most CPUs emulate them slowly.

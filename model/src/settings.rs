@@ -27,6 +27,12 @@ impl MethodSettings {
         let (Self::Vota(VotaSettings { train, .. }) | Self::Pairwise(PairwiseSettings { train, .. })) = self;
         train
     }
+
+    /// Makes the search end with at least this many orders.
+    pub fn widen_beam(&mut self, orders: NonZeroUsize) {
+        let (Self::Vota(VotaSettings { beam, .. }) | Self::Pairwise(PairwiseSettings { beam, .. })) = self;
+        *beam = orders.max(*beam);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ mod spool;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 
 use self::material::Material;
@@ -19,10 +19,11 @@ use self::spool::Item;
 pub use self::spool::Spool;
 use crate::console::{Progress, note};
 use crate::curate::Kept;
-use crate::dataset::{Contents, MANIFEST, Manifest, Recipe, publish};
-use crate::files::{Lock, remove_folder};
+use crate::dataset::{Contents, MANIFEST, Manifest, PARTIAL, Recipe, publish};
+use crate::files::{Lock, free_space, remove_folder};
 use crate::media::Cache;
 use crate::pipeline::Settings;
+use crate::release::Release;
 use crate::workspace::Workspace;
 
 pub struct Options {
@@ -46,18 +47,22 @@ pub fn build(spool: Spool, workspace: &Workspace, settings: &Settings, options: 
 
     let mut selections = Vec::new();
     for ((name, dataset), [contents, left_out]) in names.into_iter().zip(datasets).zip(contents) {
-        if left_out != Contents::NOTHING {
+        let release = Release::imported(workspace, name)?;
+        let contents = release.as_ref().map_or(contents, |release| contents.within(release.recipe.contents));
+        if left_out != Contents::NOTHING && release.is_none() {
             note!("{name}: {left_out} not stored, since not every kept step has them; --require asks for that.");
         }
         let (dataset, media, split) = (dataset.clone(), settings.media.clone(), settings.split.clone());
-        selections.push(Selection::new(name, Recipe { contents, dataset, media, split }));
+        let selection = selections.push_mut(Selection::new(name, Recipe { contents, dataset, media, split }));
+        selection.listed = release.map(|release| release.splits());
+        splitter.released.extend(selection.listed.clone().unwrap_or_default());
     }
     choose(&material, &mut selections, |number, item, kept| splitter.add(number, item, kept))?;
     ensure_room(&workspace.datasets, selections.iter().map(Selection::bytes).sum())?;
     let splits = splitter.assign(workspace, options.resplit)?;
 
     let write = |selection: &Selection| {
-        let (target, partial) = (workspace.datasets.join(&selection.name), workspace.datasets.join(".partial"));
+        let (target, partial) = (workspace.datasets.join(&selection.name), workspace.datasets.join(PARTIAL));
         let is_foreign =
             target.read_dir().is_ok_and(|mut entries| entries.next().is_some()) && !target.join(MANIFEST).exists();
         ensure!(!is_foreign, "{} is not a dataset, and hvo will not replace it: move it away", target.display());
@@ -96,9 +101,7 @@ fn choose(
 }
 
 fn ensure_room(folder: &Path, needed: u64) -> Result<()> {
-    let disk =
-        rustix::fs::statvfs(folder).with_context(|| format!("cannot tell the free space in {}", folder.display()))?;
-    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    let free = free_space(folder)?;
     ensure!(
         needed <= free,
         "this needs about {} in {}, where {} is free. Free some space, or move the folder with the settings in [folders]",

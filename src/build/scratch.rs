@@ -1,15 +1,17 @@
 //! A temporary dataset of a user's own procedures. Going through the build is what guarantees that `order` and
 //! `eval --input` prepare steps exactly as training did.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use super::material::Material;
 use super::selection::Selection;
 use super::spool::{Item, Spool};
-use crate::dataset::{Dataset, Recipe, RejectedEntry};
+use crate::curate::DatasetSettings;
+use crate::dataset::{Contents, Dataset, Recipe, RejectedEntry, StepContent};
 use crate::digest::Digest;
 use crate::media::{Cache, MediaFile};
+use crate::pipeline::{Layers, Settings};
 use crate::procedure::{Procedure, Split};
 
 pub struct Scratch {
@@ -41,5 +43,18 @@ impl Scratch {
         let target = folder.path().join("input");
         selections[0].write(&material, &target, |_| Split::Test)?;
         Ok(Self { dataset: Dataset::open(&target)?, rejected: RejectedEntry::read_all(&target)?, folder })
+    }
+
+    /// Each step with its picture, or its clip's middle frame.
+    pub fn pictures_of(procedure: Procedure) -> Result<Vec<StepContent>> {
+        let Settings { media, split, .. } = Layers::default().resolve()?;
+        let contents = Contents { text: true, picture: true, frames: false };
+        let mut dataset = DatasetSettings::requiring(contents);
+        (dataset.filters.require_text, dataset.filters.min_steps) = (false, 1);
+        let scratch = Self::build([procedure], Recipe { contents, dataset, media, split }, 1)?;
+        match (scratch.dataset.entries.first(), scratch.rejected.first()) {
+            (Some(entry), _) => scratch.dataset.read(entry, contents),
+            (None, rejected) => bail!(rejected.map(|entry| entry.rejection.detail.clone()).unwrap_or_default()),
+        }
     }
 }

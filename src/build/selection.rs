@@ -9,7 +9,7 @@ use super::material::Material;
 use super::spool::Item;
 use crate::console::Progress;
 use crate::curate::{Kept, KeptStep, Medium, Reason};
-use crate::dataset::{Manifest, Recipe, RejectedEntry, Sample, StepContent, Writer};
+use crate::dataset::{LinkedMedium, Manifest, Recipe, RejectedEntry, Role, Sample, StepContent, Writer};
 use crate::digest::Digest;
 use crate::media::{Images, Job, Part};
 use crate::procedure::{Procedure, Split};
@@ -17,6 +17,8 @@ use crate::procedure::{Procedure, Split};
 pub struct Selection {
     pub name: String,
     pub recipe: Recipe,
+    /// The ids and splits of the release that it rebuilds. Other procedures are passed over.
+    pub listed: Option<HashMap<String, Split>>,
     /// By identity, which is also the order of storage: it depends on nothing but content.
     chosen: HashMap<Digest, Chosen>,
     rejected: Vec<RejectedEntry>,
@@ -30,12 +32,13 @@ struct Chosen {
 
 impl Selection {
     pub fn new(name: &str, recipe: Recipe) -> Self {
-        Self { name: name.to_owned(), recipe, chosen: HashMap::new(), rejected: Vec::new() }
+        Self { name: name.to_owned(), recipe, listed: None, chosen: HashMap::new(), rejected: Vec::new() }
     }
 
     /// Keeps or rejects the spool's item `number`. Returns it as it is kept.
     pub fn consider<'a>(&mut self, material: &'a Material, number: usize, item: &'a Item) -> Option<Kept<'a>> {
-        if !self.recipe.dataset.takes(&item.collection) {
+        let is_listed = self.listed.as_ref().is_none_or(|listed| listed.contains_key(&item.procedure.id));
+        if !(is_listed && self.recipe.dataset.takes(&item.collection)) {
             return None;
         }
         let kept = material.curate(item, &self.recipe.dataset).and_then(|kept| {
@@ -130,7 +133,15 @@ impl Selection {
             kept.steps.iter().filter(|step| self.stored(step)[0].is_some_and(|picture| picture.part == Part::Picture));
         let picture_licences =
             with_own_picture.map(|step| item.procedure.steps[step.position].image_licence.clone()).collect();
+        let linked = |(step, kept): (usize, &KeptStep)| {
+            let link = |(medium, role): (Option<Medium>, _)| {
+                let Medium { url, part, known } = medium?;
+                Some(LinkedMedium { step, role, url: LinkedMedium::public(url), sha256: known.digest?, part })
+            };
+            self.stored(kept).into_iter().zip([Role::Picture, Role::Clip]).filter_map(link).collect::<Vec<_>>()
+        };
+        let media = kept.steps.iter().enumerate().flat_map(linked).collect();
         let record = Procedure { steps: Vec::new(), alternatives: kept.alternatives, ..item.procedure };
-        Ok(Sample { identity, collection: item.collection, record, steps, picture_licences })
+        Ok(Sample { identity, collection: item.collection, record, steps, picture_licences, media })
     }
 }

@@ -31,6 +31,8 @@ pub struct Splitter<'a> {
     settings: &'a SplitSettings,
     table: Option<SplitTable>,
     listed_in_table: usize,
+    /// By id: the splits of the releases that are being rebuilt.
+    pub released: HashMap<String, Split>,
     candidates: Vec<Candidate>,
     finder: Finder,
 }
@@ -38,7 +40,14 @@ pub struct Splitter<'a> {
 impl<'a> Splitter<'a> {
     pub fn new(settings: &'a SplitSettings) -> Result<Self> {
         let table = (!settings.table.as_os_str().is_empty()).then(|| SplitTable::read(&settings.table)).transpose()?;
-        Ok(Self { settings, table, listed_in_table: 0, candidates: Vec::new(), finder: Finder::default() })
+        Ok(Self {
+            settings,
+            table,
+            listed_in_table: 0,
+            released: HashMap::new(),
+            candidates: Vec::new(),
+            finder: Finder::default(),
+        })
     }
 
     /// `kept` has the spool's item `number` as each dataset keeps it.
@@ -59,7 +68,7 @@ impl<'a> Splitter<'a> {
         self.candidates.push(Candidate {
             item: number,
             group: procedure.group.clone(),
-            given: listed.or(procedure.split),
+            given: listed.or(self.released.get(&procedure.id).copied()).or(procedure.split),
             kept_by,
         });
     }
@@ -83,7 +92,7 @@ impl<'a> Splitter<'a> {
         stored.write(&path)?;
 
         let (Families { ties, .. }, Assignment { moved, leaks, .. }) = (&families, &assignment);
-        let report = path.with_extension("report.json");
+        let report = StoredSplit::report_path(&workspace.splits(), self.settings);
         write_json(&report, &json!({"ties": ties, "moved": moved, "leaks": leaks}))?;
         if tell(&members, &families, &assignment) {
             note!("{} has the details.", report.display());

@@ -52,9 +52,7 @@ impl Spool {
             for Stored { collection, procedure } in batch {
                 let file = |url: &Url| {
                     let row = rows.get(url)?;
-                    let path =
-                        if row.is_blob { row.digest.path_in(&workspace.blobs) } else { url.to_file_path().ok()? };
-                    Some((url.clone(), MediaFile { path, digest: row.digest }))
+                    Some((url.clone(), MediaFile { path: row.path(url, workspace)?, digest: row.digest }))
                 };
                 spool.push(&Item { files: procedure.media().filter_map(file).collect(), collection, procedure })?;
             }

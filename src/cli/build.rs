@@ -8,6 +8,8 @@ use crate::build::{Options, Spool, build, lock};
 use crate::console::{count, note};
 use crate::curate::{DatasetKind, Ratio, Reason, Requirement};
 use crate::dataset::Manifest;
+use crate::release::Release;
+use crate::stamps::{self, Stamp};
 use crate::store::Store;
 
 /// Sample frames, curate, split, and write the pipeline's datasets
@@ -51,10 +53,14 @@ impl Args {
         context.set("media.mp4", self.mp4.then_some(true))?;
         context.require(self.require)?;
         let (workspace, settings) = (&context.workspace, &context.settings);
-        let (spool, _lock) = block_on(async {
+        let (spool, inputs, _lock) = block_on(async {
             let mut store = Store::read(workspace).await?;
             let stored: Vec<String> = store.collections().await?.into_iter().map(|(name, _)| name).collect();
-            ensure!(!stored.is_empty(), "the store has no procedures: start with `hvo crawl` or `hvo import`");
+            let is_rebuilding = !Release::pipelines(&workspace.root).is_empty();
+            ensure!(
+                is_rebuilding || !stored.is_empty(),
+                "the store has no procedures: start with `hvo crawl` or `hvo import`"
+            );
             for (name, dataset) in settings.datasets.iter().filter(|(_, dataset)| dataset.enabled) {
                 for collection in &dataset.collections {
                     ensure!(
@@ -64,18 +70,25 @@ impl Args {
                     );
                 }
             }
-            let lock = lock(workspace)?;
-            Ok((Spool::of_store(&mut store, workspace).await?, lock))
+            let (lock, inputs) = (lock(workspace)?, stamps::inputs_of_build(&mut store, workspace, settings).await?);
+            Ok((Spool::of_store(&mut store, workspace).await?, inputs, lock))
         })?;
         let manifests =
             build(spool, workspace, settings, &Options { workers: workers(self.jobs), resplit: self.resplit })?;
 
-        let report = Report::of(&manifests);
+        let mut report = Report::of(&manifests);
+        for manifest in &manifests {
+            if let Some(release) = Release::imported(workspace, &manifest.name)? {
+                let comparison = release.compare(manifest, &workspace.datasets.join(&manifest.name))?;
+                report.releases.insert(&manifest.name, comparison);
+            }
+        }
         context.out.result(&report, || report.describe())?;
         let (filled, empty): (Vec<&Manifest>, _) = manifests.iter().partition(|manifest| manifest.stats.kept() > 0);
         empty.into_iter().for_each(explain_emptiness);
         let best = filled.iter().min_by_key(|manifest| manifest.stats.kind == DatasetKind::Pairs);
         let Some(Manifest { name, stats, .. }) = best else { anyhow::bail!("every dataset is empty") };
+        Stamp::of_build(workspace, settings, inputs).put()?;
         let (model, usual) =
             if stats.kind == DatasetKind::Pairs { ("pairwise", "pairwise") } else { ("vota", "wikihvo") };
         let dataset = if name == usual { String::new() } else { format!(" --dataset {name}") };

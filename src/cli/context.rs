@@ -11,6 +11,7 @@ use super::output::Output;
 use crate::console::note;
 use crate::curate::Requirement;
 use crate::pipeline::{Layers, Settings};
+use crate::release::Release;
 use crate::workspace::Workspace;
 
 const DEFAULT_WORKSPACE: &str = "hvo-data";
@@ -42,6 +43,12 @@ impl Globals {
         self.json |= later.json;
     }
 
+    /// With a pipeline before those of `--pipeline`.
+    pub fn under(mut self, pipelines: Vec<PathBuf>) -> Self {
+        self.pipeline.splice(..0, pipelines);
+        self
+    }
+
     /// The flags that choose settings, to be passed on to another command.
     pub fn settings_flags(&self) -> impl Iterator<Item = OsString> {
         let pipelines = self.pipeline.iter().flat_map(|pipeline| ["--pipeline".into(), pipeline.into()]);
@@ -54,16 +61,17 @@ impl Globals {
 #[error("{0:#}")]
 pub struct WrongUsage(pub anyhow::Error);
 
-/// Whether commands end by naming the next one.
+/// Who runs a command. Only for the user does it end by naming the next one.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Hints {
-    Shown,
+pub enum Caller {
+    User,
     #[cfg(feature = "train")]
-    Hidden,
+    Demo,
+    Pipeline,
 }
 
 pub struct Context {
-    hints: Hints,
+    caller: Caller,
     pub globals: Globals,
     pub layers: Layers,
     pub settings: Settings,
@@ -72,10 +80,15 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(globals: Globals, hints: Hints) -> Result<Self> {
+    pub fn new(globals: Globals, caller: Caller) -> Result<Self> {
         let root = globals.workspace.clone().unwrap_or(DEFAULT_WORKSPACE.into());
         let layer = || {
             let (mut layers, own_file) = (Layers::default(), root.join("hvo.toml"));
+            let releases = Release::pipelines(&root);
+            if !releases.is_empty() {
+                ["wikihvo", "pairwise"].iter().for_each(|name| layers.set(&format!("dataset.{name}.enabled"), false));
+            }
+            releases.iter().try_for_each(|file| layers.add_file(file))?;
             if own_file.exists() {
                 layers.add_file(&own_file)?;
             }
@@ -84,8 +97,9 @@ impl Context {
             Ok((layers.resolve()?, layers))
         };
         let (settings, layers) = layer().map_err(WrongUsage)?;
-        let (workspace, out) = (Workspace::new(&root, &settings.folders), Output { is_json: globals.json });
-        Ok(Self { hints, globals, layers, settings, workspace, out })
+        let workspace = Workspace::new(&root, &settings.folders);
+        let out = Output { is_json: globals.json, is_aside: caller == Caller::Pipeline };
+        Ok(Self { caller, globals, layers, settings, workspace, out })
     }
 
     /// Applies a flag that stands for a setting. Flags are the last layer.
@@ -97,16 +111,17 @@ impl Context {
         Ok(())
     }
 
-    /// Applies `--require` to every dataset.
+    /// Applies `--require` to every dataset, also in the flags that are passed on.
     pub fn require(&mut self, requirement: Option<Requirement>) -> Result<()> {
         let medium =
             requirement.and_then(|medium| medium.to_possible_value()).map(|medium| medium.get_name().to_owned());
         let keys: Vec<String> = self.settings.datasets.keys().map(|name| format!("dataset.{name}.require")).collect();
+        self.globals.set.extend(keys.iter().filter_map(|key| Some(format!("{key}={}", medium.as_ref()?))));
         keys.iter().try_for_each(|key| self.set(key, medium.clone()))
     }
 
     pub fn suggest(&self, command: &str) {
-        if self.hints == Hints::Shown {
+        if self.caller == Caller::User {
             note!("Next: {}", self.command_line(command));
         }
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result, ensure};
 use hvo_model::ordering::Shuffle;
 
-use super::context::{Context, Hints, WrongUsage, block_on};
+use super::context::{Caller, Context, WrongUsage, block_on};
 use crate::console::note;
 use crate::dataset::Dataset;
 use crate::demo_site::DemoSite;
@@ -57,7 +57,7 @@ impl Args {
                 ["blobs", "cache", "datasets", "runs"].map(|name| format!("--set=folders.{name}={name}").into()),
             );
             let workspace = [OsString::from("--workspace"), root.into()];
-            super::run(own.chain(workspace).chain(arguments.iter().map(OsString::from)), Hints::Hidden)
+            super::run(own.chain(workspace).chain(arguments.iter().map(OsString::from)), Caller::Demo)
         };
         let site = DemoSite::serve()?;
         hvo(&["crawl", &site.sitemap(), "--delay", "0"])?;
@@ -67,6 +67,7 @@ impl Args {
             hvo(&["train", model, "--epochs", "10"])?;
             hvo(&["eval", model])?;
         }
+        hvo(&["report"])?;
         let shuffled = root.join("shuffled.jsonl");
         write_shuffled_test_procedure(&workspace, &shuffled)?;
         hvo(&["order", "vota", &shuffled.to_string_lossy()])?;

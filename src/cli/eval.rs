@@ -1,13 +1,14 @@
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use hvo_model::ordering::{Agreement, Combination, Scores, SubsetScores};
+use anyhow::{Context as _, Result};
+use hvo_model::ordering::{Agreement, Combination, Detection, Scores, SubsetScores};
 use hvo_model::train::Cuts;
 use serde::Serialize;
 
 use super::context::{Context, workers};
 use super::score::ScoreReport;
-use super::score_tables::subset_table;
+use super::score_tables::{detection_table, subset_table};
 use super::train::DeviceFlag;
 use crate::console::{count, note};
 use crate::dataset::Dataset;
@@ -36,6 +37,9 @@ pub struct Args {
     /// Also write each procedure's predicted and true order, as `hvo score` reads them
     #[arg(long, value_name = "FILE")]
     predictions: Option<PathBuf>,
+    /// Also say how many swapped and moved steps `hvo check` finds
+    #[arg(long, conflicts_with = "with")]
+    check: bool,
 }
 
 /// The runs that `eval` and `order` use.
@@ -73,8 +77,8 @@ impl Runs {
         }
     }
 
-    pub fn open(&self, context: &Context) -> Result<Ensemble> {
-        Ensemble::open(&context.workspace, &self.all(), self.combination(), self.device.choice)
+    pub fn open(&self, context: &Context, orders: NonZeroUsize) -> Result<Ensemble> {
+        Ensemble::open(&context.workspace, &self.all(), self.combination(), self.device.choice, orders)
     }
 }
 
@@ -86,6 +90,8 @@ struct Report<'a> {
     cut: Cuts,
     #[serde(skip_serializing_if = "Option::is_none")]
     ensemble: Option<EnsembleReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check: Option<Detection>,
 }
 
 #[derive(Serialize)]
@@ -103,7 +109,7 @@ struct Member {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let (ensemble, split) = (self.runs.open(&context)?, self.on.unwrap_or(Split::Test));
+        let (ensemble, split) = (self.runs.open(&context, NonZeroUsize::MIN)?, self.on.unwrap_or(Split::Test));
         let ((evaluation, members), title) = if let Some(file) = &self.input {
             let mut procedures = source::read_whole(file, &ReadOptions::default())?;
             procedures.retain(|procedure| self.on.is_none() || procedure.split == self.on);
@@ -127,18 +133,30 @@ impl Args {
         }
 
         let names: Vec<String> = self.runs.all().iter().map(|run| run.display().to_string()).collect();
-        let ensemble = members.map(|Members { outcomes, agreement }| {
+        let members = members.map(|Members { outcomes, agreement }| {
             let member =
                 |(run, outcomes): (&String, &Vec<_>)| Member { run: run.clone(), all: Scores::of(outcomes).all };
             let members = names.iter().zip(&outcomes).map(member).collect();
             EnsembleReport { combination: self.runs.combination(), members, right_in: agreement }
         });
+        let detect = || {
+            let found = Detection::of(&evaluation.outcomes, ensemble.first().alarm()?);
+            found.context("--check needs procedures of 4 to 10 steps, and there is none")
+        };
+        let check = self.check.then(detect).transpose()?;
         let (fingerprint, unscored) = (evaluation.fingerprint, evaluation.unscored);
         let scores = ScoreReport { fingerprint, scores: &Scores::of(&evaluation.outcomes), unscored };
-        let report = Report { scores, seen_in_training: evaluation.seen_in_training, cut: evaluation.cuts, ensemble };
+        let report = Report {
+            scores,
+            seen_in_training: evaluation.seen_in_training,
+            cut: evaluation.cuts,
+            ensemble: members,
+            check,
+        };
         context.out.result(&report, || {
             report.scores.describe(&format!("{} on {title}", names.join(" with ")))
                 + &report.ensemble.as_ref().map(EnsembleReport::describe).unwrap_or_default()
+                + &report.check.as_ref().map(detection_table).unwrap_or_default()
         })
     }
 }

@@ -2,12 +2,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use serde_json::json;
 use url::Url;
 
 use super::context::{Context, block_on};
 use crate::console::{count, note};
 use crate::curate::Wants;
 use crate::import::{Importer, Summary};
+use crate::release::Release;
 use crate::source::{Column, Format, ReadOptions, name_of};
 use crate::store::{Blobs, Store, Totals};
 use crate::workspace::Workspace;
@@ -84,6 +86,12 @@ impl Args {
         // A dry run is a real import into a workspace that is thrown away.
         let scratch = self.dry_run.then(tempfile::tempdir).transpose()?;
         let workspace = scratch.as_ref().map_or(context.workspace.clone(), |folder| Workspace::within(folder.path()));
+        for path in &self.paths {
+            if let Some(release) = Release::at(path)? {
+                ensure!(self.paths.len() == 1, "{} is a release, which is imported by itself", path.display());
+                return import_release(&release, &workspace, &context, self.dry_run);
+            }
+        }
         let options = self.reading.options();
         let (summary, totals) = block_on(async {
             let mut store = Store::write(&workspace).await?;
@@ -107,6 +115,25 @@ impl Args {
         }
         Ok(())
     }
+}
+
+fn import_release(release: &Release, workspace: &Workspace, context: &Context, is_dry_run: bool) -> Result<()> {
+    let (pages, totals) = block_on(async {
+        let mut store = Store::write(workspace).await?;
+        Ok((release.import(&mut store, workspace).await?, store.totals().await?))
+    })?;
+    let (listed, no_url) = (release.procedures.len(), release.without_url());
+    let found = json!({"name": release.name, "fingerprint": release.fingerprint, "listed": listed, "pages": pages, "no_url": no_url});
+    context.out.result(&json!({"procedures": totals.procedures, "failed": totals.failed, "release": found}), || {
+        let (listed, pages) = (count(listed, "procedure"), count(pages, "page"));
+        let no_url = (no_url > 0)
+            .then(|| format!("\n{no_url} of them never had a URL, and come back only if you import their files."));
+        format!("The release {} lists {listed}, with {pages} to crawl.{}", release.name, no_url.unwrap_or_default())
+    })?;
+    if !is_dry_run {
+        context.suggest(if pages > 0 { "crawl" } else { "build" });
+    }
+    Ok(())
 }
 
 /// `totals` is `None` for a dry run.

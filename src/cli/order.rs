@@ -1,69 +1,95 @@
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hvo_model::ordering::Prediction;
+use serde::Serialize;
 use serde_json::json;
 
-use super::context::{Context, workers};
+use super::context::{Context, WrongUsage, workers};
 use super::eval::Runs;
-use super::import::ReadFlags;
-use crate::procedure::{Procedure, Step, tidy};
-use crate::source;
-
-/// Characters of a step's text that are shown.
-const SHOWN_CHARS: usize = 100;
+use super::output::table;
+use super::own_steps::{Inputs, label};
+use crate::procedure::Procedure;
+use crate::reordered::Target;
 
 /// Put your own shuffled steps in order
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  hvo order vota shuffled.jsonl
-  hvo order vota steps.txt       (a step to a line, for a run that reads only text)")]
+  hvo order vota steps.txt --top 3
+  hvo order vota clips/ --out sheet.jpg
+  hvo order vota shuffled.jsonl --out ordered.jsonl")]
 pub struct Args {
     #[command(flatten)]
     runs: Runs,
-    /// Records, or a text file with a step to a line; - is such text on standard input
-    #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
     #[command(flatten)]
-    reading: ReadFlags,
+    inputs: Inputs,
+    /// Show the K best orders
+    #[arg(long, value_name = "K", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=100))]
+    top: u8,
+    /// Write the steps in order: records (.jsonl), a step to a line (.txt), or a contact sheet (.jpg or .png)
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Ordered<'a> {
+    id: &'a str,
+    order: &'a [usize],
+    confidence: Vec<f64>,
+    /// Starts with the order itself.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    top: Vec<Candidate<'a>>,
+}
+
+#[derive(Serialize)]
+struct Candidate<'a> {
+    order: &'a [usize],
+    /// Its probability over the best order's.
+    relative: f64,
 }
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let options = self.reading.options();
-        let procedures =
-            self.inputs.iter().map(|input| source::read_whole(input, &options)).collect::<Result<Vec<_>>>()?.concat();
-        let orders = self.runs.open(&context)?.order(&procedures, workers(None))?;
-
-        let results: Vec<_> = procedures
-            .iter()
-            .zip(&orders)
-            .map(|(procedure, order)| json!({"id": procedure.id, "order": order}))
-            .collect();
+        let (procedures, top) = (self.inputs.read()?, usize::from(self.top));
+        let target = self.out.map(|file| Target::new(file, &procedures)).transpose().map_err(WrongUsage)?;
+        let ensemble = self.runs.open(&context, NonZeroUsize::try_from(top)?)?;
+        let predictions = ensemble.predict(&procedures, workers(None))?;
+        if let Some(target) = target {
+            target.write(procedures.iter().zip(predictions.iter().map(|prediction| &prediction.order)))?;
+        }
+        let results: Vec<_> =
+            procedures.iter().zip(&predictions).map(|(one, best)| Ordered::of(one, best, top)).collect();
         context.out.result(&json!({"procedures": results}), || {
-            procedures
-                .iter()
-                .zip(&orders)
-                .map(|(procedure, order)| describe(procedure, order))
-                .collect::<Vec<_>>()
-                .join("\n")
+            results.iter().zip(&procedures).map(|(result, one)| result.describe(one)).collect::<Vec<_>>().join("\n")
         })
     }
 }
 
-fn describe(procedure: &Procedure, order: &[usize]) -> String {
-    let line = |(place, &given): (usize, &usize)| {
-        format!("{place:>4}. {}  (given as {})\n", label(&procedure.steps[given]), given + 1)
-    };
-    let title = if procedure.title.is_empty() { &procedure.id } else { &procedure.title };
-    format!("{title}\n{}", (1..).zip(order).map(line).collect::<String>())
-}
+impl<'a> Ordered<'a> {
+    fn of(procedure: &'a Procedure, best: &'a Prediction, top: usize) -> Self {
+        let others = best.runners_up.iter().map(|other| (&other.order, other.score));
+        let candidates = [(&best.order, best.score)].into_iter().chain(others).take(if top > 1 { top } else { 0 });
+        let top = candidates
+            .map(|(order, score)| Candidate { order: order.positions(), relative: (score - best.score).exp() });
+        Self { id: &procedure.id, order: best.order.positions(), confidence: best.confidence(), top: top.collect() }
+    }
 
-fn label(step: &Step) -> String {
-    let file_name = step.media().next().and_then(|url| url.path_segments()?.next_back()).unwrap_or_default();
-    let text =
-        tidy([&step.headline, &step.text, file_name].into_iter().find(|text| !text.is_empty()).unwrap_or_default());
-    match text.char_indices().nth(SHOWN_CHARS) {
-        Some((cut, _)) => format!("{}…", &text[..cut]),
-        None => text,
+    fn describe(&self, procedure: &Procedure) -> String {
+        let line = |(place, &given): (usize, &usize)| {
+            let sure = self.confidence.get(place).map(|sure| format!("; {:.0}% before the next", 100.0 * sure));
+            let label = label(&procedure.steps[given]);
+            format!("{:>4}. {label}  (given as {}{})\n", place + 1, given + 1, sure.unwrap_or_default())
+        };
+        let mut text = format!("{}\n{}", procedure.name(), self.order.iter().enumerate().map(line).collect::<String>());
+        if self.top.len() > 1 {
+            let row = |candidate: &Candidate| {
+                let given: Vec<String> = candidate.order.iter().map(|given| (given + 1).to_string()).collect();
+                [given.join(" "), format!("{:.2}", candidate.relative)]
+            };
+            let header = ["Best orders, by the given numbers", "Likelihood, beside the best"].map(String::from);
+            text += &format!("\n{}", table(1, [header].into_iter().chain(self.top.iter().map(row))));
+        }
+        text
     }
 }

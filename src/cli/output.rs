@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
-use crate::console::printable;
+use crate::console::{note, printable};
 
 /// The reader has what it wanted, as `head` does. It is no failure.
 #[derive(Debug, thiserror::Error)]
@@ -15,11 +15,17 @@ pub struct ClosedPipe;
 
 pub struct Output {
     pub is_json: bool,
+    /// For a stage of another command, which keeps stdout for its own result.
+    pub is_aside: bool,
 }
 
 impl Output {
     /// Prints `value` under `--json`, and otherwise what `text` gives.
     pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        if self.is_aside {
+            note!("{}", text().trim_end());
+            return Ok(());
+        }
         write_line(&if self.is_json { serde_json::to_string_pretty(value)? } else { printable(text().trim_end()) })
     }
 
@@ -29,7 +35,7 @@ impl Output {
     }
 }
 
-fn write_line(line: &str) -> Result<()> {
+pub fn write_line(line: &str) -> Result<()> {
     match writeln!(io::stdout(), "{line}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
         written => written.context("cannot write the output"),

@@ -5,8 +5,7 @@ use serde_json::json;
 
 use super::context::Context;
 use super::output::table;
-use crate::run::Model;
-use crate::run::hub::{self, Modality};
+use crate::run::{Model, hub};
 
 /// Download a pipeline's encoders, for a machine that will be offline
 #[derive(clap::Args)]
@@ -24,11 +23,8 @@ impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let mut folders = BTreeMap::new();
         for model in if self.models.is_empty() { vec![Model::Vota, Model::Pairwise] } else { self.models } {
-            let method = model.method(&context.settings);
-            let text = method.inputs().text.then_some((&method.inputs().text_encoder, Modality::Text));
-            let vision = method.visual_input().map(|_| (&method.inputs().vision_encoder, Modality::Vision));
-            for (encoder, modality) in text.into_iter().chain(vision) {
-                folders.insert(encoder.clone(), hub::fetch(encoder, modality)?.to_string_lossy().into_owned());
+            for (encoder, modality) in hub::encoders_of(&model.method(&context.settings)) {
+                folders.insert(encoder.to_owned(), hub::fetch(encoder, modality)?.to_string_lossy().into_owned());
             }
         }
         context.out.result(&json!({"encoders": folders}), || table(2, folders.iter().map(<[_; 2]>::from)))

@@ -11,6 +11,7 @@ use crate::console::note;
 use crate::curate::DatasetKind;
 use crate::dataset::stats::Stats;
 use crate::dataset::{Dataset, MANIFEST, Manifest, RejectedEntry};
+use crate::release::Comparison;
 use crate::source::read_text;
 use crate::workspace::names_in;
 
@@ -35,6 +36,9 @@ pub struct Args {
 #[derive(Serialize)]
 pub struct Report<'a> {
     datasets: BTreeMap<&'a str, Entry<'a>>,
+    /// After a build from links-only releases.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub releases: BTreeMap<&'a str, Comparison>,
 }
 
 #[derive(Serialize)]
@@ -111,14 +115,29 @@ impl<'a> Report<'a> {
                 .iter()
                 .map(|manifest| (&*manifest.name, Entry { stats: &manifest.stats, rejections: None }))
                 .collect(),
+            releases: BTreeMap::new(),
         }
     }
 
     pub fn describe(&self) -> String {
         let mut entries: Vec<_> = self.datasets.iter().collect();
         entries.sort_by_key(|(_, entry)| entry.stats.kind == DatasetKind::Pairs);
-        entries.into_iter().map(|(name, entry)| entry.describe(name)).collect::<Vec<_>>().join("\n")
+        let releases = self.releases.iter().map(|(name, comparison)| describe_comparison(name, comparison));
+        entries.into_iter().map(|(name, entry)| entry.describe(name)).chain(releases).collect::<Vec<_>>().join("\n")
     }
+}
+
+fn describe_comparison(name: &str, found: &Comparison) -> String {
+    if found.same_fingerprint {
+        return format!("{name} has the fingerprint of its release.\n");
+    }
+    let settings = if found.same_settings { "" } else { "  It was built with other settings.\n" };
+    let lists = [("changed", &found.changed), ("gone", &found.gone), ("never had a URL", &found.no_url)];
+    let lines = lists
+        .into_iter()
+        .flat_map(|(what, list)| list.iter().map(move |one| format!("  {what}: {}: {}\n", one.id, one.detail)));
+    let totals = lists.map(|(what, list)| format!("{} {what}", list.len())).join(", ");
+    format!("{}{name} differs from its release: {totals}.\n{settings}", lines.collect::<String>())
 }
 
 impl Entry<'_> {
@@ -136,15 +155,12 @@ impl Entry<'_> {
                 )
             }
         };
-        let mut left = stats.kept() + stats.rejected.values().sum::<usize>();
-        let mut funnel = vec![
-            ["Procedures".into(), "Rejected".into(), "Left".into()],
-            ["considered".into(), String::new(), left.to_string()],
-        ];
-        for (reason, rejected) in &stats.rejected {
-            left -= rejected;
-            funnel.push([reason.to_string(), rejected.to_string(), left.to_string()]);
-        }
+        let (considered, stages) = stats.funnel();
+        let head = [["Procedures", "Rejected", "Left"], ["considered", "", &considered.to_string()]]
+            .map(|row| row.map(String::from));
+        let stages =
+            stages.map(|(reason, rejected, left)| [reason.to_string(), rejected.to_string(), left.to_string()]);
+        let funnel = head.into_iter().chain(stages);
         text += &if stats.rejected.is_empty() { "  Nothing was rejected.\n".into() } else { table(1, funnel) };
         if let Some(entries) = self.rejections.as_ref().filter(|entries| !entries.is_empty()) {
             let line = |entry: &RejectedEntry| {

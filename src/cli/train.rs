@@ -45,7 +45,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct DeviceFlag {
-    /// auto, cpu, cuda or cuda:N. With auto, a GPU that is present must work
+    /// auto, cpu, cuda, cuda:N or mps. With auto, an NVIDIA GPU that is present must work
     #[arg(long = "device", default_value = "auto", value_name = "D")]
     pub choice: DeviceChoice,
 }

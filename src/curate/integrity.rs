@@ -74,6 +74,14 @@ pub fn check<'a>(
     Ok(kept)
 }
 
+/// All that any dataset could sample of the procedure.
+pub fn parts_of(procedure: &Procedure) -> impl Iterator<Item = (&Url, Part)> {
+    procedure.steps.iter().enumerate().flat_map(|(position, step)| {
+        let clip = step.video.as_ref().zip(span_of(procedure, position).ok().map(Part::Clip));
+        step.image.iter().map(|url| (url, Part::Picture)).chain(clip)
+    })
+}
+
 /// A missing end is the next start in the same video, or the video's end.
 fn span_of(procedure: &Procedure, position: usize) -> Result<Span, Rejection> {
     let step = &procedure.steps[position];

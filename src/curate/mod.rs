@@ -17,7 +17,7 @@ pub use self::filters::word_count;
 #[cfg(feature = "train")]
 pub use self::held_out::HeldOut;
 use self::integrity::LookUp;
-pub use self::integrity::{Known, Lack, Medium};
+pub use self::integrity::{Known, Lack, Medium, parts_of};
 pub use self::ratio::Ratio;
 pub use self::rejection::{Reason, Rejection};
 use self::settings::OnMissing;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Ratio;
 use super::filters::Filters;
+use crate::dataset::Contents;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,6 +40,12 @@ impl Default for DatasetSettings {
 }
 
 impl DatasetSettings {
+    /// Asks each step for these contents and no more. Pairs are the kind that samples no clip that it does not need.
+    pub fn requiring(contents: Contents) -> Self {
+        let filters = Filters { require_text: contents.text, ..Filters::default() };
+        Self { require: Requirement::of(contents), kind: DatasetKind::Pairs, filters, ..Self::default() }
+    }
+
     pub fn takes(&self, collection: &str) -> bool {
         self.enabled && (self.collections.is_empty() || self.collections.iter().any(|name| name == collection))
     }
@@ -70,6 +77,16 @@ pub enum Requirement {
     Image,
     /// Nothing but text
     Text,
+}
+
+impl Requirement {
+    pub fn of(contents: Contents) -> Self {
+        match contents {
+            Contents { frames: true, .. } => Self::Video,
+            Contents { picture: true, .. } => Self::Image,
+            _ => Self::Text,
+        }
+    }
 }
 
 /// What becomes of a procedure when one of its steps is rejected.

@@ -54,6 +54,11 @@ impl StoredSplit {
         folder.join(format!("seed-{}_{}.json", settings.seed, settings.ratio.to_string().replace(':', "-")))
     }
 
+    /// Of the ties, moves and leaks that the last build found.
+    pub fn report_path(folder: &Path, settings: &SplitSettings) -> PathBuf {
+        Self::path(folder, settings).with_extension("report.json")
+    }
+
     /// Empty if there is no such file.
     pub fn read(path: &Path) -> Result<Self> {
         if path.exists() { read_versioned(path, FORMAT) } else { Ok(Self::default()) }

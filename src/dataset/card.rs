@@ -12,26 +12,30 @@ use crate::procedure::{Split, tidy};
 /// Pictures' licences often name their author, so there can be thousands. The manifest has them all.
 const ROWS_SHOWN: usize = 20;
 
-pub fn render(manifest: &Manifest) -> Result<String> {
+const SHARDS: &str = "\
+The shards in data/ hold a WebDataset sample for each step. In its JSON, `procedure` says which steps belong
+together, and `position` is the label: the step's true place, from 0. index.jsonl has each sample's offset.
+";
+const PAIRS: &str = "pairs.csv lists pairs of keys, with the label 0 if the first step comes first and 1 if not.\n";
+
+pub fn of_shards(manifest: &Manifest) -> Result<String> {
+    let pairs = if manifest.stats.kind == DatasetKind::Pairs { PAIRS } else { "" };
+    render(manifest, "tar", &format!("{SHARDS}{pairs}"))
+}
+
+pub fn of_parquet(manifest: &Manifest) -> Result<String> {
+    render(manifest, "parquet", "The files in data/ have a row for each procedure, with its `steps` in true order.\n")
+}
+
+fn render(manifest: &Manifest, extension: &str, layout: &str) -> Result<String> {
     let Manifest { name, stats, recipe, .. } = manifest;
     let mut card = String::from("---\nconfigs:\n- config_name: default\n  data_files:\n");
     for split in Split::ALL.into_iter().filter(|&split| manifest.shards.iter().any(|shard| shard.split == split)) {
-        writeln!(card, "  - split: {split}\n    path: data/{split}-*.tar")?;
+        writeln!(card, "  - split: {split}\n    path: data/{split}-*.{extension}")?;
     }
     writeln!(card, "---\n\n# {name}\n")?;
     writeln!(card, "A step-ordering dataset built by hvo, with {} for every step.", stats.contents)?;
-    writeln!(card, "Its fingerprint is `{}`.\n", stats.fingerprint)?;
-    writeln!(
-        card,
-        "The shards in data/ hold a WebDataset sample for each step. In its JSON, `procedure` says which steps belong"
-    )?;
-    writeln!(
-        card,
-        "together, and `position` is the label: the step's true place, from 0. index.jsonl has each sample's offset."
-    )?;
-    if stats.kind == DatasetKind::Pairs {
-        writeln!(card, "pairs.csv lists pairs of keys, with the label 0 if the first step comes first and 1 if not.")?;
-    }
+    write!(card, "Its fingerprint is `{}`.\n\n{layout}", stats.fingerprint)?;
 
     writeln!(card, "\n## Statistics\n\n| | Train | Validation | Test |\n|---|--:|--:|--:|")?;
     for row in stats.table() {

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Link;
 use super::stats::Stats;
 use crate::curate::{DatasetKind, DatasetSettings, Rejection, SplitSettings};
 use crate::digest::Digest;
@@ -18,6 +20,9 @@ pub const MANIFEST: &str = "manifest.json";
 pub const CARD: &str = "README.md";
 pub const INDEX: &str = "index.jsonl";
 pub const REJECTED: &str = "rejected.jsonl";
+pub const LINKS: &str = "links.jsonl";
+pub const STEPS: &str = "steps.jsonl";
+pub const CROISSANT: &str = "croissant.json";
 pub const PAIRS: &str = "pairs.csv";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,7 +62,7 @@ impl Recipe {
     }
 
     /// The settings that go into the fingerprint. Filters and the ratio show in what is kept, and where.
-    pub(super) fn shaping(&self) -> impl Serialize {
+    pub fn shaping(&self) -> impl Serialize {
         let (Contents { text, picture, frames }, media) = (self.contents, &self.media);
         let pairs = (self.dataset.kind == DatasetKind::Pairs).then_some(self.dataset.pairs);
         let picture = picture.then_some((media.picture_size, media.quality));
@@ -75,6 +80,10 @@ pub struct Contents {
 
 impl Contents {
     pub const NOTHING: Self = Self { text: false, picture: false, frames: false };
+
+    pub fn within(self, other: Self) -> Self {
+        self.without(self.without(other))
+    }
 
     pub fn without(self, other: Self) -> Self {
         Self {
@@ -144,12 +153,20 @@ pub struct RejectedEntry {
 impl RejectedEntry {
     /// Those of the dataset in `folder`.
     pub fn read_all(folder: &Path) -> Result<Vec<Self>> {
-        let path = folder.join(REJECTED);
-        let read = || {
-            anyhow::Ok(
-                serde_json::Deserializer::from_slice(&std::fs::read(&path)?).into_iter().collect::<Result<_, _>>()?,
-            )
-        };
-        read().with_context(|| format!("cannot read {}", path.display()))
+        read_lines(&folder.join(REJECTED))
     }
+}
+
+impl Link {
+    /// Those of the dataset in `folder`, in the order of its index.
+    pub fn read_all(folder: &Path) -> Result<Vec<Self>> {
+        read_lines(&folder.join(LINKS))
+    }
+}
+
+fn read_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+    let read = || {
+        anyhow::Ok(serde_json::Deserializer::from_slice(&std::fs::read(path)?).into_iter().collect::<Result<_, _>>()?)
+    };
+    read().with_context(|| format!("cannot read {}; run `hvo build` again", path.display()))
 }

@@ -1,7 +1,8 @@
 //! Datasets: WebDataset tar shards with an index, a manifest and a card. docs/formats.md describes the files.
 
-mod card;
-pub mod export;
+pub mod card;
+pub mod croissant;
+mod links;
 mod manifest;
 mod pairs;
 mod publish;
@@ -10,8 +11,9 @@ mod shard;
 pub mod stats;
 mod writer;
 
-pub use self::manifest::{Contents, IndexEntry, MANIFEST, Manifest, Recipe, RejectedEntry};
-pub use self::publish::publish;
+pub use self::links::{Link, LinkedMedium, Role};
+pub use self::manifest::{CARD, CROISSANT, Contents, IndexEntry, Listed, MANIFEST, Manifest, Recipe, RejectedEntry};
+pub use self::publish::{PARTIAL, publish, unused_folders};
 pub use self::reader::Dataset;
 pub use self::shard::StepContent;
 pub use self::writer::{Sample, Writer};

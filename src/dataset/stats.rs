@@ -20,6 +20,16 @@ pub struct Stats {
 }
 
 impl Stats {
+    /// Each reason in turn, with the procedures that it rejects and those that it leaves. Before them, all.
+    pub fn funnel(&self) -> (usize, impl Iterator<Item = (Reason, usize, usize)>) {
+        let considered = self.kept() + self.rejected.values().sum::<usize>();
+        let stage = |left: &mut usize, (&reason, &rejected): (&Reason, &usize)| {
+            *left -= rejected;
+            Some((reason, rejected, *left))
+        };
+        (considered, self.rejected.iter().scan(considered, stage))
+    }
+
     pub fn kept(&self) -> usize {
         self.splits.values().map(|split| split.procedures).sum()
     }

@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hvo_model::random::Rng;
 
-use super::card;
 use super::manifest::{
-    CARD, FORMAT, INDEX, IndexEntry, Listed, MANIFEST, Manifest, PAIRS, REJECTED, Recipe, RejectedEntry, Shard,
+    CARD, CROISSANT, FORMAT, INDEX, IndexEntry, LINKS, Listed, MANIFEST, Manifest, PAIRS, REJECTED, Recipe,
+    RejectedEntry, STEPS, Shard,
 };
 use super::pairs::Labeller;
 use super::shard::{self, StepContent};
 use super::stats::{Counter, SplitStats, Stats};
+use super::{Link, LinkedMedium, card, croissant};
 use crate::curate::{DatasetKind, Reason};
 use crate::digest::{Digest, Hashing};
 use crate::files::{create_folder, write_json};
@@ -29,6 +30,7 @@ pub struct Sample {
     pub record: Procedure,
     pub steps: Vec<StepContent>,
     pub picture_licences: Vec<String>,
+    pub media: Vec<LinkedMedium>,
 }
 
 impl Sample {
@@ -37,6 +39,17 @@ impl Sample {
         const JSON_OVERHEAD: usize = 256;
         members.chain([text + JSON_OVERHEAD]).map(|size| shard::footprint(size as u64)).sum()
     }
+}
+
+/// A line of steps.jsonl, for readers of tables.
+#[derive(serde::Serialize)]
+struct StepLine<'a> {
+    key: &'a str,
+    procedure: &'a str,
+    split: Split,
+    position: usize,
+    headline: &'a str,
+    text: &'a str,
 }
 
 /// A file that is hashed as it is written.
@@ -61,6 +74,8 @@ pub struct Writer {
     folder: PathBuf,
     recipe: Recipe,
     index: Output,
+    links: Output,
+    steps: Output,
     rejected: Output,
     pairs: Option<Output>,
     fingerprint: Hashing<std::io::Sink>,
@@ -83,6 +98,8 @@ impl Writer {
             folder: folder.to_owned(),
             recipe,
             index: create(&folder.join(INDEX))?,
+            links: create(&folder.join(LINKS))?,
+            steps: create(&folder.join(STEPS))?,
             rejected: create(&folder.join(REJECTED))?,
             pairs,
             fingerprint,
@@ -132,13 +149,15 @@ impl Writer {
         split: Split,
         sample: Sample,
     ) -> Result<()> {
-        let Sample { identity, collection, record, steps, picture_licences } = sample;
+        let Sample { identity, collection, record, steps, picture_licences, media } = sample;
         // Neither a key nor the order of storage tells a step's place.
         let mut keys: Vec<(String, usize)> =
             (0..steps.len()).map(|at| (Digest::of_json(&(identity, at)).key(), at)).collect();
         keys.sort();
         let mut places = BTreeMap::new();
         for (key, position) in keys {
+            let (procedure, StepContent { headline, text, .. }) = (&record.id, &steps[position]);
+            write_line(&mut self.steps, &StepLine { key: &key, procedure, split, position, headline, text })?;
             places.insert(position, shard::append(tar, key, &record, &steps, position)?);
         }
         if let Some(table) = &mut self.pairs {
@@ -150,6 +169,10 @@ impl Writer {
         *self.collections.entry(collection).or_default() += 1;
         *self.licences.entry(record.licence.clone()).or_default() += 1;
         picture_licences.into_iter().for_each(|licence| *self.picture_licences.entry(licence).or_default() += 1);
+        let texts: Vec<_> = steps.iter().map(|step| [&step.headline, &step.text]).collect();
+        let [id, group, url] = [&record.id, &record.group, &record.url].map(String::clone);
+        let text_sha256 = Digest::of_json(&(texts, &record.alternatives));
+        write_line(&mut self.links, &Link { id, group, split, url, text_sha256, media })?;
         let record = Procedure { split: Some(split), ..record };
         write_line(
             &mut self.index,
@@ -158,7 +181,12 @@ impl Writer {
     }
 
     pub fn finish(self, name: &str) -> Result<Manifest> {
-        let mut files = vec![close(self.index, INDEX)?, close(self.rejected, REJECTED)?];
+        let mut files = vec![
+            close(self.index, INDEX)?,
+            close(self.links, LINKS)?,
+            close(self.steps, STEPS)?,
+            close(self.rejected, REJECTED)?,
+        ];
         files.extend(self.pairs.map(|table| close(table, PAIRS)).transpose()?);
         let (kind, contents, fingerprint) =
             (self.recipe.dataset.kind, self.recipe.contents, self.fingerprint.finish().1);
@@ -173,9 +201,11 @@ impl Writer {
             shards: self.shards,
             files,
         };
-        let mut readme = create(&self.folder.join(CARD))?;
-        readme.write_all(card::render(&manifest)?.as_bytes())?;
-        manifest.files.push(close(readme, CARD)?);
+        for (name, text) in [(CARD, card::of_shards(&manifest)?), (CROISSANT, croissant::of_shards(&manifest)?)] {
+            let mut file = create(&self.folder.join(name))?;
+            file.write_all(text.as_bytes())?;
+            manifest.files.push(close(file, name)?);
+        }
         write_json(&self.folder.join(MANIFEST), &manifest)?;
         [self.folder.join("data"), self.folder].iter().try_for_each(|folder| fs::File::open(folder)?.sync_all())?;
         Ok(manifest)

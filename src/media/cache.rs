@@ -55,7 +55,7 @@ impl Cache {
         Self { folder: cache_root.join("media"), settings: settings.clone() }
     }
 
-    fn path(&self, source: Digest, part: Part) -> PathBuf {
+    pub fn path(&self, source: Digest, part: Part) -> PathBuf {
         let MediaSettings { frames, rule, frame_size, picture_size, quality, mp4, .. } = self.settings;
         let clip_settings = (part != Part::Picture).then_some((frames, rule, frame_size, mp4));
         Digest::of_json(&(SAMPLER_VERSION, source, part, picture_size, quality, clip_settings)).path_in(&self.folder)

@@ -11,6 +11,8 @@ mod frames;
 pub mod picture;
 mod pool;
 mod sample;
+#[cfg(feature = "train")]
+pub mod sheet;
 mod timeline;
 #[cfg(feature = "video")]
 mod video;
@@ -31,6 +33,7 @@ pub use self::chapters::{Chapter, read_chapters};
 pub use self::frames::{Export, FrameFormat, WrittenFrame, export_frames};
 pub use self::sample::{Job, Outcome, sample_all};
 pub use self::timeline::{Rule, Span};
+pub use self::video::abilities;
 pub use self::worker::serve;
 use crate::digest::Digest;
 

@@ -15,6 +15,10 @@ pub enum Video {}
 pub enum Frame {}
 pub enum Mp4Writer {}
 
+pub fn abilities() -> Option<(String, Vec<&'static str>)> {
+    None
+}
+
 pub fn read<T>(_: &Path, _: impl FnMut(&mut Video) -> Result<T, Fault>) -> Result<T, Fault> {
     Err(anyhow::anyhow!(ABSENT).into())
 }

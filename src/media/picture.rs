@@ -90,6 +90,13 @@ pub fn resize(picture: &RgbImage, width: u32, height: u32, crop: Option<f64>) ->
     RgbImage::from_raw(width, height, resized.into_vec()).context("the resized picture has the wrong size")
 }
 
+/// The largest copy, of the same shape, that fits a box.
+pub fn fit_within(picture: &RgbImage, (width, height): (u32, u32)) -> Result<RgbImage> {
+    let (own_width, own_height) = (f64::from(picture.width()), f64::from(picture.height()));
+    let scale = (f64::from(width) / own_width).min(f64::from(height) / own_height);
+    resize(picture, ((own_width * scale).round() as u32).max(1), ((own_height * scale).round() as u32).max(1), None)
+}
+
 pub fn to_jpeg(picture: &RgbImage, quality: u8) -> Result<Vec<u8>> {
     let mut jpeg = Vec::new();
     let mut encoder = Encoder::new(&mut jpeg, quality);

@@ -19,6 +19,10 @@ impl Span {
         let microseconds = |seconds: f64| (seconds * 1e6).round() as u64;
         Self { start: start.map_or(0, microseconds), end: end.map(microseconds) }
     }
+
+    pub fn seconds(self) -> (f64, Option<f64>) {
+        (self.start as f64 / 1e6, self.end.map(|end| end as f64 / 1e6))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

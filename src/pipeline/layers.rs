@@ -32,8 +32,7 @@ impl Layers {
                 if SIZES.contains(&pipeline) {
                     self.reset_size();
                 }
-                self.add(parse_built_in(pipeline.1));
-                Ok(())
+                self.add(parse_built_in(pipeline.1))
             }
             None if name.is_file() => self.add_file(name),
             None => {
@@ -52,7 +51,28 @@ impl Layers {
     }
 
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
-        self.add(read_text(path)?.parse().with_context(|| format!("{} is not valid TOML", path.display()))?);
+        let mut layer: Table =
+            read_text(path)?.parse().with_context(|| format!("{} is not valid TOML", path.display()))?;
+        anchor_paths(&mut layer, &path.with_file_name(""));
+        self.add(layer).with_context(|| format!("in {}", path.display()))
+    }
+
+    /// Like [`Self::add`], for a table whose keys may be such as "vota.lambda", in quotes.
+    pub fn add_dotted(&mut self, mut table: Table) -> Result<()> {
+        self.add(table.remove_entry("size").into_iter().collect())?;
+        leaves(&table).into_iter().for_each(|(key, value)| self.set(&key, value));
+        Ok(())
+    }
+
+    /// A layer's `size` is applied before the rest of it.
+    pub fn add(&mut self, mut layer: Table) -> Result<()> {
+        if let Some(size) = layer.remove("size") {
+            let name = size.as_str().filter(|name| SIZES.iter().any(|(size, _)| size == name));
+            self.add_pipeline(Path::new(
+                name.with_context(|| format!("size is {size}, and must be paper, base or cpu"))?,
+            ))?;
+        }
+        self.overlay(layer);
         Ok(())
     }
 
@@ -61,6 +81,9 @@ impl Layers {
         let (key, text) =
             assignment.split_once('=').with_context(|| format!("--set takes KEY=VALUE, not {assignment}"))?;
         let (key, text) = (key.trim(), text.trim());
+        if key == "size" {
+            return self.add(Table::from_iter([(key.into(), text.trim_matches('"').into())]));
+        }
         let wants_text = leaves(&parse_built_in(DEFAULTS)).iter().any(|(known, value)| known == key && value.is_str());
         match text.parse::<Value>() {
             Ok(value) if value.is_str() || !(wants_text || value.is_datetime()) => self.set(key, value),
@@ -72,11 +95,11 @@ impl Layers {
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         let nested = key.rsplit('.').fold(value.into(), |inner, part| Table::from_iter([(part.into(), inner)]).into());
         if let Value::Table(layer) = nested {
-            self.add(layer);
+            self.overlay(layer);
         }
     }
 
-    fn add(&mut self, mut layer: Table) {
+    fn overlay(&mut self, mut layer: Table) {
         // A bare `step_text` is short for that of every model.
         if let Some(choice) = layer.remove("step_text") {
             ["vota", "pairwise"]
@@ -119,6 +142,23 @@ impl Layers {
         };
         let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
         anyhow!("there is no setting {written}; the nearest is {nearest}")
+    }
+}
+
+/// Makes the material that a pipeline's file names relative to its `folder`, wherever hvo runs.
+fn anchor_paths(table: &mut Table, folder: &Path) {
+    let anchor = |value: &mut Value| {
+        if let Some(relative) = value.as_str().filter(|text| !text.is_empty()) {
+            *value = folder.join(relative).to_string_lossy().as_ref().into();
+        }
+    };
+    for (key, value) in table {
+        match (key.as_str(), value) {
+            (_, Value::Table(inner)) => anchor_paths(inner, folder),
+            ("import", Value::Array(paths)) => paths.iter_mut().for_each(anchor),
+            ("media" | "corpus" | "table", path) => anchor(path),
+            _ => {}
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod layers;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use hvo_model::settings::{PairwiseSettings, PretrainSettings, VotaSettings};
@@ -28,6 +29,31 @@ pub struct Settings {
     pub pretrain: PretrainSettings,
     pub vota: VotaSettings,
     pub pairwise: PairwiseSettings,
+    pub sources: Sources,
+    #[serde(default, rename = "run")]
+    pub runs: BTreeMap<String, RunSettings>,
+}
+
+/// What `hvo run` brings into the store.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sources {
+    pub import: Vec<PathBuf>,
+    /// Empty for none.
+    pub media: PathBuf,
+    pub crawl: Vec<String>,
+}
+
+/// A run that `hvo run` trains. Its fields are the flags of `hvo train`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RunSettings {
+    pub model: String,
+    pub dataset: Option<PathBuf>,
+    pub corpus: Option<PathBuf>,
+    pub init: Option<String>,
+    #[serde(default)]
+    pub set: toml::Table,
 }
 
 impl Settings {
@@ -37,6 +63,9 @@ impl Settings {
         for (name, dataset) in &self.datasets {
             ensure!(is_name(name), "{name:?} cannot name a dataset: use letters, digits, - and _");
             dataset.validate().with_context(|| format!("in [dataset.{name}]"))?;
+        }
+        for name in self.runs.keys() {
+            ensure!(is_name(name), "{name:?} cannot name a run: use letters, digits, - and _");
         }
         self.pretrain.validate().context("in [pretrain]")?;
         self.vota.validate().context("in [vota]")?;

@@ -1,6 +1,7 @@
 //! Several runs as one (the pairwise paper, section 5.1).
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -24,9 +25,15 @@ pub struct Members {
 }
 
 impl Ensemble {
-    pub fn open(workspace: &Workspace, runs: &[&Path], combination: Combination, device: DeviceChoice) -> Result<Self> {
+    pub fn open(
+        workspace: &Workspace,
+        runs: &[&Path],
+        combination: Combination,
+        device: DeviceChoice,
+        orders: NonZeroUsize,
+    ) -> Result<Self> {
         let open = |run: &&Path| {
-            let member = Predictor::open(workspace, run, device)?;
+            let member = Predictor::open(workspace, run, device, orders)?;
             ensure!(
                 combination != Combination::Average || member.judges_pairs(),
                 "--combine average needs the probabilities of pairs, and {} gives none",
@@ -80,14 +87,13 @@ impl Ensemble {
         Ok((evaluation, Some(Members { outcomes, agreement })))
     }
 
-    /// For each procedure, the positions of its steps in the predicted order.
-    pub fn order(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Vec<usize>>> {
+    pub fn predict(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Prediction>> {
         let each: Vec<_> =
             self.members.iter().map(|member| member.predict(procedures, workers)).collect::<Result<_>>()?;
-        let order = |at: usize| match each.iter().map(|own| own[at].as_ref()).collect::<Option<Vec<_>>>() {
-            Some(predictions) => self.combine(&predictions).map(|best| best.order.positions().to_vec()),
-            None => Ok(vec![0]),
+        let combined = |at: usize| match procedures[at].steps.len() {
+            1 => Ok(each[0][at].clone()),
+            _ => self.combine(&each.iter().map(|own| &own[at]).collect::<Vec<_>>()),
         };
-        (0..procedures.len()).map(order).collect()
+        (0..procedures.len()).map(combined).collect()
     }
 }

@@ -6,10 +6,13 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result};
 use hvo_model::device::Device;
 use hvo_model::encoders::{CONFIG, Framing, FrozenVision, PREPROCESSOR, Readout, weights_in};
+use hvo_model::methods::VisualInput;
 
+use super::folder::RunFolder;
 use crate::digest::Digest;
 use crate::files::{Durability, write_atomically};
 use crate::media::picture;
+use crate::workspace::Workspace;
 
 /// Raised whenever the same encoder and JPEGs would give other features.
 const FEATURE_VERSION: u32 = 1;
@@ -23,15 +26,17 @@ pub struct Features {
 impl Features {
     pub fn open(encoder: &Path, readout: Readout, device: Device, cache: &Path) -> Result<Self> {
         let network = FrozenVision::open(encoder, readout, device)?;
+        let [of_cpu, of_gpu] = Self::folders(encoder, readout, cache);
+        let folder = if device == Device::Cpu { of_cpu } else { of_gpu };
+        Ok(Self { framing: network.framing(), encoder: Mutex::new(network), folder })
+    }
+
+    /// The CPU's and the GPU's. They round differently, and a run must not depend on which filled the cache.
+    pub fn folders(encoder: &Path, readout: Readout, cache: &Path) -> [PathBuf; 2] {
         let files = [encoder.join(CONFIG), encoder.join(PREPROCESSOR), weights_in(encoder)]
             .map(|file| Digest::of_file(&file).ok());
-        // A GPU rounds differently, and a run on the CPU must not depend on whether one filled the cache.
-        let identity = Digest::of_json(&(FEATURE_VERSION, files, readout, device.is_cuda()));
-        Ok(Self {
-            framing: network.framing(),
-            encoder: Mutex::new(network),
-            folder: cache.join("features").join(identity.short()),
-        })
+        let identity = |is_gpu| Digest::of_json(&(FEATURE_VERSION, files, readout, is_gpu));
+        [false, true].map(|is_gpu| cache.join("features").join(identity(is_gpu).short()))
     }
 
     /// The features of one step's JPEGs, end to end. A step is always a batch of its own, so they never vary.
@@ -54,6 +59,20 @@ impl Features {
         entry.extend(Digest::of(&entry).to_string().bytes());
         write_atomically(&path, &entry, Durability::Disposable).map(|()| features)
     }
+}
+
+/// The folders of the cache that the workspace's runs read.
+pub fn features_in_use(workspace: &Workspace) -> Result<Vec<PathBuf>> {
+    let mut folders = Vec::new();
+    for (_, run) in RunFolder::all_in(workspace) {
+        let definition = run.definition()?;
+        if let Some((encoder, VisualInput::Frames(readout) | VisualInput::Picture(readout))) =
+            run.encoders(definition.reads).vision.zip(definition.method.visual_input())
+        {
+            folders.extend(Features::folders(encoder, readout, &workspace.cache));
+        }
+    }
+    Ok(folders)
 }
 
 /// Packed RGB, as an encoder takes it.

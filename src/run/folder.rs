@@ -7,19 +7,22 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use hvo_model::encoders::{CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, weights_in};
 use hvo_model::methods::Encoders;
+use hvo_model::ordering::Alarm;
 use hvo_model::settings::MethodSettings;
 use hvo_model::train::EpochReport;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Model;
 use super::corpus::Tally;
-use crate::dataset::{Contents, Recipe};
+use crate::dataset::{Contents, Dataset, Recipe};
 use crate::digest::Digest;
-use crate::files::{Durability, read_versioned, write_atomically, write_json};
-use crate::workspace::{Workspace, locate};
+use crate::files::{Durability, Lock, read_versioned, write_atomically, write_json};
+use crate::workspace::{Workspace, locate, names_in};
 
 const FORMAT: u32 = 1;
 const DEFINITION: &str = "model/model.json";
+const ALARM: &str = "model/alarm.json";
 
 /// Every resolved setting of a model, and what it was trained on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +45,18 @@ impl Definition {
             MethodSettings::Vota(_) if self.pretraining.is_some() => Model::Pretrain,
             MethodSettings::Vota(_) => Model::Vota,
             MethodSettings::Pairwise(_) => Model::Pairwise,
+        }
+    }
+
+    /// Why scores on `dataset`, which stands in the place of its own, may mislead.
+    pub fn warning_about(&self, dataset: &Dataset) -> Option<String> {
+        let (name, fingerprint) = (&dataset.manifest.name, dataset.manifest.stats.fingerprint);
+        match &self.pretraining {
+            Some(stage) => (!stage.corpus.guarded.contains(&fingerprint))
+                .then(|| format!("{name} was built after this run's pre-training, which may have seen its text.")),
+            None => (fingerprint != self.dataset.fingerprint).then(|| {
+                format!("{name} has been rebuilt since this run was trained on {}.", self.dataset.fingerprint.short())
+            }),
         }
     }
 }
@@ -112,6 +127,12 @@ impl RunFolder {
         Self { path: path.to_owned(), text: path.join("model/text"), vision: path.join("model/vision") }
     }
 
+    /// By name, finished or not.
+    pub fn all_in(workspace: &Workspace) -> impl Iterator<Item = (String, Self)> {
+        let named = |name: String| (name.clone(), Self::at(&workspace.runs.join(name)));
+        names_in(&workspace.runs, DEFINITION).into_iter().map(named)
+    }
+
     pub fn locate_finished(workspace: &Workspace, wanted: &Path) -> Result<Self> {
         let run = Self::at(&locate(&workspace.runs, wanted, DEFINITION, "run", "start one with `hvo train`")?);
         ensure!(
@@ -120,6 +141,10 @@ impl RunFolder {
             run.path.display()
         );
         Ok(run)
+    }
+
+    pub fn lock(&self) -> Result<Lock> {
+        Lock::take(&self.path.join(".lock"), &format!("the run {}", self.path.display()))
     }
 
     pub fn is_started(&self) -> bool {
@@ -145,16 +170,38 @@ impl RunFolder {
 
     /// Empty for a model/ folder that was copied by itself.
     pub fn log(&self) -> Result<Log> {
-        let path = self.path.join("run.json");
-        if path.exists() {
-            read_versioned::<Versioned<_>>(&path, FORMAT).map(|file| file.content)
-        } else {
-            Ok(Log::default())
+        self.read_if_there("run.json")
+    }
+
+    /// The threshold of `hvo check`, as it was set on validation for the kept weights.
+    pub fn alarm(&self) -> Result<Alarm> {
+        self.read_if_there(ALARM)
+    }
+
+    pub fn write_alarm(&self, content: Alarm) -> Result<()> {
+        write_json(&self.path.join(ALARM), &Versioned { format: FORMAT, content })
+    }
+
+    fn read_if_there<T: Default + DeserializeOwned>(&self, name: &str) -> Result<T> {
+        match self.path.join(name) {
+            path if path.exists() => read_versioned::<Versioned<_>>(&path, FORMAT).map(|file| file.content),
+            _ => Ok(T::default()),
         }
     }
 
     pub fn write_log(&self, content: &Log) -> Result<()> {
         write_json(&self.path.join("run.json"), &Versioned { format: FORMAT, content })
+    }
+
+    /// The one that it was trained on; after pre-training on a file, the model's default.
+    pub fn own_dataset(&self, workspace: &Workspace) -> Result<Dataset> {
+        let definition = self.definition()?;
+        let wanted = match self.log()?.origin {
+            Some(Origin::Dataset(wanted)) => wanted,
+            _ if definition.model() == Model::Pretrain => Model::Pretrain.default_dataset().into(),
+            _ => definition.dataset.name.into(),
+        };
+        Dataset::open(&Dataset::locate(workspace, &wanted)?)
     }
 
     /// The run's own copies.

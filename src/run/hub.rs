@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hvo_model::encoders::{
     CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, TORCH_WEIGHTS, VOCABULARY, WEIGHTS, weights_in,
 };
+use hvo_model::settings::MethodSettings;
 use reqwest::{Client, Response, StatusCode, header};
 use url::Url;
 
@@ -50,6 +51,23 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// Whether [`fetch`] would find the encoder without the network.
+pub fn is_at_hand(encoder: &str, modality: Modality) -> bool {
+    let cached = || Repository::named(encoder).ok()?.snapshot();
+    let folder = Some(PathBuf::from(encoder)).filter(|folder| folder.is_dir()).or_else(cached);
+    folder.is_some_and(|folder| modality.is_whole(&folder))
+}
+
+/// Those that a method's settings name and do not turn off.
+pub fn encoders_of(method: &MethodSettings) -> impl Iterator<Item = (&str, Modality)> {
+    let text = method.inputs().text.then_some((&*method.inputs().text_encoder, Modality::Text));
+    text.into_iter().chain(method.visual_input().map(|_| (&*method.inputs().vision_encoder, Modality::Vision)))
+}
+
+pub fn is_offline() -> bool {
+    variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase()))
+}
+
 /// The folder of an encoder, given as a folder or as `owner/name` with an optional `@revision`. A cached one is used
 /// without asking the network, so that a run does not change when its model is updated.
 pub fn fetch(encoder: &str, modality: Modality) -> Result<PathBuf> {
@@ -62,10 +80,8 @@ pub fn fetch(encoder: &str, modality: Modality) -> Result<PathBuf> {
     if let Some(folder) = repository.snapshot().filter(|folder| modality.is_whole(folder)) {
         return Ok(folder);
     }
-    let is_offline =
-        variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase()));
     ensure!(
-        !is_offline,
+        !is_offline(),
         "{encoder} is not in {}, and HF_HUB_OFFLINE forbids downloading it. Get it with `hvo prefetch` where there is a network",
         repository.folder.display()
     );

@@ -12,6 +12,8 @@ use serde::Serialize;
 
 use super::tensorboard;
 
+const METRICS: &str = "metrics.jsonl";
+
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Entry<'a> {
@@ -33,7 +35,7 @@ impl Logs {
             |name| File::create(run.join(name)).with_context(|| format!("cannot write {name} in {}", run.display()));
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
         let began = now - history.curve.last().map_or(0.0, |point| point.seconds);
-        let mut logs = Self { lines: create("metrics.jsonl")?, events: create(tensorboard::FILE)?, began };
+        let mut logs = Self { lines: create(METRICS)?, events: create(tensorboard::FILE)?, began };
         logs.events.write_all(&tensorboard::header(began))?;
 
         let points = history.curve.iter().map(|point| (point.steps, Entry::Step(point)));
@@ -64,4 +66,14 @@ impl Logs {
         let written = self.lines.write_all(line.as_bytes()).and_then(|()| self.events.write_all(&event));
         written.context("cannot write the run's metrics")
     }
+}
+
+/// What the run has logged so far. A line that a trainer is still writing is left out.
+pub fn read_history(run: &Path) -> History {
+    let mut history = History::default();
+    for line in std::fs::read_to_string(run.join(METRICS)).unwrap_or_default().lines() {
+        history.curve.extend(serde_json::from_str::<StepReport>(line));
+        history.epochs.extend(serde_json::from_str::<EpochReport>(line));
+    }
+    history
 }

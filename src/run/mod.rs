@@ -1,5 +1,6 @@
 //! Runs: from datasets to a trained model, and from a trained model to orders and scores.
 
+mod assessment;
 mod corpus;
 mod cost;
 mod ensemble;
@@ -16,6 +17,10 @@ mod session;
 mod tensorboard;
 mod train;
 
+pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake};
 pub use self::ensemble::{Ensemble, Members};
-pub use self::folder::{Origin, Summary};
-pub use self::train::{Model, Request, train};
+pub use self::features::features_in_use;
+pub use self::folder::{Definition, Origin, RunFolder, Summary};
+pub use self::logs::read_history;
+pub use self::predict::Predictor;
+pub use self::train::{Model, Request, Standing, standing, train};

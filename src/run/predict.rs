@@ -1,22 +1,23 @@
 //! A finished run at work: scoring a test set, and ordering a user's steps.
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use hvo_model::device::{Device, DeviceChoice};
-use hvo_model::methods::{Method, predict};
-use hvo_model::ordering::{Outcome, Prediction};
+use hvo_model::methods::{Method, Step, predict};
+use hvo_model::ordering::{Alarm, Order, Outcome, Prediction, Shuffle, Suspect};
 use hvo_model::train::{Cuts, Examples, evaluate};
 use hvo_model::weights::{TensorFile, Weights};
 
 use super::Model;
 use super::examples::{Prepared, Preparer};
-use super::folder::{Definition, Origin, RunFolder};
+use super::folder::{Definition, RunFolder};
 use super::procedures::DatasetSplit;
 use crate::build::Scratch;
 use crate::console::{Progress, count, note};
-use crate::curate::{DatasetKind, DatasetSettings, Requirement};
-use crate::dataset::{Contents, Dataset, Recipe};
+use crate::curate::DatasetSettings;
+use crate::dataset::{Dataset, Recipe};
 use crate::digest::Digest;
 use crate::media::MediaSettings;
 use crate::procedure::{Procedure, Split};
@@ -41,9 +42,11 @@ pub struct Predictor {
 }
 
 impl Predictor {
-    pub fn open(workspace: &Workspace, run: &Path, device: DeviceChoice) -> Result<Self> {
+    /// Its searches end with at least so many `orders`, where a procedure has as many.
+    pub fn open(workspace: &Workspace, run: &Path, device: DeviceChoice, orders: NonZeroUsize) -> Result<Self> {
         let run = RunFolder::locate_finished(workspace, run)?;
-        let definition = run.definition()?;
+        let mut definition = run.definition()?;
+        definition.method.widen_beam(orders);
         let (device, file) = (device.open()?, TensorFile::read(&run.weights())?);
         let pairs = definition.dataset.recipe.dataset.pairs;
         let method =
@@ -51,29 +54,21 @@ impl Predictor {
         Ok(Self { run, definition, method, device })
     }
 
-    /// The one that it was trained on; after pre-training on a file, the model's default.
     pub fn own_dataset(&self, workspace: &Workspace) -> Result<Dataset> {
-        let (trained_on, model) = (&self.definition.dataset, self.definition.model());
-        let wanted = match self.run.log()?.origin {
-            Some(Origin::Dataset(wanted)) => wanted,
-            _ if model == Model::Pretrain => model.default_dataset().into(),
-            _ => trained_on.name.clone().into(),
-        };
-        let dataset = Dataset::open(&Dataset::locate(workspace, &wanted)?)?;
-        let (name, fingerprint) = (wanted.display(), dataset.manifest.stats.fingerprint);
-        match &self.definition.pretraining {
-            Some(stage) if !stage.corpus.guarded.contains(&fingerprint) => {
-                note!("warning: {name} was built after this run's pre-training, which may have seen its text.");
-            }
-            None if fingerprint != trained_on.fingerprint => {
-                note!(
-                    "warning: {name} has been rebuilt since this run was trained on {}.",
-                    trained_on.fingerprint.short()
-                );
-            }
-            _ => {}
+        let dataset = self.run.own_dataset(workspace)?;
+        if let Some(warning) = self.definition.warning_about(&dataset) {
+            note!("warning: {warning}");
         }
         Ok(dataset)
+    }
+
+    pub fn alarm(&self) -> Result<Alarm> {
+        let alarm = self.run.alarm()?;
+        if !alarm.is_calibrated() {
+            let procedures = count(alarm.n, "validation procedure");
+            note!("warning: this run's threshold rests on {procedures}, so expect over 5% of false alarms.");
+        }
+        Ok(alarm)
     }
 
     pub fn judges_pairs(&self) -> bool {
@@ -122,8 +117,17 @@ impl Predictor {
         Ok(Evaluation { unscored: scratch.rejected.len(), ..evaluation })
     }
 
-    /// Orders each procedure's steps as they are given. `None` for a procedure of one step.
-    pub fn predict(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Option<Prediction>>> {
+    /// Orders each procedure's steps as they are given.
+    pub fn predict(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Prediction>> {
+        self.predict_shown(procedures, workers, |_, steps| steps)
+    }
+
+    fn predict_shown(
+        &self,
+        procedures: &[Procedure],
+        workers: usize,
+        show: impl Fn(&Procedure, Vec<Step>) -> Vec<Step>,
+    ) -> Result<Vec<Prediction>> {
         // Numbers stand in for ids, which may repeat between files.
         let numbered = procedures.iter().enumerate().filter(|(_, procedure)| procedure.steps.len() > 1);
         let numbered = numbered.map(|(number, procedure)| Procedure { id: number.to_string(), ..procedure.clone() });
@@ -144,25 +148,35 @@ impl Predictor {
         let examples = Prepared { procedures: &stored, preparer: &preparer };
         examples.warn_of_an_unknown_language()?;
         examples.survey(&*self.method)?;
-        let (mut predictions, progress) = (vec![None; procedures.len()], Progress::new("ordering", examples.count()));
+        let mut predictions = vec![Prediction::from(Order::as_shown(1)); procedures.len()];
+        let progress = Progress::new("ordering", examples.count());
         for at in 0..examples.count() {
-            predictions[examples.id(at).parse::<usize>()?] = Some(predict(&*self.method, &examples.load(at)?));
+            let number: usize = examples.id(at).parse()?;
+            predictions[number] = predict(&*self.method, &show(&procedures[number], examples.load(at)?));
             progress.advance(1);
         }
         Ok(predictions)
     }
 
+    /// The step of each procedure that looks most out of place. The model is shown them shuffled, as it was when the
+    /// threshold was set.
+    pub fn suspects(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Suspect>> {
+        let shuffle = |procedure: &Procedure| Shuffle::for_scoring(&procedure.id, procedure.steps.len());
+        let suspect = |(procedure, prediction): (&Procedure, Prediction)| match prediction.odds() {
+            Some(odds) => Suspect::of(odds, shuffle(procedure).truth(&[]).order.positions()),
+            None => Suspect { place: 0, evidence: 0.0 },
+        };
+        Ok(procedures
+            .iter()
+            .zip(self.predict_shown(procedures, workers, |procedure, steps| shuffle(procedure).apply(steps))?)
+            .map(suspect)
+            .collect())
+    }
+
     /// Prepares steps as the training set's were, and filters out nothing that the model could read.
     fn recipe_for_input(&self) -> Recipe {
         let (trained, reads) = (&self.definition.dataset.recipe, self.definition.reads);
-        let require = match reads {
-            Contents { frames: true, .. } => Requirement::Video,
-            Contents { picture: true, .. } => Requirement::Image,
-            _ => Requirement::Text,
-        };
-        // A pairs dataset is the kind that samples no clip that it does not need.
-        let mut dataset = DatasetSettings { require, kind: DatasetKind::Pairs, ..DatasetSettings::default() };
-        dataset.filters.require_text = reads.text;
+        let mut dataset = DatasetSettings::requiring(reads);
         dataset.filters.strip_step_numbers = trained.dataset.filters.strip_step_numbers;
         Recipe {
             contents: reads,

@@ -14,7 +14,7 @@ use super::folder::{Definition, Log, RunFolder, Summary};
 use super::material::Material;
 use super::reporter::{Reporter, StopSignals};
 use crate::console::{count, note};
-use crate::files::{Durability, Lock, create_folder, remove_folder, write_atomically};
+use crate::files::{Durability, create_folder, remove_folder, write_atomically};
 use crate::pipeline::Settings;
 use crate::procedure::Split;
 use crate::workspace::Workspace;
@@ -50,7 +50,7 @@ impl Session<'_> {
         let splits = [material.split(Split::Train)?, material.split(Split::Validation)?];
         let [train, validation] = splits.each_ref().map(|split| Prepared { procedures: &**split, preparer: &preparer });
 
-        let _lock = Lock::take(&run.path.join(".lock"), &format!("the run {}", run.path.display()))?;
+        let _lock = run.lock()?;
         ensure!(
             run.is_started() == was_started && !run.weights().exists(),
             "another hvo has just written this run; try again"
@@ -97,6 +97,7 @@ impl Session<'_> {
         }
         let summary = Summary { weights: weights.learned_count(), seconds: last.seconds, best: kept.clone() };
         run.write_log(&Log { summary: Some(summary.clone()), ..run.log()? })?;
+        run.write_alarm(kept.alarm)?;
         std::fs::rename(&best, run.weights()).context("cannot move the best weights into the model's folder")?;
         remove_folder(&run.checkpoints()).map(|()| summary)
     }
@@ -125,7 +126,11 @@ impl Session<'_> {
             self.definition.dataset.fingerprint.short(),
             self.definition.reads,
             training.weights.learned_count() as f64 / 1e6,
-            if let Device::Cuda(number) = self.device { format!("cuda:{number}") } else { "the CPU".into() },
+            match self.device {
+                Device::Cpu => "the CPU".into(),
+                Device::Cuda(number) => format!("cuda:{number}"),
+                other => format!("{other:?}").to_lowercase(),
+            },
             if training.uses_bf16() { ", in bfloat16" } else { "" },
         );
         if training.validation.count() == 0 {

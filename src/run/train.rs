@@ -45,7 +45,7 @@ impl Model {
         }
     }
 
-    pub(super) fn default_dataset(self) -> &'static Path {
+    pub fn default_dataset(self) -> &'static Path {
         Path::new(if self == Self::Pairwise { "pairwise" } else { "wikihvo" })
     }
 }
@@ -62,6 +62,35 @@ pub struct Request<'a> {
     /// The run whose weights a new one starts from.
     pub init: Option<&'a Path>,
     pub device: DeviceChoice,
+}
+
+/// How a run's folder stands to a request that states every setting.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    /// Not started, or to be continued.
+    Unfinished,
+    Finished,
+    /// It has other settings, data or first weights.
+    Outdated,
+}
+
+pub fn standing(workspace: &Workspace, request: &Request) -> Result<Standing> {
+    let (run, settings) = (RunFolder::at(request.folder), request.settings);
+    if !run.is_started() {
+        return Ok(Standing::Unfinished);
+    }
+    let origin = request.origin.clone().unwrap_or_else(|| Origin::Dataset(request.model.default_dataset().into()));
+    let draw = Draw { paragraphs: settings.pretrain.paragraphs.get(), seed: settings.seed };
+    let material = Material::open(workspace, settings, &origin, (request.model == Model::Pretrain).then_some(draw))?;
+    let init = request.init.map(|wanted| RunFolder::locate_finished(workspace, wanted)).transpose()?;
+    let shaping = |definition: Definition| {
+        Digest::of_json(&(definition.seed, definition.method, definition.dataset.fingerprint, definition.init))
+    };
+    Ok(match shaping(run.definition()?) == shaping(define(request, &material, init.as_ref())?) {
+        true if run.weights().exists() => Standing::Finished,
+        true => Standing::Unfinished,
+        false => Standing::Outdated,
+    })
 }
 
 pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Summary)> {

@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 
-use super::Source;
 use super::format::{Medium, extension_of, name_of};
 use super::step_list::items_of;
 use super::text::read_text;
+use super::{MediaFolders, ReadOptions, Source};
 use crate::procedure::{Procedure, Step, tidy};
 
 /// Names of a file that has all the captions, one to a line.
@@ -25,9 +25,11 @@ pub fn numbered(path: &Path) -> Option<(u64, String)> {
     let name = name_of(path);
     let found = NAME.captures(&name)?;
     let group = |choices: &[usize]| choices.iter().find_map(|&at| found.get(at)).map(|part| part.as_str());
-    let words = group(&[2, 5]).unwrap_or_default();
-    let words = if words.contains(' ') { words.replace('_', " ") } else { words.replace(['_', '-'], " ") };
-    Some((group(&[1, 3, 4])?.parse().ok()?, tidy(&words)))
+    Some((group(&[1, 3, 4])?.parse().ok()?, spaced(group(&[2, 5]).unwrap_or_default())))
+}
+
+fn spaced(words: &str) -> String {
+    tidy(&if words.contains(' ') { words.replace('_', " ") } else { words.replace(['_', '-'], " ") })
 }
 
 /// The visible files of `folder`, sorted.
@@ -56,58 +58,110 @@ struct Files {
 
 pub fn read(source: &mut Source) -> Result<()> {
     source.read_as = "a folder of numbered clips or pictures";
-    let procedure = procedure_of(source)?;
+    let files = visible_files(source.path)?;
+    let is_list = |path: &&PathBuf| is_text(path) && CAPTION_LISTS.contains(&&*name_of(path).to_lowercase());
+    let list = files.iter().rfind(is_list);
+    let others = || files.iter().filter(|path| !is_list(path) && (is_text(path) || Medium::of(path).is_some()));
+    let grouped = match group(others(), numbered) {
+        Err(_) if source.options.allows_unnumbered => group(others().filter(|path| !is_cover(path)), named),
+        by_number => by_number,
+    };
+    let steps = steps_of(grouped?, list, &source.media)?;
+    let procedure = Procedure { id: source.name(), title: name_of(source.path), steps, ..Procedure::default() };
     source.give("the folder".into(), Ok(procedure))
 }
 
-fn procedure_of(source: &Source) -> Result<Procedure> {
-    let (mut by_number, mut caption_list) = (BTreeMap::<u64, Files>::new(), None);
-    for path in visible_files(source.path)? {
-        let (name, medium) = (PathBuf::from(path.file_name().unwrap_or_default()), Medium::of(&path));
-        let is_text = extension_of(&path) == "txt";
-        if is_text && CAPTION_LISTS.contains(&&*name_of(&path).to_lowercase()) {
-            caption_list = Some(name);
-        } else if let Some((number, words)) = numbered(&path).filter(|_| is_text || medium.is_some()) {
-            let files = by_number.entry(number).or_default();
-            if files.words.is_empty() && !is_text {
-                files.words = words;
-            }
-            let slot = match medium {
-                Some(Medium::Video) => &mut files.clip,
-                Some(Medium::Picture) => &mut files.picture,
-                None => &mut files.caption,
-            };
-            if let Some(other) = slot.replace(name.clone()) {
-                bail!("{} and {} have the same number", other.display(), name.display());
-            }
-        } else if medium.is_some()
-            && !["cover", "thumbnail", "poster", "folder"].contains(&&*name_of(&path).to_lowercase())
-        {
-            bail!("{} has no number, so its place among the steps is unknown", name.display());
+/// Clips or pictures that are named one by one, as the steps of one procedure. `None` if `paths` are anything else.
+pub fn steps_of_files(paths: &[PathBuf]) -> Result<Option<Procedure>> {
+    if paths.len() < 2 || paths.iter().any(|path| Medium::of(path).is_none()) {
+        return Ok(None);
+    }
+    let mut grouped = Vec::new();
+    for path in paths {
+        ensure!(path.is_file(), "there is no file {}", path.display());
+        let caption = Some(path.with_extension("txt")).filter(|caption| caption.is_file());
+        grouped.extend(group([path].into_iter().chain(&caption), named)?);
+    }
+    let anywhere = MediaFolders::new(Path::new("."), &ReadOptions { is_unconfined: true, ..ReadOptions::default() })?;
+    let procedure =
+        Procedure { id: "steps".into(), steps: steps_of(grouped, None, &anywhere)?, ..Procedure::default() };
+    procedure.validate().map(|()| Some(procedure))
+}
+
+fn is_text(path: &Path) -> bool {
+    extension_of(path) == "txt"
+}
+
+fn is_cover(path: &Path) -> bool {
+    ["cover", "thumbnail", "poster", "folder"].contains(&&*name_of(path).to_lowercase())
+}
+
+/// A file's name, and its words if it reads as a caption: two words or more, and not such as "IMG_0412" or "clip_a".
+fn named(path: &Path) -> Option<(String, String)> {
+    let name = name_of(path);
+    let words = numbered(path).map_or_else(|| spaced(&name), |(_, words)| words);
+    let is_caption = words.split(' ').filter(|word| word.chars().filter(|c| c.is_alphabetic()).count() > 1).count() > 1;
+    Some((name, if is_caption { words } else { String::new() }))
+}
+
+/// The files of each step, in the order of the key that `key_and_words` finds in their names.
+fn group<'a, Key: Ord>(
+    paths: impl Iterator<Item = &'a PathBuf>,
+    key_and_words: fn(&Path) -> Option<(Key, String)>,
+) -> Result<Vec<Files>> {
+    let (mut by_key, mut has_unnumbered_text) = (BTreeMap::<Key, Files>::new(), false);
+    for path in paths {
+        let (name, medium) = (path.file_name().unwrap_or_default().display(), Medium::of(path));
+        let Some((key, words)) = key_and_words(path) else {
+            ensure!(
+                medium.is_none() || is_cover(path),
+                "{name} has no number, so its place among the steps is unknown"
+            );
+            continue;
+        };
+        has_unnumbered_text |= medium.is_none() && numbered(path).is_none();
+        let files = by_key.entry(key).or_default();
+        if files.words.is_empty() && medium.is_some() {
+            files.words = words;
+        }
+        let slot = match medium {
+            Some(Medium::Video) => &mut files.clip,
+            Some(Medium::Picture) => &mut files.picture,
+            None => &mut files.caption,
+        };
+        if let Some(other) = slot.replace(std::path::absolute(path)?) {
+            bail!("{} and {name} have the same number", other.file_name().unwrap_or_default().display());
         }
     }
-    ensure!(!by_number.is_empty(), "it has no numbered clip or picture");
+    // Beside media without numbers, a text by itself is such as notes.txt.
+    let has_media = |files: &Files| files.clip.is_some() || files.picture.is_some();
+    let keeps_all = !has_unnumbered_text || !by_key.values().any(has_media);
+    let steps: Vec<Files> = by_key.into_values().filter(|files| keeps_all || has_media(files)).collect();
+    ensure!(!steps.is_empty(), "it has no numbered clip or picture");
+    Ok(steps)
+}
 
+fn steps_of(grouped: Vec<Files>, caption_list: Option<&PathBuf>, media: &MediaFolders) -> Result<Vec<Step>> {
     // Captions go through `locate` too, so that a link cannot bring in text from elsewhere.
-    let text_of = |name: &Path| read_text(&source.media.locate(name)?.to_file_path().unwrap_or_default());
-    let list = caption_list.as_deref().map(text_of).transpose()?.unwrap_or_default();
+    let text_of =
+        |path: &PathBuf| read_text(&media.locate(&std::path::absolute(path)?)?.to_file_path().unwrap_or_default());
+    let list = caption_list.map(text_of).transpose()?.unwrap_or_default();
     let listed: Vec<&str> = items_of(&list).collect();
-    let (lines, steps) = (listed.len(), by_number.len());
+    let (lines, steps) = (listed.len(), grouped.len());
     ensure!(caption_list.is_none() || lines == steps, "its list of captions has {lines} lines for {steps} steps");
 
     let step = |(at, files): (usize, Files)| {
-        let caption = files.caption.as_deref().map(text_of).transpose()?.unwrap_or_default();
+        let caption = files.caption.as_ref().map(text_of).transpose()?.unwrap_or_default();
         let mut lines = caption.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
         Ok(Step {
             headline: listed.get(at).copied().or_else(|| lines.next()).map_or(files.words, str::to_owned),
             text: lines.collect::<Vec<_>>().join(" "),
-            video: files.clip.map(|name| source.media.locate(&name)).transpose()?,
-            image: files.picture.map(|name| source.media.locate(&name)).transpose()?,
+            video: files.clip.map(|path| media.locate(&path)).transpose()?,
+            image: files.picture.map(|path| media.locate(&path)).transpose()?,
             ..Step::default()
         })
     };
-    let steps = by_number.into_values().enumerate().map(step).collect::<Result<_>>()?;
-    Ok(Procedure { id: source.name(), title: name_of(source.path), steps, ..Procedure::default() })
+    grouped.into_iter().enumerate().map(step).collect()
 }
 
 #[cfg(test)]

@@ -25,9 +25,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use url::Url;
 
-pub use self::format::{Format, name_of};
+pub use self::format::{Format, head_of, name_of};
+pub use self::json::read_document;
 use self::links::MediaFolders;
 pub use self::links::file_url;
+#[cfg(feature = "train")]
+pub use self::media_folder::steps_of_files;
 pub use self::table::{Column, Columns, SplitTable};
 pub use self::text::{NOT_UTF8, read_text};
 pub use self::time::parse_seconds;
@@ -48,6 +51,8 @@ pub struct ReadOptions {
     pub url: Option<Url>,
     /// Lets a file name media anywhere. For commands that store nothing.
     pub is_unconfined: bool,
+    /// Lets a folder's media go by name, where they have no numbers. For commands that take no order from them.
+    pub allows_unnumbered: bool,
 }
 
 /// One record of a file.

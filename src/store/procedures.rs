@@ -1,6 +1,7 @@
 //! Procedures, their media, and the records that were rejected.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -10,6 +11,7 @@ use url::Url;
 use super::{Change, ROWS_AT_ONCE, Store};
 use crate::digest::Digest;
 use crate::procedure::Procedure;
+use crate::workspace::Workspace;
 
 /// Rows read at a time. Short reads let a crawl go on writing beside a build.
 const PAGE_ROWS: i64 = 512;
@@ -32,6 +34,13 @@ pub struct MediaRow {
     pub is_blob: bool,
 }
 
+impl MediaRow {
+    /// Where the medium of this address is.
+    pub fn path(self, url: &Url, workspace: &Workspace) -> Option<PathBuf> {
+        if self.is_blob { Some(self.digest.path_in(&workspace.blobs)) } else { url.to_file_path().ok() }
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct RejectedRecord {
     pub origin: String,
@@ -41,6 +50,12 @@ pub struct RejectedRecord {
 
 pub fn checksum(bytes: &[u8]) -> i64 {
     Digest::of(bytes).prefix() as i64
+}
+
+fn media_of(rows: Vec<(String, String, bool)>) -> Result<HashMap<Url, MediaRow>> {
+    rows.into_iter()
+        .map(|(url, hash, is_blob)| Ok((url.parse()?, MediaRow { digest: hash.parse()?, is_blob })))
+        .collect()
 }
 
 impl Store {
@@ -88,10 +103,18 @@ impl Store {
     pub async fn media(&mut self, urls: &[&Url]) -> Result<HashMap<Url, MediaRow>> {
         let sql = "SELECT url, sha256, is_blob FROM media WHERE url IN (SELECT value FROM json_each(?))";
         let query = sqlx::query_as(sql).bind(serde_json::to_string(urls)?);
-        let rows: Vec<(String, String, bool)> = query.fetch_all(&mut self.connection).await?;
-        rows.into_iter()
-            .map(|(url, hash, is_blob)| Ok((url.parse()?, MediaRow { digest: hash.parse()?, is_blob })))
-            .collect()
+        media_of(query.fetch_all(&mut self.connection).await?)
+    }
+
+    pub async fn all_media(&mut self) -> Result<HashMap<Url, MediaRow>> {
+        media_of(sqlx::query_as("SELECT url, sha256, is_blob FROM media").fetch_all(&mut self.connection).await?)
+    }
+
+    /// Changes whenever a procedure or a medium does.
+    pub async fn digest(&mut self) -> Result<Digest> {
+        let sql = "SELECT collection, checksum FROM procedures UNION ALL SELECT '', checksum FROM media ORDER BY 1, 2";
+        let rows: Vec<(String, i64)> = sqlx::query_as(sql).fetch_all(&mut self.connection).await?;
+        Ok(Digest::of_json(&rows))
     }
 
     pub async fn rejected_records(&mut self) -> Result<Vec<RejectedRecord>> {
@@ -158,6 +181,14 @@ impl Change<'_> {
     pub async fn put_rejected(&mut self, collection: &str, origin: &Url, place: &str, cause: &str) -> Result<()> {
         let insert = sqlx::query("INSERT INTO rejected_records VALUES (?, ?, ?, ?)");
         insert.bind(collection).bind(origin.as_str()).bind(place).bind(cause).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
+    /// As if it had never been fetched or found.
+    pub async fn forget_media(&mut self, url: &Url) -> Result<()> {
+        for sql in ["DELETE FROM media WHERE url = ?", "DELETE FROM frontier WHERE url = ? AND kind = 'media'"] {
+            sqlx::query(sql).bind(url.as_str()).execute(&mut *self.0).await?;
+        }
         Ok(())
     }
 

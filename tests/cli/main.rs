@@ -7,6 +7,10 @@ mod build;
 mod crawl;
 #[cfg(feature = "train")]
 mod ensemble;
+#[cfg(all(feature = "video", feature = "train"))]
+mod everyday;
+#[cfg(feature = "video")]
+mod export;
 #[cfg(feature = "video")]
 mod frames;
 #[cfg(feature = "train")]
@@ -14,6 +18,8 @@ mod hub;
 mod import;
 #[cfg(all(feature = "video", feature = "train"))]
 mod main_job;
+#[cfg(feature = "train")]
+mod own_steps;
 mod parse;
 #[cfg(feature = "train")]
 mod pretrain;
@@ -21,6 +27,8 @@ mod pretrain;
 mod python;
 #[cfg(all(feature = "video", feature = "train"))]
 mod real;
+#[cfg(feature = "video")]
+mod report;
 mod score;
 mod split;
 #[cfg(feature = "train")]

@@ -61,6 +61,10 @@ fn both_models_learn_the_fixtures_and_order_clips_away_from_their_workspace() {
     };
     let user = Lab::new();
     user.write_records("mine.jsonl", [json!({"id": "egg", "steps": [clip(5), clip(1), clip(3)]})]);
+    for (name, number) in [("a", 5), ("b", 1), ("c", 3)] {
+        user.write(&format!("clips/{name}.mp4"), std::fs::read(clip(number)["video"].as_str().unwrap()).unwrap());
+    }
+    user.write("steps.txt", "Peel it.\nBoil it.\n");
 
     for (model, reads) in [("vota", "clips"), ("pairwise", "pictures")] {
         // Random letters' embeddings only distract, and the jar is plain to see.
@@ -74,10 +78,16 @@ fn both_models_learn_the_fixtures_and_order_clips_away_from_their_workspace() {
         assert_eq!(scores["pairs"].is_object(), model == "pairwise");
 
         std::fs::rename(lab.path("hvo-data/runs").join(model), user.path(model)).unwrap();
+        let order = |input: &str| user.json(&format!("order {model} {input}"))["procedures"][0]["order"].take();
         assert_eq!(
-            user.json(&format!("order {model} mine.jsonl")),
-            json!({"procedures": [{"id": "egg", "order": [1, 2, 0]}]})
+            [order("mine.jsonl --out ordered.jsonl"), order("ordered.jsonl")],
+            [json!([1, 2, 0]), json!([0, 1, 2])]
         );
+        assert_eq!(order("clips --out sheet.png"), json!([1, 2, 0]));
+        assert_eq!(order("clips/c.mp4 clips/a.mp4 clips/b.mp4"), json!([2, 0, 1]));
+        // Three pictures take two columns and two rows.
+        assert_eq!(image::image_dimensions(user.path("sheet.png")).unwrap(), (912, 712));
+        user.fails(&format!("order {model} steps.txt"), 1, &format!("This run reads the {reads} of every step"));
     }
     assert!(!user.path("hvo-data").exists());
 }
@@ -89,7 +99,7 @@ fn the_demo_runs_every_stage_and_keeps_to_its_own_folder() {
     let demo = lab.ok("demo --pipeline tiny.toml --set media.frames=2");
     demo.says("from its text and clips")
         .says("from its text and pictures")
-        .says("(given as 1)")
+        .says("(given as 1")
         .says("On real material");
 
     lab.write("other/demo/notes.txt", "mine");

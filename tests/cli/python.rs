@@ -3,7 +3,10 @@
 
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::build::crawled;
+use crate::report::with_hostile_copies;
 use crate::support::{Lab, noise_records, repository};
 use crate::train::with_dataset;
 
@@ -18,12 +21,39 @@ fn python(lab: &Lab, set: &str, script: &str, arguments: &[&str]) {
 
 #[test]
 #[ignore = "needs Python's packages"]
-fn webdataset_and_datasets_read_the_shards_whole() {
-    let lab = crawled();
-    lab.ok("build");
-    for dataset in ["wikihvo", "pairwise"] {
-        python(&lab, "loaders", "loaders.py", &[&format!("hvo-data/datasets/{dataset}")]);
+fn webdataset_datasets_and_mlcroissant_read_the_shards_and_the_parquet_whole() {
+    let (clips, text) = (crawled(), Lab::new());
+    clips.ok("build --set media.frames=3 --set dataset.wikihvo.shard_megabytes=1");
+    let mut records: Vec<_> = noise_records(0..30).collect();
+    records[9]["alternatives"] = json!([[1, 0, 2], [0, 2, 1]]);
+    records[20]["categories"] = json!(["Cooking", "Eggs"]);
+    text.write_records("steps.jsonl", records);
+    text.ok("import steps.jsonl");
+    text.ok("build --require text");
+    for (lab, dataset) in [(&clips, "wikihvo"), (&clips, "pairwise"), (&text, "wikihvo")] {
+        lab.ok(&format!("export --dataset {dataset} --format parquet --out table"));
+        python(lab, "loaders", "loaders.py", &[&format!("hvo-data/datasets/{dataset}"), "table"]);
     }
+}
+
+#[test]
+#[ignore = "needs Python's packages"]
+fn the_loader_in_the_docs_reads_every_procedure() {
+    let lab = crawled();
+    lab.ok("build --set media.frames=16");
+    python(&lab, "example", "example.py", &[&repository().join("docs/exporting.md").to_string_lossy()]);
+}
+
+#[test]
+#[ignore = "needs Python's packages and Chromium"]
+fn the_report_works_in_chromium_and_keeps_text_as_text() {
+    let lab = with_hostile_copies();
+    lab.write_tiny_pipeline();
+    for flags in ["", "--run unaligned --set vota.lambda=1"] {
+        lab.ok(&format!("train vota --pipeline tiny.toml --epochs 1 {flags}"));
+    }
+    lab.ok("report");
+    python(&lab, "loaders", "report.py", &["hvo-data/report/index.html"]);
 }
 
 #[test]

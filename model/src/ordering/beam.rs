@@ -1,6 +1,8 @@
 //! Beam search over orders, for any model that can score the next step.
 
-use super::Order;
+use std::collections::HashMap;
+
+use super::{Order, PairOdds, Prediction};
 
 #[derive(Clone, Debug)]
 pub struct Scored {
@@ -30,4 +32,23 @@ pub fn beam_search(steps: usize, width: usize, mut score_next: impl FnMut(&[Vec<
     }
     let scored = |(order, score)| Scored { order: Order::new(order).expect("each step is placed once"), score };
     prefixes.into_iter().zip(scores).map(scored).collect()
+}
+
+/// [`beam_search`] for a model whose `score_next` is the log-probability of each step coming next. The odds of a pair
+/// are those between its two steps at the moment when the best order takes the first of them.
+pub fn pointer_search(steps: usize, width: usize, mut score_next: impl FnMut(&[Vec<usize>]) -> Vec<f64>) -> Prediction {
+    let mut choices = HashMap::new();
+    let mut runners_up = beam_search(steps, width, |prefixes| {
+        let scores = score_next(prefixes);
+        choices.extend(prefixes.iter().cloned().zip(scores.chunks(steps).map(<[f64]>::to_vec)));
+        scores
+    });
+    let best = runners_up.remove(0);
+    let ranks = best.order.ranks();
+    let log_odds = |(a, b): (usize, usize)| {
+        let choice = &choices[&best.order.positions()[..ranks[a].min(ranks[b])]];
+        choice[a] - choice[b]
+    };
+    let implied_pairs = Some(PairOdds::new(steps, PairOdds::pairs(steps).map(log_odds)));
+    Prediction { runners_up, implied_pairs, ..best.into() }
 }

@@ -31,7 +31,8 @@ impl Combination {
         };
         let best = *members.iter().rev().max_by(|a, b| probability(a).total_cmp(&probability(b)))?;
         let pairs = best.pairs.clone().filter(|_| all_odds.is_some());
-        Some(Prediction { order: best.order.clone(), score: best.score, pairs, beam_missed: None, summaries: None })
+        let implied_pairs = best.odds().cloned();
+        Some(Prediction { pairs, implied_pairs, beam_missed: None, summaries: None, ..best.clone() })
     }
 }
 

@@ -3,6 +3,7 @@
 //! Everything here numbers steps by the position in which they were *shown*. The true position never reaches a search,
 //! so no tie-break can favour it.
 
+mod alarm;
 mod beam;
 mod bootstrap;
 mod ensemble;
@@ -13,7 +14,8 @@ mod prediction;
 mod retrieval;
 mod scores;
 
-pub use beam::{Scored, beam_search};
+pub use alarm::{Alarm, Detection, Share, Suspect};
+pub use beam::{Scored, beam_search, pointer_search};
 pub use ensemble::{Agreement, Combination};
 pub use metrics::Metrics;
 pub use order::{Order, Shuffle, Truth};

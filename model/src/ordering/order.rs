@@ -14,6 +14,10 @@ impl Order {
         positions.iter().all(is_new).then_some(Self(positions))
     }
 
+    pub fn as_shown(steps: usize) -> Self {
+        Self((0..steps).collect())
+    }
+
     pub fn positions(&self) -> &[usize] {
         &self.0
     }

@@ -36,6 +36,10 @@ impl PairOdds {
         self.log_odds[first * self.steps + second]
     }
 
+    pub fn probability(&self, first: usize, second: usize) -> f64 {
+        1.0 / (1.0 + self.log_odds(second, first).min(700.0).exp())
+    }
+
     /// `[steps, steps]`: the log-probability that the row's step comes before the column's; 0 on the diagonal.
     fn log_probabilities(&self) -> Vec<Vec<f64>> {
         let log_sigmoid = |odds: f64| odds.min(0.0) - (-odds.abs()).exp().ln_1p();
@@ -46,17 +50,18 @@ impl PairOdds {
     /// The mean of several models' probabilities for the same steps.
     pub fn average(models: &[&Self]) -> Self {
         // Both sides are summed by themselves, since 1 - p loses all its digits where the models are sure.
-        let chance = |a, b| models.iter().map(|odds| 1.0 / (1.0 + odds.log_odds(b, a).min(700.0).exp())).sum::<f64>();
+        let chance = |a, b| models.iter().map(|odds| odds.probability(a, b)).sum::<f64>();
         let steps = models.first().map_or(0, |odds| odds.steps);
         Self::new(steps, Self::pairs(steps).map(|(a, b)| chance(a, b).ln() - chance(b, a).ln()))
     }
 
     /// Runs both searches where both apply, to tell whether the beam would miss the best order.
     pub fn search(self, search: PairSearch, width: usize) -> Prediction {
-        let (by_beam, exact) = (self.beam(width).swap_remove(0), self.exact());
-        let beam_missed = exact.as_ref().map(|exact| exact.score > by_beam.score + 1e-9);
-        let best = exact.filter(|_| search == PairSearch::Exact).unwrap_or(by_beam);
-        Prediction { pairs: Some(self), beam_missed, ..best.into() }
+        let (mut runners_up, exact) = (self.beam(width), self.exact());
+        let beam_missed = exact.as_ref().map(|exact| exact.score > runners_up[0].score + 1e-9);
+        let best = exact.filter(|_| search == PairSearch::Exact).unwrap_or_else(|| runners_up[0].clone());
+        runners_up.retain(|other| other.order != best.order);
+        Prediction { runners_up, pairs: Some(self), beam_missed, ..best.into() }
     }
 
     /// The paper's search. Placing a step settles its pairs with all unplaced steps, so they count at once.

@@ -7,8 +7,12 @@ pub struct Prediction {
     pub order: Order,
     /// The summed log-probabilities that the search maximized.
     pub score: f64,
+    /// The other orders that the search ended with, the best first.
+    pub runners_up: Vec<Scored>,
     /// Given by the models that judge pairs.
     pub pairs: Option<PairOdds>,
+    /// Given by the others: the odds that follow from their choices. No score of pairs counts these.
+    pub implied_pairs: Option<PairOdds>,
     /// Whether the beam misses the best order, where the exact search can tell.
     pub beam_missed: Option<bool>,
     /// Given by the models that embed both modalities in one space.
@@ -22,9 +26,29 @@ pub struct Summaries {
     pub text: Vec<Vec<f32>>,
 }
 
+impl Prediction {
+    pub fn odds(&self) -> Option<&PairOdds> {
+        self.pairs.as_ref().or(self.implied_pairs.as_ref())
+    }
+
+    /// For each step of the order but the last, the probability that it comes before the next.
+    pub fn confidence(&self) -> Vec<f64> {
+        let of_pair = |pair: &[usize]| self.odds().map_or(0.5, |odds| odds.probability(pair[0], pair[1]));
+        self.order.positions().windows(2).map(of_pair).collect()
+    }
+}
+
 impl From<Scored> for Prediction {
     fn from(Scored { order, score }: Scored) -> Self {
-        Self { order, score, pairs: None, beam_missed: None, summaries: None }
+        Self {
+            order,
+            score,
+            runners_up: Vec::new(),
+            pairs: None,
+            implied_pairs: None,
+            beam_missed: None,
+            summaries: None,
+        }
     }
 }
 

@@ -103,7 +103,7 @@ impl Outcome {
 }
 
 impl SubsetScores {
-    fn of<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Self {
+    pub fn of<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Self {
         Self::of_rows(outcomes.map(Outcome::row).collect())
     }
 

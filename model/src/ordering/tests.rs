@@ -256,3 +256,20 @@ fn retrieval_is_perfect_for_equal_vectors_and_at_chance_for_unrelated_or_constan
     assert!((0.01..0.1).contains(&recall(&mut random, false).r10));
     assert!((recall(&mut || vec![1.0], true).r10 - 0.05).abs() < 1e-9);
 }
+
+#[test]
+fn a_pointers_pair_odds_and_runners_up_follow_from_its_choices() {
+    // Each step is chosen in proportion to its weight among those left, so a pair's odds are those of its weights.
+    let weights = [1.0, 6.0, 3.0];
+    let found = pointer_search(3, 16, |prefixes| {
+        let row = |prefix: &Vec<usize>| {
+            let left: f64 = (0..3).filter(|step| !prefix.contains(step)).map(|step| weights[step]).sum();
+            weights.map(|weight: f64| (weight / left).ln())
+        };
+        prefixes.iter().flat_map(row).collect()
+    });
+    assert_eq!((&found.order, &found.runners_up[0].order), (&order(&[1, 2, 0]), &order(&[2, 1, 0])));
+    assert!(found.confidence().iter().zip([2.0 / 3.0, 0.75]).all(|(a, b)| (a - b).abs() < 1e-12));
+    let total = found.score.exp() + found.runners_up.iter().map(|other| other.score.exp()).sum::<f64>();
+    assert!(found.runners_up.len() == 5 && (total - 1.0).abs() < 1e-12 && found.pairs.is_none());
+}

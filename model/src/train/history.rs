@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ordering::Scores;
+use crate::ordering::{Alarm, Scores};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
@@ -32,6 +32,8 @@ pub struct EpochReport {
     pub seconds: f64,
     pub seconds_waiting: f64,
     pub validation: Scores,
+    #[serde(default)]
+    pub alarm: Alarm,
 }
 
 impl EpochReport {

@@ -20,7 +20,7 @@ pub use self::history::{EpochReport, History, StepReport};
 use crate::device::has_fast_bf16;
 use crate::layers::Pass;
 use crate::methods::{Example, Method};
-use crate::ordering::Scores;
+use crate::ordering::{Alarm, Scores};
 use crate::random::Rng;
 use crate::settings::{Precision, TrainSettings};
 use crate::shim::Autocast;
@@ -205,13 +205,15 @@ impl Training<'_> {
     }
 
     fn validate<'p>(&self, at: &'p mut Position) -> Result<&'p EpochReport> {
+        let outcomes = evaluate(self.method, self.validation, || {})?;
         let report = EpochReport {
             epoch: at.history.epochs.len() + 1,
             steps: at.steps,
             loss: at.in_epoch.take_mean(),
             seconds: at.seconds,
             seconds_waiting: at.seconds_waiting,
-            validation: Scores::of(&evaluate(self.method, self.validation, || {})?),
+            validation: Scores::of(&outcomes),
+            alarm: Alarm::set_on(&outcomes),
         };
         let epoch = at.history.epochs.push_mut(report).epoch;
         if at.history.best().is_some_and(|best| best.epoch == epoch) {

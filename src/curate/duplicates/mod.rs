@@ -9,9 +9,9 @@ mod text;
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use self::sets::Sets;
+pub use self::sets::Sets;
 use self::text::Signature;
 use super::Kept;
 use crate::digest::Digest;
@@ -21,7 +21,7 @@ use crate::procedure::Procedure;
 /// The most groups that media can tie, counting those already tied by text or translation as one.
 const MAX_TIED_BY_MEDIA: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cause {
     Translation,
@@ -29,7 +29,7 @@ pub enum Cause {
     Media,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Tie {
     pub groups: [String; 2],
     pub cause: Cause,

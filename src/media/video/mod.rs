@@ -36,6 +36,16 @@ pub struct Video<'a> {
     packet_of_frame: Option<Vec<usize>>,
 }
 
+/// The library's version, and the common codecs that it cannot decode. `None` in a build without FFmpeg.
+pub fn abilities() -> Option<(String, Vec<&'static str>)> {
+    use ffmpeg::codec::Id;
+    native::initialize();
+    let [_, major, minor, _] = ffmpeg::codec::version().to_be_bytes();
+    let missing =
+        [Id::H264, Id::HEVC, Id::VP9, Id::AV1, Id::GIF].into_iter().filter(|&id| ffmpeg::decoder::find(id).is_none());
+    Some((format!("libavcodec {major}.{minor}"), missing.map(|id| id.name()).collect()))
+}
+
 /// Gives the video to `work`, and gives it again, to be decoded in full, if sparse decoding fails.
 pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, Fault>) -> Result<T, Fault> {
     let container = Container::open(path)?;

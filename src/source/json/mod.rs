@@ -8,6 +8,7 @@ mod wikihvo;
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::value::RawValue;
@@ -36,18 +37,22 @@ pub fn read(source: &mut Source) -> Result<()> {
             Err(cause) => source.give(format!("line {number}"), Err(cause)),
         });
     }
+    let text = read_document(path)?;
+    let mut lines = Lines { text: &text, line: 1, at: 0 };
+    for value in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>() {
+        reader.document(source, value.context("it is not valid JSON")?.get(), &mut lines)?;
+    }
+    Ok(())
+}
+
+pub fn read_document(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     open_text(path)?.take(MAX_DOCUMENT_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(
         bytes.len() as u64 <= MAX_DOCUMENT_BYTES,
         "it is over the limit of 1 GB for one JSON document; JSON Lines has no limit"
     );
-    let text = String::from_utf8(bytes).map_err(|_| anyhow!(NOT_UTF8))?;
-    let mut lines = Lines { text: &text, line: 1, at: 0 };
-    for value in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>() {
-        reader.document(source, value.context("it is not valid JSON")?.get(), &mut lines)?;
-    }
-    Ok(())
+    String::from_utf8(bytes).map_err(|_| anyhow!(NOT_UTF8))
 }
 
 /// The name is a hint only: some .json files are lines, and some .jsonl files are one indented array.

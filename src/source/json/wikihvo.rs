@@ -8,7 +8,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::Loose;
-use crate::procedure::{Procedure, Step};
+use crate::procedure::{Procedure, Split, Step};
 use crate::source::{Source, wikihow};
 
 const VIDEO_ROOT: &str = "https://www.wikihow.com/video";
@@ -19,6 +19,9 @@ const CLIP_FOLDER: &str = "pure_videos";
 pub struct Task {
     task_name: Loose,
     section: Section,
+    /// In hvo's export alone.
+    #[serde(default)]
+    split: Loose,
 }
 
 #[derive(Deserialize)]
@@ -35,7 +38,7 @@ struct TaskStep {
     video_url: Loose,
 }
 
-pub fn read(source: &mut Source, Task { task_name: Loose(title), section }: Task) -> Result<Procedure> {
+pub fn read(source: &mut Source, Task { task_name: Loose(title), section, split }: Task) -> Result<Procedure> {
     let step = |step: TaskStep| {
         Ok(Step { video: clip(source, step.video_url.0.trim())?, text: step.step_full_text.0, ..Step::default() })
     };
@@ -47,6 +50,7 @@ pub fn read(source: &mut Source, Task { task_name: Loose(title), section }: Task
         title,
         section,
         steps,
+        split: Split::named(&split.0),
         ..Procedure::default()
     })
 }

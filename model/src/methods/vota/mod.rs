@@ -200,7 +200,7 @@ impl Method for Vota {
         let Encoded { steps, summaries, .. } = self.encode(&[steps], &Pass::eval());
         let rows = |matrix: Tensor| matrix.unbind(0).iter().map(to_f32s).collect();
         let summaries = summaries.map(|[video, text]| Summaries { video: rows(video), text: rows(text) });
-        Prediction { summaries, ..self.pointer.search(&steps, self.beam).into() }
+        Prediction { summaries, ..self.pointer.search(&steps, self.beam) }
     }
 
     fn longest_sequence(&self, tokens: &[usize]) -> usize {

@@ -11,7 +11,7 @@ use crate::layers::{
     sinusoids,
 };
 use crate::methods::{dim, to_f64s};
-use crate::ordering::{Order, Scored, beam_search};
+use crate::ordering::{Order, Prediction, pointer_search};
 use crate::settings::VotaSettings;
 use crate::weights::{Part, Role, Scope};
 
@@ -118,7 +118,7 @@ impl Pointer {
     }
 
     /// The most likely order of one procedure's steps.
-    pub fn search(&self, steps: &StepVectors, width: usize) -> Scored {
+    pub fn search(&self, steps: &StepVectors, width: usize) -> Prediction {
         let pass = Pass::eval();
         let context = self.in_context(&steps.vectors, &pass).rows;
         let count = context.size()[0] as usize;
@@ -130,7 +130,7 @@ impl Pointer {
             let newest = states.packing.pad(&states.rows).select(1, -1);
             to_f64s(&self.point(&self.state.forward(&newest), &candidates, &placed))
         };
-        beam_search(count, width, score_next).swap_remove(0)
+        pointer_search(count, width, score_next)
     }
 
     fn keys(&self, steps: &StepVectors, context: &Tensor) -> Keys {

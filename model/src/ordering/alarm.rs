@@ -1,0 +1,182 @@
+//! Whether a given order looks wrong, and which step is the suspect.
+
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, PairOdds, bootstrap};
+
+/// One true order in this many raises an alarm.
+const ONE_IN: usize = 20;
+/// The procedures on which faults are planted. A shorter one has no move of [`FAR`] places.
+const PLANTED_STEPS: RangeInclusive<usize> = 4..=10;
+const FAR: usize = 3;
+/// In a longer procedure a step has more pairs, and there are more steps to be the worst. Dividing by this power of
+/// the length gives all lengths about the same share of false alarms, on the validation split of wikiHow's recipes.
+const LENGTH_POWER: f64 = 1.75;
+
+/// The step that a model disagrees with most, in a given order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Suspect {
+    /// In the given order.
+    pub place: usize,
+    /// 0 if the model agrees with every pair.
+    pub evidence: f64,
+}
+
+impl Suspect {
+    /// `given` lists shown positions. Of steps that are equally suspect, the first is named.
+    pub fn of(odds: &PairOdds, given: &[usize]) -> Self {
+        let against = |a: usize, b: usize| odds.log_odds(given[a.max(b)], given[a.min(b)]).max(0.0);
+        let suspect = |place| {
+            let sum: f64 = (0..given.len()).map(|other| against(place, other)).sum();
+            Self { place, evidence: sum / (given.len() as f64).powf(LENGTH_POWER) }
+        };
+        let all = (0..given.len()).map(suspect);
+        all.fold(
+            Self { place: 0, evidence: 0.0 },
+            |worst, next| if next.evidence > worst.evidence { next } else { worst },
+        )
+    }
+}
+
+/// How much evidence raises an alarm. Many swaps are harmless, so a model disagrees with most true orders somewhere.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Alarm {
+    pub threshold: f64,
+    /// The true orders that it was set on.
+    pub n: usize,
+}
+
+fn judged(outcomes: &[Outcome]) -> impl Iterator<Item = (&PairOdds, &[usize])> {
+    outcomes.iter().filter_map(|outcome| Some((outcome.prediction.odds()?, outcome.truth.order.positions())))
+}
+
+impl Alarm {
+    /// The split-conformal quantile: a new true order exceeds it at most one time in [`ONE_IN`].
+    pub fn set_on(validation: &[Outcome]) -> Self {
+        let mut evidence: Vec<f64> =
+            judged(validation).map(|(odds, truth)| Suspect::of(odds, truth).evidence).collect();
+        evidence.sort_by(|a, b| b.total_cmp(a));
+        let n = evidence.len();
+        Self { threshold: evidence.get(((n + 1) / ONE_IN).saturating_sub(1)).copied().unwrap_or(0.0), n }
+    }
+
+    /// With fewer true orders the threshold is their highest evidence, and false alarms are more frequent.
+    pub fn is_calibrated(&self) -> bool {
+        self.n + 1 >= ONE_IN
+    }
+
+    pub fn is_raised_by(&self, suspect: Suspect) -> bool {
+        suspect.evidence > self.threshold
+    }
+}
+
+/// The shares of orders that raise an alarm. Every fault of a kind is planted in turn, and procedures weigh alike.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Detection {
+    /// Procedures of 4 to 10 steps.
+    pub n: usize,
+    pub false_alarms: Share,
+    pub neighbours_swapped: Share,
+    pub ends_exchanged: Share,
+    /// One step moved by 3 places or more; and the same, counted only where that step is the suspect.
+    pub moved: Share,
+    pub moved_and_named: Share,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub value: f64,
+    pub interval: [f64; 2],
+}
+
+/// `from` and `to` are places, and a fault is planted by an edit of the true order.
+type Edit = fn(&mut Vec<usize>, usize, usize);
+
+impl Detection {
+    /// `None` without a procedure of a fitting length.
+    pub fn of(outcomes: &[Outcome], alarm: Alarm) -> Option<Self> {
+        let fitting: Vec<_> = judged(outcomes).filter(|(_, truth)| PLANTED_STEPS.contains(&truth.len())).collect();
+        let share = |edit: Edit, applies: fn(usize, usize, usize) -> bool, must_be_named: bool| {
+            let row = |&(odds, truth): &(&PairOdds, &[usize])| {
+                let steps = truth.len();
+                let places = (0..steps).flat_map(|from| (0..steps).map(move |to| (from, to)));
+                let is_found = |(from, to)| {
+                    let mut given = truth.to_vec();
+                    edit(&mut given, from, to);
+                    let suspect = Suspect::of(odds, &given);
+                    f64::from(alarm.is_raised_by(suspect) && (!must_be_named || suspect.place == to))
+                };
+                let found: Vec<f64> = places.filter(|&(from, to)| applies(from, to, steps)).map(is_found).collect();
+                [found.iter().sum::<f64>() / found.len() as f64, 0.0, 0.0, 0.0]
+            };
+            let mean = |sums: [f64; 4]| sums.map(|sum| sum / fitting.len() as f64);
+            let found = bootstrap::estimate(fitting.iter().map(row).collect(), mean)?;
+            Some(Share { value: found.values[0], interval: found.intervals[0] })
+        };
+        let swap: Edit = |order, from, to| order.swap(from, to);
+        let shift: Edit = |order, from, to| {
+            let step = order.remove(from);
+            order.insert(to, step);
+        };
+        Some(Self {
+            n: fitting.len(),
+            false_alarms: share(swap, |from, to, _| from + to == 0, false)?,
+            neighbours_swapped: share(swap, |from, to, _| from + 1 == to, false)?,
+            ends_exchanged: share(swap, |from, to, steps| from == 0 && to + 1 == steps, false)?,
+            moved: share(shift, |from, to, _| from.abs_diff(to) >= FAR, false)?,
+            moved_and_named: share(shift, |from, to, _| from.abs_diff(to) >= FAR, true)?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ordering::Shuffle;
+    use crate::random::Rng;
+    use crate::settings::PairSearch;
+
+    /// A model whose log-odds are `skill` times the true distance, plus noise.
+    fn outcomes(count: usize, skill: f64, rng: &mut Rng) -> Vec<Outcome> {
+        let outcome = |_| {
+            let truth = Shuffle::random(4 + rng.below(5), rng).truth(&[]);
+            let ranks = truth.order.ranks();
+            let judge = |(a, b): (usize, usize)| skill * (ranks[b] as f64 - ranks[a] as f64) + rng.normal();
+            let odds = PairOdds::new(ranks.len(), PairOdds::pairs(ranks.len()).map(judge));
+            Outcome { prediction: odds.search(PairSearch::Beam, 1), truth }
+        };
+        (0..count).map(outcome).collect()
+    }
+
+    #[test]
+    fn the_step_that_was_moved_is_the_suspect() {
+        let odds = PairOdds::new(5, [2.0; 10]);
+        assert_eq!(Suspect::of(&odds, &[0, 1, 2, 3, 4]).evidence, 0.0);
+        assert_eq!(Suspect::of(&odds, &[1, 2, 3, 0, 4]).place, 3);
+        assert_eq!(Suspect::of(&odds, &[0, 4, 1, 2, 3]).place, 1);
+    }
+
+    #[test]
+    fn one_true_order_in_twenty_raises_an_alarm_and_only_skill_finds_more_faults() {
+        let mut rng = Rng::new(3);
+        for (skill, found) in [(0.0, 0.02..0.08), (1.0, 0.95..1.01)] {
+            let alarm = Alarm::set_on(&outcomes(1_500, skill, &mut rng));
+            let detection = Detection::of(&outcomes(1_500, skill, &mut rng), alarm).unwrap();
+            assert!((0.03..0.07).contains(&detection.false_alarms.value), "{detection:?}");
+            assert!(found.contains(&detection.ends_exchanged.value) && found.contains(&detection.moved.value));
+            assert!(detection.moved_and_named.value <= detection.moved.value);
+        }
+    }
+
+    #[test]
+    fn too_few_true_orders_give_their_highest_evidence() {
+        let few = outcomes(18, 0.0, &mut Rng::new(1));
+        let alarm = Alarm::set_on(&few);
+        assert!(
+            !alarm.is_calibrated() && judged(&few).all(|(odds, truth)| !alarm.is_raised_by(Suspect::of(odds, truth)))
+        );
+        assert_eq!(Alarm::set_on(&[]), Alarm { threshold: 0.0, n: 0 });
+    }
+}

@@ -1,0 +1,43 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::context::Context;
+use crate::procedure::Split;
+use crate::report::{Options, write};
+
+/// Write a site about the datasets and runs, which opens from disk
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hvo report
+  hvo report --on validation     (while you tune, to keep the test scores unseen)")]
+pub struct Args {
+    /// [default: report, in the workspace]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// The split on which runs and shortcuts are scored
+    #[arg(long, value_name = "SPLIT", default_value = "test")]
+    on: Split,
+    /// The most frames and pictures that the browser of procedures shows
+    #[arg(long, value_name = "N", default_value_t = 8_000)]
+    thumbnails: usize,
+    #[cfg(feature = "train")]
+    #[command(flatten)]
+    device: super::train::DeviceFlag,
+}
+
+impl Args {
+    pub fn run(self, context: Context) -> Result<()> {
+        let options = Options {
+            split: self.on,
+            thumbnails: self.thumbnails,
+            #[cfg(feature = "train")]
+            device: self.device.choice,
+        };
+        let page = write(&context.workspace, &self.out.unwrap_or(context.workspace.report()), &options)?;
+        context
+            .out
+            .result(&json!({"file": page.to_string_lossy()}), || format!("Open {} in a browser.", page.display()))
+    }
+}

@@ -1,0 +1,77 @@
+//! Croissant 1.0 metadata, from which `mlcroissant` reads a dataset's records.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::manifest::{LINKS, PAIRS, STEPS};
+use super::{Listed, Manifest};
+
+const JSON_LINES: &str = "application/jsonlines";
+const TEXT: &str = "sc:Text";
+const INTEGER: &str = "sc:Integer";
+
+/// The terms that stand for themselves in Croissant's vocabulary.
+const TERMS: &str = "citeAs column containedIn equivalentProperty extract field fileObject fileProperty fileSet format includes \
+                     isLiveDataset jsonPath key md5 parentField path recordSet references regex repeated replace \
+                     samplingRate separator source subField transform";
+
+/// The shards are listed, and no record is read from within them: `mlcroissant` caches an archive by its relative
+/// path, and would silently give one dataset's samples for another's.
+pub fn of_shards(manifest: &Manifest) -> Result<String> {
+    let mut files: Vec<Value> = manifest.shards.iter().map(|shard| object(&shard.file, "application/x-tar")).collect();
+    let mut records = Vec::new();
+    for (name, file, format, texts, integer) in [
+        ("procedures", LINKS, JSON_LINES, "id group split url", None),
+        ("steps", STEPS, JSON_LINES, "key procedure split headline text", Some("position")),
+        ("pairs", PAIRS, "text/csv", "split first second", Some("label")),
+    ] {
+        if let Some(listed) = manifest.files.iter().find(|listed| listed.path == file && manifest.stats.kept() > 0) {
+            files.push(object(listed, format));
+            let columns = texts.split(' ').map(|column| (column, TEXT)).chain(integer.map(|column| (column, INTEGER)));
+            records.push(record_set(name, ("fileObject", file), columns));
+        }
+    }
+    document(manifest, files, records)
+}
+
+/// `columns` are those of plain text.
+pub fn of_parquet(manifest: &Manifest, columns: &[&str]) -> Result<String> {
+    let files = json!({
+        "@type": "cr:FileSet", "@id": "tables", "includes": "data/*.parquet", "encodingFormat": "application/x-parquet",
+    });
+    let procedures = record_set("procedures", ("fileSet", "tables"), columns.iter().map(|&column| (column, TEXT)));
+    document(manifest, vec![files], vec![procedures])
+}
+
+fn object(Listed { path, sha256, .. }: &Listed, format: &str) -> Value {
+    json!({"@type": "cr:FileObject", "@id": path, "contentUrl": path, "encodingFormat": format, "sha256": sha256})
+}
+
+fn record_set<'a>(name: &str, (kind, file): (&str, &str), columns: impl Iterator<Item = (&'a str, &'a str)>) -> Value {
+    let field = |(column, data_type)| {
+        let source = json!({kind: {"@id": file}, "extract": {"column": column}});
+        json!({"@type": "cr:Field", "@id": format!("{name}/{column}"), "dataType": data_type, "source": source})
+    };
+    json!({"@type": "cr:RecordSet", "@id": name, "name": name, "field": columns.map(field).collect::<Value>()})
+}
+
+/// Who publishes it, where and when, is the publisher's to add.
+fn document(manifest: &Manifest, files: Vec<Value>, records: Vec<Value>) -> Result<String> {
+    let mut context = json!({
+        "@language": "en", "@vocab": "https://schema.org/", "sc": "https://schema.org/",
+        "cr": "http://mlcommons.org/croissant/", "rai": "http://mlcommons.org/croissant/RAI/",
+        "dct": "http://purl.org/dc/terms/", "conformsTo": "dct:conformsTo",
+        "data": {"@id": "cr:data", "@type": "@json"}, "examples": {"@id": "cr:examples", "@type": "@json"},
+        "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
+    });
+    TERMS.split(' ').for_each(|term| context[term] = format!("cr:{term}").into());
+    let Manifest { name, stats, licences, .. } = manifest;
+    let description = format!("Procedures with {} for every step, for ordering steps.", stats.contents);
+    let document = json!({
+        "@context": context, "@type": "sc:Dataset", "conformsTo": "http://mlcommons.org/croissant/1.0",
+        "name": name, "description": description, "identifier": stats.fingerprint,
+        "license": licences.keys().filter(|licence| !licence.is_empty()).collect::<Vec<_>>(),
+        "distribution": files, "recordSet": records,
+    });
+    Ok(serde_json::to_string_pretty(&document)? + "\n")
+}

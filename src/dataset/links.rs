@@ -1,0 +1,67 @@
+//! Where each procedure came from, and the hashes of its content: all that can be published without text or media.
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::digest::Digest;
+use crate::media::{Part, Span};
+use crate::procedure::Split;
+
+/// A line of a dataset's links.jsonl.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Link {
+    pub id: String,
+    pub group: String,
+    pub split: Split,
+    /// Empty if the source states none.
+    pub url: String,
+    /// Of the steps' text, and of the alternatives.
+    pub text_sha256: Digest,
+    pub media: Vec<LinkedMedium>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LinkedMedium {
+    /// From 0.
+    pub step: usize,
+    pub role: Role,
+    /// `None` for a local file.
+    pub url: Option<Url>,
+    /// Of the source's file.
+    pub sha256: Digest,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Picture,
+    Clip,
+}
+
+impl LinkedMedium {
+    /// A remote address without its password.
+    pub fn public(url: &Url) -> Option<Url> {
+        let mut url = Some(url.clone()).filter(|url| url.scheme() != "file")?;
+        url.set_password(None).and_then(|()| url.set_username("")).ok().map(|()| url)
+    }
+}
+
+impl Link {
+    pub fn clip_of(&self, step: usize) -> Option<(&LinkedMedium, Span)> {
+        self.media.iter().find_map(|medium| match medium.part {
+            Part::Clip(span) if medium.step == step && medium.role == Role::Clip => Some((medium, span)),
+            _ => None,
+        })
+    }
+
+    /// What is not as it was `before`, such as "text" and "step 2's clip".
+    pub fn changes_since(&self, before: &Self) -> Vec<String> {
+        let content = |medium: &LinkedMedium| (medium.step, medium.role, medium.sha256, medium.part);
+        let lost = before.media.iter().filter(|old| !self.media.iter().any(|new| content(new) == content(old)));
+        let name = |medium: &LinkedMedium| {
+            format!("step {}'s {}", medium.step + 1, if medium.role == Role::Clip { "clip" } else { "picture" })
+        };
+        (self.text_sha256 != before.text_sha256).then(|| "text".into()).into_iter().chain(lost.map(name)).collect()
+    }
+}

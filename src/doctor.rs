@@ -1,0 +1,110 @@
+//! Whether this machine can do what hvo asks of it, and how to mend it if not.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use indicatif::HumanBytes;
+use serde::Serialize;
+
+use crate::files::{free_space, partial_file};
+use crate::pipeline::Settings;
+use crate::workspace::Workspace;
+
+/// Below this, one run of the `paper` size cannot write its checkpoints.
+const AMPLE_BYTES: u64 = 10 << 30;
+const REBUILD: &str = "`make build` includes it";
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Fault,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    pub name: String,
+    pub verdict: Verdict,
+    pub found: String,
+    pub remedy: Option<String>,
+}
+
+impl Check {
+    /// The error names its own remedy.
+    fn of(name: &str, found: Result<String>) -> Self {
+        let verdict = if found.is_ok() { Verdict::Ok } else { Verdict::Fault };
+        Self { name: name.into(), verdict, found: found.unwrap_or_else(|cause| format!("{cause:#}")), remedy: None }
+    }
+
+    fn warn_unless(self, is_fine: bool, remedy: impl Into<String>) -> Self {
+        if is_fine || self.verdict == Verdict::Fault {
+            self
+        } else {
+            Self { verdict: Verdict::Warning, remedy: Some(remedy.into()), ..self }
+        }
+    }
+}
+
+pub fn examine(workspace: &Workspace, settings: &Settings) -> Vec<Check> {
+    let Workspace { root, blobs, cache, datasets, runs } = workspace;
+    let elsewhere = [blobs, cache, datasets, runs].into_iter().filter(|folder| !folder.starts_with(root));
+    let disks = [root].into_iter().chain(elsewhere).map(|folder| disk(folder));
+    [ffmpeg()].into_iter().chain(training(settings)).chain(disks).collect()
+}
+
+fn ffmpeg() -> Check {
+    let Some((version, missing)) = crate::media::abilities() else {
+        return Check::of("FFmpeg", Ok("not in this build".into())).warn_unless(false, REBUILD);
+    };
+    let remedy =
+        format!("It cannot decode {}: install your system's full FFmpeg, and run `make build`", missing.join(", "));
+    Check::of("FFmpeg", Ok(version)).warn_unless(missing.is_empty(), remedy)
+}
+
+fn disk(folder: &Path) -> Check {
+    let free = || {
+        let absolute = std::path::absolute(folder)?;
+        let existing = absolute.ancestors().find(|above| above.exists()).unwrap_or(&absolute);
+        let remedy = "name another folder with --workspace, or in [folders]";
+        partial_file(existing).with_context(|| format!("cannot write to {}; {remedy}", existing.display()))?;
+        free_space(existing)
+    };
+    let free = free();
+    let is_ample = free.as_ref().is_ok_and(|&bytes| bytes >= AMPLE_BYTES);
+    let remedy = "Free some space with `hvo gc`, or place the large folders elsewhere in [folders]";
+    let found = free.map(|bytes| format!("{} free for {}", HumanBytes(bytes), folder.display()));
+    Check::of("disk", found).warn_unless(is_ample, remedy)
+}
+
+#[cfg(not(feature = "train"))]
+fn training(_: &Settings) -> Vec<Check> {
+    vec![Check::of("libtorch", Ok("not in this build".into())).warn_unless(false, REBUILD)]
+}
+
+#[cfg(feature = "train")]
+fn training(settings: &Settings) -> Vec<Check> {
+    use hvo_model::device::{Device, DeviceChoice, has_fast_bf16, try_the_cpu};
+
+    use crate::console::count;
+    use crate::run::{Model, hub};
+
+    let libtorch = try_the_cpu().map(|threads| format!("works, on {}", count(threads, "thread")));
+    let cuda = DeviceChoice::Auto.open().map(|device| match device {
+        Device::Cpu => "no NVIDIA GPU; the `cpu` pipeline suits this machine".into(),
+        gpu => format!("works, in {}", if has_fast_bf16(gpu) { "bfloat16" } else { "float32" }),
+    });
+    let mut checks = vec![Check::of("libtorch", libtorch.context("run `make build` again")), Check::of("CUDA", cuda)];
+    let methods = [Model::Vota, Model::Pairwise].map(|model| model.method(settings));
+    let encoders: std::collections::BTreeMap<_, _> = methods.iter().flat_map(hub::encoders_of).collect();
+    for (encoder, modality) in encoders {
+        let is_at_hand = hub::is_at_hand(encoder, modality);
+        let remedy = match hub::is_offline() {
+            true => "HF_HUB_OFFLINE is set: run `hvo prefetch` where there is a network, and copy the cache",
+            false => "Training downloads it, or `hvo prefetch` does now",
+        };
+        let found = format!("{encoder} is {}", if is_at_hand { "at hand" } else { "not downloaded" });
+        checks.push(Check::of("model", Ok(found)).warn_unless(is_at_hand, remedy));
+    }
+    checks
+}

@@ -1,0 +1,75 @@
+//! Playable clips for an export: the dataset's own MP4s, or else copies of the files that its frames came from.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::dataset::Link;
+use crate::digest::Digest;
+use crate::files::create_folder;
+use crate::media::Span;
+use crate::store::Store;
+use crate::workspace::Workspace;
+
+/// The workspace's media by hash, each with the extension of its address.
+#[derive(Default)]
+pub struct SourceFiles(HashMap<Digest, (PathBuf, String)>);
+
+impl SourceFiles {
+    /// Empty without a store.
+    pub async fn of(workspace: &Workspace) -> Result<Self> {
+        let mut files = Self::default();
+        if Store::path(workspace).exists() {
+            for (url, row) in Store::read(workspace).await?.all_media().await? {
+                let extension = Path::new(url.path()).extension().and_then(|extension| extension.to_str());
+                let extension = extension.filter(|text| text.len() <= 4 && text.chars().all(char::is_alphanumeric));
+                let file = row.path(&url, workspace).filter(|path| path.exists());
+                files.0.extend(file.map(|path| (row.digest, (path, extension.unwrap_or("mp4").to_owned()))));
+            }
+        }
+        Ok(files)
+    }
+}
+
+pub struct MediaFolder<'a> {
+    folder: PathBuf,
+    sources: &'a SourceFiles,
+    copied: HashSet<Digest>,
+}
+
+impl<'a> MediaFolder<'a> {
+    pub fn new(folder: PathBuf, sources: &'a SourceFiles) -> Self {
+        Self { folder, sources, copied: HashSet::new() }
+    }
+
+    /// Names the file by its content, which tells nothing of the step's place. `None` for no bytes.
+    pub fn put(&self, bytes: &[u8], extension: &str) -> Result<Option<String>> {
+        if bytes.is_empty() {
+            return Ok(None);
+        }
+        let name = format!("{}.{extension}", Digest::of(bytes).key());
+        create_folder(&self.folder)?;
+        fs::write(self.folder.join(&name), bytes)?;
+        Ok(Some(name))
+    }
+
+    /// A step's file, and the step's span of it. `None` in a dataset without clips.
+    pub fn put_clip(&mut self, mp4: &[u8], link: &Link, step: usize) -> Result<Option<(String, Span)>> {
+        let Some((medium, span)) = link.clip_of(step).filter(|_| mp4.is_empty()) else {
+            return Ok(self.put(mp4, "mp4")?.map(|name| (name, Span::default())));
+        };
+        let is_new = self.copied.insert(medium.sha256);
+        let is_unchanged = |(path, _): &&(PathBuf, _)| !is_new || Digest::of_file(path).ok() == Some(medium.sha256);
+        let (source, extension) = self.sources.0.get(&medium.sha256).filter(is_unchanged).with_context(|| {
+            format!("the dataset has frames and no MP4s, and the workspace lacks the clip of {}: build with --mp4, or export as parquet", link.id)
+        })?;
+        let name = format!("{}.{extension}", medium.sha256.key());
+        if is_new && Digest::of_file(&self.folder.join(&name)).ok() != Some(medium.sha256) {
+            create_folder(&self.folder)?;
+            std::io::copy(&mut fs::File::open(source)?, &mut fs::File::create(self.folder.join(&name))?)?;
+        }
+        Ok(Some((name, span)))
+    }
+}

@@ -1,0 +1,90 @@
+//! A dataset as Parquet: a file for each shard, and a row for each procedure.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::columns::{Cell, Shape, write_table};
+use super::write_whole;
+use crate::console::Progress;
+use crate::dataset::{CARD, CROISSANT, Dataset, IndexEntry, Recipe, StepContent, card, croissant};
+use crate::files::{Durability, write_atomically};
+use crate::procedure::Procedure;
+
+const TEXT_COLUMNS: [&str; 8] = ["id", "group", "split", "title", "section", "url", "language", "licence"];
+
+pub fn write(dataset: &Dataset, folder: &Path) -> Result<PathBuf> {
+    let (manifest, is_an_export) = (&dataset.manifest, folder.join(CROISSANT).exists());
+    ensure!(
+        is_an_export || !(folder.join(CARD).exists() || folder.join("data").exists()),
+        "it has a {CARD} or a data folder that is not an export's"
+    );
+    write_atomically(
+        &folder.join(CROISSANT),
+        croissant::of_parquet(manifest, &TEXT_COLUMNS)?.as_bytes(),
+        Durability::Synced,
+    )?;
+    // Loaders would take an earlier export's files for more shards.
+    for earlier in folder.join("data").read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if earlier.extension().is_some_and(|extension| extension == "parquet") {
+            std::fs::remove_file(earlier)?;
+        }
+    }
+
+    let (shape, progress) = (shape(&manifest.recipe), Progress::new("exporting", dataset.entries.len()));
+    for (number, shard) in manifest.shards.iter().enumerate() {
+        let name = Path::new(Path::new(&shard.file.path).file_name().unwrap_or_default()).with_extension("parquet");
+        let rows = dataset.entries.iter().filter(|entry| entry.shard == number).map(|entry| row(dataset, entry));
+        write_whole(folder.join("data").join(name), |out| {
+            write_table(out, &shape, rows.inspect(|_| progress.advance(1)))
+        })?;
+    }
+    write_atomically(&folder.join(CARD), card::of_parquet(manifest)?.as_bytes(), Durability::Synced)?;
+    Ok(folder.to_owned())
+}
+
+/// Those of a step's headline, text, picture, frames and MP4 that the dataset has.
+fn stored<T>(recipe: &Recipe, parts: [T; 5]) -> Vec<T> {
+    let has = [true, true, recipe.contents.picture, recipe.contents.frames, recipe.has_mp4()];
+    parts.into_iter().zip(has).filter_map(|(part, has)| has.then_some(part)).collect()
+}
+
+fn shape(recipe: &Recipe) -> Shape {
+    let list = |item: Shape| Shape::List(item.into());
+    let step = [
+        ("headline", Shape::Text),
+        ("text", Shape::Text),
+        ("image", Shape::File("Image")),
+        ("frames", list(Shape::File("Image"))),
+        ("video", Shape::File("Video")),
+    ];
+    let lists = [
+        ("categories", list(Shape::Text)),
+        ("steps", list(Shape::Record(stored(recipe, step)))),
+        ("alternatives", list(list(Shape::Whole))),
+    ];
+    Shape::Record(TEXT_COLUMNS.map(|name| (name, Shape::Text)).into_iter().chain(lists).collect())
+}
+
+fn row(dataset: &Dataset, entry: &IndexEntry) -> Result<Cell> {
+    let (recipe, text) = (&dataset.manifest.recipe, |text: &String| Cell::Bytes(text.clone().into()));
+    let file = |bytes, name: &str| Cell::Many(vec![Cell::Bytes(bytes), Cell::Bytes(name.into())]);
+    let step = |StepContent { headline, text: body, images, .. }| {
+        let frames = Cell::Many(images.frames.into_iter().map(|jpeg| file(jpeg, "frame.jpg")).collect());
+        let parts =
+            [text(&headline), text(&body), file(images.picture, "image.jpg"), frames, file(images.mp4, "clip.mp4")];
+        Cell::Many(stored(recipe, parts))
+    };
+    let order = |order: &Vec<usize>| Cell::Many(order.iter().map(|&step| Cell::Whole(step as i64)).collect());
+
+    let Procedure { id, group, split, title, section, url, language, licence, categories, alternatives, .. } =
+        &entry.record;
+    let split = split.map(|split| split.to_string()).unwrap_or_default();
+    let lists = [
+        categories.iter().map(text).collect(),
+        dataset.read(entry, recipe.contents)?.into_iter().map(step).collect(),
+        alternatives.iter().map(order).collect(),
+    ];
+    let texts = [id, group, &split, title, section, url, language, licence].map(text);
+    Ok(Cell::Many(texts.into_iter().chain(lists.map(Cell::Many)).collect()))
+}

@@ -1,0 +1,182 @@
+//! Small charts as SVG and HTML. Their colours are the style sheet's, so they follow light and dark.
+
+use indicatif::HumanCount;
+use maud::{Markup, html};
+
+/// The drawing's size, and the edges of the plot within it.
+const VIEW: &str = "0 0 360 190";
+const LEFT: f64 = 46.0;
+const RIGHT: f64 = 350.0;
+const TOP: f64 = 10.0;
+const BOTTOM: f64 = 152.0;
+
+/// An axis that starts and ends on round numbers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Axis {
+    low: f64,
+    high: f64,
+    step: f64,
+}
+
+/// The smallest of 1, 2 and 5 times a power of ten that is at least `size`.
+fn round_step(size: f64) -> f64 {
+    let power = 10f64.powf(size.log10().floor());
+    [1.0, 2.0, 5.0].into_iter().map(|factor| factor * power).find(|&step| step >= size).unwrap_or(10.0 * power)
+}
+
+/// Without the digits that floating point adds.
+fn number(value: f64) -> String {
+    ((value * 1e6).round() / 1e6 + 0.0).to_string()
+}
+
+impl Axis {
+    /// Includes 0.
+    fn over(values: impl Iterator<Item = f64>, smallest_step: f64) -> Self {
+        let (low, high) = values.fold((0.0, 0.0), |(low, high), value| (value.min(low), value.max(high)));
+        let step = round_step(((high - low) / 5.0).max(smallest_step));
+        Self { low: (low / step).floor() * step, high: (high / step).ceil().max(1.0) * step, step }
+    }
+
+    fn ticks(self) -> impl Iterator<Item = f64> {
+        (0..=((self.high - self.low) / self.step).round() as usize).map(move |at| self.low + at as f64 * self.step)
+    }
+
+    fn place(self, value: f64, from: f64, to: f64) -> f64 {
+        (10.0 * (from + (value - self.low) / (self.high - self.low) * (to - from))).round() / 10.0
+    }
+
+    fn x(self, value: f64) -> f64 {
+        self.place(value, LEFT, RIGHT)
+    }
+
+    fn y(self, value: f64) -> f64 {
+        self.place(value, BOTTOM, TOP)
+    }
+}
+
+fn plot(across: &str, x_ticks: impl Iterator<Item = (f64, String)>, y: Axis, marks: Markup) -> Markup {
+    html! {
+        svg viewBox=(VIEW) role="img" aria-label={ "A chart over " (across) } {
+            @for tick in y.ticks() {
+                line.grid x1=(LEFT) x2=(RIGHT) y1=(y.y(tick)) y2=(y.y(tick)) {}
+                text x=(LEFT - 6.0) y=(y.y(tick) + 3.5) text-anchor="end" { (number(tick)) }
+            }
+            @for (at, label) in x_ticks { text x=(at) y=(BOTTOM + 14.0) text-anchor="middle" { (label) } }
+            text x=((LEFT + RIGHT) / 2.0) y=(BOTTOM + 32.0) text-anchor="middle" { (across) }
+            (marks)
+        }
+    }
+}
+
+pub struct Column {
+    pub label: String,
+    pub value: f64,
+    pub interval: Option<[f64; 2]>,
+    /// Shown on hover.
+    pub detail: String,
+}
+
+pub fn columns(across: &str, columns: &[Column]) -> Markup {
+    let y = Axis::over(columns.iter().map(|column| column.interval.map_or(column.value, |[_, high]| high)), 1.0);
+    let width = (RIGHT - LEFT) / columns.len().max(1) as f64;
+    let middle = |at: usize| (10.0 * (LEFT + width * (at as f64 + 0.5))).round() / 10.0;
+    let half = (0.42 * width).min(22.0).round();
+    let ticks = columns.iter().enumerate().step_by(columns.len().div_ceil(11).max(1));
+    let marks = html! {
+        @for (at, Column { value, interval, detail, .. }) in columns.iter().enumerate() {
+            rect.series-0 x=(middle(at) - half) y=(y.y(*value)) width=(2.0 * half) height=(number(BOTTOM - y.y(*value))) rx="1.5" {
+                title { (detail) }
+            }
+            @if let Some([low, high]) = interval { line.whisker x1=(middle(at)) x2=(middle(at)) y1=(y.y(*low)) y2=(y.y(*high)) {} }
+        }
+    };
+    plot(across, ticks.map(|(at, column)| (middle(at), column.label.clone())), y, marks)
+}
+
+/// In about 16 bins of a round width. The last takes the highest hundredth too, which would flatten the rest.
+pub fn histogram(across: &str, mut values: Vec<f64>, smallest_bin: f64) -> Markup {
+    values.sort_by(f64::total_cmp);
+    let quantile = |share: f64| values.get((share * values.len() as f64) as usize).copied().unwrap_or(0.0);
+    let width = round_step(((quantile(0.99) - quantile(0.0)) / 20.0).max(smallest_bin));
+    let bin = |value: f64| (value / width + 1e-9) as usize;
+    let (first, last) = (bin(quantile(0.0)), bin(quantile(0.99)));
+    let column = |at: usize| {
+        let count = values.iter().filter(|&&value| bin(value).min(last) == at).count();
+        let is_open = at == last && values.last().is_some_and(|&highest| bin(highest) > last);
+        let label = number(at as f64 * width) + if is_open { "+" } else { "" };
+        Column { detail: format!("from {label}: {count}"), label, value: count as f64, interval: None }
+    };
+    columns(across, &(first..=last).map(column).collect::<Vec<_>>())
+}
+
+/// Horizontal, for labels that are words. Each has a count, and the part of it that is lost.
+pub fn bars(rows: &[(String, usize, usize)]) -> Markup {
+    let most = rows.iter().map(|(_, kept, lost)| kept + lost).max().unwrap_or(0).max(1);
+    let width = |count: usize| format!("width: {:.1}%", 100.0 * count as f64 / most as f64);
+    html! {
+        .bars { @for (label, kept, lost) in rows {
+            span title=(label) { (label) }
+            .bar { i.series-0 style=(width(*kept)) {} i.series-1 style=(width(*lost)) {} }
+            span { @if *lost > 0 { small { "−" (HumanCount(*lost as u64)) " " } } (HumanCount(*kept as u64)) }
+        } }
+    }
+}
+
+pub type Series<'a> = (&'a str, Vec<[f64; 2]>);
+
+fn legend(series: &[Series]) -> Markup {
+    html! { .legend { @for (at, (name, _)) in series.iter().enumerate() { span { i class={ "series-" (at) } {} (name) } } } }
+}
+
+pub fn lines(across: &str, series: &[Series]) -> Markup {
+    let points = || series.iter().flat_map(|(_, points)| points);
+    let (x, y) = (Axis::over(points().map(|[x, _]| *x), 1.0), Axis::over(points().map(|[_, y]| *y), 1e-3));
+    let marks = html! {
+        @for (at, (name, points)) in series.iter().enumerate() {
+            g class={ "series-" (at) } {
+                polyline points={ @for [a, b] in points { (x.x(*a)) "," (y.y(*b)) " " } } {}
+                @for [a, b] in points.iter().filter(|_| points.len() <= 30) {
+                    circle cx=(x.x(*a)) cy=(y.y(*b)) r="2.5" { title { (name) " at " (a) ": " (format!("{b:.3}")) } }
+                }
+            }
+        }
+    };
+    html! { (plot(across, x.ticks().map(|tick| (x.x(tick), number(tick))), y, marks)) (legend(series)) }
+}
+
+/// Without axes, for points whose coordinates mean nothing. They are centred on 0.
+pub fn scatter(series: &[Series]) -> Markup {
+    let reach =
+        series.iter().flat_map(|(_, points)| points).flatten().fold(1e-9, |most: f64, value| most.max(value.abs()));
+    let place = |value: f64| format!("{:.1}", 145.0 * value / reach);
+    html! {
+        svg.scatter viewBox="-180 -150 360 300" role="img" aria-label="A scatter plot" {
+            @for (at, (_, points)) in series.iter().enumerate() {
+                g class={ "series-" (at) } { @for [x, y] in points { circle cx=(place(*x)) cy=(place(*y)) r="2.6" {} } }
+            }
+        }
+        (legend(series))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn axes_end_on_round_numbers_and_are_never_empty() {
+        let ticks =
+            |values: &[f64]| Axis::over(values.iter().copied(), 1e-3).ticks().map(number).collect::<Vec<_>>().join(" ");
+        assert_eq!(ticks(&[3.0, 87.0]), "0 20 40 60 80 100");
+        assert_eq!(ticks(&[-0.12, 0.31]), "-0.2 -0.1 0 0.1 0.2 0.3 0.4");
+        assert_eq!(ticks(&[]), "0 0.001");
+    }
+
+    #[test]
+    fn a_histogram_counts_every_value_once_and_an_outlier_does_not_widen_it() {
+        let values = (0..300).map(|at| f64::from(2 + at % 3)).chain([5_000.0]).collect();
+        let chart = histogram("steps", values, 1.0).into_string();
+        let bins: Vec<&str> = chart.split("<title>").skip(1).flat_map(|rest| rest.split('<').next()).collect();
+        assert_eq!(bins, ["from 2: 100", "from 3: 100", "from 4+: 101"]);
+    }
+}

@@ -1,0 +1,115 @@
+//! The report: one page, with its data in scripts beside it, since a page on disk may load scripts and fetch nothing.
+//!
+//! Text from sources stays text: maud escapes what it writes, and browser.js sets `textContent` alone.
+
+mod browser;
+mod chart;
+mod datasets;
+mod duplicates;
+#[cfg(feature = "train")]
+mod embedding;
+#[cfg(feature = "train")]
+mod runs;
+mod shortcuts;
+mod thumbnails;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use maud::{DOCTYPE, Markup, html};
+
+use crate::curate::DatasetKind;
+use crate::dataset::{Dataset, MANIFEST};
+use crate::files::{Lock, create_folder, remove_folder};
+use crate::procedure::Split;
+use crate::workspace::{Workspace, names_in};
+
+const PAGE: &str = "index.html";
+/// All but the page is in this folder, whose name also marks a report.
+const FILES: &str = "report-files";
+const ASSETS: [(&str, &str); 2] =
+    [("style.css", include_str!("style.css")), ("browser.js", include_str!("browser.js"))];
+
+pub struct Options {
+    pub split: Split,
+    pub thumbnails: usize,
+    #[cfg(feature = "train")]
+    pub device: hvo_model::device::DeviceChoice,
+}
+
+/// Returns the page. An earlier report in `folder` stays whole until this one is.
+pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<PathBuf> {
+    let open = |name: String| {
+        let mut dataset = Dataset::open(&workspace.datasets.join(&name))?;
+        // A copied or renamed dataset goes by its folder's name.
+        dataset.manifest.name = name;
+        Ok(dataset)
+    };
+    let mut datasets: Vec<Dataset> =
+        names_in(&workspace.datasets, MANIFEST).into_iter().map(open).collect::<Result<_>>()?;
+    ensure!(!datasets.is_empty(), "there is no dataset in {}: run `hvo build` first", workspace.datasets.display());
+    datasets.sort_by_key(|dataset| (dataset.entries.is_empty(), dataset.manifest.stats.kind == DatasetKind::Pairs));
+    let (page, files, partial) = (folder.join(PAGE), folder.join(FILES), folder.join(".partial"));
+    ensure!(files.exists() || !page.exists(), "{} is not a report's; choose another --out", page.display());
+
+    let _lock = Lock::take(&folder.join(".lock"), &format!("the report in {}", folder.display()))?;
+    remove_folder(&partial)?;
+    create_folder(&partial)?;
+    let sections = [
+        ("Datasets", datasets::section(&datasets)?),
+        ("Procedures", browser::section(workspace, &datasets, &partial, options.thumbnails)?),
+        ("Duplicates", duplicates::section()),
+        ("Shortcuts", shortcuts::section(&datasets, options.split)?),
+        #[cfg(feature = "train")]
+        ("Runs", runs::section(workspace, &partial, options)?),
+    ];
+    let publish = || {
+        ASSETS.iter().try_for_each(|(name, text)| fs::write(partial.join(name), text))?;
+        fs::write(partial.join(PAGE), frame(&sections).into_string())?;
+        remove_folder(&files)?;
+        fs::rename(&partial, &files)?;
+        anyhow::Ok(fs::rename(files.join(PAGE), &page)?)
+    };
+    publish().with_context(|| format!("cannot write the report to {}", folder.display())).map(|()| page)
+}
+
+fn frame(sections: &[(&str, Markup)]) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "hvo report" }
+                link rel="icon" href="data:,";
+                link rel="stylesheet" href={ (FILES) "/style.css" };
+            }
+            body {
+                nav { b { "hvo report" } @for (title, _) in sections { a href={ "#" (title.to_lowercase()) } { (title) } } }
+                main { @for (title, content) in sections { section id=(title.to_lowercase()) { h1 { (title) } (content) } } }
+                script src={ (FILES) "/browser.js" } {}
+                script src={ (FILES) "/catalogue.js" } {}
+            }
+        }
+    }
+}
+
+/// The first row is the header, and the first column labels the others.
+fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> Markup {
+    // An interval is set smaller than its value.
+    let cell = |text: &str| {
+        let (value, interval) = text.split_at(text.find(" [").unwrap_or(text.len()));
+        html! { td { (value) small { (interval) } } }
+    };
+    html! {
+        .scrolls { table {
+            thead { @for row in &rows[..1] { tr { @for text in row { th { (text) } } } } }
+            tbody { @for row in &rows[1..] { tr { th { (row[0]) } @for text in &row[1..] { (cell(text)) } } } }
+        } }
+    }
+}
+
+fn panel(title: &str, content: Markup) -> Markup {
+    html! { figure { figcaption { (title) } (content) } }
+}
