@@ -29,7 +29,11 @@ def write_shard(clips: list[Path], path: Path) -> None:
             decoder = VideoDecoder(clip, num_ffmpeg_threads=1, dimension_order="NHWC")
             wanted = [*peers.middles(len(decoder)), len(decoder) // 2]
             *frames, middle = (Image.fromarray(frame.numpy()) for frame in decoder.get_frames_at(wanted).data)
-            sample = {"__key__": clip.stem, "json": json.dumps({"text": clip.stem}).encode(), "jpg": jpeg(middle, (569, 320))}
+            sample = {
+                "__key__": clip.stem,
+                "json": json.dumps({"text": clip.stem}).encode(),
+                "jpg": jpeg(middle, (569, 320)),
+            }
             shard.write(sample | {f"f{at:02}.jpg": jpeg(frame, (398, 224)) for at, frame in enumerate(frames)})
 
 

@@ -12,6 +12,7 @@ use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 
 use self::material::Material;
+#[cfg(feature = "train")]
 pub use self::scratch::Scratch;
 use self::selection::Selection;
 use self::splitting::Splitter;

@@ -9,7 +9,9 @@ use anyhow::{Context, Result, ensure};
 use hvo_model::settings::{PairwiseSettings, PretrainSettings, VotaSettings};
 use serde::Deserialize;
 
-pub use self::layers::{Layers, leaves};
+pub use self::layers::Layers;
+#[cfg(feature = "train")]
+pub use self::layers::leaves;
 use crate::crawl::CrawlSettings;
 use crate::curate::{DatasetSettings, SplitSettings};
 use crate::media::MediaSettings;

@@ -27,7 +27,6 @@ pub struct Pairwise {
     settings: PairwiseSettings,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a model has one")]
 enum Judge {
     Events(EventEncoder, Head),
     NextSentence(NextSentence),
