@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use unicode_normalization::UnicodeNormalization;
 
 use super::header::Places;
 use super::{Body, Column, Row};
@@ -18,7 +19,8 @@ pub fn for_each_procedure(
     key_of: impl Fn(&Row) -> [&str; 2],
     mut each: impl FnMut(Vec<Row>) -> Result<()>,
 ) -> Result<()> {
-    let hash = |row: &Row| Digest::of(key_of(row).join("\0"));
+    // An accent may be composed in one row and decomposed in the next, as in names pasted from a Mac's files.
+    let hash = |row: &Row| Digest::of(key_of(row).join("\0").nfc().collect::<String>());
     let (mut last_rows, mut open) = (HashMap::new(), HashMap::<Digest, Vec<Row>>::new());
     body.for_each_row(|row| {
         last_rows.insert(hash(&row), row.number);

@@ -131,3 +131,10 @@ fn a_workbook_has_its_times_and_numbers_as_they_are_shown() {
     lab.write("not.xlsx", CLEAN);
     lab.fails("parse not.xlsx", 1, "not an xlsx workbook");
 }
+
+#[test]
+fn exponents_and_either_form_of_an_accent_read_like_plain_ones() {
+    let lab = Lab::new();
+    lab.write("a.csv", "procedure,text,video,start\nCaf\u{e9},Grind.,a.mp4,4E+00\nCafe\u{301},Pour.,a.mp4,3.15e1\n");
+    assert_eq!(column(&lab.ok("parse a.csv").records()[0]["steps"], "start"), json!([4.0, 31.5]));
+}
