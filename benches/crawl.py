@@ -1,4 +1,4 @@
-"""the saved articles, 15 times over, from loopback with no delay. Whole processes; no media."""
+"""the saved articles, 30 times over, from loopback with no delay. Whole processes; no media."""
 
 import asyncio
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from common import DATA, hvo, report, run
 
-COPIES = 15
+COPIES = 30
 ABSOLUTE_LINK = re.compile(rb"https?:(\\?/)\\?/[\w.-]+")
 CANONICAL = re.compile(rb'<link rel="canonical"[^>]*>')
 

@@ -1,4 +1,4 @@
-"""milliseconds a clip for 16 frames at 224, on one core, without start-up. Median of 5 interleaved rounds."""
+"""milliseconds a clip for 16 frames at 224, on one core, without start-up. Median of 7 interleaved rounds."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from statistics import median
 import peers
 from common import DATA, cores, hvo, report, seconds_of
 
-ROUNDS = 5
+ROUNDS = 7
 SAMPLERS: dict[str, Callable[[Path], Sized]] = {
     "torchcodec": peers.with_torchcodec,
     "decord": peers.with_decord,

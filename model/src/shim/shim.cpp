@@ -4,6 +4,7 @@
 #include <ATen/autocast_mode.h>
 
 #include <climits>
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -56,6 +57,8 @@ void hvo_autocast_bf16(bool on_cuda, bool enabled) noexcept {
 void hvo_tune_process() noexcept {
     // The moments of a rare word decay into denormals, on which some processors are a hundred times slower.
     at::Context::setFlushDenormal(true);
+    // Packed batches seldom repeat a shape. Kernels cached for a thousand old ones pin gigabytes of heap between them.
+    for (auto capacity : {"ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"}) setenv(capacity, "64", false);
 #ifdef __GLIBC__
     // Otherwise each large temporary is mapped, faulted in and unmapped again.
     mallopt(M_MMAP_MAX, 0);

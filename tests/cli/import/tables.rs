@@ -6,7 +6,7 @@ use hvo_model::random::Rng;
 use serde_json::json;
 
 use super::parsed;
-use crate::support::Lab;
+use crate::support::{Lab, column};
 
 pub const CLEAN: &str = "\
 procedure,section,step,headline,text,video,start,end,split
