@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{noise_records, records_in};
+use crate::support::{column, noise_records, records_in};
 use crate::train::with_dataset;
 
 #[test]
@@ -36,8 +36,8 @@ fn an_ensemble_picks_among_its_members_orders_and_counts_who_is_right() {
     assert_eq!(lab.json("eval a --with c --input steps.jsonl")["all"]["n"], 120);
     lab.fails("eval a --with c --combine average", 1, "c gives none");
 
-    let [a, b, both] =
-        ["a", "b", "a --with b"].map(|runs| lab.json(&format!("order {runs} steps.jsonl"))["procedures"].take());
+    let [a, b, both] = ["a", "b", "a --with b"]
+        .map(|runs| column(&lab.json(&format!("order {runs} steps.jsonl"))["procedures"], "order"));
     assert!(both != a && both != b && (0..120).all(|at| both[at] == a[at] || both[at] == b[at]));
 
     let tau = |scores: &Value| scores["tau"].as_f64().unwrap();

@@ -107,10 +107,8 @@ fn order_and_eval_take_a_users_own_files() {
         let long: Vec<String> = (0..60).map(|step| format!("a rather long step number {step}")).collect();
         lab.write_records("mine.jsonl", [json!({"id": "one", "steps": ["aaa"]}), json!({"id": "long", "steps": long})]);
         let ordered = lab.json(&format!("order {model} list.txt mine.jsonl"))["procedures"].take();
-        assert_eq!(
-            [&ordered[0], &ordered[1]],
-            [&json!({"id": "list", "order": [1, 3, 0, 2]}), &json!({"id": "one", "order": [0]})]
-        );
+        assert_eq!([&ordered[0]["id"], &ordered[0]["order"]], [&json!("list"), &json!([1, 3, 0, 2])]);
+        assert_eq!(ordered[1], json!({"id": "one", "order": [0], "confidence": []}));
         let mut positions: Vec<usize> = serde_json::from_value(ordered[2]["order"].clone()).unwrap();
         positions.sort();
         assert_eq!(positions, Vec::from_iter(0..60));
