@@ -33,7 +33,7 @@ fn totals(report: &Value) -> [u64; 3] {
 /// The records of the store, as a text-only dataset's index has them.
 fn stored(lab: &Lab) -> Vec<Value> {
     // The clips are not real ones, so the build is kept from looking at them.
-    lab.sql("ALTER TABLE media RENAME TO hidden; CREATE TABLE media (url, sha256, is_blob)");
+    lab.sql("ALTER TABLE media RENAME TO hidden; CREATE TABLE media AS SELECT * FROM hidden LIMIT 0");
     lab.ok("build --require text --split 1:0:0");
     lab.sql("DROP TABLE media; ALTER TABLE hidden RENAME TO media");
     let mut records: Vec<Value> = crate::support::records_in(&lab.read("hvo-data/datasets/wikihvo/index.jsonl"))
