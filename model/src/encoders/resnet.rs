@@ -123,7 +123,13 @@ impl ConvNorm {
 
     fn forward(&self, x: &Tensor) -> Tensor {
         let padding = self.kernel.size()[2] / 2;
-        let x = x.conv2d(&self.kernel, None::<&Tensor>, [self.stride; 2], [padding; 2], [1, 1], 1);
+        let convolve =
+            |x: &Tensor, stride| x.conv2d(&self.kernel, None::<&Tensor>, [stride; 2], [padding; 2], [1, 1], 1);
+        let x = match padding {
+            // The same sums as with a stride, at which oneDNN's AVX-512 backward pass overruns memory on few channels.
+            0 => convolve(&x.slice(2, None, None, self.stride).slice(3, None, None, self.stride), 1),
+            _ => convolve(x, self.stride),
+        };
         x.batch_norm(
             Some(&self.scale),
             Some(&self.shift),
