@@ -45,6 +45,8 @@ impl Mp4Writer {
             ("threads", "1"),
             ("preset", "veryfast"),
             ("crf", "20"),
+            // With AVX-512, x264's macroblock tree gives other bytes from one run to the next.
+            ("mbtree", "0"),
             ("qmax", if codec.name() == "mpeg4" { "3" } else { "51" }),
         ];
         let encoder = setup.open_with(Dictionary::from_iter(options))?;
