@@ -21,7 +21,7 @@ def generated() -> None:
     lab.build(drawn.procedures(lab.folder), "video")
     lab.learn("VOTA", "vota", "vota", "--epochs", 10)
     lab.learn("VOTA without vision", "vota", "blind", "--epochs", 10, "--set=vota.inputs.vision=false")
-    lab.learn("pairwise", "pairwise", "pairwise")
+    lab.learn("pairwise", "pairwise", "pairwise", "--epochs", 10)
 
 
 def nips() -> None:

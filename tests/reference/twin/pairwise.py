@@ -57,7 +57,7 @@ class Pairwise(nn.Module):
             del self.vision.encoder.stages[3]
             self.preprocessing = json.loads((folder / "vision/preprocessor_config.json").read_text())
         if s["head"] == "transformer":
-            self.head.update({"markers": nn.Embedding(2, width), "segments": nn.Embedding(2, width)})
+            self.head.update({name: nn.Embedding(2, width) for name in ("markers", "segments", "gains")})
             self.head["layers"] = nn.ModuleList(Layer(s) for _ in range(s["layers"]))
             self.head["norm"] = nn.LayerNorm(width)
         joined = 1 if s["head"] == "transformer" else 2 * (self.has_text + self.has_vision)
@@ -105,10 +105,12 @@ class Pairwise(nn.Module):
         pairs = list(zip(events[::2], events[1::2], strict=True))
         if self.s["head"] == "concat":
             return self.head.classifier(torch.stack([torch.cat([x.mean(0) for x in a + b]) for a, b in pairs]))[:, 0]
-        (cls, sep), (first, second) = self.head.markers.weight.split(1), self.head.segments.weight
-        x, padding = pad(
-            [torch.cat([torch.cat([cls, *a, sep]) + first, torch.cat([*b, sep]) + second]) for a, b in pairs]
-        )
+        cls, sep = self.head.markers.weight.split(1)
+
+        def marked(event, tokens):
+            return torch.cat(tokens) * self.head.gains.weight[event] + self.head.segments.weight[event]
+
+        x, padding = pad([torch.cat([marked(0, [cls, *a, sep]), marked(1, [*b, sep])]) for a, b in pairs])
         for layer in self.head.layers:
             x = layer(x, padding)
         return self.head.classifier(self.head.norm(x[:, 0]))[:, 0]

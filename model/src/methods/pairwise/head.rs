@@ -47,8 +47,11 @@ impl Head {
 struct Interaction {
     /// `[CLS]` and `[SEP]`.
     markers: Tensor,
-    /// Added to the tokens of the first event and of the second. Nothing else tells them apart.
+    /// Added to the tokens of the first event and of the second.
     segments: Tensor,
+    /// Multiply them before that. With sums alone, the mean of the tokens is the same for a pair and its reverse, and
+    /// training can sit at chance for hundreds of updates.
+    gains: Tensor,
     layers: Encoder,
     norm: LayerNorm,
 }
@@ -66,6 +69,7 @@ impl Interaction {
         Ok(Self {
             markers: embedding_table(&scope.at("markers"), 2, width)?,
             segments: scope.tensor("segments.weight", &[2, width], Init::Normal(SEGMENT_DEVIATION))?,
+            gains: scope.tensor("gains.weight", &[2, width], Init::Normal(1.0))?,
             layers: Encoder::new(&scope.at("layers"), &BlockNames::OWN, &shape, settings.layers.get())?,
             norm: LayerNorm::new(&scope.at("norm"), width, shape.epsilon)?,
         })
@@ -93,7 +97,8 @@ impl Interaction {
             sequences.push([vec![CLS], first, second].concat());
         }
         let x = Packed::gather(&Tensor::cat(&parts, 0), &sequences);
-        let x = x.with_rows(&x.rows + self.segments.index_select(0, &indices(segments, x.rows.device())));
+        let segments = indices(segments, x.rows.device());
+        let x = x.with_rows(&x.rows * self.gains.index_select(0, &segments) + self.segments.index_select(0, &segments));
         self.norm.forward(&self.layers.forward(x, pass).firsts())
     }
 }
