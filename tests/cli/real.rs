@@ -100,6 +100,17 @@ fn saved_pages_parse_as_expected() {
 
 #[test]
 #[ignore = "needs the shared data"]
+fn faults_lose_nothing_and_a_crawl_for_clips_saves_requests() {
+    for (faults, flags, fetched, saved) in [(&["--faults"][..], "", 1_544, 53), (&[], "--require video", 385, 1_212)] {
+        let site = SavedSite::serve(faults);
+        let crawled = Lab::new().json(&format!("crawl {} --delay 0 {flags}", site.sitemap));
+        let counts = ["procedures", "failed", "media_fetched", "media_not_needed"].map(|key| &crawled[key]);
+        assert_eq!(counts, [307, 3, fetched, saved], "{faults:?} {flags}");
+    }
+}
+
+#[test]
+#[ignore = "needs the shared data"]
 fn saved_pages_are_crawled_built_and_trained_on() {
     let (lab, site) = (Lab::new(), SavedSite::serve(&[]));
     let crawled = lab.json(&format!("crawl {} --delay 0", site.sitemap));
