@@ -13,6 +13,9 @@ LOSS, GRADIENT, WEIGHT = 1e-5, 1e-5, 2e-5
 # AdamW scales every gradient to about 1, rounding errors too. A key's bias, for one, has no other gradient.
 SMALLEST_TRUE_GRADIENT = 1e-6
 
+# With AVX-512, oneDNN's backward pass of a strided 1x1 convolution overruns memory on as few channels as these have.
+torch.backends.mkldnn.enabled = False
+
 
 def check(folder):
     case = json.loads((folder / "case.json").read_text())
