@@ -78,7 +78,9 @@ def picture_cases(out):
     name, halves = "google/siglip-base-patch16-224", ([0.5] * 3, [0.5] * 3)
     folder, siglip = download(name, "preprocessor_config.json"), hf.SiglipVisionModel.from_pretrained(name)
     yield picture_case(name, folder, "embedding", 224, halves, lambda x: siglip(x).pooler_output)
-    yield picture_case(f"{name}, patches", folder, "patches", 224, halves, lambda x: siglip(x).last_hidden_state)
+    patches = picture_case(f"{name}, patches", folder, "patches", 224, halves, lambda x: siglip(x).last_hidden_state)
+    # Rounding alone exceeds the usual tolerance: `transformers` differs from its own float64 result by 6e-4 here.
+    yield patches | {"tolerance": 1e-3}
 
     tower = {**TOWER, "image_size": 64, "patch_size": 16}
     clip = hf.CLIPModel(hf.CLIPConfig(text_config=TOWER, vision_config=tower, projection_dim=24)).eval()
@@ -103,7 +105,8 @@ def main():
     hf.logging.set_verbosity_error()
     out = Path(sys.argv[1]).resolve()
     out.mkdir(parents=True, exist_ok=True)
-    (out / "cases.json").write_text(json.dumps([*text_cases(), *picture_cases(out)]))
+    cases = [{"tolerance": 1e-4} | case for case in (*text_cases(), *picture_cases(out))]
+    (out / "cases.json").write_text(json.dumps(cases))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ struct Case {
     #[serde(flatten)]
     input: Input,
     expected: Vec<f32>,
+    tolerance: f64,
 }
 
 #[derive(serde::Deserialize)]
@@ -42,7 +43,7 @@ fn encoders_match_the_reference_implementations() {
     let cases = std::fs::read(std::env::var("HVO_ENCODER_CASES").unwrap()).unwrap();
     let cases: Vec<Case> = serde_json::from_slice(&cases).unwrap();
     assert!(!cases.is_empty());
-    for Case { name, folder, input, expected } in cases {
+    for Case { name, folder, input, expected, tolerance } in cases {
         let see = |readout, rgb: &[u8]| {
             Tensor::from_slice(&FrozenVision::open(&folder, readout, Device::Cpu).unwrap().encode(rgb).unwrap())
         };
@@ -60,6 +61,6 @@ fn encoders_match_the_reference_implementations() {
         assert_eq!(found.numel(), expected.len(), "{name}");
         let difference = (found - Tensor::from_slice(&expected)).abs().max().double_value(&[]);
         println!("{name}: largest difference {difference:.1e}");
-        assert!(difference < 1e-4, "{name} differs by {difference}");
+        assert!(difference < tolerance, "{name} differs by {difference}");
     }
 }
