@@ -11,6 +11,7 @@ use crate::build::Scratch;
 use crate::files::{Durability, write_atomically};
 use crate::media::{picture, sheet};
 use crate::procedure::{Procedure, full_text, tidy};
+use crate::source::extension_of;
 
 pub struct Target {
     file: PathBuf,
@@ -24,8 +25,18 @@ enum Form {
 }
 
 impl Target {
-    /// Refuses, before any work is done, a form that cannot hold these procedures.
-    pub fn new(file: PathBuf, procedures: &[Procedure]) -> Result<Self> {
+    /// Refuses, before any work is done, a form that cannot hold these procedures, and a file that they came from.
+    pub fn new(file: PathBuf, inputs: &[PathBuf], procedures: &[Procedure]) -> Result<Self> {
+        if let Ok(existing) = file.canonicalize() {
+            let media = procedures.iter().flat_map(Procedure::media).flat_map(url::Url::to_file_path);
+            let is_caption = |input: &Path| existing.parent() == Some(input) && extension_of(&existing) == "txt";
+            let mut sources = inputs.iter().flat_map(|input| input.canonicalize()).chain(media);
+            ensure!(
+                !sources.any(|source| source == existing || is_caption(&source)),
+                "{} is part of the input; give --out another name",
+                file.display()
+            );
+        }
         let form = match &*file.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
             "jsonl" | "json" => Form::Records,
             "txt" => Form::Lines,

@@ -100,6 +100,9 @@ impl Args {
             for path in &self.paths {
                 importer.import(&mut store, path, &self.collection.clone().unwrap_or_else(|| name_of(path))).await?;
             }
+            if self.dry_run && Store::path(&context.workspace).exists() {
+                importer.count_replaced_in(&mut Store::read(&context.workspace).await?).await?;
+            }
             Ok((importer.summary, store.totals().await?))
         })?;
 
@@ -158,13 +161,14 @@ fn describe(summary: &Summary, totals: Option<Totals>) -> String {
     text + &totals.map(|totals| format!("The store has {}.", count(totals.procedures, "procedure"))).unwrap_or_default()
 }
 
-/// The build that keeps most of what was imported.
+/// The command that keeps most of what was imported.
 fn next_command(summary: &Summary) -> &'static str {
     let is_most = |procedures: usize| 2 * procedures >= summary.imported;
     match summary {
         Summary { queued_media: 1.., .. } => "crawl",
         _ if is_most(summary.with_clips) => "build",
         _ if is_most(summary.with_pictures) => "build --require image",
+        Summary { missing_media: 1.., .. } => "import PATH --media DIR",
         _ => "build --require text",
     }
 }

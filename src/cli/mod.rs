@@ -12,6 +12,7 @@ mod import;
 mod init;
 mod output;
 mod parse;
+mod remove;
 mod report;
 mod run;
 mod score;
@@ -68,6 +69,7 @@ enum Command {
     Run(run::Args),
     Crawl(crawl::Args),
     Import(import::Args),
+    Remove(remove::Args),
     Parse(parse::Args),
     Status(status::Args),
     Frames(frames::Args),
@@ -137,6 +139,7 @@ fn run(arguments: impl IntoIterator<Item = OsString>, caller: Caller) -> Result<
         Command::Run(args) => args.run(globals),
         Command::Crawl(args) => args.run(context()?),
         Command::Import(args) => args.run(context()?),
+        Command::Remove(args) => args.run(context()?),
         Command::Parse(args) => args.run(context()?),
         Command::Status(args) => args.run(context()?),
         Command::Frames(args) => args.run(context()?),

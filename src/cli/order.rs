@@ -51,8 +51,8 @@ struct Candidate<'a> {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let (procedures, top) = (self.inputs.read()?, usize::from(self.top));
-        let target = self.out.map(|file| Target::new(file, &procedures)).transpose().map_err(WrongUsage)?;
+        let (paths, procedures, top) = (self.inputs.paths.clone(), self.inputs.read()?, usize::from(self.top));
+        let target = self.out.map(|file| Target::new(file, &paths, &procedures)).transpose().map_err(WrongUsage)?;
         let ensemble = self.runs.open(&context, NonZeroUsize::try_from(top)?)?;
         let predictions = ensemble.predict(&procedures, workers(None))?;
         if let Some(target) = target {

@@ -16,18 +16,18 @@ pub struct Inputs {
     /// A text file with a step to a line, - for standard input, a folder of clips or pictures, such files one by
     /// one, or records
     #[arg(required = true, value_name = "INPUT")]
-    inputs: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
     #[command(flatten)]
     reading: ReadFlags,
 }
 
 impl Inputs {
     pub fn read(self) -> Result<Vec<Procedure>> {
-        if let Some(procedure) = source::steps_of_files(&self.inputs)? {
+        if let Some(procedure) = source::steps_of_files(&self.paths)? {
             return Ok(vec![procedure]);
         }
         let options = ReadOptions { allows_unnumbered: true, ..self.reading.options() };
-        let each: Result<Vec<_>> = self.inputs.iter().map(|input| source::read_whole(input, &options)).collect();
+        let each: Result<Vec<_>> = self.paths.iter().map(|input| source::read_whole(input, &options)).collect();
         Ok(each?.concat())
     }
 }

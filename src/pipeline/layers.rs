@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use toml::{Table, Value};
 
 use super::Settings;
@@ -115,6 +115,13 @@ impl Layers {
 
     pub fn resolve(&self) -> Result<Settings> {
         let mut table = parse_built_in(DEFAULTS);
+        // Else a misspelt name would make a dataset of its own, and leave the intended one as it was.
+        for (name, dataset) in self.chosen.get("dataset").and_then(Value::as_table).into_iter().flatten() {
+            ensure!(
+                table["dataset"].get(name).is_some() || dataset.get("kind").is_some(),
+                "there is no dataset {name}: the usual ones are wikihvo and pairwise, and a new one needs dataset.{name}.kind"
+            );
+        }
         merge(&mut table, self.chosen.clone());
         let settings: Settings = serde_path_to_error::deserialize(table).map_err(|error| {
             let (key, message) = (error.path().to_string(), error.inner().message());
@@ -224,6 +231,7 @@ mod tests {
             ("crawel.delay=1", "there is no setting crawel.delay; the nearest is crawl.delay"),
             ("vota.epochs=1", "there is no setting vota.epochs; the nearest is vota.train.epochs"),
             ("dataset.wikihvo.filters.min_step=3", "the nearest is dataset.wikihvo.filters.min_steps"),
+            ("dataset.wikihow.require=text", "there is no dataset wikihow: the usual ones are wikihvo and pairwise"),
             ("vota.train.batch=0", "the setting vota.train.batch is wrong"),
             ("vota.lambda=nan", "in [vota]: lambda is NaN, but must be from 0 to 1"),
             ("frames", "--set takes KEY=VALUE"),

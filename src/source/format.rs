@@ -1,7 +1,7 @@
 //! The formats, and how a file's is told from its name and its first lines.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
@@ -15,6 +15,7 @@ const HEAD_BYTES: u64 = 64 << 10;
 const VIDEO_EXTENSIONS: [&str; 13] =
     ["mp4", "m4v", "mov", "mkv", "webm", "avi", "ts", "mts", "mpg", "mpeg", "flv", "ogv", "wmv"];
 const PICTURE_EXTENSIONS: [&str; 4] = ["jpg", "jpeg", "png", "webp"];
+const UNREAD_PICTURE_EXTENSIONS: [&str; 7] = ["heic", "heif", "avif", "bmp", "tif", "tiff", "dng"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -109,6 +110,12 @@ impl Medium {
         let is_video = VIDEO_EXTENSIONS.contains(&extension) || extension == "gif";
         is_video.then_some(Self::Video).or(PICTURE_EXTENSIONS.contains(&extension).then_some(Self::Picture))
     }
+}
+
+/// A picture in a format that hvo does not read, without a converted one of the same name among `files`.
+pub fn is_unread_picture(path: &Path, files: &[PathBuf]) -> bool {
+    let is_its_conversion = |other: &PathBuf| Medium::of(other).is_some() && other.file_stem() == path.file_stem();
+    UNREAD_PICTURE_EXTENSIONS.contains(&&*extension_of(path)) && !files.iter().any(is_its_conversion)
 }
 
 fn unzipped_name(path: &Path) -> &Path {

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 
-use super::format::{Medium, extension_of, name_of};
+use super::format::{Medium, extension_of, is_unread_picture, name_of};
 use super::step_list::items_of;
 use super::text::read_text;
 use super::{MediaFolders, ReadOptions, Source};
@@ -59,6 +59,9 @@ struct Files {
 pub fn read(source: &mut Source) -> Result<()> {
     source.read_as = "a folder of numbered clips or pictures";
     let files = visible_files(source.path)?;
+    if let Some(picture) = files.iter().find(|path| is_unread_picture(path, &files) && !is_cover(path)) {
+        bail!("hvo cannot read {}: convert it to JPEG, PNG or WebP", picture.file_name().unwrap_or_default().display());
+    }
     let is_list = |path: &&PathBuf| is_text(path) && CAPTION_LISTS.contains(&&*name_of(path).to_lowercase());
     let list = files.iter().rfind(is_list);
     let others = || files.iter().filter(|path| !is_list(path) && (is_text(path) || Medium::of(path).is_some()));

@@ -19,12 +19,14 @@ mod timed;
 mod units;
 mod wikihow;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use url::Url;
 
+#[cfg(feature = "train")]
+pub use self::format::extension_of;
 pub use self::format::{Format, head_of, name_of};
 pub use self::json::read_document;
 use self::links::MediaFolders;
@@ -36,7 +38,10 @@ pub use self::text::{NOT_UTF8, read_text};
 pub use self::time::parse_seconds;
 pub use self::units::units_of;
 use crate::digest::Digest;
-use crate::procedure::{Procedure, Step};
+use crate::procedure::{Procedure, Step, shortened};
+
+/// Names of ignored columns and keys that are kept for a file.
+const IGNORED_SHOWN: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
@@ -62,9 +67,14 @@ pub struct Reading {
     pub procedure: Result<Procedure>,
 }
 
-/// Gives each record of `path` to `each`, good or bad, and returns what the file was read as. An error means that the
-/// file as a whole cannot be read.
-pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) -> Result<()>) -> Result<&'static str> {
+pub struct Understood {
+    pub read_as: &'static str,
+    /// Columns or keys of a user's own table or records that mean nothing to hvo, and may be misspelt.
+    pub ignored: BTreeSet<String>,
+}
+
+/// Gives each record of `path` to `each`, good or bad. An error means that the file as a whole cannot be read.
+pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) -> Result<()>) -> Result<Understood> {
     let media = MediaFolders::new(path, options)?;
     // Readers look at a file's start before they read it, which a pipe does not allow.
     let copy = (path == Path::new("-") || !(path.is_file() || path.is_dir()))
@@ -72,8 +82,9 @@ pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) ->
         .transpose()?;
     let path = copy.as_ref().map_or(path, |(_, file)| file);
     let format = options.format.map_or_else(|| Format::of(path, &options.columns), Ok)?;
-    let mut source = Source { path, options, media, each, read_as: "JSON", ids_made: HashMap::new() };
-    format.read(&mut source).map(|()| source.read_as)
+    let mut source =
+        Source { path, options, media, each, read_as: "JSON", ignored: BTreeSet::new(), ids_made: HashMap::new() };
+    format.read(&mut source).map(|()| Understood { read_as: source.read_as, ignored: source.ignored })
 }
 
 /// All the procedures of a file that is used and not stored, so its media may be anywhere. One bad record fails it.
@@ -94,6 +105,7 @@ struct Source<'a> {
     each: &'a mut dyn FnMut(Reading) -> Result<()>,
     /// Set by the reader, for `--dry-run` to show.
     read_as: &'static str,
+    ignored: BTreeSet<String>,
     ids_made: HashMap<Digest, usize>,
 }
 
@@ -110,6 +122,11 @@ impl Source<'_> {
             1 => id,
             uses => format!("{id} ({uses})"),
         }
+    }
+
+    fn ignore<'n>(&mut self, names: impl Iterator<Item = &'n String>) {
+        let room = IGNORED_SHOWN - self.ignored.len();
+        self.ignored.extend(names.filter(|name| !name.is_empty()).take(room).map(|name| shortened(name, 30)));
     }
 
     fn give(&mut self, place: String, procedure: Result<Procedure>) -> Result<()> {

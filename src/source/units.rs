@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::format::{Medium, extension_of, name_of};
+use super::format::{Medium, extension_of, is_unread_picture, name_of};
 use super::media_folder::{is_hidden, numbered, visible_files};
 use super::timed::{belong_together, is_subtitles, subtitles_of};
 use crate::procedure::Split;
@@ -48,7 +48,8 @@ pub fn units_of(path: &Path) -> Result<Vec<Unit>> {
         let subtitles: Vec<&PathBuf> = files.iter().filter(|file| is_subtitles(file)).collect();
         let is_timed = |video: &Path| subtitles.iter().any(|cues| belong_together(cues, video));
         let media: Vec<&PathBuf> = files.iter().filter(|file| Medium::of(file).is_some() && !is_timed(file)).collect();
-        let is_procedure = media.iter().filter(|file| numbered(file).is_some()).count() > 1;
+        let unread = files.iter().filter(|file| is_unread_picture(file, &files));
+        let is_procedure = media.iter().copied().chain(unread).filter(|file| numbered(file).is_some()).count() > 1;
 
         for file in files.iter().filter(|file| is_data(file, is_procedure)) {
             if file.canonicalize().is_ok_and(|target| target.starts_with(&root)) {

@@ -1,6 +1,6 @@
 //! Procedures, their media, and the records that were rejected.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -99,6 +99,13 @@ impl Store {
         Ok(())
     }
 
+    /// The collection, id and origin of every procedure that came from a file.
+    pub async fn ids_and_origins(&mut self) -> Result<Vec<(String, String, Url)>> {
+        let sql = "SELECT collection, id, origin FROM procedures WHERE origin LIKE 'file:%'";
+        let rows: Vec<(String, String, String)> = sqlx::query_as(sql).fetch_all(&mut self.connection).await?;
+        rows.into_iter().map(|(collection, id, origin)| Ok((collection, id, origin.parse()?))).collect()
+    }
+
     /// Those of `urls` that are at hand.
     pub async fn media(&mut self, urls: &[&Url]) -> Result<HashMap<Url, MediaRow>> {
         let sql = "SELECT url, sha256, is_blob FROM media WHERE url IN (SELECT value FROM json_each(?))";
@@ -136,6 +143,28 @@ impl Change<'_> {
                 sqlx::query(sql).bind(origin.as_str()).bind(collection).execute(&mut *self.0).await?.rows_affected();
         }
         Ok(removed)
+    }
+
+    /// Removes a collection's rejected records and procedures. Returns how many of each went.
+    pub async fn forget_collection(&mut self, collection: &str) -> Result<(u64, u64)> {
+        let mut delete = async |sql: &'static str| {
+            anyhow::Ok(sqlx::query(sql).bind(collection).execute(&mut *self.0).await?.rows_affected())
+        };
+        let rejected = delete("DELETE FROM rejected_records WHERE collection = ?").await?;
+        Ok((rejected, delete("DELETE FROM procedures WHERE collection = ?").await?))
+    }
+
+    /// The local media that the procedures from `origin` name, and that have a copy in blobs/.
+    pub async fn copies_named_by(&mut self, origin: &Url, collection: &str) -> Result<HashSet<Url>> {
+        // A damaged record names nothing: importing its file again is how it is mended.
+        let sql = "SELECT url FROM procedures INDEXED BY procedures_by_origin
+                   CROSS JOIN json_tree(iif(json_valid(record), record, 'null')) AS field
+                   CROSS JOIN media ON url = field.atom
+                   WHERE origin = ? AND collection = ? AND field.key IN ('image', 'video')
+                     AND is_blob AND url LIKE 'file:%'";
+        let query = sqlx::query_scalar(sql).bind(origin.as_str()).bind(collection);
+        let urls: Vec<String> = query.fetch_all(&mut *self.0).await?;
+        Ok(urls.iter().map(|url| url.parse()).collect::<Result<_, _>>()?)
     }
 
     /// The files below `folder` that have given the collection procedures or rejected records.

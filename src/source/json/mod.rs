@@ -114,6 +114,7 @@ impl Reader {
             ("Zhang et al.'s wikiHow articles", wikihow_dumps::zhang(source, parse_json(json)?))
         } else if has(&["steps"]) {
             let record = parse_json::<Record>(json)?;
+            source.ignore(record.unknown.keys().chain(record.steps.iter().flat_map(|step| step.unknown.keys())));
             let id = if record.id.0.is_empty() { Loose(name.into()) } else { record.id };
             ("hvo's records", one(Record { id, ..record }.resolve(&source.media)))
         } else if has(&["task_name"]) {

@@ -1,9 +1,11 @@
 //! hvo's own record, as other programs write it: with nulls, numbers for ids, and times as text.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
 use serde::de::value::MapAccessDeserializer;
-use serde::de::{MapAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -43,6 +45,8 @@ pub struct Record {
     #[serde(deserialize_with = "steps_or_headlines")]
     pub steps: Vec<RecordStep>,
     pub alternatives: Option<Vec<Vec<usize>>>,
+    #[serde(flatten)]
+    pub unknown: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -58,6 +62,8 @@ pub struct RecordStep {
     pub video: Loose,
     pub start: Loose,
     pub end: Loose,
+    #[serde(flatten)]
+    pub unknown: BTreeMap<String, IgnoredAny>,
 }
 
 /// A step may be a bare string, which is its headline.

@@ -40,6 +40,8 @@ pub fn for_each_procedure(
 
 pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
     source.read_as = "a table with a row for each step";
+    let unused = body.header.cells.iter().enumerate().filter(|(at, _)| !places.values().any(|place| place == at));
+    source.ignore(unused.map(|(_, header)| header));
     let table = Table { body, places };
     for_each_procedure(
         body,

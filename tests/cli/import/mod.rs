@@ -90,7 +90,45 @@ fn importing_twice_changes_nothing_a_correction_replaces_and_a_ruined_file_loses
         assert_eq!(fingerprint(), corrected);
     }
     lab.write_records("c.jsonl", [json!({"id": "gone", "steps": ["x", "w"]})]);
-    lab.ok("import c.jsonl --collection b").says("1 procedure from other files replaced");
+    for flag in ["--dry-run", ""] {
+        lab.ok(&format!("import c.jsonl --collection b {flag}")).says("1 procedure from other files replaced");
+    }
+    assert_eq!(lab.json("import c.jsonl --collection b --dry-run")["replaced_from_other_files"], 0);
+
+    lab.fails("remove a c", 1, r#"there is no collection "c"; the store has ["a", "b"]"#);
+    assert_eq!(lab.json("remove a"), json!({"removed": 1, "procedures": 1, "failed": 0}));
+    assert_eq!(lab.json("status")["collections"], json!({"b": 1}));
+}
+
+#[test]
+fn nothing_in_a_users_own_file_is_passed_over_in_silence() {
+    let lab = Lab::new();
+    lab.write("a.csv", "procedure,headline,vidoe,\nTea,Boil.,1.mp4\n");
+    lab.ok("import a.csv").says(r#"a.csv: ignored ["vidoe"]"#);
+    lab.write_records("a.jsonl", [json!({"titel": "Tea", "steps": [{"text": "Boil.", "strat": 1}]})]);
+    lab.ok("import a.jsonl --dry-run").says(r#"a.jsonl: ignored ["strat", "titel"]"#);
+
+    for name in ["1 Crack.jpg", "2 Whisk.HEIC", "3 Serve.jpg"] {
+        lab.write(&format!("eggs/{name}"), name);
+    }
+    lab.fails("import eggs", 1, "hvo cannot read 2 Whisk.HEIC");
+    lab.write("eggs/2 Whisk.jpg", "converted");
+    lab.ok("import eggs").says("1 procedure with 3 steps");
+}
+
+#[test]
+fn importing_again_keeps_the_only_copy_of_a_medium() {
+    let lab = Lab::new();
+    lab.write("pictures/1.jpg", "the only one");
+    lab.write("a.csv", "procedure,headline,image\nTea,Boil.,1.jpg\n");
+    lab.ok("import a.csv").says("Next: hvo import PATH --media DIR");
+    lab.ok("import a.csv --media pictures --copy");
+    std::fs::remove_file(lab.path("pictures/1.jpg")).unwrap();
+
+    lab.fails("import a.csv --copy", 1, "it would lose the only copy of");
+    assert_eq!(lab.json("import a.csv --media pictures")["missing_media"], 0);
+    lab.ok("gc");
+    assert_eq!(Vec::from_iter(lab.files("hvo-data/blobs").into_values()), [b"the only one"]);
 }
 
 #[test]

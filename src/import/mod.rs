@@ -1,21 +1,21 @@
 //! Files into the store. Each file goes in whole or not at all, and replaces what it gave before.
 
+mod media;
+
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use serde::Serialize;
 use tokio::sync::mpsc;
 use url::Url;
 
 use crate::console::{Progress, note};
-use crate::crawl::is_plainly_private;
 use crate::curate::Wants;
-use crate::digest::Digest;
 use crate::procedure::Procedure;
-use crate::source::{self, ReadOptions, Reading, file_url};
-use crate::store::{Blobs, Change, MediaRow, RequestKind, Store};
+use crate::source::{self, ReadOptions, Reading, Understood, file_url};
+use crate::store::{Blobs, Change, Store};
 
 /// Records passed from the reading thread at a time.
 const BATCH: usize = 256;
@@ -62,6 +62,8 @@ struct Incoming<'a> {
     ids: Vec<String>,
     /// Whether each local medium met so far is there.
     media: HashMap<Url, bool>,
+    /// The local media that it named when it was last imported, and that were copied.
+    copied_before: HashSet<Url>,
 }
 
 impl<'a> Importer<'a> {
@@ -109,8 +111,20 @@ impl<'a> Importer<'a> {
         change.commit().await
     }
 
+    /// For a dry run, which went into another store: counts what it would replace in `store`.
+    pub async fn count_replaced_in(&mut self, store: &mut Store) -> Result<()> {
+        let given = |collection, id| self.first_given.contains_key(&(collection, id));
+        let is_read = |origin: &Url| origin.to_file_path().is_ok_and(|file| self.files_read.contains(&file));
+        let stored = store.ids_and_origins().await?.into_iter();
+        let replaced = stored.filter_map(|(collection, id, origin)| given(collection, id).then_some(origin));
+        self.summary.replaced_from_other_files += replaced.filter(|origin| !is_read(origin)).count() as u64;
+        Ok(())
+    }
+
     async fn import_unit(&mut self, outer: &mut Change<'_>, path: &Path, collection: &str) -> Result<()> {
-        let mut file = Incoming { path, origin: file_url(path)?, collection, ids: Vec::new(), media: HashMap::new() };
+        let origin = file_url(path)?;
+        let copied_before = outer.copies_named_by(&origin, collection).await?;
+        let mut file = Incoming { path, origin, collection, ids: Vec::new(), media: HashMap::new(), copied_before };
         let (before, mut change) = (self.summary.clone(), outer.part().await?);
         let had_procedures = change.forget(&file.origin, Some(collection)).await? > 0;
 
@@ -126,9 +140,16 @@ impl<'a> Importer<'a> {
         drop(progress);
 
         let cause = match reader.await? {
-            Ok(read_as) if !file.ids.is_empty() => {
+            Ok(_) if let Some(original) = file.stranded_copy() => anyhow!(
+                "it would lose the only copy of {}. Give the same --media as before, if only as an empty folder",
+                original.display()
+            ),
+            Ok(Understood { read_as, ignored }) if !file.ids.is_empty() => {
                 if self.is_dry_run {
                     note!("{}: read as {read_as}, into the collection {collection}", path.display());
+                }
+                if !ignored.is_empty() && (self.is_dry_run || self.options.root.is_none()) {
+                    note!("{}: ignored {:?}", path.display(), Vec::from_iter(ignored));
                 }
                 return change.commit().await;
             }
@@ -180,66 +201,15 @@ impl<'a> Importer<'a> {
         }
         Ok(procedure)
     }
-
-    /// Hashes or copies local media, and queues for `hvo crawl` the remote ones that a dataset can use.
-    async fn take_media(
-        &mut self,
-        change: &mut Change<'_>,
-        file: &mut Incoming<'_>,
-        procedure: &Procedure,
-    ) -> Result<()> {
-        for url in procedure.media().filter(|url| url.scheme() == "file") {
-            if !file.media.contains_key(url) {
-                let row = self.local_medium(url)?;
-                if let Some(row) = row {
-                    change.put_media(url, row).await?;
-                }
-                file.media.insert(url.clone(), row.is_some());
-            }
-        }
-        let remote = self.wants.downloads(file.collection, procedure);
-        self.summary.queued_media += change.queue(&remote, RequestKind::Media, None, 0).await?;
-        let private: HashSet<&str> =
-            procedure.media().filter(|url| is_plainly_private(url)).flat_map(Url::host_str).collect();
-        for host in private {
-            change.name_host(host).await?;
-        }
-
-        let is_there = |medium: &Option<Url>| medium.as_ref().is_some_and(|url| file.media.get(url) != Some(&false));
-        let steps = || procedure.steps.iter();
-        self.summary.imported += 1;
-        self.summary.steps += procedure.steps.len();
-        self.summary.with_clips += usize::from(steps().all(|step| is_there(&step.video)));
-        self.summary.with_pictures += usize::from(steps().all(|step| is_there(&step.video) || is_there(&step.image)));
-        Ok(())
-    }
-
-    /// `None` if the file cannot be read, which the build turns into a rejection.
-    fn local_medium(&mut self, url: &Url) -> Result<Option<MediaRow>> {
-        let path = url.to_file_path().unwrap_or_default();
-        self.named_media.extend(path.ancestors().take(2).map(Path::to_owned));
-        if let Err(cause) = std::fs::File::open(&path) {
-            self.summary.missing_media += 1;
-            if self.is_dry_run || self.summary.missing_media <= REJECTIONS_SHOWN {
-                note!("cannot read {}: {cause}", path.display());
-            }
-            return Ok(None);
-        }
-        let digest = match &self.copy_to {
-            Some(blobs) => blobs.copy(&path)?,
-            None => Digest::of_file(&path).with_context(|| format!("cannot read {}", path.display()))?,
-        };
-        Ok(Some(MediaRow { digest, is_blob: self.copy_to.is_some() }))
-    }
 }
 
-fn read_in_batches(path: PathBuf, options: &ReadOptions, sender: &mpsc::Sender<Vec<Reading>>) -> Result<&'static str> {
+fn read_in_batches(path: PathBuf, options: &ReadOptions, sender: &mpsc::Sender<Vec<Reading>>) -> Result<Understood> {
     let mut batch = Vec::new();
     let send =
         |batch: &mut Vec<Reading>| sender.blocking_send(std::mem::take(batch)).map_err(|_| anyhow!("the import ended"));
-    let format = source::read(&path, options, &mut |reading| {
+    let understood = source::read(&path, options, &mut |reading| {
         batch.push(reading);
         if batch.len() == BATCH { send(&mut batch) } else { Ok(()) }
     })?;
-    send(&mut batch).map(|()| format)
+    send(&mut batch).map(|()| understood)
 }
