@@ -17,6 +17,17 @@ fn special_tokens_in_a_step_stay_text_and_unknown_scripts_are_noticed() {
     assert!(!tokenizer.knows_the_language_of("スープを混ぜます。").unwrap());
 }
 
+#[test]
+fn every_token_but_the_mask_needs_an_embedding() {
+    for (extra, opens) in [("[MASK]", true), ("zebra", false)] {
+        let folder = tempfile::tempdir().unwrap();
+        miniature::write_bert(folder.path(), 0.0).unwrap();
+        let vocabulary = folder.path().join(VOCABULARY);
+        std::fs::write(&vocabulary, format!("{}\n{extra}", std::fs::read_to_string(&vocabulary).unwrap())).unwrap();
+        assert_eq!(TextEncoder::open(&Weights::new(Device::Cpu).fresh(0), folder.path()).is_ok(), opens, "{extra}");
+    }
+}
+
 /// What tests/reference/encoders.py recorded from `transformers` or `timm`.
 #[derive(serde::Deserialize)]
 struct Case {

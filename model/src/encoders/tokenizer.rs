@@ -47,8 +47,10 @@ impl Tokenizer {
         Ok(unknown * 20 <= tokens.len() && tokens.len() <= text.chars().count())
     }
 
+    /// The rows of embeddings that it needs. No text gives the mask token, for which bart-large-cnn has none.
     pub(crate) fn size(&self) -> usize {
-        self.inner.get_vocab_size(true)
+        let usable = self.inner.get_vocab(true).into_iter().filter(|(token, _)| token != "<mask>" && token != "[MASK]");
+        usable.map(|(_, id)| id as usize + 1).max().unwrap_or(0)
     }
 }
 
