@@ -22,10 +22,11 @@ setup:
 demo: build  ## The main job on the fixture site
 	target/release/hvo demo
 
+# The Python tests run one by one, since each may install packages into an environment that they share.
 test:  ## Needs no GPU and no shared data, and after the first run no network
 	@scripts/setup --browser
 	$(TEST)
-	CHROMIUM="$$($(BROWSER))"; export CHROMIUM; $(TEST) python:: -- --ignored $$([ -n "$$CHROMIUM" ] || echo --skip chromium)
+	CHROMIUM="$$($(BROWSER))"; export CHROMIUM; $(TEST) python:: -- --ignored --test-threads 1 $$([ -n "$$CHROMIUM" ] || echo --skip chromium)
 
 lint: setup
 	cargo fmt --all --check
