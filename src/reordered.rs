@@ -27,16 +27,8 @@ enum Form {
 impl Target {
     /// Refuses, before any work is done, a form that cannot hold these procedures, and a file that they came from.
     pub fn new(file: PathBuf, inputs: &[PathBuf], procedures: &[Procedure]) -> Result<Self> {
-        if let Ok(existing) = file.canonicalize() {
-            let media = procedures.iter().flat_map(Procedure::media).flat_map(url::Url::to_file_path);
-            let is_caption = |input: &Path| existing.parent() == Some(input) && extension_of(&existing) == "txt";
-            let mut sources = inputs.iter().flat_map(|input| input.canonicalize()).chain(media);
-            ensure!(
-                !sources.any(|source| source == existing || is_caption(&source)),
-                "{} is part of the input; give --out another name",
-                file.display()
-            );
-        }
+        let is_input = file.canonicalize().is_ok_and(|existing| is_read_from(&existing, inputs, procedures));
+        ensure!(!is_input, "{} is part of the input; give --out another name", file.display());
         let form = match &*file.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
             "jsonl" | "json" => Form::Records,
             "txt" => Form::Lines,
@@ -90,6 +82,16 @@ impl Target {
         }
         Ok(record)
     }
+}
+
+/// Whether the canonical `file` is an input, a step's medium, or what may be a caption: a text beside a medium of the
+/// same name, or in an input folder.
+fn is_read_from(file: &Path, inputs: &[PathBuf], procedures: &[Procedure]) -> bool {
+    let is_text = extension_of(file) == "txt";
+    let mut inputs = inputs.iter().flat_map(|input| input.canonicalize());
+    let mut media = procedures.iter().flat_map(Procedure::media).flat_map(url::Url::to_file_path);
+    inputs.any(|input| input == file || (is_text && file.parent() == Some(&input)))
+        || media.any(|medium| medium == file || medium.with_extension("txt") == file)
 }
 
 fn contact_sheet(procedure: Procedure) -> Result<RgbImage> {

@@ -125,8 +125,11 @@ impl Source<'_> {
     }
 
     fn ignore<'n>(&mut self, names: impl Iterator<Item = &'n String>) {
-        let room = IGNORED_SHOWN - self.ignored.len();
-        self.ignored.extend(names.filter(|name| !name.is_empty()).take(room).map(|name| shortened(name, 30)));
+        for name in names.filter(|name| !name.is_empty()) {
+            if self.ignored.len() < IGNORED_SHOWN {
+                self.ignored.insert(shortened(name, 30));
+            }
+        }
     }
 
     fn give(&mut self, place: String, procedure: Result<Procedure>) -> Result<()> {

@@ -80,7 +80,12 @@ fn a_folder_gives_its_captions_and_a_wrong_target_is_refused_before_any_work() {
     lab.fails("order pairwise photos --out sheet.png", 1, "cannot make the contact sheet: step 1: other.jpg");
     lab.fails("order pairwise steps.jsonl --out sorted.txt", 2, "holds one procedure");
     lab.fails("order pairwise photos --out sheet.pdf", 2, ".jsonl, .txt, .jpg or .png");
-    for line in ["photos --out photos/other.jpg", "photos --out photos/other.txt", "steps.jsonl --out ./steps.jsonl"] {
+    for line in [
+        "photos --out photos/other.jpg",
+        "photos --out photos/other.txt",
+        "steps.jsonl --out ./steps.jsonl",
+        "photos/other.jpg photos/third.jpg --out photos/third.txt",
+    ] {
         lab.fails(&format!("order pairwise {line}"), 2, "is part of the input");
     }
     std::fs::remove_file(lab.path("photos/other.txt")).unwrap();

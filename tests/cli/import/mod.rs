@@ -105,8 +105,10 @@ fn nothing_in_a_users_own_file_is_passed_over_in_silence() {
     let lab = Lab::new();
     lab.write("a.csv", "procedure,headline,vidoe,\nTea,Boil.,1.mp4\n");
     lab.ok("import a.csv").says(r#"a.csv: ignored ["vidoe"]"#);
-    lab.write_records("a.jsonl", [json!({"titel": "Tea", "steps": [{"text": "Boil.", "strat": 1}]})]);
-    lab.ok("import a.jsonl --dry-run").says(r#"a.jsonl: ignored ["strat", "titel"]"#);
+    let mut steps = vec![json!({"text": "Boil.", "strat": 1}); 20];
+    steps.push(json!({"text": "Pour.", "vidoe": "1.mp4"}));
+    lab.write_records("a.jsonl", [json!({"titel": "Tea", "steps": steps})]);
+    lab.ok("import a.jsonl --dry-run").says(r#"a.jsonl: ignored ["strat", "titel", "vidoe"]"#);
 
     for name in ["1 Crack.jpg", "2 Whisk.HEIC", "3 Serve.jpg"] {
         lab.write(&format!("eggs/{name}"), name);
