@@ -8,6 +8,8 @@
 
 mod build;
 mod cli;
+#[cfg(feature = "train")]
+mod compare;
 mod console;
 mod crawl;
 mod curate;

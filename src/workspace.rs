@@ -46,6 +46,11 @@ impl Workspace {
         self.root.join("splits")
     }
 
+    #[cfg(feature = "train")]
+    pub fn tables(&self) -> PathBuf {
+        self.root.join("tables")
+    }
+
     pub fn report(&self) -> PathBuf {
         self.root.join("report")
     }

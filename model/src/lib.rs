@@ -5,6 +5,7 @@
 //! Nothing here knows of SQL, FFmpeg, crawling or shards. Without the `train` feature the crate is plain Rust.
 #![doc(hidden)]
 
+pub mod baselines;
 pub mod ordering;
 pub mod random;
 pub mod settings;
@@ -17,6 +18,8 @@ pub mod encoders;
 mod layers;
 #[cfg(feature = "train")]
 pub mod methods;
+#[cfg(feature = "train")]
+mod parts;
 #[cfg(feature = "train")]
 mod shim;
 #[cfg(feature = "train")]

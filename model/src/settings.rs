@@ -5,6 +5,8 @@ use std::num::NonZeroUsize;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+pub use crate::baselines::BaselineSettings;
+
 /// The most tokens and frames in a step. They size VOTA's position tables, so runs depend on them.
 pub const MAX_TOKENS: usize = 1022;
 pub const MAX_FRAMES: usize = 64;
@@ -15,22 +17,36 @@ pub const MAX_FRAMES: usize = 64;
 pub enum MethodSettings {
     Vota(VotaSettings),
     Pairwise(PairwiseSettings),
+    Baseline(BaselineSettings),
 }
 
 impl MethodSettings {
     pub fn inputs(&self) -> &Inputs {
-        let (Self::Vota(VotaSettings { inputs, .. }) | Self::Pairwise(PairwiseSettings { inputs, .. })) = self;
+        let (Self::Vota(VotaSettings { inputs, .. })
+        | Self::Pairwise(PairwiseSettings { inputs, .. })
+        | Self::Baseline(BaselineSettings { inputs, .. })) = self;
         inputs
     }
 
     pub fn train(&self) -> &TrainSettings {
-        let (Self::Vota(VotaSettings { train, .. }) | Self::Pairwise(PairwiseSettings { train, .. })) = self;
+        let (Self::Vota(VotaSettings { train, .. })
+        | Self::Pairwise(PairwiseSettings { train, .. })
+        | Self::Baseline(BaselineSettings { train, .. })) = self;
         train
+    }
+
+    pub fn beam(&self) -> usize {
+        let (Self::Vota(VotaSettings { beam, .. })
+        | Self::Pairwise(PairwiseSettings { beam, .. })
+        | Self::Baseline(BaselineSettings { beam, .. })) = self;
+        beam.get()
     }
 
     /// Makes the search end with at least this many orders.
     pub fn widen_beam(&mut self, orders: NonZeroUsize) {
-        let (Self::Vota(VotaSettings { beam, .. }) | Self::Pairwise(PairwiseSettings { beam, .. })) = self;
+        let (Self::Vota(VotaSettings { beam, .. })
+        | Self::Pairwise(PairwiseSettings { beam, .. })
+        | Self::Baseline(BaselineSettings { beam, .. })) = self;
         *beam = orders.max(*beam);
     }
 }
@@ -202,6 +218,9 @@ pub struct TrainSettings {
     /// Ends training after this many updates, if the epochs have not ended it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_steps: Option<NonZeroUsize>,
+    /// A longer procedure is learned from through this many of its steps, drawn anew in each epoch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<NonZeroUsize>,
     /// Procedures in a batch; for a model of pairs, pairs.
     pub batch: NonZeroUsize,
     /// Batches whose gradients are added up for each update.
@@ -242,13 +261,13 @@ pub enum Schedule {
     Steps,
 }
 
-fn ensure_within(name: &str, value: f64, low: f64, high: f64) -> Result<()> {
+pub(crate) fn ensure_within(name: &str, value: f64, low: f64, high: f64) -> Result<()> {
     ensure!((low..=high).contains(&value), "{name} is {value}, but must be from {low} to {high}");
     Ok(())
 }
 
 /// Far above any published size, and low enough that a typing mistake is refused before it exhausts memory.
-fn ensure_sizes(sizes: &[(&str, NonZeroUsize, usize)]) -> Result<()> {
+pub(crate) fn ensure_sizes(sizes: &[(&str, NonZeroUsize, usize)]) -> Result<()> {
     sizes.iter().try_for_each(|&(name, size, limit)| ensure_within(name, size.get() as f64, 1.0, limit as f64))
 }
 
@@ -308,14 +327,15 @@ impl PairwiseSettings {
 }
 
 impl Inputs {
-    fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         ensure!(self.text || self.vision, "inputs.text and inputs.vision are both false, which leaves nothing to read");
         ensure_sizes(&[("inputs.max_tokens", self.max_tokens, MAX_TOKENS)])
     }
 }
 
 impl TrainSettings {
-    fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
+        ensure!(self.window.is_none_or(|steps| steps.get() > 1), "train.window is 1, and one step has no order");
         ensure_sizes(&[
             ("train.epochs", self.epochs, 100_000),
             ("train.batch", self.batch, 1 << 20),

@@ -24,7 +24,7 @@ pub struct Globals {
     /// The folder of the store, datasets and runs [default: hvo-data]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
-    /// Settings to layer on: paper (the default), base, cpu, released, or a TOML file
+    /// Settings to layer on: a size (paper, the default, base or cpu), a recipe, or a TOML file
     #[arg(long, value_name = "NAME|FILE")]
     pipeline: Vec<PathBuf>,
     /// One setting, such as media.frames=8

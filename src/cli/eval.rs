@@ -1,17 +1,18 @@
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use hvo_model::ordering::{Agreement, Combination, Detection, Scores, SubsetScores};
 use hvo_model::train::Cuts;
 use serde::Serialize;
 
-use super::context::{Context, workers};
+use super::context::{Context, WrongUsage, workers};
 use super::score::ScoreReport;
 use super::score_tables::{detection_table, subset_table};
 use super::train::DeviceFlag;
 use crate::console::{count, note};
 use crate::dataset::Dataset;
+use crate::pipeline::RowSettings;
 use crate::procedure::Split;
 use crate::run::{Ensemble, Members};
 use crate::source::{self, ReadOptions, predictions};
@@ -38,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     predictions: Option<PathBuf>,
     /// Also say how many swapped and moved steps `hvo check` finds
-    #[arg(long, conflicts_with = "with")]
+    #[arg(long, conflicts_with_all = ["with", "shuffles"])]
     check: bool,
 }
 
@@ -53,6 +54,12 @@ pub struct Runs {
     /// How an ensemble decides
     #[arg(long, value_name = "HOW", default_value = "most-probable", requires = "with")]
     combine: Combine,
+    /// How much the pairs count in re-ranking [default: 1]
+    #[arg(long, value_name = "W", requires = "with")]
+    weight: Option<f64>,
+    /// Show the steps to the model in this many ways, and search under the mean of its answers [default: 1]
+    #[arg(long, value_name = "K")]
+    shuffles: Option<NonZeroUsize>,
     #[command(flatten)]
     device: DeviceFlag,
 }
@@ -63,22 +70,24 @@ enum Combine {
     MostProbable,
     /// The best order under the mean of their pair probabilities
     Average,
+    /// The first run's beam, scored again with the others' pair probabilities
+    Rerank,
 }
 
 impl Runs {
-    fn all(&self) -> Vec<&Path> {
-        std::iter::once(&self.run).chain(&self.with).map(PathBuf::as_path).collect()
-    }
-
-    fn combination(&self) -> Combination {
-        match self.combine {
+    fn team(&self) -> RowSettings {
+        let combine = match self.combine {
             Combine::MostProbable => Combination::MostProbable,
             Combine::Average => Combination::Average,
-        }
+            Combine::Rerank => Combination::Rerank,
+        };
+        let (with, weight, shuffles) = (self.with.clone(), self.weight, self.shuffles);
+        RowSettings { with, combine, weight, shuffles, ..RowSettings::of(self.run.clone()) }
     }
 
     pub fn open(&self, context: &Context, orders: NonZeroUsize) -> Result<Ensemble> {
-        Ensemble::open(&context.workspace, &self.all(), self.combination(), self.device.choice, orders)
+        self.team().validate().map_err(WrongUsage)?;
+        Ensemble::open(&context.workspace, &self.team(), self.device.choice, orders)
     }
 }
 
@@ -120,7 +129,7 @@ impl Args {
                 None => ensemble.first().own_dataset(&context.workspace)?,
             };
             let title = format!("the {split} split of {}", dataset.manifest.name);
-            (ensemble.evaluate(|run| run.evaluate(&dataset, split, &context.workspace.cache))?, title)
+            (ensemble.evaluate(|run| run.evaluate_and_remember(&dataset, split, &context.workspace.cache))?, title)
         };
         if evaluation.seen_in_training > 0 && split != Split::Train {
             note!(
@@ -132,12 +141,12 @@ impl Args {
             predictions::write(file, evaluation.ids.iter().zip(&evaluation.outcomes))?;
         }
 
-        let names: Vec<String> = self.runs.all().iter().map(|run| run.display().to_string()).collect();
+        let names: Vec<String> = self.runs.team().runs().map(|run| run.display().to_string()).collect();
         let members = members.map(|Members { outcomes, agreement }| {
             let member =
                 |(run, outcomes): (&String, &Vec<_>)| Member { run: run.clone(), all: Scores::of(outcomes).all };
             let members = names.iter().zip(&outcomes).map(member).collect();
-            EnsembleReport { combination: self.runs.combination(), members, right_in: agreement }
+            EnsembleReport { combination: self.runs.team().combine, members, right_in: agreement }
         });
         let detect = || {
             let found = Detection::of(&evaluation.outcomes, ensemble.first().alarm()?);
@@ -153,8 +162,9 @@ impl Args {
             ensemble: members,
             check,
         };
+        let mark = if ensemble.is_adapted() { " (adapted)" } else { "" };
         context.out.result(&report, || {
-            report.scores.describe(&format!("{} on {title}", names.join(" with ")))
+            report.scores.describe(&format!("{}{mark} on {title}", names.join(" with ")))
                 + &report.ensemble.as_ref().map(EnsembleReport::describe).unwrap_or_default()
                 + &report.check.as_ref().map(detection_table).unwrap_or_default()
         })

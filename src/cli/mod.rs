@@ -15,6 +15,7 @@ mod parse;
 mod remove;
 mod report;
 mod run;
+mod run_needs;
 mod score;
 mod score_tables;
 mod stats;
@@ -23,6 +24,8 @@ mod verify;
 
 #[cfg(feature = "train")]
 mod check;
+#[cfg(feature = "train")]
+mod compare;
 #[cfg(feature = "train")]
 mod demo;
 #[cfg(feature = "train")]
@@ -35,6 +38,8 @@ mod own_steps;
 mod prefetch;
 #[cfg(feature = "train")]
 mod run_models;
+#[cfg(feature = "train")]
+mod run_tables;
 #[cfg(feature = "train")]
 mod train;
 
@@ -83,6 +88,8 @@ enum Command {
     Eval(eval::Args),
     Score(score::Args),
     #[cfg(feature = "train")]
+    Compare(compare::Args),
+    #[cfg(feature = "train")]
     Order(order::Args),
     #[cfg(feature = "train")]
     Check(check::Args),
@@ -95,7 +102,7 @@ enum Command {
     #[cfg(feature = "train")]
     Demo(demo::Args),
     #[cfg(not(feature = "train"))]
-    #[command(hide = true, aliases = ["eval", "order", "check", "prefetch", "demo"])]
+    #[command(hide = true, aliases = ["eval", "compare", "order", "check", "prefetch", "demo"])]
     Train {
         #[arg(allow_hyphen_values = true)]
         _ignored: Vec<OsString>,
@@ -146,12 +153,14 @@ fn run(arguments: impl IntoIterator<Item = OsString>, caller: Caller) -> Result<
         Command::Build(args) => args.run(context()?),
         Command::Stats(args) => args.run(context()?),
         Command::Verify(args) => args.run(context()?),
-        Command::Export(args) => args.run(context()?),
+        Command::Export(args) => with_libtorch(|| args.run(context()?)),
         #[cfg(feature = "train")]
         Command::Train(args) => with_libtorch(|| args.run(context()?)),
         #[cfg(feature = "train")]
         Command::Eval(args) => with_libtorch(|| args.run(context()?)),
         Command::Score(args) => args.run(context()?),
+        #[cfg(feature = "train")]
+        Command::Compare(args) => with_libtorch(|| args.run(context()?)),
         #[cfg(feature = "train")]
         Command::Order(args) => with_libtorch(|| args.run(context()?)),
         #[cfg(feature = "train")]
@@ -174,7 +183,7 @@ fn run(arguments: impl IntoIterator<Item = OsString>, caller: Caller) -> Result<
 
 /// tch reports libtorch's failures by panicking. They become errors, without a panic's message.
 #[cfg(feature = "train")]
-fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
+fn with_libtorch<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
     hvo_model::device::tune_process();
     let print_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -186,7 +195,7 @@ fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
 }
 
 #[cfg(not(feature = "train"))]
-fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
+fn with_libtorch<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
     command()
 }
 
@@ -239,8 +248,8 @@ mod tests {
                     assert!(command.get_arguments().any(|own| own.get_long() == Some(flag)), "{name}: {}", &found[0]);
                 }
             }
-            for found in
-                find(r"`((?:vota|pairwise|pretrain|media|dataset|split)\.[a-z_.]+) ?= ?([^`]+)`").captures_iter(&text)
+            for found in find(r"`((?:vota|pairwise|pretrain|baselines|media|dataset|split)\.[a-z_.]+) ?= ?([^`]+)`")
+                .captures_iter(&text)
             {
                 assert_commands_are_true(&format!("  hvo stats --set '{}={}'", &found[1], &found[2]), &name);
             }

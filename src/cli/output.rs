@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 
+pub use crate::console::table;
 use crate::console::{note, printable};
 
 /// The reader has what it wanted, as `head` does. It is no failure.
@@ -40,19 +40,4 @@ pub fn write_line(line: &str) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
         written => written.context("cannot write the output"),
     }
-}
-
-/// Aligned columns: the first `text_columns` to the left, and the numbers after them to the right.
-pub fn table<Row: IntoIterator<Item = impl ToString>>(
-    text_columns: usize,
-    rows: impl IntoIterator<Item = Row>,
-) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| cell.to_string()).collect::<Vec<_>>()));
-    for (number, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((2, 0));
-        column.set_cell_alignment(if number < text_columns { CellAlignment::Left } else { CellAlignment::Right });
-    }
-    table.trim_fmt() + "\n"
 }

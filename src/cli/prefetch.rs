@@ -14,7 +14,7 @@ use crate::run::{Model, hub};
 
 They go into Hugging Face's cache. Share or copy that, point HF_HOME at it, and set HF_HUB_OFFLINE=1.")]
 pub struct Args {
-    /// [default: all]
+    /// [default: vota and pairwise]
     #[arg(value_name = "MODEL")]
     models: Vec<Model>,
 }

@@ -1,28 +1,31 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
 use super::context::{Caller, Context, Globals, block_on};
 use super::output::table;
+use super::run_needs::Needs;
 use crate::console::note;
 use crate::curate::Requirement;
 use crate::dataset::{MANIFEST, Manifest};
 use crate::digest::Digest;
-use crate::source::name_of;
+use crate::source::{name_of, read_text};
 use crate::stamps::{Stamp, inputs_of_build, state_of_files};
 use crate::store::Store;
 use crate::workspace::names_in;
 
-/// Do every stage of a pipeline that is out of date: import, crawl, build, train, eval and report
+/// Do every stage of a pipeline that is out of date: import, crawl, build, train, eval, table and report
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo run cpu
   hvo run experiment.toml --dry-run
+  hvo run vota-table-2 cpu
 
-A pipeline names its material under [sources], and its runs as [run.NAME]. `hvo init` writes one to start from.")]
+A pipeline names its material under [sources], and its runs as [run.NAME]. `hvo init` writes one to start from.
+The recipes are vota-table-2, vota-table-3, vota-table-4, vota-figure-5, pairwise-table-2, pairwise-table-3 and best.")]
 pub struct Args {
     /// Names or TOML files, as for --pipeline [default: the workspace's hvo.toml alone]
     #[arg(value_name = "PIPELINE")]
@@ -30,7 +33,7 @@ pub struct Args {
     /// What every step must have, in every dataset
     #[arg(long, value_name = "MEDIUM")]
     require: Option<Requirement>,
-    /// List the stages that are out of date, and do none
+    /// List the stages that are out of date, the missing inputs, and the disk and time needed; do nothing
     #[arg(long)]
     dry_run: bool,
     #[cfg(feature = "train")]
@@ -57,35 +60,86 @@ pub struct Runner {
     pub context: Context,
     pub is_dry_run: bool,
     stages: Vec<Stage>,
+    pub needs: Needs,
 }
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let mut context = Context::new(globals.under(self.pipelines), Caller::User)?;
         context.require(self.require)?;
-        let mut runner = Runner { context, is_dry_run: self.dry_run, stages: Vec::new() };
+        let mut runner = Runner { context, is_dry_run: self.dry_run, stages: Vec::new(), needs: Needs::default() };
+        runner.note_missing_sources();
         #[cfg(feature = "train")]
-        let runs = super::run_models::Planned::all_of(&runner.context)?;
+        let runs = super::run_models::plan(&mut runner)?;
         #[cfg(not(feature = "train"))]
-        ensure!(
-            runner.context.settings.runs.is_empty(),
-            "the pipeline has runs, and this hvo was built without `train`"
+        anyhow::ensure!(
+            runner.context.settings.runs.is_empty() && runner.context.settings.tables.is_empty(),
+            "the pipeline has runs or tables, and this hvo was built without `train`"
         );
 
+        runner.stop_for_missing_inputs()?;
         runner.import()?;
         runner.crawl()?;
         runner.build()?;
         #[cfg(feature = "train")]
-        super::with_libtorch(|| super::run_models::train_and_score(&mut runner, &runs, self.device.choice))?;
+        let tables = super::with_libtorch(|| {
+            super::run_models::train_and_score(&mut runner, &runs, self.device.choice)?;
+            super::run_tables::make_tables(&mut runner, self.device.choice)
+        })?;
+        #[cfg(not(feature = "train"))]
+        let tables: Vec<(String, PathBuf)> = Vec::new();
         runner.report()?;
-
-        let row =
-            |Stage { stage, state }: &Stage| [stage.clone(), ["up to date", "done", "due"][*state as usize].into()];
-        runner.context.out.result(&json!({"stages": runner.stages}), || table(2, runner.stages.iter().map(row)))
+        runner.sum_up(&tables)
     }
 }
 
 impl Runner {
+    fn note_missing_sources(&mut self) {
+        let Context { workspace, settings, .. } = &self.context;
+        for path in settings.sources.import.iter().filter(|path| !path.exists()) {
+            self.needs.lack(
+                format!("sources.import names {}, which is not there", path.display()),
+                &settings.needs.procedures,
+            );
+        }
+        if self.has_no_source()
+            && !Store::path(workspace).exists()
+            && names_in(&workspace.datasets, MANIFEST).is_empty()
+        {
+            self.needs.lack("there is nothing to start from".into(), &settings.needs.procedures);
+        }
+    }
+
+    fn has_no_source(&self) -> bool {
+        let sources = &self.context.settings.sources;
+        sources.import.is_empty() && sources.crawl.is_empty()
+    }
+
+    /// A dry run goes on, to list them with the rest.
+    pub fn stop_for_missing_inputs(&self) -> Result<()> {
+        if self.is_dry_run { Ok(()) } else { self.needs.ensure_nothing_lacks() }
+    }
+
+    /// `tables` are names, each with its text file.
+    fn sum_up(&self, tables: &[(String, PathBuf)]) -> Result<()> {
+        let row =
+            |Stage { stage, state }: &Stage| [stage.clone(), ["up to date", "done", "due"][*state as usize].into()];
+        let (mut result, mut text) = (json!({"stages": self.stages}), table(2, self.stages.iter().map(row)));
+        if self.is_dry_run {
+            result["needs"] = json!(self.needs);
+            text += &self.needs.describe();
+        }
+        for (name, file) in tables {
+            result["tables"][name] = json!(file.with_extension("json").to_string_lossy());
+            text += &format!(
+                "\n{}It is in {}, and beside it as .md, .tex, .csv and .json.\n",
+                read_text(file)?,
+                file.display()
+            );
+        }
+        self.context.out.result(&result, || text)
+    }
+
     /// Does `work` unless the stage is current. In a dry run it is only listed.
     pub fn stage(&mut self, name: String, is_current: bool, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let state = match (is_current, self.is_dry_run) {
@@ -123,9 +177,8 @@ impl Runner {
         let sources = self.context.settings.sources.clone();
         let media = Some(&*sources.media).filter(|folder| !folder.as_os_str().is_empty());
         for path in &sources.import {
-            ensure!(path.exists(), "sources.import names {}, which is not there", path.display());
             let stamp = |runner: &Self| runner.stamp_of_import(path, media);
-            self.stage(format!("import {}", name_of(path)), stamp(self)?.is_current(), |runner| {
+            self.stage(format!("import {}", name_of(path)), path.exists() && stamp(self)?.is_current(), |runner| {
                 let media = media.into_iter().flat_map(|folder| [Path::new("--media"), folder]);
                 runner.hvo([Path::new("import")].into_iter().chain(media).chain([Path::new("--"), path]))?;
                 stamp(runner)?.put()
@@ -175,11 +228,7 @@ impl Runner {
     fn build(&mut self) -> Result<()> {
         let Context { workspace, settings, .. } = &self.context;
         let inputs = self.ask(async |store| inputs_of_build(store, workspace, settings).await)?;
-        if inputs.is_none() && !self.is_due("") {
-            ensure!(
-                !names_in(&workspace.datasets, MANIFEST).is_empty(),
-                "there is nothing to start from: name files or addresses under [sources], or run `hvo import` or `hvo crawl`"
-            );
+        if inputs.is_none() && !self.is_due("") && !names_in(&workspace.datasets, MANIFEST).is_empty() {
             return Ok(());
         }
         let is_current = inputs.is_some_and(|inputs| Stamp::of_build(workspace, settings, inputs).is_current());

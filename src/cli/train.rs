@@ -14,11 +14,12 @@ use crate::workspace::is_name;
 #[command(after_help = "Examples:
   hvo train vota --pipeline cpu
   hvo train pairwise --pipeline cpu --run quick --max-steps 50
+  hvo train berson --pipeline cpu
   hvo train pretrain --corpus psgs_w100.tsv.gz
   hvo train vota --init pretrain")]
 pub struct Args {
     model: Model,
-    /// A dataset's name or path [default: pairwise for that model, else wikihvo]
+    /// A dataset's name or path [default: pairwise for that model, lxmert and uniter, else wikihvo]
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
     /// For pretrain: wiki_dpr's table, text with a paragraph to a line, or any file that `import` reads

@@ -24,6 +24,8 @@ use self::settings::OnMissing;
 pub use self::settings::{DatasetKind, DatasetSettings, Requirement, SplitSettings};
 #[cfg(feature = "train")]
 pub use self::step_numbers::without_step_number;
+#[cfg(feature = "train")]
+pub use self::words::words;
 use crate::media::PictureChoice;
 use crate::pipeline::Settings;
 use crate::procedure::Procedure;

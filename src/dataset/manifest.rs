@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use hvo_model::ordering::{Order, Shuffle, Truth};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -131,6 +132,22 @@ pub struct IndexEntry {
     pub shard: usize,
     /// In true order.
     pub samples: Vec<SamplePlace>,
+}
+
+impl IndexEntry {
+    pub fn scoring_shuffle(&self) -> Shuffle {
+        Shuffle::for_scoring(&self.record.id, self.samples.len())
+    }
+
+    /// The record's other valid orders, as true positions.
+    pub fn alternatives(&self) -> Vec<Order> {
+        self.record.alternatives.iter().cloned().filter_map(Order::new).collect()
+    }
+
+    /// The right answers under [`Self::scoring_shuffle`].
+    pub fn scoring_truth(&self) -> Truth {
+        self.scoring_shuffle().truth(&self.alternatives())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

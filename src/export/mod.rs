@@ -1,5 +1,6 @@
 //! A dataset in other forms.
 
+mod benchmark;
 mod clips;
 mod columns;
 mod json;
@@ -11,12 +12,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
+pub use self::benchmark::Extractor;
+#[cfg(feature = "train")]
+pub use self::benchmark::opaque_id;
 pub use self::clips::SourceFiles;
 use crate::dataset::{Dataset, MANIFEST};
 use crate::files::{partial_file, write_json};
 use crate::release::{self, Release};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     /// procedures.jsonl: the records with their splits, and their pictures and clips in media/
     Jsonl,
@@ -27,16 +31,25 @@ pub enum Format {
     /// release.json: ids, URLs, hashes, splits and settings, from which others can rebuild the dataset
     #[value(alias = "links-only")]
     Links,
+    /// Shuffled steps and picture features, for a model written elsewhere; `hvo compare` scores its answers
+    Benchmark,
 }
 
-/// Returns the file or folder that a reader is given.
-pub fn export(dataset: &Dataset, format: Format, sources: &SourceFiles, folder: &Path) -> Result<PathBuf> {
+/// Returns the file or folder that a reader is given. `extractor` gives a benchmark its features.
+pub fn export(
+    dataset: &Dataset,
+    format: Format,
+    sources: &SourceFiles,
+    extractor: Option<&Extractor>,
+    folder: &Path,
+) -> Result<PathBuf> {
     let write = || {
         ensure!(!folder.join(MANIFEST).exists(), "it is a dataset");
         match format {
             Format::Jsonl => json::write_records(dataset, sources, folder),
             Format::Parquet => parquet::write(dataset, folder),
             Format::Wikihvo => json::write_wikihvo(dataset, sources, folder),
+            Format::Benchmark => benchmark::write(dataset, extractor, folder),
             Format::Links => {
                 let file = folder.join(release::FILE);
                 write_json(&file, &Release::of(&dataset.manifest, &dataset.folder)?).map(|()| file)

@@ -1,53 +1,60 @@
 //! Layers of TOML, later over earlier, and the messages for a wrong key or value.
 
+use std::collections::HashSet;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use hvo_model::baselines::Baseline;
 use toml::{Table, Value};
 
 use super::Settings;
+use super::built_in::{self, RECIPES, SIZES};
 use crate::source::read_text;
-
-const DEFAULTS: &str = include_str!("../../pipelines/paper.toml");
-const SIZES: [(&str, &str); 3] = [
-    ("paper", ""),
-    ("base", include_str!("../../pipelines/base.toml")),
-    ("cpu", include_str!("../../pipelines/cpu.toml")),
-];
-/// Each combines with any size.
-const RECIPES: [(&str, &str); 1] = [("released", include_str!("../../pipelines/released.toml"))];
 
 /// What the user has chosen, kept apart from the defaults so that a run can tell which choices are new.
 #[derive(Clone, Debug, Default)]
 pub struct Layers {
     chosen: Table,
+    /// In [`SIZES`].
+    size: usize,
+    /// The `[at.SIZE]` tables so far, each of which counts only under that size.
+    at: Table,
 }
 
 impl Layers {
     /// Adds a built-in pipeline, or a file.
     pub fn add_pipeline(&mut self, name: &Path) -> Result<()> {
-        let built_in = || SIZES.into_iter().chain(RECIPES);
-        match built_in().find(|(built_in, _)| Path::new(built_in) == name) {
-            Some(pipeline) => {
-                if SIZES.contains(&pipeline) {
-                    self.reset_size();
-                }
-                self.add(parse_built_in(pipeline.1))
-            }
+        let is_named = |(built_in, _): &(&str, &str)| Path::new(built_in) == name;
+        if let Some(size) = SIZES.iter().position(is_named) {
+            self.choose_size(size);
+            return Ok(());
+        }
+        match RECIPES.iter().copied().find(is_named) {
+            Some((_, recipe)) => self.add(built_in::parse(recipe)),
             None if name.is_file() => self.add_file(name),
             None => {
-                let names = built_in().map(|(name, _)| name).collect::<Vec<_>>().join(", ");
+                let names = SIZES.iter().chain(RECIPES).map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
                 bail!("there is no pipeline {}: give a TOML file, or one of {names}", name.display())
             }
         }
     }
 
-    /// Chooses the default of each setting in which sizes differ, so that a size replaces an earlier one whole.
-    fn reset_size(&mut self) {
-        let sized: Vec<_> =
-            SIZES.iter().flat_map(|(_, text)| leaves(&parse_built_in(text))).map(|(key, _)| key).collect();
-        let defaults = leaves(&parse_built_in(DEFAULTS)).into_iter();
-        defaults.filter(|(key, _)| sized.contains(key)).for_each(|(key, value)| self.set(&key, value));
+    /// First chooses the default of each setting in which sizes differ, so that a size replaces an earlier one whole.
+    fn choose_size(&mut self, size: usize) {
+        let own = |size: usize| {
+            let mut layer = if size == 0 { Table::new() } else { expanded(built_in::parse(SIZES[size].1)) };
+            merge(&mut layer, layer_at(&self.at, size));
+            layer
+        };
+        let sized: HashSet<String> = (0..SIZES.len()).flat_map(|size| leaves(&own(size))).map(|(key, _)| key).collect();
+        let layer = own(size);
+        leaves(&defaults())
+            .into_iter()
+            .filter(|(key, _)| sized.contains(key))
+            .for_each(|(key, value)| self.set(&key, value));
+        merge(&mut self.chosen, layer);
+        self.size = size;
     }
 
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
@@ -64,7 +71,7 @@ impl Layers {
         Ok(())
     }
 
-    /// A layer's `size` is applied before the rest of it.
+    /// A layer's `size` is applied before the rest of it, and its `[at.SIZE]` after.
     pub fn add(&mut self, mut layer: Table) -> Result<()> {
         if let Some(size) = layer.remove("size") {
             let name = size.as_str().filter(|name| SIZES.iter().any(|(size, _)| size == name));
@@ -72,7 +79,17 @@ impl Layers {
                 name.with_context(|| format!("size is {size}, and must be paper, base or cpu"))?,
             ))?;
         }
-        self.overlay(layer);
+        let at = match layer.remove("at").unwrap_or(Table::new().into()) {
+            Value::Table(at)
+                if at.iter().all(|(size, own)| own.is_table() && SIZES.iter().any(|(name, _)| name == size)) =>
+            {
+                at
+            }
+            _ => bail!("`at` must hold tables that are named paper, base or cpu"),
+        };
+        merge(&mut self.chosen, expanded(layer));
+        merge(&mut self.chosen, layer_at(&at, self.size));
+        merge(&mut self.at, at);
         Ok(())
     }
 
@@ -84,7 +101,8 @@ impl Layers {
         if key == "size" {
             return self.add(Table::from_iter([(key.into(), text.trim_matches('"').into())]));
         }
-        let wants_text = leaves(&parse_built_in(DEFAULTS)).iter().any(|(known, value)| known == key && value.is_str());
+        let known = leaves(&defaults()).into_iter().chain(leaves(&built_in::parse(SIZES[0].1)));
+        let wants_text = known.into_iter().any(|(known, value)| known == key && value.is_str());
         match text.parse::<Value>() {
             Ok(value) if value.is_str() || !(wants_text || value.is_datetime()) => self.set(key, value),
             _ => self.set(key, text),
@@ -93,20 +111,7 @@ impl Layers {
     }
 
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
-        let nested = key.rsplit('.').fold(value.into(), |inner, part| Table::from_iter([(part.into(), inner)]).into());
-        if let Value::Table(layer) = nested {
-            self.overlay(layer);
-        }
-    }
-
-    fn overlay(&mut self, mut layer: Table) {
-        // A bare `step_text` is short for that of every model.
-        if let Some(choice) = layer.remove("step_text") {
-            ["vota", "pairwise"]
-                .iter()
-                .for_each(|model| self.set(&format!("{model}.inputs.step_text"), choice.clone()));
-        }
-        merge(&mut self.chosen, layer);
+        merge(&mut self.chosen, expanded(nested(key, value.into())));
     }
 
     pub fn chosen(&self) -> &Table {
@@ -114,7 +119,7 @@ impl Layers {
     }
 
     pub fn resolve(&self) -> Result<Settings> {
-        let mut table = parse_built_in(DEFAULTS);
+        let mut table = defaults();
         // Else a misspelt name would make a dataset of its own, and leave the intended one as it was.
         for (name, dataset) in self.chosen.get("dataset").and_then(Value::as_table).into_iter().flatten() {
             ensure!(
@@ -123,10 +128,18 @@ impl Layers {
             );
         }
         merge(&mut table, self.chosen.clone());
+        let mut baselines = Table::new();
+        for name in Baseline::all().map(Baseline::name) {
+            let Some(Value::Table(mut own)) = table.remove(name) else { bail!("{name} must be a table of settings") };
+            own.insert("name".into(), name.into());
+            baselines.insert(name.into(), own.into());
+        }
+        table.insert("baselines".into(), baselines.into());
         let settings: Settings = serde_path_to_error::deserialize(table).map_err(|error| {
             let (key, message) = (error.path().to_string(), error.inner().message());
+            let key = key.strip_prefix("baselines.").unwrap_or(&key);
             match message.strip_prefix("unknown field ") {
-                Some(fields) => self.unknown_key(&key, fields),
+                Some(fields) => self.unknown_key(key, fields),
                 None => anyhow!("the setting {key} is wrong: {message}"),
             }
         })?;
@@ -141,13 +154,19 @@ impl Layers {
         let written = written.as_deref().unwrap_or(key);
         let parent = key.rfind('.').map_or("", |dot| &key[..=dot]);
         let siblings = fields.split('`').skip(3).step_by(2).map(|field| format!("{parent}{field}"));
-        let known = leaves(&parse_built_in(DEFAULTS)).into_iter().map(|(leaf, _)| leaf).chain(siblings);
+        let known = leaves(&defaults()).into_iter().map(|(leaf, _)| leaf).chain(siblings);
         let last_part = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
         let likeness = |candidate: &String| {
             let similar = strsim::normalized_damerau_levenshtein;
             similar(written, candidate) + similar(&last_part(written), &last_part(candidate))
         };
         let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
+        // A mistake that every baseline has was written once, for all of them.
+        let (model, rest) = written.split_once('.').unwrap_or_default();
+        let is_chosen = |key: String| leaves(&self.chosen).iter().any(|(chosen, _)| *chosen == key);
+        let is_shared = Baseline::all().all(|baseline| is_chosen(format!("{}.{rest}", baseline.name())));
+        let [written, nearest] =
+            [written, &nearest].map(|key| if is_shared { key.replacen(model, "baselines", 1) } else { key.into() });
         anyhow!("there is no setting {written}; the nearest is {nearest}")
     }
 }
@@ -163,14 +182,40 @@ fn anchor_paths(table: &mut Table, folder: &Path) {
         match (key.as_str(), value) {
             (_, Value::Table(inner)) => anchor_paths(inner, folder),
             ("import", Value::Array(paths)) => paths.iter_mut().for_each(anchor),
-            ("media" | "corpus" | "table", path) => anchor(path),
+            ("media" | "corpus" | "table" | "regions", path) => anchor(path),
             _ => {}
         }
     }
 }
 
-fn parse_built_in(text: &str) -> Table {
-    text.parse().expect("the built-in pipelines are tested")
+fn defaults() -> Table {
+    static DEFAULTS: LazyLock<Table> = LazyLock::new(|| expanded(built_in::parse(SIZES[0].1)));
+    DEFAULTS.clone()
+}
+
+fn layer_at(at: &Table, size: usize) -> Table {
+    expanded(at.get(SIZES[size].0).and_then(Value::as_table).cloned().unwrap_or_default())
+}
+
+fn nested(key: &str, value: Value) -> Table {
+    let mut parts = key.rsplit('.');
+    let innermost = Table::from_iter([(parts.next().unwrap_or_default().into(), value)]);
+    parts.fold(innermost, |inner, part| Table::from_iter([(part.into(), inner.into())]))
+}
+
+/// Writes out the two shorthands: a bare `step_text` is that of every model, and `[baselines]` is each of theirs.
+/// What the layer says of one model by name wins over both.
+fn expanded(mut layer: Table) -> Table {
+    let (mut whole, names) = (Table::new(), || Baseline::all().map(Baseline::name));
+    if let Some(choice) = layer.remove("step_text") {
+        let models = names().chain(["vota", "pairwise"]);
+        models.for_each(|model| merge(&mut whole, nested(&format!("{model}.inputs.step_text"), choice.clone())));
+    }
+    if let Some(shared) = layer.remove("baselines") {
+        names().for_each(|model| merge(&mut whole, nested(model, shared.clone())));
+    }
+    merge(&mut whole, layer);
+    whole
 }
 
 fn merge(base: &mut Table, layer: Table) {
@@ -216,6 +261,41 @@ mod tests {
     }
 
     #[test]
+    fn a_recipes_settings_for_one_size_count_under_that_size_alone_in_either_order() {
+        for (pipelines, epochs) in [
+            ("vota-table-3", 5),
+            ("vota-table-3 cpu", 3),
+            ("cpu vota-table-3", 3),
+            ("vota-table-3 base", 10),
+            ("cpu vota-table-3 paper", 5),
+        ] {
+            let mut layers = Layers::default();
+            pipelines.split(' ').for_each(|name| layers.add_pipeline(Path::new(name)).unwrap());
+            assert_eq!(layers.resolve().unwrap().vota.train.epochs.get(), epochs, "{pipelines}");
+        }
+    }
+
+    #[test]
+    fn a_size_leaves_nothing_of_another_and_every_recipe_goes_with_it() {
+        for ((size, _), (recipe, _)) in SIZES.iter().flat_map(|size| RECIPES.iter().map(move |recipe| (size, recipe))) {
+            let [alone, after_others] = [&[size, recipe][..], &[&"cpu", &"base", recipe, size]].map(|names| {
+                let mut layers = Layers::default();
+                names.iter().for_each(|name| layers.add_pipeline(Path::new(name)).unwrap());
+                format!("{:?}", layers.resolve().unwrap())
+            });
+            assert!(alone == after_others, "{size} {recipe}");
+        }
+    }
+
+    #[test]
+    fn what_is_said_of_all_baselines_yields_to_what_is_said_of_one() {
+        let mut layers = Layers::default();
+        layers.add("svo.beam = 2\nbaselines.beam = 9".parse().unwrap()).unwrap();
+        let beam = |name| layers.resolve().unwrap().baselines[&Baseline::named(name).unwrap()].beam.get();
+        assert_eq!(["svo", "re-bart", "berson"].map(beam), [2, 9, 9]);
+    }
+
+    #[test]
     fn values_need_no_quotes() {
         let settings =
             with(&["split.ratio=10:10:10", "crawl.delay=1", "crawl.contact=555", "step_text=headline"]).unwrap();
@@ -234,6 +314,10 @@ mod tests {
             ("dataset.wikihow.require=text", "there is no dataset wikihow: the usual ones are wikihvo and pairwise"),
             ("vota.train.batch=0", "the setting vota.train.batch is wrong"),
             ("vota.lambda=nan", "in [vota]: lambda is NaN, but must be from 0 to 1"),
+            ("berson.beem=2", "there is no setting berson.beem; the nearest is berson.beam"),
+            ("baselines.beem=2", "there is no setting baselines.beem; the nearest is baselines.beam"),
+            ("re-bart.train.window=1", "in [re-bart]: train.window is 1"),
+            ("svo=2", "svo must be a table of settings"),
             ("frames", "--set takes KEY=VALUE"),
         ] {
             let error = format!("{:#}", with(&[assignment]).unwrap_err());

@@ -1,17 +1,20 @@
 //! The typed settings. pipelines/paper.toml gives their defaults, and each stage defines its own part.
 
+mod built_in;
 mod layers;
+mod recipe;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::settings::{PairwiseSettings, PretrainSettings, VotaSettings};
+use hvo_model::baselines::Baseline;
+use hvo_model::settings::{BaselineSettings, PairwiseSettings, PretrainSettings, VotaSettings};
 use serde::Deserialize;
 
 pub use self::layers::Layers;
 #[cfg(feature = "train")]
 pub use self::layers::leaves;
+pub use self::recipe::*;
 use crate::crawl::CrawlSettings;
 use crate::curate::{DatasetSettings, SplitSettings};
 use crate::media::MediaSettings;
@@ -21,6 +24,7 @@ use crate::workspace::{Folders, is_name};
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     pub seed: u64,
+    pub seeds: Vec<u64>,
     pub checkpoint_seconds: u64,
     pub folders: Folders,
     pub crawl: CrawlSettings,
@@ -31,31 +35,14 @@ pub struct Settings {
     pub pretrain: PretrainSettings,
     pub vota: VotaSettings,
     pub pairwise: PairwiseSettings,
+    /// Each is written as a table of its own name.
+    pub baselines: BTreeMap<Baseline, BaselineSettings>,
     pub sources: Sources,
+    pub needs: Needs,
     #[serde(default, rename = "run")]
     pub runs: BTreeMap<String, RunSettings>,
-}
-
-/// What `hvo run` brings into the store.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Sources {
-    pub import: Vec<PathBuf>,
-    /// Empty for none.
-    pub media: PathBuf,
-    pub crawl: Vec<String>,
-}
-
-/// A run that `hvo run` trains. Its fields are the flags of `hvo train`.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RunSettings {
-    pub model: String,
-    pub dataset: Option<PathBuf>,
-    pub corpus: Option<PathBuf>,
-    pub init: Option<String>,
-    #[serde(default)]
-    pub set: toml::Table,
+    #[serde(default, rename = "table")]
+    pub tables: BTreeMap<String, TableSettings>,
 }
 
 impl Settings {
@@ -68,6 +55,13 @@ impl Settings {
         }
         for name in self.runs.keys() {
             ensure!(is_name(name), "{name:?} cannot name a run: use letters, digits, - and _");
+        }
+        for (name, table) in &self.tables {
+            ensure!(is_name(name), "{name:?} cannot name a table: use letters, digits, - and _");
+            table.validate().with_context(|| format!("in [table.{name}]"))?;
+        }
+        for (name, baseline) in &self.baselines {
+            baseline.validate().with_context(|| format!("in [{}]", name.name()))?;
         }
         self.pretrain.validate().context("in [pretrain]")?;
         self.vota.validate().context("in [vota]")?;

@@ -128,20 +128,34 @@ fn legend(series: &[Series]) -> Markup {
     html! { .legend { @for (at, (name, _)) in series.iter().enumerate() { span { i class={ "series-" (at) } {} (name) } } } }
 }
 
-pub fn lines(across: &str, series: &[Series]) -> Markup {
-    let points = || series.iter().flat_map(|(_, points)| points);
-    let (x, y) = (Axis::over(points().map(|[x, _]| *x), 1.0), Axis::over(points().map(|[_, y]| *y), 1e-3));
-    let marks = html! {
+fn marks(series: &[Series], place: impl Fn(f64) -> f64, y: Axis) -> Markup {
+    html! {
         @for (at, (name, points)) in series.iter().enumerate() {
             g class={ "series-" (at) } {
-                polyline points={ @for [a, b] in points { (x.x(*a)) "," (y.y(*b)) " " } } {}
+                polyline points={ @for [a, b] in points { (place(*a)) "," (y.y(*b)) " " } } {}
                 @for [a, b] in points.iter().filter(|_| points.len() <= 30) {
-                    circle cx=(x.x(*a)) cy=(y.y(*b)) r="2.5" { title { (name) " at " (a) ": " (format!("{b:.3}")) } }
+                    circle cx=(place(*a)) cy=(y.y(*b)) r="2.5" { title { (name) " at " (a) ": " (format!("{b:.3}")) } }
                 }
             }
         }
-    };
-    html! { (plot(across, x.ticks().map(|tick| (x.x(tick), number(tick))), y, marks)) (legend(series)) }
+    }
+}
+
+pub fn lines(across: &str, series: &[Series]) -> Markup {
+    let points = || series.iter().flat_map(|(_, points)| points);
+    let (x, y) = (Axis::over(points().map(|[x, _]| *x), 1.0), Axis::over(points().map(|[_, y]| *y), 1e-3));
+    let ticks = x.ticks().map(|tick| (x.x(tick), number(tick)));
+    html! { (plot(across, ticks, y, marks(series, |value| x.x(value), y))) (legend(series)) }
+}
+
+/// Lines over the tried values of a setting, which are spaced evenly. The first series has them all, in order.
+pub fn sweep(across: &str, series: &[Series]) -> Markup {
+    let tried: Vec<f64> = series.iter().take(1).flat_map(|(_, points)| points).map(|[x, _]| *x).collect();
+    let x = Axis { low: -0.5, high: tried.len() as f64 - 0.5, step: 1.0 };
+    let place = |value: f64| x.x(tried.partition_point(|&other| other < value) as f64);
+    let y = Axis::over(series.iter().flat_map(|(_, points)| points).map(|[_, y]| *y), 1e-3);
+    let ticks = tried.iter().map(|&value| (place(value), number(value)));
+    html! { (plot(across, ticks, y, marks(series, place, y))) (legend(series)) }
 }
 
 /// Without axes, for points whose coordinates mean nothing. They are centred on 0.

@@ -11,6 +11,8 @@ mod embedding;
 #[cfg(feature = "train")]
 mod runs;
 mod shortcuts;
+#[cfg(feature = "train")]
+mod sweeps;
 mod thumbnails;
 
 use std::fs;

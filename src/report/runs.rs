@@ -9,7 +9,7 @@ use hvo_model::train::History;
 use maud::{Markup, html};
 
 use super::chart::{self, Column};
-use super::{FILES, Options, embedding, panel, table, thumbnails};
+use super::{FILES, Options, embedding, panel, sweeps, table, thumbnails};
 use crate::console::{count, note};
 use crate::dataset::{Contents, Dataset};
 use crate::digest::Digest;
@@ -42,22 +42,27 @@ pub fn section(workspace: &Workspace, folder: &Path, options: &Options) -> Resul
     let runs: Vec<Run> = RunFolder::all_in(workspace).map(read).collect::<Result<_>>()?;
     let scored = || runs.iter().filter_map(|run| Some((run, run.scored.as_ref().ok()?)));
     let labels: Vec<String> =
-        scored().map(|(run, (dataset, _))| format!("{}, on {}", run.name, dataset.manifest.name)).collect();
+        scored().map(|(run, (dataset, _))| format!("{}, on {}", run.label(), dataset.manifest.name)).collect();
     let overview = labels.iter().zip(scored()).map(|(label, (_, (_, found)))| (&**label, &found.scores.all));
     Ok(html! {
         @if runs.is_empty() { p { "There is no run yet. " code { "hvo train vota" } " starts one." } }
         @if labels.len() > 1 { .panels { (panel(&format!("On the {} split", options.split), table(&subset_rows(overview)))) } }
+        (sweeps::section(&scored().map(|(run, _)| (&run.definition, &run.history)).collect::<Vec<_>>()))
         @for run in &runs { (run.article(folder, options)?) }
         (alignment(scored().map(|(run, (_, found))| (run, found))))
     })
 }
 
 impl Run {
+    fn label(&self) -> String {
+        self.definition.model().marked(&self.name)
+    }
+
     fn article(&self, folder: &Path, options: &Options) -> Result<Markup> {
-        let Self { name, definition, history, scored } = self;
+        let Self { definition, history, scored, .. } = self;
         Ok(html! {
             article {
-                h2 { (name) }
+                h2 { (self.label()) }
                 p {
                     "A " code { (definition.model().name()) } " model, trained on the " (definition.reads) " of " code { (definition.dataset.name) } ". "
                     @if let Some(best) = history.best() { "Epoch " (best.epoch) " of " (history.epochs.len()) " is best on validation." }

@@ -75,7 +75,7 @@ impl<'a> Assessor<'a> {
         }
         let predictor =
             Predictor::open(self.workspace, &std::path::absolute(&self.run.path)?, device, NonZeroUsize::MIN)?;
-        let evaluation = predictor.evaluate(&self.dataset, self.split, &self.workspace.cache)?;
+        let evaluation = predictor.evaluate_and_remember(&self.dataset, self.split, &self.workspace.cache)?;
         let outcomes = &evaluation.outcomes;
 
         let steps = |outcome: &Outcome| outcome.truth.order.positions().len().min(MANY_STEPS);

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use hvo_model::device::DeviceChoice;
 use hvo_model::ordering::{Agreement, Combination, Outcome, Prediction};
 
 use super::predict::{Evaluation, Predictor};
+use crate::pipeline::RowSettings;
 use crate::procedure::Procedure;
 use crate::workspace::Workspace;
 
@@ -16,6 +17,7 @@ use crate::workspace::Workspace;
 pub struct Ensemble {
     members: Vec<Predictor>,
     combination: Combination,
+    weight: f64,
 }
 
 /// How the members did by themselves, on the procedures that all of them can read.
@@ -25,23 +27,28 @@ pub struct Members {
 }
 
 impl Ensemble {
-    pub fn open(
-        workspace: &Workspace,
-        runs: &[&Path],
-        combination: Combination,
-        device: DeviceChoice,
-        orders: NonZeroUsize,
-    ) -> Result<Self> {
-        let open = |run: &&Path| {
+    pub fn open(workspace: &Workspace, team: &RowSettings, device: DeviceChoice, orders: NonZeroUsize) -> Result<Self> {
+        team.validate()?;
+        let open = |(number, run): (usize, &PathBuf)| {
             let member = Predictor::open(workspace, run, device, orders)?;
+            let (how, needs_pairs) = match team.combine {
+                Combination::MostProbable => ("most-probable", false),
+                Combination::Average => ("average", true),
+                Combination::Rerank => ("rerank", number > 0),
+            };
             ensure!(
-                combination != Combination::Average || member.judges_pairs(),
-                "--combine average needs the probabilities of pairs, and {} gives none",
+                member.definition().model().judges_pairs() || !needs_pairs,
+                "--combine {how} needs the probabilities of pairs, and {} gives none",
                 run.display()
             );
-            Ok(member)
+            Ok(member.under_shuffles(team.shuffles.unwrap_or(NonZeroUsize::MIN)))
         };
-        Ok(Self { members: runs.iter().map(open).collect::<Result<_>>()?, combination })
+        let members = team.runs().enumerate().map(open).collect::<Result<_>>()?;
+        Ok(Self { members, combination: team.combine, weight: team.weight.unwrap_or(Combination::WEIGHT) })
+    }
+
+    pub fn is_adapted(&self) -> bool {
+        self.members.iter().any(|member| member.definition().model().is_adapted())
     }
 
     pub fn first(&self) -> &Predictor {
@@ -51,7 +58,7 @@ impl Ensemble {
     fn combine(&self, predictions: &[&Prediction]) -> Result<Prediction> {
         match predictions {
             [only] => Ok((*only).clone()),
-            _ => self.combination.apply(predictions).context("these runs cannot be combined"),
+            _ => self.combination.apply(predictions, self.weight).context("these runs cannot be combined"),
         }
     }
 

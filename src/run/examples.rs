@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use hvo_model::device::Device;
-use hvo_model::encoders::{Framing, Tokenizer};
-use hvo_model::methods::{Encoders, Method, Step, VisualInput};
+use hvo_model::encoders::{Framing, RegionFile, Tokenizer};
+use hvo_model::methods::{Encoders, Method, Step, TextInput, VisualInput};
 use hvo_model::ordering::Order;
 use hvo_model::settings::{Inputs, StepText};
 use hvo_model::train::{Examples, Survey};
@@ -14,7 +14,9 @@ use super::features::{Features, framed};
 use super::folder::Definition;
 use super::procedures::Procedures;
 use crate::console::{Progress, count, note};
+use crate::curate::words;
 use crate::dataset::{Contents, StepContent};
+use crate::digest::Digest;
 use crate::procedure::{full_text, tidy};
 
 /// Procedures whose text is tried on the tokenizer.
@@ -25,27 +27,31 @@ pub struct Preparer {
     inputs: Inputs,
     reads: Contents,
     tokenizer: Option<Tokenizer>,
+    hashes_words: bool,
     vision: Option<Vision>,
 }
 
 enum Vision {
     Frozen(Box<Features>),
     Tuned(Framing),
+    Regions(RegionFile),
 }
 
 impl Preparer {
     pub fn new(definition: &Definition, encoders: Encoders, device: Device, cache: &Path) -> Result<Self> {
-        let vision = |(folder, input)| match input {
-            VisualInput::Pixels(framing) => Ok(Vision::Tuned(framing)),
-            VisualInput::Frames(readout) | VisualInput::Picture(readout) => {
-                Features::open(folder, readout, device, cache).map(|features| Vision::Frozen(features.into()))
+        let vision = match (encoders.vision, definition.method.visual_input()) {
+            (Some(_), Some(VisualInput::Pixels(framing))) => Some(Vision::Tuned(framing)),
+            (Some(folder), Some(VisualInput::Frames(readout) | VisualInput::Picture(readout))) => {
+                Some(Vision::Frozen(Features::open(folder, readout, device, cache)?.into()))
             }
+            _ => definition.method.region_file().map(RegionFile::open).transpose()?.map(Vision::Regions),
         };
         Ok(Self {
             inputs: definition.method.inputs().clone(),
             reads: definition.reads,
             tokenizer: encoders.text.map(Tokenizer::open).transpose()?,
-            vision: encoders.vision.zip(definition.method.visual_input()).map(vision).transpose()?,
+            hashes_words: definition.method.text_input() == Some(TextInput::Words),
+            vision,
         })
     }
 
@@ -57,6 +63,13 @@ impl Preparer {
     }
 
     fn tokens_of(&self, step: &StepContent, limit: usize) -> Result<Vec<u32>> {
+        if self.hashes_words {
+            return Ok(words(&self.text_of(step))
+                .into_iter()
+                .take(limit)
+                .map(|hash| (hash >> 32 ^ hash) as u32)
+                .collect());
+        }
         self.tokenizer.as_ref().map_or(Ok(Vec::new()), |tokenizer| tokenizer.encode(&self.text_of(step), limit))
     }
 
@@ -66,6 +79,7 @@ impl Preparer {
         match &self.vision {
             Some(Vision::Frozen(features)) => step.features = features.of(&jpegs)?,
             Some(Vision::Tuned(framing)) => step.pixels = framed(&jpegs[0], *framing)?,
+            Some(Vision::Regions(file)) => step.features = file.of(&Digest::of(&jpegs[0]).key())?,
             None => {}
         }
         Ok(step)
@@ -109,9 +123,10 @@ impl Prepared<'_> {
         Ok(())
     }
 
-    /// Computes the features that the cache lacks, so that the cost shows before training and not within it.
+    /// Computes the features that the cache lacks, so that their cost, or a gap in a file of regions, shows before
+    /// training and not within it.
     pub fn fill_feature_cache(&self, label: &str, should_stop: impl Fn() -> bool) -> Result<()> {
-        if let Some(Vision::Frozen(_)) = self.preparer.vision {
+        if let Some(Vision::Frozen(_) | Vision::Regions(_)) = self.preparer.vision {
             let progress = Progress::new(label, self.count());
             for procedure in (0..self.count()).take_while(|_| !should_stop()) {
                 self.load(procedure)?;

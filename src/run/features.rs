@@ -7,10 +7,13 @@ use anyhow::{Context, Result};
 use hvo_model::device::Device;
 use hvo_model::encoders::{CONFIG, Framing, FrozenVision, PREPROCESSOR, Readout, weights_in};
 use hvo_model::methods::VisualInput;
+use hvo_model::weights::write_npy;
 
 use super::folder::RunFolder;
+use super::hub::{self, Modality};
 use crate::digest::Digest;
-use crate::files::{Durability, write_atomically};
+use crate::export::Extractor;
+use crate::files::{Durability, create_folder, write_atomically};
 use crate::media::picture;
 use crate::workspace::Workspace;
 
@@ -61,13 +64,24 @@ impl Features {
     }
 }
 
+/// Writes each procedure as `[steps, frames, width]`. A picture is a clip of one frame.
+pub fn extractor(encoder: &str, device: Device, cache: &Path) -> Result<Extractor> {
+    let features = Features::open(&hub::fetch(encoder, Modality::Vision)?, Readout::Embedding, device, cache)?;
+    let write = move |steps: &[Vec<Vec<u8>>], file: &Path| {
+        let values: Vec<Vec<f32>> = steps.iter().map(|jpegs| features.of(jpegs)).collect::<Result<_>>()?;
+        create_folder(&file.with_file_name(""))?;
+        write_npy(file, &values.concat(), &[steps.len() as i64, steps.first().map_or(1, Vec::len) as i64, -1])
+    };
+    Ok(Extractor { encoder: encoder.to_owned(), write: Box::new(write) })
+}
+
 /// The folders of the cache that the workspace's runs read.
 pub fn features_in_use(workspace: &Workspace) -> Result<Vec<PathBuf>> {
     let mut folders = Vec::new();
     for (_, run) in RunFolder::all_in(workspace) {
         let definition = run.definition()?;
         if let Some((encoder, VisualInput::Frames(readout) | VisualInput::Picture(readout))) =
-            run.encoders(definition.reads).vision.zip(definition.method.visual_input())
+            run.encoders(&definition).vision.zip(definition.method.visual_input())
         {
             folders.extend(Features::folders(encoder, readout, &workspace.cache));
         }

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Model;
 use super::corpus::Tally;
+use super::hub::{Modality, encoders_of};
 use crate::dataset::{Contents, Dataset, Recipe};
 use crate::digest::Digest;
 use crate::files::{Durability, Lock, read_versioned, write_atomically, write_json};
@@ -45,7 +46,15 @@ impl Definition {
             MethodSettings::Vota(_) if self.pretraining.is_some() => Model::Pretrain,
             MethodSettings::Vota(_) => Model::Vota,
             MethodSettings::Pairwise(_) => Model::Pairwise,
+            MethodSettings::Baseline(ref settings) => Model::Baseline(settings.name),
         }
+    }
+
+    /// The name of the pretrained encoder that it uses for a modality, if any.
+    pub fn encoder(&self, modality: Modality) -> Option<&str> {
+        let is_read =
+            if modality == Modality::Text { self.reads.text } else { self.reads.picture || self.reads.frames };
+        encoders_of(&self.method).find(|&(_, own)| is_read && own == modality).map(|(name, _)| name)
     }
 
     /// Why scores on `dataset`, which stands in the place of its own, may mislead.
@@ -205,10 +214,10 @@ impl RunFolder {
     }
 
     /// The run's own copies.
-    pub fn encoders(&self, reads: Contents) -> Encoders<'_> {
+    pub fn encoders(&self, definition: &Definition) -> Encoders<'_> {
         Encoders {
-            text: reads.text.then_some(&self.text),
-            vision: (reads.picture || reads.frames).then_some(&self.vision),
+            text: definition.encoder(Modality::Text).map(|_| &*self.text),
+            vision: definition.encoder(Modality::Vision).map(|_| &*self.vision),
         }
     }
 

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hvo_model::encoders::{
     CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, TORCH_WEIGHTS, VOCABULARY, WEIGHTS, weights_in,
 };
+use hvo_model::methods::{TextInput, VisualInput};
 use hvo_model::settings::MethodSettings;
 use reqwest::{Client, Response, StatusCode, header};
 use url::Url;
@@ -18,7 +19,7 @@ use crate::files::{Durability, create_folder, partial_file, write_atomically};
 
 const MAX_REDIRECTS: usize = 5;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Modality {
     Text,
     Vision,
@@ -60,8 +61,10 @@ pub fn is_at_hand(encoder: &str, modality: Modality) -> bool {
 
 /// Those that a method's settings name and do not turn off.
 pub fn encoders_of(method: &MethodSettings) -> impl Iterator<Item = (&str, Modality)> {
-    let text = method.inputs().text.then_some((&*method.inputs().text_encoder, Modality::Text));
-    text.into_iter().chain(method.visual_input().map(|_| (&*method.inputs().vision_encoder, Modality::Vision)))
+    let text = method.text_input().filter(|&input| input == TextInput::Tokens);
+    let vision = method.visual_input().filter(|&input| input != VisualInput::Regions);
+    let text = text.map(|_| (&*method.inputs().text_encoder, Modality::Text));
+    text.into_iter().chain(vision.map(|_| (&*method.inputs().vision_encoder, Modality::Vision)))
 }
 
 pub fn is_offline() -> bool {

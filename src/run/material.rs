@@ -11,7 +11,7 @@ use super::procedures::{DatasetSplit, Procedures};
 use crate::curate::DatasetSettings;
 use crate::dataset::{Contents, Dataset, Recipe};
 use crate::digest::Digest;
-use crate::pipeline::Settings;
+use crate::pipeline::{Settings, Size};
 use crate::procedure::Split;
 use crate::source::name_of;
 use crate::workspace::Workspace;
@@ -78,15 +78,14 @@ impl Material {
         })
     }
 
-    /// The steps and the words of the training split.
-    pub fn size(&self) -> (usize, usize) {
+    /// Of the training split.
+    pub fn size(&self) -> Size {
         match &self.content {
-            Content::Dataset(dataset) => {
-                dataset.manifest.stats.splits.get(&Split::Train).map_or((0, 0), |train| {
-                    (train.steps, (train.steps as f64 * train.mean_words.unwrap_or(0.0)) as usize)
-                })
+            Content::Dataset(dataset) => Size::of_training(&dataset.manifest.stats),
+            Content::Corpus(corpus) => {
+                let (steps, words) = corpus.size();
+                Size { procedures: corpus.split(Split::Train).count(), steps, words }
             }
-            Content::Corpus(corpus) => corpus.size(),
         }
     }
 

@@ -1,16 +1,15 @@
 //! A finished run at work: scoring a test set, and ordering a user's steps.
 
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use hvo_model::device::{Device, DeviceChoice};
-use hvo_model::methods::{Method, Step, predict};
+use hvo_model::methods::{Method, Step, predict_under_shuffles};
 use hvo_model::ordering::{Alarm, Order, Outcome, Prediction, Shuffle, Suspect};
 use hvo_model::train::{Cuts, Examples, evaluate};
 use hvo_model::weights::{TensorFile, Weights};
 
-use super::Model;
 use super::examples::{Prepared, Preparer};
 use super::folder::{Definition, RunFolder};
 use super::procedures::DatasetSplit;
@@ -19,9 +18,14 @@ use crate::console::{Progress, count, note};
 use crate::curate::DatasetSettings;
 use crate::dataset::{Dataset, Recipe};
 use crate::digest::Digest;
+use crate::files::{Durability, write_atomically};
 use crate::media::MediaSettings;
 use crate::procedure::{Procedure, Split};
+use crate::stamps::state_of_files;
 use crate::workspace::Workspace;
+
+/// Raised whenever the same run would predict otherwise for the same dataset.
+const PREDICTIONS_VERSION: u32 = 1;
 
 pub struct Evaluation {
     pub fingerprint: Digest,
@@ -39,6 +43,7 @@ pub struct Predictor {
     definition: Definition,
     method: Box<dyn Method>,
     device: Device,
+    shuffles: NonZeroUsize,
 }
 
 impl Predictor {
@@ -49,9 +54,23 @@ impl Predictor {
         definition.method.widen_beam(orders);
         let (device, file) = (device.open()?, TensorFile::read(&run.weights())?);
         let pairs = definition.dataset.recipe.dataset.pairs;
-        let method =
-            definition.method.build(&Weights::new(device).saved(&file), run.encoders(definition.reads), pairs)?;
-        Ok(Self { run, definition, method, device })
+        let method = definition.method.build(&Weights::new(device).saved(&file), run.encoders(&definition), pairs)?;
+        Ok(Self { run, definition, method, device, shuffles: NonZeroUsize::MIN })
+    }
+
+    /// Shows each procedure to the model in so many ways.
+    pub fn under_shuffles(self, shuffles: NonZeroUsize) -> Self {
+        Self { shuffles, ..self }
+    }
+
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
+    fn order(&self, steps: &[Step], progress: &Progress) -> Prediction {
+        let prediction = predict_under_shuffles(&*self.method, steps, self.shuffles, self.definition.method.beam());
+        progress.advance(1);
+        prediction
     }
 
     pub fn own_dataset(&self, workspace: &Workspace) -> Result<Dataset> {
@@ -71,15 +90,67 @@ impl Predictor {
         Ok(alarm)
     }
 
-    pub fn judges_pairs(&self) -> bool {
-        self.definition.model() == Model::Pairwise
-    }
-
     fn preparer(&self, cache: &Path) -> Result<Preparer> {
-        Preparer::new(&self.definition, self.run.encoders(self.definition.reads), self.device, cache)
+        Preparer::new(&self.definition, self.run.encoders(&self.definition), self.device, cache)
     }
 
-    pub fn evaluate(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
+    /// Where its predictions for a split are kept.
+    fn remembered(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<PathBuf> {
+        let (weights, regions) =
+            (Digest::of_file(&self.run.weights())?, state_of_files(self.definition.method.region_file()));
+        let model = (weights, &self.definition.method, regions, self.shuffles);
+        let key = Digest::of_json(&(PREDICTIONS_VERSION, model, dataset.manifest.stats.fingerprint, split));
+        Ok(cache.join("predictions").join(key.short()))
+    }
+
+    /// Like [`Self::evaluate_and_remember`], from its last predictions for this split if there are any. Those have no summaries.
+    pub fn recall_or_evaluate(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
+        let procedures = DatasetSplit::new(dataset, split, self.definition.reads)?;
+        let earlier = std::fs::read(self.remembered(dataset, split, cache)?).ok();
+        let earlier = earlier.and_then(|bytes| serde_json::from_slice::<Vec<Prediction>>(&bytes).ok());
+        let steps = || procedures.entries.iter().map(|entry| entry.samples.len());
+        let Some(predictions) = earlier.filter(|all| all.iter().map(|one| one.order.positions().len()).eq(steps()))
+        else {
+            return self.evaluate_and_remember(dataset, split, cache);
+        };
+        let outcomes = predictions.into_iter().zip(&procedures.entries);
+        let outcomes = outcomes.map(|(prediction, entry)| Outcome { prediction, truth: entry.scoring_truth() });
+        self.evaluation(dataset, &procedures, outcomes.collect(), Cuts::default())
+    }
+
+    pub fn evaluate_and_remember(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
+        let evaluation = self.evaluate(dataset, split, cache)?;
+        let predictions: Vec<&Prediction> = evaluation.outcomes.iter().map(|outcome| &outcome.prediction).collect();
+        // Scoring works in a workspace that cannot be written.
+        write_atomically(
+            &self.remembered(dataset, split, cache)?,
+            &serde_json::to_vec(&predictions)?,
+            Durability::Disposable,
+        )
+        .ok();
+        Ok(evaluation)
+    }
+
+    fn evaluation(
+        &self,
+        dataset: &Dataset,
+        procedures: &DatasetSplit,
+        outcomes: Vec<Outcome>,
+        cuts: Cuts,
+    ) -> Result<Evaluation> {
+        let (trained, records) =
+            (self.run.log()?.trained_groups, || procedures.entries.iter().map(|entry| &entry.record));
+        Ok(Evaluation {
+            fingerprint: dataset.manifest.stats.fingerprint,
+            ids: records().map(|record| record.id.clone()).collect(),
+            outcomes,
+            cuts,
+            unscored: 0,
+            seen_in_training: records().filter(|record| trained.contains(&Digest::of(&record.group).short())).count(),
+        })
+    }
+
+    fn evaluate(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
         let (preparer, name) = (self.preparer(cache)?, &dataset.manifest.name);
         let procedures = DatasetSplit::new(dataset, split, self.definition.reads)?;
         let examples = Prepared { procedures: &procedures, preparer: &preparer };
@@ -88,18 +159,8 @@ impl Predictor {
             "the dataset {name} has no procedure in its {split} split; choose another with --on"
         );
         examples.warn_of_an_unknown_language()?;
-        let (trained, cuts) = (self.run.log()?.trained_groups, examples.survey(&*self.method)?.cuts);
-        let seen = procedures.entries.iter().filter(|entry| trained.contains(&Digest::of(&entry.record.group).short()));
-
-        let progress = Progress::new("scoring", examples.count());
-        Ok(Evaluation {
-            fingerprint: dataset.manifest.stats.fingerprint,
-            ids: (0..examples.count()).map(|procedure| examples.id(procedure)).collect(),
-            outcomes: evaluate(&*self.method, &examples, || progress.advance(1))?,
-            cuts,
-            unscored: 0,
-            seen_in_training: seen.count(),
-        })
+        let (cuts, progress) = (examples.survey(&*self.method)?.cuts, Progress::new("scoring", examples.count()));
+        self.evaluation(dataset, &procedures, evaluate(&examples, |steps| self.order(steps, &progress))?, cuts)
     }
 
     /// Scores procedures in true order. Each that cannot be used is reported.
@@ -152,8 +213,7 @@ impl Predictor {
         let progress = Progress::new("ordering", examples.count());
         for at in 0..examples.count() {
             let number: usize = examples.id(at).parse()?;
-            predictions[number] = predict(&*self.method, &show(&procedures[number], examples.load(at)?));
-            progress.advance(1);
+            predictions[number] = self.order(&show(&procedures[number], examples.load(at)?), &progress);
         }
         Ok(predictions)
     }

@@ -52,6 +52,6 @@ impl Procedures for DatasetSplit<'_> {
     }
 
     fn alternatives(&self, procedure: usize) -> Vec<Order> {
-        self.entries[procedure].record.alternatives.iter().cloned().filter_map(Order::new).collect()
+        self.entries[procedure].alternatives()
     }
 }

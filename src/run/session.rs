@@ -45,7 +45,7 @@ impl Session<'_> {
             let (start, pairs) = (start.transpose()?, definition.dataset.recipe.dataset.pairs);
             definition.method.build(&weights.fresh(definition.seed).starting_from(start.as_ref()), pretrained, pairs)?
         };
-        let encoders = if was_started { run.encoders(definition.reads) } else { pretrained };
+        let encoders = if was_started { run.encoders(definition) } else { pretrained };
         let preparer = Preparer::new(definition, encoders, device, &workspace.cache)?;
         let splits = [material.split(Split::Train)?, material.split(Split::Validation)?];
         let [train, validation] = splits.each_ref().map(|split| Prepared { procedures: &**split, preparer: &preparer });
@@ -119,13 +119,16 @@ impl Session<'_> {
         if let Some(corpus) = self.material.corpus() {
             note!("{}", corpus.tally);
         }
+        let learned = match training.weights.learned_count() {
+            0 => "no gradients".into(),
+            weights => format!("{:.1} million weights", weights as f64 / 1e6),
+        };
         note!(
-            "Training on {} of {} ({}), from its {}: {:.1} million weights on {}{}.",
+            "Training on {} of {} ({}), from its {}: {learned} on {}{}.",
             count(training.train.count(), "procedure"),
             self.definition.dataset.name,
             self.definition.dataset.fingerprint.short(),
             self.definition.reads,
-            training.weights.learned_count() as f64 / 1e6,
             match self.device {
                 Device::Cpu => "the CPU".into(),
                 Device::Cuda(number) => format!("cuda:{number}"),

@@ -9,46 +9,17 @@ use hvo_model::methods::{Encoders, VisualInput};
 use hvo_model::settings::{MethodSettings, PretrainSettings};
 use toml::{Table, Value};
 
-use super::cost;
 use super::folder::{Definition, Init, Origin, Pretraining, RunFolder, Summary};
 use super::hub::{self, Modality};
 use super::material::{Draw, Material};
 use super::session::Session;
+use super::{Model, cost};
 use crate::console::note;
 use crate::dataset::Contents;
 use crate::digest::Digest;
 use crate::files::remove_folder;
 use crate::pipeline::{Settings, leaves};
 use crate::workspace::Workspace;
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Model {
-    /// VOTA's first stage: ordering text alone, from a corpus
-    Pretrain,
-    /// Yang and Li's pointer model over text and clips
-    Vota,
-    /// Batra and Keller's ResNet and BERT model of pairs
-    Pairwise,
-}
-
-impl Model {
-    /// Also that of its table of settings, and of its default run.
-    pub fn name(self) -> &'static str {
-        ["pretrain", "vota", "pairwise"][self as usize]
-    }
-
-    pub fn method(self, settings: &Settings) -> MethodSettings {
-        match self {
-            Self::Pretrain => settings.pretrain.method(&settings.vota),
-            Self::Vota => MethodSettings::Vota(settings.vota.clone()),
-            Self::Pairwise => MethodSettings::Pairwise(settings.pairwise.clone()),
-        }
-    }
-
-    pub fn default_dataset(self) -> &'static Path {
-        Path::new(if self == Self::Pairwise { "pairwise" } else { "wikihvo" })
-    }
-}
 
 pub struct Request<'a> {
     pub folder: &'a Path,
@@ -123,10 +94,8 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
     if device == Device::Cpu {
         cost::warn_if_large(&definition, material.size());
     }
-    let (inputs, reads) = (definition.method.inputs(), definition.reads);
-    let text = reads.text.then(|| hub::fetch(&inputs.text_encoder, Modality::Text)).transpose()?;
-    let vision =
-        (reads.picture || reads.frames).then(|| hub::fetch(&inputs.vision_encoder, Modality::Vision)).transpose()?;
+    let fetch = |modality| definition.encoder(modality).map(|name| hub::fetch(name, modality)).transpose();
+    let (text, vision) = (fetch(Modality::Text)?, fetch(Modality::Vision)?);
     let pretrained = Encoders { text: text.as_deref(), vision: vision.as_deref() };
     let session = Session { workspace, settings, run: &run, definition: &definition, material: &material, device };
     let summary = session.train(pretrained, init.as_ref())?;
@@ -138,7 +107,7 @@ fn define(request: &Request, material: &Material, init: Option<&RunFolder>) -> R
     let (dataset, method) = (material.trained_on.clone(), request.model.method(request.settings));
     let (name, has) = (&dataset.name, dataset.recipe.contents);
     ensure!(
-        material.size().0 > 0,
+        material.size().steps > 0,
         "the dataset {name} has nothing to train on. `hvo stats` says why; `hvo build --require image` or \
          `--require text` asks for less"
     );
@@ -146,6 +115,11 @@ fn define(request: &Request, material: &Material, init: Option<&RunFolder>) -> R
     let picture = has.picture && method.visual_input().is_some() && !frames;
     let reads = Contents { text: method.inputs().text && has.text, picture, frames };
     ensure!(reads != Contents::NOTHING, "the dataset {name} has only {has}, which the settings turn off");
+    if request.model.needs_media() {
+        let model = request.model.name();
+        ensure!(method.inputs().vision, "{model} reads pictures or clips, which inputs.vision turns off");
+        ensure!(picture || frames, "{model} reads pictures or clips, and the dataset {name} has only {has}");
+    }
     let paragraphs = request.settings.pretrain.paragraphs;
     let pretraining = material.corpus().map(|corpus| Pretraining { paragraphs, corpus: corpus.tally.clone() });
     let mut definition = Definition { seed: request.settings.seed, method, reads, dataset, pretraining, init: None };
@@ -155,7 +129,8 @@ fn define(request: &Request, material: &Material, init: Option<&RunFolder>) -> R
 
 fn starting_point(run: &RunFolder, new: &Definition) -> Result<Init> {
     let (earlier, name) = (run.definition()?, run.path.display());
-    let is_alike = std::mem::discriminant(&earlier.method) == std::mem::discriminant(&new.method);
+    let is_vota = |definition: &Definition| matches!(definition.method, MethodSettings::Vota(_));
+    let is_alike = earlier.model() == new.model() || (is_vota(&earlier) && is_vota(new));
     ensure!(is_alike, "--init: {name} is a run of {}, whose weights do not fit this model", earlier.model().name());
     let [theirs, ours] = [&earlier, new].map(|definition| &definition.method.inputs().text_encoder);
     ensure!(
@@ -180,6 +155,9 @@ fn ensure_same_settings(earlier: &Definition, request: &Request, init: Option<&R
     }
 
     let mut own = Table::try_from(&earlier.method)?;
+    if let Some(settings) = own.remove("baseline") {
+        own.insert(earlier.model().name().into(), settings);
+    }
     own.insert("seed".into(), Value::try_from(earlier.seed)?);
     if let Some(Pretraining { paragraphs, .. }) = earlier.pretraining {
         own.insert(

@@ -35,6 +35,8 @@ pub use self::links::file_url;
 pub use self::media_folder::steps_of_files;
 pub use self::table::{Column, Columns, SplitTable};
 pub use self::text::{NOT_UTF8, read_text};
+#[cfg(feature = "train")]
+pub use self::text::{for_each_line, open_text, parse_json};
 pub use self::time::parse_seconds;
 pub use self::units::units_of;
 use crate::digest::Digest;

@@ -4,6 +4,8 @@ mod support;
 
 #[cfg(feature = "video")]
 mod build;
+#[cfg(feature = "train")]
+mod compare;
 mod crawl;
 #[cfg(feature = "train")]
 mod ensemble;
@@ -27,6 +29,8 @@ mod pretrain;
 mod python;
 #[cfg(all(feature = "video", feature = "train"))]
 mod real;
+#[cfg(all(feature = "video", feature = "train"))]
+mod recipes;
 #[cfg(feature = "video")]
 mod report;
 mod score;

@@ -6,6 +6,8 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::build::crawled;
+use crate::compare::hinted_records;
+use crate::recipes::with_clips;
 use crate::report::with_hostile_copies;
 use crate::support::{Lab, noise_records, repository};
 use crate::train::with_dataset;
@@ -42,6 +44,21 @@ fn the_loader_in_the_docs_reads_every_procedure() {
     let lab = crawled();
     lab.ok("build --set media.frames=16");
     python(&lab, "example", "example.py", &[&repository().join("docs/exporting.md").to_string_lossy()]);
+}
+
+#[test]
+#[ignore = "needs Python's packages"]
+fn the_model_in_the_docs_goes_from_a_benchmark_to_a_row() {
+    let clips = with_clips();
+    clips.ok("import steps.jsonl");
+    clips.ok("build --pipeline mine.toml");
+    // The clips go with noise, and only the text has something to learn.
+    for (lab, least_tau) in [(clips, -1.0), (with_dataset(hinted_records(0..200), "5:1:4"), 0.6)] {
+        lab.ok("export --format benchmark --out benchmark --pipeline tiny.toml");
+        python(&lab, "example", "benchmark.py", &[&repository().join("docs/comparing.md").to_string_lossy()]);
+        let row = lab.json("compare --predictions mine=answers.jsonl")["rows"][0].take();
+        assert!(row["scores"]["all"]["tau"]["mean"].as_f64().unwrap() >= least_tau, "{row}");
+    }
 }
 
 #[test]

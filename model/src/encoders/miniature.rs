@@ -7,25 +7,45 @@ use anyhow::Result;
 use serde_json::json;
 use tch::Device;
 
-use super::{CONFIG, PREPROCESSOR, ResNet, VOCABULARY, WEIGHTS, text};
+use super::bert::{BartDecoder, Config, Network};
+use super::{CONFIG, PREPROCESSOR, ResNet, VOCABULARY, WEIGHTS};
 use crate::weights::{TensorFile, Weights};
 
 /// Writes a BERT whose tokens are single letters and digits.
 pub fn write_bert(folder: &Path, dropout: f64) -> Result<()> {
+    let config = json!({
+        "model_type": "bert", "max_position_embeddings": 256, "type_vocab_size": 2,
+        "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64,
+        "hidden_act": "gelu", "hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout,
+    });
+    write_text_model(folder, config)
+}
+
+/// Writes both halves of a BART with the same tokens.
+pub fn write_bart(folder: &Path, dropout: f64) -> Result<()> {
+    let config = json!({
+        "model_type": "bart", "max_position_embeddings": 256, "d_model": 32, "activation_function": "gelu",
+        "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 64,
+        "decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 64,
+        "dropout": dropout, "attention_dropout": dropout, "activation_dropout": dropout,
+    });
+    write_text_model(folder, config)
+}
+
+fn write_text_model(folder: &Path, mut config: serde_json::Value) -> Result<()> {
     let characters = ('a'..='z').chain('0'..='9').chain(".,'-".chars());
     let tokens = characters.flat_map(|c| [c.to_string(), format!("##{c}")]);
     let vocabulary: Vec<String> =
         ["[PAD]", "[UNK]", "[CLS]", "[SEP]"].map(String::from).into_iter().chain(tokens).collect();
-    let config = json!({
-        "model_type": "bert", "vocab_size": vocabulary.len(), "max_position_embeddings": 256, "type_vocab_size": 2,
-        "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64,
-        "hidden_act": "gelu", "hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout,
-    });
+    config["vocab_size"] = vocabulary.len().into();
     fs::create_dir_all(folder)?;
     fs::write(folder.join(VOCABULARY), vocabulary.join("\n"))?;
     fs::write(folder.join(CONFIG), config.to_string())?;
-    let weights = Weights::new(Device::Cpu);
-    text::Network::from_config(&weights.fresh(0), folder)?;
+    let (weights, config) = (Weights::new(Device::Cpu), serde_json::from_value(config)?);
+    Network::new(&weights.fresh(0), &config)?;
+    if let Config::Bart(_) = config {
+        BartDecoder::new(&weights.fresh(0), &config)?;
+    }
     TensorFile::write(&folder.join(WEIGHTS), &weights.model())
 }
 

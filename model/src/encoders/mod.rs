@@ -1,6 +1,8 @@
 //! Pretrained encoders, read unconverted from folders in Hugging Face's layout.
 
+mod bert;
 pub mod miniature;
+mod region_file;
 mod resnet;
 mod text;
 mod tokenizer;
@@ -12,8 +14,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
+pub(crate) use bert::{BartDecoder, WordTable};
+pub use region_file::RegionFile;
 pub(crate) use resnet::ResNet;
-pub(crate) use text::TextEncoder;
+pub(crate) use text::{Layout, TextEncoder};
 pub use tokenizer::Tokenizer;
 pub use vision::{Framing, FrozenVision, Readout};
 pub(crate) use vision::{Normalization, PAIRWISE_SIDE, pixel_batch};

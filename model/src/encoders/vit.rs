@@ -84,6 +84,7 @@ const BLOCK: BlockNames = BlockNames {
     attention_norm: "layer_norm1",
     feed_forward: ["mlp.fc1", "mlp.fc2"],
     feed_forward_norm: "layer_norm2",
+    ..BlockNames::OWN
 };
 
 /// These towers are only ever read from a file.

@@ -29,7 +29,7 @@ pub fn attend(queries: &Packed, keys: &Packed, values: &Tensor, heads: Heads, pa
     let visible = if heads.causal {
         Some(Tensor::ones([q.size()[2], k.size()[2]], (Kind::Bool, q.device())).tril(0))
     } else {
-        keys.packing.is_real().map(|is_real| is_real.unsqueeze(1).unsqueeze(1))
+        keys.packing.visible()
     };
     let dropout = if pass.drops_attention { heads.dropout } else { 0.0 };
     let mixed = if dropout > 0.0 && q.device() == Device::Cpu {

@@ -76,6 +76,20 @@ impl LayerNorm {
     }
 }
 
+/// A linear map and a norm, which bring features to a model's width.
+pub struct Projection(Linear, LayerNorm);
+
+impl Projection {
+    pub fn new(scope: &Scope, name: &str, inputs: i64, width: i64) -> Result<Self> {
+        let norm = LayerNorm::new(&scope.at(format!("{name}_norm")), width, LayerNorm::EPSILON)?;
+        Ok(Self(Linear::new(&scope.at(name), inputs, width)?, norm))
+    }
+
+    pub fn forward(&self, x: &Tensor) -> Tensor {
+        self.1.forward(&self.0.forward(x))
+    }
+}
+
 /// Named as in Hugging Face's config.json.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -16,6 +16,8 @@ pub struct Packing {
     device: Device,
     /// `None` when all sequences have one length, and reshaping is enough.
     padding: Option<Padding>,
+    /// `[sequences, 1, longest, longest]`: the rows that each row may attend to, if not all of its sequence.
+    sight: Option<Tensor>,
 }
 
 struct Padding {
@@ -28,7 +30,7 @@ struct Padding {
 }
 
 impl Packing {
-    pub fn new(lengths: impl IntoIterator<Item = usize>, device: Device) -> Rc<Self> {
+    fn new(lengths: impl IntoIterator<Item = usize>, device: Device) -> Self {
         let next_span = |end: &mut usize, length| Some(std::mem::replace(end, *end + length)..*end);
         let spans: Vec<Range<usize>> = lengths.into_iter().scan(0, next_span).collect();
         let longest = spans.iter().map(Range::len).max().unwrap_or(0);
@@ -41,11 +43,15 @@ impl Packing {
                 is_real: Tensor::from_slice(&is_real).view([-1, longest as i64]).to(device),
             }
         });
-        Rc::new(Self { spans, longest, device, padding })
+        Self { spans, longest, device, padding, sight: None }
     }
 
     pub fn spans(&self) -> &[Range<usize>] {
         &self.spans
+    }
+
+    pub fn lengths(&self) -> impl Iterator<Item = usize> {
+        self.spans.iter().map(Range::len)
     }
 
     /// `[rows]`: each row's position in its own sequence.
@@ -54,8 +60,14 @@ impl Packing {
     }
 
     /// `[sequences, longest]`, or `None` if nothing is padded.
-    pub fn is_real(&self) -> Option<&Tensor> {
+    fn is_real(&self) -> Option<&Tensor> {
         self.padding.as_ref().map(|padding| &padding.is_real)
+    }
+
+    /// What self-attention may see, in a shape that broadcasts over heads and queries. `None` if that is everything.
+    pub fn visible(&self) -> Option<Tensor> {
+        let unpadded = || self.is_real().map(|is_real| is_real.unsqueeze(1).unsqueeze(1));
+        self.sight.as_ref().map(Tensor::shallow_clone).or_else(unpadded)
     }
 
     /// `[rows, width]` to `[sequences, longest, width]`.
@@ -85,7 +97,7 @@ pub struct Packed {
 
 impl Packed {
     pub fn new(rows: Tensor, lengths: impl IntoIterator<Item = usize>) -> Self {
-        Self { packing: Packing::new(lengths, rows.device()), rows }
+        Self { packing: Packing::new(lengths, rows.device()).into(), rows }
     }
 
     /// New sequences, each a list of row numbers in `rows`.
@@ -114,6 +126,60 @@ impl Packed {
         };
         let sequences: Vec<Vec<usize>> = self.packing.spans.iter().zip(&other.packing.spans).map(both).collect();
         Self::gather(&Tensor::cat(&[&self.rows, &other.rows], 0), &sequences)
+    }
+
+    /// Makes one sequence of the first so many, one of the next so many, and so on.
+    pub fn merge(&self, counts: impl IntoIterator<Item = usize>) -> Self {
+        let mut lengths = self.packing.lengths();
+        Self::new(self.rows.shallow_clone(), counts.into_iter().map(|count| lengths.by_ref().take(count).sum()))
+    }
+
+    /// The rows of one sequence.
+    pub fn sequence(&self, number: usize) -> Tensor {
+        let span = &self.packing.spans[number];
+        self.rows.narrow(0, span.start as i64, span.len() as i64)
+    }
+
+    /// The sequences with these numbers.
+    pub fn select(&self, sequences: impl IntoIterator<Item = usize>) -> Self {
+        let rows = |sequence: usize| self.packing.spans[sequence].clone().collect();
+        Self::gather(&self.rows, &sequences.into_iter().map(rows).collect::<Vec<_>>())
+    }
+
+    /// The first so many rows of each sequence.
+    pub fn truncate(&self, lengths: impl IntoIterator<Item = usize>) -> Self {
+        let kept = |(span, length): (&Range<usize>, usize)| span.clone().take(length).collect();
+        Self::gather(&self.rows, &self.packing.spans.iter().zip(lengths).map(kept).collect::<Vec<_>>())
+    }
+
+    pub fn reversed(&self) -> Self {
+        Self::gather(
+            &self.rows,
+            &self.packing.spans.iter().map(|span| span.clone().rev().collect()).collect::<Vec<_>>(),
+        )
+    }
+
+    /// Lets a row attend only to those of its sequence that it `sees`, which must include itself. `roles` has an entry
+    /// for each row.
+    pub fn seeing<Role: Copy>(self, roles: &[Role], sees: impl Fn(Role, Role) -> bool) -> Self {
+        let Packing { spans, longest, device, .. } = &*self.packing;
+        let mut sight = vec![false; spans.len() * longest * longest];
+        for (span, sight) in spans.iter().zip(sight.chunks_mut(longest * longest)) {
+            let roles = &roles[span.clone()];
+            for (query, sight) in sight.chunks_mut(*longest).enumerate() {
+                // Padding repeats the last row.
+                let query = roles[query.min(roles.len() - 1)];
+                sight.iter_mut().zip(roles).for_each(|(is_seen, &key)| *is_seen = sees(query, key));
+            }
+        }
+        let sight = Tensor::from_slice(&sight).view([-1, 1, *longest as i64, *longest as i64]).to(*device);
+        let packing = Packing { sight: Some(sight), ..Packing::new(self.packing.lengths(), *device) };
+        Self { rows: self.rows, packing: packing.into() }
+    }
+
+    /// `[sequences, width]`: the last row of each.
+    pub fn lasts(&self) -> Tensor {
+        self.rows.index_select(0, &indices(self.packing.spans.iter().map(|span| span.end - 1), self.rows.device()))
     }
 
     /// `[sequences, width]`: the first row of each.

@@ -55,6 +55,8 @@ pub struct BlockNames {
     pub attention_norm: &'static str,
     pub feed_forward: [&'static str; 2],
     pub feed_forward_norm: &'static str,
+    /// A decoder's attention over its memory, and that attention's norm.
+    pub memory: ([&'static str; 4], &'static str),
 }
 
 impl BlockNames {
@@ -63,6 +65,10 @@ impl BlockNames {
         attention_norm: "attention_norm",
         feed_forward: ["expand", "contract"],
         feed_forward_norm: "feed_forward_norm",
+        memory: (
+            ["memory.attention.query", "memory.attention.key", "memory.attention.value", "memory.attention.output"],
+            "memory.attention_norm",
+        ),
     };
 }
 
@@ -132,25 +138,33 @@ impl Encoder {
     }
 }
 
+/// Attention over a memory, with its norm and skip connection.
+pub struct CrossAttention(Attention, Residual);
+
+impl CrossAttention {
+    pub fn new(scope: &Scope, names: &BlockNames, shape: &BlockShape) -> Result<Self> {
+        let (attention, norm) = names.memory;
+        Ok(Self(Attention::new(scope, attention, shape, false)?, Residual::new(&scope.at(norm), shape)?))
+    }
+
+    pub fn forward(&self, x: &Packed, memory: &Packed, pass: &Pass) -> Packed {
+        self.1.around(x, pass, |x| self.0.forward(x, memory, pass))
+    }
+}
+
 /// Blocks of self-attention, attention over a memory, and a feed-forward layer (VOTA, equations 13 to 15).
-pub struct Decoder(Vec<(Block, Attention, Residual)>);
+pub struct Decoder(Vec<(Block, CrossAttention)>);
 
 impl Decoder {
-    pub fn new(scope: &Scope, shape: &BlockShape, layers: usize, causal: bool) -> Result<Self> {
-        let names = &BlockNames::OWN;
-        let layer = |scope: Scope| {
-            let memory = scope.at("memory");
-            let attention = Attention::new(&memory, names.attention, shape, false)?;
-            let residual = Residual::new(&memory.at(names.attention_norm), shape)?;
-            Ok((Block::new(&scope, names, shape, causal)?, attention, residual))
-        };
+    pub fn new(scope: &Scope, names: &BlockNames, shape: &BlockShape, layers: usize, causal: bool) -> Result<Self> {
+        let layer =
+            |scope: Scope| Ok((Block::new(&scope, names, shape, causal)?, CrossAttention::new(&scope, names, shape)?));
         (0..layers).map(|number| layer(scope.at(number))).collect::<Result<_>>().map(Self)
     }
 
     pub fn forward(&self, x: Packed, memory: &Packed, pass: &Pass) -> Packed {
-        self.0.iter().fold(x, |x, (block, attention, residual)| {
-            let x = residual.around(&block.self_attention(&x, pass), pass, |x| attention.forward(x, memory, pass));
-            block.feed_forward(&x, pass)
+        self.0.iter().fold(x, |x, (block, attention)| {
+            block.feed_forward(&attention.forward(&block.self_attention(&x, pass), memory, pass), pass)
         })
     }
 }

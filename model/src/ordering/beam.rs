@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Order, PairOdds, Prediction};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scored {
     pub order: Order,
     /// The summed log-probabilities that the search maximized.
@@ -36,13 +38,27 @@ pub fn beam_search(steps: usize, width: usize, mut score_next: impl FnMut(&[Vec<
 
 /// [`beam_search`] for a model whose `score_next` is the log-probability of each step coming next. The odds of a pair
 /// are those between its two steps at the moment when the best order takes the first of them.
-pub fn pointer_search(steps: usize, width: usize, mut score_next: impl FnMut(&[Vec<usize>]) -> Vec<f64>) -> Prediction {
+pub fn pointer_search(steps: usize, width: usize, score_next: impl Fn(&[Vec<usize>]) -> Vec<f64>) -> Prediction {
+    pointer_search_by(std::convert::identity, steps, width, score_next)
+}
+
+/// The same, for a beam that adds up some `gain` of each log-probability. The scores given are still their plain sums.
+pub fn pointer_search_by(
+    gain: fn(f64) -> f64,
+    steps: usize,
+    width: usize,
+    score_next: impl Fn(&[Vec<usize>]) -> Vec<f64>,
+) -> Prediction {
     let mut choices = HashMap::new();
     let mut runners_up = beam_search(steps, width, |prefixes| {
         let scores = score_next(prefixes);
         choices.extend(prefixes.iter().cloned().zip(scores.chunks(steps).map(<[f64]>::to_vec)));
-        scores
+        scores.into_iter().map(gain).collect()
     });
+    for Scored { order, score } in &mut runners_up {
+        let chosen = order.positions();
+        *score = (0..steps - 1).fold(0.0, |sum, placed| sum + choices[&chosen[..placed]][chosen[placed]]);
+    }
     let best = runners_up.remove(0);
     let ranks = best.order.ranks();
     let log_odds = |(a, b): (usize, usize)| {

@@ -6,6 +6,7 @@
 mod alarm;
 mod beam;
 mod bootstrap;
+mod comparison;
 mod ensemble;
 mod metrics;
 mod order;
@@ -15,7 +16,8 @@ mod retrieval;
 mod scores;
 
 pub use alarm::{Alarm, Detection, Share, Suspect};
-pub use beam::{Scored, beam_search, pointer_search};
+pub use beam::{Scored, beam_search, pointer_search, pointer_search_by};
+pub use comparison::{Contrast, Figure, Figures, Measure, Subset, figures};
 pub use ensemble::{Agreement, Combination};
 pub use metrics::Metrics;
 pub use order::{Order, Shuffle, Truth};

@@ -1,10 +1,21 @@
 //! Orders, shuffles and the truth that a shuffle hides.
 
+use serde::{Deserialize, Serialize};
+
 use crate::random::Rng;
 
 /// A permutation: the shown position of the first step, then that of the second, and so on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<usize>")]
 pub struct Order(Vec<usize>);
+
+impl TryFrom<Vec<usize>> for Order {
+    type Error = &'static str;
+
+    fn try_from(positions: Vec<usize>) -> Result<Self, Self::Error> {
+        Self::new(positions).ok_or("it must hold each position once, counted from 0")
+    }
+}
 
 impl Order {
     /// `None` unless `positions` holds each of `0..positions.len()` once.
@@ -20,6 +31,11 @@ impl Order {
 
     pub fn positions(&self) -> &[usize] {
         &self.0
+    }
+
+    /// The order among the steps that are shown first, `steps` of them.
+    pub fn among_first(&self, steps: usize) -> Self {
+        Self(self.0.iter().copied().filter(|&position| position < steps).collect())
     }
 
     /// For each shown position, its place in this order.

@@ -1,5 +1,7 @@
 //! From judgements of pairs to a full order (the pairwise paper, section 3.4).
 
+use serde::{Deserialize, Serialize};
+
 use super::{Order, Prediction, Scored, beam_search};
 use crate::settings::PairSearch;
 
@@ -9,7 +11,7 @@ pub const EXACT_SEARCH_LIMIT: usize = 16;
 pub const PAIR_BEAM: usize = 128;
 
 /// For every two steps, the log-odds that the one comes before the other.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PairOdds {
     steps: usize,
     /// `[steps, steps]`, antisymmetric.
@@ -45,6 +47,30 @@ impl PairOdds {
         let log_sigmoid = |odds: f64| odds.min(0.0) - (-odds.abs()).exp().ln_1p();
         let row = |a| (0..self.steps).map(|b| if a == b { 0.0 } else { log_sigmoid(self.log_odds(a, b)) }).collect();
         (0..self.steps).map(row).collect()
+    }
+
+    /// The summed log-probabilities of the pairs as `order` has them, which the searches maximize.
+    pub fn score(&self, order: &Order) -> f64 {
+        let (before, at) = (self.log_probabilities(), order.positions());
+        Self::pairs(self.steps).map(|(a, b)| before[at[a]][at[b]]).sum()
+    }
+
+    /// B-TSort's search: each pair is an edge, however sure, and the order is that in which a depth-first walk leaves
+    /// the steps, reversed. That drops the edges which close a cycle. The walk goes by shown position.
+    pub fn topological(&self) -> Scored {
+        let (mut is_met, mut left) = (vec![false; self.steps], Vec::new());
+        while let Some(root) = is_met.iter().position(|is_met| !is_met) {
+            let mut path = vec![root];
+            while let Some(&step) = path.last() {
+                is_met[step] = true;
+                match (0..self.steps).find(|&next| !is_met[next] && self.log_odds(step, next) > 0.0) {
+                    Some(next) => path.push(next),
+                    None => left.extend(path.pop()),
+                }
+            }
+        }
+        let order = Order::new(left.into_iter().rev().collect()).expect("each step is left once");
+        Scored { score: self.score(&order), order }
     }
 
     /// The mean of several models' probabilities for the same steps.

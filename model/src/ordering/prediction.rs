@@ -1,8 +1,10 @@
 //! What a model says of one procedure.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Order, PairOdds, Scored};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prediction {
     pub order: Order,
     /// The summed log-probabilities that the search maximized.
@@ -16,6 +18,7 @@ pub struct Prediction {
     /// Whether the beam misses the best order, where the exact search can tell.
     pub beam_missed: Option<bool>,
     /// Given by the models that embed both modalities in one space.
+    #[serde(skip)]
     pub summaries: Option<Summaries>,
 }
 

@@ -6,7 +6,7 @@ use super::bootstrap::{self, Row};
 use super::{Metrics, PairOdds, Prediction, Retrieval, Truth};
 
 /// WikiHVO-short holds the procedures of this many steps or fewer.
-const SHORT_STEPS: usize = 3;
+pub(super) const SHORT_STEPS: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Outcome {
@@ -96,9 +96,21 @@ impl Outcome {
         Metrics::of(&self.prediction.order, &self.truth)
     }
 
-    fn row(&self) -> Row {
+    pub(super) fn row(&self) -> Row {
         let Metrics { acc, pmr, tau, lcs } = self.metrics();
         [acc, pmr, tau, lcs]
+    }
+
+    /// Of the pairs at most `max_distance` apart in the true order: those rightly kept, wrongly swapped, wrongly kept
+    /// and rightly swapped. `None` if the model judges no pairs.
+    pub(super) fn confusion(&self, max_distance: usize) -> Option<Row> {
+        let (odds, ranks) = (self.prediction.pairs.as_ref()?, self.truth.order.ranks());
+        let mut counts = [0.0; 4];
+        for (a, b) in PairOdds::pairs(ranks.len()).filter(|&(a, b)| ranks[a].abs_diff(ranks[b]) <= max_distance) {
+            let (is_swapped, called_swapped) = (ranks[a] > ranks[b], odds.log_odds(a, b) < 0.0);
+            counts[2 * usize::from(is_swapped) + usize::from(called_swapped)] += 1.0;
+        }
+        Some(counts)
     }
 }
 
@@ -123,29 +135,17 @@ impl SubsetScores {
 }
 
 impl PairScores {
-    /// Over the pairs at most `max_distance` apart in the true order.
     fn of(outcomes: &[Outcome], max_distance: usize) -> Option<Self> {
-        let confusion = |outcome: &Outcome| {
-            let (odds, ranks) = (outcome.prediction.pairs.as_ref()?, outcome.truth.order.ranks());
-            let mut counts: Row = [0.0; 4];
-            for (a, b) in PairOdds::pairs(ranks.len()).filter(|&(a, b)| ranks[a].abs_diff(ranks[b]) <= max_distance) {
-                let (is_swapped, called_swapped) = (ranks[a] > ranks[b], odds.log_odds(a, b) < 0.0);
-                counts[2 * usize::from(is_swapped) + usize::from(called_swapped)] += 1.0;
-            }
-            Some(counts)
-        };
-        let rows: Vec<Row> = outcomes.iter().map(confusion).collect::<Option<_>>()?;
+        let rows: Vec<Row> = outcomes.iter().map(|outcome| outcome.confusion(max_distance)).collect::<Option<_>>()?;
         let n = rows.iter().flatten().sum::<f64>() as usize;
-        let found = bootstrap::estimate(rows, |[true_keeps, false_alarms, misses, hits]| {
-            let share = |part: f64, rest: f64| if part > 0.0 { part / (part + rest) } else { 0.0 };
-            let errors = false_alarms + misses;
-            [
-                share(true_keeps + hits, errors),
-                share(hits, false_alarms),
-                share(hits, misses),
-                share(2.0 * hits, errors),
-            ]
-        })?;
+        let found = bootstrap::estimate(rows, classification)?;
         Some(Self { n, value: found.values.into(), intervals: found.intervals.into() })
     }
+}
+
+/// The four scores of a [`Classification`], from the counts of [`Outcome::confusion`].
+pub(super) fn classification([true_keeps, false_alarms, misses, hits]: Row) -> [f64; 4] {
+    let share = |part: f64, rest: f64| if part > 0.0 { part / (part + rest) } else { 0.0 };
+    let errors = false_alarms + misses;
+    [share(true_keeps + hits, errors), share(hits, false_alarms), share(hits, misses), share(2.0 * hits, errors)]
 }

@@ -208,13 +208,13 @@ fn judged(log_odds: [f64; 3]) -> Prediction {
 fn the_ensemble_takes_the_surer_order_or_the_mean_probabilities() {
     let (sure, unsure) = (judged([4.0, 4.0, 0.1]), judged([-0.5, 1.0, -2.0]));
     for members in [[&sure, &unsure], [&unsure, &sure]] {
-        assert_eq!(Combination::MostProbable.apply(&members).unwrap().order, order(&[0, 1, 2]));
-        let mean = Combination::Average.apply(&members).unwrap();
+        assert_eq!(Combination::MostProbable.apply(&members, 1.0).unwrap().order, order(&[0, 1, 2]));
+        let mean = Combination::Average.apply(&members, 1.0).unwrap();
         assert_eq!(mean.order, order(&[0, 2, 1]));
         // The mean of 0.982 and 0.378.
         assert!((mean.pairs.unwrap().log_odds(0, 1) - (0.6798f64 / 0.3202).ln()).abs() < 1e-3);
     }
-    let certain = Combination::Average.apply(&[&judged([900.0; 3]), &judged([900.0; 3])]).unwrap();
+    let certain = Combination::Average.apply(&[&judged([900.0; 3]), &judged([900.0; 3])], 1.0).unwrap();
     assert!(certain.pairs.unwrap().log_odds(0, 1).is_finite());
 }
 
@@ -223,9 +223,9 @@ fn a_model_of_pairs_meets_a_pointer_as_a_distribution_over_orders() {
     // Its best order has the product 0.39, and the six orders have 0.80 together: 0.49.
     let pairs = judged([1.0; 3]);
     let pointer = |probability: f64| Prediction::from(Scored { order: order(&[2, 1, 0]), score: probability.ln() });
-    let winner = |probability| Combination::MostProbable.apply(&[&pointer(probability), &pairs]).unwrap().order;
+    let winner = |probability| Combination::MostProbable.apply(&[&pointer(probability), &pairs], 1.0).unwrap().order;
     assert_eq!([winner(0.47), winner(0.5)], [order(&[0, 1, 2]), order(&[2, 1, 0])]);
-    assert!(Combination::Average.apply(&[&pointer(0.5), &pairs]).is_none());
+    assert!(Combination::Average.apply(&[&pointer(0.5), &pairs], 1.0).is_none());
 }
 
 #[test]
@@ -272,4 +272,82 @@ fn a_pointers_pair_odds_and_runners_up_follow_from_its_choices() {
     assert!(found.confidence().iter().zip([2.0 / 3.0, 0.75]).all(|(a, b)| (a - b).abs() < 1e-12));
     let total = found.score.exp() + found.runners_up.iter().map(|other| other.score.exp()).sum::<f64>();
     assert!(found.runners_up.len() == 5 && (total - 1.0).abs() < 1e-12 && found.pairs.is_none());
+}
+
+#[test]
+fn a_topological_sort_restores_any_consistent_order_and_favours_none_among_coin_flips() {
+    let mut rng = Rng::new(1);
+    for steps in (2..=200).step_by(9) {
+        let truth = random_order(steps, &mut rng);
+        let ranks = truth.ranks();
+        let odds = PairOdds::new(steps, PairOdds::pairs(steps).map(|(a, b)| ranks[b] as f64 - ranks[a] as f64));
+        assert_eq!(odds.topological().order, truth);
+    }
+    // Numbered by true position, as in B-TSort's released code, coin flips would score a tau of 0.39.
+    for verdict in [|rng: &mut Rng| rng.normal(), |_: &mut Rng| 1.0, |_: &mut Rng| 0.0] {
+        let trial = |_| {
+            let odds = PairOdds::new(5, (0..10).map(|_| verdict(&mut rng)).collect::<Vec<_>>());
+            outcome(odds.topological().order, random_order(5, &mut rng)).metrics().tau
+        };
+        assert!((0..10_000).map(trial).sum::<f64>().abs() / 10_000.0 < 0.015);
+    }
+}
+
+#[test]
+fn reranking_chooses_within_the_beam_as_far_as_its_weight_lets_it() {
+    let second = Scored { order: order(&[1, 0, 2]), score: -2.0 };
+    let pointer = Prediction { runners_up: vec![second], ..Scored { order: order(&[0, 1, 2]), score: -1.0 }.into() };
+    // The pairs want 2, 1, 0, which the beam lacks. They prefer its second order by 3, which counts 2/3 for 3 steps.
+    let judge = PairOdds::new(3, [-3.0; 3]).search(PairSearch::Exact, 8);
+    let winner = |weight| Combination::Rerank.apply(&[&pointer, &judge], weight).unwrap().order;
+    assert_eq!([0.0, 0.49, 0.51, 100.0].map(winner), [[0, 1, 2], [0, 1, 2], [1, 0, 2], [1, 0, 2]].map(|at| order(&at)));
+    assert!(Combination::Rerank.apply(&[&judge, &pointer], 1.0).is_none());
+}
+
+#[test]
+fn a_beam_may_add_up_probabilities_in_the_place_of_their_logarithms() {
+    // First 0 and then a toss-up, or first 1 and then a certainty.
+    let chances = |prefix: &Vec<usize>| match prefix[..] {
+        [] => [0.7, 0.3, 1e-9],
+        [1] => [1.0, 1e-9, 1e-9],
+        _ => [0.5; 3],
+    };
+    let next = |prefixes: &[Vec<usize>]| prefixes.iter().flat_map(chances).map(f64::ln).collect();
+    assert_eq!(pointer_search(3, 6, next).order, order(&[0, 1, 2]));
+    let summed = pointer_search_by(f64::exp, 3, 6, next);
+    assert_eq!((summed.order, summed.score), (order(&[1, 0, 2]), 0.3f64.ln()));
+}
+
+fn with_hits(hits: &[bool], steps: usize) -> Vec<Outcome> {
+    let rotated = Order::new((1..steps).chain([0]).collect()).unwrap();
+    hits.iter()
+        .map(|&hit| outcome(if hit { Order::as_shown(steps) } else { rotated.clone() }, Order::as_shown(steps)))
+        .collect()
+}
+
+#[test]
+fn acc_is_averaged_in_two_ways_and_seeds_have_a_mean_and_a_spread() {
+    let seed = |short, long| [with_hits(&[short], 2), with_hits(&[long], 6)].concat();
+    let one = figures(&[seed(true, false)]);
+    assert_eq!([Measure::Acc, Measure::PooledAcc].map(|acc| one[&Subset::All][&acc].mean), [0.5, 0.25]);
+    assert_eq!([Subset::Short, Subset::Long].map(|subset| one[&subset][&Measure::Pmr].mean), [1.0, 0.0]);
+    assert!(one[&Subset::All][&Measure::Acc].spread.is_none() && !one.contains_key(&Subset::Pairs));
+
+    let three = figures(&[seed(false, false), seed(true, false), seed(true, true)])[&Subset::All][&Measure::Pmr];
+    assert_eq!((three.mean, three.spread, three.interval), (0.5, Some(0.5), Some([1.0 / 3.0, 2.0 / 3.0])));
+}
+
+#[test]
+fn the_paired_test_has_the_p_of_the_sign_test_and_keeps_its_level() {
+    // 6 wins and no loss among 20: 2 of the 64 ways to sign them are as lopsided.
+    let [better, worse] = [16, 10].map(|hits| [with_hits(&(0..20).map(|at| at < hits).collect::<Vec<_>>(), 3)]);
+    let found = Measure::Pmr.contrast(&worse, &better).unwrap();
+    assert!(found.difference == -0.3 && found.interval[1] < 0.0 && (found.p - 2.0 / 64.0).abs() < 0.005, "{found:?}");
+    assert_eq!(Measure::Tau.contrast(&better, &better).unwrap().p, 1.0);
+    assert!(Measure::Accuracy.contrast(&better, &worse).is_none());
+
+    let mut rng = Rng::new(1);
+    let mut guesses = || [(0..30).map(|_| outcome(random_order(5, &mut rng), Order::as_shown(5))).collect()];
+    let alarms = (0..200).filter(|_| Measure::Tau.contrast(&guesses(), &guesses()).unwrap().p < 0.05).count();
+    assert!((2..=18).contains(&alarms), "{alarms}");
 }

@@ -61,12 +61,14 @@ pub fn plan(survey: &Survey, method: &dyn Method, size: usize, seed: u64, epoch:
     batches
 }
 
-pub fn load(examples: &dyn Examples, batch: &[Unit], seed: u64, epoch: usize) -> Result<Vec<Example>> {
+/// Only the first `window` steps that a procedure shows are kept, which are as good as any drawn by lot.
+pub fn load(examples: &dyn Examples, batch: &[Unit], window: usize, seed: u64, epoch: usize) -> Result<Vec<Example>> {
     let example = |&Unit { procedure, pair }: &Unit| {
         let steps = pair.map_or_else(|| examples.load(procedure), |pair| examples.load_pair(procedure, pair))?;
         let pair = pair.map(|[a, b]| format!("/{a}/{b}")).unwrap_or_default();
         let shuffle = Shuffle::random(steps.len(), &mut Rng::keyed(seed, &format!("epoch/{epoch}/{procedure}{pair}")));
-        Ok(Example { steps: shuffle.apply(steps), truth: shuffle.truth(&[]).order })
+        let steps = shuffle.apply(steps).into_iter().take(window).collect();
+        Ok(Example { steps, truth: shuffle.truth(&[]).order.among_first(window) })
     };
     batch.iter().map(example).collect()
 }

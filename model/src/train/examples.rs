@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::methods::{Method, Step, predict};
-use crate::ordering::{Order, Outcome, Shuffle};
+use crate::methods::{Method, Step};
+use crate::ordering::{Order, Outcome, Prediction, Shuffle};
 
 /// The procedures of one split, numbered from 0.
 pub trait Examples: Sync {
@@ -69,13 +69,12 @@ impl Survey {
     }
 }
 
-/// Predicts every procedure under its scoring shuffle, calling `on_procedure` after each.
-pub fn evaluate(method: &dyn Method, examples: &dyn Examples, on_procedure: impl Fn()) -> Result<Vec<Outcome>> {
+/// Predicts every procedure under its scoring shuffle.
+pub fn evaluate(examples: &dyn Examples, predict: impl Fn(&[Step]) -> Prediction) -> Result<Vec<Outcome>> {
     let outcome = |procedure| {
         let steps = examples.load(procedure)?;
         let shuffle = Shuffle::for_scoring(&examples.id(procedure), steps.len());
-        let prediction = predict(method, &shuffle.apply(steps));
-        on_procedure();
+        let prediction = predict(&shuffle.apply(steps));
         Ok(Outcome { prediction, truth: shuffle.truth(&examples.alternatives(procedure)) })
     };
     (0..examples.count()).map(outcome).collect()

@@ -19,7 +19,7 @@ pub use self::examples::{Cuts, Examples, Survey, evaluate};
 pub use self::history::{EpochReport, History, StepReport};
 use crate::device::has_fast_bf16;
 use crate::layers::Pass;
-use crate::methods::{Example, Method};
+use crate::methods::{Example, Method, predict};
 use crate::ordering::{Alarm, Scores};
 use crate::random::Rng;
 use crate::settings::{Precision, TrainSettings};
@@ -75,6 +75,9 @@ impl Training<'_> {
     /// weights as an unbroken one.
     pub fn run(&self, observer: &mut dyn Observer) -> Result<Ending> {
         ensure!(self.train.count() > 0, "there is nothing to train on");
+        if self.weights.learned_count() == 0 {
+            return self.solve(observer);
+        }
         let optimizer = AdamW::new(self.weights);
         let at = match self.checkpoint.exists() {
             true => checkpoint::restore(self.checkpoint, self.tensors(&optimizer))?,
@@ -92,6 +95,20 @@ impl Training<'_> {
             }
             self.save(&mut state)?;
         }
+    }
+
+    /// A method without gradients has one epoch of no updates.
+    fn solve(&self, observer: &mut dyn Observer) -> Result<Ending> {
+        let (mut at, began) = (Position::default(), Instant::now());
+        observer.started(0, 0, &at.history)?;
+        self.method.solve(&mut (0..self.train.count()).map(|procedure| self.train.load(procedure)))?;
+        at.seconds = began.elapsed().as_secs_f64();
+        for batch in self.plan(0).concat() {
+            let batch = batches::load(self.train, &batch, usize::MAX, self.seed, 0)?;
+            at.in_epoch.add(self.method.loss(&batch, &Pass::eval()).double_value(&[]));
+        }
+        observer.validated(self.validate(&mut at)?)?;
+        Ok(Ending::Finished(at.history))
     }
 
     pub fn uses_bf16(&self) -> bool {
@@ -124,8 +141,9 @@ impl Training<'_> {
         let plan = self.plan(epoch);
         let remaining = plan.get(state.at.in_epoch.count..).unwrap_or_default();
         let remaining = &remaining[..remaining.len().min(state.total.saturating_sub(state.at.steps))];
+        let window = self.settings.window.map_or(usize::MAX, usize::from);
         let load = |update: &Vec<Batch>| -> Result<Vec<_>> {
-            update.iter().map(|batch| batches::load(train, batch, seed, epoch)).collect()
+            update.iter().map(|batch| batches::load(train, batch, window, seed, epoch)).collect()
         };
         std::thread::scope(|threads| {
             let mut asked = Instant::now();
@@ -205,7 +223,7 @@ impl Training<'_> {
     }
 
     fn validate<'p>(&self, at: &'p mut Position) -> Result<&'p EpochReport> {
-        let outcomes = evaluate(self.method, self.validation, || {})?;
+        let outcomes = evaluate(self.validation, |steps| predict(self.method, steps))?;
         let report = EpochReport {
             epoch: at.history.epochs.len() + 1,
             steps: at.steps,

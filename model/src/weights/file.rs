@@ -13,6 +13,12 @@ pub struct TensorFile {
     tensors: HashMap<String, Tensor>,
 }
 
+/// Writes float32 values as NumPy's own file.
+pub fn write_npy(path: &Path, values: &[f32], shape: &[i64]) -> Result<()> {
+    let written = Tensor::from_slice(values).f_view(shape).and_then(|array| array.write_npy(path));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
 impl TensorFile {
     /// PyTorch's own format if the name ends in `.bin`, and otherwise safetensors.
     pub fn read(path: &Path) -> Result<Self> {

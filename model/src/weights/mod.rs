@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use tch::{Device, Kind, Tensor};
 
-pub use self::file::TensorFile;
+pub use self::file::{TensorFile, write_npy};
 use crate::random::Rng;
 
 /// The three learning rates.

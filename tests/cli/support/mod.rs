@@ -119,6 +119,7 @@ impl Lab {
     #[cfg(feature = "train")]
     pub fn write_tiny_pipeline(&self) {
         hvo_model::encoders::miniature::write_bert(&self.path("tiny-bert"), 0.1).unwrap();
+        hvo_model::encoders::miniature::write_bart(&self.path("tiny-bart"), 0.1).unwrap();
         hvo_model::encoders::miniature::write_resnet(&self.path("tiny-resnet")).unwrap();
         self.write("tiny.toml", include_str!("tiny.toml"));
     }

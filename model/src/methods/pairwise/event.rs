@@ -5,9 +5,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use tch::Tensor;
 
+use super::Events;
 use crate::encoders::{Framing, FrozenVision, Normalization, PAIRWISE_SIDE, Readout, ResNet, TextEncoder, pixel_batch};
 use crate::layers::{Linear, Packed, Pass, embedding_table};
-use crate::methods::{Encoders, Step, VisualInput, dim, stack_features};
+use crate::methods::{Encoders, Step, VisualInput, dim, lone_steps, stack_features};
 use crate::random::Rng;
 use crate::settings::{PairHead, PairwiseSettings};
 use crate::weights::{Init, Part, Role, Scope};
@@ -42,19 +43,20 @@ impl EventEncoder {
             picture: encoders.vision.map(|folder| PictureEncoder::new(scope, settings, folder)).transpose()?,
         })
     }
+}
 
-    pub fn fits(&self, tokens: &[usize]) -> bool {
-        self.text.iter().all(|(encoder, _)| tokens.iter().all(|&step| encoder.fits([step].into_iter())))
+impl Events for EventEncoder {
+    fn fits(&self, tokens: &[usize]) -> bool {
+        self.text.iter().all(|(encoder, _)| encoder.fits_any(1, tokens))
     }
 
-    pub fn modalities(&self) -> usize {
+    fn modalities(&self) -> usize {
         usize::from(self.text.is_some()) + usize::from(self.picture.is_some())
     }
 
-    /// For each modality, a sequence of tokens for each step.
-    pub fn forward(&self, steps: &[&Step], pass: &Pass) -> Vec<Packed> {
+    fn forward(&self, steps: &[&Step], pass: &Pass) -> Vec<Packed> {
         let text = self.text.as_ref().map(|(encoder, projection)| {
-            let states = encoder.encode(&steps.iter().map(|step| vec![&step.tokens[..]]).collect::<Vec<_>>(), pass);
+            let states = encoder.encode(&lone_steps(steps), pass);
             states.with_rows(projection.forward(&states.rows))
         });
         text.into_iter().chain(self.picture.as_ref().map(|picture| picture.forward(steps, pass))).collect()

@@ -3,7 +3,6 @@
 
 mod event;
 mod head;
-mod next_sentence;
 
 use anyhow::{Context, Result};
 use tch::{Reduction, Tensor};
@@ -11,15 +10,15 @@ use tch::{Reduction, Tensor};
 use self::event::EventEncoder;
 pub(super) use self::event::visual_input;
 use self::head::Head;
-use self::next_sentence::NextSentence;
 use super::{Encoders, Example, Method, Step, to_f64s};
-use crate::layers::Pass;
+use crate::layers::{Packed, Pass};
 use crate::ordering::{PairOdds, Prediction};
+use crate::parts::PairClassifier;
 use crate::settings::{PairBatching, PairHead, PairScope, PairwiseSettings};
 use crate::weights::Scope;
 
 /// Pairs judged at a time in prediction, which bounds memory for long procedures.
-const PAIRS_AT_ONCE: usize = 64;
+pub const PAIRS_AT_ONCE: usize = 64;
 
 pub struct Pairwise {
     judge: Judge,
@@ -27,9 +26,19 @@ pub struct Pairwise {
     settings: PairwiseSettings,
 }
 
+/// Encodes each step by itself, at the width of the head.
+pub trait Events {
+    fn modalities(&self) -> usize;
+    /// For each modality, a sequence of tokens for each step.
+    fn forward(&self, steps: &[&Step], pass: &Pass) -> Vec<Packed>;
+    fn fits(&self, tokens: &[usize]) -> bool;
+}
+
+#[expect(clippy::large_enum_variant, reason = "a model has one")]
 enum Judge {
-    Events(EventEncoder, Head),
-    NextSentence(NextSentence),
+    Events(Box<dyn Events>, Head),
+    /// Reads both steps at once, as in the first row of Table 2.
+    Joint(PairClassifier),
 }
 
 /// Gives `[pairs]`: the log-odds that each pair's first step comes first.
@@ -43,21 +52,39 @@ impl Judge {
                 let events = encoder.forward(&steps, pass);
                 Box::new(move |pairs| head.forward(&events, pairs, pass))
             }
-            Self::NextSentence(model) => Box::new(move |pairs| model.forward(&steps, pairs, pass)),
+            Self::Joint(model) => Box::new(move |pairs| model.log_odds(&steps, pairs, pass)),
         }
     }
 }
 
 impl Pairwise {
     pub fn new(scope: &Scope, settings: &PairwiseSettings, encoders: Encoders, pairs: PairScope) -> Result<Self> {
-        let judge = if settings.head == PairHead::NextSentence {
-            Judge::NextSentence(NextSentence::new(scope, encoders.text.context("the next-sentence head needs text")?)?)
-        } else {
-            let events = EventEncoder::new(scope, settings, encoders)?;
-            let head = Head::new(&scope.at("head"), settings, events.modalities())?;
-            Judge::Events(events, head)
-        };
-        Ok(Self { judge, scope: pairs, settings: settings.clone() })
+        if settings.head != PairHead::NextSentence {
+            return Self::of_events(scope, EventEncoder::new(scope, settings, encoders)?, settings, pairs);
+        }
+        let folder = encoders.text.context("the next-sentence head needs text")?;
+        Ok(Self::of_classifier(PairClassifier::next_sentence(scope, folder)?, settings, pairs))
+    }
+
+    pub fn of_events(
+        scope: &Scope,
+        events: impl Events + 'static,
+        settings: &PairwiseSettings,
+        pairs: PairScope,
+    ) -> Result<Self> {
+        let head = Head::new(&scope.at("head"), settings, events.modalities())?;
+        Ok(Self { judge: Judge::Events(Box::new(events), head), scope: pairs, settings: settings.clone() })
+    }
+
+    pub fn of_classifier(classifier: PairClassifier, settings: &PairwiseSettings, pairs: PairScope) -> Self {
+        Self { judge: Judge::Joint(classifier), scope: pairs, settings: settings.clone() }
+    }
+
+    /// The log-odds that each pair's first step comes first.
+    pub fn judge(&self, steps: &[Step], pairs: &[(usize, usize)]) -> Vec<f64> {
+        let pass = Pass::eval();
+        let ask = self.judge.prepare(steps.iter().collect(), &pass);
+        pairs.chunks(PAIRS_AT_ONCE).flat_map(|pairs| to_f64s(&ask(pairs))).collect()
     }
 }
 
@@ -84,10 +111,8 @@ impl Method for Pairwise {
 
     /// Each pair is judged in both directions, so that the answer does not depend on how the steps are shown.
     fn predict(&self, steps: &[Step]) -> Prediction {
-        let pass = Pass::eval();
-        let ask = self.judge.prepare(steps.iter().collect(), &pass);
         let both_ways: Vec<_> = PairOdds::pairs(steps.len()).flat_map(|(a, b)| [(a, b), (b, a)]).collect();
-        let judged: Vec<f64> = both_ways.chunks(PAIRS_AT_ONCE).flat_map(|pairs| to_f64s(&ask(pairs))).collect();
+        let judged = self.judge(steps, &both_ways);
         let odds = PairOdds::new(steps.len(), judged.chunks(2).map(|ways| (ways[0] - ways[1]) / 2.0));
         odds.search(self.settings.search, self.settings.beam.get())
     }
@@ -103,9 +128,7 @@ impl Method for Pairwise {
     fn fits(&self, tokens: &[usize]) -> bool {
         match &self.judge {
             Judge::Events(encoder, _) => encoder.fits(tokens),
-            Judge::NextSentence(model) => {
-                PairOdds::pairs(tokens.len()).all(|(a, b)| model.fits([tokens[a], tokens[b]]))
-            }
+            Judge::Joint(model) => model.encoder.fits_any(2, tokens),
         }
     }
 

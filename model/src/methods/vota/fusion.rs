@@ -4,26 +4,20 @@ use anyhow::Result;
 use tch::Tensor;
 
 use crate::layers::{
-    BlockNames, BlockShape, Decoder, Encoder, Heads, LayerNorm, Linear, Packed, Pass, attend, embedding_table,
+    BlockNames, BlockShape, Decoder, Encoder, Heads, LayerNorm, Linear, Packed, Pass, Projection, attend,
+    embedding_table,
 };
+use crate::parts::FeatureShape;
 use crate::settings::{Fusion, MAX_TOKENS};
 use crate::weights::Scope;
 
 /// Layers of the released code's fusion.
 const DECODER_LAYERS: usize = 2;
 
-/// The shape of one step's frozen features.
-#[derive(Clone, Copy)]
-pub struct FeatureShape {
-    /// The most frames or patches.
-    pub count: i64,
-    pub width: i64,
-}
-
 /// A Transformer over `[CLS]` and one step's frames or tokens (equations 3 and 4).
 pub struct StepEncoder {
     /// Takes frame features to the text encoder's width (section 3.2.2).
-    projection: Option<(Linear, LayerNorm)>,
+    projection: Option<Projection>,
     class_token: Tensor,
     positions: Tensor,
     layers: Encoder,
@@ -33,10 +27,7 @@ pub struct StepEncoder {
 impl StepEncoder {
     /// For frozen features if their shape is given, else for token states.
     pub fn new(scope: &Scope, features: Option<FeatureShape>, shape: &BlockShape, layers: usize) -> Result<Self> {
-        let projection = |inputs| -> Result<_> {
-            let linear = Linear::new(&scope.at("projection"), inputs, shape.width)?;
-            Ok((linear, LayerNorm::new(&scope.at("projection_norm"), shape.width, shape.epsilon)?))
-        };
+        let projection = |inputs| Projection::new(scope, "projection", inputs, shape.width);
         // One more for [CLS], and for text another for the separator.
         let positions = features.map_or(MAX_TOKENS as i64 + 2, |features| features.count + 1);
         Ok(Self {
@@ -50,7 +41,7 @@ impl StepEncoder {
 
     pub fn forward(&self, steps: &Packed, pass: &Pass) -> Packed {
         let x = match &self.projection {
-            Some((linear, norm)) => pass.dropout(norm.forward(&linear.forward(&steps.rows)), self.dropout),
+            Some(projection) => pass.dropout(projection.forward(&steps.rows), self.dropout),
             None => steps.rows.shallow_clone(),
         };
         let x = steps.with_rows(x).prepend(&self.class_token);
@@ -70,7 +61,7 @@ impl Fuser {
         Ok(match kind {
             Fusion::CrossAttention => Self::CrossAttention(CrossAttention::new(scope, shape.width, shape.dropout)?),
             Fusion::Decoder => Self::Decoder(
-                Decoder::new(&scope.at("layers"), shape, DECODER_LAYERS, false)?,
+                Decoder::new(&scope.at("layers"), &BlockNames::OWN, shape, DECODER_LAYERS, false)?,
                 LayerNorm::new(&scope.at("norm"), shape.width, shape.epsilon)?,
             ),
             Fusion::None => Self::None,

@@ -3,21 +3,18 @@
 
 mod alignment;
 mod fusion;
-mod pointer;
-
-use std::path::Path;
 
 use anyhow::{Context, Result};
-use tch::{Device, Tensor};
+use tch::Tensor;
 
 use self::alignment::{Alignment, unit_rows};
-use self::fusion::{FeatureShape, Fuser, StepEncoder};
-use self::pointer::{Pointer, StepVectors};
-use super::{Encoders, Example, Method, Step, VisualInput, dim, stack_features, to_f32s};
-use crate::encoders::{FrozenVision, Readout, TextEncoder};
+use self::fusion::{Fuser, StepEncoder};
+use super::{Encoders, Example, Method, NextSteps, Step, VisualInput, dim, paragraphs, to_f32s, unzip};
+use crate::encoders::{Readout, TextEncoder};
 use crate::layers::{AttentionPooling, BlockShape, Linear, Packed, Pass};
-use crate::ordering::{Order, Prediction, Summaries};
-use crate::settings::{MAX_FRAMES, Visual, VotaSettings};
+use crate::ordering::{Prediction, Summaries, pointer_search};
+use crate::parts::{FeatureShape, Frames, Pointer, PointerShape, StepVectors};
+use crate::settings::{Visual, VotaSettings};
 use crate::weights::{Part, Role, Scope};
 
 pub fn visual_input(settings: &VotaSettings) -> VisualInput {
@@ -79,30 +76,6 @@ impl Towers {
     }
 }
 
-/// The frozen features of frames, or of patches.
-#[derive(Clone, Copy)]
-struct Frames {
-    shape: FeatureShape,
-    device: Device,
-}
-
-impl Frames {
-    fn of(folder: &Path, visual: Visual, device: Device) -> Result<Self> {
-        let (count, readout) = match visual {
-            Visual::Frames => (MAX_FRAMES as i64, Readout::Embedding),
-            Visual::Patches => (FrozenVision::patch_count(folder)?, Readout::Patches),
-        };
-        Ok(Self { shape: FeatureShape { count, width: FrozenVision::width(folder, readout)? }, device })
-    }
-
-    /// A sequence for each step.
-    fn pack(&self, procedures: &[&[Step]]) -> Packed {
-        let steps = || procedures.iter().copied().flatten();
-        let rows = stack_features(steps(), self.device).view([-1, self.shape.width]);
-        Packed::new(rows, steps().map(|step| step.features.len() / self.shape.width as usize))
-    }
-}
-
 /// What comes before the pointer.
 struct Encoded {
     steps: StepVectors,
@@ -118,10 +91,17 @@ impl Vota {
         let frames = encoders.vision.map(|folder| Frames::of(folder, settings.visual, scope.device())).transpose()?;
         let width = paragraph.as_ref().map(TextEncoder::width).or(frames.map(|frames| frames.shape.width));
         let width = width.context("VOTA needs text or pictures")?;
-        let shape = BlockShape::stock(width, dim(settings.heads), dim(settings.step_hidden), settings.dropout)?;
+        let block = |hidden| BlockShape::stock(width, dim(settings.heads), dim(hidden), settings.dropout);
+        let shape = block(settings.step_hidden)?;
         let fusing = scope.with_role(Role::Learned(Part::Fusion));
 
-        let has_text = paragraph.is_some();
+        let pointer = PointerShape {
+            context: (block(settings.sequence_hidden)?, settings.sequence_layers.get()),
+            decoder: (block(settings.decoder_hidden)?, settings.decoder_layers.get()),
+            own_term: settings.pointer_terms,
+            relation_term: settings.pointer_terms && paragraph.is_some(),
+            loss_per_step: settings.loss_per_step,
+        };
         let inputs = match (paragraph, frames) {
             (Some(paragraph), Some(frames)) => {
                 let build = |scope: &Scope| Towers::new(scope, frames.shape, &shape, settings);
@@ -142,17 +122,15 @@ impl Vota {
         Ok(Self {
             inputs,
             pooling: AttentionPooling::new(&fusing.at("pooling"), width)?,
-            pointer: Pointer::new(scope, width, has_text, settings)?,
+            pointer: Pointer::new(scope, &pointer)?,
             lambda: settings.lambda,
             beam: settings.beam.get(),
         })
     }
 
     fn encode(&self, procedures: &[&[Step]], pass: &Pass) -> Encoded {
-        let read = |paragraph: &TextEncoder| {
-            let tokens = procedures.iter().map(|steps| steps.iter().map(|step| &step.tokens[..]).collect());
-            paragraph.encode(&tokens.collect::<Vec<_>>(), pass)
-        };
+        let read = |paragraph: &TextEncoder| paragraph.encode(&paragraphs(procedures), pass);
+        let steps: Vec<&Step> = procedures.iter().copied().flatten().collect();
         let (mut summaries, mut contrast) = (None, None);
         let (pooled, tokens) = match &self.inputs {
             Inputs::Text(paragraph) => {
@@ -160,10 +138,10 @@ impl Vota {
                 (self.pooling.forward(&tokens), Some(tokens))
             }
             Inputs::Video(frames, encoder) => {
-                (self.pooling.forward(&encoder.forward(&frames.pack(procedures), pass)), None)
+                (self.pooling.forward(&encoder.forward(&frames.pack(&steps), pass)), None)
             }
             Inputs::Both { paragraph, frames, towers, fuser, alignment } => {
-                let (frames, tokens) = (frames.pack(procedures), read(paragraph));
+                let (frames, tokens) = (frames.pack(&steps), read(paragraph));
                 let states = towers.forward(&frames, &tokens, pass);
                 let summaries = summaries.insert(towers.summaries(&states));
                 let alignment = alignment.as_ref().filter(|_| pass.is_training());
@@ -180,8 +158,7 @@ impl Vota {
 impl Method for Vota {
     /// Equation 19.
     fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor {
-        let (procedures, truths): (Vec<&[Step]>, Vec<&Order>) =
-            batch.iter().map(|example| (&example.steps[..], &example.truth)).unzip();
+        let (procedures, truths) = unzip(batch);
         let Encoded { steps, contrast, .. } = self.encode(&procedures, pass);
         let ordering = self.pointer.loss(&steps, &truths, pass);
         match contrast {
@@ -197,14 +174,14 @@ impl Method for Vota {
     }
 
     fn predict(&self, steps: &[Step]) -> Prediction {
-        let Encoded { steps, summaries, .. } = self.encode(&[steps], &Pass::eval());
+        let Encoded { steps: vectors, summaries, .. } = self.encode(&[steps], &Pass::eval());
         let rows = |matrix: Tensor| matrix.unbind(0).iter().map(to_f32s).collect();
         let summaries = summaries.map(|[video, text]| Summaries { video: rows(video), text: rows(text) });
-        Prediction { summaries, ..self.pointer.search(&steps, self.beam) }
+        Prediction { summaries, ..pointer_search(steps.len(), self.beam, self.pointer.next_steps(vectors)) }
     }
 
-    fn longest_sequence(&self, tokens: &[usize]) -> usize {
-        tokens.len() + tokens.iter().sum::<usize>()
+    fn next_steps(&self, steps: &[Step]) -> Option<NextSteps<'_>> {
+        Some(self.pointer.next_steps(self.encode(&[steps], &Pass::eval()).steps))
     }
 
     fn fits(&self, tokens: &[usize]) -> bool {

@@ -1,5 +1,6 @@
-//! Both methods through the real loop, on miniature encoders and steps of random tokens and features.
+//! The methods through the real loop, on miniature encoders and steps of random tokens and features.
 
+mod baselines;
 mod python;
 mod trainer;
 
@@ -10,8 +11,8 @@ use tempfile::TempDir;
 use super::batches::Unit;
 use super::*;
 use crate::encoders::{Readout, miniature};
-use crate::methods::{Encoders, Step, VisualInput, predict};
-use crate::ordering::Order;
+use crate::methods::{Encoders, Step, TextInput, VisualInput, predict};
+use crate::ordering::{Order, Outcome};
 use crate::settings::*;
 
 fn n(value: usize) -> NonZeroUsize {
@@ -22,6 +23,7 @@ pub fn train_settings(epochs: usize) -> TrainSettings {
     TrainSettings {
         epochs: n(epochs),
         max_steps: None,
+        window: None,
         batch: n(3),
         accumulate: n(1),
         encoder_rate: 3e-3,
@@ -103,7 +105,9 @@ impl MethodSettings {
     }
 
     fn with_train(mut self, change: impl FnOnce(&mut TrainSettings)) -> Self {
-        let (Self::Vota(VotaSettings { train, .. }) | Self::Pairwise(PairwiseSettings { train, .. })) = &mut self;
+        let (Self::Vota(VotaSettings { train, .. })
+        | Self::Pairwise(PairwiseSettings { train, .. })
+        | Self::Baseline(BaselineSettings { train, .. })) = &mut self;
         change(train);
         self
     }
@@ -119,7 +123,7 @@ fn released(epochs: usize) -> MethodSettings {
 /// The first `count` procedures, shuffled.
 fn batch_of(examples: &Noise, count: usize) -> Vec<Example> {
     let units: Vec<Unit> = (0..count).map(|procedure| Unit { procedure, pair: None }).collect();
-    batches::load(examples, &units, 1, 0).unwrap()
+    batches::load(examples, &units, usize::MAX, 1, 0).unwrap()
 }
 
 struct Noise(Vec<(String, Vec<Step>)>);
@@ -127,16 +131,18 @@ struct Noise(Vec<(String, Vec<Step>)>);
 impl Noise {
     fn new(settings: &MethodSettings, procedures: usize, seed: u64) -> Self {
         let mut rng = Rng::new(seed);
+        let vocabulary = if settings.text_input() == Some(TextInput::Words) { 5_000 } else { 70 };
         let mut step = |_| {
             let (features, pixels) = match settings.visual_input() {
                 None => (0, 0),
                 Some(VisualInput::Frames(_)) => (16 * (1 + rng.below(3)), 0),
                 Some(VisualInput::Picture(Readout::Patches)) => (16 * 7 * 7, 0),
-                Some(VisualInput::Picture(_)) => (16 * 2 * 2, 0),
+                Some(VisualInput::Picture(Readout::Embedding)) => (16, 0),
+                Some(VisualInput::Picture(_) | VisualInput::Regions) => (16 * 2 * 2, 0),
                 Some(VisualInput::Pixels(framing)) => (0, 3 * (framing.side * framing.side) as usize),
             };
             Step {
-                tokens: (0..2 + rng.below(4)).map(|_| 4 + rng.below(70) as u32).collect(),
+                tokens: (0..2 + rng.below(4)).map(|_| 4 + rng.below(vocabulary) as u32).collect(),
                 features: (0..features).map(|_| rng.normal() as f32).collect(),
                 pixels: (0..pixels).map(|_| rng.below(256) as u8).collect(),
             }
@@ -189,11 +195,14 @@ impl Lab {
     /// The text encoder has the same dropout as the rest.
     fn new(settings: MethodSettings) -> Self {
         let (MethodSettings::Vota(VotaSettings { dropout, .. })
-        | MethodSettings::Pairwise(PairwiseSettings { dropout, .. })) = settings;
+        | MethodSettings::Pairwise(PairwiseSettings { dropout, .. })
+        | MethodSettings::Baseline(BaselineSettings { dropout, .. })) = settings;
         // Tests run side by side, and would fight over libtorch's threads.
         tch::set_num_threads(1);
         let folder = tempfile::tempdir().unwrap();
-        miniature::write_bert(&folder.path().join("text"), dropout).unwrap();
+        let needs_decoder = matches!(&settings, MethodSettings::Baseline(own) if own.name.name() == "re-bart");
+        let write_text = if needs_decoder { miniature::write_bart } else { miniature::write_bert };
+        write_text(&folder.path().join("text"), dropout).unwrap();
         miniature::write_resnet(&folder.path().join("vision")).unwrap();
         Self { folder, settings, validation: Noise(Vec::new()) }
     }
@@ -241,12 +250,28 @@ impl Lab {
     }
 }
 
+fn outcomes(method: &dyn Method, examples: &Noise) -> Vec<Outcome> {
+    evaluate(examples, |steps| predict(method, steps)).unwrap()
+}
+
+fn assert_batches_add_up(settings: MethodSettings) {
+    let batch = batch_of(&Noise::new(&settings, 4, 1), 3);
+    let lab = Lab::new(settings);
+    let method = lab.build(&Weights::new(Device::Cpu).fresh(1));
+    let summed_loss = |batch: &[Example]| {
+        let terms: usize = batch.iter().map(|example| method.batch_share(example.steps.len())).sum();
+        method.loss(batch, &Pass::eval()).double_value(&[]) * terms as f64
+    };
+    let apart: f64 = batch.chunks(1).map(summed_loss).sum();
+    assert!((summed_loss(&batch) - apart).abs() < 1e-4, "{:?}", lab.settings);
+}
+
 /// The saved model orders what it was taught perfectly, and unseen noise no better than chance.
 fn assert_overfits(settings: MethodSettings) {
     let (taught, unseen) = (Noise::new(&settings, 6, 1), Noise::new(&settings, 200, 2));
     let lab = Lab::new(settings);
     lab.train(&taught, usize::MAX).unwrap();
-    let score = |examples| Scores::of(&evaluate(&*lab.trained(), examples, || {}).unwrap()).all.mean;
+    let score = |examples| Scores::of(&outcomes(&*lab.trained(), examples)).all.mean;
     assert_eq!(score(&taught).pmr, Some(1.0), "{:?}", lab.settings);
     let tau = score(&unseen).tau.unwrap();
     assert!(tau.abs() < 0.16, "tau {tau} on noise");
@@ -291,23 +316,14 @@ fn a_tuned_resnet_learns_and_keeps_its_statistics() {
     let is_unchanged = |name: &str| before.get(name).unwrap().equal(after.get(&format!("vision.{name}")).unwrap());
     assert!(!is_unchanged("embedder.embedder.convolution.weight"));
     assert!(is_unchanged("embedder.embedder.normalization.running_mean"));
-    assert_eq!(evaluate(&*lab.trained(), &Noise::new(&lab.settings, 2, 2), || {}).unwrap().len(), 2);
+    assert_eq!(outcomes(&*lab.trained(), &Noise::new(&lab.settings, 2, 2)).len(), 2);
 }
 
 #[test]
 fn a_procedures_loss_does_not_depend_on_its_batch() {
     let pairwise =
         [PairHead::Transformer, PairHead::NextSentence].map(|head| pairwise(inputs(true, true), head, false, 1));
-    for settings in [vota(inputs(true, true), 1), released(1)].into_iter().chain(pairwise) {
-        let batch = batch_of(&Noise::new(&settings, 4, 1), 3);
-        let method = Lab::new(settings).build(&Weights::new(Device::Cpu).fresh(1));
-        let summed_loss = |batch: &[Example]| {
-            let terms: usize = batch.iter().map(|example| method.batch_share(example.steps.len())).sum();
-            method.loss(batch, &Pass::eval()).double_value(&[]) * terms as f64
-        };
-        let apart: f64 = batch.chunks(1).map(summed_loss).sum();
-        assert!((summed_loss(&batch) - apart).abs() < 1e-4);
-    }
+    [vota(inputs(true, true), 1), released(1)].into_iter().chain(pairwise).for_each(assert_batches_add_up);
 }
 
 #[test]
@@ -350,6 +366,6 @@ fn a_procedure_past_the_encoders_positions_is_counted_and_ordered_whole() {
     );
     let method = Lab::new(settings).build(&Weights::new(Device::Cpu).fresh(1));
     assert_eq!(Survey::of(&*method, &examples, 60, || {}).unwrap().cuts, Cuts { steps: 1, procedures: 2 });
-    let outcomes = evaluate(&*method, &examples, || {}).unwrap();
+    let outcomes = outcomes(&*method, &examples);
     assert_eq!(outcomes.iter().map(|one| one.prediction.order.positions().len()).collect::<Vec<_>>(), [2, 5, 200]);
 }

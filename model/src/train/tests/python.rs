@@ -20,7 +20,7 @@ fn record(settings: MethodSettings) -> Lab {
     let write = |name: &str, tensors: &[_]| TensorFile::write(&lab.folder.path().join(name), tensors).unwrap();
     let epochs = lab.with_training(&examples, |training| {
         let load = |epoch| -> Vec<Vec<Vec<Example>>> {
-            let load = |batch: &Batch| batches::load(&examples, batch, training.seed, epoch).unwrap();
+            let load = |batch: &Batch| batches::load(&examples, batch, usize::MAX, training.seed, epoch).unwrap();
             training.plan(epoch).iter().map(|update| update.iter().map(load).collect()).collect()
         };
         let epochs: Vec<_> = (0..training.settings.epochs.get()).map(load).collect();

@@ -43,7 +43,7 @@ fn an_epoch_has_each_unit_once_in_fresh_batches_of_like_lengths() {
         assert!(10 * padded < 11 * first.concat().iter().map(length).sum::<usize>());
 
         let units: Vec<Unit> = first.concat();
-        let [first, second] = [0, 1].map(|epoch| batches::load(&examples, &units, 1, epoch).unwrap());
+        let [first, second] = [0, 1].map(|epoch| batches::load(&examples, &units, usize::MAX, 1, epoch).unwrap());
         assert!(first.iter().zip(&second).filter(|(a, b)| a.truth == b.truth).count() < 60);
     });
 
@@ -92,7 +92,7 @@ fn training_ends_when_validation_stalls_and_keeps_the_best_epoch() {
     let taus: Vec<f64> = history.epochs.iter().map(|epoch| epoch.validation.all.mean.tau.unwrap()).collect();
     let highest = taus.iter().copied().fold(f64::MIN, f64::max);
     assert_eq!(taus.iter().position(|&tau| tau == highest), Some(taus.len() - 4), "{taus:?}");
-    let kept = Scores::of(&evaluate(&*lab.trained(), &lab.validation, || {}).unwrap());
+    let kept = Scores::of(&outcomes(&*lab.trained(), &lab.validation));
     assert_eq!(kept.all.mean.tau, Some(highest));
 }
 

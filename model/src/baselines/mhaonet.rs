@@ -1,0 +1,92 @@
+//! MHAONet (Yang and Li): BHAONet, with each step's patches inside the paragraph encoder. A mask keeps them to their
+//! own step.
+
+use anyhow::Result;
+use tch::Tensor;
+
+use super::bhaonet::{Bhaonet, Reader};
+use super::kit::{Entry, Kit};
+use crate::encoders::{Layout, TextEncoder};
+use crate::layers::{Packed, Pass, embedding_table};
+use crate::methods::{Method, Step, VisualInput, paragraphs};
+
+pub const ENTRY: Entry = Entry {
+    visual: Some(VisualInput::Regions),
+    ..Entry::new("Text and picture: BHAONet, with patches inside the encoder", build)
+};
+
+fn build(kit: &Kit) -> Result<Box<dyn Method>> {
+    let text = kit.text_encoder()?;
+    let (grid, summary) = (kit.grid_tokens(text.width())?, embedding_table(&kit.fusing("summary"), 1, text.width())?);
+    with_media(kit, text, Some(summary), move |steps, pass| grid.forward(steps, pass))
+}
+
+/// What a row of the joint sequence is, with the number of its step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Token {
+    Start,
+    Word(usize),
+    /// The `[CLS]` of all pictures.
+    Summary,
+    Patch(usize),
+}
+
+fn sees(query: Token, key: Token) -> bool {
+    use Token::{Patch, Start, Summary, Word};
+    match (query, key) {
+        (Start | Word(_), Start | Word(_)) | (Summary, Summary | Patch(_)) | (Patch(_), Summary) => true,
+        (Word(own) | Patch(own), Patch(other)) | (Patch(own), Word(other)) => own == other,
+        _ => false,
+    }
+}
+
+/// Of each sequence: its text, the summary if there is one, and the media of its steps.
+fn tokens(layout: &Layout, media: &[usize], has_summary: bool) -> Vec<Token> {
+    let (mut tokens, mut first) = (Vec::new(), 0);
+    for count in &layout.step_counts {
+        let steps = first..first + count;
+        first = steps.end;
+        tokens.push(Token::Start);
+        tokens.extend(steps.clone().flat_map(|step| vec![Token::Word(step); layout.steps[step].len()]));
+        tokens.extend(has_summary.then_some(Token::Summary));
+        tokens.extend(steps.flat_map(|step| vec![Token::Patch(step); media[step]]));
+    }
+    tokens
+}
+
+/// `media` gives a sequence of tokens for each step.
+pub(super) fn with_media(
+    kit: &Kit,
+    text: TextEncoder,
+    summary: Option<Tensor>,
+    media: impl Fn(&[&Step], &Pass) -> Packed + 'static,
+) -> Result<Box<dyn Method>> {
+    let modalities = embedding_table(&kit.fusing("modalities"), 2, text.width())?;
+    let reader: Reader = Box::new(move |text, procedures, pass| {
+        let layout = text.paragraphs(&paragraphs(procedures));
+        let (words, media) =
+            (text.embed(&layout, pass), media(&procedures.iter().copied().flatten().collect::<Vec<_>>(), pass));
+        let tokens = tokens(&layout, &media.packing.lengths().collect::<Vec<_>>(), summary.is_some());
+        let media = summary.iter().fold(media.merge(layout.step_counts.clone()), |media, token| media.prepend(token));
+        let [words, media] = [(words, 0), (media, 1)].map(|(x, kind)| x.with_rows(&x.rows + modalities.get(kind)));
+        let states = text.run(words.join(&media).seeing(&tokens, sees), pass);
+        layout.steps_of(&states.truncate(words.packing.lengths()))
+    });
+    Ok(Box::new(Bhaonet::new(kit, text, reader, true)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Token::*;
+    use super::*;
+
+    #[test]
+    fn text_sees_all_text_and_patches_stay_with_their_own_step() {
+        let all = [Start, Word(0), Word(1), Summary, Patch(0), Patch(1)];
+        let seen_by = |query| all.into_iter().filter(|&key| sees(query, key)).collect::<Vec<_>>();
+        assert_eq!(seen_by(Start), [Start, Word(0), Word(1)]);
+        assert_eq!(seen_by(Word(1)), [Start, Word(0), Word(1), Patch(1)]);
+        assert_eq!(seen_by(Patch(0)), [Word(0), Summary, Patch(0)]);
+        assert_eq!(seen_by(Summary), [Summary, Patch(0), Patch(1)]);
+    }
+}

@@ -1,0 +1,83 @@
+//! UNITER (Chen et al., 2020) as the encoder of the pairwise model's events: one stream over words and regions.
+//!
+//! Adapted: the stream starts from a text encoder, and without a file of regions a grid stands in for the detector's.
+
+use anyhow::Result;
+use tch::Tensor;
+
+use super::kit::{Entry, Kit};
+use crate::encoders::TextEncoder;
+use crate::layers::{LayerNorm, Linear, Packed, Pass, Projection, embedding_table};
+use crate::methods::pairwise::{Events, Pairwise};
+use crate::methods::{Method, Step, VisualInput, dim, lone_steps};
+use crate::parts::RegionReader;
+
+pub const ENTRY: Entry = Entry {
+    is_adapted: true,
+    visual: Some(VisualInput::Regions),
+    judges_pairs: true,
+    ..Entry::new("Text and picture: the pairwise model over one stream of words and regions", build)
+};
+
+struct Uniter {
+    text: TextEncoder,
+    regions: RegionReader,
+    features: Projection,
+    geometry: Projection,
+    /// Marks a token as a region's.
+    kind: Tensor,
+    norm: LayerNorm,
+    output: Linear,
+}
+
+fn build(kit: &Kit) -> Result<Box<dyn Method>> {
+    let (text, regions, scope) = (kit.text_encoder()?, kit.regions()?, kit.fusing("regions"));
+    let width = text.width();
+    let events = Uniter {
+        features: Projection::new(&scope, "features", regions.width(), width)?,
+        geometry: Projection::new(&scope, "geometry", 7, width)?,
+        kind: embedding_table(&scope.at("kind"), 1, width)?,
+        norm: LayerNorm::new(&scope.at("norm"), width, LayerNorm::EPSILON)?,
+        output: Linear::new(&kit.fusing("output"), width, dim(kit.settings.width))?,
+        text,
+        regions,
+    };
+    Ok(Box::new(Pairwise::of_events(kit.scope, events, &kit.as_pairwise(), kit.pairs)?))
+}
+
+/// `[regions, 7]`: each box, its width and height, and its area.
+fn geometry(boxes: &Tensor) -> Tensor {
+    let sides = boxes.narrow(1, 2, 2) - boxes.narrow(1, 0, 2);
+    Tensor::cat(&[boxes, &sides, &sides.prod_dim_int(1, true, None)], 1)
+}
+
+impl Events for Uniter {
+    fn modalities(&self) -> usize {
+        1
+    }
+
+    fn forward(&self, steps: &[&Step], pass: &Pass) -> Vec<Packed> {
+        let (features, boxes) = self.regions.read(steps);
+        let regions = self.features.forward(&features.rows) + self.geometry.forward(&geometry(&boxes)) + &self.kind;
+        let regions = features.with_rows(pass.dropout(self.norm.forward(&regions), self.text.shape().dropout));
+        let words = self.text.embed(&self.text.paragraphs(&lone_steps(steps)), pass);
+        let states = self.text.run(words.join(&regions), pass);
+        vec![states.with_rows(self.output.forward(&states.rows))]
+    }
+
+    fn fits(&self, tokens: &[usize]) -> bool {
+        self.text.fits_any(1, tokens)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::methods::to_f64s;
+
+    #[test]
+    fn a_region_is_placed_by_seven_numbers() {
+        let found = geometry(&Tensor::from_slice(&[0.25f32, 0.5, 0.75, 0.75]).view([1, 4]));
+        assert_eq!(to_f64s(&found), [0.25, 0.5, 0.75, 0.75, 0.5, 0.25, 0.125]);
+    }
+}

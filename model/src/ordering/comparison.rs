@@ -1,0 +1,142 @@
+//! The figures of a table's row: one model's outcomes for the same procedures, under one seed or several.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Outcome;
+use super::bootstrap::{estimate, total};
+use super::scores::{SHORT_STEPS, classification};
+use crate::random::Rng;
+
+/// Of the permutation test. The smallest p that it can give is 1 in 10,000.
+const FLIPS: usize = 9_999;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subset {
+    Short,
+    Long,
+    All,
+    Pairs,
+    AdjacentPairs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    /// The mean of each procedure's share of steps in place.
+    Acc,
+    /// The share of all steps in place, in which a long procedure counts for more.
+    PooledAcc,
+    Pmr,
+    Tau,
+    Lcs,
+    Accuracy,
+    Precision,
+    Recall,
+    F1,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Figure {
+    /// Over the seeds.
+    pub mean: f64,
+    /// The seeds' sample standard deviation. `None` for one.
+    pub spread: Option<f64>,
+    /// From resampling procedures, each with its mean over the seeds.
+    pub interval: Option<[f64; 2]>,
+}
+
+/// A subset without procedures is left out, as are pairs where a model judges none.
+pub type Figures = BTreeMap<Subset, BTreeMap<Measure, Figure>>;
+
+/// One row less another, procedure by procedure.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Contrast {
+    pub difference: f64,
+    pub interval: [f64; 2],
+    /// Two-sided, from giving each procedure's difference a random sign.
+    pub p: f64,
+}
+
+/// `seeds` has each seed's outcomes, for the same procedures in the same order.
+pub fn figures(seeds: &[Vec<Outcome>]) -> Figures {
+    use Measure::*;
+    let orders = |is_in: fn(usize) -> bool| {
+        let tally = |outcome: &Outcome| {
+            let ([acc, pmr, tau, lcs], steps) = (outcome.row(), outcome.truth.order.positions().len());
+            is_in(steps).then_some([acc, pmr, tau, lcs, acc * steps as f64, steps as f64, 1.0])
+        };
+        let means =
+            |[acc, pmr, tau, lcs, in_place, steps, n]: [f64; 7]| [acc / n, pmr / n, tau / n, lcs / n, in_place / steps];
+        summarize(seeds, tally, means, [Acc, Pmr, Tau, Lcs, PooledAcc])
+    };
+    let pairs =
+        |reach| summarize(seeds, |outcome| outcome.confusion(reach), classification, [Accuracy, Precision, Recall, F1]);
+    let subsets = [
+        (Subset::Short, orders(|steps| steps <= SHORT_STEPS)),
+        (Subset::Long, orders(|steps| steps > SHORT_STEPS)),
+        (Subset::All, orders(|_| true)),
+        (Subset::Pairs, pairs(usize::MAX)),
+        (Subset::AdjacentPairs, pairs(1)),
+    ];
+    subsets.into_iter().filter_map(|(subset, figures)| Some((subset, figures?))).collect()
+}
+
+/// For each procedure that has a tally, its mean over the seeds.
+fn mean_tallies<const N: usize>(seeds: &[Vec<Outcome>], tally: impl Fn(&Outcome) -> Option<[f64; N]>) -> Vec<[f64; N]> {
+    let mean = |procedure: usize| {
+        let tallies: Vec<[f64; N]> = seeds.iter().map(|outcomes| tally(&outcomes[procedure])).collect::<Option<_>>()?;
+        Some(std::array::from_fn(|at| tallies.iter().map(|tally| tally[at]).sum::<f64>() / seeds.len() as f64))
+    };
+    (0..seeds.first().map_or(0, Vec::len)).filter_map(mean).collect()
+}
+
+fn summarize<const N: usize, const M: usize>(
+    seeds: &[Vec<Outcome>],
+    tally: impl Fn(&Outcome) -> Option<[f64; N]>,
+    statistics: impl Fn([f64; N]) -> [f64; M],
+    measures: [Measure; M],
+) -> Option<BTreeMap<Measure, Figure>> {
+    let intervals = estimate(mean_tallies(seeds, &tally), &statistics)?.intervals;
+    let of_seed = |outcomes: &Vec<Outcome>| statistics(total(outcomes.iter().filter_map(&tally).collect()));
+    let (values, count) = (seeds.iter().map(of_seed).collect::<Vec<_>>(), seeds.len() as f64);
+    let figure = |at: usize| {
+        let mean = values.iter().map(|own| own[at]).sum::<f64>() / count;
+        let squares: f64 = values.iter().map(|own| (own[at] - mean).powi(2)).sum();
+        Figure { mean, spread: (count > 1.0).then(|| (squares / (count - 1.0)).sqrt()), interval: Some(intervals[at]) }
+    };
+    Some(measures.into_iter().zip((0..M).map(figure)).collect())
+}
+
+impl Measure {
+    /// A procedure's part of the measure's numerator and of its denominator. `None` where the denominator depends on
+    /// the model, so that two models' parts do not pair up.
+    fn parts(self, outcome: &Outcome) -> Option<[f64; 2]> {
+        let ([acc, pmr, tau, lcs], steps) = (outcome.row(), outcome.truth.order.positions().len() as f64);
+        match self {
+            Self::Acc => Some([acc, 1.0]),
+            Self::PooledAcc => Some([acc * steps, steps]),
+            Self::Pmr => Some([pmr, 1.0]),
+            Self::Tau => Some([tau, 1.0]),
+            Self::Lcs => Some([lcs, 1.0]),
+            Self::Accuracy => outcome.confusion(usize::MAX).map(|counts| [counts[0] + counts[3], counts.iter().sum()]),
+            Self::Precision | Self::Recall | Self::F1 => None,
+        }
+    }
+
+    /// `row` less `other`, over all procedures. `None` if either lacks the measure.
+    pub fn contrast(self, row: &[Vec<Outcome>], other: &[Vec<Outcome>]) -> Option<Contrast> {
+        let [ours, theirs] = [row, other].map(|seeds| mean_tallies(seeds, |outcome| self.parts(outcome)));
+        let mut rows: Vec<[f64; 2]> =
+            ours.iter().zip(&theirs).map(|(ours, theirs)| [ours[0] - theirs[0], ours[1]]).collect();
+        rows.sort_by(|a, b| a[0].total_cmp(&b[0]));
+        let found = estimate(rows.clone(), |[difference, whole]| [difference / whole])?;
+        let (observed, mut rng) = (rows.iter().map(|row| row[0]).sum::<f64>().abs(), Rng::keyed(0, "signs"));
+        let mut flipped = || rows.iter().map(|row| if rng.below(2) == 0 { row[0] } else { -row[0] }).sum::<f64>();
+        let as_large = (0..FLIPS).filter(|_| flipped().abs() >= observed - 1e-9).count();
+        let p = (1 + as_large) as f64 / (1 + FLIPS) as f64;
+        Some(Contrast { difference: found.values[0], interval: found.intervals[0], p })
+    }
+}

@@ -1,0 +1,296 @@
+//! Every baseline through the real loop, and the part that makes each what it is.
+
+use super::*;
+use crate::baselines::Baseline;
+use crate::methods::predict_under_shuffles;
+use crate::ordering::{PairOdds, Prediction};
+use crate::weights::Role;
+
+fn baseline(name: &str, epochs: usize) -> MethodSettings {
+    let name = Baseline::named(name).unwrap();
+    MethodSettings::Baseline(BaselineSettings {
+        name,
+        inputs: inputs(true, true),
+        width: n(32),
+        heads: n(2),
+        layers: n(1),
+        hidden: n(32),
+        decoder_layers: n(1),
+        decoder_hidden: n(32),
+        fusion_layers: n(1),
+        dropout: 0.05,
+        beam: n(24),
+        grid: n(2),
+        regions: "".into(),
+        head: PairHead::Concat,
+        head_size: n(8),
+        max_pairs: n(10),
+        train: TrainSettings { batch: n(if name.entry().judges_pairs { 16 } else { 3 }), ..train_settings(epochs) },
+    })
+}
+
+fn trained_ones() -> impl Iterator<Item = &'static str> {
+    Baseline::all().map(Baseline::name).filter(|name| !["random", "word-counts"].contains(name))
+}
+
+/// An untrained model, and four steps for it.
+struct Bench {
+    weights: Weights,
+    method: Box<dyn Method>,
+    steps: Vec<Step>,
+}
+
+impl Bench {
+    fn new(name: &str) -> Self {
+        let (settings, weights) = (baseline(name, 1), Weights::new(Device::Cpu));
+        let steps = Noise::new(&settings, 3, 1).load(2).unwrap();
+        Self { method: Lab::new(settings).build(&weights.fresh(1)), weights, steps }
+    }
+
+    /// Takes a part out.
+    fn zero(&self, prefix: &str) {
+        let parts: Vec<_> = self.weights.model().into_iter().filter(|(name, _)| name.starts_with(prefix)).collect();
+        assert!(!parts.is_empty(), "{prefix}");
+        tch::no_grad(|| parts.into_iter().for_each(|(_, mut tensor)| drop(tensor.zero_())));
+    }
+
+    fn predict(&self) -> Prediction {
+        predict(&*self.method, &self.steps)
+    }
+
+    fn loss(&self, truth: &Order) -> f64 {
+        self.method
+            .loss(&[Example { steps: self.steps.clone(), truth: truth.clone() }], &Pass::eval())
+            .double_value(&[])
+    }
+
+    /// Whether the best order's score follows a change of the steps.
+    fn notices(&self, change: impl FnOnce(&mut Vec<Step>)) -> bool {
+        let mut steps = self.steps.clone();
+        change(&mut steps);
+        (predict(&*self.method, &steps).score - self.predict().score).abs() > 1e-5
+    }
+}
+
+fn swap_pictures(steps: &mut [Step]) {
+    let [first, second, ..] = steps else { unreachable!() };
+    std::mem::swap(&mut first.features, &mut second.features);
+}
+
+#[test]
+fn the_text_methods_overfit_and_score_at_chance_on_noise() {
+    for (name, epochs) in [("b-tsort", 250), ("berson", 120), ("re-bart", 400), ("bhaonet", 120)] {
+        assert_overfits(baseline(name, epochs));
+    }
+}
+
+#[test]
+fn the_picture_methods_overfit_and_score_at_chance_on_noise() {
+    for name in ["nacon", "berson-clip-vil", "mhaonet", "lxmert", "uniter"] {
+        assert_overfits(baseline(name, 120));
+    }
+}
+
+#[test]
+fn the_video_methods_overfit_and_score_at_chance_on_noise() {
+    assert_overfits(baseline("mhaonet-video", 120));
+    assert_overfits(baseline("svo", 400));
+}
+
+#[test]
+fn word_counts_overfit_and_score_at_chance_on_noise() {
+    assert_overfits(baseline("word-counts", 1));
+}
+
+#[test]
+fn the_random_floor_is_at_chance_on_what_it_was_shown_and_follows_its_seed() {
+    let lab = Lab::new(baseline("random", 1));
+    let examples = Noise::new(&lab.settings, 2_000, 1);
+    assert_eq!(lab.train_to_the_end(&examples, 1).epochs.len(), 1);
+    let orders = |method: &dyn Method| {
+        outcomes(method, &examples).into_iter().map(|one| one.prediction.order).collect::<Vec<_>>()
+    };
+    let [same, other] = [1, 2].map(|seed| orders(&*lab.build(&Weights::new(Device::Cpu).fresh(seed))));
+    assert!(orders(&*lab.trained()) == same && same != other);
+    let mean = Scores::of(&outcomes(&*lab.trained(), &examples)).all.mean;
+    // Of 2, 3, 4 and 5 steps, 1 order in 2, 6, 24 and 120 is right.
+    assert!(mean.tau.unwrap().abs() < 0.05 && (mean.pmr.unwrap() - 0.179).abs() < 0.025, "{mean:?}");
+}
+
+#[test]
+fn every_weight_of_every_baseline_has_a_part_in_its_loss() {
+    for name in trained_ones() {
+        let Bench { weights, method, steps } = Bench::new(name);
+        method.loss(&[Example { steps, truth: Order::as_shown(4) }], &Pass::eval()).backward();
+        for (weight, tensor) in weights.select(|role| matches!(role, Role::Learned(_))) {
+            assert!(tensor.grad().defined(), "{name}: {weight}");
+        }
+    }
+}
+
+#[test]
+fn no_baselines_loss_depends_on_its_batch() {
+    for name in trained_ones() {
+        assert_batches_add_up(baseline(name, 1));
+    }
+}
+
+#[test]
+fn every_baseline_orders_the_most_steps_that_a_procedure_may_have_with_or_without_words() {
+    for name in Baseline::all().map(Baseline::name) {
+        let mut settings = baseline(name, 1);
+        let MethodSettings::Baseline(BaselineSettings { beam, .. }) = &mut settings else { unreachable!() };
+        *beam = n(1);
+        // Those that read every pair get fewer, and the paragraphs of the others must be parted.
+        let count = if (Baseline::named(name).unwrap().entry().readings)(9.0) > 1.0 { 30 } else { 200 };
+        let mut steps: Vec<Step> =
+            Noise::new(&settings, 60, 1).0.into_iter().flat_map(|(_, steps)| steps).take(count).collect();
+        (steps[0].tokens, steps[1].tokens) = (Vec::new(), vec![9; 60]);
+        let prediction = predict(&*Lab::new(settings).build(&Weights::new(Device::Cpu).fresh(1)), &steps);
+        assert!(prediction.order.positions().len() == count && prediction.score.is_finite(), "{name}");
+    }
+}
+
+#[test]
+fn the_decoders_search_under_the_probabilities_that_they_are_trained_on() {
+    for name in ["re-bart", "bhaonet", "mhaonet", "mhaonet-video"] {
+        let bench = Bench::new(name);
+        let Prediction { order, score, runners_up, .. } = bench.predict();
+        assert!((3.0 * bench.loss(&order) + score).abs() < 1e-4, "{name}");
+        assert!(
+            (runners_up.iter().map(|other| other.score.exp()).sum::<f64>() + score.exp() - 1.0).abs() < 1e-4,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn only_the_methods_that_read_positions_or_slots_depend_on_how_steps_are_shown() {
+    for name in trained_ones() {
+        let is_invariant = ["berson", "nacon", "berson-clip-vil", "lxmert", "uniter"].contains(&name);
+        assert_eq!(Bench::new(name).notices(|steps| steps.reverse()), !is_invariant, "{name}");
+    }
+}
+
+#[test]
+fn b_tsort_sorts_its_verdicts_and_pays_no_heed_to_their_strength() {
+    let Prediction { order, pairs: Some(odds), .. } = Bench::new("b-tsort").predict() else { panic!("no pairs") };
+    let verdicts = PairOdds::new(4, PairOdds::pairs(4).map(|(a, b)| odds.log_odds(a, b).signum()));
+    assert_eq!(order, verdicts.topological().order);
+}
+
+#[test]
+fn berson_adds_the_loss_of_its_pairs_and_points_with_their_verdicts() {
+    let bench = Bench::new("berson");
+    bench.zero("head.order");
+    let Prediction { order, score, .. } = bench.predict();
+    assert!((bench.loss(&order) - (-score / 3.0 + 0.6 * 2f64.ln())).abs() < 1e-5);
+    // Only the relations now tell one candidate from another.
+    bench.zero("pointer.candidate");
+    bench.zero("pointer.own");
+    let uniform = -24f64.ln();
+    assert!(bench.predict().score > uniform + 1e-4);
+    bench.zero("pointer.relations");
+    assert!((bench.predict().score - uniform).abs() < 1e-5);
+}
+
+#[test]
+fn berson_with_clip_vil_reads_pictures_inside_its_encoder_and_knows_whose_they_are() {
+    let bench = Bench::new("berson-clip-vil");
+    bench.steps.iter().for_each(|step| assert_eq!(step.features.len(), 16 * 49));
+    let two = Bench { steps: bench.steps[..2].to_vec(), ..bench };
+    assert!(two.notices(|steps| swap_pictures(steps)));
+    two.zero("sides");
+    assert!(!two.notices(|steps| swap_pictures(steps)));
+}
+
+#[test]
+fn re_bart_starts_from_the_checkpoints_decoder_and_needs_one() {
+    let (lab, weights) = (Lab::new(baseline("re-bart", 1)), Weights::new(Device::Cpu));
+    lab.build(&weights.fresh(1));
+    let file = TensorFile::read(&lab.folder.path().join("text/model.safetensors")).unwrap();
+    let name = "decoder.layers.0.encoder_attn.k_proj.weight";
+    assert!(
+        weights
+            .model()
+            .iter()
+            .any(|(own, tensor)| *own == format!("text.{name}") && tensor.equal(file.get(name).unwrap()))
+    );
+
+    let bert = Lab::new(baseline("berson", 1));
+    let encoders = Encoders { text: Some(&bert.folder.path().join("text")), vision: None };
+    let error = lab.settings.build(&Weights::new(Device::Cpu).fresh(1), encoders, PairScope::All).err().unwrap();
+    assert!(error.to_string().contains("needs a decoder"));
+}
+
+#[test]
+fn mhaonet_knows_whose_media_are_whose_by_its_mask_alone() {
+    for name in ["mhaonet", "mhaonet-video"] {
+        assert!(Bench::new(name).notices(|steps| swap_pictures(steps)), "{name}");
+    }
+}
+
+#[test]
+fn the_video_methods_see_the_order_of_frames() {
+    for name in ["mhaonet-video", "svo"] {
+        let mut bench = Bench::new(name);
+        bench.steps[0].features = (0..48).map(|at| (at as f32).sin()).collect();
+        assert!(bench.notices(|steps| steps[0].features.rotate_left(16)), "{name}");
+    }
+}
+
+#[test]
+fn svo_adds_the_probabilities_of_its_two_heads() {
+    let bench = Bench::new("svo");
+    bench.zero("next_slot");
+    assert!(bench.notices(|steps| swap_pictures(steps)));
+    bench.zero("successor.score");
+    // Each head gives each of the 4 slots a quarter. The first choice has no successor's share.
+    assert!((bench.predict().score - (0.125f64 * 0.25 * 0.25).ln()).abs() < 1e-5);
+    assert!((bench.loss(&Order::as_shown(4)) - 2.0 * 4f64.ln()).abs() < 1e-5);
+}
+
+#[test]
+fn lxmerts_text_learns_of_the_picture_through_cross_attention_alone() {
+    let bench = Bench::new("lxmert");
+    bench.zero("streams.region_output");
+    assert!(bench.notices(|steps| swap_pictures(steps)));
+    bench.zero("streams.cross.0.memory.attention.output");
+    assert!(!bench.notices(|steps| swap_pictures(steps)));
+}
+
+#[test]
+fn uniters_regions_pass_through_the_text_encoder() {
+    let bench = Bench::new("uniter");
+    assert!(bench.notices(|steps| swap_pictures(steps)));
+    bench.zero("text.encoder.layer.0.output.LayerNorm");
+    assert!(!bench.notices(|steps| swap_pictures(steps)));
+}
+
+#[test]
+fn several_shuffles_average_what_the_model_says_under_each() {
+    let bench = Bench::new("bhaonet");
+    let under = |steps: &[Step], shuffles| predict_under_shuffles(&*bench.method, steps, n(shuffles), 24);
+    assert_eq!(under(&bench.steps, 1).score, bench.predict().score);
+    // Two steps can be shown in two ways. Over many shuffles, it hardly matters which came first.
+    let (forwards, backwards) = (bench.steps[..2].to_vec(), vec![bench.steps[1].clone(), bench.steps[0].clone()]);
+    let gap = |shuffles| {
+        let [one, other] = [&forwards, &backwards].map(|steps| under(steps, shuffles).implied_pairs.unwrap());
+        (one.log_odds(0, 1) - other.log_odds(1, 0)).abs()
+    };
+    assert!(gap(1) > 1e-4 && gap(200) < gap(1) / 5.0, "{} {}", gap(1), gap(200));
+}
+
+#[test]
+fn a_window_keeps_some_steps_in_their_true_order() {
+    let numbered = (0..9).map(|at| Step { tokens: vec![at], ..Step::default() }).collect();
+    let (examples, mut met) = (Noise(vec![(String::new(), numbered)]), std::collections::HashSet::new());
+    for epoch in 0..20 {
+        let Example { steps, truth } =
+            batches::load(&examples, &[Unit { procedure: 0, pair: None }], 4, 1, epoch).unwrap().remove(0);
+        let restored: Vec<u32> = truth.positions().iter().map(|&shown| steps[shown].tokens[0]).collect();
+        assert!(restored.len() == 4 && restored.is_sorted());
+        met.extend(restored);
+    }
+    assert_eq!(met.len(), 9);
+}

@@ -1,0 +1,70 @@
+//! The stages of `hvo run` that make tables.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use hvo_model::device::DeviceChoice;
+
+use super::run::Runner;
+use crate::compare::{Entrant, Format, Judge, Published, Table};
+use crate::dataset::{MANIFEST, Manifest};
+use crate::files::{Durability, write_atomically, write_json};
+use crate::pipeline::{RowSettings, Settings};
+use crate::run::RunFolder;
+use crate::stamps::{Stamp, state_of_files};
+use crate::workspace::{Workspace, names_in};
+
+/// A slip in a table would otherwise show only after all the training.
+pub fn ensure_sound(workspace: &Workspace, settings: &Settings, planned: &[&str]) -> Result<()> {
+    for (name, table) in &settings.tables {
+        let check = || {
+            for run in table.rows.iter().flat_map(RowSettings::runs) {
+                let is_planned = planned.iter().any(|name| run.as_os_str() == *name);
+                let is_known = is_planned || RunFolder::locate_finished(workspace, run).is_ok();
+                ensure!(is_known, "{} is neither a [run.NAME] of the pipeline nor a finished run", run.display());
+            }
+            table.published.as_deref().map(Published::named).transpose()
+        };
+        check().with_context(|| format!("in [table.{name}]"))?;
+    }
+    Ok(())
+}
+
+/// Writes each in every format. Returns the name and the text file of those that are now up to date.
+pub fn make_tables(runner: &mut Runner, device: DeviceChoice) -> Result<Vec<(String, PathBuf)>> {
+    let (workspace, settings) = (&runner.context.workspace.clone(), &runner.context.settings.clone());
+    let mut made = Vec::new();
+    for (name, table) in &settings.tables {
+        let entrants: Vec<Entrant> = table.rows.iter().map(|row| Entrant::of_row(row, settings)).collect();
+        let file = |extension: &str| workspace.tables().join(format!("{name}.{extension}"));
+        let stamp = || {
+            let runs =
+                entrants.iter().flat_map(Entrant::runs).flat_map(|run| RunFolder::locate_finished(workspace, run));
+            let own = Format::value_variants().iter().map(|format| format.extension()).chain(["json"]).map(file);
+            let files: Vec<PathBuf> = runs.map(|run| run.weights()).chain(own).collect();
+            let datasets = names_in(&workspace.datasets, MANIFEST).into_iter();
+            let datasets: Vec<_> = datasets.map(|name| Manifest::read(&workspace.datasets.join(name)).ok()).collect();
+            Stamp::new(
+                workspace,
+                &format!("table-{name}"),
+                &(table, datasets, state_of_files(files.iter().map(PathBuf::as_path))),
+            )
+        };
+        let is_current = !runner.is_due("build") && !runner.is_due("train") && stamp().is_current();
+        runner.stage(format!("table {name}"), is_current, |_| {
+            let found = Table::of(&Judge { workspace, device }, table, &entrants, &[])?;
+            for &format in Format::value_variants() {
+                write_atomically(
+                    &file(format.extension()),
+                    found.render(table, format)?.as_bytes(),
+                    Durability::Synced,
+                )?;
+            }
+            write_json(&file("json"), &found)?;
+            stamp().put()
+        })?;
+        made.extend((!runner.is_dry_run).then(|| (name.clone(), file(Format::Text.extension()))));
+    }
+    Ok(made)
+}

@@ -1,0 +1,78 @@
+//! Another program's answers to an exported benchmark.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use hvo_model::ordering::{Order, Outcome};
+use serde::Deserialize;
+
+use crate::console::count;
+use crate::dataset::{Dataset, IndexEntry};
+use crate::digest::Digest;
+use crate::export::opaque_id;
+use crate::procedure::Split;
+use crate::source::{for_each_line, open_text, parse_json};
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `id`, `fingerprint` and `order`")]
+struct Line {
+    id: String,
+    fingerprint: Digest,
+    order: Order,
+}
+
+pub struct Answers {
+    pub label: String,
+    pub(super) path: PathBuf,
+    pub(super) fingerprint: Digest,
+    /// By opaque id, each with its line.
+    orders: HashMap<String, (usize, Order)>,
+}
+
+impl Answers {
+    pub fn read(label: &str, path: &Path) -> Result<Self> {
+        let (mut orders, mut first) = (HashMap::new(), None);
+        let read = for_each_line(open_text(path)?, |number, line| {
+            let Line { id, fingerprint, order } =
+                line.and_then(parse_json).with_context(|| format!("line {number}"))?;
+            ensure!(
+                *first.get_or_insert(fingerprint) == fingerprint,
+                "line {number} has another fingerprint than the first"
+            );
+            ensure!(orders.insert(id.clone(), (number, order)).is_none(), "line {number} answers {id:?} a second time");
+            Ok(())
+        });
+        read.with_context(|| format!("in {}", path.display()))?;
+        let fingerprint = first.with_context(|| format!("{} has no answer", path.display()))?;
+        Ok(Self { label: label.to_owned(), path: path.to_owned(), fingerprint, orders })
+    }
+
+    /// Every procedure of the split must be answered, since a score over a chosen part would flatter. Answers for the
+    /// other splits are passed over.
+    pub(super) fn outcomes(&self, dataset: &Dataset, split: Split) -> Result<(Vec<String>, Vec<Outcome>)> {
+        let entries: HashMap<String, _> =
+            dataset.entries.iter().map(|entry| (opaque_id(dataset, entry), entry)).collect();
+        let unknown = self.orders.iter().filter(|(id, _)| !entries.contains_key(*id));
+        if let Some((id, (line, _))) = unknown.min_by_key(|(_, (line, _))| line) {
+            anyhow::bail!("line {line}: the benchmark has no procedure {id:?}");
+        }
+        let mut asked: Vec<_> = entries.iter().filter(|(_, entry)| entry.record.split == Some(split)).collect();
+        ensure!(!asked.is_empty(), "the dataset {} has no procedure in its {split} split", dataset.manifest.name);
+        asked.sort_by_key(|(id, _)| *id);
+        let lacking = asked.iter().filter(|(id, _)| !self.orders.contains_key(*id)).count();
+        let outcome = |(id, entry): &(&String, &&IndexEntry)| {
+            let (line, order) = self.orders.get(*id).with_context(|| {
+                format!("it lacks {lacking} of the {} procedures of the {split} split, such as {id}", asked.len())
+            })?;
+            let (given, steps) = (order.positions().len(), entry.samples.len());
+            ensure!(
+                given == steps,
+                "line {line}: the order has {}, and the procedure has {steps}",
+                count(given, "step")
+            );
+            Ok((entry.record.id.clone(), Outcome { prediction: order.clone().into(), truth: entry.scoring_truth() }))
+        };
+        asked.iter().map(outcome).collect()
+    }
+}

@@ -1,0 +1,186 @@
+//! Who is in a table, and what each makes of its test set.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hvo_model::device::DeviceChoice;
+use hvo_model::ordering::Outcome;
+
+use super::{Answers, TestSet};
+use crate::console::note;
+use crate::dataset::{Contents, Dataset, MANIFEST};
+use crate::digest::Digest;
+use crate::pipeline::{RowSettings, Settings};
+use crate::procedure::Split;
+use crate::run::{Definition, Ensemble, RunFolder};
+use crate::workspace::{Workspace, names_in};
+
+/// A row to be: the same run, or team of runs, for each seed.
+pub struct Entrant {
+    pub label: String,
+    seeds: Vec<RowSettings>,
+}
+
+impl Entrant {
+    /// Runs that differ in nothing but their seed become one row.
+    pub fn of_runs(workspace: &Workspace, runs: &[PathBuf]) -> Result<Vec<Self>> {
+        let mut rows: Vec<(Digest, Vec<u64>, Vec<&PathBuf>)> = Vec::new();
+        for run in runs {
+            let Definition { seed, method, dataset, init, .. } =
+                RunFolder::locate_finished(workspace, run)?.definition()?;
+            let rest = Digest::of_json(&(method, dataset.fingerprint, init));
+            match rows.iter_mut().find(|(other, seeds, _)| *other == rest && !seeds.contains(&seed)) {
+                Some((_, seeds, runs)) => {
+                    seeds.push(seed);
+                    runs.push(run);
+                }
+                None => rows.push((rest, vec![seed], vec![run])),
+            }
+        }
+        let entrant = |(_, _, runs): (_, _, Vec<&PathBuf>)| Self {
+            label: runs[0].display().to_string(),
+            seeds: runs.into_iter().cloned().map(RowSettings::of).collect(),
+        };
+        Ok(rows.into_iter().map(entrant).collect())
+    }
+
+    /// A table's row, with the runs that `hvo run` trains for the pipeline's further seeds.
+    pub fn of_row(row: &RowSettings, settings: &Settings) -> Self {
+        let under = |seed: u64| {
+            let renamed = |run: &PathBuf| {
+                settings.run_under_seed(&run.to_string_lossy(), seed).map_or(run.clone(), PathBuf::from)
+            };
+            Some(RowSettings { run: renamed(&row.run), with: row.with.iter().map(renamed).collect(), ..row.clone() })
+                .filter(|team| team != row)
+        };
+        let seeds = std::iter::once(row.clone()).chain(settings.further_seeds().filter_map(under)).collect();
+        Self { label: row.label.clone().unwrap_or_else(|| row.run.display().to_string()), seeds }
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.seeds.iter().flat_map(RowSettings::runs)
+    }
+}
+
+pub struct Scored {
+    pub label: String,
+    pub runs: Vec<String>,
+    pub is_adapted: bool,
+    pub seen_in_training: usize,
+    pub seeds: Vec<Sitting>,
+}
+
+/// One model on one test set.
+pub struct Sitting {
+    pub set: TestSet,
+    /// By [`identities`].
+    pub outcomes: BTreeMap<Digest, Outcome>,
+}
+
+impl Scored {
+    pub fn outcomes_of(&self, procedures: &BTreeSet<Digest>) -> Vec<Vec<Outcome>> {
+        self.seeds.iter().map(|seed| procedures.iter().map(|one| seed.outcomes[one].clone()).collect()).collect()
+    }
+}
+
+/// For each id, a hash of it with the steps' text and the valid orders. Where that is the same in two datasets, so are
+/// the question, its shuffle and its answer.
+fn identities(dataset: &Dataset, split: Split) -> Result<HashMap<String, Digest>> {
+    let mut identities = HashMap::new();
+    for entry in dataset.entries.iter().filter(|entry| entry.record.split == Some(split)) {
+        let steps = dataset.read(entry, Contents::NOTHING)?;
+        let texts: Vec<_> = steps.iter().map(|step| (&step.headline, &step.text)).collect();
+        identities
+            .insert(entry.record.id.clone(), Digest::of_json(&(&entry.record.id, texts, &entry.record.alternatives)));
+    }
+    Ok(identities)
+}
+
+fn sitting(dataset: &Dataset, split: Split, ids: &[String], outcomes: Vec<Outcome>) -> Result<Sitting> {
+    let identities = identities(dataset, split)?;
+    Ok(Sitting { set: TestSet::of(dataset), outcomes: ids.iter().map(|id| identities[id]).zip(outcomes).collect() })
+}
+
+pub struct Judge<'a> {
+    pub workspace: &'a Workspace,
+    pub device: DeviceChoice,
+}
+
+impl Judge<'_> {
+    /// Without a `dataset`, each run sits its own, and each file the one with its fingerprint.
+    pub(super) fn score(
+        &self,
+        entrants: &[Entrant],
+        answers: &[Answers],
+        dataset: Option<&Path>,
+        split: Split,
+    ) -> Result<Vec<Scored>> {
+        let given = dataset.map(|wanted| Dataset::open(&Dataset::locate(self.workspace, wanted)?)).transpose()?;
+        // The files come first, since they are quick to refuse.
+        let of_file = |file: &Answers| {
+            self.score_file(file, given.as_ref(), entrants, split)
+                .with_context(|| format!("in {}", file.path.display()))
+        };
+        let files: Vec<Scored> = answers.iter().map(of_file).collect::<Result<_>>()?;
+        let of_runs = |one: &Entrant| {
+            self.score_runs(one, given.as_ref(), split).with_context(|| format!("cannot score {}", one.label))
+        };
+        entrants.iter().map(of_runs).chain(files.into_iter().map(Ok)).collect()
+    }
+
+    fn score_runs(&self, entrant: &Entrant, given: Option<&Dataset>, split: Split) -> Result<Scored> {
+        let (label, runs) = (entrant.label.clone(), entrant.runs().map(|run| run.display().to_string()).collect());
+        let mut scored = Scored { label, runs, is_adapted: false, seen_in_training: 0, seeds: Vec::new() };
+        for team in &entrant.seeds {
+            let ensemble = Ensemble::open(self.workspace, team, self.device, NonZeroUsize::MIN)?;
+            let own;
+            let dataset = match given {
+                Some(dataset) => dataset,
+                None => {
+                    own = ensemble.first().own_dataset(self.workspace)?;
+                    &own
+                }
+            };
+            let (found, _) = ensemble.evaluate(|run| run.recall_or_evaluate(dataset, split, &self.workspace.cache))?;
+            scored.is_adapted |= ensemble.is_adapted();
+            if found.seen_in_training > 0 && split != Split::Train {
+                note!("warning: {} was trained on the groups of some scored procedures.", team.run.display());
+                scored.seen_in_training = scored.seen_in_training.max(found.seen_in_training);
+            }
+            scored.seeds.push(sitting(dataset, split, &found.ids, found.outcomes)?);
+        }
+        Ok(scored)
+    }
+
+    fn score_file(
+        &self,
+        file: &Answers,
+        given: Option<&Dataset>,
+        entrants: &[Entrant],
+        split: Split,
+    ) -> Result<Scored> {
+        let workspace = self.workspace;
+        let of_runs = entrants
+            .iter()
+            .flat_map(Entrant::runs)
+            .map(|run| RunFolder::locate_finished(workspace, run)?.own_dataset(workspace));
+        let built = names_in(&workspace.datasets, MANIFEST)
+            .into_iter()
+            .map(|name| Dataset::open(&workspace.datasets.join(name)));
+        let at_hand: Vec<Dataset> = if given.is_some() { Vec::new() } else { of_runs.chain(built).flatten().collect() };
+        let candidates = || given.into_iter().chain(&at_hand);
+        let dataset = candidates().find(|one| one.manifest.stats.fingerprint == file.fingerprint).with_context(|| {
+            let named = |one: &Dataset| format!(", and {} has {}", one.manifest.name, one.manifest.stats.fingerprint.short());
+            let others: String = candidates().map(named).collect::<BTreeSet<_>>().into_iter().collect();
+            format!(
+                "its answers are for the fingerprint {}{others}. Name that dataset with --dataset, or export the benchmark again",
+                file.fingerprint.short()
+            )
+        })?;
+        let (ids, outcomes) = file.outcomes(dataset, split)?;
+        let seeds = vec![sitting(dataset, split, &ids, outcomes)?];
+        Ok(Scored { label: file.label.clone(), runs: Vec::new(), is_adapted: false, seen_in_training: 0, seeds })
+    }
+}

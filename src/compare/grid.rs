@@ -1,0 +1,172 @@
+//! A table as people read it, before it takes any one format: its columns, its cells and its notes.
+
+use hvo_model::ordering::{Contrast, Figure, Figures, Measure, Subset};
+
+use super::{Table, TestSet};
+use crate::console::count;
+use crate::pipeline::{Averaging, Columns, TableSettings};
+
+pub type Column = (Subset, Measure);
+
+#[derive(Default)]
+pub struct Cell {
+    pub value: String,
+    pub spread: Option<String>,
+    pub interval: Option<String>,
+}
+
+pub struct Grid {
+    /// Of the cells: the subset where there are several, and the measure.
+    pub header: Vec<[String; 2]>,
+    pub rows: Vec<(String, Vec<Cell>)>,
+    /// Under their heading.
+    pub published: Option<(String, Vec<(String, Vec<Cell>)>)>,
+    pub notes: Vec<String>,
+}
+
+pub fn columns(settings: &TableSettings) -> Vec<Column> {
+    use Measure::*;
+    let acc: &[Measure] = match settings.acc {
+        Averaging::PerProcedure => &[Acc],
+        Averaging::Pooled => &[PooledAcc],
+        Averaging::Both => &[Acc, PooledAcc],
+    };
+    let of = |subset, measures: &[&[Measure]]| measures.concat().into_iter().map(move |measure| (subset, measure));
+    match settings.columns {
+        Columns::Orders => of(Subset::All, &[acc, &[Pmr, Tau, Lcs]]).collect(),
+        Columns::Lengths => [Subset::Short, Subset::Long, Subset::All]
+            .into_iter()
+            .flat_map(|subset| of(subset, &[acc, &[Pmr, Tau]]))
+            .collect(),
+        Columns::Pairs => of(Subset::Pairs, &[&[Accuracy, Precision, Recall, F1]])
+            .chain([(Subset::AdjacentPairs, Accuracy)])
+            .collect(),
+    }
+}
+
+fn name_of(measure: Measure) -> &'static str {
+    ["Acc", "Pooled Acc", "PMR", "tau", "LCS", "Accuracy", "Precision", "Recall", "F1"][measure as usize]
+}
+
+fn number(measure: Measure, value: f64) -> String {
+    if measure == Measure::Tau { format!("{value:.3}") } else { format!("{:.1}", 100.0 * value) }
+}
+
+fn interval(measure: Measure, [low, high]: [f64; 2]) -> String {
+    format!("[{}, {}]", number(measure, low), number(measure, high))
+}
+
+impl Cell {
+    fn plain(value: impl Into<String>) -> Self {
+        Self { value: value.into(), ..Self::default() }
+    }
+}
+
+fn cells(scores: &Figures, columns: &[Column], cell: impl Fn(Measure, Figure) -> Cell) -> Vec<Cell> {
+    let found = |(subset, measure): &Column| Some(cell(*measure, *scores.get(subset)?.get(measure)?));
+    columns.iter().map(|column| found(column).unwrap_or(Cell::plain("-"))).collect()
+}
+
+fn measured(measure: Measure, figure: Figure) -> Cell {
+    Cell {
+        value: number(measure, figure.mean),
+        spread: figure.spread.map(|spread| number(measure, spread)),
+        interval: figure.interval.map(|ends| interval(measure, ends)),
+    }
+}
+
+/// With the digits that the paper prints, and no more.
+fn as_printed(measure: Measure, figure: Figure) -> Cell {
+    Cell::plain(if measure == Measure::Tau { figure.mean } else { (figure.mean * 1e4).round() / 100.0 }.to_string())
+}
+
+impl Table {
+    pub(super) fn grid(&self, settings: &TableSettings) -> Grid {
+        let (columns, is_tested) = (columns(settings), self.rows.iter().any(|row| row.against_best.is_some()));
+        let heading = |&(subset, measure): &Column| {
+            let subset = ["short", "long", "all", "all pairs", "adjacent"][subset as usize];
+            [if settings.columns == Columns::Orders { "" } else { subset }, name_of(measure)].map(String::from)
+        };
+        let tests = [["against the best", name_of(self.by)], ["", "p"]].map(|heading| heading.map(String::from));
+        let has_seeds = self.rows.iter().any(|row| row.seeds > 1);
+        let seeds = has_seeds.then(|| [String::new(), "seeds".into()]);
+        let header: Vec<_> =
+            columns.iter().map(heading).chain(tests.into_iter().filter(|_| is_tested)).chain(seeds).collect();
+
+        let row = |row: &super::Row| {
+            let mut cells = cells(&row.scores, &columns, measured);
+            let tested = match row.against_best {
+                Some(Contrast { difference, interval: ends, p }) => [
+                    Cell { interval: Some(interval(self.by, ends)), ..Cell::plain(number(self.by, difference)) },
+                    Cell::plain(format!("{p:.4}")),
+                ],
+                None => [if self.best.as_ref() == Some(&row.label) { "best" } else { "-" }, ""].map(Cell::plain),
+            };
+            cells.extend(
+                tested.into_iter().filter(|_| is_tested).chain(has_seeds.then(|| Cell::plain(row.seeds.to_string()))),
+            );
+            (format!("{}{}", row.label, if row.adapted { " (adapted)" } else { "" }), cells)
+        };
+        let published = self.published.as_ref().map(|published| {
+            let row = |row: &super::published::PublishedRow| {
+                let mut cells = cells(&row.scores, &columns, as_printed);
+                cells.resize_with(header.len(), Cell::default);
+                (format!("{} (published)", row.label), cells)
+            };
+            let heading = format!("Published in {}, on another test set: {}", published.source, published.test_set);
+            (heading, published.rows.iter().map(row).collect())
+        });
+        Grid {
+            rows: self.rows.iter().map(row).collect(),
+            published,
+            notes: self.notes(&columns, is_tested, has_seeds),
+            header,
+        }
+    }
+
+    fn notes(&self, columns: &[Column], is_tested: bool, has_seeds: bool) -> Vec<String> {
+        let set = |TestSet { name, fingerprint, procedures, missing_media }: &TestSet| {
+            let (holds, lacks) = (count(*procedures, "procedure"), count(*missing_media, "other"));
+            format!(
+                "{name} ({}) holds {holds} in all its splits, and leaves out {lacks} for missing clips or pictures.",
+                fingerprint.short()
+            )
+        };
+        let shows = |wanted: fn(&Column) -> bool| columns.iter().any(wanted);
+        let explained = [
+            (
+                self.left_out > 0,
+                format!("Left out, since not every row has them: {}.", count(self.left_out, "procedure")),
+            ),
+            (shows(|column| column.0 == Subset::Short), "Short is 3 steps or fewer.".into()),
+            (
+                shows(|column| column.1 == Measure::Acc),
+                "Acc is the mean over procedures of the share of steps in place.".into(),
+            ),
+            (shows(|column| column.1 == Measure::PooledAcc), "Pooled Acc is the share of all steps in place.".into()),
+            (true, "Brackets are 95% bootstrap intervals over procedures.".into()),
+            (has_seeds, "A value is the mean over seeds, and ± their standard deviation.".into()),
+            (is_tested, "p is from a paired permutation test, not corrected for the number of rows.".into()),
+            (
+                self.rows.iter().any(|row| row.adapted),
+                "Adapted: other encoders stand in for the original's weights.".into(),
+            ),
+        ];
+        let leaks = self.rows.iter().filter(|row| row.seen_in_training > 0).map(|row| {
+            format!(
+                "Too high: {} was trained on the groups of {}.",
+                row.label,
+                count(row.seen_in_training, "scored procedure")
+            )
+        });
+        std::iter::once(format!(
+            "On the {} split: {}, under the same shuffles.",
+            self.split,
+            count(self.n, "procedure")
+        ))
+        .chain(self.datasets.iter().map(set))
+        .chain(explained.into_iter().filter_map(|(is_due, note)| is_due.then_some(note)))
+        .chain(leaks)
+        .collect()
+    }
+}

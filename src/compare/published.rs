@@ -1,0 +1,52 @@
+//! The papers' own figures. They are of other test sets, and are never tested against a row.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use hvo_model::ordering::{Figure, Figures, Measure, Subset};
+use serde::{Deserialize, Serialize};
+
+#[derive(Deserialize)]
+struct Written {
+    source: String,
+    test_set: String,
+    columns: Vec<(Subset, Measure)>,
+    /// Whether all but tau are percentages.
+    percent: bool,
+    rows: Vec<(String, Vec<f64>)>,
+}
+
+#[derive(Serialize)]
+pub struct Published {
+    pub(super) source: String,
+    pub(super) test_set: String,
+    pub(super) rows: Vec<PublishedRow>,
+}
+
+#[derive(Serialize)]
+pub(super) struct PublishedRow {
+    pub label: String,
+    pub scores: Figures,
+}
+
+impl Published {
+    pub fn named(name: &str) -> Result<Self> {
+        let mut tables: BTreeMap<String, Written> = toml::from_str(include_str!("published.toml"))?;
+        let Written { source, test_set, columns, percent, rows } = tables.remove(name).with_context(|| {
+            format!(
+                "there is no published table {name}; there are {}",
+                tables.into_keys().collect::<Vec<_>>().join(", ")
+            )
+        })?;
+        let row = |(label, values): (String, Vec<f64>)| {
+            let mut scores = Figures::new();
+            for (&(subset, measure), value) in columns.iter().zip(values) {
+                // Rounded, so that 62.68% is 0.6268 and not its neighbour.
+                let mean = if percent && measure != Measure::Tau { (value * 100.0).round() / 1e4 } else { value };
+                scores.entry(subset).or_default().insert(measure, Figure { mean, spread: None, interval: None });
+            }
+            PublishedRow { label, scores }
+        };
+        Ok(Self { source, test_set, rows: rows.into_iter().map(row).collect() })
+    }
+}

@@ -1,0 +1,81 @@
+//! A dataset as a test that a model written elsewhere can sit, under the shuffles that hvo's own runs get.
+//!
+//! Nothing in it tells a test procedure's true order: ids are hashes, files are named by their content, and all is
+//! written in the order shown.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::clips::{MediaFolder, SourceFiles};
+use super::write_whole;
+use crate::console::Progress;
+use crate::dataset::{Contents, Dataset, IndexEntry, StepContent};
+use crate::digest::Digest;
+use crate::files::write_json;
+use crate::procedure::Split;
+
+const FORMAT: u32 = 1;
+
+/// The frames of a step's clip, or its one picture.
+type Jpegs = Vec<Vec<u8>>;
+type WriteFeatures = Box<dyn Fn(&[Jpegs], &Path) -> Result<()>>;
+
+/// A frozen picture encoder.
+pub struct Extractor {
+    pub encoder: String,
+    /// Writes the features of one procedure's steps to a file.
+    pub write: WriteFeatures,
+}
+
+pub fn opaque_id(dataset: &Dataset, entry: &IndexEntry) -> String {
+    Digest::of_json(&(dataset.manifest.stats.fingerprint, &entry.record.id)).key()
+}
+
+pub fn write(dataset: &Dataset, extractor: Option<&Extractor>, folder: &Path) -> Result<PathBuf> {
+    let (stats, sources) = (&dataset.manifest.stats, SourceFiles::default());
+    let (media, progress) =
+        (MediaFolder::new(folder.join("media"), &sources), Progress::new("exporting", dataset.entries.len()));
+    let line = |id: &str, entry: &IndexEntry| -> Result<_> {
+        let wanted = Contents { frames: stats.contents.frames && extractor.is_some(), ..stats.contents };
+        let steps = entry.scoring_shuffle().apply(dataset.read(entry, wanted)?);
+        let shown = |step: &StepContent| -> Result<_> {
+            let mut shown = json!({"headline": step.headline, "text": step.text});
+            if let Some(name) = media.put(&step.images.picture, "jpg")? {
+                shown["image"] = json!(format!("media/{name}"));
+            }
+            Ok(shown)
+        };
+        let shown: Vec<_> = steps.iter().map(shown).collect::<Result<_>>()?;
+        let mut line = json!({"id": id, "fingerprint": stats.fingerprint, "steps": shown});
+        if let Some(extractor) = extractor {
+            let jpegs = |step: StepContent| if wanted.frames { step.images.frames } else { vec![step.images.picture] };
+            let file = format!("features/{id}.npy");
+            (extractor.write)(&steps.into_iter().map(jpegs).collect::<Vec<_>>(), &folder.join(&file))?;
+            line["features"] = json!(file);
+        }
+        if entry.record.split != Some(Split::Test) {
+            let truth = entry.scoring_truth();
+            (line["order"], line["alternatives"]) = (json!(truth.order), json!(truth.alternatives));
+        }
+        progress.advance(1);
+        Ok(line)
+    };
+    let mut splits = json!({});
+    for split in Split::ALL {
+        let entries = dataset.entries.iter().filter(|entry| entry.record.split == Some(split));
+        let mut entries: Vec<_> = entries.map(|entry| (opaque_id(dataset, entry), entry)).collect();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        let file = format!("{split}.jsonl");
+        write_whole(folder.join(&file), |out| {
+            entries.iter().try_for_each(|(id, entry)| Ok(writeln!(out, "{}", line(id, entry)?)?))
+        })?;
+        splits[split.to_string()] = json!({"file": file, "procedures": entries.len()});
+    }
+    let file = folder.join("benchmark.json");
+    let (name, encoder) = (&dataset.manifest.name, extractor.map(|extractor| &extractor.encoder));
+    let about = json!({"format": FORMAT, "dataset": name, "fingerprint": stats.fingerprint, "splits": splits, "vision_encoder": encoder});
+    write_json(&file, &about).map(|()| file)
+}
