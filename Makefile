@@ -58,4 +58,4 @@ bench: build  ## Side by side with other tools; BENCH="frames shards" picks some
 	$(TOOLS) bench python benches/run.py $(BENCH)
 
 results: build  ## Trains and scores the runs of docs/figures.md, for hours; RESULTS="nips food" picks some
-	PYTHONPATH=benches:fixtures $(TOOLS) results python results/experiments.py $(RESULTS)
+	PYTHONPATH=benches:fixtures python3 results/experiments.py $(RESULTS)

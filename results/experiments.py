@@ -8,17 +8,22 @@ from itertools import islice
 from pathlib import Path
 
 import drawn
+from beyond import beyond
 from common import DATA
 from lab import SPLIT, Json, Lab, show
-from word_counts import word_counts
 
 PROCEDURES = DATA / "procedures"
 
 
-def generated() -> None:
-    """drawn clips, with text that is noise"""
+def generated_lab() -> Lab:
     lab = Lab("generated")
     lab.build(drawn.procedures(lab.folder), "video")
+    return lab
+
+
+def generated() -> None:
+    """drawn clips, with text that is noise"""
+    lab = generated_lab()
     lab.learn("VOTA", "vota", "vota", "--epochs", 10)
     lab.learn("VOTA without vision", "vota", "blind", "--epochs", 10, "--set=vota.inputs.vision=false")
     lab.learn("pairwise", "pairwise", "pairwise", "--epochs", 10)
@@ -35,7 +40,7 @@ def articles() -> None:
     """the text of wikiHow's articles with clips, before and after pre-training on other articles"""
     lab = Lab("articles")
     lab.build(PROCEDURES / "wikihow-video-articles.jsonl", "text")
-    word_counts(lab, "counts")
+    lab.learn("word counts", "word-counts", "counts")
     lab.learn("VOTA", "vota", "vota", "--epochs", 2)
     lab.show_difference("VOTA less word counts", "vota", "counts")
     stage = lab.train("pretrain", "pretrain", "--corpus", PROCEDURES / "wikihow-general.jsonl.gz")
@@ -44,10 +49,15 @@ def articles() -> None:
     lab.show_difference("after less before", "after", "vota")
 
 
-def youcook2() -> None:
-    """real text and real frames"""
+def youcook2_lab() -> Lab:
     lab = Lab("youcook2")
     lab.build(PROCEDURES / "youcook2/procedures.jsonl", "image")
+    return lab
+
+
+def youcook2() -> None:
+    """real text and real frames"""
+    lab = youcook2_lab()
     for model in ("vota", "pairwise"):
         lab.learn(f"{model}, text", model, f"{model}-text", f"--set={model}.inputs.vision=false")
         lab.learn(f"{model}, pictures", model, f"{model}-pictures", f"--set={model}.inputs.text=false")
@@ -82,6 +92,21 @@ def food_bert() -> None:
         "--set=pairwise.train.encoder_rate=3e-5",
     ]
     food_lab().learn("pairwise, BERT-base", "pairwise", "bert", "--epochs", 2, *bert)
+
+
+def text_baselines() -> None:
+    """the text methods, on the headlines of wikiHow's cooking articles"""
+    food_lab().race(["random", "word-counts", "b-tsort", "berson", "re-bart", "bhaonet", "vota"], "--set=step_text=headline")
+
+
+def picture_baselines() -> None:
+    """the picture methods, on YouCook2"""
+    youcook2_lab().race(["word-counts", "nacon", "berson-clip-vil", "mhaonet", "lxmert", "uniter", "vota"])
+
+
+def video_baselines() -> None:
+    """the video methods, on drawn clips with text that is noise"""
+    generated_lab().race(["word-counts", "mhaonet-video", "svo"], "--epochs", 10)
 
 
 def batching() -> None:
@@ -129,7 +154,7 @@ def paper_size() -> None:
         print(f"  {model}: {trained['weights'] / 1e6:.2f} million weights, {cost}", flush=True)
 
 
-EXPERIMENTS: list[Callable[[], None]] = [generated, youcook2, nips, articles, food, batching, paper_size, food_bert]
+EXPERIMENTS: list[Callable[[], None]] = [generated, youcook2, nips, articles, food, batching, paper_size, food_bert, text_baselines, picture_baselines, video_baselines, beyond,]
 
 
 def main() -> None:

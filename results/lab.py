@@ -22,16 +22,17 @@ class Lab:
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def hvo(self, *arguments: object) -> Json:
-        """The command's JSON, with its peak memory in `megabytes`."""
+        """The command's JSON, with its peak memory in `megabytes`, and its minutes of processor time in `minutes`."""
         memory = self.folder / f".memory-{os.getpid()}"
-        timed = ["/usr/bin/time", "--format", "%M", "--output", memory]
+        timed = ["/usr/bin/time", "--format", "%M %U %S", "--output", memory]
         command = [*timed, HVO, "--workspace", self.folder, "--pipeline", self.pipeline, "--json", *arguments]
         # With one thread a run is the same bit for bit, however many cores there are.
         environment = {"OMP_NUM_THREADS": "1", **os.environ}
         done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, env=environment, check=False)
         if done.returncode != 0:
             raise SystemExit(f"hvo {arguments[0]} failed in {self.folder}")
-        result: Json = json.loads(done.stdout) | {"megabytes": int(memory.read_text()) // 1024}
+        kilobytes, *seconds = map(float, memory.read_text().split())
+        result: Json = json.loads(done.stdout) | {"megabytes": int(kilobytes) // 1024, "minutes": sum(seconds) / 60}
         memory.unlink()
         return result
 
@@ -59,6 +60,19 @@ class Lab:
     def learn(self, label: str, model: str, run: str, *flags: object) -> Json:
         trained = self.train(model, run, *flags)
         return self.show(f"{label} (epoch {trained['epoch']} kept; {trained['seconds'] / 60:.0f} min)", run)
+
+    def compare(self, *arguments: object, on: str = SPLIT) -> None:
+        """Prints the table of `hvo compare`."""
+        command = [HVO, "--workspace", self.folder, "--pipeline", self.pipeline, "compare", "--on", on, *arguments]
+        subprocess.run(list(map(str, command)), env={"OMP_NUM_THREADS": "1", **os.environ}, check=True)
+
+    def race(self, models: Iterable[str], *flags: object) -> None:
+        """Trains each model under its own name, and prints their table."""
+        models = list(models)
+        for model in models:
+            trained = self.train(model, model, *flags)
+            print(f"  {model}: epoch {trained['epoch']} kept; {trained['minutes']:.0f} min", flush=True)
+        self.compare(*models, "--acc", "both")
 
     def show_difference(self, label: str, run: str, other: str) -> None:
         difference = self.hvo("score", self.predictions(run), "--against", self.predictions(other))["difference"]

@@ -158,7 +158,11 @@ impl Layers {
         let last_part = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
         let likeness = |candidate: &String| {
             let similar = strsim::normalized_damerau_levenshtein;
-            similar(written, candidate) + similar(&last_part(written), &last_part(candidate))
+            // Many models have the same keys, and the one that was named is the one that was meant.
+            let is_of_same_table = candidate.split('.').next() == written.split('.').next();
+            similar(written, candidate)
+                + similar(&last_part(written), &last_part(candidate))
+                + f64::from(is_of_same_table) / 4.0
         };
         let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
         // A mistake that every baseline has was written once, for all of them.

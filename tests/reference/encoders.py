@@ -31,6 +31,12 @@ def text_case(name, folder, encoder, tokenizer):
     return {"name": name, "folder": str(folder), "texts": TEXTS, "expected": torch.cat(states).flatten().tolist()}
 
 
+def decoder_case(name, folder, model, tokenizer):
+    read, written = tokenizer(TEXTS[0]).input_ids, tokenizer(TEXTS[1], add_special_tokens=False).input_ids
+    states = model(torch.tensor([read]), decoder_input_ids=torch.tensor([written])).last_hidden_state
+    return {"name": f"{name}, decoder", "folder": str(folder), "decoded": TEXTS, "expected": states.flatten().tolist()}
+
+
 def picture_case(name, folder, readout, side, normalization, encode):
     rgb = torch.randint(256, (2, side, side, 3))
     mean, std = (torch.tensor(values) for values in normalization)
@@ -48,7 +54,10 @@ def text_cases():
     ]:
         folder, model = download(name, file), hf.AutoModel.from_pretrained(name)
         encoder = model.encoder if "bart" in name else model
-        yield text_case(name, folder, encoder, hf.AutoTokenizer.from_pretrained(name))
+        tokenizer = hf.AutoTokenizer.from_pretrained(name)
+        yield text_case(name, folder, encoder, tokenizer)
+        if "bart" in name:
+            yield decoder_case(name, folder, model, tokenizer)
 
 
 def picture_cases(out):

@@ -11,7 +11,7 @@ use crate::encoders::TextEncoder;
 use crate::layers::{Packed, Pass, embedding_table, indices};
 use crate::methods::{Example, Method, NextSteps, Step, dim, paragraphs, unzip};
 use crate::ordering::{Prediction, pointer_search};
-use crate::parts::{Pointer, PointerShape, StepVectors, ViewPooling};
+use crate::parts::{Pointer, StepVectors, ViewPooling};
 
 pub const ENTRY: Entry = Entry::new("Text: one pass over the paragraph, pooled by pairs, and a pointer", build);
 
@@ -56,19 +56,12 @@ fn views(procedures: &[&[Step]], lengths: &[usize]) -> (Vec<(usize, usize)>, Vec
 impl Bhaonet {
     pub fn new(kit: &Kit, text: TextEncoder, reader: Reader, relation_term: bool) -> Result<Self> {
         let (settings, width) = (kit.settings, text.width());
-        let pointer = PointerShape {
-            context: (kit.block(width, settings.hidden)?, settings.layers.get()),
-            decoder: (kit.block(width, settings.decoder_hidden)?, settings.decoder_layers.get()),
-            own_term: true,
-            relation_term,
-            loss_per_step: true,
-        };
         Ok(Self {
             text,
             reader,
             positions: embedding_table(&kit.fusing("positions"), 2 * dim(settings.inputs.max_tokens) + 3, width)?,
             pooling: ViewPooling::new(&kit.fusing("pooling"), width)?,
-            pointer: Pointer::new(kit.scope, &pointer)?,
+            pointer: kit.pointer(width, relation_term)?,
             beam: settings.beam.get(),
         })
     }

@@ -9,7 +9,7 @@ use super::BaselineSettings;
 use crate::encoders::{Readout, TextEncoder};
 use crate::layers::BlockShape;
 use crate::methods::{Encoders, Method, TextInput, VisualInput, dim};
-use crate::parts::{Frames, GridTokens, RegionReader, SetEncoder};
+use crate::parts::{Frames, GridTokens, Pointer, PointerShape, RegionReader, SetEncoder};
 use crate::settings::{PairBatching, PairScope, PairSearch, PairwiseSettings, Visual};
 use crate::weights::{Part, Role, Scope};
 
@@ -110,6 +110,13 @@ impl Kit<'_> {
 
     pub fn set_encoder(&self, name: &str, width: i64) -> Result<SetEncoder> {
         SetEncoder::new(&self.scope.at(name), &self.block(width, self.settings.hidden)?, self.settings.layers.get())
+    }
+
+    /// With `relation_term`, it needs each step's tokens beside its vector.
+    pub fn pointer(&self, width: i64, relation_term: bool) -> Result<Pointer> {
+        let context = (self.block(width, self.settings.hidden)?, self.settings.layers.get());
+        let decoder = (self.block(width, self.settings.decoder_hidden)?, self.settings.decoder_layers.get());
+        Pointer::new(self.scope, &PointerShape { context, decoder, own_term: true, relation_term, loss_per_step: true })
     }
 
     /// For the methods that borrow the pairwise model's head, loss or search.

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use tch::{Device, Tensor};
 
 use super::*;
-use crate::layers::Pass;
+use crate::layers::{Packed, Pass};
 use crate::weights::Weights;
 
 #[test]
@@ -43,6 +43,8 @@ struct Case {
 #[serde(rename_all = "lowercase")]
 enum Input {
     Texts(Vec<String>),
+    /// What the encoder reads, and what the decoder has written.
+    Decoded([String; 2]),
     Embedding(Vec<u8>),
     Patches(Vec<u8>),
     Grid(Vec<u8>),
@@ -62,6 +64,15 @@ fn encoders_match_the_reference_implementations() {
             Input::Embedding(rgb) => see(Readout::Embedding, &rgb),
             Input::Patches(rgb) => see(Readout::Patches, &rgb),
             Input::Grid(rgb) => see(Readout::Grid { side: 4 }, &rgb),
+            Input::Decoded(texts) => {
+                let (tokenizer, weights, pass) =
+                    (Tokenizer::open(&folder).unwrap(), Weights::new(Device::Cpu), Pass::eval());
+                let [read, written] = texts.map(|text| tokenizer.encode(&text, 60).unwrap());
+                let encoder = TextEncoder::open(&weights.fresh(0), &folder).unwrap();
+                let memory = encoder.run(encoder.embed(&encoder.paragraphs(&[vec![&read]]), &pass), &pass);
+                let words = Packed::new(encoder.words().look_up(&written), [written.len()]);
+                BartDecoder::open(&weights.fresh(0), &folder).unwrap().forward(&words, &memory, &pass).rows.view(-1)
+            }
             Input::Texts(texts) => {
                 let (tokenizer, weights) = (Tokenizer::open(&folder).unwrap(), Weights::new(Device::Cpu));
                 let tokens: Vec<Vec<u32>> = texts.iter().map(|text| tokenizer.encode(text, 60).unwrap()).collect();

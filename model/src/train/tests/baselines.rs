@@ -49,9 +49,13 @@ impl Bench {
 
     /// Takes a part out.
     fn zero(&self, prefix: &str) {
+        self.scale(prefix, 0.0);
+    }
+
+    fn scale(&self, prefix: &str, factor: f64) {
         let parts: Vec<_> = self.weights.model().into_iter().filter(|(name, _)| name.starts_with(prefix)).collect();
         assert!(!parts.is_empty(), "{prefix}");
-        tch::no_grad(|| parts.into_iter().for_each(|(_, mut tensor)| drop(tensor.zero_())));
+        tch::no_grad(|| parts.into_iter().for_each(|(_, mut tensor)| tensor *= factor));
     }
 
     fn predict(&self) -> Prediction {
@@ -79,7 +83,7 @@ fn swap_pictures(steps: &mut [Step]) {
 
 #[test]
 fn the_text_methods_overfit_and_score_at_chance_on_noise() {
-    for (name, epochs) in [("b-tsort", 250), ("berson", 120), ("re-bart", 400), ("bhaonet", 120)] {
+    for (name, epochs) in [("b-tsort", 250), ("berson", 120), ("re-bart", 700), ("bhaonet", 120)] {
         assert_overfits(baseline(name, epochs));
     }
 }
@@ -232,8 +236,10 @@ fn mhaonet_knows_whose_media_are_whose_by_its_mask_alone() {
 
 #[test]
 fn the_video_methods_see_the_order_of_frames() {
-    for name in ["mhaonet-video", "svo"] {
+    for (name, times) in [("mhaonet-video", Some("frames.times")), ("svo", None)] {
         let mut bench = Bench::new(name);
+        // Fresh, they are too faint to show.
+        times.into_iter().for_each(|table| bench.scale(table, 100.0));
         bench.steps[0].features = (0..48).map(|at| (at as f32).sin()).collect();
         assert!(bench.notices(|steps| steps[0].features.rotate_left(16)), "{name}");
     }
