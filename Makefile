@@ -10,7 +10,7 @@ export HVO_SHARED := $(abspath $(SHARED))
 export PATH := $(PATH):$(or $(HVO_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hvo)/conda/bin
 BROWSER := command -v chromium || command -v chromium-browser || command -v google-chrome
 
-.PHONY: build setup demo test lint install stats check-real check-install bench results
+.PHONY: build setup demo test lint install stats check-real check-install check-cluster bench results
 .NOTPARALLEL:
 
 build: setup  ## Leaves target/release/hvo
@@ -44,6 +44,10 @@ install: build
 
 check-install: setup  ## Installs in each way, and runs the demo with each
 	scripts/check-install
+
+check-cluster: setup  ## A build and a table on a Slurm of its own, with jobs killed on the way. Needs root or sudo
+	$(TEST) --test cli --no-run
+	scripts/with-slurm $(TEST) --test cli cluster:: -- --ignored --nocapture
 
 stats: setup  ## Rewrites fixtures/stats.json
 	HVO_REWRITE_STATS=1 $(TEST) --test cli fixture_statistics

@@ -109,6 +109,11 @@ fn rate(per_second: f64) -> String {
     if per_second >= 1.0 { format!("{per_second:.1}/s") } else { format!("{:.1}/min", per_second * 60.0) }
 }
 
+/// For an estimate, which should not look exact.
+pub fn gigabytes(bytes: u64) -> String {
+    format!("{:.1} GB", (bytes as f64 / 1e9).max(0.1))
+}
+
 /// Aligned columns: the first `text_columns` to the left, and the numbers after them to the right.
 pub fn table<Row: IntoIterator<Item = impl ToString>>(
     text_columns: usize,

@@ -8,6 +8,7 @@
 
 mod build;
 mod cli;
+mod cluster;
 #[cfg(feature = "train")]
 mod compare;
 mod console;

@@ -40,6 +40,15 @@ impl FromStr for DeviceChoice {
     }
 }
 
+impl std::fmt::Display for DeviceChoice {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Cuda(number) => write!(out, "cuda:{number}"),
+            other => out.write_str(&format!("{other:?}").to_lowercase()),
+        }
+    }
+}
+
 impl DeviceChoice {
     /// A GPU that is present but unusable is an error: training that falls back silently takes a hundred times longer.
     pub fn open(self) -> Result<Device> {

@@ -3,6 +3,7 @@
 mod material;
 mod scratch;
 mod selection;
+mod share;
 mod splitting;
 mod spool;
 
@@ -15,9 +16,10 @@ use self::material::Material;
 #[cfg(feature = "train")]
 pub use self::scratch::Scratch;
 use self::selection::Selection;
+pub use self::share::{Sampled, sample_share};
 use self::splitting::Splitter;
 use self::spool::Item;
-pub use self::spool::Spool;
+pub use self::spool::{Share, Spool};
 use crate::console::{Progress, note};
 use crate::curate::Kept;
 use crate::dataset::{Contents, MANIFEST, Manifest, PARTIAL, Recipe, publish};

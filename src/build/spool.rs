@@ -1,10 +1,11 @@
-//! The procedures of one build, in a temporary file.
+//! The procedures of one build, in a temporary file with a line for each.
 //!
 //! A build goes over them several times. On disk they cost no memory, and a crawl that runs beside the build changes
 //! nothing under it.
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::io::{BufRead, BufReader, Seek};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -12,7 +13,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::files::create_folder;
+use crate::files::{create_folder, partial_file};
 use crate::media::MediaFile;
 use crate::procedure::Procedure;
 use crate::store::{Store, Stored};
@@ -30,6 +31,13 @@ pub struct Spool {
     file: File,
     /// Where each item starts, and where the last ends.
     offsets: Vec<u64>,
+}
+
+/// One of so many runs of procedures, of equal length.
+#[derive(Clone, Copy)]
+pub struct Share {
+    pub number: usize,
+    pub of: usize,
 }
 
 impl Spool {
@@ -59,8 +67,34 @@ impl Spool {
         }
     }
 
+    /// Keeps it for processes on other machines.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let save = || {
+            let (mut own, mut copy) = (&self.file, partial_file(&path.with_file_name(""))?);
+            own.rewind()?;
+            std::io::copy(&mut own, &mut copy)?;
+            copy.as_file().sync_all()?;
+            anyhow::Ok(copy.persist(path).map(drop)?)
+        };
+        save().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// A part of a saved one, for reading.
+    pub fn open(path: &Path, Share { number, of }: Share) -> Result<Self> {
+        let open = || {
+            let (file, mut offsets) = (File::open(path)?, vec![0]);
+            let mut reader = BufReader::with_capacity(1 << 20, &file);
+            while let length @ 1.. = reader.skip_until(b'\n')? {
+                offsets.push(offsets[offsets.len() - 1] + length as u64);
+            }
+            let [first, end] = [number, number + 1].map(|shares| shares * (offsets.len() - 1) / of);
+            anyhow::Ok(Self { offsets: offsets[first..=end].to_vec(), file })
+        };
+        open().with_context(|| format!("cannot read {}", path.display()))
+    }
+
     pub fn push(&mut self, item: &Item) -> Result<()> {
-        let (bytes, end) = (serde_json::to_vec(item)?, self.offsets[self.count()]);
+        let (bytes, end) = ([serde_json::to_vec(item)?, vec![b'\n']].concat(), self.offsets[self.count()]);
         self.file.write_all_at(&bytes, end).context("cannot write a temporary file in the cache")?;
         self.offsets.push(end + bytes.len() as u64);
         Ok(())

@@ -8,9 +8,13 @@ use crate::build::{Options, Spool, build, lock};
 use crate::console::{count, note};
 use crate::curate::{DatasetKind, Ratio, Reason, Requirement};
 use crate::dataset::Manifest;
+use crate::digest::Digest;
+use crate::files::Lock;
+use crate::pipeline::Settings;
 use crate::release::Release;
 use crate::stamps::{self, Stamp};
 use crate::store::Store;
+use crate::workspace::Workspace;
 
 /// Sample frames, curate, split, and write the pipeline's datasets
 #[derive(clap::Args)]
@@ -53,26 +57,7 @@ impl Args {
         context.set("media.mp4", self.mp4.then_some(true))?;
         context.require(self.require)?;
         let (workspace, settings) = (&context.workspace, &context.settings);
-        let (spool, inputs, _lock) = block_on(async {
-            let mut store = Store::read(workspace).await?;
-            let stored: Vec<String> = store.collections().await?.into_iter().map(|(name, _)| name).collect();
-            let is_rebuilding = !Release::pipelines(&workspace.root).is_empty();
-            ensure!(
-                is_rebuilding || !stored.is_empty(),
-                "the store has no procedures: start with `hvo crawl` or `hvo import`"
-            );
-            for (name, dataset) in settings.datasets.iter().filter(|(_, dataset)| dataset.enabled) {
-                for collection in &dataset.collections {
-                    ensure!(
-                        stored.contains(collection),
-                        "dataset.{name} names the collection {collection}, but the store has {}",
-                        stored.join(", ")
-                    );
-                }
-            }
-            let (lock, inputs) = (lock(workspace)?, stamps::inputs_of_build(&mut store, workspace, settings).await?);
-            Ok((Spool::of_store(&mut store, workspace).await?, inputs, lock))
-        })?;
+        let (spool, inputs, _lock) = block_on(procedures_of(workspace, settings))?;
         let manifests =
             build(spool, workspace, settings, &Options { workers: workers(self.jobs), resplit: self.resplit })?;
 
@@ -95,6 +80,25 @@ impl Args {
         context.suggest(&format!("train {model}{dataset} --pipeline cpu"));
         Ok(())
     }
+}
+
+/// All that a build reads of the store, the hash of its inputs, and the right to write the datasets.
+pub async fn procedures_of(workspace: &Workspace, settings: &Settings) -> Result<(Spool, Digest, Lock)> {
+    let mut store = Store::read(workspace).await?;
+    let stored: Vec<String> = store.collections().await?.into_iter().map(|(name, _)| name).collect();
+    let is_rebuilding = !Release::pipelines(&workspace.root).is_empty();
+    ensure!(is_rebuilding || !stored.is_empty(), "the store has no procedures: start with `hvo crawl` or `hvo import`");
+    for (name, dataset) in settings.datasets.iter().filter(|(_, dataset)| dataset.enabled) {
+        for collection in &dataset.collections {
+            ensure!(
+                stored.contains(collection),
+                "dataset.{name} names the collection {collection}, but the store has {}",
+                stored.join(", ")
+            );
+        }
+    }
+    let (lock, inputs) = (lock(workspace)?, stamps::inputs_of_build(&mut store, workspace, settings).await?);
+    Ok((Spool::of_store(&mut store, workspace).await?, inputs, lock))
 }
 
 fn explain_emptiness(manifest: &Manifest) {

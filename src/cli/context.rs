@@ -36,6 +36,10 @@ pub struct Globals {
 }
 
 impl Globals {
+    pub fn root(&self) -> PathBuf {
+        self.workspace.clone().unwrap_or(DEFAULT_WORKSPACE.into())
+    }
+
     pub fn extend(&mut self, later: Self) {
         self.workspace = later.workspace.or(self.workspace.take());
         self.pipeline.extend(later.pipeline);
@@ -81,7 +85,7 @@ pub struct Context {
 
 impl Context {
     pub fn new(globals: Globals, caller: Caller) -> Result<Self> {
-        let root = globals.workspace.clone().unwrap_or(DEFAULT_WORKSPACE.into());
+        let root = globals.root();
         let layer = || {
             let (mut layers, own_file) = (Layers::default(), root.join("hvo.toml"));
             let releases = Release::pipelines(&root);
@@ -94,10 +98,20 @@ impl Context {
             }
             globals.pipeline.iter().try_for_each(|pipeline| layers.add_pipeline(pipeline))?;
             globals.set.iter().try_for_each(|assignment| layers.add_assignment(assignment))?;
-            Ok((layers.resolve()?, layers))
+            Ok(layers)
         };
-        let (settings, layers) = layer().map_err(WrongUsage)?;
-        let workspace = Workspace::new(&root, &settings.folders);
+        let layers = layer().map_err(WrongUsage)?;
+        Self::with_layers(globals, layers, caller)
+    }
+
+    /// Under the settings that a cluster's job was queued with, whatever the files say by now.
+    pub fn of_job(globals: Globals, layers: Layers) -> Result<Self> {
+        Self::with_layers(globals, layers, Caller::Pipeline)
+    }
+
+    fn with_layers(globals: Globals, layers: Layers, caller: Caller) -> Result<Self> {
+        let settings = layers.resolve().map_err(WrongUsage)?;
+        let workspace = Workspace::new(&globals.root(), &settings.folders);
         let out = Output { is_json: globals.json, is_aside: caller == Caller::Pipeline };
         Ok(Self { caller, globals, layers, settings, workspace, out })
     }

@@ -15,7 +15,6 @@ mod parse;
 mod remove;
 mod report;
 mod run;
-mod run_needs;
 mod score;
 mod score_tables;
 mod stats;
@@ -36,10 +35,6 @@ mod order;
 mod own_steps;
 #[cfg(feature = "train")]
 mod prefetch;
-#[cfg(feature = "train")]
-mod run_models;
-#[cfg(feature = "train")]
-mod run_tables;
 #[cfg(feature = "train")]
 mod train;
 
@@ -110,6 +105,9 @@ enum Command {
     /// A media worker. hvo starts these itself
     #[command(hide = true)]
     Worker,
+    /// A job on a cluster. `hvo run --executor slurm` queues these
+    #[command(hide = true)]
+    Job(run::job::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -143,7 +141,8 @@ fn run(arguments: impl IntoIterator<Item = OsString>, caller: Caller) -> Result<
     let context = || Context::new(globals.clone(), caller);
     match Cli::from_arg_matches(&matches)?.command {
         Command::Init(args) => args.run(context()?),
-        Command::Run(args) => args.run(globals),
+        Command::Run(args) => with_libtorch(|| args.run(globals)),
+        Command::Job(args) => with_libtorch(|| args.run(globals)),
         Command::Crawl(args) => args.run(context()?),
         Command::Import(args) => args.run(context()?),
         Command::Remove(args) => args.run(context()?),
@@ -183,7 +182,7 @@ fn run(arguments: impl IntoIterator<Item = OsString>, caller: Caller) -> Result<
 
 /// tch reports libtorch's failures by panicking. They become errors, without a panic's message.
 #[cfg(feature = "train")]
-fn with_libtorch<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
+fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
     hvo_model::device::tune_process();
     let print_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -195,7 +194,7 @@ fn with_libtorch<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 #[cfg(not(feature = "train"))]
-fn with_libtorch<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
+fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
     command()
 }
 

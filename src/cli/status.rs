@@ -7,13 +7,14 @@ use serde::Serialize;
 
 use super::context::{Context, block_on};
 use super::output::table;
+use crate::cluster::{self, JobStatus, Submission};
 use crate::console::count;
 use crate::store::{Pace, RejectedRecord, RequestKind, State, Store, Tally, Totals, now};
 
 /// Reasons listed without `--failed`.
 const REASONS_SHOWN: usize = 12;
 
-/// Show what is done, waiting and failed, and why. Works while a crawl runs
+/// Show what is done, waiting and failed, and why. Works while a crawl or a cluster's jobs run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hvo status --failed")]
 pub struct Args {
@@ -36,6 +37,8 @@ struct Status {
     rejected_records: Vec<RejectedRecord>,
     #[serde(skip_serializing_if = "Option::is_none")]
     failures: Option<Vec<(String, String)>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    jobs: Vec<JobStatus>,
 }
 
 impl Args {
@@ -58,6 +61,7 @@ impl Args {
                 requests,
                 rejected_records: store.rejected_records().await?,
                 failures: if self.failed { Some(store.failures().await?) } else { None },
+                jobs: Submission::of(&context.workspace.root).status()?,
             })
         })?;
         context.out.result(&status, || status.describe())
@@ -126,6 +130,9 @@ impl Status {
             let shown =
                 self.rejected_records.iter().take(if self.failures.is_some() { usize::MAX } else { REASONS_SHOWN });
             text.extend(shown.map(|record| format!("  {}, {}: {}\n", record.origin, record.place, record.cause)));
+        }
+        if !self.jobs.is_empty() {
+            text += &cluster::describe(&self.jobs);
         }
         text
     }

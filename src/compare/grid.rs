@@ -75,9 +75,10 @@ fn measured(measure: Measure, figure: Figure) -> Cell {
     }
 }
 
-/// With the digits that the paper prints, and no more.
+/// With two decimals, as the papers have them, or with more where they print more.
 fn as_printed(measure: Measure, figure: Figure) -> Cell {
-    Cell::plain(if measure == Measure::Tau { figure.mean } else { (figure.mean * 1e4).round() / 100.0 }.to_string())
+    let value = format!("{:.4}", if measure == Measure::Tau { figure.mean } else { 100.0 * figure.mean });
+    Cell::plain(value.strip_suffix("00").unwrap_or(&value))
 }
 
 impl Table {
@@ -125,11 +126,12 @@ impl Table {
     }
 
     fn notes(&self, columns: &[Column], is_tested: bool, has_seeds: bool) -> Vec<String> {
-        let set = |TestSet { name, fingerprint, procedures, missing_media }: &TestSet| {
-            let (holds, lacks) = (count(*procedures, "procedure"), count(*missing_media, "other"));
+        let set = |TestSet { name, fingerprint, procedures, missing_media, drops_steps }: &TestSet| {
+            let (holds, fingerprint) = (count(*procedures, "procedure"), fingerprint.short());
+            let lacks = if *missing_media == 0 { "none".into() } else { count(*missing_media, "other") };
+            let steps = if *drops_steps { " Those that it holds are without the steps that lack theirs." } else { "" };
             format!(
-                "{name} ({}) holds {holds} in all its splits, and leaves out {lacks} for missing clips or pictures.",
-                fingerprint.short()
+                "{name} ({fingerprint}) holds {holds} in all, and leaves out {lacks} for missing clips or pictures.{steps}"
             )
         };
         let shows = |wanted: fn(&Column) -> bool| columns.iter().any(wanted);

@@ -17,7 +17,7 @@ use self::entrants::Scored;
 pub use self::entrants::{Entrant, Judge};
 pub use self::published::Published;
 pub use self::render::Format;
-use crate::curate::Reason;
+use crate::curate::{OnMissing, Reason};
 use crate::dataset::Dataset;
 use crate::digest::Digest;
 use crate::pipeline::{Columns, Criterion, TableSettings};
@@ -45,6 +45,8 @@ struct TestSet {
     /// Over all splits: those that it holds, and those that it leaves out for a clip or picture that could not be had.
     procedures: usize,
     missing_media: usize,
+    /// Whether it keeps a procedure without the steps that lack theirs.
+    drops_steps: bool,
 }
 
 #[derive(Serialize)]
@@ -71,6 +73,7 @@ impl TestSet {
             fingerprint: stats.fingerprint,
             procedures: stats.kept(),
             missing_media,
+            drops_steps: dataset.manifest.recipe.dataset.on_missing == OnMissing::DropStep,
         }
     }
 }

@@ -20,8 +20,7 @@ use self::integrity::LookUp;
 pub use self::integrity::{Known, Lack, Medium, parts_of};
 pub use self::ratio::Ratio;
 pub use self::rejection::{Reason, Rejection};
-use self::settings::OnMissing;
-pub use self::settings::{DatasetKind, DatasetSettings, Requirement, SplitSettings};
+pub use self::settings::{DatasetKind, DatasetSettings, OnMissing, Requirement, SplitSettings};
 #[cfg(feature = "train")]
 pub use self::step_numbers::without_step_number;
 #[cfg(feature = "train")]

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hvo_model::baselines::Baseline;
+use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 use super::Settings;
@@ -13,7 +14,7 @@ use super::built_in::{self, RECIPES, SIZES};
 use crate::source::read_text;
 
 /// What the user has chosen, kept apart from the defaults so that a run can tell which choices are new.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layers {
     chosen: Table,
     /// In [`SIZES`].

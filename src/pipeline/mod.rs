@@ -15,6 +15,7 @@ pub use self::layers::Layers;
 #[cfg(feature = "train")]
 pub use self::layers::leaves;
 pub use self::recipe::*;
+use crate::cluster::SlurmSettings;
 use crate::crawl::CrawlSettings;
 use crate::curate::{DatasetSettings, SplitSettings};
 use crate::media::MediaSettings;
@@ -39,6 +40,7 @@ pub struct Settings {
     pub baselines: BTreeMap<Baseline, BaselineSettings>,
     pub sources: Sources,
     pub needs: Needs,
+    pub slurm: SlurmSettings,
     #[serde(default, rename = "run")]
     pub runs: BTreeMap<String, RunSettings>,
     #[serde(default, rename = "table")]
@@ -48,6 +50,7 @@ pub struct Settings {
 impl Settings {
     fn validate(&self) -> Result<()> {
         self.crawl.validate().context("in [crawl]")?;
+        self.slurm.validate().context("in [slurm]")?;
         self.media.validate().context("in [media]")?;
         for (name, dataset) in &self.datasets {
             ensure!(is_name(name), "{name:?} cannot name a dataset: use letters, digits, - and _");

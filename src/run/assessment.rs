@@ -18,7 +18,7 @@ use crate::procedure::Split;
 use crate::workspace::Workspace;
 
 /// Raised whenever the same run and dataset would be assessed otherwise.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const MISTAKES: usize = 4;
 /// Procedures of this many steps or more are scored together.
 pub const MANY_STEPS: usize = 12;

@@ -5,11 +5,11 @@ use std::time::Duration;
 use hvo_model::encoders::Readout;
 use hvo_model::methods::VisualInput;
 use hvo_model::settings::MethodSettings;
-use indicatif::{HumanBytes, HumanDuration};
+use indicatif::HumanDuration;
 
 use super::folder::Definition;
 use super::hub::{Modality, encoders_of};
-use crate::console::note;
+use crate::console::{gigabytes, note};
 use crate::pipeline::{Layers, Size};
 
 /// A round figure for float32 matrix products on one core.
@@ -116,6 +116,6 @@ pub fn warn_if_large(definition: &Definition, size: Size) {
         HumanDuration(
             Cost::of(method, size, definition.dataset.recipe.media.frames).on_this_cpu() / epochs.get() as u32
         ),
-        HumanBytes(used.map(|(encoder, modality)| download_bytes(encoder, modality)).sum())
+        gigabytes(used.map(|(encoder, modality)| download_bytes(encoder, modality)).sum())
     );
 }

@@ -21,7 +21,7 @@ mod train;
 pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake};
 pub use self::cost::{Cost, download_bytes};
 pub use self::ensemble::{Ensemble, Members};
-pub use self::features::{extractor, features_in_use};
+pub use self::features::{Features, extractor, features_in_use};
 pub use self::folder::{Definition, Origin, RunFolder, Summary};
 pub use self::logs::read_history;
 pub use self::model::Model;

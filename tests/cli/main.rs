@@ -4,8 +4,12 @@ mod support;
 
 #[cfg(feature = "video")]
 mod build;
+#[cfg(all(feature = "video", feature = "train"))]
+mod cluster;
 #[cfg(feature = "train")]
 mod compare;
+#[cfg(all(feature = "video", feature = "train"))]
+mod compatibility;
 mod crawl;
 #[cfg(feature = "train")]
 mod ensemble;

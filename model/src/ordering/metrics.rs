@@ -18,13 +18,9 @@ pub struct Metrics<T = f64> {
 }
 
 impl Metrics {
-    /// Scores against the valid order that suits the prediction best, by Acc and then by tau. All four measures use
-    /// that one order, as in Wu et al. (2022). Needs at least 2 steps.
+    /// All four measures use one of the valid orders, as in Wu et al. (2022). Needs at least 2 steps.
     pub fn of(predicted: &Order, truth: &Truth) -> Self {
-        let against = |valid| Self::between(predicted, valid);
-        truth.alternatives.iter().map(against).fold(against(&truth.order), |best, other| {
-            if (other.acc, other.tau, other.lcs) > (best.acc, best.tau, best.lcs) { other } else { best }
-        })
+        Self::between(predicted, truth.nearest_to(predicted))
     }
 
     fn between(predicted: &Order, truth: &Order) -> Self {
@@ -41,6 +37,17 @@ impl Metrics {
             tau: 1.0 - 4.0 * inversions as f64 / (steps * (steps - 1.0)),
             lcs: longest_increasing_run(&ranks) as f64 / steps,
         }
+    }
+}
+
+impl Truth {
+    /// The valid order that suits a prediction best, by Acc and then by tau.
+    pub(super) fn nearest_to(&self, predicted: &Order) -> &Order {
+        let fit = |valid| {
+            let Metrics { acc, tau, lcs, .. } = Metrics::between(predicted, valid);
+            (acc, tau, lcs)
+        };
+        self.alternatives.iter().fold(&self.order, |best, other| if fit(other) > fit(best) { other } else { best })
     }
 }
 

@@ -104,7 +104,7 @@ impl Outcome {
     /// Of the pairs at most `max_distance` apart in the true order: those rightly kept, wrongly swapped, wrongly kept
     /// and rightly swapped. `None` if the model judges no pairs.
     pub(super) fn confusion(&self, max_distance: usize) -> Option<Row> {
-        let (odds, ranks) = (self.prediction.pairs.as_ref()?, self.truth.order.ranks());
+        let (odds, ranks) = (self.prediction.pairs.as_ref()?, self.truth.nearest_to(&self.prediction.order).ranks());
         let mut counts = [0.0; 4];
         for (a, b) in PairOdds::pairs(ranks.len()).filter(|&(a, b)| ranks[a].abs_diff(ranks[b]) <= max_distance) {
             let (is_swapped, called_swapped) = (ranks[a] > ranks[b], odds.log_odds(a, b) < 0.0);

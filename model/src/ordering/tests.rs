@@ -54,6 +54,13 @@ fn one_alternative_is_chosen_for_all_metrics() {
     assert_metrics(Metrics::of(&order(&[0, 1, 2, 3, 4]), &truth), [0.2, 0.0, -0.2, 0.4]);
 }
 
+#[test]
+fn pairs_are_scored_against_the_same_alternative() {
+    let prediction = PairOdds::new(3, [-2.0, 2.0, 2.0]).search(PairSearch::Exact, 8);
+    let truth = Truth { order: order(&[0, 1, 2]), alternatives: vec![order(&[1, 0, 2])] };
+    assert_eq!(Scores::of(&[Outcome { prediction, truth }]).pairs.unwrap().all.value.accuracy, 1.0);
+}
+
 /// The textbook table, which does not rely on the inputs being permutations.
 fn common_subsequence(a: &[usize], b: &[usize]) -> usize {
     let mut table = vec![vec![0; b.len() + 1]; a.len() + 1];

@@ -132,6 +132,32 @@ fn every_weight_of_every_baseline_has_a_part_in_its_loss() {
     }
 }
 
+/// Fresh weights follow from their names, so this holds both the names and the computation that stored runs rely on.
+#[test]
+fn each_released_baseline_computes_what_it_did() {
+    let released = [
+        ("b-tsort", 0.6508),
+        ("berson", 1.1899),
+        ("re-bart", 2.1291),
+        ("bhaonet", 1.4492),
+        ("nacon", 1.1822),
+        ("berson-clip-vil", 1.9155),
+        ("mhaonet", 1.6207),
+        ("lxmert", 1.7431),
+        ("uniter", 1.6161),
+        ("mhaonet-video", 0.9494),
+        ("svo", 8.6418),
+    ];
+    let loss = |name| {
+        let bench = Bench::new(name);
+        // Fresh, a model is so near to chance that a change would hardly show.
+        bench.scale("", 3.0);
+        bench.loss(&Order::as_shown(4))
+    };
+    let found = released.map(|(name, _)| (name, loss(name)));
+    assert!(found.iter().zip(released).all(|(found, pinned)| (found.1 / pinned.1 - 1.0).abs() < 1e-3), "{found:.4?}");
+}
+
 #[test]
 fn no_baselines_loss_depends_on_its_batch() {
     for name in trained_ones() {

@@ -4,8 +4,10 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use indicatif::{HumanBytes, HumanDuration};
+use indicatif::HumanDuration;
 use serde::Serialize;
+
+use crate::console::{count, gigabytes};
 
 #[derive(Default, Serialize)]
 pub struct Needs {
@@ -14,8 +16,8 @@ pub struct Needs {
     pub disk_bytes: u64,
     pub cpu_seconds: u64,
     pub gpu_seconds: u64,
-    /// Whether they rest on the size that the recipe expects, for want of a dataset.
-    pub size_is_assumed: bool,
+    /// The training procedures that they assume, for want of a dataset.
+    pub assumed_procedures: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -60,9 +62,12 @@ impl Needs {
         if self.disk_bytes > 0 {
             let [cpu, gpu] =
                 [self.cpu_seconds, self.gpu_seconds].map(|seconds| HumanDuration(Duration::from_secs(seconds)));
-            let size = if self.size_is_assumed { ", at the size of data that the recipe expects" } else { "" };
-            let disk = HumanBytes(self.disk_bytes);
-            writeln!(text, "\nVery roughly{size}:\n  Disk: {disk}\n  Time: {cpu} on this CPU, or {gpu} on a large GPU (assumed, not measured)").ok();
+            let size = self
+                .assumed_procedures
+                .map(|number| format!(", if it has {}", count(number, "procedure")))
+                .unwrap_or_default();
+            let disk = gigabytes(self.disk_bytes);
+            writeln!(text, "\nTraining needs, very roughly{size}:\n  Disk: {disk}\n  Time: {cpu} on this CPU, or {gpu} on a large GPU (assumed, not measured)").ok();
         }
         text
     }

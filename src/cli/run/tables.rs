@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use hvo_model::device::DeviceChoice;
 
-use super::run::Runner;
+use super::Runner;
 use crate::compare::{Entrant, Format, Judge, Published, Table};
 use crate::dataset::{MANIFEST, Manifest};
 use crate::files::{Durability, write_atomically, write_json};

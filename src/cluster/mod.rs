@@ -1,0 +1,164 @@
+//! A pipeline's work as jobs on a cluster.
+//!
+//! Jobs share the workspace's file system and never open the store, whose locks do not hold across hosts. A submission
+//! freezes what they need in jobs/, so that nothing changes under a job while it waits.
+
+mod progress;
+mod script;
+mod settings;
+mod slurm;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+pub use self::progress::{JobStatus, describe};
+pub use self::script::{Launch, script};
+pub use self::settings::SlurmSettings;
+use crate::build::Spool;
+use crate::digest::Digest;
+use crate::files::{Durability, Lock, create_folder, read_versioned, remove_folder, write_atomically, write_json};
+use crate::pipeline::Layers;
+use crate::workspace::Workspace;
+
+const FORMAT: u32 = 1;
+const PLAN: &str = "plan.json";
+const IDS: &str = "ids.json";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Work {
+    /// These two are arrays, in which each task has a share of the procedures. They fill the cache.
+    Frames,
+    Features,
+    Shards,
+    /// Trains and scores the run of this name.
+    Train(String),
+    Tables,
+}
+
+impl Work {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Frames => "frames".into(),
+            Self::Features => "features".into(),
+            Self::Shards => "shards".into(),
+            Self::Train(run) => format!("train-{run}"),
+            Self::Tables => "tables".into(),
+        }
+    }
+
+    pub fn run(&self) -> Option<&str> {
+        if let Self::Train(run) = self { Some(run) } else { None }
+    }
+
+    fn is_array(&self) -> bool {
+        matches!(self, Self::Frames | Self::Features)
+    }
+
+    fn runs_a_model(&self) -> bool {
+        !matches!(self, Self::Frames | Self::Shards)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub work: Work,
+    pub tasks: usize,
+    /// Those that must succeed first.
+    pub after: Vec<Work>,
+}
+
+impl Job {
+    /// Of `after`, it waits for those that are among the `earlier` jobs.
+    pub fn new(work: Work, after: &[Work], earlier: &[Self], settings: &SlurmSettings) -> Self {
+        let after = earlier.iter().map(|job| job.work.clone()).filter(|work| after.contains(work)).collect();
+        Self { tasks: if work.is_array() { settings.tasks.get() } else { 1 }, work, after }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    format: u32,
+    /// Each after those that it waits for.
+    pub jobs: Vec<Job>,
+    /// As TOML, which keeps apart what JSON would not, such as a date and its text.
+    layers: String,
+    /// What the build's stamp is to say, where the store's procedures are frozen too.
+    pub inputs: Option<Digest>,
+}
+
+impl Plan {
+    pub fn new(jobs: Vec<Job>, layers: &Layers, inputs: Option<Digest>) -> Result<Self> {
+        Ok(Self { format: FORMAT, jobs, layers: toml::to_string(layers)?, inputs })
+    }
+
+    pub fn layers(&self) -> Result<Layers> {
+        Ok(toml::from_str(&self.layers)?)
+    }
+}
+
+/// The workspace's latest submission.
+pub struct Submission {
+    folder: PathBuf,
+}
+
+impl Submission {
+    pub fn of(root: &Path) -> Self {
+        Self { folder: root.join("jobs") }
+    }
+
+    pub fn plan(&self) -> Result<Plan> {
+        read_versioned(&self.folder.join(PLAN), FORMAT)
+    }
+
+    pub fn procedures(&self) -> PathBuf {
+        self.folder.join("procedures.jsonl")
+    }
+
+    /// Slurm's id for each of the plan's jobs that it has taken.
+    fn ids(&self) -> Vec<u64> {
+        std::fs::read(self.folder.join(IDS))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
+    }
+
+    /// Keeps other submissions out. Fails while a job of the last one is queued or running.
+    pub fn claim(&self, workspace: &Workspace) -> Result<Lock> {
+        let lock = Lock::take(&workspace.root.join(".jobs.lock"), "this workspace's jobs")?;
+        let (queue, mut ids) = (slurm::queue()?, self.ids());
+        ids.retain(|id| queue.iter().any(|task| task.job == *id));
+        let listed: Vec<String> = ids.iter().map(u64::to_string).collect();
+        ensure!(
+            ids.is_empty(),
+            "jobs of this workspace are still queued or running. `hvo status` shows them, and `scancel {}` ends them",
+            listed.join(" ")
+        );
+        Ok(lock)
+    }
+
+    /// Queues the plan's jobs, all or none, and returns their ids. The last submission's logs stay. The caller holds
+    /// [`Self::claim`].
+    pub fn submit(&self, plan: &Plan, procedures: Option<&Spool>, launch: &Launch) -> Result<Vec<u64>> {
+        remove_folder(&self.marks())?;
+        create_folder(&self.folder.join("logs"))?;
+        write_json(&self.folder.join(IDS), &[0u64; 0])?;
+        procedures.map(|spool| spool.save(&self.procedures())).transpose()?;
+        write_json(&self.folder.join(PLAN), plan)?;
+        let mut ids = Vec::new();
+        let queue = |job: &Job| {
+            let file = format!("{}.sh", job.work.name());
+            write_atomically(&self.folder.join(&file), script(job, launch)?.as_bytes(), Durability::Synced)?;
+            let earlier = plan.jobs.iter().zip(&ids).filter(|(other, _)| job.after.contains(&other.work));
+            let id = slurm::submit(&self.folder, &file, &earlier.map(|(_, &id)| id).collect::<Vec<_>>());
+            ids.push(id.with_context(|| format!("Slurm did not take the job {}", job.work.name()))?);
+            write_json(&self.folder.join(IDS), &ids)
+        };
+        match plan.jobs.iter().try_for_each(queue) {
+            Ok(()) => Ok(ids),
+            Err(error) => slurm::cancel(&ids).and(Err(error)),
+        }
+    }
+}

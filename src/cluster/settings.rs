@@ -1,0 +1,48 @@
+//! What a pipeline asks of Slurm.
+
+use std::num::NonZeroUsize;
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+/// Slurm's default `MaxArraySize` allows 1,001.
+const MAX_TASKS: usize = 1_000;
+
+/// Empty text leaves the choice to the cluster.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SlurmSettings {
+    pub partition: String,
+    /// For the jobs that have a GPU, if that is another.
+    pub gpu_partition: String,
+    pub account: String,
+    pub time: String,
+    pub memory: String,
+    pub cpus: NonZeroUsize,
+    /// For each job that runs a model.
+    pub gpus: usize,
+    /// In each array.
+    pub tasks: NonZeroUsize,
+    pub requeues: usize,
+    /// Further flags for sbatch.
+    pub options: Vec<String>,
+    /// Lines of shell that run before hvo.
+    pub setup: Vec<String>,
+}
+
+impl SlurmSettings {
+    /// Each value stands on an `#SBATCH` line, which it must not end.
+    pub fn validate(&self) -> Result<()> {
+        let Self { partition, gpu_partition, account, time, memory, .. } = self;
+        for value in [partition, gpu_partition, account, time, memory] {
+            let is_plain = value.chars().all(|c| c.is_alphanumeric() || "-_.,:@+/".contains(c));
+            ensure!(is_plain, "{value:?} may hold only letters, digits and - _ . , : @ + /");
+        }
+        for option in &self.options {
+            let is_flag = option.starts_with('-') && !option.contains(char::is_control);
+            ensure!(is_flag, "each of options is one flag on one line, such as --qos=long, and {option:?} is not");
+        }
+        ensure!(self.tasks.get() <= MAX_TASKS, "tasks is {}, and may be {MAX_TASKS} at most", self.tasks);
+        Ok(())
+    }
+}

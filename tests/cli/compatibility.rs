@@ -1,0 +1,99 @@
+//! What users stored with an earlier release opens whole in this one. tests/released/ has a workspace for each format
+//! version, with what its own release said of it. Those files are never rewritten.
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::support::site::{Site, fixture};
+use crate::support::{Lab, Ran, repository, wait_until};
+
+/// Between them, these read every procedure, page, blob, shard and weight.
+const QUESTIONS: [&str; 9] = [
+    "status",
+    "stats",
+    "verify",
+    "export --format jsonl --out records",
+    "eval vota --on train",
+    "eval pairwise --on train",
+    "order vota records/procedures.jsonl",
+    "check pairwise records/procedures.jsonl",
+    "train pairwise --run unfinished",
+];
+
+fn answers(lab: &Lab) -> Value {
+    let mut answers: Value = QUESTIONS.iter().map(|&question| (question, lab.json(question))).collect();
+    answers["train pairwise --run unfinished"]["seconds"].take();
+    answers["records"] = json!(lab.read("records/procedures.jsonl"));
+    answers
+}
+
+/// Later releases may add keys, and other processors round differently.
+#[track_caller]
+fn assert_holds(found: &Value, expected: &Value, place: &str) {
+    match expected {
+        Value::Object(keys) => {
+            keys.iter().for_each(|(key, value)| assert_holds(&found[key], value, &format!("{place}/{key}")))
+        }
+        Value::Array(items) if found.as_array().map(Vec::len) == Some(items.len()) => {
+            items.iter().enumerate().for_each(|(at, item)| assert_holds(&found[at], item, &format!("{place}/{at}")));
+        }
+        Value::Number(number) if number.is_f64() => {
+            let gap = found.as_f64().zip(number.as_f64()).map(|(found, expected)| (found - expected).abs());
+            assert!(gap.is_some_and(|gap| gap < 2e-3), "{place}: {found} is not {expected}");
+        }
+        _ => assert_eq!(found, expected, "{place}"),
+    }
+}
+
+fn copy_of(version: &str) -> Lab {
+    let (lab, stored) = (Lab::new(), repository().join("tests/released").join(version));
+    lab.files(stored.to_str().unwrap()).into_iter().for_each(|(file, bytes)| lab.write(file.to_str().unwrap(), bytes));
+    lab
+}
+
+#[test]
+fn a_workspace_of_version_1_answers_as_it_did_and_builds_the_same_datasets() {
+    let lab = copy_of("1");
+    // An unfinished run asks for its encoder again.
+    lab.write_tiny_pipeline();
+    let expected: Value = serde_json::from_str(&lab.read("answers.json")).unwrap();
+    assert_eq!(expected.as_object().unwrap().len(), QUESTIONS.len() + 1);
+    assert_holds(&answers(&lab), &expected, "");
+
+    std::fs::remove_dir_all(lab.path("hvo-data/datasets")).unwrap();
+    lab.ok("crawl --reparse");
+    assert_holds(&lab.json("build"), &expected["stats"], "build");
+    lab.ok("report");
+}
+
+#[test]
+#[ignore = "writes target/released, for the commit that raises a format's version"]
+fn write_a_workspace_of_the_present_formats() {
+    let (lab, site) = (Lab::new(), Site::serve(fixture));
+    lab.write_tiny_pipeline();
+    lab.write(
+        "hvo-data/hvo.toml",
+        "split.ratio = '3:1:1'\nmedia = { frames = 2, frame_size = 32, picture_size = 32 }\n",
+    );
+    let pages =
+        ["Boil-an-Egg", "Cook-Rice", "Fly-a-Kite", "Make-a-Bed", "Pop-Corn"].map(|page| site.url(&format!("/{page}")));
+    lab.ok(&format!("crawl {} --delay 0", pages.join(" ")));
+    lab.ok("build");
+    lab.ok("train vota --pipeline tiny.toml --epochs 20");
+    lab.ok("train pairwise --pipeline tiny.toml --epochs 20");
+    let small = "--set pairwise.inputs.text=false --set pairwise.head=concat --set pairwise.width=4";
+    let training = lab
+        .command(&format!("train pairwise --run unfinished --pipeline tiny.toml --epochs 30 {small}"))
+        .spawn()
+        .unwrap();
+    wait_until(|| lab.path("hvo-data/runs/unfinished/checkpoint/state.safetensors").exists());
+    kill_process(Pid::from_child(&training), Signal::INT).unwrap();
+    Ran::of(training).says("which is saved");
+
+    std::fs::remove_dir_all(lab.path("hvo-data/cache")).unwrap();
+    let (mut stored, target) = (lab.files("hvo-data"), repository().join("target/released"));
+    stored.retain(|file, _| !file.ends_with(".lock"));
+    let write = |file: &std::path::Path, bytes: &[u8]| lab.write(target.join(file).to_str().unwrap(), bytes);
+    stored.iter().for_each(|(file, bytes)| write(&std::path::Path::new("hvo-data").join(file), bytes));
+    write("answers.json".as_ref(), format!("{:#}\n", answers(&lab)).as_bytes());
+}
