@@ -10,7 +10,7 @@ export HVO_SHARED := $(abspath $(SHARED))
 export PATH := $(PATH):$(or $(HVO_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hvo)/conda/bin
 BROWSER := command -v chromium || command -v chromium-browser || command -v google-chrome
 
-.PHONY: build setup demo test lint install stats check-real check-install check-cluster bench results
+.PHONY: build setup demo test lint install stats check-real check-install check-cluster gpu-check bench results
 .NOTPARALLEL:
 
 build: setup  ## Leaves target/release/hvo
@@ -57,6 +57,9 @@ check-real: setup  ## Checks on the real data in SHARED, with real encoders
 	$(TEST) --test cli real:: -- --ignored --nocapture --test-threads 1
 	$(TOOLS) reference python tests/reference/encoders.py target/encoder-cases
 	HVO_ENCODER_CASES="$(abspath target/encoder-cases/cases.json)" $(TEST) --lib encoders_match -- --ignored --nocapture
+
+gpu-check: build  ## CUDA against CPU, bf16 against fp32, resuming, and speed beside PyTorch, all on random weights
+	$(TOOLS) twins python benches/gpu_check.py
 
 bench: build  ## Side by side with other tools; BENCH="frames shards" picks some. Keep the machine idle
 	$(TOOLS) bench python benches/run.py $(BENCH)

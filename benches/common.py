@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 
 HVO = Path(os.environ.get("HVO_BINARY", Path(__file__).resolve().parent.parent / "target/release/hvo"))
 DATA = Path(os.environ.get("HVO_SHARED", "../shared")).resolve() / "data"
+CLIPS = sorted((DATA / "bench-clips").glob("*.mp4"))
 
 
 @dataclass
@@ -20,12 +22,12 @@ class Cost:
     stdout: str
 
 
-def run(*command: object) -> Cost:
+def run(*command: object, given: str = "") -> Cost:
     """Wall time and peak memory of a whole process, from start to exit."""
     start = time.perf_counter()
     # GNU time measures a child of its own, whose memory does not start from this large process's.
     timed = ["/usr/bin/time", "--format", "%M", *map(str, command)]
-    done = subprocess.run(timed, capture_output=True, text=True, check=False)
+    done = subprocess.run(timed, input=given, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise SystemExit(f"{command[:3]} failed:\n{done.stderr[-2000:]}")
     return Cost(time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024, done.stdout)
@@ -56,6 +58,16 @@ def write_records(path: Path, records: Iterable[object]) -> Path:
     with path.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(record) + "\n" for record in records)
     return path
+
+
+def distinct_clips(folder: Path, count: int) -> tuple[list[Path], Path]:
+    """The clips, and a file of the procedures of 4 steps that are made of them."""
+    clips = [folder / f"{number}.mp4" for number in range(count)]
+    for number, clip in enumerate(clips):
+        # An empty box with its own number makes each copy a different file, which no cache can spare.
+        clip.write_bytes(CLIPS[number % len(CLIPS)].read_bytes() + struct.pack(">I4sI", 12, b"free", number))
+    steps = [{"text": f"clip {clip.stem}", "video": clip.name} for clip in clips]
+    return clips, write_records(folder / "a.jsonl", ({"steps": steps[at : at + 4]} for at in range(0, count, 4)))
 
 
 def report(what: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ["crawl", "frames", "shards", "segments", "scale", "pairs"]
+NAMES = ["crawl", "frames", "shards", "segments", "scale", "pairs", "vota", "costs"]
 
 
 def main() -> None:

@@ -3,17 +3,16 @@
 import io
 import json
 import multiprocessing
-import struct
 from pathlib import Path
 from typing import Any
 
 import peers
 import webdataset
-from common import DATA, cores, hvo, report, seconds_of, write_records
+from common import cores, distinct_clips, hvo, report, seconds_of
 from PIL import Image
 from torchcodec.decoders import VideoDecoder
 
-CLIPS, STEPS = 160, 4
+CLIPS = 160
 
 
 def jpeg(picture: Any, size: tuple[int, int]) -> bytes:
@@ -44,13 +43,7 @@ def script(clips: list[Path], scratch: Path) -> None:
 
 
 def measure(scratch: Path) -> None:
-    sources = sorted((DATA / "bench-clips").glob("*.mp4"))
-    clips = [scratch / f"{number}.mp4" for number in range(CLIPS)]
-    for number, clip in enumerate(clips):
-        # An empty box with its own number makes each copy a different file, which no cache can spare.
-        clip.write_bytes(sources[number % len(sources)].read_bytes() + struct.pack(">I4sI", 12, b"free", number))
-    steps = [{"text": f"clip {clip.stem}", "video": clip.name} for clip in clips]
-    records = write_records(scratch / "a.jsonl", ({"steps": steps[at : at + STEPS]} for at in range(0, CLIPS, STEPS)))
+    clips, records = distinct_clips(scratch, CLIPS)
 
     def build(jobs: int) -> float:
         hvo(scratch / f"jobs-{jobs}", "import", records)

@@ -96,7 +96,9 @@ def food_bert() -> None:
 
 def text_baselines() -> None:
     """the text methods, on the headlines of wikiHow's cooking articles"""
-    food_lab().race(["random", "word-counts", "b-tsort", "berson", "re-bart", "bhaonet", "vota"], "--set=step_text=headline")
+    food_lab().race(
+        ["random", "word-counts", "b-tsort", "berson", "re-bart", "bhaonet", "vota"], "--set=step_text=headline"
+    )
 
 
 def picture_baselines() -> None:
@@ -154,7 +156,20 @@ def paper_size() -> None:
         print(f"  {model}: {trained['weights'] / 1e6:.2f} million weights, {cost}", flush=True)
 
 
-EXPERIMENTS: list[Callable[[], None]] = [generated, youcook2, nips, articles, food, batching, paper_size, food_bert, text_baselines, picture_baselines, video_baselines, beyond,]
+EXPERIMENTS: list[Callable[[], None]] = [
+    generated,
+    youcook2,
+    nips,
+    articles,
+    food,
+    batching,
+    paper_size,
+    food_bert,
+    text_baselines,
+    picture_baselines,
+    video_baselines,
+    beyond,
+]
 
 
 def main() -> None:

@@ -43,7 +43,7 @@ def check(folder):
 
     trainer.optimizer.register_step_pre_hook(note_noise)
     for epoch, (updates, expected) in enumerate(zip(case["epochs"], case["losses"], strict=True)):
-        losses = [trainer.update(batches, epoch + at / len(updates)) for at, batches in enumerate(updates)]
+        losses = [trainer.update(batches, epoch + at / len(updates)).item() for at, batches in enumerate(updates)]
         loss = max(loss, abs(sum(losses) / len(losses) - expected))
 
     def distance(tensors, name, tensor):

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 import transformers
 from torch import nn
 
-from .parts import bert, pad, read
+from .parts import pad, read, text_encoder
 
 
 class Layer(nn.Module):
@@ -38,10 +38,8 @@ class Pairwise(nn.Module):
         self.s, self.head, width = s, nn.ModuleDict(), s["width"]
         self.has_text, self.has_vision = s["inputs"]["text"], s["inputs"]["vision"] and s["head"] != "next-sentence"
         if self.has_text:
-            self.text, self.start, self.separator = bert(folder / "text")
+            self.text, self.start, self.separator = text_encoder(folder / "text", s["train"]["attention_dropout"])
             hidden = self.text.config.hidden_size
-            self.text.config.attention_probs_dropout_prob *= s["train"]["attention_dropout"]
-            self.text = transformers.BertModel(self.text.config, add_pooling_layer=False)
         if s["head"] == "next-sentence":
             self.head["pooler"] = nn.ModuleDict({"dense": nn.Linear(hidden, hidden)})
             self.head["seq_relationship"] = nn.Linear(hidden, 2)

@@ -5,6 +5,7 @@ import re
 import torch
 import transformers
 from torch.nn.utils.rnn import pad_sequence
+from transformers.models.bart.modeling_bart import BartEncoder
 
 # From a stock module's name for a tensor to hvo's.
 RENAMES = [
@@ -52,21 +53,29 @@ def load(model, tensors):
 
 def pad(sequences):
     """`[sequences, longest, ...]`, and a mask that is true for padding."""
-    lengths = torch.tensor([len(sequence) for sequence in sequences])
-    return pad_sequence(sequences, batch_first=True), torch.arange(lengths.max()) >= lengths[:, None]
+    padded, lengths = pad_sequence(sequences, batch_first=True), torch.tensor([len(one) for one in sequences])
+    return padded, (torch.arange(lengths.max()) >= lengths[:, None]).to(padded.device)
 
 
-def bert(folder):
-    """The encoder, and the ids of [CLS] and [SEP]."""
-    vocabulary = (folder / "vocab.txt").read_text(encoding="utf-8").split("\n")
-    config = transformers.BertConfig.from_pretrained(folder)
+def pad_numbers(sequences, device):
+    """The same for lists of integers, with one copy to the device."""
+    return tuple(part.to(device) for part in pad([torch.tensor(sequence) for sequence in sequences]))
+
+
+def text_encoder(folder, drops_attention=True):
+    """BERT or BART's encoder, and the ids of the start token and of the separator."""
+    config = transformers.AutoConfig.from_pretrained(folder)
     # hvo looks no padding up, so it has no row that never learns.
     config.pad_token_id = None
-    model = transformers.BertModel(config, add_pooling_layer=False)
-    return model, vocabulary.index("[CLS]"), vocabulary.index("[SEP]")
+    if config.model_type == "bart":
+        config.attention_dropout *= drops_attention
+        return BartEncoder(config), config.bos_token_id, config.eos_token_id
+    config.attention_probs_dropout_prob *= drops_attention
+    vocabulary = (folder / "vocab.txt").read_text(encoding="utf-8").split("\n")
+    return transformers.BertModel(config, add_pooling_layer=False), vocabulary.index("[CLS]"), vocabulary.index("[SEP]")
 
 
 def read(encoder, sequences, segments=None):
-    tokens, padding = pad([torch.tensor(sequence) for sequence in sequences])
-    segments = segments and pad([torch.tensor(sequence) for sequence in segments])[0]
-    return encoder(tokens, attention_mask=~padding, token_type_ids=segments).last_hidden_state
+    tokens, padding = pad_numbers(sequences, encoder.device)
+    types = {"token_type_ids": pad_numbers(segments, encoder.device)[0]} if segments else {}
+    return encoder(tokens, attention_mask=~padding, **types).last_hidden_state

@@ -1,11 +1,13 @@
 """The usual loop: AdamW with a rate for each part, a schedule, accumulation and clipping."""
 
+from contextlib import nullcontext
+
 import torch
 
 
 class Trainer:
-    def __init__(self, model, settings, total_steps):
-        self.model, self.clip = model, settings["clip"]
+    def __init__(self, model, settings, total_steps, bf16=False):
+        self.model, self.clip, self.bf16 = model, settings["clip"], bf16
         learned = [(name, weight) for name, weight in model.named_parameters() if weight.requires_grad]
         groups = [
             {"params": [weight for name, weight in learned if model.rate_of(name) == rate], "lr": settings[rate]}
@@ -22,12 +24,13 @@ class Trainer:
         self.schedule = torch.optim.lr_scheduler.LambdaLR(self.optimizer, factor)
 
     def update(self, batches, epochs):
-        """Returns the loss."""
+        """Returns the loss as a tensor, since reading it would make a GPU wait."""
         whole, loss = sum(map(self.model.size_of, batches)), 0
         for batch in batches:
-            part = self.model(batch, epochs) * self.model.size_of(batch) / whole
+            with torch.autocast("cuda", torch.bfloat16) if self.bf16 else nullcontext():
+                part = self.model(batch, epochs) * self.model.size_of(batch) / whole
             part.backward()
-            loss += part.item()
+            loss += part.detach()
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip)
         self.optimizer.step()
         self.optimizer.zero_grad()

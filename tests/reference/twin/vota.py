@@ -3,12 +3,13 @@
 import copy
 import json
 import math
+from itertools import accumulate, pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-from .parts import bert, pad, read
+from .parts import pad, pad_numbers, read, text_encoder
 
 
 def encoder(width, heads, hidden, layers, dropout, **options):
@@ -25,8 +26,19 @@ def matrices(width, *names, score=False):
     return nn.ModuleDict({name: nn.Linear(width, outputs, bias=False) for name, outputs in shapes.items()})
 
 
-def sinusoids(length, width):
-    angles = torch.arange(length)[:, None] / 10_000 ** (torch.arange(0, width, 2) / width)
+def feature_width(folder):
+    config = json.loads((folder / "config.json").read_text())
+    if config.get("model_type") in ("clip", "siglip"):
+        return (
+            config["projection_dim"]
+            if config["model_type"] == "clip"
+            else config["vision_config"].get("hidden_size", 768)
+        )
+    return config.get("num_features") or config["hidden_sizes"][-1]
+
+
+def sinusoids(length, width, device):
+    angles = torch.arange(length, device=device)[:, None] / 10_000 ** (torch.arange(0, width, 2, device=device) / width)
     return torch.stack([angles.sin(), angles.cos()], 2).flatten(1)
 
 
@@ -68,9 +80,9 @@ class Vota(nn.Module):
         super().__init__()
         self.s, self.has_text, self.has_vision = s, s["inputs"]["text"], s["inputs"]["vision"]
         if self.has_vision:
-            width = self.feature_width = json.loads((folder / "vision/config.json").read_text())["hidden_sizes"][-1]
+            width = self.feature_width = feature_width(folder / "vision")
         if self.has_text:
-            self.paragraph, self.start, self.separator = bert(folder / "text")
+            self.paragraph, self.start, self.separator = text_encoder(folder / "text", s["train"]["attention_dropout"])
             width = self.paragraph.config.hidden_size
         if self.has_vision:
             self.steps = Towers(s, width, self.feature_width)
@@ -90,6 +102,13 @@ class Vota(nn.Module):
         self.decoder = decoder(width, s["heads"], s["decoder_hidden"], s["decoder_layers"], s["dropout"])
         further = ["own", "relation"] if s["pointer_terms"] else []
         self.pointer = matrices(width, "state", "candidate", *further, score=True)
+        for module in self.modules():
+            if isinstance(module, nn.MultiheadAttention):
+                module.dropout *= s["train"]["attention_dropout"]
+
+    @property
+    def device(self):
+        return self.pointer.score.weight.device
 
     @staticmethod
     def rate_of(name):
@@ -104,8 +123,12 @@ class Vota(nn.Module):
         """Section 3.2.1: for each step, the states of its tokens and its separator."""
         spans = [[[*step["tokens"], self.separator] for step in example["steps"]] for example in batch]
         states = read(self.paragraph, [[self.start, *(token for span in steps for token in span)] for steps in spans])
-        lengths = [[len(span) for span in steps] for steps in spans]
-        return [step for row, own in zip(states, lengths, strict=True) for step in row[1 : 1 + sum(own)].split(own)]
+        rows = []
+        for procedure, steps in enumerate(spans):
+            ends = list(accumulate(map(len, steps), initial=procedure * states.shape[1] + 1))
+            rows += [range(start, end) for start, end in pairwise(ends)]
+        rows, padding = pad_numbers(rows, self.device)
+        return F.embedding(rows, states.flatten(0, 1)), padding
 
     def contrast(self, summaries, frames, tokens, epochs):
         """Equations 5 to 8."""
@@ -116,7 +139,7 @@ class Vota(nn.Module):
         softness, losses = self.s["soft_targets"] * min(epochs, 1), []
         for query, own_key, memory in zip(summaries, keys, memories, strict=True):
             soft = (own_key @ memory.T / self.s["sigma"]).softmax(1)
-            targets = softness * soft + (1 - softness) * torch.eye(*soft.shape)
+            targets = softness * soft + (1 - softness) * torch.eye(*soft.shape, device=self.device)
             losses.append(F.cross_entropy(query @ memory.T / self.s["sigma"], targets))
         return sum(losses) / 2
 
@@ -133,33 +156,60 @@ class Vota(nn.Module):
             fused = t + F.dropout(seen, self.s["dropout"], self.training)
         return self.fusion.norm(fused), text_padding
 
-    def forward(self, batch, epochs):
-        """Equation 19."""
+    def encode(self, batch, epochs):
+        """Each step's vector and token states, and in training the contrastive loss."""
         steps, contrast = [step for example in batch for step in example["steps"]], None
         states = self.token_states(batch) if self.has_text else None
-        frames = self.has_vision and pad(
-            [torch.tensor(step["features"]).view(-1, self.feature_width) for step in steps]
-        )
+        if self.has_vision:
+            frames = pad([torch.as_tensor(step["features"]).view(-1, self.feature_width) for step in steps])
+            frames = [part.to(self.device) for part in frames]
         if self.has_text and self.has_vision:
-            video, text, summaries = self.steps(frames, pad(states))
-            contrast = self.contrast(summaries, frames, pad(states), epochs) if self.is_aligned else None
+            video, text, summaries = self.steps(frames, states)
+            contrast = self.contrast(summaries, frames, states, epochs) if self.is_aligned and self.training else None
             h, padding = self.fuse(text, video)
         else:
-            h, padding = pad(states) if self.has_text else self.steps.video(*frames)
+            h, padding = states if self.has_text else self.steps.video(*frames)
         # Equations 11 and 12.
         weights = self.pooling.score(self.pooling.hidden(h).tanh()).masked_fill(padding[..., None], -math.inf)
-        ordering = self.ordering_loss((weights.softmax(1) * h).sum(1), states, [example["truth"] for example in batch])
+        return (weights.softmax(1) * h).sum(1), states, contrast
+
+    def forward(self, batch, epochs):
+        """Equation 19."""
+        vectors, states, contrast = self.encode(batch, epochs)
+        ordering = self.ordering_loss(vectors, states, [example["truth"] for example in batch])
         return ordering if contrast is None else self.s["lambda"] * ordering + (1 - self.s["lambda"]) * contrast
+
+    def decode(self, placed, x, padding=None):
+        """The state before each choice, given the vectors of the steps that are placed."""
+        inputs = F.pad(placed, (0, 0, 1, 0))
+        _, length, width = inputs.shape
+        causal = torch.ones(length, length, dtype=torch.bool, device=self.device).triu(1)
+        inputs = inputs + sinusoids(length, width, self.device)
+        return self.decoder(inputs, x, tgt_mask=causal, tgt_is_causal=True, memory_key_padding_mask=padding)
+
+    @torch.inference_mode()
+    def search(self, steps):
+        """The best order of one procedure, with the whole beam as one batch. It has no `pointer_terms`."""
+        s = self.encode([{"steps": steps}], 0)[0]
+        x = self.sequence.norm(self.sequence.layers(s[None]))
+        keys, scores = self.pointer.candidate(x), s.new_zeros(1)
+        prefixes = torch.zeros(1, 0, dtype=torch.long, device=self.device)
+        for placed in range(len(s) - 1):
+            d = self.decode(s[prefixes], x.expand(len(prefixes), -1, -1))[:, -1]
+            logits = self.pointer.score((self.pointer.state(d)[:, None] + keys).tanh()).squeeze(2)
+            totals = scores[:, None] + logits.scatter(1, prefixes, -math.inf).log_softmax(1)
+            scores, chosen = totals.flatten().topk(min(self.s["beam"], len(prefixes) * (len(s) - placed)))
+            prefixes = torch.cat([prefixes[chosen // len(s)], chosen[:, None] % len(s)], 1)
+        best = prefixes[0].tolist()
+        return best + [step for step in range(len(s)) if step not in best]
 
     def ordering_loss(self, vectors, states, truths):
         """Equations 13 to 17, and 20."""
         counts = [len(truth) for truth in truths]
         s, padding = pad(vectors.split(counts))
         x = self.sequence.norm(self.sequence.layers(s, src_key_padding_mask=padding))
-        truth, (_, steps, width) = pad([torch.tensor(truth) for truth in truths])[0], s.shape
-        inputs = F.pad(s.gather(1, truth[..., None].expand_as(s))[:, :-1], (0, 0, 1, 0)) + sinusoids(steps, width)
-        causal = torch.ones(steps, steps, dtype=torch.bool).triu(1)
-        d = self.decoder(inputs, x, tgt_mask=causal, memory_key_padding_mask=padding)
+        truth, steps = pad_numbers(truths, self.device)[0], s.shape[1]
+        d = self.decode(s.gather(1, truth[..., None].expand_as(s))[:, :-1], x, padding)
 
         # [procedures, time, candidates]. Rows of padding keep every candidate, so that their softmax is defined.
         chosen = F.one_hot(truth, steps)
@@ -169,7 +219,7 @@ class Vota(nn.Module):
             terms = terms + self.pointer.own(s)[:, None] + self.pointer.relation(relations(states, counts, ~is_out))
         logits = self.pointer.score(terms.tanh()).squeeze(3).masked_fill(is_out, -math.inf)
         losses = F.cross_entropy(logits.transpose(1, 2), truth, reduction="none").masked_fill(padding, 0).sum(1)
-        return (losses / (torch.tensor(counts) - 1) if self.s["loss_per_step"] else losses).mean()
+        return (losses / ((~padding).sum(1) - 1) if self.s["loss_per_step"] else losses).mean()
 
     @torch.no_grad()
     def after_update(self):
@@ -178,15 +228,16 @@ class Vota(nn.Module):
         for follower, leader in zip(self.momentum.parameters(), self.steps.parameters(), strict=True):
             follower.lerp_(leader, 1 - self.s["momentum"])
         video, text = (torch.cat(keys)[: self.s["queue"]] for keys in zip(*self.pending, strict=True))
-        slots = (self.oldest + torch.arange(len(video))) % self.s["queue"]
-        self.video_queue[slots], self.text_queue[slots] = video, text
+        slots = (self.oldest + torch.arange(len(video), device=self.device)) % self.s["queue"]
+        self.video_queue[slots], self.text_queue[slots] = video.float(), text.float()
         self.oldest, self.pending = self.oldest + len(video), []
 
 
 @torch.no_grad()
 def relations(states, counts, is_open):
     """The released code's term: each candidate's mean, over the open steps, of the tokens of both."""
-    result, states = torch.zeros(*is_open.shape, states[0].shape[1]), iter(states)
+    result = torch.zeros(*is_open.shape, states[0].shape[2], device=is_open.device)
+    states = (step[~padding] for step, padding in zip(*states, strict=True))
     for procedure, count in enumerate(counts):
         own = [next(states) for _ in range(count)]
         for a, b in ((a, b) for a in range(count) for b in range(count) if a != b):

@@ -1,0 +1,194 @@
+"""Usage: gpu_check.py [agreement] [baselines] [resuming] [speed]. Checks hvo's training on a GPU, through its commands.
+
+All weights and data are random, so it needs neither a network nor FFmpeg. Without a GPU, it does at a small size what a
+CPU can. A wrong result fails it; a missed target of speed is only reported.
+"""
+
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+from common import HVO, Cost, hvo, report, write_records
+from random_weights import procedures, write_encoders
+from safetensors.torch import load_file
+from vota import share_waiting, twin
+
+HAS_GPU = torch.cuda.is_available()
+DEVICE = "cuda" if HAS_GPU else "cpu"
+WIKIHVO = {"train": 2_924, "validation": 365, "test": 365}
+BASELINES = "b-tsort berson re-bart bhaonet nacon berson-clip-vil mhaonet lxmert uniter mhaonet-video svo".split()  # noqa: SIM905
+SMALL = {
+    "vota": ["step_hidden=64", "sequence_hidden=64", "decoder_hidden=64", "queue=256"],
+    "pairwise": ["layers=1", "grid=4", "train.batch=4", "max_pairs=4"],
+    "baseline": ["width=48", "layers=1", "hidden=64", "decoder_hidden=64", "fusion_layers=1", "grid=2"],
+}
+# How far the first update's loss and gradient norm may be from those of float32 on the CPU.
+TOLERANCES = {"fp32": (1e-3, 1e-2), "bf16": (3e-2, 0.2)}
+
+
+class Check:
+    def __init__(self, scratch: Path) -> None:
+        self.scratch, self.failures = scratch, 0
+        write_encoders(scratch / "small", is_large=False)
+        if HAS_GPU:
+            write_encoders(scratch / "large", is_large=True)
+        self.few = self.build("few", {"train": 40, "test": 8})
+
+    def build(self, name: str, splits: dict[str, int]) -> Path:
+        workspace = self.scratch / name
+        workspace.mkdir()
+        hvo(workspace, "import", write_records(workspace / "a.jsonl", procedures(workspace, splits)))
+        hvo(workspace, "build", "--require=image", "--groups-only", "--set=dataset.pairwise.enabled=false")
+        return workspace
+
+    def command(self, model: str, run: str, is_still: bool, *flags: object) -> list[object]:
+        """The papers' two models have their own size on a GPU. The baselines are always small."""
+        is_large = HAS_GPU and model not in BASELINES
+        text, vision = ("bart", "clip") if model in ("vota", "re-bart") else ("bert", "resnet")
+        folder, end = self.scratch / ("large" if is_large else "small"), "-still" if is_still else ""
+        settings = [f"inputs.text_encoder={folder / text}{end}", f"inputs.vision_encoder={folder / vision}"]
+        settings += ["dropout=0"] * is_still + ([] if is_large else SMALL.get(model, SMALL["baseline"]))
+        return [
+            "train",
+            model,
+            f"--run={run}",
+            "--dataset=wikihvo",
+            *(f"--set={model}.{one}" for one in settings),
+            *flags,
+        ]
+
+    def verify(self, what: str, value: float, limit: float) -> None:
+        self.failures += not value <= limit
+        print(f"  {what}: {value:.1e} (at most {limit:g}; {'right' if value <= limit else 'WRONG'})", flush=True)
+
+    def first_update(self, model: str, device: str, precision: str) -> list[float]:
+        run, flags = (
+            f"{model}-{device}-{precision}",
+            [f"--device={device}", f"--set={model}.train.precision={precision}"],
+        )
+        hvo(self.few, *self.command(model, run, True, "--max-steps=1", *flags))
+        step = json.loads((self.few / "runs" / run / "metrics.jsonl").read_text().splitlines()[0])
+        return [step["loss"], step["gradient_norm"]]
+
+    def agree(self, model: str) -> None:
+        expected = self.first_update(model, "cpu", "fp32")
+        for precision in ["fp32"] * HAS_GPU + ["bf16"]:
+            found = self.first_update(model, DEVICE, precision)
+            for what, a, b, limit in zip(
+                ("loss", "gradient norm"), found, expected, TOLERANCES[precision], strict=True
+            ):
+                self.verify(f"{model}, {precision} on {DEVICE} beside fp32 on cpu, {what}", abs(a / b - 1), limit)
+        if HAS_GPU:
+            orders = []
+            for device in ("cpu", "cuda"):
+                file = self.scratch / "predictions.jsonl"
+                hvo(self.few, "eval", f"{model}-cpu-fp32", f"--device={device}", "--predictions", file)
+                orders.append(file.read_text().splitlines())
+            # An untrained model has near ties, which rounding may turn.
+            differing = sum(a != b for a, b in zip(*orders, strict=True)) / len(orders[0])
+            self.verify(f"{model}, share of orders that differ between the devices", differing, 0.25)
+
+    def agreement(self) -> None:
+        for model in ("vota", "pairwise"):
+            self.agree(model)
+
+    def baselines(self) -> None:
+        for model in BASELINES:
+            self.agree(model)
+
+    def resuming(self) -> None:
+        def command(run: str, epochs: int) -> list[object]:
+            return self.command("vota", run, False, f"--device={DEVICE}", f"--epochs={epochs}")
+
+        hvo(self.few, *command("brief", 1))
+        hvo(self.few, *command("unbroken", 5))
+        line, metrics = [HVO, "--workspace", self.few, *command("resumed", 5)], self.few / "runs/resumed/metrics.jsonl"
+        with subprocess.Popen(list(map(str, line)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as training:
+            while training.poll() is None and not (metrics.exists() and metrics.stat().st_size):
+                time.sleep(0.005)
+            training.send_signal(signal.SIGINT)
+            said = training.communicate()[1].decode()
+        if "which is saved" not in said:
+            raise SystemExit(f"training was not stopped on its way:\n{said}")
+        hvo(self.few, *command("resumed", 5))
+        brief, unbroken, resumed = (
+            torch.cat(
+                [
+                    one.flatten()
+                    for _, one in sorted(load_file(self.few / f"runs/{run}/model/weights.safetensors").items())
+                ]
+            )
+            for run in ("brief", "unbroken", "resumed")
+        )
+        # A GPU adds gradients up in no fixed order.
+        distance = float((resumed - unbroken).norm() / (brief - unbroken).norm())
+        self.verify(
+            "a resumed run's distance from an unbroken one, over that of a run of one epoch", distance, 0.1 * HAS_GPU
+        )
+
+    def speed(self) -> None:
+        splits = WIKIHVO if HAS_GPU else {"train": 128, "validation": 16, "test": 16}
+        workspace = self.build("many", splits)
+        command = self.command("vota", "vota", False, f"--device={DEVICE}", "--epochs=1")
+        (ours, own_memory), (identical, same_memory), (padded, random_memory) = (
+            with_memory(lambda: hvo(workspace, *command)),
+            with_memory(lambda: twin("identical", workspace, device=DEVICE)),
+            with_memory(lambda: twin("random", workspace, device=DEVICE)),
+        )
+        flops = json.loads(twin("flops", workspace, device=DEVICE).stdout)
+        own, same, random = (json.loads(cost.stdout) for cost in (ours, identical, padded))
+        for name, found, memory in [
+            ("hvo", own, own_memory),
+            ("the twin on the same batches", same, same_memory),
+            ("the twin on random batches", random, random_memory),
+        ]:
+            share = splits["train"] * flops["procedure"] / found["seconds"] / flops["peak"]
+            rate, peak = found["steps"] / found["seconds"], f"a large product's {flops['peak'] / 1e12:.2f} TFLOP/s"
+            print(f"  {name}: {rate:.1f} updates a second, {memory:.0f} MB, {share:.1%} of {peak}")
+        if HAS_GPU:
+            report("times the twin's rate on random batches", random["seconds"] / own["seconds"], at_least=1.3)
+            report("times its rate on the same batches", same["seconds"] / own["seconds"], at_least=1)
+            report("peak memory over the twin's", own_memory / min(same_memory, random_memory), at_most=1)
+            report("percent of the time waiting for data", share_waiting(workspace / "runs/vota"), at_most=2)
+            scoring = hvo(workspace, "eval", "vota", "--device=cuda").seconds
+            theirs: dict[str, Any] = json.loads(twin("score", workspace, device=DEVICE).stdout)
+            report("times the twin's rate of scoring, with hvo's start-up", theirs["seconds"] / scoring, at_least=3)
+            report("minutes for 10 epochs, as 10 times a whole run of one", ours.seconds / 6, at_most=10)
+
+
+def with_memory(work: Callable[[], Cost]) -> tuple[Cost, float]:
+    """The most of the GPU's memory that was in use meanwhile, or without one the process's own, in megabytes."""
+    with ThreadPoolExecutor() as pool:
+        working, most = pool.submit(work), 0.0
+        while HAS_GPU and not working.done():
+            query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+            most = max(most, *map(float, subprocess.check_output(query, text=True).split()))
+            time.sleep(0.5)
+        return working.result(), most or working.result().megabytes
+
+
+def main() -> None:
+    parts = ["agreement", "baselines", "resuming", "speed"]
+    if set(sys.argv[1:]) - set(parts):
+        raise SystemExit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch:
+        check = Check(Path(scratch))
+        for part in sys.argv[1:] or parts:
+            print(f"\n{part}", flush=True)
+            getattr(check, part)()
+    if not HAS_GPU:
+        print("\nPyTorch finds no GPU. NOT RUN: anything on CUDA, the papers' sizes, and every target of speed.")
+    if check.failures:
+        raise SystemExit(f"{check.failures} of the results are wrong")
+
+
+if __name__ == "__main__":
+    main()
