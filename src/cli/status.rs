@@ -43,6 +43,13 @@ struct Status {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
+        let jobs = Submission::of(&context.workspace.root).status()?;
+        // A workspace of copied datasets has no store, and may have jobs.
+        if !jobs.is_empty() && !Store::path(&context.workspace).exists() {
+            return context
+                .out
+                .result(&serde_json::json!({"jobs": jobs}), || cluster::describe(&jobs).trim_start().into());
+        }
         let status = block_on(async {
             let mut store = Store::read(&context.workspace).await?;
             let requests = store.tallies().await?;
@@ -61,7 +68,7 @@ impl Args {
                 requests,
                 rejected_records: store.rejected_records().await?,
                 failures: if self.failed { Some(store.failures().await?) } else { None },
-                jobs: Submission::of(&context.workspace.root).status()?,
+                jobs,
             })
         })?;
         context.out.result(&status, || status.describe())

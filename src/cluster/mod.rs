@@ -128,15 +128,24 @@ impl Submission {
     /// Keeps other submissions out. Fails while a job of the last one is queued or running.
     pub fn claim(&self, workspace: &Workspace) -> Result<Lock> {
         let lock = Lock::take(&workspace.root.join(".jobs.lock"), "this workspace's jobs")?;
-        let (queue, mut ids) = (slurm::queue()?, self.ids());
-        ids.retain(|id| queue.iter().any(|task| task.job == *id));
+        self.ensure_none_of(&slurm::queue()?).map(|()| lock)
+    }
+
+    /// For work that is done here. Where Slurm cannot be asked, as in a copy on a laptop, no job is taken to be alive.
+    pub fn ensure_idle(&self) -> Result<()> {
+        let queue = (!self.ids().is_empty()).then(slurm::queue).and_then(Result::ok);
+        self.ensure_none_of(&queue.unwrap_or_default())
+    }
+
+    fn ensure_none_of(&self, queue: &[slurm::Queued]) -> Result<()> {
+        let ids: Vec<u64> = self.ids().into_iter().filter(|id| queue.iter().any(|task| task.job == *id)).collect();
         let listed: Vec<String> = ids.iter().map(u64::to_string).collect();
         ensure!(
             ids.is_empty(),
             "jobs of this workspace are still queued or running. `hvo status` shows them, and `scancel {}` ends them",
             listed.join(" ")
         );
-        Ok(lock)
+        Ok(())
     }
 
     /// Queues the plan's jobs, all or none, and returns their ids. The last submission's logs stay. The caller holds

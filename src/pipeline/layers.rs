@@ -45,6 +45,7 @@ impl Layers {
     fn choose_size(&mut self, size: usize) {
         let own = |size: usize| {
             let mut layer = if size == 0 { Table::new() } else { expanded(built_in::parse(SIZES[size].1)) };
+            layer.remove("slurm");
             merge(&mut layer, layer_at(&self.at, size));
             layer
         };
@@ -112,7 +113,11 @@ impl Layers {
     }
 
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
-        merge(&mut self.chosen, expanded(nested(key, value.into())));
+        let mut value = value.into();
+        if key.ends_with(".regions") {
+            make_absolute(&mut value);
+        }
+        merge(&mut self.chosen, expanded(nested(key, value)));
     }
 
     pub fn chosen(&self) -> &Table {
@@ -128,6 +133,8 @@ impl Layers {
                 "there is no dataset {name}: the usual ones are wikihvo and pairwise, and a new one needs dataset.{name}.kind"
             );
         }
+        // What a size asks of a cluster is only a default: the user's word on their cluster holds at every size.
+        merge(&mut table, built_in::parse(SIZES[self.size].1).remove_entry("slurm").into_iter().collect());
         merge(&mut table, self.chosen.clone());
         let mut baselines = Table::new();
         for name in Baseline::all().map(Baseline::name) {
@@ -187,9 +194,20 @@ fn anchor_paths(table: &mut Table, folder: &Path) {
         match (key.as_str(), value) {
             (_, Value::Table(inner)) => anchor_paths(inner, folder),
             ("import", Value::Array(paths)) => paths.iter_mut().for_each(anchor),
-            ("media" | "corpus" | "table" | "regions", path) => anchor(path),
+            ("media" | "corpus" | "table", path) => anchor(path),
+            ("regions", path) => {
+                anchor(path);
+                make_absolute(path);
+            }
             _ => {}
         }
+    }
+}
+
+/// A run reads its file of regions again, from whatever folder it is used in.
+fn make_absolute(path: &mut Value) {
+    if let Some(absolute) = path.as_str().and_then(|text| std::path::absolute(text).ok()) {
+        *path = absolute.to_string_lossy().as_ref().into();
     }
 }
 
@@ -298,6 +316,15 @@ mod tests {
         layers.add("svo.beam = 2\nbaselines.beam = 9".parse().unwrap()).unwrap();
         let beam = |name| layers.resolve().unwrap().baselines[&Baseline::named(name).unwrap()].beam.get();
         assert_eq!(["svo", "re-bart", "berson"].map(beam), [2, 9, 9]);
+    }
+
+    #[test]
+    fn the_cpu_size_asks_for_no_gpu_and_no_size_overrules_the_user() {
+        let gpus = |assignments: &[&str]| with(assignments).unwrap().slurm.gpus;
+        assert_eq!(
+            [gpus(&["size=cpu"]), gpus(&["size=cpu", "size=base"]), gpus(&["slurm.gpus=0", "size=base"])],
+            [0, 1, 0]
+        );
     }
 
     #[test]

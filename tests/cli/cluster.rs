@@ -173,9 +173,12 @@ fn a_script_requeues_a_job_that_is_killed_or_late_and_no_other() {
         (counts(["stopped", "waiting"]), &status_of(&lab, "frames")["running"]),
         ([json!(0), json!(1)], &json!(1))
     );
-    assert!(hvo(&lab, &format!("{RUN} --executor slurm")).says("`scancel 1 7` ends them").code == Some(1));
+    for executor in ["slurm", "local"] {
+        assert_eq!(hvo(&lab, &format!("{RUN} --executor {executor}")).says("`scancel 1 7` ends them").code, Some(1));
+    }
 
     std::fs::remove_dir_all(lab.path("hvo-data/datasets")).unwrap();
+    std::fs::remove_file(lab.path("hvo-data/store.sqlite")).unwrap();
     assert_eq!(Ran::of(start(&lab, "train-uniter", 0).spawn().unwrap()).code, Some(1));
     hvo(&lab, "status").ok().says("train-uniter: the dataset pairwise has nothing to train on");
 }

@@ -163,6 +163,9 @@ fn regions_from_a_file_take_the_place_of_the_picture_encoder() {
         lab.ok(&format!("train {model} {flags}"));
         assert_eq!(lab.json(&format!("eval {model}"))["all"]["n"], 3);
     }
+    let elsewhere =
+        lab.command("eval uniter --workspace ../hvo-data").current_dir(lab.path("benchmark")).spawn().unwrap();
+    crate::support::Ran::of(elsewhere).ok();
     lab.fails("train uniter --set uniter.grid=5", 1, "uniter.grid is 2, not 5");
     lab.fails("train lxmert --run other --init uniter --pipeline tiny.toml", 1, "whose weights do not fit");
 }

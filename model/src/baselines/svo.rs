@@ -12,8 +12,8 @@ use crate::layers::{
     BlockNames, Decoder, LayerNorm, Linear, Packed, Pass, Projection, embedding_table, indices, sinusoids,
 };
 use crate::methods::{Example, Method, Step, VisualInput, dim, to_f64s, unzip};
-use crate::ordering::{Prediction, pointer_search_by};
-use crate::parts::{Frames, SetEncoder, after_start, losses_of_choices, mean_of, true_prefixes};
+use crate::ordering::{Prediction, summing_search};
+use crate::parts::{Frames, SetEncoder, after_start, losses_of_choices, mean_of};
 use crate::weights::Init;
 
 pub const ENTRY: Entry = Entry {
@@ -106,32 +106,33 @@ impl Svo {
 }
 
 impl Method for Svo {
-    /// Slots that are used already stay in the softmax, as in the original.
+    /// Slots that are used already stay in the softmax, as in the original, so the last step is a choice too.
     fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor {
         let (procedures, truths) = unzip(batch);
         let clips = self.encode(&procedures, pass);
-        let written: Vec<_> = truths.iter().flat_map(|truth| true_prefixes(truth).pop()).collect();
+        let written: Vec<_> =
+            truths.iter().flat_map(|truth| truth.positions().split_last()).map(|(_, others)| others).collect();
         let logits = self.decode(&clips, &written, clips.packing.lengths().max().unwrap_or(0), pass);
         mean_of(truths.iter().map(|truth| truth.positions()).enumerate().map(|(at, order)| {
             let slots = logits.sequence(at).narrow(1, 0, order.len() as i64).log_softmax(1, Kind::Float);
-            let all_but_last = indices(order[..order.len() - 1].iter().copied(), slots.device());
+            let all_but_last = indices(written[at].iter().copied(), slots.device());
             let successors = self.successors(&clips.sequence(at)).index_select(0, &all_but_last);
-            (losses_of_choices(&slots, order) + losses_of_choices(&successors, &order[1..])).mean(Kind::Float)
+            losses_of_choices(&slots, order).mean(Kind::Float)
+                + losses_of_choices(&successors, &order[1..]).mean(Kind::Float)
         }))
     }
 
     fn predict(&self, steps: &[Step]) -> Prediction {
         let (clips, count) = (self.encode(&[steps], &Pass::eval()), steps.len());
         let successors = self.successors(&clips.rows).exp();
-        pointer_search_by(f64::exp, count, self.beam, |prefixes| {
+        summing_search(count, self.beam, |prefixes| {
             let logits = self.decode(&clips.select(vec![0; prefixes.len()]), prefixes, count, &Pass::eval()).lasts();
             let mut chances = logits.softmax(1, Kind::Float);
             if !prefixes[0].is_empty() {
                 let lasts = indices(prefixes.iter().flat_map(|prefix| prefix.last().copied()), logits.device());
                 chances += successors.index_select(0, &lasts);
             }
-            // Halved, so that the logarithm is never above zero. Every candidate is halved alike.
-            to_f64s(&(chances / 2.0).clamp_min(f64::from(f32::MIN_POSITIVE)).log())
+            to_f64s(&(chances / 2.0))
         })
     }
 

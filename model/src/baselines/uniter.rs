@@ -48,7 +48,7 @@ fn build(kit: &Kit) -> Result<Box<dyn Method>> {
 /// `[regions, 7]`: each box, its width and height, and its area.
 fn geometry(boxes: &Tensor) -> Tensor {
     let sides = boxes.narrow(1, 2, 2) - boxes.narrow(1, 0, 2);
-    Tensor::cat(&[boxes, &sides, &sides.prod_dim_int(1, true, None)], 1)
+    Tensor::cat(&[boxes, &sides, &(sides.narrow(1, 0, 1) * sides.narrow(1, 1, 1))], 1)
 }
 
 impl Events for Uniter {

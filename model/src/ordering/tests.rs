@@ -319,10 +319,14 @@ fn a_beam_may_add_up_probabilities_in_the_place_of_their_logarithms() {
         [1] => [1.0, 1e-9, 1e-9],
         _ => [0.5; 3],
     };
-    let next = |prefixes: &[Vec<usize>]| prefixes.iter().flat_map(chances).map(f64::ln).collect();
-    assert_eq!(pointer_search(3, 6, next).order, order(&[0, 1, 2]));
-    let summed = pointer_search_by(f64::exp, 3, 6, next);
-    assert_eq!((summed.order, summed.score), (order(&[1, 0, 2]), 0.3f64.ln()));
+    let next = |prefixes: &[Vec<usize>]| prefixes.iter().flat_map(chances).collect::<Vec<f64>>();
+    assert_eq!(
+        pointer_search(3, 6, |prefixes| next(prefixes).into_iter().map(f64::ln).collect()).order,
+        order(&[0, 1, 2])
+    );
+    let summed = summing_search(3, 6, next);
+    assert!(summed.order == order(&[1, 0, 2]) && (summed.score.exp() - (0.3 + 1.0 + 0.5) / 3.0).abs() < 1e-12);
+    assert!(summed.runners_up.iter().all(|other| other.score <= summed.score));
 }
 
 fn with_hits(hits: &[bool], steps: usize) -> Vec<Outcome> {

@@ -109,8 +109,12 @@ impl Args {
         )?;
         runner.stop_for_missing_inputs()?;
         let (workspace, is_queued) = (&runner.context.workspace, self.executor == Executor::Slurm);
-        let _claim =
-            (is_queued && !self.dry_run).then(|| Submission::of(&workspace.root).claim(workspace)).transpose()?;
+        let submission = Submission::of(&workspace.root);
+        let _claim = match (self.dry_run, is_queued) {
+            (true, _) => None,
+            (false, true) => Some(submission.claim(workspace)?),
+            (false, false) => submission.ensure_idle().map(|()| None)?,
+        };
 
         runner.import()?;
         runner.crawl()?;

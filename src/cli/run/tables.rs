@@ -31,6 +31,12 @@ pub fn ensure_sound(workspace: &Workspace, settings: &Settings, planned: &[&str]
     Ok(())
 }
 
+/// The files that a run's predictions follow from.
+fn read_by(run: RunFolder) -> impl Iterator<Item = PathBuf> {
+    let regions = run.definition().ok().and_then(|definition| definition.method.region_file().map(PathBuf::from));
+    regions.into_iter().chain([run.weights()])
+}
+
 /// Writes each in every format. Returns the name and the text file of those that are now up to date.
 pub fn make_tables(runner: &mut Runner, device: DeviceChoice) -> Result<Vec<(String, PathBuf)>> {
     let (workspace, settings) = (&runner.context.workspace.clone(), &runner.context.settings.clone());
@@ -42,7 +48,7 @@ pub fn make_tables(runner: &mut Runner, device: DeviceChoice) -> Result<Vec<(Str
             let runs =
                 entrants.iter().flat_map(Entrant::runs).flat_map(|run| RunFolder::locate_finished(workspace, run));
             let own = Format::value_variants().iter().map(|format| format.extension()).chain(["json"]).map(file);
-            let files: Vec<PathBuf> = runs.map(|run| run.weights()).chain(own).collect();
+            let files: Vec<PathBuf> = runs.flat_map(read_by).chain(own).collect();
             let datasets = names_in(&workspace.datasets, MANIFEST).into_iter();
             let datasets: Vec<_> = datasets.map(|name| Manifest::read(&workspace.datasets.join(name)).ok()).collect();
             Stamp::new(
