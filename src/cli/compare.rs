@@ -68,8 +68,7 @@ impl Args {
             })
         };
         let table = self.table.as_ref().map(named).transpose()?.unwrap_or_default();
-        self.published.as_deref().map(Published::named).transpose()?;
-        Ok(TableSettings {
+        let table = TableSettings {
             columns: self.columns.unwrap_or(table.columns),
             acc: self.acc.unwrap_or(table.acc),
             by: self.by.or(table.by),
@@ -78,7 +77,8 @@ impl Args {
             intersection: self.intersection || table.intersection,
             published: self.published.clone().or(table.published),
             ..table
-        })
+        };
+        Published::beside(&table).map(|_| table)
     }
 
     pub fn run(self, context: Context) -> Result<()> {

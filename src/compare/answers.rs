@@ -18,7 +18,7 @@ use crate::source::{for_each_line, open_text, parse_json};
 #[serde(expecting = "an object with `id`, `fingerprint` and `order`")]
 struct Line {
     id: String,
-    fingerprint: Digest,
+    fingerprint: String,
     order: Order,
 }
 
@@ -34,8 +34,15 @@ impl Answers {
     pub fn read(label: &str, path: &Path) -> Result<Self> {
         let (mut orders, mut first) = (HashMap::new(), None);
         let read = for_each_line(open_text(path)?, |number, line| {
+            ensure!(
+                !line.as_ref().is_ok_and(|line| line.starts_with('[')),
+                "it must have an object on each line, and no list around them"
+            );
             let Line { id, fingerprint, order } =
                 line.and_then(parse_json).with_context(|| format!("line {number}"))?;
+            let fingerprint: Digest = fingerprint.parse().ok().with_context(|| {
+                format!("line {number}: the fingerprint must be all 64 characters of the benchmark's")
+            })?;
             ensure!(
                 *first.get_or_insert(fingerprint) == fingerprint,
                 "line {number} has another fingerprint than the first"
@@ -63,7 +70,7 @@ impl Answers {
         let lacking = asked.iter().filter(|(id, _)| !self.orders.contains_key(*id)).count();
         let outcome = |(id, entry): &(&String, &&IndexEntry)| {
             let (line, order) = self.orders.get(*id).with_context(|| {
-                format!("it lacks {lacking} of the {} procedures of the {split} split, such as {id}", asked.len())
+                format!("it lacks {lacking} of the {} procedures of the {split} split, such as {id}. --on names another split", asked.len())
             })?;
             let (given, steps) = (order.positions().len(), entry.samples.len());
             ensure!(

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use hvo_model::device::DeviceChoice;
 use hvo_model::ordering::Outcome;
 
 use super::{Answers, TestSet};
-use crate::console::note;
 use crate::dataset::{Contents, Dataset, MANIFEST};
 use crate::digest::Digest;
 use crate::pipeline::{RowSettings, Settings};
@@ -31,8 +30,15 @@ impl Entrant {
             let Definition { seed, method, dataset, init, .. } =
                 RunFolder::locate_finished(workspace, run)?.definition()?;
             let rest = Digest::of_json(&(method, dataset.fingerprint, init));
-            match rows.iter_mut().find(|(other, seeds, _)| *other == rest && !seeds.contains(&seed)) {
+            match rows.iter_mut().find(|(other, ..)| *other == rest) {
                 Some((_, seeds, runs)) => {
+                    if let Some(twin) = seeds.iter().position(|&other| other == seed) {
+                        bail!(
+                            "{} and {} have the same settings, data and seed; name one of them",
+                            runs[twin].display(),
+                            run.display()
+                        );
+                    }
                     seeds.push(seed);
                     runs.push(run);
                 }
@@ -56,7 +62,7 @@ impl Entrant {
                 .filter(|team| team != row)
         };
         let seeds = std::iter::once(row.clone()).chain(settings.further_seeds().filter_map(under)).collect();
-        Self { label: row.label.clone().unwrap_or_else(|| row.run.display().to_string()), seeds }
+        Self { label: row.label(), seeds }
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &PathBuf> {
@@ -69,6 +75,7 @@ pub struct Scored {
     pub runs: Vec<String>,
     pub is_adapted: bool,
     pub seen_in_training: usize,
+    pub is_transferred: bool,
     pub seeds: Vec<Sitting>,
 }
 
@@ -132,7 +139,8 @@ impl Judge<'_> {
 
     fn score_runs(&self, entrant: &Entrant, given: Option<&Dataset>, split: Split) -> Result<Scored> {
         let (label, runs) = (entrant.label.clone(), entrant.runs().map(|run| run.display().to_string()).collect());
-        let mut scored = Scored { label, runs, is_adapted: false, seen_in_training: 0, seeds: Vec::new() };
+        let mut scored =
+            Scored { label, runs, is_adapted: false, seen_in_training: 0, is_transferred: false, seeds: Vec::new() };
         for team in &entrant.seeds {
             let ensemble = Ensemble::open(self.workspace, team, self.device, NonZeroUsize::MIN)?;
             let own;
@@ -145,10 +153,9 @@ impl Judge<'_> {
             };
             let (found, _) = ensemble.evaluate(|run| run.recall_or_evaluate(dataset, split, &self.workspace.cache))?;
             scored.is_adapted |= ensemble.is_adapted();
-            if found.seen_in_training > 0 && split != Split::Train {
-                note!("warning: {} was trained on the groups of some scored procedures.", team.run.display());
-                scored.seen_in_training = scored.seen_in_training.max(found.seen_in_training);
-            }
+            scored.seen_in_training = scored.seen_in_training.max(found.seen_in_training);
+            let trained = ensemble.first().definition();
+            scored.is_transferred |= trained.pretraining.is_none() && trained.dataset.fingerprint != found.fingerprint;
             scored.seeds.push(sitting(dataset, split, &found.ids, found.outcomes)?);
         }
         Ok(scored)
@@ -181,6 +188,13 @@ impl Judge<'_> {
         })?;
         let (ids, outcomes) = file.outcomes(dataset, split)?;
         let seeds = vec![sitting(dataset, split, &ids, outcomes)?];
-        Ok(Scored { label: file.label.clone(), runs: Vec::new(), is_adapted: false, seen_in_training: 0, seeds })
+        Ok(Scored {
+            label: file.label.clone(),
+            runs: Vec::new(),
+            is_adapted: false,
+            seen_in_training: 0,
+            is_transferred: false,
+            seeds,
+        })
     }
 }

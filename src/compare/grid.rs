@@ -101,7 +101,7 @@ impl Table {
                     Cell { interval: Some(interval(self.by, ends)), ..Cell::plain(number(self.by, difference)) },
                     Cell::plain(format!("{p:.4}")),
                 ],
-                None => [if self.best.as_ref() == Some(&row.label) { "best" } else { "-" }, ""].map(Cell::plain),
+                None => [if self.best == row.label { "best" } else { "-" }, ""].map(Cell::plain),
             };
             cells.extend(
                 tested.into_iter().filter(|_| is_tested).chain(has_seeds.then(|| Cell::plain(row.seeds.to_string()))),
@@ -146,6 +146,11 @@ impl Table {
                 "Acc is the mean over procedures of the share of steps in place.".into(),
             ),
             (shows(|column| column.1 == Measure::PooledAcc), "Pooled Acc is the share of all steps in place.".into()),
+            (
+                shows(|column| column.0 == Subset::Pairs)
+                    && self.rows.iter().any(|row| !row.scores.contains_key(&Subset::Pairs)),
+                "A row of dashes judges no pairs, and enters no test of them.".into(),
+            ),
             (true, "Brackets are 95% bootstrap intervals over procedures.".into()),
             (has_seeds, "A value is the mean over seeds, and ± their standard deviation.".into()),
             (is_tested, "p is from a paired permutation test, not corrected for the number of rows.".into()),
@@ -154,6 +159,7 @@ impl Table {
                 "Adapted: other encoders stand in for the original's weights.".into(),
             ),
         ];
+        let transferred = self.rows.iter().filter(|row| row.transferred);
         let leaks = self.rows.iter().filter(|row| row.seen_in_training > 0).map(|row| {
             format!(
                 "Too high: {} was trained on the groups of {}.",
@@ -169,6 +175,10 @@ impl Table {
         .chain(self.datasets.iter().map(set))
         .chain(explained.into_iter().filter_map(|(is_due, note)| is_due.then_some(note)))
         .chain(leaks)
+        .chain(
+            transferred
+                .map(|row| format!("{} was trained on another dataset, and may have seen these texts.", row.label)),
+        )
         .collect()
     }
 }

@@ -32,8 +32,8 @@ pub struct Table {
     left_out: usize,
     datasets: Vec<TestSet>,
     by: Measure,
-    /// The label of the row that the others are tested against. `None` if no row has that measure.
-    best: Option<String>,
+    /// The label of the row that the others are tested against.
+    best: String,
     rows: Vec<Row>,
     published: Option<Published>,
 }
@@ -58,6 +58,8 @@ struct Row {
     adapted: bool,
     /// Scored procedures whose group it was trained on.
     seen_in_training: usize,
+    /// Whether it was trained on another dataset than the one that it is scored on.
+    transferred: bool,
     scores: Figures,
     against_best: Option<Contrast>,
 }
@@ -91,7 +93,7 @@ fn criterion(settings: &TableSettings) -> (Subset, Measure) {
 
 impl Table {
     pub fn of(judge: &Judge, settings: &TableSettings, entrants: &[Entrant], answers: &[Answers]) -> Result<Self> {
-        let published = settings.published.as_deref().map(Published::named).transpose()?;
+        let published = Published::beside(settings)?;
         let labels: Vec<&String> =
             entrants.iter().map(|one| &one.label).chain(answers.iter().map(|one| &one.label)).collect();
         if let Some((_, label)) = labels.iter().enumerate().find(|(at, label)| labels[..*at].contains(label)) {
@@ -106,6 +108,9 @@ impl Table {
         let (subset, by) = criterion(settings);
         let values = scores.iter().enumerate().filter_map(|(at, own)| Some((at, own.get(&subset)?[&by].mean)));
         let best = values.rev().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(at, _)| at);
+        let best = best.context(
+            "no row judges pairs, so none has their accuracy. For whole orders, use --columns orders and --by acc",
+        )?;
         let mut datasets = Vec::new();
         for set in scored.iter().flat_map(|row| &row.seeds).map(|seed| &seed.set) {
             if !datasets.contains(set) {
@@ -118,8 +123,9 @@ impl Table {
             seeds: row.seeds.len(),
             adapted: row.is_adapted,
             seen_in_training: row.seen_in_training,
+            transferred: row.is_transferred,
             scores,
-            against_best: best.filter(|&best| best != at).and_then(|best| by.contrast(&outcomes[at], &outcomes[best])),
+            against_best: by.contrast(&outcomes[at], &outcomes[best]).filter(|_| at != best),
         };
         Ok(Self {
             title: settings.title.clone(),
@@ -128,7 +134,7 @@ impl Table {
             left_out,
             datasets,
             by,
-            best: best.map(|at| scored[at].label.clone()),
+            best: scored[best].label.clone(),
             rows: scored.iter().zip(scores).enumerate().map(row).collect(),
             published,
         })

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hvo_model::ordering::{Figure, Figures, Measure, Subset};
 use serde::{Deserialize, Serialize};
+
+use super::grid::{Column, columns};
+use crate::pipeline::TableSettings;
 
 #[derive(Deserialize)]
 struct Written {
@@ -30,7 +33,19 @@ pub(super) struct PublishedRow {
 }
 
 impl Published {
-    pub fn named(name: &str) -> Result<Self> {
+    /// Those that a table asks for, which must have a figure for one of its columns.
+    pub fn beside(table: &TableSettings) -> Result<Option<Self>> {
+        let Some(name) = &table.published else { return Ok(None) };
+        let published = Self::named(name)?;
+        let has = |(subset, measure): &Column| {
+            published.rows[0].scores.get(subset).is_some_and(|own| own.contains_key(measure))
+        };
+        let remedy = if published.rows[0].scores.contains_key(&Subset::Pairs) { "pairs" } else { "orders" };
+        ensure!(columns(table).iter().any(has), "{name} has none of this table's columns; use --columns {remedy}");
+        Ok(Some(published))
+    }
+
+    fn named(name: &str) -> Result<Self> {
         let mut tables: BTreeMap<String, Written> = toml::from_str(include_str!("published.toml"))?;
         let Written { source, test_set, columns, percent, rows } = tables.remove(name).with_context(|| {
             format!(

@@ -165,6 +165,9 @@ fn latex(title: &str, grid: &Grid) -> String {
     };
     let line = |label: &str, cells: Vec<String>| format!("{} & {} \\\\\n", escaped(label), cells.join(" & "));
     let cell = |cell: &Cell| {
+        if cell.value == "-" {
+            return "--".into();
+        }
         let value = escaped(&cell.with_spread());
         cell.interval
             .iter()

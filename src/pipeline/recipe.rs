@@ -55,7 +55,7 @@ pub struct Size {
     pub words: usize,
 }
 
-/// A table of `hvo compare`. Its fields are that command's flags.
+/// A table of `hvo compare`. Most fields are flags of that command.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TableSettings {
@@ -150,13 +150,34 @@ impl Settings {
 impl TableSettings {
     pub fn validate(&self) -> Result<()> {
         ensure!(!self.rows.is_empty(), "it has no rows");
-        self.rows.iter().try_for_each(RowSettings::validate)
+        let mut labels = BTreeSet::new();
+        for row in &self.rows {
+            ensure!(labels.insert(row.label()), "two rows are named {}; give one a `label`", row.label());
+            row.validate()?;
+        }
+        Ok(())
     }
 }
 
 impl RowSettings {
     pub fn of(run: PathBuf) -> Self {
         Self { label: None, run, with: Vec::new(), combine: Combination::default(), weight: None, shuffles: None }
+    }
+
+    pub fn label(&self) -> String {
+        self.label.clone().unwrap_or_else(|| self.run.display().to_string())
+    }
+
+    /// Fails if the run of this `number` among [`Self::runs`] must give the probabilities of pairs, and does not.
+    pub fn ensure_fits(&self, number: usize, judges_pairs: bool) -> Result<()> {
+        let (how, needs_pairs) = match self.combine {
+            Combination::MostProbable => ("most-probable", false),
+            Combination::Average => ("average", true),
+            Combination::Rerank => ("rerank", number > 0),
+        };
+        let run = self.runs().nth(number).unwrap_or(&self.run).display();
+        ensure!(judges_pairs || !needs_pairs, "--combine {how} needs the probabilities of pairs, and {run} gives none");
+        Ok(())
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &PathBuf> {
@@ -168,6 +189,7 @@ impl RowSettings {
             self.shuffles.is_none_or(|count| count.get() <= MAX_SHUFFLES),
             "shuffles must be from 1 to {MAX_SHUFFLES}"
         );
+        ensure!(self.combine == Combination::default() || !self.with.is_empty(), "combine needs other runs, in `with`");
         ensure!(self.weight.is_none() || self.combine == Combination::Rerank, "a weight is for combining by rerank");
         ensure!(self.weight.is_none_or(|weight| (0.0..=1e3).contains(&weight)), "weight must be from 0 to 1000");
         Ok(())

@@ -31,16 +31,7 @@ impl Ensemble {
         team.validate()?;
         let open = |(number, run): (usize, &PathBuf)| {
             let member = Predictor::open(workspace, run, device, orders)?;
-            let (how, needs_pairs) = match team.combine {
-                Combination::MostProbable => ("most-probable", false),
-                Combination::Average => ("average", true),
-                Combination::Rerank => ("rerank", number > 0),
-            };
-            ensure!(
-                member.definition().model().judges_pairs() || !needs_pairs,
-                "--combine {how} needs the probabilities of pairs, and {} gives none",
-                run.display()
-            );
+            team.ensure_fits(number, member.definition().model().judges_pairs())?;
             Ok(member.under_shuffles(team.shuffles.unwrap_or(NonZeroUsize::MIN)))
         };
         let members = team.runs().enumerate().map(open).collect::<Result<_>>()?;

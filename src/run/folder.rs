@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::Model;
 use super::corpus::Tally;
 use super::hub::{Modality, encoders_of};
-use crate::dataset::{Contents, Dataset, Recipe};
+use crate::dataset::{Contents, Dataset, Manifest, Recipe};
 use crate::digest::Digest;
 use crate::files::{Durability, Lock, read_versioned, write_atomically, write_json};
 use crate::workspace::{Workspace, locate, names_in};
@@ -210,7 +210,13 @@ impl RunFolder {
             _ if definition.model() == Model::Pretrain => Model::Pretrain.default_dataset().into(),
             _ => definition.dataset.name.into(),
         };
-        Dataset::open(&Dataset::locate(workspace, &wanted)?)
+        // A run of another workspace has its dataset there, whatever this one keeps under the same name.
+        let beside = self.path.join("../../datasets").join(&wanted);
+        let is_own = |folder: &Path| {
+            Manifest::read(folder).is_ok_and(|found| found.stats.fingerprint == definition.dataset.fingerprint)
+        };
+        let here = Dataset::locate(workspace, &wanted);
+        Dataset::open(&if !here.as_deref().is_ok_and(is_own) && is_own(&beside) { beside } else { here? })
     }
 
     /// The run's own copies.

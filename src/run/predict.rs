@@ -76,7 +76,7 @@ impl Predictor {
     pub fn own_dataset(&self, workspace: &Workspace) -> Result<Dataset> {
         let dataset = self.run.own_dataset(workspace)?;
         if let Some(warning) = self.definition.warning_about(&dataset) {
-            note!("warning: {warning}");
+            note!("warning: {}: {warning}", self.run.path.display());
         }
         Ok(dataset)
     }

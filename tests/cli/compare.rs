@@ -53,7 +53,9 @@ fn a_table_has_evals_figures_merges_seeds_and_tests_against_the_best() {
         .says("VOTA (published)")
         .says("on another test set")
         .says("62.68");
-    lab.fails("compare random random", 1, "two rows are named random");
+    lab.fails("compare random random", 1, "have the same settings, data and seed");
+    lab.fails("compare random word-counts --by accuracy", 1, "no row judges pairs");
+    lab.fails("compare random --published pairwise-table-2", 2, "use --columns pairs");
     lab.fails("compare random --published table-9", 2, "vota-table-2");
     lab.fails("compare --table none", 2, "there is no [table.none]");
 }
@@ -67,7 +69,14 @@ fn rows_of_different_test_sets_are_refused_or_cut_to_what_they_share() {
     let (shared, own) =
         (lab.json("compare word-counts longer --intersection"), lab.json("eval longer")["all"]["n"].take());
     assert_eq!((&shared["n"], &shared["left_out"]), (&own, &json!(80 - own.as_u64().unwrap())));
-    assert_eq!(lab.json("compare word-counts longer --dataset wikihvo")["n"], 80);
+    lab.ok("compare word-counts longer --dataset wikihvo")
+        .says("80 procedures")
+        .says("longer was trained on another dataset");
+
+    // A run that is given by its path is scored on its own workspace's dataset.
+    let other = with_dataset(hinted_records(0..50), "5:1:4");
+    let run = lab.path("hvo-data/runs/word-counts");
+    assert_eq!(other.json(&format!("compare '{}'", run.display()))["n"], 80);
 }
 
 /// Each test procedure's answer, by looking its steps up in the source.
@@ -128,6 +137,8 @@ fn a_benchmark_hides_the_test_orders_and_its_answers_make_a_row() {
     refuses(|lines| lines[4]["order"] = json!([1, 2]), "line 5: order: it must hold each position once");
     refuses(|lines| lines[4]["order"] = json!([0]), "line 5: the order has 1 step");
     refuses(|lines| lines[4]["id"] = json!("p7"), "line 5: the benchmark has no procedure");
+    refuses(|lines| lines[4]["fingerprint"] = json!("0123456789abcdef"), "line 5: the fingerprint must be all 64");
+    refuses(|lines| *lines = vec![json!(lines)], "no list around them");
     refuses(|lines| lines.clear(), "has no answer");
     lab.ok("build --require text --split 1:1:3");
     refuses(|_| (), "its answers are for the fingerprint");

@@ -121,8 +121,22 @@ fn a_dry_run_lists_what_is_missing_and_a_real_one_stops_before_any_work() {
     lab.fails("run vota-table-2 tiny.toml mine.toml --require text", 1, "has only text, and nacon reads pictures");
     assert!(!lab.path("hvo-data/runs").exists());
     lab.fails("train svo --pipeline tiny.toml", 1, "svo reads pictures or clips");
-    lab.write("slip.toml", "table.mine.rows = [{ run = 'vtoa' }]");
-    lab.fails("run slip.toml", 2, "in [table.mine]: vtoa is neither");
+    for (rows, cause) in [
+        ("{ run = 'vtoa' }", "vtoa is neither"),
+        ("{ run = 'vota' }, { run = 'vota', shuffles = 2 }", "two rows are named vota"),
+        ("{ run = 'pairwise', with = ['vota'], combine = 'rerank' }", "vota gives none"),
+        ("{ run = 'vota', combine = 'rerank' }", "combine needs other runs"),
+    ] {
+        lab.write("slip.toml", format!("table.mine.rows = [{rows}]"));
+        lab.fails("run slip.toml --dry-run", 2, cause).says("in [table.mine]");
+    }
+
+    let lab = Lab::new();
+    lab.write_records("steps.jsonl", noise_records(0..9));
+    lab.ok("import steps.jsonl");
+    lab.ok("run pairwise-table-2 --dry-run")
+        .says("pairwise would be empty, with 9 procedures rejected as missing-image");
+    assert!(lab.json("run best --require text --dry-run")["needs"]["assumed_procedures"].is_null());
 }
 
 /// A safetensors file with 3 regions of 5 features for each picture.

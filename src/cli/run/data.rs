@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Runner;
+use super::forecast::Forecast;
 use crate::cli::context::{Context, block_on};
 use crate::dataset::MANIFEST;
 use crate::digest::Digest;
@@ -101,6 +102,9 @@ impl Runner {
             return Ok(());
         }
         let is_current = inputs.is_some_and(|inputs| Stamp::of_build(workspace, settings, inputs).is_current());
+        if self.is_dry_run && !is_current && !self.is_due("") {
+            self.forecasts = self.ask(async |store| Forecast::of(store, settings).await)?.unwrap_or_default();
+        }
         self.stage("build".into(), is_current && !self.is_due(""), |runner| runner.hvo(["build"]))
     }
 }

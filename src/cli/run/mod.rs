@@ -1,4 +1,5 @@
 mod data;
+mod forecast;
 pub mod job;
 #[cfg_attr(not(feature = "train"), path = "no_models.rs")]
 mod models;
@@ -9,6 +10,7 @@ mod submit;
 #[cfg(feature = "train")]
 mod tables;
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
@@ -16,6 +18,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
+use self::forecast::Forecast;
 use self::models::Models;
 use self::needs::Needs;
 use super::context::{Caller, Context, Globals};
@@ -86,6 +89,8 @@ pub struct Runner {
     pub is_dry_run: bool,
     stages: Vec<Stage>,
     pub needs: Needs,
+    /// By dataset, once a dry run has passed over a build whose store is complete.
+    forecasts: BTreeMap<String, Forecast>,
 }
 
 /// A run that a cluster is to train or score.
@@ -130,7 +135,7 @@ impl Args {
 
 impl Runner {
     fn new(context: Context, is_dry_run: bool) -> Self {
-        Self { context, is_dry_run, stages: Vec::new(), needs: Needs::default() }
+        Self { context, is_dry_run, stages: Vec::new(), needs: Needs::default(), forecasts: BTreeMap::new() }
     }
 
     /// A dry run goes on, to list them with the rest.

@@ -122,13 +122,15 @@ impl Models {
 
 fn train_and_score(runner: &mut Runner, runs: &[Planned], device: DeviceChoice) -> Result<()> {
     let (workspace, is_built) = (&runner.context.workspace.clone(), !runner.is_due("build"));
-    for lack in runs.iter().filter(|run| is_built && !run.is_optional).filter_map(|run| run.lack_of_data(workspace)) {
+    let lacks: Vec<String> =
+        runs.iter().filter(|run| !run.is_optional).filter_map(|run| run.lack_of_data(runner)).collect();
+    for lack in lacks {
         runner.needs.lack(lack, &runner.context.settings.needs.procedures);
     }
     runner.stop_for_missing_inputs()?;
     let mut largest_run = 0;
     for planned @ Planned { name, model, origin, init, layers, settings, is_optional } in runs {
-        let lacks_data = is_built && planned.lack_of_data(workspace).is_some();
+        let lacks_data = planned.lack_of_data(runner).is_some();
         if *is_optional && lacks_data {
             continue;
         }
@@ -150,7 +152,7 @@ fn train_and_score(runner: &mut Runner, runs: &[Planned], device: DeviceChoice) 
         let has_dataset =
             *model != Model::Pretrain || !is_built || Dataset::locate(workspace, model.default_dataset()).is_ok();
         if runner.is_dry_run && standing != Standing::Finished {
-            largest_run = largest_run.max(planned.add_cost(workspace, &mut runner.needs));
+            largest_run = largest_run.max(planned.add_cost(runner));
             has_dataset.then(|| runner.stage(format!("eval {name}"), false, |_| Ok(()))).transpose()?;
         } else if let Some(assessor) = has_dataset
             .then(|| Assessor::new(workspace, &run, Split::Test))

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use hvo_model::settings::MethodSettings;
 
 use super::Runner;
-use super::needs::Needs;
+use super::forecast::Forecast;
 use crate::cli::context::{Context, WrongUsage};
 use crate::console::gigabytes;
 use crate::dataset::stats::Stats;
@@ -30,8 +30,7 @@ pub struct Planned {
 /// The pipeline's runs, each after the one that it starts from. Files that they lack are noted.
 pub fn plan(runner: &mut Runner) -> Result<Vec<Planned>> {
     let (runs, Context { workspace, settings, .. }) = (Planned::all_of(&runner.context)?, &runner.context);
-    let names: Vec<&str> = runs.iter().map(|run| &*run.name).collect();
-    super::tables::ensure_sound(workspace, settings, &names).map_err(WrongUsage)?;
+    super::tables::ensure_sound(workspace, settings, &runs).map_err(WrongUsage)?;
     for run in &runs {
         if let Some(file) = run.missing_corpus() {
             let input = format!("the corpus {} of [run.{}] is not there", file.display(), run.name);
@@ -97,10 +96,18 @@ impl Planned {
             .map(|manifest| manifest.stats)
     }
 
-    /// What keeps it from being trained on its dataset as that stands.
-    pub fn lack_of_data(&self, workspace: &Workspace) -> Option<String> {
+    fn forecast<'a>(&self, runner: &'a Runner) -> Option<&'a Forecast> {
         let Origin::Dataset(wanted) = &self.origin else { return None };
-        let (stats, name) = (self.stats(workspace), wanted.display());
+        runner.forecasts.get(wanted.to_str()?)
+    }
+
+    /// What keeps it from being trained on its dataset, as far as that can be told yet.
+    pub fn lack_of_data(&self, runner: &Runner) -> Option<String> {
+        let Origin::Dataset(wanted) = &self.origin else { return None };
+        let (stats, name) = (self.stats(&runner.context.workspace), wanted.display());
+        if runner.is_due("build") {
+            return Some(format!("the dataset {name} {}", self.forecast(runner)?.why_empty()?));
+        }
         match stats.filter(|stats| Size::of_training(stats).steps > 0).map(|stats| stats.contents) {
             None => Some(format!("the dataset {name} has nothing to train on; `hvo stats` says why")),
             Some(has) if self.model.needs_media() && !has.picture && !has.frames => {
@@ -111,9 +118,11 @@ impl Planned {
     }
 
     /// Adds what training it would take. The result is the size of the finished run.
-    pub fn add_cost(&self, workspace: &Workspace, needs: &mut Needs) -> u64 {
-        let (method, built) = (self.method(), self.stats(workspace).map(|stats| Size::of_training(&stats)));
-        let size = match built.filter(|size| size.steps > 0) {
+    pub fn add_cost(&self, runner: &mut Runner) -> u64 {
+        let built = || self.stats(&runner.context.workspace).map(|stats| Size::of_training(&stats));
+        let known = self.forecast(runner).map(|forecast| forecast.size).or_else(built);
+        let (method, needs) = (self.method(), &mut runner.needs);
+        let size = match known.filter(|size| size.steps > 0) {
             _ if self.model == Model::Pretrain => Size::of_paragraphs(self.settings.pretrain.paragraphs.get()),
             Some(size) => size,
             None => {

@@ -2,29 +2,43 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 use hvo_model::device::DeviceChoice;
 
 use super::Runner;
+use super::planned::Planned;
 use crate::compare::{Entrant, Format, Judge, Published, Table};
-use crate::dataset::{MANIFEST, Manifest};
+use crate::dataset::{Dataset, MANIFEST, Manifest};
 use crate::files::{Durability, write_atomically, write_json};
-use crate::pipeline::{RowSettings, Settings};
+use crate::pipeline::Settings;
 use crate::run::RunFolder;
 use crate::stamps::{Stamp, state_of_files};
 use crate::workspace::{Workspace, names_in};
 
 /// A slip in a table would otherwise show only after all the training.
-pub fn ensure_sound(workspace: &Workspace, settings: &Settings, planned: &[&str]) -> Result<()> {
+pub fn ensure_sound(workspace: &Workspace, settings: &Settings, planned: &[Planned]) -> Result<()> {
+    let model_of = |run: &PathBuf| match planned.iter().find(|planned| run.as_os_str() == &*planned.name) {
+        Some(planned) => Some(planned.model),
+        None => Some(RunFolder::locate_finished(workspace, run).and_then(|run| run.definition()).ok()?.model()),
+    };
     for (name, table) in &settings.tables {
         let check = || {
-            for run in table.rows.iter().flat_map(RowSettings::runs) {
-                let is_planned = planned.iter().any(|name| run.as_os_str() == *name);
-                let is_known = is_planned || RunFolder::locate_finished(workspace, run).is_ok();
-                ensure!(is_known, "{} is neither a [run.NAME] of the pipeline nor a finished run", run.display());
+            for row in &table.rows {
+                for (number, run) in row.runs().enumerate() {
+                    let unknown =
+                        || format!("{} is neither a [run.NAME] of the pipeline nor a finished run", run.display());
+                    row.ensure_fits(number, model_of(run).with_context(unknown)?.judges_pairs())?;
+                }
             }
-            table.published.as_deref().map(Published::named).transpose()
+            let is_built_here = |dataset: &&PathBuf| settings.datasets.contains_key(&*dataset.to_string_lossy());
+            table
+                .dataset
+                .as_ref()
+                .filter(|dataset| !is_built_here(dataset))
+                .map(|dataset| Dataset::locate(workspace, dataset))
+                .transpose()?;
+            Published::beside(table)
         };
         check().with_context(|| format!("in [table.{name}]"))?;
     }

@@ -102,6 +102,23 @@ fn the_video_methods_overfit_and_score_at_chance_on_noise() {
 }
 
 #[test]
+fn the_methods_that_write_markers_or_slots_learn_a_rule_and_not_only_its_examples() {
+    for name in ["re-bart", "svo"] {
+        let lab = Lab::new(baseline(name, 40).with_train(|train| train.batch = n(12)));
+        // Each step's one token tells its place.
+        let [taught, unseen] = [1, 2].map(|seed| {
+            let mut examples = Noise::new(&lab.settings, 120, seed);
+            let steps = examples.0.iter_mut().flat_map(|(_, steps)| steps.iter_mut().zip(10..));
+            steps.for_each(|(step, token)| step.tokens = vec![token]);
+            examples
+        });
+        lab.train(&taught, usize::MAX).unwrap();
+        let tau = Scores::of(&outcomes(&*lab.trained(), &unseen)).all.mean.tau.unwrap();
+        assert!(tau > 0.8, "{name}: {tau}");
+    }
+}
+
+#[test]
 fn word_counts_overfit_and_score_at_chance_on_noise() {
     assert_overfits(baseline("word-counts", 1));
 }
