@@ -12,14 +12,20 @@ use crate::dataset::{Dataset, IndexEntry};
 use crate::digest::Digest;
 use crate::export::opaque_id;
 use crate::procedure::Split;
-use crate::source::{for_each_line, open_text, parse_json};
+use crate::source::{Loose, for_each_line, open_text, parse_json};
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `id`, `fingerprint` and `order`")]
 struct Line {
     id: String,
     fingerprint: String,
-    order: Order,
+    order: Vec<Loose>,
+}
+
+/// Data frames write 2 as 2.0, or as text.
+fn order_of(written: &[Loose]) -> Option<Order> {
+    let position = |text: &Loose| text.0.strip_suffix(".0").unwrap_or(&text.0).parse().ok();
+    Order::new(written.iter().map(position).collect::<Option<_>>()?)
 }
 
 pub struct Answers {
@@ -40,6 +46,8 @@ impl Answers {
             );
             let Line { id, fingerprint, order } =
                 line.and_then(parse_json).with_context(|| format!("line {number}"))?;
+            let order = order_of(&order)
+                .with_context(|| format!("line {number}: the order must hold each position once, counted from 0"))?;
             let fingerprint: Digest = fingerprint.parse().ok().with_context(|| {
                 format!("line {number}: the fingerprint must be all 64 characters of the benchmark's")
             })?;

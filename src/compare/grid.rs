@@ -15,12 +15,15 @@ pub struct Cell {
     pub interval: Option<String>,
 }
 
+/// Each with its label.
+type Rows = Vec<(String, Vec<Cell>)>;
+
 pub struct Grid {
     /// Of the cells: the subset where there are several, and the measure.
     pub header: Vec<[String; 2]>,
-    pub rows: Vec<(String, Vec<Cell>)>,
+    pub rows: Rows,
     /// Under their heading.
-    pub published: Option<(String, Vec<(String, Vec<Cell>)>)>,
+    pub published: Option<(String, Rows)>,
     pub notes: Vec<String>,
 }
 

@@ -14,6 +14,8 @@ use crate::run::Definition;
 /// Two are an ablation, and no curve.
 const FEWEST_VALUES: usize = 3;
 
+/// Each seed's scores by the setting's bits, which sort positive numbers by their value.
+type Sweep = BTreeMap<u64, Vec<Metrics<Option<f64>>>>;
 type Setting = fn(&mut VotaSettings) -> &mut f64;
 
 /// The scores are those of the kept epoch on validation, since a sweep is for choosing. Seeds are averaged.
@@ -30,8 +32,8 @@ pub fn section(runs: &[(&Definition, &History)]) -> Markup {
 }
 
 fn sweeps(runs: &[(&Definition, &History)], name: &str, setting: Setting) -> Vec<Markup> {
-    // By the rest of their definitions, then by the value's bits, which for positive numbers is by the value.
-    let mut groups: BTreeMap<(&str, Digest), BTreeMap<u64, Vec<Metrics<Option<f64>>>>> = BTreeMap::new();
+    // By their dataset's name, and the rest of their definitions.
+    let mut groups: BTreeMap<(&str, Digest), Sweep> = BTreeMap::new();
     for (definition, history) in runs {
         if let (MethodSettings::Vota(mut vota), Some(best)) = (definition.method.clone(), history.best()) {
             let value = std::mem::take(setting(&mut vota));
@@ -40,7 +42,7 @@ fn sweeps(runs: &[(&Definition, &History)], name: &str, setting: Setting) -> Vec
             group.entry(value.to_bits()).or_default().push(best.validation.all.mean);
         }
     }
-    let plot = |((dataset, _), values): (_, BTreeMap<u64, Vec<_>>)| {
+    let plot = |((dataset, _), values): (_, Sweep)| {
         let series = |score: fn(&Metrics<Option<f64>>) -> Option<f64>| {
             let mean = |seeds: &Vec<_>| Some(seeds.iter().map(score).sum::<Option<f64>>()? / seeds.len() as f64);
             values.iter().filter_map(|(&value, seeds)| Some([f64::from_bits(value), mean(seeds)?])).collect()

@@ -28,6 +28,8 @@ use url::Url;
 #[cfg(feature = "train")]
 pub use self::format::extension_of;
 pub use self::format::{Format, head_of, name_of};
+#[cfg(feature = "train")]
+pub use self::json::Loose;
 pub use self::json::read_document;
 use self::links::MediaFolders;
 pub use self::links::file_url;

@@ -118,7 +118,10 @@ fn a_benchmark_hides_the_test_orders_and_its_answers_make_a_row() {
         })
     };
     lab.write_records("truth.jsonl", truth.clone());
-    lab.write_records("reversed.jsonl", changed(|order| order.reverse()));
+    lab.write_records(
+        "reversed.jsonl",
+        changed(|order| *order = order.iter().rev().map(|at| json!(at.as_f64())).collect()),
+    );
     lab.write_records("shown.jsonl", changed(|order| order.sort_by_key(Value::as_u64)));
     let rows = lab
         .json("compare --predictions a=truth.jsonl --predictions b=reversed.jsonl --predictions c=shown.jsonl")["rows"]
@@ -134,7 +137,7 @@ fn a_benchmark_hides_the_test_orders_and_its_answers_make_a_row() {
     };
     refuses(|lines| lines.truncate(198), "lacks 2 of the 200 procedures");
     refuses(|lines| lines.push(lines[0].clone()), "line 201 answers");
-    refuses(|lines| lines[4]["order"] = json!([1, 2]), "line 5: order: it must hold each position once");
+    refuses(|lines| lines[4]["order"] = json!([1, 2]), "line 5: the order must hold each position once");
     refuses(|lines| lines[4]["order"] = json!([0]), "line 5: the order has 1 step");
     refuses(|lines| lines[4]["id"] = json!("p7"), "line 5: the benchmark has no procedure");
     refuses(|lines| lines[4]["fingerprint"] = json!("0123456789abcdef"), "line 5: the fingerprint must be all 64");

@@ -34,7 +34,6 @@ pub trait Events {
     fn fits(&self, tokens: &[usize]) -> bool;
 }
 
-#[expect(clippy::large_enum_variant, reason = "a model has one")]
 enum Judge {
     Events(Box<dyn Events>, Head),
     /// Reads both steps at once, as in the first row of Table 2.
