@@ -79,8 +79,7 @@ impl ReBart {
     fn chooser(&self, steps: &[Step]) -> NextSteps<'_> {
         let Encoded { start, markers, memory } = self.encode(&[steps], &Pass::eval());
         Box::new(move |prefixes| {
-            let (written, memory) = (after_start(&start, &markers, prefixes), memory.select(vec![0; prefixes.len()]));
-            let states = self.decoder.forward(&written, &memory, &Pass::eval()).lasts();
+            let states = self.decoder.forward(&after_start(&start, &markers, prefixes), &memory, &Pass::eval()).lasts();
             to_f64s(&among_unplaced(&states.matmul(&markers.tr()), &as_slices(prefixes)))
         })
     }

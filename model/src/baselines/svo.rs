@@ -126,7 +126,7 @@ impl Method for Svo {
         let (clips, count) = (self.encode(&[steps], &Pass::eval()), steps.len());
         let successors = self.successors(&clips.rows).exp();
         summing_search(count, self.beam, |prefixes| {
-            let logits = self.decode(&clips.select(vec![0; prefixes.len()]), prefixes, count, &Pass::eval()).lasts();
+            let logits = self.decode(&clips, prefixes, count, &Pass::eval()).lasts();
             let mut chances = logits.softmax(1, Kind::Float);
             if !prefixes[0].is_empty() {
                 let lasts = indices(prefixes.iter().flat_map(|prefix| prefix.last().copied()), logits.device());

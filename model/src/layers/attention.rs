@@ -25,8 +25,8 @@ pub fn attend(queries: &Packed, keys: &Packed, values: &Tensor, heads: Heads, pa
     let split = |padded: Tensor| padded.unflatten(2, [heads.count, -1]).transpose(1, 2);
     let q = split(queries.packing.pad(&queries.rows));
     let [k, v] = [&keys.rows, values].map(|rows| split(keys.packing.pad(rows)));
-    // Padding comes last, so a causal mask hides it too.
-    let visible = if heads.causal {
+    // Padding comes last, so a causal mask hides it too. A lone query is its sequence's last, and sees all of it.
+    let visible = if heads.causal && q.size()[2] > 1 {
         Some(Tensor::ones([q.size()[2], k.size()[2]], (Kind::Bool, q.device())).tril(0))
     } else {
         keys.packing.visible()

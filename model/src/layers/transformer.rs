@@ -84,11 +84,18 @@ impl Residual {
         Ok(Self { norm: LayerNorm::new(scope, shape.width, shape.epsilon)?, place: shape.norm, dropout: shape.dropout })
     }
 
+    fn norm_if(&self, place: NormPlace, rows: &Tensor) -> Tensor {
+        if self.place == place { self.norm.forward(rows) } else { rows.shallow_clone() }
+    }
+
+    /// What the sub-layer reads.
+    fn input(&self, x: &Packed) -> Packed {
+        x.with_rows(self.norm_if(NormPlace::Before, &x.rows))
+    }
+
     fn around(&self, x: &Packed, pass: &Pass, layer: impl FnOnce(&Packed) -> Tensor) -> Packed {
-        x.with_rows(match self.place {
-            NormPlace::Before => &x.rows + pass.dropout(layer(&x.with_rows(self.norm.forward(&x.rows))), self.dropout),
-            NormPlace::After => self.norm.forward(&(&x.rows + pass.dropout(layer(x), self.dropout))),
-        })
+        let sum = &x.rows + pass.dropout(layer(&self.input(x)), self.dropout);
+        x.with_rows(self.norm_if(NormPlace::After, &sum))
     }
 }
 
@@ -115,6 +122,12 @@ impl Block {
 
     fn self_attention(&self, x: &Packed, pass: &Pass) -> Packed {
         self.attention_residual.around(x, pass, |x| self.attention.forward(x, x, pass))
+    }
+
+    /// The same for the last row of each sequence alone.
+    fn self_attention_of_lasts(&self, x: &Packed, pass: &Pass) -> Packed {
+        let (lasts, keys) = (Packed::new(x.lasts(), x.packing.lengths().map(|_| 1)), self.attention_residual.input(x));
+        self.attention_residual.around(&lasts, pass, |lasts| self.attention.forward(lasts, &keys, pass))
     }
 
     fn feed_forward(&self, x: &Packed, pass: &Pass) -> Packed {
@@ -147,8 +160,12 @@ impl CrossAttention {
         Ok(Self(Attention::new(scope, attention, shape, false)?, Residual::new(&scope.at(norm), shape)?))
     }
 
+    /// `memory` has a sequence for each of `x`, or one that all share, which is then projected once.
     pub fn forward(&self, x: &Packed, memory: &Packed, pass: &Pass) -> Packed {
-        self.1.around(x, pass, |x| self.0.forward(x, memory, pass))
+        self.1.around(x, pass, |x| match memory.packing.spans().len() {
+            1 => self.0.forward(&x.merge([x.packing.spans().len()]), memory, pass),
+            _ => self.0.forward(x, memory, pass),
+        })
     }
 }
 
@@ -163,8 +180,43 @@ impl Decoder {
     }
 
     pub fn forward(&self, x: Packed, memory: &Packed, pass: &Pass) -> Packed {
-        self.0.iter().fold(x, |x, (block, attention)| {
+        Self::run(&self.0, x, memory, pass)
+    }
+
+    /// `[sequences, width]`: the last rows of [`Self::forward`]. A search reads no others, so the top block skips them.
+    pub fn lasts(&self, x: Packed, memory: &Packed, pass: &Pass) -> Tensor {
+        let Some(((block, attention), lower)) = self.0.split_last() else { return x.lasts() };
+        let lasts = block.self_attention_of_lasts(&Self::run(lower, x, memory, pass), pass);
+        block.feed_forward(&attention.forward(&lasts, memory, pass), pass).rows
+    }
+
+    fn run(blocks: &[(Block, CrossAttention)], x: Packed, memory: &Packed, pass: &Pass) -> Packed {
+        blocks.iter().fold(x, |x, (block, attention)| {
             block.feed_forward(&attention.forward(&block.self_attention(&x, pass), memory, pass), pass)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tch::{Device, Kind};
+
+    use super::*;
+    use crate::weights::Weights;
+
+    #[test]
+    fn a_search_gets_the_last_rows_of_a_whole_pass_over_copies_of_its_memory() {
+        let rows = |count: i64| Tensor::arange(count * 8, (Kind::Float, Device::Cpu)).square().sin().view([count, 8]);
+        let (memory, pass) = (Packed::new(rows(5), [5]), Pass::eval());
+        for (norm, layers) in [(NormPlace::After, 1), (NormPlace::After, 3), (NormPlace::Before, 2)] {
+            let (weights, shape) = (Weights::new(Device::Cpu), BlockShape::stock(8, 2, 16, 0.0).unwrap());
+            let shape = BlockShape { norm, ..shape };
+            let decoder = Decoder::new(&weights.fresh(0), &BlockNames::OWN, &shape, layers, true).unwrap();
+            for lengths in [[3, 3, 3], [1, 6, 2]] {
+                let prefixes = || Packed::new(rows(9).flip(1), lengths);
+                let whole = decoder.forward(prefixes(), &memory.select([0; 3]), &pass).lasts();
+                assert!(decoder.lasts(prefixes(), &memory, &pass).allclose(&whole, 1e-5, 1e-5, false));
+            }
+        }
     }
 }

@@ -65,7 +65,7 @@ impl Pointer {
         let longest_prefixes: Vec<Vec<usize>> = spans
             .map(|(span, truth)| truth.positions()[..span.len() - 2].iter().map(|step| span.start + step).collect())
             .collect();
-        let states = self.decode(&steps.vectors.rows, &longest_prefixes, &context, pass);
+        let states = self.decoder.forward(decoder_input(&steps.vectors.rows, &longest_prefixes), &context, pass);
         let queries = states.with_rows(self.scorer.state.forward(&states.rows));
         mean_of(self.candidates(steps, &context.rows).iter().zip(truths).enumerate().map(
             |(at, (candidates, truth))| {
@@ -82,8 +82,8 @@ impl Pointer {
         let context = self.context.forward(&steps.vectors, &pass);
         let candidates = self.candidates(&steps, &context.rows).remove(0);
         Box::new(move |prefixes| {
-            let states = self.decode(&steps.vectors.rows, prefixes, &context.select(vec![0; prefixes.len()]), &pass);
-            to_f64s(&self.point(&self.scorer.state.forward(&states.lasts()), &candidates, &as_slices(prefixes)))
+            let states = self.decoder.lasts(decoder_input(&steps.vectors.rows, prefixes), &context, &pass);
+            to_f64s(&self.point(&self.scorer.state.forward(&states), &candidates, &as_slices(prefixes)))
         })
     }
 
@@ -107,12 +107,6 @@ impl Pointer {
         plain.packing.lengths().enumerate().map(of_procedure).collect()
     }
 
-    /// The decoder's state before each choice, for prefixes given as rows of `steps`. It starts from zeros.
-    fn decode(&self, steps: &Tensor, prefixes: &[Vec<usize>], memory: &Packed, pass: &Pass) -> Packed {
-        let x = after_start(&steps.narrow(0, 0, 1).zeros_like(), steps, prefixes);
-        self.decoder.forward(x.with_rows(&x.rows + sinusoids(&x.packing.positions(), steps.size()[1])), memory, pass)
-    }
-
     fn point(&self, queries: &Tensor, candidates: &Candidates, prefixes: &[&[usize]]) -> Tensor {
         let relations = candidates.relations.as_ref().map(|relations| {
             let is_placed = placed_mask(prefixes, relations.size()[0], queries.device());
@@ -120,4 +114,10 @@ impl Pointer {
         });
         among_unplaced(&self.scorer.logits(queries, &candidates.plain, relations), prefixes)
     }
+}
+
+/// A row for each choice, for prefixes given as rows of `steps`. The first is zeros.
+fn decoder_input(steps: &Tensor, prefixes: &[Vec<usize>]) -> Packed {
+    let x = after_start(&steps.narrow(0, 0, 1).zeros_like(), steps, prefixes);
+    x.with_rows(&x.rows + sinusoids(&x.packing.positions(), steps.size()[1]))
 }
