@@ -124,9 +124,13 @@ impl Repository {
         self.folder.join("refs").join(&self.revision)
     }
 
+    /// The commit that the cache has for the revision, or else the revision itself as a folder's name.
+    fn cached_commit(&self) -> String {
+        std::fs::read_to_string(self.reference()).map_or(self.revision.replace('/', "-"), |commit| commit.trim().into())
+    }
+
     fn snapshot(&self) -> Option<PathBuf> {
-        let commit = std::fs::read_to_string(self.reference()).unwrap_or_else(|_| self.revision.clone());
-        Some(self.folder.join("snapshots").join(commit.trim())).filter(|folder| folder.is_dir())
+        Some(self.folder.join("snapshots").join(self.cached_commit())).filter(|folder| folder.is_dir())
     }
 
     async fn download(&self, modality: Modality) -> Result<PathBuf> {
@@ -137,8 +141,7 @@ impl Repository {
         let client =
             client.no_gzip().connect_timeout(Duration::from_secs(30)).read_timeout(Duration::from_secs(300)).build()?;
         let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
-        let mut revision = self.revision.replace('/', "%2F");
-        let mut commit: Option<String> = None;
+        let (mut revision, mut commit) = (self.revision.replace('/', "%2F"), self.cached_commit());
         for &file in modality.files() {
             let url =
                 Url::parse(&format!("{}/{}/resolve/{revision}/{file}", endpoint.trim_end_matches('/'), self.name))?;
@@ -152,15 +155,17 @@ impl Repository {
                      `--pipeline cpu` uses small public encoders"
                 ),
             }
-            let commit = commit.get_or_insert(stated_commit.unwrap_or_else(|| self.revision.replace('/', "-")));
-            self.save(response, hash, &self.folder.join("snapshots").join(&*commit).join(file), file).await?;
-            revision.clone_from(commit);
+            // The first answer settles the commit. A mirror may state none, and then completes what is cached.
+            if let Some(stated) = stated_commit.filter(|_| file == CONFIG) {
+                (revision, commit) = (stated.clone(), stated);
+            }
+            self.save(response, hash, &self.folder.join("snapshots").join(&commit).join(file), file).await?;
             if file == WEIGHTS {
                 break;
             }
         }
-        if revision != self.revision {
-            write_atomically(&self.reference(), revision.as_bytes(), Durability::Synced)?;
+        if commit != self.revision {
+            write_atomically(&self.reference(), commit.as_bytes(), Durability::Synced)?;
         }
         let folder = self.snapshot().filter(|folder| modality.is_whole(folder));
         folder.context("it lacks a tokenizer or a picture preprocessor; is it the right kind of encoder?")

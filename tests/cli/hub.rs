@@ -55,3 +55,18 @@ fn prefetch_fills_the_cache_for_an_offline_machine_with_either_form_of_weights()
     let has_bin = |name: &str| lab.path(folders["encoders"][name].as_str().unwrap()).join("pytorch_model.bin").exists();
     assert_eq!([has_bin("lab/old"), has_bin("lab/new")], [true, false]);
 }
+
+#[test]
+fn a_mirror_that_states_no_commit_completes_what_another_program_cached() {
+    let (lab, cached) = (Lab::new(), "hf/hub/models--lab--tiny");
+    lab.write(&format!("{cached}/refs/main"), "c0ffee");
+    lab.write(&format!("{cached}/snapshots/c0ffee/model.safetensors"), "kept");
+    let mirror = Site::serve(|_| Reply::ok("{}"));
+    let encoders = "--set vota.inputs.text_encoder=lab/tiny --set vota.inputs.vision_encoder=lab/other@refs/pr/1";
+    let mut command = lab.command(&format!("prefetch vota {encoders}"));
+    command.envs([("HF_ENDPOINT", &*mirror.origin), ("HF_HUB_OFFLINE", "0"), ("HF_HOME", "hf")]);
+    Ran::of(command.spawn().unwrap()).ok();
+    let read = |file: &str| lab.read(&format!("{cached}/snapshots/c0ffee/{file}"));
+    assert_eq!([read("tokenizer.json"), read("model.safetensors")], ["{}", "kept"]);
+    assert!(mirror.log().iter().all(|asked| asked.path.contains("/main/") || asked.path.contains("/refs/pr/1/")));
+}
