@@ -62,8 +62,12 @@ class Job:
     def steps(self, texts: list[str]) -> Steps:
         frames = self.definition["dataset"]["recipe"]["media"]["frames"] if self.definition["reads"]["frames"] else 1
         size = frames * self.model.feature_width if self.model.has_vision else 0
-        encoded = self.tokenizer.encode_batch(texts, add_special_tokens=False)
-        return [{"tokens": text.ids, "features": torch.randn(size)} for text in encoded]
+        encoded = [text.ids for text in self.tokenizer.encode_batch(texts, add_special_tokens=False)]
+        # As in hvo, the longest steps are cut until the paragraph fits, and batches go by the length before that.
+        kept, positions = max(map(len, encoded)), self.model.paragraph.config.max_position_embeddings
+        while sum(min(len(ids), kept) + 1 for ids in encoded) >= positions:
+            kept -= 1
+        return [{"tokens": ids[:kept], "length": len(ids), "features": torch.randn(size)} for ids in encoded]
 
     def procedures(self, split: str) -> list[Steps]:
         """In the order of the dataset's index."""
@@ -123,7 +127,7 @@ class Job:
 
 
 def length_of(steps: Steps) -> int:
-    return sum(len(step["tokens"]) + 1 for step in steps)
+    return sum(step["length"] + 1 for step in steps)
 
 
 def example(steps: Steps) -> dict[str, Any]:
