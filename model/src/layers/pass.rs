@@ -38,15 +38,16 @@ impl Pass {
         if x.device() != Device::Cpu {
             return x.dropout(rate, true);
         }
-        let (threshold, scale) = ((rate * 65_536.0) as u16, (1.0 / (1.0 - rate)) as f32);
-        let mut mask = vec![0f32; x.numel().next_multiple_of(4)];
-        for four in mask.chunks_exact_mut(4) {
+        let threshold = (rate * 65_536.0) as u16;
+        // Bytes, since the mask is kept until the backward pass, and attention's are the largest tensors there are.
+        let mut kept = vec![0u8; x.numel().next_multiple_of(4)];
+        for four in kept.chunks_exact_mut(4) {
             let bits = rng.next_u64();
             for (lane, value) in four.iter_mut().enumerate() {
-                *value = scale * f32::from((bits >> (16 * lane)) as u16 >= threshold);
+                *value = u8::from((bits >> (16 * lane)) as u16 >= threshold);
             }
         }
-        Tensor::from_slice(&mask[..x.numel()]).view_as(&x) * x
+        (Tensor::from_slice(&kept[..x.numel()]).view_as(&x) * x).g_mul_scalar_(1.0 / (1.0 - rate))
     }
 }
 
