@@ -77,6 +77,8 @@ def answering(workspace: Path) -> None:
 
 def measure(scratch: Path) -> None:
     os.environ["OMP_NUM_THREADS"] = str(len(os.sched_getaffinity(0)))
+    # The first run of the twin then leaves its libraries compiled, as a user has them.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     costs = {size: training(build(scratch / size, count), size, count) for size, count in SIZES.items()}
     answering(scratch / "cpu")
     updates = json.loads(costs["cpu"].stdout)["steps"]
