@@ -1,7 +1,5 @@
 //! Choosing the next step among those that are not yet placed.
 
-use std::iter::once;
-
 use anyhow::Result;
 use tch::{Device, Kind, Tensor};
 
@@ -54,10 +52,11 @@ pub fn as_slices(prefixes: &[Vec<usize>]) -> Vec<&[usize]> {
     prefixes.iter().map(Vec::as_slice).collect()
 }
 
-/// A decoder's input for each prefix: `start`, `[1, width]`, then the prefix's rows of `steps`. So a prefix of k steps
-/// gets k + 1 states.
+/// A decoder's input for each prefix: `start`, `[s, width]`, then the prefix's rows of `steps`. So a prefix of k steps
+/// gets s + k states.
 pub fn after_start(start: &Tensor, steps: &Tensor, prefixes: &[impl AsRef<[usize]>]) -> Packed {
-    let rows = |prefix: &[usize]| once(0).chain(prefix.iter().map(|row| row + 1)).collect();
+    let first = start.size()[0] as usize;
+    let rows = |prefix: &[usize]| (0..first).chain(prefix.iter().map(|row| first + row)).collect();
     let sequences: Vec<Vec<usize>> = prefixes.iter().map(|prefix| rows(prefix.as_ref())).collect();
     Packed::gather(&Tensor::cat(&[start, steps], 0), &sequences)
 }

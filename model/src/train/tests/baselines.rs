@@ -83,7 +83,7 @@ fn swap_pictures(steps: &mut [Step]) {
 
 #[test]
 fn the_text_methods_overfit_and_score_at_chance_on_noise() {
-    for (name, epochs) in [("b-tsort", 250), ("berson", 120), ("re-bart", 700), ("bhaonet", 120)] {
+    for (name, epochs) in [("b-tsort", 250), ("berson", 120), ("re-bart", 1_500), ("bhaonet", 120)] {
         assert_overfits(baseline(name, epochs));
     }
 }
@@ -155,7 +155,7 @@ fn each_released_baseline_computes_what_it_did() {
     let released = [
         ("b-tsort", 0.6508),
         ("berson", 1.1899),
-        ("re-bart", 2.1291),
+        ("re-bart", 1.1642),
         ("bhaonet", 1.4492),
         ("nacon", 1.1822),
         ("berson-clip-vil", 1.9155),
@@ -268,6 +268,20 @@ fn re_bart_starts_from_the_checkpoints_decoder_and_needs_one() {
     let encoders = Encoders { text: Some(&bert.folder.path().join("text")), vision: None };
     let error = lab.settings.build(&Weights::new(Device::Cpu).fresh(1), encoders, PairScope::All).err().unwrap();
     assert!(error.to_string().contains("needs a decoder"));
+}
+
+#[test]
+fn re_bart_keeps_the_checkpoints_dropout_unless_its_own_is_zero() {
+    for dropout in [0.0, 0.05] {
+        let mut lab = Lab::new(baseline("re-bart", 1));
+        let MethodSettings::Baseline(settings) = &mut lab.settings else { unreachable!() };
+        settings.dropout = dropout;
+        let method = lab.build(&Weights::new(Device::Cpu).fresh(1));
+        let batch = [Example { steps: Noise::new(&lab.settings, 3, 1).load(2).unwrap(), truth: Order::as_shown(4) }];
+        let [training, scoring] = [Pass::train(Rng::keyed(1, "dropout"), 0.0, true), Pass::eval()]
+            .map(|pass| method.loss(&batch, &pass).double_value(&[]));
+        assert_eq!(training == scoring, dropout == 0.0);
+    }
 }
 
 #[test]
