@@ -7,7 +7,7 @@ from collections import defaultdict
 from itertools import product
 
 from common import DATA, write_records
-from lab import Json, Lab
+from lab import SPLIT, Json, Lab
 
 # Procedures in each part, which whole articles fill in the order of their names' hashes. The rest is the corpus.
 PARTS = {"test": 2_000, "validation": 400, "train": 1_000}
@@ -30,12 +30,12 @@ def general_lab() -> Lab:
     return lab
 
 
-def trials(lab: Lab, rows: dict[str, str]) -> None:
-    """A table on validation, of rows given by their labels and the rest of their TOML."""
+def trials(lab: Lab, rows: dict[str, str], on: str = "validation", by: str = "pmr") -> None:
+    """A table of rows given by their labels and the rest of their TOML."""
     file = lab.folder / "trials.toml"
     listed = ", ".join(f'{{ label = "{label}", {row} }}' for label, row in rows.items())
     file.write_text(f"table.trials.rows = [{listed}]")
-    lab.compare("--pipeline", file, "--table", "trials", "--by", "pmr", on="validation")
+    lab.compare("--pipeline", file, "--table", "trials", "--by", by, on=on)
 
 
 def beyond() -> None:
@@ -64,3 +64,7 @@ def beyond() -> None:
             rows[f"{run}, {count} shuffles, re-ranked at {weight}"] = team
         trials(lab, rows)
     lab.compare("--pipeline=best", "--table=best")
+    # That table tests rows against its best one, which need not be the recipe that validation chose.
+    chosen = 'run = "best", shuffles = 4, with = ["reranker"], combine = "rerank"'
+    for measure in ("pmr", "tau"):
+        trials(lab, {"plain VOTA": 'run = "plain"', "with all three": chosen}, on=SPLIT, by=measure)
