@@ -25,6 +25,16 @@ fn with_floors() -> Lab {
 }
 
 #[test]
+fn the_random_floor_refuses_to_check_an_order_where_word_counts_can() {
+    let lab = with_floors();
+    lab.write("steps.txt", "Mix\nBake\nServe\n");
+    for line in ["check random steps.txt", "eval random --check"] {
+        lab.fails(line, 1, "cannot check an order");
+        lab.ok(&line.replace("random", "word-counts"));
+    }
+}
+
+#[test]
 fn a_table_has_evals_figures_merges_seeds_and_tests_against_the_best() {
     let lab = with_floors();
     let table = lab.json("compare random word-counts random-2 random-3");
