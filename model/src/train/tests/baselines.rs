@@ -83,9 +83,12 @@ fn swap_pictures(steps: &mut [Step]) {
 
 #[test]
 fn the_text_methods_overfit_and_score_at_chance_on_noise() {
-    for (name, epochs) in [("b-tsort", 250), ("berson", 120), ("re-bart", 1_500), ("bhaonet", 120)] {
+    for (name, epochs) in [("b-tsort", 250), ("berson", 120), ("bhaonet", 120)] {
         assert_overfits(baseline(name, epochs));
     }
+    // A random BART is slow to learn which marker is whose. Without a warm-up and whole batches it often gets stuck,
+    // and the machine's rounding decides whether it does.
+    assert_overfits(baseline("re-bart", 1_500).with_train(|train| (train.batch, train.warmup) = (n(6), 0.3)));
 }
 
 #[test]
