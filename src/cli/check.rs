@@ -39,9 +39,8 @@ impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let procedures = self.inputs.read()?;
         let predictor = Predictor::open(&context.workspace, &self.run, self.device.choice, NonZeroUsize::MIN)?;
-        let suspects = predictor.suspects(&procedures, workers(None))?;
         let (alarm, mut verdicts) = (predictor.alarm()?, Vec::new());
-        for (procedure, suspect) in procedures.iter().zip(suspects) {
+        for (procedure, suspect) in procedures.iter().zip(predictor.suspects(&procedures, workers(None))?) {
             let (id, out_of_order) = (&procedure.id, alarm.is_raised_by(suspect));
             let (suspect, evidence) = (out_of_order.then_some(suspect.place), suspect.evidence);
             verdicts.push(Verdict { id, out_of_order, suspect, evidence });

@@ -1,7 +1,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use hvo_model::ordering::{Agreement, Combination, Detection, Scores, SubsetScores};
 use hvo_model::train::Cuts;
 use serde::Serialize;
@@ -14,7 +14,7 @@ use crate::console::{count, note};
 use crate::dataset::Dataset;
 use crate::pipeline::RowSettings;
 use crate::procedure::Split;
-use crate::run::{CANNOT_CHECK, Ensemble, Members};
+use crate::run::{Ensemble, Members};
 use crate::source::{self, ReadOptions, predictions};
 
 /// Score a run on a dataset, or on a file of procedures in true order
@@ -149,7 +149,6 @@ impl Args {
             EnsembleReport { combination: self.runs.team().combine, members, right_in: agreement }
         });
         let detect = || {
-            ensure!(evaluation.outcomes.iter().any(|outcome| outcome.prediction.odds().is_some()), CANNOT_CHECK);
             let found = Detection::of(&evaluation.outcomes, ensemble.first().alarm()?);
             found.context("--check needs procedures of 4 to 10 steps, and there is none")
         };

@@ -25,5 +25,5 @@ pub use self::features::{Features, extractor, features_in_use};
 pub use self::folder::{Definition, Origin, RunFolder, Summary};
 pub use self::logs::read_history;
 pub use self::model::Model;
-pub use self::predict::{CANNOT_CHECK, Predictor};
+pub use self::predict::Predictor;
 pub use self::train::{Request, Standing, standing, train};

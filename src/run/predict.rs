@@ -27,9 +27,6 @@ use crate::workspace::Workspace;
 /// Raised whenever the same run would predict otherwise for the same dataset.
 const PREDICTIONS_VERSION: u32 = 1;
 
-pub const CANNOT_CHECK: &str =
-    "this run has no view on which step comes first, so it cannot check an order; use a trained model";
-
 pub struct Evaluation {
     pub fingerprint: Digest,
     pub ids: Vec<String>,
@@ -85,6 +82,7 @@ impl Predictor {
     }
 
     pub fn alarm(&self) -> Result<Alarm> {
+        ensure!(self.method.gives_odds(), "this run guesses, so it cannot check an order; use a trained model");
         let alarm = self.run.alarm()?;
         if !alarm.is_calibrated() {
             let procedures = count(alarm.n, "validation procedure");
@@ -226,13 +224,14 @@ impl Predictor {
     pub fn suspects(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Suspect>> {
         let shuffle = |procedure: &Procedure| Shuffle::for_scoring(&procedure.id, procedure.steps.len());
         let suspect = |(procedure, prediction): (&Procedure, Prediction)| match prediction.odds() {
-            Some(odds) => Ok(Suspect::of(odds, shuffle(procedure).truth(&[]).order.positions())),
-            None if procedure.steps.len() < 2 => Ok(Suspect { place: 0, evidence: 0.0 }),
-            None => bail!(CANNOT_CHECK),
+            Some(odds) => Suspect::of(odds, shuffle(procedure).truth(&[]).order.positions()),
+            None => Suspect { place: 0, evidence: 0.0 },
         };
-        let predictions =
-            self.predict_shown(procedures, workers, |procedure, steps| shuffle(procedure).apply(steps))?;
-        procedures.iter().zip(predictions).map(suspect).collect()
+        Ok(procedures
+            .iter()
+            .zip(self.predict_shown(procedures, workers, |procedure, steps| shuffle(procedure).apply(steps))?)
+            .map(suspect)
+            .collect())
     }
 
     /// Prepares steps as the training set's were, and filters out nothing that the model could read.

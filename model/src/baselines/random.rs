@@ -38,4 +38,8 @@ impl Method for Random {
         let order = Shuffle::random(steps.len(), &mut Rng::new(seed)).truth(&[]).order;
         Scored { order, score: log_probability(steps.len()) }.into()
     }
+
+    fn gives_odds(&self) -> bool {
+        false
+    }
 }

@@ -82,6 +82,11 @@ pub trait Method {
     /// Orders steps as they are shown. There are at least 2.
     fn predict(&self, steps: &[Step]) -> Prediction;
 
+    /// Whether its predictions have odds for each pair, by which a given order is checked.
+    fn gives_odds(&self) -> bool {
+        true
+    }
+
     /// Given by the methods that choose step by step, and whose choice can depend on how the steps are shown.
     fn next_steps(&self, _steps: &[Step]) -> Option<NextSteps<'_>> {
         None

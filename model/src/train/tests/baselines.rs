@@ -179,6 +179,14 @@ fn each_released_baseline_computes_what_it_did() {
 }
 
 #[test]
+fn a_baseline_gives_odds_if_it_says_so() {
+    for name in Baseline::all().map(Baseline::name) {
+        let bench = Bench::new(name);
+        assert_eq!(bench.predict().odds().is_some(), bench.method.gives_odds(), "{name}");
+    }
+}
+
+#[test]
 fn no_baselines_loss_depends_on_its_batch() {
     for name in trained_ones() {
         assert_batches_add_up(baseline(name, 1));
