@@ -6,6 +6,10 @@ fn main() {
         println!("cargo::rerun-if-changed={embedded}");
     }
     println!("cargo::rerun-if-env-changed=FFMPEG_DIR");
+    if let Ok(folder) = std::env::var("DEP_TCH_LIBTORCH_LIB") {
+        // The tests build their second device against it.
+        println!("cargo::rustc-env=LIBTORCH_FOLDER={folder}");
+    }
     let ffmpeg = std::env::var("FFMPEG_DIR").map(|prefix| format!("{prefix}/lib"));
     for folder in [std::env::var("DEP_TCH_LIBTORCH_LIB"), ffmpeg].into_iter().flatten() {
         println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");

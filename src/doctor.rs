@@ -7,7 +7,6 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use crate::files::{free_space, partial_file};
-use crate::pipeline::Settings;
 use crate::workspace::Workspace;
 
 /// Below this, one run of the `paper` size cannot write its checkpoints.
@@ -46,11 +45,12 @@ impl Check {
     }
 }
 
-pub fn examine(workspace: &Workspace, settings: &Settings) -> Vec<Check> {
+/// `training` stands between the checks of FFmpeg and of the disks.
+pub fn examine(workspace: &Workspace, training: Vec<Check>) -> Vec<Check> {
     let Workspace { root, blobs, cache, datasets, runs } = workspace;
     let elsewhere = [blobs, cache, datasets, runs].into_iter().filter(|folder| !folder.starts_with(root));
     let disks = [root].into_iter().chain(elsewhere).map(|folder| disk(folder));
-    [ffmpeg()].into_iter().chain(training(settings)).chain(disks).collect()
+    [ffmpeg()].into_iter().chain(training).chain(disks).collect()
 }
 
 fn ffmpeg() -> Check {
@@ -78,23 +78,37 @@ fn disk(folder: &Path) -> Check {
 }
 
 #[cfg(not(feature = "train"))]
-fn training(_: &Settings) -> Vec<Check> {
+pub fn without_libtorch() -> Vec<Check> {
     vec![Check::of("libtorch", Ok("not in this build".into())).warn_unless(false, REBUILD)]
 }
 
+/// Runs what training runs, on the device and in the precision that it would take, and looks for its encoders.
 #[cfg(feature = "train")]
-fn training(settings: &Settings) -> Vec<Check> {
-    use hvo_model::device::{Device, DeviceChoice, has_fast_bf16, try_the_cpu};
+pub fn training(settings: &crate::pipeline::Settings, choice: hvo_model::compute::DeviceChoice) -> Vec<Check> {
+    use hvo_model::compute::{Compute, Device, name_of, thread_count, try_training};
 
     use crate::console::count;
     use crate::run::{Model, hub};
 
-    let libtorch = try_the_cpu().map(|threads| format!("works, on {}", count(threads, "thread")));
-    let cuda = DeviceChoice::Auto.open().map(|device| match device {
-        Device::Cpu => "no NVIDIA GPU; the `cpu` pipeline suits this machine".into(),
-        gpu => format!("works, in {}", if has_fast_bf16(gpu) { "bfloat16" } else { "float32" }),
-    });
-    let mut checks = vec![Check::of("libtorch", libtorch.context("run `make build` again")), Check::of("CUDA", cuda)];
+    let mut checks = vec![Check::of("libtorch", Ok(format!("works, on {}", count(thread_count(), "thread"))))];
+    match choice.open() {
+        Err(error) => checks.push(Check::of("CUDA", Err(error))),
+        Ok(device) => {
+            let cuda = if matches!(device, Device::Cuda(_)) {
+                "works"
+            } else if choice.is_gpu() {
+                "not asked for"
+            } else {
+                "no NVIDIA GPU is used; the size `cpu` suits that"
+            };
+            checks.push(Check::of("CUDA", Ok(cuda.into())));
+            let compute = Compute::for_training(device, settings.vota.train.precision);
+            let found =
+                format!("right on {}, in {}", name_of(device), if compute.uses_bf16 { "bfloat16" } else { "float32" });
+            let trials = try_training(compute).into_iter();
+            checks.extend(trials.map(|trial| Check::of(trial.name, trial.outcome.map(|()| found.clone()))));
+        }
+    }
     let methods = [Model::Vota, Model::Pairwise].map(|model| model.method(settings));
     let encoders: std::collections::BTreeMap<_, _> = methods.iter().flat_map(hub::encoders_of).collect();
     for (encoder, modality) in encoders {

@@ -4,6 +4,8 @@
 //!
 //! Nothing here knows of SQL, FFmpeg, crawling or shards. Without the `train` feature the crate is plain Rust.
 #![doc(hidden)]
+// Tests may read tensors as they like.
+#![cfg_attr(test, allow(clippy::disallowed_methods))]
 
 pub mod baselines;
 pub mod ordering;
@@ -11,17 +13,17 @@ pub mod random;
 pub mod settings;
 
 #[cfg(feature = "train")]
-pub mod device;
+pub mod compute;
 #[cfg(feature = "train")]
 pub mod encoders;
+#[cfg(feature = "train")]
+pub mod input;
 #[cfg(feature = "train")]
 mod layers;
 #[cfg(feature = "train")]
 pub mod methods;
 #[cfg(feature = "train")]
 mod parts;
-#[cfg(feature = "train")]
-mod shim;
 #[cfg(feature = "train")]
 pub mod train;
 #[cfg(feature = "train")]

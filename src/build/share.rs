@@ -1,12 +1,13 @@
 //! One part of a build's media, sampled ahead of the build so that many machines can fill its cache.
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::material::Material;
 use super::spool::Spool;
 use crate::curate::{DatasetSettings, Medium};
 use crate::dataset::Contents;
-use crate::media::{Cache, Images};
+use crate::media::{Cache, Images, Jpegs};
 use crate::pipeline::Settings;
 use crate::workspace::Workspace;
 
@@ -26,28 +27,27 @@ pub fn sample_share(spool: Spool, workspace: &Workspace, settings: &Settings, wo
 }
 
 impl Sampled {
-    /// Gives the JPEGs that a model will find in the dataset for each step: the frames if it `reads_frames` and there
-    /// are any, and else the picture. Does nothing for a dataset that the pipeline does not build.
-    pub fn for_each_step(
-        &self,
-        dataset: &str,
-        reads_frames: bool,
-        mut each: impl FnMut(&[Vec<u8>]) -> Result<()>,
-    ) -> Result<()> {
-        let Some((_, dataset, has)) = self.datasets.iter().find(|(name, ..)| name == dataset) else { return Ok(()) };
-        let (material, takes_frames) = (&self.material, reads_frames && has.frames);
-        for number in (0..material.spool.count()).filter(|_| takes_frames || has.picture) {
-            let item = material.spool.get(number)?;
-            let kept = material.curate(&item, dataset).ok().filter(|_| dataset.takes(&item.collection));
-            let media = kept
-                .iter()
-                .flat_map(|kept| &kept.steps)
-                .filter_map(|step| if takes_frames { step.clip } else { step.picture });
-            for (digest, part) in media.filter_map(|Medium { known, part, .. }| Some((known.digest?, part))) {
-                let Images { picture, frames, .. } = material.cache.images(digest, part)?;
-                each(&if takes_frames { frames } else { vec![picture] })?;
-            }
-        }
-        Ok(())
+    /// The JPEGs that a model will find in the dataset for each step: the frames if it `reads_frames` and there are any,
+    /// and else the picture. There are none for a dataset that the pipeline does not build.
+    pub fn steps(&self, dataset: &str, reads_frames: bool) -> impl Iterator<Item = Result<Jpegs>> + Send {
+        let built = self.datasets.iter().filter(move |(name, ..)| name == dataset);
+        let procedures = built.flat_map(move |(_, dataset, has)| {
+            let takes_frames = reads_frames && has.frames;
+            let numbers = (0..self.material.spool.count()).filter(move |_| takes_frames || has.picture);
+            numbers.map(move |number| self.steps_of(number, dataset, takes_frames))
+        });
+        procedures.flatten_ok()
+    }
+
+    fn steps_of(&self, number: usize, dataset: &DatasetSettings, takes_frames: bool) -> Result<Vec<Jpegs>> {
+        let item = self.material.spool.get(number)?;
+        let kept = self.material.curate(&item, dataset).ok().filter(|_| dataset.takes(&item.collection));
+        let steps = kept.iter().flat_map(|kept| &kept.steps);
+        let media = steps.filter_map(|step| if takes_frames { step.clip } else { step.picture });
+        let jpegs = |(digest, part)| {
+            let Images { picture, frames, .. } = self.material.cache.images(digest, part)?;
+            Ok(if takes_frames { frames } else { vec![picture] })
+        };
+        media.filter_map(|Medium { known, part, .. }| Some((known.digest?, part))).map(jpegs).collect()
     }
 }

@@ -77,7 +77,7 @@ impl Args {
         let (model, usual) =
             if stats.kind == DatasetKind::Pairs { ("pairwise", "pairwise") } else { ("vota", "wikihvo") };
         let dataset = if name == usual { String::new() } else { format!(" --dataset {name}") };
-        context.suggest(&format!("train {model}{dataset} --pipeline cpu"));
+        context.suggest(&format!("train {model}{dataset}"));
         Ok(())
     }
 }

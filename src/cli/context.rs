@@ -24,7 +24,7 @@ pub struct Globals {
     /// The folder of the store, datasets and runs [default: hvo-data]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
-    /// Settings to layer on: a size (paper, the default, base or cpu), a recipe, or a TOML file
+    /// Settings to layer on: a size (paper, base or cpu), a recipe, or a TOML file [default: paper on a GPU, else cpu]
     #[arg(long, value_name = "NAME|FILE")]
     pipeline: Vec<PathBuf>,
     /// One setting, such as media.frames=8
@@ -122,6 +122,14 @@ impl Context {
             self.layers.set(key, value);
             self.settings = self.layers.resolve().map_err(WrongUsage)?;
         }
+        Ok(())
+    }
+
+    /// As [`crate::run::settle_size`].
+    #[cfg(feature = "train")]
+    pub fn settle_size(&mut self, runs: &[crate::run::RunFolder], is_on_a_gpu: bool) -> Result<()> {
+        crate::run::settle_size(&mut self.layers, runs, is_on_a_gpu)?;
+        self.settings = self.layers.resolve().map_err(WrongUsage)?;
         Ok(())
     }
 

@@ -23,7 +23,7 @@ That was a toy: a few dozen articles written for hvo, with drawn clips that are 
   hvo import steps.jsonl         your own procedures, in the record of docs/formats.md
   hvo crawl URL                  or a site's sitemap; wikiHow's terms require its written permission
   hvo build                      add --require image or --require text if the steps have no clips
-  hvo train vota --pipeline cpu  leave out --pipeline cpu on a GPU, for the paper's size
+  hvo train vota                 at the paper's size on a GPU, and at a laptop's without one
   hvo eval vota
   hvo order vota shuffled.jsonl";
 

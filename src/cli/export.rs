@@ -31,8 +31,9 @@ impl Args {
     /// VOTA's picture encoder, so that the two share a cache.
     #[cfg(feature = "train")]
     fn extractor(&self, context: &Context) -> Result<Option<Extractor>> {
-        let encoder = &context.settings.vota.inputs.vision_encoder;
-        crate::run::extractor(encoder, self.device.choice.open()?, &context.workspace.cache).map(Some)
+        let vota = &context.settings.vota;
+        let compute = hvo_model::compute::Compute::for_features(self.device.choice.open()?, vota.train.precision);
+        crate::run::extractor(&vota.inputs.vision_encoder, compute, &context.workspace.cache).map(Some)
     }
 
     #[cfg(not(feature = "train"))]

@@ -59,7 +59,7 @@ const AFTER_HELP: &str = "\
 The main job:
   hvo import steps.jsonl            (or: hvo crawl URL)
   hvo build
-  hvo train vota --pipeline cpu
+  hvo train vota
   hvo eval vota
   hvo order vota shuffled.jsonl";
 
@@ -183,14 +183,8 @@ fn run(arguments: impl IntoIterator<Item = OsString>, caller: Caller) -> Result<
 /// tch reports libtorch's failures by panicking. They become errors, without a panic's message.
 #[cfg(feature = "train")]
 fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
-    hvo_model::device::tune_process();
-    let print_panic = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if panic.payload_as_str().and_then(hvo_model::device::torch_failure).is_none() {
-            print_panic(panic);
-        }
-    }));
-    hvo_model::device::guarded(command)
+    hvo_model::compute::prepare_process();
+    hvo_model::compute::guarded(command)
 }
 
 #[cfg(not(feature = "train"))]

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use hvo_model::compute::DeviceChoice;
 use serde_json::json;
 
 use super::context::Context;
@@ -20,7 +21,8 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, context: Context) -> Result<()> {
+    pub fn run(self, mut context: Context) -> Result<()> {
+        context.settle_size(&[], DeviceChoice::Auto.is_gpu())?;
         let mut folders = BTreeMap::new();
         for model in if self.models.is_empty() { vec![Model::Vota, Model::Pairwise] } else { self.models } {
             for (encoder, modality) in hub::encoders_of(&model.method(&context.settings)) {

@@ -1,20 +1,20 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hvo_model::device::DeviceChoice;
+use hvo_model::compute::DeviceChoice;
 use serde_json::json;
 
 use super::context::{Context, WrongUsage};
 use super::score_tables::score_tables;
-use crate::run::{Model, Origin, Request, Summary, train};
+use crate::run::{Model, Origin, Request, RunFolder, Summary, train};
 use crate::workspace::is_name;
 
 /// Train a model, or continue an unfinished run
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  hvo train vota --pipeline cpu
-  hvo train pairwise --pipeline cpu --run quick --max-steps 50
-  hvo train berson --pipeline cpu
+  hvo train vota
+  hvo train pairwise --run quick --max-steps 50
+  hvo train berson --pipeline base
   hvo train pretrain --corpus psgs_w100.tsv.gz
   hvo train vota --init pretrain")]
 pub struct Args {
@@ -70,6 +70,9 @@ impl Args {
         context.set(&format!("{model}.train.max_steps"), self.max_steps)?;
         let name = self.run.as_deref().unwrap_or(model);
         let folder = if is_name(name) { context.workspace.runs.join(name) } else { name.into() };
+        let init = self.init.as_deref().map(|init| RunFolder::locate_finished(&context.workspace, init)).transpose()?;
+        let runs: Vec<RunFolder> = [RunFolder::at(&folder)].into_iter().chain(init).collect();
+        context.settle_size(&runs, self.device.choice.is_gpu())?;
         let request = Request {
             folder: &folder,
             model: self.model,

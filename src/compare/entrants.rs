@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use hvo_model::device::DeviceChoice;
+use hvo_model::compute::DeviceChoice;
 use hvo_model::ordering::Outcome;
 
 use super::{Answers, TestSet};

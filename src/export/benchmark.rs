@@ -15,12 +15,11 @@ use crate::console::Progress;
 use crate::dataset::{Contents, Dataset, IndexEntry, StepContent};
 use crate::digest::Digest;
 use crate::files::write_json;
+use crate::media::Jpegs;
 use crate::procedure::Split;
 
 const FORMAT: u32 = 1;
 
-/// The frames of a step's clip, or its one picture.
-type Jpegs = Vec<Vec<u8>>;
 type WriteFeatures = Box<dyn Fn(&[Jpegs], &Path) -> Result<()>>;
 
 /// A frozen picture encoder.

@@ -39,6 +39,9 @@ use crate::digest::Digest;
 
 pub const MAX_SIDE: u32 = 4_320;
 
+/// The frames of a step's clip, or its one picture.
+pub type Jpegs = Vec<Vec<u8>>;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MediaSettings {

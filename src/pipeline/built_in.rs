@@ -6,7 +6,7 @@ macro_rules! named {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../pipelines/", $name, ".toml")))),*] };
 }
 
-/// The first holds every default, and the others are layered over it.
+/// In the order of [`super::Size`].
 pub const SIZES: &[(&str, &str)] = named!["paper", "base", "cpu"];
 /// Each combines with any size.
 pub const RECIPES: &[(&str, &str)] = named![

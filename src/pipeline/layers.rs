@@ -9,29 +9,36 @@ use hvo_model::baselines::Baseline;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use super::Settings;
 use super::built_in::{self, RECIPES, SIZES};
+use super::{Settings, Size};
 use crate::source::read_text;
 
 /// What the user has chosen, kept apart from the defaults so that a run can tell which choices are new.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layers {
-    chosen: Table,
-    /// In [`SIZES`].
-    size: usize,
-    /// The `[at.SIZE]` tables so far, each of which counts only under that size.
-    at: Table,
+    stack: Vec<Layer>,
+    /// Counts where no layer names a size. It lies under all of them, and is no choice of the user's.
+    pub default_size: Size,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Layer {
+    Size(Size),
+    /// `at` holds the `[at.SIZE]` tables, each of which counts only under that size.
+    Settings {
+        table: Table,
+        at: Table,
+    },
 }
 
 impl Layers {
     /// Adds a built-in pipeline, or a file.
     pub fn add_pipeline(&mut self, name: &Path) -> Result<()> {
-        let is_named = |(built_in, _): &(&str, &str)| Path::new(built_in) == name;
-        if let Some(size) = SIZES.iter().position(is_named) {
-            self.choose_size(size);
+        if let Some(size) = name.to_str().and_then(Size::named) {
+            self.stack.push(Layer::Size(size));
             return Ok(());
         }
-        match RECIPES.iter().copied().find(is_named) {
+        match RECIPES.iter().find(|(built_in, _)| Path::new(built_in) == name) {
             Some((_, recipe)) => self.add(built_in::parse(recipe)),
             None if name.is_file() => self.add_file(name),
             None => {
@@ -41,22 +48,16 @@ impl Layers {
         }
     }
 
-    /// First chooses the default of each setting in which sizes differ, so that a size replaces an earlier one whole.
-    fn choose_size(&mut self, size: usize) {
-        let own = |size: usize| {
-            let mut layer = if size == 0 { Table::new() } else { expanded(built_in::parse(SIZES[size].1)) };
-            layer.remove("slurm");
-            merge(&mut layer, layer_at(&self.at, size));
-            layer
-        };
-        let sized: HashSet<String> = (0..SIZES.len()).flat_map(|size| leaves(&own(size))).map(|(key, _)| key).collect();
-        let layer = own(size);
-        leaves(&defaults())
-            .into_iter()
-            .filter(|(key, _)| sized.contains(key))
-            .for_each(|(key, value)| self.set(&key, value));
-        merge(&mut self.chosen, layer);
-        self.size = size;
+    fn named_size(&self) -> Option<Size> {
+        self.stack.iter().rev().find_map(|layer| if let Layer::Size(size) = layer { Some(*size) } else { None })
+    }
+
+    pub fn names_a_size(&self) -> bool {
+        self.named_size().is_some()
+    }
+
+    pub fn size(&self) -> Size {
+        self.named_size().unwrap_or(self.default_size)
     }
 
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
@@ -76,22 +77,15 @@ impl Layers {
     /// A layer's `size` is applied before the rest of it, and its `[at.SIZE]` after.
     pub fn add(&mut self, mut layer: Table) -> Result<()> {
         if let Some(size) = layer.remove("size") {
-            let name = size.as_str().filter(|name| SIZES.iter().any(|(size, _)| size == name));
-            self.add_pipeline(Path::new(
-                name.with_context(|| format!("size is {size}, and must be paper, base or cpu"))?,
-            ))?;
+            let named = size.as_str().and_then(Size::named);
+            self.stack
+                .push(Layer::Size(named.with_context(|| format!("size is {size}, and must be paper, base or cpu"))?));
         }
         let at = match layer.remove("at").unwrap_or(Table::new().into()) {
-            Value::Table(at)
-                if at.iter().all(|(size, own)| own.is_table() && SIZES.iter().any(|(name, _)| name == size)) =>
-            {
-                at
-            }
+            Value::Table(at) if at.iter().all(|(size, own)| own.is_table() && Size::named(size).is_some()) => at,
             _ => bail!("`at` must hold tables that are named paper, base or cpu"),
         };
-        merge(&mut self.chosen, expanded(layer));
-        merge(&mut self.chosen, layer_at(&at, self.size));
-        merge(&mut self.at, at);
+        self.stack.push(Layer::Settings { table: layer, at });
         Ok(())
     }
 
@@ -103,7 +97,7 @@ impl Layers {
         if key == "size" {
             return self.add(Table::from_iter([(key.into(), text.trim_matches('"').into())]));
         }
-        let known = leaves(&defaults()).into_iter().chain(leaves(&built_in::parse(SIZES[0].1)));
+        let known = leaves(&defaults()).into_iter().chain(leaves(&Size::Paper.file()));
         let wants_text = known.into_iter().any(|(known, value)| known == key && value.is_str());
         match text.parse::<Value>() {
             Ok(value) if value.is_str() || !(wants_text || value.is_datetime()) => self.set(key, value),
@@ -117,25 +111,42 @@ impl Layers {
         if key.ends_with(".regions") {
             make_absolute(&mut value);
         }
-        merge(&mut self.chosen, expanded(nested(key, value)));
+        self.stack.push(Layer::Settings { table: nested(key, value), at: Table::new() });
     }
 
-    pub fn chosen(&self) -> &Table {
-        &self.chosen
+    /// All layers as one table, without the defaults.
+    pub fn chosen(&self) -> Table {
+        let mut size = if self.names_a_size() { Size::Paper } else { self.default_size };
+        let mut chosen = Table::new();
+        let mut all_at = Table::new();
+        for layer in &self.stack {
+            match layer {
+                Layer::Size(named) => {
+                    size = *named;
+                    merge(&mut chosen, whole_size(size, &all_at));
+                }
+                Layer::Settings { table, at } => {
+                    merge(&mut chosen, expanded(table.clone()));
+                    merge(&mut chosen, layer_at(at, size));
+                    merge(&mut all_at, at.clone());
+                }
+            }
+        }
+        chosen
     }
 
     pub fn resolve(&self) -> Result<Settings> {
+        let chosen = self.chosen();
         let mut table = defaults();
         // Else a misspelt name would make a dataset of its own, and leave the intended one as it was.
-        for (name, dataset) in self.chosen.get("dataset").and_then(Value::as_table).into_iter().flatten() {
+        for (name, dataset) in chosen.get("dataset").and_then(Value::as_table).into_iter().flatten() {
             ensure!(
                 table["dataset"].get(name).is_some() || dataset.get("kind").is_some(),
                 "there is no dataset {name}: the usual ones are wikihvo and pairwise, and a new one needs dataset.{name}.kind"
             );
         }
-        // What a size asks of a cluster is only a default: the user's word on their cluster holds at every size.
-        merge(&mut table, built_in::parse(SIZES[self.size].1).remove_entry("slurm").into_iter().collect());
-        merge(&mut table, self.chosen.clone());
+        merge(&mut table, expanded(self.size().file()));
+        merge(&mut table, chosen);
         let mut baselines = Table::new();
         for name in Baseline::all().map(Baseline::name) {
             let Some(Value::Table(mut own)) = table.remove(name) else { bail!("{name} must be a table of settings") };
@@ -158,7 +169,7 @@ impl Layers {
     /// `fields` is serde's list: the unknown name, then the names allowed beside it, each in backticks.
     fn unknown_key(&self, key: &str, fields: &str) -> anyhow::Error {
         let below = format!("{key}.");
-        let written = leaves(&self.chosen).into_iter().map(|(leaf, _)| leaf).find(|leaf| leaf.starts_with(&below));
+        let written = leaves(&self.chosen()).into_iter().map(|(leaf, _)| leaf).find(|leaf| leaf.starts_with(&below));
         let written = written.as_deref().unwrap_or(key);
         let parent = key.rfind('.').map_or("", |dot| &key[..=dot]);
         let siblings = fields.split('`').skip(3).step_by(2).map(|field| format!("{parent}{field}"));
@@ -175,7 +186,7 @@ impl Layers {
         let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
         // A mistake that every baseline has was written once, for all of them.
         let (model, rest) = written.split_once('.').unwrap_or_default();
-        let is_chosen = |key: String| leaves(&self.chosen).iter().any(|(chosen, _)| *chosen == key);
+        let is_chosen = |key: String| leaves(&self.chosen()).iter().any(|(chosen, _)| *chosen == key);
         let is_shared = Baseline::all().all(|baseline| is_chosen(format!("{}.{rest}", baseline.name())));
         let [written, nearest] =
             [written, &nearest].map(|key| if is_shared { key.replacen(model, "baselines", 1) } else { key.into() });
@@ -212,12 +223,31 @@ fn make_absolute(path: &mut Value) {
 }
 
 fn defaults() -> Table {
-    static DEFAULTS: LazyLock<Table> = LazyLock::new(|| expanded(built_in::parse(SIZES[0].1)));
+    static DEFAULTS: LazyLock<Table> = LazyLock::new(|| expanded(Size::Paper.file()));
     DEFAULTS.clone()
 }
 
-fn layer_at(at: &Table, size: usize) -> Table {
-    expanded(at.get(SIZES[size].0).and_then(Value::as_table).cloned().unwrap_or_default())
+/// With the default of each setting in which sizes differ, so that it replaces an earlier size whole.
+fn whole_size(size: Size, at: &Table) -> Table {
+    let own = |size: Size| {
+        let mut layer = if size == Size::Paper { Table::new() } else { expanded(size.file()) };
+        // What a size asks of a cluster is only a default: the user's word on their cluster holds at every size.
+        layer.remove("slurm");
+        merge(&mut layer, layer_at(at, size));
+        layer
+    };
+    let sized: HashSet<String> =
+        Size::ALL.into_iter().flat_map(|size| leaves(&own(size))).map(|(key, _)| key).collect();
+    let mut whole = Table::new();
+    for (key, value) in leaves(&defaults()).into_iter().filter(|(key, _)| sized.contains(key)) {
+        merge(&mut whole, nested(&key, value));
+    }
+    merge(&mut whole, own(size));
+    whole
+}
+
+fn layer_at(at: &Table, size: Size) -> Table {
+    expanded(at.get(size.name()).and_then(Value::as_table).cloned().unwrap_or_default())
 }
 
 fn nested(key: &str, value: Value) -> Table {
@@ -308,6 +338,18 @@ mod tests {
             });
             assert!(alone == after_others, "{size} {recipe}");
         }
+    }
+
+    #[test]
+    fn the_default_size_lies_under_every_layer_and_yields_to_a_named_one() {
+        let mut layers = Layers { default_size: Size::Cpu, ..Layers::default() };
+        layers.add_assignment("vota.train.batch=5").unwrap();
+        layers.add_pipeline(Path::new("vota-table-3")).unwrap();
+        let vota = layers.resolve().unwrap().vota;
+        assert_eq!((vota.train.batch.get(), vota.train.epochs.get(), vota.queue.get()), (5, 3, 64));
+        assert!(layers.chosen()["vota"].get("queue").is_none());
+        layers.add_pipeline(Path::new("paper")).unwrap();
+        assert_eq!(layers.resolve().unwrap().vota.queue.get(), 65_536);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod built_in;
 mod layers;
 mod recipe;
+mod size;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +16,7 @@ pub use self::layers::Layers;
 #[cfg(feature = "train")]
 pub use self::layers::leaves;
 pub use self::recipe::*;
+pub use self::size::Size;
 use crate::cluster::SlurmSettings;
 use crate::crawl::CrawlSettings;
 use crate::curate::{DatasetSettings, SplitSettings};

@@ -44,12 +44,12 @@ pub struct Needs {
     pub procedures: String,
     pub corpus: String,
     /// Stands in for a training split that is not built yet.
-    pub size: Size,
+    pub size: Extent,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Size {
+pub struct Extent {
     pub procedures: usize,
     pub steps: usize,
     pub words: usize,
@@ -120,7 +120,7 @@ pub enum Criterion {
     Accuracy,
 }
 
-impl Size {
+impl Extent {
     /// Those of Wikipedia have about 4 sentences of 22 words.
     pub fn of_paragraphs(procedures: usize) -> Self {
         Self { procedures, steps: procedures.saturating_mul(4), words: procedures.saturating_mul(88) }

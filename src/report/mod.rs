@@ -37,7 +37,7 @@ pub struct Options {
     pub split: Split,
     pub thumbnails: usize,
     #[cfg(feature = "train")]
-    pub device: hvo_model::device::DeviceChoice,
+    pub device: hvo_model::compute::DeviceChoice,
 }
 
 /// Returns the page. An earlier report in `folder` stays whole until this one is.

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hvo_model::device::DeviceChoice;
+use hvo_model::compute::DeviceChoice;
 use hvo_model::ordering::{Outcome, Scores, SubsetScores};
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ use crate::procedure::Split;
 use crate::workspace::Workspace;
 
 /// Raised whenever the same run and dataset would be assessed otherwise.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const MISTAKES: usize = 4;
 /// Procedures of this many steps or more are scored together.
 pub const MANY_STEPS: usize = 12;

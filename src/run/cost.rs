@@ -10,7 +10,7 @@ use indicatif::HumanDuration;
 use super::folder::Definition;
 use super::hub::{Modality, encoders_of};
 use crate::console::{gigabytes, note};
-use crate::pipeline::{Layers, Size};
+use crate::pipeline::{Extent, Layers};
 
 /// A round figure for float32 matrix products on one core.
 const OPERATIONS_PER_CORE_SECOND: f64 = 40e9;
@@ -57,7 +57,7 @@ pub struct Cost {
 
 impl Cost {
     /// `frames` is the number in each clip.
-    pub fn of(method: &MethodSettings, size: Size, frames: usize) -> Self {
+    pub fn of(method: &MethodSettings, size: Extent, frames: usize) -> Self {
         let (steps, train) = (size.steps as f64, method.train());
         let tokens = (1.3 * size.words as f64).min(steps * method.inputs().max_tokens.get() as f64) + steps;
         let length = steps / size.procedures.max(1) as f64;
@@ -103,7 +103,7 @@ impl Cost {
 }
 
 /// Says nothing unless `definition` has the text encoder of the `paper` pipeline.
-pub fn warn_if_large(definition: &Definition, size: Size) {
+pub fn warn_if_large(definition: &Definition, size: Extent) {
     let (method, Ok(paper)) = (&definition.method, Layers::default().resolve()) else { return };
     if definition.encoder(Modality::Text) != Some(&definition.model().method(&paper).inputs().text_encoder) {
         return;

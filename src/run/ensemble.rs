@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::device::DeviceChoice;
+use hvo_model::compute::DeviceChoice;
 use hvo_model::ordering::{Agreement, Combination, Outcome, Prediction};
 
 use super::predict::{Evaluation, Predictor};

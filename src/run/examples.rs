@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use anyhow::Result;
-use hvo_model::device::Device;
+use hvo_model::compute::{Compute, Device};
 use hvo_model::encoders::{Framing, RegionFile, Tokenizer};
-use hvo_model::methods::{Encoders, Method, Step, TextInput, VisualInput};
+use hvo_model::input::Step;
+use hvo_model::methods::{Encoders, Method, TextInput, VisualInput};
 use hvo_model::ordering::Order;
 use hvo_model::settings::{Inputs, StepText};
 use hvo_model::train::{Examples, Survey};
+use itertools::Itertools;
 
 use super::features::{Features, framed};
 use super::folder::Definition;
@@ -17,6 +19,7 @@ use crate::console::{Progress, count, note};
 use crate::curate::words;
 use crate::dataset::{Contents, StepContent};
 use crate::digest::Digest;
+use crate::media::Jpegs;
 use crate::procedure::{full_text, tidy};
 
 /// Procedures whose text is tried on the tokenizer.
@@ -42,7 +45,8 @@ impl Preparer {
         let vision = match (encoders.vision, definition.method.visual_input()) {
             (Some(_), Some(VisualInput::Pixels(framing))) => Some(Vision::Tuned(framing)),
             (Some(folder), Some(VisualInput::Frames(readout) | VisualInput::Picture(readout))) => {
-                Some(Vision::Frozen(Features::open(folder, readout, device, cache)?.into()))
+                let compute = Compute::for_features(device, definition.method.train().precision);
+                Some(Vision::Frozen(Features::open(folder, readout, compute, cache)?.into()))
             }
             _ => definition.method.region_file().map(RegionFile::open).transpose()?.map(Vision::Regions),
         };
@@ -73,16 +77,34 @@ impl Preparer {
         self.tokenizer.as_ref().map_or(Ok(Vec::new()), |tokenizer| tokenizer.encode(&self.text_of(step), limit))
     }
 
-    fn prepare(&self, content: StepContent) -> Result<Step> {
-        let mut step = Step { tokens: self.tokens_of(&content, self.inputs.max_tokens.get())?, ..Step::default() };
-        let jpegs = if self.reads.frames { content.images.frames } else { vec![content.images.picture] };
+    fn jpegs_of(&self, step: StepContent) -> Jpegs {
+        if self.reads.frames { step.images.frames } else { vec![step.images.picture] }
+    }
+
+    fn prepare(&self, contents: Vec<StepContent>) -> Result<Vec<Step>> {
+        let with_tokens =
+            |content| Ok(Step { tokens: self.tokens_of(content, self.inputs.max_tokens.get())?, ..Step::default() });
+        let mut steps: Vec<Step> = contents.iter().map(with_tokens).collect::<Result<_>>()?;
+        let media: Vec<Jpegs> = contents.into_iter().map(|content| self.jpegs_of(content)).collect();
         match &self.vision {
-            Some(Vision::Frozen(features)) => step.features = features.of(&jpegs)?,
-            Some(Vision::Tuned(framing)) => step.pixels = framed(&jpegs[0], *framing)?,
-            Some(Vision::Regions(file)) => step.features = file.of(&Digest::of(&jpegs[0]).key())?,
+            Some(Vision::Frozen(features)) => {
+                for (step, features) in steps.iter_mut().zip(features.of(&media)?) {
+                    step.features = features;
+                }
+            }
+            Some(Vision::Tuned(framing)) => {
+                for (step, jpegs) in steps.iter_mut().zip(media) {
+                    step.pixels = framed(&jpegs[0], *framing)?;
+                }
+            }
+            Some(Vision::Regions(file)) => {
+                for (step, jpegs) in steps.iter_mut().zip(media) {
+                    step.features = file.of(&Digest::of(&jpegs[0]).key())?;
+                }
+            }
             None => {}
         }
-        Ok(step)
+        Ok(steps)
     }
 }
 
@@ -92,10 +114,15 @@ pub struct Prepared<'a> {
 }
 
 impl Prepared<'_> {
+    pub fn survey_quietly(&self, method: &dyn Method) -> Result<Survey<'_>> {
+        let progress = Progress::new("measuring", self.count());
+        Survey::of(method, self, self.preparer.inputs.max_tokens.get(), || progress.advance(1))
+    }
+
     /// Measures the procedures, and says how much of their text is cut.
-    pub fn survey(&self, method: &dyn Method) -> Result<Survey> {
-        let (limit, progress) = (self.preparer.inputs.max_tokens.get(), Progress::new("measuring", self.count()));
-        let survey = Survey::of(method, self, limit, || progress.advance(1))?;
+    pub fn survey(&self, method: &dyn Method) -> Result<Survey<'_>> {
+        let survey = self.survey_quietly(method)?;
+        let limit = self.preparer.inputs.max_tokens;
         if survey.cuts.steps > 0 {
             note!("Reading only the first {limit} tokens (inputs.max_tokens) of {}.", count(survey.cuts.steps, "step"));
         }
@@ -125,15 +152,15 @@ impl Prepared<'_> {
 
     /// Computes the features that the cache lacks, so that their cost, or a gap in a file of regions, shows before
     /// training and not within it.
-    pub fn fill_feature_cache(&self, label: &str, should_stop: impl Fn() -> bool) -> Result<()> {
-        if let Some(Vision::Frozen(_) | Vision::Regions(_)) = self.preparer.vision {
-            let progress = Progress::new(label, self.count());
-            for procedure in (0..self.count()).take_while(|_| !should_stop()) {
-                self.load(procedure)?;
-                progress.advance(1);
-            }
-        }
-        Ok(())
+    pub fn fill_feature_cache(&self, label: &str, should_stop: impl Fn() -> bool + Sync) -> Result<()> {
+        let Some(vision @ (Vision::Frozen(_) | Vision::Regions(_))) = &self.preparer.vision else { return Ok(()) };
+        let progress = Progress::new(label, self.count());
+        let mut procedures = (0..self.count()).take_while(|_| !should_stop()).inspect(|_| progress.advance(1));
+        let Vision::Frozen(features) = vision else {
+            return procedures.try_for_each(|procedure| self.load(procedure).map(drop));
+        };
+        let steps = procedures.map(|procedure| self.procedures.read(procedure, self.preparer.reads)).flatten_ok();
+        features.fill(steps.map_ok(|step| self.preparer.jpegs_of(step)))
     }
 }
 
@@ -156,12 +183,11 @@ impl Examples for Prepared<'_> {
     }
 
     fn load(&self, procedure: usize) -> Result<Vec<Step>> {
-        let steps = self.procedures.read(procedure, self.preparer.reads)?;
-        steps.into_iter().map(|step| self.preparer.prepare(step)).collect()
+        self.preparer.prepare(self.procedures.read(procedure, self.preparer.reads)?)
     }
 
     fn load_pair(&self, procedure: usize, positions: [usize; 2]) -> Result<Vec<Step>> {
         let steps = self.procedures.read(procedure, self.preparer.reads)?;
-        positions.into_iter().map(|position| self.preparer.prepare(steps[position].clone())).collect()
+        self.preparer.prepare(positions.map(|position| steps[position].clone()).into())
     }
 }

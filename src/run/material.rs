@@ -11,7 +11,7 @@ use super::procedures::{DatasetSplit, Procedures};
 use crate::curate::DatasetSettings;
 use crate::dataset::{Contents, Dataset, Recipe};
 use crate::digest::Digest;
-use crate::pipeline::{Settings, Size};
+use crate::pipeline::{Extent, Settings};
 use crate::procedure::Split;
 use crate::source::name_of;
 use crate::workspace::Workspace;
@@ -79,12 +79,12 @@ impl Material {
     }
 
     /// Of the training split.
-    pub fn size(&self) -> Size {
+    pub fn size(&self) -> Extent {
         match &self.content {
-            Content::Dataset(dataset) => Size::of_training(&dataset.manifest.stats),
+            Content::Dataset(dataset) => Extent::of_training(&dataset.manifest.stats),
             Content::Corpus(corpus) => {
                 let (steps, words) = corpus.size();
-                Size { procedures: corpus.split(Split::Train).count(), steps, words }
+                Extent { procedures: corpus.split(Split::Train).count(), steps, words }
             }
         }
     }

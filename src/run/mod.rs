@@ -15,6 +15,7 @@ mod predict;
 mod procedures;
 mod reporter;
 mod session;
+mod sizing;
 mod tensorboard;
 mod train;
 
@@ -26,4 +27,5 @@ pub use self::folder::{Definition, Origin, RunFolder, Summary};
 pub use self::logs::read_history;
 pub use self::model::Model;
 pub use self::predict::Predictor;
+pub use self::sizing::settle_size;
 pub use self::train::{Request, Standing, standing, train};

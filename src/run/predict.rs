@@ -4,10 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use hvo_model::device::{Device, DeviceChoice};
-use hvo_model::methods::{Method, Step, predict_under_shuffles};
+use hvo_model::compute::{Device, DeviceChoice};
+use hvo_model::methods::Method;
 use hvo_model::ordering::{Alarm, Order, Outcome, Prediction, Shuffle, Suspect};
-use hvo_model::train::{Cuts, Examples, evaluate};
+use hvo_model::train::{Cuts, Examples, Scoring, Survey};
 use hvo_model::weights::{TensorFile, Weights};
 
 use super::examples::{Prepared, Preparer};
@@ -25,7 +25,7 @@ use crate::stamps::state_of_files;
 use crate::workspace::Workspace;
 
 /// Raised whenever the same run would predict otherwise for the same dataset.
-const PREDICTIONS_VERSION: u32 = 1;
+const PREDICTIONS_VERSION: u32 = 2;
 
 pub struct Evaluation {
     pub fingerprint: Digest,
@@ -67,10 +67,16 @@ impl Predictor {
         &self.definition
     }
 
-    fn order(&self, steps: &[Step], progress: &Progress) -> Prediction {
-        let prediction = predict_under_shuffles(&*self.method, steps, self.shuffles, self.definition.method.beam());
-        progress.advance(1);
-        prediction
+    fn scoring(&self) -> Scoring<'_> {
+        Scoring::new(&*self.method, self.device).under_shuffles(self.shuffles, self.definition.method.beam())
+    }
+
+    /// Says what the model will not see of `examples`, and computes their features.
+    fn get_ready<'a>(&self, examples: &'a Prepared) -> Result<Survey<'a>> {
+        examples.warn_of_an_unknown_language()?;
+        let survey = examples.survey(&*self.method)?;
+        examples.fill_feature_cache("encoding pictures", || false)?;
+        Ok(survey)
     }
 
     pub fn own_dataset(&self, workspace: &Workspace) -> Result<Dataset> {
@@ -159,9 +165,10 @@ impl Predictor {
             examples.count() > 0,
             "the dataset {name} has no procedure in its {split} split; choose another with --on"
         );
-        examples.warn_of_an_unknown_language()?;
-        let (cuts, progress) = (examples.survey(&*self.method)?.cuts, Progress::new("scoring", examples.count()));
-        self.evaluation(dataset, &procedures, evaluate(&examples, |steps| self.order(steps, &progress))?, cuts)
+        let survey = self.get_ready(&examples)?;
+        let progress = Progress::new("scoring", examples.count());
+        let outcomes = self.scoring().evaluate(&survey, |done| progress.advance(done))?;
+        self.evaluation(dataset, &procedures, outcomes, survey.cuts)
     }
 
     /// Scores procedures in true order. Each that cannot be used is reported.
@@ -181,14 +188,14 @@ impl Predictor {
 
     /// Orders each procedure's steps as they are given.
     pub fn predict(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Prediction>> {
-        self.predict_shown(procedures, workers, |_, steps| steps)
+        self.predict_shown(procedures, workers, |procedure| Shuffle::none(procedure.steps.len()))
     }
 
     fn predict_shown(
         &self,
         procedures: &[Procedure],
         workers: usize,
-        show: impl Fn(&Procedure, Vec<Step>) -> Vec<Step>,
+        shuffle_of: impl Fn(&Procedure) -> Shuffle + Sync,
     ) -> Result<Vec<Prediction>> {
         // Numbers stand in for ids, which may repeat between files.
         let numbered = procedures.iter().enumerate().filter(|(_, procedure)| procedure.steps.len() > 1);
@@ -208,13 +215,15 @@ impl Predictor {
         let preparer = self.preparer(scratch.folder.path())?;
         let stored = DatasetSplit::new(&scratch.dataset, Split::Test, self.definition.reads)?;
         let examples = Prepared { procedures: &stored, preparer: &preparer };
-        examples.warn_of_an_unknown_language()?;
-        examples.survey(&*self.method)?;
-        let mut predictions = vec![Prediction::from(Order::as_shown(1)); procedures.len()];
+        let survey = self.get_ready(&examples)?;
+        let numbers: Vec<usize> = (0..examples.count()).map(|at| examples.id(at).parse()).collect::<Result<_, _>>()?;
         let progress = Progress::new("ordering", examples.count());
-        for at in 0..examples.count() {
-            let number: usize = examples.id(at).parse()?;
-            predictions[number] = self.order(&show(&procedures[number], examples.load(at)?), &progress);
+        let shuffle_of = |at: usize| shuffle_of(&procedures[numbers[at]]);
+        let found = self.scoring().predict(&survey, shuffle_of, |done| progress.advance(done))?;
+
+        let mut predictions = vec![Prediction::from(Order::as_shown(1)); procedures.len()];
+        for (&number, prediction) in numbers.iter().zip(found) {
+            predictions[number] = prediction;
         }
         Ok(predictions)
     }
@@ -227,11 +236,7 @@ impl Predictor {
             Some(odds) => Suspect::of(odds, shuffle(procedure).truth(&[]).order.positions()),
             None => Suspect { place: 0, evidence: 0.0 },
         };
-        Ok(procedures
-            .iter()
-            .zip(self.predict_shown(procedures, workers, |procedure, steps| shuffle(procedure).apply(steps))?)
-            .map(suspect)
-            .collect())
+        Ok(procedures.iter().zip(self.predict_shown(procedures, workers, shuffle)?).map(suspect).collect())
     }
 
     /// Prepares steps as the training set's were, and filters out nothing that the model could read.

@@ -41,12 +41,11 @@ pub struct Reporter<'a> {
     /// Opened when training starts.
     logs: Option<Logs>,
     signals: StopSignals,
-    smoothed_loss: Option<f64>,
 }
 
 impl<'a> Reporter<'a> {
     pub fn new(run: &'a Path, signals: StopSignals) -> Self {
-        Self { run, progress: Progress::new("training", 0), logs: None, signals, smoothed_loss: None }
+        Self { run, progress: Progress::new("training", 0), logs: None, signals }
     }
 
     fn log(&mut self, entry: Entry) -> Result<()> {
@@ -65,12 +64,15 @@ impl Observer for Reporter<'_> {
         Ok(())
     }
 
-    fn updated(&mut self, loss: f64, point: Option<&StepReport>) -> Result<()> {
-        let smoothed = self.smoothed_loss.map_or(loss, |earlier| 0.9 * earlier + 0.1 * loss);
-        self.smoothed_loss = Some(smoothed);
-        self.progress.set_detail(format!("loss {smoothed:.3}"));
+    fn updated(&mut self, point: Option<&StepReport>) -> Result<()> {
         self.progress.advance(1);
-        point.map_or(Ok(()), |point| self.log(Entry::Step(point)))
+        let Some(point) = point else { return Ok(()) };
+        self.progress.set_detail(format!("loss {:.3}", point.loss));
+        self.log(Entry::Step(point))
+    }
+
+    fn ran_out_of_memory(&mut self) {
+        note!("Memory ran out, so large batches are now learned in pieces. Their gradients add up to the same update.");
     }
 
     fn validated(&mut self, report: &EpochReport) -> Result<()> {

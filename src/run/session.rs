@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use hvo_model::device::Device;
+use hvo_model::compute::{Device, name_of};
 use hvo_model::methods::{Encoders, VisualInput};
 use hvo_model::settings::TrainSettings;
 use hvo_model::train::{Ending, Training};
@@ -61,13 +61,13 @@ impl Session<'_> {
         }
         create_folder(&run.checkpoints())?;
         let training = Training {
+            name: definition.model().name(),
             method: &*method,
             weights: &weights,
             settings: definition.method.train(),
             seed: definition.seed,
-            train: &train,
-            survey: &train.survey(&*method)?,
-            validation: &validation,
+            train: &train.survey(&*method)?,
+            validation: &validation.survey_quietly(&*method)?,
             checkpoint: &checkpoint,
             checkpoint_interval: Duration::from_secs(settings.checkpoint_seconds),
             best: &best,
@@ -125,18 +125,14 @@ impl Session<'_> {
         };
         note!(
             "Training on {} of {} ({}), from its {}: {learned} on {}{}.",
-            count(training.train.count(), "procedure"),
+            count(training.train.examples.count(), "procedure"),
             self.definition.dataset.name,
             self.definition.dataset.fingerprint.short(),
             self.definition.reads,
-            match self.device {
-                Device::Cpu => "the CPU".into(),
-                Device::Cuda(number) => format!("cuda:{number}"),
-                other => format!("{other:?}").to_lowercase(),
-            },
-            if training.uses_bf16() { ", in bfloat16" } else { "" },
+            name_of(self.device),
+            if training.compute().uses_bf16 { ", in bfloat16" } else { "" },
         );
-        if training.validation.count() == 0 {
+        if training.validation.examples.count() == 0 {
             note!("warning: there is no validation split, so the last epoch's weights are kept.");
         }
     }

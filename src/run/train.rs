@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::device::{Device, DeviceChoice};
+use hvo_model::compute::{Device, DeviceChoice};
 use hvo_model::methods::{Encoders, VisualInput};
 use hvo_model::settings::{MethodSettings, PretrainSettings};
 use toml::{Table, Value};
@@ -27,7 +27,7 @@ pub struct Request<'a> {
     /// For a new run. One that has started keeps its own.
     pub settings: &'a Settings,
     /// The settings that the user chose this time, as opposed to the defaults.
-    pub chosen: &'a Table,
+    pub chosen: Table,
     /// `None` is the run's own, or for a new run the model's default dataset.
     pub origin: Option<Origin>,
     /// The run whose weights a new one starts from.
@@ -177,7 +177,7 @@ fn ensure_same_settings(earlier: &Definition, request: &Request, init: Option<&R
         Some(old) => Some(format!("{key} is {old}, not {value}")),
         None => Some(format!("{key} is unset, not {value}")),
     };
-    let asked = leaves(request.chosen).into_iter().filter(|(key, _)| applies(key));
+    let asked = leaves(&request.chosen).into_iter().filter(|(key, _)| applies(key));
     let differences: Vec<String> = asked.filter_map(difference).collect();
     ensure!(differences.is_empty(), "that run keeps its own settings, in which {}", differences.join("; "));
     Ok(())

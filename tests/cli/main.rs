@@ -11,6 +11,8 @@ mod compare;
 #[cfg(all(feature = "video", feature = "train"))]
 mod compatibility;
 mod crawl;
+#[cfg(all(feature = "train", target_os = "linux"))]
+mod device;
 #[cfg(feature = "train")]
 mod ensemble;
 #[cfg(all(feature = "video", feature = "train"))]
@@ -38,6 +40,7 @@ mod recipes;
 #[cfg(feature = "video")]
 mod report;
 mod score;
+mod setup;
 mod split;
 #[cfg(feature = "train")]
 mod train;

@@ -61,9 +61,37 @@ fn a_wrong_setting_or_device_leaves_no_run_behind() {
     lab.fails("train vota --pipeline tiny.toml --set vota.heads=5", 1, "does not divide into 5");
     lab.fails("train vota --pipeline tiny.toml --set vota.inputs.text_encoder=tiny-resnet", 1, "not a whole encoder");
     lab.fails("train vota --pipeline tiny.toml --set vota.inputs.text=false", 1, "has only text");
-    let offline = Ran::of(lab.command("train vota").env("HF_HOME", lab.path("hf")).spawn().unwrap());
+    let offline = Ran::of(lab.command("train vota --pipeline paper").env("HF_HOME", lab.path("hf")).spawn().unwrap());
     offline.says("add --pipeline cpu").says("HF_HUB_OFFLINE");
     assert!(!lab.path("hvo-data/runs").exists());
+}
+
+#[test]
+fn without_a_gpu_a_new_run_takes_the_cpu_size_and_one_that_exists_keeps_its_own() {
+    const SAID: &str = "Taking the size cpu";
+    let lab = with_dataset(noise_records(0..20), "8:1:1");
+    let encoders = "inputs = { text_encoder = 'tiny-bert', vision_encoder = 'tiny-resnet' }";
+    let runs = "[run.old]\nmodel = 'vota'";
+    lab.write("hvo-data/hvo.toml", format!("[vota]\n{encoders}\ntrain.max_steps = 1\n{runs}"));
+    let batch_of = |run: &str| {
+        let definition: Value =
+            serde_json::from_str(&lab.read(&format!("hvo-data/runs/{run}/model/model.json"))).unwrap();
+        definition["method"]["vota"]["train"]["batch"].clone()
+    };
+    lab.ok("train vota --run new").says(SAID);
+    assert_eq!(batch_of("new"), 8);
+
+    lab.ok("train vota --run old --pipeline paper");
+    for line in ["train vota --run old", "train vota --run tuned --init old", "run"] {
+        assert!(!lab.ok(line).stderr.contains(SAID), "{line}");
+    }
+    assert_eq!([batch_of("old"), batch_of("tuned")], [4, 4]);
+    assert!(!lab.path("hvo-data/runs/.outdated").exists());
+
+    // The machine that queues jobs need not have the GPU that they get.
+    std::fs::remove_dir_all(lab.path("hvo-data/runs")).unwrap();
+    assert!(!lab.ok("run --dry-run --executor slurm").stderr.contains(SAID));
+    lab.ok("run --dry-run --executor slurm --set slurm.gpus=0").says(SAID);
 }
 
 #[test]

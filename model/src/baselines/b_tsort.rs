@@ -7,9 +7,10 @@ use anyhow::Result;
 use tch::Tensor;
 
 use super::kit::{Entry, Kit};
+use crate::input::{Batch, Collator, Lesson, Pairs};
 use crate::layers::Pass;
+use crate::methods::Method;
 use crate::methods::pairwise::Pairwise;
-use crate::methods::{Example, Method, Step};
 use crate::ordering::{PairOdds, Prediction};
 use crate::parts::PairClassifier;
 
@@ -27,14 +28,22 @@ fn build(kit: &Kit) -> Result<Box<dyn Method>> {
 }
 
 impl Method for BTSort {
-    fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor {
-        self.0.loss(batch, pass)
+    fn collator(&self) -> Collator {
+        self.0.collator()
     }
 
-    fn predict(&self, steps: &[Step]) -> Prediction {
-        let odds = PairOdds::new(steps.len(), self.0.judge(steps, &PairOdds::pairs(steps.len()).collect::<Vec<_>>()));
-        let sorted = odds.topological().into();
-        Prediction { pairs: Some(odds), ..sorted }
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
+        self.0.loss(lesson, pass)
+    }
+
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        let mut log_odds = self.0.judge(batch, &Pairs::within(batch, PairOdds::pairs)).into_iter();
+        let sort = |steps| {
+            let odds = PairOdds::new(steps, &mut log_odds);
+            let sorted = odds.topological().into();
+            Prediction { pairs: Some(odds), ..sorted }
+        };
+        batch.steps.lengths().map(sort).collect()
     }
 
     fn batch_share(&self, steps: usize) -> usize {

@@ -2,17 +2,15 @@
 //! an LSTM pointer.
 
 use anyhow::Result;
-use tch::{Kind, Reduction, Tensor};
+use tch::{Kind, Tensor};
 
 use super::kit::{Entry, Kit};
-use crate::layers::{Linear, Lstm, Packed, Pass, indices};
-use crate::methods::pairwise::PAIRS_AT_ONCE;
-use crate::methods::{Example, Method, Step, to_f64s};
-use crate::ordering::{Prediction, pointer_search};
-use crate::parts::{
-    PairClassifier, Scorer, SetEncoder, ViewPooling, after_start, among_unplaced, as_slices, losses_of_choices,
-    mean_of, placed_mask, true_prefixes,
-};
+use crate::compute::indices;
+use crate::input::{Batch, Choices, Choosing, Collator, Lesson, Media, Packed, PairDraw, Pairing, Pairs};
+use crate::layers::{Linear, Lstm, Pass};
+use crate::methods::Method;
+use crate::ordering::{PairOdds, Prediction, pointer_search};
+use crate::parts::{PairClassifier, Scorer, SetEncoder, ViewPooling};
 
 pub const ENTRY: Entry = Entry {
     readings: |steps| 2.0 * (steps - 1.0),
@@ -22,12 +20,15 @@ pub const ENTRY: Entry = Entry {
 /// The weight of the pairs' loss, as in Wu et al. (2022).
 const PAIR_WEIGHT: f64 = 0.6;
 
-/// Gives further tokens for each pair of steps, which the encoder reads after their text.
-pub(super) type PairTokens = Box<dyn Fn(&[Step], &[(usize, usize)], &Pass) -> Packed>;
+/// Further tokens for each pair of steps, which the encoder reads after their text.
+pub(super) trait PairTokens {
+    fn media(&self) -> Media;
+    fn forward(&self, batch: &Batch, pairs: &Pairs, pass: &Pass) -> Packed;
+}
 
 pub(super) struct Berson {
     pub classifier: PairClassifier,
-    pub pictures: Option<PairTokens>,
+    pub pictures: Option<Box<dyn PairTokens>>,
     pooling: ViewPooling,
     context: SetEncoder,
     decoder: Lstm,
@@ -37,26 +38,30 @@ pub(super) struct Berson {
     beam: usize,
 }
 
-/// One procedure, ready for the pointer.
+/// What the encoder makes of some pairs.
+struct Reading {
+    /// `[pairs, width]`: the states of `[CLS]`.
+    firsts: Tensor,
+    /// `[2 * pairs, width]`: a view of each pair's two steps.
+    views: Tensor,
+}
+
+/// A batch, ready for the pointer.
 struct Encoded {
-    /// `[steps, width]`
+    /// `[steps of the batch, width]`
     vectors: Tensor,
     keys: Tensor,
-    /// `[1, width]`: the LSTM's first state.
-    summary: Tensor,
-    /// `[4 * steps, steps * width]`: what a row's step adds to each candidate when it was placed last, when it was
-    /// placed before that, and, while it is unplaced, as the candidate's successor and as its predecessor.
+    /// `[procedures, width]`: the LSTM's first state.
+    summaries: Tensor,
+    /// `[procedures, 4 * steps, steps * width]`: what a row's step adds to each candidate when it was placed last, when
+    /// it was placed before that, and, while it is unplaced, as the candidate's successor and as its predecessor.
     relations: Tensor,
-    /// For each of [`ordered_pairs`].
+    /// For each ordered pair.
     log_odds: Tensor,
 }
 
 fn build(kit: &Kit) -> Result<Box<dyn Method>> {
     Ok(Box::new(Berson::new(kit)?))
-}
-
-fn ordered_pairs(steps: usize) -> Vec<(usize, usize)> {
-    (0..steps).flat_map(|a| (0..steps).filter(move |&b| b != a).map(move |b| (a, b))).collect()
 }
 
 impl Berson {
@@ -75,82 +80,103 @@ impl Berson {
         })
     }
 
-    /// The state of each pair's `[CLS]`, and a view of each of its two steps.
-    fn read(&self, steps: &[Step], pairs: &[(usize, usize)], pass: &Pass) -> (Tensor, Tensor) {
+    fn read(&self, batch: &Batch, pairs: &Pairs, pass: &Pass) -> Reading {
         let text = &self.classifier.encoder;
-        let layout = text.pairs(pairs.iter().map(|&(a, b)| [&steps[a].tokens[..], &steps[b].tokens[..]]));
-        let words = text.embed(&layout, pass);
+        let words = text.embed(pairs.text(), pass);
         let states = match &self.pictures {
             Some(pictures) => {
-                text.run(words.join(&pictures(steps, pairs, pass)), pass).truncate(words.packing.lengths())
+                let both = words.join(&pictures.forward(batch, pairs, pass));
+                text.run(both, pass).truncate(words.packing.lengths())
             }
             None => text.run(words, pass),
         };
-        (states.firsts(), self.pooling.tokens.forward(&layout.steps_of(&states)))
+        Reading { firsts: states.firsts(), views: self.pooling.tokens.forward(&pairs.text().steps_of(&states)) }
     }
 
-    fn encode(&self, steps: &[Step], pass: &Pass) -> Encoded {
-        let (count, pairs) = (steps.len(), ordered_pairs(steps.len()));
-        let (firsts, views): (Vec<_>, Vec<_>) =
-            pairs.chunks(PAIRS_AT_ONCE).map(|some| self.read(steps, some, pass)).unzip();
-        let mut views_of = vec![Vec::new(); count];
-        pairs.iter().flat_map(|&(a, b)| [a, b]).enumerate().for_each(|(view, step)| views_of[step].push(view));
-        let vectors = self.pooling.steps(&Tensor::cat(&views, 0), &views_of);
-        let context = self.context.forward(&Packed::new(vectors.shallow_clone(), [count]), pass);
+    /// `readings` are of all ordered pairs of the batch, in their order.
+    fn encode(&self, batch: &Batch, readings: Vec<Reading>, pass: &Pass) -> Encoded {
+        let (firsts, views): (Vec<_>, Vec<_>) = readings.into_iter().map(|one| (one.firsts, one.views)).unzip();
+        let mut views_of = vec![Vec::new(); batch.all_steps().count()];
+        for (pair, (a, b)) in Pairs::within(batch, PairOdds::ordered_pairs).into_iter().enumerate() {
+            views_of[a].push(2 * pair);
+            views_of[b].push(2 * pair + 1);
+        }
+        let vectors = self.pooling.steps(&Tensor::cat(&views, 0), views_of);
+        let context = self.context.forward(&batch.steps.of(vectors.shallow_clone()), pass);
 
         let (pooled, log_odds) = self.classifier.classify(&Tensor::cat(&firsts, 0));
         let verdicts = Tensor::stack(&[log_odds.sigmoid(), (-&log_odds).sigmoid()], 1);
         let terms = self.relations.forward(&Tensor::cat(&[pooled, verdicts], 1));
-        let (cells, side) = (indices(pairs.iter().map(|&(a, b)| a * count + b), terms.device()), count as i64);
-        let square = terms.new_zeros([side * side, terms.size()[1]], (terms.kind(), terms.device()));
-        let uses = square.index_copy(0, &cells, &terms).view([side, side, 4, -1]).unbind(2);
-        let relations = Tensor::cat(&[&uses[0], &uses[1], &(uses[2].transpose(0, 1) / side), &(&uses[3] / side)], 0);
-        let keys = self.scorer.keys(&vectors, &context.rows);
-        Encoded { vectors, keys, summary: context.mean(), relations: relations.flatten(1, 2), log_odds }
+        let keys = self.scorer.keys(&vectors, &context);
+        Encoded { vectors, keys, summaries: context.mean(), relations: relations(batch, &terms), log_odds }
     }
 
-    fn decode(&self, steps: &Encoded, prefixes: &[&[usize]]) -> Packed {
-        let inputs = after_start(&steps.summary.zeros_like(), &steps.vectors, prefixes);
-        self.decoder.forward(&inputs, Some(&steps.summary.repeat([prefixes.len() as i64, 1])))
+    /// `procedures` has that of each sequence that the decoder reads.
+    fn decode(&self, steps: &Encoded, choices: &Choices, procedures: impl Iterator<Item = usize>) -> Packed {
+        let inputs = choices.written(&steps.vectors.narrow(0, 0, 1).zeros_like(), &steps.vectors);
+        let starts = steps.summaries.index_select(0, &indices(procedures, steps.summaries.device()));
+        self.decoder.forward(&inputs, Some(&starts))
     }
 
-    fn point(&self, steps: &Encoded, states: &Tensor, prefixes: &[&[usize]]) -> Tensor {
-        let mask = |chosen: &[&[usize]]| placed_mask(chosen, steps.keys.size()[0], states.device());
-        let from_the_end = |back: usize| {
-            let step = |prefix: &&[usize]| prefix.iter().rev().skip(back).take(1).copied().collect();
-            mask(&as_slices(&prefixes.iter().map(step).collect::<Vec<_>>()))
-        };
-        let unplaced = mask(prefixes).logical_not();
-        let shares = Tensor::cat(&[&from_the_end(0), &from_the_end(1), &unplaced, &unplaced], 1).to_kind(Kind::Float);
-        let queries = self.scorer.state.forward(states);
-        among_unplaced(&self.scorer.logits(&queries, &steps.keys, Some(shares.matmul(&steps.relations))), prefixes)
+    /// The log-probability of each step, for each choice. `states` has a row for each.
+    fn point(&self, steps: &Encoded, states: Tensor, choices: &Choices) -> Tensor {
+        let open = choices.open_steps();
+        let uses = Tensor::cat(&[&choices.placed_earlier(0), &choices.placed_earlier(1), &open, &open], 1);
+        let relations = choices.packing.pad(&uses).bmm(&choices.own_entries(&steps.relations));
+        let keys = choices.own_entries(&steps.keys);
+        choices.among_open(&self.scorer.logits(&choices.packing.of(states), &keys, Some(relations)))
     }
 }
 
+/// [`Encoded::relations`], from the four terms of each ordered pair.
+fn relations(batch: &Batch, terms: &Tensor) -> Tensor {
+    let side = batch.steps.longest();
+    let cells_of =
+        |(procedure, steps)| PairOdds::ordered_pairs(steps).map(move |(a, b)| (procedure * side + a) * side + b);
+    let cells = indices(batch.steps.lengths().enumerate().flat_map(cells_of), terms.device());
+    let procedures = batch.steps.count() as i64;
+    let side = side as i64;
+    let squares = Tensor::zeros([procedures * side * side, terms.size()[1]], (terms.kind(), terms.device()));
+    let uses = squares.index_copy(0, &cells, terms).view([procedures, side, side, 4, -1]).unbind(3);
+    let steps = batch.steps.sizes().view([-1, 1, 1, 1]);
+    let as_successor = uses[2].transpose(1, 2) / &steps;
+    let as_predecessor = &uses[3] / &steps;
+    Tensor::cat(&[&uses[0], &uses[1], &as_successor, &as_predecessor], 1).flatten(2, 3)
+}
+
 impl Method for Berson {
-    fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor {
-        mean_of(batch.iter().map(|Example { steps, truth }| {
-            let (encoded, prefixes, ranks) = (self.encode(steps, pass), true_prefixes(truth), truth.ranks());
-            let states = self.decode(&encoded, &prefixes[prefixes.len() - 1..]).rows;
-            let ordering = losses_of_choices(&self.point(&encoded, &states, &prefixes), truth.positions());
-            let labels: Vec<f32> =
-                ordered_pairs(steps.len()).iter().map(|&(a, b)| f32::from(ranks[a] < ranks[b])).collect();
-            let labels = Tensor::from_slice(&labels).to(states.device());
-            let pairs =
-                encoded.log_odds.binary_cross_entropy_with_logits::<&Tensor>(&labels, None, None, Reduction::Mean);
-            ordering.mean(Kind::Float) + pairs * PAIR_WEIGHT
-        }))
+    fn collator(&self) -> Collator {
+        Collator {
+            text: None,
+            media: self.pictures.as_ref().map(|pictures| pictures.media()),
+            choices: Some(Choosing::AllButLast),
+            pairs: Some(Pairing { draw: PairDraw::BothWays, text: Some(self.classifier.encoder.format) }),
+        }
     }
 
-    fn predict(&self, steps: &[Step]) -> Prediction {
-        let encoded = self.encode(steps, &Pass::eval());
-        pointer_search(steps.len(), self.beam, |prefixes| {
-            let prefixes = as_slices(prefixes);
-            to_f64s(&self.point(&encoded, &self.decode(&encoded, &prefixes).lasts(), &prefixes))
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
+        let batch = &lesson.batch;
+        let encoded = self.encode(batch, vec![self.read(batch, &lesson.pairs().pairs, pass)], pass);
+        let choices = &lesson.choices().choices;
+        let states = self.decode(&encoded, choices, 0..batch.steps.count());
+        let ordering = lesson.choices().loss_per_choice(&self.point(&encoded, states.rows, choices));
+        let pairs = (lesson.pairs().losses(&encoded.log_odds) * &lesson.pairs().shares).sum(Kind::Float);
+        ordering + pairs * PAIR_WEIGHT
+    }
+
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        let pass = &Pass::eval();
+        let members = Pairs::within(batch, PairOdds::ordered_pairs);
+        let pairs = Pairs::in_turn(batch, &members, Some(self.classifier.encoder.format));
+        let encoded = self.encode(batch, pairs.map(|some| self.read(batch, &some, pass)).collect(), pass);
+        pointer_search(&batch.lengths(), self.beam, |prefixes| {
+            let choices = Choices::after(&batch.steps, prefixes);
+            let states = self.decode(&encoded, &choices, prefixes.iter().map(|prefix| prefix.procedure));
+            choices.answer(&self.point(&encoded, states.lasts(), &choices))
         })
     }
 
     fn fits(&self, tokens: &[usize]) -> bool {
-        self.classifier.encoder.fits_any(2, tokens)
+        self.classifier.encoder.format.fits_any(2, tokens)
     }
 }

@@ -2,25 +2,29 @@
 //! pooled as in BERSON. The pointer is VOTA's.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use anyhow::Result;
 use tch::Tensor;
 
 use super::kit::{Entry, Kit};
+use crate::compute::indices;
 use crate::encoders::TextEncoder;
-use crate::layers::{Packed, Pass, embedding_table, indices};
-use crate::methods::{Example, Method, NextSteps, Step, dim, paragraphs, unzip};
-use crate::ordering::{Prediction, pointer_search};
+use crate::input::{Batch, Choosing, Collator, Lesson, Media, Packed};
+use crate::layers::{Pass, embedding_table};
+use crate::methods::{Method, dim};
+use crate::ordering::{NextSteps, Prediction, pointer_search};
 use crate::parts::{Pointer, StepVectors, ViewPooling};
 
 pub const ENTRY: Entry = Entry::new("Text: one pass over the paragraph, pooled by pairs, and a pointer", build);
 
-/// Gives a sequence of states for each step of the procedures.
-pub(super) type Reader = Box<dyn Fn(&TextEncoder, &[&[Step]], &Pass) -> Packed>;
+/// Gives a sequence of states for each step of the batch.
+pub(super) type Reader = Box<dyn Fn(&TextEncoder, &Batch, &Pass) -> Packed>;
 
 pub(super) struct Bhaonet {
     text: TextEncoder,
     reader: Reader,
+    media: Option<Media>,
     /// Of a token within a pair, which is laid out as a summary, the first step and the second.
     positions: Tensor,
     pooling: ViewPooling,
@@ -29,16 +33,15 @@ pub(super) struct Bhaonet {
 }
 
 fn build(kit: &Kit) -> Result<Box<dyn Method>> {
-    let reader: Reader = Box::new(|text, procedures, pass| text.encode(&paragraphs(procedures), pass));
-    Ok(Box::new(Bhaonet::new(kit, kit.text_encoder()?, reader, false)?))
+    let reader: Reader = Box::new(|text, batch, pass| text.encode(batch.text(), pass));
+    Ok(Box::new(Bhaonet::new(kit, kit.text_encoder()?, reader, None)?))
 }
 
 /// The distinct views of some steps, as a step and its offset in the pair, and the views that each step has. A step
 /// has two for each other step of its procedure, but they differ only where that other step's length does.
-fn views(procedures: &[&[Step]], lengths: &[usize]) -> (Vec<(usize, usize)>, Vec<Vec<usize>>) {
+fn views(procedures: &[Range<usize>], lengths: &[usize]) -> (Vec<(usize, usize)>, Vec<Vec<usize>>) {
     let (mut distinct, mut numbers, mut of_step) = (Vec::new(), HashMap::new(), Vec::new());
-    for steps in procedures {
-        let own = of_step.len()..of_step.len() + steps.len();
+    for own in procedures {
         for step in own.clone() {
             let offsets = own.clone().filter(|&other| other != step).flat_map(|other| [1, 1 + lengths[other]]);
             let number = |offset| {
@@ -54,46 +57,52 @@ fn views(procedures: &[&[Step]], lengths: &[usize]) -> (Vec<(usize, usize)>, Vec
 }
 
 impl Bhaonet {
-    pub fn new(kit: &Kit, text: TextEncoder, reader: Reader, relation_term: bool) -> Result<Self> {
+    /// `media` is what the reader takes beside the text.
+    pub fn new(kit: &Kit, text: TextEncoder, reader: Reader, media: Option<Media>) -> Result<Self> {
         let (settings, width) = (kit.settings, text.width());
         Ok(Self {
             text,
             reader,
+            media,
             positions: embedding_table(&kit.fusing("positions"), 2 * dim(settings.inputs.max_tokens) + 3, width)?,
             pooling: ViewPooling::new(&kit.fusing("pooling"), width)?,
-            pointer: kit.pointer(width, relation_term)?,
+            pointer: kit.pointer(width, media.is_some())?,
             beam: settings.beam.get(),
         })
     }
 
-    fn encode(&self, procedures: &[&[Step]], pass: &Pass) -> StepVectors {
-        let tokens = (self.reader)(&self.text, procedures, pass);
+    fn encode(&self, batch: &Batch, pass: &Pass) -> StepVectors {
+        let tokens = (self.reader)(&self.text, batch, pass);
         let lengths: Vec<usize> = tokens.packing.lengths().collect();
-        let (distinct, of_step) = views(procedures, &lengths);
+        let (distinct, of_step) = views(batch.steps.spans(), &lengths);
         let seen = tokens.select(distinct.iter().map(|&(step, _)| step));
         let places = indices(distinct.iter().flat_map(|&(step, at)| at..at + lengths[step]), seen.rows.device());
         let seen = seen.with_rows(&seen.rows + self.positions.index_select(0, &places));
-        let vectors = self.pooling.steps(&self.pooling.tokens.forward(&seen), &of_step);
-        StepVectors { vectors: Packed::new(vectors, procedures.iter().map(|steps| steps.len())), tokens: Some(tokens) }
+        let vectors = self.pooling.steps(&self.pooling.tokens.forward(&seen), of_step);
+        StepVectors { vectors: batch.steps.of(vectors), tokens: Some(tokens) }
     }
 }
 
 impl Method for Bhaonet {
-    fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor {
-        let (procedures, truths) = unzip(batch);
-        self.pointer.loss(&self.encode(&procedures, pass), &truths, pass)
+    fn collator(&self) -> Collator {
+        let text = Some(self.text.format.by_procedure());
+        Collator { text, media: self.media, choices: Some(Choosing::AllButLast), pairs: None }
     }
 
-    fn predict(&self, steps: &[Step]) -> Prediction {
-        pointer_search(steps.len(), self.beam, self.pointer.next_steps(self.encode(&[steps], &Pass::eval())))
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
+        self.pointer.loss(&self.encode(&lesson.batch, pass), lesson.choices(), pass)
     }
 
-    fn next_steps(&self, steps: &[Step]) -> Option<NextSteps<'_>> {
-        Some(self.pointer.next_steps(self.encode(&[steps], &Pass::eval())))
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        pointer_search(&batch.lengths(), self.beam, self.pointer.next_steps(self.encode(batch, &Pass::eval())))
+    }
+
+    fn next_steps(&self, batch: &Batch) -> Option<NextSteps<'_>> {
+        Some(self.pointer.next_steps(self.encode(batch, &Pass::eval())))
     }
 
     fn fits(&self, tokens: &[usize]) -> bool {
-        self.text.fits(tokens.iter().copied())
+        self.text.format.fits(tokens.iter().copied())
     }
 }
 
@@ -103,8 +112,7 @@ mod tests {
 
     #[test]
     fn a_step_is_seen_first_and_second_with_each_other_step_of_its_procedure() {
-        let (three, two) = (vec![Step::default(); 3], vec![Step::default(); 2]);
-        let (distinct, of_step) = views(&[&three, &two], &[2, 5, 7, 3, 4]);
+        let (distinct, of_step) = views(&[0..3, 3..5], &[2, 5, 7, 3, 4]);
         let seen = |step: usize| of_step[step].iter().map(|&view| distinct[view]).collect::<Vec<_>>();
         assert_eq!(seen(1), [(1, 1), (1, 3), (1, 1), (1, 8)]);
         assert_eq!(seen(3), [(3, 1), (3, 5)]);

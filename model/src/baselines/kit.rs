@@ -9,7 +9,7 @@ use super::BaselineSettings;
 use crate::encoders::{Readout, TextEncoder};
 use crate::layers::BlockShape;
 use crate::methods::{Encoders, Method, TextInput, VisualInput, dim};
-use crate::parts::{Frames, GridTokens, Pointer, PointerShape, RegionReader, SetEncoder};
+use crate::parts::{FeatureShape, GridTokens, Pointer, PointerShape, RegionReader, SetEncoder};
 use crate::settings::{PairBatching, PairScope, PairSearch, PairwiseSettings, Visual};
 use crate::weights::{Part, Role, Scope};
 
@@ -89,14 +89,14 @@ impl Kit<'_> {
         TextEncoder::open(&self.scope.at("text"), self.text_folder()?)
     }
 
-    pub fn frames(&self) -> Result<Frames> {
-        Frames::of(self.vision_folder()?, Visual::Frames, self.scope.device())
+    pub fn frames(&self) -> Result<FeatureShape> {
+        FeatureShape::of(self.vision_folder()?, Visual::Frames)
     }
 
     pub fn regions(&self) -> Result<RegionReader> {
         match self.settings.visual_input() {
-            Some(VisualInput::Regions) => RegionReader::file(&self.settings.regions, self.scope.device()),
-            _ => RegionReader::grid(self.vision_folder()?, dim(self.settings.grid), self.scope.device()),
+            Some(VisualInput::Regions) => RegionReader::file(&self.settings.regions),
+            _ => RegionReader::grid(self.vision_folder()?, dim(self.settings.grid)),
         }
     }
 

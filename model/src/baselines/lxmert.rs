@@ -7,9 +7,10 @@ use anyhow::Result;
 
 use super::kit::{Entry, Kit};
 use crate::encoders::{RegionFile, TextEncoder};
-use crate::layers::{BlockNames, CrossAttention, Encoder, Linear, Packed, Pass, Projection};
+use crate::input::{Batch, Media, Packed, TextFormat};
+use crate::layers::{BlockNames, CrossAttention, Encoder, Linear, Pass, Projection};
 use crate::methods::pairwise::{Events, Pairwise};
-use crate::methods::{Method, Step, VisualInput, dim, lone_steps};
+use crate::methods::{Method, VisualInput, dim};
 use crate::parts::RegionReader;
 
 pub const ENTRY: Entry = Entry {
@@ -52,15 +53,23 @@ fn build(kit: &Kit) -> Result<Box<dyn Method>> {
 }
 
 impl Events for Lxmert {
+    fn text_format(&self) -> Option<TextFormat> {
+        Some(self.text.format)
+    }
+
+    fn media(&self) -> Option<Media> {
+        Some(self.regions.media())
+    }
+
     fn modalities(&self) -> usize {
         2
     }
 
-    fn forward(&self, steps: &[&Step], pass: &Pass) -> Vec<Packed> {
-        let (features, boxes) = self.regions.read(steps);
+    fn forward(&self, batch: &Batch, pass: &Pass) -> Vec<Packed> {
+        let (features, boxes) = self.regions.read(batch.media());
         let regions = (self.features.forward(&features.rows) + self.boxes.forward(&boxes)) / 2.0;
         let regions = features.with_rows(pass.dropout(regions, self.text.shape().dropout));
-        let apart = [self.text.encode(&lone_steps(steps), pass), self.region_layers.forward(regions, pass)];
+        let apart = [self.text.encode(batch.text(), pass), self.region_layers.forward(regions, pass)];
         let crossed = self.cross_layers.iter().fold(apart, |streams, (attention, own)| {
             [0, 1].map(|side| own[side].forward(attention.forward(&streams[side], &streams[1 - side], pass), pass))
         });
@@ -69,9 +78,5 @@ impl Events for Lxmert {
             .zip(&self.outputs)
             .map(|(stream, output)| stream.with_rows(output.forward(&stream.rows)))
             .collect()
-    }
-
-    fn fits(&self, tokens: &[usize]) -> bool {
-        self.text.fits_any(1, tokens)
     }
 }

@@ -6,9 +6,10 @@ use tch::Tensor;
 
 use super::bhaonet::{Bhaonet, Reader};
 use super::kit::{Entry, Kit};
-use crate::encoders::{Layout, TextEncoder};
-use crate::layers::{Packed, Pass, embedding_table};
-use crate::methods::{Method, Step, VisualInput, paragraphs};
+use crate::encoders::TextEncoder;
+use crate::input::{Layout, Media, Packed};
+use crate::layers::{Pass, embedding_table};
+use crate::methods::{Method, VisualInput};
 
 pub const ENTRY: Entry = Entry {
     visual: Some(VisualInput::Regions),
@@ -17,8 +18,9 @@ pub const ENTRY: Entry = Entry {
 
 fn build(kit: &Kit) -> Result<Box<dyn Method>> {
     let text = kit.text_encoder()?;
-    let (grid, summary) = (kit.grid_tokens(text.width())?, embedding_table(&kit.fusing("summary"), 1, text.width())?);
-    with_media(kit, text, Some(summary), move |steps, pass| grid.forward(steps, pass))
+    let grid = kit.grid_tokens(text.width())?;
+    let summary = embedding_table(&kit.fusing("summary"), 1, text.width())?;
+    with_media(kit, text, Some(summary), grid.reader.media(), move |patches, pass| grid.forward(patches, pass))
 }
 
 /// What a row of the joint sequence is, with the number of its step.
@@ -54,25 +56,27 @@ fn tokens(layout: &Layout, media: &[usize], has_summary: bool) -> Vec<Token> {
     tokens
 }
 
-/// `media` gives a sequence of tokens for each step.
+/// `embed` turns each step's `media` into a sequence of tokens.
 pub(super) fn with_media(
     kit: &Kit,
     text: TextEncoder,
     summary: Option<Tensor>,
-    media: impl Fn(&[&Step], &Pass) -> Packed + 'static,
+    media: Media,
+    embed: impl Fn(&Packed, &Pass) -> Packed + 'static,
 ) -> Result<Box<dyn Method>> {
     let modalities = embedding_table(&kit.fusing("modalities"), 2, text.width())?;
-    let reader: Reader = Box::new(move |text, procedures, pass| {
-        let layout = text.paragraphs(&paragraphs(procedures));
-        let (words, media) =
-            (text.embed(&layout, pass), media(&procedures.iter().copied().flatten().collect::<Vec<_>>(), pass));
-        let tokens = tokens(&layout, &media.packing.lengths().collect::<Vec<_>>(), summary.is_some());
+    let reader: Reader = Box::new(move |text, batch, pass| {
+        let layout = batch.text();
+        let words = text.embed(layout, pass);
+        let media = embed(batch.media(), pass);
+        let roles = tokens(layout, &media.packing.lengths().collect::<Vec<_>>(), summary.is_some());
         let media = summary.iter().fold(media.merge(layout.step_counts.clone()), |media, token| media.prepend(token));
-        let [words, media] = [(words, 0), (media, 1)].map(|(x, kind)| x.with_rows(&x.rows + modalities.get(kind)));
-        let states = text.run(words.join(&media).seeing(&tokens, sees), pass);
+        let marked = |x: &Packed, modality| x.with_rows(&x.rows + modalities.get(modality));
+        let Packed { rows, packing } = marked(&words, 0).join(&marked(&media, 1));
+        let states = text.run(packing.seeing(&roles, sees).of(rows), pass);
         layout.steps_of(&states.truncate(words.packing.lengths()))
     });
-    Ok(Box::new(Bhaonet::new(kit, text, reader, true)?))
+    Ok(Box::new(Bhaonet::new(kit, text, reader, Some(media))?))
 }
 
 #[cfg(test)]

@@ -15,13 +15,14 @@ pub const ENTRY: Entry = Entry {
 };
 
 fn build(kit: &Kit) -> Result<Box<dyn Method>> {
-    let (text, frames, scope, dropout) =
-        (kit.text_encoder()?, kit.frames()?, kit.fusing("frames"), kit.settings.dropout);
-    let projection = Projection::new(&scope, "projection", frames.shape.width, text.width())?;
-    let times = embedding_table(&scope.at("times"), frames.shape.count, text.width())?;
-    with_media(kit, text, None, move |steps, pass| {
-        let clips = frames.pack(steps);
+    let text = kit.text_encoder()?;
+    let frames = kit.frames()?;
+    let scope = kit.fusing("frames");
+    let projection = Projection::new(&scope, "projection", frames.width, text.width())?;
+    let times = embedding_table(&scope.at("times"), frames.count, text.width())?;
+    let dropout = kit.settings.dropout;
+    with_media(kit, text, None, frames.media(), move |clips, pass| {
         let tokens = pass.dropout(projection.forward(&clips.rows), dropout);
-        clips.with_rows(tokens + times.index_select(0, &clips.packing.positions()))
+        clips.with_rows(tokens + times.index_select(0, clips.packing.positions()))
     })
 }

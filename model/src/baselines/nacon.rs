@@ -7,11 +7,13 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::kit::{Entry, Kit};
+use crate::compute::indices;
 use crate::encoders::{Readout, WordTable};
-use crate::layers::{BlockNames, CrossAttention, Decoder, Linear, Lstm, Packed, Pass, Projection, indices, sinusoids};
-use crate::methods::{Example, Method, Step, VisualInput, dim, to_f64s, unzip};
+use crate::input::{Batch, Choices, Choosing, Collator, Layout, Lesson};
+use crate::layers::{BlockNames, CrossAttention, Decoder, Linear, Lstm, Pass, Projection, sinusoids};
+use crate::methods::{Method, VisualInput, dim};
 use crate::ordering::{Order, Prediction, pointer_search};
-use crate::parts::{Frames, Scorer, SetEncoder, among_unplaced, as_slices, losses_of_choices, mean_of, true_prefixes};
+use crate::parts::{FeatureShape, Scorer, SetEncoder};
 
 pub const ENTRY: Entry = Entry {
     is_adapted: true,
@@ -23,7 +25,7 @@ struct Nacon {
     words: WordTable,
     /// Forwards and backwards.
     readers: [Lstm; 2],
-    pictures: Frames,
+    pictures: FeatureShape,
     /// Text, then picture.
     towers: [Tower; 2],
     places: Linear,
@@ -54,7 +56,7 @@ fn build(kit: &Kit) -> Result<Box<dyn Method>> {
     let (block, layers) = (kit.block(width, settings.decoder_hidden)?, settings.decoder_layers.get());
     Ok(Box::new(Nacon {
         readers: [reader("forwards")?, reader("backwards")?],
-        towers: [tower("sentences", 2 * width)?, tower("pictures", pictures.shape.width)?],
+        towers: [tower("sentences", 2 * width)?, tower("pictures", pictures.width)?],
         places: Linear::new(&kit.scope.at("places"), width, width)?,
         decoder: Decoder::new(&kit.scope.at("decoder"), &BlockNames::OWN, &block, layers, false)?,
         scorer: Scorer::new(&kit.scope.at("pointer"), width, false)?,
@@ -65,49 +67,65 @@ fn build(kit: &Kit) -> Result<Box<dyn Method>> {
     }))
 }
 
+/// The log-probability of each step for each choice, from the row of `scores` for the place that it fills.
+fn point(batch: &Batch, scores: &Tensor, choices: &Choices) -> Tensor {
+    let places =
+        choices.prefixes.iter().map(|prefix| batch.steps.spans()[prefix.procedure].start + prefix.placed.len());
+    choices.among_open(&scores.index_select(0, &indices(places, batch.device())))
+}
+
 /// Which step for each place, among those left, and the "exclusive" loss: which place for each step.
-fn loss_of(scores: &Tensor, truth: &Order) -> Tensor {
-    let choices = scores.size()[0] - 1;
-    let steps = among_unplaced(&scores.narrow(0, 0, choices), &true_prefixes(truth));
-    let places = losses_of_choices(&scores.tr().log_softmax(1, Kind::Float), &truth.ranks());
-    losses_of_choices(&steps, truth.positions()).mean(Kind::Float) + places.mean(Kind::Float) / choices
+fn loss_of(scores: &Tensor, lesson: &Lesson) -> Tensor {
+    let procedures = &lesson.batch.steps;
+    let of_steps = lesson.choices().loss_per_choice(&point(&lesson.batch, scores, &lesson.choices().choices));
+
+    let by_step = procedures.unpad(&procedures.hide_padding(procedures.pad(scores).transpose(1, 2)));
+    let ranks = indices(lesson.truths.iter().flat_map(Order::ranks), scores.device());
+    let losses = -by_step.log_softmax(1, Kind::Float).gather(1, &ranks.unsqueeze(1), false);
+    let of_places = procedures.of(losses).mean().squeeze_dim(1) / (procedures.sizes() - 1.0);
+    of_steps + of_places.mean(Kind::Float)
 }
 
 impl Nacon {
-    /// `[places, steps]` for each procedure.
-    fn scores(&self, procedures: &[&[Step]], pass: &Pass) -> Vec<Tensor> {
-        let steps: Vec<&Step> = procedures.iter().copied().flatten().collect();
-        // A closing token gives a step without text something to read.
-        let tokens: Vec<u32> = steps.iter().flat_map(|step| step.tokens.iter().chain([&0])).copied().collect();
-        let words = Packed::new(self.words.look_up(&tokens), steps.iter().map(|step| step.tokens.len() + 1));
+    /// `[places of the batch, steps]`
+    fn scores(&self, batch: &Batch, pass: &Pass) -> Tensor {
+        let tokens = &batch.text().tokens;
+        let words = tokens.with_rows(self.words.look_up(&tokens.rows));
         let ends = [self.readers[0].forward(&words, None), self.readers[1].forward(&words.reversed(), None)];
-        let inputs = [Tensor::cat(&ends.map(|states| states.lasts()), 1), self.pictures.pack(&steps).rows];
+        let inputs = [&Tensor::cat(&ends.map(|states| states.lasts()), 1), &batch.media().rows];
 
-        let lengths = || procedures.iter().map(|steps| steps.len());
-        let own = [0, 1].map(|side| Packed::new(self.towers[side].projection.forward(&inputs[side]), lengths()));
+        let own = [0, 1].map(|side| batch.steps.of(self.towers[side].projection.forward(inputs[side])));
         let apart = [0, 1].map(|side| self.towers[side].context.forward(&own[side], pass));
         let [text, picture] = [0, 1].map(|side| self.towers[side].other.forward(&apart[side], &apart[1 - side], pass));
         let context = text.with_rows(&text.rows + picture.rows);
 
-        let places = context.with_rows(self.places.forward(&sinusoids(&context.packing.positions(), self.width)));
-        let queries = context.with_rows(self.scorer.state.forward(&self.decoder.forward(places, &context, pass).rows));
-        let vectors = &own[0].rows + &own[1].rows;
-        let keys = context.with_rows(self.scorer.keys(&vectors, &vectors));
-        (0..procedures.len()).map(|at| self.scorer.logits(&queries.sequence(at), &keys.sequence(at), None)).collect()
+        let places = context.with_rows(self.places.forward(&sinusoids(context.packing.positions(), self.width)));
+        let states = self.decoder.forward(places, &context, pass);
+        let vectors = context.with_rows(&own[0].rows + &own[1].rows);
+        self.scorer.logits(&states, &self.scorer.keys(&vectors.rows, &vectors), None)
     }
 }
 
 impl Method for Nacon {
-    fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor {
-        let (procedures, truths) = unzip(batch);
-        mean_of(self.scores(&procedures, pass).iter().zip(truths).map(|(scores, truth)| loss_of(scores, truth)))
+    fn collator(&self) -> Collator {
+        Collator {
+            // A closing token gives a step without text something to read.
+            text: Some(Box::new(|procedures, device| Layout::of_bare_steps(procedures, 0, device))),
+            media: Some(self.pictures.media()),
+            choices: Some(Choosing::AllButLast),
+            pairs: None,
+        }
     }
 
-    fn predict(&self, steps: &[Step]) -> Prediction {
-        let scores = self.scores(&[steps], &Pass::eval()).remove(0);
-        pointer_search(steps.len(), self.beam, |prefixes| {
-            let places = indices(prefixes.iter().map(Vec::len), scores.device());
-            to_f64s(&among_unplaced(&scores.index_select(0, &places), &as_slices(prefixes)))
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
+        loss_of(&self.scores(&lesson.batch, pass), lesson)
+    }
+
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        let scores = self.scores(batch, &Pass::eval());
+        pointer_search(&batch.lengths(), self.beam, |prefixes| {
+            let choices = Choices::after(&batch.steps, prefixes);
+            choices.answer(&point(batch, &scores, &choices))
         })
     }
 }
@@ -115,12 +133,14 @@ impl Method for Nacon {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::input::{Example, Step};
 
     #[test]
     fn the_exclusive_loss_punishes_a_step_that_two_places_want() {
-        let loss = |scores: [f32; 4]| {
-            loss_of(&Tensor::from_slice(&scores).view([2, 2]), &Order::as_shown(2)).double_value(&[])
-        };
+        let collator = Collator { choices: Some(Choosing::AllButLast), ..Collator::default() };
+        let example = Example { steps: vec![Step::default(); 2], truth: Order::as_shown(2) };
+        let lesson = collator.lesson(vec![example], tch::Device::Cpu);
+        let loss = |scores: [f32; 4]| loss_of(&Tensor::from_slice(&scores).view([2, 2]), &lesson).double_value(&[]);
         // The first place is sure of the right step in both, and the last has no choice.
         assert!(loss([20.0, 0.0, 0.0, 20.0]) < 1e-6);
         assert!((loss([20.0, 0.0, 20.0, 0.0]) - 2f64.ln()).abs() < 1e-6);

@@ -4,8 +4,10 @@ use anyhow::Result;
 use tch::Tensor;
 
 use super::kit::{Entry, Kit};
+use crate::compute::read;
+use crate::input::{Batch, Collator, Lesson, Step};
 use crate::layers::Pass;
-use crate::methods::{Example, Method, Step, TextInput};
+use crate::methods::{Method, TextInput};
 use crate::ordering::{Prediction, Scored, Shuffle};
 use crate::random::{Rng, mix};
 use crate::weights::{Init, Role};
@@ -19,24 +21,35 @@ struct Random {
 
 fn build(kit: &Kit) -> Result<Box<dyn Method>> {
     let key = kit.scope.with_role(Role::Fixed).tensor("key", &[1], Init::Uniform(1.0))?;
-    Ok(Box::new(Random { key: key.double_value(&[0]).to_bits() }))
+    Ok(Box::new(Random { key: read(&key)[0].to_bits() }))
 }
 
 fn log_probability(steps: usize) -> f64 {
     -(2..=steps).map(|choices| (choices as f64).ln()).sum::<f64>()
 }
 
-impl Method for Random {
-    fn loss(&self, batch: &[Example], _: &Pass) -> Tensor {
-        Tensor::from(-batch.iter().map(|one| log_probability(one.steps.len())).sum::<f64>() / batch.len() as f64)
-    }
-
+impl Random {
     /// The lot is seeded by the words as shown, so that a procedure's answer does not depend on what else is asked.
-    fn predict(&self, steps: &[Step]) -> Prediction {
+    fn draw(&self, steps: &[Step]) -> Prediction {
         let words = steps.iter().flat_map(|step| step.tokens.iter().chain([&0]));
         let seed = words.fold(self.key, |seed, &word| mix(seed ^ u64::from(word)));
         let order = Shuffle::random(steps.len(), &mut Rng::new(seed)).truth(&[]).order;
         Scored { order, score: log_probability(steps.len()) }.into()
+    }
+}
+
+impl Method for Random {
+    fn collator(&self) -> Collator {
+        Collator::default()
+    }
+
+    fn loss(&self, lesson: &Lesson, _: &Pass) -> Tensor {
+        let procedures = &lesson.batch.steps;
+        Tensor::from(-procedures.lengths().map(log_probability).sum::<f64>() / procedures.count() as f64)
+    }
+
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        batch.procedures.iter().map(|steps| self.draw(steps)).collect()
     }
 
     fn gives_odds(&self) -> bool {

@@ -7,17 +7,18 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::kit::{Entry, Kit};
-use crate::encoders::{BartDecoder, TextEncoder, Tokenizer};
-use crate::layers::{Packed, Pass, indices};
-use crate::methods::{Example, Method, NextSteps, Step, to_f64s, unzip};
-use crate::ordering::{Prediction, pointer_search};
-use crate::parts::{after_start, among_unplaced, as_slices, losses_of_choices, mean_of, true_prefixes};
+use crate::compute::indices;
+use crate::encoders::{BartDecoder, TextEncoder};
+use crate::input::{Batch, Choices, Choosing, Collator, Lesson, Packed, Packing, Step};
+use crate::layers::Pass;
+use crate::methods::Method;
+use crate::ordering::{NextSteps, Prediction, pointer_search};
 use crate::weights::Init;
 
 pub const ENTRY: Entry = Entry::new("Text: BART's decoder writes the steps' markers in order", build);
 
 /// Further steps use them again.
-const MARKERS: usize = 256;
+const MARKERS: i64 = 256;
 /// Of a fresh marker's numbers: three times a table's usual, to stand out from the position that is added to it.
 const MARKER_SPREAD: f64 = 0.06;
 /// Softens BART's first guesses, which are sure and wrong, so that the first updates do not drown in their loss.
@@ -26,8 +27,6 @@ const LOGIT_SCALE: f64 = 0.25;
 struct ReBart {
     encoder: TextEncoder,
     decoder: BartDecoder,
-    /// `</s>` and `<s>`. BART was trained to write the second after the first, and only then to copy from its input.
-    opening: [u32; 2],
     /// `[MARKERS, width]`: new tokens, read and written with the same vectors.
     markers: Tensor,
     /// All layers are BART's, with its checkpoint's rates of dropout. The setting can only turn them off.
@@ -36,11 +35,10 @@ struct ReBart {
 }
 
 fn build(kit: &Kit) -> Result<Box<dyn Method>> {
-    let (encoder, tokenizer) = (kit.text_encoder()?, Tokenizer::open(kit.text_folder()?)?);
+    let encoder = kit.text_encoder()?;
     Ok(Box::new(ReBart {
         decoder: BartDecoder::open(&kit.scope.at("text"), kit.text_folder()?)?,
-        opening: [tokenizer.separator, tokenizer.start],
-        markers: kit.scope.tensor("markers", &[MARKERS as i64, encoder.width()], Init::Normal(MARKER_SPREAD))?,
+        markers: kit.scope.tensor("markers", &[MARKERS, encoder.width()], Init::Normal(MARKER_SPREAD))?,
         has_dropout: kit.settings.dropout > 0.0,
         beam: kit.settings.beam.get(),
         encoder,
@@ -48,76 +46,91 @@ fn build(kit: &Kit) -> Result<Box<dyn Method>> {
 }
 
 struct Encoded {
-    /// `[2, width]`
-    opening: Tensor,
+    steps: Packing,
+    /// `</s>` and `<s>`. BART was trained to write the second after the first, and only then to copy from its input.
+    opening: Vec<Tensor>,
+    /// `[steps of the batch, width]`
+    own_markers: Tensor,
     /// `[steps, width]`, for the longest procedure.
     markers: Tensor,
     /// A sequence for each procedure.
     memory: Packed,
 }
 
-/// `[states, markers]`
-fn logits(states: &Tensor, markers: &Tensor) -> Tensor {
-    states.matmul(&markers.tr()) * LOGIT_SCALE
+impl Encoded {
+    fn written(&self, choices: &Choices) -> Packed {
+        choices.written(&self.opening[1], &self.own_markers).prepend(&self.opening[0])
+    }
+
+    /// The log-probability of each step. `states` has a row for each choice.
+    fn point(&self, states: &Packed, choices: &Choices) -> Tensor {
+        choices.among_open(&(states.rows.matmul(&self.markers.tr()) * LOGIT_SCALE))
+    }
 }
 
 impl ReBart {
-    fn encode(&self, procedures: &[&[Step]], pass: &Pass) -> Encoded {
-        // Any token will do to keep a row for the marker.
-        let marked = |step: &Step| [&self.opening[..1], &step.tokens[..]].concat();
-        let texts: Vec<Vec<_>> = procedures.iter().map(|steps| steps.iter().map(marked).collect()).collect();
-        let paragraphs: Vec<Vec<_>> = texts.iter().map(|steps| steps.iter().map(Vec::as_slice).collect()).collect();
-        let (layout, device) = (self.encoder.paragraphs(&paragraphs), self.markers.device());
+    fn encode(&self, batch: &Batch, pass: &Pass) -> Encoded {
+        let layout = batch.text();
+        let markers_at = |positions: &Tensor| self.markers.index_select(0, &positions.remainder(MARKERS));
+        let own_markers = markers_at(batch.steps.positions());
+        let marker_rows = indices(layout.steps.iter().map(|step| step.start), batch.device());
+        let words = self.encoder.words().look_up(&layout.tokens.rows).index_copy(0, &marker_rows, &own_markers);
+        let states = self.encoder.run(self.encoder.embed_vectors(words, layout, pass), pass);
 
-        let numbers = indices(procedures.iter().flat_map(|steps| 0..steps.len()).map(|at| at % MARKERS), device);
-        let marker_rows = indices(layout.steps.iter().map(|step| step.start), device);
-        let words = self.encoder.words().look_up(&layout.tokens);
-        let words = words.index_copy(0, &marker_rows, &self.markers.index_select(0, &numbers));
-        let states = self.encoder.run(self.encoder.embed_vectors(words, &layout, pass), pass);
-
-        let most_steps = procedures.iter().map(|steps| steps.len()).max().unwrap_or(0);
+        let format = self.encoder.format;
+        let opening = indices([format.separator, format.start].map(|token| token as usize), batch.device());
         Encoded {
-            opening: self.encoder.words().look_up(&self.opening),
-            markers: self.markers.index_select(0, &indices((0..most_steps).map(|at| at % MARKERS), device)),
-            memory: states.merge(layout.parts),
+            steps: batch.steps.clone(),
+            opening: self.encoder.words().look_up(&opening).split(1, 0),
+            own_markers,
+            markers: markers_at(&Tensor::arange(batch.steps.longest() as i64, (Kind::Int64, batch.device()))),
+            memory: states.merge(layout.parts.iter().copied()),
         }
     }
 
-    fn chooser(&self, steps: &[Step]) -> NextSteps<'_> {
-        let Encoded { opening, markers, memory } = self.encode(&[steps], &Pass::eval());
+    fn chooser(&self, batch: &Batch) -> NextSteps<'_> {
+        let encoded = self.encode(batch, &Pass::eval());
         Box::new(move |prefixes| {
-            let states =
-                self.decoder.forward(&after_start(&opening, &markers, prefixes), &memory, &Pass::eval()).lasts();
-            to_f64s(&among_unplaced(&logits(&states, &markers), &as_slices(prefixes)))
+            let choices = Choices::after(&encoded.steps, prefixes);
+            let memory = choices.own_sequences(&encoded.memory);
+            let states = self.decoder.lasts(&encoded.written(&choices), &choices.packing, &memory);
+            choices.answer(&encoded.point(&states, &choices))
         })
     }
 }
 
 impl Method for ReBart {
-    fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor {
+    fn collator(&self) -> Collator {
+        let format = self.encoder.format;
+        // Any token will do to keep a row for the marker.
+        let marked = move |step: &Step| [&[format.separator], &step.tokens[..]].concat();
+        Collator {
+            text: Some(Box::new(move |procedures, device| {
+                format.paragraphs(procedures.iter().map(|steps| steps.iter().map(marked).collect()), device)
+            })),
+            choices: Some(Choosing::AllButLast),
+            ..Collator::default()
+        }
+    }
+
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
         let pass = if self.has_dropout { pass } else { &Pass::eval() };
-        let (procedures, truths) = unzip(batch);
-        let Encoded { opening, markers, memory } = self.encode(&procedures, pass);
-        let written: Vec<_> = truths.iter().flat_map(|truth| true_prefixes(truth).pop()).collect();
-        let states = self.decoder.forward(&after_start(&opening, &markers, &written), &memory, pass);
-        let logits = states.with_rows(logits(&states.rows, &markers));
-        mean_of(truths.iter().enumerate().map(|(at, truth)| {
-            let (logits, steps) = (logits.sequence(at), truth.positions().len() as i64);
-            // The first state is that of `</s>`, which chooses nothing.
-            let logits = logits.slice(0, 1, None, 1).narrow(1, 0, steps);
-            losses_of_choices(&among_unplaced(&logits, &true_prefixes(truth)), truth.positions()).mean(Kind::Float)
-        }))
+        let encoded = self.encode(&lesson.batch, pass);
+        let choices = &lesson.choices().choices;
+        // The first state is that of `</s>`, which chooses nothing.
+        let states = self.decoder.forward(&encoded.written(choices), &encoded.memory, pass).without_firsts();
+        lesson.choices().loss_per_choice(&encoded.point(&states, choices))
     }
 
-    fn predict(&self, steps: &[Step]) -> Prediction {
-        pointer_search(steps.len(), self.beam, self.chooser(steps))
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        pointer_search(&batch.lengths(), self.beam, self.chooser(batch))
     }
 
-    fn next_steps(&self, steps: &[Step]) -> Option<NextSteps<'_>> {
-        Some(self.chooser(steps))
+    fn next_steps(&self, batch: &Batch) -> Option<NextSteps<'_>> {
+        Some(self.chooser(batch))
     }
 
     fn fits(&self, tokens: &[usize]) -> bool {
-        self.encoder.fits(tokens.iter().map(|count| count + 1))
+        self.encoder.format.fits(tokens.iter().map(|count| count + 1))
     }
 }

@@ -7,13 +7,13 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::kit::{Entry, Kit};
+use crate::compute::indices;
 use crate::encoders::{Readout, TextEncoder};
-use crate::layers::{
-    BlockNames, Decoder, LayerNorm, Linear, Packed, Pass, Projection, embedding_table, indices, sinusoids,
-};
-use crate::methods::{Example, Method, Step, VisualInput, dim, to_f64s, unzip};
-use crate::ordering::{Prediction, summing_search};
-use crate::parts::{Frames, SetEncoder, after_start, losses_of_choices, mean_of};
+use crate::input::{Batch, Choices, Choosing, Collator, Lesson, Packed, Step};
+use crate::layers::{BlockNames, Decoder, LayerNorm, Linear, Pass, Projection, embedding_table, sinusoids};
+use crate::methods::{Method, VisualInput, dim};
+use crate::ordering::{Prediction, Prefix, summing_search};
+use crate::parts::{FeatureShape, SetEncoder};
 use crate::weights::Init;
 
 pub const ENTRY: Entry = Entry {
@@ -25,11 +25,11 @@ pub const ENTRY: Entry = Entry {
 /// Tokens that become one vector.
 const CHUNK: usize = 64;
 /// The original has 16. Further steps use them again.
-const SLOTS: usize = 256;
+const SLOTS: i64 = 256;
 
 struct Svo {
     text: TextEncoder,
-    frames: Frames,
+    frames: FeatureShape,
     /// Of chunks, and of frames.
     projections: [Projection; 2],
     prefix: Tensor,
@@ -51,10 +51,10 @@ fn build(kit: &Kit) -> Result<Box<dyn Method>> {
     let (clip, scope, names) = (kit.fusing("clip"), kit.scope, &BlockNames::OWN);
     let (block, decoder_block) = (kit.block(width, settings.hidden)?, kit.block(width, settings.decoder_hidden)?);
     let projection = |name, inputs| Projection::new(&clip, name, inputs, width);
-    let table = |name: &str| scope.tensor(name, &[1 + SLOTS as i64, width], Init::Normal(1.0));
+    let table = |name: &str| scope.tensor(name, &[1 + SLOTS, width], Init::Normal(1.0));
     let linear = |name: &str, outputs| Linear::new(&scope.at(name), width, outputs);
     Ok(Box::new(Svo {
-        projections: [projection("chunks", text.width())?, projection("frames", frames.shape.width)?],
+        projections: [projection("chunks", text.width())?, projection("frames", frames.width)?],
         prefix: embedding_table(&clip.at("prefix"), 1, width)?,
         clip_layers: Decoder::new(&clip.at("layers"), names, &block, settings.fusion_layers.get(), false)?,
         clip_norm: LayerNorm::new(&clip.at("norm"), width, LayerNorm::EPSILON)?,
@@ -62,7 +62,7 @@ fn build(kit: &Kit) -> Result<Box<dyn Method>> {
         slots: table("slots.weight")?,
         positions: table("positions.weight")?,
         decoder: Decoder::new(&scope.at("decoder"), names, &decoder_block, settings.decoder_layers.get(), true)?,
-        next_slot: linear("next_slot", SLOTS as i64)?,
+        next_slot: linear("next_slot", SLOTS)?,
         successor: [linear("successor.from", width)?, linear("successor.to", width)?, linear("successor.score", 1)?],
         beam: settings.beam.get(),
         text,
@@ -70,73 +70,107 @@ fn build(kit: &Kit) -> Result<Box<dyn Method>> {
     }))
 }
 
+/// A step without text has one, which is empty.
+fn chunks_of(step: &Step) -> Vec<&[u32]> {
+    if step.tokens.is_empty() { vec![&[]] } else { step.tokens.chunks(CHUNK).collect() }
+}
+
 impl Svo {
     /// A sequence of clip vectors for each procedure.
-    fn encode(&self, procedures: &[&[Step]], pass: &Pass) -> Packed {
-        let steps: Vec<&Step> = procedures.iter().copied().flatten().collect();
-        let chunk_count = |step: &&Step| step.tokens.len().div_ceil(CHUNK).max(1);
-        let chunks = steps.iter().flat_map(|step| step.tokens.chunks(CHUNK).chain([&[][..]]).take(chunk_count(step)));
-        let chunks = self.text.encode(&chunks.map(|chunk| vec![chunk]).collect::<Vec<_>>(), pass).mean();
-        let chunks = Packed::new(self.projections[0].forward(&chunks), steps.iter().map(chunk_count));
-        let frames = self.frames.pack(&steps);
-        let [text, frames] =
-            [chunks.prepend(&self.prefix), frames.with_rows(self.projections[1].forward(&frames.rows))]
-                .map(|x| x.with_rows(&x.rows + sinusoids(&x.packing.positions(), x.rows.size()[1])));
+    fn encode(&self, batch: &Batch, pass: &Pass) -> Packed {
+        let placed = |x: Packed| x.with_rows(&x.rows + sinusoids(x.packing.positions(), x.rows.size()[1]));
+        let chunks = self.projections[0].forward(&self.text.encode(batch.text(), pass).mean());
+        let chunks = Packed::new(chunks, batch.all_steps().map(|step| chunks_of(step).len()));
+        let text = placed(chunks.prepend(&self.prefix));
+        let frames = placed(batch.media().with_rows(self.projections[1].forward(&batch.media().rows)));
         let clips = self.clip_norm.forward(&self.clip_layers.forward(text, &frames, pass).firsts());
-        self.context.forward(&Packed::new(clips, procedures.iter().map(|steps| steps.len())), pass)
+        self.context.forward(&batch.steps.of(clips), pass)
     }
 
-    /// After the start and after each step of each prefix, the logit of each of the first `steps` slots.
-    fn decode(&self, clips: &Packed, prefixes: &[impl AsRef<[usize]>], steps: usize, pass: &Pass) -> Packed {
-        let numbers = indices((0..steps).map(|slot| slot % SLOTS), clips.rows.device());
-        let slots = self.slots.index_select(0, &(&numbers + 1));
-        let memory = clips.with_rows(&clips.rows + slots.index_select(0, &clips.packing.positions()));
-        let x = after_start(&self.slots.narrow(0, 0, 1), &slots, prefixes);
-        let x = x.with_rows(&x.rows + self.positions.index_select(0, &x.packing.positions().clamp_max(SLOTS as i64)));
-        let states = self.decoder.forward(x, &memory, pass);
-        states.with_rows(self.next_slot.forward(&states.rows).index_select(1, &numbers))
+    /// `[steps of the batch, width]`: the slot in which each clip is shown.
+    fn slots_of(&self, clips: &Packed) -> Tensor {
+        self.slots.index_select(0, &(clips.packing.positions().remainder(SLOTS) + 1))
     }
 
-    /// `[steps, steps]`: the log-probability that the column's clip follows the row's.
-    fn successors(&self, clips: &Tensor) -> Tensor {
+    fn memory(&self, clips: &Packed) -> Packed {
+        clips.with_rows(&clips.rows + self.slots_of(clips))
+    }
+
+    fn written(&self, clips: &Packed, choices: &Choices) -> Packed {
+        let x = choices.written(&self.slots.narrow(0, 0, 1), &self.slots_of(clips));
+        x.with_rows(&x.rows + self.positions.index_select(0, &x.packing.positions().clamp_max(SLOTS)))
+    }
+
+    /// The log-probability of each slot. `states` has a row for each choice.
+    fn point(&self, clips: &Packed, states: &Packed, choices: &Choices) -> Tensor {
+        let slots = Tensor::arange(clips.packing.longest() as i64, (Kind::Int64, clips.rows.device())).remainder(SLOTS);
+        choices.among_all(&self.next_slot.forward(&states.rows).index_select(1, &slots))
+    }
+
+    /// `[steps of the batch, steps]`: the log-probability that the column's clip follows the row's.
+    fn successors(&self, clips: &Packed) -> Tensor {
         let [from, to, score] = &self.successor;
-        let hidden = from.forward(clips).unsqueeze(1) + to.forward(clips);
-        score.forward(&hidden.maximum(&(&hidden * 0.1))).squeeze_dim(2).log_softmax(1, Kind::Float)
+        let procedures = &clips.packing;
+        let padded = |layer: &Linear| procedures.pad(&layer.forward(&clips.rows));
+        let hidden = padded(from).unsqueeze(2) + padded(to).unsqueeze(1);
+        let logits = score.forward(&hidden.maximum(&(&hidden * 0.1))).squeeze_dim(3);
+        procedures.unpad(&procedures.hide_padding(logits)).log_softmax(1, Kind::Float)
+    }
+
+    fn loss_of_successors(&self, clips: &Packed, lesson: &Lesson) -> Tensor {
+        let procedures = &lesson.batch.steps;
+        let mut cells = Vec::new();
+        for (span, truth) in procedures.spans().iter().zip(&lesson.truths) {
+            let cell = |pair: &[usize]| (span.start + pair[0]) * procedures.longest() + pair[1];
+            cells.push(truth.positions().windows(2).map(cell).collect::<Vec<_>>());
+        }
+        let chosen = Packed::gather(&self.successors(clips).view(-1), cells);
+        -(chosen.rows * chosen.packing.shares()).sum(Kind::Float)
     }
 }
 
 impl Method for Svo {
-    /// Slots that are used already stay in the softmax, as in the original, so the last step is a choice too.
-    fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor {
-        let (procedures, truths) = unzip(batch);
-        let clips = self.encode(&procedures, pass);
-        let written: Vec<_> =
-            truths.iter().flat_map(|truth| truth.positions().split_last()).map(|(_, others)| others).collect();
-        let logits = self.decode(&clips, &written, clips.packing.lengths().max().unwrap_or(0), pass);
-        mean_of(truths.iter().map(|truth| truth.positions()).enumerate().map(|(at, order)| {
-            let slots = logits.sequence(at).narrow(1, 0, order.len() as i64).log_softmax(1, Kind::Float);
-            let all_but_last = indices(written[at].iter().copied(), slots.device());
-            let successors = self.successors(&clips.sequence(at)).index_select(0, &all_but_last);
-            losses_of_choices(&slots, order).mean(Kind::Float)
-                + losses_of_choices(&successors, &order[1..]).mean(Kind::Float)
-        }))
+    fn collator(&self) -> Collator {
+        let format = self.text.format;
+        Collator {
+            text: Some(Box::new(move |procedures, device| {
+                format.paragraphs(procedures.iter().flatten().flat_map(chunks_of).map(|chunk| vec![chunk]), device)
+            })),
+            media: Some(self.frames.media()),
+            // Slots that are used already stay in the softmax, as in the original, so the last step is a choice too.
+            choices: Some(Choosing::All),
+            pairs: None,
+        }
     }
 
-    fn predict(&self, steps: &[Step]) -> Prediction {
-        let (clips, count) = (self.encode(&[steps], &Pass::eval()), steps.len());
-        let successors = self.successors(&clips.rows).exp();
-        summing_search(count, self.beam, |prefixes| {
-            let logits = self.decode(&clips, prefixes, count, &Pass::eval()).lasts();
-            let mut chances = logits.softmax(1, Kind::Float);
-            if !prefixes[0].is_empty() {
-                let lasts = indices(prefixes.iter().flat_map(|prefix| prefix.last().copied()), logits.device());
-                chances += successors.index_select(0, &lasts);
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
+        let clips = self.encode(&lesson.batch, pass);
+        let choices = &lesson.choices().choices;
+        let states = self.decoder.forward(self.written(&clips, choices), &self.memory(&clips), pass);
+        lesson.choices().loss_per_choice(&self.point(&clips, &states, choices))
+            + self.loss_of_successors(&clips, lesson)
+    }
+
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        let clips = self.encode(batch, &Pass::eval());
+        let memory = self.memory(&clips);
+        let successors = self.successors(&clips).exp();
+        summing_search(&batch.lengths(), self.beam, |prefixes| {
+            let choices = Choices::after(&batch.steps, prefixes);
+            let states =
+                self.decoder.lasts(self.written(&clips, &choices), &choices.packing, &choices.own_sequences(&memory));
+            let mut chances = self.point(&clips, &states, &choices).exp();
+            // All prefixes of a round have one length, so all or none have a last step.
+            let row_of_last =
+                |prefix: &Prefix| Some(batch.steps.spans()[prefix.procedure].start + prefix.placed.last()?);
+            if let Some(lasts) = prefixes.iter().map(row_of_last).collect::<Option<Vec<_>>>() {
+                chances += successors.index_select(0, &indices(lasts, batch.device()));
             }
-            to_f64s(&(chances / 2.0))
+            choices.answer(&(chances / 2.0))
         })
     }
 
     fn fits(&self, tokens: &[usize]) -> bool {
-        self.text.fits_any(1, &tokens.iter().map(|&count| count.min(CHUNK)).collect::<Vec<_>>())
+        self.text.format.fits_any(1, &tokens.iter().map(|&count| count.min(CHUNK)).collect::<Vec<_>>())
     }
 }

@@ -7,9 +7,10 @@ use tch::Tensor;
 
 use super::kit::{Entry, Kit};
 use crate::encoders::TextEncoder;
-use crate::layers::{LayerNorm, Linear, Packed, Pass, Projection, embedding_table};
+use crate::input::{Batch, Media, Packed, TextFormat};
+use crate::layers::{LayerNorm, Linear, Pass, Projection, embedding_table};
 use crate::methods::pairwise::{Events, Pairwise};
-use crate::methods::{Method, Step, VisualInput, dim, lone_steps};
+use crate::methods::{Method, VisualInput, dim};
 use crate::parts::RegionReader;
 
 pub const ENTRY: Entry = Entry {
@@ -52,32 +53,36 @@ fn geometry(boxes: &Tensor) -> Tensor {
 }
 
 impl Events for Uniter {
+    fn text_format(&self) -> Option<TextFormat> {
+        Some(self.text.format)
+    }
+
+    fn media(&self) -> Option<Media> {
+        Some(self.regions.media())
+    }
+
     fn modalities(&self) -> usize {
         1
     }
 
-    fn forward(&self, steps: &[&Step], pass: &Pass) -> Vec<Packed> {
-        let (features, boxes) = self.regions.read(steps);
+    fn forward(&self, batch: &Batch, pass: &Pass) -> Vec<Packed> {
+        let (features, boxes) = self.regions.read(batch.media());
         let regions = self.features.forward(&features.rows) + self.geometry.forward(&geometry(&boxes)) + &self.kind;
         let regions = features.with_rows(pass.dropout(self.norm.forward(&regions), self.text.shape().dropout));
-        let words = self.text.embed(&self.text.paragraphs(&lone_steps(steps)), pass);
+        let words = self.text.embed(batch.text(), pass);
         let states = self.text.run(words.join(&regions), pass);
         vec![states.with_rows(self.output.forward(&states.rows))]
-    }
-
-    fn fits(&self, tokens: &[usize]) -> bool {
-        self.text.fits_any(1, tokens)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::methods::to_f64s;
+    use crate::compute::read;
 
     #[test]
     fn a_region_is_placed_by_seven_numbers() {
         let found = geometry(&Tensor::from_slice(&[0.25f32, 0.5, 0.75, 0.75]).view([1, 4]));
-        assert_eq!(to_f64s(&found), [0.25, 0.5, 0.75, 0.75, 0.5, 0.25, 0.125]);
+        assert_eq!(read(&found), [0.25, 0.5, 0.75, 0.75, 0.5, 0.25, 0.125]);
     }
 }

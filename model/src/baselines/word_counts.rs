@@ -7,9 +7,11 @@ use anyhow::Result;
 use tch::Tensor;
 
 use super::kit::{Entry, Kit};
-use crate::layers::{Pass, indices};
-use crate::methods::{Example, Method, Step, TextInput, to_f64s};
-use crate::ordering::{Prediction, pointer_search};
+use crate::compute::{indices, read, send};
+use crate::input::{Batch, Collator, Lesson, Step};
+use crate::layers::Pass;
+use crate::methods::{Method, TextInput};
+use crate::ordering::{Prediction, Prefix, pointer_search};
 use crate::weights::{Init, Role};
 
 pub const ENTRY: Entry =
@@ -84,23 +86,36 @@ fn ridge(rows: &[Row], targets: &[f64], columns: usize) -> Vec<f64> {
 }
 
 impl WordCounts {
-    fn place_of(&self, step: &Step) -> f64 {
-        let counts = counts(step);
-        let columns = indices(counts.iter().map(|&(column, _)| column), self.table.device());
-        let table = to_f64s(&self.table.index_select(0, &columns));
-        let mut row: Row = counts.iter().enumerate().map(|(at, &(_, count))| (at, count)).collect();
-        weigh(&mut row, |at| table[2 * at]);
-        row.iter().map(|&(at, value)| value * table[2 * at + 1]).sum()
+    /// For each step of the batch.
+    fn places(&self, batch: &Batch) -> Vec<f64> {
+        let counts: Vec<Row> = batch.all_steps().map(counts).collect();
+        let columns = indices(counts.iter().flatten().map(|&(column, _)| column), batch.device());
+        let entries = read(&self.table.index_select(0, &columns));
+        let mut entries = entries.as_chunks::<2>().0.iter();
+        let place_of = |counts: &Row| {
+            let (rarities, coefficients): (Vec<f64>, Vec<f64>) =
+                entries.by_ref().take(counts.len()).map(|&[rarity, coefficient]| (rarity, coefficient)).unzip();
+            let mut row: Row = counts.iter().enumerate().map(|(at, &(_, count))| (at, count)).collect();
+            weigh(&mut row, |at| rarities[at]);
+            row.iter().map(|&(at, value)| value * coefficients[at]).sum()
+        };
+        counts.iter().map(place_of).collect()
     }
 }
 
 impl Method for WordCounts {
+    fn collator(&self) -> Collator {
+        Collator::default()
+    }
+
     /// The mean squared error of the places.
-    fn loss(&self, batch: &[Example], _: &Pass) -> Tensor {
-        let errors = batch.iter().flat_map(|Example { steps, truth }| {
-            steps.iter().zip(truth.ranks()).map(|(step, rank)| self.place_of(step) - place(rank, steps.len()))
-        });
-        Tensor::from_slice(&errors.collect::<Vec<_>>()).square().mean(None)
+    fn loss(&self, lesson: &Lesson, _: &Pass) -> Tensor {
+        let true_places = lesson
+            .truths
+            .iter()
+            .flat_map(|truth| truth.ranks().into_iter().map(|rank| place(rank, truth.positions().len())));
+        let errors: Vec<f64> = self.places(&lesson.batch).iter().zip(true_places).map(|(a, b)| a - b).collect();
+        Tensor::from_slice(&errors).square().mean(None)
     }
 
     fn solve(&self, procedures: &mut dyn Iterator<Item = Result<Vec<Step>>>) -> Result<()> {
@@ -116,19 +131,21 @@ impl Method for WordCounts {
             *rarity = 1.0 + ((1.0 + rows.len() as f64) / (1.0 + *rarity)).ln();
         }
         rows.iter_mut().for_each(|row| weigh(row, |column| rarities[column]));
-        let table = [&rarities, &ridge(&rows, &places, COLUMNS)].map(|column| Tensor::from_slice(column));
-        Ok(self.table.shallow_clone().f_copy_(&Tensor::stack(&table, 1))?)
+        let coefficients = ridge(&rows, &places, COLUMNS);
+        let table: Vec<f32> = rarities.iter().zip(coefficients).flat_map(|(&a, b)| [a as f32, b as f32]).collect();
+        Ok(self.table.shallow_clone().f_copy_(&send(&table, self.table.device()).view([-1, 2]))?)
     }
 
     /// Under a softmax of the places, the most likely order is the sorted one.
-    fn predict(&self, steps: &[Step]) -> Prediction {
-        let logits: Vec<f64> = steps.iter().map(|step| -SHARPNESS * self.place_of(step)).collect();
-        let next_steps = |prefix: &Vec<usize>| {
-            let unplaced = logits.iter().enumerate().filter(|(step, _)| !prefix.contains(step));
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        let logits: Vec<f64> = self.places(batch).iter().map(|place| -SHARPNESS * place).collect();
+        let next_steps = |prefix: &Prefix| {
+            let logits = &logits[batch.steps.spans()[prefix.procedure].clone()];
+            let unplaced = logits.iter().enumerate().filter(|(step, _)| !prefix.placed.contains(step));
             let total = unplaced.map(|(_, logit)| logit.exp()).sum::<f64>().ln();
-            logits.iter().map(move |logit| logit - total)
+            logits.iter().map(|logit| logit - total).collect()
         };
-        pointer_search(steps.len(), self.beam, |prefixes| prefixes.iter().flat_map(next_steps).collect())
+        pointer_search(&batch.lengths(), self.beam, |prefixes| prefixes.iter().map(next_steps).collect())
     }
 }
 

@@ -7,9 +7,8 @@ use serde::Deserialize;
 use tch::Tensor;
 
 use super::{CONFIG, read_json, weights_in};
-use crate::layers::{
-    Activation, BlockNames, BlockShape, Decoder, Encoder, LayerNorm, Packed, Pass, embedding_table, indices,
-};
+use crate::input::{Packed, Packing};
+use crate::layers::{Activation, BlockNames, BlockShape, Decoder, Encoder, LayerNorm, Pass, embedding_table};
 use crate::weights::{Part, Role, Scope, TensorFile};
 
 #[derive(Deserialize)]
@@ -130,8 +129,9 @@ impl WordTable {
         self.0.size()[1]
     }
 
-    pub fn look_up(&self, tokens: &[u32]) -> Tensor {
-        self.0.index_select(0, &indices(tokens.iter().map(|&token| token as usize), self.0.device()))
+    /// `tokens` is `[tokens]`.
+    pub fn look_up(&self, tokens: &Tensor) -> Tensor {
+        self.0.index_select(0, tokens)
     }
 }
 
@@ -177,14 +177,12 @@ impl Placing {
     }
 
     /// Without `segments`, every token is of the first. Rows past the last position share it.
-    pub fn forward(&self, words: &Packed, segments: Option<&[usize]>, pass: &Pass) -> Packed {
+    pub fn forward(&self, words: &Packed, segments: Option<&Tensor>, pass: &Pass) -> Packed {
         let positions = words.packing.positions().clamp_max(self.max_length() as i64 - 1) + self.first_position;
         let mut x = &words.rows * self.word_scale + self.positions.index_select(0, &positions);
         // RoBERTa's table has one row.
         match (&self.segments, segments) {
-            (Some(table), Some(segments)) if table.size()[0] > 1 => {
-                x += table.index_select(0, &indices(segments.iter().copied(), table.device()));
-            }
+            (Some(table), Some(segments)) if table.size()[0] > 1 => x += table.index_select(0, segments),
             (Some(table), _) => x += table.get(0),
             (None, _) => {}
         }
@@ -251,5 +249,10 @@ impl BartDecoder {
     /// The state after each of the vectors in `words`.
     pub fn forward(&self, words: &Packed, memory: &Packed, pass: &Pass) -> Packed {
         self.layers.forward(self.placing.forward(words, None, pass), memory, pass)
+    }
+
+    /// As [`Decoder::lasts`].
+    pub fn lasts(&self, words: &Packed, beams: &Packing, memory: &Packed) -> Packed {
+        self.layers.lasts(self.placing.forward(words, None, &Pass::eval()), beams, memory)
     }
 }

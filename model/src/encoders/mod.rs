@@ -17,10 +17,10 @@ use serde::de::DeserializeOwned;
 pub(crate) use bert::{BartDecoder, WordTable};
 pub use region_file::RegionFile;
 pub(crate) use resnet::ResNet;
-pub(crate) use text::{Layout, TextEncoder};
+pub(crate) use text::TextEncoder;
 pub use tokenizer::Tokenizer;
 pub use vision::{Framing, FrozenVision, Readout};
-pub(crate) use vision::{Normalization, PAIRWISE_SIDE, pixel_batch};
+pub(crate) use vision::{Normalization, PAIRWISE_SIDE, as_pictures};
 
 pub const CONFIG: &str = "config.json";
 pub const WEIGHTS: &str = "model.safetensors";

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use tch::Tensor;
 
 use super::{CONFIG, read_json, weights_in};
+use crate::compute::FrozenConvolution;
 use crate::weights::{Init, Role, Scope, TensorFile};
 
 #[derive(Deserialize)]
@@ -98,7 +99,7 @@ fn read_config(folder: &Path) -> Result<(Shape, Naming)> {
 
 /// A convolution and its batch norm. The norm keeps its pretrained statistics, in training too, so that a picture's
 /// features never depend on its batch.
-struct ConvNorm {
+pub struct ConvNorm {
     kernel: Tensor,
     stride: i64,
     scale: Tensor,
@@ -108,6 +109,8 @@ struct ConvNorm {
 }
 
 impl ConvNorm {
+    const EPSILON: f64 = 1e-5;
+
     fn new(scope: &Scope, [conv, norm]: [String; 2], [inputs, outputs, side, stride]: [i64; 4]) -> Result<Self> {
         let (norm, statistics) = (scope.at(&norm), scope.at(&norm).with_role(Role::Fixed));
         let he_deviation = (2.0 / (inputs * side * side) as f64).sqrt();
@@ -121,6 +124,25 @@ impl ConvNorm {
         })
     }
 
+    /// One convolution that does the work of both.
+    fn folded(&self) -> FrozenConvolution {
+        let factors = &self.scale / (&self.variance + Self::EPSILON).sqrt();
+        let weight = &self.kernel * factors.view([-1, 1, 1, 1]);
+        FrozenConvolution::new(&weight, &(&self.shift - &self.mean * factors), self.stride)
+    }
+}
+
+pub trait Layer {
+    fn forward(&self, x: &Tensor) -> Tensor;
+}
+
+impl Layer for FrozenConvolution {
+    fn forward(&self, x: &Tensor) -> Tensor {
+        self.forward(x)
+    }
+}
+
+impl Layer for ConvNorm {
     fn forward(&self, x: &Tensor) -> Tensor {
         let padding = self.kernel.size()[2] / 2;
         let convolve =
@@ -137,27 +159,28 @@ impl ConvNorm {
             Some(&self.variance),
             false,
             0.0,
-            1e-5,
+            Self::EPSILON,
             true,
         )
     }
 }
 
-struct Block {
-    main: Vec<ConvNorm>,
-    shortcut: Option<ConvNorm>,
+struct Block<L> {
+    main: Vec<L>,
+    shortcut: Option<L>,
 }
 
-impl Block {
+impl<L: Layer> Block<L> {
     fn forward(&self, x: &Tensor) -> Tensor {
-        let main = self.main[1..].iter().fold(self.main[0].forward(x), |y, layer| layer.forward(&y.relu()));
-        (main + self.shortcut.as_ref().map_or_else(|| x.shallow_clone(), |shortcut| shortcut.forward(x))).relu()
+        let mut y = self.main[1..].iter().fold(self.main[0].forward(x), |mut y, layer| layer.forward(&y.relu_()));
+        y += self.shortcut.as_ref().map_or_else(|| x.shallow_clone(), |shortcut| shortcut.forward(x));
+        y.relu_()
     }
 }
 
-pub struct ResNet {
-    stem: ConvNorm,
-    blocks: Vec<Block>,
+pub struct ResNet<L = ConvNorm> {
+    stem: L,
+    blocks: Vec<Block<L>>,
 }
 
 impl ResNet {
@@ -209,9 +232,21 @@ impl ResNet {
         Ok(read_config(folder)?.0.hidden_sizes[stages - 1])
     }
 
+    /// The same network, faster, for when it does not learn.
+    pub fn frozen(&self) -> ResNet<FrozenConvolution> {
+        let folded = |block: &Block<ConvNorm>| Block {
+            main: block.main.iter().map(ConvNorm::folded).collect(),
+            shortcut: block.shortcut.as_ref().map(ConvNorm::folded),
+        };
+        ResNet { stem: self.stem.folded(), blocks: self.blocks.iter().map(folded).collect() }
+    }
+}
+
+impl<L: Layer> ResNet<L> {
     /// Normalized `[pictures, 3, height, width]` to the feature map `[pictures, channels, rows, columns]`.
     pub fn forward(&self, pixels: &Tensor) -> Tensor {
-        let x = self.stem.forward(pixels).relu().max_pool2d([3, 3], [2, 2], [1, 1], [1, 1], false);
+        // Pooling first gives the same, and leaves the activation a quarter of the cells.
+        let x = self.stem.forward(pixels).max_pool2d([3, 3], [2, 2], [1, 1], [1, 1], false).relu();
         self.blocks.iter().fold(x, |x, block| block.forward(&x))
     }
 }

@@ -3,7 +3,9 @@ use std::path::PathBuf;
 use tch::{Device, Tensor};
 
 use super::*;
-use crate::layers::{Packed, Pass};
+use crate::compute::{Compute, indices};
+use crate::input::Packed;
+use crate::layers::Pass;
 use crate::weights::Weights;
 
 #[test]
@@ -58,7 +60,9 @@ fn encoders_match_the_reference_implementations() {
     assert!(!cases.is_empty());
     for Case { name, folder, input, expected, tolerance } in cases {
         let see = |readout, rgb: &[u8]| {
-            Tensor::from_slice(&FrozenVision::open(&folder, readout, Device::Cpu).unwrap().encode(rgb).unwrap())
+            let encoder = FrozenVision::open(&folder, readout, Compute::CPU).unwrap();
+            let pictures: Vec<&[u8]> = rgb.chunks(3 * encoder.framing().side.pow(2) as usize).collect();
+            Tensor::from_slice(&encoder.encode(&pictures).unwrap().concat())
         };
         let found = match input {
             Input::Embedding(rgb) => see(Readout::Embedding, &rgb),
@@ -69,15 +73,18 @@ fn encoders_match_the_reference_implementations() {
                     (Tokenizer::open(&folder).unwrap(), Weights::new(Device::Cpu), Pass::eval());
                 let [read, written] = texts.map(|text| tokenizer.encode(&text, 60).unwrap());
                 let encoder = TextEncoder::open(&weights.fresh(0), &folder).unwrap();
-                let memory = encoder.run(encoder.embed(&encoder.paragraphs(&[vec![&read]]), &pass), &pass);
-                let words = Packed::new(encoder.words().look_up(&written), [written.len()]);
+                let memory =
+                    encoder.run(encoder.embed(&encoder.format.paragraphs([vec![&read]], Device::Cpu), &pass), &pass);
+                let tokens = indices(written.iter().map(|&token| token as usize), Device::Cpu);
+                let words = Packed::new(encoder.words().look_up(&tokens), [written.len()]);
                 BartDecoder::open(&weights.fresh(0), &folder).unwrap().forward(&words, &memory, &pass).rows.view(-1)
             }
             Input::Texts(texts) => {
                 let (tokenizer, weights) = (Tokenizer::open(&folder).unwrap(), Weights::new(Device::Cpu));
                 let tokens: Vec<Vec<u32>> = texts.iter().map(|text| tokenizer.encode(text, 60).unwrap()).collect();
-                let paragraphs: Vec<Vec<&[u32]>> = tokens.iter().map(|step| vec![&step[..]]).collect();
-                TextEncoder::open(&weights.fresh(0), &folder).unwrap().encode(&paragraphs, &Pass::eval()).rows.view(-1)
+                let encoder = TextEncoder::open(&weights.fresh(0), &folder).unwrap();
+                let layout = encoder.format.paragraphs(tokens.iter().map(|step| vec![step]), Device::Cpu);
+                encoder.encode(&layout, &Pass::eval()).rows.view(-1)
             }
         };
         assert_eq!(found.numel(), expected.len(), "{name}");

@@ -8,6 +8,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::vit::{self, Vit};
 use super::{CONFIG, PREPROCESSOR, ResNet, read_json};
+use crate::compute::{Compute, FrozenConvolution, in_halves, read_f32, send};
 use crate::weights::{Role, Weights};
 
 /// The pairwise paper's pictures at inference, and its crops in training.
@@ -87,8 +88,7 @@ pub(crate) struct Normalization {
 impl Normalization {
     pub fn read(folder: &Path, device: Device) -> Result<Self> {
         let Preprocessing { mean, std, .. } = Preprocessing::read(folder)?;
-        let [mean, deviation] =
-            [mean, std].map(|values| Tensor::from_slice(&values).view([3, 1, 1]).to(device) * 255.0);
+        let [mean, deviation] = [mean, std].map(|values| send(&values, device).view([3, 1, 1]) * 255.0);
         Ok(Self { mean, deviation })
     }
 
@@ -97,14 +97,14 @@ impl Normalization {
     }
 }
 
-/// Packed RGB squares, one after another, to `[pictures, 3, side, side]` in levels of 255.
-pub(crate) fn pixel_batch(rgb: &[u8], side: u32, device: Device) -> Tensor {
+/// The bytes of packed RGB squares, one after another, to `[pictures, 3, side, side]` in levels of 255.
+pub(crate) fn as_pictures(rgb: &Tensor, side: u32) -> Tensor {
     let side = i64::from(side);
-    Tensor::from_slice(rgb).to(device).view([-1, side, side, 3]).permute([0, 3, 1, 2]).to_kind(Kind::Float)
+    rgb.view([-1, side, side, 3]).permute([0, 3, 1, 2]).to_kind(Kind::Float)
 }
 
 enum Network {
-    ResNet(ResNet),
+    ResNet(ResNet<FrozenConvolution>),
     Vit(Box<Vit>),
 }
 
@@ -113,14 +113,20 @@ pub struct FrozenVision {
     readout: Readout,
     framing: Framing,
     normalization: Normalization,
-    device: Device,
+    compute: Compute,
 }
 
+#[allow(unsafe_code)]
+// SAFETY: tch's tensors are not `Sync` because a shared one can be written through a view. These are private, take no
+// gradients and are only read after `open`, and libtorch lets any number of threads read a tensor.
+unsafe impl Sync for FrozenVision {}
+
 impl FrozenVision {
-    pub fn open(folder: &Path, readout: Readout, device: Device) -> Result<Self> {
+    pub fn open(folder: &Path, readout: Readout, compute: Compute) -> Result<Self> {
         Self::width(folder, readout)?;
-        let weights = Weights::new(device);
+        let weights = Weights::new(compute.device);
         let scope = weights.fresh(0).with_role(Role::Fixed);
+        let resnet = |stages| anyhow::Ok(Network::ResNet(ResNet::open(&scope, folder, stages)?.frozen()));
         let (network, framing) = match (Architecture::of(folder)?, readout) {
             (Architecture::Vit(config), _) => {
                 let crop = matches!(config, vit::Config::Clip { .. }).then_some(1.0);
@@ -128,17 +134,13 @@ impl FrozenVision {
             }
             (Architecture::ResNet, Readout::Embedding | Readout::Patches) => {
                 let crop = Some(Preprocessing::read(folder)?.crop_pct.unwrap_or(0.875));
-                (
-                    Network::ResNet(ResNet::open(&scope, folder, ResNet::ALL_STAGES)?),
-                    Framing { side: RESNET_SIDE, crop },
-                )
+                (resnet(ResNet::ALL_STAGES)?, Framing { side: RESNET_SIDE, crop })
             }
             (Architecture::ResNet, Readout::Grid { .. }) => {
-                let network = ResNet::open(&scope, folder, ResNet::GRID_STAGES)?;
-                (Network::ResNet(network), Framing { side: PAIRWISE_SIDE, crop: None })
+                (resnet(ResNet::GRID_STAGES)?, Framing { side: PAIRWISE_SIDE, crop: None })
             }
         };
-        Ok(Self { network, readout, framing, normalization: Normalization::read(folder, device)?, device })
+        Ok(Self { network, readout, framing, normalization: Normalization::read(folder, compute.device)?, compute })
     }
 
     /// The length of one of the readout's vectors, or a grid's channels.
@@ -165,10 +167,31 @@ impl FrozenVision {
         self.framing
     }
 
-    /// The features of packed RGB pictures in this encoder's [`Framing`], one picture's after another.
-    pub fn encode(&self, rgb: &[u8]) -> Result<Vec<f32>> {
-        let pixels = self.normalization.apply(&pixel_batch(rgb, self.framing.side, self.device));
-        let features = match (&self.network, self.readout) {
+    /// Pictures that are encoded at a time. On a CPU these are for one core, and more would only spill its caches.
+    pub fn batch_size(&self) -> usize {
+        match (self.compute.device, &self.network) {
+            (Device::Cpu, Network::Vit(_)) => 2,
+            (Device::Cpu, Network::ResNet(_)) => 8,
+            _ => 64,
+        }
+    }
+
+    /// The features of each picture, which is packed RGB in this encoder's [`Framing`].
+    pub fn encode(&self, pictures: &[impl AsRef<[u8]>]) -> Result<Vec<Vec<f32>>> {
+        let mut features = Vec::new();
+        for batch in pictures.chunks(self.batch_size()) {
+            // Kernels are chosen by shape, and round differently. With every batch filled up to one size, a picture's
+            // features do not depend on which others came with it.
+            let filled: Vec<&[u8]> = batch.iter().map(AsRef::as_ref).cycle().take(self.batch_size()).collect();
+            features.extend(in_halves(&filled, &|some| Ok(self.encode_batch(some)))?.into_iter().take(batch.len()));
+        }
+        Ok(features)
+    }
+
+    fn encode_batch(&self, pictures: &[&[u8]]) -> Vec<Vec<f32>> {
+        let rgb = send(&pictures.concat(), self.compute.device);
+        let pixels = self.normalization.apply(&as_pictures(&rgb, self.framing.side));
+        let features = self.compute.forward(|| match (&self.network, self.readout) {
             (Network::Vit(vit), Readout::Patches) => vit.patches(&pixels),
             (Network::Vit(vit), _) => vit.embed(&pixels),
             (Network::ResNet(resnet), Readout::Patches) => resnet.forward(&pixels).permute([0, 2, 3, 1]),
@@ -176,7 +199,8 @@ impl FrozenVision {
             (Network::ResNet(resnet), Readout::Grid { side }) => {
                 resnet.forward(&pixels).adaptive_avg_pool2d([side as i64; 2])
             }
-        };
-        Ok(features.to(Device::Cpu).contiguous().view(-1).try_into()?)
+        });
+        let features = read_f32(&features);
+        features.chunks(features.len() / pictures.len()).map(Vec::from).collect()
     }
 }

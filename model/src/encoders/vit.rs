@@ -7,9 +7,9 @@ use serde::Deserialize;
 use tch::Tensor;
 
 use super::{CONFIG, read_json, weights_in};
+use crate::input::Packed;
 use crate::layers::{
-    Activation, BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, NormPlace, Packed, Pass, attend,
-    embedding_table,
+    Activation, BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, NormPlace, Pass, attend, embedding_table,
 };
 use crate::weights::{Init, Scope, TensorFile};
 
@@ -170,7 +170,7 @@ impl Vit {
     /// `[pictures, patches, width]`
     pub fn patches(&self, pixels: &Tensor) -> Tensor {
         let states = self.states(pixels);
-        states.packing.pad(&states.rows).slice(1, i64::from(matches!(self.ends, Ends::Clip { .. })), None, 1)
+        states.padded().slice(1, i64::from(matches!(self.ends, Ends::Clip { .. })), None, 1)
     }
 }
 
@@ -205,7 +205,7 @@ impl ProbePooling {
     fn forward(&self, patches: &Packed) -> Tensor {
         let (weights, biases) = (self.weights.chunk(3, 0), self.biases.chunk(3, 0));
         let project = |x: &Tensor, which: usize| x.linear(&weights[which], Some(&biases[which]));
-        let queries = Packed::gather(&project(&self.probe.get(0), 0), &vec![vec![0]; patches.packing.spans().len()]);
+        let queries = Packed::gather(&project(&self.probe.get(0), 0), vec![[0]; patches.packing.count()]);
         let (keys, values) = (patches.with_rows(project(&patches.rows, 1)), project(&patches.rows, 2));
         let heads = Heads { count: self.shape.heads, ..Heads::ONE };
         let x = self.output.forward(&attend(&queries, &keys, &values, heads, &Pass::eval()));

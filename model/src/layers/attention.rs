@@ -1,9 +1,11 @@
 //! Attention within packed sequences, and between two sets of them.
 
 use anyhow::Result;
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
-use super::{BlockShape, Linear, Packed, Pass};
+use super::{BlockShape, Linear, Pass};
+use crate::compute::{Attending, attention};
+use crate::input::Packed;
 use crate::weights::Scope;
 
 #[derive(Clone, Copy, Debug)]
@@ -31,18 +33,9 @@ pub fn attend(queries: &Packed, keys: &Packed, values: &Tensor, heads: Heads, pa
     } else {
         keys.packing.visible()
     };
-    let dropout = if pass.drops_attention { heads.dropout } else { 0.0 };
-    let mixed = if dropout > 0.0 && q.device() == Device::Cpu {
-        // With dropout libtorch has no fused CPU kernel either, and would draw from its shared generator.
-        let mut logits = (&q * (q.size()[3] as f64).powf(-0.5)).matmul(&k.transpose(2, 3));
-        if let Some(visible) = visible {
-            logits += Tensor::zeros(visible.size(), (Kind::Float, q.device()))
-                .masked_fill(&visible.logical_not(), f64::NEG_INFINITY);
-        }
-        pass.dropout(logits.softmax(3, None), dropout).matmul(&v)
-    } else {
-        Tensor::scaled_dot_product_attention(&q, &k, &v, visible, dropout, false, None, false)
-    };
+    let mut rng = pass.rng().filter(|_| pass.drops_attention && heads.dropout > 0.0);
+    let dropout = rng.as_deref_mut().map(|rng| (heads.dropout, rng));
+    let mixed = attention(Attending { queries: &q, keys: &k, values: &v, visible }, dropout);
     queries.packing.unpad(&mixed.transpose(1, 2).flatten(2, 3))
 }
 

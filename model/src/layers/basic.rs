@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use serde::Deserialize;
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
-use crate::shim::Autocast;
+use crate::compute::linear;
 use crate::weights::{Init, Scope};
 
 pub struct Linear {
@@ -25,32 +25,8 @@ impl Linear {
     }
 
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        if self.suits_onednn(x) {
-            x.g_to_mkldnn(None).mkldnn_linear(&self.weight, self.bias.as_ref()).to_dense(None, false)
-        } else {
-            x.linear(&self.weight, self.bias.as_ref())
-        }
+        linear(x, &self.weight, self.bias.as_ref())
     }
-
-    /// libtorch multiplies through MKL, which leaves AVX-512 unused on AMD's processors. There oneDNN is twice as
-    /// fast, once a product is large enough to repay compiling a kernel for its shape.
-    fn suits_onednn(&self, x: &Tensor) -> bool {
-        const MIN_ROWS: usize = 64;
-        const MIN_MULTIPLICATIONS: usize = 1 << 24;
-        let is_large = || {
-            let rows = x.numel() / self.weight.size()[1] as usize;
-            rows >= MIN_ROWS && rows * self.weight.numel() >= MIN_MULTIPLICATIONS
-        };
-        is_amd_with_avx512() && x.device() == Device::Cpu && !Autocast::is_on() && is_large()
-    }
-}
-
-fn is_amd_with_avx512() -> bool {
-    // Only AMD's have SSE4a.
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx512f");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
 }
 
 pub struct LayerNorm {
@@ -128,6 +104,7 @@ pub fn sinusoids(positions: &Tensor, width: i64) -> Tensor {
 mod tests {
     use super::*;
     use crate::weights::Weights;
+    use tch::Device;
 
     #[test]
     fn a_large_product_and_its_gradients_are_those_of_libtorchs_own() {

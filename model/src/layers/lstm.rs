@@ -3,7 +3,8 @@
 use anyhow::Result;
 use tch::Tensor;
 
-use super::{Linear, Packed};
+use super::Linear;
+use crate::input::Packed;
 use crate::weights::Scope;
 
 pub struct Lstm {

@@ -2,25 +2,39 @@
 
 use std::cell::{RefCell, RefMut};
 
-use tch::{Device, Tensor};
+use tch::Tensor;
 
+use crate::compute;
 use crate::random::Rng;
 
+#[derive(Default)]
 pub struct Pass {
     /// `None` outside training.
     rng: Option<RefCell<Rng>>,
     /// Epochs of training so far, with the fraction of this one.
     pub epochs: f64,
     pub drops_attention: bool,
+    /// Given if the pass is over a piece of a batch, and the method's procedures meet in its loss.
+    pub whole: Option<WholeBatch>,
+}
+
+/// What a piece knows of the batch that it was cut from.
+pub struct WholeBatch {
+    /// The method's previews of all the pieces, with a row for each step.
+    pub previews: Tensor,
+    /// The row of this piece's first step.
+    pub first_step: i64,
+    /// By which the trainer will multiply this piece's loss, beside the others'.
+    pub share: f64,
 }
 
 impl Pass {
     pub fn eval() -> Self {
-        Self { rng: None, epochs: 0.0, drops_attention: false }
+        Self::default()
     }
 
     pub fn train(rng: Rng, epochs: f64, drops_attention: bool) -> Self {
-        Self { rng: Some(RefCell::new(rng)), epochs, drops_attention }
+        Self { rng: Some(RefCell::new(rng)), epochs, drops_attention, whole: None }
     }
 
     pub fn is_training(&self) -> bool {
@@ -31,30 +45,18 @@ impl Pass {
         self.rng.as_ref().map(RefCell::borrow_mut)
     }
 
-    /// On the CPU the mask comes from this pass's own stream, 16 bits an element: libtorch's generator is shared by
-    /// the whole process, and can cost more than the matrix product before it.
     pub fn dropout(&self, x: Tensor, rate: f64) -> Tensor {
-        let Some(mut rng) = self.rng().filter(|_| rate > 0.0) else { return x };
-        if x.device() != Device::Cpu {
-            return x.dropout(rate, true);
+        match self.rng() {
+            Some(mut rng) if rate > 0.0 => compute::dropout(x, rate, &mut rng),
+            _ => x,
         }
-        let threshold = (rate * 65_536.0) as u16;
-        // Bytes, since the mask is kept until the backward pass, and attention's are the largest tensors there are.
-        let mut kept = vec![0u8; x.numel().next_multiple_of(4)];
-        for four in kept.chunks_exact_mut(4) {
-            let bits = rng.next_u64();
-            for (lane, value) in four.iter_mut().enumerate() {
-                *value = u8::from((bits >> (16 * lane)) as u16 >= threshold);
-            }
-        }
-        (Tensor::from_slice(&kept[..x.numel()]).view_as(&x) * x).g_mul_scalar_(1.0 / (1.0 - rate))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use tch::Kind;
+    use tch::{Device, Kind};
 
     #[test]
     fn dropout_drops_its_share_keeps_the_mean_and_rests_outside_training() {

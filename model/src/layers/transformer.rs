@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use tch::Tensor;
 
-use super::{Activation, Attention, LayerNorm, Linear, Packed, Pass};
+use super::{Activation, Attention, LayerNorm, Linear, Pass};
+use crate::input::{Packed, Packing};
 use crate::weights::Scope;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,7 +127,8 @@ impl Block {
 
     /// The same for the last row of each sequence alone.
     fn self_attention_of_lasts(&self, x: &Packed, pass: &Pass) -> Packed {
-        let (lasts, keys) = (Packed::new(x.lasts(), x.packing.lengths().map(|_| 1)), self.attention_residual.input(x));
+        let lasts = Packed::new(x.lasts(), x.packing.lengths().map(|_| 1));
+        let keys = self.attention_residual.input(x);
         self.attention_residual.around(&lasts, pass, |lasts| self.attention.forward(lasts, &keys, pass))
     }
 
@@ -160,12 +162,9 @@ impl CrossAttention {
         Ok(Self(Attention::new(scope, attention, shape, false)?, Residual::new(&scope.at(norm), shape)?))
     }
 
-    /// `memory` has a sequence for each of `x`, or one that all share, which is then projected once.
+    /// `memory` has a sequence for each of `x`.
     pub fn forward(&self, x: &Packed, memory: &Packed, pass: &Pass) -> Packed {
-        self.1.around(x, pass, |x| match memory.packing.spans().len() {
-            1 => self.0.forward(&x.merge([x.packing.spans().len()]), memory, pass),
-            _ => self.0.forward(x, memory, pass),
-        })
+        self.1.around(x, pass, |x| self.0.forward(x, memory, pass))
     }
 }
 
@@ -180,20 +179,23 @@ impl Decoder {
     }
 
     pub fn forward(&self, x: Packed, memory: &Packed, pass: &Pass) -> Packed {
-        Self::run(&self.0, x, memory, pass)
-    }
-
-    /// `[sequences, width]`: the last rows of [`Self::forward`]. A search reads no others, so the top block skips them.
-    pub fn lasts(&self, x: Packed, memory: &Packed, pass: &Pass) -> Tensor {
-        let Some(((block, attention), lower)) = self.0.split_last() else { return x.lasts() };
-        let lasts = block.self_attention_of_lasts(&Self::run(lower, x, memory, pass), pass);
-        block.feed_forward(&attention.forward(&lasts, memory, pass), pass).rows
-    }
-
-    fn run(blocks: &[(Block, CrossAttention)], x: Packed, memory: &Packed, pass: &Pass) -> Packed {
-        blocks.iter().fold(x, |x, (block, attention)| {
+        self.0.iter().fold(x, |x, (block, attention)| {
             block.feed_forward(&attention.forward(&block.self_attention(&x, pass), memory, pass), pass)
         })
+    }
+
+    /// For a search: the last row of [`Self::forward`] for each of `prefixes`, packed as `beams`. A beam's prefixes
+    /// share one sequence of `memory`, which is projected once for all. The top block skips the rows that nobody reads.
+    pub fn lasts(&self, prefixes: Packed, beams: &Packing, memory: &Packed) -> Packed {
+        let pass = &Pass::eval();
+        let Some(((top, top_attention), lower)) = self.0.split_last() else { return beams.of(prefixes.lasts()) };
+        let mut x = prefixes;
+        for (block, attention) in lower {
+            let by_beam = block.self_attention(&x, pass).merge(beams.lengths());
+            x.rows = block.feed_forward(&attention.forward(&by_beam, memory, pass), pass).rows;
+        }
+        let lasts = beams.of(top.self_attention_of_lasts(&x, pass).rows);
+        top.feed_forward(&top_attention.forward(&lasts, memory, pass), pass)
     }
 }
 
@@ -207,15 +209,16 @@ mod tests {
     #[test]
     fn a_search_gets_the_last_rows_of_a_whole_pass_over_copies_of_its_memory() {
         let rows = |count: i64| Tensor::arange(count * 8, (Kind::Float, Device::Cpu)).square().sin().view([count, 8]);
-        let (memory, pass) = (Packed::new(rows(5), [5]), Pass::eval());
+        let memory = Packed::new(rows(8), [5, 3]);
+        let beams = Packing::new([2, 1], Device::Cpu);
         for (norm, layers) in [(NormPlace::After, 1), (NormPlace::After, 3), (NormPlace::Before, 2)] {
             let (weights, shape) = (Weights::new(Device::Cpu), BlockShape::stock(8, 2, 16, 0.0).unwrap());
             let shape = BlockShape { norm, ..shape };
             let decoder = Decoder::new(&weights.fresh(0), &BlockNames::OWN, &shape, layers, true).unwrap();
             for lengths in [[3, 3, 3], [1, 6, 2]] {
                 let prefixes = || Packed::new(rows(9).flip(1), lengths);
-                let whole = decoder.forward(prefixes(), &memory.select([0; 3]), &pass).lasts();
-                assert!(decoder.lasts(prefixes(), &memory, &pass).allclose(&whole, 1e-5, 1e-5, false));
+                let whole = decoder.forward(prefixes(), &memory.select([0, 0, 1]), &Pass::eval()).lasts();
+                assert!(decoder.lasts(prefixes(), &beams, &memory).rows.allclose(&whole, 1e-5, 1e-5, false));
             }
         }
     }

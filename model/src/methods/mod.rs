@@ -11,23 +11,13 @@ use std::path::Path;
 use anyhow::Result;
 use tch::Tensor;
 
-pub use self::shuffles::predict_under_shuffles;
+pub(crate) use self::shuffles::predict_under_shuffles;
 use crate::encoders::{Framing, Readout};
+use crate::input::{Batch, Collator, Lesson, Step};
 use crate::layers::Pass;
-use crate::ordering::{Order, Prediction};
+use crate::ordering::{NextSteps, Prediction};
 use crate::settings::{MethodSettings, PairScope};
 use crate::weights::Scope;
-
-#[derive(Clone, Debug, Default)]
-pub struct Step {
-    /// Without special tokens, or hashed words for [`TextInput::Words`]. Empty when the method reads no text.
-    pub tokens: Vec<u32>,
-    /// The frozen encoder's output for [`VisualInput::Frames`] and [`VisualInput::Picture`], or what a file of
-    /// [`VisualInput::Regions`] holds.
-    pub features: Vec<f32>,
-    /// Packed RGB, for [`VisualInput::Pixels`].
-    pub pixels: Vec<u8>,
-}
 
 /// What a method needs of each step's media.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,15 +41,6 @@ pub enum TextInput {
     Words,
 }
 
-/// Given prefixes of equal length, returns the log-probability of each step coming next, as `[prefixes, steps]`.
-pub type NextSteps<'a> = Box<dyn Fn(&[Vec<usize>]) -> Vec<f64> + 'a>;
-
-/// Shown steps and their true order.
-pub struct Example {
-    pub steps: Vec<Step>,
-    pub truth: Order,
-}
-
 /// The folders of the encoders that a model uses: one or both.
 #[derive(Clone, Copy, Debug)]
 pub struct Encoders<'a> {
@@ -68,19 +49,29 @@ pub struct Encoders<'a> {
 }
 
 pub trait Method {
-    /// A scalar to minimize.
-    fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor;
+    /// How loader threads are to make its batches.
+    fn collator(&self) -> Collator;
+
+    /// A scalar to minimize: a mean, in which each procedure weighs by its [`Self::batch_share`].
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor;
+
+    /// For a loss in which the procedures of a batch meet: what the others need of these, with a row for each step.
+    /// When a batch is learned in pieces, each piece's [`Pass::whole`] has the previews of all.
+    fn preview(&self, _piece: &Batch, _pass: &Pass) -> Option<Tensor> {
+        None
+    }
 
     /// Finds the weights of a method that learns none by gradients, from procedures in true order.
     fn solve(&self, _procedures: &mut dyn Iterator<Item = Result<Vec<Step>>>) -> Result<()> {
         Ok(())
     }
 
-    /// Called after each update of the weights, for state that follows them.
+    /// Called before each attempt at an update, and after the one that succeeds, for state that follows the weights.
+    fn before_update(&self) {}
     fn after_update(&self) {}
 
-    /// Orders steps as they are shown. There are at least 2.
-    fn predict(&self, steps: &[Step]) -> Prediction;
+    /// Orders each procedure's steps as they are shown.
+    fn predict(&self, batch: &Batch) -> Vec<Prediction>;
 
     /// Whether its predictions have odds for each pair, by which a given order is checked.
     fn gives_odds(&self) -> bool {
@@ -88,7 +79,7 @@ pub trait Method {
     }
 
     /// Given by the methods that choose step by step, and whose choice can depend on how the steps are shown.
-    fn next_steps(&self, _steps: &[Step]) -> Option<NextSteps<'_>> {
+    fn next_steps(&self, _batch: &Batch) -> Option<NextSteps<'_>> {
         None
     }
 
@@ -144,40 +135,6 @@ impl MethodSettings {
             Self::Baseline(settings) => settings.build(scope, encoders, pairs)?,
         })
     }
-}
-
-/// Predicts without recording gradients.
-pub fn predict(method: &dyn Method, steps: &[Step]) -> Prediction {
-    let _guard = tch::no_grad_guard();
-    method.predict(steps)
-}
-
-pub(crate) fn unzip(batch: &[Example]) -> (Vec<&[Step]>, Vec<&Order>) {
-    batch.iter().map(|example| (&example.steps[..], &example.truth)).unzip()
-}
-
-/// For a text encoder that reads each procedure as one paragraph.
-pub(crate) fn paragraphs<'a>(procedures: &[&'a [Step]]) -> Vec<Vec<&'a [u32]>> {
-    procedures.iter().map(|steps| steps.iter().map(|step| &step.tokens[..]).collect()).collect()
-}
-
-/// For one that reads each step by itself.
-pub(crate) fn lone_steps<'a>(steps: &[&'a Step]) -> Vec<Vec<&'a [u32]>> {
-    steps.iter().map(|step| vec![&step.tokens[..]]).collect()
-}
-
-/// The frozen features of `steps`, end to end.
-pub(crate) fn stack_features<'a>(steps: impl Iterator<Item = &'a Step>, device: tch::Device) -> Tensor {
-    Tensor::from_slice(&steps.map(|step| &step.features[..]).collect::<Vec<_>>().concat()).to(device)
-}
-
-pub(crate) fn to_f64s(tensor: &Tensor) -> Vec<f64> {
-    let values = tensor.to(tch::Device::Cpu).to_kind(tch::Kind::Double).contiguous().view(-1);
-    values.try_into().expect("a flat tensor of doubles converts")
-}
-
-fn to_f32s(tensor: &Tensor) -> Vec<f32> {
-    to_f64s(tensor).into_iter().map(|value| value as f32).collect()
 }
 
 /// A size from the settings, as tch takes it. Validation keeps sizes far below overflow.

@@ -13,74 +13,139 @@ pub struct Scored {
     pub score: f64,
 }
 
-/// The orders of `steps` steps that a beam of `width` ends with, the best first. There is at least one.
-///
-/// `score_next` is given prefixes of equal length and returns, row by row as `[prefixes, steps]`, what appending each
-/// step adds to a prefix's score. Its values for steps already placed are ignored, and the last step is forced.
-/// Ties go to the earlier shown position.
-pub fn beam_search(steps: usize, width: usize, mut score_next: impl FnMut(&[Vec<usize>]) -> Vec<f64>) -> Vec<Scored> {
-    let is_forced = |prefixes: &[Vec<usize>]| prefixes[0].len() + 1 == steps;
-    search(
-        steps,
-        width,
-        |prefixes| if is_forced(prefixes) { vec![0.0; prefixes.len() * steps] } else { score_next(prefixes) },
-    )
+/// The start of an order, for one of the procedures that are searched together.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Prefix {
+    pub procedure: usize,
+    pub placed: Vec<usize>,
 }
 
-/// The same, for a model that scores the last step too.
-fn search(steps: usize, width: usize, mut score_next: impl FnMut(&[Vec<usize>]) -> Vec<f64>) -> Vec<Scored> {
-    let (mut prefixes, mut scores) = (vec![Vec::new()], vec![0.0]);
-    for _ in 0..steps {
-        let gains = score_next(&prefixes);
-        let mut candidates: Vec<(f64, usize, usize)> = Vec::new();
-        for (beam, prefix) in prefixes.iter().enumerate() {
-            let unplaced = (0..steps).filter(|step| !prefix.contains(step));
-            candidates.extend(unplaced.map(|step| (scores[beam] + gains[beam * steps + step], beam, step)));
+/// For each prefix, a score for each step of its procedure. Those of placed steps are ignored.
+pub type NextScores = Vec<Vec<f64>>;
+
+/// A model that has read some procedures, and gives the log-probability of each step coming next.
+pub type NextSteps<'a> = Box<dyn Fn(&[Prefix]) -> NextScores + 'a>;
+
+/// The best starts of one procedure's order, all of one length.
+struct Beam {
+    steps: usize,
+    prefixes: Vec<Prefix>,
+    scores: Vec<f64>,
+}
+
+impl Beam {
+    fn new(procedure: usize, steps: usize) -> Self {
+        Self { steps, prefixes: vec![Prefix { procedure, placed: Vec::new() }], scores: vec![0.0] }
+    }
+
+    fn unplaced(&self) -> usize {
+        self.steps - self.prefixes[0].placed.len()
+    }
+
+    /// Places one more step. Ties go to the earlier shown position.
+    fn advance(&mut self, gains: &[Vec<f64>], width: usize) {
+        let mut candidates: Vec<(f64, &Prefix, usize)> = Vec::new();
+        for ((prefix, score), gains) in self.prefixes.iter().zip(&self.scores).zip(gains) {
+            let unplaced = (0..self.steps).filter(|step| !prefix.placed.contains(step));
+            candidates.extend(unplaced.map(|step| (score + gains[step], prefix, step)));
         }
         candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
         candidates.truncate(width.max(1));
-        (prefixes, scores) =
-            candidates.into_iter().map(|(score, beam, step)| ([&prefixes[beam][..], &[step]].concat(), score)).unzip();
+        let extended = |(score, prefix, step): (f64, &Prefix, usize)| {
+            (Prefix { procedure: prefix.procedure, placed: [&prefix.placed[..], &[step]].concat() }, score)
+        };
+        (self.prefixes, self.scores) = candidates.into_iter().map(extended).unzip();
     }
-    let scored = |(order, score)| Scored { order: Order::new(order).expect("each step is placed once"), score };
-    prefixes.into_iter().zip(scores).map(scored).collect()
+
+    fn finish(mut self) -> Vec<Scored> {
+        if self.unplaced() == 1 {
+            self.advance(&vec![vec![0.0; self.steps]; self.prefixes.len()], self.prefixes.len());
+        }
+        let order_of = |prefix: Prefix| Order::new(prefix.placed).expect("each step is placed once");
+        self.prefixes.into_iter().zip(self.scores).map(|(all, score)| Scored { order: order_of(all), score }).collect()
+    }
+}
+
+/// For each procedure, of so many steps, the orders that a beam of `width` ends with, the best first.
+///
+/// The beams go in lock step: in each round, `score_next` is asked once about all of them, and says what appending each
+/// step adds to a prefix's score. The last step is forced.
+pub fn beam_search(
+    lengths: &[usize],
+    width: usize,
+    score_next: impl FnMut(&[Prefix]) -> NextScores,
+) -> Vec<Vec<Scored>> {
+    search_until(1, lengths, width, score_next)
+}
+
+/// Asks until each procedure has only `forced` steps left, which is 0 or 1.
+fn search_until(
+    forced: usize,
+    lengths: &[usize],
+    width: usize,
+    mut score_next: impl FnMut(&[Prefix]) -> NextScores,
+) -> Vec<Vec<Scored>> {
+    let mut beams: Vec<Beam> = lengths.iter().enumerate().map(|(number, &steps)| Beam::new(number, steps)).collect();
+    loop {
+        let open: Vec<&mut Beam> = beams.iter_mut().filter(|beam| beam.unplaced() > forced).collect();
+        if open.is_empty() {
+            return beams.into_iter().map(Beam::finish).collect();
+        }
+        let prefixes: Vec<Prefix> = open.iter().flat_map(|beam| beam.prefixes.clone()).collect();
+        let mut gains = score_next(&prefixes).into_iter();
+        for beam in open {
+            let own: NextScores = gains.by_ref().take(beam.prefixes.len()).collect();
+            beam.advance(&own, width);
+        }
+    }
 }
 
 /// [`beam_search`] for a model whose `score_next` is the log-probability of each step coming next. The odds of a pair
 /// are those between its two steps at the moment when the best order takes the first of them.
-pub fn pointer_search(steps: usize, width: usize, score_next: impl Fn(&[Vec<usize>]) -> Vec<f64>) -> Prediction {
-    let mut choices = Choices::default();
-    let beam = beam_search(steps, width, |prefixes| choices.note(prefixes, score_next(prefixes)));
-    choices.prediction(beam, |a, b| a - b)
+pub fn pointer_search(
+    lengths: &[usize],
+    width: usize,
+    score_next: impl Fn(&[Prefix]) -> NextScores,
+) -> Vec<Prediction> {
+    let mut answers = Answers::default();
+    let beams = beam_search(lengths, width, |prefixes| answers.note(prefixes, score_next(prefixes)));
+    answers.predictions(beams, |log_probability| log_probability)
 }
 
-/// SVO's search, which adds up the chances themselves, each from 0 to 1. An order's score is the logarithm of their mean.
-pub fn summing_search(steps: usize, width: usize, chances: impl Fn(&[Vec<usize>]) -> Vec<f64>) -> Prediction {
-    let mut choices = Choices::default();
-    let mut beam = search(steps, width, |prefixes| choices.note(prefixes, chances(prefixes)));
+/// SVO's search, which adds up the chances themselves, each from 0 to 1, and asks about the last step too. An order's
+/// score is the logarithm of their mean.
+pub fn summing_search(lengths: &[usize], width: usize, chances: impl Fn(&[Prefix]) -> NextScores) -> Vec<Prediction> {
+    let mut answers = Answers::default();
+    let mut beams = search_until(0, lengths, width, |prefixes| answers.note(prefixes, chances(prefixes)));
     let logarithm = |chance: f64| chance.max(f64::MIN_POSITIVE).ln();
-    beam.iter_mut().for_each(|order| order.score = logarithm(order.score / steps as f64));
-    choices.prediction(beam, |a, b| logarithm(a) - logarithm(b))
+    for Scored { order, score } in beams.iter_mut().flatten() {
+        *score = logarithm(*score / order.positions().len() as f64);
+    }
+    answers.predictions(beams, logarithm)
 }
 
 /// What a model gave each step after each prefix that it was asked about.
 #[derive(Default)]
-struct Choices(HashMap<Vec<usize>, Vec<f64>>);
+struct Answers(HashMap<Prefix, Vec<f64>>);
 
-impl Choices {
-    fn note(&mut self, prefixes: &[Vec<usize>], scores: Vec<f64>) -> Vec<f64> {
-        self.0.extend(prefixes.iter().cloned().zip(scores.chunks(scores.len() / prefixes.len()).map(<[f64]>::to_vec)));
+impl Answers {
+    fn note(&mut self, prefixes: &[Prefix], scores: NextScores) -> NextScores {
+        self.0.extend(prefixes.iter().cloned().zip(scores.iter().cloned()));
         scores
     }
 
-    fn prediction(&self, mut beam: Vec<Scored>, log_odds: impl Fn(f64, f64) -> f64) -> Prediction {
-        let best = beam.remove(0);
-        let ranks = best.order.ranks();
-        let of_pair = |(a, b): (usize, usize)| {
-            let choice = &self.0[&best.order.positions()[..ranks[a].min(ranks[b])]];
-            log_odds(choice[a], choice[b])
+    fn predictions(&self, beams: Vec<Vec<Scored>>, log_probability: impl Fn(f64) -> f64) -> Vec<Prediction> {
+        let prediction = |(procedure, mut beam): (usize, Vec<Scored>)| {
+            let best = beam.remove(0);
+            let ranks = best.order.ranks();
+            let log_odds = |(a, b): (usize, usize)| {
+                let placed = best.order.positions()[..ranks[a].min(ranks[b])].to_vec();
+                let answer = &self.0[&Prefix { procedure, placed }];
+                log_probability(answer[a]) - log_probability(answer[b])
+            };
+            let implied_pairs = Some(PairOdds::new(ranks.len(), PairOdds::pairs(ranks.len()).map(log_odds)));
+            Prediction { runners_up: beam, implied_pairs, ..best.into() }
         };
-        let implied_pairs = Some(PairOdds::new(ranks.len(), PairOdds::pairs(ranks.len()).map(of_pair)));
-        Prediction { runners_up: beam, implied_pairs, ..best.into() }
+        beams.into_iter().enumerate().map(prediction).collect()
     }
 }

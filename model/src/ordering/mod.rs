@@ -16,7 +16,7 @@ mod retrieval;
 mod scores;
 
 pub use alarm::{Alarm, Detection, Share, Suspect};
-pub use beam::{Scored, beam_search, pointer_search, summing_search};
+pub use beam::{NextScores, NextSteps, Prefix, Scored, beam_search, pointer_search, summing_search};
 pub use comparison::{Contrast, Figure, Figures, Measure, Subset, figures};
 pub use ensemble::{Agreement, Combination};
 pub use metrics::Metrics;

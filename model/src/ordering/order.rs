@@ -38,6 +38,11 @@ impl Order {
         Self(self.0.iter().copied().filter(|&position| position < steps).collect())
     }
 
+    /// The same order, when each shown position has the number that `numbers` gives it.
+    pub(super) fn renumbered(&self, numbers: &Self) -> Self {
+        Self(self.0.iter().map(|&position| numbers.0[position]).collect())
+    }
+
     /// For each shown position, its place in this order.
     pub fn ranks(&self) -> Vec<usize> {
         let mut ranks = vec![0; self.0.len()];
@@ -65,6 +70,11 @@ impl Shuffle {
         let mut positions: Vec<usize> = (0..steps).collect();
         rng.shuffle(&mut positions);
         Self(Order(positions))
+    }
+
+    /// Leaves the steps where they are.
+    pub fn none(steps: usize) -> Self {
+        Self(Order::as_shown(steps))
     }
 
     /// The shuffle under which a procedure is scored. It depends on the id alone, so all runs sit the same test.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Order, Prediction, Scored, beam_search};
+use super::{Order, Prediction, Prefix, Scored, beam_search};
 use crate::settings::PairSearch;
 
 /// The exact search keeps a score for each subset of steps; past this many, only the beam is offered.
@@ -24,7 +24,12 @@ impl PairOdds {
         (0..steps).flat_map(move |a| (a + 1..steps).map(move |b| (a, b)))
     }
 
-    /// Takes the log-odds of `a` before `b` for each of [`Self::pairs`], in that order.
+    /// Every `(a, b)` with `a != b`.
+    pub fn ordered_pairs(steps: usize) -> impl Iterator<Item = (usize, usize)> {
+        (0..steps).flat_map(move |a| (0..steps).filter(move |&b| b != a).map(move |b| (a, b)))
+    }
+
+    /// Takes the log-odds of `a` before `b` for each of [`Self::pairs`], in that order, and no more of `judged`.
     pub fn new(steps: usize, judged: impl IntoIterator<Item = f64>) -> Self {
         let mut log_odds = vec![0.0; steps * steps];
         for ((a, b), odds) in Self::pairs(steps).zip(judged) {
@@ -36,6 +41,12 @@ impl PairOdds {
 
     pub fn log_odds(&self, first: usize, second: usize) -> f64 {
         self.log_odds[first * self.steps + second]
+    }
+
+    /// As [`Order::renumbered`].
+    pub(super) fn renumbered(&self, numbers: &Order) -> Self {
+        let earlier = numbers.ranks();
+        Self::new(self.steps, Self::pairs(self.steps).map(|(a, b)| self.log_odds(earlier[a], earlier[b])))
     }
 
     pub fn probability(&self, first: usize, second: usize) -> f64 {
@@ -96,9 +107,8 @@ impl PairOdds {
         let before_all: Vec<f64> = before.iter().map(|row| row.iter().sum()).collect();
         let gain =
             |prefix: &[usize], step: usize| before_all[step] - prefix.iter().map(|&p| before[step][p]).sum::<f64>();
-        beam_search(self.steps, width, |prefixes| {
-            prefixes.iter().flat_map(|prefix| (0..self.steps).map(|step| gain(prefix, step))).collect()
-        })
+        let gains = |prefix: &Prefix| (0..self.steps).map(|step| gain(&prefix.placed, step)).collect();
+        beam_search(&[self.steps], width, |prefixes| prefixes.iter().map(gains).collect()).remove(0)
     }
 
     /// The best order, by dynamic programming over subsets. `None` past [`EXACT_SEARCH_LIMIT`] steps.

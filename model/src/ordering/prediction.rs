@@ -39,6 +39,26 @@ impl Prediction {
         let of_pair = |pair: &[usize]| self.odds().map_or(0.5, |odds| odds.probability(pair[0], pair[1]));
         self.order.positions().windows(2).map(of_pair).collect()
     }
+
+    /// The same answer, with those of `steps` that are equal standing as they were shown. Rounding would otherwise
+    /// decide between them, and rounding depends on what shares their batch.
+    pub fn with_equals_as_shown(self, steps: &[impl PartialEq]) -> Self {
+        let mut numbers = vec![0; steps.len()];
+        let mut unused: Vec<usize> = (0..steps.len()).collect();
+        for &step in self.order.positions() {
+            let first_equal = unused.iter().position(|&other| other == step || steps[other] == steps[step]);
+            numbers[step] = unused.remove(first_equal.expect("equals have as many numbers as there are of them"));
+        }
+        let numbers = Order::new(numbers).expect("each number is used once");
+        let renumbered = |other: &Scored| Scored { order: other.order.renumbered(&numbers), score: other.score };
+        Self {
+            order: self.order.renumbered(&numbers),
+            runners_up: self.runners_up.iter().map(renumbered).collect(),
+            pairs: self.pairs.map(|odds| odds.renumbered(&numbers)),
+            implied_pairs: self.implied_pairs.map(|odds| odds.renumbered(&numbers)),
+            ..self
+        }
+    }
 }
 
 impl From<Scored> for Prediction {

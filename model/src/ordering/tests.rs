@@ -173,7 +173,8 @@ fn the_exact_search_and_a_wide_beam_agree_with_brute_force() {
 fn scorers_that_know_nothing_get_tau_near_zero_under_every_decoder() {
     type Decoder = fn(usize, &mut dyn FnMut() -> f64) -> Order;
     fn pointer(steps: usize, width: usize, score: &mut dyn FnMut() -> f64) -> Order {
-        beam_search(steps, width, |prefixes| (0..prefixes.len() * steps).map(|_| score()).collect()).remove(0).order
+        let score_next = |prefixes: &[Prefix]| prefixes.iter().map(|_| (0..steps).map(|_| score()).collect()).collect();
+        beam_search(&[steps], width, score_next).remove(0).remove(0).order
     }
     let decoders: [(&str, Decoder); 4] = [
         ("greedy pointer", |steps, score| pointer(steps, 1, score)),
@@ -268,13 +269,11 @@ fn retrieval_is_perfect_for_equal_vectors_and_at_chance_for_unrelated_or_constan
 fn a_pointers_pair_odds_and_runners_up_follow_from_its_choices() {
     // Each step is chosen in proportion to its weight among those left, so a pair's odds are those of its weights.
     let weights = [1.0, 6.0, 3.0];
-    let found = pointer_search(3, 16, |prefixes| {
-        let row = |prefix: &Vec<usize>| {
-            let left: f64 = (0..3).filter(|step| !prefix.contains(step)).map(|step| weights[step]).sum();
-            weights.map(|weight: f64| (weight / left).ln())
-        };
-        prefixes.iter().flat_map(row).collect()
-    });
+    let row = |prefix: &Prefix| {
+        let left: f64 = (0..3).filter(|step| !prefix.placed.contains(step)).map(|step| weights[step]).sum();
+        weights.map(|weight: f64| (weight / left).ln()).to_vec()
+    };
+    let found = pointer_search(&[3], 16, |prefixes| prefixes.iter().map(row).collect()).remove(0);
     assert_eq!((&found.order, &found.runners_up[0].order), (&order(&[1, 2, 0]), &order(&[2, 1, 0])));
     assert!(found.confidence().iter().zip([2.0 / 3.0, 0.75]).all(|(a, b)| (a - b).abs() < 1e-12));
     let total = found.score.exp() + found.runners_up.iter().map(|other| other.score.exp()).sum::<f64>();
@@ -319,14 +318,38 @@ fn a_beam_may_add_up_probabilities_in_the_place_of_their_logarithms() {
         [1] => [1.0, 1e-9, 1e-9],
         _ => [0.5; 3],
     };
-    let next = |prefixes: &[Vec<usize>]| prefixes.iter().flat_map(chances).collect::<Vec<f64>>();
-    assert_eq!(
-        pointer_search(3, 6, |prefixes| next(prefixes).into_iter().map(f64::ln).collect()).order,
-        order(&[0, 1, 2])
-    );
-    let summed = summing_search(3, 6, next);
+    let logarithms =
+        |prefixes: &[Prefix]| prefixes.iter().map(|one| chances(&one.placed).map(f64::ln).into()).collect();
+    assert_eq!(pointer_search(&[3], 6, logarithms)[0].order, order(&[0, 1, 2]));
+    let next = |prefixes: &[Prefix]| prefixes.iter().map(|one| chances(&one.placed).into()).collect();
+    let summed = summing_search(&[3], 6, next).remove(0);
     assert!(summed.order == order(&[1, 0, 2]) && (summed.score.exp() - (0.3 + 1.0 + 0.5) / 3.0).abs() < 1e-12);
     assert!(summed.runners_up.iter().all(|other| other.score <= summed.score));
+}
+
+#[test]
+fn beams_in_lock_step_end_as_each_does_alone_after_one_question_a_round() {
+    for seed in 0..200 {
+        let mut rng = Rng::new(seed);
+        let lengths: Vec<usize> = (0..1 + rng.below(6)).map(|_| 1 + rng.below(7)).collect();
+        let width = 1 + rng.below(5);
+        // Few values, so that ties are common.
+        let scores = |procedure: usize, placed: &[usize]| {
+            let mut rng = Rng::keyed(seed, &format!("{procedure}{placed:?}"));
+            (0..lengths[procedure]).map(|_| rng.below(3) as f64).collect()
+        };
+        let mut rounds = 0;
+        let together = beam_search(&lengths, width, |prefixes| {
+            rounds += 1;
+            prefixes.iter().map(|prefix| scores(prefix.procedure, &prefix.placed)).collect()
+        });
+        assert_eq!(rounds + 1, *lengths.iter().max().unwrap());
+        for (procedure, found) in together.iter().enumerate() {
+            let score_next = |prefixes: &[Prefix]| prefixes.iter().map(|one| scores(procedure, &one.placed)).collect();
+            let alone = beam_search(&[lengths[procedure]], width, score_next).remove(0);
+            assert_eq!(format!("{found:?}"), format!("{alone:?}"));
+        }
+    }
 }
 
 fn with_hits(hits: &[bool], steps: usize) -> Vec<Outcome> {

@@ -8,10 +8,8 @@ mod regions;
 mod set_encoder;
 mod views;
 
-pub use choice::{
-    Scorer, after_start, among_unplaced, as_slices, losses_of_choices, mean_of, placed_mask, true_prefixes,
-};
-pub use frames::{FeatureShape, Frames};
+pub use choice::Scorer;
+pub use frames::FeatureShape;
 pub use next_sentence::PairClassifier;
 pub use pointer::{Pointer, PointerShape, StepVectors};
 pub use regions::{GridTokens, RegionReader};

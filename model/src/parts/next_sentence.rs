@@ -6,8 +6,8 @@ use anyhow::Result;
 use tch::Tensor;
 
 use crate::encoders::{TextEncoder, weights_in};
+use crate::input::Pairs;
 use crate::layers::{Linear, Pass};
-use crate::methods::Step;
 use crate::weights::{Part, Role, Scope, TensorFile};
 
 pub struct PairClassifier {
@@ -46,8 +46,8 @@ impl PairClassifier {
         (pooled, logits.select(1, 0) - logits.select(1, 1))
     }
 
-    pub fn log_odds(&self, steps: &[&Step], pairs: &[(usize, usize)], pass: &Pass) -> Tensor {
-        let layout = self.encoder.pairs(pairs.iter().map(|&(a, b)| [&steps[a].tokens[..], &steps[b].tokens[..]]));
-        self.classify(&self.encoder.run(self.encoder.embed(&layout, pass), pass).firsts()).1
+    pub fn log_odds(&self, pairs: &Pairs, pass: &Pass) -> Tensor {
+        let states = self.encoder.run(self.encoder.embed(pairs.text(), pass), pass);
+        self.classify(&states.firsts()).1
     }
 }

@@ -3,12 +3,10 @@
 use anyhow::Result;
 use tch::{Kind, Tensor};
 
-use super::{
-    Scorer, SetEncoder, after_start, among_unplaced, as_slices, losses_of_choices, mean_of, placed_mask, true_prefixes,
-};
-use crate::layers::{BlockNames, BlockShape, Decoder, Linear, Packed, Pass, indices, sinusoids};
-use crate::methods::{NextSteps, to_f64s};
-use crate::ordering::Order;
+use super::{Scorer, SetEncoder};
+use crate::input::{Choices, Packed, TrueChoices};
+use crate::layers::{BlockNames, BlockShape, Decoder, Linear, Pass, sinusoids};
+use crate::ordering::NextSteps;
 use crate::weights::Scope;
 
 pub struct StepVectors {
@@ -39,15 +37,17 @@ pub struct Pointer {
 
 /// The terms of a step's score that do not depend on the decoder.
 struct Candidates {
-    /// `[steps, width]`
+    /// `[procedures, steps, width]`
     plain: Tensor,
-    /// `[steps, steps * width]`: for two different steps, the projected mean of the tokens of both, over `steps`.
+    /// `[procedures, steps, steps * width]`: for two different steps, the projected mean of the tokens of both, over the
+    /// number of steps.
     relations: Option<Tensor>,
 }
 
 impl Pointer {
     pub fn new(scope: &Scope, shape: &PointerShape) -> Result<Self> {
-        let ((context, context_layers), (decoder, decoder_layers)) = (shape.context, shape.decoder);
+        let (context, context_layers) = shape.context;
+        let (decoder, decoder_layers) = shape.decoder;
         let relation = || Linear::without_bias(&scope.at("pointer.relation"), decoder.width, decoder.width);
         Ok(Self {
             context: SetEncoder::new(&scope.at("sequence"), &context, context_layers)?,
@@ -59,65 +59,52 @@ impl Pointer {
     }
 
     /// The mean over procedures of the true order's negative log-likelihood (equation 20).
-    pub fn loss(&self, steps: &StepVectors, truths: &[&Order], pass: &Pass) -> Tensor {
+    pub fn loss(&self, steps: &StepVectors, truth: &TrueChoices, pass: &Pass) -> Tensor {
         let context = self.context.forward(&steps.vectors, pass);
-        let spans = steps.vectors.packing.spans().iter().zip(truths);
-        let longest_prefixes: Vec<Vec<usize>> = spans
-            .map(|(span, truth)| truth.positions()[..span.len() - 2].iter().map(|step| span.start + step).collect())
-            .collect();
-        let states = self.decoder.forward(decoder_input(&steps.vectors.rows, &longest_prefixes), &context, pass);
-        let queries = states.with_rows(self.scorer.state.forward(&states.rows));
-        mean_of(self.candidates(steps, &context.rows).iter().zip(truths).enumerate().map(
-            |(at, (candidates, truth))| {
-                let log_probabilities = self.point(&queries.sequence(at), candidates, &true_prefixes(truth));
-                let losses = losses_of_choices(&log_probabilities, truth.positions());
-                if self.loss_per_step { losses.mean(Kind::Float) } else { losses.sum(Kind::Float) }
-            },
-        ))
+        let states = self.decoder.forward(decoder_input(&steps.vectors, &truth.choices), &context, pass);
+        let log_probabilities = self.point(&states, &self.candidates(steps, &context), &truth.choices);
+        if self.loss_per_step {
+            truth.loss_per_choice(&log_probabilities)
+        } else {
+            truth.loss_of_orders(&log_probabilities)
+        }
     }
 
-    /// For the steps of one procedure.
     pub fn next_steps(&self, steps: StepVectors) -> NextSteps<'_> {
-        let pass = Pass::eval();
-        let context = self.context.forward(&steps.vectors, &pass);
-        let candidates = self.candidates(&steps, &context.rows).remove(0);
+        let context = self.context.forward(&steps.vectors, &Pass::eval());
+        let candidates = self.candidates(&steps, &context);
         Box::new(move |prefixes| {
-            let states = self.decoder.lasts(decoder_input(&steps.vectors.rows, prefixes), &context, &pass);
-            to_f64s(&self.point(&self.scorer.state.forward(&states), &candidates, &as_slices(prefixes)))
+            let choices = Choices::after(&steps.vectors.packing, prefixes);
+            let memory = choices.own_sequences(&context);
+            let states = self.decoder.lasts(decoder_input(&steps.vectors, &choices), &choices.packing, &memory);
+            choices.answer(&self.point(&states, &candidates, &choices))
         })
     }
 
-    /// For each procedure.
-    fn candidates(&self, steps: &StepVectors, context: &Tensor) -> Vec<Candidates> {
-        let each = |rows: Tensor| steps.vectors.with_rows(rows);
-        let plain = each(self.scorer.keys(&steps.vectors.rows, context));
-        let tokens = self.relation.as_ref().zip(steps.tokens.as_ref()).map(|(relation, tokens)| {
-            let counts = indices(tokens.packing.lengths(), context.device()).to_kind(Kind::Float).unsqueeze(1);
-            (each(relation.forward(&tokens.mean().detach())), each(counts))
+    fn candidates(&self, steps: &StepVectors, context: &Packed) -> Candidates {
+        let procedures = &steps.vectors.packing;
+        let relations = self.relation.as_ref().zip(steps.tokens.as_ref()).map(|(relation, tokens)| {
+            let counts = procedures.pad(&tokens.packing.sizes());
+            let sums = procedures.pad(&relation.forward(&tokens.mean().detach())) * &counts;
+            let both = |values: &Tensor| values.unsqueeze(2) + values.unsqueeze(1);
+            let same_step = Tensor::eye(procedures.longest() as i64, (Kind::Float, procedures.device()));
+            let others: Tensor = 1.0 - same_step.unsqueeze(2);
+            (both(&sums) * (others / both(&counts) / procedures.sizes().view([-1, 1, 1, 1]))).flatten(2, 3)
         });
-        let of_procedure = |(procedure, steps): (usize, usize)| {
-            let relations = tokens.as_ref().map(|(means, counts)| {
-                let (steps, counts) = (steps as i64, counts.sequence(procedure));
-                let sums = means.sequence(procedure) * &counts;
-                let others: Tensor = 1.0 - Tensor::eye(steps, (Kind::Float, counts.device())).unsqueeze(2);
-                ((sums.unsqueeze(1) + &sums) * (others / (counts.unsqueeze(1) + &counts) / steps)).flatten(1, 2)
-            });
-            Candidates { plain: plain.sequence(procedure), relations }
-        };
-        plain.packing.lengths().enumerate().map(of_procedure).collect()
+        Candidates { plain: self.scorer.keys(&steps.vectors.rows, context), relations }
     }
 
-    fn point(&self, queries: &Tensor, candidates: &Candidates, prefixes: &[&[usize]]) -> Tensor {
-        let relations = candidates.relations.as_ref().map(|relations| {
-            let is_placed = placed_mask(prefixes, relations.size()[0], queries.device());
-            is_placed.logical_not().to_kind(Kind::Float).matmul(relations)
-        });
-        among_unplaced(&self.scorer.logits(queries, &candidates.plain, relations), prefixes)
+    /// The log-probability of each step, for each choice.
+    fn point(&self, states: &Packed, candidates: &Candidates, choices: &Choices) -> Tensor {
+        let with_open_steps =
+            |relations| choices.packing.pad(&choices.open_steps()).bmm(&choices.own_entries(relations));
+        let relations = candidates.relations.as_ref().map(with_open_steps);
+        choices.among_open(&self.scorer.logits(states, &choices.own_entries(&candidates.plain), relations))
     }
 }
 
-/// A row for each choice, for prefixes given as rows of `steps`. The first is zeros.
-fn decoder_input(steps: &Tensor, prefixes: &[Vec<usize>]) -> Packed {
-    let x = after_start(&steps.narrow(0, 0, 1).zeros_like(), steps, prefixes);
-    x.with_rows(&x.rows + sinusoids(&x.packing.positions(), steps.size()[1]))
+/// The start is a vector of zeros.
+fn decoder_input(steps: &Packed, choices: &Choices) -> Packed {
+    let x = choices.written(&steps.rows.narrow(0, 0, 1).zeros_like(), &steps.rows);
+    x.with_rows(&x.rows + sinusoids(x.packing.positions(), steps.rows.size()[1]))
 }

@@ -3,56 +3,60 @@
 use std::path::Path;
 
 use anyhow::Result;
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
-use super::Frames;
+use super::FeatureShape;
+use crate::compute::send;
 use crate::encoders::RegionFile;
-use crate::layers::{Packed, Pass, Projection, embedding_table};
-use crate::methods::{Step, stack_features};
+use crate::input::{Media, Packed};
+use crate::layers::{Pass, Projection, embedding_table};
 use crate::settings::Visual;
 use crate::weights::Scope;
 
 const BOX: i64 = RegionFile::BOX as i64;
 
 pub enum RegionReader {
-    File { width: i64, device: Device },
-    Grid { patches: Frames, side: i64 },
+    File { width: i64 },
+    Grid { patches: FeatureShape, side: i64 },
 }
 
 impl RegionReader {
-    pub fn file(path: &Path, device: Device) -> Result<Self> {
-        Ok(Self::File { width: RegionFile::open(path)?.width as i64, device })
+    pub fn file(path: &Path) -> Result<Self> {
+        Ok(Self::File { width: RegionFile::open(path)?.width as i64 })
     }
 
-    pub fn grid(encoder: &Path, side: i64, device: Device) -> Result<Self> {
-        Ok(Self::Grid { patches: Frames::of(encoder, Visual::Patches, device)?, side })
+    pub fn grid(encoder: &Path, side: i64) -> Result<Self> {
+        Ok(Self::Grid { patches: FeatureShape::of(encoder, Visual::Patches)?, side })
     }
 
     /// Of a region's features.
     pub fn width(&self) -> i64 {
         match self {
-            Self::File { width, .. } => *width,
-            Self::Grid { patches, .. } => patches.shape.width,
+            Self::File { width } => *width,
+            Self::Grid { patches, .. } => patches.width,
+        }
+    }
+
+    pub fn media(&self) -> Media {
+        match self {
+            Self::File { width } => Media::Features { width: (width + BOX) as usize },
+            Self::Grid { patches, .. } => patches.media(),
         }
     }
 
     /// A sequence of features for each step, and for each row its box: left, top, right and bottom, from 0 to 1.
-    pub fn read(&self, steps: &[&Step]) -> (Packed, Tensor) {
+    pub fn read(&self, media: &Packed) -> (Packed, Tensor) {
         match *self {
-            Self::File { width, device } => {
-                let rows = stack_features(steps.iter().copied(), device).view([-1, width + BOX]);
-                let counts = steps.iter().map(|step| step.features.len() / (width + BOX) as usize);
-                (Packed::new(rows.narrow(1, 0, width), counts), rows.narrow(1, width, BOX))
-            }
+            Self::File { width } => (media.with_rows(media.rows.narrow(1, 0, width)), media.rows.narrow(1, width, BOX)),
             Self::Grid { patches, side } => {
-                let (across, width) = (patches.shape.count.isqrt(), patches.shape.width);
-                let maps = patches.pack(steps).rows.view([-1, across, across, width]).permute([0, 3, 1, 2]);
-                let cells = maps.adaptive_avg_pool2d([side; 2]).permute([0, 2, 3, 1]).reshape([-1, width]);
+                let steps = media.packing.count();
+                let across = patches.count.isqrt();
+                let maps = media.rows.view([-1, across, across, patches.width]).permute([0, 3, 1, 2]);
+                let cells = maps.adaptive_avg_pool2d([side; 2]).permute([0, 2, 3, 1]).reshape([-1, patches.width]);
                 let sides = |cell| [cell % side, cell / side, cell % side + 1, cell / side + 1];
                 let boxes: Vec<f32> = (0..side * side).flat_map(sides).map(|at| at as f32 / side as f32).collect();
-                let boxes =
-                    Tensor::from_slice(&boxes).to(cells.device()).view([-1, BOX]).repeat([steps.len() as i64, 1]);
-                (Packed::new(cells, vec![(side * side) as usize; steps.len()]), boxes)
+                let boxes = send(&boxes.repeat(steps), cells.device()).view([-1, BOX]);
+                (Packed::new(cells, vec![(side * side) as usize; steps]), boxes)
             }
         }
     }
@@ -60,7 +64,7 @@ impl RegionReader {
 
 /// Regions as tokens for a text encoder, each with the learned row and column of the cell that holds its centre.
 pub struct GridTokens {
-    reader: RegionReader,
+    pub reader: RegionReader,
     projection: Projection,
     /// `[side, width]`: of columns, then of rows.
     places: [Tensor; 2],
@@ -75,8 +79,8 @@ impl GridTokens {
     }
 
     /// A sequence for each step.
-    pub fn forward(&self, steps: &[&Step], pass: &Pass) -> Packed {
-        let (features, boxes) = self.reader.read(steps);
+    pub fn forward(&self, media: &Packed, pass: &Pass) -> Packed {
+        let (features, boxes) = self.reader.read(media);
         let place = |axis: i64| {
             let table = &self.places[axis as usize];
             let (centres, side) = ((boxes.select(1, axis) + boxes.select(1, axis + 2)) / 2.0, table.size()[0]);

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use crate::layers::{Activation, BlockNames, BlockShape, Encoder, LayerNorm, NormPlace, Packed, Pass};
+use crate::input::Packed;
+use crate::layers::{Activation, BlockNames, BlockShape, Encoder, LayerNorm, NormPlace, Pass};
 use crate::weights::{Part, Role, Scope};
 
 /// Has no positions: the shown order means nothing.
@@ -23,7 +24,7 @@ impl SetEncoder {
 
     /// `steps` has a sequence for each procedure.
     pub fn forward(&self, steps: &Packed, pass: &Pass) -> Packed {
-        let states = self.layers.forward(steps.with_rows(steps.rows.shallow_clone()), pass);
+        let states = self.layers.forward(steps.clone(), pass);
         states.with_rows(self.norm.forward(&states.rows))
     }
 }

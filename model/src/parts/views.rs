@@ -3,7 +3,8 @@
 use anyhow::Result;
 use tch::Tensor;
 
-use crate::layers::{AttentionPooling, Linear, Packed};
+use crate::input::Packed;
+use crate::layers::{AttentionPooling, Linear};
 use crate::weights::Scope;
 
 pub struct ViewPooling {
@@ -19,7 +20,7 @@ impl ViewPooling {
     }
 
     /// `[steps, width]`, from the rows of `views` that each step has.
-    pub fn steps(&self, views: &Tensor, of_step: &[Vec<usize>]) -> Tensor {
+    pub fn steps(&self, views: &Tensor, of_step: Vec<Vec<usize>>) -> Tensor {
         let views = Packed::gather(views, of_step);
         views.softmax_mean(&self.weight.forward(&views.rows))
     }

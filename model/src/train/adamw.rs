@@ -1,17 +1,16 @@
 //! AdamW over named tensors. tch's own optimizer cannot save its state, so it cannot resume.
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
+use crate::compute::{self, AdamWStep, Slot};
 use crate::settings::{Schedule, TrainSettings};
-use crate::shim::{self, AdamWStep};
 use crate::weights::{Part, Role, Weights};
 
 /// The weights that share a learning rate.
 struct Group {
     part: Part,
     names: Vec<String>,
-    /// Each weight, with the running means of its gradient and of that gradient's square.
-    slots: Vec<[Tensor; 3]>,
+    slots: Vec<Slot>,
 }
 
 pub struct AdamW([Group; 3]);
@@ -19,33 +18,34 @@ pub struct AdamW([Group; 3]);
 impl AdamW {
     pub fn new(weights: &Weights) -> Self {
         Self([Part::Encoder, Part::Fusion, Part::Ordering].map(|part| {
-            let slot = |(name, weight): (_, Tensor)| {
-                (name, [weight.shallow_clone(), weight.zeros_like(), weight.zeros_like()])
-            };
-            let (names, slots) = weights.select(|role| role == Role::Learned(part)).into_iter().map(slot).unzip();
+            let learned = weights.select(|role| role == Role::Learned(part));
+            let (names, slots) = learned.into_iter().map(|(name, weight)| (name, Slot::new(&weight))).unzip();
             Group { part, names, slots }
         }))
     }
 
     /// Views of the moments, for a checkpoint to save or fill.
     pub fn state(&self) -> Vec<(String, Tensor)> {
-        let moments = |(name, [_, mean, mean_square]): (&String, &[Tensor; 3])| {
-            [("mean", mean), ("mean_square", mean_square)]
+        let moments = |(name, slot): (&String, &Slot)| {
+            [("mean", &slot.mean), ("mean_square", &slot.mean_square)]
                 .map(|(kind, moment)| (format!("adamw.{kind}.{name}"), moment.shallow_clone()))
         };
         self.0.iter().flat_map(|group| group.names.iter().zip(&group.slots)).flat_map(moments).collect()
     }
 
-    pub fn gradient_norm(&self) -> f64 {
-        let gradients = self.0.iter().flat_map(|group| &group.slots).map(|[weight, ..]| weight.grad());
-        let squares =
-            gradients.filter(Tensor::defined).map(|gradient| gradient.reshape(-1)).map(|flat| flat.dot(&flat));
-        Tensor::stack(&squares.collect::<Vec<_>>(), 0).sum(Kind::Double).double_value(&[]).sqrt()
+    fn weights(&self) -> impl Iterator<Item = &Tensor> {
+        self.0.iter().flat_map(|group| &group.slots).map(|slot| &slot.weight)
     }
 
-    /// Makes update `number`, from 1, out of gradients whose norm is `norm`, and takes them away. `progress` is the
-    /// share of training that is done.
-    pub fn update(&mut self, settings: &TrainSettings, number: usize, progress: f64, norm: f64) {
+    pub fn forget_gradients(&self) {
+        compute::forget_gradients(self.weights());
+    }
+
+    /// Makes update `number`, from 1, and takes the gradients away. `progress` is the share of training that is done.
+    /// Returns their norm before clipping, as a scalar on the device.
+    pub fn update(&self, settings: &TrainSettings, number: usize, progress: f64) -> Tensor {
+        let norm = compute::gradient_norm(self.weights());
+        let gradient_divisor = ((&norm + 1e-6) / settings.clip).clamp_min(1.0);
         for Group { part, slots, .. } in &self.0 {
             let step = AdamWStep {
                 number: number as f64,
@@ -54,10 +54,11 @@ impl AdamW {
                 beta2: 0.999,
                 weight_decay: settings.weight_decay,
                 epsilon: 1e-8,
-                gradient_divisor: ((norm + 1e-6) / settings.clip).max(1.0),
             };
-            shim::adamw(slots, &step).expect("`guarded` makes this an error, as it does all of libtorch's failures");
+            compute::adamw(slots, &step, &gradient_divisor);
         }
+        self.forget_gradients();
+        norm
     }
 }
 
@@ -83,8 +84,8 @@ mod tests {
     use super::*;
     use crate::train::tests::train_settings;
     use crate::weights::Init;
-    use tch::Device;
     use tch::nn::{self, OptimizerConfig};
+    use tch::{Device, Kind};
 
     #[test]
     fn follows_the_adamw_of_libtorch() {
@@ -95,11 +96,11 @@ mod tests {
         let theirs = store.root().var_copy("w", &ours);
         let start = ours.detach().copy();
         let mut reference = nn::AdamW::default().wd(0.1).build(&store, settings.ordering_rate).unwrap();
-        let mut adamw = AdamW::new(&weights);
+        let adamw = AdamW::new(&weights);
         let loss = |w: &Tensor| (w.sin() * w).sum(Kind::Float);
         for number in 1..=20 {
             loss(&ours).backward();
-            adamw.update(&settings, number, 0.0, adamw.gradient_norm());
+            let _norm = adamw.update(&settings, number, 0.0);
             reference.backward_step_clip_norm(&loss(&theirs), settings.clip);
         }
         assert!(!ours.allclose(&start, 0.0, 1e-2, false));

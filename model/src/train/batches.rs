@@ -1,21 +1,16 @@
 //! What meets in each batch of an epoch, and how each procedure is shuffled. All of it follows from the seed and the
 //! epoch, so a resumed run needs no saved generator.
 
-use std::sync::mpsc;
-use std::thread::Scope;
-
 use anyhow::Result;
 
 use super::{Examples, Survey};
-use crate::methods::{Example, Method};
+use crate::input::Example;
+use crate::methods::Method;
 use crate::ordering::{PairOdds, Shuffle};
 use crate::random::Rng;
 
 /// Lengths are sorted within runs of this many batches, so that a batch's members still change from epoch to epoch.
 const POOL: usize = 8;
-/// Updates that each loading thread keeps ready.
-const AHEAD: usize = 2;
-const MAX_LOADERS: usize = 8;
 
 /// A procedure, or one of its pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,40 +19,53 @@ pub struct Unit {
     pub pair: Option<[usize; 2]>,
 }
 
-pub type Batch = Vec<Unit>;
+impl Unit {
+    pub fn steps(&self, survey: &Survey) -> usize {
+        self.pair.map_or(survey.sizes[self.procedure].steps, |pair| pair.len())
+    }
+}
 
 /// The batches of one epoch. Each fills `size`, but for one that may fall short.
-pub fn plan(survey: &Survey, method: &dyn Method, size: usize, seed: u64, epoch: usize) -> Vec<Batch> {
-    let (sizes, mut rng) = (&survey.sizes, Rng::keyed(seed, &format!("epoch/{epoch}")));
-    let pairs_of = |procedure: usize| match method.lone_pairs() {
-        Some(scope) => PairOdds::pairs(sizes[procedure].steps)
-            .filter(|&(a, b)| scope.includes(a, b))
-            .map(|pair| Some(pair.into()))
-            .collect(),
-        None => vec![None],
-    };
-    let mut units: Vec<Unit> = (0..sizes.len())
-        .flat_map(|procedure| pairs_of(procedure).into_iter().map(move |pair| Unit { procedure, pair }))
-        .collect();
+pub fn plan(survey: &Survey, method: &dyn Method, size: usize, seed: u64, epoch: usize) -> Vec<Vec<Unit>> {
+    let mut rng = Rng::keyed(seed, &format!("epoch/{epoch}"));
+    let mut units: Vec<Unit> =
+        (0..survey.sizes.len()).flat_map(|procedure| units_of(survey, method, procedure)).collect();
     rng.shuffle(&mut units);
 
-    let cut = |units: &[Unit], size: usize| -> Vec<Batch> {
-        let mut filled = 0;
-        let fills_it = |unit: &Unit| {
-            filled += method.batch_share(unit.pair.map_or(sizes[unit.procedure].steps, |pair| pair.len()));
-            let is_full = filled >= size;
-            filled *= usize::from(!is_full);
-            is_full
-        };
-        units.split_inclusive(fills_it).map(<[Unit]>::to_vec).collect()
-    };
+    let share_of = |unit: &Unit| method.batch_share(unit.steps(survey));
+    let mut pools = cut(units, POOL * size, share_of);
     // Lone pairs are left as they fell: sorting would bring a procedure's own together again.
-    let mut pools = cut(&units, POOL * size);
-    for pool in pools.iter_mut().filter(|_| method.lone_pairs().is_none()) {
-        pool.sort_by_key(|unit| sizes[unit.procedure].longest_sequence);
+    if method.lone_pairs().is_none() {
+        for pool in &mut pools {
+            pool.sort_by_key(|unit| survey.sizes[unit.procedure].longest_sequence);
+        }
     }
-    let mut batches = cut(&pools.concat(), size);
+    let mut batches = cut(pools.concat(), size, share_of);
     rng.shuffle(&mut batches);
+    batches
+}
+
+fn units_of(survey: &Survey, method: &dyn Method, procedure: usize) -> Vec<Unit> {
+    let Some(scope) = method.lone_pairs() else { return vec![Unit { procedure, pair: None }] };
+    let pairs = PairOdds::pairs(survey.sizes[procedure].steps).filter(|&(a, b)| scope.includes(a, b));
+    pairs.map(|pair| Unit { procedure, pair: Some(pair.into()) }).collect()
+}
+
+fn cut(units: Vec<Unit>, size: usize, share_of: impl Fn(&Unit) -> usize) -> Vec<Vec<Unit>> {
+    let mut batches = Vec::new();
+    let mut batch = Vec::new();
+    let mut filled = 0;
+    for unit in units {
+        batch.push(unit);
+        filled += share_of(&unit);
+        if filled >= size {
+            batches.push(std::mem::take(&mut batch));
+            filled = 0;
+        }
+    }
+    if !batch.is_empty() {
+        batches.push(batch);
+    }
     batches
 }
 
@@ -71,20 +79,4 @@ pub fn load(examples: &dyn Examples, batch: &[Unit], window: usize, seed: u64, e
         Ok(Example { steps, truth: shuffle.truth(&[]).order.among_first(window) })
     };
     batch.iter().map(example).collect()
-}
-
-/// Gives `load` of each of `work` in order, while threads that take turns load what comes next.
-pub fn load_ahead<'scope, 'data, W: Sync, T: Send + 'scope>(
-    threads: &'scope Scope<'scope, 'data>,
-    work: &'data [W],
-    load: &'data (dyn Fn(&W) -> T + Sync),
-) -> impl Iterator<Item = T> + use<'scope, 'data, W, T> {
-    let loaders = std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2).clamp(1, MAX_LOADERS);
-    let start = |first| {
-        let (sender, loaded) = mpsc::sync_channel(AHEAD);
-        threads.spawn(move || work.iter().skip(first).step_by(loaders).all(|one| sender.send(load(one)).is_ok()));
-        loaded
-    };
-    let lanes: Vec<_> = (0..loaders).map(start).collect();
-    (0..work.len()).map_while(move |number| lanes[number % loaders].recv().ok())
 }

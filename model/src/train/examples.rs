@@ -3,8 +3,9 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::methods::{Method, Step};
-use crate::ordering::{Order, Outcome, Prediction, Shuffle};
+use crate::input::Step;
+use crate::methods::Method;
+use crate::ordering::Order;
 
 /// The procedures of one split, numbered from 0.
 pub trait Examples: Sync {
@@ -40,42 +41,42 @@ pub struct Cuts {
 #[derive(Clone, Copy)]
 pub(super) struct Size {
     pub steps: usize,
+    pub tokens: usize,
     pub longest_sequence: usize,
 }
 
-/// The sizes of some examples, as one method meets them.
-pub struct Survey {
+impl Size {
+    /// A rough measure of the memory that it takes.
+    pub fn bulk(self) -> usize {
+        self.steps + self.tokens
+    }
+}
+
+/// Examples with their sizes, as one method meets them.
+pub struct Survey<'a> {
+    pub examples: &'a dyn Examples,
     pub(super) sizes: Vec<Size>,
     pub cuts: Cuts,
 }
 
-impl Survey {
+impl<'a> Survey<'a> {
     pub fn of(
         method: &dyn Method,
-        examples: &dyn Examples,
+        examples: &'a dyn Examples,
         max_tokens: usize,
         on_procedure: impl Fn(),
     ) -> Result<Self> {
         let mut cuts = Cuts::default();
-        let size = |procedure| {
+        let mut sizes = Vec::new();
+        for procedure in 0..examples.count() {
             let mut tokens = examples.token_counts(procedure)?;
             cuts.steps += tokens.iter().filter(|&&count| count > max_tokens).count();
             tokens.iter_mut().for_each(|count| *count = max_tokens.min(*count));
             cuts.procedures += usize::from(!method.fits(&tokens));
+            let longest_sequence = method.longest_sequence(&tokens);
+            sizes.push(Size { steps: tokens.len(), tokens: tokens.iter().sum(), longest_sequence });
             on_procedure();
-            Ok(Size { steps: tokens.len(), longest_sequence: method.longest_sequence(&tokens) })
-        };
-        Ok(Self { sizes: (0..examples.count()).map(size).collect::<Result<_>>()?, cuts })
+        }
+        Ok(Self { examples, sizes, cuts })
     }
-}
-
-/// Predicts every procedure under its scoring shuffle.
-pub fn evaluate(examples: &dyn Examples, predict: impl Fn(&[Step]) -> Prediction) -> Result<Vec<Outcome>> {
-    let outcome = |procedure| {
-        let steps = examples.load(procedure)?;
-        let shuffle = Shuffle::for_scoring(&examples.id(procedure), steps.len());
-        let prediction = predict(&shuffle.apply(steps));
-        Ok(Outcome { prediction, truth: shuffle.truth(&examples.alternatives(procedure)) })
-    };
-    (0..examples.count()).map(outcome).collect()
 }

@@ -4,36 +4,41 @@ mod adamw;
 mod batches;
 mod checkpoint;
 mod examples;
+mod gradients;
 mod history;
+mod scoring;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use tch::{Device, Tensor};
+use anyhow::{Result, anyhow, ensure};
+use tch::Tensor;
 
 use self::adamw::{AdamW, rate_factor};
-use self::batches::Batch;
+use self::batches::Unit;
 use self::checkpoint::Position;
-pub use self::examples::{Cuts, Examples, Survey, evaluate};
+pub use self::examples::{Cuts, Examples, Survey};
+use self::gradients::{Loader, Passes, Update};
 pub use self::history::{EpochReport, History, StepReport};
-use crate::device::has_fast_bf16;
+pub use self::scoring::Scoring;
+use crate::compute::{Compute, OutOfMemory, guarded, name_of, read};
+use crate::input::load_ahead;
 use crate::layers::Pass;
-use crate::methods::{Example, Method, predict};
+use crate::methods::Method;
 use crate::ordering::{Alarm, Scores};
-use crate::random::Rng;
-use crate::settings::{Precision, TrainSettings};
-use crate::shim::Autocast;
+use crate::settings::TrainSettings;
 use crate::weights::{TensorFile, Weights};
 
-/// Updates for each point of the loss curve.
+/// Updates for each point of the loss curve. The host reads the device only for a point or a checkpoint.
 const CURVE_INTERVAL: usize = 10;
 
 pub trait Observer {
     /// `done` of `total` updates have been made already, with this history.
     fn started(&mut self, done: usize, total: usize, history: &History) -> Result<()>;
     /// After each update. Some add a point to the curve.
-    fn updated(&mut self, loss: f64, point: Option<&StepReport>) -> Result<()>;
+    fn updated(&mut self, point: Option<&StepReport>) -> Result<()>;
+    /// The first time that a batch has to be cut into pieces.
+    fn ran_out_of_memory(&mut self);
     fn validated(&mut self, report: &EpochReport) -> Result<()>;
     /// Asked after each update; training then saves and returns.
     fn wants_to_stop(&self) -> bool;
@@ -46,14 +51,14 @@ pub enum Ending {
 }
 
 pub struct Training<'a> {
+    /// That of the method's settings, for messages.
+    pub name: &'a str,
     pub method: &'a dyn Method,
     pub weights: &'a Weights,
     pub settings: &'a TrainSettings,
     pub seed: u64,
-    pub train: &'a dyn Examples,
-    /// Of `train`.
-    pub survey: &'a Survey,
-    pub validation: &'a dyn Examples,
+    pub train: &'a Survey<'a>,
+    pub validation: &'a Survey<'a>,
     /// Training continues from this file if it exists. It is written after each epoch, and at this interval.
     pub checkpoint: &'a Path,
     pub checkpoint_interval: Duration,
@@ -62,9 +67,13 @@ pub struct Training<'a> {
 }
 
 /// A run under way.
-struct State {
+struct State<'a> {
+    compute: Compute,
+    loader: &'a Loader<'a>,
     optimizer: AdamW,
     at: Position,
+    /// The loss and the gradient's norm of each update that `at` has no loss of yet. They are still on the device.
+    unread: Vec<Tensor>,
     /// Updates in the whole run.
     total: usize,
     saved: Instant,
@@ -74,7 +83,7 @@ impl Training<'_> {
     /// On a CPU with the same number of threads, a run that is stopped anywhere and continued ends with the same
     /// weights as an unbroken one.
     pub fn run(&self, observer: &mut dyn Observer) -> Result<Ending> {
-        ensure!(self.train.count() > 0, "there is nothing to train on");
+        ensure!(self.train.examples.count() > 0, "there is nothing to train on");
         if self.weights.learned_count() == 0 {
             return self.solve(observer);
         }
@@ -83,7 +92,15 @@ impl Training<'_> {
             true => checkpoint::restore(self.checkpoint, self.tensors(&optimizer))?,
             false => Position::default(),
         };
-        let mut state = State { optimizer, at, total: self.total_steps(), saved: Instant::now() };
+        let mut state = State {
+            compute: self.compute(),
+            loader: &self.loader(),
+            optimizer,
+            at,
+            unread: Vec::new(),
+            total: self.total_steps(),
+            saved: Instant::now(),
+        };
         observer.started(state.at.steps, state.total, &state.at.history)?;
         loop {
             if !self.train_epoch(&mut state, observer)? {
@@ -99,33 +116,40 @@ impl Training<'_> {
 
     /// A method without gradients has one epoch of no updates.
     fn solve(&self, observer: &mut dyn Observer) -> Result<Ending> {
-        let (mut at, began) = (Position::default(), Instant::now());
+        let examples = self.train.examples;
+        let mut at = Position::default();
         observer.started(0, 0, &at.history)?;
-        self.method.solve(&mut (0..self.train.count()).map(|procedure| self.train.load(procedure)))?;
+        let began = Instant::now();
+        self.method.solve(&mut (0..examples.count()).map(|procedure| examples.load(procedure)))?;
         at.seconds = began.elapsed().as_secs_f64();
-        for batch in self.plan(0).concat() {
-            let batch = batches::load(self.train, &batch, usize::MAX, self.seed, 0)?;
-            at.in_epoch.add(self.method.loss(&batch, &Pass::eval()).double_value(&[]));
+        let loader = Loader::new(self.train, self.method.collator(), self.weights.device(), self.seed, usize::MAX);
+        for batches in self.plan(0) {
+            for lesson in loader.load(&batches, 0)?.iter().flatten() {
+                at.in_epoch.add(read(&self.method.loss(lesson, &Pass::eval()))[0]);
+            }
         }
         observer.validated(self.validate(&mut at)?)?;
         Ok(Ending::Finished(at.history))
     }
 
-    pub fn uses_bf16(&self) -> bool {
-        match self.settings.precision {
-            Precision::Auto => has_fast_bf16(self.weights.device()),
-            precision => precision == Precision::Bf16,
-        }
+    pub fn compute(&self) -> Compute {
+        Compute::for_training(self.weights.device(), self.settings.precision)
+    }
+
+    fn loader(&self) -> Loader<'_> {
+        let window = self.settings.window.map_or(usize::MAX, usize::from);
+        Loader::new(self.train, self.method.collator(), self.weights.device(), self.seed, window)
     }
 
     /// The batches of each update of an epoch.
-    fn plan(&self, epoch: usize) -> Vec<Vec<Batch>> {
-        let batches = batches::plan(self.survey, self.method, self.settings.batch.get(), self.seed, epoch);
-        batches.chunks(self.settings.accumulate.get()).map(<[Batch]>::to_vec).collect()
+    fn plan(&self, epoch: usize) -> Vec<Vec<Vec<Unit>>> {
+        let batches = batches::plan(self.train, self.method, self.settings.batch.get(), self.seed, epoch);
+        batches.chunks(self.settings.accumulate.get()).map(<[_]>::to_vec).collect()
     }
 
     fn total_steps(&self) -> usize {
-        let (limit, mut total) = (self.settings.max_steps.map_or(usize::MAX, usize::from), 0);
+        let limit = self.settings.max_steps.map_or(usize::MAX, usize::from);
+        let mut total = 0;
         for epoch in 0..self.settings.epochs.get() {
             total += self.plan(epoch).len();
             if total >= limit {
@@ -137,93 +161,119 @@ impl Training<'_> {
 
     /// Makes the updates that remain of this epoch. False if the observer stopped it.
     fn train_epoch(&self, state: &mut State, observer: &mut dyn Observer) -> Result<bool> {
-        let (train, seed, epoch) = (self.train, self.seed, state.at.history.epochs.len());
+        let epoch = state.at.history.epochs.len();
         let plan = self.plan(epoch);
-        let remaining = plan.get(state.at.in_epoch.count..).unwrap_or_default();
-        let remaining = &remaining[..remaining.len().min(state.total.saturating_sub(state.at.steps))];
-        let window = self.settings.window.map_or(usize::MAX, usize::from);
-        let load = |update: &Vec<Batch>| -> Result<Vec<_>> {
-            update.iter().map(|batch| batches::load(train, batch, window, seed, epoch)).collect()
-        };
-        std::thread::scope(|threads| {
-            let mut asked = Instant::now();
-            for batches in batches::load_ahead(threads, remaining, &load) {
-                state.at.seconds_waiting += asked.elapsed().as_secs_f64();
-                let epochs = epoch as f64 + state.at.in_epoch.count as f64 / plan.len() as f64;
-                let (loss, gradient_norm) = self.find_gradients(&batches?, state, epochs)?;
-                let point = self.update(state, loss, gradient_norm, asked);
-                observer.updated(loss, point)?;
+        let first = state.at.in_epoch.count.min(plan.len());
+        let end = plan.len().min(first + state.total.saturating_sub(state.at.steps));
+        let loader = state.loader;
+        let load = |batches: &Vec<Vec<Unit>>| loader.load(batches, epoch);
+        load_ahead(&plan[first..end], load, |updates| {
+            let mut began = Instant::now();
+            for (number, update) in (first..end).zip(updates) {
+                state.at.seconds_waiting += began.elapsed().as_secs_f64();
+                let epochs = epoch as f64 + number as f64 / plan.len() as f64;
+                let loss = self.find_gradients(state, update, &plan[number], epochs, observer)?;
+                self.apply_gradients(state, loss);
+
                 let is_stopping = observer.wants_to_stop();
-                if is_stopping || state.saved.elapsed() >= self.checkpoint_interval {
+                let is_saving = is_stopping || state.saved.elapsed() >= self.checkpoint_interval;
+                let point = self.account(state, began, is_saving || number + 1 == end)?;
+                observer.updated(point)?;
+                if is_saving {
                     self.save(state)?;
                 }
                 if is_stopping {
                     return Ok(false);
                 }
-                asked = Instant::now();
+                began = Instant::now();
             }
             Ok(true)
         })
     }
 
-    /// Returns the loss and its gradient's norm. Each batch weighs by its size, as if they were one.
-    fn find_gradients(&self, batches: &[Vec<Example>], state: &State, epochs: f64) -> Result<(f64, f64)> {
-        let (device, mut rng) = (self.weights.device(), Rng::keyed(self.seed, &format!("step/{}", state.at.steps)));
-        if device != Device::Cpu {
-            tch::manual_seed(rng.next_u64() as i64);
+    /// Returns the loss. Where memory runs out, it loads `batches` again in ever smaller pieces.
+    fn find_gradients(
+        &self,
+        state: &State,
+        loaded: Result<Update>,
+        batches: &[Vec<Unit>],
+        epochs: f64,
+        observer: &mut dyn Observer,
+    ) -> Result<Tensor> {
+        let State { loader, compute, .. } = *state;
+        let passes = Passes {
+            method: self.method,
+            compute,
+            seed: self.seed,
+            steps: state.at.steps,
+            epochs,
+            drops_attention: self.settings.attention_dropout,
+        };
+        let mut result = loaded.and_then(|update| guarded(|| Ok(passes.run(&update))));
+        // The first failure may be of a loader thread, or of pieces that were cut before the last shrinking.
+        let mut is_first_failure = true;
+        while let Some(OutOfMemory(cause)) = result.as_ref().err().and_then(anyhow::Error::downcast_ref) {
+            state.optimizer.forget_gradients();
+            if !std::mem::take(&mut is_first_failure) {
+                let is_news = !loader.has_shrunk();
+                if !loader.shrink(batches) {
+                    return Err(self.too_large(loader, batches, cause));
+                }
+                if is_news {
+                    observer.ran_out_of_memory();
+                }
+            }
+            result = guarded(|| Ok(passes.run(&loader.load(batches, state.at.history.epochs.len())?)));
         }
-        let pass = Pass::train(rng, epochs, self.settings.attention_dropout);
-        let size =
-            |batch: &[Example]| batch.iter().map(|one| self.method.batch_share(one.steps.len()) as f64).sum::<f64>();
-        let (whole, mut loss) = (batches.iter().map(|batch| size(batch)).sum::<f64>(), 0.0);
-        for batch in batches {
-            let autocast = self.uses_bf16().then(|| Autocast::bf16(device));
-            let part = self.method.loss(batch, &pass) * (size(batch) / whole);
-            drop(autocast);
-            part.backward();
-            loss += part.double_value(&[]);
-        }
-        let norm = state.optimizer.gradient_norm();
-        ensure!(
-            loss.is_finite() && norm.is_finite(),
-            "training diverged at step {}: the loss is {loss} and the gradient's norm {norm}. \
-             Start a new run with lower learning rates",
-            state.at.steps + 1
-        );
-        Ok((loss, norm))
+        result
     }
 
-    /// Applies the gradients, and returns the point that this adds to the curve, if any.
-    fn update<'s>(
-        &self,
-        state: &'s mut State,
-        loss: f64,
-        gradient_norm: f64,
-        began: Instant,
-    ) -> Option<&'s StepReport> {
-        let at = &mut state.at;
-        // Progress is taken at the middle of the update, so that neither the first nor the last has a rate of zero.
-        let progress = (at.steps as f64 + 0.5) / state.total as f64;
-        at.steps += 1;
-        state.optimizer.update(self.settings, at.steps, progress, gradient_norm);
+    fn too_large(&self, loader: &Loader, batches: &[Vec<Unit>], cause: &str) -> anyhow::Error {
+        let units = batches.iter().flatten();
+        let largest = units.max_by_key(|&&unit| loader.bulk_of(&[unit])).expect("an update has a unit");
+        let steps = loader.steps_of(largest);
+        let remedy = match steps {
+            ..=2 => "a smaller size, such as --pipeline cpu".into(),
+            _ => format!(
+                "--set {}.train.window={}, which learns from so many steps at a time",
+                self.name,
+                steps.div_ceil(2)
+            ),
+        };
+        anyhow!(
+            "out of memory: {steps} steps of {} do not fit on {} by themselves. Start a new run with {remedy} ({cause})",
+            self.train.examples.id(largest.procedure),
+            name_of(self.weights.device()),
+        )
+    }
+
+    /// Nothing here waits for the device.
+    fn apply_gradients(&self, state: &mut State, loss: Tensor) {
+        state.at.steps += 1;
+        let norm = state.optimizer.update(self.settings, state.at.steps, state.progress());
         self.method.after_update();
-        at.seconds += began.elapsed().as_secs_f64();
-        at.in_epoch.add(loss);
-        at.in_point.add(loss);
-        (at.in_point.count == CURVE_INTERVAL || at.steps == state.total).then(|| {
-            let (loss, rate_factor) = (at.in_point.take_mean(), rate_factor(self.settings, progress));
-            &*at.history.curve.push_mut(StepReport {
-                steps: at.steps,
-                loss,
-                gradient_norm,
-                rate_factor,
-                seconds: at.seconds,
-            })
-        })
+        state.unread.push(Tensor::stack(&[loss, norm], 0));
+    }
+
+    /// Counts the update that `began` then, and returns the point that it adds to the curve, if any. The losses are read
+    /// for a point, or if the position `must_be_whole`.
+    fn account<'s>(&self, state: &'s mut State, began: Instant, must_be_whole: bool) -> Result<Option<&'s StepReport>> {
+        let is_point = state.at.in_point.count + state.unread.len() == CURVE_INTERVAL || state.at.steps == state.total;
+        let last_norm = (is_point || must_be_whole).then(|| state.read_losses()).transpose()?;
+        state.at.seconds += began.elapsed().as_secs_f64();
+        let Some(gradient_norm) = last_norm.filter(|_| is_point) else { return Ok(None) };
+        let point = StepReport {
+            steps: state.at.steps,
+            loss: state.at.in_point.take_mean(),
+            gradient_norm,
+            rate_factor: rate_factor(self.settings, state.progress()),
+            seconds: state.at.seconds,
+        };
+        Ok(Some(state.at.history.curve.push_mut(point)))
     }
 
     fn validate<'p>(&self, at: &'p mut Position) -> Result<&'p EpochReport> {
-        let outcomes = evaluate(self.validation, |steps| predict(self.method, steps))?;
+        let outcomes = Scoring::new(self.method, self.weights.device()).evaluate(self.validation, |_| {})?;
         let report = EpochReport {
             epoch: at.history.epochs.len() + 1,
             steps: at.steps,
@@ -248,6 +298,31 @@ impl Training<'_> {
         checkpoint::save(self.checkpoint, self.tensors(&state.optimizer), &state.at)?;
         state.saved = Instant::now();
         Ok(())
+    }
+}
+
+impl State<'_> {
+    /// The share of training that is done at the middle of the latest update, so that neither the first nor the last
+    /// has a rate of zero.
+    fn progress(&self) -> f64 {
+        (self.at.steps as f64 - 0.5) / self.total as f64
+    }
+
+    /// Waits for the device, and returns the latest gradient's norm. Every checkpoint follows this, so none holds the
+    /// weights of a run that has diverged.
+    fn read_losses(&mut self) -> Result<f64> {
+        let first_step = self.at.steps + 1 - self.unread.len();
+        let values = read(&Tensor::stack(&std::mem::take(&mut self.unread), 0));
+        for (&[loss, norm], step) in values.as_chunks().0.iter().zip(first_step..) {
+            ensure!(
+                loss.is_finite() && norm.is_finite(),
+                "training diverged at step {step}: the loss is {loss} and the gradient's norm {norm}. \
+                 Start a new run with lower learning rates"
+            );
+            self.at.in_epoch.add(loss);
+            self.at.in_point.add(loss);
+        }
+        Ok(values[values.len() - 1])
     }
 }
 

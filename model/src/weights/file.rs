@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tch::{Device, Tensor};
+use tch::Tensor;
 
 use super::torch_file;
+use crate::compute::to_host;
 
 pub struct TensorFile {
     path: PathBuf,
@@ -36,7 +37,7 @@ impl TensorFile {
     /// Replaces `path` in one step, so that a kill leaves the old file or the new one.
     pub fn write(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
         let write = || -> Result<()> {
-            let on_cpu: Vec<_> = tensors.iter().map(|(name, t)| (name, t.to(Device::Cpu).contiguous())).collect();
+            let on_cpu: Vec<_> = tensors.iter().map(|(name, t)| (name, to_host(t))).collect();
             let partial = path.with_extension("partial");
             Tensor::write_safetensors(&on_cpu, &partial)?;
             std::fs::File::open(&partial)?.sync_all()?;

@@ -13,6 +13,7 @@ use anyhow::Result;
 use tch::{Device, Kind, Tensor};
 
 pub use self::file::{TensorFile, write_npy};
+use crate::compute::to_device;
 use crate::random::Rng;
 
 /// The three learning rates.
@@ -150,7 +151,7 @@ impl<'a> Scope<'a> {
             (None, Source::Seed(seed)) => init.sample(shape, &mut Rng::keyed(*seed, &full_name)),
         };
         let values = values.to_kind(Kind::Float).detach();
-        let tensor = values.to(self.device()).set_requires_grad(matches!(self.role, Role::Learned(_)));
+        let tensor = to_device(&values, self.device()).set_requires_grad(matches!(self.role, Role::Learned(_)));
         let earlier = self.weights.tensors.borrow_mut().insert(full_name, (self.role, tensor.shallow_clone()));
         assert!(earlier.is_none(), "two tensors are named {}{name}", self.prefix);
         Ok(tensor)

@@ -6,13 +6,13 @@ use anyhow::Result;
 
 use crate::console::count;
 use crate::curate::{Known, Lack, Reason, curate, word_count};
-use crate::pipeline::{Settings, Size};
+use crate::pipeline::{Extent, Settings};
 use crate::store::{Store, Stored};
 
 #[derive(Default)]
 pub struct Forecast {
     /// Of all splits, of which training has most.
-    pub size: Size,
+    pub size: Extent,
     rejected: BTreeMap<Reason, usize>,
 }
 

@@ -60,7 +60,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Executor {
+pub enum Executor {
     /// Here, one after another
     Local,
     /// As jobs, under the settings of [slurm]. A dry run prints their scripts
@@ -105,6 +105,8 @@ impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let mut context = Context::new(globals.under(self.pipelines), Caller::User)?;
         context.require(self.require)?;
+        #[cfg(feature = "train")]
+        planned::settle_size(&mut context, self.device.choice, self.executor)?;
         let mut runner = Runner::new(context, self.dry_run);
         runner.note_missing_sources();
         let models = Models::plan(

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use hvo_model::device::DeviceChoice;
+use hvo_model::compute::{Compute, DeviceChoice, Precision};
 use hvo_model::encoders::Readout;
 use hvo_model::methods::VisualInput;
 
@@ -39,6 +39,7 @@ struct FeatureUse {
     encoder: String,
     readout: Readout,
     reads_frames: bool,
+    precision: Precision,
 }
 
 impl FeatureUse {
@@ -48,7 +49,8 @@ impl FeatureUse {
             return None;
         };
         let (dataset, encoder) = (dataset.to_string_lossy().into_owned(), method.inputs().vision_encoder.clone());
-        Some(Self { dataset, encoder, readout, reads_frames: matches!(input, VisualInput::Frames(_)) })
+        let reads_frames = matches!(input, VisualInput::Frames(_));
+        Some(Self { dataset, encoder, readout, reads_frames, precision: method.train().precision })
     }
 }
 
@@ -110,9 +112,9 @@ impl Models {
         for wanted in self.runs.iter().filter(|run| runs.contains(&&*run.name)).filter_map(FeatureUse::of) {
             if !done.contains(&wanted) {
                 let encoder = hub::fetch(&wanted.encoder, Modality::Vision)?;
-                let features =
-                    Features::open(&encoder, wanted.readout, self.device.open()?, &runner.context.workspace.cache)?;
-                media.for_each_step(&wanted.dataset, wanted.reads_frames, |jpegs| features.of(jpegs).map(drop))?;
+                let compute = Compute::for_features(self.device.open()?, wanted.precision);
+                let features = Features::open(&encoder, wanted.readout, compute, &runner.context.workspace.cache)?;
+                features.fill(media.steps(&wanted.dataset, wanted.reads_frames))?;
                 done.push(wanted);
             }
         }

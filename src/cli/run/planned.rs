@@ -4,16 +4,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow};
 use clap::ValueEnum;
+use hvo_model::compute::DeviceChoice;
 use hvo_model::settings::MethodSettings;
 
-use super::Runner;
 use super::forecast::Forecast;
+use super::{Executor, Runner};
 use crate::cli::context::{Context, WrongUsage};
 use crate::console::gigabytes;
 use crate::dataset::stats::Stats;
 use crate::dataset::{Dataset, Manifest};
-use crate::pipeline::{Layers, RunSettings, Settings, Size};
-use crate::run::{Cost, Model, Origin, download_bytes, hub};
+use crate::pipeline::{Extent, Layers, RunSettings, Settings};
+use crate::run::{Cost, Model, Origin, RunFolder, download_bytes, hub};
 use crate::workspace::Workspace;
 
 pub struct Planned {
@@ -25,6 +26,18 @@ pub struct Planned {
     pub settings: Settings,
     /// One that the pipeline does not name is left out where its dataset is empty.
     pub is_optional: bool,
+}
+
+/// All runs of a pipeline get one size, so that its tables compare like with like.
+pub fn settle_size(context: &mut Context, device: DeviceChoice, executor: Executor) -> Result<()> {
+    let is_on_a_gpu = match (executor, device) {
+        // The machine that queues the jobs seldom has a GPU of its own.
+        (Executor::Slurm, DeviceChoice::Auto) => context.settings.slurm.gpus > 0,
+        _ => device.is_gpu(),
+    };
+    let folder_of = |run: Planned| RunFolder::at(&context.workspace.runs.join(run.name));
+    let runs: Vec<RunFolder> = Planned::all_of(context)?.into_iter().map(folder_of).collect();
+    context.settle_size(&runs, is_on_a_gpu)
 }
 
 /// The pipeline's runs, each after the one that it starts from. Files that they lack are noted.
@@ -108,7 +121,7 @@ impl Planned {
         if runner.is_due("build") {
             return Some(format!("the dataset {name} {}", self.forecast(runner)?.why_empty()?));
         }
-        match stats.filter(|stats| Size::of_training(stats).steps > 0).map(|stats| stats.contents) {
+        match stats.filter(|stats| Extent::of_training(stats).steps > 0).map(|stats| stats.contents) {
             None => Some(format!("the dataset {name} has nothing to train on; `hvo stats` says why")),
             Some(has) if self.model.needs_media() && !has.picture && !has.frames => {
                 Some(format!("the dataset {name} has only {has}, and {} reads pictures or clips", self.model.name()))
@@ -119,11 +132,11 @@ impl Planned {
 
     /// Adds what training it would take. The result is the size of the finished run.
     pub fn add_cost(&self, runner: &mut Runner) -> u64 {
-        let built = || self.stats(&runner.context.workspace).map(|stats| Size::of_training(&stats));
+        let built = || self.stats(&runner.context.workspace).map(|stats| Extent::of_training(&stats));
         let known = self.forecast(runner).map(|forecast| forecast.size).or_else(built);
         let (method, needs) = (self.method(), &mut runner.needs);
         let size = match known.filter(|size| size.steps > 0) {
-            _ if self.model == Model::Pretrain => Size::of_paragraphs(self.settings.pretrain.paragraphs.get()),
+            _ if self.model == Model::Pretrain => Extent::of_paragraphs(self.settings.pretrain.paragraphs.get()),
             Some(size) => size,
             None => {
                 needs.assumed_procedures = Some(self.settings.needs.size.procedures);

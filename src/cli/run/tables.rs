@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use hvo_model::device::DeviceChoice;
+use hvo_model::compute::DeviceChoice;
 
 use super::Runner;
 use super::planned::Planned;

@@ -2,6 +2,8 @@
 // A build without a feature leaves out the tests that use some of this.
 #![cfg_attr(not(all(feature = "video", feature = "train")), allow(dead_code))]
 
+#[cfg(all(feature = "train", target_os = "linux"))]
+pub mod second_device;
 pub mod site;
 pub mod video;
 

@@ -6,9 +6,10 @@ use anyhow::{Result, ensure};
 use tch::Tensor;
 
 use super::Events;
-use crate::encoders::{Framing, FrozenVision, Normalization, PAIRWISE_SIDE, Readout, ResNet, TextEncoder, pixel_batch};
-use crate::layers::{Linear, Packed, Pass, embedding_table};
-use crate::methods::{Encoders, Step, VisualInput, dim, lone_steps, stack_features};
+use crate::encoders::{Framing, FrozenVision, Normalization, PAIRWISE_SIDE, Readout, ResNet, TextEncoder, as_pictures};
+use crate::input::{Batch, Media, Packed, TextFormat};
+use crate::layers::{Linear, Pass, embedding_table};
+use crate::methods::{Encoders, VisualInput, dim};
 use crate::random::Rng;
 use crate::settings::{PairHead, PairwiseSettings};
 use crate::weights::{Init, Part, Role, Scope};
@@ -46,20 +47,24 @@ impl EventEncoder {
 }
 
 impl Events for EventEncoder {
-    fn fits(&self, tokens: &[usize]) -> bool {
-        self.text.iter().all(|(encoder, _)| encoder.fits_any(1, tokens))
+    fn text_format(&self) -> Option<TextFormat> {
+        self.text.as_ref().map(|(encoder, _)| encoder.format)
+    }
+
+    fn media(&self) -> Option<Media> {
+        self.picture.as_ref().map(PictureEncoder::media)
     }
 
     fn modalities(&self) -> usize {
         usize::from(self.text.is_some()) + usize::from(self.picture.is_some())
     }
 
-    fn forward(&self, steps: &[&Step], pass: &Pass) -> Vec<Packed> {
+    fn forward(&self, batch: &Batch, pass: &Pass) -> Vec<Packed> {
         let text = self.text.as_ref().map(|(encoder, projection)| {
-            let states = encoder.encode(&lone_steps(steps), pass);
+            let states = encoder.encode(batch.text(), pass);
             states.with_rows(projection.forward(&states.rows))
         });
-        text.into_iter().chain(self.picture.as_ref().map(|picture| picture.forward(steps, pass))).collect()
+        text.into_iter().chain(self.picture.as_ref().map(|picture| picture.forward(batch.media(), pass))).collect()
     }
 }
 
@@ -95,31 +100,37 @@ impl PictureEncoder {
         })
     }
 
-    fn forward(&self, steps: &[&Step], pass: &Pass) -> Packed {
-        let device = self.kernel.device();
+    fn media(&self) -> Media {
+        let width = (self.kernel.size()[1] * self.grid * self.grid) as usize;
+        if self.tuned.is_some() { Media::Pixels } else { Media::Features { width } }
+    }
+
+    /// `pictures` has a row for each step.
+    fn forward(&self, pictures: &Packed, pass: &Pass) -> Packed {
+        let steps = pictures.packing.count();
         let maps = match &self.tuned {
             Some((resnet, normalization)) => {
-                let mut rng = pass.rng().filter(|_| self.augment);
-                let views = steps
-                    .iter()
-                    .map(|step| view(&pixel_batch(&step.pixels, UNCROPPED_SIDE, device), rng.as_deref_mut()));
-                let pixels = normalization.apply(&Tensor::cat(&views.collect::<Vec<_>>(), 0));
-                resnet.forward(&pixels).adaptive_avg_pool2d([self.grid; 2])
+                let pictures = as_pictures(&pictures.rows, UNCROPPED_SIDE);
+                let views = match pass.rng().filter(|_| self.augment) {
+                    Some(mut rng) => {
+                        let crops: Vec<_> = pictures.split(1, 0).iter().map(|one| random_crop(one, &mut rng)).collect();
+                        Tensor::cat(&crops, 0)
+                    }
+                    None => pictures.internal_upsample_bilinear2d_aa([i64::from(PAIRWISE_SIDE); 2], false, None, None),
+                };
+                resnet.forward(&normalization.apply(&views)).adaptive_avg_pool2d([self.grid; 2])
             }
-            None => stack_features(steps.iter().copied(), device).view([steps.len() as i64, -1, self.grid, self.grid]),
+            None => pictures.rows.view([steps as i64, -1, self.grid, self.grid]),
         };
         let cells =
             maps.conv2d(&self.kernel, Some(&self.bias), [1, 1], [1, 1], [1, 1], 1).flatten(2, 3).transpose(1, 2);
-        Packed::new((cells + &self.cells).flatten(0, 1), vec![(self.grid * self.grid) as usize; steps.len()])
+        Packed::new((cells + &self.cells).flatten(0, 1), vec![(self.grid * self.grid) as usize; steps])
     }
 }
 
-/// A random crop, flipped half the time; without `rng`, the whole picture at the crop's size.
-fn view(picture: &Tensor, rng: Option<&mut Rng>) -> Tensor {
+/// It is flipped half the time.
+fn random_crop(picture: &Tensor, rng: &mut Rng) -> Tensor {
     let side = i64::from(PAIRWISE_SIDE);
-    let Some(rng) = rng else {
-        return picture.internal_upsample_bilinear2d_aa([side; 2], false, None, None);
-    };
     let [top, left] = [(); 2].map(|()| rng.below((UNCROPPED_SIDE - PAIRWISE_SIDE + 1) as usize) as i64);
     let crop = picture.narrow(2, top, side).narrow(3, left, side);
     if rng.below(2) == 1 { crop.flip([3]) } else { crop }
@@ -136,7 +147,7 @@ mod tests {
         let picture = Tensor::arange(320, (Kind::Float, Device::Cpu)).expand([1, 3, 320, 320], false);
         let mut rng = Rng::new(1);
         let ends = |_| {
-            let crop = view(&picture, Some(&mut rng));
+            let crop = random_crop(&picture, &mut rng);
             assert_eq!(crop.size(), [1, 3, 256, 256]);
             [0, 255].map(|column| crop.int64_value(&[0, 0, 0, column]))
         };

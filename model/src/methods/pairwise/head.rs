@@ -3,9 +3,9 @@
 use anyhow::Result;
 use tch::Tensor;
 
-use crate::layers::{
-    Activation, BlockNames, BlockShape, Encoder, LayerNorm, Linear, NormPlace, Packed, Pass, embedding_table, indices,
-};
+use crate::compute::indices;
+use crate::input::{Packed, Pairs};
+use crate::layers::{Activation, BlockNames, BlockShape, Encoder, LayerNorm, Linear, NormPlace, Pass, embedding_table};
 use crate::methods::dim;
 use crate::settings::{PairHead, PairwiseSettings};
 use crate::weights::{Init, Scope};
@@ -30,13 +30,12 @@ impl Head {
     }
 
     /// `[pairs]`: the log-odds that each pair's first event comes first. `events` has an entry for each modality.
-    pub fn forward(&self, events: &[Packed], pairs: &[(usize, usize)], pass: &Pass) -> Tensor {
+    pub fn forward(&self, events: &[Packed], pairs: &Pairs, pass: &Pass) -> Tensor {
         let summaries = match &self.interaction {
             Some(interaction) => interaction.forward(events, pairs, pass),
             None => {
                 let means = Tensor::cat(&events.iter().map(Packed::mean).collect::<Vec<_>>(), 1);
-                let members = indices(pairs.iter().flat_map(|&(a, b)| [a, b]), means.device());
-                means.index_select(0, &members).view([pairs.len() as i64, -1])
+                means.index_select(0, &pairs.rows).view([pairs.members.len() as i64, -1])
             }
         };
         self.classifier.forward(&summaries).squeeze_dim(1)
@@ -76,7 +75,7 @@ impl Interaction {
     }
 
     /// `[pairs, width]`: the final state of `[CLS]`.
-    fn forward(&self, events: &[Packed], pairs: &[(usize, usize)], pass: &Pass) -> Tensor {
+    fn forward(&self, events: &[Packed], pairs: &Pairs, pass: &Pass) -> Tensor {
         const CLS: usize = 0;
         const SEP: usize = 1;
         let parts: Vec<&Tensor> = std::iter::once(&self.markers).chain(events.iter().map(|m| &m.rows)).collect();
@@ -91,12 +90,12 @@ impl Interaction {
             rows
         };
         let (mut sequences, mut segments) = (Vec::new(), Vec::new());
-        for &(a, b) in pairs {
+        for &(a, b) in &pairs.members {
             let (first, second) = (rows_of(a), rows_of(b));
             segments.extend(std::iter::repeat_n(0, 1 + first.len()).chain(std::iter::repeat_n(1, second.len())));
             sequences.push([vec![CLS], first, second].concat());
         }
-        let x = Packed::gather(&Tensor::cat(&parts, 0), &sequences);
+        let x = Packed::gather(&Tensor::cat(&parts, 0), sequences);
         let segments = indices(segments, x.rows.device());
         let x = x.with_rows(&x.rows * self.gains.index_select(0, &segments) + self.segments.index_select(0, &segments));
         self.norm.forward(&self.layers.forward(x, pass).firsts())

@@ -5,20 +5,19 @@ mod event;
 mod head;
 
 use anyhow::{Context, Result};
-use tch::{Reduction, Tensor};
+use tch::Tensor;
 
 use self::event::EventEncoder;
 pub(super) use self::event::visual_input;
 use self::head::Head;
-use super::{Encoders, Example, Method, Step, to_f64s};
-use crate::layers::{Packed, Pass};
+use super::{Encoders, Method};
+use crate::compute::read;
+use crate::input::{Batch, Collator, Lesson, Media, Packed, PairDraw, Pairing, Pairs, TextFormat};
+use crate::layers::Pass;
 use crate::ordering::{PairOdds, Prediction};
 use crate::parts::PairClassifier;
 use crate::settings::{PairBatching, PairHead, PairScope, PairwiseSettings};
 use crate::weights::Scope;
-
-/// Pairs judged at a time in prediction, which bounds memory for long procedures.
-pub const PAIRS_AT_ONCE: usize = 64;
 
 pub struct Pairwise {
     judge: Judge,
@@ -28,10 +27,11 @@ pub struct Pairwise {
 
 /// Encodes each step by itself, at the width of the head.
 pub trait Events {
+    fn text_format(&self) -> Option<TextFormat>;
+    fn media(&self) -> Option<Media>;
     fn modalities(&self) -> usize;
     /// For each modality, a sequence of tokens for each step.
-    fn forward(&self, steps: &[&Step], pass: &Pass) -> Vec<Packed>;
-    fn fits(&self, tokens: &[usize]) -> bool;
+    fn forward(&self, batch: &Batch, pass: &Pass) -> Vec<Packed>;
 }
 
 enum Judge {
@@ -41,18 +41,23 @@ enum Judge {
 }
 
 /// Gives `[pairs]`: the log-odds that each pair's first step comes first.
-type Ask<'a> = Box<dyn Fn(&[(usize, usize)]) -> Tensor + 'a>;
+type Ask<'a> = Box<dyn Fn(&Pairs) -> Tensor + 'a>;
 
 impl Judge {
-    /// Encodes each of `steps` once, where the head allows it, for all the pairs that are then asked about.
-    fn prepare<'a>(&'a self, steps: Vec<&'a Step>, pass: &'a Pass) -> Ask<'a> {
+    /// Encodes each step once, where the head allows it, for all the pairs that are then asked about.
+    fn prepare<'a>(&'a self, batch: &Batch, pass: &'a Pass) -> Ask<'a> {
         match self {
             Self::Events(encoder, head) => {
-                let events = encoder.forward(&steps, pass);
+                let events = encoder.forward(batch, pass);
                 Box::new(move |pairs| head.forward(&events, pairs, pass))
             }
-            Self::Joint(model) => Box::new(move |pairs| model.log_odds(&steps, pairs, pass)),
+            Self::Joint(model) => Box::new(move |pairs| model.log_odds(pairs, pass)),
         }
+    }
+
+    /// Given if it reads a pair's two texts together.
+    fn pair_format(&self) -> Option<TextFormat> {
+        if let Self::Joint(model) = self { Some(model.encoder.format) } else { None }
     }
 }
 
@@ -79,41 +84,41 @@ impl Pairwise {
         Self { judge: Judge::Joint(classifier), scope: pairs, settings: settings.clone() }
     }
 
-    /// The log-odds that each pair's first step comes first.
-    pub fn judge(&self, steps: &[Step], pairs: &[(usize, usize)]) -> Vec<f64> {
+    /// The log-odds that the first step comes first, for each pair of rows among the batch's steps.
+    pub fn judge(&self, batch: &Batch, pairs: &[(usize, usize)]) -> Vec<f64> {
         let pass = Pass::eval();
-        let ask = self.judge.prepare(steps.iter().collect(), &pass);
-        pairs.chunks(PAIRS_AT_ONCE).flat_map(|pairs| to_f64s(&ask(pairs))).collect()
+        let ask = self.judge.prepare(batch, &pass);
+        let judged: Vec<Tensor> =
+            Pairs::in_turn(batch, pairs, self.judge.pair_format()).map(|some| ask(&some)).collect();
+        read(&Tensor::cat(&judged, 0))
     }
 }
 
 impl Method for Pairwise {
-    /// A pair is asked as it is shown, so the shuffle balances labels.
-    fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor {
-        let (mut pairs, mut in_order, mut first_event) = (Vec::new(), Vec::new(), 0);
-        for Example { steps, truth } in batch {
-            let ranks = truth.ranks();
-            let mut own: Vec<_> =
-                PairOdds::pairs(steps.len()).filter(|&(a, b)| self.scope.includes(ranks[a], ranks[b])).collect();
-            if let Some(mut rng) = pass.rng().filter(|_| own.len() > self.settings.max_pairs.get()) {
-                rng.shuffle(&mut own);
-                own.truncate(self.settings.max_pairs.get());
+    fn collator(&self) -> Collator {
+        let draw = PairDraw::AsShown { scope: self.scope, most: self.settings.max_pairs.get() };
+        let pairs = Some(Pairing { draw, text: self.judge.pair_format() });
+        match &self.judge {
+            Judge::Events(encoder, _) => {
+                let text = encoder.text_format().map(TextFormat::by_step);
+                Collator { text, media: encoder.media(), pairs, choices: None }
             }
-            in_order.extend(own.iter().map(|&(a, b)| f32::from(ranks[a] < ranks[b])));
-            pairs.extend(own.iter().map(|&(a, b)| (first_event + a, first_event + b)));
-            first_event += steps.len();
+            Judge::Joint(_) => Collator { pairs, ..Collator::default() },
         }
-        let log_odds = self.judge.prepare(batch.iter().flat_map(|example| &example.steps).collect(), pass)(&pairs);
-        let labels = Tensor::from_slice(&in_order).to(log_odds.device());
-        log_odds.binary_cross_entropy_with_logits::<&Tensor>(&labels, None, None, Reduction::Mean)
+    }
+
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
+        let ask = self.judge.prepare(&lesson.batch, pass);
+        lesson.pairs().losses(&ask(&lesson.pairs().pairs)).mean(None)
     }
 
     /// Each pair is judged in both directions, so that the answer does not depend on how the steps are shown.
-    fn predict(&self, steps: &[Step]) -> Prediction {
-        let both_ways: Vec<_> = PairOdds::pairs(steps.len()).flat_map(|(a, b)| [(a, b), (b, a)]).collect();
-        let judged = self.judge(steps, &both_ways);
-        let odds = PairOdds::new(steps.len(), judged.chunks(2).map(|ways| (ways[0] - ways[1]) / 2.0));
-        odds.search(self.settings.search, self.settings.beam.get())
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        let both_ways = |steps| PairOdds::pairs(steps).flat_map(|(a, b)| [(a, b), (b, a)]);
+        let judged = self.judge(batch, &Pairs::within(batch, both_ways));
+        let mut log_odds = judged.chunks(2).map(|ways| (ways[0] - ways[1]) / 2.0);
+        let search = |steps| PairOdds::new(steps, &mut log_odds).search(self.settings.search, self.settings.beam.get());
+        batch.steps.lengths().map(search).collect()
     }
 
     fn lone_pairs(&self) -> Option<PairScope> {
@@ -126,8 +131,8 @@ impl Method for Pairwise {
 
     fn fits(&self, tokens: &[usize]) -> bool {
         match &self.judge {
-            Judge::Events(encoder, _) => encoder.fits(tokens),
-            Judge::Joint(model) => model.encoder.fits_any(2, tokens),
+            Judge::Events(encoder, _) => encoder.text_format().is_none_or(|format| format.fits_any(1, tokens)),
+            Judge::Joint(model) => model.encoder.format.fits_any(2, tokens),
         }
     }
 

@@ -6,21 +6,24 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::Towers;
-use crate::layers::{Packed, Pass};
+use crate::compute::lerp;
+use crate::input::Packed;
+use crate::layers::Pass;
 use crate::methods::dim;
 use crate::settings::VotaSettings;
 use crate::weights::{Init, Role, Scope};
 
 pub struct Alignment {
     momentum_towers: Towers,
-    /// Each momentum tensor, with the learned one that it follows.
-    followers: Vec<(Tensor, Tensor)>,
+    /// The momentum towers' tensors, and the learned ones that they follow.
+    followers: Vec<Tensor>,
+    leaders: Vec<Tensor>,
     /// `[entries, width]` for video and for text, as rings of unit vectors.
     queues: [Tensor; 2],
     /// `[1]`: the rings' oldest entry. A tensor, so that checkpoints hold it.
     oldest: Tensor,
     /// The keys of this update's batches. They join the queues after it, since its gradients read the queues.
-    pending: RefCell<Vec<[Tensor; 2]>>,
+    pending: RefCell<Vec<Tensor>>,
     momentum: f64,
     temperature: f64,
     soft_targets: f64,
@@ -38,8 +41,9 @@ impl Alignment {
         let scope = scope.with_role(Role::TrainingState);
         let _guard = tch::no_grad_guard();
         let momentum_towers = build(&scope.at("momentum"))?;
-        let mut followers: Vec<_> = scope.at("momentum").tensors().into_iter().zip(learned.tensors()).collect();
-        for (follower, leader) in &mut followers {
+        let mut followers = scope.at("momentum").tensors();
+        let leaders = learned.tensors();
+        for (follower, leader) in followers.iter_mut().zip(&leaders) {
             follower.copy_(leader);
         }
         let queue = |name| -> Result<Tensor> {
@@ -50,6 +54,7 @@ impl Alignment {
         Ok(Self {
             momentum_towers,
             followers,
+            leaders,
             queues: [queue("video_queue")?, queue("text_queue")?],
             oldest: scope.tensor("oldest", &[1], Init::Constant(0.0))?,
             pending: RefCell::default(),
@@ -59,47 +64,59 @@ impl Alignment {
         })
     }
 
+    /// `[steps, 2, width]`: what the momentum towers make of each step's video and of its text.
+    pub fn keys(&self, frames: &Packed, tokens: &Packed) -> Tensor {
+        let _guard = tch::no_grad_guard();
+        let states = self.momentum_towers.forward(frames, tokens, &Pass::eval());
+        Tensor::stack(&self.momentum_towers.summaries(&states), 1)
+    }
+
     /// `summaries` is what the learned towers made of `frames` and `tokens`: video, then text.
     pub fn loss(&self, summaries: &[Tensor; 2], frames: &Packed, tokens: &Packed, pass: &Pass) -> Tensor {
-        let keys = {
-            let _guard = tch::no_grad_guard();
-            self.momentum_towers.summaries(&self.momentum_towers.forward(frames, tokens, &Pass::eval()))
+        // A piece's steps are contrasted with those of its whole batch, so that the pieces add up to the batch's loss.
+        let (batch_keys, first_step, share) = match &pass.whole {
+            Some(whole) => (whole.previews.shallow_clone(), whole.first_step, whole.share),
+            None => (self.keys(frames, tokens), 0, 1.0),
         };
-        // [steps, steps + queue]: a step's positive is its own key in the other modality, on the diagonal.
+        let own_keys = batch_keys.narrow(0, first_step, frames.packing.count() as i64);
+        // [steps, steps of the batch + queue]: a step's positive is its own key in the other modality.
         let similarities = |queries: &Tensor, to: usize| {
             let queries = queries / self.temperature;
-            Tensor::cat(&[queries.matmul(&keys[to].tr()), queries.matmul(&self.queues[to].tr())], 1)
+            let in_batch = queries.matmul(&batch_keys.select(1, to as i64).tr());
+            Tensor::cat(&[in_batch, queries.matmul(&self.queues[to].tr())], 1)
         };
         let softness = self.soft_targets * pass.epochs.min(1.0);
         let direction = |from: usize, to: usize| {
             let log_probabilities = similarities(&summaries[from], to).log_softmax(1, Kind::Float);
-            let hard = -log_probabilities.diagonal(0, 0, 1).mean(Kind::Float);
+            let hard = -log_probabilities.diagonal(first_step, 0, 1).sum(Kind::Float);
             if softness == 0.0 {
                 return hard;
             }
-            let targets = similarities(&keys[from], to).softmax(1, Kind::Float);
-            let soft = -(&log_probabilities * targets).sum(Kind::Float) / keys[from].size()[0];
+            let targets = similarities(&own_keys.select(1, from as i64), to).softmax(1, Kind::Float);
+            let soft = -(&log_probabilities * targets).sum(Kind::Float);
             hard * (1.0 - softness) + soft * softness
         };
-        let loss = (direction(0, 1) + direction(1, 0)) / 2.0;
-        self.pending.borrow_mut().push(keys);
-        loss
+        let summed = direction(0, 1) + direction(1, 0);
+        self.pending.borrow_mut().push(own_keys);
+        summed / (2.0 * share * batch_keys.size()[0] as f64)
+    }
+
+    /// Drops the keys of an attempt that ran out of memory.
+    pub fn start_update(&self) {
+        self.pending.take();
     }
 
     /// Moves the momentum towers towards the learned ones, and this update's keys into the queues.
     pub fn advance(&self) {
         let _guard = tch::no_grad_guard();
-        for (follower, leader) in &self.followers {
-            let _ = follower.shallow_clone().lerp_(leader, 1.0 - self.momentum);
-        }
-        let pending = self.pending.take();
-        let keys = [0, 1].map(|side| Tensor::cat(&pending.iter().map(|keys| &keys[side]).collect::<Vec<_>>(), 0));
+        lerp(&self.followers, &self.leaders, 1.0 - self.momentum);
+        let keys = Tensor::cat(&self.pending.take(), 0);
         let entries = self.queues[0].size()[0];
-        let count = keys[0].size()[0].min(entries);
+        let count = keys.size()[0].min(entries);
         let offsets = Tensor::arange(count, (Kind::Int64, self.oldest.device()));
         let slots = (offsets + self.oldest.to_kind(Kind::Int64)).remainder(entries);
-        for (queue, keys) in self.queues.iter().zip(keys) {
-            let _ = queue.shallow_clone().index_copy_(0, &slots, &keys.narrow(0, 0, count));
+        for (queue, keys) in self.queues.iter().zip(keys.narrow(0, 0, count).unbind(1)) {
+            let _ = queue.shallow_clone().index_copy_(0, &slots, &keys);
         }
         self.oldest.shallow_clone().copy_(&(&self.oldest + count).remainder(entries));
     }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use tch::Tensor;
 
+use crate::input::Packed;
 use crate::layers::{
-    BlockNames, BlockShape, Decoder, Encoder, Heads, LayerNorm, Linear, Packed, Pass, Projection, attend,
-    embedding_table,
+    BlockNames, BlockShape, Decoder, Encoder, Heads, LayerNorm, Linear, Pass, Projection, attend, embedding_table,
 };
 use crate::parts::FeatureShape;
 use crate::settings::{Fusion, MAX_TOKENS};
@@ -45,7 +45,7 @@ impl StepEncoder {
             None => steps.rows.shallow_clone(),
         };
         let x = steps.with_rows(x).prepend(&self.class_token);
-        self.layers.forward(x.with_rows(&x.rows + self.positions.index_select(0, &x.packing.positions())), pass)
+        self.layers.forward(x.with_rows(&x.rows + self.positions.index_select(0, x.packing.positions())), pass)
     }
 }
 

@@ -9,11 +9,13 @@ use tch::Tensor;
 
 use self::alignment::{Alignment, unit_rows};
 use self::fusion::{Fuser, StepEncoder};
-use super::{Encoders, Example, Method, NextSteps, Step, VisualInput, dim, paragraphs, to_f32s, unzip};
+use super::{Encoders, Method, VisualInput, dim};
+use crate::compute::read_f32;
 use crate::encoders::{Readout, TextEncoder};
-use crate::layers::{AttentionPooling, BlockShape, Linear, Packed, Pass};
-use crate::ordering::{Prediction, Summaries, pointer_search};
-use crate::parts::{FeatureShape, Frames, Pointer, PointerShape, StepVectors};
+use crate::input::{Batch, Choosing, Collator, Lesson, Packed};
+use crate::layers::{AttentionPooling, BlockShape, Linear, Pass};
+use crate::ordering::{NextSteps, Prediction, Summaries, pointer_search};
+use crate::parts::{FeatureShape, Pointer, PointerShape, StepVectors};
 use crate::settings::{Visual, VotaSettings};
 use crate::weights::{Part, Role, Scope};
 
@@ -26,6 +28,8 @@ pub fn visual_input(settings: &VotaSettings) -> VisualInput {
 
 pub struct Vota {
     inputs: Inputs,
+    /// Of each step's frames, if it sees any.
+    frames: Option<FeatureShape>,
     pooling: AttentionPooling,
     pointer: Pointer,
     lambda: f64,
@@ -36,10 +40,9 @@ pub struct Vota {
 enum Inputs {
     /// The paper's pre-training model (Figure 3), without per-step encoders.
     Text(TextEncoder),
-    Video(Frames, StepEncoder),
+    Video(StepEncoder),
     Both {
         paragraph: TextEncoder,
-        frames: Frames,
         towers: Towers,
         fuser: Fuser,
         alignment: Option<Alignment>,
@@ -88,8 +91,8 @@ struct Encoded {
 impl Vota {
     pub fn new(scope: &Scope, settings: &VotaSettings, encoders: Encoders) -> Result<Self> {
         let paragraph = encoders.text.map(|folder| TextEncoder::open(&scope.at("paragraph"), folder)).transpose()?;
-        let frames = encoders.vision.map(|folder| Frames::of(folder, settings.visual, scope.device())).transpose()?;
-        let width = paragraph.as_ref().map(TextEncoder::width).or(frames.map(|frames| frames.shape.width));
+        let frames = encoders.vision.map(|folder| FeatureShape::of(folder, settings.visual)).transpose()?;
+        let width = paragraph.as_ref().map(TextEncoder::width).or(frames.map(|frames| frames.width));
         let width = width.context("VOTA needs text or pictures")?;
         let block = |hidden| BlockShape::stock(width, dim(settings.heads), dim(hidden), settings.dropout);
         let shape = block(settings.step_hidden)?;
@@ -104,23 +107,24 @@ impl Vota {
         };
         let inputs = match (paragraph, frames) {
             (Some(paragraph), Some(frames)) => {
-                let build = |scope: &Scope| Towers::new(scope, frames.shape, &shape, settings);
+                let build = |scope: &Scope| Towers::new(scope, frames, &shape, settings);
                 let towers = build(&fusing.at("steps"))?;
                 let is_aligned = scope.is_fresh() && settings.lambda < 1.0;
                 let alignment = || Alignment::new(&scope.at("alignment"), &fusing.at("steps"), build, width, settings);
                 let alignment = is_aligned.then(alignment).transpose()?;
                 let fuser = Fuser::new(&fusing.at("fusion"), settings.fusion, &shape)?;
-                Inputs::Both { paragraph, frames, towers, fuser, alignment }
+                Inputs::Both { paragraph, towers, fuser, alignment }
             }
             (Some(paragraph), None) => Inputs::Text(paragraph),
             (None, Some(frames)) => {
-                let (scope, layers) = (fusing.at("steps.video"), settings.step_layers.get());
-                Inputs::Video(frames, StepEncoder::new(&scope, Some(frames.shape), &shape, layers)?)
+                let layers = settings.step_layers.get();
+                Inputs::Video(StepEncoder::new(&fusing.at("steps.video"), Some(frames), &shape, layers)?)
             }
             (None, None) => unreachable!("there is a width"),
         };
         Ok(Self {
             inputs,
+            frames,
             pooling: AttentionPooling::new(&fusing.at("pooling"), width)?,
             pointer: Pointer::new(scope, &pointer)?,
             lambda: settings.lambda,
@@ -128,66 +132,93 @@ impl Vota {
         })
     }
 
-    fn encode(&self, procedures: &[&[Step]], pass: &Pass) -> Encoded {
-        let read = |paragraph: &TextEncoder| paragraph.encode(&paragraphs(procedures), pass);
-        let steps: Vec<&Step> = procedures.iter().copied().flatten().collect();
-        let (mut summaries, mut contrast) = (None, None);
-        let (pooled, tokens) = match &self.inputs {
+    fn paragraph(&self) -> Option<&TextEncoder> {
+        match &self.inputs {
+            Inputs::Text(paragraph) | Inputs::Both { paragraph, .. } => Some(paragraph),
+            Inputs::Video(_) => None,
+        }
+    }
+
+    fn alignment(&self) -> Option<&Alignment> {
+        if let Inputs::Both { alignment, .. } = &self.inputs { alignment.as_ref() } else { None }
+    }
+
+    fn encode(&self, batch: &Batch, pass: &Pass) -> Encoded {
+        let pooled = |states: &Packed| batch.steps.of(self.pooling.forward(states));
+        let alone =
+            |vectors, tokens| Encoded { steps: StepVectors { vectors, tokens }, summaries: None, contrast: None };
+        match &self.inputs {
             Inputs::Text(paragraph) => {
-                let tokens = read(paragraph);
-                (self.pooling.forward(&tokens), Some(tokens))
+                let tokens = paragraph.encode(batch.text(), pass);
+                alone(pooled(&tokens), Some(tokens))
             }
-            Inputs::Video(frames, encoder) => {
-                (self.pooling.forward(&encoder.forward(&frames.pack(&steps), pass)), None)
-            }
-            Inputs::Both { paragraph, frames, towers, fuser, alignment } => {
-                let (frames, tokens) = (frames.pack(&steps), read(paragraph));
-                let states = towers.forward(&frames, &tokens, pass);
-                let summaries = summaries.insert(towers.summaries(&states));
+            Inputs::Video(encoder) => alone(pooled(&encoder.forward(batch.media(), pass)), None),
+            Inputs::Both { paragraph, towers, fuser, alignment } => {
+                let tokens = paragraph.encode(batch.text(), pass);
+                let states = towers.forward(batch.media(), &tokens, pass);
+                let summaries = towers.summaries(&states);
                 let alignment = alignment.as_ref().filter(|_| pass.is_training());
-                contrast = alignment.map(|alignment| alignment.loss(summaries, &frames, &tokens, pass));
+                let contrast = alignment.map(|alignment| alignment.loss(&summaries, batch.media(), &tokens, pass));
                 let [video, text] = states;
-                (self.pooling.forward(&fuser.forward(text, &video, pass)), Some(tokens))
+                let vectors = pooled(&fuser.forward(text, &video, pass));
+                Encoded { steps: StepVectors { vectors, tokens: Some(tokens) }, summaries: Some(summaries), contrast }
             }
-        };
-        let vectors = Packed::new(pooled, procedures.iter().map(|steps| steps.len()));
-        Encoded { steps: StepVectors { vectors, tokens }, summaries, contrast }
+        }
     }
 }
 
 impl Method for Vota {
+    fn collator(&self) -> Collator {
+        Collator {
+            text: self.paragraph().map(|paragraph| paragraph.format.by_procedure()),
+            media: self.frames.map(FeatureShape::media),
+            choices: Some(Choosing::AllButLast),
+            pairs: None,
+        }
+    }
+
     /// Equation 19.
-    fn loss(&self, batch: &[Example], pass: &Pass) -> Tensor {
-        let (procedures, truths) = unzip(batch);
-        let Encoded { steps, contrast, .. } = self.encode(&procedures, pass);
-        let ordering = self.pointer.loss(&steps, &truths, pass);
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
+        let Encoded { steps, contrast, .. } = self.encode(&lesson.batch, pass);
+        let ordering = self.pointer.loss(&steps, lesson.choices(), pass);
         match contrast {
             Some(contrast) => ordering * self.lambda + contrast * (1.0 - self.lambda),
             None => ordering,
         }
     }
 
+    fn preview(&self, piece: &Batch, pass: &Pass) -> Option<Tensor> {
+        let (alignment, paragraph) = self.alignment().zip(self.paragraph())?;
+        Some(alignment.keys(piece.media(), &paragraph.encode(piece.text(), pass)))
+    }
+
+    fn before_update(&self) {
+        self.alignment().inspect(|alignment| alignment.start_update());
+    }
+
     fn after_update(&self) {
-        if let Inputs::Both { alignment: Some(alignment), .. } = &self.inputs {
-            alignment.advance();
+        self.alignment().inspect(|alignment| alignment.advance());
+    }
+
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        let Encoded { steps, summaries, .. } = self.encode(batch, &Pass::eval());
+        let mut predictions = pointer_search(&batch.lengths(), self.beam, self.pointer.next_steps(steps));
+        if let Some(summaries) = summaries {
+            let width = summaries[0].size()[1] as usize;
+            let [video, text] = summaries.each_ref().map(read_f32);
+            for (prediction, span) in predictions.iter_mut().zip(batch.steps.spans()) {
+                let own = |all: &[f32]| all.chunks(width).skip(span.start).take(span.len()).map(Vec::from).collect();
+                prediction.summaries = Some(Summaries { video: own(&video), text: own(&text) });
+            }
         }
+        predictions
     }
 
-    fn predict(&self, steps: &[Step]) -> Prediction {
-        let Encoded { steps: vectors, summaries, .. } = self.encode(&[steps], &Pass::eval());
-        let rows = |matrix: Tensor| matrix.unbind(0).iter().map(to_f32s).collect();
-        let summaries = summaries.map(|[video, text]| Summaries { video: rows(video), text: rows(text) });
-        Prediction { summaries, ..pointer_search(steps.len(), self.beam, self.pointer.next_steps(vectors)) }
-    }
-
-    fn next_steps(&self, steps: &[Step]) -> Option<NextSteps<'_>> {
-        Some(self.pointer.next_steps(self.encode(&[steps], &Pass::eval()).steps))
+    fn next_steps(&self, batch: &Batch) -> Option<NextSteps<'_>> {
+        Some(self.pointer.next_steps(self.encode(batch, &Pass::eval()).steps))
     }
 
     fn fits(&self, tokens: &[usize]) -> bool {
-        match &self.inputs {
-            Inputs::Text(paragraph) | Inputs::Both { paragraph, .. } => paragraph.fits(tokens.iter().copied()),
-            Inputs::Video(..) => true,
-        }
+        self.paragraph().is_none_or(|paragraph| paragraph.format.fits(tokens.iter().copied()))
     }
 }

@@ -2,11 +2,10 @@
 
 use super::*;
 use crate::baselines::Baseline;
-use crate::methods::predict_under_shuffles;
-use crate::ordering::{PairOdds, Prediction};
+use crate::ordering::PairOdds;
 use crate::weights::Role;
 
-fn baseline(name: &str, epochs: usize) -> MethodSettings {
+pub fn baseline(name: &str, epochs: usize) -> MethodSettings {
     let name = Baseline::named(name).unwrap();
     MethodSettings::Baseline(BaselineSettings {
         name,
@@ -63,8 +62,7 @@ impl Bench {
     }
 
     fn loss(&self, truth: &Order) -> f64 {
-        self.method
-            .loss(&[Example { steps: self.steps.clone(), truth: truth.clone() }], &Pass::eval())
+        loss_of(&*self.method, &[Example { steps: self.steps.clone(), truth: truth.clone() }], &Pass::eval())
             .double_value(&[])
     }
 
@@ -145,7 +143,7 @@ fn the_random_floor_is_at_chance_on_what_it_was_shown_and_follows_its_seed() {
 fn every_weight_of_every_baseline_has_a_part_in_its_loss() {
     for name in trained_ones() {
         let Bench { weights, method, steps } = Bench::new(name);
-        method.loss(&[Example { steps, truth: Order::as_shown(4) }], &Pass::eval()).backward();
+        loss_of(&*method, &[Example { steps, truth: Order::as_shown(4) }], &Pass::eval()).backward();
         for (weight, tensor) in weights.select(|role| matches!(role, Role::Learned(_))) {
             assert!(tensor.grad().defined(), "{name}: {weight}");
         }
@@ -183,13 +181,6 @@ fn a_baseline_gives_odds_if_it_says_so() {
     for name in Baseline::all().map(Baseline::name) {
         let bench = Bench::new(name);
         assert_eq!(bench.predict().odds().is_some(), bench.method.gives_odds(), "{name}");
-    }
-}
-
-#[test]
-fn no_baselines_loss_depends_on_its_batch() {
-    for name in trained_ones() {
-        assert_batches_add_up(baseline(name, 1));
     }
 }
 
@@ -290,7 +281,7 @@ fn re_bart_keeps_the_checkpoints_dropout_unless_its_own_is_zero() {
         let method = lab.build(&Weights::new(Device::Cpu).fresh(1));
         let batch = [Example { steps: Noise::new(&lab.settings, 3, 1).load(2).unwrap(), truth: Order::as_shown(4) }];
         let [training, scoring] = [Pass::train(Rng::keyed(1, "dropout"), 0.0, true), Pass::eval()]
-            .map(|pass| method.loss(&batch, &pass).double_value(&[]));
+            .map(|pass| loss_of(&*method, &batch, &pass).double_value(&[]));
         assert_eq!(training == scoring, dropout == 0.0);
     }
 }
@@ -344,7 +335,7 @@ fn uniters_regions_pass_through_the_text_encoder() {
 #[test]
 fn several_shuffles_average_what_the_model_says_under_each() {
     let bench = Bench::new("bhaonet");
-    let under = |steps: &[Step], shuffles| predict_under_shuffles(&*bench.method, steps, n(shuffles), 24);
+    let under = |steps: &[Step], shuffles| predict_under_shuffles(&*bench.method, steps, shuffles);
     assert_eq!(under(&bench.steps, 1).score, bench.predict().score);
     // Two steps can be shown in two ways. Over many shuffles, it hardly matters which came first.
     let (forwards, backwards) = (bench.steps[..2].to_vec(), vec![bench.steps[1].clone(), bench.steps[0].clone()]);

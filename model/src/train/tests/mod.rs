@@ -1,6 +1,7 @@
 //! The methods through the real loop, on miniature encoders and steps of random tokens and features.
 
 mod baselines;
+mod batching;
 mod python;
 mod trainer;
 
@@ -8,11 +9,13 @@ use std::num::NonZeroUsize;
 
 use tempfile::TempDir;
 
-use super::batches::Unit;
 use super::*;
+use crate::compute::Device;
 use crate::encoders::{Readout, miniature};
-use crate::methods::{Encoders, Step, TextInput, VisualInput, predict};
-use crate::ordering::{Order, Outcome};
+use crate::input::{Example, Step};
+use crate::methods::{Encoders, TextInput, VisualInput};
+use crate::ordering::{Order, Outcome, Prediction};
+use crate::random::Rng;
 use crate::settings::*;
 
 fn n(value: usize) -> NonZeroUsize {
@@ -120,12 +123,6 @@ fn released(epochs: usize) -> MethodSettings {
     })
 }
 
-/// The first `count` procedures, shuffled.
-fn batch_of(examples: &Noise, count: usize) -> Vec<Example> {
-    let units: Vec<Unit> = (0..count).map(|procedure| Unit { procedure, pair: None }).collect();
-    batches::load(examples, &units, usize::MAX, 1, 0).unwrap()
-}
-
 struct Noise(Vec<(String, Vec<Step>)>);
 
 impl Noise {
@@ -173,7 +170,8 @@ impl Observer for StopAfter {
     fn started(&mut self, _: usize, _: usize, _: &History) -> Result<()> {
         Ok(())
     }
-    fn updated(&mut self, _: f64, _: Option<&StepReport>) -> Result<()> {
+    fn ran_out_of_memory(&mut self) {}
+    fn updated(&mut self, _: Option<&StepReport>) -> Result<()> {
         self.0 -= 1;
         Ok(())
     }
@@ -218,13 +216,13 @@ impl Lab {
         let weights = Weights::new(Device::Cpu);
         let method = &*self.build(&weights.fresh(1));
         work(Training {
+            name: "method",
             method,
             weights: &weights,
             settings: self.settings.train(),
             seed: 1,
-            train,
-            survey: &Survey::of(method, train, 60, || {}).unwrap(),
-            validation: &self.validation,
+            train: &survey(method, train),
+            validation: &survey(method, &self.validation),
             checkpoint: &self.folder.path().join("checkpoint.safetensors"),
             checkpoint_interval: Duration::MAX,
             best: &self.folder.path().join("best.safetensors"),
@@ -250,20 +248,26 @@ impl Lab {
     }
 }
 
-fn outcomes(method: &dyn Method, examples: &Noise) -> Vec<Outcome> {
-    evaluate(examples, |steps| predict(method, steps)).unwrap()
+fn survey<'a>(method: &dyn Method, examples: &'a Noise) -> Survey<'a> {
+    Survey::of(method, examples, 60, || {}).unwrap()
 }
 
-fn assert_batches_add_up(settings: MethodSettings) {
-    let batch = batch_of(&Noise::new(&settings, 4, 1), 3);
-    let lab = Lab::new(settings);
-    let method = lab.build(&Weights::new(Device::Cpu).fresh(1));
-    let summed_loss = |batch: &[Example]| {
-        let terms: usize = batch.iter().map(|example| method.batch_share(example.steps.len())).sum();
-        method.loss(batch, &Pass::eval()).double_value(&[]) * terms as f64
-    };
-    let apart: f64 = batch.chunks(1).map(summed_loss).sum();
-    assert!((summed_loss(&batch) - apart).abs() < 1e-4, "{:?}", lab.settings);
+fn outcomes(method: &dyn Method, examples: &Noise) -> Vec<Outcome> {
+    Scoring::new(method, Device::Cpu).evaluate(&survey(method, examples), |_| {}).unwrap()
+}
+
+/// Of one procedure by itself.
+fn predict(method: &dyn Method, steps: &[Step]) -> Prediction {
+    predict_under_shuffles(method, steps, 1)
+}
+
+fn predict_under_shuffles(method: &dyn Method, steps: &[Step], shuffles: usize) -> Prediction {
+    let batch = method.collator().batch(vec![steps.to_vec()], Device::Cpu);
+    Scoring::new(method, Device::Cpu).under_shuffles(n(shuffles), 24).predict_batch(&batch).remove(0)
+}
+
+fn loss_of(method: &dyn Method, batch: &[Example], pass: &Pass) -> Tensor {
+    method.loss(&method.collator().lesson(batch.to_vec(), Device::Cpu), pass)
 }
 
 /// The saved model orders what it was taught perfectly, and unseen noise no better than chance.
@@ -320,19 +324,12 @@ fn a_tuned_resnet_learns_and_keeps_its_statistics() {
 }
 
 #[test]
-fn a_procedures_loss_does_not_depend_on_its_batch() {
-    let pairwise =
-        [PairHead::Transformer, PairHead::NextSentence].map(|head| pairwise(inputs(true, true), head, false, 1));
-    [vota(inputs(true, true), 1), released(1)].into_iter().chain(pairwise).for_each(assert_batches_add_up);
-}
-
-#[test]
 fn the_pointers_beam_finds_the_order_of_least_loss() {
     let settings = released(1).with_vota(|vota| (vota.beam, vota.loss_per_step) = (n(24), false));
     let steps = Noise::new(&settings, 3, 1).load(2).unwrap();
     let method = Lab::new(settings).build(&Weights::new(Device::Cpu).fresh(1));
     let loss = |truth: &Order| {
-        method.loss(&[Example { steps: steps.clone(), truth: truth.clone() }], &Pass::eval()).double_value(&[])
+        loss_of(&*method, &[Example { steps: steps.clone(), truth: truth.clone() }], &Pass::eval()).double_value(&[])
     };
     let orders: Vec<Order> =
         (0..256).filter_map(|code| Order::new((0..4).map(|at| code >> (2 * at) & 3).collect())).collect();

@@ -20,12 +20,12 @@ fn record(settings: MethodSettings) -> Lab {
     let write = |name: &str, tensors: &[_]| TensorFile::write(&lab.folder.path().join(name), tensors).unwrap();
     let epochs = lab.with_training(&examples, |training| {
         let load = |epoch| -> Vec<Vec<Vec<Example>>> {
-            let load = |batch: &Batch| batches::load(&examples, batch, usize::MAX, training.seed, epoch).unwrap();
+            let load = |batch: &Vec<Unit>| batches::load(&examples, batch, usize::MAX, training.seed, epoch).unwrap();
             training.plan(epoch).iter().map(|update| update.iter().map(load).collect()).collect()
         };
         let epochs: Vec<_> = (0..training.settings.epochs.get()).map(load).collect();
         write("start.safetensors", &training.weights.select(|_| true));
-        training.method.loss(&epochs[0][0][0], &Pass::train(Rng::new(0), 0.5, true)).backward();
+        loss_of(training.method, &epochs[0][0][0], &Pass::train(Rng::new(0), 0.5, true)).backward();
         let gradients = training.weights.model().into_iter().map(|(name, weight)| (name, weight.grad()));
         write("gradients.safetensors", &gradients.filter(|(_, gradient)| gradient.defined()).collect::<Vec<_>>());
         epochs

@@ -37,7 +37,7 @@ fn an_epoch_has_each_unit_once_in_fresh_batches_of_like_lengths() {
         let [first, second] = [0, 1].map(|epoch| training.plan(epoch).concat());
         assert_eq!((first.len(), first.concat().into_iter().collect::<BTreeSet<_>>().len()), (80, 240));
         assert!(first.iter().filter(|batch| second.contains(batch)).count() < 2);
-        let length = |unit: &Unit| training.survey.sizes[unit.procedure].longest_sequence;
+        let length = |unit: &Unit| training.train.sizes[unit.procedure].longest_sequence;
         let padded: usize = first.iter().map(|batch| batch.len() * batch.iter().map(length).max().unwrap()).sum();
         // Random batches of these would be padded by a third.
         assert!(10 * padded < 11 * first.concat().iter().map(length).sum::<usize>());

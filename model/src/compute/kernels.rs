@@ -1,0 +1,84 @@
+//! The operations for which the best kernel depends on the device.
+
+use tch::{Device, Kind, Tensor};
+
+use super::precision::is_autocasting;
+use crate::random::Rng;
+
+/// Seeds the dropout of a GPU. That of the CPU draws from the generator that it is given.
+pub fn seed(device: Device, rng: &mut Rng) {
+    if device != Device::Cpu {
+        tch::manual_seed(rng.next_u64() as i64);
+    }
+}
+
+/// On the CPU the mask comes from `rng`, 16 bits an element: libtorch's generator is shared by the whole process, and
+/// can cost more than the matrix product before it.
+pub fn dropout(x: Tensor, rate: f64, rng: &mut Rng) -> Tensor {
+    if x.device() != Device::Cpu {
+        return x.dropout(rate, true);
+    }
+    let threshold = (rate * 65_536.0) as u16;
+    // Bytes, since the mask is kept until the backward pass, and attention's are the largest tensors there are.
+    let mut kept = vec![0u8; x.numel().next_multiple_of(4)];
+    for four in kept.chunks_exact_mut(4) {
+        let bits = rng.next_u64();
+        for (lane, value) in four.iter_mut().enumerate() {
+            *value = u8::from((bits >> (16 * lane)) as u16 >= threshold);
+        }
+    }
+    (super::send(&kept[..x.numel()], Device::Cpu).view_as(&x) * x).g_mul_scalar_(1.0 / (1.0 - rate))
+}
+
+/// Each tensor is `[sequences, heads, length, head size]`.
+pub struct Attending<'a> {
+    pub queries: &'a Tensor,
+    pub keys: &'a Tensor,
+    pub values: &'a Tensor,
+    /// Broadcasts to `[sequences, heads, queries, keys]`. `None` if all keys are.
+    pub visible: Option<Tensor>,
+}
+
+/// Scaled dot-product attention, with a rate of dropout for its weights.
+pub fn attention(Attending { queries, keys, values, visible }: Attending, drop: Option<(f64, &mut Rng)>) -> Tensor {
+    let rate = drop.as_ref().map_or(0.0, |(rate, _)| *rate);
+    let Some((_, rng)) = drop.filter(|_| queries.device() == Device::Cpu) else {
+        return Tensor::scaled_dot_product_attention(queries, keys, values, visible, rate, false, None, false);
+    };
+    // With dropout libtorch has no fused CPU kernel either, and would draw from its shared generator.
+    let mut logits = (queries * (queries.size()[3] as f64).powf(-0.5)).matmul(&keys.transpose(2, 3));
+    if let Some(visible) = visible {
+        let zeros = Tensor::zeros(visible.size(), (Kind::Float, Device::Cpu));
+        logits += zeros.masked_fill(&visible.logical_not(), f64::NEG_INFINITY);
+    }
+    dropout(logits.softmax(3, None), rate, rng).matmul(values)
+}
+
+/// `x` times the transpose of `weight`, plus `bias`.
+pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
+    if suits_onednn(x, weight) {
+        x.g_to_mkldnn(None).mkldnn_linear(weight, bias).to_dense(None, false)
+    } else {
+        x.linear(weight, bias)
+    }
+}
+
+/// libtorch multiplies through MKL, which leaves AVX-512 unused on AMD's processors. There oneDNN is twice as fast,
+/// once a product is large enough to repay compiling a kernel for its shape.
+fn suits_onednn(x: &Tensor, weight: &Tensor) -> bool {
+    const MIN_ROWS: usize = 64;
+    const MIN_MULTIPLICATIONS: usize = 1 << 24;
+    let is_large = || {
+        let rows = x.numel() / weight.size()[1] as usize;
+        rows >= MIN_ROWS && rows * weight.numel() >= MIN_MULTIPLICATIONS
+    };
+    is_amd_with_avx512() && x.device() == Device::Cpu && !is_autocasting() && is_large()
+}
+
+fn is_amd_with_avx512() -> bool {
+    // Only AMD's have SSE4a.
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx512f");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}

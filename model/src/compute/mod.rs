@@ -1,0 +1,31 @@
+//! The one owner of the device: which it is, its precision, its kernels, and every transfer.
+//!
+//! A GPU works through a queue, and idles whenever the host stops to wait for it. Sending never waits, and reading
+//! always does. clippy.toml keeps both inside this module, so that each wait can be found.
+#![allow(clippy::disallowed_methods)]
+
+mod convolution;
+mod cuda;
+mod device;
+mod failure;
+mod kernels;
+mod precision;
+mod process;
+mod shim;
+mod spinning;
+mod transfer;
+mod trial;
+mod winograd;
+
+pub use tch::Device;
+
+pub(crate) use self::convolution::FrozenConvolution;
+pub use self::device::{DeviceChoice, name_of};
+pub use self::failure::{OutOfMemory, guarded, in_halves};
+pub(crate) use self::kernels::{Attending, attention, dropout, linear, seed};
+pub use self::precision::{Compute, Precision};
+pub(crate) use self::process::work_alone;
+pub use self::process::{on_every_core, prepare_process, thread_count};
+pub(crate) use self::shim::{AdamWStep, Slot, adamw, forget_gradients, gradient_norm, lerp};
+pub(crate) use self::transfer::{indices, read, read_f32, send, to_device, to_host};
+pub use self::trial::{Trial, try_training};

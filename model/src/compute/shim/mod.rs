@@ -1,0 +1,211 @@
+//! Safe calls for what tch has no binding for.
+//!
+//! Like tch's own, these calls panic when libtorch fails, which [`guarded`](super::guarded) makes an error.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
+use std::marker::PhantomData;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use tch::kind::Element;
+use tch::{Device, Kind, TchError, Tensor};
+use torch_sys::C_tensor;
+
+/// Null, or libtorch's message.
+#[repr(transparent)]
+#[must_use]
+struct Failure(*const c_char);
+
+impl Failure {
+    fn raise(self) {
+        if !self.0.is_null() {
+            // SAFETY: the shim's message ends with a zero, and stays valid until this thread calls the shim again.
+            let message = unsafe { CStr::from_ptr(self.0) };
+            panic!("{:?}", TchError::Torch(message.to_string_lossy().into_owned()));
+        }
+    }
+}
+
+/// Pointers to tensors that are borrowed for `'a`. A `C_tensor` is an `at::Tensor`.
+struct Borrowed<'a>(Vec<*const C_tensor>, PhantomData<&'a Tensor>);
+
+#[repr(C)]
+struct Tensors<'a> {
+    items: *const *const C_tensor,
+    count: usize,
+    borrow: PhantomData<&'a Tensor>,
+}
+
+impl<'a> Borrowed<'a> {
+    fn new(tensors: impl IntoIterator<Item = &'a Tensor>) -> Self {
+        Self(tensors.into_iter().map(Tensor::as_ptr).collect(), PhantomData)
+    }
+
+    fn list(&self) -> Tensors<'_> {
+        Tensors { items: self.0.as_ptr(), count: self.0.len(), borrow: PhantomData }
+    }
+}
+
+#[repr(C)]
+pub struct AdamWStep {
+    /// From 1.
+    pub number: f64,
+    pub rate: f64,
+    pub beta1: f64,
+    pub beta2: f64,
+    pub weight_decay: f64,
+    pub epsilon: f64,
+}
+
+// No exception leaves these functions, and a `Tensors` is valid for as long as it exists.
+unsafe extern "C" {
+    fn hvo_send(values: *const c_void, count: i64, kind: i8, device: c_int, sent: &mut *mut C_tensor) -> Failure;
+    safe fn hvo_gradient_norm(weights: Tensors, norm: &mut *mut C_tensor) -> Failure;
+    safe fn hvo_forget_gradients(weights: Tensors) -> Failure;
+    fn hvo_adamw(slots: Tensors, step: &AdamWStep, gradient_divisor: *const C_tensor) -> Failure;
+    safe fn hvo_lerp(followers: Tensors, leaders: Tensors, weight: f64) -> Failure;
+    safe fn hvo_set_autocast(device: c_int, enabled: bool);
+    safe fn hvo_choose_cuda_kernels();
+    safe fn hvo_tune_process();
+    safe fn hvo_outnumber_the_cores();
+    safe fn hvo_libtorch_file() -> *const c_char;
+}
+
+/// The tensor that a function of the shim has allocated.
+fn made_by(call: impl FnOnce(&mut *mut C_tensor) -> Failure) -> Tensor {
+    let mut tensor = std::ptr::null_mut();
+    call(&mut tensor).raise();
+    // SAFETY: the call has succeeded, so this is a new `at::Tensor` without another owner.
+    unsafe { Tensor::from_ptr(tensor) }
+}
+
+fn number_of(device: Device) -> c_int {
+    match device {
+        Device::Cuda(number) => number as c_int,
+        Device::Mps => -2,
+        Device::Cpu | Device::Vulkan => -1,
+    }
+}
+
+/// `Tensor::from_slice` first fills with zeros, for which it would start a team of threads beside each loader.
+pub fn send<T: Element>(values: &[T], device: Device) -> Tensor {
+    // The values of `c10::ScalarType`.
+    let kind = match T::KIND {
+        Kind::Uint8 => 0,
+        Kind::Int64 => 4,
+        Kind::Float => 6,
+        Kind::Bool => 11,
+        other => unreachable!("no batch holds a {other:?}"),
+    };
+    // SAFETY: `values` holds that many elements of that kind, and is copied before the call returns.
+    made_by(|sent| unsafe { hvo_send(values.as_ptr().cast(), values.len() as i64, kind, number_of(device), sent) })
+}
+
+/// A new tensor of `shape`, which starts as zeros and which `fill` writes from the values of `source`.
+pub fn map_floats(source: &Tensor, shape: &[i64], fill: impl FnOnce(&[f32], &mut [f32])) -> Tensor {
+    assert!(source.device() == Device::Cpu && source.kind() == Kind::Float && source.is_contiguous());
+    let result = Tensor::zeros(shape, (Kind::Float, Device::Cpu));
+    assert!(source.numel() > 0 && result.numel() > 0, "an empty tensor has no memory to point at");
+    // SAFETY: each is that many floats in the host's memory. Nothing else has `result`. The callers' sources are their
+    // own, and `fill` holds no view by which to write one.
+    let (source, target) = unsafe {
+        (
+            std::slice::from_raw_parts(source.data_ptr().cast(), source.numel()),
+            std::slice::from_raw_parts_mut(result.data_ptr().cast(), result.numel()),
+        )
+    };
+    fill(source, target);
+    result
+}
+
+/// A scalar on the weights' device: the norm of all their gradients together.
+pub fn gradient_norm<'a>(weights: impl IntoIterator<Item = &'a Tensor>) -> Tensor {
+    made_by(|norm| hvo_gradient_norm(Borrowed::new(weights).list(), norm))
+}
+
+pub fn forget_gradients<'a>(weights: impl IntoIterator<Item = &'a Tensor>) {
+    hvo_forget_gradients(Borrowed::new(weights).list()).raise();
+}
+
+/// A weight, with the running means of its gradient and of that gradient's square.
+pub struct Slot {
+    pub weight: Tensor,
+    pub mean: Tensor,
+    pub mean_square: Tensor,
+}
+
+impl Slot {
+    pub fn new(weight: &Tensor) -> Self {
+        Self { weight: weight.shallow_clone(), mean: weight.zeros_like(), mean_square: weight.zeros_like() }
+    }
+
+    fn tensors(&self) -> [&Tensor; 3] {
+        [&self.weight, &self.mean, &self.mean_square]
+    }
+}
+
+/// libtorch's fused AdamW, in one pass over each weight and its moments. `gradient_divisor` is a scalar on their device.
+pub fn adamw(slots: &[Slot], step: &AdamWStep, gradient_divisor: &Tensor) {
+    let is_flat =
+        |slot: &Slot| slot.tensors().iter().all(|one| one.is_contiguous() && one.numel() == slot.weight.numel());
+    assert!(slots.iter().all(is_flat), "the kernel walks a weight and its moments as flat arrays");
+    let tensors = Borrowed::new(slots.iter().flat_map(Slot::tensors));
+    // SAFETY: the list is of whole triples, each of one size, and the divisor is borrowed for the call.
+    unsafe { hvo_adamw(tensors.list(), step, gradient_divisor.as_ptr()) }.raise();
+}
+
+/// Moves each follower towards the same-numbered leader by `weight` of the way, all in one operation.
+pub fn lerp(followers: &[Tensor], leaders: &[Tensor], weight: f64) {
+    hvo_lerp(Borrowed::new(followers).list(), Borrowed::new(leaders).list(), weight).raise();
+}
+
+pub fn set_autocast(device: Device, enabled: bool) {
+    hvo_set_autocast(number_of(device), enabled);
+}
+
+pub fn choose_cuda_kernels() {
+    hvo_choose_cuda_kernels();
+}
+
+/// Threads inherit the state of floating point, so this comes before any work.
+pub fn tune_process() {
+    hvo_tune_process();
+}
+
+/// Gives this thread a team of more OpenMP threads than the process has cores.
+pub fn outnumber_the_cores() {
+    hvo_outnumber_the_cores();
+}
+
+pub fn libtorch_folder() -> Option<PathBuf> {
+    let file = hvo_libtorch_file();
+    // SAFETY: the loader's name for a library ends with a zero, and libtorch is never unloaded.
+    let file = (!file.is_null()).then(|| unsafe { CStr::from_ptr(file) })?;
+    Path::new(OsStr::from_bytes(file.to_bytes())).parent().map(Path::to_owned)
+}
+
+/// For libtorch's CUDA library and those that it comes with.
+pub fn load_library(file: &Path) -> Result<()> {
+    // SAFETY: their initializers only register kernels. They are never unloaded, so those stay valid.
+    std::mem::forget(unsafe { libloading::Library::new(file) }?);
+    Ok(())
+}
+
+/// The major number of a GPU's compute capability, as its driver gives it.
+pub fn compute_capability(number: usize) -> Option<c_int> {
+    const MAJOR_NUMBER: c_uint = 75;
+    type Get = unsafe extern "C" fn(*mut c_int, c_int) -> c_int;
+    type GetAttribute = unsafe extern "C" fn(*mut c_int, c_uint, c_int) -> c_int;
+    let mut device = 0;
+    let mut major = 0;
+    // SAFETY: these are the signatures in cuda.h, and both pointers are to live integers. libtorch has initialized
+    // the driver; if it had not, the calls would return an error.
+    unsafe {
+        let driver = libloading::Library::new("libcuda.so.1").ok()?;
+        let found = driver.get::<Get>(b"cuDeviceGet").ok()?(&mut device, number.try_into().ok()?) == 0
+            && driver.get::<GetAttribute>(b"cuDeviceGetAttribute").ok()?(&mut major, MAJOR_NUMBER, device) == 0;
+        found.then_some(major)
+    }
+}

@@ -1,0 +1,158 @@
+// The few parts of libtorch that tch has no binding for. mod.rs is the only caller.
+
+#include <ATen/Context.h>
+#include <ATen/autocast_mode.h>
+#include <dlfcn.h>
+
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+using at::Tensor;
+
+namespace {
+
+// Null, or libtorch's message, which lasts until this thread's next failure.
+using Failure = const char *;
+
+template <typename Work> Failure attempt(Work work) noexcept {
+    static thread_local std::string message;
+    try {
+        at::NoGradGuard no_grad;
+        work();
+        return nullptr;
+    } catch (const std::exception &error) {
+        return (message = error.what()).c_str();
+    }
+}
+
+struct Tensors {
+    const Tensor *const *items;
+    size_t count;
+
+    std::vector<Tensor> list() const {
+        std::vector<Tensor> list;
+        for (size_t at = 0; at < count; at++) list.push_back(*items[at]);
+        return list;
+    }
+};
+
+// tch's numbering.
+c10::Device device_of(int number) {
+    if (number == -1) return at::kCPU;
+    if (number == -2) return at::kMPS;
+    return {at::kCUDA, static_cast<c10::DeviceIndex>(number)};
+}
+
+#ifdef __APPLE__
+// Apple's GPUs share the host's memory. libtorch cannot pin for them, and a queued copy may read a source that is freed.
+constexpr bool CAN_QUEUE_COPIES = false;
+#else
+constexpr bool CAN_QUEUE_COPIES = true;
+#endif
+
+}  // namespace
+
+extern "C" {
+
+Failure hvo_send(const void *values, int64_t count, int8_t kind, int device_number, Tensor **sent) {
+    return attempt([&] {
+        auto device = device_of(device_number);
+        // A copy from pageable memory would wait for the device. libtorch reuses a pinned block once its copy is done.
+        bool is_queued = CAN_QUEUE_COPIES && !device.is_cpu();
+        auto staged = at::empty({count}, at::dtype(static_cast<at::ScalarType>(kind)).pinned_memory(is_queued));
+        if (count) memcpy(staged.data_ptr(), values, staged.nbytes());
+        *sent = new Tensor(staged.to(device, staged.scalar_type(), is_queued));
+    });
+}
+
+Failure hvo_gradient_norm(Tensors weights, Tensor **norm) {
+    return attempt([&] {
+        std::vector<Tensor> gradients;
+        for (auto &weight : weights.list()) {
+            if (weight.grad().defined()) gradients.push_back(weight.grad());
+        }
+        *norm = new Tensor(at::stack(at::_foreach_norm(gradients)).norm());
+    });
+}
+
+Failure hvo_forget_gradients(Tensors weights) {
+    // The next backward pass then keeps its own result, and adds nothing to zeros.
+    return attempt([&] {
+        for (auto &weight : weights.list()) weight.mutable_grad().reset();
+    });
+}
+
+struct AdamWStep {
+    double number, rate, beta1, beta2, weight_decay, epsilon;
+};
+
+// `slots` holds triples of a weight and its two moments.
+Failure hvo_adamw(Tensors slots, const AdamWStep *step, const Tensor *gradient_divisor) {
+    return attempt([&] {
+        std::vector<Tensor> weights, gradients, means, mean_squares;
+        for (auto slot = slots.items; slot < slots.items + slots.count; slot += 3) {
+            if (!slot[0]->grad().defined()) continue;
+            weights.push_back(*slot[0]);
+            gradients.push_back(slot[0]->grad().contiguous());
+            means.push_back(*slot[1]);
+            mean_squares.push_back(*slot[2]);
+        }
+        if (weights.empty()) return;
+        std::vector<Tensor> numbers(weights.size(), at::full({}, step->number, weights[0].options()));
+        at::_fused_adamw_(weights, gradients, means, mean_squares, {}, numbers, step->rate, step->beta1, step->beta2,
+                          step->weight_decay, step->epsilon, false, false, *gradient_divisor);
+    });
+}
+
+Failure hvo_lerp(Tensors followers, Tensors leaders, double weight) {
+    return attempt([&] { at::_foreach_lerp_(followers.list(), leaders.list(), weight); });
+}
+
+void hvo_set_autocast(int device_number, bool enabled) noexcept {
+    auto device = device_of(device_number).type();
+    // A cached cast would outlive the update of its weight.
+    at::autocast::set_autocast_cache_enabled(false);
+    at::autocast::set_autocast_dtype(device, at::kBFloat16);
+    at::autocast::set_autocast_enabled(device, enabled);
+}
+
+void hvo_choose_cuda_kernels() noexcept {
+    // From Hopper on, libtorch prefers cuDNN's attention, which plans anew for each shape. Packed batches seldom repeat
+    // one. This leaves flash attention, and the memory-efficient kernel where there is a mask.
+    at::globalContext().setSDPUseCuDNN(false);
+    // Otherwise convolutions in float32 would round their inputs to 10 bits.
+    at::globalContext().setAllowTF32CuDNN(false);
+}
+
+void hvo_tune_process() noexcept {
+    // The moments of a rare word decay into denormals, on which some processors are a hundred times slower.
+    at::Context::setFlushDenormal(true);
+    // Packed batches seldom repeat a shape. Kernels cached for a thousand old ones pin gigabytes of heap between them.
+    for (auto capacity : {"ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"}) setenv(capacity, "64", false);
+#ifdef __GLIBC__
+    // Otherwise each large temporary is mapped, faulted in and unmapped again.
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, INT_MAX);
+#endif
+}
+
+void hvo_outnumber_the_cores() noexcept {
+    // Looked up, so that it is the OpenMP that libtorch has loaded. The first is what `#pragma omp parallel` calls.
+    auto parallel = reinterpret_cast<void (*)(void (*)(void *), void *, unsigned, unsigned)>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
+    auto cores = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_num_procs"));
+    if (parallel && cores) parallel([](void *) {}, nullptr, cores() + 1, 0);
+}
+
+// The file from which libtorch was loaded, or null.
+const char *hvo_libtorch_file() noexcept {
+    Dl_info library;
+    return dladdr(&at::globalContext(), &library) ? library.dli_fname : nullptr;
+}
+}

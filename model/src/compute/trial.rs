@@ -1,0 +1,139 @@
+//! Each kind of work that training gives a device, tried by itself, so that a failure points at its cause.
+
+use anyhow::{Result, anyhow, ensure};
+use tch::{Device, Kind, Tensor};
+
+use super::{AdamWStep, Attending, Compute, Slot, adamw, attention, cuda, gradient_norm, guarded, linear, read, send};
+use crate::random::Rng;
+
+pub struct Trial {
+    pub name: &'static str,
+    /// A failure names its remedy.
+    pub outcome: Result<()>,
+}
+
+struct Work {
+    name: &'static str,
+    /// Gives values that follow from its forward and its backward pass.
+    run: fn(Compute) -> Tensor,
+    /// What to do if it fails on an NVIDIA GPU.
+    remedy: &'static str,
+}
+
+const WORKS: [Work; 5] = [
+    Work {
+        name: "transfers",
+        run: |compute| waves(&[64, 64], compute.device),
+        remedy: "In a container, allow pinned memory with `--ulimit memlock=-1`, or pass --device cpu",
+    },
+    Work {
+        name: "products",
+        run: products,
+        remedy: "Take any other CUDA out of LD_LIBRARY_PATH, whose cuBLAS may not fit, or pass --device cpu",
+    },
+    Work {
+        name: "attention",
+        run: masked_attention,
+        remedy: "Set train.precision to fp32, or run `make build` on this machine for a PyTorch that suits its card",
+    },
+    Work {
+        name: "convolution",
+        run: convolution,
+        remedy: "Take any other cuDNN out of LD_LIBRARY_PATH, or train on text alone with inputs.vision=false",
+    },
+    Work { name: "optimizer", run: optimizer, remedy: cuda::OTHER_BUILD },
+];
+
+/// Each result must be that of float32 on the CPU.
+pub fn try_training(compute: Compute) -> Vec<Trial> {
+    let trial = |work: &Work| {
+        let remedy = match compute.device {
+            Device::Cuda(_) => work.remedy,
+            Device::Cpu => "Run `make build` again",
+            _ => "Pass --device cpu",
+        };
+        let outcome = guarded(|| compare(work, compute)).map_err(|cause| anyhow!("{cause}. {remedy}"));
+        Trial { name: work.name, outcome }
+    };
+    WORKS.iter().map(trial).collect()
+}
+
+fn compare(work: &Work, compute: Compute) -> Result<()> {
+    let found = read(&(work.run)(compute));
+    let expected = read(&(work.run)(Compute::CPU));
+    let error: f64 = found.iter().zip(&expected).map(|(found, expected)| (found - expected).powi(2)).sum();
+    let size: f64 = expected.iter().map(|value| value * value).sum();
+    let relative_error = (error / size).sqrt();
+    let tolerance = if compute.uses_bf16 { 5e-2 } else { 1e-3 };
+    ensure!(relative_error <= tolerance, "its result is off by {:.1}%", 100.0 * relative_error);
+    Ok(())
+}
+
+/// Fixed values without a pattern, which take gradients.
+fn waves(shape: &[i64], device: Device) -> Tensor {
+    let mut rng = Rng::new(shape.iter().sum::<i64>() as u64);
+    let values: Vec<f32> = (0..shape.iter().product()).map(|_| rng.normal() as f32).collect();
+    send(&values, device).view(shape).set_requires_grad(true)
+}
+
+/// `output` and the gradients of its square, end to end.
+fn with_gradients(output: Tensor, inputs: &[&Tensor]) -> Tensor {
+    let output = output.to_kind(Kind::Float);
+    let gradients = Tensor::run_backward(&[output.square().mean(None)], inputs, false, false);
+    let unit = |values: &Tensor| (values / values.norm()).reshape(-1);
+    Tensor::cat(&gradients.iter().chain([&output]).map(unit).collect::<Vec<_>>(), 0)
+}
+
+fn products(compute: Compute) -> Tensor {
+    let x = waves(&[96, 128], compute.device);
+    let weight = waves(&[64, 128], compute.device);
+    let bias = waves(&[64], compute.device);
+    let output = compute.forward(|| linear(&x, &weight, Some(&bias)).gelu("none"));
+    with_gradients(output, &[&x, &weight, &bias])
+}
+
+fn masked_attention(compute: Compute) -> Tensor {
+    let queries = waves(&[2, 4, 23, 64], compute.device);
+    let keys = waves(&[2, 4, 37, 64], compute.device);
+    let is_real: Vec<bool> = (0..2 * 37).map(|key| key < 60).collect();
+    let visible = Some(send(&is_real, compute.device).view([2, 1, 1, 37]));
+    // With a mask and without one, libtorch takes different kernels.
+    let attend = |visible| attention(Attending { queries: &queries, keys: &keys, values: &keys, visible }, None);
+    let output = compute.forward(|| attend(visible) + attend(None));
+    with_gradients(output, &[&queries, &keys])
+}
+
+fn convolution(compute: Compute) -> Tensor {
+    let pictures = waves(&[2, 16, 14, 14], compute.device);
+    let kernel = waves(&[32, 16, 3, 3], compute.device);
+    let output = compute.forward(|| pictures.conv2d(&kernel, None::<&Tensor>, [1, 1], [1, 1], [1, 1], 1));
+    with_gradients(output, &[&pictures, &kernel])
+}
+
+/// The change that one update makes to a weight.
+fn optimizer(compute: Compute) -> Tensor {
+    let weight = waves(&[300], compute.device);
+    let before = weight.detach().copy();
+    weight.square().sum(None).backward();
+    let step = AdamWStep { number: 1.0, rate: 0.1, beta1: 0.9, beta2: 0.999, weight_decay: 0.1, epsilon: 1e-8 };
+    let norm = gradient_norm([&weight]);
+    adamw(&[Slot::new(&weight)], &step, &norm);
+    Tensor::cat(&[weight - before, norm.log().view(1)], 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cpu_passes_in_both_precisions_and_a_wrong_result_does_not() {
+        for uses_bf16 in [false, true] {
+            for Trial { name, outcome } in try_training(Compute { uses_bf16, ..Compute::CPU }) {
+                assert!(outcome.is_ok(), "{name}: {outcome:?}");
+            }
+        }
+        let wrong = Work { run: |compute| Tensor::from(if compute.uses_bf16 { 1.5 } else { 1.0 }), ..WORKS[0] };
+        let error = compare(&wrong, Compute { uses_bf16: true, ..Compute::CPU }).unwrap_err();
+        assert_eq!(error.to_string(), "its result is off by 50.0%");
+    }
+}

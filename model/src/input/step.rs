@@ -1,0 +1,20 @@
+//! One step and one procedure, before they join a batch.
+
+use crate::ordering::Order;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Step {
+    /// A tokenizer's, without special tokens, or a hash of each word. Empty when the method reads no text.
+    pub tokens: Vec<u32>,
+    /// What a frozen encoder or a detector made of its frames or its picture.
+    pub features: Vec<f32>,
+    /// Packed RGB, for an encoder that learns.
+    pub pixels: Vec<u8>,
+}
+
+/// Shown steps and their true order.
+#[derive(Clone, Debug)]
+pub struct Example {
+    pub steps: Vec<Step>,
+    pub truth: Order,
+}

@@ -1,0 +1,175 @@
+//! Steps as a text encoder reads them: alone, in pairs, or as one paragraph.
+
+use std::ops::Range;
+
+use tch::{Device, Tensor};
+
+use super::{Packed, Selection, Step};
+use crate::compute::indices;
+
+/// The positions that cutting leaves a step at the least, with its separator.
+const FEWEST_POSITIONS: usize = 8;
+
+/// Lays out the text of a batch's procedures.
+pub type Arrangement = Box<dyn Fn(&[Vec<Step>], Device) -> Layout + Send + Sync>;
+
+/// Sequences of the form `<s> step </s> step </s> ...`, on the device.
+pub struct Layout {
+    /// Its rows are token numbers.
+    pub tokens: Packed,
+    /// `[tokens]`, for pairs: 1 where a token is of the second step.
+    pub segments: Option<Tensor>,
+    /// Where each step and its separator lie among the tokens.
+    pub steps: Vec<Range<usize>>,
+    step_rows: Selection,
+    /// For each sequence, its steps.
+    pub step_counts: Vec<usize>,
+    /// For each paragraph, its sequences.
+    pub parts: Vec<usize>,
+}
+
+impl Layout {
+    /// A sequence for each step, out of one row for each token.
+    pub fn steps_of(&self, states: &Packed) -> Packed {
+        self.step_rows.of(&states.rows)
+    }
+
+    /// Each step is a sequence of its own, which has no start and ends with `closing`.
+    pub fn of_bare_steps(procedures: &[Vec<Step>], closing: u32, device: Device) -> Self {
+        let mut draft = Draft::default();
+        for step in procedures.iter().flatten() {
+            draft.append(None, [&step.tokens[..]], closing);
+        }
+        draft.send(device)
+    }
+}
+
+/// A [`Layout`] on the host.
+#[derive(Default)]
+struct Draft {
+    tokens: Vec<u32>,
+    lengths: Vec<usize>,
+    steps: Vec<Range<usize>>,
+    step_counts: Vec<usize>,
+    parts: Vec<usize>,
+}
+
+impl Draft {
+    fn append<'a>(&mut self, start: Option<u32>, steps: impl IntoIterator<Item = &'a [u32]>, separator: u32) {
+        let tokens_before = self.tokens.len();
+        let steps_before = self.steps.len();
+        self.tokens.extend(start);
+        for step in steps {
+            let first = self.tokens.len();
+            self.tokens.extend(step);
+            self.tokens.push(separator);
+            self.steps.push(first..self.tokens.len());
+        }
+        self.lengths.push(self.tokens.len() - tokens_before);
+        self.step_counts.push(self.steps.len() - steps_before);
+    }
+
+    fn send(self, device: Device) -> Layout {
+        let tokens = indices(self.tokens.iter().map(|&token| token as usize), device);
+        Layout {
+            tokens: Packed::new(tokens, self.lengths),
+            segments: None,
+            step_rows: Selection::new(self.steps.iter().cloned(), device),
+            steps: self.steps,
+            step_counts: self.step_counts,
+            parts: self.parts,
+        }
+    }
+}
+
+/// All that laying out needs to know of an encoder.
+#[derive(Clone, Copy)]
+pub struct TextFormat {
+    /// `[CLS]` or `<s>`.
+    pub start: u32,
+    /// `[SEP]` or `</s>`.
+    pub separator: u32,
+    /// The most tokens in one sequence.
+    pub max_length: usize,
+}
+
+impl TextFormat {
+    /// Whether steps of these lengths fit in one paragraph as they are.
+    pub fn fits(self, lengths: impl IntoIterator<Item = usize>) -> bool {
+        lengths.into_iter().map(|length| length + 1).sum::<usize>() < self.max_length
+    }
+
+    /// Whether any `together` of these steps do.
+    pub fn fits_any(self, together: usize, lengths: &[usize]) -> bool {
+        let mut lengths = lengths.to_vec();
+        lengths.sort_unstable();
+        self.fits(lengths.into_iter().rev().take(together))
+    }
+
+    /// Each procedure is a paragraph.
+    pub fn by_procedure(self) -> Arrangement {
+        Box::new(move |procedures, device| {
+            self.paragraphs(procedures.iter().map(|steps| steps.iter().map(|step| &step.tokens).collect()), device)
+        })
+    }
+
+    /// Each step is a paragraph.
+    pub fn by_step(self) -> Arrangement {
+        Box::new(move |procedures, device| {
+            self.paragraphs(procedures.iter().flatten().map(|step| vec![&step.tokens]), device)
+        })
+    }
+
+    /// If a paragraph is too long, its longest steps are cut, all to one length. If it has so many steps that little
+    /// would be left of them, it is first parted into equal paragraphs, in the order shown.
+    pub fn paragraphs(self, paragraphs: impl IntoIterator<Item = Vec<impl AsRef<[u32]>>>, device: Device) -> Layout {
+        let most_steps = (self.max_length.saturating_sub(1) / FEWEST_POSITIONS).max(1);
+        let mut draft = Draft::default();
+        for steps in paragraphs {
+            let steps: Vec<&[u32]> = steps.iter().map(AsRef::as_ref).collect();
+            let fits = self.fits(steps.iter().map(|step| step.len()));
+            let part_count = if fits { 1 } else { steps.len().div_ceil(most_steps) };
+            let parts = steps.chunks(steps.len().div_ceil(part_count));
+            draft.parts.push(parts.len());
+            parts.for_each(|part| self.append(part, &mut draft));
+        }
+        draft.send(device)
+    }
+
+    /// `[CLS] a [SEP] b [SEP]`, with `b` as the second segment.
+    pub fn pairs<'a>(self, pairs: impl IntoIterator<Item = [&'a [u32]; 2]>, device: Device) -> Layout {
+        let mut draft = Draft::default();
+        pairs.into_iter().for_each(|pair| self.append(&pair, &mut draft));
+        let mut segments = vec![0; draft.tokens.len()];
+        for pair in draft.steps.chunks(2) {
+            segments[pair[1].clone()].fill(1);
+        }
+        Layout { segments: Some(indices(segments, device)), ..draft.send(device) }
+    }
+
+    fn append(self, steps: &[&[u32]], draft: &mut Draft) {
+        let kept = self.longest_fitting_step(steps);
+        draft.append(Some(self.start), steps.iter().map(|step| &step[..kept.min(step.len())]), self.separator);
+    }
+
+    /// The largest number of tokens that a step may keep, for the paragraph to fit.
+    fn longest_fitting_step(self, steps: &[&[u32]]) -> usize {
+        let longest = steps.iter().map(|step| step.len()).max().unwrap_or(0);
+        (0..=longest).rev().find(|&kept| self.fits(steps.iter().map(|step| step.len().min(kept)))).unwrap_or(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_paragraph_loses_the_ends_of_its_longest_steps_and_no_step() {
+        let steps: [&[u32]; 3] = [&[7; 2], &[7; 10], &[7; 30]];
+        let kept = |max_length| TextFormat { start: 0, separator: 1, max_length }.longest_fitting_step(&steps);
+        assert_eq!(kept(46), 30);
+        assert_eq!(kept(45), 29);
+        // 1 + (2 + 1) + (5 + 1) + (5 + 1) = 16
+        assert_eq!(kept(17), 5);
+    }
+}

@@ -1,0 +1,136 @@
+//! Predicting many procedures, in batches of like lengths that loader threads make ahead.
+
+use std::num::NonZeroUsize;
+
+use anyhow::{Result, anyhow};
+
+use super::Survey;
+use super::examples::Size;
+use crate::compute::{Device, OutOfMemory, guarded, in_halves, name_of};
+use crate::input::{Batch, load_ahead};
+use crate::methods::{Method, predict_under_shuffles};
+use crate::ordering::{Outcome, Prediction, Shuffle};
+
+/// The most that a batch holds, unless it is of one procedure.
+struct Room {
+    tokens: usize,
+    /// With every procedure counted as long as the longest, as the searches pad them.
+    steps: usize,
+    pairs: usize,
+}
+
+impl Room {
+    /// A CPU's products are at their best once the weights are shared by some hundred rows. More only spills its caches.
+    const OF_A_CPU: Self = Self { tokens: 2_048, steps: 64, pairs: 1_024 };
+    const OF_A_GPU: Self = Self { tokens: 32_768, steps: 256, pairs: 8_192 };
+
+    fn holds(&self, sizes: &[Size]) -> bool {
+        let longest = sizes.iter().map(|size| size.steps).max().unwrap_or(0);
+        sizes.iter().map(|size| size.tokens).sum::<usize>() <= self.tokens
+            && sizes.len() * longest <= self.steps
+            && sizes.len() * longest * longest <= self.pairs
+    }
+}
+
+pub struct Scoring<'a> {
+    method: &'a dyn Method,
+    device: Device,
+    shuffles: NonZeroUsize,
+    /// Of the search under several shuffles.
+    beam: usize,
+}
+
+impl<'a> Scoring<'a> {
+    pub fn new(method: &'a dyn Method, device: Device) -> Self {
+        Self { method, device, shuffles: NonZeroUsize::MIN, beam: 1 }
+    }
+
+    /// Shows each procedure to the model in so many ways.
+    pub fn under_shuffles(self, shuffles: NonZeroUsize, beam: usize) -> Self {
+        Self { shuffles, beam, ..self }
+    }
+
+    /// Predicts every procedure under its scoring shuffle. `on_batch` is told how many more are done.
+    pub fn evaluate(&self, survey: &Survey, on_batch: impl Fn(usize)) -> Result<Vec<Outcome>> {
+        let examples = survey.examples;
+        let shuffle_of =
+            |procedure: usize| Shuffle::for_scoring(&examples.id(procedure), survey.sizes[procedure].steps);
+        let outcome = |(procedure, prediction)| Outcome {
+            prediction,
+            truth: shuffle_of(procedure).truth(&examples.alternatives(procedure)),
+        };
+        Ok(self.predict(survey, shuffle_of, on_batch)?.into_iter().enumerate().map(outcome).collect())
+    }
+
+    /// A prediction for each procedure, in their order, of its steps as `shuffle_of` its number shows them.
+    pub fn predict(
+        &self,
+        survey: &Survey,
+        shuffle_of: impl Fn(usize) -> Shuffle + Sync,
+        on_batch: impl Fn(usize),
+    ) -> Result<Vec<Prediction>> {
+        let collator = self.method.collator();
+        let device = self.device;
+        let load = |procedures: &[usize]| {
+            let shown = |&procedure: &usize| Ok(shuffle_of(procedure).apply(survey.examples.load(procedure)?));
+            Ok(collator.batch(procedures.iter().map(shown).collect::<Result<_>>()?, device))
+        };
+        let plan = self.plan(survey);
+        let mut predictions = Vec::new();
+        load_ahead(
+            &plan,
+            |procedures| load(procedures),
+            |loaded| {
+                for (procedures, batch) in plan.iter().zip(loaded) {
+                    let found = match batch.and_then(|batch| guarded(|| Ok(self.predict_batch(&batch)))) {
+                        Err(error) if error.is::<OutOfMemory>() => {
+                            in_halves(procedures, &|some| Ok(self.predict_batch(&load(some)?)))
+                        }
+                        found => found,
+                    };
+                    let found = found.map_err(|error| self.explain(error, survey, procedures))?;
+                    predictions.extend(procedures.iter().zip(found));
+                    on_batch(procedures.len());
+                }
+                anyhow::Ok(())
+            },
+        )?;
+        predictions.sort_by_key(|(procedure, _)| **procedure);
+        Ok(predictions.into_iter().map(|(_, prediction)| prediction).collect())
+    }
+
+    pub(super) fn predict_batch(&self, batch: &Batch) -> Vec<Prediction> {
+        let _guard = tch::no_grad_guard();
+        let predictions = predict_under_shuffles(self.method, batch, self.shuffles, self.beam);
+        let each = predictions.into_iter().zip(&batch.procedures);
+        each.map(|(prediction, steps)| prediction.with_equals_as_shown(steps)).collect()
+    }
+
+    /// The procedures of each batch. The longest come first, so that a lack of memory shows at once.
+    fn plan(&self, survey: &Survey) -> Vec<Vec<usize>> {
+        let room = if self.device == Device::Cpu { Room::OF_A_CPU } else { Room::OF_A_GPU };
+        let mut procedures: Vec<usize> = (0..survey.sizes.len()).collect();
+        procedures.sort_by_key(|&procedure| std::cmp::Reverse(survey.sizes[procedure].bulk()));
+        let mut batches: Vec<Vec<usize>> = Vec::new();
+        for procedure in procedures {
+            let sizes_with =
+                |batch: &[usize]| batch.iter().chain([&procedure]).map(|&one| survey.sizes[one]).collect::<Vec<_>>();
+            match batches.last_mut() {
+                Some(batch) if room.holds(&sizes_with(batch)) => batch.push(procedure),
+                _ => batches.push(vec![procedure]),
+            }
+        }
+        batches
+    }
+
+    /// Memory has run out for one of `procedures` alone, and the first is the largest.
+    fn explain(&self, error: anyhow::Error, survey: &Survey, procedures: &[usize]) -> anyhow::Error {
+        let Some(OutOfMemory(cause)) = error.downcast_ref() else { return error };
+        anyhow!(
+            "out of memory: a procedure of {} steps does not fit on {} by itself. Free that memory, choose another \
+             --device, or train with a lower beam or inputs.max_tokens ({cause})",
+            survey.sizes[procedures[0]].steps,
+            name_of(self.device),
+        )
+    }
+}

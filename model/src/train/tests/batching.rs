@@ -1,0 +1,98 @@
+//! What shares a batch changes neither a prediction nor a gradient.
+
+use super::baselines::baseline;
+use super::*;
+use crate::baselines::Baseline;
+use crate::weights::Role;
+
+/// Every method, and the variants of the papers' two that take other paths. None has dropout.
+fn all_methods() -> Vec<MethodSettings> {
+    let both = || inputs(true, true);
+    let votas = [vota(both(), 1), released(1), vota(inputs(true, false), 1), vota(inputs(false, true), 1)];
+    let heads = [PairHead::Transformer, PairHead::Concat, PairHead::NextSentence];
+    let pairwises = heads.map(|head| pairwise(both(), head, false, 1));
+    let baselines = Baseline::all().map(|name| baseline(name.name(), 1));
+    let mut all: Vec<_> = votas.into_iter().chain(pairwises).chain(baselines).collect();
+    for settings in &mut all {
+        let (MethodSettings::Vota(VotaSettings { dropout, .. })
+        | MethodSettings::Pairwise(PairwiseSettings { dropout, .. })
+        | MethodSettings::Baseline(BaselineSettings { dropout, .. })) = settings;
+        *dropout = 0.0;
+    }
+    all
+}
+
+#[test]
+fn every_method_predicts_in_any_batch_what_it_does_for_one_procedure() {
+    for settings in all_methods() {
+        let mut procedures: Vec<Vec<Step>> =
+            Noise::new(&settings, 12, 1).0.into_iter().map(|(_, steps)| steps).collect();
+        // Rounding alone could tell the copies apart.
+        procedures.push([&procedures[1][..], &procedures[1][..]].concat());
+        let lab = Lab::new(settings);
+        let weights = Weights::new(Device::Cpu);
+        let method = &*lab.build(&weights.fresh(1));
+        method.solve(&mut procedures.iter().cloned().map(Ok)).unwrap();
+        // Fresh, a model is so near to chance that rounding would decide between many orders.
+        for (_, mut weight) in weights.select(|role| matches!(role, Role::Learned(_))) {
+            tch::no_grad(|| weight *= 2.0);
+        }
+        for shuffles in [1, 3] {
+            let alone: Vec<_> =
+                procedures.iter().map(|steps| predict_under_shuffles(method, steps, shuffles)).collect();
+            let mut numbers: Vec<usize> = (0..procedures.len()).collect();
+            for size in [3, procedures.len()] {
+                crate::random::Rng::new(size as u64).shuffle(&mut numbers);
+                for numbers in numbers.chunks(size) {
+                    let batch = method
+                        .collator()
+                        .batch(numbers.iter().map(|&at| procedures[at].clone()).collect(), Device::Cpu);
+                    let found = Scoring::new(method, Device::Cpu).under_shuffles(n(shuffles), 24).predict_batch(&batch);
+                    for (found, &at) in found.iter().zip(numbers) {
+                        assert_eq!(found.order, alone[at].order, "{:?}", lab.settings);
+                        assert!((found.score - alone[at].score).abs() < 1e-4, "{:?}", lab.settings);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn every_method_finds_the_same_loss_and_gradient_in_pieces() {
+    for settings in all_methods() {
+        let examples = Noise::new(&settings, 7, 1);
+        Lab::new(settings.clone()).with_training(&examples, |training| {
+            if training.weights.learned_count() == 0 {
+                return;
+            }
+            let units = |procedures: std::ops::Range<usize>| procedures.map(|procedure| Unit { procedure, pair: None });
+            let batches = [units(0..5).collect(), units(5..7).collect()];
+            let loader = training.loader();
+            let passes = Passes {
+                method: training.method,
+                compute: Compute::CPU,
+                seed: 1,
+                steps: 0,
+                epochs: 0.5,
+                drops_attention: false,
+            };
+            let loss_and_gradient = || {
+                let loss = passes.run(&loader.load(&batches, 0).unwrap());
+                let learned = training.weights.select(|role| matches!(role, Role::Learned(_)));
+                let gradients = learned.iter().map(|(_, weight)| weight.grad()).filter(Tensor::defined);
+                let gradient = Tensor::cat(&gradients.map(|one| one.reshape(-1)).collect::<Vec<_>>(), 0);
+                AdamW::new(training.weights).forget_gradients();
+                [loss, gradient]
+            };
+            let whole = loss_and_gradient();
+            while loader.shrink(&batches) {
+                for (found, expected) in loss_and_gradient().iter().zip(&whole) {
+                    let error = ((found - expected).norm() / expected.norm()).double_value(&[]);
+                    assert!(error < 1e-4, "{error}: {settings:?}");
+                }
+            }
+            assert_eq!(loader.load(&batches, 0).unwrap().iter().flatten().count(), 7);
+        });
+    }
+}
