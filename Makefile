@@ -58,7 +58,7 @@ check-real: setup  ## Checks on the real data in SHARED, with real encoders
 	$(TOOLS) reference python tests/reference/encoders.py target/encoder-cases
 	HVO_ENCODER_CASES="$(abspath target/encoder-cases/cases.json)" $(TEST) --lib encoders_match -- --ignored --nocapture
 
-gpu-check: build  ## CUDA against CPU, bf16 against fp32, resuming, and speed beside PyTorch, all on random weights
+gpu-check: build  ## Right results, lack of memory and speed on a GPU, all on random weights
 	$(TOOLS) twins python benches/gpu_check.py
 
 bench: build  ## Side by side with other tools; BENCH="frames shards" picks some. Keep the machine idle

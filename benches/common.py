@@ -20,6 +20,7 @@ class Cost:
     seconds: float
     megabytes: float
     stdout: str
+    stderr: str
 
 
 def run(*command: object, given: str = "") -> Cost:
@@ -30,7 +31,7 @@ def run(*command: object, given: str = "") -> Cost:
     done = subprocess.run(timed, input=given, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise SystemExit(f"{command[:3]} failed:\n{done.stderr[-2000:]}")
-    return Cost(time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024, done.stdout)
+    return Cost(time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024, done.stdout, done.stderr)
 
 
 def hvo(workspace: Path, *arguments: object) -> Cost:

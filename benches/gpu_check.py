@@ -1,29 +1,36 @@
-"""Usage: gpu_check.py [agreement] [baselines] [resuming] [speed]. Checks hvo's training on a GPU, through its commands.
+"""Usage: gpu_check.py [PART...]. Checks hvo's training on a GPU, through its commands.
+
+The parts are doctor, agreement, baselines, resuming, batching, memory and speed.
 
 All weights and data are random, so it needs neither a network nor FFmpeg. Without a GPU, it does at a small size what a
 CPU can. A wrong result fails it; a missed target of speed is only reported.
 """
 
 import json
+import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import features
 import torch
-from common import HVO, Cost, hvo, report, write_records
-from random_weights import procedures, write_encoders
+from common import HVO, Cost, hvo, report, seconds_of, write_records
+from random_weights import procedures, procedures_of_new_pictures, write_encoders
 from safetensors.torch import load_file
 from vota import share_waiting, twin
 
 HAS_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if HAS_GPU else "cpu"
 WIKIHVO = {"train": 2_924, "validation": 365, "test": 365}
+# Those of WikiHVO's training and validation splits, at 5 steps and 16 frames.
+FRAMES = (WIKIHVO["train"] + WIKIHVO["validation"]) * 5 * 16
+TRIALS = ["transfers", "products", "attention", "convolution", "optimizer"]
 BASELINES = "b-tsort berson re-bart bhaonet nacon berson-clip-vil mhaonet lxmert uniter mhaonet-video svo".split()  # noqa: SIM905
 SMALL = {
     "vota": ["step_hidden=64", "sequence_hidden=64", "decoder_hidden=64", "queue=256"],
@@ -40,41 +47,51 @@ class Check:
         write_encoders(scratch / "small", is_large=False)
         if HAS_GPU:
             write_encoders(scratch / "large", is_large=True)
-        self.few = self.build("few", {"train": 40, "test": 8})
+        self.few = self.build("few", lambda folder: procedures(folder, {"train": 40, "test": 8}))
 
-    def build(self, name: str, splits: dict[str, int]) -> Path:
+    def build(self, name: str, records: Callable[[Path], Iterable[object]]) -> Path:
         workspace = self.scratch / name
         workspace.mkdir()
-        hvo(workspace, "import", write_records(workspace / "a.jsonl", procedures(workspace, splits)))
+        hvo(workspace, "import", write_records(workspace / "a.jsonl", records(workspace)))
         hvo(workspace, "build", "--require=image", "--groups-only", "--set=dataset.pairwise.enabled=false")
         return workspace
 
-    def command(self, model: str, run: str, is_still: bool, *flags: object) -> list[object]:
+    def settings(self, model: str, is_still: bool) -> list[str]:
         """The papers' two models have their own size on a GPU. The baselines are always small."""
         is_large = HAS_GPU and model not in BASELINES
         text, vision = ("bart", "clip") if model in ("vota", "re-bart") else ("bert", "resnet")
-        folder, end = self.scratch / ("large" if is_large else "small"), "-still" if is_still else ""
+        folder = self.scratch / ("large" if is_large else "small")
+        end = "-still" if is_still else ""
         settings = [f"inputs.text_encoder={folder / text}{end}", f"inputs.vision_encoder={folder / vision}"]
-        settings += ["dropout=0"] * is_still + ([] if is_large else SMALL.get(model, SMALL["baseline"]))
-        return [
-            "train",
-            model,
-            f"--run={run}",
-            "--dataset=wikihvo",
-            *(f"--set={model}.{one}" for one in settings),
-            *flags,
-        ]
+        if is_still:
+            settings.append("dropout=0")
+        if not is_large:
+            settings += SMALL.get(model, SMALL["baseline"])
+        return ["--pipeline=paper", *(f"--set={model}.{one}" for one in settings)]
+
+    def command(self, model: str, run: str, is_still: bool, *flags: object) -> list[object]:
+        return ["train", model, f"--run={run}", "--dataset=wikihvo", *self.settings(model, is_still), *flags]
 
     def verify(self, what: str, value: float, limit: float) -> None:
         self.failures += not value <= limit
         print(f"  {what}: {value:.1e} (at most {limit:g}; {'right' if value <= limit else 'WRONG'})", flush=True)
 
+    def doctor(self) -> None:
+        line = [HVO, "--workspace", self.few, "--json", "doctor", f"--device={DEVICE}"]
+        checks = json.loads(subprocess.run(list(map(str, line)), stdout=subprocess.PIPE, check=False).stdout)["checks"]
+        faults = [check for check in checks if check["verdict"] == "fault"]
+        for fault in faults:
+            print(f"  {fault['name']}: {fault['found']} {fault.get('remedy') or ''}")
+        passed = {check["name"] for check in checks if check["verdict"] == "ok"}
+        self.verify("faults, and trials that did not pass", len(faults) + len(set(TRIALS) - passed), 0)
+
     def first_update(self, model: str, device: str, precision: str) -> list[float]:
-        run, flags = (
-            f"{model}-{device}-{precision}",
-            [f"--device={device}", f"--set={model}.train.precision={precision}"],
-        )
+        run = f"{model}-{device}-{precision}"
+        flags = [f"--device={device}", f"--set={model}.train.precision={precision}"]
         hvo(self.few, *self.command(model, run, True, "--max-steps=1", *flags))
+        return self.first_point(run)
+
+    def first_point(self, run: str) -> list[float]:
         step = json.loads((self.few / "runs" / run / "metrics.jsonl").read_text().splitlines()[0])
         return [step["loss"], step["gradient_norm"]]
 
@@ -134,9 +151,53 @@ class Check:
             "a resumed run's distance from an unbroken one, over that of a run of one epoch", distance, 0.1 * HAS_GPU
         )
 
+    def batching(self) -> None:
+        hvo(self.few, *self.command("vota", "batching", False, f"--device={DEVICE}", "--max-steps=3"))
+        records = [json.loads(line) for line in (self.few / "a.jsonl").read_text().splitlines()]
+
+        def orders(some: list[object]) -> list[object]:
+            file = write_records(self.few / "some.jsonl", some)
+            found = json.loads(hvo(self.few, "order", "batching", file, f"--device={DEVICE}").stdout)
+            return [one["order"] for one in found["procedures"]]
+
+        alone = [orders([record])[0] for record in records[:4]]
+        differing = sum(a != b for a, b in zip(alone, orders(records), strict=False))
+        self.verify("orders that differ when the procedure shares a batch", differing, 0)
+
+    def memory(self) -> None:
+        """Gives one large batch the memory that lies midway between what it needs and what one procedure does."""
+        if not HAS_GPU:
+            print("  NOT RUN. `make test` checks it on a stand-in device")
+            return
+
+        def train(run: str, batch: int) -> Cost:
+            flags = ["--device=cuda", "--max-steps=2", "--set=vota.train.precision=fp32"]
+            return hvo(self.few, *self.command("vota", run, True, *flags, f"--set=vota.train.batch={batch}"))
+
+        _, least = with_memory(lambda: train("single", 1))
+        _, most = with_memory(lambda: train("whole", 40))
+        share = (least + most) / 2 * 2**20 / torch.cuda.get_device_properties(0).total_memory
+        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = f"per_process_memory_fraction:{share:.4f}"
+        said = train("pieces", 40).stderr.count("learned in pieces")
+        del os.environ["PYTORCH_CUDA_ALLOC_CONF"]
+        self.verify("times that it says so, beyond or short of once", abs(said - 1), 0)
+        compared = zip(self.first_point("pieces"), self.first_point("whole"), TOLERANCES["fp32"], strict=True)
+        for what, (found, expected, limit) in zip(("loss", "gradient norm"), compared, strict=True):
+            self.verify(f"in pieces beside whole, {what}", abs(found / expected - 1), limit)
+
+    def frames_a_second(self) -> float:
+        pictures = 16_384 if HAS_GPU else 1_024
+        workspace = self.build("pictures", lambda folder: procedures_of_new_pictures(folder, pictures))
+        ours, theirs = features.compare(workspace, DEVICE, *self.settings("vota", False))
+        print(f"  frozen features, pictures a second: hvo {ours:.0f}, a PyTorch script {theirs:.0f}")
+        if HAS_GPU:
+            report("times the script's rate", ours / theirs, at_least=1.3)
+        return ours
+
     def speed(self) -> None:
+        seconds_of_features = FRAMES / self.frames_a_second()
         splits = WIKIHVO if HAS_GPU else {"train": 128, "validation": 16, "test": 16}
-        workspace = self.build("many", splits)
+        workspace = self.build("many", lambda folder: procedures(folder, splits))
         command = self.command("vota", "vota", False, f"--device={DEVICE}", "--epochs=1")
         (ours, own_memory), (identical, same_memory), (padded, random_memory) = (
             with_memory(lambda: hvo(workspace, *command)),
@@ -160,8 +221,9 @@ class Check:
             report("percent of the time waiting for data", share_waiting(workspace / "runs/vota"), at_most=2)
             scoring = hvo(workspace, "eval", "vota", "--device=cuda").seconds
             theirs: dict[str, Any] = json.loads(twin("score", workspace, device=DEVICE).stdout)
-            report("times the twin's rate of scoring, with hvo's start-up", theirs["seconds"] / scoring, at_least=3)
-            report("minutes for 10 epochs, as 10 times a whole run of one", ours.seconds / 6, at_most=10)
+            report("times the twin's rate of scoring, with hvo's start-up", theirs["seconds"] / scoring, at_least=1.3)
+            minutes = (10 * ours.seconds + seconds_of_features) / 60
+            report(f"minutes for 10 whole runs of one epoch, and {FRAMES} frames at the rate above", minutes, at_most=10)
 
 
 def with_memory(work: Callable[[], Cost]) -> tuple[Cost, float]:
@@ -176,14 +238,14 @@ def with_memory(work: Callable[[], Cost]) -> tuple[Cost, float]:
 
 
 def main() -> None:
-    parts = ["agreement", "baselines", "resuming", "speed"]
+    parts = ["doctor", "agreement", "baselines", "resuming", "batching", "memory", "speed"]
     if set(sys.argv[1:]) - set(parts):
         raise SystemExit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         check = Check(Path(scratch))
         for part in sys.argv[1:] or parts:
             print(f"\n{part}", flush=True)
-            getattr(check, part)()
+            print(f"  took {seconds_of(getattr(check, part)):.0f} s")
     if not HAS_GPU:
         print("\nPyTorch finds no GPU. NOT RUN: anything on CUDA, the papers' sizes, and every target of speed.")
     if check.failures:

@@ -61,7 +61,8 @@ def png(rng: random.Random, side: int = 32) -> bytes:
     def chunk(kind: bytes, data: bytes) -> bytes:
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
-    rows = b"".join(b"\0" + rng.randbytes(3 * side) for _ in range(side))
+    # 32 stripes, which keep a large picture small on disk.
+    rows = b"".join((b"\0" + rng.randbytes(3 * side)) * (side // 32) for _ in range(32))
     header = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
@@ -75,3 +76,13 @@ def procedures(folder: Path, splits: dict[str, int]) -> Iterator[dict[str, objec
             texts = [" ".join(rng.choices(WORDS, k=rng.randint(*WORD_COUNTS))) for _ in range(rng.choice(STEP_COUNTS))]
             steps = [{"text": text, "image": f"{rng.randrange(PICTURES)}.png"} for text in texts]
             yield {"id": f"{split}-{number}", "split": split, "steps": steps}
+
+
+def procedures_of_new_pictures(folder: Path, pictures: int) -> Iterator[dict[str, object]]:
+    """No two steps share a picture, so that the cache of features spares none."""
+    rng = random.Random(0)
+    for first in range(0, pictures, 8):
+        numbers = range(first, first + 8)
+        for number in numbers:
+            (folder / f"{number}.png").write_bytes(png(rng, side=224))
+        yield {"split": "train", "steps": [{"text": f"step {number}", "image": f"{number}.png"} for number in numbers]}

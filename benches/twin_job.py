@@ -136,6 +136,8 @@ def example(steps: Steps) -> dict[str, Any]:
 
 def main() -> None:
     name, workspace, run, device = sys.argv[1:]
+    # As in hvo. cuDNN's attention compiles a kernel for each new length.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     job = Job(Path(workspace), run, device)
     result = job.train(name == "identical") if name in ("identical", "random") else getattr(job, name)()
     print(json.dumps(result))

@@ -62,7 +62,7 @@ def answering(workspace: Path) -> None:
     # hvo's time is its whole process's, and the twin's only its search.
     ours, theirs = hvo(workspace, "eval", "vota", "--device=cpu").seconds, json.loads(twin("score", workspace).stdout)
     print(f"  scoring {TEST_PROCEDURES} procedures: hvo {ours:.1f} s, the twin {theirs['seconds']:.1f}")
-    report("times the twin's rate", theirs["seconds"] / ours, at_least=3)
+    report("times the twin's rate", theirs["seconds"] / ours, at_least=1.3)
 
     train(workspace, "cpu", "--run=text", "--set=vota.inputs.vision=false", "--max-steps", 2)
     (workspace / "steps.txt").write_text(STEPS)

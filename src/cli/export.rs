@@ -30,14 +30,14 @@ pub struct Args {
 impl Args {
     /// VOTA's picture encoder, so that the two share a cache.
     #[cfg(feature = "train")]
-    fn extractor(&self, context: &Context) -> Result<Option<Extractor>> {
+    fn extractor(&self, context: &Context) -> Result<Option<Box<dyn Extractor>>> {
         let vota = &context.settings.vota;
         let compute = hvo_model::compute::Compute::for_features(self.device.choice.open()?, vota.train.precision);
         crate::run::extractor(&vota.inputs.vision_encoder, compute, &context.workspace.cache).map(Some)
     }
 
     #[cfg(not(feature = "train"))]
-    fn extractor(&self, _: &Context) -> Result<Option<Extractor>> {
+    fn extractor(&self, _: &Context) -> Result<Option<Box<dyn Extractor>>> {
         crate::console::note!("This hvo was built without the `train` feature, so the benchmark has no features.");
         Ok(None)
     }
@@ -51,7 +51,7 @@ impl Args {
             self.format == Format::Benchmark && (has.picture || has.frames) && context.settings.vota.inputs.vision;
         let extractor = if has_features { self.extractor(&context)? } else { None };
         let sources = block_on(SourceFiles::of(&context.workspace))?;
-        let file = export(&dataset, self.format, &sources, extractor.as_ref(), &self.out)?;
+        let file = export(&dataset, self.format, &sources, extractor.as_deref(), &self.out)?;
         let fingerprint = dataset.manifest.stats.fingerprint;
         let result = json!({"file": file.to_string_lossy(), "procedures": procedures, "fingerprint": fingerprint});
         context.out.result(&result, || format!("Wrote {} to {}.", count(procedures, "procedure"), file.display()))

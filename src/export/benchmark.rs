@@ -7,6 +7,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::json;
 
 use super::clips::{MediaFolder, SourceFiles};
@@ -20,25 +21,35 @@ use crate::procedure::Split;
 
 const FORMAT: u32 = 1;
 
-type WriteFeatures = Box<dyn Fn(&[Jpegs], &Path) -> Result<()>>;
-
 /// A frozen picture encoder.
-pub struct Extractor {
-    pub encoder: String,
+pub trait Extractor {
+    fn encoder(&self) -> &str;
+
+    /// Computes the features of all these steps ahead, in full batches.
+    fn prepare(&self, steps: &mut (dyn Iterator<Item = Result<Jpegs>> + Send)) -> Result<()>;
+
     /// Writes the features of one procedure's steps to a file.
-    pub write: WriteFeatures,
+    fn write(&self, steps: &[Jpegs], file: &Path) -> Result<()>;
 }
 
 pub fn opaque_id(dataset: &Dataset, entry: &IndexEntry) -> String {
     Digest::of_json(&(dataset.manifest.stats.fingerprint, &entry.record.id)).key()
 }
 
-pub fn write(dataset: &Dataset, extractor: Option<&Extractor>, folder: &Path) -> Result<PathBuf> {
-    let (stats, sources) = (&dataset.manifest.stats, SourceFiles::default());
-    let (media, progress) =
-        (MediaFolder::new(folder.join("media"), &sources), Progress::new("exporting", dataset.entries.len()));
+pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path) -> Result<PathBuf> {
+    let stats = &dataset.manifest.stats;
+    let wanted = Contents { frames: stats.contents.frames && extractor.is_some(), ..stats.contents };
+    let jpegs = |step: StepContent| if wanted.frames { step.images.frames } else { vec![step.images.picture] };
+    if let Some(extractor) = extractor {
+        let progress = Progress::new("encoding pictures", dataset.entries.len());
+        let procedures = dataset.entries.iter().inspect(|_| progress.advance(1));
+        extractor.prepare(&mut procedures.map(|entry| dataset.read(entry, wanted)).flatten_ok().map_ok(jpegs))?;
+    }
+
+    let sources = SourceFiles::default();
+    let media = MediaFolder::new(folder.join("media"), &sources);
+    let progress = Progress::new("exporting", dataset.entries.len());
     let line = |id: &str, entry: &IndexEntry| -> Result<_> {
-        let wanted = Contents { frames: stats.contents.frames && extractor.is_some(), ..stats.contents };
         let steps = entry.scoring_shuffle().apply(dataset.read(entry, wanted)?);
         let shown = |step: &StepContent| -> Result<_> {
             let mut shown = json!({"headline": step.headline, "text": step.text});
@@ -50,9 +61,8 @@ pub fn write(dataset: &Dataset, extractor: Option<&Extractor>, folder: &Path) ->
         let shown: Vec<_> = steps.iter().map(shown).collect::<Result<_>>()?;
         let mut line = json!({"id": id, "fingerprint": stats.fingerprint, "steps": shown});
         if let Some(extractor) = extractor {
-            let jpegs = |step: StepContent| if wanted.frames { step.images.frames } else { vec![step.images.picture] };
             let file = format!("features/{id}.npy");
-            (extractor.write)(&steps.into_iter().map(jpegs).collect::<Vec<_>>(), &folder.join(&file))?;
+            extractor.write(&steps.into_iter().map(jpegs).collect::<Vec<_>>(), &folder.join(&file))?;
             line["features"] = json!(file);
         }
         if entry.record.split != Some(Split::Test) {
@@ -74,7 +84,7 @@ pub fn write(dataset: &Dataset, extractor: Option<&Extractor>, folder: &Path) ->
         splits[split.to_string()] = json!({"file": file, "procedures": entries.len()});
     }
     let file = folder.join("benchmark.json");
-    let (name, encoder) = (&dataset.manifest.name, extractor.map(|extractor| &extractor.encoder));
+    let (name, encoder) = (&dataset.manifest.name, extractor.map(Extractor::encoder));
     let about = json!({"format": FORMAT, "dataset": name, "fingerprint": stats.fingerprint, "splits": splits, "vision_encoder": encoder});
     write_json(&file, &about).map(|()| file)
 }

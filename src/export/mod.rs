@@ -40,7 +40,7 @@ pub fn export(
     dataset: &Dataset,
     format: Format,
     sources: &SourceFiles,
-    extractor: Option<&Extractor>,
+    extractor: Option<&dyn Extractor>,
     folder: &Path,
 ) -> Result<PathBuf> {
     let write = || {

@@ -159,16 +159,32 @@ impl<'a> Queue<'a> {
     }
 }
 
-/// Writes each procedure as `[steps, frames, width]`. A picture is a clip of one frame.
-pub fn extractor(encoder: &str, compute: Compute, cache: &Path) -> Result<Extractor> {
+/// Gives a benchmark its features.
+struct Embeddings {
+    encoder: String,
+    features: Features,
+}
+
+pub fn extractor(encoder: &str, compute: Compute, cache: &Path) -> Result<Box<dyn Extractor>> {
     let features = Features::open(&hub::fetch(encoder, Modality::Vision)?, Readout::Embedding, compute, cache)?;
-    let write = move |steps: &[Jpegs], file: &Path| {
-        features.fill(steps.iter().cloned().map(Ok))?;
+    Ok(Box::new(Embeddings { encoder: encoder.to_owned(), features }))
+}
+
+impl Extractor for Embeddings {
+    fn encoder(&self) -> &str {
+        &self.encoder
+    }
+
+    fn prepare(&self, steps: &mut (dyn Iterator<Item = Result<Jpegs>> + Send)) -> Result<()> {
+        self.features.fill(steps)
+    }
+
+    /// As `[steps, frames, width]`. A picture is a clip of one frame.
+    fn write(&self, steps: &[Jpegs], file: &Path) -> Result<()> {
         create_folder(&file.with_file_name(""))?;
         let frames = steps.first().map_or(1, Vec::len);
-        write_npy(file, &features.of(steps)?.concat(), &[steps.len() as i64, frames as i64, -1])
-    };
-    Ok(Extractor { encoder: encoder.to_owned(), write: Box::new(write) })
+        write_npy(file, &self.features.of(steps)?.concat(), &[steps.len() as i64, frames as i64, -1])
+    }
 }
 
 /// The folders of the cache that the workspace's runs read.
