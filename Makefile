@@ -28,10 +28,9 @@ test:  ## Needs no GPU and no shared data, and after the first run no network
 	$(TEST)
 	CHROMIUM="$$($(BROWSER))"; export CHROMIUM; $(TEST) python:: -- --ignored --test-threads 1 $$([ -n "$$CHROMIUM" ] || echo --skip chromium)
 
-# cargo fmt does not follow the macro that declares the baselines.
+# cargo fmt does not follow the macros that declare modules.
 lint: setup
-	cargo fmt --all --check
-	rustfmt --check --edition 2024 model/src/baselines/*.rs
+	rustfmt --check --edition 2024 build.rs model/build.rs $$(find src model/src tests -name '*.rs')
 	cargo clippy --release --locked --all-targets -- -D warnings
 	cargo clippy --release --locked --all-targets --no-default-features -- -D warnings
 	$(TOOLS) lint ruff check

@@ -2,7 +2,7 @@
 //! variable set.
 
 fn main() {
-    for embedded in ["migrations", "fixtures/site"] {
+    for embedded in ["migrations", "pipelines", "fixtures/site"] {
         println!("cargo::rerun-if-changed={embedded}");
     }
     println!("cargo::rerun-if-env-changed=FFMPEG_DIR");

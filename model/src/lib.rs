@@ -7,24 +7,20 @@
 // Tests may read tensors as they like.
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
-pub mod baselines;
+pub mod methods;
 pub mod ordering;
 pub mod random;
 pub mod settings;
 
-#[cfg(feature = "train")]
-pub mod compute;
-#[cfg(feature = "train")]
-pub mod encoders;
-#[cfg(feature = "train")]
-pub mod input;
-#[cfg(feature = "train")]
-mod layers;
-#[cfg(feature = "train")]
-pub mod methods;
-#[cfg(feature = "train")]
-mod parts;
-#[cfg(feature = "train")]
-pub mod train;
-#[cfg(feature = "train")]
-pub mod weights;
+cfg_select! {
+    feature = "train" => {
+        pub mod compute;
+        pub mod encoders;
+        pub mod input;
+        mod layers;
+        mod parts;
+        pub mod train;
+        pub mod weights;
+    }
+    _ => {}
+}

@@ -1,33 +1,37 @@
 //! From procedures to datasets: sample the media, curate, split, and write.
 
-mod material;
+mod inputs;
+mod outcome;
 mod scratch;
 mod selection;
 mod share;
 mod splitting;
 mod spool;
+mod stock;
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 
-use self::material::Material;
-#[cfg(feature = "train")]
+pub use self::inputs::{Snapshot, hash_inputs, stamp};
+pub use self::outcome::Built;
 pub use self::scratch::Scratch;
 use self::selection::Selection;
-pub use self::share::{Sampled, sample_share};
+pub use self::share::{SampledShare, sample_share};
 use self::splitting::Splitter;
 use self::spool::Item;
 pub use self::spool::{Share, Spool};
+use self::stock::Stock;
 use crate::console::{Progress, note};
 use crate::curate::Kept;
-use crate::dataset::{Contents, MANIFEST, Manifest, PARTIAL, Recipe, publish};
-use crate::files::{Lock, free_space, remove_folder};
+use crate::dataset::{BuildSettings, MANIFEST, Manifest, PARTIAL, publish};
 use crate::media::Cache;
-use crate::pipeline::Settings;
+use crate::procedure::Contents;
 use crate::release::Release;
+use crate::settings::Settings;
 use crate::workspace::Workspace;
+use crate::workspace::files::{Lock, free_space, remove_folder};
 
 pub struct Options {
     pub workers: usize,
@@ -40,13 +44,31 @@ pub fn lock(workspace: &Workspace) -> Result<Lock> {
     Lock::take(&workspace.datasets.join(".lock"), &format!("the datasets in {}", workspace.datasets.display()))
 }
 
-/// Builds every enabled dataset of the pipeline. The caller holds [`lock`].
-pub fn build(spool: Spool, workspace: &Workspace, settings: &Settings, options: &Options) -> Result<Vec<Manifest>> {
+/// Builds every enabled dataset of the pipeline.
+pub fn build_store(workspace: &Workspace, settings: &Settings, options: &Options) -> Result<Built> {
+    build(Snapshot::take(workspace, settings)?, workspace, settings, options)
+}
+
+/// The same, from the store as it was.
+pub fn build(snapshot: Snapshot, workspace: &Workspace, settings: &Settings, options: &Options) -> Result<Built> {
+    let manifests = write_datasets(snapshot.spool, workspace, settings, options)?;
+    if manifests.iter().any(|manifest| manifest.stats.kept() > 0) {
+        stamp(workspace, settings, snapshot.inputs).put()?;
+    }
+    Built::of(&manifests, workspace)
+}
+
+fn write_datasets(
+    spool: Spool,
+    workspace: &Workspace,
+    settings: &Settings,
+    options: &Options,
+) -> Result<Vec<Manifest>> {
     let (names, datasets): (Vec<_>, Vec<_>) = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled).unzip();
     ensure!(!names.is_empty(), "the pipeline has no enabled dataset");
     let mut splitter = Splitter::new(&settings.split)?;
-    let mut material = Material::new(spool, Cache::new(&workspace.cache, &settings.media));
-    let contents = material.sample(&datasets, options.workers)?;
+    let mut stock = Stock::new(spool, Cache::new(&workspace.cache, &settings.media));
+    let contents = stock.sample(&datasets, options.workers)?;
 
     let mut selections = Vec::new();
     for ((name, dataset), [contents, left_out]) in names.into_iter().zip(datasets).zip(contents) {
@@ -56,11 +78,11 @@ pub fn build(spool: Spool, workspace: &Workspace, settings: &Settings, options: 
             note!("{name}: {left_out} not stored, since not every kept step has them; --require asks for that.");
         }
         let (dataset, media, split) = (dataset.clone(), settings.media.clone(), settings.split.clone());
-        let selection = selections.push_mut(Selection::new(name, Recipe { contents, dataset, media, split }));
+        let selection = selections.push_mut(Selection::new(name, BuildSettings { contents, dataset, media, split }));
         selection.listed = release.map(|release| release.splits());
         splitter.released.extend(selection.listed.clone().unwrap_or_default());
     }
-    choose(&material, &mut selections, |number, item, kept| splitter.add(number, item, kept))?;
+    choose(&stock, &mut selections, |number, item, kept| splitter.add(number, item, kept))?;
     ensure_room(&workspace.datasets, selections.iter().map(Selection::bytes).sum())?;
     let splits = splitter.assign(workspace, options.resplit)?;
 
@@ -70,9 +92,8 @@ pub fn build(spool: Spool, workspace: &Workspace, settings: &Settings, options: 
             target.read_dir().is_ok_and(|mut entries| entries.next().is_some()) && !target.join(MANIFEST).exists();
         ensure!(!is_foreign, "{} is not a dataset, and hvo will not replace it: move it away", target.display());
         remove_folder(&partial)?;
-        let manifest = selection
-            .write(&material, &partial, |item| splits[&item])
-            .inspect_err(|_| drop(remove_folder(&partial)))?;
+        let manifest =
+            selection.write(&stock, &partial, |item| splits[&item]).inspect_err(|_| drop(remove_folder(&partial)))?;
         if selection.is_empty() && Manifest::read(&target).is_ok_and(|earlier| earlier.stats.kept() > 0) {
             note!("{} came out empty, so the dataset from the earlier build stays as it was.", selection.name);
             remove_folder(&partial)?;
@@ -86,17 +107,17 @@ pub fn build(spool: Spool, workspace: &Workspace, settings: &Settings, options: 
 
 /// Offers every item to every selection, and tells `on_item` how each keeps it.
 fn choose(
-    material: &Material,
+    stock: &Stock,
     selections: &mut [Selection],
     mut on_item: impl FnMut(usize, &Item, Vec<Option<Kept>>),
 ) -> Result<()> {
-    let progress = Progress::new("curating", material.spool.count());
-    for number in 0..material.spool.count() {
-        let item = material.spool.get(number)?;
+    let progress = Progress::new("curating", stock.spool.count());
+    for number in 0..stock.spool.count() {
+        let item = stock.spool.get(number)?;
         on_item(
             number,
             &item,
-            selections.iter_mut().map(|selection| selection.consider(material, number, &item)).collect(),
+            selections.iter_mut().map(|selection| selection.consider(stock, number, &item)).collect(),
         );
         progress.advance(1);
     }

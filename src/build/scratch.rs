@@ -4,15 +4,15 @@
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
-use super::material::Material;
 use super::selection::Selection;
 use super::spool::{Item, Spool};
+use super::stock::Stock;
 use crate::curate::DatasetSettings;
-use crate::dataset::{Contents, Dataset, Recipe, RejectedEntry, StepContent};
-use crate::digest::Digest;
+use crate::dataset::{BuildSettings, Dataset, RejectedEntry, StepContent};
 use crate::media::{Cache, MediaFile};
-use crate::pipeline::{Layers, Settings};
-use crate::procedure::{Procedure, Split};
+use crate::procedure::{Contents, Procedure, Split};
+use crate::settings::{Layers, Settings};
+use crate::workspace::digest::Digest;
 
 pub struct Scratch {
     /// All of it is in the test split.
@@ -23,7 +23,11 @@ pub struct Scratch {
 
 impl Scratch {
     /// `recipe.contents` is the most that is stored. Remote media count as unavailable.
-    pub fn build(procedures: impl IntoIterator<Item = Procedure>, recipe: Recipe, workers: usize) -> Result<Self> {
+    pub fn build(
+        procedures: impl IntoIterator<Item = Procedure>,
+        recipe: BuildSettings,
+        workers: usize,
+    ) -> Result<Self> {
         let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
         let mut spool = Spool::new(folder.path())?;
         for procedure in procedures {
@@ -35,13 +39,13 @@ impl Scratch {
             let files = procedure.media().filter(|_| is_read).filter_map(file).collect();
             spool.push(&Item { collection: "input".into(), procedure, files })?;
         }
-        let mut material = Material::new(spool, Cache::new(folder.path(), &recipe.media));
-        material.sample(&[&recipe.dataset], workers)?;
+        let mut stock = Stock::new(spool, Cache::new(folder.path(), &recipe.media));
+        stock.sample(&[&recipe.dataset], workers)?;
 
         let mut selections = [Selection::new("input", recipe)];
-        super::choose(&material, &mut selections, |_, _, _| {})?;
+        super::choose(&stock, &mut selections, |_, _, _| {})?;
         let target = folder.path().join("input");
-        selections[0].write(&material, &target, |_| Split::Test)?;
+        selections[0].write(&stock, &target, |_| Split::Test)?;
         Ok(Self { dataset: Dataset::open(&target)?, rejected: RejectedEntry::read_all(&target)?, folder })
     }
 
@@ -51,7 +55,7 @@ impl Scratch {
         let contents = Contents { text: true, picture: true, frames: false };
         let mut dataset = DatasetSettings::requiring(contents);
         (dataset.filters.require_text, dataset.filters.min_steps) = (false, 1);
-        let scratch = Self::build([procedure], Recipe { contents, dataset, media, split }, 1)?;
+        let scratch = Self::build([procedure], BuildSettings { contents, dataset, media, split }, 1)?;
         match (scratch.dataset.entries.first(), scratch.rejected.first()) {
             (Some(entry), _) => scratch.dataset.read(entry, contents),
             (None, rejected) => bail!(rejected.map(|entry| entry.rejection.detail.clone()).unwrap_or_default()),

@@ -1,22 +1,22 @@
-//! What one dataset keeps of the material, and its way into shards.
+//! What one dataset keeps of the stock, and its way into shards.
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::material::Material;
 use super::spool::Item;
+use super::stock::Stock;
 use crate::console::Progress;
 use crate::curate::{Kept, KeptStep, Medium, Reason};
-use crate::dataset::{LinkedMedium, Manifest, Recipe, RejectedEntry, Role, Sample, StepContent, Writer};
-use crate::digest::Digest;
+use crate::dataset::{BuildSettings, LinkedMedium, Manifest, RejectedEntry, Role, Sample, StepContent, Writer};
 use crate::media::{Images, Job, Part};
 use crate::procedure::{Procedure, Split};
+use crate::workspace::digest::Digest;
 
 pub struct Selection {
     pub name: String,
-    pub recipe: Recipe,
+    pub recipe: BuildSettings,
     /// The ids and splits of the release that it rebuilds. Other procedures are passed over.
     pub listed: Option<HashMap<String, Split>>,
     /// By identity, which is also the order of storage: it depends on nothing but content.
@@ -31,17 +31,17 @@ struct Chosen {
 }
 
 impl Selection {
-    pub fn new(name: &str, recipe: Recipe) -> Self {
+    pub fn new(name: &str, recipe: BuildSettings) -> Self {
         Self { name: name.to_owned(), recipe, listed: None, chosen: HashMap::new(), rejected: Vec::new() }
     }
 
     /// Keeps or rejects the spool's item `number`. Returns it as it is kept.
-    pub fn consider<'a>(&mut self, material: &'a Material, number: usize, item: &'a Item) -> Option<Kept<'a>> {
+    pub fn consider<'a>(&mut self, stock: &'a Stock, number: usize, item: &'a Item) -> Option<Kept<'a>> {
         let is_listed = self.listed.as_ref().is_none_or(|listed| listed.contains_key(&item.procedure.id));
         if !(is_listed && self.recipe.dataset.takes(&item.collection)) {
             return None;
         }
-        let kept = material.curate(item, &self.recipe.dataset).and_then(|kept| {
+        let kept = stock.curate(item, &self.recipe.dataset).and_then(|kept| {
             let identity = self.identity(&item.procedure, &kept);
             Reason::Duplicate
                 .unless(!self.chosen.contains_key(&identity), || "another collection has it too".into())?;
@@ -93,7 +93,7 @@ impl Selection {
     }
 
     /// `split_of` gives the split of an item of the spool.
-    pub fn write(&self, material: &Material, folder: &Path, split_of: impl Fn(usize) -> Split) -> Result<Manifest> {
+    pub fn write(&self, stock: &Stock, folder: &Path, split_of: impl Fn(usize) -> Split) -> Result<Manifest> {
         let write = || {
             let mut writer = Writer::create(folder, self.recipe.clone())?;
             self.rejected.iter().try_for_each(|entry| writer.reject(entry))?;
@@ -103,7 +103,7 @@ impl Selection {
                     self.chosen.iter().filter(|(_, chosen)| split_of(chosen.item) == split).collect();
                 members.sort_by_key(|(identity, _)| **identity);
                 let footprints: Vec<u64> = members.iter().map(|(_, chosen)| chosen.footprint).collect();
-                let samples = members.iter().map(|(identity, chosen)| self.load(material, **identity, chosen.item));
+                let samples = members.iter().map(|(identity, chosen)| self.load(stock, **identity, chosen.item));
                 writer.write_split(split, &footprints, samples.inspect(|_| progress.advance(1)))?;
             }
             writer.finish(&self.name)
@@ -111,14 +111,14 @@ impl Selection {
         write().with_context(|| format!("cannot write the dataset {}", self.name))
     }
 
-    fn load(&self, material: &Material, identity: Digest, number: usize) -> Result<Sample> {
-        let item = material.spool.get(number)?;
-        let kept = material.curate(&item, &self.recipe.dataset).map_err(|rejection| anyhow!(rejection.detail))?;
+    fn load(&self, stock: &Stock, identity: Digest, number: usize) -> Result<Sample> {
+        let item = stock.spool.get(number)?;
+        let kept = stock.curate(&item, &self.recipe.dataset).map_err(|rejection| anyhow!(rejection.detail))?;
         let job = |medium: Option<Medium>| -> Option<Job> {
             medium.and_then(|medium| Some((medium.known.digest?, medium.part)))
         };
         let images =
-            |job: Option<Job>| job.map_or(Ok(Images::default()), |(digest, part)| material.cache.images(digest, part));
+            |job: Option<Job>| job.map_or(Ok(Images::default()), |(digest, part)| stock.cache.images(digest, part));
         let content = |step: &KeptStep| {
             let ([picture, clip], [headline, text]) = (self.stored(step), self.text_of(step));
             let mut of_clip = images(job(clip))?;

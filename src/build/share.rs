@@ -3,49 +3,49 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::material::Material;
 use super::spool::Spool;
+use super::stock::Stock;
 use crate::curate::{DatasetSettings, Medium};
-use crate::dataset::Contents;
 use crate::media::{Cache, Images, Jpegs};
-use crate::pipeline::Settings;
+use crate::procedure::Contents;
+use crate::settings::Settings;
 use crate::workspace::Workspace;
 
-pub struct Sampled {
-    material: Material,
+pub struct SampledShare {
+    stock: Stock,
     /// The enabled ones, each with what it would contain if this part were all.
     datasets: Vec<(String, DatasetSettings, Contents)>,
 }
 
 /// A part can only want more than the whole does, where it happens to have a medium that other parts lack.
-pub fn sample_share(spool: Spool, workspace: &Workspace, settings: &Settings, workers: usize) -> Result<Sampled> {
+pub fn sample_share(spool: Spool, workspace: &Workspace, settings: &Settings, workers: usize) -> Result<SampledShare> {
     let (names, datasets): (Vec<_>, Vec<_>) = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled).unzip();
-    let mut material = Material::new(spool, Cache::new(&workspace.cache, &settings.media));
-    let contents = material.sample(&datasets, workers)?;
+    let mut stock = Stock::new(spool, Cache::new(&workspace.cache, &settings.media));
+    let contents = stock.sample(&datasets, workers)?;
     let each = names.into_iter().zip(datasets).zip(contents);
-    Ok(Sampled { material, datasets: each.map(|((name, one), [has, _])| (name.clone(), one.clone(), has)).collect() })
+    Ok(SampledShare { stock, datasets: each.map(|((name, one), [has, _])| (name.clone(), one.clone(), has)).collect() })
 }
 
-impl Sampled {
+impl SampledShare {
     /// The JPEGs that a model will find in the dataset for each step: the frames if it `reads_frames` and there are any,
     /// and else the picture. There are none for a dataset that the pipeline does not build.
     pub fn steps(&self, dataset: &str, reads_frames: bool) -> impl Iterator<Item = Result<Jpegs>> + Send {
         let built = self.datasets.iter().filter(move |(name, ..)| name == dataset);
         let procedures = built.flat_map(move |(_, dataset, has)| {
             let takes_frames = reads_frames && has.frames;
-            let numbers = (0..self.material.spool.count()).filter(move |_| takes_frames || has.picture);
+            let numbers = (0..self.stock.spool.count()).filter(move |_| takes_frames || has.picture);
             numbers.map(move |number| self.steps_of(number, dataset, takes_frames))
         });
         procedures.flatten_ok()
     }
 
     fn steps_of(&self, number: usize, dataset: &DatasetSettings, takes_frames: bool) -> Result<Vec<Jpegs>> {
-        let item = self.material.spool.get(number)?;
-        let kept = self.material.curate(&item, dataset).ok().filter(|_| dataset.takes(&item.collection));
+        let item = self.stock.spool.get(number)?;
+        let kept = self.stock.curate(&item, dataset).ok().filter(|_| dataset.takes(&item.collection));
         let steps = kept.iter().flat_map(|kept| &kept.steps);
         let media = steps.filter_map(|step| if takes_frames { step.clip } else { step.picture });
         let jpegs = |(digest, part)| {
-            let Images { picture, frames, .. } = self.material.cache.images(digest, part)?;
+            let Images { picture, frames, .. } = self.stock.cache.images(digest, part)?;
             Ok(if takes_frames { frames } else { vec![picture] })
         };
         media.filter_map(|Medium { known, part, .. }| Some((known.digest?, part))).map(jpegs).collect()

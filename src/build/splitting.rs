@@ -10,10 +10,10 @@ use crate::console::{count, note};
 use crate::curate::duplicates::{Families, Finder};
 use crate::curate::split::{Assignment, Member, StoredSplit};
 use crate::curate::{Kept, SplitSettings};
-use crate::files::write_json;
 use crate::procedure::Split;
 use crate::source::SplitTable;
 use crate::workspace::Workspace;
+use crate::workspace::files::write_json;
 
 /// A family is giant if it has this many groups, and a tenth of all procedures.
 const GIANT_GROUPS: usize = 5;

@@ -13,11 +13,11 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::files::{create_folder, partial_file};
 use crate::media::MediaFile;
 use crate::procedure::Procedure;
 use crate::store::{Store, Stored};
 use crate::workspace::Workspace;
+use crate::workspace::files::{create_folder, partial_file};
 
 #[derive(Serialize, Deserialize)]
 pub struct Item {

@@ -1,20 +1,13 @@
 use std::num::NonZeroUsize;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use hvo_model::methods::Entry;
 
-use super::context::{Context, block_on, workers};
-use super::stats::Report;
-use crate::build::{Options, Spool, build, lock};
-use crate::console::{count, note};
-use crate::curate::{DatasetKind, Ratio, Reason, Requirement};
-use crate::dataset::Manifest;
-use crate::digest::Digest;
-use crate::files::Lock;
-use crate::pipeline::Settings;
-use crate::release::Release;
-use crate::stamps::{self, Stamp};
-use crate::store::Store;
-use crate::workspace::Workspace;
+use super::context::Context;
+use crate::build::{Options, build_store};
+use crate::curate::{Ratio, Requirement};
+use crate::media::workers;
+use crate::settings::usual_dataset;
 
 /// Sample frames, curate, split, and write the pipeline's datasets
 #[derive(clap::Args)]
@@ -56,65 +49,14 @@ impl Args {
         context.set("split.duplicates", self.groups_only.then_some(false))?;
         context.set("media.mp4", self.mp4.then_some(true))?;
         context.require(self.require)?;
-        let (workspace, settings) = (&context.workspace, &context.settings);
-        let (spool, inputs, _lock) = block_on(procedures_of(workspace, settings))?;
-        let manifests =
-            build(spool, workspace, settings, &Options { workers: workers(self.jobs), resplit: self.resplit })?;
-
-        let mut report = Report::of(&manifests);
-        for manifest in &manifests {
-            if let Some(release) = Release::imported(workspace, &manifest.name)? {
-                let comparison = release.compare(manifest, &workspace.datasets.join(&manifest.name))?;
-                report.releases.insert(&manifest.name, comparison);
-            }
+        let options = Options { workers: workers(self.jobs), resplit: self.resplit };
+        let built = build_store(&context.workspace, &context.settings, &options)?;
+        context.out.show(&built)?;
+        let (name, kind) = built.first_filled()?;
+        if let Some(method) = Entry::usual_for(kind) {
+            let dataset = if name == usual_dataset(kind) { String::new() } else { format!(" --dataset {name}") };
+            context.suggest(&format!("train {}{dataset}", method.name));
         }
-        context.out.result(&report, || report.describe())?;
-        let (filled, empty): (Vec<&Manifest>, _) = manifests.iter().partition(|manifest| manifest.stats.kept() > 0);
-        empty.into_iter().for_each(explain_emptiness);
-        let best = filled.iter().min_by_key(|manifest| manifest.stats.kind == DatasetKind::Pairs);
-        let Some(Manifest { name, stats, .. }) = best else { anyhow::bail!("every dataset is empty") };
-        Stamp::of_build(workspace, settings, inputs).put()?;
-        let (model, usual) =
-            if stats.kind == DatasetKind::Pairs { ("pairwise", "pairwise") } else { ("vota", "wikihvo") };
-        let dataset = if name == usual { String::new() } else { format!(" --dataset {name}") };
-        context.suggest(&format!("train {model}{dataset}"));
         Ok(())
     }
-}
-
-/// All that a build reads of the store, the hash of its inputs, and the right to write the datasets.
-pub async fn procedures_of(workspace: &Workspace, settings: &Settings) -> Result<(Spool, Digest, Lock)> {
-    let mut store = Store::read(workspace).await?;
-    let stored: Vec<String> = store.collections().await?.into_iter().map(|(name, _)| name).collect();
-    let is_rebuilding = !Release::pipelines(&workspace.root).is_empty();
-    ensure!(is_rebuilding || !stored.is_empty(), "the store has no procedures: start with `hvo crawl` or `hvo import`");
-    for (name, dataset) in settings.datasets.iter().filter(|(_, dataset)| dataset.enabled) {
-        for collection in &dataset.collections {
-            ensure!(
-                stored.contains(collection),
-                "dataset.{name} names the collection {collection}, but the store has {}",
-                stored.join(", ")
-            );
-        }
-    }
-    let (lock, inputs) = (lock(workspace)?, stamps::inputs_of_build(&mut store, workspace, settings).await?);
-    Ok((Spool::of_store(&mut store, workspace).await?, inputs, lock))
-}
-
-fn explain_emptiness(manifest: &Manifest) {
-    let Some((reason, &procedures)) = manifest.stats.rejected.iter().max_by_key(|(_, procedures)| **procedures) else {
-        return;
-    };
-    let remedy = match reason {
-        Reason::MissingVideo => {
-            "It requires a clip for every step; `--require image` and `--require text` ask for less."
-        }
-        Reason::MissingImage => "It requires a picture or a clip for every step; `--require text` asks for less.",
-        Reason::MissingText => "For steps without text, set its filters.require_text to false.",
-        Reason::UnavailableMedia => {
-            "`hvo crawl` downloads remote media, and `hvo import --media DIR` finds local ones."
-        }
-        _ => "`hvo stats --rejected` gives the details.",
-    };
-    note!("{} is empty: {} rejected as {reason}. {remedy}", manifest.name, count(procedures, "procedure"));
 }

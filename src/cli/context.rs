@@ -1,22 +1,21 @@
 //! The global flags, and what they resolve to.
 
 use std::ffi::OsString;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use hvo_model::settings::{DeviceChoice, Size};
 
 use super::output::Output;
 use crate::console::note;
 use crate::curate::Requirement;
-use crate::pipeline::{Layers, Settings};
 use crate::release::Release;
+use crate::settings::{Layers, Settings};
+use crate::workflow::Project;
 use crate::workspace::Workspace;
 
 const DEFAULT_WORKSPACE: &str = "hvo-data";
-/// Each worker is a process with a decoder's memory.
-const MAX_WORKERS: usize = 256;
 
 // No doc comment: clap would make it every command's description.
 #[derive(Clone, Debug, clap::Args)]
@@ -53,11 +52,34 @@ impl Globals {
         self
     }
 
+    fn layers(&self) -> Result<Layers> {
+        let mut layers = Layers::default();
+        Release::underlay(&self.root(), &mut layers)?;
+        let own_file = self.root().join("hvo.toml");
+        if own_file.exists() {
+            layers.add_file(&own_file)?;
+        }
+        for pipeline in &self.pipeline {
+            layers.add_pipeline(pipeline)?;
+        }
+        for assignment in &self.set {
+            layers.add_assignment(assignment)?;
+        }
+        Ok(layers)
+    }
+
     /// The flags that choose settings, to be passed on to another command.
     pub fn settings_flags(&self) -> impl Iterator<Item = OsString> {
         let pipelines = self.pipeline.iter().flat_map(|pipeline| ["--pipeline".into(), pipeline.into()]);
         pipelines.chain(self.set.iter().flat_map(|assignment| ["--set".into(), assignment.into()]))
     }
+}
+
+#[derive(clap::Args)]
+pub struct DeviceFlag {
+    /// auto, cpu, cuda, cuda:N or mps. With auto, an NVIDIA GPU that is present must work
+    #[arg(long = "device", default_value = "auto", value_name = "D")]
+    pub choice: DeviceChoice,
 }
 
 /// Marks an error as the command line's, for exit status 2.
@@ -69,9 +91,7 @@ pub struct WrongUsage(pub anyhow::Error);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caller {
     User,
-    #[cfg(feature = "train")]
     Demo,
-    Pipeline,
 }
 
 pub struct Context {
@@ -85,35 +105,15 @@ pub struct Context {
 
 impl Context {
     pub fn new(globals: Globals, caller: Caller) -> Result<Self> {
-        let root = globals.root();
-        let layer = || {
-            let (mut layers, own_file) = (Layers::default(), root.join("hvo.toml"));
-            let releases = Release::pipelines(&root);
-            if !releases.is_empty() {
-                ["wikihvo", "pairwise"].iter().for_each(|name| layers.set(&format!("dataset.{name}.enabled"), false));
-            }
-            releases.iter().try_for_each(|file| layers.add_file(file))?;
-            if own_file.exists() {
-                layers.add_file(&own_file)?;
-            }
-            globals.pipeline.iter().try_for_each(|pipeline| layers.add_pipeline(pipeline))?;
-            globals.set.iter().try_for_each(|assignment| layers.add_assignment(assignment))?;
-            Ok(layers)
-        };
-        let layers = layer().map_err(WrongUsage)?;
-        Self::with_layers(globals, layers, caller)
-    }
-
-    /// Under the settings that a cluster's job was queued with, whatever the files say by now.
-    pub fn of_job(globals: Globals, layers: Layers) -> Result<Self> {
-        Self::with_layers(globals, layers, Caller::Pipeline)
-    }
-
-    fn with_layers(globals: Globals, layers: Layers, caller: Caller) -> Result<Self> {
+        let layers = globals.layers().map_err(WrongUsage)?;
         let settings = layers.resolve().map_err(WrongUsage)?;
         let workspace = Workspace::new(&globals.root(), &settings.folders);
-        let out = Output { is_json: globals.json, is_aside: caller == Caller::Pipeline };
+        let out = Output { is_json: globals.json };
         Ok(Self { caller, globals, layers, settings, workspace, out })
+    }
+
+    pub fn project(&self) -> Project {
+        Project { workspace: self.workspace.clone(), layers: self.layers.clone(), settings: self.settings.clone() }
     }
 
     /// Applies a flag that stands for a setting. Flags are the last layer.
@@ -125,21 +125,18 @@ impl Context {
         Ok(())
     }
 
-    /// As [`crate::run::settle_size`].
-    #[cfg(feature = "train")]
-    pub fn settle_size(&mut self, runs: &[crate::run::RunFolder], is_on_a_gpu: bool) -> Result<()> {
-        crate::run::settle_size(&mut self.layers, runs, is_on_a_gpu)?;
+    /// Gives the size that counts where none is named.
+    pub fn default_to(&mut self, size: Size) -> Result<()> {
+        self.layers.default_size = size;
         self.settings = self.layers.resolve().map_err(WrongUsage)?;
         Ok(())
     }
 
-    /// Applies `--require` to every dataset, also in the flags that are passed on.
+    /// Applies `--require` to every dataset.
     pub fn require(&mut self, requirement: Option<Requirement>) -> Result<()> {
-        let medium =
-            requirement.and_then(|medium| medium.to_possible_value()).map(|medium| medium.get_name().to_owned());
+        let medium = requirement.and_then(|medium| medium.to_possible_value());
         let keys: Vec<String> = self.settings.datasets.keys().map(|name| format!("dataset.{name}.require")).collect();
-        self.globals.set.extend(keys.iter().filter_map(|key| Some(format!("{key}={}", medium.as_ref()?))));
-        keys.iter().try_for_each(|key| self.set(key, medium.clone()))
+        keys.iter().try_for_each(|key| self.set(key, medium.as_ref().map(|medium| medium.get_name())))
     }
 
     pub fn suggest(&self, command: &str) {
@@ -154,13 +151,4 @@ impl Context {
         let workspace = self.globals.workspace.as_ref().map(|path| format!(" --workspace {}", quoted(path)));
         format!("hvo {command}{}", workspace.unwrap_or_default())
     }
-}
-
-/// `--jobs`, or one for each core.
-pub fn workers(jobs: Option<NonZeroUsize>) -> usize {
-    jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from).min(MAX_WORKERS)
-}
-
-pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Runtime::new()?.block_on(work)
 }

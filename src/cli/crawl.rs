@@ -1,16 +1,10 @@
-use std::path::Path;
+use anyhow::Result;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use serde_json::json;
-use url::Url;
-
-use super::context::{Context, WrongUsage, block_on};
-use crate::console::{count, note};
-use crate::crawl::{Plan, crawl};
-use crate::curate::{Requirement, Wants};
+use super::context::{Context, WrongUsage};
+use crate::console::note;
+use crate::crawl::{Plan, crawl, seeds_of};
+use crate::curate::Requirement;
 use crate::source::page::web_link;
-use crate::source::read_text;
-use crate::store::Store;
 
 /// Fetch articles, categories or sitemaps into the store, with their media
 #[derive(clap::Args)]
@@ -57,10 +51,8 @@ impl Args {
     pub fn run(self, mut context: Context) -> Result<()> {
         context.set("crawl.delay", self.delay)?;
         context.require(self.require)?;
-        let seeds =
-            self.starts.iter().map(|start| addresses_in(start)).collect::<Result<Vec<_>>>().map_err(WrongUsage)?;
         let plan = Plan {
-            seeds: seeds.concat(),
+            seeds: seeds_of(&self.starts).map_err(WrongUsage)?,
             collection: self.collection,
             category: self.category,
             limit: self.limit,
@@ -70,61 +62,16 @@ impl Args {
             refresh: self.refresh,
             reparse: self.reparse,
         };
-        let (outcome, totals) = block_on(async {
-            let mut store = Store::write(&context.workspace).await?;
-            let outcome =
-                crawl(&mut store, &context.workspace, &context.settings.crawl, Wants(&context.settings), plan).await?;
-            Ok((outcome, store.totals().await?))
-        })?;
-
-        let result = json!({
-            "procedures": totals.procedures, "failed": totals.failed, "waiting": outcome.waiting,
-            "articles_fetched": outcome.articles, "media_fetched": outcome.media, "media_not_needed": outcome.media_not_needed,
-        });
-        context.out.result(&result, || {
-            let (articles, media) = (count(outcome.articles, "article"), count(outcome.media, "media file"));
-            let not_needed = Some(outcome.media_not_needed).filter(|&files| files > 0);
-            let not_needed =
-                not_needed.map(|files| format!(", and left {files} that no dataset can use")).unwrap_or_default();
-            let procedures = count(totals.procedures, "procedure");
-            format!(
-                "Fetched {articles} and {media}{not_needed}.\nThe store has {procedures}; {} failed, {} waiting.",
-                totals.failed, outcome.waiting
-            )
-        })?;
+        let crawled = crawl(&context.workspace, &context.settings.crawl, context.settings.wants(), plan)?;
+        context.out.show(&crawled)?;
         let status = context.command_line("status");
-        if !outcome.halts.is_empty() {
-            bail!(outcome.halts.join("\n"));
-        }
-        if totals.procedures == 0 && outcome.waiting == 0 {
-            let reasons = block_on(async { Store::read(&context.workspace).await?.tallies().await })?;
-            let commonest =
-                reasons.into_iter().find_map(|tally| Some(format!(" ({}: {})", tally.example, tally.reason?)));
-            bail!("the crawl found no procedure{}. See `{status}`", commonest.unwrap_or_default());
-        }
-        if totals.failed > 0 {
+        crawled.ensure_success(&status)?;
+        if crawled.totals.failed > 0 {
             note!("`{status}` says what failed, and why.");
         }
-        context.suggest(if self.reparse && outcome.waiting > 0 { "crawl" } else { "build" });
+        context.suggest(if self.reparse && crawled.waiting > 0 { "crawl" } else { "build" });
         Ok(())
     }
-}
-
-fn addresses_in(start: &str) -> Result<Vec<Url>> {
-    let address = |text: &str| {
-        web_link(None, text).ok_or_else(|| anyhow!("{text:?} is not an address that starts with http:// or https://"))
-    };
-    if !(start == "-" || Path::new(start).is_file()) {
-        return Ok(vec![address(start).map_err(|error| anyhow!("{error}, nor a file of them"))?]);
-    }
-    let text = read_text(Path::new(start))?;
-    let lines = (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(|line| line.trim().trim_matches('"')));
-    let listed = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    let urls: Vec<Url> = listed
-        .map(|(number, line)| address(line).with_context(|| format!("{start}, line {number}")))
-        .collect::<Result<_>>()?;
-    ensure!(!urls.is_empty(), "{start} lists no address");
-    Ok(urls)
 }
 
 fn host_named(text: &str) -> Result<String, String> {

@@ -3,10 +3,11 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::context::{Context, block_on};
+use super::context::{Context, DeviceFlag};
 use crate::console::count;
 use crate::dataset::Dataset;
-use crate::export::{Extractor, Format, SourceFiles, export};
+use crate::export::{Format, SourceFiles, export};
+use crate::store::block_on;
 
 /// Write a dataset in another form
 #[derive(clap::Args)]
@@ -22,34 +23,21 @@ pub struct Args {
     format: Format,
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    #[cfg(feature = "train")]
     #[command(flatten)]
-    device: super::train::DeviceFlag,
+    device: DeviceFlag,
 }
 
 impl Args {
-    /// VOTA's picture encoder, so that the two share a cache.
-    #[cfg(feature = "train")]
-    fn extractor(&self, context: &Context) -> Result<Option<Box<dyn Extractor>>> {
-        let vota = &context.settings.vota;
-        let compute = hvo_model::compute::Compute::for_features(self.device.choice.open()?, vota.train.precision);
-        crate::run::extractor(&vota.inputs.vision_encoder, compute, &context.workspace.cache).map(Some)
-    }
-
-    #[cfg(not(feature = "train"))]
-    fn extractor(&self, _: &Context) -> Result<Option<Box<dyn Extractor>>> {
-        crate::console::note!("This hvo was built without the `train` feature, so the benchmark has no features.");
-        Ok(None)
-    }
-
     pub fn run(self, context: Context) -> Result<()> {
         let dataset = Dataset::open(&Dataset::locate(&context.workspace, &self.dataset)?)?;
         let procedures = dataset.entries.len();
         ensure!(procedures > 0, "the dataset {} is empty; `hvo stats` says why", dataset.manifest.name);
         let has = dataset.manifest.stats.contents;
-        let has_features =
-            self.format == Format::Benchmark && (has.picture || has.frames) && context.settings.vota.inputs.vision;
-        let extractor = if has_features { self.extractor(&context)? } else { None };
+        let extractor = if self.format == Format::Benchmark && (has.picture || has.frames) {
+            super::models::extractor(&context.settings, self.device.choice, &context.workspace.cache)?
+        } else {
+            None
+        };
         let sources = block_on(SourceFiles::of(&context.workspace))?;
         let file = export(&dataset, self.format, &sources, extractor.as_deref(), &self.out)?;
         let fingerprint = dataset.manifest.stats.fingerprint;

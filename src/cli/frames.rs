@@ -6,9 +6,9 @@ use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 use serde_json::json;
 
-use super::context::{Context, WrongUsage, workers};
+use super::context::{Context, WrongUsage};
 use crate::console::{count, note};
-use crate::media::{Export, FrameFormat, MAX_SIDE, Span, WrittenFrame, export_frames};
+use crate::media::{Export, FrameFormat, MAX_SIDE, Span, WrittenFrame, export_frames, workers};
 use crate::procedure::MAX_SECONDS;
 use crate::source::parse_seconds;
 

@@ -2,12 +2,11 @@ use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use super::context::{Context, block_on};
-use super::output::table;
+use super::context::Context;
 use crate::build::lock;
-use crate::console::count;
-use crate::garbage::Garbage;
-use crate::store::Store;
+use crate::console::{count, table};
+use crate::store::{Store, block_on};
+use crate::upkeep::Garbage;
 
 /// Free what nothing refers to. Datasets, runs and the media of stored procedures always stay
 #[derive(clap::Args)]

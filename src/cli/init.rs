@@ -4,10 +4,10 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::context::Context;
-use crate::files::{Durability, write_atomically};
+use crate::settings::TEMPLATE;
+use crate::workspace::files::{Durability, write_atomically};
 
-const TEMPLATE: &str = include_str!("../../pipelines/workspace.toml");
-/// Of GPU memory. The paper's VOTA holds its weights, gradients and two moments in about 5 GB, and activations besides.
+/// Of GPU memory. At the size `paper`, a model holds its weights, gradients and two moments in about 5 GB, and activations besides.
 const PAPER_MEGABYTES: u32 = 15_000;
 
 /// Write a commented hvo.toml into the workspace, with the size that suits this machine

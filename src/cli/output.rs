@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-pub use crate::console::table;
-use crate::console::{note, printable};
+use crate::console::printable;
 
 /// The reader has what it wanted, as `head` does. It is no failure.
 #[derive(Debug, thiserror::Error)]
@@ -15,18 +14,16 @@ pub struct ClosedPipe;
 
 pub struct Output {
     pub is_json: bool,
-    /// For a stage of another command, which keeps stdout for its own result.
-    pub is_aside: bool,
 }
 
 impl Output {
     /// Prints `value` under `--json`, and otherwise what `text` gives.
     pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        if self.is_aside {
-            note!("{}", text().trim_end());
-            return Ok(());
-        }
         write_line(&if self.is_json { serde_json::to_string_pretty(value)? } else { printable(text().trim_end()) })
+    }
+
+    pub fn show(&self, value: &(impl Serialize + std::fmt::Display)) -> Result<()> {
+        self.result(value, || value.to_string())
     }
 
     /// Prints one line of JSON Lines.

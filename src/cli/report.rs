@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::context::Context;
+use super::context::{Context, DeviceFlag};
 use crate::procedure::Split;
-use crate::report::{Options, write};
+use crate::report::{Options, THUMBNAILS, write};
 
 /// Write a site about the datasets and runs, which opens from disk
 #[derive(clap::Args)]
@@ -20,21 +20,15 @@ pub struct Args {
     #[arg(long, value_name = "SPLIT", default_value = "test")]
     on: Split,
     /// The most frames and pictures that the browser of procedures shows
-    #[arg(long, value_name = "N", default_value_t = 8_000)]
+    #[arg(long, value_name = "N", default_value_t = THUMBNAILS)]
     thumbnails: usize,
-    #[cfg(feature = "train")]
     #[command(flatten)]
-    device: super::train::DeviceFlag,
+    device: DeviceFlag,
 }
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let options = Options {
-            split: self.on,
-            thumbnails: self.thumbnails,
-            #[cfg(feature = "train")]
-            device: self.device.choice,
-        };
+        let options = Options { split: self.on, thumbnails: self.thumbnails, device: self.device.choice };
         let page = write(&context.workspace, &self.out.unwrap_or(context.workspace.report()), &options)?;
         context
             .out

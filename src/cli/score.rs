@@ -5,10 +5,10 @@ use hvo_model::ordering::{Scores, SubsetScores};
 use serde::Serialize;
 
 use super::context::Context;
-use super::score_tables::{score_tables, subset_table};
+use crate::console::scores::{score_tables, subset_table};
 use crate::console::{count, note};
-use crate::digest::Digest;
 use crate::source::predictions;
+use crate::workspace::digest::Digest;
 
 /// Score anyone's predictions
 #[derive(clap::Args)]

@@ -5,11 +5,10 @@ use anyhow::Result;
 use indicatif::HumanDuration;
 use serde::Serialize;
 
-use super::context::{Context, block_on};
-use super::output::table;
-use crate::cluster::{self, JobStatus, Submission};
-use crate::console::count;
-use crate::store::{Pace, RejectedRecord, RequestKind, State, Store, Tally, Totals, now};
+use super::context::Context;
+use crate::console::{count, table};
+use crate::store::{Pace, RejectedRecord, RequestKind, State, Store, Tally, Totals, block_on, now};
+use crate::workflow::slurm::{self, JobStatus, Submission};
 
 /// Reasons listed without `--failed`.
 const REASONS_SHOWN: usize = 12;
@@ -48,7 +47,7 @@ impl Args {
         if !jobs.is_empty() && !Store::path(&context.workspace).exists() {
             return context
                 .out
-                .result(&serde_json::json!({"jobs": jobs}), || cluster::describe(&jobs).trim_start().into());
+                .result(&serde_json::json!({"jobs": jobs}), || slurm::describe(&jobs).trim_start().into());
         }
         let status = block_on(async {
             let mut store = Store::read(&context.workspace).await?;
@@ -139,7 +138,7 @@ impl Status {
             text.extend(shown.map(|record| format!("  {}, {}: {}\n", record.origin, record.place, record.cause)));
         }
         if !self.jobs.is_empty() {
-            text += &cluster::describe(&self.jobs);
+            text += &slurm::describe(&self.jobs);
         }
         text
     }

@@ -2,11 +2,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::context::{Context, block_on};
+use super::context::Context;
 use crate::console::{count, note};
 use crate::dataset::{Dataset, MANIFEST};
-use crate::store::Store;
-use crate::verify::Findings;
+use crate::store::{Store, block_on};
+use crate::upkeep::Findings;
 use crate::workspace::names_in;
 
 /// Check the store, its media and the datasets against their checksums

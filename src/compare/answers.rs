@@ -9,10 +9,10 @@ use serde::Deserialize;
 
 use crate::console::count;
 use crate::dataset::{Dataset, IndexEntry};
-use crate::digest::Digest;
 use crate::export::opaque_id;
 use crate::procedure::Split;
 use crate::source::{Loose, for_each_line, open_text, parse_json};
+use crate::workspace::digest::Digest;
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `id`, `fingerprint` and `order`")]

@@ -5,15 +5,16 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use hvo_model::compute::DeviceChoice;
 use hvo_model::ordering::Outcome;
+use hvo_model::settings::DeviceChoice;
 
 use super::{Answers, TestSet};
-use crate::dataset::{Contents, Dataset, MANIFEST};
-use crate::digest::Digest;
-use crate::pipeline::{RowSettings, Settings};
-use crate::procedure::Split;
-use crate::run::{Definition, Ensemble, RunFolder};
+use crate::dataset::{Dataset, MANIFEST};
+use crate::infer::Ensemble;
+use crate::procedure::{Contents, Split};
+use crate::run::{Definition, RunFolder};
+use crate::settings::{RowSettings, Settings};
+use crate::workspace::digest::Digest;
 use crate::workspace::{Workspace, names_in};
 
 /// A row to be: the same run, or team of runs, for each seed.

@@ -4,7 +4,7 @@ use hvo_model::ordering::{Contrast, Figure, Figures, Measure, Subset};
 
 use super::{Table, TestSet};
 use crate::console::count;
-use crate::pipeline::{Averaging, Columns, TableSettings};
+use crate::settings::{Averaging, Columns, TableSettings};
 
 pub type Column = (Subset, Measure);
 

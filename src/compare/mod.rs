@@ -19,9 +19,9 @@ pub use self::published::Published;
 pub use self::render::Format;
 use crate::curate::{OnMissing, Reason};
 use crate::dataset::Dataset;
-use crate::digest::Digest;
-use crate::pipeline::{Columns, Criterion, TableSettings};
 use crate::procedure::Split;
+use crate::settings::{Columns, Criterion, TableSettings};
+use crate::workspace::digest::Digest;
 
 #[derive(Serialize)]
 pub struct Table {

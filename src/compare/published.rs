@@ -7,7 +7,7 @@ use hvo_model::ordering::{Figure, Figures, Measure, Subset};
 use serde::{Deserialize, Serialize};
 
 use super::grid::{Column, columns};
-use crate::pipeline::TableSettings;
+use crate::settings::TableSettings;
 
 #[derive(Deserialize)]
 struct Written {

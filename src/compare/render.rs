@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Table;
 use super::grid::{Cell, Grid, columns};
 use crate::console::{printable, table};
-use crate::pipeline::{Averaging, TableSettings};
+use crate::settings::{Averaging, TableSettings};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {

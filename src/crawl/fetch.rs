@@ -16,9 +16,9 @@ use super::pace::{Pacer, retry_after};
 use super::robots::{self, Robots};
 use super::{CrawlSettings, permission};
 use crate::console::note;
-use crate::digest::Digest;
 use crate::source::page::web_link;
 use crate::store::{Blobs, Pace, Validators, host_of};
+use crate::workspace::digest::Digest;
 
 pub const MAX_REDIRECTS: usize = 10;
 /// The sitemap protocol's limit, after any decompression. HTML has a lower one.

@@ -6,10 +6,12 @@
 mod address;
 mod fetch;
 mod ledger;
+mod outcome;
 mod pace;
 mod permission;
 mod robots;
 mod schedule;
+mod starts;
 mod visit;
 
 use std::collections::HashMap;
@@ -21,12 +23,15 @@ use url::Url;
 
 pub use self::address::is_plainly_private;
 use self::fetch::Fetcher;
+pub use self::outcome::Crawled;
+use self::outcome::Outcome;
 use self::schedule::Scheduler;
+pub use self::starts::seeds_of;
 use crate::console::Progress;
 use crate::curate::Wants;
-use crate::digest::Digest;
-use crate::store::{Blobs, RequestKind, Store, Stored};
+use crate::store::{Blobs, RequestKind, Store, Stored, block_on};
 use crate::workspace::Workspace;
+use crate::workspace::digest::Digest;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -72,18 +77,22 @@ pub struct Plan {
     pub reparse: bool,
 }
 
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub articles: usize,
-    pub media: usize,
-    /// Media of stored procedures that no dataset can use, and that are therefore never asked for.
-    pub media_not_needed: usize,
-    pub waiting: u64,
-    /// Why hosts were left before their work was done.
-    pub halts: Vec<String>,
+pub fn crawl(workspace: &Workspace, settings: &CrawlSettings, wants: Wants, plan: Plan) -> Result<Crawled> {
+    block_on(async {
+        let mut store = Store::write(workspace).await?;
+        let outcome = follow(&mut store, workspace, settings, wants, plan).await?;
+        let mut failures = store.tallies().await?.into_iter();
+        Ok(Crawled {
+            totals: store.totals().await?,
+            waiting: store.waiting_by_host().await?.iter().map(|(_, count)| count).sum(),
+            media_not_needed: count_media_not_needed(&mut store, wants).await?,
+            commonest_failure: failures.find_map(|tally| Some(format!("{}: {}", tally.example, tally.reason?))),
+            outcome,
+        })
+    })
 }
 
-pub async fn crawl(
+async fn follow(
     store: &mut Store,
     workspace: &Workspace,
     settings: &CrawlSettings,
@@ -103,15 +112,13 @@ pub async fn crawl(
     }
     queue_media(store, wants).await?;
 
-    let mut outcome = Outcome::default();
-    if !plan.reparse {
-        let (hosts, paces) = (store.named_hosts().await?, store.paces().await?);
-        let fetcher = Fetcher::new(settings, hosts, paces, has_permission, Blobs::for_writing(workspace)?)?;
-        outcome = Scheduler::new(store, Arc::new(fetcher), wants, plan.limit).await?.run().await?;
+    if plan.reparse {
+        return Ok(Outcome::default());
     }
-    outcome.media_not_needed = count_media_not_needed(store, wants).await?;
-    outcome.waiting = store.waiting_by_host().await?.iter().map(|(_, count)| count).sum();
-    Ok(outcome)
+    let hosts = store.named_hosts().await?;
+    let paces = store.paces().await?;
+    let fetcher = Fetcher::new(settings, hosts, paces, has_permission, Blobs::for_writing(workspace)?)?;
+    Scheduler::new(store, Arc::new(fetcher), wants, plan.limit).await?.run().await
 }
 
 /// Stores what the plan asks for, so that a bare `hvo crawl` continues it. Returns the seeds whose choices changed.

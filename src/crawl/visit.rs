@@ -8,11 +8,11 @@ use flate2::read::MultiGzDecoder;
 use url::Url;
 
 use super::fetch::{Answer, Failure, Fetcher, MAX_PAGE_BYTES, Purpose};
-use crate::digest::Digest;
 use crate::source::listing::{self, Listing};
 use crate::source::page::{self, Article, Refusal};
 use crate::source::{NOT_UTF8, html};
 use crate::store::{Request, RequestKind, Validators, compress_page};
+use crate::workspace::digest::Digest;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 

@@ -4,9 +4,9 @@ use url::Url;
 
 use super::step_numbers::without_step_number;
 use super::{DatasetSettings, KeptStep, Reason, Rejection, Requirement};
-use crate::digest::Digest;
 use crate::media::{Part, PictureChoice, Sampled, Span};
 use crate::procedure::Procedure;
+use crate::workspace::digest::Digest;
 
 /// What is known so far of a medium that may be good: nothing before it is fetched, its hash before it is sampled.
 #[derive(Clone, Copy, Default)]

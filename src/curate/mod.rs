@@ -9,24 +9,20 @@ mod rejection;
 mod settings;
 pub mod split;
 mod step_numbers;
+mod wants;
 mod words;
 
-use url::Url;
-
 pub use self::filters::word_count;
-#[cfg(feature = "train")]
 pub use self::held_out::HeldOut;
 use self::integrity::LookUp;
 pub use self::integrity::{Known, Lack, Medium, parts_of};
 pub use self::ratio::Ratio;
 pub use self::rejection::{Reason, Rejection};
-pub use self::settings::{DatasetKind, DatasetSettings, OnMissing, Requirement, SplitSettings};
-#[cfg(feature = "train")]
+pub use self::settings::{DatasetSettings, OnMissing, Requirement, SplitSettings};
 pub use self::step_numbers::without_step_number;
-#[cfg(feature = "train")]
+pub use self::wants::Wants;
 pub use self::words::words;
 use crate::media::PictureChoice;
-use crate::pipeline::Settings;
 use crate::procedure::Procedure;
 
 /// A procedure as a dataset would hold it.
@@ -95,32 +91,4 @@ fn apply_rules<'a>(
         order.iter().filter_map(|old| steps.iter().position(|step| step.position == *old)).collect()
     };
     Ok(Kept { alternatives: procedure.alternatives.iter().map(renumber).collect(), steps })
-}
-
-/// Says which media the pipeline's datasets have a use for.
-#[derive(Clone, Copy)]
-pub struct Wants<'a>(pub &'a Settings);
-
-impl Wants<'_> {
-    /// The remote media to fetch for `procedure`: none for a dataset that would reject it anyway.
-    pub fn downloads(self, collection: &str, procedure: &Procedure) -> Vec<Url> {
-        let mut urls = Vec::new();
-        if procedure.media().all(|url| url.scheme() == "file") {
-            return urls;
-        }
-        for dataset in
-            self.0.datasets.values().filter(|dataset| dataset.takes(collection) && dataset.require != Requirement::Text)
-        {
-            let kept = curate(procedure, dataset, self.0.media.picture, &|_, _| Ok(Known::default()));
-            for step in kept.map(|kept| kept.steps).unwrap_or_default() {
-                let clip = step.clip.filter(|_| dataset.require == Requirement::Video);
-                for medium in clip.into_iter().chain(step.picture) {
-                    if medium.url.scheme() != "file" && !urls.contains(medium.url) {
-                        urls.push(medium.url.clone());
-                    }
-                }
-            }
-        }
-        urls
-    }
 }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use hvo_model::settings::PairScope;
+use hvo_model::settings::{DatasetKind, PairScope};
 use serde::{Deserialize, Serialize};
 
 use super::Ratio;
 use super::filters::Filters;
-use crate::dataset::Contents;
+use crate::procedure::Contents;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -58,13 +58,6 @@ impl DatasetSettings {
         );
         self.filters.validate()
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DatasetKind {
-    Sequences,
-    Pairs,
 }
 
 /// The medium that every kept step must have.

@@ -8,8 +8,8 @@ use hvo_model::random::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::{Ratio, SplitSettings};
-use crate::files::{read_versioned, write_json};
 use crate::procedure::Split;
+use crate::workspace::files::{read_versioned, write_json};
 
 const FORMAT: u32 = 1;
 

@@ -6,8 +6,8 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::Manifest;
-use crate::curate::DatasetKind;
 use crate::procedure::{Split, tidy};
+use hvo_model::settings::DatasetKind;
 
 /// Pictures' licences often name their author, so there can be thousands. The manifest has them all.
 const ROWS_SHOWN: usize = 20;

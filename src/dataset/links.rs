@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::digest::Digest;
 use crate::media::{Part, Span};
 use crate::procedure::Split;
+use crate::workspace::digest::Digest;
 
 /// A line of a dataset's links.jsonl.
 #[derive(Clone, Debug, Serialize, Deserialize)]

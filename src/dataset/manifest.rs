@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Link;
 use super::stats::Stats;
-use crate::curate::{DatasetKind, DatasetSettings, Rejection, SplitSettings};
-use crate::digest::Digest;
-use crate::files::read_versioned;
+use crate::curate::{DatasetSettings, Rejection, SplitSettings};
 use crate::media::MediaSettings;
-use crate::procedure::{Procedure, Split};
+use crate::procedure::{Contents, Procedure, Split};
+use crate::workspace::digest::Digest;
+use crate::workspace::files::read_versioned;
+use hvo_model::settings::DatasetKind;
 
 pub const FORMAT: u32 = 1;
 pub const MANIFEST: &str = "manifest.json";
@@ -30,7 +31,7 @@ pub const PAIRS: &str = "pairs.csv";
 pub struct Manifest {
     pub format: u32,
     pub name: String,
-    pub recipe: Recipe,
+    pub recipe: BuildSettings,
     pub stats: Stats,
     /// Procedures from each collection, and under each stated licence.
     pub collections: BTreeMap<String, usize>,
@@ -50,14 +51,14 @@ impl Manifest {
 
 /// How a dataset was built. Later commands read it as it was built, whatever their own pipeline says.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Recipe {
+pub struct BuildSettings {
     pub contents: Contents,
     pub dataset: DatasetSettings,
     pub media: MediaSettings,
     pub split: SplitSettings,
 }
 
-impl Recipe {
+impl BuildSettings {
     pub fn has_mp4(&self) -> bool {
         self.contents.frames && self.media.mp4
     }
@@ -68,41 +69,6 @@ impl Recipe {
         let pairs = (self.dataset.kind == DatasetKind::Pairs).then_some(self.dataset.pairs);
         let picture = picture.then_some((media.picture_size, media.quality));
         (pairs, text, picture, frames.then_some((media.frames, media.rule, media.frame_size, media.quality, media.mp4)))
-    }
-}
-
-/// What every step has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Contents {
-    pub text: bool,
-    pub picture: bool,
-    pub frames: bool,
-}
-
-impl Contents {
-    pub const NOTHING: Self = Self { text: false, picture: false, frames: false };
-
-    pub fn within(self, other: Self) -> Self {
-        self.without(self.without(other))
-    }
-
-    pub fn without(self, other: Self) -> Self {
-        Self {
-            text: self.text && !other.text,
-            picture: self.picture && !other.picture,
-            frames: self.frames && !other.frames,
-        }
-    }
-}
-
-impl std::fmt::Display for Contents {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let parts = [(self.text, "text"), (self.picture, "pictures"), (self.frames, "clips")];
-        match &parts.into_iter().filter_map(|(has, name)| has.then_some(name)).collect::<Vec<_>>()[..] {
-            [] => out.write_str("nothing"),
-            [only] => out.write_str(only),
-            [most @ .., last] => write!(out, "{} and {last}", most.join(", ")),
-        }
     }
 }
 

@@ -4,6 +4,7 @@ pub mod card;
 pub mod croissant;
 mod links;
 mod manifest;
+mod overview;
 mod pairs;
 mod publish;
 mod reader;
@@ -12,7 +13,8 @@ pub mod stats;
 mod writer;
 
 pub use self::links::{Link, LinkedMedium, Role};
-pub use self::manifest::{CARD, CROISSANT, Contents, IndexEntry, Listed, MANIFEST, Manifest, Recipe, RejectedEntry};
+pub use self::manifest::{BuildSettings, CARD, CROISSANT, IndexEntry, Listed, MANIFEST, Manifest, RejectedEntry};
+pub use self::overview::Overview;
 pub use self::publish::{PARTIAL, publish, unused_folders};
 pub use self::reader::Dataset;
 pub use self::shard::StepContent;

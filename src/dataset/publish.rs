@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::MANIFEST;
-use crate::files::{create_folder, remove_folder};
+use crate::workspace::files::{create_folder, remove_folder};
 
 /// Where replaced datasets wait until no trainer has them open. On NFS, deleting an open file breaks its readers.
 const RETIRED: &str = ".retired";

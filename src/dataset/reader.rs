@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::manifest::{INDEX, Listed};
-use super::{Contents, IndexEntry, MANIFEST, Manifest, StepContent, shard};
-use crate::digest::Digest;
+use super::{IndexEntry, MANIFEST, Manifest, StepContent, shard};
+use crate::procedure::Contents;
+use crate::workspace::digest::Digest;
 use crate::workspace::{Workspace, locate};
 
 const REMEDY: &str = "run `hvo build` again, or copy the dataset again";

@@ -10,11 +10,11 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::BuildSettings;
 use super::manifest::SamplePlace;
-use super::{Contents, Recipe};
-use crate::digest::Hashing;
 use crate::media::Images;
-use crate::procedure::Procedure;
+use crate::procedure::{Contents, Procedure};
+use crate::workspace::digest::Hashing;
 
 /// Tar's headers, and the unit to which members are padded.
 const BLOCK: u64 = 512;
@@ -85,7 +85,7 @@ pub fn append(
 }
 
 /// Reads the text, and the images that are `wanted`, of a sample in a dataset of this recipe. An MP4 comes with the frames.
-pub fn read(shard: &File, place: &SamplePlace, recipe: &Recipe, wanted: Contents) -> Result<StepContent> {
+pub fn read(shard: &File, place: &SamplePlace, recipe: &BuildSettings, wanted: Contents) -> Result<StepContent> {
     let has = recipe.contents;
     let member = |number: usize| {
         let size = *place.sizes.get(number).context("the index lists too few members")?;

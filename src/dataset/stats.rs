@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Contents, Recipe, Sample};
-use crate::curate::{DatasetKind, Reason, word_count};
-use crate::digest::Digest;
-use crate::procedure::{Split, full_text};
+use super::{BuildSettings, Sample};
+use crate::curate::{Reason, word_count};
+use crate::procedure::{Contents, Split, full_text};
+use crate::workspace::digest::Digest;
+use hvo_model::settings::DatasetKind;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stats {
@@ -70,7 +71,7 @@ pub(super) struct Counter {
 }
 
 impl Counter {
-    pub fn add(&mut self, sample: &Sample, recipe: &Recipe) {
+    pub fn add(&mut self, sample: &Sample, recipe: &BuildSettings) {
         self.groups.insert(Digest::of(&sample.record.group).prefix());
         self.procedures += 1;
         self.steps += sample.steps.len();
@@ -83,7 +84,7 @@ impl Counter {
         }
     }
 
-    pub fn finish(self, recipe: &Recipe) -> SplitStats {
+    pub fn finish(self, recipe: &BuildSettings) -> SplitStats {
         let mean = |sum: f64, count: usize| (count > 0).then(|| (sum / count as f64 * 1e3).round() / 1e3);
         let Contents { text, picture, frames } = recipe.contents;
         SplitStats {

@@ -9,17 +9,18 @@ use anyhow::Result;
 use hvo_model::random::Rng;
 
 use super::manifest::{
-    CARD, CROISSANT, FORMAT, INDEX, IndexEntry, LINKS, Listed, MANIFEST, Manifest, PAIRS, REJECTED, Recipe,
+    BuildSettings, CARD, CROISSANT, FORMAT, INDEX, IndexEntry, LINKS, Listed, MANIFEST, Manifest, PAIRS, REJECTED,
     RejectedEntry, STEPS, Shard,
 };
 use super::pairs::Labeller;
 use super::shard::{self, StepContent};
 use super::stats::{Counter, SplitStats, Stats};
 use super::{Link, LinkedMedium, card, croissant};
-use crate::curate::{DatasetKind, Reason};
-use crate::digest::{Digest, Hashing};
-use crate::files::{create_folder, write_json};
+use crate::curate::Reason;
 use crate::procedure::{Procedure, Split};
+use crate::workspace::digest::{Digest, Hashing};
+use crate::workspace::files::{create_folder, write_json};
+use hvo_model::settings::DatasetKind;
 
 /// A procedure to be written.
 pub struct Sample {
@@ -72,7 +73,7 @@ fn write_line(output: &mut Output, value: &impl serde::Serialize) -> Result<()> 
 
 pub struct Writer {
     folder: PathBuf,
-    recipe: Recipe,
+    recipe: BuildSettings,
     index: Output,
     links: Output,
     steps: Output,
@@ -88,7 +89,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn create(folder: &Path, recipe: Recipe) -> Result<Self> {
+    pub fn create(folder: &Path, recipe: BuildSettings) -> Result<Self> {
         create_folder(&folder.join("data"))?;
         let mut pairs = (recipe.dataset.kind == DatasetKind::Pairs).then(|| create(&folder.join(PAIRS))).transpose()?;
         pairs.iter_mut().try_for_each(|table| writeln!(table, "split,first,second,label"))?;

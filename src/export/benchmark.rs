@@ -13,11 +13,11 @@ use serde_json::json;
 use super::clips::{MediaFolder, SourceFiles};
 use super::write_whole;
 use crate::console::Progress;
-use crate::dataset::{Contents, Dataset, IndexEntry, StepContent};
-use crate::digest::Digest;
-use crate::files::write_json;
+use crate::dataset::{Dataset, IndexEntry, StepContent};
 use crate::media::Jpegs;
-use crate::procedure::Split;
+use crate::procedure::{Contents, Split};
+use crate::workspace::digest::Digest;
+use crate::workspace::files::write_json;
 
 const FORMAT: u32 = 1;
 

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::dataset::Link;
-use crate::digest::Digest;
-use crate::files::create_folder;
 use crate::media::Span;
 use crate::store::Store;
 use crate::workspace::Workspace;
+use crate::workspace::digest::Digest;
+use crate::workspace::files::create_folder;
 
 /// The workspace's media by hash, each with the extension of its address.
 #[derive(Default)]

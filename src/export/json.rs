@@ -9,9 +9,9 @@ use serde_json::json;
 use super::clips::{MediaFolder, SourceFiles};
 use super::write_whole;
 use crate::console::Progress;
-use crate::dataset::{Contents, Dataset, Link, StepContent};
+use crate::dataset::{Dataset, Link, StepContent};
 use crate::media::Span;
-use crate::procedure::{Procedure, Step, full_text};
+use crate::procedure::{Contents, Procedure, Step, full_text};
 
 fn for_each_procedure(
     dataset: &Dataset,

@@ -13,12 +13,11 @@ use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 pub use self::benchmark::Extractor;
-#[cfg(feature = "train")]
 pub use self::benchmark::opaque_id;
 pub use self::clips::SourceFiles;
 use crate::dataset::{Dataset, MANIFEST};
-use crate::files::{partial_file, write_json};
 use crate::release::{self, Release};
+use crate::workspace::files::{partial_file, write_json};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {

@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use super::columns::{Cell, Shape, write_table};
 use super::write_whole;
 use crate::console::Progress;
-use crate::dataset::{CARD, CROISSANT, Dataset, IndexEntry, Recipe, StepContent, card, croissant};
-use crate::files::{Durability, write_atomically};
+use crate::dataset::{BuildSettings, CARD, CROISSANT, Dataset, IndexEntry, StepContent, card, croissant};
 use crate::procedure::Procedure;
+use crate::workspace::files::{Durability, write_atomically};
 
 const TEXT_COLUMNS: [&str; 8] = ["id", "group", "split", "title", "section", "url", "language", "licence"];
 
@@ -44,12 +44,12 @@ pub fn write(dataset: &Dataset, folder: &Path) -> Result<PathBuf> {
 }
 
 /// Those of a step's headline, text, picture, frames and MP4 that the dataset has.
-fn stored<T>(recipe: &Recipe, parts: [T; 5]) -> Vec<T> {
+fn stored<T>(recipe: &BuildSettings, parts: [T; 5]) -> Vec<T> {
     let has = [true, true, recipe.contents.picture, recipe.contents.frames, recipe.has_mp4()];
     parts.into_iter().zip(has).filter_map(|(part, has)| has.then_some(part)).collect()
 }
 
-fn shape(recipe: &Recipe) -> Shape {
+fn shape(recipe: &BuildSettings) -> Shape {
     let list = |item: Shape| Shape::List(item.into());
     let step = [
         ("headline", Shape::Text),

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{Appearance, MediaSettings, Outcome, Part};
-use crate::digest::Digest;
-use crate::files::{Durability, write_atomically};
+use crate::workspace::digest::Digest;
+use crate::workspace::files::{Durability, write_atomically};
 
 /// Raised whenever the same file and settings would give other pixels or another verdict.
 const SAMPLER_VERSION: u32 = 1;

@@ -11,7 +11,7 @@ use super::pool::{self, Work};
 use super::worker::Task;
 use super::{Fault, Rule, Span, any_path, picture, video};
 use crate::console::Progress;
-use crate::files::create_folder;
+use crate::workspace::files::create_folder;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum FrameFormat {

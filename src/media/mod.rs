@@ -11,16 +11,13 @@ mod frames;
 pub mod picture;
 mod pool;
 mod sample;
-#[cfg(feature = "train")]
 pub mod sheet;
 mod timeline;
-#[cfg(feature = "video")]
-mod video;
-#[cfg(not(feature = "video"))]
-#[path = "no_video.rs"]
+#[cfg_attr(not(feature = "video"), path = "video/absent.rs")]
 mod video;
 mod worker;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -35,9 +32,11 @@ pub use self::sample::{Job, Outcome, sample_all};
 pub use self::timeline::{Rule, Span};
 pub use self::video::abilities;
 pub use self::worker::serve;
-use crate::digest::Digest;
+use crate::workspace::digest::Digest;
 
 pub const MAX_SIDE: u32 = 4_320;
+/// Each worker is a process with a decoder's memory.
+const MAX_WORKERS: usize = 256;
 
 /// The frames of a step's clip, or its one picture.
 pub type Jpegs = Vec<Vec<u8>>;
@@ -113,6 +112,11 @@ impl From<anyhow::Error> for Fault {
     fn from(error: anyhow::Error) -> Self {
         Self::Fatal(error)
     }
+}
+
+/// `--jobs`, or one for each core.
+pub fn workers(jobs: Option<NonZeroUsize>) -> usize {
+    jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from).min(MAX_WORKERS)
 }
 
 fn unreadable<T>(reason: impl Into<String>) -> Result<T, Fault> {

@@ -12,7 +12,7 @@ use super::pool::{self, Work};
 use super::worker::Task;
 use super::{Cache, Fault, Images, MediaFile, Part, Sampled, Span, clips, picture, unreadable};
 use crate::console::Progress;
-use crate::digest::Digest;
+use crate::workspace::digest::Digest;
 
 const MAX_PICTURE_BYTES: u64 = 256 << 20;
 

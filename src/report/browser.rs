@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 
 use super::{duplicates, thumbnails};
 use crate::console::{Progress, count};
-use crate::dataset::{Contents, Dataset, RejectedEntry, StepContent};
-use crate::digest::Digest;
-use crate::procedure::{Procedure, shortened};
+use crate::dataset::{Dataset, RejectedEntry, StepContent};
+use crate::procedure::{Contents, Procedure, shortened};
 use crate::store::Store;
 use crate::workspace::Workspace;
+use crate::workspace::digest::Digest;
 
 /// Procedures to a file.
 const CHUNK: usize = 250;

@@ -7,9 +7,10 @@ use maud::{Markup, html};
 
 use super::{chart, panel, table};
 use crate::console::{Progress, count};
-use crate::curate::{DatasetKind, word_count};
-use crate::dataset::{Contents, Dataset};
-use crate::procedure::full_text;
+use crate::curate::word_count;
+use crate::dataset::Dataset;
+use crate::procedure::{Contents, full_text};
+use hvo_model::settings::DatasetKind;
 
 const CATEGORIES_SHOWN: usize = 8;
 

@@ -7,25 +7,22 @@ mod chart;
 mod datasets;
 mod duplicates;
 #[cfg(feature = "train")]
-mod embedding;
-#[cfg(feature = "train")]
 mod runs;
 mod shortcuts;
-#[cfg(feature = "train")]
-mod sweeps;
 mod thumbnails;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hvo_model::settings::DeviceChoice;
 use maud::{DOCTYPE, Markup, html};
 
-use crate::curate::DatasetKind;
 use crate::dataset::{Dataset, MANIFEST};
-use crate::files::{Lock, create_folder, remove_folder};
 use crate::procedure::Split;
+use crate::workspace::files::{Lock, create_folder, remove_folder};
 use crate::workspace::{Workspace, names_in};
+use hvo_model::settings::DatasetKind;
 
 const PAGE: &str = "index.html";
 /// All but the page is in this folder, whose name also marks a report.
@@ -33,11 +30,13 @@ const FILES: &str = "report-files";
 const ASSETS: [(&str, &str); 2] =
     [("style.css", include_str!("style.css")), ("browser.js", include_str!("browser.js"))];
 
+/// The most frames and pictures that the browser of procedures shows by default.
+pub const THUMBNAILS: usize = 8_000;
+
 pub struct Options {
     pub split: Split,
     pub thumbnails: usize,
-    #[cfg(feature = "train")]
-    pub device: hvo_model::compute::DeviceChoice,
+    pub device: DeviceChoice,
 }
 
 /// Returns the page. An earlier report in `folder` stays whole until this one is.

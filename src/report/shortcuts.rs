@@ -6,11 +6,11 @@ use maud::{Markup, html};
 
 use super::{panel, table};
 use crate::console::Progress;
+use crate::console::scores::subset_rows;
 use crate::curate::word_count;
-use crate::dataset::{Contents, Dataset, IndexEntry, StepContent};
+use crate::dataset::{Dataset, IndexEntry, StepContent};
 use crate::media::picture;
-use crate::procedure::{Split, full_text, letters_of};
-use crate::score_rows::subset_rows;
+use crate::procedure::{Contents, Split, full_text, letters_of};
 
 /// The most procedures that cues are fitted to, and scored on. A dataset is stored in the order of a hash, so its
 /// first are a fair sample.

@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 use super::procedures::Procedures;
 use crate::console::{Progress, count, note};
 use crate::curate::{HeldOut, without_step_number, word_count};
-use crate::dataset::{Contents, Dataset, IndexEntry, MANIFEST, StepContent};
-use crate::digest::Digest;
-use crate::files::create_folder;
-use crate::procedure::{Procedure, Split, Step};
+use crate::dataset::{Dataset, IndexEntry, MANIFEST, StepContent};
+use crate::procedure::{Contents, Procedure, Split, Step};
 use crate::source;
+use crate::workspace::digest::Digest;
+use crate::workspace::files::create_folder;
 use crate::workspace::{Workspace, names_in};
 
 /// Where a corpus gives no split, one article in this many is set aside for validation.

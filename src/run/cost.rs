@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use hvo_model::encoders::Readout;
-use hvo_model::methods::VisualInput;
-use hvo_model::settings::MethodSettings;
+use hvo_model::methods::MethodSettings;
+use hvo_model::settings::VisualInput;
 use indicatif::HumanDuration;
 
-use super::folder::Definition;
-use super::hub::{Modality, encoders_of};
+use super::definition::Definition;
 use crate::console::{gigabytes, note};
-use crate::pipeline::{Extent, Layers};
+use crate::hub::{Modality, encoders_of};
+use crate::settings::{Extent, Layers};
 
 /// A round figure for float32 matrix products on one core.
 const OPERATIONS_PER_CORE_SECOND: f64 = 40e9;
@@ -61,18 +60,9 @@ impl Cost {
         let (steps, train) = (size.steps as f64, method.train());
         let tokens = (1.3 * size.words as f64).min(steps * method.inputs().max_tokens.get() as f64) + steps;
         let length = steps / size.procedures.max(1) as f64;
-        let (readings, media_tokens) = match (method, method.visual_input()) {
-            (MethodSettings::Baseline(settings), visual) => {
-                let met = train.window.map_or(length, |window| length.min(window.get() as f64));
-                let media_tokens = match visual {
-                    Some(VisualInput::Frames(_)) => frames,
-                    Some(VisualInput::Regions | VisualInput::Picture(Readout::Patches)) => settings.grid.get().pow(2),
-                    _ => 0,
-                };
-                ((settings.name.entry().readings)(met) * met / length.max(1.0), media_tokens)
-            }
-            _ => (1.0, 0),
-        };
+        let met = train.window.map_or(length, |window| length.min(window.get() as f64));
+        let readings = (method.entry.readings)(met) * met / length.max(1.0);
+        let media_tokens = method.media_tokens(frames);
         let epochs = train.epochs.get() as f64;
         let mut cost = Self::default();
         for (encoder, modality) in encoders_of(method) {
@@ -104,8 +94,10 @@ impl Cost {
 
 /// Says nothing unless `definition` has the text encoder of the `paper` pipeline.
 pub fn warn_if_large(definition: &Definition, size: Extent) {
-    let (method, Ok(paper)) = (&definition.method, Layers::default().resolve()) else { return };
-    if definition.encoder(Modality::Text) != Some(&definition.model().method(&paper).inputs().text_encoder) {
+    let Ok(paper) = Layers::default().resolve() else { return };
+    let method = &definition.method;
+    let large = &definition.model().method(&paper).inputs().text_encoder;
+    if definition.encoder(Modality::Text) != large.as_deref() || large.is_none() {
         return;
     }
     let used = encoders_of(method).filter(|&(_, modality)| definition.encoder(modality).is_some());

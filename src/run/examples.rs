@@ -4,23 +4,23 @@ use std::path::Path;
 
 use anyhow::Result;
 use hvo_model::compute::{Compute, Device};
-use hvo_model::encoders::{Framing, RegionFile, Tokenizer};
+use hvo_model::encoders::{RegionFile, Tokenizer};
 use hvo_model::input::Step;
-use hvo_model::methods::{Encoders, Method, TextInput, VisualInput};
+use hvo_model::methods::{Encoders, Method};
 use hvo_model::ordering::Order;
-use hvo_model::settings::{Inputs, StepText};
+use hvo_model::settings::{Framing, Inputs, StepText, TextInput, VisualInput};
 use hvo_model::train::{Examples, Survey};
 use itertools::Itertools;
 
-use super::features::{Features, framed};
-use super::folder::Definition;
+use super::definition::Definition;
 use super::procedures::Procedures;
 use crate::console::{Progress, count, note};
 use crate::curate::words;
-use crate::dataset::{Contents, StepContent};
-use crate::digest::Digest;
+use crate::dataset::StepContent;
+use crate::features::{Features, framed};
 use crate::media::Jpegs;
-use crate::procedure::{full_text, tidy};
+use crate::procedure::{Contents, full_text, tidy};
+use crate::workspace::digest::Digest;
 
 /// Procedures whose text is tried on the tokenizer.
 const LANGUAGE_SAMPLE: usize = 50;
@@ -48,13 +48,14 @@ impl Preparer {
                 let compute = Compute::for_features(device, definition.method.train().precision);
                 Some(Vision::Frozen(Features::open(folder, readout, compute, cache)?.into()))
             }
-            _ => definition.method.region_file().map(RegionFile::open).transpose()?.map(Vision::Regions),
+            (_, Some(VisualInput::Regions(file))) => Some(Vision::Regions(RegionFile::open(file)?)),
+            _ => None,
         };
         Ok(Self {
             inputs: definition.method.inputs().clone(),
             reads: definition.reads,
             tokenizer: encoders.text.map(Tokenizer::open).transpose()?,
-            hashes_words: definition.method.text_input() == Some(TextInput::Words),
+            hashes_words: definition.method.inputs().text_input() == Some(TextInput::Words),
             vision,
         })
     }
@@ -141,7 +142,7 @@ impl Prepared<'_> {
             texts.extend(steps.iter().map(|step| self.preparer.text_of(step)));
         }
         if !tokenizer.knows_the_language_of(&texts.join(" "))? {
-            let encoder = &self.preparer.inputs.text_encoder;
+            let encoder = self.preparer.inputs.text_encoder.as_deref().unwrap_or_default();
             note!(
                 "warning: the tokenizer of {encoder} does not know the language of these steps. Train with a \
                  multilingual inputs.text_encoder."

@@ -1,93 +1,25 @@
 //! A run's folder. model/ holds all that prediction needs; checkpoint/ goes when training ends.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use hvo_model::encoders::{CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, weights_in};
 use hvo_model::methods::Encoders;
 use hvo_model::ordering::Alarm;
-use hvo_model::settings::MethodSettings;
 use hvo_model::train::EpochReport;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Model;
-use super::corpus::Tally;
-use super::hub::{Modality, encoders_of};
-use crate::dataset::{Contents, Dataset, Manifest, Recipe};
-use crate::digest::Digest;
-use crate::files::{Durability, Lock, read_versioned, write_atomically, write_json};
+use super::Definition;
+use crate::dataset::{Dataset, Manifest};
+use crate::hub::Modality;
+use crate::workspace::files::{Durability, Lock, read_versioned, write_atomically, write_json};
 use crate::workspace::{Workspace, locate, names_in};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const DEFINITION: &str = "model/model.json";
 const ALARM: &str = "model/alarm.json";
-
-/// Every resolved setting of a model, and what it was trained on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Definition {
-    pub seed: u64,
-    pub method: MethodSettings,
-    /// What it reads of each step: text or not, and at most one of picture and frames.
-    pub reads: Contents,
-    /// In pre-training, the paragraphs that were drawn.
-    pub dataset: TrainedOn,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pretraining: Option<Pretraining>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub init: Option<Init>,
-}
-
-impl Definition {
-    pub fn model(&self) -> Model {
-        match self.method {
-            MethodSettings::Vota(_) if self.pretraining.is_some() => Model::Pretrain,
-            MethodSettings::Vota(_) => Model::Vota,
-            MethodSettings::Pairwise(_) => Model::Pairwise,
-            MethodSettings::Baseline(ref settings) => Model::Baseline(settings.name),
-        }
-    }
-
-    /// The name of the pretrained encoder that it uses for a modality, if any.
-    pub fn encoder(&self, modality: Modality) -> Option<&str> {
-        let is_read =
-            if modality == Modality::Text { self.reads.text } else { self.reads.picture || self.reads.frames };
-        encoders_of(&self.method).find(|&(_, own)| is_read && own == modality).map(|(name, _)| name)
-    }
-
-    /// Why scores on `dataset`, which stands in the place of its own, may mislead.
-    pub fn warning_about(&self, dataset: &Dataset) -> Option<String> {
-        let (name, fingerprint) = (&dataset.manifest.name, dataset.manifest.stats.fingerprint);
-        match &self.pretraining {
-            Some(stage) => (!stage.corpus.guarded.contains(&fingerprint))
-                .then(|| format!("{name} was built after this run's pre-training, which may have seen its text.")),
-            None => (fingerprint != self.dataset.fingerprint).then(|| {
-                format!("{name} has been rebuilt since this run was trained on {}.", self.dataset.fingerprint.short())
-            }),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pretraining {
-    pub paragraphs: NonZeroUsize,
-    pub corpus: Tally,
-}
-
-/// The run that this one started from.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Init {
-    pub weights: Digest,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TrainedOn {
-    pub name: String,
-    pub fingerprint: Digest,
-    pub recipe: Recipe,
-}
 
 /// What belongs to this copy of the run, and not to its model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -207,7 +139,7 @@ impl RunFolder {
         let definition = self.definition()?;
         let wanted = match self.log()?.origin {
             Some(Origin::Dataset(wanted)) => wanted,
-            _ if definition.model() == Model::Pretrain => Model::Pretrain.default_dataset().into(),
+            _ if definition.pretraining.is_some() => definition.model().default_dataset().into(),
             _ => definition.dataset.name.into(),
         };
         // A run of another workspace has its dataset there, whatever this one keeps under the same name.

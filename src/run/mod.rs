@@ -1,17 +1,13 @@
-//! Runs: from datasets to a trained model, and from a trained model to orders and scores.
+//! A training run and its folder: from a dataset to a trained model.
 
-mod assessment;
 mod corpus;
 mod cost;
-mod ensemble;
+mod data;
+mod definition;
 mod examples;
-mod features;
 mod folder;
-pub mod hub;
 mod logs;
-mod material;
 mod model;
-mod predict;
 mod procedures;
 mod reporter;
 mod session;
@@ -19,13 +15,12 @@ mod sizing;
 mod tensorboard;
 mod train;
 
-pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake};
 pub use self::cost::{Cost, download_bytes};
-pub use self::ensemble::{Ensemble, Members};
-pub use self::features::{Features, extractor, features_in_use};
-pub use self::folder::{Definition, Origin, RunFolder, Summary};
+pub use self::definition::Definition;
+pub use self::examples::{Prepared, Preparer};
+pub use self::folder::{Origin, RunFolder, Summary};
 pub use self::logs::read_history;
 pub use self::model::Model;
-pub use self::predict::Predictor;
-pub use self::sizing::settle_size;
+pub use self::procedures::DatasetSplit;
+pub use self::sizing::size_for;
 pub use self::train::{Request, Standing, standing, train};

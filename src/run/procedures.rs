@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use hvo_model::ordering::Order;
 
-use crate::dataset::{Contents, Dataset, IndexEntry, StepContent};
-use crate::procedure::Split;
+use crate::dataset::{Dataset, IndexEntry, StepContent};
+use crate::procedure::{Contents, Split};
 
 pub trait Procedures: Sync {
     fn count(&self) -> usize;

@@ -4,20 +4,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hvo_model::compute::{Device, name_of};
-use hvo_model::methods::{Encoders, VisualInput};
-use hvo_model::settings::TrainSettings;
+use hvo_model::methods::Encoders;
+use hvo_model::settings::{TrainSettings, VisualInput};
 use hvo_model::train::{Ending, Training};
 use hvo_model::weights::{TensorFile, Weights};
 
+use super::data::TrainingData;
+use super::definition::Definition;
 use super::examples::{Prepared, Preparer};
-use super::folder::{Definition, Log, RunFolder, Summary};
-use super::material::Material;
+use super::folder::{Log, RunFolder, Summary};
 use super::reporter::{Reporter, StopSignals};
 use crate::console::{count, note};
-use crate::files::{Durability, create_folder, remove_folder, write_atomically};
-use crate::pipeline::Settings;
 use crate::procedure::Split;
+use crate::settings::Settings;
 use crate::workspace::Workspace;
+use crate::workspace::files::{Durability, create_folder, remove_folder, write_atomically};
 
 /// In checkpoint/: the weights of `--init`, the whole state, and the best epoch's weights.
 const INIT: &str = "init.safetensors";
@@ -29,13 +30,13 @@ pub struct Session<'a> {
     pub settings: &'a Settings,
     pub run: &'a RunFolder,
     pub definition: &'a Definition,
-    pub material: &'a Material,
+    pub data: &'a TrainingData,
     pub device: Device,
 }
 
 impl Session<'_> {
     pub fn train(&self, pretrained: Encoders, init: Option<&RunFolder>) -> Result<Summary> {
-        let Self { workspace, settings, run, definition, material, device } = *self;
+        let Self { workspace, settings, run, definition, data, device } = *self;
         let (was_started, [own_init, checkpoint, best]) =
             (run.is_started(), [INIT, STATE, BEST].map(|name| run.checkpoints().join(name)));
         // Everything that a wrong setting can break comes before the run's folder is made.
@@ -47,7 +48,7 @@ impl Session<'_> {
         };
         let encoders = if was_started { run.encoders(definition) } else { pretrained };
         let preparer = Preparer::new(definition, encoders, device, &workspace.cache)?;
-        let splits = [material.split(Split::Train)?, material.split(Split::Validation)?];
+        let splits = [data.split(Split::Train)?, data.split(Split::Validation)?];
         let [train, validation] = splits.each_ref().map(|split| Prepared { procedures: &**split, preparer: &preparer });
 
         let _lock = run.lock()?;
@@ -106,7 +107,7 @@ impl Session<'_> {
     fn start(&self, pretrained: Encoders, init: Option<&RunFolder>) -> Result<()> {
         let is_frozen = !matches!(self.definition.method.visual_input(), Some(VisualInput::Pixels(_)));
         self.run.copy_encoders(pretrained, is_frozen)?;
-        let mut log = self.material.log();
+        let mut log = self.data.log();
         if let Some(init) = init {
             log.trained_groups.extend(init.log()?.trained_groups);
             write_atomically(&self.run.checkpoints().join(INIT), &std::fs::read(init.weights())?, Durability::Synced)?;
@@ -116,7 +117,7 @@ impl Session<'_> {
     }
 
     fn announce(&self, training: &Training) {
-        if let Some(corpus) = self.material.corpus() {
+        if let Some(corpus) = self.data.corpus() {
             note!("{}", corpus.tally);
         }
         let learned = match training.weights.learned_count() {

@@ -1,25 +1,25 @@
 //! Which run is meant, what defines it, and whether it can be continued.
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::compute::{Device, DeviceChoice};
-use hvo_model::methods::{Encoders, VisualInput};
-use hvo_model::settings::{MethodSettings, PretrainSettings};
-use toml::{Table, Value};
+use hvo_model::compute::Device;
+use hvo_model::methods::Encoders;
+use hvo_model::settings::{DeviceChoice, VisualInput};
+use toml::Table;
 
-use super::folder::{Definition, Init, Origin, Pretraining, RunFolder, Summary};
-use super::hub::{self, Modality};
-use super::material::{Draw, Material};
+use super::data::{Draw, TrainingData};
+use super::definition::{Definition, Init, Pretraining};
+use super::folder::{Origin, RunFolder, Summary};
 use super::session::Session;
 use super::{Model, cost};
 use crate::console::note;
-use crate::dataset::Contents;
-use crate::digest::Digest;
-use crate::files::remove_folder;
-use crate::pipeline::{Settings, leaves};
+use crate::hub::{self, Modality};
+use crate::procedure::Contents;
+use crate::settings::Settings;
 use crate::workspace::Workspace;
+use crate::workspace::digest::Digest;
+use crate::workspace::files::remove_folder;
 
 pub struct Request<'a> {
     pub folder: &'a Path,
@@ -52,12 +52,12 @@ pub fn standing(workspace: &Workspace, request: &Request) -> Result<Standing> {
     }
     let origin = request.origin.clone().unwrap_or_else(|| Origin::Dataset(request.model.default_dataset().into()));
     let draw = Draw { paragraphs: settings.pretrain.paragraphs.get(), seed: settings.seed };
-    let material = Material::open(workspace, settings, &origin, (request.model == Model::Pretrain).then_some(draw))?;
+    let data = TrainingData::open(workspace, settings, &origin, request.model.is_pretraining.then_some(draw))?;
     let init = request.init.map(|wanted| RunFolder::locate_finished(workspace, wanted)).transpose()?;
     let shaping = |definition: Definition| {
         Digest::of_json(&(definition.seed, definition.method, definition.dataset.fingerprint, definition.init))
     };
-    Ok(match shaping(run.definition()?) == shaping(define(request, &material, init.as_ref())?) {
+    Ok(match shaping(run.definition()?) == shaping(define(request, &data, init.as_ref())?) {
         true if run.weights().exists() => Standing::Finished,
         true => Standing::Unfinished,
         false => Standing::Outdated,
@@ -77,12 +77,12 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
     let origin = origin.unwrap_or_else(|| Origin::Dataset(request.model.default_dataset().into()));
     let (seed, paragraphs) = match &earlier {
         Some(earlier) => (earlier.seed, earlier.pretraining.as_ref().map(|stage| stage.paragraphs)),
-        None => (settings.seed, (request.model == Model::Pretrain).then_some(settings.pretrain.paragraphs)),
+        None => (settings.seed, request.model.is_pretraining.then_some(settings.pretrain.paragraphs)),
     };
     let draw = paragraphs.map(|paragraphs| Draw { paragraphs: paragraphs.get(), seed });
-    let material = Material::open(workspace, settings, &origin, draw)?;
-    let definition = earlier.map_or_else(|| define(request, &material, init.as_ref()), Ok)?;
-    let [before, now] = [&definition.dataset, &material.trained_on].map(|data| data.fingerprint.short());
+    let data = TrainingData::open(workspace, settings, &origin, draw)?;
+    let definition = earlier.map_or_else(|| define(request, &data, init.as_ref()), Ok)?;
+    let [before, now] = [&definition.dataset, &data.trained_on].map(|data| data.fingerprint.short());
     ensure!(before == now, "that run was trained on the dataset {before}, and this one is {now}. {remedy}");
 
     if run.weights().exists() {
@@ -92,22 +92,22 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
     }
     let device = request.device.open()?;
     if device == Device::Cpu {
-        cost::warn_if_large(&definition, material.size());
+        cost::warn_if_large(&definition, data.size());
     }
     let fetch = |modality| definition.encoder(modality).map(|name| hub::fetch(name, modality)).transpose();
     let (text, vision) = (fetch(Modality::Text)?, fetch(Modality::Vision)?);
     let pretrained = Encoders { text: text.as_deref(), vision: vision.as_deref() };
-    let session = Session { workspace, settings, run: &run, definition: &definition, material: &material, device };
+    let session = Session { workspace, settings, run: &run, definition: &definition, data: &data, device };
     let summary = session.train(pretrained, init.as_ref())?;
     Ok((definition, summary))
 }
 
 /// A model uses the modalities that its dataset has, unless a setting turns one off.
-fn define(request: &Request, material: &Material, init: Option<&RunFolder>) -> Result<Definition> {
-    let (dataset, method) = (material.trained_on.clone(), request.model.method(request.settings));
+fn define(request: &Request, data: &TrainingData, init: Option<&RunFolder>) -> Result<Definition> {
+    let (dataset, method) = (data.trained_on.clone(), request.model.method(request.settings).clone());
     let (name, has) = (&dataset.name, dataset.recipe.contents);
     ensure!(
-        material.size().steps > 0,
+        data.size().steps > 0,
         "the dataset {name} has nothing to train on. `hvo stats` says why; `hvo build --require image` or \
          `--require text` asks for less"
     );
@@ -115,13 +115,13 @@ fn define(request: &Request, material: &Material, init: Option<&RunFolder>) -> R
     let picture = has.picture && method.visual_input().is_some() && !frames;
     let reads = Contents { text: method.inputs().text && has.text, picture, frames };
     ensure!(reads != Contents::NOTHING, "the dataset {name} has only {has}, which the settings turn off");
-    if request.model.needs_media() {
+    if request.model.entry.needs_media {
         let model = request.model.name();
-        ensure!(method.inputs().vision, "{model} reads pictures or clips, which inputs.vision turns off");
+        ensure!(method.inputs().sees_media(), "{model} reads pictures or clips, which inputs.vision turns off");
         ensure!(picture || frames, "{model} reads pictures or clips, and the dataset {name} has only {has}");
     }
     let paragraphs = request.settings.pretrain.paragraphs;
-    let pretraining = material.corpus().map(|corpus| Pretraining { paragraphs, corpus: corpus.tally.clone() });
+    let pretraining = data.corpus().map(|corpus| Pretraining { paragraphs, corpus: corpus.tally.clone() });
     let mut definition = Definition { seed: request.settings.seed, method, reads, dataset, pretraining, init: None };
     definition.init = init.map(|run| starting_point(run, &definition)).transpose()?;
     Ok(definition)
@@ -129,14 +129,14 @@ fn define(request: &Request, material: &Material, init: Option<&RunFolder>) -> R
 
 fn starting_point(run: &RunFolder, new: &Definition) -> Result<Init> {
     let (earlier, name) = (run.definition()?, run.path.display());
-    let is_vota = |definition: &Definition| matches!(definition.method, MethodSettings::Vota(_));
-    let is_alike = earlier.model() == new.model() || (is_vota(&earlier) && is_vota(new));
+    let is_alike = earlier.method.entry == new.method.entry;
     ensure!(is_alike, "--init: {name} is a run of {}, whose weights do not fit this model", earlier.model().name());
-    let [theirs, ours] = [&earlier, new].map(|definition| &definition.method.inputs().text_encoder);
-    ensure!(
-        theirs == ours || !(earlier.reads.text && new.reads.text),
-        "--init: {name} has the text encoder {theirs}, and this run has {ours}. Give both the same --pipeline"
-    );
+    if let (Some(theirs), Some(ours)) = (earlier.encoder(Modality::Text), new.encoder(Modality::Text)) {
+        ensure!(
+            theirs == ours,
+            "--init: {name} has the text encoder {theirs}, and this run has {ours}. Give both the same --pipeline"
+        );
+    }
     let guarded = earlier.pretraining.map_or(vec![earlier.dataset.fingerprint], |stage| stage.corpus.guarded);
     if new.pretraining.is_none() && !guarded.contains(&new.dataset.fingerprint) {
         note!(
@@ -153,32 +153,7 @@ fn ensure_same_settings(earlier: &Definition, request: &Request, init: Option<&R
         let weights = Some(Digest::of_file(&init.weights())?);
         ensure!(earlier.init.as_ref().map(|init| init.weights) == weights, "that run did not start from those weights");
     }
-
-    let mut own = Table::try_from(&earlier.method)?;
-    if let Some(settings) = own.remove("baseline") {
-        own.insert(earlier.model().name().into(), settings);
-    }
-    own.insert("seed".into(), Value::try_from(earlier.seed)?);
-    if let Some(Pretraining { paragraphs, .. }) = earlier.pretraining {
-        own.insert(
-            "pretrain".into(),
-            Value::try_from(PretrainSettings { paragraphs, train: earlier.method.train().clone() })?,
-        );
-    }
-    let is_overridden =
-        |key: &str| key.starts_with("vota.train.") || ["vota.inputs.text", "vota.inputs.vision"].contains(&key);
-    let applies = |key: &str| {
-        own.contains_key(key.split('.').next().unwrap_or(key)) && !(earlier.pretraining.is_some() && is_overridden(key))
-    };
-    let values: HashMap<_, _> = leaves(&own).into_iter().collect();
-    let number = |value: &Value| value.as_float().or(value.as_integer().map(|whole| whole as f64));
-    let difference = |(key, value): (String, Value)| match values.get(&key) {
-        Some(old) if *old == value || (old.is_float() && number(old) == number(&value)) => None,
-        Some(old) => Some(format!("{key} is {old}, not {value}")),
-        None => Some(format!("{key} is unset, not {value}")),
-    };
-    let asked = leaves(&request.chosen).into_iter().filter(|(key, _)| applies(key));
-    let differences: Vec<String> = asked.filter_map(difference).collect();
+    let differences = earlier.differences_from(&request.chosen)?;
     ensure!(differences.is_empty(), "that run keeps its own settings, in which {}", differences.join("; "));
     Ok(())
 }

@@ -5,8 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::format::head_of;
-use super::text::{for_each_line, open_text};
+use super::text::{for_each_line, head_of, open_text};
 use super::{Format, ReadOptions};
 use crate::procedure::{Procedure, Step};
 
@@ -27,8 +26,8 @@ pub fn read(path: &Path, each: &mut dyn FnMut(Result<Procedure>) -> Result<()>) 
         let mut passages = Passages::default();
         return lines(&mut |row| passages.next(row));
     }
-    match Format::of(path, &options.columns) {
-        Ok(Format::Lines) | Err(_) => lines(&mut |line| Ok(paragraph(&sentences(line)))),
+    match Format::of(path, &options.columns).map(Format::name) {
+        Ok("lines") | Err(_) => lines(&mut |line| Ok(paragraph(&sentences(line)))),
         Ok(_) => super::read(path, &options, &mut |record| each(record.procedure.context(record.place))).map(drop),
     }
 }

@@ -9,7 +9,7 @@ use url::Url;
 use walkdir::WalkDir;
 
 use super::ReadOptions;
-use super::format::{Medium, name_of};
+use super::names::{MediaKind, name_of};
 use super::page::web_link;
 
 /// Levels of folders searched for a medium by name. RecipeQA's pictures are 5 down.
@@ -40,10 +40,10 @@ impl MediaFolders {
     }
 
     /// The first medium, anywhere below the folders, whose name is `prefix` and then something that `accepts` takes.
-    pub fn find(&self, medium: Medium, prefix: &str, accepts: impl Fn(&str) -> bool) -> Result<Option<Url>> {
+    pub fn find(&self, medium: MediaKind, prefix: &str, accepts: impl Fn(&str) -> bool) -> Result<Option<Url>> {
         let named = self.by_name.get_or_init(|| {
             let entries = self.folders.iter().flat_map(|folder| WalkDir::new(folder).max_depth(SEARCH_DEPTH)).flatten();
-            let media = entries.map(walkdir::DirEntry::into_path).filter(|path| Medium::of(path).is_some());
+            let media = entries.map(walkdir::DirEntry::into_path).filter(|path| MediaKind::of(path).is_some());
             // Downloaders write "Title [id].mp4".
             let key = |name: String| {
                 name.strip_suffix(']').and_then(|name| name.rsplit_once('[')).map_or(name.clone(), |(_, id)| id.into())
@@ -53,7 +53,7 @@ impl MediaFolders {
         let with_prefix = named
             .range((prefix.to_owned(), PathBuf::new())..)
             .map_while(|(name, path)| Some((name.strip_prefix(prefix)?, path)));
-        let mut matches = with_prefix.filter(|(rest, path)| accepts(rest) && Medium::of(path) == Some(medium));
+        let mut matches = with_prefix.filter(|(rest, path)| accepts(rest) && MediaKind::of(path) == Some(medium));
         matches.next().map(|(_, path)| self.locate(path)).transpose()
     }
 

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
 
-use super::format::{Medium, extension_of, is_unread_picture, name_of};
+use super::names::{MediaKind, extension_of, is_unread_picture, name_of};
 use super::step_list::items_of;
 use super::text::read_text;
 use super::{MediaFolders, ReadOptions, Source};
@@ -64,7 +64,7 @@ pub fn read(source: &mut Source) -> Result<()> {
     }
     let is_list = |path: &&PathBuf| is_text(path) && CAPTION_LISTS.contains(&&*name_of(path).to_lowercase());
     let list = files.iter().rfind(is_list);
-    let others = || files.iter().filter(|path| !is_list(path) && (is_text(path) || Medium::of(path).is_some()));
+    let others = || files.iter().filter(|path| !is_list(path) && (is_text(path) || MediaKind::of(path).is_some()));
     let grouped = match group(others(), numbered) {
         Err(_) if source.options.allows_unnumbered => group(others().filter(|path| !is_cover(path)), named),
         by_number => by_number,
@@ -76,7 +76,7 @@ pub fn read(source: &mut Source) -> Result<()> {
 
 /// Clips or pictures that are named one by one, as the steps of one procedure. `None` if `paths` are anything else.
 pub fn steps_of_files(paths: &[PathBuf]) -> Result<Option<Procedure>> {
-    if paths.len() < 2 || paths.iter().any(|path| Medium::of(path).is_none()) {
+    if paths.len() < 2 || paths.iter().any(|path| MediaKind::of(path).is_none()) {
         return Ok(None);
     }
     let mut grouped = Vec::new();
@@ -114,7 +114,7 @@ fn group<'a, Key: Ord>(
 ) -> Result<Vec<Files>> {
     let (mut by_key, mut has_unnumbered_text) = (BTreeMap::<Key, Files>::new(), false);
     for path in paths {
-        let (name, medium) = (path.file_name().unwrap_or_default().display(), Medium::of(path));
+        let (name, medium) = (path.file_name().unwrap_or_default().display(), MediaKind::of(path));
         let Some((key, words)) = key_and_words(path) else {
             ensure!(
                 medium.is_none() || is_cover(path),
@@ -128,8 +128,8 @@ fn group<'a, Key: Ord>(
             files.words = words;
         }
         let slot = match medium {
-            Some(Medium::Video) => &mut files.clip,
-            Some(Medium::Picture) => &mut files.picture,
+            Some(MediaKind::Video) => &mut files.clip,
+            Some(MediaKind::Picture) => &mut files.picture,
             None => &mut files.caption,
         };
         if let Some(other) = slot.replace(std::path::absolute(path)?) {

@@ -8,6 +8,7 @@ mod json_ld;
 mod links;
 pub mod listing;
 mod media_folder;
+mod names;
 pub mod page;
 pub mod predictions;
 mod sentences;
@@ -25,24 +26,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use url::Url;
 
-#[cfg(feature = "train")]
-pub use self::format::extension_of;
-pub use self::format::{Format, head_of, name_of};
-#[cfg(feature = "train")]
-pub use self::json::Loose;
-pub use self::json::read_document;
+pub use self::format::Format;
+pub use self::json::{Loose, read_document};
 use self::links::MediaFolders;
 pub use self::links::file_url;
-#[cfg(feature = "train")]
 pub use self::media_folder::steps_of_files;
+pub use self::names::{extension_of, name_of};
 pub use self::table::{Column, Columns, SplitTable};
-pub use self::text::{NOT_UTF8, read_text};
-#[cfg(feature = "train")]
-pub use self::text::{for_each_line, open_text, parse_json};
+pub use self::text::{NOT_UTF8, for_each_line, head_of, open_text, parse_json, read_text};
 pub use self::time::parse_seconds;
 pub use self::units::units_of;
-use crate::digest::Digest;
 use crate::procedure::{Procedure, Step, shortened};
+use crate::workspace::digest::Digest;
 
 /// Names of ignored columns and keys that are kept for a file.
 const IGNORED_SHOWN: usize = 16;
@@ -88,7 +83,8 @@ pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) ->
     let format = options.format.map_or_else(|| Format::of(path, &options.columns), Ok)?;
     let mut source =
         Source { path, options, media, each, read_as: "JSON", ignored: BTreeSet::new(), ids_made: HashMap::new() };
-    format.read(&mut source).map(|()| Understood { read_as: source.read_as, ignored: source.ignored })
+    (format.read)(&mut source)?;
+    Ok(Understood { read_as: source.read_as, ignored: source.ignored })
 }
 
 /// All the procedures of a file that is used and not stored, so its media may be anywhere. One bad record fails it.

@@ -6,8 +6,8 @@ use url::Url;
 
 use super::html::selector;
 use super::{json_ld, wikihow};
-use crate::digest::Digest;
 use crate::procedure::Procedure;
+use crate::workspace::digest::Digest;
 
 pub struct Article {
     pub procedures: Vec<Procedure>,

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::json::Loose;
 use super::text::{for_each_line, open_text, parse_json};
-use crate::digest::Digest;
+use crate::workspace::digest::Digest;
 
 /// Counting inversions is quadratic.
 const MAX_STEPS: usize = 5_000;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Source;
-use super::format::split_in_name;
+use super::names::split_in_name;
 use super::text::{for_each_line, open_text};
 use crate::procedure::{Procedure, Step};
 

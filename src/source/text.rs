@@ -83,3 +83,12 @@ pub fn parse_json<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T> {
         anyhow!("{}{message}", field.map(|field| format!("{field}: ")).unwrap_or_default())
     })
 }
+
+/// The start of a text file, for telling its shape. Bytes that are not UTF-8 are for its reader to report.
+pub fn head_of(path: &Path) -> Result<String> {
+    // Enough for a table's title rows and header.
+    const HEAD_BYTES: u64 = 64 << 10;
+    let mut head = Vec::new();
+    open_text(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok(String::from_utf8_lossy(&head).into_owned())
+}

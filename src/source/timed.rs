@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use url::Url;
 
-use super::format::{Medium, extension_of, name_of};
+use super::names::{MediaKind, extension_of, name_of};
 use super::text::read_text;
 use super::{Source, html, parse_seconds};
 use crate::media::{Chapter, read_chapters as chapters_in};
@@ -21,7 +21,7 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 
 /// Whether `subtitles` is named for `video`, as `tea.vtt`, `tea.en.vtt` and `tea.mp4.vtt` are for `tea.mp4`.
 pub fn belong_together(subtitles: &Path, video: &Path) -> bool {
-    let is_pair = is_subtitles(subtitles) && Medium::of(video) == Some(Medium::Video);
+    let is_pair = is_subtitles(subtitles) && MediaKind::of(video) == Some(MediaKind::Video);
     let is_named_for = || {
         let (own, name) = (name_of(subtitles), name_of(video));
         own == name || own.rsplit_once('.').is_some_and(|(stem, _)| stem == name)
@@ -55,7 +55,7 @@ pub fn read_chapters(source: &mut Source) -> Result<()> {
 pub fn read_subtitles(source: &mut Source) -> Result<()> {
     source.read_as = "the timed steps of a video";
     let files = source.media.folders().iter().flat_map(|folder| files_in(folder));
-    let videos: Vec<PathBuf> = files.filter(|file| Medium::of(file) == Some(Medium::Video)).collect();
+    let videos: Vec<PathBuf> = files.filter(|file| MediaKind::of(file) == Some(MediaKind::Video)).collect();
     let video = match (videos.iter().find(|video| belong_together(source.path, video)), &videos[..]) {
         (Some(video), _) | (None, [video]) => source.media.locate(video)?,
         _ => bail!(

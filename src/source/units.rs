@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
-use super::format::{Medium, extension_of, is_unread_picture, name_of};
 use super::media_folder::{is_hidden, numbered, visible_files};
+use super::names::{MediaKind, extension_of, is_unread_picture, name_of};
 use super::timed::{belong_together, is_subtitles, subtitles_of};
 use crate::procedure::Split;
 
@@ -26,7 +26,7 @@ pub struct Unit {
 /// Loose media come last.
 pub fn units_of(path: &Path) -> Result<Vec<Unit>> {
     if !path.is_dir() {
-        let subtitles = (Medium::of(path) == Some(Medium::Video)).then(|| subtitles_of(path)).flatten();
+        let subtitles = (MediaKind::of(path) == Some(MediaKind::Video)).then(|| subtitles_of(path)).flatten();
         return Ok(vec![Unit { path: subtitles.unwrap_or(path.to_owned()), is_loose_media: false }]);
     }
     let (mut units, root) = (Vec::new(), path.canonicalize()?);
@@ -47,7 +47,8 @@ pub fn units_of(path: &Path) -> Result<Vec<Unit>> {
         let files = visible_files(entry.path())?;
         let subtitles: Vec<&PathBuf> = files.iter().filter(|file| is_subtitles(file)).collect();
         let is_timed = |video: &Path| subtitles.iter().any(|cues| belong_together(cues, video));
-        let media: Vec<&PathBuf> = files.iter().filter(|file| Medium::of(file).is_some() && !is_timed(file)).collect();
+        let media: Vec<&PathBuf> =
+            files.iter().filter(|file| MediaKind::of(file).is_some() && !is_timed(file)).collect();
         let unread = files.iter().filter(|file| is_unread_picture(file, &files));
         let is_procedure = media.iter().copied().chain(unread).filter(|file| numbered(file).is_some()).count() > 1;
 
@@ -61,7 +62,7 @@ pub fn units_of(path: &Path) -> Result<Vec<Unit>> {
                 );
             }
         }
-        let videos = media.into_iter().filter(|file| Medium::of(file) == Some(Medium::Video)).cloned();
+        let videos = media.into_iter().filter(|file| MediaKind::of(file) == Some(MediaKind::Video)).cloned();
         let loose = if is_procedure { vec![entry.into_path()] } else { videos.collect() };
         units.extend(loose.into_iter().map(|path| Unit { path, is_loose_media: true }));
     }
@@ -76,6 +77,6 @@ fn is_data(file: &Path, is_beside_numbered_media: bool) -> bool {
         ["readme", "license", "licence", "copying", "notice"].iter().any(|word| name.starts_with(word));
     // Sentence-ordering sets have names such as train.lower.
     let is_named_for_a_split = [&name, &extension].iter().any(|part| Split::named(part).is_some());
-    let is_text = extension == "txt" || (is_named_for_a_split && Medium::of(file).is_none());
+    let is_text = extension == "txt" || (is_named_for_a_split && MediaKind::of(file).is_none());
     !is_about_the_data && (DATA_EXTENSIONS.contains(&&*extension) || (is_text && !is_beside_numbered_media))
 }

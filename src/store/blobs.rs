@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
-use crate::digest::{Digest, Hashing};
-use crate::files::{partial_file, remove_folder};
 use crate::workspace::Workspace;
+use crate::workspace::digest::{Digest, Hashing};
+use crate::workspace::files::{partial_file, remove_folder};
 
 #[derive(Clone)]
 pub struct Blobs {

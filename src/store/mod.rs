@@ -19,8 +19,8 @@ pub use self::frontier::{Fetched, Request, RequestKind, Seed, State, Streak, Sus
 pub use self::hosts::Pace;
 pub use self::pages::{StoredPage, compress_page};
 pub use self::procedures::{MediaRow, RejectedRecord, Stored, Totals};
-use crate::files::{Lock, ensure_format};
 use crate::workspace::Workspace;
+use crate::workspace::files::{Lock, ensure_format};
 
 /// The format version is the number of the last migration.
 static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!();
@@ -116,4 +116,9 @@ async fn connect(path: &Path) -> Result<(SqliteConnection, u32)> {
 /// Unix seconds.
 pub fn now() -> f64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+/// Runs a command's work on the store, which is asynchronous, to its end.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Runtime::new()?.block_on(work)
 }

@@ -9,9 +9,9 @@ use sqlx::QueryBuilder;
 use url::Url;
 
 use super::{Change, ROWS_AT_ONCE, Store};
-use crate::digest::Digest;
 use crate::procedure::Procedure;
 use crate::workspace::Workspace;
+use crate::workspace::digest::Digest;
 
 /// Rows read at a time. Short reads let a crawl go on writing beside a build.
 const PAGE_ROWS: i64 = 512;

@@ -1,7 +1,7 @@
 //! Training and scoring on a device that is not the CPU, and that fails as a GPU does.
 
-use hvo_model::baselines::Baseline;
 use hvo_model::encoders::miniature;
+use hvo_model::methods::{Entry, Rank};
 use hvo_model::random::Rng;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -98,8 +98,8 @@ fn the_papers_models_and_pretraining_train_resume_and_score_as_on_the_cpu() {
 #[test]
 fn every_baseline_trains_resumes_and_scores_as_on_the_cpu() {
     let lab = lab_with_dropout(0.0);
-    for baseline in Baseline::all() {
-        assert_trains_resumes_and_scores_as_on_the_cpu(&lab, baseline.name(), "");
+    for baseline in Entry::all().filter(|entry| entry.rank == Rank::Baseline) {
+        assert_trains_resumes_and_scores_as_on_the_cpu(&lab, baseline.name, "");
     }
 }
 

@@ -31,24 +31,6 @@ const PRELOADED: [&str; 16] = [
     "cufile",
 ];
 
-pub(super) fn machine_has_gpu() -> bool {
-    has_gpu(Path::new("/"), std::env::var("CUDA_VISIBLE_DEVICES").ok().as_deref())
-}
-
-/// Asks the kernel rather than CUDA, which reports a broken set-up as "no devices".
-fn has_gpu(root: &Path, visible_devices: Option<&str>) -> bool {
-    if visible_devices.is_some_and(|list| matches!(list.trim(), "" | "-1")) {
-        return false;
-    }
-    let is_gpu = |card: &PathBuf| {
-        let starts = |file, text| std::fs::read_to_string(card.join(file)).is_ok_and(|id| id.starts_with(text));
-        starts("vendor", "0x10de") && starts("class", "0x03")
-    };
-    // The PCI bus shows a card without a driver; the device nodes show one in a container or under WSL.
-    ["dev/nvidiactl", "usr/lib/wsl/lib/libcuda.so.1"].iter().any(|file| root.join(file).exists())
-        || entries_of(&root.join("sys/bus/pci/devices")).iter().any(is_gpu)
-}
-
 pub(super) fn open(number: usize) -> Result<Device> {
     let open = || {
         load_backend().context("libtorch's CUDA library does not load")?;
@@ -108,20 +90,6 @@ fn entries_of(folder: &Path) -> Vec<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_card_is_seen_without_its_driver_unless_the_user_hides_it() {
-        let root = tempfile::tempdir().unwrap();
-        let card = root.path().join("sys/bus/pci/devices/0000:01:00.0");
-        std::fs::create_dir_all(&card).unwrap();
-        std::fs::write(card.join("vendor"), "0x10de\n").unwrap();
-        std::fs::write(card.join("class"), "0x040300\n").unwrap();
-        assert!(!has_gpu(root.path(), None), "an audio device is no GPU");
-        std::fs::write(card.join("class"), "0x030200\n").unwrap();
-        assert!(has_gpu(root.path(), None));
-        assert!(has_gpu(root.path(), Some("0")));
-        assert!(!has_gpu(root.path(), Some("")));
-    }
 
     #[test]
     fn the_libraries_of_cuda_12_and_13_are_found_in_pytorchs_order() {

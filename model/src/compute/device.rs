@@ -1,57 +1,12 @@
 //! Choosing the device.
 
-use std::str::FromStr;
-
 use anyhow::{Context, Result, bail};
 use tch::Device;
 
 use super::cuda;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DeviceChoice {
-    /// CUDA if the machine has an NVIDIA GPU, else the CPU.
-    Auto,
-    Cpu,
-    Cuda(usize),
-    /// Apple's GPUs.
-    Mps,
-}
-
-impl FromStr for DeviceChoice {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let numbered = name.strip_prefix("cuda:").and_then(|number| number.parse::<u8>().ok());
-        match (name, numbered) {
-            ("auto", _) => Ok(Self::Auto),
-            ("cpu", _) => Ok(Self::Cpu),
-            ("cuda", _) => Ok(Self::Cuda(0)),
-            ("mps", _) => Ok(Self::Mps),
-            (_, Some(number)) => Ok(Self::Cuda(number.into())),
-            _ => Err("expected auto, cpu, cuda, cuda:N or mps".into()),
-        }
-    }
-}
-
-impl std::fmt::Display for DeviceChoice {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            Self::Cuda(number) => write!(out, "cuda:{number}"),
-            other => out.write_str(&format!("{other:?}").to_lowercase()),
-        }
-    }
-}
+use crate::settings::DeviceChoice;
 
 impl DeviceChoice {
-    /// Whether this means a GPU on this machine. It loads nothing, and does not tell whether the GPU works.
-    pub fn is_gpu(self) -> bool {
-        match self {
-            Self::Auto => cuda::machine_has_gpu(),
-            Self::Cpu => false,
-            Self::Cuda(_) | Self::Mps => true,
-        }
-    }
-
     /// A GPU that is present but unusable is an error: training that falls back silently takes a hundred times longer.
     pub fn open(self) -> Result<Device> {
         self.open_given(self.is_gpu())

@@ -20,10 +20,10 @@ mod winograd;
 pub use tch::Device;
 
 pub(crate) use self::convolution::FrozenConvolution;
-pub use self::device::{DeviceChoice, name_of};
+pub use self::device::name_of;
 pub use self::failure::{OutOfMemory, guarded, in_halves};
 pub(crate) use self::kernels::{Attending, attention, dropout, linear, seed};
-pub use self::precision::{Compute, Precision};
+pub use self::precision::Compute;
 pub(crate) use self::process::work_alone;
 pub use self::process::{on_every_core, prepare_process, thread_count};
 pub(crate) use self::shim::{AdamWStep, Slot, adamw, forget_gradients, gradient_norm, lerp};

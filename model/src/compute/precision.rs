@@ -5,7 +5,7 @@ use std::cell::Cell;
 use tch::Device;
 
 use super::{cuda, shim};
-pub use crate::settings::Precision;
+use crate::settings::Precision;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Compute {

@@ -87,7 +87,7 @@ impl Config {
             Self::Bart(_) => "encoder.embed_positions.weight",
             _ => "embeddings.position_embeddings.weight",
         };
-        build(&scope.pretrained(&TensorFile::read(&weights_in(folder))?, landmark)?, &config)
+        build(&scope.pretrained(&TensorFile::read_pretrained(&weights_in(folder))?, landmark)?, &config)
     }
 }
 

@@ -19,7 +19,7 @@ pub use region_file::RegionFile;
 pub(crate) use resnet::ResNet;
 pub(crate) use text::TextEncoder;
 pub use tokenizer::Tokenizer;
-pub use vision::{Framing, FrozenVision, Readout};
+pub use vision::FrozenVision;
 pub(crate) use vision::{Normalization, PAIRWISE_SIDE, as_pictures};
 
 pub const CONFIG: &str = "config.json";

@@ -194,7 +194,7 @@ impl ResNet {
             return Self::from_config(scope, folder, stages);
         }
         let [stem, _] = read_config(folder)?.1.of(Place::Stem);
-        let file = TensorFile::read(&weights_in(folder))?;
+        let file = TensorFile::read_pretrained(&weights_in(folder))?;
         Self::from_config(&scope.pretrained(&file, &format!("{stem}.weight"))?, folder, stages)
     }
 

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use tch::{Device, Tensor};
 
 use super::*;
+use crate::settings::Readout;
 use crate::compute::{Compute, indices};
 use crate::input::Packed;
 use crate::layers::Pass;

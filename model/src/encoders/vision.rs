@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tch::{Device, Kind, Tensor};
 
 use super::vit::{self, Vit};
 use super::{CONFIG, PREPROCESSOR, ResNet, read_json};
 use crate::compute::{Compute, FrozenConvolution, in_halves, read_f32, send};
+use crate::settings::{Framing, Readout};
 use crate::weights::{Role, Weights};
 
 /// The pairwise paper's pictures at inference, and its crops in training.
@@ -17,25 +18,6 @@ pub(crate) const PAIRWISE_SIDE: u32 = 256;
 /// The side at which ResNets were trained, and that of their last stage's map there.
 const RESNET_SIDE: u32 = 224;
 const RESNET_CELLS: i64 = 7;
-
-/// How a picture becomes an encoder's square input.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Framing {
-    pub side: u32,
-    /// Keeps a centred square of this share of the short side. `None` squashes the whole picture.
-    pub crop: Option<f64>,
-}
-
-/// What is taken from a frozen encoder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum Readout {
-    /// One vector for each picture.
-    Embedding,
-    /// A vector for each of a Transformer's patches, or for each cell of a ResNet's last stage.
-    Patches,
-    /// A ResNet's third stage, pooled to `[channels, side, side]`.
-    Grid { side: usize },
-}
 
 enum Architecture {
     ResNet,

@@ -106,7 +106,7 @@ enum Ends {
 impl Vit {
     pub fn open(scope: &Scope, folder: &Path) -> Result<Self> {
         let config: Config = read_json(folder, CONFIG)?;
-        let file = TensorFile::read(&weights_in(folder))?;
+        let file = TensorFile::read_pretrained(&weights_in(folder))?;
         let root = scope.pretrained(&file, "vision_model.post_layernorm.weight")?;
         let (scope, embeddings) = (root.at("vision_model"), root.at("vision_model.embeddings"));
         let (activation, epsilon, class_tokens) = match &config {

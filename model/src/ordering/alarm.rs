@@ -134,9 +134,9 @@ impl Detection {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ordering::PairSearch;
     use crate::ordering::Shuffle;
     use crate::random::Rng;
-    use crate::settings::PairSearch;
 
     /// A model whose log-odds are `skill` times the true distance, plus noise.
     fn outcomes(count: usize, skill: f64, rng: &mut Rng) -> Vec<Outcome> {

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, PAIR_BEAM, PairOdds, Prediction, Scored};
-use crate::settings::PairSearch;
+use super::{Outcome, PAIR_BEAM, PairOdds, PairSearch, Prediction, Scored};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -21,7 +21,7 @@ pub use comparison::{Contrast, Figure, Figures, Measure, Subset, figures};
 pub use ensemble::{Agreement, Combination};
 pub use metrics::Metrics;
 pub use order::{Order, Shuffle, Truth};
-pub use pairs::{EXACT_SEARCH_LIMIT, PAIR_BEAM, PairOdds};
+pub use pairs::{EXACT_SEARCH_LIMIT, PAIR_BEAM, PairOdds, PairSearch};
 pub use prediction::{Prediction, Summaries};
 pub use retrieval::Retrieval;
 pub use scores::{BeamMisses, Outcome, PairScores, PairSubsets, Scores, SubsetScores};

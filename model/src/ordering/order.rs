@@ -38,6 +38,11 @@ impl Order {
         Self(self.0.iter().copied().filter(|&position| position < steps).collect())
     }
 
+    /// The order among these steps, each numbered by its place in `steps`.
+    pub fn among(&self, steps: &[usize]) -> Self {
+        Self(self.0.iter().filter_map(|position| steps.iter().position(|step| step == position)).collect())
+    }
+
     /// The same order, when each shown position has the number that `numbers` gives it.
     pub(super) fn renumbered(&self, numbers: &Self) -> Self {
         Self(self.0.iter().map(|&position| numbers.0[position]).collect())

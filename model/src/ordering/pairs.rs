@@ -3,12 +3,19 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Order, Prediction, Prefix, Scored, beam_search};
-use crate::settings::PairSearch;
 
 /// The exact search keeps a score for each subset of steps; past this many, only the beam is offered.
 pub const EXACT_SEARCH_LIMIT: usize = 16;
 /// The paper's width.
 pub const PAIR_BEAM: usize = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PairSearch {
+    /// Exact where the number of steps allows it, and the beam beyond.
+    Exact,
+    Beam,
+}
 
 /// For every two steps, the log-odds that the one comes before the other.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,6 +1,5 @@
 use super::*;
 use crate::random::Rng;
-use crate::settings::PairSearch;
 
 fn order(positions: &[usize]) -> Order {
     Order::new(positions.to_vec()).unwrap()

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::encoders::{FrozenVision, Readout};
+use crate::encoders::FrozenVision;
 use crate::input::Media;
-use crate::settings::{MAX_FRAMES, Visual};
+use crate::settings::{MAX_FRAMES, Readout};
 
 /// The shape of one step's features.
 #[derive(Clone, Copy)]
@@ -17,12 +17,12 @@ pub struct FeatureShape {
 }
 
 impl FeatureShape {
-    pub fn of(encoder: &Path, visual: Visual) -> Result<Self> {
-        let (count, readout) = match visual {
-            Visual::Frames => (MAX_FRAMES as i64, Readout::Embedding),
-            Visual::Patches => (FrozenVision::patch_count(encoder)?, Readout::Patches),
-        };
-        Ok(Self { count, width: FrozenVision::width(encoder, readout)? })
+    pub fn of_frames(encoder: &Path) -> Result<Self> {
+        Ok(Self { count: MAX_FRAMES as i64, width: FrozenVision::width(encoder, Readout::Embedding)? })
+    }
+
+    pub fn of_patches(encoder: &Path) -> Result<Self> {
+        Ok(Self { count: FrozenVision::patch_count(encoder)?, width: FrozenVision::width(encoder, Readout::Patches)? })
     }
 
     pub fn media(self) -> Media {

@@ -30,7 +30,7 @@ impl PairClassifier {
     /// The pooler and the classifier start from the checkpoint's own, where it has them under their names.
     fn with_head(scope: &Scope, folder: &Path, head: &str) -> Result<Self> {
         let encoder = TextEncoder::open(&scope.at("text"), folder)?;
-        let file = scope.is_fresh().then(|| TensorFile::read(&weights_in(folder))).transpose()?;
+        let file = scope.is_fresh().then(|| TensorFile::read_pretrained(&weights_in(folder))).transpose()?;
         let layer = |name: &str, outputs| {
             let own = scope.at("head").with_role(Role::Learned(Part::Encoder));
             let pretrained = file.as_ref().and_then(|file| own.pretrained(file, &format!("{name}.weight")).ok());

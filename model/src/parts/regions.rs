@@ -10,7 +10,6 @@ use crate::compute::send;
 use crate::encoders::RegionFile;
 use crate::input::{Media, Packed};
 use crate::layers::{Pass, Projection, embedding_table};
-use crate::settings::Visual;
 use crate::weights::Scope;
 
 const BOX: i64 = RegionFile::BOX as i64;
@@ -26,7 +25,7 @@ impl RegionReader {
     }
 
     pub fn grid(encoder: &Path, side: i64) -> Result<Self> {
-        Ok(Self::Grid { patches: FeatureShape::of(encoder, Visual::Patches)?, side })
+        Ok(Self::Grid { patches: FeatureShape::of_patches(encoder)?, side })
     }
 
     /// Of a region's features.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use super::{Examples, Survey};
 use crate::input::Example;
 use crate::methods::Method;
-use crate::ordering::{PairOdds, Shuffle};
+use crate::ordering::{PairOdds, Shuffle, Truth};
 use crate::random::Rng;
 
 /// Lengths are sorted within runs of this many batches, so that a batch's members still change from epoch to epoch.
@@ -21,7 +21,7 @@ pub struct Unit {
 
 impl Unit {
     pub fn steps(&self, survey: &Survey) -> usize {
-        self.pair.map_or(survey.sizes[self.procedure].steps, |pair| pair.len())
+        self.pair.map_or(survey.footprints[self.procedure].steps, |pair| pair.len())
     }
 }
 
@@ -29,7 +29,7 @@ impl Unit {
 pub fn plan(survey: &Survey, method: &dyn Method, size: usize, seed: u64, epoch: usize) -> Vec<Vec<Unit>> {
     let mut rng = Rng::keyed(seed, &format!("epoch/{epoch}"));
     let mut units: Vec<Unit> =
-        (0..survey.sizes.len()).flat_map(|procedure| units_of(survey, method, procedure)).collect();
+        (0..survey.footprints.len()).flat_map(|procedure| units_of(survey, method, procedure)).collect();
     rng.shuffle(&mut units);
 
     let share_of = |unit: &Unit| method.batch_share(unit.steps(survey));
@@ -37,7 +37,7 @@ pub fn plan(survey: &Survey, method: &dyn Method, size: usize, seed: u64, epoch:
     // Lone pairs are left as they fell: sorting would bring a procedure's own together again.
     if method.lone_pairs().is_none() {
         for pool in &mut pools {
-            pool.sort_by_key(|unit| survey.sizes[unit.procedure].longest_sequence);
+            pool.sort_by_key(|unit| survey.footprints[unit.procedure].longest_sequence);
         }
     }
     let mut batches = cut(pools.concat(), size, share_of);
@@ -47,7 +47,7 @@ pub fn plan(survey: &Survey, method: &dyn Method, size: usize, seed: u64, epoch:
 
 fn units_of(survey: &Survey, method: &dyn Method, procedure: usize) -> Vec<Unit> {
     let Some(scope) = method.lone_pairs() else { return vec![Unit { procedure, pair: None }] };
-    let pairs = PairOdds::pairs(survey.sizes[procedure].steps).filter(|&(a, b)| scope.includes(a, b));
+    let pairs = PairOdds::pairs(survey.footprints[procedure].steps).filter(|&(a, b)| scope.includes(a, b));
     pairs.map(|pair| Unit { procedure, pair: Some(pair.into()) }).collect()
 }
 
@@ -69,14 +69,24 @@ fn cut(units: Vec<Unit>, size: usize, share_of: impl Fn(&Unit) -> usize) -> Vec<
     batches
 }
 
-/// Only the first `window` steps that a procedure shows are kept, which are as good as any drawn by lot.
+/// Only the first `window` steps that a procedure shows are kept, which are as good as any drawn by lot. Where several
+/// orders are valid, each epoch teaches one of them, so that none is learned as a mistake.
 pub fn load(examples: &dyn Examples, batch: &[Unit], window: usize, seed: u64, epoch: usize) -> Result<Vec<Example>> {
     let example = |&Unit { procedure, pair }: &Unit| {
-        let steps = pair.map_or_else(|| examples.load(procedure), |pair| examples.load_pair(procedure, pair))?;
-        let pair = pair.map(|[a, b]| format!("/{a}/{b}")).unwrap_or_default();
-        let shuffle = Shuffle::random(steps.len(), &mut Rng::keyed(seed, &format!("epoch/{epoch}/{procedure}{pair}")));
+        let (steps, key) = match pair {
+            Some([a, b]) => (examples.load_pair(procedure, [a, b])?, format!("epoch/{epoch}/{procedure}/{a}/{b}")),
+            None => (examples.load(procedure)?, format!("epoch/{epoch}/{procedure}")),
+        };
+        let mut rng = Rng::keyed(seed, &key);
+        let shuffle = Shuffle::random(steps.len(), &mut rng);
+        let mut valid = examples.alternatives(procedure);
+        if let Some(pair) = pair {
+            valid = valid.iter().map(|order| order.among(&pair)).collect();
+        }
+        let Truth { order, alternatives } = shuffle.truth(&valid);
+        let taught = alternatives.get(rng.below(alternatives.len() + 1)).unwrap_or(&order);
         let steps = shuffle.apply(steps).into_iter().take(window).collect();
-        Ok(Example { steps, truth: shuffle.truth(&[]).order.among_first(window) })
+        Ok(Example { steps, truth: taught.among_first(window) })
     };
     batch.iter().map(example).collect()
 }

@@ -39,23 +39,23 @@ pub struct Cuts {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Size {
+pub(super) struct Footprint {
     pub steps: usize,
     pub tokens: usize,
     pub longest_sequence: usize,
 }
 
-impl Size {
+impl Footprint {
     /// A rough measure of the memory that it takes.
     pub fn bulk(self) -> usize {
         self.steps + self.tokens
     }
 }
 
-/// Examples with their sizes, as one method meets them.
+/// Examples with their footprints, as one method meets them.
 pub struct Survey<'a> {
     pub examples: &'a dyn Examples,
-    pub(super) sizes: Vec<Size>,
+    pub(super) footprints: Vec<Footprint>,
     pub cuts: Cuts,
 }
 
@@ -67,16 +67,16 @@ impl<'a> Survey<'a> {
         on_procedure: impl Fn(),
     ) -> Result<Self> {
         let mut cuts = Cuts::default();
-        let mut sizes = Vec::new();
+        let mut footprints = Vec::new();
         for procedure in 0..examples.count() {
             let mut tokens = examples.token_counts(procedure)?;
             cuts.steps += tokens.iter().filter(|&&count| count > max_tokens).count();
             tokens.iter_mut().for_each(|count| *count = max_tokens.min(*count));
             cuts.procedures += usize::from(!method.fits(&tokens));
             let longest_sequence = method.longest_sequence(&tokens);
-            sizes.push(Size { steps: tokens.len(), tokens: tokens.iter().sum(), longest_sequence });
+            footprints.push(Footprint { steps: tokens.len(), tokens: tokens.iter().sum(), longest_sequence });
             on_procedure();
         }
-        Ok(Self { examples, sizes, cuts })
+        Ok(Self { examples, footprints, cuts })
     }
 }

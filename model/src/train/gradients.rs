@@ -47,7 +47,7 @@ impl<'a> Loader<'a> {
 
     pub fn bulk_of(&self, units: &[Unit]) -> usize {
         let bulk = |unit: &Unit| {
-            let whole = self.survey.sizes[unit.procedure];
+            let whole = self.survey.footprints[unit.procedure];
             whole.bulk() * self.steps_of(unit) / whole.steps
         };
         units.iter().map(bulk).sum()

@@ -26,7 +26,7 @@ use crate::input::load_ahead;
 use crate::layers::Pass;
 use crate::methods::Method;
 use crate::ordering::{Alarm, Scores};
-use crate::settings::TrainSettings;
+use crate::settings::{Count, TrainSettings};
 use crate::weights::{TensorFile, Weights};
 
 /// Updates for each point of the loss curve. The host reads the device only for a point or a checkpoint.
@@ -137,7 +137,7 @@ impl Training<'_> {
     }
 
     fn loader(&self) -> Loader<'_> {
-        let window = self.settings.window.map_or(usize::MAX, usize::from);
+        let window = self.settings.window.map_or(usize::MAX, Count::get);
         Loader::new(self.train, self.method.collator(), self.weights.device(), self.seed, window)
     }
 
@@ -148,7 +148,7 @@ impl Training<'_> {
     }
 
     fn total_steps(&self) -> usize {
-        let limit = self.settings.max_steps.map_or(usize::MAX, usize::from);
+        let limit = self.settings.max_steps.map_or(usize::MAX, Count::get);
         let mut total = 0;
         for epoch in 0..self.settings.epochs.get() {
             total += self.plan(epoch).len();

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Result, anyhow};
 
 use super::Survey;
-use super::examples::Size;
+use super::examples::Footprint;
 use crate::compute::{Device, OutOfMemory, guarded, in_halves, name_of};
 use crate::input::{Batch, load_ahead};
 use crate::methods::{Method, predict_under_shuffles};
@@ -24,11 +24,11 @@ impl Room {
     const OF_A_CPU: Self = Self { tokens: 2_048, steps: 64, pairs: 1_024 };
     const OF_A_GPU: Self = Self { tokens: 32_768, steps: 256, pairs: 8_192 };
 
-    fn holds(&self, sizes: &[Size]) -> bool {
-        let longest = sizes.iter().map(|size| size.steps).max().unwrap_or(0);
-        sizes.iter().map(|size| size.tokens).sum::<usize>() <= self.tokens
-            && sizes.len() * longest <= self.steps
-            && sizes.len() * longest * longest <= self.pairs
+    fn holds(&self, footprints: &[Footprint]) -> bool {
+        let longest = footprints.iter().map(|one| one.steps).max().unwrap_or(0);
+        footprints.iter().map(|one| one.tokens).sum::<usize>() <= self.tokens
+            && footprints.len() * longest <= self.steps
+            && footprints.len() * longest * longest <= self.pairs
     }
 }
 
@@ -54,7 +54,7 @@ impl<'a> Scoring<'a> {
     pub fn evaluate(&self, survey: &Survey, on_batch: impl Fn(usize)) -> Result<Vec<Outcome>> {
         let examples = survey.examples;
         let shuffle_of =
-            |procedure: usize| Shuffle::for_scoring(&examples.id(procedure), survey.sizes[procedure].steps);
+            |procedure: usize| Shuffle::for_scoring(&examples.id(procedure), survey.footprints[procedure].steps);
         let outcome = |(procedure, prediction)| Outcome {
             prediction,
             truth: shuffle_of(procedure).truth(&examples.alternatives(procedure)),
@@ -109,14 +109,15 @@ impl<'a> Scoring<'a> {
     /// The procedures of each batch. The longest come first, so that a lack of memory shows at once.
     fn plan(&self, survey: &Survey) -> Vec<Vec<usize>> {
         let room = if self.device == Device::Cpu { Room::OF_A_CPU } else { Room::OF_A_GPU };
-        let mut procedures: Vec<usize> = (0..survey.sizes.len()).collect();
-        procedures.sort_by_key(|&procedure| std::cmp::Reverse(survey.sizes[procedure].bulk()));
+        let mut procedures: Vec<usize> = (0..survey.footprints.len()).collect();
+        procedures.sort_by_key(|&procedure| std::cmp::Reverse(survey.footprints[procedure].bulk()));
         let mut batches: Vec<Vec<usize>> = Vec::new();
         for procedure in procedures {
-            let sizes_with =
-                |batch: &[usize]| batch.iter().chain([&procedure]).map(|&one| survey.sizes[one]).collect::<Vec<_>>();
+            let footprints_with = |batch: &[usize]| {
+                batch.iter().chain([&procedure]).map(|&one| survey.footprints[one]).collect::<Vec<_>>()
+            };
             match batches.last_mut() {
-                Some(batch) if room.holds(&sizes_with(batch)) => batch.push(procedure),
+                Some(batch) if room.holds(&footprints_with(batch)) => batch.push(procedure),
                 _ => batches.push(vec![procedure]),
             }
         }
@@ -129,7 +130,7 @@ impl<'a> Scoring<'a> {
         anyhow!(
             "out of memory: a procedure of {} steps does not fit on {} by itself. Free that memory, choose another \
              --device, or train with a lower beam or inputs.max_tokens ({cause})",
-            survey.sizes[procedures[0]].steps,
+            survey.footprints[procedures[0]].steps,
             name_of(self.device),
         )
     }

@@ -28,10 +28,16 @@ impl TensorFile {
             false => Ok(Tensor::read_safetensors(path)?),
         };
         let tensors = read().with_context(|| format!("cannot read {}", path.display()))?;
-        // BERT's first checkpoints kept TensorFlow's names.
-        let modern = |name: String| name.replace("LayerNorm.gamma", "LayerNorm.weight").replace(".beta", ".bias");
-        let tensors = tensors.into_iter().map(|(name, tensor)| (modern(name), tensor)).collect();
-        Ok(Self { path: path.to_owned(), tensors })
+        Ok(Self { path: path.to_owned(), tensors: tensors.into_iter().collect() })
+    }
+
+    /// For a file that hvo did not write. BERT's first checkpoints kept TensorFlow's names for a norm's tensors.
+    pub fn read_pretrained(path: &Path) -> Result<Self> {
+        let Self { path, tensors } = Self::read(path)?;
+        let modern = |name: String| {
+            name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")
+        };
+        Ok(Self { path, tensors: tensors.into_iter().map(|(name, tensor)| (modern(name), tensor)).collect() })
     }
 
     /// Replaces `path` in one step, so that a kill leaves the old file or the new one.

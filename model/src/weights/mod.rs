@@ -180,6 +180,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn only_the_norms_of_a_pretrained_file_are_renamed() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model.safetensors");
+        let names = ["a.LayerNorm.beta", "gate.beta"];
+        TensorFile::write(&path, &names.map(|name| (name.into(), Tensor::from(1.0f32)))).unwrap();
+        let own = TensorFile::read(&path).unwrap();
+        assert!(names.iter().all(|name| own.has(name)));
+        let pretrained = TensorFile::read_pretrained(&path).unwrap();
+        assert!(pretrained.has("a.LayerNorm.bias") && pretrained.has("gate.beta"));
+    }
+
+    #[test]
     fn loading_is_strict_and_keeps_float32() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("model.safetensors");

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 pub use self::sets::Sets;
 use self::text::Signature;
 use super::Kept;
-use crate::digest::Digest;
 use crate::media::{Appearance, Job};
 use crate::procedure::Procedure;
+use crate::workspace::digest::Digest;
 
 /// The most groups that media can tie, counting those already tied by text or translation as one.
 const MAX_TIED_BY_MEDIA: usize = 8;

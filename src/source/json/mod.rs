@@ -1,5 +1,6 @@
 //! JSON and JSON Lines. Each element is told by its keys, so one bad element costs only itself.
 
+mod dialects;
 mod recipe_qa;
 mod record;
 mod segments;
@@ -13,10 +14,11 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::value::RawValue;
 
+use self::dialects::{DIALECTS, Element};
 pub use self::record::{Loose, Record, RecordStep};
 use super::Source;
-use super::format::{extension_of, head_of};
-use super::text::{NOT_UTF8, for_each_line, open_text, parse_json};
+use super::names::extension_of;
+use super::text::{NOT_UTF8, for_each_line, head_of, open_text, parse_json};
 use crate::procedure::Procedure;
 
 /// A document that is not JSON Lines is held in memory whole.
@@ -108,41 +110,19 @@ impl Reader {
 
     /// `name` is the element's key, where its container is an object.
     fn element(&mut self, source: &mut Source, name: &str, json: &str, keys: &Keys) -> Result<Vec<Procedure>> {
-        let has = |any: &[&str]| any.iter().any(|key| keys.contains_key(*key));
-        let one = |procedure: Result<Procedure>| procedure.map(|procedure| vec![procedure]);
-        let (read_as, procedures) = if has(&["methods", "parts", "title_description", "category_hierarchy"]) {
-            ("Zhang et al.'s wikiHow articles", wikihow_dumps::zhang(source, parse_json(json)?))
-        } else if has(&["steps"]) {
-            let record = parse_json::<Record>(json)?;
-            source.ignore(record.unknown.keys().chain(record.steps.iter().flat_map(|step| step.unknown.keys())));
-            let id = if record.id.0.is_empty() { Loose(name.into()) } else { record.id };
-            ("hvo's records", one(Record { id, ..record }.resolve(&source.media)))
-        } else if has(&["task_name"]) {
-            ("WikiHVO's release", one(wikihvo::read(source, parse_json(json)?)))
-        } else if has(&["recipe_id"]) {
-            let recipe: recipe_qa::Recipe = parse_json(json)?;
-            // An element is a question, and a recipe has several.
-            let is_new = self.recipes_seen.insert(recipe.recipe_id.0.clone());
-            ("RecipeQA", if is_new { one(recipe_qa::read(source, recipe)) } else { Ok(Vec::new()) })
-        } else if has(&["sections"]) {
-            ("Wu et al.'s wikiHow articles", wikihow_dumps::wu(source, parse_json(json)?))
-        } else if has(&["annotations", "annotation"]) {
-            (
-                if has(&["annotation"]) { "COIN" } else { "YouCook2" },
-                one(segments::read(source, name, parse_json(json)?)),
-            )
+        if let Some(dialect) = DIALECTS.iter().find(|dialect| dialect.keys.iter().any(|key| keys.contains_key(*key))) {
+            source.read_as = dialect.name;
+            (dialect.read)(Element { source, name, json, recipes_seen: &mut self.recipes_seen })
         } else if let ([(video, inner)], "") = (&Vec::from_iter(keys)[..], name)
             && let Ok(inner_keys) = parse_json::<Keys>(inner.get())
             && !video.is_empty()
         {
             // Copies of COIN list objects of one key each.
-            return self.element(source, video, inner.get(), &inner_keys);
+            self.element(source, video, inner.get(), &inner_keys)
         } else {
             let names: Vec<&str> = keys.keys().map(String::as_str).take(8).collect();
             anyhow::bail!("it has no \"steps\", and its keys {names:?} are of no other format that hvo reads")
-        };
-        source.read_as = read_as;
-        procedures
+        }
     }
 }
 

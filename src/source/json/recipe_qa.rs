@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::Loose;
 use crate::procedure::{Procedure, Step};
-use crate::source::format::{Medium, split_in_name};
+use crate::source::names::{MediaKind, split_in_name};
 use crate::source::{Source, name_of};
 
 /// In the names of the files of Wu et al.'s split.
@@ -35,7 +35,7 @@ pub fn read(source: &Source, Recipe { recipe_id: Loose(id), context, multiref_gt
         let prefix = format!("{id}_{}", step.id.0);
         let is_its_own =
             |rest: &str| rest.is_empty() || rest.strip_prefix('_').is_some_and(|number| number.parse::<u32>().is_ok());
-        let image = source.media.find(Medium::Picture, &prefix, is_its_own)?;
+        let image = source.media.find(MediaKind::Picture, &prefix, is_its_own)?;
         Ok(Step {
             headline: if is_wu { String::new() } else { step.title.0 },
             text: step.body.0,

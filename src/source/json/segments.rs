@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::Loose;
 use crate::procedure::{Procedure, Split, Step};
 use crate::source::Source;
-use crate::source::format::Medium;
+use crate::source::names::MediaKind;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -31,7 +31,7 @@ struct Segment {
 /// `id` is YouTube's. `video_url` is a page with a player, and is never fetched.
 pub fn read(source: &Source, id: &str, mut video: Video) -> Result<Procedure> {
     ensure!(!id.is_empty(), "it stands under no video's id");
-    let file = match source.media.find(Medium::Video, id, str::is_empty)? {
+    let file = match source.media.find(MediaKind::Video, id, str::is_empty)? {
         // Naming the absent file has it counted, and has the build say which it is.
         None if source.options.media.is_some() => Some(source.media.locate(Path::new(&format!("{id}.mp4")))?),
         found => found,

@@ -7,7 +7,7 @@ use super::Loose;
 use super::recipe_qa::alternatives;
 use crate::procedure::{Kind, Procedure, Step, full_text};
 use crate::source::Source;
-use crate::source::format::split_in_name;
+use crate::source::names::split_in_name;
 use crate::source::page::{group_of, web_link};
 
 #[derive(Default, Deserialize)]

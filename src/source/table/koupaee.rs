@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use super::header::Places;
 use super::steps::for_each_procedure;
 use super::{Body, Column, Row};
-use crate::digest::Digest;
 use crate::procedure::{Procedure, Step, tidy};
 use crate::source::Source;
+use crate::workspace::digest::Digest;
 
 const LICENCE: &str = "CC BY-NC-SA 3.0";
 

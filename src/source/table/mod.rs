@@ -15,7 +15,8 @@ use self::header::Layout;
 pub use self::header::{Column, Columns};
 pub use self::splits::SplitTable;
 use super::Source;
-use super::format::{extension_of, head_of};
+use super::names::extension_of;
+use super::text::head_of;
 
 /// Titles and notes may stand above the header, within this many rows that are not empty.
 const HEADER_ROWS: usize = 20;

@@ -7,10 +7,10 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::header::Places;
 use super::{Body, Column, Row};
-use crate::digest::Digest;
 use crate::procedure::{MAX_STEPS, Procedure};
 use crate::source::Source;
 use crate::source::json::{Loose, Record, RecordStep};
+use crate::workspace::digest::Digest;
 
 /// The rows of a procedure need not stand together. A first pass finds each one's last row, so that the second holds
 /// only the procedures that are open.

@@ -6,24 +6,17 @@ use anyhow::{Result, ensure};
 use tch::Tensor;
 
 use super::Events;
-use crate::encoders::{Framing, FrozenVision, Normalization, PAIRWISE_SIDE, Readout, ResNet, TextEncoder, as_pictures};
+use super::settings::Settings;
+use crate::encoders::{FrozenVision, Normalization, PAIRWISE_SIDE, ResNet, TextEncoder, as_pictures};
 use crate::input::{Batch, Media, Packed, TextFormat};
 use crate::layers::{Linear, Pass, embedding_table};
-use crate::methods::{Encoders, VisualInput, dim};
+use crate::methods::common::Kit;
 use crate::random::Rng;
-use crate::settings::{PairHead, PairwiseSettings};
+use crate::settings::Readout;
 use crate::weights::{Init, Part, Role, Scope};
 
 /// Training crops are taken from pictures of this side (section 4.4).
-const UNCROPPED_SIDE: u32 = 320;
-
-pub fn visual_input(settings: &PairwiseSettings) -> Option<VisualInput> {
-    match (settings.head, settings.tune_vision) {
-        (PairHead::NextSentence, _) => None,
-        (_, true) => Some(VisualInput::Pixels(Framing { side: UNCROPPED_SIDE, crop: None })),
-        (_, false) => Some(VisualInput::Picture(Readout::Grid { side: settings.grid.get() })),
-    }
-}
+pub const UNCROPPED_SIDE: u32 = 320;
 
 pub struct EventEncoder {
     text: Option<(TextEncoder, Linear)>,
@@ -31,12 +24,13 @@ pub struct EventEncoder {
 }
 
 impl EventEncoder {
-    pub fn new(scope: &Scope, settings: &PairwiseSettings, encoders: Encoders) -> Result<Self> {
+    pub fn new(kit: &Kit, settings: &Settings) -> Result<Self> {
+        let Kit { scope, encoders, .. } = *kit;
         ensure!(encoders.text.or(encoders.vision).is_some(), "the pairwise model needs text or pictures");
         let text = |folder| -> Result<_> {
             let encoder = TextEncoder::open(&scope.at("text"), folder)?;
             let projection = scope.at("text_projection").with_role(Role::Learned(Part::Fusion));
-            let projection = Linear::new(&projection, encoder.width(), dim(settings.width))?;
+            let projection = Linear::new(&projection, encoder.width(), settings.head.width.dim())?;
             Ok((encoder, projection))
         };
         Ok(Self {
@@ -81,8 +75,8 @@ struct PictureEncoder {
 }
 
 impl PictureEncoder {
-    fn new(scope: &Scope, settings: &PairwiseSettings, folder: &Path) -> Result<Self> {
-        let (width, grid) = (dim(settings.width), dim(settings.grid));
+    fn new(scope: &Scope, settings: &Settings, folder: &Path) -> Result<Self> {
+        let (width, grid) = (settings.head.width.dim(), settings.grid.dim());
         let channels = FrozenVision::width(folder, Readout::Grid { side: settings.grid.get() })?;
         let tuned = || -> Result<_> {
             let resnet = scope.at("vision").with_role(Role::Learned(Part::Encoder));

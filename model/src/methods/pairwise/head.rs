@@ -3,11 +3,10 @@
 use anyhow::Result;
 use tch::Tensor;
 
+use super::settings::{HeadSettings, PairHead};
 use crate::compute::indices;
 use crate::input::{Packed, Pairs};
 use crate::layers::{Activation, BlockNames, BlockShape, Encoder, LayerNorm, Linear, NormPlace, Pass, embedding_table};
-use crate::methods::dim;
-use crate::settings::{PairHead, PairwiseSettings};
 use crate::weights::{Init, Scope};
 
 /// About the spread of the projected tokens. At BERT's 0.02 the two events start out all but indistinguishable.
@@ -21,8 +20,8 @@ pub struct Head {
 }
 
 impl Head {
-    pub fn new(scope: &Scope, settings: &PairwiseSettings, modalities: usize) -> Result<Self> {
-        let width = dim(settings.width);
+    pub fn new(scope: &Scope, settings: &HeadSettings, modalities: usize) -> Result<Self> {
+        let width = settings.width.dim();
         let interaction =
             (settings.head == PairHead::Transformer).then(|| Interaction::new(scope, settings)).transpose()?;
         let inputs = if interaction.is_some() { width } else { 2 * modalities as i64 * width };
@@ -56,14 +55,14 @@ struct Interaction {
 }
 
 impl Interaction {
-    fn new(scope: &Scope, settings: &PairwiseSettings) -> Result<Self> {
-        let width = dim(settings.width);
+    fn new(scope: &Scope, settings: &HeadSettings) -> Result<Self> {
+        let width = settings.width.dim();
         let shape = BlockShape {
-            heads: dim(settings.heads),
-            head_size: dim(settings.head_size),
+            heads: settings.heads.dim(),
+            head_size: settings.head_size.dim(),
             activation: Activation::Gelu,
             norm: NormPlace::Before,
-            ..BlockShape::stock(width, 1, dim(settings.hidden), settings.dropout)?
+            ..BlockShape::stock(width, 1, settings.hidden.dim(), settings.dropout.rate())?
         };
         Ok(Self {
             markers: embedding_table(&scope.at("markers"), 2, width)?,

@@ -3,26 +3,53 @@
 
 mod event;
 mod head;
+mod settings;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tch::Tensor;
 
-use self::event::EventEncoder;
-pub(super) use self::event::visual_input;
 use self::head::Head;
-use super::{Encoders, Method};
+use self::settings::{HeadSettings, PairBatching, Settings};
+pub(super) use self::settings::{OverRegions, values};
+use super::common::{Entry, Kit, Method, Rank};
 use crate::compute::read;
 use crate::input::{Batch, Collator, Lesson, Media, Packed, PairDraw, Pairing, Pairs, TextFormat};
 use crate::layers::Pass;
-use crate::ordering::{PairOdds, Prediction};
+use crate::ordering::{PairOdds, PairSearch, Prediction};
 use crate::parts::PairClassifier;
-use crate::settings::{PairBatching, PairHead, PairScope, PairwiseSettings};
-use crate::weights::Scope;
+use crate::settings::{Count, DatasetKind, PairScope};
+
+pub const ENTRY: Entry = Entry {
+    rank: Rank::Usual,
+    dataset: DatasetKind::Pairs,
+    judges_pairs: true,
+    ..Entry::of::<Settings>("pairwise", "Batra and Keller's ResNet and BERT model of pairs")
+};
 
 pub struct Pairwise {
     judge: Judge,
+    rules: Rules,
+}
+
+/// Which pairs are learned from, and how the judgements of pairs become an order.
+pub struct Rules {
     scope: PairScope,
-    settings: PairwiseSettings,
+    max_pairs: usize,
+    batching: PairBatching,
+    search: PairSearch,
+    beam: usize,
+}
+
+impl Rules {
+    pub fn usual(kit: &Kit, max_pairs: Count) -> Self {
+        Self {
+            scope: kit.pairs,
+            max_pairs: max_pairs.get(),
+            batching: PairBatching::Procedures,
+            search: PairSearch::Exact,
+            beam: kit.beam,
+        }
+    }
 }
 
 /// Encodes each step by itself, at the width of the head.
@@ -62,26 +89,13 @@ impl Judge {
 }
 
 impl Pairwise {
-    pub fn new(scope: &Scope, settings: &PairwiseSettings, encoders: Encoders, pairs: PairScope) -> Result<Self> {
-        if settings.head != PairHead::NextSentence {
-            return Self::of_events(scope, EventEncoder::new(scope, settings, encoders)?, settings, pairs);
-        }
-        let folder = encoders.text.context("the next-sentence head needs text")?;
-        Ok(Self::of_classifier(PairClassifier::next_sentence(scope, folder)?, settings, pairs))
+    fn of_events(kit: &Kit, events: impl Events + 'static, head: &HeadSettings, rules: Rules) -> Result<Self> {
+        let head = Head::new(&kit.scope.at("head"), head, events.modalities())?;
+        Ok(Self { judge: Judge::Events(Box::new(events), head), rules })
     }
 
-    pub fn of_events(
-        scope: &Scope,
-        events: impl Events + 'static,
-        settings: &PairwiseSettings,
-        pairs: PairScope,
-    ) -> Result<Self> {
-        let head = Head::new(&scope.at("head"), settings, events.modalities())?;
-        Ok(Self { judge: Judge::Events(Box::new(events), head), scope: pairs, settings: settings.clone() })
-    }
-
-    pub fn of_classifier(classifier: PairClassifier, settings: &PairwiseSettings, pairs: PairScope) -> Self {
-        Self { judge: Judge::Joint(classifier), scope: pairs, settings: settings.clone() }
+    pub fn of_classifier(classifier: PairClassifier, rules: Rules) -> Self {
+        Self { judge: Judge::Joint(classifier), rules }
     }
 
     /// The log-odds that the first step comes first, for each pair of rows among the batch's steps.
@@ -96,7 +110,7 @@ impl Pairwise {
 
 impl Method for Pairwise {
     fn collator(&self) -> Collator {
-        let draw = PairDraw::AsShown { scope: self.scope, most: self.settings.max_pairs.get() };
+        let draw = PairDraw::AsShown { scope: self.rules.scope, most: self.rules.max_pairs };
         let pairs = Some(Pairing { draw, text: self.judge.pair_format() });
         match &self.judge {
             Judge::Events(encoder, _) => {
@@ -117,12 +131,12 @@ impl Method for Pairwise {
         let both_ways = |steps| PairOdds::pairs(steps).flat_map(|(a, b)| [(a, b), (b, a)]);
         let judged = self.judge(batch, &Pairs::within(batch, both_ways));
         let mut log_odds = judged.chunks(2).map(|ways| (ways[0] - ways[1]) / 2.0);
-        let search = |steps| PairOdds::new(steps, &mut log_odds).search(self.settings.search, self.settings.beam.get());
+        let search = |steps| PairOdds::new(steps, &mut log_odds).search(self.rules.search, self.rules.beam);
         batch.steps.lengths().map(search).collect()
     }
 
     fn lone_pairs(&self) -> Option<PairScope> {
-        (self.settings.batching == PairBatching::Pairs).then_some(self.scope)
+        (self.rules.batching == PairBatching::Pairs).then_some(self.rules.scope)
     }
 
     fn longest_sequence(&self, tokens: &[usize]) -> usize {
@@ -137,6 +151,6 @@ impl Method for Pairwise {
     }
 
     fn batch_share(&self, steps: usize) -> usize {
-        self.scope.count(steps).min(self.settings.max_pairs.get())
+        self.rules.scope.count(steps).min(self.rules.max_pairs)
     }
 }

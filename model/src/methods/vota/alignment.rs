@@ -6,11 +6,10 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::Towers;
+use super::settings::Settings;
 use crate::compute::lerp;
 use crate::input::Packed;
 use crate::layers::Pass;
-use crate::methods::dim;
-use crate::settings::VotaSettings;
 use crate::weights::{Init, Role, Scope};
 
 pub struct Alignment {
@@ -36,7 +35,7 @@ impl Alignment {
         learned: &Scope,
         build: impl Fn(&Scope) -> Result<Towers>,
         width: i64,
-        settings: &VotaSettings,
+        settings: &Settings,
     ) -> Result<Self> {
         let scope = scope.with_role(Role::TrainingState);
         let _guard = tch::no_grad_guard();
@@ -47,7 +46,7 @@ impl Alignment {
             follower.copy_(leader);
         }
         let queue = |name| -> Result<Tensor> {
-            let mut queue = scope.tensor(name, &[dim(settings.queue), width], Init::Normal(1.0))?;
+            let mut queue = scope.tensor(name, &[settings.queue.dim(), width], Init::Normal(1.0))?;
             queue.copy_(&unit_rows(&queue));
             Ok(queue)
         };

@@ -3,12 +3,13 @@
 use anyhow::Result;
 use tch::Tensor;
 
+use super::settings::Fusion;
 use crate::input::Packed;
 use crate::layers::{
     BlockNames, BlockShape, Decoder, Encoder, Heads, LayerNorm, Linear, Pass, Projection, attend, embedding_table,
 };
 use crate::parts::FeatureShape;
-use crate::settings::{Fusion, MAX_TOKENS};
+use crate::settings::MAX_TOKENS;
 use crate::weights::Scope;
 
 /// Layers of the released code's fusion.

@@ -3,31 +3,32 @@
 
 mod alignment;
 mod fusion;
+mod settings;
 
 use anyhow::{Context, Result};
 use tch::Tensor;
 
 use self::alignment::{Alignment, unit_rows};
 use self::fusion::{Fuser, StepEncoder};
-use super::{Encoders, Method, VisualInput, dim};
+use self::settings::{Settings, Visual};
+use super::common::{Entry, Kit, Method, Rank};
 use crate::compute::read_f32;
-use crate::encoders::{Readout, TextEncoder};
+use crate::encoders::TextEncoder;
 use crate::input::{Batch, Choosing, Collator, Lesson, Packed};
 use crate::layers::{AttentionPooling, BlockShape, Linear, Pass};
 use crate::ordering::{NextSteps, Prediction, Summaries, pointer_search};
 use crate::parts::{FeatureShape, Pointer, PointerShape, StepVectors};
-use crate::settings::{Visual, VotaSettings};
+use crate::settings::Hidden;
 use crate::weights::{Part, Role, Scope};
 
-pub fn visual_input(settings: &VotaSettings) -> VisualInput {
-    match settings.visual {
-        Visual::Frames => VisualInput::Frames(Readout::Embedding),
-        Visual::Patches => VisualInput::Picture(Readout::Patches),
-    }
-}
+pub const ENTRY: Entry = Entry {
+    rank: Rank::Usual,
+    is_pretrained: true,
+    ..Entry::of::<Settings>("vota", "Yang and Li's pointer model over text and clips")
+};
 
-pub struct Vota {
-    inputs: Inputs,
+struct Vota {
+    encoding: Encoding,
     /// Of each step's frames, if it sees any.
     frames: Option<FeatureShape>,
     pooling: AttentionPooling,
@@ -37,7 +38,7 @@ pub struct Vota {
 }
 
 #[expect(clippy::large_enum_variant, reason = "a model has one")]
-enum Inputs {
+enum Encoding {
     /// The paper's pre-training model (Figure 3), without per-step encoders.
     Text(TextEncoder),
     Video(StepEncoder),
@@ -56,7 +57,7 @@ struct Towers {
 }
 
 impl Towers {
-    fn new(scope: &Scope, features: FeatureShape, shape: &BlockShape, settings: &VotaSettings) -> Result<Self> {
+    fn new(scope: &Scope, features: FeatureShape, shape: &BlockShape, settings: &Settings) -> Result<Self> {
         let encoder = |name, features| StepEncoder::new(&scope.at(name), features, shape, settings.step_layers.get());
         let head = |name| Linear::new(&scope.at(name), shape.width, shape.width);
         let heads = || anyhow::Ok([head("video_head")?, head("text_head")?]);
@@ -89,12 +90,18 @@ struct Encoded {
 }
 
 impl Vota {
-    pub fn new(scope: &Scope, settings: &VotaSettings, encoders: Encoders) -> Result<Self> {
+    fn new(settings: &Settings, kit: &Kit) -> Result<Self> {
+        let Kit { scope, encoders, beam, .. } = *kit;
+        let shape_of_features = match settings.visual {
+            Visual::Frames => FeatureShape::of_frames,
+            Visual::Patches => FeatureShape::of_patches,
+        };
         let paragraph = encoders.text.map(|folder| TextEncoder::open(&scope.at("paragraph"), folder)).transpose()?;
-        let frames = encoders.vision.map(|folder| FeatureShape::of(folder, settings.visual)).transpose()?;
+        let frames = encoders.vision.map(shape_of_features).transpose()?;
         let width = paragraph.as_ref().map(TextEncoder::width).or(frames.map(|frames| frames.width));
         let width = width.context("VOTA needs text or pictures")?;
-        let block = |hidden| BlockShape::stock(width, dim(settings.heads), dim(hidden), settings.dropout);
+        let block =
+            |hidden: Hidden| BlockShape::stock(width, settings.heads.dim(), hidden.dim(), settings.dropout.rate());
         let shape = block(settings.step_hidden)?;
         let fusing = scope.with_role(Role::Learned(Part::Fusion));
 
@@ -105,7 +112,7 @@ impl Vota {
             relation_term: settings.pointer_terms && paragraph.is_some(),
             loss_per_step: settings.loss_per_step,
         };
-        let inputs = match (paragraph, frames) {
+        let encoding = match (paragraph, frames) {
             (Some(paragraph), Some(frames)) => {
                 let build = |scope: &Scope| Towers::new(scope, frames, &shape, settings);
                 let towers = build(&fusing.at("steps"))?;
@@ -113,47 +120,47 @@ impl Vota {
                 let alignment = || Alignment::new(&scope.at("alignment"), &fusing.at("steps"), build, width, settings);
                 let alignment = is_aligned.then(alignment).transpose()?;
                 let fuser = Fuser::new(&fusing.at("fusion"), settings.fusion, &shape)?;
-                Inputs::Both { paragraph, towers, fuser, alignment }
+                Encoding::Both { paragraph, towers, fuser, alignment }
             }
-            (Some(paragraph), None) => Inputs::Text(paragraph),
+            (Some(paragraph), None) => Encoding::Text(paragraph),
             (None, Some(frames)) => {
                 let layers = settings.step_layers.get();
-                Inputs::Video(StepEncoder::new(&fusing.at("steps.video"), Some(frames), &shape, layers)?)
+                Encoding::Video(StepEncoder::new(&fusing.at("steps.video"), Some(frames), &shape, layers)?)
             }
             (None, None) => unreachable!("there is a width"),
         };
         Ok(Self {
-            inputs,
+            encoding,
             frames,
             pooling: AttentionPooling::new(&fusing.at("pooling"), width)?,
             pointer: Pointer::new(scope, &pointer)?,
             lambda: settings.lambda,
-            beam: settings.beam.get(),
+            beam,
         })
     }
 
     fn paragraph(&self) -> Option<&TextEncoder> {
-        match &self.inputs {
-            Inputs::Text(paragraph) | Inputs::Both { paragraph, .. } => Some(paragraph),
-            Inputs::Video(_) => None,
+        match &self.encoding {
+            Encoding::Text(paragraph) | Encoding::Both { paragraph, .. } => Some(paragraph),
+            Encoding::Video(_) => None,
         }
     }
 
     fn alignment(&self) -> Option<&Alignment> {
-        if let Inputs::Both { alignment, .. } = &self.inputs { alignment.as_ref() } else { None }
+        if let Encoding::Both { alignment, .. } = &self.encoding { alignment.as_ref() } else { None }
     }
 
     fn encode(&self, batch: &Batch, pass: &Pass) -> Encoded {
         let pooled = |states: &Packed| batch.steps.of(self.pooling.forward(states));
         let alone =
             |vectors, tokens| Encoded { steps: StepVectors { vectors, tokens }, summaries: None, contrast: None };
-        match &self.inputs {
-            Inputs::Text(paragraph) => {
+        match &self.encoding {
+            Encoding::Text(paragraph) => {
                 let tokens = paragraph.encode(batch.text(), pass);
                 alone(pooled(&tokens), Some(tokens))
             }
-            Inputs::Video(encoder) => alone(pooled(&encoder.forward(batch.media(), pass)), None),
-            Inputs::Both { paragraph, towers, fuser, alignment } => {
+            Encoding::Video(encoder) => alone(pooled(&encoder.forward(batch.media(), pass)), None),
+            Encoding::Both { paragraph, towers, fuser, alignment } => {
                 let tokens = paragraph.encode(batch.text(), pass);
                 let states = towers.forward(batch.media(), &tokens, pass);
                 let summaries = towers.summaries(&states);

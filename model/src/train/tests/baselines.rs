@@ -1,35 +1,15 @@
 //! Every baseline through the real loop, and the part that makes each what it is.
 
 use super::*;
-use crate::baselines::Baseline;
 use crate::ordering::PairOdds;
 use crate::weights::Role;
 
-pub fn baseline(name: &str, epochs: usize) -> MethodSettings {
-    let name = Baseline::named(name).unwrap();
-    MethodSettings::Baseline(BaselineSettings {
-        name,
-        inputs: inputs(true, true),
-        width: n(32),
-        heads: n(2),
-        layers: n(1),
-        hidden: n(32),
-        decoder_layers: n(1),
-        decoder_hidden: n(32),
-        fusion_layers: n(1),
-        dropout: 0.05,
-        beam: n(24),
-        grid: n(2),
-        regions: "".into(),
-        head: PairHead::Concat,
-        head_size: n(8),
-        max_pairs: n(10),
-        train: TrainSettings { batch: n(if name.entry().judges_pairs { 16 } else { 3 }), ..train_settings(epochs) },
-    })
+fn baselines() -> impl Iterator<Item = &'static Entry> {
+    Entry::all().filter(|entry| entry.rank == Rank::Baseline)
 }
 
 fn trained_ones() -> impl Iterator<Item = &'static str> {
-    Baseline::all().map(Baseline::name).filter(|name| !["random", "word-counts"].contains(name))
+    baselines().filter(|entry| entry.learns_by_gradients()).map(|entry| entry.name)
 }
 
 /// An untrained model, and four steps for it.
@@ -41,7 +21,7 @@ struct Bench {
 
 impl Bench {
     fn new(name: &str) -> Self {
-        let (settings, weights) = (baseline(name, 1), Weights::new(Device::Cpu));
+        let (settings, weights) = (tiny(name, 1), Weights::new(Device::Cpu));
         let steps = Noise::new(&settings, 3, 1).load(2).unwrap();
         Self { method: Lab::new(settings).build(&weights.fresh(1)), weights, steps }
     }
@@ -80,53 +60,8 @@ fn swap_pictures(steps: &mut [Step]) {
 }
 
 #[test]
-fn the_text_methods_overfit_and_score_at_chance_on_noise() {
-    for (name, epochs) in [("b-tsort", 250), ("berson", 120), ("bhaonet", 120)] {
-        assert_overfits(baseline(name, epochs));
-    }
-    // A random BART is slow to learn which marker is whose. Without a warm-up and whole batches it often gets stuck,
-    // and the machine's rounding decides whether it does.
-    assert_overfits(baseline("re-bart", 1_500).with_train(|train| (train.batch, train.warmup) = (n(6), 0.3)));
-}
-
-#[test]
-fn the_picture_methods_overfit_and_score_at_chance_on_noise() {
-    for name in ["nacon", "berson-clip-vil", "mhaonet", "lxmert", "uniter"] {
-        assert_overfits(baseline(name, 120));
-    }
-}
-
-#[test]
-fn the_video_methods_overfit_and_score_at_chance_on_noise() {
-    assert_overfits(baseline("mhaonet-video", 120));
-    assert_overfits(baseline("svo", 400));
-}
-
-#[test]
-fn the_methods_that_write_markers_or_slots_learn_a_rule_and_not_only_its_examples() {
-    for name in ["re-bart", "svo"] {
-        let lab = Lab::new(baseline(name, 40).with_train(|train| train.batch = n(12)));
-        // Each step's one token tells its place.
-        let [taught, unseen] = [1, 2].map(|seed| {
-            let mut examples = Noise::new(&lab.settings, 120, seed);
-            let steps = examples.0.iter_mut().flat_map(|(_, steps)| steps.iter_mut().zip(10..));
-            steps.for_each(|(step, token)| step.tokens = vec![token]);
-            examples
-        });
-        lab.train(&taught, usize::MAX).unwrap();
-        let tau = Scores::of(&outcomes(&*lab.trained(), &unseen)).all.mean.tau.unwrap();
-        assert!(tau > 0.8, "{name}: {tau}");
-    }
-}
-
-#[test]
-fn word_counts_overfit_and_score_at_chance_on_noise() {
-    assert_overfits(baseline("word-counts", 1));
-}
-
-#[test]
 fn the_random_floor_is_at_chance_on_what_it_was_shown_and_follows_its_seed() {
-    let lab = Lab::new(baseline("random", 1));
+    let lab = Lab::new(tiny("random", 1));
     let examples = Noise::new(&lab.settings, 2_000, 1);
     assert_eq!(lab.train_to_the_end(&examples, 1).epochs.len(), 1);
     let orders = |method: &dyn Method| {
@@ -178,7 +113,7 @@ fn each_released_baseline_computes_what_it_did() {
 
 #[test]
 fn a_baseline_gives_odds_if_it_says_so() {
-    for name in Baseline::all().map(Baseline::name) {
+    for name in baselines().map(|entry| entry.name) {
         let bench = Bench::new(name);
         assert_eq!(bench.predict().odds().is_some(), bench.method.gives_odds(), "{name}");
     }
@@ -186,12 +121,10 @@ fn a_baseline_gives_odds_if_it_says_so() {
 
 #[test]
 fn every_baseline_orders_the_most_steps_that_a_procedure_may_have_with_or_without_words() {
-    for name in Baseline::all().map(Baseline::name) {
-        let mut settings = baseline(name, 1);
-        let MethodSettings::Baseline(BaselineSettings { beam, .. }) = &mut settings else { unreachable!() };
-        *beam = n(1);
+    for name in baselines().map(|entry| entry.name) {
+        let settings = tiny(name, 1).and("beam = 1");
         // Those that read every pair get fewer, and the paragraphs of the others must be parted.
-        let count = if (Baseline::named(name).unwrap().entry().readings)(9.0) > 1.0 { 30 } else { 200 };
+        let count = if (settings.entry.readings)(9.0) > 1.0 { 30 } else { 200 };
         let mut steps: Vec<Step> =
             Noise::new(&settings, 60, 1).0.into_iter().flat_map(|(_, steps)| steps).take(count).collect();
         (steps[0].tokens, steps[1].tokens) = (Vec::new(), vec![9; 60]);
@@ -255,7 +188,7 @@ fn berson_with_clip_vil_reads_pictures_inside_its_encoder_and_knows_whose_they_a
 
 #[test]
 fn re_bart_starts_from_the_checkpoints_decoder_and_needs_one() {
-    let (lab, weights) = (Lab::new(baseline("re-bart", 1)), Weights::new(Device::Cpu));
+    let (lab, weights) = (Lab::new(tiny("re-bart", 1)), Weights::new(Device::Cpu));
     lab.build(&weights.fresh(1));
     let file = TensorFile::read(&lab.folder.path().join("text/model.safetensors")).unwrap();
     let name = "decoder.layers.0.encoder_attn.k_proj.weight";
@@ -266,7 +199,7 @@ fn re_bart_starts_from_the_checkpoints_decoder_and_needs_one() {
             .any(|(own, tensor)| *own == format!("text.{name}") && tensor.equal(file.get(name).unwrap()))
     );
 
-    let bert = Lab::new(baseline("berson", 1));
+    let bert = Lab::new(tiny("berson", 1));
     let encoders = Encoders { text: Some(&bert.folder.path().join("text")), vision: None };
     let error = lab.settings.build(&Weights::new(Device::Cpu).fresh(1), encoders, PairScope::All).err().unwrap();
     assert!(error.to_string().contains("needs a decoder"));
@@ -275,9 +208,8 @@ fn re_bart_starts_from_the_checkpoints_decoder_and_needs_one() {
 #[test]
 fn re_bart_keeps_the_checkpoints_dropout_unless_its_own_is_zero() {
     for dropout in [0.0, 0.05] {
-        let mut lab = Lab::new(baseline("re-bart", 1));
-        let MethodSettings::Baseline(settings) = &mut lab.settings else { unreachable!() };
-        settings.dropout = dropout;
+        let mut lab = Lab::new(tiny("re-bart", 1));
+        lab.settings = lab.settings.and(&format!("dropout = {dropout:?}"));
         let method = lab.build(&Weights::new(Device::Cpu).fresh(1));
         let batch = [Example { steps: Noise::new(&lab.settings, 3, 1).load(2).unwrap(), truth: Order::as_shown(4) }];
         let [training, scoring] = [Pass::train(Rng::keyed(1, "dropout"), 0.0, true), Pass::eval()]
@@ -344,18 +276,4 @@ fn several_shuffles_average_what_the_model_says_under_each() {
         (one.log_odds(0, 1) - other.log_odds(1, 0)).abs()
     };
     assert!(gap(1) > 1e-4 && gap(200) < gap(1) / 5.0, "{} {}", gap(1), gap(200));
-}
-
-#[test]
-fn a_window_keeps_some_steps_in_their_true_order() {
-    let numbered = (0..9).map(|at| Step { tokens: vec![at], ..Step::default() }).collect();
-    let (examples, mut met) = (Noise(vec![(String::new(), numbered)]), std::collections::HashSet::new());
-    for epoch in 0..20 {
-        let Example { steps, truth } =
-            batches::load(&examples, &[Unit { procedure: 0, pair: None }], 4, 1, epoch).unwrap().remove(0);
-        let restored: Vec<u32> = truth.positions().iter().map(|&shown| steps[shown].tokens[0]).collect();
-        assert!(restored.len() == 4 && restored.is_sorted());
-        met.extend(restored);
-    }
-    assert_eq!(met.len(), 9);
 }

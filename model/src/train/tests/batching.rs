@@ -1,25 +1,18 @@
 //! What shares a batch changes neither a prediction nor a gradient.
 
-use super::baselines::baseline;
 use super::*;
-use crate::baselines::Baseline;
 use crate::weights::Role;
 
 /// Every method, and the variants of the papers' two that take other paths. None has dropout.
 fn all_methods() -> Vec<MethodSettings> {
-    let both = || inputs(true, true);
-    let votas = [vota(both(), 1), released(1), vota(inputs(true, false), 1), vota(inputs(false, true), 1)];
-    let heads = [PairHead::Transformer, PairHead::Concat, PairHead::NextSentence];
-    let pairwises = heads.map(|head| pairwise(both(), head, false, 1));
-    let baselines = Baseline::all().map(|name| baseline(name.name(), 1));
-    let mut all: Vec<_> = votas.into_iter().chain(pairwises).chain(baselines).collect();
-    for settings in &mut all {
-        let (MethodSettings::Vota(VotaSettings { dropout, .. })
-        | MethodSettings::Pairwise(PairwiseSettings { dropout, .. })
-        | MethodSettings::Baseline(BaselineSettings { dropout, .. })) = settings;
-        *dropout = 0.0;
-    }
-    all
+    let variants = [
+        released(1),
+        tiny("vota", 1).and(TEXT_ALONE),
+        tiny("vota", 1).and(MEDIA_ALONE),
+        pairwise("concat", 1),
+        pairwise("next-sentence", 1),
+    ];
+    Entry::all().map(|entry| tiny(entry.name, 1)).chain(variants).map(|settings| settings.and(STILL)).collect()
 }
 
 #[test]
@@ -47,7 +40,9 @@ fn every_method_predicts_in_any_batch_what_it_does_for_one_procedure() {
                     let batch = method
                         .collator()
                         .batch(numbers.iter().map(|&at| procedures[at].clone()).collect(), Device::Cpu);
-                    let found = Scoring::new(method, Device::Cpu).under_shuffles(n(shuffles), 24).predict_batch(&batch);
+                    let found = Scoring::new(method, Device::Cpu)
+                        .under_shuffles(shuffles.try_into().unwrap(), 24)
+                        .predict_batch(&batch);
                     for (found, &at) in found.iter().zip(numbers) {
                         assert_eq!(found.order, alone[at].order, "{:?}", lab.settings);
                         assert!((found.score - alone[at].score).abs() < 1e-4, "{:?}", lab.settings);

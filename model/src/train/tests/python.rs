@@ -51,27 +51,23 @@ fn record(settings: MethodSettings) -> Lab {
 #[test]
 #[ignore = "needs Python's packages"]
 fn the_twins_agree_on_losses_gradients_and_weights() {
-    let both = || inputs(true, true);
     let votas = [
-        vota(both(), 3),
-        released(3).with_train(|train| train.accumulate = n(2)),
-        vota(inputs(true, false), 2),
-        vota(inputs(false, true), 2),
-        vota(both(), 2).with_vota(|vota| (vota.fusion, vota.visual) = (Fusion::None, Visual::Patches)),
+        tiny("vota", 3),
+        released(3).and("train.accumulate = 2"),
+        tiny("vota", 2).and(TEXT_ALONE),
+        tiny("vota", 2).and(MEDIA_ALONE),
+        tiny("vota", 2).and("fusion = 'none'; visual = 'patches'"),
     ];
     let pairwises = [
-        pairwise(both(), PairHead::Transformer, true, 1).with_train(|train| train.batch = n(6)),
-        pairwise(both(), PairHead::Concat, false, 3).with_pairwise(|one| one.batching = PairBatching::Pairs),
-        pairwise(both(), PairHead::NextSentence, false, 3).with_train(|train| train.schedule = Schedule::Steps),
+        pairwise("transformer", 1).and("tune_vision = true").and("train.batch = 6"),
+        pairwise("concat", 3).and("batching = 'pairs'"),
+        pairwise("next-sentence", 3).and("train.schedule = 'steps'"),
     ];
-    let votas = votas.map(|settings| settings.with_vota(|vota| vota.dropout = 0.0));
-    let pairwises = pairwises
-        .map(|settings| settings.with_pairwise(|one| (one.dropout, one.augment, one.max_pairs) = (0.0, false, n(99))));
-    let three_rates = |train: &mut TrainSettings| {
-        (train.encoder_rate, train.fusion_rate, train.ordering_rate) = (2e-4, 1e-3, 5e-4);
-        (train.weight_decay, train.warmup) = (0.1, 0.2);
-    };
-    let labs: Vec<Lab> = votas.into_iter().chain(pairwises).map(|one| record(one.with_train(three_rates))).collect();
+    let without_chance = "dropout = 0.0; augment = false; max_pairs = 99";
+    let three_rates =
+        "train = { encoder_rate = 2e-4, fusion_rate = 1e-3, ordering_rate = 5e-4, weight_decay = 0.1, warmup = 0.2 }";
+    let cases = votas.into_iter().chain(pairwises);
+    let labs: Vec<Lab> = cases.map(|settings| record(settings.and(without_chance).and(three_rates))).collect();
     python("twins.py", labs.iter().map(|lab| lab.folder.path()));
 }
 

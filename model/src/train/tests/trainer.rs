@@ -4,19 +4,15 @@ use std::collections::BTreeSet;
 
 use super::*;
 
-fn without_dropout(settings: MethodSettings) -> MethodSettings {
-    settings.with_vota(|vota| vota.dropout = 0.0)
-}
-
 fn losses(history: &History) -> Vec<f64> {
     history.curve.iter().map(|point| point.loss).chain(history.epochs.iter().map(|epoch| epoch.loss)).collect()
 }
 
 #[test]
 fn a_run_stopped_after_every_update_ends_with_the_same_bytes() {
-    let pairs = pairwise(inputs(true, true), PairHead::Transformer, false, 3);
-    let lone_pairs = pairs.clone().with_pairwise(|pairwise| pairwise.batching = PairBatching::Pairs);
-    for settings in [released(3).with_train(|train| train.accumulate = n(2)), pairs, lone_pairs] {
+    let pairs = pairwise("transformer", 3);
+    let lone_pairs = pairs.and("batching = 'pairs'");
+    for settings in [released(3).and("train.accumulate = 2"), pairs, lone_pairs] {
         let examples = Noise::new(&settings, 20, 1);
         let [unbroken, broken] = [usize::MAX, 1].map(|updates| {
             let lab = Lab::new(settings.clone());
@@ -31,13 +27,13 @@ fn a_run_stopped_after_every_update_ends_with_the_same_bytes() {
 
 #[test]
 fn an_epoch_has_each_unit_once_in_fresh_batches_of_like_lengths() {
-    let settings = vota(inputs(true, false), 1);
+    let settings = tiny("vota", 1).and(TEXT_ALONE);
     let examples = Noise::new(&settings, 240, 1);
     Lab::new(settings).with_training(&examples, |training| {
         let [first, second] = [0, 1].map(|epoch| training.plan(epoch).concat());
         assert_eq!((first.len(), first.concat().into_iter().collect::<BTreeSet<_>>().len()), (80, 240));
         assert!(first.iter().filter(|batch| second.contains(batch)).count() < 2);
-        let length = |unit: &Unit| training.train.sizes[unit.procedure].longest_sequence;
+        let length = |unit: &Unit| training.train.footprints[unit.procedure].longest_sequence;
         let padded: usize = first.iter().map(|batch| batch.len() * batch.iter().map(length).max().unwrap()).sum();
         // Random batches of these would be padded by a third.
         assert!(10 * padded < 11 * first.concat().iter().map(length).sum::<usize>());
@@ -47,8 +43,8 @@ fn an_epoch_has_each_unit_once_in_fresh_batches_of_like_lengths() {
         assert!(first.iter().zip(&second).filter(|(a, b)| a.truth == b.truth).count() < 60);
     });
 
-    let settings = pairwise(inputs(true, false), PairHead::Concat, false, 1);
-    let settings = settings.with_pairwise(|pairwise| pairwise.batching = PairBatching::Pairs);
+    let settings = pairwise("concat", 1).and(TEXT_ALONE);
+    let settings = settings.and("batching = 'pairs'");
     let examples = Noise::new(&settings, 240, 1);
     let batches = Lab::new(settings).with_training(&examples, |training| training.plan(0).concat());
     assert_eq!((batches.len(), batches.concat().into_iter().collect::<BTreeSet<_>>().len()), (75, 1_200));
@@ -57,10 +53,10 @@ fn an_epoch_has_each_unit_once_in_fresh_batches_of_like_lengths() {
 
 #[test]
 fn accumulated_batches_train_as_one_large_batch() {
-    let settings = without_dropout(vota(inputs(true, false), 12));
+    let settings = tiny("vota", 12).and(TEXT_ALONE).and(STILL);
     let examples = Noise::new(&settings, 8, 1);
     let [large, accumulated] = [(8, 1), (3, 3)].map(|(batch, accumulate)| {
-        let settings = settings.clone().with_train(|train| (train.batch, train.accumulate) = (n(batch), n(accumulate)));
+        let settings = settings.and(&format!("train = {{ batch = {batch}, accumulate = {accumulate} }}"));
         losses(&Lab::new(settings).train_to_the_end(&examples, usize::MAX))
     });
     assert_eq!(large.len(), accumulated.len());
@@ -69,11 +65,11 @@ fn accumulated_batches_train_as_one_large_batch() {
 
 #[test]
 fn bf16_rounds_the_loss_and_leaves_weights_in_float32() {
-    let tuned = pairwise(inputs(true, true), PairHead::Transformer, true, 1);
+    let tuned = pairwise("transformer", 1).and("tune_vision = true");
     for settings in [released(1), tuned] {
         let examples = Noise::new(&settings, 3, 1);
-        let [full, half] = [Precision::Fp32, Precision::Bf16].map(|precision| {
-            let lab = Lab::new(settings.clone().with_train(|train| train.precision = precision));
+        let [full, half] = ["fp32", "bf16"].map(|precision| {
+            let lab = Lab::new(settings.and(&format!("train.precision = '{precision}'")));
             let loss = lab.train_to_the_end(&examples, usize::MAX).epochs[0].loss;
             let saved = Tensor::read_safetensors(lab.folder.path().join("best.safetensors")).unwrap();
             assert!(saved.iter().all(|(_, tensor)| tensor.kind() == tch::Kind::Float));
@@ -85,7 +81,7 @@ fn bf16_rounds_the_loss_and_leaves_weights_in_float32() {
 
 #[test]
 fn training_ends_when_validation_stalls_and_keeps_the_best_epoch() {
-    let settings = vota(inputs(true, false), 200).with_train(|train| train.patience = 3);
+    let settings = tiny("vota", 200).and(TEXT_ALONE).and("train.patience = 3");
     let examples = Noise::new(&settings, 6, 1);
     let lab = Lab { validation: Noise::new(&settings, 40, 2), ..Lab::new(settings) };
     let history = lab.train_to_the_end(&examples, 7);
@@ -98,8 +94,59 @@ fn training_ends_when_validation_stalls_and_keeps_the_best_epoch() {
 
 #[test]
 fn a_nan_stops_training_with_the_remedy() {
-    let lab = Lab::new(vota(inputs(false, true), 1));
+    let lab = Lab::new(tiny("vota", 1).and(MEDIA_ALONE));
     let mut examples = Noise::new(&lab.settings, 2, 1);
     examples.0[0].1[0].features[0] = f32::NAN;
     assert!(lab.train(&examples, usize::MAX).unwrap_err().to_string().contains("lower learning rates"));
+}
+
+#[test]
+fn a_window_keeps_some_steps_in_their_true_order() {
+    let numbered = (0..9).map(|at| Step { tokens: vec![at], ..Step::default() }).collect();
+    let (examples, mut met) = (Noise(vec![(String::new(), numbered)]), std::collections::HashSet::new());
+    for epoch in 0..20 {
+        let Example { steps, truth } =
+            batches::load(&examples, &[Unit { procedure: 0, pair: None }], 4, 1, epoch).unwrap().remove(0);
+        let restored: Vec<u32> = truth.positions().iter().map(|&shown| steps[shown].tokens[0]).collect();
+        assert!(restored.len() == 4 && restored.is_sorted());
+        met.extend(restored);
+    }
+    assert_eq!(met.len(), 9);
+}
+
+/// Three steps, of which the first two may be exchanged.
+struct Exchangeable;
+
+impl Examples for Exchangeable {
+    fn count(&self) -> usize {
+        1
+    }
+    fn id(&self, _: usize) -> String {
+        String::new()
+    }
+    fn alternatives(&self, _: usize) -> Vec<Order> {
+        vec![Order::new(vec![1, 0, 2]).unwrap()]
+    }
+    fn token_counts(&self, _: usize) -> Result<Vec<usize>> {
+        Ok(vec![1; 3])
+    }
+    fn load(&self, _: usize) -> Result<Vec<Step>> {
+        Ok((0..3).map(|at| Step { tokens: vec![at], ..Step::default() }).collect())
+    }
+}
+
+#[test]
+fn every_valid_order_is_taught_and_no_other() {
+    let taught = |pair| {
+        let in_epoch = |epoch| {
+            let units = [Unit { procedure: 0, pair }];
+            let Example { steps, truth } =
+                batches::load(&Exchangeable, &units, usize::MAX, 1, epoch).unwrap().remove(0);
+            truth.positions().iter().map(|&shown| steps[shown].tokens[0]).collect::<Vec<_>>()
+        };
+        Vec::from_iter((0..30).map(in_epoch).collect::<BTreeSet<_>>())
+    };
+    assert_eq!(taught(None), [[0, 1, 2], [1, 0, 2]]);
+    assert_eq!(taught(Some([0, 1])), [[0, 1], [1, 0]]);
+    assert_eq!(taught(Some([1, 2])), [[1, 2]]);
 }

@@ -1,0 +1,202 @@
+//! BERSON (Cui et al., 2020): BERT reads every ordered pair. Its states give each step a vector, and its verdicts guide
+//! an LSTM pointer.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tch::{Kind, Tensor};
+
+use super::common::{ContextSettings, Design, Entry, Kit, Method, Values, pretrained};
+use crate::compute::indices;
+use crate::input::{Batch, Choices, Choosing, Collator, Lesson, Media, Packed, PairDraw, Pairing, Pairs};
+use crate::layers::{Linear, Lstm, Pass};
+use crate::ordering::{PairOdds, Prediction, pointer_search};
+use crate::parts::{PairClassifier, Scorer, SetEncoder, ViewPooling};
+use crate::settings::{Count, Inputs, Size, TrainSettings};
+
+pub const ENTRY: Entry = Entry {
+    readings: |steps| 2.0 * (steps - 1.0),
+    ..Entry::of::<Settings>("berson", "Text: BERT on every ordered pair, and an LSTM pointer")
+};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Settings {
+    #[serde(flatten)]
+    pub context: ContextSettings,
+}
+
+impl Design for Settings {
+    fn at(size: Size) -> Values<Self> {
+        let usual = TrainSettings::usual(size);
+        // It reads every ordered pair, so a long procedure is learned from through a window.
+        let train = match size {
+            Size::Cpu => TrainSettings { epochs: Count(1), batch: Count(4), window: Some(Count(5)), ..usual },
+            _ => TrainSettings { epochs: Count(4), batch: Count(1), window: Some(Count(10)), ..usual.at_rate(2e-5) },
+        };
+        let own = Self { context: ContextSettings::with_hidden(size.pick(3072, 3072, 768)) };
+        Values { inputs: Inputs::text(pretrained::bert(size)), beam: Some(Count(16)), train: Some(train), own }
+    }
+
+    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
+        Ok(Box::new(Berson::new(self, kit)?))
+    }
+}
+
+/// The weight of the pairs' loss, as in Wu et al. (2022).
+const PAIR_WEIGHT: f64 = 0.6;
+
+/// Further tokens for each pair of steps, which the encoder reads after their text.
+pub(super) trait PairTokens {
+    fn media(&self) -> Media;
+    fn forward(&self, batch: &Batch, pairs: &Pairs, pass: &Pass) -> Packed;
+}
+
+pub(super) struct Berson {
+    pub classifier: PairClassifier,
+    pub pictures: Option<Box<dyn PairTokens>>,
+    pooling: ViewPooling,
+    context: SetEncoder,
+    decoder: Lstm,
+    scorer: Scorer,
+    /// Projects a pair for each of its four uses in [`Encoded::relations`].
+    relations: Linear,
+    beam: usize,
+}
+
+/// What the encoder makes of some pairs.
+struct Reading {
+    /// `[pairs, width]`: the states of `[CLS]`.
+    firsts: Tensor,
+    /// `[2 * pairs, width]`: a view of each pair's two steps.
+    views: Tensor,
+}
+
+/// A batch, ready for the pointer.
+struct Encoded {
+    /// `[steps of the batch, width]`
+    vectors: Tensor,
+    keys: Tensor,
+    /// `[procedures, width]`: the LSTM's first state.
+    summaries: Tensor,
+    /// `[procedures, 4 * steps, steps * width]`: what a row's step adds to each candidate when it was placed last, when
+    /// it was placed before that, and, while it is unplaced, as the candidate's successor and as its predecessor.
+    relations: Tensor,
+    /// For each ordered pair.
+    log_odds: Tensor,
+}
+
+impl Berson {
+    pub fn new(settings: &Settings, kit: &Kit) -> Result<Self> {
+        let classifier = PairClassifier::new(kit.scope, kit.text_folder()?)?;
+        let width = classifier.encoder.width();
+        Ok(Self {
+            classifier,
+            pictures: None,
+            pooling: ViewPooling::new(&kit.fusing("pooling"), width)?,
+            context: settings.context.set_encoder(kit, "sequence", width)?,
+            decoder: Lstm::new(&kit.scope.at("decoder"), width, width)?,
+            scorer: Scorer::new(&kit.scope.at("pointer"), width, true)?,
+            relations: Linear::without_bias(&kit.scope.at("pointer.relations"), width + 2, 4 * width)?,
+            beam: kit.beam,
+        })
+    }
+
+    fn read(&self, batch: &Batch, pairs: &Pairs, pass: &Pass) -> Reading {
+        let text = &self.classifier.encoder;
+        let words = text.embed(pairs.text(), pass);
+        let states = match &self.pictures {
+            Some(pictures) => {
+                let both = words.join(&pictures.forward(batch, pairs, pass));
+                text.run(both, pass).truncate(words.packing.lengths())
+            }
+            None => text.run(words, pass),
+        };
+        Reading { firsts: states.firsts(), views: self.pooling.tokens.forward(&pairs.text().steps_of(&states)) }
+    }
+
+    /// `readings` are of all ordered pairs of the batch, in their order.
+    fn encode(&self, batch: &Batch, readings: Vec<Reading>, pass: &Pass) -> Encoded {
+        let (firsts, views): (Vec<_>, Vec<_>) = readings.into_iter().map(|one| (one.firsts, one.views)).unzip();
+        let mut views_of = vec![Vec::new(); batch.all_steps().count()];
+        for (pair, (a, b)) in Pairs::within(batch, PairOdds::ordered_pairs).into_iter().enumerate() {
+            views_of[a].push(2 * pair);
+            views_of[b].push(2 * pair + 1);
+        }
+        let vectors = self.pooling.steps(&Tensor::cat(&views, 0), views_of);
+        let context = self.context.forward(&batch.steps.of(vectors.shallow_clone()), pass);
+
+        let (pooled, log_odds) = self.classifier.classify(&Tensor::cat(&firsts, 0));
+        let verdicts = Tensor::stack(&[log_odds.sigmoid(), (-&log_odds).sigmoid()], 1);
+        let terms = self.relations.forward(&Tensor::cat(&[pooled, verdicts], 1));
+        let keys = self.scorer.keys(&vectors, &context);
+        Encoded { vectors, keys, summaries: context.mean(), relations: relations(batch, &terms), log_odds }
+    }
+
+    /// `procedures` has that of each sequence that the decoder reads.
+    fn decode(&self, steps: &Encoded, choices: &Choices, procedures: impl Iterator<Item = usize>) -> Packed {
+        let inputs = choices.written(&steps.vectors.narrow(0, 0, 1).zeros_like(), &steps.vectors);
+        let starts = steps.summaries.index_select(0, &indices(procedures, steps.summaries.device()));
+        self.decoder.forward(&inputs, Some(&starts))
+    }
+
+    /// The log-probability of each step, for each choice. `states` has a row for each.
+    fn point(&self, steps: &Encoded, states: Tensor, choices: &Choices) -> Tensor {
+        let open = choices.open_steps();
+        let uses = Tensor::cat(&[&choices.placed_earlier(0), &choices.placed_earlier(1), &open, &open], 1);
+        let relations = choices.packing.pad(&uses).bmm(&choices.own_entries(&steps.relations));
+        let keys = choices.own_entries(&steps.keys);
+        choices.among_open(&self.scorer.logits(&choices.packing.of(states), &keys, Some(relations)))
+    }
+}
+
+/// [`Encoded::relations`], from the four terms of each ordered pair.
+fn relations(batch: &Batch, terms: &Tensor) -> Tensor {
+    let side = batch.steps.longest();
+    let cells_of =
+        |(procedure, steps)| PairOdds::ordered_pairs(steps).map(move |(a, b)| (procedure * side + a) * side + b);
+    let cells = indices(batch.steps.lengths().enumerate().flat_map(cells_of), terms.device());
+    let procedures = batch.steps.count() as i64;
+    let side = side as i64;
+    let squares = Tensor::zeros([procedures * side * side, terms.size()[1]], (terms.kind(), terms.device()));
+    let uses = squares.index_copy(0, &cells, terms).view([procedures, side, side, 4, -1]).unbind(3);
+    let steps = batch.steps.sizes().view([-1, 1, 1, 1]);
+    let as_successor = uses[2].transpose(1, 2) / &steps;
+    let as_predecessor = &uses[3] / &steps;
+    Tensor::cat(&[&uses[0], &uses[1], &as_successor, &as_predecessor], 1).flatten(2, 3)
+}
+
+impl Method for Berson {
+    fn collator(&self) -> Collator {
+        Collator {
+            text: None,
+            media: self.pictures.as_ref().map(|pictures| pictures.media()),
+            choices: Some(Choosing::AllButLast),
+            pairs: Some(Pairing { draw: PairDraw::BothWays, text: Some(self.classifier.encoder.format) }),
+        }
+    }
+
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
+        let batch = &lesson.batch;
+        let encoded = self.encode(batch, vec![self.read(batch, &lesson.pairs().pairs, pass)], pass);
+        let choices = &lesson.choices().choices;
+        let states = self.decode(&encoded, choices, 0..batch.steps.count());
+        let ordering = lesson.choices().loss_per_choice(&self.point(&encoded, states.rows, choices));
+        let pairs = (lesson.pairs().losses(&encoded.log_odds) * &lesson.pairs().shares).sum(Kind::Float);
+        ordering + pairs * PAIR_WEIGHT
+    }
+
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        let pass = &Pass::eval();
+        let members = Pairs::within(batch, PairOdds::ordered_pairs);
+        let pairs = Pairs::in_turn(batch, &members, Some(self.classifier.encoder.format));
+        let encoded = self.encode(batch, pairs.map(|some| self.read(batch, &some, pass)).collect(), pass);
+        pointer_search(&batch.lengths(), self.beam, |prefixes| {
+            let choices = Choices::after(&batch.steps, prefixes);
+            let states = self.decode(&encoded, &choices, prefixes.iter().map(|prefix| prefix.procedure));
+            choices.answer(&self.point(&encoded, states.lasts(), &choices))
+        })
+    }
+
+    fn fits(&self, tokens: &[usize]) -> bool {
+        self.classifier.encoder.format.fits_any(2, tokens)
+    }
+}

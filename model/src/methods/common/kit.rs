@@ -1,0 +1,61 @@
+//! What every method is given to build itself from.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::Method;
+use crate::encoders::TextEncoder;
+use crate::methods::MethodSettings;
+use crate::parts::FeatureShape;
+use crate::settings::PairScope;
+use crate::weights::{Part, Role, Scope};
+
+/// The folders of the encoders that a model uses: one or both.
+#[derive(Clone, Copy, Debug)]
+pub struct Encoders<'a> {
+    pub text: Option<&'a Path>,
+    pub vision: Option<&'a Path>,
+}
+
+pub struct Kit<'a> {
+    /// Its weights learn at the ordering rate.
+    pub scope: &'a Scope<'a>,
+    pub encoders: Encoders<'a>,
+    /// Those that the dataset holds.
+    pub pairs: PairScope,
+    pub beam: usize,
+    pub max_tokens: i64,
+    name: &'static str,
+}
+
+impl MethodSettings {
+    /// `pairs` says which pairs the dataset holds.
+    pub fn build(&self, scope: &Scope, encoders: Encoders, pairs: PairScope) -> Result<Box<dyn Method>> {
+        let max_tokens = self.inputs().max_tokens.dim();
+        self.own.build(&Kit { scope, encoders, pairs, beam: self.beam(), max_tokens, name: self.entry.name })
+    }
+}
+
+impl Kit<'_> {
+    /// For weights that learn at the fusion rate.
+    pub fn fusing(&self, name: &str) -> Scope<'_> {
+        self.scope.at(name).with_role(Role::Learned(Part::Fusion))
+    }
+
+    pub fn text_folder(&self) -> Result<&Path> {
+        self.encoders.text.with_context(|| format!("{} needs text", self.name))
+    }
+
+    pub fn vision_folder(&self) -> Result<&Path> {
+        self.encoders.vision.with_context(|| format!("{} needs pictures or clips", self.name))
+    }
+
+    pub fn text_encoder(&self) -> Result<TextEncoder> {
+        TextEncoder::open(&self.scope.at("text"), self.text_folder()?)
+    }
+
+    pub fn frames(&self) -> Result<FeatureShape> {
+        FeatureShape::of_frames(self.vision_folder()?)
+    }
+}

@@ -1,0 +1,67 @@
+//! What the trainer and the searches ask of a model.
+//!
+//! A method sees steps only as they are shown. The truth comes beside them in training, and not at all in prediction.
+
+use anyhow::Result;
+use tch::Tensor;
+
+use crate::input::{Batch, Collator, Lesson, Step};
+use crate::layers::Pass;
+use crate::ordering::{NextSteps, Prediction};
+use crate::settings::PairScope;
+
+pub trait Method {
+    /// How loader threads are to make its batches.
+    fn collator(&self) -> Collator;
+
+    /// A scalar to minimize: a mean, in which each procedure weighs by its [`Self::batch_share`].
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor;
+
+    /// For a loss in which the procedures of a batch meet: what the others need of these, with a row for each step.
+    /// When a batch is learned in pieces, each piece's [`Pass::whole`] has the previews of all.
+    fn preview(&self, _piece: &Batch, _pass: &Pass) -> Option<Tensor> {
+        None
+    }
+
+    /// Finds the weights of a method that learns none by gradients, from procedures in true order.
+    fn solve(&self, _procedures: &mut dyn Iterator<Item = Result<Vec<Step>>>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called before each attempt at an update, and after the one that succeeds, for state that follows the weights.
+    fn before_update(&self) {}
+    fn after_update(&self) {}
+
+    /// Orders each procedure's steps as they are shown.
+    fn predict(&self, batch: &Batch) -> Vec<Prediction>;
+
+    /// Whether its predictions have odds for each pair, by which a given order is checked.
+    fn gives_odds(&self) -> bool {
+        true
+    }
+
+    /// Given by the methods that choose step by step, and whose choice can depend on how the steps are shown.
+    fn next_steps(&self, _batch: &Batch) -> Option<NextSteps<'_>> {
+        None
+    }
+
+    /// How much of `train.batch` a procedure of this many steps fills.
+    fn batch_share(&self, _steps: usize) -> usize {
+        1
+    }
+
+    /// The pairs that training shuffles one by one, in place of whole procedures.
+    fn lone_pairs(&self) -> Option<PairScope> {
+        None
+    }
+
+    /// The longest sequence that attention meets in steps of so many tokens. Batches are grouped by it.
+    fn longest_sequence(&self, tokens: &[usize]) -> usize {
+        tokens.len() + tokens.iter().sum::<usize>()
+    }
+
+    /// Whether steps of so many tokens fit the text encoder's positions, with nothing cut.
+    fn fits(&self, _tokens: &[usize]) -> bool {
+        true
+    }
+}

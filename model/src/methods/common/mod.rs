@@ -1,0 +1,13 @@
+//! What a method implements, and what it is built from.
+
+mod groups;
+mod kit;
+mod method;
+pub mod pretrained;
+mod shuffles;
+
+pub use self::groups::{ContextSettings, PointerSettings, RegionSettings};
+pub use self::kit::{Encoders, Kit};
+pub use self::method::Method;
+pub use self::shuffles::predict_under_shuffles;
+pub(super) use super::registry::{Design, Entry, Rank, Values};

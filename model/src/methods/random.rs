@@ -1,0 +1,68 @@
+//! The lowest floor: every order is as likely as any other.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tch::Tensor;
+
+use super::common::{Design, Entry, Kit, Method, Values};
+use crate::compute::read;
+use crate::input::{Batch, Collator, Lesson, Step};
+use crate::layers::Pass;
+use crate::ordering::{Prediction, Scored, Shuffle};
+use crate::random::{Rng, mix};
+use crate::settings::{Inputs, Size};
+use crate::weights::{Init, Role};
+
+pub const ENTRY: Entry = Entry::of::<Settings>("random", "A floor: an order drawn by lot");
+
+#[derive(Serialize, Deserialize)]
+struct Settings {}
+
+impl Design for Settings {
+    fn at(_: Size) -> Values<Self> {
+        Values { inputs: Inputs::words(), beam: None, train: None, own: Self {} }
+    }
+
+    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
+        let key = kit.scope.with_role(Role::Fixed).tensor("key", &[1], Init::Uniform(1.0))?;
+        Ok(Box::new(Random { key: read(&key)[0].to_bits() }))
+    }
+}
+
+struct Random {
+    /// Follows from the run's seed, and is saved as its one weight.
+    key: u64,
+}
+
+fn log_probability(steps: usize) -> f64 {
+    -(2..=steps).map(|choices| (choices as f64).ln()).sum::<f64>()
+}
+
+impl Random {
+    /// The lot is seeded by the words as shown, so that a procedure's answer does not depend on what else is asked.
+    fn draw(&self, steps: &[Step]) -> Prediction {
+        let words = steps.iter().flat_map(|step| step.tokens.iter().chain([&0]));
+        let seed = words.fold(self.key, |seed, &word| mix(seed ^ u64::from(word)));
+        let order = Shuffle::random(steps.len(), &mut Rng::new(seed)).truth(&[]).order;
+        Scored { order, score: log_probability(steps.len()) }.into()
+    }
+}
+
+impl Method for Random {
+    fn collator(&self) -> Collator {
+        Collator::default()
+    }
+
+    fn loss(&self, lesson: &Lesson, _: &Pass) -> Tensor {
+        let procedures = &lesson.batch.steps;
+        Tensor::from(-procedures.lengths().map(log_probability).sum::<f64>() / procedures.count() as f64)
+    }
+
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        batch.procedures.iter().map(|steps| self.draw(steps)).collect()
+    }
+
+    fn gives_odds(&self) -> bool {
+        false
+    }
+}

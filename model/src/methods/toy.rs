@@ -1,0 +1,70 @@
+//! Points at the mean of each step's states.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tch::Tensor;
+
+use super::common::{Design, Entry, Kit, Method, PointerSettings, Values, pretrained};
+use crate::encoders::TextEncoder;
+use crate::input::{Batch, Choosing, Collator, Lesson};
+use crate::layers::Pass;
+use crate::ordering::{Prediction, pointer_search};
+use crate::parts::{Pointer, StepVectors};
+use crate::settings::{Count, Dropout, Inputs, Size, TrainSettings};
+
+pub const ENTRY: Entry = Entry::of::<Settings>("toy", "Text: the mean of each step's states, and a pointer");
+
+#[derive(Serialize, Deserialize)]
+struct Settings {
+    /// Of each step's mean.
+    mean_dropout: Dropout,
+    #[serde(flatten)]
+    pointer: PointerSettings,
+}
+
+impl Design for Settings {
+    fn at(size: Size) -> Values<Self> {
+        Values {
+            inputs: Inputs::text(pretrained::bert(size)),
+            beam: Some(Count(16)),
+            train: Some(TrainSettings::usual(size)),
+            own: Self { mean_dropout: Dropout(size.pick(0.1, 0.1, 0.0)), pointer: PointerSettings::at(size) },
+        }
+    }
+
+    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
+        let text = kit.text_encoder()?;
+        let pointer = self.pointer.pointer(kit, text.width(), false)?;
+        Ok(Box::new(Toy { text, pointer, mean_dropout: self.mean_dropout, beam: kit.beam }))
+    }
+}
+
+struct Toy {
+    text: TextEncoder,
+    pointer: Pointer,
+    mean_dropout: Dropout,
+    beam: usize,
+}
+
+impl Toy {
+    fn encode(&self, batch: &Batch, pass: &Pass) -> StepVectors {
+        let means = self.text.encode(batch.text(), pass).mean();
+        StepVectors { vectors: batch.steps.of(pass.dropout(means, self.mean_dropout.rate())), tokens: None }
+    }
+}
+
+impl Method for Toy {
+    fn collator(&self) -> Collator {
+        let text = Some(self.text.format.by_procedure());
+        Collator { text, choices: Some(Choosing::AllButLast), ..Collator::default() }
+    }
+
+    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
+        self.pointer.loss(&self.encode(&lesson.batch, pass), lesson.choices(), pass)
+    }
+
+    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+        let steps = self.encode(batch, &Pass::eval());
+        pointer_search(&batch.lengths(), self.beam, self.pointer.next_steps(steps))
+    }
+}

@@ -1,0 +1,134 @@
+//! What a method reads.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Count;
+
+/// The most tokens and frames in a step. They size tables of positions, so runs depend on them.
+pub const MAX_TOKENS: usize = 1022;
+pub const MAX_FRAMES: usize = 64;
+
+/// The settings under `inputs`. A method leaves those that it has no use for at `None`, and then they cannot be set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inputs {
+    pub text: bool,
+    pub vision: Option<bool>,
+    /// A Hugging Face name with an optional `@revision`, or a folder.
+    pub text_encoder: Option<String>,
+    pub vision_encoder: Option<String>,
+    pub step_text: StepText,
+    /// A step's text is cut after this many tokens.
+    pub max_tokens: Count<MAX_TOKENS>,
+}
+
+impl Inputs {
+    /// A hash of each word, which needs no encoder.
+    pub fn words() -> Self {
+        Self {
+            text: true,
+            vision: None,
+            text_encoder: None,
+            vision_encoder: None,
+            step_text: StepText::Full,
+            max_tokens: Count(1_000),
+        }
+    }
+
+    pub fn text(encoder: &str) -> Self {
+        Self { text_encoder: Some(encoder.into()), max_tokens: Count(60), ..Self::words() }
+    }
+
+    pub fn and_vision(self, encoder: &str) -> Self {
+        Self { vision: Some(true), vision_encoder: Some(encoder.into()), ..self }
+    }
+
+    /// `None` if text is turned off.
+    pub fn text_input(&self) -> Option<TextInput<'_>> {
+        let input = self.text_encoder.as_deref().map_or(TextInput::Words, TextInput::Tokens);
+        self.text.then_some(input)
+    }
+
+    pub fn sees_media(&self) -> bool {
+        self.vision == Some(true)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StepText {
+    /// The headline, or the text of a step that has none.
+    Headline,
+    Full,
+}
+
+/// What a method needs of each step's text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TextInput<'a> {
+    /// Those of this encoder's tokenizer.
+    Tokens(&'a str),
+    /// A hash of each word.
+    Words,
+}
+
+/// What a method needs of each step's media.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum VisualInput<'a> {
+    /// Frozen features of each frame of the clip. A picture counts as a clip of one frame.
+    Frames(Readout),
+    /// Frozen features of the picture.
+    Picture(Readout),
+    /// The picture itself, for an encoder that learns.
+    Pixels(Framing),
+    /// A detector's regions of the picture, from this file.
+    Regions(&'a Path),
+}
+
+/// How a picture becomes an encoder's square input.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Framing {
+    pub side: u32,
+    /// Keeps a centred square of this share of the short side. `None` squashes the whole picture.
+    pub crop: Option<f64>,
+}
+
+/// What is taken from a frozen encoder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Readout {
+    /// One vector for each picture.
+    Embedding,
+    /// A vector for each of a Transformer's patches, or for each cell of a ResNet's last stage.
+    Patches,
+    /// A ResNet's third stage, pooled to `[channels, side, side]`.
+    Grid { side: usize },
+}
+
+/// What a dataset holds for a model to learn from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DatasetKind {
+    Sequences,
+    Pairs,
+}
+
+/// Which pairs of a procedure a model learns from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PairScope {
+    #[default]
+    All,
+    Adjacent,
+}
+
+impl PairScope {
+    /// Whether the steps at these two true positions form a pair.
+    pub fn includes(self, a: usize, b: usize) -> bool {
+        self == Self::All || a.abs_diff(b) == 1
+    }
+
+    pub fn count(self, steps: usize) -> usize {
+        let neighbours = steps.saturating_sub(1);
+        if self == Self::All { steps * neighbours / 2 } else { neighbours }
+    }
+}

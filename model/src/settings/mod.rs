@@ -1,0 +1,16 @@
+//! The settings that methods have in common, and the types from which they make their own.
+
+mod device;
+mod inputs;
+mod ranges;
+mod size;
+pub mod table;
+mod training;
+
+pub use self::device::{DeviceChoice, Precision};
+pub use self::inputs::{
+    DatasetKind, Framing, Inputs, MAX_FRAMES, MAX_TOKENS, PairScope, Readout, StepText, TextInput, VisualInput,
+};
+pub use self::ranges::{Beam, Count, Dropout, HeadCount, Hidden, LayerCount, Width, ensure_within};
+pub use self::size::Size;
+pub use self::training::{Schedule, TrainSettings};

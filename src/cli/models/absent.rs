@@ -1,0 +1,35 @@
+//! Stands for this folder in a build without libtorch.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use hvo_model::settings::DeviceChoice;
+
+use super::context::Context;
+use crate::console::note;
+use crate::export::Extractor;
+use crate::settings::Settings;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    #[command(hide = true, aliases = ["eval", "compare", "order", "check", "prefetch", "demo"])]
+    Train {
+        #[arg(allow_hyphen_values = true)]
+        _ignored: Vec<std::ffi::OsString>,
+    },
+}
+
+impl Command {
+    pub fn run(self, _: Context) -> Result<()> {
+        bail!("this hvo was built without the `train` feature; `make build` includes it")
+    }
+}
+
+pub fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
+    command()
+}
+
+pub fn extractor(_: &Settings, _: DeviceChoice, _: &Path) -> Result<Option<Box<dyn Extractor>>> {
+    note!("This hvo was built without the `train` feature, so the benchmark has no features.");
+    Ok(None)
+}

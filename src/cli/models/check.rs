@@ -1,0 +1,63 @@
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::own_steps::{Inputs, label};
+use crate::cli::context::{Context, DeviceFlag};
+use crate::infer::Predictor;
+use crate::media::workers;
+use crate::procedure::Procedure;
+
+/// Say whether steps look out of order as they are given, and which is the suspect
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  hvo check pairwise steps.txt
+
+The threshold was set on the run's validation split, so that 1 right order in 20 raises an alarm.
+`hvo eval RUN --check` says how many faults it finds.")]
+pub struct Args {
+    /// A run's name or path
+    run: PathBuf,
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    device: DeviceFlag,
+}
+
+#[derive(Serialize)]
+struct Verdict<'a> {
+    id: &'a str,
+    out_of_order: bool,
+    suspect: Option<usize>,
+    evidence: f64,
+}
+
+impl Args {
+    pub fn run(self, context: Context) -> Result<()> {
+        let procedures = self.inputs.read()?;
+        let predictor = Predictor::open(&context.workspace, &self.run, self.device.choice, NonZeroUsize::MIN)?;
+        let (alarm, mut verdicts) = (predictor.alarm()?, Vec::new());
+        for (procedure, suspect) in procedures.iter().zip(predictor.suspects(&procedures, workers(None))?) {
+            let (id, out_of_order) = (&procedure.id, alarm.is_raised_by(suspect));
+            let (suspect, evidence) = (out_of_order.then_some(suspect.place), suspect.evidence);
+            verdicts.push(Verdict { id, out_of_order, suspect, evidence });
+        }
+        let describe = |(procedure, verdict): (&Procedure, &Verdict)| {
+            let weighed = format!("evidence {:.2}, threshold {:.2}", verdict.evidence, alarm.threshold);
+            match verdict.suspect {
+                None => format!("{}: no alarm ({weighed})\n", procedure.name()),
+                Some(place) => format!(
+                    "{}: looks out of order ({weighed})\n  The suspect is step {}: {}\n",
+                    procedure.name(),
+                    place + 1,
+                    label(&procedure.steps[place])
+                ),
+            }
+        };
+        let result = json!({"procedures": verdicts, "threshold": alarm.threshold});
+        context.out.result(&result, || procedures.iter().zip(&verdicts).map(describe).collect())
+    }
+}

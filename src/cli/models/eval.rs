@@ -1,0 +1,185 @@
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+use hvo_model::ordering::{Agreement, Combination, Detection, Scores, SubsetScores};
+use hvo_model::train::Cuts;
+use serde::Serialize;
+
+use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::cli::score::ScoreReport;
+use crate::console::scores::{detection_table, subset_table};
+use crate::console::{count, note};
+use crate::dataset::Dataset;
+use crate::infer::{Ensemble, Members};
+use crate::media::workers;
+use crate::procedure::Split;
+use crate::settings::RowSettings;
+use crate::source::{self, ReadOptions, predictions};
+
+/// Score a run on a dataset, or on a file of procedures in true order
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hvo eval vota
+  hvo eval pairwise --input mine.jsonl
+  hvo eval text --with pictures")]
+pub struct Args {
+    #[command(flatten)]
+    runs: Runs,
+    /// A dataset's name or path [default: the run's own]
+    #[arg(long, value_name = "D")]
+    dataset: Option<PathBuf>,
+    /// The split to score [default: test]
+    #[arg(long, value_name = "SPLIT")]
+    on: Option<Split>,
+    /// Score the records of this file: all of them, or with --on those given that split
+    #[arg(long, value_name = "FILE", conflicts_with = "dataset")]
+    input: Option<PathBuf>,
+    /// Also write each procedure's predicted and true order, as `hvo score` reads them
+    #[arg(long, value_name = "FILE")]
+    predictions: Option<PathBuf>,
+    /// Also say how many swapped and moved steps `hvo check` finds
+    #[arg(long, conflicts_with_all = ["with", "shuffles"])]
+    check: bool,
+}
+
+/// The runs that `eval` and `order` use.
+#[derive(clap::Args)]
+pub struct Runs {
+    /// A run's name or path
+    run: PathBuf,
+    /// Another run, to form an ensemble with
+    #[arg(long, value_name = "RUN")]
+    with: Vec<PathBuf>,
+    /// How an ensemble decides
+    #[arg(long, value_name = "HOW", default_value = "most-probable", requires = "with")]
+    combine: Combine,
+    /// How much the pairs count in re-ranking [default: 1]
+    #[arg(long, value_name = "W", requires = "with")]
+    weight: Option<f64>,
+    /// Show the steps to the model in this many ways, and search under the mean of its answers [default: 1]
+    #[arg(long, value_name = "K")]
+    shuffles: Option<NonZeroUsize>,
+    #[command(flatten)]
+    device: DeviceFlag,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Combine {
+    /// The most probable of the runs' best orders
+    MostProbable,
+    /// The best order under the mean of their pair probabilities
+    Average,
+    /// The first run's beam, scored again with the others' pair probabilities
+    Rerank,
+}
+
+impl Runs {
+    fn team(&self) -> RowSettings {
+        let combine = match self.combine {
+            Combine::MostProbable => Combination::MostProbable,
+            Combine::Average => Combination::Average,
+            Combine::Rerank => Combination::Rerank,
+        };
+        let (with, weight, shuffles) = (self.with.clone(), self.weight, self.shuffles);
+        RowSettings { with, combine, weight, shuffles, ..RowSettings::of(self.run.clone()) }
+    }
+
+    pub fn open(&self, context: &Context, orders: NonZeroUsize) -> Result<Ensemble> {
+        self.team().validate().map_err(WrongUsage)?;
+        Ensemble::open(&context.workspace, &self.team(), self.device.choice, orders)
+    }
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    scores: ScoreReport<'a>,
+    seen_in_training: usize,
+    cut: Cuts,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ensemble: Option<EnsembleReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check: Option<Detection>,
+}
+
+#[derive(Serialize)]
+struct EnsembleReport {
+    combination: Combination,
+    members: Vec<Member>,
+    right_in: Agreement,
+}
+
+#[derive(Serialize)]
+struct Member {
+    run: String,
+    all: SubsetScores,
+}
+
+impl Args {
+    pub fn run(self, context: Context) -> Result<()> {
+        let (ensemble, split) = (self.runs.open(&context, NonZeroUsize::MIN)?, self.on.unwrap_or(Split::Test));
+        let ((evaluation, members), title) = if let Some(file) = &self.input {
+            let mut procedures = source::read_whole(file, &ReadOptions::default())?;
+            procedures.retain(|procedure| self.on.is_none() || procedure.split == self.on);
+            (ensemble.evaluate(|run| run.evaluate_procedures(&procedures, workers(None)))?, file.display().to_string())
+        } else {
+            let dataset = match &self.dataset {
+                Some(wanted) => Dataset::open(&Dataset::locate(&context.workspace, wanted)?)?,
+                None => ensemble.first().own_dataset(&context.workspace)?,
+            };
+            let title = format!("the {split} split of {}", dataset.manifest.name);
+            (ensemble.evaluate(|run| run.evaluate_and_remember(&dataset, split, &context.workspace.cache))?, title)
+        };
+        if evaluation.seen_in_training > 0 && split != Split::Train {
+            note!(
+                "warning: the run was trained on the groups of {}, so these scores are too high.",
+                count(evaluation.seen_in_training, "scored procedure")
+            );
+        }
+        if let Some(file) = &self.predictions {
+            predictions::write(file, evaluation.ids.iter().zip(&evaluation.outcomes))?;
+        }
+
+        let names: Vec<String> = self.runs.team().runs().map(|run| run.display().to_string()).collect();
+        let members = members.map(|Members { outcomes, agreement }| {
+            let member =
+                |(run, outcomes): (&String, &Vec<_>)| Member { run: run.clone(), all: Scores::of(outcomes).all };
+            let members = names.iter().zip(&outcomes).map(member).collect();
+            EnsembleReport { combination: self.runs.team().combine, members, right_in: agreement }
+        });
+        let detect = || {
+            let found = Detection::of(&evaluation.outcomes, ensemble.first().alarm()?);
+            found.context("--check needs procedures of 4 to 10 steps, and there is none")
+        };
+        let check = self.check.then(detect).transpose()?;
+        let (fingerprint, unscored) = (evaluation.fingerprint, evaluation.unscored);
+        let scores = ScoreReport { fingerprint, scores: &Scores::of(&evaluation.outcomes), unscored };
+        let report = Report {
+            scores,
+            seen_in_training: evaluation.seen_in_training,
+            cut: evaluation.cuts,
+            ensemble: members,
+            check,
+        };
+        let mark = if ensemble.is_adapted() { " (adapted)" } else { "" };
+        context.out.result(&report, || {
+            report.scores.describe(&format!("{}{mark} on {title}", names.join(" with ")))
+                + &report.ensemble.as_ref().map(EnsembleReport::describe).unwrap_or_default()
+                + &report.check.as_ref().map(detection_table).unwrap_or_default()
+        })
+    }
+}
+
+impl EnsembleReport {
+    fn describe(&self) -> String {
+        let Agreement { all, only, none } = &self.right_in;
+        let alone = self.members.iter().zip(only).map(|(member, only)| format!("{only} in {} only, ", member.run));
+        let (every, no) = if self.members.len() == 2 { ("both", "neither") } else { ("all", "none") };
+        format!(
+            "\nEach by itself:\n{}\nWholly right: {all} in {every}, {}{none} in {no}.\n",
+            subset_table(self.members.iter().map(|member| (&*member.run, &member.all))),
+            alone.collect::<String>()
+        )
+    }
+}

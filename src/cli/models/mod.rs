@@ -1,0 +1,47 @@
+//! The commands that run a model, and what the other commands get from libtorch.
+
+mod check;
+mod compare;
+mod demo;
+mod demo_site;
+mod eval;
+mod order;
+mod own_steps;
+mod prefetch;
+mod train;
+
+use anyhow::Result;
+
+use super::context::Context;
+pub use crate::features::extractor;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Train(train::Args),
+    Eval(eval::Args),
+    Compare(compare::Args),
+    Order(order::Args),
+    Check(check::Args),
+    Prefetch(prefetch::Args),
+    Demo(demo::Args),
+}
+
+impl Command {
+    pub fn run(self, context: Context) -> Result<()> {
+        match self {
+            Self::Train(args) => with_libtorch(|| args.run(context)),
+            Self::Eval(args) => with_libtorch(|| args.run(context)),
+            Self::Compare(args) => with_libtorch(|| args.run(context)),
+            Self::Order(args) => with_libtorch(|| args.run(context)),
+            Self::Check(args) => with_libtorch(|| args.run(context)),
+            Self::Prefetch(args) => args.run(context),
+            Self::Demo(args) => args.run(context),
+        }
+    }
+}
+
+/// tch reports libtorch's failures by panicking. They become errors, without a panic's message.
+pub fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
+    hvo_model::compute::prepare_process();
+    hvo_model::compute::guarded(command)
+}

@@ -1,0 +1,43 @@
+//! A user's own steps, as `order` and `check` take and show them.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::cli::import::ReadFlags;
+use crate::procedure::{Procedure, Step, shortened};
+use crate::source::{self, ReadOptions};
+
+/// Characters of a step's text that are shown.
+const SHOWN_CHARS: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Inputs {
+    /// A text file with a step to a line, - for standard input, a folder of clips or pictures, such files one by
+    /// one, or records
+    #[arg(required = true, value_name = "INPUT")]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    reading: ReadFlags,
+}
+
+impl Inputs {
+    pub fn read(self) -> Result<Vec<Procedure>> {
+        if let Some(procedure) = source::steps_of_files(&self.paths)? {
+            return Ok(vec![procedure]);
+        }
+        let options = ReadOptions { allows_unnumbered: true, ..self.reading.options() };
+        let each: Result<Vec<_>> = self.paths.iter().map(|input| source::read_whole(input, &options)).collect();
+        Ok(each?.concat())
+    }
+}
+
+/// The start of its text, or else its file's name.
+pub fn label(step: &Step) -> String {
+    let name = step.media().next().and_then(|url| url.path_segments()?.next_back()).unwrap_or_default();
+    let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
+    shortened(
+        [&*step.headline, &step.text, &name].into_iter().find(|text| !text.is_empty()).unwrap_or_default(),
+        SHOWN_CHARS,
+    )
+}

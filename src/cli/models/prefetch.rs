@@ -1,0 +1,35 @@
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use hvo_model::settings::DeviceChoice;
+use serde_json::json;
+
+use crate::cli::context::Context;
+use crate::console::table;
+use crate::hub;
+use crate::run::{Model, size_for};
+
+/// Download a pipeline's encoders, for a machine that will be offline
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  hvo prefetch --pipeline cpu
+
+They go into Hugging Face's cache. Share or copy that, point HF_HOME at it, and set HF_HUB_OFFLINE=1.")]
+pub struct Args {
+    /// [default: those that `hvo run` trains by default]
+    #[arg(value_name = "MODEL")]
+    models: Vec<Model>,
+}
+
+impl Args {
+    pub fn run(self, mut context: Context) -> Result<()> {
+        context.default_to(size_for(&context.layers, &[], DeviceChoice::Auto.is_gpu())?)?;
+        let mut folders = BTreeMap::new();
+        for model in if self.models.is_empty() { Model::usual().collect() } else { self.models } {
+            for (encoder, modality) in hub::encoders_of(model.method(&context.settings)) {
+                folders.insert(encoder.to_owned(), hub::fetch(encoder, modality)?.to_string_lossy().into_owned());
+            }
+        }
+        context.out.result(&json!({"encoders": folders}), || table(2, folders.iter().map(<[_; 2]>::from)))
+    }
+}

@@ -1,0 +1,68 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hvo_model::settings::DeviceChoice;
+
+use super::context::{Caller, Context, DeviceFlag, Globals, WrongUsage};
+use crate::curate::Requirement;
+use crate::workflow::{Workflow, settle_size};
+
+/// Do every stage of a pipeline that is out of date: import, crawl, build, train, eval, table and report
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hvo run cpu
+  hvo run experiment.toml --dry-run
+  hvo run vota-table-2 cpu
+  hvo run vota-table-2 --executor slurm --set slurm.partition=gpu
+
+A pipeline names its material under [sources], and its runs as [run.NAME]. `hvo init` writes one to start from.
+The recipes are vota-table-2, vota-table-3, vota-table-4, vota-figure-5, pairwise-table-2, pairwise-table-3 and best.")]
+pub struct Args {
+    /// Names or TOML files, as for --pipeline [default: the workspace's hvo.toml alone]
+    #[arg(value_name = "PIPELINE")]
+    pipelines: Vec<PathBuf>,
+    /// What every step must have, in every dataset
+    #[arg(long, value_name = "MEDIUM")]
+    require: Option<Requirement>,
+    /// List the stages that are out of date, the missing inputs, and the disk and time needed; do nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Where the stages from the build on are done
+    #[arg(long, default_value = "local")]
+    executor: Executor,
+    #[command(flatten)]
+    device: DeviceFlag,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Executor {
+    /// Here, one after another
+    Local,
+    /// As jobs, under the settings of [slurm]. A dry run prints their scripts
+    Slurm,
+}
+
+impl Args {
+    pub fn run(self, globals: Globals) -> Result<()> {
+        let mut context = Context::new(globals.under(self.pipelines), Caller::User)?;
+        context.require(self.require)?;
+        let device = self.device.choice;
+        let is_on_a_gpu = match (self.executor, device) {
+            // The machine that queues the jobs seldom has a GPU of its own.
+            (Executor::Slurm, DeviceChoice::Auto) => context.settings.slurm.gpus > 0,
+            _ => device.is_gpu(),
+        };
+        let mut project = context.project();
+        settle_size(&mut project, is_on_a_gpu).map_err(WrongUsage)?;
+        let workflow = Workflow::plan(project, device).map_err(WrongUsage)?;
+        let journal = match self.executor {
+            Executor::Local => workflow.run_here(self.dry_run)?,
+            Executor::Slurm => workflow.run_on_slurm(self.dry_run)?,
+        };
+        context.out.show(&journal)?;
+        if journal.has_queued_jobs() {
+            context.suggest("status");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+use anyhow::{Result, anyhow};
+use hvo_model::settings::table::{leaves, only};
+use hvo_model::settings::{DeviceChoice, Size};
+use itertools::Itertools;
+use toml::Value;
+
+use super::context::{Context, WrongUsage};
+
+/// Show the settings as they stand after every layer, in a form that a pipeline's file can hold
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hvo settings
+  hvo settings media
+  hvo settings berson.train --pipeline paper")]
+pub struct Args {
+    /// Only this table or key, such as a method's name
+    key: Option<String>,
+}
+
+impl Args {
+    pub fn run(self, mut context: Context) -> Result<()> {
+        context.default_to(Size::usual(DeviceChoice::Auto.is_gpu()))?;
+        let mut whole = context.layers.whole();
+        whole.insert("size".into(), context.layers.size().name().into());
+        // A dataset's own defaults are in no layer.
+        whole.insert("dataset".into(), Value::try_from(&context.settings.datasets)?);
+        if let Some(wanted) = &self.key {
+            whole = only(&whole, |key| key == wanted || key.starts_with(&format!("{wanted}.")));
+            if whole.is_empty() {
+                return Err(WrongUsage(anyhow!("there is no setting {wanted}; `hvo settings` lists them all")).into());
+            }
+        }
+        let lines = || leaves(&whole).iter().map(|(key, value)| format!("{key} = {value}")).join("\n");
+        context.out.result(&whole, lines)
+    }
+}

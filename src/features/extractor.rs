@@ -1,0 +1,51 @@
+//! The features of an exported benchmark.
+
+use std::path::Path;
+
+use anyhow::Result;
+use hvo_model::compute::Compute;
+use hvo_model::methods::Entry;
+use hvo_model::settings::{DatasetKind, DeviceChoice, Readout};
+use hvo_model::weights::write_npy;
+
+use super::Features;
+use crate::export::Extractor;
+use crate::hub::{self, Modality};
+use crate::media::Jpegs;
+use crate::settings::Settings;
+use crate::workspace::files::create_folder;
+
+struct Embeddings {
+    encoder: String,
+    features: Features,
+}
+
+/// With the picture encoder of the usual method for sequences, so that the two share a cache. `None` if its settings
+/// turn vision off.
+pub fn extractor(settings: &Settings, device: DeviceChoice, cache: &Path) -> Result<Option<Box<dyn Extractor>>> {
+    let Some(usual) = Entry::usual_for(DatasetKind::Sequences) else { return Ok(None) };
+    let method = &settings.methods[usual.name];
+    let Some((encoder, _)) = hub::encoders_of(method).find(|(_, modality)| *modality == Modality::Vision) else {
+        return Ok(None);
+    };
+    let compute = Compute::for_features(device.open()?, method.train().precision);
+    let features = Features::open(&hub::fetch(encoder, Modality::Vision)?, Readout::Embedding, compute, cache)?;
+    Ok(Some(Box::new(Embeddings { encoder: encoder.to_owned(), features })))
+}
+
+impl Extractor for Embeddings {
+    fn encoder(&self) -> &str {
+        &self.encoder
+    }
+
+    fn prepare(&self, steps: &mut (dyn Iterator<Item = Result<Jpegs>> + Send)) -> Result<()> {
+        self.features.fill(steps)
+    }
+
+    /// As `[steps, frames, width]`. A picture is a clip of one frame.
+    fn write(&self, steps: &[Jpegs], file: &Path) -> Result<()> {
+        create_folder(&file.with_file_name(""))?;
+        let frames = steps.first().map_or(1, Vec::len);
+        write_npy(file, &self.features.of(steps)?.concat(), &[steps.len() as i64, frames as i64, -1])
+    }
+}

@@ -1,0 +1,215 @@
+//! Files into the store. Each file goes in whole or not at all, and replaces what it gave before.
+
+mod media;
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use serde::Serialize;
+use tokio::sync::mpsc;
+use url::Url;
+
+use crate::console::{Progress, note};
+use crate::curate::Wants;
+use crate::procedure::Procedure;
+use crate::source::{self, ReadOptions, Reading, Understood, file_url};
+use crate::store::{Blobs, Change, Store};
+
+/// Records passed from the reading thread at a time.
+const BATCH: usize = 256;
+/// Syncing after each file of a folder would take longer than reading them.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(2);
+/// Rejections printed for one import; `hvo status --failed` has them all.
+const REJECTIONS_SHOWN: usize = 10;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Summary {
+    pub imported: usize,
+    pub steps: usize,
+    pub rejected: usize,
+    pub unreadable_files: usize,
+    /// Procedures that another file had given under the same ids.
+    pub replaced_from_other_files: u64,
+    pub missing_media: usize,
+    pub queued_media: u64,
+    /// Procedures in which every step has a clip, and in which every step has a clip or a picture.
+    pub with_clips: usize,
+    pub with_pictures: usize,
+}
+
+pub struct Importer<'a> {
+    options: ReadOptions,
+    wants: Wants<'a>,
+    /// Where to copy local media; `None` leaves them in place.
+    copy_to: Option<Blobs>,
+    /// A dry run shows what it understood, and every rejection.
+    is_dry_run: bool,
+    pub summary: Summary,
+    /// The file and place at which each collection and id was first given in this import.
+    first_given: HashMap<(String, String), String>,
+    files_read: HashSet<PathBuf>,
+    /// The local media that files have named, and the folders that those are in.
+    named_media: HashSet<PathBuf>,
+}
+
+/// The file being imported.
+struct Incoming<'a> {
+    path: &'a Path,
+    origin: Url,
+    collection: &'a str,
+    ids: Vec<String>,
+    /// Whether each local medium met so far is there.
+    media: HashMap<Url, bool>,
+    /// The local media that it named when it was last imported, and that were copied.
+    copied_before: HashSet<Url>,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(options: ReadOptions, wants: Wants<'a>, copy_to: Option<Blobs>, is_dry_run: bool) -> Self {
+        Self {
+            options,
+            wants,
+            copy_to,
+            is_dry_run,
+            summary: Summary::default(),
+            first_given: HashMap::new(),
+            files_read: HashSet::new(),
+            named_media: HashSet::new(),
+        }
+    }
+
+    /// An error means that the store failed. A file that cannot be read is reported and counted, and the store keeps
+    /// what that file gave before.
+    pub async fn import(&mut self, store: &mut Store, path: &Path, collection: &str) -> Result<()> {
+        let (units, is_folder) = (source::units_of(path)?, path.is_dir());
+        self.options.root = is_folder.then(|| path.to_owned());
+        let mut change = store.change().await?;
+        if units.is_empty() {
+            note!("{}: it has no file that hvo reads, and no numbered clips or pictures", path.display());
+        } else if is_folder {
+            for origin in change.origins_below(collection, &file_url(path)?).await? {
+                if origin.to_file_path().is_ok_and(|file| !file.exists()) {
+                    change.forget(&origin, Some(collection)).await?;
+                }
+            }
+        }
+        let progress = is_folder.then(|| Progress::new(&format!("importing {}", path.display()), units.len()));
+        let mut committed = Instant::now();
+        for unit in units {
+            let canonical = unit.path.canonicalize().unwrap_or(unit.path.clone());
+            if !(unit.is_loose_media && self.named_media.contains(&canonical)) && self.files_read.insert(canonical) {
+                self.import_unit(&mut change, &unit.path, collection).await?;
+            }
+            progress.iter().for_each(|progress| progress.advance(1));
+            if committed.elapsed() > COMMIT_INTERVAL {
+                change.commit().await?;
+                (change, committed) = (store.change().await?, Instant::now());
+            }
+        }
+        change.commit().await
+    }
+
+    /// For a dry run, which went into another store: counts what it would replace in `store`.
+    pub async fn count_replaced_in(&mut self, store: &mut Store) -> Result<()> {
+        let given = |collection, id| self.first_given.contains_key(&(collection, id));
+        let is_read = |origin: &Url| origin.to_file_path().is_ok_and(|file| self.files_read.contains(&file));
+        let stored = store.ids_and_origins().await?.into_iter();
+        let replaced = stored.filter_map(|(collection, id, origin)| given(collection, id).then_some(origin));
+        self.summary.replaced_from_other_files += replaced.filter(|origin| !is_read(origin)).count() as u64;
+        Ok(())
+    }
+
+    async fn import_unit(&mut self, outer: &mut Change<'_>, path: &Path, collection: &str) -> Result<()> {
+        let origin = file_url(path)?;
+        let copied_before = outer.copies_named_by(&origin, collection).await?;
+        let mut file = Incoming { path, origin, collection, ids: Vec::new(), media: HashMap::new(), copied_before };
+        let (before, mut change) = (self.summary.clone(), outer.part().await?);
+        let had_procedures = change.forget(&file.origin, Some(collection)).await? > 0;
+
+        let (sender, mut batches) = mpsc::channel(4);
+        let (owned_path, options) = (path.to_owned(), self.options.clone());
+        let reader = tokio::task::spawn_blocking(move || read_in_batches(owned_path, &options, &sender));
+        let progress =
+            self.options.root.is_none().then(|| Progress::unbounded(&format!("importing {}", path.display())));
+        while let Some(batch) = batches.recv().await {
+            progress.iter().for_each(|progress| progress.advance(batch.len()));
+            self.take(&mut change, &mut file, batch).await?;
+        }
+        drop(progress);
+
+        let cause = match reader.await? {
+            Ok(_) if let Some(original) = file.stranded_copy() => anyhow!(
+                "it would lose the only copy of {}. Give the same --media as before, if only as an empty folder",
+                original.display()
+            ),
+            Ok(Understood { read_as, ignored }) if !file.ids.is_empty() => {
+                if self.is_dry_run {
+                    note!("{}: read as {read_as}, into the collection {collection}", path.display());
+                }
+                if !ignored.is_empty() && (self.is_dry_run || self.options.root.is_none()) {
+                    note!("{}: ignored {:?}", path.display(), Vec::from_iter(ignored));
+                }
+                return change.commit().await;
+            }
+            Ok(_) if self.summary.rejected > before.rejected && !had_procedures => return change.commit().await,
+            Ok(_) => anyhow!("it holds no procedure that hvo can read"),
+            Err(cause) => cause,
+        };
+        change.undo().await?;
+        let kept = if had_procedures { "; the store keeps what it gave before" } else { "" };
+        if self.is_dry_run || before.unreadable_files < REJECTIONS_SHOWN {
+            note!("{}: {cause:#}{kept}", path.display());
+        }
+        file.ids.into_iter().for_each(|id| drop(self.first_given.remove(&(collection.to_owned(), id))));
+        self.summary = Summary { unreadable_files: before.unreadable_files + 1, ..before };
+        outer.put_unreadable(collection, &file.origin, &format!("{cause:#}")).await
+    }
+
+    async fn take(&mut self, change: &mut Change<'_>, file: &mut Incoming<'_>, batch: Vec<Reading>) -> Result<()> {
+        let mut procedures = Vec::new();
+        for Reading { place, procedure } in batch {
+            match procedure.and_then(|procedure| self.claim_id(procedure, file, &place)) {
+                Ok(procedure) => procedures.push(procedure),
+                Err(cause) => {
+                    self.summary.rejected += 1;
+                    if self.is_dry_run || self.summary.rejected <= REJECTIONS_SHOWN {
+                        note!("{}, {place}: rejected: {cause:#}", file.path.display());
+                    }
+                    change.put_rejected(file.collection, &file.origin, &place, &format!("{cause:#}")).await?;
+                }
+            }
+        }
+        self.summary.replaced_from_other_files += change.count_stored(file.collection, &procedures).await?;
+        change.put_procedures(file.collection, &file.origin, &procedures).await?;
+        for procedure in &procedures {
+            self.take_media(change, file, procedure).await?;
+        }
+        Ok(())
+    }
+
+    fn claim_id(&mut self, procedure: Procedure, file: &mut Incoming, place: &str) -> Result<Procedure> {
+        let key = (file.collection.to_owned(), procedure.id.clone());
+        if let Some(first) = self.first_given.get(&key) {
+            bail!("the id {:?} was already given by {first}", procedure.id);
+        }
+        self.first_given.insert(key, format!("{}, {place}", file.path.file_name().unwrap_or_default().display()));
+        file.ids.push(procedure.id.clone());
+        if self.is_dry_run && file.ids.len() == 1 {
+            note!("{}: the first procedure is {}", file.path.display(), serde_json::to_string(&procedure)?);
+        }
+        Ok(procedure)
+    }
+}
+
+fn read_in_batches(path: PathBuf, options: &ReadOptions, sender: &mpsc::Sender<Vec<Reading>>) -> Result<Understood> {
+    let mut batch = Vec::new();
+    let send =
+        |batch: &mut Vec<Reading>| sender.blocking_send(std::mem::take(batch)).map_err(|_| anyhow!("the import ended"));
+    let understood = source::read(&path, options, &mut |reading| {
+        batch.push(reading);
+        if batch.len() == BATCH { send(&mut batch) } else { Ok(()) }
+    })?;
+    send(&mut batch).map(|()| understood)
+}

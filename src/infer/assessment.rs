@@ -1,0 +1,115 @@
+//! What `hvo report` and `hvo run` show of a finished run on its own dataset. It is worked out once, and cached.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hvo_model::ordering::{Outcome, Scores, SubsetScores};
+use hvo_model::settings::DeviceChoice;
+use serde::{Deserialize, Serialize};
+
+use super::predict::{Predictor, identity_of};
+use crate::dataset::Dataset;
+use crate::procedure::Split;
+use crate::run::RunFolder;
+use crate::workspace::Workspace;
+use crate::workspace::digest::Digest;
+use crate::workspace::files::write_json;
+
+/// Raised whenever the same run and dataset would be assessed otherwise.
+const VERSION: u32 = 3;
+const MISTAKES: usize = 4;
+/// Procedures of this many steps or more are scored together.
+pub const MANY_STEPS: usize = 12;
+/// Steps whose features are kept, for a plot that can still be read.
+const PLOTTED_STEPS: usize = 300;
+
+#[derive(Serialize, Deserialize)]
+pub struct Assessment {
+    pub scores: Scores,
+    pub seen_in_training: usize,
+    pub by_steps: BTreeMap<usize, SubsetScores>,
+    /// The worst first.
+    pub mistakes: Vec<Mistake>,
+    /// For some steps, the features of their media and of their text before fusion.
+    pub features: Vec<[Vec<f32>; 2]>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Mistake {
+    /// In the dataset's index.
+    pub entry: usize,
+    pub tau: f64,
+    /// True positions.
+    pub predicted: Vec<usize>,
+}
+
+pub struct Assessor<'a> {
+    workspace: &'a Workspace,
+    run: &'a RunFolder,
+    pub dataset: Dataset,
+    split: Split,
+    cached: PathBuf,
+}
+
+impl<'a> Assessor<'a> {
+    pub fn new(workspace: &'a Workspace, run: &'a RunFolder, split: Split) -> Result<Self> {
+        let dataset = run.own_dataset(workspace)?;
+        let identity = identity_of(run, &run.definition()?.method)?;
+        let key = Digest::of_json(&(VERSION, identity, dataset.manifest.stats.fingerprint, split));
+        Ok(Self { workspace, run, dataset, split, cached: workspace.cache.join("scores").join(key.short()) })
+    }
+
+    pub fn has_procedures(&self) -> bool {
+        self.dataset.entries.iter().any(|entry| entry.record.split == Some(self.split))
+    }
+
+    pub fn earlier(&self) -> Option<Assessment> {
+        serde_json::from_slice(&std::fs::read(&self.cached).ok()?).ok()
+    }
+
+    pub fn assess(&self, device: DeviceChoice) -> Result<Assessment> {
+        if let Some(earlier) = self.earlier() {
+            return Ok(earlier);
+        }
+        let predictor =
+            Predictor::open(self.workspace, &std::path::absolute(&self.run.path)?, device, NonZeroUsize::MIN)?;
+        let evaluation = predictor.evaluate_and_remember(&self.dataset, self.split, &self.workspace.cache)?;
+        let outcomes = &evaluation.outcomes;
+
+        let steps = |outcome: &Outcome| outcome.truth.order.positions().len().min(MANY_STEPS);
+        let of_length = |length| (length, SubsetScores::of(outcomes.iter().filter(|one| steps(one) == length)));
+        let summaries = outcomes.iter().filter_map(|outcome| outcome.prediction.summaries.as_ref());
+        let features = summaries.flat_map(|own| own.video.iter().zip(&own.text)).take(PLOTTED_STEPS);
+        let assessment = Assessment {
+            scores: Scores::of(outcomes),
+            seen_in_training: evaluation.seen_in_training,
+            by_steps: (2..=MANY_STEPS).map(of_length).filter(|(_, scores)| scores.n > 0).collect(),
+            mistakes: self.worst(outcomes),
+            features: features.map(|(video, text)| [video.clone(), text.clone()]).collect(),
+        };
+        write_json(&self.cached, &assessment).map(|()| assessment)
+    }
+
+    /// By tau in units of its spread by chance. By tau alone, all would be two steps swapped.
+    fn worst(&self, outcomes: &[Outcome]) -> Vec<Mistake> {
+        let entries = self.dataset.entries.iter().enumerate();
+        let scored = entries.filter(|(_, entry)| entry.record.split == Some(self.split)).zip(outcomes);
+        let mut mistakes: Vec<Mistake> = scored
+            .filter(|(_, outcome)| outcome.metrics().pmr < 1.0)
+            .map(|((entry, _), outcome)| {
+                let ranks = outcome.truth.order.ranks();
+                let predicted = outcome.prediction.order.positions().iter().map(|&shown| ranks[shown]).collect();
+                Mistake { entry, tau: outcome.metrics().tau, predicted }
+            })
+            .collect();
+        let deviations = |mistake: &Mistake| {
+            let steps = mistake.predicted.len() as f64;
+            mistake.tau * (9.0 * steps * (steps - 1.0) / (4.0 * steps + 10.0)).sqrt()
+        };
+        mistakes.sort_by(|a, b| deviations(a).total_cmp(&deviations(b)));
+        mistakes.truncate(MISTAKES);
+        mistakes
+    }
+}

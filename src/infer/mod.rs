@@ -1,0 +1,11 @@
+//! A finished run at work: scoring, ordering and checking.
+
+mod assessment;
+mod ensemble;
+mod predict;
+mod reordered;
+
+pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake};
+pub use self::ensemble::{Ensemble, Members};
+pub use self::predict::Predictor;
+pub use self::reordered::Target;

@@ -1,0 +1,196 @@
+//! The one record that every stage shares.
+
+mod contents;
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use hvo_model::ordering::Order;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub use self::contents::Contents;
+
+/// With 512 positions, a text encoder has room for a token and a separator of each of this many steps.
+pub const MAX_STEPS: usize = 200;
+pub const MAX_STEP_BYTES: usize = 64 << 10;
+/// A day. Later times are mistakes, such as milliseconds given for seconds.
+pub const MAX_SECONDS: f64 = 86_400.0;
+
+/// One ordered list of steps: a method or part of an article. Text that is absent is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Procedure {
+    pub id: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub title: String,
+    /// The article. A group never crosses splits.
+    pub group: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub split: Option<Split>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Kind>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub section: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub categories: Vec<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub url: String,
+    /// A language tag such as `en` or `pt-BR`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub language: String,
+    /// The group of the English article, if this is a translation of one.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub translation_of: String,
+    /// As the source states it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub licence: String,
+    /// In true order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+    /// Other valid orders, as positions in `steps`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub alternatives: Vec<Vec<usize>>,
+}
+
+/// Media are absolute URLs; local files have the `file` scheme.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Step {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub headline: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<Url>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub image_licence: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub video: Option<Url>,
+    /// Seconds from the video's first frame.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Split {
+    Train,
+    #[value(alias = "val")]
+    Validation,
+    Test,
+}
+
+impl Split {
+    pub const ALL: [Self; 3] = [Self::Train, Self::Validation, Self::Test];
+
+    /// Reads the names that datasets give their splits, in any case.
+    pub fn named(name: &str) -> Option<Self> {
+        match name.trim().to_lowercase().as_str() {
+            "train" | "training" => Some(Self::Train),
+            "validation" | "valid" | "val" | "dev" => Some(Self::Validation),
+            "test" | "testing" => Some(Self::Test),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Split {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.pad(["train", "validation", "test"][*self as usize])
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Method,
+    Part,
+    Single,
+}
+
+impl Step {
+    pub fn has_text(&self) -> bool {
+        !(self.headline.is_empty() && self.text.is_empty())
+    }
+
+    pub fn media(&self) -> impl Iterator<Item = &Url> {
+        self.image.iter().chain(&self.video)
+    }
+
+    /// The error is a predicate, to follow the step's name.
+    pub fn validate(&self) -> Result<()> {
+        ensure!(self.has_text() || self.media().next().is_some(), "has no headline, text, image or video");
+        let bytes = self.headline.len() + self.text.len();
+        ensure!(bytes <= MAX_STEP_BYTES, "has {bytes} bytes of text; the limit is {MAX_STEP_BYTES}");
+        for seconds in self.start.into_iter().chain(self.end) {
+            ensure!(
+                (0.0..=MAX_SECONDS).contains(&seconds),
+                "has the time {seconds}, outside 0 to {MAX_SECONDS} seconds"
+            );
+        }
+        if let Some(end) = self.end {
+            let start = self.start.unwrap_or(0.0);
+            ensure!(start < end, "ends at {end} s, which is not after its start at {start} s");
+        }
+        Ok(())
+    }
+}
+
+impl Procedure {
+    /// The limits and rules that hold whatever the source.
+    pub fn validate(&self) -> Result<()> {
+        let steps = self.steps.len();
+        ensure!(steps > 0, "it has no steps");
+        ensure!(steps <= MAX_STEPS, "it has {steps} steps; the limit is {MAX_STEPS}");
+        for (position, step) in self.steps.iter().enumerate() {
+            step.validate().map_err(|fault| anyhow::anyhow!("step {} {fault}", position + 1))?;
+        }
+        for order in &self.alternatives {
+            let is_order = order.len() == steps && Order::new(order.clone()).is_some();
+            ensure!(is_order, "the alternative {order:?} does not list each of the positions 0 to {} once", steps - 1);
+        }
+        Ok(())
+    }
+
+    pub fn media(&self) -> impl Iterator<Item = &Url> {
+        self.steps.iter().flat_map(Step::media)
+    }
+
+    /// What to call it: its title and section, or else its id.
+    pub fn name(&self) -> String {
+        match (&*self.title, &*self.section) {
+            ("", _) => self.id.clone(),
+            (title, "") => title.to_owned(),
+            (title, section) => format!("{title}: {section}"),
+        }
+    }
+
+    /// Whether one of its categories is `wanted`, without regard to case, spaces and punctuation.
+    pub fn is_in_category(&self, wanted: &str) -> bool {
+        self.categories.iter().any(|category| letters_of(category) == letters_of(wanted))
+    }
+}
+
+/// Lower-case letters and digits alone: the form in which names that people type are compared.
+pub fn letters_of(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// Turns each run of white space, no-break spaces and line breaks included, into one space.
+pub fn tidy(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A step's headline and text as one passage.
+pub fn full_text(headline: &str, text: &str) -> String {
+    format!("{headline} {text}").trim().to_owned()
+}
+
+/// As one line, cut with an ellipsis after so many characters.
+pub fn shortened(text: &str, chars: usize) -> String {
+    let text = tidy(text);
+    text.char_indices().nth(chars).map_or(text.clone(), |(cut, _)| format!("{}…", &text[..cut]))
+}

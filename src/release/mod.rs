@@ -1,0 +1,146 @@
+//! A links-only release: a dataset published without its text and media, and rebuilt from its sources.
+
+mod comparison;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use hvo_model::settings::DatasetKind;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub use self::comparison::Comparison;
+use crate::crawl::is_plainly_private;
+use crate::curate::{DatasetSettings, Requirement};
+use crate::dataset::{BuildSettings, Link, Manifest};
+use crate::procedure::Split;
+use crate::settings::{Layers, usual_dataset};
+use crate::source::page::{group_of, web_link};
+use crate::source::{head_of, read_document};
+use crate::store::Store;
+use crate::workspace::digest::Digest;
+use crate::workspace::files::{Durability, ensure_format, read_versioned, write_atomically, write_json};
+use crate::workspace::{Workspace, is_name};
+
+pub const FILE: &str = "release.json";
+const FORMAT: u32 = 1;
+/// Within a workspace: NAME.json as it was imported, and NAME.toml, its settings as a pipeline.
+const FOLDER: &str = "releases";
+
+#[derive(Serialize, Deserialize)]
+pub struct Release {
+    format: u32,
+    /// Its key is how `import` tells a release from records.
+    #[serde(rename = "links_only_release")]
+    pub name: String,
+    pub fingerprint: Digest,
+    pub recipe: BuildSettings,
+    pub procedures: Vec<Link>,
+}
+
+/// The page that gives a procedure of this id when it is crawled. A `url` that a file stated gives other ids.
+fn page_of(link: &Link) -> Option<Url> {
+    web_link(None, &link.url).filter(|url| group_of(url) == link.group)
+}
+
+impl Release {
+    pub fn of(manifest: &Manifest, folder: &Path) -> Result<Self> {
+        let (name, fingerprint, mut recipe) =
+            (manifest.name.clone(), manifest.stats.fingerprint, manifest.recipe.clone());
+        recipe.dataset.collections.clear();
+        Ok(Self { format: FORMAT, name, fingerprint, recipe, procedures: Link::read_all(folder)? })
+    }
+
+    /// `None` unless `path` is a release, or the folder of one.
+    pub fn at(path: &Path) -> Result<Option<Self>> {
+        let file = if path.is_dir() { path.join(FILE) } else { path.to_owned() };
+        if !(file.is_file() && head_of(&file).is_ok_and(|head| head.contains(r#""links_only_release":"#))) {
+            return Ok(None);
+        }
+        let damaged = || format!("the release {} is damaged", file.display());
+        let json: serde_json::Value = serde_json::from_str(&read_document(&file)?).with_context(damaged)?;
+        ensure_format(
+            &file,
+            json["format"].as_u64().and_then(|format| format.try_into().ok()).unwrap_or(FORMAT),
+            FORMAT,
+        )?;
+        let release = Self::deserialize(json).with_context(damaged)?;
+        ensure!(is_name(&release.name), "{}: {:?} cannot name a dataset", damaged(), release.name);
+        Ok(Some(release))
+    }
+
+    /// The one that the workspace's dataset of this name rebuilds.
+    pub fn imported(workspace: &Workspace, name: &str) -> Result<Option<Self>> {
+        let file = workspace.root.join(FOLDER).join(format!("{name}.json"));
+        file.exists().then(|| read_versioned(&file, FORMAT)).transpose()
+    }
+
+    /// The settings of the releases that were imported into the workspace at `root`.
+    pub fn pipelines(root: &Path) -> BTreeSet<PathBuf> {
+        let files = root.join(FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        files.filter(|file| file.extension().is_some_and(|extension| extension == "toml")).collect()
+    }
+
+    /// Puts those settings under `layers`. A release's datasets take the place of the usual ones.
+    pub fn underlay(root: &Path, layers: &mut Layers) -> Result<()> {
+        let mut base = Layers::default();
+        let files = Self::pipelines(root);
+        if !files.is_empty() {
+            for kind in [DatasetKind::Sequences, DatasetKind::Pairs] {
+                base.set(&format!("dataset.{}.enabled", usual_dataset(kind)), false);
+            }
+        }
+        for file in &files {
+            base.add_file(file)?;
+        }
+        layers.rest_on(base);
+        Ok(())
+    }
+
+    pub fn splits(&self) -> HashMap<String, Split> {
+        self.procedures.iter().map(|link| (link.id.clone(), link.split)).collect()
+    }
+
+    pub fn without_url(&self) -> usize {
+        self.procedures.iter().filter(|link| page_of(link).is_none()).count()
+    }
+
+    /// Makes its settings the workspace's, and queues its pages. Returns how many those are.
+    pub async fn import(&self, store: &mut Store, workspace: &Workspace) -> Result<usize> {
+        ensure!(
+            !Self::pipelines(&workspace.root).is_empty() || store.totals().await?.procedures == 0,
+            "a release brings its own settings and datasets, so it needs a workspace of its own: name a new one with --workspace"
+        );
+        let pipeline = self.pipeline().context("the release's settings cannot be used")?;
+        let pages: BTreeSet<Url> = self.procedures.iter().filter_map(page_of).collect();
+        let mut change = store.change().await?;
+        for page in &pages {
+            change.put_seed(page, None, None).await?;
+        }
+        let media = self.procedures.iter().flat_map(|link| &link.media).flat_map(|medium| &medium.url);
+        let private = pages.iter().chain(media).filter(|url| is_plainly_private(url)).flat_map(Url::host_str);
+        for host in private.collect::<BTreeSet<_>>() {
+            change.name_host(host).await?;
+        }
+        let file = |extension| workspace.root.join(FOLDER).join(format!("{}.{extension}", self.name));
+        write_json(&file("json"), self)?;
+        write_atomically(&file("toml"), pipeline.as_bytes(), Durability::Synced)?;
+        change.commit().await.map(|()| pages.len())
+    }
+
+    /// Requires all that the dataset holds, since a crawl fetches only what is required.
+    fn pipeline(&self) -> Result<String> {
+        let BuildSettings { contents, dataset, media, split } = &self.recipe;
+        let mut dataset = DatasetSettings { require: Requirement::of(*contents), ..dataset.clone() };
+        dataset.filters.require_text |= contents.text;
+        let pipeline = toml::Table::from_iter([
+            ("media".into(), toml::Value::try_from(media)?),
+            ("split".into(), toml::Value::try_from(split)?),
+            ("dataset".into(), toml::Value::try_from(HashMap::from([(&self.name, dataset)]))?),
+        ]);
+        let mut layers = Layers::default();
+        layers.add(pipeline.clone())?;
+        layers.resolve().map(|_| pipeline.to_string())
+    }
+}

@@ -1,0 +1,101 @@
+//! What a run is trained on: a dataset, or for pre-training a draw from a corpus.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::corpus::{Corpus, CorpusSource};
+use super::definition::TrainedOn;
+use super::folder::{Log, Origin};
+use super::procedures::{DatasetSplit, Procedures};
+use crate::curate::DatasetSettings;
+use crate::dataset::{BuildSettings, Dataset};
+use crate::procedure::{Contents, Split};
+use crate::settings::{Extent, Settings};
+use crate::source::name_of;
+use crate::workspace::Workspace;
+use crate::workspace::digest::Digest;
+
+pub struct TrainingData {
+    pub trained_on: TrainedOn,
+    /// By which it is found again from any working folder.
+    origin: Origin,
+    content: Content,
+}
+
+enum Content {
+    Dataset(Box<Dataset>),
+    Corpus(Corpus),
+}
+
+/// How pre-training draws from its corpus.
+#[derive(Clone, Copy)]
+pub struct Draw {
+    pub paragraphs: usize,
+    pub seed: u64,
+}
+
+impl TrainingData {
+    /// A file can only be drawn from.
+    pub fn open(workspace: &Workspace, settings: &Settings, origin: &Origin, draw: Option<Draw>) -> Result<Self> {
+        let absolute = |path: &Path| std::path::absolute(path).map(|path| PathBuf::from(&*path.to_string_lossy()));
+        let drawn = |source, trained_on: TrainedOn, origin, Draw { paragraphs, seed }| {
+            let corpus = Corpus::draw(source, workspace, paragraphs, seed)?;
+            let recipe = BuildSettings { contents: Contents { text: true, ..Contents::NOTHING }, ..trained_on.recipe };
+            let trained_on = TrainedOn { name: trained_on.name, fingerprint: corpus.fingerprint(), recipe };
+            Ok(Self { trained_on, origin, content: Content::Corpus(corpus) })
+        };
+        match origin {
+            Origin::Corpus(file) => {
+                let (media, split) = (settings.media.clone(), settings.split.clone());
+                let recipe =
+                    BuildSettings { contents: Contents::NOTHING, dataset: DatasetSettings::default(), media, split };
+                let trained_on = TrainedOn { name: name_of(file), fingerprint: Digest::of(""), recipe };
+                let draw = draw.ok_or_else(|| anyhow::anyhow!("only `hvo train pretrain` reads a corpus"))?;
+                drawn(CorpusSource::File(file), trained_on, Origin::Corpus(absolute(file)?), draw)
+            }
+            Origin::Dataset(wanted) => {
+                let dataset = Dataset::open(&Dataset::locate(workspace, wanted)?)?;
+                let (name, recipe) = (dataset.manifest.name.clone(), dataset.manifest.recipe.clone());
+                let is_in_workspace = dataset.folder == workspace.datasets.join(&name);
+                let origin = Origin::Dataset(if is_in_workspace { (&name).into() } else { absolute(&dataset.folder)? });
+                let trained_on = TrainedOn { name, fingerprint: dataset.manifest.stats.fingerprint, recipe };
+                match draw {
+                    Some(draw) => drawn(CorpusSource::Dataset(&dataset), trained_on, origin, draw),
+                    None => Ok(Self { trained_on, origin, content: Content::Dataset(dataset.into()) }),
+                }
+            }
+        }
+    }
+
+    pub fn corpus(&self) -> Option<&Corpus> {
+        if let Content::Corpus(corpus) = &self.content { Some(corpus) } else { None }
+    }
+
+    pub fn split(&self, split: Split) -> Result<Box<dyn Procedures + '_>> {
+        Ok(match &self.content {
+            Content::Dataset(dataset) => Box::new(DatasetSplit::new(dataset, split, Contents::NOTHING)?),
+            Content::Corpus(corpus) => Box::new(corpus.split(split)),
+        })
+    }
+
+    /// Of the training split.
+    pub fn size(&self) -> Extent {
+        match &self.content {
+            Content::Dataset(dataset) => Extent::of_training(&dataset.manifest.stats),
+            Content::Corpus(corpus) => {
+                let (steps, words) = corpus.size();
+                Extent { procedures: corpus.split(Split::Train).count(), steps, words }
+            }
+        }
+    }
+
+    /// That of a run which starts on this.
+    pub fn log(&self) -> Log {
+        let entries = if let Content::Dataset(dataset) = &self.content { &dataset.entries[..] } else { &[] };
+        let trained = entries.iter().filter(|entry| entry.record.split == Some(Split::Train));
+        let trained_groups: BTreeSet<String> = trained.map(|entry| Digest::of(&entry.record.group).short()).collect();
+        Log { origin: Some(self.origin.clone()), trained_groups, summary: None }
+    }
+}

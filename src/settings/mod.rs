@@ -1,0 +1,88 @@
+//! The typed settings, and the layers that they come from. Each stage and each method defines its own part.
+
+mod built_in;
+mod experiment;
+mod layers;
+mod paths;
+mod resolve;
+mod shorthands;
+mod slurm;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use hvo_model::methods::MethodSettings;
+use hvo_model::settings::DatasetKind;
+use serde::Deserialize;
+
+pub use self::built_in::TEMPLATE;
+pub use self::experiment::*;
+pub use self::layers::Layers;
+pub use self::slurm::SlurmSettings;
+use crate::crawl::CrawlSettings;
+use crate::curate::{DatasetSettings, SplitSettings, Wants};
+use crate::media::MediaSettings;
+use crate::workspace::{Folders, is_name};
+
+/// The name of the text-only stage, as a model to train and as a table of settings.
+pub const PRETRAIN: &str = "pretrain";
+
+/// The name of the dataset of this kind that every pipeline starts with.
+pub fn usual_dataset(kind: DatasetKind) -> &'static str {
+    match kind {
+        DatasetKind::Sequences => "wikihvo",
+        DatasetKind::Pairs => "pairwise",
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub seed: u64,
+    pub seeds: Vec<u64>,
+    pub checkpoint_seconds: u64,
+    pub folders: Folders,
+    pub crawl: CrawlSettings,
+    pub media: MediaSettings,
+    pub split: SplitSettings,
+    #[serde(rename = "dataset")]
+    pub datasets: BTreeMap<String, DatasetSettings>,
+    pub pretrain: PretrainSettings,
+    /// By name, with the model of pre-training among them. Each method's are written as a table of its name.
+    #[serde(skip)]
+    pub methods: BTreeMap<&'static str, MethodSettings>,
+    pub sources: Sources,
+    pub needs: Provenance,
+    pub slurm: SlurmSettings,
+    #[serde(default, rename = "run")]
+    pub runs: BTreeMap<String, RunSettings>,
+    #[serde(default, rename = "table")]
+    pub tables: BTreeMap<String, TableSettings>,
+}
+
+impl Settings {
+    pub fn wants(&self) -> Wants<'_> {
+        Wants { datasets: &self.datasets, picture: self.media.picture }
+    }
+
+    fn validate(&self) -> Result<()> {
+        self.crawl.validate().context("in [crawl]")?;
+        self.slurm.validate().context("in [slurm]")?;
+        self.media.validate().context("in [media]")?;
+        for (name, dataset) in &self.datasets {
+            ensure!(is_name(name), "{name:?} cannot name a dataset: use letters, digits, - and _");
+            dataset.validate().with_context(|| format!("in [dataset.{name}]"))?;
+        }
+        for name in self.runs.keys() {
+            ensure!(is_name(name), "{name:?} cannot name a run: use letters, digits, - and _");
+        }
+        for (name, table) in &self.tables {
+            ensure!(is_name(name), "{name:?} cannot name a table: use letters, digits, - and _");
+            table.validate().with_context(|| format!("in [table.{name}]"))?;
+        }
+        self.pretrain.train.validate().context("in [pretrain]")
+    }
+}
+
+#[cfg(test)]
+mod tests;

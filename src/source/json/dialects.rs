@@ -1,0 +1,67 @@
+//! The kinds of JSON element that hvo reads, a row for each.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::{Loose, Record, recipe_qa, segments, wikihow_dumps, wikihvo};
+use crate::procedure::Procedure;
+use crate::source::Source;
+use crate::source::text::parse_json;
+
+pub struct Dialect {
+    /// As `--dry-run` shows it.
+    pub name: &'static str,
+    /// Any one of them marks an element as this kind, unless an earlier row has taken it.
+    pub keys: &'static [&'static str],
+    pub read: fn(Element) -> Result<Vec<Procedure>>,
+}
+
+pub struct Element<'a, 'file> {
+    pub source: &'a mut Source<'file>,
+    /// Its key, where its container is an object.
+    pub name: &'a str,
+    pub json: &'a str,
+    /// The ids of the file's RecipeQA recipes so far.
+    pub recipes_seen: &'a mut HashSet<String>,
+}
+
+pub const DIALECTS: &[Dialect] = &[
+    Dialect {
+        name: "Zhang et al.'s wikiHow articles",
+        keys: &["methods", "parts", "title_description", "category_hierarchy"],
+        read: |element| wikihow_dumps::zhang(element.source, parse_json(element.json)?),
+    },
+    Dialect { name: "hvo's records", keys: &["steps"], read: read_record },
+    Dialect {
+        name: "WikiHVO's release",
+        keys: &["task_name"],
+        read: |element| Ok(vec![wikihvo::read(element.source, parse_json(element.json)?)?]),
+    },
+    Dialect { name: "RecipeQA", keys: &["recipe_id"], read: read_question },
+    Dialect {
+        name: "Wu et al.'s wikiHow articles",
+        keys: &["sections"],
+        read: |element| wikihow_dumps::wu(element.source, parse_json(element.json)?),
+    },
+    Dialect { name: "COIN", keys: &["annotation"], read: read_segments },
+    Dialect { name: "YouCook2", keys: &["annotations"], read: read_segments },
+];
+
+fn read_record(Element { source, name, json, .. }: Element) -> Result<Vec<Procedure>> {
+    let record = parse_json::<Record>(json)?;
+    source.ignore(record.unknown.keys().chain(record.steps.iter().flat_map(|step| step.unknown.keys())));
+    let id = if record.id.0.is_empty() { Loose(name.into()) } else { record.id };
+    Ok(vec![Record { id, ..record }.resolve(&source.media)?])
+}
+
+/// An element of RecipeQA is a question, and a recipe has several.
+fn read_question(Element { source, json, recipes_seen, .. }: Element) -> Result<Vec<Procedure>> {
+    let recipe: recipe_qa::Recipe = parse_json(json)?;
+    let is_new = recipes_seen.insert(recipe.recipe_id.0.clone());
+    Ok(if is_new { vec![recipe_qa::read(source, recipe)?] } else { Vec::new() })
+}
+
+fn read_segments(Element { source, name, json, .. }: Element) -> Result<Vec<Procedure>> {
+    Ok(vec![segments::read(source, name, parse_json(json)?)?])
+}

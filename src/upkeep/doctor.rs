@@ -1,0 +1,82 @@
+//! Whether this machine can do what hvo asks of it, and how to mend it if not.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use hvo_model::settings::DeviceChoice;
+use indicatif::HumanBytes;
+use serde::Serialize;
+
+use crate::settings::Settings;
+use crate::workspace::Workspace;
+use crate::workspace::files::{free_space, partial_file};
+
+/// Below this, one run of the `paper` size cannot write its checkpoints.
+const AMPLE_BYTES: u64 = 10 << 30;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Fault,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    pub name: String,
+    pub verdict: Verdict,
+    pub found: String,
+    pub remedy: Option<String>,
+}
+
+impl Check {
+    /// The error names its own remedy.
+    pub(super) fn of(name: &str, found: Result<String>) -> Self {
+        let verdict = if found.is_ok() { Verdict::Ok } else { Verdict::Fault };
+        Self { name: name.into(), verdict, found: found.unwrap_or_else(|cause| format!("{cause:#}")), remedy: None }
+    }
+
+    pub(super) fn left_out(name: &str) -> Self {
+        Self::of(name, Ok("not in this build".into())).warn_unless(false, "`make build` includes it")
+    }
+
+    pub(super) fn warn_unless(self, is_fine: bool, remedy: impl Into<String>) -> Self {
+        if is_fine || self.verdict == Verdict::Fault {
+            self
+        } else {
+            Self { verdict: Verdict::Warning, remedy: Some(remedy.into()), ..self }
+        }
+    }
+}
+
+pub fn examine(workspace: &Workspace, settings: &Settings, device: DeviceChoice) -> Vec<Check> {
+    let Workspace { root, blobs, cache, datasets, runs } = workspace;
+    let elsewhere = [blobs, cache, datasets, runs].into_iter().filter(|folder| !folder.starts_with(root));
+    let disks = [root].into_iter().chain(elsewhere).map(|folder| disk(folder));
+    [ffmpeg()].into_iter().chain(super::models::try_training(settings, device)).chain(disks).collect()
+}
+
+fn ffmpeg() -> Check {
+    let Some((version, missing)) = crate::media::abilities() else {
+        return Check::left_out("FFmpeg");
+    };
+    let remedy =
+        format!("It cannot decode {}: install your system's full FFmpeg, and run `make build`", missing.join(", "));
+    Check::of("FFmpeg", Ok(version)).warn_unless(missing.is_empty(), remedy)
+}
+
+fn disk(folder: &Path) -> Check {
+    let free = || {
+        let absolute = std::path::absolute(folder)?;
+        let existing = absolute.ancestors().find(|above| above.exists()).unwrap_or(&absolute);
+        let remedy = "name another folder with --workspace, or in [folders]";
+        partial_file(existing).with_context(|| format!("cannot write to {}; {remedy}", existing.display()))?;
+        free_space(existing)
+    };
+    let free = free();
+    let is_ample = free.as_ref().is_ok_and(|&bytes| bytes >= AMPLE_BYTES);
+    let remedy = "Free some space with `hvo gc`, or place the large folders elsewhere in [folders]";
+    let found = free.map(|bytes| format!("{} free for {}", HumanBytes(bytes), folder.display()));
+    Check::of("disk", found).warn_unless(is_ample, remedy)
+}

@@ -1,0 +1,100 @@
+//! What `hvo gc` frees: media that no procedure names, what the cache holds of them, and what killed commands left.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use url::Url;
+use walkdir::WalkDir;
+
+use crate::curate::parts_of;
+use crate::dataset::{MANIFEST, Manifest, unused_folders};
+use crate::media::Cache;
+use crate::settings::Settings;
+use crate::store::Store;
+use crate::workspace::digest::Digest;
+use crate::workspace::{Workspace, names_in};
+
+#[derive(Default, Serialize)]
+pub struct Heap {
+    pub files: usize,
+    pub bytes: u64,
+    #[serde(skip)]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Garbage {
+    pub blobs: Heap,
+    pub cache: Heap,
+    pub leftovers: Heap,
+    #[serde(skip)]
+    unnamed_media: Vec<Url>,
+}
+
+fn files_below(path: &Path) -> impl Iterator<Item = walkdir::DirEntry> + use<> {
+    WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_file())
+}
+
+impl Heap {
+    fn add(&mut self, path: PathBuf) {
+        for file in files_below(&path) {
+            self.files += 1;
+            self.bytes += file.metadata().map_or(0, |found| found.len());
+        }
+        self.paths.push(path);
+    }
+
+    /// Only what hvo could have named so, in case the folder holds files of the user's too.
+    fn add_unless_kept(&mut self, folder: &Path, kept: &HashSet<PathBuf>) {
+        let is_own = |name: &str| name.parse::<Digest>().is_ok() || name.starts_with(".partial-");
+        let own = files_below(folder).filter(|file| file.file_name().to_str().is_some_and(is_own));
+        own.map(walkdir::DirEntry::into_path).filter(|path| !kept.contains(path)).for_each(|path| self.add(path));
+    }
+}
+
+impl Garbage {
+    /// The caller holds the store and the datasets for writing. Samples are kept under the present settings, and
+    /// under those of any dataset.
+    pub async fn find(store: &mut Store, workspace: &Workspace, settings: &Settings) -> Result<Self> {
+        let mut caches = vec![Cache::new(&workspace.cache, &settings.media)];
+        for name in names_in(&workspace.datasets, MANIFEST) {
+            caches.push(Cache::new(&workspace.cache, &Manifest::read(&workspace.datasets.join(name))?.recipe.media));
+        }
+        let (media, mut named, mut kept) = (store.all_media().await?, HashSet::new(), HashSet::new());
+        store
+            .for_each_procedure(|stored| {
+                named.extend(stored.procedure.media().cloned());
+                for (row, part) in parts_of(&stored.procedure).filter_map(|(url, part)| Some((media.get(url)?, part))) {
+                    kept.extend(caches.iter().map(|cache| cache.path(row.digest, part)));
+                }
+            })
+            .await?;
+        kept.extend(named.iter().filter_map(|url| Some(media.get(url)?.digest.path_in(&workspace.blobs))));
+
+        let unnamed_media = media.into_keys().filter(|url| !named.contains(url)).collect();
+        let mut garbage = Self { unnamed_media, ..Self::default() };
+        garbage.blobs.add_unless_kept(&workspace.blobs, &kept);
+        garbage.cache.add_unless_kept(&workspace.cache.join("media"), &kept);
+        for folder in super::models::unused_features(workspace)? {
+            garbage.cache.add(folder);
+        }
+        unused_folders(&workspace.datasets).into_iter().for_each(|folder| garbage.leftovers.add(folder));
+        Ok(garbage)
+    }
+
+    /// Rows go before their files, so that a kill leaves no row without one.
+    pub async fn free(&self, store: &mut Store) -> Result<()> {
+        let mut change = store.change().await?;
+        for url in &self.unnamed_media {
+            change.forget_media(url).await?;
+        }
+        change.commit().await?;
+        for path in [&self.blobs, &self.cache, &self.leftovers].into_iter().flat_map(|heap| &heap.paths) {
+            let removed = if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) };
+            removed.with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,29 @@
+//! Looking after a workspace and its machine: `doctor`, `verify` and `gc`.
+
+mod doctor;
+mod garbage;
+mod verify;
+
+pub use self::doctor::{Check, Verdict, examine};
+pub use self::garbage::Garbage;
+pub use self::verify::Findings;
+
+cfg_select! {
+    feature = "train" => {
+        mod models;
+    }
+    _ => {
+        /// Without libtorch, there is no training to try, and no telling which features a run reads.
+        mod models {
+            use super::Check;
+
+            pub fn try_training(_: &crate::settings::Settings, _: hvo_model::settings::DeviceChoice) -> Vec<Check> {
+                vec![Check::left_out("libtorch")]
+            }
+
+            pub fn unused_features(_: &crate::workspace::Workspace) -> anyhow::Result<Vec<std::path::PathBuf>> {
+                Ok(Vec::new())
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The upkeep that needs libtorch.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hvo_model::compute::{self, Compute, Device, name_of, thread_count};
+use hvo_model::settings::{DeviceChoice, Precision, VisualInput};
+
+use super::Check;
+use crate::console::count;
+use crate::features::folders_of;
+use crate::hub::{self, Modality};
+use crate::run::{Model, RunFolder};
+use crate::settings::Settings;
+use crate::workspace::Workspace;
+
+/// Runs what training runs, on the device and in the precision that it would take, and looks for its encoders.
+pub fn try_training(settings: &Settings, choice: DeviceChoice) -> Vec<Check> {
+    let methods: Vec<_> = Model::usual().map(|model| model.method(settings)).collect();
+    let mut checks = vec![Check::of("libtorch", Ok(format!("works, on {}", count(thread_count(), "thread"))))];
+    match choice.open() {
+        Ok(device) => checks.extend(try_device(device, choice, methods[0].train().precision)),
+        Err(error) => checks.push(Check::of("CUDA", Err(error))),
+    }
+    let encoders: BTreeMap<_, _> = methods.into_iter().flat_map(hub::encoders_of).collect();
+    checks.extend(encoders.into_iter().map(|(encoder, modality)| look_for(encoder, modality)));
+    checks
+}
+
+fn try_device(device: Device, choice: DeviceChoice, precision: Precision) -> Vec<Check> {
+    let cuda = match device {
+        Device::Cuda(_) => "works",
+        _ if choice.is_gpu() => "not asked for",
+        _ => "no NVIDIA GPU is used; the size `cpu` suits that",
+    };
+    let compute = Compute::for_training(device, precision);
+    let found = format!("right on {}, in {}", name_of(device), if compute.uses_bf16 { "bfloat16" } else { "float32" });
+    let mut checks = vec![Check::of("CUDA", Ok(cuda.into()))];
+    for trial in compute::try_training(compute) {
+        checks.push(Check::of(trial.name, trial.outcome.map(|()| found.clone())));
+    }
+    checks
+}
+
+fn look_for(encoder: &str, modality: Modality) -> Check {
+    let is_at_hand = hub::is_at_hand(encoder, modality);
+    let remedy = if hub::is_offline() {
+        "HF_HUB_OFFLINE is set: run `hvo prefetch` where there is a network, and copy the cache"
+    } else {
+        "Training downloads it, or `hvo prefetch` does now"
+    };
+    let found = format!("{encoder} is {}", if is_at_hand { "at hand" } else { "not downloaded" });
+    Check::of("model", Ok(found)).warn_unless(is_at_hand, remedy)
+}
+
+/// The folders of cached features that none of the workspace's runs reads.
+pub fn unused_features(workspace: &Workspace) -> Result<Vec<PathBuf>> {
+    let mut in_use = Vec::new();
+    for (_, run) in RunFolder::all_in(workspace) {
+        let definition = run.definition()?;
+        if let Some((encoder, VisualInput::Frames(readout) | VisualInput::Picture(readout))) =
+            run.encoders(&definition).vision.zip(definition.method.visual_input())
+        {
+            in_use.extend(folders_of(encoder, readout, &workspace.cache));
+        }
+    }
+    let cached = workspace.cache.join("features").read_dir().into_iter().flatten().flatten();
+    Ok(cached.map(|entry| entry.path()).filter(|folder| !in_use.contains(folder)).collect())
+}

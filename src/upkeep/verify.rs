@@ -1,0 +1,124 @@
+//! Checks what is stored against its checksums, and says how to mend what fails.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Serialize;
+use url::Url;
+
+use crate::console::Progress;
+use crate::dataset::Manifest;
+use crate::store::{MediaRow, Store};
+use crate::workspace::Workspace;
+use crate::workspace::digest::Digest;
+
+const RESTORE: &str = "restore store.sqlite from a backup, or move it away and crawl and import again";
+const FETCH_AGAIN: &str = "run `hvo verify --mend`, then `hvo crawl`";
+const REBUILD: &str = "run `hvo build` again, or copy the dataset again";
+
+#[derive(Debug, Serialize)]
+pub struct Problem {
+    pub what: String,
+    pub remedy: String,
+    /// A download whose copy `--mend` forgets.
+    #[serde(skip)]
+    pub fetch_again: Option<Url>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Findings {
+    /// Procedures, pages, media and datasets' files.
+    pub checked: usize,
+    pub problems: Vec<Problem>,
+}
+
+/// `None` if the file is as it should be.
+fn fault_of(path: &Path, expected: Digest) -> Option<String> {
+    match Digest::of_file(path) {
+        Ok(found) => (found != expected).then(|| format!("{} has changed", path.display())),
+        Err(cause) => Some(format!("{} cannot be read: {cause}", path.display())),
+    }
+}
+
+impl Findings {
+    fn add(&mut self, what: String, remedy: impl Into<String>, fetch_again: Option<Url>) {
+        self.problems.push(Problem { what, remedy: remedy.into(), fetch_again });
+    }
+
+    /// A store too damaged to go through is itself a finding.
+    pub async fn check_store(&mut self, workspace: &Workspace) {
+        if let Err(cause) = self.go_through_store(workspace).await {
+            self.add(format!("{} cannot be read: {cause:#}", Store::path(workspace).display()), RESTORE, None);
+        }
+    }
+
+    async fn go_through_store(&mut self, workspace: &Workspace) -> Result<()> {
+        let mut store = Store::read(workspace).await?;
+        for fault in store.structural_faults().await? {
+            self.add(format!("{} is damaged: {fault}", Store::path(workspace).display()), RESTORE, None);
+        }
+        self.checked += store.totals().await?.procedures as usize;
+        for (id, origin) in store.damaged_procedures().await? {
+            let remedy = if origin.starts_with("file:") {
+                format!("import {origin} again")
+            } else {
+                "run `hvo crawl --reparse`".into()
+            };
+            self.add(format!("the store's record of {id} is damaged"), remedy, None);
+        }
+
+        let (progress, mut page_cursor, mut media_cursor) =
+            (Progress::unbounded("checking pages and media"), 0, String::new());
+        loop {
+            let (pages, media) =
+                (store.next_pages(&mut page_cursor, None).await?, store.next_media(&mut media_cursor).await?);
+            let batch = pages.len() + media.len();
+            if batch == 0 {
+                return Ok(());
+            }
+            for page in pages.into_iter().filter(|page| page.body().is_err()) {
+                self.add(format!("the stored copy of {} is damaged", page.url), FETCH_AGAIN, Some(page.url));
+            }
+            for (url, row) in media {
+                self.check_medium(workspace, url.parse()?, row);
+            }
+            self.checked += batch;
+            progress.advance(batch);
+        }
+    }
+
+    fn check_medium(&mut self, workspace: &Workspace, url: Url, row: Option<MediaRow>) {
+        let fault = match row {
+            Some(MediaRow { digest, is_blob: true }) => fault_of(&digest.path_in(&workspace.blobs), digest)
+                .map(|fault| format!("{fault}; it is the copy of {url}")),
+            Some(MediaRow { digest, is_blob: false }) => fault_of(&url.to_file_path().unwrap_or_default(), digest),
+            None => Some(format!("the store's record of {url} is damaged")),
+        };
+        match (fault, url.scheme(), row) {
+            (None, ..) => {}
+            (Some(fault), "file", Some(MediaRow { is_blob: true, .. })) => {
+                self.add(fault, "import its procedures again with --copy", None)
+            }
+            (Some(fault), "file", _) => {
+                self.add(fault, "restore the file, or import its procedures again to take it as it is", None)
+            }
+            (Some(fault), ..) => self.add(fault, FETCH_AGAIN, Some(url)),
+        }
+    }
+
+    pub fn check_dataset(&mut self, folder: &Path) {
+        let manifest = match Manifest::read(folder) {
+            Ok(manifest) => manifest,
+            Err(cause) => return self.add(format!("{cause:#}"), REBUILD, None),
+        };
+        let files: Vec<_> = manifest.shards.iter().map(|shard| &shard.file).chain(&manifest.files).collect();
+        let progress = Progress::new(&format!("checking {}", manifest.name), files.len());
+        for file in files {
+            if let Some(fault) = fault_of(&folder.join(&file.path), file.sha256) {
+                self.add(fault, REBUILD, None);
+            }
+            self.checked += 1;
+            progress.advance(1);
+        }
+    }
+}

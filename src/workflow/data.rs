@@ -1,0 +1,259 @@
+//! The stages that need no model: import, crawl, build and report.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hvo_model::settings::DeviceChoice;
+
+use super::Project;
+use super::forecast::Forecast;
+use super::outlook::{Missing, Outlook};
+use super::stage::{Product, Stage};
+use crate::build::{self, build_store, hash_inputs};
+use crate::console::note;
+use crate::crawl::{self, crawl, seeds_of};
+use crate::dataset::{MANIFEST, Manifest};
+use crate::import::{self, import};
+use crate::media::workers;
+use crate::procedure::Split;
+use crate::release::Release;
+use crate::report;
+use crate::source::{ReadOptions, name_of};
+use crate::store::{State, Store, Stored, block_on};
+use crate::workspace::digest::Digest;
+use crate::workspace::names_in;
+use crate::workspace::stamps::{Stamp, state_of_files};
+
+impl Project {
+    /// `None` without a store.
+    fn ask<T>(&self, question: impl AsyncFnOnce(&mut Store) -> Result<T>) -> Result<Option<T>> {
+        let answer = || block_on(async { question(&mut Store::read(&self.workspace).await?).await });
+        self.has_store().then(answer).transpose()
+    }
+
+    pub(super) fn has_store(&self) -> bool {
+        Store::path(&self.workspace).exists()
+    }
+
+    /// Of the built datasets. One that cannot be read is `None`.
+    pub(super) fn manifests(&self) -> Vec<Option<Manifest>> {
+        let datasets = &self.workspace.datasets;
+        names_in(datasets, MANIFEST).iter().map(|name| Manifest::read(&datasets.join(name)).ok()).collect()
+    }
+
+    fn media_folder(&self) -> Option<&Path> {
+        Some(&*self.settings.sources.media).filter(|folder| !folder.as_os_str().is_empty())
+    }
+}
+
+/// Shows a stage's result. Standard output is kept for that of the whole run.
+pub fn tell(result: &impl ToString) {
+    note!("{}", result.to_string().trim_end());
+}
+
+pub struct Import {
+    pub path: PathBuf,
+}
+
+impl Import {
+    /// Follows the source, the local media that it named, and what the store still has of it.
+    fn stamp(&self, project: &Project) -> Result<Stamp> {
+        let collection = name_of(&self.path);
+        let mut named = Vec::new();
+        let mut procedures = 0;
+        let look_at = |stored: Stored| {
+            if stored.collection == collection {
+                let local = stored.procedure.media().filter(|url| url.scheme() == "file");
+                named.extend(local.flat_map(url::Url::to_file_path));
+                procedures += 1;
+            }
+        };
+        project.ask(async |store| store.for_each_procedure(look_at).await)?;
+        let source = self.path.canonicalize()?;
+        let media = project.media_folder().map(std::path::absolute).transpose()?;
+        let files = state_of_files([&source].into_iter().chain(&media).chain(&named).map(PathBuf::as_path));
+        let stage = format!("import-{}", Digest::of(source.as_os_str().as_encoded_bytes()).short());
+        Ok(Stamp::new(&project.workspace, &stage, &(files, procedures)))
+    }
+}
+
+impl Stage for Import {
+    fn name(&self) -> String {
+        format!("import {}", name_of(&self.path))
+    }
+
+    fn output(&self) -> Product {
+        Product::Store
+    }
+
+    fn inputs(&self) -> Vec<Product> {
+        Vec::new()
+    }
+
+    fn missing_files(&self, project: &Project) -> Vec<Missing> {
+        if self.path.exists() {
+            return Vec::new();
+        }
+        let input = format!("sources.import names {}, which is not there", self.path.display());
+        vec![Missing::new(input, &project.settings.needs.procedures)]
+    }
+
+    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+        Ok(self.path.exists() && self.stamp(project)?.is_current())
+    }
+
+    fn run(&self, project: &mut Project) -> Result<()> {
+        let options = ReadOptions { media: project.media_folder().map(PathBuf::from), ..ReadOptions::default() };
+        let request = import::Request { paths: vec![self.path.clone()], options, ..import::Request::default() };
+        let imported = import(&project.workspace, &project.settings, request)?;
+        tell(&imported);
+        imported.ensure_any()?;
+        if imported.has_rejections() {
+            note!("`hvo status --failed` lists all that was rejected.");
+        }
+        // It may have been a release, which brings settings of its own.
+        Release::underlay(&project.workspace.root, &mut project.layers)?;
+        project.settings = project.layers.resolve()?;
+        self.stamp(project)?.put()
+    }
+}
+
+/// Only from the pipeline's own addresses, or to finish what the store has queued: never from `crawl.start`.
+pub struct Crawl;
+
+impl Crawl {
+    fn stamp(Project { workspace, settings, .. }: &Project) -> Stamp {
+        let starts = &settings.sources.crawl;
+        let lists = state_of_files(starts.iter().map(Path::new));
+        Stamp::new(workspace, "crawl", &(starts, lists, &settings.datasets, settings.media.picture))
+    }
+
+    /// Those that any request of the store is in.
+    fn states(project: &Project) -> Result<Vec<State>> {
+        let tallies = project.ask(async |store| store.tallies().await)?;
+        Ok(tallies.iter().flatten().map(|tally| tally.state).collect())
+    }
+}
+
+impl Stage for Crawl {
+    fn name(&self) -> String {
+        "crawl".into()
+    }
+
+    fn output(&self) -> Product {
+        Product::Store
+    }
+
+    fn inputs(&self) -> Vec<Product> {
+        Vec::new()
+    }
+
+    fn is_needed(&self, project: &Project, _: &Outlook) -> Result<bool> {
+        Ok(!project.settings.sources.crawl.is_empty() || !Self::states(project)?.is_empty())
+    }
+
+    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+        let states = Self::states(project)?;
+        Ok(!states.is_empty() && !states.contains(&State::Waiting) && Self::stamp(project).is_current())
+    }
+
+    fn run(&self, project: &mut Project) -> Result<()> {
+        let Project { workspace, settings, .. } = &*project;
+        let stamp = Self::stamp(project);
+        let plan = crawl::Plan { seeds: seeds_of(&settings.sources.crawl)?, ..crawl::Plan::default() };
+        let crawled = crawl(workspace, &settings.crawl, settings.wants(), plan)?;
+        tell(&crawled);
+        crawled.ensure_success("hvo status")?;
+        stamp.put()
+    }
+}
+
+pub struct Build;
+
+impl Stage for Build {
+    fn name(&self) -> String {
+        "build".into()
+    }
+
+    fn output(&self) -> Product {
+        Product::Datasets
+    }
+
+    fn inputs(&self) -> Vec<Product> {
+        vec![Product::Store]
+    }
+
+    fn missing_files(&self, project: &Project) -> Vec<Missing> {
+        let sources = &project.settings.sources;
+        let has_source = !sources.import.is_empty() || !sources.crawl.is_empty();
+        if has_source || project.has_store() || !project.manifests().is_empty() {
+            return Vec::new();
+        }
+        vec![Missing::new("there is nothing to start from".into(), &project.settings.needs.procedures)]
+    }
+
+    /// A workspace of copied datasets has no store to build from.
+    fn is_needed(&self, project: &Project, outlook: &Outlook) -> Result<bool> {
+        Ok(project.has_store() || outlook.is_due(&Product::Store) || project.manifests().is_empty())
+    }
+
+    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+        let Project { workspace, settings, .. } = project;
+        let inputs = project.ask(async |store| hash_inputs(store, workspace, settings).await)?;
+        Ok(inputs.is_some_and(|inputs| build::stamp(workspace, settings, inputs).is_current()))
+    }
+
+    fn foresee(&self, project: &Project, outlook: &mut Outlook) -> Result<()> {
+        if !outlook.is_due(&Product::Store) {
+            let forecasts = project.ask(async |store| Forecast::of(store, &project.settings).await)?;
+            outlook.forecasts = forecasts.unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    fn run(&self, project: &mut Project) -> Result<()> {
+        let options = build::Options { workers: workers(None), resplit: false };
+        let built = build_store(&project.workspace, &project.settings, &options)?;
+        tell(&built);
+        built.first_filled().map(drop)
+    }
+}
+
+pub struct Report {
+    /// Those of every other stage.
+    pub inputs: Vec<Product>,
+    pub device: DeviceChoice,
+}
+
+impl Report {
+    fn stamp(project: &Project) -> Stamp {
+        let workspace = &project.workspace;
+        let files = state_of_files([&*workspace.runs, &workspace.report()]);
+        Stamp::new(workspace, "report", &(project.manifests(), files))
+    }
+}
+
+impl Stage for Report {
+    fn name(&self) -> String {
+        "report".into()
+    }
+
+    fn output(&self) -> Product {
+        Product::Report
+    }
+
+    fn inputs(&self) -> Vec<Product> {
+        self.inputs.clone()
+    }
+
+    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+        Ok(Self::stamp(project).is_current())
+    }
+
+    fn run(&self, project: &mut Project) -> Result<()> {
+        let options = report::Options { split: Split::Test, thumbnails: report::THUMBNAILS, device: self.device };
+        let page = report::write(&project.workspace, &project.workspace.report(), &options)?;
+        note!("Open {} in a browser.", page.display());
+        Self::stamp(project).put()
+    }
+}

@@ -1,0 +1,53 @@
+//! What a build would keep of the store as it stands, told without decoding anything.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use crate::console::count;
+use crate::curate::{Known, Lack, Reason, curate, word_count};
+use crate::settings::{Extent, Settings};
+use crate::store::{Store, Stored};
+
+#[derive(Default)]
+pub struct Forecast {
+    /// Of all splits, of which training has most.
+    pub size: Extent,
+    rejected: BTreeMap<Reason, usize>,
+}
+
+impl Forecast {
+    /// For each enabled dataset.
+    pub async fn of(store: &mut Store, settings: &Settings) -> Result<BTreeMap<String, Self>> {
+        let enabled = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled);
+        let (mut each, media): (Vec<_>, _) =
+            (enabled.map(|named| (named, Self::default())).collect(), store.all_media().await?);
+        let add = |Stored { collection, procedure }: Stored| {
+            for ((_, dataset), forecast) in each.iter_mut().filter(|((_, dataset), _)| dataset.takes(&collection)) {
+                let at_hand = &|url: &_, _| media.get(url).map(|_| Known::default()).ok_or(Lack::Unavailable);
+                match curate(&procedure, dataset, settings.media.picture, at_hand) {
+                    Ok(kept) => {
+                        forecast.size.procedures += 1;
+                        forecast.size.steps += kept.steps.len();
+                        forecast.size.words += kept
+                            .steps
+                            .iter()
+                            .map(|step| word_count(step.headline) + word_count(step.text))
+                            .sum::<usize>();
+                    }
+                    Err(rejection) => *forecast.rejected.entry(rejection.reason).or_default() += 1,
+                }
+            }
+        };
+        store.for_each_procedure(add).await?;
+        Ok(each.into_iter().map(|((name, _), forecast)| (name.clone(), forecast)).collect())
+    }
+
+    /// `None` if it would keep any procedure.
+    pub fn why_empty(&self) -> Option<String> {
+        let commonest = self.rejected.iter().max_by_key(|(_, procedures)| **procedures);
+        let why = commonest
+            .map(|(reason, &procedures)| format!(", with {} rejected as {reason}", count(procedures, "procedure")));
+        (self.size.procedures == 0).then(|| format!("would be empty{}", why.unwrap_or_default()))
+    }
+}

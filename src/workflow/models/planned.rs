@@ -1,0 +1,135 @@
+//! The runs that a pipeline asks for, and what can be told of their data.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hvo_model::methods::MethodSettings;
+
+use crate::dataset::stats::Stats;
+use crate::dataset::{Dataset, Manifest};
+use crate::run::{Model, Origin, RunFolder};
+use crate::settings::{Extent, Layers, RunSettings, Settings};
+use crate::workflow::Project;
+use crate::workflow::forecast::Forecast;
+use crate::workflow::outlook::Outlook;
+use crate::workflow::stage::Product;
+
+pub struct Planned {
+    pub name: String,
+    pub model: Model,
+    pub origin: Origin,
+    pub init: Option<String>,
+    pub layers: Layers,
+    pub settings: Settings,
+    /// One that the pipeline does not name is left out where its dataset is empty.
+    is_optional: bool,
+}
+
+/// The pipeline's own under each of its seeds, or if it has none the usual ones.
+fn runs_of(settings: &Settings) -> Result<BTreeMap<String, RunSettings>> {
+    if settings.runs.is_empty() {
+        let usual = |name: &str| (name.to_owned(), RunSettings { model: name.into(), ..RunSettings::default() });
+        return Ok(Model::usual().map(Model::name).map(usual).collect());
+    }
+    let mut runs = settings.runs.clone();
+    for seed in settings.further_seeds() {
+        for (name, run) in &settings.runs {
+            let Some(name) = settings.run_under_seed(name, seed) else { continue };
+            let init = run.init.as_ref().map(|init| settings.run_under_seed(init, seed).unwrap_or(init.clone()));
+            let mut again = RunSettings { init, ..run.clone() };
+            again.set.insert("seed".into(), toml::Value::try_from(seed)?);
+            runs.insert(name, again);
+        }
+    }
+    Ok(runs)
+}
+
+impl Planned {
+    /// Each after the one that it starts from.
+    pub fn all_of(project: &Project) -> Result<Vec<Self>> {
+        let mut waiting = runs_of(&project.settings)?;
+        let mut planned = Vec::new();
+        while !waiting.is_empty() {
+            let is_ready = |run: &RunSettings| run.init.as_ref().is_none_or(|init| !waiting.contains_key(init));
+            let ready = waiting.iter().find(|(_, run)| is_ready(run)).map(|(name, _)| name.clone());
+            let next = ready.and_then(|name| waiting.remove_entry(&name));
+            let (name, run) = next.context("the runs' `init` settings form a circle")?;
+            planned.push(Self::new(project, &name, run).with_context(|| format!("in [run.{name}]"))?);
+        }
+        Ok(planned)
+    }
+
+    fn new(project: &Project, name: &str, run: RunSettings) -> Result<Self> {
+        let model = Model::named(&run.model).with_context(|| format!("there is no model {:?}", run.model))?;
+        let mut layers = project.layers.clone();
+        layers.add_dotted(run.set)?;
+        let dataset = run.dataset.unwrap_or(PathBuf::from(model.default_dataset()));
+        Ok(Self {
+            name: name.to_owned(),
+            model,
+            origin: run.corpus.map_or(Origin::Dataset(dataset), Origin::Corpus),
+            init: run.init,
+            settings: layers.resolve()?,
+            layers,
+            is_optional: project.settings.runs.is_empty(),
+        })
+    }
+
+    pub fn folder(&self, project: &Project) -> RunFolder {
+        RunFolder::at(&project.workspace.runs.join(&self.name))
+    }
+
+    pub fn method(&self) -> &MethodSettings {
+        self.model.method(&self.settings)
+    }
+
+    pub fn dataset(&self) -> Option<&Path> {
+        if let Origin::Dataset(wanted) = &self.origin { Some(wanted) } else { None }
+    }
+
+    pub fn missing_corpus(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::Corpus(file) if !file.exists() => Some(file),
+            _ => None,
+        }
+    }
+
+    pub fn is_left_out(&self, project: &Project, outlook: &Outlook) -> bool {
+        self.is_optional && self.lack_of_data(project, outlook).is_some()
+    }
+
+    /// Of its dataset, if that is built.
+    fn stats(&self, project: &Project) -> Option<Stats> {
+        let folder = Dataset::locate(&project.workspace, self.dataset()?).ok()?;
+        Some(Manifest::read(&folder).ok()?.stats)
+    }
+
+    fn forecast<'a>(&self, outlook: &'a Outlook) -> Option<&'a Forecast> {
+        outlook.forecasts.get(self.dataset()?.to_str()?)
+    }
+
+    /// Of what it would be trained on, if that can be told yet.
+    pub fn extent(&self, project: &Project, outlook: &Outlook) -> Option<Extent> {
+        if self.model.is_pretraining {
+            return Some(Extent::of_paragraphs(self.settings.pretrain.paragraphs.get()));
+        }
+        let built = || self.stats(project).map(|stats| Extent::of_training(&stats));
+        self.forecast(outlook).map(|forecast| forecast.size).or_else(built).filter(|extent| extent.steps > 0)
+    }
+
+    /// What keeps it from being trained on its dataset, as far as that can be told yet.
+    pub fn lack_of_data(&self, project: &Project, outlook: &Outlook) -> Option<String> {
+        let name = self.dataset()?.display();
+        if outlook.is_due(&Product::Datasets) {
+            return Some(format!("the dataset {name} {}", self.forecast(outlook)?.why_empty()?));
+        }
+        match self.stats(project).filter(|stats| Extent::of_training(stats).steps > 0).map(|stats| stats.contents) {
+            None => Some(format!("the dataset {name} has nothing to train on; `hvo stats` says why")),
+            Some(has) if self.model.entry.needs_media && !has.picture && !has.frames => {
+                Some(format!("the dataset {name} has only {has}, and {} reads pictures or clips", self.model.name()))
+            }
+            Some(_) => None,
+        }
+    }
+}

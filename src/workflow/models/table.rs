@@ -1,0 +1,110 @@
+//! The stage that makes a table, in every format.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use hvo_model::settings::DeviceChoice;
+
+use super::Planned;
+use crate::compare::{Entrant, Format, Judge, Published, Table};
+use crate::dataset::Dataset;
+use crate::run::RunFolder;
+use crate::settings::TableSettings;
+use crate::workflow::Project;
+use crate::workflow::outlook::Outlook;
+use crate::workflow::stage::{Product, Stage};
+use crate::workspace::files::{Durability, write_atomically, write_json};
+use crate::workspace::stamps::{Stamp, state_of_files};
+
+pub struct Tabulate {
+    name: String,
+    settings: TableSettings,
+    entrants: Vec<Entrant>,
+    device: DeviceChoice,
+}
+
+impl Tabulate {
+    /// Refuses a slip in the table, which would otherwise show only after all the training.
+    pub fn new(name: &str, project: &Project, planned: &[Rc<Planned>], device: DeviceChoice) -> Result<Self> {
+        let Project { workspace, settings, .. } = project;
+        let table = &settings.tables[name];
+        let model_of = |run: &PathBuf| match planned.iter().find(|planned| run.as_os_str() == &*planned.name) {
+            Some(planned) => Some(planned.model),
+            None => Some(RunFolder::locate_finished(workspace, run).and_then(|run| run.definition()).ok()?.model()),
+        };
+        for row in &table.rows {
+            for (number, run) in row.runs().enumerate() {
+                let unknown =
+                    || format!("{} is neither a [run.NAME] of the pipeline nor a finished run", run.display());
+                row.ensure_fits(number, model_of(run).with_context(unknown)?.entry.judges_pairs)?;
+            }
+        }
+        if let Some(dataset) = &table.dataset
+            && !settings.datasets.contains_key(&*dataset.to_string_lossy())
+        {
+            Dataset::locate(workspace, dataset)?;
+        }
+        Published::beside(table)?;
+        let entrants = table.rows.iter().map(|row| Entrant::of_row(row, settings)).collect();
+        Ok(Self { name: name.to_owned(), settings: table.clone(), entrants, device })
+    }
+
+    fn runs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.entrants.iter().flat_map(Entrant::runs)
+    }
+
+    fn file(&self, project: &Project, extension: &str) -> PathBuf {
+        project.workspace.tables().join(format!("{}.{extension}", self.name))
+    }
+
+    /// Follows the files that the runs' predictions come from, and the table's own.
+    fn stamp(&self, project: &Project) -> Stamp {
+        let mut files = Vec::new();
+        for run in self.runs().flat_map(|run| RunFolder::locate_finished(&project.workspace, run)) {
+            files.push(run.weights());
+            if let Ok(definition) = run.definition() {
+                files.extend(definition.method.files().map(PathBuf::from));
+            }
+        }
+        let extensions = Format::value_variants().iter().map(|format| format.extension()).chain(["json"]);
+        files.extend(extensions.map(|extension| self.file(project, extension)));
+        let state = (&self.settings, project.manifests(), state_of_files(files.iter().map(PathBuf::as_path)));
+        Stamp::new(&project.workspace, &format!("table-{}", self.name), &state)
+    }
+}
+
+impl Stage for Tabulate {
+    fn name(&self) -> String {
+        format!("table {}", self.name)
+    }
+
+    fn output(&self) -> Product {
+        Product::Table(self.name.clone())
+    }
+
+    fn inputs(&self) -> Vec<Product> {
+        let runs = self.runs().map(|run| Product::Run(run.to_string_lossy().into_owned()));
+        runs.chain([Product::Datasets]).collect()
+    }
+
+    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+        Ok(self.stamp(project).is_current())
+    }
+
+    fn run(&self, project: &mut Project) -> Result<()> {
+        let judge = Judge { workspace: &project.workspace, device: self.device };
+        let table = Table::of(&judge, &self.settings, &self.entrants, &[])?;
+        for &format in Format::value_variants() {
+            let rendered = table.render(&self.settings, format)?;
+            write_atomically(&self.file(project, format.extension()), rendered.as_bytes(), Durability::Synced)?;
+        }
+        write_json(&self.file(project, "json"), &table)?;
+        self.stamp(project).put()
+    }
+
+    fn text_file(&self, project: &Project) -> Option<PathBuf> {
+        Some(self.file(project, Format::Text.extension()))
+    }
+}

@@ -1,0 +1,213 @@
+//! The two stages of each run.
+
+use std::cell::OnceCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use hvo_model::compute::Compute;
+use hvo_model::settings::{DeviceChoice, VisualInput};
+
+use super::Planned;
+use crate::build::SampledShare;
+use crate::console::note;
+use crate::console::scores::score_tables;
+use crate::dataset::Dataset;
+use crate::features::Features;
+use crate::hub::{self, Modality};
+use crate::infer::Assessor;
+use crate::procedure::Split;
+use crate::run::{Cost, Request, RunFolder, Standing, download_bytes, standing, train};
+use crate::workflow::Project;
+use crate::workflow::outlook::{Missing, Outlook};
+use crate::workflow::stage::{FeatureUse, Product, Stage};
+use crate::workspace::Workspace;
+use crate::workspace::files::create_folder;
+
+/// Where a run goes when its settings or data have changed. Training is too dear to be thrown away unasked.
+const OUTDATED: &str = ".outdated";
+
+pub struct Train {
+    run: Rc<Planned>,
+    device: DeviceChoice,
+    /// Kept, since finding it may take a pass over a corpus.
+    standing: OnceCell<Standing>,
+}
+
+impl Train {
+    pub fn new(run: Rc<Planned>, device: DeviceChoice) -> Self {
+        Self { run, device, standing: OnceCell::new() }
+    }
+
+    fn request<'a>(&'a self, folder: &'a RunFolder) -> Request<'a> {
+        let Planned { model, origin, init, layers, settings, .. } = &*self.run;
+        Request {
+            folder: &folder.path,
+            model: *model,
+            settings,
+            chosen: layers.chosen(),
+            origin: Some(origin.clone()),
+            init: init.as_ref().map(Path::new),
+            device: self.device,
+        }
+    }
+
+    fn standing(&self, project: &Project) -> Result<Standing> {
+        if let Some(&known) = self.standing.get() {
+            return Ok(known);
+        }
+        let found = standing(&project.workspace, &self.request(&self.run.folder(project)))?;
+        Ok(*self.standing.get_or_init(|| found))
+    }
+
+    fn features(&self) -> Option<FeatureUse> {
+        let method = self.run.method();
+        let input @ (VisualInput::Frames(readout) | VisualInput::Picture(readout)) = method.visual_input()? else {
+            return None;
+        };
+        Some(FeatureUse {
+            dataset: self.run.dataset()?.to_string_lossy().into_owned(),
+            encoder: method.inputs().vision_encoder.clone()?,
+            readout,
+            reads_frames: matches!(input, VisualInput::Frames(_)),
+            precision: method.train().precision,
+        })
+    }
+}
+
+impl Stage for Train {
+    fn name(&self) -> String {
+        format!("train {}", self.run.name)
+    }
+
+    fn output(&self) -> Product {
+        Product::Run(self.run.name.clone())
+    }
+
+    fn inputs(&self) -> Vec<Product> {
+        let mut inputs = vec![Product::Datasets];
+        inputs.extend(self.features().map(Product::Features));
+        inputs.extend(self.run.init.clone().map(Product::Run));
+        inputs
+    }
+
+    fn missing_files(&self, project: &Project) -> Vec<Missing> {
+        let name = &self.run.name;
+        let mut missing = Vec::new();
+        if let Some(file) = self.run.missing_corpus() {
+            let source = format!("{}. Name it with --set run.{name}.corpus=FILE", project.settings.needs.corpus);
+            missing.push(Missing::new(format!("the corpus {} of [run.{name}] is not there", file.display()), &source));
+        }
+        for file in self.run.method().files().filter(|file| !file.exists()) {
+            let input = format!("the file {} of [run.{name}] is not there", file.display());
+            missing.push(Missing::new(input, "your own, named in the method's settings"));
+        }
+        missing
+    }
+
+    fn missing_data(&self, project: &Project, outlook: &Outlook) -> Option<Missing> {
+        let lack = self.run.lack_of_data(project, outlook).filter(|_| !self.run.is_left_out(project, outlook))?;
+        Some(Missing::new(lack, &project.settings.needs.procedures))
+    }
+
+    fn is_needed(&self, project: &Project, outlook: &Outlook) -> Result<bool> {
+        Ok(!self.run.is_left_out(project, outlook))
+    }
+
+    fn is_current(&self, project: &Project, outlook: &Outlook) -> Result<bool> {
+        let has_its_data = self.run.lack_of_data(project, outlook).is_none() && self.run.missing_corpus().is_none();
+        Ok(has_its_data && self.standing(project)? == Standing::Finished)
+    }
+
+    fn foresee(&self, project: &Project, outlook: &mut Outlook) -> Result<()> {
+        let Planned { settings, .. } = &*self.run;
+        let extent = self.run.extent(project, outlook).unwrap_or_else(|| {
+            outlook.assumed_procedures = Some(settings.needs.size.procedures);
+            settings.needs.size
+        });
+        for (encoder, modality) in hub::encoders_of(self.run.method()) {
+            if !hub::is_at_hand(encoder, modality) {
+                outlook.add_download(encoder, download_bytes(encoder, modality));
+            }
+        }
+        let cost = Cost::of(self.run.method(), extent, settings.media.frames);
+        outlook.add_training(cost.on_this_cpu(), cost.on_a_gpu(), cost.bytes);
+        Ok(())
+    }
+
+    fn run(&self, project: &mut Project) -> Result<()> {
+        if self.standing(project)? == Standing::Outdated {
+            set_aside(&project.workspace, &self.run.name)?;
+        }
+        train(&project.workspace, &self.request(&self.run.folder(project))).map(drop)
+    }
+
+    fn download(&self) -> Result<()> {
+        hub::encoders_of(self.run.method()).try_for_each(|(encoder, modality)| hub::fetch(encoder, modality).map(drop))
+    }
+
+    fn extract_features(&self, project: &Project, media: &SampledShare) -> Result<()> {
+        let Some(wanted) = self.features() else { return Ok(()) };
+        let encoder = hub::fetch(&wanted.encoder, Modality::Vision)?;
+        let compute = Compute::for_features(self.device.open()?, wanted.precision);
+        let features = Features::open(&encoder, wanted.readout, compute, &project.workspace.cache)?;
+        features.fill(media.steps(&wanted.dataset, wanted.reads_frames))
+    }
+}
+
+fn set_aside(workspace: &Workspace, name: &str) -> Result<()> {
+    let (run, outdated) = (RunFolder::at(&workspace.runs.join(name)), workspace.runs.join(OUTDATED));
+    let _lock = run.lock()?;
+    create_folder(&outdated)?;
+    let target =
+        (1..).map(|number| outdated.join(format!("{name}-{number}"))).find(|path| !path.exists()).unwrap_or_default();
+    note!("Its settings or data have changed. The earlier run is now {}.", target.display());
+    std::fs::rename(&run.path, &target).with_context(|| format!("cannot move {}", run.path.display()))
+}
+
+pub struct Score {
+    pub run: Rc<Planned>,
+    pub device: DeviceChoice,
+}
+
+impl Stage for Score {
+    fn name(&self) -> String {
+        format!("eval {}", self.run.name)
+    }
+
+    fn output(&self) -> Product {
+        Product::Scores(self.run.name.clone())
+    }
+
+    fn inputs(&self) -> Vec<Product> {
+        vec![Product::Run(self.run.name.clone())]
+    }
+
+    fn is_needed(&self, project: &Project, outlook: &Outlook) -> Result<bool> {
+        let model = self.run.model;
+        // Pre-training on a corpus is scored only where the workspace has the usual dataset.
+        let has_dataset = !model.is_pretraining
+            || outlook.is_due(&Product::Datasets)
+            || Dataset::locate(&project.workspace, model.default_dataset()).is_ok();
+        if !has_dataset || self.run.is_left_out(project, outlook) {
+            return Ok(false);
+        }
+        if outlook.is_due(&Product::Run(self.run.name.clone())) {
+            return Ok(true);
+        }
+        Ok(Assessor::new(&project.workspace, &self.run.folder(project), Split::Test)?.has_procedures())
+    }
+
+    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+        Ok(Assessor::new(&project.workspace, &self.run.folder(project), Split::Test)?.earlier().is_some())
+    }
+
+    fn run(&self, project: &mut Project) -> Result<()> {
+        let folder = self.run.folder(project);
+        let assessor = Assessor::new(&project.workspace, &folder, Split::Test)?;
+        let scores = score_tables(&assessor.assess(self.device)?.scores);
+        let manifest = &assessor.dataset.manifest;
+        note!("On the test split of {}, fingerprint {}\n\n{scores}", manifest.name, manifest.stats.fingerprint.short());
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! A job's batch script.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use hvo_model::settings::DeviceChoice;
+
+use super::job::{Job, Work};
+use crate::settings::SlurmSettings;
+
+/// Slurm's warning comes up to a minute early. That leaves time to end an update and write a large checkpoint.
+const WARNING_SECONDS: u32 = 120;
+
+/// How each job starts hvo.
+pub struct Launch<'a> {
+    pub settings: &'a SlurmSettings,
+    pub program: &'a Path,
+    /// Where the pipeline's relative paths start.
+    pub working_folder: &'a Path,
+    pub workspace: &'a Path,
+    /// For the jobs that run a model.
+    pub device: DeviceChoice,
+}
+
+fn quoted(path: &Path) -> Result<String> {
+    let text =
+        path.to_str().with_context(|| format!("{} cannot stand in a script: it is not UTF-8", path.display()))?;
+    Ok(shlex::try_quote(text)?.into_owned())
+}
+
+/// It is submitted from jobs/, where its log then goes.
+pub fn script(job: &Job, launch: &Launch) -> Result<String> {
+    let (name, slurm) = (job.work.name(), launch.settings);
+    let gpus = if job.work.runs_a_model() { slurm.gpus } else { 0 };
+    let partition = if gpus > 0 && !slurm.gpu_partition.is_empty() { &slurm.gpu_partition } else { &slurm.partition };
+    let flags = [
+        ("job-name", format!("hvo-{name}")),
+        ("output", format!("logs/{name}{}.log", if job.work.is_array() { "-%a" } else { "" })),
+        ("open-mode", "append".into()),
+        ("array", if job.work.is_array() { format!("0-{}", job.tasks - 1) } else { String::new() }),
+        ("partition", partition.clone()),
+        ("account", slurm.account.clone()),
+        ("time", slurm.time.clone()),
+        ("mem", slurm.memory.clone()),
+        ("cpus-per-task", slurm.cpus.to_string()),
+        ("gres", if gpus > 0 { format!("gpu:{gpus}") } else { String::new() }),
+        ("signal", format!("B:USR1@{WARNING_SECONDS}")),
+    ];
+    let flags =
+        flags.into_iter().filter(|(_, value)| !value.is_empty()).map(|(flag, value)| format!("--{flag}={value}"));
+    let flags = flags.chain(["--requeue".into()]).chain(slurm.options.iter().cloned());
+    let header: String = flags.map(|flag| format!("#SBATCH {flag}\n")).collect();
+    let after: Vec<String> = job.after.iter().map(Work::name).collect();
+    let after =
+        if after.is_empty() { String::new() } else { format!("# It is queued to start after {}.\n", after.join(", ")) };
+
+    let setup: String = slurm.setup.iter().map(|line| format!("{line}\n")).collect();
+    let folder = quoted(launch.working_folder)?;
+    let program = quoted(launch.program)?;
+    let workspace = quoted(launch.workspace)?;
+    let SlurmSettings { cpus, requeues, .. } = slurm;
+    let task = if job.work.is_array() { r#" --task "$SLURM_ARRAY_TASK_ID""# } else { "" };
+    let device = if job.work.runs_a_model() { format!(" --device {}", launch.device) } else { String::new() };
+    Ok(format!(
+        r#"#!/bin/bash
+{header}{after}
+export OMP_NUM_THREADS={cpus} HF_HUB_OFFLINE=1
+{setup}cd {folder} || exit
+# Near the time limit, hvo is asked to save and stop. A job that is cancelled stays so.
+trap 'is_late=1; kill -TERM "$hvo"' USR1
+trap 'is_cancelled=1' TERM
+{program} --workspace {workspace} job {name}{task}{device} &
+hvo=$!
+# A signal ends `wait` early.
+while kill -0 "$hvo" 2>/dev/null; do wait "$hvo"; done
+wait "$hvo"
+status=$?
+if ((status != 0 && !is_cancelled && (is_late || status > 128) && SLURM_RESTART_COUNT < {requeues})); then
+    scontrol requeue "${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}"
+fi
+exit "$status"
+"#
+    ))
+}

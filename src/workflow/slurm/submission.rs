@@ -1,0 +1,115 @@
+//! The files in jobs/, which freeze what jobs need, so that nothing changes under one while it waits.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::job::Job;
+use super::programs;
+use super::script::{Launch, script};
+use crate::build::Spool;
+use crate::settings::Layers;
+use crate::workspace::Workspace;
+use crate::workspace::digest::Digest;
+use crate::workspace::files::{
+    Durability, Lock, create_folder, read_versioned, remove_folder, write_atomically, write_json,
+};
+
+const FORMAT: u32 = 1;
+const PLAN: &str = "plan.json";
+const IDS: &str = "ids.json";
+
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    format: u32,
+    /// Each after those that it waits for.
+    pub jobs: Vec<Job>,
+    /// As TOML, which keeps apart what JSON would not, such as a date and its text.
+    layers: String,
+    /// What the build's stamp is to say, where the store's procedures are frozen too.
+    pub inputs: Option<Digest>,
+}
+
+impl Plan {
+    pub fn new(jobs: Vec<Job>, layers: &Layers, inputs: Option<Digest>) -> Result<Self> {
+        Ok(Self { format: FORMAT, jobs, layers: toml::to_string(layers)?, inputs })
+    }
+
+    pub fn layers(&self) -> Result<Layers> {
+        Ok(toml::from_str(&self.layers)?)
+    }
+}
+
+/// The workspace's latest submission.
+pub struct Submission {
+    pub(super) folder: PathBuf,
+}
+
+impl Submission {
+    pub fn of(root: &Path) -> Self {
+        Self { folder: root.join("jobs") }
+    }
+
+    pub fn plan(&self) -> Result<Plan> {
+        read_versioned(&self.folder.join(PLAN), FORMAT)
+    }
+
+    pub fn procedures(&self) -> PathBuf {
+        self.folder.join("procedures.jsonl")
+    }
+
+    /// Slurm's id for each of the plan's jobs that it has taken.
+    pub(super) fn ids(&self) -> Vec<u64> {
+        std::fs::read(self.folder.join(IDS))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
+    }
+
+    /// Keeps other submissions out. Fails while a job of the last one is queued or running.
+    pub fn claim(&self, workspace: &Workspace) -> Result<Lock> {
+        let lock = Lock::take(&workspace.root.join(".jobs.lock"), "this workspace's jobs")?;
+        self.ensure_none_of(&programs::queue()?).map(|()| lock)
+    }
+
+    /// For work that is done here. Where Slurm cannot be asked, as in a copy on a laptop, no job is taken to be alive.
+    pub fn ensure_idle(&self) -> Result<()> {
+        let queue = (!self.ids().is_empty()).then(programs::queue).and_then(Result::ok);
+        self.ensure_none_of(&queue.unwrap_or_default())
+    }
+
+    fn ensure_none_of(&self, queue: &[programs::Queued]) -> Result<()> {
+        let ids: Vec<u64> = self.ids().into_iter().filter(|id| queue.iter().any(|task| task.job == *id)).collect();
+        let listed: Vec<String> = ids.iter().map(u64::to_string).collect();
+        ensure!(
+            ids.is_empty(),
+            "jobs of this workspace are still queued or running. `hvo status` shows them, and `scancel {}` ends them",
+            listed.join(" ")
+        );
+        Ok(())
+    }
+
+    /// Queues the plan's jobs, all or none, and returns their ids. The last submission's logs stay. The caller holds
+    /// [`Self::claim`].
+    pub fn submit(&self, plan: &Plan, procedures: Option<&Spool>, launch: &Launch) -> Result<Vec<u64>> {
+        remove_folder(&self.marks())?;
+        create_folder(&self.folder.join("logs"))?;
+        write_json(&self.folder.join(IDS), &[0u64; 0])?;
+        procedures.map(|spool| spool.save(&self.procedures())).transpose()?;
+        write_json(&self.folder.join(PLAN), plan)?;
+        let mut ids = Vec::new();
+        let queue = |job: &Job| {
+            let file = format!("{}.sh", job.work.name());
+            write_atomically(&self.folder.join(&file), script(job, launch)?.as_bytes(), Durability::Synced)?;
+            let earlier = plan.jobs.iter().zip(&ids).filter(|(other, _)| job.after.contains(&other.work));
+            let id = programs::submit(&self.folder, &file, &earlier.map(|(_, &id)| id).collect::<Vec<_>>());
+            ids.push(id.with_context(|| format!("Slurm did not take the job {}", job.work.name()))?);
+            write_json(&self.folder.join(IDS), &ids)
+        };
+        match plan.jobs.iter().try_for_each(queue) {
+            Ok(()) => Ok(ids),
+            Err(error) => programs::cancel(&ids).and(Err(error)),
+        }
+    }
+}
