@@ -10,7 +10,7 @@ export HVO_SHARED := $(abspath $(SHARED))
 export PATH := $(PATH):$(or $(HVO_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hvo)/conda/bin
 BROWSER := command -v chromium || command -v chromium-browser || command -v google-chrome
 
-.PHONY: build setup demo test lint install stats check-real check-install check-cluster gpu-check bench results
+.PHONY: build setup demo quick test lint install stats check-real check-install check-cluster gpu-check bench results
 .NOTPARALLEL:
 
 build: setup  ## Leaves target/release/hvo
@@ -21,6 +21,9 @@ setup:
 
 demo: build  ## The main job on the fixture site
 	target/release/hvo demo
+
+quick:  ## The short loop: T=WORDS picks the tests whose names hold them
+	CARGO_INCREMENTAL=1 $(TEST) $(T)
 
 # The Python tests run one by one, since each may install packages into an environment that they share.
 test:  ## Needs no GPU and no shared data, and after the first run no network

@@ -18,12 +18,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import features
 import torch
 from common import HVO, Cost, hvo, report, seconds_of, write_records
 from random_weights import procedures, procedures_of_new_pictures, write_encoders
 from safetensors.torch import load_file
 from vota import share_waiting, twin
+
+import features
 
 HAS_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if HAS_GPU else "cpu"
@@ -223,7 +224,7 @@ class Check:
             theirs: dict[str, Any] = json.loads(twin("score", workspace, device=DEVICE).stdout)
             report("times the twin's rate of scoring, with hvo's start-up", theirs["seconds"] / scoring, at_least=1.3)
             minutes = (10 * ours.seconds + seconds_of_features) / 60
-            report(f"minutes for 10 whole runs of one epoch, and {FRAMES} frames at the rate above", minutes, at_most=10)
+            report(f"minutes for 10 runs of one epoch, and {FRAMES} frames at the rate above", minutes, at_most=10)
 
 
 def with_memory(work: Callable[[], Cost]) -> tuple[Cost, float]:

@@ -77,7 +77,9 @@ fn write_datasets(
         if left_out != Contents::NOTHING && release.is_none() {
             note!("{name}: {left_out} not stored, since not every kept step has them; --require asks for that.");
         }
-        let (dataset, media, split) = (dataset.clone(), settings.media.clone(), settings.split.clone());
+        let dataset = dataset.clone();
+        let media = settings.media.clone();
+        let split = settings.split.clone();
         let selection = selections.push_mut(Selection::new(name, BuildSettings { contents, dataset, media, split }));
         selection.listed = release.map(|release| release.splits());
         splitter.released.extend(selection.listed.clone().unwrap_or_default());
@@ -87,7 +89,8 @@ fn write_datasets(
     let splits = splitter.assign(workspace, options.resplit)?;
 
     let write = |selection: &Selection| {
-        let (target, partial) = (workspace.datasets.join(&selection.name), workspace.datasets.join(PARTIAL));
+        let target = workspace.datasets.join(&selection.name);
+        let partial = workspace.datasets.join(PARTIAL);
         let is_foreign =
             target.read_dir().is_ok_and(|mut entries| entries.next().is_some()) && !target.join(MANIFEST).exists();
         ensure!(!is_foreign, "{} is not a dataset, and hvo will not replace it: move it away", target.display());

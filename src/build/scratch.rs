@@ -54,7 +54,8 @@ impl Scratch {
         let Settings { media, split, .. } = Layers::default().resolve()?;
         let contents = Contents { text: true, picture: true, frames: false };
         let mut dataset = DatasetSettings::requiring(contents);
-        (dataset.filters.require_text, dataset.filters.min_steps) = (false, 1);
+        dataset.filters.require_text = false;
+        dataset.filters.min_steps = 1;
         let scratch = Self::build([procedure], BuildSettings { contents, dataset, media, split }, 1)?;
         match (scratch.dataset.entries.first(), scratch.rejected.first()) {
             (Some(entry), _) => scratch.dataset.read(entry, contents),

@@ -49,7 +49,8 @@ impl Selection {
             self.chosen.insert(identity, Chosen { item: number, footprint });
             Ok(kept)
         });
-        let (collection, id) = (&item.collection, &item.procedure.id);
+        let collection = &item.collection;
+        let id = &item.procedure.id;
         kept.map_err(|rejection| {
             self.rejected.push(RejectedEntry { collection: collection.clone(), id: id.clone(), rejection })
         })
@@ -120,7 +121,8 @@ impl Selection {
         let images =
             |job: Option<Job>| job.map_or(Ok(Images::default()), |(digest, part)| stock.cache.images(digest, part));
         let content = |step: &KeptStep| {
-            let ([picture, clip], [headline, text]) = (self.stored(step), self.text_of(step));
+            let [picture, clip] = self.stored(step);
+            let [headline, text] = self.text_of(step);
             let mut of_clip = images(job(clip))?;
             if job(picture) != job(clip) {
                 of_clip.picture = images(job(picture))?.picture;

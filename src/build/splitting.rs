@@ -52,7 +52,8 @@ impl<'a> Splitter<'a> {
 
     /// `kept` has the spool's item `number` as each dataset keeps it.
     pub fn add(&mut self, number: usize, item: &Item, kept: Vec<Option<Kept>>) {
-        let (procedure, kept_by): (_, Vec<bool>) = (&item.procedure, kept.iter().map(Option::is_some).collect());
+        let procedure = &item.procedure;
+        let kept_by: Vec<bool> = kept.iter().map(Option::is_some).collect();
         if !kept_by.contains(&true) {
             return;
         }
@@ -64,7 +65,9 @@ impl<'a> Splitter<'a> {
             self.finder.add_alone(procedure);
         }
         let listed = self.table.as_ref().and_then(|table| table.split_of(procedure));
-        self.listed_in_table += usize::from(listed.is_some());
+        if listed.is_some() {
+            self.listed_in_table += 1;
+        }
         self.candidates.push(Candidate {
             item: number,
             group: procedure.group.clone(),
@@ -76,7 +79,8 @@ impl<'a> Splitter<'a> {
     /// The split of each candidate, by its place in the spool. `resplit` forgets the stored split.
     pub fn assign(self, workspace: &Workspace, resplit: bool) -> Result<HashMap<usize, Split>> {
         if self.table.is_some() && !self.candidates.is_empty() {
-            let (listed, table) = (self.listed_in_table, self.settings.table.display());
+            let listed = self.listed_in_table;
+            let table = self.settings.table.display();
             anyhow::ensure!(listed > 0, "{table} lists none of the procedures, by title or by URL");
             note!("{table} gives the split of {listed} of {}.", count(self.candidates.len(), "procedure"));
         }
@@ -91,7 +95,8 @@ impl<'a> Splitter<'a> {
         let assignment = stored.assign(&members, &families.members, self.settings.ratio, self.settings.seed);
         stored.write(&path)?;
 
-        let (Families { ties, .. }, Assignment { moved, leaks, .. }) = (&families, &assignment);
+        let Families { ties, .. } = &families;
+        let Assignment { moved, leaks, .. } = &assignment;
         let report = StoredSplit::report_path(&workspace.splits(), self.settings);
         write_json(&report, &json!({"ties": ties, "moved": moved, "leaks": leaks}))?;
         if tell(&members, &families, &assignment) {

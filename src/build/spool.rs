@@ -49,7 +49,8 @@ impl Spool {
 
     /// Everything in the store, by collection and id.
     pub async fn of_store(store: &mut Store, workspace: &Workspace) -> Result<Self> {
-        let (mut spool, mut cursor) = (Self::new(&workspace.cache)?, None);
+        let mut spool = Self::new(&workspace.cache)?;
+        let mut cursor = None;
         loop {
             let batch = store.next_procedures(&mut cursor).await?;
             if batch.is_empty() {
@@ -70,7 +71,8 @@ impl Spool {
     /// Keeps it for processes on other machines.
     pub fn save(&self, path: &Path) -> Result<()> {
         let save = || {
-            let (mut own, mut copy) = (&self.file, partial_file(&path.with_file_name(""))?);
+            let mut own = &self.file;
+            let mut copy = partial_file(&path.with_file_name(""))?;
             own.rewind()?;
             std::io::copy(&mut own, &mut copy)?;
             copy.as_file().sync_all()?;
@@ -82,7 +84,8 @@ impl Spool {
     /// A part of a saved one, for reading.
     pub fn open(path: &Path, Share { number, of }: Share) -> Result<Self> {
         let open = || {
-            let (file, mut offsets) = (File::open(path)?, vec![0]);
+            let file = File::open(path)?;
+            let mut offsets = vec![0];
             let mut reader = BufReader::with_capacity(1 << 20, &file);
             while let length @ 1.. = reader.skip_until(b'\n')? {
                 offsets.push(offsets[offsets.len() - 1] + length as u64);
@@ -94,7 +97,8 @@ impl Spool {
     }
 
     pub fn push(&mut self, item: &Item) -> Result<()> {
-        let (bytes, end) = ([serde_json::to_vec(item)?, vec![b'\n']].concat(), self.offsets[self.count()]);
+        let bytes = [serde_json::to_vec(item)?, vec![b'\n']].concat();
+        let end = self.offsets[self.count()];
         self.file.write_all_at(&bytes, end).context("cannot write a temporary file in the cache")?;
         self.offsets.push(end + bytes.len() as u64);
         Ok(())

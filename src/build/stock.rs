@@ -82,7 +82,8 @@ impl Stock {
             progress.advance(1);
         }
         for (dataset, prospect) in datasets.iter().zip(&mut prospects).filter(|(_, prospect)| !prospect.keeps_any) {
-            let (picture, frames) = (dataset.require != Requirement::Text, dataset.require == Requirement::Video);
+            let picture = dataset.require != Requirement::Text;
+            let frames = dataset.require == Requirement::Video;
             prospect.contents = Contents { text: dataset.filters.require_text, picture, frames };
         }
         Ok(prospects)

@@ -54,6 +54,7 @@ impl Globals {
 
     fn layers(&self) -> Result<Layers> {
         let mut layers = Layers::default();
+        layers.default_size = Size::usual(DeviceChoice::Auto.is_gpu());
         Release::underlay(&self.root(), &mut layers)?;
         let own_file = self.root().join("hvo.toml");
         if own_file.exists() {

@@ -1,7 +1,6 @@
 use anyhow::Result;
 
 use super::context::{Context, WrongUsage};
-use crate::console::note;
 use crate::crawl::{Plan, crawl, seeds_of};
 use crate::curate::Requirement;
 use crate::source::page::web_link;
@@ -64,11 +63,7 @@ impl Args {
         };
         let crawled = crawl(&context.workspace, &context.settings.crawl, context.settings.wants(), plan)?;
         context.out.show(&crawled)?;
-        let status = context.command_line("status");
-        crawled.ensure_success(&status)?;
-        if crawled.totals.failed > 0 {
-            note!("`{status}` says what failed, and why.");
-        }
+        crawled.ensure_success(&context.command_line("status"))?;
         context.suggest(if self.reparse && crawled.waiting > 0 { "crawl" } else { "build" });
         Ok(())
     }

@@ -68,7 +68,8 @@ impl Args {
         if self.end.is_some_and(|end| end <= self.start.unwrap_or(0.0)) {
             return Err(WrongUsage(anyhow!("--end must be after --start")).into());
         }
-        let (media, mut taken) = (&context.settings.media, HashSet::new());
+        let media = &context.settings.media;
+        let mut taken = HashSet::new();
         let export = |video: &PathBuf| {
             let stem = video.file_stem().unwrap_or_default().to_string_lossy().trim_start_matches('.').to_owned();
             // Videos from different folders may share a name.
@@ -86,7 +87,8 @@ impl Args {
         };
         let exports: Vec<Export> = self.videos.iter().map(export).collect();
 
-        let (mut clips, mut rejected) = (Vec::new(), Vec::new());
+        let mut clips = Vec::new();
+        let mut rejected = Vec::new();
         for (video, result) in self.videos.iter().zip(export_frames(&exports, workers(self.jobs), media.timeout)?) {
             let path = video.to_string_lossy().into_owned();
             match result {

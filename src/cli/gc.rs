@@ -32,7 +32,8 @@ impl Args {
                 "{} is outside the workspace, so another may keep its media there too. If none does, pass --unshared",
                 workspace.blobs.display()
             );
-            let (mut store, _datasets) = (Store::write(workspace).await?, lock(workspace)?);
+            let mut store = Store::write(workspace).await?;
+            let _datasets = lock(workspace)?;
             let garbage = Garbage::find(&mut store, workspace, &context.settings).await?;
             if !self.dry_run {
                 garbage.free(&mut store).await?;

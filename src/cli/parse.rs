@@ -19,7 +19,8 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let options = ReadOptions { root: self.file.is_dir().then(|| self.file.clone()), ..self.reading.options() };
-        let (mut shown, mut units) = (0, source::units_of(&self.file)?);
+        let mut shown = 0;
+        let mut units = source::units_of(&self.file)?;
         // Beside files of records, media are taken to be theirs.
         let has_records = units.iter().any(|unit| !unit.is_loose_media);
         units.retain(|unit| !(has_records && unit.is_loose_media));

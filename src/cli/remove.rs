@@ -21,7 +21,8 @@ impl Args {
         let (removed, totals) = block_on(async {
             let stored = Store::read(&context.workspace).await?.collections().await?;
             let names: Vec<String> = stored.into_iter().map(|(name, _)| name).collect();
-            let (mut store, mut removed) = (Store::write(&context.workspace).await?, 0);
+            let mut store = Store::write(&context.workspace).await?;
+            let mut removed = 0;
             let mut change = store.change().await?;
             for name in &self.collections {
                 let (rejected, procedures) = change.forget_collection(name).await?;

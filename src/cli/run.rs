@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hvo_model::settings::DeviceChoice;
+use hvo_model::settings::{DeviceChoice, Size};
 
 use super::context::{Caller, Context, DeviceFlag, Globals, WrongUsage};
 use crate::curate::Requirement;
-use crate::workflow::{Workflow, settle_size};
+use crate::workflow::Workflow;
 
 /// Do every stage of a pipeline that is out of date: import, crawl, build, train, eval, table and report
 #[derive(clap::Args)]
@@ -46,15 +46,14 @@ impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let mut context = Context::new(globals.under(self.pipelines), Caller::User)?;
         context.require(self.require)?;
+        // The machine that queues the jobs seldom has a GPU of its own, so there the settings say whether they get one.
+        context.default_to(Size::Paper)?;
         let device = self.device.choice;
         let is_on_a_gpu = match (self.executor, device) {
-            // The machine that queues the jobs seldom has a GPU of its own.
             (Executor::Slurm, DeviceChoice::Auto) => context.settings.slurm.gpus > 0,
             _ => device.is_gpu(),
         };
-        let mut project = context.project();
-        settle_size(&mut project, is_on_a_gpu).map_err(WrongUsage)?;
-        let workflow = Workflow::plan(project, device).map_err(WrongUsage)?;
+        let workflow = Workflow::plan(context.project(), device).map_err(WrongUsage)?.sized(is_on_a_gpu)?;
         let journal = match self.executor {
             Executor::Local => workflow.run_here(self.dry_run)?,
             Executor::Slurm => workflow.run_on_slurm(self.dry_run)?,

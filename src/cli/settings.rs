@@ -1,6 +1,5 @@
 use anyhow::{Result, anyhow};
 use hvo_model::settings::table::{leaves, only};
-use hvo_model::settings::{DeviceChoice, Size};
 use itertools::Itertools;
 use toml::Value;
 
@@ -18,8 +17,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, mut context: Context) -> Result<()> {
-        context.default_to(Size::usual(DeviceChoice::Auto.is_gpu()))?;
+    pub fn run(self, context: Context) -> Result<()> {
         let mut whole = context.layers.whole();
         whole.insert("size".into(), context.layers.size().name().into());
         // A dataset's own defaults are in no layer.

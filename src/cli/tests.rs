@@ -30,9 +30,14 @@ fn assert_commands_are_true(text: &str, source: &str) -> usize {
 fn the_docs_name_only_commands_flags_settings_and_files_that_exist() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
     let pages = root.join("docs").read_dir().unwrap().map(|page| page.unwrap().path());
-    let (mut commands, find) = (0, |pattern| regex::Regex::new(pattern).unwrap());
-    for page in pages.filter(|page| page.extension().is_some_and(|end| end == "md")).chain([root.join("README.md")]) {
-        let (text, name) = (std::fs::read_to_string(&page).unwrap(), page.display().to_string());
+    let mut commands = 0;
+    let find = |pattern| regex::Regex::new(pattern).unwrap();
+    for page in pages
+        .filter(|page| page.extension().is_some_and(|end| end == "md"))
+        .chain(["README.md", "CHANGELOG.md"].map(|name| root.join(name)))
+    {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let name = page.display().to_string();
         commands += assert_commands_are_true(&text, &name);
         for found in find(r"`hvo ([a-z]+)([^`]*)`").captures_iter(&text) {
             let command =

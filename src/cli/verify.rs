@@ -23,11 +23,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let (workspace, mut findings) = (&context.workspace, Findings::default());
+        let workspace = &context.workspace;
+        let mut findings = Findings::default();
         if let Some(wanted) = &self.dataset {
             findings.check_dataset(&Dataset::locate(workspace, wanted)?);
         } else {
-            let (datasets, has_store) = (names_in(&workspace.datasets, MANIFEST), Store::path(workspace).exists());
+            let datasets = names_in(&workspace.datasets, MANIFEST);
+            let has_store = Store::path(workspace).exists();
             ensure!(
                 has_store || !datasets.is_empty(),
                 "there is no store and no dataset in {}",

@@ -38,7 +38,8 @@ pub struct Answers {
 
 impl Answers {
     pub fn read(label: &str, path: &Path) -> Result<Self> {
-        let (mut orders, mut first) = (HashMap::new(), None);
+        let mut orders = HashMap::new();
+        let mut first = None;
         let read = for_each_line(open_text(path)?, |number, line| {
             ensure!(
                 !line.as_ref().is_ok_and(|line| line.starts_with('[')),
@@ -80,7 +81,8 @@ impl Answers {
             let (line, order) = self.orders.get(*id).with_context(|| {
                 format!("it lacks {lacking} of the {} procedures of the {split} split, such as {id}. --on names another split", asked.len())
             })?;
-            let (given, steps) = (order.positions().len(), entry.samples.len());
+            let given = order.positions().len();
+            let steps = entry.samples.len();
             ensure!(
                 given == steps,
                 "line {line}: the order has {}, and the procedure has {steps}",

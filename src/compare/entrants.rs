@@ -139,7 +139,8 @@ impl Judge<'_> {
     }
 
     fn score_runs(&self, entrant: &Entrant, given: Option<&Dataset>, split: Split) -> Result<Scored> {
-        let (label, runs) = (entrant.label.clone(), entrant.runs().map(|run| run.display().to_string()).collect());
+        let label = entrant.label.clone();
+        let runs = entrant.runs().map(|run| run.display().to_string()).collect();
         let mut scored =
             Scored { label, runs, is_adapted: false, seen_in_training: 0, is_transferred: false, seeds: Vec::new() };
         for team in &entrant.seeds {

@@ -86,7 +86,8 @@ fn as_printed(measure: Measure, figure: Figure) -> Cell {
 
 impl Table {
     pub(super) fn grid(&self, settings: &TableSettings) -> Grid {
-        let (columns, is_tested) = (columns(settings), self.rows.iter().any(|row| row.against_best.is_some()));
+        let columns = columns(settings);
+        let is_tested = self.rows.iter().any(|row| row.against_best.is_some());
         let heading = |&(subset, measure): &Column| {
             let subset = ["short", "long", "all", "all pairs", "adjacent"][subset as usize];
             [if settings.columns == Columns::Orders { "" } else { subset }, name_of(measure)].map(String::from)
@@ -130,7 +131,8 @@ impl Table {
 
     fn notes(&self, columns: &[Column], is_tested: bool, has_seeds: bool) -> Vec<String> {
         let set = |TestSet { name, fingerprint, procedures, missing_media, drops_steps }: &TestSet| {
-            let (holds, fingerprint) = (count(*procedures, "procedure"), fingerprint.short());
+            let holds = count(*procedures, "procedure");
+            let fingerprint = fingerprint.short();
             let lacks = if *missing_media == 0 { "none".into() } else { count(*missing_media, "other") };
             let steps = if *drops_steps { " Those that it holds are without the steps that lack theirs." } else { "" };
             format!(

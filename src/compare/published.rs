@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use hvo_model::ordering::{Figure, Figures, Measure, Subset};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::grid::{Column, columns};
@@ -48,10 +49,7 @@ impl Published {
     fn named(name: &str) -> Result<Self> {
         let mut tables: BTreeMap<String, Written> = toml::from_str(include_str!("published.toml"))?;
         let Written { source, test_set, columns, percent, rows } = tables.remove(name).with_context(|| {
-            format!(
-                "there is no published table {name}; there are {}",
-                tables.into_keys().collect::<Vec<_>>().join(", ")
-            )
+            format!("there is no published table {name}; there are {}", tables.into_keys().join(", "))
         })?;
         let row = |(label, values): (String, Vec<f64>)| {
             let mut scores = Figures::new();

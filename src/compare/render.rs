@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use hvo_model::ordering::{Contrast, Figure, Figures};
+use itertools::Itertools;
 use serde_json::json;
 
 use super::Table;
@@ -68,10 +69,11 @@ impl Table {
         let tests = ["", "_low", "_high", "_p"].map(|part| format!("{}_against_best{part}", key(json!(self.by))));
         let mut lines = vec![texts.map(String::from).into_iter().chain(names).chain(tests).collect::<Vec<_>>()];
 
-        let sets =
+        let mut sets =
             self.datasets.iter().map(|set| format!("{} split of {} {}", self.split, set.name, set.fingerprint.short()));
-        let missing = self.datasets.iter().map(|set| set.missing_media.to_string());
-        let (sets, missing) = (sets.collect::<Vec<_>>().join("; "), missing.collect::<Vec<_>>().join("; "));
+        let mut missing = self.datasets.iter().map(|set| set.missing_media.to_string());
+        let sets = sets.join("; ");
+        let missing = missing.join("; ");
         for row in &self.rows {
             let [seeds, n, seen] = [row.seeds, self.n, row.seen_in_training].map(|count| count.to_string());
             let texts = [
@@ -87,8 +89,8 @@ impl Table {
             lines.push(line(texts, &row.scores, row.against_best));
         }
         for (published, row) in self.published.iter().flat_map(|all| all.rows.iter().map(move |row| (all, row))) {
-            let (source, set) =
-                (format!("published in {}", published.source), format!("another: {}", published.test_set));
+            let source = format!("published in {}", published.source);
+            let set = format!("another: {}", published.test_set);
             lines.push(line([&*row.label, &source, "", "", &set, "", "", ""].map(String::from), &row.scores, None));
         }
         lines.iter().try_for_each(|line| out.write_record(line))?;
@@ -121,12 +123,13 @@ fn text(title: &str, grid: &Grid) -> String {
         lines.push(line("", cells.iter().map(|cell| cell.interval.clone().unwrap_or_default()).collect()));
     }
     lines.retain(|line| line.iter().any(|cell| !cell.is_empty()));
-    let (own, published) = (lines.len(), grid.published.iter().flat_map(|(_, rows)| rows));
+    let own = lines.len();
+    let published = grid.published.iter().flat_map(|(_, rows)| rows);
     lines.extend(published.map(|(label, cells)| line(label, cells.iter().map(Cell::with_spread).collect())));
     let mut lines: Vec<String> = table(1, lines).lines().map(String::from).collect();
     lines.splice(own..own, grid.published.iter().map(|(heading, _)| format!("\n{heading}")));
     let parts = [one_line(title), lines.join("\n"), grid.notes.iter().map(|note| one_line(note) + "\n").collect()];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    parts.into_iter().filter(|part| !part.is_empty()).join("\n\n")
 }
 
 fn markdown(title: &str, grid: &Grid) -> String {

@@ -62,9 +62,10 @@ impl Progress {
         let style = ProgressStyle::with_template(template).expect("the template is valid").with_key("rate", write_rate);
         let bar = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden());
         let bar = bar.with_style(style.progress_chars("━╸─")).with_prefix(printable(label));
-        match std::io::stderr().is_terminal() {
-            true => Self { bar: BARS.add(bar), last_line: None },
-            false => Self { bar, last_line: Some(Mutex::new(Instant::now())) },
+        if std::io::stderr().is_terminal() {
+            Self { bar: BARS.add(bar), last_line: None }
+        } else {
+            Self { bar, last_line: Some(Mutex::new(Instant::now())) }
         }
     }
 
@@ -88,7 +89,9 @@ impl Progress {
         if last_line.elapsed() >= LINE_INTERVAL {
             *last_line = Instant::now();
             let bar = &self.bar;
-            let (label, done, rate) = (bar.prefix(), bar.position(), rate(bar.per_sec()));
+            let label = bar.prefix();
+            let done = bar.position();
+            let rate = rate(bar.per_sec());
             let line = match bar.length() {
                 Some(total) => {
                     format!("{label}: {done}/{total}, {rate}, {} left  {}", HumanDuration(bar.eta()), bar.message())

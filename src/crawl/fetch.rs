@@ -106,7 +106,8 @@ impl Fetcher {
         has_permission: bool,
         blobs: Blobs,
     ) -> Result<Self> {
-        let (guard, timeout) = (AddressGuard::new(named_hosts), Duration::from_secs_f64(settings.timeout));
+        let guard = AddressGuard::new(named_hosts);
+        let timeout = Duration::from_secs_f64(settings.timeout);
         let client = Client::builder()
             .user_agent(settings.user_agent())
             // Each hop must pass the gates again.
@@ -117,7 +118,9 @@ impl Fetcher {
             .timeout(timeout * TIMEOUTS_PER_ANSWER)
             .build()
             .context("cannot set up HTTP; is the package ca-certificates installed?")?;
-        let (robots, pacers, user_agent) = (Robots::default(), Mutex::default(), settings.user_agent());
+        let robots = Robots::default();
+        let pacers = Mutex::default();
+        let user_agent = settings.user_agent();
         Ok(Self {
             client,
             user_agent,
@@ -168,7 +171,8 @@ impl Fetcher {
         validators: &Validators,
     ) -> Result<Answer, Failure> {
         self.admit(url).await?;
-        let (pacer, mut tries) = (self.pacer(url), 0);
+        let pacer = self.pacer(url);
+        let mut tries = 0;
         loop {
             let _turn = pacer.turn().await;
             let (reason, is_throttled, asked) = match self.try_once(url, purpose, validators).await {
@@ -202,7 +206,8 @@ impl Fetcher {
             .fold(self.client.get(url.clone()), |request, (name, value)| request.header(name, value));
         let response = request.send().await?;
 
-        let (status, reason) = (response.status(), format!("HTTP {}", response.status()));
+        let status = response.status();
+        let reason = format!("HTTP {}", response.status());
         match status.as_u16() {
             200 | 203 => self.receive(response, purpose).await,
             304 if is_conditional => Ok(Answer::NotModified),

@@ -123,7 +123,8 @@ async fn follow(
 
 /// Stores what the plan asks for, so that a bare `hvo crawl` continues it. Returns the seeds whose choices changed.
 async fn record(store: &mut Store, plan: &Plan) -> Result<Vec<i64>> {
-    let (mut change, mut changed) = (store.change().await?, Vec::new());
+    let mut change = store.change().await?;
+    let mut changed = Vec::new();
     if plan.has_permission {
         change.declare_permission(permission::SITE).await?;
     }
@@ -132,7 +133,9 @@ async fn record(store: &mut Store, plan: &Plan) -> Result<Vec<i64>> {
     }
     for seed in &plan.seeds {
         let (id, has_changed) = change.put_seed(seed, plan.collection.as_deref(), plan.category.as_deref()).await?;
-        changed.extend(has_changed.then_some(id));
+        if has_changed {
+            changed.push(id);
+        }
     }
     if plan.retry_failed {
         change.retry_failed().await?;
@@ -140,11 +143,13 @@ async fn record(store: &mut Store, plan: &Plan) -> Result<Vec<i64>> {
     if plan.refresh {
         change.refresh().await?;
     }
-    change.commit().await.map(|()| changed)
+    change.commit().await?;
+    Ok(changed)
 }
 
 async fn reparse(store: &mut Store, wants: Wants<'_>, seeds: Option<&Vec<i64>>) -> Result<()> {
-    let (progress, mut cursor) = (Progress::new("parsing stored pages", store.page_count().await? as usize), 0);
+    let progress = Progress::new("parsing stored pages", store.page_count().await? as usize);
+    let mut cursor = 0;
     loop {
         let pages = store.next_pages(&mut cursor, seeds.map(Vec::as_slice)).await?;
         if pages.is_empty() {

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-use crate::console::count;
+use crate::console::{count, note};
 use crate::store::Totals;
 
 /// What this run fetched.
@@ -41,6 +41,9 @@ impl Crawled {
         if self.totals.procedures == 0 && self.waiting == 0 {
             let failure = self.commonest_failure.as_ref().map(|failure| format!(" ({failure})"));
             bail!("the crawl found no procedure{}. See `{status}`", failure.unwrap_or_default());
+        }
+        if self.totals.failed > 0 {
+            note!("`{status}` says what failed, and why.");
         }
         Ok(())
     }

@@ -62,8 +62,9 @@ impl<'a> Scheduler<'a> {
         let total = waiting.iter().map(|(_, count)| count).sum();
         let hosts =
             waiting.into_iter().map(|(name, _)| (name, Host { may_have_work: true, ..Host::default() })).collect();
-        let (progress, visits, outcome) =
-            (Progress::new("crawling", total as usize), JoinSet::new(), Outcome::default());
+        let progress = Progress::new("crawling", total as usize);
+        let visits = JoinSet::new();
+        let outcome = Outcome::default();
         Ok(Self {
             store,
             state: RunState { fetcher, wants, limit, hosts, visits, pages_in_flight: 0, outcome, progress, total },
@@ -126,7 +127,9 @@ impl RunState<'_> {
                 let is_allowed =
                     !is_page || self.limit.is_none_or(|limit| self.outcome.articles + self.pages_in_flight < limit);
                 if is_allowed && host.in_flight.len() < room && host.in_flight.insert(request.id) {
-                    self.pages_in_flight += usize::from(is_page);
+                    if is_page {
+                        self.pages_in_flight += 1;
+                    }
                     starting.push(Visit { request, hops: Vec::new() });
                 }
             }
@@ -145,7 +148,8 @@ impl RunState<'_> {
 
     async fn record(&mut self, change: &mut Change<'_>, mut visit: Visit, found: Result<Found, Failure>) -> Result<()> {
         change.put_pace(host_of(visit.url()), self.fetcher.pacer(visit.url()).pace()).await?;
-        let (request, mut links) = (visit.request.clone(), Links::default());
+        let request = visit.request.clone();
+        let mut links = Links::default();
         let mut is_listing = false;
         let result = match found {
             Err(Failure::Fatal(error)) => return Err(error),
@@ -190,7 +194,9 @@ impl RunState<'_> {
                     change.put_page(url, article.flatten(), &compressed).await?;
                     change.stamp(url, &if is_unreadable { Default::default() } else { validators }).await?;
                 }
-                self.outcome.articles += usize::from(article.is_some() && result.is_ok());
+                if article.is_some() && result.is_ok() {
+                    self.outcome.articles += 1;
+                }
                 visit.request.url = url.clone();
                 result
             }
@@ -202,7 +208,9 @@ impl RunState<'_> {
     /// Frees the request's place, and wakes the hosts that its links lead to.
     fn finish(&mut self, request: &Request, links: Links) {
         self.host(host_of(&request.url)).in_flight.remove(&request.id);
-        self.pages_in_flight -= usize::from(request.kind == RequestKind::Page);
+        if request.kind == RequestKind::Page {
+            self.pages_in_flight -= 1;
+        }
         links.found.iter().for_each(|link| self.host(host_of(link)).may_have_work = true);
         self.total += links.new;
         self.progress.set_total(self.total as usize);
@@ -218,7 +226,8 @@ impl RunState<'_> {
         result: Result<(), Failure>,
         is_listing: bool,
     ) -> Result<()> {
-        let (name, mut fetched) = (host_of(&request.url), verdict(&result));
+        let name = host_of(&request.url);
+        let mut fetched = verdict(&result);
         let host = self.host(name);
         if matches!(result, Err(Failure::NeedsPermission)) || (host.is_halted && fetched.suspicion.is_some()) {
             host.is_halted = true;

@@ -37,10 +37,8 @@ pub fn check<'a>(
     look_up: &LookUp<'a, '_>,
 ) -> Result<KeptStep<'a>, Rejection> {
     let step = &procedure.steps[position];
-    let [headline, text] = [&step.headline, &step.text].map(|text| match dataset.filters.strip_step_numbers {
-        true => without_step_number(text),
-        false => text.as_str(),
-    });
+    let [headline, text] = [&step.headline, &step.text]
+        .map(|text| if dataset.filters.strip_step_numbers { without_step_number(text) } else { text.as_str() });
     Reason::MissingText.unless(!(dataset.filters.require_text && headline.is_empty() && text.is_empty()), || {
         "it has no text".into()
     })?;

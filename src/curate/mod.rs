@@ -72,7 +72,8 @@ fn apply_rules<'a>(
     if filters.drop_closing_steps && procedure.steps.last().is_some_and(filters::is_closing_step) {
         positions.next_back();
     }
-    let (mut steps, mut first_loss) = (Vec::new(), None);
+    let mut steps = Vec::new();
+    let mut first_loss = None;
     for position in positions {
         let step = integrity::check(procedure, position, dataset, picture, look_up);
         let step = step.and_then(|step| filters.check_step(&step, &steps, dataset.require).map(|()| step));

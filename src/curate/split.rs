@@ -181,7 +181,8 @@ mod tests {
     fn every_dataset_is_within_a_point_of_any_ratio_in_any_input_order() {
         let names = names(800);
         for (seed, ratio) in (0..40).zip(["8:1:1", "7:2:1", "1:1:1", "98:1:1", "9:0:1"].into_iter().cycle()) {
-            let (mut rng, mut stored) = (Rng::new(seed), StoredSplit::default());
+            let mut rng = Rng::new(seed);
+            let mut stored = StoredSplit::default();
             let mut members = corpus(&names, &mut rng);
             let splits = assign(&mut stored, &members, ratio, seed).splits;
             let shares = Split::ALL.map(|split| ratio.parse::<Ratio>().unwrap().share(split) as f64);

@@ -5,7 +5,8 @@ use super::filters::is_unspaced;
 /// FNV-1a hashes of the words in lower case. Each character of a script without spaces is a word.
 pub fn words(text: &str) -> Vec<u64> {
     const EMPTY: u64 = 0xcbf2_9ce4_8422_2325;
-    let (mut words, mut word) = (Vec::new(), EMPTY);
+    let mut words = Vec::new();
+    let mut word = EMPTY;
     let add = |word: u64, c: char| (word ^ u64::from(c)).wrapping_mul(0x100_0000_01b3);
     for c in text.chars().chain([' ']) {
         if c.is_alphanumeric() {

@@ -65,7 +65,8 @@ impl BuildSettings {
 
     /// The settings that go into the fingerprint. Filters and the ratio show in what is kept, and where.
     pub fn shaping(&self) -> impl Serialize {
-        let (Contents { text, picture, frames }, media) = (self.contents, &self.media);
+        let Contents { text, picture, frames } = self.contents;
+        let media = &self.media;
         let pairs = (self.dataset.kind == DatasetKind::Pairs).then_some(self.dataset.pairs);
         let picture = picture.then_some((media.picture_size, media.quality));
         (pairs, text, picture, frames.then_some((media.frames, media.rule, media.frame_size, media.quality, media.mp4)))

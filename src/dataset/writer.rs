@@ -126,11 +126,13 @@ impl Writer {
         footprints: &[u64],
         mut samples: impl Iterator<Item = Result<Sample>>,
     ) -> Result<()> {
-        let (mut counter, mut labeller) = (Counter::default(), Labeller::default());
+        let mut counter = Counter::default();
+        let mut labeller = Labeller::default();
         let lengths = shard_lengths(footprints, (self.recipe.dataset.shard_megabytes * f64::from(1 << 20)) as u64);
         for (number, &procedures) in lengths.iter().enumerate() {
             let path = format!("data/{split}-{number:05}-of-{:05}.tar", lengths.len());
-            let (mut tar, mut steps) = (tar::Builder::new(create(&self.folder.join(&path))?), 0);
+            let mut tar = tar::Builder::new(create(&self.folder.join(&path))?);
+            let mut steps = 0;
             for sample in samples.by_ref().take(procedures) {
                 let sample = sample?;
                 steps += sample.steps.len();
@@ -157,7 +159,8 @@ impl Writer {
         keys.sort();
         let mut places = BTreeMap::new();
         for (key, position) in keys {
-            let (procedure, StepContent { headline, text, .. }) = (&record.id, &steps[position]);
+            let procedure = &record.id;
+            let StepContent { headline, text, .. } = &steps[position];
             write_line(&mut self.steps, &StepLine { key: &key, procedure, split, position, headline, text })?;
             places.insert(position, shard::append(tar, key, &record, &steps, position)?);
         }
@@ -189,8 +192,9 @@ impl Writer {
             close(self.rejected, REJECTED)?,
         ];
         files.extend(self.pairs.map(|table| close(table, PAIRS)).transpose()?);
-        let (kind, contents, fingerprint) =
-            (self.recipe.dataset.kind, self.recipe.contents, self.fingerprint.finish().1);
+        let kind = self.recipe.dataset.kind;
+        let contents = self.recipe.contents;
+        let fingerprint = self.fingerprint.finish().1;
         let mut manifest = Manifest {
             format: FORMAT,
             name: name.to_owned(),

@@ -67,7 +67,8 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path
         }
         if entry.record.split != Some(Split::Test) {
             let truth = entry.scoring_truth();
-            (line["order"], line["alternatives"]) = (json!(truth.order), json!(truth.alternatives));
+            line["order"] = json!(truth.order);
+            line["alternatives"] = json!(truth.alternatives);
         }
         progress.advance(1);
         Ok(line)
@@ -84,7 +85,9 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path
         splits[split.to_string()] = json!({"file": file, "procedures": entries.len()});
     }
     let file = folder.join("benchmark.json");
-    let (name, encoder) = (&dataset.manifest.name, extractor.map(Extractor::encoder));
+    let name = &dataset.manifest.name;
+    let encoder = extractor.map(Extractor::encoder);
     let about = json!({"format": FORMAT, "dataset": name, "fingerprint": stats.fingerprint, "splits": splits, "vision_encoder": encoder});
-    write_json(&file, &about).map(|()| file)
+    write_json(&file, &about)?;
+    Ok(file)
 }

@@ -85,7 +85,8 @@ impl Shape {
                 columns.iter_mut().for_each(|column| column.mark(levels));
             }
             (Self::List(shape), Cell::Many(items)) => {
-                let (defined, lists) = (levels.defined + 2, levels.lists + 1);
+                let defined = levels.defined + 2;
+                let lists = levels.lists + 1;
                 for (at, item) in items.into_iter().enumerate() {
                     let repeats = if at == 0 { levels.repeats } else { lists };
                     shape.shred(item, columns, Levels { defined, lists, repeats });

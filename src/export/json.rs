@@ -44,7 +44,8 @@ pub fn write_records(dataset: &Dataset, sources: &SourceFiles, folder: &Path) ->
                 if let Some((name, span)) = media.put_clip(&images.mp4, link, position)? {
                     let (start, end) = span.seconds();
                     // Always with a start, since two steps that have the same clip now share a file.
-                    (step["video"], step["start"]) = (json!(format!("media/{name}")), json!(start));
+                    step["video"] = json!(format!("media/{name}"));
+                    step["start"] = json!(start);
                     end.into_iter().for_each(|end| step["end"] = json!(end));
                 }
             }
@@ -55,7 +56,8 @@ pub fn write_records(dataset: &Dataset, sources: &SourceFiles, folder: &Path) ->
 
 /// Each element also has its `split`, which WikiHVO's loader ignores.
 pub fn write_wikihvo(dataset: &Dataset, sources: &SourceFiles, folder: &Path) -> Result<PathBuf> {
-    let (mut media, mut separator) = (MediaFolder::new(folder.join("pure_videos"), sources), "[");
+    let mut media = MediaFolder::new(folder.join("pure_videos"), sources);
+    let mut separator = "[";
     write_whole(folder.join("wikihvo.json"), |out| {
         for_each_procedure(dataset, |record, link, steps| {
             let mut step = |(position, step): (usize, &StepContent)| {

@@ -51,7 +51,8 @@ pub fn export(
             Format::Benchmark => benchmark::write(dataset, extractor, folder),
             Format::Links => {
                 let file = folder.join(release::FILE);
-                write_json(&file, &Release::of(&dataset.manifest, &dataset.folder)?).map(|()| file)
+                write_json(&file, &Release::of(&dataset.manifest, &dataset.folder)?)?;
+                Ok(file)
             }
         }
     };

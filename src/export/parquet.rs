@@ -14,7 +14,8 @@ use crate::workspace::files::{Durability, write_atomically};
 const TEXT_COLUMNS: [&str; 8] = ["id", "group", "split", "title", "section", "url", "language", "licence"];
 
 pub fn write(dataset: &Dataset, folder: &Path) -> Result<PathBuf> {
-    let (manifest, is_an_export) = (&dataset.manifest, folder.join(CROISSANT).exists());
+    let manifest = &dataset.manifest;
+    let is_an_export = folder.join(CROISSANT).exists();
     ensure!(
         is_an_export || !(folder.join(CARD).exists() || folder.join("data").exists()),
         "it has a {CARD} or a data folder that is not an export's"
@@ -31,7 +32,8 @@ pub fn write(dataset: &Dataset, folder: &Path) -> Result<PathBuf> {
         }
     }
 
-    let (shape, progress) = (shape(&manifest.recipe), Progress::new("exporting", dataset.entries.len()));
+    let shape = shape(&manifest.recipe);
+    let progress = Progress::new("exporting", dataset.entries.len());
     for (number, shard) in manifest.shards.iter().enumerate() {
         let name = Path::new(Path::new(&shard.file.path).file_name().unwrap_or_default()).with_extension("parquet");
         let rows = dataset.entries.iter().filter(|entry| entry.shard == number).map(|entry| row(dataset, entry));
@@ -67,7 +69,8 @@ fn shape(recipe: &BuildSettings) -> Shape {
 }
 
 fn row(dataset: &Dataset, entry: &IndexEntry) -> Result<Cell> {
-    let (recipe, text) = (&dataset.manifest.recipe, |text: &String| Cell::Bytes(text.clone().into()));
+    let recipe = &dataset.manifest.recipe;
+    let text = |text: &String| Cell::Bytes(text.clone().into());
     let file = |bytes, name: &str| Cell::Many(vec![Cell::Bytes(bytes), Cell::Bytes(name.into())]);
     let step = |StepContent { headline, text: body, images, .. }| {
         let frames = Cell::Many(images.frames.into_iter().map(|jpeg| file(jpeg, "frame.jpg")).collect());

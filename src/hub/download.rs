@@ -25,7 +25,8 @@ impl Repository {
         let client =
             client.no_gzip().connect_timeout(Duration::from_secs(30)).read_timeout(Duration::from_secs(300)).build()?;
         let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
-        let (mut revision, mut commit) = (self.revision.replace('/', "%2F"), self.cached_commit());
+        let mut revision = self.revision.replace('/', "%2F");
+        let mut commit = self.cached_commit();
         for &file in modality.files() {
             let url =
                 Url::parse(&format!("{}/{}/resolve/{revision}/{file}", endpoint.trim_end_matches('/'), self.name))?;
@@ -41,7 +42,8 @@ impl Repository {
             }
             // The first answer settles the commit. A mirror may state none, and then completes what is cached.
             if let Some(stated) = stated_commit.filter(|_| file == CONFIG) {
-                (revision, commit) = (stated.clone(), stated);
+                revision = stated.clone();
+                commit = stated;
             }
             self.save(response, hash, &self.folder.join("snapshots").join(&commit).join(file), file).await?;
             if file == WEIGHTS {
@@ -83,9 +85,12 @@ impl Repository {
 
 /// Follows redirects. Also returns the commit and the file's hash, as the hub itself stated them.
 async fn get(client: &Client, mut url: Url) -> Result<(Response, Option<String>, Option<String>)> {
-    let (hub, mut commit, mut hash) = (url.origin(), None, None);
+    let hub = url.origin();
+    let mut commit = None;
+    let mut hash = None;
     for _ in 0..=MAX_REDIRECTS {
-        let (is_hub, request) = (url.origin() == hub, client.get(url.clone()));
+        let is_hub = url.origin() == hub;
+        let request = client.get(url.clone());
         let response = match variable("HF_TOKEN").filter(|_| is_hub) {
             Some(token) => request.bearer_auth(token).send().await?,
             None => request.send().await?,

@@ -89,7 +89,8 @@ impl<'a> Assessor<'a> {
             mistakes: self.worst(outcomes),
             features: features.map(|(video, text)| [video.clone(), text.clone()]).collect(),
         };
-        write_json(&self.cached, &assessment).map(|()| assessment)
+        write_json(&self.cached, &assessment)?;
+        Ok(assessment)
     }
 
     /// By tau in units of its spread by chance. By tau alone, all would be two steps swapped.

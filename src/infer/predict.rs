@@ -57,7 +57,8 @@ impl Predictor {
         let run = RunFolder::locate_finished(workspace, run)?;
         let mut definition = run.definition()?;
         definition.method.widen_beam(orders.get());
-        let (device, file) = (device.open()?, TensorFile::read(&run.weights())?);
+        let device = device.open()?;
+        let file = TensorFile::read(&run.weights())?;
         let pairs = definition.dataset.recipe.dataset.pairs;
         let method = definition.method.build(&Weights::new(device).saved(&file), run.encoders(&definition), pairs)?;
         Ok(Self { run, definition, method, device, shuffles: NonZeroUsize::MIN })
@@ -148,8 +149,8 @@ impl Predictor {
         outcomes: Vec<Outcome>,
         cuts: Cuts,
     ) -> Result<Evaluation> {
-        let (trained, records) =
-            (self.run.log()?.trained_groups, || procedures.entries.iter().map(|entry| &entry.record));
+        let trained = self.run.log()?.trained_groups;
+        let records = || procedures.entries.iter().map(|entry| &entry.record);
         Ok(Evaluation {
             fingerprint: dataset.manifest.stats.fingerprint,
             ids: records().map(|record| record.id.clone()).collect(),
@@ -161,7 +162,8 @@ impl Predictor {
     }
 
     fn evaluate(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
-        let (preparer, name) = (self.preparer(cache)?, &dataset.manifest.name);
+        let preparer = self.preparer(cache)?;
+        let name = &dataset.manifest.name;
         let procedures = DatasetSplit::new(dataset, split, self.definition.reads)?;
         let examples = Prepared { procedures: &procedures, preparer: &preparer };
         ensure!(
@@ -244,7 +246,8 @@ impl Predictor {
 
     /// Prepares steps as the training set's were, and filters out nothing that the model could read.
     fn recipe_for_input(&self) -> BuildSettings {
-        let (trained, reads) = (&self.definition.dataset.recipe, self.definition.reads);
+        let trained = &self.definition.dataset.recipe;
+        let reads = self.definition.reads;
         let mut dataset = DatasetSettings::requiring(reads);
         dataset.filters.strip_step_numbers = trained.dataset.filters.strip_step_numbers;
         BuildSettings {

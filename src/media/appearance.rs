@@ -18,7 +18,8 @@ pub struct Thumbnail(#[serde(with = "hex")] Vec<u8>);
 
 impl Thumbnail {
     pub fn of(picture: &RgbImage) -> Self {
-        let (width, height) = (picture.width() as usize, picture.height() as usize);
+        let width = picture.width() as usize;
+        let height = picture.height() as usize;
         // A picture smaller than the grid lends each of its pixels to several cells.
         let band = |cell: usize, length: usize| {
             cell * length / SIDE..((cell + 1) * length / SIDE).max(cell * length / SIDE + 1)

@@ -64,13 +64,15 @@ impl Cache {
     pub fn put(&self, source: Digest, part: Part, result: Result<Made, String>) -> Result<Outcome> {
         let mut payload = Vec::new();
         let outcome = result.map(|Made { seconds, appearance, images: Images { picture, frames, mp4 } }| {
-            let (picture_bytes, frame_bytes, mp4_bytes) =
-                (picture.len(), frames.iter().map(Vec::len).collect(), mp4.len());
+            let picture_bytes = picture.len();
+            let frame_bytes = frames.iter().map(Vec::len).collect();
+            let mp4_bytes = mp4.len();
             payload = [picture, frames.concat(), mp4].concat();
             Sampled { seconds, picture_bytes, frame_bytes, mp4_bytes, appearance, checksum: Digest::of(&payload) }
         });
         let entry = [serde_json::to_vec(&outcome)?, vec![b'\n'], payload].concat();
-        write_atomically(&self.path(source, part), &entry, Durability::Disposable).map(|()| outcome)
+        write_atomically(&self.path(source, part), &entry, Durability::Disposable)?;
+        Ok(outcome)
     }
 
     /// `None` if the entry is absent, or was cut short by a power cut.
@@ -79,7 +81,8 @@ impl Cache {
     }
 
     fn open(&self, source: Digest, part: Part) -> Result<(Outcome, impl Read + use<>)> {
-        let (mut reader, mut header) = (BufReader::new(File::open(self.path(source, part))?), Vec::new());
+        let mut reader = BufReader::new(File::open(self.path(source, part))?);
+        let mut header = Vec::new();
         reader.read_until(b'\n', &mut header)?;
         let outcome: Outcome = serde_json::from_slice(&header)?;
         let payload = outcome
@@ -93,7 +96,8 @@ impl Cache {
     pub fn images(&self, source: Digest, part: Part) -> Result<Images> {
         let read = || {
             let (outcome, mut reader) = self.open(source, part)?;
-            let (sampled, mut payload) = (outcome.map_err(anyhow::Error::msg)?, Vec::new());
+            let sampled = outcome.map_err(anyhow::Error::msg)?;
+            let mut payload = Vec::new();
             reader.read_to_end(&mut payload)?;
             ensure!(Digest::of(&payload) == sampled.checksum, "its checksum is wrong");
             let mut rest = &payload[..];

@@ -79,7 +79,8 @@ impl Work for Export {
             };
             video.decode(&choice.frames.iter().copied().collect(), |index, frame| {
                 let picture = frame.render(self.short_side)?;
-                let (bytes, (width, height)) = (self.encode(&picture)?, picture.dimensions());
+                let bytes = self.encode(&picture)?;
+                let (width, height) = picture.dimensions();
                 for _ in choice.frames.iter().filter(|&&chosen| chosen == index) {
                     let path = self.path_of(written.len());
                     create_folder(&self.folder)?;

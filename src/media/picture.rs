@@ -17,7 +17,8 @@ const MAX_ASPECT: f64 = 15.0;
 
 /// The size at which a `width` by `height` picture has the given short side, or keeps its own.
 pub fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> Result<(u32, u32), Fault> {
-    let (short, long) = (width.min(height), width.max(height));
+    let short = width.min(height);
+    let long = width.max(height);
     if !(short >= 1.0 && long / short <= MAX_ASPECT && width * height <= MAX_PIXELS as f64) {
         let megapixels = MAX_PIXELS >> 20;
         return unreadable(format!(
@@ -80,7 +81,8 @@ fn on_white(picture: DynamicImage) -> RgbImage {
 pub fn resize(picture: &RgbImage, width: u32, height: u32, crop: Option<f64>) -> Result<RgbImage> {
     let mut options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::CatmullRom));
     if let Some(share) = crop {
-        let (full_width, full_height) = (f64::from(picture.width()), f64::from(picture.height()));
+        let full_width = f64::from(picture.width());
+        let full_height = f64::from(picture.height());
         let side = full_width.min(full_height) * share.clamp(0.1, 1.0);
         options = options.crop((full_width - side) / 2.0, (full_height - side) / 2.0, side, side);
     }
@@ -92,7 +94,8 @@ pub fn resize(picture: &RgbImage, width: u32, height: u32, crop: Option<f64>) ->
 
 /// The largest copy, of the same shape, that fits a box.
 pub fn fit_within(picture: &RgbImage, (width, height): (u32, u32)) -> Result<RgbImage> {
-    let (own_width, own_height) = (f64::from(picture.width()), f64::from(picture.height()));
+    let own_width = f64::from(picture.width());
+    let own_height = f64::from(picture.height());
     let scale = (f64::from(width) / own_width).min(f64::from(height) / own_height);
     resize(picture, ((own_width * scale).round() as u32).max(1), ((own_height * scale).round() as u32).max(1), None)
 }

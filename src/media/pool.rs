@@ -71,7 +71,9 @@ impl Pool<'_> {
         let queue = Mutex::new(work.into_iter());
         let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
         let drain = || {
-            let (mut worker, mut finished, mut lost) = (None, Vec::new(), Vec::new());
+            let mut worker = None;
+            let mut finished = Vec::new();
+            let mut lost = Vec::new();
             while let Some(work) = next() {
                 // A fatal error empties the queue, which stops the other threads too.
                 match self.attempt(&mut worker, &work).inspect_err(|_| while next().is_some() {})? {
@@ -155,7 +157,8 @@ impl Worker {
     }
 
     fn cause_of_death(&mut self) -> Loss {
-        let (status, mut log) = (self.process.wait().unwrap_or_default(), String::new());
+        let status = self.process.wait().unwrap_or_default();
+        let mut log = String::new();
         self.log.rewind().and_then(|()| self.log.read_to_string(&mut log)).ok();
         let crashed = matches!(status.signal(), Some(SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGABRT))
             || status.code() == Some(PANICKED);

@@ -31,10 +31,13 @@ pub struct SampleTask {
 
 /// Finds or makes the outcome of every job. No worker starts if the cache has them all.
 pub fn sample_all(wanted: BTreeMap<Job, MediaFile>, cache: &Cache, workers: usize) -> Result<HashMap<Job, Outcome>> {
-    let (mut outcomes, mut tasks) = (HashMap::new(), BTreeMap::new());
+    let mut outcomes = HashMap::new();
+    let mut tasks = BTreeMap::new();
     for ((digest, part), file) in wanted {
         match cache.outcome(digest, part) {
-            Some(outcome) => drop(outcomes.insert((digest, part), outcome)),
+            Some(outcome) => {
+                outcomes.insert((digest, part), outcome);
+            }
             None => tasks
                 .entry(digest)
                 .or_insert(SampleTask { file, parts: Vec::new(), cache: cache.clone() })

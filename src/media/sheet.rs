@@ -42,11 +42,14 @@ impl DrawTarget for Canvas {
 
 pub fn draw(cells: &[(RgbImage, &str)]) -> Result<RgbImage> {
     let columns = (cells.len() as f64).sqrt().ceil().max(1.0) as u32;
-    let (across, down) = (PICTURE.0 + MARGIN, PICTURE.1 + CAPTION_HEIGHT + MARGIN);
-    let (width, height) = (columns * across + MARGIN, (cells.len() as u32).div_ceil(columns) * down + MARGIN);
+    let across = PICTURE.0 + MARGIN;
+    let down = PICTURE.1 + CAPTION_HEIGHT + MARGIN;
+    let width = columns * across + MARGIN;
+    let height = (cells.len() as u32).div_ceil(columns) * down + MARGIN;
     let mut canvas = Canvas(RgbImage::from_pixel(width, height, Rgb([255; 3])));
     for (at, (picture, caption)) in (0..).zip(cells) {
-        let (x, y) = (MARGIN + at % columns * across, MARGIN + at / columns * down);
+        let x = MARGIN + at % columns * across;
+        let y = MARGIN + at / columns * down;
         let fitted = fit_within(picture, PICTURE)?;
         imageops::replace(&mut canvas.0, &fitted, x.into(), (y + PICTURE.1 - fitted.height()).into());
         let style = MonoTextStyle::new(&iso_8859_1::FONT_9X18, Rgb888::BLACK);

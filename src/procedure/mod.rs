@@ -6,6 +6,7 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 use hvo_model::ordering::Order;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -181,7 +182,7 @@ pub fn letters_of(name: &str) -> String {
 
 /// Turns each run of white space, no-break spaces and line breaks included, into one space.
 pub fn tidy(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    text.split_whitespace().join(" ")
 }
 
 /// A step's headline and text as one passage.

@@ -46,8 +46,9 @@ fn page_of(link: &Link) -> Option<Url> {
 
 impl Release {
     pub fn of(manifest: &Manifest, folder: &Path) -> Result<Self> {
-        let (name, fingerprint, mut recipe) =
-            (manifest.name.clone(), manifest.stats.fingerprint, manifest.recipe.clone());
+        let name = manifest.name.clone();
+        let fingerprint = manifest.stats.fingerprint;
+        let mut recipe = manifest.recipe.clone();
         recipe.dataset.collections.clear();
         Ok(Self { format: FORMAT, name, fingerprint, recipe, procedures: Link::read_all(folder)? })
     }
@@ -126,7 +127,8 @@ impl Release {
         let file = |extension| workspace.root.join(FOLDER).join(format!("{}.{extension}", self.name));
         write_json(&file("json"), self)?;
         write_atomically(&file("toml"), pipeline.as_bytes(), Durability::Synced)?;
-        change.commit().await.map(|()| pages.len())
+        change.commit().await?;
+        Ok(pages.len())
     }
 
     /// Requires all that the dataset holds, since a crawl fetches only what is required.

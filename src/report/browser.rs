@@ -68,7 +68,8 @@ impl Cards<'_> {
     /// Returns a row for each procedure. Thumbnails take at most `frames`: first for the groups that are `favoured`,
     /// then in the order of a hash, which is a fair sample of every split.
     fn add_dataset(&mut self, dataset: &Dataset, favoured: &HashSet<&String>, mut frames: usize) -> Result<Vec<Value>> {
-        let (recipe, mut entries) = (&dataset.manifest.recipe, Vec::from_iter(&dataset.entries));
+        let recipe = &dataset.manifest.recipe;
+        let mut entries = Vec::from_iter(&dataset.entries);
         entries.sort_by_cached_key(|entry| (!favoured.contains(&entry.record.group), Digest::of(&entry.record.id)));
         let progress = Progress::new(&format!("listing {}", dataset.manifest.name), entries.len());
         let mut rows = Vec::new();

@@ -99,7 +99,8 @@ pub fn histogram(across: &str, mut values: Vec<f64>, smallest_bin: f64) -> Marku
     let quantile = |share: f64| values.get((share * values.len() as f64) as usize).copied().unwrap_or(0.0);
     let width = round_step(((quantile(0.99) - quantile(0.0)) / 20.0).max(smallest_bin));
     let bin = |value: f64| (value / width + 1e-9) as usize;
-    let (first, last) = (bin(quantile(0.0)), bin(quantile(0.99)));
+    let first = bin(quantile(0.0));
+    let last = bin(quantile(0.99));
     let column = |at: usize| {
         let count = values.iter().filter(|&&value| bin(value).min(last) == at).count();
         let is_open = at == last && values.last().is_some_and(|&highest| bin(highest) > last);
@@ -143,7 +144,8 @@ fn marks(series: &[Series], place: impl Fn(f64) -> f64, y: Axis) -> Markup {
 
 pub fn lines(across: &str, series: &[Series]) -> Markup {
     let points = || series.iter().flat_map(|(_, points)| points);
-    let (x, y) = (Axis::over(points().map(|[x, _]| *x), 1.0), Axis::over(points().map(|[_, y]| *y), 1e-3));
+    let x = Axis::over(points().map(|[x, _]| *x), 1.0);
+    let y = Axis::over(points().map(|[_, y]| *y), 1e-3);
     let ticks = x.ticks().map(|tick| (x.x(tick), number(tick)));
     html! { (plot(across, ticks, y, marks(series, |value| x.x(value), y))) (legend(series)) }
 }

@@ -19,7 +19,8 @@ pub fn section(datasets: &[Dataset]) -> Result<Markup> {
 }
 
 fn article(dataset: &Dataset) -> Result<Markup> {
-    let (name, stats) = (&dataset.manifest.name, &dataset.manifest.stats);
+    let name = &dataset.manifest.name;
+    let stats = &dataset.manifest.stats;
     let header = ["", "Train", "Validation", "Test"].map(String::from);
     let (considered, stages) = stats.funnel();
     let stages = stages.map(|(reason, rejected, left)| (reason.to_string(), left, rejected));
@@ -39,7 +40,9 @@ fn article(dataset: &Dataset) -> Result<Markup> {
 }
 
 fn spreads(dataset: &Dataset) -> Result<Markup> {
-    let (mut words, mut seconds, mut categories) = (Vec::new(), Vec::new(), BTreeMap::<&str, usize>::new());
+    let mut words = Vec::new();
+    let mut seconds = Vec::new();
+    let mut categories = BTreeMap::<&str, usize>::new();
     let progress = Progress::new(&format!("measuring {}", dataset.manifest.name), dataset.entries.len());
     for entry in &dataset.entries {
         for step in dataset.read(entry, Contents::NOTHING)? {

@@ -25,7 +25,8 @@ pub fn families(workspace: &Workspace, dataset: &Dataset) -> Vec<Family> {
     let report = std::fs::read(StoredSplit::report_path(&workspace.splits(), &dataset.manifest.recipe.split));
     let ties = serde_json::from_slice::<Found>(&report.unwrap_or_default()).map(|found| found.ties).unwrap_or_default();
     let names: BTreeSet<&String> = ties.iter().flat_map(|tie| &tie.groups).collect();
-    let (mut sets, numbers) = (Sets::new(names.len()), names.into_iter().zip(0..).collect::<BTreeMap<_, usize>>());
+    let mut sets = Sets::new(names.len());
+    let numbers = names.into_iter().zip(0..).collect::<BTreeMap<_, usize>>();
     for Tie { groups: [a, b], .. } in &ties {
         sets.join(numbers[a], numbers[b]);
     }

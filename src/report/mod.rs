@@ -51,7 +51,9 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
         names_in(&workspace.datasets, MANIFEST).into_iter().map(open).collect::<Result<_>>()?;
     ensure!(!datasets.is_empty(), "there is no dataset in {}: run `hvo build` first", workspace.datasets.display());
     datasets.sort_by_key(|dataset| (dataset.entries.is_empty(), dataset.manifest.stats.kind == DatasetKind::Pairs));
-    let (page, files, partial) = (folder.join(PAGE), folder.join(FILES), folder.join(".partial"));
+    let page = folder.join(PAGE);
+    let files = folder.join(FILES);
+    let partial = folder.join(".partial");
     ensure!(files.exists() || !page.exists(), "{} is not a report's; choose another --out", page.display());
 
     let _lock = Lock::take(&folder.join(".lock"), &format!("the report in {}", folder.display()))?;
@@ -72,7 +74,8 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
         fs::rename(&partial, &files)?;
         anyhow::Ok(fs::rename(files.join(PAGE), &page)?)
     };
-    publish().with_context(|| format!("cannot write the report to {}", folder.display())).map(|()| page)
+    publish().with_context(|| format!("cannot write the report to {}", folder.display()))?;
+    Ok(page)
 }
 
 fn frame(sections: &[(&str, Markup)]) -> Markup {

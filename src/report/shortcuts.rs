@@ -64,7 +64,8 @@ type Features = Vec<Vec<Vec<f64>>>;
 fn fit(train: &Features) -> Vec<f64> {
     let slope = |feature: usize| {
         // The 1 keeps a word that is seen once from deciding alone.
-        let (mut covariance, mut variance) = (0.0, 1.0);
+        let mut covariance = 0.0;
+        let mut variance = 1.0;
         for steps in train {
             let mean = steps.iter().map(|step| step[feature]).sum::<f64>() / steps.len() as f64;
             for (place, step) in steps.iter().enumerate() {
@@ -93,7 +94,9 @@ fn audit(dataset: &Dataset, split: Split) -> Result<Vec<(&'static str, SubsetSco
         let own = dataset.entries.iter().filter(|entry| entry.record.split == Some(split) && entry.samples.len() > 1);
         own.take(most).collect::<Vec<_>>()
     };
-    let (train, scored, has) = (first(Split::Train, FITTED), first(split, SCORED), dataset.manifest.stats.contents);
+    let train = first(Split::Train, FITTED);
+    let scored = first(split, SCORED);
+    let has = dataset.manifest.stats.contents;
     let cues = [(Cue::None, true), (Cue::Length, has.text), (Cue::Words, has.text), (Cue::Brightness, has.picture)];
     let score = |cue: Cue| {
         let progress = Progress::new(&format!("auditing {}", dataset.manifest.name), train.len() + scored.len());

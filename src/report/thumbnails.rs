@@ -15,7 +15,8 @@ pub fn strip(images: &Images) -> Result<(Vec<u8>, usize)> {
     let mut strip = RgbImage::from_pixel(SIZE.0 * jpegs.len() as u32, SIZE.1, Rgb([24; 3]));
     for (at, jpeg) in (0..).zip(jpegs) {
         let frame = picture::fit_within(&picture::from_jpeg(jpeg)?, SIZE)?;
-        let (x, y) = (at * SIZE.0 + (SIZE.0 - frame.width()) / 2, (SIZE.1 - frame.height()) / 2);
+        let x = at * SIZE.0 + (SIZE.0 - frame.width()) / 2;
+        let y = (SIZE.1 - frame.height()) / 2;
         imageops::replace(&mut strip, &frame, x.into(), y.into());
     }
     Ok((picture::to_jpeg(&strip, QUALITY)?, jpegs.len()))

@@ -52,6 +52,80 @@ struct Place {
     words: usize,
 }
 
+/// The paragraphs with the lowest hashes so far.
+struct Lowest {
+    limit: usize,
+    places: BTreeMap<u64, Place>,
+}
+
+impl Lowest {
+    fn new(limit: usize) -> Self {
+        Self { limit, places: BTreeMap::new() }
+    }
+
+    fn has_room_for(&self, hash: u64) -> bool {
+        self.places.len() < self.limit || self.places.last_key_value().is_some_and(|(&highest, _)| hash < highest)
+    }
+
+    fn insert(&mut self, hash: u64, place: Place) {
+        self.places.insert(hash, place);
+        if self.places.len() > self.limit {
+            self.places.pop_last();
+        }
+    }
+}
+
+/// A draw under way.
+struct Drawing {
+    seed: u64,
+    held_out: HeldOut,
+    is_from_a_dataset: bool,
+    spool: File,
+    spooled_bytes: u64,
+    train: Lowest,
+    validation: Lowest,
+    tally: Tally,
+}
+
+impl Drawing {
+    fn offer(&mut self, paragraph: &Procedure) -> Result<()> {
+        let Some(steps) = text_of(paragraph) else {
+            self.tally.unusable += 1;
+            return Ok(());
+        };
+        let line = serde_json::to_string(&steps)?;
+        let article = if paragraph.group.is_empty() { &line } else { &paragraph.group };
+        let is_validation = match paragraph.split {
+            Some(split) => split == Split::Validation,
+            None => Rng::keyed(self.seed, &format!("article/{article}")).below(VALIDATION_SHARE) == 0,
+        };
+        // A dataset's own validation split is all that may be among the held-out: nothing is learned from it.
+        let is_own_validation = is_validation && self.is_from_a_dataset;
+        if !is_own_validation && self.held_out.matches(paragraph) {
+            self.tally.held_out += 1;
+            return Ok(());
+        }
+        let kept = if is_validation { &mut self.validation } else { &mut self.train };
+        let hash = Rng::keyed(self.seed, &line).next_u64();
+        if kept.has_room_for(hash) {
+            let offset = self.spooled_bytes;
+            self.spool.write_all_at(line.as_bytes(), offset).context("cannot write to the workspace's cache")?;
+            self.spooled_bytes += line.len() as u64;
+            let words = steps.iter().flatten().map(|text| word_count(text)).sum();
+            kept.insert(hash, Place { offset, bytes: line.len(), steps: steps.len(), words });
+        }
+        Ok(())
+    }
+
+    /// Only the first is shown.
+    fn pass_over(&mut self, unreadable: &anyhow::Error) {
+        if self.tally.unreadable == 0 {
+            note!("warning: the corpus is unreadable at {unreadable:#}");
+        }
+        self.tally.unreadable += 1;
+    }
+}
+
 pub struct Corpus {
     spool: File,
     /// For training and for validation, under their hashes.
@@ -64,55 +138,30 @@ impl Corpus {
     pub fn draw(source: CorpusSource, workspace: &Workspace, limit: usize, seed: u64) -> Result<Self> {
         let (held_out, guarded) = held_out_by(workspace, source)?;
         create_folder(&workspace.cache)?;
-        let spool = tempfile::tempfile_in(&workspace.cache).context("cannot create a temporary file")?;
-        let (mut tally, mut kept, mut end) =
-            (Tally { guarded, ..Tally::default() }, [(); 2].map(|()| BTreeMap::new()), 0);
-        let progress = Progress::unbounded("reading the corpus");
-        let mut offer = |paragraph: Procedure, tally: &mut Tally| {
-            let Some(steps) = text_of(&paragraph) else {
-                tally.unusable += 1;
-                return Ok(());
-            };
-            let line = serde_json::to_string(&steps)?;
-            let article = if paragraph.group.is_empty() { &line } else { &paragraph.group };
-            let is_validation = match paragraph.split {
-                Some(split) => split == Split::Validation,
-                None => Rng::keyed(seed, &format!("article/{article}")).below(VALIDATION_SHARE) == 0,
-            };
-            // A dataset's own validation split is all that may be among the held-out: nothing is learned from it.
-            let is_own_validation = is_validation && matches!(source, CorpusSource::Dataset(_));
-            if !is_own_validation && held_out.matches(&paragraph) {
-                tally.held_out += 1;
-                return Ok(());
-            }
-            let (kept, limit) =
-                (&mut kept[usize::from(is_validation)], if is_validation { MAX_VALIDATION } else { limit });
-            let hash = Rng::keyed(seed, &line).next_u64();
-            if kept.len() < limit || kept.last_key_value().is_some_and(|(&highest, _)| hash < highest) {
-                spool.write_all_at(line.as_bytes(), end).context("cannot write to the workspace's cache")?;
-                let words = steps.iter().flatten().map(|text| word_count(text)).sum();
-                kept.insert(hash, Place { offset: end, bytes: line.len(), steps: steps.len(), words });
-                end += line.len() as u64;
-                if kept.len() > limit {
-                    kept.pop_last();
-                }
-            }
-            Ok(())
+        let mut drawing = Drawing {
+            seed,
+            held_out,
+            is_from_a_dataset: matches!(source, CorpusSource::Dataset(_)),
+            spool: tempfile::tempfile_in(&workspace.cache).context("cannot create a temporary file")?,
+            spooled_bytes: 0,
+            train: Lowest::new(limit),
+            validation: Lowest::new(MAX_VALIDATION),
+            tally: Tally { guarded, ..Tally::default() },
         };
+        let progress = Progress::unbounded("reading the corpus");
         source.read(&mut |paragraph| {
             progress.advance(1);
-            tally.read += 1;
+            drawing.tally.read += 1;
             match paragraph {
-                Ok(paragraph) => return offer(paragraph, &mut tally),
-                Err(error) if tally.unreadable == 0 => note!("warning: the corpus is unreadable at {error:#}"),
-                Err(_) => {}
+                Ok(paragraph) => drawing.offer(&paragraph)?,
+                Err(error) => drawing.pass_over(&error),
             }
-            tally.unreadable += 1;
             Ok(())
         })?;
-        tally.drawn = kept[0].len();
+        let Drawing { spool, train, validation, mut tally, .. } = drawing;
+        tally.drawn = train.places.len();
         ensure!(tally.drawn > 0, "the corpus has nothing to train on. {tally} In plain text, a paragraph is one line");
-        Ok(Self { spool, drawn: kept.map(Vec::from_iter), tally })
+        Ok(Self { spool, drawn: [train, validation].map(|kept| Vec::from_iter(kept.places)), tally })
     }
 
     pub fn fingerprint(&self) -> Digest {
@@ -166,7 +215,8 @@ fn record_of(dataset: &Dataset, entry: &IndexEntry) -> Result<Procedure> {
 
 /// The validation and test procedures of the workspace's datasets and of the source, and those datasets' fingerprints.
 fn held_out_by(workspace: &Workspace, source: CorpusSource) -> Result<(HeldOut, Vec<Digest>)> {
-    let (mut held_out, mut guarded) = (HeldOut::default(), Vec::new());
+    let mut held_out = HeldOut::default();
+    let mut guarded = Vec::new();
     let mut guard = |dataset: &Dataset| {
         if !guarded.contains(&dataset.manifest.stats.fingerprint) {
             guarded.push(dataset.manifest.stats.fingerprint);

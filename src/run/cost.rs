@@ -57,7 +57,8 @@ pub struct Cost {
 impl Cost {
     /// `frames` is the number in each clip.
     pub fn of(method: &MethodSettings, size: Extent, frames: usize) -> Self {
-        let (steps, train) = (size.steps as f64, method.train());
+        let steps = size.steps as f64;
+        let train = method.train();
         let tokens = (1.3 * size.words as f64).min(steps * method.inputs().max_tokens.get() as f64) + steps;
         let length = steps / size.procedures.max(1) as f64;
         let met = train.window.map_or(length, |window| length.min(window.get() as f64));

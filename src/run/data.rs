@@ -48,7 +48,8 @@ impl TrainingData {
         };
         match origin {
             Origin::Corpus(file) => {
-                let (media, split) = (settings.media.clone(), settings.split.clone());
+                let media = settings.media.clone();
+                let split = settings.split.clone();
                 let recipe =
                     BuildSettings { contents: Contents::NOTHING, dataset: DatasetSettings::default(), media, split };
                 let trained_on = TrainedOn { name: name_of(file), fingerprint: Digest::of(""), recipe };
@@ -57,7 +58,8 @@ impl TrainingData {
             }
             Origin::Dataset(wanted) => {
                 let dataset = Dataset::open(&Dataset::locate(workspace, wanted)?)?;
-                let (name, recipe) = (dataset.manifest.name.clone(), dataset.manifest.recipe.clone());
+                let name = dataset.manifest.name.clone();
+                let recipe = dataset.manifest.recipe.clone();
                 let is_in_workspace = dataset.folder == workspace.datasets.join(&name);
                 let origin = Origin::Dataset(if is_in_workspace { (&name).into() } else { absolute(&dataset.folder)? });
                 let trained_on = TrainedOn { name, fingerprint: dataset.manifest.stats.fingerprint, recipe };

@@ -75,7 +75,8 @@ impl Definition {
 
     /// Why scores on `dataset`, which stands in the place of its own, may mislead.
     pub fn warning_about(&self, dataset: &Dataset) -> Option<String> {
-        let (name, fingerprint) = (&dataset.manifest.name, dataset.manifest.stats.fingerprint);
+        let name = &dataset.manifest.name;
+        let fingerprint = dataset.manifest.stats.fingerprint;
         match &self.pretraining {
             Some(stage) => (!stage.corpus.guarded.contains(&fingerprint))
                 .then(|| format!("{name} was built after this run's pre-training, which may have seen its text.")),

@@ -148,7 +148,10 @@ impl RunFolder {
             Manifest::read(folder).is_ok_and(|found| found.stats.fingerprint == definition.dataset.fingerprint)
         };
         let here = Dataset::locate(workspace, &wanted);
-        Dataset::open(&if !here.as_deref().is_ok_and(is_own) && is_own(&beside) { beside } else { here? })
+        if !here.as_deref().is_ok_and(is_own) && is_own(&beside) {
+            return Dataset::open(&beside);
+        }
+        Dataset::open(&here?)
     }
 
     /// The run's own copies.

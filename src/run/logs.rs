@@ -42,7 +42,10 @@ impl Logs {
         let mut entries: Vec<_> =
             points.chain(history.epochs.iter().map(|epoch| (epoch.steps, Entry::Epoch(epoch)))).collect();
         entries.sort_by_key(|&(steps, _)| steps);
-        entries.into_iter().try_for_each(|(_, entry)| logs.append(entry)).map(|()| logs)
+        for (_, entry) in entries {
+            logs.append(entry)?;
+        }
+        Ok(logs)
     }
 
     pub fn append(&mut self, entry: Entry) -> Result<()> {

@@ -22,5 +22,5 @@ pub use self::folder::{Origin, RunFolder, Summary};
 pub use self::logs::read_history;
 pub use self::model::Model;
 pub use self::procedures::DatasetSplit;
-pub use self::sizing::size_for;
+pub use self::sizing::default_size;
 pub use self::train::{Request, Standing, standing, train};

@@ -26,7 +26,8 @@ pub struct DatasetSplit<'a> {
 impl<'a> DatasetSplit<'a> {
     /// For a run that `reads` these contents.
     pub fn new(dataset: &'a Dataset, split: Split, reads: Contents) -> Result<Self> {
-        let (name, has) = (&dataset.manifest.name, dataset.manifest.recipe.contents);
+        let name = &dataset.manifest.name;
+        let has = dataset.manifest.recipe.contents;
         ensure!(
             reads.without(has) == Contents::NOTHING,
             "this run reads {reads}, but the dataset {name} has only {has}; choose another with --dataset"

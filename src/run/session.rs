@@ -37,13 +37,14 @@ pub struct Session<'a> {
 impl Session<'_> {
     pub fn train(&self, pretrained: Encoders, init: Option<&RunFolder>) -> Result<Summary> {
         let Self { workspace, settings, run, definition, data, device } = *self;
-        let (was_started, [own_init, checkpoint, best]) =
-            (run.is_started(), [INIT, STATE, BEST].map(|name| run.checkpoints().join(name)));
+        let was_started = run.is_started();
+        let [own_init, checkpoint, best] = [INIT, STATE, BEST].map(|name| run.checkpoints().join(name));
         // Everything that a wrong setting can break comes before the run's folder is made.
         let weights = Weights::new(device);
         let method = {
             let start = definition.init.as_ref().map(|_| TensorFile::read(&init.map_or(own_init, RunFolder::weights)));
-            let (start, pairs) = (start.transpose()?, definition.dataset.recipe.dataset.pairs);
+            let start = start.transpose()?;
+            let pairs = definition.dataset.recipe.dataset.pairs;
             definition.method.build(&weights.fresh(definition.seed).starting_from(start.as_ref()), pretrained, pairs)?
         };
         let encoders = if was_started { run.encoders(definition) } else { pretrained };
@@ -100,7 +101,8 @@ impl Session<'_> {
         run.write_log(&Log { summary: Some(summary.clone()), ..run.log()? })?;
         run.write_alarm(kept.alarm)?;
         std::fs::rename(&best, run.weights()).context("cannot move the best weights into the model's folder")?;
-        remove_folder(&run.checkpoints()).map(|()| summary)
+        remove_folder(&run.checkpoints())?;
+        Ok(summary)
     }
 
     /// The definition is written last, since it marks a run as started.

@@ -1,47 +1,40 @@
 //! The size that training takes where the user names none.
 
 use anyhow::Result;
-
-use super::definition::Definition;
-use super::folder::RunFolder;
-use crate::console::note;
-use crate::settings::Layers;
 use hvo_model::settings::Size;
 use hvo_model::settings::table::leaves;
 
-/// The size that counts for `layers`. Unless they name one, those of `runs` that exist keep their own, and pass it on to
-/// the runs that go with them. Otherwise it follows from the device.
-pub fn size_for(layers: &Layers, runs: &[RunFolder], is_on_a_gpu: bool) -> Result<Size> {
-    if layers.names_a_size() {
-        return Ok(layers.size());
+use super::{Definition, RunFolder};
+use crate::console::note;
+use crate::settings::Layers;
+
+/// The size for layers that name none. It is that of the `runs` that exist, each given with the layers that would
+/// define it now. Where they do not tell, it follows from the device.
+pub fn default_size<'a>(runs: impl IntoIterator<Item = (RunFolder, &'a Layers)>, is_on_a_gpu: bool) -> Result<Size> {
+    let mut started = Vec::new();
+    for (run, layers) in runs.into_iter().filter(|(run, _)| run.is_started()) {
+        started.push((run.definition()?, layers));
     }
-    let started = runs.iter().filter(|run| run.is_started());
-    let definitions: Vec<Definition> = started.map(RunFolder::definition).collect::<Result<_>>()?;
-    if !definitions.is_empty() {
-        return nearest_size(layers, &definitions);
+    // A run holds its settings and not the name of their size, so the size is taken that leaves fewest of them different.
+    let distance = |size| started.iter().map(|(run, layers)| differences(run, layers, size)).sum::<Result<usize>>();
+    let usual = Size::usual(is_on_a_gpu);
+    let mut nearest = usual;
+    for size in Size::ALL {
+        if distance(size)? < distance(nearest)? {
+            nearest = size;
+        }
     }
-    if !is_on_a_gpu {
+    if nearest != usual {
+        note!("Keeping the size {} of the runs that exist. --pipeline names another.", nearest.name());
+    } else if !is_on_a_gpu {
         note!("Taking the size cpu, since there is no GPU to train on. For the papers' own, add --pipeline paper.");
     }
-    Ok(Size::usual(is_on_a_gpu))
+    Ok(nearest)
 }
 
-/// A run holds its settings and not the name of their size, so this is the size that leaves fewest of them different.
-fn nearest_size(layers: &Layers, runs: &[Definition]) -> Result<Size> {
-    let mut nearest = (usize::MAX, Size::Paper);
-    for size in Size::ALL {
-        let mut layers = layers.clone();
-        layers.default_size = size;
-        let settings = layers.resolve()?;
-        let mut differences = 0;
-        for run in runs {
-            let own = leaves(run.method.table());
-            let at_size = leaves(run.model().method(&settings).table());
-            differences += own.iter().filter(|setting| !at_size.contains(setting)).count();
-        }
-        if differences < nearest.0 {
-            nearest = (differences, size);
-        }
-    }
-    Ok(nearest.1)
+fn differences(run: &Definition, layers: &Layers, size: Size) -> Result<usize> {
+    let mut layers = layers.clone();
+    layers.default_size = size;
+    let at_size = leaves(run.model().method(&layers.resolve()?).table());
+    Ok(leaves(run.method.table()).iter().filter(|setting| !at_size.contains(setting)).count())
 }

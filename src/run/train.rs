@@ -46,7 +46,8 @@ pub enum Standing {
 }
 
 pub fn standing(workspace: &Workspace, request: &Request) -> Result<Standing> {
-    let (run, settings) = (RunFolder::at(request.folder), request.settings);
+    let run = RunFolder::at(request.folder);
+    let settings = request.settings;
     if !run.is_started() {
         return Ok(Standing::Unfinished);
     }
@@ -57,15 +58,15 @@ pub fn standing(workspace: &Workspace, request: &Request) -> Result<Standing> {
     let shaping = |definition: Definition| {
         Digest::of_json(&(definition.seed, definition.method, definition.dataset.fingerprint, definition.init))
     };
-    Ok(match shaping(run.definition()?) == shaping(define(request, &data, init.as_ref())?) {
-        true if run.weights().exists() => Standing::Finished,
-        true => Standing::Unfinished,
-        false => Standing::Outdated,
-    })
+    if shaping(run.definition()?) != shaping(define(request, &data, init.as_ref())?) {
+        return Ok(Standing::Outdated);
+    }
+    Ok(if run.weights().exists() { Standing::Finished } else { Standing::Unfinished })
 }
 
 pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Summary)> {
-    let (run, settings) = (RunFolder::at(request.folder), request.settings);
+    let run = RunFolder::at(request.folder);
+    let settings = request.settings;
     let remedy = format!("Name a new run with --run, or remove {}", run.path.display());
     let earlier = run.is_started().then(|| run.definition()).transpose()?;
     let init = request.init.map(|wanted| RunFolder::locate_finished(workspace, wanted)).transpose()?;
@@ -95,7 +96,8 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
         cost::warn_if_large(&definition, data.size());
     }
     let fetch = |modality| definition.encoder(modality).map(|name| hub::fetch(name, modality)).transpose();
-    let (text, vision) = (fetch(Modality::Text)?, fetch(Modality::Vision)?);
+    let text = fetch(Modality::Text)?;
+    let vision = fetch(Modality::Vision)?;
     let pretrained = Encoders { text: text.as_deref(), vision: vision.as_deref() };
     let session = Session { workspace, settings, run: &run, definition: &definition, data: &data, device };
     let summary = session.train(pretrained, init.as_ref())?;
@@ -104,8 +106,10 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
 
 /// A model uses the modalities that its dataset has, unless a setting turns one off.
 fn define(request: &Request, data: &TrainingData, init: Option<&RunFolder>) -> Result<Definition> {
-    let (dataset, method) = (data.trained_on.clone(), request.model.method(request.settings).clone());
-    let (name, has) = (&dataset.name, dataset.recipe.contents);
+    let dataset = data.trained_on.clone();
+    let method = request.model.method(request.settings).clone();
+    let name = &dataset.name;
+    let has = dataset.recipe.contents;
     ensure!(
         data.size().steps > 0,
         "the dataset {name} has nothing to train on. `hvo stats` says why; `hvo build --require image` or \
@@ -128,7 +132,8 @@ fn define(request: &Request, data: &TrainingData, init: Option<&RunFolder>) -> R
 }
 
 fn starting_point(run: &RunFolder, new: &Definition) -> Result<Init> {
-    let (earlier, name) = (run.definition()?, run.path.display());
+    let earlier = run.definition()?;
+    let name = run.path.display();
     let is_alike = earlier.method.entry == new.method.entry;
     ensure!(is_alike, "--init: {name} is a run of {}, whose weights do not fit this model", earlier.model().name());
     if let (Some(theirs), Some(ours)) = (earlier.encoder(Modality::Text), new.encoder(Modality::Text)) {

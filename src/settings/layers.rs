@@ -1,6 +1,6 @@
 //! Layers of TOML, later over earlier.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -125,6 +125,7 @@ impl Layers {
 
     /// All layers as one table, without the defaults.
     pub fn chosen(&self) -> Table {
+        // The size so far. Where one is named further up, that layer brings its own `[at.SIZE]` tables.
         let mut size = if self.names_a_size() { Size::Paper } else { self.default_size };
         let mut chosen = Table::new();
         let mut all_at = Table::new();
@@ -166,12 +167,12 @@ fn wants_text(key: &str) -> bool {
 
 /// With the value of each setting in which sizes differ, so that it replaces an earlier size whole.
 fn whole_size(size: Size, at: &Table) -> Table {
-    let [paper, others @ ..] = Size::ALL.map(|size| leaves(defaults(size)));
-    let differing =
-        others.into_iter().flat_map(|other| other.into_iter().zip(&paper).filter(|(own, usual)| own != *usual));
-    // What a size asks of a cluster is only a default: the user's word on their cluster holds at every size.
+    let paper: HashMap<String, Value> = leaves(defaults(Size::Paper)).into_iter().collect();
+    let all = Size::ALL.into_iter().flat_map(|size| leaves(defaults(size)));
     let mut sized: HashSet<String> =
-        differing.map(|((key, _), _)| key).filter(|key| !key.starts_with("slurm.")).collect();
+        all.filter(|(key, value)| paper.get(key) != Some(value)).map(|(key, _)| key).collect();
+    // What a size asks of a cluster is only a default: the user's word on their cluster holds at every size.
+    sized.retain(|key| !key.starts_with("slurm."));
     sized.extend(Size::ALL.into_iter().flat_map(|size| leaves(&layer_at(at, size))).map(|(key, _)| key));
     let mut whole = only(defaults(size), |key| sized.contains(key));
     merge(&mut whole, layer_at(at, size));

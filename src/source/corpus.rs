@@ -70,9 +70,10 @@ mod tests {
     use super::*;
 
     fn read_file(name: &str, content: &str) -> Vec<String> {
-        let (folder, mut found) = (tempfile::tempdir().unwrap(), Vec::new());
+        let folder = tempfile::tempdir().unwrap();
+        let mut found = Vec::new();
         std::fs::write(folder.path().join(name), content).unwrap();
-        let joined = |one: Procedure| one.steps.into_iter().map(|step| step.text).collect::<Vec<_>>().join("|");
+        let joined = |one: Procedure| one.steps.into_iter().map(|step| step.text).join("|");
         let mut keep = |one: Result<Procedure>| {
             found.push(one.map_or_else(|error| format!("{error:#}"), joined));
             Ok(())

@@ -50,7 +50,8 @@ pub fn pieces<'a>(root: ElementRef<'a>, is_skipped: impl Fn(ElementRef) -> bool)
         Enter(NodeRef<'a, Node>),
         LeaveBlock(NodeRef<'a, Node>),
     }
-    let (mut found, mut pending) = (Vec::new(), Vec::from_iter(root.children().rev().map(Visit::Enter)));
+    let mut found = Vec::new();
+    let mut pending = Vec::from_iter(root.children().rev().map(Visit::Enter));
     while let Some(visit) = pending.pop() {
         let node = match visit {
             Visit::Enter(node) => node,

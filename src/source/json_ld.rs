@@ -124,7 +124,8 @@ fn step_of(item: &Value, guide: &Value, base: Option<&Url>) -> Step {
     };
     // A Clip is a span of the guide's own video. A video's `url` is a page with a player, not a file.
     let clip = each(&item["video"]).first().filter(|clip| clip.is_object()).unwrap_or(&Value::Null);
-    let (start, end) = (number(&clip["startOffset"]), number(&clip["endOffset"]));
+    let start = number(&clip["startOffset"]);
+    let end = number(&clip["endOffset"]);
     let video = link(clip, &["contentUrl"]).or_else(|| start.and(link(&guide["video"], &["contentUrl"])));
     Step {
         headline: headline.unwrap_or_default(),

@@ -39,7 +39,8 @@ fn is_sitemap_root(element: &quick_xml::events::BytesStart) -> bool {
 }
 
 fn sitemap_entries(mut reader: Reader<&[u8]>, base: &Url) -> Result<Listing> {
-    let (mut entries, mut depth) = (Vec::new(), 1);
+    let mut entries = Vec::new();
+    let mut depth = 1;
     while depth > 0 {
         match reader.read_event().context("the sitemap is not valid XML")? {
             // Deeper `loc` elements are an entry's pictures and videos.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use regex::Regex;
 
 use super::names::{MediaKind, extension_of, is_unread_picture, name_of};
@@ -88,7 +89,8 @@ pub fn steps_of_files(paths: &[PathBuf]) -> Result<Option<Procedure>> {
     let anywhere = MediaFolders::new(Path::new("."), &ReadOptions { is_unconfined: true, ..ReadOptions::default() })?;
     let procedure =
         Procedure { id: "steps".into(), steps: steps_of(grouped, None, &anywhere)?, ..Procedure::default() };
-    procedure.validate().map(|()| Some(procedure))
+    procedure.validate()?;
+    Ok(Some(procedure))
 }
 
 fn is_text(path: &Path) -> bool {
@@ -112,9 +114,11 @@ fn group<'a, Key: Ord>(
     paths: impl Iterator<Item = &'a PathBuf>,
     key_and_words: fn(&Path) -> Option<(Key, String)>,
 ) -> Result<Vec<Files>> {
-    let (mut by_key, mut has_unnumbered_text) = (BTreeMap::<Key, Files>::new(), false);
+    let mut by_key = BTreeMap::<Key, Files>::new();
+    let mut has_unnumbered_text = false;
     for path in paths {
-        let (name, medium) = (path.file_name().unwrap_or_default().display(), MediaKind::of(path));
+        let name = path.file_name().unwrap_or_default().display();
+        let medium = MediaKind::of(path);
         let Some((key, words)) = key_and_words(path) else {
             ensure!(
                 medium.is_none() || is_cover(path),
@@ -150,7 +154,8 @@ fn steps_of(grouped: Vec<Files>, caption_list: Option<&PathBuf>, media: &MediaFo
         |path: &PathBuf| read_text(&media.locate(&std::path::absolute(path)?)?.to_file_path().unwrap_or_default());
     let list = caption_list.map(text_of).transpose()?.unwrap_or_default();
     let listed: Vec<&str> = items_of(&list).collect();
-    let (lines, steps) = (listed.len(), grouped.len());
+    let lines = listed.len();
+    let steps = grouped.len();
     ensure!(caption_list.is_none() || lines == steps, "its list of captions has {lines} lines for {steps} steps");
 
     let step = |(at, files): (usize, Files)| {
@@ -158,7 +163,7 @@ fn steps_of(grouped: Vec<Files>, caption_list: Option<&PathBuf>, media: &MediaFo
         let mut lines = caption.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
         Ok(Step {
             headline: listed.get(at).copied().or_else(|| lines.next()).map_or(files.words, str::to_owned),
-            text: lines.collect::<Vec<_>>().join(" "),
+            text: lines.join(" "),
             video: files.clip.map(|path| media.locate(&path)).transpose()?,
             image: files.picture.map(|path| media.locate(&path)).transpose()?,
             ..Step::default()

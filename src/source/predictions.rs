@@ -34,7 +34,8 @@ pub struct Predictions {
 
 /// One bad line fails the file: a score over the lines that happen to be right would flatter.
 pub fn read(path: &Path) -> Result<Predictions> {
-    let (mut scored, mut unscored) = (Vec::new(), 0);
+    let mut scored = Vec::new();
+    let mut unscored = 0;
     let read = for_each_line(open_text(path)?, |number, line| {
         let line: Line = line.and_then(parse_json).with_context(|| format!("line {number}"))?;
         let outcome = line.outcome().with_context(|| format!("line {number}"))?;

@@ -11,7 +11,8 @@ pub const SEPARATOR: &str = "<eos>";
 
 pub fn read(source: &mut Source) -> Result<()> {
     source.read_as = "a sentence-ordering set";
-    let (name, split) = (source.name(), split_in_name(source.path));
+    let name = source.name();
+    let split = split_in_name(source.path);
     // Documents are counted apart from lines, so that a blank line changes no id.
     let mut documents = 0;
     for_each_line(open_text(source.path)?, |number, line| {

@@ -41,7 +41,8 @@ pub fn is_gzipped(path: &Path) -> bool {
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
-    let (mut bytes, reader) = (Vec::new(), open_text(path)?);
+    let mut bytes = Vec::new();
+    let reader = open_text(path)?;
     let read = || {
         reader.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() <= MAX_TEXT_BYTES, "it is over the limit of {} MB", MAX_TEXT_BYTES >> 20);

@@ -37,7 +37,10 @@ mod tests {
     fn every_spelling_of_a_time_reads_the_same() {
         let mut rng = Rng::new(1);
         for _ in 0..2_000 {
-            let (hours, minutes, seconds, tenths) = (rng.below(3), rng.below(60), rng.below(60), rng.below(10));
+            let hours = rng.below(3);
+            let minutes = rng.below(60);
+            let seconds = rng.below(60);
+            let tenths = rng.below(10);
             let whole = hours * 3600 + minutes * 60 + seconds;
             for written in [
                 format!("{whole}.{tenths}"),

@@ -23,7 +23,8 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 pub fn belong_together(subtitles: &Path, video: &Path) -> bool {
     let is_pair = is_subtitles(subtitles) && MediaKind::of(video) == Some(MediaKind::Video);
     let is_named_for = || {
-        let (own, name) = (name_of(subtitles), name_of(video));
+        let own = name_of(subtitles);
+        let name = name_of(video);
         own == name || own.rsplit_once('.').is_some_and(|(stem, _)| stem == name)
     };
     is_pair && is_named_for()
@@ -80,7 +81,8 @@ fn give(source: &mut Source, video: &Url, mut chapters: Vec<Chapter>, place: Str
 /// WebVTT and SRT differ only in what surrounds a cue: a line of two times, then text up to a blank line.
 fn cues(text: &str) -> Result<Vec<Chapter>> {
     let text = text.replace("\r\n", "\n");
-    let (lines, mut cues): (Vec<&str>, _) = (text.split(['\n', '\r']).map(str::trim).collect(), Vec::new());
+    let lines: Vec<&str> = text.split(['\n', '\r']).map(str::trim).collect();
+    let mut cues = Vec::new();
     for (at, (start, rest)) in lines.iter().enumerate().filter_map(|(at, line)| Some((at, line.split_once(ARROW)?))) {
         let time = |written: &str| parse_seconds(written).with_context(|| format!("line {}", at + 1));
         let mut body: Vec<&str> =
@@ -89,7 +91,8 @@ fn cues(text: &str) -> Result<Vec<Chapter>> {
         let is_run_on = lines.get(at + 1 + body.len()).is_some_and(|next| next.contains(ARROW));
         body.pop_if(|last| is_run_on && last.parse::<u32>().is_ok());
         // What follows the end time is where on the screen the cue goes.
-        let (start, end) = (time(start)?, time(rest.split_whitespace().next().unwrap_or_default())?);
+        let start = time(start)?;
+        let end = time(rest.split_whitespace().next().unwrap_or_default())?;
         cues.push(Chapter { start, end, title: without_markup(&body.join(" "))? });
     }
     ensure!(!cues.is_empty(), "it has no cue, which is a line such as 00:01:05.000 {ARROW} 00:01:20.000 and then text");

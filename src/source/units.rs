@@ -29,7 +29,8 @@ pub fn units_of(path: &Path) -> Result<Vec<Unit>> {
         let subtitles = (MediaKind::of(path) == Some(MediaKind::Video)).then(|| subtitles_of(path)).flatten();
         return Ok(vec![Unit { path: subtitles.unwrap_or(path.to_owned()), is_loose_media: false }]);
     }
-    let (mut units, root) = (Vec::new(), path.canonicalize()?);
+    let mut units = Vec::new();
+    let root = path.canonicalize()?;
     // Browsers save a page's pictures and frames in NAME_files.
     let is_entered = |entry: &walkdir::DirEntry| {
         let is_of_a_page = entry.path().to_str().and_then(|name| name.strip_suffix("_files"));
@@ -72,7 +73,8 @@ pub fn units_of(path: &Path) -> Result<Vec<Unit>> {
 
 /// Text files beside numbered media are their captions.
 fn is_data(file: &Path, is_beside_numbered_media: bool) -> bool {
-    let (extension, name) = (extension_of(file), name_of(file).to_lowercase());
+    let extension = extension_of(file);
+    let name = name_of(file).to_lowercase();
     let is_about_the_data =
         ["readme", "license", "licence", "copying", "notice"].iter().any(|word| name.starts_with(word));
     // Sentence-ordering sets have names such as train.lower.

@@ -20,7 +20,8 @@ impl Store {
         type Row = (i64, Vec<u8>, Vec<u8>, Vec<u8>, i64);
         let sql = "SELECT rowid, CAST(id AS BLOB), CAST(origin AS BLOB), CAST(record AS BLOB), checksum FROM procedures
                    WHERE rowid > ? ORDER BY rowid LIMIT 512";
-        let (mut damaged, mut cursor) = (Vec::new(), 0);
+        let mut damaged = Vec::new();
+        let mut cursor = 0;
         loop {
             let rows: Vec<Row> = sqlx::query_as(sql).bind(cursor).fetch_all(&mut self.connection).await?;
             let Some(&(last, ..)) = rows.last() else { return Ok(damaged) };

@@ -162,7 +162,8 @@ impl Change<'_> {
         let mut ask = async |sql: &'static str| -> sqlx::Result<i64> {
             sqlx::query_scalar(sql).bind(url.as_str()).bind(collection).bind(category).fetch_one(&mut *self.0).await
         };
-        let (has_changed, id) = (ask(differs).await? > 0, ask(put).await?);
+        let has_changed = ask(differs).await? > 0;
+        let id = ask(put).await?;
         self.queue(std::slice::from_ref(url), RequestKind::Page, Some(id), 0).await?;
         Ok((id, has_changed))
     }

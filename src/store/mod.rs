@@ -102,9 +102,10 @@ async fn connect(path: &Path) -> Result<(SqliteConnection, u32)> {
         let options = options.journal_mode(SqliteJournalMode::Truncate).busy_timeout(BUSY_TIMEOUT);
         let mut connection = SqliteConnection::connect_with(&options).await?;
         let has_log = "SELECT count(*) FROM sqlite_schema WHERE name = '_sqlx_migrations'";
-        let format = match sqlx::query_scalar(has_log).fetch_one(&mut connection).await? {
-            true => sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations").fetch_one(&mut connection).await?,
-            false => None,
+        let format = if sqlx::query_scalar(has_log).fetch_one(&mut connection).await? {
+            sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations").fetch_one(&mut connection).await?
+        } else {
+            None
         };
         anyhow::Ok((connection, format.unwrap_or(0)))
     };

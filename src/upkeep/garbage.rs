@@ -62,7 +62,9 @@ impl Garbage {
         for name in names_in(&workspace.datasets, MANIFEST) {
             caches.push(Cache::new(&workspace.cache, &Manifest::read(&workspace.datasets.join(name))?.recipe.media));
         }
-        let (media, mut named, mut kept) = (store.all_media().await?, HashSet::new(), HashSet::new());
+        let media = store.all_media().await?;
+        let mut named = HashSet::new();
+        let mut kept = HashSet::new();
         store
             .for_each_procedure(|stored| {
                 named.extend(stored.procedure.media().cloned());

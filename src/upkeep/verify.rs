@@ -67,11 +67,12 @@ impl Findings {
             self.add(format!("the store's record of {id} is damaged"), remedy, None);
         }
 
-        let (progress, mut page_cursor, mut media_cursor) =
-            (Progress::unbounded("checking pages and media"), 0, String::new());
+        let progress = Progress::unbounded("checking pages and media");
+        let mut page_cursor = 0;
+        let mut media_cursor = String::new();
         loop {
-            let (pages, media) =
-                (store.next_pages(&mut page_cursor, None).await?, store.next_media(&mut media_cursor).await?);
+            let pages = store.next_pages(&mut page_cursor, None).await?;
+            let media = store.next_media(&mut media_cursor).await?;
             let batch = pages.len() + media.len();
             if batch == 0 {
                 return Ok(());

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hvo_model::settings::DeviceChoice;
+use url::Url;
 
 use super::Project;
 use super::forecast::Forecast;
@@ -11,7 +12,7 @@ use super::outlook::{Missing, Outlook};
 use super::stage::{Product, Stage};
 use crate::build::{self, build_store, hash_inputs};
 use crate::console::note;
-use crate::crawl::{self, crawl, seeds_of};
+use crate::crawl::{self, crawl};
 use crate::dataset::{MANIFEST, Manifest};
 use crate::import::{self, import};
 use crate::media::workers;
@@ -41,6 +42,13 @@ impl Project {
         names_in(datasets, MANIFEST).iter().map(|name| Manifest::read(&datasets.join(name)).ok()).collect()
     }
 
+    fn status_command(&self) -> String {
+        format!(
+            "hvo status --workspace {}",
+            shlex::try_quote(&self.workspace.root.to_string_lossy()).unwrap_or_default()
+        )
+    }
+
     fn media_folder(&self) -> Option<&Path> {
         Some(&*self.settings.sources.media).filter(|folder| !folder.as_os_str().is_empty())
     }
@@ -64,7 +72,7 @@ impl Import {
         let look_at = |stored: Stored| {
             if stored.collection == collection {
                 let local = stored.procedure.media().filter(|url| url.scheme() == "file");
-                named.extend(local.flat_map(url::Url::to_file_path));
+                named.extend(local.flat_map(Url::to_file_path));
                 procedures += 1;
             }
         };
@@ -109,7 +117,7 @@ impl Stage for Import {
         tell(&imported);
         imported.ensure_any()?;
         if imported.has_rejections() {
-            note!("`hvo status --failed` lists all that was rejected.");
+            note!("`{} --failed` lists all that was rejected.", project.status_command());
         }
         // It may have been a release, which brings settings of its own.
         Release::underlay(&project.workspace.root, &mut project.layers)?;
@@ -119,7 +127,9 @@ impl Stage for Import {
 }
 
 /// Only from the pipeline's own addresses, or to finish what the store has queued: never from `crawl.start`.
-pub struct Crawl;
+pub struct Crawl {
+    pub seeds: Vec<Url>,
+}
 
 impl Crawl {
     fn stamp(Project { workspace, settings, .. }: &Project) -> Stamp {
@@ -160,10 +170,10 @@ impl Stage for Crawl {
     fn run(&self, project: &mut Project) -> Result<()> {
         let Project { workspace, settings, .. } = &*project;
         let stamp = Self::stamp(project);
-        let plan = crawl::Plan { seeds: seeds_of(&settings.sources.crawl)?, ..crawl::Plan::default() };
+        let plan = crawl::Plan { seeds: self.seeds.clone(), ..crawl::Plan::default() };
         let crawled = crawl(workspace, &settings.crawl, settings.wants(), plan)?;
         tell(&crawled);
-        crawled.ensure_success("hvo status")?;
+        crawled.ensure_success(&project.status_command())?;
         stamp.put()
     }
 }

@@ -20,8 +20,8 @@ impl Forecast {
     /// For each enabled dataset.
     pub async fn of(store: &mut Store, settings: &Settings) -> Result<BTreeMap<String, Self>> {
         let enabled = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled);
-        let (mut each, media): (Vec<_>, _) =
-            (enabled.map(|named| (named, Self::default())).collect(), store.all_media().await?);
+        let mut each: Vec<_> = enabled.map(|named| (named, Self::default())).collect();
+        let media = store.all_media().await?;
         let add = |Stored { collection, procedure }: Stored| {
             for ((_, dataset), forecast) in each.iter_mut().filter(|((_, dataset), _)| dataset.takes(&collection)) {
                 let at_hand = &|url: &_, _| media.get(url).map(|_| Known::default()).ok_or(Lack::Unavailable);

@@ -79,7 +79,10 @@ impl Journal {
         };
         self.stages.push(Visited { stage: stage.name(), state });
 
-        if let (Mode::Do, Product::Table(name), Some(file)) = (mode, stage.output(), stage.text_file(project)) {
+        if mode == Mode::Do
+            && let Product::Table(name) = stage.output()
+            && let Some(file) = stage.text_file(project)
+        {
             self.tables.insert(name, file.with_extension("json").to_string_lossy().into_owned());
             let place = file.display();
             self.text_of_tables +=

@@ -14,6 +14,7 @@ use hvo_model::settings::DeviceChoice;
 use self::data::{Build, Crawl, Import, Report};
 pub use self::journal::Journal;
 use self::stage::Stage;
+use crate::crawl::seeds_of;
 use crate::settings::{Layers, Settings};
 use crate::workspace::Workspace;
 
@@ -39,8 +40,6 @@ cfg_select! {
     }
 }
 
-pub use self::models::settle_size;
-
 /// A workspace, with the settings that its stages work under.
 pub struct Project {
     pub workspace: Workspace,
@@ -65,8 +64,14 @@ impl Workflow {
         for path in &project.settings.sources.import {
             sources.push(Box::new(Import { path: path.clone() }));
         }
-        sources.push(Box::new(Crawl));
+        sources.push(Box::new(Crawl { seeds: seeds_of(&project.settings.sources.crawl)? }));
         Ok(Self { models: models::stages(&project, device)?, sources, project, device })
+    }
+
+    /// Plans again at the size that suits, if the pipeline names none.
+    pub fn sized(mut self, is_on_a_gpu: bool) -> Result<Self> {
+        models::settle_size(&mut self.project, is_on_a_gpu)?;
+        Ok(Self { models: models::stages(&self.project, self.device)?, ..self })
     }
 
     fn stages(&self) -> impl Iterator<Item = &dyn Stage> {

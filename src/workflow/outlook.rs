@@ -75,8 +75,11 @@ impl Outlook {
     pub fn add_training(&mut self, on_this_cpu: Duration, on_a_gpu: Duration, bytes: u64) {
         self.cpu_seconds = self.cpu_seconds.saturating_add(on_this_cpu.as_secs());
         self.gpu_seconds = self.gpu_seconds.saturating_add(on_a_gpu.as_secs());
-        self.disk_bytes += bytes + CHECKPOINT_SIZES * bytes.saturating_sub(self.largest_run_bytes);
-        self.largest_run_bytes = self.largest_run_bytes.max(bytes);
+        self.disk_bytes += bytes;
+        if bytes > self.largest_run_bytes {
+            self.disk_bytes += CHECKPOINT_SIZES * (bytes - self.largest_run_bytes);
+            self.largest_run_bytes = bytes;
+        }
     }
 
     pub fn ensure_nothing_lacks(&self) -> Result<()> {

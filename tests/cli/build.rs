@@ -16,7 +16,8 @@ fn samples(lab: &Lab, dataset: &str) -> Samples {
     let mut samples = Samples::new();
     for shard in lab.files(&format!("hvo-data/datasets/{dataset}/data")).values() {
         for mut member in tar::Archive::new(&shard[..]).entries().unwrap().flatten() {
-            let (name, mut bytes) = (member.path().unwrap().display().to_string(), Vec::new());
+            let name = member.path().unwrap().display().to_string();
+            let mut bytes = Vec::new();
             member.read_to_end(&mut bytes).unwrap();
             let (key, extension) = name.split_once('.').unwrap();
             if samples.last().is_none_or(|(last, _)| last != key) {
@@ -39,7 +40,8 @@ fn rejected(lab: &Lab, dataset: &str) -> Value {
 }
 
 pub fn crawled() -> Lab {
-    let (lab, site) = (Lab::new(), Site::serve(fixture));
+    let lab = Lab::new();
+    let site = Site::serve(fixture);
     lab.ok(&format!("crawl {} --delay 0", site.url("/sitemap.xml")));
     lab.write(
         "hvo-data/hvo.toml",
@@ -50,7 +52,8 @@ pub fn crawled() -> Lab {
 
 #[test]
 fn shards_are_the_same_bytes_at_any_jobs_from_any_host_and_after_kills() {
-    let (one, many) = (crawled(), crawled());
+    let one = crawled();
+    let many = crawled();
     one.ok("build --jobs 1 --mp4");
     for entries in [5, 60] {
         let mut child = many.command("build --jobs 3 --mp4").spawn().unwrap();
@@ -69,7 +72,8 @@ fn shards_are_the_same_bytes_at_any_jobs_from_any_host_and_after_kills() {
 fn shards_have_the_shape_that_loaders_need_and_tell_no_order() {
     let lab = crawled();
     lab.ok("build");
-    let (all, mut positions) = (samples(&lab, "wikihvo"), BTreeMap::<String, Vec<u64>>::new());
+    let all = samples(&lab, "wikihvo");
+    let mut positions = BTreeMap::<String, Vec<u64>>::new();
     assert_eq!(all.iter().map(|(key, _)| key).collect::<BTreeSet<_>>().len(), 140);
     for (key, members) in &all {
         assert!(key.bytes().all(|byte| byte.is_ascii_hexdigit()));
@@ -108,7 +112,9 @@ fn pairs_are_all_or_adjacent_with_true_and_balanced_labels() {
         assert_eq!(built["datasets"]["pairwise"]["splits"]["train"]["pairs"], count);
         let steps: BTreeMap<String, Value> =
             samples(&lab, "pairwise").into_iter().map(|(key, members)| (key, json_of(&members))).collect();
-        let (table, mut wrong_way, mut distances) = (lab.read("hvo-data/datasets/pairwise/pairs.csv"), 0, Vec::new());
+        let table = lab.read("hvo-data/datasets/pairwise/pairs.csv");
+        let mut wrong_way = 0;
+        let mut distances = Vec::new();
         for row in table.lines().skip(1).map(|line| line.split(',').collect::<Vec<_>>()) {
             let [first, second] = [&steps[row[1]], &steps[row[2]]].map(|step| step["position"].as_u64().unwrap());
             assert_eq!((&steps[row[1]]["procedure"], row[3] == "1"), (&steps[row[2]]["procedure"], first > second));
@@ -144,7 +150,8 @@ fn timed_steps_are_cut_exactly_and_play_as_mp4() {
     assert_eq!(rejected(&lab, "wikihvo"), json!({"untimed": "untimed", "late": "unreadable-media"}));
 
     ffmpeg(&lab, "-i whole.mp4 -f rawvideo -pix_fmt rgb24 whole.rgb");
-    let (whole, frame_bytes) = (std::fs::read(lab.path("whole.rgb")).unwrap(), 128 * 72 * 3);
+    let whole = std::fs::read(lab.path("whole.rgb")).unwrap();
+    let frame_bytes = 128 * 72 * 3;
     for (_, members) in samples(&lab, "wikihvo") {
         let step = json_of(&members);
         let (first, last, seconds) =
@@ -298,7 +305,8 @@ fn a_rebuild_decodes_nothing_again_and_a_failed_one_leaves_the_last_dataset() {
 
 #[test]
 fn verify_finds_a_flipped_byte_and_its_remedy_works() {
-    let (lab, site) = (Lab::new(), Site::serve(fixture));
+    let lab = Lab::new();
+    let site = Site::serve(fixture);
     lab.ok(&format!("crawl {} --delay 0", site.url("/Boil-an-Egg")));
     let built = lab.json("build");
     type Place<'a> = &'a dyn Fn(&[u8]) -> usize;

@@ -42,14 +42,18 @@ fn a_table_has_evals_figures_merges_seeds_and_tests_against_the_best() {
         (column(&table["rows"], "seeds"), &table["best"], &table["n"]),
         (json!([3, 1]), &json!("word-counts"), &json!(80))
     );
-    let (lots, counts, scores) = (&table["rows"][0], &table["rows"][1], lab.json("eval word-counts"));
+    let lots = &table["rows"][0];
+    let scores = lab.json("eval word-counts");
+    let counts = &table["rows"][1];
     for (subset, measure) in [("all", "acc"), ("all", "tau"), ("short", "pmr"), ("long", "lcs")] {
-        let (mean, interval) = (&scores[subset][measure], &scores[subset]["intervals"][measure]);
+        let mean = &scores[subset][measure];
+        let interval = &scores[subset]["intervals"][measure];
         assert_eq!(counts["scores"][subset][measure], json!({"mean": mean, "spread": null, "interval": interval}));
     }
     let taus =
         ["random", "random-2", "random-3"].map(|run| lab.json(&format!("eval {run}"))["all"]["tau"].as_f64().unwrap());
-    let (mean, best) = (taus.iter().sum::<f64>() / 3.0, scores["all"]["tau"].as_f64().unwrap());
+    let mean = taus.iter().sum::<f64>() / 3.0;
+    let best = scores["all"]["tau"].as_f64().unwrap();
     let is_near = |found: &Value, expected: f64| (found.as_f64().unwrap() - expected).abs() < 1e-9;
     assert!(
         is_near(&lots["scores"]["all"]["tau"]["mean"], mean)
@@ -76,8 +80,8 @@ fn rows_of_different_test_sets_are_refused_or_cut_to_what_they_share() {
     lab.ok("build --require text --split 5:1:4 --set dataset.pairwise.filters.min_steps=3");
     lab.ok("train word-counts --run longer --dataset pairwise");
     lab.fails("compare word-counts longer", 1, "not of the same procedures");
-    let (shared, own) =
-        (lab.json("compare word-counts longer --intersection"), lab.json("eval longer")["all"]["n"].take());
+    let shared = lab.json("compare word-counts longer --intersection");
+    let own = lab.json("eval longer")["all"]["n"].take();
     assert_eq!((&shared["n"], &shared["left_out"]), (&own, &json!(80 - own.as_u64().unwrap())));
     lab.ok("compare word-counts longer --dataset wikihvo")
         .says("80 procedures")
@@ -183,7 +187,8 @@ fn shuffles_and_reranking_give_the_same_answers_in_eval_and_in_a_table() {
     lab.ok("train vota --pipeline tiny.toml");
     lab.ok("train b-tsort --pipeline tiny.toml");
     let tau = |flags: &str| lab.json(&format!("eval vota {flags}"))["all"]["tau"].take();
-    let (plain, team) = (tau(""), "--shuffles 3 --with b-tsort --combine rerank --weight 500");
+    let plain = tau("");
+    let team = "--shuffles 3 --with b-tsort --combine rerank --weight 500";
     assert_eq!(tau("--with b-tsort --combine rerank --weight 0"), plain);
     assert!(tau("--shuffles 3") != plain && tau(team) != tau("--shuffles 3"));
     lab.write(

@@ -46,7 +46,8 @@ fn assert_holds(found: &Value, expected: &Value, place: &str) {
 }
 
 fn copy_of(version: &str) -> Lab {
-    let (lab, stored) = (Lab::new(), repository().join("tests/released").join(version));
+    let lab = Lab::new();
+    let stored = repository().join("tests/released").join(version);
     lab.files(stored.to_str().unwrap()).into_iter().for_each(|(file, bytes)| lab.write(file.to_str().unwrap(), bytes));
     lab
 }
@@ -69,7 +70,8 @@ fn a_workspace_of_version_1_answers_as_it_did_and_builds_the_same_datasets() {
 #[test]
 #[ignore = "writes target/released, for the commit that raises a format's version"]
 fn write_a_workspace_of_the_present_formats() {
-    let (lab, site) = (Lab::new(), Site::serve(fixture));
+    let lab = Lab::new();
+    let site = Site::serve(fixture);
     lab.write_tiny_pipeline();
     lab.write(
         "hvo-data/hvo.toml",
@@ -91,7 +93,8 @@ fn write_a_workspace_of_the_present_formats() {
     Ran::of(training).says("which is saved");
 
     std::fs::remove_dir_all(lab.path("hvo-data/cache")).unwrap();
-    let (mut stored, target) = (lab.files("hvo-data"), repository().join("target/released"));
+    let mut stored = lab.files("hvo-data");
+    let target = repository().join("target/released");
     stored.retain(|file, _| !file.ends_with(".lock"));
     let write = |file: &std::path::Path, bytes: &[u8]| lab.write(target.join(file).to_str().unwrap(), bytes);
     stored.iter().for_each(|(file, bytes)| write(&std::path::Path::new("hvo-data").join(file), bytes));

@@ -149,7 +149,7 @@ fn a_batch_that_does_not_fit_is_learned_in_pieces_with_the_same_gradient() {
 fn a_procedure_that_does_not_fit_names_the_setting_that_makes_it_fit() {
     let lab = Lab::new();
     lab.write_tiny_pipeline();
-    let steps: Vec<String> = (0..120).map(|number| format!("step {number}")).collect();
+    let steps: Vec<String> = (0..120).map(|number| format!("add {number}")).collect();
     lab.write_records("steps.jsonl", noise_records(0..6).chain([json!({"id": "long", "steps": steps})]));
     lab.ok("import steps.jsonl");
     lab.ok("build --require text --split 1:0:0");

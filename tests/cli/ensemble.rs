@@ -16,7 +16,8 @@ fn an_ensemble_picks_among_its_members_orders_and_counts_who_is_right() {
         assert_eq!(lab.json(&format!("score {file}"))["all"], scores["all"]);
         (scores, records_in(&lab.read(file)))
     };
-    let ((first, a), (second, b)) = (eval("a", "a.jsonl"), eval("b", "b.jsonl"));
+    let (first, a) = eval("a", "a.jsonl");
+    let (second, b) = eval("b", "b.jsonl");
     let (both, chosen) = eval("a --with b", "both.jsonl");
     assert!(chosen != a && chosen != b && (0..60).all(|at| chosen[at] == a[at] || chosen[at] == b[at]));
 

@@ -25,10 +25,8 @@ fn run_does_every_stage_that_is_out_of_date_and_no_other() {
         );
         lab.write("plan/plan.toml", format!("sources.import = ['steps.jsonl']\n{runs}"));
     };
-    let (run, everything) = (
-        "run tiny.toml plan/plan.toml --require text",
-        "import steps, build, train pairs, eval pairs, train z, eval z, train a, eval a, report",
-    );
+    let run = "run tiny.toml plan/plan.toml --require text";
+    let everything = "import steps, build, train pairs, eval pairs, train z, eval z, train a, eval a, report";
     plan(1);
     assert_eq!(work(&lab, &format!("{run} --dry-run")), everything);
     assert!(!lab.path("hvo-data").exists());
@@ -57,7 +55,8 @@ fn run_does_every_stage_that_is_out_of_date_and_no_other() {
 
 #[test]
 fn init_writes_settings_that_run_takes_from_a_site_to_both_models() {
-    let (lab, site) = (Lab::new(), Site::serve(fixture));
+    let lab = Lab::new();
+    let site = Site::serve(fixture);
     lab.write_tiny_pipeline();
     lab.fails("run", 1, "nothing to start from");
     assert_eq!(lab.json("init --size cpu")["size"], "cpu");
@@ -88,10 +87,9 @@ fn init_writes_settings_that_run_takes_from_a_site_to_both_models() {
 fn doctor_fails_on_a_folder_that_cannot_be_written() {
     let lab = Lab::new();
     let checks = lab.json("doctor")["checks"].take();
-    assert_eq!(
-        column(&checks, "name"),
-        json!(["FFmpeg", "libtorch", "CUDA", "model", "model", "model", "model", "disk"])
-    );
+    let trials = ["transfers", "products", "attention", "convolution", "optimizer"];
+    let names = [&["FFmpeg", "libtorch", "CUDA"][..], &trials, &["model", "model", "disk"]].concat();
+    assert_eq!(column(&checks, "name"), json!(names));
     lab.write("file", "");
     lab.fails("doctor --workspace file/below", 1, "found a fault").says("name another folder");
 }
@@ -99,13 +97,15 @@ fn doctor_fails_on_a_folder_that_cannot_be_written() {
 #[test]
 fn gc_frees_only_what_nothing_refers_to() {
     let lab = crawled();
-    let (built, blobs) = (lab.json("build --set media.frames=2"), lab.files("hvo-data/blobs").len());
+    let built = lab.json("build --set media.frames=2");
+    let blobs = lab.files("hvo-data/blobs").len();
     lab.write("hvo-data/blobs/notes.txt", "mine");
     assert_eq!(lab.json("gc")["bytes"], 0);
 
     lab.sql("DELETE FROM procedures WHERE id = 'Cook-Rice-1'");
     lab.write("hvo-data/datasets/.partial/data/train.tar", "half");
-    let (found, cached) = (lab.json("gc --dry-run")["found"].take(), lab.files("hvo-data/cache/media").len());
+    let found = lab.json("gc --dry-run")["found"].take();
+    let cached = lab.files("hvo-data/cache/media").len();
     assert_eq!(lab.files("hvo-data/blobs").len(), blobs + 1);
     assert_eq!(lab.json("gc")["found"], found);
     let freed = |heap: &str| found[heap]["files"].as_u64().unwrap() as usize;

@@ -127,7 +127,8 @@ fn a_cut_or_damaged_file_is_rejected_and_never_a_shorter_clip() {
 
 #[test]
 fn ffmpeg_opens_no_address_and_no_playlist() {
-    let (lab, site) = (Lab::new(), Site::serve(|_| Reply::status(404)));
+    let lab = Lab::new();
+    let site = Site::serve(|_| Reply::status(404));
     make_video(&lab, "secret.ts", 1.0, H264);
     let playlist = |entry: &str| format!("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{entry}\n#EXT-X-ENDLIST\n");
     lab.write("remote.m3u8", playlist(&site.url("/a.ts")));
@@ -144,7 +145,8 @@ fn ffmpeg_opens_no_address_and_no_playlist() {
 #[test]
 fn a_file_name_need_not_be_utf8() {
     use std::os::unix::ffi::OsStrExt;
-    let (lab, name) = (Lab::new(), std::ffi::OsStr::from_bytes(b"caf\xe9.mp4"));
+    let lab = Lab::new();
+    let name = std::ffi::OsStr::from_bytes(b"caf\xe9.mp4");
     make_video(&lab, "a.mp4", 1.0, H264);
     std::fs::rename(lab.path("a.mp4"), lab.path("").join(name)).unwrap();
     crate::support::Ran::of(lab.command("frames --out f").arg(name).spawn().unwrap()).ok().says("Wrote 16 frames");

@@ -9,7 +9,8 @@ fn an_encoder_is_fetched_by_name_once_and_its_token_stays_with_the_hub() {
     let lab = with_dataset(noise_records(0..10), "8:1:1");
     let folder = lab.path("tiny-bert");
     let storage = Site::serve(move |asked| Reply::ok(std::fs::read(folder.join(&asked.path[1..])).unwrap()));
-    let (folder, storage_origin) = (lab.path("tiny-bert"), storage.origin.clone());
+    let folder = lab.path("tiny-bert");
+    let storage_origin = storage.origin.clone();
     let hub = Site::serve(move |asked| match asked.path.rsplit_once('/').unwrap() {
         (_, file) if !folder.join(file).exists() => Reply::status(404),
         (place, file) => {
@@ -58,7 +59,8 @@ fn prefetch_fills_the_cache_for_an_offline_machine_with_either_form_of_weights()
 
 #[test]
 fn a_mirror_that_states_no_commit_completes_what_another_program_cached() {
-    let (lab, cached) = (Lab::new(), "hf/hub/models--lab--tiny");
+    let cached = "hf/hub/models--lab--tiny";
+    let lab = Lab::new();
     lab.write(&format!("{cached}/refs/main"), "c0ffee");
     lab.write(&format!("{cached}/snapshots/c0ffee/model.safetensors"), "kept");
     let mirror = Site::serve(|_| Reply::ok("{}"));

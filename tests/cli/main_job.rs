@@ -6,7 +6,8 @@ use crate::support::site::{Site, fixture};
 use crate::support::{Lab, repository};
 
 fn crawled_and_built() -> Lab {
-    let (lab, site) = (Lab::new(), Site::serve(fixture));
+    let lab = Lab::new();
+    let site = Site::serve(fixture);
     let totals = lab.json(&format!("crawl {} --delay 0", site.url("/sitemap.xml")));
     assert_eq!((&totals["procedures"], &totals["failed"]), (&json!(42), &json!(3)));
     assert_eq!(site.repeats(), [""; 0]);
@@ -22,7 +23,8 @@ fn crawled_and_built() -> Lab {
 
 #[test]
 fn fixture_statistics_are_the_committed_ones() {
-    let (lab, committed) = (crawled_and_built(), repository().join("fixtures/stats.json"));
+    let lab = crawled_and_built();
+    let committed = repository().join("fixtures/stats.json");
     if std::env::var_os("HVO_REWRITE_STATS").is_some() {
         std::fs::write(&committed, lab.ok("stats --json").stdout).unwrap();
     }

@@ -8,7 +8,8 @@ use crate::support::{Lab, column};
 /// Procedures whose steps are letters in the order of the alphabet, which a tiny model learns.
 fn trained(model: &str) -> Lab {
     let record = |id: u64| {
-        let (mut rng, mut letters) = (Rng::new(id), Vec::from_iter('a'..='h'));
+        let mut rng = Rng::new(id);
+        let mut letters = Vec::from_iter('a'..='h');
         rng.shuffle(&mut letters);
         letters.truncate(4 + rng.below(3));
         letters.sort();
@@ -35,7 +36,8 @@ fn order_gives_its_confidence_and_next_best_orders_and_check_names_the_moved_ste
         let found = lab.json(&format!("order {model} mine.txt --top 30 --out sorted.txt"))["procedures"][0].take();
         assert_eq!((&found["order"], &*lab.read("sorted.txt")), (&json!([1, 3, 0, 2]), "a\nc\nf\nh\n"));
         assert!(matches!(numbers(&found["confidence"])[..], [0.5..=1.0, 0.5..=1.0, 0.5..=1.0]), "{found}");
-        let (relative, mut orders) = (numbers(&column(&found["top"], "relative")), column(&found["top"], "order"));
+        let relative = numbers(&column(&found["top"], "relative"));
+        let mut orders = column(&found["top"], "order");
         assert!(orders[0] == found["order"] && relative[0] == 1.0 && relative.is_sorted_by(|a, b| a >= b));
         let distinct: std::collections::HashSet<_> = orders.as_array_mut().unwrap().drain(..).collect();
         assert_eq!(distinct.len(), 24);

@@ -145,7 +145,8 @@ fn sections_are_told_by_structure_in_any_language() {
 
 #[test]
 fn pages_that_are_not_articles_are_refused_by_name() {
-    let (lab, steps) = (Lab::new(), section("", &list(&["a", "b"])));
+    let lab = Lab::new();
+    let steps = section("", &list(&["a", "b"]));
     for (mark, what) in [
         (r#"<div class="pagepolicy"></div>"#, "quality review"),
         (r#"<div class="questions_as_methods_articles"></div>"#, "questions and answers"),

@@ -24,7 +24,8 @@ fn python(lab: &Lab, set: &str, script: &str, arguments: &[&str]) {
 #[test]
 #[ignore = "needs Python's packages"]
 fn webdataset_datasets_and_mlcroissant_read_the_shards_and_the_parquet_whole() {
-    let (clips, text) = (crawled(), Lab::new());
+    let clips = crawled();
+    let text = Lab::new();
     clips.ok("build --set media.frames=3 --set dataset.wikihvo.shard_megabytes=1");
     let mut records: Vec<_> = noise_records(0..30).collect();
     records[9]["alternatives"] = json!([[1, 0, 2], [0, 2, 1]]);

@@ -48,7 +48,8 @@ impl Drop for SavedSite {
 #[test]
 #[ignore = "needs the shared data"]
 fn saved_pages_parse_as_expected() {
-    let (lab, mut steps_checked) = (Lab::new(), 0);
+    let lab = Lab::new();
+    let mut steps_checked = 0;
     for expected in records_in(&std::fs::read_to_string(shared("data/wikihow-pages/expected.jsonl")).unwrap()) {
         let file = expected["file"].as_str().unwrap();
         let ran = lab.run(&format!("parse '{}'", shared("data/wikihow-pages").join(file).display()));
@@ -74,8 +75,8 @@ fn saved_pages_parse_as_expected() {
             "{file}"
         );
 
-        let (steps, wanted): (Vec<&Value>, _) =
-            (sections.into_iter().flatten().collect(), expected["steps"].as_array().unwrap());
+        let wanted = expected["steps"].as_array().unwrap();
+        let steps: Vec<&Value> = sections.into_iter().flatten().collect();
         assert_eq!(steps.len(), wanted.len(), "{file}");
         for (step, wanted) in steps.into_iter().zip(wanted) {
             let headline = step["headline"].as_str().unwrap_or_default();
@@ -112,7 +113,8 @@ fn faults_lose_nothing_and_a_crawl_for_clips_saves_requests() {
 #[test]
 #[ignore = "needs the shared data"]
 fn saved_pages_are_crawled_built_and_trained_on() {
-    let (lab, site) = (Lab::new(), SavedSite::serve(&[]));
+    let lab = Lab::new();
+    let site = SavedSite::serve(&[]);
     let crawled = lab.json(&format!("crawl {} --delay 0", site.sitemap));
     println!("crawl: {crawled}");
     assert_eq!([&crawled["articles_fetched"], &crawled["failed"], &crawled["waiting"]], [101, 3, 0]);

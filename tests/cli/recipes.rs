@@ -13,7 +13,9 @@ pub fn with_clips() -> Lab {
     let with_clip = |(number, mut record): (usize, Value)| {
         for (at, step) in record["steps"].as_array_mut().unwrap().iter_mut().enumerate() {
             let file = if number < 12 { format!("{number}.mp4") } else { "gone.mp4".into() };
-            (step["video"], step["start"], step["end"]) = (json!(file), json!(2 * at), json!(2 * at + 1));
+            step["video"] = json!(file);
+            step["start"] = json!(2 * at);
+            step["end"] = json!(2 * at + 1);
         }
         std::fs::copy(lab.path("clip.mp4"), lab.path(&format!("{number}.mp4"))).unwrap();
         record
@@ -39,7 +41,8 @@ pub fn with_clips() -> Lab {
 /// Runs a recipe, and returns its table and how many runs it trained.
 fn cook(lab: &Lab, recipe: &str, flags: &str) -> (Value, usize) {
     let line = format!("run {recipe} tiny.toml mine.toml {flags}");
-    let (done, again) = (lab.json(&line), lab.json(&line));
+    let done = lab.json(&line);
+    let again = lab.json(&line);
     assert!(again["stages"].as_array().unwrap().iter().all(|stage| stage["state"] == "up-to-date"), "{again}");
     let table: Value = serde_json::from_str(&lab.read(done["tables"][recipe].as_str().unwrap())).unwrap();
     assert_eq!((&table["n"], &table["datasets"][0]["missing_media"]), (&json!(3), &json!(1)));
@@ -105,7 +108,8 @@ fn the_best_recipe_runs_under_several_seeds_that_share_one_pre_training() {
 fn a_dry_run_lists_what_is_missing_and_a_real_one_stops_before_any_work() {
     let lab = Lab::new();
     let needs = |size: &str| lab.json(&format!("run vota-table-2 {size} --dry-run"))["needs"].take();
-    let (paper, cpu) = (needs("paper"), needs("cpu"));
+    let paper = needs("paper");
+    let cpu = needs("cpu");
     let inputs = column(&paper["missing"], "input").to_string();
     assert!(
         ["nothing to start from", "psgs_w100.tsv.gz", "facebook/bart-large"].iter().all(|input| inputs.contains(input))
@@ -141,7 +145,8 @@ fn a_dry_run_lists_what_is_missing_and_a_real_one_stops_before_any_work() {
 
 /// A safetensors file with 3 regions of 5 features for each picture.
 fn regions_of(pictures: &[String]) -> Vec<u8> {
-    let (mut header, mut data) = (json!({"__metadata__": {"detector": "none"}}), Vec::new());
+    let mut header = json!({"__metadata__": {"detector": "none"}});
+    let mut data = Vec::new();
     for picture in pictures {
         for (part, width) in [("features", 5), ("boxes", 4)] {
             let start = data.len();
@@ -152,6 +157,20 @@ fn regions_of(pictures: &[String]) -> Vec<u8> {
     }
     let header = header.to_string();
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &data].concat()
+}
+
+fn assert_scores_follow_the_file_of_regions(lab: &Lab, flags: &str, pictures: &[String]) {
+    lab.write("one.toml", "run.uniter = { model = 'uniter' }");
+    let line = format!("run mine.toml one.toml {}", flags.replace("--dataset pairwise", ""));
+    let scoring = || {
+        let stages = lab.json(&line)["stages"].take();
+        stages.as_array().unwrap().iter().find(|stage| stage["stage"] == "eval uniter").unwrap()["state"].clone()
+    };
+    scoring();
+    assert_eq!(scoring(), "up-to-date");
+    let more = [pictures, &["another-picture-of-as-many-letters".into()]].concat();
+    lab.write("regions.safetensors", regions_of(&more));
+    assert_eq!(scoring(), "done");
 }
 
 #[test]
@@ -177,6 +196,7 @@ fn regions_from_a_file_take_the_place_of_the_picture_encoder() {
         lab.ok(&format!("train {model} {flags}"));
         assert_eq!(lab.json(&format!("eval {model}"))["all"]["n"], 3);
     }
+    assert_scores_follow_the_file_of_regions(&lab, flags, &pictures);
     let elsewhere =
         lab.command("eval uniter --workspace ../hvo-data").current_dir(lab.path("benchmark")).spawn().unwrap();
     crate::support::Ran::of(elsewhere).ok();

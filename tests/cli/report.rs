@@ -29,7 +29,8 @@ fn the_page_escapes_text_caps_its_thumbnails_and_replaces_only_a_report() {
     let thumbnails =
         || lab.files("hvo-data/report").keys().filter(|file| file.extension() == Some("jpg".as_ref())).count();
     lab.ok("report");
-    let (page, all) = (lab.read("hvo-data/report/index.html"), thumbnails());
+    let page = lab.read("hvo-data/report/index.html");
+    let all = thumbnails();
     assert!(page.contains("&lt;img src=x") && !page.contains("<img src=x") && !page.contains("http"));
     lab.ok("report --thumbnails 40");
     assert!(all > 150 && (10..=40).contains(&thumbnails()), "{all} and {}", thumbnails());
@@ -51,8 +52,8 @@ fn the_audit_finds_a_planted_shortcut_and_no_other() {
         let cell = page.split(cue).nth(1).unwrap().split("<td>").nth(4).unwrap();
         cell.split('<').next().unwrap().parse::<f64>().unwrap()
     };
-    let (shrinking, signposted) =
-        (["Cut it up small.", "Fry it.", "Eat."], ["First, cut.", "Fry it.", "Finally, eat."]);
+    let shrinking = ["Cut it up small.", "Fry it.", "Eat."];
+    let signposted = ["First, cut.", "Fry it.", "Finally, eat."];
     assert_eq!([tau_of(shrinking, "Length of the text"), tau_of(signposted, "Words such as")], [1.0, 1.0]);
     assert!(tau_of(shrinking, "Words such as").abs() < 0.1 && tau_of(signposted, "Length of the text").abs() < 0.1);
 }

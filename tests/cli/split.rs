@@ -31,7 +31,8 @@ fn sentence(rng: &mut Rng) -> String {
 
 /// One workbench, with a small object on it that differs with `object`.
 fn workbench(object: u32) -> RgbImage {
-    let (left, top) = (object % 12 * 20, object / 12 % 8 * 15);
+    let left = object % 12 * 20;
+    let top = object / 12 % 8 * 15;
     RgbImage::from_fn(240, 120, |x, y| match (left..left + 20).contains(&x) && (top..top + 15).contains(&y) {
         true => Rgb([255, 255 * (object / 96) as u8, 0]),
         false => Rgb([(x / 2) as u8, (x / 40 * 30) as u8, 100 + y as u8]),
@@ -40,7 +41,8 @@ fn workbench(object: u32) -> RgbImage {
 
 #[test]
 fn copies_and_translations_are_tied_and_stock_boilerplate_and_a_workbench_are_not() {
-    let (lab, mut rng) = (Lab::new(), Rng::new(1));
+    let lab = Lab::new();
+    let mut rng = Rng::new(1);
     (0..150).for_each(|object| workbench(object).save(lab.path(&format!("{object}.png"))).unwrap());
     let boilerplate = sentence(&mut rng).repeat(4);
     let mut records: Vec<Value> = (0..60)
@@ -50,15 +52,18 @@ fn copies_and_translations_are_tied_and_stock_boilerplate_and_a_workbench_are_no
         })
         .collect();
     let edited = |at: usize| json!(format!("Now {}", records[0]["steps"][at]["text"].as_str().unwrap().to_uppercase()));
-    (records[1]["steps"][0]["text"], records[1]["steps"][1]["text"]) = (edited(0), edited(1));
+    for (at, text) in [0, 1].map(edited).into_iter().enumerate() {
+        records[1]["steps"][at]["text"] = text;
+    }
     std::fs::copy(lab.path("4.png"), lab.path("same.png")).unwrap();
     records[3]["steps"][0]["image"] = json!("same.png");
     image::imageops::resize(&workbench(8), 160, 80, image::imageops::FilterType::Triangle)
         .save(lab.path("smaller.jpg"))
         .unwrap();
     records[5]["steps"][1]["image"] = json!("smaller.jpg");
-    (records[7]["translation_of"], records[8]["translation_of"], records[9]["translation_of"]) =
-        (json!("p06"), json!("absent"), json!("absent"));
+    records[7]["translation_of"] = json!("p06");
+    records[8]["translation_of"] = json!("absent");
+    records[9]["translation_of"] = json!("absent");
     lab.write_records("a.jsonl", records);
     lab.ok("import a.jsonl");
 
@@ -78,7 +83,8 @@ fn copies_and_translations_are_tied_and_stock_boilerplate_and_a_workbench_are_no
 
 #[test]
 fn a_chain_of_shared_pictures_is_cut_short() {
-    let (lab, mut rng) = (Lab::new(), Rng::new(2));
+    let lab = Lab::new();
+    let mut rng = Rng::new(2);
     let mut step =
         |picture: usize| json!({"text": sentence(&mut rng), "image": format!("https://howto.example/{picture}.jpg")});
     lab.write_records("a.jsonl", (0..200).map(|id| json!({"id": id, "steps": [step(id), step(id + 1)]})));
@@ -126,8 +132,9 @@ fn growth_moves_a_group_only_when_a_new_item_ties_it_and_says_so() {
 fn a_published_split_is_kept_and_its_leaks_are_reported() {
     let lab = Lab::new();
     let mut records: Vec<Value> = noise_records(0..4).collect();
-    (records[0]["title"], records[1]["url"], records[2]["group"]) =
-        (json!("How to Boil an Egg"), json!("http://mirror.example/Saut%C3%A9"), json!("Fry-Rice"));
+    records[0]["title"] = json!("How to Boil an Egg");
+    records[1]["url"] = json!("http://mirror.example/Saut%C3%A9");
+    records[2]["group"] = json!("Fry-Rice");
     records[2]["steps"] = records[0]["steps"].clone();
     lab.write_records("a.jsonl", records);
     lab.ok("import a.jsonl");

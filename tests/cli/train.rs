@@ -105,7 +105,8 @@ fn a_run_that_is_interrupted_and_then_killed_ends_with_the_weights_of_an_unbroke
     // With no interval, the kill is likely to meet the writing of a checkpoint.
     for (signal, interval) in [(Signal::TERM, 600), (Signal::KILL, 600), (Signal::KILL, 0)] {
         let line = format!("{} --set checkpoint_seconds={interval}", train("broken"));
-        let (before, child) = (logged(), lab.command(&line).spawn().unwrap());
+        let before = logged();
+        let child = lab.command(&line).spawn().unwrap();
         wait_until(|| logged() > before);
         // Held still, it cannot finish while the second writer starts.
         kill_process(Pid::from_child(&child), Signal::STOP).unwrap();

@@ -124,8 +124,9 @@ impl Grid {
             for (group, bias) in bias.iter().enumerate() {
                 let point = |y: usize, x: usize| &tiles[(y * READ + x) * point_stride + tile * groups + group];
                 let columns: [_; READ] = from_fn(|x| in_lanes(from_fn(|y| point(y, x)), interpolate));
+                let row = |y: usize| in_lanes(from_fn(|x| &columns[x][y]), interpolate);
                 for y in 0..WRITTEN {
-                    for (x, sum) in in_lanes(from_fn(|x| &columns[x][y]), interpolate).into_iter().enumerate() {
+                    for (x, sum) in row(y).into_iter().enumerate() {
                         if let Some(cell) = self.cell(corner, y as isize, x as isize) {
                             maps[cell * groups + group] = from_fn(|lane| sum[lane] + bias[lane]);
                         }

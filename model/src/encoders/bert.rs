@@ -79,7 +79,8 @@ const FAIRSEQ_FIRST_POSITION: i64 = 2;
 impl Config {
     /// Builds from the weights in `folder` if `scope` is fresh; a saved model has its own.
     pub fn load<T>(scope: &Scope, folder: &Path, build: impl FnOnce(&Scope, &Self) -> Result<T>) -> Result<T> {
-        let (config, scope) = (read_json(folder, CONFIG)?, scope.with_role(Role::Learned(Part::Encoder)));
+        let config = read_json(folder, CONFIG)?;
+        let scope = scope.with_role(Role::Learned(Part::Encoder));
         if !scope.is_fresh() {
             return build(&scope, &config);
         }
@@ -160,7 +161,8 @@ impl Placing {
     }
 
     fn bart(scope: &Scope, config: &BartConfig) -> Result<Self> {
-        let (width, positions) = (config.d_model, config.max_position_embeddings + FAIRSEQ_FIRST_POSITION);
+        let width = config.d_model;
+        let positions = config.max_position_embeddings + FAIRSEQ_FIRST_POSITION;
         Ok(Self {
             word_scale: if config.scale_embedding { (width as f64).sqrt() } else { 1.0 },
             positions: embedding_table(&scope.at("embed_positions"), positions, width)?,
@@ -202,7 +204,8 @@ impl Network {
     pub fn new(scope: &Scope, config: &Config) -> Result<Self> {
         let (shape, placing, layers) = match config {
             Config::Bert(bert) | Config::Roberta(bert) => {
-                let (width, dropout) = (bert.hidden_size, bert.hidden_dropout_prob);
+                let width = bert.hidden_size;
+                let dropout = bert.hidden_dropout_prob;
                 let shape = BlockShape {
                     activation: bert.hidden_act,
                     epsilon: bert.layer_norm_eps.unwrap_or(1e-12),

@@ -41,7 +41,8 @@ fn write_text_model(folder: &Path, mut config: serde_json::Value) -> Result<()> 
     fs::create_dir_all(folder)?;
     fs::write(folder.join(VOCABULARY), vocabulary.join("\n"))?;
     fs::write(folder.join(CONFIG), config.to_string())?;
-    let (weights, config) = (Weights::new(Device::Cpu), serde_json::from_value(config)?);
+    let weights = Weights::new(Device::Cpu);
+    let config = serde_json::from_value(config)?;
     Network::new(&weights.fresh(0), &config)?;
     if let Config::Bart(_) = config {
         BartDecoder::new(&weights.fresh(0), &config)?;

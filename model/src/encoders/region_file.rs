@@ -38,7 +38,8 @@ impl RegionFile {
 
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
-            let (file, mut length) = (File::open(path)?, [0; 8]);
+            let file = File::open(path)?;
+            let mut length = [0; 8];
             let length = file.read_exact_at(&mut length, 0).map(|()| u64::from_le_bytes(length));
             let length =
                 length.ok().filter(|&length| length <= MAX_HEADER_BYTES).context("it is no safetensors file")?;
@@ -124,7 +125,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("regions.safetensors");
         write(&path);
-        let (sound, mut rng) = (std::fs::read(&path).unwrap(), Rng::new(1));
+        let sound = std::fs::read(&path).unwrap();
+        let mut rng = Rng::new(1);
         for _ in 0..1_000 {
             let mut bytes = sound.clone();
             bytes[rng.below(sound.len())] = b"0129[],\xff"[rng.below(8)];

@@ -112,7 +112,8 @@ impl ConvNorm {
     const EPSILON: f64 = 1e-5;
 
     fn new(scope: &Scope, [conv, norm]: [String; 2], [inputs, outputs, side, stride]: [i64; 4]) -> Result<Self> {
-        let (norm, statistics) = (scope.at(&norm), scope.at(&norm).with_role(Role::Fixed));
+        let statistics = scope.at(&norm).with_role(Role::Fixed);
+        let norm = scope.at(&norm);
         let he_deviation = (2.0 / (inputs * side * side) as f64).sqrt();
         Ok(Self {
             kernel: scope.at(conv).tensor("weight", &[outputs, inputs, side, side], Init::Normal(he_deviation))?,
@@ -203,7 +204,8 @@ impl ResNet {
         ensure!(!shape.downsample_in_bottleneck, "hvo does not read ResNets with downsample_in_bottleneck");
         let layer = |place, sizes| ConvNorm::new(scope, naming.of(place), sizes);
         let stem = layer(Place::Stem, [3, shape.embedding_size, 7, 2])?;
-        let (mut blocks, mut inputs) = (Vec::new(), shape.embedding_size);
+        let mut blocks = Vec::new();
+        let mut inputs = shape.embedding_size;
         for (stage, (&outputs, &depth)) in shape.hidden_sizes.iter().zip(&shape.depths).enumerate().take(stages) {
             for block in 0..depth {
                 let stride = if block == 0 && (stage > 0 || shape.downsample_in_first_stage) { 2 } else { 1 };

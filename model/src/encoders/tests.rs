@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use tch::{Device, Tensor};
 
 use super::*;
-use crate::settings::Readout;
 use crate::compute::{Compute, indices};
 use crate::input::Packed;
 use crate::layers::Pass;
+use crate::settings::Readout;
 use crate::weights::Weights;
 
 #[test]
@@ -70,8 +70,9 @@ fn encoders_match_the_reference_implementations() {
             Input::Patches(rgb) => see(Readout::Patches, &rgb),
             Input::Grid(rgb) => see(Readout::Grid { side: 4 }, &rgb),
             Input::Decoded(texts) => {
-                let (tokenizer, weights, pass) =
-                    (Tokenizer::open(&folder).unwrap(), Weights::new(Device::Cpu), Pass::eval());
+                let tokenizer = Tokenizer::open(&folder).unwrap();
+                let weights = Weights::new(Device::Cpu);
+                let pass = Pass::eval();
                 let [read, written] = texts.map(|text| tokenizer.encode(&text, 60).unwrap());
                 let encoder = TextEncoder::open(&weights.fresh(0), &folder).unwrap();
                 let memory =
@@ -81,7 +82,8 @@ fn encoders_match_the_reference_implementations() {
                 BartDecoder::open(&weights.fresh(0), &folder).unwrap().forward(&words, &memory, &pass).rows.view(-1)
             }
             Input::Texts(texts) => {
-                let (tokenizer, weights) = (Tokenizer::open(&folder).unwrap(), Weights::new(Device::Cpu));
+                let tokenizer = Tokenizer::open(&folder).unwrap();
+                let weights = Weights::new(Device::Cpu);
                 let tokens: Vec<Vec<u32>> = texts.iter().map(|text| tokenizer.encode(text, 60).unwrap()).collect();
                 let encoder = TextEncoder::open(&weights.fresh(0), &folder).unwrap();
                 let layout = encoder.format.paragraphs(tokens.iter().map(|step| vec![step]), Device::Cpu);

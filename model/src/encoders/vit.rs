@@ -108,12 +108,15 @@ impl Vit {
         let config: Config = read_json(folder, CONFIG)?;
         let file = TensorFile::read_pretrained(&weights_in(folder))?;
         let root = scope.pretrained(&file, "vision_model.post_layernorm.weight")?;
-        let (scope, embeddings) = (root.at("vision_model"), root.at("vision_model.embeddings"));
+        let scope = root.at("vision_model");
+        let embeddings = root.at("vision_model.embeddings");
         let (activation, epsilon, class_tokens) = match &config {
             Config::Clip { .. } => (Activation::QuickGelu, 1e-5, 1),
             Config::Siglip { .. } => (Activation::GeluPytorchTanh, 1e-6, 0),
         };
-        let (tower, width, patch) = (config.tower(), config.patch_width(), config.patch_side());
+        let tower = config.tower();
+        let width = config.patch_width();
+        let patch = config.patch_side();
         let shape = BlockShape {
             activation: tower.hidden_act.unwrap_or(activation),
             epsilon: tower.layer_norm_eps.unwrap_or(epsilon),
@@ -144,7 +147,8 @@ impl Vit {
 
     /// Normalized `[pictures, 3, side, side]` to a sequence for each picture: CLIP's class token, and the patches.
     fn states(&self, pixels: &Tensor) -> Packed {
-        let (pictures, patch) = (pixels.size()[0], self.patch_kernel.size()[2]);
+        let pictures = pixels.size()[0];
+        let patch = self.patch_kernel.size()[2];
         let patches = pixels.conv2d(&self.patch_kernel, None::<&Tensor>, [patch; 2], [0, 0], [1, 1], 1);
         let patches = patches.flatten(2, 3).transpose(1, 2);
         let tokens = match &self.ends {
@@ -203,10 +207,12 @@ impl ProbePooling {
     }
 
     fn forward(&self, patches: &Packed) -> Tensor {
-        let (weights, biases) = (self.weights.chunk(3, 0), self.biases.chunk(3, 0));
+        let weights = self.weights.chunk(3, 0);
+        let biases = self.biases.chunk(3, 0);
         let project = |x: &Tensor, which: usize| x.linear(&weights[which], Some(&biases[which]));
         let queries = Packed::gather(&project(&self.probe.get(0), 0), vec![[0]; patches.packing.count()]);
-        let (keys, values) = (patches.with_rows(project(&patches.rows, 1)), project(&patches.rows, 2));
+        let keys = patches.with_rows(project(&patches.rows, 1));
+        let values = project(&patches.rows, 2);
         let heads = Heads { count: self.shape.heads, ..Heads::ONE };
         let x = self.output.forward(&attend(&queries, &keys, &values, heads, &Pass::eval()));
         self.contract.forward(&self.shape.activation.forward(&self.expand.forward(&self.norm.forward(&x)))) + x

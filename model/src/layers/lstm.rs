@@ -47,7 +47,8 @@ mod tests {
         let weights = Weights::new(Device::Cpu);
         let lstm = Lstm::new(&weights.fresh(0), 3, 5).unwrap();
         let waves = |rows, width| Tensor::arange(rows * width, (Kind::Float, Device::Cpu)).sin().view([rows, width]);
-        let (rows, start) = (waves(6, 3), waves(2, 5));
+        let rows = waves(6, 3);
+        let start = waves(2, 5);
         let found = lstm.forward(&Packed::new(rows.copy(), [2, 4]), Some(&start)).rows.narrow(0, 0, 2);
 
         let [bias, input, recurrent] = <[Tensor; 3]>::try_from(weights.fresh(0).tensors()).unwrap();

@@ -212,7 +212,8 @@ mod tests {
         let memory = Packed::new(rows(8), [5, 3]);
         let beams = Packing::new([2, 1], Device::Cpu);
         for (norm, layers) in [(NormPlace::After, 1), (NormPlace::After, 3), (NormPlace::Before, 2)] {
-            let (weights, shape) = (Weights::new(Device::Cpu), BlockShape::stock(8, 2, 16, 0.0).unwrap());
+            let weights = Weights::new(Device::Cpu);
+            let shape = BlockShape::stock(8, 2, 16, 0.0).unwrap();
             let shape = BlockShape { norm, ..shape };
             let decoder = Decoder::new(&weights.fresh(0), &BlockNames::OWN, &shape, layers, true).unwrap();
             for lengths in [[3, 3, 3], [1, 6, 2]] {

@@ -157,6 +157,7 @@ fn relations(batch: &Batch, terms: &Tensor) -> Tensor {
     let procedures = batch.steps.count() as i64;
     let side = side as i64;
     let squares = Tensor::zeros([procedures * side * side, terms.size()[1]], (terms.kind(), terms.device()));
+    // Each of the four is `[procedures, steps, steps, width]`, with zeros on the diagonal and in the padding.
     let uses = squares.index_copy(0, &cells, terms).view([procedures, side, side, 4, -1]).unbind(3);
     let steps = batch.steps.sizes().view([-1, 1, 1, 1]);
     let as_successor = uses[2].transpose(1, 2) / &steps;

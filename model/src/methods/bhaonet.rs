@@ -59,7 +59,9 @@ pub(super) struct Bhaonet {
 /// The distinct views of some steps, as a step and its offset in the pair, and the views that each step has. A step
 /// has two for each other step of its procedure, but they differ only where that other step's length does.
 fn views(procedures: &[Range<usize>], lengths: &[usize]) -> (Vec<(usize, usize)>, Vec<Vec<usize>>) {
-    let (mut distinct, mut numbers, mut of_step) = (Vec::new(), HashMap::new(), Vec::new());
+    let mut distinct = Vec::new();
+    let mut numbers = HashMap::new();
+    let mut of_step = Vec::new();
     for own in procedures {
         for step in own.clone() {
             let offsets = own.clone().filter(|&other| other != step).flat_map(|other| [1, 1 + lengths[other]]);

@@ -35,7 +35,9 @@ impl Design for Settings {
     fn at(size: Size) -> Values<Self> {
         let own = Self { fusion_layers: Count(size.pick(5, 5, 1)), pairs: OverRegions::at(size) };
         let mut values = pairwise::values(size, own);
-        if let (Size::Cpu, Some(train)) = (size, &mut values.train) {
+        if size == Size::Cpu
+            && let Some(train) = &mut values.train
+        {
             train.fusion_rate = 3e-4;
         }
         values
@@ -71,8 +73,12 @@ struct Lxmert {
 
 impl Lxmert {
     fn new(settings: &Settings, kit: &Kit) -> Result<Self> {
-        let (text, regions, scope) = (kit.text_encoder()?, settings.pairs.regions.reader(kit)?, kit.fusing("streams"));
-        let (shape, names, layers) = (*text.shape(), &BlockNames::OWN, settings.fusion_layers.get());
+        let text = kit.text_encoder()?;
+        let regions = settings.pairs.regions.reader(kit)?;
+        let scope = kit.fusing("streams");
+        let shape = *text.shape();
+        let names = &BlockNames::OWN;
+        let layers = settings.fusion_layers.get();
         let cross_layer = |number| -> Result<_> {
             let scope = scope.at("cross").at(number);
             let own = |name| Encoder::new(&scope.at(name), names, &shape, 1);

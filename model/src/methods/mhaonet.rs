@@ -78,13 +78,16 @@ fn sees(query: Token, key: Token) -> bool {
 
 /// Of each sequence: its text, the summary if there is one, and the media of its steps.
 fn tokens(layout: &Layout, media: &[usize], has_summary: bool) -> Vec<Token> {
-    let (mut tokens, mut first) = (Vec::new(), 0);
+    let mut tokens = Vec::new();
+    let mut first = 0;
     for count in &layout.step_counts {
         let steps = first..first + count;
         first = steps.end;
         tokens.push(Token::Start);
         tokens.extend(steps.clone().flat_map(|step| vec![Token::Word(step); layout.steps[step].len()]));
-        tokens.extend(has_summary.then_some(Token::Summary));
+        if has_summary {
+            tokens.push(Token::Summary);
+        }
         tokens.extend(steps.flat_map(|step| vec![Token::Patch(step); media[step]]));
     }
     tokens

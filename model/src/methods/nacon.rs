@@ -97,7 +97,8 @@ impl Nacon {
     fn new(settings: &Settings, kit: &Kit) -> Result<Self> {
         let width = settings.width.dim();
         let context = &settings.layers.context;
-        let (words, pictures) = (WordTable::open(&kit.scope.at("text"), kit.text_folder()?)?, kit.frames()?);
+        let words = WordTable::open(&kit.scope.at("text"), kit.text_folder()?)?;
+        let pictures = kit.frames()?;
         let reader = |name| Lstm::new(&kit.fusing(name), words.width(), width);
         let tower = |name: &str, inputs| -> Result<_> {
             Ok(Tower {
@@ -106,7 +107,8 @@ impl Nacon {
                 other: CrossAttention::new(&kit.fusing(name), &BlockNames::OWN, &context.block(width)?)?,
             })
         };
-        let (block, layers) = (settings.layers.decoder_block(width)?, settings.layers.decoder_layers.get());
+        let block = settings.layers.decoder_block(width)?;
+        let layers = settings.layers.decoder_layers.get();
         Ok(Self {
             readers: [reader("forwards")?, reader("backwards")?],
             towers: [tower("sentences", 2 * width)?, tower("pictures", pictures.width)?],

@@ -89,9 +89,14 @@ fn chunks_of(step: &Step) -> Vec<&[u32]> {
 
 impl Svo {
     fn new(settings: &Settings, kit: &Kit) -> Result<Self> {
-        let (text, frames, width) = (kit.text_encoder()?, kit.frames()?, settings.width.dim());
-        let (clip, scope, names) = (kit.fusing("clip"), kit.scope, &BlockNames::OWN);
-        let (block, decoder_block) = (settings.layers.context.block(width)?, settings.layers.decoder_block(width)?);
+        let text = kit.text_encoder()?;
+        let frames = kit.frames()?;
+        let width = settings.width.dim();
+        let clip = kit.fusing("clip");
+        let scope = kit.scope;
+        let names = &BlockNames::OWN;
+        let block = settings.layers.context.block(width)?;
+        let decoder_block = settings.layers.decoder_block(width)?;
         let projection = |name, inputs| Projection::new(&clip, name, inputs, width);
         let table = |name: &str| scope.tensor(name, &[1 + SLOTS, width], Init::Normal(1.0));
         let linear = |name: &str, outputs| Linear::new(&scope.at(name), width, outputs);

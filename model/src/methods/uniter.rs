@@ -64,7 +64,9 @@ struct Uniter {
 
 impl Uniter {
     fn new(settings: &OverRegions, kit: &Kit) -> Result<Self> {
-        let (text, regions, scope) = (kit.text_encoder()?, settings.regions.reader(kit)?, kit.fusing("regions"));
+        let text = kit.text_encoder()?;
+        let scope = kit.fusing("regions");
+        let regions = settings.regions.reader(kit)?;
         let width = text.width();
         Ok(Self {
             features: Projection::new(&scope, "features", regions.width(), width)?,

@@ -76,8 +76,10 @@ fn ridge(rows: &[Row], targets: &[f64], columns: usize) -> Vec<f64> {
         }
         sums
     };
-    let (mut solution, mut residual) = (vec![0.0; columns], gather(targets, vec![0.0; columns]));
-    let (mut direction, mut error) = (residual.clone(), dot(&residual, &residual));
+    let mut solution = vec![0.0; columns];
+    let mut residual = gather(targets, vec![0.0; columns]);
+    let mut direction = residual.clone();
+    let mut error = dot(&residual, &residual);
     let enough = error * 1e-12;
     for _ in 0..MAX_ITERATIONS {
         if error <= enough {
@@ -128,7 +130,8 @@ impl Method for WordCounts {
     }
 
     fn solve(&self, procedures: &mut dyn Iterator<Item = Result<Vec<Step>>>) -> Result<()> {
-        let (mut rows, mut places) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut places = Vec::new();
         for steps in procedures {
             let steps = steps?;
             rows.extend(steps.iter().map(counts));

@@ -65,7 +65,8 @@ pub fn figures(seeds: &[Vec<Outcome>]) -> Figures {
     use Measure::*;
     let orders = |is_in: fn(usize) -> bool| {
         let tally = |outcome: &Outcome| {
-            let ([acc, pmr, tau, lcs], steps) = (outcome.row(), outcome.truth.order.positions().len());
+            let [acc, pmr, tau, lcs] = outcome.row();
+            let steps = outcome.truth.order.positions().len();
             is_in(steps).then_some([acc, pmr, tau, lcs, acc * steps as f64, steps as f64, 1.0])
         };
         let means =
@@ -101,7 +102,8 @@ fn summarize<const N: usize, const M: usize>(
 ) -> Option<BTreeMap<Measure, Figure>> {
     let intervals = estimate(mean_tallies(seeds, &tally), &statistics)?.intervals;
     let of_seed = |outcomes: &Vec<Outcome>| statistics(total(outcomes.iter().filter_map(&tally).collect()));
-    let (values, count) = (seeds.iter().map(of_seed).collect::<Vec<_>>(), seeds.len() as f64);
+    let values = seeds.iter().map(of_seed).collect::<Vec<_>>();
+    let count = seeds.len() as f64;
     let figure = |at: usize| {
         let mean = values.iter().map(|own| own[at]).sum::<f64>() / count;
         let squares: f64 = values.iter().map(|own| (own[at] - mean).powi(2)).sum();
@@ -114,7 +116,8 @@ impl Measure {
     /// A procedure's part of the measure's numerator and of its denominator. `None` where the denominator depends on
     /// the model, so that two models' parts do not pair up.
     fn parts(self, outcome: &Outcome) -> Option<[f64; 2]> {
-        let ([acc, pmr, tau, lcs], steps) = (outcome.row(), outcome.truth.order.positions().len() as f64);
+        let [acc, pmr, tau, lcs] = outcome.row();
+        let steps = outcome.truth.order.positions().len() as f64;
         match self {
             Self::Acc => Some([acc, 1.0]),
             Self::PooledAcc => Some([acc * steps, steps]),
@@ -133,7 +136,8 @@ impl Measure {
             ours.iter().zip(&theirs).map(|(ours, theirs)| [ours[0] - theirs[0], ours[1]]).collect();
         rows.sort_by(|a, b| a[0].total_cmp(&b[0]));
         let found = estimate(rows.clone(), |[difference, whole]| [difference / whole])?;
-        let (observed, mut rng) = (rows.iter().map(|row| row[0]).sum::<f64>().abs(), Rng::keyed(0, "signs"));
+        let observed = rows.iter().map(|row| row[0]).sum::<f64>().abs();
+        let mut rng = Rng::keyed(0, "signs");
         let mut flipped = || rows.iter().map(|row| if rng.below(2) == 0 { row[0] } else { -row[0] }).sum::<f64>();
         let as_large = (0..FLIPS).filter(|_| flipped().abs() >= observed - 1e-9).count();
         let p = (1 + as_large) as f64 / (1 + FLIPS) as f64;

@@ -69,14 +69,16 @@ impl PairOdds {
 
     /// The summed log-probabilities of the pairs as `order` has them, which the searches maximize.
     pub fn score(&self, order: &Order) -> f64 {
-        let (before, at) = (self.log_probabilities(), order.positions());
+        let before = self.log_probabilities();
+        let at = order.positions();
         Self::pairs(self.steps).map(|(a, b)| before[at[a]][at[b]]).sum()
     }
 
     /// B-TSort's search: each pair is an edge, however sure, and the order is that in which a depth-first walk leaves
     /// the steps, reversed. That drops the edges which close a cycle. The walk goes by shown position.
     pub fn topological(&self) -> Scored {
-        let (mut is_met, mut left) = (vec![false; self.steps], Vec::new());
+        let mut is_met = vec![false; self.steps];
+        let mut left = Vec::new();
         while let Some(root) = is_met.iter().position(|is_met| !is_met) {
             let mut path = vec![root];
             while let Some(&step) = path.last() {
@@ -101,7 +103,8 @@ impl PairOdds {
 
     /// Runs both searches where both apply, to tell whether the beam would miss the best order.
     pub fn search(self, search: PairSearch, width: usize) -> Prediction {
-        let (mut runners_up, exact) = (self.beam(width), self.exact());
+        let mut runners_up = self.beam(width);
+        let exact = self.exact();
         let beam_missed = exact.as_ref().map(|exact| exact.score > runners_up[0].score + 1e-9);
         let best = exact.filter(|_| search == PairSearch::Exact).unwrap_or_else(|| runners_up[0].clone());
         runners_up.retain(|other| other.order != best.order);

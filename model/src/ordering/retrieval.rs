@@ -37,7 +37,8 @@ impl Retrieval {
     pub(super) fn of(outcomes: &[Outcome]) -> Option<Self> {
         let all: Vec<&Summaries> =
             outcomes.iter().map(|one| one.prediction.summaries.as_ref()).collect::<Option<_>>()?;
-        let (mut rows, mut comparisons) = (Vec::new(), 0);
+        let mut rows = Vec::new();
+        let mut comparisons = 0;
         for pool in all.chunks(all.len().div_ceil(all.len().div_ceil(POOL).max(1)).max(1)) {
             let texts: Vec<&Vec<f32>> = pool.iter().flat_map(|procedure| &procedure.text).collect();
             comparisons += texts.len().pow(2);
@@ -45,7 +46,8 @@ impl Retrieval {
         }
         let n: f64 = rows.iter().map(|row| row[3]).sum();
         let found = bootstrap::estimate(rows, |sums| sums.map(|sum| sum / sums[3]))?;
-        let (value, intervals) = (found.values.into(), found.intervals.into());
+        let value = found.values.into();
+        let intervals = found.intervals.into();
         Some(Self { n: n as usize, candidates: comparisons as f64 / n, value, intervals })
     }
 }
@@ -54,7 +56,8 @@ impl Retrieval {
 fn hits(procedure: &Summaries, texts: &[&Vec<f32>]) -> Row {
     let mut row = [0.0, 0.0, 0.0, procedure.video.len() as f64];
     for (video, own) in procedure.video.iter().zip(&procedure.text) {
-        let (own, all): (_, Vec<f32>) = (dot(video, own), texts.iter().map(|text| dot(video, text)).collect());
+        let own = dot(video, own);
+        let all: Vec<f32> = texts.iter().map(|text| dot(video, text)).collect();
         let above = all.iter().filter(|&&other| other > own).count() as f64;
         let tied = all.iter().filter(|&&other| other == own).count().max(1) as f64;
         row.iter_mut().zip([1.0, 5.0, 10.0]).for_each(|(hits, top)| *hits += ((top - above) / tied).clamp(0.0, 1.0));
@@ -64,7 +67,8 @@ fn hits(procedure: &Summaries, texts: &[&Vec<f32>]) -> Row {
 
 /// In eight lanes, since the compiler may not reorder one sum to use the processor's.
 fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let (a, a_rest) = a.as_chunks::<8>();
+    let (b, b_rest) = b.as_chunks::<8>();
     let add = |sums: [f32; 8], (a, b): (&[f32; 8], &[f32; 8])| std::array::from_fn(|at| sums[at] + a[at] * b[at]);
     let lanes = a.iter().zip(b).fold([0.0; 8], add);
     lanes.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()

@@ -104,10 +104,12 @@ impl Outcome {
     /// Of the pairs at most `max_distance` apart in the true order: those rightly kept, wrongly swapped, wrongly kept
     /// and rightly swapped. `None` if the model judges no pairs.
     pub(super) fn confusion(&self, max_distance: usize) -> Option<Row> {
-        let (odds, ranks) = (self.prediction.pairs.as_ref()?, self.truth.nearest_to(&self.prediction.order).ranks());
+        let odds = self.prediction.pairs.as_ref()?;
+        let ranks = self.truth.nearest_to(&self.prediction.order).ranks();
         let mut counts = [0.0; 4];
         for (a, b) in PairOdds::pairs(ranks.len()).filter(|&(a, b)| ranks[a].abs_diff(ranks[b]) <= max_distance) {
-            let (is_swapped, called_swapped) = (ranks[a] > ranks[b], odds.log_odds(a, b) < 0.0);
+            let is_swapped = ranks[a] > ranks[b];
+            let called_swapped = odds.log_odds(a, b) < 0.0;
             counts[2 * usize::from(is_swapped) + usize::from(called_swapped)] += 1.0;
         }
         Some(counts)

@@ -95,7 +95,8 @@ fn metrics_keep_their_properties_on_random_orders() {
 fn the_truth_undoes_the_shuffle() {
     let mut rng = Rng::new(3);
     for steps in 1..30 {
-        let (shuffle, alternative) = (Shuffle::random(steps, &mut rng), random_order(steps, &mut rng));
+        let shuffle = Shuffle::random(steps, &mut rng);
+        let alternative = random_order(steps, &mut rng);
         let shown = shuffle.apply((0..steps).collect());
         let truth = shuffle.truth(std::slice::from_ref(&alternative));
         let restore = |order: &Order| order.positions().iter().map(|&position| shown[position]).collect::<Vec<_>>();
@@ -213,7 +214,8 @@ fn judged(log_odds: [f64; 3]) -> Prediction {
 
 #[test]
 fn the_ensemble_takes_the_surer_order_or_the_mean_probabilities() {
-    let (sure, unsure) = (judged([4.0, 4.0, 0.1]), judged([-0.5, 1.0, -2.0]));
+    let sure = judged([4.0, 4.0, 0.1]);
+    let unsure = judged([-0.5, 1.0, -2.0]);
     for members in [[&sure, &unsure], [&unsure, &sure]] {
         assert_eq!(Combination::MostProbable.apply(&members, 1.0).unwrap().order, order(&[0, 1, 2]));
         let mean = Combination::Average.apply(&members, 1.0).unwrap();
@@ -238,7 +240,8 @@ fn a_model_of_pairs_meets_a_pointer_as_a_distribution_over_orders() {
 #[test]
 fn agreement_and_paired_differences_of_a_worked_case() {
     let answers = |right: [usize; 5]| right.map(|right| outcome(order(&[1 - right, right]), order(&[0, 1])));
-    let (first, second) = (answers([1, 1, 1, 0, 0]), answers([1, 0, 0, 1, 0]));
+    let first = answers([1, 1, 1, 0, 0]);
+    let second = answers([1, 0, 0, 1, 0]);
     assert_eq!(Agreement::of(&[&first, &second]), Agreement { all: 1, only: vec![2, 1], none: 1 });
     let difference = SubsetScores::paired_difference(first.iter().zip(&second));
     assert_eq!((difference.mean.pmr, difference.mean.tau), (Some(0.2), Some(0.4)));

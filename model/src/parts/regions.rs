@@ -82,7 +82,8 @@ impl GridTokens {
         let (features, boxes) = self.reader.read(media);
         let place = |axis: i64| {
             let table = &self.places[axis as usize];
-            let (centres, side) = ((boxes.select(1, axis) + boxes.select(1, axis + 2)) / 2.0, table.size()[0]);
+            let centres = (boxes.select(1, axis) + boxes.select(1, axis + 2)) / 2.0;
+            let side = table.size()[0];
             table.index_select(0, &(centres * side).to_kind(Kind::Int64).clamp_max(side - 1))
         };
         features.with_rows(pass.dropout(self.projection.forward(&features.rows), self.dropout) + place(0) + place(1))

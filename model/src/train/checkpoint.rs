@@ -32,7 +32,8 @@ pub struct Losses {
 
 impl Losses {
     pub fn add(&mut self, loss: f64) {
-        (self.count, self.sum) = (self.count + 1, self.sum + loss);
+        self.count += 1;
+        self.sum += loss;
     }
 
     pub fn take_mean(&mut self) -> f64 {

@@ -72,7 +72,9 @@ impl<'a> Survey<'a> {
             let mut tokens = examples.token_counts(procedure)?;
             cuts.steps += tokens.iter().filter(|&&count| count > max_tokens).count();
             tokens.iter_mut().for_each(|count| *count = max_tokens.min(*count));
-            cuts.procedures += usize::from(!method.fits(&tokens));
+            if !method.fits(&tokens) {
+                cuts.procedures += 1;
+            }
             let longest_sequence = method.longest_sequence(&tokens);
             footprints.push(Footprint { steps: tokens.len(), tokens: tokens.iter().sum(), longest_sequence });
             on_procedure();

@@ -88,9 +88,10 @@ impl Training<'_> {
             return self.solve(observer);
         }
         let optimizer = AdamW::new(self.weights);
-        let at = match self.checkpoint.exists() {
-            true => checkpoint::restore(self.checkpoint, self.tensors(&optimizer))?,
-            false => Position::default(),
+        let at = if self.checkpoint.exists() {
+            checkpoint::restore(self.checkpoint, self.tensors(&optimizer))?
+        } else {
+            Position::default()
         };
         let mut state = State {
             compute: self.compute(),

@@ -23,9 +23,12 @@ pub fn write_npy(path: &Path, values: &[f32], shape: &[i64]) -> Result<()> {
 impl TensorFile {
     /// PyTorch's own format if the name ends in `.bin`, and otherwise safetensors.
     pub fn read(path: &Path) -> Result<Self> {
-        let read = || match path.extension().is_some_and(|extension| extension == "bin") {
-            true => torch_file::read(&std::fs::read(path)?),
-            false => Ok(Tensor::read_safetensors(path)?),
+        let read = || {
+            if path.extension().is_some_and(|extension| extension == "bin") {
+                torch_file::read(&std::fs::read(path)?)
+            } else {
+                Ok(Tensor::read_safetensors(path)?)
+            }
         };
         let tensors = read().with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Self { path: path.to_owned(), tensors: tensors.into_iter().collect() })

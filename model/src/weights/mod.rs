@@ -56,7 +56,8 @@ impl Weights {
 
     /// For building a model to train.
     pub fn fresh(&self, seed: u64) -> Scope<'_> {
-        let (role, source) = (Role::Learned(Part::Ordering), Source::Seed(seed));
+        let role = Role::Learned(Part::Ordering);
+        let source = Source::Seed(seed);
         Scope { weights: self, prefix: String::new(), role, source, earlier: None }
     }
 
@@ -196,7 +197,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("model.safetensors");
         TensorFile::write(&path, &[("bert.a.bias".into(), Tensor::ones([1], (Kind::Half, Device::Cpu)))]).unwrap();
-        let (file, weights) = (TensorFile::read(&path).unwrap(), Weights::new(Device::Cpu));
+        let file = TensorFile::read(&path).unwrap();
+        let weights = Weights::new(Device::Cpu);
         let scope = weights.fresh(0).at("text").pretrained(&file, "a.bias").unwrap().at("a");
         let load = |name, size| scope.tensor(name, &[size], Init::Constant(0.0));
 

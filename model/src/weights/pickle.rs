@@ -99,7 +99,8 @@ impl Pickle {
             // GLOBAL, STACK_GLOBAL
             b'c' => Value::Global(format!("{}.{}", line(bytes)?, line(bytes)?)),
             0x93 => {
-                let (name, module) = (self.pop()?, self.pop()?);
+                let name = self.pop()?;
+                let module = self.pop()?;
                 Value::Global(format!("{}.{}", self.text(module)?, self.text(name)?))
             }
             // EMPTY_TUPLE, EMPTY_LIST, EMPTY_DICT, TUPLE1 to TUPLE3, TUPLE
@@ -148,7 +149,8 @@ impl Pickle {
     }
 
     fn reduce(&mut self) -> Result<()> {
-        let (arguments, function) = (self.pop()?, self.pop()?);
+        let arguments = self.pop()?;
+        let function = self.pop()?;
         let Value::Global(name) = &self.values[function] else { bail!(MALFORMED) };
         match name.as_str() {
             "collections.OrderedDict" => self.push(Value::Items(Vec::new())),

@@ -38,11 +38,13 @@ fn read_zip(bytes: &[u8]) -> Result<Contents> {
     let root = first.iter().next().unwrap_or_default().to_string_lossy().into_owned();
     let mut member = |name: &str| {
         // PyTorch compresses nothing, so no member is larger than the file.
-        let (mut content, member) = (Vec::new(), zip.by_name(&format!("{root}/{name}")));
+        let mut content = Vec::new();
+        let member = zip.by_name(&format!("{root}/{name}"));
         member.with_context(|| format!("it has no {name}"))?.take(bytes.len() as u64).read_to_end(&mut content)?;
         anyhow::Ok(content)
     };
-    let (views, mut storages) = (views_in(&mut &member("data.pkl")?[..])?, HashMap::new());
+    let views = views_in(&mut &member("data.pkl")?[..])?;
+    let mut storages = HashMap::new();
     for View { storage, kind, .. } in &views {
         if !storages.contains_key(storage) {
             storages.insert(storage.clone(), flat(&member(&format!("data/{storage}"))?, *kind)?);
@@ -54,7 +56,8 @@ fn read_zip(bytes: &[u8]) -> Result<Contents> {
 fn read_legacy(mut bytes: &[u8]) -> Result<Contents> {
     // A magic number, a version and facts of the machine come first. The storages' keys and the storages come last.
     (0..3).try_for_each(|_| Pickle::read(&mut bytes).map(drop))?;
-    let (views, mut storages) = (views_in(&mut bytes)?, HashMap::new());
+    let views = views_in(&mut bytes)?;
+    let mut storages = HashMap::new();
     let (keys, top) = Pickle::read(&mut bytes)?;
     for &key in keys.items(top)? {
         let key = keys.text(key)?;
@@ -96,7 +99,8 @@ fn view_of(pickle: &Pickle, name: Id, arguments: Id) -> Result<View> {
         other => bail!("it holds a {other:?}, which hvo does not read"),
     };
     let sizes = |list| pickle.items(list)?.iter().map(|&size| pickle.size(size)).collect::<Result<Vec<_>>>();
-    let (name, storage) = (pickle.text(name)?.to_owned(), pickle.text(key)?.to_owned());
+    let name = pickle.text(name)?.to_owned();
+    let storage = pickle.text(key)?.to_owned();
     Ok(View { name, storage, kind, offset: pickle.size(offset)?, shape: sizes(shape)?, strides: sizes(strides)? })
 }
 
@@ -128,7 +132,8 @@ mod tests {
 
     #[test]
     fn every_cut_is_an_error_and_no_damage_is_a_panic() {
-        let (whole, mut rng) = (legacy_file(), Rng::new(1));
+        let whole = legacy_file();
+        let mut rng = Rng::new(1);
         assert!((0..whole.len()).all(|length| read(&whole[..length]).is_err()));
         let is_refused = |_: &usize| {
             let mut damaged = whole.clone();

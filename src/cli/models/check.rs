@@ -39,10 +39,13 @@ impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let procedures = self.inputs.read()?;
         let predictor = Predictor::open(&context.workspace, &self.run, self.device.choice, NonZeroUsize::MIN)?;
-        let (alarm, mut verdicts) = (predictor.alarm()?, Vec::new());
+        let alarm = predictor.alarm()?;
+        let mut verdicts = Vec::new();
         for (procedure, suspect) in procedures.iter().zip(predictor.suspects(&procedures, workers(None))?) {
-            let (id, out_of_order) = (&procedure.id, alarm.is_raised_by(suspect));
-            let (suspect, evidence) = (out_of_order.then_some(suspect.place), suspect.evidence);
+            let id = &procedure.id;
+            let out_of_order = alarm.is_raised_by(suspect);
+            let evidence = suspect.evidence;
+            let suspect = out_of_order.then_some(suspect.place);
             verdicts.push(Verdict { id, out_of_order, suspect, evidence });
         }
         let describe = |(procedure, verdict): (&Procedure, &Verdict)| {

@@ -81,7 +81,8 @@ impl Args {
     }
 
     pub fn run(self, context: Context) -> Result<()> {
-        let (settings, workspace) = (self.settings(&context).map_err(WrongUsage)?, &context.workspace);
+        let settings = self.settings(&context).map_err(WrongUsage)?;
+        let workspace = &context.workspace;
         let mut entrants: Vec<_> = settings.rows.iter().map(|row| Entrant::of_row(row, &context.settings)).collect();
         entrants.extend(Entrant::of_runs(workspace, &self.runs)?);
         let answers: Vec<_> =

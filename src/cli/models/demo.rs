@@ -84,7 +84,8 @@ fn write_shuffled_test_procedure(workspace: &Workspace, path: &Path) -> Result<(
     let tested = dataset.entries.iter().filter(|entry| entry.record.split == Some(Split::Test));
     let id = &tested.max_by_key(|entry| entry.samples.len()).context("the demo has no test split")?.record.id;
     let procedure = block_on(async {
-        let (mut store, mut procedure) = (Store::read(workspace).await?, Procedure::default());
+        let mut store = Store::read(workspace).await?;
+        let mut procedure = Procedure::default();
         store
             .for_each_procedure(|stored| {
                 if stored.procedure.id == *id {

@@ -81,7 +81,9 @@ impl Runs {
             Combine::Average => Combination::Average,
             Combine::Rerank => Combination::Rerank,
         };
-        let (with, weight, shuffles) = (self.with.clone(), self.weight, self.shuffles);
+        let with = self.with.clone();
+        let weight = self.weight;
+        let shuffles = self.shuffles;
         RowSettings { with, combine, weight, shuffles, ..RowSettings::of(self.run.clone()) }
     }
 
@@ -118,7 +120,8 @@ struct Member {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let (ensemble, split) = (self.runs.open(&context, NonZeroUsize::MIN)?, self.on.unwrap_or(Split::Test));
+        let ensemble = self.runs.open(&context, NonZeroUsize::MIN)?;
+        let split = self.on.unwrap_or(Split::Test);
         let ((evaluation, members), title) = if let Some(file) = &self.input {
             let mut procedures = source::read_whole(file, &ReadOptions::default())?;
             procedures.retain(|procedure| self.on.is_none() || procedure.split == self.on);
@@ -153,7 +156,8 @@ impl Args {
             found.context("--check needs procedures of 4 to 10 steps, and there is none")
         };
         let check = self.check.then(detect).transpose()?;
-        let (fingerprint, unscored) = (evaluation.fingerprint, evaluation.unscored);
+        let fingerprint = evaluation.fingerprint;
+        let unscored = evaluation.unscored;
         let scores = ScoreReport { fingerprint, scores: &Scores::of(&evaluation.outcomes), unscored };
         let report = Report {
             scores,

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use hvo_model::ordering::Prediction;
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
 
@@ -52,7 +53,9 @@ struct Candidate<'a> {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let (paths, procedures, top) = (self.inputs.paths.clone(), self.inputs.read()?, usize::from(self.top));
+        let paths = self.inputs.paths.clone();
+        let procedures = self.inputs.read()?;
+        let top = usize::from(self.top);
         let target = self.out.map(|file| Target::new(file, &paths, &procedures)).transpose().map_err(WrongUsage)?;
         let ensemble = self.runs.open(&context, NonZeroUsize::try_from(top)?)?;
         let predictions = ensemble.predict(&procedures, workers(None))?;
@@ -62,7 +65,7 @@ impl Args {
         let results: Vec<_> =
             procedures.iter().zip(&predictions).map(|(one, best)| Ordered::of(one, best, top)).collect();
         context.out.result(&json!({"procedures": results}), || {
-            results.iter().zip(&procedures).map(|(result, one)| result.describe(one)).collect::<Vec<_>>().join("\n")
+            results.iter().zip(&procedures).map(|(result, one)| result.describe(one)).join("\n")
         })
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::cli::context::Context;
 use crate::console::table;
 use crate::hub;
-use crate::run::{Model, size_for};
+use crate::run::{Model, default_size};
 
 /// Download a pipeline's encoders, for a machine that will be offline
 #[derive(clap::Args)]
@@ -23,7 +23,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, mut context: Context) -> Result<()> {
-        context.default_to(size_for(&context.layers, &[], DeviceChoice::Auto.is_gpu())?)?;
+        if !context.layers.names_a_size() {
+            context.default_to(default_size([], DeviceChoice::Auto.is_gpu())?)?;
+        }
         let mut folders = BTreeMap::new();
         for model in if self.models.is_empty() { Model::usual().collect() } else { self.models } {
             for (encoder, modality) in hub::encoders_of(model.method(&context.settings)) {

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::cli::context::{Context, DeviceFlag, WrongUsage};
 use crate::console::scores::score_tables;
-use crate::run::{Model, Origin, Request, RunFolder, Summary, size_for, train};
+use crate::run::{Model, Origin, Request, RunFolder, Summary, default_size, train};
 use crate::workspace::is_name;
 
 /// Train a model, or continue an unfinished run
@@ -66,8 +66,10 @@ impl Args {
         let name = self.run.as_deref().unwrap_or(model);
         let folder = if is_name(name) { context.workspace.runs.join(name) } else { name.into() };
         let init = self.init.as_deref().map(|init| RunFolder::locate_finished(&context.workspace, init)).transpose()?;
-        let runs: Vec<RunFolder> = [RunFolder::at(&folder)].into_iter().chain(init).collect();
-        context.default_to(size_for(&context.layers, &runs, self.device.choice.is_gpu())?)?;
+        if !context.layers.names_a_size() {
+            let runs = [RunFolder::at(&folder)].into_iter().chain(init).map(|run| (run, &context.layers));
+            context.default_to(default_size(runs, self.device.choice.is_gpu())?)?;
+        }
         let request = Request {
             folder: &folder,
             model: self.model,
@@ -89,7 +91,8 @@ impl Args {
             result["corpus"] = json!(stage.corpus);
         }
         context.out.result(&result, || {
-            let (epoch, fingerprint) = (best.epoch, fingerprint.short());
+            let epoch = best.epoch;
+            let fingerprint = fingerprint.short();
             format!(
                 "{name} keeps epoch {epoch}. On validation, fingerprint {fingerprint}\n\n{}",
                 score_tables(&best.validation)

@@ -108,7 +108,8 @@ impl Finder {
     }
 
     pub fn families(self) -> Families {
-        let (mut sets, mut found) = (Sets::new(self.names.len()), Families::default());
+        let mut sets = Sets::new(self.names.len());
+        let mut found = Families::default();
         let mut tie = |sets: &mut Sets, groups: &[usize], cause| {
             for &other in groups.iter().filter(|&&other| sets.join(groups[0], other)) {
                 found.ties.push(Tie { groups: [groups[0], other].map(|group| self.names[group].clone()), cause });

@@ -30,14 +30,16 @@ impl Signature {
     /// Each step is its headline and its text. `None` if there are no words.
     pub fn of<'a>(steps: impl IntoIterator<Item = [&'a str; 2]>) -> Option<Self> {
         let [a, b, c] = &*COEFFICIENTS;
-        let (mut best_ranks, mut signature) = ([u64::MAX; HASHES], [0; HASHES]);
+        let mut best_ranks = [u64::MAX; HASHES];
+        let mut signature = [0; HASHES];
         for [headline, text] in steps {
             // The zeros mark the step's two ends.
             let words = [vec![0], words(headline), words(text), vec![0]].concat();
             let mut least = [i16::MAX; HASHES];
             for pair in words.windows(2) {
                 let shingle = mix(pair[0].rotate_left(21) ^ pair[1]);
-                let (x, y) = (shingle as i16, (shingle >> 16) as i16);
+                let x = shingle as i16;
+                let y = (shingle >> 16) as i16;
                 for k in 0..HASHES {
                     least[k] = least[k].min(a[k].wrapping_mul(x).wrapping_add(b[k].wrapping_mul(y)).wrapping_add(c[k]));
                 }
@@ -46,7 +48,8 @@ impl Signature {
             for k in (0..HASHES).filter(|_| words.len() > 2) {
                 let rank = (u64::from(least[k].abs_diff(i16::MIN)) + 1) * words.len() as u64;
                 if (rank, least[k]) < (best_ranks[k], signature[k]) {
-                    (best_ranks[k], signature[k]) = (rank, least[k]);
+                    best_ranks[k] = rank;
+                    signature[k] = least[k];
                 }
             }
         }

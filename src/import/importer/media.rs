@@ -53,8 +53,12 @@ impl Importer<'_> {
         let steps = || procedure.steps.iter();
         self.summary.imported += 1;
         self.summary.steps += procedure.steps.len();
-        self.summary.with_clips += usize::from(steps().all(|step| is_there(&step.video)));
-        self.summary.with_pictures += usize::from(steps().all(|step| is_there(&step.video) || is_there(&step.image)));
+        if steps().all(|step| is_there(&step.video)) {
+            self.summary.with_clips += 1;
+        }
+        if steps().all(|step| is_there(&step.video) || is_there(&step.image)) {
+            self.summary.with_pictures += 1;
+        }
         Ok(())
     }
 
@@ -63,7 +67,9 @@ impl Importer<'_> {
         let path = url.to_file_path().unwrap_or_default();
         self.named_media.extend(path.ancestors().take(2).map(Path::to_owned));
         if let Err(cause) = std::fs::File::open(&path) {
-            self.summary.missing_media += usize::from(!has_copy);
+            if !has_copy {
+                self.summary.missing_media += 1;
+            }
             if !has_copy && (self.is_dry_run || self.summary.missing_media <= REJECTIONS_SHOWN) {
                 note!("cannot read {}: {cause}", path.display());
             }

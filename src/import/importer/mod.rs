@@ -83,7 +83,8 @@ impl<'a> Importer<'a> {
     /// An error means that the store failed. A file that cannot be read is reported and counted, and the store keeps
     /// what that file gave before.
     pub async fn import(&mut self, store: &mut Store, path: &Path, collection: &str) -> Result<()> {
-        let (units, is_folder) = (source::units_of(path)?, path.is_dir());
+        let units = source::units_of(path)?;
+        let is_folder = path.is_dir();
         self.options.root = is_folder.then(|| path.to_owned());
         let mut change = store.change().await?;
         if units.is_empty() {
@@ -105,7 +106,8 @@ impl<'a> Importer<'a> {
             progress.iter().for_each(|progress| progress.advance(1));
             if committed.elapsed() > COMMIT_INTERVAL {
                 change.commit().await?;
-                (change, committed) = (store.change().await?, Instant::now());
+                change = store.change().await?;
+                committed = Instant::now();
             }
         }
         change.commit().await
@@ -125,11 +127,13 @@ impl<'a> Importer<'a> {
         let origin = file_url(path)?;
         let copied_before = outer.copies_named_by(&origin, collection).await?;
         let mut file = Incoming { path, origin, collection, ids: Vec::new(), media: HashMap::new(), copied_before };
-        let (before, mut change) = (self.summary.clone(), outer.part().await?);
+        let before = self.summary.clone();
+        let mut change = outer.part().await?;
         let had_procedures = change.forget(&file.origin, Some(collection)).await? > 0;
 
         let (sender, mut batches) = mpsc::channel(4);
-        let (owned_path, options) = (path.to_owned(), self.options.clone());
+        let owned_path = path.to_owned();
+        let options = self.options.clone();
         let reader = tokio::task::spawn_blocking(move || read_in_batches(owned_path, &options, &sender));
         let progress =
             self.options.root.is_none().then(|| Progress::unbounded(&format!("importing {}", path.display())));
@@ -162,7 +166,9 @@ impl<'a> Importer<'a> {
         if self.is_dry_run || before.unreadable_files < REJECTIONS_SHOWN {
             note!("{}: {cause:#}{kept}", path.display());
         }
-        file.ids.into_iter().for_each(|id| drop(self.first_given.remove(&(collection.to_owned(), id))));
+        for id in file.ids {
+            self.first_given.remove(&(collection.to_owned(), id));
+        }
         self.summary = Summary { unreadable_files: before.unreadable_files + 1, ..before };
         outer.put_unreadable(collection, &file.origin, &format!("{cause:#}")).await
     }
@@ -211,5 +217,6 @@ fn read_in_batches(path: PathBuf, options: &ReadOptions, sender: &mpsc::Sender<V
         batch.push(reading);
         if batch.len() == BATCH { send(&mut batch) } else { Ok(()) }
     })?;
-    send(&mut batch).map(|()| understood)
+    send(&mut batch)?;
+    Ok(understood)
 }

@@ -95,13 +95,15 @@ impl Container {
             kept: Some(Vec::new()),
             is_suspect: false,
         };
-        container.scan().map(|()| container)
+        container.scan()?;
+        Ok(container)
     }
 
     fn scan(&mut self) -> Result<(), Fault> {
         let ticks: Vec<f64> = self.input.streams().map(|stream| stream.time_base().into()).collect();
         let has_nal_units = matches!(self.parameters().id(), Id::H264 | Id::HEVC);
-        let (mut bytes, mut reached) = (0, 0f64);
+        let mut bytes = 0;
+        let mut reached = 0f64;
         while let Some(packet) = next_packet(&mut self.input)? {
             let end = packet.pts().or(packet.dts()).map(|start| start.saturating_add(packet.duration()));
             reached = reached.max(end.zip(ticks.get(packet.stream())).map_or(0.0, |(end, tick)| end as f64 * tick));
@@ -115,7 +117,9 @@ impl Container {
             if self.packets.len() == MAX_PACKETS {
                 return unreadable(format!("the video is over the limit of {MAX_PACKETS} frames"));
             }
-            let (pts, duration, is_key) = (packet.pts(), packet.duration(), packet.is_key());
+            let pts = packet.pts();
+            let duration = packet.duration();
+            let is_key = packet.is_key();
             self.packets.push(PacketInfo { pts, duration, is_key, is_shown: !native::is_discarded(&packet) });
             let data = packet.data().unwrap_or_default();
             self.is_suspect |=
@@ -151,7 +155,8 @@ impl Container {
     /// Whether `trailer` is the file's last byte before any padding.
     fn ends_with(&self, trailer: u8) -> std::io::Result<bool> {
         use std::io::{Read, Seek, SeekFrom};
-        let (mut file, mut tail) = (File::open(&self.path)?, Vec::new());
+        let mut file = File::open(&self.path)?;
+        let mut tail = Vec::new();
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(256)))?;
         file.read_to_end(&mut tail)?;
         Ok(tail.iter().rfind(|byte| !matches!(byte, 0 | b'\n' | b'\r')) == Some(&trailer))
@@ -213,7 +218,8 @@ impl Container {
         if let Some(kept) = &self.kept {
             return kept.iter().take(count).enumerate().try_for_each(|(number, packet)| each(number, packet));
         }
-        let (mut input, mut number) = (open_input(&self.path)?, 0);
+        let mut input = open_input(&self.path)?;
+        let mut number = 0;
         while number < count
             && let Some(packet) = next_packet(&mut input)?
         {

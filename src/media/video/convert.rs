@@ -78,8 +78,8 @@ impl Converter {
 
     fn scale(&mut self, frame: &frame::Video, to_rgb: Option<Colours>, to: (u32, u32)) -> Result<frame::Video, Fault> {
         let cannot = |error| fault("its frames cannot be converted", error);
-        let (format, from) =
-            (ffmpeg_next::ffi::AVPixelFormat::from(frame.format()) as i32, (frame.width(), frame.height()));
+        let format = ffmpeg_next::ffi::AVPixelFormat::from(frame.format()) as i32;
+        let from = (frame.width(), frame.height());
         let scaler = match self.scalers.entry(Conversion { format, to_rgb, from, to }) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
@@ -94,14 +94,16 @@ impl Converter {
         };
         // FFmpeg allocates the output, with the padding that its SIMD code writes into.
         let mut scaled = frame::Video::empty();
-        scaler.run(frame, &mut scaled).map_err(cannot).map(|()| scaled)
+        scaler.run(frame, &mut scaled).map_err(cannot)?;
+        Ok(scaled)
     }
 }
 
 impl Frame<'_> {
     /// At the given short side, or at the size at which it is displayed.
     pub fn render(&mut self, short_side: Option<u32>) -> Result<RgbImage, Fault> {
-        let (frame, display) = (self.decoded, self.converter.display);
+        let frame = self.decoded;
+        let display = self.converter.display;
         let own_aspect = Some(f64::from(frame.aspect_ratio())).filter(|aspect| aspect.is_normal() && *aspect > 0.0);
         let shown_width = f64::from(frame.width()) * display.pixel_aspect.or(own_aspect).unwrap_or(1.0);
         let (width, height) = scaled_size(shown_width, frame.height().into(), short_side)?;

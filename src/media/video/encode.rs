@@ -25,7 +25,9 @@ pub struct Mp4Writer {
 impl Mp4Writer {
     /// H.264 where FFmpeg has x264, else MPEG-4. Sides are rounded down to even, as players need.
     pub fn new(first: &RgbImage) -> Result<Self> {
-        let (file, (width, height)) = (NamedTempFile::new()?, (first.width() & !1, first.height() & !1));
+        let file = NamedTempFile::new()?;
+        let width = first.width() & !1;
+        let height = first.height() & !1;
         let codec = encoder::find_by_name("libx264")
             .or(encoder::find(codec::Id::MPEG4))
             .context("this FFmpeg cannot encode video")?;
@@ -62,13 +64,17 @@ impl Mp4Writer {
 
     /// Adds a frame that stays until `until`, in seconds from the clip's start.
     pub fn push(&mut self, picture: &RgbImage, until: f64) -> Result<()> {
-        let (width, height) = (self.encoder.width(), self.encoder.height());
-        let (mut rgb, mut yuv) = (frame::Video::new(Pixel::RGB24, width, height), frame::Video::empty());
+        let width = self.encoder.width();
+        let height = self.encoder.height();
+        let mut rgb = frame::Video::new(Pixel::RGB24, width, height);
+        let mut yuv = frame::Video::empty();
         // A stream may change its size midway.
         let is_same_size = (picture.width() & !1, picture.height() & !1) == (width, height);
         let resized =
             (!is_same_size).then(|| crate::media::picture::resize(picture, width, height, None)).transpose()?;
-        let (picture, stride, row_bytes) = (resized.as_ref().unwrap_or(picture), rgb.stride(0), 3 * width as usize);
+        let picture = resized.as_ref().unwrap_or(picture);
+        let stride = rgb.stride(0);
+        let row_bytes = 3 * width as usize;
         for (to, from) in rgb.data_mut(0).chunks_mut(stride).zip(picture.chunks(3 * picture.width() as usize)) {
             to[..row_bytes].copy_from_slice(&from[..row_bytes]);
         }

@@ -51,7 +51,8 @@ pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, Fault>
     let container = Container::open(path)?;
     if let Some(frames) = container.packet_of_each_frame() {
         let packets = container.packets();
-        let (starts, last) = (frames.iter().filter_map(|&packet| packets[packet].pts), frames[frames.len() - 1]);
+        let starts = frames.iter().filter_map(|&packet| packets[packet].pts);
+        let last = frames[frames.len() - 1];
         let timeline = checked_timeline(starts.collect(), packets[last].duration, &container)?;
         match work(&mut Video { container: &container, timeline, packet_of_frame: Some(frames) }) {
             Err(Fault::Unreadable(_)) => {}
@@ -73,7 +74,8 @@ fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container)
 
 /// A frame without a usable timestamp follows the one before it by that one's duration.
 fn decoded_timeline(container: &Container) -> Result<Timeline, Fault> {
-    let (mut starts, mut duration) = (Vec::<i64>::new(), 0);
+    let mut starts = Vec::<i64>::new();
+    let mut duration = 0;
     Decoder::open(container)?.run(&vec![Action::Decode; container.packets().len()], |frame| {
         let following = starts.last().map(|last| last.saturating_add(duration));
         let stamped = frame.timestamp().filter(|stamp| starts.last().is_none_or(|last| stamp > last));
@@ -100,8 +102,9 @@ impl Video<'_> {
             Some(packet_of) => plan::sparse(packets, wanted.iter().map(|&frame| packet_of[frame])),
             None => vec![Action::Decode; packets.len()],
         };
-        let (mut converter, mut remaining, mut decoded) =
-            (Converter::new(self.container.display()), wanted.iter().peekable(), 0);
+        let mut converter = Converter::new(self.container.display());
+        let mut remaining = wanted.iter().peekable();
+        let mut decoded = 0;
         Decoder::open(self.container)?.run(&actions, |frame| {
             let is_next = |&&index: &&usize| match self.packet_of_frame {
                 Some(_) => frame.pts() == Some(self.timeline.starts()[index]),

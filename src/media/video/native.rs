@@ -65,7 +65,8 @@ pub fn title_of(chapter: &Chapter) -> String {
 /// Tells the scaler its source's matrix and range, without which it assumes BT.601. A pixel format that implies the
 /// full range keeps it.
 pub fn set_source_colours(scaler: &mut Scaler, matrix: c_int, is_full_range: bool) {
-    let (mut source_table, mut target_table) = (std::ptr::null_mut(), std::ptr::null_mut());
+    let mut source_table = std::ptr::null_mut();
+    let mut target_table = std::ptr::null_mut();
     let [mut source_range, mut target_range, mut brightness, mut contrast, mut saturation] = [0; 5];
     // SAFETY: the scaler is initialized and exclusively borrowed. The tables belong to it or are static, and
     // `sws_getCoefficients` gives the default table for any matrix that it does not know.

@@ -118,8 +118,8 @@ fn curves(history: &History) -> Markup {
 
 fn by_steps(found: &Assessment) -> Markup {
     let column = |(&steps, SubsetScores { n, mean, intervals }): (&usize, &SubsetScores)| {
-        let (label, value) =
-            (format!("{steps}{}", if steps == MANY_STEPS { "+" } else { "" }), 100.0 * mean.acc.unwrap_or(0.0));
+        let label = format!("{steps}{}", if steps == MANY_STEPS { "+" } else { "" });
+        let value = 100.0 * mean.acc.unwrap_or(0.0);
         let interval = intervals.acc.map(|ends| ends.map(|end| 100.0 * end));
         Column { detail: format!("{value:.1}, n = {n}"), label, value, interval }
     };

@@ -12,6 +12,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 use serde_json::value::RawValue;
 
 use self::dialects::{DIALECTS, Element};
@@ -30,7 +31,8 @@ const CONTAINERS: [&str; 3] = ["database", "data", "procedures"];
 type Keys<'a> = BTreeMap<String, &'a RawValue>;
 
 pub fn read(source: &mut Source) -> Result<()> {
-    let (path, mut reader) = (source.path, Reader { recipes_seen: HashSet::new() });
+    let path = source.path;
+    let mut reader = Reader { recipes_seen: HashSet::new() };
     if is_json_lines(&head_of(path)?, extension_of(path) != "json") {
         return for_each_line(open_text(path)?, |number, line| match line {
             Ok(line) => {
@@ -111,9 +113,11 @@ impl Reader {
     /// `name` is the element's key, where its container is an object.
     fn element(&mut self, source: &mut Source, name: &str, json: &str, keys: &Keys) -> Result<Vec<Procedure>> {
         if let Some(dialect) = DIALECTS.iter().find(|dialect| dialect.keys.iter().any(|key| keys.contains_key(*key))) {
+            let procedures = (dialect.read)(Element { source, name, json, recipes_seen: &mut self.recipes_seen })?;
             source.read_as = dialect.name;
-            (dialect.read)(Element { source, name, json, recipes_seen: &mut self.recipes_seen })
-        } else if let ([(video, inner)], "") = (&Vec::from_iter(keys)[..], name)
+            Ok(procedures)
+        } else if name.is_empty()
+            && let Ok((video, inner)) = keys.iter().exactly_one()
             && let Ok(inner_keys) = parse_json::<Keys>(inner.get())
             && !video.is_empty()
         {

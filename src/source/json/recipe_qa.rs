@@ -67,7 +67,8 @@ pub fn read(source: &Source, Recipe { recipe_id: Loose(id), context, multiref_gt
 /// Wu et al.'s `multiref_gt` as positions from 0, without the true order. Steps past those listed keep their places.
 pub fn alternatives(orders: Vec<Vec<usize>>, steps: usize) -> Vec<Vec<usize>> {
     let from_zero = |order: Vec<usize>| {
-        let (first, listed) = (usize::from(!order.contains(&0)), order.len());
+        let first = usize::from(!order.contains(&0));
+        let listed = order.len();
         order.into_iter().map(|position| position - first).chain(listed..steps).collect::<Vec<_>>()
     };
     orders.into_iter().map(from_zero).filter(|order| !order.iter().copied().eq(0..steps)).collect()

@@ -49,10 +49,8 @@ pub fn zhang(source: &mut Source, article: ZhangArticle) -> Result<Vec<Procedure
                     ..Step::default()
                 })
             };
-            let (steps, categories) = (
-                steps.into_iter().map(step).collect::<Result<_>>()?,
-                article.category_hierarchy.clone().unwrap_or_default(),
-            );
+            let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
+            let categories = article.category_hierarchy.clone().unwrap_or_default();
             sections.push(Procedure { kind: Some(kind), section: name.0, categories, steps, ..Procedure::default() });
         }
     }
@@ -100,8 +98,8 @@ struct WuAssets {
 
 pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
     let step = |step: WuStep| {
-        let (WuText { text, bullet_points }, WuAssets { large, small }) =
-            (step.step_text.unwrap_or_default(), step.step_assets.unwrap_or_default());
+        let WuText { text, bullet_points } = step.step_text.unwrap_or_default();
+        let WuAssets { large, small } = step.step_assets.unwrap_or_default();
         let text = bullet_points.unwrap_or_default().iter().fold(text.0, |text, bullet| full_text(&text, &bullet.0));
         let image = source.media.resolve(if large.0.trim().is_empty() { &small.0 } else { &large.0 })?;
         Ok(Step { headline: step.step_headline.0, text, image, ..Step::default() })
@@ -132,7 +130,9 @@ fn as_one_article(source: &mut Source, title: &str, url: &str, mut sections: Vec
     let group = if group.is_empty() { source.name() } else { group };
     for (number, section) in (1..).zip(&mut sections) {
         section.id = source.unique_id(format!("{group}-{number}"));
-        (section.group, section.title, section.url) = (group.clone(), title.to_owned(), url.to_owned());
+        section.group = group.clone();
+        section.title = title.to_owned();
+        section.url = url.to_owned();
     }
     Ok(sections)
 }

@@ -71,8 +71,9 @@ fn read_rows(
     let ending = [&[terminator], LAST_ROW.as_bytes(), &[terminator]].concat();
     let mut builder = csv::ReaderBuilder::new();
     builder.delimiter(delimiter).terminator(csv::Terminator::Any(terminator)).has_headers(false).flexible(true);
-    let (mut reader, mut record, mut number) =
-        (builder.from_reader(text.chain(&ending[..]).take(0)), csv::ByteRecord::new(), 0);
+    let mut reader = builder.from_reader(text.chain(&ending[..]).take(0));
+    let mut record = csv::ByteRecord::new();
+    let mut number = 0;
     loop {
         reader.get_mut().set_limit(MAX_TEXT_BYTES as u64);
         let has_row = reader.read_byte_record(&mut record)?;

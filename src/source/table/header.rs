@@ -91,8 +91,8 @@ pub fn explain_absence(rows: Vec<Row>, columns: &Columns) -> String {
     let nearest =
         rows.iter().take(HEADER_ROWS).rev().max_by_key(|row| (places_in(row, columns).len(), row.cells.len()));
     let Some(row) = nearest else { return "it is empty".into() };
-    let (places, headers) =
-        (places_in(row, columns), row.cells.iter().take(16).map(|cell| cell.chars().take(30).collect()));
+    let places = places_in(row, columns);
+    let headers = row.cells.iter().take(16).map(|cell| cell.chars().take(30).collect());
     let found = format!("its columns are {:?}", headers.collect::<Vec<String>>());
     match columns.iter().find(|(column, _)| !places.contains_key(column)) {
         Some((column, header)) => format!("it has no column {header:?} to take as {}; {found}", column.name()),

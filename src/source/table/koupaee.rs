@@ -86,9 +86,11 @@ fn steps_of(headlines: &str, descriptions: &str) -> Vec<Step> {
 
 /// A comma parts two descriptions where it starts a line, follows another that does, or stands between two sentences.
 fn split_descriptions(text: &str) -> Vec<&str> {
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     for (at, _) in text.match_indices(',') {
-        let (before, after) = (&text[start..at], &text[at + 1..]);
+        let before = &text[start..at];
+        let after = &text[at + 1..];
         let starts_a_sentence = after.trim_start().chars().next().is_none_or(|c| c.is_uppercase() || c == ',');
         let ends_a_sentence = before.ends_with(['.', ';', '!', '?'])
             && !["etc.", "e.g.", "i.e."].iter().any(|short| before.ends_with(short));

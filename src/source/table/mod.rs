@@ -98,7 +98,8 @@ fn for_each_table<L>(
 }
 
 pub fn read(source: &mut Source) -> Result<()> {
-    let (path, columns) = (source.path, &source.options.columns);
+    let path = source.path;
+    let columns = &source.options.columns;
     let explain = |rows| header::explain_absence(rows, columns);
     for_each_table(path, &|row| header::layout_of(row, columns), explain, |body, layout| match layout {
         Layout::Steps(places) => steps::read(source, body, places),

@@ -38,7 +38,8 @@ impl SplitTable {
                     .with_context(|| body.sheet.place(row.number))
             })
         });
-        read.with_context(|| format!("cannot read the splits in {}", path.display())).map(|()| table)
+        read.with_context(|| format!("cannot read the splits in {}", path.display()))?;
+        Ok(table)
     }
 
     fn add(&mut self, name: &str, split: &str) -> Result<()> {

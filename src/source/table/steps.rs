@@ -21,7 +21,8 @@ pub fn for_each_procedure(
 ) -> Result<()> {
     // An accent may be composed in one row and decomposed in the next, as in names pasted from a Mac's files.
     let hash = |row: &Row| Digest::of(key_of(row).join("\0").nfc().collect::<String>());
-    let (mut last_rows, mut open) = (HashMap::new(), HashMap::<Digest, Vec<Row>>::new());
+    let mut last_rows = HashMap::new();
+    let mut open = HashMap::<Digest, Vec<Row>>::new();
     body.for_each_row(|row| {
         last_rows.insert(hash(&row), row.number);
         Ok(())
@@ -31,9 +32,12 @@ pub fn for_each_procedure(
         if key_of(&row)[0].is_empty() {
             return each(vec![row]);
         }
-        let (is_last, rows) = (last_rows.get(&key) == Some(&row.number), open.entry(key).or_default());
+        let is_last = last_rows.get(&key) == Some(&row.number);
+        let rows = open.entry(key).or_default();
         // One row past the limit is enough to be rejected for it.
-        rows.extend((rows.len() <= MAX_STEPS).then_some(row));
+        if rows.len() <= MAX_STEPS {
+            rows.push(row);
+        }
         if is_last { each(open.remove(&key).unwrap_or_default()) } else { Ok(()) }
     })
 }
@@ -73,11 +77,14 @@ impl Table<'_> {
 
     /// A bad row costs its whole procedure, which would otherwise lack a step. The error comes with that row's number.
     fn procedure(&self, source: &Source, rows: &[Row]) -> Result<Procedure, (usize, anyhow::Error)> {
-        let (first, name, section) = (&rows[0], self.cell(&rows[0], Column::Procedure), self.section(&rows[0]));
+        let first = &rows[0];
+        let name = self.cell(&rows[0], Column::Procedure);
+        let section = self.section(&rows[0]);
         if name.is_empty() {
             return Err((first.number, anyhow!("the row names no procedure; fill that column in every row")));
         }
-        let (mut steps, mut shared) = (Vec::new(), [(Column::Group, ""), (Column::Split, "")]);
+        let mut steps = Vec::new();
+        let mut shared = [(Column::Group, ""), (Column::Split, "")];
         for row in rows {
             let mut read_row = || {
                 let spilled = row.cells.iter().skip(self.body.header.cells.len()).any(|cell| !cell.is_empty());

@@ -35,9 +35,11 @@ pub fn sheets(path: &Path) -> Result<Vec<Worksheet>> {
     let names: Vec<String> = listed.map(|sheet| sheet.name.clone()).collect();
     let read = |name: String| {
         // Cell by cell, since a range would allocate the whole rectangle up to one stray cell.
-        let (mut cells, mut rows) = (workbook.worksheet_cells_reader(&name)?, Vec::<(usize, Vec<_>)>::new());
+        let mut cells = workbook.worksheet_cells_reader(&name)?;
+        let mut rows = Vec::<(usize, Vec<_>)>::new();
         while let Some(cell) = cells.next_cell()? {
-            let ((row, column), text) = (cell.get_position(), text_of(cell.get_value().clone().into()));
+            let (row, column) = cell.get_position();
+            let text = text_of(cell.get_value().clone().into());
             match (rows.last_mut(), row as usize + 1, column as usize) {
                 (.., MAX_COLUMNS..) => {}
                 _ if text.is_empty() => {}

@@ -13,12 +13,17 @@ use self::planned::Planned;
 use self::table::Tabulate;
 use self::train::{Score, Train};
 use super::{Project, Stage};
-use crate::run::{RunFolder, size_for};
+use crate::run::default_size;
 
-/// All runs of a pipeline get one size, so that its tables compare like with like.
+/// Gives all runs one size, so that tables compare like with like. Without a GPU, that is the size of those that exist,
+/// which may have been trained on one.
 pub fn settle_size(project: &mut Project, is_on_a_gpu: bool) -> Result<()> {
-    let runs: Vec<RunFolder> = Planned::all_of(project)?.iter().map(|run| run.folder(project)).collect();
-    project.layers.default_size = size_for(&project.layers, &runs, is_on_a_gpu)?;
+    if project.layers.names_a_size() {
+        return Ok(());
+    }
+    let planned = if is_on_a_gpu { Vec::new() } else { Planned::all_of(project)? };
+    let runs = planned.iter().map(|run| (run.folder(project), &run.layers));
+    project.layers.default_size = default_size(runs, is_on_a_gpu)?;
     project.settings = project.layers.resolve()?;
     Ok(())
 }

@@ -22,6 +22,8 @@ pub struct Tabulate {
     name: String,
     settings: TableSettings,
     entrants: Vec<Entrant>,
+    /// Every run of the pipeline, since a row may name one by any path.
+    inputs: Vec<Product>,
     device: DeviceChoice,
 }
 
@@ -48,7 +50,8 @@ impl Tabulate {
         }
         Published::beside(table)?;
         let entrants = table.rows.iter().map(|row| Entrant::of_row(row, settings)).collect();
-        Ok(Self { name: name.to_owned(), settings: table.clone(), entrants, device })
+        let inputs = planned.iter().map(|run| Product::Run(run.name.clone())).chain([Product::Datasets]).collect();
+        Ok(Self { name: name.to_owned(), settings: table.clone(), entrants, inputs, device })
     }
 
     fn runs(&self) -> impl Iterator<Item = &PathBuf> {
@@ -85,8 +88,7 @@ impl Stage for Tabulate {
     }
 
     fn inputs(&self) -> Vec<Product> {
-        let runs = self.runs().map(|run| Product::Run(run.to_string_lossy().into_owned()));
-        runs.chain([Product::Datasets]).collect()
+        self.inputs.clone()
     }
 
     fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {

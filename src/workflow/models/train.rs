@@ -156,7 +156,8 @@ impl Stage for Train {
 }
 
 fn set_aside(workspace: &Workspace, name: &str) -> Result<()> {
-    let (run, outdated) = (RunFolder::at(&workspace.runs.join(name)), workspace.runs.join(OUTDATED));
+    let run = RunFolder::at(&workspace.runs.join(name));
+    let outdated = workspace.runs.join(OUTDATED);
     let _lock = run.lock()?;
     create_folder(&outdated)?;
     let target =

@@ -30,7 +30,8 @@ fn quoted(path: &Path) -> Result<String> {
 
 /// It is submitted from jobs/, where its log then goes.
 pub fn script(job: &Job, launch: &Launch) -> Result<String> {
-    let (name, slurm) = (job.work.name(), launch.settings);
+    let name = job.work.name();
+    let slurm = launch.settings;
     let gpus = if job.work.runs_a_model() { slurm.gpus } else { 0 };
     let partition = if gpus > 0 && !slurm.gpu_partition.is_empty() { &slurm.gpu_partition } else { &slurm.partition };
     let flags = [

@@ -16,7 +16,7 @@ use crate::workspace::files::{
     Durability, Lock, create_folder, read_versioned, remove_folder, write_atomically, write_json,
 };
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const PLAN: &str = "plan.json";
 const IDS: &str = "ids.json";
 
@@ -37,6 +37,7 @@ impl Plan {
     }
 
     pub fn layers(&self) -> Result<Layers> {
+        ensure!(self.format == FORMAT, "an earlier hvo queued this job; give the same `hvo run` again");
         Ok(toml::from_str(&self.layers)?)
     }
 }
@@ -70,7 +71,8 @@ impl Submission {
     /// Keeps other submissions out. Fails while a job of the last one is queued or running.
     pub fn claim(&self, workspace: &Workspace) -> Result<Lock> {
         let lock = Lock::take(&workspace.root.join(".jobs.lock"), "this workspace's jobs")?;
-        self.ensure_none_of(&programs::queue()?).map(|()| lock)
+        self.ensure_none_of(&programs::queue()?)?;
+        Ok(lock)
     }
 
     /// For work that is done here. Where Slurm cannot be asked, as in a copy on a laptop, no job is taken to be alive.
@@ -96,7 +98,9 @@ impl Submission {
         remove_folder(&self.marks())?;
         create_folder(&self.folder.join("logs"))?;
         write_json(&self.folder.join(IDS), &[0u64; 0])?;
-        procedures.map(|spool| spool.save(&self.procedures())).transpose()?;
+        if let Some(spool) = procedures {
+            spool.save(&self.procedures())?;
+        }
         write_json(&self.folder.join(PLAN), plan)?;
         let mut ids = Vec::new();
         let queue = |job: &Job| {

@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use anyhow::{Context, Result};
 use hvo_model::settings::DeviceChoice;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Submission;
@@ -97,11 +98,7 @@ impl Workflow {
         let reads_features = inputs.iter().any(|input| matches!(input, Product::Features(_)));
 
         let mut jobs = Vec::new();
-        let mut add = |work: Work, after: &[Work]| {
-            if jobs.iter().all(|job: &Job| job.work != work) {
-                jobs.push(Job::new(work, after, &jobs, &settings.slurm));
-            }
-        };
+        let mut add = |work: Work, after: &[Work]| jobs.push(Job::new(work, after, &jobs, &settings.slurm));
         if builds && has_media {
             add(Work::Frames, &[]);
         }
@@ -111,11 +108,12 @@ impl Workflow {
         if builds {
             add(Work::Shards, &[Work::Frames]);
         }
-        for work in self.due(outlook).filter_map(|stage| Work::making(&stage.output())) {
-            let its_stages = self.due(outlook).filter(|stage| Work::making(&stage.output()).as_ref() == Some(&work));
-            let after: Vec<Work> =
-                its_stages.flat_map(Stage::inputs).filter_map(|input| Work::making(&input)).collect();
-            add(work, &after);
+        // The stages of one job stand together.
+        for (work, stages) in &self.due(outlook).chunk_by(|stage| Work::making(&stage.output())) {
+            let after: Vec<Work> = stages.flat_map(Stage::inputs).filter_map(|input| Work::making(&input)).collect();
+            if let Some(work) = work {
+                add(work, &after);
+            }
         }
         jobs
     }

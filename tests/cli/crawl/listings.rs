@@ -81,7 +81,8 @@ fn an_article_is_stored_once_under_the_address_that_it_ends_at() {
 
 #[test]
 fn a_limit_stops_after_so_many_articles_and_a_bare_crawl_finishes_the_rest() {
-    let (lab, site) = (Lab::new(), site_of(9, |asked| (asked.path == "/A1").then(|| Reply::status(404))));
+    let lab = Lab::new();
+    let site = site_of(9, |asked| (asked.path == "/A1").then(|| Reply::status(404)));
     let report = lab.json(&format!("{} --limit 3 --collection mine", crawl_line(&site)));
     assert_eq!((totals(&report), report["media_fetched"].as_u64()), ([3, 1, 5], Some(6)));
     assert_eq!(totals(&lab.json("crawl --delay 0")), [8, 1, 0]);
@@ -90,7 +91,8 @@ fn a_limit_stops_after_so_many_articles_and_a_bare_crawl_finishes_the_rest() {
 
 #[test]
 fn only_what_a_dataset_can_use_is_fetched_and_a_change_of_mind_repeats_nothing() {
-    let (lab, site) = (Lab::new(), Site::serve(fixture));
+    let lab = Lab::new();
+    let site = Site::serve(fixture);
     let asked_for =
         |word: &str| site.paths().iter().filter(|path| path.contains(word) && path.contains("Step")).count();
     let report = lab.json(&format!("{} --require video --category food-and-entertaining", crawl_line(&site)));

@@ -37,10 +37,8 @@ fn robots_txt_binds_pages_media_and_every_hop_of_a_redirect() {
 
 #[test]
 fn a_robots_txt_that_cannot_be_read_allows_nothing_and_fails_nothing() {
-    let (lab, site) = (
-        Lab::new(),
-        site_of(1, |asked| (asked.path == "/robots.txt" && asked.earlier < 5).then(|| Reply::status(503))),
-    );
+    let lab = Lab::new();
+    let site = site_of(1, |asked| (asked.path == "/robots.txt" && asked.earlier < 5).then(|| Reply::status(503)));
     assert_eq!(
         totals(&lab.fails(&format!("{} --json", crawl_line(&site)), 1, "robots.txt cannot be read").json()),
         [0, 0, 1]
@@ -62,7 +60,8 @@ fn the_longer_of_the_delay_and_crawl_delay_parts_all_requests() {
 
 #[test]
 fn the_default_delay_is_three_seconds_and_status_tells_the_time_left() {
-    let (lab, site) = (Lab::new(), site_of(100, |_| None));
+    let lab = Lab::new();
+    let site = site_of(100, |_| None);
     let mut child = lab.command(&format!("crawl {}", site.url("/sitemap.xml"))).spawn().unwrap();
     wait_until(|| site.times_asked("/sitemap.xml") == 1 && lab.json("status")["done"].as_u64() > Some(0));
     let status = lab.json("status");
@@ -90,7 +89,8 @@ fn hosts_run_side_by_side_and_a_pause_outlasts_the_process() {
     let paused = site_of(1, move |_| {
         Some(Reply::status(429).header("Retry-After", "3600")).inspect(|_| flag.store(true, Ordering::Relaxed))
     });
-    let (lab, free) = (Lab::new(), site_of(3, |_| None));
+    let lab = Lab::new();
+    let free = site_of(3, |_| None);
     let mut child = lab.command(&format!("{} {}", crawl_line(&paused), free.url("/sitemap.xml"))).spawn().unwrap();
     wait_until(|| is_refusing.load(Ordering::Relaxed) && free.log().len() == 11);
     wait_until(|| lab.json("status")["seconds_left"].as_f64() > Some(3_000.0));
@@ -134,8 +134,8 @@ fn wikihow_is_asked_for_nothing_without_permission_which_is_then_remembered() {
 fn a_link_does_not_lead_to_a_loopback_host_that_the_user_did_not_name() {
     let inner = site_of(0, |_| None);
     let by_another_name = inner.url("/A1").replace("127.0.0.1", "localhost");
-    let (lab, site) =
-        (Lab::new(), site_of(2, move |asked| (asked.path == "/A1").then(|| Reply::redirect(&by_another_name))));
+    let lab = Lab::new();
+    let site = site_of(2, move |asked| (asked.path == "/A1").then(|| Reply::redirect(&by_another_name)));
     assert_eq!(totals(&lab.json(&crawl_line(&site))), [1, 0, 0]);
     assert!(inner.log().is_empty());
     lab.ok("status").says("--allow-host");

@@ -51,7 +51,8 @@ fn an_outage_or_a_block_ends_the_crawl_with_its_likely_cause_and_marks_nothing()
         ),
     ];
     for (fault, cause) in cases {
-        let (lab, (site, is_faulty)) = (Lab::new(), faulty_site(40, fault));
+        let lab = Lab::new();
+        let (site, is_faulty) = faulty_site(40, fault);
         let report = lab.fails(&format!("crawl {} --delay 0.001 --json", site.url("/sitemap.xml")), 1, cause).json();
         assert_eq!(totals(&report), [3, 0, 37]);
         assert_eq!(site.times_asked("/A20"), 0);
@@ -82,7 +83,9 @@ fn lasting_failures_cost_only_themselves_and_can_be_retried() {
 
 #[test]
 fn a_crawl_that_is_killed_again_and_again_ends_as_an_unbroken_one() {
-    let (unbroken, broken, site) = (Lab::new(), Lab::new(), site_of(40, |_| None));
+    let unbroken = Lab::new();
+    let broken = Lab::new();
+    let site = site_of(40, |_| None);
     let signals = [Signal::KILL, Signal::INT, Signal::KILL, Signal::TERM, Signal::KILL];
     for (round, signal) in signals.into_iter().enumerate() {
         let mut child = broken.command(&crawl_line(&site)).spawn().unwrap();
@@ -133,9 +136,11 @@ fn refresh_asks_only_if_changed_and_never_loses_an_article() {
 
 #[test]
 fn reparse_rebuilds_the_procedures_from_stored_pages_without_the_network() {
-    let (lab, site) = (Lab::new(), site_of(3, |_| None));
+    let lab = Lab::new();
+    let site = site_of(3, |_| None);
     lab.ok(&crawl_line(&site));
-    let (before, asked) = (stored(&lab), site.log().len());
+    let before = stored(&lab);
+    let asked = site.log().len();
     // As an older parser might have left it.
     lab.sql(
         "DELETE FROM procedures WHERE id != 'A0-1'; UPDATE procedures SET record = replace(record, 'A0 1.', 'junk')",

@@ -174,7 +174,8 @@ fn a_missing_id_does_not_depend_on_where_the_file_is() {
 
 #[test]
 fn remote_media_are_queued_for_a_crawl_and_local_ones_can_be_copied() {
-    let (lab, site) = (Lab::new(), Site::serve(|asked| Reply::ok(asked.path.clone())));
+    let lab = Lab::new();
+    let site = Site::serve(|asked| Reply::ok(asked.path.clone()));
     let step = |image: String| json!({"text": "look", "image": image});
     lab.write("own.jpg", "own");
     lab.write_records(
@@ -195,7 +196,8 @@ fn remote_media_are_queued_for_a_crawl_and_local_ones_can_be_copied() {
 /// Cuts, repeats and overwrites parts of a file of each format. Any verdict is fine, but for a panic or a crash.
 #[test]
 fn no_mangled_file_brings_the_importer_down() {
-    let (lab, mut rng) = (Lab::new(), Rng::new(9));
+    let lab = Lab::new();
+    let mut rng = Rng::new(9);
     let samples = formats::SAMPLES
         .iter()
         .map(|&(name, text)| (name, text.to_owned()))
@@ -205,7 +207,8 @@ fn no_mangled_file_brings_the_importer_down() {
         for round in 0..150 {
             let mut bytes = text.clone().into_bytes();
             for _ in 0..1 + rng.below(3) {
-                let (start, length) = (rng.below(bytes.len() + 1), rng.below(12));
+                let start = rng.below(bytes.len() + 1);
+                let length = rng.below(12);
                 let part = start..bytes.len().min(start + length);
                 let pieces: [&[u8]; 8] = [
                     b"",

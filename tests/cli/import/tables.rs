@@ -35,16 +35,19 @@ fn rows_become_procedures_wherever_they_stand() {
 
 #[test]
 fn a_table_as_people_save_it_reads_like_a_clean_one() {
-    let (lab, mut rng) = (Lab::new(), Rng::new(2));
+    let lab = Lab::new();
+    let mut rng = Rng::new(2);
     lab.write("clean.csv", CLEAN);
     let clean = parsed(&lab, "clean.csv");
     let rows: Vec<csv::StringRecord> =
         csv::ReaderBuilder::new().has_headers(false).from_reader(CLEAN.as_bytes()).records().flatten().collect();
     for _ in 0..25 {
         let mut pick = |choices: &[&'static str]| choices[rng.below(choices.len())];
-        let (delimiter, newline, time) =
-            (pick(&[",", ";", "\t"]), pick(&["\n", "\r\n"]), pick(&["65.5", "1:05.5", "0:01:05,500", "65,5"]));
-        let (name, start) = (pick(&["t.csv", "t.TSV", "t.txt"]), pick(&["start", " START ", "Start (s)", "Begin"]));
+        let delimiter = pick(&[",", ";", "\t"]);
+        let newline = pick(&["\n", "\r\n"]);
+        let time = pick(&["65.5", "1:05.5", "0:01:05,500", "65,5"]);
+        let name = pick(&["t.csv", "t.TSV", "t.txt"]);
+        let start = pick(&["start", " START ", "Start (s)", "Begin"]);
         let mut text = format!("{}{}", pick(&["", "\u{feff}"]), pick(&["", "My steps\n\n", "sep=;\n"]));
         for row in &rows {
             let cells = row.iter().map(|cell| {

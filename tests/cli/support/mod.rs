@@ -64,7 +64,8 @@ impl Lab {
 
     /// Like [`Self::command`], but a write that takes a file past `bytes` fails, as on a full disk.
     pub fn with_small_disk(&self, bytes: u64, line: &str) -> Command {
-        let (hvo, mut shell) = (self.command(line), Command::new("/bin/sh"));
+        let hvo = self.command(line);
+        let mut shell = Command::new("/bin/sh");
         shell.arg("-c").arg(format!("trap '' XFSZ; ulimit -f {}; exec \"$0\" \"$@\"", bytes / 512));
         shell.arg(hvo.get_program()).args(hvo.get_args()).current_dir(self.0.path()).env_clear();
         shell.stdout(Stdio::piped()).stderr(Stdio::piped());

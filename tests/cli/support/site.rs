@@ -74,7 +74,8 @@ impl Site {
             log: Arc::default(),
             is_closed: Arc::default(),
         };
-        let (shared, is_closed) = (Arc::new((site.origin.clone(), site.log.clone(), answer)), site.is_closed.clone());
+        let shared = Arc::new((site.origin.clone(), site.log.clone(), answer));
+        let is_closed = site.is_closed.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !is_closed.load(Ordering::Relaxed)) {
                 let shared = shared.clone();

@@ -48,7 +48,8 @@ fn largest_stream(video: &Path) -> String {
 fn frame_edges(video: &Path, stream: &str) -> Vec<f64> {
     let report = ffprobe(video, stream, "frame=best_effort_timestamp_time,pkt_duration_time,duration_time");
     let time = |frame: &Value, key: &str| frame[key].as_str().map(|seconds| seconds.parse::<f64>().unwrap() * 1e6);
-    let (mut edges, mut duration) = (Vec::<f64>::new(), None);
+    let mut edges = Vec::<f64>::new();
+    let mut duration = None;
     for frame in report["frames"].as_array().unwrap() {
         let following = edges.last().zip(duration).map(|(last, duration)| last + duration);
         edges.push(time(frame, "best_effort_timestamp_time").or(following).unwrap_or(0.0));
@@ -73,7 +74,8 @@ pub fn assert_matches_a_full_decode(lab: &Lab, video: &Path, span: Option<(f64, 
     let edges = frame_edges(video, &stream);
     let (start, end) = span.map_or((0.0, edges[edges.len() - 1]), |(start, end)| (start * 1e6, end * 1e6));
     for (part, frame) in frames.iter().enumerate() {
-        let (middle, index) = (start + (end - start) * (part as f64 + 0.5) / 16.0, number(frame, "index"));
+        let middle = start + (end - start) * (part as f64 + 0.5) / 16.0;
+        let index = number(frame, "index");
         // ffprobe rounds to microseconds, so a middle right on an edge may go either way.
         assert!(
             edges[index] - 3.0 <= middle && middle < edges[index + 1] + 3.0,
@@ -83,7 +85,8 @@ pub fn assert_matches_a_full_decode(lab: &Lab, video: &Path, span: Option<(f64, 
         assert!((frame["seconds"].as_f64().unwrap() * 1e6 - edges[index]).abs() < 3.0);
     }
 
-    let (square_pixels, map) = ("scale=round(iw*sar):ih", format!("0:{stream}"));
+    let square_pixels = "scale=round(iw*sar):ih";
+    let map = format!("0:{stream}");
     let arguments =
         ["-map", &map, "-vsync", "passthrough", "-vf", square_pixels, "-pix_fmt", "rgb24", "-f", "rawvideo", "-"];
     let mut decoder = Command::new("ffmpeg")
@@ -94,8 +97,8 @@ pub fn assert_matches_a_full_decode(lab: &Lab, video: &Path, span: Option<(f64, 
         .spawn()
         .unwrap();
     let mut decoded = decoder.stdout.take().unwrap();
-    let (mut reference, mut lowest) =
-        (vec![0; 3 * number(&frames[0], "width") * number(&frames[0], "height")], f64::INFINITY);
+    let mut reference = vec![0; 3 * number(&frames[0], "width") * number(&frames[0], "height")];
+    let mut lowest = f64::INFINITY;
     for index in 0..edges.len() - 1 {
         decoded.read_exact(&mut reference).unwrap();
         for frame in frames.iter().filter(|frame| number(frame, "index") == index) {

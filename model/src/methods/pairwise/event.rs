@@ -76,7 +76,8 @@ struct PictureEncoder {
 
 impl PictureEncoder {
     fn new(scope: &Scope, settings: &Settings, folder: &Path) -> Result<Self> {
-        let (width, grid) = (settings.head.width.dim(), settings.grid.dim());
+        let width = settings.head.width.dim();
+        let grid = settings.grid.dim();
         let channels = FrozenVision::width(folder, Readout::Grid { side: settings.grid.get() })?;
         let tuned = || -> Result<_> {
             let resnet = scope.at("vision").with_role(Role::Learned(Part::Encoder));

@@ -80,7 +80,8 @@ impl Interaction {
         let parts: Vec<&Tensor> = std::iter::once(&self.markers).chain(events.iter().map(|m| &m.rows)).collect();
         // An event's rows among `parts` laid end to end, and then its [SEP].
         let rows_of = |event: usize| {
-            let (mut rows, mut offset) = (Vec::new(), 2);
+            let mut rows = Vec::new();
+            let mut offset = 2;
             for modality in events {
                 rows.extend(modality.packing.spans()[event].clone().map(|row| offset + row));
                 offset += modality.rows.size()[0] as usize;
@@ -88,9 +89,11 @@ impl Interaction {
             rows.push(SEP);
             rows
         };
-        let (mut sequences, mut segments) = (Vec::new(), Vec::new());
+        let mut sequences = Vec::new();
+        let mut segments = Vec::new();
         for &(a, b) in &pairs.members {
-            let (first, second) = (rows_of(a), rows_of(b));
+            let first = rows_of(a);
+            let second = rows_of(b);
             segments.extend(std::iter::repeat_n(0, 1 + first.len()).chain(std::iter::repeat_n(1, second.len())));
             sequences.push([vec![CLS], first, second].concat());
         }

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use super::Vota;
 use crate::methods::common::{Design, Kit, Method, Values, pretrained};
 use crate::settings::{
-    Count, Dropout, HeadCount, Hidden, Inputs, LayerCount, Readout, Size, TrainSettings, VisualInput, ensure_within,
+    Count, Dropout, Hidden, Inputs, LayerCount, Readout, Size, TrainSettings, VisualInput, ensure_within,
 };
 
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
-    pub heads: HeadCount,
+    pub heads: Count,
     /// Layers of the two per-step encoders (the paper's l_mm).
     pub step_layers: LayerCount,
     pub step_hidden: Hidden,

@@ -21,7 +21,8 @@ struct Bench {
 
 impl Bench {
     fn new(name: &str) -> Self {
-        let (settings, weights) = (tiny(name, 1), Weights::new(Device::Cpu));
+        let settings = tiny(name, 1);
+        let weights = Weights::new(Device::Cpu);
         let steps = Noise::new(&settings, 3, 1).load(2).unwrap();
         Self { method: Lab::new(settings).build(&weights.fresh(1)), weights, steps }
     }
@@ -127,7 +128,8 @@ fn every_baseline_orders_the_most_steps_that_a_procedure_may_have_with_or_withou
         let count = if (settings.entry.readings)(9.0) > 1.0 { 30 } else { 200 };
         let mut steps: Vec<Step> =
             Noise::new(&settings, 60, 1).0.into_iter().flat_map(|(_, steps)| steps).take(count).collect();
-        (steps[0].tokens, steps[1].tokens) = (Vec::new(), vec![9; 60]);
+        steps[0].tokens = Vec::new();
+        steps[1].tokens = vec![9; 60];
         let prediction = predict(&*Lab::new(settings).build(&Weights::new(Device::Cpu).fresh(1)), &steps);
         assert!(prediction.order.positions().len() == count && prediction.score.is_finite(), "{name}");
     }
@@ -188,7 +190,8 @@ fn berson_with_clip_vil_reads_pictures_inside_its_encoder_and_knows_whose_they_a
 
 #[test]
 fn re_bart_starts_from_the_checkpoints_decoder_and_needs_one() {
-    let (lab, weights) = (Lab::new(tiny("re-bart", 1)), Weights::new(Device::Cpu));
+    let lab = Lab::new(tiny("re-bart", 1));
+    let weights = Weights::new(Device::Cpu);
     lab.build(&weights.fresh(1));
     let file = TensorFile::read(&lab.folder.path().join("text/model.safetensors")).unwrap();
     let name = "decoder.layers.0.encoder_attn.k_proj.weight";
@@ -270,7 +273,8 @@ fn several_shuffles_average_what_the_model_says_under_each() {
     let under = |steps: &[Step], shuffles| predict_under_shuffles(&*bench.method, steps, shuffles);
     assert_eq!(under(&bench.steps, 1).score, bench.predict().score);
     // Two steps can be shown in two ways. Over many shuffles, it hardly matters which came first.
-    let (forwards, backwards) = (bench.steps[..2].to_vec(), vec![bench.steps[1].clone(), bench.steps[0].clone()]);
+    let forwards = bench.steps[..2].to_vec();
+    let backwards = vec![bench.steps[1].clone(), bench.steps[0].clone()];
     let gap = |shuffles| {
         let [one, other] = [&forwards, &backwards].map(|steps| under(steps, shuffles).implied_pairs.unwrap());
         (one.log_odds(0, 1) - other.log_odds(1, 0)).abs()

@@ -88,7 +88,8 @@ impl Lab {
 
     pub fn build(&self, scope: &crate::weights::Scope) -> Box<dyn Method> {
         let [text, vision] = ["text", "vision"].map(|name| self.folder.path().join(name));
-        let (has_text, has_vision) = (self.settings.inputs().text, self.settings.visual_input().is_some());
+        let has_text = self.settings.inputs().text;
+        let has_vision = self.settings.visual_input().is_some();
         let encoders = Encoders { text: has_text.then_some(&*text), vision: has_vision.then_some(&*vision) };
         self.settings.build(scope, encoders, PairScope::All).unwrap()
     }

@@ -16,7 +16,8 @@ fn python(script: &str, folders: impl Iterator<Item = impl AsRef<std::ffi::OsStr
 
 /// Leaves in a lab what tests/reference/twins.py needs: the first weights, batches, first gradients, and the result.
 fn record(settings: MethodSettings) -> Lab {
-    let (examples, lab) = (Noise::new(&settings, 7, 1), Lab::new(settings));
+    let examples = Noise::new(&settings, 7, 1);
+    let lab = Lab::new(settings);
     let write = |name: &str, tensors: &[_]| TensorFile::write(&lab.folder.path().join(name), tensors).unwrap();
     let epochs = lab.with_training(&examples, |training| {
         let load = |epoch| -> Vec<Vec<Vec<Example>>> {

@@ -103,7 +103,8 @@ fn a_nan_stops_training_with_the_remedy() {
 #[test]
 fn a_window_keeps_some_steps_in_their_true_order() {
     let numbered = (0..9).map(|at| Step { tokens: vec![at], ..Step::default() }).collect();
-    let (examples, mut met) = (Noise(vec![(String::new(), numbered)]), std::collections::HashSet::new());
+    let examples = Noise(vec![(String::new(), numbered)]);
+    let mut met = std::collections::HashSet::new();
     for epoch in 0..20 {
         let Example { steps, truth } =
             batches::load(&examples, &[Unit { procedure: 0, pair: None }], 4, 1, epoch).unwrap().remove(0);

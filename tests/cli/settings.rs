@@ -1,0 +1,102 @@
+//! The settings as a user meets them: shown, refused, and kept from an earlier release.
+
+use serde_json::{Value, json};
+
+use crate::support::{Lab, column, noise_records, repository};
+use crate::train::with_dataset;
+
+#[test]
+fn what_is_shown_reads_back_as_a_pipeline_with_the_same_values() {
+    let lab = Lab::new();
+    let flags = "--pipeline base --pipeline released --set baselines.beam=3";
+    lab.write("shown.toml", lab.ok(&format!("settings {flags}")).stdout);
+    assert_eq!(lab.json("settings --pipeline shown.toml"), lab.json(&format!("settings {flags}")));
+    assert_eq!(lab.ok(&format!("settings berson.beam {flags}")).stdout, "berson.beam = 3\n");
+    lab.fails("settings bersen", 2, "there is no setting bersen");
+}
+
+#[test]
+fn a_setting_that_a_method_does_not_use_is_refused_and_the_flags_go_with_every_method() {
+    let lab = with_dataset(noise_records(0..10), "8:1:1");
+    lab.fails("train re-bart --set re-bart.grid=3", 2, "re-bart has no use for it");
+    lab.fails("train word-counts --set word-counts.train.epochs=2", 2, "`hvo settings word-counts` lists");
+    lab.ok("train word-counts --epochs 2 --max-steps 3 --set baselines.grid=3 --set baselines.train.batch=2");
+}
+
+#[test]
+fn the_docs_have_every_setting() {
+    let page = std::fs::read_to_string(repository().join("docs/settings.md")).unwrap();
+    for line in Lab::new().ok("settings").stdout.lines() {
+        let key = line.split(" = ").next().unwrap();
+        let is_there = |part: &str| [format!("`{part}`"), format!(".{part}`")].iter().any(|form| page.contains(form));
+        assert!(is_there(key.rsplit('.').next().unwrap()), "{key}");
+    }
+}
+
+/// With the "#" taken from each line that sets something.
+#[test]
+fn the_file_that_init_wrote_in_the_first_release_still_holds() {
+    let lab = Lab::new();
+    let written = std::fs::read_to_string(repository().join("tests/released/init-1.toml")).unwrap();
+    lab.write("hvo-data/hvo.toml", &written);
+    assert_eq!(lab.json("settings"), Lab::new().json("settings --pipeline cpu"));
+    let uncommented = regex::Regex::new(r"(?m)^#(\S)").unwrap().replace_all(&written, "$1");
+    lab.write("hvo-data/hvo.toml", &*uncommented);
+    assert_eq!(lab.json("settings")["run"]["text-only"]["set"], json!({"vota": {"inputs": {"vision": false}}}));
+    assert!(column(&lab.json("run --dry-run")["stages"], "stage").to_string().contains("train text-only"));
+}
+
+#[test]
+fn a_baselines_run_of_format_1_scores_as_it_did_and_is_not_trained_again() {
+    let lab = with_dataset(noise_records(0..20), "2:1:1");
+    lab.write("one.toml", "run.berson = { model = 'berson' }");
+    let run = "run tiny.toml one.toml --require text --set split.ratio=2:1:1";
+    lab.ok(run);
+    let scores = lab.json("eval berson");
+
+    // That format gave every baseline the settings of all.
+    let file = "hvo-data/runs/berson/model/model.json";
+    let mut definition: Value = serde_json::from_str(&lab.read(file)).unwrap();
+    let mut own = definition["method"]["berson"].take();
+    for (key, value) in [("name", json!("berson")), ("grid", json!(2)), ("regions", json!("")), ("width", json!(16))] {
+        own[key] = value;
+    }
+    own["inputs"]["vision"] = json!(true);
+    own["inputs"]["vision_encoder"] = json!("tiny-resnet");
+    definition["method"] = json!({"baseline": own});
+    definition["format"] = json!(1);
+    lab.write(file, definition.to_string());
+
+    assert_eq!(lab.json("eval berson"), scores);
+    assert!(
+        lab.json(run)["stages"].as_array().unwrap().contains(&json!({"stage": "train berson", "state": "up-to-date"}))
+    );
+}
+
+#[test]
+fn neither_a_floor_nor_a_run_of_its_own_size_gives_its_size_to_the_others() {
+    let lab = with_dataset(noise_records(0..20), "2:1:1");
+    let tiny = "vota.inputs = { text_encoder = 'tiny-bert', vision = false }\nvota.train.max_steps = 1\n";
+    let runs = "run.floor = { model = 'word-counts' }\nrun.large = { model = 'vota', set = { size = 'base', vota.inputs.text_encoder = 'tiny-bert' } }\n";
+    let line = "run runs.toml --require text --set split.ratio=2:1:1";
+    lab.write("runs.toml", format!("{tiny}{runs}"));
+    lab.ok(line);
+    lab.write("runs.toml", format!("{tiny}{runs}run.plain = {{ model = 'vota' }}"));
+    lab.ok(line).says("Taking the size cpu");
+    let definition: Value = serde_json::from_str(&lab.read("hvo-data/runs/plain/model/model.json")).unwrap();
+    assert_eq!(definition["method"]["vota"]["queue"], 64);
+    assert!(!lab.ok(line).stdout.contains("done"));
+}
+
+#[test]
+fn a_run_waits_for_its_own_start_and_not_for_one_whose_name_begins_alike() {
+    let lab = with_dataset(noise_records(0..20), "2:1:1");
+    let runs = "run.a = { model = 'vota' }\nrun.b = { model = 'vota', init = 'a' }\n";
+    lab.write("runs.toml", runs);
+    let line = "run tiny.toml runs.toml --require text --set split.ratio=2:1:1";
+    lab.ok(line);
+    lab.write("runs.toml", format!("{runs}run.a-too = {{ model = 'random' }}"));
+    let stages = lab.json(&format!("{line} --dry-run"))["stages"].take();
+    let due = stages.as_array().unwrap().iter().filter(|stage| stage["state"] == "due");
+    assert_eq!(due.map(|stage| &stage["stage"]).collect::<Vec<_>>(), ["train a-too", "eval a-too", "report"]);
+}
