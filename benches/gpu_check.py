@@ -18,13 +18,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import features
 import torch
 from common import HVO, Cost, hvo, report, seconds_of, write_records
 from random_weights import procedures, procedures_of_new_pictures, write_encoders
 from safetensors.torch import load_file
 from vota import share_waiting, twin
-
-import features
 
 HAS_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if HAS_GPU else "cpu"

@@ -67,6 +67,8 @@ impl Passages {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::*;
 
     fn read_file(name: &str, content: &str) -> Vec<String> {
