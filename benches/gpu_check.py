@@ -35,7 +35,7 @@ BASELINES = "b-tsort berson re-bart bhaonet nacon berson-clip-vil mhaonet lxmert
 SMALL = {
     "vota": ["step_hidden=64", "sequence_hidden=64", "decoder_hidden=64", "queue=256"],
     "pairwise": ["layers=1", "grid=4", "train.batch=4", "max_pairs=4"],
-    "baseline": ["width=48", "layers=1", "hidden=64", "decoder_hidden=64", "fusion_layers=1", "grid=2"],
+    "baselines": ["width=48", "layers=1", "hidden=64", "decoder_hidden=64", "fusion_layers=1", "grid=2"],
 }
 # How far the first update's loss and gradient norm may be from those of float32 on the CPU.
 TOLERANCES = {"fp32": (1e-3, 1e-2), "bf16": (3e-2, 0.2)}
@@ -62,12 +62,14 @@ class Check:
         text, vision = ("bart", "clip") if model in ("vota", "re-bart") else ("bert", "resnet")
         folder = self.scratch / ("large" if is_large else "small")
         end = "-still" if is_still else ""
+        # Under [baselines], a key reaches only the methods that have it.
+        table = "baselines" if model in BASELINES else model
         settings = [f"inputs.text_encoder={folder / text}{end}", f"inputs.vision_encoder={folder / vision}"]
         if is_still:
             settings.append("dropout=0")
         if not is_large:
-            settings += SMALL.get(model, SMALL["baseline"])
-        return ["--pipeline=paper", *(f"--set={model}.{one}" for one in settings)]
+            settings += SMALL[table]
+        return ["--pipeline=paper", *(f"--set={table}.{one}" for one in settings)]
 
     def command(self, model: str, run: str, is_still: bool, *flags: object) -> list[object]:
         return ["train", model, f"--run={run}", "--dataset=wikihvo", *self.settings(model, is_still), *flags]

@@ -63,7 +63,7 @@ impl Layers {
         self.add(layer).with_context(|| format!("in {}", path.display()))
     }
 
-    /// Like [`Self::add`], for a table whose keys may be such as "vota.lambda", in quotes.
+    /// Like [`Self::add`], for a table whose keys may be such as "media.frames", in quotes.
     pub fn add_dotted(&mut self, mut table: Table) -> Result<()> {
         self.add(table.remove_entry("size").into_iter().collect())?;
         for (key, value) in leaves(&table) {

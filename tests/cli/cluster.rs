@@ -180,7 +180,7 @@ fn a_script_requeues_a_job_that_is_killed_or_late_and_no_other() {
     std::fs::remove_dir_all(lab.path("hvo-data/datasets")).unwrap();
     std::fs::remove_file(lab.path("hvo-data/store.sqlite")).unwrap();
     assert_eq!(Ran::of(start(&lab, "train-uniter", 0).spawn().unwrap()).code, Some(1));
-    hvo(&lab, "status").ok().says("train-uniter: the dataset pairwise has nothing to train on");
+    hvo(&lab, "status").ok().says("train-uniter: there is no dataset pairwise");
 }
 
 #[test]

@@ -41,10 +41,13 @@ fn train(model: &str, run: &str, flags: &str) -> String {
     format!("train {model} --run {run} --pipeline tiny.toml {corpus} {flags}")
 }
 
-/// Each loss and gradient norm that the run has logged.
-fn curve(lab: &Lab, run: &str) -> Vec<f64> {
+fn logged(lab: &Lab, run: &str, keys: &[&str]) -> Vec<f64> {
     let lines = records_in(&lab.read(&format!("hvo-data/runs/{run}/metrics.jsonl")));
-    lines.iter().flat_map(|line| [&line["loss"], &line["gradient_norm"]]).filter_map(Value::as_f64).collect()
+    lines.iter().flat_map(|line| keys.iter().filter_map(|&key| line[key].as_f64())).collect()
+}
+
+fn curve(lab: &Lab, run: &str) -> Vec<f64> {
+    logged(lab, run, &["loss", "gradient_norm"])
 }
 
 #[track_caller]
@@ -65,6 +68,12 @@ fn train_with_a_break(lab: &Lab, line: &str, run: &str) {
 
 fn assert_trains_resumes_and_scores_as_on_the_cpu(lab: &Lab, model: &str, flags: &str) {
     std::fs::remove_dir_all(lab.path("hvo-data/runs")).ok();
+    // Later gradients jump apart where rounding has put a unit on the other side of a ReLU's kink.
+    let first_update = format!("{STILL} --max-steps 1 {flags}");
+    lab.ok(&train(model, "cpu-once", &first_update));
+    lab.run_on_second_device(&train(model, "second-once", &first_update), AMPLE).ok();
+    assert_close(&curve(lab, "second-once"), &curve(lab, "cpu-once"), 1e-4, model);
+
     let flags = format!("{STILL} --epochs 9 --max-steps 8 {flags}");
     lab.ok(&train(model, "cpu", &flags));
     // These two have no updates to be stopped between.
@@ -73,7 +82,8 @@ fn assert_trains_resumes_and_scores_as_on_the_cpu(lab: &Lab, model: &str, flags:
     } else {
         train_with_a_break(lab, &train(model, "second", &flags), "second");
     }
-    assert_close(&curve(lab, "second"), &curve(lab, "cpu"), 5e-3, model);
+    let losses = |run| logged(lab, run, &["loss"]);
+    assert_close(&losses("second"), &losses("cpu"), 1e-3, model);
 
     lab.ok("eval second --dataset wikihvo --predictions cpu.jsonl");
     lab.run_on_second_device("eval second --dataset wikihvo --predictions second.jsonl", AMPLE).ok().usage();

@@ -26,7 +26,7 @@ fn a_run_that_starts_from_pretraining_knows_what_the_corpus_taught() {
     let trained = lab.json(&format!("train pretrain --corpus psgs.tsv.gz {TINY} --set pretrain.paragraphs=300"));
     assert_eq!((tally(&trained), &trained["steps"]), (json!([400, 0, 0, 0, 300]), &json!(75)));
     assert_eq!(lab.json("eval pretrain")["all"]["pmr"], 1.0);
-    assert_eq!(lab.json(&format!("train pretrain {TINY}")), trained);
+    assert_eq!(lab.json("train pretrain"), trained);
     lab.fails("train pretrain --epochs 2", 1, "pretrain.train.epochs is 1, not 2");
 
     let still = ["encoder", "fusion", "ordering"].map(|part| format!("--set vota.train.{part}_rate=0")).join(" ");

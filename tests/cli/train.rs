@@ -49,7 +49,7 @@ fn a_run_keeps_its_settings_and_its_dataset() {
     lab.fails("train vota --run other --pipeline tiny.toml", 1, "nothing to train on");
     lab.fails("eval votta", 1, "has vota");
 
-    let newer = lab.read("hvo-data/runs/vota/model/model.json").replace("\"format\": 1", "\"format\": 99");
+    let newer = lab.read("hvo-data/runs/vota/model/model.json").replace("\"format\": 2", "\"format\": 99");
     lab.write("hvo-data/runs/vota/model/model.json", newer);
     lab.fails("eval vota", 1, "has format 99");
 }
@@ -81,7 +81,7 @@ fn without_a_gpu_a_new_run_takes_the_cpu_size_and_one_that_exists_keeps_its_own(
     lab.ok("train vota --run new").says(SAID);
     assert_eq!(batch_of("new"), 8);
 
-    lab.ok("train vota --run old --pipeline paper");
+    lab.ok("train vota --run old --pipeline paper --pipeline hvo-data/hvo.toml");
     for line in ["train vota --run old", "train vota --run tuned --init old", "run"] {
         assert!(!lab.ok(line).stderr.contains(SAID), "{line}");
     }

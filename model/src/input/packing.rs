@@ -129,11 +129,6 @@ impl Packing {
         send(&shares.collect::<Vec<_>>(), self.device())
     }
 
-    /// Whether a row is kept from some rows of its own sequence.
-    pub fn limits_sight(&self) -> bool {
-        self.sight.is_some()
-    }
-
     /// What attention may see of these rows, in a shape that broadcasts over heads and queries. `None` if everything.
     pub fn visible(&self) -> Option<Tensor> {
         let real_rows = || self.padding.as_ref().map(|padding| padding.is_real.unsqueeze(1).unsqueeze(1));

@@ -51,7 +51,7 @@ fn tau(lab: &Lab, examples: &Noise) -> f64 {
 
 fn assert_generalises(entry: &Entry) {
     let batch = if entry.judges_pairs { 32 } else { 8 };
-    let settings = tiny(entry.name, 40).and(&format!("beam = 2; train.batch = {batch}"));
+    let settings = tiny(entry.name, 120).and(&format!("beam = 2; train.batch = {batch}"));
     for seed in 1..=SEEDS {
         let [taught, validation, unseen] =
             [(160, 0), (32, 1), (48, 2)].map(|(procedures, part)| planted(&settings, procedures, 3 * seed + part));
