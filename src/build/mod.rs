@@ -2,6 +2,7 @@
 
 mod inputs;
 mod outcome;
+mod remnant;
 mod scratch;
 mod selection;
 mod share;
@@ -25,7 +26,7 @@ pub use self::spool::{Share, Spool};
 use self::stock::Stock;
 use crate::console::{Progress, note};
 use crate::curate::Kept;
-use crate::dataset::{BuildSettings, MANIFEST, Manifest, PARTIAL, publish};
+use crate::dataset::{BuildSettings, Manifest, PARTIAL, ensure_replaceable, publish};
 use crate::media::Cache;
 use crate::procedure::Contents;
 use crate::release::Release;
@@ -33,10 +34,13 @@ use crate::settings::Settings;
 use crate::workspace::Workspace;
 use crate::workspace::files::{Lock, free_space, remove_folder};
 
+#[derive(Default)]
 pub struct Options {
     pub workers: usize,
     /// Forgets the stored split of this seed and ratio.
     pub resplit: bool,
+    /// Lets a dataset be replaced by a much smaller one.
+    pub allows_fewer: bool,
 }
 
 /// Keeps other builds out of the datasets and the stored splits.
@@ -84,25 +88,30 @@ fn write_datasets(
         selection.listed = release.map(|release| release.splits());
         splitter.released.extend(selection.listed.clone().unwrap_or_default());
     }
-    choose(&stock, &mut selections, |number, item, kept| splitter.add(number, item, kept))?;
+    let mut collections = Vec::new();
+    choose(&stock, &mut selections, |number, item, kept| {
+        if !collections.contains(&item.collection) {
+            collections.push(item.collection.clone());
+        }
+        splitter.add(number, item, kept);
+    })?;
+    for selection in &selections {
+        let target = workspace.datasets.join(&selection.name);
+        ensure_replaceable(&target)?;
+        if let Some(earlier) = Manifest::read(&target).ok().filter(|_| !options.allows_fewer) {
+            remnant::ensure_no_remnant(&earlier, &selection.recipe, &selection.extent(), &collections)?;
+        }
+    }
     ensure_room(&workspace.datasets, selections.iter().map(Selection::bytes).sum())?;
-    let splits = splitter.assign(workspace, options.resplit)?;
+    let splitting = splitter.assign(workspace, options.resplit)?;
+    splitting.store(workspace, &settings.split)?;
 
     let write = |selection: &Selection| {
-        let target = workspace.datasets.join(&selection.name);
         let partial = workspace.datasets.join(PARTIAL);
-        let is_foreign =
-            target.read_dir().is_ok_and(|mut entries| entries.next().is_some()) && !target.join(MANIFEST).exists();
-        ensure!(!is_foreign, "{} is not a dataset, and hvo will not replace it: move it away", target.display());
         remove_folder(&partial)?;
-        let manifest =
-            selection.write(&stock, &partial, |item| splits[&item]).inspect_err(|_| drop(remove_folder(&partial)))?;
-        if selection.is_empty() && Manifest::read(&target).is_ok_and(|earlier| earlier.stats.kept() > 0) {
-            note!("{} came out empty, so the dataset from the earlier build stays as it was.", selection.name);
-            remove_folder(&partial)?;
-        } else {
-            publish(&partial, &target)?;
-        }
+        let written = selection.write(&stock, &partial, |item| splitting.placements[&item]);
+        let manifest = written.inspect_err(|_| drop(remove_folder(&partial)))?;
+        publish(&partial, &workspace.datasets.join(&selection.name))?;
         Ok(manifest)
     };
     selections.iter().map(write).collect()

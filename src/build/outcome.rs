@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::console::{count, note};
 use crate::curate::Reason;
 use crate::dataset::stats::Stats;
-use crate::dataset::{Manifest, Overview};
+use crate::dataset::{Dataset, Manifest, Overview};
 use crate::release::{Comparison, Release};
 use crate::workspace::Workspace;
 
@@ -29,7 +29,7 @@ impl Built {
         for manifest @ Manifest { name, .. } in manifests {
             built.overview.add(name, manifest, None);
             if let Some(release) = Release::imported(workspace, name)? {
-                built.releases.insert(name.clone(), release.compare(manifest, &workspace.datasets.join(name))?);
+                built.releases.insert(name.clone(), release.compare(&Dataset::open(&workspace.datasets.join(name))?)?);
             }
         }
         Ok(built)
@@ -65,6 +65,7 @@ fn explain_emptiness(name: &str, stats: &Stats) {
         Reason::UnavailableMedia => {
             "`hvo crawl` downloads remote media, and `hvo import --media DIR` finds local ones."
         }
+        Reason::Category => "Its filters.categories keep to other articles; set that to [] for all.",
         _ => "`hvo stats --rejected` gives the details.",
     };
     note!("{name} is empty: {} rejected as {reason}. {remedy}", count(procedures, "procedure"));

@@ -8,6 +8,7 @@ use super::selection::Selection;
 use super::spool::{Item, Spool};
 use super::stock::Stock;
 use crate::curate::DatasetSettings;
+use crate::curate::split::Placement;
 use crate::dataset::{BuildSettings, Dataset, RejectedEntry, StepContent};
 use crate::media::{Cache, MediaFile};
 use crate::procedure::{Contents, Procedure, Split};
@@ -45,8 +46,9 @@ impl Scratch {
         let mut selections = [Selection::new("input", recipe)];
         super::choose(&stock, &mut selections, |_, _, _| {})?;
         let target = folder.path().join("input");
-        selections[0].write(&stock, &target, |_| Split::Test)?;
-        Ok(Self { dataset: Dataset::open(&target)?, rejected: RejectedEntry::read_all(&target)?, folder })
+        selections[0].write(&stock, &target, |_| Placement::In(Split::Test))?;
+        let dataset = Dataset::open(&target)?;
+        Ok(Self { rejected: dataset.rejected()?, dataset, folder })
     }
 
     /// Each step with its picture, or its clip's middle frame.

@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
+use itertools::Itertools;
 
+use super::remnant::Extent;
 use super::spool::Item;
 use super::stock::Stock;
 use crate::console::Progress;
+use crate::curate::split::Placement;
 use crate::curate::{Kept, KeptStep, Medium, Reason};
 use crate::dataset::{BuildSettings, LinkedMedium, Manifest, RejectedEntry, Role, Sample, StepContent, Writer};
 use crate::media::{Images, Job, Part};
@@ -28,6 +31,9 @@ struct Chosen {
     /// In the spool.
     item: usize,
     footprint: u64,
+    steps: usize,
+    /// Steps that it is without, for a file that cannot be used.
+    bad_files: usize,
 }
 
 impl Selection {
@@ -46,7 +52,9 @@ impl Selection {
             Reason::Duplicate
                 .unless(!self.chosen.contains_key(&identity), || "another collection has it too".into())?;
             let footprint = kept.steps.iter().map(|step| self.footprint(step)).sum();
-            self.chosen.insert(identity, Chosen { item: number, footprint });
+            let bad_files =
+                kept.dropped.iter().filter(|step| Reason::BAD_FILES.contains(&step.rejection.reason)).count();
+            self.chosen.insert(identity, Chosen { item: number, footprint, steps: kept.steps.len(), bad_files });
             Ok(kept)
         });
         let collection = &item.collection;
@@ -84,8 +92,15 @@ impl Selection {
         )
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.chosen.is_empty()
+    /// What it would hold, were none of it a leak.
+    pub fn extent(&self) -> Extent {
+        let is_for_a_file = |entry: &&RejectedEntry| Reason::BAD_FILES.contains(&entry.rejection.reason);
+        let dropped: usize = self.chosen.values().map(|chosen| chosen.bad_files).sum();
+        Extent {
+            procedures: self.chosen.len(),
+            steps: self.chosen.values().map(|chosen| chosen.steps).sum(),
+            bad_files: dropped + self.rejected.iter().filter(is_for_a_file).count(),
+        }
     }
 
     /// About how many bytes the shards will take.
@@ -93,21 +108,38 @@ impl Selection {
         self.chosen.values().map(|chosen| chosen.footprint).sum()
     }
 
-    /// `split_of` gives the split of an item of the spool.
-    pub fn write(&self, stock: &Stock, folder: &Path, split_of: impl Fn(usize) -> Split) -> Result<Manifest> {
+    /// `placement_of` is asked of an item of the spool.
+    pub fn write(&self, stock: &Stock, folder: &Path, placement_of: impl Fn(usize) -> Placement) -> Result<Manifest> {
+        let keeps_leaks = self.recipe.split.keep_leaks;
+        let split_of = |item| match placement_of(item) {
+            Placement::In(split) => Some(split),
+            Placement::Leaks(_) => keeps_leaks.then_some(Split::Train),
+        };
         let write = || {
             let mut writer = Writer::create(folder, self.recipe.clone())?;
             self.rejected.iter().try_for_each(|entry| writer.reject(entry))?;
+            let mut kept_leaks = 0;
+            for item in self.chosen.values().map(|chosen| chosen.item).sorted() {
+                match placement_of(item) {
+                    Placement::In(_) => {}
+                    Placement::Leaks(_) if keeps_leaks => kept_leaks += 1,
+                    Placement::Leaks(into) => {
+                        let Item { collection, procedure, .. } = stock.spool.get(item)?;
+                        let rejection = Reason::Leak.because(format!("it is tied to a procedure of the {into} split"));
+                        writer.reject(&RejectedEntry { collection, id: procedure.id, rejection })?;
+                    }
+                }
+            }
             let progress = Progress::new(&format!("writing {}", self.name), self.chosen.len());
             for split in Split::ALL {
                 let mut members: Vec<_> =
-                    self.chosen.iter().filter(|(_, chosen)| split_of(chosen.item) == split).collect();
+                    self.chosen.iter().filter(|(_, chosen)| split_of(chosen.item) == Some(split)).collect();
                 members.sort_by_key(|(identity, _)| **identity);
                 let footprints: Vec<u64> = members.iter().map(|(_, chosen)| chosen.footprint).collect();
                 let samples = members.iter().map(|(identity, chosen)| self.load(stock, **identity, chosen.item));
                 writer.write_split(split, &footprints, samples.inspect(|_| progress.advance(1)))?;
             }
-            writer.finish(&self.name)
+            writer.finish(&self.name, kept_leaks)
         };
         write().with_context(|| format!("cannot write the dataset {}", self.name))
     }
@@ -143,7 +175,8 @@ impl Selection {
             self.stored(kept).into_iter().zip([Role::Picture, Role::Clip]).filter_map(link).collect::<Vec<_>>()
         };
         let media = kept.steps.iter().enumerate().flat_map(linked).collect();
-        let record = Procedure { steps: Vec::new(), alternatives: kept.alternatives, ..item.procedure };
-        Ok(Sample { identity, collection: item.collection, record, steps, picture_licences, media })
+        let Kept { alternatives, dropped, .. } = kept;
+        let record = Procedure { steps: Vec::new(), alternatives, ..item.procedure };
+        Ok(Sample { identity, collection: item.collection, record, steps, picture_licences, media, dropped })
     }
 }

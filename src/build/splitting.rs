@@ -1,15 +1,16 @@
 //! A build's split: who takes part, what is stored, and what the user is told of it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use anyhow::Result;
-use serde_json::json;
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use serde_json::{Value, json};
 
 use super::spool::Item;
 use crate::console::{count, note};
 use crate::curate::duplicates::{Families, Finder};
-use crate::curate::split::{Assignment, Member, StoredSplit};
-use crate::curate::{Kept, SplitSettings};
+use crate::curate::split::{Assignment, Member, Placement, StoredSplit};
+use crate::curate::{Kept, Ratio, SplitSettings};
 use crate::procedure::Split;
 use crate::source::SplitTable;
 use crate::workspace::Workspace;
@@ -18,6 +19,8 @@ use crate::workspace::files::write_json;
 /// A family is giant if it has this many groups, and a tenth of all procedures.
 const GIANT_GROUPS: usize = 5;
 const EXAMPLES: usize = 3;
+/// A split that is due so many procedures and gets none is a fault, and no matter of rounding.
+const SURELY_DUE: u64 = 10;
 
 /// A procedure that at least one dataset keeps.
 struct Candidate {
@@ -58,7 +61,7 @@ impl<'a> Splitter<'a> {
             return;
         }
         if self.settings.duplicates {
-            self.finder.add(procedure, &kept.into_iter().flatten().collect::<Vec<_>>(), |url| {
+            self.finder.add(&item.collection, procedure, &kept.into_iter().flatten().collect::<Vec<_>>(), |url| {
                 Some(item.files.get(url)?.digest)
             });
         } else {
@@ -76,12 +79,12 @@ impl<'a> Splitter<'a> {
         });
     }
 
-    /// The split of each candidate, by its place in the spool. `resplit` forgets the stored split.
-    pub fn assign(self, workspace: &Workspace, resplit: bool) -> Result<HashMap<usize, Split>> {
+    /// `resplit` forgets the stored split.
+    pub fn assign(self, workspace: &Workspace, resplit: bool) -> Result<Splitting> {
         if self.table.is_some() && !self.candidates.is_empty() {
             let listed = self.listed_in_table;
             let table = self.settings.table.display();
-            anyhow::ensure!(listed > 0, "{table} lists none of the procedures, by title or by URL");
+            ensure!(listed > 0, "{table} lists none of the procedures, by title or by URL");
             note!("{table} gives the split of {listed} of {}.", count(self.candidates.len(), "procedure"));
         }
         let members: Vec<Member> = self
@@ -92,63 +95,121 @@ impl<'a> Splitter<'a> {
         let families = self.finder.families();
         let path = StoredSplit::path(&workspace.splits(), self.settings);
         let mut stored = if resplit { StoredSplit::default() } else { StoredSplit::read(&path)? };
-        let assignment = stored.assign(&members, &families.members, self.settings.ratio, self.settings.seed);
-        stored.write(&path)?;
+        // A release is rebuilt as it was published, even with an empty split.
+        let is_release = !self.released.is_empty();
+        let ratio = self
+            .settings
+            .ratio
+            .without(|split| is_release && split != Split::Train && members.iter().all(|one| one.given.is_some()));
+        let assignment = stored.assign(&members, &families.members, ratio, self.settings.seed);
+        let has_details = tell_of_ties(&members, &families) | tell_of_changes(&members, &assignment, self.settings);
+        ensure_none_is_empty(&members, &families, &assignment, ratio)?;
 
-        let Families { ties, .. } = &families;
-        let Assignment { moved, leaks, .. } = &assignment;
-        let report = StoredSplit::report_path(&workspace.splits(), self.settings);
-        write_json(&report, &json!({"ties": ties, "moved": moved, "leaks": leaks}))?;
-        if tell(&members, &families, &assignment) {
-            note!("{} has the details.", report.display());
-        }
-        Ok(self.candidates.iter().map(|candidate| candidate.item).zip(assignment.splits).collect())
+        let mut placements: Vec<Placement> = assignment.splits.iter().copied().map(Placement::In).collect();
+        assignment.leaking.iter().for_each(|&(member, into)| placements[member] = Placement::Leaks(into));
+        let Assignment { moved, leaks, .. } = assignment;
+        Ok(Splitting {
+            placements: self.candidates.iter().map(|candidate| candidate.item).zip(placements).collect(),
+            report: json!({"ties": families.ties, "stock": families.stock, "moved": moved, "leaks": leaks}),
+            has_details,
+            stored,
+        })
     }
 }
 
-/// Returns whether the report has more to say.
-fn tell(members: &[Member], families: &Families, Assignment { moved, leaks, .. }: &Assignment) -> bool {
-    let groups_in = |family: &Vec<usize>| family.iter().map(|&at| members[at].group).collect::<HashSet<_>>().len();
-    let tied: Vec<(usize, usize)> = families
+/// A split that is not stored yet.
+pub struct Splitting {
+    /// By place in the spool.
+    pub placements: HashMap<usize, Placement>,
+    stored: StoredSplit,
+    report: Value,
+    has_details: bool,
+}
+
+impl Splitting {
+    pub fn store(&self, workspace: &Workspace, settings: &SplitSettings) -> Result<()> {
+        self.stored.clone().write(&StoredSplit::path(&workspace.splits(), settings))?;
+        let report = StoredSplit::report_path(&workspace.splits(), settings);
+        write_json(&report, &self.report)?;
+        if self.has_details {
+            note!("{} has the details.", report.display());
+        }
+        Ok(())
+    }
+}
+
+fn groups_in(members: &[Member], family: &[usize]) -> usize {
+    family.iter().map(|&at| members[at].group).unique().count()
+}
+
+fn ensure_none_is_empty(members: &[Member], families: &Families, assignment: &Assignment, ratio: Ratio) -> Result<()> {
+    let is_empty = |split: &Split| ratio.due(*split, members.len()) >= SURELY_DUE && !assignment.splits.contains(split);
+    let Some(empty) = [Split::Validation, Split::Test].into_iter().find(is_empty) else { return Ok(()) };
+    // Given splits with nothing for training are a test set of their own.
+    let Some(largest) = families
         .members
         .iter()
-        .map(|family| (family.len(), groups_in(family)))
-        .filter(|&(_, groups)| groups > 1)
-        .collect();
+        .filter(|family| assignment.splits[family[0]] == Split::Train)
+        .max_by_key(|family| family.len())
+    else {
+        return Ok(());
+    };
+    let share = format!("{} of the {} procedures", largest.len(), members.len());
+    let cause = match groups_in(members, largest) {
+        1 => format!("the group {:?} has {share}. Give each article a group of its own", members[largest[0]].group),
+        groups => format!(
+            "{groups} groups that repeat one another have {share}. To split by the given groups alone, build with \
+             --groups-only --resplit"
+        ),
+    };
+    bail!("the {empty} split would be empty, since {cause}, or ask for no such split with --split 1:0:0")
+}
+
+/// Returns whether the report has more to say.
+fn tell_of_ties(members: &[Member], families: &Families) -> bool {
+    let sizes = families.members.iter().map(|family| (family.len(), groups_in(members, family)));
+    let tied: Vec<(usize, usize)> = sizes.filter(|&(_, groups)| groups > 1).collect();
     if let Some(&(procedures, groups)) = tied.iter().max() {
         let all = count(tied.iter().map(|(_, groups)| groups).sum::<usize>(), "article");
-        note!(
-            "{all} repeat one another's text or media, in {}; each is kept on one side of the split.",
-            count(tied.len(), "set")
-        );
+        let sets = count(tied.len(), "set");
+        note!("{all} repeat one another's text or media, in {sets}; each is kept on one side of the split.");
         if groups >= GIANT_GROUPS && 10 * procedures >= members.len() {
             note!(
-                "warning: a giant group of {groups} articles has {procedures} of the {} procedures, so the split may be far from \
+                "A giant group of {groups} articles has {procedures} of the {} procedures, so the split may be far from \
                  its ratio. To split by the given groups alone, build with --groups-only --resplit.",
                 members.len()
             );
         }
     }
-    if families.stock_media > 0 {
-        note!("Some media are shared by too many articles to mark copies, and were taken for stock.");
+    if let Some(first) = families.stock.first() {
+        note!("Some media, such as {first}, are shared by too many articles to mark copies, and were taken for stock.");
+    }
+    !(tied.is_empty() && families.stock.is_empty())
+}
+
+/// Returns whether the report has more to say.
+fn tell_of_changes(members: &[Member], assignment: &Assignment, settings: &SplitSettings) -> bool {
+    let Assignment { moved, leaks, leaking, carved, .. } = assignment;
+    let given = members.iter().filter(|member| member.given.is_some()).count();
+    if !carved.is_empty() {
+        note!("No {} split is given, so it is carved from the given training split.", carved.iter().join(" or "));
+    } else if given > 0 {
+        note!("The given splits place {}; the ratio {} is for any others.", count(given, "procedure"), settings.ratio);
     }
     if !moved.is_empty() {
-        let examples: Vec<String> =
-            moved.iter().take(EXAMPLES).map(|one| format!("{} from {} to {}", one.group, one.from, one.to)).collect();
-        note!(
-            "warning: {} moved, now being tied to another split: {}.",
-            count(moved.len(), "group"),
-            examples.join(", ")
-        );
+        let mut examples =
+            moved.iter().take(EXAMPLES).map(|one| format!("{} from {} to {}", one.group, one.from, one.to));
+        note!("{} moved, now being tied to another split: {}.", count(moved.len(), "group"), examples.join(", "));
     }
     if let Some(first) = leaks.first() {
-        let example: Vec<String> =
-            first.iter().take(EXAMPLES).map(|(group, split)| format!("{group} in {split}")).collect();
-        note!(
-            "warning: the given splits are kept, but leak in {}, such as {}.",
-            count(leaks.len(), "set"),
-            example.join(" and ")
-        );
+        let example = first.iter().take(EXAMPLES).map(|(group, split)| format!("{group} in {split}")).join(" and ");
+        let copies = count(leaking.len(), "training procedure");
+        let outcome = if settings.keep_leaks {
+            format!("They are kept, with {copies} among them")
+        } else {
+            format!("Validation and test stay as given, and {copies} rejected as leak; --keep-leaks keeps those")
+        };
+        note!("The given splits leak in {}, such as {example}. {outcome}.", count(leaks.len(), "set"));
     }
-    !(tied.is_empty() && moved.is_empty() && leaks.is_empty())
+    !(moved.is_empty() && leaks.is_empty())
 }

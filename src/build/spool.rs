@@ -63,6 +63,7 @@ impl Spool {
                     let row = rows.get(url)?;
                     Some((url.clone(), MediaFile { path: row.path(url, workspace)?, digest: row.digest }))
                 };
+                let procedure = procedure.without_secrets();
                 spool.push(&Item { files: procedure.media().filter_map(file).collect(), collection, procedure })?;
             }
         }

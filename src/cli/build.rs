@@ -30,6 +30,12 @@ pub struct Args {
     /// Split by the given groups alone, without looking for copies and translations
     #[arg(long)]
     groups_only: bool,
+    /// Keep the training procedures that repeat one of the given validation or test split
+    #[arg(long)]
+    keep_leaks: bool,
+    /// Replace a dataset even if the new one has lost files, or most of its procedures
+    #[arg(long)]
+    allow_fewer: bool,
     /// Also store each step's clip as a playable MP4
     #[arg(long)]
     mp4: bool,
@@ -47,9 +53,10 @@ impl Args {
         context.set("split.seed", self.seed)?;
         context.set("split.table", self.split_table)?;
         context.set("split.duplicates", self.groups_only.then_some(false))?;
+        context.set("split.keep_leaks", self.keep_leaks.then_some(true))?;
         context.set("media.mp4", self.mp4.then_some(true))?;
         context.require(self.require)?;
-        let options = Options { workers: workers(self.jobs), resplit: self.resplit };
+        let options = Options { workers: workers(self.jobs), resplit: self.resplit, allows_fewer: self.allow_fewer };
         let built = build_store(&context.workspace, &context.settings, &options)?;
         context.out.show(&built)?;
         let (name, kind) = built.first_filled()?;

@@ -88,6 +88,11 @@ pub struct DeviceFlag {
 #[error("{0:#}")]
 pub struct WrongUsage(pub anyhow::Error);
 
+/// The end of `check --strict`, for exit status 3.
+#[derive(Debug, thiserror::Error)]
+#[error("an order looks wrong")]
+pub struct Alarmed;
+
 /// Who runs a command. Only for the user does it end by naming the next one.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caller {

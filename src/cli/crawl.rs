@@ -32,9 +32,12 @@ pub struct Args {
     /// Declare that you have wikiHow's written permission. The workspace remembers it
     #[arg(long)]
     have_permission: bool,
-    /// Let links lead to this host, though it is private or loopback
+    /// Let links lead to this host, though it is private or loopback. The workspace remembers it
     #[arg(long, value_name = "HOST", value_parser = host_named)]
     allow_host: Vec<String>,
+    /// Take back what --allow-host, or a start at that host, has allowed
+    #[arg(long, value_name = "HOST", value_parser = host_named)]
+    disallow_host: Vec<String>,
     /// Ask again for what failed
     #[arg(long)]
     retry_failed: bool,
@@ -56,6 +59,7 @@ impl Args {
             category: self.category,
             limit: self.limit,
             allowed_hosts: self.allow_host,
+            disallowed_hosts: self.disallow_host,
             has_permission: self.have_permission,
             retry_failed: self.retry_failed,
             refresh: self.refresh,
@@ -69,7 +73,7 @@ impl Args {
     }
 }
 
-fn host_named(text: &str) -> Result<String, String> {
+pub fn host_named(text: &str) -> Result<String, String> {
     let url = web_link(None, text).or_else(|| web_link(None, &format!("http://{text}")));
     url.and_then(|url| url.host_str().map(str::to_owned)).ok_or("expected a host name or address".into())
 }

@@ -24,6 +24,9 @@ pub struct Args {
     /// Copy local media into the workspace, so that the originals can move
     #[arg(long)]
     copy: bool,
+    /// Let `hvo crawl` fetch media from this host, though it is private or loopback
+    #[arg(long, value_name = "HOST", value_parser = super::crawl::host_named)]
+    allow_host: Vec<String>,
     /// Show what is understood and what would be rejected, and store nothing
     #[arg(long)]
     dry_run: bool,
@@ -72,6 +75,7 @@ impl Args {
             collection: self.collection,
             copies_media: self.copy,
             is_dry_run: self.dry_run,
+            allowed_hosts: self.allow_host,
             options: self.reading.options(),
         };
         let imported = import(&context.workspace, &context.settings, request)?;

@@ -30,9 +30,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::context::{Caller, Context, Globals, WrongUsage};
+use self::context::{Alarmed, Caller, Context, Globals, WrongUsage};
 use self::models::with_libtorch;
-use crate::console::note;
+use crate::console::{note, printable};
 
 /// Builds step-ordering datasets from how-to material, and trains models that put shuffled steps back in order
 #[derive(Parser)]
@@ -89,6 +89,7 @@ pub fn main() -> ExitCode {
     match run_line(std::env::args_os(), Caller::User) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) if error.is::<Alarmed>() => ExitCode::from(3),
         Err(error) => {
             note!("error: {error:#}");
             ExitCode::from(if error.is::<WrongUsage>() { 2 } else { 1 })
@@ -103,7 +104,15 @@ fn definition() -> clap::Command {
 }
 
 fn run_line(arguments: impl IntoIterator<Item = OsString>, caller: Caller) -> Result<()> {
-    let matches = definition().get_matches_from(arguments);
+    let matches = definition().try_get_matches_from(arguments).unwrap_or_else(|error| {
+        // Its message repeats what was typed, which may hold a password.
+        let message = error.to_string();
+        if error.use_stderr() && printable(&message) != message {
+            note!("{}", message.trim_end());
+            std::process::exit(error.exit_code());
+        }
+        error.exit()
+    });
     let mut globals = Globals::from_arg_matches(&matches)?;
     if let Some((_, after_the_command)) = matches.subcommand() {
         globals.extend(Globals::from_arg_matches(after_the_command)?);

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::console::printable;
+use crate::console::{is_steering, printable};
+use crate::procedure::without_secrets;
 
 /// The reader has what it wanted, as `head` does. It is no failure.
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +20,11 @@ pub struct Output {
 impl Output {
     /// Prints `value` under `--json`, and otherwise what `text` gives.
     pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        write_line(&if self.is_json { serde_json::to_string_pretty(value)? } else { printable(text().trim_end()) })
+        if self.is_json {
+            write_line(&escaped(&without_secrets(&serde_json::to_string_pretty(value)?)))
+        } else {
+            write_line(&printable(text().trim_end()))
+        }
     }
 
     pub fn show(&self, value: &(impl Serialize + std::fmt::Display)) -> Result<()> {
@@ -28,8 +33,17 @@ impl Output {
 
     /// Prints one line of JSON Lines.
     pub fn record(&self, value: &impl Serialize) -> Result<()> {
-        write_line(&serde_json::to_string(value)?)
+        write_line(&escaped(&serde_json::to_string(value)?))
     }
+}
+
+/// The same JSON, with nothing in it that steers a terminal.
+fn escaped(json: &str) -> String {
+    let escape = |piece: &str| match piece.char_indices().next_back().filter(|&(_, last)| is_steering(last)) {
+        Some((at, last)) => format!("{}\\u{:04x}", &piece[..at], u32::from(last)),
+        None => piece.to_owned(),
+    };
+    json.split_inclusive(is_steering).map(escape).collect()
 }
 
 pub fn write_line(line: &str) -> Result<()> {

@@ -26,8 +26,8 @@ impl Args {
         units.retain(|unit| !(has_records && unit.is_loose_media));
         for unit in units {
             let file = unit.path.display();
-            let mut show = |Reading { place, procedure }| match procedure {
-                Ok(procedure) => context.out.record(&procedure).map(|()| shown += 1),
+            let mut show = |Reading { place, procedure }: Reading| match procedure {
+                Ok(procedure) => context.out.record(&procedure.for_showing()).map(|()| shown += 1),
                 Err(cause) => {
                     note!("{file}, {place}: rejected: {cause:#}");
                     Ok(())

@@ -11,14 +11,14 @@ use crate::report::{Options, THUMBNAILS, write};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo report
-  hvo report --on validation     (while you tune, to keep the test scores unseen)")]
+  hvo report --on test     (once you have done tuning)")]
 pub struct Args {
     /// [default: report, in the workspace]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// The split on which runs and shortcuts are scored
-    #[arg(long, value_name = "SPLIT", default_value = "test")]
-    on: Split,
+    /// The split on which runs and shortcuts are scored [default: validation]
+    #[arg(long, value_name = "SPLIT")]
+    on: Option<Split>,
     /// The most frames and pictures that the browser of procedures shows
     #[arg(long, value_name = "N", default_value_t = THUMBNAILS)]
     thumbnails: usize,
@@ -28,7 +28,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let options = Options { split: self.on, thumbnails: self.thumbnails, device: self.device.choice };
+        let split = self.on.unwrap_or(context.settings.score_on);
+        let options = Options { split, thumbnails: self.thumbnails, terms: context.settings.terms(self.device.choice) };
         let page = write(&context.workspace, &self.out.unwrap_or(context.workspace.report()), &options)?;
         context
             .out

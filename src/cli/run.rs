@@ -5,6 +5,7 @@ use hvo_model::settings::{DeviceChoice, Size};
 
 use super::context::{Caller, Context, DeviceFlag, Globals, WrongUsage};
 use crate::curate::Requirement;
+use crate::procedure::Split;
 use crate::workflow::Workflow;
 
 /// Do every stage of a pipeline that is out of date: import, crawl, build, train, eval, table and report
@@ -24,6 +25,9 @@ pub struct Args {
     /// What every step must have, in every dataset
     #[arg(long, value_name = "MEDIUM")]
     require: Option<Requirement>,
+    /// The split to score, unless a table names its own [default: validation]
+    #[arg(long, value_name = "SPLIT")]
+    on: Option<Split>,
     /// List the stages that are out of date, the missing inputs, and the disk and time needed; do nothing
     #[arg(long)]
     dry_run: bool,
@@ -46,6 +50,7 @@ impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
         let mut context = Context::new(globals.under(self.pipelines), Caller::User)?;
         context.require(self.require)?;
+        context.set("score_on", self.on.map(|split| split.to_string()))?;
         // The machine that queues the jobs seldom has a GPU of its own, so there the settings say whether they get one.
         context.default_to(Size::Paper)?;
         let device = self.device.choice;

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use crate::console::note;
-use crate::dataset::{Dataset, MANIFEST, Manifest, Overview, RejectedEntry};
+use crate::dataset::{Dataset, MANIFEST, Manifest, Overview, Rejections};
 use crate::source::{name_of, read_text};
 use crate::workspace::names_in;
 
@@ -37,7 +37,7 @@ impl Args {
         ensure!(!folders.is_empty(), "there is no dataset in {}: run `hvo build` first", all.display());
         let mut overview = Overview::default();
         for folder in &folders {
-            let rejections = self.rejected.then(|| RejectedEntry::read_all(folder)).transpose()?;
+            let rejections = self.rejected.then(|| Rejections::of(&Dataset::open(folder)?)).transpose()?;
             // A copied or renamed dataset goes by its folder's name.
             overview.add(&name_of(folder), &Manifest::read(folder)?, rejections);
         }

@@ -1,8 +1,9 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::HumanDuration;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::context::Context;
@@ -33,6 +34,8 @@ struct Status {
     /// For what is queued now, at each host's pace. Pages add their media as they are read.
     seconds_left: f64,
     requests: Vec<Tally>,
+    /// Those that may be asked even at a private address.
+    allowed_hosts: BTreeSet<String>,
     rejected_records: Vec<RejectedRecord>,
     #[serde(skip_serializing_if = "Option::is_none")]
     failures: Option<Vec<(String, String)>>,
@@ -65,6 +68,7 @@ impl Args {
                     context.settings.crawl.delay,
                 ),
                 requests,
+                allowed_hosts: store.named_hosts().await?.into_iter().collect(),
                 rejected_records: store.rejected_records().await?,
                 failures: if self.failed { Some(store.failures().await?) } else { None },
                 jobs,
@@ -113,6 +117,9 @@ impl Status {
                 "\nCrawl\n{}",
                 table(1, [header, row("pages", RequestKind::Page), row("media", RequestKind::Media)])
             );
+        }
+        if !self.allowed_hosts.is_empty() {
+            text += &format!("  Allowed even at a private address: {}\n", self.allowed_hosts.iter().join(", "));
         }
         if self.waiting > 0 {
             let left = HumanDuration(Duration::try_from_secs_f64(self.seconds_left).unwrap_or_default());

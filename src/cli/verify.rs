@@ -9,7 +9,7 @@ use crate::store::{Store, block_on};
 use crate::upkeep::Findings;
 use crate::workspace::names_in;
 
-/// Check the store, its media and the datasets against their checksums
+/// Check the store, its media, the datasets and the runs against their checksums
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hvo verify")]
 pub struct Args {
@@ -42,6 +42,7 @@ impl Args {
                 })?;
             }
             datasets.iter().for_each(|name| findings.check_dataset(&workspace.datasets.join(name)));
+            findings.check_runs(workspace);
         }
         if self.mend {
             let downloads: Vec<_> = findings.problems.extract_if(.., |problem| problem.fetch_again.is_some()).collect();

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::console::count;
 use crate::dataset::{Dataset, IndexEntry};
-use crate::export::opaque_id;
+use crate::export::opaque_ids;
 use crate::procedure::Split;
 use crate::source::{Loose, for_each_line, open_text, parse_json};
 use crate::workspace::digest::Digest;
@@ -65,10 +65,9 @@ impl Answers {
     }
 
     /// Every procedure of the split must be answered, since a score over a chosen part would flatter. Answers for the
-    /// other splits are passed over.
-    pub(super) fn outcomes(&self, dataset: &Dataset, split: Split) -> Result<(Vec<String>, Vec<Outcome>)> {
-        let entries: HashMap<String, _> =
-            dataset.entries.iter().map(|entry| (opaque_id(dataset, entry), entry)).collect();
+    /// other splits are passed over. Each outcome comes with its procedure's key.
+    pub(super) fn outcomes(&self, dataset: &Dataset, split: Split) -> Result<Vec<(String, Outcome)>> {
+        let entries: HashMap<String, _> = opaque_ids(dataset).collect();
         let unknown = self.orders.iter().filter(|(id, _)| !entries.contains_key(*id));
         if let Some((id, (line, _))) = unknown.min_by_key(|(_, (line, _))| line) {
             anyhow::bail!("line {line}: the benchmark has no procedure {id:?}");
@@ -88,7 +87,7 @@ impl Answers {
                 "line {line}: the order has {}, and the procedure has {steps}",
                 count(given, "step")
             );
-            Ok((entry.record.id.clone(), Outcome { prediction: order.clone().into(), truth: entry.scoring_truth() }))
+            Ok((entry.key().to_owned(), entry.outcome(order.clone().into())))
         };
         asked.iter().map(outcome).collect()
     }

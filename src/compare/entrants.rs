@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hvo_model::ordering::Outcome;
-use hvo_model::settings::DeviceChoice;
 
 use super::{Answers, TestSet};
 use crate::dataset::{Dataset, MANIFEST};
 use crate::infer::Ensemble;
 use crate::procedure::{Contents, Split};
 use crate::run::{Definition, RunFolder};
-use crate::settings::{RowSettings, Settings};
+use crate::settings::{RowSettings, Settings, Terms};
 use crate::workspace::digest::Digest;
 use crate::workspace::{Workspace, names_in};
 
@@ -71,12 +70,16 @@ impl Entrant {
     }
 }
 
+#[derive(Default)]
 pub struct Scored {
     pub label: String,
     pub runs: Vec<String>,
-    pub is_adapted: bool,
     pub seen_in_training: usize,
     pub is_transferred: bool,
+    /// Of the runs of its first seed.
+    pub definitions: Vec<Definition>,
+    /// As its row states it.
+    pub departs: Option<String>,
     pub seeds: Vec<Sitting>,
 }
 
@@ -85,6 +88,8 @@ pub struct Sitting {
     pub set: TestSet,
     /// By [`identities`].
     pub outcomes: BTreeMap<Digest, Outcome>,
+    /// Those that it is not scored on, having seen them in training.
+    pub seen: BTreeSet<Digest>,
 }
 
 impl Scored {
@@ -93,27 +98,40 @@ impl Scored {
     }
 }
 
-/// For each id, a hash of it with the steps' text and the valid orders. Where that is the same in two datasets, so are
-/// the question, its shuffle and its answer.
-fn identities(dataset: &Dataset, split: Split) -> Result<HashMap<String, Digest>> {
+/// For each procedure's key, a hash of its id, its steps' text and the valid orders. Where that is the same in two
+/// datasets, so are the question, its shuffle and its answer.
+fn identities(dataset: &Dataset, split: Split) -> Result<HashMap<&str, Digest>> {
     let mut identities = HashMap::new();
+    let mut uses = HashMap::new();
     for entry in dataset.entries.iter().filter(|entry| entry.record.split == Some(split)) {
         let steps = dataset.read(entry, Contents::NOTHING)?;
         let texts: Vec<_> = steps.iter().map(|step| (&step.headline, &step.text)).collect();
-        identities
-            .insert(entry.record.id.clone(), Digest::of_json(&(&entry.record.id, texts, &entry.record.alternatives)));
+        let question = Digest::of_json(&(&entry.record.id, texts, &entry.record.alternatives));
+        // Two collections may have the same id for procedures without text.
+        let repeat = uses.entry(question).and_modify(|uses| *uses += 1).or_insert(0);
+        identities.insert(entry.key(), Digest::of_json(&(question, repeat)));
     }
     Ok(identities)
 }
 
-fn sitting(dataset: &Dataset, split: Split, ids: &[String], outcomes: Vec<Outcome>) -> Result<Sitting> {
+/// Procedures are named by their keys.
+fn sitting(
+    dataset: &Dataset,
+    split: Split,
+    outcomes: Vec<(String, Outcome)>,
+    seen: &BTreeSet<String>,
+) -> Result<Sitting> {
     let identities = identities(dataset, split)?;
-    Ok(Sitting { set: TestSet::of(dataset), outcomes: ids.iter().map(|id| identities[id]).zip(outcomes).collect() })
+    Ok(Sitting {
+        set: TestSet::of(dataset),
+        outcomes: outcomes.into_iter().map(|(key, outcome)| (identities[key.as_str()], outcome)).collect(),
+        seen: seen.iter().map(|key| identities[key.as_str()]).collect(),
+    })
 }
 
 pub struct Judge<'a> {
     pub workspace: &'a Workspace,
-    pub device: DeviceChoice,
+    pub terms: Terms,
 }
 
 impl Judge<'_> {
@@ -141,10 +159,9 @@ impl Judge<'_> {
     fn score_runs(&self, entrant: &Entrant, given: Option<&Dataset>, split: Split) -> Result<Scored> {
         let label = entrant.label.clone();
         let runs = entrant.runs().map(|run| run.display().to_string()).collect();
-        let mut scored =
-            Scored { label, runs, is_adapted: false, seen_in_training: 0, is_transferred: false, seeds: Vec::new() };
+        let mut scored = Scored { label, runs, departs: entrant.seeds[0].departs.clone(), ..Scored::default() };
         for team in &entrant.seeds {
-            let ensemble = Ensemble::open(self.workspace, team, self.device, NonZeroUsize::MIN)?;
+            let ensemble = Ensemble::open(self.workspace, team, self.terms, NonZeroUsize::MIN)?;
             let own;
             let dataset = match given {
                 Some(dataset) => dataset,
@@ -154,11 +171,14 @@ impl Judge<'_> {
                 }
             };
             let (found, _) = ensemble.evaluate(|run| run.recall_or_evaluate(dataset, split, &self.workspace.cache))?;
-            scored.is_adapted |= ensemble.is_adapted();
-            scored.seen_in_training = scored.seen_in_training.max(found.seen_in_training);
+            scored.seen_in_training = scored.seen_in_training.max(found.seen_in_training());
+            if scored.definitions.is_empty() {
+                scored.definitions = ensemble.definitions().cloned().collect();
+            }
             let trained = ensemble.first().definition();
             scored.is_transferred |= trained.pretraining.is_none() && trained.dataset.fingerprint != found.fingerprint;
-            scored.seeds.push(sitting(dataset, split, &found.ids, found.outcomes)?);
+            let outcomes = found.answers.into_iter().map(|answer| (answer.key, answer.outcome)).collect();
+            scored.seeds.push(sitting(dataset, split, outcomes, &found.seen_left_out)?);
         }
         Ok(scored)
     }
@@ -188,15 +208,7 @@ impl Judge<'_> {
                 file.fingerprint.short()
             )
         })?;
-        let (ids, outcomes) = file.outcomes(dataset, split)?;
-        let seeds = vec![sitting(dataset, split, &ids, outcomes)?];
-        Ok(Scored {
-            label: file.label.clone(),
-            runs: Vec::new(),
-            is_adapted: false,
-            seen_in_training: 0,
-            is_transferred: false,
-            seeds,
-        })
+        let seeds = vec![sitting(dataset, split, file.outcomes(dataset, split)?, &BTreeSet::new())?];
+        Ok(Scored { label: file.label.clone(), seeds, ..Scored::default() })
     }
 }

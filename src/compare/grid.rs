@@ -1,9 +1,11 @@
 //! A table as people read it, before it takes any one format: its columns, its cells and its notes.
 
 use hvo_model::ordering::{Contrast, Figure, Figures, Measure, Subset};
+use itertools::Itertools;
 
 use super::{Table, TestSet};
 use crate::console::count;
+use crate::console::scores::notes_on_seen;
 use crate::settings::{Averaging, Columns, TableSettings};
 
 pub type Column = (Subset, Measure);
@@ -41,8 +43,9 @@ pub fn columns(settings: &TableSettings) -> Vec<Column> {
             .into_iter()
             .flat_map(|subset| of(subset, &[acc, &[Pmr, Tau]]))
             .collect(),
-        Columns::Pairs => of(Subset::Pairs, &[&[Accuracy, Precision, Recall, F1]])
-            .chain([(Subset::AdjacentPairs, Accuracy)])
+        Columns::Pairs => [Subset::Pairs, Subset::AdjacentPairs]
+            .into_iter()
+            .flat_map(|subset| of(subset, &[&[Accuracy, Precision, Recall, F1]]))
             .collect(),
     }
 }
@@ -95,8 +98,16 @@ impl Table {
         let tests = [["against the best", name_of(self.by)], ["", "p"]].map(|heading| heading.map(String::from));
         let has_seeds = self.rows.iter().any(|row| row.seeds > 1);
         let seeds = has_seeds.then(|| [String::new(), "seeds".into()]);
-        let header: Vec<_> =
-            columns.iter().map(heading).chain(tests.into_iter().filter(|_| is_tested)).chain(seeds).collect();
+        // The papers group their rows by modality.
+        let shows_modality = self.published.is_some() && !self.rows.iter().map(|row| row.reads).all_equal();
+        let modality = shows_modality.then(|| [String::new(), "reads".into()]);
+        let header: Vec<_> = columns
+            .iter()
+            .map(heading)
+            .chain(tests.into_iter().filter(|_| is_tested))
+            .chain(seeds)
+            .chain(modality)
+            .collect();
 
         let row = |row: &super::Row| {
             let mut cells = cells(&row.scores, &columns, measured);
@@ -110,7 +121,12 @@ impl Table {
             cells.extend(
                 tested.into_iter().filter(|_| is_tested).chain(has_seeds.then(|| Cell::plain(row.seeds.to_string()))),
             );
-            (format!("{}{}", row.label, if row.adapted { " (adapted)" } else { "" }), cells)
+            cells.extend(shows_modality.then(|| Cell::plain(row.reads.map_or("-".into(), |reads| reads.to_string()))));
+            let marks = [(row.adapted, " (adapted)"), (!row.departures.is_empty(), " †")];
+            (
+                marks.iter().filter(|(applies, _)| *applies).fold(row.label.clone(), |label, (_, mark)| label + mark),
+                cells,
+            )
         };
         let published = self.published.as_ref().map(|published| {
             let row = |row: &super::published::PublishedRow| {
@@ -130,15 +146,6 @@ impl Table {
     }
 
     fn notes(&self, columns: &[Column], is_tested: bool, has_seeds: bool) -> Vec<String> {
-        let set = |TestSet { name, fingerprint, procedures, missing_media, drops_steps }: &TestSet| {
-            let holds = count(*procedures, "procedure");
-            let fingerprint = fingerprint.short();
-            let lacks = if *missing_media == 0 { "none".into() } else { count(*missing_media, "other") };
-            let steps = if *drops_steps { " Those that it holds are without the steps that lack theirs." } else { "" };
-            format!(
-                "{name} ({fingerprint}) holds {holds} in all, and leaves out {lacks} for missing clips or pictures.{steps}"
-            )
-        };
         let shows = |wanted: fn(&Column) -> bool| columns.iter().any(wanted);
         let explained = [
             (
@@ -156,34 +163,79 @@ impl Table {
                     && self.rows.iter().any(|row| !row.scores.contains_key(&Subset::Pairs)),
                 "A row of dashes judges no pairs, and enters no test of them.".into(),
             ),
-            (true, "Brackets are 95% bootstrap intervals over procedures.".into()),
+            (true, "Brackets are 95% intervals, from resampling groups.".into()),
             (has_seeds, "A value is the mean over seeds, and ± their standard deviation.".into()),
-            (is_tested, "p is from a paired permutation test, not corrected for the number of rows.".into()),
+            (
+                is_tested,
+                "p is from a paired permutation test over groups, not corrected for the number of rows.".into(),
+            ),
             (
                 self.rows.iter().any(|row| row.adapted),
-                "Adapted: other encoders stand in for the original's weights.".into(),
+                "Adapted: it departs from its original, in its first weights or its design.".into(),
             ),
         ];
-        let transferred = self.rows.iter().filter(|row| row.transferred);
-        let leaks = self.rows.iter().filter(|row| row.seen_in_training > 0).map(|row| {
-            format!(
-                "Too high: {} was trained on the groups of {}.",
-                row.label,
-                count(row.seen_in_training, "scored procedure")
-            )
-        });
-        std::iter::once(format!(
-            "On the {} split: {}, under the same shuffles.",
-            self.split,
-            count(self.n, "procedure")
-        ))
-        .chain(self.datasets.iter().map(set))
-        .chain(explained.into_iter().filter_map(|(is_due, note)| is_due.then_some(note)))
-        .chain(leaks)
-        .chain(
-            transferred
-                .map(|row| format!("{} was trained on another dataset, and may have seen these texts.", row.label)),
-        )
-        .collect()
+        let of_row = |row: &super::Row| {
+            let label = &row.label;
+            let seen = count(row.seen_in_training, "scored procedure");
+            let notes = [
+                (row.seen_in_training > 0, format!("Too high: {label} has seen {seen} in training.")),
+                (row.transferred, format!("{label} was trained on another dataset.")),
+            ];
+            notes.into_iter().filter_map(|(is_due, note)| is_due.then_some(note))
+        };
+        let scored = format!("{} in {}", count(self.n, "procedure"), count(self.groups, "group"));
+        let mut notes = vec![format!("On the {} split: {scored}, under the same shuffles.", self.split)];
+        notes.extend(notes_on_seen(self.seen_left_out, 0));
+        notes.extend(self.datasets.iter().flat_map(TestSet::notes));
+        notes.extend(explained.into_iter().filter_map(|(is_due, note)| is_due.then_some(note)));
+        notes.extend(self.rows.iter().flat_map(of_row));
+        notes.extend(self.notes_on_departures());
+        notes.extend(self.published.iter().flat_map(|published| published.caveat.clone()));
+        notes
+    }
+
+    /// Rows that depart in the same way share a note.
+    fn notes_on_departures(&self) -> impl Iterator<Item = String> {
+        let kinds =
+            self.rows.iter().filter(|row| !row.departures.is_empty()).map(|row| in_brief(&row.departures)).unique();
+        kinds.map(|kind| {
+            let labels =
+                self.rows.iter().filter(|row| in_brief(&row.departures) == kind).map(|row| &row.label).join("; ");
+            format!("† Departs from the paper in {kind}: {labels}.")
+        })
+    }
+}
+
+/// The JSON has them all.
+fn in_brief(departures: &[String]) -> String {
+    const SHOWN: usize = 4;
+    let shown = departures.iter().take(SHOWN).join(", ");
+    match departures.len().saturating_sub(SHOWN) {
+        0 => shown,
+        others => format!("{shown} and {}", count(others, "other setting")),
+    }
+}
+
+impl TestSet {
+    fn notes(&self) -> impl Iterator<Item = String> {
+        let Self { name, fingerprint, procedures, missing_media, dropped_steps, departures, .. } = self;
+        let holds = count(*procedures, "procedure");
+        let lacks = if *missing_media == 0 { "none".into() } else { count(*missing_media, "other") };
+        let notes = [
+            (
+                true,
+                format!(
+                    "{name} ({}) holds {holds} in all, and leaves out {lacks} for missing clips or pictures.",
+                    fingerprint.short()
+                ),
+            ),
+            (*dropped_steps > 0, format!("Those that it holds are without {}.", count(*dropped_steps, "dropped step"))),
+            (
+                self.drops_steps && *dropped_steps == 0,
+                "It keeps a procedure without the steps that lack theirs.".into(),
+            ),
+            (!departures.is_empty(), format!("It departs from the paper's data in {}.", in_brief(departures))),
+        ];
+        notes.into_iter().filter_map(|(is_due, note)| is_due.then_some(note))
     }
 }

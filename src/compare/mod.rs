@@ -1,6 +1,7 @@
 //! Several models on one test set, as a table. These types are the JSON of `hvo compare`.
 
 mod answers;
+mod departures;
 mod entrants;
 mod grid;
 mod published;
@@ -10,16 +11,18 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use hvo_model::ordering::{Contrast, Figures, Measure, Outcome, Subset, figures};
+use itertools::Itertools;
 use serde::Serialize;
 
 pub use self::answers::Answers;
+use self::departures::Paper;
 use self::entrants::Scored;
 pub use self::entrants::{Entrant, Judge};
 pub use self::published::Published;
 pub use self::render::Format;
 use crate::curate::{OnMissing, Reason};
-use crate::dataset::Dataset;
-use crate::procedure::Split;
+use crate::dataset::{Dataset, Manifest};
+use crate::procedure::{Contents, Split};
 use crate::settings::{Columns, Criterion, TableSettings};
 use crate::workspace::digest::Digest;
 
@@ -30,6 +33,10 @@ pub struct Table {
     /// Procedures that every row is scored on, and those that only some rows have.
     n: usize,
     left_out: usize,
+    /// Those that are left out since a row has seen them in training.
+    seen_left_out: usize,
+    /// Of the `n` procedures. Intervals and tests resample these.
+    groups: usize,
     datasets: Vec<TestSet>,
     by: Measure,
     /// The label of the row that the others are tested against.
@@ -38,15 +45,20 @@ pub struct Table {
     published: Option<Published>,
 }
 
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(Clone, Serialize)]
 struct TestSet {
     name: String,
     fingerprint: Digest,
     /// Over all splits: those that it holds, and those that it leaves out for a clip or picture that could not be had.
     procedures: usize,
     missing_media: usize,
-    /// Whether it keeps a procedure without the steps that lack theirs.
+    /// Whether it keeps a procedure without some of its steps, and how many those are.
     drops_steps: bool,
+    dropped_steps: usize,
+    /// How it differs from the data of the paper whose figures are shown.
+    departures: Vec<String>,
+    #[serde(skip)]
+    manifest: Manifest,
 }
 
 #[derive(Serialize)]
@@ -56,7 +68,11 @@ struct Row {
     runs: Vec<String>,
     seeds: usize,
     adapted: bool,
-    /// Scored procedures whose group it was trained on.
+    /// `None` for predictions from a file.
+    reads: Option<Contents>,
+    /// How it differs from its like in the paper whose figures are shown.
+    departures: Vec<String>,
+    /// Scored procedures that it has seen in training.
     seen_in_training: usize,
     /// Whether it was trained on another dataset than the one that it is scored on.
     transferred: bool,
@@ -76,6 +92,9 @@ impl TestSet {
             procedures: stats.kept(),
             missing_media,
             drops_steps: dataset.manifest.recipe.dataset.on_missing == OnMissing::DropStep,
+            dropped_steps: stats.dropped_steps.values().sum(),
+            departures: Vec::new(),
+            manifest: dataset.manifest.clone(),
         }
     }
 }
@@ -100,7 +119,12 @@ impl Table {
             anyhow::bail!("two rows are named {label}");
         }
         let split = settings.on.unwrap_or(Split::Test);
-        let scored = judge.score(entrants, answers, settings.dataset.as_deref(), split)?;
+        let mut scored = judge.score(entrants, answers, settings.dataset.as_deref(), split)?;
+        let seen: BTreeSet<Digest> =
+            scored.iter().flat_map(|row| &row.seeds).flat_map(|seed| seed.seen.clone()).collect();
+        for seed in scored.iter_mut().flat_map(|row| &mut row.seeds) {
+            seed.outcomes.retain(|procedure, _| !seen.contains(procedure));
+        }
         let (shared, left_out) = shared_procedures(&scored, settings.intersection)?;
         let outcomes: Vec<Vec<Vec<Outcome>>> = scored.iter().map(|row| row.outcomes_of(&shared)).collect();
         let scores: Vec<Figures> = outcomes.iter().map(|seeds| figures(seeds)).collect();
@@ -111,17 +135,26 @@ impl Table {
         let best = best.context(
             "no row judges pairs, so none has their accuracy. For whole orders, use --columns orders and --by acc",
         )?;
-        let mut datasets = Vec::new();
-        for set in scored.iter().flat_map(|row| &row.seeds).map(|seed| &seed.set) {
-            if !datasets.contains(set) {
-                datasets.push(set.clone());
-            }
+        let paper = settings.published.as_deref().map(Paper::named).transpose()?;
+        let sets = scored.iter().flat_map(|row| &row.seeds).map(|seed| seed.set.clone());
+        let mut datasets: Vec<TestSet> = sets.unique_by(|set| (set.name.clone(), set.fingerprint)).collect();
+        if let Some((paper, published)) = paper.as_ref().zip(published.as_ref()) {
+            datasets
+                .iter_mut()
+                .for_each(|set| set.departures = paper.departures_of_data(&set.manifest, &published.sizes));
         }
+        let departures_of = |row: &Scored| {
+            let of_runs =
+                paper.iter().flat_map(|paper| row.definitions.iter().flat_map(|run| paper.departures_of_run(run)));
+            row.departs.iter().cloned().chain(of_runs).unique().collect()
+        };
         let row = |(at, (row, scores)): (usize, (&Scored, Figures))| Row {
             label: row.label.clone(),
             runs: row.runs.clone(),
             seeds: row.seeds.len(),
-            adapted: row.is_adapted,
+            adapted: row.definitions.iter().any(|run| run.method.entry.is_adapted),
+            reads: row.definitions.iter().map(|run| run.reads).reduce(Contents::and),
+            departures: departures_of(row),
             seen_in_training: row.seen_in_training,
             transferred: row.is_transferred,
             scores,
@@ -132,6 +165,8 @@ impl Table {
             split,
             n: shared.len(),
             left_out,
+            seen_left_out: seen.len(),
+            groups: outcomes[0][0].iter().map(|outcome| outcome.group).sorted().dedup().count(),
             datasets,
             by,
             best: scored[best].label.clone(),
@@ -160,6 +195,10 @@ fn shared_procedures(rows: &[Scored], may_differ: bool) -> Result<(BTreeSet<Dige
             shared.len()
         );
     }
+    ensure!(
+        !shared.is_empty(),
+        "each procedure has been seen in training by some row; --set include_seen=true scores them"
+    );
     let left_out = all.len() - shared.len();
     Ok((shared, left_out))
 }

@@ -7,6 +7,7 @@ use hvo_model::ordering::{Figure, Figures, Measure, Subset};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::departures::Sizes;
 use super::grid::{Column, columns};
 use crate::settings::TableSettings;
 
@@ -14,6 +15,8 @@ use crate::settings::TableSettings;
 struct Written {
     source: String,
     test_set: String,
+    sizes: Sizes,
+    caveat: Option<String>,
     columns: Vec<(Subset, Measure)>,
     /// Whether all but tau are percentages.
     percent: bool,
@@ -24,6 +27,9 @@ struct Written {
 pub struct Published {
     pub(super) source: String,
     pub(super) test_set: String,
+    pub(super) sizes: Sizes,
+    /// What is unsure about its figures.
+    pub(super) caveat: Option<String>,
     pub(super) rows: Vec<PublishedRow>,
 }
 
@@ -41,16 +47,17 @@ impl Published {
         let has = |(subset, measure): &Column| {
             published.rows[0].scores.get(subset).is_some_and(|own| own.contains_key(measure))
         };
-        let remedy = if published.rows[0].scores.contains_key(&Subset::Pairs) { "pairs" } else { "orders" };
+        let remedy = if published.rows[0].scores.contains_key(&Subset::AdjacentPairs) { "pairs" } else { "orders" };
         ensure!(columns(table).iter().any(has), "{name} has none of this table's columns; use --columns {remedy}");
         Ok(Some(published))
     }
 
     fn named(name: &str) -> Result<Self> {
         let mut tables: BTreeMap<String, Written> = toml::from_str(include_str!("published.toml"))?;
-        let Written { source, test_set, columns, percent, rows } = tables.remove(name).with_context(|| {
-            format!("there is no published table {name}; there are {}", tables.into_keys().join(", "))
-        })?;
+        let Written { source, test_set, sizes, caveat, columns, percent, rows } =
+            tables.remove(name).with_context(|| {
+                format!("there is no published table {name}; there are {}", tables.into_keys().join(", "))
+            })?;
         let row = |(label, values): (String, Vec<f64>)| {
             let mut scores = Figures::new();
             for (&(subset, measure), value) in columns.iter().zip(values) {
@@ -60,6 +67,6 @@ impl Published {
             }
             PublishedRow { label, scores }
         };
-        Ok(Self { source, test_set, rows: rows.into_iter().map(row).collect() })
+        Ok(Self { source, test_set, sizes, caveat, rows: rows.into_iter().map(row).collect() })
     }
 }

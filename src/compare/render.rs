@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Table;
 use super::grid::{Cell, Grid, columns};
-use crate::console::{printable, table};
+use crate::console::{is_steering, printable, table};
 use crate::settings::{Averaging, TableSettings};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -67,7 +67,15 @@ impl Table {
             ["", "_spread", "_low", "_high"].map(|part| format!("{}_{}{part}", key(json!(subset)), key(json!(measure))))
         });
         let tests = ["", "_low", "_high", "_p"].map(|part| format!("{}_against_best{part}", key(json!(self.by))));
-        let mut lines = vec![texts.map(String::from).into_iter().chain(names).chain(tests).collect::<Vec<_>>()];
+        let mut lines = vec![
+            texts
+                .map(String::from)
+                .into_iter()
+                .chain(names)
+                .chain(tests)
+                .chain(["groups", "departures"].map(String::from))
+                .collect::<Vec<_>>(),
+        ];
 
         let mut sets =
             self.datasets.iter().map(|set| format!("{} split of {} {}", self.split, set.name, set.fingerprint.short()));
@@ -86,12 +94,14 @@ impl Table {
                 missing.clone(),
                 seen,
             ];
-            lines.push(line(texts, &row.scores, row.against_best));
+            let last = [self.groups.to_string(), inert(row.departures.join("; "))];
+            lines.push([line(texts, &row.scores, row.against_best), last.into()].concat());
         }
         for (published, row) in self.published.iter().flat_map(|all| all.rows.iter().map(move |row| (all, row))) {
             let source = format!("published in {}", published.source);
             let set = format!("another: {}", published.test_set);
-            lines.push(line([&*row.label, &source, "", "", &set, "", "", ""].map(String::from), &row.scores, None));
+            let texts = [&*row.label, &source, "", "", &set, "", "", ""].map(String::from);
+            lines.push([line(texts, &row.scores, None), vec![String::new(); 2]].concat());
         }
         lines.iter().try_for_each(|line| out.write_record(line))?;
         Ok(String::from_utf8(out.into_inner()?)?)
@@ -104,7 +114,7 @@ fn inert(text: String) -> String {
 }
 
 fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    text.replace(|c: char| c.is_control() || is_steering(c), " ")
 }
 
 impl Cell {
@@ -161,6 +171,7 @@ fn latex(title: &str, grid: &Grid) -> String {
             '~' => "\\textasciitilde{}".into(),
             '^' => "\\textasciicircum{}".into(),
             '<' | '>' | '|' => format!("${c}$"),
+            '†' => "$\\dagger$".into(),
             '±' => "$\\pm$".into(),
             _ => c.into(),
         };

@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
+use crate::procedure::without_secrets;
+
 /// How often a plain line is written when stderr is not a terminal.
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -24,9 +26,14 @@ pub fn write_note(line: &str) {
     BARS.suspend(|| writeln!(std::io::stderr(), "{}", printable(line))).ok();
 }
 
-/// Text from pages and files must not steer the terminal.
+/// Text from pages and files must neither steer the terminal nor give a password away.
 pub fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+    without_secrets(text).replace(is_steering, "\u{fffd}")
+}
+
+/// Control characters, and those that reverse the text after them.
+pub fn is_steering(c: char) -> bool {
+    (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// "1 step", "2 steps".

@@ -5,14 +5,14 @@ use hvo_model::ordering::{BeamMisses, Detection, PairScores, Retrieval, Scores, 
 use super::{count, table};
 
 /// The header, then the rows.
-pub type Rows = Vec<[String; 6]>;
+pub type Rows = Vec<Vec<String>>;
 
 pub fn percent(value: f64, [low, high]: [f64; 2]) -> String {
     format!("{:.1} [{:.1}, {:.1}]", 100.0 * value, 100.0 * low, 100.0 * high)
 }
 
 pub fn subset_rows<'a>(rows: impl IntoIterator<Item = (&'a str, &'a SubsetScores)>) -> Rows {
-    let row = |(name, SubsetScores { n, mean, intervals }): (&str, &SubsetScores)| {
+    let row = |(name, SubsetScores { n, groups, mean, intervals }): (&str, &SubsetScores)| {
         let cell =
             |value: Option<f64>, interval| value.zip(interval).map_or("-".into(), |(v, range)| percent(v, range));
         let tau = mean
@@ -21,9 +21,12 @@ pub fn subset_rows<'a>(rows: impl IntoIterator<Item = (&'a str, &'a SubsetScores
             .map_or("-".into(), |(tau, [low, high])| format!("{tau:.3} [{low:.3}, {high:.3}]"));
         let [acc, pmr, lcs] =
             [cell(mean.acc, intervals.acc), cell(mean.pmr, intervals.pmr), cell(mean.lcs, intervals.lcs)];
-        [name.into(), n.to_string(), acc, pmr, tau, lcs]
+        [name.into(), n.to_string(), groups.to_string(), acc, pmr, tau, lcs].into()
     };
-    [["", "n", "Acc", "PMR", "tau", "LCS"].map(String::from)].into_iter().chain(rows.into_iter().map(row)).collect()
+    [["", "n", "groups", "Acc", "PMR", "tau", "LCS"].map(String::from).into()]
+        .into_iter()
+        .chain(rows.into_iter().map(row))
+        .collect()
 }
 
 /// The table of orders, then those of pairs and of retrieval where there are such scores.
@@ -34,16 +37,16 @@ pub fn rows_of(scores: &Scores) -> Vec<Rows> {
             let [accuracy, f1] = [percent(value.accuracy, intervals.accuracy), percent(value.f1, intervals.f1)];
             let [precision, recall] =
                 [percent(value.precision, intervals.precision), percent(value.recall, intervals.recall)];
-            [name.into(), n.to_string(), accuracy, precision, recall, f1]
+            vec![name.into(), n.to_string(), accuracy, precision, recall, f1]
         };
-        let header = ["pairs", "n", "Accuracy", "Precision", "Recall", "F1"].map(String::from);
+        let header = ["pairs", "n", "Accuracy", "Precision", "Recall", "F1"].map(String::from).into();
         tables.push(vec![header, row("adjacent", &pairs.adjacent), row("all", &pairs.all)]);
     }
     if let Some(Retrieval { n, candidates, value, intervals }) = &scores.retrieval {
         let [r1, r5, r10] = [(value.r1, intervals.r1), (value.r5, intervals.r5), (value.r10, intervals.r10)]
             .map(|(v, range)| percent(v, range));
-        let header = ["retrieval", "n", "among", "R@1", "R@5", "R@10"].map(String::from);
-        tables.push(vec![header, ["media to text".into(), n.to_string(), format!("{candidates:.0}"), r1, r5, r10]]);
+        let header = ["retrieval", "n", "among", "R@1", "R@5", "R@10"].map(String::from).into();
+        tables.push(vec![header, vec!["media to text".into(), n.to_string(), format!("{candidates:.0}"), r1, r5, r10]]);
     }
     tables
 }
@@ -54,12 +57,21 @@ pub fn subset_table<'a>(rows: impl IntoIterator<Item = (&'a str, &'a SubsetScore
 
 pub fn score_tables(scores: &Scores) -> String {
     let tables: Vec<String> = rows_of(scores).into_iter().map(|rows| table(1, rows)).collect();
-    let mut notes = "Short is 3 steps or fewer. Brackets are 95% bootstrap intervals over procedures.\n".to_owned();
+    let mut notes = "Short is 3 steps or fewer. Brackets are 95% intervals, from resampling groups.\n".to_owned();
     if let Some(BeamMisses { n, missed }) = scores.beam {
         notes +=
             &format!("The beam misses the best order in {missed} of {} searched exactly.\n", count(n, "procedure"));
     }
     tables.join("\n") + "\n" + &notes
+}
+
+/// Of the procedures that a run has seen in training: how many are left out of its scores, and how many are in them.
+pub fn notes_on_seen(left_out: usize, scored: usize) -> impl Iterator<Item = String> {
+    let notes = [
+        (left_out, format!("Left out {} that training has seen.", count(left_out, "procedure"))),
+        (scored, format!("Too high: training has seen {}.", count(scored, "scored procedure"))),
+    ];
+    notes.into_iter().filter_map(|(procedures, note)| (procedures > 0).then_some(note))
 }
 
 pub fn detection_table(found: &Detection) -> String {

@@ -1,11 +1,16 @@
 //! Keeps links on pages from leading into the user's own network.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
+use anyhow::Result;
+use itertools::Itertools;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
+
+use crate::console::note;
+use crate::store::Change;
 
 /// Whether `address` is reachable from the internet at large, by IANA's registries of special-purpose addresses.
 fn is_public(address: IpAddr) -> bool {
@@ -50,15 +55,27 @@ fn literal_address(url: &Url) -> Option<IpAddr> {
     }
 }
 
-/// Whether anyone can see that `url` is on this machine or its LAN. Such a host counts as named when the user imports
-/// a file that holds it. Link-local addresses, where clouds serve credentials, never do.
+/// Whether anyone can see, without DNS, that `url` is not on the internet at large.
 pub fn is_plainly_private(url: &Url) -> bool {
-    literal_address(url).is_some_and(|address| match address {
-        IpAddr::V4(address) => address.is_loopback() || address.is_private(),
-        IpAddr::V6(address) => address.is_loopback(),
-    })
+    literal_address(url).is_some_and(|address| !is_public(address))
 }
 
+/// Only the user allows a host, and never a file or a page. What was skipped there waits again.
+pub async fn allow_host(change: &mut Change<'_>, host: &str) -> Result<()> {
+    change.name_host(host).await?;
+    change.retry_skipped(host, REFUSAL).await
+}
+
+/// Names the flags that would let a crawl ask for these addresses.
+pub fn tell_of_private_hosts(addresses: impl Iterator<Item = Url>) {
+    let hosts: BTreeSet<String> = addresses.filter_map(|url| Some(url.host_str()?.to_owned())).collect();
+    if !hosts.is_empty() {
+        let flags = hosts.iter().take(HOSTS_SHOWN).map(|host| format!("--allow-host {host}")).join(" ");
+        note!("Some addresses are private or loopback, and are not fetched. If you trust them, crawl with {flags}");
+    }
+}
+
+const HOSTS_SHOWN: usize = 10;
 pub const REFUSAL: &str = "a private or loopback address that you did not name; allow its host with --allow-host";
 
 #[derive(Clone)]
@@ -169,11 +186,5 @@ mod tests {
         let mixed = ["93.184.215.14".parse().unwrap(), "10.0.0.1".parse().unwrap()];
         assert!(!may_contact("howto.example", &mixed, &HashSet::new()));
         assert!(may_contact("howto.example", &mixed, &HashSet::from(["howto.example".to_owned()])));
-    }
-
-    #[test]
-    fn a_file_cannot_name_a_link_local_host() {
-        assert!(is_plainly_private(&"http://192.168.1.5/a.mp4".parse().unwrap()));
-        assert!(!is_plainly_private(&"http://169.254.169.254/a.mp4".parse().unwrap()));
     }
 }

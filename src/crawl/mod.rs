@@ -18,13 +18,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
 use url::Url;
 
-pub use self::address::is_plainly_private;
+pub use self::address::{allow_host, is_plainly_private, tell_of_private_hosts};
 use self::fetch::Fetcher;
 pub use self::outcome::Crawled;
 use self::outcome::Outcome;
+pub use self::pace::retry_after;
 use self::schedule::Scheduler;
 pub use self::starts::seeds_of;
 use crate::console::Progress;
@@ -70,6 +72,7 @@ pub struct Plan {
     /// Articles to store before only their media are finished.
     pub limit: Option<usize>,
     pub allowed_hosts: Vec<String>,
+    pub disallowed_hosts: Vec<String>,
     pub has_permission: bool,
     pub retry_failed: bool,
     pub refresh: bool,
@@ -81,7 +84,10 @@ pub fn crawl(workspace: &Workspace, settings: &CrawlSettings, wants: Wants, plan
     block_on(async {
         let mut store = Store::write(workspace).await?;
         let outcome = follow(&mut store, workspace, settings, wants, plan).await?;
-        let mut failures = store.tallies().await?.into_iter();
+        let tallies = store.tallies().await?;
+        let refused = tallies.iter().filter(|tally| tally.reason.as_deref() == Some(address::REFUSAL));
+        address::tell_of_private_hosts(refused.flat_map(|tally| tally.example.parse()));
+        let mut failures = tallies.into_iter();
         Ok(Crawled {
             totals: store.totals().await?,
             waiting: store.waiting_by_host().await?.iter().map(|(_, count)| count).sum(),
@@ -128,8 +134,13 @@ async fn record(store: &mut Store, plan: &Plan) -> Result<Vec<i64>> {
     if plan.has_permission {
         change.declare_permission(permission::SITE).await?;
     }
-    for host in plan.seeds.iter().filter_map(Url::host_str).chain(plan.allowed_hosts.iter().map(String::as_str)) {
-        change.name_host(host).await?;
+    for host in
+        plan.seeds.iter().filter_map(Url::host_str).chain(plan.allowed_hosts.iter().map(String::as_str)).unique()
+    {
+        allow_host(&mut change, host).await?;
+    }
+    for host in &plan.disallowed_hosts {
+        change.forget_host(host).await?;
     }
     for seed in &plan.seeds {
         let (id, has_changed) = change.put_seed(seed, plan.collection.as_deref(), plan.category.as_deref()).await?;

@@ -1,14 +1,16 @@
 //! robots.txt, as RFC 9309 has it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use regex::Regex;
 use texting_robots::Robot;
 use tokio::sync::Mutex;
 use url::Url;
 
 use super::fetch::{Answer, Failure, Fetcher, MAX_REDIRECTS, Purpose};
+use crate::source::page::normalize_escapes;
 use crate::store::Validators;
 
 /// The RFC asks that at least this much be read, and allows the rest to be ignored.
@@ -37,7 +39,9 @@ impl Robots {
             *slot = Some(Rules { read_at: Instant::now(), robot });
         }
         match slot.as_ref().and_then(|rules| rules.robot.as_ref()) {
-            Some(robot) if !robot.allowed(url.as_str()) => Err(Failure::Skipped("robots.txt disallows it".into())),
+            Some(robot) if !robot.allowed(&normalize_escapes(url.as_str())) => {
+                Err(Failure::Skipped("robots.txt disallows it".into()))
+            }
             _ => Ok(()),
         }
     }
@@ -53,7 +57,9 @@ async fn fetch(fetcher: &Fetcher, page: &Url) -> Result<Option<Robot>, Failure> 
             Ok(Answer::Body(text, _)) => {
                 // The crate matches the product token exactly, so it must come without a version.
                 let token = fetcher.user_agent.split(['/', ' ']).next().unwrap_or_default();
-                return Robot::new(token, &text).map(Some).map_err(|error| closed(error.to_string()));
+                return Robot::new(token, normalized(&text).as_bytes())
+                    .map(Some)
+                    .map_err(|error| closed(error.to_string()));
             }
             Ok(_) | Err(Failure::Final(_) | Failure::Unreadable(_)) => return Ok(None),
             Err(Failure::Unreachable(cause) | Failure::Skipped(cause)) => return Err(closed(cause)),
@@ -61,4 +67,15 @@ async fn fetch(fetcher: &Fetcher, page: &Url) -> Result<Option<Robot>, Failure> 
         }
     }
     Ok(None)
+}
+
+/// Mends two things in which the parser departs from the RFC. It compares escapes as they are spelt, and it takes an
+/// empty `Disallow:` for `Allow: /`, which then beats `Disallow: /`. That line becomes a rule that matches nothing, since
+/// it must still end its group.
+fn normalized(robots: &[u8]) -> String {
+    static EMPTY_RULE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?imR)^[ \t]*(?:dis)?allow[ \t]*:[ \t]*(?:#.*)?$").expect("the pattern is valid")
+    });
+    let text = String::from_utf8_lossy(robots);
+    normalize_escapes(&EMPTY_RULE.replace_all(&text, "Disallow: /robots.txt$$"))
 }

@@ -52,7 +52,11 @@ pub struct Filters {
     pub reject_blank_clips: bool,
     pub reject_frozen_clips: bool,
     pub reject_repeated_clips: bool,
+    pub reject_blank_pictures: bool,
     pub drop_closing_steps: bool,
+    /// Keeps only so many of the first usable steps.
+    pub first_steps: usize,
+    pub drop_headlines: bool,
     pub strip_step_numbers: bool,
 }
 
@@ -68,19 +72,28 @@ impl Default for Filters {
             max_words: 100_000,
             min_clip_seconds: 0.0,
             max_clip_seconds: MAX_SECONDS,
-            reject_blank_clips: false,
+            reject_blank_clips: true,
             reject_frozen_clips: false,
-            reject_repeated_clips: false,
-            drop_closing_steps: false,
+            reject_repeated_clips: true,
+            reject_blank_pictures: false,
+            drop_closing_steps: true,
+            first_steps: MAX_STEPS,
+            drop_headlines: false,
             strip_step_numbers: true,
         }
     }
 }
 
 impl Filters {
+    /// Lets through every step that can be read.
+    pub fn none() -> Self {
+        Self { reject_blank_clips: false, reject_repeated_clips: false, drop_closing_steps: false, ..Self::default() }
+    }
+
     pub fn validate(&self) -> Result<()> {
         ensure!(self.min_steps >= 2, "filters.min_steps must be at least 2, since one step has no order");
         ensure!(self.min_steps <= self.max_steps, "filters.min_steps is above max_steps");
+        ensure!(self.min_steps <= self.first_steps, "filters.min_steps is above first_steps");
         ensure!(self.min_words <= self.max_words, "filters.min_words is above max_words");
         let seconds = [0.0, self.min_clip_seconds, self.max_clip_seconds, MAX_SECONDS];
         ensure!(
@@ -113,6 +126,14 @@ impl Filters {
         })
     }
 
+    /// Whether a step is wanted where it stands, after so many that are `kept`.
+    pub(super) fn check_place(&self, procedure: &Procedure, position: usize, kept: usize) -> Result<(), Rejection> {
+        Reason::LaterStep.unless(kept < self.first_steps, || format!("it comes after the first {kept}"))?;
+        let is_last = position + 1 == procedure.steps.len();
+        let is_closing = self.drop_closing_steps && is_last && is_closing_step(&procedure.steps[position]);
+        Reason::ClosingStep.unless(!is_closing, || "it says only that the procedure is over".into())
+    }
+
     /// The filters on clips apply where clips are required.
     pub(super) fn check_step(
         &self,
@@ -125,6 +146,10 @@ impl Filters {
             Reason::TextLength
                 .unless((self.min_words..=self.max_words).contains(&words), || format!("it has {words} words"))?;
         }
+        let sampled_picture = step.picture.and_then(|picture| picture.known.sampled);
+        let is_blank = sampled_picture.is_some_and(|sampled| sampled.appearance.is_blank);
+        Reason::BlankPicture
+            .unless(!(self.reject_blank_pictures && is_blank), || "its picture is one flat colour".into())?;
         let Some(clip) = step.clip.filter(|_| require == Requirement::Video) else { return Ok(()) };
         let is_the_same = |other: &&KeptStep| {
             other.clip.is_some_and(|other| {
@@ -151,7 +176,7 @@ impl Filters {
     }
 }
 
-pub fn is_closing_step(step: &Step) -> bool {
+fn is_closing_step(step: &Step) -> bool {
     let text = full_text(&step.headline, &step.text);
     CLOSING_STEPS.contains(&&*letters_of(super::step_numbers::without_step_number(&text)))
 }

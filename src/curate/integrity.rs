@@ -5,7 +5,7 @@ use url::Url;
 use super::step_numbers::without_step_number;
 use super::{DatasetSettings, KeptStep, Reason, Rejection, Requirement};
 use crate::media::{Part, PictureChoice, Sampled, Span};
-use crate::procedure::Procedure;
+use crate::procedure::{Procedure, without_secrets};
 use crate::workspace::digest::Digest;
 
 /// What is known so far of a medium that may be good: nothing before it is fetched, its hash before it is sampled.
@@ -39,6 +39,7 @@ pub fn check<'a>(
     let step = &procedure.steps[position];
     let [headline, text] = [&step.headline, &step.text]
         .map(|text| if dataset.filters.strip_step_numbers { without_step_number(text) } else { text.as_str() });
+    let headline = if dataset.filters.drop_headlines { "" } else { headline };
     Reason::MissingText.unless(!(dataset.filters.require_text && headline.is_empty() && text.is_empty()), || {
         "it has no text".into()
     })?;
@@ -50,22 +51,24 @@ pub fn check<'a>(
             Err(Lack::Unavailable) if url.scheme() == "file" => Err(Reason::UnavailableMedia
                 .because(format!("{} was not there to read; import again once it is", shown(url)))),
             Err(Lack::Unavailable) => Err(Reason::UnavailableMedia
-                .because(format!("{url} is not downloaded; see `hvo status`, and run `hvo crawl`"))),
+                .because(format!("{} is not downloaded; see `hvo status`, and run `hvo crawl`", shown(url)))),
         };
     let clip = step.video.as_ref().map(|url| medium(url, Part::Clip(span_of(procedure, position)?)));
-    let own = step.image.as_ref().filter(|_| choice == PictureChoice::Own).map(|url| medium(url, Part::Picture));
+    let own =
+        step.image.as_ref().filter(|_| choice != PictureChoice::MiddleFrame).map(|url| medium(url, Part::Picture));
     let good = |medium: &Option<Result<Medium<'a>, Rejection>>| medium.as_ref()?.as_ref().ok().copied();
-    let kept = KeptStep { position, headline, text, picture: good(&own).or(good(&clip)), clip: good(&clip) };
+    let frame = clip.clone().filter(|_| choice != PictureChoice::OwnOnly);
+    let kept = KeptStep { position, headline, text, picture: good(&own).or(good(&frame)), clip: good(&clip) };
 
     match dataset.require {
         Requirement::Video => drop(clip.unwrap_or_else(|| Err(Reason::MissingVideo.because("it has no clip")))?),
         Requirement::Image if kept.picture.is_none() => {
-            let lack = if choice == PictureChoice::Own {
-                "it has no picture or clip"
-            } else {
-                "it has no clip to take a frame from"
+            let lack = match choice {
+                PictureChoice::Own => "it has no picture or clip",
+                PictureChoice::OwnOnly => "it has no picture",
+                PictureChoice::MiddleFrame => "it has no clip to take a frame from",
             };
-            own.or(clip).unwrap_or_else(|| Err(Reason::MissingImage.because(lack)))?;
+            own.or(frame).unwrap_or_else(|| Err(Reason::MissingImage.because(lack)))?;
         }
         Requirement::Image | Requirement::Text => {}
     }
@@ -93,11 +96,11 @@ fn span_of(procedure: &Procedure, position: usize) -> Result<Span, Rejection> {
 }
 
 /// A local file by its name alone, since datasets hold no local paths.
-fn shown(url: &Url) -> String {
+pub(super) fn shown(url: &Url) -> String {
     let name = url
         .to_file_path()
         .ok()
         .filter(|_| url.scheme() == "file")
         .and_then(|path| Some(path.file_name()?.display().to_string()));
-    name.unwrap_or_else(|| url.to_string())
+    without_secrets(&name.unwrap_or_else(|| url.to_string())).into_owned()
 }

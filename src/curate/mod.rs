@@ -2,8 +2,8 @@
 
 pub mod duplicates;
 mod filters;
-mod held_out;
 mod integrity;
+mod marks;
 mod ratio;
 mod rejection;
 mod settings;
@@ -13,11 +13,11 @@ mod wants;
 mod words;
 
 pub use self::filters::word_count;
-pub use self::held_out::HeldOut;
 use self::integrity::LookUp;
 pub use self::integrity::{Known, Lack, Medium, parts_of};
+pub use self::marks::Marks;
 pub use self::ratio::Ratio;
-pub use self::rejection::{Reason, Rejection};
+pub use self::rejection::{DroppedStep, Reason, Rejection};
 pub use self::settings::{DatasetSettings, OnMissing, Requirement, SplitSettings};
 pub use self::step_numbers::without_step_number;
 pub use self::wants::Wants;
@@ -29,6 +29,7 @@ use crate::procedure::Procedure;
 pub struct Kept<'a> {
     pub steps: Vec<KeptStep<'a>>,
     pub alternatives: Vec<Vec<usize>>,
+    pub dropped: Vec<DroppedStep>,
 }
 
 pub struct KeptStep<'a> {
@@ -68,28 +69,30 @@ fn apply_rules<'a>(
     let filters = &dataset.filters;
     filters.check_subject(procedure)?;
 
-    let mut positions = 0..procedure.steps.len();
-    if filters.drop_closing_steps && procedure.steps.last().is_some_and(filters::is_closing_step) {
-        positions.next_back();
-    }
     let mut steps = Vec::new();
-    let mut first_loss = None;
-    for position in positions {
-        let step = integrity::check(procedure, position, dataset, picture, look_up);
+    let mut dropped = Vec::new();
+    for position in 0..procedure.steps.len() {
+        let step = filters.check_place(procedure, position, steps.len());
+        let is_wanted = step.is_ok();
+        let step = step.and_then(|()| integrity::check(procedure, position, dataset, picture, look_up));
         let step = step.and_then(|step| filters.check_step(&step, &steps, dataset.require).map(|()| step));
         match step.map_err(|rejection| rejection.at_step(position)) {
             Ok(step) => steps.push(step),
-            Err(rejection) if dataset.on_missing == OnMissing::DropStep => first_loss = first_loss.or(Some(rejection)),
-            Err(rejection) => return Err(rejection),
+            Err(rejection) if is_wanted && dataset.on_missing == OnMissing::DropProcedure => return Err(rejection),
+            Err(rejection) => dropped.push(DroppedStep { position, rejection }),
         }
     }
-    // A procedure that has lost every step is rejected for the reason that it lost them.
-    filters
-        .check_step_count(steps.len())
-        .map_err(|too_few| first_loss.filter(|_| steps.is_empty()).unwrap_or(too_few))?;
+    // A procedure that has become too short is rejected for the reason that it lost its steps.
+    let lost: Vec<_> = dropped.iter().filter(|step| step.rejection.reason < Reason::ClosingStep).collect();
+    if let Some(first) =
+        lost.first().filter(|_| (steps.len() + 1..=steps.len() + lost.len()).contains(&filters.min_steps))
+    {
+        return Err(first.rejection.clone());
+    }
+    filters.check_step_count(steps.len())?;
 
     let renumber = |order: &Vec<usize>| {
         order.iter().filter_map(|old| steps.iter().position(|step| step.position == *old)).collect()
     };
-    Ok(Kept { alternatives: procedure.alternatives.iter().map(renumber).collect(), steps })
+    Ok(Kept { alternatives: procedure.alternatives.iter().map(renumber).collect(), steps, dropped })
 }

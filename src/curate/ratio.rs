@@ -16,6 +16,15 @@ impl Ratio {
     pub fn share(self, split: Split) -> u64 {
         self.0[split as usize]
     }
+
+    /// How many of these procedures its share comes to.
+    pub fn due(self, split: Split, procedures: usize) -> u64 {
+        (u128::from(self.share(split)) * procedures as u128 / u128::from(self.0.iter().sum::<u64>())) as u64
+    }
+
+    pub fn without(self, is_left_out: impl Fn(Split) -> bool) -> Self {
+        Self(Split::ALL.map(|split| if is_left_out(split) { 0 } else { self.share(split) }))
+    }
 }
 
 impl FromStr for Ratio {

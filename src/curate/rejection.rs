@@ -20,12 +20,18 @@ pub enum Reason {
     TextLength,
     ClipLength,
     BlankClip,
+    BlankPicture,
     FrozenClip,
     RepeatedClip,
+    /// These two drop a step, and never its procedure.
+    ClosingStep,
+    LaterStep,
     TooFewSteps,
     TooManySteps,
     /// The same id and content, in another collection.
     Duplicate,
+    /// It is given to training, and repeats a procedure of validation or test.
+    Leak,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,7 +40,19 @@ pub struct Rejection {
     pub detail: String,
 }
 
+/// A step that a kept procedure is without.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DroppedStep {
+    /// In the source's procedure, from 0.
+    pub position: usize,
+    #[serde(flatten)]
+    pub rejection: Rejection,
+}
+
 impl Reason {
+    /// Those for a file that is named, and cannot be used.
+    pub const BAD_FILES: [Self; 2] = [Self::UnavailableMedia, Self::UnreadableMedia];
+
     pub fn because(self, detail: impl Into<String>) -> Rejection {
         Rejection { reason: self, detail: detail.into() }
     }

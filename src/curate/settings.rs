@@ -42,7 +42,7 @@ impl Default for DatasetSettings {
 impl DatasetSettings {
     /// Asks each step for these contents and no more. Pairs are the kind that samples no clip that it does not need.
     pub fn requiring(contents: Contents) -> Self {
-        let filters = Filters { require_text: contents.text, ..Filters::default() };
+        let filters = Filters { require_text: contents.text, ..Filters::none() };
         Self { require: Requirement::of(contents), kind: DatasetKind::Pairs, filters, ..Self::default() }
     }
 
@@ -96,6 +96,8 @@ pub struct SplitSettings {
     pub ratio: Ratio,
     pub seed: u64,
     pub duplicates: bool,
+    #[serde(default)]
+    pub keep_leaks: bool,
     /// Empty for none. Datasets hold no local paths, so they do not keep it.
     #[serde(default, skip_serializing)]
     pub table: PathBuf,

@@ -29,6 +29,14 @@ pub struct StoredSplit {
     groups: BTreeMap<String, Split>,
 }
 
+/// What the split makes of one procedure.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Placement {
+    In(Split),
+    /// It is given to training, and its family reaches into this other split.
+    Leaks(Split),
+}
+
 #[derive(Debug, Default)]
 pub struct Assignment {
     /// For each member.
@@ -37,6 +45,10 @@ pub struct Assignment {
     pub moved: Vec<Moved>,
     /// The groups of each family whose given splits disagree.
     pub leaks: Vec<Vec<(String, Split)>>,
+    /// The members that are given to training in such a family, each with the split that it leaks into.
+    pub leaking: Vec<(usize, Split)>,
+    /// The splits that were empty, and were filled from the given training split.
+    pub carved: Vec<Split>,
 }
 
 #[derive(Debug, Serialize)]
@@ -70,7 +82,35 @@ impl StoredSplit {
     }
 
     /// `families` lists the members that must share a split. The result does not depend on the order of either.
+    ///
+    /// A split that the given ones leave empty is carved from training, where there is enough for that.
     pub fn assign(&mut self, members: &[Member], families: &[Vec<usize>], ratio: Ratio, seed: u64) -> Assignment {
+        let mut result = self.place(members, families, ratio, seed);
+        let is_spare = |family: &&Vec<usize>| {
+            family.iter().all(|&at| result.splits[at] == Split::Train)
+                && of(members, family).any(|one| one.given.is_some())
+        };
+        let spare: Vec<Vec<usize>> = families.iter().filter(is_spare).cloned().collect();
+        let spare_members = spare.iter().map(Vec::len).sum();
+        let is_missing = |split: &Split| !result.splits.contains(split) && ratio.due(*split, spare_members) >= 1;
+        let missing: Vec<Split> = [Split::Validation, Split::Test].into_iter().filter(is_missing).collect();
+        if missing.is_empty() {
+            return result;
+        }
+        let freed: Vec<Member> = members.iter().map(|member| Member { given: None, ..member.clone() }).collect();
+        let ratio = ratio.without(|split| split != Split::Train && !missing.contains(&split));
+        for member in spare.iter().flat_map(|family| of(members, family)) {
+            // An earlier build may have put it into a split that is now given.
+            if self.groups.get(member.group).is_some_and(|&split| ratio.share(split) == 0) {
+                self.groups.remove(member.group);
+            }
+        }
+        let carving = self.place(&freed, &spare, ratio, seed);
+        spare.iter().flatten().for_each(|&at| result.splits[at] = carving.splits[at]);
+        Assignment { carved: missing, ..result }
+    }
+
+    fn place(&mut self, members: &[Member], families: &[Vec<usize>], ratio: Ratio, seed: u64) -> Assignment {
         let mut result = Assignment { splits: vec![Split::Train; members.len()], ..Assignment::default() };
         // Settled families come first, so that the new ones fill what they leave.
         let place_in_line = |family| {
@@ -114,18 +154,23 @@ impl StoredSplit {
                 given.sort();
                 given.dedup();
                 result.leaks.push(given);
+                let in_training = family.iter().filter(|&&at| members[at].given == Some(Split::Train));
+                result.leaking.extend(in_training.map(|&at| (at, split)));
             }
         }
         result
     }
 
-    /// The given split of most of the family, else the stored split of most of it. A tie goes to the earlier split.
+    /// The given split of most of the family, with training last; else the stored split of most of it. A tie goes to the
+    /// earlier split.
     fn settled_split(&self, members: &[Member], family: &[usize]) -> Option<Split> {
         let commonest = |split_of: &dyn Fn(&Member) -> Option<Split>| {
             let votes = |split| of(members, family).filter(|member| split_of(member) == Some(split)).count();
             Split::ALL.into_iter().rev().filter(|&split| votes(split) > 0).max_by_key(|&split| votes(split))
         };
-        commonest(&|member| member.given).or_else(|| commonest(&|member| self.groups.get(member.group).copied()))
+        commonest(&|member| member.given.filter(|&given| given != Split::Train))
+            .or_else(|| commonest(&|member| member.given))
+            .or_else(|| commonest(&|member| self.groups.get(member.group).copied()))
     }
 }
 
@@ -244,6 +289,27 @@ mod tests {
         let result = stored.assign(&members, &[vec![0, 1], vec![2, 3]], "8:1:1".parse().unwrap(), 0);
         assert_eq!(result.splits, [Split::Test, Split::Test, Split::Train, Split::Test]);
         assert_eq!(result.leaks, [[("b".into(), Split::Train), ("b".into(), Split::Test)]]);
+        assert_eq!(result.leaking, [(2, Split::Test)]);
         assert!(matches!(&result.moved[..], [Moved { group, from: Split::Train, to: Split::Test }] if group == "old"));
+    }
+
+    #[test]
+    fn a_missing_split_is_carved_from_training_and_stays_as_the_store_grows() {
+        let names = names(300);
+        for (seed, held_out, missing) in [(1, Split::Test, Split::Validation), (2, Split::Validation, Split::Test)] {
+            let mut members = corpus(&names, &mut Rng::new(seed));
+            for member in &mut members {
+                member.given = Some(if member.group.ends_with('7') { held_out } else { Split::Train });
+            }
+            let mut stored = StoredSplit::default();
+            let before = assign(&mut stored, &members[..300], "8:1:1", seed);
+            let after = assign(&mut stored, &members, "8:1:1", seed);
+            assert_eq!((&after.splits[..300], &after.carved[..]), (&before.splits[..], &[missing][..]));
+            let count = |split| after.splits.iter().filter(|&&own| own == split).count() as f64;
+            assert!((count(Split::Train) / count(missing) - 8.0).abs() < 0.6);
+            assert!(
+                members.iter().zip(&after.splits).all(|(one, &own)| (one.given == Some(held_out)) == (own == held_out))
+            );
+        }
     }
 }

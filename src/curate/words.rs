@@ -1,9 +1,16 @@
 //! Text as a row of hashed words. The hash is written out here, since splits depend on it.
 
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
 use super::filters::is_unspaced;
 
 /// FNV-1a hashes of the words in lower case. Each character of a script without spaces is a word.
 pub fn words(text: &str) -> Vec<u64> {
+    // An accent may be a character of its own, as in text from a Mac's files.
+    if is_nfc(text) { hash_words(text) } else { hash_words(&text.nfc().collect::<String>()) }
+}
+
+fn hash_words(text: &str) -> Vec<u64> {
     const EMPTY: u64 = 0xcbf2_9ce4_8422_2325;
     let mut words = Vec::new();
     let mut word = EMPTY;

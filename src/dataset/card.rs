@@ -6,6 +6,8 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::Manifest;
+use crate::console::{count, printable};
+use crate::curate::Reason;
 use crate::procedure::{Split, tidy};
 use hvo_model::settings::DatasetKind;
 
@@ -41,8 +43,13 @@ fn render(manifest: &Manifest, extension: &str, layout: &str) -> Result<String> 
     for row in stats.table() {
         writeln!(card, "| {} |", row.join(" | "))?;
     }
-    let rejected = stats.rejected.iter().map(|(reason, &count)| (reason.to_string(), count)).collect();
-    table(&mut card, "Rejected", "Reason | Procedures", &rejected)?;
+    if stats.kept_leaks > 0 {
+        let leaks = count(stats.kept_leaks, "training procedure");
+        writeln!(card, "\nIts given splits leak, and were kept: validation or test repeats {leaks}.")?;
+    }
+    let named = |counts: &BTreeMap<Reason, usize>| counts.iter().map(|(reason, &n)| (reason.to_string(), n)).collect();
+    table(&mut card, "Rejected", "Reason | Procedures", &named(&stats.rejected))?;
+    table(&mut card, "Dropped from kept procedures", "Reason | Steps", &named(&stats.dropped_steps))?;
     table(&mut card, "Sources", "Collection | Procedures", &manifest.collections)?;
     table(&mut card, "Licences of the text", "As the source states it | Procedures", &manifest.licences)?;
     table(&mut card, "Licences of the pictures", "As the source states it | Pictures", &manifest.picture_licences)?;
@@ -71,5 +78,5 @@ fn table(card: &mut String, title: &str, header: &str, counts: &BTreeMap<String,
 /// Text from a source, with no meaning left in it for Markdown or HTML.
 fn as_plain_text(text: &str) -> String {
     let escape = |c: char| "\\`*_[]<>|&!~#$".contains(c).then_some('\\').into_iter().chain([c]);
-    tidy(text).chars().flat_map(escape).collect()
+    printable(&tidy(text)).chars().flat_map(escape).collect()
 }

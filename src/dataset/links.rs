@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::media::{Part, Span};
-use crate::procedure::Split;
+use crate::procedure::{Split, url_without_secrets};
 use crate::workspace::digest::Digest;
 
 /// A line of a dataset's links.jsonl.
@@ -40,10 +40,9 @@ pub enum Role {
 }
 
 impl LinkedMedium {
-    /// A remote address without its password.
+    /// `None` for a local file.
     pub fn public(url: &Url) -> Option<Url> {
-        let mut url = Some(url.clone()).filter(|url| url.scheme() != "file")?;
-        url.set_password(None).and_then(|()| url.set_username("")).ok().map(|()| url)
+        (url.scheme() != "file").then(|| url_without_secrets(url))
     }
 }
 

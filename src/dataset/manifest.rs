@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use hvo_model::ordering::{Order, Shuffle, Truth};
-use serde::de::DeserializeOwned;
+use anyhow::Result;
+use hvo_model::ordering::{Group, Order, Outcome, Prediction, Shuffle, Truth};
 use serde::{Deserialize, Serialize};
 
-use super::Link;
 use super::stats::Stats;
-use crate::curate::{DatasetSettings, Rejection, SplitSettings};
+use crate::curate::{DatasetSettings, DroppedStep, Rejection, SplitSettings};
 use crate::media::MediaSettings;
 use crate::procedure::{Contents, Procedure, Split};
 use crate::workspace::digest::Digest;
@@ -46,6 +44,11 @@ pub struct Manifest {
 impl Manifest {
     pub fn read(folder: &Path) -> Result<Self> {
         read_versioned(&folder.join(MANIFEST), FORMAT)
+    }
+
+    /// The shards, and the files beside them.
+    pub fn listed(&self) -> impl Iterator<Item = &Listed> {
+        self.shards.iter().map(|shard| &shard.file).chain(&self.files)
     }
 }
 
@@ -99,9 +102,22 @@ pub struct IndexEntry {
     pub shard: usize,
     /// In true order.
     pub samples: Vec<SamplePlace>,
+    /// The source's steps that it is without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<DroppedStep>,
 }
 
 impl IndexEntry {
+    /// Unlike its id, which two collections may share, no other procedure of the dataset has it.
+    pub fn key(&self) -> &str {
+        self.samples.first().map_or("", |first| &first.key)
+    }
+
+    /// What a prediction comes to, if it was made under [`Self::scoring_shuffle`].
+    pub fn outcome(&self, prediction: Prediction) -> Outcome {
+        Outcome { prediction, truth: self.scoring_truth(), group: Group::named(&self.record.group) }
+    }
+
     pub fn scoring_shuffle(&self) -> Shuffle {
         Shuffle::for_scoring(&self.record.id, self.samples.len())
     }
@@ -124,6 +140,9 @@ pub struct SamplePlace {
     pub offset: u64,
     /// Of its members in order: the JSON, then the picture, the frames and the MP4 if the dataset has them.
     pub sizes: Vec<u64>,
+    /// The CRC-32 of each. Where a dataset lacks them, its shards are checked whole.
+    #[serde(default)]
+    pub checksums: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -132,25 +151,4 @@ pub struct RejectedEntry {
     pub id: String,
     #[serde(flatten)]
     pub rejection: Rejection,
-}
-
-impl RejectedEntry {
-    /// Those of the dataset in `folder`.
-    pub fn read_all(folder: &Path) -> Result<Vec<Self>> {
-        read_lines(&folder.join(REJECTED))
-    }
-}
-
-impl Link {
-    /// Those of the dataset in `folder`, in the order of its index.
-    pub fn read_all(folder: &Path) -> Result<Vec<Self>> {
-        read_lines(&folder.join(LINKS))
-    }
-}
-
-fn read_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
-    let read = || {
-        anyhow::Ok(serde_json::Deserializer::from_slice(&std::fs::read(path)?).into_iter().collect::<Result<_, _>>()?)
-    };
-    read().with_context(|| format!("cannot read {}; run `hvo build` again", path.display()))
 }

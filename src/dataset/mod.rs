@@ -14,8 +14,8 @@ mod writer;
 
 pub use self::links::{Link, LinkedMedium, Role};
 pub use self::manifest::{BuildSettings, CARD, CROISSANT, IndexEntry, Listed, MANIFEST, Manifest, RejectedEntry};
-pub use self::overview::Overview;
-pub use self::publish::{PARTIAL, publish, unused_folders};
+pub use self::overview::{Overview, Rejections};
+pub use self::publish::{PARTIAL, ensure_replaceable, publish, unused_folders};
 pub use self::reader::Dataset;
 pub use self::shard::StepContent;
 pub use self::writer::{Sample, Writer};

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
+use anyhow::Result;
 use hvo_model::settings::DatasetKind;
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::stats::Stats;
-use super::{Manifest, RejectedEntry};
+use super::{Dataset, Manifest, RejectedEntry};
 use crate::console::table;
+use crate::curate::DroppedStep;
 
 #[derive(Default, Serialize)]
 pub struct Overview {
@@ -20,14 +22,41 @@ pub struct Overview {
 struct Entry {
     #[serde(flatten)]
     stats: Stats,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    rejections: Option<Vec<RejectedEntry>>,
+    #[serde(flatten)]
+    listed: Option<Rejections>,
+}
+
+/// All that a dataset is without, one by one.
+#[derive(Serialize)]
+pub struct Rejections {
+    rejections: Vec<RejectedEntry>,
+    /// Each with its procedure's id.
+    dropped: Vec<(String, DroppedStep)>,
+}
+
+impl Rejections {
+    pub fn of(dataset: &Dataset) -> Result<Self> {
+        let each = dataset
+            .entries
+            .iter()
+            .flat_map(|entry| entry.dropped.iter().map(|step| (entry.record.id.clone(), step.clone())));
+        Ok(Self { rejections: dataset.rejected()?, dropped: each.collect() })
+    }
+
+    fn lines(&self) -> impl Iterator<Item = String> {
+        let rejected = self.rejections.iter().map(|RejectedEntry { collection, id, rejection }| {
+            format!("  {collection}/{id}: {}: {}\n", rejection.reason, rejection.detail)
+        });
+        let dropped = self.dropped.iter().map(|(id, DroppedStep { rejection, .. })| {
+            format!("  {id}, kept without a step: {}: {}\n", rejection.reason, rejection.detail)
+        });
+        rejected.chain(dropped)
+    }
 }
 
 impl Overview {
-    /// With `rejections`, each of them is listed.
-    pub fn add(&mut self, name: &str, manifest: &Manifest, rejections: Option<Vec<RejectedEntry>>) {
-        self.datasets.insert(name.into(), Entry { stats: manifest.stats.clone(), rejections });
+    pub fn add(&mut self, name: &str, manifest: &Manifest, listed: Option<Rejections>) {
+        self.datasets.insert(name.into(), Entry { stats: manifest.stats.clone(), listed });
     }
 
     /// Sequences come before pairs.
@@ -67,12 +96,18 @@ impl Entry {
         let stages =
             stages.map(|(reason, rejected, left)| [reason.to_string(), rejected.to_string(), left.to_string()]);
         let funnel = head.into_iter().chain(stages);
-        text += &if stats.rejected.is_empty() { "  Nothing was rejected.\n".into() } else { table(1, funnel) };
-        if let Some(entries) = self.rejections.as_ref().filter(|entries| !entries.is_empty()) {
-            let line = |entry: &RejectedEntry| {
-                format!("  {}/{}: {}: {}\n", entry.collection, entry.id, entry.rejection.reason, entry.rejection.detail)
-            };
-            text += &format!("\n{}", entries.iter().map(line).collect::<String>());
+        if !stats.rejected.is_empty() {
+            text += &table(1, funnel);
+        } else if stats.dropped_steps.is_empty() {
+            text += "  Nothing was rejected.\n";
+        }
+        if !stats.dropped_steps.is_empty() {
+            let dropped = stats.dropped_steps.iter().map(|(reason, steps)| [reason.to_string(), steps.to_string()]);
+            let header = ["Steps of kept procedures", "Dropped"].map(String::from);
+            text += &format!("\n{}", table(1, [header].into_iter().chain(dropped)));
+        }
+        if let Some(listed) = &self.listed {
+            text += &format!("\n{}", listed.lines().collect::<String>());
         }
         text
     }

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::BuildSettings;
@@ -70,7 +70,7 @@ pub fn append(
     let frames = images.frames.iter().enumerate().map(|(number, jpeg)| (format!("f{number:02}.jpg"), jpeg));
     let mp4 = Some(("mp4".to_owned(), &images.mp4)).filter(|(_, mp4)| !mp4.is_empty());
 
-    let mut place = SamplePlace { key, offset: tar.get_ref().bytes(), sizes: Vec::new() };
+    let mut place = SamplePlace { key, offset: tar.get_ref().bytes(), sizes: Vec::new(), checksums: Vec::new() };
     for (extension, bytes) in [("json".to_owned(), &json)].into_iter().chain(picture).chain(frames).chain(mp4) {
         let mut header = tar::Header::new_ustar();
         header.set_size(bytes.len() as u64);
@@ -80,6 +80,7 @@ pub fn append(
         header.set_mtime(0);
         tar.append_data(&mut header, format!("{}.{extension}", place.key), &bytes[..])?;
         place.sizes.push(bytes.len() as u64);
+        place.checksums.push(crc32fast::hash(bytes));
     }
     Ok(place)
 }
@@ -94,7 +95,8 @@ pub fn read(shard: &File, place: &SamplePlace, recipe: &BuildSettings, wanted: C
             &mut bytes,
             place.offset + place.sizes[..number].iter().copied().map(footprint).sum::<u64>() + BLOCK,
         )?;
-        anyhow::Ok(bytes)
+        ensure!(place.checksums.get(number).is_none_or(|&sum| sum == crc32fast::hash(&bytes)), "a checksum is wrong");
+        Ok(bytes)
     };
     let mut step: StepContent = serde_json::from_slice(&member(0)?)?;
     if wanted.picture && has.picture {

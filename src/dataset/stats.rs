@@ -18,6 +18,12 @@ pub struct Stats {
     /// Has all three, empty or not.
     pub splits: BTreeMap<Split, SplitStats>,
     pub rejected: BTreeMap<Reason, usize>,
+    /// Of the procedures that are kept.
+    #[serde(default)]
+    pub dropped_steps: BTreeMap<Reason, usize>,
+    /// Training procedures that repeat one of validation or test, and that `split.keep_leaks` has kept.
+    #[serde(default)]
+    pub kept_leaks: usize,
 }
 
 impl Stats {

@@ -16,7 +16,7 @@ use super::pairs::Labeller;
 use super::shard::{self, StepContent};
 use super::stats::{Counter, SplitStats, Stats};
 use super::{Link, LinkedMedium, card, croissant};
-use crate::curate::Reason;
+use crate::curate::{DroppedStep, Reason};
 use crate::procedure::{Procedure, Split};
 use crate::workspace::digest::{Digest, Hashing};
 use crate::workspace::files::{create_folder, write_json};
@@ -32,6 +32,7 @@ pub struct Sample {
     pub steps: Vec<StepContent>,
     pub picture_licences: Vec<String>,
     pub media: Vec<LinkedMedium>,
+    pub dropped: Vec<DroppedStep>,
 }
 
 impl Sample {
@@ -83,6 +84,7 @@ pub struct Writer {
     shards: Vec<Shard>,
     splits: BTreeMap<Split, SplitStats>,
     rejections: BTreeMap<Reason, usize>,
+    dropped_steps: BTreeMap<Reason, usize>,
     collections: BTreeMap<String, usize>,
     licences: BTreeMap<String, usize>,
     picture_licences: BTreeMap<String, usize>,
@@ -107,6 +109,7 @@ impl Writer {
             shards: Vec::new(),
             splits: BTreeMap::new(),
             rejections: BTreeMap::new(),
+            dropped_steps: BTreeMap::new(),
             collections: BTreeMap::new(),
             licences: BTreeMap::new(),
             picture_licences: BTreeMap::new(),
@@ -152,7 +155,7 @@ impl Writer {
         split: Split,
         sample: Sample,
     ) -> Result<()> {
-        let Sample { identity, collection, record, steps, picture_licences, media } = sample;
+        let Sample { identity, collection, record, steps, picture_licences, media, dropped } = sample;
         // Neither a key nor the order of storage tells a step's place.
         let mut keys: Vec<(String, usize)> =
             (0..steps.len()).map(|at| (Digest::of_json(&(identity, at)).key(), at)).collect();
@@ -170,6 +173,7 @@ impl Writer {
             }
         }
         write!(self.fingerprint, "\n{split} {identity}")?;
+        dropped.iter().for_each(|step| *self.dropped_steps.entry(step.rejection.reason).or_default() += 1);
         *self.collections.entry(collection).or_default() += 1;
         *self.licences.entry(record.licence.clone()).or_default() += 1;
         picture_licences.into_iter().for_each(|licence| *self.picture_licences.entry(licence).or_default() += 1);
@@ -180,11 +184,11 @@ impl Writer {
         let record = Procedure { split: Some(split), ..record };
         write_line(
             &mut self.index,
-            &IndexEntry { record, shard: self.shards.len(), samples: places.into_values().collect() },
+            &IndexEntry { record, shard: self.shards.len(), samples: places.into_values().collect(), dropped },
         )
     }
 
-    pub fn finish(self, name: &str) -> Result<Manifest> {
+    pub fn finish(self, name: &str, kept_leaks: usize) -> Result<Manifest> {
         let mut files = vec![
             close(self.index, INDEX)?,
             close(self.links, LINKS)?,
@@ -199,7 +203,15 @@ impl Writer {
             format: FORMAT,
             name: name.to_owned(),
             recipe: self.recipe,
-            stats: Stats { kind, fingerprint, contents, splits: self.splits, rejected: self.rejections },
+            stats: Stats {
+                kind,
+                fingerprint,
+                contents,
+                splits: self.splits,
+                rejected: self.rejections,
+                dropped_steps: self.dropped_steps,
+                kept_leaks,
+            },
             collections: self.collections,
             licences: self.licences,
             picture_licences: self.picture_licences,

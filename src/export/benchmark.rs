@@ -3,6 +3,7 @@
 //! Nothing in it tells a test procedure's true order: ids are hashes, files are named by their content, and all is
 //! written in the order shown.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::clips::{MediaFolder, SourceFiles};
-use super::write_whole;
+use super::write_file;
 use crate::console::Progress;
 use crate::dataset::{Dataset, IndexEntry, StepContent};
 use crate::media::Jpegs;
@@ -32,8 +33,13 @@ pub trait Extractor {
     fn write(&self, steps: &[Jpegs], file: &Path) -> Result<()>;
 }
 
-pub fn opaque_id(dataset: &Dataset, entry: &IndexEntry) -> String {
-    Digest::of_json(&(dataset.manifest.stats.fingerprint, &entry.record.id)).key()
+/// Each procedure under an id that says nothing of it. Two collections may have given the same id.
+pub fn opaque_ids(dataset: &Dataset) -> impl Iterator<Item = (String, &IndexEntry)> {
+    let mut given = HashSet::new();
+    dataset.entries.iter().map(move |entry| {
+        let name = if given.insert(&entry.record.id) { &entry.record.id } else { entry.key() };
+        (Digest::of_json(&(dataset.manifest.stats.fingerprint, name)).key(), entry)
+    })
 }
 
 pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path) -> Result<PathBuf> {
@@ -41,7 +47,7 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path
     let wanted = Contents { frames: stats.contents.frames && extractor.is_some(), ..stats.contents };
     let jpegs = |step: StepContent| if wanted.frames { step.images.frames } else { vec![step.images.picture] };
     if let Some(extractor) = extractor {
-        let progress = Progress::new("encoding pictures", dataset.entries.len());
+        let progress = Progress::new("procedures with features", dataset.entries.len());
         let procedures = dataset.entries.iter().inspect(|_| progress.advance(1));
         extractor.prepare(&mut procedures.map(|entry| dataset.read(entry, wanted)).flatten_ok().map_ok(jpegs))?;
     }
@@ -75,11 +81,10 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path
     };
     let mut splits = json!({});
     for split in Split::ALL {
-        let entries = dataset.entries.iter().filter(|entry| entry.record.split == Some(split));
-        let mut entries: Vec<_> = entries.map(|entry| (opaque_id(dataset, entry), entry)).collect();
+        let mut entries: Vec<_> = opaque_ids(dataset).filter(|(_, entry)| entry.record.split == Some(split)).collect();
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         let file = format!("{split}.jsonl");
-        write_whole(folder.join(&file), |out| {
+        write_file(folder.join(&file), |out| {
             entries.iter().try_for_each(|(id, entry)| Ok(writeln!(out, "{}", line(id, entry)?)?))
         })?;
         splits[split.to_string()] = json!({"file": file, "procedures": entries.len()});

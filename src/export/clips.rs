@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use url::Url;
 
 use crate::dataset::Link;
 use crate::media::Span;
@@ -12,21 +13,31 @@ use crate::store::Store;
 use crate::workspace::Workspace;
 use crate::workspace::digest::Digest;
 use crate::workspace::files::create_folder;
+use crate::workspace::output::Inputs;
 
-/// The workspace's media by hash, each with the extension of its address.
 #[derive(Default)]
-pub struct SourceFiles(HashMap<Digest, (PathBuf, String)>);
+pub struct SourceFiles {
+    /// The workspace's media, each with the extension of its address.
+    by_hash: HashMap<Digest, (PathBuf, String)>,
+    /// All that was imported, which may be an earlier export.
+    pub(super) inputs: Inputs,
+}
 
 impl SourceFiles {
     /// Empty without a store.
     pub async fn of(workspace: &Workspace) -> Result<Self> {
         let mut files = Self::default();
         if Store::path(workspace).exists() {
-            for (url, row) in Store::read(workspace).await?.all_media().await? {
+            let mut store = Store::read(workspace).await?;
+            let media = store.all_media().await?;
+            let origins = store.imported_files().await?;
+            let in_place = media.iter().filter(|(_, row)| !row.is_blob).map(|(url, _)| url);
+            files.inputs = origins.iter().chain(in_place).flat_map(Url::to_file_path).collect();
+            for (url, row) in media {
                 let extension = Path::new(url.path()).extension().and_then(|extension| extension.to_str());
                 let extension = extension.filter(|text| text.len() <= 4 && text.chars().all(char::is_alphanumeric));
                 let file = row.path(&url, workspace).filter(|path| path.exists());
-                files.0.extend(file.map(|path| (row.digest, (path, extension.unwrap_or("mp4").to_owned()))));
+                files.by_hash.extend(file.map(|path| (row.digest, (path, extension.unwrap_or("mp4").to_owned()))));
             }
         }
         Ok(files)
@@ -62,11 +73,11 @@ impl<'a> MediaFolder<'a> {
         };
         let is_new = self.copied.insert(medium.sha256);
         let is_unchanged = |(path, _): &&(PathBuf, _)| !is_new || Digest::of_file(path).ok() == Some(medium.sha256);
-        let (source, extension) = self.sources.0.get(&medium.sha256).filter(is_unchanged).with_context(|| {
+        let (source, extension) = self.sources.by_hash.get(&medium.sha256).filter(is_unchanged).with_context(|| {
             format!("the dataset has frames and no MP4s, and the workspace lacks the clip of {}: build with --mp4, or export as parquet", link.id)
         })?;
         let name = format!("{}.{extension}", medium.sha256.key());
-        if is_new && Digest::of_file(&self.folder.join(&name)).ok() != Some(medium.sha256) {
+        if is_new {
             create_folder(&self.folder)?;
             std::io::copy(&mut fs::File::open(source)?, &mut fs::File::create(self.folder.join(&name))?)?;
         }

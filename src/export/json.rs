@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::clips::{MediaFolder, SourceFiles};
-use super::write_whole;
+use super::write_file;
 use crate::console::Progress;
 use crate::dataset::{Dataset, Link, StepContent};
 use crate::media::Span;
@@ -19,7 +19,7 @@ fn for_each_procedure(
 ) -> Result<()> {
     let progress = Progress::new("exporting", dataset.entries.len());
     let wanted = Contents { text: true, picture: true, frames: dataset.manifest.recipe.has_mp4() };
-    for (entry, link) in dataset.entries.iter().zip(Link::read_all(&dataset.folder)?) {
+    for (entry, link) in dataset.entries.iter().zip(dataset.links()?) {
         each(&entry.record, &link, &dataset.read(entry, wanted)?)?;
         progress.advance(1);
     }
@@ -28,7 +28,7 @@ fn for_each_procedure(
 
 pub fn write_records(dataset: &Dataset, sources: &SourceFiles, folder: &Path) -> Result<PathBuf> {
     let mut media = MediaFolder::new(folder.join("media"), sources);
-    write_whole(folder.join("procedures.jsonl"), |out| {
+    write_file(folder.join("procedures.jsonl"), |out| {
         for_each_procedure(dataset, |record, link, steps| {
             let text = |step: &StepContent| Step {
                 headline: step.headline.clone(),
@@ -58,7 +58,7 @@ pub fn write_records(dataset: &Dataset, sources: &SourceFiles, folder: &Path) ->
 pub fn write_wikihvo(dataset: &Dataset, sources: &SourceFiles, folder: &Path) -> Result<PathBuf> {
     let mut media = MediaFolder::new(folder.join("pure_videos"), sources);
     let mut separator = "[";
-    write_whole(folder.join("wikihvo.json"), |out| {
+    write_file(folder.join("wikihvo.json"), |out| {
         for_each_procedure(dataset, |record, link, steps| {
             let mut step = |(position, step): (usize, &StepContent)| {
                 let clip = media.put_clip(&step.images.mp4, link, position)?;

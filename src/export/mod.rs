@@ -6,20 +6,21 @@ mod columns;
 mod json;
 mod parquet;
 
+use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tempfile::NamedTempFile;
 
 pub use self::benchmark::Extractor;
-pub use self::benchmark::opaque_id;
+pub use self::benchmark::opaque_ids;
 pub use self::clips::SourceFiles;
-use crate::dataset::{Dataset, MANIFEST};
+use crate::dataset::{Dataset, Manifest};
 use crate::release::{self, Release};
-use crate::workspace::files::{partial_file, write_json};
+use crate::workspace::files::create_folder;
+use crate::workspace::output::Output;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
     /// procedures.jsonl: the records with their splits, and their pictures and clips in media/
     Jsonl,
@@ -43,29 +44,29 @@ pub fn export(
     folder: &Path,
 ) -> Result<PathBuf> {
     let write = || {
-        ensure!(!folder.join(MANIFEST).exists(), "it is a dataset");
-        match format {
-            Format::Jsonl => json::write_records(dataset, sources, folder),
-            Format::Parquet => parquet::write(dataset, folder),
-            Format::Wikihvo => json::write_wikihvo(dataset, sources, folder),
-            Format::Benchmark => benchmark::write(dataset, extractor, folder),
-            Format::Links => {
-                let file = folder.join(release::FILE);
-                write_json(&file, &Release::of(&dataset.manifest, &dataset.folder)?)?;
-                Ok(file)
-            }
-        }
+        ensure!(Manifest::read(folder).is_err(), "it is a dataset");
+        let output = Output::new(folder, format!("export-{format:?}").to_lowercase())?;
+        let staging = &output.staging();
+        let file = match format {
+            Format::Jsonl => json::write_records(dataset, sources, staging)?,
+            Format::Parquet => parquet::write(dataset, staging)?,
+            Format::Wikihvo => json::write_wikihvo(dataset, sources, staging)?,
+            Format::Benchmark => benchmark::write(dataset, extractor, staging)?,
+            Format::Links => write_file(staging.join(release::FILE), |out| {
+                serde_json::to_writer_pretty(&mut *out, &Release::of(dataset)?)?;
+                Ok(writeln!(out)?)
+            })?,
+        };
+        output.publish(&sources.inputs)?;
+        anyhow::Ok(folder.iter().chain(file.strip_prefix(staging)?).collect())
     };
     write().with_context(|| format!("cannot export to {}", folder.display()))
 }
 
-/// The file appears once `fill` has written all of it.
-fn write_whole(file: PathBuf, fill: impl FnOnce(&mut BufWriter<&NamedTempFile>) -> Result<()>) -> Result<PathBuf> {
-    let partial = partial_file(file.parent().unwrap_or(Path::new(".")))?;
-    let mut buffered = BufWriter::new(&partial);
+fn write_file(file: PathBuf, fill: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<PathBuf> {
+    create_folder(&file.with_file_name(""))?;
+    let mut buffered = BufWriter::new(File::create(&file)?);
     fill(&mut buffered)?;
     buffered.flush()?;
-    drop(buffered);
-    partial.persist(&file)?;
     Ok(file)
 }

@@ -1,47 +1,31 @@
 //! A dataset as Parquet: a file for each shard, and a row for each procedure.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::columns::{Cell, Shape, write_table};
-use super::write_whole;
+use super::write_file;
 use crate::console::Progress;
 use crate::dataset::{BuildSettings, CARD, CROISSANT, Dataset, IndexEntry, StepContent, card, croissant};
 use crate::procedure::Procedure;
-use crate::workspace::files::{Durability, write_atomically};
 
 const TEXT_COLUMNS: [&str; 8] = ["id", "group", "split", "title", "section", "url", "language", "licence"];
 
 pub fn write(dataset: &Dataset, folder: &Path) -> Result<PathBuf> {
     let manifest = &dataset.manifest;
-    let is_an_export = folder.join(CROISSANT).exists();
-    ensure!(
-        is_an_export || !(folder.join(CARD).exists() || folder.join("data").exists()),
-        "it has a {CARD} or a data folder that is not an export's"
-    );
-    write_atomically(
-        &folder.join(CROISSANT),
-        croissant::of_parquet(manifest, &TEXT_COLUMNS)?.as_bytes(),
-        Durability::Synced,
-    )?;
-    // Loaders would take an earlier export's files for more shards.
-    for earlier in folder.join("data").read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
-        if earlier.extension().is_some_and(|extension| extension == "parquet") {
-            std::fs::remove_file(earlier)?;
-        }
-    }
-
+    fs::write(folder.join(CROISSANT), croissant::of_parquet(manifest, &TEXT_COLUMNS)?)?;
+    fs::write(folder.join(CARD), card::of_parquet(manifest)?)?;
     let shape = shape(&manifest.recipe);
     let progress = Progress::new("exporting", dataset.entries.len());
     for (number, shard) in manifest.shards.iter().enumerate() {
         let name = Path::new(Path::new(&shard.file.path).file_name().unwrap_or_default()).with_extension("parquet");
         let rows = dataset.entries.iter().filter(|entry| entry.shard == number).map(|entry| row(dataset, entry));
-        write_whole(folder.join("data").join(name), |out| {
+        write_file(folder.join("data").join(name), |out| {
             write_table(out, &shape, rows.inspect(|_| progress.advance(1)))
         })?;
     }
-    write_atomically(&folder.join(CARD), card::of_parquet(manifest)?.as_bytes(), Durability::Synced)?;
     Ok(folder.to_owned())
 }
 
@@ -64,6 +48,7 @@ fn shape(recipe: &BuildSettings) -> Shape {
         ("categories", list(Shape::Text)),
         ("steps", list(Shape::Record(stored(recipe, step)))),
         ("alternatives", list(list(Shape::Whole))),
+        ("dropped_steps", list(Shape::Whole)),
     ];
     Shape::Record(TEXT_COLUMNS.map(|name| (name, Shape::Text)).into_iter().chain(lists).collect())
 }
@@ -87,6 +72,7 @@ fn row(dataset: &Dataset, entry: &IndexEntry) -> Result<Cell> {
         categories.iter().map(text).collect(),
         dataset.read(entry, recipe.contents)?.into_iter().map(step).collect(),
         alternatives.iter().map(order).collect(),
+        entry.dropped.iter().map(|step| Cell::Whole(step.position as i64)).collect(),
     ];
     let texts = [id, group, &split, title, section, url, language, licence].map(text);
     Ok(Cell::Many(texts.into_iter().chain(lists.map(Cell::Many)).collect()))

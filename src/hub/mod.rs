@@ -1,16 +1,16 @@
 //! Pretrained encoders by name, in the cache that Hugging Face's own libraries use.
 
 mod download;
+mod environment;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use hvo_model::encoders::{
-    CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, TORCH_WEIGHTS, VOCABULARY, WEIGHTS, weights_in,
-};
+use anyhow::{Context, Result, bail, ensure};
+use hvo_model::encoders::{CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, WEIGHTS, weight_files};
 use hvo_model::methods::MethodSettings;
 use hvo_model::settings::VisualInput;
 
+pub use self::environment::{cache, is_offline};
 use crate::console::note;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,30 +20,32 @@ pub enum Modality {
 }
 
 impl Modality {
-    /// The weights come last, so that their presence marks a whole download. The first form of them will do.
+    /// Those beside the weights. Only the first must be there.
     fn files(self) -> &'static [&'static str] {
         match self {
-            Self::Text => &[CONFIG, TOKENIZER, VOCABULARY, TOKENIZER_CONFIG, WEIGHTS, TORCH_WEIGHTS],
-            Self::Vision => &[CONFIG, PREPROCESSOR, WEIGHTS, TORCH_WEIGHTS],
+            Self::Text => &[CONFIG, TOKENIZER, VOCABULARY, TOKENIZER_CONFIG],
+            Self::Vision => &[CONFIG, PREPROCESSOR],
         }
     }
 
-    /// Whether `folder` has enough to load. timm keeps its preprocessing in config.json.
-    fn is_whole(self, folder: &Path) -> bool {
+    /// The first file that `folder` lacks for loading. timm keeps its preprocessing in config.json.
+    fn lack_in(self, folder: &Path) -> Option<String> {
         let has = |name: &str| folder.join(name).exists();
         let is_timm =
             || std::fs::read_to_string(folder.join(CONFIG)).is_ok_and(|config| config.contains("pretrained_cfg"));
-        has(CONFIG)
-            && weights_in(folder).exists()
-            && match self {
-                Self::Text => has(TOKENIZER) || has(VOCABULARY),
-                Self::Vision => has(PREPROCESSOR) || is_timm(),
-            }
+        let weights = weight_files(folder).unwrap_or(vec![folder.join(WEIGHTS)]);
+        match (self, weights.iter().find(|file| !file.exists())) {
+            _ if !has(CONFIG) => Some(CONFIG.into()),
+            (_, Some(file)) => Some(file.file_name()?.display().to_string()),
+            (Self::Text, _) if !(has(TOKENIZER) || has(VOCABULARY)) => Some(format!("{TOKENIZER} or {VOCABULARY}")),
+            (Self::Vision, _) if !(has(PREPROCESSOR) || is_timm()) => Some(PREPROCESSOR.into()),
+            _ => None,
+        }
     }
-}
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+    fn is_whole(self, folder: &Path) -> bool {
+        self.lack_in(folder).is_none()
+    }
 }
 
 /// Whether [`fetch`] would find the encoder without the network.
@@ -62,16 +64,13 @@ pub fn encoders_of(method: &MethodSettings) -> impl Iterator<Item = (&str, Modal
     text.map(|name| (name, Modality::Text)).into_iter().chain(vision.map(|name| (name, Modality::Vision)))
 }
 
-pub fn is_offline() -> bool {
-    variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase()))
-}
-
 /// The folder of an encoder, given as a folder or as `owner/name` with an optional `@revision`. A cached one is used
 /// without asking the network, so that a run does not change when its model is updated.
 pub fn fetch(encoder: &str, modality: Modality) -> Result<PathBuf> {
     if Path::new(encoder).is_dir() {
-        let files = modality.files().join(", ");
-        ensure!(modality.is_whole(Path::new(encoder)), "{encoder} is not a whole encoder; hvo looks for {files}");
+        if let Some(file) = modality.lack_in(Path::new(encoder)) {
+            bail!("{encoder} is not a whole encoder: it lacks {file}");
+        }
         return Ok(encoder.into());
     }
     let repository = Repository::named(encoder)?;
@@ -80,7 +79,7 @@ pub fn fetch(encoder: &str, modality: Modality) -> Result<PathBuf> {
     }
     ensure!(
         !is_offline(),
-        "{encoder} is not in {}, and HF_HUB_OFFLINE forbids downloading it. Get it with `hvo prefetch` where there is a network",
+        "{encoder} is not in {}, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids downloading it. Get it with `hvo prefetch` where there is a network",
         repository.folder.display()
     );
     note!("Downloading {encoder} to {}", repository.folder.display());
@@ -105,11 +104,7 @@ impl Repository {
         let (name, revision) = encoder.split_once('@').unwrap_or((encoder, "main"));
         let is_name = name.split('/').count() <= 2 && name.split('/').chain(revision.split('/')).all(is_plain);
         ensure!(is_name, "the encoder {encoder:?} is neither a folder nor a Hugging Face name such as owner/model");
-        let user_cache =
-            || variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        let home = || variable("HF_HOME").map(PathBuf::from).or_else(|| Some(user_cache()?.join("huggingface")));
-        let cache = variable("HF_HUB_CACHE").map(PathBuf::from).or_else(|| Some(home()?.join("hub")));
-        let folder = cache
+        let folder = cache()
             .context("set HF_HOME to say where models are kept")?
             .join(format!("models--{}", name.replace('/', "--")));
         Ok(Self { name: name.to_owned(), revision: revision.to_owned(), folder })

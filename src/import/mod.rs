@@ -1,5 +1,6 @@
 //! Files, folders and links-only releases into the store.
 
+mod collection;
 mod importer;
 mod outcome;
 
@@ -7,12 +8,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use self::collection::Placing;
 use self::importer::Importer;
 pub use self::outcome::Imported;
 use self::outcome::{Found, Listed};
+use crate::crawl::{allow_host, is_plainly_private, tell_of_private_hosts};
 use crate::release::Release;
 use crate::settings::Settings;
-use crate::source::{ReadOptions, name_of};
+use crate::source::ReadOptions;
 use crate::store::{Blobs, Store, block_on};
 use crate::workspace::Workspace;
 
@@ -23,6 +26,8 @@ pub struct Request {
     pub collection: Option<String>,
     pub copies_media: bool,
     pub is_dry_run: bool,
+    /// Private ones, which a crawl may then ask.
+    pub allowed_hosts: Vec<String>,
     pub options: ReadOptions,
 }
 
@@ -36,22 +41,33 @@ pub fn import(workspace: &Workspace, settings: &Settings, request: Request) -> R
     let target = scratch.as_ref().map_or(workspace.clone(), |folder| Workspace::within(folder.path()));
     block_on(async {
         let mut store = Store::write(&target).await?;
-        let found = if let Some(release) = release {
+        let mut change = store.change().await?;
+        for host in &request.allowed_hosts {
+            allow_host(&mut change, host).await?;
+        }
+        change.commit().await?;
+
+        let (found, private) = if let Some(release) = release {
             let pages = release.import(&mut store, &target).await?;
-            Found::Release { release: Listed::of(&release, pages) }
+            let private = release.addresses().filter(is_plainly_private).collect();
+            (Found::Release { release: Listed::of(&release, pages) }, private)
         } else {
             let copy_to =
                 (request.copies_media && !request.is_dry_run).then(|| Blobs::for_writing(&target)).transpose()?;
-            let mut importer = Importer::new(request.options, settings.wants(), copy_to, request.is_dry_run);
+            let mut importer = Importer::new(request.options.clone(), settings.wants(), copy_to, request.is_dry_run);
+            let is_beside_a_store = request.is_dry_run && Store::path(workspace).exists();
+            let mut real_store = if is_beside_a_store { Some(Store::read(workspace).await?) } else { None };
             for path in &request.paths {
-                let collection = request.collection.clone().unwrap_or_else(|| name_of(path));
+                let placing = Placing { path, options: &request.options, renewed: &request.paths };
+                let collection = placing
+                    .collection(real_store.as_mut().unwrap_or(&mut store), request.collection.as_deref())
+                    .await?;
                 importer.import(&mut store, path, &collection).await?;
             }
-            if request.is_dry_run && Store::path(workspace).exists() {
-                importer.count_replaced_in(&mut Store::read(workspace).await?).await?;
-            }
-            Found::Records(importer.summary)
+            (Found::Records(importer.summary), importer.private_addresses)
         };
+        let allowed = store.named_hosts().await?;
+        tell_of_private_hosts(private.into_iter().filter(|url| !allowed.contains(url.host_str().unwrap_or_default())));
         Ok(Imported { totals: store.totals().await?, found, is_dry_run: request.is_dry_run })
     })
 }

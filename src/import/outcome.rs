@@ -91,7 +91,7 @@ impl Display for Imported {
             (
                 summary.replaced_from_other_files as usize,
                 "procedure",
-                "from other files replaced, having the same ids (--collection keeps files apart)",
+                "replaced, which this material had given from another place",
             ),
             (summary.missing_media, "media file", "not found (--media names their folder)"),
             (summary.queued_media as usize, "media file", "to be downloaded"),

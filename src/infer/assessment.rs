@@ -1,24 +1,25 @@
 //! What `hvo report` and `hvo run` show of a finished run on its own dataset. It is worked out once, and cached.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use hvo_model::ordering::{Outcome, Scores, SubsetScores};
-use hvo_model::settings::DeviceChoice;
 use serde::{Deserialize, Serialize};
 
-use super::predict::{Predictor, identity_of};
-use crate::dataset::Dataset;
+use super::predict::{Answer, Predictor, identity_of};
+use crate::console::scores::notes_on_seen;
+use crate::dataset::{Dataset, IndexEntry};
 use crate::procedure::Split;
 use crate::run::RunFolder;
+use crate::settings::Terms;
 use crate::workspace::Workspace;
 use crate::workspace::digest::Digest;
 use crate::workspace::files::write_json;
 
 /// Raised whenever the same run and dataset would be assessed otherwise.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const MISTAKES: usize = 4;
 /// Procedures of this many steps or more are scored together.
 pub const MANY_STEPS: usize = 12;
@@ -29,6 +30,7 @@ const PLOTTED_STEPS: usize = 300;
 pub struct Assessment {
     pub scores: Scores,
     pub seen_in_training: usize,
+    pub seen_left_out: usize,
     pub by_steps: BTreeMap<usize, SubsetScores>,
     /// The worst first.
     pub mistakes: Vec<Mistake>,
@@ -45,20 +47,27 @@ pub struct Mistake {
     pub predicted: Vec<usize>,
 }
 
+impl Assessment {
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        notes_on_seen(self.seen_left_out, self.seen_in_training)
+    }
+}
+
 pub struct Assessor<'a> {
     workspace: &'a Workspace,
     run: &'a RunFolder,
     pub dataset: Dataset,
     split: Split,
+    terms: Terms,
     cached: PathBuf,
 }
 
 impl<'a> Assessor<'a> {
-    pub fn new(workspace: &'a Workspace, run: &'a RunFolder, split: Split) -> Result<Self> {
+    pub fn new(workspace: &'a Workspace, run: &'a RunFolder, split: Split, terms: Terms) -> Result<Self> {
         let dataset = run.own_dataset(workspace)?;
         let identity = identity_of(run, &run.definition()?.method)?;
-        let key = Digest::of_json(&(VERSION, identity, dataset.manifest.stats.fingerprint, split));
-        Ok(Self { workspace, run, dataset, split, cached: workspace.cache.join("scores").join(key.short()) })
+        let key = Digest::of_json(&(VERSION, identity, dataset.manifest.stats.fingerprint, split, terms.include_seen));
+        Ok(Self { workspace, run, dataset, split, terms, cached: workspace.cache.join("scores").join(key.short()) })
     }
 
     pub fn has_procedures(&self) -> bool {
@@ -69,14 +78,14 @@ impl<'a> Assessor<'a> {
         serde_json::from_slice(&std::fs::read(&self.cached).ok()?).ok()
     }
 
-    pub fn assess(&self, device: DeviceChoice) -> Result<Assessment> {
+    pub fn assess(&self) -> Result<Assessment> {
         if let Some(earlier) = self.earlier() {
             return Ok(earlier);
         }
         let predictor =
-            Predictor::open(self.workspace, &std::path::absolute(&self.run.path)?, device, NonZeroUsize::MIN)?;
+            Predictor::open(self.workspace, &std::path::absolute(&self.run.path)?, self.terms, NonZeroUsize::MIN)?;
         let evaluation = predictor.evaluate_and_remember(&self.dataset, self.split, &self.workspace.cache)?;
-        let outcomes = &evaluation.outcomes;
+        let outcomes = &evaluation.outcomes();
 
         let steps = |outcome: &Outcome| outcome.truth.order.positions().len().min(MANY_STEPS);
         let of_length = |length| (length, SubsetScores::of(outcomes.iter().filter(|one| steps(one) == length)));
@@ -84,9 +93,10 @@ impl<'a> Assessor<'a> {
         let features = summaries.flat_map(|own| own.video.iter().zip(&own.text)).take(PLOTTED_STEPS);
         let assessment = Assessment {
             scores: Scores::of(outcomes),
-            seen_in_training: evaluation.seen_in_training,
+            seen_in_training: evaluation.seen_in_training(),
+            seen_left_out: evaluation.seen_left_out.len(),
             by_steps: (2..=MANY_STEPS).map(of_length).filter(|(_, scores)| scores.n > 0).collect(),
-            mistakes: self.worst(outcomes),
+            mistakes: self.worst(&evaluation.answers),
             features: features.map(|(video, text)| [video.clone(), text.clone()]).collect(),
         };
         write_json(&self.cached, &assessment)?;
@@ -94,15 +104,15 @@ impl<'a> Assessor<'a> {
     }
 
     /// By tau in units of its spread by chance. By tau alone, all would be two steps swapped.
-    fn worst(&self, outcomes: &[Outcome]) -> Vec<Mistake> {
-        let entries = self.dataset.entries.iter().enumerate();
-        let scored = entries.filter(|(_, entry)| entry.record.split == Some(self.split)).zip(outcomes);
-        let mut mistakes: Vec<Mistake> = scored
-            .filter(|(_, outcome)| outcome.metrics().pmr < 1.0)
-            .map(|((entry, _), outcome)| {
+    fn worst(&self, answers: &[Answer]) -> Vec<Mistake> {
+        let places: HashMap<&str, usize> = self.dataset.entries.iter().map(IndexEntry::key).zip(0..).collect();
+        let mut mistakes: Vec<Mistake> = answers
+            .iter()
+            .filter(|answer| answer.outcome.metrics().pmr < 1.0 && !answer.outcome.prediction.is_guess)
+            .map(|Answer { key, outcome, .. }| {
                 let ranks = outcome.truth.order.ranks();
                 let predicted = outcome.prediction.order.positions().iter().map(|&shown| ranks[shown]).collect();
-                Mistake { entry, tau: outcome.metrics().tau, predicted }
+                Mistake { entry: places[key.as_str()], tau: outcome.metrics().tau, predicted }
             })
             .collect();
         let deviations = |mistake: &Mistake| {

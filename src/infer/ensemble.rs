@@ -1,16 +1,16 @@
 //! Several runs as one (the pairwise paper, section 5.1).
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use hvo_model::ordering::{Agreement, Combination, Outcome, Prediction};
-use hvo_model::settings::DeviceChoice;
 
-use super::predict::{Evaluation, Predictor};
+use super::predict::{Answer, Evaluation, Predictor};
 use crate::procedure::Procedure;
-use crate::settings::RowSettings;
+use crate::run::Definition;
+use crate::settings::{RowSettings, Terms};
 use crate::workspace::Workspace;
 
 /// One run or more.
@@ -27,10 +27,10 @@ pub struct Members {
 }
 
 impl Ensemble {
-    pub fn open(workspace: &Workspace, team: &RowSettings, device: DeviceChoice, orders: NonZeroUsize) -> Result<Self> {
+    pub fn open(workspace: &Workspace, team: &RowSettings, terms: Terms, orders: NonZeroUsize) -> Result<Self> {
         team.validate()?;
         let open = |(number, run): (usize, &PathBuf)| {
-            let member = Predictor::open(workspace, run, device, orders)?;
+            let member = Predictor::open(workspace, run, terms, orders)?;
             team.ensure_fits(number, member.definition().method.entry.judges_pairs)?;
             Ok(member.under_shuffles(team.shuffles.unwrap_or(NonZeroUsize::MIN)))
         };
@@ -38,8 +38,8 @@ impl Ensemble {
         Ok(Self { members, combination: team.combine, weight: team.weight.unwrap_or(Combination::WEIGHT) })
     }
 
-    pub fn is_adapted(&self) -> bool {
-        self.members.iter().any(|member| member.definition().method.entry.is_adapted)
+    pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
+        self.members.iter().map(Predictor::definition)
     }
 
     pub fn first(&self) -> &Predictor {
@@ -62,25 +62,28 @@ impl Ensemble {
         if each.len() == 1 {
             return Ok((each.remove(0), None));
         }
-        let by_id: Vec<HashMap<&String, &Outcome>> =
-            each.iter().map(|one| one.ids.iter().zip(&one.outcomes).collect()).collect();
-        let ids: Vec<String> =
-            each[0].ids.iter().filter(|id| by_id.iter().all(|own| own.contains_key(id))).cloned().collect();
-        ensure!(!ids.is_empty(), "no procedure can be scored by all of these runs");
-        let outcomes: Vec<Vec<Outcome>> =
-            by_id.iter().map(|own| ids.iter().map(|id| own[id].clone()).collect()).collect();
-        let combined = |at: usize| {
-            let prediction = self.combine(&outcomes.iter().map(|own| &own[at].prediction).collect::<Vec<_>>())?;
-            Ok(Outcome { prediction, truth: outcomes[0][at].truth.clone() })
+        let by_key: Vec<HashMap<&String, &Answer>> =
+            each.iter().map(|one| one.answers.iter().map(|answer| (&answer.key, answer)).collect()).collect();
+        let of_all = |first: &Answer| by_key.iter().map(|own| own.get(&first.key).copied()).collect::<Option<Vec<_>>>();
+        let shared: Vec<Vec<&Answer>> = each[0].answers.iter().filter_map(of_all).collect();
+        ensure!(!shared.is_empty(), "no procedure can be scored by all of these runs");
+        let combined = |answers: &Vec<&Answer>| {
+            let mut combined = Answer { is_seen: answers.iter().any(|answer| answer.is_seen), ..answers[0].clone() };
+            let predictions: Vec<_> = answers.iter().map(|answer| &answer.outcome.prediction).collect();
+            combined.outcome.prediction = self.combine(&predictions)?;
+            Ok(combined)
         };
+        let seen_left_out: BTreeSet<String> = each.iter().flat_map(|one| one.seen_left_out.clone()).collect();
+        let asked = each[0].unscored + each[0].answers.len() + each[0].seen_left_out.len();
         let evaluation = Evaluation {
             fingerprint: each[0].fingerprint,
-            outcomes: (0..ids.len()).map(combined).collect::<Result<_>>()?,
-            unscored: each[0].unscored + each[0].ids.len() - ids.len(),
-            seen_in_training: each.iter().map(|one| one.seen_in_training).max().unwrap_or(0),
+            answers: shared.iter().map(combined).collect::<Result<_>>()?,
+            unscored: asked.saturating_sub(shared.len() + seen_left_out.len()),
             cuts: each.iter().map(|one| one.cuts).max_by_key(|cuts| (cuts.procedures, cuts.steps)).unwrap_or_default(),
-            ids,
+            seen_left_out,
         };
+        let of_member = |member: usize| shared.iter().map(|answers| answers[member].outcome.clone()).collect();
+        let outcomes: Vec<Vec<Outcome>> = (0..each.len()).map(of_member).collect();
         let agreement = Agreement::of(&outcomes.iter().map(Vec::as_slice).collect::<Vec<_>>());
         Ok((evaluation, Some(Members { outcomes, agreement })))
     }

@@ -7,5 +7,5 @@ mod reordered;
 
 pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake};
 pub use self::ensemble::{Ensemble, Members};
-pub use self::predict::Predictor;
+pub use self::predict::{Answer, Predictor};
 pub use self::reordered::Target;

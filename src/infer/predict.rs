@@ -1,5 +1,6 @@
 //! A finished run at work: scoring a test set, and ordering a user's steps.
 
+use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -7,24 +8,25 @@ use anyhow::{Result, bail, ensure};
 use hvo_model::compute::Device;
 use hvo_model::methods::{Method, MethodSettings};
 use hvo_model::ordering::{Alarm, Order, Outcome, Prediction, Shuffle, Suspect};
-use hvo_model::settings::DeviceChoice;
 use hvo_model::train::{Cuts, Examples, Scoring, Survey};
 use hvo_model::weights::{TensorFile, Weights};
+use itertools::izip;
 
 use crate::build::Scratch;
 use crate::console::{Progress, count, note};
 use crate::curate::DatasetSettings;
-use crate::dataset::{BuildSettings, Dataset};
+use crate::dataset::{BuildSettings, Dataset, IndexEntry};
 use crate::media::MediaSettings;
 use crate::procedure::{Procedure, Split};
 use crate::run::{DatasetSplit, Definition, Prepared, Preparer, RunFolder};
+use crate::settings::Terms;
 use crate::workspace::Workspace;
 use crate::workspace::digest::Digest;
 use crate::workspace::files::{Durability, write_atomically};
 use crate::workspace::stamps::state_of_files;
 
 /// Raised whenever the same run would predict otherwise for the same dataset.
-const PREDICTIONS_VERSION: u32 = 2;
+const PREDICTIONS_VERSION: u32 = 3;
 
 /// Changes with anything that a run's predictions follow from. It keys whatever is cached of them.
 pub fn identity_of(run: &RunFolder, method: &MethodSettings) -> Result<Digest> {
@@ -34,13 +36,33 @@ pub fn identity_of(run: &RunFolder, method: &MethodSettings) -> Result<Digest> {
 
 pub struct Evaluation {
     pub fingerprint: Digest,
-    pub ids: Vec<String>,
-    pub outcomes: Vec<Outcome>,
+    pub answers: Vec<Answer>,
     pub cuts: Cuts,
     /// Procedures of the input that the run cannot read.
     pub unscored: usize,
-    /// Procedures of the test set whose group the run was trained on.
-    pub seen_in_training: usize,
+    /// The keys of the procedures that are left out, since the run has seen them in training.
+    pub seen_left_out: BTreeSet<String>,
+}
+
+#[derive(Clone)]
+pub struct Answer {
+    pub id: String,
+    /// Tells its procedure from the others, whichever run answers.
+    pub key: String,
+    pub group: String,
+    pub is_seen: bool,
+    pub outcome: Outcome,
+}
+
+impl Evaluation {
+    pub fn outcomes(&self) -> Vec<Outcome> {
+        self.answers.iter().map(|answer| answer.outcome.clone()).collect()
+    }
+
+    /// How many of those that are scored the run has seen in training.
+    pub fn seen_in_training(&self) -> usize {
+        self.answers.iter().filter(|answer| answer.is_seen).count()
+    }
 }
 
 pub struct Predictor {
@@ -48,20 +70,22 @@ pub struct Predictor {
     definition: Definition,
     method: Box<dyn Method>,
     device: Device,
+    terms: Terms,
     shuffles: NonZeroUsize,
 }
 
 impl Predictor {
     /// Its searches end with at least so many `orders`, where a procedure has as many.
-    pub fn open(workspace: &Workspace, run: &Path, device: DeviceChoice, orders: NonZeroUsize) -> Result<Self> {
+    pub fn open(workspace: &Workspace, run: &Path, terms: Terms, orders: NonZeroUsize) -> Result<Self> {
         let run = RunFolder::locate_finished(workspace, run)?;
+        run.verify()?;
         let mut definition = run.definition()?;
         definition.method.widen_beam(orders.get());
-        let device = device.open()?;
+        let device = terms.device.open()?;
         let file = TensorFile::read(&run.weights())?;
         let pairs = definition.dataset.recipe.dataset.pairs;
         let method = definition.method.build(&Weights::new(device).saved(&file), run.encoders(&definition), pairs)?;
-        Ok(Self { run, definition, method, device, shuffles: NonZeroUsize::MIN })
+        Ok(Self { run, definition, method, device, terms, shuffles: NonZeroUsize::MIN })
     }
 
     /// Shows each procedure to the model in so many ways.
@@ -79,28 +103,34 @@ impl Predictor {
 
     /// Says what the model will not see of `examples`, and computes their features.
     fn get_ready<'a>(&self, examples: &'a Prepared) -> Result<Survey<'a>> {
-        examples.warn_of_an_unknown_language()?;
+        if !self.terms.any_language {
+            examples.ensure_known_language()?;
+        }
         let survey = examples.survey(&*self.method)?;
-        examples.fill_feature_cache("encoding pictures", || false)?;
+        examples.fill_feature_cache("procedures with features", || false)?;
         Ok(survey)
     }
 
     pub fn own_dataset(&self, workspace: &Workspace) -> Result<Dataset> {
         let dataset = self.run.own_dataset(workspace)?;
-        if let Some(warning) = self.definition.warning_about(&dataset) {
-            note!("warning: {}: {warning}", self.run.path.display());
+        if let Some(change) = self.definition.note_on(&dataset) {
+            note!("{}: {change}", self.run.path.display());
         }
         Ok(dataset)
     }
 
-    pub fn alarm(&self) -> Result<Alarm> {
+    /// The run's own, unless the user has given a `threshold`.
+    pub fn alarm(&self, threshold: Option<f64>) -> Result<Alarm> {
         ensure!(self.method.gives_odds(), "this run guesses, so it cannot check an order; use a trained model");
-        let alarm = self.run.alarm()?;
-        if !alarm.is_calibrated() {
-            let procedures = count(alarm.n, "validation procedure");
-            note!("warning: this run's threshold rests on {procedures}, so expect over 5% of false alarms.");
-        }
-        Ok(alarm)
+        let own = self.run.alarm()?;
+        ensure!(
+            own.is_calibrated() || threshold.is_some(),
+            "this run had {}, and a threshold of alarms takes {}. Train it on a dataset with more of them, or give a \
+             --threshold of your own",
+            count(own.n, "validation procedure"),
+            Alarm::FEWEST_ORDERS
+        );
+        Ok(Alarm { threshold: threshold.unwrap_or(own.threshold), ..own })
     }
 
     fn preparer(&self, cache: &Path) -> Result<Preparer> {
@@ -124,44 +154,47 @@ impl Predictor {
         else {
             return self.evaluate_and_remember(dataset, split, cache);
         };
-        let outcomes = predictions.into_iter().zip(&procedures.entries);
-        let outcomes = outcomes.map(|(prediction, entry)| Outcome { prediction, truth: entry.scoring_truth() });
-        self.evaluation(dataset, &procedures, outcomes.collect(), Cuts::default())
+        self.evaluation(dataset, split, predictions, Cuts::default())
     }
 
     pub fn evaluate_and_remember(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
-        let evaluation = self.evaluate(dataset, split, cache)?;
-        let predictions: Vec<&Prediction> = evaluation.outcomes.iter().map(|outcome| &outcome.prediction).collect();
+        let (predictions, cuts) = self.predict_split(dataset, split, cache)?;
         // Scoring works in a workspace that cannot be written.
-        write_atomically(
-            &self.remembered(dataset, split, cache)?,
-            &serde_json::to_vec(&predictions)?,
-            Durability::Disposable,
-        )
-        .ok();
-        Ok(evaluation)
+        let file = self.remembered(dataset, split, cache)?;
+        write_atomically(&file, &serde_json::to_vec(&predictions)?, Durability::Disposable).ok();
+        self.evaluation(dataset, split, predictions, cuts)
     }
 
+    /// Leaves out what the run has seen, unless that or the training split is asked for.
     fn evaluation(
         &self,
         dataset: &Dataset,
-        procedures: &DatasetSplit,
-        outcomes: Vec<Outcome>,
+        split: Split,
+        predictions: Vec<Prediction>,
         cuts: Cuts,
     ) -> Result<Evaluation> {
-        let trained = self.run.log()?.trained_groups;
-        let records = || procedures.entries.iter().map(|entry| &entry.record);
-        Ok(Evaluation {
-            fingerprint: dataset.manifest.stats.fingerprint,
-            ids: records().map(|record| record.id.clone()).collect(),
-            outcomes,
-            cuts,
-            unscored: 0,
-            seen_in_training: records().filter(|record| trained.contains(&Digest::of(&record.group).short())).count(),
-        })
+        let entries = DatasetSplit::new(dataset, split, self.definition.reads)?.entries;
+        let seen = self.run.seen()?;
+        let answer = |(entry, prediction, is_seen): (&IndexEntry, _, _)| {
+            let Procedure { id, group, .. } = entry.record.clone();
+            Answer { id, key: entry.key().into(), group, is_seen, outcome: entry.outcome(prediction) }
+        };
+        let are_seen = seen.among(dataset, &entries)?;
+        let mut answers: Vec<Answer> = izip!(entries, predictions, are_seen).map(answer).collect();
+        let keeps_all = self.terms.include_seen || split == Split::Train;
+        let left_out = answers.extract_if(.., |answer| answer.is_seen && !keeps_all);
+        let seen_left_out = left_out.map(|answer| answer.key).collect();
+        ensure!(
+            !answers.is_empty(),
+            "{} {} every one of these procedures in training. To score them all the same, pass --set include_seen=true",
+            self.run.path.display(),
+            if seen.is_corpus_unknown { "kept no record of its corpus, and may have seen" } else { "has seen" },
+        );
+        Ok(Evaluation { fingerprint: dataset.manifest.stats.fingerprint, answers, cuts, unscored: 0, seen_left_out })
     }
 
-    fn evaluate(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
+    /// Under the shuffles of scoring.
+    fn predict_split(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<(Vec<Prediction>, Cuts)> {
         let preparer = self.preparer(cache)?;
         let name = &dataset.manifest.name;
         let procedures = DatasetSplit::new(dataset, split, self.definition.reads)?;
@@ -172,13 +205,16 @@ impl Predictor {
         );
         let survey = self.get_ready(&examples)?;
         let progress = Progress::new("scoring", examples.count());
-        let outcomes = self.scoring().evaluate(&survey, |done| progress.advance(done))?;
-        self.evaluation(dataset, &procedures, outcomes, survey.cuts)
+        let shuffle_of = |at: usize| procedures.entries[at].scoring_shuffle();
+        Ok((self.scoring().predict(&survey, shuffle_of, |done| progress.advance(done))?, survey.cuts))
     }
 
     /// Scores procedures in true order. Each that cannot be used is reported.
     pub fn evaluate_procedures(&self, procedures: &[Procedure], workers: usize) -> Result<Evaluation> {
-        let scratch = Scratch::build(procedures.iter().cloned(), self.recipe_for_input(), workers)?;
+        let mut recipe = self.recipe_for_input();
+        // A step that gives its place away would flatter the score.
+        recipe.dataset.filters.drop_closing_steps = self.definition.dataset.recipe.dataset.filters.drop_closing_steps;
+        let scratch = Scratch::build(procedures.iter().cloned(), recipe, workers)?;
         for entry in &scratch.rejected {
             note!("{} is not scored: {}", entry.id, entry.rejection.detail);
         }
@@ -187,8 +223,14 @@ impl Predictor {
             "no procedure can be scored; this run reads {}",
             self.definition.reads
         );
-        let evaluation = self.evaluate(&scratch.dataset, Split::Test, scratch.folder.path())?;
-        Ok(Evaluation { unscored: scratch.rejected.len(), ..evaluation })
+        let (predictions, cuts) = self.predict_split(&scratch.dataset, Split::Test, scratch.folder.path())?;
+        let mut evaluation = self.evaluation(&scratch.dataset, Split::Test, predictions, cuts)?;
+        // Each run prepares the input in its own way, so only ids hold across runs.
+        let ids: HashMap<&str, &String> =
+            scratch.dataset.entries.iter().map(|entry| (entry.key(), &entry.record.id)).collect();
+        evaluation.answers.iter_mut().for_each(|answer| answer.key = answer.id.clone());
+        let seen_left_out = evaluation.seen_left_out.iter().map(|key| ids[key.as_str()].clone()).collect();
+        Ok(Evaluation { unscored: scratch.rejected.len(), seen_left_out, ..evaluation })
     }
 
     /// Orders each procedure's steps as they are given.

@@ -11,10 +11,11 @@ use crate::build::Scratch;
 use crate::media::{picture, sheet};
 use crate::procedure::{Procedure, full_text, tidy};
 use crate::source::extension_of;
-use crate::workspace::files::{Durability, write_atomically};
+use crate::workspace::files::paths_in;
+use crate::workspace::output::{Inputs, OutputFile};
 
 pub struct Target {
-    file: PathBuf,
+    file: OutputFile,
     form: Form,
 }
 
@@ -27,8 +28,7 @@ enum Form {
 impl Target {
     /// Refuses, before any work is done, a form that cannot hold these procedures, and a file that they came from.
     pub fn new(file: PathBuf, inputs: &[PathBuf], procedures: &[Procedure]) -> Result<Self> {
-        let is_input = file.canonicalize().is_ok_and(|existing| is_read_from(&existing, inputs, procedures));
-        ensure!(!is_input, "{} is part of the input; give --out another name", file.display());
+        let output = OutputFile::new(&file, read_from(inputs, procedures))?;
         let form = match &*file.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
             "jsonl" | "json" => Form::Records,
             "txt" => Form::Lines,
@@ -46,7 +46,7 @@ impl Target {
             }
         };
         ensure!(lack.is_none(), "{} {}; write .jsonl", file.display(), lack.unwrap_or_default());
-        Ok(Self { file, form })
+        Ok(Self { file: output, form })
     }
 
     pub fn write<'a>(&self, ordered: impl Iterator<Item = (&'a Procedure, &'a Order)>) -> Result<()> {
@@ -63,19 +63,18 @@ impl Target {
                 Form::Sheet(format) => encode(&contact_sheet(procedure)?, format)?,
             });
         }
-        write_atomically(&self.file, &bytes, Durability::Synced)
+        self.file.write(&bytes)
     }
 
-    /// Local media are named from the file's folder where they are within it, so that the two can move together.
+    /// Local media are named from the file's folder, so that the two can move together.
     fn record(&self, procedure: &Procedure) -> Result<Value> {
-        let folder = std::path::absolute(&self.file)?.parent().and_then(|folder| folder.canonicalize().ok());
+        let folder = self.file.folder().canonicalize().or_else(|_| std::path::absolute(self.file.folder()))?;
         let mut record = serde_json::to_value(procedure)?;
         for (at, step) in procedure.steps.iter().enumerate() {
             for (field, url) in [("image", &step.image), ("video", &step.video)] {
                 let path = url.iter().filter(|url| url.scheme() == "file").find_map(|url| url.to_file_path().ok());
-                let within =
-                    path.as_deref().zip(folder.as_deref()).and_then(|(path, folder)| path.strip_prefix(folder).ok());
-                if let Some(relative) = within.and_then(Path::to_str) {
+                let relative = path.and_then(|path| pathdiff::diff_paths(path, &folder));
+                if let Some(relative) = relative.as_deref().and_then(Path::to_str) {
                     record["steps"][at][field] = relative.into();
                 }
             }
@@ -84,14 +83,12 @@ impl Target {
     }
 }
 
-/// Whether the canonical `file` is an input, a step's medium, or what may be a caption: a text beside a medium of the
-/// same name, or in an input folder.
-fn is_read_from(file: &Path, inputs: &[PathBuf], procedures: &[Procedure]) -> bool {
-    let is_text = extension_of(file) == "txt";
-    let mut inputs = inputs.iter().flat_map(|input| input.canonicalize());
-    let mut media = procedures.iter().flat_map(Procedure::media).flat_map(url::Url::to_file_path);
-    inputs.any(|input| input == file || (is_text && file.parent() == Some(&input)))
-        || media.any(|medium| medium == file || medium.with_extension("txt") == file)
+/// The inputs, the steps' media, and what may be a caption: a text beside a medium of the same name, or in an input folder.
+fn read_from(inputs: &[PathBuf], procedures: &[Procedure]) -> Inputs {
+    let texts = inputs.iter().flat_map(|input| paths_in(input)).filter(|file| extension_of(file) == "txt");
+    let media = procedures.iter().flat_map(Procedure::media).flat_map(url::Url::to_file_path);
+    let with_captions = media.flat_map(|medium| [medium.with_extension("txt"), medium]);
+    inputs.iter().cloned().chain(texts).chain(with_captions).collect()
 }
 
 fn contact_sheet(procedure: Procedure) -> Result<RgbImage> {

@@ -11,7 +11,7 @@ use super::pool::{self, Work};
 use super::worker::Task;
 use super::{Fault, Rule, Span, any_path, picture, video};
 use crate::console::Progress;
-use crate::workspace::files::create_folder;
+use crate::workspace::output::{Inputs, Output};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum FrameFormat {
@@ -69,6 +69,7 @@ impl Work for Export {
     }
 
     fn perform(&self) -> Result<Vec<WrittenFrame>, Fault> {
+        let output = Output::new(&self.folder, "frames")?;
         let mut written = Vec::new();
         let result = video::read(&self.video, |video| {
             written.clear();
@@ -82,10 +83,10 @@ impl Work for Export {
                 let bytes = self.encode(&picture)?;
                 let (width, height) = picture.dimensions();
                 for _ in choice.frames.iter().filter(|&&chosen| chosen == index) {
-                    let path = self.path_of(written.len());
-                    create_folder(&self.folder)?;
-                    std::fs::write(&path, &bytes).with_context(|| format!("cannot write {}", path.display()))?;
-                    let file = path.to_string_lossy().into_owned();
+                    let name = self.name_of(written.len());
+                    let file = self.folder.join(&name).to_string_lossy().into_owned();
+                    std::fs::write(output.staging().join(name), &bytes)
+                        .with_context(|| format!("cannot write {file}"))?;
                     written.push(WrittenFrame { index, seconds: timeline.seconds_at(index), file, width, height });
                 }
                 Ok(())
@@ -93,22 +94,21 @@ impl Work for Export {
             Ok(Ok(()))
         });
         // A damaged video leaves no frames that could pass for a shorter clip.
-        if result.is_err() {
-            (0..written.len()).for_each(|position| drop(std::fs::remove_file(self.path_of(position))));
-        }
-        result.flatten().map(|()| written)
+        result.flatten()?;
+        output.publish(&Inputs::from_iter([&self.video]))?;
+        Ok(written)
     }
 }
 
 impl Export {
-    fn path_of(&self, position: usize) -> PathBuf {
+    fn name_of(&self, position: usize) -> String {
         let digits = (self.count - 1).to_string().len().max(2);
         let extension = match self.format {
             FrameFormat::Jpg => "jpg",
             FrameFormat::Png => "png",
             FrameFormat::Raw => "rgb",
         };
-        self.folder.join(format!("{position:0digits$}.{extension}"))
+        format!("{position:0digits$}.{extension}")
     }
 
     fn encode(&self, picture: &RgbImage) -> Result<Vec<u8>> {

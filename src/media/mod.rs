@@ -15,6 +15,7 @@ pub mod sheet;
 mod timeline;
 #[cfg_attr(not(feature = "video"), path = "video/absent.rs")]
 mod video;
+pub mod view;
 mod worker;
 
 use std::num::NonZeroUsize;
@@ -24,7 +25,7 @@ use anyhow::{Result, ensure};
 use hvo_model::settings::MAX_FRAMES;
 use serde::{Deserialize, Serialize};
 
-pub use self::appearance::{Appearance, THUMBNAIL_BYTES};
+pub use self::appearance::Appearance;
 pub use self::cache::{Cache, Images, Sampled};
 pub use self::chapters::{Chapter, read_chapters};
 pub use self::frames::{Export, FrameFormat, WrittenFrame, export_frames};
@@ -66,6 +67,8 @@ fn default_timeout() -> u32 {
 pub enum PictureChoice {
     /// The step's own picture, else its clip's middle frame.
     Own,
+    /// Never a frame, as in the pairwise paper.
+    OwnOnly,
     MiddleFrame,
 }
 

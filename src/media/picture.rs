@@ -1,11 +1,17 @@
 //! Still pictures: reading, resizing and JPEG.
 
 use std::io::Cursor;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, RgbImage};
+use image::codecs::{gif::GifDecoder, png::PngDecoder, webp::WebPDecoder};
+use image::{
+    AnimationDecoder, DynamicImage, Frame, Frames, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult,
+    RgbImage,
+};
+use itertools::Itertools;
 use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 
 use super::{Fault, unreadable};
@@ -43,10 +49,38 @@ pub fn read(bytes: &[u8], short_side: u32) -> Result<RgbImage, Fault> {
     let (width, height) = decoder.dimensions();
     let (width, height) = scaled_size(width.into(), height.into(), Some(short_side))?;
     let orientation = decoder.orientation().map_err(fault)?;
-    let picture = on_white(DynamicImage::from_decoder(decoder).map_err(fault)?);
+    let middle = middle_frame(bytes, format).map_err(fault)?;
+    let picture = on_white(middle.map_or_else(|| DynamicImage::from_decoder(decoder), Ok).map_err(fault)?);
     let mut picture = DynamicImage::ImageRgb8(resize(&picture, width, height, None)?);
     picture.apply_orientation(orientation);
     Ok(picture.into_rgb8())
+}
+
+/// Of an animation, whose first frame is often blank: the one on screen halfway through. `None` for a still picture.
+fn middle_frame(bytes: &[u8], format: ImageFormat) -> ImageResult<Option<DynamicImage>> {
+    let frames = || -> ImageResult<Option<Frames>> {
+        let bytes = Cursor::new(bytes);
+        Ok(match format {
+            ImageFormat::Gif => Some(GifDecoder::new(bytes)?.into_frames()),
+            ImageFormat::WebP => {
+                Some(WebPDecoder::new(bytes)?).filter(WebPDecoder::has_animation).map(WebPDecoder::into_frames)
+            }
+            ImageFormat::Png => {
+                let png = PngDecoder::new(bytes)?;
+                if png.is_apng()? { Some(png.apng()?.into_frames()) } else { None }
+            }
+            _ => None,
+        })
+    };
+    // Browsers show a frame without a delay for a tenth of a second.
+    let shown_for = |frame: Frame| {
+        Some(Duration::from(frame.delay())).filter(|delay| !delay.is_zero()).unwrap_or(Duration::from_millis(100))
+    };
+    let delays: Vec<Duration> = frames()?.into_iter().flatten().map_ok(shown_for).try_collect()?;
+    let mut left = delays.iter().sum::<Duration>() / 2;
+    let passed = delays.iter().take_while(|&&delay| left.checked_sub(delay).map(|rest| left = rest).is_some()).count();
+    let middle = frames()?.into_iter().flatten().nth(passed).transpose()?;
+    Ok(middle.map(|frame| frame.into_buffer().into()))
 }
 
 /// The JPEG decoder fills what is missing with grey, so the end marker is looked for here. Segments are walked, since

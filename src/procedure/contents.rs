@@ -17,6 +17,14 @@ impl Contents {
         self.without(self.without(other))
     }
 
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            text: self.text || other.text,
+            picture: self.picture || other.picture,
+            frames: self.frames || other.frames,
+        }
+    }
+
     pub fn without(self, other: Self) -> Self {
         Self {
             text: self.text && !other.text,

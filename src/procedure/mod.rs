@@ -1,6 +1,7 @@
 //! The one record that every stage shares.
 
 mod contents;
+mod secrets;
 
 use std::fmt;
 
@@ -8,13 +9,19 @@ use anyhow::{Result, ensure};
 use hvo_model::ordering::Order;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 use url::Url;
 
 pub use self::contents::Contents;
+pub use self::secrets::{name_without_secrets, url_without_secrets, without_secrets};
 
 /// With 512 positions, a text encoder has room for a token and a separator of each of this many steps.
 pub const MAX_STEPS: usize = 200;
 pub const MAX_STEP_BYTES: usize = 64 << 10;
+/// Of an id, a title, an address or any other name. A dataset repeats them for each step.
+const MAX_NAME_BYTES: usize = 4 << 10;
+/// Of categories, and of alternatives.
+const MAX_LISTED: usize = 1_000;
 /// A day. Later times are mistakes, such as milliseconds given for seconds.
 pub const MAX_SECONDS: f64 = 86_400.0;
 
@@ -124,7 +131,7 @@ impl Step {
     /// The error is a predicate, to follow the step's name.
     pub fn validate(&self) -> Result<()> {
         ensure!(self.has_text() || self.media().next().is_some(), "has no headline, text, image or video");
-        let bytes = self.headline.len() + self.text.len();
+        let bytes = self.headline.len() + self.text.len() + self.image_licence.len();
         ensure!(bytes <= MAX_STEP_BYTES, "has {bytes} bytes of text; the limit is {MAX_STEP_BYTES}");
         for seconds in self.start.into_iter().chain(self.end) {
             ensure!(
@@ -145,7 +152,8 @@ impl Procedure {
     pub fn validate(&self) -> Result<()> {
         let steps = self.steps.len();
         ensure!(steps > 0, "it has no steps");
-        ensure!(steps <= MAX_STEPS, "it has {steps} steps; the limit is {MAX_STEPS}");
+        ensure_step_count(steps)?;
+        self.validate_names()?;
         for (position, step) in self.steps.iter().enumerate() {
             step.validate().map_err(|fault| anyhow::anyhow!("step {} {fault}", position + 1))?;
         }
@@ -153,6 +161,18 @@ impl Procedure {
             let is_order = order.len() == steps && Order::new(order.clone()).is_some();
             ensure!(is_order, "the alternative {order:?} does not list each of the positions 0 to {} once", steps - 1);
         }
+        Ok(())
+    }
+
+    pub fn validate_names(&self) -> Result<()> {
+        let Self { id, group, title, section, url, language, translation_of, licence, categories, .. } = self;
+        let names = "id group title section url language translation_of licence".split(' ');
+        let named = names.zip([id, group, title, section, url, language, translation_of, licence]);
+        for (name, text) in named.chain(categories.iter().map(|text| ("category", text))) {
+            ensure!(text.len() <= MAX_NAME_BYTES, "its {name} has {} bytes; the limit is {MAX_NAME_BYTES}", text.len());
+        }
+        let listed = categories.len().max(self.alternatives.len());
+        ensure!(listed <= MAX_LISTED, "it has {listed} categories or alternatives; the limit is {MAX_LISTED}");
         Ok(())
     }
 
@@ -175,9 +195,21 @@ impl Procedure {
     }
 }
 
+/// A reader asks this before it makes the steps, which take far more memory than their lines.
+pub fn ensure_step_count(steps: usize) -> Result<()> {
+    ensure!(steps <= MAX_STEPS, "it has {steps} steps; the limit is {MAX_STEPS}");
+    Ok(())
+}
+
+/// A title or a page's path, in a form in which the two are equal for one article.
+pub fn article_name(title: &str) -> String {
+    let letters = letters_of(title);
+    letters.strip_prefix("howto").unwrap_or(&letters).to_owned()
+}
+
 /// Lower-case letters and digits alone: the form in which names that people type are compared.
 pub fn letters_of(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    name.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// Turns each run of white space, no-break spaces and line breaks included, into one space.

@@ -1,13 +1,12 @@
 //! What differs between a release and the dataset that was rebuilt from it.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
 
 use super::{Release, page_of};
-use crate::dataset::{Link, Manifest, RejectedEntry};
+use crate::dataset::{Dataset, Link};
 use crate::workspace::digest::Digest;
 
 /// How a rebuilt dataset stands to its release.
@@ -27,12 +26,12 @@ pub struct Difference {
 }
 
 impl Release {
-    /// `folder` holds the dataset of `built`, unless that came out empty.
-    pub fn compare(&self, built: &Manifest, folder: &Path) -> Result<Comparison> {
-        let links = if built.stats.kept() > 0 { Link::read_all(folder)? } else { Vec::new() };
+    pub fn compare(&self, dataset: &Dataset) -> Result<Comparison> {
+        let built = &dataset.manifest;
+        let links = dataset.links()?;
         let links: HashMap<&str, &Link> = links.iter().map(|link| (&*link.id, link)).collect();
         let rejected: HashMap<String, String> =
-            RejectedEntry::read_all(folder)?.into_iter().map(|entry| (entry.id, entry.rejection.detail)).collect();
+            dataset.rejected()?.into_iter().map(|entry| (entry.id, entry.rejection.detail)).collect();
         let mut found = Comparison {
             same_fingerprint: built.stats.fingerprint == self.fingerprint,
             same_settings: Digest::of_json(&built.recipe.shaping()) == Digest::of_json(&self.recipe.shaping()),

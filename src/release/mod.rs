@@ -11,16 +11,15 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use self::comparison::Comparison;
-use crate::crawl::is_plainly_private;
-use crate::curate::{DatasetSettings, Requirement};
-use crate::dataset::{BuildSettings, Link, Manifest};
+use crate::curate::{DatasetSettings, Requirement, SplitSettings};
+use crate::dataset::{BuildSettings, Dataset, Link};
 use crate::procedure::Split;
 use crate::settings::{Layers, usual_dataset};
 use crate::source::page::{group_of, web_link};
 use crate::source::{head_of, read_document};
 use crate::store::Store;
 use crate::workspace::digest::Digest;
-use crate::workspace::files::{Durability, ensure_format, read_versioned, write_atomically, write_json};
+use crate::workspace::files::{Durability, ensure_format, paths_in, read_versioned, write_atomically, write_json};
 use crate::workspace::{Workspace, is_name};
 
 pub const FILE: &str = "release.json";
@@ -45,12 +44,13 @@ fn page_of(link: &Link) -> Option<Url> {
 }
 
 impl Release {
-    pub fn of(manifest: &Manifest, folder: &Path) -> Result<Self> {
+    pub fn of(dataset: &Dataset) -> Result<Self> {
+        let manifest = &dataset.manifest;
         let name = manifest.name.clone();
         let fingerprint = manifest.stats.fingerprint;
         let mut recipe = manifest.recipe.clone();
         recipe.dataset.collections.clear();
-        Ok(Self { format: FORMAT, name, fingerprint, recipe, procedures: Link::read_all(folder)? })
+        Ok(Self { format: FORMAT, name, fingerprint, recipe, procedures: dataset.links()? })
     }
 
     /// `None` unless `path` is a release, or the folder of one.
@@ -79,7 +79,7 @@ impl Release {
 
     /// The settings of the releases that were imported into the workspace at `root`.
     pub fn pipelines(root: &Path) -> BTreeSet<PathBuf> {
-        let files = root.join(FOLDER).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let files = paths_in(&root.join(FOLDER));
         files.filter(|file| file.extension().is_some_and(|extension| extension == "toml")).collect()
     }
 
@@ -103,6 +103,12 @@ impl Release {
         self.procedures.iter().map(|link| (link.id.clone(), link.split)).collect()
     }
 
+    /// Those of its pages and media.
+    pub fn addresses(&self) -> impl Iterator<Item = Url> {
+        let media = self.procedures.iter().flat_map(|link| &link.media).filter_map(|medium| medium.url.clone());
+        self.procedures.iter().filter_map(page_of).chain(media)
+    }
+
     pub fn without_url(&self) -> usize {
         self.procedures.iter().filter(|link| page_of(link).is_none()).count()
     }
@@ -119,11 +125,6 @@ impl Release {
         for page in &pages {
             change.put_seed(page, None, None).await?;
         }
-        let media = self.procedures.iter().flat_map(|link| &link.media).flat_map(|medium| &medium.url);
-        let private = pages.iter().chain(media).filter(|url| is_plainly_private(url)).flat_map(Url::host_str);
-        for host in private.collect::<BTreeSet<_>>() {
-            change.name_host(host).await?;
-        }
         let file = |extension| workspace.root.join(FOLDER).join(format!("{}.{extension}", self.name));
         write_json(&file("json"), self)?;
         write_atomically(&file("toml"), pipeline.as_bytes(), Durability::Synced)?;
@@ -138,7 +139,8 @@ impl Release {
         dataset.filters.require_text |= contents.text;
         let pipeline = toml::Table::from_iter([
             ("media".into(), toml::Value::try_from(media)?),
-            ("split".into(), toml::Value::try_from(split)?),
+            // Its splits are rebuilt as they were published, whatever ties this hvo finds.
+            ("split".into(), toml::Value::try_from(SplitSettings { keep_leaks: true, ..split.clone() })?),
             ("dataset".into(), toml::Value::try_from(HashMap::from([(&self.name, dataset)]))?),
         ]);
         let mut layers = Layers::default();

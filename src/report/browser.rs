@@ -134,8 +134,7 @@ pub fn section(workspace: &Workspace, datasets: &[Dataset], folder: &Path, thumb
         let sharers = datasets[at..].iter().filter(|later| later.manifest.recipe.contents.picture).count();
         listed.push((cards.add_dataset(dataset, &favoured, cards.frames_left / sharers.max(1))?, families));
     }
-    let rejected: Vec<_> =
-        datasets.iter().map(|dataset| RejectedEntry::read_all(&dataset.folder)).collect::<Result<_>>()?;
+    let rejected: Vec<_> = datasets.iter().map(|dataset| dataset.rejected()).collect::<Result<_>>()?;
     let procedures = rejected_procedures(workspace, &rejected)?;
     for (entries, (rows, _)) in rejected.into_iter().zip(&mut listed) {
         for RejectedEntry { collection, id, rejection } in entries {

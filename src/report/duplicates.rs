@@ -44,7 +44,7 @@ pub fn families(workspace: &Workspace, dataset: &Dataset) -> Vec<Family> {
 pub fn section() -> Markup {
     html! {
         p { "Articles of the dataset chosen above that repeat one another's text or media, or translate one another. \
-             Each set is kept on one side of the split, unless its splits were given." }
+             Each set is kept on one side of the split." }
         #families {}
     }
 }

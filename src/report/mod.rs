@@ -15,17 +15,19 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::settings::DeviceChoice;
 use maud::{DOCTYPE, Markup, html};
 
+use crate::console::printable;
 use crate::dataset::{Dataset, MANIFEST};
 use crate::procedure::Split;
-use crate::workspace::files::{Lock, create_folder, remove_folder};
+use crate::settings::Terms;
+use crate::workspace::files::{create_folder, paths_in};
+use crate::workspace::output::{Inputs, Output};
 use crate::workspace::{Workspace, names_in};
 use hvo_model::settings::DatasetKind;
 
 const PAGE: &str = "index.html";
-/// All but the page is in this folder, whose name also marks a report.
+/// All but the page is in this folder.
 const FILES: &str = "report-files";
 const ASSETS: [(&str, &str); 2] =
     [("style.css", include_str!("style.css")), ("browser.js", include_str!("browser.js"))];
@@ -36,7 +38,7 @@ pub const THUMBNAILS: usize = 8_000;
 pub struct Options {
     pub split: Split,
     pub thumbnails: usize,
-    pub device: DeviceChoice,
+    pub terms: Terms,
 }
 
 /// Returns the page. An earlier report in `folder` stays whole until this one is.
@@ -52,12 +54,9 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
     ensure!(!datasets.is_empty(), "there is no dataset in {}: run `hvo build` first", workspace.datasets.display());
     datasets.sort_by_key(|dataset| (dataset.entries.is_empty(), dataset.manifest.stats.kind == DatasetKind::Pairs));
     let page = folder.join(PAGE);
-    let files = folder.join(FILES);
-    let partial = folder.join(".partial");
-    ensure!(files.exists() || !page.exists(), "{} is not a report's; choose another --out", page.display());
-
-    let _lock = Lock::take(&folder.join(".lock"), &format!("the report in {}", folder.display()))?;
-    remove_folder(&partial)?;
+    let mut output = Output::new(folder, "report")?;
+    output.adopt_if_marked(&page, "<title>hvo report</title>", paths_in(&folder.join(FILES)).chain([page.clone()]));
+    let partial = output.staging().join(FILES);
     create_folder(&partial)?;
     let sections = [
         ("Datasets", datasets::section(&datasets)?),
@@ -69,10 +68,8 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
     ];
     let publish = || {
         ASSETS.iter().try_for_each(|(name, text)| fs::write(partial.join(name), text))?;
-        fs::write(partial.join(PAGE), frame(&sections).into_string())?;
-        remove_folder(&files)?;
-        fs::rename(&partial, &files)?;
-        anyhow::Ok(fs::rename(files.join(PAGE), &page)?)
+        fs::write(output.staging().join(PAGE), printable(&frame(&sections).into_string()))?;
+        output.publish(&Inputs::default())
     };
     publish().with_context(|| format!("cannot write the report to {}", folder.display()))?;
     Ok(page)
@@ -100,7 +97,7 @@ fn frame(sections: &[(&str, Markup)]) -> Markup {
 }
 
 /// The first row is the header, and the first column labels the others.
-fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> Markup {
+fn table(rows: &[impl AsRef<[String]>]) -> Markup {
     // An interval is set smaller than its value.
     let cell = |text: &str| {
         let (value, interval) = text.split_at(text.find(" [").unwrap_or(text.len()));
@@ -108,8 +105,8 @@ fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> Markup {
     };
     html! {
         .scrolls { table {
-            thead { @for row in &rows[..1] { tr { @for text in row { th { (text) } } } } }
-            tbody { @for row in &rows[1..] { tr { th { (row[0]) } @for text in &row[1..] { (cell(text)) } } } }
+            thead { @for row in &rows[..1] { tr { @for text in row.as_ref() { th { (text) } } } } }
+            tbody { @for row in rows[1..].iter().map(AsRef::as_ref) { tr { th { (row[0]) } @for text in &row[1..] { (cell(text)) } } } }
         } }
     }
 }

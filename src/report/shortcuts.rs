@@ -85,8 +85,7 @@ fn outcome(entry: &IndexEntry, steps: &[Vec<f64>], slopes: &[f64]) -> Option<Out
         shuffle.apply(steps.iter().map(|step| step.iter().zip(slopes).map(|(x, slope)| x * slope).sum()).collect());
     let mut order = Vec::from_iter(0..steps.len());
     order.sort_by(|&a, &b| (places[a] + 0.0).total_cmp(&(places[b] + 0.0)));
-    let alternatives: Vec<Order> = entry.record.alternatives.iter().cloned().filter_map(Order::new).collect();
-    Some(Outcome { prediction: Order::new(order)?.into(), truth: shuffle.truth(&alternatives) })
+    Some(entry.outcome(Order::new(order)?.into()))
 }
 
 fn audit(dataset: &Dataset, split: Split) -> Result<Vec<(&'static str, SubsetScores)>> {

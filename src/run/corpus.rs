@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::procedures::Procedures;
 use crate::console::{Progress, count, note};
-use crate::curate::{HeldOut, without_step_number, word_count};
-use crate::dataset::{Dataset, IndexEntry, MANIFEST, StepContent};
+use crate::curate::{Marks, without_step_number, word_count};
+use crate::dataset::{Dataset, MANIFEST, StepContent};
 use crate::procedure::{Contents, Procedure, Split, Step};
 use crate::source;
 use crate::workspace::digest::Digest;
@@ -52,6 +52,16 @@ struct Place {
     words: usize,
 }
 
+impl Place {
+    fn read(&self, spool: &File) -> Result<Procedure> {
+        let mut line = vec![0; self.bytes];
+        spool.read_exact_at(&mut line, self.offset)?;
+        let (title, steps): (_, Vec<[String; 2]>) = serde_json::from_slice(&line)?;
+        let steps = steps.into_iter().map(|[headline, text]| Step { headline, text, ..Step::default() });
+        Ok(Procedure { title, steps: steps.collect(), ..Procedure::default() })
+    }
+}
+
 /// The paragraphs with the lowest hashes so far.
 struct Lowest {
     limit: usize,
@@ -78,7 +88,7 @@ impl Lowest {
 /// A draw under way.
 struct Drawing {
     seed: u64,
-    held_out: HeldOut,
+    held_out: Marks,
     is_from_a_dataset: bool,
     spool: File,
     spooled_bytes: u64,
@@ -109,6 +119,7 @@ impl Drawing {
         let hash = Rng::keyed(self.seed, &line).next_u64();
         if kept.has_room_for(hash) {
             let offset = self.spooled_bytes;
+            let line = serde_json::to_string(&(&paragraph.title, &steps))?;
             self.spool.write_all_at(line.as_bytes(), offset).context("cannot write to the workspace's cache")?;
             self.spooled_bytes += line.len() as u64;
             let words = steps.iter().flatten().map(|text| word_count(text)).sum();
@@ -120,7 +131,7 @@ impl Drawing {
     /// Only the first is shown.
     fn pass_over(&mut self, unreadable: &anyhow::Error) {
         if self.tally.unreadable == 0 {
-            note!("warning: the corpus is unreadable at {unreadable:#}");
+            note!("Passing over what the corpus has at {unreadable:#}");
         }
         self.tally.unreadable += 1;
     }
@@ -168,6 +179,15 @@ impl Corpus {
         Digest::of_json(&self.drawn.each_ref().map(|drawn| drawn.iter().map(|(hash, _)| hash).collect::<Vec<_>>()))
     }
 
+    /// Of the paragraphs that are trained on.
+    pub fn marks(&self) -> Result<Marks> {
+        let mut marks = Marks::default();
+        for (_, place) in &self.drawn[0] {
+            marks.add_sparsely(&place.read(&self.spool)?);
+        }
+        Ok(marks)
+    }
+
     /// The steps and the words that are trained on.
     pub fn size(&self) -> (usize, usize) {
         self.drawn[0].iter().fold((0, 0), |(steps, words), (_, place)| (steps + place.steps, words + place.words))
@@ -202,26 +222,20 @@ impl CorpusSource<'_> {
     fn read(self, each: &mut dyn FnMut(Result<Procedure>) -> Result<()>) -> Result<()> {
         match self {
             Self::File(path) => source::corpus::read(path, each).with_context(|| path.display().to_string()),
-            Self::Dataset(dataset) => dataset.entries.iter().try_for_each(|entry| each(Ok(record_of(dataset, entry)?))),
+            Self::Dataset(dataset) => dataset.entries.iter().try_for_each(|entry| each(Ok(dataset.text_of(entry)?))),
         }
     }
 }
 
-fn record_of(dataset: &Dataset, entry: &IndexEntry) -> Result<Procedure> {
-    let step = |StepContent { headline, text, .. }| Step { headline, text, ..Step::default() };
-    let steps = dataset.read(entry, Contents::NOTHING)?.into_iter().map(step).collect();
-    Ok(Procedure { steps, ..entry.record.clone() })
-}
-
 /// The validation and test procedures of the workspace's datasets and of the source, and those datasets' fingerprints.
-fn held_out_by(workspace: &Workspace, source: CorpusSource) -> Result<(HeldOut, Vec<Digest>)> {
-    let mut held_out = HeldOut::default();
+fn held_out_by(workspace: &Workspace, source: CorpusSource) -> Result<(Marks, Vec<Digest>)> {
+    let mut held_out = Marks::default();
     let mut guarded = Vec::new();
     let mut guard = |dataset: &Dataset| {
         if !guarded.contains(&dataset.manifest.stats.fingerprint) {
             guarded.push(dataset.manifest.stats.fingerprint);
             for entry in dataset.entries.iter().filter(|entry| entry.record.split != Some(Split::Train)) {
-                held_out.add(&record_of(dataset, entry)?);
+                held_out.add(&dataset.text_of(entry)?);
             }
         }
         anyhow::Ok(())
@@ -250,10 +264,7 @@ impl Procedures for Drawn<'_> {
     }
 
     fn read(&self, procedure: usize, _: Contents) -> Result<Vec<StepContent>> {
-        let (_, Place { offset, bytes, .. }) = self.places[procedure];
-        let mut line = vec![0; bytes];
-        self.spool.read_exact_at(&mut line, offset)?;
-        let step = |[headline, text]: [String; 2]| StepContent { headline, text, ..StepContent::default() };
-        Ok(serde_json::from_slice::<Vec<_>>(&line)?.into_iter().map(step).collect())
+        let content = |Step { headline, text, .. }| StepContent { headline, text, ..StepContent::default() };
+        Ok(self.places[procedure].1.read(self.spool)?.steps.into_iter().map(content).collect())
     }
 }

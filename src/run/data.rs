@@ -1,14 +1,14 @@
 //! What a run is trained on: a dataset, or for pre-training a draw from a corpus.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::corpus::{Corpus, CorpusSource};
 use super::definition::TrainedOn;
-use super::folder::{Log, Origin};
+use super::folder::Origin;
 use super::procedures::{DatasetSplit, Procedures};
+use super::seen::Seen;
 use crate::curate::DatasetSettings;
 use crate::dataset::{BuildSettings, Dataset};
 use crate::procedure::{Contents, Split};
@@ -20,7 +20,7 @@ use crate::workspace::digest::Digest;
 pub struct TrainingData {
     pub trained_on: TrainedOn,
     /// By which it is found again from any working folder.
-    origin: Origin,
+    pub origin: Origin,
     content: Content,
 }
 
@@ -93,11 +93,15 @@ impl TrainingData {
         }
     }
 
-    /// That of a run which starts on this.
-    pub fn log(&self) -> Log {
-        let entries = if let Content::Dataset(dataset) = &self.content { &dataset.entries[..] } else { &[] };
-        let trained = entries.iter().filter(|entry| entry.record.split == Some(Split::Train));
-        let trained_groups: BTreeSet<String> = trained.map(|entry| Digest::of(&entry.record.group).short()).collect();
-        Log { origin: Some(self.origin.clone()), trained_groups, summary: None }
+    pub fn dataset(&self) -> Option<&Dataset> {
+        if let Content::Dataset(dataset) = &self.content { Some(dataset) } else { None }
+    }
+
+    /// What a run sees of it.
+    pub fn seen(&self) -> Result<Seen> {
+        match &self.content {
+            Content::Dataset(dataset) => Seen::of_dataset(dataset),
+            Content::Corpus(corpus) => Ok(Seen::of_corpus(corpus.marks()?, corpus.tally.guarded.clone())),
+        }
     }
 }

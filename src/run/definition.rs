@@ -11,7 +11,7 @@ use toml::{Table, Value};
 
 use super::Model;
 use super::corpus::Tally;
-use crate::dataset::{BuildSettings, Dataset};
+use crate::dataset::{BuildSettings, Dataset, Manifest};
 use crate::hub::{Modality, encoders_of};
 use crate::procedure::Contents;
 use crate::settings::{PRETRAIN, PretrainSettings};
@@ -73,17 +73,13 @@ impl Definition {
         Ok(leaves(chosen).into_iter().filter(|(key, _)| bears_on_it(key)).filter_map(difference).collect())
     }
 
-    /// Why scores on `dataset`, which stands in the place of its own, may mislead.
-    pub fn warning_about(&self, dataset: &Dataset) -> Option<String> {
-        let name = &dataset.manifest.name;
-        let fingerprint = dataset.manifest.stats.fingerprint;
-        match &self.pretraining {
-            Some(stage) => (!stage.corpus.guarded.contains(&fingerprint))
-                .then(|| format!("{name} was built after this run's pre-training, which may have seen its text.")),
-            None => (fingerprint != self.dataset.fingerprint).then(|| {
-                format!("{name} has been rebuilt since this run was trained on {}.", self.dataset.fingerprint.short())
-            }),
-        }
+    /// Given if `dataset`, which stands in the place of its own, is another by now.
+    pub fn note_on(&self, dataset: &Dataset) -> Option<String> {
+        let Manifest { name, stats, .. } = &dataset.manifest;
+        let is_rebuilt = self.pretraining.is_none() && stats.fingerprint != self.dataset.fingerprint;
+        is_rebuilt.then(|| {
+            format!("{name} has been rebuilt since this run was trained on {}.", self.dataset.fingerprint.short())
+        })
     }
 }
 

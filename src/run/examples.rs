@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use hvo_model::compute::{Compute, Device};
 use hvo_model::encoders::{RegionFile, Tokenizer};
 use hvo_model::input::Step;
 use hvo_model::methods::{Encoders, Method};
-use hvo_model::ordering::Order;
+use hvo_model::ordering::{Group, Order};
 use hvo_model::settings::{Framing, Inputs, StepText, TextInput, VisualInput};
 use hvo_model::train::{Examples, Survey};
 use itertools::Itertools;
@@ -134,20 +134,19 @@ impl Prepared<'_> {
         Ok(survey)
     }
 
-    pub fn warn_of_an_unknown_language(&self) -> Result<()> {
+    pub fn ensure_known_language(&self) -> Result<()> {
         let Some(tokenizer) = &self.preparer.tokenizer else { return Ok(()) };
         let mut texts = Vec::new();
         for procedure in 0..self.count().min(LANGUAGE_SAMPLE) {
             let steps = self.procedures.read(procedure, Contents::NOTHING)?;
             texts.extend(steps.iter().map(|step| self.preparer.text_of(step)));
         }
-        if !tokenizer.knows_the_language_of(&texts.join(" "))? {
-            let encoder = self.preparer.inputs.text_encoder.as_deref().unwrap_or_default();
-            note!(
-                "warning: the tokenizer of {encoder} does not know the language of these steps. Train with a \
-                 multilingual inputs.text_encoder."
-            );
-        }
+        ensure!(
+            tokenizer.knows_the_language_of(&texts.join(" "))?,
+            "the tokenizer of {} does not know the language of these steps. Train with a multilingual \
+             inputs.text_encoder, such as google-bert/bert-base-multilingual-cased, or pass --set any_language=true",
+            self.preparer.inputs.text_encoder.as_deref().unwrap_or_default()
+        );
         Ok(())
     }
 
@@ -172,6 +171,10 @@ impl Examples for Prepared<'_> {
 
     fn id(&self, procedure: usize) -> String {
         self.procedures.id(procedure)
+    }
+
+    fn group(&self, procedure: usize) -> Group {
+        Group::named(&self.procedures.group(procedure))
     }
 
     fn alternatives(&self, procedure: usize) -> Vec<Order> {

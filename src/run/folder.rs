@@ -1,31 +1,45 @@
 //! A run's folder. model/ holds all that prediction needs; checkpoint/ goes when training ends.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use hvo_model::encoders::{CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, weights_in};
+use anyhow::{Context, Result, bail, ensure};
+use hvo_model::encoders::{CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, weight_files};
 use hvo_model::methods::Encoders;
 use hvo_model::ordering::Alarm;
+use hvo_model::settings::VisualInput;
 use hvo_model::train::EpochReport;
+use hvo_model::train::checkpoint::{ensure_sound, files_of};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Definition;
+use super::checksums::Checksums;
+use super::seen::Seen;
+use super::{Definition, logs, tensorboard};
 use crate::dataset::{Dataset, Manifest};
 use crate::hub::Modality;
-use crate::workspace::files::{Durability, Lock, read_versioned, write_atomically, write_json};
+use crate::workspace::files::{
+    Durability, Lock, create_folder, read_versioned, remove_files, write_atomically, write_json,
+};
 use crate::workspace::{Workspace, locate, names_in};
 
 const FORMAT: u32 = 2;
-const DEFINITION: &str = "model/model.json";
-const ALARM: &str = "model/alarm.json";
+const MODEL: &str = "model";
+const CHECKPOINTS: &str = "checkpoint";
+const LOG: &str = "run.json";
+const DEFINITION: &str = "model.json";
+/// That same file, from the run's folder. It marks a run that has started.
+const MARKER: &str = "model/model.json";
+const ALARM: &str = "alarm.json";
+const SEEN: &str = "seen.bin";
 
 /// What belongs to this copy of the run, and not to its model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Log {
     pub origin: Option<Origin>,
-    /// Hashes of the training split's groups, to notice when a later test set holds any of them.
+    /// In format 1, hashes of the training split's groups.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub trained_groups: BTreeSet<String>,
     /// `None` until training ends.
     pub summary: Option<Summary>,
@@ -58,24 +72,54 @@ struct Versioned<T> {
 }
 
 pub struct RunFolder {
+    /// As the user named it: a run's folder, or a model/ by itself.
     pub path: PathBuf,
+    model: PathBuf,
     text: PathBuf,
     vision: PathBuf,
 }
 
+/// The files of checkpoint/.
+pub struct Checkpoints {
+    folder: PathBuf,
+    /// The weights of `--init`.
+    pub init: PathBuf,
+    pub state: PathBuf,
+    /// The best epoch's weights.
+    pub best: PathBuf,
+}
+
+impl Checkpoints {
+    pub fn create(&self) -> Result<()> {
+        create_folder(&self.folder)
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        remove_files([&self.init, &self.state, &self.best].into_iter().flat_map(|file| files_of(file)), &self.folder)
+    }
+}
+
 impl RunFolder {
     pub fn at(path: &Path) -> Self {
-        Self { path: path.to_owned(), text: path.join("model/text"), vision: path.join("model/vision") }
+        Self::with_model(path, path.join(MODEL))
+    }
+
+    fn with_model(path: &Path, model: PathBuf) -> Self {
+        Self { path: path.to_owned(), text: model.join("text"), vision: model.join("vision"), model }
     }
 
     /// By name, finished or not.
     pub fn all_in(workspace: &Workspace) -> impl Iterator<Item = (String, Self)> {
         let named = |name: String| (name.clone(), Self::at(&workspace.runs.join(name)));
-        names_in(&workspace.runs, DEFINITION).into_iter().map(named)
+        names_in(&workspace.runs, MARKER).into_iter().map(named)
     }
 
     pub fn locate_finished(workspace: &Workspace, wanted: &Path) -> Result<Self> {
-        let run = Self::at(&locate(&workspace.runs, wanted, DEFINITION, "run", "start one with `hvo train`")?);
+        let locate = |marker| locate(&workspace.runs, wanted, marker, "run", "start one with `hvo train`");
+        let run = match (locate(MARKER), locate(DEFINITION)) {
+            (Err(_), Ok(model)) => Self::with_model(&model, model.clone()),
+            (folder, _) => Self::at(&folder?),
+        };
         ensure!(
             run.weights().exists(),
             "{} has not finished training; continue it with `hvo train`",
@@ -89,49 +133,98 @@ impl RunFolder {
     }
 
     pub fn is_started(&self) -> bool {
-        self.path.join(DEFINITION).exists()
+        self.model.join(DEFINITION).exists()
+    }
+
+    /// For a new run. Its log is written first, so that what a killed start has left is told from a user's files.
+    pub fn ensure_nothing_in_the_way(&self) -> Result<()> {
+        let is_own = self.path.join(LOG).exists() && self.log().is_ok_and(|log| log.origin.is_some());
+        let names = [MODEL, CHECKPOINTS, LOG, logs::METRICS, tensorboard::FILE];
+        match names.map(|name| self.path.join(name)).into_iter().find(|path| path.exists() && !is_own) {
+            Some(path) => bail!("{} exists, and is not of a run of hvo's; name another --run", path.display()),
+            None => Ok(()),
+        }
     }
 
     /// The weights take their place last, so they mark a finished run.
     pub fn weights(&self) -> PathBuf {
-        self.path.join("model/weights.safetensors")
+        self.model.join("weights.safetensors")
     }
 
-    pub fn checkpoints(&self) -> PathBuf {
-        self.path.join("checkpoint")
+    pub fn checkpoints(&self) -> Checkpoints {
+        let folder = self.path.join(CHECKPOINTS);
+        let [init, state, best] = ["init", "state", "best"].map(|name| folder.join(format!("{name}.safetensors")));
+        Checkpoints { folder, init, state, best }
     }
 
     pub fn definition(&self) -> Result<Definition> {
-        read_versioned::<Versioned<_>>(&self.path.join(DEFINITION), FORMAT).map(|file| file.content)
+        read_versioned::<Versioned<_>>(&self.model.join(DEFINITION), FORMAT).map(|file| file.content)
     }
 
-    pub fn write_definition(&self, content: &Definition) -> Result<()> {
-        write_json(&self.path.join(DEFINITION), &Versioned { format: FORMAT, content })
+    /// Checks every file of model/ that there should be by now. A run of format 1 may have no checksums.
+    pub fn verify(&self) -> Result<()> {
+        let format = read_versioned::<Versioned<Definition>>(&self.model.join(DEFINITION), FORMAT)?.format;
+        if format == 1 && !Checksums::exist_in(&self.model) {
+            return Ok(());
+        }
+        let is_finished = self.weights().exists();
+        let last = [self.weights(), self.model.join(ALARM)];
+        Checksums::read(&self.model)?.verify(&self.model, |file| is_finished || !last.iter().any(|late| late == file))
+    }
+
+    /// Copies the encoders. The definition takes its place last, since it marks a run as started.
+    pub fn start(&self, content: &Definition, seen: Seen, pretrained: Encoders) -> Result<()> {
+        let is_frozen = !matches!(content.method.visual_input(), Some(VisualInput::Pixels(_)));
+        let mut files = self.copy_encoders(pretrained, is_frozen)?;
+        write_atomically(files.push_mut(self.model.join(SEEN)), &seen.into_bytes()?, Durability::Synced)?;
+        let definition = self.model.join(DEFINITION);
+        let partial = definition.with_extension("partial");
+        write_json(&partial, &Versioned { format: FORMAT, content })?;
+        let in_place = files.into_iter().map(|file| [file.clone(), file]);
+        Checksums::start(&self.model, in_place.chain([[definition.clone(), partial.clone()]]))?;
+        fs::rename(partial, &definition).with_context(|| format!("cannot write {}", definition.display()))
+    }
+
+    /// Makes the best epoch's weights the model's.
+    pub fn finish(&self, content: Alarm) -> Result<()> {
+        let checkpoints = self.checkpoints();
+        ensure_sound(&checkpoints.best)?;
+        let alarm = self.model.join(ALARM);
+        write_json(&alarm, &Versioned { format: FORMAT, content })?;
+        Checksums::add(&self.model, [[alarm.clone(), alarm], [self.weights(), checkpoints.best.clone()]])?;
+        fs::rename(&checkpoints.best, self.weights())
+            .context("cannot move the best weights into the model's folder")?;
+        checkpoints.remove()
     }
 
     /// Empty for a model/ folder that was copied by itself.
     pub fn log(&self) -> Result<Log> {
-        self.read_if_there("run.json")
+        read_if_there(&self.root().join(LOG))
+    }
+
+    /// The run's folder, even where its model/ was named.
+    fn root(&self) -> PathBuf {
+        let is_named_itself = self.path == self.model;
+        let model = self.model.canonicalize().ok().filter(|model| is_named_itself && model.ends_with(MODEL));
+        model.map_or(self.path.clone(), |model| model.with_file_name(""))
+    }
+
+    pub fn write_log(&self, content: &Log) -> Result<()> {
+        write_json(&self.path.join(LOG), &Versioned { format: FORMAT, content })
     }
 
     /// The threshold of `hvo check`, as it was set on validation for the kept weights.
     pub fn alarm(&self) -> Result<Alarm> {
-        self.read_if_there(ALARM)
+        read_if_there(&self.model.join(ALARM))
     }
 
-    pub fn write_alarm(&self, content: Alarm) -> Result<()> {
-        write_json(&self.path.join(ALARM), &Versioned { format: FORMAT, content })
-    }
-
-    fn read_if_there<T: Default + DeserializeOwned>(&self, name: &str) -> Result<T> {
-        match self.path.join(name) {
-            path if path.exists() => read_versioned::<Versioned<_>>(&path, FORMAT).map(|file| file.content),
-            _ => Ok(T::default()),
+    pub fn seen(&self) -> Result<Seen> {
+        let file = self.model.join(SEEN);
+        if !file.exists() {
+            let guarded = self.definition()?.pretraining.map(|stage| stage.corpus.guarded);
+            return Ok(Seen::of_format_1(self.log()?.trained_groups, guarded));
         }
-    }
-
-    pub fn write_log(&self, content: &Log) -> Result<()> {
-        write_json(&self.path.join("run.json"), &Versioned { format: FORMAT, content })
+        Seen::from_bytes(&fs::read(&file)?).with_context(|| format!("{} is damaged", file.display()))
     }
 
     /// The one that it was trained on; after pre-training on a file, the model's default.
@@ -143,7 +236,7 @@ impl RunFolder {
             _ => definition.dataset.name.into(),
         };
         // A run of another workspace has its dataset there, whatever this one keeps under the same name.
-        let beside = self.path.join("../../datasets").join(&wanted);
+        let beside = self.root().join("../../datasets").join(&wanted);
         let is_own = |folder: &Path| {
             Manifest::read(folder).is_ok_and(|found| found.stats.fingerprint == definition.dataset.fingerprint)
         };
@@ -163,19 +256,26 @@ impl RunFolder {
     }
 
     /// Copies what the model's own weights will not hold: configurations, the tokenizer, and a frozen picture encoder.
-    pub fn copy_encoders(&self, pretrained: Encoders, is_vision_frozen: bool) -> Result<()> {
+    fn copy_encoders(&self, pretrained: Encoders, is_vision_frozen: bool) -> Result<Vec<PathBuf>> {
         let within = |folder: Option<&Path>, names: &[&str]| -> Vec<PathBuf> {
             folder.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
         };
         let text = within(pretrained.text, &[CONFIG, TOKENIZER, VOCABULARY, TOKENIZER_CONFIG]);
         let mut vision = within(pretrained.vision, &[CONFIG, PREPROCESSOR]);
-        vision.extend(pretrained.vision.filter(|_| is_vision_frozen).map(weights_in));
+        if let Some(folder) = pretrained.vision.filter(|_| is_vision_frozen) {
+            vision.extend(weight_files(folder)?);
+        }
+        let mut copies = Vec::new();
         for (files, to) in [(text, &self.text), (vision, &self.vision)] {
             for file in files.iter().filter(|file| file.exists()) {
-                let copy = to.join(file.file_name().unwrap_or_default());
-                write_atomically(&copy, &std::fs::read(file)?, Durability::Synced)?;
+                let copy = copies.push_mut(to.join(file.file_name().unwrap_or_default()));
+                write_atomically(copy, &fs::read(file)?, Durability::Synced)?;
             }
         }
-        Ok(())
+        Ok(copies)
     }
+}
+
+fn read_if_there<T: Default + DeserializeOwned>(path: &Path) -> Result<T> {
+    if path.exists() { read_versioned::<Versioned<_>>(path, FORMAT).map(|file| file.content) } else { Ok(T::default()) }
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::tensorboard;
 
-const METRICS: &str = "metrics.jsonl";
+pub const METRICS: &str = "metrics.jsonl";
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]

@@ -1,5 +1,6 @@
 //! A training run and its folder: from a dataset to a trained model.
 
+mod checksums;
 mod corpus;
 mod cost;
 mod data;
@@ -10,6 +11,7 @@ mod logs;
 mod model;
 mod procedures;
 mod reporter;
+mod seen;
 mod session;
 mod sizing;
 mod tensorboard;

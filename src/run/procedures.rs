@@ -10,6 +10,10 @@ pub trait Procedures: Sync {
     fn count(&self) -> usize;
     fn id(&self, procedure: usize) -> String;
 
+    fn group(&self, procedure: usize) -> String {
+        self.id(procedure)
+    }
+
     /// In true order, with their text and those of their images that are `wanted`.
     fn read(&self, procedure: usize, wanted: Contents) -> Result<Vec<StepContent>>;
 
@@ -46,6 +50,10 @@ impl Procedures for DatasetSplit<'_> {
 
     fn id(&self, procedure: usize) -> String {
         self.entries[procedure].record.id.clone()
+    }
+
+    fn group(&self, procedure: usize) -> String {
+        self.entries[procedure].record.group.clone()
     }
 
     fn read(&self, procedure: usize, wanted: Contents) -> Result<Vec<StepContent>> {

@@ -15,9 +15,10 @@ use crate::console::{Progress, note};
 pub struct StopSignals(Arc<AtomicBool>);
 
 impl StopSignals {
-    pub fn catch() -> Result<Self> {
+    /// Training that has no updates to stop between is ended at once.
+    pub fn catch_if(has_updates: bool) -> Result<Self> {
         let is_raised = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
+        for signal in [SIGINT, SIGTERM].into_iter().filter(|_| has_updates) {
             signal_hook::flag::register_conditional_default(signal, is_raised.clone())?;
             signal_hook::flag::register(signal, is_raised.clone())?;
         }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use hvo_model::compute::{Device, name_of};
 use hvo_model::methods::Encoders;
-use hvo_model::settings::{TrainSettings, VisualInput};
+use hvo_model::settings::TrainSettings;
 use hvo_model::train::{Ending, Training};
 use hvo_model::weights::{TensorFile, Weights};
 
 use super::data::TrainingData;
-use super::definition::Definition;
+use super::definition::{Definition, Init};
 use super::examples::{Prepared, Preparer};
 use super::folder::{Log, RunFolder, Summary};
 use super::reporter::{Reporter, StopSignals};
@@ -18,12 +18,8 @@ use crate::console::{count, note};
 use crate::procedure::Split;
 use crate::settings::Settings;
 use crate::workspace::Workspace;
-use crate::workspace::files::{Durability, create_folder, remove_folder, write_atomically};
-
-/// In checkpoint/: the weights of `--init`, the whole state, and the best epoch's weights.
-const INIT: &str = "init.safetensors";
-const STATE: &str = "state.safetensors";
-const BEST: &str = "best.safetensors";
+use crate::workspace::digest::Digest;
+use crate::workspace::files::{Durability, write_atomically};
 
 pub struct Session<'a> {
     pub workspace: &'a Workspace,
@@ -38,12 +34,16 @@ impl Session<'_> {
     pub fn train(&self, pretrained: Encoders, init: Option<&RunFolder>) -> Result<Summary> {
         let Self { workspace, settings, run, definition, data, device } = *self;
         let was_started = run.is_started();
-        let [own_init, checkpoint, best] = [INIT, STATE, BEST].map(|name| run.checkpoints().join(name));
+        let checkpoints = run.checkpoints();
         // Everything that a wrong setting can break comes before the run's folder is made.
         let weights = Weights::new(device);
         let method = {
-            let start = definition.init.as_ref().map(|_| TensorFile::read(&init.map_or(own_init, RunFolder::weights)));
-            let start = start.transpose()?;
+            let read_start = |Init { weights }: &Init| {
+                let file = init.map_or(checkpoints.init.clone(), RunFolder::weights);
+                ensure!(Digest::of_file(&file).ok() == Some(*weights), "{} is missing or damaged", file.display());
+                TensorFile::read(&file)
+            };
+            let start = definition.init.as_ref().map(read_start).transpose()?;
             let pairs = definition.dataset.recipe.dataset.pairs;
             definition.method.build(&weights.fresh(definition.seed).starting_from(start.as_ref()), pretrained, pairs)?
         };
@@ -51,17 +51,20 @@ impl Session<'_> {
         let preparer = Preparer::new(definition, encoders, device, &workspace.cache)?;
         let splits = [data.split(Split::Train)?, data.split(Split::Validation)?];
         let [train, validation] = splits.each_ref().map(|split| Prepared { procedures: &**split, preparer: &preparer });
+        if !(was_started || settings.any_language) {
+            train.ensure_known_language()?;
+        }
 
         let _lock = run.lock()?;
         ensure!(
             run.is_started() == was_started && !run.weights().exists(),
             "another hvo has just written this run; try again"
         );
-        let signals = StopSignals::catch()?;
+        let signals = StopSignals::catch_if(definition.method.entry.learns_by_gradients())?;
         if !was_started {
             self.start(pretrained, init)?;
         }
-        create_folder(&run.checkpoints())?;
+        checkpoints.create()?;
         let training = Training {
             name: definition.model().name(),
             method: &*method,
@@ -70,18 +73,17 @@ impl Session<'_> {
             seed: definition.seed,
             train: &train.survey(&*method)?,
             validation: &validation.survey_quietly(&*method)?,
-            checkpoint: &checkpoint,
+            checkpoint: &checkpoints.state,
             checkpoint_interval: Duration::from_secs(settings.checkpoint_seconds),
-            best: &best,
+            best: &checkpoints.best,
         };
         self.announce(&training);
-        train.warn_of_an_unknown_language()?;
         let TrainSettings { max_steps, batch, .. } = training.settings;
         // A short trial would meet only some of the pictures.
         if max_steps.is_none_or(|steps| steps.get().saturating_mul(batch.get()) >= train.procedures.count()) {
-            train.fill_feature_cache("encoding training pictures", || signals.is_raised())?;
+            train.fill_feature_cache("training procedures with features", || signals.is_raised())?;
         }
-        validation.fill_feature_cache("encoding validation pictures", || signals.is_raised())?;
+        validation.fill_feature_cache("validation procedures with features", || signals.is_raised())?;
         ensure!(!signals.is_raised(), "stopped; run the same command to continue");
 
         let history = match training.run(&mut Reporter::new(&run.path, signals))? {
@@ -99,23 +101,18 @@ impl Session<'_> {
         }
         let summary = Summary { weights: weights.learned_count(), seconds: last.seconds, best: kept.clone() };
         run.write_log(&Log { summary: Some(summary.clone()), ..run.log()? })?;
-        run.write_alarm(kept.alarm)?;
-        std::fs::rename(&best, run.weights()).context("cannot move the best weights into the model's folder")?;
-        remove_folder(&run.checkpoints())?;
+        run.finish(kept.alarm)?;
         Ok(summary)
     }
 
-    /// The definition is written last, since it marks a run as started.
     fn start(&self, pretrained: Encoders, init: Option<&RunFolder>) -> Result<()> {
-        let is_frozen = !matches!(self.definition.method.visual_input(), Some(VisualInput::Pixels(_)));
-        self.run.copy_encoders(pretrained, is_frozen)?;
-        let mut log = self.data.log();
+        self.run.write_log(&Log { origin: Some(self.data.origin.clone()), ..Log::default() })?;
+        let mut seen = self.data.seen()?;
         if let Some(init) = init {
-            log.trained_groups.extend(init.log()?.trained_groups);
-            write_atomically(&self.run.checkpoints().join(INIT), &std::fs::read(init.weights())?, Durability::Synced)?;
+            seen.inherit(init.seen()?);
+            write_atomically(&self.run.checkpoints().init, &std::fs::read(init.weights())?, Durability::Synced)?;
         }
-        self.run.write_log(&log)?;
-        self.run.write_definition(self.definition)
+        self.run.start(self.definition, seen, pretrained)
     }
 
     fn announce(&self, training: &Training) {
@@ -136,7 +133,9 @@ impl Session<'_> {
             if training.compute().uses_bf16 { ", in bfloat16" } else { "" },
         );
         if training.validation.examples.count() == 0 {
-            note!("warning: there is no validation split, so the last epoch's weights are kept.");
+            note!(
+                "There is no validation split, so the last epoch's weights are kept, and `hvo check` gets no threshold."
+            );
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hvo_model::compute::Device;
 use hvo_model::methods::Encoders;
 use hvo_model::settings::{DeviceChoice, VisualInput};
@@ -13,13 +13,13 @@ use super::definition::{Definition, Init, Pretraining};
 use super::folder::{Origin, RunFolder, Summary};
 use super::session::Session;
 use super::{Model, cost};
-use crate::console::note;
+use crate::console::{count, note};
+use crate::dataset::Dataset;
 use crate::hub::{self, Modality};
-use crate::procedure::Contents;
+use crate::procedure::{Contents, Split};
 use crate::settings::Settings;
 use crate::workspace::Workspace;
 use crate::workspace::digest::Digest;
-use crate::workspace::files::remove_folder;
 
 pub struct Request<'a> {
     pub folder: &'a Path,
@@ -71,7 +71,10 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
     let earlier = run.is_started().then(|| run.definition()).transpose()?;
     let init = request.init.map(|wanted| RunFolder::locate_finished(workspace, wanted)).transpose()?;
     if let Some(earlier) = &earlier {
+        run.verify()?;
         ensure_same_settings(earlier, request, init.as_ref()).map_err(|error| anyhow::anyhow!("{error}. {remedy}"))?;
+    } else {
+        run.ensure_nothing_in_the_way()?;
     }
 
     let origin = request.origin.clone().or(run.log()?.origin);
@@ -88,8 +91,14 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
 
     if run.weights().exists() {
         note!("{} is already trained. To train another, name it with --run.", run.path.display());
-        remove_folder(&run.checkpoints())?;
+        run.checkpoints().remove()?;
         return Ok((definition, run.log()?.summary.context("the run's run.json is missing")?));
+    }
+    if let Some(init) = init.as_ref().filter(|_| !run.is_started()) {
+        init.verify()?;
+        if let Some(dataset) = data.dataset().filter(|_| !settings.include_seen) {
+            ensure_held_out_is_unseen(init, dataset)?;
+        }
     }
     let device = request.device.open()?;
     if device == Device::Cpu {
@@ -142,13 +151,26 @@ fn starting_point(run: &RunFolder, new: &Definition) -> Result<Init> {
             "--init: {name} has the text encoder {theirs}, and this run has {ours}. Give both the same --pipeline"
         );
     }
-    let guarded = earlier.pretraining.map_or(vec![earlier.dataset.fingerprint], |stage| stage.corpus.guarded);
-    if new.pretraining.is_none() && !guarded.contains(&new.dataset.fingerprint) {
-        note!(
-            "warning: {name} was trained without this dataset at hand, and may have seen its validation and test text."
-        );
-    }
     Ok(Init { weights: Digest::of_file(&run.weights())? })
+}
+
+fn ensure_held_out_is_unseen(init: &RunFolder, dataset: &Dataset) -> Result<()> {
+    if init.definition()?.dataset.fingerprint == dataset.manifest.stats.fingerprint {
+        return Ok(());
+    }
+    let held_out: Vec<_> = dataset.entries.iter().filter(|entry| entry.record.split != Some(Split::Train)).collect();
+    let seen = init.seen()?;
+    let mut overlap = held_out.iter().zip(seen.among(dataset, &held_out)?).filter(|(_, is_seen)| *is_seen);
+    let Some((first, _)) = overlap.next() else { return Ok(()) };
+    bail!(
+        "--init: {} {} {} of the validation and test splits of {}, such as {}. Train it again now that the dataset is \
+         built, which leaves them out; or pass --set include_seen=true, and scores will leave them out",
+        init.path.display(),
+        if seen.is_corpus_unknown { "kept no record of its corpus, and may have seen" } else { "has seen" },
+        count(1 + overlap.count(), "procedure"),
+        dataset.manifest.name,
+        first.record.id
+    )
 }
 
 /// Settings that are not mentioned stay the run's own. Any that is mentioned must agree with the run.

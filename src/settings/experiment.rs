@@ -92,6 +92,8 @@ pub struct RowSettings {
     pub combine: Combination,
     pub weight: Option<f64>,
     pub shuffles: Option<NonZeroUsize>,
+    /// How it departs from the paper whose table this is, where no setting shows that.
+    pub departs: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -158,6 +160,11 @@ impl Settings {
 }
 
 impl TableSettings {
+    /// With this split, unless it names its own.
+    pub fn or_on(self, split: Split) -> Self {
+        Self { on: self.on.or(Some(split)), ..self }
+    }
+
     pub fn validate(&self) -> Result<()> {
         ensure!(!self.rows.is_empty(), "it has no rows");
         let mut labels = BTreeSet::new();
@@ -171,7 +178,15 @@ impl TableSettings {
 
 impl RowSettings {
     pub fn of(run: PathBuf) -> Self {
-        Self { label: None, run, with: Vec::new(), combine: Combination::default(), weight: None, shuffles: None }
+        Self {
+            label: None,
+            run,
+            with: Vec::new(),
+            combine: Combination::default(),
+            weight: None,
+            shuffles: None,
+            departs: None,
+        }
     }
 
     pub fn label(&self) -> String {

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use hvo_model::methods::MethodSettings;
-use hvo_model::settings::DatasetKind;
+use hvo_model::settings::{DatasetKind, DeviceChoice};
 use serde::Deserialize;
 
 pub use self::built_in::TEMPLATE;
@@ -22,6 +22,7 @@ pub use self::slurm::SlurmSettings;
 use crate::crawl::CrawlSettings;
 use crate::curate::{DatasetSettings, SplitSettings, Wants};
 use crate::media::MediaSettings;
+use crate::procedure::Split;
 use crate::workspace::{Folders, is_name};
 
 /// The name of the text-only stage, as a model to train and as a table of settings.
@@ -41,6 +42,9 @@ pub struct Settings {
     pub seed: u64,
     pub seeds: Vec<u64>,
     pub checkpoint_seconds: u64,
+    pub score_on: Split,
+    pub include_seen: bool,
+    pub any_language: bool,
     pub folders: Folders,
     pub crawl: CrawlSettings,
     pub media: MediaSettings,
@@ -60,7 +64,19 @@ pub struct Settings {
     pub tables: BTreeMap<String, TableSettings>,
 }
 
+/// The terms on which a finished run is put to work.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub device: DeviceChoice,
+    pub include_seen: bool,
+    pub any_language: bool,
+}
+
 impl Settings {
+    pub fn terms(&self, device: DeviceChoice) -> Terms {
+        Terms { device, include_seen: self.include_seen, any_language: self.any_language }
+    }
+
     pub fn wants(&self) -> Wants<'_> {
         Wants { datasets: &self.datasets, picture: self.media.picture }
     }

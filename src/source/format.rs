@@ -5,9 +5,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use clap::builder::PossibleValue;
 
-use super::names::{MediaKind, extension_of, split_in_name};
+use super::names::{MediaKind, extension_of, named_for_a_split, split_in_name};
 use super::text::{head_of, read_text};
-use super::{Source, html, json, media_folder, page, sentences, step_list, table, timed};
+use super::{ReadOptions, Source, html, json, media_folder, page, sentences, step_list, table, timed};
+use crate::procedure::Split;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Format {
@@ -111,6 +112,15 @@ impl Format {
         let glimpse = Glimpse { path, head: &head_of(path)?, columns };
         let format = FORMATS.iter().find(|format| (format.looks_like)(&glimpse));
         format.copied().context("hvo cannot tell its format; name one with --format")
+    }
+
+    /// The split that a file of many procedures is named for, or else the nearest folder of an import that is.
+    pub(super) fn split_by_name(self, path: &Path, options: &ReadOptions) -> Option<Split> {
+        let holds_many = ["json", "table", "sentences"].contains(&self.name());
+        let above_the_import = options.root.as_deref().map(|root| root.with_file_name(""));
+        let within_the_import = above_the_import.and_then(|above| path.strip_prefix(above).ok());
+        let mut folders = within_the_import.into_iter().flat_map(Path::iter).rev();
+        named_for_a_split(path).filter(|_| holds_many).or_else(|| folders.find_map(|name| Split::named(name.to_str()?)))
     }
 
     pub fn name(self) -> &'static str {

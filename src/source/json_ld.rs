@@ -1,25 +1,29 @@
 //! schema.org's HowTo and Recipe, as most recipe and how-to sites embed them.
 
+use itertools::Itertools;
 use scraper::Html;
 use serde_json::Value;
 use url::Url;
 
 use super::html::{self, selector};
-use super::page::web_link;
+use super::json::ensure_few_values;
+use super::page::{MAX_SECTIONS, web_link};
 use crate::procedure::{Kind, Procedure, Step, tidy};
 
 /// `None` if the page has no such steps. Ids and groups are left for the caller.
 pub fn read(page: &Html, base: Option<&Url>) -> Option<Vec<Procedure>> {
     let scripts = page.select(selector!(r#"script[type^="application/ld+json" i]"#));
     // Sites often leave raw line breaks inside their strings.
-    let parse =
-        |script: scraper::ElementRef| script.text().collect::<String>().replace(char::is_control, " ").parse().ok();
+    let parse = |script: scraper::ElementRef| {
+        let json = script.text().collect::<String>().replace(char::is_control, " ");
+        ensure_few_values(&json).ok().and_then(|()| json.parse().ok())
+    };
     let documents: Vec<Value> = scripts.filter_map(parse).collect();
     let mut guides = Vec::new();
     documents.iter().for_each(|document| find_guides(document, &mut guides));
 
     let mut procedures: Vec<Procedure> = Vec::new();
-    for procedure in guides.into_iter().flat_map(|guide| procedures_of(guide, base)) {
+    for procedure in guides.into_iter().flat_map(|guide| procedures_of(guide, base)).take(2 * MAX_SECTIONS) {
         // A page may describe the same steps both as a Recipe and as a HowTo.
         let words =
             |of: &Procedure| of.steps.iter().map(|step| format!("{}{}", step.headline, step.text)).collect::<Vec<_>>();
@@ -83,7 +87,13 @@ fn procedures_of(guide: &Value, base: Option<&Url>) -> Vec<Procedure> {
             ..Procedure::default()
         }
     };
-    parts.iter().map(procedure).collect()
+    // One past the limit is enough to be refused for it.
+    parts
+        .iter()
+        .take(MAX_SECTIONS + 1)
+        .map(procedure)
+        .take_while_inclusive(|part| part.validate_names().is_ok())
+        .collect()
 }
 
 /// JSON-LD's arrays have no order of their own, so `position` wins where every item has one.

@@ -1,16 +1,20 @@
 //! The media that a file names, kept within the folders that the user pointed at.
 
-use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use itertools::Itertools;
+use unicode_normalization::UnicodeNormalization;
 use url::Url;
 use walkdir::WalkDir;
 
 use super::ReadOptions;
 use super::names::{MediaKind, name_of};
 use super::page::web_link;
+use crate::workspace::files::paths_in;
 
 /// Levels of folders searched for a medium by name. RecipeQA's pictures are 5 down.
 const SEARCH_DEPTH: usize = 6;
@@ -21,6 +25,8 @@ pub struct MediaFolders {
     is_unconfined: bool,
     /// Every clip and picture below them, by name without extension. Made when a format first looks for one by name.
     by_name: OnceCell<BTreeSet<(String, PathBuf)>>,
+    /// For some folders, their entries by name in lower case.
+    listings: RefCell<HashMap<PathBuf, HashMap<String, Vec<PathBuf>>>>,
 }
 
 impl MediaFolders {
@@ -32,7 +38,12 @@ impl MediaFolders {
             [own.unwrap_or(Path::new("."))].into_iter().chain(options.root.as_deref()).chain(options.media.as_deref());
         let mut folders: Vec<PathBuf> = folders.map(canonical).collect::<Result<_>>()?;
         folders.dedup();
-        Ok(Self { folders, is_unconfined: options.is_unconfined, by_name: OnceCell::new() })
+        Ok(Self {
+            folders,
+            is_unconfined: options.is_unconfined,
+            by_name: OnceCell::new(),
+            listings: RefCell::default(),
+        })
     }
 
     pub fn folders(&self) -> &[PathBuf] {
@@ -42,13 +53,11 @@ impl MediaFolders {
     /// The first medium, anywhere below the folders, whose name is `prefix` and then something that `accepts` takes.
     pub fn find(&self, medium: MediaKind, prefix: &str, accepts: impl Fn(&str) -> bool) -> Result<Option<Url>> {
         let named = self.by_name.get_or_init(|| {
-            let entries = self.folders.iter().flat_map(|folder| WalkDir::new(folder).max_depth(SEARCH_DEPTH)).flatten();
-            let media = entries.map(walkdir::DirEntry::into_path).filter(|path| MediaKind::of(path).is_some());
             // Downloaders write "Title [id].mp4".
             let key = |name: String| {
                 name.strip_suffix(']').and_then(|name| name.rsplit_once('[')).map_or(name.clone(), |(_, id)| id.into())
             };
-            media.map(|path| (key(name_of(&path)), path)).collect()
+            self.all_media().map(|path| (key(name_of(&path)), path)).collect()
         });
         let with_prefix = named
             .range((prefix.to_owned(), PathBuf::new())..)
@@ -78,12 +87,38 @@ impl MediaFolders {
         // Canonical paths see through `..` and symbolic links. A missing file is sought where it was last tried.
         let mut candidates = self.folders.iter().map(|folder| folder.join(path));
         let existing = candidates.clone().find_map(|candidate| candidate.canonicalize().ok());
+        let existing = existing.or_else(|| self.spelt_otherwise(path)?.canonicalize().ok());
         let found = existing.unwrap_or_else(|| without_dots(&candidates.next_back().unwrap_or_default()));
         if !(self.is_unconfined || self.folders.iter().any(|folder| found.starts_with(folder))) {
             bail!("{} is outside the file's folder; allow its folder with --media", path.display());
         }
         ensure!(found.is_file() || !found.exists(), "{} is not a file", path.display());
         file_url(&found)
+    }
+
+    /// The one file whose path differs only in case or in how accents are composed, which Windows and macOS ignore.
+    fn spelt_otherwise(&self, path: &Path) -> Option<PathBuf> {
+        let within = |folder: &PathBuf| {
+            let wanted = without_dots(&folder.join(path));
+            wanted.iter().try_fold(PathBuf::new(), |above, name| {
+                let same = Some(above.join(name)).filter(|same| same.exists());
+                same.or_else(|| self.entry_like(&above, name))
+            })
+        };
+        self.folders.iter().find_map(within)
+    }
+
+    /// Each folder is listed once, since a file may name thousands of media that are not there.
+    fn entry_like(&self, folder: &Path, name: &OsStr) -> Option<PathBuf> {
+        let folded = |name: &OsStr| name.to_string_lossy().nfc().collect::<String>().to_lowercase();
+        let list = || paths_in(folder).into_group_map_by(|path| folded(path.file_name().unwrap_or_default()));
+        let mut listings = self.listings.borrow_mut();
+        listings.entry(folder.to_owned()).or_insert_with(list).get(&folded(name))?.iter().exactly_one().ok().cloned()
+    }
+
+    fn all_media(&self) -> impl Iterator<Item = PathBuf> {
+        let entries = self.folders.iter().flat_map(|folder| WalkDir::new(folder).max_depth(SEARCH_DEPTH)).flatten();
+        entries.map(walkdir::DirEntry::into_path).filter(|path| MediaKind::of(path).is_some())
     }
 
     /// A medium's name without the place where its folder happens to be.

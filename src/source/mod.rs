@@ -23,7 +23,7 @@ mod wikihow;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use url::Url;
 
 pub use self::format::Format;
@@ -36,9 +36,11 @@ pub use self::table::{Column, Columns, SplitTable};
 pub use self::text::{NOT_UTF8, for_each_line, head_of, open_text, parse_json, read_text};
 pub use self::time::parse_seconds;
 pub use self::units::units_of;
-use crate::procedure::{Procedure, Step, shortened};
+use crate::procedure::{Procedure, Split, Step, shortened};
 use crate::workspace::digest::Digest;
 
+/// A file that begins with so many bad records, and no good one, is not of the format that it was taken for.
+const MAX_BAD_AT_THE_START: usize = 10_000;
 /// Names of ignored columns and keys that are kept for a file.
 const IGNORED_SHOWN: usize = 16;
 
@@ -81,8 +83,17 @@ pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) ->
         .transpose()?;
     let path = copy.as_ref().map_or(path, |(_, file)| file);
     let format = options.format.map_or_else(|| Format::of(path, &options.columns), Ok)?;
-    let mut source =
-        Source { path, options, media, each, read_as: "JSON", ignored: BTreeSet::new(), ids_made: HashMap::new() };
+    let mut source = Source {
+        path,
+        options,
+        media,
+        each,
+        read_as: "JSON",
+        ignored: BTreeSet::new(),
+        ids_made: HashMap::new(),
+        bad_at_the_start: Some(0),
+        split: format.split_by_name(path, options),
+    };
     (format.read)(&mut source)?;
     Ok(Understood { read_as: source.read_as, ignored: source.ignored })
 }
@@ -90,7 +101,9 @@ pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) ->
 /// All the procedures of a file that is used and not stored, so its media may be anywhere. One bad record fails it.
 pub fn read_whole(path: &Path, options: &ReadOptions) -> Result<Vec<Procedure>> {
     let mut procedures = Vec::new();
-    let mut keep = |Reading { place, procedure }| procedure.map(|procedure| procedures.push(procedure)).context(place);
+    let mut keep = |Reading { place, procedure }: Reading| {
+        procedure.map(|procedure| procedures.push(procedure.for_showing())).context(place)
+    };
     read(path, &ReadOptions { is_unconfined: true, ..options.clone() }, &mut keep)
         .with_context(|| path.display().to_string())?;
     ensure!(!procedures.is_empty(), "{} holds no procedure", path.display());
@@ -107,6 +120,10 @@ struct Source<'a> {
     read_as: &'static str,
     ignored: BTreeSet<String>,
     ids_made: HashMap<Digest, usize>,
+    /// `None` once there has been a good record.
+    bad_at_the_start: Option<usize>,
+    /// For the records that state none.
+    split: Option<Split>,
 }
 
 impl Source<'_> {
@@ -134,6 +151,12 @@ impl Source<'_> {
 
     fn give(&mut self, place: String, procedure: Result<Procedure>) -> Result<()> {
         let procedure = procedure.and_then(|procedure| self.complete(procedure));
+        self.bad_at_the_start = self.bad_at_the_start.filter(|_| procedure.is_err()).map(|bad| bad + 1);
+        if let (Some(MAX_BAD_AT_THE_START), Err(cause)) = (self.bad_at_the_start, &procedure) {
+            bail!(
+                "none of its first {MAX_BAD_AT_THE_START} records can be read, which is the limit. At {place}: {cause:#}"
+            );
+        }
         (self.each)(Reading { place, procedure })
     }
 
@@ -145,6 +168,7 @@ impl Source<'_> {
             *text = text.trim().to_owned();
         }
         procedure.validate()?;
+        procedure.split = procedure.split.or(self.split);
         if procedure.id.is_empty() {
             procedure.id = self.content_id(&procedure);
         }

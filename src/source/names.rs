@@ -51,3 +51,11 @@ pub fn name_of(path: &Path) -> String {
 pub fn split_in_name(path: &Path) -> Option<Split> {
     path.file_name()?.to_string_lossy().split(|c: char| !c.is_alphabetic()).filter_map(Split::named).next_back()
 }
+
+/// The same where the name can mean nothing else: `train.csv`, `recipes_test.jsonl` or `train-00001-of-00004.jsonl`, and
+/// not `train-a-dog.csv`.
+pub fn named_for_a_split(path: &Path) -> Option<Split> {
+    let name = name_of(path);
+    let mut words = name.split(|c: char| !c.is_alphabetic()).rev();
+    Split::named(words.find(|word| !["", "of", "v", "set", "split", "data"].contains(&&*word.to_lowercase()))?)
+}

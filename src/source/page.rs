@@ -9,6 +9,9 @@ use super::{json_ld, wikihow};
 use crate::procedure::Procedure;
 use crate::workspace::digest::Digest;
 
+/// Of one article.
+pub const MAX_SECTIONS: usize = 100;
+
 pub struct Article {
     pub procedures: Vec<Procedure>,
     pub revision: Option<i64>,
@@ -41,6 +44,9 @@ pub fn read(page: &Html, address: Option<&Url>) -> Result<Article, Refusal> {
         article => (article?, canonical.as_ref().filter(|own| own.host() == base.and_then(Url::host)).or(base)),
     };
 
+    if article.procedures.len() > MAX_SECTIONS {
+        return Err(Refusal::NotAnArticle(format!("it is over the limit of {MAX_SECTIONS} sections")));
+    }
     let group = identity.map_or_else(|| Digest::of_json(&article.procedures).short(), group_of);
     let english = page.select(selector!("link[hreflang=en]")).find_map(|link| web_link(base, link.attr("href")?));
     let licence = page.select(selector!("[rel~=license][href]")).find_map(|link| web_link(base, link.attr("href")?));
@@ -79,7 +85,7 @@ pub fn web_link(base: Option<&Url>, link: &str) -> Option<Url> {
 }
 
 /// RFC 3986, section 6.2.2: escapes are upper case, and letters, digits and `-._~` are never escaped.
-fn normalize_escapes(path: &str) -> String {
+pub fn normalize_escapes(path: &str) -> String {
     let mut parts = path.split('%');
     let mut normal = parts.next().unwrap_or_default().to_owned();
     for part in parts {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::ordering::{Order, Outcome, Truth};
+use hvo_model::ordering::{Group, Order, Outcome, Truth};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -21,6 +21,8 @@ struct Line {
     predicted: Vec<Loose>,
     truth: Vec<Loose>,
     alternatives: Option<Vec<Vec<Loose>>>,
+    #[serde(default)]
+    group: Loose,
 }
 
 pub struct Predictions {
@@ -38,7 +40,7 @@ pub fn read(path: &Path) -> Result<Predictions> {
     let mut unscored = 0;
     let read = for_each_line(open_text(path)?, |number, line| {
         let line: Line = line.and_then(parse_json).with_context(|| format!("line {number}"))?;
-        let outcome = line.outcome().with_context(|| format!("line {number}"))?;
+        let outcome = line.outcome(number).with_context(|| format!("line {number}"))?;
         if line.truth.len() == 1 {
             unscored += 1;
         } else {
@@ -56,23 +58,21 @@ pub fn read(path: &Path) -> Result<Predictions> {
 }
 
 /// A step's id is its procedure's, `#`, and its true position.
-pub fn write<'a>(path: &Path, outcomes: impl Iterator<Item = (&'a String, &'a Outcome)>) -> Result<()> {
-    let line = |(id, Outcome { prediction, truth }): (&String, &Outcome)| {
-        let ranks = truth.order.ranks();
-        let ids =
-            |order: &Order| order.positions().iter().map(|&shown| format!("{id}#{}", ranks[shown])).collect::<Vec<_>>();
-        let alternatives: Vec<_> = truth.alternatives.iter().map(ids).collect();
-        format!(
-            "{}\n",
-            json!({"id": id, "predicted": ids(&prediction.order), "truth": ids(&truth.order), "alternatives": alternatives})
-        )
-    };
-    std::fs::write(path, outcomes.map(line).collect::<String>())
-        .with_context(|| format!("cannot write {}", path.display()))
+pub fn line(id: &str, group: &str, Outcome { prediction, truth, .. }: &Outcome) -> String {
+    let ranks = truth.order.ranks();
+    let ids =
+        |order: &Order| order.positions().iter().map(|&shown| format!("{id}#{}", ranks[shown])).collect::<Vec<_>>();
+    let alternatives: Vec<_> = truth.alternatives.iter().map(ids).collect();
+    let [predicted, truth] = [&prediction.order, &truth.order].map(ids);
+    format!(
+        "{}\n",
+        json!({"id": id, "group": group, "predicted": predicted, "truth": truth, "alternatives": alternatives})
+    )
 }
 
 impl Line {
-    fn outcome(&self) -> Result<Outcome> {
+    /// Without a group, the line of this `number` is one by itself.
+    fn outcome(&self, number: usize) -> Result<Outcome> {
         let steps = self.truth.len();
         ensure!((1..=MAX_STEPS).contains(&steps), "truth has {steps} steps; it must have from 1 to {MAX_STEPS}");
         let positions: HashMap<&str, usize> = self.truth.iter().map(|id| &*id.0).zip(0..).collect();
@@ -91,6 +91,8 @@ impl Line {
         let alternatives =
             self.alternatives.iter().flatten().map(|ids| order("an alternative", ids)).collect::<Result<_>>()?;
         let prediction = order("predicted", &self.predicted)?.into();
-        Ok(Outcome { prediction, truth: Truth { order: order("truth", &self.truth)?, alternatives } })
+        let group =
+            if self.group.0.is_empty() { Group::named(&format!("\0{number}")) } else { Group::named(&self.group.0) };
+        Ok(Outcome { prediction, truth: Truth { order: order("truth", &self.truth)?, alternatives }, group })
     }
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Source;
 use super::names::split_in_name;
 use super::text::{for_each_line, open_text};
-use crate::procedure::{Procedure, Step};
+use crate::procedure::{Procedure, Step, ensure_step_count};
 
 pub const SEPARATOR: &str = "<eos>";
 
@@ -17,12 +17,12 @@ pub fn read(source: &mut Source) -> Result<()> {
     let mut documents = 0;
     for_each_line(open_text(source.path)?, |number, line| {
         documents += 1;
-        let procedure = line.map(|line| {
-            let sentences = line.split(if line.contains(SEPARATOR) { SEPARATOR } else { "\t" });
-            let steps = sentences
-                .filter(|text| !text.trim().is_empty())
-                .map(|text| Step { text: text.into(), ..Step::default() });
-            Procedure { id: format!("{name}-{documents}"), split, steps: steps.collect(), ..Procedure::default() }
+        let procedure = line.and_then(|line| {
+            let separator = if line.contains(SEPARATOR) { SEPARATOR } else { "\t" };
+            let sentences = line.split(separator).filter(|text| !text.trim().is_empty());
+            ensure_step_count(sentences.clone().count())?;
+            let steps = sentences.map(|text| Step { text: text.into(), ..Step::default() }).collect();
+            Ok(Procedure { id: format!("{name}-{documents}"), split, steps, ..Procedure::default() })
         });
         source.give(format!("line {number}"), procedure)
     })

@@ -4,13 +4,16 @@ use anyhow::Result;
 
 use super::Source;
 use super::text::read_text;
-use crate::procedure::{Procedure, Step};
+use crate::procedure::{Procedure, Step, ensure_step_count};
 
 pub fn read(source: &mut Source) -> Result<()> {
     source.read_as = "one procedure, a step to a line";
     let text = read_text(source.path)?;
-    let steps = items_of(&text).map(|line| Step { headline: line.into(), ..Step::default() });
-    source.give("line 1".into(), Ok(Procedure { id: source.name(), steps: steps.collect(), ..Procedure::default() }))
+    let procedure = ensure_step_count(items_of(&text).count()).map(|()| {
+        let steps = items_of(&text).map(|line| Step { headline: line.into(), ..Step::default() });
+        Procedure { id: source.name(), steps: steps.collect(), ..Procedure::default() }
+    });
+    source.give("line 1".into(), procedure)
 }
 
 /// The lines that are not blank, without their bullets.

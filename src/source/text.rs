@@ -12,6 +12,11 @@ use tempfile::TempDir;
 /// The most that is read whole: a page, a list of steps, a settings file, or one line of a larger file.
 pub const MAX_TEXT_BYTES: usize = 8 << 20;
 
+/// A compressed file may grow this many times over, and to so many bytes in any case. Real text grows about 5 times.
+const MAX_EXPANSION: u64 = 200;
+const ALWAYS_EXPANDED_BYTES: u64 = 16 << 20;
+pub const EXPANDS_TOO_FAR: &str = "it unzips to over the limit of 200 times its size; if that is right, unzip it first";
+
 pub const NOT_UTF8: &str = "it is not UTF-8 text, which is the encoding that hvo reads";
 
 /// The text of a file, or of standard input for `-`: unzipped if it ends in `.gz`, and read by its byte-order mark.
@@ -20,10 +25,29 @@ pub fn open_text(path: &Path) -> Result<impl BufRead + use<>> {
         Box::new(io::stdin())
     } else {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        if is_gzipped(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) }
+        if is_gzipped(path) {
+            let limit = expansion_limit(&file)?;
+            Box::new(Unzipped(MultiGzDecoder::new(file).take(limit)))
+        } else {
+            Box::new(file)
+        }
     };
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     Ok(BufReader::with_capacity(1 << 16, text))
+}
+
+/// In bytes.
+pub fn expansion_limit(compressed: &File) -> io::Result<u64> {
+    Ok(compressed.metadata()?.len().saturating_mul(MAX_EXPANSION).max(ALWAYS_EXPANDED_BYTES))
+}
+
+/// Fails at its limit, where `Take` would only end.
+struct Unzipped<R>(io::Take<R>);
+
+impl<R: Read> Read for Unzipped<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.0.limit() == 0 { Err(io::Error::other(EXPANDS_TOO_FAR)) } else { self.0.read(buffer) }
+    }
 }
 
 /// The text of a pipe, in a file named `input` that lasts as long as the folder.
@@ -51,8 +75,8 @@ pub fn read_text(path: &Path) -> Result<String> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Calls `each` with the number and text of every line that is not blank. A line that is not UTF-8 is given as an
-/// error, so that it costs only itself.
+/// Calls `each` with the number and text of every line that is not blank. A line that is too long or not UTF-8 is
+/// given as an error, so that it costs only itself.
 pub fn for_each_line(mut reader: impl BufRead, mut each: impl FnMut(usize, Result<&str>) -> Result<()>) -> Result<()> {
     let mut line = Vec::new();
     for number in 1.. {
@@ -60,7 +84,13 @@ pub fn for_each_line(mut reader: impl BufRead, mut each: impl FnMut(usize, Resul
         if reader.by_ref().take(MAX_TEXT_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
             break;
         }
-        ensure!(line.len() <= MAX_TEXT_BYTES, "line {number} is over the limit of {} MB", MAX_TEXT_BYTES >> 20);
+        if line.len() > MAX_TEXT_BYTES {
+            if !line.ends_with(b"\n") {
+                reader.skip_until(b'\n')?;
+            }
+            each(number, Err(anyhow!("it is over the limit of {} MB for a line", MAX_TEXT_BYTES >> 20)))?;
+            continue;
+        }
         // Files joined with `cat` keep their byte-order marks.
         match str::from_utf8(&line).map(|text| text.trim_start_matches('\u{feff}').trim()) {
             Ok("") => {}

@@ -3,20 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use url::Url;
 
 use super::names::{MediaKind, extension_of, name_of};
 use super::text::read_text;
 use super::{Source, html, parse_seconds};
 use crate::media::{Chapter, read_chapters as chapters_in};
-use crate::procedure::{Procedure, Step};
+use crate::procedure::{Procedure, Step, ensure_step_count};
+use crate::workspace::files::paths_in;
 
 const ARROW: &str = "-->";
 
 fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<PathBuf> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    files.sort();
-    files
+    paths_in(folder).sorted().collect()
 }
 
 /// Whether `subtitles` is named for `video`, as `tea.vtt`, `tea.en.vtt` and `tea.mp4.vtt` are for `tea.mp4`.
@@ -80,6 +80,7 @@ fn give(source: &mut Source, video: &Url, mut chapters: Vec<Chapter>, place: Str
 
 /// WebVTT and SRT differ only in what surrounds a cue: a line of two times, then text up to a blank line.
 fn cues(text: &str) -> Result<Vec<Chapter>> {
+    ensure_step_count(text.matches(ARROW).count())?;
     let text = text.replace("\r\n", "\n");
     let lines: Vec<&str> = text.split(['\n', '\r']).map(str::trim).collect();
     let mut cues = Vec::new();

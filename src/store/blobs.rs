@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use crate::workspace::Workspace;
 use crate::workspace::digest::{Digest, Hashing};
-use crate::workspace::files::{partial_file, remove_folder};
+use crate::workspace::files::{is_partial, partial_file, paths_in, remove_files};
 
 #[derive(Clone)]
 pub struct Blobs {
@@ -20,7 +20,7 @@ impl Blobs {
     /// For the store's writer alone: it clears what a killed writer left half done.
     pub fn for_writing(workspace: &Workspace) -> Result<Self> {
         let blobs = Self { folder: workspace.blobs.clone() };
-        remove_folder(&blobs.incoming())?;
+        remove_files(paths_in(&blobs.incoming()).filter(|file| is_partial(file)), &blobs.incoming())?;
         Ok(blobs)
     }
 

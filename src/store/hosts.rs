@@ -44,6 +44,19 @@ impl Change<'_> {
         Ok(())
     }
 
+    pub async fn forget_host(&mut self, host: &str) -> Result<()> {
+        sqlx::query("DELETE FROM named_hosts WHERE host = ?").bind(host).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
+    /// Queues again what was skipped for this reason at any port of the host.
+    pub async fn retry_skipped(&mut self, host: &str, reason: &str) -> Result<()> {
+        let sql = "UPDATE frontier SET state = 'waiting', reason = NULL
+                   WHERE state = 'skipped' AND reason = ?2 AND (host = ?1 OR instr(host, ?1 || ':') = 1)";
+        sqlx::query(sql).bind(host).bind(reason).execute(&mut *self.0).await?;
+        Ok(())
+    }
+
     pub async fn declare_permission(&mut self, site: &str) -> Result<()> {
         let insert = sqlx::query("INSERT OR IGNORE INTO permissions VALUES (?, ?)").bind(site).bind(now() as i64);
         insert.execute(&mut *self.0).await?;

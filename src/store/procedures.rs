@@ -1,6 +1,6 @@
 //! Procedures, their media, and the records that were rejected.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -99,11 +99,33 @@ impl Store {
         Ok(())
     }
 
-    /// The collection, id and origin of every procedure that came from a file.
-    pub async fn ids_and_origins(&mut self) -> Result<Vec<(String, String, Url)>> {
-        let sql = "SELECT collection, id, origin FROM procedures WHERE origin LIKE 'file:%'";
-        let rows: Vec<(String, String, String)> = sqlx::query_as(sql).fetch_all(&mut self.connection).await?;
-        rows.into_iter().map(|(collection, id, origin)| Ok((collection, id, origin.parse()?))).collect()
+    /// The files that procedures came from.
+    pub async fn imported_files(&mut self) -> Result<Vec<Url>> {
+        let sql = "SELECT DISTINCT origin FROM procedures WHERE origin LIKE 'file:%'";
+        let origins: Vec<String> = sqlx::query_scalar(sql).fetch_all(&mut self.connection).await?;
+        Ok(origins.iter().map(|origin| origin.parse()).collect::<Result<_, _>>()?)
+    }
+
+    /// The collections that hold procedures from `origin`, or from below it.
+    pub async fn collections_of(&mut self, origin: &Url) -> Result<Vec<String>> {
+        // "0" is the character after "/".
+        let sql = "SELECT DISTINCT collection FROM procedures WHERE origin = ?1 OR (origin > ?1 || '/' AND origin < ?1 || '0')";
+        Ok(sqlx::query_scalar(sql).bind(origin.as_str()).fetch_all(&mut self.connection).await?)
+    }
+
+    /// Whether the collection holds procedures that are neither from `origin` nor from below it.
+    pub async fn has_others_than(&mut self, origin: &Url, collection: &str) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT 1 FROM procedures
+                   WHERE collection = ?2 AND origin != ?1 AND NOT (origin > ?1 || '/' AND origin < ?1 || '0'))";
+        Ok(sqlx::query_scalar(sql).bind(origin.as_str()).bind(collection).fetch_one(&mut self.connection).await?)
+    }
+
+    /// The procedure of this id, with its origin. `None` also if its record is damaged.
+    pub async fn procedure(&mut self, collection: &str, id: &str) -> Result<Option<(Url, Procedure)>> {
+        let sql = "SELECT origin, CAST(record AS BLOB) FROM procedures WHERE collection = ? AND id = ?";
+        let row: Option<(String, Vec<u8>)> =
+            sqlx::query_as(sql).bind(collection).bind(id).fetch_optional(&mut self.connection).await?;
+        Ok(row.and_then(|(origin, record)| origin.parse().ok().zip(serde_json::from_slice(&record).ok())))
     }
 
     /// Those of `urls` that are at hand.
@@ -155,16 +177,21 @@ impl Change<'_> {
     }
 
     /// The local media that the procedures from `origin` name, and that have a copy in blobs/.
-    pub async fn copies_named_by(&mut self, origin: &Url, collection: &str) -> Result<HashSet<Url>> {
+    pub async fn copies_named_by(&mut self, origin: &Url, collection: &str) -> Result<HashMap<Url, MediaRow>> {
         // A damaged record names nothing: importing its file again is how it is mended.
-        let sql = "SELECT url FROM procedures INDEXED BY procedures_by_origin
+        let sql = "SELECT url, sha256, is_blob FROM procedures INDEXED BY procedures_by_origin
                    CROSS JOIN json_tree(iif(json_valid(record), record, 'null')) AS field
                    CROSS JOIN media ON url = field.atom
                    WHERE origin = ? AND collection = ? AND field.key IN ('image', 'video')
                      AND is_blob AND url LIKE 'file:%'";
-        let query = sqlx::query_scalar(sql).bind(origin.as_str()).bind(collection);
-        let urls: Vec<String> = query.fetch_all(&mut *self.0).await?;
-        Ok(urls.iter().map(|url| url.parse()).collect::<Result<_, _>>()?)
+        let rows = sqlx::query_as(sql).bind(origin.as_str()).bind(collection).fetch_all(&mut *self.0).await?;
+        Ok(media_of(rows).unwrap_or_default())
+    }
+
+    /// Whether blobs/ has a copy for this address, with other content.
+    pub async fn has_another_copy(&mut self, url: &Url, digest: Digest) -> Result<bool> {
+        let query = sqlx::query_scalar("SELECT count(*) FROM media WHERE url = ? AND is_blob AND sha256 != ?");
+        Ok(query.bind(url.as_str()).bind(digest.to_string()).fetch_one(&mut *self.0).await?)
     }
 
     /// The files below `folder` that have given the collection procedures or rejected records.

@@ -14,6 +14,7 @@ use crate::media::Cache;
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::workspace::digest::Digest;
+use crate::workspace::files::is_partial;
 use crate::workspace::{Workspace, names_in};
 
 #[derive(Default, Serialize)]
@@ -46,11 +47,14 @@ impl Heap {
         self.paths.push(path);
     }
 
-    /// Only what hvo could have named so, in case the folder holds files of the user's too.
+    /// Only what hvo would have named and placed so, since the folder may hold files of the user's too.
     fn add_unless_kept(&mut self, folder: &Path, kept: &HashSet<PathBuf>) {
-        let is_own = |name: &str| name.parse::<Digest>().is_ok() || name.starts_with(".partial-");
-        let own = files_below(folder).filter(|file| file.file_name().to_str().is_some_and(is_own));
-        own.map(walkdir::DirEntry::into_path).filter(|path| !kept.contains(path)).for_each(|path| self.add(path));
+        let is_own = |file: &PathBuf| {
+            let digest = file.file_name().and_then(|name| name.to_str()?.parse::<Digest>().ok());
+            is_partial(file) || digest.is_some_and(|digest| digest.path_in(folder) == *file)
+        };
+        let own = files_below(folder).map(walkdir::DirEntry::into_path).filter(is_own);
+        own.filter(|file| !kept.contains(file)).for_each(|file| self.add(file));
     }
 }
 
@@ -80,7 +84,7 @@ impl Garbage {
         garbage.blobs.add_unless_kept(&workspace.blobs, &kept);
         garbage.cache.add_unless_kept(&workspace.cache.join("media"), &kept);
         for folder in super::models::unused_features(workspace)? {
-            garbage.cache.add(folder);
+            garbage.cache.add_unless_kept(&folder, &HashSet::new());
         }
         unused_folders(&workspace.datasets).into_iter().for_each(|folder| garbage.leftovers.add(folder));
         Ok(garbage)
@@ -96,6 +100,10 @@ impl Garbage {
         for path in [&self.blobs, &self.cache, &self.leftovers].into_iter().flat_map(|heap| &heap.paths) {
             let removed = if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) };
             removed.with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        for file in &self.cache.paths {
+            // An entry's folder, and that of its encoder, go once they are empty.
+            file.ancestors().skip(1).take(2).try_for_each(std::fs::remove_dir).ok();
         }
         Ok(())
     }

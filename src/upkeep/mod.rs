@@ -21,6 +21,10 @@ cfg_select! {
                 vec![Check::left_out("libtorch")]
             }
 
+            pub fn verify_runs(_: &crate::workspace::Workspace) -> Vec<anyhow::Result<()>> {
+                Vec::new()
+            }
+
             pub fn unused_features(_: &crate::workspace::Workspace) -> anyhow::Result<Vec<std::path::PathBuf>> {
                 Ok(Vec::new())
             }

@@ -14,6 +14,7 @@ use crate::hub::{self, Modality};
 use crate::run::{Model, RunFolder};
 use crate::settings::Settings;
 use crate::workspace::Workspace;
+use crate::workspace::files::paths_in;
 
 /// Runs what training runs, on the device and in the precision that it would take, and looks for its encoders.
 pub fn try_training(settings: &Settings, choice: DeviceChoice) -> Vec<Check> {
@@ -65,6 +66,9 @@ pub fn unused_features(workspace: &Workspace) -> Result<Vec<PathBuf>> {
             in_use.extend(folders_of(encoder, readout, &workspace.cache));
         }
     }
-    let cached = workspace.cache.join("features").read_dir().into_iter().flatten().flatten();
-    Ok(cached.map(|entry| entry.path()).filter(|folder| !in_use.contains(folder)).collect())
+    Ok(paths_in(&workspace.cache.join("features")).filter(|folder| !in_use.contains(folder)).collect())
+}
+
+pub fn verify_runs(workspace: &Workspace) -> Vec<Result<()>> {
+    RunFolder::all_in(workspace).map(|(_, run)| run.verify()).collect()
 }

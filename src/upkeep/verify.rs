@@ -27,7 +27,7 @@ pub struct Problem {
 
 #[derive(Debug, Default, Serialize)]
 pub struct Findings {
-    /// Procedures, pages, media and datasets' files.
+    /// Procedures, pages, media, datasets' files and runs.
     pub checked: usize,
     pub problems: Vec<Problem>,
 }
@@ -107,12 +107,21 @@ impl Findings {
         }
     }
 
+    pub fn check_runs(&mut self, workspace: &Workspace) {
+        for verdict in super::models::verify_runs(workspace) {
+            self.checked += 1;
+            if let Err(cause) = verdict {
+                self.add(format!("{cause:#}"), "copy the run again, or train it anew", None);
+            }
+        }
+    }
+
     pub fn check_dataset(&mut self, folder: &Path) {
         let manifest = match Manifest::read(folder) {
             Ok(manifest) => manifest,
             Err(cause) => return self.add(format!("{cause:#}"), REBUILD, None),
         };
-        let files: Vec<_> = manifest.shards.iter().map(|shard| &shard.file).chain(&manifest.files).collect();
+        let files: Vec<_> = manifest.listed().collect();
         let progress = Progress::new(&format!("checking {}", manifest.name), files.len());
         for file in files {
             if let Some(fault) = fault_of(&folder.join(&file.path), file.sha256) {

@@ -16,7 +16,6 @@ use crate::crawl::{self, crawl};
 use crate::dataset::{MANIFEST, Manifest};
 use crate::import::{self, import};
 use crate::media::workers;
-use crate::procedure::Split;
 use crate::release::Release;
 use crate::report;
 use crate::source::{ReadOptions, name_of};
@@ -70,7 +69,7 @@ impl Import {
         let mut named = Vec::new();
         let mut procedures = 0;
         let look_at = |stored: Stored| {
-            if stored.collection == collection {
+            if Path::new(&stored.collection).ends_with(&collection) {
                 let local = stored.procedure.media().filter(|url| url.scheme() == "file");
                 named.extend(local.flat_map(Url::to_file_path));
                 procedures += 1;
@@ -222,7 +221,7 @@ impl Stage for Build {
     }
 
     fn run(&self, project: &mut Project) -> Result<()> {
-        let options = build::Options { workers: workers(None), resplit: false };
+        let options = build::Options { workers: workers(None), ..build::Options::default() };
         let built = build_store(&project.workspace, &project.settings, &options)?;
         tell(&built);
         built.first_filled().map(drop)
@@ -239,7 +238,11 @@ impl Report {
     fn stamp(project: &Project) -> Stamp {
         let workspace = &project.workspace;
         let files = state_of_files([&*workspace.runs, &workspace.report()]);
-        Stamp::new(workspace, "report", &(project.manifests(), files))
+        Stamp::new(
+            workspace,
+            "report",
+            &(project.manifests(), files, project.settings.score_on, project.settings.include_seen),
+        )
     }
 }
 
@@ -261,7 +264,8 @@ impl Stage for Report {
     }
 
     fn run(&self, project: &mut Project) -> Result<()> {
-        let options = report::Options { split: Split::Test, thumbnails: report::THUMBNAILS, device: self.device };
+        let terms = project.settings.terms(self.device);
+        let options = report::Options { split: project.settings.score_on, thumbnails: report::THUMBNAILS, terms };
         let page = report::write(&project.workspace, &project.workspace.report(), &options)?;
         note!("Open {} in a browser.", page.display());
         Self::stamp(project).put()

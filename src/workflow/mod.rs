@@ -27,6 +27,10 @@ cfg_select! {
         mod models {
             use super::*;
 
+            pub fn model_cache() -> Option<std::path::PathBuf> {
+                None
+            }
+
             pub fn settle_size(_: &mut Project, _: bool) -> Result<()> {
                 Ok(())
             }

@@ -13,6 +13,8 @@ use sha2::{Digest as _, Sha256};
 pub struct Digest(#[serde(with = "hex")] [u8; 32]);
 
 impl Digest {
+    pub const LOWEST: Self = Self([0; 32]);
+
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
     }
@@ -23,8 +25,12 @@ impl Digest {
     }
 
     pub fn of_file(path: &Path) -> io::Result<Self> {
+        Self::of_reader(File::open(path)?)
+    }
+
+    pub fn of_reader(reader: impl io::Read) -> io::Result<Self> {
         let mut hashing = Hashing::new(io::sink());
-        io::copy(&mut BufReader::with_capacity(1 << 18, File::open(path)?), &mut hashing)?;
+        io::copy(&mut BufReader::with_capacity(1 << 18, reader), &mut hashing)?;
         Ok(hashing.finish().1)
     }
 

@@ -3,12 +3,14 @@
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
+
+const PARTIAL_PREFIX: &str = ".hvo-partial-";
 
 pub fn create_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))
@@ -22,6 +24,25 @@ pub fn remove_folder(path: &Path) -> Result<()> {
     }
 }
 
+/// Removes those of the files that exist, and then their `folder` if nothing else is in it.
+pub fn remove_files(files: impl IntoIterator<Item = impl AsRef<Path>>, folder: &Path) -> Result<()> {
+    for file in files.into_iter().filter(|file| file.as_ref().exists()) {
+        fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.as_ref().display()))?;
+    }
+    fs::remove_dir(folder).ok();
+    Ok(())
+}
+
+/// Those directly in `folder`. There are none if it cannot be read.
+pub fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Whether [`partial_file`] named it.
+pub fn is_partial(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PARTIAL_PREFIX.as_bytes()))
+}
+
 /// In bytes.
 pub fn free_space(folder: &Path) -> Result<u64> {
     let disk =
@@ -32,7 +53,7 @@ pub fn free_space(folder: &Path) -> Result<u64> {
 /// A file to be renamed into place. It has the usual permissions, not a temporary file's private ones.
 pub fn partial_file(folder: &Path) -> io::Result<NamedTempFile> {
     fs::create_dir_all(folder)?;
-    tempfile::Builder::new().prefix(".partial-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
+    tempfile::Builder::new().prefix(PARTIAL_PREFIX).permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
 }
 
 /// Whether a write must outlast a power cut. A cache's need not.

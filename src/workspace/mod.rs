@@ -2,6 +2,7 @@
 
 pub mod digest;
 pub mod files;
+pub mod output;
 pub mod stamps;
 
 use std::path::{Path, PathBuf};

@@ -241,3 +241,19 @@ fn on_slurm_a_job_that_is_killed_late_and_preempted_ends_as_a_local_run_does() {
     wait_until(|| Command::new("squeue").arg("--noheader").output().unwrap().stdout.is_empty());
     assert_same_as_a_local_run(&lab, EPOCHS);
 }
+
+#[test]
+fn the_environment_overrules_neither_a_jobs_flags_nor_where_its_encoders_are() {
+    let lab = with_plan(2);
+    pretend_slurm(&lab);
+    let mut command = with_slurm(&lab, lab.command(&format!("{RUN} --executor slurm --set slurm.partition=small")));
+    Ran::of(command.env("HF_HOME", "hf").spawn().unwrap()).ok();
+    // SBATCH_PARTITION yields to a flag, and not to a line of the script.
+    let calls = lab.read("calls.txt");
+    assert_eq!(
+        calls.lines().filter(|call| call.starts_with("sbatch") && call.contains(" --partition=small ")).count(),
+        8
+    );
+    let cache = lab.path("").canonicalize().unwrap().join("hf/hub");
+    assert!(lab.read("hvo-data/jobs/train-vota.sh").contains(&format!("HF_HUB_CACHE={}\n", cache.display())));
+}

@@ -39,6 +39,7 @@ cfg_select! {
     all(feature = "video", feature = "train") => {
         mod cluster;
         mod compatibility;
+        mod defaults;
         mod everyday;
         mod main_job;
         mod python;

@@ -39,8 +39,6 @@ fn a_run_that_starts_from_pretraining_knows_what_the_corpus_taught() {
     lab.fails(&format!("train pairwise {TINY} --init pretrain"), 1, "do not fit this model");
     lab.fails("train vota --run large --init pretrain", 1, "has the text encoder tiny-bert");
     lab.fails("train vota --corpus psgs.tsv.gz", 2, "is for `hvo train pretrain`");
-    lab.ok("build --require text --split 2:1:1");
-    lab.ok(&format!("train vota {TINY} --run later --init pretrain")).says("may have seen its validation and test");
 }
 
 #[test]

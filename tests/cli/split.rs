@@ -129,7 +129,7 @@ fn growth_moves_a_group_only_when_a_new_item_ties_it_and_says_so() {
 }
 
 #[test]
-fn a_published_split_is_kept_and_its_leaks_are_reported() {
+fn a_published_split_is_kept_and_its_leaks_are_rejected() {
     let lab = Lab::new();
     let mut records: Vec<Value> = noise_records(0..4).collect();
     records[0]["title"] = json!("How to Boil an Egg");
@@ -142,7 +142,7 @@ fn a_published_split_is_kept_and_its_leaks_are_reported() {
     lab.ok("build --require text --split 1:0:0 --split-table published.csv")
         .says("3 of 4")
         .says("leak in 1 set, such as Fry-Rice in train and p0 in test");
-    assert_eq!(Vec::from_iter(splits(&lab).into_values()), ["test", "validation", "train", "train"]);
+    assert_eq!(Vec::from_iter(splits(&lab).into_values()), ["test", "validation", "train"]);
 
     lab.write("published.csv", "title,split\nA,train\nHow to a,test\n");
     lab.fails(

@@ -6,10 +6,10 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 use tch::Tensor;
 
-use super::{CONFIG, read_json, weights_in};
+use super::{CONFIG, read_json, read_weights};
 use crate::input::{Packed, Packing};
 use crate::layers::{Activation, BlockNames, BlockShape, Decoder, Encoder, LayerNorm, Pass, embedding_table};
-use crate::weights::{Part, Role, Scope, TensorFile};
+use crate::weights::{Part, Role, Scope};
 
 #[derive(Deserialize)]
 #[serde(tag = "model_type", rename_all = "kebab-case")]
@@ -88,7 +88,7 @@ impl Config {
             Self::Bart(_) => "encoder.embed_positions.weight",
             _ => "embeddings.position_embeddings.weight",
         };
-        build(&scope.pretrained(&TensorFile::read_pretrained(&weights_in(folder))?, landmark)?, &config)
+        build(&scope.pretrained(&read_weights(folder)?, landmark)?, &config)
     }
 }
 

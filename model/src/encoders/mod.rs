@@ -9,9 +9,11 @@ mod tokenizer;
 mod vision;
 mod vit;
 
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use bert::{BartDecoder, WordTable};
@@ -22,18 +24,38 @@ pub use tokenizer::Tokenizer;
 pub use vision::FrozenVision;
 pub(crate) use vision::{Normalization, PAIRWISE_SIDE, as_pictures};
 
+use crate::weights::TensorFile;
+
 pub const CONFIG: &str = "config.json";
 pub const WEIGHTS: &str = "model.safetensors";
-pub const TORCH_WEIGHTS: &str = "pytorch_model.bin";
 pub const TOKENIZER: &str = "tokenizer.json";
 pub const VOCABULARY: &str = "vocab.txt";
 pub const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 pub const PREPROCESSOR: &str = "preprocessor_config.json";
 
-/// An encoder's file of weights. Safetensors wins where there are both.
-pub fn weights_in(folder: &Path) -> PathBuf {
-    let [usual, older] = [WEIGHTS, TORCH_WEIGHTS].map(|name| folder.join(name));
-    if usual.exists() || !older.exists() { usual } else { older }
+/// What may hold an encoder's weights, or list the files that do. The first that a folder has is taken.
+pub const WEIGHT_FORMS: [&str; 4] =
+    [WEIGHTS, "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"];
+
+/// The one of [`WEIGHT_FORMS`] that `folder` has, and then the files that it lists.
+pub fn weight_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    #[derive(Deserialize)]
+    struct Index {
+        weight_map: HashMap<String, String>,
+    }
+    let form = WEIGHT_FORMS.into_iter().find(|name| folder.join(name).exists()).unwrap_or(WEIGHTS);
+    let mut files = vec![folder.join(form)];
+    if form.ends_with(".json") {
+        for part in BTreeSet::from_iter(read_json::<Index>(folder, form)?.weight_map.into_values()) {
+            ensure!(Path::new(&part).file_name() == Some(part.as_ref()), "{form} names {part}, outside its folder");
+            files.push(folder.join(part));
+        }
+    }
+    Ok(files)
+}
+
+pub(crate) fn read_weights(folder: &Path) -> Result<TensorFile> {
+    TensorFile::read_pretrained(&weight_files(folder)?)
 }
 
 fn read_json<T: DeserializeOwned>(folder: &Path, name: &str) -> Result<T> {

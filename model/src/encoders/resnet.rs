@@ -6,9 +6,9 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use tch::Tensor;
 
-use super::{CONFIG, read_json, weights_in};
+use super::{CONFIG, read_json, read_weights};
 use crate::compute::FrozenConvolution;
-use crate::weights::{Init, Role, Scope, TensorFile};
+use crate::weights::{Init, Role, Scope};
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected the configuration of a ResNet")]
@@ -195,7 +195,7 @@ impl ResNet {
             return Self::from_config(scope, folder, stages);
         }
         let [stem, _] = read_config(folder)?.1.of(Place::Stem);
-        let file = TensorFile::read_pretrained(&weights_in(folder))?;
+        let file = read_weights(folder)?;
         Self::from_config(&scope.pretrained(&file, &format!("{stem}.weight"))?, folder, stages)
     }
 

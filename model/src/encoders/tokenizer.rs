@@ -39,12 +39,14 @@ impl Tokenizer {
         Ok(encoding.get_ids().iter().take(limit).copied().collect())
     }
 
-    /// False if over a twentieth of the tokens are unknown, or if the text falls apart into bytes.
+    /// False if over a tenth of the tokens of its words are unknown, or if they fall apart into bytes. Signs, numbers
+    /// and the odd foreign name say nothing of a text's language.
     pub fn knows_the_language_of(&self, text: &str) -> Result<bool> {
-        let tokens = self.encode(text, usize::MAX)?;
+        let text = text.replace(|c: char| !c.is_alphabetic(), " ").split_whitespace().collect::<Vec<_>>().join(" ");
+        let tokens = self.encode(&text, usize::MAX)?;
         let unknown_id = self.inner.token_to_id("[UNK]").or_else(|| self.inner.token_to_id("<unk>"));
         let unknown = tokens.iter().filter(|&&token| Some(token) == unknown_id).count();
-        Ok(unknown * 20 <= tokens.len() && tokens.len() <= text.chars().count())
+        Ok(unknown * 10 <= tokens.len() && tokens.len() <= text.chars().count())
     }
 
     /// The rows of embeddings that it needs. No text gives the mask token, for which bart-large-cnn has none.

@@ -6,12 +6,12 @@ use anyhow::Result;
 use serde::Deserialize;
 use tch::Tensor;
 
-use super::{CONFIG, read_json, weights_in};
+use super::{CONFIG, read_json, read_weights};
 use crate::input::Packed;
 use crate::layers::{
     Activation, BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, NormPlace, Pass, attend, embedding_table,
 };
-use crate::weights::{Init, Scope, TensorFile};
+use crate::weights::{Init, Scope};
 
 #[derive(Deserialize)]
 #[serde(tag = "model_type", rename_all = "lowercase")]
@@ -106,7 +106,7 @@ enum Ends {
 impl Vit {
     pub fn open(scope: &Scope, folder: &Path) -> Result<Self> {
         let config: Config = read_json(folder, CONFIG)?;
-        let file = TensorFile::read_pretrained(&weights_in(folder))?;
+        let file = read_weights(folder)?;
         let root = scope.pretrained(&file, "vision_model.post_layernorm.weight")?;
         let scope = root.at("vision_model");
         let embeddings = root.at("vision_model.embeddings");

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use super::common::{Design, Entry, Kit, Method, Values, pretrained};
-use super::pairwise::{Pairwise, Rules};
+use super::pairwise::{PairSettings, Pairwise, Rules};
 use crate::input::{Batch, Collator, Lesson, Pairs};
 use crate::layers::Pass;
 use crate::ordering::{PairOdds, Prediction};
@@ -40,7 +40,8 @@ impl Design for Settings {
 
     fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
         let classifier = PairClassifier::new(kit.scope, kit.text_folder()?)?;
-        Ok(Box::new(BTSort(Pairwise::of_classifier(classifier, Rules::usual(kit, self.max_pairs)))))
+        let rules = Rules::new(kit, PairSettings::usual(self.max_pairs));
+        Ok(Box::new(BTSort(Pairwise::of_classifier(classifier, rules))))
     }
 }
 

@@ -11,6 +11,7 @@ use crate::settings::{Count, Inputs, Readout, Size, VisualInput};
 
 pub const ENTRY: Entry = Entry {
     needs_media: true,
+    is_adapted: true,
     ..Entry::of::<Settings>("mhaonet-video", "Text and video: MHAONet, with frames for patches")
 };
 

@@ -44,7 +44,7 @@ impl Random {
         let words = steps.iter().flat_map(|step| step.tokens.iter().chain([&0]));
         let seed = words.fold(self.key, |seed, &word| mix(seed ^ u64::from(word)));
         let order = Shuffle::random(steps.len(), &mut Rng::new(seed)).truth(&[]).order;
-        Scored { order, score: log_probability(steps.len()) }.into()
+        Prediction { is_guess: true, ..Scored { order, score: log_probability(steps.len()) }.into() }
     }
 }
 

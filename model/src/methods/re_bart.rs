@@ -16,7 +16,10 @@ use crate::ordering::{NextSteps, Prediction, pointer_search};
 use crate::settings::{Count, Dropout, Inputs, Size, TrainSettings};
 use crate::weights::Init;
 
-pub const ENTRY: Entry = Entry::of::<Settings>("re-bart", "Text: BART's decoder writes the steps' markers in order");
+pub const ENTRY: Entry = Entry {
+    is_adapted: true,
+    ..Entry::of::<Settings>("re-bart", "Text: BART's decoder writes the steps' markers in order")
+};
 
 #[derive(Serialize, Deserialize)]
 struct Settings {

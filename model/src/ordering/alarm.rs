@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, PairOdds, bootstrap};
+use super::bootstrap::{SHARE, Tallies};
+use super::{Group, Outcome, PairOdds};
 
 /// One true order in this many raises an alarm.
 const ONE_IN: usize = 20;
@@ -48,23 +49,32 @@ pub struct Alarm {
     pub n: usize,
 }
 
-fn judged(outcomes: &[Outcome]) -> impl Iterator<Item = (&PairOdds, &[usize])> {
-    outcomes.iter().filter_map(|outcome| Some((outcome.prediction.odds()?, outcome.truth.order.positions())))
+struct Judged<'a> {
+    odds: &'a PairOdds,
+    truth: &'a [usize],
+    group: Group,
+}
+
+fn judged(outcomes: &[Outcome]) -> impl Iterator<Item = Judged<'_>> {
+    outcomes.iter().filter_map(|Outcome { prediction, truth, group }| {
+        Some(Judged { odds: prediction.odds()?, truth: truth.order.positions(), group: *group })
+    })
 }
 
 impl Alarm {
     /// The split-conformal quantile: a new true order exceeds it at most one time in [`ONE_IN`].
     pub fn set_on(validation: &[Outcome]) -> Self {
-        let mut evidence: Vec<f64> =
-            judged(validation).map(|(odds, truth)| Suspect::of(odds, truth).evidence).collect();
+        let mut evidence: Vec<f64> = judged(validation).map(|one| Suspect::of(one.odds, one.truth).evidence).collect();
         evidence.sort_by(|a, b| b.total_cmp(a));
         let n = evidence.len();
         Self { threshold: evidence.get(((n + 1) / ONE_IN).saturating_sub(1)).copied().unwrap_or(0.0), n }
     }
 
-    /// With fewer true orders the threshold is their highest evidence, and false alarms are more frequent.
+    /// With fewer true orders, even their highest evidence is exceeded more than one time in [`ONE_IN`].
+    pub const FEWEST_ORDERS: usize = ONE_IN - 1;
+
     pub fn is_calibrated(&self) -> bool {
-        self.n + 1 >= ONE_IN
+        self.n >= Self::FEWEST_ORDERS
     }
 
     pub fn is_raised_by(&self, suspect: Suspect) -> bool {
@@ -97,9 +107,9 @@ type Edit = fn(&mut Vec<usize>, usize, usize);
 impl Detection {
     /// `None` without a procedure of a fitting length.
     pub fn of(outcomes: &[Outcome], alarm: Alarm) -> Option<Self> {
-        let fitting: Vec<_> = judged(outcomes).filter(|(_, truth)| PLANTED_STEPS.contains(&truth.len())).collect();
+        let fitting: Vec<_> = judged(outcomes).filter(|one| PLANTED_STEPS.contains(&one.truth.len())).collect();
         let share = |edit: Edit, applies: fn(usize, usize, usize) -> bool, must_be_named: bool| {
-            let row = |&(odds, truth): &(&PairOdds, &[usize])| {
+            let row = |&Judged { odds, truth, group }: &Judged| {
                 let steps = truth.len();
                 let places = (0..steps).flat_map(|from| (0..steps).map(move |to| (from, to)));
                 let is_found = |(from, to)| {
@@ -109,10 +119,10 @@ impl Detection {
                     f64::from(alarm.is_raised_by(suspect) && (!must_be_named || suspect.place == to))
                 };
                 let found: Vec<f64> = places.filter(|&(from, to)| applies(from, to, steps)).map(is_found).collect();
-                [found.iter().sum::<f64>() / found.len() as f64, 0.0, 0.0, 0.0]
+                (group, [found.iter().sum::<f64>() / found.len() as f64, 1.0])
             };
-            let mean = |sums: [f64; 4]| sums.map(|sum| sum / fitting.len() as f64);
-            let found = bootstrap::estimate(fitting.iter().map(row).collect(), mean)?;
+            let tallies: Tallies<2> = fitting.iter().map(row).collect();
+            let found = tallies.estimate(|[alarms, n]| [alarms / n], [SHARE])?;
             Some(Share { value: found.values[0], interval: found.intervals[0] })
         };
         let swap: Edit = |order, from, to| order.swap(from, to);
@@ -140,12 +150,12 @@ mod tests {
 
     /// A model whose log-odds are `skill` times the true distance, plus noise.
     fn outcomes(count: usize, skill: f64, rng: &mut Rng) -> Vec<Outcome> {
-        let outcome = |_| {
+        let outcome = |number: usize| {
             let truth = Shuffle::random(4 + rng.below(5), rng).truth(&[]);
             let ranks = truth.order.ranks();
             let judge = |(a, b): (usize, usize)| skill * (ranks[b] as f64 - ranks[a] as f64) + rng.normal();
             let odds = PairOdds::new(ranks.len(), PairOdds::pairs(ranks.len()).map(judge));
-            Outcome { prediction: odds.search(PairSearch::Beam, 1), truth }
+            Outcome { prediction: odds.search(PairSearch::Beam, 1), truth, group: Group::named(&number.to_string()) }
         };
         (0..count).map(outcome).collect()
     }
@@ -175,7 +185,7 @@ mod tests {
         let few = outcomes(18, 0.0, &mut Rng::new(1));
         let alarm = Alarm::set_on(&few);
         assert!(
-            !alarm.is_calibrated() && judged(&few).all(|(odds, truth)| !alarm.is_raised_by(Suspect::of(odds, truth)))
+            !alarm.is_calibrated() && judged(&few).all(|one| !alarm.is_raised_by(Suspect::of(one.odds, one.truth)))
         );
         assert_eq!(Alarm::set_on(&[]), Alarm { threshold: 0.0, n: 0 });
     }

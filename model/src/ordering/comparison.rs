@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Outcome;
-use super::bootstrap::{estimate, total};
+use super::bootstrap::{Range, SHARE, Tallies, of_differences};
 use super::scores::{SHORT_STEPS, classification};
+use super::{Group, Outcome};
 use crate::random::Rng;
 
 /// Of the permutation test. The smallest p that it can give is 1 in 10,000.
@@ -44,7 +44,7 @@ pub struct Figure {
     pub mean: f64,
     /// The seeds' sample standard deviation. `None` for one.
     pub spread: Option<f64>,
-    /// From resampling procedures, each with its mean over the seeds.
+    /// From resampling groups, each procedure with its mean over the seeds.
     pub interval: Option<[f64; 2]>,
 }
 
@@ -56,7 +56,7 @@ pub type Figures = BTreeMap<Subset, BTreeMap<Measure, Figure>>;
 pub struct Contrast {
     pub difference: f64,
     pub interval: [f64; 2],
-    /// Two-sided, from giving each procedure's difference a random sign.
+    /// Two-sided, from giving each group's difference a random sign.
     pub p: f64,
 }
 
@@ -86,10 +86,14 @@ pub fn figures(seeds: &[Vec<Outcome>]) -> Figures {
 }
 
 /// For each procedure that has a tally, its mean over the seeds.
-fn mean_tallies<const N: usize>(seeds: &[Vec<Outcome>], tally: impl Fn(&Outcome) -> Option<[f64; N]>) -> Vec<[f64; N]> {
+fn mean_tallies<const N: usize>(
+    seeds: &[Vec<Outcome>],
+    tally: impl Fn(&Outcome) -> Option<[f64; N]>,
+) -> Vec<(Group, [f64; N])> {
     let mean = |procedure: usize| {
         let tallies: Vec<[f64; N]> = seeds.iter().map(|outcomes| tally(&outcomes[procedure])).collect::<Option<_>>()?;
-        Some(std::array::from_fn(|at| tallies.iter().map(|tally| tally[at]).sum::<f64>() / seeds.len() as f64))
+        let means = std::array::from_fn(|at| tallies.iter().map(|tally| tally[at]).sum::<f64>() / seeds.len() as f64);
+        Some((seeds[0][procedure].group, means))
     };
     (0..seeds.first().map_or(0, Vec::len)).filter_map(mean).collect()
 }
@@ -100,8 +104,10 @@ fn summarize<const N: usize, const M: usize>(
     statistics: impl Fn([f64; N]) -> [f64; M],
     measures: [Measure; M],
 ) -> Option<BTreeMap<Measure, Figure>> {
-    let intervals = estimate(mean_tallies(seeds, &tally), &statistics)?.intervals;
-    let of_seed = |outcomes: &Vec<Outcome>| statistics(total(outcomes.iter().filter_map(&tally).collect()));
+    let over_seeds = Tallies::from_iter(mean_tallies(seeds, &tally));
+    let intervals = over_seeds.estimate(&statistics, measures.map(Measure::range))?.intervals;
+    let of_seed =
+        |outcomes| statistics(Tallies::from_iter(mean_tallies(std::slice::from_ref(outcomes), &tally)).total());
     let values = seeds.iter().map(of_seed).collect::<Vec<_>>();
     let count = seeds.len() as f64;
     let figure = |at: usize| {
@@ -113,6 +119,10 @@ fn summarize<const N: usize, const M: usize>(
 }
 
 impl Measure {
+    fn range(self) -> Range {
+        if self == Self::Tau { [-1.0, 1.0] } else { SHARE }
+    }
+
     /// A procedure's part of the measure's numerator and of its denominator. `None` where the denominator depends on
     /// the model, so that two models' parts do not pair up.
     fn parts(self, outcome: &Outcome) -> Option<[f64; 2]> {
@@ -132,10 +142,12 @@ impl Measure {
     /// `row` less `other`, over all procedures. `None` if either lacks the measure.
     pub fn contrast(self, row: &[Vec<Outcome>], other: &[Vec<Outcome>]) -> Option<Contrast> {
         let [ours, theirs] = [row, other].map(|seeds| mean_tallies(seeds, |outcome| self.parts(outcome)));
-        let mut rows: Vec<[f64; 2]> =
-            ours.iter().zip(&theirs).map(|(ours, theirs)| [ours[0] - theirs[0], ours[1]]).collect();
-        rows.sort_by(|a, b| a[0].total_cmp(&b[0]));
-        let found = estimate(rows.clone(), |[difference, whole]| [difference / whole])?;
+        let less = |((group, [ours, whole]), (_, [theirs, _])): ((Group, [f64; 2]), (Group, [f64; 2]))| {
+            (group, [ours - theirs, whole])
+        };
+        let tallies: Tallies<2> = ours.into_iter().zip(theirs).map(less).collect();
+        let found = tallies.estimate(|[difference, whole]| [difference / whole], [of_differences(self.range())])?;
+        let rows = tallies.groups();
         let observed = rows.iter().map(|row| row[0]).sum::<f64>().abs();
         let mut rng = Rng::keyed(0, "signs");
         let mut flipped = || rows.iter().map(|row| if rng.below(2) == 0 { row[0] } else { -row[0] }).sum::<f64>();

@@ -1,8 +1,15 @@
 //! The four measures of one predicted order.
 
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Mutex, PoisonError};
+
 use serde::{Deserialize, Serialize};
 
 use super::{Order, Truth};
+use crate::random::Rng;
+
+/// How many orders are drawn to find a score by chance.
+const LOTS: usize = 2_000;
 
 /// A value for each measure: a score, its interval, or its absence.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +28,33 @@ impl Metrics {
     /// All four measures use one of the valid orders, as in Wu et al. (2022). Needs at least 2 steps.
     pub fn of(predicted: &Order, truth: &Truth) -> Self {
         Self::between(predicted, truth.nearest_to(predicted))
+    }
+
+    /// The mean over all orders. Without alternatives, it is exact but for LCS, which is then within about 0.005.
+    pub fn by_chance(truth: &Truth) -> Self {
+        static BY_LENGTH: Mutex<BTreeMap<usize, Metrics>> = Mutex::new(BTreeMap::new());
+        let steps = truth.order.positions().len();
+        let valid: HashSet<_> = truth.alternatives.iter().chain([&truth.order]).map(Order::positions).collect();
+        let pmr = (2..=steps).fold(valid.len() as f64, |share, choices| share / choices as f64);
+        if valid.len() > 1 {
+            return Self { pmr, ..Self::mean_of_lots(truth) };
+        }
+        let as_shown = Truth { order: Order::as_shown(steps), alternatives: Vec::new() };
+        let mut known = BY_LENGTH.lock().unwrap_or_else(PoisonError::into_inner);
+        let lcs = known.entry(steps).or_insert_with(|| Self::mean_of_lots(&as_shown)).lcs;
+        Self { acc: 1.0 / steps as f64, pmr, tau: 0.0, lcs }
+    }
+
+    fn mean_of_lots(truth: &Truth) -> Self {
+        let mut rng = Rng::keyed(0, "chance");
+        let mut lot = Order::as_shown(truth.order.positions().len());
+        let mut sums = [0.0; 4];
+        for _ in 0..LOTS {
+            lot.shuffle(&mut rng);
+            let Self { acc, pmr, tau, lcs } = Self::of(&lot, truth);
+            sums.iter_mut().zip([acc, pmr, tau, lcs]).for_each(|(sum, value)| *sum += value);
+        }
+        sums.map(|sum| sum / LOTS as f64).into()
     }
 
     fn between(predicted: &Order, truth: &Order) -> Self {

@@ -24,7 +24,7 @@ pub use order::{Order, Shuffle, Truth};
 pub use pairs::{EXACT_SEARCH_LIMIT, PAIR_BEAM, PairOdds, PairSearch};
 pub use prediction::{Prediction, Summaries};
 pub use retrieval::Retrieval;
-pub use scores::{BeamMisses, Outcome, PairScores, PairSubsets, Scores, SubsetScores};
+pub use scores::{BeamMisses, Group, Outcome, PairScores, PairSubsets, Scores, SubsetScores};
 
 #[cfg(test)]
 mod tests;

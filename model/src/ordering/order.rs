@@ -33,6 +33,10 @@ impl Order {
         &self.0
     }
 
+    pub(super) fn shuffle(&mut self, rng: &mut Rng) {
+        rng.shuffle(&mut self.0);
+    }
+
     /// The order among the steps that are shown first, `steps` of them.
     pub fn among_first(&self, steps: usize) -> Self {
         Self(self.0.iter().copied().filter(|&position| position < steps).collect())

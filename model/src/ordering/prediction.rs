@@ -17,6 +17,8 @@ pub struct Prediction {
     pub implied_pairs: Option<PairOdds>,
     /// Whether the beam misses the best order, where the exact search can tell.
     pub beam_missed: Option<bool>,
+    /// Whether the order was drawn by lot. It is then scored as chance is, and not by its luck.
+    pub is_guess: bool,
     /// Given by the models that embed both modalities in one space.
     #[serde(skip)]
     pub summaries: Option<Summaries>,
@@ -70,6 +72,7 @@ impl From<Scored> for Prediction {
             pairs: None,
             implied_pairs: None,
             beam_missed: None,
+            is_guess: false,
             summaries: None,
         }
     }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap::{self, Row};
+use super::bootstrap::{SHARE, Tallies};
+use super::scores::Row;
 use super::{Outcome, Summaries};
 
 /// The cost is quadratic, so a larger test set is parted into equal pools of at most this many procedures.
@@ -27,8 +28,8 @@ pub struct Recall<T> {
     pub r10: T,
 }
 
-impl<T> From<[T; 4]> for Recall<T> {
-    fn from([r1, r5, r10, _]: [T; 4]) -> Self {
+impl<T> From<[T; 3]> for Recall<T> {
+    fn from([r1, r5, r10]: [T; 3]) -> Self {
         Self { r1, r5, r10 }
     }
 }
@@ -44,8 +45,9 @@ impl Retrieval {
             comparisons += texts.len().pow(2);
             rows.extend(pool.iter().map(|procedure| hits(procedure, &texts)));
         }
-        let n: f64 = rows.iter().map(|row| row[3]).sum();
-        let found = bootstrap::estimate(rows, |sums| sums.map(|sum| sum / sums[3]))?;
+        let tallies: Tallies<4> = outcomes.iter().map(|outcome| outcome.group).zip(rows).collect();
+        let [.., n] = tallies.total();
+        let found = tallies.estimate(|[hits @ .., steps]| hits.map(|hits| hits / steps), [SHARE; 3])?;
         let value = found.values.into();
         let intervals = found.intervals.into();
         Some(Self { n: n as usize, candidates: comparisons as f64 / n, value, intervals })

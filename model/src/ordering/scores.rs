@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap::{self, Row};
+use super::bootstrap::{Range, SHARE, Tallies, of_differences};
 use super::{Metrics, PairOdds, Prediction, Retrieval, Truth};
+use crate::random::Rng;
 
 /// WikiHVO-short holds the procedures of this many steps or fewer.
 pub(super) const SHORT_STEPS: usize = 3;
@@ -12,7 +13,24 @@ pub(super) const SHORT_STEPS: usize = 3;
 pub struct Outcome {
     pub prediction: Prediction,
     pub truth: Truth,
+    pub group: Group,
 }
+
+/// Stands for the procedures that are not independent of each other, such as those of one article.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Group(u64);
+
+impl Group {
+    pub fn named(name: &str) -> Self {
+        Self(Rng::keyed(0, name).next_u64())
+    }
+}
+
+/// Four values that add up over procedures.
+pub(super) type Row = [f64; 4];
+
+/// Of Acc, PMR, tau and LCS.
+pub(super) const RANGES: [Range; 4] = [SHARE, SHARE, [-1.0, 1.0], SHARE];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scores {
@@ -38,6 +56,9 @@ pub struct BeamMisses {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SubsetScores {
     pub n: usize,
+    /// 0 in the logs of a run of format 1.
+    #[serde(default)]
+    pub groups: usize,
     #[serde(flatten)]
     pub mean: Metrics<Option<f64>>,
     pub intervals: Metrics<Option<[f64; 2]>>,
@@ -56,7 +77,6 @@ pub struct PairScores {
     pub n: usize,
     #[serde(flatten)]
     pub value: Classification<f64>,
-    /// From resampling procedures, since the pairs of one procedure are not independent.
     pub intervals: Classification<[f64; 2]>,
 }
 
@@ -93,7 +113,11 @@ impl Scores {
 
 impl Outcome {
     pub fn metrics(&self) -> Metrics {
-        Metrics::of(&self.prediction.order, &self.truth)
+        if self.prediction.is_guess {
+            Metrics::by_chance(&self.truth)
+        } else {
+            Metrics::of(&self.prediction.order, &self.truth)
+        }
     }
 
     pub(super) fn row(&self) -> Row {
@@ -118,29 +142,36 @@ impl Outcome {
 
 impl SubsetScores {
     pub fn of<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Self {
-        Self::of_rows(outcomes.map(Outcome::row).collect())
+        Self::of_rows(outcomes.map(|outcome| (outcome.group, outcome.row())), RANGES)
     }
 
     /// The first outcome's scores less the second's, where each two are of one procedure.
     pub fn paired_difference<'a>(outcomes: impl Iterator<Item = (&'a Outcome, &'a Outcome)>) -> Self {
         let less = |first: Row, second: Row| std::array::from_fn(|column| first[column] - second[column]);
-        Self::of_rows(outcomes.map(|(first, second)| less(first.row(), second.row())).collect())
+        let rows = outcomes.map(|(first, second)| (first.group, less(first.row(), second.row())));
+        Self::of_rows(rows, RANGES.map(of_differences))
     }
 
-    fn of_rows(rows: Vec<Row>) -> Self {
-        let n = rows.len();
-        match bootstrap::estimate(rows, |sums| sums.map(|sum| sum / n as f64)) {
-            Some(found) => Self { n, mean: found.values.map(Some).into(), intervals: found.intervals.map(Some).into() },
-            None => Self { n, mean: Metrics::default(), intervals: Metrics::default() },
+    fn of_rows(rows: impl Iterator<Item = (Group, Row)>, ranges: [Range; 4]) -> Self {
+        let tallies: Tallies<5> =
+            rows.map(|(group, [acc, pmr, tau, lcs])| (group, [acc, pmr, tau, lcs, 1.0])).collect();
+        let [.., n] = tallies.total();
+        let found = tallies.estimate(|[sums @ .., n]| sums.map(|sum| sum / n), ranges);
+        Self {
+            n: n as usize,
+            groups: tallies.groups().len(),
+            mean: found.as_ref().map(|found| found.values.map(Some).into()).unwrap_or_default(),
+            intervals: found.map(|found| found.intervals.map(Some).into()).unwrap_or_default(),
         }
     }
 }
 
 impl PairScores {
     fn of(outcomes: &[Outcome], max_distance: usize) -> Option<Self> {
-        let rows: Vec<Row> = outcomes.iter().map(|outcome| outcome.confusion(max_distance)).collect::<Option<_>>()?;
-        let n = rows.iter().flatten().sum::<f64>() as usize;
-        let found = bootstrap::estimate(rows, classification)?;
+        let row = |outcome: &Outcome| Some((outcome.group, outcome.confusion(max_distance)?));
+        let tallies: Tallies<4> = outcomes.iter().map(row).collect::<Option<_>>()?;
+        let n = tallies.total().iter().sum::<f64>() as usize;
+        let found = tallies.estimate(classification, [SHARE; 4])?;
         Some(Self { n, value: found.values.into(), intervals: found.intervals.into() })
     }
 }

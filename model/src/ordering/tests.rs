@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::*;
 use crate::random::Rng;
 
@@ -13,8 +15,14 @@ fn random_order(steps: usize, rng: &mut Rng) -> Order {
     Shuffle::random(steps, rng).truth(&[]).order
 }
 
+/// In a group of its own.
+fn alone(prediction: Prediction, truth: Truth) -> Outcome {
+    static GROUPS: AtomicUsize = AtomicUsize::new(0);
+    Outcome { prediction, truth, group: Group::named(&GROUPS.fetch_add(1, Ordering::Relaxed).to_string()) }
+}
+
 fn outcome(predicted: Order, truth: Order) -> Outcome {
-    Outcome { prediction: predicted.into(), truth: only(truth) }
+    alone(predicted.into(), only(truth))
 }
 
 #[track_caller]
@@ -57,7 +65,7 @@ fn one_alternative_is_chosen_for_all_metrics() {
 fn pairs_are_scored_against_the_same_alternative() {
     let prediction = PairOdds::new(3, [-2.0, 2.0, 2.0]).search(PairSearch::Exact, 8);
     let truth = Truth { order: order(&[0, 1, 2]), alternatives: vec![order(&[1, 0, 2])] };
-    assert_eq!(Scores::of(&[Outcome { prediction, truth }]).pairs.unwrap().all.value.accuracy, 1.0);
+    assert_eq!(Scores::of(&[alone(prediction, truth)]).pairs.unwrap().all.value.accuracy, 1.0);
 }
 
 /// The textbook table, which does not rely on the inputs being permutations.
@@ -204,7 +212,7 @@ fn a_narrow_beam_that_misses_is_counted_whichever_search_answers() {
     let [exact, greedy] = [PairSearch::Exact, PairSearch::Beam].map(|search| odds.clone().search(search, 1));
     assert!(exact.score > greedy.score);
     let outcomes = [exact, greedy, odds.search(PairSearch::Beam, 5_040)]
-        .map(|prediction| Outcome { truth: only(prediction.order.clone()), prediction });
+        .map(|prediction| alone(prediction.clone(), only(prediction.order)));
     assert_eq!(Scores::of(&outcomes).beam, Some(BeamMisses { n: 3, missed: 2 }));
 }
 
@@ -245,7 +253,7 @@ fn agreement_and_paired_differences_of_a_worked_case() {
     assert_eq!(Agreement::of(&[&first, &second]), Agreement { all: 1, only: vec![2, 1], none: 1 });
     let difference = SubsetScores::paired_difference(first.iter().zip(&second));
     assert_eq!((difference.mean.pmr, difference.mean.tau), (Some(0.2), Some(0.4)));
-    assert_eq!(SubsetScores::paired_difference(first.iter().zip(&first)).intervals.tau, Some([0.0, 0.0]));
+    assert_eq!(SubsetScores::paired_difference(first.iter().zip(&first)).mean.tau, Some(0.0));
 }
 
 #[test]
@@ -386,4 +394,25 @@ fn the_paired_test_has_the_p_of_the_sign_test_and_keeps_its_level() {
     let mut guesses = || [(0..30).map(|_| outcome(random_order(5, &mut rng), Order::as_shown(5))).collect()];
     let alarms = (0..200).filter(|_| Measure::Tau.contrast(&guesses(), &guesses()).unwrap().p < 0.05).count();
     assert!((2..=18).contains(&alarms), "{alarms}");
+}
+
+#[test]
+fn a_guess_scores_the_mean_over_all_orders() {
+    let all = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]].map(|positions| order(&positions));
+    for alternatives in [vec![], vec![order(&[2, 1, 0])]] {
+        let truth = Truth { order: order(&[2, 0, 1]), alternatives };
+        let guess = alone(Prediction { is_guess: true, ..all[0].clone().into() }, truth.clone()).row();
+        let rows = all.each_ref().map(|one| alone(one.clone().into(), truth.clone()).row());
+        for (column, found) in guess.into_iter().enumerate() {
+            assert!((found - rows.iter().map(|row| row[column]).sum::<f64>() / 6.0).abs() < 0.02, "{guess:?}");
+        }
+    }
+}
+
+#[test]
+fn a_lead_within_one_group_is_no_evidence() {
+    let in_one_group = |predicted: [usize; 2]| {
+        vec![vec![Outcome { group: Group::named("one"), ..outcome(order(&predicted), order(&[0, 1])) }; 30]]
+    };
+    assert_eq!(Measure::Pmr.contrast(&in_one_group([0, 1]), &in_one_group([1, 0])).unwrap().p, 1.0);
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 use tch::Tensor;
 
-use crate::encoders::{TextEncoder, weights_in};
+use crate::encoders::{TextEncoder, read_weights};
 use crate::input::Pairs;
 use crate::layers::{Linear, Pass};
-use crate::weights::{Part, Role, Scope, TensorFile};
+use crate::weights::{Part, Role, Scope};
 
 pub struct PairClassifier {
     pub encoder: TextEncoder,
@@ -30,7 +30,7 @@ impl PairClassifier {
     /// The pooler and the classifier start from the checkpoint's own, where it has them under their names.
     fn with_head(scope: &Scope, folder: &Path, head: &str) -> Result<Self> {
         let encoder = TextEncoder::open(&scope.at("text"), folder)?;
-        let file = scope.is_fresh().then(|| TensorFile::read_pretrained(&weights_in(folder))).transpose()?;
+        let file = scope.is_fresh().then(|| read_weights(folder)).transpose()?;
         let layer = |name: &str, outputs| {
             let own = scope.at("head").with_role(Role::Learned(Part::Encoder));
             let pretrained = file.as_ref().and_then(|file| own.pretrained(file, &format!("{name}.weight")).ok());

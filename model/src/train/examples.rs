@@ -5,12 +5,16 @@ use serde::Serialize;
 
 use crate::input::Step;
 use crate::methods::Method;
-use crate::ordering::Order;
+use crate::ordering::{Group, Order};
 
 /// The procedures of one split, numbered from 0.
 pub trait Examples: Sync {
     fn count(&self) -> usize;
     fn id(&self, procedure: usize) -> String;
+
+    fn group(&self, procedure: usize) -> Group {
+        Group::named(&self.id(procedure))
+    }
 
     /// Other valid orders, as true positions.
     fn alternatives(&self, _procedure: usize) -> Vec<Order> {

@@ -2,7 +2,7 @@
 
 mod adamw;
 mod batches;
-mod checkpoint;
+pub mod checkpoint;
 mod examples;
 mod gradients;
 mod history;
@@ -27,7 +27,7 @@ use crate::layers::Pass;
 use crate::methods::Method;
 use crate::ordering::{Alarm, Scores};
 use crate::settings::{Count, TrainSettings};
-use crate::weights::{TensorFile, Weights};
+use crate::weights::Weights;
 
 /// Updates for each point of the loss curve. The host reads the device only for a point or a checkpoint.
 const CURVE_INTERVAL: usize = 10;
@@ -286,7 +286,7 @@ impl Training<'_> {
         };
         let epoch = at.history.epochs.push_mut(report).epoch;
         if at.history.best().is_some_and(|best| best.epoch == epoch) {
-            TensorFile::write(self.best, &self.weights.model())?;
+            checkpoint::write_checked(self.best, &self.weights.model())?;
         }
         Ok(&at.history.epochs[epoch - 1])
     }

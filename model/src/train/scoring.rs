@@ -58,6 +58,7 @@ impl<'a> Scoring<'a> {
         let outcome = |(procedure, prediction)| Outcome {
             prediction,
             truth: shuffle_of(procedure).truth(&examples.alternatives(procedure)),
+            group: examples.group(procedure),
         };
         Ok(self.predict(survey, shuffle_of, on_batch)?.into_iter().enumerate().map(outcome).collect())
     }

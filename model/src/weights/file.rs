@@ -34,25 +34,23 @@ impl TensorFile {
         Ok(Self { path: path.to_owned(), tensors: tensors.into_iter().collect() })
     }
 
-    /// For a file that hvo did not write. BERT's first checkpoints kept TensorFlow's names for a norm's tensors.
-    pub fn read_pretrained(path: &Path) -> Result<Self> {
-        let Self { path, tensors } = Self::read(path)?;
+    /// For weights that hvo did not write, in one file or in those that follow their index. BERT's first checkpoints
+    /// kept TensorFlow's names for a norm's tensors.
+    pub fn read_pretrained(files: &[PathBuf]) -> Result<Self> {
+        let path = files[0].clone();
+        let mut tensors = HashMap::new();
+        for part in files.iter().filter(|file| file.extension().is_none_or(|extension| extension != "json")) {
+            tensors.extend(Self::read(part)?.tensors);
+        }
         let modern = |name: String| {
             name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")
         };
         Ok(Self { path, tensors: tensors.into_iter().map(|(name, tensor)| (modern(name), tensor)).collect() })
     }
 
-    /// Replaces `path` in one step, so that a kill leaves the old file or the new one.
     pub fn write(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
-        let write = || -> Result<()> {
-            let on_cpu: Vec<_> = tensors.iter().map(|(name, t)| (name, to_host(t))).collect();
-            let partial = path.with_extension("partial");
-            Tensor::write_safetensors(&on_cpu, &partial)?;
-            std::fs::File::open(&partial)?.sync_all()?;
-            Ok(std::fs::rename(partial, path)?)
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))
+        let on_cpu: Vec<_> = tensors.iter().map(|(name, tensor)| (name, to_host(tensor))).collect();
+        Tensor::write_safetensors(&on_cpu, path).with_context(|| format!("cannot write {}", path.display()))
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -188,7 +188,7 @@ mod tests {
         TensorFile::write(&path, &names.map(|name| (name.into(), Tensor::from(1.0f32)))).unwrap();
         let own = TensorFile::read(&path).unwrap();
         assert!(names.iter().all(|name| own.has(name)));
-        let pretrained = TensorFile::read_pretrained(&path).unwrap();
+        let pretrained = TensorFile::read_pretrained(std::slice::from_ref(&path)).unwrap();
         assert!(pretrained.has("a.LayerNorm.bias") && pretrained.has("gate.beta"));
     }
 

@@ -1,12 +1,12 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::json;
 
 use super::own_steps::{Inputs, label};
-use crate::cli::context::{Context, DeviceFlag};
+use crate::cli::context::{Alarmed, Context, DeviceFlag};
 use crate::infer::Predictor;
 use crate::media::workers;
 use crate::procedure::Procedure;
@@ -23,8 +23,24 @@ pub struct Args {
     run: PathBuf,
     #[command(flatten)]
     inputs: Inputs,
+    /// Exit with status 3 if there is an alarm
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    threshold: ThresholdFlag,
     #[command(flatten)]
     device: DeviceFlag,
+}
+
+#[derive(clap::Args)]
+pub struct ThresholdFlag {
+    /// The evidence above which an order raises an alarm [default: the run's own]
+    #[arg(long, value_name = "E", value_parser = threshold)]
+    pub threshold: Option<f64>,
+}
+
+fn threshold(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|evidence| (0.0..=f64::MAX).contains(evidence)).ok_or("expected a number from 0 up")
 }
 
 #[derive(Serialize)]
@@ -38,8 +54,13 @@ struct Verdict<'a> {
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let procedures = self.inputs.read()?;
-        let predictor = Predictor::open(&context.workspace, &self.run, self.device.choice, NonZeroUsize::MIN)?;
-        let alarm = predictor.alarm()?;
+        let predictor = Predictor::open(
+            &context.workspace,
+            &self.run,
+            context.settings.terms(self.device.choice),
+            NonZeroUsize::MIN,
+        )?;
+        let alarm = predictor.alarm(self.threshold.threshold)?;
         let mut verdicts = Vec::new();
         for (procedure, suspect) in procedures.iter().zip(predictor.suspects(&procedures, workers(None))?) {
             let id = &procedure.id;
@@ -61,6 +82,8 @@ impl Args {
             }
         };
         let result = json!({"procedures": verdicts, "threshold": alarm.threshold});
-        context.out.result(&result, || procedures.iter().zip(&verdicts).map(describe).collect())
+        context.out.result(&result, || procedures.iter().zip(&verdicts).map(describe).collect())?;
+        ensure!(!(self.strict && verdicts.iter().any(|verdict| verdict.out_of_order)), Alarmed);
+        Ok(())
     }
 }

@@ -36,7 +36,7 @@ pub struct Args {
     /// What makes a row the best, and what the others are tested on [default: tau, or for pairs their accuracy]
     #[arg(long, value_name = "MEASURE")]
     by: Option<Criterion>,
-    /// The split to score [default: test]
+    /// The split to score [default: test, or that of the pipeline's table]
     #[arg(long, value_name = "SPLIT")]
     on: Option<Split>,
     /// A dataset's name or path [default: each run's own]
@@ -66,7 +66,8 @@ impl Args {
                 names => anyhow!("there is no [table.{name}]; there are {}", names.join(", ")),
             })
         };
-        let table = self.table.as_ref().map(named).transpose()?.unwrap_or_default();
+        let table = self.table.as_ref().map(named).transpose()?;
+        let table = table.map(|table| table.or_on(context.settings.score_on)).unwrap_or_default();
         let table = TableSettings {
             columns: self.columns.unwrap_or(table.columns),
             acc: self.acc.unwrap_or(table.acc),
@@ -87,7 +88,12 @@ impl Args {
         entrants.extend(Entrant::of_runs(workspace, &self.runs)?);
         let answers: Vec<_> =
             self.predictions.iter().map(|(name, file)| Answers::read(name, file)).collect::<Result<_>>()?;
-        let table = Table::of(&Judge { workspace, device: self.device.choice }, &settings, &entrants, &answers)?;
+        let table = Table::of(
+            &Judge { workspace, terms: context.settings.terms(self.device.choice) },
+            &settings,
+            &entrants,
+            &answers,
+        )?;
         let rendered = table.render(&settings, self.format)?;
         context.out.result(&table, || rendered)
     }

@@ -13,7 +13,7 @@ use crate::run::Model;
 use crate::source::file_url;
 use crate::store::{Store, block_on};
 use crate::workspace::Workspace;
-use crate::workspace::files::{Durability, remove_folder, write_atomically};
+use crate::workspace::files::{Durability, remove_files, remove_folder, write_atomically};
 
 /// Marks a folder as the demo's own, and so as safe to start afresh.
 const MARKER: &str = ".hvo-demo";
@@ -47,7 +47,11 @@ impl Args {
             "{} exists and is not the demo's; choose another --workspace",
             root.display()
         );
-        remove_folder(root)?;
+        for folder in [&workspace.blobs, &workspace.cache, &workspace.datasets, &workspace.splits()] {
+            remove_folder(folder)?;
+        }
+        Model::usual().try_for_each(|model| remove_folder(&workspace.runs.join(model.name())))?;
+        remove_files([Store::path(&workspace)], root)?;
         write_atomically(&root.join(MARKER), b"", Durability::Disposable)?;
 
         let hvo = |arguments: &[&str]| {

@@ -6,16 +6,18 @@ use hvo_model::ordering::{Agreement, Combination, Detection, Scores, SubsetScore
 use hvo_model::train::Cuts;
 use serde::Serialize;
 
+use super::check::ThresholdFlag;
 use crate::cli::context::{Context, DeviceFlag, WrongUsage};
 use crate::cli::score::ScoreReport;
-use crate::console::scores::{detection_table, subset_table};
-use crate::console::{count, note};
+use crate::console::note;
+use crate::console::scores::{detection_table, notes_on_seen, subset_table};
 use crate::dataset::Dataset;
-use crate::infer::{Ensemble, Members};
+use crate::infer::{Answer, Ensemble, Members};
 use crate::media::workers;
 use crate::procedure::Split;
 use crate::settings::RowSettings;
 use crate::source::{self, ReadOptions, predictions};
+use crate::workspace::output::{Inputs, OutputFile};
 
 /// Score a run on a dataset, or on a file of procedures in true order
 #[derive(clap::Args)]
@@ -41,6 +43,8 @@ pub struct Args {
     /// Also say how many swapped and moved steps `hvo check` finds
     #[arg(long, conflicts_with_all = ["with", "shuffles"])]
     check: bool,
+    #[command(flatten)]
+    threshold: ThresholdFlag,
 }
 
 /// The runs that `eval` and `order` use.
@@ -89,7 +93,7 @@ impl Runs {
 
     pub fn open(&self, context: &Context, orders: NonZeroUsize) -> Result<Ensemble> {
         self.team().validate().map_err(WrongUsage)?;
-        Ensemble::open(&context.workspace, &self.team(), self.device.choice, orders)
+        Ensemble::open(&context.workspace, &self.team(), context.settings.terms(self.device.choice), orders)
     }
 }
 
@@ -98,6 +102,7 @@ struct Report<'a> {
     #[serde(flatten)]
     scores: ScoreReport<'a>,
     seen_in_training: usize,
+    seen_left_out: usize,
     cut: Cuts,
     #[serde(skip_serializing_if = "Option::is_none")]
     ensemble: Option<EnsembleReport>,
@@ -120,7 +125,10 @@ struct Member {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
+        let output = |file: &PathBuf| OutputFile::new(file, Inputs::from_iter(&self.input));
+        let output = self.predictions.as_ref().map(output).transpose().map_err(WrongUsage)?;
         let ensemble = self.runs.open(&context, NonZeroUsize::MIN)?;
+        let alarm = self.check.then(|| ensemble.first().alarm(self.threshold.threshold)).transpose()?;
         let split = self.on.unwrap_or(Split::Test);
         let ((evaluation, members), title) = if let Some(file) = &self.input {
             let mut procedures = source::read_whole(file, &ReadOptions::default())?;
@@ -134,15 +142,11 @@ impl Args {
             let title = format!("the {split} split of {}", dataset.manifest.name);
             (ensemble.evaluate(|run| run.evaluate_and_remember(&dataset, split, &context.workspace.cache))?, title)
         };
-        if evaluation.seen_in_training > 0 && split != Split::Train {
-            note!(
-                "warning: the run was trained on the groups of {}, so these scores are too high.",
-                count(evaluation.seen_in_training, "scored procedure")
-            );
+        if let Some(file) = output {
+            let line = |Answer { id, group, outcome, .. }: &Answer| predictions::line(id, group, outcome);
+            file.write(evaluation.answers.iter().map(line).collect::<String>().as_bytes())?;
         }
-        if let Some(file) = &self.predictions {
-            predictions::write(file, evaluation.ids.iter().zip(&evaluation.outcomes))?;
-        }
+        let outcomes = evaluation.outcomes();
 
         let names: Vec<String> = self.runs.team().runs().map(|run| run.display().to_string()).collect();
         let members = members.map(|Members { outcomes, agreement }| {
@@ -151,22 +155,24 @@ impl Args {
             let members = names.iter().zip(&outcomes).map(member).collect();
             EnsembleReport { combination: self.runs.team().combine, members, right_in: agreement }
         });
-        let detect = || {
-            let found = Detection::of(&evaluation.outcomes, ensemble.first().alarm()?);
-            found.context("--check needs procedures of 4 to 10 steps, and there is none")
+        let detect = |alarm| {
+            Detection::of(&outcomes, alarm).context("--check needs procedures of 4 to 10 steps, and there is none")
         };
-        let check = self.check.then(detect).transpose()?;
+        let check = alarm.map(detect).transpose()?;
         let fingerprint = evaluation.fingerprint;
         let unscored = evaluation.unscored;
-        let scores = ScoreReport { fingerprint, scores: &Scores::of(&evaluation.outcomes), unscored };
+        let scores = ScoreReport { fingerprint, scores: &Scores::of(&outcomes), unscored };
         let report = Report {
             scores,
-            seen_in_training: evaluation.seen_in_training,
+            seen_in_training: evaluation.seen_in_training(),
+            seen_left_out: evaluation.seen_left_out.len(),
             cut: evaluation.cuts,
             ensemble: members,
             check,
         };
-        let mark = if ensemble.is_adapted() { " (adapted)" } else { "" };
+        notes_on_seen(report.seen_left_out, report.seen_in_training).for_each(|line| note!("{line}"));
+        let is_adapted = ensemble.definitions().any(|run| run.method.entry.is_adapted);
+        let mark = if is_adapted { " (adapted)" } else { "" };
         context.out.result(&report, || {
             report.scores.describe(&format!("{}{mark} on {title}", names.join(" with ")))
                 + &report.ensemble.as_ref().map(EnsembleReport::describe).unwrap_or_default()

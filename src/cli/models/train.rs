@@ -92,14 +92,20 @@ impl Args {
         }
         context.out.result(&result, || {
             let epoch = best.epoch;
+            if best.validation.all.n == 0 {
+                return format!("{name} keeps its last epoch, and has no validation scores.");
+            }
             let fingerprint = fingerprint.short();
             format!(
                 "{name} keeps epoch {epoch}. On validation, fingerprint {fingerprint}\n\n{}",
                 score_tables(&best.validation)
             )
         })?;
-        let next =
-            if self.model.is_pretraining { format!("train {} --init", self.model.entry.name) } else { "eval".into() };
+        let next = match best.validation.all.n {
+            _ if self.model.is_pretraining => format!("train {} --init", self.model.entry.name),
+            0 => "eval --input FILE".into(),
+            _ => "eval".into(),
+        };
         context.suggest(&format!("{next} {}", shlex::try_quote(name)?));
         Ok(())
     }

@@ -1,31 +1,36 @@
 //! Families: the groups that must share a split, because one repeats another.
 //!
-//! Translations and near-identical text always tie groups. Shared media tie them only into small families, since a
+//! Translations, near-identical text and a video that steps are cut from always tie groups. Other media tie them only into small families, since a
 //! stock picture, or a chain of them, would otherwise tie the whole corpus.
 
 mod media;
 mod sets;
 mod text;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 pub use self::sets::Sets;
-use self::text::Signature;
+pub use self::text::{Signature, known_among};
 use super::Kept;
+use super::integrity::shown;
 use crate::media::{Appearance, Job};
-use crate::procedure::Procedure;
+use crate::procedure::{Procedure, article_name};
 use crate::workspace::digest::Digest;
 
-/// The most groups that media can tie, counting those already tied by text or translation as one.
-const MAX_TIED_BY_MEDIA: usize = 8;
+/// The most groups that media or a title can tie, counting those already tied by text or translation as one.
+const MAX_LOOSELY_TIED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cause {
     Translation,
     Text,
+    Title,
     Media,
 }
 
@@ -41,8 +46,8 @@ pub struct Families {
     pub members: Vec<Vec<usize>>,
     /// Enough ties to explain every family.
     pub ties: Vec<Tie>,
-    /// Media that were passed over as too widely shared.
-    pub stock_media: usize,
+    /// The names of media that were passed over as too widely shared.
+    pub stock: Vec<String>,
 }
 
 /// Gathers what is needed of each procedure, so that the procedures themselves need not be held.
@@ -55,14 +60,38 @@ pub struct Finder {
     translations: Vec<Vec<usize>>,
     signatures: Vec<Signature>,
     signed_groups: Vec<usize>,
-    /// The groups that use each file, by its hash or, if it is not at hand, by that of its address.
-    files: BTreeMap<Digest, Vec<usize>>,
+    titles: BTreeMap<u64, Vec<Titled>>,
+    /// By a file's hash or, if it is not at hand, by that of its address.
+    files: BTreeMap<Digest, Uses>,
     looks: BTreeMap<Job, (Appearance, Vec<usize>)>,
+}
+
+/// A group that bears some title.
+#[derive(PartialEq)]
+struct Titled {
+    group: usize,
+    collection: u64,
+    /// Whether the title names an article, and not a task that many articles are about.
+    is_an_articles: bool,
+}
+
+struct Uses {
+    name: Box<str>,
+    groups: Vec<usize>,
+    /// Whether a step is a span of it.
+    is_cut: bool,
+}
+
+/// The groups that share a medium, or several.
+struct Sharers {
+    groups: Vec<usize>,
+    media: usize,
+    example: Digest,
 }
 
 impl Finder {
     fn number_of(&mut self, group: &str) -> usize {
-        *self.numbers.entry(group.to_owned()).or_insert_with(|| {
+        *self.numbers.entry(group.nfc().collect()).or_insert_with(|| {
             self.names.push(group.to_owned());
             self.names.len() - 1
         })
@@ -76,23 +105,40 @@ impl Finder {
     }
 
     /// `kept` is the procedure as each dataset keeps it, and `digest_of` gives a medium's hash if it is at hand.
-    pub fn add(&mut self, procedure: &Procedure, kept: &[Kept], digest_of: impl Fn(&url::Url) -> Option<Digest>) {
+    pub fn add(
+        &mut self,
+        collection: &str,
+        procedure: &Procedure,
+        kept: &[Kept],
+        digest_of: impl Fn(&url::Url) -> Option<Digest>,
+    ) {
         let group = self.add_alone(procedure);
         if !procedure.translation_of.is_empty() {
             let original = self.number_of(&procedure.translation_of);
             self.translations.push(vec![original, group]);
         }
-        if let Some(signature) = Signature::of(
-            procedure
-                .steps
-                .iter()
-                .map(|step| [&*step.headline, &*step.text].map(super::step_numbers::without_step_number)),
-        ) {
+        if let Some(signature) = Signature::of_procedure(procedure) {
             self.signatures.push(signature);
             self.signed_groups.push(group);
         }
-        for url in procedure.media() {
-            self.files.entry(digest_of(url).unwrap_or_else(|| Digest::of(url.as_str()))).or_default().push(group);
+        let title = article_name(&procedure.title);
+        if title.contains(char::is_alphabetic) {
+            let is_an_articles =
+                title == article_name(&procedure.group) || procedure.title.to_lowercase().starts_with("how to ");
+            let titled = Titled { group, collection: Digest::of(collection).prefix(), is_an_articles };
+            let bearers = self.titles.entry(Digest::of(title).prefix()).or_default();
+            if bearers.len() <= MAX_LOOSELY_TIED && !bearers.contains(&titled) {
+                bearers.push(titled);
+            }
+        }
+        for step in &procedure.steps {
+            for url in step.media() {
+                let new = || Uses { name: shown(url).into(), groups: Vec::new(), is_cut: false };
+                let uses =
+                    self.files.entry(digest_of(url).unwrap_or_else(|| Digest::of(url.as_str()))).or_insert_with(new);
+                uses.groups.push(group);
+                uses.is_cut |= step.video.as_ref() == Some(url) && (step.start > Some(0.0) || step.end.is_some());
+            }
         }
         for medium in kept.iter().flat_map(|kept| &kept.steps).flat_map(|step| [step.picture, step.clip]).flatten() {
             if let Some((digest, sampled)) =
@@ -119,22 +165,29 @@ impl Finder {
         for cluster in text::clusters(&self.signatures) {
             tie(&mut sets, &cluster.iter().map(|&at| self.signed_groups[at]).collect::<Vec<_>>(), Cause::Text);
         }
+        for bearers in self.titles.values().filter(|bearers| (2..=MAX_LOOSELY_TIED).contains(&bearers.len())) {
+            // Within one source, a title may as well name a task that each of its articles is about.
+            if bearers.iter().any(|one| one.is_an_articles) || bearers.iter().map(|one| one.collection).all_unique() {
+                tie(&mut sets, &bearers.iter().map(|one| one.group).collect::<Vec<_>>(), Cause::Title);
+            }
+        }
+        self.files.values().filter(|uses| uses.is_cut).for_each(|uses| tie(&mut sets, &uses.groups, Cause::Media));
 
         sets.reset_sizes();
         // In a small corpus, a third of the groups is already too many to be copies.
-        let limit = (self.names.len() / 3).clamp(3, MAX_TIED_BY_MEDIA);
-        let mut stock = std::collections::HashSet::new();
-        for groups in self.sharers_of_media() {
+        let limit = (self.names.len() / 3).clamp(3, MAX_LOOSELY_TIED);
+        let mut stock = Vec::new();
+        for Sharers { groups, example, .. } in self.sharers_of_media() {
             let mut roots: Vec<usize> = groups.iter().map(|&group| sets.root(group)).collect();
             roots.sort_unstable();
             roots.dedup();
             if roots.len() == 1 || roots.iter().map(|&root| sets.size_at(root)).sum::<usize>() <= limit {
                 tie(&mut sets, &groups, Cause::Media);
             } else {
-                stock.insert(groups);
+                stock.extend(self.files.get(&example).map(|uses| uses.name.to_string()));
             }
         }
-        found.stock_media = stock.len();
+        found.stock = stock;
 
         let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         self.groups
@@ -145,28 +198,25 @@ impl Finder {
     }
 
     /// The groups that share each medium. Those with the best evidence come first: few groups, and many media.
-    fn sharers_of_media(&self) -> Vec<Vec<usize>> {
-        let (appearances, users): (Vec<&Appearance>, Vec<&Vec<usize>>) =
-            self.looks.values().map(|(look, users)| (look, users)).unzip();
-        let alike = media::clusters(&appearances)
-            .into_iter()
-            .map(|cluster| cluster.iter().flat_map(|&at| users[at]).copied().collect());
-        let mut media_shared: HashMap<Vec<usize>, usize> = HashMap::new();
-        for mut groups in self.files.values().cloned().chain(alike) {
+    fn sharers_of_media(&self) -> Vec<Sharers> {
+        let looks: Vec<_> = self.looks.iter().collect();
+        let appearances: Vec<&Appearance> = looks.iter().map(|(_, (appearance, _))| appearance).collect();
+        let alike = media::clusters(&appearances).into_iter().map(|cluster| {
+            let (&(example, _), _) = looks[cluster[0]];
+            (example, cluster.iter().flat_map(|&at| &looks[at].1.1).copied().collect())
+        });
+        let same = self.files.iter().map(|(&digest, uses)| (digest, uses.groups.clone()));
+        let mut by_groups = HashMap::new();
+        for (example, mut groups) in same.chain(alike) {
             groups.sort_unstable_by_key(|&group| &self.names[group]);
             groups.dedup();
             if groups.len() > 1 {
-                *media_shared.entry(groups).or_default() += 1;
+                by_groups.entry(groups.clone()).or_insert(Sharers { groups, media: 0, example }).media += 1;
             }
         }
-        let mut sharers: Vec<_> = media_shared.into_iter().collect();
-        sharers.sort_by_cached_key(|(groups, media)| {
-            (
-                groups.len(),
-                std::cmp::Reverse(*media),
-                groups.iter().map(|&group| &self.names[group]).collect::<Vec<_>>(),
-            )
-        });
-        sharers.into_iter().map(|(groups, _)| groups).collect()
+        let strength = |Sharers { groups, media, .. }: &Sharers| {
+            (groups.len(), Reverse(*media), groups.iter().map(|&group| &self.names[group]).collect::<Vec<_>>())
+        };
+        by_groups.into_values().sorted_by_cached_key(strength).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Disjoint sets, and the indexed search that fills them.
 
 /// Items that share a key are compared with this many before them, which bounds the work in a crowded bucket.
-const WINDOW: usize = 32;
+pub const WINDOW: usize = 32;
 
 pub struct Sets {
     parents: Vec<usize>,
@@ -43,30 +43,6 @@ impl Sets {
         a != b
     }
 
-    /// Joins the items that `are_alike`, among those that share a key in any of `bands` indexes. `key` gives an item's
-    /// bucket in a band, and a place within it at which like items stand near each other.
-    pub fn join_alike(
-        &mut self,
-        bands: usize,
-        key: impl Fn(usize, usize) -> (u64, i64),
-        are_alike: impl Fn(usize, usize) -> bool,
-    ) {
-        for band in 0..bands {
-            let mut keyed: Vec<((u64, i64), usize)> =
-                (0..self.parents.len()).map(|item| (key(item, band), item)).collect();
-            keyed.sort_unstable();
-            for bucket in keyed.chunk_by(|a, b| a.0.0 == b.0.0) {
-                for (at, &(_, item)) in bucket.iter().enumerate() {
-                    for &(_, earlier) in &bucket[at.saturating_sub(WINDOW)..at] {
-                        if self.root(item) != self.root(earlier) && are_alike(item, earlier) {
-                            self.join(item, earlier);
-                        }
-                    }
-                }
-            }
-        }
-    }
-
     /// The members of each set, in the order of their first members.
     pub fn members(&mut self) -> Vec<Vec<usize>> {
         let mut sets = vec![Vec::new(); self.parents.len()];
@@ -74,5 +50,24 @@ impl Sets {
         sets.retain(|set| !set.is_empty());
         sets.sort_unstable();
         sets
+    }
+}
+
+/// Calls `each` with the pairs of items that share a key in any of `bands` indexes. `key` gives an item's bucket in a
+/// band, and a place within it at which like items stand near each other.
+pub fn for_each_candidate(
+    items: usize,
+    bands: usize,
+    key: impl Fn(usize, usize) -> (u64, i64),
+    mut each: impl FnMut(usize, usize),
+) {
+    for band in 0..bands {
+        let mut keyed: Vec<((u64, i64), usize)> = (0..items).map(|item| (key(item, band), item)).collect();
+        keyed.sort_unstable();
+        for bucket in keyed.chunk_by(|a, b| a.0.0 == b.0.0) {
+            for (at, &(_, item)) in bucket.iter().enumerate() {
+                bucket[at.saturating_sub(WINDOW)..at].iter().for_each(|&(_, earlier)| each(item, earlier));
+            }
+        }
     }
 }

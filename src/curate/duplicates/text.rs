@@ -3,12 +3,15 @@
 //! Every step has the same weight, however long it is, so that a long boilerplate step cannot make short procedures
 //! alike. The order of the steps does not count. The hashes are written out here, since splits depend on them.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use hvo_model::random::{Rng, mix};
+use itertools::Itertools;
 
-use super::sets::Sets;
-use crate::curate::words::words;
+use super::sets::{Sets, WINDOW, for_each_candidate};
+use crate::curate::{without_step_number, words};
+use crate::procedure::Procedure;
 
 const HASHES: usize = 128;
 /// With 32 bands of 4, a pair at the threshold shares a band 998 times in 1,000.
@@ -27,8 +30,27 @@ static COEFFICIENTS: LazyLock<[[i16; HASHES]; 3]> = LazyLock::new(|| {
 });
 
 impl Signature {
-    /// Each step is its headline and its text. `None` if there are no words.
-    pub fn of<'a>(steps: impl IntoIterator<Item = [&'a str; 2]>) -> Option<Self> {
+    pub const BYTES: usize = 2 * HASHES;
+
+    /// `None` if it has no words.
+    pub fn of_procedure(procedure: &Procedure) -> Option<Self> {
+        Self::of(procedure.steps.iter().map(|step| [&*step.headline, &*step.text].map(without_step_number)))
+    }
+
+    pub fn to_bytes(&self) -> impl Iterator<Item = u8> {
+        self.0.into_iter().flat_map(i16::to_le_bytes)
+    }
+
+    pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
+        Self(std::array::from_fn(|at| i16::from_le_bytes([bytes[2 * at], bytes[2 * at + 1]])))
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        self.similarity(other) >= THRESHOLD
+    }
+
+    /// Each step is its headline and its text.
+    fn of<'a>(steps: impl IntoIterator<Item = [&'a str; 2]>) -> Option<Self> {
         let [a, b, c] = &*COEFFICIENTS;
         let mut best_ranks = [u64::MAX; HASHES];
         let mut signature = [0; HASHES];
@@ -69,8 +91,28 @@ impl Signature {
 pub fn clusters(signatures: &[Signature]) -> Vec<Vec<usize>> {
     let mut sets = Sets::new(signatures.len());
     let key = |item: usize, band| (signatures[item].band(band), signatures[item].band(band + 1) as i64);
-    sets.join_alike(HASHES / BAND, key, |a, b| signatures[a].similarity(&signatures[b]) >= THRESHOLD);
+    for_each_candidate(signatures.len(), HASHES / BAND, key, |a, b| {
+        if sets.root(a) != sets.root(b) && signatures[a].is_like(&signatures[b]) {
+            sets.join(a, b);
+        }
+    });
     sets.members()
+}
+
+/// For each of `asked`, whether any of `known` is like it.
+pub fn known_among(asked: &[Signature], known: &[Signature]) -> Vec<bool> {
+    let mut by_band = HashMap::<(usize, u64), Vec<usize>>::new();
+    for (at, signature) in asked.iter().enumerate() {
+        (0..HASHES / BAND).for_each(|band| by_band.entry((band, signature.band(band))).or_default().push(at));
+    }
+    let mut is_known = vec![false; asked.len()];
+    for (signature, band) in known.iter().cartesian_product(0..HASHES / BAND) {
+        // A crowded band is boilerplate, and true copies share others too.
+        for &at in by_band.get(&(band, signature.band(band))).into_iter().flatten().take(WINDOW) {
+            is_known[at] = is_known[at] || asked[at].is_like(signature);
+        }
+    }
+    is_known
 }
 
 #[cfg(test)]

@@ -17,9 +17,10 @@ impl Incoming<'_> {
     /// A medium of which the store has the only copy, and which the file, now that it lacks media, no longer names.
     /// That comes of another `--media` than before, and would leave the copy to `hvo gc`.
     pub(super) fn stranded_copy(&self) -> Option<PathBuf> {
-        let lacks_media = self.media.values().any(|is_there| !is_there);
-        let unnamed = self.copied_before.iter().filter(|url| lacks_media && !self.media.contains_key(url));
-        unnamed.flat_map(Url::to_file_path).filter(|original| !original.exists()).min()
+        self.media.values().find(|stored| stored.is_none())?;
+        let named: HashSet<&Url> = self.media.values().flatten().collect();
+        let unnamed = self.copied_before.iter().filter(|(_, (url, _))| !named.contains(url));
+        unnamed.map(|(original, _)| original).filter(|original| !original.exists()).min().cloned()
     }
 }
 
@@ -29,27 +30,29 @@ impl Importer<'_> {
         &mut self,
         change: &mut Change<'_>,
         file: &mut Incoming<'_>,
-        procedure: &Procedure,
+        procedure: &mut Procedure,
     ) -> Result<()> {
-        for url in procedure.media().filter(|url| url.scheme() == "file") {
+        let is_local = |url: &&mut Url| url.scheme() == "file";
+        for url in
+            procedure.steps.iter_mut().flat_map(|step| step.image.iter_mut().chain(&mut step.video)).filter(is_local)
+        {
             if !file.media.contains_key(url) {
-                let has_copy = file.copied_before.contains(url);
-                let row = self.local_medium(url, has_copy)?;
-                if let Some(row) = row {
-                    change.put_media(url, row).await?;
-                }
-                file.media.insert(url.clone(), has_copy || row.is_some());
+                let stored = self.store_local_medium(change, file, url).await?;
+                file.media.insert(url.clone(), stored);
+            }
+            if let Some(stored) = &file.media[&*url] {
+                url.clone_from(stored);
             }
         }
         let remote = self.wants.downloads(file.collection, procedure);
         self.summary.queued_media += change.queue(&remote, RequestKind::Media, None, 0).await?;
-        let private: HashSet<&str> =
-            procedure.media().filter(|url| is_plainly_private(url)).flat_map(Url::host_str).collect();
-        for host in private {
-            change.name_host(host).await?;
+        for url in remote.into_iter().filter(is_plainly_private) {
+            if self.private_addresses.iter().all(|known| known.host() != url.host()) {
+                self.private_addresses.push(url);
+            }
         }
 
-        let is_there = |medium: &Option<Url>| medium.as_ref().is_some_and(|url| file.media.get(url) != Some(&false));
+        let is_there = |medium: &Option<Url>| medium.as_ref().is_some_and(|url| file.media.get(url) != Some(&None));
         let steps = || procedure.steps.iter();
         self.summary.imported += 1;
         self.summary.steps += procedure.steps.len();
@@ -60,6 +63,26 @@ impl Importer<'_> {
             self.summary.with_pictures += 1;
         }
         Ok(())
+    }
+
+    /// Returns the address under which the store has it. Where the path has held another file before, whose copy other
+    /// procedures may rest on, this one's hash is added to that address.
+    async fn store_local_medium(
+        &mut self,
+        change: &mut Change<'_>,
+        file: &Incoming<'_>,
+        url: &Url,
+    ) -> Result<Option<Url>> {
+        let copy = url.to_file_path().ok().and_then(|path| file.copied_before.get(&path));
+        let Some(row) = self.local_medium(url, copy.is_some())? else {
+            return Ok(copy.map(|(stored, _)| stored.clone()));
+        };
+        let mut stored = copy.filter(|(_, digest)| *digest == row.digest).map_or(url, |(stored, _)| stored).clone();
+        if change.has_another_copy(&stored, row.digest).await? {
+            stored.set_fragment(Some(&row.digest.short()));
+        }
+        change.put_media(&stored, row).await?;
+        Ok(Some(stored))
     }
 
     /// `None` if the file cannot be read. Unless the store has a copy, the build turns that into a rejection.

@@ -16,6 +16,7 @@ use crate::curate::Wants;
 use crate::procedure::Procedure;
 use crate::source::{self, ReadOptions, Reading, Understood, file_url};
 use crate::store::{Blobs, Change, Store};
+use crate::workspace::digest::Digest;
 
 /// Records passed from the reading thread at a time.
 const BATCH: usize = 256;
@@ -30,7 +31,7 @@ pub struct Summary {
     pub steps: usize,
     pub rejected: usize,
     pub unreadable_files: usize,
-    /// Procedures that another file had given under the same ids.
+    /// Procedures that it had given under another name, before it was moved.
     pub replaced_from_other_files: u64,
     pub missing_media: usize,
     pub queued_media: u64,
@@ -47,6 +48,8 @@ pub struct Importer<'a> {
     /// A dry run shows what it understood, and every rejection.
     is_dry_run: bool,
     pub summary: Summary,
+    /// Of remote media, one for each private host.
+    pub private_addresses: Vec<Url>,
     /// The file and place at which each collection and id was first given in this import.
     first_given: HashMap<(String, String), String>,
     files_read: HashSet<PathBuf>,
@@ -60,10 +63,10 @@ struct Incoming<'a> {
     origin: Url,
     collection: &'a str,
     ids: Vec<String>,
-    /// Whether each local medium met so far is there.
-    media: HashMap<Url, bool>,
-    /// The local media that it named when it was last imported, and that were copied.
-    copied_before: HashSet<Url>,
+    /// For each local medium met so far, the address under which the store has it, if it is there.
+    media: HashMap<Url, Option<Url>>,
+    /// The local media that it named when it was last imported, and that were copied: by path, each with its address.
+    copied_before: HashMap<PathBuf, (Url, Digest)>,
 }
 
 impl<'a> Importer<'a> {
@@ -74,6 +77,7 @@ impl<'a> Importer<'a> {
             copy_to,
             is_dry_run,
             summary: Summary::default(),
+            private_addresses: Vec::new(),
             first_given: HashMap::new(),
             files_read: HashSet::new(),
             named_media: HashSet::new(),
@@ -113,19 +117,11 @@ impl<'a> Importer<'a> {
         change.commit().await
     }
 
-    /// For a dry run, which went into another store: counts what it would replace in `store`.
-    pub async fn count_replaced_in(&mut self, store: &mut Store) -> Result<()> {
-        let given = |collection, id| self.first_given.contains_key(&(collection, id));
-        let is_read = |origin: &Url| origin.to_file_path().is_ok_and(|file| self.files_read.contains(&file));
-        let stored = store.ids_and_origins().await?.into_iter();
-        let replaced = stored.filter_map(|(collection, id, origin)| given(collection, id).then_some(origin));
-        self.summary.replaced_from_other_files += replaced.filter(|origin| !is_read(origin)).count() as u64;
-        Ok(())
-    }
-
     async fn import_unit(&mut self, outer: &mut Change<'_>, path: &Path, collection: &str) -> Result<()> {
         let origin = file_url(path)?;
-        let copied_before = outer.copies_named_by(&origin, collection).await?;
+        let copies = outer.copies_named_by(&origin, collection).await?.into_iter();
+        let copied_before =
+            copies.filter_map(|(url, row)| Some((url.to_file_path().ok()?, (url, row.digest)))).collect();
         let mut file = Incoming { path, origin, collection, ids: Vec::new(), media: HashMap::new(), copied_before };
         let before = self.summary.clone();
         let mut change = outer.part().await?;
@@ -188,11 +184,10 @@ impl<'a> Importer<'a> {
             }
         }
         self.summary.replaced_from_other_files += change.count_stored(file.collection, &procedures).await?;
-        change.put_procedures(file.collection, &file.origin, &procedures).await?;
-        for procedure in &procedures {
+        for procedure in &mut procedures {
             self.take_media(change, file, procedure).await?;
         }
-        Ok(())
+        change.put_procedures(file.collection, &file.origin, &procedures).await
     }
 
     fn claim_id(&mut self, procedure: Procedure, file: &mut Incoming, place: &str) -> Result<Procedure> {
@@ -203,7 +198,11 @@ impl<'a> Importer<'a> {
         self.first_given.insert(key, format!("{}, {place}", file.path.file_name().unwrap_or_default().display()));
         file.ids.push(procedure.id.clone());
         if self.is_dry_run && file.ids.len() == 1 {
-            note!("{}: the first procedure is {}", file.path.display(), serde_json::to_string(&procedure)?);
+            note!(
+                "{}: the first procedure is {}",
+                file.path.display(),
+                serde_json::to_string(&procedure.clone().for_showing())?
+            );
         }
         Ok(procedure)
     }

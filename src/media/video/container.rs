@@ -48,9 +48,8 @@ fn open_input(path: &Path) -> Result<Input, Fault> {
     options.set("format_whitelist", FORMATS);
     // FFmpeg gets an open file and no protocol, so it can reach nothing else.
     options.set("protocol_whitelist", "none");
-    options.set("max_pixels", &MAX_PIXELS.to_string());
-    let opened =
-        StreamIo::from_read_seek(file).and_then(|io| ffmpeg_next::format::input_from_stream(io, None, Some(options)));
+    native::take_pixel_limit();
+    let opened = StreamIo::from_read_seek(file).and_then(|io| native::open_input(io, options, MAX_PIXELS));
     opened.map_err(|error| fault("it is truncated, or not a video in a container that hvo reads", error))
 }
 

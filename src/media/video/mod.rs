@@ -25,6 +25,7 @@ pub use self::convert::Frame;
 use self::decode::Decoder;
 pub use self::encode::Mp4Writer;
 use self::plan::Action;
+use super::picture::MAX_PIXELS;
 use super::timeline::Timeline;
 use super::{Fault, unreadable};
 use crate::procedure::MAX_SECONDS;
@@ -125,6 +126,9 @@ fn fault(what: &str, error: ffmpeg::Error) -> Fault {
     match error {
         ffmpeg::Error::Other { errno: ffmpeg::error::ENOMEM } => {
             Fault::Fatal(anyhow::anyhow!("FFmpeg ran out of memory"))
+        }
+        _ if native::take_pixel_limit() => {
+            Fault::Unreadable(format!("its frames are over the limit of {} megapixels", MAX_PIXELS >> 20))
         }
         error => Fault::Unreadable(format!("{what}: {error}")),
     }

@@ -5,28 +5,67 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::Once;
 
+use ffmpeg_next::error::ENOMEM;
+use ffmpeg_next::format::context::{Input, StreamIo};
 use ffmpeg_next::packet::Ref;
 use ffmpeg_next::software::scaling::Context as Scaler;
-use ffmpeg_next::{Chapter, Packet, Stream, ffi};
+use ffmpeg_next::{Chapter, Dictionary, Error, Packet, Stream, ffi};
 
 thread_local! {
     static LOGGED_ERRORS: Cell<usize> = const { Cell::new(0) };
+    static HAS_MET_THE_PIXEL_LIMIT: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Silences FFmpeg's log, and counts the errors in it.
 pub fn initialize() {
     /// Generic over `va_list`, whose type differs by platform.
-    extern "C" fn count_errors<Arguments>(_: *mut c_void, level: c_int, _: *const c_char, _: Arguments) {
+    extern "C" fn count_errors<Arguments>(_: *mut c_void, level: c_int, format: *const c_char, _: Arguments) {
         if level <= ffi::AV_LOG_ERROR {
             LOGGED_ERRORS.set(LOGGED_ERRORS.get() + 1);
+            // SAFETY: a log message's format is a C string.
+            if unsafe { CStr::from_ptr(format) }.to_string_lossy().contains("max pixel count") {
+                HAS_MET_THE_PIXEL_LIMIT.set(true);
+            }
         }
     }
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         ffmpeg_next::init().ok();
-        // SAFETY: the callback reads none of its pointers, and may be called from any thread.
+        // SAFETY: the callback keeps none of its pointers, and may be called from any thread.
         unsafe { ffi::av_log_set_callback(Some(count_errors)) };
     });
+}
+
+/// Like `input_from_stream`, which lets the decoders that probe the streams make frames of any size.
+pub fn open_input(mut io: StreamIo, options: Dictionary, max_pixels: u64) -> Result<Input, Error> {
+    // SAFETY: a failed open frees the context. After that `input` owns it, and `io`, which it reads through.
+    let mut input = unsafe {
+        let mut context = ffi::avformat_alloc_context();
+        let fresh = context.as_mut().ok_or(Error::Other { errno: ENOMEM })?;
+        fresh.pb = io.as_mut_ptr();
+        fresh.flags |= ffi::AVFMT_FLAG_CUSTOM_IO;
+        let mut options = options.disown();
+        let status = ffi::avformat_open_input(&mut context, std::ptr::null(), std::ptr::null_mut(), &mut options);
+        drop(Dictionary::own(options));
+        if status < 0 {
+            return Err(status.into());
+        }
+        Input::wrap_with_custom_io(context, io)
+    };
+    let limit = Dictionary::from_iter([("max_pixels", max_pixels.to_string().as_str())]);
+    // SAFETY: the call takes a dictionary for each stream that the input has now, and leaves each valid or null.
+    let status = unsafe {
+        let mut each: Vec<_> = (0..input.nb_streams()).map(|_| limit.clone().disown()).collect();
+        let status = ffi::avformat_find_stream_info(input.as_mut_ptr(), each.as_mut_ptr());
+        each.into_iter().for_each(|options| drop(Dictionary::own(options)));
+        status
+    };
+    if status < 0 { Err(status.into()) } else { Ok(input) }
+}
+
+/// Whether a decoder has refused a frame for its size since the last call. Only FFmpeg's log says so.
+pub fn take_pixel_limit() -> bool {
+    HAS_MET_THE_PIXEL_LIMIT.take()
 }
 
 /// The errors that FFmpeg has logged on this thread since the last call.

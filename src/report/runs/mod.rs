@@ -12,8 +12,8 @@ use maud::{Markup, html};
 
 use super::chart::{self, Column};
 use super::{FILES, Options, panel, table, thumbnails};
+use crate::console::note;
 use crate::console::scores::{rows_of, subset_rows};
-use crate::console::{count, note};
 use crate::dataset::Dataset;
 use crate::infer::{Assessment, Assessor, MANY_STEPS, Mistake};
 use crate::procedure::{Contents, shortened};
@@ -36,8 +36,8 @@ pub fn section(workspace: &Workspace, folder: &Path, options: &Options) -> Resul
     let read = |(name, run): (String, RunFolder)| {
         let score = || {
             anyhow::ensure!(run.weights().exists(), "it has not finished training");
-            let assessor = Assessor::new(workspace, &run, options.split)?;
-            assessor.assess(options.device).map(|assessment| (assessor.dataset, assessment))
+            let assessor = Assessor::new(workspace, &run, options.split, options.terms)?;
+            assessor.assess().map(|assessment| (assessor.dataset, assessment))
         };
         let scored = score().inspect_err(|cause| note!("{name} is shown without scores: {cause:#}"));
         Ok(Run { name, definition: run.definition()?, history: read_history(&run.path), scored })
@@ -73,10 +73,7 @@ impl Run {
                 @match scored {
                     Err(cause) => p.warning { "No scores: " (format!("{cause:#}")) },
                     Ok((dataset, found)) => {
-                        @if let Some(warning) = definition.warning_about(dataset) { p.warning { (warning) } }
-                        @if found.seen_in_training > 0 {
-                            p.warning { "It was trained on the groups of " (count(found.seen_in_training, "scored procedure")) "." }
-                        }
+                        @for note in definition.note_on(dataset).into_iter().chain(found.notes()) { p.warning { (note) } }
                         @let title = format!("The {} split of {}, with 95% intervals", options.split, dataset.manifest.stats.fingerprint.short());
                         .panels { (panel(&title, html! { @for rows in rows_of(&found.scores) { (table(&rows)) } })) }
                     }
@@ -117,7 +114,7 @@ fn curves(history: &History) -> Markup {
 }
 
 fn by_steps(found: &Assessment) -> Markup {
-    let column = |(&steps, SubsetScores { n, mean, intervals }): (&usize, &SubsetScores)| {
+    let column = |(&steps, SubsetScores { n, mean, intervals, .. }): (&usize, &SubsetScores)| {
         let label = format!("{steps}{}", if steps == MANY_STEPS { "+" } else { "" });
         let value = 100.0 * mean.acc.unwrap_or(0.0);
         let interval = intervals.acc.map(|ends| ends.map(|end| 100.0 * end));

@@ -1,34 +1,30 @@
 //! JSON and JSON Lines. Each element is told by its keys, so one bad element costs only itself.
 
 mod dialects;
+mod elements;
 mod recipe_qa;
 mod record;
 mod segments;
 mod wikihow_dumps;
 mod wikihvo;
 
-use std::collections::{BTreeMap, HashSet};
-use std::io::Read;
-use std::path::Path;
+use std::collections::HashSet;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde_json::value::RawValue;
 
 use self::dialects::{DIALECTS, Element};
+use self::elements::{Keys, keys_of};
+pub use self::elements::{ensure_few_values, read_document};
 pub use self::record::{Loose, Record, RecordStep};
 use super::Source;
 use super::names::extension_of;
-use super::text::{NOT_UTF8, for_each_line, head_of, open_text, parse_json};
+use super::text::{for_each_line, head_of, open_text, parse_json};
 use crate::procedure::Procedure;
 
-/// A document that is not JSON Lines is held in memory whole.
-const MAX_DOCUMENT_BYTES: u64 = 1 << 30;
 /// Keys under which a document keeps its elements.
 const CONTAINERS: [&str; 3] = ["database", "data", "procedures"];
-
-/// An object's values, not yet parsed.
-type Keys<'a> = BTreeMap<String, &'a RawValue>;
 
 pub fn read(source: &mut Source) -> Result<()> {
     let path = source.path;
@@ -47,16 +43,6 @@ pub fn read(source: &mut Source) -> Result<()> {
         reader.document(source, value.context("it is not valid JSON")?.get(), &mut lines)?;
     }
     Ok(())
-}
-
-pub fn read_document(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    open_text(path)?.take(MAX_DOCUMENT_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(
-        bytes.len() as u64 <= MAX_DOCUMENT_BYTES,
-        "it is over the limit of 1 GB for one JSON document; JSON Lines has no limit"
-    );
-    String::from_utf8(bytes).map_err(|_| anyhow!(NOT_UTF8))
 }
 
 /// The name is a hint only: some .json files are lines, and some .jsonl files are one indented array.
@@ -91,23 +77,18 @@ struct Reader {
 impl Reader {
     /// One top-level value: an element, a list of them, or an object that holds them.
     fn document(&mut self, source: &mut Source, json: &str, lines: &mut Lines) -> Result<()> {
-        let keys = parse_json::<Keys>(json);
-        let inner = keys
-            .as_ref()
-            .ok()
-            .filter(|keys| !keys.contains_key("steps"))
-            .and_then(|keys| CONTAINERS.iter().find_map(|key| keys.get(*key)));
-        let Some(elements) =
-            inner.map(|inner| inner.get()).or(json.starts_with('[').then_some(json)).and_then(elements_of)
-        else {
-            let procedures = keys.and_then(|keys| self.element(source, "", json, &keys));
+        let container = if json.starts_with('[') { Some(json) } else { elements::container_in(json, &CONTAINERS) };
+        let Some(container) = container else {
+            let procedures = keys_of(json).and_then(|keys| self.element(source, "", json, &keys));
             return give(source, format!("line {}", lines.of(json)), procedures);
         };
-        for (number, (name, json)) in (1..).zip(elements) {
-            let procedures = parse_json::<Keys>(json).and_then(|keys| self.element(source, &name, json, &keys));
-            give(source, format!("line {}, element {number}", lines.of(json)), procedures)?;
-        }
-        Ok(())
+        let mut number = 0;
+        let read = elements::for_each(container, |name, json| {
+            number += 1;
+            let procedures = keys_of(json).and_then(|keys| self.element(source, name, json, &keys));
+            give(source, format!("line {}, element {number}", lines.of(json)), procedures)
+        })?;
+        read.or_else(|cause| give(source, format!("line {}", lines.of(&json[json.len()..])), Err(cause)))
     }
 
     /// `name` is the element's key, where its container is an object.
@@ -128,17 +109,6 @@ impl Reader {
             anyhow::bail!("it has no \"steps\", and its keys {names:?} are of no other format that hvo reads")
         }
     }
-}
-
-/// The elements of a list or an object in the file's order, each with its key. `None` for any other value.
-fn elements_of(json: &str) -> Option<Vec<(String, &str)>> {
-    if let Ok(list) = serde_json::from_str::<Vec<&RawValue>>(json) {
-        return Some(list.into_iter().map(|element| (String::new(), element.get())).collect());
-    }
-    let mut named: Vec<_> =
-        serde_json::from_str::<Keys>(json).ok()?.into_iter().map(|(name, element)| (name, element.get())).collect();
-    named.sort_by_key(|(_, element)| element.as_ptr());
-    Some(named)
 }
 
 fn give(source: &mut Source, place: String, procedures: Result<Vec<Procedure>>) -> Result<()> {

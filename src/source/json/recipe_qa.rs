@@ -1,17 +1,13 @@
 //! RecipeQA, and Wu et al.'s ordering split of it.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::Loose;
 use crate::procedure::{Procedure, Step};
+use crate::source::Source;
 use crate::source::names::{MediaKind, split_in_name};
-use crate::source::{Source, name_of};
-
-/// In the names of the files of Wu et al.'s split.
-const WU_MARK: &str = "human_annot";
-/// Their benchmark is the first so many steps that have a picture.
-const WU_STEPS: usize = 5;
 
 #[derive(Deserialize)]
 pub struct Recipe {
@@ -29,31 +25,32 @@ struct RecipeStep {
 }
 
 pub fn read(source: &Source, Recipe { recipe_id: Loose(id), context, multiref_gt }: Recipe) -> Result<Procedure> {
-    let is_wu = name_of(source.path).contains(WU_MARK);
     let step = |step: RecipeStep| {
         // RECIPE_STEP_N.jpg, in which the last number may be missing.
         let prefix = format!("{id}_{}", step.id.0);
         let is_its_own =
             |rest: &str| rest.is_empty() || rest.strip_prefix('_').is_some_and(|number| number.parse::<u32>().is_ok());
         let image = source.media.find(MediaKind::Picture, &prefix, is_its_own)?;
-        Ok(Step {
-            headline: if is_wu { String::new() } else { step.title.0 },
-            text: step.body.0,
-            image,
-            ..Step::default()
-        })
+        Ok(Step { headline: step.title.0, text: step.body.0, image, ..Step::default() })
     };
-    let mut steps: Vec<Step> = context.into_iter().map(step).collect::<Result<_>>()?;
-    if is_wu {
-        steps.retain(|step| step.image.is_some());
-        let found = steps.len();
-        ensure!(
-            found >= WU_STEPS,
-            "Wu et al. keep recipes with pictures of {WU_STEPS} steps, and {found} were found (--media names their folder)"
-        );
-        steps.truncate(WU_STEPS);
-    }
-    let alternatives = alternatives(multiref_gt.unwrap_or_default(), steps.len());
+    let steps: Vec<Step> = context.into_iter().map(step).collect::<Result<_>>()?;
+    // Wu et al.'s orders count only the steps that have a picture. The others keep their places.
+    let pictured: Vec<usize> = steps.iter().positions(|step| step.image.is_some()).collect();
+    let among_all = |order: Vec<usize>| {
+        let mut all = Vec::from_iter(0..steps.len());
+        for (place, step) in order.iter().enumerate() {
+            all[*pictured.get(place)?] = *pictured.get(*step)?;
+        }
+        Some(all)
+    };
+    let orders = alternatives(multiref_gt.unwrap_or_default(), pictured.len()).into_iter();
+    let alternatives = orders.map(among_all).collect::<Option<_>>();
+    let alternatives = alternatives.with_context(|| {
+        format!(
+            "its multiref_gt lists more steps than the {} whose pictures were found (--media names their folder)",
+            pictured.len()
+        )
+    })?;
     Ok(Procedure {
         title: id.replace('-', " "),
         id,

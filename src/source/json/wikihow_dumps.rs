@@ -8,7 +8,7 @@ use super::recipe_qa::alternatives;
 use crate::procedure::{Kind, Procedure, Step, full_text};
 use crate::source::Source;
 use crate::source::names::split_in_name;
-use crate::source::page::{group_of, web_link};
+use crate::source::page::{MAX_SECTIONS, group_of, web_link};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -38,6 +38,7 @@ struct ZhangStep {
 
 pub fn zhang(source: &mut Source, article: ZhangArticle) -> Result<Vec<Procedure>> {
     let lone = article.steps.map(|steps| vec![ZhangSection { steps, ..ZhangSection::default() }]);
+    let categories = article.category_hierarchy.unwrap_or_default();
     let mut sections = Vec::new();
     for (kind, of_kind) in [(Kind::Method, article.methods), (Kind::Part, article.parts), (Kind::Single, lone)] {
         for ZhangSection { name, steps } in of_kind.unwrap_or_default() {
@@ -50,11 +51,14 @@ pub fn zhang(source: &mut Source, article: ZhangArticle) -> Result<Vec<Procedure
                 })
             };
             let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
-            let categories = article.category_hierarchy.clone().unwrap_or_default();
-            sections.push(Procedure { kind: Some(kind), section: name.0, categories, steps, ..Procedure::default() });
+            sections.push(Procedure { kind: Some(kind), section: name.0, steps, ..Procedure::default() });
         }
     }
-    as_one_article(source, &article.title.0, &article.url.0, sections)
+    as_one_article(
+        source,
+        Procedure { title: article.title.0, url: article.url.0, categories, ..Procedure::default() },
+        sections,
+    )
 }
 
 #[derive(Default, Deserialize)]
@@ -119,13 +123,17 @@ pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
         };
         only.alternatives = alternatives(orders, only.steps.len());
     }
-    as_one_article(source, &article.title.0, &article.url.0, sections)
+    as_one_article(source, Procedure { title: article.title.0, url: article.url.0, ..Procedure::default() }, sections)
 }
 
 /// Gives sections the group and ids that a crawl of their page would.
-fn as_one_article(source: &mut Source, title: &str, url: &str, mut sections: Vec<Procedure>) -> Result<Vec<Procedure>> {
+fn as_one_article(source: &mut Source, article: Procedure, mut sections: Vec<Procedure>) -> Result<Vec<Procedure>> {
     sections.retain(|section| !section.steps.is_empty());
     ensure!(!sections.is_empty(), "the article has no steps");
+    // Before each section gets a copy of them.
+    article.validate_names()?;
+    ensure!(sections.len() <= MAX_SECTIONS, "it has {} sections; the limit is {MAX_SECTIONS}", sections.len());
+    let Procedure { title, url, categories, .. } = &article;
     let group = web_link(None, url).map_or_else(|| title.trim().to_owned(), |url| group_of(&url));
     let group = if group.is_empty() { source.name() } else { group };
     for (number, section) in (1..).zip(&mut sections) {
@@ -133,6 +141,7 @@ fn as_one_article(source: &mut Source, title: &str, url: &str, mut sections: Vec
         section.group = group.clone();
         section.title = title.to_owned();
         section.url = url.to_owned();
+        section.categories = categories.clone();
     }
     Ok(sections)
 }

@@ -9,6 +9,8 @@ use super::{HEADER_ROWS, HeaderTest, Row, Sheet};
 use crate::source::text::{MAX_TEXT_BYTES, open_text};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
+/// As in a spreadsheet.
+const MAX_CELLS: usize = 16_384;
 /// A row added after the file. A quotation mark that is never closed swallows it, along with all the rows between.
 const LAST_ROW: &str = "\u{0}end";
 
@@ -93,6 +95,7 @@ fn read_rows(
             number + 1
         );
 
+        ensure!(record.len() <= MAX_CELLS, "line {number} is over the limit of {MAX_CELLS} cells");
         let cell = |bytes| str::from_utf8(bytes).map(|text| text.trim().replace("\r\n", "\n"));
         let cells: Result<Vec<String>, _> = record.iter().map(cell).collect();
         let cells = cells.map_err(|_| {

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::header::Places;
 use super::steps::for_each_procedure;
 use super::{Body, Column, Row};
-use crate::procedure::{Procedure, Step, tidy};
+use crate::procedure::{MAX_STEPS, Procedure, Step, tidy};
 use crate::source::Source;
 use crate::workspace::digest::Digest;
 
@@ -48,7 +48,7 @@ pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
         |row: &Row| Step { headline: tidy(row.cell(headline)), text: description(row.cell(text)), ..Step::default() };
     for_each_procedure(
         body,
-        |row| [row.cell(title), row.cell(section)],
+        |row| [title, section].map(|column| row.cell(column).into()),
         |rows| give(&rows[0], rows.iter().map(step).collect()),
     )
 }
@@ -72,7 +72,7 @@ fn article_of(title: &str, is_title: impl Fn(&str) -> bool) -> &str {
 fn steps_of(headlines: &str, descriptions: &str) -> Vec<Step> {
     // Trimming the cell took the line break from after a last comma.
     let headlines = format!("{headlines}\n");
-    let headlines: Vec<String> = headlines.split(",\n").map(tidy).collect();
+    let headlines: Vec<String> = headlines.split(",\n").take(MAX_STEPS + 1).map(tidy).collect();
     let mut descriptions = split_descriptions(descriptions);
     if descriptions.len() != headlines.len() {
         descriptions = vec![""; headlines.len()];

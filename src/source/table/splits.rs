@@ -7,19 +7,13 @@ use anyhow::{Context, Result, ensure};
 
 use super::header::position;
 use super::{Row, for_each_table};
-use crate::procedure::{Procedure, Split, letters_of};
+use crate::procedure::{Procedure, Split, article_name, name_without_secrets};
 use crate::source::page::{group_of, web_link};
 
 #[derive(Default)]
 pub struct SplitTable {
     by_path: HashMap<String, Split>,
     by_title: HashMap<String, Split>,
-}
-
-/// Titles match without "How to", case, spaces and punctuation, and so match a page's path too.
-fn title_key(title: &str) -> String {
-    let letters = letters_of(title);
-    letters.strip_prefix("howto").unwrap_or(&letters).to_owned()
 }
 
 impl SplitTable {
@@ -46,8 +40,8 @@ impl SplitTable {
         let split =
             Split::named(split).with_context(|| format!("the split {split:?} is not train, validation or test"))?;
         let (listed, key) = match web_link(None, name) {
-            Some(url) => (&mut self.by_path, group_of(&url)),
-            None => (&mut self.by_title, title_key(name)),
+            Some(url) => (&mut self.by_path, name_without_secrets(&group_of(&url))),
+            None => (&mut self.by_title, article_name(name)),
         };
         ensure!(!key.is_empty(), "the row has no title or URL");
         let earlier = *listed.entry(key).or_insert(split);
@@ -58,8 +52,9 @@ impl SplitTable {
     pub fn split_of(&self, procedure: &Procedure) -> Option<Split> {
         let paths =
             web_link(None, &procedure.url).map(|url| group_of(&url)).into_iter().chain([procedure.group.clone()]);
-        let titles =
-            [&procedure.title, &procedure.group].into_iter().filter_map(|title| self.by_title.get(&title_key(title)));
+        let titles = [&procedure.title, &procedure.group]
+            .into_iter()
+            .filter_map(|title| self.by_title.get(&article_name(title)));
         paths.filter_map(|path| self.by_path.get(&path)).chain(titles).next().copied()
     }
 }

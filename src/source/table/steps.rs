@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
 use super::header::Places;
 use super::{Body, Column, Row};
-use crate::procedure::{MAX_STEPS, Procedure};
+use crate::procedure::{MAX_STEPS, Procedure, tidy};
 use crate::source::Source;
 use crate::source::json::{Loose, Record, RecordStep};
 use crate::workspace::digest::Digest;
@@ -16,7 +17,7 @@ use crate::workspace::digest::Digest;
 /// only the procedures that are open.
 pub fn for_each_procedure(
     body: &Body,
-    key_of: impl Fn(&Row) -> [&str; 2],
+    key_of: impl Fn(&Row) -> [String; 2],
     mut each: impl FnMut(Vec<Row>) -> Result<()>,
 ) -> Result<()> {
     // An accent may be composed in one row and decomposed in the next, as in names pasted from a Mac's files.
@@ -47,17 +48,26 @@ pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
     let unused = body.header.cells.iter().enumerate().filter(|(at, _)| !places.values().any(|place| place == at));
     source.ignore(unused.map(|(_, header)| header));
     let table = Table { body, places };
-    for_each_procedure(
-        body,
-        |row| [table.cell(row, Column::Procedure), table.section(row)],
-        |rows| {
+    let key_of = |row: &Row| [table.cell(row, Column::Procedure), table.section(row)].map(without_slips);
+    for_each_procedure(body, key_of, |rows| {
+        for rows in table.apart_unless_slips(rows) {
             let (row, procedure) = match table.procedure(source, &rows) {
                 Ok(procedure) => (rows[0].number, Ok(procedure)),
                 Err((row, cause)) => (row, Err(cause)),
             };
-            source.give(body.sheet.place(row), procedure)
-        },
-    )
+            source.give(body.sheet.place(row), procedure)?;
+        }
+        Ok(())
+    })
+}
+
+/// A name without what people type differently from row to row: case, width, spaces and a final stop.
+fn without_slips(name: &str) -> String {
+    let plain = tidy(&name.nfkc().collect::<String>()).to_lowercase();
+    Some(plain.trim_end_matches(['.', '。', ':', '!', ' ']))
+        .filter(|bare| !bare.is_empty())
+        .unwrap_or(&plain)
+        .to_owned()
 }
 
 struct Table<'a> {
@@ -75,11 +85,35 @@ impl Table<'_> {
         Some(self.cell(row, Column::Section)).filter(|name| *name != "none").unwrap_or_default()
     }
 
+    fn spelling(&self, row: &Row) -> [String; 2] {
+        [self.cell(row, Column::Procedure), self.section(row)].map(|name| name.nfc().collect())
+    }
+
+    /// Names that differ only slightly are two procedures' if their steps' numbers repeat, and else one's.
+    fn apart_unless_slips(&self, rows: Vec<Row>) -> Vec<Vec<Row>> {
+        let numbers = rows.iter().map(|row| self.cell(row, Column::Step)).filter(|number| !number.is_empty());
+        if numbers.clone().all_unique() {
+            return vec![rows];
+        }
+        let apart = rows.into_iter().into_group_map_by(|row| self.spelling(row)).into_values();
+        apart.sorted_by_key(|rows| rows[0].number).collect()
+    }
+
     /// A bad row costs its whole procedure, which would otherwise lack a step. The error comes with that row's number.
     fn procedure(&self, source: &Source, rows: &[Row]) -> Result<Procedure, (usize, anyhow::Error)> {
         let first = &rows[0];
-        let name = self.cell(&rows[0], Column::Procedure);
-        let section = self.section(&rows[0]);
+        let uses = rows.iter().counts_by(|row| self.spelling(row));
+        let commonest = rows.iter().rev().max_by_key(|row| uses[&self.spelling(row)]).unwrap_or(first);
+        let name = self.cell(commonest, Column::Procedure);
+        let section = self.section(commonest);
+        if let Some(other) = rows.iter().find(|row| self.spelling(row) != self.spelling(commonest))
+            && self.cell(other, Column::Step).is_empty()
+        {
+            let [one, slip] = [commonest, other].map(|row| self.spelling(row).join(" ").trim().to_owned());
+            let cause =
+                anyhow!("{one:?} and {slip:?} may be one procedure or two; spell them alike, or number the steps");
+            return Err((other.number, cause));
+        }
         if name.is_empty() {
             return Err((first.number, anyhow!("the row names no procedure; fill that column in every row")));
         }

@@ -1,15 +1,19 @@
 //! Rows of an xlsx workbook.
 
 use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use calamine::{Data, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::{HEADER_ROWS, Row, Sheet};
+use crate::source::text::expansion_limit;
 
-/// A workbook is held in memory, and a small file can unzip to any size.
-const MAX_UNZIPPED_BYTES: u128 = 1 << 30;
+/// A workbook is held in memory. Its text is counted by the cell, since many cells can share one string of the file.
+const MAX_BYTES: u64 = 256 << 20;
+/// What a cell takes beside its text.
+const CELL_BYTES: u64 = 64;
 /// Cells further right are notes, not steps.
 const MAX_COLUMNS: usize = 256;
 
@@ -22,11 +26,19 @@ pub struct Worksheet {
 /// The visible sheets.
 pub fn sheets(path: &Path) -> Result<Vec<Worksheet>> {
     const NOT_XLSX: &str = "it is not an xlsx workbook, or is damaged or protected by a password";
-    let size = zip::ZipArchive::new(File::open(path)?).context(NOT_XLSX)?.decompressed_size();
-    ensure!(
-        size.is_none_or(|size| size <= MAX_UNZIPPED_BYTES),
-        "it unzips to over the limit of 1 GB; CSV has no limit"
-    );
+    let file = File::open(path)?;
+    let limit = expansion_limit(&file)?.min(MAX_BYTES);
+    let too_large =
+        format!("it unzips to over the limit of {} MB for a workbook of its size; CSV has no limit", limit >> 20);
+    // The sizes that an archive states need not be true.
+    let mut archive = zip::ZipArchive::new(file).context(NOT_XLSX)?;
+    let mut unzipped = 0;
+    for number in 0..archive.len() {
+        let member = archive.by_index(number).context(NOT_XLSX)?;
+        unzipped += io::copy(&mut member.take(limit + 1), &mut io::sink()).context(NOT_XLSX)?;
+        ensure!(unzipped <= limit, too_large);
+    }
+    let mut held = 0;
     let mut workbook: Xlsx<_> = calamine::open_workbook(path).context(NOT_XLSX)?;
     let listed = workbook
         .sheets_metadata()
@@ -35,11 +47,13 @@ pub fn sheets(path: &Path) -> Result<Vec<Worksheet>> {
     let names: Vec<String> = listed.map(|sheet| sheet.name.clone()).collect();
     let read = |name: String| {
         // Cell by cell, since a range would allocate the whole rectangle up to one stray cell.
-        let mut cells = workbook.worksheet_cells_reader(&name)?;
+        let mut cells = workbook.worksheet_cells_reader(&name).context(NOT_XLSX)?;
         let mut rows = Vec::<(usize, Vec<_>)>::new();
-        while let Some(cell) = cells.next_cell()? {
+        while let Some(cell) = cells.next_cell().context(NOT_XLSX)? {
             let (row, column) = cell.get_position();
             let text = text_of(cell.get_value().clone().into());
+            held += if text.is_empty() { 0 } else { CELL_BYTES + text.len() as u64 };
+            ensure!(held <= MAX_BYTES, "its cells are over the limit of {} MB; CSV has no limit", MAX_BYTES >> 20);
             match (rows.last_mut(), row as usize + 1, column as usize) {
                 (.., MAX_COLUMNS..) => {}
                 _ if text.is_empty() => {}
@@ -49,7 +63,7 @@ pub fn sheets(path: &Path) -> Result<Vec<Worksheet>> {
         }
         anyhow::Ok(Worksheet { name, rows })
     };
-    names.into_iter().map(read).collect::<Result<_>>().context(NOT_XLSX)
+    names.into_iter().map(read).collect()
 }
 
 fn text_of(cell: Data) -> String {

@@ -12,7 +12,7 @@ use url::Url;
 use self::step::Links;
 pub use self::step::clip_url;
 use super::html::{has_class, join, pieces, selector, text_of};
-use super::page::{Article, Refusal, web_link};
+use super::page::{Article, MAX_SECTIONS, Refusal, web_link};
 use crate::procedure::{Kind, Procedure};
 
 /// Methods and parts differ only in the word before their number.
@@ -98,6 +98,13 @@ pub fn read(page: &Html, base: Option<&Url>) -> Result<Article, Refusal> {
     for section in page.select(selector!("div.section.steps")) {
         let (kind, name) = heading_of(section);
         for (subheading, items) in lists_of(section) {
+            // One that is past a limit is enough to be refused for it.
+            if items.is_empty()
+                || procedures.len() > MAX_SECTIONS
+                || procedures.last().is_some_and(|last: &Procedure| last.validate_names().is_err())
+            {
+                continue;
+            }
             let names: Vec<&str> =
                 [&name, &subheading].into_iter().filter(|name| !name.is_empty()).map(|name| &**name).collect();
             procedures.push(Procedure {

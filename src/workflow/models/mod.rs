@@ -13,6 +13,7 @@ use self::planned::Planned;
 use self::table::Tabulate;
 use self::train::{Score, Train};
 use super::{Project, Stage};
+pub use crate::hub::cache as model_cache;
 use crate::run::default_size;
 
 /// Gives all runs one size, so that tables compare like with like. Without a GPU, that is the size of those that exist,

@@ -15,7 +15,8 @@ use crate::settings::TableSettings;
 use crate::workflow::Project;
 use crate::workflow::outlook::Outlook;
 use crate::workflow::stage::{Product, Stage};
-use crate::workspace::files::{Durability, write_atomically, write_json};
+use crate::workspace::files::write_json;
+use crate::workspace::output::{Inputs, Output};
 use crate::workspace::stamps::{Stamp, state_of_files};
 
 pub struct Tabulate {
@@ -51,7 +52,7 @@ impl Tabulate {
         Published::beside(table)?;
         let entrants = table.rows.iter().map(|row| Entrant::of_row(row, settings)).collect();
         let inputs = planned.iter().map(|run| Product::Run(run.name.clone())).chain([Product::Datasets]).collect();
-        Ok(Self { name: name.to_owned(), settings: table.clone(), entrants, inputs, device })
+        Ok(Self { name: name.to_owned(), settings: table.clone().or_on(settings.score_on), entrants, inputs, device })
     }
 
     fn runs(&self) -> impl Iterator<Item = &PathBuf> {
@@ -60,6 +61,11 @@ impl Tabulate {
 
     fn file(&self, project: &Project, extension: &str) -> PathBuf {
         project.workspace.tables().join(format!("{}.{extension}", self.name))
+    }
+
+    fn files(&self, project: &Project) -> impl Iterator<Item = PathBuf> {
+        let extensions = Format::value_variants().iter().map(|format| format.extension()).chain(["json"]);
+        extensions.map(|extension| self.file(project, extension))
     }
 
     /// Follows the files that the runs' predictions come from, and the table's own.
@@ -71,9 +77,13 @@ impl Tabulate {
                 files.extend(definition.method.files().map(PathBuf::from));
             }
         }
-        let extensions = Format::value_variants().iter().map(|format| format.extension()).chain(["json"]);
-        files.extend(extensions.map(|extension| self.file(project, extension)));
-        let state = (&self.settings, project.manifests(), state_of_files(files.iter().map(PathBuf::as_path)));
+        files.extend(self.files(project));
+        let state = (
+            &self.settings,
+            project.settings.include_seen,
+            project.manifests(),
+            state_of_files(files.iter().map(PathBuf::as_path)),
+        );
         Stamp::new(&project.workspace, &format!("table-{}", self.name), &state)
     }
 }
@@ -96,13 +106,16 @@ impl Stage for Tabulate {
     }
 
     fn run(&self, project: &mut Project) -> Result<()> {
-        let judge = Judge { workspace: &project.workspace, device: self.device };
+        let judge = Judge { workspace: &project.workspace, terms: project.settings.terms(self.device) };
         let table = Table::of(&judge, &self.settings, &self.entrants, &[])?;
+        let mut output = Output::new(&project.workspace.tables(), &self.name)?;
+        output.adopt_if_marked(&self.file(project, "json"), "\"against_best\"", self.files(project));
+        let staged = |extension| output.staging().join(&self.name).with_added_extension(extension);
         for &format in Format::value_variants() {
-            let rendered = table.render(&self.settings, format)?;
-            write_atomically(&self.file(project, format.extension()), rendered.as_bytes(), Durability::Synced)?;
+            std::fs::write(staged(format.extension()), table.render(&self.settings, format)?)?;
         }
-        write_json(&self.file(project, "json"), &table)?;
+        write_json(&staged("json"), &table)?;
+        output.publish(&Inputs::default())?;
         self.stamp(project).put()
     }
 

@@ -12,11 +12,10 @@ use super::Planned;
 use crate::build::SampledShare;
 use crate::console::note;
 use crate::console::scores::score_tables;
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, Manifest};
 use crate::features::Features;
 use crate::hub::{self, Modality};
 use crate::infer::Assessor;
-use crate::procedure::Split;
 use crate::run::{Cost, Request, RunFolder, Standing, download_bytes, standing, train};
 use crate::workflow::Project;
 use crate::workflow::outlook::{Missing, Outlook};
@@ -171,6 +170,16 @@ pub struct Score {
     pub device: DeviceChoice,
 }
 
+impl Score {
+    fn assessor<'a>(
+        &self,
+        Project { workspace, settings, .. }: &'a Project,
+        run: &'a RunFolder,
+    ) -> Result<Assessor<'a>> {
+        Assessor::new(workspace, run, settings.score_on, settings.terms(self.device))
+    }
+}
+
 impl Stage for Score {
     fn name(&self) -> String {
         format!("eval {}", self.run.name)
@@ -196,19 +205,25 @@ impl Stage for Score {
         if outlook.is_due(&Product::Run(self.run.name.clone())) {
             return Ok(true);
         }
-        Ok(Assessor::new(&project.workspace, &self.run.folder(project), Split::Test)?.has_procedures())
+        Ok(self.assessor(project, &self.run.folder(project))?.has_procedures())
     }
 
     fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
-        Ok(Assessor::new(&project.workspace, &self.run.folder(project), Split::Test)?.earlier().is_some())
+        Ok(self.assessor(project, &self.run.folder(project))?.earlier().is_some())
     }
 
     fn run(&self, project: &mut Project) -> Result<()> {
         let folder = self.run.folder(project);
-        let assessor = Assessor::new(&project.workspace, &folder, Split::Test)?;
-        let scores = score_tables(&assessor.assess(self.device)?.scores);
-        let manifest = &assessor.dataset.manifest;
-        note!("On the test split of {}, fingerprint {}\n\n{scores}", manifest.name, manifest.stats.fingerprint.short());
+        let assessor = self.assessor(project, &folder)?;
+        let found = assessor.assess()?;
+        let Manifest { name, stats, .. } = &assessor.dataset.manifest;
+        let split = project.settings.score_on;
+        note!(
+            "On the {split} split of {name}, fingerprint {}\n\n{}",
+            stats.fingerprint.short(),
+            score_tables(&found.scores)
+        );
+        found.notes().for_each(|line| note!("{line}"));
         Ok(())
     }
 }

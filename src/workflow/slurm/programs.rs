@@ -15,9 +15,12 @@ fn output_of(command: &mut Command) -> Result<String> {
 }
 
 /// Queues a script of `folder`. If one of the jobs `after` fails, Slurm cancels it.
-pub fn submit(folder: &Path, script: &str, after: &[u64]) -> Result<u64> {
+///
+/// The script has the `flags` too, but there SBATCH_PARTITION and its like in the environment would overrule them.
+pub fn submit(folder: &Path, script: &str, flags: &[String], after: &[u64]) -> Result<u64> {
     let mut sbatch = Command::new("sbatch");
     sbatch.current_dir(folder).arg("--parsable");
+    sbatch.args(flags.iter().flat_map(|flag| shlex::split(flag).unwrap_or(vec![flag.clone()])));
     if !after.is_empty() {
         let ids: String = after.iter().map(|id| format!(":{id}")).collect();
         sbatch.args([format!("--dependency=afterok{ids}"), "--kill-on-invalid-dep=yes".into()]);

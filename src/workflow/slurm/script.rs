@@ -1,6 +1,6 @@
 //! A job's batch script.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hvo_model::settings::DeviceChoice;
@@ -18,6 +18,8 @@ pub struct Launch<'a> {
     /// Where the pipeline's relative paths start.
     pub working_folder: &'a Path,
     pub workspace: &'a Path,
+    /// Where the encoders were downloaded to. It overrules an HF_HOME that a job's own set-up may name.
+    pub model_cache: Option<PathBuf>,
     /// For the jobs that run a model.
     pub device: DeviceChoice,
 }
@@ -28,10 +30,9 @@ fn quoted(path: &Path) -> Result<String> {
     Ok(shlex::try_quote(text)?.into_owned())
 }
 
-/// It is submitted from jobs/, where its log then goes.
-pub fn script(job: &Job, launch: &Launch) -> Result<String> {
+/// For sbatch.
+pub fn flags(job: &Job, slurm: &SlurmSettings) -> Vec<String> {
     let name = job.work.name();
-    let slurm = launch.settings;
     let gpus = if job.work.runs_a_model() { slurm.gpus } else { 0 };
     let partition = if gpus > 0 && !slurm.gpu_partition.is_empty() { &slurm.gpu_partition } else { &slurm.partition };
     let flags = [
@@ -49,13 +50,21 @@ pub fn script(job: &Job, launch: &Launch) -> Result<String> {
     ];
     let flags =
         flags.into_iter().filter(|(_, value)| !value.is_empty()).map(|(flag, value)| format!("--{flag}={value}"));
-    let flags = flags.chain(["--requeue".into()]).chain(slurm.options.iter().cloned());
-    let header: String = flags.map(|flag| format!("#SBATCH {flag}\n")).collect();
+    flags.chain(["--requeue".into()]).chain(slurm.options.iter().cloned()).collect()
+}
+
+/// It is submitted from jobs/, where its log then goes.
+pub fn script(job: &Job, launch: &Launch) -> Result<String> {
+    let name = job.work.name();
+    let slurm = launch.settings;
+    let header: String = flags(job, slurm).iter().map(|flag| format!("#SBATCH {flag}\n")).collect();
     let after: Vec<String> = job.after.iter().map(Work::name).collect();
     let after =
         if after.is_empty() { String::new() } else { format!("# It is queued to start after {}.\n", after.join(", ")) };
 
     let setup: String = slurm.setup.iter().map(|line| format!("{line}\n")).collect();
+    let model_cache = launch.model_cache.as_deref().map(quoted).transpose()?;
+    let model_cache = model_cache.map(|folder| format!(" HF_HUB_CACHE={folder}")).unwrap_or_default();
     let folder = quoted(launch.working_folder)?;
     let program = quoted(launch.program)?;
     let workspace = quoted(launch.workspace)?;
@@ -65,7 +74,7 @@ pub fn script(job: &Job, launch: &Launch) -> Result<String> {
     Ok(format!(
         r#"#!/bin/bash
 {header}{after}
-export OMP_NUM_THREADS={cpus} HF_HUB_OFFLINE=1
+export OMP_NUM_THREADS={cpus} HF_HUB_OFFLINE=1{model_cache}
 {setup}cd {folder} || exit
 # Near the time limit, hvo is asked to save and stop. A job that is cancelled stays so.
 trap 'is_late=1; kill -TERM "$hvo"' USR1

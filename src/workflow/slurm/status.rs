@@ -62,8 +62,7 @@ impl Submission {
             return Ok(Vec::new());
         }
         // The queue is read first, so that a task which ends in between is seen to be done.
-        let queue =
-            programs::queue().inspect_err(|cause| note!("warning: unfinished jobs count as waiting: {cause:#}")).ok();
+        let queue = programs::queue().inspect_err(|cause| note!("Unfinished jobs count as waiting: {cause:#}")).ok();
         let queue: Option<HashMap<_, _>> =
             queue.map(|tasks| tasks.iter().map(|one| ((one.job, one.task), one.is_running)).collect());
         let of_job = |(job, id): (&Job, u64)| {

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::job::Job;
 use super::programs;
-use super::script::{Launch, script};
+use super::script::{Launch, flags, script};
 use crate::build::Spool;
 use crate::settings::Layers;
 use crate::workspace::Workspace;
 use crate::workspace::digest::Digest;
 use crate::workspace::files::{
-    Durability, Lock, create_folder, read_versioned, remove_folder, write_atomically, write_json,
+    Durability, Lock, create_folder, paths_in, read_versioned, remove_folder, write_atomically, write_json,
 };
 
 const FORMAT: u32 = 2;
@@ -95,9 +95,14 @@ impl Submission {
     /// Queues the plan's jobs, all or none, and returns their ids. The last submission's logs stay. The caller holds
     /// [`Self::claim`].
     pub fn submit(&self, plan: &Plan, procedures: Option<&Spool>, launch: &Launch) -> Result<Vec<u64>> {
+        ensure!(
+            self.folder.join(IDS).exists() || paths_in(&self.folder).next().is_none(),
+            "{} holds files that hvo did not write; move it away, or name another --workspace",
+            self.folder.display()
+        );
         remove_folder(&self.marks())?;
-        create_folder(&self.folder.join("logs"))?;
         write_json(&self.folder.join(IDS), &[0u64; 0])?;
+        create_folder(&self.folder.join("logs"))?;
         if let Some(spool) = procedures {
             spool.save(&self.procedures())?;
         }
@@ -107,7 +112,8 @@ impl Submission {
             let file = format!("{}.sh", job.work.name());
             write_atomically(&self.folder.join(&file), script(job, launch)?.as_bytes(), Durability::Synced)?;
             let earlier = plan.jobs.iter().zip(&ids).filter(|(other, _)| job.after.contains(&other.work));
-            let id = programs::submit(&self.folder, &file, &earlier.map(|(_, &id)| id).collect::<Vec<_>>());
+            let after: Vec<u64> = earlier.map(|(_, &id)| id).collect();
+            let id = programs::submit(&self.folder, &file, &flags(job, launch.settings), &after);
             ids.push(id.with_context(|| format!("Slurm did not take the job {}", job.work.name()))?);
             write_json(&self.folder.join(IDS), &ids)
         };

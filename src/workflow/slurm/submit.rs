@@ -16,7 +16,7 @@ use crate::curate::Requirement;
 use crate::workflow::journal::Mode;
 use crate::workflow::outlook::Outlook;
 use crate::workflow::stage::{Product, Stage};
-use crate::workflow::{Journal, Project, Workflow};
+use crate::workflow::{Journal, Project, Workflow, models};
 
 /// A job, as `hvo run` shows it: with its script in a dry run, and else with Slurm's id.
 #[derive(Serialize)]
@@ -69,6 +69,7 @@ impl Workflow {
             program: &std::env::current_exe().context("cannot find hvo's own program")?,
             working_folder: &std::env::current_dir()?,
             workspace: &workspace.root,
+            model_cache: models::model_cache().map(std::path::absolute).transpose()?,
             device: if is_kept_to_the_cpu { DeviceChoice::Cpu } else { self.device },
         };
         if is_dry_run {

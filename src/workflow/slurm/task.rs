@@ -38,7 +38,7 @@ pub fn do_task(root: &Path, name: &str, task: usize, device: DeviceChoice) -> Re
             Work::Shards => {
                 let inputs = plan.inputs.context("the submission has no procedures")?;
                 let snapshot = Snapshot { spool: spool()?, inputs, _lock: build::lock(workspace)? };
-                let built = build(snapshot, workspace, settings, &build::Options { workers, resplit: false })?;
+                let built = build(snapshot, workspace, settings, &build::Options { workers, ..Default::default() })?;
                 tell(&built);
                 built.first_filled().map(drop)
             }

@@ -130,8 +130,20 @@ fn recipe_qa_finds_pictures_by_name_and_wus_split_keeps_five_steps() {
 
     let context: Vec<Value> = (1..=10).map(|id| json!({"id": id, "title": "t", "body": format!("b{id}")})).collect();
     let recipes = json!({"data": [{"recipe_id": "-tea-", "context": context, "multiref_gt": [[0, 2, 1, 3, 4]]}, {"recipe_id": "toast", "context": context}]});
-    lab.write("test-human_annot_only.json", recipes.to_string());
-    let records = parsed(&lab, "test-human_annot_only.json");
+    for name in ["test-human_annot_only.json", "test.json"] {
+        lab.write(name, recipes.to_string());
+        let records = parsed(&lab, name);
+        assert_eq!((records.len(), &records[0]["alternatives"]), (2, &json!([[0, 1, 3, 2, 4, 5, 6, 7, 8, 9]])));
+    }
+
+    // Table 3's recipe cuts them to Wu et al.'s benchmark.
+    for file in lab.path("images/images-qa/val/images-qa").read_dir().unwrap() {
+        image::RgbImage::new(8, 8).save(file.unwrap().path()).unwrap();
+    }
+    lab.ok("import test.json");
+    lab.ok("build --pipeline vota-table-3");
+    lab.ok("export --dataset recipeqa --format jsonl --out out");
+    let records = crate::support::records_in(&lab.read("out/procedures.jsonl"));
     assert_eq!(column(&records[0]["steps"], "text"), json!(["b1", "b3", "b4", "b5", "b6"]));
     assert_eq!(
         (records.len(), &records[0]["alternatives"], &records[0]["steps"][0]["headline"]),

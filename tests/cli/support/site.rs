@@ -55,6 +55,10 @@ impl Reply {
         Self { headers: format!("{}{name}: {value}\r\n", self.headers), ..self }
     }
 
+    pub fn with_status(self, status: u16) -> Self {
+        Self { status, ..self }
+    }
+
     pub fn in_manner(self, manner: Manner) -> Self {
         Self { manner, ..self }
     }

@@ -9,15 +9,15 @@ use anyhow::Result;
 use tch::Tensor;
 
 use self::head::Head;
-use self::settings::{HeadSettings, PairBatching, Settings};
-pub(super) use self::settings::{OverRegions, values};
+use self::settings::{Directions, HeadSettings, PairBatching, Settings};
+pub(super) use self::settings::{OverRegions, PairSettings, values};
 use super::common::{Entry, Kit, Method, Rank};
 use crate::compute::read;
 use crate::input::{Batch, Collator, Lesson, Media, Packed, PairDraw, Pairing, Pairs, TextFormat};
 use crate::layers::Pass;
-use crate::ordering::{PairOdds, PairSearch, Prediction};
+use crate::ordering::{PairOdds, Prediction};
 use crate::parts::PairClassifier;
-use crate::settings::{Count, DatasetKind, PairScope};
+use crate::settings::{DatasetKind, PairScope};
 
 pub const ENTRY: Entry = Entry {
     rank: Rank::Usual,
@@ -31,24 +31,15 @@ pub struct Pairwise {
     rules: Rules,
 }
 
-/// Which pairs are learned from, and how the judgements of pairs become an order.
 pub struct Rules {
+    settings: PairSettings,
     scope: PairScope,
-    max_pairs: usize,
-    batching: PairBatching,
-    search: PairSearch,
     beam: usize,
 }
 
 impl Rules {
-    pub fn usual(kit: &Kit, max_pairs: Count) -> Self {
-        Self {
-            scope: kit.pairs,
-            max_pairs: max_pairs.get(),
-            batching: PairBatching::Procedures,
-            search: PairSearch::Exact,
-            beam: kit.beam,
-        }
+    pub fn new(kit: &Kit, settings: PairSettings) -> Self {
+        Self { settings, scope: kit.pairs, beam: kit.beam }
     }
 }
 
@@ -110,7 +101,7 @@ impl Pairwise {
 
 impl Method for Pairwise {
     fn collator(&self) -> Collator {
-        let draw = PairDraw::AsShown { scope: self.rules.scope, most: self.rules.max_pairs };
+        let draw = PairDraw::AsShown { scope: self.rules.scope, most: self.rules.settings.max_pairs.get() };
         let pairs = Some(Pairing { draw, text: self.judge.pair_format() });
         match &self.judge {
             Judge::Events(encoder, _) => {
@@ -126,17 +117,22 @@ impl Method for Pairwise {
         lesson.pairs().losses(&ask(&lesson.pairs().pairs)).mean(None)
     }
 
-    /// Each pair is judged in both directions, so that the answer does not depend on how the steps are shown.
     fn predict(&self, batch: &Batch) -> Vec<Prediction> {
-        let both_ways = |steps| PairOdds::pairs(steps).flat_map(|(a, b)| [(a, b), (b, a)]);
-        let judged = self.judge(batch, &Pairs::within(batch, both_ways));
-        let mut log_odds = judged.chunks(2).map(|ways| (ways[0] - ways[1]) / 2.0);
-        let search = |steps| PairOdds::new(steps, &mut log_odds).search(self.rules.search, self.rules.beam);
+        let log_odds = match self.rules.settings.directions {
+            Directions::AsShown => self.judge(batch, &Pairs::within(batch, PairOdds::pairs)),
+            Directions::Both => {
+                let both_ways = |steps| PairOdds::pairs(steps).flat_map(|(a, b)| [(a, b), (b, a)]);
+                let judged = self.judge(batch, &Pairs::within(batch, both_ways));
+                judged.chunks(2).map(|ways| (ways[0] - ways[1]) / 2.0).collect()
+            }
+        };
+        let mut log_odds = log_odds.into_iter();
+        let search = |steps| PairOdds::new(steps, &mut log_odds).search(self.rules.settings.search, self.rules.beam);
         batch.steps.lengths().map(search).collect()
     }
 
     fn lone_pairs(&self) -> Option<PairScope> {
-        (self.rules.batching == PairBatching::Pairs).then_some(self.rules.scope)
+        (self.rules.settings.batching == PairBatching::Pairs).then_some(self.rules.scope)
     }
 
     fn longest_sequence(&self, tokens: &[usize]) -> usize {
@@ -151,6 +147,6 @@ impl Method for Pairwise {
     }
 
     fn batch_share(&self, steps: usize) -> usize {
-        self.rules.scope.count(steps).min(self.rules.max_pairs)
+        self.rules.scope.count(steps).min(self.rules.settings.max_pairs.get())
     }
 }

@@ -23,10 +23,41 @@ pub struct Settings {
     pub augment: bool,
     /// The side of the grid to which the picture's feature map is pooled.
     pub grid: Count<16>,
-    batching: PairBatching,
+    #[serde(flatten)]
+    pairs: PairSettings,
+}
+
+/// Which pairs are learned from, and how the judgements of pairs become an order.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct PairSettings {
+    #[serde(default)]
+    pub batching: PairBatching,
     /// The most pairs that one procedure gives in one epoch, which bounds the memory of a batch of procedures.
-    max_pairs: Count,
-    search: PairSearch,
+    pub max_pairs: Count,
+    #[serde(default)]
+    pub directions: Directions,
+    #[serde(default = "exact")]
+    pub search: PairSearch,
+}
+
+fn exact() -> PairSearch {
+    PairSearch::Exact
+}
+
+impl PairSettings {
+    pub fn usual(max_pairs: Count) -> Self {
+        Self { batching: PairBatching::default(), max_pairs, directions: Directions::default(), search: exact() }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Directions {
+    /// The log-odds of both are averaged, so that the answer does not depend on how the steps are shown.
+    #[default]
+    Both,
+    /// Each pair is judged once, as in the paper.
+    AsShown,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,10 +82,11 @@ pub enum PairHead {
     NextSentence,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PairBatching {
     /// A procedure's pairs share a batch, so that each event is encoded once.
+    #[default]
     Procedures,
     /// Pairs are shuffled one by one, as in the paper.
     Pairs,
@@ -74,8 +106,8 @@ impl HeadSettings {
     }
 }
 
-fn max_pairs(size: Size) -> Count {
-    Count(size.pick(36, 36, 64))
+fn pairs_at(size: Size) -> PairSettings {
+    PairSettings::usual(Count(size.pick(36, 36, 64)))
 }
 
 /// The paper's encoders and schedule, around a method's `own` settings.
@@ -101,9 +133,7 @@ impl Design for Settings {
             tune_vision: size != Size::Cpu,
             augment: true,
             grid: Count(size.pick(16, 16, 4)),
-            batching: PairBatching::Procedures,
-            max_pairs: max_pairs(size),
-            search: PairSearch::Exact,
+            pairs: pairs_at(size),
         };
         values(size, own)
     }
@@ -123,7 +153,7 @@ impl Design for Settings {
     }
 
     fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let rules = Rules { batching: self.batching, search: self.search, ..Rules::usual(kit, self.max_pairs) };
+        let rules = Rules::new(kit, self.pairs);
         Ok(Box::new(match self.head.head {
             PairHead::NextSentence => {
                 Pairwise::of_classifier(PairClassifier::next_sentence(kit.scope, kit.text_folder()?)?, rules)
@@ -140,13 +170,14 @@ pub struct OverRegions {
     pub head: HeadSettings,
     #[serde(flatten)]
     pub regions: RegionSettings,
-    max_pairs: Count,
+    #[serde(flatten)]
+    pairs: PairSettings,
 }
 
 impl OverRegions {
     pub fn at(size: Size) -> Self {
         let regions = RegionSettings::of_grid(size.pick(6, 6, 2));
-        Self { head: HeadSettings::at(size), regions, max_pairs: max_pairs(size) }
+        Self { head: HeadSettings::at(size), regions, pairs: pairs_at(size) }
     }
 
     pub fn validate(&self) -> Result<()> {
@@ -155,6 +186,6 @@ impl OverRegions {
     }
 
     pub fn build(&self, kit: &Kit, events: impl Events + 'static) -> Result<Box<dyn Method>> {
-        Ok(Box::new(Pairwise::of_events(kit, events, &self.head, Rules::usual(kit, self.max_pairs))?))
+        Ok(Box::new(Pairwise::of_events(kit, events, &self.head, Rules::new(kit, self.pairs))?))
     }
 }

@@ -25,7 +25,7 @@ pub struct Entry {
     pub needs_media: bool,
     /// Whether `hvo train pretrain` trains it, on text alone.
     pub is_pretrained: bool,
-    /// Whether weights of the original are replaced by others. Tables say so.
+    /// Whether it departs from its original, in its first weights or its design. Tables say so.
     pub is_adapted: bool,
     /// Whether its predictions have the probability of each pair.
     pub judges_pairs: bool,

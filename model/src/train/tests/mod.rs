@@ -18,3 +18,4 @@ use crate::methods::{Encoders, Entry, MethodSettings, Rank};
 use crate::ordering::{Order, Outcome, Prediction};
 use crate::random::Rng;
 use crate::settings::*;
+use crate::weights::TensorFile;

@@ -1,4 +1,4 @@
-//! Recognizes the text of validation and test procedures, to keep it out of pre-training.
+//! Recognizes text in any shape, to keep pre-training and the procedures that are scored apart.
 
 use std::collections::HashSet;
 
@@ -9,40 +9,57 @@ use crate::procedure::{Procedure, Step};
 
 /// Texts that share a run of this many words are taken to have one source, as in Brown et al. (2020).
 const RUN: usize = 13;
+/// Of a corpus's runs, one in so many is kept. Any 20 words in a row then hold a kept one.
+const STRIDE: usize = 8;
 
-/// Holds 64-bit hashes. Letter case, punctuation and the borders of steps do not count.
+/// 64-bit hashes of articles' names, runs of words, and steps. Letter case, punctuation and the borders of steps do
+/// not count. Runs store them, so the hashes never change.
 #[derive(Default)]
-pub struct HeldOut {
-    articles: HashSet<u64>,
-    runs: HashSet<u64>,
-    steps: HashSet<u64>,
-}
+pub struct Marks(pub HashSet<u64>);
 
-impl HeldOut {
+impl Marks {
     pub fn add(&mut self, procedure: &Procedure) {
-        self.articles.extend(articles(procedure));
-        self.runs.extend(runs(procedure));
-        self.steps.extend(procedure.steps.iter().flat_map(forms));
+        self.add_runs_apart(procedure, 1);
     }
 
-    /// Whether it is of the same article as a held-out procedure, shares a run of words with one, or has half of its
+    /// For a corpus, which may have a million paragraphs.
+    pub fn add_sparsely(&mut self, paragraph: &Procedure) {
+        self.add_runs_apart(paragraph, STRIDE);
+    }
+
+    fn add_runs_apart(&mut self, procedure: &Procedure, stride: usize) {
+        self.0.extend(articles(procedure));
+        self.0.extend(runs(procedure).into_iter().step_by(stride));
+        self.0.extend(procedure.steps.iter().flat_map(forms));
+    }
+
+    /// Whether it is of the same article as one that was added, shares a run of words with one, or has half of its
     /// steps, and at least two, among theirs.
     pub fn matches(&self, procedure: &Procedure) -> bool {
-        let shared =
-            || procedure.steps.iter().filter(|step| forms(step).any(|form| self.steps.contains(&form))).count();
-        articles(procedure).any(|name| self.articles.contains(&name))
-            || runs(procedure).iter().any(|run| self.runs.contains(run))
-            || shared() >= procedure.steps.len().div_ceil(2).max(2)
+        let has = |mark: u64| self.0.contains(&mark);
+        let shared = || procedure.steps.iter().filter(|step| forms(step).any(has)).count();
+        articles(procedure).chain(runs(procedure)).any(has) || shared() >= procedure.steps.len().div_ceil(2).max(2)
     }
 }
 
-fn hash(words: &[u64]) -> Option<u64> {
-    words.iter().copied().reduce(|hash, word| mix(hash) ^ word)
+/// Keeps a title, a run and a step of the same words apart.
+#[derive(Clone, Copy)]
+enum Kind {
+    Article = 1,
+    Run,
+    Step,
+}
+
+fn hash(kind: Kind, words: &[u64]) -> Option<u64> {
+    (!words.is_empty()).then(|| words.iter().fold(kind as u64, |hash, word| mix(hash) ^ word))
 }
 
 /// A group that is only the procedure's id, such as "17", names no article.
 fn articles(Procedure { id, group, title, .. }: &Procedure) -> impl Iterator<Item = u64> {
-    [Some(title), (group != id).then_some(group)].into_iter().flatten().filter_map(|name| hash(&words(name)))
+    [Some(title), (group != id).then_some(group)]
+        .into_iter()
+        .flatten()
+        .filter_map(|name| hash(Kind::Article, &words(name)))
 }
 
 fn all_words(step: &Step) -> Vec<u64> {
@@ -52,12 +69,12 @@ fn all_words(step: &Step) -> Vec<u64> {
 /// A shorter text is one run.
 fn runs(procedure: &Procedure) -> Vec<u64> {
     let words: Vec<u64> = procedure.steps.iter().flat_map(all_words).collect();
-    words.windows(words.len().clamp(1, RUN)).filter_map(hash).collect()
+    words.windows(words.len().clamp(1, RUN)).filter_map(|run| hash(Kind::Run, run)).collect()
 }
 
 /// Another copy of a step may be whole, or its headline alone.
 fn forms(step: &Step) -> impl Iterator<Item = u64> {
-    [hash(&all_words(step)), hash(&words(&step.headline))].into_iter().flatten()
+    [all_words(step), words(&step.headline)].into_iter().filter_map(|words| hash(Kind::Step, &words))
 }
 
 #[cfg(test)]
@@ -71,7 +88,7 @@ mod tests {
 
     #[test]
     fn copies_match_in_any_shape_and_a_shared_phrase_does_not() {
-        let mut held_out = HeldOut::default();
+        let mut held_out = Marks::default();
         held_out.add(&procedure("t1", "tea", &["Boil a b c d e f.", "Pour g h i j k.", "Wait.", "Finished."]));
         held_out.add(&procedure("7", "7", &["Sit.", "Stand."]));
         for (other, matches) in [

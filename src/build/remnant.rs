@@ -1,0 +1,59 @@
+//! Keeps a good dataset from being replaced by what is left of it, as when a drive is not mounted.
+
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+
+use crate::console::count;
+use crate::curate::Reason;
+use crate::dataset::{BuildSettings, Manifest};
+use crate::procedure::Contents;
+
+pub struct Extent {
+    pub procedures: usize,
+    pub steps: usize,
+    /// Procedures and steps that are left out for a file that is named, and cannot be used.
+    pub bad_files: usize,
+}
+
+impl Extent {
+    fn of(Manifest { stats, .. }: &Manifest) -> Self {
+        let bad_files = [&stats.rejected, &stats.dropped_steps]
+            .map(|counts| Reason::BAD_FILES.iter().filter_map(|reason| counts.get(reason)).sum::<usize>());
+        let steps = stats.splits.values().map(|split| split.steps).sum();
+        Self { procedures: stats.kept(), steps, bad_files: bad_files.iter().sum() }
+    }
+}
+
+/// Fails if the `new` dataset would lose what the user has not asked to be rid of. `collections` are those of the store.
+pub fn ensure_no_remnant(
+    earlier: &Manifest,
+    recipe: &BuildSettings,
+    new: &Extent,
+    collections: &[String],
+) -> Result<()> {
+    let old = Extent::of(earlier);
+    let [before, now] = [&earlier.recipe.dataset, &recipe.dataset];
+    let is_still_taken = |name: &String| collections.contains(name) && now.takes(name);
+    let expected: usize = earlier.collections.iter().filter(|(name, _)| is_still_taken(name)).map(|(_, n)| n).sum();
+    let has_new_filters = before.filters != now.filters && now.filters != Default::default();
+    let lost_media = earlier.recipe.contents.without(recipe.contents);
+
+    let cause = if new.bad_files > old.bad_files && new.steps < old.steps && before.require == now.require {
+        "files that it was built from can no longer be read; `hvo verify` lists them".to_owned()
+    } else if (2 * new.procedures < expected && !has_new_filters) || (new.procedures == 0 && old.procedures > 0) {
+        match before.require.to_possible_value().filter(|_| before.require != now.require) {
+            Some(flag) => format!("it was built with --require {}", flag.get_name()),
+            None => "most of its procedures are rejected or gone".into(),
+        }
+    } else if lost_media != Contents::NOTHING && before == now && expected > 0 {
+        format!("it would be without {lost_media}, which not every step has any more")
+    } else {
+        return Ok(());
+    };
+    bail!(
+        "{} has {} and would have {}: {cause}. Nothing was replaced. To replace it all the same, build with --allow-fewer",
+        earlier.name,
+        count(old.procedures, "procedure"),
+        new.procedures
+    )
+}

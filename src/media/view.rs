@@ -1,0 +1,169 @@
+//! A picture from afar and without its bars: enough to tell a copy that was resized, mirrored or slightly cropped.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use image::RgbImage;
+use serde::{Deserialize, Serialize};
+
+/// Views are compared at this many cells a side, and kept at twice as many so that they can be cropped.
+pub const SIDE: usize = 12;
+const FINE_SIDE: usize = 2 * SIDE;
+
+// In levels of 255. Encoding again and resizing move a cell by a few; an object that comes or goes moves one by tens.
+const SAME_WORST_CELL: f32 = 20.0;
+const SAME_MEAN_CELL: f32 = 5.0;
+/// How far a bar's pixels may be from black or white.
+const BAR_NOISE: u8 = 24;
+/// The most that a crop takes off one side, as a share of the picture.
+const MAX_CROP: f32 = 0.15;
+
+/// The mean RGB of each cell, row by row.
+pub type Cells = [u8; SIDE * SIDE * 3];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct View(Arc<[u8; FINE_SIDE * FINE_SIDE * 3]>);
+
+/// What may have been done to make a copy.
+#[derive(Clone, Copy, Default)]
+pub struct Alteration {
+    pub is_mirrored: bool,
+    /// The shares that are gone at the left, right, top and bottom.
+    crop: [f32; 4],
+}
+
+impl Alteration {
+    pub const UNCROPPED: [Self; 2] =
+        [Self { is_mirrored: false, crop: [0.0; 4] }, Self { is_mirrored: true, crop: [0.0; 4] }];
+}
+
+/// The mean RGB of each cell of a grid over a part of the picture.
+pub fn grid(picture: &RgbImage, columns: Range<usize>, rows: Range<usize>, side: usize) -> Vec<u8> {
+    // A part that is smaller than the grid lends each of its pixels to several cells.
+    let band = |cell: usize, whole: &Range<usize>| {
+        let [start, end] = [cell, cell + 1].map(|edge| whole.start + edge * whole.len() / side);
+        start..end.max(start + 1)
+    };
+    let width = picture.width() as usize;
+    let mut cells = Vec::with_capacity(side * side * 3);
+    for rows in (0..side).map(|cell| band(cell, &rows)) {
+        let mut sums = vec![0u32; 3 * width];
+        for row in picture.chunks_exact(3 * width).take(rows.end).skip(rows.start) {
+            sums.iter_mut().zip(row).for_each(|(sum, &level)| *sum += u32::from(level));
+        }
+        for columns in (0..side).map(|cell| band(cell, &columns)) {
+            let total =
+                |channel: usize| columns.clone().map(|column| u64::from(sums[3 * column + channel])).sum::<u64>();
+            cells.extend((0..3).map(|channel| (total(channel) / (rows.len() * columns.len()) as u64) as u8));
+        }
+    }
+    cells
+}
+
+/// The lines that lie between black or white bars. All of them, if too few do.
+fn between_bars<Line: Iterator<Item = [u8; 3]>>(lines: usize, line: impl Fn(u32) -> Line) -> Range<usize> {
+    let is_bar = |&at: &usize| {
+        [0, 255].into_iter().any(|colour| line(at as u32).flatten().all(|level| level.abs_diff(colour) <= BAR_NOISE))
+    };
+    let start = (0..lines).take_while(is_bar).count();
+    let end = lines - (start..lines).rev().take_while(is_bar).count();
+    if 4 * (end - start) < lines { 0..lines } else { start..end }
+}
+
+impl View {
+    pub fn of(picture: &RgbImage) -> Self {
+        let (width, height) = picture.dimensions();
+        let columns = between_bars(width as usize, |x| (0..height).map(move |y| picture.get_pixel(x, y).0));
+        let rows = between_bars(height as usize, |y| (0..width).map(move |x| picture.get_pixel(x, y).0));
+        Self(Arc::new(grid(picture, columns, rows, FINE_SIDE).try_into().expect("the grid has that size")))
+    }
+
+    /// As a copy with this alteration would have them.
+    pub fn cells(&self, Alteration { is_mirrored, crop: [left, right, top, bottom] }: Alteration) -> Cells {
+        let mut columns = coverage(left, right);
+        if is_mirrored {
+            columns.reverse();
+        }
+        let mut cells = [0; _];
+        for (cells, rows) in cells.chunks_exact_mut(SIDE * 3).zip(coverage(top, bottom)) {
+            let mut line = [0.0; FINE_SIDE * 3];
+            for (row, share) in rows {
+                let levels = &self.0[row * FINE_SIDE * 3..];
+                line.iter_mut().zip(levels).for_each(|(sum, &level)| *sum += share * f32::from(level));
+            }
+            for (at, cell) in cells.iter_mut().enumerate() {
+                let mean: f32 = columns[at / 3].iter().map(|&(column, share)| share * line[3 * column + at % 3]).sum();
+                *cell = (mean + 0.5) as u8;
+            }
+        }
+        cells
+    }
+
+    /// The crop under which it looks most like `copy`: first the best of the centred ones, then side by side in ever
+    /// smaller moves.
+    pub fn crop_towards(&self, copy: &Cells, is_mirrored: bool) -> Alteration {
+        let tried = |crop| (Misfit::between(&self.cells(Alteration { is_mirrored, crop }), copy).mean, crop);
+        let better = |best: (f32, [f32; 4]), other: (f32, _)| if other.0 < best.0 { other } else { best };
+        let mut best =
+            [0.03, 0.06, 0.09, 0.12].map(|share| tried([share; 4])).into_iter().fold(tried([0.0; 4]), better);
+        for stride in [0.03, 0.03, 0.015, 0.015, 0.007, 0.003] {
+            for (side, direction) in (0..4).flat_map(|side| [(side, 1.0), (side, -1.0)]) {
+                let mut crop = best.1;
+                crop[side] = (crop[side] + direction * stride).clamp(0.0, MAX_CROP);
+                best = better(best, tried(crop));
+            }
+        }
+        Alteration { is_mirrored, crop: best.1 }
+    }
+}
+
+/// For each cell along one side, the three fine cells that it can touch, and the share of it that each makes up.
+fn coverage(cut_before: f32, cut_after: f32) -> [[(usize, f32); 3]; SIDE] {
+    let length = (1.0 - cut_before - cut_after) * FINE_SIDE as f32 / SIDE as f32;
+    std::array::from_fn(|cell| {
+        let start = cut_before * FINE_SIDE as f32 + cell as f32 * length;
+        [0, 1, 2].map(|offset| {
+            let fine = start as usize + offset;
+            let overlap = (start + length).min(fine as f32 + 1.0) - start.max(fine as f32);
+            (fine.min(FINE_SIDE - 1), overlap.max(0.0) / length)
+        })
+    })
+}
+
+/// How two views differ, but for an overall change of brightness.
+#[derive(Clone, Copy)]
+pub struct Misfit {
+    pub mean: f32,
+    worst: f32,
+}
+
+impl Misfit {
+    pub fn between(one: &Cells, other: &Cells) -> Self {
+        let differences = || one.iter().zip(other).map(|(&a, &b)| i32::from(a) - i32::from(b));
+        let shift = (differences().sum::<i32>() as f32 / one.len() as f32).round() as i32;
+        let residuals = || differences().map(|difference| (difference - shift).abs());
+        let worst = residuals().fold(shift.abs(), i32::max) as f32;
+        Self { mean: residuals().sum::<i32>() as f32 / one.len() as f32, worst }
+    }
+
+    /// Alike in every cell. A shared background is not enough.
+    pub fn is_slight(self) -> bool {
+        self.worst <= SAME_WORST_CELL && self.mean <= SAME_MEAN_CELL
+    }
+}
+
+impl From<View> for String {
+    fn from(view: View) -> Self {
+        hex::encode(*view.0)
+    }
+}
+
+impl TryFrom<String> for View {
+    type Error = hex::FromHexError;
+
+    fn try_from(digits: String) -> Result<Self, Self::Error> {
+        let mut levels = [0; _];
+        hex::decode_to_slice(digits, &mut levels).map(|()| Self(Arc::new(levels)))
+    }
+}
