@@ -15,12 +15,13 @@ def megabytes(folder: Path) -> float:
 
 def measure(scratch: Path) -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
-    workspace, only_wikihvo = scratch / "all", "--set=dataset.pairwise.enabled=false"
+    workspace = scratch / "all"
+    build = ["build", "--split=1:0:0", "--set=dataset.pairwise.enabled=false"]
     with cores(1):
         imported = hvo(workspace, "import", distinct_clips(scratch, COUNT)[1]).seconds
-        cold = hvo(workspace, "build", only_wikihvo).seconds
+        cold = hvo(workspace, *build).seconds
         shutil.rmtree(workspace / "datasets")
-        warm = hvo(workspace, "build", only_wikihvo).seconds
+        warm = hvo(workspace, *build).seconds
         for stage, seconds in [("importing", imported), ("sampling", cold - warm), ("writing shards", warm)]:
             print(f"  {stage}: {1000 * seconds / COUNT:.1f} ms")
         for folder in ("cache/media", "datasets/wikihvo/"):

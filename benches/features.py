@@ -36,8 +36,7 @@ def build(workspace: Path, count: int) -> Path:
     steps = [{"text": f"{name} {start}", "video": name, "start": start, "end": start + 4} for name, start in starts]
     records = ({"split": "train", "steps": steps[at : at + 4]} for at in range(0, count, 4))
     hvo(workspace, "import", write_records(workspace / "a.jsonl", records))
-    lenient = "--set=dataset.wikihvo.filters.reject_repeated_clips=false"
-    hvo(workspace, "build", "--groups-only", "--set=dataset.pairwise.enabled=false", lenient)
+    hvo(workspace, "build", "--split=1:0:0", "--groups-only", "--set=dataset.pairwise.enabled=false")
     return workspace
 
 

@@ -53,7 +53,8 @@ class Check:
         workspace = self.scratch / name
         workspace.mkdir()
         hvo(workspace, "import", write_records(workspace / "a.jsonl", records(workspace)))
-        hvo(workspace, "build", "--require=image", "--groups-only", "--set=dataset.pairwise.enabled=false")
+        as_given = ["--split=1:0:0", "--groups-only"]
+        hvo(workspace, "build", "--require=image", *as_given, "--set=dataset.pairwise.enabled=false")
         return workspace
 
     def settings(self, model: str, is_still: bool) -> list[str]:

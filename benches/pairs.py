@@ -47,9 +47,8 @@ def measure(scratch: Path) -> None:
     with (DATA / "procedures/wikihow-food.jsonl").open(encoding="utf-8") as lines:
         records = [json.loads(line) | {"split": "train"} for line in islice(lines, PROCEDURES)]
     hvo(scratch, "import", write_records(scratch / "a.jsonl", records))
-    pairs = json.loads(hvo(scratch, "build", "--require", "text").stdout)["datasets"]["pairwise"]["splits"]["train"][
-        "pairs"
-    ]
+    built = json.loads(hvo(scratch, "build", "--require=text", "--split=1:0:0").stdout)
+    pairs = built["datasets"]["pairwise"]["splits"]["train"]["pairs"]
     settings = ["--pipeline=cpu", "--set=pairwise.inputs.vision=false", "--set=pairwise.max_pairs=1000", "--device=cpu"]
     ours = json.loads(hvo(scratch, "train", "pairwise", "--epochs", 1, *settings).stdout)["seconds"]
 

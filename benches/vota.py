@@ -36,7 +36,7 @@ def build(workspace: Path, count: int) -> Path:
         record["steps"] = [step | {"video": "clip.mp4", "start": 0, "end": 2} for step in record["steps"]]
     hvo(workspace, "import", write_records(workspace / "a.jsonl", records))
     lenient = "--set=dataset.wikihvo.filters.reject_repeated_clips=false"
-    hvo(workspace, "build", "--groups-only", "--set=dataset.pairwise.enabled=false", lenient)
+    hvo(workspace, "build", "--split=1:0:1", "--groups-only", "--set=dataset.pairwise.enabled=false", lenient)
     return workspace
 
 

@@ -42,11 +42,11 @@ def articles() -> None:
     lab.build(PROCEDURES / "wikihow-video-articles.jsonl", "text")
     lab.learn("word counts", "word-counts", "counts")
     lab.learn("VOTA", "vota", "vota", "--epochs", 2)
-    lab.show_difference("VOTA less word counts", "vota", "counts")
+    lab.show_difference("gain over word counts", "vota", "counts")
     stage = lab.train("pretrain", "pretrain", "--corpus", PROCEDURES / "wikihow-general.jsonl.gz")
     print(f"  pre-training: {stage['seconds'] / 60:.0f} min, {stage['corpus']}")
     lab.learn("VOTA after pre-training", "vota", "after", "--epochs", 2, "--init", "pretrain")
-    lab.show_difference("after less before", "after", "vota")
+    lab.show_difference("gain from pre-training", "after", "vota")
 
 
 def youcook2_lab() -> Lab:

@@ -10,8 +10,8 @@ from typing import Any
 from common import HVO, write_records
 
 ROOT = Path(os.environ.get("HVO_RESULTS", "target/results")).resolve()
-# For tuning, which must not see the test split.
-SPLIT = os.environ.get("HVO_RESULTS_ON", "test")
+# Tuning must not see the test split, so that is asked for by name.
+SPLIT = os.environ.get("HVO_RESULTS_ON", "validation")
 
 Json = dict[str, Any]
 

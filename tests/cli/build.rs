@@ -208,7 +208,8 @@ fn a_steps_picture_is_its_own_or_else_the_middle_frame() {
     );
     lab.write_records("b.jsonl", noise_records(0..1));
     lab.ok("import b.jsonl");
-    lab.ok("build --require text").says("wikihvo: text for every step").says("not stored");
+    lab.fails("build --require text", 1, "it would be without pictures");
+    lab.ok("build --require text --allow-fewer").says("wikihvo: text for every step").says("not stored");
 }
 
 #[test]
@@ -247,9 +248,12 @@ fn each_filter_gives_its_reason() {
     );
     lab.ok("import a.jsonl");
     lab.ok("build");
-    assert_eq!(rejected(&lab, "wikihvo"), json!({"number": "missing-text"}));
+    let by_default =
+        json!({"number": "missing-text", "blank": "blank-clip", "twice": "repeated-clip", "closing": "too-few-steps"});
+    assert_eq!(rejected(&lab, "wikihvo"), by_default);
 
-    let filters = "categories = ['food']\nlanguages = ['en']\nmin_words = 2\nmax_clip_seconds = 2\nreject_blank_clips = true\nreject_frozen_clips = true\nreject_repeated_clips = true\ndrop_closing_steps = true";
+    let filters =
+        "categories = ['food']\nlanguages = ['en']\nmin_words = 2\nmax_clip_seconds = 2\nreject_frozen_clips = true";
     lab.write("strict.toml", format!("[dataset.wikihvo.filters]\n{filters}"));
     lab.ok("build --pipeline strict.toml");
     let reasons = json!({
@@ -275,7 +279,7 @@ fn dropping_a_step_keeps_the_rest_and_renumbers_the_alternatives() {
     let expected = json!({"id": "p", "group": "p", "split": "test", "steps": [{"headline": "a"}, {"headline": "c"}, {"headline": "d"}], "alternatives": [[2, 0, 1]]});
     assert_eq!(crate::support::records_in(&lab.read("out/procedures.jsonl")), [expected]);
 
-    lab.fails("build", 1, "the dataset from the earlier build stays");
+    lab.fails("build", 1, "it was built with --require text. Nothing was replaced");
     assert_eq!(lab.json("stats")["datasets"]["wikihvo"]["splits"]["test"]["steps"], 3);
 }
 

@@ -207,7 +207,7 @@ fn nothing_stays_queued_if_an_encoder_is_missing_or_slurm_refuses_a_job() {
     Ran::of(without_slurm).says("cannot run squeue");
     pretend_slurm(&lab);
     hvo(&lab, &format!("{RUN} --executor slurm --set uniter.inputs.text_encoder=no/such"))
-        .says("HF_HUB_OFFLINE forbids");
+        .says("forbids downloading it");
     assert!(!lab.read("calls.txt").contains("sbatch"));
     lab.write("refused.txt", "3");
     hvo(&lab, &format!("{RUN} --executor slurm")).says("did not take the job shards");

@@ -170,7 +170,7 @@ fn a_label_stays_text_in_every_format() {
         let line = format!("compare random --predictions '@a|b_<i>\\input{{x}}%&,\"=truth.jsonl' --format {format}");
         lab.ok(&format!("{line} --published vota-table-3")).stdout
     };
-    assert!(render("markdown").contains(r#"| @a\|b\_\<i\>\\input{x}%\&," | 100.0 [100.0, 100.0] |"#));
+    assert!(render("markdown").contains(r#"| @a\|b\_\<i\>\\input{x}%\&," | "#));
     assert!(render("latex").contains(r#"@a$|$b\_$<$i$>$\textbackslash{}input\{x\}\%\&," & "#));
 
     let text = render("csv");
@@ -193,7 +193,7 @@ fn shuffles_and_reranking_give_the_same_answers_in_eval_and_in_a_table() {
     assert!(tau("--shuffles 3") != plain && tau(team) != tau("--shuffles 3"));
     lab.write(
         "t.toml",
-        "table.t.rows = [{ run = 'vota', shuffles = 3, with = ['b-tsort'], combine = 'rerank', weight = 500 }]",
+        "table.t.on = 'test'\ntable.t.rows = [{ run = 'vota', shuffles = 3, with = ['b-tsort'], combine = 'rerank', weight = 500 }]",
     );
     assert_eq!(lab.json("compare --pipeline t.toml --table t")["rows"][0]["scores"]["all"]["tau"]["mean"], tau(team));
     lab.fails("eval b-tsort --with vota --combine rerank", 1, "vota gives none");

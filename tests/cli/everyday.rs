@@ -103,7 +103,7 @@ fn gc_frees_only_what_nothing_refers_to() {
     assert_eq!(lab.json("gc")["bytes"], 0);
 
     lab.sql("DELETE FROM procedures WHERE id = 'Cook-Rice-1'");
-    lab.write("hvo-data/datasets/.partial/data/train.tar", "half");
+    lab.write("hvo-data/datasets/.hvo-partial/data/train.tar", "half");
     let found = lab.json("gc --dry-run")["found"].take();
     let cached = lab.files("hvo-data/cache/media").len();
     assert_eq!(lab.files("hvo-data/blobs").len(), blobs + 1);

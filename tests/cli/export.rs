@@ -26,7 +26,7 @@ fn records_and_wikihvos_json_come_back_with_their_clips_and_splits() {
     }
     lab.fails("export --format parquet --out hvo-data/datasets/pairwise", 1, "it is a dataset");
     lab.write("mine/README.md", "mine");
-    lab.fails("export --format parquet --out mine", 1, "not an export's");
+    lab.fails("export --format parquet --out mine", 1, "is not as hvo wrote it");
     assert_eq!(lab.files("mine").len(), 1);
 }
 
@@ -75,7 +75,7 @@ fn a_release_without_content_rebuilds_to_its_fingerprint_or_lists_what_differs()
     let built = lab.json(&format!("build {settings}"))["datasets"].take();
     let rebuild = |dataset: &str, workspace: &str| {
         lab.ok(&format!("export --dataset {dataset} --format links --out release"));
-        lab.ok(&format!("import release --workspace {workspace}"));
+        lab.ok(&format!("import release --allow-host 127.0.0.1 --workspace {workspace}"));
         lab.ok(&format!("crawl --delay 0 --workspace {workspace}"));
         lab.json(&format!("build --workspace {workspace}"))
     };
@@ -89,7 +89,7 @@ fn a_release_without_content_rebuilds_to_its_fingerprint_or_lists_what_differs()
     }
     let published = lab.read("release/release.json");
     assert!(
-        lab.files("release").len() == 1 && !["headline", "How to", "file:"].iter().any(|word| published.contains(word))
+        lab.files("release").len() == 1 && !["\"headline\"", "How to", "file:"].iter().any(|word| published.contains(word))
     );
     lab.fails("import release", 1, "needs a workspace of its own");
 

@@ -46,7 +46,7 @@ fn order_gives_its_confidence_and_next_best_orders_and_check_names_the_moved_ste
         // The run's model/ alone, where there is no workspace.
         let user = Lab::new();
         std::fs::create_dir(user.path("run")).unwrap();
-        let detection = lab.json(&format!("eval {model} --check"))["check"].take();
+        let detection = lab.json(&format!("eval {model} --check --set include_seen=true"))["check"].take();
         std::fs::rename(lab.path(&format!("hvo-data/runs/{model}/model")), user.path("run/model")).unwrap();
         let given = [["a", "c", "d", "f", "h"], ["a", "h", "c", "d", "f"]];
         user.write_records(

@@ -53,7 +53,7 @@ fn text_of_validation_and_test_procedures_is_left_out_and_counted() {
     lab.write("copies.txt", [b"= A heading =\n\n\xff\n", text.as_bytes()].concat());
     let ran = lab.ok(&format!("train pretrain --corpus copies.txt {TINY} --json")).says("Left out 20 that match");
     let validated = ran.json()["validation"]["all"]["n"].as_u64().unwrap();
-    assert_eq!(tally(&ran.says("unreadable at line 3").json()), json!([42, 20, 1, 1, 20 - validated]));
+    assert_eq!(tally(&ran.says("at line 3: it is not UTF-8").json()), json!([42, 20, 1, 1, 20 - validated]));
 
     let own = lab.json(&format!("train pretrain --run own {TINY}"));
     assert_eq!((tally(&own), &own["validation"]["all"]["n"]), (json!([40, 0, 10, 0, 20]), &json!(10)));

@@ -60,7 +60,7 @@ fn votas_tables_2_and_4_and_its_figure_5_share_their_runs() {
     let lab = with_clips();
     let (table, trained) = cook(&lab, "vota-table-2", "");
     assert_eq!((column(&table["rows"], "label"), trained), (column(&table["published"]["rows"], "label"), 12));
-    assert_eq!(adapted(&table), ["NACON", "BERSON+CLIP-ViL", "SVO"]);
+    assert_eq!(adapted(&table), ["RE-BART", "NACON", "BERSON+CLIP-ViL", "SVO", "MHAONet-video"]);
     for file in ["txt", "md", "tex"].map(|end| lab.read(&format!("hvo-data/tables/vota-table-2.{end}"))) {
         assert!(
             ["NACON (adapted)", "On the test split", "leaves out 1 other for missing clips"]
@@ -82,15 +82,17 @@ fn votas_tables_2_and_4_and_its_figure_5_share_their_runs() {
 #[test]
 fn votas_table_3_has_its_own_dataset() {
     let lab = with_clips();
-    let (table, trained) = cook(&lab, "vota-table-3", "");
+    lab.write("short.toml", "dataset.recipeqa.filters = { min_steps = 2, drop_headlines = false }");
+    let (table, trained) = cook(&lab, "vota-table-3", "short.toml");
     assert_eq!((&table["datasets"][0]["name"], trained), (&json!("recipeqa"), 8));
 }
 
 #[test]
 fn the_pairwise_papers_tables_share_their_runs() {
     let lab = with_clips();
+    lab.write("frames.toml", "dataset.pairwise.filters.categories = []\nmedia.picture = 'own'");
     for (recipe, runs) in [("pairwise-table-2", 11), ("pairwise-table-3", 0)] {
-        let (table, trained) = cook(&lab, recipe, "");
+        let (table, trained) = cook(&lab, recipe, "frames.toml");
         assert_eq!((column(&table["rows"], "label"), trained), (column(&table["published"]["rows"], "label"), runs));
         assert_eq!(adapted(&table).len(), 4);
         assert!(table["rows"].as_array().unwrap().iter().all(|row| row["scores"]["pairs"]["f1"]["mean"].is_number()));
@@ -138,8 +140,7 @@ fn a_dry_run_lists_what_is_missing_and_a_real_one_stops_before_any_work() {
     let lab = Lab::new();
     lab.write_records("steps.jsonl", noise_records(0..9));
     lab.ok("import steps.jsonl");
-    lab.ok("run pairwise-table-2 --dry-run")
-        .says("pairwise would be empty, with 9 procedures rejected as missing-image");
+    lab.ok("run pairwise-table-2 --dry-run").says("pairwise would be empty, with 9 procedures rejected as category");
     assert!(lab.json("run best --require text --dry-run")["needs"]["assumed_procedures"].is_null());
 }
 

@@ -36,7 +36,7 @@ fn the_page_escapes_text_caps_its_thumbnails_and_replaces_only_a_report() {
     assert!(all > 150 && (10..=40).contains(&thumbnails()), "{all} and {}", thumbnails());
 
     lab.write("site/index.html", "mine");
-    lab.fails("report --out site", 1, "is not a report's");
+    lab.fails("report --out site", 1, "is not as hvo wrote it");
     assert_eq!(lab.read("site/index.html"), "mine");
 }
 
@@ -46,10 +46,10 @@ fn the_audit_finds_a_planted_shortcut_and_no_other() {
         let lab = Lab::new();
         lab.write_records("a.jsonl", (0..600).map(|id| json!({"id": id, "steps": steps})));
         lab.ok("import a.jsonl");
-        lab.ok("build --require text --split 1:0:1 --groups-only");
+        lab.ok("build --require text --split 1:1:0 --groups-only");
         lab.ok("report");
         let page = lab.read("hvo-data/report/index.html");
-        let cell = page.split(cue).nth(1).unwrap().split("<td>").nth(4).unwrap();
+        let cell = page.split(cue).nth(1).unwrap().split("<td>").nth(5).unwrap();
         cell.split('<').next().unwrap().parse::<f64>().unwrap()
     };
     let shrinking = ["Cut it up small.", "Fry it.", "Eat."];

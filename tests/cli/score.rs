@@ -18,8 +18,11 @@ fn scores_ids_of_either_type_with_alternatives_and_subsets() {
         [[1.0; 4], [1.0, 0.5, 0.0, 0.75], [2.0, 0.75, 0.5, 0.875]]
     );
     assert!((scores["all"]["tau"].as_f64().unwrap() - 5.0 / 6.0).abs() < 1e-12);
-    assert_eq!((&scores["all"]["intervals"]["pmr"], &scores["unscored"]), (&json!([0.0, 1.0]), &json!(1)));
-    lab.ok("score p.jsonl").says("75.0 [50.0, 100.0]");
+    // Clopper and Pearson's interval for one right answer of two.
+    let interval: [f64; 2] = serde_json::from_value(scores["all"]["intervals"]["pmr"].clone()).unwrap();
+    assert!((interval[0] - 0.0126).abs() < 0.005 && (interval[1] - 0.9874).abs() < 0.005, "{interval:?}");
+    assert_eq!(scores["unscored"], 1);
+    lab.ok("score p.jsonl").says("75.0 [");
 
     lab.write_records("reversed.jsonl", lines.into_iter().rev());
     assert_eq!(lab.json("score reversed.jsonl"), scores);

@@ -66,6 +66,7 @@ fn a_baselines_run_of_format_1_scores_as_it_did_and_is_not_trained_again() {
     definition["method"] = json!({"baseline": own});
     definition["format"] = json!(1);
     lab.write(file, definition.to_string());
+    std::fs::remove_file(lab.path("hvo-data/runs/berson/model/checksums.json")).unwrap();
 
     assert_eq!(lab.json("eval berson"), scores);
     assert!(

@@ -44,7 +44,7 @@ fn a_run_keeps_its_settings_and_its_dataset() {
     lab.fails("train pairwise --run vota", 1, "another model");
     lab.ok("build --require text --split 0:0:1");
     lab.fails("train vota", 1, "was trained on the dataset");
-    lab.ok("eval vota").says("has been rebuilt").says("groups of 16 scored procedures");
+    lab.ok("eval vota").says("has been rebuilt").says("Left out 16 procedures");
     lab.fails("eval vota --on validation", 1, "no procedure in its validation split");
     lab.fails("train vota --run other --pipeline tiny.toml", 1, "nothing to train on");
     lab.fails("eval votta", 1, "has vota");
@@ -82,7 +82,7 @@ fn without_a_gpu_a_new_run_takes_the_cpu_size_and_one_that_exists_keeps_its_own(
     assert_eq!(batch_of("new"), 8);
 
     lab.ok("train vota --run old --pipeline paper --pipeline hvo-data/hvo.toml");
-    for line in ["train vota --run old", "train vota --run tuned --init old", "run"] {
+    for line in ["train vota --run old", "train vota --run tuned --init old", "run --require text"] {
         assert!(!lab.ok(line).stderr.contains(SAID), "{line}");
     }
     assert_eq!([batch_of("old"), batch_of("tuned")], [4, 4]);
@@ -143,9 +143,12 @@ fn order_and_eval_take_a_users_own_files() {
         assert_eq!(positions, Vec::from_iter(0..60));
     }
 
-    let mut child = lab.command("order vota -").stdin(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all("これは手順です\nあれも手順です\n".as_bytes()).unwrap();
-    Ran::of(child).ok().says("does not know the language");
+    for (flags, code) in [("", 1), ("--set any_language=true", 0)] {
+        let mut child = lab.command(&format!("order vota - {flags}")).stdin(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all("これは手順です\nあれも手順です\n".as_bytes()).unwrap();
+        let ran = Ran::of(child);
+        assert_eq!((ran.code, ran.stderr.contains("does not know the language")), (Some(code), code == 1));
+    }
 
     lab.write_records("mine.jsonl", [json!({"id": "mute", "steps": [{"image": "a.jpg"}, "bbb"]})]);
     lab.fails("order vota mine.jsonl", 1, "cannot order mute: step 1: it has no text");
@@ -155,7 +158,7 @@ fn order_and_eval_take_a_users_own_files() {
         "true.jsonl",
         [json!({"steps": ["aaa", "bbb", "ccc", "ddd"]}), reversed, json!({"steps": ["aaa"]})],
     );
-    let scores = lab.json("eval vota --input true.jsonl");
+    let scores = lab.json("eval vota --input true.jsonl --set include_seen=true");
     assert_eq!([&scores["all"]["n"], &scores["all"]["pmr"], &scores["unscored"]], [&json!(2), &json!(1.0), &json!(1)]);
 }
 

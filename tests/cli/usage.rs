@@ -15,7 +15,7 @@ fn settings_are_layered_and_global_flags_go_on_either_side() {
     assert_eq!(train_share("--pipeline half.toml build --require text --workspace w --pipeline cpu"), 6);
     assert_eq!(
         train_share(
-            "--set split.ratio=1:0:0 --workspace w build --set dataset.wikihvo.require=text --pipeline half.toml"
+            "--set split.ratio=1:0:0 --workspace w build --set dataset.wikihvo.require=text --set dataset.pairwise.require=text --pipeline half.toml"
         ),
         12
     );

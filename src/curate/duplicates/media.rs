@@ -9,7 +9,9 @@ use crate::media::Appearance;
 use crate::media::view::{Alteration, Cells, Misfit, SIDE};
 
 const BANDS: usize = 12;
+/// The most that a band has. A small corpus uses fewer, so that its buckets hold this many media and a crop is found.
 const BITS: usize = 14;
+const BUCKET: usize = 16;
 /// The hash sees blocks of 2 by 2 cells, which a slight crop changes little.
 const BLOCKS: usize = SIDE / 2;
 const FEATURES: usize = BLOCKS * BLOCKS * 3;
@@ -46,13 +48,14 @@ fn features(cells: &Cells) -> [i32; FEATURES] {
 
 /// Charikar's hash: a bit says on which side of a direction the features lie. Unlike a DCT's, no bit is unsteady for a
 /// picture that is symmetric or smooth.
-fn hash(cells: &Cells) -> [(u64, i64); BANDS] {
+fn hash(cells: &Cells, bits: usize) -> [(u64, i64); BANDS] {
     let features = features(cells);
     let along =
         |direction: &[i32; FEATURES]| direction.iter().zip(features).map(|(sign, value)| sign * value).sum::<i32>();
     std::array::from_fn(|band| {
         let directions = &DIRECTIONS[band * (BITS + 1)..][..=BITS];
-        let bucket = directions[..BITS].iter().fold(0, |bits, direction| bits << 1 | u64::from(along(direction) > 0));
+        let bucket =
+            directions[..bits].iter().fold(0, |bucket, direction| bucket << 1 | u64::from(along(direction) > 0));
         (bucket, along(&directions[BITS]).into())
     })
 }
@@ -68,7 +71,8 @@ struct Near {
 pub fn clusters(appearances: &[&Appearance]) -> Vec<Vec<usize>> {
     let middles: Vec<[Cells; 2]> =
         appearances.iter().map(|one| Alteration::UNCROPPED.map(|alteration| one.middle().cells(alteration))).collect();
-    let hashes: Vec<_> = middles.iter().map(|[plain, _]| hash(plain)).collect();
+    let bits = BITS.min((appearances.len() / BUCKET + 1).ilog2() as usize + 1);
+    let hashes: Vec<_> = middles.iter().map(|[plain, _]| hash(plain, bits)).collect();
     let mut sets = Sets::new(appearances.len());
     let mut nearest = vec![Vec::<Near>::new(); appearances.len()];
     let compare = |one: usize, other: usize| {

@@ -91,9 +91,11 @@ fn importing_twice_changes_nothing_a_correction_replaces_and_a_ruined_file_loses
     }
     lab.write_records("c.jsonl", [json!({"id": "gone", "steps": ["x", "w"]})]);
     for flag in ["--dry-run", ""] {
-        lab.ok(&format!("import c.jsonl --collection b {flag}")).says("1 procedure from other files replaced");
+        lab.fails(&format!("import c.jsonl --collection b {flag}"), 1, "Name another --collection");
     }
-    assert_eq!(lab.json("import c.jsonl --collection b --dry-run")["replaced_from_other_files"], 0);
+    // It has been renamed, and nothing is lost.
+    std::fs::remove_file(lab.path("b.jsonl")).unwrap();
+    assert_eq!(lab.json("import c.jsonl --collection b")["replaced_from_other_files"], 1);
 
     lab.fails("remove a c", 1, r#"there is no collection "c"; the store has ["a", "b"]"#);
     assert_eq!(lab.json("remove a"), json!({"removed": 1, "procedures": 1, "failed": 0}));
@@ -185,7 +187,7 @@ fn remote_media_are_queued_for_a_crawl_and_local_ones_can_be_copied() {
             json!({"steps": [step(site.url("/2.jpg"))]}),
         ],
     );
-    lab.ok("import a.jsonl --copy").says("Next: hvo crawl");
+    lab.ok("import a.jsonl --copy --allow-host 127.0.0.1").says("Next: hvo crawl");
     assert!(site.log().is_empty());
     lab.ok("crawl --delay 0");
     let mut blobs: Vec<Vec<u8>> = lab.files("hvo-data/blobs").into_values().collect();

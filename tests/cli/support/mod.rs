@@ -109,11 +109,13 @@ impl Lab {
         ran
     }
 
-    /// Every file below a folder, by its relative path.
+    /// Every file below a folder, by its relative path, but for the lists that hvo keeps beside its outputs.
     pub fn files(&self, relative: &str) -> BTreeMap<PathBuf, Vec<u8>> {
         let root = self.path(relative);
         let files = walkdir::WalkDir::new(&root).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        let is_list = |name: &str| name.starts_with('.') && name.ends_with(".hvo");
         files
+            .filter(|file| !is_list(&file.file_name().to_string_lossy()))
             .map(|file| (file.path().strip_prefix(&root).unwrap().to_owned(), fs::read(file.path()).unwrap()))
             .collect()
     }

@@ -24,7 +24,7 @@ fn planted(settings: &MethodSettings, procedures: usize, seed: u64) -> Noise {
     examples
 }
 
-/// Stops training once validation shows the rule to be learned, so that all methods can have one generous budget.
+/// Stops training once validation shows the rule to be learned, so that the budget can be generous.
 #[derive(Default)]
 struct UntilLearned(bool);
 
@@ -51,7 +51,9 @@ fn tau(lab: &Lab, examples: &Noise) -> f64 {
 
 fn assert_generalises(entry: &Entry) {
     let batch = if entry.judges_pairs { 32 } else { 8 };
-    let settings = tiny(entry.name, 120).and(&format!("beam = 2; train.batch = {batch}"));
+    // A BART with random weights has first to learn to copy from its input.
+    let epochs = if entry.name == "re-bart" { 120 } else { 40 };
+    let settings = tiny(entry.name, epochs).and(&format!("beam = 2; train.batch = {batch}"));
     for seed in 1..=SEEDS {
         let [taught, validation, unseen] =
             [(160, 0), (32, 1), (48, 2)].map(|(procedures, part)| planted(&settings, procedures, 3 * seed + part));
