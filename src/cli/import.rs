@@ -7,7 +7,7 @@ use url::Url;
 use super::context::Context;
 use crate::console::note;
 use crate::import::{Request, import};
-use crate::source::{Column, Format, ReadOptions};
+use crate::source::{Column, Format, OrderBy, ReadOptions, Unpacked};
 
 /// Read files and folders into the store
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub struct Args {
     /// Let `hvo crawl` fetch media from this host, though it is private or loopback
     #[arg(long, value_name = "HOST", value_parser = super::crawl::host_named)]
     allow_host: Vec<String>,
-    /// Show what is understood and what would be rejected, and store nothing
+    /// Show the first procedure as it is read, and all that would be rejected, and store nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -49,13 +49,49 @@ pub struct ReadFlags {
     /// The address of a saved page, if the page does not state it
     #[arg(long)]
     url: Option<Url>,
+    /// What gives the order, where names and recording times, or rows and starts, disagree
+    #[arg(long, value_name = "WHAT")]
+    order_by: Option<OrderBy>,
+    /// The video that a file of subtitles or timed labels is about, if it is not named for it
+    #[arg(long, value_name = "FILE")]
+    video: Option<PathBuf>,
+    /// The subtitles to take, where a video has several languages
+    #[arg(long, value_name = "CODE")]
+    language: Option<String>,
+    /// The tier of ELAN's or Label Studio's labels that has the steps
+    #[arg(long, value_name = "NAME")]
+    tier: Option<String>,
+    /// Frames a second, for times that are frames or time codes
+    #[arg(long, value_name = "RATE", value_parser = frame_rate)]
+    fps: Option<f64>,
+    #[arg(skip)]
+    unpacked: Unpacked,
 }
 
 impl ReadFlags {
-    pub fn options(self) -> ReadOptions {
-        let columns = self.column.into_iter().collect();
-        ReadOptions { format: self.format, media: self.media, columns, url: self.url, ..ReadOptions::default() }
+    /// Media that were unpacked under these options last as long as the flags do.
+    pub fn options(&self) -> ReadOptions {
+        ReadOptions {
+            format: self.format,
+            media: self.media.clone(),
+            columns: self.column.iter().cloned().collect(),
+            url: self.url.clone(),
+            order_by: self.order_by,
+            video: self.video.clone(),
+            language: self.language.clone(),
+            tier: self.tier.clone(),
+            frame_rate: self.fps,
+            unpacked: self.unpacked.clone(),
+            ..ReadOptions::default()
+        }
     }
+}
+
+fn frame_rate(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|rate| (0.01..=1_000.0).contains(rate))
+        .ok_or("expected a number such as 25 or 29.97".into())
 }
 
 fn column(assignment: &str) -> Result<(Column, String), String> {

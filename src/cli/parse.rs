@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::context::Context;
 use super::import::ReadFlags;
 use crate::console::note;
-use crate::source::{self, ReadOptions, Reading};
+use crate::source::{self, ReadOptions, Reading, Units, Used};
 
 /// Show what a file holds, as one record to a line. Stores nothing
 #[derive(clap::Args)]
@@ -20,21 +20,33 @@ impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let options = ReadOptions { root: self.file.is_dir().then(|| self.file.clone()), ..self.reading.options() };
         let mut shown = 0;
-        let mut units = source::units_of(&self.file)?;
-        // Beside files of records, media are taken to be theirs.
-        let has_records = units.iter().any(|unit| !unit.is_loose_media);
-        units.retain(|unit| !(has_records && unit.is_loose_media));
+        let Units { units, others } = source::units_of(&self.file, &options)?;
+        let has_several = units.len() > 1;
+        let mut used = Used::default();
+        used.pass_over(others);
         for unit in units {
+            if !used.admits(&unit) {
+                continue;
+            }
             let file = unit.path.display();
             let mut show = |Reading { place, procedure }: Reading| match procedure {
-                Ok(procedure) => context.out.record(&procedure.for_showing()).map(|()| shown += 1),
+                Ok(procedure) => {
+                    used.add_media_of(&procedure);
+                    shown += 1;
+                    context.out.record(&procedure.for_showing())
+                }
                 Err(cause) => {
                     note!("{file}, {place}: rejected: {cause:#}");
                     Ok(())
                 }
             };
-            source::read(&unit.path, &options, &mut show).with_context(|| file.to_string())?;
+            match source::read(&unit.path, &options, &mut show) {
+                Ok(understood) => understood.tell_remarks(&unit.path),
+                Err(cause) if has_several => note!("{file}: {cause:#}"),
+                Err(cause) => return Err(cause.context(file.to_string())),
+            }
         }
+        used.tell_of_others(&self.file);
         ensure!(shown > 0, "{} holds no procedure that hvo can read", self.file.display());
         Ok(())
     }

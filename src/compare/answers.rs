@@ -5,58 +5,41 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use hvo_model::ordering::{Order, Outcome};
-use serde::Deserialize;
 
 use crate::console::count;
 use crate::dataset::{Dataset, IndexEntry};
 use crate::export::opaque_ids;
 use crate::procedure::Split;
-use crate::source::{Loose, for_each_line, open_text, parse_json};
+use crate::source::predictions::{for_each_record, ids_in};
 use crate::workspace::digest::Digest;
 
-#[derive(Deserialize)]
-#[serde(expecting = "an object with `id`, `fingerprint` and `order`")]
-struct Line {
-    id: String,
-    fingerprint: String,
-    order: Vec<Loose>,
-}
-
-/// Data frames write 2 as 2.0, or as text.
-fn order_of(written: &[Loose]) -> Option<Order> {
-    let position = |text: &Loose| text.0.strip_suffix(".0").unwrap_or(&text.0).parse().ok();
-    Order::new(written.iter().map(position).collect::<Option<_>>()?)
-}
+const ORDER: &str = "order predicted prediction pred";
 
 pub struct Answers {
     pub label: String,
     pub(super) path: PathBuf,
     pub(super) fingerprint: Digest,
-    /// By opaque id, each with its line.
-    orders: HashMap<String, (usize, Order)>,
+    /// By opaque id, each with its place in the file.
+    orders: HashMap<String, (String, Order)>,
 }
 
 impl Answers {
     pub fn read(label: &str, path: &Path) -> Result<Self> {
         let mut orders = HashMap::new();
         let mut first = None;
-        let read = for_each_line(open_text(path)?, |number, line| {
-            ensure!(
-                !line.as_ref().is_ok_and(|line| line.starts_with('[')),
-                "it must have an object on each line, and no list around them"
-            );
-            let Line { id, fingerprint, order } =
-                line.and_then(parse_json).with_context(|| format!("line {number}"))?;
-            let order = order_of(&order)
-                .with_context(|| format!("line {number}: the order must hold each position once, counted from 0"))?;
-            let fingerprint: Digest = fingerprint.parse().ok().with_context(|| {
-                format!("line {number}: the fingerprint must be all 64 characters of the benchmark's")
-            })?;
-            ensure!(
-                *first.get_or_insert(fingerprint) == fingerprint,
-                "line {number} has another fingerprint than the first"
-            );
-            ensure!(orders.insert(id.clone(), (number, order)).is_none(), "line {number} answers {id:?} a second time");
+        let read = for_each_record(path, ORDER, |fields| {
+            let id = fields.text("id")?;
+            let positions =
+                ids_in(fields.get(ORDER)?)?.iter().map(|position| position.parse().ok()).collect::<Option<_>>();
+            let order =
+                positions.and_then(Order::new).context("the order must hold each position once, counted from 0")?;
+            let fingerprint: Digest = fields
+                .text("fingerprint")?
+                .parse()
+                .ok()
+                .context("the fingerprint must be all 64 characters of the benchmark's")?;
+            ensure!(*first.get_or_insert(fingerprint) == fingerprint, "it has another fingerprint than the first");
+            ensure!(orders.insert(id.clone(), (fields.place, order)).is_none(), "it answers {id:?} a second time");
             Ok(())
         });
         read.with_context(|| format!("in {}", path.display()))?;
@@ -69,8 +52,8 @@ impl Answers {
     pub(super) fn outcomes(&self, dataset: &Dataset, split: Split) -> Result<Vec<(String, Outcome)>> {
         let entries: HashMap<String, _> = opaque_ids(dataset).collect();
         let unknown = self.orders.iter().filter(|(id, _)| !entries.contains_key(*id));
-        if let Some((id, (line, _))) = unknown.min_by_key(|(_, (line, _))| line) {
-            anyhow::bail!("line {line}: the benchmark has no procedure {id:?}");
+        if let Some((id, (line, _))) = unknown.min_by_key(|(_, (line, _))| (line.len(), line)) {
+            anyhow::bail!("{line}: the benchmark has no procedure {id:?}");
         }
         let mut asked: Vec<_> = entries.iter().filter(|(_, entry)| entry.record.split == Some(split)).collect();
         ensure!(!asked.is_empty(), "the dataset {} has no procedure in its {split} split", dataset.manifest.name);
@@ -82,11 +65,7 @@ impl Answers {
             })?;
             let given = order.positions().len();
             let steps = entry.samples.len();
-            ensure!(
-                given == steps,
-                "line {line}: the order has {}, and the procedure has {steps}",
-                count(given, "step")
-            );
+            ensure!(given == steps, "{line}: the order has {}, and the procedure has {steps}", count(given, "step"));
             Ok((entry.key().to_owned(), entry.outcome(order.clone().into())))
         };
         asked.iter().map(outcome).collect()

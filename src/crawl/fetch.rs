@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use url::Url;
 
 use super::address::{self, AddressGuard};
+use super::noai::{self, Reserved};
 use super::pace::{Pacer, retry_after};
 use super::robots::{self, Robots};
 use super::{CrawlSettings, permission};
@@ -93,6 +94,7 @@ pub struct Fetcher {
     earlier_paces: HashMap<String, Pace>,
     pub delay: f64,
     has_permission: bool,
+    pub obeys_noai: bool,
     blobs: Blobs,
     /// Signalled when a long pause begins, so that it is stored while its request is still in flight.
     pub long_pause: Notify,
@@ -112,6 +114,7 @@ impl Fetcher {
             .user_agent(settings.user_agent())
             // Each hop must pass the gates again.
             .redirect(reqwest::redirect::Policy::none())
+            .cookie_store(true)
             .dns_resolver(guard.clone())
             .connect_timeout(timeout)
             .read_timeout(timeout)
@@ -130,6 +133,7 @@ impl Fetcher {
             earlier_paces,
             delay: settings.delay,
             has_permission,
+            obeys_noai: settings.obey_noai,
             blobs,
             long_pause: Notify::new(),
         })
@@ -232,8 +236,22 @@ impl Fetcher {
             [header::ETAG, header::LAST_MODIFIED, header::CONTENT_TYPE].map(|name| header_text(&response, name));
         let validators = Validators { etag, last_modified };
         let fatal = |error: anyhow::Error| Setback::Lasting(Failure::Fatal(error));
+        // What the client has decoded has no such header any more.
+        if let Some(encoding) = header_text(&response, header::CONTENT_ENCODING)
+            .filter(|name| ["zstd", "compress"].contains(&name.as_str()))
+        {
+            return Err(Setback::Lasting(Failure::Unreadable(format!(
+                "its Content-Encoding is {encoding}, which hvo did not ask for"
+            ))));
+        }
+        let directives =
+            response.headers().get_all("x-robots-tag").iter().flat_map(|value| value.to_str()).collect::<Vec<_>>();
+        let reserved = Reserved::by(&directives.join(","));
         if purpose == Purpose::Media {
-            if content_type.is_some_and(|kind| kind.starts_with("text/html")) {
+            if self.obeys_noai && reserved != Reserved::Nothing {
+                return Err(Setback::Lasting(Failure::Skipped(noai::REFUSAL.into())));
+            }
+            if content_type.as_ref().is_some_and(|kind| kind.starts_with("text/html")) {
                 return Err(Setback::Lasting(Failure::Unreadable(
                     "a web page came in place of the clip or picture".into(),
                 )));
@@ -253,8 +271,23 @@ impl Fetcher {
         match read_body(response, limit, append).await {
             // The start of an overlong robots.txt still binds.
             Err(Setback::Lasting(_)) if purpose == Purpose::Robots => Ok(Answer::Body(body, validators)),
+            Ok(()) if purpose == Purpose::Page => {
+                add_tags(&mut body, &content_type.unwrap_or_default(), reserved);
+                Ok(Answer::Body(body, validators))
+            }
             read => read.map(|()| Answer::Body(body, validators)),
         }
+    }
+}
+
+/// A page is stored without its headers, so what they say of it is added to its end.
+fn add_tags(page: &mut Vec<u8>, content_type: &str, reserved: Reserved) {
+    let is_html = content_type.contains("html") && !page.starts_with(&super::visit::GZIP_MAGIC);
+    let charset = content_type.split_once("charset=").filter(|_| str::from_utf8(page).is_err());
+    let charset = charset.and_then(|(_, label)| encoding_rs::Encoding::for_label(label.trim_matches('"').as_bytes()));
+    if is_html {
+        page.extend(charset.map(|charset| format!("<meta charset={}>", charset.name())).unwrap_or_default().bytes());
+        page.extend(reserved.tag().bytes());
     }
 }
 

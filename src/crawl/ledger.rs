@@ -4,8 +4,10 @@ use anyhow::Result;
 use url::Url;
 
 use super::fetch::Failure;
+use super::noai::{self, Reserved};
 use super::visit::Content;
 use crate::curate::Wants;
+use crate::procedure::{Procedure, Step};
 use crate::source::page::Refusal;
 use crate::store::{Change, Fetched, RequestKind, Seed, State, StoredPage, Suspicion};
 
@@ -19,6 +21,13 @@ pub struct Links {
     pub new: u64,
 }
 
+/// What is taken of a page.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub wants: Wants<'a>,
+    pub obeys_noai: bool,
+}
+
 pub struct Page<'a> {
     pub url: &'a Url,
     pub seed: &'a Seed,
@@ -30,7 +39,7 @@ impl Page<'_> {
     pub async fn enter(
         &self,
         change: &mut Change<'_>,
-        wants: Wants<'_>,
+        Rules { wants, obeys_noai }: Rules<'_>,
         content: Content,
         links: &mut Links,
     ) -> Result<Result<(), Failure>> {
@@ -42,6 +51,9 @@ impl Page<'_> {
         match content {
             Content::Refused(Refusal::NotAnArticle(reason)) => return Ok(Err(Failure::Final(reason))),
             Content::Refused(Refusal::Unrecognized(reason)) => return Ok(Err(Failure::Unreadable(reason))),
+            Content::Moved(target) => {
+                return Ok(Err(Failure::Final(format!("it has moved to {target}; crawl with --refresh"))));
+            }
             Content::Listing(_) if self.depth >= MAX_DEPTH => {
                 return Ok(Err(Failure::Final(format!("it is a listing nested over the limit of {MAX_DEPTH} deep"))));
             }
@@ -49,8 +61,13 @@ impl Page<'_> {
                 queue(change, listing.entries, RequestKind::Page, Some(self.seed.id), self.depth + 1).await?;
                 queue(change, listing.continuations, RequestKind::Page, Some(self.seed.id), self.depth).await?;
             }
-            Content::Article(article) => {
+            Content::Article(mut article, reserved) => {
                 change.forget(self.url, None).await?;
+                match if obeys_noai { reserved } else { Reserved::Nothing } {
+                    Reserved::All => return Ok(Err(Failure::Skipped(noai::REFUSAL.into()))),
+                    Reserved::Media => article.procedures.iter_mut().for_each(leave_out_media),
+                    Reserved::Nothing => {}
+                }
                 if let Some(category) = &self.seed.category
                     && !article.procedures.iter().any(|procedure| procedure.is_in_category(category))
                 {
@@ -67,11 +84,16 @@ impl Page<'_> {
     }
 }
 
+fn leave_out_media(procedure: &mut Procedure) {
+    let text_alone = |step: &Step| Step { headline: step.headline.clone(), text: step.text.clone(), ..Step::default() };
+    procedure.steps = procedure.steps.iter().map(text_alone).collect();
+}
+
 /// Applies today's parser, and its seed's choices, to a stored page.
-pub async fn reread(change: &mut Change<'_>, wants: Wants<'_>, stored: &StoredPage) -> Result<()> {
+pub async fn reread(change: &mut Change<'_>, rules: Rules<'_>, stored: &StoredPage) -> Result<()> {
     let content = Content::of(&stored.body()?, &stored.url);
     let page = Page { url: &stored.url, seed: &stored.seed, depth: stored.depth };
-    let result = page.enter(change, wants, content, &mut Links::default()).await?;
+    let result = page.enter(change, rules, content, &mut Links::default()).await?;
     if stored.is_waiting {
         return Ok(());
     }

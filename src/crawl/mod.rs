@@ -6,11 +6,13 @@
 mod address;
 mod fetch;
 mod ledger;
+mod noai;
 mod outcome;
 mod pace;
 mod permission;
 mod robots;
 mod schedule;
+mod stand_ins;
 mod starts;
 mod visit;
 
@@ -24,6 +26,7 @@ use url::Url;
 
 pub use self::address::{allow_host, is_plainly_private, tell_of_private_hosts};
 use self::fetch::Fetcher;
+use self::ledger::Rules;
 pub use self::outcome::Crawled;
 use self::outcome::Outcome;
 pub use self::pace::retry_after;
@@ -43,6 +46,7 @@ pub struct CrawlSettings {
     pub timeout: f64,
     pub contact: String,
     pub user_agent: String,
+    pub obey_noai: bool,
 }
 
 impl CrawlSettings {
@@ -114,7 +118,8 @@ async fn follow(
 
     let changed_seeds = record(store, &plan).await?;
     if plan.reparse || !changed_seeds.is_empty() {
-        reparse(store, wants, (!plan.reparse).then_some(&changed_seeds)).await?;
+        reparse(store, Rules { wants, obeys_noai: settings.obey_noai }, (!plan.reparse).then_some(&changed_seeds))
+            .await?;
     }
     queue_media(store, wants).await?;
 
@@ -158,7 +163,7 @@ async fn record(store: &mut Store, plan: &Plan) -> Result<Vec<i64>> {
     Ok(changed)
 }
 
-async fn reparse(store: &mut Store, wants: Wants<'_>, seeds: Option<&Vec<i64>>) -> Result<()> {
+async fn reparse(store: &mut Store, rules: Rules<'_>, seeds: Option<&Vec<i64>>) -> Result<()> {
     let progress = Progress::new("parsing stored pages", store.page_count().await? as usize);
     let mut cursor = 0;
     loop {
@@ -168,7 +173,7 @@ async fn reparse(store: &mut Store, wants: Wants<'_>, seeds: Option<&Vec<i64>>) 
         }
         let mut change = store.change().await?;
         for page in pages {
-            ledger::reread(&mut change, wants, &page).await?;
+            ledger::reread(&mut change, rules, &page).await?;
             progress.advance(1);
         }
         change.commit().await?;

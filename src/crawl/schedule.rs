@@ -9,8 +9,9 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 use super::fetch::{Failure, Fetcher, MAX_REDIRECTS};
-use super::ledger::{Links, Page, verdict};
+use super::ledger::{Links, Page, Rules, verdict};
 use super::pace::CONNECTIONS;
+use super::stand_ins::{self, StandIns};
 use super::visit::{Content, Found, Visit};
 use super::{Outcome, permission};
 use crate::console::{Progress, count};
@@ -49,6 +50,7 @@ struct RunState<'a> {
     outcome: Outcome,
     progress: Progress,
     total: u64,
+    stand_ins: StandIns,
 }
 
 impl<'a> Scheduler<'a> {
@@ -67,7 +69,18 @@ impl<'a> Scheduler<'a> {
         let outcome = Outcome::default();
         Ok(Self {
             store,
-            state: RunState { fetcher, wants, limit, hosts, visits, pages_in_flight: 0, outcome, progress, total },
+            state: RunState {
+                fetcher,
+                wants,
+                limit,
+                hosts,
+                visits,
+                pages_in_flight: 0,
+                outcome,
+                progress,
+                total,
+                stand_ins: StandIns::default(),
+            },
         })
     }
 
@@ -155,20 +168,32 @@ impl RunState<'_> {
             Err(Failure::Fatal(error)) => return Err(error),
             Err(failure) => Err(failure),
             Ok(Found::NotModified) => Ok(()),
-            Ok(Found::Redirect(target)) if target == request.url || visit.hops.contains(&target) => {
+            // A site may set a cookie, and send a browser back to where it was.
+            Ok(Found::Redirect(target)) if visit.hops.contains(&target) => {
                 Err(Failure::Final("it redirects in a loop".into()))
             }
             Ok(Found::Redirect(_)) if visit.hops.len() >= MAX_REDIRECTS => {
                 Err(Failure::Final(format!("it redirects over the limit of {MAX_REDIRECTS} times")))
             }
             // The target is, or will be, fetched under its own name.
-            Ok(Found::Redirect(target)) if request.kind == RequestKind::Page && change.is_queued(&target).await? => {
+            Ok(Found::Redirect(target))
+                if request.kind == RequestKind::Page && target != request.url && change.is_queued(&target).await? =>
+            {
                 Ok(())
             }
             Ok(Found::Redirect(target)) => {
                 visit.hops.push(target);
                 self.spawn(visit);
                 return Ok(());
+            }
+            Ok(Found::Media(..)) if let Some(first) = self.stand_ins.recognize(&request.url, visit.url()) => {
+                let missing = || Err(Failure::Final(stand_ins::REFUSAL.into()));
+                if first != request.url {
+                    change.forget_media(&first).await?;
+                    change.queue(std::slice::from_ref(&first), RequestKind::Media, None, 0).await?;
+                    change.settle(&first, &verdict(&missing())).await?;
+                }
+                missing()
             }
             Ok(Found::Media(digest, validators)) => {
                 change.put_media(&request.url, MediaRow { digest, is_blob: true }).await?;
@@ -178,10 +203,11 @@ impl RunState<'_> {
             }
             Ok(Found::Page { content, compressed, validators }) => {
                 let url = visit.url();
-                let article = if let Content::Article(article) = &content { Some(article.revision) } else { None };
+                let article = if let Content::Article(article, _) = &content { Some(article.revision) } else { None };
                 is_listing = matches!(content, Content::Listing(_));
                 let page = Page { url, seed: &request.seed, depth: request.depth };
-                let result = page.enter(change, self.wants, content, &mut links).await?;
+                let rules = Rules { wants: self.wants, obeys_noai: self.fetcher.obeys_noai };
+                let result = page.enter(change, rules, content, &mut links).await?;
                 if *url != request.url {
                     // What is known of the page now stands under the address that gave it.
                     change.forget(&request.url, None).await?;

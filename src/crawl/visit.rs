@@ -3,18 +3,19 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
 use url::Url;
 
 use super::fetch::{Answer, Failure, Fetcher, MAX_PAGE_BYTES, Purpose};
+use super::noai::Reserved;
+use crate::source::html;
 use crate::source::listing::{self, Listing};
 use crate::source::page::{self, Article, Refusal};
-use crate::source::{NOT_UTF8, html};
 use crate::store::{Request, RequestKind, Validators, compress_page};
 use crate::workspace::digest::Digest;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub struct Visit {
     pub request: Request,
@@ -31,7 +32,9 @@ pub enum Found {
 
 pub enum Content {
     Listing(Listing),
-    Article(Article),
+    Article(Article, Reserved),
+    /// The page sends a browser on, and has nothing of its own.
+    Moved(Url),
     Refused(Refusal),
 }
 
@@ -50,8 +53,10 @@ impl Visit {
             Answer::Body(body, validators) => {
                 let url = self.url().clone();
                 let digest_page = move || {
-                    let compressed = compress_page(&body)?;
-                    anyhow::Ok(Found::Page { content: Content::of(&body, &url), compressed, validators })
+                    anyhow::Ok(match Content::of(&body, &url) {
+                        Content::Moved(target) => Found::Redirect(target),
+                        content => Found::Page { content, compressed: compress_page(&body)?, validators },
+                    })
                 };
                 let found = tokio::task::spawn_blocking(digest_page).await;
                 found.map_err(|_| Failure::Final("the parser failed on it".into()))?.map_err(Failure::Fatal)
@@ -78,14 +83,19 @@ impl Content {
                 MAX_PAGE_BYTES >> 20
             );
         }
-        let text = str::from_utf8(if unzipped.is_empty() { body } else { &unzipped }).map_err(|_| anyhow!(NOT_UTF8))?;
+        let text = &html::text_in(if unzipped.is_empty() { body } else { &unzipped })?;
         if let Some(sitemap) = listing::sitemap(text, url) {
             return sitemap.map(Self::Listing);
         }
         let page = html::parse(text)?;
         Ok(match listing::category(&page, url) {
             Some(category) => Self::Listing(category),
-            None => page::read(&page, Some(url)).map_or_else(Self::Refused, Self::Article),
+            None => match page::read(&page, Some(url)) {
+                Ok(article) => Self::Article(article, Reserved::in_page(&page)),
+                Err(refusal) => page::refresh_of(&page, url)
+                    .filter(|target| target != url)
+                    .map_or(Self::Refused(refusal), Self::Moved),
+            },
         })
     }
 }

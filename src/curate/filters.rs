@@ -49,6 +49,7 @@ pub struct Filters {
     pub max_words: usize,
     pub min_clip_seconds: f64,
     pub max_clip_seconds: f64,
+    pub reject_empty_clips: bool,
     pub reject_blank_clips: bool,
     pub reject_frozen_clips: bool,
     pub reject_repeated_clips: bool,
@@ -72,7 +73,8 @@ impl Default for Filters {
             max_words: 100_000,
             min_clip_seconds: 0.0,
             max_clip_seconds: MAX_SECONDS,
-            reject_blank_clips: true,
+            reject_empty_clips: true,
+            reject_blank_clips: false,
             reject_frozen_clips: false,
             reject_repeated_clips: true,
             reject_blank_pictures: false,
@@ -87,7 +89,7 @@ impl Default for Filters {
 impl Filters {
     /// Lets through every step that can be read.
     pub fn none() -> Self {
-        Self { reject_blank_clips: false, reject_repeated_clips: false, drop_closing_steps: false, ..Self::default() }
+        Self { reject_empty_clips: false, reject_repeated_clips: false, drop_closing_steps: false, ..Self::default() }
     }
 
     pub fn validate(&self) -> Result<()> {
@@ -124,6 +126,16 @@ impl Filters {
                 language.map_or("unknown", |found| found.to_639_1().unwrap_or(found.to_639_3()))
             )
         })
+    }
+
+    /// Each step's headline and text, as a model is to read them.
+    pub(super) fn texts_of<'a>(&self, procedure: &'a Procedure) -> Vec<[&'a str; 2]> {
+        let as_written = || procedure.steps.iter().map(|step| [&*step.headline, &*step.text]).collect();
+        let mut texts = if self.strip_step_numbers { super::without_giveaways(procedure) } else { as_written() };
+        if self.drop_headlines {
+            texts.iter_mut().for_each(|[headline, _]| *headline = "");
+        }
+        texts
     }
 
     /// Whether a step is wanted where it stands, after so many that are `kept`.
@@ -165,6 +177,8 @@ impl Filters {
         let has_length = (self.min_clip_seconds..=self.max_clip_seconds).contains(&sampled.seconds);
         Reason::ClipLength.unless(has_length, || format!("its clip lasts {:.2} s", sampled.seconds))?;
         let Appearance { is_blank, is_frozen, .. } = sampled.appearance;
+        let is_empty = self.reject_empty_clips && sampled.appearance.is_black_or_white();
+        Reason::BlankClip.unless(!is_empty, || "its clip is black or white throughout".into())?;
         Reason::BlankClip.unless(!(self.reject_blank_clips && is_blank), || "its clip is one flat colour".into())?;
         Reason::FrozenClip.unless(!(self.reject_frozen_clips && is_frozen), || "nothing moves in its clip".into())
     }
@@ -178,7 +192,7 @@ impl Filters {
 
 fn is_closing_step(step: &Step) -> bool {
     let text = full_text(&step.headline, &step.text);
-    CLOSING_STEPS.contains(&&*letters_of(super::step_numbers::without_step_number(&text)))
+    CLOSING_STEPS.contains(&&*letters_of(super::without_step_number(&text)))
 }
 
 /// Whether `c` is of Chinese or Japanese, which are written without spaces.

@@ -2,7 +2,6 @@
 
 use url::Url;
 
-use super::step_numbers::without_step_number;
 use super::{DatasetSettings, KeptStep, Reason, Rejection, Requirement};
 use crate::media::{Part, PictureChoice, Sampled, Span};
 use crate::procedure::{Procedure, without_secrets};
@@ -32,14 +31,12 @@ pub struct Medium<'a> {
 pub fn check<'a>(
     procedure: &'a Procedure,
     position: usize,
+    [headline, text]: [&'a str; 2],
     dataset: &DatasetSettings,
     choice: PictureChoice,
     look_up: &LookUp<'a, '_>,
 ) -> Result<KeptStep<'a>, Rejection> {
     let step = &procedure.steps[position];
-    let [headline, text] = [&step.headline, &step.text]
-        .map(|text| if dataset.filters.strip_step_numbers { without_step_number(text) } else { text.as_str() });
-    let headline = if dataset.filters.drop_headlines { "" } else { headline };
     Reason::MissingText.unless(!(dataset.filters.require_text && headline.is_empty() && text.is_empty()), || {
         "it has no text".into()
     })?;

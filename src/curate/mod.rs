@@ -2,24 +2,24 @@
 
 pub mod duplicates;
 mod filters;
+mod giveaways;
 mod integrity;
 mod marks;
 mod ratio;
 mod rejection;
 mod settings;
 pub mod split;
-mod step_numbers;
 mod wants;
 mod words;
 
 pub use self::filters::word_count;
+pub use self::giveaways::{without_giveaways, without_step_number};
 use self::integrity::LookUp;
 pub use self::integrity::{Known, Lack, Medium, parts_of};
 pub use self::marks::Marks;
 pub use self::ratio::Ratio;
 pub use self::rejection::{DroppedStep, Reason, Rejection};
 pub use self::settings::{DatasetSettings, OnMissing, Requirement, SplitSettings};
-pub use self::step_numbers::without_step_number;
 pub use self::wants::Wants;
 pub use self::words::words;
 use crate::media::PictureChoice;
@@ -71,10 +71,10 @@ fn apply_rules<'a>(
 
     let mut steps = Vec::new();
     let mut dropped = Vec::new();
-    for position in 0..procedure.steps.len() {
+    for (position, texts) in filters.texts_of(procedure).into_iter().enumerate() {
         let step = filters.check_place(procedure, position, steps.len());
         let is_wanted = step.is_ok();
-        let step = step.and_then(|()| integrity::check(procedure, position, dataset, picture, look_up));
+        let step = step.and_then(|()| integrity::check(procedure, position, texts, dataset, picture, look_up));
         let step = step.and_then(|step| filters.check_step(&step, &steps, dataset.require).map(|()| step));
         match step.map_err(|rejection| rejection.at_step(position)) {
             Ok(step) => steps.push(step),

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use hvo_model::compute::{Compute, Device, on_every_core};
-use hvo_model::encoders::{CONFIG, FrozenVision, PREPROCESSOR, weight_files};
+use hvo_model::encoders::{FrozenVision, VISION_FILES, weight_files};
 use hvo_model::settings::{Framing, Readout};
 
 pub use self::extractor::extractor;
@@ -90,7 +90,7 @@ pub fn folders_of(encoder: &Path, readout: Readout, cache: &Path) -> [PathBuf; 3
 
 fn folders<const N: usize>(encoder: &Path, readout: Readout, roundings: [Rounding; N], cache: &Path) -> [PathBuf; N] {
     let files =
-        [encoder.join(CONFIG), encoder.join(PREPROCESSOR)].into_iter().chain(weight_files(encoder).unwrap_or_default());
+        VISION_FILES.map(|name| encoder.join(name)).into_iter().chain(weight_files(encoder).unwrap_or_default());
     let files: Vec<_> = files.map(|file| Digest::of_file(&file).ok()).collect();
     let identity = |rounding| Digest::of_json(&(FEATURE_VERSION, &files, readout, rounding));
     roundings.map(|rounding| cache.join("features").join(identity(rounding).short()))

@@ -28,8 +28,13 @@ impl Repository {
         let client = Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .user_agent(concat!("hvo/", env!("CARGO_PKG_VERSION")));
-        let client =
-            client.no_gzip().connect_timeout(Duration::from_secs(30)).read_timeout(Duration::from_secs(300)).build()?;
+        let client = client
+            .no_gzip()
+            .no_brotli()
+            .no_deflate()
+            .connect_timeout(Duration::from_secs(30))
+            .read_timeout(Duration::from_secs(300))
+            .build()?;
         let revision = self.revision.replace('/', "%2F");
         let mut download = Download { repository: self, client, revision, commit: self.cached_commit() };
 

@@ -6,7 +6,9 @@ mod environment;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use hvo_model::encoders::{CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, WEIGHTS, weight_files};
+use hvo_model::encoders::{
+    CONFIG, TEXT_FILES, VISION_FILES, WEIGHTS, lack_of_preprocessing, lack_of_tokenizer, weight_files,
+};
 use hvo_model::methods::MethodSettings;
 use hvo_model::settings::VisualInput;
 
@@ -23,23 +25,19 @@ impl Modality {
     /// Those beside the weights. Only the first must be there.
     fn files(self) -> &'static [&'static str] {
         match self {
-            Self::Text => &[CONFIG, TOKENIZER, VOCABULARY, TOKENIZER_CONFIG],
-            Self::Vision => &[CONFIG, PREPROCESSOR],
+            Self::Text => &TEXT_FILES,
+            Self::Vision => &VISION_FILES,
         }
     }
 
-    /// The first file that `folder` lacks for loading. timm keeps its preprocessing in config.json.
+    /// The first file that `folder` lacks for loading.
     fn lack_in(self, folder: &Path) -> Option<String> {
-        let has = |name: &str| folder.join(name).exists();
-        let is_timm =
-            || std::fs::read_to_string(folder.join(CONFIG)).is_ok_and(|config| config.contains("pretrained_cfg"));
         let weights = weight_files(folder).unwrap_or(vec![folder.join(WEIGHTS)]);
         match (self, weights.iter().find(|file| !file.exists())) {
-            _ if !has(CONFIG) => Some(CONFIG.into()),
+            _ if !folder.join(CONFIG).exists() => Some(CONFIG.into()),
             (_, Some(file)) => Some(file.file_name()?.display().to_string()),
-            (Self::Text, _) if !(has(TOKENIZER) || has(VOCABULARY)) => Some(format!("{TOKENIZER} or {VOCABULARY}")),
-            (Self::Vision, _) if !(has(PREPROCESSOR) || is_timm()) => Some(PREPROCESSOR.into()),
-            _ => None,
+            (Self::Text, _) => lack_of_tokenizer(folder),
+            (Self::Vision, _) => lack_of_preprocessing(folder),
         }
     }
 

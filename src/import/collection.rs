@@ -94,7 +94,7 @@ impl Placing<'_> {
     fn procedures(&self) -> Result<Vec<Procedure>> {
         let options = ReadOptions { root: self.path.is_dir().then(|| self.path.to_owned()), ..self.options.clone() };
         let mut procedures = Vec::new();
-        for unit in source::units_of(self.path)? {
+        for unit in source::units_of(self.path, &options)?.units {
             let mut keep = |reading: Reading| {
                 procedures.extend(reading.procedure);
                 Ok(())

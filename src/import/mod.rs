@@ -3,6 +3,7 @@
 mod collection;
 mod importer;
 mod outcome;
+mod preview;
 
 use std::path::PathBuf;
 
@@ -52,9 +53,8 @@ pub fn import(workspace: &Workspace, settings: &Settings, request: Request) -> R
             let private = release.addresses().filter(is_plainly_private).collect();
             (Found::Release { release: Listed::of(&release, pages) }, private)
         } else {
-            let copy_to =
-                (request.copies_media && !request.is_dry_run).then(|| Blobs::for_writing(&target)).transpose()?;
-            let mut importer = Importer::new(request.options.clone(), settings.wants(), copy_to, request.is_dry_run);
+            let blobs = (!request.is_dry_run).then(|| Blobs::for_writing(&target)).transpose()?;
+            let mut importer = Importer::new(request.options.clone(), settings.wants(), blobs, request.copies_media);
             let is_beside_a_store = request.is_dry_run && Store::path(workspace).exists();
             let mut real_store = if is_beside_a_store { Some(Store::read(workspace).await?) } else { None };
             for path in &request.paths {
@@ -64,7 +64,7 @@ pub fn import(workspace: &Workspace, settings: &Settings, request: Request) -> R
                     .await?;
                 importer.import(&mut store, path, &collection).await?;
             }
-            (Found::Records(importer.summary), importer.private_addresses)
+            (Found::Records(importer.summary.into()), importer.private_addresses)
         };
         let allowed = store.named_hosts().await?;
         tell_of_private_hosts(private.into_iter().filter(|url| !allowed.contains(url.host_str().unwrap_or_default())));

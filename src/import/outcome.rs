@@ -24,7 +24,7 @@ pub struct Imported {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(super) enum Found {
-    Records(Summary),
+    Records(Box<Summary>),
     Release { release: Listed },
 }
 
@@ -52,7 +52,7 @@ impl Listed {
 
 impl Imported {
     pub fn ensure_any(&self) -> Result<()> {
-        ensure!(!matches!(self.found, Found::Records(Summary { imported: 0, .. })), "nothing could be imported");
+        ensure!(!matches!(&self.found, Found::Records(summary) if summary.imported == 0), "nothing could be imported");
         Ok(())
     }
 
@@ -67,7 +67,7 @@ impl Imported {
             Found::Release { release } => return if release.pages > 0 { "crawl" } else { "build" },
         };
         let is_most = |procedures: usize| 2 * procedures >= summary.imported;
-        match summary {
+        match &**summary {
             Summary { queued_media: 1.., .. } => "crawl",
             _ if is_most(summary.with_clips) => "build",
             _ if is_most(summary.with_pictures) => "build --require image",
@@ -83,6 +83,9 @@ impl Display for Imported {
             Found::Records(summary) => summary,
             Found::Release { release } => return release.fmt(out),
         };
+        if let Some(first) = &summary.first {
+            writeln!(out, "{}", super::preview::of(first))?;
+        }
         let verb = if self.is_dry_run { "Would import" } else { "Imported" };
         writeln!(out, "{verb} {} with {}.", count(summary.imported, "procedure"), count(summary.steps, "step"))?;
         for (number, noun, what) in [

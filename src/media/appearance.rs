@@ -8,6 +8,7 @@ use super::view::{Alteration, Misfit, SIDE, View, grid};
 // In levels of 255.
 const BLANK_SPREAD: u8 = 8;
 const FROZEN_CHANGE: u8 = 2;
+const NEARLY: u8 = 16;
 
 pub struct Thumbnail {
     /// The mean RGB of each cell of a grid over the whole picture.
@@ -51,6 +52,13 @@ impl Appearance {
             is_blank: frames.iter().all(|frame| frame.is_flat()),
             is_frozen: frames.len() > 1 && frames.iter().all(is_still),
         }
+    }
+
+    /// As a lost signal or a failed export is.
+    pub fn is_black_or_white(&self) -> bool {
+        let levels = || self.views.iter().flat_map(|view| view.cells(Alteration::default()));
+        let is_still = self.is_frozen || self.views.len() == 1;
+        self.is_blank && is_still && [0, 255].into_iter().any(|end| levels().all(|level| level.abs_diff(end) <= NEARLY))
     }
 
     pub fn middle(&self) -> &View {

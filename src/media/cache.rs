@@ -14,7 +14,7 @@ use crate::workspace::digest::Digest;
 use crate::workspace::files::{Durability, write_atomically};
 
 /// Raised whenever the same file and settings would give other pixels or another verdict.
-const SAMPLER_VERSION: u32 = 2;
+const SAMPLER_VERSION: u32 = 3;
 
 /// What is known of a picture or a clip without reading its images.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -42,7 +42,7 @@ pub struct Export {
 pub struct WrittenFrame {
     /// Among the source's displayed frames, from 0.
     pub index: usize,
-    /// When it appears, from the first frame.
+    /// When it appears, as a player shows the time.
     pub seconds: f64,
     pub file: String,
     pub width: u32,

@@ -5,9 +5,10 @@
 
 mod appearance;
 mod cache;
-mod chapters;
 mod clips;
+mod facts;
 mod frames;
+mod heif;
 pub mod picture;
 mod pool;
 mod sample;
@@ -27,7 +28,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::appearance::Appearance;
 pub use self::cache::{Cache, Images, Sampled};
-pub use self::chapters::{Chapter, read_chapters};
+pub use self::facts::{Chapter, Facts, is_animated_webp, picture_recorded, video_facts};
 pub use self::frames::{Export, FrameFormat, WrittenFrame, export_frames};
 pub use self::sample::{Job, Outcome, sample_all};
 pub use self::timeline::{Rule, Span};

@@ -7,14 +7,16 @@ use anyhow::{Context, Result};
 use fast_image_resize::images::{Image, ImageRef};
 use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
 use image::codecs::{gif::GifDecoder, png::PngDecoder, webp::WebPDecoder};
+use image::metadata::Orientation;
 use image::{
     AnimationDecoder, DynamicImage, Frame, Frames, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult,
     RgbImage,
 };
 use itertools::Itertools;
 use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
+use moxcms::{ColorProfile, DataColorSpace, Layout};
 
-use super::{Fault, unreadable};
+use super::{Fault, heif, unreadable};
 
 /// In a picture or a frame: more than 8K video, or a phone's 50-megapixel photograph.
 pub const MAX_PIXELS: u64 = 64 << 20;
@@ -35,25 +37,52 @@ pub fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> Result<(
     Ok((((width * scale).round() as u32).max(1), ((height * scale).round() as u32).max(1)))
 }
 
-/// JPEG, PNG, WebP or GIF, whatever the file's name says: upright, on white where it is transparent, and resized.
+/// Whatever the file's name says: upright, in sRGB, on white where it is transparent, and resized.
 pub fn read(bytes: &[u8], short_side: u32) -> Result<RgbImage, Fault> {
+    let Decoded { pixels, orientation, profile } =
+        if heif::is_heif(bytes) { heif::decode(bytes)? } else { decode(bytes)? };
+    let (width, height) = scaled_size(pixels.width().into(), pixels.height().into(), Some(short_side))?;
+    let resized = resize(&on_white(pixels), width, height, None)?;
+    // Viewers pass over a profile that they cannot use.
+    let converted = profile.and_then(|profile| in_srgb(&resized, &profile));
+    let mut picture = DynamicImage::ImageRgb8(converted.unwrap_or(resized));
+    picture.apply_orientation(orientation);
+    Ok(picture.into_rgb8())
+}
+
+/// A picture as its file stores it.
+pub(super) struct Decoded {
+    pub pixels: DynamicImage,
+    pub orientation: Orientation,
+    /// ICC.
+    pub profile: Option<Vec<u8>>,
+}
+
+fn decode(bytes: &[u8]) -> Result<Decoded, Fault> {
     let fault = |error: ImageError| Fault::Unreadable(format!("the picture is damaged: {error}"));
     let format = match image::guess_format(bytes) {
         Ok(format) if format.reading_enabled() => format,
-        _ => return unreadable("it is not a JPEG, PNG, WebP or GIF picture"),
+        _ => return unreadable("it is not a JPEG, PNG, WebP, GIF, HEIC, BMP or TIFF picture"),
     };
     if format == ImageFormat::Jpeg && !jpeg_is_whole(bytes) {
         return unreadable("the picture is truncated");
     }
     let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(fault)?;
     let (width, height) = decoder.dimensions();
-    let (width, height) = scaled_size(width.into(), height.into(), Some(short_side))?;
+    scaled_size(width.into(), height.into(), None)?;
     let orientation = decoder.orientation().map_err(fault)?;
+    let profile = decoder.icc_profile().ok().flatten();
     let middle = middle_frame(bytes, format).map_err(fault)?;
-    let picture = on_white(middle.map_or_else(|| DynamicImage::from_decoder(decoder), Ok).map_err(fault)?);
-    let mut picture = DynamicImage::ImageRgb8(resize(&picture, width, height, None)?);
-    picture.apply_orientation(orientation);
-    Ok(picture.into_rgb8())
+    let pixels = middle.map_or_else(|| DynamicImage::from_decoder(decoder), Ok).map_err(fault)?;
+    Ok(Decoded { pixels, orientation, profile })
+}
+
+fn in_srgb(picture: &RgbImage, profile: &[u8]) -> Option<RgbImage> {
+    let own = ColorProfile::new_from_slice(profile).ok().filter(|own| own.color_space == DataColorSpace::Rgb)?;
+    let transform = own.create_transform_8bit(Layout::Rgb, &ColorProfile::new_srgb(), Layout::Rgb, Default::default());
+    let mut converted = picture.clone();
+    transform.ok()?.transform(picture, &mut converted).ok()?;
+    Some(converted)
 }
 
 /// Of an animation, whose first frame is often blank: the one on screen halfway through. `None` for a still picture.
@@ -100,7 +129,7 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
     }
 }
 
-fn on_white(picture: DynamicImage) -> RgbImage {
+pub(super) fn on_white(picture: DynamicImage) -> RgbImage {
     if !picture.color().has_alpha() {
         return picture.into_rgb8();
     }
@@ -173,6 +202,22 @@ mod tests {
         let upright = read(&tagged, 16).unwrap();
         assert_eq!(upright.dimensions(), (16, 32));
         assert!(upright.get_pixel(8, 2)[0] > 200 && upright.get_pixel(8, 29)[2] > 200);
+    }
+
+    #[test]
+    fn a_colour_profile_is_applied() {
+        use image::ImageEncoder;
+        // One red, by the published matrices of each space.
+        for (profile, red) in
+            [(ColorProfile::new_adobe_rgb(), [172, 44, 35]), (ColorProfile::new_srgb(), [200, 40, 30])]
+        {
+            let mut bytes = Vec::new();
+            let mut encoder = image::codecs::png::PngEncoder::new(&mut bytes);
+            encoder.set_icc_profile(profile.encode().unwrap()).unwrap();
+            RgbImage::from_pixel(16, 16, Rgb(red)).write_with_encoder(encoder).unwrap();
+            let shown = read(&bytes, 16).unwrap().get_pixel(8, 8).0;
+            assert!(shown.iter().zip([200, 40, 30]).all(|(level, right)| level.abs_diff(right) <= 3), "{shown:?}");
+        }
     }
 
     #[test]

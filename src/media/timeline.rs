@@ -6,7 +6,7 @@ const MICROSECONDS: i128 = 1_000_000;
 /// Annotations are often rounded up to a whole second. A span that ends later than that means a shortened video.
 const END_TOLERANCE_SECONDS: f64 = 1.0;
 
-/// A half-open part of a video, in microseconds from its first displayed frame.
+/// A half-open part of a video, in microseconds as a player shows them: from the start of the file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Span {
     pub start: u64,
@@ -41,6 +41,8 @@ pub struct Timeline {
     /// In ticks; never empty, and never decreasing.
     starts: Vec<i64>,
     end: i64,
+    /// When the file starts and ends. Where the sound is longer than the picture, the first and last frames are held.
+    file: std::ops::Range<i64>,
     /// Seconds per tick, as a numerator and a denominator.
     tick: (i128, i128),
 }
@@ -65,25 +67,31 @@ impl Timeline {
         let duration =
             if last_duration > 0 { last_duration } else { before_last.map_or(1, |&start| last.saturating_sub(start)) };
         let end = last.checked_add(duration).filter(|end| end.checked_sub(starts[0]).is_some())?;
-        Some(Self { end, starts, tick: (numerator.into(), denominator.into()) })
+        Some(Self { file: starts[0]..end, end, starts, tick: (numerator.into(), denominator.into()) })
+    }
+
+    /// In a file that starts so many ticks `before` the picture, and goes on `after` it.
+    pub fn within_file(self, before: i64, after: i64) -> Option<Self> {
+        let file = self.starts[0].checked_sub(before.max(0))?..self.end.checked_add(after.max(0))?;
+        file.end.checked_sub(file.start).map(|_| Self { file, ..self })
     }
 
     pub fn starts(&self) -> &[i64] {
         &self.starts
     }
 
-    /// When frame `index` appears, from the first frame.
+    /// When frame `index` appears.
     pub fn seconds_at(&self, index: usize) -> f64 {
         self.seconds_of(self.instant(self.starts[index]))
     }
 
     pub fn duration(&self) -> f64 {
-        self.seconds_of(self.instant(self.end))
+        self.seconds_of(self.instant(self.file.end))
     }
 
     /// An *instant* counts units of `1 / (denominator * 10^6)` seconds, in which ticks and microseconds are both whole.
     fn instant(&self, ticks: i64) -> i128 {
-        i128::from(ticks - self.starts[0]) * self.tick.0 * MICROSECONDS
+        i128::from(ticks - self.file.start) * self.tick.0 * MICROSECONDS
     }
 
     fn seconds_of(&self, instant: i128) -> f64 {
@@ -91,14 +99,17 @@ impl Timeline {
     }
 
     fn on_screen_at(&self, instant: i128) -> usize {
-        self.starts.partition_point(|&start| self.instant(start) <= instant) - 1
+        self.starts.partition_point(|&start| self.instant(start) <= instant).saturating_sub(1)
     }
 
     /// The error says why the span does not fit the video.
     pub fn choose(&self, span: Span, count: usize, rule: Rule) -> Result<Choice, String> {
-        let video_end = self.instant(self.end);
-        let [start, end] =
-            [Some(span.start), span.end].map(|time| time.map_or(video_end, |time| i128::from(time) * self.tick.1));
+        let video_end = self.instant(self.file.end);
+        let picture_end = self.instant(self.end);
+        let instant_of = |time: u64| i128::from(time) * self.tick.1;
+        // A span that is open takes no more than the picture, if it can.
+        let start = if span == Span::default() { self.instant(self.starts[0]) } else { instant_of(span.start) };
+        let end = span.end.map_or(if start < picture_end { picture_end } else { video_end }, instant_of);
         if start >= video_end || self.seconds_of(end - video_end) > END_TOLERANCE_SECONDS {
             let (edge, at) = if start >= video_end { ("starts", start) } else { ("ends", end) };
             return Err(format!(
@@ -181,6 +192,15 @@ mod tests {
         assert_eq!(choose(1.0, 2.9).unwrap().seconds, 1.0);
         assert_eq!(choose(1.0, 3.5).unwrap_err(), "the span ends at 3.50 s, but the video lasts 2.00 s");
         assert_eq!(choose(2.0, 2.5).unwrap_err(), "the span starts at 2.00 s, but the video lasts 2.00 s");
+    }
+
+    #[test]
+    fn times_count_from_the_files_start_and_the_outer_frames_are_held() {
+        // A second of sound, two of picture, and three more of sound.
+        let timeline = at_25_fps(50).within_file(12_800, 3 * 12_800).unwrap();
+        let frames = |span| timeline.choose(span, 2, Rule::Middles).unwrap().frames;
+        assert_eq!([span(0.0, 1.0), span(1.0, 3.0), span(4.0, 6.0)].map(frames), [[0, 0], [12, 37], [49, 49]]);
+        assert_eq!(frames(Span::default()), [12, 37]);
     }
 
     #[test]

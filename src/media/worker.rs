@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Fault;
-use super::chapters::ChaptersOf;
+use super::facts::FactsOf;
 use super::frames::Export;
 use super::pool::Work;
 use super::sample::SampleTask;
@@ -16,7 +16,7 @@ use super::sample::SampleTask;
 pub enum Task {
     Sample(SampleTask),
     Export(Export),
-    Chapters(ChaptersOf),
+    Facts(FactsOf),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,7 +36,7 @@ pub fn serve() -> Result<()> {
     for line in lines {
         let reply = match serde_json::from_str(&line)? {
             Task::Sample(task) => reply_to(&task),
-            Task::Chapters(video) => reply_to(&video),
+            Task::Facts(video) => reply_to(&video),
             Task::Export(export) => reply_to(&export),
         };
         writeln!(std::io::stdout(), "{}", reply?)?;

@@ -1,6 +1,7 @@
 //! The one record that every stage shares.
 
 mod contents;
+mod numbering;
 mod secrets;
 
 use std::fmt;
@@ -13,6 +14,7 @@ use unicode_normalization::UnicodeNormalization;
 use url::Url;
 
 pub use self::contents::Contents;
+pub use self::numbering::{Count, Mark};
 pub use self::secrets::{name_without_secrets, url_without_secrets, without_secrets};
 
 /// With 512 positions, a text encoder has room for a token and a separator of each of this many steps.
@@ -75,7 +77,7 @@ pub struct Step {
     pub image_licence: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub video: Option<Url>,
-    /// Seconds from the video's first frame.
+    /// Seconds, as a player shows them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::procedures::Procedures;
 use crate::console::{Progress, count, note};
-use crate::curate::{Marks, without_step_number, word_count};
+use crate::curate::{Marks, without_giveaways, word_count};
 use crate::dataset::{Dataset, MANIFEST, StepContent};
 use crate::procedure::{Contents, Procedure, Split, Step};
 use crate::source;
@@ -213,7 +213,7 @@ impl std::fmt::Display for Tally {
 
 /// Each step's headline and text. `None` if the paragraph cannot be used.
 fn text_of(paragraph: &Procedure) -> Option<Vec<[&str; 2]>> {
-    let steps = paragraph.steps.iter().map(|step| [&step.headline, &step.text].map(|text| without_step_number(text)));
+    let steps = without_giveaways(paragraph).into_iter();
     Some(steps.filter(|texts| *texts != ["", ""]).collect::<Vec<_>>())
         .filter(|steps| steps.len() > 1 && paragraph.split != Some(Split::Test))
 }

@@ -54,7 +54,7 @@ impl Preparer {
         Ok(Self {
             inputs: definition.method.inputs().clone(),
             reads: definition.reads,
-            tokenizer: encoders.text.map(Tokenizer::open).transpose()?,
+            tokenizer: encoders.text.map(|folder| Tokenizer::open(folder, encoders.casing)).transpose()?,
             hashes_words: definition.method.inputs().text_input() == Some(TextInput::Words),
             vision,
         })

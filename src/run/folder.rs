@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use hvo_model::encoders::{CONFIG, PREPROCESSOR, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, weight_files};
+use hvo_model::encoders::{Casing, TEXT_FILES, VISION_FILES, weight_files};
 use hvo_model::methods::Encoders;
 use hvo_model::ordering::Alarm;
 use hvo_model::settings::VisualInput;
@@ -249,7 +249,9 @@ impl RunFolder {
 
     /// The run's own copies.
     pub fn encoders(&self, definition: &Definition) -> Encoders<'_> {
+        let stored = read_versioned::<Versioned<Definition>>(&self.model.join(DEFINITION), FORMAT);
         Encoders {
+            casing: if stored.is_ok_and(|stored| stored.format == 1) { Casing::Lower } else { Casing::AsTheWords },
             text: definition.encoder(Modality::Text).map(|_| &*self.text),
             vision: definition.encoder(Modality::Vision).map(|_| &*self.vision),
         }
@@ -260,8 +262,8 @@ impl RunFolder {
         let within = |folder: Option<&Path>, names: &[&str]| -> Vec<PathBuf> {
             folder.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
         };
-        let text = within(pretrained.text, &[CONFIG, TOKENIZER, VOCABULARY, TOKENIZER_CONFIG]);
-        let mut vision = within(pretrained.vision, &[CONFIG, PREPROCESSOR]);
+        let text = within(pretrained.text, &TEXT_FILES);
+        let mut vision = within(pretrained.vision, &VISION_FILES);
         if let Some(folder) = pretrained.vision.filter(|_| is_vision_frozen) {
             vision.extend(weight_files(folder)?);
         }

@@ -107,7 +107,7 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
     let fetch = |modality| definition.encoder(modality).map(|name| hub::fetch(name, modality)).transpose();
     let text = fetch(Modality::Text)?;
     let vision = fetch(Modality::Vision)?;
-    let pretrained = Encoders { text: text.as_deref(), vision: vision.as_deref() };
+    let pretrained = Encoders { text: text.as_deref(), vision: vision.as_deref(), ..Encoders::default() };
     let session = Session { workspace, settings, run: &run, definition: &definition, data: &data, device };
     let summary = session.train(pretrained, init.as_ref())?;
     Ok((definition, summary))

@@ -1,11 +1,16 @@
 //! HTML within limits, and the text that a reader would see in it.
 
-use anyhow::{Result, ensure};
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
 use ego_tree::NodeRef;
+use encoding_rs::Encoding;
 use html5ever::tendril::{StrTendril, TendrilSink};
+use regex::Regex;
 use scraper::{ElementRef, Html, HtmlTreeSink, Node};
 
-use super::text::MAX_TEXT_BYTES;
+use super::text::{MAX_TEXT_BYTES, NOT_UTF8};
 use crate::procedure::tidy;
 
 /// Parsing is quadratic in nesting. Browsers stop nesting at 512, and wikiHow's pages reach about 30.
@@ -23,6 +28,54 @@ macro_rules! selector {
     }};
 }
 pub(super) use selector;
+
+/// A page is UTF-8, or says what else it is. One that an editor has saved again may still name its old encoding.
+pub fn text_in(page: &[u8]) -> Result<Cow<'_, str>> {
+    static DECLARED: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
+        regex::bytes::Regex::new(r#"(?i-u)<meta[^>]+charset\s*=\s*["']?([\w-]+)"#).expect("the pattern is valid")
+    });
+    let declared = || Some(Encoding::for_label(&DECLARED.captures(page)?[1])?.decode(page).0);
+    str::from_utf8(page).ok().map(Cow::from).or_else(declared).context(NOT_UTF8)
+}
+
+/// A tag that HTML has, or a comment. In "Press <Enter> if a<b" there is none.
+static TAG: LazyLock<Regex> = LazyLock::new(|| {
+    let inline =
+        "a b i u s em strong span font sub sup small mark abbr kbd code tt ruby rt img picture video source br hr wbr";
+    let blocks = "p div ul ol li dl dt dd h1 h2 h3 h4 h5 h6 table thead tbody tr td th pre blockquote center section article \
+                  figure figcaption details summary script style noscript iframe svg path g use meta link input button label ins";
+    let names = format!("{inline} {blocks}").replace(' ', "|");
+    let attribute = r#"\s+[\w:-]+\s*=\s*(?:"[^"]*"|'[^']*'|[^\s<>]+)"#;
+    // Of capitals, only those that no key has on it.
+    let pattern = format!(
+        r"</?(?:{names}|BR|LI|FONT|STRONG)(?:{attribute}(?:{attribute}|\s+[\w-]+)*)?\s*/?>|<!--|<[A-Z]>[^<]*</[A-Z]>"
+    );
+    Regex::new(&pattern).expect("the pattern is valid")
+});
+
+pub fn is_markup(text: &str) -> bool {
+    TAG.is_match(text)
+}
+
+/// Of text that may have tags in it, and signs that only look like them.
+pub fn parse_loosely(text: &str) -> Result<Html> {
+    let mut escaped = String::new();
+    let mut end = 0;
+    for tag in TAG.find_iter(text) {
+        escaped += &text[end..tag.start()].replace('<', "&lt;");
+        escaped += tag.as_str();
+        end = tag.end();
+    }
+    parse(&(escaped + &text[end..].replace('<', "&lt;")))
+}
+
+/// Without tags and entities.
+pub fn plain(text: &str) -> String {
+    if !text.contains(['<', '&']) {
+        return tidy(text);
+    }
+    parse_loosely(text).map_or_else(|_| tidy(text), |page| text_of(page.root_element()))
+}
 
 pub fn parse(mut text: &str) -> Result<Html> {
     ensure!(text.len() <= MAX_TEXT_BYTES, "the page is over the limit of {} MB", MAX_TEXT_BYTES >> 20);
@@ -63,7 +116,7 @@ pub fn pieces<'a>(root: ElementRef<'a>, is_skipped: impl Fn(ElementRef) -> bool)
         found.extend(node.value().as_text().map(|text| (node, &**text)));
         let Some(element) = ElementRef::wrap(node) else { continue };
         match element.value().name() {
-            "script" | "style" | "noscript" | "template" | "video" | "iframe" => continue,
+            "script" | "style" | "noscript" | "template" | "video" | "iframe" | "svg" => continue,
             _ if is_skipped(element) => continue,
             "math" => {
                 found.extend(element.attr("alttext").map(|source| (node, formula(source))));
@@ -88,6 +141,13 @@ fn formula(source: &str) -> &str {
 
 pub fn join<'a>(pieces: impl IntoIterator<Item = &'a (NodeRef<'a, Node>, &'a str)>) -> String {
     tidy(&pieces.into_iter().map(|(_, text)| *text).collect::<String>())
+}
+
+/// As the edges of blocks and `<br>` part it.
+pub fn lines_of(element: ElementRef, is_skipped: impl Fn(ElementRef) -> bool) -> Vec<String> {
+    let pieces = pieces(element, is_skipped);
+    let lines = pieces.split(|(node, text)| node.value().is_element() && *text == " ");
+    lines.map(join).filter(|line| line.contains(char::is_alphanumeric)).collect()
 }
 
 pub fn text_of(element: ElementRef) -> String {

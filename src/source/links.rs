@@ -1,7 +1,7 @@
 //! The media that a file names, kept within the folders that the user pointed at.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
@@ -12,7 +12,7 @@ use url::Url;
 use walkdir::WalkDir;
 
 use super::ReadOptions;
-use super::names::{MediaKind, name_of};
+use super::names::{MediaKind, folder_of, name_of};
 use super::page::web_link;
 use crate::workspace::files::paths_in;
 
@@ -23,6 +23,8 @@ pub struct MediaFolders {
     /// Canonical: the file's own folder, then the imported folder that it is in, then `--media`.
     folders: Vec<PathBuf>,
     is_unconfined: bool,
+    /// The files that the reader has unpacked.
+    admitted: HashSet<PathBuf>,
     /// Every clip and picture below them, by name without extension. Made when a format first looks for one by name.
     by_name: OnceCell<BTreeSet<(String, PathBuf)>>,
     /// For some folders, their entries by name in lower case.
@@ -31,19 +33,23 @@ pub struct MediaFolders {
 
 impl MediaFolders {
     pub fn new(path: &Path, options: &ReadOptions) -> Result<Self> {
-        let own = if path.is_dir() { Some(path) } else { path.parent().filter(|parent| *parent != Path::new("")) };
+        let own = if path.is_dir() { path } else { folder_of(path) };
         let canonical =
             |folder: &Path| folder.canonicalize().with_context(|| format!("cannot read {}", folder.display()));
-        let folders =
-            [own.unwrap_or(Path::new("."))].into_iter().chain(options.root.as_deref()).chain(options.media.as_deref());
+        let folders = [own].into_iter().chain(options.root.as_deref()).chain(options.media.as_deref());
         let mut folders: Vec<PathBuf> = folders.map(canonical).collect::<Result<_>>()?;
         folders.dedup();
         Ok(Self {
             folders,
             is_unconfined: options.is_unconfined,
+            admitted: HashSet::new(),
             by_name: OnceCell::new(),
             listings: RefCell::default(),
         })
+    }
+
+    pub fn admit(&mut self, file: &Path) {
+        self.admitted.insert(file.to_owned());
     }
 
     pub fn folders(&self) -> &[PathBuf] {
@@ -89,7 +95,10 @@ impl MediaFolders {
         let existing = candidates.clone().find_map(|candidate| candidate.canonicalize().ok());
         let existing = existing.or_else(|| self.spelt_otherwise(path)?.canonicalize().ok());
         let found = existing.unwrap_or_else(|| without_dots(&candidates.next_back().unwrap_or_default()));
-        if !(self.is_unconfined || self.folders.iter().any(|folder| found.starts_with(folder))) {
+        if !(self.is_unconfined
+            || self.admitted.contains(&found)
+            || self.folders.iter().any(|folder| found.starts_with(folder)))
+        {
             bail!("{} is outside the file's folder; allow its folder with --media", path.display());
         }
         ensure!(found.is_file() || !found.exists(), "{} is not a file", path.display());
@@ -124,7 +133,9 @@ impl MediaFolders {
     /// A medium's name without the place where its folder happens to be.
     pub fn portable_name(&self, url: &Url) -> String {
         let below = |path: PathBuf| {
-            let relative = self.folders.iter().find_map(|folder| path.strip_prefix(folder).ok())?;
+            let unpacked = path.file_name().filter(|_| self.admitted.contains(&path)).map(Path::new);
+            let relative =
+                unpacked.or_else(|| self.folders.iter().find_map(|folder| path.strip_prefix(folder).ok()))?;
             Some(relative.to_string_lossy().into_owned())
         };
         url.to_file_path().ok().filter(|_| url.scheme() == "file").and_then(below).unwrap_or_else(|| url.to_string())

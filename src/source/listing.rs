@@ -7,7 +7,7 @@ use scraper::Html;
 use url::Url;
 
 use super::html::selector;
-use super::page::web_link;
+use super::page::{base_of, web_link};
 
 /// The protocol allows 50,000 entries; some sites overshoot.
 const MAX_SITEMAP_ENTRIES: usize = 200_000;
@@ -70,7 +70,8 @@ fn sitemap_entries(mut reader: Reader<&[u8]>, base: &Url) -> Result<Listing> {
 pub fn category(page: &Html, address: &Url) -> Option<Listing> {
     let is_article = page.select(selector!("div.section.steps")).next().is_some();
     page.select(selector!("#cat_all, #subcats, #catlist")).next().filter(|_| !is_article)?;
-    let links = |selector| page.select(selector).filter_map(|link| web_link(Some(address), link.attr("href")?));
+    let base = base_of(page, Some(address));
+    let links = |selector| page.select(selector).filter_map(|link| web_link(base.as_ref(), link.attr("href")?));
     let entries: Vec<Url> =
         links(selector!("#cat_all div.responsive_thumb > a, #subcats a.cat_link, #catlist a")).collect();
     // Page 1 is the category's own address, and a page past the end may go on linking to the next for ever.

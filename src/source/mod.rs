@@ -1,16 +1,18 @@
 //! Bytes to procedures, a file for each format. Nothing here touches the network or SQL.
 
 pub mod corpus;
+mod folder;
 mod format;
 pub mod html;
 mod json;
-mod json_ld;
 mod links;
 pub mod listing;
-mod media_folder;
+mod markdown;
 mod names;
 pub mod page;
+mod parquet;
 pub mod predictions;
+mod schema;
 mod sentences;
 mod step_list;
 mod table;
@@ -26,16 +28,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use url::Url;
 
+pub use self::folder::steps_of_files;
 pub use self::format::Format;
-pub use self::json::{Loose, read_document};
+pub use self::json::read_document;
 use self::links::MediaFolders;
 pub use self::links::file_url;
-pub use self::media_folder::steps_of_files;
 pub use self::names::{extension_of, name_of};
+pub use self::parquet::Unpacked;
 pub use self::table::{Column, Columns, SplitTable};
-pub use self::text::{NOT_UTF8, for_each_line, head_of, open_text, parse_json, read_text};
+pub use self::text::{head_of, read_text};
 pub use self::time::parse_seconds;
-pub use self::units::units_of;
+pub use self::units::{Unit, Units, Used, units_of};
+use crate::console::note;
 use crate::procedure::{Procedure, Split, Step, shortened};
 use crate::workspace::digest::Digest;
 
@@ -43,6 +47,17 @@ use crate::workspace::digest::Digest;
 const MAX_BAD_AT_THE_START: usize = 10_000;
 /// Names of ignored columns and keys that are kept for a file.
 const IGNORED_SHOWN: usize = 16;
+const REMARKS_SHOWN: usize = 5;
+
+/// What gives the order, where a folder or a table has two.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum OrderBy {
+    /// The files' names, or a table's rows
+    #[value(alias = "row")]
+    Name,
+    /// When the files were recorded, or when a table's steps start
+    Time,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
@@ -57,8 +72,18 @@ pub struct ReadOptions {
     pub url: Option<Url>,
     /// Lets a file name media anywhere. For commands that store nothing.
     pub is_unconfined: bool,
-    /// Lets a folder's media go by name, where they have no numbers. For commands that take no order from them.
-    pub allows_unnumbered: bool,
+    /// For commands that take no order from the input: a folder's media need no numbers, and nothing is sorted by time.
+    pub is_shuffled: bool,
+    pub order_by: Option<OrderBy>,
+    /// The one that a file of timed steps is about.
+    pub video: Option<PathBuf>,
+    /// Of subtitles, where a video has several.
+    pub language: Option<String>,
+    /// Of labels, where a file has several.
+    pub tier: Option<String>,
+    /// For times that are given in frames.
+    pub frame_rate: Option<f64>,
+    pub unpacked: Unpacked,
 }
 
 /// One record of a file.
@@ -72,6 +97,14 @@ pub struct Understood {
     pub read_as: &'static str,
     /// Columns or keys of a user's own table or records that mean nothing to hvo, and may be misspelt.
     pub ignored: BTreeSet<String>,
+    /// What the reader has left out or chosen, for the user to know.
+    pub remarks: Vec<String>,
+}
+
+impl Understood {
+    pub fn tell_remarks(&self, path: &Path) {
+        self.remarks.iter().for_each(|remark| note!("{}: {remark}", path.display()));
+    }
 }
 
 /// Gives each record of `path` to `each`, good or bad. An error means that the file as a whole cannot be read.
@@ -85,17 +118,19 @@ pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) ->
     let format = options.format.map_or_else(|| Format::of(path, &options.columns), Ok)?;
     let mut source = Source {
         path,
+        format,
         options,
         media,
         each,
         read_as: "JSON",
         ignored: BTreeSet::new(),
+        remarks: Vec::new(),
         ids_made: HashMap::new(),
         bad_at_the_start: Some(0),
         split: format.split_by_name(path, options),
     };
     (format.read)(&mut source)?;
-    Ok(Understood { read_as: source.read_as, ignored: source.ignored })
+    Ok(Understood { read_as: source.read_as, ignored: source.ignored, remarks: source.remarks })
 }
 
 /// All the procedures of a file that is used and not stored, so its media may be anywhere. One bad record fails it.
@@ -105,7 +140,8 @@ pub fn read_whole(path: &Path, options: &ReadOptions) -> Result<Vec<Procedure>> 
         procedure.map(|procedure| procedures.push(procedure.for_showing())).context(place)
     };
     read(path, &ReadOptions { is_unconfined: true, ..options.clone() }, &mut keep)
-        .with_context(|| path.display().to_string())?;
+        .with_context(|| path.display().to_string())?
+        .tell_remarks(path);
     ensure!(!procedures.is_empty(), "{} holds no procedure", path.display());
     Ok(procedures)
 }
@@ -113,12 +149,14 @@ pub fn read_whole(path: &Path, options: &ReadOptions) -> Result<Vec<Procedure>> 
 /// What a format's reader is given: its file, and the way out for what it finds.
 struct Source<'a> {
     path: &'a Path,
+    format: Format,
     options: &'a ReadOptions,
     media: MediaFolders,
     each: &'a mut dyn FnMut(Reading) -> Result<()>,
     /// Set by the reader, for `--dry-run` to show.
     read_as: &'static str,
     ignored: BTreeSet<String>,
+    remarks: Vec<String>,
     ids_made: HashMap<Digest, usize>,
     /// `None` once there has been a good record.
     bad_at_the_start: Option<usize>,
@@ -147,6 +185,16 @@ impl Source<'_> {
                 self.ignored.insert(shortened(name, 30));
             }
         }
+    }
+
+    fn remark(&mut self, remark: String) {
+        if self.remarks.len() < REMARKS_SHOWN && !self.remarks.contains(&remark) {
+            self.remarks.push(remark);
+        }
+    }
+
+    fn remark_on_several_pictures(&mut self) {
+        self.remark("where a step has several pictures, the first is taken".into());
     }
 
     fn give(&mut self, place: String, procedure: Result<Procedure>) -> Result<()> {

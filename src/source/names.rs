@@ -2,13 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
 use super::text::is_gzipped;
 use crate::procedure::Split;
 
-const VIDEO_EXTENSIONS: [&str; 13] =
-    ["mp4", "m4v", "mov", "mkv", "webm", "avi", "ts", "mts", "mpg", "mpeg", "flv", "ogv", "wmv"];
-const PICTURE_EXTENSIONS: [&str; 4] = ["jpg", "jpeg", "png", "webp"];
-const UNREAD_PICTURE_EXTENSIONS: [&str; 7] = ["heic", "heif", "avif", "bmp", "tif", "tiff", "dng"];
+const VIDEO_EXTENSIONS: &str = "mp4 m4v mov qt 3gp 3g2 f4v mkv webm avi ts mts m2ts mpg mpeg flv ogv wmv gif";
+const PICTURE_EXTENSIONS: &str = "jpg jpeg jpe jfif pjpeg png apng webp heic heif hif bmp tif tiff";
+const UNREAD_MEDIA_EXTENSIONS: &str = "avif jxl jp2 psd svg dng cr2 cr3 nef arw raf orf rw2 mxf vob rm";
+/// Files that a message lists.
+const LISTED: usize = 5;
+
+pub fn is_among(path: &Path, extensions: &str) -> bool {
+    let own = extension_of(path);
+    extensions.split(' ').any(|extension| extension == own)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MediaKind {
@@ -19,16 +28,45 @@ pub enum MediaKind {
 impl MediaKind {
     /// By extension. A GIF counts as a clip, from which a picture can always be taken.
     pub fn of(path: &Path) -> Option<Self> {
-        let extension = &*extension_of(path);
-        let is_video = VIDEO_EXTENSIONS.contains(&extension) || extension == "gif";
-        is_video.then_some(Self::Video).or(PICTURE_EXTENSIONS.contains(&extension).then_some(Self::Picture))
+        let is_video = is_among(path, VIDEO_EXTENSIONS);
+        is_video.then_some(Self::Video).or(is_among(path, PICTURE_EXTENSIONS).then_some(Self::Picture))
     }
 }
 
-/// A picture in a format that hvo does not read, without a converted one of the same name among `files`.
-pub fn is_unread_picture(path: &Path, files: &[PathBuf]) -> bool {
-    let is_its_conversion = |other: &PathBuf| MediaKind::of(other).is_some() && other.file_stem() == path.file_stem();
-    UNREAD_PICTURE_EXTENSIONS.contains(&&*extension_of(path)) && !files.iter().any(is_its_conversion)
+pub fn is_unread_medium(path: &Path) -> bool {
+    is_among(path, UNREAD_MEDIA_EXTENSIONS)
+}
+
+/// The visible files of `folder`, sorted.
+pub fn visible_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+    Ok(entries
+        .into_iter()
+        .map(|entry| entry.path())
+        .filter(|path| path.is_file() && !is_hidden(path))
+        .sorted()
+        .collect())
+}
+
+/// Also what macOS, Windows and Office leave beside files.
+pub fn is_hidden(path: &Path) -> bool {
+    let name = file_name(path);
+    [".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini"].iter().any(|mark| name.starts_with(mark))
+}
+
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
+}
+
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The first few by name, for a message.
+pub fn listed(files: &[impl AsRef<Path>]) -> String {
+    let names = files.iter().take(LISTED).map(|file| file_name(file.as_ref())).join(", ");
+    if files.len() > LISTED { format!("{names} and {} more", files.len() - LISTED) } else { names }
 }
 
 fn unzipped_name(path: &Path) -> &Path {

@@ -1,11 +1,11 @@
-//! A web page's procedures: wikiHow's markup first, and schema.org's JSON-LD for any other site.
+//! A web page's procedures: wikiHow's markup first, and schema.org for any other site.
 
 use percent_encoding::percent_decode_str;
 use scraper::Html;
 use url::Url;
 
 use super::html::selector;
-use super::{json_ld, wikihow};
+use super::{schema, wikihow};
 use crate::procedure::Procedure;
 use crate::workspace::digest::Digest;
 
@@ -32,16 +32,19 @@ pub enum Refusal {
 pub fn read(page: &Html, address: Option<&Url>) -> Result<Article, Refusal> {
     let link = page.select(selector!("link[rel=canonical]")).next().and_then(|link| link.attr("href"));
     let canonical = link.and_then(|link| web_link(address, link));
-    let base = address.or(canonical.as_ref());
+    let address = address.or(canonical.as_ref());
+    let base = base_of(page, address);
+    let base = base.as_ref();
 
     let (mut article, identity) = match wikihow::read(page, base) {
         Err(Refusal::Unrecognized(reason)) => {
-            let procedures = json_ld::read(page, base).ok_or(Refusal::Unrecognized(reason))?;
-            (Article { procedures, revision: None }, base)
+            let procedures =
+                schema::read(page, base).map_err(|cause| Refusal::Unrecognized(cause.unwrap_or(reason)))?;
+            (Article { procedures, revision: None }, address)
         }
         // wikiHow serves one article under several spellings of its title. Other sites' canonical links are not
         // trusted over the address, since some point every page at the home page.
-        article => (article?, canonical.as_ref().filter(|own| own.host() == base.and_then(Url::host)).or(base)),
+        article => (article?, canonical.as_ref().filter(|own| own.host() == address.and_then(Url::host)).or(address)),
     };
 
     if article.procedures.len() > MAX_SECTIONS {
@@ -62,6 +65,23 @@ pub fn read(page: &Html, address: Option<&Url>) -> Result<Article, Refusal> {
         procedure.validate().map_err(|fault| Refusal::NotAnArticle(format!("section {number}: {fault}")))?;
     }
     Ok(article)
+}
+
+/// What the page's links start from.
+pub fn base_of(page: &Html, address: Option<&Url>) -> Option<Url> {
+    let stated = page.select(selector!("base[href]")).next().and_then(|base| web_link(address, base.attr("href")?));
+    stated.or(address.cloned())
+}
+
+/// Where a browser goes on to by itself.
+pub fn refresh_of(page: &Html, address: &Url) -> Option<Url> {
+    let content = page.select(selector!("meta[http-equiv=refresh i]")).next()?.attr("content")?;
+    let target = content.split_once([';', ','])?.1.trim();
+    let target = target
+        .split_once('=')
+        .filter(|(key, _)| key.trim().eq_ignore_ascii_case("url"))
+        .map_or(target, |(_, link)| link);
+    web_link(base_of(page, Some(address)).as_ref(), target.trim().trim_matches(['"', '\'']))
 }
 
 /// An article's group: its path without the host, so that a mirror gives the same ids.

@@ -3,26 +3,97 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hvo_model::ordering::{Group, Order, Outcome, Truth};
+use itertools::Itertools;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::json::Loose;
-use super::text::{for_each_line, open_text, parse_json};
+use super::json::{self, Loose, ensure_few_values};
+use super::table;
+use super::text::{head_of, parse_json};
+use crate::procedure::letters_of;
 use crate::workspace::digest::Digest;
 
 /// Counting inversions is quadratic.
 const MAX_STEPS: usize = 5_000;
 
-#[derive(Deserialize)]
-#[serde(expecting = "an object with `predicted` and `truth`")]
+/// What scripts call them, as [`letters_of`] gives it. The first that a record has is taken.
+const PREDICTED: &str = "predicted prediction predictions pred preds predictedorder predorder ypred hypothesis output";
+const TRUTH: &str = "truth true gold groundtruth gt target label labels trueorder goldorder ytrue reference";
+
+/// A record's values, by their keys as [`letters_of`] gives them.
+pub struct Fields {
+    /// Such as "line 12".
+    pub place: String,
+    values: HashMap<String, Value>,
+}
+
+impl Fields {
+    /// By the first of `names` that it has.
+    pub fn get(&self, names: &str) -> Result<&Value> {
+        let found = names.split(' ').find_map(|name| self.values.get(name));
+        found.with_context(|| {
+            format!(
+                "it has no {:?}, but {:?}",
+                names.split(' ').next().unwrap_or_default(),
+                self.values.keys().sorted().take(8).collect_vec()
+            )
+        })
+    }
+
+    pub fn text(&self, names: &str) -> Result<String> {
+        Ok(Loose::deserialize(self.get(names)?).context(names.to_owned())?.0)
+    }
+}
+
+/// Calls `each` for every record of JSON, JSON Lines or a table that has a column with one of the `names`.
+pub fn for_each_record(path: &Path, names: &str, mut each: impl FnMut(Fields) -> Result<()>) -> Result<()> {
+    let mut give = |place: String, pairs: Result<Vec<(String, Value)>>| {
+        let values = pairs.map(|pairs| pairs.into_iter().map(|(key, value)| (letters_of(&key), value)).collect());
+        values.and_then(|values| each(Fields { place: place.clone(), values })).context(place)
+    };
+    let head = head_of(path)?;
+    if json::is_json(&head) || head.trim().is_empty() || super::names::is_among(path, "json jsonl ndjson") {
+        return json::for_each_record(path, &mut |place, _, json| {
+            let record =
+                json.and_then(|json| ensure_few_values(json).and_then(|()| parse_json::<HashMap<String, Value>>(json)));
+            give(place, record.map(Vec::from_iter))
+        });
+    }
+    let is_header =
+        |cells: &[String]| cells.len() > 1 && cells.iter().any(|cell| names.split(' ').contains(&&*letters_of(cell)));
+    let absence = format!("it is not JSON, and has no column {:?}", names.split(' ').next().unwrap_or_default());
+    table::for_each_named_row(path, is_header, &absence, |place, cells| {
+        give(place, Ok(cells.into_iter().map(|(header, cell)| (header, cell.into())).collect()))
+    })
+}
+
+/// A list of ids, also as the text "b a c" or "[1, 0, 2]". Data frames write 2 as 2.0.
+pub fn ids_in(list: &Value) -> Result<Vec<String>> {
+    let ids: Vec<String> = match list {
+        Value::String(text) => match serde_json::from_str(&json::repaired(text)) {
+            Ok(list @ Value::Array(_)) => return ids_in(&list),
+            _ => text
+                .split([' ', ',', ';', '[', ']', '(', ')', '\'', '\n'])
+                .filter(|id| !id.is_empty())
+                .map(String::from)
+                .collect(),
+        },
+        Value::Array(ids) => ids.iter().map(|id| Ok(Loose::deserialize(id)?.0)).collect::<Result<_>>()?,
+        _ => bail!("expected a list of step ids, and not {list}"),
+    };
+    Ok(ids
+        .into_iter()
+        .map(|id| id.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok()).map_or(id.clone(), String::from))
+        .collect())
+}
+
 struct Line {
-    predicted: Vec<Loose>,
-    truth: Vec<Loose>,
-    alternatives: Option<Vec<Vec<Loose>>>,
-    #[serde(default)]
-    group: Loose,
+    predicted: Vec<String>,
+    truth: Vec<String>,
+    alternatives: Vec<Vec<String>>,
+    group: String,
 }
 
 pub struct Predictions {
@@ -38,15 +109,17 @@ pub struct Predictions {
 pub fn read(path: &Path) -> Result<Predictions> {
     let mut scored = Vec::new();
     let mut unscored = 0;
-    let read = for_each_line(open_text(path)?, |number, line| {
-        let line: Line = line.and_then(parse_json).with_context(|| format!("line {number}"))?;
-        let outcome = line.outcome(number).with_context(|| format!("line {number}"))?;
-        if line.truth.len() == 1 {
-            unscored += 1;
-        } else {
-            let orders = std::iter::once(&line.truth).chain(line.alternatives.iter().flatten());
-            let orders: Vec<Vec<_>> = orders.map(|order| order.iter().map(|id| &id.0).collect()).collect();
-            scored.push((Digest::of_json(&orders), outcome));
+    let read = for_each_record(path, PREDICTED, |fields| {
+        for line in Line::all_in(&fields)? {
+            let outcome = line.outcome(scored.len())?;
+            if line.truth.len() == 1 {
+                unscored += 1;
+            } else {
+                scored.push((
+                    Digest::of_json(&[&line.truth].into_iter().chain(&line.alternatives).collect_vec()),
+                    outcome,
+                ));
+            }
         }
         Ok(())
     });
@@ -71,28 +144,61 @@ pub fn line(id: &str, group: &str, Outcome { prediction, truth, .. }: &Outcome) 
 }
 
 impl Line {
+    /// A record is one line, or has those of all procedures as a list for each key.
+    fn all_in(fields: &Fields) -> Result<Vec<Self>> {
+        let [predicted, truth] = [fields.get(PREDICTED)?, fields.get(TRUTH)?];
+        let new = |predicted: &Value, truth: &Value| {
+            let predicted = ids_in(predicted).context("predicted")?;
+            anyhow::Ok(Self {
+                predicted,
+                truth: ids_in(truth).context("truth")?,
+                alternatives: Vec::new(),
+                group: String::new(),
+            })
+        };
+        if let (Value::Array(predicted), Value::Array(truths), true) = (predicted, truth, truth[0].is_array()) {
+            ensure!(
+                predicted.len() == truths.len(),
+                "it has {} predictions for {} truths",
+                predicted.len(),
+                truths.len()
+            );
+            ensure!(
+                fields.get("alternatives group").is_err(),
+                "with alternatives or groups, it needs a record for each procedure"
+            );
+            return predicted.iter().zip(truths).map(|(predicted, truth)| new(predicted, truth)).collect();
+        }
+        let alternatives = match fields.get("alternatives").unwrap_or(&Value::Null) {
+            Value::String(text) if text.is_empty() => None,
+            Value::String(text) => parse_json(&json::repaired(text)).context("alternatives")?,
+            lists => Option::<Vec<Value>>::deserialize(lists).context("alternatives")?,
+        };
+        let alternatives = alternatives.iter().flatten().map(ids_in).collect::<Result<_>>().context("alternatives")?;
+        Ok(vec![Self { alternatives, group: fields.text("group").unwrap_or_default(), ..new(predicted, truth)? }])
+    }
+
     /// Without a group, the line of this `number` is one by itself.
     fn outcome(&self, number: usize) -> Result<Outcome> {
         let steps = self.truth.len();
         ensure!((1..=MAX_STEPS).contains(&steps), "truth has {steps} steps; it must have from 1 to {MAX_STEPS}");
-        let positions: HashMap<&str, usize> = self.truth.iter().map(|id| &*id.0).zip(0..).collect();
+        let positions: HashMap<&str, usize> = self.truth.iter().map(String::as_str).zip(0..).collect();
         ensure!(positions.len() == steps, "truth lists a step twice");
-        let order = |name: &str, ids: &[Loose]| {
-            let position = |id: &Loose| {
+        let order = |name: &str, ids: &[String]| {
+            let position = |id: &String| {
                 positions
-                    .get(&*id.0)
+                    .get(id.as_str())
                     .copied()
-                    .with_context(|| format!("{name} has the step {:?}, which truth lacks", id.0))
+                    .with_context(|| format!("{name} has the step {id:?}, which truth lacks"))
             };
             let order = ids.iter().map(position).collect::<Result<_>>()?;
             ensure!(ids.len() == steps, "{name} has {} steps, and truth has {steps}", ids.len());
             Order::new(order).with_context(|| format!("{name} lists a step twice"))
         };
-        let alternatives =
-            self.alternatives.iter().flatten().map(|ids| order("an alternative", ids)).collect::<Result<_>>()?;
+        let alternatives = self.alternatives.iter().map(|ids| order("an alternative", ids)).collect::<Result<_>>()?;
         let prediction = order("predicted", &self.predicted)?.into();
         let group =
-            if self.group.0.is_empty() { Group::named(&format!("\0{number}")) } else { Group::named(&self.group.0) };
+            if self.group.is_empty() { Group::named(&format!("\0{number}")) } else { Group::named(&self.group) };
         Ok(Outcome { prediction, truth: Truth { order: order("truth", &self.truth)?, alternatives }, group })
     }
 }

@@ -64,15 +64,21 @@ pub fn is_gzipped(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }
 
-pub fn read_text(path: &Path) -> Result<String> {
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let reader = open_text(path)?;
-    let read = || {
-        reader.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() <= MAX_TEXT_BYTES, "it is over the limit of {} MB", MAX_TEXT_BYTES >> 20);
-        String::from_utf8(bytes).map_err(|_| anyhow!(NOT_UTF8))
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    let read = open_text(path)?.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes);
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        bytes.len() <= MAX_TEXT_BYTES,
+        "cannot read {}: it is over the limit of {} MB",
+        path.display(),
+        MAX_TEXT_BYTES >> 20
+    );
+    Ok(bytes)
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    String::from_utf8(read_bytes(path)?).map_err(|_| anyhow!("cannot read {}: {NOT_UTF8}", path.display()))
 }
 
 /// Calls `each` with the number and text of every line that is not blank. A line that is too long or not UTF-8 is
@@ -94,6 +100,11 @@ pub fn for_each_line(mut reader: impl BufRead, mut each: impl FnMut(usize, Resul
         // Files joined with `cat` keep their byte-order marks.
         match str::from_utf8(&line).map(|text| text.trim_start_matches('\u{feff}').trim()) {
             Ok("") => {}
+            // An old Mac ends lines with a carriage return alone.
+            Ok(all) if number == 1 && !line.ends_with(b"\n") => {
+                let mut lines = (1..).zip(all.split('\r').map(str::trim)).filter(|(_, line)| !line.is_empty());
+                lines.try_for_each(|(number, line)| each(number, Ok(line)))?;
+            }
             text => each(number, text.map_err(|_| anyhow!(NOT_UTF8)))?,
         }
     }

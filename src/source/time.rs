@@ -1,10 +1,32 @@
 //! Times as people write them.
 
-use anyhow::{Context, Result};
+use std::sync::LazyLock;
 
-/// Reads `65.5`, `65.5s`, `1:05.5` or `0:01:05,500` as seconds.
+use anyhow::{Context, Result};
+use regex::Regex;
+use unicode_normalization::UnicodeNormalization;
+
+/// As in 1m5s, 2 min or 250ms.
+static WITH_UNITS: LazyLock<Regex> = LazyLock::new(|| {
+    let number = r"[0-9]+(?:\.[0-9]+)?";
+    let parts = ["h", "m(?:in)?", "s(?:ec)?", "ms"].map(|unit| format!(r"(?:({number})\s*{unit}\s*)?"));
+    Regex::new(&format!("^{}$", parts.concat())).expect("the pattern is valid")
+});
+
+/// Reads `65.5`, `65.5s`, `1m5.5s`, `1:05.5` or `0:01:05,500` as seconds. Excel shows the last as `12:01:05 AM`.
 pub fn parse_seconds(written: &str) -> Result<f64> {
-    let text = written.trim().trim_end_matches('s').trim_end();
+    let text = written.trim().nfkc().collect::<String>().to_lowercase();
+    if let Some(found) = text.ends_with(['h', 'm', 'n', 's', 'c']).then(|| WITH_UNITS.captures(&text)).flatten() {
+        let parts = found.iter().skip(1).zip([3600.0, 60.0, 1.0, 1e-3]);
+        return Ok(parts.filter_map(|(part, seconds)| Some(part?.as_str().parse::<f64>().ok()? * seconds)).sum());
+    }
+    let text = match text.strip_suffix(" am").and_then(|time| time.strip_prefix("12:")) {
+        Some(rest) if rest.contains(':') => rest,
+        _ if text.ends_with(" am") || text.ends_with(" pm") => anyhow::bail!(
+            "the time {written:?} is a time of day. Excel takes M:SS for hours and minutes: format the column as text, or type 0:M:SS"
+        ),
+        _ => text.trim_start_matches('\'').trim_end_matches('s').trim_end(),
+    };
     // "1,234" is a thousand to some people and a fraction to others. After a colon it can only be a fraction.
     if let Some((whole, rest)) = text.split_once(',')
         && (1..=3).contains(&whole.len())
@@ -44,6 +66,7 @@ mod tests {
             let whole = hours * 3600 + minutes * 60 + seconds;
             for written in [
                 format!("{whole}.{tenths}"),
+                format!("{hours}h {minutes}m{seconds}.{tenths}s"),
                 format!(" {whole},{tenths} s"),
                 format!("{}:{seconds:02}.{tenths}", hours * 60 + minutes),
                 format!("{hours:02}:{minutes:02}:{seconds:02},{tenths}00"),

@@ -88,3 +88,23 @@ pub fn locate(folder: &Path, wanted: &Path, marker: &str, noun: &str, remedy: &s
         names => bail!("there is no {noun} {wanted}; {} has {}", folder.display(), names.join(", ")),
     }
 }
+
+/// `None` if `work` panics, as some parsers do on a damaged file. Nothing is printed of it.
+pub fn without_panics<T>(work: impl FnOnce() -> T) -> Option<T> {
+    use std::cell::Cell;
+    use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
+    thread_local!(static IS_EXPECTED: Cell<bool> = const { Cell::new(false) });
+    static HOOKED: std::sync::Once = std::sync::Once::new();
+    HOOKED.call_once(|| {
+        let print = take_hook();
+        set_hook(Box::new(move |panic| {
+            if !IS_EXPECTED.get() {
+                print(panic)
+            }
+        }));
+    });
+    IS_EXPECTED.set(true);
+    let result = catch_unwind(AssertUnwindSafe(work)).ok();
+    IS_EXPECTED.set(false);
+    result
+}

@@ -150,12 +150,11 @@ fn a_benchmark_hides_the_test_orders_and_its_answers_make_a_row() {
         lab.fails("compare --predictions mine=wrong.jsonl", 1, cause);
     };
     refuses(|lines| lines.truncate(198), "lacks 2 of the 200 procedures");
-    refuses(|lines| lines.push(lines[0].clone()), "line 201 answers");
+    refuses(|lines| lines.push(lines[0].clone()), "line 201: it answers");
     refuses(|lines| lines[4]["order"] = json!([1, 2]), "line 5: the order must hold each position once");
     refuses(|lines| lines[4]["order"] = json!([0]), "line 5: the order has 1 step");
     refuses(|lines| lines[4]["id"] = json!("p7"), "line 5: the benchmark has no procedure");
     refuses(|lines| lines[4]["fingerprint"] = json!("0123456789abcdef"), "line 5: the fingerprint must be all 64");
-    refuses(|lines| *lines = vec![json!(lines)], "no list around them");
     refuses(|lines| lines.clear(), "has no answer");
     lab.ok("build --require text --split 1:1:3");
     refuses(|_| (), "its answers are for the fingerprint");

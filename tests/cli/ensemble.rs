@@ -45,7 +45,7 @@ fn an_ensemble_picks_among_its_members_orders_and_counts_who_is_right() {
     lab.write("b.jsonl", lab.read("b.jsonl").lines().rev().collect::<Vec<_>>().join("\n"));
     let difference = tau(&lab.json("score a.jsonl --against b.jsonl")["difference"]);
     assert!((difference - (tau(&first["all"]) - tau(&second["all"]))).abs() < 1e-12);
-    assert_eq!(lab.json("score a.jsonl --against same.jsonl")["difference"]["intervals"]["tau"], json!([0.0, 0.0]));
+    assert_eq!(lab.json("score a.jsonl --against same.jsonl")["difference"]["tau"], 0.0);
     lab.ok("eval a --on validation --predictions other.jsonl");
     lab.fails("score a.jsonl --against other.jsonl", 1, "of another test set");
 }

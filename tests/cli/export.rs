@@ -89,7 +89,8 @@ fn a_release_without_content_rebuilds_to_its_fingerprint_or_lists_what_differs()
     }
     let published = lab.read("release/release.json");
     assert!(
-        lab.files("release").len() == 1 && !["\"headline\"", "How to", "file:"].iter().any(|word| published.contains(word))
+        lab.files("release").len() == 1
+            && !["\"headline\"", "How to", "file:"].iter().any(|word| published.contains(word))
     );
     lab.fails("import release", 1, "needs a workspace of its own");
 

@@ -151,3 +151,81 @@ fn a_file_name_need_not_be_utf8() {
     std::fs::rename(lab.path("a.mp4"), lab.path("").join(name)).unwrap();
     crate::support::Ran::of(lab.command("frames --out f").arg(name).spawn().unwrap()).ok().says("Wrote 16 frames");
 }
+
+fn sampled(lab: &Lab, arguments: &str) -> Vec<(u64, image::RgbImage)> {
+    let frames =
+        lab.json(&format!("frames {arguments} --out f --size native --format png"))["clips"][0]["frames"].take();
+    let read = |frame: &serde_json::Value| image::open(lab.path(frame["file"].as_str().unwrap())).unwrap().into_rgb8();
+    frames.as_array().unwrap().iter().map(|frame| (frame["index"].as_u64().unwrap(), read(frame))).collect()
+}
+
+fn indices(lab: &Lab, arguments: &str) -> Vec<u64> {
+    sampled(lab, arguments).into_iter().map(|(index, _)| index).collect()
+}
+
+#[test]
+fn times_are_a_players_in_files_that_were_joined_cut_or_out_of_step() {
+    let lab = Lab::new();
+    make_video(&lab, "a.ts", 2.0, H264);
+    make_video(&lab, "later.ts", 2.0, &format!("{H264} -output_ts_offset 600"));
+    for second in ["a.ts", "later.ts"] {
+        lab.write("joined.ts", ["a.ts", second].map(|part| std::fs::read(lab.path(part)).unwrap()).concat());
+        assert_eq!(indices(&lab, "joined.ts --count 4"), [12, 37, 62, 87], "{second}");
+    }
+
+    make_video(&lab, "a.mp4", 2.0, H264);
+    ffmpeg(&lab, "-itsoffset 3 -i a.mp4 -f lavfi -i sine=duration=8 -c:v copy -c:a pcm_s16le late.mkv");
+    for (span, right) in [("--start 3 --end 5", [12, 37]), ("--start 6 --end 8", [49, 49]), ("", [12, 37])] {
+        assert_eq!(indices(&lab, &format!("late.mkv --count 2 {span}")), right, "{span}");
+    }
+
+    make_video(
+        &lab,
+        "open.mp4",
+        6.0,
+        "-c:v libx264 -pix_fmt yuv420p -x264-params open-gop=1:keyint=25:scenecut=0:b-adapt=0",
+    );
+    make_video(&lab, "plain.mp4", 2.0, "-c:v libx264 -pix_fmt yuv420p -bf 0");
+    for (from, to) in
+        [("-ss 2.3 -i open.mp4", "cut.mp4"), ("-ss 2.3 -i open.mp4", "cut.mkv"), ("-i plain.mp4", "copied.avi")]
+    {
+        ffmpeg(&lab, &format!("{from} -c copy {to}"));
+        assert_matches_a_full_decode(&lab, &lab.path(to), None);
+    }
+}
+
+#[test]
+fn hdr_transparency_fields_and_turns_look_as_in_a_player() {
+    let lab = Lab::new();
+    let assert_shows = |video: &str, right: [u8; 3]| {
+        let shown = sampled(&lab, &format!("{video} --count 1"))[0].1.get_pixel(8, 8).0;
+        assert!(shown.iter().zip(right).all(|(level, right)| level.abs_diff(right) <= 8), "{video}: {shown:?}");
+    };
+    // The levels of (200, 60, 40) at a white of 203 nits, by the formulas of BT.2100.
+    for (curve, levels) in [("smpte2084", "0x7a533d"), ("arib-std-b67", "0x9b4528")] {
+        let tags = format!("-color_trc {curve} -color_primaries bt2020 -colorspace bt2020nc -c:v libx264 -qp 0");
+        ffmpeg(
+            &lab,
+            &format!(
+                "-f lavfi -i color={levels}:size=32x32:duration=0.2,format=rgb24 -vf scale=out_color_matrix=bt2020 -pix_fmt yuv444p {tags} {curve}.mp4"
+            ),
+        );
+        assert_shows(&format!("{curve}.mp4"), [200, 60, 40]);
+    }
+    for (codec, name) in [("qtrle", "clear.mov"), ("libvpx-vp9 -pix_fmt yuva420p", "clear.webm")] {
+        ffmpeg(&lab, &format!("-f lavfi -i color=black@0:size=32x32:duration=0.2,format=rgba -c:v {codec} {name}"));
+        assert_shows(name, [255; 3]);
+    }
+
+    let combed = "-f lavfi -i \"color=size=32x32:duration=0.2,geq=lum='16+200*mod(Y,2)':cb=128:cr=128\"";
+    ffmpeg(
+        &lab,
+        &format!("{combed} -vf setfield=tff -flags +ildct+ilme -c:v libx264 -crf 5 -pix_fmt yuv420p fields.ts"),
+    );
+    let field = sampled(&lab, "fields.ts --count 1").remove(0).1;
+    assert!(field.pixels().all(|pixel| pixel[0] < 20));
+
+    make_video(&lab, "a.mp4", 2.0, H264);
+    ffmpeg(&lab, "-i a.mp4 -c copy -bsf:v h264_metadata=display_orientation=insert:rotate=90 turned.mp4");
+    assert_eq!(sampled(&lab, "turned.mp4 --start 1.5 --count 1")[0].1.dimensions(), (72, 128));
+}

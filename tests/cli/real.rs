@@ -160,3 +160,27 @@ fn both_models_learn_youcook2() {
         assert!(all["n"] == 75 && all["tau"].as_f64() >= Some(0.55), "{model}: {all}");
     }
 }
+
+/// The lists of steps that their sites' scrapers give have headings among them, and cut some steps otherwise. So a page
+/// is right if nearly all of the words come in their order, in about as many steps.
+#[test]
+#[ignore = "needs the shared data"]
+fn recipe_pages_give_their_steps() {
+    let lab = Lab::new();
+    let folder = shared("data/formats/recipe-pages");
+    let letters = |text: &str| text.chars().filter(|c| c.is_alphabetic()).collect::<String>();
+    let mut exact = 0;
+    for page in records_in(&std::fs::read_to_string(folder.join("expected.jsonl")).unwrap()) {
+        let file = page["file"].as_str().unwrap();
+        let records = lab.ok(&format!("parse '{}'", folder.join(file).display())).records();
+        let steps = records.iter().flat_map(|record| record["steps"].as_array().unwrap());
+        let found: Vec<String> = steps.map(|step| letters(step["text"].as_str().unwrap())).collect();
+        let expected: Vec<String> =
+            page["steps"].as_array().unwrap().iter().map(|step| letters(step.as_str().unwrap())).collect();
+        let likeness = strsim::normalized_levenshtein(&found.concat(), &expected.concat());
+        let is_about_as_long = 3 * found.len() >= 2 * expected.len() && found.len() <= expected.len();
+        assert!(likeness > 0.65 && is_about_as_long, "{file}: {likeness:.2}, {found:?}");
+        exact += usize::from(found == expected);
+    }
+    println!("{exact} recipe pages give exactly the expected steps");
+}

@@ -36,11 +36,30 @@ fn a_bad_line_fails_the_file_and_is_named() {
         (r#"{"predicted": [1], "truth": [1, 2]}"#, "line 2: predicted has 1 steps, and truth has 2"),
         (r#"{"predicted": [1, 3], "truth": [1, 2]}"#, "line 2: predicted has the step \"3\", which truth lacks"),
         (r#"{"predicted": [1, 1], "truth": [1, 1]}"#, "line 2: truth lists a step twice"),
-        (r#"{"predicted": [1, 2]}"#, "line 2: missing field `truth`"),
-        (r#"{"predicted": [[1], 2], "truth": [1, 2]}"#, "line 2: predicted[0]: expected text or a number"),
+        (r#"{"predicted": [1, 2]}"#, "line 2: it has no \"truth\""),
+        (r#"{"predicted": [[1], 2], "truth": [1, 2]}"#, "line 2: predicted: expected text or a number"),
         ("{", "line 2: it is not valid JSON"),
     ] {
         lab.write("p.jsonl", format!("{}\n{line}\n", json!({"predicted": [1, 2], "truth": [1, 2]})));
         assert_eq!(lab.fails("score p.jsonl --json", 1, cause).stdout, "");
+    }
+}
+
+#[test]
+fn predictions_score_the_same_however_a_script_has_written_them() {
+    let lab = Lab::new();
+    let lines = "{\"predicted\": [1, 0, 2], \"truth\": [0, 1, 2]}\n{\"predicted\": [4, 3], \"truth\": [4, 3]}\n";
+    lab.write("p.jsonl", lines);
+    let clean = lab.json("score p.jsonl");
+    for (name, text) in [
+        ("p.jsonl", format!("```json\n// run 1\n{}```", lines.replace("]}", "], \"loss\": NaN,}"))),
+        ("p.jsonl", lines.replace('\n', "\r").replace('"', "'")),
+        ("p.json", format!("{:#}", json!({"predictions": crate::support::records_in(lines)}))),
+        ("p.json", json!({"preds": [[1.0, 0.0, 2.0], [4.0, 3.0]], "labels": [[0, 1, 2], [4, 3]]}).to_string()),
+        ("p.csv", ",Predicted order,gold\n0,\"[1, 0, 2]\",\"[0, 1, 2]\"\n1,[4 3],[4 3]\n".into()),
+        ("p.tsv", "pred\ttarget\n1 0 2\t0 1 2\n4,3\t4,3\n".into()),
+    ] {
+        lab.write(name, &text);
+        assert_eq!(lab.json(&format!("score {name}")), clean, "{text}");
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 use tch::Tensor;
 
-use super::{CONFIG, read_json, read_weights};
+use super::{read_config, read_weights};
 use crate::input::{Packed, Packing};
 use crate::layers::{Activation, BlockNames, BlockShape, Decoder, Encoder, LayerNorm, Pass, embedding_table};
 use crate::weights::{Part, Role, Scope};
@@ -79,7 +79,7 @@ const FAIRSEQ_FIRST_POSITION: i64 = 2;
 impl Config {
     /// Builds from the weights in `folder` if `scope` is fresh; a saved model has its own.
     pub fn load<T>(scope: &Scope, folder: &Path, build: impl FnOnce(&Scope, &Self) -> Result<T>) -> Result<T> {
-        let config = read_json(folder, CONFIG)?;
+        let config = read_config(folder)?;
         let scope = scope.with_role(Role::Learned(Part::Encoder));
         if !scope.is_fresh() {
             return build(&scope, &config);

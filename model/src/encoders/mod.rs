@@ -15,12 +15,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 pub(crate) use bert::{BartDecoder, WordTable};
 pub use region_file::RegionFile;
 pub(crate) use resnet::ResNet;
 pub(crate) use text::TextEncoder;
-pub use tokenizer::Tokenizer;
+pub use tokenizer::{Casing, Tokenizer};
 pub use vision::FrozenVision;
 pub(crate) use vision::{Normalization, PAIRWISE_SIDE, as_pictures};
 
@@ -28,10 +29,36 @@ use crate::weights::TensorFile;
 
 pub const CONFIG: &str = "config.json";
 pub const WEIGHTS: &str = "model.safetensors";
-pub const TOKENIZER: &str = "tokenizer.json";
-pub const VOCABULARY: &str = "vocab.txt";
-pub const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
-pub const PREPROCESSOR: &str = "preprocessor_config.json";
+const TOKENIZER: &str = "tokenizer.json";
+const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+/// Without a tokenizer.json: BERT's list of words, or RoBERTa's and BART's pieces with their merges.
+const VOCABULARY: &str = "vocab.txt";
+const PIECES: &str = "vocab.json";
+const MERGES: &str = "merges.txt";
+const PREPROCESSOR: &str = "preprocessor_config.json";
+/// transformers 5 saves the same within this.
+const PROCESSOR: &str = "processor_config.json";
+
+/// What an encoder's folder may have beside its weights.
+pub const TEXT_FILES: [&str; 6] = [CONFIG, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, PIECES, MERGES];
+pub const VISION_FILES: [&str; 3] = [CONFIG, PREPROCESSOR, PROCESSOR];
+
+/// The files of which `folder` would need one.
+pub fn lack_of_tokenizer(folder: &Path) -> Option<String> {
+    match [TOKENIZER, VOCABULARY, PIECES, MERGES].map(|name| folder.join(name).exists()) {
+        [true, ..] | [_, true, ..] | [.., true, true] => None,
+        [.., true, false] => Some(MERGES.into()),
+        [.., false, true] => Some(PIECES.into()),
+        _ => Some(format!("{TOKENIZER}, {VOCABULARY}, or {PIECES} with {MERGES}")),
+    }
+}
+
+/// timm keeps it in config.json.
+pub fn lack_of_preprocessing(folder: &Path) -> Option<String> {
+    let is_timm = std::fs::read_to_string(folder.join(CONFIG)).is_ok_and(|config| config.contains("pretrained_cfg"));
+    let has_it = is_timm || [PREPROCESSOR, PROCESSOR].iter().any(|name| folder.join(name).exists());
+    (!has_it).then(|| format!("{PREPROCESSOR} or {PROCESSOR}"))
+}
 
 /// What may hold an encoder's weights, or list the files that do. The first that a folder has is taken.
 pub const WEIGHT_FORMS: [&str; 4] =
@@ -55,7 +82,28 @@ pub fn weight_files(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 pub(crate) fn read_weights(folder: &Path) -> Result<TensorFile> {
-    TensorFile::read_pretrained(&weight_files(folder)?)
+    let files = weight_files(folder)?;
+    for file in files.iter().filter(|file| file.metadata().is_ok_and(|about| about.len() < 1_024)) {
+        let is_a_pointer = std::fs::read(file)?.starts_with(b"version https://git-lfs");
+        ensure!(!is_a_pointer, "{} is a Git LFS pointer, not the weights; `git lfs pull` fetches them", file.display());
+    }
+    TensorFile::read_pretrained(&files)
+}
+
+/// config.json, with the `model_type` that the first BERTs lack. The picture half of CLIP or SigLIP, saved alone, gets
+/// the shape of the whole.
+fn read_config<T: DeserializeOwned>(folder: &Path) -> Result<T> {
+    let mut config: Map<String, Value> = read_json(folder, CONFIG)?;
+    let kind = config.get("model_type").and_then(Value::as_str).map(String::from);
+    match kind.as_deref().map(|kind| kind.strip_suffix("_vision_model")) {
+        None if config.contains_key("type_vocab_size") => drop(config.insert("model_type".into(), "bert".into())),
+        Some(Some(whole)) => {
+            config.insert("vision_config".into(), config.clone().into());
+            config.insert("model_type".into(), whole.into());
+        }
+        _ => {}
+    }
+    serde_json::from_value(config.into()).with_context(|| format!("cannot use {}", folder.join(CONFIG).display()))
 }
 
 fn read_json<T: DeserializeOwned>(folder: &Path, name: &str) -> Result<T> {

@@ -13,11 +13,45 @@ use crate::weights::Weights;
 fn special_tokens_in_a_step_stay_text_and_unknown_scripts_are_noticed() {
     let folder = tempfile::tempdir().unwrap();
     miniature::write_bert(folder.path(), 0.0).unwrap();
-    let tokenizer = Tokenizer::open(folder.path()).unwrap();
+    let tokenizer = Tokenizer::open(folder.path(), Casing::default()).unwrap();
     assert!(!tokenizer.encode("stir [SEP] well", 60).unwrap().contains(&tokenizer.separator));
     assert_eq!(tokenizer.encode("Stir well", 3).unwrap(), tokenizer.encode("sti", 60).unwrap());
     assert!(tokenizer.knows_the_language_of("Stir the soup.").unwrap());
     assert!(!tokenizer.knows_the_language_of("スープを混ぜます。").unwrap());
+}
+
+#[test]
+fn a_folder_opens_in_each_form_that_transformers_saves_or_says_what_it_lacks() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let write = |name: &str, content: &str| std::fs::write(folder.join(name), content).unwrap();
+    let open = || TextEncoder::open(&Weights::new(Device::Cpu).fresh(0), folder).map(drop);
+    miniature::write_bert(folder, 0.0).unwrap();
+    let mut config: Map<String, Value> = read_json(folder, CONFIG).unwrap();
+    config.remove("model_type").unwrap();
+    write(CONFIG, &Value::from(config).to_string());
+    open().unwrap();
+    write(WEIGHTS, "version https://git-lfs.github.com/spec/v1\n");
+    assert!(open().unwrap_err().to_string().contains("Git LFS pointer"));
+
+    write(VOCABULARY, "[UNK]\n[CLS]\n[SEP]\nturkey\nTurkey");
+    let ids = |text: &str, casing| Tokenizer::open(folder, casing).unwrap().encode(text, 9).unwrap();
+    assert_eq!([ids("Turkey", Casing::AsTheWords), ids("Turkey", Casing::Lower)], [[4], [3]]);
+
+    std::fs::remove_file(folder.join(VOCABULARY)).unwrap();
+    write(PIECES, r#"{"<s>": 0, "</s>": 1, "a": 2, "Ġ": 3, "Ġa": 4}"#);
+    assert_eq!(lack_of_tokenizer(folder).as_deref(), Some(MERGES));
+    write(MERGES, "#version: 0.2\nĠ a\n");
+    assert_eq!(ids("a a", Casing::default()), [2, 4]);
+
+    write(CONFIG, r#"{"model_type": "clip_vision_model", "hidden_size": 16, "projection_dim": 24}"#);
+    assert_eq!(
+        [Readout::Embedding, Readout::Patches].map(|readout| FrozenVision::width(folder, readout).unwrap()),
+        [24, 16]
+    );
+    assert!(lack_of_preprocessing(folder).is_some_and(|lack| lack.contains(PROCESSOR)));
+    write(PROCESSOR, r#"{"image_processor": {"image_mean": [0, 0, 0], "image_std": [1, 1, 1]}}"#);
+    Normalization::read(folder, Device::Cpu).unwrap();
 }
 
 #[test]
@@ -70,7 +104,7 @@ fn encoders_match_the_reference_implementations() {
             Input::Patches(rgb) => see(Readout::Patches, &rgb),
             Input::Grid(rgb) => see(Readout::Grid { side: 4 }, &rgb),
             Input::Decoded(texts) => {
-                let tokenizer = Tokenizer::open(&folder).unwrap();
+                let tokenizer = Tokenizer::open(&folder, Casing::default()).unwrap();
                 let weights = Weights::new(Device::Cpu);
                 let pass = Pass::eval();
                 let [read, written] = texts.map(|text| tokenizer.encode(&text, 60).unwrap());
@@ -82,7 +116,7 @@ fn encoders_match_the_reference_implementations() {
                 BartDecoder::open(&weights.fresh(0), &folder).unwrap().forward(&words, &memory, &pass).rows.view(-1)
             }
             Input::Texts(texts) => {
-                let tokenizer = Tokenizer::open(&folder).unwrap();
+                let tokenizer = Tokenizer::open(&folder, Casing::default()).unwrap();
                 let weights = Weights::new(Device::Cpu);
                 let tokens: Vec<Vec<u32>> = texts.iter().map(|text| tokenizer.encode(text, 60).unwrap()).collect();
                 let encoder = TextEncoder::open(&weights.fresh(0), &folder).unwrap();

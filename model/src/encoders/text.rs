@@ -20,7 +20,7 @@ impl TextEncoder {
     /// Starts from the weights in `folder` if `scope` is fresh; a saved model has its own.
     pub fn open(scope: &Scope, folder: &Path) -> Result<Self> {
         let network = Config::load(scope, folder, Network::new)?;
-        let tokenizer = Tokenizer::open(folder)?;
+        let tokenizer = Tokenizer::open(folder, Default::default())?;
         let tokens = tokenizer.size();
         let rows = network.words.0.size()[0] as usize;
         ensure!(tokens <= rows, "the tokenizer in {} has {tokens} tokens, but the model has {rows}", folder.display());

@@ -4,14 +4,26 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
+use tokenizers::models::bpe::BPE;
 use tokenizers::models::wordpiece::WordPiece;
 use tokenizers::normalizers::BertNormalizer;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
+use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
-use super::{TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, read_json};
+use super::{MERGES, PIECES, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, read_json};
 
 /// No tokenizer averages this many characters a token, so text past it could never be kept.
 const MAX_CHARS_PER_TOKEN: usize = 64;
+
+/// For a list of words whose folder does not say whether text is put in lower case.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Casing {
+    /// It is, unless the words have capitals.
+    #[default]
+    AsTheWords,
+    /// Runs of format 1 were trained so.
+    Lower,
+}
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
@@ -22,9 +34,9 @@ pub struct Tokenizer {
 }
 
 impl Tokenizer {
-    pub fn open(folder: &Path) -> Result<Self> {
-        let inner =
-            read(folder).map_err(|cause| anyhow!("cannot read the tokenizer in {}: {cause}", folder.display()))?;
+    pub fn open(folder: &Path, casing: Casing) -> Result<Self> {
+        let inner = read(folder, casing)
+            .map_err(|cause| anyhow!("cannot read the tokenizer in {}: {cause}", folder.display()))?;
         let id = |names: [&str; 2]| {
             let found = names.iter().find_map(|name| inner.token_to_id(name));
             found.with_context(|| format!("the tokenizer in {} has none of {names:?}", folder.display()))
@@ -43,6 +55,10 @@ impl Tokenizer {
     /// and the odd foreign name say nothing of a text's language.
     pub fn knows_the_language_of(&self, text: &str) -> Result<bool> {
         let text = text.replace(|c: char| !c.is_alphabetic(), " ").split_whitespace().collect::<Vec<_>>().join(" ");
+        // Every tokenizer spells with these letters, so they cannot show a language to be unknown.
+        if text.is_ascii() {
+            return Ok(true);
+        }
         let tokens = self.encode(&text, usize::MAX)?;
         let unknown_id = self.inner.token_to_id("[UNK]").or_else(|| self.inner.token_to_id("<unk>"));
         let unknown = tokens.iter().filter(|&&token| Some(token) == unknown_id).count();
@@ -56,24 +72,43 @@ impl Tokenizer {
     }
 }
 
-fn read(folder: &Path) -> tokenizers::Result<tokenizers::Tokenizer> {
-    let path = folder.join(TOKENIZER);
-    let mut tokenizer = if path.exists() { tokenizers::Tokenizer::from_file(path)? } else { from_vocabulary(folder)? };
+fn read(folder: &Path, casing: Casing) -> tokenizers::Result<tokenizers::Tokenizer> {
+    let mut tokenizer = match [TOKENIZER, VOCABULARY].map(|name| folder.join(name).exists()) {
+        [true, _] => tokenizers::Tokenizer::from_file(folder.join(TOKENIZER))?,
+        [_, true] => from_vocabulary(folder, casing)?,
+        _ => from_merges(folder)?,
+    };
     tokenizer.with_truncation(None)?.with_padding(None);
     // "[SEP]" in a user's step is text, not a separator.
     tokenizer.set_encode_special_tokens(true);
     Ok(tokenizer)
 }
 
+#[derive(Default, Deserialize)]
+struct Stated {
+    do_lower_case: Option<bool>,
+    #[serde(default)]
+    add_prefix_space: bool,
+}
+
+fn stated_in(folder: &Path) -> Result<Stated> {
+    if folder.join(TOKENIZER_CONFIG).exists() { read_json(folder, TOKENIZER_CONFIG) } else { Ok(Stated::default()) }
+}
+
+fn from_merges(folder: &Path) -> tokenizers::Result<tokenizers::Tokenizer> {
+    let [pieces, merges] = [PIECES, MERGES].map(|name| folder.join(name).to_string_lossy().into_owned());
+    let mut tokenizer = tokenizers::Tokenizer::new(BPE::from_file(&pieces, &merges).build()?);
+    tokenizer.with_pre_tokenizer(Some(ByteLevel::default().add_prefix_space(stated_in(folder)?.add_prefix_space)));
+    Ok(tokenizer)
+}
+
 /// Older BERT models come with a word list alone.
-fn from_vocabulary(folder: &Path) -> tokenizers::Result<tokenizers::Tokenizer> {
-    #[derive(Deserialize)]
-    struct Casing {
-        do_lower_case: Option<bool>,
-    }
-    let casing = folder.join(TOKENIZER_CONFIG).exists().then(|| read_json::<Casing>(folder, TOKENIZER_CONFIG));
-    let lower_case = casing.transpose()?.and_then(|casing| casing.do_lower_case).unwrap_or(true);
-    let words = WordPiece::from_file(&folder.join(VOCABULARY).to_string_lossy()).build()?;
+fn from_vocabulary(folder: &Path, casing: Casing) -> tokenizers::Result<tokenizers::Tokenizer> {
+    let list = folder.join(VOCABULARY);
+    let has_capitals =
+        std::fs::read_to_string(&list)?.lines().any(|word| word.starts_with(|first: char| first.is_ascii_uppercase()));
+    let lower_case = stated_in(folder)?.do_lower_case.unwrap_or(casing == Casing::Lower || !has_capitals);
+    let words = WordPiece::from_file(&list.to_string_lossy()).build()?;
     let mut tokenizer = tokenizers::Tokenizer::new(words);
     tokenizer.with_normalizer(Some(BertNormalizer::new(true, true, None, lower_case)))?;
     tokenizer.with_pre_tokenizer(Some(BertPreTokenizer));

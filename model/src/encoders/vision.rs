@@ -7,7 +7,7 @@ use serde::Deserialize;
 use tch::{Device, Kind, Tensor};
 
 use super::vit::{self, Vit};
-use super::{CONFIG, PREPROCESSOR, ResNet, read_json};
+use super::{CONFIG, PREPROCESSOR, PROCESSOR, ResNet, read_config, read_json};
 use crate::compute::{Compute, FrozenConvolution, in_halves, read_f32, send};
 use crate::settings::{Framing, Readout};
 use crate::weights::{Role, Weights};
@@ -31,8 +31,8 @@ impl Architecture {
             #[serde(alias = "architecture")]
             model_type: String,
         }
-        match read_json::<Named>(folder, CONFIG)?.model_type.as_str() {
-            "clip" | "siglip" => Ok(Self::Vit(read_json(folder, CONFIG)?)),
+        match read_config::<Named>(folder)?.model_type.as_str() {
+            "clip" | "siglip" => Ok(Self::Vit(read_config(folder)?)),
             name if name.starts_with("resnet") => Ok(Self::ResNet),
             other => {
                 bail!("{} holds a {other} model; for pictures hvo reads CLIP, SigLIP and ResNet", folder.display())
@@ -57,7 +57,15 @@ impl Preprocessing {
         struct Timm {
             pretrained_cfg: Option<Preprocessing>,
         }
-        read_json::<Timm>(folder, CONFIG)?.pretrained_cfg.map_or_else(|| read_json(folder, PREPROCESSOR), Ok)
+        #[derive(Deserialize)]
+        struct Processor {
+            image_processor: Preprocessing,
+        }
+        match read_json::<Timm>(folder, CONFIG)?.pretrained_cfg {
+            Some(preprocessing) => Ok(preprocessing),
+            None if folder.join(PREPROCESSOR).exists() => read_json(folder, PREPROCESSOR),
+            None => Ok(read_json::<Processor>(folder, PROCESSOR)?.image_processor),
+        }
     }
 }
 

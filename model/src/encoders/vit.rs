@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use tch::Tensor;
 
-use super::{CONFIG, read_json, read_weights};
+use super::{read_config, read_weights};
 use crate::input::Packed;
 use crate::layers::{
     Activation, BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, NormPlace, Pass, attend, embedding_table,
@@ -105,7 +105,7 @@ enum Ends {
 
 impl Vit {
     pub fn open(scope: &Scope, folder: &Path) -> Result<Self> {
-        let config: Config = read_json(folder, CONFIG)?;
+        let config: Config = read_config(folder)?;
         let file = read_weights(folder)?;
         let root = scope.pretrained(&file, "vision_model.post_layernorm.weight")?;
         let scope = root.at("vision_model");

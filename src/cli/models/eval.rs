@@ -131,7 +131,8 @@ impl Args {
         let alarm = self.check.then(|| ensemble.first().alarm(self.threshold.threshold)).transpose()?;
         let split = self.on.unwrap_or(Split::Test);
         let ((evaluation, members), title) = if let Some(file) = &self.input {
-            let mut procedures = source::read_whole(file, &ReadOptions::default())?;
+            let options = ReadOptions::default();
+            let mut procedures = source::read_whole(file, &options)?;
             procedures.retain(|procedure| self.on.is_none() || procedure.split == self.on);
             (ensemble.evaluate(|run| run.evaluate_procedures(&procedures, workers(None)))?, file.display().to_string())
         } else {

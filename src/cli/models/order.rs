@@ -53,10 +53,10 @@ struct Candidate<'a> {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let paths = self.inputs.paths.clone();
         let procedures = self.inputs.read()?;
         let top = usize::from(self.top);
-        let target = self.out.map(|file| Target::new(file, &paths, &procedures)).transpose().map_err(WrongUsage)?;
+        let target =
+            self.out.map(|file| Target::new(file, &self.inputs.paths, &procedures)).transpose().map_err(WrongUsage)?;
         let ensemble = self.runs.open(&context, NonZeroUsize::try_from(top)?)?;
         let predictions = ensemble.predict(&procedures, workers(None))?;
         if let Some(target) = target {

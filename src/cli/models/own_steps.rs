@@ -22,11 +22,11 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn read(self) -> Result<Vec<Procedure>> {
+    pub fn read(&self) -> Result<Vec<Procedure>> {
         if let Some(procedure) = source::steps_of_files(&self.paths)? {
             return Ok(vec![procedure]);
         }
-        let options = ReadOptions { allows_unnumbered: true, ..self.reading.options() };
+        let options = ReadOptions { is_shuffled: true, ..self.reading.options() };
         let each: Result<Vec<_>> = self.paths.iter().map(|input| source::read_whole(input, &options)).collect();
         Ok(each?.concat())
     }

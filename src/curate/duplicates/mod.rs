@@ -1,7 +1,7 @@
 //! Families: the groups that must share a split, because one repeats another.
 //!
-//! Translations, near-identical text and a video that steps are cut from always tie groups. Other media tie them only into small families, since a
-//! stock picture, or a chain of them, would otherwise tie the whole corpus.
+//! Translations, near-identical text, a shared run of steps and a video that steps are cut from always tie groups. Other
+//! media tie them only into small families, since a stock picture, or a chain of them, would otherwise tie the whole corpus.
 
 mod media;
 mod sets;
@@ -30,6 +30,7 @@ const MAX_LOOSELY_TIED: usize = 8;
 pub enum Cause {
     Translation,
     Text,
+    Steps,
     Title,
     Media,
 }
@@ -60,6 +61,8 @@ pub struct Finder {
     translations: Vec<Vec<usize>>,
     signatures: Vec<Signature>,
     signed_groups: Vec<usize>,
+    /// The hash of each run of steps, with its group.
+    runs: Vec<(u64, usize)>,
     titles: BTreeMap<u64, Vec<Titled>>,
     /// By a file's hash or, if it is not at hand, by that of its address.
     files: BTreeMap<Digest, Uses>,
@@ -117,10 +120,12 @@ impl Finder {
             let original = self.number_of(&procedure.translation_of);
             self.translations.push(vec![original, group]);
         }
-        if let Some(signature) = Signature::of_procedure(procedure) {
+        let words = text::words_of(procedure);
+        if let Some(signature) = Signature::of(&words) {
             self.signatures.push(signature);
             self.signed_groups.push(group);
         }
+        self.runs.extend(text::runs_of(&words).map(|run| (run, group)));
         let title = article_name(&procedure.title);
         if title.contains(char::is_alphabetic) {
             let is_an_articles =
@@ -153,7 +158,8 @@ impl Finder {
         }
     }
 
-    pub fn families(self) -> Families {
+    pub fn families(mut self) -> Families {
+        self.runs.sort_unstable();
         let mut sets = Sets::new(self.names.len());
         let mut found = Families::default();
         let mut tie = |sets: &mut Sets, groups: &[usize], cause| {
@@ -164,6 +170,9 @@ impl Finder {
         self.translations.iter().for_each(|groups| tie(&mut sets, groups, Cause::Translation));
         for cluster in text::clusters(&self.signatures) {
             tie(&mut sets, &cluster.iter().map(|&at| self.signed_groups[at]).collect::<Vec<_>>(), Cause::Text);
+        }
+        for sharers in self.runs.chunk_by(|one, other| one.0 == other.0).filter(|sharers| sharers.len() > 1) {
+            tie(&mut sets, &sharers.iter().map(|&(_, group)| group).collect::<Vec<_>>(), Cause::Steps);
         }
         for bearers in self.titles.values().filter(|bearers| (2..=MAX_LOOSELY_TIED).contains(&bearers.len())) {
             // Within one source, a title may as well name a task that each of its articles is about.

@@ -19,6 +19,22 @@ const BAND: usize = 4;
 /// The share of hashes on which near-identical procedures agree: about their weighted Jaccard similarity.
 const THRESHOLD: f64 = 0.65;
 
+/// Two steps in a row with so many words are the same by copying, and not by chance.
+const RUN_WORDS: usize = 24;
+
+/// A hash of each long pair of neighbouring steps. Repair guides begin with the steps of the guides that they build on.
+pub fn runs_of(steps: &[Vec<u64>]) -> impl Iterator<Item = u64> {
+    let pairs = steps.iter().filter(|words| !words.is_empty()).tuple_windows();
+    let long = pairs.filter(|(one, next)| one.len() + next.len() >= RUN_WORDS);
+    long.map(|(one, next)| one.iter().chain(next).fold(0, |hash, &word| mix(hash ^ word)))
+}
+
+/// Of each step's headline and text together.
+pub fn words_of(procedure: &Procedure) -> Vec<Vec<u64>> {
+    let texts = procedure.steps.iter().map(|step| [&*step.headline, &*step.text].map(without_step_number));
+    texts.map(|texts| texts.map(words).concat()).collect()
+}
+
 /// Hashes have 16 bits, of which a processor takes 8 or 16 at a time.
 #[derive(Clone)]
 pub struct Signature([i16; HASHES]);
@@ -34,7 +50,7 @@ impl Signature {
 
     /// `None` if it has no words.
     pub fn of_procedure(procedure: &Procedure) -> Option<Self> {
-        Self::of(procedure.steps.iter().map(|step| [&*step.headline, &*step.text].map(without_step_number)))
+        Self::of(&words_of(procedure))
     }
 
     pub fn to_bytes(&self) -> impl Iterator<Item = u8> {
@@ -49,14 +65,14 @@ impl Signature {
         self.similarity(other) >= THRESHOLD
     }
 
-    /// Each step is its headline and its text.
-    fn of<'a>(steps: impl IntoIterator<Item = [&'a str; 2]>) -> Option<Self> {
+    /// By the words of each step.
+    pub(super) fn of(steps: &[Vec<u64>]) -> Option<Self> {
         let [a, b, c] = &*COEFFICIENTS;
         let mut best_ranks = [u64::MAX; HASHES];
         let mut signature = [0; HASHES];
-        for [headline, text] in steps {
+        for step in steps {
             // The zeros mark the step's two ends.
-            let words = [vec![0], words(headline), words(text), vec![0]].concat();
+            let words = [&[0], &step[..], &[0]].concat();
             let mut least = [i16::MAX; HASHES];
             for pair in words.windows(2) {
                 let shingle = mix(pair[0].rotate_left(21) ^ pair[1]);
@@ -120,7 +136,7 @@ mod tests {
     use super::*;
 
     fn signature(steps: &[String]) -> Signature {
-        Signature::of(steps.iter().map(|step| [step, ""])).unwrap()
+        Signature::of(&steps.iter().map(|step| words(step)).collect_vec()).unwrap()
     }
 
     fn step(words: usize, rng: &mut Rng) -> String {
@@ -144,9 +160,8 @@ mod tests {
 
     #[test]
     fn case_punctuation_and_the_order_of_steps_do_not_count() {
-        let one = Signature::of([["Sauté it.", "Stir, often!"], ["鍋に入れる", ""]]).unwrap();
-        assert_eq!(one.similarity(&Signature::of([["", "鍋 に入れる。"], ["SAUTÉ IT stir often", ""]]).unwrap()), 1.0);
-        assert!(Signature::of([["…", ""]]).is_none());
+        let one = signature(&["Sauté it. Stir, often!".into(), "鍋に入れる".into()]);
+        assert_eq!(one.similarity(&signature(&["鍋 に入れる。".into(), "SAUTÉ IT stir often".into()])), 1.0);
     }
 
     #[test]

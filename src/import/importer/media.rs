@@ -1,7 +1,7 @@
 //! The media that an imported file names.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use url::Url;
@@ -88,7 +88,6 @@ impl Importer<'_> {
     /// `None` if the file cannot be read. Unless the store has a copy, the build turns that into a rejection.
     fn local_medium(&mut self, url: &Url, has_copy: bool) -> Result<Option<MediaRow>> {
         let path = url.to_file_path().unwrap_or_default();
-        self.named_media.extend(path.ancestors().take(2).map(Path::to_owned));
         if let Err(cause) = std::fs::File::open(&path) {
             if !has_copy {
                 self.summary.missing_media += 1;
@@ -98,10 +97,11 @@ impl Importer<'_> {
             }
             return Ok(None);
         }
-        let digest = match &self.copy_to {
+        let copy_to = self.blobs.as_ref().filter(|_| self.copies_media || self.options.unpacked.holds(&path));
+        let digest = match copy_to {
             Some(blobs) => blobs.copy(&path)?,
             None => Digest::of_file(&path).with_context(|| format!("cannot read {}", path.display()))?,
         };
-        Ok(Some(MediaRow { digest, is_blob: self.copy_to.is_some() }))
+        Ok(Some(MediaRow { digest, is_blob: copy_to.is_some() }))
     }
 }

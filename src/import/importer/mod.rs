@@ -2,7 +2,7 @@
 
 mod media;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use url::Url;
 use crate::console::{Progress, note};
 use crate::curate::Wants;
 use crate::procedure::Procedure;
-use crate::source::{self, ReadOptions, Reading, Understood, file_url};
+use crate::source::{self, ReadOptions, Reading, Understood, Unit, Units, Used, file_url};
 use crate::store::{Blobs, Change, Store};
 use crate::workspace::digest::Digest;
 
@@ -38,23 +38,32 @@ pub struct Summary {
     /// Procedures in which every step has a clip, and in which every step has a clip or a picture.
     pub with_clips: usize,
     pub with_pictures: usize,
+    /// In a dry run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first: Option<Procedure>,
 }
 
 pub struct Importer<'a> {
     options: ReadOptions,
     wants: Wants<'a>,
-    /// Where to copy local media; `None` leaves them in place.
-    copy_to: Option<Blobs>,
+    /// `None` in a dry run.
+    blobs: Option<Blobs>,
+    /// Otherwise local media stay in place, but for those that a file holds within itself.
+    copies_media: bool,
     /// A dry run shows what it understood, and every rejection.
     is_dry_run: bool,
     pub summary: Summary,
     /// Of remote media, one for each private host.
     pub private_addresses: Vec<Url>,
     /// The file and place at which each collection and id was first given in this import.
-    first_given: HashMap<(String, String), String>,
-    files_read: HashSet<PathBuf>,
-    /// The local media that files have named, and the folders that those are in.
-    named_media: HashSet<PathBuf>,
+    first_given: HashMap<(String, String), Given>,
+    used: Used,
+}
+
+struct Given {
+    place: String,
+    /// Of the procedure's address.
+    host: Option<String>,
 }
 
 /// The file being imported.
@@ -70,24 +79,25 @@ struct Incoming<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(options: ReadOptions, wants: Wants<'a>, copy_to: Option<Blobs>, is_dry_run: bool) -> Self {
+    pub fn new(options: ReadOptions, wants: Wants<'a>, blobs: Option<Blobs>, copies_media: bool) -> Self {
         Self {
             options,
             wants,
-            copy_to,
-            is_dry_run,
+            is_dry_run: blobs.is_none(),
+            blobs,
+            copies_media,
             summary: Summary::default(),
             private_addresses: Vec::new(),
             first_given: HashMap::new(),
-            files_read: HashSet::new(),
-            named_media: HashSet::new(),
+            used: Used::default(),
         }
     }
 
     /// An error means that the store failed. A file that cannot be read is reported and counted, and the store keeps
     /// what that file gave before.
     pub async fn import(&mut self, store: &mut Store, path: &Path, collection: &str) -> Result<()> {
-        let units = source::units_of(path)?;
+        let Units { units, others } = source::units_of(path, &self.options)?;
+        self.used.pass_over(others);
         let is_folder = path.is_dir();
         self.options.root = is_folder.then(|| path.to_owned());
         let mut change = store.change().await?;
@@ -103,9 +113,8 @@ impl<'a> Importer<'a> {
         let progress = is_folder.then(|| Progress::new(&format!("importing {}", path.display()), units.len()));
         let mut committed = Instant::now();
         for unit in units {
-            let canonical = unit.path.canonicalize().unwrap_or(unit.path.clone());
-            if !(unit.is_loose_media && self.named_media.contains(&canonical)) && self.files_read.insert(canonical) {
-                self.import_unit(&mut change, &unit.path, collection).await?;
+            if self.used.admits(&unit) {
+                self.import_unit(&mut change, &unit, collection).await?;
             }
             progress.iter().for_each(|progress| progress.advance(1));
             if committed.elapsed() > COMMIT_INTERVAL {
@@ -114,10 +123,12 @@ impl<'a> Importer<'a> {
                 committed = Instant::now();
             }
         }
+        self.used.tell_of_others(path);
         change.commit().await
     }
 
-    async fn import_unit(&mut self, outer: &mut Change<'_>, path: &Path, collection: &str) -> Result<()> {
+    async fn import_unit(&mut self, outer: &mut Change<'_>, unit: &Unit, collection: &str) -> Result<()> {
+        let path = &unit.path;
         let origin = file_url(path)?;
         let copies = outer.copies_named_by(&origin, collection).await?.into_iter();
         let copied_before =
@@ -125,7 +136,10 @@ impl<'a> Importer<'a> {
         let mut file = Incoming { path, origin, collection, ids: Vec::new(), media: HashMap::new(), copied_before };
         let before = self.summary.clone();
         let mut change = outer.part().await?;
-        let had_procedures = change.forget(&file.origin, Some(collection)).await? > 0;
+        let mut had_procedures = change.forget(&file.origin, Some(collection)).await? > 0;
+        for companion in &unit.companions {
+            had_procedures |= change.forget(&file_url(companion)?, Some(collection)).await? > 0;
+        }
 
         let (sender, mut batches) = mpsc::channel(4);
         let owned_path = path.to_owned();
@@ -144,17 +158,22 @@ impl<'a> Importer<'a> {
                 "it would lose the only copy of {}. Give the same --media as before, if only as an empty folder",
                 original.display()
             ),
-            Ok(Understood { read_as, ignored }) if !file.ids.is_empty() => {
+            Ok(understood) if !file.ids.is_empty() => {
+                let Understood { read_as, ignored, .. } = &understood;
                 if self.is_dry_run {
                     note!("{}: read as {read_as}, into the collection {collection}", path.display());
                 }
                 if !ignored.is_empty() && (self.is_dry_run || self.options.root.is_none()) {
                     note!("{}: ignored {:?}", path.display(), Vec::from_iter(ignored));
                 }
+                understood.tell_remarks(path);
                 return change.commit().await;
             }
             Ok(_) if self.summary.rejected > before.rejected && !had_procedures => return change.commit().await,
-            Ok(_) => anyhow!("it holds no procedure that hvo can read"),
+            Ok(understood) => {
+                understood.tell_remarks(path);
+                anyhow!("it holds no procedure that hvo can read")
+            }
             Err(cause) => cause,
         };
         change.undo().await?;
@@ -190,19 +209,25 @@ impl<'a> Importer<'a> {
         change.put_procedures(file.collection, &file.origin, &procedures).await
     }
 
-    fn claim_id(&mut self, procedure: Procedure, file: &mut Incoming, place: &str) -> Result<Procedure> {
-        let key = (file.collection.to_owned(), procedure.id.clone());
-        if let Some(first) = self.first_given.get(&key) {
-            bail!("the id {:?} was already given by {first}", procedure.id);
+    fn claim_id(&mut self, mut procedure: Procedure, file: &mut Incoming, place: &str) -> Result<Procedure> {
+        let key_of = |procedure: &Procedure| (file.collection.to_owned(), procedure.id.clone());
+        let host = Url::parse(&procedure.url).ok().and_then(|url| url.host_str().map(String::from));
+        // A page's id is its path, which two sites may share.
+        if let (Some(own), Some(Given { host: Some(other), .. })) = (&host, self.first_given.get(&key_of(&procedure)))
+            && own != other
+        {
+            procedure.id = format!("{own}/{}", procedure.id);
+            procedure.group = format!("{own}/{}", procedure.group);
         }
-        self.first_given.insert(key, format!("{}, {place}", file.path.file_name().unwrap_or_default().display()));
+        if let Some(first) = self.first_given.get(&key_of(&procedure)) {
+            bail!("the id {:?} was already given by {}", procedure.id, first.place);
+        }
+        let place = format!("{}, {place}", file.path.file_name().unwrap_or_default().display());
+        self.first_given.insert(key_of(&procedure), Given { place, host });
         file.ids.push(procedure.id.clone());
-        if self.is_dry_run && file.ids.len() == 1 {
-            note!(
-                "{}: the first procedure is {}",
-                file.path.display(),
-                serde_json::to_string(&procedure.clone().for_showing())?
-            );
+        self.used.add_media_of(&procedure);
+        if self.is_dry_run && self.summary.first.is_none() {
+            self.summary.first = Some(procedure.clone().for_showing());
         }
         Ok(procedure)
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use image::RgbImage;
 
 use super::timeline::Timeline;
-use super::{Chapter, Fault};
+use super::{Facts, Fault};
 
 const ABSENT: &str = "this hvo was built without the `video` feature, so it cannot read videos";
 
@@ -23,7 +23,7 @@ pub fn read<T>(_: &Path, _: impl FnMut(&mut Video) -> Result<T, Fault>) -> Resul
     Err(anyhow::anyhow!(ABSENT).into())
 }
 
-pub fn chapters(_: &Path) -> Result<Vec<Chapter>, Fault> {
+pub fn facts(_: &Path) -> Result<Facts, Fault> {
     Err(anyhow::anyhow!(ABSENT).into())
 }
 

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use ffmpeg_next::codec::{self, Id};
 use ffmpeg_next::format::context::{Input, StreamIo};
 use ffmpeg_next::format::stream::Disposition;
-use ffmpeg_next::{Dictionary, Error, Packet, media};
+use ffmpeg_next::{Dictionary, Error, Packet, decoder, media};
 
 use super::convert::Display;
 use super::{fault, framing, native};
 use crate::media::picture::MAX_PIXELS;
-use crate::media::{Chapter, Fault, unreadable};
+use crate::media::{Chapter, Facts, Fault, unreadable};
 
 /// Real containers only. A playlist or a `concat` list would have FFmpeg open other files.
 const FORMATS: &str = "mov,matroska,avi,gif,mpegts,mpeg,flv,ogg,asf,h264,hevc,ivf";
@@ -21,6 +21,8 @@ const MAX_PACKETS: usize = 5_184_000;
 const MAX_KEPT_BYTES: usize = 64 << 20;
 /// Seconds by which the packets may fall short of the stated duration, which muxers round and pad.
 const DURATION_TOLERANCE: f64 = 1.0;
+/// Where two transport streams are joined, one of so many packets before the second's first keyframe looks incomplete.
+const PACKETS_AT_A_JOIN: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub struct PacketInfo {
@@ -39,6 +41,15 @@ pub struct Container {
     kept: Option<Vec<Packet>>,
     /// Whether a packet looks damaged, so that none may go undecoded.
     is_suspect: bool,
+    ends: Ends,
+}
+
+/// The seconds at which the last packets end.
+#[derive(Default)]
+struct Ends {
+    picture: f64,
+    sound: f64,
+    any: f64,
 }
 
 fn open_input(path: &Path) -> Result<Input, Fault> {
@@ -53,17 +64,16 @@ fn open_input(path: &Path) -> Result<Input, Fault> {
     opened.map_err(|error| fault("it is truncated, or not a video in a container that hvo reads", error))
 }
 
-pub fn chapters(path: &Path) -> Result<Vec<Chapter>, Fault> {
+pub fn facts(path: &Path) -> Result<Facts, Fault> {
     let input = open_input(path)?;
-    let video = input.streams().best(media::Type::Video);
-    let first_frame = video.map_or(0.0, |stream| stream.start_time().max(0) as f64 * f64::from(stream.time_base()));
+    let origin = native::start_of(&input).unwrap_or(0.0).max(0.0);
     let chapters = input.chapters().map(|chapter| {
         let seconds =
-            |ticks: i64| ((ticks as f64 * f64::from(chapter.time_base()) - first_frame).max(0.0) * 1e6).round() / 1e6;
-        let title = native::title_of(&chapter);
+            |ticks: i64| ((ticks as f64 * f64::from(chapter.time_base()) - origin).max(0.0) * 1e6).round() / 1e6;
+        let title = native::tag(&chapter.metadata(), c"title");
         Chapter { start: seconds(chapter.start()), end: seconds(chapter.end()), title }
     });
-    Ok(chapters.collect())
+    Ok(Facts { chapters: chapters.collect(), recorded: native::tag(&input.metadata(), c"creation_time") })
 }
 
 /// `None` at the end. `Input::packets` would hide errors, and a reused packet leaks.
@@ -93,26 +103,38 @@ impl Container {
             packets: Vec::new(),
             kept: Some(Vec::new()),
             is_suspect: false,
+            ends: Ends::default(),
         };
         container.scan()?;
         Ok(container)
     }
 
     fn scan(&mut self) -> Result<(), Fault> {
-        let ticks: Vec<f64> = self.input.streams().map(|stream| stream.time_base().into()).collect();
+        let streams: Vec<(f64, media::Type)> =
+            self.input.streams().map(|stream| (stream.time_base().into(), stream.parameters().medium())).collect();
         let has_nal_units = matches!(self.parameters().id(), Id::H264 | Id::HEVC);
         let mut bytes = 0;
-        let mut reached = 0f64;
+        let mut incomplete = None;
         while let Some(packet) = next_packet(&mut self.input)? {
             let end = packet.pts().or(packet.dts()).map(|start| start.saturating_add(packet.duration()));
-            reached = reached.max(end.zip(ticks.get(packet.stream())).map_or(0.0, |(end, tick)| end as f64 * tick));
+            if let (Some(end), Some(&(tick, medium))) = (end, streams.get(packet.stream())) {
+                let reach = |last: &mut f64| *last = last.max(end as f64 * tick);
+                reach(&mut self.ends.any);
+                match medium {
+                    _ if packet.stream() == self.stream => reach(&mut self.ends.picture),
+                    media::Type::Audio => reach(&mut self.ends.sound),
+                    _ => {}
+                }
+            }
             // An empty packet repeats the frame before it, and would tell a decoder that the stream has ended.
             if packet.stream() != self.stream || packet.size() == 0 {
                 continue;
             }
-            if packet.is_corrupt() {
-                return unreadable("the video is truncated or damaged: a packet is incomplete");
-            }
+            let is_a_join = |at: &mut usize| {
+                packet.is_key() && self.format() == "mpegts" && self.packets.len() - *at <= PACKETS_AT_A_JOIN
+            };
+            incomplete.take_if(is_a_join);
+            incomplete = incomplete.or(packet.is_corrupt().then_some(self.packets.len()));
             if self.packets.len() == MAX_PACKETS {
                 return unreadable(format!("the video is over the limit of {MAX_PACKETS} frames"));
             }
@@ -127,19 +149,22 @@ impl Container {
             self.kept = self.kept.take().filter(|_| bytes <= MAX_KEPT_BYTES);
             self.kept.iter_mut().zip([packet]).for_each(|(kept, packet)| kept.push(packet));
         }
-        self.ensure_whole(reached)
+        if incomplete.is_some() {
+            return unreadable("the video is truncated or damaged: a packet is incomplete");
+        }
+        self.ensure_whole()
     }
 
-    /// A cut file often ends as if it were whole. `reached` is the second at which its last packet ends.
-    fn ensure_whole(&self, reached: f64) -> Result<(), Fault> {
+    /// A cut file often ends as if it were whole.
+    fn ensure_whole(&self) -> Result<(), Fault> {
+        let reached = self.ends.any;
         let stated = self.input.duration() as f64 / 1e6;
         let is_cut = match self.format() {
             // The demuxer reports a cut, and damage that it skips over, in its log alone.
             "matroska" => native::take_logged_errors() > 0 || stated - reached > DURATION_TOLERANCE,
             "mov" => self.packets.len() < native::indexed_packets(&self.video_stream()),
-            "avi" => {
-                (self.video_stream().frames() as f64 * f64::from(self.video_stream().time_base())) - reached > 1e-3
-            }
+            // Its header counts ticks, and a frame may be followed by empty ones.
+            "avi" => self.video_stream().frames() - self.ticks_in(reached) >= self.nominal_duration(),
             "flv" | "asf" => stated - reached > DURATION_TOLERANCE,
             "gif" => !self.ends_with(b';').map_err(anyhow::Error::from)?,
             _ => false,
@@ -182,6 +207,39 @@ impl Container {
     pub fn tick(&self) -> (i32, i32) {
         let tick = self.video_stream().time_base();
         (tick.numerator(), tick.denominator())
+    }
+
+    pub fn ticks_in(&self, seconds: f64) -> i64 {
+        (seconds / f64::from(self.video_stream().time_base())).round() as i64
+    }
+
+    /// For how long the file has played when its first frame appears, with the timestamp `first`.
+    pub fn ticks_before(&self, first: i64) -> i64 {
+        let has_sound = self.input.streams().best(media::Type::Audio).is_some();
+        let start = native::start_of(&self.input).filter(|_| has_sound);
+        // The sound's priming samples have negative times, and are not played.
+        start.map_or(0, |start| first.saturating_sub(self.ticks_in(start.max(0.0))))
+    }
+
+    pub fn ticks_after_the_picture(&self) -> i64 {
+        self.ticks_in(self.ends.sound - self.ends.picture)
+    }
+
+    /// As streams for broadcast do, and recordings that were joined end to end.
+    pub fn can_reset_its_clock(&self) -> bool {
+        matches!(self.format(), "mpegts" | "mpeg" | "ogg")
+    }
+
+    /// FFmpeg's own VP8 and VP9 decoders leave out the transparency that WebM keeps beside the frames.
+    pub fn decoder(&self) -> Option<ffmpeg_next::Codec> {
+        let id = self.parameters().id();
+        let has_alpha = native::tag(&self.video_stream().metadata(), c"alpha_mode") == "1";
+        let with_alpha = match id {
+            Id::VP8 if has_alpha => decoder::find_by_name("libvpx"),
+            Id::VP9 if has_alpha => decoder::find_by_name("libvpx-vp9"),
+            _ => None,
+        };
+        with_alpha.or_else(|| decoder::find(id))
     }
 
     /// Ticks per frame at the stream's stated rate, for frames that state no duration.

@@ -1,4 +1,4 @@
-//! A decoded frame as it is meant to be seen: in RGB, with square pixels, and upright.
+//! A decoded frame as it is meant to be seen: in sRGB, whole, on white, with square pixels, and upright.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -7,11 +7,12 @@ use ffmpeg_next::format::Pixel;
 use ffmpeg_next::software::scaling::{Context as Scaler, Flags};
 use ffmpeg_next::{color, frame};
 use image::metadata::Orientation;
-use image::{DynamicImage, RgbImage};
+use image::{DynamicImage, RgbImage, RgbaImage};
 
+use super::colour::Grading;
 use super::{fault, native};
 use crate::media::Fault;
-use crate::media::picture::scaled_size;
+use crate::media::picture::{on_white, scaled_size};
 
 /// What the container says about showing its frames.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +46,24 @@ impl Display {
 struct Colours {
     matrix: i32,
     is_full_range: bool,
+    depth: Depth,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Depth {
+    Rgb8,
+    Rgba8,
+    Rgb16,
+}
+
+impl Depth {
+    fn format(self) -> Pixel {
+        [Pixel::RGB24, Pixel::RGBA, Pixel::RGB48LE][self as usize]
+    }
+
+    fn bytes(self) -> usize {
+        [3, 4, 6][self as usize]
+    }
 }
 
 /// All that a scaler is made for. A stream may change any of it midway.
@@ -72,6 +91,15 @@ impl Converter {
         Self { display, scalers: HashMap::new() }
     }
 
+    /// For every decoded frame: H.264 and HEVC may state the turn in one of them, and not in the container.
+    pub fn observe(&mut self, decoded: &frame::Video) {
+        if self.display.orientation == Orientation::NoTransforms
+            && let Some(matrix) = decoded.side_data(frame::side_data::Type::DisplayMatrix)
+        {
+            self.display = Display::new(Some(matrix.data()), self.display.pixel_aspect);
+        }
+    }
+
     pub fn frame<'a>(&'a mut self, decoded: &'a frame::Video) -> Frame<'a> {
         Frame { decoded, converter: self }
     }
@@ -83,10 +111,10 @@ impl Converter {
         let scaler = match self.scalers.entry(Conversion { format, to_rgb, from, to }) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let target = to_rgb.map_or(frame.format(), |_| Pixel::RGB24);
+                let target = to_rgb.map_or(frame.format(), |colours| colours.depth.format());
                 let scaler = Scaler::get(frame.format(), from.0, from.1, target, to.0, to.1, Flags::BICUBIC);
                 let mut scaler = scaler.map_err(cannot)?;
-                if let Some(Colours { matrix, is_full_range }) = to_rgb {
+                if let Some(Colours { matrix, is_full_range, .. }) = to_rgb {
                     native::set_source_colours(&mut scaler, matrix, is_full_range);
                 }
                 entry.insert(scaler)
@@ -108,20 +136,52 @@ impl Frame<'_> {
         let shown_width = f64::from(frame.width()) * display.pixel_aspect.or(own_aspect).unwrap_or(1.0);
         let (width, height) = scaled_size(shown_width, frame.height().into(), short_side)?;
 
+        let grading = Grading::of(frame);
+        let has_alpha = frame.format().descriptor().is_some_and(|format| format.nb_components() % 2 == 0);
+        let depth = if grading.is_some() {
+            Depth::Rgb16
+        } else if has_alpha {
+            Depth::Rgba8
+        } else {
+            Depth::Rgb8
+        };
         let colours = Colours {
+            depth,
             matrix: ffmpeg_next::ffi::AVColorSpace::from(frame.color_space()) as i32,
             is_full_range: frame.color_range() == color::Range::JPEG,
         };
+        let field = frame.is_interlaced().then(|| upper_field(frame));
+        let frame = field.as_ref().unwrap_or(frame);
         // swscale is three times as fast if it resizes the planes first, and converts them by its unscaled path.
         // That path needs even sides.
         let is_resized = (width, height) != (frame.width(), frame.height());
         let suits = is_resized && frame.format() == Pixel::YUV420P && width % 2 == 0 && height % 2 == 0;
         let planes = suits.then(|| self.converter.scale(frame, None, (width, height))).transpose()?;
         let rgb = self.converter.scale(planes.as_ref().unwrap_or(frame), Some(colours), (width, height))?;
-        let rows: Vec<&[u8]> = rgb.data(0).chunks(rgb.stride(0)).map(|row| &row[..3 * width as usize]).collect();
-        let picture = RgbImage::from_raw(width, height, rows.concat()).expect("the rows fill the picture");
+        let rows: Vec<&[u8]> =
+            rgb.data(0).chunks(rgb.stride(0)).map(|row| &row[..depth.bytes() * width as usize]).collect();
+        let picture = match grading {
+            Some(grading) => RgbImage::from_raw(width, height, grading.apply(&rows.concat())),
+            None if has_alpha => RgbaImage::from_raw(width, height, rows.concat()).map(|rgba| on_white(rgba.into())),
+            None => RgbImage::from_raw(width, height, rows.concat()),
+        };
+        let picture = picture.expect("the rows fill the picture");
         let mut picture = DynamicImage::ImageRgb8(picture);
         picture.apply_orientation(display.orientation);
         Ok(picture.into_rgb8())
     }
+}
+
+/// Every second row. The others were recorded at another moment, and would comb whatever moves.
+fn upper_field(whole: &frame::Video) -> frame::Video {
+    let mut field = frame::Video::new(whole.format(), whole.width(), whole.height().div_ceil(2));
+    for plane in 0..whole.planes().min(field.planes()) {
+        let stride = field.stride(plane);
+        let rows = whole.data(plane).chunks(whole.stride(plane)).step_by(2);
+        for (target, row) in field.data_mut(plane).chunks_mut(stride).zip(rows) {
+            let length = target.len().min(row.len());
+            target[..length].copy_from_slice(&row[..length]);
+        }
+    }
+    field
 }

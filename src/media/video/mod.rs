@@ -5,6 +5,7 @@
 //! decoded (*sparse*). In any other file, and whenever sparse decoding meets a surprise, a *full* decode gives the
 //! timeline and the verdict.
 
+mod colour;
 mod container;
 mod convert;
 mod decode;
@@ -19,7 +20,7 @@ use std::path::Path;
 use ffmpeg_next as ffmpeg;
 
 use self::container::Container;
-pub use self::container::chapters;
+pub use self::container::facts;
 use self::convert::Converter;
 pub use self::convert::Frame;
 use self::decode::Decoder;
@@ -29,6 +30,9 @@ use super::picture::MAX_PIXELS;
 use super::timeline::Timeline;
 use super::{Fault, unreadable};
 use crate::procedure::MAX_SECONDS;
+
+/// A stream's clock has been reset if it goes back, or ahead by more seconds than this, as for the ffmpeg program.
+const CLOCK_JUMP: f64 = 10.0;
 
 pub struct Video<'a> {
     container: &'a Container,
@@ -64,7 +68,9 @@ pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, Fault>
 }
 
 fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container) -> Result<Timeline, Fault> {
-    match Timeline::new(starts, last_duration, container.tick()) {
+    let before = starts.first().map_or(0, |&first| container.ticks_before(first));
+    let timeline = Timeline::new(starts, last_duration, container.tick());
+    match timeline.and_then(|timeline| timeline.within_file(before, container.ticks_after_the_picture())) {
         None => unreadable("the video has no frames that can be shown"),
         Some(timeline) if timeline.duration() > MAX_SECONDS => {
             unreadable(format!("the video is over the limit of {MAX_SECONDS} seconds"))
@@ -77,9 +83,19 @@ fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container)
 fn decoded_timeline(container: &Container) -> Result<Timeline, Fault> {
     let mut starts = Vec::<i64>::new();
     let mut duration = 0;
+    // What is added to timestamps since the clock was last reset.
+    let mut shift = 0i64;
     Decoder::open(container)?.run(&vec![Action::Decode; container.packets().len()], |frame| {
         let following = starts.last().map(|last| last.saturating_add(duration));
-        let stamped = frame.timestamp().filter(|stamp| starts.last().is_none_or(|last| stamp > last));
+        if let (Some(stamp), Some(following)) = (frame.timestamp(), following) {
+            let gap = stamp.saturating_add(shift).saturating_sub(following);
+            let has_jumped = gap <= -duration || gap > container.ticks_in(CLOCK_JUMP);
+            if has_jumped && container.can_reset_its_clock() {
+                shift = shift.saturating_sub(gap);
+            }
+        }
+        let shifted = frame.timestamp().map(|stamp| stamp.saturating_add(shift));
+        let stamped = shifted.filter(|stamp| starts.last().is_none_or(|last| stamp > last));
         starts.push(stamped.or(following).unwrap_or(0));
         duration = Some(frame.packet().duration).filter(|&own| own > 0).unwrap_or(container.nominal_duration());
         Ok(())
@@ -100,7 +116,8 @@ impl Video<'_> {
     ) -> Result<(), Fault> {
         let packets = self.container.packets();
         let actions = match &self.packet_of_frame {
-            Some(packet_of) => plan::sparse(packets, wanted.iter().map(|&frame| packet_of[frame])),
+            // The first frame may say how all are turned.
+            Some(packet_of) => plan::sparse(packets, wanted.iter().chain([&0]).map(|&frame| packet_of[frame])),
             None => vec![Action::Decode; packets.len()],
         };
         let mut converter = Converter::new(self.container.display());
@@ -111,6 +128,7 @@ impl Video<'_> {
                 Some(_) => frame.pts() == Some(self.timeline.starts()[index]),
                 None => decoded == index,
             };
+            converter.observe(frame);
             let found = remaining.next_if(is_next);
             decoded += 1;
             found.map_or(Ok(()), |&index| each(index, &mut converter.frame(frame)))

@@ -9,7 +9,7 @@ use ffmpeg_next::error::ENOMEM;
 use ffmpeg_next::format::context::{Input, StreamIo};
 use ffmpeg_next::packet::Ref;
 use ffmpeg_next::software::scaling::Context as Scaler;
-use ffmpeg_next::{Chapter, Dictionary, Error, Packet, Stream, ffi};
+use ffmpeg_next::{Dictionary, DictionaryRef, Error, Packet, Stream, ffi};
 
 thread_local! {
     static LOGGED_ERRORS: Cell<usize> = const { Cell::new(0) };
@@ -93,12 +93,19 @@ pub fn pixel_aspect(stream: &Stream) -> Option<f64> {
 }
 
 /// ffmpeg-next's own getter takes the bytes for UTF-8 without looking.
-pub fn title_of(chapter: &Chapter) -> String {
-    // SAFETY: the chapter borrows its open input, which owns the dictionary. An entry's value is a C string.
+pub fn tag(tags: &DictionaryRef, key: &CStr) -> String {
+    // SAFETY: the dictionary is null or belongs to an open input, which `tags` borrows. An entry's value is a C string.
     unsafe {
-        let entry = ffi::av_dict_get((*chapter.as_ptr()).metadata, c"title".as_ptr(), std::ptr::null(), 0);
+        let entry = ffi::av_dict_get(tags.as_ptr(), key.as_ptr(), std::ptr::null(), 0);
         entry.as_ref().map(|entry| CStr::from_ptr(entry.value).to_string_lossy().into_owned()).unwrap_or_default()
     }
+}
+
+/// The second at which a player's clock starts.
+pub fn start_of(input: &Input) -> Option<f64> {
+    // SAFETY: the pointer is to the open input's own struct.
+    let microseconds = unsafe { (*input.as_ptr()).start_time };
+    (microseconds != ffi::AV_NOPTS_VALUE).then_some(microseconds as f64 / 1e6)
 }
 
 /// Tells the scaler its source's matrix and range, without which it assumes BT.601. A pixel format that implies the

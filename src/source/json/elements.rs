@@ -55,11 +55,11 @@ pub fn ensure_few_values(json: &str) -> Result<()> {
     Ok(())
 }
 
-/// The list or object that `json` has under one of `keys`, unless it has steps itself.
+/// The list or object that `json` has under one of `keys`, unless it has steps or an order itself.
 pub fn container_in<'a>(json: &'a str, keys: &[&str]) -> Option<&'a str> {
     let mut container = None;
     let look = |key: &str, value: &'a str| {
-        ensure!(key != "steps");
+        ensure!(!["steps", "annotations", "truth", "labels"].contains(&key));
         container = container.or(Some(value).filter(|value| keys.contains(&key) && value.starts_with(['[', '{'])));
         Ok(())
     };

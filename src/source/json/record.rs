@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{IgnoredAny, MapAccess, Visitor};
+use itertools::Itertools;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -22,8 +23,28 @@ impl<'de> Deserialize<'de> for Loose {
             Value::String(text) => Ok(Self(text)),
             Value::Number(number) => Ok(Self(number.to_string())),
             Value::Null => Ok(Self::default()),
-            _ => Err(serde::de::Error::custom("expected text or a number")),
+            _ => Err(Error::custom("expected text or a number")),
         }
+    }
+}
+
+/// One link, or a list of them.
+#[derive(Default)]
+pub struct Links(pub Vec<Loose>);
+
+impl From<Loose> for Links {
+    fn from(link: Loose) -> Self {
+        Self(vec![link])
+    }
+}
+
+impl<'de> Deserialize<'de> for Links {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let links = match Value::deserialize(deserializer)? {
+            list @ Value::Array(_) => Vec::deserialize(list),
+            one => Loose::deserialize(one).map(|link| vec![link]),
+        };
+        links.map(Self).map_err(Error::custom)
     }
 }
 
@@ -56,8 +77,8 @@ pub struct RecordStep {
     /// Zhang et al. write `description` and `img`.
     #[serde(alias = "description")]
     pub text: Loose,
-    #[serde(alias = "img")]
-    pub image: Loose,
+    #[serde(alias = "img", alias = "images")]
+    pub image: Links,
     pub image_licence: Loose,
     pub video: Loose,
     pub start: Loose,
@@ -66,7 +87,7 @@ pub struct RecordStep {
     pub unknown: BTreeMap<String, IgnoredAny>,
 }
 
-/// A step may be a bare string, which is its headline.
+/// A step may be a bare string, which is its headline. The `datasets` library stores steps as a list for each key.
 fn steps_or_headlines<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<RecordStep>, D::Error> {
     struct Either(RecordStep);
     impl<'de> Deserialize<'de> for Either {
@@ -89,7 +110,28 @@ fn steps_or_headlines<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<
             RecordStep::deserialize(MapAccessDeserializer::new(map)).map(Self)
         }
     }
-    Ok(Vec::<Either>::deserialize(deserializer)?.into_iter().map(|step| step.0).collect())
+    struct Steps;
+    impl<'de> Visitor<'de> for Steps {
+        type Value = Vec<Either>;
+
+        fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+            out.write_str("a list of steps")
+        }
+
+        fn visit_seq<List: SeqAccess<'de>>(self, list: List) -> Result<Vec<Either>, List::Error> {
+            Vec::deserialize(SeqAccessDeserializer::new(list))
+        }
+
+        fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Vec<Either>, M::Error> {
+            let columns = BTreeMap::<String, Vec<Value>>::deserialize(MapAccessDeserializer::new(map))?;
+            let Ok(steps) = columns.values().map(Vec::len).all_equal_value() else {
+                return Err(Error::custom("it is an object of lists, and they differ in length"));
+            };
+            let row = |at: usize| Value::from_iter(columns.iter().map(|(key, column)| (key, column[at].clone())));
+            (0..steps).map(|at| Either::deserialize(row(at)).map_err(Error::custom)).collect()
+        }
+    }
+    Ok(deserializer.deserialize_any(Steps)?.into_iter().map(|step| step.0).collect())
 }
 
 /// `read` applied to `text`, or `None` if that is blank.
@@ -130,7 +172,7 @@ impl RecordStep {
         Ok(Step {
             headline: self.headline.0,
             text: self.text.0,
-            image: media.resolve(&self.image.0)?,
+            image: media.resolve(self.image.0.first().map_or("", |link| &link.0))?,
             image_licence: self.image_licence.0,
             video: media.resolve(&self.video.0)?,
             start: unless_blank(&self.start, parse_seconds)?,

@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::Loose;
-use super::recipe_qa::alternatives;
 use crate::procedure::{Kind, Procedure, Step, full_text};
 use crate::source::Source;
 use crate::source::names::split_in_name;
@@ -100,12 +99,18 @@ struct WuAssets {
     small: Loose,
 }
 
+/// The folder that their archive has the pictures in.
+const WU_PICTURES: &str = "www.wikihow.com";
+
 pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
     let step = |step: WuStep| {
         let WuText { text, bullet_points } = step.step_text.unwrap_or_default();
         let WuAssets { large, small } = step.step_assets.unwrap_or_default();
         let text = bullet_points.unwrap_or_default().iter().fold(text.0, |text, bullet| full_text(&text, &bullet.0));
-        let image = source.media.resolve(if large.0.trim().is_empty() { &small.0 } else { &large.0 })?;
+        let link = if large.0.trim().is_empty() { &small.0 } else { &large.0 };
+        let archived = source.media.locate(format!("{WU_PICTURES}/{link}").as_ref()).ok();
+        let archived = archived.filter(|url| url.to_file_path().is_ok_and(|file| file.is_file()));
+        let image = if archived.is_some() { archived } else { source.media.resolve(link)? };
         Ok(Step { headline: step.step_headline.0, text, image, ..Step::default() })
     };
     let section = |section: WuSection| {
@@ -115,15 +120,11 @@ pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
             ..Procedure::default()
         })
     };
-    let mut sections: Vec<Procedure> = article.sections.into_iter().map(section).collect::<Result<_>>()?;
-    sections.retain(|section| !section.steps.is_empty());
-    if let Some(orders) = article.multiref_gt.filter(|orders| !orders.is_empty()) {
-        let [only] = &mut sections[..] else {
-            anyhow::bail!("it has multiref_gt and several sections, and does not say whose it is")
-        };
-        only.alternatives = alternatives(orders, only.steps.len());
-    }
-    as_one_article(source, Procedure { title: article.title.0, url: article.url.0, ..Procedure::default() }, sections)
+    let sections = article.sections.into_iter().map(section).collect::<Result<_>>()?;
+    let whole = Procedure { title: article.title.0, url: article.url.0, ..Procedure::default() };
+    let multiref_gt = article.multiref_gt.unwrap_or_default();
+    let sections = as_one_article(source, whole, sections)?;
+    sections.into_iter().filter_map(|section| super::wu::finish(source, section, &multiref_gt).transpose()).collect()
 }
 
 /// Gives sections the group and ids that a crawl of their page would.

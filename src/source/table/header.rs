@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use clap::ValueEnum;
 
+use super::times::Unit;
+use super::wide::Wide;
 use super::{HEADER_ROWS, Row};
 use crate::procedure::letters_of;
 
@@ -28,16 +30,41 @@ impl Column {
         format!("{self:?}").to_lowercase()
     }
 
-    /// The header that HT-Step uses for it.
-    fn alias(self) -> Option<&'static str> {
+    /// What HT-Step and others call it.
+    fn aliases(self) -> &'static [&'static str] {
         match self {
-            Self::Procedure => Some("activity"),
-            Self::Section => Some("variation"),
-            Self::Step => Some("step_index"),
-            Self::Text => Some("paragraph"),
-            _ => None,
+            Self::Procedure => &["activity"],
+            Self::Section => &["variation"],
+            Self::Step => &["step_index", "step_number", "step_no"],
+            Self::Text => &["paragraph", "steps"],
+            Self::Image => &["images"],
+            Self::Start => &["begin"],
+            Self::End => &["stop"],
+            _ => &[],
         }
     }
+}
+
+fn words_of(header: &str) -> Vec<String> {
+    let words = header.split(|c: char| !c.is_alphanumeric() && c != ':').filter(|word| !word.is_empty());
+    words.map(str::to_lowercase).collect()
+}
+
+/// The last that the header names, so that "Start (ms)" has one, and "Begin Time - ss.msec" has seconds.
+pub fn unit_of(header: &str) -> Unit {
+    let words = words_of(header);
+    let has_seconds = words.iter().any(|word| word.ends_with("ss"));
+    words.iter().rev().find_map(|word| Unit::named(word)).filter(|_| !has_seconds).unwrap_or(Unit::Seconds)
+}
+
+/// Such as "start_time", "End frame" or "start_ms".
+fn time_position(row: &Row, name: &str) -> Option<usize> {
+    row.cells.iter().position(|cell| {
+        let words = words_of(cell.split(['(', '[']).next().unwrap_or_default());
+        let is_about_time =
+            |word: &String| ["time", "in", "tc", "timecode"].contains(&word.as_str()) || Unit::named(word).is_some();
+        words.split_first().is_some_and(|(first, rest)| first == name && rest.iter().all(is_about_time))
+    })
 }
 
 /// The user's own headers, from `--column`.
@@ -48,6 +75,7 @@ pub type Places = BTreeMap<Column, usize>;
 
 pub enum Layout {
     Steps(Places),
+    Wide(Wide),
     /// `Title`, `Headline` and `Text`, with `Section` in the table that has a row for each step.
     Koupaee(Places),
 }
@@ -65,7 +93,11 @@ fn places_in(row: &Row, columns: &Columns) -> Places {
     let mut places: Places =
         columns.iter().filter_map(|(&column, header)| Some((column, position(row, header)?))).collect();
     for &column in Column::value_variants().iter().filter(|column| !columns.contains_key(column)) {
-        let usual = position(row, &column.name()).or_else(|| position(row, column.alias()?));
+        let name = column.name();
+        let is_a_time = matches!(column, Column::Start | Column::End);
+        let mut names = [name.as_str()].into_iter().chain(column.aliases().iter().copied());
+        let usual =
+            names.find_map(|name| position(row, name).or_else(|| time_position(row, name).filter(|_| is_a_time)));
         // A header that the user gave another meaning has lost its usual one.
         places.extend(usual.filter(|at| !places.values().any(|taken| taken == at)).map(|at| (column, at)));
     }
@@ -74,6 +106,9 @@ fn places_in(row: &Row, columns: &Columns) -> Places {
 
 pub fn layout_of(row: &Row, columns: &Columns) -> Option<Layout> {
     let mut places = places_in(row, columns);
+    if let Some(wide) = Wide::of(row).filter(|_| columns.is_empty() && !places.contains_key(&Column::Step)) {
+        return Some(Layout::Wide(wide));
+    }
     let has = |wanted: &[Column]| wanted.iter().filter(|column| places.contains_key(column)).count();
     if has(&[Column::Procedure]) == 1 && has(&[Column::Headline, Column::Text, Column::Image, Column::Video]) > 0 {
         return columns.keys().all(|column| places.contains_key(column)).then_some(Layout::Steps(places));

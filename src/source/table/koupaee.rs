@@ -48,6 +48,7 @@ pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
         |row: &Row| Step { headline: tidy(row.cell(headline)), text: description(row.cell(text)), ..Step::default() };
     for_each_procedure(
         body,
+        &[],
         |row| [title, section].map(|column| row.cell(column).into()),
         |rows| give(&rows[0], rows.iter().map(step).collect()),
     )

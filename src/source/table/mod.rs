@@ -1,15 +1,18 @@
-//! Tables: CSV, TSV and xlsx, with a row for each step or in Koupaee and Wang's shape.
+//! Tables: CSV, TSV and xlsx, with a row for each step, for each procedure, or in Koupaee and Wang's shape.
 
 mod delimited;
 mod header;
 mod koupaee;
+mod numbers;
 mod splits;
 mod steps;
+mod times;
+mod wide;
 mod workbook;
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use self::header::Layout;
 pub use self::header::{Column, Columns};
@@ -54,6 +57,15 @@ struct Body<'a> {
 }
 
 impl Body<'_> {
+    fn ensure_whole(&self, row: &Row) -> Result<()> {
+        let has_spilled = row.cells.iter().skip(self.header.cells.len()).any(|cell| !cell.is_empty());
+        ensure!(
+            !(has_spilled && self.sheet.can_spill()),
+            "the row has more cells than the header; put text that holds the delimiter in quotes"
+        );
+        Ok(())
+    }
+
     /// Leaves out repeats of the header, which joined files have.
     fn for_each_row(&self, mut each: impl FnMut(Row) -> Result<()>) -> Result<()> {
         self.sheet.for_each_row(&mut |row| {
@@ -97,12 +109,32 @@ fn for_each_table<L>(
     tables.into_iter().try_for_each(|(sheet, (header, layout))| each(&Body { sheet, header }, &layout))
 }
 
+/// Calls `each` with the place of every row, and its cells by header. The header is the row that `is_header` takes.
+pub fn for_each_named_row(
+    path: &Path,
+    is_header: impl Fn(&[String]) -> bool,
+    absence: &str,
+    mut each: impl FnMut(String, Vec<(String, String)>) -> Result<()>,
+) -> Result<()> {
+    for_each_table(
+        path,
+        &|row| is_header(&row.cells).then_some(()),
+        |_| absence.to_owned(),
+        |body, ()| {
+            body.for_each_row(|row| {
+                each(body.sheet.place(row.number), body.header.cells.iter().cloned().zip(row.cells).collect())
+            })
+        },
+    )
+}
+
 pub fn read(source: &mut Source) -> Result<()> {
     let path = source.path;
     let columns = &source.options.columns;
     let explain = |rows| header::explain_absence(rows, columns);
     for_each_table(path, &|row| header::layout_of(row, columns), explain, |body, layout| match layout {
         Layout::Steps(places) => steps::read(source, body, places),
+        Layout::Wide(wide) => wide.read(source, body),
         Layout::Koupaee(places) => koupaee::read(source, body, places),
     })
 }

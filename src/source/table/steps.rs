@@ -1,22 +1,28 @@
 //! A table with a row for each step.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use itertools::Itertools;
+use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 
-use super::header::Places;
+use super::header::{Places, unit_of};
+use super::numbers::{self, StepNumber};
 use super::{Body, Column, Row};
-use crate::procedure::{MAX_STEPS, Procedure, tidy};
-use crate::source::Source;
+use crate::procedure::{MAX_STEPS, Procedure, Step, tidy};
 use crate::source::json::{Loose, Record, RecordStep};
+use crate::source::names::MediaKind;
+use crate::source::{OrderBy, Source, schema};
 use crate::workspace::digest::Digest;
 
 /// The rows of a procedure need not stand together. A first pass finds each one's last row, so that the second holds
-/// only the procedures that are open.
+/// only the procedures that are open. A row that leaves the first of the `carried` columns empty goes on from the row
+/// above, as under a merged cell.
 pub fn for_each_procedure(
     body: &Body,
+    carried: &[usize],
     key_of: impl Fn(&Row) -> [String; 2],
     mut each: impl FnMut(Vec<Row>) -> Result<()>,
 ) -> Result<()> {
@@ -24,11 +30,23 @@ pub fn for_each_procedure(
     let hash = |row: &Row| Digest::of(key_of(row).join("\0").nfc().collect::<String>());
     let mut last_rows = HashMap::new();
     let mut open = HashMap::<Digest, Vec<Row>>::new();
-    body.for_each_row(|row| {
+    let for_each_row = |each: &mut dyn FnMut(Row) -> Result<()>| {
+        let mut above = vec![String::new(); carried.len()];
+        body.for_each_row(|mut row| {
+            let goes_on = row.cell(carried.first().copied()).is_empty();
+            row.cells.resize(row.cells.len().max(body.header.cells.len()), String::new());
+            for (&column, above) in carried.iter().zip(&mut above) {
+                let cell = &mut row.cells[column];
+                if goes_on && cell.is_empty() { cell.clone_from(above) } else { above.clone_from(cell) }
+            }
+            each(row)
+        })
+    };
+    for_each_row(&mut |row| {
         last_rows.insert(hash(&row), row.number);
         Ok(())
     })?;
-    body.for_each_row(|row| {
+    for_each_row(&mut |row| {
         let key = hash(&row);
         if key_of(&row)[0].is_empty() {
             return each(vec![row]);
@@ -49,7 +67,14 @@ pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
     source.ignore(unused.map(|(_, header)| header));
     let table = Table { body, places };
     let key_of = |row: &Row| [table.cell(row, Column::Procedure), table.section(row)].map(without_slips);
-    for_each_procedure(body, key_of, |rows| {
+    // A video is carried only to rows that have their own times in it.
+    let video = places.get(&Column::Video).filter(|_| places.contains_key(&Column::Start));
+    let carried = [places.get(&Column::Procedure), places.get(&Column::Section), video]
+        .into_iter()
+        .flatten()
+        .copied()
+        .collect_vec();
+    for_each_procedure(body, &carried, key_of, |rows| {
         for rows in table.apart_unless_slips(rows) {
             let (row, procedure) = match table.procedure(source, &rows) {
                 Ok(procedure) => (rows[0].number, Ok(procedure)),
@@ -100,7 +125,7 @@ impl Table<'_> {
     }
 
     /// A bad row costs its whole procedure, which would otherwise lack a step. The error comes with that row's number.
-    fn procedure(&self, source: &Source, rows: &[Row]) -> Result<Procedure, (usize, anyhow::Error)> {
+    fn procedure(&self, source: &mut Source, rows: &[Row]) -> Result<Procedure, (usize, anyhow::Error)> {
         let first = &rows[0];
         let uses = rows.iter().counts_by(|row| self.spelling(row));
         let commonest = rows.iter().rev().max_by_key(|row| uses[&self.spelling(row)]).unwrap_or(first);
@@ -115,17 +140,18 @@ impl Table<'_> {
             return Err((other.number, cause));
         }
         if name.is_empty() {
-            return Err((first.number, anyhow!("the row names no procedure; fill that column in every row")));
+            return Err((first.number, anyhow!("the row names no procedure, and nor does any above it")));
+        }
+        let in_row = |row: &Row, cause: anyhow::Error| (row.number, cause.context(format!("the procedure {name:?}")));
+        if rows.len() > MAX_STEPS {
+            return Err(in_row(first, anyhow!("it has over {MAX_STEPS} steps, which is the limit")));
         }
         let mut steps = Vec::new();
+        let mut numbers = Vec::new();
         let mut shared = [(Column::Group, ""), (Column::Split, "")];
         for row in rows {
             let mut read_row = || {
-                let spilled = row.cells.iter().skip(self.body.header.cells.len()).any(|cell| !cell.is_empty());
-                ensure!(
-                    !(spilled && self.body.sheet.can_spill()),
-                    "the row has more cells than the header; put text that holds the delimiter in quotes"
-                );
+                self.body.ensure_whole(row)?;
                 for (column, value) in &mut shared {
                     match self.cell(row, *column) {
                         own if value.is_empty() => *value = own,
@@ -133,28 +159,21 @@ impl Table<'_> {
                         own => bail!("{own:?} contradicts {value:?} in an earlier row"),
                     }
                 }
-                let number = self.step_number(row)?;
-                ensure!(
-                    number.is_some() == self.step_number(first)?.is_some(),
-                    "only some of its rows have a step number"
-                );
-                ensure!(
-                    number.is_none() || steps.iter().all(|(other, _)| *other != number),
-                    "step {} is repeated",
-                    self.cell(row, Column::Step)
-                );
-                let [headline, text, image, video, start, end] =
-                    [Column::Headline, Column::Text, Column::Image, Column::Video, Column::Start, Column::End]
-                        .map(|column| Loose(self.cell(row, column).into()));
-                let step = RecordStep { headline, text, image, video, start, end, ..RecordStep::default() }
-                    .resolve(&source.media)?;
-                step.validate().map_err(|fault| anyhow!("the step {fault}"))?;
-                steps.push((number, step));
-                anyhow::Ok(())
+                numbers.extend(StepNumber::read(self.cell(row, Column::Step))?);
+                steps.push(self.step(source, row)?);
+                ensure!([0, steps.len()].contains(&numbers.len()), "only some of its rows have a step number");
+                Ok(())
             };
-            read_row().map_err(|cause| (row.number, cause.context(format!("the procedure {name:?}"))))?;
+            read_row().map_err(|cause| in_row(row, cause))?;
         }
-        steps.sort_by(|(a, _), (b, _)| a.unwrap_or(0.0).total_cmp(&b.unwrap_or(0.0)));
+        if let Some(row) = numbers::first_repeat(&numbers).map(|at| &rows[at]) {
+            return Err(in_row(row, anyhow!("step {} is repeated", self.cell(row, Column::Step))));
+        }
+        if !numbers.is_empty() {
+            let order = numbers::order_of(&numbers).map_err(|cause| in_row(first, cause))?;
+            steps = order.into_iter().map(|at| std::mem::take(&mut steps[at])).collect();
+        }
+        heed_times(source, &mut steps, name, !numbers.is_empty());
 
         let or_name = |text: &str| Loose(if text.is_empty() { name } else { text }.into());
         let record = Record {
@@ -171,24 +190,76 @@ impl Table<'_> {
             ..Record::default()
         };
         let procedure = record.resolve(&source.media).map_err(|cause| (first.number, cause))?;
-        Ok(Procedure { steps: steps.into_iter().map(|(_, step)| step).collect(), ..procedure })
+        Ok(Procedure { steps: unfolded(steps), ..procedure })
     }
 
-    /// Also reads "3.", "3)", "#3" and "Step 3".
-    fn step_number(&self, row: &Row) -> Result<Option<f64>> {
-        let written = self.cell(row, Column::Step);
-        let bare = written.to_lowercase().replace(',', ".");
-        let number = bare
-            .trim_start_matches("step")
-            .trim_matches([' ', '\u{a0}', '#', '.', ')', ':'])
-            .parse::<f64>()
-            .ok()
-            .filter(|number| number.is_finite());
-        let explain = || {
-            format!(
-                "the step {written:?} is not a number. If that column holds the text, say so with --column headline=step"
-            )
+    fn step(&self, source: &mut Source, row: &Row) -> Result<Step> {
+        let [headline, text, video] =
+            [Column::Headline, Column::Text, Column::Video].map(|column| Loose(self.cell(row, column).into()));
+        let pictures = pictures_in(self.cell(row, Column::Image));
+        if pictures.len() > 1 {
+            source.remark_on_several_pictures();
+        }
+        let image = Loose(pictures.into_iter().next().unwrap_or_default()).into();
+        let time = |column| {
+            unit_of(self.cell(&self.body.header, column)).read(self.cell(row, column), source.options.frame_rate)
         };
-        (!written.is_empty()).then(|| number.with_context(explain)).transpose()
+        let untimed = RecordStep { headline, text, image, video, ..RecordStep::default() }.resolve(&source.media)?;
+        let step = Step { start: time(Column::Start)?, end: time(Column::End)?, ..untimed };
+        step.validate().map_err(|fault| anyhow!("the step {fault}"))?;
+        Ok(step)
     }
+}
+
+/// Steps that are cut from one video happen in the order of their starts, unless numbers or the user say otherwise.
+fn heed_times(source: &mut Source, steps: &mut [Step], name: &str, are_numbered: bool) {
+    let are_of_one_video =
+        steps.iter().all(|step| step.start.is_some()) && steps.iter().map(|step| &step.video).all_equal();
+    if !are_of_one_video || steps.is_sorted_by_key(|step| step.start) || source.options.is_shuffled {
+        return;
+    }
+    match source.options.order_by {
+        Some(OrderBy::Name) => return,
+        Some(OrderBy::Time) => {}
+        None if are_numbered => {
+            return source.remark(format!(
+                "the starts of {name:?} go backwards; its numbers count, unless you give --order-by time"
+            ));
+        }
+        None => source.remark(format!(
+            "the starts of {name:?} go backwards, so its rows are sorted by them; --order-by name keeps the rows' order"
+        )),
+    }
+    steps.sort_by(|a, b| a.start.unwrap_or(0.0).total_cmp(&b.start.unwrap_or(0.0)));
+}
+
+/// The strings of a list as JSON, Python or NumPy print it.
+fn list_in(cell: &str) -> Option<Vec<String>> {
+    static STRING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#).expect("the pattern is valid"));
+    let inner = cell.strip_prefix('[')?.strip_suffix(']')?;
+    let is_a_list = STRING.split(inner).all(|between| between.trim().trim_matches(',').is_empty());
+    let strings = STRING
+        .find_iter(inner)
+        .take(MAX_STEPS + 1)
+        .map(|string| serde_json::from_str(&crate::source::json::repaired(string.as_str())).ok());
+    is_a_list.then(|| strings.collect())?
+}
+
+fn pictures_in(cell: &str) -> Vec<String> {
+    let parts = cell.split([',', ';', '|', '\n']).map(|part| part.trim().to_owned()).collect_vec();
+    let are_pictures = parts.iter().all(|part| MediaKind::of(part.as_ref()).is_some());
+    list_in(cell).unwrap_or(if are_pictures { parts } else { vec![cell.to_owned()] })
+}
+
+/// A procedure's only row may have all its steps in one cell.
+fn unfolded(steps: Vec<Step>) -> Vec<Step> {
+    let texts = match &steps[..] {
+        [Step { headline, text, image: None, video: None, .. }] if headline.is_empty() || text.is_empty() => {
+            let cell = format!("{headline}{text}");
+            list_in(&cell).unwrap_or_else(|| schema::steps_in(&cell))
+        }
+        _ => Vec::new(),
+    };
+    if texts.len() > 1 { texts.into_iter().map(|text| Step { text, ..Step::default() }).collect() } else { steps }
 }

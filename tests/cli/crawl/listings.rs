@@ -75,7 +75,10 @@ fn an_article_is_stored_once_under_the_address_that_it_ends_at() {
     let lab = Lab::new();
     let report = lab.json(&crawl_line(&site));
     assert_eq!((totals(&report), report["media_fetched"].as_u64()), ([3, 2, 0], Some(6)));
-    assert_eq!((stored_ids(&lab), site.repeats()), (["A-b-1", "A0-1", "A1-1"].map(String::from).into(), vec![]));
+    assert_eq!(
+        (stored_ids(&lab), site.repeats()),
+        (["A-b-1", "A0-1", "A1-1"].map(String::from).into(), vec!["/loop".into()])
+    );
     lab.ok("status").says("redirects in a loop").says("redirects over the limit of 10");
 }
 

@@ -1,5 +1,6 @@
 //! The crawler against sites that behave, and sites that do not.
 
+mod browsing;
 mod listings;
 mod manners;
 mod recovery;

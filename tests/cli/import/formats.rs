@@ -93,11 +93,8 @@ fn the_wikihow_dumps_get_the_ids_of_a_crawl() {
         json!([{"headline": "Boil.", "text": "Use a kettle.", "image": "https://howto.example/1.jpg"}])
     );
 
-    let wu = parsed(&lab, "data/wikihow-acl22_human-test.json");
-    assert_eq!(
-        [field(&wu, "id"), field(&wu, "split"), field(&wu, "alternatives")],
-        [json!(["Tea-1", "Toast-1"]), json!(["test", "test"]), json!([[[1, 0]], null])]
-    );
+    let wu = parsed(&lab, "data/wikihow-acl22_human-test.json --format json");
+    assert_eq!([field(&wu, "id"), field(&wu, "split")], [json!(["Tea-1", "Toast-1"]), json!(["test", "test"])]);
     assert_eq!(wu[0]["steps"][0], json!({"headline": "Boil.", "text": "Hot. Very.", "image": "data/l.jpg"}));
 
     let koupaee = parsed(&lab, "data/wikihowAll.csv");
@@ -129,11 +126,14 @@ fn recipe_qa_finds_pictures_by_name_and_wus_split_keeps_five_steps() {
     assert_eq!(column(&records[0]["steps"], "image"), json!(["images/images-qa/val/images-qa/-tea-_1_1.jpg", null]));
 
     let context: Vec<Value> = (1..=10).map(|id| json!({"id": id, "title": "t", "body": format!("b{id}")})).collect();
-    let recipes = json!({"data": [{"recipe_id": "-tea-", "context": context, "multiref_gt": [[0, 2, 1, 3, 4]]}, {"recipe_id": "toast", "context": context}]});
-    for name in ["test-human_annot_only.json", "test.json"] {
+    let recipes = json!({"data": [{"recipe_id": "-tea-", "context": context, "multiref_gt": [[2, 3, 1, 4, 5]]}, {"recipe_id": "toast", "context": context}]});
+    for (name, steps, alternative) in [
+        ("test-human_annot_only.json", 5, json!([2, 0, 1, 3, 4])),
+        ("test.json", 10, json!([3, 1, 0, 2, 4, 5, 6, 7, 8, 9])),
+    ] {
         lab.write(name, recipes.to_string());
-        let records = parsed(&lab, name);
-        assert_eq!((records.len(), &records[0]["alternatives"]), (2, &json!([[0, 1, 3, 2, 4, 5, 6, 7, 8, 9]])));
+        let tea = &parsed(&lab, name)[0];
+        assert_eq!((tea["steps"].as_array().unwrap().len(), &tea["alternatives"][0]), (steps, &alternative));
     }
 
     // Table 3's recipe cuts them to Wu et al.'s benchmark.
@@ -147,8 +147,24 @@ fn recipe_qa_finds_pictures_by_name_and_wus_split_keeps_five_steps() {
     assert_eq!(column(&records[0]["steps"], "text"), json!(["b1", "b3", "b4", "b5", "b6"]));
     assert_eq!(
         (records.len(), &records[0]["alternatives"], &records[0]["steps"][0]["headline"]),
-        (1, &json!([[0, 2, 1, 3, 4]]), &Value::Null)
+        (1, &json!([[2, 0, 1, 3, 4]]), &Value::Null)
     );
+}
+
+#[test]
+fn wus_articles_are_cut_to_five_steps_whose_pictures_are_in_their_archive() {
+    let lab = Lab::new();
+    let step =
+        |at| json!({"step_headline": format!("h{at}"), "step_assets": {"image-large": format!("images/{at}.jpg")}});
+    let sections = [7, 2].map(|steps| json!({"steps": (0..steps).map(step).collect::<Vec<_>>()}));
+    lab.write_records(
+        "wikihow-acl22-train.json",
+        [json!({"title": "Tea", "sections": sections, "multiref_gt": [[2, 3, 1, 4, 5]]})],
+    );
+    (1..7).for_each(|at| lab.write(&format!("www.wikihow.com/images/{at}.jpg"), ""));
+    let [tea] = &parsed(&lab, "wikihow-acl22-train.json")[..] else { panic!("the short section is left out") };
+    assert_eq!(column(&tea["steps"], "headline"), json!(["h1", "h2", "h3", "h4", "h5"]));
+    assert_eq!(tea["alternatives"], json!([[2, 0, 1, 3, 4]]));
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! Files into the store: what every format shares.
 
+mod documents;
+mod folders;
 mod formats;
 mod tables;
+mod timed;
 
 use hvo_model::random::Rng;
 use serde_json::{Value, json};
@@ -111,13 +114,6 @@ fn nothing_in_a_users_own_file_is_passed_over_in_silence() {
     steps.push(json!({"text": "Pour.", "vidoe": "1.mp4"}));
     lab.write_records("a.jsonl", [json!({"titel": "Tea", "steps": steps})]);
     lab.ok("import a.jsonl --dry-run").says(r#"a.jsonl: ignored ["strat", "titel", "vidoe"]"#);
-
-    for name in ["1 Crack.jpg", "2 Whisk.HEIC", "3 Serve.jpg"] {
-        lab.write(&format!("eggs/{name}"), name);
-    }
-    lab.fails("import eggs", 1, "hvo cannot read 2 Whisk.HEIC");
-    lab.write("eggs/2 Whisk.jpg", "converted");
-    lab.ok("import eggs").says("1 procedure with 3 steps");
 }
 
 #[test]
@@ -202,6 +198,8 @@ fn no_mangled_file_brings_the_importer_down() {
     let mut rng = Rng::new(9);
     let samples = formats::SAMPLES
         .iter()
+        .chain(&timed::SAMPLES)
+        .chain(&[("queue.md", documents::RUNBOOK)])
         .map(|&(name, text)| (name, text.to_owned()))
         .chain([("page.html", article("A")), ("steps.csv", tables::CLEAN.into())]);
     let mut files = 0;

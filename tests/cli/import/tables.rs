@@ -102,6 +102,7 @@ fn a_workbook_has_its_times_and_numbers_as_they_are_shown() {
             text("C6", "Bake"),
             65.5 / 86_400.0
         ),
+        format!(r#"<row r="7">{}<c r="D7" s="2"><v>{}</v></c></row>"#, text("C7", "Cool"), 130.0 / 1_440.0),
         format!(r#"<row r="1048576">{}</row>"#, text("XFD1048576", "stray")),
     ];
     let link = |kind: &str, target: &str| {
@@ -117,18 +118,26 @@ fn a_workbook_has_its_times_and_numbers_as_they_are_shown() {
             r#"<workbook xmlns:r="r"><sheets><sheet name="S" sheetId="1" r:id="r1"/></sheets></workbook>"#.into(),
         ),
         ("xl/_rels/workbook.xml.rels", link("worksheet", "worksheets/s.xml")),
-        // Format 47 is mm:ss.0.
+        // Format 47 is mm:ss.0, and 20 is the h:mm that Excel gives to a typed 2:10.
         (
             "xl/styles.xml",
-            r#"<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="47"/></cellXfs></styleSheet>"#.into(),
+            r#"<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="47"/><xf numFmtId="20"/></cellXfs></styleSheet>"#
+                .into(),
         ),
-        ("xl/worksheets/s.xml", format!("<worksheet><sheetData>{}</sheetData></worksheet>", rows.concat())),
+        (
+            "xl/worksheets/s.xml",
+            format!(
+                r#"<worksheet><sheetData>{}</sheetData><mergeCells><mergeCell ref="B6:B7"/></mergeCells></worksheet>"#,
+                rows.concat()
+            ),
+        ),
     ] {
         workbook.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
         workbook.write_all(xml.as_bytes()).unwrap();
     }
     workbook.finish().unwrap();
-    let steps = json!([{"text": "Mix", "start": 1.5}, {"text": "Bake", "start": 65.5}]);
+    let steps =
+        json!([{"text": "Mix", "start": 1.5}, {"text": "Bake", "start": 65.5}, {"text": "Cool", "start": 130.0}]);
     assert_eq!(parsed(&lab, "t.xlsx"), [json!({"id": "7", "title": "7", "group": "7", "steps": steps})]);
 
     lab.write("not.xlsx", CLEAN);
@@ -140,4 +149,47 @@ fn exponents_and_either_form_of_an_accent_read_like_plain_ones() {
     let lab = Lab::new();
     lab.write("a.csv", "procedure,text,video,start\nCaf\u{e9},Grind.,a.mp4,4E+00\nCafe\u{301},Pour.,a.mp4,3.15e1\n");
     assert_eq!(column(&lab.ok("parse a.csv").records()[0]["steps"], "start"), json!([4.0, 31.5]));
+}
+
+#[test]
+fn times_are_read_in_their_unit_and_as_programs_write_them() {
+    let lab = Lab::new();
+    for (header, written, flags) in [
+        ("Start (ms)", "90500", ""),
+        ("start_time", "1m30.5s", ""),
+        ("start [min]", "1:30.5", ""),
+        ("start", "12:01:30.5 AM", ""),
+        ("start_frame", "2715", "--fps 30"),
+        ("Start TC", "00:01:30:15", "--fps 30"),
+    ] {
+        lab.write("t.csv", format!("procedure,text,{header}\nTea,Boil,{written}\n"));
+        assert_eq!(parsed(&lab, &format!("t.csv {flags}"))[0]["steps"][0]["start"], 90.5, "{header}");
+        if !flags.is_empty() {
+            lab.fails("parse t.csv", 1, "--fps");
+        }
+    }
+    for written in ["24:30:00", "1:30:00 AM"] {
+        lab.write("t.csv", format!("procedure,text,start\nTea,Boil,{written}\n"));
+        lab.fails("parse t.csv", 1, "hours and minutes");
+    }
+}
+
+#[test]
+fn every_layout_gives_the_steps_in_their_order() {
+    let lab = Lab::new();
+    for table in [
+        "procedure,step,text\nTea,1.9,a\nTea,1.10,b\nTea,2,c",
+        "procedure,step,text\nTea,1.25,a\nTea,1.5,b\nTea,2,c",
+        "procedure,step,text\nTea,2b,c\nTea,1,a\nTea,2a,b",
+        "procedure,text\nTea,a\n,b\n,c",
+        "procedure,text,video,start\nTea,a,t.mp4,0\nTea,c,t.mp4,8\nTea,b,t.mp4,4",
+        "storyid,sentence2,sentence1,sentence3,sentence4\nTea,b,a,c,",
+        "procedure,steps\nTea,['a' \"b\" 'c']",
+        "procedure,text\nTea,\"a\nb\nc\"",
+    ] {
+        lab.write("t.csv", table);
+        assert_eq!(column(&parsed(&lab, "t.csv")[0]["steps"], "text"), json!(["a", "b", "c"]), "{table}");
+    }
+    lab.write("t.csv", "procedure,step,text\nTea,2,c\nTea,1.10,b\nTea,1.9,a");
+    lab.fails("parse t.csv", 1, "may be a decimal or a sub-step");
 }

@@ -44,7 +44,7 @@ fn largest_stream(video: &Path) -> String {
     report["streams"].as_array().unwrap().iter().rev().max_by_key(pixels).unwrap()["index"].to_string()
 }
 
-/// When each displayed frame starts, then when the last ends, in microseconds from the first; by ffprobe.
+/// When each displayed frame starts, then when the last ends, in microseconds from the file's start; by ffprobe.
 fn frame_edges(video: &Path, stream: &str) -> Vec<f64> {
     let report = ffprobe(video, stream, "frame=best_effort_timestamp_time,pkt_duration_time,duration_time");
     let time = |frame: &Value, key: &str| frame[key].as_str().map(|seconds| seconds.parse::<f64>().unwrap() * 1e6);
@@ -57,7 +57,11 @@ fn frame_edges(video: &Path, stream: &str) -> Vec<f64> {
         duration = time(frame, "duration_time").or(time(frame, "pkt_duration_time")).or(gap);
     }
     edges.push(edges[edges.len() - 1] + duration.unwrap_or(1.0));
-    edges.iter().map(|edge| edge - edges[0]).collect()
+    // Sound may start before the picture.
+    let sound = ffprobe(video, "a", "stream=index:format=start_time");
+    let start = time(&sound["format"], "start_time").filter(|_| !sound["streams"][0].is_null());
+    let origin = start.map_or(edges[0], |start| start.max(0.0).min(edges[0]));
+    edges.iter().map(|edge| edge - origin).collect()
 }
 
 /// Samples `video` at its native size, and asserts that each frame is the one on screen at its time, with the pixels
@@ -72,7 +76,7 @@ pub fn assert_matches_a_full_decode(lab: &Lab, video: &Path, span: Option<(f64, 
 
     let stream = largest_stream(video);
     let edges = frame_edges(video, &stream);
-    let (start, end) = span.map_or((0.0, edges[edges.len() - 1]), |(start, end)| (start * 1e6, end * 1e6));
+    let (start, end) = span.map_or((edges[0], edges[edges.len() - 1]), |(start, end)| (start * 1e6, end * 1e6));
     for (part, frame) in frames.iter().enumerate() {
         let middle = start + (end - start) * (part as f64 + 0.5) / 16.0;
         let index = number(frame, "index");

@@ -12,10 +12,11 @@ use crate::settings::PairScope;
 use crate::weights::{Part, Role, Scope};
 
 /// The folders of the encoders that a model uses: one or both.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Encoders<'a> {
     pub text: Option<&'a Path>,
     pub vision: Option<&'a Path>,
+    pub casing: crate::encoders::Casing,
 }
 
 pub struct Kit<'a> {

@@ -203,7 +203,7 @@ fn re_bart_starts_from_the_checkpoints_decoder_and_needs_one() {
     );
 
     let bert = Lab::new(tiny("berson", 1));
-    let encoders = Encoders { text: Some(&bert.folder.path().join("text")), vision: None };
+    let encoders = Encoders { text: Some(&bert.folder.path().join("text")), ..Encoders::default() };
     let error = lab.settings.build(&Weights::new(Device::Cpu).fresh(1), encoders, PairScope::All).err().unwrap();
     assert!(error.to_string().contains("needs a decoder"));
 }

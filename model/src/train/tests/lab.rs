@@ -90,7 +90,11 @@ impl Lab {
         let [text, vision] = ["text", "vision"].map(|name| self.folder.path().join(name));
         let has_text = self.settings.inputs().text;
         let has_vision = self.settings.visual_input().is_some();
-        let encoders = Encoders { text: has_text.then_some(&*text), vision: has_vision.then_some(&*vision) };
+        let encoders = Encoders {
+            text: has_text.then_some(&*text),
+            vision: has_vision.then_some(&*vision),
+            ..Encoders::default()
+        };
         self.settings.build(scope, encoders, PairScope::All).unwrap()
     }
 
