@@ -10,6 +10,8 @@ const ROMAN: [&str; 20] = [
     "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x", "xi", "xii", "xiii", "xiv", "xv", "xvi", "xvii",
     "xviii", "xix", "xx",
 ];
+const WORDS: [&str; 12] =
+    ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
 const HAN_DIGITS: &str = "一二三四五六七八九";
 
 /// A word such as "Step", then a time or a number, then what may cling to it, as in "1st of 3".
@@ -18,7 +20,7 @@ fn mark_pattern() -> String {
     let time = format!(r"(?<time>{TIME})(?:\s*(?:[-–—]|-->)\s*{TIME})?");
     let digits =
         r"(?<digits>\d{1,3}(?:\.\d{1,3})*|[①-⑳])(?:(?:st|nd|rd|th|er|ère|ème|[a-z])\b|[º°ª步]|단계|\u{fe0f}?\u{20e3})?";
-    let letters = format!(r"(?<letters>(?i:[ivx]{{2,5}}|[a-z])\b|[{HAN_DIGITS}十]{{1,3}})步?");
+    let letters = format!(r"(?<letters>(?i:{}|[ivx]{{2,5}}|[a-z])\b|[{HAN_DIGITS}十]{{1,3}})步?", WORDS.join("|"));
     format!(r"{word}(?:{time}|{digits}|{letters})(?:\s*(?:of|/)\s*\d+)?")
 }
 
@@ -40,7 +42,7 @@ pub enum Count {
     Time(String),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Mark<'a> {
     /// The word before it, in lower case.
     pub word: String,
@@ -106,7 +108,8 @@ fn value_of_digits(digits: &str) -> u32 {
 
 fn value_of_letters(letters: &str) -> Option<u32> {
     let han = |digit: &str| HAN_DIGITS.chars().position(|known| digit.starts_with(known)).map(|at| at as u32 + 1);
-    match (ROMAN.iter().position(|numeral| *numeral == letters), letters.as_bytes(), letters.split_once('十')) {
+    let spelt = [&ROMAN[..], &WORDS].into_iter().find_map(|all| all.iter().position(|numeral| *numeral == letters));
+    match (spelt, letters.as_bytes(), letters.split_once('十')) {
         (Some(at), ..) => Some(at as u32 + 1),
         (_, [letter], _) => Some(u32::from(letter - b'a') + 1),
         (.., Some((tens, ones))) => Some(10 * han(tens).unwrap_or(1) + han(ones).unwrap_or(0)),

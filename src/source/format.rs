@@ -160,11 +160,12 @@ const UNREAD: [(&str, &str); 5] = [
 ];
 
 /// How files start that are no lists of steps, whatever they are called.
-const SIGNATURES: [(&str, &str); 7] = [
+const SIGNATURES: [(&str, &str); 8] = [
     ("%PDF-", "a PDF"),
     ("{\\rtf", "RTF"),
     ("PK\u{3}\u{4}", "a zip archive or an office document"),
     ("[Script Info]", "a file of ASS subtitles"),
+    ("CHAPTER0", "a list of chapters for MKVToolNix"),
     (";FFMETADATA", "FFmpeg's metadata"),
     ("File type = \"ooTextFile", "a TextGrid of Praat"),
     ("version https://git-lfs", "a Git LFS pointer, and not the file"),

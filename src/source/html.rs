@@ -41,14 +41,14 @@ pub fn text_in(page: &[u8]) -> Result<Cow<'_, str>> {
 /// A tag that HTML has, or a comment. In "Press <Enter> if a<b" there is none.
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let inline =
-        "a b i u s em strong span font sub sup small mark abbr kbd code tt ruby rt img picture video source br hr wbr";
+        "b i u s em strong span font sub sup small mark abbr kbd code tt ruby rt img picture video source br hr wbr";
     let blocks = "p div ul ol li dl dt dd h1 h2 h3 h4 h5 h6 table thead tbody tr td th pre blockquote center section article \
                   figure figcaption details summary script style noscript iframe svg path g use meta link input button label ins";
     let names = format!("{inline} {blocks}").replace(' ', "|");
     let attribute = r#"\s+[\w:-]+\s*=\s*(?:"[^"]*"|'[^']*'|[^\s<>]+)"#;
     // Of capitals, only those that no key has on it.
     let pattern = format!(
-        r"</?(?:{names}|BR|LI|FONT|STRONG)(?:{attribute}(?:{attribute}|\s+[\w-]+)*)?\s*/?>|<!--|<[A-Z]>[^<]*</[A-Z]>"
+        r"</?(?:{names}|BR|LI|FONT|STRONG)(?:{attribute}(?:{attribute}|\s+[\w-]+)*)?\s*/?>|<a{attribute}[^<>]*>|</a>|<!--|<[A-Z]>[^<]*</[A-Z]>"
     );
     Regex::new(&pattern).expect("the pattern is valid")
 });

@@ -12,8 +12,8 @@ use super::page::MAX_SECTIONS;
 use super::text::read_text;
 use crate::procedure::{Count, MAX_STEPS, Mark, Procedure, Step, ensure_step_count, tidy};
 
-/// Of headings, paragraphs and items. The parser's tree takes many times the memory of the text.
-const MAX_LINES: usize = 500 * MAX_STEPS;
+/// The parser's tree can take a hundred times the memory of the text.
+const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Kind {
@@ -53,7 +53,7 @@ struct Section<'a> {
 pub fn read(source: &mut Source) -> Result<()> {
     source.read_as = "Markdown";
     let text = read_text(source.path)?.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
-    ensure!(text.lines().count() <= MAX_LINES, "it is over the limit of {MAX_LINES} lines");
+    ensure!(text.len() <= MAX_BYTES, "it is over the limit of 1 MB for Markdown");
     let Document { title, blocks } = Document::of(&text);
     let mut sections = Vec::new();
     find_sections(&blocks, "", &mut sections);
@@ -127,31 +127,42 @@ fn find_sections<'a>(blocks: &'a [Block], heading: &'a str, found: &mut Vec<Sect
         .tuple_windows()
         .map(|(start, end)| &blocks[start..end])
         .collect_vec();
-    let mut rest = &parts[..];
-    while let [part, ..] = rest {
-        let run = numbered_run(rest);
-        if run > 1 {
-            found.push(Section { heading, steps: rest[..run].to_vec() });
+    let mut next = 0;
+    while let Some(part) = parts.get(next) {
+        let steps = numbered_run(&parts[next..]);
+        if let Some(last) = steps.last().filter(|_| steps.len() > 1) {
+            let edge = |at: usize| starts.get(next + at).copied().unwrap_or(blocks.len());
+            let edges = steps.iter().copied().chain([last + 1]).map(edge);
+            found.push(Section {
+                heading,
+                steps: edges.tuple_windows().map(|(start, end)| &blocks[start..end]).collect(),
+            });
+            next += last + 1;
         } else {
             find_sections(&part[1..], &part[0].text, found);
+            next += 1;
         }
-        rest = &rest[run.max(1)..];
     }
 }
 
-/// How many of the first `parts` have headings that count up, and are steps.
-fn numbered_run(parts: &[&[Block]]) -> usize {
-    let marks = parts.iter().map_while(|part| Mark::at_start(part[0].text.trim()));
-    let run = marks.scan(None, |last: &mut Option<Count>, mark| {
-        last.replace(mark.count.clone()).is_none_or(|last| mark.count.follows(&last)).then_some(mark)
-    });
-    let run = run.take(MAX_STEPS + 1).collect_vec();
+/// Of the `parts`, those whose headings count up from the first one's, if they are steps. A heading without a number
+/// between two of them, such as "Note", is part of the step before it.
+fn numbered_run(parts: &[&[Block]]) -> Vec<usize> {
+    let mut run = Vec::<(usize, Mark)>::new();
+    for (at, part) in parts.iter().enumerate().take(2 * MAX_STEPS) {
+        match (Mark::at_start(part[0].text.trim()), run.last()) {
+            (Some(mark), None) => run.push((at, mark)),
+            (Some(mark), Some((_, last))) if mark.count.follows(&last.count) => run.push((at, mark)),
+            (None, Some(_)) => {}
+            _ => break,
+        }
+    }
     // "2. Installing" is a chapter and not a step, if most such have steps of their own.
     let has_steps =
-        |part: &&&[Block]| lists_in(part).next().is_some() || part[1..].iter().any(Block::is_a_numbered_heading);
-    let are_chapters = run.iter().all(|mark| mark.word != "step")
-        && 2 * parts[..run.len()].iter().filter(has_steps).count() > run.len();
-    if are_chapters { 0 } else { run.len() }
+        |part: &[Block]| lists_in(part).next().is_some() || part[1..].iter().any(Block::is_a_numbered_heading);
+    let are_chapters = run.iter().all(|(_, mark)| mark.word != "step")
+        && 2 * run.iter().filter(|(at, _)| has_steps(parts[*at])).count() > run.len();
+    run.into_iter().map(|(at, _)| at).filter(|_| !are_chapters).collect()
 }
 
 /// Code or a picture that is not indented ends a list for the parser. It goes on where the numbers do.
@@ -160,8 +171,13 @@ fn lists_in(blocks: &[Block]) -> impl Iterator<Item = Vec<&[Block]>> {
     let mut last_number = 0;
     for (at, block) in blocks.iter().enumerate() {
         let Kind::Item { number, starts_its_list } = block.kind else { continue };
-        // Some number every item as 1.
-        let goes_on = !starts_its_list || number > 1 || number == last_number + 1 || (number, last_number) == (1, 1);
+        // Some number every item as 1. Their next list is told by the sentence that opens it.
+        let is_announced = blocks[at.saturating_sub(1)].text.trim_end().ends_with(':')
+            && lists.last().is_some_and(|list| list.len() > 1);
+        let goes_on = !starts_its_list
+            || number > 1
+            || number == last_number + 1
+            || ((number, last_number) == (1, 1) && !is_announced);
         match lists.last_mut().filter(|_| goes_on) {
             Some(list) => list.push(at),
             None => lists.push(vec![at]),
@@ -203,12 +219,14 @@ impl Document {
         let mut open = Vec::<Tag>::new();
         let mut items = 0;
         let mut html_block = String::new();
-        for event in Parser::new_ext(text, options) {
+        for (event, within) in Parser::new_ext(text, options).into_offset_iter() {
             let kind = match (&event, &open[..]) {
                 (Event::Start(Tag::Heading { level, .. }), []) => Some(Kind::Heading(*level)),
                 (Event::Start(Tag::Item), [Tag::List(Some(first))]) => {
                     items += 1;
-                    Some(Kind::Item { number: first + items - 1, starts_its_list: items == 1 })
+                    let written =
+                        text[within].trim_start().split(['.', ')']).next().and_then(|number| number.parse().ok());
+                    Some(Kind::Item { number: written.unwrap_or(*first), starts_its_list: items == 1 })
                 }
                 (Event::Start(Tag::List(Some(_))), []) => {
                     items = 0;

@@ -26,16 +26,23 @@ pub fn read(source: &mut Source) -> Result<()> {
     if lines > MAX_LINES {
         return source.give("line 1".into(), ensure_step_count(lines).map(|()| Procedure::default()));
     }
-    if !source.options.is_shuffled
-        && let Some(chapters) = chapters_in(&text)
-    {
+    let video = timed::video_of(source, &[])?;
+    if let Some(chapters) = chapters_in(&text, video.is_some()).filter(|_| !source.options.is_shuffled) {
         source.read_as = "a list of a video's chapters";
-        let procedure = timed::procedure_of(source, timed::video_of(source, &[])?, chapters);
+        let procedure = timed::procedure_of(source, video, chapters);
         return source.give("line 1".into(), procedure);
     }
     let List { preamble, items, is_numbered } = list_in(&text);
     if source.options.format.is_none() && !is_numbered {
         ensure_are_steps(&lines_of(&text).collect_vec())?;
+        let numbers = lines_of(&text).filter_map(|line| Mark::at_start(line).filter(|mark| mark.is_set_off));
+        let lists = numbers
+            .tuple_windows()
+            .filter(|(one, next)| one.count == Count::Number(vec![1]) && next.count.follows(&one.count));
+        ensure!(
+            source.options.is_shuffled || lists.count() < 2,
+            "it has several numbered lists. With --format markdown each is a procedure, and with --format lines each line is a step"
+        );
     }
     if let Some(first) = preamble.first() {
         source.remark(format!(
@@ -73,34 +80,52 @@ pub fn lines_of(text: &str) -> impl Iterator<Item = &str> {
     text.split(['\n', '\r']).map(without_bullet).filter(|line| !line.is_empty())
 }
 
-/// As under a video: lines such as "0:04 Warm the pot" from 0:00 on, among whatever else the description says.
-fn chapters_in(text: &str) -> Option<Vec<Chapter>> {
-    let chapter = |line: &str| {
-        let is_time = |mark: &Mark| matches!(mark.count, Count::Time(_)) && mark.word.is_empty();
-        let mark = Mark::at_start(line).filter(is_time).or_else(|| Mark::at_end(line).filter(is_time))?;
+/// As under a video: lines such as "0:04 Warm the pot", among whatever else the description says. Without a video at
+/// hand, only a start at 0:00 tells them from times of day.
+fn chapters_in(text: &str, has_a_video: bool) -> Option<Vec<Chapter>> {
+    fn time_of(mark: Option<Mark<'_>>) -> Option<(f64, &str)> {
+        let mark = mark.filter(|mark| mark.word.is_empty())?;
         let Count::Time(time) = &mark.count else { return None };
-        parse_seconds(time).ok().map(|start| Chapter { start, end: start, title: tidy(mark.rest) })
-    };
-    let chapters: Vec<Chapter> = lines_of(text).filter_map(chapter).collect();
-    let is_timed = chapters.len() > 1 && chapters[0].start == 0.0 && chapters.is_sorted_by(|a, b| a.start < b.start);
-    is_timed.then_some(chapters)
+        Some((parse_seconds(time).ok()?, mark.rest))
+    }
+    let mut chapters = Vec::<Chapter>::new();
+    for line in lines_of(text) {
+        if let Some((start, rest)) = time_of(Mark::at_start(line)).or_else(|| time_of(Mark::at_end(line))) {
+            let (end, title) = time_of(Mark::at_start(rest)).filter(|&(end, _)| end > start).unwrap_or((start, rest));
+            chapters.push(Chapter { start, end, title: tidy(title) });
+        } else if let Some(untitled) = chapters.last_mut().filter(|last| last.title.is_empty()) {
+            untitled.title = tidy(line);
+        }
+    }
+    let is_timed = chapters.len() > 1 && (has_a_video || chapters[0].start == 0.0);
+    (is_timed && chapters.is_sorted_by(|a, b| a.start < b.start)).then_some(chapters)
 }
 
 struct Line<'a> {
     text: &'a str,
     indent: usize,
     has_bullet: bool,
+    follows_a_blank: bool,
     mark: Option<Mark<'a>>,
 }
 
 pub fn list_in(text: &str) -> List<'_> {
-    let line = |raw| {
+    let line = |(above, raw): (&str, _)| {
         let text = without_bullet(raw);
         let mark = Mark::at_start(text).filter(|mark| mark.is_set_off && matches!(mark.count, Count::Number(_)));
-        Line { text, indent: raw.len() - raw.trim_start().len(), has_bullet: text != raw.trim(), mark }
+        Line {
+            text,
+            indent: raw.len() - raw.trim_start().len(),
+            has_bullet: text != raw.trim(),
+            follows_a_blank: above.trim().is_empty(),
+            mark,
+        }
     };
     let is_filled = |line: &Line| !line.text.is_empty() && !line.text.starts_with("```");
-    let lines: Vec<Line> = text.split(['\n', '\r']).take(2 * MAX_LINES).map(line).filter(is_filled).collect();
+    let raw = text.lines().flat_map(|line| line.split('\r'));
+    let lines: Vec<Line> =
+        [""].into_iter().chain(raw).tuple_windows().map(line).filter(is_filled).take(MAX_LINES).collect();
+    let has_paragraphs = lines.iter().skip(1).any(|line| line.follows_a_blank);
     let numbered = numbered_lines(&lines);
     // Unless a step before it has gone on for several lines, one that follows the last number is a step of its own.
     let wraps = numbered.iter().tuple_windows().any(|(one, next)| next - one > 1);
@@ -114,7 +139,12 @@ pub fn list_in(text: &str) -> List<'_> {
             let is_a_bare_number =
                 at > 0 && lines[at - 1].mark.as_ref().is_some_and(|mark| mark.rest.is_empty() && mark.word.is_empty());
             let is_within = (opening.mark.is_some() || opening.has_bullet) && line.indent > opening.indent;
-            !numbered.contains(&at) && (at < last || wraps || is_within || (is_a_bare_number && line.mark.is_none()))
+            let ends_a_sentence = has_paragraphs
+                && !line.follows_a_blank
+                && opening.text.starts_with(char::is_uppercase)
+                && line.text.starts_with(char::is_lowercase);
+            !numbered.contains(&at)
+                && (at < last || wraps || is_within || ends_a_sentence || (is_a_bare_number && line.mark.is_none()))
         });
         match items.last_mut().filter(|_| goes_on) {
             Some(item) => *item = format!("{item} {}", tidy(line.text)),
@@ -151,6 +181,7 @@ mod tests {
     fn a_step_is_a_line_unless_numbers_or_indents_say_more() {
         for (text, items) in [
             ("Boil\n  Pour\n", &["Boil", "Pour"][..]),
+            ("Boil it\r\nwell.\r\n\r\nPour.\r\nSip.", &["Boil it well.", "Pour.", "Sip."]),
             ("Tea\n1. Boil\nit\n\n2. Pour\nslowly", &["1. Boil it", "2. Pour slowly"]),
             ("\t1.\tBoil\t(2 min)\n\t2.\tPour\nEnjoy", &["1. Boil (2 min)", "2. Pour", "Enjoy"]),
             ("Step 1\nBoil\nStep 2\nPour", &["Step 1 Boil", "Step 2 Pour"]),

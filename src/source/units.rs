@@ -72,6 +72,12 @@ pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
         };
         found.units.extend(found.others.extract_if(.., is_a_doc).map(Unit::file));
     }
+    // The folder's reader says what its pictures lack.
+    if found.units.is_empty()
+        && found.others.iter().filter(|file| MediaKind::of(file).is_some() && file.parent() == Some(path)).count() > 1
+    {
+        return Ok(Units { units: vec![Unit::file(path.to_owned())], others: Vec::new() });
+    }
     found.units.sort_by_key(|unit| unit.is_loose_media);
     Ok(found)
 }

@@ -97,7 +97,7 @@ fn by_video(media: Vec<PathBuf>, others: &mut Vec<PathBuf>) -> BTreeMap<Option<S
 fn steps_in_order(source: &mut Source, media: Vec<PathBuf>, others: &mut Vec<PathBuf>) -> Result<Vec<Files>> {
     const FLAGS: &str = "Say which counts with --order-by name or --order-by time";
     let ReadOptions { order_by, is_shuffled, .. } = *source.options;
-    let names = media.iter().map(|file| Name::of(file)).collect_vec();
+    let names = Name::of_all(&media);
     let sequence = match place::sequence(&names) {
         Err(_) if is_shuffled || order_by.is_some() => by_name_alone(&names),
         Err(cause) => bail!("{cause}. Number the files, or take their order with --order-by name or --order-by time"),

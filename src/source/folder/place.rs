@@ -1,6 +1,7 @@
 //! The order that names give to files: by their numbers, dates and times, copies and sub-steps.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Result, bail, ensure};
@@ -15,6 +16,7 @@ use crate::source::names::{MediaKind, name_of};
 /// A camera's counter has four digits, and starts again after 9999.
 const COUNTER_DIGITS: usize = 4;
 const COUNTER_PERIOD: u64 = 10_000;
+const WIDE_DIGITS: &str = "０１２３４５６７８９";
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -74,18 +76,37 @@ struct Part<'a> {
 impl Name {
     pub fn of(path: &Path) -> Self {
         // An iPhone marks an edited picture with an E.
-        let name = name_of(path).nfc().collect::<String>().replacen("IMG_E", "IMG_", 1);
+        let narrow =
+            |c: char| WIDE_DIGITS.chars().position(|wide| wide == c).map_or(c, |digit| char::from(b'0' + digit as u8));
+        let name = name_of(path).nfc().map(narrow).collect::<String>().replacen("IMG_E", "IMG_", 1);
         let found = ADDITIONS.captures(&name);
         let part = |group: &str| Some(found.as_ref()?.name(group)?.as_str());
         let counted =
             ["bracketed", "tilde", "counted"].into_iter().find_map(part).and_then(|number| number.parse().ok());
         Self {
             stem: part("stem").unwrap_or(&name).to_owned(),
-            copy: counted.unwrap_or(part("copy").is_some().into()),
+            copy: counted.map_or(part("copy").is_some().into(), |number: u64| number + 2),
             video: part("video").map(str::to_owned),
             file: path.file_name().unwrap_or_default().display().to_string(),
             kind: MediaKind::of(path),
         }
+    }
+
+    /// macOS calls the copy of IMG_0412 "IMG_0412 2".
+    pub fn of_all(paths: &[PathBuf]) -> Vec<Self> {
+        let mut names = paths.iter().map(|path| Self::of(path)).collect_vec();
+        let counted: HashSet<String> =
+            names.iter().filter(|name| name.has_a_number()).map(|name| name.stem.clone()).collect();
+        for name in &mut names {
+            if let Some((original, number)) =
+                name.stem.rsplit_once(' ').filter(|(original, _)| counted.contains(*original))
+                && let Ok(number @ 2..10) = number.parse()
+            {
+                name.copy = number;
+                name.stem.truncate(original.len());
+            }
+        }
+        names
     }
 
     pub fn has_a_number(&self) -> bool {
@@ -189,7 +210,9 @@ fn by_numbers(names: &[Name]) -> Result<Sequence> {
             }
         }
     }
-    if column(first).all(|part| part.digits == COUNTER_DIGITS && !part.before.is_empty()) {
+    if column(first)
+        .all(|part| part.digits >= COUNTER_DIGITS && part.place[0] < COUNTER_PERIOD && !part.before.is_empty())
+    {
         unroll(&mut placed);
     }
     Ok(Sequence {
@@ -223,12 +246,12 @@ fn after_their_captions(names: &[Name], all: &[Vec<Part>]) -> Result<Sequence> {
     Ok(Sequence { placed: names.iter().zip(parts).map(placed).collect(), is_by_hand })
 }
 
-/// Puts 0001 after 9999.
+/// Puts 0001 after 9999: a counter near its end has not skipped half of its numbers.
 fn unroll(placed: &mut [Placed]) {
-    let is_low = |one: &Placed| one.place[0] < COUNTER_PERIOD / 10;
-    let is_high = |one: &Placed| one.place[0] >= COUNTER_PERIOD * 9 / 10;
-    if placed.iter().any(is_high) && placed.iter().all(|one| is_low(one) || is_high(one)) {
-        placed.iter_mut().filter(|one| is_low(one)).for_each(|one| one.place[0] += COUNTER_PERIOD);
+    let counters = placed.iter().map(|one| one.place[0]).sorted().collect_vec();
+    let gap = counters.iter().tuple_windows().find(|&(low, high)| high - low > COUNTER_PERIOD / 2);
+    if let Some((&low, _)) = gap.filter(|_| counters.last() >= Some(&(COUNTER_PERIOD * 9 / 10))) {
+        placed.iter_mut().filter(|one| one.place[0] <= low).for_each(|one| one.place[0] += COUNTER_PERIOD);
     }
 }
 
@@ -239,7 +262,7 @@ mod tests {
     use super::*;
 
     fn sequence_of(files: &[&str]) -> Result<Vec<(Place, u64, String)>> {
-        let names = files.iter().map(|file| Name::of(Path::new(&format!("{file}.jpg")))).collect_vec();
+        let names = Name::of_all(&files.iter().map(|file| format!("{file}.jpg").into()).collect_vec());
         let placed = sequence(&names)?.placed.into_iter().zip(&names);
         Ok(placed.map(|(one, name)| (one.place, name.copy, one.caption)).collect())
     }
@@ -254,7 +277,9 @@ mod tests {
             "clip|clip (2)|clip (10)",
             "day2_IMG_0412|day2_IMG_0413|day3_IMG_0001",
             "Part 1 Step 9|Part 1 Step 10|Part 2 Step 1",
-            "IMG_9998|IMG_9999|IMG_0001",
+            "DSC09998|DSC09999|DSC00001|DSC01500",
+            "IMG_0412|IMG_0412 2|IMG_0413|IMG_0413(0)",
+            "２|１０",
             "GOPR0154|GP010154|GX010155|GX020155|GX010156",
             "IMG_20260301_184000|IMG_20260301_184000 (1)|VID_20260301_190000|IMG_20260302_080500",
             "PXL_20260301_101542123|PXL_20260301_101607456.MP|PXL_20260301_101607457.NIGHT~2",

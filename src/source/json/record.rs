@@ -118,6 +118,11 @@ fn steps_or_headlines<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<
             out.write_str("a list of steps")
         }
 
+        fn visit_str<E>(self, passage: &str) -> Result<Vec<Either>, E> {
+            let step = |text| Either(RecordStep { text: Loose(text), ..RecordStep::default() });
+            Ok(crate::source::schema::steps_in(passage).into_iter().map(step).collect())
+        }
+
         fn visit_seq<List: SeqAccess<'de>>(self, list: List) -> Result<Vec<Either>, List::Error> {
             Vec::deserialize(SeqAccessDeserializer::new(list))
         }

@@ -69,11 +69,9 @@ fn is_a_step(element: ElementRef) -> bool {
 fn item_of(element: ElementRef, kind: &str, free: &mut Vec<Value>) -> Value {
     let mut item = Map::from_iter([("@type".to_owned(), Value::from_iter(kind.split_whitespace()))]);
     collect(element, &mut item, free);
-    let is_a_list = kind.contains("HowTo") || kind.contains("ItemList");
-    if is_a_list
-        && !kind.ends_with("HowTo")
-        && ["text", "description", "step"].iter().all(|key| !item.contains_key(*key))
-    {
+    let is_a_part = ["HowToStep", "HowToSection", "HowToDirection", "ItemList"].iter().any(|part| kind.contains(part));
+    let says_nothing = ["text", "description", "step", "itemlistelement"].iter().all(|key| !item.contains_key(*key));
+    if is_a_part && says_nothing && !element.select(selector!("[itemtype], [typeof]")).any(is_a_step) {
         item.insert("text".into(), element.inner_html().into());
     }
     item.into()

@@ -13,6 +13,8 @@ use crate::source::step_list;
 
 /// A line of so few words, without a full stop, is a heading among sentences.
 const HEADING_WORDS: usize = 4;
+/// A longer passage stays one step, and is refused for its size.
+const MAX_BYTES: usize = 256 << 10;
 
 pub fn letters(text: &str) -> usize {
     text.chars().filter(|c| c.is_alphanumeric()).count()
@@ -29,12 +31,18 @@ fn if_several(texts: Vec<String>) -> Option<Vec<String>> {
 
 /// The items, if the passage is a list from its start to its end: in HTML, or as "1. Boil. 2. Pour."
 pub fn list_in(passage: &str) -> Option<Vec<String>> {
+    if passage.len() > MAX_BYTES {
+        return None;
+    }
     let in_html = || items_of(html::parse_loosely(passage).ok()?.root_element());
     let has_lines = passage.trim().contains('\n') || passage.contains("<p");
     passage.contains("<li").then(in_html).flatten().or_else(|| (!has_lines).then(|| numbered(&html::plain(passage)))?)
 }
 
 pub fn steps_in(passage: &str) -> Vec<String> {
+    if passage.len() > MAX_BYTES {
+        return vec![passage.to_owned()];
+    }
     let lines = || {
         let is_html = ["<p", "<br", "<div"].iter().any(|tag| passage.contains(tag));
         let in_html = || Some(html::lines_of(html::parse_loosely(passage).ok()?.root_element(), is_a_heading));

@@ -28,9 +28,14 @@ pub fn steps_of(page: &Html, passage: &str) -> Vec<String> {
     shown.or_else(|| (own.len() < 2).then(|| under_a_heading(page))?).unwrap_or(own)
 }
 
+/// Elements nest, so reading large ones could read the page hundreds of times.
+fn is_small(element: ElementRef) -> bool {
+    element.descendants().nth(MAX_TRIED).is_none()
+}
+
 /// A numbered list that is a part of the passage, which may be a whole article.
 fn list_within(page: &Html, whole: &str) -> Option<Vec<String>> {
-    let lists = page.select(selector!("ol")).take(MAX_TRIED / 10).filter_map(items_of);
+    let lists = page.select(selector!("ol")).take(MAX_TRIED / 10).filter(|list| is_small(*list)).filter_map(items_of);
     let is_within = |items: &Vec<String>| {
         let joined = letters_of(&items.concat());
         joined.len() >= items.len() * TELLING_LETTERS && whole.contains(&joined)
@@ -69,7 +74,7 @@ fn under_a_heading(page: &Html) -> Option<Vec<String>> {
             let first_word = letters_of(text.split(':').next().unwrap_or_default());
             words.split_whitespace().any(|word| first_word.strip_prefix(word).is_some_and(|rest| rest.len() <= 1))
         };
-        labels.iter().filter(is_the_label).find_map(|label| steps_after(*label))
+        labels.iter().filter(|label| is_small(**label)).filter(is_the_label).find_map(|label| steps_after(*label))
     })
 }
 

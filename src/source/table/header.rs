@@ -21,6 +21,7 @@ pub enum Column {
     Video,
     Start,
     End,
+    Duration,
     Group,
     Split,
 }
@@ -35,7 +36,7 @@ impl Column {
         match self {
             Self::Procedure => &["activity"],
             Self::Section => &["variation"],
-            Self::Step => &["step_index", "step_number", "step_no"],
+            Self::Step => &["step_index", "step_number", "step_no", "step_order", "order"],
             Self::Text => &["paragraph", "steps"],
             Self::Image => &["images"],
             Self::Start => &["begin"],
@@ -94,7 +95,7 @@ fn places_in(row: &Row, columns: &Columns) -> Places {
         columns.iter().filter_map(|(&column, header)| Some((column, position(row, header)?))).collect();
     for &column in Column::value_variants().iter().filter(|column| !columns.contains_key(column)) {
         let name = column.name();
-        let is_a_time = matches!(column, Column::Start | Column::End);
+        let is_a_time = matches!(column, Column::Start | Column::End | Column::Duration);
         let mut names = [name.as_str()].into_iter().chain(column.aliases().iter().copied());
         let usual =
             names.find_map(|name| position(row, name).or_else(|| time_position(row, name).filter(|_| is_a_time)));

@@ -49,6 +49,7 @@ pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
     for_each_procedure(
         body,
         &[],
+        None,
         |row| [title, section].map(|column| row.cell(column).into()),
         |rows| give(&rows[0], rows.iter().map(step).collect()),
     )

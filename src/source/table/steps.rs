@@ -19,10 +19,11 @@ use crate::workspace::digest::Digest;
 
 /// The rows of a procedure need not stand together. A first pass finds each one's last row, so that the second holds
 /// only the procedures that are open. A row that leaves the first of the `carried` columns empty goes on from the row
-/// above, as under a merged cell.
+/// above, as under a merged cell, unless it also lacks its entry in the column of `numbers`.
 pub fn for_each_procedure(
     body: &Body,
     carried: &[usize],
+    numbers: Option<usize>,
     key_of: impl Fn(&Row) -> [String; 2],
     mut each: impl FnMut(Vec<Row>) -> Result<()>,
 ) -> Result<()> {
@@ -33,7 +34,8 @@ pub fn for_each_procedure(
     let for_each_row = |each: &mut dyn FnMut(Row) -> Result<()>| {
         let mut above = vec![String::new(); carried.len()];
         body.for_each_row(|mut row| {
-            let goes_on = row.cell(carried.first().copied()).is_empty();
+            let goes_on =
+                row.cell(carried.first().copied()).is_empty() && (numbers.is_none() || !row.cell(numbers).is_empty());
             row.cells.resize(row.cells.len().max(body.header.cells.len()), String::new());
             for (&column, above) in carried.iter().zip(&mut above) {
                 let cell = &mut row.cells[column];
@@ -74,7 +76,7 @@ pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
         .flatten()
         .copied()
         .collect_vec();
-    for_each_procedure(body, &carried, key_of, |rows| {
+    for_each_procedure(body, &carried, places.get(&Column::Step).copied(), key_of, |rows| {
         for rows in table.apart_unless_slips(rows) {
             let (row, procedure) = match table.procedure(source, &rows) {
                 Ok(procedure) => (rows[0].number, Ok(procedure)),
@@ -140,7 +142,7 @@ impl Table<'_> {
             return Err((other.number, cause));
         }
         if name.is_empty() {
-            return Err((first.number, anyhow!("the row names no procedure, and nor does any above it")));
+            return Err((first.number, anyhow!("the row names no procedure")));
         }
         let in_row = |row: &Row, cause: anyhow::Error| (row.number, cause.context(format!("the procedure {name:?}")));
         if rows.len() > MAX_STEPS {
@@ -205,7 +207,13 @@ impl Table<'_> {
             unit_of(self.cell(&self.body.header, column)).read(self.cell(row, column), source.options.frame_rate)
         };
         let untimed = RecordStep { headline, text, image, video, ..RecordStep::default() }.resolve(&source.media)?;
-        let step = Step { start: time(Column::Start)?, end: time(Column::End)?, ..untimed };
+        let start = time(Column::Start)?;
+        let end = match (start, time(Column::End)?) {
+            // Without a video, it is how long the step takes to do.
+            (Some(start), None) if untimed.video.is_some() => time(Column::Duration)?.map(|duration| start + duration),
+            (_, end) => end,
+        };
+        let step = Step { start, end, ..untimed };
         step.validate().map_err(|fault| anyhow!("the step {fault}"))?;
         Ok(step)
     }

@@ -19,6 +19,8 @@ static TIMES: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
+const MAX_LINES: usize = 200_000;
+
 struct Cue {
     start: f64,
     end: f64,
@@ -31,7 +33,8 @@ pub fn has_cues(text: &str) -> bool {
 
 pub fn read(text: &str) -> Result<Vec<Chapter>> {
     let text = text.replace("\r\n", "\n");
-    let lines: Vec<&str> = text.split(['\n', '\r']).collect();
+    let lines: Vec<&str> = text.split(['\n', '\r']).take(MAX_LINES + 1).collect();
+    ensure!(lines.len() <= MAX_LINES, "it is over the limit of {MAX_LINES} lines");
     let starts: Vec<usize> = lines.iter().positions(|line| line.contains("-->") && TIMES.is_match(line)).collect();
     ensure!(!starts.is_empty(), "it has no cue, which is a line such as 00:01:05.000 --> 00:01:20.000 and then text");
     let cue = |(at, next): (usize, usize)| {
@@ -42,6 +45,7 @@ pub fn read(text: &str) -> Result<Vec<Chapter>> {
     };
     let mut cues: Vec<Cue> = starts.into_iter().chain([lines.len()]).tuple_windows().map(cue).collect::<Result<_>>()?;
     unroll(&mut cues);
+    let cues = full_grown(cues);
     Ok(cues.into_iter().map(|Cue { start, end, lines }| Chapter { start, end, title: lines.join(" ") }).collect())
 }
 
@@ -75,10 +79,32 @@ fn unroll(cues: &mut [Cue]) {
     }
 }
 
+/// Live captions grow a word at a time.
+fn full_grown(cues: Vec<Cue>) -> Vec<Cue> {
+    let grows = |one: &Cue, next: &Cue| {
+        let [shorter, longer] = [one, next].map(|cue| cue.lines.join(" "));
+        !shorter.is_empty() && longer.strip_prefix(&shorter).is_some_and(|added| added.starts_with(' '))
+    };
+    if 2 * cues.iter().tuple_windows().filter(|(one, next)| grows(one, next)).count() <= cues.len() {
+        return cues;
+    }
+    let merge =
+        |one: Cue, next: Cue| if grows(&one, &next) { Ok(Cue { start: one.start, ..next }) } else { Err((one, next)) };
+    cues.into_iter().coalesce(merge).collect()
+}
+
+/// Such as "[Music]", which nobody says.
+pub fn is_spoken(cue: &Chapter) -> bool {
+    let is_a_sound = cue.title.starts_with('[')
+        && cue.title.find(']') == Some(cue.title.len() - 1)
+        && cue.title.split(' ').count() <= 2;
+    cue.title.contains(char::is_alphanumeric) && !is_a_sound
+}
+
 /// Steps from cues, which are made for reading along. One without text is no step. One without a time of its own is
 /// part of its neighbour, and so is one that only shows the same text for longer.
 pub fn as_steps(mut cues: Vec<Chapter>) -> Result<Vec<Chapter>> {
-    cues.retain(|cue| !cue.title.is_empty());
+    cues.retain(is_spoken);
     ensure!(!cues.is_empty(), "none of its cues has any text");
     ensure!(cues.iter().any(|cue| cue.end != cue.start), "every cue ends where it starts, so none has a clip");
     cues.sort_by(|a, b| a.start.total_cmp(&b.start));
@@ -140,6 +166,8 @@ mod tests {
     fn a_cue_without_a_time_of_its_own_joins_its_neighbour() {
         let text = "0:00 --> 0:04\nBoil the\n\n0:04 --> 0:04\nwater\n\n0:04 --> 0:08\nWarm\n\n0:04 --> 0:08\nthe pot";
         assert_eq!(steps(text), [(0.0, 4.0, "Boil the water".into()), (4.0, 8.0, "Warm the pot".into())]);
+        let growing = "0:00 --> 0:01\nBoil\n\n0:01 --> 0:02\nBoil the\n\n0:02 --> 0:03\nBoil the hot\n\n0:03 --> 0:04\nBoil the hot tea\n\n0:04 --> 0:05\n[Music]";
+        assert_eq!(steps(growing), [(0.0, 4.0, "Boil the hot tea".into())]);
         assert!(as_steps(read("0:00 --> 0:00\nBoil\n\n0:00 --> 0:00\nWarm").unwrap()).is_err());
     }
 }

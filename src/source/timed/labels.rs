@@ -17,6 +17,8 @@ pub type Tiers = BTreeMap<String, Vec<Chapter>>;
 const IMPLAUSIBLE_SECONDS: f64 = 300.0;
 /// Of all tiers together.
 const MAX_ROWS: usize = 20_000;
+const MAX_COLUMNS: usize = 64;
+const MAX_XML_NODES: u32 = 500_000;
 
 /// The one tier, or the one that is `wanted`.
 pub fn choose(mut tiers: Tiers, wanted: Option<&str>) -> Result<Vec<Chapter>> {
@@ -34,7 +36,7 @@ pub fn choose(mut tiers: Tiers, wanted: Option<&str>) -> Result<Vec<Chapter>> {
 type Row = Vec<String>;
 
 fn is_time(cell: &str) -> bool {
-    parse_seconds(cell).is_ok()
+    cell.starts_with(char::is_numeric) && parse_seconds(cell).is_ok()
 }
 
 /// Where a row's parts are.
@@ -99,7 +101,7 @@ fn table_in(text: &str) -> Option<(Option<Layout>, Vec<Row>)> {
         let rows = reader
             .records()
             .map_while(Result::ok)
-            .map(|row| row.iter().map(|cell| cell.trim().to_owned()).collect::<Row>());
+            .map(|row| row.iter().take(MAX_COLUMNS).map(|cell| cell.trim().to_owned()).collect::<Row>());
         // Audacity gives a label's frequencies on a line of their own.
         let is_filled = |row: &Row| row[0] != "\\" && row.iter().any(|cell| cell.contains(char::is_alphanumeric));
         let mut rows = rows.filter(is_filled).take(2 * MAX_ROWS).collect_vec();
@@ -152,7 +154,8 @@ pub struct Eaf {
 }
 
 pub fn read_eaf(xml: &str) -> Result<Eaf> {
-    let document = roxmltree::Document::parse(xml).context("it is not valid XML")?;
+    let options = roxmltree::ParsingOptions { nodes_limit: MAX_XML_NODES, ..Default::default() };
+    let document = roxmltree::Document::parse_with_options(xml, options).context("its XML cannot be read")?;
     ensure!(document.root_element().has_tag_name("ANNOTATION_DOCUMENT"), "it is not one of ELAN's files");
     let named = |name: &'static str| document.descendants().filter(move |node| node.has_tag_name(name));
     let number = |node: Node, key: &str| node.attribute(key)?.parse::<f64>().ok();

@@ -152,7 +152,7 @@ pub fn read_subtitles(source: &mut Source) -> Result<()> {
 }
 
 fn give_cues(source: &mut Source, video: Option<Url>, cues: Vec<Chapter>) -> Result<()> {
-    let with_text = cues.iter().filter(|cue| !cue.title.is_empty()).count();
+    let with_text = cues.iter().filter(|cue| cues::is_spoken(cue)).count();
     let steps = cues::as_steps(cues)?;
     if steps.len() < with_text {
         source.remark(format!(

@@ -7,7 +7,7 @@ use crate::support::{Lab, column};
 
 pub const RUNBOOK: &str = "---\ntitle: \"The queue\"\n---\n\n1. [Restart](#restart)\n2. [Drain](#drain)\n\n## Restart\n\nRead this first.\n\n\
     1. Stop the <name> workers, and\n   wait.\n\n   ![step 1](img/a%20b.png)\n2. Clear the lock:\n\n```sh\n# as root\n1. rm lock\n```\n\n3. Start them.\n   - All\n\n\
-    ## Drain\n\n### Step 1: Pause\n\nUse the <kbd>P</kbd> key.\n\n<img src=\"/img/c.png\">\n\n### Step 2: Wait\n\n1. Look.\n2. Look again.\n\n\
+    ## Drain\n\n### Step 1: Pause\n\nUse the <kbd>P</kbd> key.\n\n<img src=\"/img/c.png\">\n\n### Note\n\n### Step 2: Wait\n\n1. Look.\n2. Look again.\n\n\
     ## Move\n\n**Step 1:** Pack.\n\n**Step 2:** Go.\n";
 
 #[test]
@@ -25,7 +25,7 @@ fn markdown_gives_a_procedure_for_each_section_and_a_folder_is_a_collection() {
         {"headline": "Start them.", "text": "All"},
     ]);
     let drain = json!([
-        {"headline": "Step 1: Pause", "text": "Use the P key.", "image": "docs/img/c.png"},
+        {"headline": "Step 1: Pause", "text": "Use the P key.\nNote", "image": "docs/img/c.png"},
         {"headline": "Step 2: Wait", "text": "Look.\nLook again."},
     ]);
     assert_eq!([&found[0]["steps"], &found[1]["steps"]], [&restart, &drain]);
@@ -129,6 +129,7 @@ fn a_format_that_is_not_read_is_refused_by_name_and_never_taken_for_lines() {
         ("a.txt", "{\\rtf1 Boil\\par\nPour}", "it is RTF"),
         ("a.txt", "101\nMake Tea\nhttps://howto.example/Tea\n2\nboil,pour\n", "a format that hvo does not read"),
         ("a.txt", "1\n00:00:00,000 --> 00:00:04,000\nBoil\n", "its video is not found"),
+        ("a.txt", "Needs\n1. Water\n2. Tea\nSteps\n1. Boil\n2. Pour", "several numbered lists"),
         ("a.md", "# Notes\n\nBoil.\n\nPour.", "no numbered list"),
     ] {
         lab.write(name, content);
