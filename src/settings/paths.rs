@@ -10,6 +10,8 @@ pub fn anchor(table: &mut Table, folder: &Path) {
     let anchor_one = |value: &mut Value| change_path(value, |relative| folder.join(relative));
     for (key, value) in table {
         match (key.as_str(), value) {
+            // Its `corpus` is a description.
+            ("needs", _) => {}
             (_, Value::Table(inner)) => anchor(inner, folder),
             ("import", Value::Array(paths)) => paths.iter_mut().for_each(anchor_one),
             ("media" | "corpus" | "table", path) => anchor_one(path),
