@@ -4,6 +4,7 @@ mod assessment;
 mod ensemble;
 mod predict;
 mod reordered;
+mod sheet;
 
 pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake};
 pub use self::ensemble::{Ensemble, Members};

@@ -7,8 +7,9 @@ use hvo_model::ordering::Order;
 use image::{ImageFormat, RgbImage};
 use serde_json::Value;
 
+use super::sheet;
 use crate::build::Scratch;
-use crate::media::{picture, sheet};
+use crate::media::picture;
 use crate::procedure::{Procedure, full_text, tidy};
 use crate::source::extension_of;
 use crate::workspace::files::paths_in;

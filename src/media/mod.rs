@@ -12,7 +12,6 @@ mod heif;
 pub mod picture;
 mod pool;
 mod sample;
-pub mod sheet;
 mod timeline;
 #[cfg_attr(not(feature = "video"), path = "video/absent.rs")]
 mod video;

@@ -46,7 +46,6 @@ pub enum Rank {
 }
 
 /// A method's own settings, from which it is built.
-#[cfg_attr(not(feature = "train"), expect(dead_code))]
 pub(super) trait Design: Send + Sync {
     fn at(size: Size) -> Values<Self>
     where

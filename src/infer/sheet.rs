@@ -9,7 +9,7 @@ use embedded_graphics::prelude::*;
 use embedded_graphics::text::{Baseline, Text};
 use image::{Rgb, RgbImage, imageops};
 
-use super::picture::fit_within;
+use crate::media::picture::fit_within;
 use crate::procedure::shortened;
 
 /// In pixels.
