@@ -6,8 +6,9 @@ PREFIX ?= $(HOME)/.local
 TOOLS := scripts/python-tools
 TEST := cargo test --release --locked
 export HVO_SHARED := $(abspath $(SHARED))
-# Where set-up puts the ffmpeg program for a user without root.
-export PATH := $(PATH):$(or $(HVO_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hvo)/conda/bin
+CACHE := $(or $(HVO_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hvo)
+# Where set-up puts llama.cpp, and the ffmpeg program for a user without root.
+export PATH := $(PATH):$(CACHE)/conda/bin:$(CACHE)/llama/bin
 BROWSER := command -v chromium || command -v chromium-browser || command -v google-chrome
 
 .PHONY: build setup demo quick test lint install stats check-real check-install check-cluster gpu-check bench results
@@ -54,9 +55,11 @@ check-cluster: setup  ## A build and a table on a Slurm of its own, with jobs ki
 stats: setup  ## Rewrites fixtures/stats.json
 	HVO_REWRITE_STATS=1 $(TEST) --test cli fixture_statistics
 
-check-real: setup  ## Checks on the real data in SHARED, with real encoders
+check-real:  ## Checks on the real data in SHARED, with real encoders
 	@test -d "$(SHARED)/data" || { echo "check-real needs the shared data: set SHARED=DIR" >&2; exit 1; }
-	$(TEST) --test cli real:: -- --ignored --nocapture --test-threads 1
+	@scripts/setup --llama
+	$(TOOLS) reference python tests/reference/gguf_model.py target/small.gguf
+	HVO_GGUF="$(abspath target/small.gguf)" $(TEST) --test cli real:: -- --ignored --nocapture --test-threads 1
 	$(TOOLS) reference python tests/reference/encoders.py target/encoder-cases
 	HVO_ENCODER_CASES="$(abspath target/encoder-cases/cases.json)" $(TEST) --lib encoders_match -- --ignored --nocapture
 

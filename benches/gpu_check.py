@@ -35,6 +35,7 @@ BASELINES = "b-tsort berson re-bart bhaonet nacon berson-clip-vil mhaonet lxmert
 SMALL = {
     "vota": ["step_hidden=64", "sequence_hidden=64", "decoder_hidden=64", "queue=256"],
     "pairwise": ["layers=1", "grid=4", "train.batch=4", "max_pairs=4"],
+    "joint": ["hidden=64"],
     "baselines": ["width=48", "layers=1", "hidden=64", "decoder_hidden=64", "fusion_layers=1", "grid=2"],
 }
 # How far the first update's loss and gradient norm may be from those of float32 on the CPU.
@@ -58,7 +59,7 @@ class Check:
         return workspace
 
     def settings(self, model: str, is_still: bool) -> list[str]:
-        """The papers' two models have their own size on a GPU. The baselines are always small."""
+        """joint and the papers' two models have their own size on a GPU. The baselines are always small."""
         is_large = HAS_GPU and model not in BASELINES
         text, vision = ("bart", "clip") if model in ("vota", "re-bart") else ("bert", "resnet")
         folder = self.scratch / ("large" if is_large else "small")
@@ -67,7 +68,7 @@ class Check:
         table = "baselines" if model in BASELINES else model
         settings = [f"inputs.text_encoder={folder / text}{end}", f"inputs.vision_encoder={folder / vision}"]
         if is_still:
-            settings.append("dropout=0")
+            settings += ["dropout=0", "media_dropout=0"] if model == "joint" else ["dropout=0"]
         if not is_large:
             settings += SMALL[table]
         return ["--pipeline=paper", *(f"--set={table}.{one}" for one in settings)]
@@ -117,7 +118,7 @@ class Check:
             self.verify(f"{model}, share of orders that differ between the devices", differing, 0.25)
 
     def agreement(self) -> None:
-        for model in ("vota", "pairwise"):
+        for model in ("joint", "vota", "pairwise"):
             self.agree(model)
 
     def baselines(self) -> None:

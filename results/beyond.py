@@ -1,19 +1,23 @@
-"""Past the papers: what is tried on validation, and then the `best` recipe against plain VOTA on a large test set."""
+"""Past the papers: joint against VOTA on a large test set, on the headlines of wikiHow's general articles."""
 
 import gzip
 import hashlib
 import json
 from collections import defaultdict
-from itertools import product
+from pathlib import Path
 
 from common import DATA, write_records
-from lab import SPLIT, Json, Lab
+from lab import Json, Lab
 
 # Procedures in each part, which whole articles fill in the order of their names' hashes. The rest is the corpus.
 PARTS = {"test": 2_000, "validation": 400, "train": 1_000}
+RECIPE = ["--pipeline=best", "--set=step_text=headline"]
+# The dataset is of a kind with the corpus, so the second stage only carries on from the first.
+GENTLY = [f"--set=joint.train.{rate}" for rate in ("encoder_rate=3e-5", "fusion_rate=1e-4", "ordering_rate=1e-4")]
 
 
-def general_lab() -> Lab:
+def split_articles() -> tuple[list[Json], list[Json]]:
+    """The dataset's procedures with their splits, and the corpus."""
     articles: dict[str, list[Json]] = defaultdict(list)
     with gzip.open(DATA / "procedures/wikihow-general.jsonl.gz", "rt", encoding="utf-8") as lines:
         for record in map(json.loads, lines):
@@ -24,47 +28,32 @@ def general_lab() -> Lab:
         end = len(records) + size
         while len(records) < end:
             records += [record | {"split": split} for record in waiting.pop()]
+    return records, [record for article in waiting for record in article]
+
+
+def general_lab() -> Lab:
     lab = Lab("general")
-    write_records(lab.folder / "procedures.jsonl", (record for article in waiting for record in article))
+    records, corpus = split_articles()
+    write_records(lab.folder / "procedures.jsonl", corpus)
     lab.build(records, "text")
     return lab
 
 
-def trials(lab: Lab, rows: dict[str, str], on: str = "validation", by: str = "pmr") -> None:
-    """A table of rows given by their labels and the rest of their TOML."""
-    file = lab.folder / "trials.toml"
-    listed = ", ".join(f'{{ label = "{label}", {row} }}' for label, row in rows.items())
-    file.write_text(f"table.trials.rows = [{listed}]")
-    lab.compare("--pipeline", file, "--table", "trials", "--by", by, on=on)
+def first_stage(lab: Lab, model: str, run: str) -> Path:
+    trained = lab.train(model, run, f"--corpus={lab.folder / 'procedures.jsonl'}", *RECIPE)
+    print(f"  {run}: {trained['minutes']:.0f} min", flush=True)
+    return lab.folder / "runs" / run
+
+
+def pretrained_joint() -> list[str]:
+    """Flags that start from joint's first stage. Scores leave out the few procedures that its corpus repeats."""
+    return [f"--init={first_stage(general_lab(), 'joint', 'pretrain-joint')}", "--set=include_seen=true"]
 
 
 def beyond() -> None:
-    """shuffles, re-ranking and pre-training on procedures, on the headlines of wikiHow's general articles"""
-    lab, recipe = general_lab(), ["--pipeline=best", "--set=step_text=headline"]
-    procedures, wikipedia = lab.folder / "procedures.jsonl", DATA / "formats/wikitext2_valid.txt"
-    # About all that the Wikipedia text has.
-    few = "--set=pretrain.paragraphs=1500"
-    for model, run, *flags in [
-        ["vota", "plain"],
-        ["pairwise", "reranker", "--dataset=wikihvo"],
-        ["pretrain", "pretrain-wikipedia", f"--corpus={wikipedia}", few],
-        ["vota", "after-wikipedia", "--init=pretrain-wikipedia"],
-        ["pretrain", "pretrain-few", f"--corpus={procedures}", few],
-        ["vota", "after-few", "--init=pretrain-few"],
-        ["pretrain", "pretrain-procedures", f"--corpus={procedures}"],
-        ["vota", "best", "--init=pretrain-procedures"],
-    ]:
-        print(f"  {run}: {lab.train(model, run, *recipe, *flags)['seconds'] / 60:.0f} min", flush=True)
-
-    trials(lab, {run: f'run = "{run}"' for run in ("plain", "after-wikipedia", "after-few", "best", "reranker")})
-    for run in ("plain", "best"):
-        rows = {f"{run}, {count} shuffles": f'run = "{run}", shuffles = {count}' for count in (1, 4, 8)}
-        for count, weight in product((1, 4), (0.5, 1, 2, 4)):
-            team = f'run = "{run}", shuffles = {count}, with = ["reranker"], combine = "rerank", weight = {weight}'
-            rows[f"{run}, {count} shuffles, re-ranked at {weight}"] = team
-        trials(lab, rows)
-    lab.compare("--pipeline=best", "--table=best")
-    # That table tests rows against its best one, which need not be the recipe that validation chose.
-    chosen = 'run = "best", shuffles = 4, with = ["reranker"], combine = "rerank"'
-    for measure in ("pmr", "tau"):
-        trials(lab, {"plain VOTA": 'run = "plain"', "with all three": chosen}, on=SPLIT, by=measure)
+    """joint and VOTA after the same pre-training, on the headlines of wikiHow's general articles"""
+    lab = general_lab()
+    lab.learn("VOTA", "vota", "best", f"--init={first_stage(lab, 'pretrain', 'pretrain-procedures')}", *RECIPE)
+    start = f"--init={first_stage(lab, 'joint', 'pretrain-joint')}"
+    lab.learn("joint", "joint", "joint", start, "--epochs=1", *RECIPE, *GENTLY)
+    lab.show_difference("joint less VOTA", "joint", "best")

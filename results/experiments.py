@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 
 import drawn
-from beyond import beyond
+from beyond import beyond, pretrained_joint, split_articles
 from common import DATA
-from lab import SPLIT, Json, Lab, show
+from lab import Json, Lab, show
 
 PROCEDURES = DATA / "procedures"
 
@@ -29,17 +29,31 @@ def generated() -> None:
     lab.learn("pairwise", "pairwise", "pairwise", "--epochs", 10)
 
 
-def nips() -> None:
-    """NIPS abstracts"""
+def nips_lab() -> Lab:
     lab = Lab("nips")
     lab.build(DATA / "formats/nips", "text")
-    lab.learn("VOTA", "vota", "vota")
+    return lab
+
+
+def nips() -> None:
+    """NIPS abstracts"""
+    nips_lab().learn("VOTA", "vota", "vota")
+
+
+def joint_nips() -> None:
+    """joint on the same"""
+    nips_lab().learn("joint", "joint", "joint")
+
+
+def articles_lab() -> Lab:
+    lab = Lab("articles")
+    lab.build(PROCEDURES / "wikihow-video-articles.jsonl", "text")
+    return lab
 
 
 def articles() -> None:
     """the text of wikiHow's articles with clips, before and after pre-training on other articles"""
-    lab = Lab("articles")
-    lab.build(PROCEDURES / "wikihow-video-articles.jsonl", "text")
+    lab = articles_lab()
     lab.learn("word counts", "word-counts", "counts")
     lab.learn("VOTA", "vota", "vota", "--epochs", 2)
     lab.show_difference("gain over word counts", "vota", "counts")
@@ -47,6 +61,11 @@ def articles() -> None:
     print(f"  pre-training: {stage['seconds'] / 60:.0f} min, {stage['corpus']}")
     lab.learn("VOTA after pre-training", "vota", "after", "--epochs", 2, "--init", "pretrain")
     lab.show_difference("gain from pre-training", "after", "vota")
+
+
+def joint_articles() -> None:
+    """joint on the same, after its first stage"""
+    articles_lab().learn("joint", "joint", "joint", "--epochs", 2, *pretrained_joint())
 
 
 def youcook2_lab() -> Lab:
@@ -78,11 +97,40 @@ def food_lab() -> Lab:
 def food() -> None:
     """the headlines of wikiHow's cooking articles"""
     lab = food_lab()
-    lab.learn("pairwise", "pairwise", "pairwise")
-    found = lab.hvo("eval", "pairwise", "--on", SPLIT, "--check")["check"]
-    print(f"  alarms of `hvo check`, n {found.pop('n')}")
-    for fault, share in found.items():
-        print(f"    {fault}: " + "{:.1%} [{:.1%}, {:.1%}]".format(share["value"], *share["interval"]), flush=True)
+    lab.train("pairwise", "pairwise")
+    lab.show("pairwise", "pairwise", "--check")
+
+
+def joint_food() -> None:
+    """joint on the same, after its first stage"""
+    lab = food_lab()
+    trained = lab.train("joint", "joint", "--epochs", 2, "--set=step_text=headline", *pretrained_joint())
+    lab.show(f"joint ({trained['minutes']:.0f} min)", "joint", "--check")
+
+
+def language_model() -> None:
+    """no training, on the same. Its validation, half of it on other subjects, gives the default model's gauge"""
+    with (PROCEDURES / "wikihow-food.jsonl").open(encoding="utf-8") as lines:
+        cooking = list(map(json.loads, lines))
+    records = [record for record in cooking if record["split"] == "test"]
+    for source in (cooking, split_articles()[0]):
+        one_of_each_group = {record["group"]: record for record in source if record["split"] == "validation"}
+        records += islice(one_of_each_group.values(), 50)
+    lab = Lab("untrained")
+    lab.build(records, "text")
+    lab.train("language-model", "language-model")
+    print("  gauge:", json.loads((lab.folder / "runs/language-model/model/alarm.json").read_text()), flush=True)
+    lab.show("the language model", "language-model", "--check")
+
+
+def together() -> None:
+    """the language model as a signal for joint"""
+    lab = Lab("untrained")
+    joint = json.dumps(str(food_lab().folder / "runs/joint"))
+    table = lab.folder / "together.toml"
+    both = f'{{ label = "both", run = {joint}, with = ["language-model"], combine = "average" }}'
+    table.write_text(f'table.together.rows = [{{ label = "joint", run = {joint} }}, {both}]')
+    lab.compare(f"--pipeline={table}", "--table=together", "--dataset=wikihvo")
 
 
 def food_bert() -> None:
@@ -169,6 +217,11 @@ EXPERIMENTS: list[Callable[[], None]] = [
     picture_baselines,
     video_baselines,
     beyond,
+    joint_food,
+    joint_articles,
+    joint_nips,
+    language_model,
+    together,
 ]
 
 

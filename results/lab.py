@@ -59,7 +59,7 @@ class Lab:
 
     def learn(self, label: str, model: str, run: str, *flags: object) -> Json:
         trained = self.train(model, run, *flags)
-        return self.show(f"{label} (epoch {trained['epoch']} kept; {trained['seconds'] / 60:.0f} min)", run)
+        return self.show(f"{label} (epoch {trained['epoch']} kept; {trained['minutes']:.0f} min)", run)
 
     def compare(self, *arguments: object, on: str = SPLIT) -> None:
         """Prints the table of `hvo compare`."""
@@ -96,7 +96,12 @@ def show(label: str, scores: Json, split: str = SPLIT) -> None:
     if found := scores.get("retrieval"):
         recalls = ", ".join(f"{key} {figure(found, key)}" for key in ("r1", "r5", "r10"))
         lines.append(f"retrieval among {found['candidates']:.0f}: {recalls}")
-    lines += [f"{key}: {scores[key]}" for key in ("beam", "cut") if key in scores]
+    lines += [f"{key}: {scores[key]}" for key in ("beam", "cut", "seen_left_out") if key in scores]
+    if calibration := scores.get("calibration"):
+        lines.append(f"calibration error: {calibration['error']:.3f}, n {calibration['n']}")
+    for fault, share in scores.get("check", {}).items():
+        found = share if fault == "n" else "{:.1%} [{:.1%}, {:.1%}]".format(share["value"], *share["interval"])
+        lines.append(f"alarms, {fault}: {found}")
     if ensemble := scores.get("ensemble"):
         lines.append(f"right in: {ensemble['right_in']}")
     print("\n    ".join(lines), flush=True)

@@ -27,6 +27,7 @@ mod workspace;
 
 cfg_select! {
     feature = "train" => {
+        mod chat;
         mod compare;
         mod features;
         mod hub;

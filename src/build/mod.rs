@@ -23,12 +23,11 @@ pub use self::share::{SampledShare, sample_share};
 use self::splitting::Splitter;
 use self::spool::Item;
 pub use self::spool::{Share, Spool};
-use self::stock::Stock;
+use self::stock::{Holding, Stock};
 use crate::console::{Progress, note};
 use crate::curate::Kept;
 use crate::dataset::{BuildSettings, Manifest, PARTIAL, ensure_replaceable, publish};
 use crate::media::Cache;
-use crate::procedure::Contents;
 use crate::release::Release;
 use crate::settings::Settings;
 use crate::workspace::Workspace;
@@ -72,19 +71,25 @@ fn write_datasets(
     ensure!(!names.is_empty(), "the pipeline has no enabled dataset");
     let mut splitter = Splitter::new(&settings.split)?;
     let mut stock = Stock::new(spool, Cache::new(&workspace.cache, &settings.media));
-    let contents = stock.sample(&datasets, options.workers)?;
+    let holdings = stock.sample(&datasets, options.workers)?;
 
     let mut selections = Vec::new();
-    for ((name, dataset), [contents, left_out]) in names.into_iter().zip(datasets).zip(contents) {
+    for ((name, dataset), Holding { every, any }) in names.into_iter().zip(datasets).zip(holdings) {
         let release = Release::imported(workspace, name)?;
-        let contents = release.as_ref().map_or(contents, |release| contents.within(release.recipe.contents));
-        if left_out != Contents::NOTHING && release.is_none() {
-            note!("{name}: {left_out} not stored, since not every kept step has them; --require asks for that.");
+        let (contents, partial) = match release.as_ref().map(|release| &release.recipe) {
+            Some(released) => (every.within(released.contents), any.within(released.partial)),
+            None => (every, any.without(every)),
+        };
+        if !partial.is_nothing() && release.is_none() {
+            note!(
+                "{name}: only some kept steps have {partial}, which most models then pass over; --require asks for all."
+            );
         }
         let dataset = dataset.clone();
         let media = settings.media.clone();
         let split = settings.split.clone();
-        let selection = selections.push_mut(Selection::new(name, BuildSettings { contents, dataset, media, split }));
+        let selection =
+            selections.push_mut(Selection::new(name, BuildSettings { contents, partial, dataset, media, split }));
         selection.listed = release.map(|release| release.splits());
         splitter.released.extend(selection.listed.clone().unwrap_or_default());
     }
@@ -109,7 +114,7 @@ fn write_datasets(
     let write = |selection: &Selection| {
         let partial = workspace.datasets.join(PARTIAL);
         remove_folder(&partial)?;
-        let written = selection.write(&stock, &partial, |item| splitting.placements[&item]);
+        let written = selection.write(&stock, &partial, |item| splitting.placements[&item], &splitting.families);
         let manifest = written.inspect_err(|_| drop(remove_folder(&partial)))?;
         publish(&partial, &workspace.datasets.join(&selection.name))?;
         Ok(manifest)

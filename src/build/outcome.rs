@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use anyhow::{Context, Result};
-use hvo_model::settings::DatasetKind;
 use serde::Serialize;
 
 use crate::console::{count, note};
@@ -36,12 +35,12 @@ impl Built {
     }
 
     /// The name and kind of the dataset to train on first. It says why any is empty, and fails if all are.
-    pub fn first_filled(&self) -> Result<(&str, DatasetKind)> {
+    pub fn first_filled(&self) -> Result<&str> {
         let (filled, empty): (Vec<_>, Vec<_>) = self.overview.each().partition(|(_, stats)| stats.kept() > 0);
         for (name, stats) in empty {
             explain_emptiness(name, stats);
         }
-        filled.first().map(|&(name, stats)| (name, stats.kind)).context("every dataset is empty")
+        filled.first().map(|&(name, _)| name).context("every dataset is empty")
     }
 }
 

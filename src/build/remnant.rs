@@ -36,7 +36,8 @@ pub fn ensure_no_remnant(
     let is_still_taken = |name: &String| collections.contains(name) && now.takes(name);
     let expected: usize = earlier.collections.iter().filter(|(name, _)| is_still_taken(name)).map(|(_, n)| n).sum();
     let has_new_filters = before.filters != now.filters && now.filters != Default::default();
-    let lost_media = earlier.recipe.contents.without(recipe.contents);
+    let lost_media =
+        earlier.recipe.contents.without(recipe.contents).and(earlier.recipe.stored().without(recipe.stored()));
 
     let cause = if new.bad_files > old.bad_files && new.steps < old.steps && before.require == now.require {
         "files that it was built from can no longer be read; `hvo verify` lists them".to_owned()
@@ -46,7 +47,7 @@ pub fn ensure_no_remnant(
             None => "most of its procedures are rejected or gone".into(),
         }
     } else if lost_media != Contents::NOTHING && before == now && expected > 0 {
-        format!("it would be without {lost_media}, which not every step has any more")
+        format!("most models would find it without {lost_media}, which not every step has any more")
     } else {
         return Ok(());
     };

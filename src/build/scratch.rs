@@ -1,6 +1,8 @@
 //! A temporary dataset of a user's own procedures. Going through the build is what guarantees that `order` and
 //! `eval --input` prepare steps exactly as training did.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
@@ -23,7 +25,7 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// `recipe.contents` is the most that is stored. Remote media count as unavailable.
+    /// It stores no more than the recipe says. Remote media count as unavailable.
     pub fn build(
         procedures: impl IntoIterator<Item = Procedure>,
         recipe: BuildSettings,
@@ -36,7 +38,7 @@ impl Scratch {
                 let path = url.to_file_path().ok().filter(|_| url.scheme() == "file")?;
                 Some((url.clone(), MediaFile { digest: Digest::of_file(&path).ok()?, path }))
             };
-            let is_read = recipe.contents.picture || recipe.contents.frames;
+            let is_read = recipe.stored().has_media();
             let files = procedure.media().filter(|_| is_read).filter_map(file).collect();
             spool.push(&Item { collection: "input".into(), procedure, files })?;
         }
@@ -46,7 +48,7 @@ impl Scratch {
         let mut selections = [Selection::new("input", recipe)];
         super::choose(&stock, &mut selections, |_, _, _| {})?;
         let target = folder.path().join("input");
-        selections[0].write(&stock, &target, |_| Placement::In(Split::Test))?;
+        selections[0].write(&stock, &target, |_| Placement::In(Split::Test), &HashMap::new())?;
         let dataset = Dataset::open(&target)?;
         Ok(Self { rejected: dataset.rejected()?, dataset, folder })
     }
@@ -58,7 +60,8 @@ impl Scratch {
         let mut dataset = DatasetSettings::requiring(contents);
         dataset.filters.require_text = false;
         dataset.filters.min_steps = 1;
-        let scratch = Self::build([procedure], BuildSettings { contents, dataset, media, split }, 1)?;
+        let scratch =
+            Self::build([procedure], BuildSettings { contents, partial: Contents::NOTHING, dataset, media, split }, 1)?;
         match (scratch.dataset.entries.first(), scratch.rejected.first()) {
             (Some(entry), _) => scratch.dataset.read(entry, contents),
             (None, rejected) => bail!(rejected.map(|entry| entry.rejection.detail.clone()).unwrap_or_default()),

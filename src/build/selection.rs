@@ -14,7 +14,7 @@ use crate::curate::split::Placement;
 use crate::curate::{Kept, KeptStep, Medium, Reason};
 use crate::dataset::{BuildSettings, LinkedMedium, Manifest, RejectedEntry, Role, Sample, StepContent, Writer};
 use crate::media::{Images, Job, Part};
-use crate::procedure::{Procedure, Split};
+use crate::procedure::{Contents, Procedure, Split};
 use crate::workspace::digest::Digest;
 
 pub struct Selection {
@@ -67,11 +67,12 @@ impl Selection {
 
     /// The step's picture and clip, as far as the dataset stores them.
     pub fn stored<'a>(&self, step: &KeptStep<'a>) -> [Option<Medium<'a>>; 2] {
-        [step.picture.filter(|_| self.recipe.contents.picture), step.clip.filter(|_| self.recipe.contents.frames)]
+        let Contents { picture, frames, .. } = self.recipe.stored();
+        [step.picture.filter(|_| picture), step.clip.filter(|_| frames)]
     }
 
     fn text_of<'a>(&self, step: &KeptStep<'a>) -> [&'a str; 2] {
-        if self.recipe.contents.text { [step.headline, step.text] } else { [""; 2] }
+        if self.recipe.stored().text { [step.headline, step.text] } else { [""; 2] }
     }
 
     /// Hashes sources and spans, never decoded pixels, which differ between versions of FFmpeg.
@@ -108,8 +109,14 @@ impl Selection {
         self.chosen.values().map(|chosen| chosen.footprint).sum()
     }
 
-    /// `placement_of` is asked of an item of the spool.
-    pub fn write(&self, stock: &Stock, folder: &Path, placement_of: impl Fn(usize) -> Placement) -> Result<Manifest> {
+    /// `placement_of` and `families` go by the items of the spool.
+    pub fn write(
+        &self,
+        stock: &Stock,
+        folder: &Path,
+        placement_of: impl Fn(usize) -> Placement,
+        families: &HashMap<usize, String>,
+    ) -> Result<Manifest> {
         let keeps_leaks = self.recipe.split.keep_leaks;
         let split_of = |item| match placement_of(item) {
             Placement::In(split) => Some(split),
@@ -136,7 +143,9 @@ impl Selection {
                     self.chosen.iter().filter(|(_, chosen)| split_of(chosen.item) == Some(split)).collect();
                 members.sort_by_key(|(identity, _)| **identity);
                 let footprints: Vec<u64> = members.iter().map(|(_, chosen)| chosen.footprint).collect();
-                let samples = members.iter().map(|(identity, chosen)| self.load(stock, **identity, chosen.item));
+                let samples = members.iter().map(|(identity, chosen)| {
+                    self.load(stock, **identity, chosen.item, families.get(&chosen.item).cloned())
+                });
                 writer.write_split(split, &footprints, samples.inspect(|_| progress.advance(1)))?;
             }
             writer.finish(&self.name, kept_leaks)
@@ -144,7 +153,7 @@ impl Selection {
         write().with_context(|| format!("cannot write the dataset {}", self.name))
     }
 
-    fn load(&self, stock: &Stock, identity: Digest, number: usize) -> Result<Sample> {
+    fn load(&self, stock: &Stock, identity: Digest, number: usize, family: Option<String>) -> Result<Sample> {
         let item = stock.spool.get(number)?;
         let kept = stock.curate(&item, &self.recipe.dataset).map_err(|rejection| anyhow!(rejection.detail))?;
         let job = |medium: Option<Medium>| -> Option<Job> {
@@ -177,6 +186,6 @@ impl Selection {
         let media = kept.steps.iter().enumerate().flat_map(linked).collect();
         let Kept { alternatives, dropped, .. } = kept;
         let record = Procedure { steps: Vec::new(), alternatives, ..item.procedure };
-        Ok(Sample { identity, collection: item.collection, record, steps, picture_licences, media, dropped })
+        Ok(Sample { identity, collection: item.collection, record, family, steps, picture_licences, media, dropped })
     }
 }

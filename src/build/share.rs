@@ -23,7 +23,10 @@ pub fn sample_share(spool: Spool, workspace: &Workspace, settings: &Settings, wo
     let mut stock = Stock::new(spool, Cache::new(&workspace.cache, &settings.media));
     let contents = stock.sample(&datasets, workers)?;
     let each = names.into_iter().zip(datasets).zip(contents);
-    Ok(SampledShare { stock, datasets: each.map(|((name, one), [has, _])| (name.clone(), one.clone(), has)).collect() })
+    Ok(SampledShare {
+        stock,
+        datasets: each.map(|((name, one), holding)| (name.clone(), one.clone(), holding.every)).collect(),
+    })
 }
 
 impl SampledShare {

@@ -107,8 +107,14 @@ impl<'a> Splitter<'a> {
 
         let mut placements: Vec<Placement> = assignment.splits.iter().copied().map(Placement::In).collect();
         assignment.leaking.iter().for_each(|&(member, into)| placements[member] = Placement::Leaks(into));
+        let mut family_names = HashMap::new();
+        for family in families.members.iter().filter(|family| groups_in(&members, family) > 1) {
+            let name = family.iter().map(|&member| members[member].group).min().unwrap_or_default();
+            family_names.extend(family.iter().map(|&member| (self.candidates[member].item, name.to_owned())));
+        }
         let Assignment { moved, leaks, .. } = assignment;
         Ok(Splitting {
+            families: family_names,
             placements: self.candidates.iter().map(|candidate| candidate.item).zip(placements).collect(),
             report: json!({"ties": families.ties, "stock": families.stock, "moved": moved, "leaks": leaks}),
             has_details,
@@ -121,6 +127,8 @@ impl<'a> Splitter<'a> {
 pub struct Splitting {
     /// By place in the spool.
     pub placements: HashMap<usize, Placement>,
+    /// Likewise, of those whose group is tied to another.
+    pub families: HashMap<usize, String>,
     stored: StoredSplit,
     report: Value,
     has_details: bool,

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::spool::{Item, Spool};
 use crate::console::Progress;
-use crate::curate::{DatasetSettings, Kept, Known, Lack, Medium, Rejection, Requirement, curate};
+use crate::curate::{DatasetSettings, Kept, Known, Lack, Rejection, Requirement, curate};
 use crate::media::{Cache, Job, MediaFile, Outcome, sample_all};
 use crate::procedure::Contents;
 use hvo_model::settings::DatasetKind;
@@ -17,15 +17,20 @@ pub struct Stock {
     outcomes: HashMap<Job, Outcome>,
 }
 
+/// What the steps of a dataset have.
+#[derive(Clone, Copy)]
+pub struct Holding {
+    pub every: Contents,
+    /// At least one, of the media that this kind of dataset stores.
+    pub any: Contents,
+}
+
 /// What one dataset would hold, if the media that are not sampled yet turn out to be good.
 struct Prospect {
-    contents: Contents,
+    holding: Holding,
     stores_frames: bool,
     keeps_any: bool,
-    /// What at least one step has, of the media that this kind of dataset stores.
-    some_have: Contents,
-    pictures: BTreeMap<Job, MediaFile>,
-    clips: BTreeMap<Job, MediaFile>,
+    unsampled: BTreeMap<Job, MediaFile>,
 }
 
 impl Stock {
@@ -41,27 +46,17 @@ impl Stock {
         })
     }
 
-    /// Samples all that the datasets can use, and returns for each what it will contain, and what it leaves out
-    /// because only some of its steps have it.
+    /// Samples all that the datasets can use, and returns what each will hold.
     ///
-    /// It takes rounds, because a bad file changes what is wanted: a broken picture gives way to the clip's middle
-    /// frame, and a rejected procedure may have been the only one without an optional medium.
-    pub fn sample(&mut self, datasets: &[&DatasetSettings], workers: usize) -> Result<Vec<[Contents; 2]>> {
+    /// It takes rounds, because a bad file changes what is wanted: a broken picture gives way to the clip's middle frame.
+    pub fn sample(&mut self, datasets: &[&DatasetSettings], workers: usize) -> Result<Vec<Holding>> {
         loop {
             let prospects = self.survey(datasets)?;
-            let contents = prospects
-                .iter()
-                .map(|prospect| [prospect.contents, prospect.some_have.without(prospect.contents)])
-                .collect();
-            let wanted = prospects.into_iter().flat_map(|Prospect { contents, pictures, clips, .. }| {
-                [(contents.picture, pictures), (contents.frames, clips)]
-                    .into_iter()
-                    .filter(|(is_stored, _)| *is_stored)
-                    .flat_map(|(_, jobs)| jobs)
-            });
-            let wanted: BTreeMap<Job, MediaFile> = wanted.collect();
+            let holdings = prospects.iter().map(|prospect| prospect.holding).collect();
+            let wanted: BTreeMap<Job, MediaFile> =
+                prospects.into_iter().flat_map(|prospect| prospect.unsampled).collect();
             if wanted.is_empty() {
-                return Ok(contents);
+                return Ok(holdings);
             }
             self.outcomes.extend(sample_all(wanted, &self.cache, workers)?);
         }
@@ -84,7 +79,8 @@ impl Stock {
         for (dataset, prospect) in datasets.iter().zip(&mut prospects).filter(|(_, prospect)| !prospect.keeps_any) {
             let picture = dataset.require != Requirement::Text;
             let frames = dataset.require == Requirement::Video;
-            prospect.contents = Contents { text: dataset.filters.require_text, picture, frames };
+            let required = Contents { text: dataset.filters.require_text, picture, frames };
+            prospect.holding = Holding { every: required, any: required };
         }
         Ok(prospects)
     }
@@ -94,33 +90,21 @@ impl Prospect {
     fn new(dataset: &DatasetSettings) -> Self {
         // No model of pairs reads frames, which would take many times the room of the pictures.
         let frames = dataset.kind == DatasetKind::Sequences || dataset.require == Requirement::Video;
-        let contents = Contents { text: true, picture: true, frames };
-        Self {
-            contents,
-            some_have: Contents::NOTHING,
-            stores_frames: frames,
-            keeps_any: false,
-            pictures: BTreeMap::new(),
-            clips: BTreeMap::new(),
-        }
+        let holding = Holding { every: Contents { text: true, picture: true, frames }, any: Contents::NOTHING };
+        Self { holding, stores_frames: frames, keeps_any: false, unsampled: BTreeMap::new() }
     }
 
     fn add(&mut self, item: &Item, kept: &Kept) {
-        let plan = |is_stored: &mut bool, jobs: &mut BTreeMap<Job, MediaFile>, medium: Option<Medium>| {
-            *is_stored &= medium.is_some();
-            let unsampled = medium.filter(|medium| *is_stored && medium.known.sampled.is_none());
-            if let Some((medium, file)) = unsampled.and_then(|medium| Some((medium, item.files.get(medium.url)?))) {
-                jobs.entry((file.digest, medium.part)).or_insert_with(|| file.clone());
-            }
-        };
         self.keeps_any = true;
         for step in &kept.steps {
-            self.contents.text &= step.has_text();
-            self.some_have.text |= step.has_text();
-            self.some_have.picture |= step.picture.is_some();
-            self.some_have.frames |= step.clip.is_some() && self.stores_frames;
-            plan(&mut self.contents.picture, &mut self.pictures, step.picture);
-            plan(&mut self.contents.frames, &mut self.clips, step.clip);
+            let clip = step.clip.filter(|_| self.stores_frames);
+            let has = Contents { text: step.has_text(), picture: step.picture.is_some(), frames: clip.is_some() };
+            self.holding = Holding { every: self.holding.every.within(has), any: self.holding.any.and(has) };
+            for medium in step.picture.into_iter().chain(clip).filter(|medium| medium.known.sampled.is_none()) {
+                if let Some(file) = item.files.get(medium.url) {
+                    self.unsampled.entry((file.digest, medium.part)).or_insert_with(|| file.clone());
+                }
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use hvo_model::methods::Entry;
+use hvo_model::methods::{Entry, Rank};
 
 use super::context::Context;
 use crate::build::{Options, build_store};
@@ -59,9 +59,10 @@ impl Args {
         let options = Options { workers: workers(self.jobs), resplit: self.resplit, allows_fewer: self.allow_fewer };
         let built = build_store(&context.workspace, &context.settings, &options)?;
         context.out.show(&built)?;
-        let (name, kind) = built.first_filled()?;
-        if let Some(method) = Entry::usual_for(kind) {
-            let dataset = if name == usual_dataset(kind) { String::new() } else { format!(" --dataset {name}") };
+        let name = built.first_filled()?;
+        if let Some(method) = Entry::first_of(Rank::Own) {
+            let dataset =
+                if name == usual_dataset(method.dataset) { String::new() } else { format!(" --dataset {name}") };
             context.suggest(&format!("train {}{dataset}", method.name));
         }
         Ok(())

@@ -46,9 +46,12 @@ const AFTER_HELP: &str = "\
 The main job:
   hvo import steps.jsonl            (or: hvo crawl URL)
   hvo build
-  hvo train vota
-  hvo eval vota
-  hvo order vota shuffled.jsonl";
+  hvo train joint
+  hvo eval joint
+  hvo order joint shuffled.jsonl
+
+With no training:
+  hvo order steps.txt";
 
 #[derive(Subcommand)]
 enum Command {

@@ -1,10 +1,10 @@
 //! Who is in a table, and what each makes of its test set.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use hvo_model::methods::Rank;
 use hvo_model::ordering::Outcome;
 
 use super::{Answers, TestSet};
@@ -161,7 +161,7 @@ impl Judge<'_> {
         let runs = entrant.runs().map(|run| run.display().to_string()).collect();
         let mut scored = Scored { label, runs, departs: entrant.seeds[0].departs.clone(), ..Scored::default() };
         for team in &entrant.seeds {
-            let ensemble = Ensemble::open(self.workspace, team, self.terms, NonZeroUsize::MIN)?;
+            let ensemble = Ensemble::open(self.workspace, team, self.terms)?;
             let own;
             let dataset = match given {
                 Some(dataset) => dataset,
@@ -176,7 +176,8 @@ impl Judge<'_> {
                 scored.definitions = ensemble.definitions().cloned().collect();
             }
             let trained = ensemble.first().definition();
-            scored.is_transferred |= trained.pretraining.is_none() && trained.dataset.fingerprint != found.fingerprint;
+            let has_learned = trained.pretraining.is_none() && trained.method.entry.rank != Rank::Untrained;
+            scored.is_transferred |= has_learned && trained.dataset.fingerprint != found.fingerprint;
             let outcomes = found.answers.into_iter().map(|answer| (answer.key, answer.outcome)).collect();
             scored.seeds.push(sitting(dataset, split, outcomes, &found.seen_left_out)?);
         }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{Table, TestSet};
 use crate::console::count;
-use crate::console::scores::notes_on_seen;
+use crate::console::scores::{note_on_replies, notes_on_seen};
 use crate::settings::{Averaging, Columns, TableSettings};
 
 pub type Column = (Subset, Measure);
@@ -122,7 +122,8 @@ impl Table {
                 tested.into_iter().filter(|_| is_tested).chain(has_seeds.then(|| Cell::plain(row.seeds.to_string()))),
             );
             cells.extend(shows_modality.then(|| Cell::plain(row.reads.map_or("-".into(), |reads| reads.to_string()))));
-            let marks = [(row.adapted, " (adapted)"), (!row.departures.is_empty(), " †")];
+            let marks =
+                [(row.adapted, " (adapted)"), (row.reads_title, " (with title)"), (!row.departures.is_empty(), " †")];
             (
                 marks.iter().filter(|(applies, _)| *applies).fold(row.label.clone(), |label, (_, mark)| label + mark),
                 cells,
@@ -173,12 +174,14 @@ impl Table {
                 self.rows.iter().any(|row| row.adapted),
                 "Adapted: it departs from its original, in its first weights or its design.".into(),
             ),
+            (self.rows.iter().any(|row| row.reads_title), "With title: it read each procedure's title too.".into()),
         ];
         let of_row = |row: &super::Row| {
             let label = &row.label;
             let seen = count(row.seen_in_training, "scored procedure");
             let notes = [
                 (row.seen_in_training > 0, format!("Too high: {label} has seen {seen} in training.")),
+                (row.replies.is_some(), format!("{label}: {}", row.replies.map(note_on_replies).unwrap_or_default())),
                 (row.transferred, format!("{label} was trained on another dataset.")),
             ];
             notes.into_iter().filter_map(|(is_due, note)| is_due.then_some(note))

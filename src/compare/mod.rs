@@ -10,7 +10,7 @@ mod render;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::ordering::{Contrast, Figures, Measure, Outcome, Subset, figures};
+use hvo_model::ordering::{Contrast, Figures, Measure, Outcome, Replies, Subset, figures};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -70,6 +70,9 @@ struct Row {
     adapted: bool,
     /// `None` for predictions from a file.
     reads: Option<Contents>,
+    reads_title: bool,
+    /// Given for a model that is asked in words.
+    replies: Option<Replies>,
     /// How it differs from its like in the paper whose figures are shown.
     departures: Vec<String>,
     /// Scored procedures that it has seen in training.
@@ -154,6 +157,8 @@ impl Table {
             seeds: row.seeds.len(),
             adapted: row.definitions.iter().any(|run| run.method.entry.is_adapted),
             reads: row.definitions.iter().map(|run| run.reads).reduce(Contents::and),
+            reads_title: row.definitions.iter().any(|run| run.reads_title()),
+            replies: Replies::total(outcomes[at].iter().flatten().map(|outcome| &outcome.prediction)),
             departures: departures_of(row),
             seen_in_training: row.seen_in_training,
             transferred: row.is_transferred,

@@ -1,6 +1,8 @@
 //! Scores for people: percentages as the papers print them, each with its 95% interval.
 
-use hvo_model::ordering::{BeamMisses, Detection, PairScores, Retrieval, Scores, Share, SubsetScores};
+use hvo_model::ordering::{
+    BeamMisses, Detection, PairScores, Reliability, Replies, Retrieval, Scores, Share, SubsetScores,
+};
 
 use super::{count, table};
 
@@ -62,7 +64,15 @@ pub fn score_tables(scores: &Scores) -> String {
         notes +=
             &format!("The beam misses the best order in {missed} of {} searched exactly.\n", count(n, "procedure"));
     }
+    if let Some(Reliability { n, error, .. }) = scores.calibration {
+        notes += &format!("The calibration error is {error:.3}, over {} of neighbours.\n", count(n, "pair"));
+    }
+    notes.extend(scores.replies.map(|replies| note_on_replies(replies) + "\n"));
     tables.join("\n") + "\n" + &notes
+}
+
+pub fn note_on_replies(Replies { n, bad }: Replies) -> String {
+    format!("{bad} of the model's {n} replies were no order. A procedure without a good one scores as chance does.")
 }
 
 /// Of the procedures that a run has seen in training: how many are left out of its scores, and how many are in them.

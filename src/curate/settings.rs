@@ -18,6 +18,9 @@ pub struct DatasetSettings {
     /// Empty means all.
     pub collections: Vec<String>,
     pub require: Requirement,
+    /// A medium that a crawl downloads where a step has it, though it is not required.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fetch: Option<Requirement>,
     pub on_missing: OnMissing,
     pub pairs: PairScope,
     pub shard_megabytes: f64,
@@ -31,6 +34,7 @@ impl Default for DatasetSettings {
             kind: DatasetKind::Sequences,
             collections: Vec::new(),
             require: Requirement::Text,
+            fetch: None,
             on_missing: OnMissing::DropProcedure,
             pairs: PairScope::All,
             shard_megabytes: 256.0,
@@ -44,6 +48,11 @@ impl DatasetSettings {
     pub fn requiring(contents: Contents) -> Self {
         let filters = Filters { require_text: contents.text, ..Filters::none() };
         Self { require: Requirement::of(contents), kind: DatasetKind::Pairs, filters, ..Self::default() }
+    }
+
+    /// Whether a crawl downloads this medium for it. A clip comes with its step's picture.
+    pub fn downloads(&self, medium: Requirement) -> bool {
+        [Some(self.require), self.fetch].into_iter().flatten().any(|own| own == medium || own == Requirement::Video)
     }
 
     pub fn takes(&self, collection: &str) -> bool {

@@ -22,11 +22,11 @@ impl Wants<'_> {
             return urls;
         }
         for dataset in
-            self.datasets.values().filter(|dataset| dataset.takes(collection) && dataset.require != Requirement::Text)
+            self.datasets.values().filter(|dataset| dataset.takes(collection) && dataset.downloads(Requirement::Image))
         {
             let kept = curate(procedure, dataset, self.picture, &|_, _| Ok(Known::default()));
             for step in kept.map(|kept| kept.steps).unwrap_or_default() {
-                let clip = step.clip.filter(|_| dataset.require == Requirement::Video);
+                let clip = step.clip.filter(|_| dataset.downloads(Requirement::Video));
                 for medium in clip.into_iter().chain(step.picture) {
                     if medium.url.scheme() != "file" && !urls.contains(medium.url) {
                         urls.push(medium.url.clone());

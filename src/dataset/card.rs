@@ -36,7 +36,13 @@ fn render(manifest: &Manifest, extension: &str, layout: &str) -> Result<String> 
         writeln!(card, "  - split: {split}\n    path: data/{split}-*.{extension}")?;
     }
     writeln!(card, "---\n\n# {name}\n")?;
-    writeln!(card, "A step-ordering dataset built by hvo, with {} for every step.", stats.contents)?;
+    writeln!(card, "A step-ordering dataset built by hvo, with {}.", stats.describe_contents())?;
+    if stats.partial.has_media() {
+        writeln!(
+            card,
+            "In the shards, a step whose `has_picture` or `has_clip` is false has a black pixel in its place."
+        )?;
+    }
     write!(card, "Its fingerprint is `{}`.\n\n{layout}", stats.fingerprint)?;
 
     writeln!(card, "\n## Statistics\n\n| | Train | Validation | Test |\n|---|--:|--:|--:|")?;

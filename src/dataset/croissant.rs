@@ -66,7 +66,7 @@ fn document(manifest: &Manifest, files: Vec<Value>, records: Vec<Value>) -> Resu
     });
     TERMS.split(' ').for_each(|term| context[term] = format!("cr:{term}").into());
     let Manifest { name, stats, licences, .. } = manifest;
-    let description = format!("Procedures with {} for every step, for ordering steps.", stats.contents);
+    let description = format!("Procedures with {}, for ordering steps.", stats.describe_contents());
     let document = json!({
         "@context": context, "@type": "sc:Dataset", "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": name, "description": description, "identifier": stats.fingerprint,

@@ -15,7 +15,7 @@ use crate::workspace::digest::Digest;
 use crate::workspace::files::read_versioned;
 use hvo_model::settings::DatasetKind;
 
-pub const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 pub const MANIFEST: &str = "manifest.json";
 pub const CARD: &str = "README.md";
 pub const INDEX: &str = "index.jsonl";
@@ -46,6 +46,12 @@ impl Manifest {
         read_versioned(&folder.join(MANIFEST), FORMAT)
     }
 
+    /// Unlike the fingerprint, it also changes with the titles, which some models read.
+    pub fn identity(&self) -> Digest {
+        let index = self.files.iter().find(|file| file.path == INDEX).map(|index| index.sha256);
+        Digest::of_json(&(self.stats.fingerprint, index))
+    }
+
     /// The shards, and the files beside them.
     pub fn listed(&self) -> impl Iterator<Item = &Listed> {
         self.shards.iter().map(|shard| &shard.file).chain(&self.files)
@@ -55,20 +61,33 @@ impl Manifest {
 /// How a dataset was built. Later commands read it as it was built, whatever their own pipeline says.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildSettings {
+    /// What every step has.
     pub contents: Contents,
+    /// What only some steps have.
+    #[serde(default, skip_serializing_if = "Contents::is_nothing")]
+    pub partial: Contents,
     pub dataset: DatasetSettings,
     pub media: MediaSettings,
     pub split: SplitSettings,
 }
 
 impl BuildSettings {
+    pub fn stored(&self) -> Contents {
+        self.contents.and(self.partial)
+    }
+
+    /// The first that can hold it, so that as many releases as possible can read it.
+    pub(super) fn format(&self) -> u32 {
+        if self.partial.is_nothing() { 1 } else { FORMAT }
+    }
+
     pub fn has_mp4(&self) -> bool {
-        self.contents.frames && self.media.mp4
+        self.stored().frames && self.media.mp4
     }
 
     /// The settings that go into the fingerprint. Filters and the ratio show in what is kept, and where.
     pub fn shaping(&self) -> impl Serialize {
-        let Contents { text, picture, frames } = self.contents;
+        let Contents { text, picture, frames } = self.stored();
         let media = &self.media;
         let pairs = (self.dataset.kind == DatasetKind::Pairs).then_some(self.dataset.pairs);
         let picture = picture.then_some((media.picture_size, media.quality));
@@ -98,6 +117,9 @@ pub struct Shard {
 pub struct IndexEntry {
     /// The record with its split, and without its steps.
     pub record: Procedure,
+    /// Given if the split has tied its group to others: the first of them all, by name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub family: Option<String>,
     /// In the manifest's list.
     pub shard: usize,
     /// In true order.

@@ -2,6 +2,7 @@
 
 pub mod card;
 pub mod croissant;
+mod folds;
 mod links;
 mod manifest;
 mod overview;
@@ -12,6 +13,7 @@ mod shard;
 pub mod stats;
 mod writer;
 
+pub use self::folds::Fold;
 pub use self::links::{Link, LinkedMedium, Role};
 pub use self::manifest::{BuildSettings, CARD, CROISSANT, IndexEntry, Listed, MANIFEST, Manifest, RejectedEntry};
 pub use self::overview::{Overview, Rejections};

@@ -83,11 +83,7 @@ impl Entry {
             _ => {
                 let header = ["", "Train", "Validation", "Test"].map(String::from);
                 let rows = table(1, [header].into_iter().chain(stats.table()));
-                format!(
-                    "{name}: {} for every step, fingerprint {}\n\n{rows}\n",
-                    stats.contents,
-                    stats.fingerprint.short()
-                )
+                format!("{name}: {}, fingerprint {}\n\n{rows}\n", stats.describe_contents(), stats.fingerprint.short())
             }
         };
         let (considered, stages) = stats.funnel();

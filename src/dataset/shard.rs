@@ -1,18 +1,20 @@
 //! One step as a WebDataset sample: adjacent tar members under one key.
 //!
 //! Loaders take their schema from the first few samples, so every sample of a dataset has the same members, and JSON
-//! with the same keys and types: no nulls, no lists, and floats always with a decimal point.
+//! with the same keys and types: no nulls, no lists, and floats always with a decimal point. Where only some steps
+//! have a picture or a clip, the others have a stand-in, and their JSON says so.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, ensure};
+use image::RgbImage;
 use serde::{Deserialize, Serialize};
 
 use super::BuildSettings;
 use super::manifest::SamplePlace;
-use crate::media::Images;
+use crate::media::{Images, picture};
 use crate::procedure::{Contents, Procedure};
 use crate::workspace::digest::Hashing;
 
@@ -47,6 +49,36 @@ struct StepJson<'a> {
     headline: &'a str,
     text: &'a str,
     seconds: f64,
+    #[serde(flatten)]
+    presence: Presence,
+}
+
+/// Each is given in a dataset where only some steps have that medium.
+#[derive(Serialize, Deserialize)]
+struct Presence {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    has_picture: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    has_clip: Option<bool>,
+}
+
+/// The extension and the bytes of each member after the JSON. Loaders decode them all, so a stand-in is a real JPEG.
+fn media_members(images: &Images, recipe: &BuildSettings) -> Result<Vec<(String, Vec<u8>)>> {
+    let or_stand_in = |jpeg: Option<&Vec<u8>>| match jpeg.filter(|jpeg| !jpeg.is_empty()) {
+        Some(jpeg) => Ok(jpeg.clone()),
+        None => picture::to_jpeg(&RgbImage::new(1, 1), recipe.media.quality),
+    };
+    let mut members = Vec::new();
+    if recipe.stored().picture {
+        members.push(("jpg".into(), or_stand_in(Some(&images.picture))?));
+    }
+    for number in (0..recipe.media.frames).filter(|_| recipe.stored().frames) {
+        members.push((format!("f{number:02}.jpg"), or_stand_in(images.frames.get(number))?));
+    }
+    if recipe.has_mp4() {
+        members.push(("mp4".into(), images.mp4.clone()));
+    }
+    Ok(members)
 }
 
 /// The bytes that a member of this size takes in a tar.
@@ -56,22 +88,25 @@ pub fn footprint(size: u64) -> u64 {
 
 pub fn append(
     tar: &mut tar::Builder<Hashing<impl Write>>,
+    recipe: &BuildSettings,
     key: String,
     record: &Procedure,
     steps: &[StepContent],
     position: usize,
-) -> io::Result<SamplePlace> {
+) -> Result<SamplePlace> {
     let StepContent { headline, text, seconds, images } = &steps[position];
     let Procedure { id: procedure, group, title, section, .. } = record;
+    let presence = Presence {
+        has_picture: recipe.partial.picture.then_some(!images.picture.is_empty()),
+        has_clip: recipe.partial.frames.then_some(!images.frames.is_empty()),
+    };
+    let seconds = *seconds;
     let json =
-        StepJson { procedure, group, title, section, position, steps: steps.len(), headline, text, seconds: *seconds };
-    let json = serde_json::to_vec(&json)?;
-    let picture = Some(("jpg".to_owned(), &images.picture)).filter(|(_, jpeg)| !jpeg.is_empty());
-    let frames = images.frames.iter().enumerate().map(|(number, jpeg)| (format!("f{number:02}.jpg"), jpeg));
-    let mp4 = Some(("mp4".to_owned(), &images.mp4)).filter(|(_, mp4)| !mp4.is_empty());
+        StepJson { procedure, group, title, section, position, steps: steps.len(), headline, text, seconds, presence };
+    let json = ("json".to_owned(), serde_json::to_vec(&json)?);
 
     let mut place = SamplePlace { key, offset: tar.get_ref().bytes(), sizes: Vec::new(), checksums: Vec::new() };
-    for (extension, bytes) in [("json".to_owned(), &json)].into_iter().chain(picture).chain(frames).chain(mp4) {
+    for (extension, bytes) in std::iter::once(json).chain(media_members(images, recipe)?) {
         let mut header = tar::Header::new_ustar();
         header.set_size(bytes.len() as u64);
         header.set_mode(0o644);
@@ -80,14 +115,14 @@ pub fn append(
         header.set_mtime(0);
         tar.append_data(&mut header, format!("{}.{extension}", place.key), &bytes[..])?;
         place.sizes.push(bytes.len() as u64);
-        place.checksums.push(crc32fast::hash(bytes));
+        place.checksums.push(crc32fast::hash(&bytes));
     }
     Ok(place)
 }
 
 /// Reads the text, and the images that are `wanted`, of a sample in a dataset of this recipe. An MP4 comes with the frames.
 pub fn read(shard: &File, place: &SamplePlace, recipe: &BuildSettings, wanted: Contents) -> Result<StepContent> {
-    let has = recipe.contents;
+    let has = recipe.stored();
     let member = |number: usize| {
         let size = *place.sizes.get(number).context("the index lists too few members")?;
         let mut bytes = vec![0; size as usize];
@@ -98,11 +133,16 @@ pub fn read(shard: &File, place: &SamplePlace, recipe: &BuildSettings, wanted: C
         ensure!(place.checksums.get(number).is_none_or(|&sum| sum == crc32fast::hash(&bytes)), "a checksum is wrong");
         Ok(bytes)
     };
-    let mut step: StepContent = serde_json::from_slice(&member(0)?)?;
-    if wanted.picture && has.picture {
+    let json = member(0)?;
+    let mut step: StepContent = serde_json::from_slice(&json)?;
+    if !wanted.has_media() {
+        return Ok(step);
+    }
+    let Presence { has_picture, has_clip } = serde_json::from_slice(&json)?;
+    if wanted.picture && has_picture.unwrap_or(has.picture) {
         step.images.picture = member(1)?;
     }
-    if wanted.frames && has.frames {
+    if wanted.frames && has_clip.unwrap_or(has.frames) {
         let first = 1 + usize::from(has.picture);
         step.images.frames = (first..first + recipe.media.frames).map(member).collect::<Result<_>>()?;
         if recipe.has_mp4() {

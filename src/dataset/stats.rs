@@ -14,7 +14,11 @@ use hvo_model::settings::DatasetKind;
 pub struct Stats {
     pub kind: DatasetKind,
     pub fingerprint: Digest,
+    /// What every step has.
     pub contents: Contents,
+    /// What only some steps have.
+    #[serde(default, skip_serializing_if = "Contents::is_nothing")]
+    pub partial: Contents,
     /// Has all three, empty or not.
     pub splits: BTreeMap<Split, SplitStats>,
     pub rejected: BTreeMap<Reason, usize>,
@@ -35,6 +39,14 @@ impl Stats {
             Some((reason, rejected, *left))
         };
         (considered, self.rejected.iter().scan(considered, stage))
+    }
+
+    pub fn describe_contents(&self) -> String {
+        match (self.contents, self.partial) {
+            (every, Contents::NOTHING) => format!("{every} for every step"),
+            (Contents::NOTHING, some) => format!("{some} for some steps"),
+            (every, some) => format!("{every} for every step, and {some} for some"),
+        }
     }
 
     pub fn kept(&self) -> usize {

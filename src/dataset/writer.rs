@@ -9,7 +9,7 @@ use anyhow::Result;
 use hvo_model::random::Rng;
 
 use super::manifest::{
-    BuildSettings, CARD, CROISSANT, FORMAT, INDEX, IndexEntry, LINKS, Listed, MANIFEST, Manifest, PAIRS, REJECTED,
+    BuildSettings, CARD, CROISSANT, INDEX, IndexEntry, LINKS, Listed, MANIFEST, Manifest, PAIRS, REJECTED,
     RejectedEntry, STEPS, Shard,
 };
 use super::pairs::Labeller;
@@ -29,6 +29,7 @@ pub struct Sample {
     pub collection: String,
     /// Without steps.
     pub record: Procedure,
+    pub family: Option<String>,
     pub steps: Vec<StepContent>,
     pub picture_licences: Vec<String>,
     pub media: Vec<LinkedMedium>,
@@ -155,7 +156,7 @@ impl Writer {
         split: Split,
         sample: Sample,
     ) -> Result<()> {
-        let Sample { identity, collection, record, steps, picture_licences, media, dropped } = sample;
+        let Sample { identity, collection, record, family, steps, picture_licences, media, dropped } = sample;
         // Neither a key nor the order of storage tells a step's place.
         let mut keys: Vec<(String, usize)> =
             (0..steps.len()).map(|at| (Digest::of_json(&(identity, at)).key(), at)).collect();
@@ -165,7 +166,7 @@ impl Writer {
             let procedure = &record.id;
             let StepContent { headline, text, .. } = &steps[position];
             write_line(&mut self.steps, &StepLine { key: &key, procedure, split, position, headline, text })?;
-            places.insert(position, shard::append(tar, key, &record, &steps, position)?);
+            places.insert(position, shard::append(tar, &self.recipe, key, &record, &steps, position)?);
         }
         if let Some(table) = &mut self.pairs {
             for pair in labeller.pairs(steps.len(), self.recipe.dataset.pairs, &mut Rng::new(identity.prefix())) {
@@ -184,7 +185,7 @@ impl Writer {
         let record = Procedure { split: Some(split), ..record };
         write_line(
             &mut self.index,
-            &IndexEntry { record, shard: self.shards.len(), samples: places.into_values().collect(), dropped },
+            &IndexEntry { record, family, shard: self.shards.len(), samples: places.into_values().collect(), dropped },
         )
     }
 
@@ -197,16 +198,17 @@ impl Writer {
         ];
         files.extend(self.pairs.map(|table| close(table, PAIRS)).transpose()?);
         let kind = self.recipe.dataset.kind;
-        let contents = self.recipe.contents;
+        let BuildSettings { contents, partial, .. } = self.recipe;
         let fingerprint = self.fingerprint.finish().1;
         let mut manifest = Manifest {
-            format: FORMAT,
+            format: self.recipe.format(),
             name: name.to_owned(),
             recipe: self.recipe,
             stats: Stats {
                 kind,
                 fingerprint,
                 contents,
+                partial,
                 splits: self.splits,
                 rejected: self.rejections,
                 dropped_steps: self.dropped_steps,

@@ -44,7 +44,7 @@ pub fn opaque_ids(dataset: &Dataset) -> impl Iterator<Item = (String, &IndexEntr
 
 pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path) -> Result<PathBuf> {
     let stats = &dataset.manifest.stats;
-    let wanted = Contents { frames: stats.contents.frames && extractor.is_some(), ..stats.contents };
+    let wanted = Contents { frames: stats.contents.frames && extractor.is_some(), ..dataset.manifest.recipe.stored() };
     let jpegs = |step: StepContent| if wanted.frames { step.images.frames } else { vec![step.images.picture] };
     if let Some(extractor) = extractor {
         let progress = Progress::new("procedures with features", dataset.entries.len());

@@ -26,6 +26,7 @@ pub enum Shape {
 }
 
 pub enum Cell {
+    Null,
     Bytes(Vec<u8>),
     Whole(i64),
     /// The items of a list, the fields of a record, or a file's bytes and name.
@@ -77,10 +78,13 @@ impl Shape {
         }
     }
 
-    /// `levels` are those of the cell, which is never null.
+    /// `levels` are those of the cell, were it not null.
     fn shred(&self, cell: Cell, mut columns: &mut [Column], levels: Levels) {
         let inner = Levels { defined: levels.defined + 1, ..levels };
         match (self, cell) {
+            (_, Cell::Null) => {
+                columns.iter_mut().for_each(|column| column.mark(Levels { defined: levels.defined - 1, ..levels }));
+            }
             (Self::List(_), Cell::Many(items)) if items.is_empty() => {
                 columns.iter_mut().for_each(|column| column.mark(levels));
             }

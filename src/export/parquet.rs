@@ -31,7 +31,7 @@ pub fn write(dataset: &Dataset, folder: &Path) -> Result<PathBuf> {
 
 /// Those of a step's headline, text, picture, frames and MP4 that the dataset has.
 fn stored<T>(recipe: &BuildSettings, parts: [T; 5]) -> Vec<T> {
-    let has = [true, true, recipe.contents.picture, recipe.contents.frames, recipe.has_mp4()];
+    let has = [true, true, recipe.stored().picture, recipe.stored().frames, recipe.has_mp4()];
     parts.into_iter().zip(has).filter_map(|(part, has)| has.then_some(part)).collect()
 }
 
@@ -56,7 +56,9 @@ fn shape(recipe: &BuildSettings) -> Shape {
 fn row(dataset: &Dataset, entry: &IndexEntry) -> Result<Cell> {
     let recipe = &dataset.manifest.recipe;
     let text = |text: &String| Cell::Bytes(text.clone().into());
-    let file = |bytes, name: &str| Cell::Many(vec![Cell::Bytes(bytes), Cell::Bytes(name.into())]);
+    let file = |bytes: Vec<u8>, name: &str| {
+        if bytes.is_empty() { Cell::Null } else { Cell::Many(vec![Cell::Bytes(bytes), Cell::Bytes(name.into())]) }
+    };
     let step = |StepContent { headline, text: body, images, .. }| {
         let frames = Cell::Many(images.frames.into_iter().map(|jpeg| file(jpeg, "frame.jpg")).collect());
         let parts =
@@ -70,7 +72,7 @@ fn row(dataset: &Dataset, entry: &IndexEntry) -> Result<Cell> {
     let split = split.map(|split| split.to_string()).unwrap_or_default();
     let lists = [
         categories.iter().map(text).collect(),
-        dataset.read(entry, recipe.contents)?.into_iter().map(step).collect(),
+        dataset.read(entry, recipe.stored())?.into_iter().map(step).collect(),
         alternatives.iter().map(order).collect(),
         entry.dropped.iter().map(|step| Cell::Whole(step.position as i64)).collect(),
     ];

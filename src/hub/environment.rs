@@ -13,8 +13,11 @@ fn folder(names: &[&str]) -> Option<PathBuf> {
     Some(shellexpand::full_with_context_no_errors(&written, home, |name| variable(&[name])).into_owned().into())
 }
 
+pub fn user_cache() -> Option<PathBuf> {
+    folder(&["XDG_CACHE_HOME"]).or_else(|| Some(std::env::home_dir()?.join(".cache")))
+}
+
 fn home() -> Option<PathBuf> {
-    let user_cache = || folder(&["XDG_CACHE_HOME"]).or_else(|| Some(std::env::home_dir()?.join(".cache")));
     folder(&["HF_HOME"]).or_else(|| Some(user_cache()?.join("huggingface")))
 }
 

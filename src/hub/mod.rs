@@ -12,7 +12,7 @@ use hvo_model::encoders::{
 use hvo_model::methods::MethodSettings;
 use hvo_model::settings::VisualInput;
 
-pub use self::environment::{cache, is_offline};
+pub use self::environment::{cache, is_offline, user_cache};
 use crate::console::note;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +57,7 @@ pub fn is_at_hand(encoder: &str, modality: Modality) -> bool {
 pub fn encoders_of(method: &MethodSettings) -> impl Iterator<Item = (&str, Modality)> {
     let inputs = method.inputs();
     let needs_vision = !matches!(method.visual_input(), None | Some(VisualInput::Regions(_)));
-    let text = inputs.text_encoder.as_deref().filter(|_| inputs.text);
+    let text = inputs.text_encoder.as_deref().filter(|_| inputs.text && inputs.server().is_none());
     let vision = inputs.vision_encoder.as_deref().filter(|_| needs_vision);
     text.map(|name| (name, Modality::Text)).into_iter().chain(vision.map(|name| (name, Modality::Vision)))
 }

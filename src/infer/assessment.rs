@@ -1,7 +1,6 @@
 //! What `hvo report` and `hvo run` show of a finished run on its own dataset. It is worked out once, and cached.
 
 use std::collections::{BTreeMap, HashMap};
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -19,7 +18,7 @@ use crate::workspace::digest::Digest;
 use crate::workspace::files::write_json;
 
 /// Raised whenever the same run and dataset would be assessed otherwise.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 const MISTAKES: usize = 4;
 /// Procedures of this many steps or more are scored together.
 pub const MANY_STEPS: usize = 12;
@@ -66,7 +65,7 @@ impl<'a> Assessor<'a> {
     pub fn new(workspace: &'a Workspace, run: &'a RunFolder, split: Split, terms: Terms) -> Result<Self> {
         let dataset = run.own_dataset(workspace)?;
         let identity = identity_of(run, &run.definition()?.method)?;
-        let key = Digest::of_json(&(VERSION, identity, dataset.manifest.stats.fingerprint, split, terms.include_seen));
+        let key = Digest::of_json(&(VERSION, identity, dataset.manifest.identity(), split, terms.include_seen));
         Ok(Self { workspace, run, dataset, split, terms, cached: workspace.cache.join("scores").join(key.short()) })
     }
 
@@ -82,8 +81,7 @@ impl<'a> Assessor<'a> {
         if let Some(earlier) = self.earlier() {
             return Ok(earlier);
         }
-        let predictor =
-            Predictor::open(self.workspace, &std::path::absolute(&self.run.path)?, self.terms, NonZeroUsize::MIN)?;
+        let predictor = Predictor::open(self.workspace, &std::path::absolute(&self.run.path)?, self.terms)?;
         let evaluation = predictor.evaluate_and_remember(&self.dataset, self.split, &self.workspace.cache)?;
         let outcomes = &evaluation.outcomes();
 

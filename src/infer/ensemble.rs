@@ -1,23 +1,21 @@
 //! Several runs as one (the pairwise paper, section 5.1).
 
 use std::collections::{BTreeSet, HashMap};
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use hvo_model::ordering::{Agreement, Combination, Outcome, Prediction};
 
+use super::Orderer;
 use super::predict::{Answer, Evaluation, Predictor};
 use crate::procedure::Procedure;
 use crate::run::Definition;
-use crate::settings::{RowSettings, Terms};
+use crate::settings::{RowSettings, Terms, ensure_combinable};
 use crate::workspace::Workspace;
 
 /// One run or more.
 pub struct Ensemble {
     members: Vec<Predictor>,
     combination: Combination,
-    weight: f64,
 }
 
 /// How the members did by themselves, on the procedures that all of them can read.
@@ -27,15 +25,11 @@ pub struct Members {
 }
 
 impl Ensemble {
-    pub fn open(workspace: &Workspace, team: &RowSettings, terms: Terms, orders: NonZeroUsize) -> Result<Self> {
+    pub fn open(workspace: &Workspace, team: &RowSettings, terms: Terms) -> Result<Self> {
         team.validate()?;
-        let open = |(number, run): (usize, &PathBuf)| {
-            let member = Predictor::open(workspace, run, terms, orders)?;
-            team.ensure_fits(number, member.definition().method.entry.judges_pairs)?;
-            Ok(member.under_shuffles(team.shuffles.unwrap_or(NonZeroUsize::MIN)))
-        };
-        let members = team.runs().enumerate().map(open).collect::<Result<_>>()?;
-        Ok(Self { members, combination: team.combine, weight: team.weight.unwrap_or(Combination::WEIGHT) })
+        let members: Vec<_> = team.runs().map(|run| Predictor::open(workspace, run, terms)).collect::<Result<_>>()?;
+        members.iter().try_for_each(|member| ensure_combinable(team.combine, member.definition().method.entry))?;
+        Ok(Self { members, combination: team.combine })
     }
 
     pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
@@ -44,13 +38,6 @@ impl Ensemble {
 
     pub fn first(&self) -> &Predictor {
         &self.members[0]
-    }
-
-    fn combine(&self, predictions: &[&Prediction]) -> Result<Prediction> {
-        match predictions {
-            [only] => Ok((*only).clone()),
-            _ => self.combination.apply(predictions, self.weight).context("these runs cannot be combined"),
-        }
     }
 
     /// Combines what `evaluate` makes of each member.
@@ -70,7 +57,7 @@ impl Ensemble {
         let combined = |answers: &Vec<&Answer>| {
             let mut combined = Answer { is_seen: answers.iter().any(|answer| answer.is_seen), ..answers[0].clone() };
             let predictions: Vec<_> = answers.iter().map(|answer| &answer.outcome.prediction).collect();
-            combined.outcome.prediction = self.combine(&predictions)?;
+            combined.outcome.prediction = combine(self.combination, &predictions)?;
             Ok(combined)
         };
         let seen_left_out: BTreeSet<String> = each.iter().flat_map(|one| one.seen_left_out.clone()).collect();
@@ -87,14 +74,27 @@ impl Ensemble {
         let agreement = Agreement::of(&outcomes.iter().map(Vec::as_slice).collect::<Vec<_>>());
         Ok((evaluation, Some(Members { outcomes, agreement })))
     }
+}
 
-    pub fn predict(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Prediction>> {
-        let each: Vec<_> =
-            self.members.iter().map(|member| member.predict(procedures, workers)).collect::<Result<_>>()?;
-        let combined = |at: usize| match procedures[at].steps.len() {
-            1 => Ok(each[0][at].clone()),
-            _ => self.combine(&each.iter().map(|own| &own[at]).collect::<Vec<_>>()),
-        };
-        (0..procedures.len()).map(combined).collect()
+/// Orders each procedure's steps as they are given, by one model or more.
+pub fn order_together(
+    members: &[Orderer],
+    combination: Combination,
+    procedures: &[Procedure],
+    workers: usize,
+) -> Result<Vec<Prediction>> {
+    members.iter().try_for_each(|member| ensure_combinable(combination, member.definition.method.entry))?;
+    let each: Vec<_> = members.iter().map(|member| member.predict(procedures, workers)).collect::<Result<_>>()?;
+    let combined = |at: usize| match procedures[at].steps.len() {
+        1 => Ok(each[0][at].clone()),
+        _ => combine(combination, &each.iter().map(|own| &own[at]).collect::<Vec<_>>()),
+    };
+    (0..procedures.len()).map(combined).collect()
+}
+
+fn combine(combination: Combination, predictions: &[&Prediction]) -> Result<Prediction> {
+    match predictions {
+        [only] => Ok((*only).clone()),
+        _ => combination.apply(predictions).context("these runs cannot be combined"),
     }
 }

@@ -1,12 +1,16 @@
-//! A finished run at work: scoring, ordering and checking.
+//! A model at work: scoring, ordering and checking.
 
 mod assessment;
 mod ensemble;
+mod folds;
+mod orderer;
 mod predict;
 mod reordered;
 mod sheet;
 
 pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake};
-pub use self::ensemble::{Ensemble, Members};
+pub use self::ensemble::{Ensemble, Members, order_together};
+pub use self::folds::{Tested, cross_validate, folder_of_fold};
+pub use self::orderer::Orderer;
 pub use self::predict::{Answer, Predictor};
 pub use self::reordered::Target;

@@ -1,24 +1,21 @@
-//! A finished run at work: scoring a test set, and ordering a user's steps.
+//! A finished run on a test set.
 
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
-use hvo_model::compute::Device;
-use hvo_model::methods::{Method, MethodSettings};
-use hvo_model::ordering::{Alarm, Order, Outcome, Prediction, Shuffle, Suspect};
-use hvo_model::train::{Cuts, Examples, Scoring, Survey};
-use hvo_model::weights::{TensorFile, Weights};
+use anyhow::{Result, ensure};
+use hvo_model::methods::MethodSettings;
+use hvo_model::ordering::{Outcome, Prediction};
+use hvo_model::train::Cuts;
 use itertools::izip;
 
+use super::Orderer;
 use crate::build::Scratch;
-use crate::console::{Progress, count, note};
-use crate::curate::DatasetSettings;
-use crate::dataset::{BuildSettings, Dataset, IndexEntry};
-use crate::media::MediaSettings;
+use crate::console::note;
+use crate::dataset::{Dataset, IndexEntry};
 use crate::procedure::{Procedure, Split};
-use crate::run::{DatasetSplit, Definition, Prepared, Preparer, RunFolder};
+use crate::run::{DatasetSplit, Definition, RunFolder};
 use crate::settings::Terms;
 use crate::workspace::Workspace;
 use crate::workspace::digest::Digest;
@@ -67,86 +64,41 @@ impl Evaluation {
 
 pub struct Predictor {
     run: RunFolder,
-    definition: Definition,
-    method: Box<dyn Method>,
-    device: Device,
-    terms: Terms,
-    shuffles: NonZeroUsize,
+    pub orderer: Orderer,
 }
 
 impl Predictor {
-    /// Its searches end with at least so many `orders`, where a procedure has as many.
-    pub fn open(workspace: &Workspace, run: &Path, terms: Terms, orders: NonZeroUsize) -> Result<Self> {
+    pub fn open(workspace: &Workspace, run: &Path, terms: Terms) -> Result<Self> {
         let run = RunFolder::locate_finished(workspace, run)?;
-        run.verify()?;
-        let mut definition = run.definition()?;
-        definition.method.widen_beam(orders.get());
-        let device = terms.device.open()?;
-        let file = TensorFile::read(&run.weights())?;
-        let pairs = definition.dataset.recipe.dataset.pairs;
-        let method = definition.method.build(&Weights::new(device).saved(&file), run.encoders(&definition), pairs)?;
-        Ok(Self { run, definition, method, device, terms, shuffles: NonZeroUsize::MIN })
-    }
-
-    /// Shows each procedure to the model in so many ways.
-    pub fn under_shuffles(self, shuffles: NonZeroUsize) -> Self {
-        Self { shuffles, ..self }
+        Ok(Self { orderer: Orderer::of_run(&run, terms, NonZeroUsize::MIN)?, run })
     }
 
     pub fn definition(&self) -> &Definition {
-        &self.definition
+        &self.orderer.definition
     }
 
-    fn scoring(&self) -> Scoring<'_> {
-        Scoring::new(&*self.method, self.device).under_shuffles(self.shuffles, self.definition.method.beam())
-    }
-
-    /// Says what the model will not see of `examples`, and computes their features.
-    fn get_ready<'a>(&self, examples: &'a Prepared) -> Result<Survey<'a>> {
-        if !self.terms.any_language {
-            examples.ensure_known_language()?;
-        }
-        let survey = examples.survey(&*self.method)?;
-        examples.fill_feature_cache("procedures with features", || false)?;
-        Ok(survey)
+    fn split<'a>(&self, dataset: &'a Dataset, split: Split) -> Result<DatasetSplit<'a>> {
+        DatasetSplit::new(dataset, split, self.definition().required())
     }
 
     pub fn own_dataset(&self, workspace: &Workspace) -> Result<Dataset> {
         let dataset = self.run.own_dataset(workspace)?;
-        if let Some(change) = self.definition.note_on(&dataset) {
+        if let Some(change) = self.definition().note_on(&dataset) {
             note!("{}: {change}", self.run.path.display());
         }
         Ok(dataset)
     }
 
-    /// The run's own, unless the user has given a `threshold`.
-    pub fn alarm(&self, threshold: Option<f64>) -> Result<Alarm> {
-        ensure!(self.method.gives_odds(), "this run guesses, so it cannot check an order; use a trained model");
-        let own = self.run.alarm()?;
-        ensure!(
-            own.is_calibrated() || threshold.is_some(),
-            "this run had {}, and a threshold of alarms takes {}. Train it on a dataset with more of them, or give a \
-             --threshold of your own",
-            count(own.n, "validation procedure"),
-            Alarm::FEWEST_ORDERS
-        );
-        Ok(Alarm { threshold: threshold.unwrap_or(own.threshold), ..own })
-    }
-
-    fn preparer(&self, cache: &Path) -> Result<Preparer> {
-        Preparer::new(&self.definition, self.run.encoders(&self.definition), self.device, cache)
-    }
-
     /// Where its predictions for a split are kept.
     fn remembered(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<PathBuf> {
-        let run = identity_of(&self.run, &self.definition.method)?;
-        let key = Digest::of_json(&(run, self.shuffles, dataset.manifest.stats.fingerprint, split));
+        let run = identity_of(&self.run, &self.definition().method)?;
+        let key = Digest::of_json(&(run, dataset.manifest.identity(), split));
         Ok(cache.join("predictions").join(key.short()))
     }
 
     /// Like [`Self::evaluate_and_remember`], from its last predictions for this split if there are any. Those have no summaries.
     pub fn recall_or_evaluate(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
-        let procedures = DatasetSplit::new(dataset, split, self.definition.reads)?;
+        let procedures = self.split(dataset, split)?;
         let earlier = std::fs::read(self.remembered(dataset, split, cache)?).ok();
         let earlier = earlier.and_then(|bytes| serde_json::from_slice::<Vec<Prediction>>(&bytes).ok());
         let steps = || procedures.entries.iter().map(|entry| entry.samples.len());
@@ -173,15 +125,16 @@ impl Predictor {
         predictions: Vec<Prediction>,
         cuts: Cuts,
     ) -> Result<Evaluation> {
-        let entries = DatasetSplit::new(dataset, split, self.definition.reads)?.entries;
+        let entries = self.split(dataset, split)?.entries;
         let seen = self.run.seen()?;
         let answer = |(entry, prediction, is_seen): (&IndexEntry, _, _)| {
+            let prediction = Prediction { calibration: self.orderer.gauge.calibration, ..prediction };
             let Procedure { id, group, .. } = entry.record.clone();
             Answer { id, key: entry.key().into(), group, is_seen, outcome: entry.outcome(prediction) }
         };
         let are_seen = seen.among(dataset, &entries)?;
         let mut answers: Vec<Answer> = izip!(entries, predictions, are_seen).map(answer).collect();
-        let keeps_all = self.terms.include_seen || split == Split::Train;
+        let keeps_all = self.orderer.terms.include_seen || split == Split::Train;
         let left_out = answers.extract_if(.., |answer| answer.is_seen && !keeps_all);
         let seen_left_out = left_out.map(|answer| answer.key).collect();
         ensure!(
@@ -195,25 +148,20 @@ impl Predictor {
 
     /// Under the shuffles of scoring.
     fn predict_split(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<(Vec<Prediction>, Cuts)> {
-        let preparer = self.preparer(cache)?;
+        let procedures = self.split(dataset, split)?;
         let name = &dataset.manifest.name;
-        let procedures = DatasetSplit::new(dataset, split, self.definition.reads)?;
-        let examples = Prepared { procedures: &procedures, preparer: &preparer };
         ensure!(
-            examples.count() > 0,
+            !procedures.entries.is_empty(),
             "the dataset {name} has no procedure in its {split} split; choose another with --on"
         );
-        let survey = self.get_ready(&examples)?;
-        let progress = Progress::new("scoring", examples.count());
-        let shuffle_of = |at: usize| procedures.entries[at].scoring_shuffle();
-        Ok((self.scoring().predict(&survey, shuffle_of, |done| progress.advance(done))?, survey.cuts))
+        self.orderer.predict_stored(&procedures, cache, "scoring", |entry| entry.scoring_shuffle())
     }
 
     /// Scores procedures in true order. Each that cannot be used is reported.
     pub fn evaluate_procedures(&self, procedures: &[Procedure], workers: usize) -> Result<Evaluation> {
-        let mut recipe = self.recipe_for_input();
+        let mut recipe = self.orderer.recipe_for_input();
         // A step that gives its place away would flatter the score.
-        recipe.dataset.filters.drop_closing_steps = self.definition.dataset.recipe.dataset.filters.drop_closing_steps;
+        recipe.dataset.filters.drop_closing_steps = self.definition().dataset.recipe.dataset.filters.drop_closing_steps;
         let scratch = Scratch::build(procedures.iter().cloned(), recipe, workers)?;
         for entry in &scratch.rejected {
             note!("{} is not scored: {}", entry.id, entry.rejection.detail);
@@ -221,7 +169,7 @@ impl Predictor {
         ensure!(
             !scratch.dataset.entries.is_empty(),
             "no procedure can be scored; this run reads {}",
-            self.definition.reads
+            self.definition().reads
         );
         let (predictions, cuts) = self.predict_split(&scratch.dataset, Split::Test, scratch.folder.path())?;
         let mut evaluation = self.evaluation(&scratch.dataset, Split::Test, predictions, cuts)?;
@@ -231,72 +179,5 @@ impl Predictor {
         evaluation.answers.iter_mut().for_each(|answer| answer.key = answer.id.clone());
         let seen_left_out = evaluation.seen_left_out.iter().map(|key| ids[key.as_str()].clone()).collect();
         Ok(Evaluation { unscored: scratch.rejected.len(), seen_left_out, ..evaluation })
-    }
-
-    /// Orders each procedure's steps as they are given.
-    pub fn predict(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Prediction>> {
-        self.predict_shown(procedures, workers, |procedure| Shuffle::none(procedure.steps.len()))
-    }
-
-    fn predict_shown(
-        &self,
-        procedures: &[Procedure],
-        workers: usize,
-        shuffle_of: impl Fn(&Procedure) -> Shuffle + Sync,
-    ) -> Result<Vec<Prediction>> {
-        // Numbers stand in for ids, which may repeat between files.
-        let numbered = procedures.iter().enumerate().filter(|(_, procedure)| procedure.steps.len() > 1);
-        let numbered = numbered.map(|(number, procedure)| Procedure { id: number.to_string(), ..procedure.clone() });
-        let scratch = Scratch::build(numbered, self.recipe_for_input(), workers)?;
-        if let Some(entry) = scratch.rejected.first() {
-            let others = Some(scratch.rejected.len() - 1).filter(|&others| others > 0);
-            let others = others.map(|others| format!(" (and {})", count(others, "other"))).unwrap_or_default();
-            let id = &procedures[entry.id.parse::<usize>()?].id;
-            bail!(
-                "cannot order {id}{others}: {}. This run reads the {} of every step",
-                entry.rejection.detail,
-                self.definition.reads
-            );
-        }
-
-        let preparer = self.preparer(scratch.folder.path())?;
-        let stored = DatasetSplit::new(&scratch.dataset, Split::Test, self.definition.reads)?;
-        let examples = Prepared { procedures: &stored, preparer: &preparer };
-        let survey = self.get_ready(&examples)?;
-        let numbers: Vec<usize> = (0..examples.count()).map(|at| examples.id(at).parse()).collect::<Result<_, _>>()?;
-        let progress = Progress::new("ordering", examples.count());
-        let shuffle_of = |at: usize| shuffle_of(&procedures[numbers[at]]);
-        let found = self.scoring().predict(&survey, shuffle_of, |done| progress.advance(done))?;
-
-        let mut predictions = vec![Prediction::from(Order::as_shown(1)); procedures.len()];
-        for (&number, prediction) in numbers.iter().zip(found) {
-            predictions[number] = prediction;
-        }
-        Ok(predictions)
-    }
-
-    /// The step of each procedure that looks most out of place. The model is shown them shuffled, as it was when the
-    /// threshold was set.
-    pub fn suspects(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Suspect>> {
-        let shuffle = |procedure: &Procedure| Shuffle::for_scoring(&procedure.id, procedure.steps.len());
-        let suspect = |(procedure, prediction): (&Procedure, Prediction)| match prediction.odds() {
-            Some(odds) => Suspect::of(odds, shuffle(procedure).truth(&[]).order.positions()),
-            None => Suspect { place: 0, evidence: 0.0 },
-        };
-        Ok(procedures.iter().zip(self.predict_shown(procedures, workers, shuffle)?).map(suspect).collect())
-    }
-
-    /// Prepares steps as the training set's were, and filters out nothing that the model could read.
-    fn recipe_for_input(&self) -> BuildSettings {
-        let trained = &self.definition.dataset.recipe;
-        let reads = self.definition.reads;
-        let mut dataset = DatasetSettings::requiring(reads);
-        dataset.filters.strip_step_numbers = trained.dataset.filters.strip_step_numbers;
-        BuildSettings {
-            contents: reads,
-            dataset,
-            media: MediaSettings { mp4: false, ..trained.media.clone() },
-            ..trained.clone()
-        }
     }
 }

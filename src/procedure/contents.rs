@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What every step has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Contents {
     pub text: bool,
     pub picture: bool,
@@ -12,6 +11,14 @@ pub struct Contents {
 
 impl Contents {
     pub const NOTHING: Self = Self { text: false, picture: false, frames: false };
+
+    pub fn is_nothing(&self) -> bool {
+        *self == Self::NOTHING
+    }
+
+    pub fn has_media(self) -> bool {
+        self.picture || self.frames
+    }
 
     pub fn within(self, other: Self) -> Self {
         self.without(self.without(other))

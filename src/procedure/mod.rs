@@ -184,11 +184,12 @@ impl Procedure {
 
     /// What to call it: its title and section, or else its id.
     pub fn name(&self) -> String {
-        match (&*self.title, &*self.section) {
-            ("", _) => self.id.clone(),
-            (title, "") => title.to_owned(),
-            (title, section) => format!("{title}: {section}"),
-        }
+        if self.title.is_empty() { self.id.clone() } else { self.full_title() }
+    }
+
+    /// With its section. Empty if it has neither.
+    pub fn full_title(&self) -> String {
+        [&self.title, &self.section].into_iter().filter(|part| !part.is_empty()).join(": ")
     }
 
     /// Whether one of its categories is `wanted`, without regard to case, spaces and punctuation.

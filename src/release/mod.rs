@@ -132,10 +132,11 @@ impl Release {
         Ok(pages.len())
     }
 
-    /// Requires all that the dataset holds, since a crawl fetches only what is required.
+    /// Asks for all that the dataset holds, since a crawl fetches nothing else.
     fn pipeline(&self) -> Result<String> {
-        let BuildSettings { contents, dataset, media, split } = &self.recipe;
-        let mut dataset = DatasetSettings { require: Requirement::of(*contents), ..dataset.clone() };
+        let BuildSettings { contents, partial, dataset, media, split } = &self.recipe;
+        let fetch = partial.has_media().then(|| Requirement::of(*partial));
+        let mut dataset = DatasetSettings { require: Requirement::of(*contents), fetch, ..dataset.clone() };
         dataset.filters.require_text |= contents.text;
         let pipeline = toml::Table::from_iter([
             ("media".into(), toml::Value::try_from(media)?),

@@ -76,9 +76,9 @@ impl Cards<'_> {
         for entry in entries {
             let texts = dataset.read(entry, Contents::NOTHING)?;
             let card = self.add(&entry.record, texts.iter().map(|step| [&step.headline, &step.text]));
-            let needed = texts.len() * if recipe.contents.frames { recipe.media.frames } else { 1 };
-            if recipe.contents.picture && needed <= frames && !self.all[card].pictured {
-                self.picture(card, &dataset.read(entry, recipe.contents)?)?;
+            let needed = texts.len() * if recipe.stored().frames { recipe.media.frames } else { 1 };
+            if recipe.stored().picture && needed <= frames && !self.all[card].pictured {
+                self.picture(card, &dataset.read(entry, recipe.stored())?)?;
                 frames -= needed;
                 self.frames_left -= needed;
             }
@@ -89,7 +89,7 @@ impl Cards<'_> {
     }
 
     fn picture(&mut self, card: usize, steps: &[StepContent]) -> Result<()> {
-        for (at, step) in steps.iter().enumerate() {
+        for (at, step) in steps.iter().enumerate().filter(|(_, step)| !step.images.picture.is_empty()) {
             let (jpeg, frames) = thumbnails::strip(&step.images)?;
             fs::write(self.folder.join(format!("{card}-{at}.jpg")), jpeg)?;
             self.all[card].steps[at].2 = frames;
@@ -131,7 +131,7 @@ pub fn section(workspace: &Workspace, datasets: &[Dataset], folder: &Path, thumb
     for (at, dataset) in datasets.iter().enumerate() {
         let families = duplicates::families(workspace, dataset);
         let favoured = families.iter().take(10).flat_map(|family| family.groups.iter().take(4)).collect();
-        let sharers = datasets[at..].iter().filter(|later| later.manifest.recipe.contents.picture).count();
+        let sharers = datasets[at..].iter().filter(|later| later.manifest.recipe.stored().picture).count();
         listed.push((cards.add_dataset(dataset, &favoured, cards.frames_left / sharers.max(1))?, families));
     }
     let rejected: Vec<_> = datasets.iter().map(|dataset| dataset.rejected()).collect::<Result<_>>()?;

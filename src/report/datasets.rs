@@ -29,7 +29,7 @@ fn article(dataset: &Dataset) -> Result<Markup> {
     Ok(html! {
         article {
             h2 { (name) }
-            p { (count(stats.kept(), "procedure")) ", with " (stats.contents) " for every step. Fingerprint " code { (stats.fingerprint.short()) } }
+            p { (count(stats.kept(), "procedure")) ", with " (stats.describe_contents()) ". Fingerprint " code { (stats.fingerprint.short()) } }
             .panels.wide {
                 (panel(&format!("Table 1, as in {paper}"), table(&[header].into_iter().chain(stats.table()).collect::<Vec<_>>())))
                 (panel("Procedures left after each filter", chart::bars(&funnel)))

@@ -56,9 +56,9 @@ impl Place {
     fn read(&self, spool: &File) -> Result<Procedure> {
         let mut line = vec![0; self.bytes];
         spool.read_exact_at(&mut line, self.offset)?;
-        let (title, steps): (_, Vec<[String; 2]>) = serde_json::from_slice(&line)?;
+        let (title, section, steps): (_, _, Vec<[String; 2]>) = serde_json::from_slice(&line)?;
         let steps = steps.into_iter().map(|[headline, text]| Step { headline, text, ..Step::default() });
-        Ok(Procedure { title, steps: steps.collect(), ..Procedure::default() })
+        Ok(Procedure { title, section, steps: steps.collect(), ..Procedure::default() })
     }
 }
 
@@ -119,7 +119,7 @@ impl Drawing {
         let hash = Rng::keyed(self.seed, &line).next_u64();
         if kept.has_room_for(hash) {
             let offset = self.spooled_bytes;
-            let line = serde_json::to_string(&(&paragraph.title, &steps))?;
+            let line = serde_json::to_string(&(&paragraph.title, &paragraph.section, &steps))?;
             self.spool.write_all_at(line.as_bytes(), offset).context("cannot write to the workspace's cache")?;
             self.spooled_bytes += line.len() as u64;
             let words = steps.iter().flatten().map(|text| word_count(text)).sum();
@@ -261,6 +261,10 @@ impl Procedures for Drawn<'_> {
 
     fn id(&self, procedure: usize) -> String {
         format!("{:016x}", self.places[procedure].0)
+    }
+
+    fn title(&self, procedure: usize) -> Result<String> {
+        Ok(self.places[procedure].1.read(self.spool)?.full_title())
     }
 
     fn read(&self, procedure: usize, _: Contents) -> Result<Vec<StepContent>> {

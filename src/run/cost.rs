@@ -23,7 +23,8 @@ const OVERHEAD: f64 = 1.3;
 /// Part of an encoder's name, the bytes of its download, and in millions its weights and its multiplications for each
 /// token or picture. An unknown encoder is taken for the last of its list.
 type Known = (&'static str, f64, f64, f64);
-const TEXT_ENCODERS: [Known; 5] = [
+const TEXT_ENCODERS: [Known; 6] = [
+    ("SmolLM2-360M", 0.72e9, 362.0, 315.0),
     ("MiniLM", 0.09e9, 23.0, 11.0),
     ("bart-base", 0.56e9, 82.0, 43.0),
     ("bart-large", 1.0e9, 203.0, 151.0),
@@ -39,8 +40,8 @@ const VISION_ENCODERS: [Known; 5] = [
 ];
 
 fn known(encoder: &str, modality: Modality) -> Known {
-    let list = if modality == Modality::Text { TEXT_ENCODERS } else { VISION_ENCODERS };
-    list.into_iter().find(|(part, ..)| encoder.contains(part)).unwrap_or(list[4])
+    let list: &[Known] = if modality == Modality::Text { &TEXT_ENCODERS } else { &VISION_ENCODERS };
+    *list.iter().find(|(part, ..)| encoder.contains(part)).expect("the last is part of any name")
 }
 
 pub fn download_bytes(encoder: &str, modality: Modality) -> u64 {
@@ -98,7 +99,7 @@ pub fn warn_if_large(definition: &Definition, size: Extent) {
     let Ok(paper) = Layers::default().resolve() else { return };
     let method = &definition.method;
     let large = &definition.model().method(&paper).inputs().text_encoder;
-    if definition.encoder(Modality::Text) != large.as_deref() || large.is_none() {
+    if definition.encoder(Modality::Text) != large.as_deref() || !method.entry.learns_by_gradients() {
         return;
     }
     let used = encoders_of(method).filter(|&(_, modality)| definition.encoder(modality).is_some());

@@ -9,13 +9,11 @@ use super::definition::TrainedOn;
 use super::folder::Origin;
 use super::procedures::{DatasetSplit, Procedures};
 use super::seen::Seen;
-use crate::curate::DatasetSettings;
-use crate::dataset::{BuildSettings, Dataset};
+use crate::dataset::{BuildSettings, Dataset, Fold};
 use crate::procedure::{Contents, Split};
 use crate::settings::{Extent, Settings};
 use crate::source::name_of;
 use crate::workspace::Workspace;
-use crate::workspace::digest::Digest;
 
 pub struct TrainingData {
     pub trained_on: TrainedOn,
@@ -38,31 +36,34 @@ pub struct Draw {
 
 impl TrainingData {
     /// A file can only be drawn from.
-    pub fn open(workspace: &Workspace, settings: &Settings, origin: &Origin, draw: Option<Draw>) -> Result<Self> {
+    pub fn open(
+        workspace: &Workspace,
+        settings: &Settings,
+        origin: &Origin,
+        draw: Option<Draw>,
+        fold: Option<Fold>,
+    ) -> Result<Self> {
         let absolute = |path: &Path| std::path::absolute(path).map(|path| PathBuf::from(&*path.to_string_lossy()));
         let drawn = |source, trained_on: TrainedOn, origin, Draw { paragraphs, seed }| {
             let corpus = Corpus::draw(source, workspace, paragraphs, seed)?;
-            let recipe = BuildSettings { contents: Contents { text: true, ..Contents::NOTHING }, ..trained_on.recipe };
-            let trained_on = TrainedOn { name: trained_on.name, fingerprint: corpus.fingerprint(), recipe };
+            let contents = Contents { text: true, ..Contents::NOTHING };
+            let recipe = BuildSettings { contents, partial: Contents::NOTHING, ..trained_on.recipe };
+            let trained_on = TrainedOn { fingerprint: corpus.fingerprint(), recipe, ..trained_on };
             Ok(Self { trained_on, origin, content: Content::Corpus(corpus) })
         };
         match origin {
             Origin::Corpus(file) => {
-                let media = settings.media.clone();
-                let split = settings.split.clone();
-                let recipe =
-                    BuildSettings { contents: Contents::NOTHING, dataset: DatasetSettings::default(), media, split };
-                let trained_on = TrainedOn { name: name_of(file), fingerprint: Digest::of(""), recipe };
-                let draw = draw.ok_or_else(|| anyhow::anyhow!("only `hvo train pretrain` reads a corpus"))?;
+                let trained_on = TrainedOn::no_dataset(name_of(file), settings);
+                let draw = draw.ok_or_else(|| anyhow::anyhow!("only pre-training reads a corpus"))?;
                 drawn(CorpusSource::File(file), trained_on, Origin::Corpus(absolute(file)?), draw)
             }
             Origin::Dataset(wanted) => {
-                let dataset = Dataset::open(&Dataset::locate(workspace, wanted)?)?;
+                let dataset = Dataset::open(&Dataset::locate(workspace, wanted)?)?.in_fold(fold)?;
                 let name = dataset.manifest.name.clone();
                 let recipe = dataset.manifest.recipe.clone();
                 let is_in_workspace = dataset.folder == workspace.datasets.join(&name);
                 let origin = Origin::Dataset(if is_in_workspace { (&name).into() } else { absolute(&dataset.folder)? });
-                let trained_on = TrainedOn { name, fingerprint: dataset.manifest.stats.fingerprint, recipe };
+                let trained_on = TrainedOn { name, fingerprint: dataset.manifest.stats.fingerprint, recipe, fold };
                 match draw {
                     Some(draw) => drawn(CorpusSource::Dataset(&dataset), trained_on, origin, draw),
                     None => Ok(Self { trained_on, origin, content: Content::Dataset(dataset.into()) }),

@@ -11,10 +11,11 @@ use toml::{Table, Value};
 
 use super::Model;
 use super::corpus::Tally;
-use crate::dataset::{BuildSettings, Dataset, Manifest};
+use crate::curate::DatasetSettings;
+use crate::dataset::{BuildSettings, Dataset, Fold, Manifest};
 use crate::hub::{Modality, encoders_of};
 use crate::procedure::Contents;
-use crate::settings::{PRETRAIN, PretrainSettings};
+use crate::settings::{PRETRAIN, PretrainSettings, Settings};
 use crate::workspace::digest::Digest;
 
 /// Every resolved setting of a model, and what it was trained on.
@@ -22,7 +23,7 @@ use crate::workspace::digest::Digest;
 pub struct Definition {
     pub seed: u64,
     pub method: MethodSettings,
-    /// What it reads of each step: text or not, and at most one of picture and frames.
+    /// What it reads of each step. Where that is both, the picture stands in for frames that a step lacks.
     pub reads: Contents,
     /// In pre-training, the paragraphs that were drawn.
     pub dataset: TrainedOn,
@@ -33,14 +34,40 @@ pub struct Definition {
 }
 
 impl Definition {
+    /// For a method that is used as it is, without a run.
+    pub fn untrained(method: MethodSettings, settings: &Settings) -> Self {
+        let sees = method.visual_input().is_some();
+        let reads = Contents { text: method.inputs().text, picture: sees, frames: sees };
+        let dataset = TrainedOn::no_dataset(String::new(), settings);
+        Self { seed: settings.seed, method, reads, dataset, pretraining: None, init: None }
+    }
+
+    /// What every step must have.
+    pub fn required(&self) -> Contents {
+        let takes_any = self.method.entry.takes_gaps && self.reads.text && self.reads.has_media();
+        match self.reads {
+            _ if takes_any => Contents::NOTHING,
+            Contents { picture: true, .. } => Contents { frames: false, ..self.reads },
+            reads => reads,
+        }
+    }
+
+    /// `label`, as every table shows it for this run.
+    pub fn marked(&self, label: &str) -> String {
+        self.model().marked(label) + if self.reads_title() { " (with title)" } else { "" }
+    }
+
+    pub fn reads_title(&self) -> bool {
+        self.reads.text && self.method.inputs().reads_title()
+    }
+
     pub fn model(&self) -> Model {
         Model { entry: self.method.entry, is_pretraining: self.pretraining.is_some() }
     }
 
     /// The name of the pretrained encoder that it uses for a modality, if any.
     pub fn encoder(&self, modality: Modality) -> Option<&str> {
-        let is_read =
-            if modality == Modality::Text { self.reads.text } else { self.reads.picture || self.reads.frames };
+        let is_read = if modality == Modality::Text { self.reads.text } else { self.reads.has_media() };
         encoders_of(&self.method).find(|&(_, own)| is_read && own == modality).map(|(name, _)| name)
     }
 
@@ -100,4 +127,19 @@ pub struct TrainedOn {
     pub name: String,
     pub fingerprint: Digest,
     pub recipe: BuildSettings,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fold: Option<Fold>,
+}
+
+impl TrainedOn {
+    pub(super) fn no_dataset(name: String, settings: &Settings) -> Self {
+        let recipe = BuildSettings {
+            contents: Contents::NOTHING,
+            partial: Contents::NOTHING,
+            dataset: DatasetSettings::default(),
+            media: settings.media.clone(),
+            split: settings.split.clone(),
+        };
+        Self { name, fingerprint: Digest::of(""), recipe, fold: None }
+    }
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use hvo_model::compute::{Compute, Device};
 use hvo_model::encoders::{RegionFile, Tokenizer};
-use hvo_model::input::Step;
-use hvo_model::methods::{Encoders, Method};
+use hvo_model::input::{Plain, Step};
+use hvo_model::methods::{Encoders, Method, StepForm};
 use hvo_model::ordering::{Group, Order};
-use hvo_model::settings::{Framing, Inputs, StepText, TextInput, VisualInput};
+use hvo_model::settings::{Framing, Inputs, MAX_TITLE_TOKENS, StepText, TextInput, VisualInput};
 use hvo_model::train::{Examples, Survey};
 use itertools::Itertools;
 
@@ -18,7 +18,7 @@ use crate::console::{Progress, count, note};
 use crate::curate::words;
 use crate::dataset::StepContent;
 use crate::features::{Features, framed};
-use crate::media::Jpegs;
+use crate::media::{Images, Jpegs};
 use crate::procedure::{Contents, full_text, tidy};
 use crate::workspace::digest::Digest;
 
@@ -29,6 +29,7 @@ const LANGUAGE_SAMPLE: usize = 50;
 pub struct Preparer {
     inputs: Inputs,
     reads: Contents,
+    form: StepForm,
     tokenizer: Option<Tokenizer>,
     hashes_words: bool,
     vision: Option<Vision>,
@@ -38,6 +39,7 @@ enum Vision {
     Frozen(Box<Features>),
     Tuned(Framing),
     Regions(RegionFile),
+    AsStored,
 }
 
 impl Preparer {
@@ -49,11 +51,13 @@ impl Preparer {
                 Some(Vision::Frozen(Features::open(folder, readout, compute, cache)?.into()))
             }
             (_, Some(VisualInput::Regions(file))) => Some(Vision::Regions(RegionFile::open(file)?)),
+            (_, Some(VisualInput::Jpegs)) => Some(Vision::AsStored),
             _ => None,
         };
         Ok(Self {
             inputs: definition.method.inputs().clone(),
             reads: definition.reads,
+            form: definition.method.entry.step_form,
             tokenizer: encoders.text.map(|folder| Tokenizer::open(folder, encoders.casing)).transpose()?,
             hashes_words: definition.method.inputs().text_input() == Some(TextInput::Words),
             vision,
@@ -67,40 +71,72 @@ impl Preparer {
         }
     }
 
-    fn tokens_of(&self, step: &StepContent, limit: usize) -> Result<Vec<u32>> {
+    fn tokens_of(&self, text: &str, limit: usize) -> Result<Vec<u32>> {
         if self.hashes_words {
-            return Ok(words(&self.text_of(step))
-                .into_iter()
-                .take(limit)
-                .map(|hash| (hash >> 32 ^ hash) as u32)
-                .collect());
+            return Ok(words(text).into_iter().take(limit).map(|hash| (hash >> 32 ^ hash) as u32).collect());
         }
-        self.tokenizer.as_ref().map_or(Ok(Vec::new()), |tokenizer| tokenizer.encode(&self.text_of(step), limit))
+        self.tokenizer.as_ref().map_or(Ok(Vec::new()), |tokenizer| tokenizer.encode(text, limit))
     }
 
+    /// After so many tokens, or without a tokenizer so many words.
+    fn cut(&self, text: &str, limit: usize) -> Result<String> {
+        match &self.tokenizer {
+            Some(tokenizer) => tokenizer.cut(text, limit).map(String::from),
+            None => Ok(text.split(' ').take(limit).join(" ")),
+        }
+    }
+
+    /// All of a step but its media, with at most `limit` tokens.
+    fn words_of(&self, title: &str, content: &StepContent, limit: usize) -> Result<Step> {
+        let text = self.text_of(content);
+        let mut step = Step::default();
+        match self.form {
+            StepForm::Joined if !title.is_empty() => {
+                step.tokens = self.tokens_of(&format!("{title}: {text}"), limit)?
+            }
+            _ => step.tokens = self.tokens_of(&text, limit)?,
+        }
+        match self.form {
+            StepForm::Apart => step.title = self.tokens_of(title, MAX_TITLE_TOKENS)?,
+            StepForm::Plain if self.reads.text => {
+                step.plain = Plain { title: title.to_owned(), text: self.cut(&text, limit)?, jpegs: Vec::new() }
+            }
+            _ => {}
+        }
+        Ok(step)
+    }
+
+    /// Empty for a step without media.
     fn jpegs_of(&self, step: StepContent) -> Jpegs {
-        if self.reads.frames { step.images.frames } else { vec![step.images.picture] }
+        let Images { picture, frames, .. } = step.images;
+        if frames.is_empty() && !picture.is_empty() { vec![picture] } else { frames }
     }
 
-    fn prepare(&self, contents: Vec<StepContent>) -> Result<Vec<Step>> {
-        let with_tokens =
-            |content| Ok(Step { tokens: self.tokens_of(content, self.inputs.max_tokens.get())?, ..Step::default() });
-        let mut steps: Vec<Step> = contents.iter().map(with_tokens).collect::<Result<_>>()?;
-        let media: Vec<Jpegs> = contents.into_iter().map(|content| self.jpegs_of(content)).collect();
+    fn prepare(&self, title: &str, contents: Vec<StepContent>) -> Result<Vec<Step>> {
+        let with_words = |content| self.words_of(title, content, self.inputs.max_tokens.get());
+        let mut steps: Vec<Step> = contents.iter().map(with_words).collect::<Result<_>>()?;
+        let media = contents.into_iter().map(|content| self.jpegs_of(content));
+        let (with_media, media): (Vec<&mut Step>, Vec<Jpegs>) =
+            steps.iter_mut().zip(media).filter(|(_, jpegs)| !jpegs.is_empty()).unzip();
         match &self.vision {
             Some(Vision::Frozen(features)) => {
-                for (step, features) in steps.iter_mut().zip(features.of(&media)?) {
+                for (step, features) in with_media.into_iter().zip(features.of(&media)?) {
                     step.features = features;
                 }
             }
             Some(Vision::Tuned(framing)) => {
-                for (step, jpegs) in steps.iter_mut().zip(media) {
+                for (step, jpegs) in with_media.into_iter().zip(media) {
                     step.pixels = framed(&jpegs[0], *framing)?;
                 }
             }
             Some(Vision::Regions(file)) => {
-                for (step, jpegs) in steps.iter_mut().zip(media) {
+                for (step, jpegs) in with_media.into_iter().zip(media) {
                     step.features = file.of(&Digest::of(&jpegs[0]).key())?;
+                }
+            }
+            Some(Vision::AsStored) => {
+                for (step, jpegs) in with_media.into_iter().zip(media) {
+                    step.plain.jpegs = jpegs;
                 }
             }
             None => {}
@@ -115,6 +151,16 @@ pub struct Prepared<'a> {
 }
 
 impl Prepared<'_> {
+    /// Empty unless it is read. Where it starts each step, it leaves the step at least half of the tokens.
+    fn title(&self, procedure: usize) -> Result<String> {
+        let Preparer { inputs, form, .. } = self.preparer;
+        if !inputs.reads_title() {
+            return Ok(String::new());
+        }
+        let room = if *form == StepForm::Joined { inputs.max_tokens.get() / 2 } else { MAX_TITLE_TOKENS };
+        self.preparer.cut(&tidy(&self.procedures.title(procedure)?), room.min(MAX_TITLE_TOKENS))
+    }
+
     pub fn survey_quietly(&self, method: &dyn Method) -> Result<Survey<'_>> {
         let progress = Progress::new("measuring", self.count());
         Survey::of(method, self, self.preparer.inputs.max_tokens.get(), || progress.advance(1))
@@ -141,10 +187,13 @@ impl Prepared<'_> {
             let steps = self.procedures.read(procedure, Contents::NOTHING)?;
             texts.extend(steps.iter().map(|step| self.preparer.text_of(step)));
         }
+        let remedy = match self.preparer.form {
+            StepForm::Plain => "Name a multilingual --model",
+            _ => "Train with a multilingual inputs.text_encoder, such as google-bert/bert-base-multilingual-cased",
+        };
         ensure!(
             tokenizer.knows_the_language_of(&texts.join(" "))?,
-            "the tokenizer of {} does not know the language of these steps. Train with a multilingual \
-             inputs.text_encoder, such as google-bert/bert-base-multilingual-cased, or pass --set any_language=true",
+            "the tokenizer of {} does not know the language of these steps. {remedy}, or pass --set any_language=true",
             self.preparer.inputs.text_encoder.as_deref().unwrap_or_default()
         );
         Ok(())
@@ -160,7 +209,7 @@ impl Prepared<'_> {
             return procedures.try_for_each(|procedure| self.load(procedure).map(drop));
         };
         let steps = procedures.map(|procedure| self.procedures.read(procedure, self.preparer.reads)).flatten_ok();
-        features.fill(steps.map_ok(|step| self.preparer.jpegs_of(step)))
+        features.fill(steps.map_ok(|step| self.preparer.jpegs_of(step)).filter_ok(|jpegs| !jpegs.is_empty()))
     }
 }
 
@@ -182,16 +231,18 @@ impl Examples for Prepared<'_> {
     }
 
     fn token_counts(&self, procedure: usize) -> Result<Vec<usize>> {
-        let count = |step| Ok(self.preparer.tokens_of(step, self.preparer.inputs.max_tokens.get() + 1)?.len());
+        let title = self.title(procedure)?;
+        let limit = self.preparer.inputs.max_tokens.get() + 1;
+        let count = |step| Ok(self.preparer.words_of(&title, step, limit)?.tokens.len());
         self.procedures.read(procedure, Contents::NOTHING)?.iter().map(count).collect()
     }
 
     fn load(&self, procedure: usize) -> Result<Vec<Step>> {
-        self.preparer.prepare(self.procedures.read(procedure, self.preparer.reads)?)
+        self.preparer.prepare(&self.title(procedure)?, self.procedures.read(procedure, self.preparer.reads)?)
     }
 
     fn load_pair(&self, procedure: usize, positions: [usize; 2]) -> Result<Vec<Step>> {
         let steps = self.procedures.read(procedure, self.preparer.reads)?;
-        self.preparer.prepare(positions.map(|position| steps[position].clone()).into())
+        self.preparer.prepare(&self.title(procedure)?, positions.map(|position| steps[position].clone()).into())
     }
 }

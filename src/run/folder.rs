@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use hvo_model::encoders::{Casing, TEXT_FILES, VISION_FILES, weight_files};
 use hvo_model::methods::Encoders;
-use hvo_model::ordering::Alarm;
+use hvo_model::ordering::Gauge;
 use hvo_model::settings::VisualInput;
 use hvo_model::train::EpochReport;
 use hvo_model::train::checkpoint::{ensure_sound, files_of};
@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::checksums::Checksums;
+use super::definition::TrainedOn;
 use super::seen::Seen;
 use super::{Definition, logs, tensorboard};
 use crate::dataset::{Dataset, Manifest};
@@ -186,7 +187,7 @@ impl RunFolder {
     }
 
     /// Makes the best epoch's weights the model's.
-    pub fn finish(&self, content: Alarm) -> Result<()> {
+    pub fn finish(&self, content: Gauge) -> Result<()> {
         let checkpoints = self.checkpoints();
         ensure_sound(&checkpoints.best)?;
         let alarm = self.model.join(ALARM);
@@ -213,8 +214,8 @@ impl RunFolder {
         write_json(&self.path.join(LOG), &Versioned { format: FORMAT, content })
     }
 
-    /// The threshold of `hvo check`, as it was set on validation for the kept weights.
-    pub fn alarm(&self) -> Result<Alarm> {
+    /// As it was set on validation for the kept weights.
+    pub fn gauge(&self) -> Result<Gauge> {
         read_if_there(&self.model.join(ALARM))
     }
 
@@ -237,14 +238,14 @@ impl RunFolder {
         };
         // A run of another workspace has its dataset there, whatever this one keeps under the same name.
         let beside = self.root().join("../../datasets").join(&wanted);
+        let TrainedOn { fingerprint, fold, .. } = definition.dataset;
+        let as_trained_on = |whole| fold.map_or(whole, |fold| fold.fingerprint(whole));
         let is_own = |folder: &Path| {
-            Manifest::read(folder).is_ok_and(|found| found.stats.fingerprint == definition.dataset.fingerprint)
+            Manifest::read(folder).is_ok_and(|found| as_trained_on(found.stats.fingerprint) == fingerprint)
         };
         let here = Dataset::locate(workspace, &wanted);
-        if !here.as_deref().is_ok_and(is_own) && is_own(&beside) {
-            return Dataset::open(&beside);
-        }
-        Dataset::open(&here?)
+        let folder = if !here.as_deref().is_ok_and(is_own) && is_own(&beside) { beside } else { here? };
+        Dataset::open(&folder)?.in_fold(fold)
     }
 
     /// The run's own copies.
@@ -254,6 +255,7 @@ impl RunFolder {
             casing: if stored.is_ok_and(|stored| stored.format == 1) { Casing::Lower } else { Casing::AsTheWords },
             text: definition.encoder(Modality::Text).map(|_| &*self.text),
             vision: definition.encoder(Modality::Vision).map(|_| &*self.vision),
+            server: None,
         }
     }
 

@@ -61,7 +61,7 @@ impl Logs {
                 let tags = ["validation/acc", "validation/pmr", "validation/tau", "validation/lcs", "validation/pairs"];
                 let scores =
                     tags.into_iter().zip([acc, pmr, tau, lcs, pairs]).filter_map(|(tag, score)| Some((tag, score?)));
-                (epoch.steps, epoch.seconds, scores.chain([("train/epoch_loss", epoch.loss)]).collect())
+                (epoch.steps, epoch.seconds, scores.chain(epoch.loss.map(|loss| ("train/epoch_loss", loss))).collect())
             }
         };
         let line = serde_json::to_string(&entry)? + "\n";

@@ -3,8 +3,10 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValue;
 use hvo_model::methods::{Entry, MethodSettings};
+use itertools::Itertools;
 
 use crate::settings::{PRETRAIN, Settings, usual_dataset};
 
@@ -16,9 +18,8 @@ pub struct Model {
 }
 
 static ALL: LazyLock<Vec<Model>> = LazyLock::new(|| {
-    let pretraining =
-        Entry::all().filter(|entry| entry.is_pretrained).map(|entry| Model { entry, is_pretraining: true });
-    pretraining.chain(Entry::all().map(Model::from)).collect()
+    let methods = || Entry::all().map(Model::from);
+    methods().flat_map(Model::first_stage).take(1).chain(methods()).collect()
 });
 
 impl From<&'static Entry> for Model {
@@ -47,18 +48,38 @@ impl Model {
         ALL.iter().copied().find(|model| model.name() == name)
     }
 
-    /// Those that hvo trains where none is named.
+    /// The papers' own.
     pub fn usual() -> impl Iterator<Item = Self> {
         Entry::usual().map(Self::from)
     }
 
-    /// Also that of its table of settings, and of its default run.
+    /// Those that `hvo run` trains where no run is named.
+    pub fn of_pipeline(settings: &Settings) -> Result<Vec<Self>> {
+        let Some(names) = &settings.models else { return Ok(Self::usual().collect()) };
+        names
+            .iter()
+            .map(|name| Self::named(name).with_context(|| format!("in `models`: there is no model {name:?}")))
+            .collect()
+    }
+
+    pub fn first_stage(self) -> Result<Self> {
+        let mut pretrained = Entry::all().filter(|entry| entry.is_pretrained).map(|entry| entry.name);
+        ensure!(self.entry.is_pretrained, "a corpus is for the first stage of {}", pretrained.join(" or "));
+        Ok(Self { is_pretraining: true, ..self })
+    }
+
+    pub fn default_run(self) -> String {
+        if ALL.contains(&self) { self.name().into() } else { format!("{PRETRAIN}-{}", self.entry.name) }
+    }
+
+    /// Also that of its table of settings.
     pub fn name(self) -> &'static str {
         if self.is_pretraining { PRETRAIN } else { self.entry.name }
     }
 
     pub fn method(self, settings: &Settings) -> &MethodSettings {
-        &settings.methods[self.name()]
+        let methods = if self.is_pretraining { &settings.first_stages } else { &settings.methods };
+        &methods[self.entry.name]
     }
 
     pub fn default_dataset(self) -> &'static Path {

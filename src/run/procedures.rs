@@ -14,6 +14,8 @@ pub trait Procedures: Sync {
         self.id(procedure)
     }
 
+    fn title(&self, procedure: usize) -> Result<String>;
+
     /// In true order, with their text and those of their images that are `wanted`.
     fn read(&self, procedure: usize, wanted: Contents) -> Result<Vec<StepContent>>;
 
@@ -28,7 +30,7 @@ pub struct DatasetSplit<'a> {
 }
 
 impl<'a> DatasetSplit<'a> {
-    /// For a run that `reads` these contents.
+    /// For a run that `reads` these contents of every step.
     pub fn new(dataset: &'a Dataset, split: Split, reads: Contents) -> Result<Self> {
         let name = &dataset.manifest.name;
         let has = dataset.manifest.recipe.contents;
@@ -54,6 +56,10 @@ impl Procedures for DatasetSplit<'_> {
 
     fn group(&self, procedure: usize) -> String {
         self.entries[procedure].record.group.clone()
+    }
+
+    fn title(&self, procedure: usize) -> Result<String> {
+        Ok(self.entries[procedure].record.full_title())
     }
 
     fn read(&self, procedure: usize, wanted: Contents) -> Result<Vec<StepContent>> {

@@ -39,6 +39,7 @@ impl Drop for StopSignals {
 pub struct Reporter<'a> {
     run: &'a Path,
     progress: Progress,
+    validation: Option<Progress>,
     /// Opened when training starts.
     logs: Option<Logs>,
     signals: StopSignals,
@@ -46,7 +47,7 @@ pub struct Reporter<'a> {
 
 impl<'a> Reporter<'a> {
     pub fn new(run: &'a Path, signals: StopSignals) -> Self {
-        Self { run, progress: Progress::new("training", 0), logs: None, signals }
+        Self { run, progress: Progress::new("training", 0), validation: None, logs: None, signals }
     }
 
     fn log(&mut self, entry: Entry) -> Result<()> {
@@ -76,9 +77,16 @@ impl Observer for Reporter<'_> {
         note!("Memory ran out, so large batches are now learned in pieces. Their gradients add up to the same update.");
     }
 
+    fn validating(&mut self, more: usize, total: usize) {
+        self.validation.get_or_insert_with(|| Progress::new("validating", total)).advance(more);
+    }
+
     fn validated(&mut self, report: &EpochReport) -> Result<()> {
+        self.validation = None;
         let tau = report.validation.all.mean.tau.map(|tau| format!(", validation tau {tau:.3}")).unwrap_or_default();
-        note!("epoch {}: loss {:.3}{tau}", report.epoch, report.loss);
+        if let Some(loss) = report.loss {
+            note!("epoch {}: loss {loss:.3}{tau}", report.epoch);
+        }
         self.log(Entry::Epoch(report))
     }
 

@@ -14,6 +14,7 @@ use super::definition::{Definition, Init};
 use super::examples::{Prepared, Preparer};
 use super::folder::{Log, RunFolder, Summary};
 use super::reporter::{Reporter, StopSignals};
+use super::seen::Seen;
 use crate::console::{count, note};
 use crate::procedure::Split;
 use crate::settings::Settings;
@@ -62,7 +63,7 @@ impl Session<'_> {
         );
         let signals = StopSignals::catch_if(definition.method.entry.learns_by_gradients())?;
         if !was_started {
-            self.start(pretrained, init)?;
+            self.start(pretrained, init, method.learns())?;
         }
         checkpoints.create()?;
         let training = Training {
@@ -101,13 +102,13 @@ impl Session<'_> {
         }
         let summary = Summary { weights: weights.learned_count(), seconds: last.seconds, best: kept.clone() };
         run.write_log(&Log { summary: Some(summary.clone()), ..run.log()? })?;
-        run.finish(kept.alarm)?;
+        run.finish(kept.gauge)?;
         Ok(summary)
     }
 
-    fn start(&self, pretrained: Encoders, init: Option<&RunFolder>) -> Result<()> {
+    fn start(&self, pretrained: Encoders, init: Option<&RunFolder>, learns: bool) -> Result<()> {
         self.run.write_log(&Log { origin: Some(self.data.origin.clone()), ..Log::default() })?;
-        let mut seen = self.data.seen()?;
+        let mut seen = if learns { self.data.seen()? } else { Seen::default() };
         if let Some(init) = init {
             seen.inherit(init.seen()?);
             write_atomically(&self.run.checkpoints().init, &std::fs::read(init.weights())?, Durability::Synced)?;
@@ -116,6 +117,13 @@ impl Session<'_> {
     }
 
     fn announce(&self, training: &Training) {
+        if !training.method.learns() {
+            let procedures = count(training.validation.examples.count(), "validation procedure");
+            return note!(
+                "This model learns nothing. Calibrating it on {procedures} of {}.",
+                self.definition.dataset.name
+            );
+        }
         if let Some(corpus) = self.data.corpus() {
             note!("{}", corpus.tally);
         }

@@ -4,23 +4,24 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use hvo_model::compute::Device;
-use hvo_model::methods::Encoders;
-use hvo_model::settings::{DeviceChoice, VisualInput};
+use hvo_model::methods::{MethodSettings, Rank};
+use hvo_model::settings::DeviceChoice;
 use toml::Table;
 
 use super::data::{Draw, TrainingData};
 use super::definition::{Definition, Init, Pretraining};
 use super::folder::{Origin, RunFolder, Summary};
 use super::session::Session;
-use super::{Model, cost};
+use super::{Model, Pretrained, cost};
 use crate::console::{count, note};
-use crate::dataset::Dataset;
-use crate::hub::{self, Modality};
+use crate::dataset::{Dataset, Fold};
+use crate::hub::Modality;
 use crate::procedure::{Contents, Split};
 use crate::settings::Settings;
 use crate::workspace::Workspace;
 use crate::workspace::digest::Digest;
 
+#[derive(Clone)]
 pub struct Request<'a> {
     pub folder: &'a Path,
     pub model: Model,
@@ -32,6 +33,8 @@ pub struct Request<'a> {
     pub origin: Option<Origin>,
     /// The run whose weights a new one starts from.
     pub init: Option<&'a Path>,
+    /// `None` is the run's own, if it has one.
+    pub fold: Option<Fold>,
     pub device: DeviceChoice,
 }
 
@@ -53,7 +56,8 @@ pub fn standing(workspace: &Workspace, request: &Request) -> Result<Standing> {
     }
     let origin = request.origin.clone().unwrap_or_else(|| Origin::Dataset(request.model.default_dataset().into()));
     let draw = Draw { paragraphs: settings.pretrain.paragraphs.get(), seed: settings.seed };
-    let data = TrainingData::open(workspace, settings, &origin, request.model.is_pretraining.then_some(draw))?;
+    let data =
+        TrainingData::open(workspace, settings, &origin, request.model.is_pretraining.then_some(draw), request.fold)?;
     let init = request.init.map(|wanted| RunFolder::locate_finished(workspace, wanted)).transpose()?;
     let shaping = |definition: Definition| {
         Digest::of_json(&(definition.seed, definition.method, definition.dataset.fingerprint, definition.init))
@@ -84,7 +88,8 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
         None => (settings.seed, request.model.is_pretraining.then_some(settings.pretrain.paragraphs)),
     };
     let draw = paragraphs.map(|paragraphs| Draw { paragraphs: paragraphs.get(), seed });
-    let data = TrainingData::open(workspace, settings, &origin, draw)?;
+    let fold = request.fold.or(earlier.as_ref().and_then(|earlier| earlier.dataset.fold));
+    let data = TrainingData::open(workspace, settings, &origin, draw, fold)?;
     let definition = earlier.map_or_else(|| define(request, &data, init.as_ref()), Ok)?;
     let [before, now] = [&definition.dataset, &data.trained_on].map(|data| data.fingerprint.short());
     ensure!(before == now, "that run was trained on the dataset {before}, and this one is {now}. {remedy}");
@@ -104,12 +109,9 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
     if device == Device::Cpu {
         cost::warn_if_large(&definition, data.size());
     }
-    let fetch = |modality| definition.encoder(modality).map(|name| hub::fetch(name, modality)).transpose();
-    let text = fetch(Modality::Text)?;
-    let vision = fetch(Modality::Vision)?;
-    let pretrained = Encoders { text: text.as_deref(), vision: vision.as_deref(), ..Encoders::default() };
+    let pretrained = Pretrained::fetch(&definition)?;
     let session = Session { workspace, settings, run: &run, definition: &definition, data: &data, device };
-    let summary = session.train(pretrained, init.as_ref())?;
+    let summary = session.train(pretrained.encoders(), init.as_ref())?;
     Ok((definition, summary))
 }
 
@@ -119,25 +121,37 @@ fn define(request: &Request, data: &TrainingData, init: Option<&RunFolder>) -> R
     let method = request.model.method(request.settings).clone();
     let name = &dataset.name;
     let has = dataset.recipe.contents;
+    let is_empty = data.dataset().is_some_and(|dataset| dataset.entries.is_empty());
     ensure!(
-        data.size().steps > 0,
+        data.size().steps > 0 || (method.entry.rank == Rank::Untrained && !is_empty),
         "the dataset {name} has nothing to train on. `hvo stats` says why; `hvo build --require image` or \
          `--require text` asks for less"
     );
-    let frames = has.frames && matches!(method.visual_input(), Some(VisualInput::Frames(_)));
-    let picture = has.picture && method.visual_input().is_some() && !frames;
-    let reads = Contents { text: method.inputs().text && has.text, picture, frames };
+    let reads = read_by(&method, has, dataset.recipe.stored());
     ensure!(reads != Contents::NOTHING, "the dataset {name} has only {has}, which the settings turn off");
     if request.model.entry.needs_media {
         let model = request.model.name();
         ensure!(method.inputs().sees_media(), "{model} reads pictures or clips, which inputs.vision turns off");
-        ensure!(picture || frames, "{model} reads pictures or clips, and the dataset {name} has only {has}");
+        ensure!(reads.has_media(), "{model} reads pictures or clips, and the dataset {name} has only {has}");
     }
     let paragraphs = request.settings.pretrain.paragraphs;
     let pretraining = data.corpus().map(|corpus| Pretraining { paragraphs, corpus: corpus.tally.clone() });
     let mut definition = Definition { seed: request.settings.seed, method, reads, dataset, pretraining, init: None };
     definition.init = init.map(|run| starting_point(run, &definition)).transpose()?;
     Ok(definition)
+}
+
+/// Of a dataset in which `every` step has some contents, and at least one has `any` of the others.
+fn read_by(method: &MethodSettings, every: Contents, any: Contents) -> Contents {
+    let visual = method.visual_input();
+    let takes_frames = visual.is_some_and(|input| input.takes_frames());
+    let wanted = Contents { text: method.inputs().text, picture: visual.is_some(), frames: takes_frames };
+    let with_gaps = wanted.within(any);
+    if method.entry.takes_gaps && with_gaps.text && with_gaps.has_media() {
+        return with_gaps;
+    }
+    let reads = wanted.within(every);
+    Contents { picture: reads.picture && !reads.frames, ..reads }
 }
 
 fn starting_point(run: &RunFolder, new: &Definition) -> Result<Init> {

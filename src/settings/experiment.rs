@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use hvo_model::methods::Entry;
 use hvo_model::ordering::Combination;
 use hvo_model::settings::TrainSettings;
 use serde::{Deserialize, Serialize};
@@ -12,9 +13,6 @@ use serde::{Deserialize, Serialize};
 use super::{PRETRAIN, Settings};
 use crate::dataset::stats::Stats;
 use crate::procedure::Split;
-
-/// Each costs one more pass of the model.
-const MAX_SHUFFLES: usize = 64;
 
 /// What `hvo run` brings into the store.
 #[derive(Clone, Debug, Deserialize)]
@@ -90,8 +88,6 @@ pub struct RowSettings {
     pub with: Vec<PathBuf>,
     #[serde(default)]
     pub combine: Combination,
-    pub weight: Option<f64>,
-    pub shuffles: Option<NonZeroUsize>,
     /// How it departs from the paper whose table this is, where no setting shows that.
     pub departs: Option<String>,
 }
@@ -155,7 +151,10 @@ impl Settings {
 
     /// The name of a `[run.NAME]` under a further seed. `None` for pre-training, which all seeds share.
     pub fn run_under_seed(&self, name: &str, seed: u64) -> Option<String> {
-        self.runs.get(name).filter(|run| run.model != PRETRAIN).map(|_| format!("{name}-seed-{seed}"))
+        self.runs
+            .get(name)
+            .filter(|run| run.model != PRETRAIN && run.corpus.is_none())
+            .map(|_| format!("{name}-seed-{seed}"))
     }
 }
 
@@ -176,33 +175,19 @@ impl TableSettings {
     }
 }
 
+pub fn ensure_combinable(combination: Combination, member: &Entry) -> Result<()> {
+    let fits = member.judges_pairs || combination != Combination::Average;
+    ensure!(fits, "--combine average needs the probabilities of pairs, and {} gives none", member.name);
+    Ok(())
+}
+
 impl RowSettings {
     pub fn of(run: PathBuf) -> Self {
-        Self {
-            label: None,
-            run,
-            with: Vec::new(),
-            combine: Combination::default(),
-            weight: None,
-            shuffles: None,
-            departs: None,
-        }
+        Self { label: None, run, with: Vec::new(), combine: Combination::default(), departs: None }
     }
 
     pub fn label(&self) -> String {
         self.label.clone().unwrap_or_else(|| self.run.display().to_string())
-    }
-
-    /// Fails if the run of this `number` among [`Self::runs`] must give the probabilities of pairs, and does not.
-    pub fn ensure_fits(&self, number: usize, judges_pairs: bool) -> Result<()> {
-        let (how, needs_pairs) = match self.combine {
-            Combination::MostProbable => ("most-probable", false),
-            Combination::Average => ("average", true),
-            Combination::Rerank => ("rerank", number > 0),
-        };
-        let run = self.runs().nth(number).unwrap_or(&self.run).display();
-        ensure!(judges_pairs || !needs_pairs, "--combine {how} needs the probabilities of pairs, and {run} gives none");
-        Ok(())
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &PathBuf> {
@@ -210,13 +195,7 @@ impl RowSettings {
     }
 
     pub fn validate(&self) -> Result<()> {
-        ensure!(
-            self.shuffles.is_none_or(|count| count.get() <= MAX_SHUFFLES),
-            "shuffles must be from 1 to {MAX_SHUFFLES}"
-        );
         ensure!(self.combine == Combination::default() || !self.with.is_empty(), "combine needs other runs, in `with`");
-        ensure!(self.weight.is_none() || self.combine == Combination::Rerank, "a weight is for combining by rerank");
-        ensure!(self.weight.is_none_or(|weight| (0.0..=1e3).contains(&weight)), "weight must be from 0 to 1000");
         Ok(())
     }
 }

@@ -52,9 +52,14 @@ pub struct Settings {
     #[serde(rename = "dataset")]
     pub datasets: BTreeMap<String, DatasetSettings>,
     pub pretrain: PretrainSettings,
-    /// By name, with the model of pre-training among them. Each method's are written as a table of its name.
+    /// By name. Each method's are written as a table of its name.
     #[serde(skip)]
     pub methods: BTreeMap<&'static str, MethodSettings>,
+    /// The same in pre-training, of the methods that have that stage.
+    #[serde(skip)]
+    pub first_stages: BTreeMap<&'static str, MethodSettings>,
+    /// Those that `hvo run` trains where no run is named.
+    pub models: Option<Vec<String>>,
     pub sources: Sources,
     pub needs: Provenance,
     pub slurm: SlurmSettings,

@@ -8,18 +8,18 @@ use hvo_model::settings::Size;
 use hvo_model::settings::table::leaves;
 use toml::{Table, Value};
 
+use super::Settings;
 use super::built_in::defaults;
 use super::shorthands::{BASELINES, baselines};
-use super::{PRETRAIN, Settings};
 
 impl Settings {
     pub(super) fn of(mut table: Table) -> Result<Self> {
         ensure_datasets_are_meant(&table)?;
-        let mut methods = take_methods(&mut table)?;
+        let methods = take_methods(&mut table)?;
         let mut settings = typed(table)?;
         settings.validate()?;
-        if let Some(entry) = Entry::all().find(|entry| entry.is_pretrained) {
-            methods.insert(PRETRAIN, methods[entry.name].for_pretraining(&settings.pretrain.train)?);
+        for entry in Entry::all().filter(|entry| entry.is_pretrained) {
+            settings.first_stages.insert(entry.name, methods[entry.name].for_pretraining(&settings.pretrain.train)?);
         }
         settings.methods = methods;
         Ok(settings)

@@ -181,20 +181,26 @@ fn a_label_stays_text_in_every_format() {
 }
 
 #[test]
-fn shuffles_and_reranking_give_the_same_answers_in_eval_and_in_a_table() {
-    let lab = with_dataset(noise_records(0..120), "1:1:2");
-    lab.ok("train vota --pipeline tiny.toml");
-    lab.ok("train b-tsort --pipeline tiny.toml");
-    let tau = |flags: &str| lab.json(&format!("eval vota {flags}"))["all"]["tau"].take();
-    let plain = tau("");
-    let team = "--shuffles 3 --with b-tsort --combine rerank --weight 500";
-    assert_eq!(tau("--with b-tsort --combine rerank --weight 0"), plain);
-    assert!(tau("--shuffles 3") != plain && tau(team) != tau("--shuffles 3"));
+fn an_ensemble_gives_the_same_answers_in_eval_and_in_a_table_which_shows_who_read_the_title() {
+    let titled = |mut record: Value| {
+        record["title"] = record["id"].clone();
+        record
+    };
+    let lab = with_dataset(noise_records(0..120).map(titled), "1:1:2");
+    lab.ok("train joint --pipeline tiny.toml");
+    let loss = |flags: &str| lab.json(&format!("train b-tsort --pipeline tiny.toml {flags}"))["loss"].take();
+    assert_ne!(loss(""), loss("--run titled --set b-tsort.inputs.title=true"));
+    let rows = lab.json("compare joint b-tsort titled")["rows"].take();
+    assert_eq!(column(&rows, "reads_title"), json!([true, false, true]));
+    lab.ok("compare joint b-tsort").says("joint (with title)");
+    lab.fails("train word-counts --set word-counts.inputs.title=true", 2, "has no use for it");
+
+    let tau = |flags: &str| lab.json(&format!("eval joint {flags}"))["all"]["tau"].take();
+    let together = tau("--with b-tsort --combine average");
+    assert_ne!(together, tau(""));
     lab.write(
         "t.toml",
-        "table.t.on = 'test'\ntable.t.rows = [{ run = 'vota', shuffles = 3, with = ['b-tsort'], combine = 'rerank', weight = 500 }]",
+        "table.t.on = 'test'\ntable.t.rows = [{ run = 'joint', with = ['b-tsort'], combine = 'average' }]",
     );
-    assert_eq!(lab.json("compare --pipeline t.toml --table t")["rows"][0]["scores"]["all"]["tau"]["mean"], tau(team));
-    lab.fails("eval b-tsort --with vota --combine rerank", 1, "vota gives none");
-    lab.fails("eval vota --shuffles 65", 2, "from 1 to 64");
+    assert_eq!(lab.json("compare --pipeline t.toml --table t")["rows"][0]["scores"]["all"]["tau"]["mean"], together);
 }

@@ -10,7 +10,8 @@ use crate::support::{Lab, Ran, noise_records, records_in, wait_until};
 
 const AMPLE: usize = 1 << 40;
 /// The devices draw their dropout differently, so they agree only without it.
-const STILL: &str = "--set vota.dropout=0 --set pairwise.dropout=0 --set baselines.dropout=0";
+const STILL: &str = "--set vota.dropout=0 --set pairwise.dropout=0 --set baselines.dropout=0 \
+    --set joint.dropout=0 --set joint.media_dropout=0";
 
 /// 16 procedures to train on, and 4 each for validation and test. Their steps have words and a picture.
 fn lab_with_dropout(dropout: f64) -> Lab {
@@ -84,10 +85,19 @@ fn assert_trains_resumes_and_scores_as_on_the_cpu(lab: &Lab, model: &str, flags:
     }
     let losses = |run| logged(lab, run, &["loss"]);
     assert_close(&losses("second"), &losses("cpu"), 1e-3, model);
+    assert_scores_as_on_the_cpu(lab, "second");
+}
 
-    lab.ok("eval second --dataset wikihvo --predictions cpu.jsonl");
-    lab.run_on_second_device("eval second --dataset wikihvo --predictions second.jsonl", AMPLE).ok().usage();
-    assert_eq!(lab.read("second.jsonl"), lab.read("cpu.jsonl"), "{model}");
+fn assert_scores_as_on_the_cpu(lab: &Lab, run: &str) {
+    let eval = |file: &str| format!("eval {run} --dataset wikihvo --predictions {file}");
+    lab.ok(&eval("cpu.jsonl"));
+    lab.run_on_second_device(&eval("second.jsonl"), AMPLE).ok().usage();
+    assert_eq!(
+        lab.read("second.jsonl"),
+        lab.read("cpu.jsonl"),
+        "{}",
+        lab.read(&format!("hvo-data/runs/{run}/model/model.json"))
+    );
 }
 
 #[test]
@@ -111,6 +121,14 @@ fn every_baseline_trains_resumes_and_scores_as_on_the_cpu() {
     for baseline in Entry::all().filter(|entry| entry.rank == Rank::Baseline) {
         assert_trains_resumes_and_scores_as_on_the_cpu(&lab, baseline.name, "");
     }
+}
+
+#[test]
+fn joint_and_the_language_model_work_as_on_the_cpu() {
+    let lab = lab_with_dropout(0.0);
+    assert_trains_resumes_and_scores_as_on_the_cpu(&lab, "joint", "");
+    lab.run_on_second_device(&train("language-model", "untrained", ""), AMPLE).ok();
+    assert_scores_as_on_the_cpu(&lab, "untrained");
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn an_ensemble_picks_among_its_members_orders_and_counts_who_is_right() {
     assert_eq!(eval("a --with a --combine average", "same.jsonl").1, a);
     assert_ne!(eval("a --with b --combine average", "mean.jsonl").1, chosen);
     assert_eq!(lab.json("eval a --with c --input steps.jsonl")["all"]["n"], 90);
-    lab.fails("eval a --with c --combine average", 1, "c gives none");
+    lab.fails("eval a --with c --combine average", 1, "vota gives none");
 
     let [a, b, both] = ["a", "b", "a --with b"]
         .map(|runs| column(&lab.json(&format!("order {runs} steps.jsonl"))["procedures"], "order"));

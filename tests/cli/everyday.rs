@@ -54,7 +54,7 @@ fn run_does_every_stage_that_is_out_of_date_and_no_other() {
 }
 
 #[test]
-fn init_writes_settings_that_run_takes_from_a_site_to_both_models() {
+fn init_writes_settings_that_run_takes_from_a_site_to_three_models() {
     let lab = Lab::new();
     let site = Site::serve(fixture);
     lab.write_tiny_pipeline();
@@ -76,7 +76,7 @@ fn init_writes_settings_that_run_takes_from_a_site_to_both_models() {
     lab.write("hvo-data/hvo.toml", edited.replace("[sources]\n", &format!("[sources]\n{crawl}\n")));
     assert_eq!(
         work(&lab, "run tiny.toml"),
-        "crawl, build, train pairwise, eval pairwise, train vota, eval vota, report"
+        "crawl, build, train joint, eval joint, train pairwise, eval pairwise, train vota, eval vota, report"
     );
     let asked = site.log().len();
     assert_eq!((work(&lab, "run tiny.toml"), site.log().len()), (String::new(), asked));

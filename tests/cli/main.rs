@@ -22,12 +22,16 @@ cfg_select! {
 
 cfg_select! {
     feature = "train" => {
+        mod chat;
         mod compare;
         #[cfg(target_os = "linux")]
         mod device;
         mod ensemble;
+        mod folds;
         mod hub;
+        mod language_model;
         mod own_steps;
+        mod partial_media;
         mod pretrain;
         mod settings;
         mod train;

@@ -3,7 +3,7 @@
 use hvo_model::random::Rng;
 use serde_json::{Value, json};
 
-use crate::support::{Lab, column};
+use crate::support::{Lab, column, noise_records};
 
 /// Procedures whose steps are letters in the order of the alphabet, which a tiny model learns.
 fn trained(model: &str) -> Lab {
@@ -30,7 +30,7 @@ fn numbers(list: &Value) -> Vec<f64> {
 
 #[test]
 fn order_gives_its_confidence_and_next_best_orders_and_check_names_the_moved_step() {
-    for model in ["vota", "pairwise"] {
+    for model in ["vota", "pairwise", "joint"] {
         let lab = trained(model);
         lab.write("mine.txt", "f\na\nh\nc\n");
         let found = lab.json(&format!("order {model} mine.txt --top 30 --out sorted.txt"))["procedures"][0].take();
@@ -58,10 +58,43 @@ fn order_gives_its_confidence_and_next_best_orders_and_check_names_the_moved_ste
             [column(&verdicts, "out_of_order"), column(&verdicts, "suspect")],
             [json!([false, true, false]), json!([null, 1, null])]
         );
-        user.ok("check run mine.jsonl").says("The suspect is step 2: h");
+        user.ok("check run mine.jsonl").says("The suspect is step 2: h").says("of the steps moved 3 places or more");
+        assert!(user.json("check run mine.jsonl")["moved"]["value"].as_f64() > Some(0.9));
+        assert!(user.json("check run mine.jsonl --threshold 9")["moved"].is_null());
         let share = |name: &str| detection[name]["value"].as_f64().unwrap();
         assert!(share("false_alarms") < 0.2 && share("ends_exchanged") > 0.9 && share("moved") > 0.9, "{detection}");
     }
+}
+
+#[test]
+fn joint_orders_and_checks_the_most_steps_with_none_left_out() {
+    let lab = trained("joint");
+    lab.write(
+        "long.txt",
+        (0..200).map(|step| format!("{} part {step}\n", ["h", "a", "d"][step % 3])).collect::<String>(),
+    );
+    let mut order = numbers(&lab.json("order joint long.txt")["procedures"][0]["order"]);
+    order.sort_by(f64::total_cmp);
+    assert_eq!(order, (0..200).map(f64::from).collect::<Vec<_>>());
+    assert!(lab.json("check joint long.txt")["procedures"][0]["evidence"].as_f64() > Some(0.0));
+}
+
+#[test]
+fn a_model_that_was_trained_on_noise_says_that_it_is_unsure() {
+    let lab = Lab::new();
+    lab.write_tiny_pipeline();
+    lab.write_records("steps.jsonl", noise_records(0..440));
+    lab.ok("import steps.jsonl");
+    lab.ok("build --require text --split 1:5:5");
+    lab.ok("train joint --pipeline tiny.toml --run sure --epochs 8");
+    let calibration = lab.json("eval sure")["calibration"].take();
+    assert!(calibration["error"].as_f64().unwrap() < 0.08, "{calibration}");
+    lab.write("mine.txt", "abcd efgh\nqrst uvwx\nzzzz yyyy\n");
+    let found = lab.json("order sure mine.txt");
+    assert_eq!((&found["procedures"][0]["unsure"], &found["calibrated"]), (&json!([0, 1]), &json!(true)));
+    lab.ok("order sure mine.txt").says("before the next)  unsure");
+    lab.ok("report");
+    assert!(lab.read("hvo-data/report/index.html").contains("Reliability of neighbours"));
 }
 
 #[test]

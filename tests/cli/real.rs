@@ -1,13 +1,14 @@
 //! Checks on real pages, clips and procedures, with real encoders. `make check-real` runs them and names the data.
 
 use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
 use crate::support::video::assert_matches_a_full_decode;
-use crate::support::{Lab, Ran, records_in};
+use crate::support::{Lab, Ran, records_in, wait_until};
 
 fn shared(relative: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("HVO_SHARED").expect("run this with `make check-real`")).join(relative)
@@ -19,9 +20,12 @@ fn with_encoders(lab: &Lab, line: &str) -> Value {
     Ran::of(command.env_clear().envs(std::env::vars_os()).stderr(Stdio::inherit()).spawn().unwrap()).ok().json()
 }
 
+/// Ends with the test.
+struct Process(Child);
+
 /// The saved pages as a site on loopback.
 struct SavedSite {
-    server: Child,
+    _server: Process,
     sitemap: String,
 }
 
@@ -34,14 +38,14 @@ impl SavedSite {
             .spawn()
             .unwrap();
         let sitemap = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        Self { server, sitemap }
+        Self { _server: Process(server), sitemap }
     }
 }
 
-impl Drop for SavedSite {
+impl Drop for Process {
     fn drop(&mut self) {
-        self.server.kill().ok();
-        self.server.wait().ok();
+        self.0.kill().ok();
+        self.0.wait().ok();
     }
 }
 
@@ -149,16 +153,63 @@ fn every_shared_video_matches_a_full_decode() {
 
 #[test]
 #[ignore = "needs the shared data"]
-fn both_models_learn_youcook2() {
+fn joint_and_the_papers_models_learn_youcook2() {
     let lab = Lab::new();
     lab.ok(&format!("import '{}'", shared("data/procedures/youcook2/procedures.jsonl").display()));
     lab.ok("build --require image");
-    for model in ["vota", "pairwise"] {
+    for model in ["joint", "vota", "pairwise"] {
         with_encoders(&lab, &format!("train {model}"));
         println!("{}", lab.ok(&format!("eval {model}")).stdout);
         let all = &with_encoders(&lab, &format!("eval {model}"))["all"];
         assert!(all["n"] == 75 && all["tau"].as_f64() >= Some(0.55), "{model}: {all}");
     }
+}
+
+const TEA: &str =
+    "Drink the tea.\nFill the kettle with water.\nPour the boiling water over the tea bag.\nBoil the water.\n";
+
+#[test]
+#[ignore = "needs the real language model"]
+fn the_default_language_model_orders_steps() {
+    let lab = Lab::new();
+    lab.write("steps.txt", TEA);
+    let found = with_encoders(&lab, "order steps.txt --title 'How to Make Tea'");
+    assert_eq!(found["procedures"][0]["order"], json!([1, 3, 2, 0]));
+}
+
+/// The model is too small to order steps when it is asked. This checks the protocol, and not the answers.
+#[test]
+#[ignore = "needs llama.cpp and a model for it"]
+fn llama_cpp_is_asked_with_its_key_and_its_refusals_are_named() {
+    let lab = Lab::new();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let mut server = Command::new("llama-server");
+    server.arg("--model").arg(std::env::var_os("HVO_GGUF").expect("run this with `make check-real`"));
+    server.args(
+        format!("--host 127.0.0.1 --port {port} --alias small --api-key key --ctx-size 1024 --parallel 4").split(' '),
+    );
+    let _server = Process(server.stderr(std::fs::File::create(lab.path("log")).unwrap()).spawn().unwrap());
+    wait_until(|| lab.read("log").contains("listening on"));
+    let ask = |key: &str, line: &str| {
+        let mut command = lab.command(&format!("{line} --model http://127.0.0.1:{port} --json"));
+        Ran::of(command.env("HVO_API_KEY", key).spawn().unwrap())
+    };
+
+    let foods = records_in(&std::fs::read_to_string(shared("data/procedures/wikihow-food.jsonl")).unwrap());
+    let is_short = |record: &Value| record["split"] == "validation" && record["steps"].as_array().unwrap().len() == 3;
+    lab.write_records("steps.jsonl", foods.into_iter().filter(is_short).take(4));
+    lab.ok("import steps.jsonl");
+    lab.ok("build --require text");
+    let replies = ask("key", "train language-model").ok().json()["validation"]["replies"].take();
+    println!("llama.cpp's replies: {replies}");
+    assert!(replies["bad"].as_u64() < replies["n"].as_u64());
+    assert!(lab.read("hvo-data/runs/language-model/model/model.json").contains("/v1#small"));
+
+    lab.write("steps.txt", TEA);
+    assert_eq!(ask("wrong", "order steps.txt").says("HVO_API_KEY").code, Some(1));
+    image::RgbImage::new(8, 8).save(lab.path("a.png")).unwrap();
+    lab.write_records("seen.jsonl", [json!({"steps": ["Boil.", {"text": "Pour.", "image": "a.png"}]})]);
+    assert_eq!(ask("key", "order seen.jsonl").says("inputs.vision").code, Some(1));
 }
 
 /// The lists of steps that their sites' scrapers give have headings among them, and cut some steps otherwise. So a page

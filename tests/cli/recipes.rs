@@ -100,10 +100,10 @@ fn the_pairwise_papers_tables_share_their_runs() {
 }
 
 #[test]
-fn the_best_recipe_runs_under_several_seeds_that_share_one_pre_training() {
+fn the_best_recipe_runs_under_several_seeds_that_share_their_pre_training() {
     let (table, trained) = cook(&with_clips(), "best", "--set seeds=[42,7]");
-    assert_eq!((column(&table["rows"], "seeds"), trained), (json!([2, 2, 2, 2]), 7));
-    assert_eq!(table["rows"][3]["runs"], json!(["best", "reranker", "best-seed-7", "reranker-seed-7"]));
+    assert_eq!((column(&table["rows"], "seeds"), trained), (json!([2, 2, 2]), 8));
+    assert_eq!(table["rows"][2]["runs"], json!(["joint", "joint-seed-7"]));
 }
 
 #[test]
@@ -129,9 +129,9 @@ fn a_dry_run_lists_what_is_missing_and_a_real_one_stops_before_any_work() {
     lab.fails("train svo --pipeline tiny.toml", 1, "svo reads pictures or clips");
     for (rows, cause) in [
         ("{ run = 'vtoa' }", "vtoa is neither"),
-        ("{ run = 'vota' }, { run = 'vota', shuffles = 2 }", "two rows are named vota"),
-        ("{ run = 'pairwise', with = ['vota'], combine = 'rerank' }", "vota gives none"),
-        ("{ run = 'vota', combine = 'rerank' }", "combine needs other runs"),
+        ("{ run = 'vota' }, { run = 'vota' }", "two rows are named vota"),
+        ("{ run = 'pairwise', with = ['vota'], combine = 'average' }", "vota gives none"),
+        ("{ run = 'vota', combine = 'average' }", "combine needs other runs"),
     ] {
         lab.write("slip.toml", format!("table.mine.rows = [{rows}]"));
         lab.fails("run slip.toml --dry-run", 2, cause).says("in [table.mine]");

@@ -137,7 +137,7 @@ fn order_and_eval_take_a_users_own_files() {
         lab.write_records("mine.jsonl", [json!({"id": "one", "steps": ["aaa"]}), json!({"id": "long", "steps": long})]);
         let ordered = lab.json(&format!("order {model} list.txt mine.jsonl"))["procedures"].take();
         assert_eq!([&ordered[0]["id"], &ordered[0]["order"]], [&json!("list"), &json!([1, 3, 0, 2])]);
-        assert_eq!(ordered[1], json!({"id": "one", "order": [0], "confidence": []}));
+        assert_eq!(ordered[1], json!({"id": "one", "order": [0], "confidence": [], "unsure": []}));
         let mut positions: Vec<usize> = serde_json::from_value(ordered[2]["order"].clone()).unwrap();
         positions.sort();
         assert_eq!(positions, Vec::from_iter(0..60));

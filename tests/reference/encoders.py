@@ -1,7 +1,7 @@
 """Records what `transformers` and `timm` make of a few inputs, for the test that holds hvo's encoders to them.
 
-Usage: encoders.py OUT. Every architecture has real weights but CLIP, which gets small random ones in the real layout,
-in both of PyTorch's own file formats.
+Usage: encoders.py OUT. Every architecture has real weights but CLIP and Llama 3, which get small random ones in the
+real layout. CLIP's are in both of PyTorch's own file formats.
 """
 
 import json
@@ -60,6 +60,30 @@ def text_cases():
             yield decoder_case(name, folder, model, tokenizer)
 
 
+def likelihood_case(name, folder, model, tokenizer):
+    texts = [f"Steps:\n- {first}\n- {second}" for first in TEXTS for second in TEXTS]
+    each = [torch.tensor([tokenizer(text).input_ids]) for text in texts]
+    expected = [-model(tokens, labels=tokens).loss.item() * (tokens.numel() - 1) for tokens in each]
+    # Each is a sum of up to 70 log-probabilities.
+    return {"name": name, "folder": str(folder), "likelihoods": texts, "expected": expected, "tolerance": 1e-3}
+
+
+def language_model_cases(out):
+    name = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    folder, tokenizer = download(name, "tokenizer.json"), hf.AutoTokenizer.from_pretrained(name)
+    yield likelihood_case(name, folder, hf.LlamaForCausalLM.from_pretrained(name, dtype=torch.float32), tokenizer)
+
+    rope = {"rope_type": "llama3", "rope_theta": 500.0, "factor": 8.0, "original_max_position_embeddings": 64}
+    rope |= {"low_freq_factor": 1.0, "high_freq_factor": 4.0}
+    shape = {**TOWER, "num_key_value_heads": 2, "head_dim": 16, "attention_bias": True, "vocab_size": len(tokenizer)}
+    llama = hf.LlamaForCausalLM(hf.LlamaConfig(**shape, rope_parameters=rope)).eval()
+    for parameter in llama.parameters():
+        parameter.add_(0.1 * torch.randn_like(parameter))
+    llama.save_pretrained(out / "llama")
+    tokenizer.save_pretrained(out / "llama")
+    yield likelihood_case("Llama 3, random weights", out / "llama", llama, tokenizer)
+
+
 def picture_cases(out):
     def grid(feature_map):
         return torch.nn.functional.adaptive_avg_pool2d(feature_map, 4)
@@ -114,7 +138,7 @@ def main():
     hf.logging.set_verbosity_error()
     out = Path(sys.argv[1]).resolve()
     out.mkdir(parents=True, exist_ok=True)
-    cases = [{"tolerance": 1e-4} | case for case in (*text_cases(), *picture_cases(out))]
+    cases = [{"tolerance": 1e-4} | case for case in (*text_cases(), *language_model_cases(out), *picture_cases(out))]
     (out / "cases.json").write_text(json.dumps(cases))
 
 

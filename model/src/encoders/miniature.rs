@@ -4,11 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use tch::Device;
 
 use super::bert::{BartDecoder, Config, Network};
-use super::{CONFIG, PREPROCESSOR, ResNet, VOCABULARY, WEIGHTS};
+use super::{CONFIG, PREPROCESSOR, ResNet, VOCABULARY, WEIGHTS, llama};
 use crate::weights::{TensorFile, Weights};
 
 /// Writes a BERT whose tokens are single letters and digits.
@@ -32,7 +33,19 @@ pub fn write_bart(folder: &Path, dropout: f64) -> Result<()> {
     write_text_model(folder, config)
 }
 
-fn write_text_model(folder: &Path, mut config: serde_json::Value) -> Result<()> {
+/// Writes a Llama with the same tokens.
+pub fn write_llama(folder: &Path) -> Result<()> {
+    let config = json!({
+        "model_type": "llama", "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2,
+        "num_attention_heads": 4, "num_key_value_heads": 2, "rms_norm_eps": 1e-5,
+    });
+    let weights = Weights::new(Device::Cpu);
+    llama::Network::new(&weights.fresh(0), &write_config(folder, config)?)?;
+    TensorFile::write(&folder.join(WEIGHTS), &weights.model())
+}
+
+/// With the list of tokens.
+fn write_config<Config: DeserializeOwned>(folder: &Path, mut config: serde_json::Value) -> Result<Config> {
     let characters = ('a'..='z').chain('0'..='9').chain(".,'-".chars());
     let tokens = characters.flat_map(|c| [c.to_string(), format!("##{c}")]);
     let vocabulary: Vec<String> =
@@ -41,8 +54,12 @@ fn write_text_model(folder: &Path, mut config: serde_json::Value) -> Result<()> 
     fs::create_dir_all(folder)?;
     fs::write(folder.join(VOCABULARY), vocabulary.join("\n"))?;
     fs::write(folder.join(CONFIG), config.to_string())?;
+    Ok(serde_json::from_value(config)?)
+}
+
+fn write_text_model(folder: &Path, config: serde_json::Value) -> Result<()> {
     let weights = Weights::new(Device::Cpu);
-    let config = serde_json::from_value(config)?;
+    let config = write_config(folder, config)?;
     Network::new(&weights.fresh(0), &config)?;
     if let Config::Bart(_) = config {
         BartDecoder::new(&weights.fresh(0), &config)?;

@@ -1,6 +1,7 @@
 //! Pretrained encoders, read unconverted from folders in Hugging Face's layout.
 
 mod bert;
+mod llama;
 pub mod miniature;
 mod region_file;
 mod resnet;
@@ -18,6 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 pub(crate) use bert::{BartDecoder, WordTable};
+pub(crate) use llama::Llama;
 pub use region_file::RegionFile;
 pub(crate) use resnet::ResNet;
 pub(crate) use text::TextEncoder;

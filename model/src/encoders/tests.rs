@@ -14,7 +14,7 @@ fn special_tokens_in_a_step_stay_text_and_unknown_scripts_are_noticed() {
     let folder = tempfile::tempdir().unwrap();
     miniature::write_bert(folder.path(), 0.0).unwrap();
     let tokenizer = Tokenizer::open(folder.path(), Casing::default()).unwrap();
-    assert!(!tokenizer.encode("stir [SEP] well", 60).unwrap().contains(&tokenizer.separator));
+    assert!(!tokenizer.encode("stir [SEP] well", 60).unwrap().contains(&tokenizer.special(["[SEP]", "</s>"]).unwrap()));
     assert_eq!(tokenizer.encode("Stir well", 3).unwrap(), tokenizer.encode("sti", 60).unwrap());
     assert!(tokenizer.knows_the_language_of("Stir the soup.").unwrap());
     assert!(!tokenizer.knows_the_language_of("スープを混ぜます。").unwrap());
@@ -82,6 +82,7 @@ enum Input {
     Texts(Vec<String>),
     /// What the encoder reads, and what the decoder has written.
     Decoded([String; 2]),
+    Likelihoods(Vec<String>),
     Embedding(Vec<u8>),
     Patches(Vec<u8>),
     Grid(Vec<u8>),
@@ -103,6 +104,10 @@ fn encoders_match_the_reference_implementations() {
             Input::Embedding(rgb) => see(Readout::Embedding, &rgb),
             Input::Patches(rgb) => see(Readout::Patches, &rgb),
             Input::Grid(rgb) => see(Readout::Grid { side: 4 }, &rgb),
+            Input::Likelihoods(texts) => {
+                let model = Llama::open(&Weights::new(Device::Cpu).fresh(0), &folder).unwrap();
+                Tensor::from_slice(&model.likelihoods(texts).unwrap())
+            }
             Input::Decoded(texts) => {
                 let tokenizer = Tokenizer::open(&folder, Casing::default()).unwrap();
                 let weights = Weights::new(Device::Cpu);

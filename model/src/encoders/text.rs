@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use tch::Tensor;
 
 use super::Tokenizer;
@@ -21,11 +21,13 @@ impl TextEncoder {
     pub fn open(scope: &Scope, folder: &Path) -> Result<Self> {
         let network = Config::load(scope, folder, Network::new)?;
         let tokenizer = Tokenizer::open(folder, Default::default())?;
-        let tokens = tokenizer.size();
-        let rows = network.words.0.size()[0] as usize;
-        ensure!(tokens <= rows, "the tokenizer in {} has {tokens} tokens, but the model has {rows}", folder.display());
+        tokenizer.ensure_fits(network.words.0.size()[0] as usize, folder)?;
+        let special =
+            |names| tokenizer.special(names).with_context(|| format!("the tokenizer in {}", folder.display()));
+        let start = special(["[CLS]", "<s>"])?;
+        let separator = special(["[SEP]", "</s>"])?;
         let max_length = network.placing.max_length();
-        Ok(Self { network, format: TextFormat { start: tokenizer.start, separator: tokenizer.separator, max_length } })
+        Ok(Self { network, format: TextFormat { start, separator, max_length } })
     }
 
     pub fn width(&self) -> i64 {

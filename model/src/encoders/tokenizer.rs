@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use tokenizers::models::bpe::BPE;
 use tokenizers::models::wordpiece::WordPiece;
@@ -27,21 +27,40 @@ pub enum Casing {
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
-    /// `[CLS]` or `<s>`.
-    pub(crate) start: u32,
-    /// `[SEP]` or `</s>`.
-    pub(crate) separator: u32,
 }
 
 impl Tokenizer {
     pub fn open(folder: &Path, casing: Casing) -> Result<Self> {
-        let inner = read(folder, casing)
-            .map_err(|cause| anyhow!("cannot read the tokenizer in {}: {cause}", folder.display()))?;
-        let id = |names: [&str; 2]| {
-            let found = names.iter().find_map(|name| inner.token_to_id(name));
-            found.with_context(|| format!("the tokenizer in {} has none of {names:?}", folder.display()))
-        };
-        Ok(Self { start: id(["[CLS]", "<s>"])?, separator: id(["[SEP]", "</s>"])?, inner })
+        let inner = read(folder, casing);
+        Ok(Self {
+            inner: inner.map_err(|cause| anyhow!("cannot read the tokenizer in {}: {cause}", folder.display()))?,
+        })
+    }
+
+    /// The first of these special tokens that it has.
+    pub(crate) fn special(&self, names: [&str; 2]) -> Result<u32> {
+        names.iter().find_map(|name| self.inner.token_to_id(name)).with_context(|| format!("it has none of {names:?}"))
+    }
+
+    /// Fails if it has tokens past a model's `rows` of embeddings.
+    pub(crate) fn ensure_fits(&self, rows: usize, folder: &Path) -> Result<()> {
+        let tokens = self.size();
+        ensure!(tokens <= rows, "the tokenizer in {} has {tokens} tokens, but the model has {rows}", folder.display());
+        Ok(())
+    }
+
+    /// A whole document, with the token that opens one if the model has such.
+    pub(crate) fn encode_document(&self, text: &str) -> Result<Vec<u32>> {
+        let encoding = self.inner.encode_fast(text, true).map_err(|cause| anyhow!("cannot tokenize: {cause}"))?;
+        Ok(encoding.get_ids().to_vec())
+    }
+
+    /// The text of the first `limit` tokens.
+    pub fn cut<'a>(&self, text: &'a str, limit: usize) -> Result<&'a str> {
+        let text = &text[..text.floor_char_boundary(limit.saturating_mul(MAX_CHARS_PER_TOKEN))];
+        let encoding = self.inner.encode(text, false).map_err(|cause| anyhow!("cannot tokenize: {cause}"))?;
+        let end = encoding.get_offsets().get(limit).map_or(text.len(), |&(start, _)| start);
+        Ok(&text[..text.floor_char_boundary(end)])
     }
 
     /// The first `limit` tokens, without special ones.
@@ -66,7 +85,7 @@ impl Tokenizer {
     }
 
     /// The rows of embeddings that it needs. No text gives the mask token, for which bart-large-cnn has none.
-    pub(crate) fn size(&self) -> usize {
+    fn size(&self) -> usize {
         let usable = self.inner.get_vocab(true).into_iter().filter(|(token, _)| token != "<mask>" && token != "[MASK]");
         usable.map(|(_, id)| id as usize + 1).max().unwrap_or(0)
     }

@@ -20,6 +20,8 @@ pub struct Collator {
 pub enum Media {
     /// [`Step::features`], as rows of this width.
     Features { width: usize },
+    /// The mean of those rows, or zeros for a step that has none.
+    Means { width: usize },
     /// [`Step::pixels`], as one row of bytes.
     Pixels,
 }
@@ -75,6 +77,10 @@ impl Media {
                 let rows = send(&features.concat(), device).view([-1, width as i64]);
                 Packed::new(rows, features.iter().map(|own| own.len() / width))
             }
+            Self::Means { width } => {
+                let means: Vec<Vec<f32>> = steps().map(|step| mean_row(&step.features, width)).collect();
+                Packed::new(send(&means.concat(), device).view([-1, width as i64]), vec![1; means.len()])
+            }
             Self::Pixels => {
                 let pictures: Vec<&[u8]> = steps().map(|step| &step.pixels[..]).collect();
                 let rows = send(&pictures.concat(), device).view([pictures.len() as i64, -1]);
@@ -82,6 +88,15 @@ impl Media {
             }
         }
     }
+}
+
+fn mean_row(rows: &[f32], width: usize) -> Vec<f32> {
+    let count = (rows.len() / width) as f32;
+    let mut mean = vec![0.0; width];
+    for row in rows.chunks(width) {
+        mean.iter_mut().zip(row).for_each(|(mean, value)| *mean += value / count);
+    }
+    mean
 }
 
 impl Batch {

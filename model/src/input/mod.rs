@@ -9,6 +9,7 @@ mod choices;
 mod packed;
 mod packing;
 mod pairs;
+mod prefix_tree;
 mod step;
 mod text;
 
@@ -18,5 +19,6 @@ pub use self::choices::{Choices, Choosing, TrueChoices};
 pub use self::packed::{Packed, Selection};
 pub use self::packing::Packing;
 pub use self::pairs::{PairDraw, Pairing, Pairs, TruePairs};
-pub use self::step::{Example, Step};
+pub use self::prefix_tree::PrefixTree;
+pub use self::step::{Example, Plain, Step};
 pub use self::text::{Arrangement, Layout, TextFormat};

@@ -6,10 +6,21 @@ use crate::ordering::Order;
 pub struct Step {
     /// A tokenizer's, without special tokens, or a hash of each word. Empty when the method reads no text.
     pub tokens: Vec<u32>,
+    /// Those of its procedure's title, for a method that takes them apart.
+    pub title: Vec<u32>,
     /// What a frozen encoder or a detector made of its frames or its picture.
     pub features: Vec<f32>,
     /// Packed RGB, for an encoder that learns.
     pub pixels: Vec<u8>,
+    pub plain: Plain,
+}
+
+/// A step as people see it, for a method that writes prompts. Empty for any other.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Plain {
+    pub title: String,
+    pub text: String,
+    pub jpegs: Vec<Vec<u8>>,
 }
 
 /// Shown steps and their true order.

@@ -38,7 +38,7 @@ impl Layout {
     pub fn of_bare_steps(procedures: &[Vec<Step>], closing: u32, device: Device) -> Self {
         let mut draft = Draft::default();
         for step in procedures.iter().flatten() {
-            draft.append(None, [&step.tokens[..]], closing);
+            draft.append(&[], [&step.tokens[..]], closing);
         }
         draft.send(device)
     }
@@ -55,10 +55,10 @@ struct Draft {
 }
 
 impl Draft {
-    fn append<'a>(&mut self, start: Option<u32>, steps: impl IntoIterator<Item = &'a [u32]>, separator: u32) {
+    fn append<'a>(&mut self, opening: &[u32], steps: impl IntoIterator<Item = &'a [u32]>, separator: u32) {
         let tokens_before = self.tokens.len();
         let steps_before = self.steps.len();
-        self.tokens.extend(start);
+        self.tokens.extend(opening);
         for step in steps {
             let first = self.tokens.len();
             self.tokens.extend(step);
@@ -113,6 +113,23 @@ impl TextFormat {
         })
     }
 
+    /// Each procedure is a paragraph that opens with its title. Where that is too long, it is parted into several in the
+    /// order shown, each under the title. So only a step that does not fit by itself is cut.
+    pub fn under_titles(self) -> Arrangement {
+        Box::new(move |procedures, device| {
+            let mut draft = Draft::default();
+            for steps in procedures {
+                let title = &steps[0].title;
+                let opening =
+                    [&[self.start], &title[..title.len().min(self.max_length / 2)], &[self.separator]].concat();
+                let parts = parted(steps, self.max_length.saturating_sub(opening.len()));
+                draft.parts.push(parts.len());
+                parts.into_iter().for_each(|part| draft.append(&opening, part, self.separator));
+            }
+            draft.send(device)
+        })
+    }
+
     /// Each step is a paragraph.
     pub fn by_step(self) -> Arrangement {
         Box::new(move |procedures, device| {
@@ -149,7 +166,7 @@ impl TextFormat {
 
     fn append(self, steps: &[&[u32]], draft: &mut Draft) {
         let kept = self.longest_fitting_step(steps);
-        draft.append(Some(self.start), steps.iter().map(|step| &step[..kept.min(step.len())]), self.separator);
+        draft.append(&[self.start], steps.iter().map(|step| &step[..kept.min(step.len())]), self.separator);
     }
 
     /// The largest number of tokens that a step may keep, for the paragraph to fit.
@@ -157,6 +174,21 @@ impl TextFormat {
         let longest = steps.iter().map(|step| step.len()).max().unwrap_or(0);
         (0..=longest).rev().find(|&kept| self.fits(steps.iter().map(|step| step.len().min(kept)))).unwrap_or(0)
     }
+}
+
+/// Runs of steps that each take at most `room` positions, with their separators.
+fn parted(steps: &[Step], room: usize) -> Vec<Vec<&[u32]>> {
+    let mut parts: Vec<Vec<&[u32]>> = Vec::new();
+    for step in steps {
+        let tokens = &step.tokens[..step.tokens.len().min(room.saturating_sub(1))];
+        let has_room =
+            |part: &&mut Vec<&[u32]>| part.iter().map(|own| own.len() + 1).sum::<usize>() + tokens.len() < room;
+        match parts.last_mut().filter(has_room) {
+            Some(part) => part.push(tokens),
+            None => parts.push(vec![tokens]),
+        }
+    }
+    parts
 }
 
 #[cfg(test)]
@@ -171,5 +203,14 @@ mod tests {
         assert_eq!(kept(45), 29);
         // 1 + (2 + 1) + (5 + 1) + (5 + 1) = 16
         assert_eq!(kept(17), 5);
+    }
+
+    #[test]
+    fn under_titles_a_long_procedure_is_parted_and_keeps_its_tokens() {
+        let step = |length| Step { title: vec![9, 9], tokens: vec![7; length], ..Step::default() };
+        let format = TextFormat { start: 0, separator: 1, max_length: 12 };
+        let layout = format.under_titles()(&[[3, 3, 0, 30].map(step).into()], Device::Cpu);
+        assert_eq!(layout.tokens.packing.lengths().collect::<Vec<_>>(), [12, 5, 12]);
+        assert_eq!(layout.steps, [4..8, 8..12, 16..17, 21..29]);
     }
 }

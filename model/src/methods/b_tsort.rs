@@ -56,14 +56,14 @@ impl Method for BTSort {
         self.0.loss(lesson, pass)
     }
 
-    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let mut log_odds = self.0.judge(batch, &Pairs::within(batch, PairOdds::pairs)).into_iter();
         let sort = |steps| {
             let odds = PairOdds::new(steps, &mut log_odds);
             let sorted = odds.topological().into();
             Prediction { pairs: Some(odds), ..sorted }
         };
-        batch.steps.lengths().map(sort).collect()
+        Ok(batch.steps.lengths().map(sort).collect())
     }
 
     fn batch_share(&self, steps: usize) -> usize {

@@ -185,16 +185,16 @@ impl Method for Berson {
         ordering + pairs * PAIR_WEIGHT
     }
 
-    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let pass = &Pass::eval();
         let members = Pairs::within(batch, PairOdds::ordered_pairs);
         let pairs = Pairs::in_turn(batch, &members, Some(self.classifier.encoder.format));
         let encoded = self.encode(batch, pairs.map(|some| self.read(batch, &some, pass)).collect(), pass);
-        pointer_search(&batch.lengths(), self.beam, |prefixes| {
+        Ok(pointer_search(&batch.lengths(), self.beam, |prefixes| {
             let choices = Choices::after(&batch.steps, prefixes);
             let states = self.decode(&encoded, &choices, prefixes.iter().map(|prefix| prefix.procedure));
             choices.answer(&self.point(&encoded, states.lasts(), &choices))
-        })
+        }))
     }
 
     fn fits(&self, tokens: &[usize]) -> bool {

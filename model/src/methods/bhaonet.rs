@@ -13,7 +13,7 @@ use crate::compute::indices;
 use crate::encoders::TextEncoder;
 use crate::input::{Batch, Choosing, Collator, Lesson, Media, Packed};
 use crate::layers::{Pass, embedding_table};
-use crate::ordering::{NextSteps, Prediction, pointer_search};
+use crate::ordering::{Prediction, pointer_search};
 use crate::parts::{Pointer, StepVectors, ViewPooling};
 use crate::settings::{Count, Inputs, Size, TrainSettings};
 
@@ -120,12 +120,8 @@ impl Method for Bhaonet {
         self.pointer.loss(&self.encode(&lesson.batch, pass), lesson.choices(), pass)
     }
 
-    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
-        pointer_search(&batch.lengths(), self.beam, self.pointer.next_steps(self.encode(batch, &Pass::eval())))
-    }
-
-    fn next_steps(&self, batch: &Batch) -> Option<NextSteps<'_>> {
-        Some(self.pointer.next_steps(self.encode(batch, &Pass::eval())))
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
+        Ok(pointer_search(&batch.lengths(), self.beam, self.pointer.next_steps(self.encode(batch, &Pass::eval()))))
     }
 
     fn fits(&self, tokens: &[usize]) -> bool {

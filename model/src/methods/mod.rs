@@ -3,8 +3,8 @@
 mod registry;
 
 #[cfg(feature = "train")]
-pub use self::common::{Encoders, Method, predict_under_shuffles};
-pub use self::registry::{Entry, MethodSettings, Rank};
+pub use self::common::{Encoders, Method, Part, Server};
+pub use self::registry::{Entry, MethodSettings, Rank, StepForm};
 
 /// Declares each module, which has an `ENTRY`. A build without libtorch keeps their names alone.
 macro_rules! methods {
@@ -27,6 +27,8 @@ macro_rules! methods {
 methods! {
     vota,
     pairwise,
+    joint,
+    language_model,
     random,
     word_counts,
     b_tsort,

@@ -156,12 +156,12 @@ impl Method for Nacon {
         loss_of(&self.scores(&lesson.batch, pass), lesson)
     }
 
-    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let scores = self.scores(batch, &Pass::eval());
-        pointer_search(&batch.lengths(), self.beam, |prefixes| {
+        Ok(pointer_search(&batch.lengths(), self.beam, |prefixes| {
             let choices = Choices::after(&batch.steps, prefixes);
             choices.answer(&point(batch, &scores, &choices))
-        })
+        }))
     }
 }
 

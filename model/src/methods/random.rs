@@ -58,8 +58,8 @@ impl Method for Random {
         Tensor::from(-procedures.lengths().map(log_probability).sum::<f64>() / procedures.count() as f64)
     }
 
-    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
-        batch.procedures.iter().map(|steps| self.draw(steps)).collect()
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
+        Ok(batch.procedures.iter().map(|steps| self.draw(steps)).collect())
     }
 
     fn gives_odds(&self) -> bool {

@@ -146,12 +146,8 @@ impl Method for ReBart {
         lesson.choices().loss_per_choice(&encoded.point(&states, choices))
     }
 
-    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
-        pointer_search(&batch.lengths(), self.beam, self.chooser(batch))
-    }
-
-    fn next_steps(&self, batch: &Batch) -> Option<NextSteps<'_>> {
-        Some(self.chooser(batch))
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
+        Ok(pointer_search(&batch.lengths(), self.beam, self.chooser(batch)))
     }
 
     fn fits(&self, tokens: &[usize]) -> bool {

@@ -202,11 +202,11 @@ impl Method for Svo {
             + self.loss_of_successors(&clips, lesson)
     }
 
-    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let clips = self.encode(batch, &Pass::eval());
         let memory = self.memory(&clips);
         let successors = self.successors(&clips).exp();
-        summing_search(&batch.lengths(), self.beam, |prefixes| {
+        Ok(summing_search(&batch.lengths(), self.beam, |prefixes| {
             let choices = Choices::after(&batch.steps, prefixes);
             let states =
                 self.decoder.lasts(self.written(&clips, &choices), &choices.packing, &choices.own_sequences(&memory));
@@ -218,7 +218,7 @@ impl Method for Svo {
                 chances += successors.index_select(0, &indices(lasts, batch.device()));
             }
             choices.answer(&(chances / 2.0))
-        })
+        }))
     }
 
     fn fits(&self, tokens: &[usize]) -> bool {

@@ -63,8 +63,8 @@ impl Method for Toy {
         self.pointer.loss(&self.encode(&lesson.batch, pass), lesson.choices(), pass)
     }
 
-    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let steps = self.encode(batch, &Pass::eval());
-        pointer_search(&batch.lengths(), self.beam, self.pointer.next_steps(steps))
+        Ok(pointer_search(&batch.lengths(), self.beam, self.pointer.next_steps(steps)))
     }
 }

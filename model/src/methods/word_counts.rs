@@ -149,7 +149,7 @@ impl Method for WordCounts {
     }
 
     /// Under a softmax of the places, the most likely order is the sorted one.
-    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let logits: Vec<f64> = self.places(batch).iter().map(|place| -SHARPNESS * place).collect();
         let next_steps = |prefix: &Prefix| {
             let logits = &logits[batch.steps.spans()[prefix.procedure].clone()];
@@ -157,7 +157,7 @@ impl Method for WordCounts {
             let total = unplaced.map(|(_, logit)| logit.exp()).sum::<f64>().ln();
             logits.iter().map(|logit| logit - total).collect()
         };
-        pointer_search(&batch.lengths(), self.beam, |prefixes| prefixes.iter().map(next_steps).collect())
+        Ok(pointer_search(&batch.lengths(), self.beam, |prefixes| prefixes.iter().map(next_steps).collect()))
     }
 }
 

@@ -47,6 +47,8 @@ pub struct Alarm {
     pub threshold: f64,
     /// The true orders that it was set on.
     pub n: usize,
+    /// The share of moved steps that it finds in those orders, if any has a length for that.
+    pub moved: Option<Share>,
 }
 
 struct Judged<'a> {
@@ -56,7 +58,7 @@ struct Judged<'a> {
 }
 
 fn judged(outcomes: &[Outcome]) -> impl Iterator<Item = Judged<'_>> {
-    outcomes.iter().filter_map(|Outcome { prediction, truth, group }| {
+    outcomes.iter().filter(|one| !one.prediction.is_guess).filter_map(|Outcome { prediction, truth, group }| {
         Some(Judged { odds: prediction.odds()?, truth: truth.order.positions(), group: *group })
     })
 }
@@ -67,7 +69,9 @@ impl Alarm {
         let mut evidence: Vec<f64> = judged(validation).map(|one| Suspect::of(one.odds, one.truth).evidence).collect();
         evidence.sort_by(|a, b| b.total_cmp(a));
         let n = evidence.len();
-        Self { threshold: evidence.get(((n + 1) / ONE_IN).saturating_sub(1)).copied().unwrap_or(0.0), n }
+        let threshold = evidence.get(((n + 1) / ONE_IN).saturating_sub(1)).copied().unwrap_or(0.0);
+        let alarm = Self { threshold, n, moved: None };
+        Self { moved: Fault::MOVED.share_found(validation, alarm), ..alarm }
     }
 
     /// With fewer true orders, even their highest evidence is exceeded more than one time in [`ONE_IN`].
@@ -101,42 +105,63 @@ pub struct Share {
     pub interval: [f64; 2],
 }
 
-/// `from` and `to` are places, and a fault is planted by an edit of the true order.
-type Edit = fn(&mut Vec<usize>, usize, usize);
+/// An edit of the true order, from one place to another.
+#[derive(Clone, Copy)]
+struct Fault {
+    edit: fn(&mut Vec<usize>, usize, usize),
+    /// Of the two places and the number of steps.
+    applies: fn(usize, usize, usize) -> bool,
+    must_be_named: bool,
+}
+
+impl Fault {
+    const MOVED: Self = Self {
+        edit: |order, from, to| {
+            let step = order.remove(from);
+            order.insert(to, step);
+        },
+        applies: |from, to, _| from.abs_diff(to) >= FAR,
+        must_be_named: false,
+    };
+
+    fn swap(applies: fn(usize, usize, usize) -> bool) -> Self {
+        Self { edit: |order, from, to| order.swap(from, to), applies, must_be_named: false }
+    }
+
+    fn share_found(self, outcomes: &[Outcome], alarm: Alarm) -> Option<Share> {
+        let row = |Judged { odds, truth, group }| {
+            let steps = truth.len();
+            let places = (0..steps).flat_map(|from| (0..steps).map(move |to| (from, to)));
+            let is_found = |(from, to)| {
+                let mut given = truth.to_vec();
+                (self.edit)(&mut given, from, to);
+                let suspect = Suspect::of(odds, &given);
+                f64::from(alarm.is_raised_by(suspect) && (!self.must_be_named || suspect.place == to))
+            };
+            let found: Vec<f64> = places.filter(|&(from, to)| (self.applies)(from, to, steps)).map(is_found).collect();
+            (group, [found.iter().sum::<f64>() / found.len() as f64, 1.0])
+        };
+        let tallies: Tallies<2> = fit_for_faults(outcomes).map(row).collect();
+        let found = tallies.estimate(|[alarms, n]| [alarms / n], [SHARE])?;
+        Some(Share { value: found.values[0], interval: found.intervals[0] })
+    }
+}
+
+fn fit_for_faults(outcomes: &[Outcome]) -> impl Iterator<Item = Judged<'_>> {
+    judged(outcomes).filter(|one| PLANTED_STEPS.contains(&one.truth.len()))
+}
 
 impl Detection {
     /// `None` without a procedure of a fitting length.
     pub fn of(outcomes: &[Outcome], alarm: Alarm) -> Option<Self> {
-        let fitting: Vec<_> = judged(outcomes).filter(|one| PLANTED_STEPS.contains(&one.truth.len())).collect();
-        let share = |edit: Edit, applies: fn(usize, usize, usize) -> bool, must_be_named: bool| {
-            let row = |&Judged { odds, truth, group }: &Judged| {
-                let steps = truth.len();
-                let places = (0..steps).flat_map(|from| (0..steps).map(move |to| (from, to)));
-                let is_found = |(from, to)| {
-                    let mut given = truth.to_vec();
-                    edit(&mut given, from, to);
-                    let suspect = Suspect::of(odds, &given);
-                    f64::from(alarm.is_raised_by(suspect) && (!must_be_named || suspect.place == to))
-                };
-                let found: Vec<f64> = places.filter(|&(from, to)| applies(from, to, steps)).map(is_found).collect();
-                (group, [found.iter().sum::<f64>() / found.len() as f64, 1.0])
-            };
-            let tallies: Tallies<2> = fitting.iter().map(row).collect();
-            let found = tallies.estimate(|[alarms, n]| [alarms / n], [SHARE])?;
-            Some(Share { value: found.values[0], interval: found.intervals[0] })
-        };
-        let swap: Edit = |order, from, to| order.swap(from, to);
-        let shift: Edit = |order, from, to| {
-            let step = order.remove(from);
-            order.insert(to, step);
-        };
+        let share = |fault: Fault| fault.share_found(outcomes, alarm);
         Some(Self {
-            n: fitting.len(),
-            false_alarms: share(swap, |from, to, _| from + to == 0, false)?,
-            neighbours_swapped: share(swap, |from, to, _| from + 1 == to, false)?,
-            ends_exchanged: share(swap, |from, to, steps| from == 0 && to + 1 == steps, false)?,
-            moved: share(shift, |from, to, _| from.abs_diff(to) >= FAR, false)?,
-            moved_and_named: share(shift, |from, to, _| from.abs_diff(to) >= FAR, true)?,
+            n: fit_for_faults(outcomes).count(),
+            false_alarms: share(Fault::swap(|from, to, _| from + to == 0))?,
+            neighbours_swapped: share(Fault::swap(|from, to, _| from + 1 == to))?,
+            ends_exchanged: share(Fault::swap(|from, to, steps| from == 0 && to + 1 == steps))?,
+            moved: share(Fault::MOVED)?,
+            moved_and_named: share(Fault { must_be_named: true, ..Fault::MOVED })?,
         })
     }
 }
@@ -176,6 +201,7 @@ mod tests {
             let detection = Detection::of(&outcomes(1_500, skill, &mut rng), alarm).unwrap();
             assert!((0.03..0.07).contains(&detection.false_alarms.value), "{detection:?}");
             assert!(found.contains(&detection.ends_exchanged.value) && found.contains(&detection.moved.value));
+            assert!((alarm.moved.unwrap().value - detection.moved.value).abs() < 0.03, "{alarm:?}");
             assert!(detection.moved_and_named.value <= detection.moved.value);
         }
     }
@@ -187,6 +213,6 @@ mod tests {
         assert!(
             !alarm.is_calibrated() && judged(&few).all(|one| !alarm.is_raised_by(Suspect::of(one.odds, one.truth)))
         );
-        assert_eq!(Alarm::set_on(&[]), Alarm { threshold: 0.0, n: 0 });
+        assert_eq!(Alarm::set_on(&[]), Alarm::default());
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Outcome, PAIR_BEAM, PairOdds, PairSearch, Prediction, Scored};
+use super::{Outcome, PAIR_BEAM, PairOdds, PairSearch, Prediction, Replies};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -12,22 +12,14 @@ pub enum Combination {
     MostProbable,
     /// The best order under the mean of the models' pair probabilities.
     Average,
-    /// The first model's beam, scored again with the others' pair probabilities.
-    Rerank,
 }
 
 impl Combination {
-    /// The weight of the pairs in re-ranking, chosen on the validation split of wikiHow's general procedures.
-    pub const WEIGHT: f64 = 1.0;
-
     /// `members` are of the same shown steps. `None` if there are none, or if one lacks the pairs that are asked for.
-    pub fn apply(self, members: &[&Prediction], weight: f64) -> Option<Prediction> {
-        if self == Self::Rerank {
-            return rerank(members.first()?, &members[1..], weight);
-        }
+    pub fn apply(self, members: &[&Prediction]) -> Option<Prediction> {
         let all_odds: Option<Vec<&PairOdds>> = members.iter().map(|member| member.pairs.as_ref()).collect();
         if self == Self::Average {
-            return Some(PairOdds::average(&all_odds?).search(PairSearch::Exact, PAIR_BEAM));
+            return all_odds.map(|_| average(members));
         }
         // A product over pairs does not add up to 1 over orders, as a pointer's probabilities do. To meet one, it is
         // divided by the total of the beam's orders.
@@ -44,16 +36,12 @@ impl Combination {
     }
 }
 
-/// A pointer's score is a sum over N - 1 choices, and the pairs' over N / 2 times as many, so theirs is scaled down.
-fn rerank(first: &Prediction, judges: &[&Prediction], weight: f64) -> Option<Prediction> {
-    let odds = PairOdds::average(&judges.iter().map(|judge| judge.pairs.as_ref()).collect::<Option<Vec<_>>>()?);
-    let scale = weight * 2.0 / first.order.positions().len() as f64;
-    let best = Scored { order: first.order.clone(), score: first.score };
-    let mut beam: Vec<Scored> = std::iter::once(best).chain(first.runners_up.iter().cloned()).collect();
-    beam.iter_mut().for_each(|candidate| candidate.score += scale * odds.score(&candidate.order));
-    beam.sort_by(|a, b| b.score.total_cmp(&a.score));
-    let best = beam.remove(0).into();
-    Some(Prediction { runners_up: beam, implied_pairs: Some(odds), ..best })
+/// Each member's odds are calibrated first, or the most overconfident would decide.
+fn average(members: &[&Prediction]) -> Prediction {
+    let odds: Vec<PairOdds> = members.iter().filter_map(|member| member.calibrated_odds()).collect();
+    let mean = PairOdds::average(&odds.iter().collect::<Vec<_>>());
+    let replies = Replies::total(members.iter().copied());
+    Prediction { replies, ..mean.search(PairSearch::Exact, PAIR_BEAM) }
 }
 
 /// How many procedures the members order perfectly (Figure 5).

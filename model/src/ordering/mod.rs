@@ -6,6 +6,7 @@
 mod alarm;
 mod beam;
 mod bootstrap;
+mod calibration;
 mod comparison;
 mod ensemble;
 mod metrics;
@@ -17,12 +18,13 @@ mod scores;
 
 pub use alarm::{Alarm, Detection, Share, Suspect};
 pub use beam::{NextScores, NextSteps, Prefix, Scored, beam_search, pointer_search, summing_search};
+pub use calibration::{Bin, Calibration, Gauge, Reliability};
 pub use comparison::{Contrast, Figure, Figures, Measure, Subset, figures};
 pub use ensemble::{Agreement, Combination};
 pub use metrics::Metrics;
 pub use order::{Order, Shuffle, Truth};
 pub use pairs::{EXACT_SEARCH_LIMIT, PAIR_BEAM, PairOdds, PairSearch};
-pub use prediction::{Prediction, Summaries};
+pub use prediction::{Prediction, Replies, Summaries};
 pub use retrieval::Retrieval;
 pub use scores::{BeamMisses, Group, Outcome, PairScores, PairSubsets, Scores, SubsetScores};
 

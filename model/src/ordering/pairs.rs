@@ -25,6 +25,10 @@ pub struct PairOdds {
     log_odds: Vec<f64>,
 }
 
+pub(super) fn sigmoid(log_odds: f64) -> f64 {
+    1.0 / (1.0 + (-log_odds).min(700.0).exp())
+}
+
 impl PairOdds {
     /// Every `(a, b)` with `a < b`.
     pub fn pairs(steps: usize) -> impl Iterator<Item = (usize, usize)> {
@@ -56,8 +60,12 @@ impl PairOdds {
         Self::new(self.steps, Self::pairs(self.steps).map(|(a, b)| self.log_odds(earlier[a], earlier[b])))
     }
 
+    pub(super) fn map(&self, change: impl Fn(f64) -> f64) -> Self {
+        Self::new(self.steps, Self::pairs(self.steps).map(|(a, b)| change(self.log_odds(a, b))))
+    }
+
     pub fn probability(&self, first: usize, second: usize) -> f64 {
-        1.0 / (1.0 + self.log_odds(second, first).min(700.0).exp())
+        sigmoid(self.log_odds(first, second))
     }
 
     /// `[steps, steps]`: the log-probability that the row's step comes before the column's; 0 on the diagonal.
@@ -109,6 +117,11 @@ impl PairOdds {
         let best = exact.filter(|_| search == PairSearch::Exact).unwrap_or_else(|| runners_up[0].clone());
         runners_up.retain(|other| other.order != best.order);
         Prediction { runners_up, pairs: Some(self), beam_missed, ..best.into() }
+    }
+
+    /// For a method that is not the paper's, so that what the paper's beam would miss is of no interest.
+    pub fn best(self, width: usize) -> Prediction {
+        Prediction { beam_missed: None, ..self.search(PairSearch::Exact, width) }
     }
 
     /// The paper's search. Placing a step settles its pairs with all unplaced steps, so they count at once.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Order, PairOdds, Scored};
+use super::{Calibration, Order, PairOdds, Scored};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prediction {
@@ -19,6 +19,11 @@ pub struct Prediction {
     pub beam_missed: Option<bool>,
     /// Whether the order was drawn by lot. It is then scored as chance is, and not by its luck.
     pub is_guess: bool,
+    /// Given by a model that is asked in words.
+    pub replies: Option<Replies>,
+    /// That of its run, by which its odds become probabilities.
+    #[serde(skip)]
+    pub calibration: Option<Calibration>,
     /// Given by the models that embed both modalities in one space.
     #[serde(skip)]
     pub summaries: Option<Summaries>,
@@ -31,14 +36,37 @@ pub struct Summaries {
     pub text: Vec<Vec<f32>>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replies {
+    pub n: usize,
+    /// Those that were no order of the steps.
+    pub bad: usize,
+}
+
+impl Replies {
+    pub fn total<'a>(predictions: impl IntoIterator<Item = &'a Prediction>) -> Option<Self> {
+        let each = predictions.into_iter().filter_map(|prediction| prediction.replies);
+        each.reduce(|sum, own| Self { n: sum.n + own.n, bad: sum.bad + own.bad })
+    }
+
+    pub fn are_all_bad(self) -> bool {
+        self.bad == self.n
+    }
+}
+
 impl Prediction {
     pub fn odds(&self) -> Option<&PairOdds> {
         self.pairs.as_ref().or(self.implied_pairs.as_ref())
     }
 
+    pub(super) fn calibrated_odds(&self) -> Option<PairOdds> {
+        Some(self.odds()?.map(|odds| self.calibration.map_or(odds, |calibration| calibration.apply(odds))))
+    }
+
     /// For each step of the order but the last, the probability that it comes before the next.
     pub fn confidence(&self) -> Vec<f64> {
-        let of_pair = |pair: &[usize]| self.odds().map_or(0.5, |odds| odds.probability(pair[0], pair[1]));
+        let odds = self.calibrated_odds();
+        let of_pair = |pair: &[usize]| odds.as_ref().map_or(0.5, |odds| odds.probability(pair[0], pair[1]));
         self.order.positions().windows(2).map(of_pair).collect()
     }
 
@@ -51,13 +79,17 @@ impl Prediction {
             let first_equal = unused.iter().position(|&other| other == step || steps[other] == steps[step]);
             numbers[step] = unused.remove(first_equal.expect("equals have as many numbers as there are of them"));
         }
-        let numbers = Order::new(numbers).expect("each number is used once");
-        let renumbered = |other: &Scored| Scored { order: other.order.renumbered(&numbers), score: other.score };
+        self.renumbered(&Order::new(numbers).expect("each number is used once"))
+    }
+
+    /// The same answer, when each shown position has the number that `numbers` gives it.
+    pub fn renumbered(self, numbers: &Order) -> Self {
+        let renumbered = |other: &Scored| Scored { order: other.order.renumbered(numbers), score: other.score };
         Self {
-            order: self.order.renumbered(&numbers),
+            order: self.order.renumbered(numbers),
             runners_up: self.runners_up.iter().map(renumbered).collect(),
-            pairs: self.pairs.map(|odds| odds.renumbered(&numbers)),
-            implied_pairs: self.implied_pairs.map(|odds| odds.renumbered(&numbers)),
+            pairs: self.pairs.map(|odds| odds.renumbered(numbers)),
+            implied_pairs: self.implied_pairs.map(|odds| odds.renumbered(numbers)),
             ..self
         }
     }
@@ -73,6 +105,8 @@ impl From<Scored> for Prediction {
             implied_pairs: None,
             beam_missed: None,
             is_guess: false,
+            replies: None,
+            calibration: None,
             summaries: None,
         }
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{Range, SHARE, Tallies, of_differences};
-use super::{Metrics, PairOdds, Prediction, Retrieval, Truth};
+use super::{Metrics, PairOdds, Prediction, Reliability, Replies, Retrieval, Truth};
 use crate::random::Rng;
 
 /// WikiHVO-short holds the procedures of this many steps or fewer.
@@ -43,6 +43,10 @@ pub struct Scores {
     pub beam: Option<BeamMisses>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retrieval: Option<Retrieval>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calibration: Option<Reliability>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replies: Option<Replies>,
 }
 
 /// Of the `n` procedures short enough for the exact search, those whose best order the beam does not find.
@@ -107,6 +111,8 @@ impl Scores {
             pairs: pairs.map(|(adjacent, all)| PairSubsets { adjacent, all }),
             beam: Some(beam).filter(|beam| beam.n > 0),
             retrieval: Retrieval::of(outcomes),
+            calibration: Reliability::of(outcomes),
+            replies: Replies::total(outcomes.iter().map(|outcome| &outcome.prediction)),
         }
     }
 }

@@ -225,13 +225,13 @@ fn the_ensemble_takes_the_surer_order_or_the_mean_probabilities() {
     let sure = judged([4.0, 4.0, 0.1]);
     let unsure = judged([-0.5, 1.0, -2.0]);
     for members in [[&sure, &unsure], [&unsure, &sure]] {
-        assert_eq!(Combination::MostProbable.apply(&members, 1.0).unwrap().order, order(&[0, 1, 2]));
-        let mean = Combination::Average.apply(&members, 1.0).unwrap();
+        assert_eq!(Combination::MostProbable.apply(&members).unwrap().order, order(&[0, 1, 2]));
+        let mean = Combination::Average.apply(&members).unwrap();
         assert_eq!(mean.order, order(&[0, 2, 1]));
         // The mean of 0.982 and 0.378.
         assert!((mean.pairs.unwrap().log_odds(0, 1) - (0.6798f64 / 0.3202).ln()).abs() < 1e-3);
     }
-    let certain = Combination::Average.apply(&[&judged([900.0; 3]), &judged([900.0; 3])], 1.0).unwrap();
+    let certain = Combination::Average.apply(&[&judged([900.0; 3]), &judged([900.0; 3])]).unwrap();
     assert!(certain.pairs.unwrap().log_odds(0, 1).is_finite());
 }
 
@@ -240,9 +240,9 @@ fn a_model_of_pairs_meets_a_pointer_as_a_distribution_over_orders() {
     // Its best order has the product 0.39, and the six orders have 0.80 together: 0.49.
     let pairs = judged([1.0; 3]);
     let pointer = |probability: f64| Prediction::from(Scored { order: order(&[2, 1, 0]), score: probability.ln() });
-    let winner = |probability| Combination::MostProbable.apply(&[&pointer(probability), &pairs], 1.0).unwrap().order;
+    let winner = |probability| Combination::MostProbable.apply(&[&pointer(probability), &pairs]).unwrap().order;
     assert_eq!([winner(0.47), winner(0.5)], [order(&[0, 1, 2]), order(&[2, 1, 0])]);
-    assert!(Combination::Average.apply(&[&pointer(0.5), &pairs], 1.0).is_none());
+    assert!(Combination::Average.apply(&[&pointer(0.5), &pairs]).is_none());
 }
 
 #[test]
@@ -307,17 +307,6 @@ fn a_topological_sort_restores_any_consistent_order_and_favours_none_among_coin_
         };
         assert!((0..10_000).map(trial).sum::<f64>().abs() / 10_000.0 < 0.015);
     }
-}
-
-#[test]
-fn reranking_chooses_within_the_beam_as_far_as_its_weight_lets_it() {
-    let second = Scored { order: order(&[1, 0, 2]), score: -2.0 };
-    let pointer = Prediction { runners_up: vec![second], ..Scored { order: order(&[0, 1, 2]), score: -1.0 }.into() };
-    // The pairs want 2, 1, 0, which the beam lacks. They prefer its second order by 3, which counts 2/3 for 3 steps.
-    let judge = PairOdds::new(3, [-3.0; 3]).search(PairSearch::Exact, 8);
-    let winner = |weight| Combination::Rerank.apply(&[&pointer, &judge], weight).unwrap().order;
-    assert_eq!([0.0, 0.49, 0.51, 100.0].map(winner), [[0, 1, 2], [0, 1, 2], [1, 0, 2], [1, 0, 2]].map(|at| order(&at)));
-    assert!(Combination::Rerank.apply(&[&judge, &pointer], 1.0).is_none());
 }
 
 #[test]

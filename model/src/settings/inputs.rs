@@ -9,15 +9,21 @@ use super::Count;
 /// The most tokens and frames in a step. They size tables of positions, so runs depend on them.
 pub const MAX_TOKENS: usize = 1022;
 pub const MAX_FRAMES: usize = 64;
+/// A title is cut after so many.
+pub const MAX_TITLE_TOKENS: usize = 32;
 
 /// The settings under `inputs`. A method leaves those that it has no use for at `None`, and then they cannot be set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
     pub text: bool,
+    /// Whether it reads the procedure's title with the steps' text.
+    pub title: Option<bool>,
     pub vision: Option<bool>,
     /// A Hugging Face name with an optional `@revision`, or a folder.
     pub text_encoder: Option<String>,
     pub vision_encoder: Option<String>,
+    /// The address of a chat server, whose model then takes the place of the encoders. Empty for none.
+    pub server: Option<String>,
     pub step_text: StepText,
     /// A step's text is cut after this many tokens.
     pub max_tokens: Count<MAX_TOKENS>,
@@ -28,16 +34,18 @@ impl Inputs {
     pub fn words() -> Self {
         Self {
             text: true,
+            title: None,
             vision: None,
             text_encoder: None,
             vision_encoder: None,
+            server: None,
             step_text: StepText::Full,
             max_tokens: Count(1_000),
         }
     }
 
     pub fn text(encoder: &str) -> Self {
-        Self { text_encoder: Some(encoder.into()), max_tokens: Count(60), ..Self::words() }
+        Self { title: Some(false), text_encoder: Some(encoder.into()), max_tokens: Count(60), ..Self::words() }
     }
 
     pub fn and_vision(self, encoder: &str) -> Self {
@@ -46,12 +54,20 @@ impl Inputs {
 
     /// `None` if text is turned off.
     pub fn text_input(&self) -> Option<TextInput<'_>> {
-        let input = self.text_encoder.as_deref().map_or(TextInput::Words, TextInput::Tokens);
-        self.text.then_some(input)
+        let encoder = self.text_encoder.as_deref().filter(|_| self.server().is_none());
+        self.text.then_some(encoder.map_or(TextInput::Words, TextInput::Tokens))
+    }
+
+    pub fn server(&self) -> Option<&str> {
+        self.server.as_deref().filter(|address| !address.is_empty())
+    }
+
+    pub fn reads_title(&self) -> bool {
+        self.text && self.title == Some(true)
     }
 
     pub fn sees_media(&self) -> bool {
-        self.vision == Some(true)
+        self.vision == Some(true) && (self.vision_encoder.is_some() || self.server().is_some())
     }
 }
 
@@ -83,6 +99,15 @@ pub enum VisualInput<'a> {
     Pixels(Framing),
     /// A detector's regions of the picture, from this file.
     Regions(&'a Path),
+    /// The clip's frames or the picture, as they are stored.
+    Jpegs,
+}
+
+impl VisualInput<'_> {
+    /// Whether it takes a clip's frames in preference to a picture.
+    pub fn takes_frames(self) -> bool {
+        matches!(self, Self::Frames(_) | Self::Jpegs)
+    }
 }
 
 /// How a picture becomes an encoder's square input.

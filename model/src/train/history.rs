@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ordering::{Alarm, Scores};
+use crate::ordering::{Gauge, Scores};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
@@ -27,13 +27,14 @@ pub struct EpochReport {
     /// From 1.
     pub epoch: usize,
     pub steps: usize,
-    pub loss: f64,
+    /// `None` for a method that learns nothing.
+    pub loss: Option<f64>,
     /// Spent on updates since the run began, and the part of that spent waiting for data.
     pub seconds: f64,
     pub seconds_waiting: f64,
     pub validation: Scores,
-    #[serde(default)]
-    pub alarm: Alarm,
+    #[serde(default, rename = "alarm")]
+    pub gauge: Gauge,
 }
 
 impl EpochReport {

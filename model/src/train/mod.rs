@@ -25,7 +25,7 @@ use crate::compute::{Compute, OutOfMemory, guarded, name_of, read};
 use crate::input::load_ahead;
 use crate::layers::Pass;
 use crate::methods::Method;
-use crate::ordering::{Alarm, Scores};
+use crate::ordering::{Gauge, Scores};
 use crate::settings::{Count, TrainSettings};
 use crate::weights::Weights;
 
@@ -39,6 +39,8 @@ pub trait Observer {
     fn updated(&mut self, point: Option<&StepReport>) -> Result<()>;
     /// The first time that a batch has to be cut into pieces.
     fn ran_out_of_memory(&mut self);
+    /// Validation has scored so many `more` of its `total` procedures.
+    fn validating(&mut self, _more: usize, _total: usize) {}
     fn validated(&mut self, report: &EpochReport) -> Result<()>;
     /// Asked after each update; training then saves and returns.
     fn wants_to_stop(&self) -> bool;
@@ -83,7 +85,7 @@ impl Training<'_> {
     /// On a CPU with the same number of threads, a run that is stopped anywhere and continued ends with the same
     /// weights as an unbroken one.
     pub fn run(&self, observer: &mut dyn Observer) -> Result<Ending> {
-        ensure!(self.train.examples.count() > 0, "there is nothing to train on");
+        ensure!(self.train.examples.count() > 0 || !self.method.learns(), "there is nothing to train on");
         if self.weights.learned_count() == 0 {
             return self.solve(observer);
         }
@@ -107,7 +109,7 @@ impl Training<'_> {
             if !self.train_epoch(&mut state, observer)? {
                 return Ok(Ending::Stopped { steps: state.at.steps });
             }
-            observer.validated(self.validate(&mut state.at)?)?;
+            self.validate(&mut state.at, observer)?;
             if state.at.steps == state.total || state.at.history.has_stalled(self.settings.patience) {
                 return Ok(Ending::Finished(state.at.history));
             }
@@ -117,19 +119,21 @@ impl Training<'_> {
 
     /// A method without gradients has one epoch of no updates.
     fn solve(&self, observer: &mut dyn Observer) -> Result<Ending> {
-        let examples = self.train.examples;
         let mut at = Position::default();
         observer.started(0, 0, &at.history)?;
-        let began = Instant::now();
-        self.method.solve(&mut (0..examples.count()).map(|procedure| examples.load(procedure)))?;
-        at.seconds = began.elapsed().as_secs_f64();
-        let loader = Loader::new(self.train, self.method.collator(), self.weights.device(), self.seed, usize::MAX);
-        for batches in self.plan(0) {
-            for lesson in loader.load(&batches, 0)?.iter().flatten() {
-                at.in_epoch.add(read(&self.method.loss(lesson, &Pass::eval()))[0]);
+        if self.method.learns() {
+            let examples = self.train.examples;
+            let began = Instant::now();
+            self.method.solve(&mut (0..examples.count()).map(|procedure| examples.load(procedure)))?;
+            at.seconds = began.elapsed().as_secs_f64();
+            let loader = Loader::new(self.train, self.method.collator(), self.weights.device(), self.seed, usize::MAX);
+            for batches in self.plan(0) {
+                for lesson in loader.load(&batches, 0)?.iter().flatten() {
+                    at.in_epoch.add(read(&self.method.loss(lesson, &Pass::eval()))[0]);
+                }
             }
         }
-        observer.validated(self.validate(&mut at)?)?;
+        self.validate(&mut at, observer)?;
         Ok(Ending::Finished(at.history))
     }
 
@@ -273,22 +277,25 @@ impl Training<'_> {
         Ok(Some(state.at.history.curve.push_mut(point)))
     }
 
-    fn validate<'p>(&self, at: &'p mut Position) -> Result<&'p EpochReport> {
-        let outcomes = Scoring::new(self.method, self.weights.device()).evaluate(self.validation, |_| {})?;
+    fn validate(&self, at: &mut Position, observer: &mut dyn Observer) -> Result<()> {
+        let on_batch = |more| observer.validating(more, self.validation.examples.count());
+        let mut outcomes = Scoring::new(self.method, self.weights.device()).evaluate(self.validation, on_batch)?;
+        let gauge = Gauge::set_on(&outcomes);
+        outcomes.iter_mut().for_each(|outcome| outcome.prediction.calibration = gauge.calibration);
         let report = EpochReport {
             epoch: at.history.epochs.len() + 1,
             steps: at.steps,
-            loss: at.in_epoch.take_mean(),
+            loss: self.method.learns().then(|| at.in_epoch.take_mean()),
             seconds: at.seconds,
             seconds_waiting: at.seconds_waiting,
             validation: Scores::of(&outcomes),
-            alarm: Alarm::set_on(&outcomes),
+            gauge,
         };
         let epoch = at.history.epochs.push_mut(report).epoch;
         if at.history.best().is_some_and(|best| best.epoch == epoch) {
             checkpoint::write_checked(self.best, &self.weights.model())?;
         }
-        Ok(&at.history.epochs[epoch - 1])
+        observer.validated(&at.history.epochs[epoch - 1])
     }
 
     fn tensors(&self, optimizer: &AdamW) -> Vec<(String, Tensor)> {

@@ -1,14 +1,12 @@
 //! Predicting many procedures, in batches of like lengths that loader threads make ahead.
 
-use std::num::NonZeroUsize;
-
 use anyhow::{Result, anyhow};
 
 use super::Survey;
 use super::examples::Footprint;
 use crate::compute::{Device, OutOfMemory, guarded, in_halves, name_of};
 use crate::input::{Batch, load_ahead};
-use crate::methods::{Method, predict_under_shuffles};
+use crate::methods::Method;
 use crate::ordering::{Outcome, Prediction, Shuffle};
 
 /// The most that a batch holds, unless it is of one procedure.
@@ -35,23 +33,15 @@ impl Room {
 pub struct Scoring<'a> {
     method: &'a dyn Method,
     device: Device,
-    shuffles: NonZeroUsize,
-    /// Of the search under several shuffles.
-    beam: usize,
 }
 
 impl<'a> Scoring<'a> {
     pub fn new(method: &'a dyn Method, device: Device) -> Self {
-        Self { method, device, shuffles: NonZeroUsize::MIN, beam: 1 }
-    }
-
-    /// Shows each procedure to the model in so many ways.
-    pub fn under_shuffles(self, shuffles: NonZeroUsize, beam: usize) -> Self {
-        Self { shuffles, beam, ..self }
+        Self { method, device }
     }
 
     /// Predicts every procedure under its scoring shuffle. `on_batch` is told how many more are done.
-    pub fn evaluate(&self, survey: &Survey, on_batch: impl Fn(usize)) -> Result<Vec<Outcome>> {
+    pub fn evaluate(&self, survey: &Survey, on_batch: impl FnMut(usize)) -> Result<Vec<Outcome>> {
         let examples = survey.examples;
         let shuffle_of =
             |procedure: usize| Shuffle::for_scoring(&examples.id(procedure), survey.footprints[procedure].steps);
@@ -68,7 +58,7 @@ impl<'a> Scoring<'a> {
         &self,
         survey: &Survey,
         shuffle_of: impl Fn(usize) -> Shuffle + Sync,
-        on_batch: impl Fn(usize),
+        mut on_batch: impl FnMut(usize),
     ) -> Result<Vec<Prediction>> {
         let collator = self.method.collator();
         let device = self.device;
@@ -83,9 +73,9 @@ impl<'a> Scoring<'a> {
             |procedures| load(procedures),
             |loaded| {
                 for (procedures, batch) in plan.iter().zip(loaded) {
-                    let found = match batch.and_then(|batch| guarded(|| Ok(self.predict_batch(&batch)))) {
+                    let found = match batch.and_then(|batch| guarded(|| self.predict_batch(&batch))) {
                         Err(error) if error.is::<OutOfMemory>() => {
-                            in_halves(procedures, &|some| Ok(self.predict_batch(&load(some)?)))
+                            in_halves(procedures, &|some| self.predict_batch(&load(some)?))
                         }
                         found => found,
                     };
@@ -100,11 +90,10 @@ impl<'a> Scoring<'a> {
         Ok(predictions.into_iter().map(|(_, prediction)| prediction).collect())
     }
 
-    pub(super) fn predict_batch(&self, batch: &Batch) -> Vec<Prediction> {
+    pub(super) fn predict_batch(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let _guard = tch::no_grad_guard();
-        let predictions = predict_under_shuffles(self.method, batch, self.shuffles, self.beam);
-        let each = predictions.into_iter().zip(&batch.procedures);
-        each.map(|(prediction, steps)| prediction.with_equals_as_shown(steps)).collect()
+        let each = self.method.predict(batch)?.into_iter().zip(&batch.procedures);
+        Ok(each.map(|(prediction, steps)| prediction.with_equals_as_shown(steps)).collect())
     }
 
     /// The procedures of each batch. The longest come first, so that a lack of memory shows at once.

@@ -1,28 +1,33 @@
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use hvo_model::ordering::Share;
 use serde::Serialize;
 use serde_json::json;
 
+use super::choice::ModelFlag;
 use super::own_steps::{Inputs, label};
 use crate::cli::context::{Alarmed, Context, DeviceFlag};
-use crate::infer::Predictor;
+use crate::console::scores::percent;
 use crate::media::workers;
 use crate::procedure::Procedure;
 
 /// Say whether steps look out of order as they are given, and which is the suspect
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  hvo check pairwise steps.txt
+#[command(
+    override_usage = "hvo check [OPTIONS] [RUN] <INPUT>...",
+    after_help = "Examples:
+  hvo check steps.txt
+  hvo check joint --strict docs/*.md
 
-The threshold was set on the run's validation split, so that 1 right order in 20 raises an alarm.
-`hvo eval RUN --check` says how many faults it finds.")]
+The threshold was set on a validation split, so that 1 right order in 20 raises an alarm.
+`hvo eval RUN --check` says how many faults it finds."
+)]
 pub struct Args {
-    /// A run's name or path
-    run: PathBuf,
     #[command(flatten)]
     inputs: Inputs,
+    #[command(flatten)]
+    model: ModelFlag,
     /// Exit with status 3 if there is an alarm
     #[arg(long)]
     strict: bool,
@@ -52,17 +57,13 @@ struct Verdict<'a> {
 }
 
 impl Args {
-    pub fn run(self, context: Context) -> Result<()> {
+    pub fn run(mut self, mut context: Context) -> Result<()> {
+        let run = self.model.take_run(&mut self.inputs.paths, &context)?;
         let procedures = self.inputs.read()?;
-        let predictor = Predictor::open(
-            &context.workspace,
-            &self.run,
-            context.settings.terms(self.device.choice),
-            NonZeroUsize::MIN,
-        )?;
-        let alarm = predictor.alarm(self.threshold.threshold)?;
+        let orderer = self.model.open(run, &mut context, self.device.choice, NonZeroUsize::MIN)?;
+        let alarm = orderer.alarm(self.threshold.threshold)?;
         let mut verdicts = Vec::new();
-        for (procedure, suspect) in procedures.iter().zip(predictor.suspects(&procedures, workers(None))?) {
+        for (procedure, suspect) in procedures.iter().zip(orderer.suspects(&procedures, workers(None))?) {
             let id = &procedure.id;
             let out_of_order = alarm.is_raised_by(suspect);
             let evidence = suspect.evidence;
@@ -81,8 +82,15 @@ impl Args {
                 ),
             }
         };
-        let result = json!({"procedures": verdicts, "threshold": alarm.threshold});
-        context.out.result(&result, || procedures.iter().zip(&verdicts).map(describe).collect())?;
+        let power = |Share { value, interval }| {
+            format!(
+                "On validation, this check finds {}% of the steps moved 3 places or more.\n",
+                percent(value, interval)
+            )
+        };
+        let result = json!({"procedures": verdicts, "threshold": alarm.threshold, "moved": alarm.moved});
+        let text = || procedures.iter().zip(&verdicts).map(describe).chain(alarm.moved.map(power)).collect();
+        context.out.result(&result, text)?;
         ensure!(!(self.strict && verdicts.iter().any(|verdict| verdict.out_of_order)), Alarmed);
         Ok(())
     }

@@ -1,9 +1,9 @@
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use hvo_model::ordering::{Agreement, Combination, Detection, Scores, SubsetScores};
 use hvo_model::train::Cuts;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::check::ThresholdFlag;
@@ -26,8 +26,12 @@ use crate::workspace::output::{Inputs, OutputFile};
   hvo eval pairwise --input mine.jsonl
   hvo eval text --with pictures")]
 pub struct Args {
+    /// A run's name or path
+    run: PathBuf,
     #[command(flatten)]
-    runs: Runs,
+    others: Others,
+    #[command(flatten)]
+    device: DeviceFlag,
     /// A dataset's name or path [default: the run's own]
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
@@ -41,31 +45,21 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     predictions: Option<PathBuf>,
     /// Also say how many swapped and moved steps `hvo check` finds
-    #[arg(long, conflicts_with_all = ["with", "shuffles"])]
+    #[arg(long, conflicts_with = "with")]
     check: bool,
     #[command(flatten)]
     threshold: ThresholdFlag,
 }
 
-/// The runs that `eval` and `order` use.
+// The other members of an ensemble, for `eval` and `order`.
 #[derive(clap::Args)]
-pub struct Runs {
-    /// A run's name or path
-    run: PathBuf,
+pub struct Others {
     /// Another run, to form an ensemble with
     #[arg(long, value_name = "RUN")]
-    with: Vec<PathBuf>,
+    pub with: Vec<PathBuf>,
     /// How an ensemble decides
     #[arg(long, value_name = "HOW", default_value = "most-probable", requires = "with")]
     combine: Combine,
-    /// How much the pairs count in re-ranking [default: 1]
-    #[arg(long, value_name = "W", requires = "with")]
-    weight: Option<f64>,
-    /// Show the steps to the model in this many ways, and search under the mean of its answers [default: 1]
-    #[arg(long, value_name = "K")]
-    shuffles: Option<NonZeroUsize>,
-    #[command(flatten)]
-    device: DeviceFlag,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -74,26 +68,14 @@ enum Combine {
     MostProbable,
     /// The best order under the mean of their pair probabilities
     Average,
-    /// The first run's beam, scored again with the others' pair probabilities
-    Rerank,
 }
 
-impl Runs {
-    fn team(&self) -> RowSettings {
-        let combine = match self.combine {
+impl Others {
+    pub fn combination(&self) -> Combination {
+        match self.combine {
             Combine::MostProbable => Combination::MostProbable,
             Combine::Average => Combination::Average,
-            Combine::Rerank => Combination::Rerank,
-        };
-        let with = self.with.clone();
-        let weight = self.weight;
-        let shuffles = self.shuffles;
-        RowSettings { with, combine, weight, shuffles, ..RowSettings::of(self.run.clone()) }
-    }
-
-    pub fn open(&self, context: &Context, orders: NonZeroUsize) -> Result<Ensemble> {
-        self.team().validate().map_err(WrongUsage)?;
-        Ensemble::open(&context.workspace, &self.team(), context.settings.terms(self.device.choice), orders)
+        }
     }
 }
 
@@ -127,8 +109,10 @@ impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let output = |file: &PathBuf| OutputFile::new(file, Inputs::from_iter(&self.input));
         let output = self.predictions.as_ref().map(output).transpose().map_err(WrongUsage)?;
-        let ensemble = self.runs.open(&context, NonZeroUsize::MIN)?;
-        let alarm = self.check.then(|| ensemble.first().alarm(self.threshold.threshold)).transpose()?;
+        let combine = self.others.combination();
+        let team = RowSettings { with: self.others.with, combine, ..RowSettings::of(self.run) };
+        let ensemble = Ensemble::open(&context.workspace, &team, context.settings.terms(self.device.choice))?;
+        let alarm = self.check.then(|| ensemble.first().orderer.alarm(self.threshold.threshold)).transpose()?;
         let split = self.on.unwrap_or(Split::Test);
         let ((evaluation, members), title) = if let Some(file) = &self.input {
             let options = ReadOptions::default();
@@ -149,12 +133,12 @@ impl Args {
         }
         let outcomes = evaluation.outcomes();
 
-        let names: Vec<String> = self.runs.team().runs().map(|run| run.display().to_string()).collect();
+        let names: Vec<String> = team.runs().map(|run| run.display().to_string()).collect();
         let members = members.map(|Members { outcomes, agreement }| {
             let member =
                 |(run, outcomes): (&String, &Vec<_>)| Member { run: run.clone(), all: Scores::of(outcomes).all };
             let members = names.iter().zip(&outcomes).map(member).collect();
-            EnsembleReport { combination: self.runs.team().combine, members, right_in: agreement }
+            EnsembleReport { combination: combine, members, right_in: agreement }
         });
         let detect = |alarm| {
             Detection::of(&outcomes, alarm).context("--check needs procedures of 4 to 10 steps, and there is none")
@@ -172,10 +156,9 @@ impl Args {
             check,
         };
         notes_on_seen(report.seen_left_out, report.seen_in_training).for_each(|line| note!("{line}"));
-        let is_adapted = ensemble.definitions().any(|run| run.method.entry.is_adapted);
-        let mark = if is_adapted { " (adapted)" } else { "" };
+        let marked = names.iter().zip(ensemble.definitions()).map(|(name, run)| run.marked(name)).join(" with ");
         context.out.result(&report, || {
-            report.scores.describe(&format!("{}{mark} on {title}", names.join(" with ")))
+            report.scores.describe(&format!("{marked} on {title}"))
                 + &report.ensemble.as_ref().map(EnsembleReport::describe).unwrap_or_default()
                 + &report.check.as_ref().map(detection_table).unwrap_or_default()
         })

@@ -1,6 +1,7 @@
 //! The commands that run a model, and what the other commands get from libtorch.
 
 mod check;
+mod choice;
 mod compare;
 mod demo;
 mod demo_site;

@@ -7,31 +7,45 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
 
-use super::eval::Runs;
+use super::choice::ModelFlag;
+use super::eval::Others;
 use super::own_steps::{Inputs, label};
-use crate::cli::context::{Context, WrongUsage};
-use crate::console::table;
-use crate::infer::Target;
+use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::console::{note, table};
+use crate::infer::{Orderer, Target, order_together};
 use crate::media::workers;
 use crate::procedure::Procedure;
+use crate::run::RunFolder;
+
+/// Neighbours below this probability are marked: one in four of them or more is the wrong way round.
+const SURE: f64 = 0.75;
 
 /// Put your own shuffled steps in order
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  hvo order vota steps.txt --top 3
+#[command(
+    override_usage = "hvo order [OPTIONS] [RUN] <INPUT>...",
+    after_help = "Examples:
+  hvo order steps.txt --title 'How to Make Tea'
+  hvo order steps.txt --model http://localhost:8080
+  hvo order joint steps.txt --top 3
   hvo order vota clips/ --out sheet.jpg
-  hvo order vota shuffled.jsonl --out ordered.jsonl")]
+  hvo order joint shuffled.jsonl --out ordered.jsonl"
+)]
 pub struct Args {
     #[command(flatten)]
-    runs: Runs,
-    #[command(flatten)]
     inputs: Inputs,
+    #[command(flatten)]
+    model: ModelFlag,
+    #[command(flatten)]
+    others: Others,
     /// Show the K best orders
     #[arg(long, value_name = "K", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=100))]
     top: u8,
     /// Write the steps in order: records (.jsonl), a step to a line (.txt), or a contact sheet (.jpg or .png)
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    device: DeviceFlag,
 }
 
 #[derive(Serialize)]
@@ -39,6 +53,8 @@ struct Ordered<'a> {
     id: &'a str,
     order: &'a [usize],
     confidence: Vec<f64>,
+    /// The places whose step may as well come after the next.
+    unsure: Vec<usize>,
     /// Starts with the order itself.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     top: Vec<Candidate<'a>>,
@@ -52,19 +68,29 @@ struct Candidate<'a> {
 }
 
 impl Args {
-    pub fn run(self, context: Context) -> Result<()> {
+    pub fn run(mut self, mut context: Context) -> Result<()> {
+        let run = self.model.take_run(&mut self.inputs.paths, &context)?;
         let procedures = self.inputs.read()?;
         let top = usize::from(self.top);
         let target =
             self.out.map(|file| Target::new(file, &self.inputs.paths, &procedures)).transpose().map_err(WrongUsage)?;
-        let ensemble = self.runs.open(&context, NonZeroUsize::try_from(top)?)?;
-        let predictions = ensemble.predict(&procedures, workers(None))?;
+        let orders = NonZeroUsize::try_from(top)?;
+        let mut members = vec![self.model.open(run, &mut context, self.device.choice, orders)?];
+        for other in &self.others.with {
+            let run = RunFolder::locate_finished(&context.workspace, other)?;
+            members.push(Orderer::of_run(&run, context.settings.terms(self.device.choice), orders)?);
+        }
+        let predictions = order_together(&members, self.others.combination(), &procedures, workers(None))?;
+        let is_calibrated = members.iter().all(|member| member.gauge.calibration.is_some());
+        if !is_calibrated {
+            note!("These probabilities are not calibrated. `hvo train` does that, where it has a validation split.");
+        }
         if let Some(target) = target {
             target.write(procedures.iter().zip(predictions.iter().map(|prediction| &prediction.order)))?;
         }
         let results: Vec<_> =
             procedures.iter().zip(&predictions).map(|(one, best)| Ordered::of(one, best, top)).collect();
-        context.out.result(&json!({"procedures": results}), || {
+        context.out.result(&json!({"procedures": results, "calibrated": is_calibrated}), || {
             results.iter().zip(&procedures).map(|(result, one)| result.describe(one)).join("\n")
         })
     }
@@ -76,14 +102,17 @@ impl<'a> Ordered<'a> {
         let candidates = [(&best.order, best.score)].into_iter().chain(others).take(if top > 1 { top } else { 0 });
         let top = candidates
             .map(|(order, score)| Candidate { order: order.positions(), relative: (score - best.score).exp() });
-        Self { id: &procedure.id, order: best.order.positions(), confidence: best.confidence(), top: top.collect() }
+        let confidence = best.confidence();
+        let unsure = confidence.iter().positions(|&sure| sure < SURE).collect();
+        Self { id: &procedure.id, order: best.order.positions(), confidence, unsure, top: top.collect() }
     }
 
     fn describe(&self, procedure: &Procedure) -> String {
         let line = |(place, &given): (usize, &usize)| {
             let sure = self.confidence.get(place).map(|sure| format!("; {:.0}% before the next", 100.0 * sure));
             let label = label(&procedure.steps[given]);
-            format!("{:>4}. {label}  (given as {}{})\n", place + 1, given + 1, sure.unwrap_or_default())
+            let mark = if self.unsure.contains(&place) { "  unsure" } else { "" };
+            format!("{:>4}. {label}  (given as {}{}){mark}\n", place + 1, given + 1, sure.unwrap_or_default())
         };
         let mut text = format!("{}\n{}", procedure.name(), self.order.iter().enumerate().map(line).collect::<String>());
         if self.top.len() > 1 {

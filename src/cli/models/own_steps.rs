@@ -13,16 +13,28 @@ const SHOWN_CHARS: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// A text file with a step to a line, - for standard input, a folder of clips or pictures, such files one by
-    /// one, or records
+    /// A run's name or path, unless a language model is to judge. Then the steps: a text file with a step to a line,
+    /// - for standard input, a folder of clips or pictures, such files one by one, or records
     #[arg(required = true, value_name = "INPUT")]
     pub paths: Vec<PathBuf>,
+    /// What the steps are for, in the place of the input's own title
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
     #[command(flatten)]
     reading: ReadFlags,
 }
 
 impl Inputs {
     pub fn read(&self) -> Result<Vec<Procedure>> {
+        let mut procedures = self.read_as_given()?;
+        if let Some(title) = &self.title {
+            procedures.iter_mut().for_each(|procedure| procedure.title = title.clone());
+            procedures.iter().try_for_each(Procedure::validate_names)?;
+        }
+        Ok(procedures)
+    }
+
+    fn read_as_given(&self) -> Result<Vec<Procedure>> {
         if let Some(procedure) = source::steps_of_files(&self.paths)? {
             return Ok(vec![procedure]);
         }

@@ -27,7 +27,7 @@ impl Args {
             context.default_to(default_size([], DeviceChoice::Auto.is_gpu())?)?;
         }
         let mut folders = BTreeMap::new();
-        for model in if self.models.is_empty() { Model::usual().collect() } else { self.models } {
+        for model in if self.models.is_empty() { Model::of_pipeline(&context.settings)? } else { self.models } {
             for (encoder, modality) in hub::encoders_of(model.method(&context.settings)) {
                 folders.insert(encoder.to_owned(), hub::fetch(encoder, modality)?.to_string_lossy().into_owned());
             }

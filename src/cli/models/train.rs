@@ -1,17 +1,22 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
+use hvo_model::ordering::{Scores, SubsetScores};
 use serde_json::json;
 
+use super::choice::ModelFlag;
 use crate::cli::context::{Context, DeviceFlag, WrongUsage};
-use crate::console::scores::score_tables;
+use crate::console::scores::{score_tables, subset_table};
+use crate::infer::{Tested, cross_validate, folder_of_fold};
 use crate::run::{Model, Origin, Request, RunFolder, Summary, default_size, train};
 use crate::workspace::is_name;
 
 /// Train a model, or continue an unfinished run
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  hvo train vota
+  hvo train joint
+  hvo train joint --folds 5
+  hvo train language-model --model http://localhost:8080
   hvo train pairwise --run quick --max-steps 50
   hvo train berson --pipeline base
   hvo train pretrain --corpus psgs_w100.tsv.gz
@@ -21,12 +26,17 @@ pub struct Args {
     /// A dataset's name or path [default: the usual one of the kind that the model learns from, wikihvo or pairwise]
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
-    /// For pretrain: wiki_dpr's table, text with a paragraph to a line, or any file that `import` reads
+    /// Train the model's first stage, on wiki_dpr's table, text with a paragraph to a line, or any file that `import` reads
     #[arg(long, value_name = "FILE", conflicts_with = "dataset")]
     corpus: Option<PathBuf>,
     /// Start from the weights of this run, such as one of pretrain
     #[arg(long, value_name = "RUN")]
     init: Option<PathBuf>,
+    /// Cross-validate: train so many runs, so that each group of the dataset is tested once
+    #[arg(long, value_name = "K", value_parser = clap::value_parser!(u8).range(2..=100), conflicts_with = "corpus")]
+    folds: Option<u8>,
+    #[command(flatten)]
+    language_model: ModelFlag,
     /// The run's name, or a path [default: the model's name]
     #[arg(long, value_name = "NAME", value_parser = run_name)]
     run: Option<String>,
@@ -52,22 +62,28 @@ fn run_name(text: &str) -> Result<String, &'static str> {
 }
 
 impl Args {
-    pub fn run(self, mut context: Context) -> Result<()> {
-        if self.corpus.is_some() && !self.model.is_pretraining {
-            return Err(WrongUsage(anyhow::anyhow!("--corpus is for `hvo train pretrain`")).into());
+    pub fn run(mut self, mut context: Context) -> Result<()> {
+        if self.corpus.is_some() {
+            self.model = self.model.first_stage().map_err(WrongUsage)?;
         }
+        ensure!(
+            !(self.model.is_pretraining && self.folds.is_some()),
+            WrongUsage(anyhow!("pre-training has no test split, so it takes no --folds"))
+        );
+        let name = &self.run.unwrap_or(self.model.default_run());
+        let folder = if is_name(name) { context.workspace.runs.join(name) } else { name.into() };
         let model = self.model.name();
+        self.language_model.apply(self.model.entry, &mut context)?;
         context.set("seed", self.seed)?;
         // A method without gradients is done in one pass, which is within any such limit.
         if self.model.entry.learns_by_gradients() {
             context.set(&format!("{model}.train.epochs"), self.epochs)?;
             context.set(&format!("{model}.train.max_steps"), self.max_steps)?;
         }
-        let name = self.run.as_deref().unwrap_or(model);
-        let folder = if is_name(name) { context.workspace.runs.join(name) } else { name.into() };
         let init = self.init.as_deref().map(|init| RunFolder::locate_finished(&context.workspace, init)).transpose()?;
         if !context.layers.names_a_size() {
-            let runs = [RunFolder::at(&folder)].into_iter().chain(init).map(|run| (run, &context.layers));
+            let first = if self.folds.is_some() { folder_of_fold(&folder, 0) } else { folder.clone() };
+            let runs = [RunFolder::at(&first)].into_iter().chain(init).map(|run| (run, &context.layers));
             context.default_to(default_size(runs, self.device.choice.is_gpu())?)?;
         }
         let request = Request {
@@ -77,8 +93,12 @@ impl Args {
             chosen: context.layers.chosen(),
             origin: self.corpus.map(Origin::Corpus).or(self.dataset.map(Origin::Dataset)),
             init: self.init.as_deref(),
+            fold: None,
             device: self.device.choice,
         };
+        if let Some(folds) = self.folds {
+            return show_folds(&context, name, &cross_validate(&context.workspace, &request, folds.into())?);
+        }
         let (definition, Summary { weights, seconds, best }) = train(&context.workspace, &request)?;
 
         let fingerprint = definition.dataset.fingerprint;
@@ -109,4 +129,17 @@ impl Args {
         context.suggest(&format!("{next} {}", shlex::try_quote(name)?));
         Ok(())
     }
+}
+
+fn show_folds(context: &Context, name: &str, folds: &[Tested]) -> Result<()> {
+    let named = |fold: &Tested| fold.folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let each: Vec<_> = folds.iter().map(|fold| (named(fold), SubsetScores::of(fold.outcomes.iter()))).collect();
+    let scores = Scores::of(&folds.iter().flat_map(|fold| fold.outcomes.clone()).collect::<Vec<_>>());
+    let mut result = serde_json::to_value(&scores)?;
+    result["run"] = name.into();
+    result["folds"] = each.iter().map(|(run, all)| json!({"run": run, "all": all})).collect();
+    context.out.result(&result, || {
+        let by_fold = subset_table(each.iter().map(|(run, all)| (&**run, all)));
+        format!("{by_fold}\n{name}, with each procedure scored by the fold that tests it\n\n{}", score_tables(&scores))
+    })
 }

@@ -6,7 +6,7 @@ mod sweeps;
 use std::path::Path;
 
 use anyhow::Result;
-use hvo_model::ordering::{Metrics, SubsetScores};
+use hvo_model::ordering::{Bin, Metrics, Reliability, SubsetScores};
 use hvo_model::train::History;
 use maud::{Markup, html};
 
@@ -58,7 +58,7 @@ pub fn section(workspace: &Workspace, folder: &Path, options: &Options) -> Resul
 
 impl Run {
     fn label(&self) -> String {
-        self.definition.model().marked(&self.name)
+        self.definition.marked(&self.name)
     }
 
     fn article(&self, folder: &Path, options: &Options) -> Result<Markup> {
@@ -80,7 +80,7 @@ impl Run {
                 }
                 .panels {
                     (curves(history))
-                    @if let Ok((_, found)) = scored { (panel("Acc by number of steps, %", by_steps(found))) }
+                    @if let Ok((_, found)) = scored { (panel("Acc by number of steps, %", by_steps(found))) (reliability(found)) }
                 }
                 @if let Some((dataset, found)) = scored.as_ref().ok().filter(|(_, found)| !found.mistakes.is_empty()) {
                     details open {
@@ -121,6 +121,16 @@ fn by_steps(found: &Assessment) -> Markup {
         Column { detail: format!("{value:.1}, n = {n}"), label, value, interval }
     };
     chart::columns("steps", &found.by_steps.iter().map(column).collect::<Vec<_>>())
+}
+
+/// A model whose probabilities mean what they say has its two lines together.
+fn reliability(found: &Assessment) -> Markup {
+    let Some(Reliability { error, bins, .. }) = &found.scores.calibration else { return html! {} };
+    let line = |value: fn(&Bin) -> f64| {
+        bins.iter().map(|bin| [bin.said, value(bin)].map(|share| (1e3 * share).round() / 10.0)).collect()
+    };
+    let series = [("right", line(|bin| bin.right)), ("said", line(|bin| bin.said))];
+    panel(&format!("Reliability of neighbours, % (error {error:.3})"), chart::lines("probability", &series))
 }
 
 fn side_by_side(dataset: &Dataset, mistake: &Mistake, folder: &Path) -> Result<Markup> {

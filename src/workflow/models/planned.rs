@@ -30,7 +30,7 @@ pub struct Planned {
 fn runs_of(settings: &Settings) -> Result<BTreeMap<String, RunSettings>> {
     if settings.runs.is_empty() {
         let usual = |name: &str| (name.to_owned(), RunSettings { model: name.into(), ..RunSettings::default() });
-        return Ok(Model::usual().map(Model::name).map(usual).collect());
+        return Ok(Model::of_pipeline(settings)?.into_iter().map(Model::name).map(usual).collect());
     }
     let mut runs = settings.runs.clone();
     for seed in settings.further_seeds() {
@@ -62,6 +62,7 @@ impl Planned {
 
     fn new(project: &Project, name: &str, run: RunSettings) -> Result<Self> {
         let model = Model::named(&run.model).with_context(|| format!("there is no model {:?}", run.model))?;
+        let model = if run.corpus.is_some() { model.first_stage()? } else { model };
         let mut layers = project.layers.clone();
         layers.add_dotted(run.set)?;
         let dataset = run.dataset.unwrap_or(PathBuf::from(model.default_dataset()));

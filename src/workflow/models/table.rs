@@ -11,7 +11,7 @@ use super::Planned;
 use crate::compare::{Entrant, Format, Judge, Published, Table};
 use crate::dataset::Dataset;
 use crate::run::RunFolder;
-use crate::settings::TableSettings;
+use crate::settings::{TableSettings, ensure_combinable};
 use crate::workflow::Project;
 use crate::workflow::outlook::Outlook;
 use crate::workflow::stage::{Product, Stage};
@@ -38,10 +38,10 @@ impl Tabulate {
             None => Some(RunFolder::locate_finished(workspace, run).and_then(|run| run.definition()).ok()?.model()),
         };
         for row in &table.rows {
-            for (number, run) in row.runs().enumerate() {
+            for run in row.runs() {
                 let unknown =
                     || format!("{} is neither a [run.NAME] of the pipeline nor a finished run", run.display());
-                row.ensure_fits(number, model_of(run).with_context(unknown)?.entry.judges_pairs)?;
+                ensure_combinable(row.combine, model_of(run).with_context(unknown)?.entry)?;
             }
         }
         if let Some(dataset) = &table.dataset

@@ -47,6 +47,7 @@ impl Train {
             chosen: layers.chosen(),
             origin: Some(origin.clone()),
             init: init.as_ref().map(Path::new),
+            fold: None,
             device: self.device,
         }
     }

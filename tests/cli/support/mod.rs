@@ -52,12 +52,13 @@ impl Lab {
         fs::read_to_string(self.path(relative)).unwrap()
     }
 
-    /// `line` is split as a shell would. The environment is empty: hvo must need no variable, and meets no proxy.
+    /// `line` is split as a shell would. The environment is all but empty, so hvo meets no proxy, and no user's cache.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hvo"));
         command.args(shlex::split(line).unwrap()).current_dir(self.0.path()).env_clear();
         // Tests run side by side, and libtorch's threads would fight over the cores.
         command.envs([("OMP_NUM_THREADS", "1"), ("HF_HUB_OFFLINE", "1"), ("CUDA_VISIBLE_DEVICES", "")]);
+        command.env("HOME", self.path("home"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -125,6 +126,7 @@ impl Lab {
     pub fn write_tiny_pipeline(&self) {
         hvo_model::encoders::miniature::write_bert(&self.path("tiny-bert"), 0.1).unwrap();
         hvo_model::encoders::miniature::write_bart(&self.path("tiny-bart"), 0.1).unwrap();
+        hvo_model::encoders::miniature::write_llama(&self.path("tiny-llama")).unwrap();
         hvo_model::encoders::miniature::write_resnet(&self.path("tiny-resnet")).unwrap();
         self.write("tiny.toml", include_str!("tiny.toml"));
     }

@@ -1,6 +1,6 @@
 //! A web server on loopback that can misbehave in every way that a crawler must survive.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -15,6 +15,7 @@ pub struct Asked {
     pub path: String,
     /// The request's headers, in lower case.
     pub headers: String,
+    pub body: String,
     /// How often this path was asked for before.
     pub earlier: usize,
     pub at: Instant,
@@ -128,13 +129,16 @@ fn respond(
     log: &Mutex<Vec<Asked>>,
     answer: &impl Fn(&Asked) -> Reply,
 ) -> Option<()> {
-    let mut lines = BufReader::new(stream.try_clone().ok()?).lines().map_while(Result::ok);
+    let mut reader = BufReader::new(stream.try_clone().ok()?);
+    let mut lines = reader.by_ref().lines().map_while(Result::ok);
     let path = percent_encoding::percent_decode_str(lines.next()?.split(' ').nth(1)?).decode_utf8().ok()?.into_owned();
     let headers = lines.by_ref().take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n").to_lowercase();
+    let length = headers.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let body = std::io::read_to_string(reader.by_ref().take(length.unwrap_or(0))).ok()?;
     let asked = {
         let mut log = log.lock().ok()?;
         let earlier = log.iter().filter(|asked| asked.path == path).count();
-        log.push(Asked { path, headers, earlier, at: Instant::now() });
+        log.push(Asked { path, headers, body, earlier, at: Instant::now() });
         log.last()?.clone()
     };
     let Reply { status, headers, body, manner } = answer(&asked);
@@ -145,7 +149,7 @@ fn respond(
         Manner::Whole => stream.write_all(&[head.as_bytes(), &body].concat()).ok(),
         Manner::CutShort => stream.write_all(&[head.as_bytes(), &body[..body.len() / 2]].concat()).ok(),
         Manner::Dropped => None,
-        Manner::Silent => lines.next().map(drop),
+        Manner::Silent => reader.fill_buf().ok().map(drop),
     }
 }
 

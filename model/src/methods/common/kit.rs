@@ -1,21 +1,23 @@
 //! What every method is given to build itself from.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::Method;
+use super::{Method, Server};
 use crate::encoders::TextEncoder;
 use crate::methods::MethodSettings;
 use crate::parts::FeatureShape;
 use crate::settings::PairScope;
 use crate::weights::{Part, Role, Scope};
 
-/// The folders of the encoders that a model uses: one or both.
-#[derive(Clone, Copy, Debug, Default)]
+/// The folders of the encoders that a model uses, or the server that stands in for them.
+#[derive(Clone, Copy, Default)]
 pub struct Encoders<'a> {
     pub text: Option<&'a Path>,
     pub vision: Option<&'a Path>,
+    pub server: Option<&'a Arc<dyn Server>>,
     pub casing: crate::encoders::Casing,
 }
 

@@ -7,7 +7,7 @@ use tch::Tensor;
 
 use crate::input::{Batch, Collator, Lesson, Step};
 use crate::layers::Pass;
-use crate::ordering::{NextSteps, Prediction};
+use crate::ordering::Prediction;
 use crate::settings::PairScope;
 
 pub trait Method {
@@ -16,6 +16,11 @@ pub trait Method {
 
     /// A scalar to minimize: a mean, in which each procedure weighs by its [`Self::batch_share`].
     fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor;
+
+    /// False if it learns nothing from procedures. It is then never asked for a loss.
+    fn learns(&self) -> bool {
+        true
+    }
 
     /// For a loss in which the procedures of a batch meet: what the others need of these, with a row for each step.
     /// When a batch is learned in pieces, each piece's [`Pass::whole`] has the previews of all.
@@ -33,16 +38,11 @@ pub trait Method {
     fn after_update(&self) {}
 
     /// Orders each procedure's steps as they are shown.
-    fn predict(&self, batch: &Batch) -> Vec<Prediction>;
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>>;
 
     /// Whether its predictions have odds for each pair, by which a given order is checked.
     fn gives_odds(&self) -> bool {
         true
-    }
-
-    /// Given by the methods that choose step by step, and whose choice can depend on how the steps are shown.
-    fn next_steps(&self, _batch: &Batch) -> Option<NextSteps<'_>> {
-        None
     }
 
     /// How much of `train.batch` a procedure of this many steps fills.

@@ -4,10 +4,10 @@ mod groups;
 mod kit;
 mod method;
 pub mod pretrained;
-mod shuffles;
+mod server;
 
 pub use self::groups::{ContextSettings, PointerSettings, RegionSettings};
 pub use self::kit::{Encoders, Kit};
 pub use self::method::Method;
-pub use self::shuffles::predict_under_shuffles;
-pub(super) use super::registry::{Design, Entry, Rank, Values};
+pub use self::server::{Part, Server};
+pub(super) use super::registry::{Design, Entry, Rank, StepForm, Values};

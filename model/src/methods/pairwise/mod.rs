@@ -117,7 +117,7 @@ impl Method for Pairwise {
         lesson.pairs().losses(&ask(&lesson.pairs().pairs)).mean(None)
     }
 
-    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let log_odds = match self.rules.settings.directions {
             Directions::AsShown => self.judge(batch, &Pairs::within(batch, PairOdds::pairs)),
             Directions::Both => {
@@ -128,7 +128,7 @@ impl Method for Pairwise {
         };
         let mut log_odds = log_odds.into_iter();
         let search = |steps| PairOdds::new(steps, &mut log_odds).search(self.rules.settings.search, self.rules.beam);
-        batch.steps.lengths().map(search).collect()
+        Ok(batch.steps.lengths().map(search).collect())
     }
 
     fn lone_pairs(&self) -> Option<PairScope> {

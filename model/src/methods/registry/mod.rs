@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use toml::Table;
 
 pub use self::settings::MethodSettings;
+use crate::ordering::Gauge;
 use crate::settings::table::leaves;
 use crate::settings::{Beam, DatasetKind, Inputs, Size, TrainSettings, VisualInput};
 
@@ -23,7 +24,10 @@ pub struct Entry {
     pub dataset: DatasetKind,
     /// Whether it would be another method without pictures or clips.
     pub needs_media: bool,
-    /// Whether `hvo train pretrain` trains it, on text alone.
+    /// Whether it reads what only some of the steps have.
+    pub takes_gaps: bool,
+    pub step_form: StepForm,
+    /// Whether it has a first stage, on a corpus of text. `hvo train pretrain` is that of the first such method.
     pub is_pretrained: bool,
     /// Whether it departs from its original, in its first weights or its design. Tables say so.
     pub is_adapted: bool,
@@ -43,6 +47,21 @@ pub enum Rank {
     Usual,
     /// It also takes what a pipeline says under `[baselines]`.
     Baseline,
+    /// hvo's own, which it suggests.
+    Own,
+    /// The one that needs no training, which hvo takes where no run is named.
+    Untrained,
+}
+
+/// How a method gets a step's text, and the title.
+#[derive(Clone, Copy, PartialEq)]
+pub enum StepForm {
+    /// As tokens, which start with the title's.
+    Joined,
+    /// As tokens, with the title's beside them.
+    Apart,
+    /// As words, since it writes prompts of its own.
+    Plain,
 }
 
 /// A method's own settings, from which it is built.
@@ -68,6 +87,11 @@ pub(super) trait Design: Send + Sync {
     /// Given while a loss aligns text with media: the setting that would turn that off, as `KEY=VALUE`.
     fn without_alignment(&self) -> Option<&'static str> {
         None
+    }
+
+    /// What stands in for a run's, where the method is used without one.
+    fn gauge(&self, _inputs: &Inputs) -> Gauge {
+        Gauge::default()
     }
 
     #[cfg(feature = "train")]
@@ -108,6 +132,8 @@ impl Entry {
             rank: Rank::Baseline,
             dataset: DatasetKind::Sequences,
             needs_media: false,
+            takes_gaps: false,
+            step_form: StepForm::Joined,
             is_pretrained: false,
             is_adapted: false,
             judges_pairs: false,
@@ -138,6 +164,10 @@ impl Entry {
 
     pub fn usual_for(dataset: DatasetKind) -> Option<&'static Self> {
         Self::usual().find(|entry| entry.dataset == dataset)
+    }
+
+    pub fn first_of(rank: Rank) -> Option<&'static Self> {
+        Self::all().find(|entry| entry.rank == rank)
     }
 
     pub fn values_at(&self, size: Size) -> Table {

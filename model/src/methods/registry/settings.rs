@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 use super::{Design, Entry, Parsed, Values};
+use crate::ordering::Gauge;
 use crate::settings::table::{leaves, merge, only, set};
 use crate::settings::{Inputs, Size, TrainSettings, VisualInput};
 
@@ -93,6 +94,11 @@ impl MethodSettings {
         self.own.visual_input().filter(|_| self.inputs.sees_media())
     }
 
+    /// What stands in for a run's, where the method is used without one.
+    pub fn gauge(&self) -> Gauge {
+        self.own.gauge(&self.inputs)
+    }
+
     /// The user's own files that it reads, beside its weights.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         let paths = self.entry.files.iter().filter_map(|&key| self.table.get(key)?.as_str());
@@ -135,7 +141,11 @@ impl TryFrom<Table> for MethodSettings {
         let Some((key, Value::Table(table))) = stored.iter().next() else { bail!("it names no method") };
         // Format 1 kept every baseline under one key, with its name among the settings.
         let name = if key == "baseline" { table.get("name").and_then(Value::as_str).unwrap_or(key) } else { key };
-        Self::new(Entry::named(name).with_context(|| format!("this hvo has no method {name}"))?, table)
+        // A run that does not say read no title.
+        let mut whole = Table::new();
+        set(&mut whole, "inputs.title", false);
+        merge(&mut whole, table.clone());
+        Self::new(Entry::named(name).with_context(|| format!("this hvo has no method {name}"))?, &whole)
     }
 }
 

@@ -15,7 +15,7 @@ fn every_method_has_sound_values_for_the_same_keys_at_every_size() {
             let settings = at(entry.name, size);
             assert_eq!(settings.table(), &entry.values_at(size));
             assert_eq!(keys(settings.table()), keys(&entry.values_at(Size::Paper)), "{}", entry.name);
-            assert_eq!(settings.visual_input().is_some(), settings.inputs().vision.is_some(), "{}", entry.name);
+            assert_eq!(settings.visual_input().is_some(), settings.inputs().vision_encoder.is_some(), "{}", entry.name);
         }
         assert!(entry.files.iter().all(|&file| entry.keys().contains(file)), "{}", entry.name);
     }
@@ -34,10 +34,10 @@ fn every_method_has_the_name_of_its_module() {
 }
 
 #[test]
-fn each_kind_of_dataset_has_one_usual_method_and_one_method_is_pretrained() {
+fn each_kind_of_dataset_has_one_usual_method_and_one_method_needs_no_run() {
     let kinds: Vec<DatasetKind> = Entry::usual().map(|entry| entry.dataset).collect();
     assert_eq!(kinds, [DatasetKind::Sequences, DatasetKind::Pairs]);
-    assert_eq!(Entry::all().filter(|entry| entry.is_pretrained).count(), 1);
+    assert_eq!(Entry::all().filter(|entry| entry.rank == Rank::Untrained).count(), 1);
 }
 
 #[test]
@@ -57,6 +57,7 @@ fn a_wrong_value_is_named_by_its_key_even_within_a_group() {
 fn a_baseline_of_format_1_reads_as_one_of_today() {
     let today = at("re-bart", Size::Cpu);
     let mut stored = today.table().clone();
+    stored["inputs"].as_table_mut().unwrap().remove("title");
     let unused = "name = 're-bart'\ngrid = 2\nregions = ''\ninputs = { vision = true, vision_encoder = 'any' }";
     crate::settings::table::merge(&mut stored, unused.parse().unwrap());
     let read: MethodSettings = serde_json::from_value(serde_json::json!({"baseline": stored})).unwrap();

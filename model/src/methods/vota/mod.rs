@@ -16,7 +16,7 @@ use crate::compute::read_f32;
 use crate::encoders::TextEncoder;
 use crate::input::{Batch, Choosing, Collator, Lesson, Packed};
 use crate::layers::{AttentionPooling, BlockShape, Linear, Pass};
-use crate::ordering::{NextSteps, Prediction, Summaries, pointer_search};
+use crate::ordering::{Prediction, Summaries, pointer_search};
 use crate::parts::{FeatureShape, Pointer, PointerShape, StepVectors};
 use crate::settings::Hidden;
 use crate::weights::{Part, Role, Scope};
@@ -207,7 +207,7 @@ impl Method for Vota {
         self.alignment().inspect(|alignment| alignment.advance());
     }
 
-    fn predict(&self, batch: &Batch) -> Vec<Prediction> {
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let Encoded { steps, summaries, .. } = self.encode(batch, &Pass::eval());
         let mut predictions = pointer_search(&batch.lengths(), self.beam, self.pointer.next_steps(steps));
         if let Some(summaries) = summaries {
@@ -218,11 +218,7 @@ impl Method for Vota {
                 prediction.summaries = Some(Summaries { video: own(&video), text: own(&text) });
             }
         }
-        predictions
-    }
-
-    fn next_steps(&self, batch: &Batch) -> Option<NextSteps<'_>> {
-        Some(self.pointer.next_steps(self.encode(batch, &Pass::eval()).steps))
+        Ok(predictions)
     }
 
     fn fits(&self, tokens: &[usize]) -> bool {

@@ -122,7 +122,7 @@ fn a_baseline_gives_odds_if_it_says_so() {
 
 #[test]
 fn every_baseline_orders_the_most_steps_that_a_procedure_may_have_with_or_without_words() {
-    for name in baselines().map(|entry| entry.name) {
+    for name in baselines().map(|entry| entry.name).chain(["joint", "language-model"]) {
         let settings = tiny(name, 1).and("beam = 1");
         // Those that read every pair get fewer, and the paragraphs of the others must be parted.
         let count = if (settings.entry.readings)(9.0) > 1.0 { 30 } else { 200 };
@@ -265,19 +265,4 @@ fn uniters_regions_pass_through_the_text_encoder() {
     assert!(bench.notices(|steps| swap_pictures(steps)));
     bench.zero("text.encoder.layer.0.output.LayerNorm");
     assert!(!bench.notices(|steps| swap_pictures(steps)));
-}
-
-#[test]
-fn several_shuffles_average_what_the_model_says_under_each() {
-    let bench = Bench::new("bhaonet");
-    let under = |steps: &[Step], shuffles| predict_under_shuffles(&*bench.method, steps, shuffles);
-    assert_eq!(under(&bench.steps, 1).score, bench.predict().score);
-    // Two steps can be shown in two ways. Over many shuffles, it hardly matters which came first.
-    let forwards = bench.steps[..2].to_vec();
-    let backwards = vec![bench.steps[1].clone(), bench.steps[0].clone()];
-    let gap = |shuffles| {
-        let [one, other] = [&forwards, &backwards].map(|steps| under(steps, shuffles).implied_pairs.unwrap());
-        (one.log_odds(0, 1) - other.log_odds(1, 0)).abs()
-    };
-    assert!(gap(1) > 1e-4 && gap(200) < gap(1) / 5.0, "{} {}", gap(1), gap(200));
 }

@@ -30,23 +30,17 @@ fn every_method_predicts_in_any_batch_what_it_does_for_one_procedure() {
         for (_, mut weight) in weights.select(|role| matches!(role, Role::Learned(_))) {
             tch::no_grad(|| weight *= 2.0);
         }
-        for shuffles in [1, 3] {
-            let alone: Vec<_> =
-                procedures.iter().map(|steps| predict_under_shuffles(method, steps, shuffles)).collect();
-            let mut numbers: Vec<usize> = (0..procedures.len()).collect();
-            for size in [3, procedures.len()] {
-                crate::random::Rng::new(size as u64).shuffle(&mut numbers);
-                for numbers in numbers.chunks(size) {
-                    let batch = method
-                        .collator()
-                        .batch(numbers.iter().map(|&at| procedures[at].clone()).collect(), Device::Cpu);
-                    let found = Scoring::new(method, Device::Cpu)
-                        .under_shuffles(shuffles.try_into().unwrap(), 24)
-                        .predict_batch(&batch);
-                    for (found, &at) in found.iter().zip(numbers) {
-                        assert_eq!(found.order, alone[at].order, "{:?}", lab.settings);
-                        assert!((found.score - alone[at].score).abs() < 1e-4, "{:?}", lab.settings);
-                    }
+        let alone: Vec<_> = procedures.iter().map(|steps| predict(method, steps)).collect();
+        let mut numbers: Vec<usize> = (0..procedures.len()).collect();
+        for size in [3, procedures.len()] {
+            crate::random::Rng::new(size as u64).shuffle(&mut numbers);
+            for numbers in numbers.chunks(size) {
+                let batch =
+                    method.collator().batch(numbers.iter().map(|&at| procedures[at].clone()).collect(), Device::Cpu);
+                let found = Scoring::new(method, Device::Cpu).predict_batch(&batch).unwrap();
+                for (found, &at) in found.iter().zip(numbers) {
+                    assert_eq!(found.order, alone[at].order, "{:?}", lab.settings);
+                    assert!((found.score - alone[at].score).abs() < 1e-4, "{:?}", lab.settings);
                 }
             }
         }

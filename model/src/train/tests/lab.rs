@@ -4,6 +4,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::encoders::miniature;
+use crate::input::Plain;
 
 pub struct Noise(pub Vec<(String, Vec<Step>)>);
 
@@ -13,15 +14,18 @@ impl Noise {
         let vocabulary = if settings.inputs().text_input() == Some(TextInput::Words) { 5_000 } else { 70 };
         let mut step = |_| {
             let (features, pixels) = match settings.visual_input() {
-                None => (0, 0),
+                None | Some(VisualInput::Jpegs) => (0, 0),
                 Some(VisualInput::Frames(_)) => (16 * (1 + rng.below(3)), 0),
                 Some(VisualInput::Picture(Readout::Patches)) => (16 * 7 * 7, 0),
                 Some(VisualInput::Picture(Readout::Embedding)) => (16, 0),
                 Some(VisualInput::Picture(_) | VisualInput::Regions(_)) => (16 * 2 * 2, 0),
                 Some(VisualInput::Pixels(framing)) => (0, 3 * (framing.side * framing.side) as usize),
             };
+            let tokens: Vec<u32> = (0..2 + rng.below(4)).map(|_| 4 + rng.below(vocabulary) as u32).collect();
             Step {
-                tokens: (0..2 + rng.below(4)).map(|_| 4 + rng.below(vocabulary) as u32).collect(),
+                plain: Plain { text: tokens.iter().map(u32::to_string).collect(), ..Plain::default() },
+                title: Vec::new(),
+                tokens,
                 features: (0..features).map(|_| rng.normal() as f32).collect(),
                 pixels: (0..pixels).map(|_| rng.below(256) as u8).collect(),
             }
@@ -79,8 +83,11 @@ impl Lab {
         // Tests run side by side, and would fight over libtorch's threads.
         tch::set_num_threads(1);
         let folder = tempfile::tempdir().unwrap();
-        let needs_decoder = settings.entry.name == "re-bart";
-        let write_text = if needs_decoder { miniature::write_bart } else { miniature::write_bert };
+        let write_text = match settings.entry.name {
+            "re-bart" => miniature::write_bart,
+            "language-model" => |folder: &_, _| miniature::write_llama(folder),
+            _ => miniature::write_bert,
+        };
         write_text(&folder.path().join("text"), dropout).unwrap();
         miniature::write_resnet(&folder.path().join("vision")).unwrap();
         Self { folder, settings, validation: Noise(Vec::new()), seed: 1 }
@@ -144,12 +151,8 @@ pub fn outcomes(method: &dyn Method, examples: &Noise) -> Vec<Outcome> {
 
 /// Of one procedure by itself.
 pub fn predict(method: &dyn Method, steps: &[Step]) -> Prediction {
-    predict_under_shuffles(method, steps, 1)
-}
-
-pub fn predict_under_shuffles(method: &dyn Method, steps: &[Step], shuffles: usize) -> Prediction {
     let batch = method.collator().batch(vec![steps.to_vec()], Device::Cpu);
-    Scoring::new(method, Device::Cpu).under_shuffles(shuffles.try_into().unwrap(), 24).predict_batch(&batch).remove(0)
+    Scoring::new(method, Device::Cpu).predict_batch(&batch).unwrap().remove(0)
 }
 
 pub fn loss_of(method: &dyn Method, batch: &[Example], pass: &Pass) -> Tensor {

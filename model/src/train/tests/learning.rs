@@ -50,7 +50,7 @@ fn tau(lab: &Lab, examples: &Noise) -> f64 {
 }
 
 fn assert_generalises(entry: &Entry) {
-    let batch = if entry.judges_pairs { 32 } else { 8 };
+    let batch = if counts_pairs(entry) { 32 } else { 8 };
     // A BART with random weights has first to learn to copy from its input.
     let epochs = if entry.name == "re-bart" { 120 } else { 40 };
     let settings = tiny(entry.name, epochs).and(&format!("beam = 2; train.batch = {batch}"));
@@ -65,7 +65,7 @@ fn assert_generalises(entry: &Entry) {
 }
 
 fn learners() -> impl Iterator<Item = &'static Entry> {
-    Entry::all().filter(|entry| entry.name != "random")
+    Entry::all().filter(|entry| entry.name != "random" && entry.rank != Rank::Untrained)
 }
 
 #[test]
@@ -107,6 +107,27 @@ fn the_pairwise_model_overfits_in_each_of_its_forms() {
     }
     assert_overfits(pairwise("next-sentence", 250));
     assert_overfits(pairwise("concat", 150).and("batching = 'pairs'"));
+}
+
+#[test]
+fn joint_overfits_in_each_of_its_forms() {
+    for inputs in ["", TEXT_ALONE, MEDIA_ALONE] {
+        assert_overfits(tiny("joint", 120).and(inputs));
+    }
+}
+
+/// The steps of every procedure are the same three, and its title alone says which way they run.
+#[test]
+fn joint_learns_from_the_title() {
+    let lab = Lab::new(tiny("joint", 60).and(TEXT_ALONE).and("train.batch = 8"));
+    let procedure = |number: u32| {
+        let tokens = if number.is_multiple_of(2) { [10, 11, 12] } else { [12, 11, 10] };
+        let step = |token| Step { title: vec![20 + number % 2; 2], tokens: vec![token], ..Step::default() };
+        (number.to_string(), tokens.map(step).into())
+    };
+    let examples = Noise((0..64).map(procedure).collect());
+    lab.train(&examples, usize::MAX).unwrap();
+    assert_eq!(tau(&lab, &examples), 1.0);
 }
 
 #[test]

@@ -38,12 +38,12 @@ fn record(settings: MethodSettings) -> Lab {
     });
 
     let example = |Example { steps, truth }: &Example| {
-        let step = |Step { tokens, features, pixels }: &Step| json!({"tokens": tokens, "features": features, "pixels": pixels});
+        let step = |Step { tokens, features, pixels, .. }: &Step| json!({"tokens": tokens, "features": features, "pixels": pixels});
         json!({"steps": steps.iter().map(step).collect::<Vec<_>>(), "truth": truth.positions()})
     };
     let update = |update: &Vec<Vec<Example>>| update.iter().map(|batch| batch.iter().map(example).collect()).collect();
     let epochs: Vec<Vec<Vec<Vec<_>>>> = epochs.iter().map(|epoch| epoch.iter().map(update).collect()).collect();
-    let losses: Vec<f64> = history.epochs.iter().map(|epoch| epoch.loss).collect();
+    let losses: Vec<f64> = history.epochs.iter().filter_map(|epoch| epoch.loss).collect();
     let case = json!({"method": lab.settings, "epochs": epochs, "losses": losses});
     std::fs::write(lab.folder.path().join("case.json"), case.to_string()).unwrap();
     lab

@@ -16,7 +16,7 @@ const BASELINES: &str = "width = 32; heads = 2; layers = 1; hidden = 32; decoder
 /// For [`MethodSettings::and`].
 pub const TEXT_ALONE: &str = "inputs.vision = false";
 pub const MEDIA_ALONE: &str = "inputs.text = false";
-pub const STILL: &str = "dropout = 0.0; mean_dropout = 0.0";
+pub const STILL: &str = "dropout = 0.0; media_dropout = 0.0; mean_dropout = 0.0";
 
 impl MethodSettings {
     /// `changes` are lines of TOML, parted by semicolons.
@@ -34,7 +34,12 @@ pub fn tiny(name: &str, epochs: usize) -> MethodSettings {
     };
     let settings = MethodSettings::new(entry, &entry.values_at(Size::Paper)).unwrap();
     let settings = settings.and(shape).and(&format!("dropout = 0.05; train = {{ epochs = {epochs}, {TRAIN} }}"));
-    if entry.judges_pairs { settings.and("train.batch = 16") } else { settings }
+    if counts_pairs(entry) { settings.and("train.batch = 16") } else { settings }
+}
+
+/// Whether its `train.batch` is of pairs.
+pub fn counts_pairs(entry: &Entry) -> bool {
+    entry.keys().contains("max_pairs")
 }
 
 /// VOTA as its released code has it.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::*;
 
 fn losses(history: &History) -> Vec<f64> {
-    history.curve.iter().map(|point| point.loss).chain(history.epochs.iter().map(|epoch| epoch.loss)).collect()
+    history.curve.iter().map(|point| point.loss).chain(history.epochs.iter().filter_map(|epoch| epoch.loss)).collect()
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn bf16_rounds_the_loss_and_leaves_weights_in_float32() {
         let examples = Noise::new(&settings, 3, 1);
         let [full, half] = ["fp32", "bf16"].map(|precision| {
             let lab = Lab::new(settings.and(&format!("train.precision = '{precision}'")));
-            let loss = lab.train_to_the_end(&examples, usize::MAX).epochs[0].loss;
+            let loss = lab.train_to_the_end(&examples, usize::MAX).epochs[0].loss.unwrap();
             let saved = Tensor::read_safetensors(lab.folder.path().join("best.safetensors")).unwrap();
             assert!(saved.iter().all(|(_, tensor)| tensor.kind() == tch::Kind::Float));
             loss

@@ -1,0 +1,73 @@
+//! Which model a command uses: a run, or a language model that needs none.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use hvo_model::methods::{Entry, Rank};
+use hvo_model::settings::DeviceChoice;
+
+use crate::chat;
+use crate::cli::context::{Context, WrongUsage};
+use crate::infer::Orderer;
+use crate::run::RunFolder;
+
+#[derive(clap::Args)]
+pub struct ModelFlag {
+    /// A language model: a Hugging Face name, a folder, or a chat server's address with an optional #MODEL
+    #[arg(long = "model", id = "language_model", value_name = "NAME|URL")]
+    name: Option<String>,
+}
+
+impl ModelFlag {
+    /// Sets it for this method.
+    pub fn apply(&self, entry: &Entry, context: &mut Context) -> Result<()> {
+        let Some(name) = &self.name else { return Ok(()) };
+        let key = |input: &str| format!("{}.inputs.{input}", entry.name);
+        if !entry.keys().contains("inputs.server") {
+            return Err(WrongUsage(anyhow!("--model names a language model. Set {}", key("text_encoder"))).into());
+        }
+        if chat::is_address(name) {
+            return context.set(&key("server"), Some(chat::allow(name)?));
+        }
+        context.set(&key("server"), Some(""))?;
+        context.set(&key("text_encoder"), Some(name.as_str()))
+    }
+
+    /// Takes the first of `paths` away if it is meant as a run: where others follow it, and it is no file.
+    pub fn take_run(&self, paths: &mut Vec<PathBuf>, context: &Context) -> Result<Option<RunFolder>> {
+        let first: &Path = &paths[0];
+        let run = RunFolder::locate_finished(&context.workspace, first);
+        let is_input = first.is_file() || first == Path::new("-");
+        match (paths.len(), run) {
+            (1, Ok(_)) if !is_input => {
+                Err(WrongUsage(anyhow!("name the steps after the run {}", first.display())).into())
+            }
+            (1, _) => Ok(None),
+            (_, Ok(run)) => {
+                ensure!(self.name.is_none(), WrongUsage(anyhow!("name either a run or a --model")));
+                paths.remove(0);
+                Ok(Some(run))
+            }
+            _ if is_input || self.name.is_some() => Ok(None),
+            (_, Err(error)) => Err(error),
+        }
+    }
+
+    /// Its searches end with at least so many `orders`.
+    pub fn open(
+        &self,
+        run: Option<RunFolder>,
+        context: &mut Context,
+        device: DeviceChoice,
+        orders: NonZeroUsize,
+    ) -> Result<Orderer> {
+        let terms = context.settings.terms(device);
+        if let Some(run) = run {
+            return Orderer::of_run(&run, terms, orders);
+        }
+        let entry = Entry::first_of(Rank::Untrained).context("name a run")?;
+        self.apply(entry, context)?;
+        Orderer::untrained(context.settings.methods[entry.name].clone(), &context.settings, terms, orders)
+    }
+}
