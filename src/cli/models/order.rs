@@ -2,7 +2,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hvo_model::ordering::Prediction;
+use hvo_model::ordering::{Alarm, Prediction};
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
@@ -83,7 +83,10 @@ impl Args {
         let predictions = order_together(&members, self.others.combination(), &procedures, workers(None))?;
         let is_calibrated = members.iter().all(|member| member.gauge.calibration.is_some());
         if !is_calibrated {
-            note!("These probabilities are not calibrated. `hvo train` does that, where it has a validation split.");
+            let fewest = Alarm::FEWEST_ORDERS;
+            note!(
+                "These probabilities are not calibrated. `hvo train` does that, given {fewest} validation procedures."
+            );
         }
         if let Some(target) = target {
             target.write(procedures.iter().zip(predictions.iter().map(|prediction| &prediction.order)))?;
