@@ -79,9 +79,12 @@ fn every_sample_has_the_same_members_and_exports_keep_the_gaps() {
 
 #[test]
 fn a_crawl_downloads_media_that_are_not_required_only_on_request() {
+    // Otherwise a clip would be fetched to take a picture from.
+    const OWN_ONLY: &str = "--set media.picture=own-only";
     let site = Site::serve(fixture);
     let fetched = |flags: &str| {
-        let crawled = Lab::new().json(&format!("crawl {} --delay 0 --require text {flags}", site.url("/sitemap.xml")));
+        let crawled =
+            Lab::new().json(&format!("crawl {} --delay 0 --require text {OWN_ONLY} {flags}", site.url("/sitemap.xml")));
         crawled["media_fetched"].as_u64().unwrap()
     };
     let [none, pictures, clips] =
