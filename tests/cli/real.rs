@@ -134,14 +134,14 @@ fn saved_pages_are_crawled_built_and_trained_on() {
 #[test]
 #[ignore = "needs the shared data"]
 fn every_shared_video_matches_a_full_decode() {
-    for (folder, count) in [("data/bench-clips", 10), ("data/videos", 49)] {
+    for (folder, count) in [("data/bench-clips", 10), ("data/videos", 45)] {
         let files = walkdir::WalkDir::new(shared(folder))
             .sort_by_file_name()
             .into_iter()
             .flatten()
             .filter(|entry| entry.file_type().is_file());
         let decibels: Vec<f64> =
-            files.map(|file| assert_matches_a_full_decode(&Lab::new(), file.path(), None)).collect();
+            files.filter_map(|file| assert_matches_a_full_decode(&Lab::new(), file.path(), None)).collect();
         let identical = decibels.iter().filter(|lowest| lowest.is_infinite()).count();
         println!(
             "{folder}: {identical} of {count} identical, lowest PSNR {:.1} dB",
@@ -213,7 +213,7 @@ fn llama_cpp_is_asked_with_its_key_and_its_refusals_are_named() {
 }
 
 /// The lists of steps that their sites' scrapers give have headings among them, and cut some steps otherwise. So a page
-/// is right if nearly all of the words come in their order, in about as many steps.
+/// is right if its text is theirs with only parts left out, in about as many steps.
 #[test]
 #[ignore = "needs the shared data"]
 fn recipe_pages_give_their_steps() {
@@ -228,10 +228,11 @@ fn recipe_pages_give_their_steps() {
         let found: Vec<String> = steps.map(|step| letters(step["text"].as_str().unwrap())).collect();
         let expected: Vec<String> =
             page["steps"].as_array().unwrap().iter().map(|step| letters(step.as_str().unwrap())).collect();
-        let likeness = strsim::normalized_levenshtein(&found.concat(), &expected.concat());
+        let mut rest = expected.iter().flat_map(|step| step.chars());
+        let is_theirs = found.concat().chars().all(|letter| rest.any(|other| other == letter));
         let is_about_as_long = 3 * found.len() >= 2 * expected.len() && found.len() <= expected.len();
-        assert!(likeness > 0.65 && is_about_as_long, "{file}: {likeness:.2}, {found:?}");
+        assert!(is_theirs && is_about_as_long, "{file}: {found:?}");
         exact += usize::from(found == expected);
     }
-    println!("{exact} recipe pages give exactly the expected steps");
+    assert_eq!(exact, 30);
 }

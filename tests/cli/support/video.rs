@@ -65,8 +65,8 @@ fn frame_edges(video: &Path, stream: &str) -> Vec<f64> {
 }
 
 /// Samples `video` at its native size, and asserts that each frame is the one on screen at its time, with the pixels
-/// of a full decode. Returns the lowest PSNR.
-pub fn assert_matches_a_full_decode(lab: &Lab, video: &Path, span: Option<(f64, f64)>) -> f64 {
+/// of a full decode. Returns the lowest PSNR. For HDR there is none, since the full decode is not tone-mapped.
+pub fn assert_matches_a_full_decode(lab: &Lab, video: &Path, span: Option<(f64, f64)>) -> Option<f64> {
     let span_flags = span.map(|(start, end)| format!("--start {start} --end {end}")).unwrap_or_default();
     let result =
         lab.json(&format!("frames '{}' --out sampled --size native --format raw {span_flags}", video.display()));
@@ -89,11 +89,21 @@ pub fn assert_matches_a_full_decode(lab: &Lab, video: &Path, span: Option<(f64, 
         assert!((frame["seconds"].as_f64().unwrap() * 1e6 - edges[index]).abs() < 3.0);
     }
 
-    let square_pixels = "scale=round(iw*sar):ih";
+    let about = ffprobe(video, &stream, "stream=pix_fmt,color_transfer:stream_tags=alpha_mode")["streams"][0].take();
+    if about["color_transfer"] == "smpte2084" {
+        return None;
+    }
+    // FFmpeg's own VP9 decoder passes over transparency.
+    let is_clear_vp9 = !about["tags"]["alpha_mode"].is_null();
+    let mut filters = "scale=round(iw*sar):ih".to_owned();
+    if is_clear_vp9 || about["pix_fmt"] == "bgra" {
+        filters += ",format=rgba,split[a][b];[a]lutrgb=255:255:255:255[white];[white][b]overlay=format=rgb";
+    }
     let map = format!("0:{stream}");
     let arguments =
-        ["-map", &map, "-vsync", "passthrough", "-vf", square_pixels, "-pix_fmt", "rgb24", "-f", "rawvideo", "-"];
+        ["-map", &map, "-vsync", "passthrough", "-vf", &filters, "-pix_fmt", "rgb24", "-f", "rawvideo", "-"];
     let mut decoder = Command::new("ffmpeg")
+        .args(["-c:v", "libvpx-vp9"].into_iter().filter(|_| is_clear_vp9))
         .args(["-v", "quiet", "-i"])
         .arg(video)
         .args(arguments)
@@ -112,5 +122,5 @@ pub fn assert_matches_a_full_decode(lab: &Lab, video: &Path, span: Option<(f64, 
     assert_eq!(decoded.read(&mut reference).unwrap(), 0, "{}: the sizes differ", video.display());
     decoder.wait().unwrap();
     assert!(lowest >= 35.0, "{}: {lowest:.1} dB", video.display());
-    lowest
+    Some(lowest)
 }
