@@ -125,6 +125,8 @@ fn saved_pages_are_crawled_built_and_trained_on() {
     println!("{}", lab.ok("build --split 8:1:1").stdout);
     // Two frames a clip keep the check short. The media are stand-ins, so no score here means anything.
     lab.ok("build --set media.frames=2");
+    // Most of these pages are Japanese, which the small encoder does not know.
+    lab.write("hvo-data/hvo.toml", "any_language = true");
     for model in ["vota", "pairwise"] {
         assert_eq!(with_encoders(&lab, &format!("train {model} --max-steps 3"))["steps"], 3);
         assert!(with_encoders(&lab, &format!("eval {model}"))["all"]["n"].as_u64() > Some(0));
