@@ -6,7 +6,6 @@ use clap::ValueEnum;
 use crate::console::count;
 use crate::curate::Reason;
 use crate::dataset::{BuildSettings, Manifest};
-use crate::procedure::Contents;
 
 pub struct Extent {
     pub procedures: usize,
@@ -46,7 +45,7 @@ pub fn ensure_no_remnant(
             Some(flag) => format!("it was built with --require {}", flag.get_name()),
             None => "most of its procedures are rejected or gone".into(),
         }
-    } else if lost_media != Contents::NOTHING && before == now && expected > 0 {
+    } else if !lost_media.is_nothing() && before == now && expected > 0 {
         format!("most models would find it without {lost_media}, which not every step has any more")
     } else {
         return Ok(());

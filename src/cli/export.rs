@@ -33,7 +33,7 @@ impl Args {
         let procedures = dataset.entries.len();
         ensure!(procedures > 0, "the dataset {} is empty; `hvo stats` says why", dataset.manifest.name);
         let has = dataset.manifest.stats.contents;
-        let extractor = if self.format == Format::Benchmark && (has.picture || has.frames) {
+        let extractor = if self.format == Format::Benchmark && has.has_media() {
             super::models::extractor(&context.settings, self.device.choice, &context.workspace.cache)?
         } else {
             None

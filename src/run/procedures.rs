@@ -35,7 +35,7 @@ impl<'a> DatasetSplit<'a> {
         let name = &dataset.manifest.name;
         let has = dataset.manifest.recipe.contents;
         ensure!(
-            reads.without(has) == Contents::NOTHING,
+            reads.without(has).is_nothing(),
             "this run reads {reads}, but the dataset {name} has only {has}; choose another with --dataset"
         );
         Ok(Self {

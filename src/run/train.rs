@@ -128,7 +128,7 @@ fn define(request: &Request, data: &TrainingData, init: Option<&RunFolder>) -> R
          `--require text` asks for less"
     );
     let reads = read_by(&method, has, dataset.recipe.stored());
-    ensure!(reads != Contents::NOTHING, "the dataset {name} has only {has}, which the settings turn off");
+    ensure!(!reads.is_nothing(), "the dataset {name} has only {has}, which the settings turn off");
     if request.model.entry.needs_media {
         let model = request.model.name();
         ensure!(method.inputs().sees_media(), "{model} reads pictures or clips, which inputs.vision turns off");

@@ -127,7 +127,7 @@ impl Planned {
         }
         match self.stats(project).filter(|stats| Extent::of_training(stats).steps > 0).map(|stats| stats.contents) {
             None => Some(format!("the dataset {name} has nothing to train on; `hvo stats` says why")),
-            Some(has) if self.model.entry.needs_media && !has.picture && !has.frames => {
+            Some(has) if self.model.entry.needs_media && !has.has_media() => {
                 Some(format!("the dataset {name} has only {has}, and {} reads pictures or clips", self.model.name()))
             }
             Some(_) => None,
