@@ -11,7 +11,7 @@ CACHE := $(or $(HVO_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hvo)
 export PATH := $(PATH):$(CACHE)/conda/bin:$(CACHE)/llama/bin
 BROWSER := command -v chromium || command -v chromium-browser || command -v google-chrome
 
-.PHONY: build setup demo quick test lint install stats check-real check-install check-cluster gpu-check bench results
+.PHONY: build setup demo quick test lint install stats fit-alignment check-real check-install check-cluster gpu-check bench results
 .NOTPARALLEL:
 
 build: setup  ## Leaves target/release/hvo
@@ -54,6 +54,9 @@ check-cluster: setup  ## A build and a table on a Slurm of its own, with jobs ki
 
 stats: setup  ## Rewrites fixtures/stats.json
 	HVO_REWRITE_STATS=1 $(TEST) --test cli fixture_statistics
+
+fit-alignment: setup  ## Rewrites the alignment's weights, from the narrated videos in SHARED
+	$(TEST) --lib fit_alignment -- --ignored
 
 check-real:  ## Checks on the real data in SHARED, with real encoders
 	@test -d "$(SHARED)/data" || { echo "check-real needs the shared data: set SHARED=DIR" >&2; exit 1; }

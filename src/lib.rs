@@ -27,12 +27,14 @@ mod workspace;
 
 cfg_select! {
     feature = "train" => {
+        mod align;
         mod chat;
         mod compare;
         mod features;
         mod hub;
         mod infer;
         mod run;
+        mod speech;
     }
     _ => {}
 }

@@ -19,6 +19,7 @@ cfg_select! {
         pub mod input;
         mod layers;
         mod parts;
+        pub mod speech;
         pub mod train;
         pub mod weights;
     }

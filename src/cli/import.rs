@@ -4,16 +4,18 @@ use anyhow::Result;
 use clap::ValueEnum;
 use url::Url;
 
-use super::context::Context;
+use super::context::{Context, DeviceFlag};
+use super::models;
 use crate::console::note;
 use crate::import::{Request, import};
-use crate::source::{Column, Format, OrderBy, ReadOptions, Unpacked};
+use crate::source::{Column, Format, Narrated, OrderBy, ReadOptions, Unpacked};
 
 /// Read files and folders into the store
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo import procedures.jsonl
-  hvo import steps.xlsx --column start=Begin --media clips --dry-run")]
+  hvo import steps.xlsx --column start=Begin --media clips --dry-run
+  hvo import videos/ --align")]
 pub struct Args {
     /// Files or folders. The format is detected
     #[arg(required = true, value_name = "PATH")]
@@ -30,6 +32,14 @@ pub struct Args {
     /// Show the first procedure as it is read, and all that would be rejected, and store nothing
     #[arg(long)]
     dry_run: bool,
+    /// Place steps that have no times in their video, as `hvo align` does. A video without steps gets proposed ones
+    #[arg(long)]
+    align: bool,
+    /// With --align: a chat server that words the proposed steps
+    #[arg(long, value_name = "URL", requires = "align")]
+    model: Option<String>,
+    #[command(flatten)]
+    device: DeviceFlag,
     #[command(flatten)]
     reading: ReadFlags,
 }
@@ -55,7 +65,7 @@ pub struct ReadFlags {
     /// The video that a file of subtitles or timed labels is about, if it is not named for it
     #[arg(long, value_name = "FILE")]
     video: Option<PathBuf>,
-    /// The subtitles to take, where a video has several languages
+    /// The subtitles to take, where a video has several languages, or the language that is spoken
     #[arg(long, value_name = "CODE")]
     language: Option<String>,
     /// The tier of ELAN's or Label Studio's labels that has the steps
@@ -106,13 +116,16 @@ fn column(assignment: &str) -> Result<(Column, String), String> {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
+        let options = ReadOptions { narrated: self.align.then_some(Narrated::FOR_IMPORT), ..self.reading.options() };
+        let timer = || models::timer(&context, self.device.choice, options.language.as_deref(), self.model.as_deref());
         let request = Request {
+            timer: self.align.then(timer).transpose()?,
             paths: self.paths,
             collection: self.collection,
             copies_media: self.copy,
             is_dry_run: self.dry_run,
             allowed_hosts: self.allow_host,
-            options: self.reading.options(),
+            options,
         };
         let imported = import(&context.workspace, &context.settings, request)?;
         context.out.show(&imported)?;

@@ -51,7 +51,8 @@ The main job:
   hvo order joint shuffled.jsonl
 
 With no training:
-  hvo order steps.txt";
+  hvo order steps.txt
+  hvo align video.mp4 --steps steps.txt";
 
 #[derive(Subcommand)]
 enum Command {

@@ -44,6 +44,12 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
+/// Such as 1:05.50.
+pub fn clock(seconds: f64) -> String {
+    let hundredths = (seconds * 100.0).round() as u64;
+    format!("{}:{:02}.{:02}", hundredths / 6_000, hundredths / 100 % 60, hundredths % 100)
+}
+
 /// A bar with rate and time left on a terminal, and a plain line now and then anywhere else.
 pub struct Progress {
     bar: ProgressBar,

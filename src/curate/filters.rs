@@ -55,6 +55,8 @@ pub struct Filters {
     pub reject_repeated_clips: bool,
     pub reject_blank_pictures: bool,
     pub drop_closing_steps: bool,
+    /// Where a medium is required: those that an alignment has not found, and that have no picture.
+    pub drop_unfound_steps: bool,
     /// Keeps only so many of the first usable steps.
     pub first_steps: usize,
     pub drop_headlines: bool,
@@ -79,6 +81,7 @@ impl Default for Filters {
             reject_repeated_clips: true,
             reject_blank_pictures: false,
             drop_closing_steps: true,
+            drop_unfound_steps: true,
             first_steps: MAX_STEPS,
             drop_headlines: false,
             strip_step_numbers: true,
@@ -89,7 +92,13 @@ impl Default for Filters {
 impl Filters {
     /// Lets through every step that can be read.
     pub fn none() -> Self {
-        Self { reject_empty_clips: false, reject_repeated_clips: false, drop_closing_steps: false, ..Self::default() }
+        Self {
+            reject_empty_clips: false,
+            reject_repeated_clips: false,
+            drop_closing_steps: false,
+            drop_unfound_steps: false,
+            ..Self::default()
+        }
     }
 
     pub fn validate(&self) -> Result<()> {
@@ -139,10 +148,24 @@ impl Filters {
     }
 
     /// Whether a step is wanted where it stands, after so many that are `kept`.
-    pub(super) fn check_place(&self, procedure: &Procedure, position: usize, kept: usize) -> Result<(), Rejection> {
+    pub(super) fn check_place(
+        &self,
+        procedure: &Procedure,
+        position: usize,
+        kept: usize,
+        require: Requirement,
+    ) -> Result<(), Rejection> {
         Reason::LaterStep.unless(kept < self.first_steps, || format!("it comes after the first {kept}"))?;
+        let step = &procedure.steps[position];
+        let lacks_its_medium = match require {
+            Requirement::Video => step.video.is_none(),
+            Requirement::Image => step.media().next().is_none(),
+            Requirement::Text => false,
+        };
+        let is_unfound = self.drop_unfound_steps && procedure.timed_by.is_some() && lacks_its_medium;
+        Reason::NotInVideo.unless(!is_unfound, || "the alignment has not found it".into())?;
         let is_last = position + 1 == procedure.steps.len();
-        let is_closing = self.drop_closing_steps && is_last && is_closing_step(&procedure.steps[position]);
+        let is_closing = self.drop_closing_steps && is_last && is_closing_step(step);
         Reason::ClosingStep.unless(!is_closing, || "it says only that the procedure is over".into())
     }
 

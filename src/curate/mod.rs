@@ -72,7 +72,7 @@ fn apply_rules<'a>(
     let mut steps = Vec::new();
     let mut dropped = Vec::new();
     for (position, texts) in filters.texts_of(procedure).into_iter().enumerate() {
-        let step = filters.check_place(procedure, position, steps.len());
+        let step = filters.check_place(procedure, position, steps.len(), dataset.require);
         let is_wanted = step.is_ok();
         let step = step.and_then(|()| integrity::check(procedure, position, texts, dataset, picture, look_up));
         let step = step.and_then(|step| filters.check_step(&step, &steps, dataset.require).map(|()| step));

@@ -23,8 +23,9 @@ pub enum Reason {
     BlankPicture,
     FrozenClip,
     RepeatedClip,
-    /// These two drop a step, and never its procedure.
+    /// These three drop a step, and never its procedure.
     ClosingStep,
+    NotInVideo,
     LaterStep,
     TooFewSteps,
     TooManySteps,

@@ -18,6 +18,9 @@ const SHARDS: &str = "\
 The shards in data/ hold a WebDataset sample for each step. In its JSON, `procedure` says which steps belong
 together, and `position` is the label: the step's true place, from 0. index.jsonl has each sample's offset.
 ";
+const MODEL_TIMES: &str = "\
+Where a procedure is timed by a model, its steps' times are model-labelled: `hvo align` has placed them from a video's
+narration, and may have taken their text from it too. Nobody has checked them.";
 const PAIRS: &str = "pairs.csv lists pairs of keys, with the label 0 if the first step comes first and 1 if not.\n";
 
 pub fn of_shards(manifest: &Manifest) -> Result<String> {
@@ -48,6 +51,9 @@ fn render(manifest: &Manifest, extension: &str, layout: &str) -> Result<String> 
     writeln!(card, "\n## Statistics\n\n| | Train | Validation | Test |\n|---|--:|--:|--:|")?;
     for row in stats.table() {
         writeln!(card, "| {} |", row.join(" | "))?;
+    }
+    if stats.splits.values().any(|split| split.timed_by_model.is_some()) {
+        writeln!(card, "\n{MODEL_TIMES}")?;
     }
     if stats.kept_leaks > 0 {
         let leaks = count(stats.kept_leaks, "training procedure");

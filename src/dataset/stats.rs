@@ -73,6 +73,9 @@ pub struct SplitStats {
     pub unique_texts: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unique_pictures: Option<usize>,
+    /// Procedures whose times a model has made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timed_by_model: Option<usize>,
 }
 
 /// Adds up one split. Sets hold 64 bits of a hash, to stay small at millions of steps.
@@ -83,6 +86,7 @@ pub(super) struct Counter {
     pictures: HashSet<u64>,
     procedures: usize,
     steps: usize,
+    timed_by_model: usize,
     pairs: usize,
     words: usize,
     seconds: f64,
@@ -92,6 +96,7 @@ impl Counter {
     pub fn add(&mut self, sample: &Sample, recipe: &BuildSettings) {
         self.groups.insert(Digest::of(&sample.record.group).prefix());
         self.procedures += 1;
+        self.timed_by_model += usize::from(sample.record.timed_by.is_some());
         self.steps += sample.steps.len();
         self.pairs += recipe.dataset.pairs.count(sample.steps.len());
         for step in &sample.steps {
@@ -114,6 +119,7 @@ impl Counter {
             mean_clip_seconds: mean(self.seconds, self.steps).filter(|_| frames),
             mean_words: mean(self.words as f64, self.steps).filter(|_| text),
             unique_texts: text.then_some(self.texts.len()),
+            timed_by_model: Some(self.timed_by_model).filter(|&procedures| procedures > 0),
             unique_pictures: picture.then_some(self.pictures.len()),
         }
     }
@@ -130,7 +136,7 @@ impl Stats {
             format!("{mean:.1}")
         }
         let steps = if self.contents.frames { "Video clips" } else { "Steps" };
-        let rows: Vec<(&str, Cell)> = match self.kind {
+        let mut rows: Vec<(&str, Cell)> = match self.kind {
             DatasetKind::Sequences => vec![
                 (steps, |split| Some(whole(split.steps))),
                 ("Tasks", |split| Some(whole(split.procedures))),
@@ -145,6 +151,7 @@ impl Stats {
                 ("Unique images", |split| split.unique_pictures.map(whole)),
             ],
         };
+        rows.push(("Procedures timed by a model", |split| split.timed_by_model.map(whole)));
         let row = |(label, cell): (&str, Cell)| {
             let cells = Split::ALL.map(|split| self.splits.get(&split).and_then(cell));
             let has_any = cells.iter().any(Option::is_some);

@@ -14,11 +14,16 @@ use self::importer::Importer;
 pub use self::outcome::Imported;
 use self::outcome::{Found, Listed};
 use crate::crawl::{allow_host, is_plainly_private, tell_of_private_hosts};
+use crate::media::Fault;
+use crate::procedure::Procedure;
 use crate::release::Release;
 use crate::settings::Settings;
 use crate::source::ReadOptions;
 use crate::store::{Blobs, Store, block_on};
 use crate::workspace::Workspace;
+
+/// Gives a procedure's steps their times. What it finds unreadable is rejected.
+pub type Timer = Box<dyn FnMut(Procedure) -> Result<Procedure, Fault>>;
 
 #[derive(Default)]
 pub struct Request {
@@ -30,6 +35,8 @@ pub struct Request {
     /// Private ones, which a crawl may then ask.
     pub allowed_hosts: Vec<String>,
     pub options: ReadOptions,
+    /// For the procedures that await their times.
+    pub timer: Option<Timer>,
 }
 
 pub fn import(workspace: &Workspace, settings: &Settings, request: Request) -> Result<Imported> {
@@ -55,6 +62,7 @@ pub fn import(workspace: &Workspace, settings: &Settings, request: Request) -> R
         } else {
             let blobs = (!request.is_dry_run).then(|| Blobs::for_writing(&target)).transpose()?;
             let mut importer = Importer::new(request.options.clone(), settings.wants(), blobs, request.copies_media);
+            importer.timer = request.timer;
             let is_beside_a_store = request.is_dry_run && Store::path(workspace).exists();
             let mut real_store = if is_beside_a_store { Some(Store::read(workspace).await?) } else { None };
             for path in &request.paths {

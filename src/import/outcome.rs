@@ -89,6 +89,8 @@ impl Display for Imported {
         let verb = if self.is_dry_run { "Would import" } else { "Imported" };
         writeln!(out, "{verb} {} with {}.", count(summary.imported, "procedure"), count(summary.steps, "step"))?;
         for (number, noun, what) in [
+            (summary.aligned, "procedure", "timed by the alignment"),
+            (summary.untimed, "procedure", "with a recording and no times, which --align would find"),
             (summary.rejected, "record", "rejected"),
             (summary.unreadable_files, "file", "not read"),
             (

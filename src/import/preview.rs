@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::console::{printable, table};
+use crate::console::{clock, printable, table};
 use crate::procedure::{Procedure, Step, full_text, shortened};
 
 /// Of a step's text, and of a medium's name.
@@ -31,10 +31,6 @@ fn name_of(medium: &Url) -> String {
 }
 
 fn span_of(step: &Step) -> String {
-    let clock = |seconds: f64| {
-        let hundredths = (seconds * 100.0).round() as u64;
-        format!("{}:{:02}.{:02}", hundredths / 6_000, hundredths / 100 % 60, hundredths % 100)
-    };
     match (step.start, step.end) {
         (None, None) => String::new(),
         (Some(start), None) => format!("from {}", clock(start)),

@@ -1,17 +1,16 @@
 //! A user's steps, written out in their new order.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use hvo_model::ordering::Order;
 use image::{ImageFormat, RgbImage};
-use serde_json::Value;
 
 use super::sheet;
 use crate::build::Scratch;
 use crate::media::picture;
 use crate::procedure::{Procedure, full_text, tidy};
-use crate::source::extension_of;
+use crate::source::{extension_of, portable_record};
 use crate::workspace::files::paths_in;
 use crate::workspace::output::{Inputs, OutputFile};
 
@@ -56,7 +55,7 @@ impl Target {
             let steps = order.positions().iter().map(|&at| given.steps[at].clone()).collect();
             let procedure = Procedure { steps, alternatives: Vec::new(), ..given.clone() };
             bytes.extend(match self.form {
-                Form::Records => format!("{}\n", self.record(&procedure)?).into_bytes(),
+                Form::Records => format!("{}\n", portable_record(&procedure, self.file.folder())?).into_bytes(),
                 Form::Lines => {
                     let lines = procedure.steps.iter().map(|step| tidy(&full_text(&step.headline, &step.text)) + "\n");
                     lines.collect::<String>().into_bytes()
@@ -65,22 +64,6 @@ impl Target {
             });
         }
         self.file.write(&bytes)
-    }
-
-    /// Local media are named from the file's folder, so that the two can move together.
-    fn record(&self, procedure: &Procedure) -> Result<Value> {
-        let folder = self.file.folder().canonicalize().or_else(|_| std::path::absolute(self.file.folder()))?;
-        let mut record = serde_json::to_value(procedure)?;
-        for (at, step) in procedure.steps.iter().enumerate() {
-            for (field, url) in [("image", &step.image), ("video", &step.video)] {
-                let path = url.iter().filter(|url| url.scheme() == "file").find_map(|url| url.to_file_path().ok());
-                let relative = path.and_then(|path| pathdiff::diff_paths(path, &folder));
-                if let Some(relative) = relative.as_deref().and_then(Path::to_str) {
-                    record["steps"][at][field] = relative.into();
-                }
-            }
-        }
-        Ok(record)
     }
 }
 

@@ -22,6 +22,12 @@ impl Thumbnail {
         Self { cells, view: View::of(picture) }
     }
 
+    /// The mean difference of their cells, in levels of 255.
+    pub fn distance_to(&self, other: &Self) -> f32 {
+        let differences = self.cells.iter().zip(&other.cells).map(|(own, other)| f32::from(own.abs_diff(*other)));
+        differences.sum::<f32>() / self.cells.len() as f32
+    }
+
     fn is_flat(&self) -> bool {
         (0..3).all(|channel| {
             let levels = || self.cells.iter().skip(channel).step_by(3);

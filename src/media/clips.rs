@@ -1,6 +1,7 @@
 //! The images of all the clips of one video, from one pass over it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::Context;
@@ -29,7 +30,12 @@ fn sample_spans(
     };
     // Frame numbers with short sides. Clips that are short, or overlap, share some.
     let stills: BTreeSet<(usize, u32)> = choices.iter().flatten().flat_map(sized).collect();
-    let mut cuts: Vec<Cut> = choices.iter().flatten().filter(|_| settings.mp4).map(Cut::new).collect();
+    let mut cuts: Vec<Cut> = choices
+        .iter()
+        .flatten()
+        .filter(|_| settings.mp4)
+        .map(|choice| Cut::new(choice, Some(settings.picture_size), None))
+        .collect();
     let wanted =
         stills.iter().map(|&(frame, _)| frame).chain(cuts.iter().flat_map(|cut| cut.choice.shown.clone())).collect();
 
@@ -39,7 +45,7 @@ fn sample_spans(
             let picture = frame.render(Some(size))?;
             made.insert((index, size), (picture::to_jpeg(&picture, settings.quality)?, Thumbnail::of(&picture)));
         }
-        cuts.iter_mut().try_for_each(|cut| cut.offer(index, frame, &timeline, settings.picture_size))
+        cuts.iter_mut().try_for_each(|cut| cut.offer(index, frame, &timeline))
     })?;
 
     let mut mp4s = cuts.into_iter().map(|cut| cut.finished).collect::<Vec<_>>().into_iter();
@@ -61,25 +67,29 @@ fn sample_spans(
 }
 
 /// One span's MP4. Its encoder is open only while the decoder is within the span.
-struct Cut<'a> {
+pub struct Cut<'a> {
     choice: &'a Choice,
+    /// `None` keeps the video's size.
+    short_side: Option<u32>,
+    /// From the span's start, until the writer takes it.
+    sound: Option<Box<dyn Read>>,
     writer: Option<Mp4Writer>,
-    finished: Vec<u8>,
+    pub finished: Vec<u8>,
 }
 
 impl<'a> Cut<'a> {
-    fn new(choice: &'a Choice) -> Self {
-        Self { choice, writer: None, finished: Vec::new() }
+    pub fn new(choice: &'a Choice, short_side: Option<u32>, sound: Option<Box<dyn Read>>) -> Self {
+        Self { choice, short_side, sound, writer: None, finished: Vec::new() }
     }
 
-    fn offer(&mut self, index: usize, frame: &mut Frame, timeline: &Timeline, short_side: u32) -> Result<(), Fault> {
+    pub fn offer(&mut self, index: usize, frame: &mut Frame, timeline: &Timeline) -> Result<(), Fault> {
         let Choice { shown, start_seconds, seconds, .. } = self.choice;
         if !shown.contains(&index) {
             return Ok(());
         }
-        let picture = frame.render(Some(short_side))?;
+        let picture = frame.render(self.short_side)?;
         let mut add = || {
-            let mut writer = self.writer.take().map_or_else(|| Mp4Writer::new(&picture), Ok)?;
+            let mut writer = self.writer.take().map_or_else(|| Mp4Writer::new(&picture, self.sound.take()), Ok)?;
             if index == *shown.end() {
                 writer.push(&picture, *seconds)?;
                 self.finished = writer.finish()?;

@@ -14,18 +14,11 @@ use super::pool::{self, Work};
 use super::worker::Task;
 use super::{Fault, any_path, default_timeout, video};
 use crate::console::Progress;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Chapter {
-    /// Seconds, as a player shows them.
-    pub start: f64,
-    pub end: f64,
-    pub title: String,
-}
+use crate::procedure::Cue;
 
 #[derive(Serialize, Deserialize)]
 pub struct Facts {
-    pub chapters: Vec<Chapter>,
+    pub chapters: Vec<Cue>,
     /// The date and time as the file has them, if it does.
     pub recorded: String,
 }

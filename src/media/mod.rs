@@ -11,6 +11,7 @@ mod frames;
 mod heif;
 pub mod picture;
 mod pool;
+mod recording;
 mod sample;
 mod timeline;
 #[cfg_attr(not(feature = "video"), path = "video/absent.rs")]
@@ -27,8 +28,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::appearance::Appearance;
 pub use self::cache::{Cache, Images, Sampled};
-pub use self::facts::{Chapter, Facts, is_animated_webp, picture_recorded, video_facts};
+pub use self::facts::{Facts, is_animated_webp, picture_recorded, video_facts};
 pub use self::frames::{Export, FrameFormat, WrittenFrame, export_frames};
+pub use self::recording::{Recorded, SoundShape, Subtitles, Tracks};
 pub use self::sample::{Job, Outcome, sample_all};
 pub use self::timeline::{Rule, Span};
 pub use self::video::abilities;
@@ -122,7 +124,7 @@ pub fn workers(jobs: Option<NonZeroUsize>) -> usize {
     jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from).min(MAX_WORKERS)
 }
 
-fn unreadable<T>(reason: impl Into<String>) -> Result<T, Fault> {
+pub fn unreadable<T>(reason: impl Into<String>) -> Result<T, Fault> {
     Err(Fault::Unreadable(reason.into()))
 }
 

@@ -10,6 +10,7 @@ use super::Fault;
 use super::facts::FactsOf;
 use super::frames::Export;
 use super::pool::Work;
+use super::recording::Question;
 use super::sample::SampleTask;
 
 #[derive(Serialize, Deserialize)]
@@ -17,6 +18,7 @@ pub enum Task {
     Sample(SampleTask),
     Export(Export),
     Facts(FactsOf),
+    Recording(Question),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +39,7 @@ pub fn serve() -> Result<()> {
         let reply = match serde_json::from_str(&line)? {
             Task::Sample(task) => reply_to(&task),
             Task::Facts(video) => reply_to(&video),
+            Task::Recording(question) => reply_to(&question),
             Task::Export(export) => reply_to(&export),
         };
         writeln!(std::io::stdout(), "{}", reply?)?;

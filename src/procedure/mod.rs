@@ -2,6 +2,7 @@
 
 mod contents;
 mod numbering;
+mod recording;
 mod secrets;
 
 use std::fmt;
@@ -15,6 +16,7 @@ use url::Url;
 
 pub use self::contents::Contents;
 pub use self::numbering::{Count, Mark};
+pub use self::recording::{Cue, Recording, TimedBy};
 pub use self::secrets::{name_without_secrets, url_without_secrets, without_secrets};
 
 /// With 512 positions, a text encoder has room for a token and a separator of each of this many steps.
@@ -55,6 +57,10 @@ pub struct Procedure {
     /// As the source states it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub licence: String,
+    #[serde(flatten)]
+    pub recording: Recording,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timed_by: Option<TimedBy>,
     /// In true order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
@@ -82,6 +88,9 @@ pub struct Step {
     pub start: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<f64>,
+    /// In its times, if a model has made them: from 0 to 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confidence: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
@@ -124,6 +133,10 @@ pub enum Kind {
 impl Step {
     pub fn has_text(&self) -> bool {
         !(self.headline.is_empty() && self.text.is_empty())
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.start.is_some() || self.end.is_some()
     }
 
     pub fn media(&self) -> impl Iterator<Item = &Url> {
@@ -213,6 +226,12 @@ pub fn article_name(title: &str) -> String {
 /// Lower-case letters and digits alone: the form in which names that people type are compared.
 pub fn letters_of(name: &str) -> String {
     name.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// The code of two letters, where there is one, for a tag such as `pt-BR` or `deu`.
+pub fn base_language(tag: &str) -> String {
+    let code = tag.split(['-', '_']).next().unwrap_or_default().to_lowercase();
+    isolang::Language::from_639_3(&code).and_then(|language| language.to_639_1()).map_or(code, String::from)
 }
 
 /// Turns each run of white space, no-break spaces and line breaks included, into one space.

@@ -78,7 +78,8 @@ impl Procedure {
     /// As a record that is printed, or written for others to read.
     pub fn for_showing(self) -> Self {
         let mut shown = self.without_secrets();
-        for url in shown.steps.iter_mut().flat_map(|step| step.image.iter_mut().chain(&mut step.video)) {
+        let of_steps = shown.steps.iter_mut().flat_map(|step| step.image.iter_mut().chain(&mut step.video));
+        for url in of_steps.chain(&mut shown.recording.video) {
             *url = url_without_secrets(url);
         }
         shown

@@ -48,6 +48,8 @@ pub struct Settings {
     pub folders: Folders,
     pub crawl: CrawlSettings,
     pub media: MediaSettings,
+    pub speech: SpeechSettings,
+    pub align: AlignSettings,
     pub split: SplitSettings,
     #[serde(rename = "dataset")]
     pub datasets: BTreeMap<String, DatasetSettings>,
@@ -67,6 +69,18 @@ pub struct Settings {
     pub runs: BTreeMap<String, RunSettings>,
     #[serde(default, rename = "table")]
     pub tables: BTreeMap<String, TableSettings>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SpeechSettings {
+    pub model: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AlignSettings {
+    pub min_confidence: f64,
 }
 
 /// The terms on which a finished run is put to work.
@@ -90,6 +104,7 @@ impl Settings {
         self.crawl.validate().context("in [crawl]")?;
         self.slurm.validate().context("in [slurm]")?;
         self.media.validate().context("in [media]")?;
+        ensure!((0.0..=1.0).contains(&self.align.min_confidence), "align.min_confidence must be from 0 to 1");
         for (name, dataset) in &self.datasets {
             ensure!(is_name(name), "{name:?} cannot name a dataset: use letters, digits, - and _");
             dataset.validate().with_context(|| format!("in [dataset.{name}]"))?;

@@ -5,7 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::PossibleValue;
 
-use super::names::{MediaKind, extension_of, file_name, is_among, is_unread_medium, named_for_a_split, split_in_name};
+use super::names::{
+    MediaKind, extension_of, file_name, is_among, is_sound, is_unread_medium, named_for_a_split, split_in_name,
+};
 use super::text::{head_of, read_bytes};
 use super::{ReadOptions, Source, folder, html, json, markdown, page, parquet, sentences, step_list, table, timed};
 use crate::procedure::{Mark, Split};
@@ -191,6 +193,11 @@ impl Format {
             && format.is_none_or(|format| !["page", "elan"].contains(&format.name()));
         ensure!(!is_xml, "it is XML, which hvo does not read, but for ELAN's");
         format.copied().context("hvo cannot tell its format; name one with --format")
+    }
+
+    /// An alignment reads a sound file as it does a video.
+    pub(super) fn for_sound(path: &Path) -> Option<Self> {
+        FORMATS.iter().copied().find(|format| format.name() == "video").filter(|_| is_sound(path))
     }
 
     /// The split that a file of many procedures is named for, or else the nearest folder of an import that is.

@@ -14,6 +14,7 @@ use walkdir::WalkDir;
 use super::ReadOptions;
 use super::names::{MediaKind, folder_of, name_of};
 use super::page::web_link;
+use crate::procedure::Procedure;
 use crate::workspace::files::paths_in;
 
 /// Levels of folders searched for a medium by name. RecipeQA's pictures are 5 down.
@@ -145,6 +146,27 @@ impl MediaFolders {
 pub fn file_url(path: &Path) -> Result<Url> {
     let absolute = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     Url::from_file_path(absolute).map_err(|()| anyhow!("{} is not a usable path", path.display()))
+}
+
+/// The path that leads from `folder` to a local file.
+pub fn path_from(folder: &Path, medium: &Url) -> Option<PathBuf> {
+    let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder)).ok()?;
+    pathdiff::diff_paths(medium.to_file_path().ok().filter(|_| medium.scheme() == "file")?, folder)
+}
+
+/// For a file in `folder`. Local media are named from there, so that the two can move together.
+pub fn portable_record(procedure: &Procedure, folder: &Path) -> Result<serde_json::Value> {
+    let mut record = serde_json::to_value(procedure)?;
+    let of_steps = procedure.steps.iter().enumerate().flat_map(|(at, step)| {
+        [(format!("/steps/{at}/image"), &step.image), (format!("/steps/{at}/video"), &step.video)]
+    });
+    for (field, medium) in of_steps.chain([("/video".into(), &procedure.recording.video)]) {
+        let path = medium.as_ref().and_then(|medium| path_from(folder, medium));
+        if let (Some(value), Some(path)) = (record.pointer_mut(&field), path.as_deref().and_then(Path::to_str)) {
+            *value = path.into();
+        }
+    }
+    Ok(record)
 }
 
 fn without_dots(path: &Path) -> PathBuf {

@@ -32,15 +32,17 @@ pub use self::folder::steps_of_files;
 pub use self::format::Format;
 pub use self::json::read_document;
 use self::links::MediaFolders;
-pub use self::links::file_url;
+pub use self::links::{file_url, path_from, portable_record};
 pub use self::names::{extension_of, name_of};
 pub use self::parquet::Unpacked;
 pub use self::table::{Column, Columns, SplitTable};
 pub use self::text::{head_of, read_text};
 pub use self::time::parse_seconds;
+pub use self::timed::cues::speech_in_track;
+pub use self::timed::narrated::{CHAPTERS_HEADER, Narrated, PAGE_GENERATOR, speech_in, steps_for};
 pub use self::units::{Unit, Units, Used, units_of};
 use crate::console::note;
-use crate::procedure::{Procedure, Split, Step, shortened};
+use crate::procedure::{Procedure, Recording, Split, Step, shortened};
 use crate::workspace::digest::Digest;
 
 /// A file that begins with so many bad records, and no good one, is not of the format that it was taken for.
@@ -84,6 +86,8 @@ pub struct ReadOptions {
     /// For times that are given in frames.
     pub frame_rate: Option<f64>,
     pub unpacked: Unpacked,
+    /// For an alignment. A procedure then has its video's subtitles as its speech, and needs no steps.
+    pub narrated: Option<Narrated>,
 }
 
 /// One record of a file.
@@ -115,7 +119,8 @@ pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) ->
         .then(|| text::copy_of_stream(path))
         .transpose()?;
     let path = copy.as_ref().map_or(path, |(_, file)| file);
-    let format = options.format.map_or_else(|| Format::of(path, &options.columns), Ok)?;
+    let of_sound = Format::for_sound(path).filter(|_| options.narrated.is_some());
+    let format = options.format.or(of_sound).map_or_else(|| Format::of(path, &options.columns), Ok)?;
     let mut source = Source {
         path,
         format,
@@ -215,7 +220,14 @@ impl Source<'_> {
         for text in texts.chain([id, group, title, section]).filter(|text| text.trim().len() < text.len()) {
             *text = text.trim().to_owned();
         }
-        procedure.validate()?;
+        if self.options.narrated.is_some() && procedure.is_narrated() && procedure.steps.is_empty() {
+            procedure.validate_names()?;
+        } else {
+            procedure.validate()?;
+        }
+        if self.options.narrated.is_some_and(|narrated| narrated.wants_subtitles_for(&procedure)) {
+            timed::narrated::add_subtitles(self, &mut procedure)?;
+        }
         procedure.split = procedure.split.or(self.split);
         if procedure.id.is_empty() {
             procedure.id = self.content_id(&procedure);
@@ -233,6 +245,10 @@ impl Source<'_> {
             (step.headline.clone(), step.text.clone(), media, step.start, step.end)
         };
         let steps: Vec<_> = procedure.steps.iter().map(content).collect();
+        if steps.is_empty() {
+            let Recording { video, speech, .. } = &procedure.recording;
+            return Digest::of_json(&(video.as_ref().map(|url| self.media.portable_name(url)), speech)).short();
+        }
         Digest::of_json(&(&procedure.title, &procedure.section, steps)).short()
     }
 }

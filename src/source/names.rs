@@ -33,6 +33,10 @@ impl MediaKind {
     }
 }
 
+pub fn is_sound(path: &Path) -> bool {
+    is_among(path, "wav w64 mp3 m4a m4b aac ac3 flac ogg oga opus mka wma aif aiff caf amr au wv")
+}
+
 pub fn is_unread_medium(path: &Path) -> bool {
     is_among(path, UNREAD_MEDIA_EXTENSIONS)
 }

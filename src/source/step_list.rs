@@ -5,8 +5,7 @@ use itertools::Itertools;
 
 use super::text::read_text;
 use super::{Source, parse_seconds, timed};
-use crate::media::Chapter;
-use crate::procedure::{Count, MAX_STEPS, Mark, Procedure, Step, ensure_step_count, shortened, tidy};
+use crate::procedure::{Count, Cue, MAX_STEPS, Mark, Procedure, Step, ensure_step_count, shortened, tidy};
 
 /// A list of wrapped steps may have so many lines.
 const MAX_LINES: usize = 50 * MAX_STEPS;
@@ -82,19 +81,19 @@ pub fn lines_of(text: &str) -> impl Iterator<Item = &str> {
 
 /// As under a video: lines such as "0:04 Warm the pot", among whatever else the description says. Without a video at
 /// hand, only a start at 0:00 tells them from times of day.
-fn chapters_in(text: &str, has_a_video: bool) -> Option<Vec<Chapter>> {
+fn chapters_in(text: &str, has_a_video: bool) -> Option<Vec<Cue>> {
     fn time_of(mark: Option<Mark<'_>>) -> Option<(f64, &str)> {
         let mark = mark.filter(|mark| mark.word.is_empty())?;
         let Count::Time(time) = &mark.count else { return None };
         Some((parse_seconds(time).ok()?, mark.rest))
     }
-    let mut chapters = Vec::<Chapter>::new();
+    let mut chapters = Vec::<Cue>::new();
     for line in lines_of(text) {
         if let Some((start, rest)) = time_of(Mark::at_start(line)).or_else(|| time_of(Mark::at_end(line))) {
             let (end, title) = time_of(Mark::at_start(rest)).filter(|&(end, _)| end > start).unwrap_or((start, rest));
-            chapters.push(Chapter { start, end, title: tidy(title) });
-        } else if let Some(untitled) = chapters.last_mut().filter(|last| last.title.is_empty()) {
-            untitled.title = tidy(line);
+            chapters.push(Cue { start, end, text: tidy(title) });
+        } else if let Some(untitled) = chapters.last_mut().filter(|last| last.text.is_empty()) {
+            untitled.text = tidy(line);
         }
     }
     let is_timed = chapters.len() > 1 && (has_a_video || chapters[0].start == 0.0);

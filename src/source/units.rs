@@ -4,12 +4,14 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use walkdir::{DirEntry, WalkDir};
 
 use super::ReadOptions;
 use super::folder::has_a_number;
 use super::names::{MediaKind, extension_of, is_among, is_hidden, is_unread_medium, listed, name_of, visible_files};
-use super::timed::{companions, companions_of};
+use super::timed::companions::{self, Videos};
+use super::timed::{companions_of, narrated};
 use crate::console::note;
 use crate::procedure::{Procedure, Split};
 
@@ -42,6 +44,17 @@ impl Unit {
 
     fn video(path: PathBuf, companions: Vec<companions::Companion>) -> Self {
         Self { companions: companions.into_iter().map(|companion| companion.path).collect(), ..Self::file(path) }
+    }
+
+    /// Each video among `files`, with all that is named for it.
+    fn narrated_videos(files: &[PathBuf]) -> Vec<Self> {
+        let named = narrated::named_for_videos(files).map(|(video, file)| (video, file.clone())).into_group_map();
+        let unit = |video: &PathBuf| Self {
+            path: video.clone(),
+            is_loose_media: true,
+            companions: named.get(video).cloned().unwrap_or_default(),
+        };
+        files.iter().filter(|file| MediaKind::of(file) == Some(MediaKind::Video)).map(unit).collect()
     }
 }
 
@@ -108,7 +121,8 @@ impl Used {
     }
 
     pub fn add_media_of(&mut self, procedure: &Procedure) {
-        for path in procedure.media().filter(|url| url.scheme() == "file").flat_map(|url| url.to_file_path()) {
+        let media = procedure.media().chain(&procedure.recording.video);
+        for path in media.filter(|url| url.scheme() == "file").flat_map(|url| url.to_file_path()) {
             self.media.extend(path.ancestors().take(2).map(Path::to_owned));
         }
     }
@@ -145,8 +159,13 @@ fn is_markdown(file: &Path) -> bool {
 impl Units {
     fn add_folder(&mut self, folder: &Path, root: &Path, options: &ReadOptions) -> Result<()> {
         let mut files = visible_files(folder)?;
-        let videos: Vec<Unit> =
-            companions::by_video(&files).into_iter().map(|(video, all)| Unit::video(video, all)).collect();
+        let videos: Vec<Unit> = match options.narrated {
+            Some(_) => Unit::narrated_videos(&files),
+            None => companions::by_video(&Videos::among(&files), &files)
+                .into_iter()
+                .map(|(video, all)| Unit::video(video, all))
+                .collect(),
+        };
         let taken: HashSet<&PathBuf> =
             videos.iter().flat_map(|unit| unit.companions.iter().chain([&unit.path])).collect();
         files.retain(|file| !taken.contains(file));

@@ -46,6 +46,7 @@ cfg_select! {
         mod defaults;
         mod everyday;
         mod main_job;
+        mod narrated;
         mod python;
         mod real;
         mod recipes;

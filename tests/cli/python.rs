@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::build::crawled;
 use crate::compare::hinted_records;
+use crate::narrated::with_tea;
 use crate::recipes::with_clips;
 use crate::report::with_hostile_copies;
 use crate::support::{Lab, noise_records, repository};
@@ -72,6 +73,18 @@ fn the_report_works_in_chromium_and_keeps_text_as_text() {
     }
     lab.ok("report");
     python(&lab, "loaders", "report.py", &["hvo-data/report/index.html"]);
+}
+
+#[test]
+#[ignore = "needs Python's packages and Chromium"]
+fn a_click_in_chromium_plays_an_aligned_step() {
+    let lab = with_tea();
+    let name = "a #1 & 100%?.webm";
+    std::fs::rename(lab.path("tea.webm"), lab.path(name)).unwrap();
+    lab.write("steps.txt", lab.read("steps.txt") + "\n</button><script>fail()</script> <img src=//howto.example/x>");
+    let line = format!("align '{name}' --steps steps.txt --subtitles tea.vtt --out pages/tea.html");
+    lab.write("result.json", lab.json(&line).to_string());
+    python(&lab, "loaders", "alignment_page.py", &["pages/tea.html", "result.json"]);
 }
 
 #[test]

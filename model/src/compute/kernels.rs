@@ -58,9 +58,19 @@ pub fn attention(Attending { queries, keys, values, visible }: Attending, drop: 
 pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
     if suits_onednn(x, weight) {
         x.g_to_mkldnn(None).mkldnn_linear(weight, bias).to_dense(None, false)
+    } else if has_few_rows(x, weight) {
+        let product = weight.mm(&x.tr()).tr().contiguous();
+        bias.into_iter().fold(product, |sum, bias| sum + bias)
     } else {
         x.linear(weight, bias)
     }
+}
+
+/// As a decoder's have, token by token. MKL would copy all the weights for each product, unless they are its left side.
+fn has_few_rows(x: &Tensor, weight: &Tensor) -> bool {
+    const MIN_WEIGHTS: usize = 1 << 17;
+    let is_fixed_and_large = !weight.requires_grad() && weight.numel() >= MIN_WEIGHTS;
+    x.device() == Device::Cpu && is_fixed_and_large && matches!(x.size()[..], [2..=16, _])
 }
 
 /// libtorch multiplies through MKL, which leaves AVX-512 unused on AMD's processors. There oneDNN is twice as fast,

@@ -62,17 +62,6 @@ const BERT_BLOCK: BlockNames = BlockNames {
     ..BlockNames::OWN
 };
 
-const BART_BLOCK: BlockNames = BlockNames {
-    attention: ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.out_proj"],
-    attention_norm: "self_attn_layer_norm",
-    feed_forward: ["fc1", "fc2"],
-    feed_forward_norm: "final_layer_norm",
-    memory: (
-        ["encoder_attn.q_proj", "encoder_attn.k_proj", "encoder_attn.v_proj", "encoder_attn.out_proj"],
-        "encoder_attn_layer_norm",
-    ),
-};
-
 /// RoBERTa and BART leave the first two rows of their position tables unused.
 const FAIRSEQ_FIRST_POSITION: i64 = 2;
 
@@ -219,7 +208,7 @@ impl Network {
             }
             Config::Bart(bart) => {
                 let shape = bart.shape(bart.encoder_attention_heads, bart.encoder_ffn_dim)?;
-                let layers = Encoder::new(&scope.at("encoder.layers"), &BART_BLOCK, &shape, bart.encoder_layers)?;
+                let layers = Encoder::new(&scope.at("encoder.layers"), &BlockNames::BART, &shape, bart.encoder_layers)?;
                 (shape, Placing::bart(&scope.at("encoder"), bart)?, layers)
             }
         };
@@ -245,7 +234,7 @@ impl BartDecoder {
         let shape = bart.shape(bart.decoder_attention_heads, bart.decoder_ffn_dim)?;
         Ok(Self {
             placing: Placing::bart(&scope.at("decoder"), bart)?,
-            layers: Decoder::new(&scope.at("decoder.layers"), &BART_BLOCK, &shape, bart.decoder_layers, true)?,
+            layers: Decoder::new(&scope.at("decoder.layers"), &BlockNames::BART, &shape, bart.decoder_layers, true)?,
         })
     }
 

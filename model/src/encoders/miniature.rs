@@ -10,6 +10,7 @@ use tch::Device;
 
 use super::bert::{BartDecoder, Config, Network};
 use super::{CONFIG, PREPROCESSOR, ResNet, VOCABULARY, WEIGHTS, llama};
+use crate::speech::network;
 use crate::weights::{TensorFile, Weights};
 
 /// Writes a BERT whose tokens are single letters and digits.
@@ -40,16 +41,35 @@ pub fn write_llama(folder: &Path) -> Result<()> {
         "num_attention_heads": 4, "num_key_value_heads": 2, "rms_norm_eps": 1e-5,
     });
     let weights = Weights::new(Device::Cpu);
-    llama::Network::new(&weights.fresh(0), &write_config(folder, config)?)?;
+    llama::Network::new(&weights.fresh(0), &write_config(folder, config, Vec::new())?)?;
     TensorFile::write(&folder.join(WEIGHTS), &weights.model())
 }
 
-/// With the list of tokens.
-fn write_config<Config: DeserializeOwned>(folder: &Path, mut config: serde_json::Value) -> Result<Config> {
+/// Writes a Whisper with the same tokens, for English and German.
+pub fn write_whisper(folder: &Path) -> Result<()> {
+    let config = json!({
+        "model_type": "whisper", "d_model": 16, "num_mel_bins": 80, "max_target_positions": 448,
+        "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 16,
+        "decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 16,
+    });
+    let marks = "endoftext startoftranscript en de translate transcribe nospeech notimestamps".split(' ');
+    let names = marks.map(String::from).chain((0..=network::TICKS).map(|tick| tick.to_string()));
+    let config = write_config(folder, config, names.map(|name| format!("<|{name}|>")).collect())?;
+    let weights = Weights::new(Device::Cpu);
+    network::Network::new(&weights.fresh(0), &config)?;
+    TensorFile::write(&folder.join(WEIGHTS), &weights.model())
+}
+
+/// With the list of tokens, which ends in the model's `own`.
+fn write_config<Config: DeserializeOwned>(
+    folder: &Path,
+    mut config: serde_json::Value,
+    own: Vec<String>,
+) -> Result<Config> {
     let characters = ('a'..='z').chain('0'..='9').chain(".,'-".chars());
     let tokens = characters.flat_map(|c| [c.to_string(), format!("##{c}")]);
     let vocabulary: Vec<String> =
-        ["[PAD]", "[UNK]", "[CLS]", "[SEP]"].map(String::from).into_iter().chain(tokens).collect();
+        ["[PAD]", "[UNK]", "[CLS]", "[SEP]"].map(String::from).into_iter().chain(tokens).chain(own).collect();
     config["vocab_size"] = vocabulary.len().into();
     fs::create_dir_all(folder)?;
     fs::write(folder.join(VOCABULARY), vocabulary.join("\n"))?;
@@ -59,7 +79,7 @@ fn write_config<Config: DeserializeOwned>(folder: &Path, mut config: serde_json:
 
 fn write_text_model(folder: &Path, config: serde_json::Value) -> Result<()> {
     let weights = Weights::new(Device::Cpu);
-    let config = write_config(folder, config)?;
+    let config = write_config(folder, config, Vec::new())?;
     Network::new(&weights.fresh(0), &config)?;
     if let Config::Bart(_) = config {
         BartDecoder::new(&weights.fresh(0), &config)?;

@@ -94,7 +94,7 @@ pub(crate) fn read_weights(folder: &Path) -> Result<TensorFile> {
 
 /// config.json, with the `model_type` that the first BERTs lack. The picture half of CLIP or SigLIP, saved alone, gets
 /// the shape of the whole.
-fn read_config<T: DeserializeOwned>(folder: &Path) -> Result<T> {
+pub(crate) fn read_config<T: DeserializeOwned>(folder: &Path) -> Result<T> {
     let mut config: Map<String, Value> = read_json(folder, CONFIG)?;
     let kind = config.get("model_type").and_then(Value::as_str).map(String::from);
     match kind.as_deref().map(|kind| kind.strip_suffix("_vision_model")) {

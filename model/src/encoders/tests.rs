@@ -14,7 +14,9 @@ fn special_tokens_in_a_step_stay_text_and_unknown_scripts_are_noticed() {
     let folder = tempfile::tempdir().unwrap();
     miniature::write_bert(folder.path(), 0.0).unwrap();
     let tokenizer = Tokenizer::open(folder.path(), Casing::default()).unwrap();
-    assert!(!tokenizer.encode("stir [SEP] well", 60).unwrap().contains(&tokenizer.special(["[SEP]", "</s>"]).unwrap()));
+    assert!(
+        !tokenizer.encode("stir [SEP] well", 60).unwrap().contains(&tokenizer.special(&["[SEP]", "</s>"]).unwrap())
+    );
     assert_eq!(tokenizer.encode("Stir well", 3).unwrap(), tokenizer.encode("sti", 60).unwrap());
     assert!(tokenizer.knows_the_language_of("Stir the soup.").unwrap());
     assert!(!tokenizer.knows_the_language_of("スープを混ぜます。").unwrap());

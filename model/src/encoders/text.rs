@@ -24,8 +24,8 @@ impl TextEncoder {
         tokenizer.ensure_fits(network.words.0.size()[0] as usize, folder)?;
         let special =
             |names| tokenizer.special(names).with_context(|| format!("the tokenizer in {}", folder.display()));
-        let start = special(["[CLS]", "<s>"])?;
-        let separator = special(["[SEP]", "</s>"])?;
+        let start = special(&["[CLS]", "<s>"])?;
+        let separator = special(&["[SEP]", "</s>"])?;
         let max_length = network.placing.max_length();
         Ok(Self { network, format: TextFormat { start, separator, max_length } })
     }

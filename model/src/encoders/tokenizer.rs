@@ -38,8 +38,17 @@ impl Tokenizer {
     }
 
     /// The first of these special tokens that it has.
-    pub(crate) fn special(&self, names: [&str; 2]) -> Result<u32> {
+    pub(crate) fn special(&self, names: &[&str]) -> Result<u32> {
         names.iter().find_map(|name| self.inner.token_to_id(name)).with_context(|| format!("it has none of {names:?}"))
+    }
+
+    /// Empty if there is no such token.
+    pub(crate) fn name_of(&self, token: u32) -> String {
+        self.inner.id_to_token(token).unwrap_or_default()
+    }
+
+    pub(crate) fn decode(&self, tokens: &[u32]) -> Result<String> {
+        self.inner.decode(tokens, true).map_err(|cause| anyhow!("cannot turn tokens into text: {cause}"))
     }
 
     /// Fails if it has tokens past a model's `rows` of embeddings.

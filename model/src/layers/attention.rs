@@ -1,7 +1,7 @@
 //! Attention within packed sequences, and between two sets of them.
 
 use anyhow::Result;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use super::{BlockShape, Linear, Pass};
 use crate::compute::{Attending, attention};
@@ -50,11 +50,12 @@ pub struct Attention {
 
 impl Attention {
     /// `names` are those of the query, key, value and output projections.
-    pub fn new(scope: &Scope, names: [&str; 4], shape: &BlockShape, causal: bool) -> Result<Self> {
+    pub fn new(scope: &Scope, names: [&str; 4], has_key_bias: bool, shape: &BlockShape, causal: bool) -> Result<Self> {
         let inner = shape.heads * shape.head_size;
+        let key = if has_key_bias { Linear::new } else { Linear::without_bias };
         Ok(Self {
             query: Linear::new(&scope.at(names[0]), shape.width, inner)?,
-            key: Linear::new(&scope.at(names[1]), shape.width, inner)?,
+            key: key(&scope.at(names[1]), shape.width, inner)?,
             value: Linear::new(&scope.at(names[2]), shape.width, inner)?,
             output: Linear::new(&scope.at(names[3]), inner, shape.width)?,
             heads: Heads { count: shape.heads, causal, dropout: shape.attention_dropout },
@@ -65,6 +66,43 @@ impl Attention {
         let queries = x.with_rows(self.query.forward(&x.rows));
         let keys = memory.with_rows(self.key.forward(&memory.rows));
         self.output.forward(&attend(&queries, &keys, &self.value.forward(&memory.rows), self.heads, pass))
+    }
+
+    /// `[sequences, heads, length, head size]`, of sequences of one length.
+    fn heads_of(&self, projection: &Linear, x: &Packed) -> Tensor {
+        x.packing.pad(&projection.forward(&x.rows)).unflatten(2, [self.heads.count, -1]).transpose(1, 2).contiguous()
+    }
+
+    pub(super) fn keys_of(&self, memory: &Packed) -> Keys {
+        Keys([&self.key, &self.value].map(|projection| self.heads_of(projection, memory)))
+    }
+
+    /// As [`Self::forward`], for sequences of one row that see all the `keys`.
+    pub(super) fn over(&self, x: &Packed, Keys([keys, values]): &Keys) -> Tensor {
+        let queries = &self.heads_of(&self.query, x);
+        self.output.forward(&attention(Attending { queries, keys, values, visible: None }, None).flatten(1, 3))
+    }
+}
+
+/// A memory's keys and values, projected once for all the queries to come.
+pub(super) struct Keys([Tensor; 2]);
+
+impl Keys {
+    /// For as many sequences, none of which has a row yet.
+    pub fn emptied(&self) -> Self {
+        Self(self.0.each_ref().map(|heads| heads.narrow(2, 0, 0)))
+    }
+
+    pub fn device(&self) -> Device {
+        self.0[0].device()
+    }
+
+    pub fn append(&mut self, later: &Self) {
+        self.0 = [0, 1].map(|which| Tensor::cat(&[&self.0[which], &later.0[which]], 2));
+    }
+
+    pub fn select(&mut self, sequences: &Tensor) {
+        self.0 = self.0.each_ref().map(|heads| heads.index_select(0, sequences));
     }
 }
 

@@ -107,6 +107,13 @@ mod tests {
     use tch::Device;
 
     #[test]
+    fn few_rows_and_fixed_weights_give_libtorchs_own_product() {
+        let waves = |count: i64| Tensor::arange(count, (Kind::Float, Device::Cpu)).sin();
+        let [x, weight, bias] = [waves(3 * 300).view([3, 300]), waves(500 * 300).view([500, 300]), waves(500)];
+        assert!(linear(&x, &weight, Some(&bias)).allclose(&x.linear(&weight, Some(&bias)), 1e-4, 1e-4, false));
+    }
+
+    #[test]
     fn a_large_product_and_its_gradients_are_those_of_libtorchs_own() {
         let weights = Weights::new(Device::Cpu);
         let scope = weights.fresh(0);

@@ -10,4 +10,4 @@ pub use attention::{Attention, AttentionPooling, Heads, attend};
 pub use basic::{Activation, LayerNorm, Linear, Projection, embedding_table, sinusoids};
 pub use lstm::Lstm;
 pub use pass::{Pass, WholeBatch};
-pub use transformer::{BlockNames, BlockShape, CrossAttention, Decoder, Encoder, NormPlace};
+pub use transformer::{BlockNames, BlockShape, CrossAttention, Decoder, Encoder, NormPlace, Remembered};

@@ -3,7 +3,9 @@
 use anyhow::{Result, ensure};
 use tch::Tensor;
 
+use super::attention::Keys;
 use super::{Activation, Attention, LayerNorm, Linear, Pass};
+use crate::compute::indices;
 use crate::input::{Packed, Packing};
 use crate::weights::Scope;
 
@@ -58,6 +60,7 @@ pub struct BlockNames {
     pub feed_forward_norm: &'static str,
     /// A decoder's attention over its memory, and that attention's norm.
     pub memory: ([&'static str; 4], &'static str),
+    pub has_key_bias: bool,
 }
 
 impl BlockNames {
@@ -70,6 +73,19 @@ impl BlockNames {
             ["memory.attention.query", "memory.attention.key", "memory.attention.value", "memory.attention.output"],
             "memory.attention_norm",
         ),
+        has_key_bias: true,
+    };
+
+    pub const BART: Self = Self {
+        attention: ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.out_proj"],
+        attention_norm: "self_attn_layer_norm",
+        feed_forward: ["fc1", "fc2"],
+        feed_forward_norm: "final_layer_norm",
+        memory: (
+            ["encoder_attn.q_proj", "encoder_attn.k_proj", "encoder_attn.v_proj", "encoder_attn.out_proj"],
+            "encoder_attn_layer_norm",
+        ),
+        has_key_bias: true,
     };
 }
 
@@ -112,7 +128,7 @@ struct Block {
 impl Block {
     fn new(scope: &Scope, names: &BlockNames, shape: &BlockShape, causal: bool) -> Result<Self> {
         Ok(Self {
-            attention: Attention::new(scope, names.attention, shape, causal)?,
+            attention: Attention::new(scope, names.attention, names.has_key_bias, shape, causal)?,
             attention_residual: Residual::new(&scope.at(names.attention_norm), shape)?,
             expand: Linear::new(&scope.at(names.feed_forward[0]), shape.width, shape.hidden)?,
             contract: Linear::new(&scope.at(names.feed_forward[1]), shape.hidden, shape.width)?,
@@ -159,7 +175,10 @@ pub struct CrossAttention(Attention, Residual);
 impl CrossAttention {
     pub fn new(scope: &Scope, names: &BlockNames, shape: &BlockShape) -> Result<Self> {
         let (attention, norm) = names.memory;
-        Ok(Self(Attention::new(scope, attention, shape, false)?, Residual::new(&scope.at(norm), shape)?))
+        Ok(Self(
+            Attention::new(scope, attention, names.has_key_bias, shape, false)?,
+            Residual::new(&scope.at(norm), shape)?,
+        ))
     }
 
     /// `memory` has a sequence for each of `x`.
@@ -197,6 +216,58 @@ impl Decoder {
         let lasts = beams.of(top.self_attention_of_lasts(&x, pass).rows);
         top.feed_forward(&top_attention.forward(&lasts, memory, pass), pass)
     }
+
+    /// Starts an empty sequence for each of `memory`, whose sequences are of one length.
+    pub fn remember(&self, memory: &Packed) -> Remembered {
+        let layer = |(_, attention): &(Block, CrossAttention)| {
+            let of_memory = attention.0.keys_of(memory);
+            [of_memory.emptied(), of_memory]
+        };
+        Remembered { layers: self.0.iter().map(layer).collect(), count: memory.packing.count(), length: 0 }
+    }
+
+    /// Adds one of `rows` to each sequence, and gives what [`Self::forward`] would for it. No row is computed twice.
+    pub fn extend(&self, rows: Tensor, sequences: &mut Remembered) -> Tensor {
+        let pass = &Pass::eval();
+        let mut x = Packed::new(rows, vec![1; sequences.count]);
+        for ((block, CrossAttention(attention, residual)), [own, of_memory]) in self.0.iter().zip(&mut sequences.layers)
+        {
+            x = block.attention_residual.around(&x, pass, |x| {
+                own.append(&block.attention.keys_of(x));
+                block.attention.over(x, own)
+            });
+            x = block.feed_forward(&residual.around(&x, pass, |x| attention.over(x, of_memory)), pass);
+        }
+        sequences.length += 1;
+        x.rows
+    }
+}
+
+/// Sequences that a decoder extends row by row.
+pub struct Remembered {
+    /// For each layer, the keys of the sequences and those of their memory.
+    layers: Vec<[Keys; 2]>,
+    count: usize,
+    length: i64,
+}
+
+impl Remembered {
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn length(&self) -> i64 {
+        self.length
+    }
+
+    /// Keeps these sequences, which may repeat.
+    pub fn select(&mut self, sequences: impl Iterator<Item = usize>) {
+        let sequences: Vec<usize> = sequences.collect();
+        self.count = sequences.len();
+        for keys in self.layers.iter_mut().flatten() {
+            keys.select(&indices(sequences.iter().copied(), keys.device()));
+        }
+    }
 }
 
 #[cfg(test)]
@@ -205,6 +276,27 @@ mod tests {
 
     use super::*;
     use crate::weights::Weights;
+
+    #[test]
+    fn rows_added_one_by_one_get_what_a_whole_pass_gives_them() {
+        let rows = |count: i64| Tensor::arange(count * 8, (Kind::Float, Device::Cpu)).square().sin().view([count, 8]);
+        let weights = Weights::new(Device::Cpu);
+        let shape = BlockShape { norm: NormPlace::Before, ..BlockShape::stock(8, 2, 16, 0.0).unwrap() };
+        let decoder = Decoder::new(&weights.fresh(0), &BlockNames::OWN, &shape, 2, true).unwrap();
+        let memory = Packed::new(rows(10), [5, 5]);
+        let sequences = Packed::new(rows(6).flip(1), [3, 3]);
+        let given = sequences.padded();
+        let whole = decoder.forward(sequences, &memory, &Pass::eval()).padded();
+
+        let mut remembered = decoder.remember(&memory);
+        for place in 0..2 {
+            let added = decoder.extend(given.select(1, place), &mut remembered);
+            assert!(added.allclose(&whole.select(1, place), 1e-5, 1e-5, false));
+        }
+        remembered.select([1].into_iter());
+        let last = decoder.extend(given.get(1).narrow(0, 2, 1), &mut remembered);
+        assert!(last.allclose(&whole.get(1).narrow(0, 2, 1), 1e-5, 1e-5, false));
+    }
 
     #[test]
     fn a_search_gets_the_last_rows_of_a_whole_pass_over_copies_of_its_memory() {

@@ -18,6 +18,7 @@ mod scores;
 
 pub use alarm::{Alarm, Detection, Share, Suspect};
 pub use beam::{NextScores, NextSteps, Prefix, Scored, beam_search, pointer_search, summing_search};
+pub use bootstrap::{Estimate, SHARE, Tallies};
 pub use calibration::{Bin, Calibration, Gauge, Reliability};
 pub use comparison::{Contrast, Figure, Figures, Measure, Subset, figures};
 pub use ensemble::{Agreement, Combination};

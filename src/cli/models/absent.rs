@@ -8,11 +8,14 @@ use hvo_model::settings::DeviceChoice;
 use super::context::Context;
 use crate::console::note;
 use crate::export::Extractor;
+use crate::import::Timer;
 use crate::settings::Settings;
+
+const ABSENT: &str = "this hvo was built without the `train` feature; `make build` includes it";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    #[command(hide = true, aliases = ["eval", "compare", "order", "check", "prefetch", "demo"])]
+    #[command(hide = true, aliases = ["eval", "compare", "order", "check", "transcribe", "align", "prefetch", "demo"])]
     Train {
         #[arg(allow_hyphen_values = true)]
         _ignored: Vec<std::ffi::OsString>,
@@ -21,8 +24,12 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, _: Context) -> Result<()> {
-        bail!("this hvo was built without the `train` feature; `make build` includes it")
+        bail!(ABSENT)
     }
+}
+
+pub fn timer(_: &Context, _: DeviceChoice, _: Option<&str>, _: Option<&str>) -> Result<Timer> {
+    bail!(ABSENT)
 }
 
 pub fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {

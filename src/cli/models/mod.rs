@@ -1,5 +1,6 @@
 //! The commands that run a model, and what the other commands get from libtorch.
 
+mod align;
 mod check;
 mod choice;
 mod compare;
@@ -10,9 +11,11 @@ mod order;
 mod own_steps;
 mod prefetch;
 mod train;
+mod transcribe;
 
 use anyhow::Result;
 
+pub use self::align::timer;
 use super::context::Context;
 pub use crate::features::extractor;
 
@@ -23,6 +26,8 @@ pub enum Command {
     Compare(compare::Args),
     Order(order::Args),
     Check(check::Args),
+    Transcribe(transcribe::Args),
+    Align(align::Args),
     Prefetch(prefetch::Args),
     Demo(demo::Args),
 }
@@ -35,6 +40,8 @@ impl Command {
             Self::Compare(args) => with_libtorch(|| args.run(context)),
             Self::Order(args) => with_libtorch(|| args.run(context)),
             Self::Check(args) => with_libtorch(|| args.run(context)),
+            Self::Transcribe(args) => with_libtorch(|| args.run(context)),
+            Self::Align(args) => with_libtorch(|| args.run(context)),
             Self::Prefetch(args) => args.run(context),
             Self::Demo(args) => args.run(context),
         }

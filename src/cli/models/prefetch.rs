@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::console::table;
-use crate::hub;
+use crate::hub::{self, Modality};
 use crate::run::{Model, default_size};
 
 /// Download a pipeline's encoders, for a machine that will be offline
@@ -19,6 +19,9 @@ pub struct Args {
     /// [default: those that `hvo run` trains by default]
     #[arg(value_name = "MODEL")]
     models: Vec<Model>,
+    /// Also the Whisper that `transcribe` and `align` use
+    #[arg(long)]
+    speech: bool,
 }
 
 impl Args {
@@ -31,6 +34,10 @@ impl Args {
             for (encoder, modality) in hub::encoders_of(model.method(&context.settings)) {
                 folders.insert(encoder.to_owned(), hub::fetch(encoder, modality)?.to_string_lossy().into_owned());
             }
+        }
+        if self.speech {
+            let whisper = &context.settings.speech.model;
+            folders.insert(whisper.clone(), hub::fetch(whisper, Modality::Text)?.to_string_lossy().into_owned());
         }
         context.out.result(&json!({"encoders": folders}), || table(2, folders.iter().map(<[_; 2]>::from)))
     }

@@ -53,7 +53,7 @@ impl Importer<'_> {
         }
 
         let is_there = |medium: &Option<Url>| medium.as_ref().is_some_and(|url| file.media.get(url) != Some(&None));
-        let steps = || procedure.steps.iter();
+        let steps = || procedure.steps.iter().filter(|step| procedure.timed_by.is_none() || step.is_timed());
         self.summary.imported += 1;
         self.summary.steps += procedure.steps.len();
         if steps().all(|step| is_there(&step.video)) {

@@ -11,9 +11,11 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 use url::Url;
 
+use super::Timer;
 use crate::console::{Progress, note};
 use crate::curate::Wants;
-use crate::procedure::Procedure;
+use crate::media::Fault;
+use crate::procedure::{Procedure, Recording};
 use crate::source::{self, ReadOptions, Reading, Understood, Unit, Units, Used, file_url};
 use crate::store::{Blobs, Change, Store};
 use crate::workspace::digest::Digest;
@@ -38,6 +40,9 @@ pub struct Summary {
     /// Procedures in which every step has a clip, and in which every step has a clip or a picture.
     pub with_clips: usize,
     pub with_pictures: usize,
+    /// Procedures whose steps were given their times, and those that have a recording and still lack them.
+    pub aligned: usize,
+    pub untimed: usize,
     /// In a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first: Option<Procedure>,
@@ -52,6 +57,7 @@ pub struct Importer<'a> {
     copies_media: bool,
     /// A dry run shows what it understood, and every rejection.
     is_dry_run: bool,
+    pub timer: Option<Timer>,
     pub summary: Summary,
     /// Of remote media, one for each private host.
     pub private_addresses: Vec<Url>,
@@ -86,6 +92,7 @@ impl<'a> Importer<'a> {
             is_dry_run: blobs.is_none(),
             blobs,
             copies_media,
+            timer: None,
             summary: Summary::default(),
             private_addresses: Vec::new(),
             first_given: HashMap::new(),
@@ -191,6 +198,10 @@ impl<'a> Importer<'a> {
     async fn take(&mut self, change: &mut Change<'_>, file: &mut Incoming<'_>, batch: Vec<Reading>) -> Result<()> {
         let mut procedures = Vec::new();
         for Reading { place, procedure } in batch {
+            let procedure = match procedure {
+                Ok(procedure) => self.with_times(procedure)?,
+                unread => unread,
+            };
             match procedure.and_then(|procedure| self.claim_id(procedure, file, &place)) {
                 Ok(procedure) => procedures.push(procedure),
                 Err(cause) => {
@@ -209,6 +220,25 @@ impl<'a> Importer<'a> {
         change.put_procedures(file.collection, &file.origin, &procedures).await
     }
 
+    /// The inner error is a rejection.
+    fn with_times(&mut self, mut procedure: Procedure) -> Result<Result<Procedure>> {
+        // Even if it is rejected, its video is no procedure of its own.
+        self.used.add_media_of(&procedure);
+        match self.timer.as_mut().filter(|_| procedure.awaits_times()) {
+            // It may download a model or ask a server, each on a runtime of its own.
+            Some(timer) => match tokio::task::block_in_place(|| timer(procedure)) {
+                Ok(timed) => {
+                    procedure = timed;
+                    self.summary.aligned += 1;
+                }
+                Err(Fault::Unreadable(reason)) => return Ok(Err(anyhow!(reason))),
+                Err(Fault::Fatal(error)) => return Err(error),
+            },
+            None => self.summary.untimed += usize::from(procedure.awaits_times() && procedure.steps.len() > 1),
+        }
+        Ok(Ok(Procedure { recording: Recording::default(), ..procedure }))
+    }
+
     fn claim_id(&mut self, mut procedure: Procedure, file: &mut Incoming, place: &str) -> Result<Procedure> {
         let key_of = |procedure: &Procedure| (file.collection.to_owned(), procedure.id.clone());
         let host = Url::parse(&procedure.url).ok().and_then(|url| url.host_str().map(String::from));
@@ -225,7 +255,6 @@ impl<'a> Importer<'a> {
         let place = format!("{}, {place}", file.path.file_name().unwrap_or_default().display());
         self.first_given.insert(key_of(&procedure), Given { place, host });
         file.ids.push(procedure.id.clone());
-        self.used.add_media_of(&procedure);
         if self.is_dry_run && self.summary.first.is_none() {
             self.summary.first = Some(procedure.clone().for_showing());
         }

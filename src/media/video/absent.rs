@@ -1,12 +1,13 @@
 //! What stands in the place of `video` in a build without FFmpeg: the same names, and an error that says so.
 
 use std::collections::BTreeSet;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use image::RgbImage;
 
 use super::timeline::Timeline;
-use super::{Facts, Fault};
+use super::{Facts, Fault, SoundShape, Tracks};
 
 const ABSENT: &str = "this hvo was built without the `video` feature, so it cannot read videos";
 
@@ -24,6 +25,14 @@ pub fn read<T>(_: &Path, _: impl FnMut(&mut Video) -> Result<T, Fault>) -> Resul
 }
 
 pub fn facts(_: &Path) -> Result<Facts, Fault> {
+    Err(anyhow::anyhow!(ABSENT).into())
+}
+
+pub fn tracks(_: &Path) -> Result<Tracks, Fault> {
+    Err(anyhow::anyhow!(ABSENT).into())
+}
+
+pub fn decode_sound(_: &Path, _: SoundShape, _: &mut dyn Write) -> Result<bool, Fault> {
     Err(anyhow::anyhow!(ABSENT).into())
 }
 
@@ -48,7 +57,7 @@ impl Frame {
 }
 
 impl Mp4Writer {
-    pub fn new(_: &RgbImage) -> anyhow::Result<Self> {
+    pub fn new(_: &RgbImage, _: Option<Box<dyn Read>>) -> anyhow::Result<Self> {
         Err(anyhow::anyhow!(ABSENT))
     }
 

@@ -11,10 +11,12 @@ use ffmpeg_next::{Dictionary, Error, Packet, decoder, media};
 use super::convert::Display;
 use super::{fault, framing, native};
 use crate::media::picture::MAX_PIXELS;
-use crate::media::{Chapter, Facts, Fault, unreadable};
+use crate::media::{Facts, Fault, unreadable};
+use crate::procedure::Cue;
 
 /// Real containers only. A playlist or a `concat` list would have FFmpeg open other files.
 const FORMATS: &str = "mov,matroska,avi,gif,mpegts,mpeg,flv,ogg,asf,h264,hevc,ivf";
+const SOUND_FORMATS: &str = "wav,w64,mp3,aac,ac3,eac3,flac,aiff,caf,amr,au,wv";
 /// A day at 60 frames a second.
 const MAX_PACKETS: usize = 5_184_000;
 /// A video up to this size is kept from the first reading; a larger one is read again.
@@ -53,15 +55,24 @@ struct Ends {
 }
 
 fn open_input(path: &Path) -> Result<Input, Fault> {
+    open_as(path, FORMATS, "it is truncated, or not a video in a container that hvo reads")
+}
+
+/// A video, or sound alone.
+pub fn open_recording(path: &Path) -> Result<Input, Fault> {
+    open_as(path, &format!("{FORMATS},{SOUND_FORMATS}"), "it is truncated, or not a video or a sound that hvo reads")
+}
+
+fn open_as(path: &Path, formats: &str, complaint: &str) -> Result<Input, Fault> {
     native::initialize();
     let file = File::open(path).map_err(|cause| Fault::Unreadable(format!("the file cannot be read: {cause}")))?;
     let mut options = Dictionary::new();
-    options.set("format_whitelist", FORMATS);
+    options.set("format_whitelist", formats);
     // FFmpeg gets an open file and no protocol, so it can reach nothing else.
     options.set("protocol_whitelist", "none");
     native::take_pixel_limit();
     let opened = StreamIo::from_read_seek(file).and_then(|io| native::open_input(io, options, MAX_PIXELS));
-    opened.map_err(|error| fault("it is truncated, or not a video in a container that hvo reads", error))
+    opened.map_err(|error| fault(complaint, error))
 }
 
 pub fn facts(path: &Path) -> Result<Facts, Fault> {
@@ -70,14 +81,14 @@ pub fn facts(path: &Path) -> Result<Facts, Fault> {
     let chapters = input.chapters().map(|chapter| {
         let seconds =
             |ticks: i64| ((ticks as f64 * f64::from(chapter.time_base()) - origin).max(0.0) * 1e6).round() / 1e6;
-        let title = native::tag(&chapter.metadata(), c"title");
-        Chapter { start: seconds(chapter.start()), end: seconds(chapter.end()), title }
+        let text = native::tag(&chapter.metadata(), c"title");
+        Cue { start: seconds(chapter.start()), end: seconds(chapter.end()), text }
     });
     Ok(Facts { chapters: chapters.collect(), recorded: native::tag(&input.metadata(), c"creation_time") })
 }
 
 /// `None` at the end. `Input::packets` would hide errors, and a reused packet leaks.
-fn next_packet(input: &mut Input) -> Result<Option<Packet>, Fault> {
+pub fn next_packet(input: &mut Input) -> Result<Option<Packet>, Fault> {
     let mut packet = Packet::empty();
     match packet.read(input) {
         Ok(()) => Ok(Some(packet)),
@@ -86,16 +97,31 @@ fn next_packet(input: &mut Input) -> Result<Option<Packet>, Fault> {
     }
 }
 
+/// A cover is none.
+pub fn picture_stream(input: &Input) -> Option<usize> {
+    let is_video = |stream: &ffmpeg_next::Stream| {
+        stream.parameters().medium() == media::Type::Video && !stream.disposition().contains(Disposition::ATTACHED_PIC)
+    };
+    let best = input.streams().best(media::Type::Video).filter(is_video).or_else(|| input.streams().find(is_video));
+    best.map(|stream| stream.index())
+}
+
+/// Whether its packets, which end at the second `reached`, are fewer than a header that can be trusted says.
+pub fn falls_short(input: &Input, reached: f64) -> bool {
+    let is_exact = ["matroska", "mov", "flv", "asf"].iter().any(|format| input.format().name().starts_with(format));
+    is_exact && input.duration() as f64 / 1e6 - reached > DURATION_TOLERANCE
+}
+
+/// As streams for broadcast do, and recordings that were joined end to end.
+pub fn resets_its_clock(input: &Input) -> bool {
+    matches!(input.format().name(), "mpegts" | "mpeg" | "ogg")
+}
+
 impl Container {
     pub fn open(path: &Path) -> Result<Self, Fault> {
         native::take_logged_errors();
         let input = open_input(path)?;
-        let is_video = |stream: &ffmpeg_next::Stream| {
-            stream.parameters().medium() == media::Type::Video
-                && !stream.disposition().contains(Disposition::ATTACHED_PIC)
-        };
-        let best = input.streams().best(media::Type::Video).filter(is_video).or_else(|| input.streams().find(is_video));
-        let Some(stream) = best.map(|stream| stream.index()) else { return unreadable("it has no video stream") };
+        let Some(stream) = picture_stream(&input) else { return unreadable("it has no video stream") };
         let mut container = Self {
             path: path.to_owned(),
             input,
@@ -158,14 +184,13 @@ impl Container {
     /// A cut file often ends as if it were whole.
     fn ensure_whole(&self) -> Result<(), Fault> {
         let reached = self.ends.any;
-        let stated = self.input.duration() as f64 / 1e6;
         let is_cut = match self.format() {
             // The demuxer reports a cut, and damage that it skips over, in its log alone.
-            "matroska" => native::take_logged_errors() > 0 || stated - reached > DURATION_TOLERANCE,
+            "matroska" => native::take_logged_errors() > 0 || falls_short(&self.input, reached),
             "mov" => self.packets.len() < native::indexed_packets(&self.video_stream()),
             // Its header counts ticks, and a frame may be followed by empty ones.
             "avi" => self.video_stream().frames() - self.ticks_in(reached) >= self.nominal_duration(),
-            "flv" | "asf" => stated - reached > DURATION_TOLERANCE,
+            "flv" | "asf" => falls_short(&self.input, reached),
             "gif" => !self.ends_with(b';').map_err(anyhow::Error::from)?,
             _ => false,
         };
@@ -225,9 +250,8 @@ impl Container {
         self.ticks_in(self.ends.sound - self.ends.picture)
     }
 
-    /// As streams for broadcast do, and recordings that were joined end to end.
     pub fn can_reset_its_clock(&self) -> bool {
-        matches!(self.format(), "mpegts" | "mpeg" | "ogg")
+        resets_its_clock(&self.input)
     }
 
     /// FFmpeg's own VP8 and VP9 decoders leave out the transparency that WebM keeps beside the frames.

@@ -1,13 +1,16 @@
-//! A step's clip as a playable MP4, without sound.
+//! A step's clip as a playable MP4.
 
 use std::collections::HashMap;
+use std::io::Read;
 
 use anyhow::{Context, Result};
 use ffmpeg_next::format::{self, Pixel};
 use ffmpeg_next::software::scaling::{Context as Scaler, Flags};
-use ffmpeg_next::{Dictionary, Error, Packet, codec, color, encoder, frame};
+use ffmpeg_next::{Dictionary, codec, color, encoder, frame};
 use image::RgbImage;
 use tempfile::NamedTempFile;
+
+use super::soundtrack::{Soundtrack, next_encoded};
 
 /// Ticks in a second. MPEG-4 allows no more than 65,535, and this many divide evenly by all the usual frame rates.
 const TICKS: i32 = 60_000;
@@ -17,6 +20,7 @@ pub struct Mp4Writer {
     output: format::context::Output,
     encoder: encoder::video::Encoder,
     scaler: Scaler,
+    soundtrack: Option<Soundtrack>,
     /// By timestamp. Without it, the last frame would have no duration.
     durations: HashMap<i64, i64>,
     next_tick: i64,
@@ -24,7 +28,7 @@ pub struct Mp4Writer {
 
 impl Mp4Writer {
     /// H.264 where FFmpeg has x264, else MPEG-4. Sides are rounded down to even, as players need.
-    pub fn new(first: &RgbImage) -> Result<Self> {
+    pub fn new(first: &RgbImage, sound: Option<Box<dyn Read>>) -> Result<Self> {
         let file = NamedTempFile::new()?;
         let width = first.width() & !1;
         let height = first.height() & !1;
@@ -57,9 +61,10 @@ impl Mp4Writer {
         let mut stream = output.add_stream(codec)?;
         stream.set_parameters(&encoder);
         stream.set_time_base((1, TICKS));
+        let soundtrack = sound.map(|sound| Soundtrack::add_to(&mut output, sound)).transpose()?;
         output.write_header_with(Dictionary::from_iter([("fflags", "+bitexact"), ("movflags", "+faststart")]))?;
         let scaler = Scaler::get(Pixel::RGB24, width, height, Pixel::YUV420P, width, height, Flags::BICUBIC)?;
-        Ok(Self { file, output, encoder, scaler, durations: HashMap::new(), next_tick: 0 })
+        Ok(Self { file, output, encoder, scaler, soundtrack, durations: HashMap::new(), next_tick: 0 })
     }
 
     /// Adds a frame that stays until `until`, in seconds from the clip's start.
@@ -85,25 +90,23 @@ impl Mp4Writer {
         self.durations.insert(self.next_tick, end - self.next_tick);
         self.next_tick = end;
         self.encoder.send_frame(&yuv)?;
+        self.soundtrack.iter_mut().try_for_each(|sound| sound.write_until(until, &mut self.output))?;
         self.write_packets()
     }
 
     fn write_packets(&mut self) -> Result<()> {
-        loop {
-            let mut packet = Packet::empty();
-            match self.encoder.receive_packet(&mut packet) {
-                Err(Error::Eof | Error::Other { errno: ffmpeg_next::error::EAGAIN }) => return Ok(()),
-                received => received?,
-            }
+        while let Some(mut packet) = next_encoded(&mut self.encoder)? {
             packet.set_duration(packet.pts().and_then(|pts| self.durations.remove(&pts)).unwrap_or(0));
             packet.rescale_ts((1, TICKS), self.output.stream(0).context("the MP4 has no stream")?.time_base());
             packet.write_interleaved(&mut self.output)?;
         }
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<Vec<u8>> {
         self.encoder.send_eof()?;
         self.write_packets()?;
+        self.soundtrack.take().into_iter().try_for_each(|sound| sound.finish(&mut self.output))?;
         self.output.write_trailer()?;
         drop(self.output);
         Ok(std::fs::read(self.file.path())?)

@@ -13,6 +13,9 @@ mod encode;
 mod framing;
 mod native;
 mod plan;
+mod sound;
+mod soundtrack;
+mod tracks;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -26,6 +29,8 @@ pub use self::convert::Frame;
 use self::decode::Decoder;
 pub use self::encode::Mp4Writer;
 use self::plan::Action;
+pub use self::sound::decode_sound;
+pub use self::tracks::tracks;
 use super::picture::MAX_PIXELS;
 use super::timeline::Timeline;
 use super::{Fault, unreadable};

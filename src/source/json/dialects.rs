@@ -69,6 +69,7 @@ pub const DIALECTS: &[Dialect] = &[
     },
     Dialect { name: "COIN", keys: &["annotation"], read: read_segments },
     Dialect { name: "YouCook2", keys: &["annotations"], read: read_segments },
+    Dialect { name: "hvo's records, without steps", keys: &["video", "speech"], read: read_record },
 ];
 
 fn read_record(Element { source, name, json, .. }: Element) -> Result<Vec<Procedure>> {

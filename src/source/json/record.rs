@@ -10,7 +10,8 @@ use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::procedure::{Kind, Procedure, Split, Step};
+use super::tools::speech_of;
+use crate::procedure::{Kind, Procedure, Recording, Split, Step, TimedBy};
 use crate::source::{MediaFolders, parse_seconds};
 
 /// A string, a number or null, as text.
@@ -63,6 +64,11 @@ pub struct Record {
     pub translation_of: Loose,
     #[serde(alias = "license")]
     pub licence: Loose,
+    /// Other programs' records use these three names for other things, which are passed over.
+    pub video: Value,
+    pub duration: Value,
+    pub speech: Value,
+    pub timed_by: Option<TimedBy>,
     #[serde(deserialize_with = "steps_or_headlines")]
     pub steps: Vec<RecordStep>,
     pub alternatives: Option<Vec<Vec<usize>>>,
@@ -83,6 +89,7 @@ pub struct RecordStep {
     pub video: Loose,
     pub start: Loose,
     pub end: Loose,
+    pub confidence: Value,
     #[serde(flatten)]
     pub unknown: BTreeMap<String, IgnoredAny>,
 }
@@ -152,8 +159,18 @@ impl Record {
         let kind = |name: &str| {
             Kind::from_str(name, true).map_err(|_| anyhow!("the kind {name:?} is not method, part or single"))
         };
-        let steps =
-            (1..).zip(self.steps).map(|(number, step)| step.resolve(media).with_context(|| format!("step {number}")));
+        let video = media.resolve(self.video.as_str().unwrap_or_default())?;
+        let speech = if self.speech.is_array() { speech_of(self.speech).context("its speech")? } else { Vec::new() };
+        let duration = Loose::deserialize(self.duration).ok().and_then(|text| parse_seconds(&text.0).ok());
+        let duration = duration.filter(|_| video.is_some() || !speech.is_empty());
+        let step = |(number, step): (usize, RecordStep)| {
+            let mut step = step.resolve(media).with_context(|| format!("step {number}"))?;
+            if step.is_timed() && step.video.is_none() {
+                step.video.clone_from(&video);
+            }
+            step.confidence = step.confidence.filter(|_| self.timed_by.is_some());
+            Ok(step)
+        };
         Ok(Procedure {
             id: self.id.0,
             title: self.title.0,
@@ -166,7 +183,9 @@ impl Record {
             language: self.language.0,
             translation_of: self.translation_of.0,
             licence: self.licence.0,
-            steps: steps.collect::<Result<_>>()?,
+            steps: (1..).zip(self.steps).map(step).collect::<Result<_>>()?,
+            recording: Recording { video, duration, speech },
+            timed_by: self.timed_by,
             alternatives: self.alternatives.unwrap_or_default(),
         })
     }
@@ -182,6 +201,7 @@ impl RecordStep {
             video: media.resolve(&self.video.0)?,
             start: unless_blank(&self.start, parse_seconds)?,
             end: unless_blank(&self.end, parse_seconds)?,
+            confidence: self.confidence.as_f64(),
         })
     }
 }

@@ -8,8 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Loose, ensure_few_values};
-use crate::media::Chapter;
-use crate::procedure::{Procedure, tidy};
+use crate::procedure::{Cue, Procedure, tidy};
 use crate::source::text::{parse_json, read_text};
 use crate::source::timed::labels::{self, Tiers};
 use crate::source::timed::{self, cues};
@@ -21,7 +20,10 @@ use crate::source::{Source, parse_seconds};
 pub struct Spans {
     title: Loose,
     chapters: Option<Vec<Span>>,
+    #[serde(alias = "speech")]
     segments: Vec<Span>,
+    /// As `hvo transcribe --json` prints them.
+    recordings: Vec<Spans>,
 }
 
 #[derive(Deserialize)]
@@ -34,13 +36,17 @@ struct Span {
     title: Loose,
 }
 
-fn as_chapters(spans: Vec<Span>) -> Result<Vec<Chapter>> {
+fn as_chapters(spans: Vec<Span>) -> Result<Vec<Cue>> {
     let chapter = |Span { start, end, title }| {
         let start = parse_seconds(&start.0)?;
         let end = if end.0.is_empty() { start } else { parse_seconds(&end.0)? };
-        Ok(Chapter { start, end, title: tidy(&title.0) })
+        Ok(Cue { start, end, text: tidy(&title.0) })
     };
     spans.into_iter().map(chapter).collect()
+}
+
+pub fn speech_of(list: Value) -> Result<Vec<Cue>> {
+    Ok(as_chapters(Vec::deserialize(list)?)?.into_iter().filter(cues::is_spoken).collect())
 }
 
 fn spans_in(path: &Path) -> Result<Spans> {
@@ -49,15 +55,17 @@ fn spans_in(path: &Path) -> Result<Spans> {
     parse_json(&text)
 }
 
-pub fn chapters_in(path: &Path) -> Result<Vec<Chapter>> {
+pub fn chapters_in(path: &Path) -> Result<Vec<Cue>> {
     as_chapters(spans_in(path)?.chapters.unwrap_or_default())
 }
 
-pub fn segments_in(path: &Path) -> Result<Vec<Chapter>> {
-    as_chapters(spans_in(path)?.segments)
+pub fn segments_in(path: &Path) -> Result<Vec<Cue>> {
+    let mut spans = spans_in(path)?;
+    ensure!(spans.recordings.len() <= 1, "it has the speech of several recordings");
+    as_chapters(spans.recordings.pop().unwrap_or(spans).segments)
 }
 
-pub fn read_spans(source: &mut Source, Spans { title, chapters, segments }: Spans) -> Result<Procedure> {
+pub fn read_spans(source: &mut Source, Spans { title, chapters, segments, .. }: Spans) -> Result<Procedure> {
     let steps = if segments.is_empty() {
         as_chapters(chapters.unwrap_or_default())?
     } else {
@@ -129,7 +137,7 @@ pub fn read_task(source: &mut Source, Task { id, data, mut annotations }: Task) 
                 .context("its times are frames. Give the rate that they were labelled at with --fps")?;
             spans.push(((start - 1.0) / rate, end / rate));
         }
-        let chapters = spans.into_iter().map(|(start, end)| Chapter { start, end, title: value.labels.join(", ") });
+        let chapters = spans.into_iter().map(|(start, end)| Cue { start, end, text: value.labels.join(", ") });
         tiers.entry(from_name).or_default().extend(chapters);
     }
     let steps = labels::choose(tiers, source.options.tier.as_deref())?;

@@ -44,7 +44,10 @@ pub struct Videos<'a>(HashMap<String, &'a PathBuf>);
 
 impl<'a> Videos<'a> {
     pub fn among(files: &'a [PathBuf]) -> Self {
-        let videos = files.iter().rev().filter(|file| MediaKind::of(file) == Some(MediaKind::Video));
+        Self::of(files.iter().rev().filter(|file| MediaKind::of(file) == Some(MediaKind::Video)))
+    }
+
+    pub fn of(videos: impl Iterator<Item = &'a PathBuf>) -> Self {
         Self(videos.flat_map(|video| [name_of(video), file_name(video)].map(|name| (folded(&name), video))).collect())
     }
 
@@ -68,10 +71,12 @@ impl<'a> Videos<'a> {
 fn role_of(file: &Path) -> Option<Role> {
     let head = || head_of(file).unwrap_or_default();
     let is_whispers = |head: String| head.contains("\"segments\"") || head.starts_with("{\"text\":");
+    let is_hvos =
+        |head: String| head.contains("\"speech\"") && !head.contains("\"steps\"") && head.contains("\"path\"");
     match &*extension_of(file) {
         "vtt" | "srt" => Some(Role::Subtitles),
         "json" if name_of(file).ends_with(".info") => Some(Role::Info),
-        "json" => is_whispers(head()).then_some(Role::Transcript),
+        "json" => (is_whispers(head()) || is_hvos(head())).then_some(Role::Transcript),
         "tsv" => head().starts_with("start\tend\ttext").then_some(Role::Transcript),
         "csv" => head().starts_with("start,end,text").then_some(Role::Spare),
         "txt" | "lrc" | "description" => Some(Role::Spare),
@@ -79,9 +84,8 @@ fn role_of(file: &Path) -> Option<Role> {
     }
 }
 
-/// Of each video among `files` that has steps beside it.
-pub fn by_video(files: &[PathBuf]) -> BTreeMap<PathBuf, Vec<Companion>> {
-    let videos = Videos::among(files);
+/// Of each of the `videos` that has steps among `files`.
+pub fn by_video(videos: &Videos, files: &[PathBuf]) -> BTreeMap<PathBuf, Vec<Companion>> {
     let mut found = BTreeMap::<PathBuf, Vec<Companion>>::new();
     for file in files {
         if let Some((video, language)) = videos.owner_of(file)

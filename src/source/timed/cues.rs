@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use regex::Regex;
 
-use crate::media::Chapter;
+use crate::procedure::Cue;
 use crate::source::{html, parse_seconds};
 
 /// What only subtitles have: voices, classes, a word's time, and places on the screen.
@@ -21,7 +21,8 @@ static TIMES: LazyLock<Regex> = LazyLock::new(|| {
 
 const MAX_LINES: usize = 200_000;
 
-struct Cue {
+/// A cue as it is shown.
+struct Block {
     start: f64,
     end: f64,
     lines: Vec<String>,
@@ -31,7 +32,7 @@ pub fn has_cues(text: &str) -> bool {
     text.split(['\n', '\r']).any(|line| TIMES.captures(line).is_some_and(|found| found[0].matches(':').count() > 1))
 }
 
-pub fn read(text: &str) -> Result<Vec<Chapter>> {
+pub fn read(text: &str) -> Result<Vec<Cue>> {
     let text = text.replace("\r\n", "\n");
     let lines: Vec<&str> = text.split(['\n', '\r']).take(MAX_LINES + 1).collect();
     ensure!(lines.len() <= MAX_LINES, "it is over the limit of {MAX_LINES} lines");
@@ -41,12 +42,21 @@ pub fn read(text: &str) -> Result<Vec<Chapter>> {
         let found = TIMES.captures(lines[at]).context("it has no times")?;
         let times = found.iter().skip(1).flatten().map(|time| parse_seconds(time.as_str()));
         let times: Vec<f64> = times.collect::<Result<_>>().with_context(|| format!("line {}", at + 1))?;
-        Ok(Cue { start: times[0], end: times[1], lines: text_lines(&lines[at + 1..next], next < lines.len()) })
+        Ok(Block { start: times[0], end: times[1], lines: text_lines(&lines[at + 1..next], next < lines.len()) })
     };
-    let mut cues: Vec<Cue> = starts.into_iter().chain([lines.len()]).tuple_windows().map(cue).collect::<Result<_>>()?;
-    unroll(&mut cues);
-    let cues = full_grown(cues);
-    Ok(cues.into_iter().map(|Cue { start, end, lines }| Chapter { start, end, title: lines.join(" ") }).collect())
+    starts.into_iter().chain([lines.len()]).tuple_windows().map(cue).collect::<Result<_>>().map(each_line_once)
+}
+
+/// What is said in the subtitles within a video, whose cues come with their markup and their lines.
+pub fn speech_in_track(cues: Vec<Cue>) -> Vec<Cue> {
+    let block = |Cue { start, end, text }| Block { start, end, lines: text_lines(&text.lines().collect_vec(), false) };
+    each_line_once(cues.into_iter().map(block).collect()).into_iter().filter(is_spoken).collect()
+}
+
+fn each_line_once(mut blocks: Vec<Block>) -> Vec<Cue> {
+    unroll(&mut blocks);
+    let cue = |Block { start, end, lines }| Cue { start, end, text: lines.join(" ") };
+    full_grown(blocks).into_iter().map(cue).collect()
 }
 
 /// Of the lines between one cue's times and the next's.
@@ -65,14 +75,14 @@ fn text_lines(mut lines: &[&str], has_next: bool) -> Vec<String> {
 }
 
 /// Automatic captions roll: each cue shows the last line of the one before, above its own.
-fn unroll(cues: &mut [Cue]) {
-    let repeated = |earlier: &Cue, later: &Cue| {
+fn unroll(cues: &mut [Block]) {
+    let repeated = |earlier: &Block, later: &Block| {
         let longest = earlier.lines.len().min(later.lines.len()).min(3);
         (1..=longest).rev().find(|&lines| earlier.lines.ends_with(&later.lines[..lines])).unwrap_or(0)
     };
     let repeats: Vec<usize> = cues.iter().tuple_windows().map(|(earlier, later)| repeated(earlier, later)).collect();
-    let adds_a_line = |(cue, &lines): (&Cue, &usize)| lines > 0 && cue.lines.len() > lines;
-    if cues[1..].iter().zip(&repeats).any(adds_a_line)
+    let adds_a_line = |(cue, &lines): (&Block, &usize)| lines > 0 && cue.lines.len() > lines;
+    if cues.iter().skip(1).zip(&repeats).any(adds_a_line)
         && 3 * repeats.iter().filter(|&&lines| lines > 0).count() >= repeats.len()
     {
         cues[1..].iter_mut().zip(repeats).for_each(|(cue, lines)| drop(cue.lines.drain(..lines)));
@@ -80,40 +90,40 @@ fn unroll(cues: &mut [Cue]) {
 }
 
 /// Live captions grow a word at a time.
-fn full_grown(cues: Vec<Cue>) -> Vec<Cue> {
-    let grows = |one: &Cue, next: &Cue| {
+fn full_grown(cues: Vec<Block>) -> Vec<Block> {
+    let grows = |one: &Block, next: &Block| {
         let [shorter, longer] = [one, next].map(|cue| cue.lines.join(" "));
         !shorter.is_empty() && longer.strip_prefix(&shorter).is_some_and(|added| added.starts_with(' '))
     };
     if 2 * cues.iter().tuple_windows().filter(|(one, next)| grows(one, next)).count() <= cues.len() {
         return cues;
     }
-    let merge =
-        |one: Cue, next: Cue| if grows(&one, &next) { Ok(Cue { start: one.start, ..next }) } else { Err((one, next)) };
+    let merge = |one: Block, next: Block| {
+        if grows(&one, &next) { Ok(Block { start: one.start, ..next }) } else { Err((one, next)) }
+    };
     cues.into_iter().coalesce(merge).collect()
 }
 
 /// Such as "[Music]", which nobody says.
-pub fn is_spoken(cue: &Chapter) -> bool {
-    let is_a_sound = cue.title.starts_with('[')
-        && cue.title.find(']') == Some(cue.title.len() - 1)
-        && cue.title.split(' ').count() <= 2;
-    cue.title.contains(char::is_alphanumeric) && !is_a_sound
+pub fn is_spoken(cue: &Cue) -> bool {
+    let is_a_sound =
+        cue.text.starts_with('[') && cue.text.find(']') == Some(cue.text.len() - 1) && cue.text.split(' ').count() <= 2;
+    cue.text.contains(char::is_alphanumeric) && !is_a_sound
 }
 
 /// Steps from cues, which are made for reading along. One without text is no step. One without a time of its own is
 /// part of its neighbour, and so is one that only shows the same text for longer.
-pub fn as_steps(mut cues: Vec<Chapter>) -> Result<Vec<Chapter>> {
+pub fn as_steps(mut cues: Vec<Cue>) -> Result<Vec<Cue>> {
     cues.retain(is_spoken);
     ensure!(!cues.is_empty(), "none of its cues has any text");
     ensure!(cues.iter().any(|cue| cue.end != cue.start), "every cue ends where it starts, so none has a clip");
     cues.sort_by(|a, b| a.start.total_cmp(&b.start));
-    let merge = |one: Chapter, next: Chapter| {
+    let merge = |one: Cue, next: Cue| {
         let end = one.end.max(next.end);
-        if one.title == next.title && next.start <= one.end {
-            Ok(Chapter { end, ..one })
+        if one.text == next.text && next.start <= one.end {
+            Ok(Cue { end, ..one })
         } else if next.start == next.end || one.start == one.end || one.start == next.start {
-            Ok(Chapter { start: one.start, end, title: one.title + " " + &next.title })
+            Ok(Cue { start: one.start, end, text: one.text + " " + &next.text })
         } else {
             Err((one, next))
         }
@@ -128,7 +138,7 @@ mod tests {
     use super::*;
 
     fn steps(text: &str) -> Vec<(f64, f64, String)> {
-        as_steps(read(text).unwrap()).unwrap().into_iter().map(|cue| (cue.start, cue.end, cue.title)).collect()
+        as_steps(read(text).unwrap()).unwrap().into_iter().map(|cue| (cue.start, cue.end, cue.text)).collect()
     }
 
     #[test]

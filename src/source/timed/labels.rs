@@ -6,12 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use roxmltree::Node;
 
-use crate::media::Chapter;
-use crate::procedure::{letters_of, shortened};
+use crate::procedure::{Cue, letters_of, shortened};
 use crate::source::parse_seconds;
 
 /// Labels by the name of their layer, which may be empty.
-pub type Tiers = BTreeMap<String, Vec<Chapter>>;
+pub type Tiers = BTreeMap<String, Vec<Cue>>;
 
 /// Whole numbers are milliseconds if the labels would otherwise last so many seconds on average.
 const IMPLAUSIBLE_SECONDS: f64 = 300.0;
@@ -21,8 +20,8 @@ const MAX_COLUMNS: usize = 64;
 const MAX_XML_NODES: u32 = 500_000;
 
 /// The one tier, or the one that is `wanted`.
-pub fn choose(mut tiers: Tiers, wanted: Option<&str>) -> Result<Vec<Chapter>> {
-    tiers.values_mut().for_each(|labels| labels.retain(|label| !label.title.is_empty()));
+pub fn choose(mut tiers: Tiers, wanted: Option<&str>) -> Result<Vec<Cue>> {
+    tiers.values_mut().for_each(|labels| labels.retain(|label| !label.text.is_empty()));
     tiers.retain(|_, labels| !labels.is_empty());
     let names = tiers.keys().cloned().collect_vec();
     match (wanted, &names[..]) {
@@ -134,7 +133,7 @@ pub fn read_table(text: &str) -> Result<Tiers> {
         may_be_milliseconds &= layout.may_be_milliseconds && start.fract() == 0.0 && end.fract() == 0.0;
         for (column, name) in &layout.labels {
             let tier = layout.tier.map_or(name.as_str(), cell);
-            tiers.entry(tier.to_owned()).or_default().push(Chapter { start, end, title: cell(*column).to_owned() });
+            tiers.entry(tier.to_owned()).or_default().push(Cue { start, end, text: cell(*column).to_owned() });
         }
     }
     let lengths = tiers.values().flatten().map(|label| label.end - label.start).collect_vec();
@@ -168,16 +167,16 @@ pub fn read_eaf(xml: &str) -> Result<Eaf> {
 
     let mut tiers = Tiers::new();
     for label in named("ALIGNABLE_ANNOTATION") {
-        let title = label.first_element_child().and_then(|value| value.text()).unwrap_or_default().trim().to_owned();
+        let text = label.first_element_child().and_then(|value| value.text()).unwrap_or_default().trim().to_owned();
         let time = |key: &str| {
             let found = label.attribute(key).and_then(|slot| seconds.get(slot));
-            found.copied().with_context(|| format!("the label {title:?} is not aligned to the video"))
+            found.copied().with_context(|| format!("the label {text:?} is not aligned to the video"))
         };
         let tier = label.ancestors().find_map(|node| node.attribute("TIER_ID")).unwrap_or_default();
-        tiers.entry(tier.to_owned()).or_default().push(Chapter {
+        tiers.entry(tier.to_owned()).or_default().push(Cue {
             start: time("TIME_SLOT_REF1")?,
             end: time("TIME_SLOT_REF2")?,
-            title,
+            text,
         });
     }
     let links = ["RELATIVE_MEDIA_URL", "MEDIA_URL"].into_iter().filter_map(|key| video?.attribute(key));

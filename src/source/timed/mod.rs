@@ -3,6 +3,7 @@
 pub mod companions;
 pub mod cues;
 pub mod labels;
+pub mod narrated;
 
 use std::path::{Path, PathBuf};
 
@@ -11,17 +12,19 @@ use itertools::Itertools;
 use url::Url;
 
 use self::companions::{Companion, Role, Videos};
-use super::names::{MediaKind, extension_of, file_name, folder_of, listed, name_of, visible_files};
+use super::names::{MediaKind, extension_of, file_name, folder_of, is_sound, listed, name_of, visible_files};
 use super::text::read_text;
 use super::{Source, file_url, json};
-use crate::media::{Chapter, video_facts};
-use crate::procedure::{Procedure, Step, ensure_step_count};
+use crate::media::video_facts;
+use crate::procedure::{Cue, Procedure, Step, base_language, ensure_step_count};
 
+/// Of a video, or of a sound file.
 pub fn companions_of(video: &Path) -> Result<Vec<Companion>> {
     let folder = folder_of(video);
-    Ok(companions::by_video(&visible_files(folder)?)
-        .remove(&folder.join(video.file_name().unwrap_or_default()))
-        .unwrap_or_default())
+    let video = folder.join(video.file_name().unwrap_or_default());
+    let files = visible_files(folder)?;
+    let owners = if is_sound(&video) { Videos::of([&video].into_iter()) } else { Videos::among(&files) };
+    Ok(companions::by_video(&owners, &files).remove(&video).unwrap_or_default())
 }
 
 /// The video that the user has given, that one of the file's `links` leads to, or that the file is named for.
@@ -53,28 +56,31 @@ pub fn video_of(source: &Source, links: &[String]) -> Result<Option<Url>> {
     Videos::among(&files).owner_of(source.path).map(|(video, _)| source.media.locate(video)).transpose()
 }
 
-pub fn procedure_of(source: &mut Source, video: Option<Url>, mut chapters: Vec<Chapter>) -> Result<Procedure> {
+pub fn procedure_of(source: &mut Source, video: Option<Url>, mut chapters: Vec<Cue>) -> Result<Procedure> {
     ensure_step_count(chapters.len())?;
     if video.is_none() {
         source.remark("its steps have times, but no video; --video FILE names one".into());
     }
     chapters.sort_by(|a, b| a.start.total_cmp(&b.start));
-    let step = |Chapter { start, end, title }| {
+    let step = |Cue { start, end, text }| {
         // A chapter may be a mere mark, which lasts until the next.
         let end = Some(end).filter(|&end| end != start);
-        Step { headline: title, video: video.clone(), start: Some(start), end, ..Step::default() }
+        Step { headline: text, video: video.clone(), start: Some(start), end, ..Step::default() }
     };
     let steps = chapters.into_iter().map(step).collect();
     Ok(Procedure { id: source.name(), title: name_of(source.path), steps, ..Procedure::default() })
 }
 
-fn give(source: &mut Source, video: Option<Url>, chapters: Vec<Chapter>) -> Result<()> {
+fn give(source: &mut Source, video: Option<Url>, chapters: Vec<Cue>) -> Result<()> {
     let procedure = procedure_of(source, video, chapters);
     source.give("its steps".into(), procedure)
 }
 
 /// Chapters are steps by design, so they go before subtitles, which are speech.
 pub fn read_video(source: &mut Source) -> Result<()> {
+    if let Some(narrated) = source.options.narrated {
+        return narrated::read(source, narrated);
+    }
     let companions = companions_of(source.path)?;
     let spoken = companions.iter().filter(|one| matches!(one.role, Role::Subtitles | Role::Transcript)).collect_vec();
     match chapters_of(source.path, &companions) {
@@ -97,44 +103,55 @@ fn own_url(source: &Source) -> Result<Option<Url>> {
     source.media.locate(Path::new(source.path.file_name().unwrap_or_default())).map(Some)
 }
 
-fn give_chapters(source: &mut Source, chapters: Vec<Chapter>) -> Result<()> {
+fn give_chapters(source: &mut Source, chapters: Vec<Cue>) -> Result<()> {
     source.read_as = "a video with chapters";
     give(source, own_url(source)?, chapters)
 }
 
-fn chapters_of(video: &Path, companions: &[Companion]) -> Result<Vec<Chapter>> {
+fn chapters_of(video: &Path, companions: &[Companion]) -> Result<Vec<Cue>> {
     let info = companions.iter().find(|one| one.role == Role::Info).map(|one| json::chapters_in(&one.path));
     let mut chapters = info.transpose()?.unwrap_or_default();
     if chapters.is_empty() {
         let facts = video_facts(&[video])?.remove(video).context("the worker gave no answer")?;
         chapters = facts.map_err(|reason| anyhow!(reason))?.chapters;
     }
-    ensure!(!chapters.is_empty(), "it has no chapters. Put its steps beside it, as {}.vtt or .srt", name_of(video));
+    ensure!(
+        !chapters.is_empty(),
+        "it has no chapters. Put its steps beside it, as {}.vtt or .srt, or import it with --align",
+        name_of(video)
+    );
     Ok(chapters)
 }
 
 fn read_spoken(source: &mut Source, companions: &[Companion]) -> Result<()> {
     source.read_as = "a video with subtitles";
-    let base = |tag: &str| tag.split(['-', '_']).next().unwrap_or_default().to_lowercase();
+    let file = subtitles_among(companions, source.options.language.as_deref())?;
+    let file = file.context("it has no subtitles beside it, or none in that language")?;
+    // It goes through `locate`, so that a link cannot bring in text from elsewhere.
+    source.media.locate(&std::path::absolute(file)?)?;
+    give_cues(source, own_url(source)?, cues_in(file)?)
+}
+
+fn subtitles_among<'a>(companions: &'a [Companion], language: Option<&str>) -> Result<Option<&'a PathBuf>> {
     let mut spoken =
         companions.iter().filter(|one| matches!(one.role, Role::Subtitles | Role::Transcript)).collect_vec();
-    if let Some(wanted) = &source.options.language {
-        spoken.retain(|one| one.language.as_deref().is_none_or(|own| base(own) == base(wanted)));
+    if let Some(wanted) = language {
+        spoken.retain(|one| one.language.as_deref().is_none_or(|own| base_language(own) == base_language(wanted)));
         spoken.sort_by_key(|one| (one.language != Some(wanted.to_lowercase()), one.language.is_none()));
-    } else if !spoken.iter().map(|one| one.language.as_deref().map(base)).all_equal() {
+    } else if !spoken.iter().map(|one| one.language.as_deref().map(base_language)).all_equal() {
         let files = listed(&spoken.iter().map(|one| &one.path).collect_vec());
         bail!("it has subtitles in several languages: {files}. Say which with --language CODE, or name that file");
     }
-    let file = &spoken.first().context("it has no subtitles beside it, or none in that language")?.path;
-    // It goes through `locate`, so that a link cannot bring in text from elsewhere.
-    source.media.locate(&std::path::absolute(file)?)?;
+    Ok(spoken.first().map(|one| &one.path))
+}
+
+fn cues_in(file: &Path) -> Result<Vec<Cue>> {
     let read = || match &*extension_of(file) {
         "json" => json::segments_in(file),
         "tsv" => labels::choose(labels::read_table(&read_text(file)?)?, None),
         _ => cues::read(&read_text(file)?),
     };
-    let cues = read().with_context(|| file_name(file))?;
-    give_cues(source, own_url(source)?, cues)
+    read().with_context(|| file_name(file))
 }
 
 pub fn read_subtitles(source: &mut Source) -> Result<()> {
@@ -151,7 +168,7 @@ pub fn read_subtitles(source: &mut Source) -> Result<()> {
     give_cues(source, Some(video), cues::read(&read_text(source.path)?)?)
 }
 
-fn give_cues(source: &mut Source, video: Option<Url>, cues: Vec<Chapter>) -> Result<()> {
+fn give_cues(source: &mut Source, video: Option<Url>, cues: Vec<Cue>) -> Result<()> {
     let with_text = cues.iter().filter(|cue| cues::is_spoken(cue)).count();
     let steps = cues::as_steps(cues)?;
     if steps.len() < with_text {

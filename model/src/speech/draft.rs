@@ -1,0 +1,194 @@
+//! One window's text as it is written, token by token: a time, words, a time, and so on until the end.
+
+use std::ops::Range;
+
+/// Half of the decoder's positions, as Whisper was trained.
+pub const MAX_TOKENS: usize = 224;
+/// In ticks. A later start would let the model skip words.
+const LATEST_START: usize = 50;
+/// A loop says the same at least so many times, and in at least so many tokens.
+const LOOP_REPEATS: usize = 4;
+const LOOP_TOKENS: usize = 20;
+
+/// The log-probabilities of what may come next.
+pub struct Odds<'a> {
+    /// The likeliest token of text.
+    pub word: (u32, f32),
+    pub end: f32,
+    /// Of each tick.
+    pub times: &'a [f32],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Token {
+    Word(u32),
+    Time(usize),
+    End,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Phrase {
+    pub ticks: Range<usize>,
+    pub words: Vec<u32>,
+}
+
+/// How a window's text has ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Whole,
+    /// What is said from this tick on has not been written: the model has stopped there, or lost its way.
+    BrokenOff(usize),
+}
+
+#[derive(Default)]
+pub struct Draft {
+    pub phrases: Vec<Phrase>,
+    pub ending: Option<Ending>,
+    /// The phrase that has a start and no end yet.
+    open: Option<Phrase>,
+    /// The sum over its tokens.
+    log_probability: f32,
+    tokens: usize,
+}
+
+impl Draft {
+    pub fn mean_log_probability(&self) -> f32 {
+        self.log_probability / self.tokens.max(1) as f32
+    }
+
+    /// Takes the likeliest token of those that may stand here.
+    pub fn add(&mut self, odds: &Odds) -> Token {
+        let (token, log_probability) = self.choose(odds);
+        self.log_probability += log_probability;
+        self.tokens += 1;
+        match (token, self.open.take()) {
+            (Token::Time(tick), None) => self.open = Some(Phrase { ticks: tick..tick, words: Vec::new() }),
+            (Token::Time(tick), Some(open)) => self.phrases.push(Phrase { ticks: open.ticks.start..tick, ..open }),
+            (Token::Word(word), open) => self.open = open.map(|open| open.with(word)),
+            (Token::End, Some(open)) if open.words.is_empty() && !self.phrases.is_empty() => {
+                self.ending = Some(Ending::BrokenOff(open.ticks.start));
+            }
+            (Token::End, open) => {
+                self.phrases.extend(open.map(|open| Phrase { ticks: open.ticks.start..odds.times.len(), ..open }));
+                self.ending = Some(Ending::Whole);
+            }
+        }
+        if let Some(sound_words) = self.words_before_a_loop().filter(|_| self.ending.is_none()) {
+            self.break_off(sound_words);
+        } else if self.tokens == MAX_TOKENS && self.ending.is_none() {
+            self.break_off(usize::MAX);
+        }
+        token
+    }
+
+    fn choose(&self, odds: &Odds) -> (Token, f32) {
+        let last_tick = odds.times.len() - 1;
+        let ticks = match (&self.open, self.phrases.last()) {
+            (None, None) => 0..LATEST_START.min(last_tick) + 1,
+            (None, Some(last)) => last.ticks.end..last_tick + 1,
+            (Some(open), _) if open.words.is_empty() => 0..0,
+            (Some(open), _) => open.ticks.start + 1..last_tick + 1,
+        };
+        // Times that are close share their probability, so it is all of them together that meet the other tokens.
+        let of_any_time = odds.times[ticks.clone()].iter().map(|time| time.exp()).sum::<f32>().ln();
+        let time = ticks.max_by(|&a, &b| odds.times[a].total_cmp(&odds.times[b]));
+        let other = match odds.word {
+            (word, log_probability) if self.open.is_some() && log_probability > odds.end => {
+                (Token::Word(word), log_probability)
+            }
+            _ => (Token::End, odds.end),
+        };
+        match time {
+            Some(tick) if self.tokens == 0 || of_any_time > other.1 => (Token::Time(tick), odds.times[tick]),
+            _ => other,
+        }
+    }
+
+    /// How many words come before the first repeat.
+    fn words_before_a_loop(&self) -> Option<usize> {
+        let words: Vec<u32> = self.phrases.iter().chain(&self.open).flat_map(|one| one.words.clone()).collect();
+        (1..=words.len() / LOOP_REPEATS).find_map(|period| {
+            let pairs = words.iter().rev().zip(words.iter().rev().skip(period));
+            let repeated = pairs.take_while(|(later, earlier)| later == earlier).count();
+            (repeated + period >= LOOP_TOKENS.max(LOOP_REPEATS * period)).then_some(words.len() - repeated)
+        })
+    }
+
+    /// Keeps the phrases that lie within so many words.
+    fn break_off(&mut self, sound_words: usize) {
+        let mut words = 0;
+        self.phrases.retain(|phrase| {
+            words += phrase.words.len();
+            words <= sound_words
+        });
+        self.ending = Some(Ending::BrokenOff(self.phrases.last().map_or(0, |last| last.ticks.end)));
+    }
+}
+
+impl Phrase {
+    fn with(mut self, word: u32) -> Self {
+        self.words.push(word);
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Token::{End, Time, Word};
+    use super::*;
+    use crate::random::Rng;
+
+    /// As a model writes it that is sure of each of these tokens.
+    fn written(tokens: impl IntoIterator<Item = Token>) -> Draft {
+        let mut draft = Draft::default();
+        for token in tokens {
+            let sure_of = |is_it: bool| if is_it { 0.0 } else { -30.0 };
+            let times: Vec<f32> = (0..=1_500).map(|tick| sure_of(token == Time(tick))).collect();
+            let word = if let Word(word) = token { (word, 0.0) } else { (0, -30.0) };
+            assert_eq!(draft.add(&Odds { word, end: sure_of(token == End), times: &times }), token);
+            if draft.ending.is_some() {
+                break;
+            }
+        }
+        draft
+    }
+
+    #[test]
+    fn a_start_with_no_words_after_it_leaves_the_rest_to_be_heard_again() {
+        let first = [Time(5), Word(1), Word(2), Time(90)];
+        let whole = written(first.into_iter().chain([End]));
+        assert_eq!(whole.phrases, [Phrase { ticks: 5..90, words: vec![1, 2] }]);
+        assert_eq!(whole.ending, Some(Ending::Whole));
+        assert_eq!(written(first.into_iter().chain([Time(120), End])).ending, Some(Ending::BrokenOff(120)));
+    }
+
+    #[test]
+    fn a_loop_is_caught_within_a_phrase_and_over_phrases_and_a_few_repeats_are_none() {
+        let first = [Time(0), Word(1), Time(50)];
+        let within = written(first.into_iter().chain([Time(50)]).chain([Word(2), Word(3)].repeat(100)));
+        assert_eq!((within.phrases.len(), within.ending), (1, Some(Ending::BrokenOff(50))));
+
+        let thanks = |at: usize| [Time(50 * at), Word(2), Word(3), Time(50 * at + 50)];
+        let over = written(first.into_iter().chain((1..25).flat_map(thanks)));
+        assert_eq!((over.phrases.len(), over.ending), (2, Some(Ending::BrokenOff(100))));
+
+        let few = written(first.into_iter().chain((1..5).flat_map(thanks)).chain([End]));
+        assert_eq!((few.phrases.len(), few.ending), (5, Some(Ending::Whole)));
+    }
+
+    #[test]
+    fn whatever_the_odds_a_draft_ends_and_its_times_go_forward() {
+        for seed in 0..200 {
+            let mut rng = Rng::new(seed);
+            let mut draft = Draft::default();
+            while draft.ending.is_none() {
+                let mut draw = |scale: f32| -scale * rng.unit() as f32;
+                let times: Vec<f32> = (0..100).map(|_| draw(300.0)).collect();
+                draft.add(&Odds { word: (-draw(5.0) as u32, draw(3.0)), end: draw(90.0), times: &times });
+                assert!(draft.tokens <= MAX_TOKENS);
+            }
+            assert!(draft.phrases.iter().all(|phrase| !phrase.ticks.is_empty()));
+            assert!(draft.phrases.iter().flat_map(|phrase| [phrase.ticks.start, phrase.ticks.end]).is_sorted());
+        }
+    }
+}

@@ -1,0 +1,174 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+use hvo_model::methods::Server;
+use hvo_model::settings::DeviceChoice;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::own_steps::label;
+use crate::align::{Aligned, Aligner, Clips, Scores, Target};
+use crate::chat::{self, Chat};
+use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::cli::import::ReadFlags;
+use crate::console::{clock, count, note, table};
+use crate::import::Timer;
+use crate::media::Fault;
+use crate::procedure::{Procedure, Step, full_text};
+use crate::source::{self, Narrated, ReadOptions};
+use crate::speech::Transcriber;
+use crate::workspace::output::Inputs;
+
+/// Place written steps in a narrated video, or propose its steps
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hvo align tea.mp4 --steps tea.txt --out tea.html
+  hvo align tea.mp4 --steps recipe.html --clips clips
+  hvo align tea.mp4 --model http://localhost:8080 --out tea.jsonl
+  hvo align narrated.jsonl")]
+pub struct Args {
+    /// A video or a sound file, or records that each have a `video` or `speech`
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The video's steps, in any file that `hvo import` reads. Without any, steps are proposed
+    #[arg(long, value_name = "FILE")]
+    steps: Option<PathBuf>,
+    /// What is said in the video [default: its subtitles, beside it or within it, or else its speech]
+    #[arg(long, value_name = "FILE")]
+    subtitles: Option<PathBuf>,
+    /// Propose steps even where there are some. If those have times, the proposals are scored against them
+    #[arg(long)]
+    propose: bool,
+    /// A chat server that words the proposed steps: its address, with an optional #MODEL
+    #[arg(long, value_name = "URL")]
+    model: Option<String>,
+    /// Write records (.jsonl), chapters (.vtt), or a page with the player (.html)
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Write an MP4 for each step
+    #[arg(long, value_name = "DIR")]
+    clips: Option<PathBuf>,
+    #[command(flatten)]
+    device: DeviceFlag,
+    #[command(flatten)]
+    reading: ReadFlags,
+}
+
+fn aligner(context: &Context, device: DeviceChoice, language: Option<&str>, model: Option<&str>) -> Result<Aligner> {
+    let server = |address: &str| -> Result<Box<dyn Server>> {
+        ensure!(chat::is_address(address), WrongUsage(anyhow!("--model takes the address of a chat server here")));
+        Ok(Box::new(Chat::open(&chat::allow(address)?)?))
+    };
+    Ok(Aligner {
+        transcriber: Transcriber::new(&context.workspace, &context.settings, device, language),
+        server: model.map(server).transpose()?,
+        always_proposes: false,
+    })
+}
+
+/// For `import --align`.
+pub fn timer(context: &Context, device: DeviceChoice, language: Option<&str>, model: Option<&str>) -> Result<Timer> {
+    let mut aligner = aligner(context, device, language, model)?;
+    let least_confidence = context.settings.align.min_confidence;
+    Ok(Box::new(move |procedure| {
+        let aligned = aligner.align(procedure)?;
+        aligned.weakness(least_confidence).map_or(Ok(aligned.procedure), |reason| Err(Fault::Unreadable(reason)))
+    }))
+}
+
+impl Args {
+    pub fn run(self, context: Context) -> Result<()> {
+        let options = self.reading.options();
+        let procedures = self.read(&options)?;
+        let videos = procedures.iter().filter_map(|one| one.whole_video()?.to_file_path().ok());
+        let files = self.inputs.iter().chain(&self.steps).chain(&self.subtitles).cloned().chain(videos).collect_vec();
+        let target = self.out.as_deref().map(|file| Target::new(file, Inputs::from_iter(&files), procedures.len()));
+        let target = target.transpose().map_err(WrongUsage)?;
+        let clips = self.clips.as_deref().map(Clips::new).transpose()?;
+
+        let aligner = aligner(&context, self.device.choice, options.language.as_deref(), self.model.as_deref())?;
+        let all = align_each(Aligner { always_proposes: self.propose, ..aligner }, procedures)?;
+        for one in &all {
+            let weakness = one.weakness(context.settings.align.min_confidence);
+            weakness.into_iter().for_each(|weakness| note!("{}: {weakness}", one.procedure.name()));
+        }
+        target.into_iter().try_for_each(|target| target.write(&all))?;
+        if let Some((clips, folder)) = clips.zip(self.clips) {
+            note!("Wrote {} to {}.", count(clips.write(&all, &Inputs::from_iter(&files))?, "clip"), folder.display());
+        }
+
+        let scores = Scores::of(&all);
+        let mut result = json!({"procedures": all.iter().map(as_json).collect_vec()});
+        scores.iter().for_each(|scores| result["scores"] = json!(scores));
+        context
+            .out
+            .result(&result, || all.iter().map(describe).chain(scores.map(|scores| scores.to_string())).join("\n"))
+    }
+
+    fn read(&self, options: &ReadOptions) -> Result<Vec<Procedure>> {
+        // The flags on how to read are for the steps, where those have a file of their own.
+        let format = options.format.filter(|_| self.steps.is_none());
+        let takes_subtitles = self.subtitles.is_none();
+        let narrated = Some(Narrated { takes_subtitles, ..Narrated::FOR_ALIGN });
+        let of_inputs = ReadOptions { narrated, format, ..options.clone() };
+        let read = |input: &PathBuf| {
+            ensure!(!input.is_dir(), "{} is a folder: name its videos, or use `hvo import --align`", input.display());
+            source::read_whole(input, &of_inputs)
+        };
+        let mut procedures: Vec<Procedure> = self.inputs.iter().map(read).flatten_ok().collect::<Result<_>>()?;
+        if self.steps.is_none() && self.subtitles.is_none() {
+            return Ok(procedures);
+        }
+        let [procedure] = &mut procedures[..] else {
+            return Err(
+                WrongUsage(anyhow!("--steps and --subtitles are for one video, and the input has several")).into()
+            );
+        };
+        if let Some(file) = &self.steps {
+            let video = procedure.whole_video().and_then(|url| url.to_file_path().ok()).filter(|path| path.is_file());
+            *procedure = procedure.clone().with_steps_of(source::steps_for(video.as_deref(), file, options)?);
+        }
+        if let Some(file) = &self.subtitles {
+            procedure.recording.speech = source::speech_in(file)?;
+            ensure!(!procedure.recording.speech.is_empty(), "nothing is said in {}", file.display());
+        }
+        Ok(procedures)
+    }
+}
+
+/// One that cannot be aligned costs only itself.
+fn align_each(mut aligner: Aligner, procedures: Vec<Procedure>) -> Result<Vec<Aligned>> {
+    let has_several = procedures.len() > 1;
+    let progress = has_several.then(|| crate::console::Progress::new("aligning", procedures.len()));
+    let mut all = Vec::new();
+    for procedure in procedures {
+        let name = procedure.name();
+        match aligner.align(procedure) {
+            Ok(aligned) => all.push(aligned),
+            Err(Fault::Unreadable(reason)) if has_several => note!("{name}: {reason}"),
+            Err(Fault::Unreadable(reason)) => return Err(anyhow!("{name}: {reason}")),
+            Err(Fault::Fatal(error)) => return Err(error),
+        }
+        progress.iter().for_each(|progress| progress.advance(1));
+    }
+    ensure!(!all.is_empty(), "nothing could be aligned");
+    Ok(all)
+}
+
+fn as_json(Aligned { procedure, is_proposed, .. }: &Aligned) -> Value {
+    let step = |Step { headline, text, start, end, confidence, .. }: &Step| json!({"text": full_text(headline, text), "start": start, "end": end, "confidence": confidence});
+    json!({"id": procedure.id, "proposed": is_proposed, "steps": procedure.steps.iter().map(step).collect_vec()})
+}
+
+fn describe(Aligned { procedure, .. }: &Aligned) -> String {
+    let row = |(number, step): (usize, &Step)| match step.start.zip(step.end).zip(step.confidence) {
+        Some(((start, end), sure)) => [
+            format!("{number}."),
+            format!("{} to {}", clock(start), clock(end)),
+            format!("{:.0}%", 100.0 * sure),
+            label(step),
+        ],
+        None => [format!("{number}."), "not found".into(), String::new(), label(step)],
+    };
+    format!("{}\n{}", procedure.name(), table(4, (1..).zip(&procedure.steps).map(row)))
+}

@@ -1,0 +1,68 @@
+//! One video for all of a procedure's steps, and what is said in it.
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::Procedure;
+
+/// Text with its time: a chapter, a subtitle, or a sentence of speech.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cue {
+    /// Seconds, as a player shows them.
+    pub start: f64,
+    pub end: f64,
+    pub text: String,
+}
+
+/// What an alignment reads. The store does not keep it, so no narration reaches a dataset but as a step's text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recording {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub video: Option<Url>,
+    /// In seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub speech: Vec<Cue>,
+}
+
+/// Who has made a procedure's times, if no person has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TimedBy {
+    Model,
+}
+
+impl Procedure {
+    /// Its own, or else the one that all its steps share.
+    pub fn whole_video(&self) -> Option<&Url> {
+        let first = self.steps.first().and_then(|step| step.video.as_ref());
+        let shared = first.filter(|&video| self.steps.iter().all(|step| step.video.as_ref() == Some(video)));
+        self.recording.video.as_ref().or(shared)
+    }
+
+    /// Its own recording, id and group, with the steps and all else of `written`.
+    pub fn with_steps_of(self, mut written: Self) -> Self {
+        let video = self.whole_video().cloned();
+        for step in written.steps.iter_mut().filter(|step| step.is_timed() && step.video.is_none()) {
+            step.video.clone_from(&video);
+        }
+        let Self { id, group, title, split, mut recording, .. } = self;
+        recording.video = video;
+        let title = if written.title.is_empty() { title } else { written.title };
+        Self { id, group, title, split: written.split.or(split), recording, ..written }
+    }
+
+    pub fn is_narrated(&self) -> bool {
+        self.whole_video().is_some() || !self.recording.speech.is_empty()
+    }
+
+    /// Whether it has a recording, and no step has a time in that or a clip of its own.
+    pub fn awaits_times(&self) -> bool {
+        let is_placed = |step: &super::Step| {
+            step.is_timed() || step.video.as_ref().is_some_and(|own| Some(own) != self.whole_video())
+        };
+        self.is_narrated() && !self.steps.iter().any(is_placed)
+    }
+}

@@ -1,0 +1,57 @@
+//! Real speech, and real narration with labelled steps.
+
+use serde_json::{Value, json};
+
+use super::{shared, with_encoders};
+use crate::support::video::ffmpeg;
+use crate::support::{Lab, records_in};
+
+fn speech_of(recording: &Value) -> &Vec<Value> {
+    recording["speech"].as_array().unwrap()
+}
+
+#[test]
+#[ignore = "needs the shared data"]
+fn steps_are_placed_and_proposed_in_real_narration() {
+    let lab = Lab::new();
+    for (set, least_middle, least_iou) in [("youcook2", 0.7, 0.46), ("tutorialvqa", 0.82, 0.52)] {
+        let videos = records_in(&std::fs::read_to_string(shared(&format!("data/narrated/{set}.jsonl"))).unwrap());
+        lab.write_records("videos.jsonl", videos.into_iter().filter(|video| video["split"] == "validation"));
+        let [placed, proposed] =
+            ["", "--propose"].map(|flag| lab.json(&format!("align videos.jsonl {flag}"))["scores"].take());
+        println!("{set}: {placed}\n{proposed}");
+        assert!(placed["middle"].as_f64() > Some(least_middle) && placed["iou"].as_f64() > Some(least_iou));
+        assert!(proposed["f1"].as_f64() > proposed["equal_parts_f1"].as_f64());
+    }
+}
+
+#[test]
+#[ignore = "needs the shared data and Whisper"]
+fn speech_is_heard_at_its_time_and_other_sounds_give_no_words() {
+    let lab = Lab::new();
+    let said = shared("data/narrated/speech/agent-user.wav").display().to_string();
+    ffmpeg(
+        &lab,
+        &format!("-f lavfi -i color=duration=60:size=32x32:rate=2 -itsoffset 41 -i {said} -c:a flac late.mkv"),
+    );
+    ffmpeg(&lab, &format!("-stream_loop 11 -i {said} repeated.wav"));
+    ffmpeg(&lab, "-f lavfi -i anoisesrc=color=pink:amplitude=0.05:duration=40 noise.wav");
+    ffmpeg(&lab, "-f lavfi -i \"aevalsrc='0.2*sin(2*PI*t*(220+55*mod(floor(3*t),5)))':duration=40\" tune.wav");
+    let music = shared("data/videos/moviepy/big_buck_bunny_0_30.webm").display().to_string();
+
+    let heard =
+        with_encoders(&lab, &format!("transcribe late.mkv repeated.wav noise.wav tune.wav {music}"))["recordings"]
+            .take();
+    let late = speech_of(&heard[0]);
+    assert_eq!(heard[0]["language"], "en");
+    assert!(
+        (41.0..41.5).contains(&late[0]["start"].as_f64().unwrap()) && json!(late).to_string().contains("pound key")
+    );
+    let repeats = heard[1]["speech"].to_string().matches("pound key").count();
+    assert!((10..=12).contains(&repeats), "{}", heard[1]);
+    let in_german =
+        with_encoders(&lab, &format!("transcribe noise.wav tune.wav {music} --language de"))["recordings"].take();
+    for recording in heard.as_array().unwrap()[2..].iter().chain(in_german.as_array().unwrap()) {
+        assert!(speech_of(recording).is_empty(), "{recording}");
+    }
+}
