@@ -6,6 +6,8 @@ use std::ops::Range;
 pub const MAX_TOKENS: usize = 224;
 /// In ticks. A later start would let the model skip words.
 const LATEST_START: usize = 50;
+/// In ticks. With this much of its window left, a phrase that has started must be written.
+const ROOM_FOR_WORDS: usize = 50;
 /// A loop says the same at least so many times, and in at least so many tokens.
 const LOOP_REPEATS: usize = 4;
 const LOOP_TOKENS: usize = 20;
@@ -36,12 +38,14 @@ pub struct Phrase {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
     Whole,
-    /// What is said from this tick on has not been written: the model has stopped there, or lost its way.
+    /// What is said from this tick on has not been written, since the model has lost its way.
     BrokenOff(usize),
 }
 
 #[derive(Default)]
 pub struct Draft {
+    /// Of its window.
+    ticks: usize,
     pub phrases: Vec<Phrase>,
     pub ending: Option<Ending>,
     /// The phrase that has a start and no end yet.
@@ -52,6 +56,10 @@ pub struct Draft {
 }
 
 impl Draft {
+    pub fn new(ticks: usize) -> Self {
+        Self { ticks, ..Self::default() }
+    }
+
     pub fn mean_log_probability(&self) -> f32 {
         self.log_probability / self.tokens.max(1) as f32
     }
@@ -65,11 +73,9 @@ impl Draft {
             (Token::Time(tick), None) => self.open = Some(Phrase { ticks: tick..tick, words: Vec::new() }),
             (Token::Time(tick), Some(open)) => self.phrases.push(Phrase { ticks: open.ticks.start..tick, ..open }),
             (Token::Word(word), open) => self.open = open.map(|open| open.with(word)),
-            (Token::End, Some(open)) if open.words.is_empty() && !self.phrases.is_empty() => {
-                self.ending = Some(Ending::BrokenOff(open.ticks.start));
-            }
             (Token::End, open) => {
-                self.phrases.extend(open.map(|open| Phrase { ticks: open.ticks.start..odds.times.len(), ..open }));
+                let begun = open.filter(|open| !open.words.is_empty());
+                self.phrases.extend(begun.map(|open| Phrase { ticks: open.ticks.start..odds.times.len(), ..open }));
                 self.ending = Some(Ending::Whole);
             }
         }
@@ -92,12 +98,13 @@ impl Draft {
         // Times that are close share their probability, so it is all of them together that meet the other tokens.
         let of_any_time = odds.times[ticks.clone()].iter().map(|time| time.exp()).sum::<f32>().ln();
         let time = ticks.max_by(|&a, &b| odds.times[a].total_cmp(&odds.times[b]));
-        let other = match odds.word {
-            (word, log_probability) if self.open.is_some() && log_probability > odds.end => {
-                (Token::Word(word), log_probability)
-            }
-            _ => (Token::End, odds.end),
+        // Whisper leaves a last phrase to the next window, which here starts after it.
+        let is_left_over = |open: &Phrase| {
+            open.words.is_empty() && !self.phrases.is_empty() && open.ticks.start + ROOM_FOR_WORDS <= self.ticks
         };
+        let (word, of_word) = odds.word;
+        let goes_on = self.open.as_ref().is_some_and(|open| of_word > odds.end || is_left_over(open));
+        let other = if goes_on { (Token::Word(word), of_word) } else { (Token::End, odds.end) };
         match time {
             Some(tick) if self.tokens == 0 || of_any_time > other.1 => (Token::Time(tick), odds.times[tick]),
             _ => other,
@@ -140,7 +147,7 @@ mod tests {
 
     /// As a model writes it that is sure of each of these tokens.
     fn written(tokens: impl IntoIterator<Item = Token>) -> Draft {
-        let mut draft = Draft::default();
+        let mut draft = Draft::new(1_500);
         for token in tokens {
             let sure_of = |is_it: bool| if is_it { 0.0 } else { -30.0 };
             let times: Vec<f32> = (0..=1_500).map(|tick| sure_of(token == Time(tick))).collect();
@@ -154,12 +161,14 @@ mod tests {
     }
 
     #[test]
-    fn a_start_with_no_words_after_it_leaves_the_rest_to_be_heard_again() {
+    fn a_phrase_that_has_started_is_written_unless_the_window_is_over() {
         let first = [Time(5), Word(1), Word(2), Time(90)];
         let whole = written(first.into_iter().chain([End]));
         assert_eq!(whole.phrases, [Phrase { ticks: 5..90, words: vec![1, 2] }]);
         assert_eq!(whole.ending, Some(Ending::Whole));
-        assert_eq!(written(first.into_iter().chain([Time(120), End])).ending, Some(Ending::BrokenOff(120)));
+        assert_eq!(written(first.into_iter().chain([Time(1_490), End])).phrases, whole.phrases);
+        let would_end = Odds { word: (3, -9.0), end: 0.0, times: &[-30.0; 1_501] };
+        assert_eq!(written(first.into_iter().chain([Time(120)])).add(&would_end), Word(3));
     }
 
     #[test]
@@ -180,7 +189,7 @@ mod tests {
     fn whatever_the_odds_a_draft_ends_and_its_times_go_forward() {
         for seed in 0..200 {
             let mut rng = Rng::new(seed);
-            let mut draft = Draft::default();
+            let mut draft = Draft::new(100);
             while draft.ending.is_none() {
                 let mut draw = |scale: f32| -scale * rng.unit() as f32;
                 let times: Vec<f32> = (0..100).map(|_| draw(300.0)).collect();

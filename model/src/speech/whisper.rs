@@ -108,7 +108,8 @@ impl Whisper {
             if rows.len() > windows.len() {
                 texts.select(rows.iter().map(|&(window, _)| window));
             }
-            let drafts = self.write(texts, states, rows.iter().map(|&(_, language)| language));
+            let mut drafts: Vec<Draft> = rows.iter().map(|&(window, _)| Draft::new(windows[window].ticks())).collect();
+            self.write(&mut drafts, texts, states, rows.iter().map(|&(_, language)| language));
 
             let heard = rows.iter().zip(drafts).map(|(&(window, _), draft)| self.heard(draft, &impressions[window]));
             let mut heard: Vec<Heard> = heard.collect::<Result<_>>()?;
@@ -140,13 +141,18 @@ impl Whisper {
         languages.max_by(|&a, &b| votes(a).total_cmp(&votes(b))).unwrap_or(first)
     }
 
-    /// A draft for each of `texts`, which have read their first token and given `states` for it.
-    fn write(&self, mut texts: Remembered, mut states: Tensor, languages: impl Iterator<Item = u32>) -> Vec<Draft> {
+    /// Finishes a draft for each of `texts`, which have read their first token and given `states` for it.
+    fn write(
+        &self,
+        drafts: &mut [Draft],
+        mut texts: Remembered,
+        mut states: Tensor,
+        languages: impl Iterator<Item = u32>,
+    ) {
         let prompts: Vec<Vec<u32>> = languages.map(|language| self.vocabulary.prompt(language)).collect();
         for place in 0..prompts[0].len() {
             states = self.network.read(prompts.iter().map(|prompt| prompt[place]), &mut texts);
         }
-        let mut drafts: Vec<Draft> = prompts.iter().map(|_| Draft::default()).collect();
         loop {
             let choices = read_f32(&self.choices(&states));
             let unfinished = drafts.iter_mut().filter(|draft| draft.ending.is_none());
@@ -157,7 +163,7 @@ impl Whisper {
                 going_on.extend(draft.ending.is_none().then_some((row, token)));
             }
             match going_on.len() {
-                0 => return drafts,
+                0 => return,
                 rows if rows < texts.count() => texts.select(going_on.iter().map(|&(row, _)| row)),
                 _ => {}
             }
