@@ -31,6 +31,7 @@ cfg_select! {
         mod chat;
         mod compare;
         mod features;
+        mod graph;
         mod hub;
         mod infer;
         mod run;

@@ -16,7 +16,7 @@ use self::placing::Placed;
 pub use self::scores::Scores;
 use crate::console::{count, note};
 use crate::media::{Fault, Recorded, Subtitles, Tracks, unreadable};
-use crate::procedure::{Cue, MAX_SECONDS, Procedure, Recording, Step, TimedBy, base_language, full_text};
+use crate::procedure::{Cue, MAX_SECONDS, MadeBy, Procedure, Recording, Step, base_language, full_text};
 use crate::source::speech_in_track;
 use crate::speech::Transcriber;
 
@@ -65,8 +65,8 @@ impl Aligner {
         }
 
         let given = scores::spans_of(&procedure.steps, duration);
-        let alternatives = if is_proposed { Vec::new() } else { procedure.alternatives };
-        let procedure = Procedure { recording, steps, alternatives, timed_by: Some(TimedBy::Model), ..procedure };
+        let procedure = if is_proposed { procedure.without_other_orders() } else { procedure };
+        let procedure = Procedure { recording, steps, timed_by: Some(MadeBy::Model), ..procedure };
         Ok(Aligned { procedure, is_proposed, video, given })
     }
 

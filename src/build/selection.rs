@@ -79,7 +79,7 @@ impl Selection {
     fn identity(&self, procedure: &Procedure, kept: &Kept) -> Digest {
         let source = |medium: Option<Medium>| medium.map(|medium| (medium.known.digest, medium.part));
         let steps: Vec<_> = kept.steps.iter().map(|step| (self.text_of(step), self.stored(step).map(source))).collect();
-        Digest::of_json(&(&procedure.id, steps, &kept.alternatives))
+        Digest::of_json(&(&procedure.id, steps, &kept.alternatives)).and_any(&kept.before)
     }
 
     fn footprint(&self, step: &KeptStep) -> u64 {
@@ -184,8 +184,8 @@ impl Selection {
             self.stored(kept).into_iter().zip([Role::Picture, Role::Clip]).filter_map(link).collect::<Vec<_>>()
         };
         let media = kept.steps.iter().enumerate().flat_map(linked).collect();
-        let Kept { alternatives, dropped, .. } = kept;
-        let record = Procedure { steps: Vec::new(), alternatives, ..item.procedure };
+        let Kept { alternatives, before, dropped, .. } = kept;
+        let record = Procedure { steps: Vec::new(), alternatives, before, graphed_by: None, ..item.procedure };
         Ok(Sample { identity, collection: item.collection, record, family, steps, picture_licences, media, dropped })
     }
 }

@@ -106,7 +106,8 @@ fn identities(dataset: &Dataset, split: Split) -> Result<HashMap<&str, Digest>> 
     for entry in dataset.entries.iter().filter(|entry| entry.record.split == Some(split)) {
         let steps = dataset.read(entry, Contents::NOTHING)?;
         let texts: Vec<_> = steps.iter().map(|step| (&step.headline, &step.text)).collect();
-        let question = Digest::of_json(&(&entry.record.id, texts, &entry.record.alternatives));
+        let question =
+            Digest::of_json(&(&entry.record.id, texts, &entry.record.alternatives)).and_any(&entry.record.before);
         // Two collections may have the same id for procedures without text.
         let repeat = uses.entry(question).and_modify(|uses| *uses += 1).or_insert(0);
         identities.insert(entry.key(), Digest::of_json(&(question, repeat)));

@@ -29,7 +29,7 @@ pub struct Grid {
     pub notes: Vec<String>,
 }
 
-pub fn columns(settings: &TableSettings) -> Vec<Column> {
+pub fn asked_for(settings: &TableSettings) -> Vec<Column> {
     use Measure::*;
     let acc: &[Measure] = match settings.acc {
         Averaging::PerProcedure => &[Acc],
@@ -51,7 +51,8 @@ pub fn columns(settings: &TableSettings) -> Vec<Column> {
 }
 
 fn name_of(measure: Measure) -> &'static str {
-    ["Acc", "Pooled Acc", "PMR", "tau", "LCS", "Accuracy", "Precision", "Recall", "F1"][measure as usize]
+    ["Acc", "Pooled Acc", "PMR", "tau", "LCS", "Accuracy", "Precision", "Recall", "F1", "Valid", "Kept"]
+        [measure as usize]
 }
 
 fn number(measure: Measure, value: f64) -> String {
@@ -88,11 +89,17 @@ fn as_printed(measure: Measure, figure: Figure) -> Cell {
 }
 
 impl Table {
+    pub(super) fn columns(&self, settings: &TableSettings) -> Vec<Column> {
+        let has_before = self.rows.iter().any(|row| row.scores.contains_key(&Subset::Constraints));
+        let of_constraints = [Measure::Valid, Measure::Kept].map(|measure| (Subset::Constraints, measure));
+        asked_for(settings).into_iter().chain(of_constraints.into_iter().filter(|_| has_before)).collect()
+    }
+
     pub(super) fn grid(&self, settings: &TableSettings) -> Grid {
-        let columns = columns(settings);
+        let columns = self.columns(settings);
         let is_tested = self.rows.iter().any(|row| row.against_best.is_some());
         let heading = |&(subset, measure): &Column| {
-            let subset = ["short", "long", "all", "all pairs", "adjacent"][subset as usize];
+            let subset = ["short", "long", "all", "all pairs", "adjacent", "with before"][subset as usize];
             [if settings.columns == Columns::Orders { "" } else { subset }, name_of(measure)].map(String::from)
         };
         let tests = [["against the best", name_of(self.by)], ["", "p"]].map(|heading| heading.map(String::from));
@@ -163,6 +170,10 @@ impl Table {
                 shows(|column| column.0 == Subset::Pairs)
                     && self.rows.iter().any(|row| !row.scores.contains_key(&Subset::Pairs)),
                 "A row of dashes judges no pairs, and enters no test of them.".into(),
+            ),
+            (
+                shows(|column| column.0 == Subset::Constraints),
+                "Of the procedures with dependencies, Valid is the share of valid orders, and Kept that of bound pairs in order.".into(),
             ),
             (true, "Brackets are 95% intervals, from resampling groups.".into()),
             (has_seeds, "A value is the mean over seeds, and ± their standard deviation.".into()),

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::departures::Sizes;
-use super::grid::{Column, columns};
+use super::grid::{Column, asked_for};
 use crate::settings::TableSettings;
 
 #[derive(Deserialize)]
@@ -48,7 +48,7 @@ impl Published {
             published.rows[0].scores.get(subset).is_some_and(|own| own.contains_key(measure))
         };
         let remedy = if published.rows[0].scores.contains_key(&Subset::AdjacentPairs) { "pairs" } else { "orders" };
-        ensure!(columns(table).iter().any(has), "{name} has none of this table's columns; use --columns {remedy}");
+        ensure!(asked_for(table).iter().any(has), "{name} has none of this table's columns; use --columns {remedy}");
         Ok(Some(published))
     }
 

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::Table;
-use super::grid::{Cell, Grid, columns};
+use super::grid::{Cell, Grid};
 use crate::console::{is_steering, printable, table};
 use crate::settings::{Averaging, TableSettings};
 
@@ -40,7 +40,7 @@ impl Table {
     }
 
     fn csv(&self, settings: &TableSettings) -> Result<String> {
-        let columns = columns(&TableSettings { acc: Averaging::Both, ..settings.clone() });
+        let columns = self.columns(&TableSettings { acc: Averaging::Both, ..settings.clone() });
         let key = |name: serde_json::Value| name.as_str().unwrap_or_default().to_owned();
         let figures = |scores: &Figures| -> Vec<Option<f64>> {
             let found = columns.iter().map(|(subset, measure)| scores.get(subset)?.get(measure).copied());

@@ -1,7 +1,7 @@
 //! Scores for people: percentages as the papers print them, each with its 95% interval.
 
 use hvo_model::ordering::{
-    BeamMisses, Detection, PairScores, Reliability, Replies, Retrieval, Scores, Share, SubsetScores,
+    BeamMisses, Detection, PairScores, Reliability, Replies, Retrieval, Scores, Share, SubsetScores, Validity,
 };
 
 use super::{count, table};
@@ -34,6 +34,11 @@ pub fn subset_rows<'a>(rows: impl IntoIterator<Item = (&'a str, &'a SubsetScores
 /// The table of orders, then those of pairs and of retrieval where there are such scores.
 pub fn rows_of(scores: &Scores) -> Vec<Rows> {
     let mut tables = vec![subset_rows([("short", &scores.short), ("long", &scores.long), ("all", &scores.all)])];
+    if let Some(Validity { n, valid, kept }) = scores.constraints {
+        let [valid, kept] = [valid, kept].map(|share| percent(share.value, share.interval));
+        let header = ["", "n", "Valid", "Kept"].map(String::from).into();
+        tables.push(vec![header, vec!["with `before`".into(), n.to_string(), valid, kept]]);
+    }
     if let Some(pairs) = &scores.pairs {
         let row = |name: &str, PairScores { n, value, intervals }: &PairScores| {
             let [accuracy, f1] = [percent(value.accuracy, intervals.accuracy), percent(value.f1, intervals.f1)];
@@ -86,7 +91,7 @@ pub fn notes_on_seen(left_out: usize, scored: usize) -> impl Iterator<Item = Str
 
 pub fn detection_table(found: &Detection) -> String {
     let rows = [
-        ("the true order (false alarms)", found.false_alarms),
+        ("a valid order (false alarms)", found.false_alarms),
         ("two neighbours swapped", found.neighbours_swapped),
         ("the first and last step exchanged", found.ends_exchanged),
         ("a step moved 3 places or more", found.moved),

@@ -44,6 +44,8 @@ pub struct Filters {
     pub categories: Vec<String>,
     /// ISO 639 codes. Empty means any.
     pub languages: Vec<String>,
+    /// Those whose `before` binds hardly any steps.
+    pub reject_unordered: bool,
     /// Of one step's headline and text together.
     pub min_words: usize,
     pub max_words: usize,
@@ -71,6 +73,7 @@ impl Default for Filters {
             max_steps: MAX_STEPS,
             categories: Vec::new(),
             languages: Vec::new(),
+            reject_unordered: false,
             min_words: 0,
             max_words: 100_000,
             min_clip_seconds: 0.0,
@@ -124,6 +127,9 @@ impl Filters {
         let is_in_category =
             self.categories.is_empty() || self.categories.iter().any(|name| procedure.is_in_category(name));
         Reason::Category.unless(is_in_category, || format!("its categories are {:?}", procedure.categories))?;
+        let has_no_order = || procedure.partial_order(procedure.steps.len()).is_some_and(|before| before.is_no_order());
+        Reason::Unordered
+            .unless(!(self.reject_unordered && has_no_order()), || "it has no order to speak of".into())?;
         if self.languages.is_empty() {
             return Ok(());
         }

@@ -29,6 +29,8 @@ use crate::procedure::Procedure;
 pub struct Kept<'a> {
     pub steps: Vec<KeptStep<'a>>,
     pub alternatives: Vec<Vec<usize>>,
+    /// Only a person's, since it is learned from and scored against.
+    pub before: Option<Vec<[usize; 2]>>,
     pub dropped: Vec<DroppedStep>,
 }
 
@@ -94,5 +96,12 @@ fn apply_rules<'a>(
     let renumber = |order: &Vec<usize>| {
         order.iter().filter_map(|old| steps.iter().position(|step| step.position == *old)).collect()
     };
-    Ok(Kept { alternatives: procedure.alternatives.iter().map(renumber).collect(), steps, dropped })
+    let among_kept = |pairs: &Vec<[usize; 2]>| match procedure.partial_order(procedure.steps.len()) {
+        Some(whole) if !dropped.is_empty() => {
+            whole.among(&steps.iter().map(|step| step.position).collect::<Vec<_>>()).direct()
+        }
+        _ => pairs.clone(),
+    };
+    let before = procedure.before.as_ref().filter(|_| procedure.graphed_by.is_none()).map(among_kept);
+    Ok(Kept { alternatives: procedure.alternatives.iter().map(renumber).collect(), before, steps, dropped })
 }

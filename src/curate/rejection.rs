@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum Reason {
     Category,
     Language,
+    Unordered,
     MissingText,
     MissingVideo,
     MissingImage,

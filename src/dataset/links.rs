@@ -15,9 +15,11 @@ pub struct Link {
     pub split: Split,
     /// Empty if the source states none.
     pub url: String,
-    /// Of the steps' text, and of the alternatives.
+    /// Of the steps' text, and of the other valid orders.
     pub text_sha256: Digest,
     pub media: Vec<LinkedMedium>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Vec<[usize; 2]>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

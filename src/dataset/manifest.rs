@@ -144,14 +144,16 @@ impl IndexEntry {
         Shuffle::for_scoring(&self.record.id, self.samples.len())
     }
 
-    /// The record's other valid orders, as true positions.
-    pub fn alternatives(&self) -> Vec<Order> {
-        self.record.alternatives.iter().cloned().filter_map(Order::new).collect()
+    /// In true positions.
+    pub fn truth(&self) -> Truth {
+        let steps = self.samples.len();
+        let alternatives = self.record.alternatives.iter().cloned().filter_map(Order::new).collect();
+        Truth { order: Order::as_shown(steps), alternatives, before: self.record.partial_order(steps) }
     }
 
     /// The right answers under [`Self::scoring_shuffle`].
     pub fn scoring_truth(&self) -> Truth {
-        self.scoring_shuffle().truth(&self.alternatives())
+        self.scoring_shuffle().truth(Some(self.truth()))
     }
 }
 

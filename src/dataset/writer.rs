@@ -180,8 +180,11 @@ impl Writer {
         picture_licences.into_iter().for_each(|licence| *self.picture_licences.entry(licence).or_default() += 1);
         let texts: Vec<_> = steps.iter().map(|step| [&step.headline, &step.text]).collect();
         let [id, group, url] = [&record.id, &record.group, &record.url].map(String::clone);
-        let text_sha256 = Digest::of_json(&(texts, &record.alternatives));
-        write_line(&mut self.links, &Link { id, group, split, url, text_sha256, media })?;
+        let text_sha256 = Digest::of_json(&(texts, &record.alternatives)).and_any(&record.before);
+        write_line(
+            &mut self.links,
+            &Link { id, group, split, url, text_sha256, media, before: record.before.clone() },
+        )?;
         let record = Procedure { split: Some(split), ..record };
         write_line(
             &mut self.index,

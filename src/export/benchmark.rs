@@ -75,6 +75,7 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path
             let truth = entry.scoring_truth();
             line["order"] = json!(truth.order);
             line["alternatives"] = json!(truth.alternatives);
+            truth.before.into_iter().for_each(|before| line["before"] = json!(before.direct()));
         }
         progress.advance(1);
         Ok(line)

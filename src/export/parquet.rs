@@ -17,11 +17,13 @@ pub fn write(dataset: &Dataset, folder: &Path) -> Result<PathBuf> {
     let manifest = &dataset.manifest;
     fs::write(folder.join(CROISSANT), croissant::of_parquet(manifest, &TEXT_COLUMNS)?)?;
     fs::write(folder.join(CARD), card::of_parquet(manifest)?)?;
-    let shape = shape(&manifest.recipe);
+    let has_before = dataset.entries.iter().any(|entry| entry.record.before.is_some());
+    let shape = shape(&manifest.recipe, has_before);
     let progress = Progress::new("exporting", dataset.entries.len());
     for (number, shard) in manifest.shards.iter().enumerate() {
         let name = Path::new(Path::new(&shard.file.path).file_name().unwrap_or_default()).with_extension("parquet");
-        let rows = dataset.entries.iter().filter(|entry| entry.shard == number).map(|entry| row(dataset, entry));
+        let rows =
+            dataset.entries.iter().filter(|entry| entry.shard == number).map(|entry| row(dataset, entry, has_before));
         write_file(folder.join("data").join(name), |out| {
             write_table(out, &shape, rows.inspect(|_| progress.advance(1)))
         })?;
@@ -35,7 +37,7 @@ fn stored<T>(recipe: &BuildSettings, parts: [T; 5]) -> Vec<T> {
     parts.into_iter().zip(has).filter_map(|(part, has)| has.then_some(part)).collect()
 }
 
-fn shape(recipe: &BuildSettings) -> Shape {
+fn shape(recipe: &BuildSettings, has_before: bool) -> Shape {
     let list = |item: Shape| Shape::List(item.into());
     let step = [
         ("headline", Shape::Text),
@@ -50,10 +52,11 @@ fn shape(recipe: &BuildSettings) -> Shape {
         ("alternatives", list(list(Shape::Whole))),
         ("dropped_steps", list(Shape::Whole)),
     ];
-    Shape::Record(TEXT_COLUMNS.map(|name| (name, Shape::Text)).into_iter().chain(lists).collect())
+    let before = has_before.then(|| ("before", list(list(Shape::Whole))));
+    Shape::Record(TEXT_COLUMNS.map(|name| (name, Shape::Text)).into_iter().chain(lists).chain(before).collect())
 }
 
-fn row(dataset: &Dataset, entry: &IndexEntry) -> Result<Cell> {
+fn row(dataset: &Dataset, entry: &IndexEntry, has_before: bool) -> Result<Cell> {
     let recipe = &dataset.manifest.recipe;
     let text = |text: &String| Cell::Bytes(text.clone().into());
     let file = |bytes: Vec<u8>, name: &str| {
@@ -65,7 +68,7 @@ fn row(dataset: &Dataset, entry: &IndexEntry) -> Result<Cell> {
             [text(&headline), text(&body), file(images.picture, "image.jpg"), frames, file(images.mp4, "clip.mp4")];
         Cell::Many(stored(recipe, parts))
     };
-    let order = |order: &Vec<usize>| Cell::Many(order.iter().map(|&step| Cell::Whole(step as i64)).collect());
+    let order = |order: &[usize]| Cell::Many(order.iter().map(|&step| Cell::Whole(step as i64)).collect());
 
     let Procedure { id, group, split, title, section, url, language, licence, categories, alternatives, .. } =
         &entry.record;
@@ -73,9 +76,11 @@ fn row(dataset: &Dataset, entry: &IndexEntry) -> Result<Cell> {
     let lists = [
         categories.iter().map(text).collect(),
         dataset.read(entry, recipe.stored())?.into_iter().map(step).collect(),
-        alternatives.iter().map(order).collect(),
+        alternatives.iter().map(|positions| order(positions)).collect(),
         entry.dropped.iter().map(|step| Cell::Whole(step.position as i64)).collect(),
     ];
     let texts = [id, group, &split, title, section, url, language, licence].map(text);
-    Ok(Cell::Many(texts.into_iter().chain(lists.map(Cell::Many)).collect()))
+    let pairs = |pairs: &Vec<[usize; 2]>| Cell::Many(pairs.iter().map(|pair| order(pair)).collect());
+    let before = has_before.then(|| entry.record.before.as_ref().map_or(Cell::Null, pairs));
+    Ok(Cell::Many(texts.into_iter().chain(lists.map(Cell::Many)).chain(before).collect()))
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::predict::{Answer, Predictor, identity_of};
 use crate::console::scores::notes_on_seen;
 use crate::dataset::{Dataset, IndexEntry};
+use crate::graph::Graph;
 use crate::procedure::Split;
 use crate::run::RunFolder;
 use crate::settings::Terms;
@@ -18,8 +19,9 @@ use crate::workspace::digest::Digest;
 use crate::workspace::files::write_json;
 
 /// Raised whenever the same run and dataset would be assessed otherwise.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 const MISTAKES: usize = 4;
+const GRAPHS: usize = 3;
 /// Procedures of this many steps or more are scored together.
 pub const MANY_STEPS: usize = 12;
 /// Steps whose features are kept, for a plot that can still be read.
@@ -33,6 +35,8 @@ pub struct Assessment {
     pub by_steps: BTreeMap<usize, SubsetScores>,
     /// The worst first.
     pub mistakes: Vec<Mistake>,
+    /// Of the first procedures that have `before`, by their places in the dataset's index.
+    pub graphs: Vec<(usize, Graph)>,
     /// For some steps, the features of their media and of their text before fusion.
     pub features: Vec<[Vec<f32>; 2]>,
 }
@@ -89,12 +93,17 @@ impl<'a> Assessor<'a> {
         let of_length = |length| (length, SubsetScores::of(outcomes.iter().filter(|one| steps(one) == length)));
         let summaries = outcomes.iter().filter_map(|outcome| outcome.prediction.summaries.as_ref());
         let features = summaries.flat_map(|own| own.video.iter().zip(&own.text)).take(PLOTTED_STEPS);
+        let places: HashMap<&str, usize> = self.dataset.entries.iter().map(IndexEntry::key).zip(0..).collect();
+        let is_drawn =
+            |Answer { outcome, .. }: &&Answer| outcome.truth.before.is_some() && !outcome.prediction.is_guess;
+        let graph = |answer: &Answer| (places[answer.key.as_str()], predictor.orderer.graph_of(answer).0);
         let assessment = Assessment {
+            graphs: evaluation.answers.iter().filter(is_drawn).take(GRAPHS).map(graph).collect(),
             scores: Scores::of(outcomes),
             seen_in_training: evaluation.seen_in_training(),
             seen_left_out: evaluation.seen_left_out.len(),
             by_steps: (2..=MANY_STEPS).map(of_length).filter(|(_, scores)| scores.n > 0).collect(),
-            mistakes: self.worst(&evaluation.answers),
+            mistakes: Self::worst(&evaluation.answers, &places),
             features: features.map(|(video, text)| [video.clone(), text.clone()]).collect(),
         };
         write_json(&self.cached, &assessment)?;
@@ -102,11 +111,12 @@ impl<'a> Assessor<'a> {
     }
 
     /// By tau in units of its spread by chance. By tau alone, all would be two steps swapped.
-    fn worst(&self, answers: &[Answer]) -> Vec<Mistake> {
-        let places: HashMap<&str, usize> = self.dataset.entries.iter().map(IndexEntry::key).zip(0..).collect();
+    fn worst(answers: &[Answer], places: &HashMap<&str, usize>) -> Vec<Mistake> {
         let mut mistakes: Vec<Mistake> = answers
             .iter()
-            .filter(|answer| answer.outcome.metrics().pmr < 1.0 && !answer.outcome.prediction.is_guess)
+            .filter(|answer| {
+                !answer.outcome.truth.allows(&answer.outcome.prediction.order) && !answer.outcome.prediction.is_guess
+            })
             .map(|Answer { key, outcome, .. }| {
                 let ranks = outcome.truth.order.ranks();
                 let predicted = outcome.prediction.order.positions().iter().map(|&shown| ranks[shown]).collect();

@@ -1,6 +1,7 @@
 //! A model at work: scoring, ordering and checking.
 
 mod assessment;
+mod dependencies;
 mod ensemble;
 mod folds;
 mod orderer;
@@ -9,8 +10,9 @@ mod reordered;
 mod sheet;
 
 pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake};
+pub use self::dependencies::Finding;
 pub use self::ensemble::{Ensemble, Members, order_together};
 pub use self::folds::{Tested, cross_validate, folder_of_fold};
 pub use self::orderer::Orderer;
 pub use self::predict::{Answer, Predictor};
-pub use self::reordered::Target;
+pub use self::reordered::{Target, read_from};

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use hvo_model::compute::Device;
 use hvo_model::methods::{Method, MethodSettings};
-use hvo_model::ordering::{Alarm, Gauge, Order, Prediction, Replies, Shuffle, Suspect};
+use hvo_model::ordering::{Alarm, Gauge, Order, Prediction, Replies, Shuffle};
 use hvo_model::settings::DatasetKind;
 use hvo_model::train::{Cuts, Examples, Scoring};
 use hvo_model::weights::{Scope, TensorFile, Weights};
@@ -15,6 +15,7 @@ use crate::build::Scratch;
 use crate::console::{Progress, count, note};
 use crate::curate::DatasetSettings;
 use crate::dataset::{BuildSettings, IndexEntry};
+use crate::graph::Learned;
 use crate::media::MediaSettings;
 use crate::procedure::{Procedure, Split};
 use crate::run::{DatasetSplit, Definition, Prepared, Preparer, Pretrained, RunFolder};
@@ -23,6 +24,7 @@ use crate::settings::{Settings, Terms};
 pub struct Orderer {
     pub definition: Definition,
     pub gauge: Gauge,
+    pub(super) dependencies: Option<Learned>,
     pub(super) terms: Terms,
     pretrained: Pretrained,
     method: Box<dyn Method>,
@@ -39,7 +41,7 @@ impl Orderer {
         let weights = Weights::new(terms.device.open()?);
         let file = TensorFile::read(&run.weights())?;
         let opened = Self::new(definition, pretrained, &weights.saved(&file), terms, orders)?;
-        Ok(Self { gauge: run.gauge()?, has_run: true, ..opened })
+        Ok(Self { gauge: run.gauge()?, dependencies: run.dependencies()?, has_run: true, ..opened })
     }
 
     pub fn untrained(method: MethodSettings, settings: &Settings, terms: Terms, orders: NonZeroUsize) -> Result<Self> {
@@ -58,12 +60,26 @@ impl Orderer {
         definition.method.widen_beam(orders.get());
         let method = definition.method.build(scope, pretrained.encoders(), definition.dataset.recipe.dataset.pairs)?;
         let gauge = definition.method.gauge();
-        Ok(Self { definition, gauge, terms, pretrained, method, device: scope.device(), has_run: false })
+        Ok(Self {
+            definition,
+            gauge,
+            dependencies: None,
+            terms,
+            pretrained,
+            method,
+            device: scope.device(),
+            has_run: false,
+        })
+    }
+
+    pub(super) fn ensure_odds(&self, task: &str) -> Result<()> {
+        ensure!(self.method.gives_odds(), "this run guesses, so it cannot {task}; use a trained model");
+        Ok(())
     }
 
     /// Its own, unless the user has given a `threshold`.
     pub fn alarm(&self, threshold: Option<f64>) -> Result<Alarm> {
-        ensure!(self.method.gives_odds(), "this run guesses, so it cannot check an order; use a trained model");
+        self.ensure_odds("check an order")?;
         if let Some(threshold) = threshold {
             return Ok(Alarm { threshold, ..Alarm::default() });
         }
@@ -81,7 +97,8 @@ impl Orderer {
                 "The threshold is the default model's. `hvo train {name} --model …` sets one for this, on your data."
             );
         }
-        Ok(own)
+        // That share was found without the dependencies, which hold some alarms back.
+        Ok(Alarm { moved: own.moved.filter(|_| self.dependencies.is_none()), ..own })
     }
 
     /// Orders each procedure's steps as they are given.
@@ -89,18 +106,7 @@ impl Orderer {
         self.predict_shown(procedures, workers, |procedure| Shuffle::none(procedure.steps.len()))
     }
 
-    /// The step of each procedure that looks most out of place. The model is shown them shuffled, as it was when the
-    /// threshold was set.
-    pub fn suspects(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Suspect>> {
-        let shuffle = |procedure: &Procedure| Shuffle::for_scoring(&procedure.id, procedure.steps.len());
-        let suspect = |(procedure, prediction): (&Procedure, Prediction)| match prediction.odds() {
-            Some(odds) => Suspect::of(odds, shuffle(procedure).truth(&[]).order.positions()),
-            None => Suspect { place: 0, evidence: 0.0 },
-        };
-        Ok(procedures.iter().zip(self.predict_shown(procedures, workers, shuffle)?).map(suspect).collect())
-    }
-
-    fn predict_shown(
+    pub(super) fn predict_shown(
         &self,
         procedures: &[Procedure],
         workers: usize,

@@ -15,7 +15,7 @@ use crate::build::Scratch;
 use crate::console::note;
 use crate::dataset::{Dataset, IndexEntry};
 use crate::procedure::{Procedure, Split};
-use crate::run::{DatasetSplit, Definition, RunFolder};
+use crate::run::{DatasetSplit, Definition, Procedures, RunFolder};
 use crate::settings::Terms;
 use crate::workspace::Workspace;
 use crate::workspace::digest::Digest;
@@ -49,6 +49,8 @@ pub struct Answer {
     pub group: String,
     pub is_seen: bool,
     pub outcome: Outcome,
+    /// Of the shown steps, if the run has learned dependencies.
+    pub(super) texts: Vec<String>,
 }
 
 impl Evaluation {
@@ -125,15 +127,21 @@ impl Predictor {
         predictions: Vec<Prediction>,
         cuts: Cuts,
     ) -> Result<Evaluation> {
-        let entries = self.split(dataset, split)?.entries;
+        let procedures = self.split(dataset, split)?;
+        let texts_of = |at: usize| match self.orderer.dependencies {
+            Some(_) => Ok(procedures.entries[at].scoring_shuffle().apply(procedures.texts(at)?)),
+            None => Ok(Vec::new()),
+        };
+        let texts: Vec<_> = (0..procedures.count()).map(texts_of).collect::<Result<_>>()?;
+        let entries = procedures.entries;
         let seen = self.run.seen()?;
-        let answer = |(entry, prediction, is_seen): (&IndexEntry, _, _)| {
+        let answer = |(entry, prediction, is_seen, texts): (&IndexEntry, _, _, _)| {
             let prediction = Prediction { calibration: self.orderer.gauge.calibration, ..prediction };
             let Procedure { id, group, .. } = entry.record.clone();
-            Answer { id, key: entry.key().into(), group, is_seen, outcome: entry.outcome(prediction) }
+            Answer { id, key: entry.key().into(), group, is_seen, outcome: entry.outcome(prediction), texts }
         };
         let are_seen = seen.among(dataset, &entries)?;
-        let mut answers: Vec<Answer> = izip!(entries, predictions, are_seen).map(answer).collect();
+        let mut answers: Vec<Answer> = izip!(entries, predictions, are_seen, texts).map(answer).collect();
         let keeps_all = self.orderer.terms.include_seen || split == Split::Train;
         let left_out = answers.extract_if(.., |answer| answer.is_seen && !keeps_all);
         let seen_left_out = left_out.map(|answer| answer.key).collect();

@@ -53,7 +53,7 @@ impl Target {
         let mut bytes = Vec::new();
         for (given, order) in ordered {
             let steps = order.positions().iter().map(|&at| given.steps[at].clone()).collect();
-            let procedure = Procedure { steps, alternatives: Vec::new(), ..given.clone() };
+            let procedure = Procedure { steps, ..given.clone().without_other_orders() };
             bytes.extend(match self.form {
                 Form::Records => format!("{}\n", portable_record(&procedure, self.file.folder())?).into_bytes(),
                 Form::Lines => {
@@ -68,7 +68,7 @@ impl Target {
 }
 
 /// The inputs, the steps' media, and what may be a caption: a text beside a medium of the same name, or in an input folder.
-fn read_from(inputs: &[PathBuf], procedures: &[Procedure]) -> Inputs {
+pub fn read_from(inputs: &[PathBuf], procedures: &[Procedure]) -> Inputs {
     let texts = inputs.iter().flat_map(|input| paths_in(input)).filter(|file| extension_of(file) == "txt");
     let media = procedures.iter().flat_map(Procedure::media).flat_map(url::Url::to_file_path);
     let with_captions = media.flat_map(|medium| [medium.with_extension("txt"), medium]);

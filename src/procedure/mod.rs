@@ -8,7 +8,7 @@ mod secrets;
 use std::fmt;
 
 use anyhow::{Result, ensure};
-use hvo_model::ordering::Order;
+use hvo_model::ordering::{Order, PartialOrder};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
@@ -16,7 +16,7 @@ use url::Url;
 
 pub use self::contents::Contents;
 pub use self::numbering::{Count, Mark};
-pub use self::recording::{Cue, Recording, TimedBy};
+pub use self::recording::{Cue, Recording};
 pub use self::secrets::{name_without_secrets, url_without_secrets, without_secrets};
 
 /// With 512 positions, a text encoder has room for a token and a separator of each of this many steps.
@@ -60,13 +60,26 @@ pub struct Procedure {
     #[serde(flatten)]
     pub recording: Recording,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub timed_by: Option<TimedBy>,
+    pub timed_by: Option<MadeBy>,
     /// In true order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
     /// Other valid orders, as positions in `steps`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub alternatives: Vec<Vec<usize>>,
+    /// Pairs of positions, of which the first must precede the second. An empty list leaves all steps free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<Vec<[usize; 2]>>,
+    /// Of `before`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub graphed_by: Option<MadeBy>,
+}
+
+/// Marks labels that no person has made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MadeBy {
+    Model,
 }
 
 /// Media are absolute URLs; local files have the `file` scheme.
@@ -176,7 +189,22 @@ impl Procedure {
             let is_order = order.len() == steps && Order::new(order.clone()).is_some();
             ensure!(is_order, "the alternative {order:?} does not list each of the positions 0 to {} once", steps - 1);
         }
-        Ok(())
+        let name = |at: usize| {
+            let Step { headline, text, .. } = &self.steps[at];
+            format!("step {} ({:?})", at + 1, shortened(&full_text(headline, text), 40))
+        };
+        let flaw = self.before.as_ref().and_then(|pairs| PartialOrder::of_working_order(steps, pairs).err());
+        flaw.map_or(Ok(()), |flaw| Err(anyhow::anyhow!("its `before` is wrong: {}", flaw.describe(name))))
+    }
+
+    /// `steps` is their number, since a dataset's record is without them.
+    pub fn partial_order(&self, steps: usize) -> Option<PartialOrder> {
+        PartialOrder::of_working_order(steps, self.before.as_ref()?).ok()
+    }
+
+    /// For steps that are no longer those, or no longer in the order, that it spoke of.
+    pub fn without_other_orders(self) -> Self {
+        Self { alternatives: Vec::new(), before: None, graphed_by: None, ..self }
     }
 
     pub fn validate_names(&self) -> Result<()> {

@@ -27,13 +27,6 @@ pub struct Recording {
     pub speech: Vec<Cue>,
 }
 
-/// Who has made a procedure's times, if no person has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum TimedBy {
-    Model,
-}
-
 impl Procedure {
     /// Its own, or else the one that all its steps share.
     pub fn whole_video(&self) -> Option<&Url> {

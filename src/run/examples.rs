@@ -7,7 +7,7 @@ use hvo_model::compute::{Compute, Device};
 use hvo_model::encoders::{RegionFile, Tokenizer};
 use hvo_model::input::{Plain, Step};
 use hvo_model::methods::{Encoders, Method, StepForm};
-use hvo_model::ordering::{Group, Order};
+use hvo_model::ordering::{Group, Truth};
 use hvo_model::settings::{Framing, Inputs, MAX_TITLE_TOKENS, StepText, TextInput, VisualInput};
 use hvo_model::train::{Examples, Survey};
 use itertools::Itertools;
@@ -226,8 +226,8 @@ impl Examples for Prepared<'_> {
         Group::named(&self.procedures.group(procedure))
     }
 
-    fn alternatives(&self, procedure: usize) -> Vec<Order> {
-        self.procedures.alternatives(procedure)
+    fn truth(&self, procedure: usize) -> Option<Truth> {
+        self.procedures.truth(procedure)
     }
 
     fn token_counts(&self, procedure: usize) -> Result<Vec<usize>> {

@@ -19,6 +19,7 @@ use super::definition::TrainedOn;
 use super::seen::Seen;
 use super::{Definition, logs, tensorboard};
 use crate::dataset::{Dataset, Manifest};
+use crate::graph::Learned;
 use crate::hub::Modality;
 use crate::workspace::files::{
     Durability, Lock, create_folder, read_versioned, remove_files, write_atomically, write_json,
@@ -33,6 +34,7 @@ const DEFINITION: &str = "model.json";
 /// That same file, from the run's folder. It marks a run that has started.
 const MARKER: &str = "model/model.json";
 const ALARM: &str = "alarm.json";
+const DEPENDENCIES: &str = "dependencies.json";
 const SEEN: &str = "seen.bin";
 
 /// What belongs to this copy of the run, and not to its model.
@@ -174,10 +176,20 @@ impl RunFolder {
     }
 
     /// Copies the encoders. The definition takes its place last, since it marks a run as started.
-    pub fn start(&self, content: &Definition, seen: Seen, pretrained: Encoders) -> Result<()> {
+    pub fn start(
+        &self,
+        content: &Definition,
+        seen: Seen,
+        dependencies: Option<Learned>,
+        pretrained: Encoders,
+    ) -> Result<()> {
         let is_frozen = !matches!(content.method.visual_input(), Some(VisualInput::Pixels(_)));
         let mut files = self.copy_encoders(pretrained, is_frozen)?;
         write_atomically(files.push_mut(self.model.join(SEEN)), &seen.into_bytes()?, Durability::Synced)?;
+        if let Some(content) = dependencies {
+            let json = serde_json::to_vec(&Versioned { format: FORMAT, content })?;
+            write_atomically(files.push_mut(self.model.join(DEPENDENCIES)), &json, Durability::Synced)?;
+        }
         let definition = self.model.join(DEFINITION);
         let partial = definition.with_extension("partial");
         write_json(&partial, &Versioned { format: FORMAT, content })?;
@@ -217,6 +229,12 @@ impl RunFolder {
     /// As it was set on validation for the kept weights.
     pub fn gauge(&self) -> Result<Gauge> {
         read_if_there(&self.model.join(ALARM))
+    }
+
+    /// `None` unless it was trained on records with `before`.
+    pub fn dependencies(&self) -> Result<Option<Learned>> {
+        let file = self.model.join(DEPENDENCIES);
+        file.exists().then(|| read_versioned::<Versioned<_>>(&file, FORMAT).map(|file| file.content)).transpose()
     }
 
     pub fn seen(&self) -> Result<Seen> {

@@ -25,6 +25,6 @@ pub use self::folder::{Origin, RunFolder, Summary};
 pub use self::logs::read_history;
 pub use self::model::Model;
 pub use self::pretrained::Pretrained;
-pub use self::procedures::DatasetSplit;
+pub use self::procedures::{DatasetSplit, Procedures};
 pub use self::sizing::default_size;
 pub use self::train::{Request, Standing, standing, train};

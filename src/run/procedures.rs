@@ -1,10 +1,10 @@
 //! Stored procedures, numbered from 0. Steps are read when asked for, so memory does not grow with them.
 
 use anyhow::{Result, ensure};
-use hvo_model::ordering::Order;
+use hvo_model::ordering::Truth;
 
 use crate::dataset::{Dataset, IndexEntry, StepContent};
-use crate::procedure::{Contents, Split};
+use crate::procedure::{Contents, Split, full_text};
 
 pub trait Procedures: Sync {
     fn count(&self) -> usize;
@@ -19,8 +19,13 @@ pub trait Procedures: Sync {
     /// In true order, with their text and those of their images that are `wanted`.
     fn read(&self, procedure: usize, wanted: Contents) -> Result<Vec<StepContent>>;
 
-    fn alternatives(&self, _procedure: usize) -> Vec<Order> {
-        Vec::new()
+    /// Each step's headline and text together.
+    fn texts(&self, procedure: usize) -> Result<Vec<String>> {
+        Ok(self.read(procedure, Contents::NOTHING)?.iter().map(|step| full_text(&step.headline, &step.text)).collect())
+    }
+
+    fn truth(&self, _procedure: usize) -> Option<Truth> {
+        None
     }
 }
 
@@ -66,7 +71,7 @@ impl Procedures for DatasetSplit<'_> {
         self.dataset.read(self.entries[procedure], wanted)
     }
 
-    fn alternatives(&self, procedure: usize) -> Vec<Order> {
-        self.entries[procedure].alternatives()
+    fn truth(&self, procedure: usize) -> Option<Truth> {
+        Some(self.entries[procedure].truth())
     }
 }

@@ -13,9 +13,11 @@ use super::data::TrainingData;
 use super::definition::{Definition, Init};
 use super::examples::{Prepared, Preparer};
 use super::folder::{Log, RunFolder, Summary};
+use super::procedures::Procedures;
 use super::reporter::{Reporter, StopSignals};
 use super::seen::Seen;
 use crate::console::{count, note};
+use crate::graph::{Labelled, Learned};
 use crate::procedure::Split;
 use crate::settings::Settings;
 use crate::workspace::Workspace;
@@ -63,7 +65,7 @@ impl Session<'_> {
         );
         let signals = StopSignals::catch_if(definition.method.entry.learns_by_gradients())?;
         if !was_started {
-            self.start(pretrained, init, method.learns())?;
+            self.start(pretrained, init, method.learns().then_some(train.procedures))?;
         }
         checkpoints.create()?;
         let training = Training {
@@ -106,14 +108,25 @@ impl Session<'_> {
         Ok(summary)
     }
 
-    fn start(&self, pretrained: Encoders, init: Option<&RunFolder>, learns: bool) -> Result<()> {
+    /// `learned_from` is `None` for a method that learns nothing.
+    fn start(
+        &self,
+        pretrained: Encoders,
+        init: Option<&RunFolder>,
+        learned_from: Option<&dyn Procedures>,
+    ) -> Result<()> {
         self.run.write_log(&Log { origin: Some(self.data.origin.clone()), ..Log::default() })?;
-        let mut seen = if learns { self.data.seen()? } else { Seen::default() };
+        let mut seen = if learned_from.is_some() { self.data.seen()? } else { Seen::default() };
         if let Some(init) = init {
             seen.inherit(init.seen()?);
             write_atomically(&self.run.checkpoints().init, &std::fs::read(init.weights())?, Durability::Synced)?;
         }
-        self.run.start(self.definition, seen, pretrained)
+        let labelled = learned_from.map(labelled_among).transpose()?.filter(|labelled| !labelled.is_empty());
+        let learn = |labelled: Vec<Labelled>| {
+            note!("Learning dependencies from the {} with `before`.", count(labelled.len(), "procedure"));
+            Learned::fit(&labelled, self.definition.seed)
+        };
+        self.run.start(self.definition, seen, labelled.map(learn), pretrained)
     }
 
     fn announce(&self, training: &Training) {
@@ -146,4 +159,9 @@ impl Session<'_> {
             );
         }
     }
+}
+
+fn labelled_among(procedures: &dyn Procedures) -> Result<Vec<Labelled>> {
+    let labels = (0..procedures.count()).filter_map(|at| Some((at, procedures.truth(at)?.before?)));
+    labels.map(|(at, before)| Ok((procedures.texts(at)?, before))).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use hvo_model::ordering::{Group, Order, Outcome, Truth};
+use hvo_model::ordering::{Group, Order, Outcome, PartialOrder, Truth};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -93,13 +93,14 @@ struct Line {
     predicted: Vec<String>,
     truth: Vec<String>,
     alternatives: Vec<Vec<String>>,
+    before: Option<Vec<Vec<String>>>,
     group: String,
 }
 
 pub struct Predictions {
     /// In the order of their truths' hashes, so that two files of one test set pair up. Equal truths keep their order.
     pub outcomes: Vec<Outcome>,
-    /// Hashes the truths and alternatives, in any order of lines: two files that share it are of one test set.
+    /// Hashes the truths and other valid orders, in any order of lines: two files that share it are of one test set.
     pub fingerprint: Digest,
     /// Procedures of one step, which have no order to score.
     pub unscored: usize,
@@ -115,10 +116,8 @@ pub fn read(path: &Path) -> Result<Predictions> {
             if line.truth.len() == 1 {
                 unscored += 1;
             } else {
-                scored.push((
-                    Digest::of_json(&[&line.truth].into_iter().chain(&line.alternatives).collect_vec()),
-                    outcome,
-                ));
+                let listed = Digest::of_json(&[&line.truth].into_iter().chain(&line.alternatives).collect_vec());
+                scored.push((listed.and_any(&outcome.truth.before.as_ref().map(PartialOrder::direct)), outcome));
             }
         }
         Ok(())
@@ -136,11 +135,14 @@ pub fn line(id: &str, group: &str, Outcome { prediction, truth, .. }: &Outcome) 
     let ids =
         |order: &Order| order.positions().iter().map(|&shown| format!("{id}#{}", ranks[shown])).collect::<Vec<_>>();
     let alternatives: Vec<_> = truth.alternatives.iter().map(ids).collect();
-    let [predicted, truth] = [&prediction.order, &truth.order].map(ids);
-    format!(
-        "{}\n",
-        json!({"id": id, "group": group, "predicted": predicted, "truth": truth, "alternatives": alternatives})
-    )
+    let [predicted, true_order] = [&prediction.order, &truth.order].map(ids);
+    let mut line =
+        json!({"id": id, "group": group, "predicted": predicted, "truth": true_order, "alternatives": alternatives});
+    if let Some(before) = &truth.before {
+        line["before"] =
+            before.direct().iter().map(|pair| json!(pair.map(|shown| &true_order[ranks[shown]]))).collect();
+    }
+    format!("{line}\n")
 }
 
 impl Line {
@@ -153,6 +155,7 @@ impl Line {
                 predicted,
                 truth: ids_in(truth).context("truth")?,
                 alternatives: Vec::new(),
+                before: None,
                 group: String::new(),
             })
         };
@@ -164,18 +167,41 @@ impl Line {
                 truths.len()
             );
             ensure!(
-                fields.get("alternatives group").is_err(),
-                "with alternatives or groups, it needs a record for each procedure"
+                fields.get("alternatives before group").is_err(),
+                "with alternatives, dependencies or groups, it needs a record for each procedure"
             );
             return predicted.iter().zip(truths).map(|(predicted, truth)| new(predicted, truth)).collect();
         }
-        let alternatives = match fields.get("alternatives").unwrap_or(&Value::Null) {
-            Value::String(text) if text.is_empty() => None,
-            Value::String(text) => parse_json(&json::repaired(text)).context("alternatives")?,
-            lists => Option::<Vec<Value>>::deserialize(lists).context("alternatives")?,
+        let lists = |key: &'static str| -> Result<Option<Vec<Vec<String>>>> {
+            let lists: Option<Vec<Value>> = match fields.get(key).unwrap_or(&Value::Null) {
+                Value::String(text) if text.is_empty() => None,
+                Value::String(text) => parse_json(&json::repaired(text)).context(key)?,
+                lists => Deserialize::deserialize(lists).context(key)?,
+            };
+            lists.map(|lists| lists.iter().map(ids_in).collect()).transpose().context(key)
         };
-        let alternatives = alternatives.iter().flatten().map(ids_in).collect::<Result<_>>().context("alternatives")?;
-        Ok(vec![Self { alternatives, group: fields.text("group").unwrap_or_default(), ..new(predicted, truth)? }])
+        Ok(vec![Self {
+            alternatives: lists("alternatives")?.unwrap_or_default(),
+            before: lists("before")?,
+            group: fields.text("group").unwrap_or_default(),
+            ..new(predicted, truth)?
+        }])
+    }
+
+    /// Its pairs are of ids. Where no id is a number, they may be of positions in the truth, as in a record.
+    fn partial_order(&self, pairs: &[Vec<String>], positions: &HashMap<&str, usize>) -> Result<PartialOrder> {
+        let takes_positions = self.truth.iter().all(|id| id.parse::<usize>().is_err());
+        let position = |id: &String| {
+            let found = positions.get(id.as_str()).copied().or(id.parse().ok().filter(|_| takes_positions));
+            found.with_context(|| format!("it has the step {id:?}, which truth lacks"))
+        };
+        let pair = |ids: &Vec<String>| match &ids[..] {
+            [first, second] => Ok([position(first)?, position(second)?]),
+            _ => bail!("{ids:?} is no pair"),
+        };
+        let pairs: Vec<[usize; 2]> = pairs.iter().map(pair).collect::<Result<_>>()?;
+        let name = |at: usize| format!("{:?}", self.truth[at]);
+        PartialOrder::of_working_order(self.truth.len(), &pairs).map_err(|flaw| anyhow::anyhow!(flaw.describe(name)))
     }
 
     /// Without a group, the line of this `number` is one by itself.
@@ -196,9 +222,11 @@ impl Line {
             Order::new(order).with_context(|| format!("{name} lists a step twice"))
         };
         let alternatives = self.alternatives.iter().map(|ids| order("an alternative", ids)).collect::<Result<_>>()?;
+        let before =
+            self.before.as_ref().map(|pairs| self.partial_order(pairs, &positions)).transpose().context("before")?;
         let prediction = order("predicted", &self.predicted)?.into();
         let group =
             if self.group.is_empty() { Group::named(&format!("\0{number}")) } else { Group::named(&self.group) };
-        Ok(Outcome { prediction, truth: Truth { order: order("truth", &self.truth)?, alternatives }, group })
+        Ok(Outcome { prediction, truth: Truth { order: order("truth", &self.truth)?, alternatives, before }, group })
     }
 }

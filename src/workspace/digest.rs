@@ -24,6 +24,11 @@ impl Digest {
         Self::of(serde_json::to_vec(value).expect("hashed values have string keys"))
     }
 
+    /// Unchanged by `None`, so that what is new in a format leaves the hashes of old content as they were.
+    pub fn and_any(self, more: &Option<impl Serialize>) -> Self {
+        more.as_ref().map_or(self, |more| Self::of_json(&(self, more)))
+    }
+
     pub fn of_file(path: &Path) -> io::Result<Self> {
         Self::of_reader(File::open(path)?)
     }

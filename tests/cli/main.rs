@@ -32,6 +32,7 @@ cfg_select! {
         mod language_model;
         mod own_steps;
         mod partial_media;
+        mod partial_orders;
         mod pretrain;
         mod settings;
         mod train;

@@ -43,7 +43,7 @@ impl Random {
     fn draw(&self, steps: &[Step]) -> Prediction {
         let words = steps.iter().flat_map(|step| step.tokens.iter().chain([&0]));
         let seed = words.fold(self.key, |seed, &word| mix(seed ^ u64::from(word)));
-        let order = Shuffle::random(steps.len(), &mut Rng::new(seed)).truth(&[]).order;
+        let order = Shuffle::random(steps.len(), &mut Rng::new(seed)).undoing();
         Prediction { is_guess: true, ..Scored { order, score: log_probability(steps.len()) }.into() }
     }
 }

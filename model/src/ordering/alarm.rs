@@ -5,10 +5,13 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{SHARE, Tallies};
-use super::{Group, Outcome, PairOdds};
+use super::{Order, Outcome, PairOdds, Truth};
+use crate::random::Rng;
 
 /// One true order in this many raises an alarm.
 const ONE_IN: usize = 20;
+/// Where many orders are valid, so many are tried of each procedure.
+const VALID_ORDERS: usize = 20;
 /// The procedures on which faults are planted. A shorter one has no move of [`FAR`] places.
 const PLANTED_STEPS: RangeInclusive<usize> = 4..=10;
 const FAR: usize = 3;
@@ -17,7 +20,7 @@ const FAR: usize = 3;
 const LENGTH_POWER: f64 = 1.75;
 
 /// The step that a model disagrees with most, in a given order.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Suspect {
     /// In the given order.
     pub place: usize,
@@ -28,17 +31,40 @@ pub struct Suspect {
 impl Suspect {
     /// `given` lists shown positions. Of steps that are equally suspect, the first is named.
     pub fn of(odds: &PairOdds, given: &[usize]) -> Self {
-        let against = |a: usize, b: usize| odds.log_odds(given[a.max(b)], given[a.min(b)]).max(0.0);
         let suspect = |place| {
-            let sum: f64 = (0..given.len()).map(|other| against(place, other)).sum();
+            let sum: f64 = (0..given.len()).map(|other| against(odds, given, [place, other]).max(0.0)).sum();
             Self { place, evidence: sum / (given.len() as f64).powf(LENGTH_POWER) }
         };
         let all = (0..given.len()).map(suspect);
-        all.fold(
-            Self { place: 0, evidence: 0.0 },
-            |worst, next| if next.evidence > worst.evidence { next } else { worst },
-        )
+        all.fold(Self::default(), |worst, next| if next.evidence > worst.evidence { next } else { worst })
     }
+
+    /// The places of the suspect and of the step that speaks most against it. That which should come first is first.
+    pub fn worst_pair(self, odds: &PairOdds, given: &[usize]) -> [usize; 2] {
+        let weight = |other: &usize| against(odds, given, [self.place, *other]);
+        let other = (0..given.len()).max_by(|a, b| weight(a).total_cmp(&weight(b))).unwrap_or(self.place);
+        [self.place.max(other), self.place.min(other)]
+    }
+
+    /// `given`, with the suspect moved to where the model likes it best.
+    pub fn put_back(self, odds: &PairOdds, given: &Order) -> Order {
+        let passed = |to: usize| to.min(self.place)..=to.max(self.place);
+        let gain =
+            |&to: &usize| passed(to).map(|other| against(odds, given.positions(), [self.place, other])).sum::<f64>();
+        let best = (0..given.positions().len()).max_by(|a, b| gain(a).total_cmp(&gain(b))).unwrap_or(self.place);
+        edited(given, Fault::MOVED, self.place, best)
+    }
+}
+
+/// The log-odds that the steps at two places should be the other way round.
+fn against(odds: &PairOdds, given: &[usize], [a, b]: [usize; 2]) -> f64 {
+    odds.log_odds(given[a.max(b)], given[a.min(b)])
+}
+
+fn edited(order: &Order, fault: Fault, from: usize, to: usize) -> Order {
+    let mut positions = order.positions().to_vec();
+    (fault.edit)(&mut positions, from, to);
+    Order::new(positions).expect("an edit only moves steps")
 }
 
 /// How much evidence raises an alarm. Many swaps are harmless, so a model disagrees with most true orders somewhere.
@@ -51,27 +77,45 @@ pub struct Alarm {
     pub moved: Option<Share>,
 }
 
-struct Judged<'a> {
-    odds: &'a PairOdds,
-    truth: &'a [usize],
-    group: Group,
+/// Each with its number.
+fn judged(outcomes: &[Outcome]) -> impl Iterator<Item = (usize, &Outcome, &PairOdds)> {
+    let not_guessed = outcomes.iter().enumerate().filter(|(_, one)| !one.prediction.is_guess);
+    not_guessed.filter_map(|(number, one)| Some((number, one, one.prediction.odds()?)))
 }
 
-fn judged(outcomes: &[Outcome]) -> impl Iterator<Item = Judged<'_>> {
-    outcomes.iter().filter(|one| !one.prediction.is_guess).filter_map(|Outcome { prediction, truth, group }| {
-        Some(Judged { odds: prediction.odds()?, truth: truth.order.positions(), group: *group })
-    })
+/// Orders that should raise no alarm: the given one, or some drawn by lot where there is a partial order.
+fn right_orders(truth: &Truth) -> Vec<Order> {
+    let mut rng = Rng::keyed(0, "valid orders");
+    match truth.before {
+        Some(_) => (0..VALID_ORDERS).map(|_| truth.draw(&mut rng)).collect(),
+        None => vec![truth.order.clone()],
+    }
 }
+
+/// Is given an outcome's number and an order of its steps. With an alarm, it returns the suspect.
+pub type Check<'a> = dyn Fn(usize, &Order) -> Option<Suspect> + 'a;
 
 impl Alarm {
     /// The split-conformal quantile: a new true order exceeds it at most one time in [`ONE_IN`].
     pub fn set_on(validation: &[Outcome]) -> Self {
-        let mut evidence: Vec<f64> = judged(validation).map(|one| Suspect::of(one.odds, one.truth).evidence).collect();
+        let worst = |(_, outcome, odds): (usize, &Outcome, &PairOdds)| {
+            let orders = right_orders(&outcome.truth);
+            orders.iter().map(|order| Suspect::of(odds, order.positions()).evidence).fold(0.0, f64::max)
+        };
+        let mut evidence: Vec<f64> = judged(validation).map(worst).collect();
         evidence.sort_by(|a, b| b.total_cmp(a));
         let n = evidence.len();
         let threshold = evidence.get(((n + 1) / ONE_IN).saturating_sub(1)).copied().unwrap_or(0.0);
         let alarm = Self { threshold, n, moved: None };
-        Self { moved: Fault::MOVED.share_found(validation, alarm), ..alarm }
+        Self { moved: Fault::MOVED.share_found(validation, &alarm.by_evidence(validation)), ..alarm }
+    }
+
+    /// The check that goes by the threshold alone.
+    fn by_evidence(self, outcomes: &[Outcome]) -> impl Fn(usize, &Order) -> Option<Suspect> {
+        move |number, given| {
+            let suspect = Suspect::of(outcomes[number].prediction.odds()?, given.positions());
+            self.is_raised_by(suspect).then_some(suspect)
+        }
     }
 
     /// With fewer true orders, even their highest evidence is exceeded more than one time in [`ONE_IN`].
@@ -87,6 +131,7 @@ impl Alarm {
 }
 
 /// The shares of orders that raise an alarm. Every fault of a kind is planted in turn, and procedures weigh alike.
+/// An edit that leaves the order valid is no fault.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Detection {
     /// Procedures of 4 to 10 steps.
@@ -128,36 +173,44 @@ impl Fault {
         Self { edit: |order, from, to| order.swap(from, to), applies, must_be_named: false }
     }
 
-    fn share_found(self, outcomes: &[Outcome], alarm: Alarm) -> Option<Share> {
-        let row = |Judged { odds, truth, group }| {
-            let steps = truth.len();
+    fn share_found(self, outcomes: &[Outcome], check: &Check) -> Option<Share> {
+        mean_share(outcomes, |number, truth| {
+            let steps = truth.order.positions().len();
             let places = (0..steps).flat_map(|from| (0..steps).map(move |to| (from, to)));
             let is_found = |(from, to)| {
-                let mut given = truth.to_vec();
-                (self.edit)(&mut given, from, to);
-                let suspect = Suspect::of(odds, &given);
-                f64::from(alarm.is_raised_by(suspect) && (!self.must_be_named || suspect.place == to))
+                let given = Some(edited(&truth.order, self, from, to)).filter(|given| !truth.allows(given))?;
+                Some(check(number, &given).is_some_and(|suspect| !self.must_be_named || suspect.place == to))
             };
-            let found: Vec<f64> = places.filter(|&(from, to)| (self.applies)(from, to, steps)).map(is_found).collect();
-            (group, [found.iter().sum::<f64>() / found.len() as f64, 1.0])
-        };
-        let tallies: Tallies<2> = fit_for_faults(outcomes).map(row).collect();
-        let found = tallies.estimate(|[alarms, n]| [alarms / n], [SHARE])?;
-        Some(Share { value: found.values[0], interval: found.intervals[0] })
+            places.filter(|&(from, to)| (self.applies)(from, to, steps)).filter_map(is_found).collect()
+        })
     }
 }
 
-fn fit_for_faults(outcomes: &[Outcome]) -> impl Iterator<Item = Judged<'_>> {
-    judged(outcomes).filter(|one| PLANTED_STEPS.contains(&one.truth.len()))
+fn fit_for_faults(outcomes: &[Outcome]) -> impl Iterator<Item = (usize, &Outcome)> {
+    let all = judged(outcomes).map(|(number, outcome, _)| (number, outcome));
+    all.filter(|(_, outcome)| PLANTED_STEPS.contains(&outcome.truth.order.positions().len()))
+}
+
+/// Of the `trials` of each procedure that has any, those that are true.
+fn mean_share(outcomes: &[Outcome], trials: impl Fn(usize, &Truth) -> Vec<bool>) -> Option<Share> {
+    let row = |(number, outcome): (usize, &Outcome)| {
+        let trials = Some(trials(number, &outcome.truth)).filter(|trials| !trials.is_empty())?;
+        Some((outcome.group, [trials.iter().filter(|&&is_true| is_true).count() as f64 / trials.len() as f64, 1.0]))
+    };
+    let tallies: Tallies<2> = fit_for_faults(outcomes).filter_map(row).collect();
+    let [share] = tallies.estimate(|[shares, n]| [shares / n], [SHARE])?.shares();
+    Some(share)
 }
 
 impl Detection {
-    /// `None` without a procedure of a fitting length.
-    pub fn of(outcomes: &[Outcome], alarm: Alarm) -> Option<Self> {
-        let share = |fault: Fault| fault.share_found(outcomes, alarm);
+    /// `None` without a procedure of a fitting length in which each kind of fault can be planted.
+    pub fn of(outcomes: &[Outcome], check: &Check) -> Option<Self> {
+        let share = |fault: Fault| fault.share_found(outcomes, check);
+        let false_alarms =
+            |number, truth: &Truth| right_orders(truth).iter().map(|order| check(number, order).is_some()).collect();
         Some(Self {
             n: fit_for_faults(outcomes).count(),
-            false_alarms: share(Fault::swap(|from, to, _| from + to == 0))?,
+            false_alarms: mean_share(outcomes, false_alarms)?,
             neighbours_swapped: share(Fault::swap(|from, to, _| from + 1 == to))?,
             ends_exchanged: share(Fault::swap(|from, to, steps| from == 0 && to + 1 == steps))?,
             moved: share(Fault::MOVED)?,
@@ -169,14 +222,12 @@ impl Detection {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ordering::PairSearch;
-    use crate::ordering::Shuffle;
-    use crate::random::Rng;
+    use crate::ordering::{Group, PairSearch, PartialOrder, Shuffle};
 
     /// A model whose log-odds are `skill` times the true distance, plus noise.
     fn outcomes(count: usize, skill: f64, rng: &mut Rng) -> Vec<Outcome> {
         let outcome = |number: usize| {
-            let truth = Shuffle::random(4 + rng.below(5), rng).truth(&[]);
+            let truth = Truth::from(Shuffle::random(4 + rng.below(5), rng).undoing());
             let ranks = truth.order.ranks();
             let judge = |(a, b): (usize, usize)| skill * (ranks[b] as f64 - ranks[a] as f64) + rng.normal();
             let odds = PairOdds::new(ranks.len(), PairOdds::pairs(ranks.len()).map(judge));
@@ -190,7 +241,28 @@ mod tests {
         let odds = PairOdds::new(5, [2.0; 10]);
         assert_eq!(Suspect::of(&odds, &[0, 1, 2, 3, 4]).evidence, 0.0);
         assert_eq!(Suspect::of(&odds, &[1, 2, 3, 0, 4]).place, 3);
-        assert_eq!(Suspect::of(&odds, &[0, 4, 1, 2, 3]).place, 1);
+        let given = Order::new(vec![0, 4, 1, 2, 3]).unwrap();
+        let suspect = Suspect::of(&odds, given.positions());
+        assert_eq!((suspect.place, suspect.worst_pair(&odds, given.positions())), (1, [4, 1]));
+        assert_eq!(suspect.put_back(&odds, &given), Order::as_shown(5));
+    }
+
+    #[test]
+    fn a_threshold_allows_for_every_valid_order() {
+        let mut rng = Rng::new(5);
+        // The model is sure of every pair, but the first three steps are free.
+        let mut with_freedom = || {
+            let mut all = outcomes(400, 1.0, &mut rng);
+            for Outcome { truth, .. } in &mut all {
+                let written = PartialOrder::from_fn(truth.order.positions().len(), |_, second| second > 2);
+                truth.before = Some(written.among(&truth.order.ranks()));
+            }
+            all
+        };
+        let alarm = Alarm::set_on(&with_freedom());
+        let unseen = with_freedom();
+        assert!(Detection::of(&unseen, &alarm.by_evidence(&unseen)).unwrap().false_alarms.value < 0.05);
+        assert!(alarm.threshold > 2.0 * Alarm::set_on(&outcomes(400, 1.0, &mut rng)).threshold);
     }
 
     #[test]
@@ -198,7 +270,8 @@ mod tests {
         let mut rng = Rng::new(3);
         for (skill, found) in [(0.0, 0.02..0.08), (1.0, 0.95..1.01)] {
             let alarm = Alarm::set_on(&outcomes(1_500, skill, &mut rng));
-            let detection = Detection::of(&outcomes(1_500, skill, &mut rng), alarm).unwrap();
+            let unseen = outcomes(1_500, skill, &mut rng);
+            let detection = Detection::of(&unseen, &alarm.by_evidence(&unseen)).unwrap();
             assert!((0.03..0.07).contains(&detection.false_alarms.value), "{detection:?}");
             assert!(found.contains(&detection.ends_exchanged.value) && found.contains(&detection.moved.value));
             assert!((alarm.moved.unwrap().value - detection.moved.value).abs() < 0.03, "{alarm:?}");
@@ -211,7 +284,7 @@ mod tests {
         let few = outcomes(18, 0.0, &mut Rng::new(1));
         let alarm = Alarm::set_on(&few);
         assert!(
-            !alarm.is_calibrated() && judged(&few).all(|one| !alarm.is_raised_by(Suspect::of(one.odds, one.truth)))
+            !alarm.is_calibrated() && (0..18).all(|at| alarm.by_evidence(&few)(at, &few[at].truth.order).is_none())
         );
         assert_eq!(Alarm::set_on(&[]), Alarm::default());
     }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::Group;
+use super::{Group, Share};
 use crate::random::Rng;
 
 const RESAMPLES: usize = 2_000;
@@ -31,6 +31,12 @@ pub struct Tallies<const N: usize>(Vec<[f64; N]>);
 pub struct Estimate<const M: usize> {
     pub values: [f64; M],
     pub intervals: [Range; M],
+}
+
+impl<const M: usize> Estimate<M> {
+    pub fn shares(&self) -> [Share; M] {
+        std::array::from_fn(|at| Share { value: self.values[at], interval: self.intervals[at] })
+    }
 }
 
 /// Rows are sorted, so that the same predictions give the same digits in whatever order they come.

@@ -136,7 +136,7 @@ impl Reliability {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ordering::{Group, Order, PairOdds, PairSearch, Truth};
+    use crate::ordering::{Group, Order, PairOdds, PairSearch};
     use crate::random::Rng;
 
     /// Of two steps, by a model that `distorts` the true log-odds.
@@ -146,7 +146,7 @@ mod tests {
             let order = if rng.unit() < sigmoid(log_odds) { vec![0, 1] } else { vec![1, 0] };
             Outcome {
                 prediction: PairOdds::new(2, [distorts(log_odds)]).search(PairSearch::Exact, 1),
-                truth: Truth { order: Order::new(order).unwrap(), alternatives: Vec::new() },
+                truth: Order::new(order).unwrap().into(),
                 group: Group::named(""),
             }
         };

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{Range, SHARE, Tallies, of_differences};
 use super::scores::{SHORT_STEPS, classification};
+use super::truth::shares;
 use super::{Group, Outcome};
 use crate::random::Rng;
 
@@ -20,6 +21,8 @@ pub enum Subset {
     All,
     Pairs,
     AdjacentPairs,
+    /// The procedures that have a partial order.
+    Constraints,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -36,6 +39,8 @@ pub enum Measure {
     Precision,
     Recall,
     F1,
+    Valid,
+    Kept,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -81,6 +86,7 @@ pub fn figures(seeds: &[Vec<Outcome>]) -> Figures {
         (Subset::All, orders(|_| true)),
         (Subset::Pairs, pairs(usize::MAX)),
         (Subset::AdjacentPairs, pairs(1)),
+        (Subset::Constraints, summarize(seeds, Outcome::validity, shares, [Valid, Kept])),
     ];
     subsets.into_iter().filter_map(|(subset, figures)| Some((subset, figures?))).collect()
 }
@@ -135,7 +141,7 @@ impl Measure {
             Self::Tau => Some([tau, 1.0]),
             Self::Lcs => Some([lcs, 1.0]),
             Self::Accuracy => outcome.confusion(usize::MAX).map(|counts| [counts[0] + counts[3], counts.iter().sum()]),
-            Self::Precision | Self::Recall | Self::F1 => None,
+            Self::Precision | Self::Recall | Self::F1 | Self::Valid | Self::Kept => None,
         }
     }
 

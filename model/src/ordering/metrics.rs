@@ -25,7 +25,7 @@ pub struct Metrics<T = f64> {
 }
 
 impl Metrics {
-    /// All four measures use one of the valid orders, as in Wu et al. (2022). Needs at least 2 steps.
+    /// All four measures use one of the listed orders, as in Wu et al. (2022). Needs at least 2 steps.
     pub fn of(predicted: &Order, truth: &Truth) -> Self {
         Self::between(predicted, truth.nearest_to(predicted))
     }
@@ -39,7 +39,7 @@ impl Metrics {
         if valid.len() > 1 {
             return Self { pmr, ..Self::mean_of_lots(truth) };
         }
-        let as_shown = Truth { order: Order::as_shown(steps), alternatives: Vec::new() };
+        let as_shown = Truth::from(Order::as_shown(steps));
         let mut known = BY_LENGTH.lock().unwrap_or_else(PoisonError::into_inner);
         let lcs = known.entry(steps).or_insert_with(|| Self::mean_of_lots(&as_shown)).lcs;
         Self { acc: 1.0 / steps as f64, pmr, tau: 0.0, lcs }
@@ -75,7 +75,7 @@ impl Metrics {
 }
 
 impl Truth {
-    /// The valid order that suits a prediction best, by Acc and then by tau.
+    /// The listed order that suits a prediction best, by Acc and then by tau.
     pub(super) fn nearest_to(&self, predicted: &Order) -> &Order {
         let fit = |valid| {
             let Metrics { acc, tau, lcs, .. } = Metrics::between(predicted, valid);

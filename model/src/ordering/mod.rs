@@ -12,9 +12,11 @@ mod ensemble;
 mod metrics;
 mod order;
 mod pairs;
+mod partial;
 mod prediction;
 mod retrieval;
 mod scores;
+mod truth;
 
 pub use alarm::{Alarm, Detection, Share, Suspect};
 pub use beam::{NextScores, NextSteps, Prefix, Scored, beam_search, pointer_search, summing_search};
@@ -23,11 +25,13 @@ pub use calibration::{Bin, Calibration, Gauge, Reliability};
 pub use comparison::{Contrast, Figure, Figures, Measure, Subset, figures};
 pub use ensemble::{Agreement, Combination};
 pub use metrics::Metrics;
-pub use order::{Order, Shuffle, Truth};
+pub use order::{Order, Shuffle};
 pub use pairs::{EXACT_SEARCH_LIMIT, PAIR_BEAM, PairOdds, PairSearch};
+pub use partial::{Flaw, PartialOrder, StepSet};
 pub use prediction::{Prediction, Replies, Summaries};
 pub use retrieval::Retrieval;
 pub use scores::{BeamMisses, Group, Outcome, PairScores, PairSubsets, Scores, SubsetScores};
+pub use truth::{Truth, Validity};
 
 #[cfg(test)]
 mod tests;

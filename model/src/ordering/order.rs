@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Truth;
 use crate::random::Rng;
 
 /// A permutation: the shown position of the first step, then that of the second, and so on.
@@ -44,7 +45,9 @@ impl Order {
 
     /// The order among these steps, each numbered by its place in `steps`.
     pub fn among(&self, steps: &[usize]) -> Self {
-        Self(self.0.iter().filter_map(|position| steps.iter().position(|step| step == position)).collect())
+        let mut places = vec![None; self.0.len()];
+        steps.iter().enumerate().for_each(|(place, &step)| places[step] = Some(place));
+        Self(self.0.iter().filter_map(|&position| places[position]).collect())
     }
 
     /// The same order, when each shown position has the number that `numbers` gives it.
@@ -60,13 +63,6 @@ impl Order {
         }
         ranks
     }
-}
-
-/// The right answer for shown steps, and any other answers that are as good.
-#[derive(Clone, Debug)]
-pub struct Truth {
-    pub order: Order,
-    pub alternatives: Vec<Order>,
 }
 
 /// How the steps of a procedure are shown: for each shown position, the step's true position.
@@ -98,10 +94,13 @@ impl Shuffle {
         placed.into_iter().map(|(_, step)| step).collect()
     }
 
-    /// The orders that undo this shuffle. `alternatives` list true positions, as the record does.
-    pub fn truth(&self, alternatives: &[Order]) -> Truth {
-        let shown_at = self.0.ranks();
-        let translate = |order: &Order| Order(order.0.iter().map(|&step| shown_at[step]).collect());
-        Truth { alternatives: alternatives.iter().map(translate).collect(), order: Order(shown_at) }
+    /// The order of the shown steps that undoes it.
+    pub fn undoing(&self) -> Order {
+        Order(self.0.ranks())
+    }
+
+    /// From true positions, as the record has them, to shown ones. With `None`, only the true order is valid.
+    pub fn truth(&self, written: Option<Truth>) -> Truth {
+        written.map_or_else(|| self.undoing().into(), |truth| truth.among(self.0.positions()))
     }
 }

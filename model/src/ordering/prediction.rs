@@ -59,7 +59,7 @@ impl Prediction {
         self.pairs.as_ref().or(self.implied_pairs.as_ref())
     }
 
-    pub(super) fn calibrated_odds(&self) -> Option<PairOdds> {
+    pub fn calibrated_odds(&self) -> Option<PairOdds> {
         Some(self.odds()?.map(|odds| self.calibration.map_or(odds, |calibration| calibration.apply(odds))))
     }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{Range, SHARE, Tallies, of_differences};
-use super::{Metrics, PairOdds, Prediction, Reliability, Replies, Retrieval, Truth};
+use super::{Metrics, PairOdds, Prediction, Reliability, Replies, Retrieval, Truth, Validity};
 use crate::random::Rng;
 
 /// WikiHVO-short holds the procedures of this many steps or fewer.
@@ -39,6 +39,8 @@ pub struct Scores {
     pub long: SubsetScores,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pairs: Option<PairSubsets>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub constraints: Option<Validity>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub beam: Option<BeamMisses>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -109,6 +111,7 @@ impl Scores {
             short: SubsetScores::of(outcomes.iter().filter(is_short)),
             long: SubsetScores::of(outcomes.iter().filter(|outcome| !is_short(outcome))),
             pairs: pairs.map(|(adjacent, all)| PairSubsets { adjacent, all }),
+            constraints: Validity::of(outcomes),
             beam: Some(beam).filter(|beam| beam.n > 0),
             retrieval: Retrieval::of(outcomes),
             calibration: Reliability::of(outcomes),

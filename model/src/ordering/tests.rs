@@ -8,11 +8,11 @@ fn order(positions: &[usize]) -> Order {
 }
 
 fn only(order: Order) -> Truth {
-    Truth { order, alternatives: Vec::new() }
+    order.into()
 }
 
 fn random_order(steps: usize, rng: &mut Rng) -> Order {
-    Shuffle::random(steps, rng).truth(&[]).order
+    Shuffle::random(steps, rng).undoing()
 }
 
 /// In a group of its own.
@@ -57,14 +57,14 @@ fn metrics_of_worked_cases() {
 #[test]
 fn one_alternative_is_chosen_for_all_metrics() {
     // The stated order is better by tau (0.2 against -0.2), the alternative by Acc.
-    let truth = Truth { order: order(&[1, 2, 3, 4, 0]), alternatives: vec![order(&[0, 4, 3, 2, 1])] };
+    let truth = Truth { order: order(&[1, 2, 3, 4, 0]), alternatives: vec![order(&[0, 4, 3, 2, 1])], before: None };
     assert_metrics(Metrics::of(&order(&[0, 1, 2, 3, 4]), &truth), [0.2, 0.0, -0.2, 0.4]);
 }
 
 #[test]
 fn pairs_are_scored_against_the_same_alternative() {
     let prediction = PairOdds::new(3, [-2.0, 2.0, 2.0]).search(PairSearch::Exact, 8);
-    let truth = Truth { order: order(&[0, 1, 2]), alternatives: vec![order(&[1, 0, 2])] };
+    let truth = Truth { order: order(&[0, 1, 2]), alternatives: vec![order(&[1, 0, 2])], before: None };
     assert_eq!(Scores::of(&[alone(prediction, truth)]).pairs.unwrap().all.value.accuracy, 1.0);
 }
 
@@ -106,7 +106,8 @@ fn the_truth_undoes_the_shuffle() {
         let shuffle = Shuffle::random(steps, &mut rng);
         let alternative = random_order(steps, &mut rng);
         let shown = shuffle.apply((0..steps).collect());
-        let truth = shuffle.truth(std::slice::from_ref(&alternative));
+        let truth =
+            shuffle.truth(Some(Truth { alternatives: vec![alternative.clone()], ..Order::as_shown(steps).into() }));
         let restore = |order: &Order| order.positions().iter().map(|&position| shown[position]).collect::<Vec<_>>();
         assert_eq!(restore(&truth.order), (0..steps).collect::<Vec<_>>());
         assert_eq!(restore(&truth.alternatives[0]), alternative.positions());
@@ -195,7 +196,7 @@ fn scorers_that_know_nothing_get_tau_near_zero_under_every_decoder() {
             let mut rng = Rng::new(5);
             let tau = |id: usize| {
                 let steps = 3 + id % 4;
-                let truth = Shuffle::for_scoring(&id.to_string(), steps).truth(&[]);
+                let truth: Truth = Shuffle::for_scoring(&id.to_string(), steps).undoing().into();
                 Metrics::of(&decode(steps, &mut || spread * rng.normal()), &truth).tau
             };
             let mean = (0..3_000).map(tau).sum::<f64>() / 3_000.0;
@@ -391,7 +392,7 @@ fn the_paired_test_has_the_p_of_the_sign_test_and_keeps_its_level() {
 fn a_guess_scores_the_mean_over_all_orders() {
     let all = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]].map(|positions| order(&positions));
     for alternatives in [vec![], vec![order(&[2, 1, 0])]] {
-        let truth = Truth { order: order(&[2, 0, 1]), alternatives };
+        let truth = Truth { order: order(&[2, 0, 1]), alternatives, before: None };
         let guess = alone(Prediction { is_guess: true, ..all[0].clone().into() }, truth.clone()).row();
         let rows = all.each_ref().map(|one| alone(one.clone().into(), truth.clone()).row());
         for (column, found) in guess.into_iter().enumerate() {

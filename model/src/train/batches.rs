@@ -6,7 +6,7 @@ use anyhow::Result;
 use super::{Examples, Survey};
 use crate::input::Example;
 use crate::methods::Method;
-use crate::ordering::{PairOdds, Shuffle, Truth};
+use crate::ordering::{PairOdds, Shuffle};
 use crate::random::Rng;
 
 /// Lengths are sorted within runs of this many batches, so that a batch's members still change from epoch to epoch.
@@ -79,12 +79,8 @@ pub fn load(examples: &dyn Examples, batch: &[Unit], window: usize, seed: u64, e
         };
         let mut rng = Rng::keyed(seed, &key);
         let shuffle = Shuffle::random(steps.len(), &mut rng);
-        let mut valid = examples.alternatives(procedure);
-        if let Some(pair) = pair {
-            valid = valid.iter().map(|order| order.among(&pair)).collect();
-        }
-        let Truth { order, alternatives } = shuffle.truth(&valid);
-        let taught = alternatives.get(rng.below(alternatives.len() + 1)).unwrap_or(&order);
+        let written = examples.truth(procedure).map(|truth| pair.iter().fold(truth, |truth, pair| truth.among(pair)));
+        let taught = shuffle.truth(written).draw(&mut rng);
         let steps = shuffle.apply(steps).into_iter().take(window).collect();
         Ok(Example { steps, truth: taught.among_first(window) })
     };

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::input::Step;
 use crate::methods::Method;
-use crate::ordering::{Group, Order};
+use crate::ordering::{Group, Truth};
 
 /// The procedures of one split, numbered from 0.
 pub trait Examples: Sync {
@@ -16,9 +16,9 @@ pub trait Examples: Sync {
         Group::named(&self.id(procedure))
     }
 
-    /// Other valid orders, as true positions.
-    fn alternatives(&self, _procedure: usize) -> Vec<Order> {
-        Vec::new()
+    /// In true positions, if other orders than that of its steps may be valid.
+    fn truth(&self, _procedure: usize) -> Option<Truth> {
+        None
     }
 
     /// Each step's number of tokens, counted to at least one past the limit. It reads no media.

@@ -47,7 +47,7 @@ impl<'a> Scoring<'a> {
             |procedure: usize| Shuffle::for_scoring(&examples.id(procedure), survey.footprints[procedure].steps);
         let outcome = |(procedure, prediction)| Outcome {
             prediction,
-            truth: shuffle_of(procedure).truth(&examples.alternatives(procedure)),
+            truth: shuffle_of(procedure).truth(examples.truth(procedure)),
             group: examples.group(procedure),
         };
         Ok(self.predict(survey, shuffle_of, on_batch)?.into_iter().enumerate().map(outcome).collect())

@@ -15,7 +15,7 @@ const ABSENT: &str = "this hvo was built without the `train` feature; `make buil
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    #[command(hide = true, aliases = ["eval", "compare", "order", "check", "transcribe", "align", "prefetch", "demo"])]
+    #[command(hide = true, aliases = ["eval", "compare", "order", "check", "graph", "transcribe", "align", "prefetch", "demo"])]
     Train {
         #[arg(allow_hyphen_values = true)]
         _ignored: Vec<std::ffi::OsString>,

@@ -9,6 +9,7 @@ use super::choice::ModelFlag;
 use super::own_steps::{Inputs, label};
 use crate::cli::context::{Alarmed, Context, DeviceFlag};
 use crate::console::scores::percent;
+use crate::infer::Finding;
 use crate::media::workers;
 use crate::procedure::Procedure;
 
@@ -49,10 +50,12 @@ fn threshold(text: &str) -> Result<f64, &'static str> {
 }
 
 #[derive(Serialize)]
-struct Verdict<'a> {
-    id: &'a str,
+struct Verdict {
+    id: String,
     out_of_order: bool,
     suspect: Option<usize>,
+    /// A step that must come first, and one that stands before it.
+    broken: Option<[usize; 2]>,
     evidence: f64,
 }
 
@@ -62,23 +65,33 @@ impl Args {
         let procedures = self.inputs.read()?;
         let orderer = self.model.open(run, &mut context, self.device.choice, NonZeroUsize::MIN)?;
         let alarm = orderer.alarm(self.threshold.threshold)?;
-        let mut verdicts = Vec::new();
-        for (procedure, suspect) in procedures.iter().zip(orderer.suspects(&procedures, workers(None))?) {
-            let id = &procedure.id;
-            let out_of_order = alarm.is_raised_by(suspect);
-            let evidence = suspect.evidence;
-            let suspect = out_of_order.then_some(suspect.place);
-            verdicts.push(Verdict { id, out_of_order, suspect, evidence });
-        }
+        let verdict = |(procedure, Finding { suspect, broken }): (&Procedure, Finding)| Verdict {
+            id: procedure.id.clone(),
+            out_of_order: broken.is_some(),
+            suspect: broken.map(|_| suspect.place),
+            broken,
+            evidence: suspect.evidence,
+        };
+        let verdicts: Vec<_> =
+            procedures.iter().zip(orderer.check(&procedures, alarm, workers(None))?).map(verdict).collect();
         let describe = |(procedure, verdict): (&Procedure, &Verdict)| {
             let weighed = format!("evidence {:.2}, threshold {:.2}", verdict.evidence, alarm.threshold);
-            match verdict.suspect {
+            let step = |place: usize| format!("step {}: {}", place + 1, label(&procedure.steps[place]));
+            let quoted = |place: usize| format!("{:?} (step {})", label(&procedure.steps[place]), place + 1);
+            match verdict.suspect.zip(verdict.broken) {
+                None if verdict.evidence > alarm.threshold => {
+                    format!(
+                        "{}: no alarm, since its order is unusual but breaks no dependency ({weighed})\n",
+                        procedure.name()
+                    )
+                }
                 None => format!("{}: no alarm ({weighed})\n", procedure.name()),
-                Some(place) => format!(
-                    "{}: looks out of order ({weighed})\n  The suspect is step {}: {}\n",
+                Some((suspect, [needed, early])) => format!(
+                    "{}: looks out of order ({weighed})\n  The suspect is {}\n  {} comes before {}, and should follow it.\n",
                     procedure.name(),
-                    place + 1,
-                    label(&procedure.steps[place])
+                    step(suspect),
+                    quoted(early),
+                    quoted(needed)
                 ),
             }
         };

@@ -12,6 +12,7 @@ use crate::cli::score::ScoreReport;
 use crate::console::note;
 use crate::console::scores::{detection_table, notes_on_seen, subset_table};
 use crate::dataset::Dataset;
+use crate::graph::GraphScores;
 use crate::infer::{Answer, Ensemble, Members};
 use crate::media::workers;
 use crate::procedure::Split;
@@ -47,6 +48,9 @@ pub struct Args {
     /// Also say how many swapped and moved steps `hvo check` finds
     #[arg(long, conflicts_with = "with")]
     check: bool,
+    /// Also score the graphs of `hvo graph` against the records' `before`
+    #[arg(long, conflicts_with = "with")]
+    graph: bool,
     #[command(flatten)]
     threshold: ThresholdFlag,
 }
@@ -90,6 +94,8 @@ struct Report<'a> {
     ensemble: Option<EnsembleReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     check: Option<Detection>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    graph: Option<GraphScores>,
 }
 
 #[derive(Serialize)]
@@ -140,9 +146,15 @@ impl Args {
             let members = names.iter().zip(&outcomes).map(member).collect();
             EnsembleReport { combination: combine, members, right_in: agreement }
         });
+        let orderer = &ensemble.first().orderer;
         let detect = |alarm| {
-            Detection::of(&outcomes, alarm).context("--check needs procedures of 4 to 10 steps, and there is none")
+            let found = orderer.detection(&evaluation.answers, alarm);
+            found.context("--check needs procedures of 4 to 10 steps that have an order, and there is none")
         };
+        let graph = || {
+            orderer.graph_scores(&evaluation.answers)?.context("--graph needs records with `before`, and there is none")
+        };
+        let graph = self.graph.then(graph).transpose()?;
         let check = alarm.map(detect).transpose()?;
         let fingerprint = evaluation.fingerprint;
         let unscored = evaluation.unscored;
@@ -154,6 +166,7 @@ impl Args {
             cut: evaluation.cuts,
             ensemble: members,
             check,
+            graph,
         };
         notes_on_seen(report.seen_left_out, report.seen_in_training).for_each(|line| note!("{line}"));
         let marked = names.iter().zip(ensemble.definitions()).map(|(name, run)| run.marked(name)).join(" with ");
@@ -161,6 +174,7 @@ impl Args {
             report.scores.describe(&format!("{marked} on {title}"))
                 + &report.ensemble.as_ref().map(EnsembleReport::describe).unwrap_or_default()
                 + &report.check.as_ref().map(detection_table).unwrap_or_default()
+                + &report.graph.as_ref().map(GraphScores::to_string).unwrap_or_default()
         })
     }
 }

@@ -7,6 +7,7 @@ mod compare;
 mod demo;
 mod demo_site;
 mod eval;
+mod graph;
 mod order;
 mod own_steps;
 mod prefetch;
@@ -26,6 +27,7 @@ pub enum Command {
     Compare(compare::Args),
     Order(order::Args),
     Check(check::Args),
+    Graph(graph::Args),
     Transcribe(transcribe::Args),
     Align(align::Args),
     Prefetch(prefetch::Args),
@@ -40,6 +42,7 @@ impl Command {
             Self::Compare(args) => with_libtorch(|| args.run(context)),
             Self::Order(args) => with_libtorch(|| args.run(context)),
             Self::Check(args) => with_libtorch(|| args.run(context)),
+            Self::Graph(args) => with_libtorch(|| args.run(context)),
             Self::Transcribe(args) => with_libtorch(|| args.run(context)),
             Self::Align(args) => with_libtorch(|| args.run(context)),
             Self::Prefetch(args) => args.run(context),

@@ -1,4 +1,4 @@
-//! A user's own steps, as `order` and `check` take and show them.
+//! A user's own steps, as `order`, `check` and `graph` take and show them.
 
 use std::path::PathBuf;
 
@@ -25,8 +25,17 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    /// Their order means nothing, so a folder's files need no numbers.
     pub fn read(&self) -> Result<Vec<Procedure>> {
-        let mut procedures = self.read_as_given()?;
+        self.read_with(ReadOptions { is_shuffled: true, ..self.reading.options() })
+    }
+
+    pub fn read_in_order(&self) -> Result<Vec<Procedure>> {
+        self.read_with(self.reading.options())
+    }
+
+    fn read_with(&self, options: ReadOptions) -> Result<Vec<Procedure>> {
+        let mut procedures = self.read_as_given(&options)?;
         if let Some(title) = &self.title {
             procedures.iter_mut().for_each(|procedure| procedure.title = title.clone());
             procedures.iter().try_for_each(Procedure::validate_names)?;
@@ -34,12 +43,11 @@ impl Inputs {
         Ok(procedures)
     }
 
-    fn read_as_given(&self) -> Result<Vec<Procedure>> {
+    fn read_as_given(&self, options: &ReadOptions) -> Result<Vec<Procedure>> {
         if let Some(procedure) = source::steps_of_files(&self.paths)? {
             return Ok(vec![procedure]);
         }
-        let options = ReadOptions { is_shuffled: true, ..self.reading.options() };
-        let each: Result<Vec<_>> = self.paths.iter().map(|input| source::read_whole(input, &options)).collect();
+        let each: Result<Vec<_>> = self.paths.iter().map(|input| source::read_whole(input, options)).collect();
         Ok(each?.concat())
     }
 }

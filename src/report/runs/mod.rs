@@ -15,6 +15,7 @@ use super::{FILES, Options, panel, table, thumbnails};
 use crate::console::note;
 use crate::console::scores::{rows_of, subset_rows};
 use crate::dataset::Dataset;
+use crate::graph::{Drawing, Graph};
 use crate::infer::{Assessment, Assessor, MANY_STEPS, Mistake};
 use crate::procedure::{Contents, shortened};
 use crate::run::{Definition, RunFolder, read_history};
@@ -88,6 +89,13 @@ impl Run {
                         .panels.wide { @for mistake in &found.mistakes { (side_by_side(dataset, mistake, folder)?) } }
                     }
                 }
+                @if let Some((dataset, found)) = scored.as_ref().ok().filter(|(_, found)| !found.graphs.is_empty()) {
+                    details open {
+                        summary { "Dependencies" }
+                        p { "A band is a stage, whose steps can be done side by side. A line leads down to a step that depends on it." }
+                        @for (entry, graph) in &found.graphs { (graphs(dataset, *entry, graph)?) }
+                    }
+                }
             }
         })
     }
@@ -159,6 +167,20 @@ fn side_by_side(dataset: &Dataset, mistake: &Mistake, folder: &Path) -> Result<M
         }
     };
     Ok(panel(&format!("{} (tau {:.2})", entry.record.name(), mistake.tau), orders))
+}
+
+/// The predicted graph beside the labelled one.
+fn graphs(dataset: &Dataset, entry: usize, graph: &Graph) -> Result<Markup> {
+    let entry = &dataset.entries[entry];
+    let steps: Vec<String> =
+        dataset.read(entry, Contents::NOTHING)?.iter().map(|step| step.headline_or_text().into()).collect();
+    let name = entry.record.name();
+    Ok(html! {
+        .panels.wide {
+            (panel(&format!("{name}: predicted"), Drawing::of_graph(&steps, graph).svg()))
+            @if let Some(before) = entry.truth().before { (panel(&format!("{name}: labelled"), Drawing::of_label(&steps, &before).svg())) }
+        }
+    })
 }
 
 fn alignment<'a>(runs: impl Iterator<Item = (&'a Run, &'a Assessment)>) -> Markup {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::tools::speech_of;
-use crate::procedure::{Kind, Procedure, Recording, Split, Step, TimedBy};
+use crate::procedure::{Kind, MadeBy, Procedure, Recording, Split, Step};
 use crate::source::{MediaFolders, parse_seconds};
 
 /// A string, a number or null, as text.
@@ -68,10 +68,12 @@ pub struct Record {
     pub video: Value,
     pub duration: Value,
     pub speech: Value,
-    pub timed_by: Option<TimedBy>,
+    pub timed_by: Option<MadeBy>,
     #[serde(deserialize_with = "steps_or_headlines")]
     pub steps: Vec<RecordStep>,
     pub alternatives: Option<Vec<Vec<usize>>>,
+    pub before: Option<Vec<[usize; 2]>>,
+    pub graphed_by: Option<MadeBy>,
     #[serde(flatten)]
     pub unknown: BTreeMap<String, IgnoredAny>,
 }
@@ -187,6 +189,8 @@ impl Record {
             recording: Recording { video, duration, speech },
             timed_by: self.timed_by,
             alternatives: self.alternatives.unwrap_or_default(),
+            before: self.before,
+            graphed_by: self.graphed_by,
         })
     }
 }

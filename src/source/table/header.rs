@@ -22,6 +22,7 @@ pub enum Column {
     Start,
     End,
     Duration,
+    After,
     Group,
     Split,
 }
@@ -41,6 +42,7 @@ impl Column {
             Self::Image => &["images"],
             Self::Start => &["begin"],
             Self::End => &["stop"],
+            Self::After => &["depends on", "dependencies", "predecessors"],
             _ => &[],
         }
     }

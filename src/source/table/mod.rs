@@ -1,5 +1,6 @@
 //! Tables: CSV, TSV and xlsx, with a row for each step, for each procedure, or in Koupaee and Wang's shape.
 
+mod after;
 mod delimited;
 mod header;
 mod koupaee;

@@ -32,7 +32,7 @@ impl StepNumber {
         Ok(Some(number).filter(|_| !written.is_empty()))
     }
 
-    fn repeats(&self, other: &Self) -> bool {
+    pub fn repeats(&self, other: &Self) -> bool {
         self.parts == other.parts && self.decimal == other.decimal
     }
 }

@@ -10,7 +10,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::header::{Places, unit_of};
 use super::numbers::{self, StepNumber};
-use super::{Body, Column, Row};
+use super::{Body, Column, Row, after};
 use crate::procedure::{MAX_STEPS, Procedure, Step, tidy};
 use crate::source::json::{Loose, Record, RecordStep};
 use crate::source::names::MediaKind;
@@ -171,11 +171,17 @@ impl Table<'_> {
         if let Some(row) = numbers::first_repeat(&numbers).map(|at| &rows[at]) {
             return Err(in_row(row, anyhow!("step {} is repeated", self.cell(row, Column::Step))));
         }
-        if !numbers.is_empty() {
-            let order = numbers::order_of(&numbers).map_err(|cause| in_row(first, cause))?;
-            steps = order.into_iter().map(|at| std::mem::take(&mut steps[at])).collect();
+        let order = match &numbers[..] {
+            [] => (0..rows.len()).collect(),
+            numbers => numbers::order_of(numbers).map_err(|cause| in_row(first, cause))?,
+        };
+        steps = order.iter().map(|&at| std::mem::take(&mut steps[at])).collect();
+        let ordered_rows = order.iter().map(|&at| &rows[at]).collect_vec();
+        let before = self.before(source, &ordered_rows).map_err(|(at, cause)| in_row(ordered_rows[at], cause))?;
+        // Dependencies speak of the steps in this order.
+        if before.is_none() {
+            heed_times(source, &mut steps, name, !numbers.is_empty());
         }
-        heed_times(source, &mut steps, name, !numbers.is_empty());
 
         let or_name = |text: &str| Loose(if text.is_empty() { name } else { text }.into());
         let record = Record {
@@ -192,7 +198,25 @@ impl Table<'_> {
             ..Record::default()
         };
         let procedure = record.resolve(&source.media).map_err(|cause| (first.number, cause))?;
-        Ok(Procedure { steps: unfolded(steps), ..procedure })
+        Ok(Procedure { steps: unfolded(steps), before, ..procedure })
+    }
+
+    /// `None` if no row says what it depends on. Rows without step numbers count from 1.
+    fn before(&self, source: &mut Source, rows: &[&Row]) -> Result<Option<Vec<[usize; 2]>>, (usize, anyhow::Error)> {
+        let cells = rows.iter().map(|row| self.cell(row, Column::After)).collect_vec();
+        if !cells.iter().any(|cell| after::names_steps(cell)) {
+            if cells.iter().any(|cell| !cell.is_empty()) {
+                let header = self.cell(&self.body.header, Column::After);
+                source.remark(format!("did not take {header:?} for dependencies where it has no step numbers"));
+            }
+            return Ok(None);
+        }
+        let number = |(at, row): (usize, &&Row)| {
+            let written = Some(self.cell(row, Column::Step).to_owned()).filter(|written| !written.is_empty());
+            StepNumber::read(&written.unwrap_or((at + 1).to_string())).ok().flatten()
+        };
+        let numbers = rows.iter().enumerate().filter_map(number).collect_vec();
+        after::pairs(&numbers.iter().zip(cells).collect_vec()).map(Some)
     }
 
     fn step(&self, source: &mut Source, row: &Row) -> Result<Step> {

@@ -100,7 +100,7 @@ pub fn steps_for(video: Option<&Path>, file: &Path, options: &ReadOptions) -> Re
     ensure!(is_one_article, "{} holds {count} procedures, and not the steps of one video", file.display());
     let join = |mut whole: Procedure, next: Procedure| {
         whole.steps.extend(next.steps);
-        Procedure { section: String::new(), kind: None, alternatives: Vec::new(), ..whole }
+        Procedure { section: String::new(), kind: None, ..whole.without_other_orders() }
     };
     let whole = sections.into_iter().reduce(join).unwrap_or_default();
     whole.validate().with_context(|| file.display().to_string())?;

@@ -1,6 +1,7 @@
 //! Checks on real pages, clips and procedures, with real encoders. `make check-real` runs them and names the data.
 
 mod narrated;
+mod partial_orders;
 
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
+use crate::ordering::{PartialOrder, Truth};
 
 fn losses(history: &History) -> Vec<f64> {
     history.curve.iter().map(|point| point.loss).chain(history.epochs.iter().filter_map(|epoch| epoch.loss)).collect()
@@ -116,7 +117,7 @@ fn a_window_keeps_some_steps_in_their_true_order() {
 }
 
 /// Three steps, of which the first two may be exchanged.
-struct Exchangeable;
+struct Exchangeable(Truth);
 
 impl Examples for Exchangeable {
     fn count(&self) -> usize {
@@ -125,8 +126,8 @@ impl Examples for Exchangeable {
     fn id(&self, _: usize) -> String {
         String::new()
     }
-    fn alternatives(&self, _: usize) -> Vec<Order> {
-        vec![Order::new(vec![1, 0, 2]).unwrap()]
+    fn truth(&self, _: usize) -> Option<Truth> {
+        Some(self.0.clone())
     }
     fn token_counts(&self, _: usize) -> Result<Vec<usize>> {
         Ok(vec![1; 3])
@@ -138,16 +139,21 @@ impl Examples for Exchangeable {
 
 #[test]
 fn every_valid_order_is_taught_and_no_other() {
-    let taught = |pair| {
-        let in_epoch = |epoch| {
-            let units = [Unit { procedure: 0, pair }];
-            let Example { steps, truth } =
-                batches::load(&Exchangeable, &units, usize::MAX, 1, epoch).unwrap().remove(0);
-            truth.positions().iter().map(|&shown| steps[shown].tokens[0]).collect::<Vec<_>>()
+    let listed = Truth { alternatives: vec![Order::new(vec![1, 0, 2]).unwrap()], ..Order::as_shown(3).into() };
+    let implied =
+        Truth { before: Some(PartialOrder::from_fn(3, |_, second| second == 2)), ..Order::as_shown(3).into() };
+    for examples in [listed, implied].map(Exchangeable) {
+        let taught = |pair| {
+            let in_epoch = |epoch| {
+                let units = [Unit { procedure: 0, pair }];
+                let Example { steps, truth } =
+                    batches::load(&examples, &units, usize::MAX, 1, epoch).unwrap().remove(0);
+                truth.positions().iter().map(|&shown| steps[shown].tokens[0]).collect::<Vec<_>>()
+            };
+            Vec::from_iter((0..30).map(in_epoch).collect::<BTreeSet<_>>())
         };
-        Vec::from_iter((0..30).map(in_epoch).collect::<BTreeSet<_>>())
-    };
-    assert_eq!(taught(None), [[0, 1, 2], [1, 0, 2]]);
-    assert_eq!(taught(Some([0, 1])), [[0, 1], [1, 0]]);
-    assert_eq!(taught(Some([1, 2])), [[1, 2]]);
+        assert_eq!(taught(None), [[0, 1, 2], [1, 0, 2]]);
+        assert_eq!(taught(Some([0, 1])), [[0, 1], [1, 0]]);
+        assert_eq!(taught(Some([1, 2])), [[1, 2]]);
+    }
 }

@@ -1,0 +1,117 @@
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use serde_json::json;
+
+use super::choice::ModelFlag;
+use super::own_steps::{Inputs, label};
+use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::console::{note, table};
+use crate::graph::{Drawing, Edge, Graph};
+use crate::infer::read_from;
+use crate::media::workers;
+use crate::procedure::{MadeBy, Procedure};
+use crate::source::{extension_of, portable_record};
+use crate::workspace::output::OutputFile;
+
+/// Say what each step depends on, and which can be done side by side
+#[derive(clap::Args)]
+#[command(
+    override_usage = "hvo graph [OPTIONS] [RUN] <INPUT>...",
+    after_help = "Examples:
+  hvo graph steps.txt
+  hvo graph joint steps.txt --out steps.svg
+  hvo graph joint procedures.jsonl --out graphed.jsonl
+
+Give the steps in an order that works."
+)]
+pub struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+    #[command(flatten)]
+    model: ModelFlag,
+    /// Write records with `before` (.jsonl), or one procedure as Mermaid (.mmd), DOT (.dot) or a picture (.svg)
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    device: DeviceFlag,
+}
+
+enum Form {
+    Records,
+    Drawn(fn(&Drawing) -> String),
+}
+
+impl Form {
+    fn of(file: &Path, procedures: usize) -> Result<Self> {
+        let draw = match &*extension_of(file) {
+            "jsonl" | "json" => return Ok(Self::Records),
+            "mmd" | "mermaid" => Drawing::mermaid,
+            "dot" | "gv" => Drawing::dot,
+            "svg" => |drawing: &Drawing| drawing.svg().into_string() + "\n",
+            _ => bail!("--out takes a file that ends in .jsonl, .mmd, .dot or .svg"),
+        };
+        ensure!(procedures == 1, "{} holds one procedure, and the input has several; write .jsonl", file.display());
+        Ok(Self::Drawn(draw))
+    }
+
+    fn text(&self, procedure: &Procedure, graph: &Graph, folder: &Path) -> Result<String> {
+        Ok(match self {
+            Self::Drawn(draw) => draw(&Drawing::of_graph(&procedure.steps.iter().map(label).collect_vec(), graph)),
+            Self::Records => {
+                let before = Some(graph.before.direct());
+                let graphed = Procedure { before, graphed_by: Some(MadeBy::Model), ..procedure.clone() };
+                format!("{}\n", portable_record(&graphed, folder)?)
+            }
+        })
+    }
+}
+
+impl Args {
+    pub fn run(mut self, mut context: Context) -> Result<()> {
+        let run = self.model.take_run(&mut self.inputs.paths, &context)?;
+        let procedures = self.inputs.read_in_order()?;
+        let target = |file: &PathBuf| {
+            anyhow::Ok((
+                Form::of(file, procedures.len())?,
+                OutputFile::new(file, read_from(&self.inputs.paths, &procedures))?,
+            ))
+        };
+        let target = self.out.as_ref().map(target).transpose().map_err(WrongUsage)?;
+        let orderer = self.model.open(run, &mut context, self.device.choice, NonZeroUsize::MIN)?;
+        let graphs = orderer.graphs(&procedures, workers(None))?;
+        let all = || procedures.iter().zip(&graphs);
+        if let Some((form, file)) = target {
+            let texts = all().map(|(procedure, graph)| form.text(procedure, graph, file.folder()));
+            file.write(texts.collect::<Result<String>>()?.as_bytes())?;
+        }
+        note!("These dependencies are {}.", orderer.basis());
+        let as_json = |(procedure, graph): (&Procedure, &Graph)| {
+            let before = &graph.before;
+            json!({"id": procedure.id, "edges": graph.edges(), "stages": before.stages(), "unordered": before.is_no_order()})
+        };
+        let result = json!({"basis": orderer.basis(), "procedures": all().map(as_json).collect_vec()});
+        context.out.result(&result, || all().map(|(procedure, graph)| describe(procedure, graph)).join("\n"))
+    }
+}
+
+fn describe(procedure: &Procedure, graph: &Graph) -> String {
+    let edges = graph.edges();
+    let supports = |step: usize| {
+        let own = edges.iter().filter(|edge| edge.to == step);
+        let named =
+            own.map(|Edge { from, probability, .. }| format!("{} ({:.0}%)", from + 1, 100.0 * probability)).join(", ");
+        if named.is_empty() { named } else { format!("after {named}") }
+    };
+    let mut rows = Vec::new();
+    for (number, stage) in (1..).zip(graph.before.stages()) {
+        for (place, step) in stage.into_iter().enumerate() {
+            let heading = if place == 0 { format!("Stage {number}") } else { String::new() };
+            rows.push([heading, format!("{}. {}", step + 1, label(&procedure.steps[step])), supports(step)]);
+        }
+    }
+    let verdict = if graph.before.is_no_order() { "  This list has no order to speak of.\n" } else { "" };
+    format!("{}\n{}{verdict}", procedure.name(), table(3, rows))
+}
