@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 
 import drawn
-from beyond import beyond, pretrained_joint, split_articles
+from beyond import beyond, beyond_base, pretrained_joint, split_articles
 from common import DATA
-from lab import Json, Lab, show
+from lab import SPLIT, Json, Lab, show
 
 PROCEDURES = DATA / "procedures"
 
@@ -133,6 +133,19 @@ def together() -> None:
     lab.compare(f"--pipeline={table}", "--table=together", "--dataset=wikihvo")
 
 
+def dependencies() -> None:
+    """graphs and checks on labelled recipes, learned from them and from the confidence of a run that has met none"""
+    labelled = DATA / "partial-orders"
+    lab = Lab("flowgraphs")
+    lab.build(labelled / "flowgraphs.jsonl", "text")
+    lab.train("joint", "joint", *pretrained_joint())
+    lab.show("joint", "joint", "--check")
+    for run in ["joint", food_lab().folder / "runs/joint"]:
+        others = [[f"--input={labelled / name}.jsonl"] for name in ("captaincook", "proscript")]
+        for where in [["--dataset=wikihvo", f"--on={SPLIT}"], *others]:
+            print(f"  {where[0]}:", lab.hvo("eval", run, "--graph", *where)["graph"], flush=True)
+
+
 def food_bert() -> None:
     """the same with BERT-base"""
     bert = [
@@ -217,11 +230,13 @@ EXPERIMENTS: list[Callable[[], None]] = [
     picture_baselines,
     video_baselines,
     beyond,
+    beyond_base,
     joint_food,
     joint_articles,
     joint_nips,
     language_model,
     together,
+    dependencies,
 ]
 
 

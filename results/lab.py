@@ -96,7 +96,7 @@ def show(label: str, scores: Json, split: str = SPLIT) -> None:
     if found := scores.get("retrieval"):
         recalls = ", ".join(f"{key} {figure(found, key)}" for key in ("r1", "r5", "r10"))
         lines.append(f"retrieval among {found['candidates']:.0f}: {recalls}")
-    lines += [f"{key}: {scores[key]}" for key in ("beam", "cut", "seen_left_out") if key in scores]
+    lines += [f"{key}: {scores[key]}" for key in ("beam", "cut", "seen_left_out", "constraints") if key in scores]
     if calibration := scores.get("calibration"):
         lines.append(f"calibration error: {calibration['error']:.3f}, n {calibration['n']}")
     for fault, share in scores.get("check", {}).items():

@@ -12,10 +12,10 @@ pub use self::drawing::Drawing;
 pub use self::learned::{Labelled, Learned};
 pub use self::scores::GraphScores;
 
-/// A pair is bound from this probability on. The first was chosen on recipes outside any test split, and the second is
-/// that of two steps whose order is three quarters sure.
-const BOUND_IF_LEARNED: f64 = 0.6;
-const BOUND_IF_CONFIDENT: f64 = 0.5;
+/// A pair is bound from this probability on, as chosen on recipes outside any test split. But a list has no order at
+/// all unless enough of its pairs are sure.
+const BOUND: f64 = 0.6;
+const SURE: f64 = 0.75;
 
 /// Where a graph's probabilities come from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,25 +40,26 @@ pub struct Edge {
 }
 
 impl Graph {
-    fn new(probabilities: Vec<Vec<f64>>, least: f64) -> Self {
-        let before = PartialOrder::from_fn(probabilities.len(), |first, second| probabilities[second][first] >= least);
-        Self { before, probabilities }
+    fn new(probabilities: Vec<Vec<f64>>) -> Self {
+        let from = |least: f64| {
+            PartialOrder::from_fn(probabilities.len(), |first, second| probabilities[second][first] >= least)
+        };
+        let least = if from(SURE).is_no_order() { SURE } else { BOUND };
+        Self { before: from(least), probabilities }
     }
 
     pub fn learned(model: &Learned, steps: &[String]) -> Self {
-        Self::new(model.probabilities(steps), BOUND_IF_LEARNED)
+        Self::new(model.probabilities(steps))
     }
 
-    /// Of the shown steps, taken in a `working` order. A free pair is as likely either way round, and a bound one is
-    /// certain. So the share that is bound is twice the probability, less 1.
+    /// Of the shown steps, taken in a `working` order. The probability that two are in that order stands for their bond.
     pub fn of_confidence(prediction: &Prediction, working: &Order) -> Self {
         let odds = prediction.calibrated_odds();
         let shown = working.positions();
-        let is_bound = |first: usize, second: usize| {
-            odds.as_ref().map_or(0.0, |odds| (2.0 * odds.probability(shown[first], shown[second]) - 1.0).max(0.0))
+        let in_order = |first: usize, second: usize| {
+            odds.as_ref().map_or(0.5, |odds| odds.probability(shown[first], shown[second]))
         };
-        let of_step = |second: usize| (0..second).map(|first| is_bound(first, second)).collect();
-        Self::new((0..shown.len()).map(of_step).collect(), BOUND_IF_CONFIDENT)
+        Self::new((0..shown.len()).map(|second| (0..second).map(|first| in_order(first, second)).collect()).collect())
     }
 
     /// The direct ones.
@@ -85,13 +86,16 @@ mod tests {
     #[test]
     fn a_sure_pair_is_bound_and_one_that_follows_from_others_is_no_edge() {
         // Shown as c, a, b, d. Only a and b are in doubt.
-        let sure = 3f64.ln() + 1.0;
+        let sure = 9f64.ln();
         let prediction = PairOdds::new(4, [-sure, -sure, sure, 0.2, sure, sure]).best(4);
         let graph = Graph::of_confidence(&prediction, &Order::new(vec![1, 2, 0, 3]).unwrap());
         assert_eq!(graph.before.direct(), [[0, 2], [1, 2], [2, 3]]);
-        assert!((graph.edges()[0].probability - (sure / 2.0).tanh()).abs() < 1e-12);
+        assert!((graph.edges()[0].probability - 0.9).abs() < 1e-12);
 
         let broken_by = |positions: [usize; 4]| graph.surest_broken_by(&Order::new(positions.into()).unwrap());
         assert_eq!([broken_by([1, 0, 2, 3]), broken_by([0, 2, 1, 3])], [None, Some([1, 2])]);
+
+        let faint = PairOdds::new(4, [0.7; 6]).best(4);
+        assert_eq!(Graph::of_confidence(&faint, &Order::as_shown(4)).before.stages(), [[0, 1, 2, 3]]);
     }
 }

@@ -35,7 +35,7 @@ fn a_flawed_before_is_rejected_with_the_steps_named() {
         ),
         (json!([[1, 0]]), r#"step 2 ("Whisk eggs") before step 1 ("Heat the oven"), against the given order"#),
         (json!([[0, 5]]), "no step at the position 5"),
-        (json!([[0, 1, 2]]), "before"),
+        (json!([[0, 1, 2]]), "must list pairs"),
     ] {
         lab.write_records("cake.jsonl", [json!({"steps": CAKE, "before": before})]);
         lab.fails("parse cake.jsonl", 1, cause);
@@ -52,9 +52,10 @@ fn a_table_gives_dependencies_by_its_step_numbers_or_its_rows() {
     let numbered = "procedure,step,text,Depends on\na,30,Bake,\"10, 20\"\na,10,Heat,\na,20,Mix,-\nb,1,Cut,\nb,2,Eat,\nc,1,Sit,none\nc,2,Read,\n";
     assert_eq!(before_in(numbered), json!([[[0, 2], [1, 2]], null, []]));
     assert_eq!(before_in("procedure;text;after\na;Heat;\na;Mix;\na;Bake;Steps 1 and 2\n"), json!([[[0, 2], [1, 2]]]));
+    assert_eq!(before_in("procedure,text,after\na,Heat,\na,Bake,1.0\n"), json!([[[0, 1]]]));
     assert_eq!(before_in("procedure,text,after\na,Sand,smooth.jpg\na,Paint,red2.jpg\n"), json!([null]));
     for (cell, cause) in
-        [("1.2", "row 3: rejected: the procedure \"a\": it depends on \"1.2\""), ("3", "against the given order")]
+        [("1.2", "line 3: rejected: the procedure \"a\": it depends on \"1.2\""), ("3", "against the given order")]
     {
         lab.write("steps.csv", format!("procedure,text,after\na,Heat,\na,Mix,{cell}\na,Bake,\n"));
         lab.fails("parse steps.csv", 1, cause);

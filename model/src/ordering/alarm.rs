@@ -96,16 +96,24 @@ fn right_orders(truth: &Truth) -> Vec<Order> {
 pub type Check<'a> = dyn Fn(usize, &Order) -> Option<Suspect> + 'a;
 
 impl Alarm {
-    /// The split-conformal quantile: a new true order exceeds it at most one time in [`ONE_IN`].
+    /// By conformal risk control: a new valid order exceeds it at most one time in [`ONE_IN`].
     pub fn set_on(validation: &[Outcome]) -> Self {
-        let worst = |(_, outcome, odds): (usize, &Outcome, &PairOdds)| {
+        // The orders of one procedure weigh `VALID_ORDERS` together.
+        let weighed = |(_, outcome, odds): (usize, &Outcome, &PairOdds)| {
             let orders = right_orders(&outcome.truth);
-            orders.iter().map(|order| Suspect::of(odds, order.positions()).evidence).fold(0.0, f64::max)
+            let weight = VALID_ORDERS / orders.len();
+            orders.iter().map(|order| (Suspect::of(odds, order.positions()).evidence, weight)).collect::<Vec<_>>()
         };
-        let mut evidence: Vec<f64> = judged(validation).map(worst).collect();
-        evidence.sort_by(|a, b| b.total_cmp(a));
-        let n = evidence.len();
-        let threshold = evidence.get(((n + 1) / ONE_IN).saturating_sub(1)).copied().unwrap_or(0.0);
+        let mut evidence: Vec<(f64, usize)> = judged(validation).flat_map(weighed).collect();
+        evidence.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+        let n = judged(validation).count();
+        // The new procedure is counted as a false alarm already.
+        let mut alarms = VALID_ORDERS;
+        let is_one_too_many = |&(_, weight): &(f64, usize)| {
+            alarms += weight;
+            alarms * ONE_IN > (n + 1) * VALID_ORDERS
+        };
+        let threshold = evidence.into_iter().find(is_one_too_many).map_or(0.0, |(evidence, _)| evidence);
         let alarm = Self { threshold, n, moved: None };
         Self { moved: Fault::MOVED.share_found(validation, &alarm.by_evidence(validation)), ..alarm }
     }
@@ -261,8 +269,8 @@ mod tests {
         };
         let alarm = Alarm::set_on(&with_freedom());
         let unseen = with_freedom();
-        assert!(Detection::of(&unseen, &alarm.by_evidence(&unseen)).unwrap().false_alarms.value < 0.05);
-        assert!(alarm.threshold > 2.0 * Alarm::set_on(&outcomes(400, 1.0, &mut rng)).threshold);
+        assert!(Detection::of(&unseen, &alarm.by_evidence(&unseen)).unwrap().false_alarms.value < 0.075);
+        assert!(alarm.threshold > 1.5 * Alarm::set_on(&outcomes(400, 1.0, &mut rng)).threshold);
     }
 
     #[test]

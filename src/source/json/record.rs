@@ -72,7 +72,7 @@ pub struct Record {
     #[serde(deserialize_with = "steps_or_headlines")]
     pub steps: Vec<RecordStep>,
     pub alternatives: Option<Vec<Vec<usize>>>,
-    pub before: Option<Vec<[usize; 2]>>,
+    pub before: Value,
     pub graphed_by: Option<MadeBy>,
     #[serde(flatten)]
     pub unknown: BTreeMap<String, IgnoredAny>,
@@ -189,7 +189,8 @@ impl Record {
             recording: Recording { video, duration, speech },
             timed_by: self.timed_by,
             alternatives: self.alternatives.unwrap_or_default(),
-            before: self.before,
+            before: Option::deserialize(self.before)
+                .context("its `before` must list pairs of positions, as in [[0, 2], [1, 2]]")?,
             graphed_by: self.graphed_by,
         })
     }

@@ -28,7 +28,11 @@ pub fn names_steps(cell: &str) -> bool {
 pub fn pairs(steps: &[(&StepNumber, &str)]) -> Result<Vec<[usize; 2]>, (usize, anyhow::Error)> {
     let position_of = |entry: &str| {
         let wanted = StepNumber::read(entry).ok().flatten();
-        let found = wanted.and_then(|wanted| steps.iter().position(|(number, _)| number.repeats(&wanted)));
+        let find = |is_it: fn(&StepNumber, &StepNumber) -> bool| {
+            let wanted = wanted.as_ref()?;
+            steps.iter().position(|(number, _)| is_it(number, wanted))
+        };
+        let found = find(StepNumber::repeats).or_else(|| find(StepNumber::has_the_value_of));
         found.with_context(|| format!("it depends on {entry:?}, and no step has that number. List them as in 1, 3"))
     };
     let of_step = |(later, (_, cell)): (usize, &(&StepNumber, &str))| {

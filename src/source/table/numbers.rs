@@ -32,6 +32,11 @@ impl StepNumber {
         Ok(Some(number).filter(|_| !written.is_empty()))
     }
 
+    /// As 2 and 2.0 have. A data frame writes the second in a column with empty cells.
+    pub fn has_the_value_of(&self, other: &Self) -> bool {
+        self.decimal.is_some() && self.decimal == other.decimal
+    }
+
     pub fn repeats(&self, other: &Self) -> bool {
         self.parts == other.parts && self.decimal == other.decimal
     }
