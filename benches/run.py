@@ -5,7 +5,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ["crawl", "frames", "shards", "segments", "scale", "pairs", "features", "vota", "threads", "costs", "copies", "speech"]
+NAMES = [
+    "crawl",
+    "frames",
+    "shards",
+    "segments",
+    "scale",
+    "pairs",
+    "features",
+    "vota",
+    "threads",
+    "costs",
+    "copies",
+    "speech",
+]
 
 
 def main() -> None:

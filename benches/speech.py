@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import jiwer
@@ -57,7 +58,7 @@ def measure_speed(scratch: Path, threads: int) -> None:
     converted = scratch / "converted"
     TransformersConverter(MODEL, copy_files=["tokenizer.json", "preprocessor_config.json"]).convert(str(converted))
     script = re.sub(r"(?m)^\d+\n.*-->.*$", "", SCREENCAST.with_suffix(".srt").read_text())
-    ways = {
+    ways: dict[str, Callable[[], str]] = {
         "hvo": lambda: by_hvo(scratch, [SCREENCAST])[0],
         "float32": lambda: by_faster_whisper(converted, "float32", threads),
         "int8": lambda: by_faster_whisper(converted, "int8", threads),

@@ -12,6 +12,7 @@ from lab import Json, Lab
 # Procedures in each part, which whole articles fill in the order of their names' hashes. The rest is the corpus.
 PARTS = {"test": 2_000, "validation": 400, "train": 1_000}
 RECIPE = ["--pipeline=best", "--set=step_text=headline"]
+BASE = ["--pipeline=base", "--set=pretrain.paragraphs=12000"]
 # The dataset is of a kind with the corpus, so the second stage only carries on from the first.
 GENTLY = [f"--set=joint.train.{rate}" for rate in ("encoder_rate=3e-5", "fusion_rate=1e-4", "ordering_rate=1e-4")]
 
@@ -57,3 +58,13 @@ def beyond() -> None:
     start = f"--init={first_stage(lab, 'joint', 'pretrain-joint')}"
     lab.learn("joint", "joint", "joint", start, "--epochs=1", *RECIPE, *GENTLY)
     lab.show_difference("joint less VOTA", "joint", "best")
+
+
+def beyond_base() -> None:
+    """joint at the size `base`, in one pass over the same corpus and one over the same dataset"""
+    lab = general_lab()
+    start = lab.train("joint", "pretrain-joint-base", f"--corpus={lab.folder / 'procedures.jsonl'}", *BASE, *RECIPE)
+    print(f"  first stage: {start['minutes']:.0f} min", flush=True)
+    gently = [f"--set=joint.train.{rate}" for rate in ("encoder_rate=7e-6", "fusion_rate=5e-5", "ordering_rate=5e-5")]
+    lab.learn("joint", "joint", "joint-base", "--init=pretrain-joint-base", "--epochs=1", *BASE, *RECIPE, *gently)
+    lab.show_difference("less VOTA", "joint-base", "best")

@@ -10,7 +10,6 @@ use tch::Device;
 
 use super::bert::{BartDecoder, Config, Network};
 use super::{CONFIG, PREPROCESSOR, ResNet, VOCABULARY, WEIGHTS, llama};
-use crate::speech::network;
 use crate::weights::{TensorFile, Weights};
 
 /// Writes a BERT whose tokens are single letters and digits.
@@ -45,23 +44,8 @@ pub fn write_llama(folder: &Path) -> Result<()> {
     TensorFile::write(&folder.join(WEIGHTS), &weights.model())
 }
 
-/// Writes a Whisper with the same tokens, for English and German.
-pub fn write_whisper(folder: &Path) -> Result<()> {
-    let config = json!({
-        "model_type": "whisper", "d_model": 16, "num_mel_bins": 80, "max_target_positions": 448,
-        "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 16,
-        "decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 16,
-    });
-    let marks = "endoftext startoftranscript en de translate transcribe nospeech notimestamps".split(' ');
-    let names = marks.map(String::from).chain((0..=network::TICKS).map(|tick| tick.to_string()));
-    let config = write_config(folder, config, names.map(|name| format!("<|{name}|>")).collect())?;
-    let weights = Weights::new(Device::Cpu);
-    network::Network::new(&weights.fresh(0), &config)?;
-    TensorFile::write(&folder.join(WEIGHTS), &weights.model())
-}
-
 /// With the list of tokens, which ends in the model's `own`.
-fn write_config<Config: DeserializeOwned>(
+pub(crate) fn write_config<Config: DeserializeOwned>(
     folder: &Path,
     mut config: serde_json::Value,
     own: Vec<String>,

@@ -4,7 +4,8 @@
 
 mod draft;
 mod mel;
-pub(crate) mod network;
+pub mod miniature;
+mod network;
 mod vocabulary;
 mod whisper;
 mod window;

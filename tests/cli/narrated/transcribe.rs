@@ -6,7 +6,7 @@ use crate::support::video::{ffmpeg, make_video};
 /// hum.wav is silent but for a second, from 40 seconds on.
 fn with_whisper() -> Lab {
     let lab = Lab::new();
-    hvo_model::encoders::miniature::write_whisper(&lab.path("tiny-whisper")).unwrap();
+    hvo_model::speech::miniature::write_whisper(&lab.path("tiny-whisper")).unwrap();
     lab.write("hvo-data/hvo.toml", format!("speech.model = {}", json!(lab.path("tiny-whisper"))));
     ffmpeg(&lab, "-f lavfi -i \"aevalsrc='0.5*sin(2000*t)*between(t,40,41)':sample_rate=11025:duration=45\" hum.wav");
     lab
