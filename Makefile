@@ -7,14 +7,14 @@ TOOLS := scripts/python-tools
 TEST := cargo test --release --locked
 export HVO_SHARED := $(abspath $(SHARED))
 CACHE := $(or $(HVO_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hvo)
-# Where set-up puts llama.cpp, and the ffmpeg program for a user without root.
-export PATH := $(PATH):$(CACHE)/conda/bin:$(CACHE)/llama/bin
+# Where set-up puts llama.cpp, MinIO, and the ffmpeg program for a user without root.
+export PATH := $(PATH):$(CACHE)/conda/bin:$(CACHE)/llama/bin:$(CACHE)/minio/bin
 BROWSER := command -v chromium || command -v chromium-browser || command -v google-chrome
 
-.PHONY: build setup demo quick test lint install stats fit-alignment check-real check-install check-cluster gpu-check bench results
+.PHONY: build setup demo quick test lint install dist stats fit-alignment check-real check-install check-cluster gpu-check bench results
 .NOTPARALLEL:
 
-build: setup  ## Leaves target/release/hvo
+build: setup  ## Leaves hvo and hvo-full in target/release
 	cargo build --release --locked
 
 setup:
@@ -28,9 +28,10 @@ quick:  ## The short loop: T=WORDS picks the tests whose names hold them
 
 # The Python tests run one by one, since each may install packages into an environment that they share.
 test:  ## Needs no GPU and no shared data, and after the first run no network
-	@scripts/setup --browser
+	@scripts/setup --tests
 	$(TEST)
 	CHROMIUM="$$($(BROWSER))"; export CHROMIUM; $(TEST) python:: -- --ignored --test-threads 1 $$([ -n "$$CHROMIUM" ] || echo --skip chromium)
+	if command -v minio; then $(TEST) --test cli remote:: -- --ignored; fi
 
 # cargo fmt does not follow the macros that declare modules.
 lint: setup
@@ -43,14 +44,17 @@ lint: setup
 
 install: build
 	mkdir -p "$(PREFIX)/bin"
-	install target/release/hvo "$(PREFIX)/bin/hvo"
+	install target/release/hvo target/release/hvo-full "$(PREFIX)/bin"
+
+dist: setup  ## A conda package, as a channel in target/dist
+	scripts/dist
 
 check-install: setup  ## Installs in each way, and runs the demo with each
 	scripts/check-install
 
 check-cluster: setup  ## A build and a table on a Slurm of its own, with jobs killed on the way. Needs root or sudo
 	$(TEST) --test cli --no-run
-	scripts/with-slurm $(TEST) --test cli cluster:: -- --ignored --nocapture
+	scripts/with-slurm $(TEST) --test cli cluster:: -- --ignored --nocapture --test-threads 1
 
 stats: setup  ## Rewrites fixtures/stats.json
 	HVO_REWRITE_STATS=1 $(TEST) --test cli fixture_statistics

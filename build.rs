@@ -10,6 +10,11 @@ fn main() {
         // The tests build their second device against it.
         println!("cargo::rustc-env=LIBTORCH_FOLDER={folder}");
     }
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
+        // The bindings hold copies of libtorch's inline functions. Exported, they would take the place of its own, and
+        // keep `hvo` linked to it.
+        println!("cargo::rustc-link-arg=-Wl,--exclude-libs,ALL");
+    }
     let ffmpeg = std::env::var("FFMPEG_DIR").map(|prefix| format!("{prefix}/lib"));
     for folder in [std::env::var("DEP_TCH_LIBTORCH_LIB"), ffmpeg].into_iter().flatten() {
         println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");

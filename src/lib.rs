@@ -17,6 +17,7 @@ mod import;
 mod media;
 mod procedure;
 mod release;
+mod remote;
 mod report;
 mod settings;
 mod source;
@@ -30,6 +31,7 @@ cfg_select! {
         mod align;
         mod chat;
         mod compare;
+        mod crew;
         mod features;
         mod graph;
         mod hub;
@@ -40,4 +42,8 @@ cfg_select! {
     _ => {}
 }
 
-pub use cli::main;
+pub use cli::{Full, Quick, main};
+
+/// Parsing a page makes tens of thousands of small allocations, on which glibc's allocator spends a tenth of a crawl.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

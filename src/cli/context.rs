@@ -76,11 +76,20 @@ impl Globals {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, Copy, clap::Args)]
 pub struct DeviceFlag {
     /// auto, cpu, cuda, cuda:N or mps. With auto, an NVIDIA GPU that is present must work
     #[arg(long = "device", default_value = "auto", value_name = "D")]
     pub choice: DeviceChoice,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct DevicesFlags {
+    #[command(flatten)]
+    pub device: DeviceFlag,
+    /// Train each run in so many processes, a GPU to each, or on the CPU [default: those of torchrun or srun, or 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
+    pub devices: Option<u8>,
 }
 
 /// Marks an error as the command line's, for exit status 2.

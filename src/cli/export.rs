@@ -1,26 +1,31 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 
-use super::context::{Context, DeviceFlag};
+use super::context::{Context, DeviceFlag, WrongUsage};
+use super::{Program, models, with_models};
 use crate::console::count;
-use crate::dataset::Dataset;
-use crate::export::{Format, SourceFiles, export};
+use crate::dataset::{Dataset, upload};
+use crate::export::{Extractor, Format, SourceFiles, export};
+use crate::remote::{Remote, is_address};
 use crate::store::block_on;
 
-/// Write a dataset in another form
+/// Write a dataset in another form, or publish it in S3
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo export --format parquet --out table
   hvo export --format links --out release
-  hvo export --format benchmark --out benchmark --pipeline cpu")]
+  hvo export --format benchmark --out benchmark --pipeline cpu
+  hvo export --out s3://bucket/wikihvo")]
 pub struct Args {
-    /// A dataset's name or path
+    /// A dataset's name, path or address
     #[arg(long, value_name = "D", default_value = "wikihvo")]
     dataset: PathBuf,
+    /// Needed for a folder
     #[arg(long)]
-    format: Format,
+    format: Option<Format>,
+    /// A folder; or s3://BUCKET/FOLDER, which takes the dataset as it is
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
@@ -28,18 +33,42 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, context: Context) -> Result<()> {
-        let dataset = Dataset::open(&Dataset::locate(&context.workspace, &self.dataset)?)?;
+    pub fn run<P: Program>(self, context: Context) -> Result<()> {
+        let wrong = |message: &'static str| Err(WrongUsage(anyhow!(message)).into());
+        match (self.format, is_address(&self.out)) {
+            (None, true) => {
+                self.write(&context, |dataset| Ok(upload(dataset, &Remote::at(&self.out.to_string_lossy())?)?.into()))
+            }
+            (Some(format @ Format::Benchmark), false) => with_models::<P>(|| {
+                self.write(&context, |dataset| {
+                    let extractor =
+                        || models::extractor(&context.settings, self.device.choice, &context.workspace.cache);
+                    let extractor = dataset.manifest.stats.contents.has_media().then(extractor).transpose()?.flatten();
+                    self.export(&context, dataset, format, extractor.as_deref())
+                })
+            }),
+            (Some(format), false) => self.write(&context, |dataset| self.export(&context, dataset, format, None)),
+            (None, false) => wrong("an export to a folder needs a --format"),
+            (Some(_), true) => wrong("an address takes the dataset as it is, with no --format"),
+        }
+    }
+
+    fn export(
+        &self,
+        context: &Context,
+        dataset: &Dataset,
+        format: Format,
+        extractor: Option<&dyn Extractor>,
+    ) -> Result<PathBuf> {
+        export(dataset, format, &block_on(SourceFiles::of(&context.workspace))?, extractor, &self.out)
+    }
+
+    /// `write` returns what a reader is given.
+    fn write(&self, context: &Context, write: impl FnOnce(&Dataset) -> Result<PathBuf>) -> Result<()> {
+        let dataset = Dataset::find(&context.workspace, &self.dataset)?;
         let procedures = dataset.entries.len();
         ensure!(procedures > 0, "the dataset {} is empty; `hvo stats` says why", dataset.manifest.name);
-        let has = dataset.manifest.stats.contents;
-        let extractor = if self.format == Format::Benchmark && has.has_media() {
-            super::models::extractor(&context.settings, self.device.choice, &context.workspace.cache)?
-        } else {
-            None
-        };
-        let sources = block_on(SourceFiles::of(&context.workspace))?;
-        let file = export(&dataset, self.format, &sources, extractor.as_deref(), &self.out)?;
+        let file = write(&dataset)?;
         let fingerprint = dataset.manifest.stats.fingerprint;
         let result = json!({"file": file.to_string_lossy(), "procedures": procedures, "fingerprint": fingerprint});
         context.out.result(&result, || format!("Wrote {} to {}.", count(procedures, "procedure"), file.display()))

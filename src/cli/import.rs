@@ -5,9 +5,9 @@ use clap::ValueEnum;
 use url::Url;
 
 use super::context::{Context, DeviceFlag};
-use super::models;
+use super::{Program, models, with_models};
 use crate::console::note;
-use crate::import::{Request, import};
+use crate::import::{Request, Timer, import};
 use crate::source::{Column, Format, Narrated, OrderBy, ReadOptions, Unpacked};
 
 /// Read files and folders into the store
@@ -115,11 +115,21 @@ fn column(assignment: &str) -> Result<(Column, String), String> {
 }
 
 impl Args {
-    pub fn run(self, context: Context) -> Result<()> {
+    pub fn run<P: Program>(self, context: Context) -> Result<()> {
+        if !self.align {
+            return self.import(&context, None);
+        }
+        with_models::<P>(|| {
+            let timer =
+                models::timer(&context, self.device.choice, self.reading.language.as_deref(), self.model.as_deref())?;
+            self.import(&context, Some(timer))
+        })
+    }
+
+    fn import(self, context: &Context, timer: Option<Timer>) -> Result<()> {
         let options = ReadOptions { narrated: self.align.then_some(Narrated::FOR_IMPORT), ..self.reading.options() };
-        let timer = || models::timer(&context, self.device.choice, options.language.as_deref(), self.model.as_deref());
         let request = Request {
-            timer: self.align.then(timer).transpose()?,
+            timer,
             paths: self.paths,
             collection: self.collection,
             copies_media: self.copy,

@@ -1,6 +1,8 @@
 use anyhow::Result;
 
-use super::context::{DeviceFlag, Globals};
+use super::context::{DevicesFlags, Globals};
+use super::models::on_devices;
+use crate::settings::Layers;
 use crate::workflow::slurm::do_task;
 
 #[derive(clap::Args)]
@@ -10,11 +12,12 @@ pub struct Args {
     #[arg(long, default_value = "0")]
     task: usize,
     #[command(flatten)]
-    device: DeviceFlag,
+    devices: DevicesFlags,
 }
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        do_task(&globals.root(), &self.name, self.task, self.device.choice)
+        let task = || do_task(&globals.root(), &self.name, self.task, self.devices.device.choice);
+        on_devices(self.devices, &Layers::default().resolve()?, task)
     }
 }

@@ -15,6 +15,7 @@ mod job;
 mod models;
 mod output;
 mod parse;
+mod program;
 mod remove;
 mod report;
 mod run;
@@ -32,11 +33,12 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::context::{Alarmed, Caller, Context, Globals, WrongUsage};
 use self::models::with_libtorch;
+pub use self::program::{Full, Program, Quick};
 use crate::console::{note, printable};
 
 /// Builds step-ordering datasets from how-to material, and trains models that put shuffled steps back in order
 #[derive(Parser)]
-#[command(name = "hvo", version, max_term_width = 110, after_help = AFTER_HELP)]
+#[command(name = "hvo", bin_name = "hvo", version, max_term_width = 110, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -84,13 +86,13 @@ enum Command {
     Job(job::Args),
 }
 
-pub fn main() -> ExitCode {
+pub fn main<P: Program>() -> ExitCode {
     // A dataset's shards are all held open.
     let files = rustix::process::Resource::Nofile;
     let limit = rustix::process::getrlimit(files);
     rustix::process::setrlimit(files, rustix::process::Rlimit { current: limit.maximum, ..limit }).ok();
 
-    match run_line(std::env::args_os(), Caller::User) {
+    match run_line::<P>(std::env::args_os(), Caller::User) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) if error.is::<Alarmed>() => ExitCode::from(3),
@@ -107,7 +109,7 @@ fn definition() -> clap::Command {
     with_globals(Cli::command()).mut_subcommands(with_globals)
 }
 
-fn run_line(arguments: impl IntoIterator<Item = OsString>, caller: Caller) -> Result<()> {
+fn run_line<P: Program>(arguments: impl IntoIterator<Item = OsString>, caller: Caller) -> Result<()> {
     let matches = definition().try_get_matches_from(arguments).unwrap_or_else(|error| {
         // Its message repeats what was typed, which may hold a password.
         let message = error.to_string();
@@ -124,10 +126,10 @@ fn run_line(arguments: impl IntoIterator<Item = OsString>, caller: Caller) -> Re
     let context = || Context::new(globals.clone(), caller);
     match Cli::from_arg_matches(&matches)?.command {
         Command::Init(args) => args.run(context()?),
-        Command::Run(args) => with_libtorch(|| args.run(globals)),
-        Command::Job(args) => with_libtorch(|| args.run(globals)),
+        Command::Run(args) => with_models::<P>(|| args.run(globals)),
+        Command::Job(args) => with_models::<P>(|| args.run(globals)),
         Command::Crawl(args) => args.run(context()?),
-        Command::Import(args) => args.run(context()?),
+        Command::Import(args) => args.run::<P>(context()?),
         Command::Remove(args) => args.run(context()?),
         Command::Parse(args) => args.run(context()?),
         Command::Status(args) => args.run(context()?),
@@ -135,16 +137,20 @@ fn run_line(arguments: impl IntoIterator<Item = OsString>, caller: Caller) -> Re
         Command::Build(args) => args.run(context()?),
         Command::Stats(args) => args.run(context()?),
         Command::Verify(args) => args.run(context()?),
-        Command::Export(args) => with_libtorch(|| args.run(context()?)),
-        Command::Model(command) => command.run(context()?),
+        Command::Export(args) => args.run::<P>(context()?),
+        Command::Model(command) => P::with_libraries(|| command.run(context()?)),
         Command::Score(args) => args.run(context()?),
-        Command::Report(args) => with_libtorch(|| args.run(context()?)),
+        Command::Report(args) => with_models::<P>(|| args.run(context()?)),
         Command::Settings(args) => args.run(context()?),
-        Command::Doctor(args) => with_libtorch(|| args.run(context()?)),
+        Command::Doctor(args) => with_models::<P>(|| args.run(context()?)),
         Command::Gc(args) => args.run(context()?),
         Command::Completions(args) => args.run(),
-        Command::Worker => crate::media::serve(),
+        Command::Worker => P::with_libraries(crate::media::serve),
     }
+}
+
+fn with_models<P: Program>(command: impl FnOnce() -> Result<()>) -> Result<()> {
+    P::with_libraries(|| with_libtorch(command))
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use hvo_model::settings::{DeviceChoice, Size};
 
-use super::context::{Caller, Context, DeviceFlag, Globals, WrongUsage};
+use super::context::{Caller, Context, DevicesFlags, Globals, WrongUsage};
+use super::models::on_devices;
 use crate::curate::Requirement;
 use crate::procedure::Split;
 use crate::workflow::Workflow;
@@ -35,7 +36,7 @@ pub struct Args {
     #[arg(long, default_value = "local")]
     executor: Executor,
     #[command(flatten)]
-    device: DeviceFlag,
+    devices: DevicesFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -53,16 +54,20 @@ impl Args {
         context.set("score_on", self.on.map(|split| split.to_string()))?;
         // The machine that queues the jobs seldom has a GPU of its own, so there the settings say whether they get one.
         context.default_to(Size::Paper)?;
-        let device = self.device.choice;
+        let device = self.devices.device.choice;
         let is_on_a_gpu = match (self.executor, device) {
             (Executor::Slurm, DeviceChoice::Auto) => context.settings.slurm.gpus > 0,
             _ => device.is_gpu(),
         };
         let workflow = Workflow::plan(context.project(), device).map_err(WrongUsage)?.sized(is_on_a_gpu)?;
-        let journal = match self.executor {
-            Executor::Local => workflow.run_here(self.dry_run)?,
-            Executor::Slurm => workflow.run_on_slurm(self.dry_run)?,
-        };
+        if self.executor == Executor::Local {
+            return on_devices(self.devices, &context.settings, || context.out.show(&workflow.run_here(self.dry_run)?));
+        }
+        ensure!(
+            self.devices.devices.is_none(),
+            WrongUsage(anyhow!("jobs take --set slurm.devices=N, and no --devices"))
+        );
+        let journal = workflow.run_on_slurm(self.dry_run)?;
         context.out.show(&journal)?;
         if journal.has_queued_jobs() {
             context.suggest("status");

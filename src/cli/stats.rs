@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use crate::console::note;
-use crate::dataset::{Dataset, MANIFEST, Manifest, Overview, Rejections};
+use crate::dataset::{Dataset, MANIFEST, Overview, Place, Rejections};
 use crate::source::{name_of, read_text};
 use crate::workspace::names_in;
 
@@ -16,7 +16,7 @@ use crate::workspace::names_in;
   hvo stats --json > stats.json
   hvo stats --check stats.json")]
 pub struct Args {
-    /// Only this dataset, by name or path
+    /// Only this dataset, by name, path or address
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
     /// List each rejected procedure, and why
@@ -30,16 +30,15 @@ pub struct Args {
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let all = &context.workspace.datasets;
-        let folders = match &self.dataset {
-            Some(wanted) => vec![Dataset::locate(&context.workspace, wanted)?],
-            None => names_in(all, MANIFEST).iter().map(|name| all.join(name)).collect(),
-        };
-        ensure!(!folders.is_empty(), "there is no dataset in {}: run `hvo build` first", all.display());
+        let wanted =
+            self.dataset.map_or_else(|| names_in(all, MANIFEST).iter().map(PathBuf::from).collect(), |one| vec![one]);
+        ensure!(!wanted.is_empty(), "there is no dataset in {}: run `hvo build` first", all.display());
         let mut overview = Overview::default();
-        for folder in &folders {
-            let rejections = self.rejected.then(|| Rejections::of(&Dataset::open(folder)?)).transpose()?;
+        for wanted in &wanted {
+            let place = Place::find(&context.workspace, wanted)?;
+            let rejections = self.rejected.then(|| Rejections::of(&Dataset::at(place.clone())?)).transpose()?;
             // A copied or renamed dataset goes by its folder's name.
-            overview.add(&name_of(folder), &Manifest::read(folder)?, rejections);
+            overview.add(&name_of(wanted), &place.manifest()?, rejections);
         }
         if let Some(file) = &self.check {
             check(&serde_json::to_value(&overview)?, file)?;

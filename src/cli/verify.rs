@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::context::Context;
 use crate::console::{count, note};
-use crate::dataset::{Dataset, MANIFEST};
+use crate::dataset::{MANIFEST, Place};
 use crate::store::{Store, block_on};
 use crate::upkeep::Findings;
 use crate::workspace::names_in;
@@ -13,7 +13,7 @@ use crate::workspace::names_in;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hvo verify")]
 pub struct Args {
-    /// Check only this dataset, by name or path
+    /// Check only this dataset, by name, path or address
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
     /// Queue damaged downloads, so that `hvo crawl` fetches them again
@@ -26,7 +26,7 @@ impl Args {
         let workspace = &context.workspace;
         let mut findings = Findings::default();
         if let Some(wanted) = &self.dataset {
-            findings.check_dataset(&Dataset::locate(workspace, wanted)?);
+            findings.check_dataset(&Place::find(workspace, wanted)?);
         } else {
             let datasets = names_in(&workspace.datasets, MANIFEST);
             let has_store = Store::path(workspace).exists();
@@ -41,7 +41,7 @@ impl Args {
                     Ok(())
                 })?;
             }
-            datasets.iter().for_each(|name| findings.check_dataset(&workspace.datasets.join(name)));
+            datasets.iter().for_each(|name| findings.check_dataset(&Place::Folder(workspace.datasets.join(name))));
             findings.check_runs(workspace);
         }
         if self.mend {

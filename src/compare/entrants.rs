@@ -144,7 +144,7 @@ impl Judge<'_> {
         dataset: Option<&Path>,
         split: Split,
     ) -> Result<Vec<Scored>> {
-        let given = dataset.map(|wanted| Dataset::open(&Dataset::locate(self.workspace, wanted)?)).transpose()?;
+        let given = dataset.map(|wanted| Dataset::find(self.workspace, wanted)).transpose()?;
         // The files come first, since they are quick to refuse.
         let of_file = |file: &Answers| {
             self.score_file(file, given.as_ref(), entrants, split)

@@ -3,6 +3,7 @@
 pub mod scores;
 
 use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ use crate::procedure::without_secrets;
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+static IS_HUSHED: AtomicBool = AtomicBool::new(false);
 
 /// Writes a line to stderr, above any progress bar. Unlike `eprintln!`, it survives a closed pipe.
 macro_rules! note {
@@ -23,7 +25,22 @@ macro_rules! note {
 pub(crate) use note;
 
 pub fn write_note(line: &str) {
-    BARS.suspend(|| writeln!(std::io::stderr(), "{}", printable(line))).ok();
+    if !IS_HUSHED.load(Ordering::Relaxed) {
+        BARS.suspend(|| writeln!(std::io::stderr(), "{}", printable(line))).ok();
+    }
+}
+
+/// Does `work` without notes or progress, which another process shows.
+pub fn hush<T>(work: impl FnOnce() -> T) -> T {
+    struct Hush;
+    impl Drop for Hush {
+        fn drop(&mut self) {
+            IS_HUSHED.store(false, Ordering::Relaxed);
+        }
+    }
+    IS_HUSHED.store(true, Ordering::Relaxed);
+    let _until_the_end = Hush;
+    work()
 }
 
 /// Text from pages and files must neither steer the terminal nor give a password away.
@@ -75,7 +92,7 @@ impl Progress {
         let style = ProgressStyle::with_template(template).expect("the template is valid").with_key("rate", write_rate);
         let bar = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden());
         let bar = bar.with_style(style.progress_chars("━╸─")).with_prefix(printable(label));
-        if std::io::stderr().is_terminal() {
+        if std::io::stderr().is_terminal() && !IS_HUSHED.load(Ordering::Relaxed) {
             Self { bar: BARS.add(bar), last_line: None }
         } else {
             Self { bar, last_line: Some(Mutex::new(Instant::now())) }

@@ -12,7 +12,7 @@ use crate::curate::{DatasetSettings, DroppedStep, Rejection, SplitSettings};
 use crate::media::MediaSettings;
 use crate::procedure::{Contents, Procedure, Split};
 use crate::workspace::digest::Digest;
-use crate::workspace::files::read_versioned;
+use crate::workspace::files::{parse_versioned, read_versioned};
 use hvo_model::settings::DatasetKind;
 
 const FORMAT: u32 = 2;
@@ -44,6 +44,11 @@ pub struct Manifest {
 impl Manifest {
     pub fn read(folder: &Path) -> Result<Self> {
         read_versioned(&folder.join(MANIFEST), FORMAT)
+    }
+
+    /// `path` is for messages.
+    pub fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
+        parse_versioned(bytes, path, FORMAT)
     }
 
     /// Unlike the fingerprint, it also changes with the titles, which some models read.

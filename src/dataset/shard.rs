@@ -4,9 +4,7 @@
 //! with the same keys and types: no nulls, no lists, and floats always with a decimal point. Where only some steps
 //! have a picture or a clip, the others have a stand-in, and their JSON says so.
 
-use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, ensure};
 use image::RgbImage;
@@ -14,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::BuildSettings;
 use super::manifest::SamplePlace;
+use super::place::Stored;
 use crate::media::{Images, picture};
 use crate::procedure::{Contents, Procedure};
 use crate::workspace::digest::Hashing;
@@ -121,7 +120,7 @@ pub fn append(
 }
 
 /// Reads the text, and the images that are `wanted`, of a sample in a dataset of this recipe. An MP4 comes with the frames.
-pub fn read(shard: &File, place: &SamplePlace, recipe: &BuildSettings, wanted: Contents) -> Result<StepContent> {
+pub fn read(shard: &Stored, place: &SamplePlace, recipe: &BuildSettings, wanted: Contents) -> Result<StepContent> {
     let has = recipe.stored();
     let member = |number: usize| {
         let size = *place.sizes.get(number).context("the index lists too few members")?;

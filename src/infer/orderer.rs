@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use hvo_model::compute::Device;
+use hvo_model::compute::{Device, Team};
 use hvo_model::methods::{Method, MethodSettings};
 use hvo_model::ordering::{Alarm, Gauge, Order, Prediction, Replies, Shuffle};
 use hvo_model::settings::DatasetKind;
@@ -166,7 +166,7 @@ impl Orderer {
             examples.ensure_known_language()?;
         }
         let survey = examples.survey(&*self.method)?;
-        examples.fill_feature_cache("procedures with features", || false)?;
+        examples.fill_feature_cache("procedures with features", &Team::alone(), || false)?;
         let progress = Progress::new(activity, examples.count());
         let scoring = Scoring::new(&*self.method, self.device);
         let predictions =

@@ -9,7 +9,7 @@ use super::definition::TrainedOn;
 use super::folder::Origin;
 use super::procedures::{DatasetSplit, Procedures};
 use super::seen::Seen;
-use crate::dataset::{BuildSettings, Dataset, Fold};
+use crate::dataset::{BuildSettings, Dataset, Fold, Place};
 use crate::procedure::{Contents, Split};
 use crate::settings::{Extent, Settings};
 use crate::source::name_of;
@@ -58,11 +58,14 @@ impl TrainingData {
                 drawn(CorpusSource::File(file), trained_on, Origin::Corpus(absolute(file)?), draw)
             }
             Origin::Dataset(wanted) => {
-                let dataset = Dataset::open(&Dataset::locate(workspace, wanted)?)?.in_fold(fold)?;
+                let dataset = Dataset::find(workspace, wanted)?.in_fold(fold)?;
                 let name = dataset.manifest.name.clone();
                 let recipe = dataset.manifest.recipe.clone();
-                let is_in_workspace = dataset.folder == workspace.datasets.join(&name);
-                let origin = Origin::Dataset(if is_in_workspace { (&name).into() } else { absolute(&dataset.folder)? });
+                let origin = Origin::Dataset(match &dataset.place {
+                    Place::Folder(folder) if *folder == workspace.datasets.join(&name) => (&name).into(),
+                    Place::Folder(folder) => absolute(folder)?,
+                    remote @ Place::Remote(..) => remote.path().into(),
+                });
                 let trained_on = TrainedOn { name, fingerprint: dataset.manifest.stats.fingerprint, recipe, fold };
                 match draw {
                     Some(draw) => drawn(CorpusSource::Dataset(&dataset), trained_on, origin, draw),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use hvo_model::compute::{Compute, Device};
+use hvo_model::compute::{Compute, Device, Seat, Team};
 use hvo_model::encoders::{RegionFile, Tokenizer};
 use hvo_model::input::{Plain, Step};
 use hvo_model::methods::{Encoders, Method, StepForm};
@@ -24,6 +24,8 @@ use crate::workspace::digest::Digest;
 
 /// Procedures whose text is tried on the tokenizer.
 const LANGUAGE_SAMPLE: usize = 50;
+/// For each process of a team. They meet after each round of features, so that none is kept waiting as if for a hang.
+const PROCEDURES_IN_A_ROUND: usize = 16;
 
 /// Turns a stored step into a model's input.
 pub struct Preparer {
@@ -201,15 +203,27 @@ impl Prepared<'_> {
 
     /// Computes the features that the cache lacks, so that their cost, or a gap in a file of regions, shows before
     /// training and not within it.
-    pub fn fill_feature_cache(&self, label: &str, should_stop: impl Fn() -> bool + Sync) -> Result<()> {
+    pub fn fill_feature_cache(&self, label: &str, team: &Team, should_stop: impl Fn() -> bool + Sync) -> Result<()> {
         let Some(vision @ (Vision::Frozen(_) | Vision::Regions(_))) = &self.preparer.vision else { return Ok(()) };
         let progress = Progress::new(label, self.count());
-        let mut procedures = (0..self.count()).take_while(|_| !should_stop()).inspect(|_| progress.advance(1));
-        let Vision::Frozen(features) = vision else {
-            return procedures.try_for_each(|procedure| self.load(procedure).map(drop));
-        };
-        let steps = procedures.map(|procedure| self.procedures.read(procedure, self.preparer.reads)).flatten_ok();
-        features.fill(steps.map_ok(|step| self.preparer.jpegs_of(step)).filter_ok(|jpegs| !jpegs.is_empty()))
+        let seat = team.seat();
+        let round = if seat == Seat::ALONE { self.count().max(1) } else { seat.of * PROCEDURES_IN_A_ROUND };
+        for first in (0..self.count()).step_by(round) {
+            let end = self.count().min(first + round);
+            let own = seat.dealt(first..end).take_while(|_| !should_stop());
+            let mut own = own.inspect(|procedure| progress.advance(seat.of.min(end - procedure)));
+            if let Vision::Frozen(features) = vision {
+                let steps = own.map(|procedure| self.procedures.read(procedure, self.preparer.reads)).flatten_ok();
+                features
+                    .fill(steps.map_ok(|step| self.preparer.jpegs_of(step)).filter_ok(|jpegs| !jpegs.is_empty()))?;
+            } else {
+                own.try_for_each(|procedure| self.load(procedure).map(drop))?;
+            }
+            if team.any(should_stop())? {
+                break;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -18,7 +18,7 @@ use super::checksums::Checksums;
 use super::definition::TrainedOn;
 use super::seen::Seen;
 use super::{Definition, logs, tensorboard};
-use crate::dataset::{Dataset, Manifest};
+use crate::dataset::{Dataset, Place};
 use crate::graph::Learned;
 use crate::hub::Modality;
 use crate::workspace::files::{
@@ -52,7 +52,7 @@ pub struct Log {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
-    /// A name or a path.
+    /// A name, a path or an address.
     Dataset(PathBuf),
     Corpus(PathBuf),
 }
@@ -255,15 +255,14 @@ impl RunFolder {
             _ => definition.dataset.name.into(),
         };
         // A run of another workspace has its dataset there, whatever this one keeps under the same name.
-        let beside = self.root().join("../../datasets").join(&wanted);
+        let beside = Place::Folder(self.root().join("../../datasets").join(&wanted));
         let TrainedOn { fingerprint, fold, .. } = definition.dataset;
         let as_trained_on = |whole| fold.map_or(whole, |fold| fold.fingerprint(whole));
-        let is_own = |folder: &Path| {
-            Manifest::read(folder).is_ok_and(|found| as_trained_on(found.stats.fingerprint) == fingerprint)
-        };
-        let here = Dataset::locate(workspace, &wanted);
-        let folder = if !here.as_deref().is_ok_and(is_own) && is_own(&beside) { beside } else { here? };
-        Dataset::open(&folder)?.in_fold(fold)
+        let is_own =
+            |place: &Place| place.manifest().is_ok_and(|found| as_trained_on(found.stats.fingerprint) == fingerprint);
+        let here = Place::find(workspace, &wanted);
+        let place = if is_own(&beside) && !here.as_ref().is_ok_and(is_own) { beside } else { here? };
+        Dataset::at(place)?.in_fold(fold)
     }
 
     /// The run's own copies.

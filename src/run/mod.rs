@@ -26,5 +26,6 @@ pub use self::logs::read_history;
 pub use self::model::Model;
 pub use self::pretrained::Pretrained;
 pub use self::procedures::{DatasetSplit, Procedures};
+pub use self::session::follow;
 pub use self::sizing::default_size;
 pub use self::train::{Request, Standing, standing, train};

@@ -37,7 +37,8 @@ impl Drop for StopSignals {
 }
 
 pub struct Reporter<'a> {
-    run: &'a Path,
+    /// `None` for a process that leaves the logs to its leader.
+    run: Option<&'a Path>,
     progress: Progress,
     validation: Option<Progress>,
     /// Opened when training starts.
@@ -46,7 +47,7 @@ pub struct Reporter<'a> {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(run: &'a Path, signals: StopSignals) -> Self {
+    pub fn new(run: Option<&'a Path>, signals: StopSignals) -> Self {
         Self { run, progress: Progress::new("training", 0), validation: None, logs: None, signals }
     }
 
@@ -62,7 +63,7 @@ impl Observer for Reporter<'_> {
         }
         self.progress.set_total(total);
         self.progress.resume_at(done);
-        self.logs = Some(Logs::open(self.run, history)?);
+        self.logs = self.run.map(|run| Logs::open(run, history)).transpose()?;
         Ok(())
     }
 

@@ -9,6 +9,7 @@ mod shorthands;
 mod slurm;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use anyhow::{Context, Result, ensure};
 use hvo_model::methods::MethodSettings;
@@ -42,6 +43,7 @@ pub struct Settings {
     pub seed: u64,
     pub seeds: Vec<u64>,
     pub checkpoint_seconds: u64,
+    pub hang_seconds: NonZeroU32,
     pub score_on: Split,
     pub include_seen: bool,
     pub any_language: bool,

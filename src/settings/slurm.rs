@@ -21,6 +21,9 @@ pub struct SlurmSettings {
     pub cpus: NonZeroUsize,
     /// For each job that runs a model.
     pub gpus: usize,
+    /// For each job that trains: its nodes, and its processes on each.
+    pub nodes: NonZeroUsize,
+    pub devices: NonZeroUsize,
     /// In each array.
     pub tasks: NonZeroUsize,
     pub requeues: usize,

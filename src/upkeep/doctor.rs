@@ -51,7 +51,7 @@ impl Check {
 }
 
 pub fn examine(workspace: &Workspace, settings: &Settings, device: DeviceChoice) -> Vec<Check> {
-    let Workspace { root, blobs, cache, datasets, runs } = workspace;
+    let Workspace { root, blobs, cache, datasets, runs, .. } = workspace;
     let elsewhere = [blobs, cache, datasets, runs].into_iter().filter(|folder| !folder.starts_with(root));
     let disks = [root].into_iter().chain(elsewhere).map(|folder| disk(folder));
     [ffmpeg()].into_iter().chain(super::models::try_training(settings, device)).chain(disks).collect()

@@ -7,7 +7,7 @@ use serde::Serialize;
 use url::Url;
 
 use crate::console::Progress;
-use crate::dataset::Manifest;
+use crate::dataset::Place;
 use crate::store::{MediaRow, Store};
 use crate::workspace::Workspace;
 use crate::workspace::digest::Digest;
@@ -34,7 +34,11 @@ pub struct Findings {
 
 /// `None` if the file is as it should be.
 fn fault_of(path: &Path, expected: Digest) -> Option<String> {
-    match Digest::of_file(path) {
+    fault_in(path, Digest::of_file(path), expected)
+}
+
+fn fault_in(path: &Path, found: std::io::Result<Digest>, expected: Digest) -> Option<String> {
+    match found {
         Ok(found) => (found != expected).then(|| format!("{} has changed", path.display())),
         Err(cause) => Some(format!("{} cannot be read: {cause}", path.display())),
     }
@@ -116,15 +120,15 @@ impl Findings {
         }
     }
 
-    pub fn check_dataset(&mut self, folder: &Path) {
-        let manifest = match Manifest::read(folder) {
+    pub fn check_dataset(&mut self, place: &Place) {
+        let manifest = match place.manifest() {
             Ok(manifest) => manifest,
             Err(cause) => return self.add(format!("{cause:#}"), REBUILD, None),
         };
         let files: Vec<_> = manifest.listed().collect();
         let progress = Progress::new(&format!("checking {}", manifest.name), files.len());
         for file in files {
-            if let Some(fault) = fault_of(&folder.join(&file.path), file.sha256) {
+            if let Some(fault) = fault_in(&place.path().join(&file.path), place.digest_of(file), file.sha256) {
                 self.add(fault, REBUILD, None);
             }
             self.checked += 1;

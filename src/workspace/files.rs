@@ -82,14 +82,18 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 
 /// Reads JSON whose `format` field must be at most `newest`.
 pub fn read_versioned<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T> {
+    parse_versioned(&fs::read(path).with_context(|| format!("cannot read {}", path.display()))?, path, newest)
+}
+
+/// The same, for the `bytes` of that file.
+pub fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], path: &Path, newest: u32) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u32,
     }
-    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let damaged = || format!("{} is damaged", path.display());
-    ensure_format(path, serde_json::from_slice::<Versioned>(&bytes).with_context(damaged)?.format, newest)?;
-    serde_json::from_slice(&bytes).with_context(damaged)
+    ensure_format(path, serde_json::from_slice::<Versioned>(bytes).with_context(damaged)?.format, newest)?;
+    serde_json::from_slice(bytes).with_context(damaged)
 }
 
 pub fn ensure_format(path: &Path, found: u32, newest: u32) -> Result<()> {

@@ -18,15 +18,18 @@ pub struct Folders {
     cache: PathBuf,
     datasets: PathBuf,
     runs: PathBuf,
+    remote_cache_megabytes: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Workspace {
     pub root: PathBuf,
     pub blobs: PathBuf,
     pub cache: PathBuf,
     pub datasets: PathBuf,
     pub runs: PathBuf,
+    /// The most that [`Self::remote_cache`] holds.
+    pub remote_cache_bytes: u64,
 }
 
 impl Workspace {
@@ -38,13 +41,19 @@ impl Workspace {
             cache: root.join(&folders.cache),
             datasets: root.join(&folders.datasets),
             runs: root.join(&folders.runs),
+            remote_cache_bytes: folders.remote_cache_megabytes.saturating_mul(1 << 20),
         }
     }
 
     /// A workspace with all its folders inside it, whatever the settings say.
     pub fn within(root: &Path) -> Self {
         let [blobs, cache, datasets, runs] = ["blobs", "cache", "datasets", "runs"].map(PathBuf::from);
-        Self::new(root, &Folders { blobs, cache, datasets, runs })
+        Self::new(root, &Folders { blobs, cache, datasets, runs, remote_cache_megabytes: 0 })
+    }
+
+    /// For what is read of datasets at addresses.
+    pub fn remote_cache(&self) -> PathBuf {
+        self.cache.join("remote")
     }
 
     pub fn splits(&self) -> PathBuf {

@@ -196,6 +196,13 @@ fn a_dry_run_prints_scripts_in_which_settings_and_paths_stay_text() {
             .all(|part| script(6).contains(part))
     );
     assert!(!script(0).contains("--gres") && !lab.path("my $(data)").exists());
+    let spread = submit(&lab, "--dry-run --set slurm.gpus=1 --set slurm.nodes=2 --set slurm.devices=4")["jobs"].take();
+    let has = |job: usize, part: &str| spread[job]["script"].as_str().unwrap().contains(part);
+    assert!(
+        ["--nodes=2\n", "--ntasks-per-node=4\n", "--gres=gpu:4\n", "\nsrun "]
+            .iter()
+            .all(|part| has(6, part) && !has(1, part))
+    );
     lab.fails("run --set 'slurm.account=a b'", 2, "in [slurm]");
     lab.fails(r#"run --set 'slurm.options=["--qos=a\nrm x"]'"#, 2, "one flag on one line");
 }
@@ -240,6 +247,42 @@ fn on_slurm_a_job_that_is_killed_late_and_preempted_ends_as_a_local_run_does() {
     print!("{}", hvo(&lab, "status").ok().stdout);
     wait_until(|| Command::new("squeue").arg("--noheader").output().unwrap().stdout.is_empty());
     assert_same_as_a_local_run(&lab, EPOCHS);
+}
+
+#[test]
+#[ignore = "needs Slurm; `make check-cluster` starts one"]
+#[cfg(target_os = "linux")]
+fn on_slurm_a_run_of_two_tasks_that_loses_one_and_is_late_has_the_losses_of_a_local_run() {
+    // Small steps, so that rounding does not grow over so many.
+    const FLAGS: &str =
+        "--set vota.train.encoder_rate=1e-5 --set vota.train.fusion_rate=1e-5 --set vota.train.ordering_rate=1e-5";
+    const EPOCHS: usize = 200;
+    let lab = with_plan(EPOCHS);
+    let id = submit(&lab, &format!("--set slurm.devices=2 {FLAGS}"))["jobs"][6]["id"].to_string();
+    let slurm = |line: &str| assert!(Command::new("sh").args(["-c", line, "sh", &id]).status().unwrap().success());
+    let wait_for = |job: &str, key: &str, count: usize| {
+        wait_until(|| {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            status_of(&lab, job)[key] == count
+        })
+    };
+    let kill_the_follower = "kill -KILL $(scontrol listpids $1.0 | awk '$4 == 1 { print $1 }')";
+    for (requeues, interruption) in [(1, kill_the_follower), (2, "scancel --batch --signal=USR1 $1")] {
+        wait_for_another_epoch(&lab);
+        slurm(interruption);
+        wait_for("train-vota", "requeues", requeues);
+    }
+    wait_for("tables", "done", 1);
+    let log = lab.read("hvo-data/jobs/logs/train-vota.log");
+    assert!(
+        ["in 2 processes", "another process of this run has ended", "which is saved"]
+            .iter()
+            .all(|words| log.contains(words)),
+        "{log}"
+    );
+    let local = with_plan(EPOCHS);
+    local.ok(&format!("{RUN} {FLAGS}"));
+    crate::several_devices::assert_same_losses(&lab, "vota", &local, "vota");
 }
 
 #[test]

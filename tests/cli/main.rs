@@ -34,6 +34,9 @@ cfg_select! {
         mod partial_media;
         mod partial_orders;
         mod pretrain;
+        mod remote;
+        #[cfg(target_os = "linux")]
+        mod several_devices;
         mod settings;
         mod train;
     }

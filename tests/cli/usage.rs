@@ -58,3 +58,20 @@ fn a_users_text_cannot_steer_the_terminal() {
     lab.run("build --require text");
     assert!(!lab.ok("stats --rejected").says("[2Jgone").stdout.contains('\u{1b}'));
 }
+
+/// Those two libraries are most of the time that a command takes to start. src/cli/program.rs says how they are kept out.
+#[test]
+#[cfg(all(target_os = "linux", not(debug_assertions)))]
+fn hvo_loads_neither_libtorch_nor_ffmpeg_and_says_so_if_hvo_full_is_not_beside_it() {
+    use std::process::Command;
+
+    let libraries = |program| String::from_utf8(Command::new("ldd").arg(program).output().unwrap().stdout).unwrap();
+    let [quick, full] = [env!("CARGO_BIN_EXE_hvo"), env!("CARGO_BIN_EXE_hvo-full")].map(libraries);
+    assert!(!quick.contains("libtorch") && !quick.contains("libc10") && !quick.contains("libav"), "{quick}");
+    assert_eq!([full.contains("libtorch"), full.contains("libav")], [cfg!(feature = "train"), cfg!(feature = "video")]);
+
+    let lab = Lab::new();
+    assert!(Command::new("cp").arg(env!("CARGO_BIN_EXE_hvo")).arg(lab.path("hvo")).status().unwrap().success());
+    let said = Command::new(lab.path("hvo")).arg("doctor").current_dir(lab.path("")).output().unwrap().stderr;
+    assert!(String::from_utf8(said).unwrap().contains("hvo-full, which must lie beside hvo"));
+}

@@ -126,6 +126,7 @@ mod tests {
         }
         let has_backend = load_backend().is_ok();
         assert_eq!(has_backend, tch::utils::has_cudart());
+        assert_eq!(shim::c10d::nccl_backend().is_ok(), cfg!(has_nccl));
         let is_from_pip = shim::libtorch_folder().unwrap().join("../../nvidia").exists();
         let loaded = std::fs::read_to_string("/proc/self/maps").unwrap();
         assert!(!is_from_pip || loaded.contains("libnvrtc-builtins.so"));

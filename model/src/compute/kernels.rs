@@ -5,29 +5,23 @@ use tch::{Device, Kind, Tensor};
 use super::precision::is_autocasting;
 use crate::random::Rng;
 
-/// Seeds the dropout of a GPU. That of the CPU draws from the generator that it is given.
-pub fn seed(device: Device, rng: &mut Rng) {
+/// Seeds the dropout of a GPU. That of the CPU takes the mask that it is given.
+pub fn seed(device: Device, mut rng: Rng) {
     if device != Device::Cpu {
         tch::manual_seed(rng.next_u64() as i64);
     }
 }
 
-/// On the CPU the mask comes from `rng`, 16 bits an element: libtorch's generator is shared by the whole process, and
-/// can cost more than the matrix product before it.
-pub fn dropout(x: Tensor, rate: f64, rng: &mut Rng) -> Tensor {
+/// On the CPU, `draw` sets a byte to 1 for each element that is kept. libtorch's generator is shared by the whole
+/// process, and can cost more than the matrix product before it.
+pub fn dropout(x: Tensor, rate: f64, draw: impl FnOnce(&mut [u8])) -> Tensor {
     if x.device() != Device::Cpu {
         return x.dropout(rate, true);
     }
-    let threshold = (rate * 65_536.0) as u16;
     // Bytes, since the mask is kept until the backward pass, and attention's are the largest tensors there are.
-    let mut kept = vec![0u8; x.numel().next_multiple_of(4)];
-    for four in kept.chunks_exact_mut(4) {
-        let bits = rng.next_u64();
-        for (lane, value) in four.iter_mut().enumerate() {
-            *value = u8::from((bits >> (16 * lane)) as u16 >= threshold);
-        }
-    }
-    (super::send(&kept[..x.numel()], Device::Cpu).view_as(&x) * x).g_mul_scalar_(1.0 / (1.0 - rate))
+    let mut kept = vec![0; x.numel()];
+    draw(&mut kept);
+    (super::send(&kept, Device::Cpu).view_as(&x) * x).g_mul_scalar_(1.0 / (1.0 - rate))
 }
 
 /// Each tensor is `[sequences, heads, length, head size]`.
@@ -39,19 +33,22 @@ pub struct Attending<'a> {
     pub visible: Option<Tensor>,
 }
 
-/// Scaled dot-product attention, with a rate of dropout for its weights.
-pub fn attention(Attending { queries, keys, values, visible }: Attending, drop: Option<(f64, &mut Rng)>) -> Tensor {
-    let rate = drop.as_ref().map_or(0.0, |(rate, _)| *rate);
-    let Some((_, rng)) = drop.filter(|_| queries.device() == Device::Cpu) else {
+/// Scaled dot-product attention, with [`dropout`] of its weights at `rate`.
+pub fn attention(
+    Attending { queries, keys, values, visible }: Attending,
+    rate: f64,
+    draw: impl FnOnce(&mut [u8]),
+) -> Tensor {
+    if rate == 0.0 || queries.device() != Device::Cpu {
         return Tensor::scaled_dot_product_attention(queries, keys, values, visible, rate, false, None, false);
-    };
+    }
     // With dropout libtorch has no fused CPU kernel either, and would draw from its shared generator.
     let mut logits = (queries * (queries.size()[3] as f64).powf(-0.5)).matmul(&keys.transpose(2, 3));
     if let Some(visible) = visible {
         let zeros = Tensor::zeros(visible.size(), (Kind::Float, Device::Cpu));
         logits += zeros.masked_fill(&visible.logical_not(), f64::NEG_INFINITY);
     }
-    dropout(logits.softmax(3, None), rate, rng).matmul(values)
+    dropout(logits.softmax(3, None), rate, draw).matmul(values)
 }
 
 /// `x` times the transpose of `weight`, plus `bias`.

@@ -33,6 +33,10 @@ pub fn thread_count() -> usize {
     tch::get_num_threads().max(1) as usize
 }
 
+pub fn set_thread_count(threads: usize) {
+    tch::set_num_threads(threads as i32);
+}
+
 /// Keeps libtorch's work on this thread to this thread. Those that have used libtorch before keep their teams.
 pub fn work_alone() {
     tch::set_num_threads(1);

@@ -98,7 +98,7 @@ fn masked_attention(compute: Compute) -> Tensor {
     let is_real: Vec<bool> = (0..2 * 37).map(|key| key < 60).collect();
     let visible = Some(send(&is_real, compute.device).view([2, 1, 1, 37]));
     // With a mask and without one, libtorch takes different kernels.
-    let attend = |visible| attention(Attending { queries: &queries, keys: &keys, values: &keys, visible }, None);
+    let attend = |visible| attention(Attending { queries: &queries, keys: &keys, values: &keys, visible }, 0.0, |_| {});
     let output = compute.forward(|| attend(visible) + attend(None));
     with_gradients(output, &[&queries, &keys])
 }

@@ -177,7 +177,7 @@ impl Placing {
             (Some(table), _) => x += table.get(0),
             (None, _) => {}
         }
-        words.with_rows(pass.dropout(self.norm.forward(&x), self.dropout))
+        words.with_rows(pass.dropout(self.norm.forward(&x), &words.packing, self.dropout))
     }
 }
 

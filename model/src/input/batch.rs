@@ -2,7 +2,7 @@
 
 use tch::Device;
 
-use super::{Arrangement, Choosing, Example, Layout, Packed, Packing, Pairing, Step, TrueChoices, TruePairs};
+use super::{Arrangement, Choosing, Example, Layout, Name, Packed, Packing, Pairing, Step, TrueChoices, TruePairs};
 use crate::compute::send;
 use crate::ordering::Order;
 
@@ -48,10 +48,12 @@ const UNASKED: &str = "a method reads only what its collator asks for";
 
 impl Collator {
     pub fn batch(&self, procedures: Vec<Vec<Step>>, device: Device) -> Batch {
+        let name_of = |steps: &Vec<Step>| Name::of(steps.iter().map(|step| step.name));
+        let names_of_steps = procedures.iter().flatten().map(|step| step.name);
         Batch {
-            steps: Packing::new(procedures.iter().map(Vec::len), device),
+            steps: Packing::new(procedures.iter().map(Vec::len), device).named(procedures.iter().map(name_of)),
             text: self.text.as_ref().map(|arrange| arrange(&procedures, device)),
-            media: self.media.map(|media| media.pack(&procedures, device)),
+            media: self.media.map(|media| media.pack(&procedures, device).named(names_of_steps)),
             procedures,
         }
     }

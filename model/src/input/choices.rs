@@ -33,12 +33,14 @@ impl Choices {
             let first = 1 + steps.spans()[prefix.procedure].start;
             std::iter::once(0).chain(prefix.placed.iter().map(|step| first + step)).collect::<Vec<_>>()
         };
-        let lengths = prefixes.chunk_by(|a, b| a.procedure == b.procedure).map(<[Prefix]>::len);
+        let name_of = |prefix: &Prefix| steps.names()[prefix.procedure];
+        let by_procedure = || prefixes.chunk_by(|a, b| a.procedure == b.procedure);
         Self {
-            packing: Packing::new(lengths, device),
+            packing: Packing::new(by_procedure().map(<[Prefix]>::len), device)
+                .named(by_procedure().map(|own| name_of(&own[0]))),
             steps: steps.clone(),
             is_closed: mask(steps, &prefixes, true, |placed| placed),
-            written: Selection::new(written.iter().map(rows_of), device),
+            written: Selection::new(written.iter().map(rows_of), device).named(written.iter().map(name_of)),
             prefixes,
         }
     }

@@ -17,7 +17,7 @@ pub use self::ahead::load_ahead;
 pub use self::batch::{Batch, Collator, Lesson, Media};
 pub use self::choices::{Choices, Choosing, TrueChoices};
 pub use self::packed::{Packed, Selection};
-pub use self::packing::Packing;
+pub use self::packing::{Name, Packing};
 pub use self::pairs::{PairDraw, Pairing, Pairs, TruePairs};
 pub use self::prefix_tree::PrefixTree;
 pub use self::step::{Example, Plain, Step};

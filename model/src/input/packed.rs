@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tch::{Device, Tensor};
 
-use super::Packing;
+use super::{Name, Packing};
 use crate::compute::indices;
 
 /// New sequences, each a list of row numbers. It can be made before the rows are.
@@ -23,6 +23,10 @@ impl Selection {
             lengths.push(numbers.len() - start);
         }
         Self { numbers: indices(numbers, device), packing: Packing::new(lengths, device) }
+    }
+
+    pub fn named(self, names: impl IntoIterator<Item = Name>) -> Self {
+        Self { packing: self.packing.named(names), ..self }
     }
 
     pub fn of(&self, rows: &Tensor) -> Packed {
@@ -52,6 +56,14 @@ impl Packed {
         Selection::new(sequences, rows.device()).of(rows)
     }
 
+    pub fn named(self, names: impl IntoIterator<Item = Name>) -> Self {
+        Self { packing: self.packing.named(names), ..self }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = Name> {
+        self.packing.names().iter().copied()
+    }
+
     /// The same sequences with other values.
     pub fn with_rows(&self, rows: Tensor) -> Self {
         self.packing.of(rows)
@@ -69,7 +81,7 @@ impl Packed {
     /// Puts `token`, `[1, width]`, before each sequence.
     pub fn prepend(&self, token: &Tensor) -> Self {
         let sequences = self.spans().map(|span| std::iter::once(0).chain(span.start + 1..span.end + 1));
-        Self::gather(&Tensor::cat(&[token, &self.rows], 0), sequences)
+        Self::gather(&Tensor::cat(&[token, &self.rows], 0), sequences).named(self.names())
     }
 
     /// Each sequence followed by the same-numbered one of `other`.
@@ -77,31 +89,37 @@ impl Packed {
         let offset = self.rows.size()[0] as usize;
         let seconds = other.spans().map(|span| span.start + offset..span.end + offset);
         let sequences = self.spans().zip(seconds).map(|(first, second)| first.chain(second));
-        Self::gather(&Tensor::cat(&[&self.rows, &other.rows], 0), sequences)
+        let names = self.names().zip(other.names()).map(|(first, second)| Name::of([first, second]));
+        Self::gather(&Tensor::cat(&[&self.rows, &other.rows], 0), sequences).named(names)
     }
 
     /// Makes one sequence of the first so many, one of the next so many, and so on.
     pub fn merge(&self, counts: impl IntoIterator<Item = usize>) -> Self {
         let mut lengths = self.packing.lengths();
-        Self::new(self.rows.shallow_clone(), counts.into_iter().map(|count| lengths.by_ref().take(count).sum()))
+        let mut names = self.names();
+        let merged = |count| (lengths.by_ref().take(count).sum::<usize>(), Name::of(names.by_ref().take(count)));
+        let (lengths, names): (Vec<_>, Vec<_>) = counts.into_iter().map(merged).unzip();
+        Self::new(self.rows.shallow_clone(), lengths).named(names)
     }
 
     /// The sequences with these numbers.
     pub fn select(&self, sequences: impl IntoIterator<Item = usize>) -> Self {
-        Self::gather(&self.rows, sequences.into_iter().map(|number| self.packing.spans()[number].clone()))
+        let selected = |number: usize| (self.packing.spans()[number].clone(), self.packing.names()[number]);
+        let (spans, names): (Vec<_>, Vec<_>) = sequences.into_iter().map(selected).unzip();
+        Self::gather(&self.rows, spans).named(names)
     }
 
     /// The first so many rows of each sequence.
     pub fn truncate(&self, lengths: impl IntoIterator<Item = usize>) -> Self {
-        Self::gather(&self.rows, self.spans().zip(lengths).map(|(span, length)| span.take(length)))
+        Self::gather(&self.rows, self.spans().zip(lengths).map(|(span, length)| span.take(length))).named(self.names())
     }
 
     pub fn without_firsts(&self) -> Self {
-        Self::gather(&self.rows, self.spans().map(|span| span.skip(1)))
+        Self::gather(&self.rows, self.spans().map(|span| span.skip(1))).named(self.names())
     }
 
     pub fn reversed(&self) -> Self {
-        Self::gather(&self.rows, self.spans().map(Iterator::rev))
+        Self::gather(&self.rows, self.spans().map(Iterator::rev)).named(self.names())
     }
 
     /// `[sequences, width]`: the last row of each.

@@ -6,10 +6,28 @@ use std::sync::Arc;
 use tch::{Device, Tensor};
 
 use crate::compute::{indices, send};
+use crate::random::mix;
+
+/// Says which sequence this is, wherever it lies in a batch. Dropout on a CPU follows from it, and so is the same however
+/// the batch is cut into pieces or shared among processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Name(pub u64);
+
+impl Name {
+    /// Of what is made of these parts, in this order.
+    pub fn of(parts: impl IntoIterator<Item = Self>) -> Self {
+        Self(parts.into_iter().fold(1, |name, part| mix(name ^ part.0)))
+    }
+
+    pub fn of_tokens(tokens: &[u32]) -> Self {
+        Self::of(tokens.iter().map(|&token| Self(token.into())))
+    }
+}
 
 /// No sequence is empty. A clone shares the tensors.
 pub struct Packing {
     spans: Arc<[Range<usize>]>,
+    names: Arc<[Name]>,
     longest: usize,
     /// `[rows]`: each row's position in its own sequence.
     positions: Tensor,
@@ -49,6 +67,7 @@ impl Clone for Packing {
         });
         Self {
             spans: self.spans.clone(),
+            names: self.names.clone(),
             longest: self.longest,
             positions: self.positions.shallow_clone(),
             padding,
@@ -58,6 +77,7 @@ impl Clone for Packing {
 }
 
 impl Packing {
+    /// Each sequence is named by its number, until it is [`Self::named`].
     pub fn new(lengths: impl IntoIterator<Item = usize>, device: Device) -> Self {
         let mut spans: Vec<Range<usize>> = Vec::new();
         for length in lengths {
@@ -71,8 +91,19 @@ impl Packing {
             positions: indices(spans.iter().flat_map(|span| 0..span.len()), device),
             padding: is_ragged.then(|| Padding::new(&spans, longest, device)),
             sight: None,
+            names: (0..spans.len() as u64).map(Name).collect(),
             spans: spans.into(),
         }
+    }
+
+    pub fn named(self, names: impl IntoIterator<Item = Name>) -> Self {
+        let names: Arc<[Name]> = names.into_iter().collect();
+        assert_eq!(names.len(), self.count(), "each sequence has one name");
+        Self { names, ..self }
+    }
+
+    pub fn names(&self) -> &[Name] {
+        &self.names
     }
 
     /// Lets a row attend only to those of its sequence that it `sees`, which must include itself. `roles` has an entry

@@ -1,5 +1,6 @@
 //! One step and one procedure, before they join a batch.
 
+use super::Name;
 use crate::ordering::Order;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,6 +14,8 @@ pub struct Step {
     /// Packed RGB, for an encoder that learns.
     pub pixels: Vec<u8>,
     pub plain: Plain,
+    /// In training, drawn by lot each time that the step is shown.
+    pub name: Name,
 }
 
 /// A step as people see it, for a method that writes prompts. Empty for any other.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tch::{Device, Tensor};
 
-use super::{Packed, Selection, Step};
+use super::{Name, Packed, Selection, Step};
 use crate::compute::indices;
 
 /// The positions that cutting leaves a step at the least, with its separator.
@@ -48,7 +48,7 @@ impl Layout {
 #[derive(Default)]
 struct Draft {
     tokens: Vec<u32>,
-    lengths: Vec<usize>,
+    sequences: Vec<Range<usize>>,
     steps: Vec<Range<usize>>,
     step_counts: Vec<usize>,
     parts: Vec<usize>,
@@ -65,16 +65,18 @@ impl Draft {
             self.tokens.push(separator);
             self.steps.push(first..self.tokens.len());
         }
-        self.lengths.push(self.tokens.len() - tokens_before);
+        self.sequences.push(tokens_before..self.tokens.len());
         self.step_counts.push(self.steps.len() - steps_before);
     }
 
     fn send(self, device: Device) -> Layout {
         let tokens = indices(self.tokens.iter().map(|&token| token as usize), device);
+        let name_of = |span: &Range<usize>| Name::of_tokens(&self.tokens[span.clone()]);
         Layout {
-            tokens: Packed::new(tokens, self.lengths),
+            tokens: Packed::new(tokens, self.sequences.iter().map(Range::len))
+                .named(self.sequences.iter().map(name_of)),
             segments: None,
-            step_rows: Selection::new(self.steps.iter().cloned(), device),
+            step_rows: Selection::new(self.steps.iter().cloned(), device).named(self.steps.iter().map(name_of)),
             steps: self.steps,
             step_counts: self.step_counts,
             parts: self.parts,

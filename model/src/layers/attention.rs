@@ -3,6 +3,7 @@
 use anyhow::Result;
 use tch::{Device, Kind, Tensor};
 
+use super::pass::draw_kept;
 use super::{BlockShape, Linear, Pass};
 use crate::compute::{Attending, attention};
 use crate::input::Packed;
@@ -33,9 +34,20 @@ pub fn attend(queries: &Packed, keys: &Packed, values: &Tensor, heads: Heads, pa
     } else {
         keys.packing.visible()
     };
-    let mut rng = pass.rng().filter(|_| pass.drops_attention && heads.dropout > 0.0);
-    let dropout = rng.as_deref_mut().map(|rng| (heads.dropout, rng));
-    let mixed = attention(Attending { queries: &q, keys: &k, values: &v, visible }, dropout);
+    let draws = pass.draws(&queries.packing).filter(|_| pass.drops_attention);
+    let rate = if draws.is_some() { heads.dropout } else { 0.0 };
+    // [sequences, heads, longest query, longest key]. Nothing is drawn for padding, which depends on the batch.
+    let draw = |kept: &mut [u8]| {
+        let [rows, columns] = [queries, keys].map(|side| side.packing.longest());
+        let sequences = kept.chunks_mut(heads.count as usize * rows * columns).zip(draws.into_iter().flatten());
+        let lengths = queries.packing.lengths().zip(keys.packing.lengths());
+        for ((kept, mut rng), (own_rows, own_columns)) in sequences.zip(lengths) {
+            for row in kept.chunks_mut(rows * columns).flat_map(|head| head.chunks_mut(columns).take(own_rows)) {
+                draw_kept(&mut row[..own_columns], rate, &mut rng);
+            }
+        }
+    };
+    let mixed = attention(Attending { queries: &q, keys: &k, values: &v, visible }, rate, draw);
     queries.packing.unpad(&mixed.transpose(1, 2).flatten(2, 3))
 }
 
@@ -80,7 +92,7 @@ impl Attention {
     /// As [`Self::forward`], for sequences of one row that see all the `keys`.
     pub(super) fn over(&self, x: &Packed, Keys([keys, values]): &Keys) -> Tensor {
         let queries = &self.heads_of(&self.query, x);
-        self.output.forward(&attention(Attending { queries, keys, values, visible: None }, None).flatten(1, 3))
+        self.output.forward(&attention(Attending { queries, keys, values, visible: None }, 0.0, |_| {}).flatten(1, 3))
     }
 }
 

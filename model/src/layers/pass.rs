@@ -1,11 +1,12 @@
 //! Whether a forward pass trains, and where its randomness comes from.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::RefCell;
 
 use tch::Tensor;
 
 use crate::compute;
-use crate::random::Rng;
+use crate::input::Packing;
+use crate::random::{Rng, mix};
 
 #[derive(Default)]
 pub struct Pass {
@@ -14,7 +15,7 @@ pub struct Pass {
     /// Epochs of training so far, with the fraction of this one.
     pub epochs: f64,
     pub drops_attention: bool,
-    /// Given if the pass is over a piece of a batch, and the method's procedures meet in its loss.
+    /// Given if the pass is over only some of a batch, and the method's procedures meet in its loss.
     pub whole: Option<WholeBatch>,
 }
 
@@ -41,16 +42,35 @@ impl Pass {
         self.rng.is_some()
     }
 
-    pub fn rng(&self) -> Option<RefMut<'_, Rng>> {
-        self.rng.as_ref().map(RefCell::borrow_mut)
+    /// In training, a new generator for each sequence. It follows from the sequence's name and from the draws that the
+    /// pass has made, and not from what shares the batch.
+    pub fn draws(&self, sequences: &Packing) -> Option<Vec<Rng>> {
+        let draw = self.rng.as_ref()?.borrow_mut().next_u64();
+        Some(sequences.names().iter().map(|name| Rng::new(mix(draw ^ name.0))).collect())
     }
 
-    pub fn dropout(&self, x: Tensor, rate: f64) -> Tensor {
-        match self.rng() {
-            Some(mut rng) if rate > 0.0 => compute::dropout(x, rate, &mut rng),
-            _ => x,
-        }
+    /// `rows`, `[rows, width]`, are those of `sequences`.
+    pub fn dropout(&self, rows: Tensor, sequences: &Packing, rate: f64) -> Tensor {
+        let Some(draws) = self.draws(sequences).filter(|_| rate > 0.0) else { return rows };
+        let width = rows.size()[1] as usize;
+        compute::dropout(rows, rate, |kept| {
+            for (span, mut rng) in sequences.spans().iter().zip(draws) {
+                draw_kept(&mut kept[span.start * width..span.end * width], rate, &mut rng);
+            }
+        })
     }
+}
+
+/// Sets each byte to 0 at `rate`, and else to 1. It takes 16 bits for each.
+pub(super) fn draw_kept(kept: &mut [u8], rate: f64, rng: &mut Rng) {
+    let threshold = (rate * 65_536.0) as u16;
+    let mut draw_four = || {
+        let bits = rng.next_u64();
+        [0, 16, 32, 48].map(|shift| u8::from((bits >> shift) as u16 >= threshold))
+    };
+    let (fours, rest) = kept.as_chunks_mut();
+    fours.fill_with(&mut draw_four);
+    rest.copy_from_slice(&draw_four()[..rest.len()]);
 }
 
 #[cfg(test)]
@@ -62,9 +82,11 @@ mod tests {
     fn dropout_drops_its_share_keeps_the_mean_and_rests_outside_training() {
         let ones = || Tensor::ones([333, 301], (Kind::Float, Device::Cpu));
         let mean = |x: Tensor| x.mean(Kind::Float).double_value(&[]);
-        let dropped = Pass::train(Rng::new(1), 0.0, true).dropout(ones(), 0.25);
+        let sequences = &Packing::new([111; 3], Device::Cpu);
+        let dropped = Pass::train(Rng::new(1), 0.0, true).dropout(ones(), sequences, 0.25);
+        assert!(!dropped.get(0).equal(&dropped.get(111)), "each sequence has a mask of its own");
         assert!((mean(dropped.eq(0.0)) - 0.25).abs() < 0.005);
         assert!((mean(dropped) - 1.0).abs() < 0.01);
-        assert!(Pass::eval().dropout(ones(), 0.25).equal(&ones()));
+        assert!(Pass::eval().dropout(ones(), sequences, 0.25).equal(&ones()));
     }
 }

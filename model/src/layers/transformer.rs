@@ -111,7 +111,7 @@ impl Residual {
     }
 
     fn around(&self, x: &Packed, pass: &Pass, layer: impl FnOnce(&Packed) -> Tensor) -> Packed {
-        let sum = &x.rows + pass.dropout(layer(&self.input(x)), self.dropout);
+        let sum = &x.rows + pass.dropout(layer(&self.input(x)), &x.packing, self.dropout);
         x.with_rows(self.norm_if(NormPlace::After, &sum))
     }
 }
@@ -151,7 +151,7 @@ impl Block {
     fn feed_forward(&self, x: &Packed, pass: &Pass) -> Packed {
         self.feed_forward_residual.around(x, pass, |x| {
             let hidden = self.shape.activation.forward(&self.expand.forward(&x.rows));
-            self.contract.forward(&pass.dropout(hidden, self.shape.hidden_dropout))
+            self.contract.forward(&pass.dropout(hidden, &x.packing, self.shape.hidden_dropout))
         })
     }
 }

@@ -8,7 +8,7 @@ use tch::Tensor;
 use super::common::{ContextSettings, Design, Entry, Kit, Method, Rank, StepForm, Values, pretrained};
 use crate::compute::read;
 use crate::encoders::TextEncoder;
-use crate::input::{Batch, Collator, Lesson, Media, PairDraw, Pairing, Pairs};
+use crate::input::{Batch, Collator, Lesson, Media, Packed, PairDraw, Pairing, Pairs};
 use crate::layers::{LayerNorm, Linear, Pass};
 use crate::ordering::{PairOdds, Prediction};
 use crate::parts::SetEncoder;
@@ -88,10 +88,10 @@ struct MediaReader {
 }
 
 impl MediaReader {
-    /// `[steps, features]` to `[steps, width]`.
-    fn forward(&self, means: &Tensor, pass: &Pass) -> Tensor {
+    /// A row of features for each step, to `[steps, width]`.
+    fn forward(&self, Packed { rows: means, packing }: &Packed, pass: &Pass) -> Tensor {
         let normed = means.layer_norm::<Tensor>([self.features], None, None, LayerNorm::EPSILON, true);
-        let is_shown = pass.dropout(means.narrow(1, 0, 1).ones_like(), self.dropout).sign();
+        let is_shown = pass.dropout(means.narrow(1, 0, 1).ones_like(), packing, self.dropout).sign();
         self.projection.forward(&normed) * is_shown
     }
 }
@@ -144,7 +144,7 @@ impl Joint {
     /// `[steps, width]`
     fn encode(&self, batch: &Batch, pass: &Pass) -> Tensor {
         let text = self.text.as_ref().map(|text| text.encode(batch.text(), pass).mean());
-        let media = self.media.as_ref().map(|media| media.forward(&batch.media().rows, pass));
+        let media = self.media.as_ref().map(|media| media.forward(batch.media(), pass));
         let steps = text.into_iter().chain(media).reduce(|text, media| text + media).expect("it reads one or both");
         self.context.forward(&batch.steps.of(steps), pass).rows
     }

@@ -113,7 +113,7 @@ impl Events for Lxmert {
     fn forward(&self, batch: &Batch, pass: &Pass) -> Vec<Packed> {
         let (features, boxes) = self.regions.read(batch.media());
         let regions = (self.features.forward(&features.rows) + self.boxes.forward(&boxes)) / 2.0;
-        let regions = features.with_rows(pass.dropout(regions, self.text.shape().dropout));
+        let regions = features.with_rows(pass.dropout(regions, &features.packing, self.text.shape().dropout));
         let apart = [self.text.encode(batch.text(), pass), self.region_layers.forward(regions, pass)];
         let crossed = self.cross_layers.iter().fold(apart, |streams, (attention, own)| {
             [0, 1].map(|side| own[side].forward(attention.forward(&streams[side], &streams[1 - side], pass), pass))

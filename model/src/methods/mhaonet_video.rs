@@ -47,7 +47,7 @@ impl Design for Settings {
         let times = embedding_table(&scope.at("times"), frames.count, text.width())?;
         let dropout = self.pointer.context.dropout.rate();
         with_media(&self.pointer, kit, text, None, frames.media(), move |clips, pass| {
-            let tokens = pass.dropout(projection.forward(&clips.rows), dropout);
+            let tokens = pass.dropout(projection.forward(&clips.rows), &clips.packing, dropout);
             clips.with_rows(tokens + times.index_select(0, clips.packing.positions()))
         })
     }

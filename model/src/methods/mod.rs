@@ -3,7 +3,7 @@
 mod registry;
 
 #[cfg(feature = "train")]
-pub use self::common::{Encoders, Method, Part, Server};
+pub use self::common::{Encoders, Method, Part, Previewer, Server};
 pub use self::registry::{Entry, MethodSettings, Rank, StepForm};
 
 /// Declares each module, which has an `ENTRY`. A build without libtorch keeps their names alone.
@@ -13,7 +13,9 @@ macro_rules! methods {
             feature = "train" => {
                 mod common;
                 $($(#[$condition])* mod $module;)*
-                static ENTRIES: &[Entry] = &[$($(#[$condition])* $module::ENTRY),*];
+                static ENTRIES: &[Entry] = &[$($(#[$condition])* Entry { build: None, ..$module::ENTRY }),*];
+                /// For each of those.
+                static BUILDS: &[registry::Build] = &[$($(#[$condition])* $module::ENTRY.build.unwrap()),*];
                 static LEFT_OUT: &[&str] = &[];
             }
             _ => {

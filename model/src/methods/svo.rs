@@ -131,7 +131,8 @@ impl Svo {
     fn encode(&self, batch: &Batch, pass: &Pass) -> Packed {
         let placed = |x: Packed| x.with_rows(&x.rows + sinusoids(x.packing.positions(), x.rows.size()[1]));
         let chunks = self.projections[0].forward(&self.text.encode(batch.text(), pass).mean());
-        let chunks = Packed::new(chunks, batch.all_steps().map(|step| chunks_of(step).len()));
+        let chunks =
+            Packed::new(chunks, batch.all_steps().map(|step| chunks_of(step).len())).named(batch.media().names());
         let text = placed(chunks.prepend(&self.prefix));
         let frames = placed(batch.media().with_rows(self.projections[1].forward(&batch.media().rows)));
         let clips = self.clip_norm.forward(&self.clip_layers.forward(text, &frames, pass).firsts());

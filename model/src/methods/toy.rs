@@ -49,7 +49,8 @@ struct Toy {
 impl Toy {
     fn encode(&self, batch: &Batch, pass: &Pass) -> StepVectors {
         let means = self.text.encode(batch.text(), pass).mean();
-        StepVectors { vectors: batch.steps.of(pass.dropout(means, self.mean_dropout.rate())), tokens: None }
+        let dropped = pass.dropout(means, &batch.steps, self.mean_dropout.rate());
+        StepVectors { vectors: batch.steps.of(dropped), tokens: None }
     }
 }
 

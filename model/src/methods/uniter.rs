@@ -102,7 +102,8 @@ impl Events for Uniter {
     fn forward(&self, batch: &Batch, pass: &Pass) -> Vec<Packed> {
         let (features, boxes) = self.regions.read(batch.media());
         let regions = self.features.forward(&features.rows) + self.geometry.forward(&geometry(&boxes)) + &self.kind;
-        let regions = features.with_rows(pass.dropout(self.norm.forward(&regions), self.text.shape().dropout));
+        let regions =
+            features.with_rows(pass.dropout(self.norm.forward(&regions), &features.packing, self.text.shape().dropout));
         let words = self.text.embed(batch.text(), pass);
         let states = self.text.run(words.join(&regions), pass);
         vec![states.with_rows(self.output.forward(&states.rows))]

@@ -30,7 +30,7 @@ pub struct Prediction {
 }
 
 /// For each shown step, a unit vector of its media and one of its text.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summaries {
     pub video: Vec<Vec<f32>>,
     pub text: Vec<Vec<f32>>,

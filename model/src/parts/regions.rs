@@ -55,7 +55,7 @@ impl RegionReader {
                 let sides = |cell| [cell % side, cell / side, cell % side + 1, cell / side + 1];
                 let boxes: Vec<f32> = (0..side * side).flat_map(sides).map(|at| at as f32 / side as f32).collect();
                 let boxes = send(&boxes.repeat(steps), cells.device()).view([-1, BOX]);
-                (Packed::new(cells, vec![(side * side) as usize; steps]), boxes)
+                (Packed::new(cells, vec![(side * side) as usize; steps]).named(media.names()), boxes)
             }
         }
     }
@@ -86,6 +86,7 @@ impl GridTokens {
             let side = table.size()[0];
             table.index_select(0, &(centres * side).to_kind(Kind::Int64).clamp_max(side - 1))
         };
-        features.with_rows(pass.dropout(self.projection.forward(&features.rows), self.dropout) + place(0) + place(1))
+        let projected = pass.dropout(self.projection.forward(&features.rows), &features.packing, self.dropout);
+        features.with_rows(projected + place(0) + place(1))
     }
 }

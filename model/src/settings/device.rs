@@ -41,6 +41,15 @@ impl std::fmt::Display for DeviceChoice {
 }
 
 impl DeviceChoice {
+    /// The GPU so many after this one. All processes share the CPU.
+    pub fn further(self, by: usize) -> Self {
+        match self {
+            Self::Cuda(number) => Self::Cuda(number + by),
+            Self::Auto if self.is_gpu() => Self::Cuda(by),
+            other => other,
+        }
+    }
+
     /// Whether this means a GPU on this machine. It loads nothing, and does not tell whether the GPU works.
     pub fn is_gpu(self) -> bool {
         match self {

@@ -33,7 +33,7 @@ impl AdamW {
         self.0.iter().flat_map(|group| group.names.iter().zip(&group.slots)).flat_map(moments).collect()
     }
 
-    fn weights(&self) -> impl Iterator<Item = &Tensor> {
+    pub fn weights(&self) -> impl Iterator<Item = &Tensor> {
         self.0.iter().flat_map(|group| &group.slots).map(|slot| &slot.weight)
     }
 

@@ -4,7 +4,7 @@
 use anyhow::Result;
 
 use super::{Examples, Survey};
-use crate::input::Example;
+use crate::input::{Example, Name, Step};
 use crate::methods::Method;
 use crate::ordering::{PairOdds, Shuffle};
 use crate::random::Rng;
@@ -81,7 +81,8 @@ pub fn load(examples: &dyn Examples, batch: &[Unit], window: usize, seed: u64, e
         let shuffle = Shuffle::random(steps.len(), &mut rng);
         let written = examples.truth(procedure).map(|truth| pair.iter().fold(truth, |truth, pair| truth.among(pair)));
         let taught = shuffle.truth(written).draw(&mut rng);
-        let steps = shuffle.apply(steps).into_iter().take(window).collect();
+        let named = |step| Step { name: Name(rng.next_u64()), ..step };
+        let steps = shuffle.apply(steps).into_iter().take(window).map(named).collect();
         Ok(Example { steps, truth: taught.among_first(window) })
     };
     batch.iter().map(example).collect()

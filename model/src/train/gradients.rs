@@ -1,26 +1,48 @@
-//! The gradients of one update, found in as many pieces as memory asks for.
+//! The gradients of one update: this process's share of each batch, in as many pieces as memory asks for.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use super::Survey;
 use super::batches::{self, Unit};
-use crate::compute::{self, Compute, Device};
+use crate::compute::{self, Compute, Device, Seat};
 use crate::input::{Collator, Lesson};
 use crate::layers::{Pass, WholeBatch};
-use crate::methods::Method;
+use crate::methods::{Method, Previewer};
 use crate::random::Rng;
 
-/// For each batch of an update, its pieces. A batch that fits is one piece.
-pub type Update = Vec<Vec<Lesson>>;
+/// For each batch of an update, this process's share.
+pub type Update = Vec<Share>;
+
+pub struct Share {
+    /// One if it fits in memory, and none if the batch has fewer units than there are processes.
+    pub pieces: Vec<Lesson>,
+    /// The steps of each unit of the whole batch.
+    lengths: Vec<usize>,
+    /// Which of those units it has.
+    units: Range<usize>,
+}
+
+impl Share {
+    fn is_whole(&self) -> bool {
+        self.pieces.len() == 1 && self.units.len() == self.lengths.len()
+    }
+
+    /// Among the steps of the whole batch.
+    fn first_step(&self) -> i64 {
+        self.lengths[..self.units.start].iter().sum::<usize>() as i64
+    }
+}
 
 /// Makes updates, on any thread.
 pub struct Loader<'a> {
     survey: &'a Survey<'a>,
     collator: Collator,
     device: Device,
+    seat: Seat,
     seed: u64,
     window: usize,
     /// The most bulk in a piece of several units. It falls whenever memory runs out.
@@ -28,8 +50,8 @@ pub struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(survey: &'a Survey, collator: Collator, device: Device, seed: u64, window: usize) -> Self {
-        Self { survey, collator, device, seed, window, limit: AtomicUsize::new(usize::MAX) }
+    pub fn new(survey: &'a Survey, collator: Collator, device: Device, seat: Seat, seed: u64, window: usize) -> Self {
+        Self { survey, collator, device, seat, seed, window, limit: AtomicUsize::new(usize::MAX) }
     }
 
     pub fn load(&self, batches: &[Vec<Unit>], epoch: usize) -> Result<Update> {
@@ -37,7 +59,14 @@ impl<'a> Loader<'a> {
             let examples = batches::load(self.survey.examples, units, self.window, self.seed, epoch)?;
             Ok(self.collator.lesson(examples, self.device))
         };
-        batches.iter().map(|batch| self.pieces(batch).into_iter().map(lesson).collect()).collect()
+        let share = |batch: &Vec<Unit>| {
+            Ok(Share {
+                pieces: self.pieces(batch).into_iter().map(lesson).collect::<Result<_>>()?,
+                lengths: batch.iter().map(|unit| self.steps_of(unit)).collect(),
+                units: self.own_units(batch),
+            })
+        };
+        batches.iter().map(share).collect()
     }
 
     /// The steps of it that training meets.
@@ -53,21 +82,37 @@ impl<'a> Loader<'a> {
         units.iter().map(bulk).sum()
     }
 
+    /// The batch is laid out by bulk and cut into equal lengths. A unit goes to the process that has its middle.
+    fn own_units(&self, batch: &[Unit]) -> Range<usize> {
+        let whole = self.bulk_of(batch);
+        let mut start = 0;
+        let mut owners = Vec::new();
+        for &unit in batch {
+            let end = start + self.bulk_of(&[unit]);
+            owners.push((start + end) * self.seat.of / (2 * whole));
+            start = end;
+        }
+        owners.partition_point(|&owner| owner < self.seat.number)
+            ..owners.partition_point(|&owner| owner <= self.seat.number)
+    }
+
+    /// Of this process's share.
     fn pieces<'b>(&self, batch: &'b [Unit]) -> Vec<&'b [Unit]> {
+        let share = &batch[self.own_units(batch)];
         let limit = self.limit.load(Ordering::Relaxed);
         let mut pieces = Vec::new();
         let mut start = 0;
         let mut bulk = 0;
-        for at in 0..batch.len() {
-            let own = self.bulk_of(&batch[at..=at]);
+        for at in 0..share.len() {
+            let own = self.bulk_of(&share[at..=at]);
             if at > start && bulk + own > limit {
-                pieces.push(&batch[start..at]);
+                pieces.push(&share[start..at]);
                 start = at;
                 bulk = 0;
             }
             bulk += own;
         }
-        pieces.push(&batch[start..]);
+        pieces.extend(Some(&share[start..]).filter(|last| !last.is_empty()));
         pieces
     }
 
@@ -87,6 +132,7 @@ impl<'a> Loader<'a> {
 pub struct Passes<'a> {
     pub method: &'a dyn Method,
     pub compute: Compute,
+    pub seat: Seat,
     pub seed: u64,
     /// Updates made so far, and epochs with the fraction of this one.
     pub steps: usize,
@@ -95,57 +141,65 @@ pub struct Passes<'a> {
 }
 
 impl Passes<'_> {
-    /// Adds up the gradients, and returns the loss as a scalar on the device. Each piece weighs by its size, so that
-    /// neither depends on where the batches were cut.
-    pub fn run(&self, update: &Update) -> Tensor {
+    /// Adds up the gradients, and returns the loss as a scalar on the device. Each piece weighs by its part of the whole
+    /// update, so that the sums over all processes do not depend on where the batches were cut.
+    ///
+    /// `pooled` has the sum of all processes' [`Self::previews`] for each batch, where there are others and any.
+    pub fn run(&self, update: &Update, pooled: Option<&[Tensor]>) -> Tensor {
         self.method.before_update();
-        let update_size: f64 = update.iter().flatten().map(|piece| self.size_of(piece)).sum();
+        let update_size: f64 = update.iter().map(|share| self.size_of(share.lengths.iter().copied())).sum();
         let mut losses = Vec::new();
-        for pieces in update {
-            let previews = self.previews(pieces, losses.len());
-            let batch_size: f64 = pieces.iter().map(|piece| self.size_of(piece)).sum();
-            let mut first_step = 0;
-            for piece in pieces {
-                let mut pass = self.start_pass(losses.len());
-                let share = self.size_of(piece) / batch_size;
-                pass.whole =
-                    previews.as_ref().map(|all| WholeBatch { previews: all.shallow_clone(), first_step, share });
-                let loss =
-                    self.compute.forward(|| self.method.loss(piece, &pass)) * (self.size_of(piece) / update_size);
+        for (batch, share) in update.iter().enumerate() {
+            let previews = self.method.previewer().filter(|_| !share.is_whole()).map(|previewer| {
+                let own = || self.previews(previewer, share, batch);
+                let previews = pooled.map_or_else(own, |pooled| pooled[batch].shallow_clone());
+                previewer.remember(&previews);
+                previews
+            });
+            let batch_size = self.size_of(share.lengths.iter().copied());
+            let mut first_step = share.first_step();
+            for (number, piece) in share.pieces.iter().enumerate() {
+                let size = self.size_of(piece.batch.steps.lengths());
+                let mut pass = self.start_pass(batch, number);
+                let whole =
+                    |all: &Tensor| WholeBatch { previews: all.shallow_clone(), first_step, share: size / batch_size };
+                pass.whole = previews.as_ref().map(whole);
+                let loss = self.compute.forward(|| self.method.loss(piece, &pass)) * (size / update_size);
                 loss.backward();
                 losses.push(loss.detach());
                 first_step += piece.batch.all_steps().count() as i64;
             }
         }
-        losses.into_iter().reduce(|sum, loss| sum + loss).expect("an update has a batch")
+        losses.into_iter().reduce(|sum, loss| sum + loss).unwrap_or_else(|| self.zeros(&[]))
     }
 
-    fn size_of(&self, piece: &Lesson) -> f64 {
-        piece.batch.steps.lengths().map(|steps| self.method.batch_share(steps)).sum::<usize>() as f64
-    }
-
-    /// `None` for a batch that is whole. Each piece has the dropout that it will have in its own pass.
-    fn previews(&self, pieces: &[Lesson], first_number: usize) -> Option<Tensor> {
-        if pieces.len() == 1 {
-            return None;
-        }
+    /// Has a row for each step of the whole batch, with zeros for those of other processes. Each piece has the dropout
+    /// that it will have in its own pass.
+    pub fn previews(&self, previewer: &dyn Previewer, share: &Share, batch: usize) -> Tensor {
         let _guard = tch::no_grad_guard();
-        let preview = |(piece, number): (&Lesson, usize)| {
-            let pass = self.start_pass(number);
-            self.compute.forward(|| self.method.preview(&piece.batch, &pass))
-        };
-        let previews: Vec<Tensor> = pieces.iter().zip(first_number..).map(preview).collect::<Option<_>>()?;
-        Some(Tensor::cat(&previews, 0))
+        let of_others = |lengths: &[usize]| self.zeros(&[lengths.iter().sum::<usize>() as i64, previewer.width()]);
+        let mut rows = vec![of_others(&share.lengths[..share.units.start])];
+        for (number, piece) in share.pieces.iter().enumerate() {
+            let pass = self.start_pass(batch, number);
+            rows.push(self.compute.forward(|| previewer.preview(&piece.batch, &pass)));
+        }
+        rows.push(of_others(&share.lengths[share.units.end..]));
+        Tensor::cat(&rows, 0)
     }
 
-    /// For the piece with this number in the update. All its randomness follows from the seed, the step and the number.
-    fn start_pass(&self, number: usize) -> Pass {
-        let key = match number {
-            0 => format!("step/{}", self.steps),
-            _ => format!("step/{}/{number}", self.steps),
-        };
-        let mut rng = Rng::keyed(self.seed, &key);
-        compute::seed(self.compute.device, &mut rng);
-        Pass::train(rng, self.epochs, self.drops_attention)
+    fn zeros(&self, shape: &[i64]) -> Tensor {
+        Tensor::zeros(shape, (Kind::Float, self.compute.device))
+    }
+
+    fn size_of(&self, lengths: impl Iterator<Item = usize>) -> f64 {
+        lengths.map(|steps| self.method.batch_share(steps)).sum::<usize>() as f64
+    }
+
+    /// All randomness follows from the seed and the step. A GPU's generator cannot follow the names of sequences, so it
+    /// has a stream for each piece.
+    fn start_pass(&self, batch: usize, piece: usize) -> Pass {
+        let key = format!("step/{}/{batch}", self.steps);
+        compute::seed(self.compute.device, Rng::keyed(self.seed, &format!("{key}/{}/{piece}", self.seat.number)));
+        Pass::train(Rng::keyed(self.seed, &key), self.epochs, self.drops_attention)
     }
 }

@@ -7,21 +7,22 @@ mod examples;
 mod gradients;
 mod history;
 mod scoring;
+mod update;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use tch::Tensor;
 
 use self::adamw::{AdamW, rate_factor};
 use self::batches::Unit;
 use self::checkpoint::Position;
 pub use self::examples::{Cuts, Examples, Survey};
-use self::gradients::{Loader, Passes, Update};
+use self::gradients::Loader;
 pub use self::history::{EpochReport, History, StepReport};
 pub use self::scoring::Scoring;
-use crate::compute::{Compute, OutOfMemory, guarded, name_of, read};
+use crate::compute::{Compute, Seat, Team, read};
 use crate::input::load_ahead;
 use crate::layers::Pass;
 use crate::methods::Method;
@@ -42,7 +43,7 @@ pub trait Observer {
     /// Validation has scored so many `more` of its `total` procedures.
     fn validating(&mut self, _more: usize, _total: usize) {}
     fn validated(&mut self, report: &EpochReport) -> Result<()>;
-    /// Asked after each update; training then saves and returns.
+    /// Asked in each update. If any process does, training saves after that update, and returns.
     fn wants_to_stop(&self) -> bool;
 }
 
@@ -57,6 +58,8 @@ pub struct Training<'a> {
     pub name: &'a str,
     pub method: &'a dyn Method,
     pub weights: &'a Weights,
+    /// Each of its processes runs the same training, and the leader alone writes.
+    pub team: &'a Team,
     pub settings: &'a TrainSettings,
     pub seed: u64,
     pub train: &'a Survey<'a>,
@@ -95,6 +98,11 @@ impl Training<'_> {
         } else {
             Position::default()
         };
+        ensure!(
+            self.team.gather(&at.steps)?.iter().all(|&steps| steps == at.steps),
+            "the processes have read different checkpoints: all must see the same {}",
+            self.checkpoint.display()
+        );
         let mut state = State {
             compute: self.compute(),
             loader: &self.loader(),
@@ -126,9 +134,16 @@ impl Training<'_> {
             let began = Instant::now();
             self.method.solve(&mut (0..examples.count()).map(|procedure| examples.load(procedure)))?;
             at.seconds = began.elapsed().as_secs_f64();
-            let loader = Loader::new(self.train, self.method.collator(), self.weights.device(), self.seed, usize::MAX);
+            let loader = Loader::new(
+                self.train,
+                self.method.collator(),
+                self.weights.device(),
+                Seat::ALONE,
+                self.seed,
+                usize::MAX,
+            );
             for batches in self.plan(0) {
-                for lesson in loader.load(&batches, 0)?.iter().flatten() {
+                for lesson in loader.load(&batches, 0)?.iter().flat_map(|share| &share.pieces) {
                     at.in_epoch.add(read(&self.method.loss(lesson, &Pass::eval()))[0]);
                 }
             }
@@ -143,7 +158,7 @@ impl Training<'_> {
 
     fn loader(&self) -> Loader<'_> {
         let window = self.settings.window.map_or(usize::MAX, Count::get);
-        Loader::new(self.train, self.method.collator(), self.weights.device(), self.seed, window)
+        Loader::new(self.train, self.method.collator(), self.weights.device(), self.team.seat(), self.seed, window)
     }
 
     /// The batches of each update of an epoch.
@@ -177,10 +192,10 @@ impl Training<'_> {
             for (number, update) in (first..end).zip(updates) {
                 state.at.seconds_waiting += began.elapsed().as_secs_f64();
                 let epochs = epoch as f64 + number as f64 / plan.len() as f64;
-                let loss = self.find_gradients(state, update, &plan[number], epochs, observer)?;
+                let own_loss = self.find_gradients(state, update, &plan[number], epochs, observer)?;
+                let (loss, is_stopping) = self.pool_gradients(state, own_loss, observer.wants_to_stop())?;
                 self.apply_gradients(state, loss);
 
-                let is_stopping = observer.wants_to_stop();
                 let is_saving = is_stopping || state.saved.elapsed() >= self.checkpoint_interval;
                 let point = self.account(state, began, is_saving || number + 1 == end)?;
                 observer.updated(point)?;
@@ -194,62 +209,6 @@ impl Training<'_> {
             }
             Ok(true)
         })
-    }
-
-    /// Returns the loss. Where memory runs out, it loads `batches` again in ever smaller pieces.
-    fn find_gradients(
-        &self,
-        state: &State,
-        loaded: Result<Update>,
-        batches: &[Vec<Unit>],
-        epochs: f64,
-        observer: &mut dyn Observer,
-    ) -> Result<Tensor> {
-        let State { loader, compute, .. } = *state;
-        let passes = Passes {
-            method: self.method,
-            compute,
-            seed: self.seed,
-            steps: state.at.steps,
-            epochs,
-            drops_attention: self.settings.attention_dropout,
-        };
-        let mut result = loaded.and_then(|update| guarded(|| Ok(passes.run(&update))));
-        // The first failure may be of a loader thread, or of pieces that were cut before the last shrinking.
-        let mut is_first_failure = true;
-        while let Some(OutOfMemory(cause)) = result.as_ref().err().and_then(anyhow::Error::downcast_ref) {
-            state.optimizer.forget_gradients();
-            if !std::mem::take(&mut is_first_failure) {
-                let is_news = !loader.has_shrunk();
-                if !loader.shrink(batches) {
-                    return Err(self.too_large(loader, batches, cause));
-                }
-                if is_news {
-                    observer.ran_out_of_memory();
-                }
-            }
-            result = guarded(|| Ok(passes.run(&loader.load(batches, state.at.history.epochs.len())?)));
-        }
-        result
-    }
-
-    fn too_large(&self, loader: &Loader, batches: &[Vec<Unit>], cause: &str) -> anyhow::Error {
-        let units = batches.iter().flatten();
-        let largest = units.max_by_key(|&&unit| loader.bulk_of(&[unit])).expect("an update has a unit");
-        let steps = loader.steps_of(largest);
-        let remedy = match steps {
-            ..=2 => "a smaller size, such as --pipeline cpu".into(),
-            _ => format!(
-                "--set {}.train.window={}, which learns from so many steps at a time",
-                self.name,
-                steps.div_ceil(2)
-            ),
-        };
-        anyhow!(
-            "out of memory: {steps} steps of {} do not fit on {} by themselves. Start a new run with {remedy} ({cause})",
-            self.train.examples.id(largest.procedure),
-            name_of(self.weights.device()),
-        )
     }
 
     /// Nothing here waits for the device.
@@ -279,7 +238,8 @@ impl Training<'_> {
 
     fn validate(&self, at: &mut Position, observer: &mut dyn Observer) -> Result<()> {
         let on_batch = |more| observer.validating(more, self.validation.examples.count());
-        let mut outcomes = Scoring::new(self.method, self.weights.device()).evaluate(self.validation, on_batch)?;
+        let scoring = Scoring::new(self.method, self.weights.device()).among(self.team);
+        let mut outcomes = scoring.evaluate(self.validation, on_batch)?;
         let gauge = Gauge::set_on(&outcomes);
         outcomes.iter_mut().for_each(|outcome| outcome.prediction.calibration = gauge.calibration);
         let report = EpochReport {
@@ -292,7 +252,7 @@ impl Training<'_> {
             gauge,
         };
         let epoch = at.history.epochs.push_mut(report).epoch;
-        if at.history.best().is_some_and(|best| best.epoch == epoch) {
+        if self.team.seat().leads() && at.history.best().is_some_and(|best| best.epoch == epoch) {
             checkpoint::write_checked(self.best, &self.weights.model())?;
         }
         observer.validated(&at.history.epochs[epoch - 1])
@@ -303,7 +263,9 @@ impl Training<'_> {
     }
 
     fn save(&self, state: &mut State) -> Result<()> {
-        checkpoint::save(self.checkpoint, self.tensors(&state.optimizer), &state.at)?;
+        if self.team.seat().leads() {
+            checkpoint::save(self.checkpoint, self.tensors(&state.optimizer), &state.at)?;
+        }
         state.saved = Instant::now();
         Ok(())
     }

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 
 use super::Survey;
 use super::examples::Footprint;
-use crate::compute::{Device, OutOfMemory, guarded, in_halves, name_of};
+use crate::compute::{Device, OutOfMemory, Seat, Team, guarded, in_halves, name_of};
 use crate::input::{Batch, load_ahead};
 use crate::methods::Method;
 use crate::ordering::{Outcome, Prediction, Shuffle};
@@ -33,11 +33,17 @@ impl Room {
 pub struct Scoring<'a> {
     method: &'a dyn Method,
     device: Device,
+    team: Option<&'a Team>,
 }
 
 impl<'a> Scoring<'a> {
     pub fn new(method: &'a dyn Method, device: Device) -> Self {
-        Self { method, device }
+        Self { method, device, team: None }
+    }
+
+    /// The batches are dealt out to its processes, and each ends with the predictions of all.
+    pub fn among(self, team: &'a Team) -> Self {
+        Self { team: Some(team), ..self }
     }
 
     /// Predicts every procedure under its scoring shuffle. `on_batch` is told how many more are done.
@@ -67,12 +73,14 @@ impl<'a> Scoring<'a> {
             Ok(collator.batch(procedures.iter().map(shown).collect::<Result<_>>()?, device))
         };
         let plan = self.plan(survey);
+        let seat = self.team.map_or(Seat::ALONE, Team::seat);
+        let own: Vec<&Vec<usize>> = seat.dealt(&plan).collect();
         let mut predictions = Vec::new();
         load_ahead(
-            &plan,
+            &own,
             |procedures| load(procedures),
             |loaded| {
-                for (procedures, batch) in plan.iter().zip(loaded) {
+                for ((&procedures, batch), round) in own.iter().zip(loaded).zip(plan.chunks(seat.of)) {
                     let found = match batch.and_then(|batch| guarded(|| self.predict_batch(&batch))) {
                         Err(error) if error.is::<OutOfMemory>() => {
                             in_halves(procedures, &|some| self.predict_batch(&load(some)?))
@@ -80,13 +88,16 @@ impl<'a> Scoring<'a> {
                         found => found,
                     };
                     let found = found.map_err(|error| self.explain(error, survey, procedures))?;
-                    predictions.extend(procedures.iter().zip(found));
-                    on_batch(procedures.len());
+                    predictions.extend(procedures.iter().copied().zip(found));
+                    on_batch(round.iter().map(Vec::len).sum());
                 }
                 anyhow::Ok(())
             },
         )?;
-        predictions.sort_by_key(|(procedure, _)| **procedure);
+        if let Some(team) = self.team.filter(|_| seat != Seat::ALONE) {
+            predictions = with_those_of_the_others(predictions, team)?;
+        }
+        predictions.sort_by_key(|(procedure, _)| *procedure);
         Ok(predictions.into_iter().map(|(_, prediction)| prediction).collect())
     }
 
@@ -124,4 +135,12 @@ impl<'a> Scoring<'a> {
             name_of(self.device),
         )
     }
+}
+
+/// A prediction is stored without its summaries, so these travel beside it.
+fn with_those_of_the_others(own: Vec<(usize, Prediction)>, team: &Team) -> Result<Vec<(usize, Prediction)>> {
+    let sent: Vec<_> =
+        own.into_iter().map(|(procedure, mut found)| (procedure, found.summaries.take(), found)).collect();
+    let all = team.gather(&sent)?.into_iter().flatten();
+    Ok(all.map(|(procedure, summaries, found)| (procedure, Prediction { summaries, ..found })).collect())
 }

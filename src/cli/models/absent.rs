@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use hvo_model::settings::DeviceChoice;
 
-use super::context::Context;
+use super::context::{Context, DevicesFlags};
 use crate::console::note;
 use crate::export::Extractor;
 use crate::import::Timer;
@@ -33,6 +33,10 @@ pub fn timer(_: &Context, _: DeviceChoice, _: Option<&str>, _: Option<&str>) -> 
 }
 
 pub fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
+    command()
+}
+
+pub fn on_devices(_: DevicesFlags, _: &Settings, command: impl FnOnce() -> Result<()>) -> Result<()> {
     command()
 }
 

@@ -62,7 +62,10 @@ impl Args {
                 ["blobs", "cache", "datasets", "runs"].map(|name| format!("--set=folders.{name}={name}").into()),
             );
             let workspace = [OsString::from("--workspace"), root.into()];
-            crate::cli::run_line(own.chain(workspace).chain(arguments.iter().map(OsString::from)), Caller::Demo)
+            crate::cli::run_line::<crate::cli::Full>(
+                own.chain(workspace).chain(arguments.iter().map(OsString::from)),
+                Caller::Demo,
+            )
         };
         let site = DemoSite::serve()?;
         hvo(&["crawl", &site.sitemap(), "--delay", "0"])?;
@@ -84,7 +87,7 @@ impl Args {
 
 /// Writes the longest test procedure as a user would: its steps out of order, each with the path of its clip.
 fn write_shuffled_test_procedure(workspace: &Workspace, path: &Path) -> Result<()> {
-    let dataset = Dataset::open(&Dataset::locate(workspace, Path::new("wikihvo"))?)?;
+    let dataset = Dataset::find(workspace, Path::new("wikihvo"))?;
     let tested = dataset.entries.iter().filter(|entry| entry.record.split == Some(Split::Test));
     let id = &tested.max_by_key(|entry| entry.samples.len()).context("the demo has no test split")?.record.id;
     let procedure = block_on(async {

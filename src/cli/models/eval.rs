@@ -33,7 +33,7 @@ pub struct Args {
     others: Others,
     #[command(flatten)]
     device: DeviceFlag,
-    /// A dataset's name or path [default: the run's own]
+    /// A dataset's name, path or address [default: the run's own]
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
     /// The split to score [default: test]
@@ -127,7 +127,7 @@ impl Args {
             (ensemble.evaluate(|run| run.evaluate_procedures(&procedures, workers(None)))?, file.display().to_string())
         } else {
             let dataset = match &self.dataset {
-                Some(wanted) => Dataset::open(&Dataset::locate(&context.workspace, wanted)?)?,
+                Some(wanted) => Dataset::find(&context.workspace, wanted)?,
                 None => ensemble.first().own_dataset(&context.workspace)?,
             };
             let title = format!("the {split} split of {}", dataset.manifest.name);

@@ -17,8 +17,11 @@ mod transcribe;
 use anyhow::Result;
 
 pub use self::align::timer;
-use super::context::Context;
+use super::context::{Context, DevicesFlags};
+use crate::crew::lead_or_follow;
 pub use crate::features::extractor;
+use crate::run::follow;
+use crate::settings::Settings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -37,7 +40,10 @@ pub enum Command {
 impl Command {
     pub fn run(self, context: Context) -> Result<()> {
         match self {
-            Self::Train(args) => with_libtorch(|| args.run(context)),
+            Self::Train(args) => {
+                let (settings, devices) = (context.settings.clone(), args.devices);
+                with_libtorch(|| on_devices(devices, &settings, || args.run(context)))
+            }
             Self::Eval(args) => with_libtorch(|| args.run(context)),
             Self::Compare(args) => with_libtorch(|| args.run(context)),
             Self::Order(args) => with_libtorch(|| args.run(context)),
@@ -55,4 +61,10 @@ impl Command {
 pub fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
     hvo_model::compute::prepare_process();
     hvo_model::compute::guarded(command)
+}
+
+/// Runs a command whose trainings may have several processes. In all but the leader, it only takes part in those.
+pub fn on_devices(flags: DevicesFlags, settings: &Settings, command: impl FnOnce() -> Result<()>) -> Result<()> {
+    let count = flags.devices.map(usize::from);
+    lead_or_follow(count, flags.device.choice, command, |task, device, team| follow(task, settings, device, team))
 }

@@ -5,7 +5,7 @@ use hvo_model::ordering::{Scores, SubsetScores};
 use serde_json::json;
 
 use super::choice::ModelFlag;
-use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::cli::context::{Context, DevicesFlags, WrongUsage};
 use crate::console::scores::{score_tables, subset_table};
 use crate::infer::{Tested, cross_validate, folder_of_fold};
 use crate::run::{Model, Origin, Request, RunFolder, Summary, default_size, train};
@@ -19,11 +19,12 @@ use crate::workspace::is_name;
   hvo train language-model --model http://localhost:8080
   hvo train pairwise --run quick --max-steps 50
   hvo train berson --pipeline base
+  hvo train pairwise --devices 4
   hvo train pretrain --corpus psgs_w100.tsv.gz
   hvo train vota --init pretrain")]
 pub struct Args {
     model: Model,
-    /// A dataset's name or path [default: the usual one of the kind that the model learns from, wikihvo or pairwise]
+    /// A dataset's name, path or address [default: the usual one of the kind that the model learns from, wikihvo or pairwise]
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
     /// Train the model's first stage, on wiki_dpr's table, text with a paragraph to a line, or any file that `import` reads
@@ -50,7 +51,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).range(1..))]
     max_steps: Option<i64>,
     #[command(flatten)]
-    device: DeviceFlag,
+    pub devices: DevicesFlags,
 }
 
 fn run_name(text: &str) -> Result<String, &'static str> {
@@ -84,7 +85,7 @@ impl Args {
         if !context.layers.names_a_size() {
             let first = if self.folds.is_some() { folder_of_fold(&folder, 0) } else { folder.clone() };
             let runs = [RunFolder::at(&first)].into_iter().chain(init).map(|run| (run, &context.layers));
-            context.default_to(default_size(runs, self.device.choice.is_gpu())?)?;
+            context.default_to(default_size(runs, self.devices.device.choice.is_gpu())?)?;
         }
         let request = Request {
             folder: &folder,
@@ -94,7 +95,7 @@ impl Args {
             origin: self.corpus.map(Origin::Corpus).or(self.dataset.map(Origin::Dataset)),
             init: self.init.as_deref(),
             fold: None,
-            device: self.device.choice,
+            device: self.devices.device.choice,
         };
         if let Some(folds) = self.folds {
             return show_folds(&context, name, &cross_validate(&context.workspace, &request, folds.into())?);

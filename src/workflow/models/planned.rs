@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use hvo_model::methods::MethodSettings;
 
+use crate::dataset::Place;
 use crate::dataset::stats::Stats;
-use crate::dataset::{Dataset, Manifest};
 use crate::run::{Model, Origin, RunFolder};
 use crate::settings::{Extent, Layers, RunSettings, Settings};
 use crate::workflow::Project;
@@ -102,8 +102,7 @@ impl Planned {
 
     /// Of its dataset, if that is built.
     fn stats(&self, project: &Project) -> Option<Stats> {
-        let folder = Dataset::locate(&project.workspace, self.dataset()?).ok()?;
-        Some(Manifest::read(&folder).ok()?.stats)
+        Some(Place::find(&project.workspace, self.dataset()?).ok()?.manifest().ok()?.stats)
     }
 
     fn forecast<'a>(&self, outlook: &'a Outlook) -> Option<&'a Forecast> {

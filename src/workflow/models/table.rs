@@ -9,7 +9,7 @@ use hvo_model::settings::DeviceChoice;
 
 use super::Planned;
 use crate::compare::{Entrant, Format, Judge, Published, Table};
-use crate::dataset::Dataset;
+use crate::dataset::Place;
 use crate::run::RunFolder;
 use crate::settings::{TableSettings, ensure_combinable};
 use crate::workflow::Project;
@@ -47,7 +47,7 @@ impl Tabulate {
         if let Some(dataset) = &table.dataset
             && !settings.datasets.contains_key(&*dataset.to_string_lossy())
         {
-            Dataset::locate(workspace, dataset)?;
+            Place::find(workspace, dataset)?;
         }
         Published::beside(table)?;
         let entrants = table.rows.iter().map(|row| Entrant::of_row(row, settings)).collect();

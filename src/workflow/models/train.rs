@@ -12,7 +12,7 @@ use super::Planned;
 use crate::build::SampledShare;
 use crate::console::note;
 use crate::console::scores::score_tables;
-use crate::dataset::{Dataset, Manifest};
+use crate::dataset::{Manifest, Place};
 use crate::features::Features;
 use crate::hub::{self, Modality};
 use crate::infer::Assessor;
@@ -199,7 +199,7 @@ impl Stage for Score {
         // Pre-training on a corpus is scored only where the workspace has the usual dataset.
         let has_dataset = !model.is_pretraining
             || outlook.is_due(&Product::Datasets)
-            || Dataset::locate(&project.workspace, model.default_dataset()).is_ok();
+            || Place::find(&project.workspace, model.default_dataset()).is_ok();
         if !has_dataset || self.run.is_left_out(project, outlook) {
             return Ok(false);
         }

@@ -1,5 +1,6 @@
 //! A job's batch script.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -30,10 +31,21 @@ fn quoted(path: &Path) -> Result<String> {
     Ok(shlex::try_quote(text)?.into_owned())
 }
 
+/// Whether it has several processes, which srun starts.
+fn is_spread(job: &Job, slurm: &SlurmSettings) -> bool {
+    matches!(job.work, Work::Train(_)) && (slurm.nodes.get() > 1 || slurm.devices.get() > 1)
+}
+
 /// For sbatch.
 pub fn flags(job: &Job, slurm: &SlurmSettings) -> Vec<String> {
     let name = job.work.name();
-    let gpus = if job.work.runs_a_model() { slurm.gpus } else { 0 };
+    let is_spread = is_spread(job, slurm);
+    let gpus = match slurm.gpus {
+        _ if !job.work.runs_a_model() => 0,
+        1.. if is_spread => slurm.gpus.max(slurm.devices.get()),
+        gpus => gpus,
+    };
+    let if_spread = |count: NonZeroUsize| if is_spread { count.to_string() } else { String::new() };
     let partition = if gpus > 0 && !slurm.gpu_partition.is_empty() { &slurm.gpu_partition } else { &slurm.partition };
     let flags = [
         ("job-name", format!("hvo-{name}")),
@@ -44,6 +56,8 @@ pub fn flags(job: &Job, slurm: &SlurmSettings) -> Vec<String> {
         ("account", slurm.account.clone()),
         ("time", slurm.time.clone()),
         ("mem", slurm.memory.clone()),
+        ("nodes", if_spread(slurm.nodes)),
+        ("ntasks-per-node", if_spread(slurm.devices)),
         ("cpus-per-task", slurm.cpus.to_string()),
         ("gres", if gpus > 0 { format!("gpu:{gpus}") } else { String::new() }),
         ("signal", format!("B:USR1@{WARNING_SECONDS}")),
@@ -71,15 +85,24 @@ pub fn script(job: &Job, launch: &Launch) -> Result<String> {
     let SlurmSettings { cpus, requeues, .. } = slurm;
     let task = if job.work.is_array() { r#" --task "$SLURM_ARRAY_TASK_ID""# } else { "" };
     let device = if job.work.runs_a_model() { format!(" --device {}", launch.device) } else { String::new() };
+    // srun would answer a signal by killing the processes. It gives the highest of their statuses, and kills any that
+    // outlasts another by a minute, as a hung one does.
+    let (launcher, stop) = match is_spread(job, slurm) {
+        true => (
+            format!("srun --cpus-per-task={cpus} --kill-on-bad-exit=0 --wait=60 "),
+            r#"scancel --signal=TERM "$SLURM_JOB_ID""#,
+        ),
+        false => (String::new(), r#"kill -TERM "$hvo""#),
+    };
     Ok(format!(
         r#"#!/bin/bash
 {header}{after}
 export OMP_NUM_THREADS={cpus} HF_HUB_OFFLINE=1{model_cache}
 {setup}cd {folder} || exit
 # Near the time limit, hvo is asked to save and stop. A job that is cancelled stays so.
-trap 'is_late=1; kill -TERM "$hvo"' USR1
+trap 'is_late=1; {stop}' USR1
 trap 'is_cancelled=1' TERM
-{program} --workspace {workspace} job {name}{task}{device} &
+{launcher}{program} --workspace {workspace} job {name}{task}{device} &
 hvo=$!
 # A signal ends `wait` early.
 while kill -0 "$hvo" 2>/dev/null; do wait "$hvo"; done

@@ -3,6 +3,8 @@
 //! Like tch's own, these calls panic when libtorch fails, which [`guarded`](super::guarded) makes an error.
 #![allow(unsafe_code)]
 
+pub mod c10d;
+
 use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
 use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
@@ -19,11 +21,14 @@ use torch_sys::C_tensor;
 struct Failure(*const c_char);
 
 impl Failure {
+    fn message(self) -> Option<String> {
+        // SAFETY: the shim's message ends with a zero, and stays valid until this thread calls the shim again.
+        (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_string_lossy().into_owned())
+    }
+
     fn raise(self) {
-        if !self.0.is_null() {
-            // SAFETY: the shim's message ends with a zero, and stays valid until this thread calls the shim again.
-            let message = unsafe { CStr::from_ptr(self.0) };
-            panic!("{:?}", TchError::Torch(message.to_string_lossy().into_owned()));
+        if let Some(message) = self.message() {
+            panic!("{:?}", TchError::Torch(message));
         }
     }
 }
@@ -123,6 +128,10 @@ pub fn map_floats(source: &Tensor, shape: &[i64], fill: impl FnOnce(&[f32], &mut
 /// A scalar on the weights' device: the norm of all their gradients together.
 pub fn gradient_norm<'a>(weights: impl IntoIterator<Item = &'a Tensor>) -> Tensor {
     made_by(|norm| hvo_gradient_norm(Borrowed::new(weights).list(), norm))
+}
+
+pub fn has_gradient(weight: &Tensor) -> bool {
+    weight.grad().defined()
 }
 
 pub fn forget_gradients<'a>(weights: impl IntoIterator<Item = &'a Tensor>) {

@@ -7,48 +7,14 @@
 #include <climits>
 #include <cstdlib>
 #include <cstring>
-#include <string>
-#include <vector>
 
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
-using at::Tensor;
+#include "shim.h"
 
 namespace {
-
-// Null, or libtorch's message, which lasts until this thread's next failure.
-using Failure = const char *;
-
-template <typename Work> Failure attempt(Work work) noexcept {
-    static thread_local std::string message;
-    try {
-        at::NoGradGuard no_grad;
-        work();
-        return nullptr;
-    } catch (const std::exception &error) {
-        return (message = error.what()).c_str();
-    }
-}
-
-struct Tensors {
-    const Tensor *const *items;
-    size_t count;
-
-    std::vector<Tensor> list() const {
-        std::vector<Tensor> list;
-        for (size_t at = 0; at < count; at++) list.push_back(*items[at]);
-        return list;
-    }
-};
-
-// tch's numbering.
-c10::Device device_of(int number) {
-    if (number == -1) return at::kCPU;
-    if (number == -2) return at::kMPS;
-    return {at::kCUDA, static_cast<c10::DeviceIndex>(number)};
-}
 
 #ifdef __APPLE__
 // Apple's GPUs share the host's memory. libtorch cannot pin for them, and a queued copy may read a source that is freed.

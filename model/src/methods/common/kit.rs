@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::{Method, Server};
 use crate::encoders::TextEncoder;
-use crate::methods::MethodSettings;
+use crate::methods::{BUILDS, Entry, MethodSettings};
 use crate::parts::FeatureShape;
 use crate::settings::PairScope;
 use crate::weights::{Part, Role, Scope};
@@ -36,7 +36,11 @@ impl MethodSettings {
     /// `pairs` says which pairs the dataset holds.
     pub fn build(&self, scope: &Scope, encoders: Encoders, pairs: PairScope) -> Result<Box<dyn Method>> {
         let max_tokens = self.inputs().max_tokens.dim();
-        self.own.build(&Kit { scope, encoders, pairs, beam: self.beam(), max_tokens, name: self.entry.name })
+        let number = Entry::all().position(|entry| entry == self.entry).expect("every entry is in the registry");
+        BUILDS[number](
+            self.table().clone(),
+            &Kit { scope, encoders, pairs, beam: self.beam(), max_tokens, name: self.entry.name },
+        )
     }
 }
 

@@ -22,9 +22,8 @@ pub trait Method {
         true
     }
 
-    /// For a loss in which the procedures of a batch meet: what the others need of these, with a row for each step.
-    /// When a batch is learned in pieces, each piece's [`Pass::whole`] has the previews of all.
-    fn preview(&self, _piece: &Batch, _pass: &Pass) -> Option<Tensor> {
+    /// Given if the procedures of a batch meet in its loss, so that a batch that is cut needs previews.
+    fn previewer(&self) -> Option<&dyn Previewer> {
         None
     }
 
@@ -64,4 +63,16 @@ pub trait Method {
     fn fits(&self, _tokens: &[usize]) -> bool {
         true
     }
+}
+
+/// What lets a batch be learned in pieces, or by several processes, though its procedures meet in the loss.
+pub trait Previewer {
+    /// Of a row of [`Self::preview`].
+    fn width(&self) -> i64;
+
+    /// What the other pieces need of this one, with a row for each step. Each piece's [`Pass::whole`] has those of all.
+    fn preview(&self, piece: &Batch, pass: &Pass) -> Tensor;
+
+    /// Is given the previews of a whole batch, once in each attempt at an update.
+    fn remember(&self, previews: &Tensor);
 }

@@ -8,6 +8,6 @@ mod server;
 
 pub use self::groups::{ContextSettings, PointerSettings, RegionSettings};
 pub use self::kit::{Encoders, Kit};
-pub use self::method::Method;
+pub use self::method::{Method, Previewer};
 pub use self::server::{Part, Server};
 pub(super) use super::registry::{Design, Entry, Rank, StepForm, Values};

@@ -105,10 +105,12 @@ impl PictureEncoder {
         let steps = pictures.packing.count();
         let maps = match &self.tuned {
             Some((resnet, normalization)) => {
+                let draws = pass.draws(&pictures.packing).filter(|_| self.augment);
                 let pictures = as_pictures(&pictures.rows, UNCROPPED_SIDE);
-                let views = match pass.rng().filter(|_| self.augment) {
-                    Some(mut rng) => {
-                        let crops: Vec<_> = pictures.split(1, 0).iter().map(|one| random_crop(one, &mut rng)).collect();
+                let views = match draws {
+                    Some(draws) => {
+                        let each = pictures.split(1, 0).into_iter().zip(draws);
+                        let crops: Vec<_> = each.map(|(picture, mut rng)| random_crop(&picture, &mut rng)).collect();
                         Tensor::cat(&crops, 0)
                     }
                     None => pictures.internal_upsample_bilinear2d_aa([i64::from(PAIRWISE_SIDE); 2], false, None, None),
@@ -120,6 +122,7 @@ impl PictureEncoder {
         let cells =
             maps.conv2d(&self.kernel, Some(&self.bias), [1, 1], [1, 1], [1, 1], 1).flatten(2, 3).transpose(1, 2);
         Packed::new((cells + &self.cells).flatten(0, 1), vec![(self.grid * self.grid) as usize; steps])
+            .named(pictures.names())
     }
 }
 

@@ -5,7 +5,7 @@ use tch::Tensor;
 
 use super::settings::{HeadSettings, PairHead};
 use crate::compute::indices;
-use crate::input::{Packed, Pairs};
+use crate::input::{Name, Packed, Pairs};
 use crate::layers::{Activation, BlockNames, BlockShape, Encoder, LayerNorm, Linear, NormPlace, Pass, embedding_table};
 use crate::weights::{Init, Scope};
 
@@ -97,7 +97,9 @@ impl Interaction {
             segments.extend(std::iter::repeat_n(0, 1 + first.len()).chain(std::iter::repeat_n(1, second.len())));
             sequences.push([vec![CLS], first, second].concat());
         }
-        let x = Packed::gather(&Tensor::cat(&parts, 0), sequences);
+        let name_of = |event: usize| Name::of(events.iter().map(|modality| modality.packing.names()[event]));
+        let names = pairs.members.iter().map(|&(a, b)| Name::of([name_of(a), name_of(b)]));
+        let x = Packed::gather(&Tensor::cat(&parts, 0), sequences).named(names);
         let segments = indices(segments, x.rows.device());
         let x = x.with_rows(&x.rows * self.gains.index_select(0, &segments) + self.segments.index_select(0, &segments));
         self.norm.forward(&self.layers.forward(x, pass).firsts())

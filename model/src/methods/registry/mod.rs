@@ -39,6 +39,9 @@ pub struct Entry {
     pub files: &'static [&'static str],
     pub(super) values: fn(Size) -> Table,
     pub(super) parse: fn(Table) -> Result<Parsed, toml::de::Error>,
+    /// `None` in the registry, which keeps these apart: a program that only reads settings then links no libtorch.
+    #[cfg(feature = "train")]
+    pub(super) build: Option<Build>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,9 +97,16 @@ pub(super) trait Design: Send + Sync {
         Gauge::default()
     }
 
+    /// It is reached through [`Entry::build`] alone.
     #[cfg(feature = "train")]
-    fn build(&self, kit: &super::common::Kit) -> Result<Box<dyn super::Method>>;
+    fn build(&self, kit: &super::common::Kit) -> Result<Box<dyn super::Method>>
+    where
+        Self: Sized;
 }
+
+/// Builds a method from its table of settings.
+#[cfg(feature = "train")]
+pub(super) type Build = fn(Table, &super::common::Kit) -> Result<Box<dyn super::Method>>;
 
 /// A method's whole table of settings. What is `None` here is no setting of that method.
 #[derive(Serialize, Deserialize)]
@@ -146,6 +156,8 @@ impl Entry {
                 let Values { inputs, beam, train, own } = values;
                 Ok(Parsed { values: Values { inputs, beam, train, own: Arc::new(own) }, table })
             },
+            #[cfg(feature = "train")]
+            build: Some(|table, kit| table.try_into::<Values<Own>>()?.own.build(kit)),
         }
     }
 

@@ -63,11 +63,20 @@ impl Alignment {
         })
     }
 
-    /// `[steps, 2, width]`: what the momentum towers make of each step's video and of its text.
+    pub fn width_of_keys(&self) -> i64 {
+        2 * self.queues[0].size()[1]
+    }
+
+    /// `[steps, 2 * width]`: what the momentum towers make of each step's video, and then of its text.
     pub fn keys(&self, frames: &Packed, tokens: &Packed) -> Tensor {
         let _guard = tch::no_grad_guard();
         let states = self.momentum_towers.forward(frames, tokens, &Pass::eval());
-        Tensor::stack(&self.momentum_towers.summaries(&states), 1)
+        Tensor::cat(&self.momentum_towers.summaries(&states), 1)
+    }
+
+    /// The keys of a whole batch.
+    pub fn remember(&self, keys: &Tensor) {
+        self.pending.borrow_mut().push(by_modality(keys));
     }
 
     /// `summaries` is what the learned towers made of `frames` and `tokens`: video, then text.
@@ -77,6 +86,10 @@ impl Alignment {
             Some(whole) => (whole.previews.shallow_clone(), whole.first_step, whole.share),
             None => (self.keys(frames, tokens), 0, 1.0),
         };
+        if pass.whole.is_none() {
+            self.remember(&batch_keys);
+        }
+        let batch_keys = by_modality(&batch_keys);
         let own_keys = batch_keys.narrow(0, first_step, frames.packing.count() as i64);
         // [steps, steps of the batch + queue]: a step's positive is its own key in the other modality.
         let similarities = |queries: &Tensor, to: usize| {
@@ -96,7 +109,6 @@ impl Alignment {
             hard * (1.0 - softness) + soft * softness
         };
         let summed = direction(0, 1) + direction(1, 0);
-        self.pending.borrow_mut().push(own_keys);
         summed / (2.0 * share * batch_keys.size()[0] as f64)
     }
 
@@ -119,6 +131,11 @@ impl Alignment {
         }
         self.oldest.shallow_clone().copy_(&(&self.oldest + count).remainder(entries));
     }
+}
+
+/// `[steps, 2, width]`
+fn by_modality(keys: &Tensor) -> Tensor {
+    keys.unflatten(1, [2, -1])
 }
 
 pub fn unit_rows(x: &Tensor) -> Tensor {

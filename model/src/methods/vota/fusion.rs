@@ -42,7 +42,7 @@ impl StepEncoder {
 
     pub fn forward(&self, steps: &Packed, pass: &Pass) -> Packed {
         let x = match &self.projection {
-            Some(projection) => pass.dropout(projection.forward(&steps.rows), self.dropout),
+            Some(projection) => pass.dropout(projection.forward(&steps.rows), &steps.packing, self.dropout),
             None => steps.rows.shallow_clone(),
         };
         let x = steps.with_rows(x).prepend(&self.class_token);
@@ -103,6 +103,6 @@ impl CrossAttention {
         let queries = text.with_rows(self.query.forward(&text.rows));
         let keys = video.with_rows(self.key.forward(&video.rows));
         let seen = attend(&queries, &keys, &self.value.forward(&video.rows), Heads::ONE, pass);
-        text.with_rows(self.norm.forward(&(&text.rows + pass.dropout(seen, self.dropout))))
+        text.with_rows(self.norm.forward(&(&text.rows + pass.dropout(seen, &text.packing, self.dropout))))
     }
 }

@@ -11,7 +11,7 @@ use tch::Tensor;
 use self::alignment::{Alignment, unit_rows};
 use self::fusion::{Fuser, StepEncoder};
 use self::settings::{Settings, Visual};
-use super::common::{Entry, Kit, Method, Rank};
+use super::common::{Entry, Kit, Method, Previewer, Rank};
 use crate::compute::read_f32;
 use crate::encoders::TextEncoder;
 use crate::input::{Batch, Choosing, Collator, Lesson, Packed};
@@ -150,6 +150,10 @@ impl Vota {
         if let Encoding::Both { alignment, .. } = &self.encoding { alignment.as_ref() } else { None }
     }
 
+    fn aligned(&self) -> (&Alignment, &TextEncoder) {
+        self.alignment().zip(self.paragraph()).expect("only a model with alignment offers previews")
+    }
+
     fn encode(&self, batch: &Batch, pass: &Pass) -> Encoded {
         let pooled = |states: &Packed| batch.steps.of(self.pooling.forward(states));
         let alone =
@@ -174,6 +178,22 @@ impl Vota {
     }
 }
 
+/// A preview is a step's keys.
+impl Previewer for Vota {
+    fn width(&self) -> i64 {
+        self.aligned().0.width_of_keys()
+    }
+
+    fn preview(&self, piece: &Batch, pass: &Pass) -> Tensor {
+        let (alignment, paragraph) = self.aligned();
+        alignment.keys(piece.media(), &paragraph.encode(piece.text(), pass))
+    }
+
+    fn remember(&self, previews: &Tensor) {
+        self.aligned().0.remember(previews);
+    }
+}
+
 impl Method for Vota {
     fn collator(&self) -> Collator {
         Collator {
@@ -194,9 +214,8 @@ impl Method for Vota {
         }
     }
 
-    fn preview(&self, piece: &Batch, pass: &Pass) -> Option<Tensor> {
-        let (alignment, paragraph) = self.alignment().zip(self.paragraph())?;
-        Some(alignment.keys(piece.media(), &paragraph.encode(piece.text(), pass)))
+    fn previewer(&self) -> Option<&dyn Previewer> {
+        self.alignment().map(|_| self as &dyn Previewer)
     }
 
     fn before_update(&self) {

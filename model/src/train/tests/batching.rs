@@ -1,9 +1,10 @@
 //! What shares a batch changes neither a prediction nor a gradient.
 
 use super::*;
+use crate::train::gradients::Passes;
 use crate::weights::Role;
 
-/// Every method, and the variants of the papers' two that take other paths. None has dropout.
+/// Every method, and the variants of the papers' two that take other paths.
 fn all_methods() -> Vec<MethodSettings> {
     let variants = [
         released(1),
@@ -12,7 +13,7 @@ fn all_methods() -> Vec<MethodSettings> {
         pairwise("concat", 1),
         pairwise("next-sentence", 1),
     ];
-    Entry::all().map(|entry| tiny(entry.name, 1)).chain(variants).map(|settings| settings.and(STILL)).collect()
+    Entry::all().map(|entry| tiny(entry.name, 1)).chain(variants).collect()
 }
 
 #[test]
@@ -61,13 +62,14 @@ fn every_method_finds_the_same_loss_and_gradient_in_pieces() {
             let passes = Passes {
                 method: training.method,
                 compute: Compute::CPU,
+                seat: Seat::ALONE,
                 seed: 1,
                 steps: 0,
                 epochs: 0.5,
-                drops_attention: false,
+                drops_attention: true,
             };
             let loss_and_gradient = || {
-                let loss = passes.run(&loader.load(&batches, 0).unwrap());
+                let loss = passes.run(&loader.load(&batches, 0).unwrap(), None);
                 let learned = training.weights.select(|role| matches!(role, Role::Learned(_)));
                 let gradients = learned.iter().map(|(_, weight)| weight.grad()).filter(Tensor::defined);
                 let gradient = Tensor::cat(&gradients.map(|one| one.reshape(-1)).collect::<Vec<_>>(), 0);
@@ -81,7 +83,42 @@ fn every_method_finds_the_same_loss_and_gradient_in_pieces() {
                     assert!(error < 1e-4, "{error}: {settings:?}");
                 }
             }
-            assert_eq!(loader.load(&batches, 0).unwrap().iter().flatten().count(), 7);
+            assert_eq!(loader.load(&batches, 0).unwrap().iter().flat_map(|share| &share.pieces).count(), 7);
         });
+    }
+}
+
+/// Threads stand for the processes, and speak through Gloo as those do. Some batches leave one without a share.
+#[test]
+fn every_method_has_the_same_history_and_weights_in_a_team_of_three() {
+    const SHORT: &str = "train.epochs = 2\ntrain.batch = 4\ntrain.accumulate = 1";
+    for settings in all_methods() {
+        let examples = Noise::new(&settings, 9, 1);
+        let mut lab = Lab::new(settings.and(SHORT));
+        lab.validation = Noise::new(&lab.settings, 30, 2);
+        let train = |team: &Team| {
+            tch::set_num_threads(1);
+            lab.with_training(&examples, |training| {
+                let Ok(Ending::Finished(history)) = Training { team, ..training }.run(&mut StopAfter(usize::MAX))
+                else {
+                    panic!("{:?} has not finished", lab.settings)
+                };
+                let weights = training.weights.select(|_| true).into_iter().map(|(_, one)| one.detach().view(-1));
+                (history.epochs, Tensor::cat(&weights.chain([Tensor::from_slice(&[1f32])]).collect::<Vec<_>>(), 0))
+            })
+        };
+        let (expected, expected_weights) = train(&Team::alone());
+        std::fs::remove_file(lab.folder.path().join("checkpoint.safetensors")).ok();
+        let ends = in_a_team(3, train);
+        for (epochs, weights) in &ends {
+            assert!(weights.equal(&ends[0].1), "the processes have drifted apart: {:?}", lab.settings);
+            let distance = ((weights - &expected_weights).norm() / expected_weights.norm()).double_value(&[]);
+            assert!(distance < 1e-3, "{distance}: {:?}", lab.settings);
+            for (found, expected) in epochs.iter().zip(&expected) {
+                let [found_loss, loss] = [found, expected].map(|epoch| epoch.loss.unwrap_or(0.0));
+                assert!((found_loss - loss).abs() < 1e-4, "{found_loss} and {loss}: {:?}", lab.settings);
+                assert_eq!((found.steps, found.validation.all.n), (expected.steps, 30));
+            }
+        }
     }
 }

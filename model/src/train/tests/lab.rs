@@ -24,10 +24,10 @@ impl Noise {
             let tokens: Vec<u32> = (0..2 + rng.below(4)).map(|_| 4 + rng.below(vocabulary) as u32).collect();
             Step {
                 plain: Plain { text: tokens.iter().map(u32::to_string).collect(), ..Plain::default() },
-                title: Vec::new(),
                 tokens,
                 features: (0..features).map(|_| rng.normal() as f32).collect(),
                 pixels: (0..pixels).map(|_| rng.below(256) as u8).collect(),
+                ..Step::default()
             }
         };
         Self((0..procedures).map(|id| (format!("{seed}-{id}"), (0..2 + id % 4).map(&mut step).collect())).collect())
@@ -112,6 +112,7 @@ impl Lab {
             name: "method",
             method,
             weights: &weights,
+            team: &Team::alone(),
             settings: self.settings.train(),
             seed: self.seed,
             train: &survey(method, train),

@@ -52,7 +52,7 @@ fn tau(lab: &Lab, examples: &Noise) -> f64 {
 fn assert_generalises(entry: &Entry) {
     let batch = if counts_pairs(entry) { 32 } else { 8 };
     // A BART with random weights has first to learn to copy from its input.
-    let epochs = if entry.name == "re-bart" { 120 } else { 40 };
+    let epochs = if entry.name == "re-bart" { 200 } else { 40 };
     let settings = tiny(entry.name, epochs).and(&format!("beam = 2; train.batch = {batch}"));
     for seed in 1..=SEEDS {
         let [taught, validation, unseen] =

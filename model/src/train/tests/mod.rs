@@ -12,7 +12,7 @@ mod trainer;
 use self::lab::*;
 pub use self::tiny::*;
 use super::*;
-use crate::compute::Device;
+use crate::compute::{Device, in_a_team};
 use crate::input::{Example, Step};
 use crate::methods::{Encoders, Entry, MethodSettings, Rank};
 use crate::ordering::{Order, Outcome, Prediction};

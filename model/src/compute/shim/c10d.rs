@@ -1,0 +1,211 @@
+//! Safe calls for c10d.cpp. A failure here is another process's, so these return it where the other calls panic.
+
+use std::ffi::{c_int, c_void};
+use std::net::TcpListener;
+use std::os::fd::IntoRawFd;
+use std::time::Duration;
+
+use anyhow::Result;
+use tch::{Device, Tensor};
+use torch_sys::C_tensor;
+
+use super::{Borrowed, Failure, Tensors, number_of};
+use crate::compute::{Joining, Lost};
+
+/// Is called with each run of bytes that a function gives, and with the list that the function was given for them.
+type Collect = extern "C" fn(&mut Vec<Vec<u8>>, Bytes);
+
+#[repr(C)]
+struct Bytes {
+    start: *const u8,
+    length: usize,
+}
+
+impl Bytes {
+    /// The caller keeps `bytes` alive for the call.
+    fn of(bytes: impl AsRef<[u8]> + Copy) -> Self {
+        Self { start: bytes.as_ref().as_ptr(), length: bytes.as_ref().len() }
+    }
+}
+
+extern "C" fn collect(list: &mut Vec<Vec<u8>>, bytes: Bytes) {
+    // SAFETY: the shim passes the bytes of a buffer that it holds, and CBOR is never empty.
+    list.push(unsafe { std::slice::from_raw_parts(bytes.start, bytes.length) }.to_vec());
+}
+
+#[repr(C)]
+struct Membership {
+    name: Bytes,
+    rank: c_int,
+    size: c_int,
+    device: c_int,
+    is_on_one_machine: bool,
+    patience_in_ms: i64,
+    /// `hvo_nccl_backend` of nccl.cpp, or null for a CPU.
+    nccl_backend: *const c_void,
+}
+
+// No exception leaves these functions, and none keeps a pointer that it is given.
+#[expect(improper_ctypes, reason = "C++ only hands the list back")]
+unsafe extern "C" {
+    fn hvo_store_open(
+        host: Bytes,
+        port: u16,
+        listener: c_int,
+        size: c_int,
+        ms: i64,
+        store: &mut *mut c_void,
+    ) -> Failure;
+    fn hvo_store_close(store: *mut c_void);
+    fn hvo_store_set(store: *mut c_void, key: Bytes, value: Bytes) -> Failure;
+    fn hvo_store_get(store: *mut c_void, key: Bytes, collect: Collect, list: &mut Vec<Vec<u8>>) -> Failure;
+    fn hvo_group_join(store: *mut c_void, membership: &Membership, group: &mut *mut c_void) -> Failure;
+    fn hvo_group_leave(group: *mut c_void);
+    fn hvo_group_gather(group: *mut c_void, own: Bytes, collect: Collect, list: &mut Vec<Vec<u8>>) -> Failure;
+    fn hvo_group_add_up(group: *mut c_void, own: *const C_tensor) -> Failure;
+    fn hvo_group_add_up_gradients(
+        group: *mut c_void,
+        weights: Tensors,
+        loss: *const C_tensor,
+        sum: &mut *mut C_tensor,
+    ) -> Failure;
+}
+
+impl Failure {
+    /// Only the first sentence is kept, without the place in Gloo's source.
+    fn or_lost(self) -> Result<(), Lost> {
+        let Some(message) = self.message() else { return Ok(()) };
+        let words =
+            message.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(&*message, |(_, words)| words);
+        let sentence = words.lines().flat_map(|line| line.split(". ")).next();
+        Err(Lost(sentence.unwrap_or_default().into()))
+    }
+}
+
+/// Owns a reference to a `c10d::TCPStore`.
+pub struct Store(*mut c_void);
+
+// SAFETY: a `TCPStore` takes a lock for each of its operations.
+unsafe impl Send for Store {}
+
+impl Store {
+    pub fn host(listener: TcpListener, processes: usize, patience: Duration) -> Result<Self> {
+        let port = listener.local_addr()?.port();
+        Ok(Self::open("127.0.0.1", port, listener.into_raw_fd(), processes, patience)?)
+    }
+
+    pub fn visit(host: &str, port: u16, patience: Duration) -> Result<Self, Lost> {
+        Self::open(host, port, -1, 0, patience)
+    }
+
+    fn open(host: &str, port: u16, listener: c_int, processes: usize, patience: Duration) -> Result<Self, Lost> {
+        let mut store = std::ptr::null_mut();
+        // SAFETY: `host` outlives the call. The listener, if any, has no other owner.
+        unsafe {
+            hvo_store_open(Bytes::of(host), port, listener, processes as c_int, milliseconds(patience), &mut store)
+        }
+        .or_lost()?;
+        Ok(Self(store))
+    }
+
+    pub fn set(&self, key: &str, value: &[u8]) -> Result<(), Lost> {
+        // SAFETY: the store is open, and both runs of bytes outlive the call.
+        unsafe { hvo_store_set(self.0, Bytes::of(key), Bytes::of(value)) }.or_lost()
+    }
+
+    /// It does not wait for the key.
+    pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>, Lost> {
+        let mut values = Vec::new();
+        // SAFETY: the store is open, and `key` outlives the call.
+        unsafe { hvo_store_get(self.0, Bytes::of(key), collect, &mut values) }.or_lost()?;
+        Ok(values.pop())
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        // SAFETY: it is open, and is not used again. A group has a reference of its own.
+        unsafe { hvo_store_close(self.0) }
+    }
+}
+
+/// Owns the c10d backends of one team.
+pub struct Group(*mut c_void);
+
+impl Group {
+    pub fn join(store: &Store, joining: &Joining) -> Result<Self> {
+        let membership = Membership {
+            name: Bytes::of(joining.name),
+            rank: joining.seat.number as c_int,
+            size: joining.seat.of as c_int,
+            device: number_of(joining.device),
+            is_on_one_machine: joining.is_on_one_machine,
+            patience_in_ms: milliseconds(joining.patience),
+            nccl_backend: if joining.device == Device::Cpu { std::ptr::null() } else { nccl_backend()? },
+        };
+        let mut group = std::ptr::null_mut();
+        // SAFETY: the store is open, the name outlives the call, and the function is nccl.cpp's, which stays loaded.
+        unsafe { hvo_group_join(store.0, &membership, &mut group) }.or_lost()?;
+        Ok(Self(group))
+    }
+
+    pub fn gather(&self, own: &[u8]) -> Result<Vec<Vec<u8>>, Lost> {
+        let mut all = Vec::new();
+        // SAFETY: the group is joined, and `own` outlives the call.
+        unsafe { hvo_group_gather(self.0, Bytes::of(own), collect, &mut all) }.or_lost()?;
+        Ok(all)
+    }
+
+    pub fn add_up(&self, own: &Tensor) -> Result<(), Lost> {
+        // SAFETY: the group is joined, and the tensor is borrowed for the call.
+        unsafe { hvo_group_add_up(self.0, own.as_ptr()) }.or_lost()
+    }
+
+    pub fn add_up_gradients<'a>(
+        &self,
+        weights: impl Iterator<Item = &'a Tensor>,
+        loss: &Tensor,
+    ) -> Result<Tensor, Lost> {
+        let mut sum = std::ptr::null_mut();
+        // SAFETY: the group is joined, and the tensors are borrowed for the call. If that succeeds, `sum` is a new
+        // `at::Tensor` without another owner.
+        unsafe {
+            hvo_group_add_up_gradients(self.0, Borrowed::new(weights).list(), loss.as_ptr(), &mut sum).or_lost()?;
+            Ok(Tensor::from_ptr(sum))
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // SAFETY: it is joined, and is not used again.
+        unsafe { hvo_group_leave(self.0) }
+    }
+}
+
+fn milliseconds(time: Duration) -> i64 {
+    time.as_millis().min(i32::MAX as u128) as i64
+}
+
+/// nccl.cpp needs libtorch's CUDA library, which is loaded only for a GPU. So build.rs makes a library of it, which this
+/// program carries within it.
+pub fn nccl_backend() -> Result<*const c_void> {
+    cfg_select! {
+        has_nccl => {
+            use std::io::Write;
+            use std::os::fd::AsRawFd;
+
+            let mut file = std::fs::File::from(rustix::fs::memfd_create("hvo-nccl", rustix::fs::MemfdFlags::CLOEXEC)?);
+            file.write_all(include_bytes!(concat!(env!("OUT_DIR"), "/nccl.so")))?;
+            // SAFETY: the library has no initializer that does anything, and is never unloaded.
+            unsafe {
+                let library = Box::leak(Box::new(libloading::Library::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?));
+                Ok(*library.get::<*const c_void>(b"hvo_nccl_backend")?)
+            }
+        }
+        _ => anyhow::bail!(
+            "this hvo was built without NCCL's or CUDA's headers, and so uses one GPU at a time. Build it with the \
+             PyTorch that `make build` installs"
+        ),
+    }
+}

@@ -1,0 +1,135 @@
+//! What a launcher's variables say of this process: torchrun's, which hvo also sets for its own, or those of Slurm's srun.
+
+use std::net::ToSocketAddrs;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use hvo_model::compute::Seat;
+use regex::Regex;
+
+pub const LOOPBACK: &str = "127.0.0.1";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    pub seat: Seat,
+    /// Its GPU, counted from that of `--device`.
+    pub local_number: usize,
+    /// Where the leader is.
+    pub host: String,
+    pub port: u16,
+    pub is_on_one_machine: bool,
+    /// Given if torchrun serves the board itself: how often it has restarted the processes.
+    pub restarts_under_agent: Option<String>,
+}
+
+/// Gives a variable's value.
+pub struct Variables<'a>(pub &'a dyn Fn(&str) -> Option<String>);
+
+impl Variables<'_> {
+    fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let parse =
+            |text: String| text.parse().ok().with_context(|| format!("{name} is {text:?}, which is no such number"));
+        self.0(name).map(parse).transpose()
+    }
+
+    fn needed<T: FromStr>(&self, name: &str) -> Result<T> {
+        self.number(name)?.with_context(|| format!("{name} is not set"))
+    }
+
+    /// `None` for a process alone.
+    pub fn launch(&self) -> Result<Option<Launch>> {
+        let launch = match (self.number("WORLD_SIZE")?, self.number("SLURM_STEP_NUM_TASKS")?) {
+            (Some(of @ 2..), _) => self.of_torchrun(of)?,
+            (None, Some(of @ 2..)) => self.of_srun(of)?,
+            _ => return Ok(None),
+        };
+        let Seat { number, of } = launch.seat;
+        ensure!(number < of, "there is no process {number} among {of}");
+        Ok(Some(launch))
+    }
+
+    fn of_torchrun(&self, of: usize) -> Result<Launch> {
+        let number = self.needed("RANK")?;
+        let mut host: String = self.needed("MASTER_ADDR")?;
+        let is_loopback =
+            || (&*host, 0).to_socket_addrs().is_ok_and(|mut found| found.all(|one| one.ip().is_loopback()));
+        let is_on_one_machine = self.number("LOCAL_WORLD_SIZE")?.map_or_else(is_loopback, |here: usize| here == of);
+        let has_agent = self.0("TORCHELASTIC_USE_AGENT_STORE").is_some_and(|value| value == "True");
+        if is_on_one_machine && !has_agent {
+            host = LOOPBACK.into();
+        }
+        Ok(Launch {
+            seat: Seat { number, of },
+            local_number: self.number("LOCAL_RANK")?.unwrap_or(if is_on_one_machine { number } else { 0 }),
+            host,
+            port: self.needed("MASTER_PORT")?,
+            is_on_one_machine,
+            restarts_under_agent: has_agent.then(|| self.0("TORCHELASTIC_RESTART_COUNT").unwrap_or_default()),
+        })
+    }
+
+    fn of_srun(&self, of: usize) -> Result<Launch> {
+        let is_on_one_machine = self.needed::<usize>("SLURM_STEP_NUM_NODES")? == 1;
+        let host = match self.0("MASTER_ADDR") {
+            _ if is_on_one_machine => LOOPBACK.into(),
+            Some(host) => host,
+            None => first_node(&self.needed::<String>("SLURM_STEP_NODELIST")?),
+        };
+        // Below the ports that the kernel hands out, and another for each step that may share a node.
+        let (job, step): (u64, u64) = (self.needed("SLURM_JOB_ID")?, self.needed("SLURM_STEP_ID")?);
+        let own_port = 20_000 + (job % 10_000 + step % 10_000 * 101) % 10_000;
+        // A task that is given GPUs of its own sees no others.
+        let has_own_gpus = self.0("SLURM_GPUS_PER_TASK").is_some();
+        Ok(Launch {
+            seat: Seat { number: self.needed("SLURM_PROCID")?, of },
+            local_number: if has_own_gpus { 0 } else { self.needed("SLURM_LOCALID")? },
+            host,
+            port: self.number("MASTER_PORT")?.unwrap_or(own_port as u16),
+            is_on_one_machine,
+            restarts_under_agent: None,
+        })
+    }
+}
+
+/// Of a list such as `gpu[07-09,12],big1`.
+fn first_node(list: &str) -> String {
+    let ranges = Regex::new(r"\[(\d+)[^\]]*\]").expect("the pattern is valid");
+    ranges.replace_all(list, "$1").split(',').next().unwrap_or_default().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn launch(assignments: &str) -> Result<Option<Launch>> {
+        let value =
+            |name: &str| assignments.split(' ').find_map(|one| one.strip_prefix(&format!("{name}="))).map(String::from);
+        Variables(&value).launch()
+    }
+
+    fn summary(assignments: &str) -> (usize, usize, String, u16, bool) {
+        let Launch { seat, local_number, host, port, is_on_one_machine, .. } = launch(assignments).unwrap().unwrap();
+        (seat.number, local_number, host, port, is_on_one_machine)
+    }
+
+    const SRUN: &str = "SLURM_STEP_NUM_TASKS=8 SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_JOB_ID=31234 SLURM_STEP_ID=0 \
+                        SLURM_STEP_NODELIST=rack[2-3]-gpu[07-09,12],big1";
+
+    #[test]
+    fn slurms_first_node_leads_and_one_node_keeps_to_loopback() {
+        assert_eq!(summary(&format!("{SRUN} SLURM_STEP_NUM_NODES=2")), (5, 1, "rack2-gpu07".into(), 21_234, false));
+        let alone = format!("{SRUN} SLURM_STEP_NUM_NODES=1 SLURM_GPUS_PER_TASK=1 MASTER_PORT=7");
+        assert_eq!(summary(&alone), (5, 0, LOOPBACK.into(), 7, true));
+    }
+
+    #[test]
+    fn torchrun_overrules_slurm_and_a_batch_script_is_no_launch() {
+        let torchrun = "WORLD_SIZE=4 RANK=3 LOCAL_RANK=1 LOCAL_WORLD_SIZE=2 MASTER_ADDR=head MASTER_PORT=29500";
+        assert_eq!(summary(&format!("{SRUN} {torchrun}")), (3, 1, "head".into(), 29_500, false));
+        for alone in ["", "SLURM_NTASKS=4 SLURM_PROCID=0", "WORLD_SIZE=1 SLURM_STEP_NUM_TASKS=4"] {
+            assert_eq!(launch(alone).unwrap(), None);
+        }
+        assert_eq!(launch("WORLD_SIZE=2").unwrap_err().to_string(), "RANK is not set");
+        assert!(launch(&torchrun.replace("RANK=3", "RANK=4")).is_err());
+    }
+}

@@ -1,0 +1,74 @@
+//! The client for an address, its credentials, and its errors in words that give none of them away.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::http::HttpBuilder;
+use object_store::path::Path as Key;
+use object_store::{ClientConfigKey, ClientOptions, Error, ObjectStore, RetryConfig};
+use url::Url;
+
+/// A part of an upload must get through in this time.
+const TIMEOUT: &str = "10min";
+/// A server that is silent for so long is asked again.
+const READ_TIMEOUT: &str = "2min";
+
+const SECRETS: [&str; 3] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID"];
+
+/// Each is the variables of one way to get credentials.
+const WAYS: [&[&str]; 5] = [
+    &["AWS_ACCESS_KEY_ID"],
+    &["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"],
+    &["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"],
+    &["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"],
+    &["AWS_METADATA_ENDPOINT"],
+];
+
+pub fn has_credentials() -> bool {
+    WAYS.iter().any(|way| way.iter().all(|name| std::env::var_os(name).is_some()))
+}
+
+/// The store, and the address's folder within it.
+pub fn open(url: &Url) -> Result<(Arc<dyn ObjectStore>, Key)> {
+    let retry = RetryConfig { retry_timeout: Duration::from_secs(600), ..RetryConfig::default() };
+    let options = [(ClientConfigKey::Timeout, TIMEOUT), (ClientConfigKey::ReadTimeout, READ_TIMEOUT)];
+    let unusable = |error| anyhow!("{url} {}", complaint(&error, true));
+    match url.scheme() {
+        "s3" => {
+            let bucket = url.host_str().context("an address in S3 is s3://BUCKET/FOLDER")?;
+            // Without credentials the client would ask the cloud's metadata address for some, wherever it runs. Only an
+            // endpoint that the user has named can be plain http.
+            let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
+            let builder = builder.with_skip_signature(!has_credentials()).with_allow_http(true);
+            let with =
+                |builder: AmazonS3Builder, (key, value)| builder.with_config(AmazonS3ConfigKey::Client(key), value);
+            let store = options.into_iter().fold(builder, with).build().map_err(unusable)?;
+            Ok((Arc::new(store), Key::from_url_path(url.path())?))
+        }
+        scheme @ ("https" | "http") => {
+            let client = ClientOptions::new().with_allow_http(scheme == "http");
+            let client = options.into_iter().fold(client, |client, (key, value)| client.with_config(key, value));
+            let builder = HttpBuilder::new().with_url(url.as_str().trim_end_matches('/')).with_client_options(client);
+            Ok((Arc::new(builder.with_retry(retry).build().map_err(unusable)?), Key::default()))
+        }
+        other => bail!("hvo reads s3://, https:// and http://, and not {other}://"),
+    }
+}
+
+/// Follows an address in a sentence. S3's own answers repeat the key and the token that they were sent.
+pub fn complaint(error: &Error, is_of_a_bucket: bool) -> String {
+    match error {
+        Error::NotFound { .. } if is_of_a_bucket => "is not there, or its bucket is not".into(),
+        Error::NotFound { .. } => "is not there".into(),
+        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } if is_of_a_bucket => {
+            "is refused: check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy".into()
+        }
+        Error::NotSupported { .. } => "is on a server that does not answer requests for a range of bytes".into(),
+        _ => {
+            let secrets = SECRETS.into_iter().flat_map(std::env::var).filter(|secret| !secret.is_empty());
+            secrets.fold(format!("cannot be reached: {error}"), |words, secret| words.replace(&secret, "***"))
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Files in an S3 bucket or on a web server, and the cache through which they are read.
+
+mod blocks;
+mod client;
+
+use std::io::Read;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use object_store::path::Path as Key;
+use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, WriteMultipart};
+use tokio::runtime::Runtime;
+use url::Url;
+
+pub use self::blocks::{Blocks, CachedFile};
+
+/// Of a file that is read whole and uncached. The manifest of a million shards would fit.
+const MOST_BYTES: u64 = 256 << 20;
+/// S3 takes 10,000 parts, so a file may have 160 GB.
+const PART_BYTES: usize = 16 << 20;
+const PARTS_AT_ONCE: usize = 4;
+
+/// Any thread may wait for a request, and all share the connections.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("the process can start threads"));
+
+/// Whether a dataset's name or path is an address in truth.
+pub fn is_address(text: &std::path::Path) -> bool {
+    text.to_string_lossy()
+        .split_once("://")
+        .is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphanumeric()))
+}
+
+/// A folder at an address.
+#[derive(Clone)]
+pub struct Remote {
+    /// It holds no secret, and has no slash at its end.
+    pub address: String,
+    store: Arc<dyn ObjectStore>,
+    prefix: Key,
+}
+
+/// A small file, and which version of it this is.
+pub struct Fetched {
+    pub bytes: Vec<u8>,
+    version: UpdateVersion,
+}
+
+impl Remote {
+    /// It sends no request yet.
+    pub fn at(address: &str) -> Result<Self> {
+        let url = Url::parse(address).map_err(|cause| anyhow!("that is no address: {cause}"))?;
+        ensure!(
+            url.username().is_empty() && url.password().is_none() && url.query().is_none(),
+            "a dataset's address is stored with each run, so it may hold no user, password or query. For S3, set \
+             AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        );
+        let (store, prefix) = client::open(&url)?;
+        Ok(Self { address: url.as_str().trim_end_matches('/').into(), store, prefix })
+    }
+
+    pub fn is_bucket(&self) -> bool {
+        self.address.starts_with("s3:")
+    }
+
+    /// The folder at this path within it.
+    pub fn below(&self, path: &str) -> Self {
+        Self { address: self.address_of(path), store: self.store.clone(), prefix: self.key_of(path) }
+    }
+
+    pub fn address_of(&self, name: &str) -> String {
+        format!("{}/{name}", self.address)
+    }
+
+    /// A part such as `..` is escaped, so no name leads out of the folder.
+    fn key_of(&self, name: &str) -> Key {
+        self.prefix.parts().chain(Key::from(name).parts()).collect()
+    }
+
+    fn explain(&self, name: &str, error: Error) -> anyhow::Error {
+        anyhow!("{} {}", self.address_of(name), client::complaint(&error, self.is_bucket()))
+    }
+
+    /// `None` if it is not there. A bucket that may not be listed says so by refusing.
+    pub fn fetch(&self, name: &str) -> Result<Option<Fetched>> {
+        match RUNTIME.block_on(self.store.get(&self.key_of(name))) {
+            Err(Error::NotFound { .. }) => Ok(None),
+            Err(Error::PermissionDenied { .. }) if !self.is_bucket() || !client::has_credentials() => Ok(None),
+            Err(error) => Err(self.explain(name, error)),
+            Ok(found) => {
+                ensure!(found.meta.size <= MOST_BYTES, "{} has over {} MB", self.address_of(name), MOST_BYTES >> 20);
+                let version = UpdateVersion { e_tag: found.meta.e_tag.clone(), version: found.meta.version.clone() };
+                let bytes = RUNTIME.block_on(found.bytes()).map_err(|error| self.explain(name, error))?;
+                Ok(Some(Fetched { bytes: bytes.into(), version }))
+            }
+        }
+    }
+
+    fn fetch_range(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
+        let bytes = RUNTIME.block_on(self.store.get_range(&self.key_of(name), range));
+        bytes.map(Vec::from).map_err(|error| self.explain(name, error))
+    }
+
+    /// Whether it has a file of this name and size.
+    pub fn has(&self, name: &str, bytes: u64) -> bool {
+        RUNTIME.block_on(self.store.head(&self.key_of(name))).is_ok_and(|found| found.size == bytes)
+    }
+
+    /// The file appears whole, or if `content` or the upload fails, not at all.
+    pub fn upload(&self, name: &str, mut content: impl Read) -> Result<()> {
+        let explain = |error| self.explain(name, error);
+        let upload = RUNTIME.block_on(self.store.put_multipart(&self.key_of(name))).map_err(explain)?;
+        let mut upload = WriteMultipart::new_with_chunk_size(upload, PART_BYTES);
+        let mut buffer = vec![0; 1 << 20];
+        let mut send_all = || {
+            while let length @ 1.. = content.read(&mut buffer)? {
+                RUNTIME.block_on(upload.wait_for_capacity(PARTS_AT_ONCE)).map_err(explain)?;
+                let _on_the_runtime = RUNTIME.enter();
+                upload.write(&buffer[..length]);
+            }
+            anyhow::Ok(())
+        };
+        match send_all() {
+            Ok(()) => RUNTIME.block_on(upload.finish()).map(drop).map_err(explain),
+            Err(error) => {
+                // The bucket would keep the parts, and charge for them.
+                RUNTIME.block_on(upload.abort()).ok();
+                Err(error)
+            }
+        }
+    }
+
+    /// Writes a small file, unless it has changed since it was `before`.
+    pub fn replace(&self, name: &str, before: Option<Fetched>, bytes: Vec<u8>) -> Result<()> {
+        let mode = before.map_or(PutMode::Create, |before| PutMode::Update(before.version));
+        match RUNTIME.block_on(self.store.put_opts(&self.key_of(name), bytes.into(), mode.into())) {
+            Ok(_) => Ok(()),
+            Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => {
+                bail!("someone else has published at {} meanwhile; run this again to replace theirs", self.address)
+            }
+            Err(error) => Err(self.explain(name, error)),
+        }
+    }
+}
