@@ -1,6 +1,6 @@
 """Usage: gpu_check.py [PART...]. Checks hvo's training on a GPU, through its commands.
 
-The parts are doctor, agreement, baselines, resuming, batching, memory and speed.
+The parts are doctor, agreement, baselines, resuming, batching, memory, devices and speed.
 
 All weights and data are random, so it needs neither a network nor FFmpeg. Without a GPU, it does at a small size what a
 CPU can. A wrong result fails it; a missed target of speed is only reported.
@@ -189,6 +189,21 @@ class Check:
         for what, (found, expected, limit) in zip(("loss", "gradient norm"), compared, strict=True):
             self.verify(f"in pieces beside whole, {what}", abs(found / expected - 1), limit)
 
+    def devices(self) -> None:
+        """Two GPUs speak through NCCL, and two processes on the CPU through Gloo."""
+        device = "cuda" if torch.cuda.device_count() > 1 else "cpu"
+        if device == "cpu":
+            print("  NOT RUN: NCCL, which takes two GPUs. Gloo stands in for it")
+        for model in ("vota", "pairwise"):
+            # A GPU draws its dropout for each process.
+            is_still = device == "cuda"
+            for count in (1, 2):
+                flags = [f"--device={device}", f"--devices={count}", f"--set={model}.train.precision=fp32"]
+                hvo(self.few, *self.command(model, f"{model}-on-{count}", is_still, "--max-steps=3", *flags))
+            points = (self.first_point(f"{model}-on-{count}") for count in (2, 1))
+            for what, found, expected, limit in zip(("loss", "gradient norm"), *points, TOLERANCES["fp32"], strict=True):
+                self.verify(f"{model}, two processes on {device} beside one, {what}", abs(found / expected - 1), limit)
+
     def frames_a_second(self) -> float:
         pictures = 16_384 if HAS_GPU else 1_024
         workspace = self.build("pictures", lambda folder: procedures_of_new_pictures(folder, pictures))
@@ -242,7 +257,7 @@ def with_memory(work: Callable[[], Cost]) -> tuple[Cost, float]:
 
 
 def main() -> None:
-    parts = ["doctor", "agreement", "baselines", "resuming", "batching", "memory", "speed"]
+    parts = ["doctor", "agreement", "baselines", "resuming", "batching", "memory", "devices", "speed"]
     if set(sys.argv[1:]) - set(parts):
         raise SystemExit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:

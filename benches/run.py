@@ -15,6 +15,7 @@ NAMES = [
     "features",
     "vota",
     "threads",
+    "devices",
     "costs",
     "copies",
     "speech",
