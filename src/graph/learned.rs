@@ -7,7 +7,7 @@ use hvo_model::random::Rng;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::signs::{COLUMNS, Sign, Text, column, stems};
+use super::signs::{COLUMNS, COLUMNS_AHEAD, Sign, Text, column, stems};
 
 /// Procedures that are met in all, within these numbers of epochs.
 const PROCEDURES_MET: usize = 30_000;
@@ -38,7 +38,7 @@ fn column_of_word(stem: u64) -> usize {
 
 impl Learned {
     pub fn fit(labelled: &[Labelled], seed: u64) -> Self {
-        let mut learned = Self { weights: vec![0.0; COLUMNS], steps: 0, steps_with: vec![0; COLUMNS] };
+        let mut learned = Self { weights: vec![0.0; COLUMNS + COLUMNS_AHEAD], steps: 0, steps_with: vec![0; COLUMNS] };
         for step in labelled.iter().flat_map(|(steps, _)| steps) {
             learned.steps += 1;
             stems(step).into_iter().unique().for_each(|stem| learned.steps_with[column_of_word(stem)] += 1);

@@ -8,9 +8,16 @@ use itertools::Itertools;
 
 /// Signs and words are hashed into so many columns.
 pub const COLUMNS: usize = 1 << 18;
+/// The columns after those, in which the measures of what follows have their own. A model that lacks them gives them no weight.
+pub const COLUMNS_AHEAD: usize = 2 * MEASURES_AHEAD;
+const MEASURES_AHEAD: usize = 5;
+/// Those that are looked at.
+const STEPS_AHEAD: usize = 12;
 /// Of a step. A word counts by its first letters, which joins "chop" and "chopped".
 const MOST_WORDS: usize = 32;
 const STEM_CHARS: usize = 5;
+/// Of measures, so that they are held back less than single words are.
+const SCALE: f32 = 3.0;
 
 /// A column, and its value.
 pub type Sign = (usize, f32);
@@ -114,11 +121,34 @@ impl Text {
             log(waiting - 1),
             log(settled.count()),
         ];
-        // They are scaled up so that they are held back less than single words are.
         let measured =
-            (0..).zip(measures).map(move |(number, value)| (column([0, standing as u64, number]), 3.0 * value));
+            (0..).zip(measures).map(move |(number, value)| (column([0, standing as u64, number]), SCALE * value));
         let named = words.iter().filter(move |word| standing != Standing::TakenUp && is_a_clue(word));
-        measured.chain(named.map(|word| (column([1, 0, word.stem]), 1.0)))
+        measured.chain(named.map(|word| (column([1, 0, word.stem]), 1.0))).chain(self.of_what_follows(question))
+    }
+
+    /// If a step further on names the earlier branch again, that was probably set aside, and the later step begins another.
+    fn of_what_follows(&self, &Question { earlier, later, standing, branch, settled, .. }: &Question) -> Vec<Sign> {
+        if standing == Standing::TakenUp {
+            return Vec::new();
+        }
+        let is_of_the_branch = |word: &Word| word.steps.meets(branch) && !word.steps.meets(settled.with(later));
+        let mut most = [0.0f32; MEASURES_AHEAD];
+        for words in self.words.iter().skip(later + 1).take(STEPS_AHEAD) {
+            let weight = |counts: &dyn Fn(&Word) -> bool| {
+                words.iter().filter(|word| counts(word)).map(|word| word.weight).sum::<f32>().sqrt()
+            };
+            let measures = [
+                weight(&is_of_the_branch),
+                weight(&|word| is_of_the_branch(word) && branch.has(word.first_step)),
+                weight(&|word| word.steps.has(earlier) && !word.steps.has(later)),
+                weight(&|word| word.first_step == later),
+                // It joins the two.
+                weight(&is_of_the_branch).min(weight(&|word| word.steps.has(later) && !word.steps.meets(branch))),
+            ];
+            most.iter_mut().zip(measures).for_each(|(most, measure)| *most = most.max(measure));
+        }
+        (COLUMNS + standing as usize * MEASURES_AHEAD..).zip(most.map(|measure| SCALE * measure)).collect()
     }
 
     /// The signs of the two steps' own words, such as "meanwhile" in the later, or "preheat" with "bake".
