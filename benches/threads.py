@@ -14,7 +14,7 @@ from typing import Any
 from common import DATA, cores, hvo, report
 
 ROUNDS = 3
-# hvo leaves OpenMP alone if one of these is set. The number is OpenMP's own default.
+# hvo leaves OpenMP alone if one of these is set. The number is GNU's default, and LLVM's OpenMP then keeps its own.
 POLICIES = {"hvo": {}, "spinning": {"GOMP_SPINCOUNT": "300000"}, "passive": {"OMP_WAIT_POLICY": "passive"}}
 
 

@@ -32,8 +32,11 @@ fn main() -> std::io::Result<()> {
         let mut compiler = build.includes(headers).get_compiler().to_command();
         compiler.arg("-shared").arg(Path::new(SHIM).join("nccl.cpp")).arg("-o").arg(out.join("nccl.so"));
         compiler.arg("-L").arg(&libraries).args(["-ltorch_cuda", "-ltorch_cpu", "-lc10"]);
-        assert!(compiler.status()?.success(), "nccl.cpp does not compile");
-        println!("cargo::rustc-cfg=has_nccl");
+        if compiler.status()?.success() {
+            println!("cargo::rustc-cfg=has_nccl");
+        } else {
+            println!("cargo::warning=nccl.cpp does not compile, so a run will have one GPU at most");
+        }
     }
     Ok(())
 }
@@ -45,6 +48,6 @@ fn nccl_headers(libraries: &Path) -> Option<Vec<PathBuf>> {
     let toolkit = std::env::var_os("CUDA_HOME").map(PathBuf::from);
     let folders: Vec<PathBuf> = packages.chain(toolkit).map(|root| root.join("include")).collect();
     let has = |header: &&str| folders.iter().any(|folder| folder.join(header).exists());
-    let is_whole = ["nccl.h", "cuda_runtime.h", "crt/host_config.h"].iter().all(has);
+    let is_whole = ["nccl.h", "cuda_runtime.h", "crt/host_config.h", "nv/target"].iter().all(has);
     (is_whole && libraries.join("libtorch_cuda.so").exists()).then_some(folders)
 }

@@ -41,7 +41,7 @@ fn machine(programs: &[&str]) -> Lab {
         );
     }
     // Of the machine's own programs it gets only these, since a conda or a Slurm would change what it does.
-    for name in "bash sh dirname uname sed grep mkdir rm touch tr sort head tail cp xargs".split(' ') {
+    for name in "bash sh dirname uname sed grep mkdir rm touch tr sort head tail cp xargs echo".split(' ') {
         let found = ["/usr/bin", "/bin"]
             .map(|folder| format!("{folder}/{name}"))
             .into_iter()

@@ -62,16 +62,16 @@ fn a_run_that_is_stopped_killed_and_continued_on_other_counts_of_devices_has_the
     let stopped = Ran::of(leader).says("in 2 processes").says("which is saved");
     assert_eq!((stopped.stderr.matches("error:").count(), stopped.stderr.matches("Training on").count()), (1, 1));
 
-    let (leader, followers) = under_way(&lab, "shared", "--devices 3 --set checkpoint_seconds=0");
+    let (leader, followers) = under_way(&lab, "shared", "--epochs 10 --devices 3 --set checkpoint_seconds=0");
     kill_process(followers[1], Signal::KILL).unwrap();
     assert_eq!(Ran::of(leader).says("Continuing").says("process 2 of this run has ended (signal: 9").code, Some(1));
 
     // Its output ends only when the follower, which shares it, has ended too.
-    let (leader, _) = under_way(&lab, "shared", "--devices 2 --set checkpoint_seconds=0");
+    let (leader, _) = under_way(&lab, "shared", "--epochs 10 --devices 2 --set checkpoint_seconds=0");
     kill_process(Pid::from_child(&leader), Signal::KILL).unwrap();
     Ran::of(leader).says("process 1 of 2: another process of this run has ended");
 
-    lab.ok(&train("shared", "")).says("Continuing");
+    lab.ok(&train("shared", "--epochs 10")).says("Continuing");
     assert_same_losses(&lab, "shared", &lab, "alone");
 }
 

@@ -67,8 +67,11 @@ fn hvo_loads_neither_libtorch_nor_ffmpeg_and_says_so_if_hvo_full_is_not_beside_i
 
     let libraries = |program| String::from_utf8(Command::new("ldd").arg(program).output().unwrap().stdout).unwrap();
     let [quick, full] = [env!("CARGO_BIN_EXE_hvo"), env!("CARGO_BIN_EXE_hvo-full")].map(libraries);
-    assert!(!quick.contains("libtorch") && !quick.contains("libc10") && !quick.contains("libav"), "{quick}");
-    assert_eq!([full.contains("libtorch"), full.contains("libav")], [cfg!(feature = "train"), cfg!(feature = "video")]);
+    assert!(!quick.contains("libtorch_") && !quick.contains("libc10") && !quick.contains("libav"), "{quick}");
+    assert_eq!(
+        [full.contains("libtorch_"), full.contains("libav")],
+        [cfg!(feature = "train"), cfg!(feature = "video")]
+    );
 
     let lab = Lab::new();
     assert!(Command::new("cp").arg(env!("CARGO_BIN_EXE_hvo")).arg(lab.path("hvo")).status().unwrap().success());

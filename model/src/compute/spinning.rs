@@ -7,6 +7,8 @@
 //! GNU's OpenMP has one rule that can be used while it runs: it all but stops spinning whenever it has more threads than
 //! there are cores (see `GOMP_SPINCOUNT` in its manual). So while hvo's threads have to queue for a core, an idle team
 //! is kept, whose only purpose is to be counted.
+//!
+//! conda-forge's libtorch has LLVM's OpenMP, which lacks that rule. It is told once to spin for 1 ms in the place of 200.
 
 use std::sync::mpsc;
 use std::thread;
@@ -20,8 +22,9 @@ const QUIET: Duration = Duration::from_millis(40);
 
 /// Does nothing if the user has chosen a policy, or the system does not tell how long threads queue.
 pub fn adapt_to_load() {
-    let is_chosen = ["OMP_WAIT_POLICY", "GOMP_SPINCOUNT"].iter().any(|name| std::env::var_os(name).is_some());
-    if is_chosen || super::thread_count() == 1 {
+    let is_chosen =
+        ["OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"].iter().any(|name| std::env::var_os(name).is_some());
+    if is_chosen || shim::shorten_spinning() || super::thread_count() == 1 {
         return;
     }
     thread::spawn(watch);

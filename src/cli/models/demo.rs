@@ -18,6 +18,8 @@ use crate::workspace::files::{Durability, remove_files, remove_folder, write_ato
 /// Marks a folder as the demo's own, and so as safe to start afresh.
 const MARKER: &str = ".hvo-demo";
 
+/// The drawn clips are slow enough for 4 frames, and the usual 16 would take most of the demo's time.
+const SMALL: [&str; 4] = ["--pipeline", "cpu", "--set", "media.frames=4"];
 const FAREWELL: &str = "
 That was a toy: a few dozen articles written for hvo, with drawn clips that are easy to order. On real material:
 
@@ -55,8 +57,8 @@ impl Args {
         write_atomically(&root.join(MARKER), b"", Durability::Disposable)?;
 
         let hvo = |arguments: &[&str]| {
-            note!("\n$ hvo --pipeline cpu {}", shlex::try_join(arguments.iter().copied())?);
-            let own = ["hvo", "--pipeline", "cpu"].iter().map(OsString::from).chain(context.globals.settings_flags());
+            note!("\n$ hvo {}", shlex::try_join(SMALL.iter().chain(arguments).copied())?);
+            let own = ["hvo"].iter().chain(&SMALL).map(OsString::from).chain(context.globals.settings_flags());
             // The user's own [folders] would put the demo's datasets and runs among theirs.
             let own = own.chain(
                 ["blobs", "cache", "datasets", "runs"].map(|name| format!("--set=folders.{name}={name}").into()),

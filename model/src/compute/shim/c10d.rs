@@ -205,7 +205,7 @@ pub fn nccl_backend() -> Result<*const c_void> {
         }
         _ => anyhow::bail!(
             "this hvo was built without NCCL's or CUDA's headers, and so uses one GPU at a time. Build it with the \
-             PyTorch that `make build` installs"
+             PyTorch that `make build` installs, or with CUDA_HOME at a toolkit that has them"
         ),
     }
 }

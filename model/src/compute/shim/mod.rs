@@ -75,6 +75,7 @@ unsafe extern "C" {
     safe fn hvo_choose_cuda_kernels();
     safe fn hvo_tune_process();
     safe fn hvo_outnumber_the_cores();
+    safe fn hvo_shorten_spinning() -> bool;
     safe fn hvo_libtorch_file() -> *const c_char;
 }
 
@@ -186,6 +187,11 @@ pub fn tune_process() {
 /// Gives this thread a team of more OpenMP threads than the process has cores.
 pub fn outnumber_the_cores() {
     hvo_outnumber_the_cores();
+}
+
+/// False unless libtorch has loaded LLVM's OpenMP. It must come before the first team of threads.
+pub fn shorten_spinning() -> bool {
+    hvo_shorten_spinning()
 }
 
 pub fn libtorch_folder() -> Option<PathBuf> {

@@ -116,6 +116,13 @@ void hvo_outnumber_the_cores() noexcept {
     if (parallel && cores) parallel([](void *) {}, nullptr, cores() + 1, 0);
 }
 
+// False unless libtorch has loaded LLVM's OpenMP.
+bool hvo_shorten_spinning() noexcept {
+    auto set_defaults = reinterpret_cast<void (*)(const char *)>(dlsym(RTLD_DEFAULT, "kmp_set_defaults"));
+    if (set_defaults) set_defaults("KMP_BLOCKTIME=1");
+    return set_defaults;
+}
+
 // The file from which libtorch was loaded, or null.
 const char *hvo_libtorch_file() noexcept {
     Dl_info library;
