@@ -19,6 +19,7 @@ NAMES = [
     "costs",
     "copies",
     "speech",
+    "report",
 ]
 
 

@@ -50,8 +50,10 @@ async fn ensure_collections_exist(store: &mut Store, workspace: &Workspace, sett
 
 pub async fn hash_inputs(store: &mut Store, workspace: &Workspace, settings: &Settings) -> Result<Digest> {
     let releases = Release::pipelines(&workspace.root).into_iter().map(|file| file.with_extension("json"));
+    let marks = settings.datasets.values().map(|dataset| dataset.filters.leave_out.clone());
+    let marks = marks.filter(|file| !file.as_os_str().is_empty());
     let files: Vec<_> =
-        releases.chain([settings.split.table.clone()]).map(|file| Digest::of_file(&file).ok()).collect();
+        releases.chain([settings.split.table.clone()]).chain(marks).map(|file| Digest::of_file(&file).ok()).collect();
     Ok(Digest::of_json(&(store.digest().await?, &settings.media, &settings.split, &settings.datasets, files)))
 }
 

@@ -9,6 +9,7 @@ mod share;
 mod splitting;
 mod spool;
 mod stock;
+mod ties;
 
 use std::path::Path;
 
@@ -74,7 +75,7 @@ fn write_datasets(
     let holdings = stock.sample(&datasets, options.workers)?;
 
     let mut selections = Vec::new();
-    for ((name, dataset), Holding { every, any }) in names.into_iter().zip(datasets).zip(holdings) {
+    for ((name, dataset), Holding { every, any }) in names.into_iter().zip(datasets.iter().copied()).zip(holdings) {
         let release = Release::imported(workspace, name)?;
         let (contents, partial) = match release.as_ref().map(|release| &release.recipe) {
             Some(released) => (every.within(released.contents), any.within(released.partial)),
@@ -108,7 +109,7 @@ fn write_datasets(
         }
     }
     ensure_room(&workspace.datasets, selections.iter().map(Selection::bytes).sum())?;
-    let splitting = splitter.assign(workspace, options.resplit)?;
+    let splitting = splitter.assign(workspace, &stock, &datasets, options.resplit)?;
     splitting.store(workspace, &settings.split)?;
 
     let write = |selection: &Selection| {

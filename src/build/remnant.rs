@@ -31,7 +31,8 @@ pub fn ensure_no_remnant(
     collections: &[String],
 ) -> Result<()> {
     let old = Extent::of(earlier);
-    let [before, now] = [&earlier.recipe.dataset, &recipe.dataset];
+    // As a manifest keeps the settings, which is without the marks.
+    let [before, now] = [&earlier.recipe.dataset, &serde_json::from_value(serde_json::to_value(&recipe.dataset)?)?];
     let is_still_taken = |name: &String| collections.contains(name) && now.takes(name);
     let expected: usize = earlier.collections.iter().filter(|(name, _)| is_still_taken(name)).map(|(_, n)| n).sum();
     let has_new_filters = before.filters != now.filters && now.filters != Default::default();

@@ -7,10 +7,12 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::spool::Item;
+use super::stock::Stock;
+use super::ties;
 use crate::console::{count, note};
 use crate::curate::duplicates::{Families, Finder};
 use crate::curate::split::{Assignment, Member, Placement, StoredSplit};
-use crate::curate::{Kept, Ratio, SplitSettings};
+use crate::curate::{DatasetSettings, Kept, Ratio, SplitSettings};
 use crate::procedure::Split;
 use crate::source::SplitTable;
 use crate::workspace::Workspace;
@@ -80,7 +82,13 @@ impl<'a> Splitter<'a> {
     }
 
     /// `resplit` forgets the stored split.
-    pub fn assign(self, workspace: &Workspace, resplit: bool) -> Result<Splitting> {
+    pub fn assign(
+        self,
+        workspace: &Workspace,
+        stock: &Stock,
+        datasets: &[&DatasetSettings],
+        resplit: bool,
+    ) -> Result<Splitting> {
         if self.table.is_some() && !self.candidates.is_empty() {
             let listed = self.listed_in_table;
             let table = self.settings.table.display();
@@ -92,7 +100,9 @@ impl<'a> Splitter<'a> {
             .iter()
             .map(|one| Member { group: &one.group, given: one.given, kept_by: one.kept_by.clone() })
             .collect();
-        let families = self.finder.families();
+        let mut families = self.finder.families();
+        let items = self.candidates.iter().map(|one| (&*one.group, one.item)).into_group_map();
+        ties::explain(&mut families.ties, &items, stock, datasets)?;
         let path = StoredSplit::path(&workspace.splits(), self.settings);
         let mut stored = if resplit { StoredSplit::default() } else { StoredSplit::read(&path)? };
         // A release is rebuilt as it was published, even with an empty split.

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::spool::{Item, Spool};
 use crate::console::Progress;
-use crate::curate::{DatasetSettings, Kept, Known, Lack, Rejection, Requirement, curate};
+use crate::curate::{DatasetSettings, Kept, Known, Lack, Reason, Rejection, Requirement, curate};
 use crate::media::{Cache, Job, MediaFile, Outcome, sample_all};
 use crate::procedure::Contents;
 use hvo_model::settings::DatasetKind;
@@ -39,6 +39,8 @@ impl Stock {
     }
 
     pub fn curate<'a>(&'a self, item: &'a Item, dataset: &DatasetSettings) -> Result<Kept<'a>, Rejection> {
+        let is_marked = dataset.filters.marked.has(&item.collection, &item.procedure.id);
+        Reason::Marked.unless(!is_marked, || "it is marked to be left out".into())?;
         curate(&item.procedure, dataset, self.cache.settings.picture, &|url, part| {
             let digest = item.files.get(url).ok_or(Lack::Unavailable)?.digest;
             let sampled = self.outcomes.get(&(digest, part)).map(Result::as_ref).transpose();

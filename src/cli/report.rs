@@ -19,7 +19,7 @@ pub struct Args {
     /// The split on which runs and shortcuts are scored [default: validation]
     #[arg(long, value_name = "SPLIT")]
     on: Option<Split>,
-    /// The most frames and pictures that the browser of procedures shows
+    /// The most frames and pictures that it shows; an eighth as many pictures open large
     #[arg(long, value_name = "N", default_value_t = THUMBNAILS)]
     thumbnails: usize,
     #[command(flatten)]

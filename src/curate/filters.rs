@@ -1,10 +1,12 @@
 //! The filters that a pipeline lists under `[dataset.NAME.filters]`. Each gives a reason.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use isolang::Language;
 use serde::{Deserialize, Serialize};
 
-use super::{KeptStep, Reason, Rejection, Requirement};
+use super::{KeptStep, Marked, Reason, Rejection, Requirement};
 use crate::media::Appearance;
 use crate::procedure::{MAX_SECONDS, MAX_STEPS, Procedure, Step, full_text, letters_of};
 
@@ -37,6 +39,12 @@ const CLOSING_STEPS: [&str; 22] = [
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Filters {
+    /// A file of marks, or empty. Datasets hold no local paths, so they do not keep it.
+    #[serde(skip_serializing)]
+    pub leave_out: PathBuf,
+    /// What that file has. It is read with the settings.
+    #[serde(skip)]
+    pub marked: Marked,
     pub require_text: bool,
     pub min_steps: usize,
     pub max_steps: usize,
@@ -68,6 +76,8 @@ pub struct Filters {
 impl Default for Filters {
     fn default() -> Self {
         Self {
+            leave_out: PathBuf::new(),
+            marked: Marked::default(),
             require_text: true,
             min_steps: 2,
             max_steps: MAX_STEPS,

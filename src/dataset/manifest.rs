@@ -122,6 +122,9 @@ pub struct Shard {
 pub struct IndexEntry {
     /// The record with its split, and without its steps.
     pub record: Procedure,
+    /// `None` in a dataset that was built before the index had it.
+    #[serde(default)]
+    pub collection: Option<String>,
     /// Given if the split has tied its group to others: the first of them all, by name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub family: Option<String>,

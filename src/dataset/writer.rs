@@ -175,7 +175,7 @@ impl Writer {
         }
         write!(self.fingerprint, "\n{split} {identity}")?;
         dropped.iter().for_each(|step| *self.dropped_steps.entry(step.rejection.reason).or_default() += 1);
-        *self.collections.entry(collection).or_default() += 1;
+        *self.collections.entry(collection.clone()).or_default() += 1;
         *self.licences.entry(record.licence.clone()).or_default() += 1;
         picture_licences.into_iter().for_each(|licence| *self.picture_licences.entry(licence).or_default() += 1);
         let texts: Vec<_> = steps.iter().map(|step| [&step.headline, &step.text]).collect();
@@ -188,7 +188,14 @@ impl Writer {
         let record = Procedure { split: Some(split), ..record };
         write_line(
             &mut self.index,
-            &IndexEntry { record, family, shard: self.shards.len(), samples: places.into_values().collect(), dropped },
+            &IndexEntry {
+                record,
+                collection: Some(collection),
+                family,
+                shard: self.shards.len(),
+                samples: places.into_values().collect(),
+                dropped,
+            },
         )
     }
 

@@ -42,6 +42,11 @@ impl SourceFiles {
         }
         Ok(files)
     }
+
+    /// `None` if the workspace lacks the file, or it has changed.
+    pub fn read(&self, digest: Digest) -> Option<Vec<u8>> {
+        fs::read(&self.by_hash.get(&digest)?.0).ok().filter(|bytes| Digest::of(bytes) == digest)
+    }
 }
 
 pub struct MediaFolder<'a> {

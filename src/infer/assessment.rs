@@ -7,6 +7,7 @@ use anyhow::Result;
 use hvo_model::ordering::{Outcome, Scores, SubsetScores};
 use serde::{Deserialize, Serialize};
 
+use super::doubts::{Doubt, doubts};
 use super::predict::{Answer, Predictor, identity_of};
 use crate::console::scores::notes_on_seen;
 use crate::dataset::{Dataset, IndexEntry};
@@ -19,7 +20,7 @@ use crate::workspace::digest::Digest;
 use crate::workspace::files::write_json;
 
 /// Raised whenever the same run and dataset would be assessed otherwise.
-const VERSION: u32 = 6;
+const VERSION: u32 = 7;
 const MISTAKES: usize = 4;
 const GRAPHS: usize = 3;
 /// Procedures of this many steps or more are scored together.
@@ -35,6 +36,7 @@ pub struct Assessment {
     pub by_steps: BTreeMap<usize, SubsetScores>,
     /// The worst first.
     pub mistakes: Vec<Mistake>,
+    pub doubts: Vec<Doubt>,
     /// Of the first procedures that have `before`, by their places in the dataset's index.
     pub graphs: Vec<(usize, Graph)>,
     /// For some steps, the features of their media and of their text before fusion.
@@ -104,6 +106,7 @@ impl<'a> Assessor<'a> {
             seen_left_out: evaluation.seen_left_out.len(),
             by_steps: (2..=MANY_STEPS).map(of_length).filter(|(_, scores)| scores.n > 0).collect(),
             mistakes: Self::worst(&evaluation.answers, &places),
+            doubts: doubts(&evaluation.answers, &places),
             features: features.map(|(video, text)| [video.clone(), text.clone()]).collect(),
         };
         write_json(&self.cached, &assessment)?;

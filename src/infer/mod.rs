@@ -2,6 +2,7 @@
 
 mod assessment;
 mod dependencies;
+mod doubts;
 mod ensemble;
 mod folds;
 mod orderer;

@@ -39,8 +39,14 @@ pub fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> Result<(
 
 /// Whatever the file's name says: upright, in sRGB, on white where it is transparent, and resized.
 pub fn read(bytes: &[u8], short_side: u32) -> Result<RgbImage, Fault> {
+    read_at(bytes, |_| short_side)
+}
+
+/// The same, at the short side that `choose` gives for the picture's own.
+pub fn read_at(bytes: &[u8], choose: impl FnOnce(u32) -> u32) -> Result<RgbImage, Fault> {
     let Decoded { pixels, orientation, profile } =
         if heif::is_heif(bytes) { heif::decode(bytes)? } else { decode(bytes)? };
+    let short_side = choose(pixels.width().min(pixels.height()));
     let (width, height) = scaled_size(pixels.width().into(), pixels.height().into(), Some(short_side))?;
     let resized = resize(&on_white(pixels), width, height, None)?;
     // Viewers pass over a profile that they cannot use.

@@ -3,6 +3,8 @@
 use indicatif::HumanCount;
 use maud::{Markup, html};
 
+use super::Address;
+
 /// The drawing's size, and the edges of the plot within it.
 const VIEW: &str = "0 0 360 190";
 const LEFT: f64 = 46.0;
@@ -110,15 +112,24 @@ pub fn histogram(across: &str, mut values: Vec<f64>, smallest_bin: f64) -> Marku
     columns(across, &(first..=last).map(column).collect::<Vec<_>>())
 }
 
-/// Horizontal, for labels that are words. Each has a count, and the part of it that is lost.
-pub fn bars(rows: &[(String, usize, usize)]) -> Markup {
-    let most = rows.iter().map(|(_, kept, lost)| kept + lost).max().unwrap_or(0).max(1);
+pub struct Bar {
+    pub label: String,
+    /// Of the procedures that the label names.
+    pub address: Option<Address>,
+    pub count: usize,
+    /// Drawn after the count, in another colour.
+    pub lost: usize,
+}
+
+/// Horizontal, for labels that are words.
+pub fn bars(bars: &[Bar]) -> Markup {
+    let most = bars.iter().map(|bar| bar.count + bar.lost).max().unwrap_or(0).max(1);
     let width = |count: usize| format!("width: {:.1}%", 100.0 * count as f64 / most as f64);
     html! {
-        .bars { @for (label, kept, lost) in rows {
-            span title=(label) { (label) }
-            .bar { i.series-0 style=(width(*kept)) {} i.series-1 style=(width(*lost)) {} }
-            span { @if *lost > 0 { small { "−" (HumanCount(*lost as u64)) " " } } (HumanCount(*kept as u64)) }
+        .bars { @for Bar { label, address, count, lost } in bars {
+            a href=[address] title=(label) { (label) }
+            .bar { i.series-0 style=(width(*count)) {} i.series-1 style=(width(*lost)) {} }
+            span { @if *lost > 0 { small { "−" (HumanCount(*lost as u64)) " " } } (HumanCount(*count as u64)) }
         } }
     }
 }

@@ -5,34 +5,56 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use maud::{Markup, html};
 
-use super::{chart, panel, table};
+use super::catalogue::Judgement;
+use super::chart::{self, Bar};
+use super::{Address, panel, table};
 use crate::console::{Progress, count};
-use crate::curate::word_count;
+use crate::curate::{Reason, word_count};
 use crate::dataset::Dataset;
 use crate::procedure::{Contents, full_text};
 use hvo_model::settings::DatasetKind;
 
 const CATEGORIES_SHOWN: usize = 8;
 
-pub fn section(datasets: &[Dataset]) -> Result<Markup> {
-    Ok(html! { @for dataset in datasets { (article(dataset)?) } })
+pub fn section(datasets: &[Dataset], judgements: &[Judgement]) -> Result<Markup> {
+    Ok(html! { @for dataset in datasets { (article(dataset, judgements)?) } })
 }
 
-fn article(dataset: &Dataset) -> Result<Markup> {
+fn article(dataset: &Dataset, judgements: &[Judgement]) -> Result<Markup> {
     let name = &dataset.manifest.name;
     let stats = &dataset.manifest.stats;
     let header = ["", "Train", "Validation", "Test"].map(String::from);
     let (considered, stages) = stats.funnel();
-    let stages = stages.map(|(reason, rejected, left)| (reason.to_string(), left, rejected));
-    let funnel: Vec<_> = [("considered".into(), considered, 0)].into_iter().chain(stages).collect();
+    let for_reason = |split, reason: Reason, count, lost| {
+        let address = Address::procedures(name).with("split", split).with("reason", reason);
+        Bar { label: reason.to_string(), address: Some(address), count, lost }
+    };
+    let all = Bar { label: "considered".into(), address: Some(Address::procedures(name)), count: considered, lost: 0 };
+    let funnel: Vec<_> = [all]
+        .into_iter()
+        .chain(stages.map(|(reason, lost, left)| for_reason("rejected", reason, left, lost)))
+        .collect();
+    let dropped: Vec<_> =
+        stats.dropped_steps.iter().map(|(&reason, &steps)| for_reason("kept", reason, steps, 0)).collect();
+    let judgement = judgements.iter().find(|judgement| judgement.dataset == *name);
     let paper = if stats.kind == DatasetKind::Pairs { "the pairwise paper" } else { "VOTA's paper" };
     Ok(html! {
         article {
             h2 { (name) }
-            p { (count(stats.kept(), "procedure")) ", with " (stats.describe_contents()) ". Fingerprint " code { (stats.fingerprint.short()) } }
+            p {
+                a href=(Address::procedures(name).with("split", "kept")) { (count(stats.kept(), "procedure")) }
+                ", with " (stats.describe_contents()) ". "
+                @if let Some(Judgement { judge, doubts, .. }) = judgement {
+                    a href=(Address::of("doubts").with("dataset", name)) { (judge) " doubts the order of " (doubts.len()) } ". "
+                }
+                "Its fingerprint is " code { (stats.fingerprint.short()) } "."
+            }
             .panels.wide {
-                (panel(&format!("Table 1, as in {paper}"), table(&[header].into_iter().chain(stats.table()).collect::<Vec<_>>())))
-                (panel("Procedures left after each filter", chart::bars(&funnel)))
+                (panel(format!("Table 1, as in {paper}"), table(&[header].into_iter().chain(stats.table()).collect::<Vec<_>>())))
+                (panel("Procedures left after each filter", html! {
+                    (chart::bars(&funnel))
+                    @if !dropped.is_empty() { h3 { "Steps dropped from those" } (chart::bars(&dropped)) }
+                }))
             }
             @if stats.kept() > 0 { (spreads(dataset)?) }
         }
@@ -42,21 +64,27 @@ fn article(dataset: &Dataset) -> Result<Markup> {
 fn spreads(dataset: &Dataset) -> Result<Markup> {
     let mut words = Vec::new();
     let mut seconds = Vec::new();
-    let mut categories = BTreeMap::<&str, usize>::new();
+    let mut categories = BTreeMap::<Option<&String>, usize>::new();
     let progress = Progress::new(&format!("measuring {}", dataset.manifest.name), dataset.entries.len());
     for entry in &dataset.entries {
         for step in dataset.read(entry, Contents::NOTHING)? {
             words.push(word_count(&full_text(&step.headline, &step.text)) as f64);
             seconds.push(step.seconds);
         }
-        *categories.entry(entry.record.categories.first().map_or("none stated", String::as_str)).or_default() += 1;
+        *categories.entry(entry.record.categories.first()).or_default() += 1;
         progress.advance(1);
     }
-    let mut categories: Vec<_> = categories.into_iter().map(|(name, count)| (name.to_owned(), count, 0)).collect();
-    categories.sort_by_key(|(_, count, _)| std::cmp::Reverse(*count));
+    let bar = |(name, count): (Option<&String>, usize)| {
+        let address =
+            name.map(|name| Address::procedures(&dataset.manifest.name).with("split", "kept").with("category", name));
+        Bar { label: name.map_or("none stated".into(), Clone::clone), address, count, lost: 0 }
+    };
+    let mut categories: Vec<_> = categories.into_iter().map(bar).collect();
+    categories.sort_by_key(|bar| std::cmp::Reverse(bar.count));
     if categories.len() > CATEGORIES_SHOWN {
         let rest = categories.split_off(CATEGORIES_SHOWN - 1);
-        categories.push((count(rest.len(), "other"), rest.iter().map(|(_, count, _)| count).sum(), 0));
+        let procedures = rest.iter().map(|bar| bar.count).sum();
+        categories.push(Bar { label: count(rest.len(), "other"), address: None, count: procedures, lost: 0 });
     }
     let steps = dataset.entries.iter().map(|entry| entry.samples.len() as f64).collect();
     let has = dataset.manifest.stats.contents;

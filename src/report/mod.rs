@@ -1,39 +1,73 @@
-//! The report: one page, with its data in scripts beside it, since a page on disk may load scripts and fetch nothing.
+//! The report: one page, with its scripts, data and pictures in a folder beside it.
 //!
-//! Text from sources stays text: maud escapes what it writes, and browser.js sets `textContent` alone.
+//! Text from sources stays text: maud escapes what it writes, and the scripts of site/ make only text nodes of it.
 
-mod browser;
+mod address;
+mod catalogue;
 mod chart;
 mod datasets;
-mod duplicates;
+mod gallery;
 #[cfg(feature = "train")]
 mod runs;
 mod shortcuts;
-mod thumbnails;
+mod views;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hvo_model::settings::DatasetKind;
 use maud::{DOCTYPE, Markup, html};
 
+use self::address::Address;
+use self::catalogue::{Catalogue, Judgement};
+use self::gallery::Gallery;
 use crate::console::printable;
 use crate::dataset::{Dataset, MANIFEST};
+use crate::export::SourceFiles;
 use crate::procedure::Split;
 use crate::settings::Terms;
+use crate::store::block_on;
 use crate::workspace::files::{create_folder, paths_in};
 use crate::workspace::output::{Inputs, Output};
 use crate::workspace::{Workspace, names_in};
-use hvo_model::settings::DatasetKind;
 
 const PAGE: &str = "index.html";
 /// All but the page is in this folder.
 const FILES: &str = "report-files";
-const ASSETS: [(&str, &str); 2] =
-    [("style.css", include_str!("style.css")), ("browser.js", include_str!("browser.js"))];
+const STYLE: &str = include_str!("site/style.css");
+/// In the order in which they load. A page on disk may not import modules.
+const SCRIPTS: [(&str, &str); 8] = [
+    ("dom.js", include_str!("site/dom.js")),
+    ("address.js", include_str!("site/address.js")),
+    ("data.js", include_str!("site/data.js")),
+    ("search.js", include_str!("site/search.js")),
+    ("marks.js", include_str!("site/marks.js")),
+    ("cards.js", include_str!("site/cards.js")),
+    ("views.js", include_str!("site/views.js")),
+    ("main.js", include_str!("site/main.js")),
+];
 
-/// The most frames and pictures that the browser of procedures shows by default.
+/// The most frames and pictures that it shows by default.
 pub const THUMBNAILS: usize = 8_000;
+/// One picture may be large for so many of those.
+const THUMBNAILS_TO_A_LARGE_PICTURE: usize = 8;
+
+/// One is shown at a time.
+struct View {
+    /// As its address has it.
+    kind: &'static str,
+    /// Given for one of several of its kind. It is then not among the tabs.
+    name: Option<String>,
+    title: String,
+    content: Markup,
+}
+
+impl View {
+    fn new(kind: &'static str, title: &str, content: Markup) -> Self {
+        Self { kind, name: None, title: title.into(), content }
+    }
+}
 
 pub struct Options {
     pub split: Split,
@@ -58,24 +92,40 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
     output.adopt_if_marked(&page, "<title>hvo report</title>", paths_in(&folder.join(FILES)).chain([page.clone()]));
     let partial = output.staging().join(FILES);
     create_folder(&partial)?;
-    let sections = [
-        ("Datasets", datasets::section(&datasets)?),
-        ("Procedures", browser::section(workspace, &datasets, &partial, options.thumbnails)?),
-        ("Duplicates", duplicates::section()),
-        ("Shortcuts", shortcuts::section(&datasets, options.split)?),
-        #[cfg(feature = "train")]
-        ("Runs", runs::section(workspace, &partial, options)?),
-    ];
+    let sources = block_on(SourceFiles::of(workspace))?;
+    let gallery = &mut Gallery::new(&partial, sources, options.thumbnails / THUMBNAILS_TO_A_LARGE_PICTURE);
+    let (views_of_runs, judgements): (Vec<View>, Vec<Judgement>) = cfg_select! {
+        feature = "train" => runs::views(workspace, gallery, options)?,
+        _ => (Vec::new(), Vec::new()),
+    };
+    let mut catalogue =
+        Catalogue { workspace, folder: &partial, gallery, judgements: &judgements, frames_left: options.thumbnails };
+    catalogue.write(&datasets)?;
+
+    let mut views = vec![View::new("datasets", "Datasets", datasets::section(&datasets, &judgements)?)];
+    views.extend((!judgements.is_empty()).then(|| View::new("doubts", "Doubts", views::doubts())));
+    views.extend([
+        View::new("procedures", "Procedures", views::procedures()),
+        View { name: Some(String::new()), ..View::new("procedure", "Procedure", views::procedure()) },
+        View::new("duplicates", "Duplicates", views::duplicates()),
+        View::new("shortcuts", "Shortcuts", shortcuts::section(&datasets, options.split)?),
+    ]);
+    views.extend(views_of_runs);
+    views.push(View::new("marks", "Marks", views::marks()));
     let publish = || {
-        ASSETS.iter().try_for_each(|(name, text)| fs::write(partial.join(name), text))?;
-        fs::write(output.staging().join(PAGE), printable(&frame(&sections).into_string()))?;
+        SCRIPTS
+            .iter()
+            .chain([&("style.css", STYLE)])
+            .try_for_each(|(name, text)| fs::write(partial.join(name), text))?;
+        fs::write(output.staging().join(PAGE), printable(&frame(&views, &datasets).into_string()))?;
         output.publish(&Inputs::default())
     };
     publish().with_context(|| format!("cannot write the report to {}", folder.display()))?;
     Ok(page)
 }
 
-fn frame(sections: &[(&str, Markup)]) -> Markup {
+fn frame(views: &[View], datasets: &[Dataset]) -> Markup {
+    let names = serde_json::json!(datasets.iter().map(|dataset| &dataset.manifest.name).collect::<Vec<_>>());
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -86,11 +136,22 @@ fn frame(sections: &[(&str, Markup)]) -> Markup {
                 link rel="icon" href="data:,";
                 link rel="stylesheet" href={ (FILES) "/style.css" };
             }
-            body {
-                nav { b { "hvo report" } @for (title, _) in sections { a href={ "#" (title.to_lowercase()) } { (title) } } }
-                main { @for (title, content) in sections { section id=(title.to_lowercase()) { h1 { (title) } (content) } } }
-                script src={ (FILES) "/browser.js" } {}
-                script src={ (FILES) "/catalogue.js" } {}
+            body data-datasets=(names) {
+                nav {
+                    b { "hvo" }
+                    @for view in views.iter().filter(|view| view.name.is_none()) { a href=(Address::of(view.kind)) { (view.title) } }
+                }
+                main {
+                    noscript { p.warning { "The report needs JavaScript." } }
+                    p.warning #failure role="alert" {}
+                    @for View { kind, name, title, content } in views {
+                        section hidden data-view=(kind) data-name=[name.as_ref().filter(|name| !name.is_empty())] {
+                            h1 tabindex="-1" dir="auto" { (title) }
+                            (content)
+                        }
+                    }
+                }
+                @for (name, _) in SCRIPTS { script src={ (FILES) "/" (name) } {} }
             }
         }
     }
@@ -98,19 +159,39 @@ fn frame(sections: &[(&str, Markup)]) -> Markup {
 
 /// The first row is the header, and the first column labels the others.
 fn table(rows: &[impl AsRef<[String]>]) -> Markup {
+    table_labelled(rows, |_, label| html! { (label) })
+}
+
+/// `label` is given the number of each row below the header, and its first cell.
+fn table_labelled(rows: &[impl AsRef<[String]>], label: impl Fn(usize, &str) -> Markup) -> Markup {
     // An interval is set smaller than its value.
     let cell = |text: &str| {
         let (value, interval) = text.split_at(text.find(" [").unwrap_or(text.len()));
         html! { td { (value) small { (interval) } } }
     };
     html! {
-        .scrolls { table {
+        .scrolls tabindex="0" { table {
             thead { @for row in &rows[..1] { tr { @for text in row.as_ref() { th { (text) } } } } }
-            tbody { @for row in rows[1..].iter().map(AsRef::as_ref) { tr { th { (row[0]) } @for text in &row[1..] { (cell(text)) } } } }
+            tbody { @for (at, row) in rows[1..].iter().map(AsRef::as_ref).enumerate() {
+                tr { th { (label(at, &row[0])) } @for text in &row[1..] { (cell(text)) } }
+            } }
         } }
     }
 }
 
-fn panel(title: &str, content: Markup) -> Markup {
+/// What the columns of a table of scores mean.
+fn glossary() -> Markup {
+    let terms = [
+        ("Acc", "The share of steps that are put in their right place, in percent."),
+        ("PMR", "The share of procedures whose whole order is right."),
+        ("tau", "Kendall's tau, over all pairs of steps: 1 for the right order, 0 by chance, and −1 for its reverse."),
+        ("LCS", "The longest run of steps that are in the right order, with gaps allowed, as a share of all."),
+        ("n, groups", "The procedures that are scored, and their articles. Short ones have 3 steps or fewer."),
+        ("[ ]", "A 95% interval, from resampling groups. Where two overlap much, the difference may be chance."),
+    ];
+    html! { dl.glossary { @for (term, meaning) in terms { dt { (term) } dd { (meaning) } } } }
+}
+
+fn panel(title: impl maud::Render, content: Markup) -> Markup {
     html! { figure { figcaption { (title) } (content) } }
 }

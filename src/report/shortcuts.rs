@@ -4,7 +4,7 @@ use anyhow::Result;
 use hvo_model::ordering::{Order, Outcome, Shuffle, SubsetScores};
 use maud::{Markup, html};
 
-use super::{panel, table};
+use super::{glossary, panel, table};
 use crate::console::Progress;
 use crate::console::scores::subset_rows;
 use crate::curate::word_count;
@@ -118,11 +118,12 @@ pub fn section(datasets: &[Dataset], split: Split) -> Result<Markup> {
     Ok(html! {
         p {
             "How well one shallow cue orders the " (split) " split, after a fit to the training split. A model's score \
-             shows understanding only as far as it is above these. The words are English. Brackets are 95% intervals."
+             shows understanding only as far as it is above these. The words are English."
         }
         @for dataset in datasets.iter().filter(|dataset| !dataset.entries.is_empty()) {
             @let scores = audit(dataset, split)?;
             .panels { (panel(&dataset.manifest.name, table(&subset_rows(scores.iter().map(|(name, own)| (*name, own)))))) }
         }
+        (glossary())
     })
 }

@@ -14,7 +14,7 @@ pub fn anchor(table: &mut Table, folder: &Path) {
             ("needs", _) => {}
             (_, Value::Table(inner)) => anchor(inner, folder),
             ("import", Value::Array(paths)) => paths.iter_mut().for_each(anchor_one),
-            ("media" | "corpus" | "table", path) => anchor_one(path),
+            ("media" | "corpus" | "table" | "leave_out", path) => anchor_one(path),
             (key, path) if is_a_methods_file(key) => {
                 anchor_one(path);
                 pin(key, path);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hvo_model::methods::{self, Entry, MethodSettings};
 use hvo_model::settings::Size;
 use hvo_model::settings::table::leaves;
@@ -11,6 +11,8 @@ use toml::{Table, Value};
 use super::Settings;
 use super::built_in::defaults;
 use super::shorthands::{BASELINES, baselines};
+use crate::curate::{DatasetSettings, Marked};
+use crate::source::read_text;
 
 impl Settings {
     pub(super) fn of(mut table: Table) -> Result<Self> {
@@ -18,6 +20,14 @@ impl Settings {
         let methods = take_methods(&mut table)?;
         let mut settings = typed(table)?;
         settings.validate()?;
+        for (name, DatasetSettings { filters, .. }) in &mut settings.datasets {
+            let file = &filters.leave_out;
+            if !file.as_os_str().is_empty() {
+                let marked = read_text(file).and_then(|text| Marked::parse(&text));
+                filters.marked =
+                    marked.with_context(|| format!("dataset.{name}.filters.leave_out is {}", file.display()))?;
+            }
+        }
         for entry in Entry::all().filter(|entry| entry.is_pretrained) {
             settings.first_stages.insert(entry.name, methods[entry.name].for_pretraining(&settings.pretrain.train)?);
         }

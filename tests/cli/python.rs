@@ -73,6 +73,10 @@ fn the_report_works_in_chromium_and_keeps_text_as_text() {
     }
     lab.ok("report");
     python(&lab, "loaders", "report.py", &["hvo-data/report/index.html"]);
+
+    // The browser has saved its marks.
+    lab.ok("build --set media.frames=4 --set dataset.pairwise.filters.leave_out=marks.jsonl");
+    assert_eq!(lab.json("stats")["datasets"]["pairwise"]["rejected"]["marked"], 1);
 }
 
 #[test]

@@ -1,86 +1,225 @@
-"""Usage: report.py PAGE [SCREENSHOTS]. Uses the report of tests/cli/report.rs in the Chromium that $CHROMIUM names."""
+"""Usage: report.py PAGE. Uses the report of tests/cli/report.rs in the Chromium that $CHROMIUM names.
 
+It leaves the marks that it makes in marks.jsonl.
+"""
+
+import io
+import json
 import os
+import re
 import sys
 from pathlib import Path
 
+from PIL import Image, ImageStat
 from playwright.sync_api import expect, sync_playwright
 
 HOSTILE = "<img src=x onerror=document.title='run'></script>"
 
 
-def check_browser(page):
-    status, cards = page.locator("#cards [role=status]"), page.locator("#cards .card")
-    expect(status).to_contain_text("44 procedures, page 1 of 8")
-    first = cards.first.inner_text()
-    page.locator("#cards").get_by_text("Next").click()
-    expect(status).to_contain_text("page 2 of 8")
-    assert cards.first.inner_text() != first
+def shown(page, selector):
+    return page.locator(f"section:not([hidden]) {selector}")
 
-    page.select_option("[name=reason]", "missing-video")
-    expect(status).to_have_text("3 procedures")
-    expect(cards.first).to_contain_text("it has no clip")
-    page.select_option("[name=reason]", "")
-    page.select_option("[name=split]", "validation")
-    expect(cards.first.locator(".tag")).to_have_text("validation")
-    assert set(cards.locator(".tag").all_inner_texts()) == {"validation"}
-    page.select_option("[name=split]", "")
-    page.select_option("[name=category]", HOSTILE)
-    expect(status).to_have_text("2 procedures")
-    expect(cards.first.locator("h3")).to_contain_text(HOSTILE)
-    page.select_option("[name=category]", "")
 
-    # This word is in a step, and in no title.
-    page.fill("[name=search]", "MARMALADE")
-    expect(status).to_have_text("2 procedures")
-    expect(cards.first.locator("li").first).to_contain_text(HOSTILE)
-    assert cards.locator("a").count() == 0
-    page.fill("[name=search]", "boil egg")
-    expect(cards.first).to_contain_text("Boil an Egg")
+def status(page):
+    return shown(page, "[role=status]")
+
+
+def open_tab(page, name):
+    page.get_by_role("navigation").get_by_text(name, exact=True).click()
+    expect(shown(page, "h1")).to_have_text(name)
+
+
+def pixels_of(locator):
+    return Image.open(io.BytesIO(locator.screenshot())).convert("RGB")
+
+
+def assert_fits(page):
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
+
+
+def check_pictures_at_rest(page):
+    open_tab(page, "Procedures")
+    page.mouse.move(0, 0)
+    page.wait_for_function("[...document.querySelectorAll('.items img')].every(img => img.naturalWidth > 0)")
+    clips = shown(page, ".medium").all()
+    assert len(clips) >= 24
+    for clip in clips[:24:4]:
+        picture = pixels_of(clip)
+        # Away from its corners and its label, which would make even an empty box uneven.
+        inner = picture.crop((8, 8, picture.width - 8, picture.height - 30))
+        assert sum(ImageStat.Stat(inner).stddev) > 15
+    assert_fits(page)
 
 
 def check_playing(page):
-    clip = page.locator("#cards .clip").first
+    clip = shown(page, ".opens").first
     clip.hover()
-    page.wait_for_function("clip => clip.firstChild.naturalWidth === 4 * 176", arg=clip.element_handle())
-    shown = """clip => [0, 130, 250, 370].map(time => {
-        const [playing] = clip.firstChild.getAnimations();
+    film = clip.locator(".film")
+    places = """film => [0, 210, 410, 610].map(time => {
+        const [playing] = film.getAnimations();
         playing.pause();
         playing.currentTime = time;
-        return Math.round(clip.getBoundingClientRect().x - clip.firstChild.getBoundingClientRect().x);
+        return Math.round(parseFloat(getComputedStyle(film).backgroundPositionX));
     })"""
-    assert clip.evaluate(shown) == [0, 176, 352, 528]
+    expect(film).to_be_visible()
+    assert film.evaluate(places) == [0, 33, 67, 100]
 
 
-def check_the_rest(page):
-    left, right = (column.bounding_box() for column in page.locator(".family .beside").first.locator("> div").all())
+def check_filters(page):
+    cards = shown(page, ".card")
+    expect(status(page)).to_have_text("45 procedures, page 1 of 4")
+    shown(page, "[name=split]").select_option("validation")
+    expect(status(page)).not_to_contain_text("45")
+    assert set(cards.locator("header .tag").all_inner_texts()) == {"validation"}
+    shown(page, "[name=split]").select_option("")
+    shown(page, "[name=category]").select_option(HOSTILE)
+    expect(status(page)).to_have_text("2 procedures")
+    expect(cards.first.locator("h2")).to_have_text(HOSTILE)
+    assert cards.locator("a:not([href^='#'])").count() == 0
+    shown(page, "[name=category]").select_option("")
+
+    # These words are in steps, and in no title.
+    for words, found, hit in [("MARMAL", 2, "marmalade"), ("cre\u0300me 定", 1, "Crème")]:
+        shown(page, "[name=search]").fill(words)
+        expect(status(page)).to_contain_text(f"{found} procedure")
+        expect(cards.first.locator("mark").first).to_have_text(hit)
+    shown(page, "[name=search]").fill("boil egg")
+    expect(cards.first).to_contain_text("Boil an Egg")
+
+
+def check_that_the_place_is_kept(page):
+    open_tab(page, "Procedures")
+    shown(page, "[name=split]").select_option("train")
+    shown(page, "[name=search]").press_sequentially("the")
+    expect(page).to_have_url(re.compile("split=train/search=the$"))
+    turn = shown(page, "[rel=next]")
+    turn.focus()
+    page.keyboard.press("Enter")
+    expect(status(page)).to_contain_text("page 2 of")
+    expect(turn).to_be_focused()
+    titles = shown(page, ".card h2 a")
+    names = titles.all_inner_texts()
+    titles.last.focus()
+    scroll = page.evaluate("scrollY")
+    assert scroll > 0
+
+    def is_back():
+        expect(titles).to_have_text(names)
+        expect(shown(page, "[name=search]")).to_have_value("the")
+        expect(shown(page, "[name=split]")).to_have_value("train")
+        expect(titles.last).to_be_focused()
+        assert abs(page.evaluate("scrollY") - scroll) < 2
+
+    page.keyboard.press("Enter")
+    expect(shown(page, "h1")).to_have_text(names[-1])
+    expect(shown(page, "h1")).to_be_focused()
+    page.go_back()
+    is_back()
+    page.reload()
+    is_back()
+    page.goto("about:blank")
+    page.go_back()
+    is_back()
+
+
+def check_a_whole_procedure(page):
+    open_tab(page, "Procedures")
+    shown(page, "[name=dataset]").select_option("pairwise")
+    shown(page, "[name=search]").fill("printer")
+    shown(page, ".card h2").get_by_text("Set up the").click()
+    steps = shown(page, ".whole li")
+    expect(steps).to_have_count(4)
+    expect(steps.first).to_contain_text("Wait for it. " * 60 + "Crème")
+    assert steps.first.locator("> div").evaluate("text => text.scrollHeight <= text.clientHeight && text.clientWidth > 280")
+    expect(steps.last).to_contain_text("Finished.")
+    expect(steps.last).to_contain_text("closing-step")
+    assert_fits(page)
+
+    opener = steps.nth(1).locator(".opens")
+    opener.click()
+    dialog = page.get_by_role("dialog")
+    page.wait_for_function("document.querySelector('dialog img')?.naturalWidth === 1600")
+    assert dialog.locator("img").bounding_box()["width"] > 0.9 * page.viewport_size["width"]
+    page.keyboard.press("ArrowRight")
+    expect(dialog).to_contain_text("Step 3 of 4")
+    page.reload()
+    expect(dialog).to_contain_text("Step 3 of 4")
+    page.keyboard.press("Escape")
+    expect(dialog).to_be_hidden()
+    expect(opener).to_be_focused()
+
+
+def check_marks(page):
+    shown(page, ".mark").click()
+    page.reload()
+    open_tab(page, "Marks")
+    expect(status(page)).to_have_text("1 mark")
+    with page.expect_download() as download:
+        page.get_by_text("Save marks.jsonl").click()
+    download.value.save_as("marks.jsonl")
+    mark = json.loads(Path("marks.jsonl").read_text())
+    assert mark == {"id": "a&b=#1", "collection": "tutorial", "title": "Set up the printer"}
+
+
+def check_links(page):
+    open_tab(page, "Datasets")
+    assert_fits(page)
+    shown(page, ".bars").first.get_by_text("missing-video").click()
+    expect(status(page)).to_have_text("4 procedures")
+    expect(shown(page, ".card").first).to_contain_text("it has no clip")
+
+    open_tab(page, "Duplicates")
+    tie = shown(page, ".tie").filter(has_text="marmalade")
+    left, right = (side.bounding_box() for side in tie.locator(".beside > div").all()[:2])
     assert left["y"] == right["y"] and left["x"] + left["width"] <= right["x"]
-    for words in ["Table 1", "Clips by length", "Brightness of the picture", "Training loss", "Acc by number of steps"]:
-        expect(page.get_by_text(words).first).to_be_visible()
-    assert page.locator(".mistake").count() > 0 and page.locator("svg.scatter").count() == 2
+    expect(tie.locator("mark").first).to_contain_text("marmalade")
+    assert_fits(page)
+    tie.locator("h3 a").first.click()
+    shown(page, ".facts").get_by_text("1 tie").click()
+    expect(status(page)).to_contain_text("1 tie of")
+
+    open_tab(page, "Doubts")
+    expect(shown(page, ".card").first).to_contain_text("before step")
+    assert shown(page, ".card").first.locator(".suspect").count() == 2
+
+    open_tab(page, "Runs")
+    taus = [float(cell.split()[0]) for cell in shown(page, "tbody td:nth-child(6)").all_inner_texts()]
+    assert len(taus) == 2 and taus[0] >= taus[1]
+    expect(shown(page, "tbody tr").first).to_contain_text("best")
     expect(page.get_by_text("unaligned: without alignment")).to_be_visible()
-    assert page.title() == "hvo report"
+    assert_fits(page)
+    shown(page, "tbody a").first.click()
+    expect(shown(page, "h2").first).to_have_text("The worst mistakes")
+    assert_fits(page)
+    mistake = shown(page, "figcaption a").first
+    name = mistake.inner_text()
+    mistake.click()
+    expect(shown(page, "h1")).to_have_text(name)
+
+    page.goto(page.url.split("#")[0] + "#procedure/id=nothing")
+    expect(page.get_by_role("alert")).to_have_text("The dataset wikihvo has no procedure nothing.")
 
 
-def main(file, screenshots=None):
+def main(file):
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         browser = playwright.chromium.launch(executable_path=os.environ["CHROMIUM"], args=quiet)
         backgrounds, faults = set(), []
-        for scheme, width in [("light", 1280), ("dark", 1280), ("light", 390)]:
-            page = browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 900}, offline=True)
+        for scheme, width in [("light", 1280), ("dark", 390)]:
+            page = browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 800}, offline=True)
             page.on("pageerror", lambda error: faults.append(error))
-            page.on("requestfailed", lambda request: faults.append(request.url))
+            page.on("requestfailed", lambda request: "ABORTED" in request.failure or faults.append(request.url))
             page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
             page.goto(Path(file).resolve().as_uri())
-            check_browser(page)
+            check_pictures_at_rest(page)
             check_playing(page)
-            if width > 1000:
-                check_the_rest(page)
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            check_filters(page)
+            check_that_the_place_is_kept(page)
+            check_a_whole_procedure(page)
+            check_marks(page)
+            check_links(page)
+            assert page.title().endswith("hvo report")
             backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
-            if screenshots:
-                page.screenshot(path=Path(screenshots) / f"{scheme}-{width}.png", full_page=True)
         assert len(backgrounds) == 2 and not faults, faults
 
 

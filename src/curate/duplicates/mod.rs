@@ -3,6 +3,7 @@
 //! Translations, near-identical text, a shared run of steps and a video that steps are cut from always tie groups. Other
 //! media tie them only into small families, since a stock picture, or a chain of them, would otherwise tie the whole corpus.
 
+mod evidence;
 mod media;
 mod sets;
 mod text;
@@ -14,6 +15,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
+pub use self::evidence::{MOST_STEPS, Side, Specimen, evidence};
 pub use self::sets::Sets;
 pub use self::text::{Signature, known_among};
 use super::Kept;
@@ -39,6 +41,9 @@ pub enum Cause {
 pub struct Tie {
     pub groups: [String; 2],
     pub cause: Cause,
+    /// Pairs of what matches, in the order of the groups.
+    #[serde(default)]
+    pub evidence: Vec<[Side; 2]>,
 }
 
 #[derive(Debug, Default)]
@@ -164,7 +169,8 @@ impl Finder {
         let mut found = Families::default();
         let mut tie = |sets: &mut Sets, groups: &[usize], cause| {
             for &other in groups.iter().filter(|&&other| sets.join(groups[0], other)) {
-                found.ties.push(Tie { groups: [groups[0], other].map(|group| self.names[group].clone()), cause });
+                let groups = [groups[0], other].map(|group| self.names[group].clone());
+                found.ties.push(Tie { groups, cause, evidence: Vec::new() });
             }
         };
         self.translations.iter().for_each(|groups| tie(&mut sets, groups, Cause::Translation));

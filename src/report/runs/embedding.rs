@@ -1,14 +1,15 @@
 //! The t-SNE of steps' video and text features before fusion (VOTA's Figure 6).
 
 use hvo_model::random::Rng;
-use maud::Markup;
+use maud::{Markup, html};
 
-use crate::report::chart;
+use super::Run;
+use crate::report::{chart, panel};
 
 const PERPLEXITY: usize = 30;
 
 /// `None` for too few steps to have neighbours.
-pub fn plot(features: &[[Vec<f32>; 2]]) -> Option<Markup> {
+fn plot(features: &[[Vec<f32>; 2]]) -> Option<Markup> {
     let points: Vec<&[f32]> = features.iter().flatten().map(Vec::as_slice).collect();
     let perplexity = (points.len().saturating_sub(1) / 3).min(PERPLEXITY);
     if perplexity < 2 {
@@ -22,4 +23,30 @@ pub fn plot(features: &[[Vec<f32>; 2]]) -> Option<Markup> {
     let places = tsne.embedding();
     let side = |side: usize| places.chunks(2).skip(side).step_by(2).map(|at| [at[0].into(), at[1].into()]).collect();
     places.iter().all(|value| value.is_finite()).then(|| chart::scatter(&[("video", side(0)), ("text", side(1))]))
+}
+
+pub fn section(runs: &[Run]) -> Markup {
+    let plotted = |run: &Run| plot(&run.scored.as_ref().ok()?.found.features);
+    let plots: Vec<_> = runs.iter().filter_map(|run| Some((run, plotted(run)?))).collect();
+    // The command for a run without alignment, where there is none yet.
+    let unaligned = |run: &Run| {
+        let method = &run.definition.method;
+        Some(format!("hvo train {} --run unaligned --set {}", method.entry.name, method.without_alignment()?))
+    };
+    let commands: Option<Vec<String>> = plots.iter().map(|(run, _)| unaligned(run)).collect();
+    html! {
+        @if !plots.is_empty() {
+            h2 { "Video and text before fusion" }
+            p {
+                "The t-SNE of each step's two features, as in Figure 6 of VOTA's paper. Alignment should mix the two kinds. "
+                @if let Some(commands) = commands { "For the other half of the figure, train " code { (commands[0]) } "." }
+            }
+            .panels.wide {
+                @for (run, plot) in plots {
+                    @let how = if unaligned(run).is_some() { "with" } else { "without" };
+                    (panel(html! { (run.link()) ": " (how) " alignment" }, plot))
+                }
+            }
+        }
+    }
 }

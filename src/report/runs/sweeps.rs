@@ -60,5 +60,5 @@ fn plot(Question { setting, dataset, .. }: &Question, sweep: &Sweep) -> Markup {
         sweep.iter().filter_map(|(&value, seeds)| Some([f64::from_bits(value), mean(seeds)?])).collect()
     };
     let scores = [("tau", series(|all| all.tau)), ("Acc", series(|all| all.acc)), ("PMR", series(|all| all.pmr))];
-    panel(&format!("Validation of {dataset}, by {setting}"), chart::sweep(setting, &scores))
+    panel(format!("Validation of {dataset}, by {setting}"), chart::sweep(setting, &scores))
 }

@@ -1,0 +1,182 @@
+//! A dataset's procedures, kept and rejected, and what the page shows of each.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::curate::{Reason, Rejection};
+use crate::dataset::{Dataset, IndexEntry, Link, RejectedEntry};
+use crate::procedure::{Contents, Procedure, full_text, shortened, without_secrets};
+use crate::report::gallery::{Gallery, Medium};
+use crate::store::{Store, Stored, block_on};
+use crate::workspace::Workspace;
+
+/// Of the first step, where that stands for a missing title.
+const NAME_CHARS: usize = 70;
+
+/// By collection and id.
+type Key = (String, String);
+
+/// Those of the store's procedures of which a dataset lacks some text, since it has rejected them or dropped steps.
+pub struct Originals(HashMap<Key, Procedure>);
+
+impl Originals {
+    /// Without the store, there are only ids.
+    pub fn of(workspace: &Workspace, dataset: &Dataset, rejected: &[RejectedEntry]) -> Result<Self> {
+        let shortened = dataset.entries.iter().filter(|entry| !entry.dropped.is_empty());
+        let shortened = shortened.filter_map(|entry| Some((entry.collection.clone()?, entry.record.id.clone())));
+        let keys = rejected.iter().map(|entry| (entry.collection.clone(), entry.id.clone())).chain(shortened);
+        let bare = |key: Key| (key.clone(), Procedure { id: key.1, ..Procedure::default() });
+        let mut found: HashMap<Key, Procedure> = keys.map(bare).collect();
+        if Store::path(workspace).exists() && !found.is_empty() {
+            let fill = |Stored { collection, procedure }| {
+                found.entry((collection, procedure.id.clone())).and_modify(|bare| *bare = procedure);
+            };
+            block_on(async { Store::read(workspace).await?.for_each_procedure(fill).await })?;
+        }
+        Ok(Self(found))
+    }
+
+    pub fn get(&self, collection: &str, id: &str) -> Option<&Procedure> {
+        self.0.get(&(collection.to_owned(), id.to_owned()))
+    }
+}
+
+pub struct Row<'a> {
+    pub record: &'a Procedure,
+    pub collection: Option<&'a str>,
+    pub name: String,
+    pub fate: Fate<'a>,
+}
+
+pub enum Fate<'a> {
+    /// With its place in the index.
+    Kept(usize, &'a IndexEntry),
+    Rejected(&'a Rejection),
+}
+
+/// All of a procedure that is not in the list.
+#[derive(Serialize)]
+pub struct Card {
+    pub name: String,
+    group: String,
+    url: String,
+    /// Why it is rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
+    /// As the source numbers them, with those that are dropped.
+    pub steps: Vec<CardStep>,
+}
+
+#[derive(Default, Serialize)]
+pub struct CardStep {
+    pub headline: String,
+    pub text: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    media: Vec<Medium>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dropped: Option<Rejection>,
+}
+
+/// An id may be a hash, which tells a person nothing. So one without a title goes by its first step.
+pub fn name_of(dataset: &Dataset, entry: &IndexEntry) -> Result<String> {
+    if !entry.record.title.is_empty() {
+        return Ok(entry.record.name());
+    }
+    Ok(name_of_whole(&dataset.text_of(entry)?))
+}
+
+fn name_of_whole(procedure: &Procedure) -> String {
+    let first = procedure.steps.first().map(|step| shortened(&full_text(&step.headline, &step.text), NAME_CHARS));
+    first.filter(|first| procedure.title.is_empty() && !first.is_empty()).unwrap_or_else(|| procedure.name())
+}
+
+impl<'a> Row<'a> {
+    pub fn kept(dataset: &Dataset, place: usize, entry: &'a IndexEntry) -> Result<Self> {
+        let name = name_of(dataset, entry)?;
+        Ok(Self {
+            record: &entry.record,
+            collection: entry.collection.as_deref(),
+            name,
+            fate: Fate::Kept(place, entry),
+        })
+    }
+
+    pub fn rejected(entry: &'a RejectedEntry, record: &'a Procedure) -> Self {
+        Self {
+            record,
+            collection: Some(&entry.collection),
+            name: name_of_whole(record),
+            fate: Fate::Rejected(&entry.rejection),
+        }
+    }
+
+    /// What the page filters by: `[id, collection, split, category, reasons]`. The reasons of a kept procedure are those
+    /// of its dropped steps.
+    pub fn listed(&self) -> Value {
+        let (split, reasons): (Value, Vec<Reason>) = match self.fate {
+            Fate::Kept(_, entry) => {
+                (json!(entry.record.split), entry.dropped.iter().map(|step| step.rejection.reason).collect())
+            }
+            Fate::Rejected(rejection) => (json!("rejected"), vec![rejection.reason]),
+        };
+        json!([
+            self.record.id,
+            self.collection,
+            split,
+            self.record.categories.first().map_or("", String::as_str),
+            reasons
+        ])
+    }
+
+    /// `pictures` is given for a procedure that is to have them, with its line of the dataset's links.
+    pub fn card(
+        &self,
+        dataset: &Dataset,
+        originals: &Originals,
+        pictures: Option<(&mut Gallery, &Link)>,
+    ) -> Result<Card> {
+        let (steps, detail) = match self.fate {
+            Fate::Kept(_, entry) => (kept_steps(dataset, entry, originals, pictures)?, None),
+            Fate::Rejected(rejection) => {
+                (self.record.steps.iter().map(as_written).collect(), Some(rejection.detail.clone()))
+            }
+        };
+        let url = without_secrets(&self.record.url).into_owned();
+        Ok(Card { name: self.name.clone(), group: self.record.group.clone(), url, detail, steps })
+    }
+}
+
+fn as_written(step: &crate::procedure::Step) -> CardStep {
+    CardStep { headline: step.headline.clone(), text: step.text.clone(), ..CardStep::default() }
+}
+
+fn kept_steps(
+    dataset: &Dataset,
+    entry: &IndexEntry,
+    originals: &Originals,
+    mut pictures: Option<(&mut Gallery, &Link)>,
+) -> Result<Vec<CardStep>> {
+    let wanted = if pictures.is_some() { dataset.manifest.recipe.stored() } else { Contents::NOTHING };
+    let mut steps = Vec::new();
+    for (position, step) in dataset.read(entry, wanted)?.into_iter().enumerate() {
+        let media = pictures.as_mut().map(|(gallery, link)| gallery.media_of(&step, link, position)).transpose()?;
+        steps.push(CardStep {
+            headline: step.headline,
+            text: step.text,
+            media: media.unwrap_or_default(),
+            dropped: None,
+        });
+    }
+    // The store may have changed since the build.
+    let original = entry.collection.as_ref().and_then(|collection| originals.get(collection, &entry.record.id));
+    let original = original.filter(|original| original.steps.len() == steps.len() + entry.dropped.len());
+    for dropped in &entry.dropped {
+        let written = original.and_then(|original| original.steps.get(dropped.position)).map(as_written);
+        let step = CardStep { dropped: Some(dropped.rejection.clone()), ..written.unwrap_or_default() };
+        steps.insert(dropped.position.min(steps.len()), step);
+    }
+    Ok(steps)
+}

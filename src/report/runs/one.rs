@@ -1,0 +1,147 @@
+//! One run's scores, curves, worst mistakes and graphs.
+
+use anyhow::Result;
+use hvo_model::ordering::{Bin, Metrics, Reliability, SubsetScores};
+use hvo_model::train::History;
+use maud::{Markup, html};
+
+use super::{Run, Scored};
+use crate::console::scores::rows_of;
+use crate::dataset::IndexEntry;
+use crate::graph::{Drawing, Graph};
+use crate::infer::{Assessment, MANY_STEPS, Mistake};
+use crate::procedure::{Contents, shortened};
+use crate::report::catalogue::name_of;
+use crate::report::chart::{self, Column, Series};
+use crate::report::gallery::Gallery;
+use crate::report::{Address, FILES, glossary, panel, table};
+
+/// A longer curve is averaged down to this many.
+const CURVE_POINTS: usize = 200;
+
+pub fn article(run: &Run, gallery: &mut Gallery) -> Result<Markup> {
+    let Run { definition, history, scored, .. } = run;
+    Ok(html! {
+        p {
+            "A " code { (definition.model().name()) } " model, trained on the " (definition.reads) " of " code { (definition.dataset.name) } ". "
+            @if let Some(best) = history.best().filter(|_| history.epochs.len() > 1) {
+                "Epoch " (best.epoch) " of " (history.epochs.len()) " is best on validation."
+            }
+        }
+        @match scored {
+            Err(cause) => {
+                p.warning { "No scores: " (format!("{cause:#}")) }
+                .panels { (curves(history)) }
+            },
+            Ok(scored) => (with_scores(run, scored, gallery)?),
+        }
+    })
+}
+
+fn with_scores(run: &Run, scored: &Scored, gallery: &mut Gallery) -> Result<Markup> {
+    let Scored { dataset, found, .. } = scored;
+    Ok(html! {
+        @for note in run.definition.note_on(dataset).into_iter().chain(found.notes()) { p.warning { (note) } }
+        .panels { (panel(scored.test_set(&run.definition), html! { @for rows in rows_of(&found.scores) { (table(&rows)) } })) }
+        .panels { (curves(&run.history)) (panel("Acc by number of steps, %", by_steps(found))) (reliability(found)) }
+        @if !found.mistakes.is_empty() {
+            h2 { "The worst mistakes" }
+            p { "Each step keeps the number of its true place." }
+            .panels.wide { @for mistake in &found.mistakes { (side_by_side(scored, mistake, gallery)?) } }
+        }
+        @if !found.graphs.is_empty() {
+            h2 { "Dependencies" }
+            p { "A band is a stage, whose steps can be done side by side. A line leads down to a step that depends on it." }
+            @for (entry, graph) in &found.graphs { (graphs(scored, *entry, graph)?) }
+        }
+        (glossary())
+    })
+}
+
+/// Its name, as a link if the report has its dataset.
+fn link_to(scored: &Scored, entry: &IndexEntry) -> Result<Markup> {
+    let address =
+        scored.listed_as.as_ref().map(|name| Address::procedure(name, &entry.record, entry.collection.as_deref()));
+    Ok(html! { a href=[address] dir="auto" { (name_of(&scored.dataset, entry)?) } })
+}
+
+/// A curve takes two points.
+fn curves(history: &History) -> Markup {
+    let mean = |span: &[hvo_model::train::StepReport]| {
+        [span[span.len() - 1].steps as f64, span.iter().map(|point| point.loss).sum::<f64>() / span.len() as f64]
+    };
+    let loss = history.curve.chunks(history.curve.len().div_ceil(CURVE_POINTS).max(1)).map(mean).collect();
+    let validation = |score: fn(Metrics<Option<f64>>) -> Option<f64>| {
+        history
+            .epochs
+            .iter()
+            .filter_map(|epoch| Some([epoch.epoch as f64, score(epoch.validation.all.mean)?]))
+            .collect()
+    };
+    let scores: [Series; 3] =
+        [("tau", validation(|all| all.tau)), ("Acc", validation(|all| all.acc)), ("PMR", validation(|all| all.pmr))];
+    html! {
+        @if history.curve.len() > 1 { (panel("Training loss", chart::lines("updates", &[("loss", loss)]))) }
+        @if scores[0].1.len() > 1 { (panel("Validation", chart::lines("epochs", &scores))) }
+    }
+}
+
+fn by_steps(found: &Assessment) -> Markup {
+    let column = |(&steps, SubsetScores { n, mean, intervals, .. }): (&usize, &SubsetScores)| {
+        let label = format!("{steps}{}", if steps == MANY_STEPS { "+" } else { "" });
+        let value = 100.0 * mean.acc.unwrap_or(0.0);
+        let interval = intervals.acc.map(|ends| ends.map(|end| 100.0 * end));
+        Column { detail: format!("{value:.1}, n = {n}"), label, value, interval }
+    };
+    chart::columns("steps", &found.by_steps.iter().map(column).collect::<Vec<_>>())
+}
+
+/// A model whose probabilities mean what they say has its two lines together.
+fn reliability(found: &Assessment) -> Markup {
+    let Some(Reliability { error, bins, .. }) = &found.scores.calibration else { return html! {} };
+    let line = |value: fn(&Bin) -> f64| {
+        bins.iter().map(|bin| [bin.said, value(bin)].map(|share| (1e3 * share).round() / 10.0)).collect()
+    };
+    let series = [("right", line(|bin| bin.right)), ("said", line(|bin| bin.said))];
+    panel(format!("Reliability of neighbours, % (error {error:.3})"), chart::lines("probability", &series))
+}
+
+fn side_by_side(scored: &Scored, mistake: &Mistake, gallery: &mut Gallery) -> Result<Markup> {
+    let dataset = &scored.dataset;
+    let entry = &dataset.entries[mistake.entry];
+    let mut steps = Vec::new();
+    for step in dataset.read(entry, Contents { picture: true, ..Contents::NOTHING })? {
+        let picture = (!step.images.picture.is_empty()).then(|| gallery.still(&step.images.picture)).transpose()?;
+        steps.push((picture, shortened(step.headline_or_text(), 120)));
+    }
+    let step = |at: usize, is_misplaced: bool| {
+        let (picture, text) = &steps[at];
+        html! {
+            div.misplaced[is_misplaced] {
+                b { (at + 1) } @if let Some(picture) = picture { img src={ (FILES) "/" (picture.still) } alt="" loading="lazy"; } span dir="auto" { (text) }
+            }
+        }
+    };
+    let orders = html! {
+        .mistake {
+            small { "Predicted" } small { "True" }
+            @for (place, &at) in mistake.predicted.iter().enumerate() { (step(at, at != place)) (step(place, false)) }
+        }
+    };
+    Ok(panel(html! { (link_to(scored, entry)?) (format!(" (tau {:.2})", mistake.tau)) }, orders))
+}
+
+/// The predicted graph beside the labelled one.
+fn graphs(scored: &Scored, entry: usize, graph: &Graph) -> Result<Markup> {
+    let dataset = &scored.dataset;
+    let entry = &dataset.entries[entry];
+    let steps: Vec<String> =
+        dataset.read(entry, Contents::NOTHING)?.iter().map(|step| step.headline_or_text().into()).collect();
+    let name = link_to(scored, entry)?;
+    Ok(html! {
+        .panels.wide {
+            (panel(html! { (name) ": predicted" }, Drawing::of_graph(&steps, graph).svg()))
+            @if let Some(before) = entry.truth().before { (panel(html! { (name) ": labelled" }, Drawing::of_label(&steps, &before).svg())) }
+        }
+    })
+}
