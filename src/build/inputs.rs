@@ -27,7 +27,7 @@ impl Snapshot {
             ensure_collections_exist(&mut store, workspace, settings).await?;
             let _lock = lock(workspace)?;
             let inputs = hash_inputs(&mut store, workspace, settings).await?;
-            Ok(Self { spool: Spool::of_store(&mut store, workspace).await?, inputs, _lock })
+            Ok(Self { spool: Spool::of_store(&mut store, workspace, &settings.marks()?).await?, inputs, _lock })
         })
     }
 }

@@ -12,6 +12,8 @@ pub struct Extent {
     pub steps: usize,
     /// Procedures and steps that are left out for a file that is named, and cannot be used.
     pub bad_files: usize,
+    /// Procedures that the user has marked to be left out.
+    pub marked: usize,
 }
 
 impl Extent {
@@ -19,7 +21,8 @@ impl Extent {
         let bad_files = [&stats.rejected, &stats.dropped_steps]
             .map(|counts| Reason::BAD_FILES.iter().filter_map(|reason| counts.get(reason)).sum::<usize>());
         let steps = stats.splits.values().map(|split| split.steps).sum();
-        Self { procedures: stats.kept(), steps, bad_files: bad_files.iter().sum() }
+        let marked = stats.rejected.get(&Reason::Marked).copied().unwrap_or_default();
+        Self { procedures: stats.kept(), steps, bad_files: bad_files.iter().sum(), marked }
     }
 }
 
@@ -35,6 +38,7 @@ pub fn ensure_no_remnant(
     let [before, now] = [&earlier.recipe.dataset, &serde_json::from_value(serde_json::to_value(&recipe.dataset)?)?];
     let is_still_taken = |name: &String| collections.contains(name) && now.takes(name);
     let expected: usize = earlier.collections.iter().filter(|(name, _)| is_still_taken(name)).map(|(_, n)| n).sum();
+    let expected = expected.saturating_sub(new.marked.saturating_sub(old.marked));
     let has_new_filters = before.filters != now.filters && now.filters != Default::default();
     let lost_media =
         earlier.recipe.contents.without(recipe.contents).and(earlier.recipe.stored().without(recipe.stored()));

@@ -40,7 +40,7 @@ impl Scratch {
             };
             let is_read = recipe.stored().has_media();
             let files = procedure.media().filter(|_| is_read).filter_map(file).collect();
-            spool.push(&Item { collection: "input".into(), procedure, files })?;
+            spool.push(&Item { collection: "input".into(), procedure, files, marked_in: Vec::new() })?;
         }
         let mut stock = Stock::new(spool, Cache::new(folder.path(), &recipe.media));
         stock.sample(&[&recipe.dataset], workers)?;

@@ -101,6 +101,7 @@ impl Selection {
             procedures: self.chosen.len(),
             steps: self.chosen.values().map(|chosen| chosen.steps).sum(),
             bad_files: dropped + self.rejected.iter().filter(is_for_a_file).count(),
+            marked: self.rejected.iter().filter(|entry| entry.rejection.reason == Reason::Marked).count(),
         }
     }
 

@@ -3,16 +3,18 @@
 //! A build goes over them several times. On disk they cost no memory, and a crawl that runs beside the build changes
 //! nothing under it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::console::{count, note};
+use crate::curate::Marked;
 use crate::media::MediaFile;
 use crate::procedure::Procedure;
 use crate::store::{Store, Stored};
@@ -25,6 +27,9 @@ pub struct Item {
     pub procedure: Procedure,
     /// Those of its media that are at hand.
     pub files: HashMap<Url, MediaFile>,
+    /// The files of marks that name it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marked_in: Vec<PathBuf>,
 }
 
 pub struct Spool {
@@ -48,13 +53,14 @@ impl Spool {
     }
 
     /// Everything in the store, by collection and id.
-    pub async fn of_store(store: &mut Store, workspace: &Workspace) -> Result<Self> {
+    pub async fn of_store(store: &mut Store, workspace: &Workspace, marks: &BTreeMap<&Path, Marked>) -> Result<Self> {
         let mut spool = Self::new(&workspace.cache)?;
+        let mut unmatched: HashSet<&str> = marks.values().flat_map(Marked::lines).collect();
         let mut cursor = None;
         loop {
             let batch = store.next_procedures(&mut cursor).await?;
             if batch.is_empty() {
-                return Ok(spool);
+                break;
             }
             let rows =
                 store.media(&batch.iter().flat_map(|stored| stored.procedure.media()).collect::<Vec<_>>()).await?;
@@ -64,9 +70,21 @@ impl Spool {
                     Some((url.clone(), MediaFile { path: row.path(url, workspace)?, digest: row.digest }))
                 };
                 let procedure = procedure.without_secrets();
-                spool.push(&Item { files: procedure.media().filter_map(file).collect(), collection, procedure })?;
+                let mut marked_in = Vec::new();
+                for (&path, marked) in marks {
+                    for line in marked.lines_of(&collection, &procedure.id) {
+                        unmatched.remove(line);
+                        marked_in.push(path.to_owned());
+                    }
+                }
+                let files = procedure.media().filter_map(file).collect();
+                spool.push(&Item { files, collection, procedure, marked_in })?;
             }
         }
+        if let Some(line) = unmatched.iter().min() {
+            note!("The store has no procedure for {}, such as {line}", count(unmatched.len(), "mark"));
+        }
+        Ok(spool)
     }
 
     /// Keeps it for processes on other machines.

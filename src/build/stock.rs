@@ -39,7 +39,7 @@ impl Stock {
     }
 
     pub fn curate<'a>(&'a self, item: &'a Item, dataset: &DatasetSettings) -> Result<Kept<'a>, Rejection> {
-        let is_marked = dataset.filters.marked.has(&item.collection, &item.procedure.id);
+        let is_marked = item.marked_in.contains(&dataset.filters.leave_out);
         Reason::Marked.unless(!is_marked, || "it is marked to be left out".into())?;
         curate(&item.procedure, dataset, self.cache.settings.picture, &|url, part| {
             let digest = item.files.get(url).ok_or(Lack::Unavailable)?.digest;

@@ -28,8 +28,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let split = self.on.unwrap_or(context.settings.score_on);
-        let options = Options { split, thumbnails: self.thumbnails, terms: context.settings.terms(self.device.choice) };
+        let mut options = Options::new(&context.settings, self.device.choice)?;
+        options.split = self.on.unwrap_or(options.split);
+        options.thumbnails = self.thumbnails;
         let page = write(&context.workspace, &self.out.unwrap_or(context.workspace.report()), &options)?;
         context
             .out

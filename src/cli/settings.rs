@@ -1,7 +1,7 @@
 use anyhow::{Result, anyhow};
-use hvo_model::settings::table::{leaves, only};
+use hvo_model::settings::table::{leaves, only, set};
 use itertools::Itertools;
-use toml::Value;
+use toml::Table;
 
 use super::context::{Context, WrongUsage};
 
@@ -21,7 +21,13 @@ impl Args {
         let mut whole = context.layers.whole();
         whole.insert("size".into(), context.layers.size().name().into());
         // A dataset's own defaults are in no layer.
-        whole.insert("dataset".into(), Value::try_from(&context.settings.datasets)?);
+        let mut datasets = Table::new();
+        for (name, dataset) in &context.settings.datasets {
+            let mut own = Table::try_from(dataset)?;
+            set(&mut own, "filters.leave_out", dataset.filters.leave_out.display().to_string());
+            datasets.insert(name.clone(), own.into());
+        }
+        whole.insert("dataset".into(), datasets.into());
         if let Some(wanted) = &self.key {
             whole = only(&whole, |key| key == wanted || key.starts_with(&format!("{wanted}.")));
             if whole.is_empty() {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use isolang::Language;
 use serde::{Deserialize, Serialize};
 
-use super::{KeptStep, Marked, Reason, Rejection, Requirement};
+use super::{KeptStep, Reason, Rejection, Requirement};
 use crate::media::Appearance;
 use crate::procedure::{MAX_SECONDS, MAX_STEPS, Procedure, Step, full_text, letters_of};
 
@@ -42,9 +42,6 @@ pub struct Filters {
     /// A file of marks, or empty. Datasets hold no local paths, so they do not keep it.
     #[serde(skip_serializing)]
     pub leave_out: PathBuf,
-    /// What that file has. It is read with the settings.
-    #[serde(skip)]
-    pub marked: Marked,
     pub require_text: bool,
     pub min_steps: usize,
     pub max_steps: usize,
@@ -77,7 +74,6 @@ impl Default for Filters {
     fn default() -> Self {
         Self {
             leave_out: PathBuf::new(),
-            marked: Marked::default(),
             require_text: true,
             min_steps: 2,
             max_steps: MAX_STEPS,

@@ -1,32 +1,36 @@
 //! The procedures that a user has marked in the report, to be left out of a dataset.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-/// A line of the file. Its other keys, such as the title, are for people.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 struct Mark {
     id: String,
     /// `None` stands for any.
     collection: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Marked(BTreeSet<Mark>);
+/// A file of marks. Each keeps its whole line, whose other keys, such as the title, are for people.
+pub struct Marked(BTreeMap<Mark, String>);
 
 impl Marked {
     pub fn parse(lines: &str) -> Result<Self> {
         let mark = |(line, number): (&str, usize)| {
-            serde_json::from_str(line).with_context(|| format!(r#"line {number} is no mark such as {{"id": "tea"}}"#))
+            let mark = serde_json::from_str(line);
+            Ok((mark.with_context(|| format!(r#"line {number} is no mark such as {{"id": "tea"}}"#))?, line.to_owned()))
         };
         lines.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(mark).collect::<Result<_>>().map(Self)
     }
 
-    pub fn has(&self, collection: &str, id: &str) -> bool {
-        let is_marked =
-            |collection: Option<&str>| self.0.contains(&Mark { id: id.into(), collection: collection.map(Into::into) });
-        !self.0.is_empty() && (is_marked(Some(collection)) || is_marked(None))
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        self.0.values().map(String::as_str)
+    }
+
+    /// The lines that mark this procedure.
+    pub fn lines_of(&self, collection: &str, id: &str) -> Vec<&str> {
+        let marks = [Some(collection.to_owned()), None].map(|collection| Mark { id: id.into(), collection });
+        marks.iter().filter_map(|mark| self.0.get(mark)).map(String::as_str).collect()
     }
 }

@@ -23,5 +23,5 @@ pub use self::place::Place;
 pub use self::publish::{PARTIAL, ensure_replaceable, publish, unused_folders};
 pub use self::reader::Dataset;
 pub use self::shard::StepContent;
-pub use self::upload::upload;
+pub use self::upload::{is_version_of, upload};
 pub use self::writer::{Sample, Writer};

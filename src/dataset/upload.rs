@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{CARD, CROISSANT, Dataset, Listed, MANIFEST, Place};
 use crate::console::Progress;
-use crate::remote::Remote;
+use crate::remote::{Remote, is_address};
 use crate::workspace::digest::{Digest, Hashing};
 use crate::workspace::files::parse_versioned;
 
 const CURRENT: &str = "current.json";
+const VERSIONS: &str = "versions";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -30,6 +31,10 @@ pub fn current_version(remote: Remote) -> Result<Remote> {
     let Some(fetched) = remote.fetch(CURRENT)? else { return Ok(remote) };
     let current: Current = parse_versioned(&fetched.bytes, Path::new(&remote.address_of(CURRENT)), FORMAT)?;
     Ok(remote.below(&current.path))
+}
+
+pub fn is_version_of(version: &Path, published: &Path) -> bool {
+    is_address(published) && version.parent() == Some(&published.join(VERSIONS))
 }
 
 /// Returns the address of the version. Files that an earlier try has uploaded are not sent again.
@@ -49,7 +54,7 @@ pub fn upload(dataset: &Dataset, target: &Remote) -> Result<String> {
         }
     }
     let manifest_bytes = serde_json::to_vec_pretty(&manifest)?;
-    let path = format!("versions/{}", Digest::of(&manifest_bytes).short());
+    let path = format!("{VERSIONS}/{}", Digest::of(&manifest_bytes).short());
     let version = target.below(&path);
 
     let progress = Progress::new("uploading files", manifest.listed().count());

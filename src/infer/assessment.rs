@@ -20,7 +20,7 @@ use crate::workspace::digest::Digest;
 use crate::workspace::files::write_json;
 
 /// Raised whenever the same run and dataset would be assessed otherwise.
-const VERSION: u32 = 7;
+const VERSION: u32 = 8;
 const MISTAKES: usize = 4;
 const GRAPHS: usize = 3;
 /// Procedures of this many steps or more are scored together.

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::predict::Answer;
 
-/// Of each run.
-const MOST_DOUBTS: usize = 100;
+/// A run doubts one in so many of the procedures that it judges, within these bounds. It has some quarrel with most.
+const JUDGED_TO_A_DOUBT: usize = 10;
+const MOST_DOUBTS: [usize; 2] = [12, 100];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Doubt {
@@ -43,6 +44,7 @@ pub fn doubts(answers: &[Answer], places: &HashMap<&str, usize>) -> Vec<Doubt> {
     let disagrees = |answer: &&Answer| !answer.outcome.truth.allows(&answer.outcome.prediction.order);
     let mut doubts: Vec<Doubt> = answers.iter().filter(is_judged).filter(disagrees).filter_map(doubt).collect();
     doubts.sort_by(|a, b| b.evidence.total_cmp(&a.evidence));
-    doubts.truncate(MOST_DOUBTS);
+    let judged = answers.iter().filter(is_judged).count();
+    doubts.truncate((judged / JUDGED_TO_A_DOUBT).clamp(MOST_DOUBTS[0], MOST_DOUBTS[1]));
     doubts
 }

@@ -55,6 +55,7 @@ impl Remote {
             "a dataset's address is stored with each run, so it may hold no user, password or query. For S3, set \
              AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
         );
+        ensure!(url.fragment().is_none(), "a dataset's address may hold no #; in a folder's name, write it as %23");
         let (store, prefix) = client::open(&url)?;
         Ok(Self { address: url.as_str().trim_end_matches('/').into(), store, prefix })
     }

@@ -16,17 +16,19 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::settings::DatasetKind;
+use hvo_model::settings::{DatasetKind, DeviceChoice};
+use itertools::Itertools;
 use maud::{DOCTYPE, Markup, html};
 
 use self::address::Address;
 use self::catalogue::{Catalogue, Judgement};
 use self::gallery::Gallery;
 use crate::console::printable;
+use crate::curate::Marked;
 use crate::dataset::{Dataset, MANIFEST};
 use crate::export::SourceFiles;
 use crate::procedure::Split;
-use crate::settings::Terms;
+use crate::settings::{Settings, Terms};
 use crate::store::block_on;
 use crate::workspace::files::{create_folder, paths_in};
 use crate::workspace::output::{Inputs, Output};
@@ -47,6 +49,9 @@ const SCRIPTS: [(&str, &str); 8] = [
     ("views.js", include_str!("site/views.js")),
     ("main.js", include_str!("site/main.js")),
 ];
+
+/// It hands the marks that are in files already to marks.js.
+const FILED_MARKS: &str = "filed-marks.js";
 
 /// The most frames and pictures that it shows by default.
 pub const THUMBNAILS: usize = 8_000;
@@ -73,6 +78,15 @@ pub struct Options {
     pub split: Split,
     pub thumbnails: usize,
     pub terms: Terms,
+    /// The lines of the files of marks, which the next one that is saved must keep.
+    marks: Vec<String>,
+}
+
+impl Options {
+    pub fn new(settings: &Settings, device: DeviceChoice) -> Result<Self> {
+        let marks = settings.marks()?.values().flat_map(Marked::lines).unique().map(Into::into).collect();
+        Ok(Self { split: settings.score_on, thumbnails: THUMBNAILS, terms: settings.terms(device), marks })
+    }
 }
 
 /// Returns the page. An earlier report in `folder` stays whole until this one is.
@@ -117,6 +131,7 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
             .iter()
             .chain([&("style.css", STYLE)])
             .try_for_each(|(name, text)| fs::write(partial.join(name), text))?;
+        fs::write(partial.join(FILED_MARKS), format!("marks.take({});\n", serde_json::json!(options.marks)))?;
         fs::write(output.staging().join(PAGE), printable(&frame(&views, &datasets).into_string()))?;
         output.publish(&Inputs::default())
     };
@@ -151,7 +166,7 @@ fn frame(views: &[View], datasets: &[Dataset]) -> Markup {
                         }
                     }
                 }
-                @for (name, _) in SCRIPTS { script src={ (FILES) "/" (name) } {} }
+                @for name in SCRIPTS.map(|(name, _)| name).into_iter().chain([FILED_MARKS]) { script src={ (FILES) "/" (name) } {} }
             }
         }
     }

@@ -14,7 +14,7 @@ use super::folder::{Origin, RunFolder, Summary};
 use super::session::Session;
 use super::{Model, Pretrained, cost};
 use crate::console::{count, note};
-use crate::dataset::{Dataset, Fold};
+use crate::dataset::{Dataset, Fold, is_version_of};
 use crate::hub::Modality;
 use crate::procedure::{Contents, Split};
 use crate::settings::Settings;
@@ -81,7 +81,12 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
         run.ensure_nothing_in_the_way()?;
     }
 
-    let origin = request.origin.clone().or(run.log()?.origin);
+    let origin = match (request.origin.clone(), run.log()?.origin) {
+        (Some(Origin::Dataset(asked)), Some(Origin::Dataset(own))) if is_version_of(&own, &asked) => {
+            Some(Origin::Dataset(own))
+        }
+        (asked, own) => asked.or(own),
+    };
     let origin = origin.unwrap_or_else(|| Origin::Dataset(request.model.default_dataset().into()));
     let (seed, paragraphs) = match &earlier {
         Some(earlier) => (earlier.seed, earlier.pretraining.as_ref().map(|stage| stage.paragraphs)),

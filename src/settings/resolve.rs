@@ -1,6 +1,7 @@
 //! From one table to typed settings, with the remedy for a wrong key or value.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hvo_model::methods::{self, Entry, MethodSettings};
@@ -11,7 +12,7 @@ use toml::{Table, Value};
 use super::Settings;
 use super::built_in::defaults;
 use super::shorthands::{BASELINES, baselines};
-use crate::curate::{DatasetSettings, Marked};
+use crate::curate::Marked;
 use crate::source::read_text;
 
 impl Settings {
@@ -20,19 +21,25 @@ impl Settings {
         let methods = take_methods(&mut table)?;
         let mut settings = typed(table)?;
         settings.validate()?;
-        for (name, DatasetSettings { filters, .. }) in &mut settings.datasets {
-            let file = &filters.leave_out;
-            if !file.as_os_str().is_empty() {
-                let marked = read_text(file).and_then(|text| Marked::parse(&text));
-                filters.marked =
-                    marked.with_context(|| format!("dataset.{name}.filters.leave_out is {}", file.display()))?;
-            }
-        }
         for entry in Entry::all().filter(|entry| entry.is_pretrained) {
             settings.first_stages.insert(entry.name, methods[entry.name].for_pretraining(&settings.pretrain.train)?);
         }
         settings.methods = methods;
         Ok(settings)
+    }
+
+    /// Reads the files that the enabled datasets' `filters.leave_out` name.
+    pub fn marks(&self) -> Result<BTreeMap<&Path, Marked>> {
+        let mut files = BTreeMap::new();
+        for (name, dataset) in &self.datasets {
+            let file = dataset.filters.leave_out.as_path();
+            if dataset.enabled && !file.as_os_str().is_empty() {
+                let marked = read_text(file).and_then(|text| Marked::parse(&text));
+                let setting = || format!("dataset.{name}.filters.leave_out is {}", file.display());
+                files.insert(file, marked.with_context(setting)?);
+            }
+        }
+        Ok(files)
     }
 }
 

@@ -264,8 +264,7 @@ impl Stage for Report {
     }
 
     fn run(&self, project: &mut Project) -> Result<()> {
-        let terms = project.settings.terms(self.device);
-        let options = report::Options { split: project.settings.score_on, thumbnails: report::THUMBNAILS, terms };
+        let options = report::Options::new(&project.settings, self.device)?;
         let page = report::write(&project.workspace, &project.workspace.report(), &options)?;
         note!("Open {} in a browser.", page.display());
         Self::stamp(project).put()

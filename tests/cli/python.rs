@@ -71,7 +71,8 @@ fn the_report_works_in_chromium_and_keeps_text_as_text() {
     for flags in ["", "--run unaligned --set vota.lambda=1"] {
         lab.ok(&format!("train vota --pipeline tiny.toml --epochs 1 {flags}"));
     }
-    lab.ok("report");
+    lab.write("filed.jsonl", r#"{"id": "of another workspace"}"#);
+    lab.ok("report --set dataset.pairwise.filters.leave_out=filed.jsonl");
     python(&lab, "loaders", "report.py", &["hvo-data/report/index.html"]);
 
     // The browser has saved its marks.

@@ -94,6 +94,7 @@ fn an_address_with_a_secret_is_refused_and_not_repeated() {
         let ran = lab.fails(&format!("stats --dataset {address}"), 1, "no user, password or query");
         assert!(!ran.stderr.contains("hunter2"));
     }
+    lab.fails("stats --dataset https://127.0.0.1:1/data#part", 1, "may hold no #");
     lab.fails("stats --dataset gs://bucket/data", 1, "and not gs://");
     lab.fails("export --out https://127.0.0.1:1/data", 1, "publishes to s3:// alone");
     lab.fails("export --out s3://bucket/data --format links", 2, "with no --format");
@@ -182,6 +183,7 @@ fn a_reader_of_s3_sees_one_whole_version_and_a_run_keeps_its_own() {
     assert_eq!(published(), author.json("stats --dataset wikihvo"));
     s3.run(&reader, "verify --dataset s3://lab/sets/wikihvo").ok();
     assert_eq!(s3.run(&reader, "eval vota --json").ok().json(), scores);
+    s3.run(&reader, &format!("{TRAIN} --dataset s3://lab/sets/wikihvo/")).ok().says("is already trained");
 
     s3.run_with("a-wrong-secret", &reader, "stats --dataset s3://lab/sets/wikihvo")
         .says("is refused: check AWS_ACCESS_KEY_ID");

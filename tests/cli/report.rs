@@ -74,7 +74,8 @@ fn marks_leave_procedures_of_one_collection_out_and_the_funnel_counts_them() {
     lab.write_records("b.jsonl", [json!({"id": "p1", "steps": ["Another.", "Procedure."]})]);
     lab.ok("import a.jsonl b.jsonl");
     lab.write("hvo-data/hvo.toml", "dataset.wikihvo.filters.leave_out = 'marks.jsonl'");
-    lab.fails("build", 2, "filters.leave_out is hvo-data/marks.jsonl");
+    lab.fails("build", 1, "filters.leave_out is hvo-data/marks.jsonl");
+    assert!(lab.ok("settings dataset.wikihvo").stdout.contains(r#"leave_out = "hvo-data/marks.jsonl""#));
     let rejected = |marks: &str| {
         lab.write("hvo-data/marks.jsonl", marks);
         lab.ok("run --require text --set models=[]");
@@ -83,8 +84,10 @@ fn marks_leave_procedures_of_one_collection_out_and_the_funnel_counts_them() {
     assert_eq!(rejected(r#"{"id": "p1", "collection": "b", "title": "Another"}"#), 1);
     assert_eq!(rejected("\u{feff}{\"id\": \"p1\"}\r\n\r\n{\"id\": \"p2\", \"collection\": null}\r\n"), 3);
     assert!(!lab.read("hvo-data/datasets/wikihvo/manifest.json").contains("marks.jsonl"));
+    lab.write_records("hvo-data/marks.jsonl", (1..12).map(|number| json!({"id": format!("p{number}")})));
+    lab.ok("build --require text").says(r#"no procedure for 2 marks, such as {"id":"p10"}"#);
     lab.write("hvo-data/marks.jsonl", "{\"id\": \"p1\"}\np2");
-    lab.fails("build", 2, "line 2 is no mark");
+    lab.fails("build", 1, "line 2 is no mark");
 }
 
 #[test]

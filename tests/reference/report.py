@@ -157,7 +157,8 @@ def check_marks(page):
     with page.expect_download() as download:
         page.get_by_text("Save marks.jsonl").click()
     download.value.save_as("marks.jsonl")
-    mark = json.loads(Path("marks.jsonl").read_text())
+    mark, filed = map(json.loads, Path("marks.jsonl").read_text().splitlines())
+    assert filed == {"id": "of another workspace"}
     assert mark == {"id": "a&b=#1", "collection": "tutorial", "title": "Set up the printer"}
 
 

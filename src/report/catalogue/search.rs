@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -12,6 +13,7 @@ use crate::curate::is_unspaced;
 
 /// A search loads about so much for each of its words.
 const SHARD_BYTES: usize = 200_000;
+const THAI_AND_LAO: RangeInclusive<char> = '\u{e00}'..='\u{eff}';
 
 /// For each word, the rows that have it.
 #[derive(Default)]
@@ -58,7 +60,7 @@ fn words(text: &str) -> Vec<String> {
     for c in text.nfc() {
         match c {
             _ if !c.is_alphanumeric() => spaced.push(' '),
-            _ if is_unspaced(c) => spaced.extend([' ', c, ' ']),
+            _ if is_unspaced(c) || THAI_AND_LAO.contains(&c) => spaced.extend([' ', c, ' ']),
             _ => spaced.push(c),
         }
     }
@@ -69,6 +71,9 @@ fn words(text: &str) -> Vec<String> {
 mod tests {
     #[test]
     fn words_are_parted_in_any_script() {
-        assert_eq!(super::words("SAUTE\u{301} 2x, don't 鍋にWok"), ["sauté", "2x", "don", "t", "鍋", "に", "wok"]);
+        assert_eq!(
+            super::words("SAUTE\u{301} 2x, don't 鍋にWok ชา"),
+            ["sauté", "2x", "don", "t", "鍋", "に", "wok", "ช", "า"]
+        );
     }
 }

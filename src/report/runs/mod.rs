@@ -5,6 +5,8 @@ mod one;
 mod standings;
 mod sweeps;
 
+use std::cmp::Reverse;
+
 use anyhow::{Result, ensure};
 use hvo_model::train::History;
 use itertools::Itertools;
@@ -37,7 +39,7 @@ pub struct Scored {
     found: Assessment,
 }
 
-/// That of all runs, then that of each. The judgements of each dataset come with the most trustworthy first.
+/// That of all runs, then that of each. The judgements of each dataset come with the widest first, and then by their runs' scores.
 pub fn views(workspace: &Workspace, gallery: &mut Gallery, options: &Options) -> Result<(Vec<View>, Vec<Judgement>)> {
     let runs: Vec<Run> = RunFolder::all_in(workspace)
         .map(|(name, run)| Run::read(workspace, name, &run, options))
@@ -129,5 +131,9 @@ fn judgements(runs: &[Run]) -> Vec<Judgement> {
         let judged = own().map(|(_, scored)| scored.found.scores.all.n - scored.found.seen_in_training).sum();
         Judgement { doubts: doubts.collect(), judged, dataset: dataset.clone(), judge: judge.clone() }
     };
-    judges.map(judgement).filter(|judgement| !judgement.doubts.is_empty()).collect()
+    judges
+        .map(judgement)
+        .filter(|judgement| !judgement.doubts.is_empty())
+        .sorted_by_key(|judgement| Reverse(judgement.judged))
+        .collect()
 }

@@ -78,7 +78,7 @@ const cards = (() => {
         element("b", {}, `${at + 1}. `, shown(headline)),
         " ",
         shown(text),
-        dropped && element("p", { className: "warning" }, `Dropped, since ${dropped.detail}`, reasonLink(dataset, "kept", dropped.reason)),
+        dropped && element("p", { className: "warning" }, `Dropped (${dropped.detail})`, reasonLink(dataset, "kept", dropped.reason)),
       ),
     );
   }
@@ -127,7 +127,7 @@ const cards = (() => {
         marks.checkbox(card),
       ),
       element("p", { className: "facts" }, joined(facts, " · ")),
-      card.detail && element("p", { className: "warning" }, `Rejected, since ${card.detail}`),
+      card.detail && element("p", { className: "warning" }, `Rejected (${card.detail})`),
       doubt && doubtView(card, doubt),
       element(
         "ol",

@@ -31,7 +31,7 @@ const data = (() => {
       name,
       rows,
       part,
-      /** By row: that of the most trustworthy judge that has one. */
+      /** By row: that of the first judge that has one. */
       doubts: new Map(doubts),
       /** A row with all its text and pictures. */
       card: async ({ at }) => ({ ...rows[at], ...(await part(`cards-${Math.floor(at / list.chunk)}`))[at % list.chunk] }),

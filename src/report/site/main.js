@@ -91,5 +91,5 @@
   history.scrollRestoration = "manual";
   addEventListener("hashchange", show);
   addEventListener("pagehide", rememberPlace);
-  show();
+  addEventListener("DOMContentLoaded", show);
 })();

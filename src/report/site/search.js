@@ -2,7 +2,7 @@
 "use strict";
 
 const search = (() => {
-  const WORD = /[[\p{Alphabetic}\p{N}]&&[\u3040-\u30ff\u3400-\u9fff]]|[[\p{Alphabetic}\p{N}]--[\u3040-\u30ff\u3400-\u9fff]]+/gv;
+  const WORD = /[[\p{Alphabetic}\p{N}]&&[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]]|[[\p{Alphabetic}\p{N}]--[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]]+/gv;
 
   function wordsOf(text = "") {
     return (text.normalize().match(WORD) ?? []).map((word) => word.toLowerCase());

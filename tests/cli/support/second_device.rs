@@ -17,7 +17,7 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     if !library.exists() {
         let partial = tempfile::NamedTempFile::new_in(folder).unwrap().into_temp_path();
         let mut compiler = Command::new("c++");
-        compiler.args(["-std=c++17", "-w", "-shared", "-fPIC", &format!("-I{libtorch}/../include")]);
+        compiler.args(["-std=c++20", "-w", "-shared", "-fPIC", &format!("-I{libtorch}/../include")]);
         compiler.arg(repository().join("tests/cli/support/second_device.cpp")).arg("-o").arg(&partial);
         compiler.args([&format!("-L{libtorch}"), "-ltorch_cpu", "-lc10", &format!("-Wl,-rpath,{libtorch}")]);
         assert!(compiler.status().unwrap().success());
