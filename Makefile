@@ -1,10 +1,12 @@
 # Every target first installs what it needs. PYTORCH=python3 or LIBTORCH=DIR names a PyTorch or libtorch of your own.
-# All of them use the release profile, so that the dependencies are compiled once.
+# All of them use the release profile, so that the dependencies are compiled once. Only a demo before any other target
+# takes a profile that compiles sooner.
 
 SHARED ?= ../shared
 PREFIX ?= $(HOME)/.local
 TOOLS := scripts/python-tools
 TEST := cargo test --release --locked
+DEMO_PROFILE := $(if $(wildcard target/release/hvo),release,demo)
 export HVO_SHARED := $(abspath $(SHARED))
 CACHE := $(or $(HVO_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hvo)
 # Where set-up puts llama.cpp, MinIO, and the ffmpeg program for a user without root.
@@ -20,8 +22,9 @@ build: setup  ## Leaves hvo and hvo-full in target/release
 setup:
 	@scripts/setup
 
-demo: build  ## The main job on the fixture site
-	target/release/hvo demo
+demo: setup  ## The main job on the fixture site
+	cargo build --profile $(DEMO_PROFILE) --locked
+	target/$(DEMO_PROFILE)/hvo demo
 
 quick:  ## The short loop: T=WORDS picks the tests whose names hold them
 	CARGO_INCREMENTAL=1 $(TEST) $(T)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use include_dir::{Dir, include_dir};
 use percent_encoding::percent_decode_str;
-use tiny_http::{Response, Server};
+use tiny_http::{HTTPVersion, Response, Server};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/site");
 
@@ -33,7 +33,13 @@ impl DemoSite {
                         .map_or(file.contents().to_vec(), |text| text.replace(PLACEHOLDER, &origin).into())
                 });
                 let status = if body.is_some() { 200 } else { 404 };
-                request.respond(Response::from_data(body.unwrap_or_default()).with_status_code(status)).ok();
+                let response = Response::from_data(body.unwrap_or_default()).with_status_code(status);
+                // HTTP/1.0 ends each connection. tiny_http can leave a new one waiting behind those that are kept alive.
+                let mut connection = request.into_writer();
+                response
+                    .raw_print(&mut connection, HTTPVersion(1, 0), &[], false, None)
+                    .and_then(|()| connection.flush())
+                    .ok();
             }
         });
         Ok(site)
