@@ -201,7 +201,8 @@ class Check:
                 flags = [f"--device={device}", f"--devices={count}", f"--set={model}.train.precision=fp32"]
                 hvo(self.few, *self.command(model, f"{model}-on-{count}", is_still, "--max-steps=3", *flags))
             points = (self.first_point(f"{model}-on-{count}") for count in (2, 1))
-            for what, found, expected, limit in zip(("loss", "gradient norm"), *points, TOLERANCES["fp32"], strict=True):
+            compared = zip(("loss", "gradient norm"), *points, TOLERANCES["fp32"], strict=True)
+            for what, found, expected, limit in compared:
                 self.verify(f"{model}, two processes on {device} beside one, {what}", abs(found / expected - 1), limit)
 
     def frames_a_second(self) -> float:

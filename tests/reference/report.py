@@ -130,7 +130,8 @@ def check_a_whole_procedure(page):
     steps = shown(page, ".whole li")
     expect(steps).to_have_count(4)
     expect(steps.first).to_contain_text("Wait for it. " * 60 + "Crème")
-    assert steps.first.locator("> div").evaluate("text => text.scrollHeight <= text.clientHeight && text.clientWidth > 280")
+    is_whole_and_wide = "text => text.scrollHeight <= text.clientHeight && text.clientWidth > 280"
+    assert steps.first.locator("> div").evaluate(is_whole_and_wide)
     expect(steps.last).to_contain_text("Finished.")
     expect(steps.last).to_contain_text("closing-step")
     assert_fits(page)
