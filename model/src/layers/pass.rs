@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use tch::Tensor;
 
 use crate::compute;
-use crate::input::Packing;
+use crate::input::{Packed, Packing};
 use crate::random::{Rng, mix};
 
 #[derive(Default)]
@@ -17,6 +17,8 @@ pub struct Pass {
     pub drops_attention: bool,
     /// Given if the pass is over only some of a batch, and the method's procedures meet in its loss.
     pub whole: Option<WholeBatch>,
+    /// The encoded text, if a preview in this pass has read it already.
+    pub tokens: Option<Packed>,
 }
 
 /// What a piece knows of the batch that it was cut from.
@@ -35,7 +37,7 @@ impl Pass {
     }
 
     pub fn train(rng: Rng, epochs: f64, drops_attention: bool) -> Self {
-        Self { rng: Some(RefCell::new(rng)), epochs, drops_attention, whole: None }
+        Self { rng: Some(RefCell::new(rng)), epochs, drops_attention, ..Self::default() }
     }
 
     pub fn is_training(&self) -> bool {

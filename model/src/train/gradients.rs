@@ -8,7 +8,7 @@ use tch::{Kind, Tensor};
 
 use super::Survey;
 use super::batches::{self, Unit};
-use crate::compute::{self, Compute, Device, Seat};
+use crate::compute::{self, Compute, Device, Seat, Team};
 use crate::input::{Collator, Lesson};
 use crate::layers::{Pass, WholeBatch};
 use crate::methods::{Method, Previewer};
@@ -27,10 +27,6 @@ pub struct Share {
 }
 
 impl Share {
-    fn is_whole(&self) -> bool {
-        self.pieces.len() == 1 && self.units.len() == self.lengths.len()
-    }
-
     /// Among the steps of the whole batch.
     fn first_step(&self) -> i64 {
         self.lengths[..self.units.start].iter().sum::<usize>() as i64
@@ -132,59 +128,70 @@ impl<'a> Loader<'a> {
 pub struct Passes<'a> {
     pub method: &'a dyn Method,
     pub compute: Compute,
-    pub seat: Seat,
+    pub team: &'a Team,
     pub seed: u64,
     /// Updates made so far, and epochs with the fraction of this one.
     pub steps: usize,
     pub epochs: f64,
     pub drops_attention: bool,
+    /// Those of each whole batch so far. They outlast an attempt that runs out of memory, since the other processes do
+    /// not repeat their exchange.
+    pub previews: Vec<Tensor>,
 }
 
 impl Passes<'_> {
     /// Adds up the gradients, and returns the loss as a scalar on the device. Each piece weighs by its part of the whole
     /// update, so that the sums over all processes do not depend on where the batches were cut.
-    ///
-    /// `pooled` has the sum of all processes' [`Self::previews`] for each batch, where there are others and any.
-    pub fn run(&self, update: &Update, pooled: Option<&[Tensor]>) -> Tensor {
+    pub fn run(&mut self, update: &Update) -> Result<Tensor> {
         self.method.before_update();
         let update_size: f64 = update.iter().map(|share| self.size_of(share.lengths.iter().copied())).sum();
+        let is_cut = self.team.seat() != Seat::ALONE || update.iter().any(|share| share.pieces.len() > 1);
         let mut losses = Vec::new();
         for (batch, share) in update.iter().enumerate() {
-            let previews = self.method.previewer().filter(|_| !share.is_whole()).map(|previewer| {
-                let own = || self.previews(previewer, share, batch);
-                let previews = pooled.map_or_else(own, |pooled| pooled[batch].shallow_clone());
-                previewer.remember(&previews);
-                previews
-            });
+            let mut begun = None;
+            if let Some(previewer) = self.method.previewer().filter(|_| is_cut) {
+                if batch == self.previews.len() {
+                    begun = self.preview(previewer, share, batch)?;
+                }
+                previewer.remember(&self.previews[batch]);
+            }
             let batch_size = self.size_of(share.lengths.iter().copied());
             let mut first_step = share.first_step();
             for (number, piece) in share.pieces.iter().enumerate() {
                 let size = self.size_of(piece.batch.steps.lengths());
-                let mut pass = self.start_pass(batch, number);
+                let mut pass = begun.take().unwrap_or_else(|| self.start_pass(batch, number));
                 let whole =
                     |all: &Tensor| WholeBatch { previews: all.shallow_clone(), first_step, share: size / batch_size };
-                pass.whole = previews.as_ref().map(whole);
+                pass.whole = self.previews.get(batch).map(whole);
                 let loss = self.compute.forward(|| self.method.loss(piece, &pass)) * (size / update_size);
                 loss.backward();
                 losses.push(loss.detach());
                 first_step += piece.batch.all_steps().count() as i64;
             }
         }
-        losses.into_iter().reduce(|sum, loss| sum + loss).unwrap_or_else(|| self.zeros(&[]))
+        Ok(losses.into_iter().reduce(|sum, loss| sum + loss).unwrap_or_else(|| self.zeros(&[])))
     }
 
-    /// Has a row for each step of the whole batch, with zeros for those of other processes. Each piece has the dropout
-    /// that it will have in its own pass.
-    pub fn previews(&self, previewer: &dyn Previewer, share: &Share, batch: usize) -> Tensor {
-        let _guard = tch::no_grad_guard();
+    /// Adds a batch's previews to [`Self::previews`]. Each process gives its own rows, and zeros for the rest.
+    ///
+    /// A share of one piece gets its pass back, to go on with. Several pieces do not fit in memory together, so each
+    /// will begin again, with the same dropout.
+    fn preview(&mut self, previewer: &dyn Previewer, share: &Share, batch: usize) -> Result<Option<Pass>> {
+        let goes_on = share.pieces.len() == 1;
+        let _guard = (!goes_on).then(tch::no_grad_guard);
         let of_others = |lengths: &[usize]| self.zeros(&[lengths.iter().sum::<usize>() as i64, previewer.width()]);
         let mut rows = vec![of_others(&share.lengths[..share.units.start])];
+        let mut begun = None;
         for (number, piece) in share.pieces.iter().enumerate() {
-            let pass = self.start_pass(batch, number);
-            rows.push(self.compute.forward(|| previewer.preview(&piece.batch, &pass)));
+            let mut pass = self.start_pass(batch, number);
+            rows.push(self.compute.forward(|| previewer.preview(&piece.batch, &mut pass)));
+            begun = goes_on.then_some(pass);
         }
         rows.push(of_others(&share.lengths[share.units.end..]));
-        Tensor::cat(&rows, 0)
+        let previews = Tensor::cat(&rows, 0);
+        self.team.add_up(&previews)?;
+        self.previews.push(previews);
+        Ok(begun)
     }
 
     fn zeros(&self, shape: &[i64]) -> Tensor {
@@ -199,7 +206,8 @@ impl Passes<'_> {
     /// has a stream for each piece.
     fn start_pass(&self, batch: usize, piece: usize) -> Pass {
         let key = format!("step/{}/{batch}", self.steps);
-        compute::seed(self.compute.device, Rng::keyed(self.seed, &format!("{key}/{}/{piece}", self.seat.number)));
+        let process = self.team.seat().number;
+        compute::seed(self.compute.device, Rng::keyed(self.seed, &format!("{key}/{process}/{piece}")));
         Pass::train(Rng::keyed(self.seed, &key), self.epochs, self.drops_attention)
     }
 }

@@ -6,10 +6,11 @@ use tch::Tensor;
 use super::batches::Unit;
 use super::gradients::{Loader, Passes, Update};
 use super::{Observer, State, Training};
-use crate::compute::{OutOfMemory, Seat, guarded, has_gradient, name_of};
+use crate::compute::{OutOfMemory, guarded, has_gradient, name_of};
 
 impl Training<'_> {
-    /// Those of this process's share. Returns its part of the loss.
+    /// Those of this process's share. Returns its part of the loss. Where memory runs out, it loads `batches` again in
+    /// ever smaller pieces.
     pub(super) fn find_gradients(
         &self,
         state: &State,
@@ -18,42 +19,18 @@ impl Training<'_> {
         epochs: f64,
         observer: &mut dyn Observer,
     ) -> Result<Tensor> {
-        let passes = Passes {
+        let mut passes = Passes {
             method: self.method,
             compute: state.compute,
-            seat: self.team.seat(),
+            team: self.team,
             seed: self.seed,
             steps: state.at.steps,
             epochs,
             drops_attention: self.settings.attention_dropout,
+            previews: Vec::new(),
         };
-        let Some(previewer) = self.method.previewer().filter(|_| self.team.seat() != Seat::ALONE) else {
-            return Ok(self.within_memory(state, loaded, batches, observer, |update| passes.run(update, None))?.1);
-        };
-        // The exchange stands between the attempts, since the other processes do not repeat theirs.
-        let preview = |update: &Update| -> Vec<Tensor> {
-            update.iter().enumerate().map(|(batch, share)| passes.previews(previewer, share, batch)).collect()
-        };
-        let (update, previews) = self.within_memory(state, loaded, batches, observer, preview)?;
-        previews.iter().try_for_each(|own| self.team.add_up(own))?;
-        Ok(self.within_memory(state, Ok(update), batches, observer, |update| passes.run(update, Some(&previews)))?.1)
-    }
-
-    /// Does `work` on an update, and returns both. Where memory runs out, it loads `batches` again in ever smaller pieces.
-    fn within_memory<T>(
-        &self,
-        state: &State,
-        loaded: Result<Update>,
-        batches: &[Vec<Unit>],
-        observer: &mut dyn Observer,
-        work: impl Fn(&Update) -> T,
-    ) -> Result<(Update, T)> {
         let loader = state.loader;
-        let attempt = |update: Update| {
-            let outcome = work(&update);
-            Ok((update, outcome))
-        };
-        let mut result = guarded(|| attempt(loaded?));
+        let mut result = guarded(|| passes.run(&loaded?));
         // The first failure may be of a loader thread, or of pieces that were cut before the last shrinking.
         let mut is_first_failure = true;
         while let Some(OutOfMemory(cause)) = result.as_ref().err().and_then(anyhow::Error::downcast_ref) {
@@ -67,7 +44,7 @@ impl Training<'_> {
                     observer.ran_out_of_memory();
                 }
             }
-            result = guarded(|| attempt(loader.load(batches, state.at.history.epochs.len())?));
+            result = guarded(|| passes.run(&loader.load(batches, state.at.history.epochs.len())?));
         }
         result
     }

@@ -71,7 +71,8 @@ pub trait Previewer {
     fn width(&self) -> i64;
 
     /// What the other pieces need of this one, with a row for each step. Each piece's [`Pass::whole`] has those of all.
-    fn preview(&self, piece: &Batch, pass: &Pass) -> Tensor;
+    /// The rows carry no gradient.
+    fn preview(&self, piece: &Batch, pass: &mut Pass) -> Tensor;
 
     /// Is given the previews of a whole batch, once in each attempt at an update.
     fn remember(&self, previews: &Tensor);

@@ -165,7 +165,7 @@ impl Vota {
             }
             Encoding::Video(encoder) => alone(pooled(&encoder.forward(batch.media(), pass)), None),
             Encoding::Both { paragraph, towers, fuser, alignment } => {
-                let tokens = paragraph.encode(batch.text(), pass);
+                let tokens = pass.tokens.clone().unwrap_or_else(|| paragraph.encode(batch.text(), pass));
                 let states = towers.forward(batch.media(), &tokens, pass);
                 let summaries = towers.summaries(&states);
                 let alignment = alignment.as_ref().filter(|_| pass.is_training());
@@ -184,9 +184,10 @@ impl Previewer for Vota {
         self.aligned().0.width_of_keys()
     }
 
-    fn preview(&self, piece: &Batch, pass: &Pass) -> Tensor {
+    fn preview(&self, piece: &Batch, pass: &mut Pass) -> Tensor {
         let (alignment, paragraph) = self.aligned();
-        alignment.keys(piece.media(), &paragraph.encode(piece.text(), pass))
+        let tokens = paragraph.encode(piece.text(), pass);
+        alignment.keys(piece.media(), pass.tokens.insert(tokens))
     }
 
     fn remember(&self, previews: &Tensor) {

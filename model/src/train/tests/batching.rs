@@ -59,26 +59,29 @@ fn every_method_finds_the_same_loss_and_gradient_in_pieces() {
             let units = |procedures: std::ops::Range<usize>| procedures.map(|procedure| Unit { procedure, pair: None });
             let batches = [units(0..5).collect(), units(5..7).collect()];
             let loader = training.loader();
-            let passes = Passes {
+            let new_passes = || Passes {
                 method: training.method,
                 compute: Compute::CPU,
-                seat: Seat::ALONE,
+                team: training.team,
                 seed: 1,
                 steps: 0,
                 epochs: 0.5,
                 drops_attention: true,
+                previews: Vec::new(),
             };
-            let loss_and_gradient = || {
-                let loss = passes.run(&loader.load(&batches, 0).unwrap(), None);
+            let loss_and_gradient = |passes: &mut Passes| {
+                let loss = passes.run(&loader.load(&batches, 0).unwrap()).unwrap();
                 let learned = training.weights.select(|role| matches!(role, Role::Learned(_)));
                 let gradients = learned.iter().map(|(_, weight)| weight.grad()).filter(Tensor::defined);
                 let gradient = Tensor::cat(&gradients.map(|one| one.reshape(-1)).collect::<Vec<_>>(), 0);
                 AdamW::new(training.weights).forget_gradients();
                 [loss, gradient]
             };
-            let whole = loss_and_gradient();
+            let mut retried = new_passes();
+            let whole = loss_and_gradient(&mut retried);
             while loader.shrink(&batches) {
-                for (found, expected) in loss_and_gradient().iter().zip(&whole) {
+                let attempts = [loss_and_gradient(&mut new_passes()), loss_and_gradient(&mut retried)];
+                for (found, expected) in attempts.iter().flat_map(|attempt| attempt.iter().zip(&whole)) {
                     let error = ((found - expected).norm() / expected.norm()).double_value(&[]);
                     assert!(error < 1e-4, "{error}: {settings:?}");
                 }
