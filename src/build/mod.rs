@@ -91,8 +91,8 @@ fn write_datasets(
         let split = settings.split.clone();
         let selection =
             selections.push_mut(Selection::new(name, BuildSettings { contents, partial, dataset, media, split }));
-        selection.listed = release.map(|release| release.splits());
-        splitter.released.extend(selection.listed.clone().unwrap_or_default());
+        selection.listed = release.map(Release::by_id);
+        splitter.released.extend(selection.listed.iter().flatten().map(|(id, link)| (id.clone(), link.split)));
     }
     let mut collections = Vec::new();
     choose(&stock, &mut selections, |number, item, kept| {

@@ -11,8 +11,8 @@ use super::spool::Item;
 use super::stock::Stock;
 use crate::console::Progress;
 use crate::curate::split::Placement;
-use crate::curate::{Kept, KeptStep, Medium, Reason};
-use crate::dataset::{BuildSettings, LinkedMedium, Manifest, RejectedEntry, Role, Sample, StepContent, Writer};
+use crate::curate::{Kept, KeptStep, Medium, Reason, Rejection};
+use crate::dataset::{BuildSettings, Link, LinkedMedium, Manifest, RejectedEntry, Role, Sample, StepContent, Writer};
 use crate::media::{Images, Job, Part};
 use crate::procedure::{Contents, Procedure, Split};
 use crate::workspace::digest::Digest;
@@ -20,8 +20,8 @@ use crate::workspace::digest::Digest;
 pub struct Selection {
     pub name: String,
     pub recipe: BuildSettings,
-    /// The ids and splits of the release that it rebuilds. Other procedures are passed over.
-    pub listed: Option<HashMap<String, Split>>,
+    /// Those of the release that it rebuilds, by id. Other procedures are passed over.
+    pub listed: Option<HashMap<String, Link>>,
     /// By identity, which is also the order of storage: it depends on nothing but content.
     chosen: HashMap<Digest, Chosen>,
     rejected: Vec<RejectedEntry>,
@@ -47,7 +47,7 @@ impl Selection {
         if !(is_listed && self.recipe.dataset.takes(&item.collection)) {
             return None;
         }
-        let kept = stock.curate(item, &self.recipe.dataset).and_then(|kept| {
+        let kept = self.curate(stock, item).and_then(|kept| {
             let identity = self.identity(&item.procedure, &kept);
             Reason::Duplicate
                 .unless(!self.chosen.contains_key(&identity), || "another collection has it too".into())?;
@@ -63,6 +63,16 @@ impl Selection {
             self.rejected.push(RejectedEntry { collection: collection.clone(), id: id.clone(), rejection })
         })
         .ok()
+    }
+
+    /// A page states no dependencies, so a procedure without any takes those of the release.
+    fn curate<'a>(&self, stock: &'a Stock, item: &'a Item) -> Result<Kept<'a>, Rejection> {
+        let mut kept = stock.curate(item, &self.recipe.dataset)?;
+        if let Some(link) = self.listed.as_ref().and_then(|listed| listed.get(&item.procedure.id)) {
+            let texts = kept.steps.iter().map(|step| self.text_of(step)).collect_vec();
+            kept.before = kept.before.or_else(|| link.before_for(&texts, &kept.alternatives));
+        }
+        Ok(kept)
     }
 
     /// The step's picture and clip, as far as the dataset stores them.
@@ -156,7 +166,7 @@ impl Selection {
 
     fn load(&self, stock: &Stock, identity: Digest, number: usize, family: Option<String>) -> Result<Sample> {
         let item = stock.spool.get(number)?;
-        let kept = stock.curate(&item, &self.recipe.dataset).map_err(|rejection| anyhow!(rejection.detail))?;
+        let kept = self.curate(stock, &item).map_err(|rejection| anyhow!(rejection.detail))?;
         let job = |medium: Option<Medium>| -> Option<Job> {
             medium.and_then(|medium| Some((medium.known.digest?, medium.part)))
         };

@@ -1,5 +1,6 @@
 //! Where each procedure came from, and the hashes of its content: all that can be published without text or media.
 
+use hvo_model::ordering::PartialOrder;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -49,6 +50,18 @@ impl LinkedMedium {
 }
 
 impl Link {
+    /// `texts` has each step's headline and text.
+    pub fn hash_text(texts: &[[&str; 2]], alternatives: &[Vec<usize>], before: &Option<Vec<[usize; 2]>>) -> Digest {
+        Digest::of_json(&(texts, alternatives)).and_any(before)
+    }
+
+    /// Its `before`, if that was given for just these steps.
+    pub fn before_for(&self, texts: &[[&str; 2]], alternatives: &[Vec<usize>]) -> Option<Vec<[usize; 2]>> {
+        let pairs = self.before.as_ref()?;
+        let is_same_text = Self::hash_text(texts, alternatives, &self.before) == self.text_sha256;
+        (is_same_text && PartialOrder::of_working_order(texts.len(), pairs).is_ok()).then(|| pairs.clone())
+    }
+
     pub fn clip_of(&self, step: usize) -> Option<(&LinkedMedium, Span)> {
         self.media.iter().find_map(|medium| match medium.part {
             Part::Clip(span) if medium.step == step && medium.role == Role::Clip => Some((medium, span)),

@@ -178,9 +178,9 @@ impl Writer {
         *self.collections.entry(collection.clone()).or_default() += 1;
         *self.licences.entry(record.licence.clone()).or_default() += 1;
         picture_licences.into_iter().for_each(|licence| *self.picture_licences.entry(licence).or_default() += 1);
-        let texts: Vec<_> = steps.iter().map(|step| [&step.headline, &step.text]).collect();
+        let texts: Vec<_> = steps.iter().map(|step| [&*step.headline, &*step.text]).collect();
         let [id, group, url] = [&record.id, &record.group, &record.url].map(String::clone);
-        let text_sha256 = Digest::of_json(&(texts, &record.alternatives)).and_any(&record.before);
+        let text_sha256 = Link::hash_text(&texts, &record.alternatives, &record.before);
         write_line(
             &mut self.links,
             &Link { id, group, split, url, text_sha256, media, before: record.before.clone() },

@@ -13,7 +13,6 @@ use url::Url;
 pub use self::comparison::Comparison;
 use crate::curate::{DatasetSettings, Requirement, SplitSettings};
 use crate::dataset::{BuildSettings, Dataset, Link};
-use crate::procedure::Split;
 use crate::settings::{Layers, usual_dataset};
 use crate::source::page::{group_of, web_link};
 use crate::source::{head_of, read_document};
@@ -99,8 +98,8 @@ impl Release {
         Ok(())
     }
 
-    pub fn splits(&self) -> HashMap<String, Split> {
-        self.procedures.iter().map(|link| (link.id.clone(), link.split)).collect()
+    pub fn by_id(self) -> HashMap<String, Link> {
+        self.procedures.into_iter().map(|link| (link.id.clone(), link)).collect()
     }
 
     /// Those of its pages and media.

@@ -105,6 +105,25 @@ fn a_release_without_content_rebuilds_to_its_fingerprint_or_lists_what_differs()
 }
 
 #[test]
+fn a_release_gives_its_dependencies_back_to_the_steps_that_they_were_given_for() {
+    let lab = Lab::new();
+    let steps = ["Boil the water.", "Chop the onions.", "Simmer them."];
+    lab.write_records("steps.jsonl", [json!({"id": "soup", "steps": steps, "before": [[0, 2], [1, 2]]})]);
+    lab.ok("import steps.jsonl");
+    lab.ok("build --require text --split 1:0:0");
+    lab.ok("export --format links --out release");
+    lab.ok("import release --workspace w");
+    let rebuilt_from = |steps: &[&str]| {
+        lab.write_records("steps.jsonl", [json!({"id": "soup", "steps": steps})]);
+        lab.ok("import steps.jsonl --workspace w");
+        let is_same = lab.json("build --workspace w")["releases"]["wikihvo"]["same_fingerprint"] == true;
+        (is_same, lab.read("w/datasets/wikihvo/links.jsonl").contains(r#""before":[[0,2],[1,2]]"#))
+    };
+    assert_eq!(rebuilt_from(&steps), (true, true));
+    assert_eq!(rebuilt_from(&["Chop the onions.", "Fry them.", "Add water."]), (false, false));
+}
+
+#[test]
 fn procedures_from_files_are_listed_as_without_a_url_until_those_files_are_imported() {
     let lab = Lab::new();
     lab.write_records("steps.jsonl", noise_records(0..20));
