@@ -7,22 +7,22 @@ import statistics
 import subprocess
 from pathlib import Path
 
+import vota
 from common import DATA, HVO, cores, hvo, report, seconds_of
 
 ROUNDS = 3
 STARTS = 30
-# The exchange and the optimizer cost the same whatever the batch, so the gain grows with it.
-TRAININGS = {
-    "vota, batches of 8": ["vota", "--set=vota.inputs.vision=false", "--max-steps=20"],
-    "vota, batches of 64": ["vota", "--set=vota.inputs.vision=false", "--set=vota.train.batch=64", "--max-steps=5"],
-    "pairwise, batches of 512 pairs": ["pairwise", "--set=pairwise.train.batch=512", "--max-steps=5"],
-}
+# The first 10 are not timed, since in them each process asks the system for its memory.
+UPDATES = 20
 
 
 def seconds_of_updates(workspace: Path, flags: list[str], devices: int) -> float:
     shutil.rmtree(workspace / "runs", ignore_errors=True)
-    found = hvo(workspace, "train", *flags, "--pipeline=cpu", "--device=cpu", f"--devices={devices}")
-    return float(json.loads(found.stdout)["seconds"])
+    on_the_cpu = ["--pipeline=cpu", "--device=cpu", f"--devices={devices}"]
+    hvo(workspace, "train", *flags, *on_the_cpu, "--run=timed", f"--max-steps={UPDATES}")
+    points = map(json.loads, (workspace / "runs/timed/metrics.jsonl").read_text().splitlines())
+    seconds = {point["steps"]: point["seconds"] for point in points}
+    return float(seconds[UPDATES] - seconds[10])
 
 
 def milliseconds_of(*command: object) -> float:
@@ -33,14 +33,22 @@ def milliseconds_of(*command: object) -> float:
 
 def measure(scratch: Path) -> None:
     hvo(scratch, "import", DATA / "procedures/youcook2/procedures.jsonl")
-    hvo(scratch, "build", "--require=text", "--split=48:1:1")
+    hvo(scratch, "build", "--require=text")
     for command in ("--version", "status", "stats"):
         report(f"milliseconds of hvo {command}", milliseconds_of(HVO, "--workspace", scratch, command), at_most=50)
     print(f"  milliseconds of hvo-full --version: {milliseconds_of(HVO.with_name('hvo-full'), '--version'):.0f}")
 
+    # The exchange and the optimizer cost the same whatever the batch holds, so the gain grows with that.
+    trainings = {
+        "vota, articles with clips": (vota.build(scratch / "articles", 160), ["vota"]),
+        "vota, 3 short steps of text": (scratch, ["vota", "--set=vota.inputs.vision=false"]),
+        "pairwise, the same": (scratch, ["pairwise"]),
+    }
     os.environ["OMP_NUM_THREADS"] = "1"
     with cores(2):
-        for name, flags in TRAININGS.items():
-            rounds = [[seconds_of_updates(scratch, flags, devices) for devices in (1, 2)] for _ in range(ROUNDS)]
-            report(f"{name}, times one process", statistics.median(one / two for one, two in rounds), at_least=1.7)
+        for name, (workspace, flags) in trainings.items():
+            rounds = [[seconds_of_updates(workspace, flags, devices) for devices in (1, 2)] for _ in range(ROUNDS)]
+            alone = statistics.median(one for one, _ in rounds) / (UPDATES - 10)
+            gain = statistics.median(one / two for one, two in rounds)
+            report(f"{name}, times one process, whose update takes {alone:.2f} s", gain, at_least=1.7)
     del os.environ["OMP_NUM_THREADS"]
