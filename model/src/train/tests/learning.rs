@@ -51,9 +51,11 @@ fn tau(lab: &Lab, examples: &Noise) -> f64 {
 
 fn assert_generalises(entry: &Entry) {
     let batch = if counts_pairs(entry) { 32 } else { 8 };
-    // A BART with random weights has first to learn to copy from its input.
-    let epochs = if entry.name == "re-bart" { 200 } else { 40 };
-    let settings = tiny(entry.name, epochs).and(&format!("beam = 2; train.batch = {batch}"));
+    // A BART with random weights has first to learn to copy from its input. At the others' rate and with dropout, a
+    // processor's rounding decides whether it does.
+    let patiently = "dropout = 0.0; train = { epochs = 100, encoder_rate = 1e-3, ordering_rate = 1e-3 }";
+    let settings = tiny(entry.name, 40).and(&format!("beam = 2; train.batch = {batch}"));
+    let settings = if entry.name == "re-bart" { settings.and(patiently) } else { settings };
     for seed in 1..=SEEDS {
         let [taught, validation, unseen] =
             [(160, 0), (32, 1), (48, 2)].map(|(procedures, part)| planted(&settings, procedures, 3 * seed + part));
