@@ -15,7 +15,7 @@ case "$1 $2" in
     *importlib*) echo "2.13.0 $HVO_CACHE/python/torch" ;;
 esac"#;
 const MICROMAMBA: &str = r#"
-mkdir -p "$5/lib" && echo "/whl/conda" >> installed"#;
+mkdir -p "$4/lib" && echo "/whl/conda" >> installed"#;
 const NVIDIA_SMI: &str = r#"
 [ -n "$DRIVER" ] || exit 9
 case "$1" in *driver*) for _ in $CARDS; do echo "$DRIVER"; done ;; *) printf '%s\n' $CARDS ;; esac"#;
