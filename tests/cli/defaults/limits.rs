@@ -134,10 +134,11 @@ fn control_characters_reach_no_card_page_or_terminal() {
 }
 
 #[test]
-fn ctrl_c_stops_a_method_that_has_no_updates() {
+fn a_signal_stops_a_method_that_has_no_updates() {
     let lab = with_dataset(noise_records(0..10_000), "8:1:1");
     let training = lab.command("train word-counts").spawn().unwrap();
     wait_until(|| lab.path("hvo-data/runs/word-counts/metrics.jsonl").exists());
-    kill_process(Pid::from_child(&training), Signal::INT).unwrap();
+    // Not Ctrl-C's, which is ignored from the start when a script runs the tests in the background.
+    kill_process(Pid::from_child(&training), Signal::TERM).unwrap();
     assert_ne!(Ran::of(training).code, Some(0));
 }
