@@ -3,6 +3,7 @@
 use tch::{Device, Kind, Tensor};
 
 use super::precision::is_autocasting;
+use super::shim::onednn_linear;
 use crate::random::Rng;
 
 /// Seeds the dropout of a GPU. That of the CPU takes the mask that it is given.
@@ -54,7 +55,7 @@ pub fn attention(
 /// `x` times the transpose of `weight`, plus `bias`.
 pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
     if suits_onednn(x, weight) {
-        x.g_to_mkldnn(None).mkldnn_linear(weight, bias).to_dense(None, false)
+        onednn_linear(x, weight, bias)
     } else if has_few_rows(x, weight) {
         let product = weight.mm(&x.tr()).tr().contiguous();
         bias.into_iter().fold(product, |sum, bias| sum + bias)
@@ -88,4 +89,39 @@ fn is_amd_with_avx512() -> bool {
     return is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx512f");
     #[cfg(not(target_arch = "x86_64"))]
     false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn waves(shape: &[i64]) -> Tensor {
+        Tensor::arange(shape.iter().product::<i64>(), (Kind::Float, Device::Cpu)).sin().view(shape)
+    }
+
+    #[test]
+    fn few_rows_and_fixed_weights_give_libtorchs_own_product() {
+        let [x, weight, bias] = [waves(&[3, 300]), waves(&[500, 300]), waves(&[500])];
+        assert!(linear(&x, &weight, Some(&bias)).allclose(&x.linear(&weight, Some(&bias)), 1e-4, 1e-4, false));
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn onednns_product_and_gradients_are_libtorchs_own_whichever_operands_learn() {
+        let cases =
+            [&[true, true, true][..], &[true, true], &[true, false, false], &[false, true], &[false, false, true]];
+        for learns in cases {
+            let operands = [waves(&[7, 3, 30]).transpose(0, 1), waves(&[50, 30]) / 10, waves(&[50])];
+            let operands: Vec<_> = operands.iter().zip(learns).map(|(one, &is)| one.set_requires_grad(is)).collect();
+            let learners: Vec<_> = operands.iter().filter(|one| one.requires_grad()).collect();
+            let results = |y: Tensor| {
+                let gradients = Tensor::run_backward(&[y.sin().sum(None)], &learners, false, false);
+                gradients.into_iter().chain([y])
+            };
+            let (x, weight, bias) = (&operands[0], &operands[1], operands.get(2));
+            let mut pairs = results(onednn_linear(x, weight, bias)).zip(results(x.linear(weight, bias)));
+            assert!(pairs.all(|(ours, plain)| ours.allclose(&plain, 1e-4, 1e-4, false)), "{learns:?}");
+            assert!(!tch::no_grad(|| onednn_linear(x, weight, bias)).requires_grad());
+        }
+    }
 }

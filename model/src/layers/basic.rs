@@ -99,35 +99,3 @@ pub fn sinusoids(positions: &Tensor, width: i64) -> Tensor {
     let angles = positions.to_kind(Kind::Float).outer(&(exponents * -10_000f64.ln()).exp());
     Tensor::stack(&[angles.sin(), angles.cos()], 2).flatten(1, 2).narrow(1, 0, width)
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::weights::Weights;
-    use tch::Device;
-
-    #[test]
-    fn few_rows_and_fixed_weights_give_libtorchs_own_product() {
-        let waves = |count: i64| Tensor::arange(count, (Kind::Float, Device::Cpu)).sin();
-        let [x, weight, bias] = [waves(3 * 300).view([3, 300]), waves(500 * 300).view([500, 300]), waves(500)];
-        assert!(linear(&x, &weight, Some(&bias)).allclose(&x.linear(&weight, Some(&bias)), 1e-4, 1e-4, false));
-    }
-
-    #[test]
-    fn a_large_product_and_its_gradients_are_those_of_libtorchs_own() {
-        let weights = Weights::new(Device::Cpu);
-        let scope = weights.fresh(0);
-        for layer in [Linear::new(&scope.at("a"), 300, 500), Linear::without_bias(&scope.at("b"), 300, 500)] {
-            let layer = layer.unwrap();
-            let x = Tensor::arange(3 * 70 * 300, (Kind::Float, Device::Cpu)).sin().view([3, 70, 300]);
-            let x = x.set_requires_grad(true);
-            let inputs: Vec<&Tensor> = [&x, &layer.weight].into_iter().chain(&layer.bias).collect();
-            let results = |y: Tensor| {
-                let gradients = Tensor::run_backward(&[y.sin().sum(None)], &inputs, false, false);
-                gradients.into_iter().chain([y])
-            };
-            let plain = x.linear(&layer.weight, layer.bias.as_ref());
-            assert!(results(layer.forward(&x)).zip(results(plain)).all(|(a, b)| a.allclose(&b, 1e-4, 1e-4, false)));
-        }
-    }
-}

@@ -71,6 +71,7 @@ unsafe extern "C" {
     safe fn hvo_forget_gradients(weights: Tensors) -> Failure;
     fn hvo_adamw(slots: Tensors, step: &AdamWStep, gradient_divisor: *const C_tensor) -> Failure;
     safe fn hvo_lerp(followers: Tensors, leaders: Tensors, weight: f64) -> Failure;
+    safe fn hvo_onednn_linear(operands: Tensors, product: &mut *mut C_tensor) -> Failure;
     safe fn hvo_set_autocast(device: c_int, enabled: bool);
     safe fn hvo_choose_cuda_kernels();
     safe fn hvo_tune_process();
@@ -169,6 +170,12 @@ pub fn adamw(slots: &[Slot], step: &AdamWStep, gradient_divisor: &Tensor) {
 /// Moves each follower towards the same-numbered leader by `weight` of the way, all in one operation.
 pub fn lerp(followers: &[Tensor], leaders: &[Tensor], weight: f64) {
     hvo_lerp(Borrowed::new(followers).list(), Borrowed::new(leaders).list(), weight).raise();
+}
+
+/// `x` times the transpose of `weight`, plus `bias`. They are floats on the CPU.
+pub fn onednn_linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
+    let operands = Borrowed::new([x, weight].into_iter().chain(bias));
+    made_by(|product| hvo_onednn_linear(operands.list(), product))
 }
 
 pub fn set_autocast(device: Device, enabled: bool) {
