@@ -100,9 +100,11 @@ mod tests {
     }
 
     #[test]
-    fn few_rows_and_fixed_weights_give_libtorchs_own_product() {
-        let [x, weight, bias] = [waves(&[3, 300]), waves(&[500, 300]), waves(&[500])];
-        assert!(linear(&x, &weight, Some(&bias)).allclose(&x.linear(&weight, Some(&bias)), 1e-4, 1e-4, false));
+    fn few_rows_and_many_give_libtorchs_own_product() {
+        let [weight, bias] = [waves(&[500, 300]), waves(&[500])];
+        for x in [waves(&[3, 300]), waves(&[3, 70, 300])] {
+            assert!(linear(&x, &weight, Some(&bias)).allclose(&x.linear(&weight, Some(&bias)), 1e-4, 1e-4, false));
+        }
     }
 
     #[test]
