@@ -68,10 +68,17 @@ fn write_datasets(
     settings: &Settings,
     options: &Options,
 ) -> Result<Vec<Manifest>> {
-    let (names, datasets): (Vec<_>, Vec<_>) = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled).unzip();
+    let (names, configured): (Vec<_>, Vec<_>) = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled).unzip();
     ensure!(!names.is_empty(), "the pipeline has no enabled dataset");
     let mut splitter = Splitter::new(&settings.split)?;
     let mut stock = Stock::new(spool, Cache::new(&workspace.cache, &settings.media));
+    let mut datasets = Vec::new();
+    for (name, configured) in names.iter().zip(configured) {
+        if datasets.push_mut(stock.settings_for(configured)?) != configured {
+            note!("{name}: no step has any text, so it is built without text.");
+        }
+    }
+    let datasets: Vec<_> = datasets.iter().collect();
     let holdings = stock.sample(&datasets, options.workers)?;
 
     let mut selections = Vec::new();

@@ -42,6 +42,8 @@ pub fn ensure_no_remnant(
     let has_new_filters = before.filters != now.filters && now.filters != Default::default();
     let lost_media =
         earlier.recipe.contents.without(recipe.contents).and(earlier.recipe.stored().without(recipe.stored()));
+    // A build that finds no text lifts the filter by itself, which is no change that the user has asked for.
+    let has_same_settings = before == now || (!recipe.stored().text && before.without_text() == *now);
 
     let cause = if new.bad_files > old.bad_files && new.steps < old.steps && before.require == now.require {
         "files that it was built from can no longer be read; `hvo verify` lists them".to_owned()
@@ -50,7 +52,7 @@ pub fn ensure_no_remnant(
             Some(flag) => format!("it was built with --require {}", flag.get_name()),
             None => "most of its procedures are rejected or gone".into(),
         }
-    } else if !lost_media.is_nothing() && before == now && expected > 0 {
+    } else if !lost_media.is_nothing() && has_same_settings && expected > 0 {
         format!("most models would find it without {lost_media}, which not every step has any more")
     } else {
         return Ok(());

@@ -21,11 +21,12 @@ pub struct SampledShare {
 pub fn sample_share(spool: Spool, workspace: &Workspace, settings: &Settings, workers: usize) -> Result<SampledShare> {
     let (names, datasets): (Vec<_>, Vec<_>) = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled).unzip();
     let mut stock = Stock::new(spool, Cache::new(&workspace.cache, &settings.media));
-    let contents = stock.sample(&datasets, workers)?;
+    let datasets: Vec<_> = datasets.into_iter().map(|dataset| stock.settings_for(dataset)).try_collect()?;
+    let contents = stock.sample(&datasets.iter().collect_vec(), workers)?;
     let each = names.into_iter().zip(datasets).zip(contents);
     Ok(SampledShare {
         stock,
-        datasets: each.map(|((name, one), holding)| (name.clone(), one.clone(), holding.every)).collect(),
+        datasets: each.map(|((name, one), holding)| (name.clone(), one, holding.every)).collect(),
     })
 }
 

@@ -48,6 +48,21 @@ impl Stock {
         })
     }
 
+    /// The paper's filter for steps without text applies only where some step has text.
+    pub fn settings_for(&self, dataset: &DatasetSettings) -> Result<DatasetSettings> {
+        let mut takes_any = false;
+        for number in 0..self.spool.count() {
+            let item = self.spool.get(number)?;
+            if dataset.takes(&item.collection) {
+                if dataset.finds_text_in(&item.procedure) {
+                    return Ok(dataset.clone());
+                }
+                takes_any = true;
+            }
+        }
+        Ok(if takes_any { dataset.without_text() } else { dataset.clone() })
+    }
+
     /// Samples all that the datasets can use, and returns what each will hold.
     ///
     /// It takes rounds, because a bad file changes what is wanted: a broken picture gives way to the clip's middle frame.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Ratio;
 use super::filters::Filters;
-use crate::procedure::Contents;
+use crate::procedure::{Contents, Procedure};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -53,6 +53,17 @@ impl DatasetSettings {
     /// Whether a crawl downloads this medium for it. A clip comes with its step's picture.
     pub fn downloads(&self, medium: Requirement) -> bool {
         [Some(self.require), self.fetch].into_iter().flatten().any(|own| own == medium || own == Requirement::Video)
+    }
+
+    /// Whether any step has text that the filters would leave it.
+    pub fn finds_text_in(&self, procedure: &Procedure) -> bool {
+        self.filters.texts_of(procedure).iter().flatten().any(|text| !text.is_empty())
+    }
+
+    /// The settings for material that has no text at all. A dataset that requires nothing but text still requires it.
+    pub fn without_text(&self) -> Self {
+        let filters = Filters { require_text: self.require == Requirement::Text, ..self.filters.clone() };
+        Self { filters, ..self.clone() }
     }
 
     pub fn takes(&self, collection: &str) -> bool {

@@ -24,6 +24,8 @@ impl Wants<'_> {
         for dataset in
             self.datasets.values().filter(|dataset| dataset.takes(collection) && dataset.downloads(Requirement::Image))
         {
+            // A build keeps a procedure without any text if the others have none either, which is not known yet.
+            let dataset = if dataset.finds_text_in(procedure) { dataset } else { &dataset.without_text() };
             let kept = curate(procedure, dataset, self.picture, &|_, _| Ok(Known::default()));
             for step in kept.map(|kept| kept.steps).unwrap_or_default() {
                 let clip = step.clip.filter(|_| dataset.downloads(Requirement::Video));

@@ -91,3 +91,46 @@ fn a_crawl_downloads_media_that_are_not_required_only_on_request() {
         ["text", "image", "video"].map(|medium| fetched(&format!("--set dataset.wikihvo.fetch={medium}")));
     assert!(fetched("") == 0 && none == 0 && 0 < pictures && pictures < clips, "{pictures} and {clips}");
 }
+
+#[test]
+fn a_build_goes_on_without_text_only_if_no_step_has_any() {
+    const SAID: &str = "no step has any text";
+    let lab = Lab::new();
+    lab.write_tiny_pipeline();
+    for shade in 0..3 {
+        let picture = image::RgbImage::from_fn(8, 8, |x, _| [x as u8 + 120 * shade; 3].into());
+        picture.save(lab.path(&format!("{shade}.png"))).unwrap();
+    }
+    let steps = json!([{"image": "0.png"}, {"image": "1.png"}, {"image": "2.png"}]);
+    lab.write_records("silent.jsonl", (0..10).map(|id| json!({"id": id, "steps": steps})));
+    lab.ok("import silent.jsonl");
+    lab.ok("build --require image --groups-only").says(SAID);
+    let kept = || records_in(&lab.read("hvo-data/datasets/wikihvo/index.jsonl")).len();
+    assert_eq!(kept(), 10);
+    for model in ["vota", "pairwise"] {
+        lab.ok(&format!("train {model} --pipeline tiny.toml --max-steps 1")).says("from its pictures:");
+    }
+
+    let steps = json!([{"text": "Boil it.", "image": "0.png"}, {"text": "Pour it.", "image": "1.png"}]);
+    lab.write_records("worded.jsonl", [json!({"id": "worded", "steps": steps})]);
+    lab.ok("import worded.jsonl");
+    assert!(!lab.ok("build --require image --groups-only --allow-fewer").stderr.contains(SAID));
+    assert_eq!(kept(), 1);
+    assert_eq!(lab.read("hvo-data/datasets/wikihvo/rejected.jsonl").matches("missing-text").count(), 10);
+}
+
+#[test]
+fn a_dataset_with_text_is_not_replaced_unasked_when_all_its_text_is_gone() {
+    let lab = Lab::new();
+    for shade in 0..2 {
+        image::RgbImage::from_pixel(8, 8, [120 * shade; 3].into()).save(lab.path(&format!("{shade}.png"))).unwrap();
+    }
+    let import_and_build = |texts: [&str; 2]| {
+        let steps = json!([{"text": texts[0], "image": "0.png"}, {"text": texts[1], "image": "1.png"}]);
+        lab.write_records("steps.jsonl", [json!({"id": "tea", "steps": steps})]);
+        lab.ok("import steps.jsonl");
+        lab.run("build --require image")
+    };
+    import_and_build(["Boil it.", "Pour it."]).ok();
+    assert_eq!(import_and_build(["", ""]).says("without text, which not every step has any more").code, Some(1));
+}
