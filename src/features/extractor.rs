@@ -7,8 +7,9 @@ use hvo_model::compute::Compute;
 use hvo_model::methods::Entry;
 use hvo_model::settings::{DatasetKind, DeviceChoice, Readout};
 use hvo_model::weights::write_npy;
+use itertools::Itertools;
 
-use super::Features;
+use super::{Features, Frames};
 use crate::export::Extractor;
 use crate::hub::{self, Modality};
 use crate::media::Jpegs;
@@ -39,13 +40,14 @@ impl Extractor for Embeddings {
     }
 
     fn prepare(&self, steps: &mut (dyn Iterator<Item = Result<Jpegs>> + Send)) -> Result<()> {
-        self.features.fill(steps)
+        self.features.fill(steps.map_ok(Frames::from))
     }
 
     /// As `[steps, frames, width]`. A picture is a clip of one frame.
     fn write(&self, steps: &[Jpegs], file: &Path) -> Result<()> {
         create_folder(&file.with_file_name(""))?;
         let frames = steps.first().map_or(1, Vec::len);
-        write_npy(file, &self.features.of(steps)?.concat(), &[steps.len() as i64, frames as i64, -1])
+        let steps = steps.iter().cloned().map(Frames::from).collect_vec();
+        write_npy(file, &self.features.of(&steps)?.concat(), &[steps.len() as i64, frames as i64, -1])
     }
 }

@@ -4,7 +4,7 @@ mod extractor;
 mod queue;
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
 use hvo_model::compute::{Compute, Device, on_every_core};
@@ -12,7 +12,7 @@ use hvo_model::encoders::{FrozenVision, VISION_FILES, weight_files};
 use hvo_model::settings::{Framing, Readout};
 
 pub use self::extractor::extractor;
-use self::queue::Queue;
+use self::queue::{Decoded, Queue};
 use crate::media::{Jpegs, picture};
 use crate::workspace::digest::Digest;
 use crate::workspace::files::{Durability, write_atomically};
@@ -22,7 +22,20 @@ const FEATURE_VERSION: u32 = 2;
 
 pub struct Features {
     encoder: FrozenVision,
+    device: Device,
     folder: PathBuf,
+}
+
+/// A step's frames or its one picture, with the key under which their features are cached.
+pub struct Frames {
+    pub key: Digest,
+    jpegs: Jpegs,
+}
+
+impl From<Jpegs> for Frames {
+    fn from(jpegs: Jpegs) -> Self {
+        Self { key: Digest::of(jpegs.concat()), jpegs }
+    }
 }
 
 /// The ways of computing features. They round differently, and a run must not depend on which filled the cache.
@@ -41,46 +54,58 @@ impl Features {
             Compute { uses_bf16: true, .. } => Rounding::GpuInBf16,
         };
         let [folder] = folders(encoder, readout, [rounding], cache);
-        Ok(Self { encoder: FrozenVision::open(encoder, readout, compute)?, folder })
+        Ok(Self { encoder: FrozenVision::open(encoder, readout, compute)?, device: compute.device, folder })
     }
 
-    /// Computes what the cache lacks of these steps. Each core decodes steps, and encodes them in full batches.
-    pub fn fill(&self, steps: impl Iterator<Item = Result<Jpegs>> + Send) -> Result<()> {
+    /// Computes what the cache lacks of these steps. Each core decodes steps, which are encoded in full batches.
+    pub fn fill(&self, steps: impl Iterator<Item = Result<Frames>> + Send) -> Result<()> {
         // Emptied by a worker that fails, so that the others stop too.
         let steps = Mutex::new(Some(steps));
         let next_step = || steps.lock().ok()?.as_mut()?.next();
+        // A core of the CPU encodes what it has decoded. A GPU has one queue, so that only its last batch is padded.
+        let gpu_queue = Mutex::new(Queue::new(self));
         let work = || {
-            let mut queue = Queue::new(self);
-            while let Some(jpegs) = next_step() {
-                let jpegs = jpegs?;
-                let entry = self.entry_of(&jpegs);
-                if !entry.exists() {
-                    queue.push(entry, &jpegs)?;
+            let own_queue = Mutex::new(Queue::new(self));
+            let queue = if self.device == Device::Cpu { &own_queue } else { &gpu_queue };
+            while let Some(frames) = next_step().transpose()? {
+                if !self.entry_of(frames.key).exists() {
+                    let decoded = Decoded::new(self, &frames)?;
+                    let mut queue = locked(queue)?;
+                    queue.push(decoded);
                     queue.encode_full_batches()?;
                 }
             }
-            queue.encode_all().map(drop)
+            locked(&own_queue)?.encode_all().map(drop)
         };
-        on_every_core(work, || drop(steps.lock().map(|mut steps| steps.take())))
+        on_every_core(self.device, work, || drop(steps.lock().map(|mut steps| steps.take())))?;
+        locked(&gpu_queue)?.encode_all().map(drop)
     }
 
     /// For each step, the features of its JPEGs end to end. Those that the cache lacks are computed now.
-    pub fn of(&self, steps: &[Jpegs]) -> Result<Vec<Vec<f32>>> {
+    pub fn of(&self, steps: &[Frames]) -> Result<Vec<Vec<f32>>> {
         let mut queue = Queue::new(self);
         let mut cached = Vec::new();
-        for jpegs in steps {
-            let entry = self.entry_of(jpegs);
-            if cached.push_mut(read_entry(&entry)).is_none() {
-                queue.push(entry, jpegs)?;
+        for frames in steps {
+            if cached.push_mut(self.cached(frames.key)).is_none() {
+                queue.push(Decoded::new(self, frames)?);
             }
         }
         let mut computed = queue.encode_all()?.into_iter();
         Ok(cached.into_iter().filter_map(|features| features.or_else(|| computed.next())).collect())
     }
 
-    fn entry_of(&self, jpegs: &Jpegs) -> PathBuf {
-        Digest::of(jpegs.concat()).path_in(&self.folder)
+    /// The features of the frames with this key, unless their entry is missing or damaged.
+    pub fn cached(&self, key: Digest) -> Option<Vec<f32>> {
+        read_entry(&self.entry_of(key))
     }
+
+    fn entry_of(&self, key: Digest) -> PathBuf {
+        key.path_in(&self.folder)
+    }
+}
+
+fn locked<'a, 'f>(queue: &'a Mutex<Queue<'f>>) -> Result<MutexGuard<'a, Queue<'f>>> {
+    queue.lock().ok().context("another thread has failed to encode its frames")
 }
 
 /// All those of the cache that may hold an encoder's features.

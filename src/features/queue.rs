@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Features, framed, write_entry};
-use crate::media::Jpegs;
+use super::{Features, Frames, framed, write_entry};
 
 /// Steps on their way through the encoder. A batch takes the pictures that are next, of whichever steps.
 pub struct Queue<'a> {
@@ -23,19 +22,30 @@ struct Waiting {
     repeats: Vec<usize>,
 }
 
+/// A step whose distinct pictures are RGB. Threads that share a queue make these without holding its lock.
+pub struct Decoded {
+    step: Waiting,
+    pictures: Vec<Vec<u8>>,
+}
+
+impl Decoded {
+    pub fn new(features: &Features, frames: &Frames) -> Result<Self> {
+        let runs = || frames.jpegs.chunk_by(|a, b| a == b);
+        Ok(Self {
+            step: Waiting { entry: features.entry_of(frames.key), repeats: runs().map(<[_]>::len).collect() },
+            pictures: runs().map(|run| framed(&run[0], features.encoder.framing())).collect::<Result<_>>()?,
+        })
+    }
+}
+
 impl<'a> Queue<'a> {
     pub fn new(features: &'a Features) -> Self {
         Self { features, steps: VecDeque::new(), encoded: Vec::new(), decoded: Vec::new() }
     }
 
-    pub fn push(&mut self, entry: PathBuf, jpegs: &Jpegs) -> Result<()> {
-        let mut repeats = Vec::new();
-        for run in jpegs.chunk_by(|a, b| a == b) {
-            self.decoded.push(framed(&run[0], self.features.encoder.framing())?);
-            repeats.push(run.len());
-        }
-        self.steps.push_back(Waiting { entry, repeats });
-        Ok(())
+    pub fn push(&mut self, Decoded { step, pictures }: Decoded) {
+        self.steps.push_back(step);
+        self.decoded.extend(pictures);
     }
 
     pub fn encode_full_batches(&mut self) -> Result<()> {

@@ -161,7 +161,7 @@ impl Orderer {
         shuffle_of: impl Fn(&IndexEntry) -> Shuffle + Sync,
     ) -> Result<(Vec<Prediction>, Cuts)> {
         let preparer = Preparer::new(&self.definition, self.pretrained.encoders(), self.device, cache)?;
-        let examples = Prepared { procedures, preparer: &preparer };
+        let examples = Prepared::new(procedures, &preparer);
         if !self.terms.any_language {
             examples.ensure_known_language()?;
         }

@@ -13,6 +13,7 @@ use hvo_model::train::{Examples, Survey};
 use itertools::Itertools;
 
 use super::definition::Definition;
+use super::feature_keys::FeatureKeys;
 use super::procedures::Procedures;
 use crate::console::{Progress, count, note};
 use crate::curate::words;
@@ -114,18 +115,16 @@ impl Preparer {
         if frames.is_empty() && !picture.is_empty() { vec![picture] } else { frames }
     }
 
+    fn words_of_all(&self, title: &str, contents: &[StepContent]) -> Result<Vec<Step>> {
+        contents.iter().map(|content| self.words_of(title, content, self.inputs.max_tokens.get())).collect()
+    }
+
     fn prepare(&self, title: &str, contents: Vec<StepContent>) -> Result<Vec<Step>> {
-        let with_words = |content| self.words_of(title, content, self.inputs.max_tokens.get());
-        let mut steps: Vec<Step> = contents.iter().map(with_words).collect::<Result<_>>()?;
+        let mut steps = self.words_of_all(title, &contents)?;
         let media = contents.into_iter().map(|content| self.jpegs_of(content));
         let (with_media, media): (Vec<&mut Step>, Vec<Jpegs>) =
             steps.iter_mut().zip(media).filter(|(_, jpegs)| !jpegs.is_empty()).unzip();
         match &self.vision {
-            Some(Vision::Frozen(features)) => {
-                for (step, features) in with_media.into_iter().zip(features.of(&media)?) {
-                    step.features = features;
-                }
-            }
             Some(Vision::Tuned(framing)) => {
                 for (step, jpegs) in with_media.into_iter().zip(media) {
                     step.pixels = framed(&jpegs[0], *framing)?;
@@ -141,7 +140,8 @@ impl Preparer {
                     step.plain.jpegs = jpegs;
                 }
             }
-            None => {}
+            // Frozen features are added by `Prepared`, which need not read the JPEGs for them.
+            Some(Vision::Frozen(_)) | None => {}
         }
         Ok(steps)
     }
@@ -149,10 +149,39 @@ impl Preparer {
 
 pub struct Prepared<'a> {
     pub procedures: &'a dyn Procedures,
-    pub preparer: &'a Preparer,
+    preparer: &'a Preparer,
+    keys: FeatureKeys,
 }
 
-impl Prepared<'_> {
+impl<'a> Prepared<'a> {
+    pub fn new(procedures: &'a dyn Procedures, preparer: &'a Preparer) -> Self {
+        Self { procedures, preparer, keys: FeatureKeys::new(procedures.count()) }
+    }
+
+    fn read_jpegs(&self, procedure: usize) -> Result<Vec<Jpegs>> {
+        let steps = self.procedures.read(procedure, self.preparer.reads)?;
+        Ok(steps.into_iter().map(|step| self.preparer.jpegs_of(step)).collect())
+    }
+
+    /// The steps at two true positions, or else all of them.
+    fn load_steps(&self, procedure: usize, pair: Option<[usize; 2]>) -> Result<Vec<Step>> {
+        let title = self.title(procedure)?;
+        let read = |wanted| {
+            let steps = self.procedures.read(procedure, wanted)?;
+            anyhow::Ok(pair.map(|pair| pair.map(|position| steps[position].clone()).into()).unwrap_or(steps))
+        };
+        let Some(Vision::Frozen(features)) = &self.preparer.vision else {
+            return self.preparer.prepare(&title, read(self.preparer.reads)?);
+        };
+        let mut steps = self.preparer.words_of_all(&title, &read(Contents::NOTHING)?)?;
+        let positions = pair.map_or_else(|| (0..steps.len()).collect(), Vec::from);
+        let found = self.keys.features(features, procedure, &positions, || self.read_jpegs(procedure))?;
+        for (step, features) in steps.iter_mut().zip(found) {
+            step.features = features;
+        }
+        Ok(steps)
+    }
+
     /// Empty unless it is read. Where it starts each step, it leaves the step at least half of the tokens.
     fn title(&self, procedure: usize) -> Result<String> {
         let Preparer { inputs, form, .. } = self.preparer;
@@ -213,9 +242,8 @@ impl Prepared<'_> {
             let own = seat.dealt(first..end).take_while(|_| !should_stop());
             let mut own = own.inspect(|procedure| progress.advance(seat.of.min(end - procedure)));
             if let Vision::Frozen(features) = vision {
-                let steps = own.map(|procedure| self.procedures.read(procedure, self.preparer.reads)).flatten_ok();
-                features
-                    .fill(steps.map_ok(|step| self.preparer.jpegs_of(step)).filter_ok(|jpegs| !jpegs.is_empty()))?;
+                let frames_of = |procedure| anyhow::Ok(self.keys.record(procedure, self.read_jpegs(procedure)?));
+                features.fill(own.map(frames_of).flatten_ok().filter_map_ok(|frames| frames))?;
             } else {
                 own.try_for_each(|procedure| self.load(procedure).map(drop))?;
             }
@@ -252,11 +280,10 @@ impl Examples for Prepared<'_> {
     }
 
     fn load(&self, procedure: usize) -> Result<Vec<Step>> {
-        self.preparer.prepare(&self.title(procedure)?, self.procedures.read(procedure, self.preparer.reads)?)
+        self.load_steps(procedure, None)
     }
 
     fn load_pair(&self, procedure: usize, positions: [usize; 2]) -> Result<Vec<Step>> {
-        let steps = self.procedures.read(procedure, self.preparer.reads)?;
-        self.preparer.prepare(&self.title(procedure)?, positions.map(|position| steps[position].clone()).into())
+        self.load_steps(procedure, Some(positions))
     }
 }

@@ -6,6 +6,7 @@ mod cost;
 mod data;
 mod definition;
 mod examples;
+mod feature_keys;
 mod folder;
 mod logs;
 mod model;

@@ -77,7 +77,7 @@ impl Session<'_> {
         let procedures = &*data.split(Split::Train)?;
         data.split(Split::Validation)?;
         if !(was_started || settings.any_language) {
-            Prepared { procedures, preparer: &learner.preparer }.ensure_known_language()?;
+            Prepared::new(procedures, &learner.preparer).ensure_known_language()?;
         }
 
         let _lock = run.lock()?;
@@ -137,7 +137,7 @@ impl Session<'_> {
         signals: StopSignals,
     ) -> Result<Option<Ending>> {
         let splits = [self.data.split(Split::Train)?, self.data.split(Split::Validation)?];
-        let [train, validation] = splits.each_ref().map(|split| Prepared { procedures: &**split, preparer });
+        let [train, validation] = splits.each_ref().map(|split| Prepared::new(&**split, preparer));
         let checkpoints = self.run.checkpoints();
         let training = Training {
             name: self.definition.model().name(),
@@ -153,9 +153,10 @@ impl Session<'_> {
             best: &checkpoints.best,
         };
         self.announce(&training);
-        let TrainSettings { max_steps, batch, .. } = training.settings;
+        let TrainSettings { max_steps, batch, accumulate, .. } = training.settings;
+        let per_update = batch.get().saturating_mul(accumulate.get());
         // A short trial would meet only some of the pictures.
-        if max_steps.is_none_or(|steps| steps.get().saturating_mul(batch.get()) >= train.procedures.count()) {
+        if max_steps.is_none_or(|steps| steps.get().saturating_mul(per_update) >= train.procedures.count()) {
             train.fill_feature_cache("training procedures with features", team, || signals.is_raised())?;
         }
         validation.fill_feature_cache("validation procedures with features", team, || signals.is_raised())?;

@@ -3,6 +3,7 @@
 use std::sync::Once;
 
 use anyhow::Result;
+use tch::Device;
 
 use super::failure::{guarded, torch_failure};
 use super::{shim, spinning};
@@ -42,15 +43,20 @@ pub fn work_alone() {
     tch::set_num_threads(1);
 }
 
-/// Runs `work` once on each of libtorch's cores, each alone. Cores that never wait for one another are faster than a
-/// team, and give the same result however many they are. `on_failure` should make the others end soon.
-pub fn on_every_core(work: impl Fn() -> Result<()> + Sync, on_failure: impl Fn() + Sync) -> Result<()> {
+/// Runs `work` once on each core, each alone. Cores that never wait for one another are faster than a team, and give
+/// the same result however many they are. `on_failure` should make the others end soon.
+pub fn on_every_core(device: Device, work: impl Fn() -> Result<()> + Sync, on_failure: impl Fn() + Sync) -> Result<()> {
+    // torchrun gives libtorch one thread, which says nothing about the cores that are free to feed a GPU.
+    let cores = match device {
+        Device::Cpu => thread_count(),
+        _ => std::thread::available_parallelism().map_or(1, usize::from),
+    };
     let work_or_stop = || {
         work_alone();
         guarded(&work).inspect_err(|_| on_failure())
     };
     std::thread::scope(|threads| {
-        let workers: Vec<_> = (0..thread_count()).map(|_| threads.spawn(work_or_stop)).collect();
+        let workers: Vec<_> = (0..cores).map(|_| threads.spawn(work_or_stop)).collect();
         workers
             .into_iter()
             .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

@@ -151,7 +151,7 @@ impl Stage for Train {
         let encoder = hub::fetch(&wanted.encoder, Modality::Vision)?;
         let compute = Compute::for_features(self.device.open()?, wanted.precision);
         let features = Features::open(&encoder, wanted.readout, compute, &project.workspace.cache)?;
-        features.fill(media.steps(&wanted.dataset, wanted.reads_frames))
+        features.fill(media.steps(&wanted.dataset, wanted.reads_frames).map(|jpegs| jpegs.map(Into::into)))
     }
 }
 
