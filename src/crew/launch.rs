@@ -78,11 +78,12 @@ impl Variables<'_> {
         // Below the ports that the kernel hands out, and another for each step that may share a node.
         let (job, step): (u64, u64) = (self.needed("SLURM_JOB_ID")?, self.needed("SLURM_STEP_ID")?);
         let own_port = 20_000 + (job % 10_000 + step % 10_000 * 101) % 10_000;
-        // A task that is given GPUs of its own sees no others.
-        let has_own_gpus = self.0("SLURM_GPUS_PER_TASK").is_some();
+        // Slurm's binding decides whether a task sees all of the node's GPUs, or only its own.
+        let visible_gpus = self.0("CUDA_VISIBLE_DEVICES").map(|list| list.split(',').count());
+        let local_rank: usize = self.needed("SLURM_LOCALID")?;
         Ok(Launch {
             seat: Seat { number: self.needed("SLURM_PROCID")?, of },
-            local_number: if has_own_gpus { 0 } else { self.needed("SLURM_LOCALID")? },
+            local_number: visible_gpus.map_or(local_rank, |visible| local_rank % visible),
             host,
             port: self.number("MASTER_PORT")?.unwrap_or(own_port as u16),
             is_on_one_machine,
@@ -118,8 +119,16 @@ mod tests {
     #[test]
     fn slurms_first_node_leads_and_one_node_keeps_to_loopback() {
         assert_eq!(summary(&format!("{SRUN} SLURM_STEP_NUM_NODES=2")), (5, 1, "rack2-gpu07".into(), 21_234, false));
-        let alone = format!("{SRUN} SLURM_STEP_NUM_NODES=1 SLURM_GPUS_PER_TASK=1 MASTER_PORT=7");
+        let alone = format!("{SRUN} SLURM_STEP_NUM_NODES=1 CUDA_VISIBLE_DEVICES=3 MASTER_PORT=7");
         assert_eq!(summary(&alone), (5, 0, LOOPBACK.into(), 7, true));
+    }
+
+    #[test]
+    fn a_task_takes_its_gpu_among_those_that_it_sees_whatever_was_asked_for() {
+        let gpu_of = |variables| summary(&format!("{SRUN} SLURM_STEP_NUM_NODES=1 {variables}")).1;
+        // With --gpus-per-task=1 --gpu-bind=none, and with --gpu-bind=single:1.
+        assert_eq!(gpu_of("SLURM_GPUS_PER_TASK=1 CUDA_VISIBLE_DEVICES=0,1,2,3"), 1);
+        assert_eq!(gpu_of("CUDA_VISIBLE_DEVICES=1"), 0);
     }
 
     #[test]

@@ -18,11 +18,15 @@ pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         let Some(cause) = panic.downcast_ref::<String>().and_then(|message| torch_failure(message)) else {
             resume_unwind(panic)
         };
-        if SIGNS_OF_NO_MEMORY.iter().any(|sign| cause.contains(sign)) {
+        if is_out_of_memory(cause) {
             bail!(OutOfMemory(cause.into()));
         }
         bail!("libtorch failed: {cause}")
     })
+}
+
+pub(super) fn is_out_of_memory(message: &str) -> bool {
+    SIGNS_OF_NO_MEMORY.iter().any(|sign| message.contains(sign))
 }
 
 /// The first line of libtorch's own words, if `panic_message` is that of tch unwrapping one of its errors.

@@ -53,7 +53,7 @@ impl Board {
     }
 
     pub fn post(&self, key: &str, notice: &impl Serialize) -> Result<()> {
-        Ok(self.0.set(key, &encode(notice)?)?)
+        self.0.set(key, &encode(notice)?)
     }
 
     /// `None` until it is posted.
@@ -110,14 +110,14 @@ impl Team {
 
     /// Replaces the values of `own` by their sums over all processes.
     pub fn add_up(&self, own: &Tensor) -> Result<()> {
-        Ok(self.group.as_ref().map_or(Ok(()), |group| group.add_up(own))?)
+        self.group.as_ref().map_or(Ok(()), |group| group.add_up(own))
     }
 
     /// Does the same, in one exchange, for the gradients of `weights` and for a scalar `loss`, which it returns. A
     /// gradient that is missing counts as zeros.
     pub fn add_up_gradients<'a>(&self, weights: impl Iterator<Item = &'a Tensor>, loss: Tensor) -> Result<Tensor> {
         let Some(group) = &self.group else { return Ok(loss) };
-        Ok(group.add_up_gradients(weights, &loss)?)
+        group.add_up_gradients(weights, &loss)
     }
 }
 

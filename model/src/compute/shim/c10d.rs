@@ -1,16 +1,17 @@
-//! Safe calls for c10d.cpp. A failure here is another process's, so these return it where the other calls panic.
+//! Safe calls for c10d.cpp. A failure here is often another process's, so these return it where the other calls panic.
 
 use std::ffi::{c_int, c_void};
 use std::net::TcpListener;
 use std::os::fd::IntoRawFd;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use tch::{Device, Tensor};
 use torch_sys::C_tensor;
 
 use super::{Borrowed, Failure, Tensors, number_of};
-use crate::compute::{Joining, Lost};
+use crate::compute::failure::is_out_of_memory;
+use crate::compute::{Joining, Lost, OutOfMemory};
 
 /// Is called with each run of bytes that a function gives, and with the list that the function was given for them.
 type Collect = extern "C" fn(&mut Vec<Vec<u8>>, Bytes);
@@ -72,14 +73,27 @@ unsafe extern "C" {
 }
 
 impl Failure {
-    /// Only the first sentence is kept, without the place in Gloo's source.
-    fn or_lost(self) -> Result<(), Lost> {
-        let Some(message) = self.message() else { return Ok(()) };
-        let words =
-            message.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(&*message, |(_, words)| words);
-        let sentence = words.lines().flat_map(|line| line.split(". ")).next();
-        Err(Lost(sentence.unwrap_or_default().into()))
+    fn into_result(self) -> Result<()> {
+        self.message().map_or(Ok(()), |message| Err(diagnose(&message)))
     }
+}
+
+/// Tells a lack of memory and NCCL's own errors from a process that has gone.
+fn diagnose(message: &str) -> anyhow::Error {
+    // libtorch appends its stack trace.
+    let lines: Vec<&str> = message.lines().take_while(|line| !line.starts_with("Exception raised from")).collect();
+    let cause = lines.join(" ");
+    if is_out_of_memory(&cause) {
+        return OutOfMemory(cause).into();
+    }
+    // NCCL names the cause on the lines after the first.
+    if cause.contains("NCCL") {
+        return anyhow!("NCCL failed: {cause}");
+    }
+    // Gloo starts with a place in its source, and only the first sentence after that says anything.
+    let first = lines.first().copied().unwrap_or_default();
+    let words = first.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(first, |(_, words)| words);
+    Lost(words.split(". ").next().unwrap_or_default().into()).into()
 }
 
 /// Owns a reference to a `c10d::TCPStore`.
@@ -91,33 +105,33 @@ unsafe impl Send for Store {}
 impl Store {
     pub fn host(listener: TcpListener, processes: usize, patience: Duration) -> Result<Self> {
         let port = listener.local_addr()?.port();
-        Ok(Self::open("127.0.0.1", port, listener.into_raw_fd(), processes, patience)?)
+        Self::open("127.0.0.1", port, listener.into_raw_fd(), processes, patience)
     }
 
-    pub fn visit(host: &str, port: u16, patience: Duration) -> Result<Self, Lost> {
+    pub fn visit(host: &str, port: u16, patience: Duration) -> Result<Self> {
         Self::open(host, port, -1, 0, patience)
     }
 
-    fn open(host: &str, port: u16, listener: c_int, processes: usize, patience: Duration) -> Result<Self, Lost> {
+    fn open(host: &str, port: u16, listener: c_int, processes: usize, patience: Duration) -> Result<Self> {
         let mut store = std::ptr::null_mut();
         // SAFETY: `host` outlives the call. The listener, if any, has no other owner.
         unsafe {
             hvo_store_open(Bytes::of(host), port, listener, processes as c_int, milliseconds(patience), &mut store)
         }
-        .or_lost()?;
+        .into_result()?;
         Ok(Self(store))
     }
 
-    pub fn set(&self, key: &str, value: &[u8]) -> Result<(), Lost> {
+    pub fn set(&self, key: &str, value: &[u8]) -> Result<()> {
         // SAFETY: the store is open, and both runs of bytes outlive the call.
-        unsafe { hvo_store_set(self.0, Bytes::of(key), Bytes::of(value)) }.or_lost()
+        unsafe { hvo_store_set(self.0, Bytes::of(key), Bytes::of(value)) }.into_result()
     }
 
     /// It does not wait for the key.
-    pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>, Lost> {
+    pub fn get(&self, key: &str) -> Result<Option<Vec<u8>>> {
         let mut values = Vec::new();
         // SAFETY: the store is open, and `key` outlives the call.
-        unsafe { hvo_store_get(self.0, Bytes::of(key), collect, &mut values) }.or_lost()?;
+        unsafe { hvo_store_get(self.0, Bytes::of(key), collect, &mut values) }.into_result()?;
         Ok(values.pop())
     }
 }
@@ -145,32 +159,28 @@ impl Group {
         };
         let mut group = std::ptr::null_mut();
         // SAFETY: the store is open, the name outlives the call, and the function is nccl.cpp's, which stays loaded.
-        unsafe { hvo_group_join(store.0, &membership, &mut group) }.or_lost()?;
+        unsafe { hvo_group_join(store.0, &membership, &mut group) }.into_result()?;
         Ok(Self(group))
     }
 
-    pub fn gather(&self, own: &[u8]) -> Result<Vec<Vec<u8>>, Lost> {
+    pub fn gather(&self, own: &[u8]) -> Result<Vec<Vec<u8>>> {
         let mut all = Vec::new();
         // SAFETY: the group is joined, and `own` outlives the call.
-        unsafe { hvo_group_gather(self.0, Bytes::of(own), collect, &mut all) }.or_lost()?;
+        unsafe { hvo_group_gather(self.0, Bytes::of(own), collect, &mut all) }.into_result()?;
         Ok(all)
     }
 
-    pub fn add_up(&self, own: &Tensor) -> Result<(), Lost> {
+    pub fn add_up(&self, own: &Tensor) -> Result<()> {
         // SAFETY: the group is joined, and the tensor is borrowed for the call.
-        unsafe { hvo_group_add_up(self.0, own.as_ptr()) }.or_lost()
+        unsafe { hvo_group_add_up(self.0, own.as_ptr()) }.into_result()
     }
 
-    pub fn add_up_gradients<'a>(
-        &self,
-        weights: impl Iterator<Item = &'a Tensor>,
-        loss: &Tensor,
-    ) -> Result<Tensor, Lost> {
+    pub fn add_up_gradients<'a>(&self, weights: impl Iterator<Item = &'a Tensor>, loss: &Tensor) -> Result<Tensor> {
         let mut sum = std::ptr::null_mut();
         // SAFETY: the group is joined, and the tensors are borrowed for the call. If that succeeds, `sum` is a new
         // `at::Tensor` without another owner.
         unsafe {
-            hvo_group_add_up_gradients(self.0, Borrowed::new(weights).list(), loss.as_ptr(), &mut sum).or_lost()?;
+            hvo_group_add_up_gradients(self.0, Borrowed::new(weights).list(), loss.as_ptr(), &mut sum).into_result()?;
             Ok(Tensor::from_ptr(sum))
         }
     }
@@ -207,5 +217,22 @@ pub fn nccl_backend() -> Result<*const c_void> {
             "this hvo was built without NCCL's or CUDA's headers, and so uses one GPU at a time. Build it with the \
              PyTorch that `make build` installs, or with CUDA_HOME at a toolkit that has them"
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_is_a_lost_process_only_if_it_has_no_other_cause() {
+        let duplicate = "NCCL error in: a.cpp:94, invalid usage\nLast error:\nDuplicate GPU detected\n\
+                         Exception raised from create at a.cpp:94\nframe #0";
+        let expected = "NCCL failed: NCCL error in: a.cpp:94, invalid usage Last error: Duplicate GPU detected";
+        assert_eq!(diagnose(duplicate).to_string(), expected);
+        assert!(diagnose("CUDA out of memory. Tried to allocate 1.10 GiB").is::<OutOfMemory>());
+        assert!(diagnose("NCCL error in: a.cpp:94\nLast error:\nCuda failure 2 'out of memory'").is::<OutOfMemory>());
+        let lost = diagnose("[pair.cc:544] Connection closed by peer. This is typically caused by a crash");
+        assert_eq!(lost.downcast::<Lost>().unwrap().0, "Connection closed by peer");
     }
 }
