@@ -41,7 +41,7 @@ pub fn write_llama(folder: &Path) -> Result<()> {
     });
     let weights = Weights::new(Device::Cpu);
     llama::Network::new(&weights.fresh(0), &write_config(folder, config, Vec::new())?)?;
-    TensorFile::write(&folder.join(WEIGHTS), &weights.model())
+    TensorFile::write(&folder.join(WEIGHTS), &weights.model()).map(drop)
 }
 
 /// With the list of tokens, which ends in the model's `own`.
@@ -68,7 +68,7 @@ fn write_text_model(folder: &Path, config: serde_json::Value) -> Result<()> {
     if let Config::Bart(_) = config {
         BartDecoder::new(&weights.fresh(0), &config)?;
     }
-    TensorFile::write(&folder.join(WEIGHTS), &weights.model())
+    TensorFile::write(&folder.join(WEIGHTS), &weights.model()).map(drop)
 }
 
 /// Writes a ResNet whose four stages have 8, 8, 16 and 16 channels.
@@ -82,5 +82,5 @@ pub fn write_resnet(folder: &Path) -> Result<()> {
     fs::write(folder.join(PREPROCESSOR), json!({"mean": [0.5, 0.5, 0.5], "std": [0.25, 0.25, 0.25]}).to_string())?;
     let weights = Weights::new(Device::Cpu);
     ResNet::from_config(&weights.fresh(0), folder, ResNet::ALL_STAGES)?;
-    TensorFile::write(&folder.join(WEIGHTS), &weights.model())
+    TensorFile::write(&folder.join(WEIGHTS), &weights.model()).map(drop)
 }

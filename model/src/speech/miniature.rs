@@ -23,5 +23,5 @@ pub fn write_whisper(folder: &Path) -> Result<()> {
     let config = write_config(folder, config, names.map(|name| format!("<|{name}|>")).collect())?;
     let weights = Weights::new(Device::Cpu);
     network::Network::new(&weights.fresh(0), &config)?;
-    TensorFile::write(&folder.join(WEIGHTS), &weights.model())
+    TensorFile::write(&folder.join(WEIGHTS), &weights.model()).map(drop)
 }

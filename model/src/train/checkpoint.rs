@@ -3,12 +3,14 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use super::History;
+use crate::compute::{Device, to_host};
 use crate::weights::TensorFile;
 
 /// The name under which the position's JSON is kept, as bytes.
@@ -46,9 +48,41 @@ impl Losses {
     }
 }
 
-pub fn save(path: &Path, mut tensors: Vec<(String, Tensor)>, position: &Position) -> Result<()> {
+/// A file to write, and its tensors.
+pub type Pending = (PathBuf, Vec<(String, Tensor)>);
+
+pub fn with_position(mut tensors: Vec<(String, Tensor)>, position: &Position) -> Result<Vec<(String, Tensor)>> {
     tensors.push((POSITION.into(), Tensor::from_slice(&serde_json::to_vec(position)?)));
-    write_checked(path, &tensors)
+    Ok(tensors)
+}
+
+/// Writes files on a thread of its own, so that a GPU trains on meanwhile.
+#[derive(Default)]
+pub struct Writer(Option<JoinHandle<Result<()>>>);
+
+impl Writer {
+    /// Waits for the earlier files, and starts to write these in order. Their tensors may change once it has returned.
+    pub fn write(&mut self, mut files: Vec<Pending>, device: Device) -> Result<()> {
+        self.wait()?;
+        for (_, tensor) in files.iter_mut().flat_map(|(_, tensors)| tensors) {
+            *tensor = to_host(tensor);
+        }
+        let write_all = move || files.iter().try_for_each(|(path, tensors)| write_checked(path, tensors));
+        self.0 = Some(std::thread::spawn(write_all));
+        // A CPU's tensors were not copied. A copy would double their memory, and no core is idle to write it.
+        if device == Device::Cpu { self.wait() } else { Ok(()) }
+    }
+
+    pub fn wait(&mut self) -> Result<()> {
+        self.0.take().map_or(Ok(()), |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    }
+}
+
+impl Drop for Writer {
+    /// A run that fails still finishes its last checkpoint, before it gives up the lock on its folder.
+    fn drop(&mut self) {
+        drop(self.0.take().map(JoinHandle::join));
+    }
 }
 
 /// Overwrites `tensors` with the saved ones.
@@ -66,10 +100,10 @@ pub fn restore(path: &Path, tensors: Vec<(String, Tensor)>) -> Result<Position> 
 /// the list has that of whichever file is there.
 pub fn write_checked(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
     let partial = path.with_extension("partial");
-    TensorFile::write(&partial, tensors)?;
+    let checksum = TensorFile::write(&partial, tensors)?;
     let publish = || {
         File::open(&partial)?.sync_all()?;
-        let line = format!("{}\n", checksum_of(&partial)?);
+        let line = format!("{checksum:08x}\n");
         let mut list = File::options().create(true).append(true).open(path.with_extension(CHECKSUMS))?;
         list.write_all(line.as_bytes())?;
         list.sync_all()?;
@@ -105,4 +139,26 @@ fn checksum_of(path: &Path) -> io::Result<String> {
         reader.consume(length);
     }
     Ok(format!("{:08x}", hasher.finalize()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_has_the_values_of_its_moment_and_a_failure_to_write_is_reported() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state.safetensors");
+        let mut weight = Tensor::from_slice(&[1f32, 2.0, 3.0]);
+        let tensors = |weight: &Tensor| vec![("w".to_owned(), weight.shallow_clone())];
+        let mut writer = Writer::default();
+        let state = with_position(tensors(&weight), &Position { steps: 7, ..Position::default() }).unwrap();
+        writer.write(vec![(path.clone(), state)], Device::Cpu).unwrap();
+        weight *= 2;
+        assert_eq!(restore(&path, tensors(&weight)).unwrap().steps, 7);
+        assert!(weight.equal(&Tensor::from_slice(&[1f32, 2.0, 3.0])));
+
+        writer.write(vec![(path.join("inside a file"), tensors(&weight))], Device::Mps).unwrap();
+        assert!(writer.wait().unwrap_err().to_string().starts_with("cannot write"));
+    }
 }

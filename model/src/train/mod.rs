@@ -17,7 +17,7 @@ use tch::Tensor;
 
 use self::adamw::{AdamW, rate_factor};
 use self::batches::Unit;
-use self::checkpoint::Position;
+use self::checkpoint::{Pending, Position, Writer};
 pub use self::examples::{Cuts, Examples, Survey};
 use self::gradients::Loader;
 pub use self::history::{EpochReport, History, StepReport};
@@ -82,6 +82,7 @@ struct State<'a> {
     /// Updates in the whole run.
     total: usize,
     saved: Instant,
+    writer: Writer,
 }
 
 impl Training<'_> {
@@ -111,17 +112,20 @@ impl Training<'_> {
             unread: Vec::new(),
             total: self.total_steps(),
             saved: Instant::now(),
+            writer: Writer::default(),
         };
         observer.started(state.at.steps, state.total, &state.at.history)?;
         loop {
             if !self.train_epoch(&mut state, observer)? {
+                state.writer.wait()?;
                 return Ok(Ending::Stopped { steps: state.at.steps });
             }
-            self.validate(&mut state.at, observer)?;
+            let best = self.validate(&mut state.at, observer)?;
             if state.at.steps == state.total || state.at.history.has_stalled(self.settings.patience) {
-                return Ok(Ending::Finished(state.at.history));
+                state.writer.wait()?;
+                return finish(state.at.history, best);
             }
-            self.save(&mut state)?;
+            self.save(&mut state, best)?;
         }
     }
 
@@ -148,8 +152,8 @@ impl Training<'_> {
                 }
             }
         }
-        self.validate(&mut at, observer)?;
-        Ok(Ending::Finished(at.history))
+        let best = self.validate(&mut at, observer)?;
+        finish(at.history, best)
     }
 
     pub fn compute(&self) -> Compute {
@@ -200,7 +204,7 @@ impl Training<'_> {
                 let point = self.account(state, began, is_saving || number + 1 == end)?;
                 observer.updated(point)?;
                 if is_saving {
-                    self.save(state)?;
+                    self.save(state, None)?;
                 }
                 if is_stopping {
                     return Ok(false);
@@ -236,7 +240,8 @@ impl Training<'_> {
         Ok(Some(state.at.history.curve.push_mut(point)))
     }
 
-    fn validate(&self, at: &mut Position, observer: &mut dyn Observer) -> Result<()> {
+    /// Gives the leader the weights to write, if this epoch is the best so far.
+    fn validate(&self, at: &mut Position, observer: &mut dyn Observer) -> Result<Option<Pending>> {
         let on_batch = |more| observer.validating(more, self.validation.examples.count());
         let scoring = Scoring::new(self.method, self.weights.device()).among(self.team);
         let mut outcomes = scoring.evaluate(self.validation, on_batch)?;
@@ -252,23 +257,32 @@ impl Training<'_> {
             gauge,
         };
         let epoch = at.history.epochs.push_mut(report).epoch;
-        if self.team.seat().leads() && at.history.best().is_some_and(|best| best.epoch == epoch) {
-            checkpoint::write_checked(self.best, &self.weights.model())?;
-        }
-        observer.validated(&at.history.epochs[epoch - 1])
+        observer.validated(&at.history.epochs[epoch - 1])?;
+        let is_best = at.history.best().is_some_and(|best| best.epoch == epoch);
+        Ok((is_best && self.team.seat().leads()).then(|| (self.best.to_owned(), self.weights.model())))
     }
 
     fn tensors(&self, optimizer: &AdamW) -> Vec<(String, Tensor)> {
         self.weights.select(|_| true).into_iter().chain(optimizer.state()).collect()
     }
 
-    fn save(&self, state: &mut State) -> Result<()> {
+    /// The `best` weights are written first, so that no checkpoint names an epoch whose weights are missing.
+    fn save(&self, state: &mut State, best: Option<Pending>) -> Result<()> {
         if self.team.seat().leads() {
-            checkpoint::save(self.checkpoint, self.tensors(&state.optimizer), &state.at)?;
+            let tensors = checkpoint::with_position(self.tensors(&state.optimizer), &state.at)?;
+            let files = best.into_iter().chain([(self.checkpoint.to_owned(), tensors)]).collect();
+            state.writer.write(files, self.weights.device())?;
         }
         state.saved = Instant::now();
         Ok(())
     }
+}
+
+fn finish(history: History, best: Option<Pending>) -> Result<Ending> {
+    if let Some((path, weights)) = best {
+        checkpoint::write_checked(&path, &weights)?;
+    }
+    Ok(Ending::Finished(history))
 }
 
 impl State<'_> {

@@ -1,10 +1,14 @@
 //! Files of named tensors.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use tch::Tensor;
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+use tch::{Kind, Tensor};
 
 use super::torch_file;
 use crate::compute::to_host;
@@ -48,9 +52,30 @@ impl TensorFile {
         Ok(Self { path, tensors: tensors.into_iter().map(|(name, tensor)| (modern(name), tensor)).collect() })
     }
 
-    pub fn write(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
-        let on_cpu: Vec<_> = tensors.iter().map(|(name, tensor)| (name, to_host(tensor))).collect();
-        Tensor::write_safetensors(&on_cpu, path).with_context(|| format!("cannot write {}", path.display()))
+    /// Writes safetensors, and returns the file's CRC-32. The safetensors crate cannot show its bytes to a hasher.
+    pub fn write(path: &Path, tensors: &[(String, Tensor)]) -> Result<u32> {
+        let mut tensors: Vec<_> = tensors.iter().collect();
+        // With the widest elements first, every tensor is aligned.
+        tensors.sort_by_key(|(name, tensor)| (Reverse(tensor.kind().elt_size_in_bytes()), name));
+        let write = || {
+            let mut file = File::create(path)?;
+            let mut checksum = crc32fast::Hasher::new();
+            let mut append = |bytes: &[u8]| {
+                checksum.update(bytes);
+                file.write_all(bytes)
+            };
+            let header = safetensors_header(&tensors)?;
+            append(&(header.len() as u64).to_le_bytes())?;
+            append(&header)?;
+            let mut bytes = Vec::new();
+            for (_, tensor) in tensors {
+                bytes.resize(size_in_bytes(tensor), 0);
+                to_host(tensor).f_copy_data_u8(&mut bytes, tensor.numel())?;
+                append(&bytes)?;
+            }
+            anyhow::Ok(checksum.finalize())
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -75,4 +100,29 @@ impl TensorFile {
             prefixes.filter(|prefix| prefix.is_empty() || prefix.ends_with('.')).min_by_key(|p| (p.len(), *p));
         shortest.with_context(|| format!("{} has no tensor {name}", self.path.display()))
     }
+}
+
+fn size_in_bytes(tensor: &Tensor) -> usize {
+    tensor.numel() * tensor.kind().elt_size_in_bytes()
+}
+
+/// JSON that says where each tensor lies, padded to a multiple of 8 bytes.
+fn safetensors_header(tensors: &[&(String, Tensor)]) -> Result<Vec<u8>> {
+    let mut entries = serde_json::Map::new();
+    let mut start = 0;
+    for (name, tensor) in tensors {
+        let dtype = match tensor.kind() {
+            Kind::Float => "F32",
+            Kind::Half => "F16",
+            Kind::Int64 => "I64",
+            Kind::Uint8 => "U8",
+            other => bail!("tensor {name} holds {other:?}, which hvo does not write"),
+        };
+        let end = start + size_in_bytes(tensor);
+        entries.insert(name.clone(), json!({"dtype": dtype, "shape": tensor.size(), "data_offsets": [start, end]}));
+        start = end;
+    }
+    let mut header = serde_json::to_vec(&entries)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    Ok(header)
 }

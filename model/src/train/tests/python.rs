@@ -18,7 +18,8 @@ fn python(script: &str, folders: impl Iterator<Item = impl AsRef<std::ffi::OsStr
 fn record(settings: MethodSettings) -> Lab {
     let examples = Noise::new(&settings, 7, 1);
     let lab = Lab::new(settings);
-    let write = |name: &str, tensors: &[_]| TensorFile::write(&lab.folder.path().join(name), tensors).unwrap();
+    let write =
+        |name: &str, tensors: &[_]| TensorFile::write(&lab.folder.path().join(name), tensors).map(drop).unwrap();
     let epochs = lab.with_training(&examples, |training| {
         let load = |epoch| -> Vec<Vec<Vec<Example>>> {
             let load = |batch: &Vec<Unit>| batches::load(&examples, batch, usize::MAX, training.seed, epoch).unwrap();
