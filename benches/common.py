@@ -4,6 +4,7 @@ import json
 import os
 import struct
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -23,15 +24,24 @@ class Cost:
     stderr: str
 
 
+# A child's peak memory starts from that of its parent, so a small process starts the command and measures it.
+MEASURE = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss}", file=sys.stderr)
+sys.exit(status != 0)
+"""
+
+
 def run(*command: object, given: str = "") -> Cost:
     """Wall time and peak memory of a whole process, from start to exit."""
-    start = time.perf_counter()
-    # GNU time measures a child of its own, whose memory does not start from this large process's.
-    timed = ["/usr/bin/time", "--format", "%M", *map(str, command)]
-    done = subprocess.run(timed, input=given, capture_output=True, text=True, check=False)
+    measured = [sys.executable, "-S", "-c", MEASURE, *map(str, command)]
+    done = subprocess.run(measured, input=given, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise SystemExit(f"{command[:3]} failed:\n{done.stderr[-2000:]}")
-    return Cost(time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024, done.stdout, done.stderr)
+    seconds, kilobytes = done.stderr.split()[-2:]
+    return Cost(float(seconds), int(kilobytes) / 1024, done.stdout, done.stderr)
 
 
 def hvo(workspace: Path, *arguments: object) -> Cost:
