@@ -41,7 +41,7 @@ fn machine(programs: &[&str]) -> Lab {
         );
     }
     // Of the machine's own programs it gets only these, since a conda or a Slurm would change what it does.
-    for name in "bash sh dirname uname sed grep mkdir rm touch tr sort head tail cp xargs echo".split(' ') {
+    for name in "bash sh dirname uname sed grep mkdir rm touch tr sort head tail cp xargs echo realpath".split(' ') {
         let found = ["/usr/bin", "/bin"]
             .map(|folder| format!("{folder}/{name}"))
             .into_iter()
@@ -95,4 +95,23 @@ fn without_a_gpu_it_takes_conda_forges_libtorch_but_not_on_a_clusters_login_node
     let builds = [("", ""), ("", ""), ("580.1", "9.0"), ("", "")];
     assert_eq!(builds.map(|(driver, cards)| set_up(&laptop, driver, cards).0), ["conda", "", "default", ""]);
     assert_eq!(set_up(&machine(&["micromamba", "sbatch"]), "", "").0, "default");
+}
+
+#[test]
+fn it_takes_a_libtorch_from_2_11_to_2_14_and_names_that_range_to_any_other() {
+    let lab = machine(&[]);
+    lab.write("own/lib/libtorch.so", "");
+    let set_up_with = |version: &str| {
+        lab.write("own/include/torch/headeronly/version.h", format!("#define TORCH_VERSION \\\n  \"{version}\"\n"));
+        let mut setup = Command::new(lab.path("scripts/setup"));
+        setup.env_clear().env("PATH", lab.path("bin")).env("HVO_CACHE", lab.path("cache"));
+        Ran::of(setup.env("LIBTORCH", lab.path("own")).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    };
+    for version in ["2.11.0", "2.12.1", "2.13.0", "2.14.1"] {
+        set_up_with(version).ok();
+    }
+    for version in ["2.1.2", "2.10.0", "2.15.0", "3.12.0"] {
+        let refused = set_up_with(version).says(&format!("has PyTorch {version}")).says("from 2.11 to 2.14");
+        assert_eq!(refused.code, Some(1));
+    }
 }
