@@ -1,5 +1,8 @@
 //! What users stored with an earlier release opens whole in this one. tests/released/ has a workspace for each format
 //! version, with what its own release said of it. Those files are never rewritten.
+//!
+//! tests/released/2-joint adds datasets of format 2, in which only some steps have media, and a run of `joint` with
+//! learned dependencies. It has its input, steps.jsonl, and no store, because a store holds the full path of an import.
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -22,6 +25,18 @@ const QUESTIONS: [&str; 9] = [
     "train pairwise --run unfinished",
 ];
 
+const JOINT_QUESTIONS: [&str; 9] = [
+    "stats",
+    "verify",
+    "export --format jsonl --out records",
+    "eval joint --on train --graph",
+    "eval joint --graph",
+    "eval joint --dataset pairwise",
+    "order joint steps.jsonl",
+    "check joint steps.jsonl --threshold 0.01",
+    "graph joint steps.jsonl",
+];
+
 fn answers(lab: &Lab) -> Value {
     // Its one validation procedure is too few for a threshold that `check` takes unasked.
     let alarm: Value = serde_json::from_str(&lab.read("hvo-data/runs/pairwise/model/alarm.json")).unwrap();
@@ -34,11 +49,13 @@ fn answers(lab: &Lab) -> Value {
     answers
 }
 
-/// Later releases may add keys, check more files and reckon intervals otherwise, and other processors round differently.
+/// Later releases may add keys and check more files, and other processors round differently.
 #[track_caller]
 fn assert_holds(found: &Value, expected: &Value, place: &str) {
     match expected {
-        _ if place.ends_with("/intervals") || place.ends_with("/checked") => assert!(!found.is_null(), "{place}"),
+        Value::Number(least) if place.ends_with("/checked") => {
+            assert!(found.as_u64() >= least.as_u64(), "{place}: {found} is less than {least}");
+        }
         Value::Object(keys) => {
             keys.iter().for_each(|(key, value)| assert_holds(&found[key], value, &format!("{place}/{key}")))
         }
@@ -60,21 +77,58 @@ pub fn copy_of(version: &str) -> Lab {
     lab
 }
 
-#[test]
-fn a_workspace_of_each_version_answers_as_it_did_and_builds_the_same_datasets() {
-    ["1", "2"].map(copy_of).iter().for_each(assert_answers_as_it_did);
+fn stored_answers(lab: &Lab) -> Value {
+    serde_json::from_str(&lab.read("answers.json")).unwrap()
 }
 
-fn assert_answers_as_it_did(lab: &Lab) {
+/// Replaces all confidence intervals in `answers` by those at the same place in `later`.
+fn replace_intervals(answers: &mut Value, later: &Value) {
+    let Value::Object(entries) = answers else { return };
+    for (key, value) in entries.iter_mut() {
+        if key == "intervals" {
+            *value = later["intervals"].clone();
+        } else {
+            replace_intervals(value, &later[key.as_str()]);
+        }
+    }
+}
+
+#[test]
+fn a_workspace_of_each_version_answers_as_it_did_and_builds_the_same_datasets() {
+    let labs = ["1", "2"].map(copy_of);
+    let [mut first, second] = labs.each_ref().map(stored_answers);
+    // The first release computed intervals by another method. Both workspaces score the same, so the second's apply.
+    replace_intervals(&mut first, &second);
+    assert_answers_as_it_did(&labs[0], &first);
+    assert_answers_as_it_did(&labs[1], &second);
+}
+
+fn assert_answers_as_it_did(lab: &Lab, expected: &Value) {
     // An unfinished run asks for its encoder again.
     lab.write_tiny_pipeline();
-    let expected: Value = serde_json::from_str(&lab.read("answers.json")).unwrap();
     assert_eq!(expected.as_object().unwrap().len(), QUESTIONS.len() + 1);
-    assert_holds(&answers(lab), &expected, "");
+    assert_holds(&answers(lab), expected, "");
 
     std::fs::remove_dir_all(lab.path("hvo-data/datasets")).unwrap();
     lab.ok("crawl --reparse");
     assert_holds(&lab.json("build"), &expected["stats"], "build");
+    lab.ok("report");
+}
+
+#[test]
+fn datasets_with_partial_media_and_a_joint_run_with_dependencies_answer_as_they_did() {
+    let lab = copy_of("2-joint");
+    let expected = stored_answers(&lab);
+    assert_eq!(expected.as_object().unwrap().len(), JOINT_QUESTIONS.len() + 1);
+    // An export takes its clips from the store.
+    lab.ok("import steps.jsonl");
+    for question in JOINT_QUESTIONS {
+        assert_holds(&lab.json(question), &expected[question], question);
+    }
+    assert_eq!(json!(lab.read("records/procedures.jsonl")), expected["records"]);
+
+    std::fs::remove_dir_all(lab.path("hvo-data/datasets")).unwrap();
+    assert_holds(&lab.json("build --require text"), &expected["stats"], "build");
     lab.ok("report");
 }
 
