@@ -38,7 +38,7 @@ test:  ## Needs no GPU and no shared data, and after the first run no network
 
 # cargo fmt does not follow the macros that declare modules.
 lint: setup
-	rustfmt --check --edition 2024 build.rs model/build.rs $$(find src model/src tests -name '*.rs')
+	rustfmt --check --edition 2024 build.rs model/build.rs $$(find src crates/*/src model/src tests -name '*.rs')
 	cargo clippy --release --locked --all-targets -- -D warnings
 	cargo clippy --release --locked --all-targets --no-default-features -- -D warnings
 	$(TOOLS) lint ruff check

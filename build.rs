@@ -1,10 +1,14 @@
-//! Records where libtorch is, and an FFmpeg that is not the system's, so that the binary runs with no environment
-//! variable set.
+//! Records where libtorch is, and an FFmpeg that is not the system's, so that programs and tests run with no
+//! environment variable set. Each crate under crates/ that links either library has a link to this file.
 
 fn main() {
-    for embedded in ["migrations", "pipelines", "fixtures/site"] {
-        println!("cargo::rerun-if-changed={embedded}");
-    }
+    let embedded = match env!("CARGO_PKG_NAME") {
+        "hvo" => "fixtures/site",
+        "hvo-data" => "migrations",
+        "hvo-run" => "pipelines",
+        _ => "build.rs",
+    };
+    println!("cargo::rerun-if-changed={embedded}");
     println!("cargo::rerun-if-env-changed=FFMPEG_DIR");
     if let Ok(folder) = std::env::var("DEP_TCH_LIBTORCH_LIB") {
         // The tests build their second device against it.

@@ -1,4 +1,4 @@
-//! The models of hvo, and the metrics and searches that go with them.
+//! The encoders, the ordering methods and the training loop of hvo. This is the only crate that calls libtorch.
 //!
 //! **Internal.** The product is the `hvo` command and its files; these items change without notice.
 //!
@@ -8,12 +8,14 @@
 #![cfg_attr(test, allow(clippy::disallowed_methods))]
 
 pub mod methods;
-pub mod ordering;
-pub mod random;
-pub mod settings;
+
+pub use hvo_core::random;
+use hvo_core::settings;
 
 cfg_select! {
     feature = "train" => {
+        use hvo_core::ordering;
+
         pub mod compute;
         pub mod encoders;
         pub mod input;

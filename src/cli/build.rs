@@ -1,13 +1,13 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
+use hvo_data::build::{Options, build_store};
+use hvo_data::curate::{Ratio, Requirement};
+use hvo_media::workers;
 use hvo_model::methods::{Entry, Rank};
+use hvo_run::settings::usual_dataset;
 
 use super::context::Context;
-use crate::build::{Options, build_store};
-use crate::curate::{Ratio, Requirement};
-use crate::media::workers;
-use crate::settings::usual_dataset;
 
 /// Sample frames, curate, split, and write the pipeline's datasets
 #[derive(clap::Args)]
@@ -57,7 +57,7 @@ impl Args {
         context.set("media.mp4", self.mp4.then_some(true))?;
         context.require(self.require)?;
         let options = Options { workers: workers(self.jobs), resplit: self.resplit, allows_fewer: self.allow_fewer };
-        let built = build_store(&context.workspace, &context.settings, &options)?;
+        let built = build_store(&context.workspace, context.settings.data(), &options)?;
         context.out.show(&built)?;
         let name = built.first_filled()?;
         if let Some(method) = Entry::first_of(Rank::Own) {

@@ -5,15 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use hvo_model::settings::{DeviceChoice, Size};
+use hvo_core::console::note;
+use hvo_core::settings::{DeviceChoice, Size};
+use hvo_core::workspace::Workspace;
+use hvo_data::curate::Requirement;
+use hvo_run::settings::{Layers, Settings};
 
 use super::output::Output;
-use crate::console::note;
-use crate::curate::Requirement;
-use crate::release::Release;
-use crate::settings::{Layers, Settings};
 use crate::workflow::Project;
-use crate::workspace::Workspace;
 
 const DEFAULT_WORKSPACE: &str = "hvo-data";
 
@@ -55,7 +54,7 @@ impl Globals {
     fn layers(&self) -> Result<Layers> {
         let mut layers = Layers::default();
         layers.default_size = Size::usual(DeviceChoice::Auto.is_gpu());
-        Release::underlay(&self.root(), &mut layers)?;
+        layers.rest_on_releases(&self.root())?;
         let own_file = self.root().join("hvo.toml");
         if own_file.exists() {
             layers.add_file(&own_file)?;

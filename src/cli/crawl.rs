@@ -1,9 +1,9 @@
 use anyhow::Result;
+use hvo_data::crawl::{Plan, crawl, seeds_of};
+use hvo_data::curate::Requirement;
+use hvo_source::page::web_link;
 
 use super::context::{Context, WrongUsage};
-use crate::crawl::{Plan, crawl, seeds_of};
-use crate::curate::Requirement;
-use crate::source::page::web_link;
 
 /// Fetch articles, categories or sitemaps into the store, with their media
 #[derive(clap::Args)]

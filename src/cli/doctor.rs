@@ -1,5 +1,5 @@
 use anyhow::{Result, ensure};
-use hvo_model::settings::Size;
+use hvo_core::settings::Size;
 use serde_json::json;
 
 use super::context::{Context, DeviceFlag};

@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
+use hvo_core::console::count;
+use hvo_data::dataset::{Dataset, upload};
+use hvo_data::export::{Extractor, Format, SourceFiles, export};
+use hvo_data::remote::{Remote, is_address};
+use hvo_data::store::block_on;
 use serde_json::json;
 
 use super::context::{Context, DeviceFlag, WrongUsage};
 use super::{Program, models, with_models};
-use crate::console::count;
-use crate::dataset::{Dataset, upload};
-use crate::export::{Extractor, Format, SourceFiles, export};
-use crate::remote::{Remote, is_address};
-use crate::store::block_on;
 
 /// Write a dataset in another form, or publish it in S3
 #[derive(clap::Args)]

@@ -3,14 +3,14 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
+use hvo_core::console::{count, note};
+use hvo_core::procedure::MAX_SECONDS;
+use hvo_media::{Export, FrameFormat, MAX_SIDE, Span, WrittenFrame, export_frames, workers};
+use hvo_source::parse_seconds;
 use serde::Serialize;
 use serde_json::json;
 
 use super::context::{Context, WrongUsage};
-use crate::console::{count, note};
-use crate::media::{Export, FrameFormat, MAX_SIDE, Span, WrittenFrame, export_frames, workers};
-use crate::procedure::MAX_SECONDS;
-use crate::source::parse_seconds;
 
 /// Sample frames from videos into files, exactly as a build would
 #[derive(clap::Args)]

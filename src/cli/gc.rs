@@ -1,11 +1,11 @@
 use anyhow::{Result, ensure};
+use hvo_core::console::{count, table};
+use hvo_data::build::lock;
+use hvo_data::store::{Store, block_on};
 use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::context::Context;
-use crate::build::lock;
-use crate::console::{count, table};
-use crate::store::{Store, block_on};
 use crate::upkeep::Garbage;
 
 /// Free what nothing refers to. Datasets, runs and the media of stored procedures always stay

@@ -2,13 +2,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use hvo_core::console::note;
+use hvo_data::import::{Request, Timer, import};
+use hvo_run::settings::Layers;
+use hvo_source::{Column, Format, Narrated, OrderBy, ReadOptions, Unpacked};
 use url::Url;
 
 use super::context::{Context, DeviceFlag};
 use super::{Program, models, with_models};
-use crate::console::note;
-use crate::import::{Request, Timer, import};
-use crate::source::{Column, Format, Narrated, OrderBy, ReadOptions, Unpacked};
 
 /// Read files and folders into the store
 #[derive(clap::Args)]
@@ -137,7 +138,7 @@ impl Args {
             allowed_hosts: self.allow_host,
             options,
         };
-        let imported = import(&context.workspace, &context.settings, request)?;
+        let imported = import(&context.workspace, context.settings.wants(), Layers::check, request)?;
         context.out.show(&imported)?;
         imported.ensure_any()?;
         if !self.dry_run {

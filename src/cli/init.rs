@@ -1,11 +1,11 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use hvo_core::workspace::files::{Durability, write_atomically};
+use hvo_run::settings::TEMPLATE;
 use serde_json::json;
 
 use super::context::Context;
-use crate::settings::TEMPLATE;
-use crate::workspace::files::{Durability, write_atomically};
 
 /// Of GPU memory. At the size `paper`, a model holds its weights, gradients and two moments in about 5 GB, and activations besides.
 const PAPER_MEGABYTES: u32 = 15_000;

@@ -1,8 +1,8 @@
 use anyhow::Result;
+use hvo_run::settings::Layers;
 
 use super::context::{DevicesFlags, Globals};
 use super::models::on_devices;
-use crate::settings::Layers;
 use crate::workflow::slurm::do_task;
 
 #[derive(clap::Args)]

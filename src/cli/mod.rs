@@ -30,11 +30,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use hvo_core::console::{note, printable};
 
 use self::context::{Alarmed, Caller, Context, Globals, WrongUsage};
 use self::models::with_libtorch;
 pub use self::program::{Full, Program, Quick};
-use crate::console::{note, printable};
 
 /// Builds step-ordering datasets from how-to material, and trains models that put shuffled steps back in order
 #[derive(Parser)]
@@ -145,7 +145,7 @@ fn run_line<P: Program>(arguments: impl IntoIterator<Item = OsString>, caller: C
         Command::Doctor(args) => with_models::<P>(|| args.run(context()?)),
         Command::Gc(args) => args.run(context()?),
         Command::Completions(args) => args.run(),
-        Command::Worker => P::with_libraries(crate::media::serve),
+        Command::Worker => P::with_libraries(hvo_media::serve),
     }
 }
 

@@ -3,10 +3,9 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
+use hvo_core::console::{is_steering, printable};
+use hvo_core::procedure::without_secrets;
 use serde::Serialize;
-
-use crate::console::{is_steering, printable};
-use crate::procedure::without_secrets;
 
 /// The reader has what it wanted, as `head` does. It is no failure.
 #[derive(Debug, thiserror::Error)]

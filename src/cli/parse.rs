@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use hvo_core::console::note;
+use hvo_source::{ReadOptions, Reading, Units, Used};
 
 use super::context::Context;
 use super::import::ReadFlags;
-use crate::console::note;
-use crate::source::{self, ReadOptions, Reading, Units, Used};
 
 /// Show what a file holds, as one record to a line. Stores nothing
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let options = ReadOptions { root: self.file.is_dir().then(|| self.file.clone()), ..self.reading.options() };
         let mut shown = 0;
-        let Units { units, others } = source::units_of(&self.file, &options)?;
+        let Units { units, others } = hvo_source::units_of(&self.file, &options)?;
         let has_several = units.len() > 1;
         let mut used = Used::default();
         used.pass_over(others);
@@ -40,7 +40,7 @@ impl Args {
                     Ok(())
                 }
             };
-            match source::read(&unit.path, &options, &mut show) {
+            match hvo_source::read(&unit.path, &options, &mut show) {
                 Ok(understood) => understood.tell_remarks(&unit.path),
                 Err(cause) if has_several => note!("{file}: {cause:#}"),
                 Err(cause) => return Err(cause.context(file.to_string())),

@@ -1,9 +1,9 @@
 use anyhow::{Result, ensure};
+use hvo_core::console::count;
+use hvo_data::store::{Store, block_on};
 use serde_json::json;
 
 use super::context::Context;
-use crate::console::count;
-use crate::store::{Store, block_on};
 
 /// Take collections out of the store. Your files, and the datasets built so far, stay as they are
 #[derive(clap::Args)]

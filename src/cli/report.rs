@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hvo_core::procedure::Split;
 use serde_json::json;
 
 use super::context::{Context, DeviceFlag};
-use crate::procedure::Split;
 use crate::report::{Options, THUMBNAILS, write};
 
 /// Write a site about the datasets and runs, which opens from disk

@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
-use hvo_model::settings::{DeviceChoice, Size};
+use hvo_core::procedure::Split;
+use hvo_core::settings::{DeviceChoice, Size};
+use hvo_data::curate::Requirement;
 
 use super::context::{Caller, Context, DevicesFlags, Globals, WrongUsage};
 use super::models::on_devices;
-use crate::curate::Requirement;
-use crate::procedure::Split;
 use crate::workflow::Workflow;
 
 /// Do every stage of a pipeline that is out of date: import, crawl, build, train, eval, table and report

@@ -1,14 +1,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use hvo_model::ordering::{Scores, SubsetScores};
+use hvo_core::console::scores::{score_tables, subset_table};
+use hvo_core::console::{count, note};
+use hvo_core::ordering::{Scores, SubsetScores};
+use hvo_core::workspace::digest::Digest;
+use hvo_source::predictions;
 use serde::Serialize;
 
 use super::context::Context;
-use crate::console::scores::{score_tables, subset_table};
-use crate::console::{count, note};
-use crate::source::predictions;
-use crate::workspace::digest::Digest;
 
 /// Score anyone's predictions
 #[derive(clap::Args)]

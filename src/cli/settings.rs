@@ -1,5 +1,5 @@
 use anyhow::{Result, anyhow};
-use hvo_model::settings::table::{leaves, only, set};
+use hvo_core::settings::table::{leaves, only, set};
 use itertools::Itertools;
 use toml::Table;
 

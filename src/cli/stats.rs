@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
+use hvo_core::console::note;
+use hvo_core::workspace::names_in;
+use hvo_data::dataset::{Dataset, MANIFEST, Overview, Place, Rejections};
+use hvo_source::{name_of, read_text};
 use serde_json::Value;
 
 use super::context::Context;
-use crate::console::note;
-use crate::dataset::{Dataset, MANIFEST, Overview, Place, Rejections};
-use crate::source::{name_of, read_text};
-use crate::workspace::names_in;
 
 /// Show both papers' Table 1 for the built datasets, and what was rejected
 #[derive(clap::Args)]

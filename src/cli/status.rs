@@ -2,13 +2,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use anyhow::Result;
+use hvo_core::console::{count, table};
+use hvo_data::store::{Pace, RejectedRecord, RequestKind, State, Store, Tally, Totals, block_on, now};
 use indicatif::HumanDuration;
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::context::Context;
-use crate::console::{count, table};
-use crate::store::{Pace, RejectedRecord, RequestKind, State, Store, Tally, Totals, block_on, now};
 use crate::workflow::slurm::{self, JobStatus, Submission};
 
 /// Reasons listed without `--failed`.

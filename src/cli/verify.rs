@@ -1,13 +1,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use hvo_core::console::{count, note};
+use hvo_core::workspace::names_in;
+use hvo_data::dataset::{MANIFEST, Place};
+use hvo_data::store::{Store, block_on};
 
 use super::context::Context;
-use crate::console::{count, note};
-use crate::dataset::{MANIFEST, Place};
-use crate::store::{Store, block_on};
 use crate::upkeep::Findings;
-use crate::workspace::names_in;
 
 /// Check the store, its media, the datasets and the runs against their checksums
 #[derive(clap::Args)]

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
+use hvo_core::procedure::Procedure;
 use url::form_urlencoded::byte_serialize;
-
-use crate::procedure::Procedure;
 
 /// Such as `#procedures/dataset=wikihvo/split=test`. It is no query, since those are taken out of the page as secrets.
 #[derive(Clone)]

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use hvo_core::console::{Progress, count};
+use hvo_core::procedure::{Contents, full_text};
+use hvo_core::settings::DatasetKind;
+use hvo_data::curate::{Reason, word_count};
+use hvo_data::dataset::Dataset;
 use maud::{Markup, html};
 
 use super::catalogue::Judgement;
 use super::chart::{self, Bar};
 use super::{Address, panel, table};
-use crate::console::{Progress, count};
-use crate::curate::{Reason, word_count};
-use crate::dataset::Dataset;
-use crate::procedure::{Contents, full_text};
-use hvo_model::settings::DatasetKind;
 
 const CATEGORIES_SHOWN: usize = 8;
 

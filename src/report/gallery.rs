@@ -5,13 +5,12 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
+use hvo_core::workspace::digest::Digest;
+use hvo_data::dataset::{Link, Role, StepContent};
+use hvo_data::export::SourceFiles;
+use hvo_media::{Part, picture};
 use image::{RgbImage, imageops};
 use serde::Serialize;
-
-use crate::dataset::{Link, Role, StepContent};
-use crate::export::SourceFiles;
-use crate::media::{Part, picture};
-use crate::workspace::digest::Digest;
 
 const QUALITY: u8 = 75;
 /// In pixels: the boxes that a still and a frame fit, and the short side of a picture at which a screenshot can be read.

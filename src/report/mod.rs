@@ -16,23 +16,23 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::settings::{DatasetKind, DeviceChoice};
+use hvo_core::console::printable;
+use hvo_core::procedure::Split;
+use hvo_core::settings::{DatasetKind, DeviceChoice};
+use hvo_core::workspace::files::{create_folder, paths_in};
+use hvo_core::workspace::output::{Inputs, Output};
+use hvo_core::workspace::{Workspace, names_in};
+use hvo_data::curate::Marked;
+use hvo_data::dataset::{Dataset, MANIFEST};
+use hvo_data::export::SourceFiles;
+use hvo_data::store::block_on;
+use hvo_run::settings::{Settings, Terms};
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, html};
 
 use self::address::Address;
 use self::catalogue::{Catalogue, Judgement};
 use self::gallery::Gallery;
-use crate::console::printable;
-use crate::curate::Marked;
-use crate::dataset::{Dataset, MANIFEST};
-use crate::export::SourceFiles;
-use crate::procedure::Split;
-use crate::settings::{Settings, Terms};
-use crate::store::block_on;
-use crate::workspace::files::{create_folder, paths_in};
-use crate::workspace::output::{Inputs, Output};
-use crate::workspace::{Workspace, names_in};
 
 const PAGE: &str = "index.html";
 /// All but the page is in this folder.
@@ -84,7 +84,7 @@ pub struct Options {
 
 impl Options {
     pub fn new(settings: &Settings, device: DeviceChoice) -> Result<Self> {
-        let marks = settings.marks()?.values().flat_map(Marked::lines).unique().map(Into::into).collect();
+        let marks = settings.data().marks()?.values().flat_map(Marked::lines).unique().map(Into::into).collect();
         Ok(Self { split: settings.score_on, thumbnails: THUMBNAILS, terms: settings.terms(device), marks })
     }
 }

@@ -1,16 +1,16 @@
 //! How well steps can be ordered without understanding them: by one shallow cue at a time.
 
 use anyhow::Result;
-use hvo_model::ordering::{Order, Outcome, Shuffle, SubsetScores};
+use hvo_core::console::Progress;
+use hvo_core::console::scores::subset_rows;
+use hvo_core::ordering::{Order, Outcome, Shuffle, SubsetScores};
+use hvo_core::procedure::{Contents, Split, full_text, letters_of};
+use hvo_data::curate::word_count;
+use hvo_data::dataset::{Dataset, IndexEntry, StepContent};
+use hvo_media::picture;
 use maud::{Markup, html};
 
 use super::{glossary, panel, table};
-use crate::console::Progress;
-use crate::console::scores::subset_rows;
-use crate::curate::word_count;
-use crate::dataset::{Dataset, IndexEntry, StepContent};
-use crate::media::picture;
-use crate::procedure::{Contents, Split, full_text, letters_of};
 
 /// The most procedures that cues are fitted to, and scored on. A dataset is stored in the order of a hash, so its
 /// first are a fair sample.

@@ -3,13 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hvo_model::settings::DeviceChoice;
+use hvo_core::settings::DeviceChoice;
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::files::{free_space, partial_file};
+use hvo_run::settings::Settings;
 use indicatif::HumanBytes;
 use serde::Serialize;
-
-use crate::settings::Settings;
-use crate::workspace::Workspace;
-use crate::workspace::files::{free_space, partial_file};
 
 /// Below this, one run of the `paper` size cannot write its checkpoints.
 const AMPLE_BYTES: u64 = 10 << 30;
@@ -58,7 +57,7 @@ pub fn examine(workspace: &Workspace, settings: &Settings, device: DeviceChoice)
 }
 
 fn ffmpeg() -> Check {
-    let Some((version, missing)) = crate::media::abilities() else {
+    let Some((version, missing)) = hvo_media::abilities() else {
         return Check::left_out("FFmpeg");
     };
     let remedy =

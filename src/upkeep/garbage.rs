@@ -4,18 +4,17 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::files::is_partial;
+use hvo_core::workspace::{Workspace, names_in};
+use hvo_data::curate::parts_of;
+use hvo_data::dataset::{MANIFEST, Manifest, unused_folders};
+use hvo_data::store::Store;
+use hvo_media::Cache;
+use hvo_run::settings::Settings;
 use serde::Serialize;
 use url::Url;
 use walkdir::WalkDir;
-
-use crate::curate::parts_of;
-use crate::dataset::{MANIFEST, Manifest, unused_folders};
-use crate::media::Cache;
-use crate::settings::Settings;
-use crate::store::Store;
-use crate::workspace::digest::Digest;
-use crate::workspace::files::is_partial;
-use crate::workspace::{Workspace, names_in};
 
 #[derive(Default, Serialize)]
 pub struct Heap {

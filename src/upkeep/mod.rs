@@ -17,15 +17,15 @@ cfg_select! {
         mod models {
             use super::Check;
 
-            pub fn try_training(_: &crate::settings::Settings, _: hvo_model::settings::DeviceChoice) -> Vec<Check> {
+            pub fn try_training(_: &hvo_run::settings::Settings, _: hvo_core::settings::DeviceChoice) -> Vec<Check> {
                 vec![Check::left_out("libtorch")]
             }
 
-            pub fn verify_runs(_: &crate::workspace::Workspace) -> Vec<anyhow::Result<()>> {
+            pub fn verify_runs(_: &hvo_core::workspace::Workspace) -> Vec<anyhow::Result<()>> {
                 Vec::new()
             }
 
-            pub fn unused_features(_: &crate::workspace::Workspace) -> anyhow::Result<Vec<std::path::PathBuf>> {
+            pub fn unused_features(_: &hvo_core::workspace::Workspace) -> anyhow::Result<Vec<std::path::PathBuf>> {
                 Ok(Vec::new())
             }
         }

@@ -4,23 +4,23 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hvo_model::compute::{self, Compute, Device, name_of, thread_count};
-use hvo_model::settings::{DeviceChoice, Precision, VisualInput};
+use hvo_core::console::count;
+use hvo_core::settings::{DeviceChoice, Precision, VisualInput};
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::files::paths_in;
+use hvo_model::compute::{self, Compute, Device, name_of, open_device, thread_count};
+use hvo_run::features::folders_of;
+use hvo_run::hub::{self, Modality};
+use hvo_run::run::{Model, RunFolder};
+use hvo_run::settings::Settings;
 
 use super::Check;
-use crate::console::count;
-use crate::features::folders_of;
-use crate::hub::{self, Modality};
-use crate::run::{Model, RunFolder};
-use crate::settings::Settings;
-use crate::workspace::Workspace;
-use crate::workspace::files::paths_in;
 
 /// Runs what training runs, on the device and in the precision that it would take, and looks for its encoders.
 pub fn try_training(settings: &Settings, choice: DeviceChoice) -> Vec<Check> {
     let methods: Vec<_> = Model::usual().map(|model| model.method(settings)).collect();
     let mut checks = vec![Check::of("libtorch", Ok(format!("works, on {}", count(thread_count(), "thread"))))];
-    match choice.open() {
+    match open_device(choice) {
         Ok(device) => checks.extend(try_device(device, choice, methods[0].train().precision)),
         Err(error) => checks.push(Check::of("CUDA", Err(error))),
     }

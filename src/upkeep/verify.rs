@@ -3,14 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
+use hvo_core::console::Progress;
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::digest::Digest;
+use hvo_data::dataset::Place;
+use hvo_data::store::{MediaRow, Store};
 use serde::Serialize;
 use url::Url;
-
-use crate::console::Progress;
-use crate::dataset::Place;
-use crate::store::{MediaRow, Store};
-use crate::workspace::Workspace;
-use crate::workspace::digest::Digest;
 
 const RESTORE: &str = "restore store.sqlite from a backup, or move it away and crawl and import again";
 const FETCH_AGAIN: &str = "run `hvo verify --mend`, then `hvo crawl`";

@@ -3,26 +3,26 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hvo_model::settings::DeviceChoice;
+use hvo_core::console::note;
+use hvo_core::settings::DeviceChoice;
+use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::names_in;
+use hvo_core::workspace::stamps::{Stamp, state_of_files};
+use hvo_data::build::{self, build_store, hash_inputs};
+use hvo_data::crawl::{self, crawl};
+use hvo_data::dataset::{MANIFEST, Manifest};
+use hvo_data::import::{self, import};
+use hvo_data::store::{State, Store, Stored, block_on};
+use hvo_media::workers;
+use hvo_run::settings::Layers;
+use hvo_source::{ReadOptions, name_of};
 use url::Url;
 
 use super::Project;
 use super::forecast::Forecast;
 use super::outlook::{Missing, Outlook};
 use super::stage::{Product, Stage};
-use crate::build::{self, build_store, hash_inputs};
-use crate::console::note;
-use crate::crawl::{self, crawl};
-use crate::dataset::{MANIFEST, Manifest};
-use crate::import::{self, import};
-use crate::media::workers;
-use crate::release::Release;
 use crate::report;
-use crate::source::{ReadOptions, name_of};
-use crate::store::{State, Store, Stored, block_on};
-use crate::workspace::digest::Digest;
-use crate::workspace::names_in;
-use crate::workspace::stamps::{Stamp, state_of_files};
 
 impl Project {
     /// `None` without a store.
@@ -112,14 +112,14 @@ impl Stage for Import {
     fn run(&self, project: &mut Project) -> Result<()> {
         let options = ReadOptions { media: project.media_folder().map(PathBuf::from), ..ReadOptions::default() };
         let request = import::Request { paths: vec![self.path.clone()], options, ..import::Request::default() };
-        let imported = import(&project.workspace, &project.settings, request)?;
+        let imported = import(&project.workspace, project.settings.wants(), Layers::check, request)?;
         tell(&imported);
         imported.ensure_any()?;
         if imported.has_rejections() {
             note!("`{} --failed` lists all that was rejected.", project.status_command());
         }
         // It may have been a release, which brings settings of its own.
-        Release::underlay(&project.workspace.root, &mut project.layers)?;
+        project.layers.rest_on_releases(&project.workspace.root)?;
         project.settings = project.layers.resolve()?;
         self.stamp(project)?.put()
     }
@@ -208,8 +208,8 @@ impl Stage for Build {
 
     fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
         let Project { workspace, settings, .. } = project;
-        let inputs = project.ask(async |store| hash_inputs(store, workspace, settings).await)?;
-        Ok(inputs.is_some_and(|inputs| build::stamp(workspace, settings, inputs).is_current()))
+        let inputs = project.ask(async |store| hash_inputs(store, workspace, settings.data()).await)?;
+        Ok(inputs.is_some_and(|inputs| build::stamp(workspace, settings.data(), inputs).is_current()))
     }
 
     fn foresee(&self, project: &Project, outlook: &mut Outlook) -> Result<()> {
@@ -222,7 +222,7 @@ impl Stage for Build {
 
     fn run(&self, project: &mut Project) -> Result<()> {
         let options = build::Options { workers: workers(None), ..build::Options::default() };
-        let built = build_store(&project.workspace, &project.settings, &options)?;
+        let built = build_store(&project.workspace, project.settings.data(), &options)?;
         tell(&built);
         built.first_filled().map(drop)
     }

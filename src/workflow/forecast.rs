@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-
-use crate::console::count;
-use crate::curate::{Known, Lack, Reason, curate, word_count};
-use crate::settings::{Extent, Settings};
-use crate::store::{Store, Stored};
+use hvo_core::console::count;
+use hvo_data::curate::{Known, Lack, Reason, curate, word_count};
+use hvo_data::store::{Store, Stored};
+use hvo_run::settings::{Extent, Settings};
 
 #[derive(Default)]
 pub struct Forecast {

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use anyhow::Result;
+use hvo_core::console::{note, table};
+use hvo_source::read_text;
 use serde::Serialize;
 
 use super::Project;
 use super::outlook::Outlook;
 use super::slurm::ListedJob;
 use super::stage::{Product, Stage};
-use crate::console::{note, table};
-use crate::source::read_text;
 
 /// What is done about a stage that is out of date.
 #[derive(Clone, Copy, PartialEq)]

@@ -9,14 +9,14 @@ pub mod slurm;
 mod stage;
 
 use anyhow::Result;
-use hvo_model::settings::DeviceChoice;
+use hvo_core::settings::DeviceChoice;
+use hvo_core::workspace::Workspace;
+use hvo_data::crawl::seeds_of;
+use hvo_run::settings::{Layers, Settings};
 
 use self::data::{Build, Crawl, Import, Report};
 pub use self::journal::Journal;
 use self::stage::Stage;
-use crate::crawl::seeds_of;
-use crate::settings::{Layers, Settings};
-use crate::workspace::Workspace;
 
 cfg_select! {
     feature = "train" => {

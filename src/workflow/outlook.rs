@@ -5,13 +5,13 @@ use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use hvo_core::console::{count, gigabytes};
 use indicatif::HumanDuration;
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::forecast::Forecast;
 use super::stage::Product;
-use crate::console::{count, gigabytes};
 
 /// A checkpoint, with the optimizer and the best epoch, and the next one as it is written.
 const CHECKPOINT_SIZES: u64 = 6;

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hvo_model::settings::{Precision, Readout};
+use hvo_core::settings::{Precision, Readout};
+use hvo_data::build::SampledShare;
 
 use super::Project;
 use super::outlook::{Missing, Outlook};
-use crate::build::SampledShare;
 
 /// What one stage makes, and others read.
 #[derive(Clone, Debug, PartialEq)]

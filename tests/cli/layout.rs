@@ -1,4 +1,5 @@
-//! The shape of the code, as docs/architecture.md states it.
+//! The rules of docs/architecture.md that Cargo does not enforce. It keeps the imports between crates in order, but
+//! not those within one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -40,9 +41,10 @@ fn modules_in_circles(folder: &Path) -> Vec<String> {
 }
 
 #[test]
-fn imports_point_one_way_in_both_crates() {
-    for folder in ["src", "model/src"] {
-        assert!(sources(&repository().join(folder)).len() > 50);
+fn imports_point_one_way_within_a_crate() {
+    // hvo-media and hvo-source are each one module, whose files may use each other.
+    for folder in ["src", "model/src", "crates/core/src", "crates/data/src", "crates/run/src"] {
+        assert!(sources(&repository().join(folder)).len() > 30);
         assert_eq!(modules_in_circles(&repository().join(folder)), [""; 0], "in {folder}");
     }
 }
@@ -60,10 +62,11 @@ fn a_circle_is_found_whichever_way_it_is_written() {
 
 #[test]
 #[cfg(feature = "train")]
-fn nothing_in_src_names_a_method() {
+fn nothing_outside_the_model_crate_names_a_method() {
     // One of the usual datasets is called after the paper that a method is called after.
     const NAMES_A_DATASET: &str = "DatasetKind::Pairs =>";
-    for (file, text) in sources(&repository().join("src")).iter().filter(|(file, _)| !file.ends_with("tests.rs")) {
+    let files = ["src", "crates"].map(|folder| sources(&repository().join(folder))).concat();
+    for (file, text) in files.iter().filter(|(file, _)| !file.ends_with("tests.rs")) {
         for line in text.lines().filter(|line| !line.contains(NAMES_A_DATASET)) {
             for name in hvo_model::methods::Entry::all().map(|entry| entry.name) {
                 assert!(

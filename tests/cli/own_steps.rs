@@ -1,6 +1,6 @@
 //! `order` and `check` on a user's own steps.
 
-use hvo_model::random::Rng;
+use hvo_core::random::Rng;
 use serde_json::{Value, json};
 
 use crate::support::{Lab, column, noise_records};

@@ -1,6 +1,6 @@
 //! Datasets and inputs in which only some steps have a picture.
 
-use hvo_model::random::Rng;
+use hvo_core::random::Rng;
 use serde_json::{Value, json};
 
 use crate::support::site::{Site, fixture};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hvo_model::random::Rng;
+use hvo_core::random::Rng;
 use image::{Rgb, RgbImage};
 use serde_json::{Value, json};
 

@@ -21,7 +21,7 @@ mod winograd;
 pub use tch::Device;
 
 pub(crate) use self::convolution::FrozenConvolution;
-pub use self::device::name_of;
+pub use self::device::{name_of, open_device};
 pub use self::failure::{OutOfMemory, guarded, in_halves};
 pub(crate) use self::kernels::{Attending, attention, dropout, linear, seed};
 pub use self::precision::Compute;

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use hvo_model::settings::DeviceChoice;
+use hvo_core::console::note;
+use hvo_core::settings::DeviceChoice;
+use hvo_data::export::Extractor;
+use hvo_data::import::Timer;
+use hvo_run::settings::Settings;
 
 use super::context::{Context, DevicesFlags};
-use crate::console::note;
-use crate::export::Extractor;
-use crate::import::Timer;
-use crate::settings::Settings;
 
 const ABSENT: &str = "this hvo was built without the `train` feature; `make build` includes it";
 

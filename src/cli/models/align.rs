@@ -1,23 +1,23 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
+use hvo_core::console::{clock, count, note, table};
+use hvo_core::procedure::{Procedure, Step, full_text};
+use hvo_core::settings::DeviceChoice;
+use hvo_core::workspace::output::Inputs;
+use hvo_data::import::Timer;
+use hvo_media::Fault;
 use hvo_model::methods::Server;
-use hvo_model::settings::DeviceChoice;
+use hvo_run::align::{Aligned, Aligner, Clips, Scores, Target};
+use hvo_run::chat::{self, Chat};
+use hvo_run::speech::Transcriber;
+use hvo_source::{Narrated, ReadOptions};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::own_steps::label;
-use crate::align::{Aligned, Aligner, Clips, Scores, Target};
-use crate::chat::{self, Chat};
 use crate::cli::context::{Context, DeviceFlag, WrongUsage};
 use crate::cli::import::ReadFlags;
-use crate::console::{clock, count, note, table};
-use crate::import::Timer;
-use crate::media::Fault;
-use crate::procedure::{Procedure, Step, full_text};
-use crate::source::{self, Narrated, ReadOptions};
-use crate::speech::Transcriber;
-use crate::workspace::output::Inputs;
 
 /// Place written steps in a narrated video, or propose its steps
 #[derive(clap::Args)]
@@ -113,7 +113,7 @@ impl Args {
         let of_inputs = ReadOptions { narrated, format, ..options.clone() };
         let read = |input: &PathBuf| {
             ensure!(!input.is_dir(), "{} is a folder: name its videos, or use `hvo import --align`", input.display());
-            source::read_whole(input, &of_inputs)
+            hvo_source::read_whole(input, &of_inputs)
         };
         let mut procedures: Vec<Procedure> = self.inputs.iter().map(read).flatten_ok().collect::<Result<_>>()?;
         if self.steps.is_none() && self.subtitles.is_none() {
@@ -126,10 +126,10 @@ impl Args {
         };
         if let Some(file) = &self.steps {
             let video = procedure.whole_video().and_then(|url| url.to_file_path().ok()).filter(|path| path.is_file());
-            *procedure = procedure.clone().with_steps_of(source::steps_for(video.as_deref(), file, options)?);
+            *procedure = procedure.clone().with_steps_of(hvo_source::steps_for(video.as_deref(), file, options)?);
         }
         if let Some(file) = &self.subtitles {
-            procedure.recording.speech = source::speech_in(file)?;
+            procedure.recording.speech = hvo_source::speech_in(file)?;
             ensure!(!procedure.recording.speech.is_empty(), "nothing is said in {}", file.display());
         }
         Ok(procedures)
@@ -139,7 +139,7 @@ impl Args {
 /// One that cannot be aligned costs only itself.
 fn align_each(mut aligner: Aligner, procedures: Vec<Procedure>) -> Result<Vec<Aligned>> {
     let has_several = procedures.len() > 1;
-    let progress = has_several.then(|| crate::console::Progress::new("aligning", procedures.len()));
+    let progress = has_several.then(|| hvo_core::console::Progress::new("aligning", procedures.len()));
     let mut all = Vec::new();
     for procedure in procedures {
         let name = procedure.name();

@@ -1,17 +1,17 @@
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
-use hvo_model::ordering::Share;
+use hvo_core::console::scores::percent;
+use hvo_core::ordering::Share;
+use hvo_core::procedure::Procedure;
+use hvo_media::workers;
+use hvo_run::infer::Finding;
 use serde::Serialize;
 use serde_json::json;
 
 use super::choice::ModelFlag;
 use super::own_steps::{Inputs, label};
 use crate::cli::context::{Alarmed, Context, DeviceFlag};
-use crate::console::scores::percent;
-use crate::infer::Finding;
-use crate::media::workers;
-use crate::procedure::Procedure;
 
 /// Say whether steps look out of order as they are given, and which is the suspect
 #[derive(clap::Args)]

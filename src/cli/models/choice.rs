@@ -4,13 +4,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
+use hvo_core::settings::DeviceChoice;
 use hvo_model::methods::{Entry, Rank};
-use hvo_model::settings::DeviceChoice;
+use hvo_run::chat;
+use hvo_run::infer::Orderer;
+use hvo_run::run::RunFolder;
 
-use crate::chat;
 use crate::cli::context::{Context, WrongUsage};
-use crate::infer::Orderer;
-use crate::run::RunFolder;
 
 #[derive(clap::Args)]
 pub struct ModelFlag {

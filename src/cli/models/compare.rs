@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, anyhow};
+use hvo_core::procedure::Split;
+use hvo_run::compare::{Answers, Entrant, Format, Judge, Published, Table};
+use hvo_run::settings::{Averaging, Columns, Criterion, TableSettings};
 
 use crate::cli::context::{Context, DeviceFlag, WrongUsage};
-use crate::compare::{Answers, Entrant, Format, Judge, Published, Table};
-use crate::procedure::Split;
-use crate::settings::{Averaging, Columns, Criterion, TableSettings};
 
 /// Put runs, and other programs' predictions, side by side in one of the papers' tables
 #[derive(clap::Args)]

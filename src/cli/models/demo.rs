@@ -2,18 +2,18 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
-use hvo_model::ordering::Shuffle;
+use hvo_core::console::note;
+use hvo_core::ordering::Shuffle;
+use hvo_core::procedure::{Procedure, Split, Step};
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::files::{Durability, remove_files, remove_folder, write_atomically};
+use hvo_data::dataset::Dataset;
+use hvo_data::store::{Store, block_on};
+use hvo_run::run::Model;
+use hvo_source::file_url;
 
 use super::demo_site::DemoSite;
 use crate::cli::context::{Caller, Context, WrongUsage};
-use crate::console::note;
-use crate::dataset::Dataset;
-use crate::procedure::{Procedure, Split, Step};
-use crate::run::Model;
-use crate::source::file_url;
-use crate::store::{Store, block_on};
-use crate::workspace::Workspace;
-use crate::workspace::files::{Durability, remove_files, remove_folder, write_atomically};
 
 /// Marks a folder as the demo's own, and so as safe to start afresh.
 const MARKER: &str = ".hvo-demo";

@@ -1,24 +1,24 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
-use hvo_model::ordering::{Agreement, Combination, Detection, Scores, SubsetScores};
+use hvo_core::console::note;
+use hvo_core::console::scores::{detection_table, notes_on_seen, subset_table};
+use hvo_core::ordering::{Agreement, Combination, Detection, Scores, SubsetScores};
+use hvo_core::procedure::Split;
+use hvo_core::workspace::output::{Inputs, OutputFile};
+use hvo_data::dataset::Dataset;
+use hvo_media::workers;
 use hvo_model::train::Cuts;
+use hvo_run::graph::GraphScores;
+use hvo_run::infer::{Answer, Ensemble, Members};
+use hvo_run::settings::RowSettings;
+use hvo_source::{ReadOptions, predictions};
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::check::ThresholdFlag;
 use crate::cli::context::{Context, DeviceFlag, WrongUsage};
 use crate::cli::score::ScoreReport;
-use crate::console::note;
-use crate::console::scores::{detection_table, notes_on_seen, subset_table};
-use crate::dataset::Dataset;
-use crate::graph::GraphScores;
-use crate::infer::{Answer, Ensemble, Members};
-use crate::media::workers;
-use crate::procedure::Split;
-use crate::settings::RowSettings;
-use crate::source::{self, ReadOptions, predictions};
-use crate::workspace::output::{Inputs, OutputFile};
 
 /// Score a run on a dataset, or on a file of procedures in true order
 #[derive(clap::Args)]
@@ -122,7 +122,7 @@ impl Args {
         let split = self.on.unwrap_or(Split::Test);
         let ((evaluation, members), title) = if let Some(file) = &self.input {
             let options = ReadOptions::default();
-            let mut procedures = source::read_whole(file, &options)?;
+            let mut procedures = hvo_source::read_whole(file, &options)?;
             procedures.retain(|procedure| self.on.is_none() || procedure.split == self.on);
             (ensemble.evaluate(|run| run.evaluate_procedures(&procedures, workers(None)))?, file.display().to_string())
         } else {

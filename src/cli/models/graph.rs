@@ -2,19 +2,19 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use hvo_core::console::{note, table};
+use hvo_core::procedure::{MadeBy, Procedure};
+use hvo_core::workspace::output::OutputFile;
+use hvo_media::workers;
+use hvo_run::graph::{Drawing, Edge, Graph};
+use hvo_run::infer::read_from;
+use hvo_source::{extension_of, portable_record};
 use itertools::Itertools;
 use serde_json::json;
 
 use super::choice::ModelFlag;
 use super::own_steps::{Inputs, label};
 use crate::cli::context::{Context, DeviceFlag, WrongUsage};
-use crate::console::{note, table};
-use crate::graph::{Drawing, Edge, Graph};
-use crate::infer::read_from;
-use crate::media::workers;
-use crate::procedure::{MadeBy, Procedure};
-use crate::source::{extension_of, portable_record};
-use crate::workspace::output::OutputFile;
 
 /// Say what each step depends on, and which can be done side by side
 #[derive(clap::Args)]

@@ -15,13 +15,13 @@ mod train;
 mod transcribe;
 
 use anyhow::Result;
+use hvo_run::crew::lead_or_follow;
+pub use hvo_run::features::extractor;
+use hvo_run::run::follow;
+use hvo_run::settings::Settings;
 
 pub use self::align::timer;
 use super::context::{Context, DevicesFlags};
-use crate::crew::lead_or_follow;
-pub use crate::features::extractor;
-use crate::run::follow;
-use crate::settings::Settings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

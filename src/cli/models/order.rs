@@ -2,7 +2,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hvo_model::ordering::{Alarm, Prediction};
+use hvo_core::console::{note, table};
+use hvo_core::ordering::{Alarm, Prediction};
+use hvo_core::procedure::Procedure;
+use hvo_media::workers;
+use hvo_run::infer::{Orderer, Target, order_together};
+use hvo_run::run::RunFolder;
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
@@ -11,11 +16,6 @@ use super::choice::ModelFlag;
 use super::eval::Others;
 use super::own_steps::{Inputs, label};
 use crate::cli::context::{Context, DeviceFlag, WrongUsage};
-use crate::console::{note, table};
-use crate::infer::{Orderer, Target, order_together};
-use crate::media::workers;
-use crate::procedure::Procedure;
-use crate::run::RunFolder;
 
 /// Neighbours below this probability are marked: one in four of them or more is the wrong way round.
 const SURE: f64 = 0.75;

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hvo_core::procedure::{Procedure, Step, shortened};
+use hvo_source::ReadOptions;
 
 use crate::cli::import::ReadFlags;
-use crate::procedure::{Procedure, Step, shortened};
-use crate::source::{self, ReadOptions};
 
 /// Characters of a step's text that are shown.
 const SHOWN_CHARS: usize = 100;
@@ -44,10 +44,10 @@ impl Inputs {
     }
 
     fn read_as_given(&self, options: &ReadOptions) -> Result<Vec<Procedure>> {
-        if let Some(procedure) = source::steps_of_files(&self.paths)? {
+        if let Some(procedure) = hvo_source::steps_of_files(&self.paths)? {
             return Ok(vec![procedure]);
         }
-        let each: Result<Vec<_>> = self.paths.iter().map(|input| source::read_whole(input, options)).collect();
+        let each: Result<Vec<_>> = self.paths.iter().map(|input| hvo_source::read_whole(input, options)).collect();
         Ok(each?.concat())
     }
 }

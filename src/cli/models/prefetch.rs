@@ -1,13 +1,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use hvo_model::settings::DeviceChoice;
+use hvo_core::console::table;
+use hvo_core::settings::DeviceChoice;
+use hvo_run::hub::{self, Modality};
+use hvo_run::run::{Model, default_size};
 use serde_json::json;
 
 use crate::cli::context::Context;
-use crate::console::table;
-use crate::hub::{self, Modality};
-use crate::run::{Model, default_size};
 
 /// Download a pipeline's encoders, for a machine that will be offline
 #[derive(clap::Args)]

@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
-use hvo_model::ordering::{Scores, SubsetScores};
+use hvo_core::console::scores::{score_tables, subset_table};
+use hvo_core::ordering::{Scores, SubsetScores};
+use hvo_core::workspace::is_name;
+use hvo_run::infer::{Tested, cross_validate, folder_of_fold};
+use hvo_run::run::{Model, Origin, Request, RunFolder, Summary, default_size, train};
 use serde_json::json;
 
 use super::choice::ModelFlag;
 use crate::cli::context::{Context, DevicesFlags, WrongUsage};
-use crate::console::scores::{score_tables, subset_table};
-use crate::infer::{Tested, cross_validate, folder_of_fold};
-use crate::run::{Model, Origin, Request, RunFolder, Summary, default_size, train};
-use crate::workspace::is_name;
 
 /// Train a model, or continue an unfinished run
 #[derive(clap::Args)]

@@ -2,16 +2,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use clap::ValueEnum;
+use hvo_core::console::note;
+use hvo_core::workspace::output::OutputFile;
+use hvo_media::Fault;
+use hvo_run::speech::{Subtitles, Transcriber, Transcript};
+use hvo_source::{extension_of, name_of};
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::context::{Context, DeviceFlag, WrongUsage};
-use crate::console::note;
-use crate::media::Fault;
-use crate::source::{extension_of, name_of};
-use crate::speech::{Subtitles, Transcriber, Transcript};
-use crate::workspace::output::OutputFile;
 
 /// Write down what is said in videos or sound files, with its times
 #[derive(clap::Args)]
@@ -86,7 +86,9 @@ impl Args {
         }
         ensure!(!all.is_empty(), "nothing could be transcribed");
         context.out.result(&json!({"recordings": all}), || match (&self.out, &all[..]) {
-            (Some(out), _) => format!("Wrote {} to {}.", crate::console::count(all.len(), "transcript"), out.display()),
+            (Some(out), _) => {
+                format!("Wrote {} to {}.", hvo_core::console::count(all.len(), "transcript"), out.display())
+            }
             (None, [one]) => self.format.of(one),
             (None, _) => all.iter().map(|one| format!("{}\n\n{}", one.path, self.format.of(one))).join(""),
         })

@@ -9,6 +9,10 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
+use hvo_core::console::Progress;
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::digest::Digest;
+use hvo_data::dataset::Dataset;
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
@@ -17,10 +21,6 @@ pub use self::rows::name_of;
 use self::rows::{Fate, Originals, Row};
 use self::search::Index;
 use super::gallery::Gallery;
-use crate::console::Progress;
-use crate::dataset::Dataset;
-use crate::workspace::Workspace;
-use crate::workspace::digest::Digest;
 
 /// Procedures to a file.
 const CHUNK: usize = 100;

@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use hvo_core::procedure::{Contents, Procedure, full_text, shortened, without_secrets};
+use hvo_core::workspace::Workspace;
+use hvo_data::curate::{Reason, Rejection};
+use hvo_data::dataset::{Dataset, IndexEntry, Link, RejectedEntry};
+use hvo_data::store::{Store, Stored, block_on};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::curate::{Reason, Rejection};
-use crate::dataset::{Dataset, IndexEntry, Link, RejectedEntry};
-use crate::procedure::{Contents, Procedure, full_text, shortened, without_secrets};
 use crate::report::gallery::{Gallery, Medium};
-use crate::store::{Store, Stored, block_on};
-use crate::workspace::Workspace;
 
 /// Of the first step, where that stands for a missing title.
 const NAME_CHARS: usize = 70;
@@ -149,7 +149,7 @@ impl<'a> Row<'a> {
     }
 }
 
-fn as_written(step: &crate::procedure::Step) -> CardStep {
+fn as_written(step: &hvo_core::procedure::Step) -> CardStep {
     CardStep { headline: step.headline.clone(), text: step.text.clone(), ..CardStep::default() }
 }
 

@@ -5,11 +5,11 @@ use std::fmt::Write;
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
+use hvo_data::curate::is_unspaced;
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Scripts;
-use crate::curate::is_unspaced;
 
 /// A search loads about so much for each of its words.
 const SHARD_BYTES: usize = 200_000;

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
+use hvo_core::workspace::Workspace;
+use hvo_data::curate::duplicates::{Cause, Sets, Side, Tie};
+use hvo_data::curate::split::StoredSplit;
+use hvo_data::dataset::Dataset;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::rows::Row;
-use crate::curate::duplicates::{Cause, Sets, Side, Tie};
-use crate::curate::split::StoredSplit;
-use crate::dataset::Dataset;
-use crate::workspace::Workspace;
 
 /// There are none for a dataset without its workspace.
 pub fn of(workspace: &Workspace, dataset: &Dataset) -> Vec<Tie> {

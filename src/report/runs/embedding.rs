@@ -1,6 +1,6 @@
 //! The t-SNE of steps' video and text features before fusion (VOTA's Figure 6).
 
-use hvo_model::random::Rng;
+use hvo_core::random::Rng;
 use maud::{Markup, html};
 
 use super::Run;

@@ -8,20 +8,20 @@ mod sweeps;
 use std::cmp::Reverse;
 
 use anyhow::{Result, ensure};
+use hvo_core::console::note;
+use hvo_core::procedure::Split;
+use hvo_core::workspace::Workspace;
+use hvo_data::dataset::Dataset;
 use hvo_model::train::History;
+use hvo_run::infer::{Assessment, Assessor};
+use hvo_run::run::{Definition, RunFolder, read_history};
+use hvo_source::name_of;
 use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::catalogue::{Doubted, Judgement};
 use super::gallery::Gallery;
 use super::{Address, Options, View, glossary};
-use crate::console::note;
-use crate::dataset::Dataset;
-use crate::infer::{Assessment, Assessor};
-use crate::procedure::Split;
-use crate::run::{Definition, RunFolder, read_history};
-use crate::source::name_of;
-use crate::workspace::Workspace;
 
 pub struct Run {
     name: String,

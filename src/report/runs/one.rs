@@ -1,16 +1,16 @@
 //! One run's scores, curves, worst mistakes and graphs.
 
 use anyhow::Result;
-use hvo_model::ordering::{Bin, Metrics, Reliability, SubsetScores};
+use hvo_core::console::scores::rows_of;
+use hvo_core::ordering::{Bin, Metrics, Reliability, SubsetScores};
+use hvo_core::procedure::{Contents, shortened};
+use hvo_data::dataset::IndexEntry;
 use hvo_model::train::History;
+use hvo_run::graph::{Drawing, Graph};
+use hvo_run::infer::{Assessment, MANY_STEPS, Mistake};
 use maud::{Markup, html};
 
 use super::{Run, Scored};
-use crate::console::scores::rows_of;
-use crate::dataset::IndexEntry;
-use crate::graph::{Drawing, Graph};
-use crate::infer::{Assessment, MANY_STEPS, Mistake};
-use crate::procedure::{Contents, shortened};
 use crate::report::catalogue::name_of;
 use crate::report::chart::{self, Column, Series};
 use crate::report::gallery::Gallery;

@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
+use hvo_core::console::count;
+use hvo_core::console::scores::subset_rows;
 use itertools::Itertools;
 use maud::{Markup, html};
 
 use super::{Run, Scored};
-use crate::console::count;
-use crate::console::scores::subset_rows;
 use crate::report::{panel, table_labelled};
 
 type Standing<'a> = (&'a Run, &'a Scored);

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use hvo_model::ordering::Metrics;
-use hvo_model::settings::table::{leaves, only};
+use hvo_core::ordering::Metrics;
+use hvo_core::settings::table::{leaves, only};
+use hvo_core::workspace::digest::Digest;
 use hvo_model::train::History;
+use hvo_run::run::Definition;
 use maud::{Markup, html};
 
 use crate::report::{chart, panel};
-use crate::run::Definition;
-use crate::workspace::digest::Digest;
 
 /// Two are an ablation, and no curve.
 const FEWEST_VALUES: usize = 3;

@@ -7,14 +7,14 @@ mod train;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use hvo_model::settings::DeviceChoice;
+use hvo_core::settings::DeviceChoice;
+pub use hvo_run::hub::cache as model_cache;
+use hvo_run::run::default_size;
 
 use self::planned::Planned;
 use self::table::Tabulate;
 use self::train::{Score, Train};
 use super::{Project, Stage};
-pub use crate::hub::cache as model_cache;
-use crate::run::default_size;
 
 /// Gives all runs one size, so that tables compare like with like. Without a GPU, that is the size of those that exist,
 /// which may have been trained on one.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use hvo_data::dataset::Place;
+use hvo_data::dataset::stats::Stats;
 use hvo_model::methods::MethodSettings;
+use hvo_run::run::{Model, Origin, RunFolder};
+use hvo_run::settings::{Extent, Layers, RunSettings, Settings};
 
-use crate::dataset::Place;
-use crate::dataset::stats::Stats;
-use crate::run::{Model, Origin, RunFolder};
-use crate::settings::{Extent, Layers, RunSettings, Settings};
 use crate::workflow::Project;
 use crate::workflow::forecast::Forecast;
 use crate::workflow::outlook::Outlook;

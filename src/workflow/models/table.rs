@@ -5,19 +5,19 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use hvo_model::settings::DeviceChoice;
+use hvo_core::settings::DeviceChoice;
+use hvo_core::workspace::files::write_json;
+use hvo_core::workspace::output::{Inputs, Output};
+use hvo_core::workspace::stamps::{Stamp, state_of_files};
+use hvo_data::dataset::Place;
+use hvo_run::compare::{Entrant, Format, Judge, Published, Table};
+use hvo_run::run::RunFolder;
+use hvo_run::settings::{TableSettings, ensure_combinable};
 
 use super::Planned;
-use crate::compare::{Entrant, Format, Judge, Published, Table};
-use crate::dataset::Place;
-use crate::run::RunFolder;
-use crate::settings::{TableSettings, ensure_combinable};
 use crate::workflow::Project;
 use crate::workflow::outlook::Outlook;
 use crate::workflow::stage::{Product, Stage};
-use crate::workspace::files::write_json;
-use crate::workspace::output::{Inputs, Output};
-use crate::workspace::stamps::{Stamp, state_of_files};
 
 pub struct Tabulate {
     name: String,

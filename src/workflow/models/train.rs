@@ -5,23 +5,23 @@ use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use hvo_model::compute::Compute;
-use hvo_model::settings::{DeviceChoice, VisualInput};
+use hvo_core::console::note;
+use hvo_core::console::scores::score_tables;
+use hvo_core::settings::{DeviceChoice, VisualInput};
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::files::create_folder;
+use hvo_data::build::SampledShare;
+use hvo_data::dataset::{Manifest, Place};
+use hvo_model::compute::{Compute, open_device};
+use hvo_run::features::Features;
+use hvo_run::hub::{self, Modality};
+use hvo_run::infer::Assessor;
+use hvo_run::run::{Cost, Request, RunFolder, Standing, download_bytes, standing, train};
 
 use super::Planned;
-use crate::build::SampledShare;
-use crate::console::note;
-use crate::console::scores::score_tables;
-use crate::dataset::{Manifest, Place};
-use crate::features::Features;
-use crate::hub::{self, Modality};
-use crate::infer::Assessor;
-use crate::run::{Cost, Request, RunFolder, Standing, download_bytes, standing, train};
 use crate::workflow::Project;
 use crate::workflow::outlook::{Missing, Outlook};
 use crate::workflow::stage::{FeatureUse, Product, Stage};
-use crate::workspace::Workspace;
-use crate::workspace::files::create_folder;
 
 /// Where a run goes when its settings or data have changed. Training is too dear to be thrown away unasked.
 const OUTDATED: &str = ".outdated";
@@ -149,7 +149,7 @@ impl Stage for Train {
     fn extract_features(&self, project: &Project, media: &SampledShare) -> Result<()> {
         let Some(wanted) = self.features() else { return Ok(()) };
         let encoder = hub::fetch(&wanted.encoder, Modality::Vision)?;
-        let compute = Compute::for_features(self.device.open()?, wanted.precision);
+        let compute = Compute::for_features(open_device(self.device)?, wanted.precision);
         let features = Features::open(&encoder, wanted.readout, compute, &project.workspace.cache)?;
         features.fill(media.steps(&wanted.dataset, wanted.reads_frames).map(|jpegs| jpegs.map(Into::into)))
     }

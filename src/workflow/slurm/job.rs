@@ -1,8 +1,8 @@
 //! The jobs into which a pipeline's stages are grouped.
 
+use hvo_run::settings::SlurmSettings;
 use serde::{Deserialize, Serialize};
 
-use crate::settings::SlurmSettings;
 use crate::workflow::stage::Product;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,10 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hvo_model::settings::DeviceChoice;
+use hvo_core::settings::DeviceChoice;
+use hvo_run::settings::SlurmSettings;
 
 use super::job::{Job, Work};
-use crate::settings::SlurmSettings;
 
 /// Slurm's warning comes up to a minute early. That leaves time to end an update and write a large checkpoint.
 const WARNING_SECONDS: u32 = 120;

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hvo_core::console::{note, table};
+use hvo_core::workspace::files::write_json;
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
 use super::{Submission, programs};
-use crate::console::{note, table};
-use crate::workspace::files::write_json;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Mark {

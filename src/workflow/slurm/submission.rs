@@ -3,18 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::files::{
+    Durability, Lock, create_folder, paths_in, read_versioned, remove_folder, write_atomically, write_json,
+};
+use hvo_data::build::Spool;
+use hvo_run::settings::Layers;
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
 use super::programs;
 use super::script::{Launch, flags, script};
-use crate::build::Spool;
-use crate::settings::Layers;
-use crate::workspace::Workspace;
-use crate::workspace::digest::Digest;
-use crate::workspace::files::{
-    Durability, Lock, create_folder, paths_in, read_versioned, remove_folder, write_atomically, write_json,
-};
 
 const FORMAT: u32 = 2;
 const PLAN: &str = "plan.json";

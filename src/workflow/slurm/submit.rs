@@ -3,7 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use anyhow::{Context, Result};
-use hvo_model::settings::DeviceChoice;
+use hvo_core::settings::DeviceChoice;
+use hvo_data::build::Snapshot;
+use hvo_data::curate::Requirement;
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -11,8 +13,6 @@ use super::Submission;
 use super::job::{Job, Work};
 use super::script::{Launch, script};
 use super::submission::Plan;
-use crate::build::Snapshot;
-use crate::curate::Requirement;
 use crate::workflow::journal::Mode;
 use crate::workflow::outlook::Outlook;
 use crate::workflow::stage::{Product, Stage};
@@ -124,7 +124,7 @@ impl Workflow {
         let reads_procedures = jobs.iter().any(|job| matches!(job.work, Work::Features | Work::Shards));
         // The lock on the datasets is let go here, since the job that writes them may start at once.
         let (spool, inputs) = if reads_procedures {
-            let Snapshot { spool, inputs, .. } = Snapshot::take(workspace, settings)?;
+            let Snapshot { spool, inputs, .. } = Snapshot::take(workspace, settings.data())?;
             (Some(spool), Some(inputs))
         } else {
             (None, None)

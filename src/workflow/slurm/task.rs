@@ -3,19 +3,19 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hvo_model::settings::DeviceChoice;
+use hvo_core::settings::DeviceChoice;
+use hvo_core::workspace::Workspace;
+use hvo_data::build::{self, SampledShare, Share, Snapshot, Spool, build, sample_share};
+use hvo_media::workers;
 
 use super::Submission;
 use super::job::Work;
 use super::submission::Plan;
-use crate::build::{self, SampledShare, Share, Snapshot, Spool, build, sample_share};
-use crate::media::workers;
 use crate::workflow::data::tell;
 use crate::workflow::journal::Mode;
 use crate::workflow::outlook::Outlook;
 use crate::workflow::stage::{Product, Stage};
 use crate::workflow::{Journal, Project, Workflow};
-use crate::workspace::Workspace;
 
 /// Does one task of the job with this name, under the settings that it was queued with, whatever the files say by now.
 pub fn do_task(root: &Path, name: &str, task: usize, device: DeviceChoice) -> Result<()> {
@@ -33,12 +33,15 @@ pub fn do_task(root: &Path, name: &str, task: usize, device: DeviceChoice) -> Re
         let spool = || Spool::open(&submission.procedures(), Share { number: task, of: job.tasks });
         let workers = workers(Some(settings.slurm.cpus));
         match &job.work {
-            Work::Frames => sample_share(spool()?, workspace, settings, workers).map(drop),
-            Work::Features => workflow.extract_features(&plan, &sample_share(spool()?, workspace, settings, workers)?),
+            Work::Frames => sample_share(spool()?, workspace, settings.data(), workers).map(drop),
+            Work::Features => {
+                workflow.extract_features(&plan, &sample_share(spool()?, workspace, settings.data(), workers)?)
+            }
             Work::Shards => {
                 let inputs = plan.inputs.context("the submission has no procedures")?;
                 let snapshot = Snapshot { spool: spool()?, inputs, _lock: build::lock(workspace)? };
-                let built = build(snapshot, workspace, settings, &build::Options { workers, ..Default::default() })?;
+                let built =
+                    build(snapshot, workspace, settings.data(), &build::Options { workers, ..Default::default() })?;
                 tell(&built);
                 built.first_filled().map(drop)
             }

@@ -7,7 +7,7 @@ mod limits;
 mod secrets;
 mod seen;
 
-use hvo_model::random::Rng;
+use hvo_core::random::Rng;
 use image::RgbImage;
 use serde_json::{Value, json};
 

@@ -109,7 +109,7 @@ fn repair_guides_that_share_a_run_of_steps_stay_on_one_side() {
     let guide = |id: usize| {
         // Each four guides are of one device, and open it in the same two steps.
         let step = |at: usize| {
-            let mut rng = hvo_model::random::Rng::new((100 * if at < 2 { id / 4 } else { 1_000 + id } + at) as u64);
+            let mut rng = hvo_core::random::Rng::new((100 * if at < 2 { id / 4 } else { 1_000 + id } + at) as u64);
             json!({"Order": at, "Text_raw": (0..14).map(|_| format!("w{} ", rng.below(5_000))).collect::<String>(), "Images": []})
         };
         json!({"Guidid": id, "Title": format!("Part {id}"), "Steps": (0..9).rev().map(step).collect::<Vec<_>>()})

@@ -109,7 +109,7 @@ fn a_phones_picture_is_built_and_comes_back_from_parquet() {
     }
 
     let (name, whole) = lab.files("table/data").pop_first().unwrap();
-    let mut rng = hvo_model::random::Rng::new(1);
+    let mut rng = hvo_core::random::Rng::new(1);
     for round in 0..200 {
         let mut bytes = whole.clone();
         // Its pictures are in the middle, and its structure at the ends.

@@ -6,7 +6,7 @@ mod formats;
 mod tables;
 mod timed;
 
-use hvo_model::random::Rng;
+use hvo_core::random::Rng;
 use serde_json::{Value, json};
 
 use crate::support::Lab;

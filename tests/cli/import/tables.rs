@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use hvo_model::random::Rng;
+use hvo_core::random::Rng;
 use serde_json::json;
 
 use super::parsed;

@@ -184,7 +184,7 @@ pub fn column(array: &Value, key: &str) -> Value {
 /// Text-only procedures of 2 to 5 steps of random words, from which no order can be learned.
 pub fn noise_records(ids: std::ops::Range<usize>) -> impl Iterator<Item = Value> {
     ids.map(|id| {
-        let mut rng = hvo_model::random::Rng::new(id as u64);
+        let mut rng = hvo_core::random::Rng::new(id as u64);
         let mut word = || (0..4).map(|_| char::from(b'a' + rng.below(26) as u8)).collect::<String>();
         let steps: Vec<Value> =
             (0..2 + id % 4).map(|_| json!({"headline": format!("{} {}", word(), word())})).collect();

@@ -1,0 +1,12 @@
+//! The types and helpers that every other crate of hvo shares.
+//!
+//! A procedure is the record that flows from the importers to the models. This crate defines it, together with orders,
+//! their searches and their metrics. It also writes files safely, and prints notes, tables and progress bars. It uses
+//! no network, SQL, FFmpeg or libtorch.
+
+pub mod console;
+pub mod ordering;
+pub mod procedure;
+pub mod random;
+pub mod settings;
+pub mod workspace;

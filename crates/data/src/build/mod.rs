@@ -1,0 +1,163 @@
+//! From procedures to datasets: sample the media, curate, split, and write.
+
+mod inputs;
+mod outcome;
+mod remnant;
+mod scratch;
+mod selection;
+mod settings;
+mod share;
+mod splitting;
+mod spool;
+mod stock;
+mod ties;
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use hvo_core::console::{Progress, note};
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::files::{Lock, free_space, remove_folder};
+use hvo_media::Cache;
+use indicatif::HumanBytes;
+
+pub use self::inputs::{Snapshot, hash_inputs, stamp};
+pub use self::outcome::Built;
+pub use self::scratch::Scratch;
+use self::selection::Selection;
+pub use self::settings::DataSettings;
+pub use self::share::{SampledShare, sample_share};
+use self::splitting::Splitter;
+use self::spool::Item;
+pub use self::spool::{Share, Spool};
+use self::stock::{Holding, Stock};
+use crate::curate::Kept;
+use crate::dataset::{BuildSettings, Manifest, PARTIAL, ensure_replaceable, publish};
+use crate::release::Release;
+
+#[derive(Default)]
+pub struct Options {
+    pub workers: usize,
+    /// Forgets the stored split of this seed and ratio.
+    pub resplit: bool,
+    /// Lets a dataset be replaced by a much smaller one.
+    pub allows_fewer: bool,
+}
+
+/// Keeps other builds out of the datasets and the stored splits.
+pub fn lock(workspace: &Workspace) -> Result<Lock> {
+    Lock::take(&workspace.datasets.join(".lock"), &format!("the datasets in {}", workspace.datasets.display()))
+}
+
+/// Builds every enabled dataset of the pipeline.
+pub fn build_store(workspace: &Workspace, settings: DataSettings, options: &Options) -> Result<Built> {
+    build(Snapshot::take(workspace, settings)?, workspace, settings, options)
+}
+
+/// The same, from the store as it was.
+pub fn build(snapshot: Snapshot, workspace: &Workspace, settings: DataSettings, options: &Options) -> Result<Built> {
+    let manifests = write_datasets(snapshot.spool, workspace, settings, options)?;
+    if manifests.iter().any(|manifest| manifest.stats.kept() > 0) {
+        stamp(workspace, settings, snapshot.inputs).put()?;
+    }
+    Built::of(&manifests, workspace)
+}
+
+fn write_datasets(
+    spool: Spool,
+    workspace: &Workspace,
+    settings: DataSettings,
+    options: &Options,
+) -> Result<Vec<Manifest>> {
+    let (names, configured): (Vec<_>, Vec<_>) = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled).unzip();
+    ensure!(!names.is_empty(), "the pipeline has no enabled dataset");
+    let mut splitter = Splitter::new(settings.split)?;
+    let mut stock = Stock::new(spool, Cache::new(&workspace.cache, settings.media));
+    let mut datasets = Vec::new();
+    for (name, configured) in names.iter().zip(configured) {
+        if datasets.push_mut(stock.settings_for(configured)?) != configured {
+            note!("{name}: no step has any text, so it is built without text.");
+        }
+    }
+    let datasets: Vec<_> = datasets.iter().collect();
+    let holdings = stock.sample(&datasets, options.workers)?;
+
+    let mut selections = Vec::new();
+    for ((name, dataset), Holding { every, any }) in names.into_iter().zip(datasets.iter().copied()).zip(holdings) {
+        let release = Release::imported(workspace, name)?;
+        let (contents, partial) = match release.as_ref().map(|release| &release.recipe) {
+            Some(released) => (every.within(released.contents), any.within(released.partial)),
+            None => (every, any.without(every)),
+        };
+        if !partial.is_nothing() && release.is_none() {
+            note!(
+                "{name}: only some kept steps have {partial}, which most models then pass over; --require asks for all."
+            );
+        }
+        let dataset = dataset.clone();
+        let media = settings.media.clone();
+        let split = settings.split.clone();
+        let selection =
+            selections.push_mut(Selection::new(name, BuildSettings { contents, partial, dataset, media, split }));
+        selection.listed = release.map(Release::by_id);
+        splitter.released.extend(selection.listed.iter().flatten().map(|(id, link)| (id.clone(), link.split)));
+    }
+    let mut collections = Vec::new();
+    choose(&stock, &mut selections, |number, item, kept| {
+        if !collections.contains(&item.collection) {
+            collections.push(item.collection.clone());
+        }
+        splitter.add(number, item, kept);
+    })?;
+    for selection in &selections {
+        let target = workspace.datasets.join(&selection.name);
+        ensure_replaceable(&target)?;
+        if let Some(earlier) = Manifest::read(&target).ok().filter(|_| !options.allows_fewer) {
+            remnant::ensure_no_remnant(&earlier, &selection.recipe, &selection.extent(), &collections)?;
+        }
+    }
+    ensure_room(&workspace.datasets, selections.iter().map(Selection::bytes).sum())?;
+    let splitting = splitter.assign(workspace, &stock, &datasets, options.resplit)?;
+    splitting.store(workspace, settings.split)?;
+
+    let write = |selection: &Selection| {
+        let partial = workspace.datasets.join(PARTIAL);
+        remove_folder(&partial)?;
+        let written = selection.write(&stock, &partial, |item| splitting.placements[&item], &splitting.families);
+        let manifest = written.inspect_err(|_| drop(remove_folder(&partial)))?;
+        publish(&partial, &workspace.datasets.join(&selection.name))?;
+        Ok(manifest)
+    };
+    selections.iter().map(write).collect()
+}
+
+/// Offers every item to every selection, and tells `on_item` how each keeps it.
+fn choose(
+    stock: &Stock,
+    selections: &mut [Selection],
+    mut on_item: impl FnMut(usize, &Item, Vec<Option<Kept>>),
+) -> Result<()> {
+    let progress = Progress::new("curating", stock.spool.count());
+    for number in 0..stock.spool.count() {
+        let item = stock.spool.get(number)?;
+        on_item(
+            number,
+            &item,
+            selections.iter_mut().map(|selection| selection.consider(stock, number, &item)).collect(),
+        );
+        progress.advance(1);
+    }
+    Ok(())
+}
+
+fn ensure_room(folder: &Path, needed: u64) -> Result<()> {
+    let free = free_space(folder)?;
+    ensure!(
+        needed <= free,
+        "this needs about {} in {}, where {} is free. Free some space, or move the folder with the settings in [folders]",
+        HumanBytes(needed),
+        folder.display(),
+        HumanBytes(free)
+    );
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! One part of a build's media, sampled ahead of the build so that many machines can fill its cache.
+
+use anyhow::Result;
+use hvo_core::procedure::Contents;
+use hvo_core::workspace::Workspace;
+use hvo_media::{Cache, Images, Jpegs};
+use itertools::Itertools;
+
+use super::DataSettings;
+use super::spool::Spool;
+use super::stock::Stock;
+use crate::curate::{DatasetSettings, Medium};
+
+pub struct SampledShare {
+    stock: Stock,
+    /// The enabled ones, each with what it would contain if this part were all.
+    datasets: Vec<(String, DatasetSettings, Contents)>,
+}
+
+/// A part can only want more than the whole does, where it happens to have a medium that other parts lack.
+pub fn sample_share(
+    spool: Spool,
+    workspace: &Workspace,
+    settings: DataSettings,
+    workers: usize,
+) -> Result<SampledShare> {
+    let (names, datasets): (Vec<_>, Vec<_>) = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled).unzip();
+    let mut stock = Stock::new(spool, Cache::new(&workspace.cache, settings.media));
+    let datasets: Vec<_> = datasets.into_iter().map(|dataset| stock.settings_for(dataset)).try_collect()?;
+    let contents = stock.sample(&datasets.iter().collect_vec(), workers)?;
+    let each = names.into_iter().zip(datasets).zip(contents);
+    Ok(SampledShare {
+        stock,
+        datasets: each.map(|((name, one), holding)| (name.clone(), one, holding.every)).collect(),
+    })
+}
+
+impl SampledShare {
+    /// The JPEGs that a model will find in the dataset for each step: the frames if it `reads_frames` and there are any,
+    /// and else the picture. There are none for a dataset that the pipeline does not build.
+    pub fn steps(&self, dataset: &str, reads_frames: bool) -> impl Iterator<Item = Result<Jpegs>> + Send {
+        let built = self.datasets.iter().filter(move |(name, ..)| name == dataset);
+        let procedures = built.flat_map(move |(_, dataset, has)| {
+            let takes_frames = reads_frames && has.frames;
+            let numbers = (0..self.stock.spool.count()).filter(move |_| takes_frames || has.picture);
+            numbers.map(move |number| self.steps_of(number, dataset, takes_frames))
+        });
+        procedures.flatten_ok()
+    }
+
+    fn steps_of(&self, number: usize, dataset: &DatasetSettings, takes_frames: bool) -> Result<Vec<Jpegs>> {
+        let item = self.stock.spool.get(number)?;
+        let kept = self.stock.curate(&item, dataset).ok().filter(|_| dataset.takes(&item.collection));
+        let steps = kept.iter().flat_map(|kept| &kept.steps);
+        let media = steps.filter_map(|step| if takes_frames { step.clip } else { step.picture });
+        let jpegs = |(digest, part)| {
+            let Images { picture, frames, .. } = self.stock.cache.images(digest, part)?;
+            Ok(if takes_frames { frames } else { vec![picture] })
+        };
+        media.filter_map(|Medium { known, part, .. }| Some((known.digest?, part))).map(jpegs).collect()
+    }
+}

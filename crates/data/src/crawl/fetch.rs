@@ -1,0 +1,314 @@
+//! One address's answer: through the gates of permission, address, robots.txt and pace, with retries and limits.
+
+use std::collections::{HashMap, HashSet};
+use std::io::Write;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hvo_core::console::note;
+use hvo_core::workspace::digest::Digest;
+use hvo_source::page::web_link;
+use reqwest::header::{self, HeaderName};
+use reqwest::{Client, Response, StatusCode};
+use tokio::sync::Notify;
+use url::Url;
+
+use super::address::{self, AddressGuard};
+use super::noai::{self, Reserved};
+use super::pace::{Pacer, retry_after};
+use super::robots::{self, Robots};
+use super::{CrawlSettings, permission};
+use crate::store::{Blobs, Pace, Validators, host_of};
+
+pub const MAX_REDIRECTS: usize = 10;
+/// The sitemap protocol's limit, after any decompression. HTML has a lower one.
+pub const MAX_PAGE_BYTES: u64 = 50 << 20;
+const MAX_MEDIA_BYTES: u64 = 1 << 30;
+/// A whole answer may take this many times the `timeout` setting, which stops one that trickles.
+const TIMEOUTS_PER_ANSWER: u32 = 20;
+
+/// Tries of one address. A host that says "too many requests" gets more, since that can last half an hour.
+const TRIES: u32 = 5;
+const TRIES_WHEN_THROTTLED: u32 = 10;
+/// Seconds. Back-off starts at the delay, doubles with each try, and stays between these.
+const BACKOFF: std::ops::RangeInclusive<f64> = 0.05..=900.0;
+/// Seconds. A longer pause is announced, so that it does not look like a hang.
+const QUIET_PAUSE: f64 = 30.0;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Robots,
+    Page,
+    Media,
+}
+
+pub enum Answer {
+    Redirect(Url),
+    NotModified,
+    Body(Vec<u8>, Validators),
+    Blob(Digest, Validators),
+}
+
+/// Reasons leave out the address, so that `hvo status` can count like failures together.
+#[derive(Debug)]
+pub enum Failure {
+    /// No answer, or a server's error, on every try.
+    Unreachable(String),
+    /// An answer that may be a block page or a new layout.
+    Unreadable(String),
+    /// Certainly this address's own.
+    Final(String),
+    Skipped(String),
+    NeedsPermission,
+    /// This machine's, such as a full disk. It ends the crawl and marks nothing.
+    Fatal(anyhow::Error),
+}
+
+/// How one try ended badly.
+enum Setback {
+    /// Worth another try; `asked` is the server's own Retry-After in seconds.
+    Passing {
+        reason: String,
+        is_throttled: bool,
+        asked: Option<f64>,
+    },
+    Lasting(Failure),
+}
+
+impl From<reqwest::Error> for Setback {
+    fn from(error: reqwest::Error) -> Self {
+        let is_timeout = error.is_timeout();
+        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+        let reason = if is_timeout { "timed out".into() } else { format!("the connection failed: {cause}") };
+        Self::Passing { reason, is_throttled: false, asked: None }
+    }
+}
+
+pub struct Fetcher {
+    client: Client,
+    pub user_agent: String,
+    guard: AddressGuard,
+    robots: Robots,
+    pacers: Mutex<HashMap<String, Arc<Pacer>>>,
+    earlier_paces: HashMap<String, Pace>,
+    pub delay: f64,
+    has_permission: bool,
+    pub obeys_noai: bool,
+    blobs: Blobs,
+    /// Signalled when a long pause begins, so that it is stored while its request is still in flight.
+    pub long_pause: Notify,
+}
+
+impl Fetcher {
+    pub fn new(
+        settings: &CrawlSettings,
+        named_hosts: HashSet<String>,
+        earlier_paces: HashMap<String, Pace>,
+        has_permission: bool,
+        blobs: Blobs,
+    ) -> Result<Self> {
+        let guard = AddressGuard::new(named_hosts);
+        let timeout = Duration::from_secs_f64(settings.timeout);
+        let client = Client::builder()
+            .user_agent(settings.user_agent())
+            // Each hop must pass the gates again.
+            .redirect(reqwest::redirect::Policy::none())
+            .cookie_store(true)
+            .dns_resolver(guard.clone())
+            .connect_timeout(timeout)
+            .read_timeout(timeout)
+            .timeout(timeout * TIMEOUTS_PER_ANSWER)
+            .build()
+            .context("cannot set up HTTP; is the package ca-certificates installed?")?;
+        let robots = Robots::default();
+        let pacers = Mutex::default();
+        let user_agent = settings.user_agent();
+        Ok(Self {
+            client,
+            user_agent,
+            guard,
+            robots,
+            pacers,
+            earlier_paces,
+            delay: settings.delay,
+            has_permission,
+            obeys_noai: settings.obey_noai,
+            blobs,
+            long_pause: Notify::new(),
+        })
+    }
+
+    pub fn pacer(&self, url: &Url) -> Arc<Pacer> {
+        let not_before = self.earlier_paces.get(host_of(url)).map_or(0.0, |pace| pace.not_before);
+        let new = || Arc::new(Pacer::new(Pace { delay: self.delay, not_before }));
+        self.pacers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(host_of(url).to_owned())
+            .or_insert_with(new)
+            .clone()
+    }
+
+    pub fn paces(&self) -> Vec<(String, Pace)> {
+        let pacers = self.pacers.lock().unwrap_or_else(PoisonError::into_inner);
+        pacers.iter().map(|(host, pacer)| (host.clone(), pacer.pace())).collect()
+    }
+
+    pub async fn get(&self, url: &Url, purpose: Purpose, validators: &Validators) -> Result<Answer, Failure> {
+        self.admit(url).await?;
+        self.robots.check(self, url).await?;
+        self.get_regardless_of_robots(url, purpose, validators).await
+    }
+
+    async fn admit(&self, url: &Url) -> Result<(), Failure> {
+        if !self.has_permission && permission::is_needed_for(url) {
+            return Err(Failure::NeedsPermission);
+        }
+        if self.guard.allows(url).await { Ok(()) } else { Err(Failure::Skipped(address::REFUSAL.into())) }
+    }
+
+    pub async fn get_regardless_of_robots(
+        &self,
+        url: &Url,
+        purpose: Purpose,
+        validators: &Validators,
+    ) -> Result<Answer, Failure> {
+        self.admit(url).await?;
+        let pacer = self.pacer(url);
+        let mut tries = 0;
+        loop {
+            let _turn = pacer.turn().await;
+            let (reason, is_throttled, asked) = match self.try_once(url, purpose, validators).await {
+                Ok(answer) => return Ok(answer),
+                Err(Setback::Lasting(failure)) => return Err(failure),
+                Err(Setback::Passing { reason, is_throttled, asked }) => (reason, is_throttled, asked),
+            };
+            // The whole host waits: overload shows as timeouts as often as it does as a status.
+            let first_wait = pacer.pace().delay.max(if is_throttled { 1.0 } else { *BACKOFF.start() });
+            let wait = asked.unwrap_or((first_wait * 2f64.powi(tries as i32)).min(*BACKOFF.end()));
+            pacer.pause(wait);
+            if wait > QUIET_PAUSE {
+                note!("{}: {reason}; pausing this host for {wait:.0} s", host_of(url));
+                self.long_pause.notify_one();
+            }
+            tries += 1;
+            if tries >= if is_throttled { TRIES_WHEN_THROTTLED } else { TRIES } {
+                return Err(Failure::Unreachable(reason));
+            }
+        }
+    }
+
+    async fn try_once(&self, url: &Url, purpose: Purpose, validators: &Validators) -> Result<Answer, Setback> {
+        let conditions =
+            [(header::IF_NONE_MATCH, &validators.etag), (header::IF_MODIFIED_SINCE, &validators.last_modified)];
+        let conditions: Vec<_> =
+            conditions.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?))).collect();
+        let is_conditional = !conditions.is_empty();
+        let request = conditions
+            .into_iter()
+            .fold(self.client.get(url.clone()), |request, (name, value)| request.header(name, value));
+        let response = request.send().await?;
+
+        let status = response.status();
+        let reason = format!("HTTP {}", response.status());
+        match status.as_u16() {
+            200 | 203 => self.receive(response, purpose).await,
+            304 if is_conditional => Ok(Answer::NotModified),
+            301 | 302 | 303 | 307 | 308 => {
+                let target =
+                    header_text(&response, header::LOCATION).and_then(|location| web_link(Some(url), &location));
+                target
+                    .map(Answer::Redirect)
+                    .ok_or(Setback::Lasting(Failure::Final("it redirects to no http or https address".into())))
+            }
+            408 | 425 | 429 | 500.. => {
+                let asked = header_text(&response, header::RETRY_AFTER).and_then(|header| retry_after(&header));
+                Err(Setback::Passing { reason, is_throttled: status == StatusCode::TOO_MANY_REQUESTS, asked })
+            }
+            404 | 410 => Err(Setback::Lasting(Failure::Final(reason))),
+            _ => Err(Setback::Lasting(Failure::Unreadable(reason))),
+        }
+    }
+
+    async fn receive(&self, response: Response, purpose: Purpose) -> Result<Answer, Setback> {
+        let [etag, last_modified, content_type] =
+            [header::ETAG, header::LAST_MODIFIED, header::CONTENT_TYPE].map(|name| header_text(&response, name));
+        let validators = Validators { etag, last_modified };
+        let fatal = |error: anyhow::Error| Setback::Lasting(Failure::Fatal(error));
+        // What the client has decoded has no such header any more.
+        if let Some(encoding) = header_text(&response, header::CONTENT_ENCODING)
+            .filter(|name| ["zstd", "compress"].contains(&name.as_str()))
+        {
+            return Err(Setback::Lasting(Failure::Unreadable(format!(
+                "its Content-Encoding is {encoding}, which hvo did not ask for"
+            ))));
+        }
+        let directives =
+            response.headers().get_all("x-robots-tag").iter().flat_map(|value| value.to_str()).collect::<Vec<_>>();
+        let reserved = Reserved::by(&directives.join(","));
+        if purpose == Purpose::Media {
+            if self.obeys_noai && reserved != Reserved::Nothing {
+                return Err(Setback::Lasting(Failure::Skipped(noai::REFUSAL.into())));
+            }
+            if content_type.as_ref().is_some_and(|kind| kind.starts_with("text/html")) {
+                return Err(Setback::Lasting(Failure::Unreadable(
+                    "a web page came in place of the clip or picture".into(),
+                )));
+            }
+            let mut blob = self.blobs.start().map_err(fatal)?;
+            let write = |chunk: &[u8]| blob.write_all(chunk).with_context(|| self.blobs.cannot_write()).map_err(fatal);
+            read_body(response, MAX_MEDIA_BYTES, write).await?;
+            let digest = tokio::task::block_in_place(|| self.blobs.keep(blob)).map_err(fatal)?;
+            return Ok(Answer::Blob(digest, validators));
+        }
+        let mut body = Vec::new();
+        let limit = if purpose == Purpose::Robots { robots::MAX_BYTES } else { MAX_PAGE_BYTES };
+        let append = |chunk: &[u8]| {
+            body.extend_from_slice(chunk);
+            Ok(())
+        };
+        match read_body(response, limit, append).await {
+            // The start of an overlong robots.txt still binds.
+            Err(Setback::Lasting(_)) if purpose == Purpose::Robots => Ok(Answer::Body(body, validators)),
+            Ok(()) if purpose == Purpose::Page => {
+                add_tags(&mut body, &content_type.unwrap_or_default(), reserved);
+                Ok(Answer::Body(body, validators))
+            }
+            read => read.map(|()| Answer::Body(body, validators)),
+        }
+    }
+}
+
+/// A page is stored without its headers, so what they say of it is added to its end.
+fn add_tags(page: &mut Vec<u8>, content_type: &str, reserved: Reserved) {
+    let is_html = content_type.contains("html") && !page.starts_with(&super::visit::GZIP_MAGIC);
+    let charset = content_type.split_once("charset=").filter(|_| str::from_utf8(page).is_err());
+    let charset = charset.and_then(|(_, label)| encoding_rs::Encoding::for_label(label.trim_matches('"').as_bytes()));
+    if is_html {
+        page.extend(charset.map(|charset| format!("<meta charset={}>", charset.name())).unwrap_or_default().bytes());
+        page.extend(reserved.tag().bytes());
+    }
+}
+
+/// Counts bytes as they arrive, decompressed: the stated length can be absent or false.
+async fn read_body(
+    mut response: Response,
+    limit: u64,
+    mut take: impl FnMut(&[u8]) -> Result<(), Setback>,
+) -> Result<(), Setback> {
+    let mut received = 0;
+    while let Some(chunk) = response.chunk().await? {
+        take(&chunk)?;
+        received += chunk.len() as u64;
+        if received > limit {
+            return Err(Setback::Lasting(Failure::Final(format!("it is over the limit of {} MB", limit >> 20))));
+        }
+    }
+    Ok(())
+}
+
+/// Sites send UTF-8 in Location, whatever the standard says.
+fn header_text(response: &Response, name: HeaderName) -> Option<String> {
+    response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+}

@@ -1,0 +1,203 @@
+//! The crawler: polite, unattended, and safe to kill.
+//!
+//! The frontier is in the store. `schedule` takes requests from it, `visit` makes each one through the gates of
+//! `fetch`, and `ledger` commits each result together with the links that it led to.
+
+mod address;
+mod fetch;
+mod ledger;
+mod noai;
+mod outcome;
+mod pace;
+mod permission;
+mod robots;
+mod schedule;
+mod stand_ins;
+mod starts;
+mod visit;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use hvo_core::console::Progress;
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::digest::Digest;
+use itertools::Itertools;
+use serde::Deserialize;
+use url::Url;
+
+pub use self::address::{allow_host, is_plainly_private, tell_of_private_hosts};
+use self::fetch::Fetcher;
+use self::ledger::Rules;
+pub use self::outcome::Crawled;
+use self::outcome::Outcome;
+pub use self::pace::retry_after;
+use self::schedule::Scheduler;
+pub use self::starts::seeds_of;
+use crate::curate::Wants;
+use crate::store::{Blobs, RequestKind, Store, Stored, block_on};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CrawlSettings {
+    pub start: Url,
+    pub delay: f64,
+    pub timeout: f64,
+    pub contact: String,
+    pub user_agent: String,
+    pub obey_noai: bool,
+}
+
+impl CrawlSettings {
+    pub fn validate(&self) -> Result<()> {
+        ensure!((0.0..=pace::MAX_DELAY).contains(&self.delay), "delay must be from 0 to {} seconds", pace::MAX_DELAY);
+        ensure!((0.1..=3600.0).contains(&self.timeout), "timeout must be from 0.1 to 3600 seconds");
+        ensure!(!self.user_agent().contains(char::is_control), "contact and user_agent must be one line of text");
+        Ok(())
+    }
+
+    fn user_agent(&self) -> String {
+        let version = env!("CARGO_PKG_VERSION");
+        match (self.user_agent.trim(), self.contact.trim()) {
+            ("", "") => format!("hvo/{version} (builds step-ordering datasets for machine learning)"),
+            ("", contact) => format!("hvo/{version} (builds step-ordering datasets for machine learning; {contact})"),
+            (own, _) => own.to_owned(),
+        }
+    }
+}
+
+/// What the user asked of this run.
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub seeds: Vec<Url>,
+    pub collection: Option<String>,
+    pub category: Option<String>,
+    /// Articles to store before only their media are finished.
+    pub limit: Option<usize>,
+    pub allowed_hosts: Vec<String>,
+    pub disallowed_hosts: Vec<String>,
+    pub has_permission: bool,
+    pub retry_failed: bool,
+    pub refresh: bool,
+    /// Parses the stored pages again, and fetches nothing.
+    pub reparse: bool,
+}
+
+pub fn crawl(workspace: &Workspace, settings: &CrawlSettings, wants: Wants, plan: Plan) -> Result<Crawled> {
+    block_on(async {
+        let mut store = Store::write(workspace).await?;
+        let outcome = follow(&mut store, workspace, settings, wants, plan).await?;
+        let tallies = store.tallies().await?;
+        let refused = tallies.iter().filter(|tally| tally.reason.as_deref() == Some(address::REFUSAL));
+        address::tell_of_private_hosts(refused.flat_map(|tally| tally.example.parse()));
+        let mut failures = tallies.into_iter();
+        Ok(Crawled {
+            totals: store.totals().await?,
+            waiting: store.waiting_by_host().await?.iter().map(|(_, count)| count).sum(),
+            media_not_needed: count_media_not_needed(&mut store, wants).await?,
+            commonest_failure: failures.find_map(|tally| Some(format!("{}: {}", tally.example, tally.reason?))),
+            outcome,
+        })
+    })
+}
+
+async fn follow(
+    store: &mut Store,
+    workspace: &Workspace,
+    settings: &CrawlSettings,
+    wants: Wants<'_>,
+    mut plan: Plan,
+) -> Result<Outcome> {
+    let is_empty = store.tallies().await?.is_empty() && store.totals().await?.procedures == 0;
+    if plan.seeds.is_empty() && is_empty && !plan.reparse {
+        plan.seeds.push(settings.start.clone());
+    }
+    let has_permission = plan.has_permission || store.has_permission(permission::SITE).await?;
+    ensure!(has_permission || !plan.seeds.iter().any(permission::is_needed_for), "{}", permission::NOTICE);
+
+    let changed_seeds = record(store, &plan).await?;
+    if plan.reparse || !changed_seeds.is_empty() {
+        reparse(store, Rules { wants, obeys_noai: settings.obey_noai }, (!plan.reparse).then_some(&changed_seeds))
+            .await?;
+    }
+    queue_media(store, wants).await?;
+
+    if plan.reparse {
+        return Ok(Outcome::default());
+    }
+    let hosts = store.named_hosts().await?;
+    let paces = store.paces().await?;
+    let fetcher = Fetcher::new(settings, hosts, paces, has_permission, Blobs::for_writing(workspace)?)?;
+    Scheduler::new(store, Arc::new(fetcher), wants, plan.limit).await?.run().await
+}
+
+/// Stores what the plan asks for, so that a bare `hvo crawl` continues it. Returns the seeds whose choices changed.
+async fn record(store: &mut Store, plan: &Plan) -> Result<Vec<i64>> {
+    let mut change = store.change().await?;
+    let mut changed = Vec::new();
+    if plan.has_permission {
+        change.declare_permission(permission::SITE).await?;
+    }
+    for host in
+        plan.seeds.iter().filter_map(Url::host_str).chain(plan.allowed_hosts.iter().map(String::as_str)).unique()
+    {
+        allow_host(&mut change, host).await?;
+    }
+    for host in &plan.disallowed_hosts {
+        change.forget_host(host).await?;
+    }
+    for seed in &plan.seeds {
+        let (id, has_changed) = change.put_seed(seed, plan.collection.as_deref(), plan.category.as_deref()).await?;
+        if has_changed {
+            changed.push(id);
+        }
+    }
+    if plan.retry_failed {
+        change.retry_failed().await?;
+    }
+    if plan.refresh {
+        change.refresh().await?;
+    }
+    change.commit().await?;
+    Ok(changed)
+}
+
+async fn reparse(store: &mut Store, rules: Rules<'_>, seeds: Option<&Vec<i64>>) -> Result<()> {
+    let progress = Progress::new("parsing stored pages", store.page_count().await? as usize);
+    let mut cursor = 0;
+    loop {
+        let pages = store.next_pages(&mut cursor, seeds.map(Vec::as_slice)).await?;
+        if pages.is_empty() {
+            return Ok(());
+        }
+        let mut change = store.change().await?;
+        for page in pages {
+            ledger::reread(&mut change, rules, &page).await?;
+            progress.advance(1);
+        }
+        change.commit().await?;
+    }
+}
+
+/// Makes the waiting media those that this run's pipeline can use, whatever pipeline stored the procedures.
+async fn queue_media(store: &mut Store, wants: Wants<'_>) -> Result<()> {
+    let mut wanted = Vec::new();
+    store.for_each_procedure(|stored| wanted.extend(wants.downloads(&stored.collection, &stored.procedure))).await?;
+    let mut change = store.change().await?;
+    change.unqueue_media().await?;
+    change.queue(&wanted, RequestKind::Media, None, 0).await?;
+    change.commit().await
+}
+
+async fn count_media_not_needed(store: &mut Store, wants: Wants<'_>) -> Result<usize> {
+    let mut is_needed = HashMap::new();
+    let note_media = |stored: Stored| {
+        let needed = wants.downloads(&stored.collection, &stored.procedure);
+        for url in stored.procedure.media().filter(|url| url.scheme() != "file") {
+            *is_needed.entry(Digest::of(url.as_str())).or_insert(false) |= needed.contains(url);
+        }
+    };
+    store.for_each_procedure(note_media).await?;
+    Ok(is_needed.into_values().filter(|is_needed| !is_needed).count())
+}

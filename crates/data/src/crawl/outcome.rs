@@ -1,0 +1,62 @@
+//! What came of a crawl, as JSON and as text.
+
+use std::fmt::{self, Display, Formatter};
+
+use anyhow::{Result, bail, ensure};
+use hvo_core::console::{count, note};
+use serde::Serialize;
+
+use crate::store::Totals;
+
+/// What this run fetched.
+#[derive(Debug, Default, Serialize)]
+pub struct Outcome {
+    #[serde(rename = "articles_fetched")]
+    pub articles: usize,
+    #[serde(rename = "media_fetched")]
+    pub media: usize,
+    /// Why hosts were left before their work was done.
+    #[serde(skip)]
+    pub halts: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Crawled {
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub waiting: u64,
+    #[serde(flatten)]
+    pub(super) outcome: Outcome,
+    /// Media of stored procedures that no dataset can use, and that are therefore never asked for.
+    pub(super) media_not_needed: usize,
+    /// An address, and why it failed.
+    #[serde(skip)]
+    pub(super) commonest_failure: Option<String>,
+}
+
+impl Crawled {
+    /// `status` is the command that tells more.
+    pub fn ensure_success(&self, status: &str) -> Result<()> {
+        ensure!(self.outcome.halts.is_empty(), self.outcome.halts.join("\n"));
+        if self.totals.procedures == 0 && self.waiting == 0 {
+            let failure = self.commonest_failure.as_ref().map(|failure| format!(" ({failure})"));
+            bail!("the crawl found no procedure{}. See `{status}`", failure.unwrap_or_default());
+        }
+        if self.totals.failed > 0 {
+            note!("`{status}` says what failed, and why.");
+        }
+        Ok(())
+    }
+}
+
+impl Display for Crawled {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let Outcome { articles, media, .. } = self.outcome;
+        write!(out, "Fetched {} and {}", count(articles, "article"), count(media, "media file"))?;
+        if self.media_not_needed > 0 {
+            write!(out, ", and left {} that no dataset can use", self.media_not_needed)?;
+        }
+        let procedures = count(self.totals.procedures, "procedure");
+        write!(out, ".\nThe store has {procedures}; {} failed, {} waiting.", self.totals.failed, self.waiting)
+    }
+}

@@ -1,0 +1,32 @@
+//! The one picture to which a site sends every request for a picture that it has lost.
+
+use std::collections::HashMap;
+
+use hvo_core::procedure::letters_of;
+use url::Url;
+
+pub const REFUSAL: &str = "it redirects to the site's stand-in for missing media";
+/// In a name that says what it is.
+const WORDS: [&str; 8] =
+    ["removed", "deleted", "notfound", "unavailable", "placeholder", "noimage", "nohotlink", "missing"];
+
+/// For each address that media of another name have led to, the first of those.
+#[derive(Default)]
+pub struct StandIns(HashMap<Url, Url>);
+
+fn name_of(url: &Url) -> &str {
+    url.path_segments().and_then(|mut segments| segments.next_back()).unwrap_or_default()
+}
+
+impl StandIns {
+    /// If `reached` is a stand-in: the first medium that led to it, which may have been taken for real.
+    pub fn recognize(&mut self, asked: &Url, reached: &Url) -> Option<Url> {
+        if name_of(asked) == name_of(reached) {
+            return None;
+        }
+        let first = self.0.entry(reached.clone()).or_insert_with(|| asked.clone());
+        let says = |url: &Url, word: &str| letters_of(name_of(url)).contains(word);
+        let says_so = WORDS.iter().any(|word| says(reached, word) && !says(asked, word));
+        (says_so || name_of(first) != name_of(asked)).then(|| first.clone())
+    }
+}

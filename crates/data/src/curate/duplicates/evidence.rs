@@ -1,0 +1,142 @@
+//! What a person can check a tie by: the steps or titles of its two groups that match.
+//!
+//! Ties are found by hashes, which keep nothing of this. So it is looked for afterwards, in those two groups alone.
+
+use std::collections::{HashMap, HashSet};
+
+use hvo_core::procedure::{Procedure, article_name, full_text, shortened};
+use hvo_core::workspace::digest::Digest;
+use hvo_media::Appearance;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{Cause, media, text};
+use crate::curate::Kept;
+use crate::curate::integrity::shown;
+
+/// Of each group, since all pairs of steps are compared.
+pub const MOST_STEPS: usize = 500;
+const MOST_MATCHES: usize = 4;
+const QUOTED_CHARS: usize = 300;
+/// The share of two steps' words that both must have.
+const LIKENESS: f64 = 0.5;
+
+/// One of the two things that match.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Side {
+    pub collection: String,
+    pub id: String,
+    /// In the source's procedure, from 1. `None` for its title.
+    pub step: Option<usize>,
+    /// The text, or the medium's name.
+    pub quote: String,
+}
+
+/// A procedure, as each dataset keeps it.
+pub struct Specimen<'a> {
+    pub collection: &'a str,
+    pub procedure: &'a Procedure,
+    pub kept: Vec<Kept<'a>>,
+    /// The hashes of those of its media that are at hand.
+    pub digests: HashMap<&'a Url, Digest>,
+}
+
+impl Specimen<'_> {
+    fn side(&self, position: Option<usize>, quote: &str) -> Side {
+        let quote = shortened(quote, QUOTED_CHARS);
+        Side {
+            collection: self.collection.into(),
+            id: self.procedure.id.clone(),
+            step: position.map(|at| at + 1),
+            quote,
+        }
+    }
+}
+
+/// The best first. There is none for groups that are alike only through a third.
+pub fn evidence(cause: Cause, groups: [&[Specimen]; 2]) -> Vec<[Side; 2]> {
+    match cause {
+        Cause::Text | Cause::Steps => best(groups.map(texts), likeness),
+        Cause::Title => best(groups.map(titles), |one, other| (one == other).then_some(0.0)),
+        Cause::Translation => best(groups.map(titles), |_, _| Some(0.0)).into_iter().take(1).collect(),
+        Cause::Media => {
+            let same = best(groups.map(files), |one, other| (one == other).then_some(0.0));
+            if same.is_empty() { alike(groups.map(looks)) } else { same }
+        }
+    }
+}
+
+/// The pairs that have the highest `score`, with no thing twice.
+fn best<T>([ones, others]: [Vec<(Side, T)>; 2], score: impl Fn(&T, &T) -> Option<f64>) -> Vec<[Side; 2]> {
+    let mut scored = Vec::new();
+    for (a, (_, one)) in ones.iter().enumerate().take(MOST_STEPS) {
+        let others = others.iter().enumerate().take(MOST_STEPS);
+        scored.extend(others.filter_map(|(b, (_, other))| Some((score(one, other)?, a, b))));
+    }
+    scored.sort_by(|one, other| other.0.total_cmp(&one.0));
+    let mut pairs: Vec<(usize, usize)> = Vec::new();
+    for (_, a, b) in scored {
+        if pairs.len() < MOST_MATCHES && pairs.iter().all(|&(used_a, used_b)| used_a != a && used_b != b) {
+            pairs.push((a, b));
+        }
+    }
+    pairs.into_iter().map(|(a, b)| [ones[a].0.clone(), others[b].0.clone()]).collect()
+}
+
+/// The words in common, if they are enough. A long match says more than a short one.
+fn likeness(one: &HashSet<u64>, other: &HashSet<u64>) -> Option<f64> {
+    let shared = one.intersection(other).count();
+    (shared > 0 && shared as f64 >= LIKENESS * (one.len() + other.len() - shared) as f64).then_some(shared as f64)
+}
+
+fn texts(group: &[Specimen]) -> Vec<(Side, HashSet<u64>)> {
+    let mut texts = Vec::new();
+    for specimen in group {
+        for (at, (step, words)) in specimen.procedure.steps.iter().zip(text::words_of(specimen.procedure)).enumerate() {
+            texts.push((specimen.side(Some(at), &full_text(&step.headline, &step.text)), words.into_iter().collect()));
+        }
+    }
+    texts
+}
+
+fn titles(group: &[Specimen]) -> Vec<(Side, String)> {
+    group.iter().map(|one| (one.side(None, &one.procedure.name()), article_name(&one.procedure.title))).collect()
+}
+
+fn files(group: &[Specimen]) -> Vec<(Side, Digest)> {
+    let mut files = Vec::new();
+    for specimen in group {
+        for (at, step) in specimen.procedure.steps.iter().enumerate() {
+            let identity = |url: &Url| specimen.digests.get(url).copied().unwrap_or_else(|| Digest::of(url.as_str()));
+            files.extend(step.media().map(|url| (specimen.side(Some(at), &shown(url)), identity(url))));
+        }
+    }
+    files
+}
+
+fn looks<'a>(group: &'a [Specimen]) -> Vec<(Side, &'a Appearance)> {
+    let mut seen = HashSet::new();
+    let mut looks = Vec::new();
+    for specimen in group {
+        for step in specimen.kept.iter().flat_map(|kept| &kept.steps) {
+            for medium in [step.picture, step.clip].into_iter().flatten() {
+                let sampled = medium.known.sampled.filter(|sampled| !sampled.appearance.is_blank);
+                if let Some(sampled) = sampled.filter(|_| seen.insert((medium.known.digest, medium.part))) {
+                    looks.push((specimen.side(Some(step.position), &shown(medium.url)), &sampled.appearance));
+                }
+            }
+        }
+    }
+    looks
+}
+
+fn alike([ones, others]: [Vec<(Side, &Appearance)>; 2]) -> Vec<[Side; 2]> {
+    let all: Vec<_> = ones.iter().chain(&others).collect();
+    let across = |cluster: Vec<usize>| {
+        let one = cluster.iter().find(|&&at| at < ones.len())?;
+        let other = cluster.iter().find(|&&at| at >= ones.len())?;
+        Some([one, other].map(|&at| all[at].0.clone()))
+    };
+    let appearances: Vec<&Appearance> = all.iter().map(|(_, appearance)| *appearance).collect();
+    media::clusters(&appearances).into_iter().filter_map(across).take(MOST_MATCHES).collect()
+}

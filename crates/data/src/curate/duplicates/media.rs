@@ -1,0 +1,114 @@
+//! Near-identical pictures and clips. A perceptual hash finds candidates, and their views decide.
+
+use std::sync::LazyLock;
+
+use hvo_core::random::Rng;
+use hvo_media::Appearance;
+use hvo_media::view::{Alteration, Cells, Misfit, SIDE};
+
+use super::sets::{Sets, for_each_candidate};
+
+const BANDS: usize = 12;
+/// The most that a band has. A small corpus uses fewer, so that its buckets hold this many media and a crop is found.
+const BITS: usize = 14;
+const BUCKET: usize = 16;
+/// The hash sees blocks of 2 by 2 cells, which a slight crop changes little.
+const BLOCKS: usize = SIDE / 2;
+const FEATURES: usize = BLOCKS * BLOCKS * 3;
+
+/// Finding a crop is dear, so it is tried only with so many of a medium's nearest candidates, and within this misfit.
+const CROPS_TRIED: usize = 2;
+const CROPPED_MISFIT: f32 = 40.0;
+
+/// Random directions of plus and minus one: for each band its bits, and one more to sort its buckets by.
+static DIRECTIONS: LazyLock<Vec<[i32; FEATURES]>> = LazyLock::new(|| {
+    let mut rng = Rng::keyed(0, "perceptual hash");
+    (0..BANDS * (BITS + 1)).map(|_| std::array::from_fn(|_| 2 * rng.below(2) as i32 - 1)).collect()
+});
+
+/// What a mirror leaves as it is: for each block and its opposite, their sum and how far apart they are. Each channel's
+/// mean is taken off.
+fn features(cells: &Cells) -> [i32; FEATURES] {
+    let block = |row: usize, column: usize, channel: usize| -> i32 {
+        let cell = |[down, across]: [usize; 2]| cells[((2 * row + down) * SIDE + 2 * column + across) * 3 + channel];
+        [[0, 0], [0, 1], [1, 0], [1, 1]].map(cell).into_iter().map(i32::from).sum()
+    };
+    let mut features = [0; FEATURES];
+    for (plane, values) in features.chunks_exact_mut(BLOCKS * BLOCKS / 2).enumerate() {
+        for (at, value) in values.iter_mut().enumerate() {
+            let [left, right] =
+                [at / BLOCKS, BLOCKS - 1 - at / BLOCKS].map(|column| block(at % BLOCKS, column, plane % 3));
+            *value = if plane < 3 { left + right } else { (left - right).abs() };
+        }
+        let mean = values.iter().sum::<i32>() / values.len() as i32;
+        values.iter_mut().for_each(|value| *value -= mean);
+    }
+    features
+}
+
+/// Charikar's hash: a bit says on which side of a direction the features lie. Unlike a DCT's, no bit is unsteady for a
+/// picture that is symmetric or smooth.
+fn hash(cells: &Cells, bits: usize) -> [(u64, i64); BANDS] {
+    let features = features(cells);
+    let along =
+        |direction: &[i32; FEATURES]| direction.iter().zip(features).map(|(sign, value)| sign * value).sum::<i32>();
+    std::array::from_fn(|band| {
+        let directions = &DIRECTIONS[band * (BITS + 1)..][..=BITS];
+        let bucket =
+            directions[..bits].iter().fold(0, |bucket, direction| bucket << 1 | u64::from(along(direction) > 0));
+        (bucket, along(&directions[BITS]).into())
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Near {
+    misfit: f32,
+    other: usize,
+    is_mirrored: bool,
+}
+
+/// The sets of media that look the same, as their places in `appearances`.
+pub fn clusters(appearances: &[&Appearance]) -> Vec<Vec<usize>> {
+    let middles: Vec<[Cells; 2]> =
+        appearances.iter().map(|one| Alteration::UNCROPPED.map(|alteration| one.middle().cells(alteration))).collect();
+    let bits = BITS.min((appearances.len() / BUCKET + 1).ilog2() as usize + 1);
+    let hashes: Vec<_> = middles.iter().map(|[plain, _]| hash(plain, bits)).collect();
+    let mut sets = Sets::new(appearances.len());
+    let mut nearest = vec![Vec::<Near>::new(); appearances.len()];
+    let compare = |one: usize, other: usize| {
+        for (cells, alteration) in middles[one].iter().zip(Alteration::UNCROPPED) {
+            if sets.root(one) == sets.root(other) {
+                return;
+            }
+            let misfit = Misfit::between(cells, &middles[other][0]);
+            if misfit.is_slight() && appearances[one].gives(appearances[other], alteration) {
+                sets.join(one, other);
+            } else if misfit.mean <= CROPPED_MISFIT {
+                let near = |other| Near { misfit: misfit.mean, other, is_mirrored: alteration.is_mirrored };
+                keep_nearest(&mut nearest[one], near(other));
+                keep_nearest(&mut nearest[other], near(one));
+            }
+        }
+    };
+    for_each_candidate(appearances.len(), BANDS, |item, band| hashes[item][band], compare);
+
+    for (one, nearest) in nearest.iter().enumerate() {
+        for &Near { other, is_mirrored, .. } in nearest {
+            let is_cropped_to = |[original, copy]: [usize; 2]| {
+                let alteration = appearances[original].middle().crop_towards(&middles[copy][0], is_mirrored);
+                appearances[original].gives(appearances[copy], alteration)
+            };
+            if sets.root(one) != sets.root(other) && [[one, other], [other, one]].into_iter().any(is_cropped_to) {
+                sets.join(one, other);
+            }
+        }
+    }
+    sets.members()
+}
+
+fn keep_nearest(nearest: &mut Vec<Near>, new: Near) {
+    if !nearest.contains(&new) {
+        nearest.insert(nearest.partition_point(|near| near.misfit <= new.misfit), new);
+        nearest.truncate(CROPS_TRIED);
+    }
+}

@@ -1,0 +1,237 @@
+//! Families: the groups that must share a split, because one repeats another.
+//!
+//! Translations, near-identical text, a shared run of steps and a video that steps are cut from always tie groups. Other
+//! media tie them only into small families, since a stock picture, or a chain of them, would otherwise tie the whole corpus.
+
+mod evidence;
+mod media;
+mod sets;
+mod text;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use hvo_core::procedure::{Procedure, article_name};
+use hvo_core::workspace::digest::Digest;
+use hvo_media::{Appearance, Job};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+
+pub use self::evidence::{MOST_STEPS, Side, Specimen, evidence};
+pub use self::sets::Sets;
+pub use self::text::{Signature, known_among};
+use super::Kept;
+use super::integrity::shown;
+
+/// The most groups that media or a title can tie, counting those already tied by text or translation as one.
+const MAX_LOOSELY_TIED: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    Translation,
+    Text,
+    Steps,
+    Title,
+    Media,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tie {
+    pub groups: [String; 2],
+    pub cause: Cause,
+    /// Pairs of what matches, in the order of the groups.
+    #[serde(default)]
+    pub evidence: Vec<[Side; 2]>,
+}
+
+#[derive(Debug, Default)]
+pub struct Families {
+    /// Procedures, numbered as they were added.
+    pub members: Vec<Vec<usize>>,
+    /// Enough ties to explain every family.
+    pub ties: Vec<Tie>,
+    /// The names of media that were passed over as too widely shared.
+    pub stock: Vec<String>,
+}
+
+/// Gathers what is needed of each procedure, so that the procedures themselves need not be held.
+#[derive(Default)]
+pub struct Finder {
+    numbers: HashMap<String, usize>,
+    names: Vec<String>,
+    /// For each procedure.
+    groups: Vec<usize>,
+    translations: Vec<Vec<usize>>,
+    signatures: Vec<Signature>,
+    signed_groups: Vec<usize>,
+    /// The hash of each run of steps, with its group.
+    runs: Vec<(u64, usize)>,
+    titles: BTreeMap<u64, Vec<Titled>>,
+    /// By a file's hash or, if it is not at hand, by that of its address.
+    files: BTreeMap<Digest, Uses>,
+    looks: BTreeMap<Job, (Appearance, Vec<usize>)>,
+}
+
+/// A group that bears some title.
+#[derive(PartialEq)]
+struct Titled {
+    group: usize,
+    collection: u64,
+    /// Whether the title names an article, and not a task that many articles are about.
+    is_an_articles: bool,
+}
+
+struct Uses {
+    name: Box<str>,
+    groups: Vec<usize>,
+    /// Whether a step is a span of it.
+    is_cut: bool,
+}
+
+/// The groups that share a medium, or several.
+struct Sharers {
+    groups: Vec<usize>,
+    media: usize,
+    example: Digest,
+}
+
+impl Finder {
+    fn number_of(&mut self, group: &str) -> usize {
+        *self.numbers.entry(group.nfc().collect()).or_insert_with(|| {
+            self.names.push(group.to_owned());
+            self.names.len() - 1
+        })
+    }
+
+    /// Adds a procedure that is tied to no group but its own.
+    pub fn add_alone(&mut self, procedure: &Procedure) -> usize {
+        let group = self.number_of(&procedure.group);
+        self.groups.push(group);
+        group
+    }
+
+    /// `kept` is the procedure as each dataset keeps it, and `digest_of` gives a medium's hash if it is at hand.
+    pub fn add(
+        &mut self,
+        collection: &str,
+        procedure: &Procedure,
+        kept: &[Kept],
+        digest_of: impl Fn(&url::Url) -> Option<Digest>,
+    ) {
+        let group = self.add_alone(procedure);
+        if !procedure.translation_of.is_empty() {
+            let original = self.number_of(&procedure.translation_of);
+            self.translations.push(vec![original, group]);
+        }
+        let words = text::words_of(procedure);
+        if let Some(signature) = Signature::of(&words) {
+            self.signatures.push(signature);
+            self.signed_groups.push(group);
+        }
+        self.runs.extend(text::runs_of(&words).map(|run| (run, group)));
+        let title = article_name(&procedure.title);
+        if title.contains(char::is_alphabetic) {
+            let is_an_articles =
+                title == article_name(&procedure.group) || procedure.title.to_lowercase().starts_with("how to ");
+            let titled = Titled { group, collection: Digest::of(collection).prefix(), is_an_articles };
+            let bearers = self.titles.entry(Digest::of(title).prefix()).or_default();
+            if bearers.len() <= MAX_LOOSELY_TIED && !bearers.contains(&titled) {
+                bearers.push(titled);
+            }
+        }
+        for step in &procedure.steps {
+            for url in step.media() {
+                let new = || Uses { name: shown(url).into(), groups: Vec::new(), is_cut: false };
+                let uses =
+                    self.files.entry(digest_of(url).unwrap_or_else(|| Digest::of(url.as_str()))).or_insert_with(new);
+                uses.groups.push(group);
+                uses.is_cut |= step.video.as_ref() == Some(url) && (step.start > Some(0.0) || step.end.is_some());
+            }
+        }
+        for medium in kept.iter().flat_map(|kept| &kept.steps).flat_map(|step| [step.picture, step.clip]).flatten() {
+            if let Some((digest, sampled)) =
+                medium.known.digest.zip(medium.known.sampled).filter(|(_, sampled)| !sampled.appearance.is_blank)
+            {
+                self.looks
+                    .entry((digest, medium.part))
+                    .or_insert_with(|| (sampled.appearance.clone(), Vec::new()))
+                    .1
+                    .push(group);
+            }
+        }
+    }
+
+    pub fn families(mut self) -> Families {
+        self.runs.sort_unstable();
+        let mut sets = Sets::new(self.names.len());
+        let mut found = Families::default();
+        let mut tie = |sets: &mut Sets, groups: &[usize], cause| {
+            for &other in groups.iter().filter(|&&other| sets.join(groups[0], other)) {
+                let groups = [groups[0], other].map(|group| self.names[group].clone());
+                found.ties.push(Tie { groups, cause, evidence: Vec::new() });
+            }
+        };
+        self.translations.iter().for_each(|groups| tie(&mut sets, groups, Cause::Translation));
+        for cluster in text::clusters(&self.signatures) {
+            tie(&mut sets, &cluster.iter().map(|&at| self.signed_groups[at]).collect::<Vec<_>>(), Cause::Text);
+        }
+        for sharers in self.runs.chunk_by(|one, other| one.0 == other.0).filter(|sharers| sharers.len() > 1) {
+            tie(&mut sets, &sharers.iter().map(|&(_, group)| group).collect::<Vec<_>>(), Cause::Steps);
+        }
+        for bearers in self.titles.values().filter(|bearers| (2..=MAX_LOOSELY_TIED).contains(&bearers.len())) {
+            // Within one source, a title may as well name a task that each of its articles is about.
+            if bearers.iter().any(|one| one.is_an_articles) || bearers.iter().map(|one| one.collection).all_unique() {
+                tie(&mut sets, &bearers.iter().map(|one| one.group).collect::<Vec<_>>(), Cause::Title);
+            }
+        }
+        self.files.values().filter(|uses| uses.is_cut).for_each(|uses| tie(&mut sets, &uses.groups, Cause::Media));
+
+        sets.reset_sizes();
+        // In a small corpus, a third of the groups is already too many to be copies.
+        let limit = (self.names.len() / 3).clamp(3, MAX_LOOSELY_TIED);
+        let mut stock = Vec::new();
+        for Sharers { groups, example, .. } in self.sharers_of_media() {
+            let mut roots: Vec<usize> = groups.iter().map(|&group| sets.root(group)).collect();
+            roots.sort_unstable();
+            roots.dedup();
+            if roots.len() == 1 || roots.iter().map(|&root| sets.size_at(root)).sum::<usize>() <= limit {
+                tie(&mut sets, &groups, Cause::Media);
+            } else {
+                stock.extend(self.files.get(&example).map(|uses| uses.name.to_string()));
+            }
+        }
+        found.stock = stock;
+
+        let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        self.groups
+            .iter()
+            .enumerate()
+            .for_each(|(procedure, &group)| members.entry(sets.root(group)).or_default().push(procedure));
+        Families { members: members.into_values().collect(), ..found }
+    }
+
+    /// The groups that share each medium. Those with the best evidence come first: few groups, and many media.
+    fn sharers_of_media(&self) -> Vec<Sharers> {
+        let looks: Vec<_> = self.looks.iter().collect();
+        let appearances: Vec<&Appearance> = looks.iter().map(|(_, (appearance, _))| appearance).collect();
+        let alike = media::clusters(&appearances).into_iter().map(|cluster| {
+            let (&(example, _), _) = looks[cluster[0]];
+            (example, cluster.iter().flat_map(|&at| &looks[at].1.1).copied().collect())
+        });
+        let same = self.files.iter().map(|(&digest, uses)| (digest, uses.groups.clone()));
+        let mut by_groups = HashMap::new();
+        for (example, mut groups) in same.chain(alike) {
+            groups.sort_unstable_by_key(|&group| &self.names[group]);
+            groups.dedup();
+            if groups.len() > 1 {
+                by_groups.entry(groups.clone()).or_insert(Sharers { groups, media: 0, example }).media += 1;
+            }
+        }
+        let strength = |Sharers { groups, media, .. }: &Sharers| {
+            (groups.len(), Reverse(*media), groups.iter().map(|&group| &self.names[group]).collect::<Vec<_>>())
+        };
+        by_groups.into_values().sorted_by_cached_key(strength).collect()
+    }
+}

@@ -1,0 +1,183 @@
+//! Near-identical text, by MinHash over pairs of neighbouring words.
+//!
+//! Every step has the same weight, however long it is, so that a long boilerplate step cannot make short procedures
+//! alike. The order of the steps does not count. The hashes are written out here, since splits depend on them.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use hvo_core::procedure::Procedure;
+use hvo_core::random::{Rng, mix};
+use itertools::Itertools;
+
+use super::sets::{Sets, WINDOW, for_each_candidate};
+use crate::curate::{without_step_number, words};
+
+const HASHES: usize = 128;
+/// With 32 bands of 4, a pair at the threshold shares a band 998 times in 1,000.
+const BAND: usize = 4;
+/// The share of hashes on which near-identical procedures agree: about their weighted Jaccard similarity.
+const THRESHOLD: f64 = 0.65;
+
+/// Two steps in a row with so many words are the same by copying, and not by chance.
+const RUN_WORDS: usize = 24;
+
+/// A hash of each long pair of neighbouring steps. Repair guides begin with the steps of the guides that they build on.
+pub fn runs_of(steps: &[Vec<u64>]) -> impl Iterator<Item = u64> {
+    let pairs = steps.iter().filter(|words| !words.is_empty()).tuple_windows();
+    let long = pairs.filter(|(one, next)| one.len() + next.len() >= RUN_WORDS);
+    long.map(|(one, next)| one.iter().chain(next).fold(0, |hash, &word| mix(hash ^ word)))
+}
+
+/// Of each step's headline and text together.
+pub fn words_of(procedure: &Procedure) -> Vec<Vec<u64>> {
+    let texts = procedure.steps.iter().map(|step| [&*step.headline, &*step.text].map(without_step_number));
+    texts.map(|texts| texts.map(words).concat()).collect()
+}
+
+/// Hashes have 16 bits, of which a processor takes 8 or 16 at a time.
+#[derive(Clone)]
+pub struct Signature([i16; HASHES]);
+
+/// Hash k of a shingle is `a[k] * x + b[k] * y + c[k]`, where `x` and `y` are 16 bits of it each.
+static COEFFICIENTS: LazyLock<[[i16; HASHES]; 3]> = LazyLock::new(|| {
+    let mut rng = Rng::keyed(0, "minhash");
+    [(); 3].map(|()| std::array::from_fn(|_| rng.next_u64() as i16 | 1))
+});
+
+impl Signature {
+    pub const BYTES: usize = 2 * HASHES;
+
+    /// `None` if it has no words.
+    pub fn of_procedure(procedure: &Procedure) -> Option<Self> {
+        Self::of(&words_of(procedure))
+    }
+
+    pub fn to_bytes(&self) -> impl Iterator<Item = u8> {
+        self.0.into_iter().flat_map(i16::to_le_bytes)
+    }
+
+    pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
+        Self(std::array::from_fn(|at| i16::from_le_bytes([bytes[2 * at], bytes[2 * at + 1]])))
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        self.similarity(other) >= THRESHOLD
+    }
+
+    /// By the words of each step.
+    pub(super) fn of(steps: &[Vec<u64>]) -> Option<Self> {
+        let [a, b, c] = &*COEFFICIENTS;
+        let mut best_ranks = [u64::MAX; HASHES];
+        let mut signature = [0; HASHES];
+        for step in steps {
+            // The zeros mark the step's two ends.
+            let words = [&[0], &step[..], &[0]].concat();
+            let mut least = [i16::MAX; HASHES];
+            for pair in words.windows(2) {
+                let shingle = mix(pair[0].rotate_left(21) ^ pair[1]);
+                let x = shingle as i16;
+                let y = (shingle >> 16) as i16;
+                for k in 0..HASHES {
+                    least[k] = least[k].min(a[k].wrapping_mul(x).wrapping_add(b[k].wrapping_mul(y)).wrapping_add(c[k]));
+                }
+            }
+            // The least of n hashes is about 1 / n of the way up, so times n it gives every step the same chance.
+            for k in (0..HASHES).filter(|_| words.len() > 2) {
+                let rank = (u64::from(least[k].abs_diff(i16::MIN)) + 1) * words.len() as u64;
+                if (rank, least[k]) < (best_ranks[k], signature[k]) {
+                    best_ranks[k] = rank;
+                    signature[k] = least[k];
+                }
+            }
+        }
+        (best_ranks[0] < u64::MAX).then_some(Self(signature))
+    }
+
+    fn similarity(&self, other: &Self) -> f64 {
+        self.0.iter().zip(&other.0).filter(|(a, b)| a == b).count() as f64 / HASHES as f64
+    }
+
+    fn band(&self, band: usize) -> u64 {
+        self.0[band * BAND % HASHES..][..BAND].iter().fold(0, |key, &hash| key << 16 | u64::from(hash as u16))
+    }
+}
+
+/// The sets of signatures that are alike, as their places in `signatures`.
+pub fn clusters(signatures: &[Signature]) -> Vec<Vec<usize>> {
+    let mut sets = Sets::new(signatures.len());
+    let key = |item: usize, band| (signatures[item].band(band), signatures[item].band(band + 1) as i64);
+    for_each_candidate(signatures.len(), HASHES / BAND, key, |a, b| {
+        if sets.root(a) != sets.root(b) && signatures[a].is_like(&signatures[b]) {
+            sets.join(a, b);
+        }
+    });
+    sets.members()
+}
+
+/// For each of `asked`, whether any of `known` is like it.
+pub fn known_among(asked: &[Signature], known: &[Signature]) -> Vec<bool> {
+    let mut by_band = HashMap::<(usize, u64), Vec<usize>>::new();
+    for (at, signature) in asked.iter().enumerate() {
+        (0..HASHES / BAND).for_each(|band| by_band.entry((band, signature.band(band))).or_default().push(at));
+    }
+    let mut is_known = vec![false; asked.len()];
+    for (signature, band) in known.iter().cartesian_product(0..HASHES / BAND) {
+        // A crowded band is boilerplate, and true copies share others too.
+        for &at in by_band.get(&(band, signature.band(band))).into_iter().flatten().take(WINDOW) {
+            is_known[at] = is_known[at] || asked[at].is_like(signature);
+        }
+    }
+    is_known
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn signature(steps: &[String]) -> Signature {
+        Signature::of(&steps.iter().map(|step| words(step)).collect_vec()).unwrap()
+    }
+
+    fn step(words: usize, rng: &mut Rng) -> String {
+        (0..words).map(|_| format!("w{} ", rng.below(3_000))).collect()
+    }
+
+    #[test]
+    fn similarity_is_the_share_of_steps_in_common_whatever_their_length() {
+        let mut rng = Rng::new(1);
+        for (shared_words, own_words) in [(10, 10), (120, 6), (3, 60)] {
+            let mut similarity = |_| {
+                let shared: Vec<String> = (0..2).map(|_| step(shared_words, &mut rng)).collect();
+                let [a, b] = [(); 2].map(|()| signature(&[&shared[..], &[step(own_words, &mut rng)]].concat()));
+                a.similarity(&b)
+            };
+            // 2 steps in common, of 4 in all.
+            let mean = (0..100).map(&mut similarity).sum::<f64>() / 100.0;
+            assert!((mean - 0.5).abs() < 0.05, "{shared_words}, {own_words}: {mean}");
+        }
+    }
+
+    #[test]
+    fn case_punctuation_and_the_order_of_steps_do_not_count() {
+        let one = signature(&["Sauté it. Stir, often!".into(), "鍋に入れる".into()]);
+        assert_eq!(one.similarity(&signature(&["鍋 に入れる。".into(), "SAUTÉ IT stir often".into()])), 1.0);
+    }
+
+    #[test]
+    fn edited_copies_are_found_among_thousands_that_share_boilerplate() {
+        let mut rng = Rng::new(2);
+        let boilerplate = step(80, &mut rng);
+        let mut procedures: Vec<Vec<String>> = (0..3_000)
+            .map(|_| (0..3 + rng.below(4)).map(|_| step(25, &mut rng)).chain([boilerplate.clone()]).collect())
+            .collect();
+        for original in 0..200 {
+            procedures.push(procedures[original].iter().map(|step| step.replacen(' ', " edited ", 1)).collect());
+        }
+        let found: Vec<_> = clusters(&procedures.iter().map(|steps| signature(steps)).collect::<Vec<_>>())
+            .into_iter()
+            .filter(|set| set.len() > 1)
+            .collect();
+        assert_eq!(found, Vec::from_iter((0..200).map(|original| vec![original, 3_000 + original])));
+    }
+}

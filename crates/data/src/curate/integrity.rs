@@ -1,0 +1,103 @@
+//! The paper's first filter: a step has text, and the readable media that its dataset requires.
+
+use hvo_core::procedure::{Procedure, without_secrets};
+use hvo_core::workspace::digest::Digest;
+use hvo_media::{Part, PictureChoice, Sampled, Span};
+use url::Url;
+
+use super::{DatasetSettings, KeptStep, Reason, Rejection, Requirement};
+
+/// What is known so far of a medium that may be good: nothing before it is fetched, its hash before it is sampled.
+#[derive(Clone, Copy, Default)]
+pub struct Known<'a> {
+    pub digest: Option<Digest>,
+    pub sampled: Option<&'a Sampled>,
+}
+
+pub type LookUp<'a, 'f> = dyn Fn(&Url, Part) -> Result<Known<'a>, Lack<'a>> + 'f;
+
+pub enum Lack<'a> {
+    Unavailable,
+    Unreadable(&'a str),
+}
+
+#[derive(Clone, Copy)]
+pub struct Medium<'a> {
+    pub url: &'a Url,
+    pub part: Part,
+    pub known: Known<'a>,
+}
+
+pub fn check<'a>(
+    procedure: &'a Procedure,
+    position: usize,
+    [headline, text]: [&'a str; 2],
+    dataset: &DatasetSettings,
+    choice: PictureChoice,
+    look_up: &LookUp<'a, '_>,
+) -> Result<KeptStep<'a>, Rejection> {
+    let step = &procedure.steps[position];
+    Reason::MissingText.unless(!(dataset.filters.require_text && headline.is_empty() && text.is_empty()), || {
+        "it has no text".into()
+    })?;
+
+    let medium =
+        |url: &'a Url, part| match look_up(url, part) {
+            Ok(known) => Ok(Medium { url, part, known }),
+            Err(Lack::Unreadable(cause)) => Err(Reason::UnreadableMedia.because(format!("{}: {cause}", shown(url)))),
+            Err(Lack::Unavailable) if url.scheme() == "file" => Err(Reason::UnavailableMedia
+                .because(format!("{} was not there to read; import again once it is", shown(url)))),
+            Err(Lack::Unavailable) => Err(Reason::UnavailableMedia
+                .because(format!("{} is not downloaded; see `hvo status`, and run `hvo crawl`", shown(url)))),
+        };
+    let clip = step.video.as_ref().map(|url| medium(url, Part::Clip(span_of(procedure, position)?)));
+    let own =
+        step.image.as_ref().filter(|_| choice != PictureChoice::MiddleFrame).map(|url| medium(url, Part::Picture));
+    let good = |medium: &Option<Result<Medium<'a>, Rejection>>| medium.as_ref()?.as_ref().ok().copied();
+    let frame = clip.clone().filter(|_| choice != PictureChoice::OwnOnly);
+    let kept = KeptStep { position, headline, text, picture: good(&own).or(good(&frame)), clip: good(&clip) };
+
+    match dataset.require {
+        Requirement::Video => drop(clip.unwrap_or_else(|| Err(Reason::MissingVideo.because("it has no clip")))?),
+        Requirement::Image if kept.picture.is_none() => {
+            let lack = match choice {
+                PictureChoice::Own => "it has no picture or clip",
+                PictureChoice::OwnOnly => "it has no picture",
+                PictureChoice::MiddleFrame => "it has no clip to take a frame from",
+            };
+            own.or(frame).unwrap_or_else(|| Err(Reason::MissingImage.because(lack)))?;
+        }
+        Requirement::Image | Requirement::Text => {}
+    }
+    Ok(kept)
+}
+
+/// All that any dataset could sample of the procedure.
+pub fn parts_of(procedure: &Procedure) -> impl Iterator<Item = (&Url, Part)> {
+    procedure.steps.iter().enumerate().flat_map(|(position, step)| {
+        let clip = step.video.as_ref().zip(span_of(procedure, position).ok().map(Part::Clip));
+        step.image.iter().map(|url| (url, Part::Picture)).chain(clip)
+    })
+}
+
+/// A missing end is the next start in the same video, or the video's end.
+fn span_of(procedure: &Procedure, position: usize) -> Result<Span, Rejection> {
+    let step = &procedure.steps[position];
+    let sharing = || procedure.steps.iter().filter(|other| other.video == step.video);
+    Reason::Untimed.unless(step.start.is_some() || sharing().count() == 1, || {
+        "it shares a video with another step, and has no start".into()
+    })?;
+    let next_start =
+        || sharing().filter_map(|other| other.start).filter(|&start| Some(start) > step.start).min_by(f64::total_cmp);
+    Ok(Span::from_seconds(step.start, step.end.or_else(next_start)))
+}
+
+/// A local file by its name alone, since datasets hold no local paths.
+pub(super) fn shown(url: &Url) -> String {
+    let name = url
+        .to_file_path()
+        .ok()
+        .filter(|_| url.scheme() == "file")
+        .and_then(|path| Some(path.file_name()?.display().to_string()));
+    without_secrets(&name.unwrap_or_else(|| url.to_string())).into_owned()
+}

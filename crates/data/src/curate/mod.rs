@@ -1,0 +1,110 @@
+//! Which procedures a dataset keeps, and the split that each falls in.
+
+pub mod duplicates;
+mod filters;
+mod giveaways;
+mod integrity;
+mod leave_out;
+mod marks;
+mod ratio;
+mod rejection;
+mod settings;
+pub mod split;
+mod wants;
+mod words;
+
+use hvo_core::procedure::Procedure;
+use hvo_media::PictureChoice;
+
+pub use self::filters::{is_unspaced, word_count};
+pub use self::giveaways::{without_giveaways, without_step_number};
+use self::integrity::LookUp;
+pub use self::integrity::{Known, Lack, Medium, parts_of};
+pub use self::leave_out::Marked;
+pub use self::marks::Marks;
+pub use self::ratio::Ratio;
+pub use self::rejection::{DroppedStep, Reason, Rejection};
+pub use self::settings::{DatasetSettings, OnMissing, Requirement, SplitSettings};
+pub use self::wants::Wants;
+pub use self::words::words;
+
+/// A procedure as a dataset would hold it.
+pub struct Kept<'a> {
+    pub steps: Vec<KeptStep<'a>>,
+    pub alternatives: Vec<Vec<usize>>,
+    /// Only a person's, since it is learned from and scored against.
+    pub before: Option<Vec<[usize; 2]>>,
+    pub dropped: Vec<DroppedStep>,
+}
+
+pub struct KeptStep<'a> {
+    /// In the source's procedure, from 0.
+    pub position: usize,
+    pub headline: &'a str,
+    pub text: &'a str,
+    pub picture: Option<Medium<'a>>,
+    pub clip: Option<Medium<'a>>,
+}
+
+impl KeptStep<'_> {
+    pub fn has_text(&self) -> bool {
+        !(self.headline.is_empty() && self.text.is_empty())
+    }
+}
+
+/// Applies a dataset's rules. Media that are not sampled yet are taken to be good, so one function tells a crawl what
+/// to fetch, a build what to decode, and the writer what to keep.
+pub fn curate<'a>(
+    procedure: &'a Procedure,
+    dataset: &DatasetSettings,
+    picture: PictureChoice,
+    look_up: &LookUp<'a, '_>,
+) -> Result<Kept<'a>, Rejection> {
+    // A crawl fetches nothing for a procedure that is bound to be rejected. The reason is then not the missing files.
+    let were_media_good = || apply_rules(procedure, dataset, picture, &|_, _| Ok(Known::default())).err();
+    apply_rules(procedure, dataset, picture, look_up).map_err(|rejection| were_media_good().unwrap_or(rejection))
+}
+
+fn apply_rules<'a>(
+    procedure: &'a Procedure,
+    dataset: &DatasetSettings,
+    picture: PictureChoice,
+    look_up: &LookUp<'a, '_>,
+) -> Result<Kept<'a>, Rejection> {
+    let filters = &dataset.filters;
+    filters.check_subject(procedure)?;
+
+    let mut steps = Vec::new();
+    let mut dropped = Vec::new();
+    for (position, texts) in filters.texts_of(procedure).into_iter().enumerate() {
+        let step = filters.check_place(procedure, position, steps.len(), dataset.require);
+        let is_wanted = step.is_ok();
+        let step = step.and_then(|()| integrity::check(procedure, position, texts, dataset, picture, look_up));
+        let step = step.and_then(|step| filters.check_step(&step, &steps, dataset.require).map(|()| step));
+        match step.map_err(|rejection| rejection.at_step(position)) {
+            Ok(step) => steps.push(step),
+            Err(rejection) if is_wanted && dataset.on_missing == OnMissing::DropProcedure => return Err(rejection),
+            Err(rejection) => dropped.push(DroppedStep { position, rejection }),
+        }
+    }
+    // A procedure that has become too short is rejected for the reason that it lost its steps.
+    let lost: Vec<_> = dropped.iter().filter(|step| step.rejection.reason < Reason::ClosingStep).collect();
+    if let Some(first) =
+        lost.first().filter(|_| (steps.len() + 1..=steps.len() + lost.len()).contains(&filters.min_steps))
+    {
+        return Err(first.rejection.clone());
+    }
+    filters.check_step_count(steps.len())?;
+
+    let renumber = |order: &Vec<usize>| {
+        order.iter().filter_map(|old| steps.iter().position(|step| step.position == *old)).collect()
+    };
+    let among_kept = |pairs: &Vec<[usize; 2]>| match procedure.partial_order(procedure.steps.len()) {
+        Some(whole) if !dropped.is_empty() => {
+            whole.among(&steps.iter().map(|step| step.position).collect::<Vec<_>>()).direct()
+        }
+        _ => pairs.clone(),
+    };
+    let before = procedure.before.as_ref().filter(|_| procedure.graphed_by.is_none()).map(among_kept);
+    Ok(Kept { alternatives: procedure.alternatives.iter().map(renumber).collect(), before, steps, dropped })
+}

@@ -1,0 +1,41 @@
+//! Which remote media the pipeline's datasets have a use for.
+
+use std::collections::BTreeMap;
+
+use hvo_core::procedure::Procedure;
+use hvo_media::PictureChoice;
+use url::Url;
+
+use super::{DatasetSettings, Known, Requirement, curate};
+
+#[derive(Clone, Copy)]
+pub struct Wants<'a> {
+    pub datasets: &'a BTreeMap<String, DatasetSettings>,
+    pub picture: PictureChoice,
+}
+
+impl Wants<'_> {
+    /// The remote media to fetch for `procedure`: none for a dataset that would reject it anyway.
+    pub fn downloads(self, collection: &str, procedure: &Procedure) -> Vec<Url> {
+        let mut urls = Vec::new();
+        if procedure.media().all(|url| url.scheme() == "file") {
+            return urls;
+        }
+        for dataset in
+            self.datasets.values().filter(|dataset| dataset.takes(collection) && dataset.downloads(Requirement::Image))
+        {
+            // A build keeps a procedure without any text if the others have none either, which is not known yet.
+            let dataset = if dataset.finds_text_in(procedure) { dataset } else { &dataset.without_text() };
+            let kept = curate(procedure, dataset, self.picture, &|_, _| Ok(Known::default()));
+            for step in kept.map(|kept| kept.steps).unwrap_or_default() {
+                let clip = step.clip.filter(|_| dataset.downloads(Requirement::Video));
+                for medium in clip.into_iter().chain(step.picture) {
+                    if medium.url.scheme() != "file" && !urls.contains(medium.url) {
+                        urls.push(medium.url.clone());
+                    }
+                }
+            }
+        }
+        urls
+    }
+}

@@ -1,0 +1,186 @@
+//! The files that describe a dataset. None holds a wall-clock time or a local path.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use hvo_core::ordering::{Group, Order, Outcome, Prediction, Shuffle, Truth};
+use hvo_core::procedure::{Contents, Procedure, Split};
+use hvo_core::settings::DatasetKind;
+use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::files::{parse_versioned, read_versioned};
+use hvo_media::MediaSettings;
+use serde::{Deserialize, Serialize};
+
+use super::stats::Stats;
+use crate::curate::{DatasetSettings, DroppedStep, Rejection, SplitSettings};
+
+const FORMAT: u32 = 2;
+pub const MANIFEST: &str = "manifest.json";
+pub const CARD: &str = "README.md";
+pub const INDEX: &str = "index.jsonl";
+pub const REJECTED: &str = "rejected.jsonl";
+pub const LINKS: &str = "links.jsonl";
+pub const STEPS: &str = "steps.jsonl";
+pub const CROISSANT: &str = "croissant.json";
+pub const PAIRS: &str = "pairs.csv";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub name: String,
+    pub recipe: BuildSettings,
+    pub stats: Stats,
+    /// Procedures from each collection, and under each stated licence.
+    pub collections: BTreeMap<String, usize>,
+    pub licences: BTreeMap<String, usize>,
+    /// Pictures under each stated licence.
+    pub picture_licences: BTreeMap<String, usize>,
+    pub shards: Vec<Shard>,
+    /// The index and the other files beside the shards.
+    pub files: Vec<Listed>,
+}
+
+impl Manifest {
+    pub fn read(folder: &Path) -> Result<Self> {
+        read_versioned(&folder.join(MANIFEST), FORMAT)
+    }
+
+    /// `path` is for messages.
+    pub fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
+        parse_versioned(bytes, path, FORMAT)
+    }
+
+    /// Unlike the fingerprint, it also changes with the titles, which some models read.
+    pub fn identity(&self) -> Digest {
+        let index = self.files.iter().find(|file| file.path == INDEX).map(|index| index.sha256);
+        Digest::of_json(&(self.stats.fingerprint, index))
+    }
+
+    /// The shards, and the files beside them.
+    pub fn listed(&self) -> impl Iterator<Item = &Listed> {
+        self.shards.iter().map(|shard| &shard.file).chain(&self.files)
+    }
+}
+
+/// How a dataset was built. Later commands read it as it was built, whatever their own pipeline says.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BuildSettings {
+    /// What every step has.
+    pub contents: Contents,
+    /// What only some steps have.
+    #[serde(default, skip_serializing_if = "Contents::is_nothing")]
+    pub partial: Contents,
+    pub dataset: DatasetSettings,
+    pub media: MediaSettings,
+    pub split: SplitSettings,
+}
+
+impl BuildSettings {
+    pub fn stored(&self) -> Contents {
+        self.contents.and(self.partial)
+    }
+
+    /// The first that can hold it, so that as many releases as possible can read it.
+    pub(super) fn format(&self) -> u32 {
+        if self.partial.is_nothing() { 1 } else { FORMAT }
+    }
+
+    pub fn has_mp4(&self) -> bool {
+        self.stored().frames && self.media.mp4
+    }
+
+    /// The settings that go into the fingerprint. Filters and the ratio show in what is kept, and where.
+    pub fn shaping(&self) -> impl Serialize {
+        let Contents { text, picture, frames } = self.stored();
+        let media = &self.media;
+        let pairs = (self.dataset.kind == DatasetKind::Pairs).then_some(self.dataset.pairs);
+        let picture = picture.then_some((media.picture_size, media.quality));
+        (pairs, text, picture, frames.then_some((media.frames, media.rule, media.frame_size, media.quality, media.mp4)))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listed {
+    /// From the dataset's folder.
+    pub path: String,
+    pub bytes: u64,
+    pub sha256: Digest,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shard {
+    #[serde(flatten)]
+    pub file: Listed,
+    pub split: Split,
+    pub procedures: usize,
+    pub steps: usize,
+}
+
+/// A line of the index: a procedure, and where its steps are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IndexEntry {
+    /// The record with its split, and without its steps.
+    pub record: Procedure,
+    /// `None` in a dataset that was built before the index had it.
+    #[serde(default)]
+    pub collection: Option<String>,
+    /// Given if the split has tied its group to others: the first of them all, by name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub family: Option<String>,
+    /// In the manifest's list.
+    pub shard: usize,
+    /// In true order.
+    pub samples: Vec<SamplePlace>,
+    /// The source's steps that it is without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<DroppedStep>,
+}
+
+impl IndexEntry {
+    /// Unlike its id, which two collections may share, no other procedure of the dataset has it.
+    pub fn key(&self) -> &str {
+        self.samples.first().map_or("", |first| &first.key)
+    }
+
+    /// What a prediction comes to, if it was made under [`Self::scoring_shuffle`].
+    pub fn outcome(&self, prediction: Prediction) -> Outcome {
+        Outcome { prediction, truth: self.scoring_truth(), group: Group::named(&self.record.group) }
+    }
+
+    pub fn scoring_shuffle(&self) -> Shuffle {
+        Shuffle::for_scoring(&self.record.id, self.samples.len())
+    }
+
+    /// In true positions.
+    pub fn truth(&self) -> Truth {
+        let steps = self.samples.len();
+        let alternatives = self.record.alternatives.iter().cloned().filter_map(Order::new).collect();
+        Truth { order: Order::as_shown(steps), alternatives, before: self.record.partial_order(steps) }
+    }
+
+    /// The right answers under [`Self::scoring_shuffle`].
+    pub fn scoring_truth(&self) -> Truth {
+        self.scoring_shuffle().truth(Some(self.truth()))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SamplePlace {
+    pub key: String,
+    /// Of its first member's tar header.
+    pub offset: u64,
+    /// Of its members in order: the JSON, then the picture, the frames and the MP4 if the dataset has them.
+    pub sizes: Vec<u64>,
+    /// The CRC-32 of each. Where a dataset lacks them, its shards are checked whole.
+    #[serde(default)]
+    pub checksums: Vec<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RejectedEntry {
+    pub collection: String,
+    pub id: String,
+    #[serde(flatten)]
+    pub rejection: Rejection,
+}

@@ -1,0 +1,148 @@
+//! Random access to a dataset of either kind. Whatever is read is checked against the manifest.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, ensure};
+use hvo_core::procedure::{Contents, Procedure, Step, without_secrets};
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::digest::Digest;
+use serde::de::DeserializeOwned;
+
+use super::manifest::{INDEX, LINKS, Listed, REJECTED};
+use super::place::{Place, Stored};
+use super::{IndexEntry, Link, LinkedMedium, MANIFEST, Manifest, RejectedEntry, StepContent, shard};
+
+const REMEDY: &str = "run `hvo build` again, or copy the dataset again";
+/// Of one text, picture or clip. A remote manifest can claim any size for its shards.
+const MOST_BYTES: u64 = 1 << 32;
+
+/// Holds its files open, so that a rebuild changes nothing that it reads.
+pub struct Dataset {
+    pub place: Place,
+    pub manifest: Manifest,
+    pub entries: Vec<IndexEntry>,
+    shards: Vec<OpenShard>,
+    /// A shared lock on the manifest, which tells a rebuild not to delete these files yet.
+    _in_use: Option<File>,
+}
+
+struct OpenShard {
+    file: Stored,
+    listed: Listed,
+    /// Asked only where the index has no checksums.
+    is_sound: OnceLock<bool>,
+}
+
+impl Dataset {
+    /// The one with this name, path or address.
+    pub fn find(workspace: &Workspace, wanted: &Path) -> Result<Self> {
+        Self::at(Place::find(workspace, wanted)?)
+    }
+
+    pub fn open(folder: &Path) -> Result<Self> {
+        Self::at(Place::Folder(folder.to_owned()))
+    }
+
+    pub fn at(place: Place) -> Result<Self> {
+        let manifest = place.manifest()?;
+        let in_use = File::open(place.path().join(MANIFEST)).ok();
+        // A read-only copy may be on a file system without locks, where no rebuild can come either.
+        in_use.as_ref().map(File::lock_shared);
+        let mut dataset = Self { place, manifest, entries: Vec::new(), shards: Vec::new(), _in_use: in_use };
+
+        dataset.entries = dataset.read_lines(INDEX)?;
+        // The build of format 1 left passwords in addresses.
+        dataset.entries.iter_mut().for_each(|entry| entry.record.url = without_secrets(&entry.record.url).into_owned());
+        let open = |listed: &Listed| {
+            let file = dataset.place.open(listed).with_context(|| dataset.damaged(&listed.path))?;
+            Ok(OpenShard { file, listed: listed.clone(), is_sound: OnceLock::new() })
+        };
+        dataset.shards = dataset.manifest.shards.iter().map(|shard| open(&shard.file)).collect::<Result<_>>()?;
+        Ok(dataset)
+    }
+
+    /// In the order of the index.
+    pub fn links(&self) -> Result<Vec<Link>> {
+        let mut links: Vec<Link> = self.read_lines(LINKS)?;
+        for link in &mut links {
+            link.url = without_secrets(&link.url).into_owned();
+            link.media.iter_mut().for_each(|medium| medium.url = medium.url.as_ref().and_then(LinkedMedium::public));
+        }
+        Ok(links)
+    }
+
+    pub fn rejected(&self) -> Result<Vec<RejectedEntry>> {
+        self.read_lines(REJECTED)
+    }
+
+    /// A procedure's steps in true order, with their text and those of their images that are `wanted`.
+    pub fn read(&self, entry: &IndexEntry, wanted: Contents) -> Result<Vec<StepContent>> {
+        let read = || {
+            let OpenShard { file, listed, is_sound } =
+                self.shards.get(entry.shard).context("the index names a shard that the manifest lacks")?;
+            let has_its_hash =
+                || Digest::of_reader(file.reader(listed.bytes)).is_ok_and(|found| found == listed.sha256);
+            let mut steps = Vec::new();
+            for place in &entry.samples {
+                ensure!(place.sizes.iter().all(|&size| size <= listed.bytes.min(MOST_BYTES)), "the index is wrong");
+                ensure!(place.offset <= listed.bytes, "the index is wrong");
+                ensure!(
+                    !place.checksums.is_empty() || *is_sound.get_or_init(has_its_hash),
+                    "{} has changed",
+                    listed.path
+                );
+                let end = place.offset.saturating_add(place.sizes.iter().copied().map(shard::footprint).sum());
+                let step = file.checked(place.offset..end, || shard::read(file, place, &self.manifest.recipe, wanted));
+                steps.push(step.context(listed.path.clone())?);
+            }
+            Ok(steps)
+        };
+        read().with_context(|| {
+            format!(
+                "{} {} at {}{}",
+                self.place.path().display(),
+                self.fault("is damaged"),
+                entry.record.id,
+                self.remedy()
+            )
+        })
+    }
+
+    /// The record with the text of its steps.
+    pub fn text_of(&self, entry: &IndexEntry) -> Result<Procedure> {
+        let step = |StepContent { headline, text, .. }| Step { headline, text, ..Step::default() };
+        let steps = self.read(entry, Contents::NOTHING)?.into_iter().map(step).collect();
+        Ok(Procedure { steps, ..entry.record.clone() })
+    }
+
+    pub(super) fn damaged(&self, name: &str) -> String {
+        format!("{} {}{}", self.place.path().join(name).display(), self.fault("is missing or damaged"), self.remedy())
+    }
+
+    /// At an address, the fault may as well be the network's. The cause, which follows, tells.
+    fn fault(&self, in_a_folder: &'static str) -> &'static str {
+        if matches!(self.place, Place::Folder(_)) { in_a_folder } else { "cannot be read" }
+    }
+
+    fn remedy(&self) -> String {
+        if matches!(self.place, Place::Folder(_)) { format!(": {REMEDY}") } else { String::new() }
+    }
+
+    fn read_lines<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {
+        let read = || {
+            let listed = self.manifest.files.iter().find(|file| file.path == name).context("the manifest lacks it")?;
+            let file = self.place.open(listed)?;
+            let bytes = file.checked(0..listed.bytes, || {
+                let mut bytes = Vec::new();
+                file.reader(listed.bytes).read_to_end(&mut bytes)?;
+                ensure!(Digest::of(&bytes) == listed.sha256, "its checksum is wrong");
+                Ok(bytes)
+            })?;
+            anyhow::Ok(serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<_, _>>()?)
+        };
+        read().with_context(|| self.damaged(name))
+    }
+}

@@ -1,0 +1,152 @@
+//! One step as a WebDataset sample: adjacent tar members under one key.
+//!
+//! Loaders take their schema from the first few samples, so every sample of a dataset has the same members, and JSON
+//! with the same keys and types: no nulls, no lists, and floats always with a decimal point. Where only some steps
+//! have a picture or a clip, the others have a stand-in, and their JSON says so.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use hvo_core::procedure::{Contents, Procedure};
+use hvo_core::workspace::digest::Hashing;
+use hvo_media::{Images, picture};
+use image::RgbImage;
+use serde::{Deserialize, Serialize};
+
+use super::BuildSettings;
+use super::manifest::SamplePlace;
+use super::place::Stored;
+
+/// Tar's headers, and the unit to which members are padded.
+const BLOCK: u64 = 512;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct StepContent {
+    pub headline: String,
+    pub text: String,
+    /// The clip's length; 0 in a dataset without clips.
+    pub seconds: f64,
+    #[serde(skip)]
+    pub images: Images,
+}
+
+impl StepContent {
+    pub fn headline_or_text(&self) -> &str {
+        if self.headline.is_empty() { &self.text } else { &self.headline }
+    }
+}
+
+#[derive(Serialize)]
+struct StepJson<'a> {
+    procedure: &'a str,
+    group: &'a str,
+    title: &'a str,
+    section: &'a str,
+    /// The label: the step's true place, from 0.
+    position: usize,
+    steps: usize,
+    headline: &'a str,
+    text: &'a str,
+    seconds: f64,
+    #[serde(flatten)]
+    presence: Presence,
+}
+
+/// Each is given in a dataset where only some steps have that medium.
+#[derive(Serialize, Deserialize)]
+struct Presence {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    has_picture: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    has_clip: Option<bool>,
+}
+
+/// The extension and the bytes of each member after the JSON. Loaders decode them all, so a stand-in is a real JPEG.
+fn media_members(images: &Images, recipe: &BuildSettings) -> Result<Vec<(String, Vec<u8>)>> {
+    let or_stand_in = |jpeg: Option<&Vec<u8>>| match jpeg.filter(|jpeg| !jpeg.is_empty()) {
+        Some(jpeg) => Ok(jpeg.clone()),
+        None => picture::to_jpeg(&RgbImage::new(1, 1), recipe.media.quality),
+    };
+    let mut members = Vec::new();
+    if recipe.stored().picture {
+        members.push(("jpg".into(), or_stand_in(Some(&images.picture))?));
+    }
+    for number in (0..recipe.media.frames).filter(|_| recipe.stored().frames) {
+        members.push((format!("f{number:02}.jpg"), or_stand_in(images.frames.get(number))?));
+    }
+    if recipe.has_mp4() {
+        members.push(("mp4".into(), images.mp4.clone()));
+    }
+    Ok(members)
+}
+
+/// The bytes that a member of this size takes in a tar.
+pub fn footprint(size: u64) -> u64 {
+    BLOCK + size.next_multiple_of(BLOCK)
+}
+
+pub fn append(
+    tar: &mut tar::Builder<Hashing<impl Write>>,
+    recipe: &BuildSettings,
+    key: String,
+    record: &Procedure,
+    steps: &[StepContent],
+    position: usize,
+) -> Result<SamplePlace> {
+    let StepContent { headline, text, seconds, images } = &steps[position];
+    let Procedure { id: procedure, group, title, section, .. } = record;
+    let presence = Presence {
+        has_picture: recipe.partial.picture.then_some(!images.picture.is_empty()),
+        has_clip: recipe.partial.frames.then_some(!images.frames.is_empty()),
+    };
+    let seconds = *seconds;
+    let json =
+        StepJson { procedure, group, title, section, position, steps: steps.len(), headline, text, seconds, presence };
+    let json = ("json".to_owned(), serde_json::to_vec(&json)?);
+
+    let mut place = SamplePlace { key, offset: tar.get_ref().bytes(), sizes: Vec::new(), checksums: Vec::new() };
+    for (extension, bytes) in std::iter::once(json).chain(media_members(images, recipe)?) {
+        let mut header = tar::Header::new_ustar();
+        header.set_size(bytes.len() as u64);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(0);
+        tar.append_data(&mut header, format!("{}.{extension}", place.key), &bytes[..])?;
+        place.sizes.push(bytes.len() as u64);
+        place.checksums.push(crc32fast::hash(&bytes));
+    }
+    Ok(place)
+}
+
+/// Reads the text, and the images that are `wanted`, of a sample in a dataset of this recipe. An MP4 comes with the frames.
+pub fn read(shard: &Stored, place: &SamplePlace, recipe: &BuildSettings, wanted: Contents) -> Result<StepContent> {
+    let has = recipe.stored();
+    let member = |number: usize| {
+        let size = *place.sizes.get(number).context("the index lists too few members")?;
+        let mut bytes = vec![0; size as usize];
+        shard.read_exact_at(
+            &mut bytes,
+            place.offset + place.sizes[..number].iter().copied().map(footprint).sum::<u64>() + BLOCK,
+        )?;
+        ensure!(place.checksums.get(number).is_none_or(|&sum| sum == crc32fast::hash(&bytes)), "a checksum is wrong");
+        Ok(bytes)
+    };
+    let json = member(0)?;
+    let mut step: StepContent = serde_json::from_slice(&json)?;
+    if !wanted.has_media() {
+        return Ok(step);
+    }
+    let Presence { has_picture, has_clip } = serde_json::from_slice(&json)?;
+    if wanted.picture && has_picture.unwrap_or(has.picture) {
+        step.images.picture = member(1)?;
+    }
+    if wanted.frames && has_clip.unwrap_or(has.frames) {
+        let first = 1 + usize::from(has.picture);
+        step.images.frames = (first..first + recipe.media.frames).map(member).collect::<Result<_>>()?;
+        if recipe.has_mp4() {
+            step.images.mp4 = member(first + recipe.media.frames)?;
+        }
+    }
+    Ok(step)
+}

@@ -1,0 +1,72 @@
+//! A dataset in other forms.
+
+mod benchmark;
+mod clips;
+mod columns;
+mod json;
+mod parquet;
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use hvo_core::workspace::files::create_folder;
+use hvo_core::workspace::output::Output;
+
+pub use self::benchmark::Extractor;
+pub use self::benchmark::opaque_ids;
+pub use self::clips::SourceFiles;
+use crate::dataset::{Dataset, Manifest};
+use crate::release::{self, Release};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// procedures.jsonl: the records with their splits, and their pictures and clips in media/
+    Jsonl,
+    /// A row for each procedure, with its media, as Hugging Face's `datasets` loads it
+    Parquet,
+    /// wikihvo.json and pure_videos/, as WikiHVO's own code reads them
+    Wikihvo,
+    /// release.json: ids, URLs, hashes, splits and settings, from which others can rebuild the dataset
+    #[value(alias = "links-only")]
+    Links,
+    /// Shuffled steps and picture features, for a model written elsewhere; `hvo compare` scores its answers
+    Benchmark,
+}
+
+/// Returns the file or folder that a reader is given. `extractor` gives a benchmark its features.
+pub fn export(
+    dataset: &Dataset,
+    format: Format,
+    sources: &SourceFiles,
+    extractor: Option<&dyn Extractor>,
+    folder: &Path,
+) -> Result<PathBuf> {
+    let write = || {
+        ensure!(Manifest::read(folder).is_err(), "it is a dataset");
+        let output = Output::new(folder, format!("export-{format:?}").to_lowercase())?;
+        let staging = &output.staging();
+        let file = match format {
+            Format::Jsonl => json::write_records(dataset, sources, staging)?,
+            Format::Parquet => parquet::write(dataset, staging)?,
+            Format::Wikihvo => json::write_wikihvo(dataset, sources, staging)?,
+            Format::Benchmark => benchmark::write(dataset, extractor, staging)?,
+            Format::Links => write_file(staging.join(release::FILE), |out| {
+                serde_json::to_writer_pretty(&mut *out, &Release::of(dataset)?)?;
+                Ok(writeln!(out)?)
+            })?,
+        };
+        output.publish(&sources.inputs)?;
+        anyhow::Ok(folder.iter().chain(file.strip_prefix(staging)?).collect())
+    };
+    write().with_context(|| format!("cannot export to {}", folder.display()))
+}
+
+fn write_file(file: PathBuf, fill: impl FnOnce(&mut BufWriter<File>) -> Result<()>) -> Result<PathBuf> {
+    create_folder(&file.with_file_name(""))?;
+    let mut buffered = BufWriter::new(File::create(&file)?);
+    fill(&mut buffered)?;
+    buffered.flush()?;
+    Ok(file)
+}

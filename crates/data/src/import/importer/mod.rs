@@ -1,0 +1,275 @@
+//! Files into the store. Each file goes in whole or not at all, and replaces what it gave before.
+
+mod media;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use hvo_core::console::{Progress, note};
+use hvo_core::procedure::{Procedure, Recording};
+use hvo_core::workspace::digest::Digest;
+use hvo_media::Fault;
+use hvo_source::{ReadOptions, Reading, Understood, Unit, Units, Used, file_url};
+use serde::Serialize;
+use tokio::sync::mpsc;
+use url::Url;
+
+use super::Timer;
+use crate::curate::Wants;
+use crate::store::{Blobs, Change, Store};
+
+/// Records passed from the reading thread at a time.
+const BATCH: usize = 256;
+/// Syncing after each file of a folder would take longer than reading them.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(2);
+/// Rejections printed for one import; `hvo status --failed` has them all.
+const REJECTIONS_SHOWN: usize = 10;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Summary {
+    pub imported: usize,
+    pub steps: usize,
+    pub rejected: usize,
+    pub unreadable_files: usize,
+    /// Procedures that it had given under another name, before it was moved.
+    pub replaced_from_other_files: u64,
+    pub missing_media: usize,
+    pub queued_media: u64,
+    /// Procedures in which every step has a clip, and in which every step has a clip or a picture.
+    pub with_clips: usize,
+    pub with_pictures: usize,
+    /// Procedures whose steps were given their times, and those that have a recording and still lack them.
+    pub aligned: usize,
+    pub untimed: usize,
+    /// In a dry run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first: Option<Procedure>,
+}
+
+pub struct Importer<'a> {
+    options: ReadOptions,
+    wants: Wants<'a>,
+    /// `None` in a dry run.
+    blobs: Option<Blobs>,
+    /// Otherwise local media stay in place, but for those that a file holds within itself.
+    copies_media: bool,
+    /// A dry run shows what it understood, and every rejection.
+    is_dry_run: bool,
+    pub timer: Option<Timer>,
+    pub summary: Summary,
+    /// Of remote media, one for each private host.
+    pub private_addresses: Vec<Url>,
+    /// The file and place at which each collection and id was first given in this import.
+    first_given: HashMap<(String, String), Given>,
+    used: Used,
+}
+
+struct Given {
+    place: String,
+    /// Of the procedure's address.
+    host: Option<String>,
+}
+
+/// The file being imported.
+struct Incoming<'a> {
+    path: &'a Path,
+    origin: Url,
+    collection: &'a str,
+    ids: Vec<String>,
+    /// For each local medium met so far, the address under which the store has it, if it is there.
+    media: HashMap<Url, Option<Url>>,
+    /// The local media that it named when it was last imported, and that were copied: by path, each with its address.
+    copied_before: HashMap<PathBuf, (Url, Digest)>,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(options: ReadOptions, wants: Wants<'a>, blobs: Option<Blobs>, copies_media: bool) -> Self {
+        Self {
+            options,
+            wants,
+            is_dry_run: blobs.is_none(),
+            blobs,
+            copies_media,
+            timer: None,
+            summary: Summary::default(),
+            private_addresses: Vec::new(),
+            first_given: HashMap::new(),
+            used: Used::default(),
+        }
+    }
+
+    /// An error means that the store failed. A file that cannot be read is reported and counted, and the store keeps
+    /// what that file gave before.
+    pub async fn import(&mut self, store: &mut Store, path: &Path, collection: &str) -> Result<()> {
+        let Units { units, others } = hvo_source::units_of(path, &self.options)?;
+        self.used.pass_over(others);
+        let is_folder = path.is_dir();
+        self.options.root = is_folder.then(|| path.to_owned());
+        let mut change = store.change().await?;
+        if units.is_empty() {
+            note!("{}: it has no file that hvo reads, and no numbered clips or pictures", path.display());
+        } else if is_folder {
+            for origin in change.origins_below(collection, &file_url(path)?).await? {
+                if origin.to_file_path().is_ok_and(|file| !file.exists()) {
+                    change.forget(&origin, Some(collection)).await?;
+                }
+            }
+        }
+        let progress = is_folder.then(|| Progress::new(&format!("importing {}", path.display()), units.len()));
+        let mut committed = Instant::now();
+        for unit in units {
+            if self.used.admits(&unit) {
+                self.import_unit(&mut change, &unit, collection).await?;
+            }
+            progress.iter().for_each(|progress| progress.advance(1));
+            if committed.elapsed() > COMMIT_INTERVAL {
+                change.commit().await?;
+                change = store.change().await?;
+                committed = Instant::now();
+            }
+        }
+        self.used.tell_of_others(path);
+        change.commit().await
+    }
+
+    async fn import_unit(&mut self, outer: &mut Change<'_>, unit: &Unit, collection: &str) -> Result<()> {
+        let path = &unit.path;
+        let origin = file_url(path)?;
+        let copies = outer.copies_named_by(&origin, collection).await?.into_iter();
+        let copied_before =
+            copies.filter_map(|(url, row)| Some((url.to_file_path().ok()?, (url, row.digest)))).collect();
+        let mut file = Incoming { path, origin, collection, ids: Vec::new(), media: HashMap::new(), copied_before };
+        let before = self.summary.clone();
+        let mut change = outer.part().await?;
+        let mut had_procedures = change.forget(&file.origin, Some(collection)).await? > 0;
+        for companion in &unit.companions {
+            had_procedures |= change.forget(&file_url(companion)?, Some(collection)).await? > 0;
+        }
+
+        let (sender, mut batches) = mpsc::channel(4);
+        let owned_path = path.to_owned();
+        let options = self.options.clone();
+        let reader = tokio::task::spawn_blocking(move || read_in_batches(owned_path, &options, &sender));
+        let progress =
+            self.options.root.is_none().then(|| Progress::unbounded(&format!("importing {}", path.display())));
+        while let Some(batch) = batches.recv().await {
+            progress.iter().for_each(|progress| progress.advance(batch.len()));
+            self.take(&mut change, &mut file, batch).await?;
+        }
+        drop(progress);
+
+        let cause = match reader.await? {
+            Ok(_) if let Some(original) = file.stranded_copy() => anyhow!(
+                "it would lose the only copy of {}. Give the same --media as before, if only as an empty folder",
+                original.display()
+            ),
+            Ok(understood) if !file.ids.is_empty() => {
+                let Understood { read_as, ignored, .. } = &understood;
+                if self.is_dry_run {
+                    note!("{}: read as {read_as}, into the collection {collection}", path.display());
+                }
+                if !ignored.is_empty() && (self.is_dry_run || self.options.root.is_none()) {
+                    note!("{}: ignored {:?}", path.display(), Vec::from_iter(ignored));
+                }
+                understood.tell_remarks(path);
+                return change.commit().await;
+            }
+            Ok(_) if self.summary.rejected > before.rejected && !had_procedures => return change.commit().await,
+            Ok(understood) => {
+                understood.tell_remarks(path);
+                anyhow!("it holds no procedure that hvo can read")
+            }
+            Err(cause) => cause,
+        };
+        change.undo().await?;
+        let kept = if had_procedures { "; the store keeps what it gave before" } else { "" };
+        if self.is_dry_run || before.unreadable_files < REJECTIONS_SHOWN {
+            note!("{}: {cause:#}{kept}", path.display());
+        }
+        for id in file.ids {
+            self.first_given.remove(&(collection.to_owned(), id));
+        }
+        self.summary = Summary { unreadable_files: before.unreadable_files + 1, ..before };
+        outer.put_unreadable(collection, &file.origin, &format!("{cause:#}")).await
+    }
+
+    async fn take(&mut self, change: &mut Change<'_>, file: &mut Incoming<'_>, batch: Vec<Reading>) -> Result<()> {
+        let mut procedures = Vec::new();
+        for Reading { place, procedure } in batch {
+            let procedure = match procedure {
+                Ok(procedure) => self.with_times(procedure)?,
+                unread => unread,
+            };
+            match procedure.and_then(|procedure| self.claim_id(procedure, file, &place)) {
+                Ok(procedure) => procedures.push(procedure),
+                Err(cause) => {
+                    self.summary.rejected += 1;
+                    if self.is_dry_run || self.summary.rejected <= REJECTIONS_SHOWN {
+                        note!("{}, {place}: rejected: {cause:#}", file.path.display());
+                    }
+                    change.put_rejected(file.collection, &file.origin, &place, &format!("{cause:#}")).await?;
+                }
+            }
+        }
+        self.summary.replaced_from_other_files += change.count_stored(file.collection, &procedures).await?;
+        for procedure in &mut procedures {
+            self.take_media(change, file, procedure).await?;
+        }
+        change.put_procedures(file.collection, &file.origin, &procedures).await
+    }
+
+    /// The inner error is a rejection.
+    fn with_times(&mut self, mut procedure: Procedure) -> Result<Result<Procedure>> {
+        // Even if it is rejected, its video is no procedure of its own.
+        self.used.add_media_of(&procedure);
+        match self.timer.as_mut().filter(|_| procedure.awaits_times()) {
+            // It may download a model or ask a server, each on a runtime of its own.
+            Some(timer) => match tokio::task::block_in_place(|| timer(procedure)) {
+                Ok(timed) => {
+                    procedure = timed;
+                    self.summary.aligned += 1;
+                }
+                Err(Fault::Unreadable(reason)) => return Ok(Err(anyhow!(reason))),
+                Err(Fault::Fatal(error)) => return Err(error),
+            },
+            None => self.summary.untimed += usize::from(procedure.awaits_times() && procedure.steps.len() > 1),
+        }
+        Ok(Ok(Procedure { recording: Recording::default(), ..procedure }))
+    }
+
+    fn claim_id(&mut self, mut procedure: Procedure, file: &mut Incoming, place: &str) -> Result<Procedure> {
+        let key_of = |procedure: &Procedure| (file.collection.to_owned(), procedure.id.clone());
+        let host = Url::parse(&procedure.url).ok().and_then(|url| url.host_str().map(String::from));
+        // A page's id is its path, which two sites may share.
+        if let (Some(own), Some(Given { host: Some(other), .. })) = (&host, self.first_given.get(&key_of(&procedure)))
+            && own != other
+        {
+            procedure.id = format!("{own}/{}", procedure.id);
+            procedure.group = format!("{own}/{}", procedure.group);
+        }
+        if let Some(first) = self.first_given.get(&key_of(&procedure)) {
+            bail!("the id {:?} was already given by {}", procedure.id, first.place);
+        }
+        let place = format!("{}, {place}", file.path.file_name().unwrap_or_default().display());
+        self.first_given.insert(key_of(&procedure), Given { place, host });
+        file.ids.push(procedure.id.clone());
+        if self.is_dry_run && self.summary.first.is_none() {
+            self.summary.first = Some(procedure.clone().for_showing());
+        }
+        Ok(procedure)
+    }
+}
+
+fn read_in_batches(path: PathBuf, options: &ReadOptions, sender: &mpsc::Sender<Vec<Reading>>) -> Result<Understood> {
+    let mut batch = Vec::new();
+    let send =
+        |batch: &mut Vec<Reading>| sender.blocking_send(std::mem::take(batch)).map_err(|_| anyhow!("the import ended"));
+    let understood = hvo_source::read(&path, options, &mut |reading| {
+        batch.push(reading);
+        if batch.len() == BATCH { send(&mut batch) } else { Ok(()) }
+    })?;
+    send(&mut batch)?;
+    Ok(understood)
+}

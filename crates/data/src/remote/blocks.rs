@@ -1,0 +1,109 @@
+//! The cache of remote files, in blocks.
+//!
+//! Training reads a dataset in random order. With whole shards, a cache smaller than the dataset would fetch a shard for
+//! nearly every procedure. The cache vouches for nothing: its reader checks what it gets, and has it forget what is wrong.
+
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Result, ensure};
+use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::files::{Durability, paths_in, write_atomically};
+
+use super::Remote;
+
+const BLOCK_BYTES: u64 = 1 << 20;
+/// The cache is measured each time that a process has added this part of its limit.
+const SLACK: u64 = 16;
+
+pub struct Blocks {
+    folder: PathBuf,
+    most_bytes: u64,
+    /// What this process may add before it measures again.
+    allowance: Mutex<u64>,
+}
+
+impl Blocks {
+    pub fn new(folder: PathBuf, most_bytes: u64) -> Self {
+        Self { folder, most_bytes, allowance: Mutex::new(0) }
+    }
+
+    fn keep(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let size = bytes.len() as u64;
+        let mut allowance = self.allowance.lock().unwrap_or_else(PoisonError::into_inner);
+        if size > *allowance {
+            *allowance = size.max(self.most_bytes / SLACK);
+            self.shrink_to(self.most_bytes.saturating_sub(*allowance));
+        }
+        *allowance -= size;
+        write_atomically(&self.folder.join(name), bytes, Durability::Disposable)
+    }
+
+    /// The oldest go first. Under random reads, a block that was used lately is no likelier to be used again.
+    fn shrink_to(&self, most_bytes: u64) {
+        let measured = |path: PathBuf| {
+            let found = path.metadata().ok()?;
+            Some((std::cmp::Reverse(found.modified().ok()?), found.len(), path))
+        };
+        let mut newest_first: Vec<_> = paths_in(&self.folder).filter_map(measured).collect();
+        newest_first.sort();
+        let mut bytes = 0;
+        for (_, size, path) in newest_first {
+            bytes += size;
+            if bytes > most_bytes {
+                fs::remove_file(path).ok();
+            }
+        }
+    }
+}
+
+/// A remote file whose size and hash are known. Its blocks are named by that hash, so datasets share what they have in common.
+pub struct CachedFile {
+    pub remote: Remote,
+    pub name: String,
+    pub bytes: u64,
+    pub sha256: Digest,
+    pub blocks: Arc<Blocks>,
+}
+
+impl CachedFile {
+    pub fn read_exact_at(&self, mut buffer: &mut [u8], mut offset: u64) -> Result<()> {
+        ensure!(offset.saturating_add(buffer.len() as u64) <= self.bytes, "{} is too short", self.name);
+        while !buffer.is_empty() {
+            let within = (offset % BLOCK_BYTES) as usize;
+            let (part, rest) = buffer.split_at_mut(buffer.len().min(BLOCK_BYTES as usize - within));
+            let name = self.name_of(offset / BLOCK_BYTES);
+            let cached =
+                File::open(self.blocks.folder.join(&name)).and_then(|block| block.read_exact_at(part, within as u64));
+            if cached.is_err() {
+                let block = self.fetch(offset / BLOCK_BYTES)?;
+                part.copy_from_slice(&block[within..within + part.len()]);
+                self.blocks.keep(&name, &block)?;
+            }
+            offset += part.len() as u64;
+            buffer = rest;
+        }
+        Ok(())
+    }
+
+    /// Whether the cache had any of these bytes.
+    pub fn forget(&self, bytes: Range<u64>) -> bool {
+        let numbers = bytes.start / BLOCK_BYTES..bytes.end.min(self.bytes).div_ceil(BLOCK_BYTES);
+        numbers.filter(|&number| fs::remove_file(self.blocks.folder.join(self.name_of(number))).is_ok()).count() > 0
+    }
+
+    fn name_of(&self, number: u64) -> String {
+        format!("{}-{number}", self.sha256.key())
+    }
+
+    fn fetch(&self, number: u64) -> Result<Vec<u8>> {
+        let start = number * BLOCK_BYTES;
+        let length = BLOCK_BYTES.min(self.bytes - start);
+        let block = self.remote.fetch_range(&self.name, start..start + length)?;
+        ensure!(block.len() as u64 == length, "{} is too short", self.remote.address_of(&self.name));
+        Ok(block)
+    }
+}

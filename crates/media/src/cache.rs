@@ -1,0 +1,117 @@
+//! Finished media work, in files that never change and can be deleted at any time.
+//!
+//! An entry is a line of JSON, then the files that it lists, end to end.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::files::{Durability, write_atomically};
+use serde::{Deserialize, Serialize};
+
+use super::{Appearance, MediaSettings, Outcome, Part};
+
+/// Raised whenever the same file and settings would give other pixels or another verdict.
+const SAMPLER_VERSION: u32 = 3;
+
+/// What is known of a picture or a clip without reading its images.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sampled {
+    /// 0 for a picture.
+    pub seconds: f64,
+    pub picture_bytes: usize,
+    pub frame_bytes: Vec<usize>,
+    pub mp4_bytes: usize,
+    pub appearance: Appearance,
+    checksum: Digest,
+}
+
+/// JPEGs, and an MP4. What a sample lacks is empty.
+#[derive(Clone, Debug, Default)]
+pub struct Images {
+    pub picture: Vec<u8>,
+    pub frames: Vec<Vec<u8>>,
+    pub mp4: Vec<u8>,
+}
+
+/// What a worker has made of a picture or a clip.
+pub struct Made {
+    pub seconds: f64,
+    pub appearance: Appearance,
+    pub images: Images,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cache {
+    #[serde(with = "super::any_path")]
+    folder: PathBuf,
+    pub settings: MediaSettings,
+}
+
+impl Cache {
+    pub fn new(cache_root: &Path, settings: &MediaSettings) -> Self {
+        Self { folder: cache_root.join("media"), settings: settings.clone() }
+    }
+
+    pub fn path(&self, source: Digest, part: Part) -> PathBuf {
+        let MediaSettings { frames, rule, frame_size, picture_size, quality, mp4, .. } = self.settings;
+        let clip_settings = (part != Part::Picture).then_some((frames, rule, frame_size, mp4));
+        Digest::of_json(&(SAMPLER_VERSION, source, part, picture_size, quality, clip_settings)).path_in(&self.folder)
+    }
+
+    pub fn put(&self, source: Digest, part: Part, result: Result<Made, String>) -> Result<Outcome> {
+        let mut payload = Vec::new();
+        let outcome = result.map(|Made { seconds, appearance, images: Images { picture, frames, mp4 } }| {
+            let picture_bytes = picture.len();
+            let frame_bytes = frames.iter().map(Vec::len).collect();
+            let mp4_bytes = mp4.len();
+            payload = [picture, frames.concat(), mp4].concat();
+            Sampled { seconds, picture_bytes, frame_bytes, mp4_bytes, appearance, checksum: Digest::of(&payload) }
+        });
+        let entry = [serde_json::to_vec(&outcome)?, vec![b'\n'], payload].concat();
+        write_atomically(&self.path(source, part), &entry, Durability::Disposable)?;
+        Ok(outcome)
+    }
+
+    /// `None` if the entry is absent, or was cut short by a power cut.
+    pub fn outcome(&self, source: Digest, part: Part) -> Option<Outcome> {
+        self.open(source, part).ok().map(|(outcome, _)| outcome)
+    }
+
+    fn open(&self, source: Digest, part: Part) -> Result<(Outcome, impl Read + use<>)> {
+        let mut reader = BufReader::new(File::open(self.path(source, part))?);
+        let mut header = Vec::new();
+        reader.read_until(b'\n', &mut header)?;
+        let outcome: Outcome = serde_json::from_slice(&header)?;
+        let payload = outcome
+            .as_ref()
+            .map_or(0, |sampled| sampled.picture_bytes + sampled.mp4_bytes + sampled.frame_bytes.iter().sum::<usize>());
+        ensure!(reader.get_ref().metadata()?.len() == (header.len() + payload) as u64, "it has the wrong length");
+        Ok((outcome, reader))
+    }
+
+    /// A damaged entry is removed, so that the next build makes it again.
+    pub fn images(&self, source: Digest, part: Part) -> Result<Images> {
+        let read = || {
+            let (outcome, mut reader) = self.open(source, part)?;
+            let sampled = outcome.map_err(anyhow::Error::msg)?;
+            let mut payload = Vec::new();
+            reader.read_to_end(&mut payload)?;
+            ensure!(Digest::of(&payload) == sampled.checksum, "its checksum is wrong");
+            let mut rest = &payload[..];
+            let mut next = |length: usize| rest.split_off(..length).unwrap_or_default().to_vec();
+            Ok(Images {
+                picture: next(sampled.picture_bytes),
+                frames: sampled.frame_bytes.iter().map(|&length| next(length)).collect(),
+                mp4: next(sampled.mp4_bytes),
+            })
+        };
+        let path = self.path(source, part);
+        let images = read().inspect_err(|_| drop(std::fs::remove_file(&path)));
+        images.with_context(|| {
+            format!("the cached {} is gone or damaged; run this again to make it anew", path.display())
+        })
+    }
+}

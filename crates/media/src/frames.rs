@@ -1,0 +1,125 @@
+//! The sampler by itself: frames of videos into files, without the cache.
+
+use std::io::Cursor;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use hvo_core::console::Progress;
+use hvo_core::workspace::output::{Inputs, Output};
+use image::{ImageFormat, RgbImage};
+use serde::{Deserialize, Serialize};
+
+use super::pool::{self, Work};
+use super::worker::Task;
+use super::{Fault, Rule, Span, any_path, picture, video};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+pub enum FrameFormat {
+    #[value(alias = "jpeg")]
+    Jpg,
+    Png,
+    /// Packed RGB24
+    Raw,
+}
+
+/// One video's frames, and where they go.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Export {
+    #[serde(with = "any_path")]
+    pub video: PathBuf,
+    #[serde(with = "any_path")]
+    pub folder: PathBuf,
+    pub span: Span,
+    pub count: usize,
+    pub rule: Rule,
+    /// `None` keeps the size at which the video is displayed.
+    pub short_side: Option<u32>,
+    pub format: FrameFormat,
+    pub quality: u8,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WrittenFrame {
+    /// Among the source's displayed frames, from 0.
+    pub index: usize,
+    /// When it appears, as a player shows the time.
+    pub seconds: f64,
+    pub file: String,
+    pub width: u32,
+    pub height: u32,
+}
+
+/// Each export's frames or the reason that it has none, in the order given.
+pub fn export_frames(
+    exports: &[Export],
+    workers: usize,
+    timeout: u32,
+) -> Result<Vec<Result<Vec<WrittenFrame>, String>>> {
+    let mut results = pool::run(exports.to_vec(), workers, timeout, &Progress::new("sampling", exports.len()))?;
+    let position: std::collections::HashMap<_, _> = exports.iter().map(|export| &export.folder).zip(0..).collect();
+    results.sort_by_key(|(export, _)| position.get(&export.folder).copied());
+    Ok(results.into_iter().map(|(_, result)| result).collect())
+}
+
+impl Work for Export {
+    type Reply = Vec<WrittenFrame>;
+
+    fn task(&self) -> Task {
+        Task::Export(self.clone())
+    }
+
+    fn perform(&self) -> Result<Vec<WrittenFrame>, Fault> {
+        let output = Output::new(&self.folder, "frames")?;
+        let mut written = Vec::new();
+        let result = video::read(&self.video, |video| {
+            written.clear();
+            let timeline = video.timeline().clone();
+            let choice = match timeline.choose(self.span, self.count, self.rule) {
+                Ok(choice) => choice,
+                Err(reason) => return Ok(Err(Fault::Unreadable(reason))),
+            };
+            video.decode(&choice.frames.iter().copied().collect(), |index, frame| {
+                let picture = frame.render(self.short_side)?;
+                let bytes = self.encode(&picture)?;
+                let (width, height) = picture.dimensions();
+                for _ in choice.frames.iter().filter(|&&chosen| chosen == index) {
+                    let name = self.name_of(written.len());
+                    let file = self.folder.join(&name).to_string_lossy().into_owned();
+                    std::fs::write(output.staging().join(name), &bytes)
+                        .with_context(|| format!("cannot write {file}"))?;
+                    written.push(WrittenFrame { index, seconds: timeline.seconds_at(index), file, width, height });
+                }
+                Ok(())
+            })?;
+            Ok(Ok(()))
+        });
+        // A damaged video leaves no frames that could pass for a shorter clip.
+        result.flatten()?;
+        output.publish(&Inputs::from_iter([&self.video]))?;
+        Ok(written)
+    }
+}
+
+impl Export {
+    fn name_of(&self, position: usize) -> String {
+        let digits = (self.count - 1).to_string().len().max(2);
+        let extension = match self.format {
+            FrameFormat::Jpg => "jpg",
+            FrameFormat::Png => "png",
+            FrameFormat::Raw => "rgb",
+        };
+        format!("{position:0digits$}.{extension}")
+    }
+
+    fn encode(&self, picture: &RgbImage) -> Result<Vec<u8>> {
+        match self.format {
+            FrameFormat::Jpg => picture::to_jpeg(picture, self.quality),
+            FrameFormat::Raw => Ok(picture.to_vec()),
+            FrameFormat::Png => {
+                let mut png = Cursor::new(Vec::new());
+                picture.write_to(&mut png, ImageFormat::Png)?;
+                Ok(png.into_inner())
+            }
+        }
+    }
+}

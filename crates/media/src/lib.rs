@@ -1,0 +1,146 @@
+//! Decodes and encodes videos, images and audio. This is the only crate that calls FFmpeg, and without the `video`
+//! feature it reads images alone.
+//!
+//! Media work has one mechanism: tasks go to long-lived worker processes, so that a decoder that crashes or hangs
+//! costs one clip. A build's results are immutable files in the cache; workers never open the store.
+
+mod appearance;
+mod cache;
+mod clips;
+mod facts;
+mod frames;
+mod heif;
+pub mod picture;
+mod pool;
+mod recording;
+mod sample;
+mod timeline;
+#[cfg_attr(not(feature = "video"), path = "video/absent.rs")]
+mod video;
+pub mod view;
+mod worker;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use hvo_core::settings::MAX_FRAMES;
+use hvo_core::workspace::digest::Digest;
+use serde::{Deserialize, Serialize};
+
+pub use self::appearance::Appearance;
+pub use self::cache::{Cache, Images, Sampled};
+pub use self::facts::{Facts, is_animated_webp, picture_recorded, video_facts};
+pub use self::frames::{Export, FrameFormat, WrittenFrame, export_frames};
+pub use self::recording::{Recorded, SoundShape, Subtitles, Tracks};
+pub use self::sample::{Job, Outcome, sample_all};
+pub use self::timeline::{Rule, Span};
+pub use self::video::abilities;
+pub use self::worker::serve;
+
+pub const MAX_SIDE: u32 = 4_320;
+/// Each worker is a process with a decoder's memory.
+const MAX_WORKERS: usize = 256;
+
+/// The frames of a step's clip, or its one picture.
+pub type Jpegs = Vec<Vec<u8>>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MediaSettings {
+    pub frames: usize,
+    pub rule: Rule,
+    pub frame_size: u32,
+    pub picture_size: u32,
+    pub quality: u8,
+    pub picture: PictureChoice,
+    /// Whether each clip is also kept as a playable MP4.
+    pub mp4: bool,
+    /// Seconds. It shapes no result, so datasets and runs do not keep it.
+    #[serde(skip_serializing, default = "default_timeout")]
+    pub timeout: u32,
+}
+
+fn default_timeout() -> u32 {
+    120
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PictureChoice {
+    /// The step's own picture, else its clip's middle frame.
+    Own,
+    /// Never a frame, as in the pairwise paper.
+    OwnOnly,
+    MiddleFrame,
+}
+
+impl MediaSettings {
+    pub fn validate(&self) -> Result<()> {
+        ensure!((1..=MAX_FRAMES).contains(&self.frames), "frames must be from 1 to {MAX_FRAMES}");
+        let sizes = [self.frame_size, self.picture_size];
+        ensure!(
+            sizes.iter().all(|size| (8..=MAX_SIDE).contains(size)),
+            "frame_size and picture_size must be from 8 to {MAX_SIDE}"
+        );
+        ensure!((1..=100).contains(&self.quality), "quality must be from 1 to 100");
+        ensure!(self.timeout > 0, "timeout must be at least 1 second");
+        Ok(())
+    }
+}
+
+/// A file, and the hash that it had when it was stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MediaFile {
+    #[serde(with = "any_path")]
+    pub path: PathBuf,
+    pub digest: Digest,
+}
+
+/// What is wanted of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Part {
+    Picture,
+    /// The sampled frames of this span, and its middle frame as a picture.
+    Clip(Span),
+}
+
+#[derive(Debug)]
+pub enum Fault {
+    /// The file's fault, and so a rejection.
+    Unreadable(String),
+    /// The machine's fault, such as a full disk. It must never become a rejection.
+    Fatal(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Fault {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+/// `--jobs`, or one for each core.
+pub fn workers(jobs: Option<NonZeroUsize>) -> usize {
+    jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from).min(MAX_WORKERS)
+}
+
+pub fn unreadable<T>(reason: impl Into<String>) -> Result<T, Fault> {
+    Err(Fault::Unreadable(reason.into()))
+}
+
+/// Paths travel to workers as bytes, since a file's name need not be UTF-8.
+mod any_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(deserializer).map(PathBuf::from)
+    }
+}

@@ -1,0 +1,235 @@
+//! The parent's side of the workers: handing out tasks, and surviving a worker that hangs or dies.
+
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use hvo_core::console::Progress;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+
+use super::Fault;
+use super::worker::{Reply, Task};
+
+/// The status with which a Rust program ends after a panic.
+const PANICKED: i32 = 101;
+
+pub trait Work: Sized + Send {
+    type Reply: Serialize + DeserializeOwned + Send;
+
+    /// Runs in the worker.
+    fn perform(&self) -> Result<Self::Reply, Fault>;
+
+    fn task(&self) -> Task;
+
+    /// The clips or pictures in it, each of which has its time limit.
+    fn size(&self) -> usize {
+        1
+    }
+
+    /// The same work in pieces of size 1, so that a second try can tell which is at fault.
+    fn pieces(self) -> Vec<Self> {
+        vec![self]
+    }
+}
+
+/// Work, with its reply or the reason that its file is rejected.
+type Finished<W> = (W, Result<<W as Work>::Reply, String>);
+
+/// Results come in any order. `timeout` is in seconds for each unit of size.
+pub fn run<W: Work>(work: Vec<W>, workers: usize, timeout: u32, progress: &Progress) -> Result<Vec<Finished<W>>> {
+    let start_worker = || {
+        let mut command = Command::new(std::env::current_exe().context("cannot find hvo's own program")?);
+        command.arg("worker");
+        Ok(command)
+    };
+    Pool { command: &start_worker, timeout: Duration::from_secs(timeout.into()), progress }.run(work, workers)
+}
+
+struct Pool<'a> {
+    command: &'a (dyn Fn() -> Result<Command> + Sync),
+    timeout: Duration,
+    progress: &'a Progress,
+}
+
+/// How a worker failed to reply.
+enum Loss {
+    /// It hung or crashed, which a file can cause.
+    Decoder(String),
+    /// It ran out of memory, or was ended from outside.
+    Machine(String),
+}
+
+impl Pool<'_> {
+    fn run<W: Work>(&self, work: Vec<W>, workers: usize) -> Result<Vec<Finished<W>>> {
+        let workers = workers.min(work.len());
+        let queue = Mutex::new(work.into_iter());
+        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let drain = || {
+            let mut worker = None;
+            let mut finished = Vec::new();
+            let mut lost = Vec::new();
+            while let Some(work) = next() {
+                // A fatal error empties the queue, which stops the other threads too.
+                match self.attempt(&mut worker, &work).inspect_err(|_| while next().is_some() {})? {
+                    Ok(result) => finished.push((work, result)),
+                    Err(_) => lost.push(work),
+                }
+            }
+            anyhow::Ok((finished, lost))
+        };
+        let drained: Vec<_> = std::thread::scope(|threads| {
+            let threads: Vec<_> = (0..workers).map(|_| threads.spawn(drain)).collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        let (finished, lost): (Vec<_>, Vec<_>) = drained.into_iter().collect::<Result<_>>()?;
+        let mut finished: Vec<_> = finished.into_iter().flatten().collect();
+
+        // Alone, a clip cannot be blamed for what the others did to the machine's time or memory.
+        let mut worker = None;
+        for work in lost.into_iter().flatten().flat_map(W::pieces) {
+            match self.attempt(&mut worker, &work)? {
+                Ok(result) => finished.push((work, result)),
+                Err(Loss::Decoder(reason)) => finished.push((work, Err(reason))),
+                Err(Loss::Machine(cause)) => {
+                    bail!("a media worker ended twice: {cause}. Free some memory or disk, and run this again")
+                }
+            }
+        }
+        Ok(finished)
+    }
+
+    /// Leaves `slot` empty if its worker is lost.
+    fn attempt<W: Work>(&self, slot: &mut Option<Worker>, work: &W) -> Result<Result<Result<W::Reply, String>, Loss>> {
+        let mut worker = slot.take().map_or_else(|| Worker::start((self.command)()?), Ok)?;
+        let line = match worker.ask(&serde_json::to_string(&work.task())?, self.timeout * work.size() as u32) {
+            Ok(line) => line,
+            Err(loss) => return Ok(Err(loss)),
+        };
+        *slot = Some(worker);
+        self.progress.advance(work.size());
+        match serde_json::from_str(&line).context("a media worker's reply cannot be read")? {
+            Reply::Done(reply) => Ok(Ok(Ok(reply))),
+            Reply::Unreadable(reason) => Ok(Ok(Err(reason))),
+            Reply::Fatal(cause) => bail!(cause),
+        }
+    }
+}
+
+struct Worker {
+    process: Child,
+    tasks: ChildStdin,
+    replies: Receiver<String>,
+    /// Its stderr, which is read only if it dies.
+    log: std::fs::File,
+}
+
+impl Worker {
+    fn start(mut command: Command) -> Result<Self> {
+        let log = tempfile::tempfile().context("cannot create a temporary file")?;
+        let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?);
+        let mut process = command.spawn().context("cannot start a media worker")?;
+        let (tasks, output) = process.stdin.take().zip(process.stdout.take()).context("the worker has no pipes")?;
+        let (sender, replies) = mpsc::channel();
+        std::thread::spawn(move || {
+            BufReader::new(output).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Ok(Self { process, tasks, replies, log })
+    }
+
+    fn ask(&mut self, task: &str, timeout: Duration) -> Result<String, Loss> {
+        // If the write fails the worker is dead, which the read below finds.
+        self.tasks.write_all(format!("{task}\n").as_bytes()).ok();
+        self.replies.recv_timeout(timeout).map_err(|error| match error {
+            RecvTimeoutError::Timeout => {
+                Loss::Decoder(format!("decoding took over the limit of {} s (media.timeout)", timeout.as_secs()))
+            }
+            RecvTimeoutError::Disconnected => self.cause_of_death(),
+        })
+    }
+
+    fn cause_of_death(&mut self) -> Loss {
+        let status = self.process.wait().unwrap_or_default();
+        let mut log = String::new();
+        self.log.rewind().and_then(|()| self.log.read_to_string(&mut log)).ok();
+        let crashed = matches!(status.signal(), Some(SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGABRT))
+            || status.code() == Some(PANICKED);
+        if log.contains("memory allocation of") {
+            Loss::Machine("it ran out of memory".into())
+        } else if crashed {
+            Loss::Decoder(format!("the decoder crashed ({status})"))
+        } else {
+            Loss::Machine(format!("{status} {}", log.trim()).trim_end().into())
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.process.kill().ok();
+        self.process.wait().ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Export, FrameFormat, Rule, Span};
+
+    /// Runs a shell script as the worker. It acts on each task's `count`, and `$1` is a scratch file.
+    fn run_counts(counts: &[usize]) -> Result<Vec<(usize, Result<(), String>)>> {
+        const SCRIPT: &str = r#"while read -r task; do case "$task" in
+            *'"count":1,'*) echo '{"Done":[]}' ;;
+            *'"count":2,'*) kill -SEGV $$ ;;
+            *'"count":3,'*) read -r never ;;
+            *'"count":4,'*) if [ -e "$1" ]; then echo '{"Done":[]}'; else : > "$1"; kill -KILL $$; fi ;;
+            *'"count":5,'*) kill -KILL $$ ;;
+            *'"count":6,'*) echo 'memory allocation of 64 bytes failed' >&2; kill -ABRT $$ ;;
+            *) echo '{"Fatal":"No space left on device"}' ;;
+        esac; done"#;
+        let scratch = tempfile::tempdir()?;
+        let command = || {
+            let mut shell = Command::new("sh");
+            shell.args(["-c", SCRIPT, "worker"]).arg(scratch.path().join("tried")).current_dir(&scratch);
+            Ok(shell)
+        };
+        let export = |&count| Export {
+            video: "v".into(),
+            folder: "f".into(),
+            span: Span::default(),
+            count,
+            rule: Rule::Middles,
+            short_side: None,
+            format: FrameFormat::Raw,
+            quality: 90,
+        };
+        let pool = Pool { command: &command, timeout: Duration::from_secs(2), progress: &Progress::new("test", 0) };
+        let finished = pool.run(counts.iter().map(export).collect(), 2)?;
+        let mut results: Vec<_> = finished.into_iter().map(|(work, result)| (work.count, result.map(drop))).collect();
+        results.sort();
+        Ok(results)
+    }
+
+    #[test]
+    fn a_crash_or_a_hang_costs_one_clip_and_a_passing_death_costs_none() {
+        let results = run_counts(&[2, 1, 3, 4, 1]).unwrap();
+        assert_eq!([&results[0], &results[1], &results[4]], [&(1, Ok(())), &(1, Ok(())), &(4, Ok(()))]);
+        assert!(results[2].1.as_ref().unwrap_err().starts_with("the decoder crashed"));
+        assert!(results[3].1.as_ref().unwrap_err().starts_with("decoding took over the limit"));
+    }
+
+    #[test]
+    fn lack_of_memory_or_disk_is_never_a_rejection() {
+        for (count, cause) in [(5, "SIGKILL"), (6, "ran out of memory"), (7, "No space left")] {
+            assert!(run_counts(&[1, count]).unwrap_err().to_string().contains(cause));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A build's media work: pictures and clips into the cache.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+
+use anyhow::Result;
+use hvo_core::console::Progress;
+use hvo_core::workspace::digest::Digest;
+use serde::{Deserialize, Serialize};
+
+use super::appearance::{Appearance, Thumbnail};
+use super::cache::Made;
+use super::pool::{self, Work};
+use super::worker::Task;
+use super::{Cache, Fault, Images, MediaFile, Part, Sampled, Span, clips, picture, unreadable};
+
+const MAX_PICTURE_BYTES: u64 = 256 << 20;
+
+/// A part of the file with this content.
+pub type Job = (Digest, Part);
+/// The error is the reason for a rejection.
+pub type Outcome = Result<Sampled, String>;
+
+/// Parts of one file, so that a long video is opened once for all its steps.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SampleTask {
+    file: MediaFile,
+    parts: Vec<Part>,
+    cache: Cache,
+}
+
+/// Finds or makes the outcome of every job. No worker starts if the cache has them all.
+pub fn sample_all(wanted: BTreeMap<Job, MediaFile>, cache: &Cache, workers: usize) -> Result<HashMap<Job, Outcome>> {
+    let mut outcomes = HashMap::new();
+    let mut tasks = BTreeMap::new();
+    for ((digest, part), file) in wanted {
+        match cache.outcome(digest, part) {
+            Some(outcome) => {
+                outcomes.insert((digest, part), outcome);
+            }
+            None => tasks
+                .entry(digest)
+                .or_insert(SampleTask { file, parts: Vec::new(), cache: cache.clone() })
+                .parts
+                .push(part),
+        }
+    }
+    let tasks: Vec<SampleTask> = tasks.into_values().collect();
+    let progress = Progress::new("sampling clips and pictures", tasks.iter().map(Work::size).sum());
+    for (task, result) in pool::run(tasks, workers, cache.settings.timeout, &progress)? {
+        let results = result.unwrap_or_else(|reason| vec![Err(reason); task.parts.len()]);
+        outcomes.extend(task.parts.iter().map(|&part| (task.file.digest, part)).zip(results));
+    }
+    Ok(outcomes)
+}
+
+impl Work for SampleTask {
+    type Reply = Vec<Outcome>;
+
+    fn size(&self) -> usize {
+        self.parts.len()
+    }
+
+    fn task(&self) -> Task {
+        Task::Sample(self.clone())
+    }
+
+    fn pieces(self) -> Vec<Self> {
+        self.parts.iter().map(|&part| Self { parts: vec![part], ..self.clone() }).collect()
+    }
+
+    /// A verdict on the content is cached. One on the path is not, since the file may come back.
+    fn perform(&self) -> Result<Vec<Outcome>, Fault> {
+        let MediaFile { path, digest } = &self.file;
+        match Digest::of_file(path) {
+            Ok(found) if found == *digest => {}
+            Ok(_) => {
+                return unreadable("the file has changed since it was stored: import it again, or run `hvo verify`");
+            }
+            Err(cause) => return unreadable(format!("the file cannot be read: {cause}")),
+        }
+        let spans: Vec<Span> =
+            self.parts.iter().filter_map(|part| if let Part::Clip(span) = part { Some(*span) } else { None }).collect();
+        let mut clips = match spans.is_empty() {
+            true => Vec::new(),
+            false => verdict(clips::sample(path, &spans, &self.cache.settings))?
+                .unwrap_or_else(|reason| spans.iter().map(|_| Err(reason.clone())).collect()),
+        }
+        .into_iter();
+        let store = |&part: &Part| {
+            let result = match part {
+                Part::Picture => verdict(self.sample_picture())?,
+                Part::Clip(_) => clips.next().expect("there is a result for each span"),
+            };
+            Ok(self.cache.put(*digest, part, result)?)
+        };
+        self.parts.iter().map(store).collect()
+    }
+}
+
+/// Separates the file's faults, which are results, from the machine's.
+fn verdict<T>(result: Result<T, Fault>) -> Result<Result<T, String>> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(Fault::Unreadable(reason)) => Ok(Err(reason)),
+        Err(Fault::Fatal(error)) => Err(error),
+    }
+}
+
+impl SampleTask {
+    fn sample_picture(&self) -> Result<Made, Fault> {
+        let settings = &self.cache.settings;
+        if fs::metadata(&self.file.path).map_err(anyhow::Error::from)?.len() > MAX_PICTURE_BYTES {
+            return unreadable(format!("the picture is over the limit of {} MB", MAX_PICTURE_BYTES >> 20));
+        }
+        let picture = picture::read(&fs::read(&self.file.path).map_err(anyhow::Error::from)?, settings.picture_size)?;
+        let images = Images { picture: picture::to_jpeg(&picture, settings.quality)?, ..Images::default() };
+        Ok(Made { seconds: 0.0, appearance: Appearance::of(&[&Thumbnail::of(&picture)]), images })
+    }
+}

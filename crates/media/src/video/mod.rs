@@ -1,0 +1,158 @@
+//! Exact frames of a video, with as little decoding as the file allows.
+//!
+//! Nothing seeks, and no header's frame count is trusted. The packets are read first, without decoding. Where each
+//! packet is known to be one frame, their timestamps are the timeline, and only what the wanted frames depend on is
+//! decoded (*sparse*). In any other file, and whenever sparse decoding meets a surprise, a *full* decode gives the
+//! timeline and the verdict.
+
+mod colour;
+mod container;
+mod convert;
+mod decode;
+mod encode;
+mod framing;
+mod native;
+mod plan;
+mod sound;
+mod soundtrack;
+mod tracks;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use ffmpeg_next as ffmpeg;
+use hvo_core::procedure::MAX_SECONDS;
+
+use self::container::Container;
+pub use self::container::facts;
+use self::convert::Converter;
+pub use self::convert::Frame;
+use self::decode::Decoder;
+pub use self::encode::Mp4Writer;
+use self::plan::Action;
+pub use self::sound::decode_sound;
+pub use self::tracks::tracks;
+use super::picture::MAX_PIXELS;
+use super::timeline::Timeline;
+use super::{Fault, unreadable};
+
+/// A stream's clock has been reset if it goes back, or ahead by more seconds than this, as for the ffmpeg program.
+const CLOCK_JUMP: f64 = 10.0;
+
+pub struct Video<'a> {
+    container: &'a Container,
+    timeline: Timeline,
+    /// The packet of each displayed frame, if decoding is sparse.
+    packet_of_frame: Option<Vec<usize>>,
+}
+
+/// The library's version, and the common codecs that it cannot decode. `None` in a build without FFmpeg.
+pub fn abilities() -> Option<(String, Vec<&'static str>)> {
+    use ffmpeg::codec::Id;
+    native::initialize();
+    let [_, major, minor, _] = ffmpeg::codec::version().to_be_bytes();
+    let missing =
+        [Id::H264, Id::HEVC, Id::VP9, Id::AV1, Id::GIF].into_iter().filter(|&id| ffmpeg::decoder::find(id).is_none());
+    Some((format!("libavcodec {major}.{minor}"), missing.map(|id| id.name()).collect()))
+}
+
+/// Gives the video to `work`, and gives it again, to be decoded in full, if sparse decoding fails.
+pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, Fault>) -> Result<T, Fault> {
+    let container = Container::open(path)?;
+    if let Some(frames) = container.packet_of_each_frame() {
+        let packets = container.packets();
+        let starts = frames.iter().filter_map(|&packet| packets[packet].pts);
+        let last = frames[frames.len() - 1];
+        let timeline = checked_timeline(starts.collect(), packets[last].duration, &container)?;
+        match work(&mut Video { container: &container, timeline, packet_of_frame: Some(frames) }) {
+            Err(Fault::Unreadable(_)) => {}
+            result => return result,
+        }
+    }
+    work(&mut Video { container: &container, timeline: decoded_timeline(&container)?, packet_of_frame: None })
+}
+
+fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container) -> Result<Timeline, Fault> {
+    let before = starts.first().map_or(0, |&first| container.ticks_before(first));
+    let timeline = Timeline::new(starts, last_duration, container.tick());
+    match timeline.and_then(|timeline| timeline.within_file(before, container.ticks_after_the_picture())) {
+        None => unreadable("the video has no frames that can be shown"),
+        Some(timeline) if timeline.duration() > MAX_SECONDS => {
+            unreadable(format!("the video is over the limit of {MAX_SECONDS} seconds"))
+        }
+        Some(timeline) => Ok(timeline),
+    }
+}
+
+/// A frame without a usable timestamp follows the one before it by that one's duration.
+fn decoded_timeline(container: &Container) -> Result<Timeline, Fault> {
+    let mut starts = Vec::<i64>::new();
+    let mut duration = 0;
+    // What is added to timestamps since the clock was last reset.
+    let mut shift = 0i64;
+    Decoder::open(container)?.run(&vec![Action::Decode; container.packets().len()], |frame| {
+        let following = starts.last().map(|last| last.saturating_add(duration));
+        if let (Some(stamp), Some(following)) = (frame.timestamp(), following) {
+            let gap = stamp.saturating_add(shift).saturating_sub(following);
+            let has_jumped = gap <= -duration || gap > container.ticks_in(CLOCK_JUMP);
+            if has_jumped && container.can_reset_its_clock() {
+                shift = shift.saturating_sub(gap);
+            }
+        }
+        let shifted = frame.timestamp().map(|stamp| stamp.saturating_add(shift));
+        let stamped = shifted.filter(|stamp| starts.last().is_none_or(|last| stamp > last));
+        starts.push(stamped.or(following).unwrap_or(0));
+        duration = Some(frame.packet().duration).filter(|&own| own > 0).unwrap_or(container.nominal_duration());
+        Ok(())
+    })?;
+    checked_timeline(starts, duration, container)
+}
+
+impl Video<'_> {
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    /// Calls `each` once for every wanted frame, in order. No other frame is kept.
+    pub fn decode(
+        &mut self,
+        wanted: &BTreeSet<usize>,
+        mut each: impl FnMut(usize, &mut Frame) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let packets = self.container.packets();
+        let actions = match &self.packet_of_frame {
+            // The first frame may say how all are turned.
+            Some(packet_of) => plan::sparse(packets, wanted.iter().chain([&0]).map(|&frame| packet_of[frame])),
+            None => vec![Action::Decode; packets.len()],
+        };
+        let mut converter = Converter::new(self.container.display());
+        let mut remaining = wanted.iter().peekable();
+        let mut decoded = 0;
+        Decoder::open(self.container)?.run(&actions, |frame| {
+            let is_next = |&&index: &&usize| match self.packet_of_frame {
+                Some(_) => frame.pts() == Some(self.timeline.starts()[index]),
+                None => decoded == index,
+            };
+            converter.observe(frame);
+            let found = remaining.next_if(is_next);
+            decoded += 1;
+            found.map_or(Ok(()), |&index| each(index, &mut converter.frame(frame)))
+        })?;
+        remaining
+            .next()
+            .map_or(Ok(()), |index| unreadable(format!("the video is damaged: frame {index} does not decode")))
+    }
+}
+
+/// FFmpeg's error as the file's fault, unless it is the machine's.
+fn fault(what: &str, error: ffmpeg::Error) -> Fault {
+    match error {
+        ffmpeg::Error::Other { errno: ffmpeg::error::ENOMEM } => {
+            Fault::Fatal(anyhow::anyhow!("FFmpeg ran out of memory"))
+        }
+        _ if native::take_pixel_limit() => {
+            Fault::Unreadable(format!("its frames are over the limit of {} megapixels", MAX_PIXELS >> 20))
+        }
+        error => Fault::Unreadable(format!("{what}: {error}")),
+    }
+}

@@ -1,0 +1,142 @@
+//! A recording's sound as plain samples, on the clock that a player shows.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use anyhow::Context;
+use ffmpeg_next::format::{Sample, sample};
+use ffmpeg_next::software::resampling::Context as Resampler;
+use ffmpeg_next::{ChannelLayout, Error, codec, decoder, frame, media};
+use hvo_core::procedure::MAX_SECONDS;
+
+use super::container::{next_packet, open_recording, resets_its_clock};
+use super::{CLOCK_JUMP, fault, native};
+use crate::{Fault, SoundShape, unreadable};
+
+const DAMAGED: &str = "its sound is damaged";
+const PACKED_16_BITS: Sample = Sample::I16(sample::Type::Packed);
+/// Seconds by which a timestamp may be ahead of the samples. More is a gap, which silence fills.
+const GAP: f64 = 0.1;
+/// A player passes over a bad packet with a click, and many files have one at an end. So many in all are a fault.
+const BAD_PACKETS: usize = 25;
+/// Samples that a resampler may hold back.
+const HELD_BACK: usize = 4_096;
+
+/// Writes nothing, and returns false, if the recording has no sound.
+pub fn decode_sound(path: &Path, shape: SoundShape, out: &mut dyn Write) -> Result<bool, Fault> {
+    let mut input = open_recording(path)?;
+    let Some(stream) = input.streams().best(media::Type::Audio) else { return Ok(false) };
+    let index = stream.index();
+    let open = || {
+        let mut decoder = codec::Context::from_parameters(stream.parameters())?.decoder();
+        decoder.set_packet_time_base(stream.time_base());
+        decoder.audio()
+    };
+    let mut decoder = open().map_err(|error| fault("its sound cannot be decoded", error))?;
+    let mut track = Track {
+        shape,
+        out,
+        resampler: None,
+        written: 0,
+        tick: stream.time_base().into(),
+        origin: native::start_of(&input).unwrap_or(0.0).max(0.0),
+        longest_gap: if resets_its_clock(&input) { CLOCK_JUMP } else { f64::INFINITY },
+    };
+    let mut bad_packets = 0;
+    while let Some(packet) = next_packet(&mut input)? {
+        if packet.stream() == index && packet.size() > 0 {
+            bad_packets += usize::from(decoder.send_packet(&packet).is_err());
+            bad_packets += usize::from(track.take_frames(&mut decoder)?.is_err());
+        }
+        if bad_packets >= BAD_PACKETS {
+            return unreadable(DAMAGED);
+        }
+    }
+    decoder.send_eof().map_err(|error| fault(DAMAGED, error))?;
+    track.take_frames(&mut decoder)?.ok();
+    track.flush()?;
+    if track.written == 0 && bad_packets > 0 { unreadable(DAMAGED) } else { Ok(true) }
+}
+
+struct Track<'a> {
+    shape: SoundShape,
+    out: &'a mut dyn Write,
+    resampler: Option<Resampler>,
+    /// Samples of each channel.
+    written: u64,
+    /// These three are in seconds. The origin is where a player's clock starts.
+    tick: f64,
+    origin: f64,
+    longest_gap: f64,
+}
+
+impl Track<'_> {
+    /// The inner error is that of a bad packet.
+    fn take_frames(&mut self, decoder: &mut decoder::Audio) -> Result<Result<(), Error>, Fault> {
+        let mut frame = frame::Audio::empty();
+        loop {
+            match decoder.receive_frame(&mut frame) {
+                Ok(()) => self.add(&mut frame)?,
+                Err(Error::Eof | Error::Other { errno: ffmpeg_next::error::EAGAIN }) => return Ok(Ok(())),
+                Err(error) => return Ok(Err(error)),
+            }
+        }
+    }
+
+    fn seconds(&self) -> f64 {
+        self.written as f64 / f64::from(self.shape.rate)
+    }
+
+    fn add(&mut self, frame: &mut frame::Audio) -> Result<(), Fault> {
+        let due = frame.timestamp().map_or(0.0, |stamp| stamp as f64 * self.tick - self.origin);
+        let gap = Some(due - self.seconds()).filter(|gap| (GAP..self.longest_gap).contains(gap)).unwrap_or(0.0);
+        if self.seconds() + gap > MAX_SECONDS {
+            return unreadable(format!("it is over the limit of {MAX_SECONDS} seconds"));
+        }
+        self.write(io::repeat(0), (gap * f64::from(self.shape.rate)) as u64)?;
+
+        // WAV states how many channels there are, and not which.
+        if frame.channel_layout().is_empty() {
+            frame.set_channel_layout(ChannelLayout::default(frame.channels().into()));
+        }
+        let (format, layout, rate) = (frame.format(), frame.channel_layout(), frame.rate());
+        let fits = |resampler: &Resampler| {
+            let known = resampler.input();
+            (known.format, known.channel_layout, known.rate) == (format, layout, rate)
+        };
+        if !self.resampler.as_ref().is_some_and(fits) {
+            self.flush()?;
+            let fresh = Resampler::get(format, layout, rate, PACKED_16_BITS, self.layout(), self.shape.rate);
+            self.resampler = Some(fresh.map_err(|error| fault("its sound cannot be converted", error))?);
+        }
+        // With less room than this, the resampler would keep the rest, and grow without end.
+        let room = frame.samples() * self.shape.rate as usize / rate as usize + HELD_BACK;
+        self.convert(room, |resampler, converted| resampler.run(frame, converted).map(drop))
+    }
+
+    fn flush(&mut self) -> Result<(), Fault> {
+        self.convert(HELD_BACK, |resampler, converted| resampler.flush(converted).map(drop))
+    }
+
+    fn layout(&self) -> ChannelLayout {
+        ChannelLayout::default(self.shape.channels.into())
+    }
+
+    fn convert(
+        &mut self,
+        room: usize,
+        run: impl FnOnce(&mut Resampler, &mut frame::Audio) -> Result<(), Error>,
+    ) -> Result<(), Fault> {
+        let mut converted = frame::Audio::new(PACKED_16_BITS, room, self.layout());
+        let Some(resampler) = &mut self.resampler else { return Ok(()) };
+        run(resampler, &mut converted).map_err(|error| fault(DAMAGED, error))?;
+        self.write(converted.data(0), converted.samples() as u64)
+    }
+
+    fn write(&mut self, bytes: impl Read, samples: u64) -> Result<(), Fault> {
+        self.written += samples;
+        io::copy(&mut bytes.take(self.shape.bytes_of(samples)), self.out)
+            .context("cannot write the sound to a temporary file")?;
+        Ok(())
+    }
+}

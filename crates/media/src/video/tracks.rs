@@ -1,0 +1,71 @@
+//! How long a recording is, and the subtitles within it. Nothing is decoded.
+
+use std::path::Path;
+
+use ffmpeg_next::codec::Id;
+use ffmpeg_next::format::stream::Disposition;
+use ffmpeg_next::media;
+use hvo_core::procedure::{Cue, MAX_SECONDS};
+
+use super::container::{falls_short, next_packet, open_recording, picture_stream};
+use super::native;
+use crate::{Fault, Subtitles, Tracks, unreadable};
+
+const MAX_SUBTITLE_BYTES: usize = 64 << 20;
+
+/// `None` for subtitles that are pictures.
+fn text_in(packet: &[u8], codec: Id) -> Option<&[u8]> {
+    match codec {
+        Id::SUBRIP | Id::SRT | Id::WEBVTT | Id::TEXT => Some(packet),
+        // Its length comes first, and its styles after it.
+        Id::MOV_TEXT => {
+            packet.split_first_chunk().and_then(|(&length, rest)| rest.get(..u16::from_be_bytes(length).into()))
+        }
+        Id::ASS | Id::SSA => packet.splitn(9, |&byte| byte == b',').nth(8),
+        _ => None,
+    }
+}
+
+pub fn tracks(path: &Path) -> Result<Tracks, Fault> {
+    let mut input = open_recording(path)?;
+    let origin = native::start_of(&input).unwrap_or(0.0).max(0.0);
+    let has_picture = picture_stream(&input).is_some();
+    let mut subtitles: Vec<Subtitles> = input
+        .streams()
+        .map(|stream| Subtitles { language: native::tag(&stream.metadata(), c"language"), cues: Vec::new() })
+        .collect();
+    let mut seconds = 0f64;
+    // With the subtitles, which may outlast all else.
+    let mut reached = 0f64;
+    let mut bytes = 0;
+    while let Some(packet) = next_packet(&mut input)? {
+        let (Some(stream), Some(ticks)) = (input.stream(packet.stream()), packet.pts().or(packet.dts())) else {
+            continue;
+        };
+        let seconds_at = |ticks: i64| (ticks as f64 * f64::from(stream.time_base()) - origin).max(0.0);
+        let end = seconds_at(ticks.saturating_add(packet.duration()));
+        reached = reached.max(origin + end);
+        match (stream.parameters().medium(), subtitles.get_mut(packet.stream())) {
+            (media::Type::Audio | media::Type::Video, _) => seconds = seconds.max(end),
+            // Forced subtitles have only the foreign lines and the signs.
+            (media::Type::Subtitle, Some(track)) if !stream.disposition().contains(Disposition::FORCED) => {
+                let Some(text) = text_in(packet.data().unwrap_or_default(), stream.parameters().id()) else { continue };
+                let text = String::from_utf8_lossy(text).replace("\\N", "\n");
+                bytes += text.len() + size_of::<Cue>();
+                track.cues.push(Cue { start: seconds_at(ticks), end, text });
+            }
+            _ => {}
+        }
+        if seconds > MAX_SECONDS || bytes > MAX_SUBTITLE_BYTES {
+            let megabytes = MAX_SUBTITLE_BYTES >> 20;
+            return unreadable(format!(
+                "it is over the limit of {MAX_SECONDS} seconds, or {megabytes} MB of subtitles"
+            ));
+        }
+    }
+    if falls_short(&input, reached) {
+        return unreadable("it is truncated or damaged: it holds less than its header states");
+    }
+    subtitles.retain(|track| !track.cues.is_empty());
+    Ok(Tracks { seconds, has_picture, subtitles })
+}

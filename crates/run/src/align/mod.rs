@@ -1,0 +1,177 @@
+//! From a narrated recording to timed steps.
+
+mod edges;
+mod output;
+mod placing;
+mod scores;
+mod wording;
+
+use std::ops::Range;
+
+use hvo_core::console::{count, note};
+use hvo_core::procedure::{Cue, MAX_SECONDS, MadeBy, Procedure, Recording, Step, base_language, full_text};
+use hvo_media::{Fault, Recorded, Subtitles, Tracks, unreadable};
+use hvo_model::methods::Server;
+use hvo_source::speech_in_track;
+use itertools::Itertools;
+
+pub use self::output::{Clips, Target};
+use self::placing::Placed;
+pub use self::scores::Scores;
+use crate::speech::Transcriber;
+
+pub struct Aligner {
+    pub transcriber: Transcriber,
+    /// It words the steps that are proposed.
+    pub server: Option<Box<dyn Server>>,
+    /// Even for a procedure that has steps.
+    pub always_proposes: bool,
+}
+
+pub struct Aligned {
+    /// A step that is not found has no times.
+    pub procedure: Procedure,
+    pub is_proposed: bool,
+    /// The video, if it is on this machine and has a picture.
+    video: Option<Recorded>,
+    /// The spans that the input's steps had. Only scores read them.
+    given: Vec<Option<Range<f64>>>,
+}
+
+impl Aligner {
+    pub fn align(&mut self, procedure: Procedure) -> Result<Aligned, Fault> {
+        let (recording, video) = self.listen_to(&procedure)?;
+        let Recording { speech, duration, .. } = &recording;
+        let duration = duration.unwrap_or_default();
+        let is_proposed = self.always_proposes || procedure.steps.is_empty();
+        let (mut steps, mut spans) = if is_proposed {
+            self.propose(&procedure.title, speech, duration)?
+        } else {
+            let texts = procedure.steps.iter().map(|step| full_text(&step.headline, &step.text)).collect_vec();
+            if texts.iter().all(String::is_empty) {
+                return unreadable("its steps have no text to look for");
+            }
+            (procedure.steps.clone(), placing::place(&texts, speech, duration))
+        };
+
+        let near_edges = edges::surroundings(spans.iter().flatten(), duration);
+        let cuts = video.as_ref().map(|video| video.shot_cuts(near_edges)).transpose()?.unwrap_or_default();
+        edges::settle(spans.iter_mut().flatten(), speech, &cuts);
+        for (step, placed) in steps.iter_mut().zip(spans) {
+            step.video = recording.video.clone().filter(|_| placed.is_some());
+            step.start = placed.as_ref().map(|placed| placed.seconds.start);
+            step.end = placed.as_ref().map(|placed| placed.seconds.end);
+            step.confidence = Some(placed.map_or(0.0, |placed| (placed.confidence * 1e3).round() / 1e3));
+        }
+
+        let given = scores::spans_of(&procedure.steps, duration);
+        let procedure = if is_proposed { procedure.without_other_orders() } else { procedure };
+        let procedure = Procedure { recording, steps, timed_by: Some(MadeBy::Model), ..procedure };
+        Ok(Aligned { procedure, is_proposed, video, given })
+    }
+
+    /// Its recording with a duration and speech: its own, or else the subtitles within its video, or else what is heard.
+    fn listen_to(&mut self, procedure: &Procedure) -> Result<(Recording, Option<Recorded>), Fault> {
+        let video = procedure.whole_video().cloned();
+        let path = video.as_ref().and_then(|url| url.to_file_path().ok().filter(|_| url.scheme() == "file"));
+        let mut speech = procedure.recording.speech.clone();
+        let mut duration = procedure.recording.duration;
+        let mut with_a_picture = None;
+        match path {
+            Some(path) if path.is_file() => {
+                let recorded = self.transcriber.recorded(&path);
+                let Tracks { seconds, has_picture, subtitles } = recorded.tracks()?;
+                if speech.is_empty() {
+                    speech = self.speech_among(subtitles);
+                }
+                if speech.is_empty() {
+                    speech = self.transcriber.transcribe(&path)?.speech;
+                }
+                duration = Some((seconds * 1e3).floor() / 1e3);
+                with_a_picture = has_picture.then_some(recorded);
+            }
+            _ if !speech.is_empty() => {}
+            Some(path) => return unreadable(format!("there is no video {}", path.display())),
+            None if video.is_some() => {
+                return unreadable("its video is not on this machine: download it, and name the file");
+            }
+            None => {
+                return unreadable(
+                    "it has no `video` and no `speech`. For a list of steps, name the video and --steps",
+                );
+            }
+        }
+
+        let duration = duration.unwrap_or_else(|| speech.iter().map(|cue| cue.end).fold(0.0, f64::max));
+        if duration > MAX_SECONDS {
+            return unreadable(format!("it lasts {duration} seconds; the limit is {MAX_SECONDS}"));
+        }
+        let speech = one_after_another(speech, duration);
+        if speech.is_empty() {
+            return unreadable(format!("nothing is said in its {duration} seconds"));
+        }
+        Ok((Recording { video, duration: Some(duration), speech }, with_a_picture))
+    }
+
+    /// Of the first track that may be in the language asked for.
+    fn speech_among(&self, tracks: Vec<Subtitles>) -> Vec<Cue> {
+        let may_be_wanted = |track: &Subtitles| {
+            let own = base_language(&track.language);
+            self.transcriber.language().is_none_or(|wanted| [wanted, "und", ""].contains(&&*own))
+        };
+        tracks.into_iter().find(may_be_wanted).map_or(Vec::new(), |track| speech_in_track(track.cues))
+    }
+
+    fn propose(&self, title: &str, speech: &[Cue], duration: f64) -> Result<(Vec<Step>, Vec<Option<Placed>>), Fault> {
+        let mut proposed = Vec::new();
+        let mut bad_replies = 0;
+        for placed in placing::propose(speech, duration) {
+            let Some(Cue { start, end, text: narration }) = wording::narration_in(speech, &placed.seconds) else {
+                continue;
+            };
+            let placed = Placed { seconds: start..end, ..placed };
+            let worded = self.server.as_deref().map(|server| wording::worded(server, title, &narration)).transpose()?;
+            bad_replies += usize::from(worded == Some(None));
+            proposed.push((Step { text: worded.flatten().unwrap_or(narration), ..Step::default() }, Some(placed)));
+        }
+        if bad_replies > 0 {
+            note!("The model has not worded {}, for which the narration stands.", count(bad_replies, "step"));
+        }
+        if proposed.is_empty() {
+            return unreadable("too little is said in it to propose a step");
+        }
+        Ok(proposed.into_iter().unzip())
+    }
+}
+
+/// Each cue ends by the next one's start, or just then if it has no end of its own.
+fn one_after_another(mut speech: Vec<Cue>, duration: f64) -> Vec<Cue> {
+    speech.retain(|cue| cue.start < duration);
+    speech.sort_by(|a, b| a.start.total_cmp(&b.start));
+    let mut next_start = duration;
+    for cue in speech.iter_mut().rev() {
+        cue.end = if cue.end > cue.start { cue.end.min(next_start) } else { next_start };
+        next_start = cue.start;
+    }
+    speech
+}
+
+impl Aligned {
+    fn duration(&self) -> f64 {
+        self.procedure.recording.duration.unwrap_or_default()
+    }
+
+    /// Why written steps are not to be trusted, if their mean confidence is below `least`.
+    pub fn weakness(&self, least: f64) -> Option<String> {
+        let steps = &self.procedure.steps;
+        let mean = steps.iter().filter_map(|step| step.confidence).sum::<f64>() / steps.len() as f64;
+        let found = steps.iter().filter(|step| step.is_timed()).count();
+        (!self.is_proposed && (mean < least || found == 0)).then(|| {
+            format!(
+                "its alignment is weak: {found} of {} found, with a mean confidence of {mean:.2} where \
+                 align.min_confidence is {least}. Are these the steps of that video, in its language?",
+                count(steps.len(), "step")
+            )
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! Fits the weights to the training split of the narrated YouCook2 videos, for the greatest likelihood of their labelled
+//! spans. `make fit-alignment` runs it.
+
+use hvo_core::procedure::{Procedure, Split, Step};
+use hvo_core::random::Rng;
+use itertools::Itertools;
+
+use super::evidence::{Evidence, Weights};
+use super::lattice::Span;
+use super::narration::Narration;
+
+const EPOCHS: usize = 16;
+/// Adam's, which falls to 0.
+const RATE: f32 = 0.06;
+const WEIGHT_DECAY: f32 = 0.003;
+/// The share of videos that are given a step of another, to learn absences from.
+const PLANTED: f64 = 0.6;
+
+impl Weights {
+    fn each(&mut self) -> impl Iterator<Item = &mut f32> {
+        self.span.iter_mut().chain(&mut self.gap).chain(&mut self.absence)
+    }
+}
+
+fn add<const N: usize>(sums: &mut [f32; N], times: f64, signs: [f32; N]) {
+    sums.iter_mut().zip(signs).for_each(|(sum, sign)| *sum += times as f32 * sign);
+}
+
+/// Of the negative log-likelihood: the signs that are expected, less those of the labelled layout.
+fn gradient(video: &Procedure, weights: &Weights) -> Weights {
+    let steps = video.steps.len();
+    let narration = Narration::new(&video.recording.speech, video.recording.duration.unwrap(), steps);
+    let evidence = Evidence::new(&narration, &video.steps.iter().map(|step| step.text.clone()).collect_vec());
+    let probabilities = evidence.odds(weights, 1.0).into_probabilities();
+    let mut sums = Weights::default();
+    for (cells, &expected) in probabilities.gaps.iter().enumerate() {
+        add(&mut sums.gap, expected, evidence.of_gap(cells));
+    }
+    let mut last_end = None;
+    for (step, Step { start, end, .. }) in video.steps.iter().enumerate() {
+        for (span, probability) in probabilities.spans_of(step).filter(|&(_, probability)| probability > 1e-6) {
+            add(&mut sums.span, probability, evidence.of_span(step, span));
+        }
+        add(&mut sums.absence, probabilities.absences[step] - f64::from(start.is_none()), evidence.of_absence(step));
+        let Some((start, end)) = start.zip(*end) else { continue };
+        // The nearest span that a layout can have.
+        let edge_at = |seconds: f64| (seconds / narration.cell).round() as usize;
+        let latest_end = narration.cells - (steps - 1 - step);
+        let start = edge_at(start).clamp(last_end.unwrap_or(0), latest_end - 1);
+        let end = edge_at(end).clamp(start + 1, latest_end.min(start + evidence.longest_span()));
+        add(&mut sums.span, -1.0, evidence.of_span(step, Span { start, end }));
+        if let Some(earlier) = last_end.replace(end) {
+            add(&mut sums.gap, -1.0, evidence.of_gap(start - earlier));
+        }
+    }
+    sums
+}
+
+fn fit(videos: &[Procedure]) -> Weights {
+    let mut rng = Rng::new(0);
+    let mut weights = Weights::default();
+    let mut moments = vec![[0f32; 2]; weights.each().count()];
+    let mut order = (0..videos.len()).collect_vec();
+    let updates = EPOCHS * videos.len();
+    for update in 0..updates {
+        if update % videos.len() == 0 {
+            rng.shuffle(&mut order);
+        }
+        let mut video = videos[order[update % videos.len()]].clone();
+        if rng.unit() < PLANTED {
+            let others = &videos[rng.below(videos.len())].steps;
+            let foreign = Step { start: None, end: None, ..others[rng.below(others.len())].clone() };
+            video.steps.insert(rng.below(video.steps.len() + 1), foreign);
+        }
+        let mut slopes = gradient(&video, &weights);
+        let rate = RATE * (1.0 - update as f32 / updates as f32);
+        for ((weight, slope), [mean, square]) in weights.each().zip(slopes.each()).zip(&mut moments) {
+            let slope = *slope + WEIGHT_DECAY * *weight;
+            *mean += 0.1 * (slope - *mean);
+            *square += 0.01 * (slope * slope - *square);
+            *weight -= rate * *mean / ((*square / (1.0 - 0.99f32.powi(update as i32 + 1))).sqrt() + 1e-6);
+        }
+    }
+    weights.each().for_each(|weight| *weight = (*weight * 100.0).round() / 100.0);
+    weights
+}
+
+#[test]
+#[ignore = "needs the shared data, and rewrites weights.json"]
+fn fit_alignment() {
+    let data = std::fs::read_to_string(std::env::var("HVO_SHARED").unwrap() + "/data/narrated/youcook2.jsonl").unwrap();
+    let videos = data.lines().map(|line| serde_json::from_str::<Procedure>(line).unwrap());
+    let weights = fit(&videos.filter(|video| video.split == Some(Split::Train)).collect_vec());
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/src/align/placing/weights.json");
+    std::fs::write(file, serde_json::to_string(&weights).unwrap() + "\n").unwrap();
+}

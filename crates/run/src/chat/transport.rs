@@ -1,0 +1,116 @@
+//! One request to a chat server, with the retries and time-outs that the protocol's own clients use.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use hvo_core::console::note;
+use hvo_core::procedure::shortened;
+use hvo_data::crawl::retry_after;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use reqwest::{Client, RequestBuilder, StatusCode};
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use super::{Address, KEY_VARIABLE};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(600);
+const RETRIES: u32 = 4;
+/// In seconds. The first doubles with each retry, unless the server asks for another.
+const FIRST_PAUSE: f64 = 0.5;
+const LONGEST_PAUSE: f64 = 60.0;
+const MAX_BYTES: usize = 8 << 20;
+
+/// An answer that is no success.
+#[derive(Debug, thiserror::Error)]
+#[error("it answers {status}: {message}")]
+pub struct Refusal {
+    pub status: StatusCode,
+    pub message: String,
+    /// The part of the request that is at fault, if the server names it.
+    pub parameter: Option<String>,
+    is_out_of_quota: bool,
+    /// In seconds.
+    pause: Option<f64>,
+}
+
+pub struct Transport {
+    runtime: Runtime,
+    client: Client,
+    key: Option<String>,
+}
+
+impl Transport {
+    pub fn to(address: &Address) -> Result<Self> {
+        // A redirect would take the steps to a host that the user has not named.
+        let client = Client::builder().redirect(reqwest::redirect::Policy::none());
+        let client = client.user_agent(concat!("hvo/", env!("CARGO_PKG_VERSION")));
+        let client = client.connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT);
+        let client = if address.is_loopback() { client.no_proxy() } else { client };
+        let key = std::env::var(KEY_VARIABLE).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
+        Ok(Self { runtime: Runtime::new()?, client: client.build()?, key })
+    }
+
+    pub fn get(&self, url: &str) -> Result<Value> {
+        self.runtime.block_on(self.send(self.client.get(url)))
+    }
+
+    pub fn post(&self, url: &str, body: &Value) -> Result<Value> {
+        let mut retries = 0;
+        loop {
+            let request = self.client.post(url).header(CONTENT_TYPE, "application/json").body(body.to_string());
+            match self.runtime.block_on(self.send(request)) {
+                Err(error) if retries < RETRIES && may_pass(&error) => {
+                    let asked = error.downcast_ref::<Refusal>().and_then(|refusal| refusal.pause);
+                    let pause = asked.unwrap_or(FIRST_PAUSE * f64::from(1 << retries)).min(LONGEST_PAUSE);
+                    note!("Asking the server again in {pause:.1} s, since {error:#}");
+                    std::thread::sleep(Duration::from_secs_f64(pause));
+                    retries += 1;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    async fn send(&self, mut request: RequestBuilder) -> Result<Value> {
+        if let Some(key) = &self.key {
+            let header = HeaderValue::try_from(format!("Bearer {key}"));
+            let mut header = header.map_err(|_| anyhow!("{KEY_VARIABLE} holds characters that no key has"))?;
+            header.set_sensitive(true);
+            request = request.header(AUTHORIZATION, header);
+        }
+        let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+            bytes.extend(chunk);
+            anyhow::ensure!(bytes.len() <= MAX_BYTES, "its answer is over the limit of {MAX_BYTES} bytes");
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        if response.status().is_success() {
+            return serde_json::from_str(&text).context("its answer is not JSON");
+        }
+        let body: Value = serde_json::from_str(&text).unwrap_or_default();
+        let error = &body["error"];
+        Err(anyhow!(Refusal {
+            status: response.status(),
+            message: self.quote(error["message"].as_str().or(error.as_str()).unwrap_or(&text)),
+            parameter: error["param"].as_str().map(String::from),
+            is_out_of_quota: error["code"] == "insufficient_quota",
+            pause: response.headers().get(RETRY_AFTER).and_then(|header| retry_after(header.to_str().ok()?)),
+        }))
+    }
+
+    /// The start of what a server has said. Some repeat a key that they refuse.
+    pub fn quote(&self, said: &str) -> String {
+        shortened(&self.key.as_ref().map_or(said.to_owned(), |key| said.replace(key, "…")), 300)
+    }
+}
+
+fn may_pass(error: &anyhow::Error) -> bool {
+    match error.downcast_ref::<Refusal>() {
+        Some(Refusal { status, is_out_of_quota: false, .. }) => {
+            status.is_server_error() || [408, 409, 429].contains(&status.as_u16())
+        }
+        _ => error.is::<reqwest::Error>(),
+    }
+}

@@ -1,0 +1,216 @@
+//! Who is in a table, and what each makes of its test set.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use hvo_core::ordering::Outcome;
+use hvo_core::procedure::{Contents, Split};
+use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::{Workspace, names_in};
+use hvo_data::dataset::{Dataset, MANIFEST};
+use hvo_model::methods::Rank;
+
+use super::{Answers, TestSet};
+use crate::infer::Ensemble;
+use crate::run::{Definition, RunFolder};
+use crate::settings::{RowSettings, Settings, Terms};
+
+/// A row to be: the same run, or team of runs, for each seed.
+pub struct Entrant {
+    pub label: String,
+    seeds: Vec<RowSettings>,
+}
+
+impl Entrant {
+    /// Runs that differ in nothing but their seed become one row.
+    pub fn of_runs(workspace: &Workspace, runs: &[PathBuf]) -> Result<Vec<Self>> {
+        let mut rows: Vec<(Digest, Vec<u64>, Vec<&PathBuf>)> = Vec::new();
+        for run in runs {
+            let Definition { seed, method, dataset, init, .. } =
+                RunFolder::locate_finished(workspace, run)?.definition()?;
+            let rest = Digest::of_json(&(method, dataset.fingerprint, init));
+            match rows.iter_mut().find(|(other, ..)| *other == rest) {
+                Some((_, seeds, runs)) => {
+                    if let Some(twin) = seeds.iter().position(|&other| other == seed) {
+                        bail!(
+                            "{} and {} have the same settings, data and seed; name one of them",
+                            runs[twin].display(),
+                            run.display()
+                        );
+                    }
+                    seeds.push(seed);
+                    runs.push(run);
+                }
+                None => rows.push((rest, vec![seed], vec![run])),
+            }
+        }
+        let entrant = |(_, _, runs): (_, _, Vec<&PathBuf>)| Self {
+            label: runs[0].display().to_string(),
+            seeds: runs.into_iter().cloned().map(RowSettings::of).collect(),
+        };
+        Ok(rows.into_iter().map(entrant).collect())
+    }
+
+    /// A table's row, with the runs that `hvo run` trains for the pipeline's further seeds.
+    pub fn of_row(row: &RowSettings, settings: &Settings) -> Self {
+        let under = |seed: u64| {
+            let renamed = |run: &PathBuf| {
+                settings.run_under_seed(&run.to_string_lossy(), seed).map_or(run.clone(), PathBuf::from)
+            };
+            Some(RowSettings { run: renamed(&row.run), with: row.with.iter().map(renamed).collect(), ..row.clone() })
+                .filter(|team| team != row)
+        };
+        let seeds = std::iter::once(row.clone()).chain(settings.further_seeds().filter_map(under)).collect();
+        Self { label: row.label(), seeds }
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.seeds.iter().flat_map(RowSettings::runs)
+    }
+}
+
+#[derive(Default)]
+pub struct Scored {
+    pub label: String,
+    pub runs: Vec<String>,
+    pub seen_in_training: usize,
+    pub is_transferred: bool,
+    /// Of the runs of its first seed.
+    pub definitions: Vec<Definition>,
+    /// As its row states it.
+    pub departs: Option<String>,
+    pub seeds: Vec<Sitting>,
+}
+
+/// One model on one test set.
+pub struct Sitting {
+    pub set: TestSet,
+    /// By [`identities`].
+    pub outcomes: BTreeMap<Digest, Outcome>,
+    /// Those that it is not scored on, having seen them in training.
+    pub seen: BTreeSet<Digest>,
+}
+
+impl Scored {
+    pub fn outcomes_of(&self, procedures: &BTreeSet<Digest>) -> Vec<Vec<Outcome>> {
+        self.seeds.iter().map(|seed| procedures.iter().map(|one| seed.outcomes[one].clone()).collect()).collect()
+    }
+}
+
+/// For each procedure's key, a hash of its id, its steps' text and the valid orders. Where that is the same in two
+/// datasets, so are the question, its shuffle and its answer.
+fn identities(dataset: &Dataset, split: Split) -> Result<HashMap<&str, Digest>> {
+    let mut identities = HashMap::new();
+    let mut uses = HashMap::new();
+    for entry in dataset.entries.iter().filter(|entry| entry.record.split == Some(split)) {
+        let steps = dataset.read(entry, Contents::NOTHING)?;
+        let texts: Vec<_> = steps.iter().map(|step| (&step.headline, &step.text)).collect();
+        let question =
+            Digest::of_json(&(&entry.record.id, texts, &entry.record.alternatives)).and_any(&entry.record.before);
+        // Two collections may have the same id for procedures without text.
+        let repeat = uses.entry(question).and_modify(|uses| *uses += 1).or_insert(0);
+        identities.insert(entry.key(), Digest::of_json(&(question, repeat)));
+    }
+    Ok(identities)
+}
+
+/// Procedures are named by their keys.
+fn sitting(
+    dataset: &Dataset,
+    split: Split,
+    outcomes: Vec<(String, Outcome)>,
+    seen: &BTreeSet<String>,
+) -> Result<Sitting> {
+    let identities = identities(dataset, split)?;
+    Ok(Sitting {
+        set: TestSet::of(dataset),
+        outcomes: outcomes.into_iter().map(|(key, outcome)| (identities[key.as_str()], outcome)).collect(),
+        seen: seen.iter().map(|key| identities[key.as_str()]).collect(),
+    })
+}
+
+pub struct Judge<'a> {
+    pub workspace: &'a Workspace,
+    pub terms: Terms,
+}
+
+impl Judge<'_> {
+    /// Without a `dataset`, each run sits its own, and each file the one with its fingerprint.
+    pub(super) fn score(
+        &self,
+        entrants: &[Entrant],
+        answers: &[Answers],
+        dataset: Option<&Path>,
+        split: Split,
+    ) -> Result<Vec<Scored>> {
+        let given = dataset.map(|wanted| Dataset::find(self.workspace, wanted)).transpose()?;
+        // The files come first, since they are quick to refuse.
+        let of_file = |file: &Answers| {
+            self.score_file(file, given.as_ref(), entrants, split)
+                .with_context(|| format!("in {}", file.path.display()))
+        };
+        let files: Vec<Scored> = answers.iter().map(of_file).collect::<Result<_>>()?;
+        let of_runs = |one: &Entrant| {
+            self.score_runs(one, given.as_ref(), split).with_context(|| format!("cannot score {}", one.label))
+        };
+        entrants.iter().map(of_runs).chain(files.into_iter().map(Ok)).collect()
+    }
+
+    fn score_runs(&self, entrant: &Entrant, given: Option<&Dataset>, split: Split) -> Result<Scored> {
+        let label = entrant.label.clone();
+        let runs = entrant.runs().map(|run| run.display().to_string()).collect();
+        let mut scored = Scored { label, runs, departs: entrant.seeds[0].departs.clone(), ..Scored::default() };
+        for team in &entrant.seeds {
+            let ensemble = Ensemble::open(self.workspace, team, self.terms)?;
+            let own;
+            let dataset = match given {
+                Some(dataset) => dataset,
+                None => {
+                    own = ensemble.first().own_dataset(self.workspace)?;
+                    &own
+                }
+            };
+            let (found, _) = ensemble.evaluate(|run| run.recall_or_evaluate(dataset, split, &self.workspace.cache))?;
+            scored.seen_in_training = scored.seen_in_training.max(found.seen_in_training());
+            if scored.definitions.is_empty() {
+                scored.definitions = ensemble.definitions().cloned().collect();
+            }
+            let trained = ensemble.first().definition();
+            let has_learned = trained.pretraining.is_none() && trained.method.entry.rank != Rank::Untrained;
+            scored.is_transferred |= has_learned && trained.dataset.fingerprint != found.fingerprint;
+            let outcomes = found.answers.into_iter().map(|answer| (answer.key, answer.outcome)).collect();
+            scored.seeds.push(sitting(dataset, split, outcomes, &found.seen_left_out)?);
+        }
+        Ok(scored)
+    }
+
+    fn score_file(
+        &self,
+        file: &Answers,
+        given: Option<&Dataset>,
+        entrants: &[Entrant],
+        split: Split,
+    ) -> Result<Scored> {
+        let workspace = self.workspace;
+        let of_runs = entrants
+            .iter()
+            .flat_map(Entrant::runs)
+            .map(|run| RunFolder::locate_finished(workspace, run)?.own_dataset(workspace));
+        let built = names_in(&workspace.datasets, MANIFEST)
+            .into_iter()
+            .map(|name| Dataset::open(&workspace.datasets.join(name)));
+        let at_hand: Vec<Dataset> = if given.is_some() { Vec::new() } else { of_runs.chain(built).flatten().collect() };
+        let candidates = || given.into_iter().chain(&at_hand);
+        let dataset = candidates().find(|one| one.manifest.stats.fingerprint == file.fingerprint).with_context(|| {
+            let named = |one: &Dataset| format!(", and {} has {}", one.manifest.name, one.manifest.stats.fingerprint.short());
+            let others: String = candidates().map(named).collect::<BTreeSet<_>>().into_iter().collect();
+            format!(
+                "its answers are for the fingerprint {}{others}. Name that dataset with --dataset, or export the benchmark again",
+                file.fingerprint.short()
+            )
+        })?;
+        let seeds = vec![sitting(dataset, split, file.outcomes(dataset, split)?, &BTreeSet::new())?];
+        Ok(Scored { label: file.label.clone(), seeds, ..Scored::default() })
+    }
+}

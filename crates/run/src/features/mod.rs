@@ -1,0 +1,142 @@
+//! A frozen encoder's features, computed once and cached by content.
+
+mod extractor;
+mod queue;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+
+use anyhow::{Context, Result};
+use hvo_core::settings::{Framing, Readout};
+use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::files::{Durability, write_atomically};
+use hvo_media::{Jpegs, picture};
+use hvo_model::compute::{Compute, Device, on_every_core};
+use hvo_model::encoders::{FrozenVision, VISION_FILES, weight_files};
+
+pub use self::extractor::extractor;
+use self::queue::{Decoded, Queue};
+
+/// Raised whenever the same encoder and JPEGs would give other features.
+const FEATURE_VERSION: u32 = 2;
+
+pub struct Features {
+    encoder: FrozenVision,
+    device: Device,
+    folder: PathBuf,
+}
+
+/// A step's frames or its one picture, with the key under which their features are cached.
+pub struct Frames {
+    pub key: Digest,
+    jpegs: Jpegs,
+}
+
+impl From<Jpegs> for Frames {
+    fn from(jpegs: Jpegs) -> Self {
+        Self { key: Digest::of(jpegs.concat()), jpegs }
+    }
+}
+
+/// The ways of computing features. They round differently, and a run must not depend on which filled the cache.
+#[derive(Clone, Copy, serde::Serialize)]
+enum Rounding {
+    Cpu,
+    Gpu,
+    GpuInBf16,
+}
+
+impl Features {
+    pub fn open(encoder: &Path, readout: Readout, compute: Compute, cache: &Path) -> Result<Self> {
+        let rounding = match compute {
+            Compute { device: Device::Cpu, .. } => Rounding::Cpu,
+            Compute { uses_bf16: false, .. } => Rounding::Gpu,
+            Compute { uses_bf16: true, .. } => Rounding::GpuInBf16,
+        };
+        let [folder] = folders(encoder, readout, [rounding], cache);
+        Ok(Self { encoder: FrozenVision::open(encoder, readout, compute)?, device: compute.device, folder })
+    }
+
+    /// Computes what the cache lacks of these steps. Each core decodes steps, which are encoded in full batches.
+    pub fn fill(&self, steps: impl Iterator<Item = Result<Frames>> + Send) -> Result<()> {
+        // Emptied by a worker that fails, so that the others stop too.
+        let steps = Mutex::new(Some(steps));
+        let next_step = || steps.lock().ok()?.as_mut()?.next();
+        // A core of the CPU encodes what it has decoded. A GPU has one queue, so that only its last batch is padded.
+        let gpu_queue = Mutex::new(Queue::new(self));
+        let work = || {
+            let own_queue = Mutex::new(Queue::new(self));
+            let queue = if self.device == Device::Cpu { &own_queue } else { &gpu_queue };
+            while let Some(frames) = next_step().transpose()? {
+                if !self.entry_of(frames.key).exists() {
+                    let decoded = Decoded::new(self, &frames)?;
+                    let mut queue = locked(queue)?;
+                    queue.push(decoded);
+                    queue.encode_full_batches()?;
+                }
+            }
+            locked(&own_queue)?.encode_all().map(drop)
+        };
+        on_every_core(self.device, work, || drop(steps.lock().map(|mut steps| steps.take())))?;
+        locked(&gpu_queue)?.encode_all().map(drop)
+    }
+
+    /// For each step, the features of its JPEGs end to end. Those that the cache lacks are computed now.
+    pub fn of(&self, steps: &[Frames]) -> Result<Vec<Vec<f32>>> {
+        let mut queue = Queue::new(self);
+        let mut cached = Vec::new();
+        for frames in steps {
+            if cached.push_mut(self.cached(frames.key)).is_none() {
+                queue.push(Decoded::new(self, frames)?);
+            }
+        }
+        let mut computed = queue.encode_all()?.into_iter();
+        Ok(cached.into_iter().filter_map(|features| features.or_else(|| computed.next())).collect())
+    }
+
+    /// The features of the frames with this key, unless their entry is missing or damaged.
+    pub fn cached(&self, key: Digest) -> Option<Vec<f32>> {
+        read_entry(&self.entry_of(key))
+    }
+
+    fn entry_of(&self, key: Digest) -> PathBuf {
+        key.path_in(&self.folder)
+    }
+}
+
+fn locked<'a, 'f>(queue: &'a Mutex<Queue<'f>>) -> Result<MutexGuard<'a, Queue<'f>>> {
+    queue.lock().ok().context("another thread has failed to encode its frames")
+}
+
+/// All those of the cache that may hold an encoder's features.
+pub fn folders_of(encoder: &Path, readout: Readout, cache: &Path) -> [PathBuf; 3] {
+    folders(encoder, readout, [Rounding::Cpu, Rounding::Gpu, Rounding::GpuInBf16], cache)
+}
+
+fn folders<const N: usize>(encoder: &Path, readout: Readout, roundings: [Rounding; N], cache: &Path) -> [PathBuf; N] {
+    let files =
+        VISION_FILES.map(|name| encoder.join(name)).into_iter().chain(weight_files(encoder).unwrap_or_default());
+    let files: Vec<_> = files.map(|file| Digest::of_file(&file).ok()).collect();
+    let identity = |rounding| Digest::of_json(&(FEATURE_VERSION, &files, readout, rounding));
+    roundings.map(|rounding| cache.join("features").join(identity(rounding).short()))
+}
+
+/// An entry is little-endian floats, then their SHA-256 in hexadecimal. `None` if it is missing or damaged.
+fn read_entry(entry: &Path) -> Option<Vec<f32>> {
+    let bytes = std::fs::read(entry).ok()?;
+    let (floats, checksum) = bytes.split_last_chunk::<64>()?;
+    let is_sound = Digest::of(floats).to_string().as_bytes() == checksum;
+    is_sound.then(|| floats.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
+}
+
+fn write_entry(entry: &Path, features: &[f32]) -> Result<()> {
+    let mut bytes: Vec<u8> = features.iter().flat_map(|value| value.to_le_bytes()).collect();
+    bytes.extend(Digest::of(&bytes).to_string().bytes());
+    write_atomically(entry, &bytes, Durability::Disposable)
+}
+
+/// Packed RGB, as an encoder takes it.
+pub fn framed(jpeg: &[u8], Framing { side, crop }: Framing) -> Result<Vec<u8>> {
+    let picture = picture::from_jpeg(jpeg).context("a picture in the dataset is damaged: run `hvo build` again")?;
+    Ok(picture::resize(&picture, side, side, crop)?.into_raw())
+}

@@ -1,0 +1,216 @@
+//! A repository's files, from the Hub into its cache.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use hvo_core::console::{Progress, note};
+use hvo_core::workspace::digest::Hashing;
+use hvo_core::workspace::files::{Durability, create_folder, partial_file, write_atomically};
+use hvo_data::crawl::retry_after;
+use hvo_model::encoders::{CONFIG, WEIGHT_FORMS, weight_files};
+use reqwest::{Client, Response, StatusCode, header};
+use tempfile::NamedTempFile;
+use url::Url;
+
+use super::{Modality, Repository, environment, is_plain};
+
+const MAX_REDIRECTS: usize = 5;
+/// Tries in a row that bring no new byte. The pause between them starts at a second and doubles.
+const TRIES: u32 = 5;
+/// Seconds. The Hub's rate limits last five minutes.
+const LONGEST_PAUSE: f64 = 300.0;
+
+impl Repository {
+    pub(super) async fn download(&self, modality: Modality) -> Result<PathBuf> {
+        // The first answer carries the commit and the hash, and only it may see the token.
+        let client = Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .user_agent(concat!("hvo/", env!("CARGO_PKG_VERSION")));
+        let client = client
+            .no_gzip()
+            .no_brotli()
+            .no_deflate()
+            .connect_timeout(Duration::from_secs(30))
+            .read_timeout(Duration::from_secs(300))
+            .build()?;
+        let revision = self.revision.replace('/', "%2F");
+        let mut download = Download { repository: self, client, revision, commit: self.cached_commit() };
+
+        ensure!(download.take(CONFIG).await?, "the hub has no {CONFIG} for it. Check the name");
+        for file in &modality.files()[1..] {
+            download.take(file).await?;
+        }
+        download.take_weights().await?;
+        if download.commit != self.revision {
+            write_atomically(&self.reference(), download.commit.as_bytes(), Durability::Synced)?;
+        }
+        match modality.lack_in(&download.snapshot()) {
+            Some(file) => bail!("it lacks {file}; is it the right kind of encoder?"),
+            None => Ok(download.snapshot()),
+        }
+    }
+}
+
+struct Download<'a> {
+    repository: &'a Repository,
+    client: Client,
+    revision: String,
+    commit: String,
+}
+
+/// One file on its way.
+struct Transfer {
+    blob: Hashing<NamedTempFile>,
+    /// As the hub itself states it.
+    hash: Option<String>,
+}
+
+enum Setback {
+    /// Worth another try, after the seconds that the hub asks for if it does.
+    Passing(anyhow::Error, Option<f64>),
+    Lasting(anyhow::Error),
+}
+
+impl From<reqwest::Error> for Setback {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Passing(error.without_url().into(), None)
+    }
+}
+
+impl From<anyhow::Error> for Setback {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Lasting(error)
+    }
+}
+
+impl Download<'_> {
+    fn snapshot(&self) -> PathBuf {
+        self.repository.folder.join("snapshots").join(&self.commit)
+    }
+
+    async fn take_weights(&mut self) -> Result<()> {
+        for form in WEIGHT_FORMS {
+            if self.take(form).await? {
+                for part in weight_files(&self.snapshot())?.iter().skip(1) {
+                    let name = part.file_name().unwrap_or_default().to_string_lossy();
+                    ensure!(is_plain(&name) && self.take(&name).await?, "it lacks {name}, which {form} lists");
+                }
+                return Ok(());
+            }
+        }
+        bail!("it has none of {}", WEIGHT_FORMS.join(", "))
+    }
+
+    /// Returns whether the repository has the file. A transfer that breaks off goes on where it was.
+    async fn take(&mut self, file: &str) -> Result<bool> {
+        // The first file is always asked for, since its answer settles the commit.
+        if file != CONFIG && self.snapshot().join(file).exists() {
+            return Ok(true);
+        }
+        let mut transfer = self.start_transfer()?;
+        let mut failures = 0;
+        loop {
+            let before = transfer.blob.bytes();
+            let (cause, asked) = match self.try_once(file, &mut transfer).await {
+                Ok(true) => return self.keep(file, transfer).map(|()| true),
+                Ok(false) => return Ok(false),
+                Err(Setback::Lasting(cause)) => return Err(cause),
+                Err(Setback::Passing(cause, asked)) => (cause, asked),
+            };
+            failures = if transfer.blob.bytes() > before { 1 } else { failures + 1 };
+            ensure!(failures < TRIES, "{file}: {cause:#}, {TRIES} times in a row. Try again later");
+            let pause = asked.unwrap_or(f64::from(1 << (failures - 1))).min(LONGEST_PAUSE);
+            note!("{file}: {cause:#}; trying again in {pause:.0} s");
+            tokio::time::sleep(Duration::from_secs_f64(pause)).await;
+        }
+    }
+
+    fn start_transfer(&self) -> Result<Transfer> {
+        Ok(Transfer { blob: Hashing::new(partial_file(&self.repository.folder.join("blobs"))?), hash: None })
+    }
+
+    async fn try_once(&mut self, file: &str, transfer: &mut Transfer) -> Result<bool, Setback> {
+        let mut response = self.get(file, transfer).await?;
+        let status = response.status();
+        match status {
+            StatusCode::PARTIAL_CONTENT if transfer.blob.bytes() > 0 => {}
+            StatusCode::OK => transfer.blob = self.start_transfer()?.blob,
+            StatusCode::NOT_FOUND => return Ok(false),
+            _ if status.is_server_error() || [408, 429].contains(&status.as_u16()) => {
+                let asked = header_of(&response, header::RETRY_AFTER.as_str()).and_then(retry_after);
+                return Err(Setback::Passing(anyhow!("the hub is busy or down ({status})"), asked));
+            }
+            _ => Err(anyhow!(
+                "the hub answers {status} for {file}. Check the name, and for a private model HF_TOKEN or `hf auth \
+                 login`; `--pipeline cpu` uses small public encoders"
+            ))?,
+        }
+        let blob = &mut transfer.blob;
+        let kilobytes = |bytes: u64| (bytes / 1_000) as usize;
+        let progress =
+            Progress::new(&format!("{file} (kB)"), kilobytes(blob.bytes() + response.content_length().unwrap_or(0)));
+        progress.resume_at(kilobytes(blob.bytes()));
+        while let Some(chunk) = response.chunk().await? {
+            let before = kilobytes(blob.bytes());
+            blob.write_all(&chunk).context("cannot write to the cache")?;
+            progress.advance(kilobytes(blob.bytes()) - before);
+        }
+        Ok(true)
+    }
+
+    /// Follows redirects, and notes the commit and the file's hash as the hub itself states them.
+    async fn get(&mut self, file: &str, transfer: &mut Transfer) -> Result<Response, Setback> {
+        let address = format!("{}/{}/resolve/{}/{file}", environment::endpoint(), self.repository.name, self.revision);
+        let mut url = Url::parse(&address).context("HF_ENDPOINT is not an address")?;
+        let hub = url.origin();
+        for _ in 0..=MAX_REDIRECTS {
+            let is_hub = url.origin() == hub;
+            let mut request = self.client.get(url.clone());
+            if let Some(token) = environment::token().filter(|_| is_hub) {
+                request = request.bearer_auth(token);
+            }
+            if transfer.blob.bytes() > 0 {
+                request = request.header(header::RANGE, format!("bytes={}-", transfer.blob.bytes()));
+            }
+            let response = request.send().await?;
+            let stated = |name| {
+                let value = header_of(&response, name)?.trim_start_matches("W/").trim_matches('"');
+                (is_hub && is_plain(value)).then(|| value.to_owned())
+            };
+            // A mirror may state no commit, and then completes what is cached.
+            if let Some(commit) = stated("x-repo-commit").filter(|_| file == CONFIG) {
+                self.revision = commit.clone();
+                self.commit = commit;
+            }
+            let own_hash = stated("etag").filter(|_| response.status().is_success());
+            transfer.hash = transfer.hash.take().or(stated("x-linked-etag")).or(own_hash);
+            match header_of(&response, header::LOCATION.as_str()).filter(|_| response.status().is_redirection()) {
+                Some(location) => url = url.join(location).context("the hub redirects to no address")?,
+                None => return Ok(response),
+            }
+        }
+        Err(anyhow!("the hub redirects over {MAX_REDIRECTS} times").into())
+    }
+
+    /// As Hugging Face's libraries do: the content in blobs/, and a link to it in the snapshot.
+    fn keep(&self, file: &str, Transfer { blob, hash }: Transfer) -> Result<()> {
+        let (blob, digest) = blob.finish();
+        let name = hash.unwrap_or(digest.to_string());
+        // Large files are named by their SHA-256, and small ones by git's hash.
+        ensure!(name.len() != 64 || name == digest.to_string(), "{file} arrived damaged; try again");
+        blob.as_file().sync_all()?;
+        blob.persist(self.repository.folder.join("blobs").join(&name))?;
+        create_folder(&self.snapshot())?;
+        let link = self.snapshot().join(file);
+        match std::os::unix::fs::symlink(Path::new("../../blobs").join(name), &link) {
+            Err(error) if !link.exists() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn header_of<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
+}

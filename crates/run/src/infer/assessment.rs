@@ -1,0 +1,137 @@
+//! What `hvo report` and `hvo run` show of a finished run on its own dataset. It is worked out once, and cached.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hvo_core::console::scores::notes_on_seen;
+use hvo_core::ordering::{Outcome, Scores, SubsetScores};
+use hvo_core::procedure::Split;
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::files::write_json;
+use hvo_data::dataset::{Dataset, IndexEntry};
+use serde::{Deserialize, Serialize};
+
+use super::doubts::{Doubt, doubts};
+use super::predict::{Answer, Predictor, identity_of};
+use crate::graph::Graph;
+use crate::run::RunFolder;
+use crate::settings::Terms;
+
+/// Raised whenever the same run and dataset would be assessed otherwise.
+const VERSION: u32 = 8;
+const MISTAKES: usize = 4;
+const GRAPHS: usize = 3;
+/// Procedures of this many steps or more are scored together.
+pub const MANY_STEPS: usize = 12;
+/// Steps whose features are kept, for a plot that can still be read.
+const PLOTTED_STEPS: usize = 300;
+
+#[derive(Serialize, Deserialize)]
+pub struct Assessment {
+    pub scores: Scores,
+    pub seen_in_training: usize,
+    pub seen_left_out: usize,
+    pub by_steps: BTreeMap<usize, SubsetScores>,
+    /// The worst first.
+    pub mistakes: Vec<Mistake>,
+    pub doubts: Vec<Doubt>,
+    /// Of the first procedures that have `before`, by their places in the dataset's index.
+    pub graphs: Vec<(usize, Graph)>,
+    /// For some steps, the features of their media and of their text before fusion.
+    pub features: Vec<[Vec<f32>; 2]>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Mistake {
+    /// In the dataset's index.
+    pub entry: usize,
+    pub tau: f64,
+    /// True positions.
+    pub predicted: Vec<usize>,
+}
+
+impl Assessment {
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        notes_on_seen(self.seen_left_out, self.seen_in_training)
+    }
+}
+
+pub struct Assessor<'a> {
+    workspace: &'a Workspace,
+    run: &'a RunFolder,
+    pub dataset: Dataset,
+    split: Split,
+    terms: Terms,
+    cached: PathBuf,
+}
+
+impl<'a> Assessor<'a> {
+    pub fn new(workspace: &'a Workspace, run: &'a RunFolder, split: Split, terms: Terms) -> Result<Self> {
+        let dataset = run.own_dataset(workspace)?;
+        let identity = identity_of(run, &run.definition()?.method)?;
+        let key = Digest::of_json(&(VERSION, identity, dataset.manifest.identity(), split, terms.include_seen));
+        Ok(Self { workspace, run, dataset, split, terms, cached: workspace.cache.join("scores").join(key.short()) })
+    }
+
+    pub fn has_procedures(&self) -> bool {
+        self.dataset.entries.iter().any(|entry| entry.record.split == Some(self.split))
+    }
+
+    pub fn earlier(&self) -> Option<Assessment> {
+        serde_json::from_slice(&std::fs::read(&self.cached).ok()?).ok()
+    }
+
+    pub fn assess(&self) -> Result<Assessment> {
+        if let Some(earlier) = self.earlier() {
+            return Ok(earlier);
+        }
+        let predictor = Predictor::open(self.workspace, &std::path::absolute(&self.run.path)?, self.terms)?;
+        let evaluation = predictor.evaluate_and_remember(&self.dataset, self.split, &self.workspace.cache)?;
+        let outcomes = &evaluation.outcomes();
+
+        let steps = |outcome: &Outcome| outcome.truth.order.positions().len().min(MANY_STEPS);
+        let of_length = |length| (length, SubsetScores::of(outcomes.iter().filter(|one| steps(one) == length)));
+        let summaries = outcomes.iter().filter_map(|outcome| outcome.prediction.summaries.as_ref());
+        let features = summaries.flat_map(|own| own.video.iter().zip(&own.text)).take(PLOTTED_STEPS);
+        let places: HashMap<&str, usize> = self.dataset.entries.iter().map(IndexEntry::key).zip(0..).collect();
+        let is_drawn =
+            |Answer { outcome, .. }: &&Answer| outcome.truth.before.is_some() && !outcome.prediction.is_guess;
+        let graph = |answer: &Answer| (places[answer.key.as_str()], predictor.orderer.graph_of(answer).0);
+        let assessment = Assessment {
+            graphs: evaluation.answers.iter().filter(is_drawn).take(GRAPHS).map(graph).collect(),
+            scores: Scores::of(outcomes),
+            seen_in_training: evaluation.seen_in_training(),
+            seen_left_out: evaluation.seen_left_out.len(),
+            by_steps: (2..=MANY_STEPS).map(of_length).filter(|(_, scores)| scores.n > 0).collect(),
+            mistakes: Self::worst(&evaluation.answers, &places),
+            doubts: doubts(&evaluation.answers, &places),
+            features: features.map(|(video, text)| [video.clone(), text.clone()]).collect(),
+        };
+        write_json(&self.cached, &assessment)?;
+        Ok(assessment)
+    }
+
+    /// By tau in units of its spread by chance. By tau alone, all would be two steps swapped.
+    fn worst(answers: &[Answer], places: &HashMap<&str, usize>) -> Vec<Mistake> {
+        let mut mistakes: Vec<Mistake> = answers
+            .iter()
+            .filter(|answer| {
+                !answer.outcome.truth.allows(&answer.outcome.prediction.order) && !answer.outcome.prediction.is_guess
+            })
+            .map(|Answer { key, outcome, .. }| {
+                let ranks = outcome.truth.order.ranks();
+                let predicted = outcome.prediction.order.positions().iter().map(|&shown| ranks[shown]).collect();
+                Mistake { entry: places[key.as_str()], tau: outcome.metrics().tau, predicted }
+            })
+            .collect();
+        let deviations = |mistake: &Mistake| {
+            let steps = mistake.predicted.len() as f64;
+            mistake.tau * (9.0 * steps * (steps - 1.0) / (4.0 * steps + 10.0)).sqrt()
+        };
+        mistakes.sort_by(|a, b| deviations(a).total_cmp(&deviations(b)));
+        mistakes.truncate(MISTAKES);
+        mistakes
+    }
+}

@@ -1,0 +1,100 @@
+//! Several runs as one (the pairwise paper, section 5.1).
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::{Context, Result, ensure};
+use hvo_core::ordering::{Agreement, Combination, Outcome, Prediction};
+use hvo_core::procedure::Procedure;
+use hvo_core::workspace::Workspace;
+
+use super::Orderer;
+use super::predict::{Answer, Evaluation, Predictor};
+use crate::run::Definition;
+use crate::settings::{RowSettings, Terms, ensure_combinable};
+
+/// One run or more.
+pub struct Ensemble {
+    members: Vec<Predictor>,
+    combination: Combination,
+}
+
+/// How the members did by themselves, on the procedures that all of them can read.
+pub struct Members {
+    pub outcomes: Vec<Vec<Outcome>>,
+    pub agreement: Agreement,
+}
+
+impl Ensemble {
+    pub fn open(workspace: &Workspace, team: &RowSettings, terms: Terms) -> Result<Self> {
+        team.validate()?;
+        let members: Vec<_> = team.runs().map(|run| Predictor::open(workspace, run, terms)).collect::<Result<_>>()?;
+        members.iter().try_for_each(|member| ensure_combinable(team.combine, member.definition().method.entry))?;
+        Ok(Self { members, combination: team.combine })
+    }
+
+    pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
+        self.members.iter().map(Predictor::definition)
+    }
+
+    pub fn first(&self) -> &Predictor {
+        &self.members[0]
+    }
+
+    /// Combines what `evaluate` makes of each member.
+    pub fn evaluate(
+        &self,
+        evaluate: impl Fn(&Predictor) -> Result<Evaluation>,
+    ) -> Result<(Evaluation, Option<Members>)> {
+        let mut each: Vec<Evaluation> = self.members.iter().map(evaluate).collect::<Result<_>>()?;
+        if each.len() == 1 {
+            return Ok((each.remove(0), None));
+        }
+        let by_key: Vec<HashMap<&String, &Answer>> =
+            each.iter().map(|one| one.answers.iter().map(|answer| (&answer.key, answer)).collect()).collect();
+        let of_all = |first: &Answer| by_key.iter().map(|own| own.get(&first.key).copied()).collect::<Option<Vec<_>>>();
+        let shared: Vec<Vec<&Answer>> = each[0].answers.iter().filter_map(of_all).collect();
+        ensure!(!shared.is_empty(), "no procedure can be scored by all of these runs");
+        let combined = |answers: &Vec<&Answer>| {
+            let mut combined = Answer { is_seen: answers.iter().any(|answer| answer.is_seen), ..answers[0].clone() };
+            let predictions: Vec<_> = answers.iter().map(|answer| &answer.outcome.prediction).collect();
+            combined.outcome.prediction = combine(self.combination, &predictions)?;
+            Ok(combined)
+        };
+        let seen_left_out: BTreeSet<String> = each.iter().flat_map(|one| one.seen_left_out.clone()).collect();
+        let asked = each[0].unscored + each[0].answers.len() + each[0].seen_left_out.len();
+        let evaluation = Evaluation {
+            fingerprint: each[0].fingerprint,
+            answers: shared.iter().map(combined).collect::<Result<_>>()?,
+            unscored: asked.saturating_sub(shared.len() + seen_left_out.len()),
+            cuts: each.iter().map(|one| one.cuts).max_by_key(|cuts| (cuts.procedures, cuts.steps)).unwrap_or_default(),
+            seen_left_out,
+        };
+        let of_member = |member: usize| shared.iter().map(|answers| answers[member].outcome.clone()).collect();
+        let outcomes: Vec<Vec<Outcome>> = (0..each.len()).map(of_member).collect();
+        let agreement = Agreement::of(&outcomes.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        Ok((evaluation, Some(Members { outcomes, agreement })))
+    }
+}
+
+/// Orders each procedure's steps as they are given, by one model or more.
+pub fn order_together(
+    members: &[Orderer],
+    combination: Combination,
+    procedures: &[Procedure],
+    workers: usize,
+) -> Result<Vec<Prediction>> {
+    members.iter().try_for_each(|member| ensure_combinable(combination, member.definition.method.entry))?;
+    let each: Vec<_> = members.iter().map(|member| member.predict(procedures, workers)).collect::<Result<_>>()?;
+    let combined = |at: usize| match procedures[at].steps.len() {
+        1 => Ok(each[0][at].clone()),
+        _ => combine(combination, &each.iter().map(|own| &own[at]).collect::<Vec<_>>()),
+    };
+    (0..procedures.len()).map(combined).collect()
+}
+
+fn combine(combination: Combination, predictions: &[&Prediction]) -> Result<Prediction> {
+    match predictions {
+        [only] => Ok((*only).clone()),
+        _ => combination.apply(predictions).context("these runs cannot be combined"),
+    }
+}

@@ -1,0 +1,213 @@
+//! A model at work on a user's own steps: a finished run's, or one that needs no training.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use hvo_core::console::{Progress, count, note};
+use hvo_core::ordering::{Alarm, Gauge, Order, Prediction, Replies, Shuffle};
+use hvo_core::procedure::{Procedure, Split};
+use hvo_core::settings::DatasetKind;
+use hvo_data::build::Scratch;
+use hvo_data::curate::DatasetSettings;
+use hvo_data::dataset::{BuildSettings, IndexEntry};
+use hvo_media::MediaSettings;
+use hvo_model::compute::{Device, Team, open_device};
+use hvo_model::methods::{Method, MethodSettings};
+use hvo_model::train::{Cuts, Examples, Scoring};
+use hvo_model::weights::{Scope, TensorFile, Weights};
+
+use crate::graph::Learned;
+use crate::run::{DatasetSplit, Definition, Prepared, Preparer, Pretrained, RunFolder};
+use crate::settings::{Settings, Terms};
+
+pub struct Orderer {
+    pub definition: Definition,
+    pub gauge: Gauge,
+    pub(super) dependencies: Option<Learned>,
+    pub(super) terms: Terms,
+    pretrained: Pretrained,
+    method: Box<dyn Method>,
+    device: Device,
+    has_run: bool,
+}
+
+impl Orderer {
+    /// Its searches end with at least so many `orders`, where a procedure has as many.
+    pub fn of_run(run: &RunFolder, terms: Terms, orders: NonZeroUsize) -> Result<Self> {
+        run.verify()?;
+        let definition = run.definition()?;
+        let pretrained = Pretrained::of_run(run, &definition)?;
+        let weights = Weights::new(open_device(terms.device)?);
+        let file = TensorFile::read(&run.weights())?;
+        let opened = Self::new(definition, pretrained, &weights.saved(&file), terms, orders)?;
+        Ok(Self { gauge: run.gauge()?, dependencies: run.dependencies()?, has_run: true, ..opened })
+    }
+
+    pub fn untrained(method: MethodSettings, settings: &Settings, terms: Terms, orders: NonZeroUsize) -> Result<Self> {
+        let definition = Definition::untrained(method, settings);
+        let pretrained = Pretrained::fetch(&definition)?;
+        Self::new(definition, pretrained, &Weights::new(open_device(terms.device)?).fresh(settings.seed), terms, orders)
+    }
+
+    fn new(
+        mut definition: Definition,
+        pretrained: Pretrained,
+        scope: &Scope,
+        terms: Terms,
+        orders: NonZeroUsize,
+    ) -> Result<Self> {
+        definition.method.widen_beam(orders.get());
+        let method = definition.method.build(scope, pretrained.encoders(), definition.dataset.recipe.dataset.pairs)?;
+        let gauge = definition.method.gauge();
+        Ok(Self {
+            definition,
+            gauge,
+            dependencies: None,
+            terms,
+            pretrained,
+            method,
+            device: scope.device(),
+            has_run: false,
+        })
+    }
+
+    pub(super) fn ensure_odds(&self, task: &str) -> Result<()> {
+        ensure!(self.method.gives_odds(), "this run guesses, so it cannot {task}; use a trained model");
+        Ok(())
+    }
+
+    /// Its own, unless the user has given a `threshold`.
+    pub fn alarm(&self, threshold: Option<f64>) -> Result<Alarm> {
+        self.ensure_odds("check an order")?;
+        if let Some(threshold) = threshold {
+            return Ok(Alarm { threshold, ..Alarm::default() });
+        }
+        let own = self.gauge.alarm;
+        if !own.is_calibrated() {
+            ensure!(
+                !self.has_run,
+                "this run had {}, and a threshold of alarms takes {}. Train it on a dataset with more of them, or give \
+                 a --threshold of your own",
+                count(own.n, "validation procedure"),
+                Alarm::FEWEST_ORDERS
+            );
+            let name = self.definition.method.entry.name;
+            note!(
+                "The threshold is the default model's. `hvo train {name} --model …` sets one for this, on your data."
+            );
+        }
+        // That share was found without the dependencies, which hold some alarms back.
+        Ok(Alarm { moved: own.moved.filter(|_| self.dependencies.is_none()), ..own })
+    }
+
+    /// Orders each procedure's steps as they are given.
+    pub fn predict(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Prediction>> {
+        self.predict_shown(procedures, workers, |procedure| Shuffle::none(procedure.steps.len()))
+    }
+
+    pub(super) fn predict_shown(
+        &self,
+        procedures: &[Procedure],
+        workers: usize,
+        shuffle_of: impl Fn(&Procedure) -> Shuffle + Sync,
+    ) -> Result<Vec<Prediction>> {
+        let scratch = self.store(procedures, workers)?;
+        let stored = DatasetSplit::new(&scratch.dataset, Split::Test, self.definition.required())?;
+        let shuffle_of = |entry: &IndexEntry| shuffle_of(&procedures[number_in(&entry.record.id)]);
+        let (found, _) = self.predict_stored(&stored, scratch.folder.path(), "ordering", shuffle_of)?;
+        let mut predictions = vec![Prediction::from(Order::as_shown(1)); procedures.len()];
+        for (entry, prediction) in stored.entries.iter().zip(found) {
+            predictions[number_in(&entry.record.id)] = Prediction { calibration: self.gauge.calibration, ..prediction };
+        }
+        for (procedure, prediction) in procedures.iter().zip(&predictions) {
+            if let Some(Replies { n, .. }) = prediction.replies.filter(|replies| replies.are_all_bad()) {
+                bail!("cannot order {}: of the model's {n} replies, none is an order of its steps", procedure.id);
+            }
+        }
+        if let Some(Replies { n, bad: bad @ 1.. }) = Replies::total(&predictions) {
+            note!("Left out {bad} of the model's {n} replies, which were no order of the steps.");
+        }
+        Ok(predictions)
+    }
+
+    /// Those of two steps or more, with their numbers in the place of their ids, which may repeat between files.
+    fn store(&self, procedures: &[Procedure], workers: usize) -> Result<Scratch> {
+        let numbered = procedures.iter().enumerate().filter(|(_, procedure)| procedure.steps.len() > 1);
+        let numbered = numbered.map(|(number, procedure)| Procedure { id: number.to_string(), ..procedure.clone() });
+        let scratch = Scratch::build(numbered, self.recipe_for_input(), workers)?;
+        if let Some(entry) = scratch.rejected.first() {
+            let others = Some(scratch.rejected.len() - 1).filter(|&others| others > 0);
+            let others = others.map(|others| format!(" (and {})", count(others, "other"))).unwrap_or_default();
+            bail!(
+                "cannot order {}{others}: {}. This model reads the {} of every step",
+                procedures[number_in(&entry.id)].id,
+                entry.rejection.detail,
+                self.definition.required()
+            );
+        }
+        if self.definition.reads.has_media() {
+            ensure_no_medium_is_lost(procedures, &scratch)?;
+        }
+        Ok(scratch)
+    }
+
+    /// Says what the model will not see of them, and computes their features first.
+    pub(super) fn predict_stored(
+        &self,
+        procedures: &DatasetSplit,
+        cache: &Path,
+        activity: &str,
+        shuffle_of: impl Fn(&IndexEntry) -> Shuffle + Sync,
+    ) -> Result<(Vec<Prediction>, Cuts)> {
+        let preparer = Preparer::new(&self.definition, self.pretrained.encoders(), self.device, cache)?;
+        let examples = Prepared::new(procedures, &preparer);
+        if !self.terms.any_language {
+            examples.ensure_known_language()?;
+        }
+        let survey = examples.survey(&*self.method)?;
+        examples.fill_feature_cache("procedures with features", &Team::alone(), || false)?;
+        let progress = Progress::new(activity, examples.count());
+        let scoring = Scoring::new(&*self.method, self.device);
+        let predictions =
+            scoring.predict(&survey, |at| shuffle_of(procedures.entries[at]), |done| progress.advance(done))?;
+        Ok((predictions, survey.cuts))
+    }
+
+    /// Prepares steps as the training set's were, and filters out nothing that the model could read.
+    pub(super) fn recipe_for_input(&self) -> BuildSettings {
+        let trained = &self.definition.dataset.recipe;
+        let contents = self.definition.required();
+        let partial = self.definition.reads.without(contents);
+        let mut dataset = DatasetSettings::requiring(contents);
+        dataset.filters.strip_step_numbers = trained.dataset.filters.strip_step_numbers;
+        if partial.frames {
+            dataset.kind = DatasetKind::Sequences;
+        }
+        let media = MediaSettings { mp4: false, ..trained.media.clone() };
+        BuildSettings { contents, partial, dataset, media, split: trained.split.clone() }
+    }
+}
+
+fn number_in(id: &str) -> usize {
+    id.parse().expect("`store` gives the ids")
+}
+
+/// A step may have no medium. But a local one that it names must be read, and passing over a remote one is told.
+fn ensure_no_medium_is_lost(procedures: &[Procedure], scratch: &Scratch) -> Result<()> {
+    let mut remote = 0;
+    for link in scratch.dataset.links()? {
+        let procedure = &procedures[number_in(&link.id)];
+        for (position, step) in procedure.steps.iter().enumerate() {
+            let is_read = link.media.iter().any(|medium| medium.step == position);
+            let Some(url) = step.media().next().filter(|_| !is_read) else { continue };
+            let is_spared = url.scheme() != "file" && step.has_text();
+            ensure!(is_spared, "cannot order {}: step {} has {url}, which cannot be read", procedure.id, position + 1);
+            remote += 1;
+        }
+    }
+    if remote > 0 {
+        note!("Remote media are not fetched, which leaves {} with text alone.", count(remote, "step"));
+    }
+    Ok(())
+}

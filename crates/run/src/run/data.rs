@@ -1,0 +1,111 @@
+//! What a run is trained on: a dataset, or for pre-training a draw from a corpus.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hvo_core::procedure::{Contents, Split};
+use hvo_core::workspace::Workspace;
+use hvo_data::dataset::{BuildSettings, Dataset, Fold, Place};
+use hvo_source::name_of;
+
+use super::corpus::{Corpus, CorpusSource};
+use super::definition::TrainedOn;
+use super::folder::Origin;
+use super::procedures::{DatasetSplit, Procedures};
+use super::seen::Seen;
+use crate::settings::{Extent, Settings};
+
+pub struct TrainingData {
+    pub trained_on: TrainedOn,
+    /// By which it is found again from any working folder.
+    pub origin: Origin,
+    content: Content,
+}
+
+enum Content {
+    Dataset(Box<Dataset>),
+    Corpus(Corpus),
+}
+
+/// How pre-training draws from its corpus.
+#[derive(Clone, Copy)]
+pub struct Draw {
+    pub paragraphs: usize,
+    pub seed: u64,
+}
+
+impl TrainingData {
+    /// A file can only be drawn from.
+    pub fn open(
+        workspace: &Workspace,
+        settings: &Settings,
+        origin: &Origin,
+        draw: Option<Draw>,
+        fold: Option<Fold>,
+    ) -> Result<Self> {
+        let absolute = |path: &Path| std::path::absolute(path).map(|path| PathBuf::from(&*path.to_string_lossy()));
+        let drawn = |source, trained_on: TrainedOn, origin, Draw { paragraphs, seed }| {
+            let corpus = Corpus::draw(source, workspace, paragraphs, seed)?;
+            let contents = Contents { text: true, ..Contents::NOTHING };
+            let recipe = BuildSettings { contents, partial: Contents::NOTHING, ..trained_on.recipe };
+            let trained_on = TrainedOn { fingerprint: corpus.fingerprint(), recipe, ..trained_on };
+            Ok(Self { trained_on, origin, content: Content::Corpus(corpus) })
+        };
+        match origin {
+            Origin::Corpus(file) => {
+                let trained_on = TrainedOn::no_dataset(name_of(file), settings);
+                let draw = draw.ok_or_else(|| anyhow::anyhow!("only pre-training reads a corpus"))?;
+                drawn(CorpusSource::File(file), trained_on, Origin::Corpus(absolute(file)?), draw)
+            }
+            Origin::Dataset(wanted) => {
+                let dataset = Dataset::find(workspace, wanted)?.in_fold(fold)?;
+                let name = dataset.manifest.name.clone();
+                let recipe = dataset.manifest.recipe.clone();
+                let origin = Origin::Dataset(match &dataset.place {
+                    Place::Folder(folder) if *folder == workspace.datasets.join(&name) => (&name).into(),
+                    Place::Folder(folder) => absolute(folder)?,
+                    remote @ Place::Remote(..) => remote.path().into(),
+                });
+                let trained_on = TrainedOn { name, fingerprint: dataset.manifest.stats.fingerprint, recipe, fold };
+                match draw {
+                    Some(draw) => drawn(CorpusSource::Dataset(&dataset), trained_on, origin, draw),
+                    None => Ok(Self { trained_on, origin, content: Content::Dataset(dataset.into()) }),
+                }
+            }
+        }
+    }
+
+    pub fn corpus(&self) -> Option<&Corpus> {
+        if let Content::Corpus(corpus) = &self.content { Some(corpus) } else { None }
+    }
+
+    pub fn split(&self, split: Split) -> Result<Box<dyn Procedures + '_>> {
+        Ok(match &self.content {
+            Content::Dataset(dataset) => Box::new(DatasetSplit::new(dataset, split, Contents::NOTHING)?),
+            Content::Corpus(corpus) => Box::new(corpus.split(split)),
+        })
+    }
+
+    /// Of the training split.
+    pub fn size(&self) -> Extent {
+        match &self.content {
+            Content::Dataset(dataset) => Extent::of_training(&dataset.manifest.stats),
+            Content::Corpus(corpus) => {
+                let (steps, words) = corpus.size();
+                Extent { procedures: corpus.split(Split::Train).count(), steps, words }
+            }
+        }
+    }
+
+    pub fn dataset(&self) -> Option<&Dataset> {
+        if let Content::Dataset(dataset) = &self.content { Some(dataset) } else { None }
+    }
+
+    /// What a run sees of it.
+    pub fn seen(&self) -> Result<Seen> {
+        match &self.content {
+            Content::Dataset(dataset) => Seen::of_dataset(dataset),
+            Content::Corpus(corpus) => Ok(Seen::of_corpus(corpus.marks()?, corpus.tally.guarded.clone())),
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! Stored procedures as a model reads them.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use hvo_core::console::{Progress, count, note};
+use hvo_core::ordering::{Group, Truth};
+use hvo_core::procedure::{Contents, full_text, tidy};
+use hvo_core::settings::{Framing, Inputs, MAX_TITLE_TOKENS, StepText, TextInput, VisualInput};
+use hvo_core::workspace::digest::Digest;
+use hvo_data::curate::words;
+use hvo_data::dataset::StepContent;
+use hvo_media::{Images, Jpegs};
+use hvo_model::compute::{Compute, Device, Seat, Team};
+use hvo_model::encoders::{RegionFile, Tokenizer};
+use hvo_model::input::{Plain, Step};
+use hvo_model::methods::{Encoders, Method, StepForm};
+use hvo_model::train::{Examples, Survey};
+use itertools::Itertools;
+
+use super::definition::Definition;
+use super::feature_keys::FeatureKeys;
+use super::procedures::Procedures;
+use crate::features::{Features, framed};
+
+/// Procedures whose text is tried on the tokenizer.
+const LANGUAGE_SAMPLE: usize = 50;
+/// For each process of a team. They meet after each round of features, so that none is kept waiting as if for a hang.
+const PROCEDURES_IN_A_ROUND: usize = 16;
+
+/// Turns a stored step into a model's input.
+pub struct Preparer {
+    inputs: Inputs,
+    reads: Contents,
+    form: StepForm,
+    tokenizer: Option<Tokenizer>,
+    hashes_words: bool,
+    vision: Option<Vision>,
+}
+
+enum Vision {
+    Frozen(Box<Features>),
+    Tuned(Framing),
+    Regions(RegionFile),
+    AsStored,
+}
+
+impl Preparer {
+    pub fn new(definition: &Definition, encoders: Encoders, device: Device, cache: &Path) -> Result<Self> {
+        let vision = match (encoders.vision, definition.method.visual_input()) {
+            (Some(_), Some(VisualInput::Pixels(framing))) => Some(Vision::Tuned(framing)),
+            (Some(folder), Some(VisualInput::Frames(readout) | VisualInput::Picture(readout))) => {
+                let compute = Compute::for_features(device, definition.method.train().precision);
+                Some(Vision::Frozen(Features::open(folder, readout, compute, cache)?.into()))
+            }
+            (_, Some(VisualInput::Regions(file))) => Some(Vision::Regions(RegionFile::open(file)?)),
+            (_, Some(VisualInput::Jpegs)) => Some(Vision::AsStored),
+            _ => None,
+        };
+        Ok(Self {
+            inputs: definition.method.inputs().clone(),
+            reads: definition.reads,
+            form: definition.method.entry.step_form,
+            tokenizer: encoders.text.map(|folder| Tokenizer::open(folder, encoders.casing)).transpose()?,
+            hashes_words: definition.method.inputs().text_input() == Some(TextInput::Words),
+            vision,
+        })
+    }
+
+    fn text_of(&self, step: &StepContent) -> String {
+        match self.inputs.step_text {
+            StepText::Headline => tidy(step.headline_or_text()),
+            StepText::Full => tidy(&full_text(&step.headline, &step.text)),
+        }
+    }
+
+    fn tokens_of(&self, text: &str, limit: usize) -> Result<Vec<u32>> {
+        if self.hashes_words {
+            return Ok(words(text).into_iter().take(limit).map(|hash| (hash >> 32 ^ hash) as u32).collect());
+        }
+        self.tokenizer.as_ref().map_or(Ok(Vec::new()), |tokenizer| tokenizer.encode(text, limit))
+    }
+
+    /// After so many tokens, or without a tokenizer so many words.
+    fn cut(&self, text: &str, limit: usize) -> Result<String> {
+        match &self.tokenizer {
+            Some(tokenizer) => tokenizer.cut(text, limit).map(String::from),
+            None => Ok(text.split(' ').take(limit).join(" ")),
+        }
+    }
+
+    /// All of a step but its media, with at most `limit` tokens.
+    fn words_of(&self, title: &str, content: &StepContent, limit: usize) -> Result<Step> {
+        let text = self.text_of(content);
+        let mut step = Step::default();
+        match self.form {
+            StepForm::Joined if !title.is_empty() => {
+                step.tokens = self.tokens_of(&format!("{title}: {text}"), limit)?
+            }
+            _ => step.tokens = self.tokens_of(&text, limit)?,
+        }
+        match self.form {
+            StepForm::Apart => step.title = self.tokens_of(title, MAX_TITLE_TOKENS)?,
+            StepForm::Plain if self.reads.text => {
+                step.plain = Plain { title: title.to_owned(), text: self.cut(&text, limit)?, jpegs: Vec::new() }
+            }
+            _ => {}
+        }
+        Ok(step)
+    }
+
+    /// Empty for a step without media.
+    fn jpegs_of(&self, step: StepContent) -> Jpegs {
+        let Images { picture, frames, .. } = step.images;
+        if frames.is_empty() && !picture.is_empty() { vec![picture] } else { frames }
+    }
+
+    fn words_of_all(&self, title: &str, contents: &[StepContent]) -> Result<Vec<Step>> {
+        contents.iter().map(|content| self.words_of(title, content, self.inputs.max_tokens.get())).collect()
+    }
+
+    fn prepare(&self, title: &str, contents: Vec<StepContent>) -> Result<Vec<Step>> {
+        let mut steps = self.words_of_all(title, &contents)?;
+        let media = contents.into_iter().map(|content| self.jpegs_of(content));
+        let (with_media, media): (Vec<&mut Step>, Vec<Jpegs>) =
+            steps.iter_mut().zip(media).filter(|(_, jpegs)| !jpegs.is_empty()).unzip();
+        match &self.vision {
+            Some(Vision::Tuned(framing)) => {
+                for (step, jpegs) in with_media.into_iter().zip(media) {
+                    step.pixels = framed(&jpegs[0], *framing)?;
+                }
+            }
+            Some(Vision::Regions(file)) => {
+                for (step, jpegs) in with_media.into_iter().zip(media) {
+                    step.features = file.of(&Digest::of(&jpegs[0]).key())?;
+                }
+            }
+            Some(Vision::AsStored) => {
+                for (step, jpegs) in with_media.into_iter().zip(media) {
+                    step.plain.jpegs = jpegs;
+                }
+            }
+            // Frozen features are added by `Prepared`, which need not read the JPEGs for them.
+            Some(Vision::Frozen(_)) | None => {}
+        }
+        Ok(steps)
+    }
+}
+
+pub struct Prepared<'a> {
+    pub procedures: &'a dyn Procedures,
+    preparer: &'a Preparer,
+    keys: FeatureKeys,
+}
+
+impl<'a> Prepared<'a> {
+    pub fn new(procedures: &'a dyn Procedures, preparer: &'a Preparer) -> Self {
+        Self { procedures, preparer, keys: FeatureKeys::new(procedures.count()) }
+    }
+
+    fn read_jpegs(&self, procedure: usize) -> Result<Vec<Jpegs>> {
+        let steps = self.procedures.read(procedure, self.preparer.reads)?;
+        Ok(steps.into_iter().map(|step| self.preparer.jpegs_of(step)).collect())
+    }
+
+    /// The steps at two true positions, or else all of them.
+    fn load_steps(&self, procedure: usize, pair: Option<[usize; 2]>) -> Result<Vec<Step>> {
+        let title = self.title(procedure)?;
+        let read = |wanted| {
+            let steps = self.procedures.read(procedure, wanted)?;
+            anyhow::Ok(pair.map(|pair| pair.map(|position| steps[position].clone()).into()).unwrap_or(steps))
+        };
+        let Some(Vision::Frozen(features)) = &self.preparer.vision else {
+            return self.preparer.prepare(&title, read(self.preparer.reads)?);
+        };
+        let mut steps = self.preparer.words_of_all(&title, &read(Contents::NOTHING)?)?;
+        let positions = pair.map_or_else(|| (0..steps.len()).collect(), Vec::from);
+        let found = self.keys.features(features, procedure, &positions, || self.read_jpegs(procedure))?;
+        for (step, features) in steps.iter_mut().zip(found) {
+            step.features = features;
+        }
+        Ok(steps)
+    }
+
+    /// Empty unless it is read. Where it starts each step, it leaves the step at least half of the tokens.
+    fn title(&self, procedure: usize) -> Result<String> {
+        let Preparer { inputs, form, .. } = self.preparer;
+        if !inputs.reads_title() {
+            return Ok(String::new());
+        }
+        let room = if *form == StepForm::Joined { inputs.max_tokens.get() / 2 } else { MAX_TITLE_TOKENS };
+        self.preparer.cut(&tidy(&self.procedures.title(procedure)?), room.min(MAX_TITLE_TOKENS))
+    }
+
+    pub fn survey_quietly(&self, method: &dyn Method) -> Result<Survey<'_>> {
+        let progress = Progress::new("measuring", self.count());
+        Survey::of(method, self, self.preparer.inputs.max_tokens.get(), || progress.advance(1))
+    }
+
+    /// Measures the procedures, and says how much of their text is cut.
+    pub fn survey(&self, method: &dyn Method) -> Result<Survey<'_>> {
+        let survey = self.survey_quietly(method)?;
+        let limit = self.preparer.inputs.max_tokens;
+        if survey.cuts.steps > 0 {
+            note!("Reading only the first {limit} tokens (inputs.max_tokens) of {}.", count(survey.cuts.steps, "step"));
+        }
+        if survey.cuts.procedures > 0 {
+            let procedures = count(survey.cuts.procedures, "procedure");
+            note!("Shortening the steps of {procedures}, to fit the text encoder's positions. No step is left out.");
+        }
+        Ok(survey)
+    }
+
+    pub fn ensure_known_language(&self) -> Result<()> {
+        let Some(tokenizer) = &self.preparer.tokenizer else { return Ok(()) };
+        let mut texts = Vec::new();
+        for procedure in 0..self.count().min(LANGUAGE_SAMPLE) {
+            let steps = self.procedures.read(procedure, Contents::NOTHING)?;
+            texts.extend(steps.iter().map(|step| self.preparer.text_of(step)));
+        }
+        let remedy = match self.preparer.form {
+            StepForm::Plain => "Name a multilingual --model",
+            _ => "Train with a multilingual inputs.text_encoder, such as google-bert/bert-base-multilingual-cased",
+        };
+        ensure!(
+            tokenizer.knows_the_language_of(&texts.join(" "))?,
+            "the tokenizer of {} does not know the language of these steps. {remedy}, or pass --set any_language=true",
+            self.preparer.inputs.text_encoder.as_deref().unwrap_or_default()
+        );
+        Ok(())
+    }
+
+    /// Computes the features that the cache lacks, so that their cost, or a gap in a file of regions, shows before
+    /// training and not within it.
+    pub fn fill_feature_cache(&self, label: &str, team: &Team, should_stop: impl Fn() -> bool + Sync) -> Result<()> {
+        let Some(vision @ (Vision::Frozen(_) | Vision::Regions(_))) = &self.preparer.vision else { return Ok(()) };
+        let progress = Progress::new(label, self.count());
+        let seat = team.seat();
+        let round = if seat == Seat::ALONE { self.count().max(1) } else { seat.of * PROCEDURES_IN_A_ROUND };
+        for first in (0..self.count()).step_by(round) {
+            let end = self.count().min(first + round);
+            let own = seat.dealt(first..end).take_while(|_| !should_stop());
+            let mut own = own.inspect(|procedure| progress.advance(seat.of.min(end - procedure)));
+            if let Vision::Frozen(features) = vision {
+                let frames_of = |procedure| anyhow::Ok(self.keys.record(procedure, self.read_jpegs(procedure)?));
+                features.fill(own.map(frames_of).flatten_ok().filter_map_ok(|frames| frames))?;
+            } else {
+                own.try_for_each(|procedure| self.load(procedure).map(drop))?;
+            }
+            if team.any(should_stop())? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Examples for Prepared<'_> {
+    fn count(&self) -> usize {
+        self.procedures.count()
+    }
+
+    fn id(&self, procedure: usize) -> String {
+        self.procedures.id(procedure)
+    }
+
+    fn group(&self, procedure: usize) -> Group {
+        Group::named(&self.procedures.group(procedure))
+    }
+
+    fn truth(&self, procedure: usize) -> Option<Truth> {
+        self.procedures.truth(procedure)
+    }
+
+    fn token_counts(&self, procedure: usize) -> Result<Vec<usize>> {
+        let title = self.title(procedure)?;
+        let limit = self.preparer.inputs.max_tokens.get() + 1;
+        let count = |step| Ok(self.preparer.words_of(&title, step, limit)?.tokens.len());
+        self.procedures.read(procedure, Contents::NOTHING)?.iter().map(count).collect()
+    }
+
+    fn load(&self, procedure: usize) -> Result<Vec<Step>> {
+        self.load_steps(procedure, None)
+    }
+
+    fn load_pair(&self, procedure: usize, positions: [usize; 2]) -> Result<Vec<Step>> {
+        self.load_steps(procedure, Some(positions))
+    }
+}

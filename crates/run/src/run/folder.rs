@@ -1,0 +1,302 @@
+//! A run's folder. model/ holds all that prediction needs; checkpoint/ goes when training ends.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use hvo_core::ordering::Gauge;
+use hvo_core::settings::VisualInput;
+use hvo_core::workspace::files::{
+    Durability, Lock, create_folder, read_versioned, remove_files, write_atomically, write_json,
+};
+use hvo_core::workspace::{Workspace, locate, names_in};
+use hvo_data::dataset::{Dataset, Place};
+use hvo_model::encoders::{Casing, TEXT_FILES, VISION_FILES, weight_files};
+use hvo_model::methods::Encoders;
+use hvo_model::train::EpochReport;
+use hvo_model::train::checkpoint::{ensure_sound, files_of};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::checksums::Checksums;
+use super::definition::TrainedOn;
+use super::seen::Seen;
+use super::{Definition, logs, tensorboard};
+use crate::graph::Learned;
+use crate::hub::Modality;
+
+const FORMAT: u32 = 2;
+const MODEL: &str = "model";
+const CHECKPOINTS: &str = "checkpoint";
+const LOG: &str = "run.json";
+const DEFINITION: &str = "model.json";
+/// That same file, from the run's folder. It marks a run that has started.
+const MARKER: &str = "model/model.json";
+const ALARM: &str = "alarm.json";
+const DEPENDENCIES: &str = "dependencies.json";
+const SEEN: &str = "seen.bin";
+
+/// What belongs to this copy of the run, and not to its model.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Log {
+    pub origin: Option<Origin>,
+    /// In format 1, hashes of the training split's groups.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub trained_groups: BTreeSet<String>,
+    /// `None` until training ends.
+    pub summary: Option<Summary>,
+}
+
+/// Where a run's material is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// A name, a path or an address.
+    Dataset(PathBuf),
+    Corpus(PathBuf),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    /// Those that were learned.
+    pub weights: usize,
+    /// Spent on updates.
+    pub seconds: f64,
+    /// The epoch whose weights were kept.
+    pub best: EpochReport,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+pub struct RunFolder {
+    /// As the user named it: a run's folder, or a model/ by itself.
+    pub path: PathBuf,
+    model: PathBuf,
+    text: PathBuf,
+    vision: PathBuf,
+}
+
+/// The files of checkpoint/.
+pub struct Checkpoints {
+    folder: PathBuf,
+    /// The weights of `--init`.
+    pub init: PathBuf,
+    pub state: PathBuf,
+    /// The best epoch's weights.
+    pub best: PathBuf,
+}
+
+impl Checkpoints {
+    pub fn create(&self) -> Result<()> {
+        create_folder(&self.folder)
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        remove_files([&self.init, &self.state, &self.best].into_iter().flat_map(|file| files_of(file)), &self.folder)
+    }
+}
+
+impl RunFolder {
+    pub fn at(path: &Path) -> Self {
+        Self::with_model(path, path.join(MODEL))
+    }
+
+    fn with_model(path: &Path, model: PathBuf) -> Self {
+        Self { path: path.to_owned(), text: model.join("text"), vision: model.join("vision"), model }
+    }
+
+    /// By name, finished or not.
+    pub fn all_in(workspace: &Workspace) -> impl Iterator<Item = (String, Self)> {
+        let named = |name: String| (name.clone(), Self::at(&workspace.runs.join(name)));
+        names_in(&workspace.runs, MARKER).into_iter().map(named)
+    }
+
+    pub fn locate_finished(workspace: &Workspace, wanted: &Path) -> Result<Self> {
+        let locate = |marker| locate(&workspace.runs, wanted, marker, "run", "start one with `hvo train`");
+        let run = match (locate(MARKER), locate(DEFINITION)) {
+            (Err(_), Ok(model)) => Self::with_model(&model, model.clone()),
+            (folder, _) => Self::at(&folder?),
+        };
+        ensure!(
+            run.weights().exists(),
+            "{} has not finished training; continue it with `hvo train`",
+            run.path.display()
+        );
+        Ok(run)
+    }
+
+    pub fn lock(&self) -> Result<Lock> {
+        Lock::take(&self.path.join(".lock"), &format!("the run {}", self.path.display()))
+    }
+
+    pub fn is_started(&self) -> bool {
+        self.model.join(DEFINITION).exists()
+    }
+
+    /// For a new run. Its log is written first, so that what a killed start has left is told from a user's files.
+    pub fn ensure_nothing_in_the_way(&self) -> Result<()> {
+        let is_own = self.path.join(LOG).exists() && self.log().is_ok_and(|log| log.origin.is_some());
+        let names = [MODEL, CHECKPOINTS, LOG, logs::METRICS, tensorboard::FILE];
+        match names.map(|name| self.path.join(name)).into_iter().find(|path| path.exists() && !is_own) {
+            Some(path) => bail!("{} exists, and is not of a run of hvo's; name another --run", path.display()),
+            None => Ok(()),
+        }
+    }
+
+    /// The weights take their place last, so they mark a finished run.
+    pub fn weights(&self) -> PathBuf {
+        self.model.join("weights.safetensors")
+    }
+
+    pub fn checkpoints(&self) -> Checkpoints {
+        let folder = self.path.join(CHECKPOINTS);
+        let [init, state, best] = ["init", "state", "best"].map(|name| folder.join(format!("{name}.safetensors")));
+        Checkpoints { folder, init, state, best }
+    }
+
+    pub fn definition(&self) -> Result<Definition> {
+        read_versioned::<Versioned<_>>(&self.model.join(DEFINITION), FORMAT).map(|file| file.content)
+    }
+
+    /// Checks every file of model/ that there should be by now. A run of format 1 may have no checksums.
+    pub fn verify(&self) -> Result<()> {
+        let format = read_versioned::<Versioned<Definition>>(&self.model.join(DEFINITION), FORMAT)?.format;
+        if format == 1 && !Checksums::exist_in(&self.model) {
+            return Ok(());
+        }
+        let is_finished = self.weights().exists();
+        let last = [self.weights(), self.model.join(ALARM)];
+        Checksums::read(&self.model)?.verify(&self.model, |file| is_finished || !last.iter().any(|late| late == file))
+    }
+
+    /// Copies the encoders. The definition takes its place last, since it marks a run as started.
+    pub fn start(
+        &self,
+        content: &Definition,
+        seen: Seen,
+        dependencies: Option<Learned>,
+        pretrained: Encoders,
+    ) -> Result<()> {
+        let is_frozen = !matches!(content.method.visual_input(), Some(VisualInput::Pixels(_)));
+        let mut files = self.copy_encoders(pretrained, is_frozen)?;
+        write_atomically(files.push_mut(self.model.join(SEEN)), &seen.into_bytes()?, Durability::Synced)?;
+        if let Some(content) = dependencies {
+            let json = serde_json::to_vec(&Versioned { format: FORMAT, content })?;
+            write_atomically(files.push_mut(self.model.join(DEPENDENCIES)), &json, Durability::Synced)?;
+        }
+        let definition = self.model.join(DEFINITION);
+        let partial = definition.with_extension("partial");
+        write_json(&partial, &Versioned { format: FORMAT, content })?;
+        let in_place = files.into_iter().map(|file| [file.clone(), file]);
+        Checksums::start(&self.model, in_place.chain([[definition.clone(), partial.clone()]]))?;
+        fs::rename(partial, &definition).with_context(|| format!("cannot write {}", definition.display()))
+    }
+
+    /// Makes the best epoch's weights the model's.
+    pub fn finish(&self, content: Gauge) -> Result<()> {
+        let checkpoints = self.checkpoints();
+        ensure_sound(&checkpoints.best)?;
+        let alarm = self.model.join(ALARM);
+        write_json(&alarm, &Versioned { format: FORMAT, content })?;
+        Checksums::add(&self.model, [[alarm.clone(), alarm], [self.weights(), checkpoints.best.clone()]])?;
+        fs::rename(&checkpoints.best, self.weights())
+            .context("cannot move the best weights into the model's folder")?;
+        checkpoints.remove()
+    }
+
+    /// Empty for a model/ folder that was copied by itself.
+    pub fn log(&self) -> Result<Log> {
+        read_if_there(&self.root().join(LOG))
+    }
+
+    /// The run's folder, even where its model/ was named.
+    fn root(&self) -> PathBuf {
+        let is_named_itself = self.path == self.model;
+        let model = self.model.canonicalize().ok().filter(|model| is_named_itself && model.ends_with(MODEL));
+        model.map_or(self.path.clone(), |model| model.with_file_name(""))
+    }
+
+    pub fn write_log(&self, content: &Log) -> Result<()> {
+        write_json(&self.path.join(LOG), &Versioned { format: FORMAT, content })
+    }
+
+    /// As it was set on validation for the kept weights.
+    pub fn gauge(&self) -> Result<Gauge> {
+        read_if_there(&self.model.join(ALARM))
+    }
+
+    /// `None` unless it was trained on records with `before`.
+    pub fn dependencies(&self) -> Result<Option<Learned>> {
+        let file = self.model.join(DEPENDENCIES);
+        file.exists().then(|| read_versioned::<Versioned<_>>(&file, FORMAT).map(|file| file.content)).transpose()
+    }
+
+    pub fn seen(&self) -> Result<Seen> {
+        let file = self.model.join(SEEN);
+        if !file.exists() {
+            let guarded = self.definition()?.pretraining.map(|stage| stage.corpus.guarded);
+            return Ok(Seen::of_format_1(self.log()?.trained_groups, guarded));
+        }
+        Seen::from_bytes(&fs::read(&file)?).with_context(|| format!("{} is damaged", file.display()))
+    }
+
+    /// The one that it was trained on; after pre-training on a file, the model's default.
+    pub fn own_dataset(&self, workspace: &Workspace) -> Result<Dataset> {
+        let definition = self.definition()?;
+        let wanted = match self.log()?.origin {
+            Some(Origin::Dataset(wanted)) => wanted,
+            _ if definition.pretraining.is_some() => definition.model().default_dataset().into(),
+            _ => definition.dataset.name.into(),
+        };
+        // A run of another workspace has its dataset there, whatever this one keeps under the same name.
+        let beside = Place::Folder(self.root().join("../../datasets").join(&wanted));
+        let TrainedOn { fingerprint, fold, .. } = definition.dataset;
+        let as_trained_on = |whole| fold.map_or(whole, |fold| fold.fingerprint(whole));
+        let is_own =
+            |place: &Place| place.manifest().is_ok_and(|found| as_trained_on(found.stats.fingerprint) == fingerprint);
+        let here = Place::find(workspace, &wanted);
+        let place = if is_own(&beside) && !here.as_ref().is_ok_and(is_own) { beside } else { here? };
+        Dataset::at(place)?.in_fold(fold)
+    }
+
+    /// The run's own copies.
+    pub fn encoders(&self, definition: &Definition) -> Encoders<'_> {
+        let stored = read_versioned::<Versioned<Definition>>(&self.model.join(DEFINITION), FORMAT);
+        Encoders {
+            casing: if stored.is_ok_and(|stored| stored.format == 1) { Casing::Lower } else { Casing::AsTheWords },
+            text: definition.encoder(Modality::Text).map(|_| &*self.text),
+            vision: definition.encoder(Modality::Vision).map(|_| &*self.vision),
+            server: None,
+        }
+    }
+
+    /// Copies what the model's own weights will not hold: configurations, the tokenizer, and a frozen picture encoder.
+    fn copy_encoders(&self, pretrained: Encoders, is_vision_frozen: bool) -> Result<Vec<PathBuf>> {
+        let within = |folder: Option<&Path>, names: &[&str]| -> Vec<PathBuf> {
+            folder.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
+        };
+        let text = within(pretrained.text, &TEXT_FILES);
+        let mut vision = within(pretrained.vision, &VISION_FILES);
+        if let Some(folder) = pretrained.vision.filter(|_| is_vision_frozen) {
+            vision.extend(weight_files(folder)?);
+        }
+        let mut copies = Vec::new();
+        for (files, to) in [(text, &self.text), (vision, &self.vision)] {
+            for file in files.iter().filter(|file| file.exists()) {
+                let copy = copies.push_mut(to.join(file.file_name().unwrap_or_default()));
+                write_atomically(copy, &fs::read(file)?, Durability::Synced)?;
+            }
+        }
+        Ok(copies)
+    }
+}
+
+fn read_if_there<T: Default + DeserializeOwned>(path: &Path) -> Result<T> {
+    if path.exists() { read_versioned::<Versioned<_>>(path, FORMAT).map(|file| file.content) } else { Ok(T::default()) }
+}

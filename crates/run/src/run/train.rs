@@ -1,0 +1,205 @@
+//! Which run is meant, what defines it, and whether it can be continued.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use hvo_core::console::{count, note};
+use hvo_core::procedure::{Contents, Split};
+use hvo_core::settings::DeviceChoice;
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::digest::Digest;
+use hvo_data::dataset::{Dataset, Fold, is_version_of};
+use hvo_model::compute::{Device, open_device};
+use hvo_model::methods::{MethodSettings, Rank};
+use toml::Table;
+
+use super::data::{Draw, TrainingData};
+use super::definition::{Definition, Init, Pretraining};
+use super::folder::{Origin, RunFolder, Summary};
+use super::session::Session;
+use super::{Model, Pretrained, cost};
+use crate::hub::Modality;
+use crate::settings::Settings;
+
+#[derive(Clone)]
+pub struct Request<'a> {
+    pub folder: &'a Path,
+    pub model: Model,
+    /// For a new run. One that has started keeps its own.
+    pub settings: &'a Settings,
+    /// The settings that the user chose this time, as opposed to the defaults.
+    pub chosen: Table,
+    /// `None` is the run's own, or for a new run the model's default dataset.
+    pub origin: Option<Origin>,
+    /// The run whose weights a new one starts from.
+    pub init: Option<&'a Path>,
+    /// `None` is the run's own, if it has one.
+    pub fold: Option<Fold>,
+    pub device: DeviceChoice,
+}
+
+/// How a run's folder stands to a request that states every setting.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    /// Not started, or to be continued.
+    Unfinished,
+    Finished,
+    /// It has other settings, data or first weights.
+    Outdated,
+}
+
+pub fn standing(workspace: &Workspace, request: &Request) -> Result<Standing> {
+    let run = RunFolder::at(request.folder);
+    let settings = request.settings;
+    if !run.is_started() {
+        return Ok(Standing::Unfinished);
+    }
+    let origin = request.origin.clone().unwrap_or_else(|| Origin::Dataset(request.model.default_dataset().into()));
+    let draw = Draw { paragraphs: settings.pretrain.paragraphs.get(), seed: settings.seed };
+    let data =
+        TrainingData::open(workspace, settings, &origin, request.model.is_pretraining.then_some(draw), request.fold)?;
+    let init = request.init.map(|wanted| RunFolder::locate_finished(workspace, wanted)).transpose()?;
+    let shaping = |definition: Definition| {
+        Digest::of_json(&(definition.seed, definition.method, definition.dataset.fingerprint, definition.init))
+    };
+    if shaping(run.definition()?) != shaping(define(request, &data, init.as_ref())?) {
+        return Ok(Standing::Outdated);
+    }
+    Ok(if run.weights().exists() { Standing::Finished } else { Standing::Unfinished })
+}
+
+pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Summary)> {
+    let run = RunFolder::at(request.folder);
+    let settings = request.settings;
+    let remedy = format!("Name a new run with --run, or remove {}", run.path.display());
+    let earlier = run.is_started().then(|| run.definition()).transpose()?;
+    let init = request.init.map(|wanted| RunFolder::locate_finished(workspace, wanted)).transpose()?;
+    if let Some(earlier) = &earlier {
+        run.verify()?;
+        ensure_same_settings(earlier, request, init.as_ref()).map_err(|error| anyhow::anyhow!("{error}. {remedy}"))?;
+    } else {
+        run.ensure_nothing_in_the_way()?;
+    }
+
+    let origin = match (request.origin.clone(), run.log()?.origin) {
+        (Some(Origin::Dataset(asked)), Some(Origin::Dataset(own))) if is_version_of(&own, &asked) => {
+            Some(Origin::Dataset(own))
+        }
+        (asked, own) => asked.or(own),
+    };
+    let origin = origin.unwrap_or_else(|| Origin::Dataset(request.model.default_dataset().into()));
+    let (seed, paragraphs) = match &earlier {
+        Some(earlier) => (earlier.seed, earlier.pretraining.as_ref().map(|stage| stage.paragraphs)),
+        None => (settings.seed, request.model.is_pretraining.then_some(settings.pretrain.paragraphs)),
+    };
+    let draw = paragraphs.map(|paragraphs| Draw { paragraphs: paragraphs.get(), seed });
+    let fold = request.fold.or(earlier.as_ref().and_then(|earlier| earlier.dataset.fold));
+    let data = TrainingData::open(workspace, settings, &origin, draw, fold)?;
+    let definition = earlier.map_or_else(|| define(request, &data, init.as_ref()), Ok)?;
+    let [before, now] = [&definition.dataset, &data.trained_on].map(|data| data.fingerprint.short());
+    ensure!(before == now, "that run was trained on the dataset {before}, and this one is {now}. {remedy}");
+
+    if run.weights().exists() {
+        note!("{} is already trained. To train another, name it with --run.", run.path.display());
+        run.checkpoints().remove()?;
+        return Ok((definition, run.log()?.summary.context("the run's run.json is missing")?));
+    }
+    if let Some(init) = init.as_ref().filter(|_| !run.is_started()) {
+        init.verify()?;
+        if let Some(dataset) = data.dataset().filter(|_| !settings.include_seen) {
+            ensure_held_out_is_unseen(init, dataset)?;
+        }
+    }
+    let device = open_device(request.device)?;
+    if device == Device::Cpu {
+        cost::warn_if_large(&definition, data.size());
+    }
+    let pretrained = Pretrained::fetch(&definition)?;
+    let session = Session { workspace, settings, run: &run, definition: &definition, data: &data, device };
+    let summary = session.train(pretrained.encoders(), init.as_ref())?;
+    Ok((definition, summary))
+}
+
+/// A model uses the modalities that its dataset has, unless a setting turns one off.
+fn define(request: &Request, data: &TrainingData, init: Option<&RunFolder>) -> Result<Definition> {
+    let dataset = data.trained_on.clone();
+    let method = request.model.method(request.settings).clone();
+    let name = &dataset.name;
+    let has = dataset.recipe.contents;
+    let is_empty = data.dataset().is_some_and(|dataset| dataset.entries.is_empty());
+    ensure!(
+        data.size().steps > 0 || (method.entry.rank == Rank::Untrained && !is_empty),
+        "the dataset {name} has nothing to train on. `hvo stats` says why; `hvo build --require image` or \
+         `--require text` asks for less"
+    );
+    let reads = read_by(&method, has, dataset.recipe.stored());
+    ensure!(!reads.is_nothing(), "the dataset {name} has only {has}, which the settings turn off");
+    if request.model.entry.needs_media {
+        let model = request.model.name();
+        ensure!(method.inputs().sees_media(), "{model} reads pictures or clips, which inputs.vision turns off");
+        ensure!(reads.has_media(), "{model} reads pictures or clips, and the dataset {name} has only {has}");
+    }
+    let paragraphs = request.settings.pretrain.paragraphs;
+    let pretraining = data.corpus().map(|corpus| Pretraining { paragraphs, corpus: corpus.tally.clone() });
+    let mut definition = Definition { seed: request.settings.seed, method, reads, dataset, pretraining, init: None };
+    definition.init = init.map(|run| starting_point(run, &definition)).transpose()?;
+    Ok(definition)
+}
+
+/// Of a dataset in which `every` step has some contents, and at least one has `any` of the others.
+fn read_by(method: &MethodSettings, every: Contents, any: Contents) -> Contents {
+    let visual = method.visual_input();
+    let takes_frames = visual.is_some_and(|input| input.takes_frames());
+    let wanted = Contents { text: method.inputs().text, picture: visual.is_some(), frames: takes_frames };
+    let with_gaps = wanted.within(any);
+    if method.entry.takes_gaps && with_gaps.text && with_gaps.has_media() {
+        return with_gaps;
+    }
+    let reads = wanted.within(every);
+    Contents { picture: reads.picture && !reads.frames, ..reads }
+}
+
+fn starting_point(run: &RunFolder, new: &Definition) -> Result<Init> {
+    let earlier = run.definition()?;
+    let name = run.path.display();
+    let is_alike = earlier.method.entry == new.method.entry;
+    ensure!(is_alike, "--init: {name} is a run of {}, whose weights do not fit this model", earlier.model().name());
+    if let (Some(theirs), Some(ours)) = (earlier.encoder(Modality::Text), new.encoder(Modality::Text)) {
+        ensure!(
+            theirs == ours,
+            "--init: {name} has the text encoder {theirs}, and this run has {ours}. Give both the same --pipeline"
+        );
+    }
+    Ok(Init { weights: Digest::of_file(&run.weights())? })
+}
+
+fn ensure_held_out_is_unseen(init: &RunFolder, dataset: &Dataset) -> Result<()> {
+    if init.definition()?.dataset.fingerprint == dataset.manifest.stats.fingerprint {
+        return Ok(());
+    }
+    let held_out: Vec<_> = dataset.entries.iter().filter(|entry| entry.record.split != Some(Split::Train)).collect();
+    let seen = init.seen()?;
+    let mut overlap = held_out.iter().zip(seen.among(dataset, &held_out)?).filter(|(_, is_seen)| *is_seen);
+    let Some((first, _)) = overlap.next() else { return Ok(()) };
+    bail!(
+        "--init: {} {} {} of the validation and test splits of {}, such as {}. Train it again now that the dataset is \
+         built, which leaves them out; or pass --set include_seen=true, and scores will leave them out",
+        init.path.display(),
+        if seen.is_corpus_unknown { "kept no record of its corpus, and may have seen" } else { "has seen" },
+        count(1 + overlap.count(), "procedure"),
+        dataset.manifest.name,
+        first.record.id
+    )
+}
+
+/// Settings that are not mentioned stay the run's own. Any that is mentioned must agree with the run.
+fn ensure_same_settings(earlier: &Definition, request: &Request, init: Option<&RunFolder>) -> Result<()> {
+    ensure!(earlier.model() == request.model, "that run is of another model");
+    if let Some(init) = init {
+        let weights = Some(Digest::of_file(&init.weights())?);
+        ensure!(earlier.init.as_ref().map(|init| init.weights) == weights, "that run did not start from those weights");
+    }
+    let differences = earlier.differences_from(&request.chosen)?;
+    ensure!(differences.is_empty(), "that run keeps its own settings, in which {}", differences.join("; "));
+    Ok(())
+}

@@ -1,0 +1,201 @@
+//! What `hvo run` does: the sources that it reads, the runs that it trains, and the tables that it makes of them.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use hvo_core::ordering::Combination;
+use hvo_core::procedure::Split;
+use hvo_core::settings::TrainSettings;
+use hvo_data::dataset::stats::Stats;
+use hvo_model::methods::Entry;
+use serde::{Deserialize, Serialize};
+
+use super::{PRETRAIN, Settings};
+
+/// What `hvo run` brings into the store.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sources {
+    pub import: Vec<PathBuf>,
+    /// Empty for none.
+    pub media: PathBuf,
+    pub crawl: Vec<String>,
+}
+
+/// The text-only stage. Its model is that of the method that it comes before.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PretrainSettings {
+    /// The most that are drawn from the corpus. Memory grows with this, and not with the corpus.
+    pub paragraphs: NonZeroUsize,
+    pub train: TrainSettings,
+}
+
+/// A run that `hvo run` trains. Its fields are the flags of `hvo train`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RunSettings {
+    pub model: String,
+    pub dataset: Option<PathBuf>,
+    pub corpus: Option<PathBuf>,
+    pub init: Option<String>,
+    #[serde(default)]
+    pub set: toml::Table,
+}
+
+/// Where the inputs come from, in words.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Provenance {
+    pub procedures: String,
+    pub corpus: String,
+    /// Stands in for a training split that is not built yet.
+    pub size: Extent,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Extent {
+    pub procedures: usize,
+    pub steps: usize,
+    pub words: usize,
+}
+
+/// A table of `hvo compare`. Most fields are flags of that command.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TableSettings {
+    pub title: String,
+    pub rows: Vec<RowSettings>,
+    pub columns: Columns,
+    pub acc: Averaging,
+    pub by: Option<Criterion>,
+    pub on: Option<Split>,
+    pub dataset: Option<PathBuf>,
+    pub intersection: bool,
+    pub published: Option<String>,
+}
+
+/// A run, or several as one. Its fields are the flags of `hvo eval`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RowSettings {
+    pub label: Option<String>,
+    pub run: PathBuf,
+    #[serde(default)]
+    pub with: Vec<PathBuf>,
+    #[serde(default)]
+    pub combine: Combination,
+    /// How it departs from the paper whose table this is, where no setting shows that.
+    pub departs: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Columns {
+    /// Acc, PMR, tau and LCS of all procedures
+    #[default]
+    Orders,
+    /// Acc, PMR and tau of the short, the long and all, as in VOTA's paper
+    Lengths,
+    /// Accuracy, precision, recall and F1 of pairs, as in the pairwise paper
+    Pairs,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Averaging {
+    /// "Acc": the mean of each procedure's share, as in VOTA's paper
+    #[default]
+    PerProcedure,
+    /// "Pooled Acc": the share of all steps, as B-TSort, RE-BART and SVO report it
+    Pooled,
+    Both,
+}
+
+/// What makes a row the best.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Criterion {
+    Acc,
+    PooledAcc,
+    Pmr,
+    Tau,
+    Lcs,
+    /// Of all pairs
+    Accuracy,
+}
+
+impl Extent {
+    /// Those of Wikipedia have about 4 sentences of 22 words.
+    pub fn of_paragraphs(procedures: usize) -> Self {
+        Self { procedures, steps: procedures.saturating_mul(4), words: procedures.saturating_mul(88) }
+    }
+
+    pub fn of_training(stats: &Stats) -> Self {
+        stats.splits.get(&Split::Train).map_or(Self::default(), |train| Self {
+            procedures: train.procedures,
+            steps: train.steps,
+            words: (train.steps as f64 * train.mean_words.unwrap_or(0.0)) as usize,
+        })
+    }
+}
+
+impl Settings {
+    /// Those of `seeds` that are not `seed` itself, each once.
+    pub fn further_seeds(&self) -> impl Iterator<Item = u64> {
+        self.seeds.iter().copied().filter(|&seed| seed != self.seed).collect::<BTreeSet<_>>().into_iter()
+    }
+
+    /// The name of a `[run.NAME]` under a further seed. `None` for pre-training, which all seeds share.
+    pub fn run_under_seed(&self, name: &str, seed: u64) -> Option<String> {
+        self.runs
+            .get(name)
+            .filter(|run| run.model != PRETRAIN && run.corpus.is_none())
+            .map(|_| format!("{name}-seed-{seed}"))
+    }
+}
+
+impl TableSettings {
+    /// With this split, unless it names its own.
+    pub fn or_on(self, split: Split) -> Self {
+        Self { on: self.on.or(Some(split)), ..self }
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        ensure!(!self.rows.is_empty(), "it has no rows");
+        let mut labels = BTreeSet::new();
+        for row in &self.rows {
+            ensure!(labels.insert(row.label()), "two rows are named {}; give one a `label`", row.label());
+            row.validate()?;
+        }
+        Ok(())
+    }
+}
+
+pub fn ensure_combinable(combination: Combination, member: &Entry) -> Result<()> {
+    let fits = member.judges_pairs || combination != Combination::Average;
+    ensure!(fits, "--combine average needs the probabilities of pairs, and {} gives none", member.name);
+    Ok(())
+}
+
+impl RowSettings {
+    pub fn of(run: PathBuf) -> Self {
+        Self { label: None, run, with: Vec::new(), combine: Combination::default(), departs: None }
+    }
+
+    pub fn label(&self) -> String {
+        self.label.clone().unwrap_or_else(|| self.run.display().to_string())
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &PathBuf> {
+        std::iter::once(&self.run).chain(&self.with)
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        ensure!(self.combine == Combination::default() || !self.with.is_empty(), "combine needs other runs, in `with`");
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! The typed settings, and the layers that they come from. Each stage and each method defines its own part.
+
+mod built_in;
+mod experiment;
+mod layers;
+mod paths;
+mod resolve;
+mod shorthands;
+mod slurm;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use anyhow::{Context, Result, ensure};
+use hvo_core::procedure::Split;
+use hvo_core::settings::{DatasetKind, DeviceChoice};
+use hvo_core::workspace::{Folders, is_name};
+use hvo_data::build::DataSettings;
+use hvo_data::crawl::CrawlSettings;
+use hvo_data::curate::{DatasetSettings, SplitSettings, Wants};
+use hvo_media::MediaSettings;
+use hvo_model::methods::MethodSettings;
+use serde::Deserialize;
+
+pub use self::built_in::TEMPLATE;
+pub use self::experiment::*;
+pub use self::layers::Layers;
+pub use self::slurm::SlurmSettings;
+
+/// The name of the text-only stage, as a model to train and as a table of settings.
+pub const PRETRAIN: &str = "pretrain";
+
+/// The name of the dataset of this kind that every pipeline starts with.
+pub fn usual_dataset(kind: DatasetKind) -> &'static str {
+    match kind {
+        DatasetKind::Sequences => "wikihvo",
+        DatasetKind::Pairs => "pairwise",
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub seed: u64,
+    pub seeds: Vec<u64>,
+    pub checkpoint_seconds: u64,
+    pub hang_seconds: NonZeroU32,
+    pub score_on: Split,
+    pub include_seen: bool,
+    pub any_language: bool,
+    pub folders: Folders,
+    pub crawl: CrawlSettings,
+    pub media: MediaSettings,
+    pub speech: SpeechSettings,
+    pub align: AlignSettings,
+    pub split: SplitSettings,
+    #[serde(rename = "dataset")]
+    pub datasets: BTreeMap<String, DatasetSettings>,
+    pub pretrain: PretrainSettings,
+    /// By name. Each method's are written as a table of its name.
+    #[serde(skip)]
+    pub methods: BTreeMap<&'static str, MethodSettings>,
+    /// The same in pre-training, of the methods that have that stage.
+    #[serde(skip)]
+    pub first_stages: BTreeMap<&'static str, MethodSettings>,
+    /// Those that `hvo run` trains where no run is named.
+    pub models: Option<Vec<String>>,
+    pub sources: Sources,
+    pub needs: Provenance,
+    pub slurm: SlurmSettings,
+    #[serde(default, rename = "run")]
+    pub runs: BTreeMap<String, RunSettings>,
+    #[serde(default, rename = "table")]
+    pub tables: BTreeMap<String, TableSettings>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SpeechSettings {
+    pub model: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AlignSettings {
+    pub min_confidence: f64,
+}
+
+/// The terms on which a finished run is put to work.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub device: DeviceChoice,
+    pub include_seen: bool,
+    pub any_language: bool,
+}
+
+impl Settings {
+    pub fn terms(&self, device: DeviceChoice) -> Terms {
+        Terms { device, include_seen: self.include_seen, any_language: self.any_language }
+    }
+
+    pub fn data(&self) -> DataSettings<'_> {
+        DataSettings { media: &self.media, split: &self.split, datasets: &self.datasets }
+    }
+
+    pub fn wants(&self) -> Wants<'_> {
+        Wants { datasets: &self.datasets, picture: self.media.picture }
+    }
+
+    fn validate(&self) -> Result<()> {
+        self.crawl.validate().context("in [crawl]")?;
+        self.slurm.validate().context("in [slurm]")?;
+        self.media.validate().context("in [media]")?;
+        ensure!((0.0..=1.0).contains(&self.align.min_confidence), "align.min_confidence must be from 0 to 1");
+        for (name, dataset) in &self.datasets {
+            ensure!(is_name(name), "{name:?} cannot name a dataset: use letters, digits, - and _");
+            dataset.validate().with_context(|| format!("in [dataset.{name}]"))?;
+        }
+        for name in self.runs.keys() {
+            ensure!(is_name(name), "{name:?} cannot name a run: use letters, digits, - and _");
+        }
+        for (name, table) in &self.tables {
+            ensure!(is_name(name), "{name:?} cannot name a table: use letters, digits, - and _");
+            table.validate().with_context(|| format!("in [table.{name}]"))?;
+        }
+        self.pretrain.train.validate().context("in [pretrain]")
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,38 @@
+//! The two keys that set something for several methods at once.
+
+use hvo_core::settings::table::{leaves, merge, set};
+use hvo_model::methods::{Entry, Rank};
+use toml::{Table, Value};
+
+pub const BASELINES: &str = "baselines";
+
+pub fn baselines() -> impl Iterator<Item = &'static Entry> {
+    Entry::all().filter(|entry| entry.rank == Rank::Baseline)
+}
+
+/// A bare `step_text` is that of every method. A key under `[baselines]` is that of each baseline that has it, and one
+/// that none has stays where it is, to be refused. What the layer says of one method by name wins over both.
+pub fn expanded(mut layer: Table) -> Table {
+    let mut whole = Table::new();
+    if let Some(choice) = layer.remove("step_text") {
+        for entry in Entry::all() {
+            set(&mut whole, &format!("{}.inputs.step_text", entry.name), choice.clone());
+        }
+    }
+    if let Some(Value::Table(shared)) = layer.get(BASELINES) {
+        let keys_of: Vec<_> = baselines().map(|entry| (entry.name, entry.keys())).collect();
+        for (key, value) in leaves(shared) {
+            let mut takers: Vec<&str> =
+                keys_of.iter().filter(|(_, keys)| keys.contains(&key)).map(|(name, _)| *name).collect();
+            if takers.is_empty() {
+                takers.push(BASELINES);
+            }
+            for name in takers {
+                set(&mut whole, &format!("{name}.{key}"), value.clone());
+            }
+        }
+        layer.remove(BASELINES);
+    }
+    merge(&mut whole, layer);
+    whole
+}

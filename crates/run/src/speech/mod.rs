@@ -1,0 +1,119 @@
+//! What is said in a recording. Each is heard once, and then kept in the cache under its hash.
+
+mod subtitles;
+
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hvo_core::console::Progress;
+use hvo_core::procedure::{Cue, base_language};
+use hvo_core::settings::{DeviceChoice, Precision};
+use hvo_core::workspace::Workspace;
+use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::files::{Durability, write_atomically};
+use hvo_core::workspace::stamps::state_of_files;
+use hvo_media::{Fault, Recorded, SoundShape, unreadable};
+use hvo_model::compute::{Compute, guarded, open_device, prepare_process};
+use hvo_model::speech::{RATE, Whisper};
+use serde::{Deserialize, Serialize};
+
+pub use self::subtitles::Subtitles;
+use crate::hub::{self, Modality};
+use crate::settings::Settings;
+
+/// Raised whenever the same recording and model would give another transcript.
+const VERSION: u32 = 1;
+const SHAPE: SoundShape = SoundShape { rate: RATE as u32, channels: 1 };
+
+#[derive(Serialize, Deserialize)]
+pub struct Transcript {
+    /// `None` if nobody speaks.
+    pub language: Option<String>,
+    pub speech: Vec<Cue>,
+}
+
+/// It gets its model only when a recording needs it.
+pub struct Transcriber {
+    model: String,
+    language: Option<String>,
+    device: DeviceChoice,
+    cache: PathBuf,
+    timeout: u32,
+    whisper: Option<Whisper>,
+}
+
+impl Transcriber {
+    pub fn new(workspace: &Workspace, settings: &Settings, device: DeviceChoice, language: Option<&str>) -> Self {
+        Self {
+            model: settings.speech.model.clone(),
+            language: language.map(base_language),
+            device,
+            cache: workspace.cache.join("speech"),
+            timeout: settings.media.timeout,
+            whisper: None,
+        }
+    }
+
+    /// The one that the user has named.
+    pub fn language(&self) -> Option<&str> {
+        self.language.as_deref()
+    }
+
+    pub fn recorded(&self, path: &Path) -> Recorded {
+        Recorded { path: path.to_owned(), timeout: self.timeout }
+    }
+
+    pub fn transcribe(&mut self, path: &Path) -> Result<Transcript, Fault> {
+        let media = Digest::of_file(path).or_else(|cause| unreadable(format!("it cannot be read: {cause}")))?;
+        // A recording that cannot be heard is no reason to download a model.
+        if hub::is_at_hand(&self.model, Modality::Text)
+            && let Ok(kept) = std::fs::read(self.entry(media)?)
+            && let Ok(transcript) = serde_json::from_slice(&kept)
+        {
+            return Ok(transcript);
+        }
+        let recorded = self.recorded(path);
+        // A file that was cut short would pass for a shorter recording.
+        recorded.tracks()?;
+        let Some(sound) = recorded.sound(SHAPE)? else { return unreadable("it has no sound") };
+        let transcript = guarded(|| self.hear(sound.as_file(), path))?;
+        let json = serde_json::to_vec(&transcript).context("cannot keep the transcript")?;
+        write_atomically(&self.entry(media)?, &json, Durability::Disposable)?;
+        Ok(transcript)
+    }
+
+    fn folder(&self) -> Result<PathBuf> {
+        Ok(hub::fetch(&self.model, Modality::Text).context("the setting speech.model")?.canonicalize()?)
+    }
+
+    fn entry(&self, media: Digest) -> Result<PathBuf> {
+        let model = state_of_files([&*self.folder()?]);
+        Ok(Digest::of_json(&(VERSION, media, model, &self.language)).path_in(&self.cache))
+    }
+
+    fn hear(&mut self, sound: &std::fs::File, path: &Path) -> Result<Transcript> {
+        let whisper = match self.whisper.take() {
+            Some(whisper) => whisper,
+            None => {
+                prepare_process();
+                let compute = Compute::for_features(open_device(self.device)?, Precision::Auto);
+                Whisper::open(&self.folder()?, compute)?
+            }
+        };
+        let whisper = self.whisper.insert(whisper);
+        let seconds = sound.metadata()?.len() / SHAPE.bytes_of(RATE as u64);
+        let name = path.file_name().unwrap_or_default().display();
+        let progress = Progress::new(&format!("seconds heard of {name}"), seconds as usize);
+        let mut shown = 0;
+        let show = |done: f64| progress.advance(done as usize - std::mem::replace(&mut shown, done as usize));
+        let heard = whisper.transcribe(BufReader::new(sound), self.language.as_deref(), show)?;
+        let to_the_millisecond = |seconds: f64| (seconds * 1e3).round() / 1e3;
+        let cue = |(seconds, text): (std::ops::Range<f64>, String)| Cue {
+            start: to_the_millisecond(seconds.start),
+            end: to_the_millisecond(seconds.end),
+            text,
+        };
+        Ok(Transcript { language: heard.language, speech: heard.speech.into_iter().map(cue).collect() })
+    }
+}

@@ -1,0 +1,328 @@
+//! The order that names give to files: by their numbers, dates and times, copies and sub-steps.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail, ensure};
+use hvo_core::procedure::tidy;
+use itertools::Itertools;
+use regex::Regex;
+use unicode_normalization::UnicodeNormalization;
+
+use super::timestamp::{self, Timestamp};
+use crate::names::{MediaKind, name_of};
+
+/// A camera's counter has four digits, and starts again after 9999.
+const COUNTER_DIGITS: usize = 4;
+const COUNTER_PERIOD: u64 = 10_000;
+const WIDE_DIGITS: &str = "０１２３４５６７８９";
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+/// What devices and file managers add to a name: a mode such as .MP, the mark of a copy, and a video's id.
+static ADDITIONS: LazyLock<Regex> = LazyLock::new(|| {
+    let copy = r"(?<copy>[ _-]+(?i:copy|kopie|copie|copia))?(?:\s*\((?<bracketed>\d{1,4})\)|~(?<tilde>\d))?";
+    pattern(&format!(
+        r"(?s)^(?<stem>.+?)(?:\.[A-Z]{{2,}}[A-Z\d_.-]*)?(?:{copy}|[ _-]+(?i:copy) (?<counted>\d+))(?:\s*\[(?<video>[\w-]{{6,}})\])?$"
+    ))
+});
+/// 3, 3.1 or 3a. It is matched with hyphens in the place of underscores.
+static NUMBERS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?<digits>[0-9]{1,18}(?:[.-][0-9]{1,18}\b)*)(?<letter>[a-z]\b)?"));
+/// A GoPro cuts a recording into chapters, and writes the chapter's number first.
+static GOPRO: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?i:G[HXPLS]([0-9]{2})|GOPR)([0-9]{4})$"));
+static NO_CAPTION: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(?:\PL*|(?i:of|von|de|sur|di|van)\s*[0-9]+|\p{Lu}{2,5} ?[0-9]{4}.*|[0-9]{3,4}p|[0-9]+x[0-9]+)$")
+});
+
+/// Files sort by these numbers.
+pub type Place = Vec<u64>;
+
+pub struct Name {
+    /// Without what was added to it.
+    pub stem: String,
+    /// 0 for the original.
+    pub copy: u64,
+    /// The id of the video that it was cut from.
+    pub video: Option<String>,
+    file: String,
+    kind: Option<MediaKind>,
+}
+
+pub struct Placed {
+    pub place: Place,
+    pub caption: String,
+}
+
+pub struct Sequence {
+    /// For each name.
+    pub placed: Vec<Placed>,
+    /// Whether a person has numbered the files, and not a device.
+    pub is_by_hand: bool,
+}
+
+/// A number in a name, with the text since the one before.
+#[derive(Clone)]
+struct Part<'a> {
+    before: &'a str,
+    place: Place,
+    digits: usize,
+    after: &'a str,
+}
+
+impl Name {
+    pub fn of(path: &Path) -> Self {
+        // An iPhone marks an edited picture with an E.
+        let narrow =
+            |c: char| WIDE_DIGITS.chars().position(|wide| wide == c).map_or(c, |digit| char::from(b'0' + digit as u8));
+        let name = name_of(path).nfc().map(narrow).collect::<String>().replacen("IMG_E", "IMG_", 1);
+        let found = ADDITIONS.captures(&name);
+        let part = |group: &str| Some(found.as_ref()?.name(group)?.as_str());
+        let counted =
+            ["bracketed", "tilde", "counted"].into_iter().find_map(part).and_then(|number| number.parse().ok());
+        Self {
+            stem: part("stem").unwrap_or(&name).to_owned(),
+            copy: counted.map_or(part("copy").is_some().into(), |number: u64| number + 2),
+            video: part("video").map(str::to_owned),
+            file: path.file_name().unwrap_or_default().display().to_string(),
+            kind: MediaKind::of(path),
+        }
+    }
+
+    /// macOS calls the copy of IMG_0412 "IMG_0412 2".
+    pub fn of_all(paths: &[PathBuf]) -> Vec<Self> {
+        let mut names = paths.iter().map(|path| Self::of(path)).collect_vec();
+        let counted: HashSet<String> =
+            names.iter().filter(|name| name.has_a_number()).map(|name| name.stem.clone()).collect();
+        for name in &mut names {
+            if let Some((original, number)) =
+                name.stem.rsplit_once(' ').filter(|(original, _)| counted.contains(*original))
+                && let Ok(number @ 2..10) = number.parse()
+            {
+                name.copy = number;
+                name.stem.truncate(original.len());
+            }
+        }
+        names
+    }
+
+    pub fn has_a_number(&self) -> bool {
+        self.copy > 0 || self.stem.contains(|c: char| c.is_ascii_digit())
+    }
+
+    /// Its first number, as in 03.txt.
+    pub fn number(&self) -> Option<Place> {
+        self.parts().into_iter().next().map(|part| part.place)
+    }
+
+    /// Its words if they read as a caption: two or more, and not such as "IMG_0412" or "clip_a".
+    pub fn words(&self) -> String {
+        let leading = self.parts().into_iter().next().filter(|part| part.before.is_empty());
+        sentence_in(leading.map_or(&self.stem, |part| part.after))
+    }
+
+    fn parts(&self) -> Vec<Part<'_>> {
+        let mut end = 0;
+        let searched = self.stem.replace('_', "-");
+        let part = |found: regex::Captures| {
+            let numbers = found["digits"].split(['.', '-']).flat_map(str::parse);
+            let letter = found.name("letter").map(|letter| u64::from(letter.as_str().as_bytes()[0]));
+            let before = &self.stem[end..found.get_match().start()];
+            end = found.get_match().end();
+            let digits = found["digits"].split(['.', '-']).next().map_or(0, str::len);
+            Part { before, place: numbers.chain(letter).collect(), digits, after: &self.stem[end..] }
+        };
+        NUMBERS.captures_iter(&searched).map(part).collect()
+    }
+}
+
+fn caption_in(text: &str) -> String {
+    static TOTAL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[\s_-]*(?i:of)[\s_-]*[0-9]+"));
+    let text = TOTAL.replace(text, "");
+    let text = text.trim_start_matches([' ', '_', '-', '.', ')', ':', '–']).trim_end_matches([' ', '_', '-', '–']);
+    let spaced = tidy(&if text.contains(' ') { text.replace('_', " ") } else { text.replace(['_', '-'], " ") });
+    if NO_CAPTION.is_match(&spaced) { String::new() } else { spaced }
+}
+
+fn sentence_in(text: &str) -> String {
+    let caption = caption_in(text);
+    let words = caption.split(' ').filter(|word| word.chars().filter(|c| c.is_alphabetic()).count() > 1);
+    if words.count() > 1 { caption } else { String::new() }
+}
+
+/// The error says why the names give no order.
+pub fn sequence(names: &[Name]) -> Result<Sequence> {
+    let by_a_device = |placed| Ok(Sequence { placed, is_by_hand: false });
+    if names.iter().map(|name| &name.stem).all_equal() && names.iter().any(|name| name.copy > 0) {
+        return by_a_device(names.iter().map(|_| Placed { place: Vec::new(), caption: String::new() }).collect());
+    }
+    if let Some(placed) = names.iter().map(by_gopro).collect() {
+        return by_a_device(placed);
+    }
+    let stamps: Option<Vec<Timestamp>> = names.iter().map(|name| Timestamp::find(&name.stem)).collect();
+    let is_numbered_first = |stamps: &[Timestamp]| {
+        !stamps.iter().map(|stamp| stamp.before.matches(|c: char| c.is_ascii_digit()).join("")).all_equal()
+    };
+    match stamps.filter(|stamps| !is_numbered_first(stamps)) {
+        Some(stamps) => {
+            let places = timestamp::places(&stamps)?.into_iter().zip(&stamps);
+            by_a_device(places.map(|(place, stamp)| Placed { place, caption: sentence_in(&stamp.after) }).collect())
+        }
+        None => by_numbers(names),
+    }
+}
+
+fn by_gopro(name: &Name) -> Option<Placed> {
+    let found = GOPRO.captures(&name.stem)?;
+    let place = [2, 1].map(|group| found.get(group).and_then(|digits| digits.as_str().parse().ok()).unwrap_or(0));
+    Some(Placed { place: place.into(), caption: String::new() })
+}
+
+fn by_numbers(names: &[Name]) -> Result<Sequence> {
+    let all: Vec<Vec<Part>> = names.iter().map(Name::parts).collect();
+    if let Some(at) = all.iter().position(Vec::is_empty) {
+        bail!("{} has no number, so its place among the steps is unknown", names[at].file);
+    }
+    let columns = all.iter().map(Vec::len).min().unwrap_or(0);
+    let column = |at: usize| all.iter().map(move |parts| &parts[at]);
+    let is_one_text = |at: usize| column(at).map(|part| part.before.to_lowercase()).all_equal();
+    // In "Top 10 teas - 003", the first number is everyone's.
+    let is_shared = |at: &usize| is_one_text(*at) && column(*at).map(|part| &part.place).all_equal();
+    let first = (0..columns.saturating_sub(1)).take_while(is_shared).count();
+
+    let lead = |part: &Part| caption_in(part.before).to_lowercase().replace("step", "");
+    let leads = names.iter().zip(column(first)).map(|(name, part)| (name.kind == Some(MediaKind::Video), lead(part)));
+    // A camera may have one prefix for its pictures and another for its clips.
+    if !leads.unique().map(|(is_clip, _)| is_clip).all_unique() {
+        return after_their_captions(names, &all);
+    }
+    let mut placed: Vec<Placed> =
+        column(first).map(|part| Placed { place: part.place.clone(), caption: caption_in(part.after) }).collect();
+    let stems = names.iter().map(|name| &name.stem).unique().count();
+    for at in (first + 1..columns).take_while(|&at| is_one_text(at)) {
+        if placed.iter().map(|one| &one.place).unique().count() < stems {
+            for (one, part) in placed.iter_mut().zip(column(at)) {
+                one.place.extend(&part.place);
+                one.caption = caption_in(part.after);
+            }
+        }
+    }
+    if column(first)
+        .all(|part| part.digits >= COUNTER_DIGITS && part.place[0] < COUNTER_PERIOD && !part.before.is_empty())
+    {
+        unroll(&mut placed);
+    }
+    Ok(Sequence {
+        placed,
+        is_by_hand: column(first).all(|part| part.digits < COUNTER_DIGITS || part.before.is_empty()),
+    })
+}
+
+/// Where each name has words of its own before its number, that may be a quantity, as in "Bake for 25". Only numbers
+/// that count up by one are places.
+fn after_their_captions(names: &[Name], all: &[Vec<Part>]) -> Result<Sequence> {
+    let counts_up = |parts: &Vec<&Part>| {
+        parts.iter().map(|part| part.place[0]).sorted().tuple_windows().all(|(one, next)| next - one <= 1)
+    };
+    let candidates = [all.iter().flat_map(|parts| parts.last()).collect(), all.iter().map(|parts| &parts[0]).collect()];
+    let Some(parts) = candidates.into_iter().find(counts_up) else {
+        let other = names.iter().zip(all).find(|(_, parts)| parts[0].before != all[0][0].before);
+        bail!(
+            "{} and {} are not numbered in one series",
+            names[0].file,
+            other.map_or("others", |(name, _)| &name.file)
+        );
+    };
+    ensure!(!parts.is_empty(), "it has no numbered clip or picture");
+    let placed = |(name, part): (&Name, &Part)| {
+        let before = name.stem[..name.stem.len() - part.after.len()].trim_end_matches(|c: char| c.is_ascii_digit());
+        let caption = Some(caption_in(part.after)).filter(|caption| !caption.is_empty());
+        Placed { place: part.place.clone(), caption: caption.unwrap_or_else(|| sentence_in(before)) }
+    };
+    let is_by_hand = parts.iter().all(|part| part.digits < COUNTER_DIGITS);
+    Ok(Sequence { placed: names.iter().zip(parts).map(placed).collect(), is_by_hand })
+}
+
+/// Puts 0001 after 9999: a counter near its end has not skipped half of its numbers.
+fn unroll(placed: &mut [Placed]) {
+    let counters = placed.iter().map(|one| one.place[0]).sorted().collect_vec();
+    let gap = counters.iter().tuple_windows().find(|&(low, high)| high - low > COUNTER_PERIOD / 2);
+    if let Some((&low, _)) = gap.filter(|_| counters.last() >= Some(&(COUNTER_PERIOD * 9 / 10))) {
+        placed.iter_mut().filter(|one| one.place[0] <= low).for_each(|one| one.place[0] += COUNTER_PERIOD);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hvo_core::random::Rng;
+
+    use super::*;
+
+    fn sequence_of(files: &[&str]) -> Result<Vec<(Place, u64, String)>> {
+        let names = Name::of_all(&files.iter().map(|file| format!("{file}.jpg").into()).collect_vec());
+        let placed = sequence(&names)?.placed.into_iter().zip(&names);
+        Ok(placed.map(|(one, name)| (one.place, name.copy, one.caption)).collect())
+    }
+
+    #[test]
+    fn names_give_their_order_however_they_are_listed() {
+        let mut rng = Rng::new(1);
+        for ordered in [
+            "2|10|11",
+            "1.2|1.10|2|2.1|2a|2b",
+            "Tea 2 of 10|Tea 10 of 10",
+            "clip|clip (2)|clip (10)",
+            "day2_IMG_0412|day2_IMG_0413|day3_IMG_0001",
+            "Part 1 Step 9|Part 1 Step 10|Part 2 Step 1",
+            "DSC09998|DSC09999|DSC00001|DSC01500",
+            "IMG_0412|IMG_0412 2|IMG_0413|IMG_0413(0)",
+            "２|１０",
+            "GOPR0154|GP010154|GX010155|GX020155|GX010156",
+            "IMG_20260301_184000|IMG_20260301_184000 (1)|VID_20260301_190000|IMG_20260302_080500",
+            "PXL_20260301_101542123|PXL_20260301_101607456.MP|PXL_20260301_101607457.NIGHT~2",
+            "Screenshot 2026-03-01 at 9.15.42\u{202f}AM|Screenshot 2026-03-01 at 12.01.00 PM|Screenshot 2026-03-01 at 1.00.07 PM",
+            "Foto 28.02.2026, 18 00 00|Foto 01.03.2026, 08 00 00",
+            "Photo Dec 31 2025, 11 59 00 PM|Photo Jan 01 2026, 12 01 00 AM",
+            "IMG-20260301-WA0009|IMG-20260301-WA0010|IMG-20260302-WA0000",
+            "1 2026-03-02|2 2026-03-01",
+        ] {
+            let ordered = ordered.split('|').collect_vec();
+            for _ in 0..5 {
+                let mut files = ordered.clone();
+                rng.shuffle(&mut files);
+                let found = sequence_of(&files).unwrap();
+                assert!(found.iter().all(|(.., caption)| caption.is_empty()) && found.iter().all_unique(), "{found:?}");
+                assert_eq!(found.iter().zip(files).sorted().map(|(_, file)| file).collect_vec(), ordered);
+            }
+        }
+    }
+
+    #[test]
+    fn captions_are_what_is_left_of_the_names() {
+        for (files, captions) in [
+            (["1.Heat to 200", "02 Whisk 2 eggs"], ["Heat to 200", "Whisk 2 eggs"]),
+            (["Step 1 - Pre-heat it", "2-crack-the-egg"], ["Pre-heat it", "crack the egg"]),
+            (["egg_05_fold_it", "egg_07_serve"], ["fold it", "serve"]),
+            (["Top 10 - 001 Boil [aB3dE5gH7jK]", "Top 10 - 002 Pour [aB3dE5gH7jK]"], ["Boil", "Pour"]),
+            (["Heat to 200 - 1", "Bake for 25 - 2"], ["Heat to 200", "Bake for 25"]),
+        ] {
+            let found = sequence_of(&files).unwrap();
+            assert!(found[0].0 < found[1].0 && [&found[0].2, &found[1].2] == captions, "{found:?}");
+        }
+    }
+
+    #[test]
+    fn what_could_mean_two_orders_is_refused() {
+        for (files, cause) in [
+            (["Bake for 25", "Cut into 8"], "not numbered in one series"),
+            (["DSC_0001", "IMG_0500"], "not numbered in one series"),
+            (["01-03-2026", "02-02-2026"], "day or the month"),
+            (["1", "tea"], "tea.jpg has no number"),
+        ] {
+            assert!(sequence_of(&files).unwrap_err().to_string().contains(cause), "{files:?}");
+        }
+    }
+}

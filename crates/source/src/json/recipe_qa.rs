@@ -1,0 +1,54 @@
+//! RecipeQA, and Wu et al.'s ordering split of it.
+
+use anyhow::{Result, ensure};
+use hvo_core::procedure::{Procedure, Step};
+use serde::Deserialize;
+
+use super::{Loose, WU, wu};
+use crate::Source;
+use crate::names::{MediaKind, split_in_name};
+
+#[derive(Deserialize)]
+pub struct Recipe {
+    pub recipe_id: Loose,
+    context: Vec<RecipeStep>,
+    multiref_gt: Option<Vec<Vec<usize>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RecipeStep {
+    id: Loose,
+    title: Loose,
+    body: Loose,
+}
+
+pub fn read(
+    source: &mut Source,
+    Recipe { recipe_id: Loose(id), context, multiref_gt }: Recipe,
+) -> Result<Option<Procedure>> {
+    let is_wus = source.format.name() == WU;
+    let step = |step: RecipeStep| {
+        // RECIPE_STEP_N.jpg, in which the last number may be missing.
+        let prefix = format!("{id}_{}", step.id.0);
+        let is_its_own =
+            |rest: &str| rest.is_empty() || rest.strip_prefix('_').is_some_and(|number| number.parse::<u32>().is_ok());
+        let image = source.media.find(MediaKind::Picture, &prefix, is_its_own)?;
+        // A title is often "Step 2", so Wu et al. leave it out.
+        let headline = if is_wus { String::new() } else { step.title.0 };
+        Ok(Step { headline, text: step.body.0, image, ..Step::default() })
+    };
+    let steps: Vec<Step> = context.into_iter().map(step).collect::<Result<_>>()?;
+    let multiref_gt = multiref_gt.unwrap_or_default();
+    let pictured = steps.iter().filter(|step| step.image.is_some()).count();
+    ensure!(
+        is_wus || multiref_gt.iter().all(|ranks| ranks.len() <= pictured),
+        "its multiref_gt lists more steps than the {pictured} whose pictures were found (--media names their folder)"
+    );
+    let split = split_in_name(source.path);
+    wu::finish(
+        source,
+        Procedure { title: id.replace('-', " "), id, split, steps, ..Procedure::default() },
+        &multiref_gt,
+    )
+}

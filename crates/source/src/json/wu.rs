@@ -1,0 +1,43 @@
+//! What Wu et al.'s loaders make of both their sets, RecipeQA's recipes and wikiHow's articles.
+
+use anyhow::{Result, ensure};
+use hvo_core::ordering::Order;
+use hvo_core::procedure::Procedure;
+use itertools::Itertools;
+
+use crate::Source;
+
+/// The name of the format.
+pub const WU: &str = "wu";
+/// Of every procedure in their benchmark.
+const STEPS: usize = 5;
+
+/// Adds the orders of `multiref_gt`, which gives a rank to each of the first steps that have a picture. In their format
+/// it keeps only those steps, and is `None` if there are too few.
+pub fn finish(source: &mut Source, mut procedure: Procedure, multiref_gt: &[Vec<usize>]) -> Result<Option<Procedure>> {
+    let is_there = |url: &url::Url| url.scheme() != "file" || url.to_file_path().is_ok_and(|file| file.exists());
+    if source.format.name() == WU {
+        procedure.steps.retain(|step| step.image.as_ref().is_some_and(is_there));
+        procedure.steps.truncate(STEPS);
+        source.remark(format!(
+            "took the first {STEPS} steps with a picture, as Wu et al. do; --format json takes all steps"
+        ));
+        if procedure.steps.len() < STEPS {
+            source.remark(format!("left out what has fewer than {STEPS} pictures; --media names their folder"));
+            return Ok(None);
+        }
+    }
+    let pictured = procedure.steps.iter().positions(|step| step.image.is_some()).collect_vec();
+    for ranks in multiref_gt.iter().filter(|ranks| ranks.len() <= pictured.len()) {
+        let first = ranks.iter().min().copied().unwrap_or(0);
+        let is_an_order = Order::new(ranks.iter().map(|rank| rank - first).collect()).is_some();
+        ensure!(is_an_order, "its multiref_gt has {ranks:?}, which does not give each rank once");
+        // The other steps keep their places.
+        let mut order = Vec::from_iter(0..procedure.steps.len());
+        ranks.iter().zip(&pictured).for_each(|(rank, &step)| order[pictured[rank - first]] = step);
+        if !order.is_sorted() {
+            procedure.alternatives.push(order);
+        }
+    }
+    Ok(Some(procedure))
+}

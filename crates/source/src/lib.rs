@@ -1,0 +1,257 @@
+//! Reads procedures from web pages, documents, tables and folders of media.
+//!
+//! Each format has a module of its own, and a row in format.rs that says how it is recognized. Nothing here touches
+//! the network or SQL.
+
+pub mod corpus;
+mod folder;
+mod format;
+pub mod html;
+mod json;
+mod links;
+pub mod listing;
+mod markdown;
+mod names;
+pub mod page;
+mod parquet;
+pub mod predictions;
+mod schema;
+mod sentences;
+mod step_list;
+mod table;
+mod text;
+mod time;
+mod timed;
+mod units;
+mod wikihow;
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use hvo_core::console::note;
+use hvo_core::procedure::{Procedure, Recording, Split, Step, shortened};
+use hvo_core::workspace::digest::Digest;
+use url::Url;
+
+pub use self::folder::steps_of_files;
+pub use self::format::Format;
+pub use self::json::read_document;
+use self::links::MediaFolders;
+pub use self::links::{file_url, path_from, portable_record};
+pub use self::names::{extension_of, name_of};
+pub use self::parquet::Unpacked;
+pub use self::table::{Column, Columns, SplitTable};
+pub use self::text::{head_of, read_text};
+pub use self::time::parse_seconds;
+pub use self::timed::cues::speech_in_track;
+pub use self::timed::narrated::{CHAPTERS_HEADER, Narrated, PAGE_GENERATOR, speech_in, steps_for};
+pub use self::units::{Unit, Units, Used, units_of};
+
+/// A file that begins with so many bad records, and no good one, is not of the format that it was taken for.
+const MAX_BAD_AT_THE_START: usize = 10_000;
+/// Names of ignored columns and keys that are kept for a file.
+const IGNORED_SHOWN: usize = 16;
+const REMARKS_SHOWN: usize = 5;
+
+/// What gives the order, where a folder or a table has two.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum OrderBy {
+    /// The files' names, or a table's rows
+    #[value(alias = "row")]
+    Name,
+    /// When the files were recorded, or when a table's steps start
+    Time,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// Detected if not given.
+    pub format: Option<Format>,
+    /// A folder in which to look for media, beside the file's own.
+    pub media: Option<PathBuf>,
+    /// The imported folder that the file was found in, which its media may be anywhere in.
+    pub root: Option<PathBuf>,
+    pub columns: Columns,
+    /// The address of a saved page.
+    pub url: Option<Url>,
+    /// Lets a file name media anywhere. For commands that store nothing.
+    pub is_unconfined: bool,
+    /// For commands that take no order from the input: a folder's media need no numbers, and nothing is sorted by time.
+    pub is_shuffled: bool,
+    pub order_by: Option<OrderBy>,
+    /// The one that a file of timed steps is about.
+    pub video: Option<PathBuf>,
+    /// Of subtitles, where a video has several.
+    pub language: Option<String>,
+    /// Of labels, where a file has several.
+    pub tier: Option<String>,
+    /// For times that are given in frames.
+    pub frame_rate: Option<f64>,
+    pub unpacked: Unpacked,
+    /// For an alignment. A procedure then has its video's subtitles as its speech, and needs no steps.
+    pub narrated: Option<Narrated>,
+}
+
+/// One record of a file.
+pub struct Reading {
+    /// Such as "line 12".
+    pub place: String,
+    pub procedure: Result<Procedure>,
+}
+
+pub struct Understood {
+    pub read_as: &'static str,
+    /// Columns or keys of a user's own table or records that mean nothing to hvo, and may be misspelt.
+    pub ignored: BTreeSet<String>,
+    /// What the reader has left out or chosen, for the user to know.
+    pub remarks: Vec<String>,
+}
+
+impl Understood {
+    pub fn tell_remarks(&self, path: &Path) {
+        self.remarks.iter().for_each(|remark| note!("{}: {remark}", path.display()));
+    }
+}
+
+/// Gives each record of `path` to `each`, good or bad. An error means that the file as a whole cannot be read.
+pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) -> Result<()>) -> Result<Understood> {
+    let media = MediaFolders::new(path, options)?;
+    // Readers look at a file's start before they read it, which a pipe does not allow.
+    let copy = (path == Path::new("-") || !(path.is_file() || path.is_dir()))
+        .then(|| text::copy_of_stream(path))
+        .transpose()?;
+    let path = copy.as_ref().map_or(path, |(_, file)| file);
+    let of_sound = Format::for_sound(path).filter(|_| options.narrated.is_some());
+    let format = options.format.or(of_sound).map_or_else(|| Format::of(path, &options.columns), Ok)?;
+    let mut source = Source {
+        path,
+        format,
+        options,
+        media,
+        each,
+        read_as: "JSON",
+        ignored: BTreeSet::new(),
+        remarks: Vec::new(),
+        ids_made: HashMap::new(),
+        bad_at_the_start: Some(0),
+        split: format.split_by_name(path, options),
+    };
+    (format.read)(&mut source)?;
+    Ok(Understood { read_as: source.read_as, ignored: source.ignored, remarks: source.remarks })
+}
+
+/// All the procedures of a file that is used and not stored, so its media may be anywhere. One bad record fails it.
+pub fn read_whole(path: &Path, options: &ReadOptions) -> Result<Vec<Procedure>> {
+    let mut procedures = Vec::new();
+    let mut keep = |Reading { place, procedure }: Reading| {
+        procedure.map(|procedure| procedures.push(procedure.for_showing())).context(place)
+    };
+    read(path, &ReadOptions { is_unconfined: true, ..options.clone() }, &mut keep)
+        .with_context(|| path.display().to_string())?
+        .tell_remarks(path);
+    ensure!(!procedures.is_empty(), "{} holds no procedure", path.display());
+    Ok(procedures)
+}
+
+/// What a format's reader is given: its file, and the way out for what it finds.
+struct Source<'a> {
+    path: &'a Path,
+    format: Format,
+    options: &'a ReadOptions,
+    media: MediaFolders,
+    each: &'a mut dyn FnMut(Reading) -> Result<()>,
+    /// Set by the reader, for `--dry-run` to show.
+    read_as: &'static str,
+    ignored: BTreeSet<String>,
+    remarks: Vec<String>,
+    ids_made: HashMap<Digest, usize>,
+    /// `None` once there has been a good record.
+    bad_at_the_start: Option<usize>,
+    /// For the records that state none.
+    split: Option<Split>,
+}
+
+impl Source<'_> {
+    /// The file's name without extensions, after the folders between it and the imported one.
+    fn name(&self) -> String {
+        let relative = self.options.root.as_ref().and_then(|root| self.path.strip_prefix(root).ok()?.parent());
+        relative.unwrap_or(Path::new("")).join(name_of(self.path)).to_string_lossy().into_owned()
+    }
+
+    /// For an id that hvo puts together from names, which may repeat without being a mistake.
+    fn unique_id(&mut self, id: String) -> String {
+        match self.ids_made.entry(Digest::of(&id)).and_modify(|uses| *uses += 1).or_insert(1) {
+            1 => id,
+            uses => format!("{id} ({uses})"),
+        }
+    }
+
+    fn ignore<'n>(&mut self, names: impl Iterator<Item = &'n String>) {
+        for name in names.filter(|name| !name.is_empty()) {
+            if self.ignored.len() < IGNORED_SHOWN {
+                self.ignored.insert(shortened(name, 30));
+            }
+        }
+    }
+
+    fn remark(&mut self, remark: String) {
+        if self.remarks.len() < REMARKS_SHOWN && !self.remarks.contains(&remark) {
+            self.remarks.push(remark);
+        }
+    }
+
+    fn remark_on_several_pictures(&mut self) {
+        self.remark("where a step has several pictures, the first is taken".into());
+    }
+
+    fn give(&mut self, place: String, procedure: Result<Procedure>) -> Result<()> {
+        let procedure = procedure.and_then(|procedure| self.complete(procedure));
+        self.bad_at_the_start = self.bad_at_the_start.filter(|_| procedure.is_err()).map(|bad| bad + 1);
+        if let (Some(MAX_BAD_AT_THE_START), Err(cause)) = (self.bad_at_the_start, &procedure) {
+            bail!(
+                "none of its first {MAX_BAD_AT_THE_START} records can be read, which is the limit. At {place}: {cause:#}"
+            );
+        }
+        (self.each)(Reading { place, procedure })
+    }
+
+    /// Applies the defaults and limits that all formats share.
+    fn complete(&self, mut procedure: Procedure) -> Result<Procedure> {
+        let Procedure { id, group, title, section, steps, .. } = &mut procedure;
+        let texts = steps.iter_mut().flat_map(|step| [&mut step.headline, &mut step.text]);
+        for text in texts.chain([id, group, title, section]).filter(|text| text.trim().len() < text.len()) {
+            *text = text.trim().to_owned();
+        }
+        if self.options.narrated.is_some() && procedure.is_narrated() && procedure.steps.is_empty() {
+            procedure.validate_names()?;
+        } else {
+            procedure.validate()?;
+        }
+        if self.options.narrated.is_some_and(|narrated| narrated.wants_subtitles_for(&procedure)) {
+            timed::narrated::add_subtitles(self, &mut procedure)?;
+        }
+        procedure.split = procedure.split.or(self.split);
+        if procedure.id.is_empty() {
+            procedure.id = self.content_id(&procedure);
+        }
+        if procedure.group.is_empty() {
+            procedure.group = procedure.id.clone();
+        }
+        Ok(procedure)
+    }
+
+    /// The same wherever the file and its media are kept.
+    fn content_id(&self, procedure: &Procedure) -> String {
+        let content = |step: &Step| {
+            let media: Vec<String> = step.media().map(|url| self.media.portable_name(url)).collect();
+            (step.headline.clone(), step.text.clone(), media, step.start, step.end)
+        };
+        let steps: Vec<_> = procedure.steps.iter().map(content).collect();
+        if steps.is_empty() {
+            let Recording { video, speech, .. } = &procedure.recording;
+            return Digest::of_json(&(video.as_ref().map(|url| self.media.portable_name(url)), speech)).short();
+        }
+        Digest::of_json(&(&procedure.title, &procedure.section, steps)).short()
+    }
+}

@@ -1,0 +1,140 @@
+//! A web page's procedures: wikiHow's markup first, and schema.org for any other site.
+
+use hvo_core::procedure::Procedure;
+use hvo_core::workspace::digest::Digest;
+use percent_encoding::percent_decode_str;
+use scraper::Html;
+use url::Url;
+
+use super::html::selector;
+use super::{schema, wikihow};
+
+/// Of one article.
+pub const MAX_SECTIONS: usize = 100;
+
+pub struct Article {
+    pub procedures: Vec<Procedure>,
+    pub revision: Option<i64>,
+}
+
+/// Why a page gives no procedure.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    /// The page says what it is, and is no article.
+    #[error("{0}")]
+    NotAnArticle(String),
+    /// It could as well be a block page, or a layout that hvo does not know.
+    #[error("{0}")]
+    Unrecognized(String),
+}
+
+/// `address` is where the page was fetched; a saved page may know its own.
+pub fn read(page: &Html, address: Option<&Url>) -> Result<Article, Refusal> {
+    let link = page.select(selector!("link[rel=canonical]")).next().and_then(|link| link.attr("href"));
+    let canonical = link.and_then(|link| web_link(address, link));
+    let address = address.or(canonical.as_ref());
+    let base = base_of(page, address);
+    let base = base.as_ref();
+
+    let (mut article, identity) = match wikihow::read(page, base) {
+        Err(Refusal::Unrecognized(reason)) => {
+            let procedures =
+                schema::read(page, base).map_err(|cause| Refusal::Unrecognized(cause.unwrap_or(reason)))?;
+            (Article { procedures, revision: None }, address)
+        }
+        // wikiHow serves one article under several spellings of its title. Other sites' canonical links are not
+        // trusted over the address, since some point every page at the home page.
+        article => (article?, canonical.as_ref().filter(|own| own.host() == address.and_then(Url::host)).or(address)),
+    };
+
+    if article.procedures.len() > MAX_SECTIONS {
+        return Err(Refusal::NotAnArticle(format!("it is over the limit of {MAX_SECTIONS} sections")));
+    }
+    let group = identity.map_or_else(|| Digest::of_json(&article.procedures).short(), group_of);
+    let english = page.select(selector!("link[hreflang=en]")).find_map(|link| web_link(base, link.attr("href")?));
+    let licence = page.select(selector!("[rel~=license][href]")).find_map(|link| web_link(base, link.attr("href")?));
+    for (number, procedure) in (1..).zip(&mut article.procedures) {
+        procedure.id = format!("{group}-{number}");
+        procedure.group = group.clone();
+        procedure.url = identity.map(Url::to_string).unwrap_or_default();
+        procedure.language = page.root_element().attr("lang").unwrap_or_default().to_owned();
+        procedure.translation_of = english.as_ref().map(group_of).filter(|other| *other != group).unwrap_or_default();
+        if let Some(licence) = &licence {
+            procedure.licence = licence.to_string();
+        }
+        procedure.validate().map_err(|fault| Refusal::NotAnArticle(format!("section {number}: {fault}")))?;
+    }
+    Ok(article)
+}
+
+/// What the page's links start from.
+pub fn base_of(page: &Html, address: Option<&Url>) -> Option<Url> {
+    let stated = page.select(selector!("base[href]")).next().and_then(|base| web_link(address, base.attr("href")?));
+    stated.or(address.cloned())
+}
+
+/// Where a browser goes on to by itself.
+pub fn refresh_of(page: &Html, address: &Url) -> Option<Url> {
+    let content = page.select(selector!("meta[http-equiv=refresh i]")).next()?.attr("content")?;
+    let target = content.split_once([';', ','])?.1.trim();
+    let target = target
+        .split_once('=')
+        .filter(|(key, _)| key.trim().eq_ignore_ascii_case("url"))
+        .map_or(target, |(_, link)| link);
+    web_link(base_of(page, Some(address)).as_ref(), target.trim().trim_matches(['"', '\'']))
+}
+
+/// An article's group: its path without the host, so that a mirror gives the same ids.
+pub fn group_of(url: &Url) -> String {
+    let address = &url[url::Position::BeforePath..url::Position::AfterQuery];
+    match percent_decode_str(address).decode_utf8_lossy().trim_matches('/') {
+        "" => "index".to_owned(),
+        path => path.replace(' ', "-"),
+    }
+}
+
+/// `link` as an absolute http or https URL without a fragment, in the one spelling under which hvo knows it.
+pub fn web_link(base: Option<&Url>, link: &str) -> Option<Url> {
+    let mut url = Url::options().base_url(base).parse(link.trim()).ok().filter(|_| !link.trim().is_empty())?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return None;
+    }
+    url.set_fragment(None);
+    url.set_path(&normalize_escapes(url.path()));
+    Some(url)
+}
+
+/// RFC 3986, section 6.2.2: escapes are upper case, and letters, digits and `-._~` are never escaped.
+pub fn normalize_escapes(path: &str) -> String {
+    let mut parts = path.split('%');
+    let mut normal = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let escape = part.get(..2).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        match escape.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte) if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => {
+                normal += &format!("{}{}", char::from(byte), &part[2..]);
+            }
+            Some(byte) => normal += &format!("%{byte:02X}{}", &part[2..]),
+            None => normal += &format!("%{part}"),
+        }
+    }
+    normal
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_an_address_become_one_and_are_never_encoded_twice() {
+        let base = Url::parse("http://howto.example/a/").unwrap();
+        for link in ["/Sauté-100%25", "/Saut%c3%a9-100%25#step", "HTTP://HOWTO.example:80/%53aut%C3%A9-100%25"] {
+            let url = web_link(Some(&base), link).unwrap();
+            assert_eq!(url.as_str(), "http://howto.example/Saut%C3%A9-100%25");
+            assert_eq!(group_of(&url), "Sauté-100%");
+        }
+        for link in ["file:///etc/passwd", "javascript:run()", "data:image/png;base64,AA", " "] {
+            assert_eq!(web_link(Some(&base), link), None);
+        }
+    }
+}

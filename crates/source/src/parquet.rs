@@ -1,0 +1,94 @@
+//! Parquet with a record to a row. Each row becomes JSON, and the pictures and clips in it become files.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result, ensure};
+use hvo_core::workspace::digest::Digest;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::{Field, Row};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::names::extension_of;
+use super::text::{EXPANDS_TOO_FAR, expansion_limit};
+use super::{Source, json};
+
+/// A folder for the media that a file holds within itself. It lasts as long as the last clone.
+#[derive(Clone, Debug, Default)]
+pub struct Unpacked(Arc<OnceLock<TempDir>>);
+
+impl Unpacked {
+    pub fn holds(&self, file: &Path) -> bool {
+        self.0.get().is_some_and(|folder| file.starts_with(folder.path()))
+    }
+
+    fn put(&self, bytes: &[u8], extension: &str) -> Result<PathBuf> {
+        if self.0.get().is_none() {
+            self.0.set(tempfile::tempdir_in(std::env::temp_dir().canonicalize()?)?).ok();
+        }
+        let folder = self.0.get().context("there is no folder for its media")?;
+        let file = folder.path().join(Digest::of(bytes).short()).with_extension(extension);
+        std::fs::write(&file, bytes).with_context(|| format!("cannot write {}", file.display()))?;
+        Ok(file)
+    }
+}
+
+pub fn read(source: &mut Source) -> Result<()> {
+    const DAMAGED: &str = "it is not Parquet, or is damaged";
+    let file = File::open(source.path)?;
+    let limit = expansion_limit(&file)?;
+    let reader = SerializedFileReader::new(file).context(DAMAGED)?;
+    let sizes = reader.metadata().row_groups().iter().map(|group| group.total_byte_size().unsigned_abs());
+    ensure!(sizes.fold(0, u64::saturating_add) <= limit, EXPANDS_TOO_FAR);
+
+    let mut rows = hvo_core::workspace::without_panics(|| reader.get_row_iter(None))
+        .context(DAMAGED)?
+        .context(DAMAGED)?
+        .with_batch_size(16);
+    let mut elements = json::Reader::default();
+    for number in 1.. {
+        let Some(row) = hvo_core::workspace::without_panics(|| rows.next()).context(DAMAGED)? else { break };
+        let record = object_of(source, &row.context(DAMAGED)?)?;
+        elements.give(source, format!("row {number}"), "", Ok(&record.to_string()))?;
+    }
+    source.read_as = "Parquet";
+    Ok(())
+}
+
+fn object_of(source: &mut Source, row: &Row) -> Result<Value> {
+    let field = |name: &str| row.get_column_iter().find(|(own, _)| *own == name).map(|(_, field)| field);
+    // As the `datasets` library stores a file.
+    match (field("bytes"), field("path")) {
+        (Some(Field::Bytes(bytes)), Some(path)) => {
+            let extension = if let Field::Str(path) = path { extension_of(Path::new(path)) } else { String::new() };
+            let file = source.options.unpacked.put(bytes.data(), &extension)?;
+            source.media.admit(&file);
+            return Ok(file.to_string_lossy().into());
+        }
+        (Some(_), Some(path)) => return value_of(source, path),
+        _ => {}
+    }
+    if field("frames").is_some() && field("video").is_none() {
+        source.remark(
+            "its frames make no clip, so each step has its picture; an export of `hvo build --mp4` has clips".into(),
+        );
+    }
+    let wanted = row.get_column_iter().filter(|(name, _)| !["frames", "dropped_steps"].contains(&name.as_str()));
+    wanted.map(|(name, field)| Ok((name.clone(), value_of(source, field)?))).collect()
+}
+
+fn value_of(source: &mut Source, field: &Field) -> Result<Value> {
+    Ok(match field {
+        Field::Null | Field::Bytes(_) => Value::Null,
+        Field::Str(text) => text.as_str().into(),
+        Field::Int(number) => (*number).into(),
+        Field::Long(number) => (*number).into(),
+        Field::Group(row) => object_of(source, row)?,
+        Field::ListInternal(list) => {
+            list.elements().iter().map(|item| value_of(source, item)).collect::<Result<_>>()?
+        }
+        other => other.to_string().into(),
+    })
+}

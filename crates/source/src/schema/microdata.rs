@@ -1,0 +1,88 @@
+//! Microdata and RDFa, which mark schema.org's properties on the page's own elements.
+
+use scraper::{ElementRef, Html};
+use serde_json::{Map, Value, json};
+
+use super::STEP_KEYS;
+use crate::html::selector;
+
+/// Those that are read, beside the lists of steps. `position` is not, since the page has an order of its own.
+const PROPERTIES: &str =
+    "name text description image video url contenturl startoffset endoffset recipecategory license item mainentity";
+
+/// The page's items, as a list. Steps that stand outside any item are a recipe's.
+pub fn read(page: &Html) -> Value {
+    let mut items = Vec::new();
+    let mut outside = Map::new();
+    collect(page.root_element(), &mut outside, &mut items);
+    outside.retain(|key, _| key == "recipeinstructions");
+    items.push(outside.into());
+    items.into()
+}
+
+fn kind_of(element: ElementRef<'_>) -> Option<&str> {
+    element.attr("itemtype").or(element.attr("typeof")).or(element.attr("itemscope"))
+}
+
+/// Adds the properties below `parent` to its `item`. Pages nest within a limit, and so does this.
+fn collect(parent: ElementRef, item: &mut Map<String, Value>, free: &mut Vec<Value>) {
+    for element in parent.child_elements() {
+        let names = element.attr("itemprop").or(element.attr("property")).unwrap_or_default().to_lowercase();
+        let mut names = names.split_whitespace().map(|name| name.trim_start_matches("schema:"));
+        let name = names.find(|name| STEP_KEYS.contains(name) || PROPERTIES.split(' ').any(|known| known == *name));
+        let holds_steps = |name: &str| match STEP_KEYS.contains(&name) {
+            true => element.select(selector!("[itemscope][itemprop], [typeof][property]")).any(is_a_step),
+            // A tag was left open.
+            false => element.select(selector!("[itemprop=recipeInstructions]")).next().is_some(),
+        };
+        let value = match (name, kind_of(element)) {
+            (None, Some(kind)) => {
+                let inner = item_of(element, kind, free);
+                free.push(inner);
+                continue;
+            }
+            (Some(_), Some(kind)) => item_of(element, kind, free),
+            (Some(name), None) if !holds_steps(name) => value_of(element),
+            _ => {
+                collect(element, item, free);
+                continue;
+            }
+        };
+        // A section's steps have one name, whichever of its synonyms the page uses.
+        let name = name.map_or("", |name| {
+            if STEP_KEYS.contains(&name) && item.get("@type").is_some_and(|kind| kind.to_string().contains("HowTo")) {
+                "step"
+            } else {
+                name
+            }
+        });
+        if let Value::Array(values) = item.entry(name).or_insert(json!([])) {
+            values.push(value);
+        }
+    }
+}
+
+fn is_a_step(element: ElementRef) -> bool {
+    kind_of(element).is_some_and(|kind| kind.contains("HowTo"))
+}
+
+fn item_of(element: ElementRef, kind: &str, free: &mut Vec<Value>) -> Value {
+    let mut item = Map::from_iter([("@type".to_owned(), Value::from_iter(kind.split_whitespace()))]);
+    collect(element, &mut item, free);
+    let is_a_part = ["HowToStep", "HowToSection", "HowToDirection", "ItemList"].iter().any(|part| kind.contains(part));
+    let says_nothing = ["text", "description", "step", "itemlistelement"].iter().all(|key| !item.contains_key(*key));
+    if is_a_part && says_nothing && !element.select(selector!("[itemtype], [typeof]")).any(is_a_step) {
+        item.insert("text".into(), element.inner_html().into());
+    }
+    item.into()
+}
+
+fn value_of(element: ElementRef) -> Value {
+    let attributes: &[&str] = match element.value().name() {
+        "img" | "video" | "source" => &["data-src", "src"],
+        "link" => &["href"],
+        "a" if element.attr("itemprop").is_some_and(|name| name != "name") => &["href"],
+        _ => &["content"],
+    };
+    attributes.iter().find_map(|name| element.attr(name)).map_or_else(|| element.inner_html(), str::to_owned).into()
+}

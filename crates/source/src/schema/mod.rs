@@ -1,0 +1,235 @@
+//! schema.org's HowTo and Recipe, as sites really write them. JSON-LD and microdata both become JSON with keys in lower
+//! case, from which the steps are read.
+
+mod json_ld;
+mod microdata;
+mod passage;
+mod visible;
+
+use std::collections::HashSet;
+
+use hvo_core::procedure::{Kind, MAX_STEPS, Procedure, Step};
+use itertools::Itertools;
+use scraper::Html;
+use serde_json::Value;
+use url::Url;
+
+pub use self::json_ld::with_lower_keys;
+pub use self::passage::steps_in;
+use super::html;
+use super::page::{MAX_SECTIONS, web_link};
+
+const STEP_KEYS: [&str; 5] = ["recipeinstructions", "step", "steps", "itemlistelement", "instructions"];
+
+/// The error says what is wrong with the page's data, if it has any. Ids and groups are left for the caller.
+pub fn read(page: &Html, base: Option<&Url>) -> Result<Vec<Procedure>, Option<String>> {
+    let (documents, fault) = json_ld::read(page);
+    let steps = |procedures: &[Procedure]| procedures.iter().map(|one| one.steps.len()).sum::<usize>();
+    let mut procedures = procedures_in(&documents, base, Some(page));
+    if steps(&procedures) < 2 {
+        let marked_up = procedures_in(&microdata::read(page), base, Some(page));
+        if steps(&marked_up) > steps(&procedures) {
+            procedures = marked_up;
+        }
+    }
+    if procedures.is_empty() { Err(fault) } else { Ok(procedures) }
+}
+
+/// The `page` that the data came with has the last word on where one step ends and the next begins.
+pub fn procedures_in(documents: &Value, base: Option<&Url>, page: Option<&Html>) -> Vec<Procedure> {
+    let mut guides = Vec::new();
+    find_guides(documents, &mut guides);
+    // Others that have no steps are links to other pages.
+    let page = page
+        .filter(|_| guides.len() == 1 || guides.iter().filter(|guide| listed_in(guide).next().is_some()).count() == 1);
+    let has_any = guides.iter().any(|guide| listed_in(guide).next().is_some());
+    guides.retain(|guide| !has_any || listed_in(guide).next().is_some());
+
+    let mut seen = HashSet::new();
+    // A page may describe the same steps both as a Recipe and as a HowTo.
+    let is_new = |one: &Procedure| {
+        seen.insert(one.steps.iter().map(|step| format!("{}{}", step.headline, step.text)).collect_vec())
+    };
+    let all = guides.into_iter().flat_map(|guide| Guide { node: guide, base }.procedures(page)).take(2 * MAX_SECTIONS);
+    all.filter(|procedure| !procedure.steps.is_empty()).filter(is_new).collect()
+}
+
+/// JSON-LD writes one value and a list of one alike.
+fn each(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(values) => values,
+        Value::Null => &[],
+        value => std::slice::from_ref(value),
+    }
+}
+
+fn is_a(node: &Value, kind: &str) -> bool {
+    let mut kinds = each(&node["@type"]).iter().chain(each(&node["type"])).filter_map(Value::as_str);
+    kinds.any(|name| {
+        name.trim_end_matches('/').rsplit(['/', ':']).next().is_some_and(|name| name.trim().eq_ignore_ascii_case(kind))
+    })
+}
+
+/// At any depth, which the JSON parser limits.
+fn find_guides<'a>(value: &'a Value, found: &mut Vec<&'a Value>) {
+    match value {
+        Value::Object(_) if is_a(value, "HowTo") || is_a(value, "Recipe") || !value["recipeinstructions"].is_null() => {
+            found.push(value)
+        }
+        Value::Object(keys) => keys.values().for_each(|inner| find_guides(inner, found)),
+        Value::Array(items) => items.iter().for_each(|inner| find_guides(inner, found)),
+        _ => {}
+    }
+}
+
+/// The steps or sections of a guide or a section. JSON-LD's lists have no order of their own, so `position` wins where
+/// every item has another.
+fn listed_in(node: &Value) -> impl Iterator<Item = &Value> {
+    let list = STEP_KEYS.iter().map(|key| each(&node[key])).find(|list| !list.is_empty()).unwrap_or_default();
+    let mut items: Vec<&Value> = list.iter().flat_map(each).collect();
+    let position = |item: &&Value| number(&item["position"]).map(|position| position as i64);
+    if items.iter().map(position).all(|position| position.is_some()) && items.iter().map(position).all_unique() {
+        items.sort_by_key(position);
+    }
+    items.into_iter().map(|item| if item["item"].is_object() { &item["item"] } else { item })
+}
+
+fn is_a_section(item: &Value) -> bool {
+    (is_a(item, "HowToSection") || is_a(item, "ItemList")) && listed_in(item).next().is_some()
+}
+
+struct Guide<'a> {
+    node: &'a Value,
+    base: Option<&'a Url>,
+}
+
+/// A section, or a run of steps outside any.
+struct Part<'a> {
+    name: String,
+    items: Vec<&'a Value>,
+}
+
+fn add_parts<'a>(node: &'a Value, name: &str, parts: &mut Vec<Part<'a>>) {
+    for (are_sections, items) in &listed_in(node).chunk_by(|item| is_a_section(item)) {
+        if are_sections {
+            items.for_each(|section| add_parts(section, &plain(&section["name"]), parts));
+        } else {
+            parts.push(Part { name: name.to_owned(), items: items.collect() });
+        }
+    }
+}
+
+impl Guide<'_> {
+    fn procedures(&self, page: Option<&Html>) -> Vec<Procedure> {
+        let mut parts = Vec::new();
+        add_parts(self.node, "", &mut parts);
+        let mut sections = parts.iter().map(|part| (part.name.clone(), self.steps_of(&part.items))).collect_vec();
+        sections.retain(|(_, steps)| !steps.is_empty());
+        sections.iter_mut().for_each(|(_, steps)| undouble(steps));
+        undouble(&mut sections);
+        // A section of one step has no order of its own, so it is a heading within one list. A HowTo's sections may as
+        // well be ways to choose from.
+        let singles = sections.iter().filter(|(_, steps)| steps.len() == 1).count();
+        if sections.len() > 1 && (singles == sections.len() || (singles > 0 && !is_a(self.node, "HowTo"))) {
+            sections = vec![(String::new(), sections.into_iter().flat_map(|(_, steps)| steps).collect())];
+        }
+        let found: usize = sections.iter().map(|(_, steps)| steps.len()).sum();
+        if found < 2 || parts.iter().map(|part| part.items.len()).sum::<usize>() == 1 {
+            let passage = parts.iter().flat_map(|part| &part.items).map(|item| source_of(item)).join("\n");
+            let texts = page.map_or_else(|| passage::steps_in(&passage), |page| visible::steps_of(page, &passage));
+            if texts.len() > found.max(1) {
+                sections = vec![(String::new(), texts.into_iter().map(with_text).collect())];
+            }
+        }
+
+        let kind = Some(if sections.len() == 1 { Kind::Single } else { Kind::Part });
+        let procedure = |(section, steps)| Procedure {
+            title: plain(&self.node["name"]),
+            kind,
+            section,
+            categories: each(&self.node["recipecategory"]).iter().map(plain).filter(|name| !name.is_empty()).collect(),
+            licence: plain(&self.node["license"]),
+            steps,
+            ..Procedure::default()
+        };
+        // One past the limit is enough to be refused for it.
+        let procedures = sections.into_iter().take(MAX_SECTIONS + 1).map(procedure);
+        procedures.take_while_inclusive(|part| part.validate_names().is_ok()).collect()
+    }
+
+    fn steps_of(&self, items: &[&Value]) -> Vec<Step> {
+        let steps = items.iter().flat_map(|item| match passage::list_in(&source_of(item)) {
+            // A step that is nothing but a list, or the only one, holds several.
+            Some(texts) if item.is_string() || items.len() == 1 => texts.into_iter().map(with_text).collect(),
+            _ => vec![self.step_of(item)],
+        });
+        steps.filter(|step| step.has_text() || step.media().next().is_some()).take(MAX_STEPS + 1).collect()
+    }
+
+    fn step_of(&self, item: &Value) -> Step {
+        let text = without_markup(&source_of(item));
+        // Many sites fill `name` with the start of `text`.
+        let headline =
+            Some(plain(&item["name"])).filter(|name| !text.starts_with(name.trim_end_matches(['.', '…', ' '])));
+        let link = |value: &Value, keys: &[&str]| {
+            let medium = each(value).first()?;
+            web_link(self.base, medium.as_str().or_else(|| keys.iter().find_map(|key| first_text(&medium[key])))?)
+        };
+        // A Clip is a span of the guide's own video. A video's `url` is a page with a player, not a file.
+        let clip = each(&item["video"]).first().filter(|clip| clip.is_object()).unwrap_or(&Value::Null);
+        let start = number(&clip["startoffset"]);
+        let end = number(&clip["endoffset"]);
+        let video = link(clip, &["contenturl"]).or_else(|| start.and(link(&self.node["video"], &["contenturl"])));
+        Step {
+            headline: headline.unwrap_or_default(),
+            text,
+            image: link(&item["image"], &["contenturl", "url"]),
+            start: start.filter(|_| video.is_some()),
+            end: end.filter(|_| video.is_some()),
+            video,
+            ..Step::default()
+        }
+    }
+}
+
+/// A page may have all its steps twice, for a wide screen and a narrow one.
+fn undouble<T: PartialEq>(items: &mut Vec<T>) {
+    let (first, second) = items.split_at(items.len() / 2);
+    if first == second && first.len() > 1 {
+        items.truncate(first.len());
+    }
+}
+
+fn with_text(text: String) -> Step {
+    Step { text, ..Step::default() }
+}
+
+/// A step's text, with its markup.
+fn source_of(item: &Value) -> String {
+    let joined = |value: &Value| each(value).iter().filter_map(Value::as_str).join("\n");
+    let directions = || listed_in(item).map(|direction| joined(direction) + &joined(&direction["text"])).join(" ");
+    let own = [item, &item["text"], &item["description"]].into_iter().map(joined).find(|text| !text.trim().is_empty());
+    unescaped(own.unwrap_or_else(directions))
+}
+
+/// Some sites escape their markup once more, as in `&lt;p&gt;Saut&amp;eacute;`.
+fn unescaped(text: String) -> String {
+    let once = text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
+    if !html::is_markup(&text) || html::is_markup(&once) { once } else { text }
+}
+
+fn without_markup(text: &str) -> String {
+    html::plain(text).replace(['\u{200b}', '\u{feff}'], "")
+}
+
+fn first_text(value: &Value) -> Option<&str> {
+    each(value).first()?.as_str()
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| first_text(value)?.trim().parse().ok())
+}
+
+fn plain(value: &Value) -> String {
+    without_markup(&unescaped(first_text(value).unwrap_or_default().to_owned()))
+}

@@ -1,0 +1,29 @@
+//! Sentence-ordering sets such as NIPS, SIND and ROCStories: a document to a line, in true order.
+
+use anyhow::Result;
+use hvo_core::procedure::{Procedure, Step, ensure_step_count};
+
+use super::Source;
+use super::names::split_in_name;
+use super::text::{for_each_line, open_text};
+
+pub const SEPARATOR: &str = "<eos>";
+
+pub fn read(source: &mut Source) -> Result<()> {
+    source.read_as = "a sentence-ordering set";
+    let name = source.name();
+    let split = split_in_name(source.path);
+    // Documents are counted apart from lines, so that a blank line changes no id.
+    let mut documents = 0;
+    for_each_line(open_text(source.path)?, |number, line| {
+        documents += 1;
+        let procedure = line.and_then(|line| {
+            let separator = if line.contains(SEPARATOR) { SEPARATOR } else { "\t" };
+            let sentences = line.split(separator).filter(|text| !text.trim().is_empty());
+            ensure_step_count(sentences.clone().count())?;
+            let steps = sentences.map(|text| Step { text: text.into(), ..Step::default() }).collect();
+            Ok(Procedure { id: format!("{name}-{documents}"), split, steps, ..Procedure::default() })
+        });
+        source.give(format!("line {number}"), procedure)
+    })
+}

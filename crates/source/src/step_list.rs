@@ -1,0 +1,195 @@
+//! One procedure as plain text: a step to a line, or a numbered list whose steps may take several.
+
+use anyhow::{Result, bail, ensure};
+use hvo_core::procedure::{Count, Cue, MAX_STEPS, Mark, Procedure, Step, ensure_step_count, shortened, tidy};
+use itertools::Itertools;
+
+use super::text::read_text;
+use super::{Source, parse_seconds, timed};
+
+/// A list of wrapped steps may have so many lines.
+const MAX_LINES: usize = 50 * MAX_STEPS;
+
+#[derive(Default)]
+pub struct List<'a> {
+    /// The lines before a numbered list.
+    pub preamble: Vec<&'a str>,
+    pub items: Vec<String>,
+    is_numbered: bool,
+}
+
+pub fn read(source: &mut Source) -> Result<()> {
+    source.read_as = "one procedure, a step to a line";
+    let text = read_text(source.path)?;
+    let lines = lines_of(&text).count();
+    if lines > MAX_LINES {
+        return source.give("line 1".into(), ensure_step_count(lines).map(|()| Procedure::default()));
+    }
+    let video = timed::video_of(source, &[])?;
+    if let Some(chapters) = chapters_in(&text, video.is_some()).filter(|_| !source.options.is_shuffled) {
+        source.read_as = "a list of a video's chapters";
+        let procedure = timed::procedure_of(source, video, chapters);
+        return source.give("line 1".into(), procedure);
+    }
+    let List { preamble, items, is_numbered } = list_in(&text);
+    if source.options.format.is_none() && !is_numbered {
+        ensure_are_steps(&lines_of(&text).collect_vec())?;
+        let numbers = lines_of(&text).filter_map(|line| Mark::at_start(line).filter(|mark| mark.is_set_off));
+        let lists = numbers
+            .tuple_windows()
+            .filter(|(one, next)| one.count == Count::Number(vec![1]) && next.count.follows(&one.count));
+        ensure!(
+            source.options.is_shuffled || lists.count() < 2,
+            "it has several numbered lists. With --format markdown each is a procedure, and with --format lines each line is a step"
+        );
+    }
+    if let Some(first) = preamble.first() {
+        source.remark(format!(
+            "took {:?} for its title, and the numbered list after it for its steps",
+            shortened(first, 40)
+        ));
+    }
+    let steps = items.into_iter().map(|headline| Step { headline, ..Step::default() }).collect();
+    let title = shortened(preamble.first().unwrap_or(&""), 200);
+    source.give("line 1".into(), Ok(Procedure { id: source.name(), title, steps, ..Procedure::default() }))
+}
+
+/// Other programs' text files have lines of ids, counts and addresses, which no step is.
+fn ensure_are_steps(items: &[&str]) -> Result<()> {
+    let is_data = |item: &&&str| !item.contains(char::is_alphabetic) || (item.contains("://") && !item.contains(' '));
+    let data = items.iter().filter(is_data).collect_vec();
+    if data.len() > 1 && 5 * data.len() >= items.len() {
+        bail!(
+            "it has lines such as {:?}, so it is in a format that hvo does not read. If each line is a step, say so with --format lines",
+            shortened(data[0], 40)
+        );
+    }
+    ensure!(!items.iter().any(|item| item.contains('\0')), "it is not a text file");
+    Ok(())
+}
+
+fn without_bullet(line: &str) -> &str {
+    let line = line.trim().trim_start_matches(['•', '◦']);
+    let line = line.strip_prefix("- ").or(line.strip_prefix("* ")).unwrap_or(line).trim();
+    ["[ ] ", "[x] "].into_iter().find_map(|checkbox| line.strip_prefix(checkbox)).unwrap_or(line)
+}
+
+/// The lines that are not blank, without their bullets.
+pub fn lines_of(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['\n', '\r']).map(without_bullet).filter(|line| !line.is_empty())
+}
+
+/// As under a video: lines such as "0:04 Warm the pot", among whatever else the description says. Without a video at
+/// hand, only a start at 0:00 tells them from times of day.
+fn chapters_in(text: &str, has_a_video: bool) -> Option<Vec<Cue>> {
+    fn time_of(mark: Option<Mark<'_>>) -> Option<(f64, &str)> {
+        let mark = mark.filter(|mark| mark.word.is_empty())?;
+        let Count::Time(time) = &mark.count else { return None };
+        Some((parse_seconds(time).ok()?, mark.rest))
+    }
+    let mut chapters = Vec::<Cue>::new();
+    for line in lines_of(text) {
+        if let Some((start, rest)) = time_of(Mark::at_start(line)).or_else(|| time_of(Mark::at_end(line))) {
+            let (end, title) = time_of(Mark::at_start(rest)).filter(|&(end, _)| end > start).unwrap_or((start, rest));
+            chapters.push(Cue { start, end, text: tidy(title) });
+        } else if let Some(untitled) = chapters.last_mut().filter(|last| last.text.is_empty()) {
+            untitled.text = tidy(line);
+        }
+    }
+    let is_timed = chapters.len() > 1 && (has_a_video || chapters[0].start == 0.0);
+    (is_timed && chapters.is_sorted_by(|a, b| a.start < b.start)).then_some(chapters)
+}
+
+struct Line<'a> {
+    text: &'a str,
+    indent: usize,
+    has_bullet: bool,
+    follows_a_blank: bool,
+    mark: Option<Mark<'a>>,
+}
+
+pub fn list_in(text: &str) -> List<'_> {
+    let line = |(above, raw): (&str, _)| {
+        let text = without_bullet(raw);
+        let mark = Mark::at_start(text).filter(|mark| mark.is_set_off && matches!(mark.count, Count::Number(_)));
+        Line {
+            text,
+            indent: raw.len() - raw.trim_start().len(),
+            has_bullet: text != raw.trim(),
+            follows_a_blank: above.trim().is_empty(),
+            mark,
+        }
+    };
+    let is_filled = |line: &Line| !line.text.is_empty() && !line.text.starts_with("```");
+    let raw = text.lines().flat_map(|line| line.split('\r'));
+    let lines: Vec<Line> =
+        [""].into_iter().chain(raw).tuple_windows().map(line).filter(is_filled).take(MAX_LINES).collect();
+    let has_paragraphs = lines.iter().skip(1).any(|line| line.follows_a_blank);
+    let numbered = numbered_lines(&lines);
+    // Unless a step before it has gone on for several lines, one that follows the last number is a step of its own.
+    let wraps = numbered.iter().tuple_windows().any(|(one, next)| next - one > 1);
+    let first = numbered.first().copied().unwrap_or(0);
+    let last = numbered.last().copied().unwrap_or(0);
+
+    let mut items = Vec::<String>::new();
+    let mut opening: Option<&Line> = None;
+    for (at, line) in lines.iter().enumerate().skip(first) {
+        let goes_on = opening.is_some_and(|opening| {
+            let is_a_bare_number =
+                at > 0 && lines[at - 1].mark.as_ref().is_some_and(|mark| mark.rest.is_empty() && mark.word.is_empty());
+            let is_within = (opening.mark.is_some() || opening.has_bullet) && line.indent > opening.indent;
+            let ends_a_sentence = has_paragraphs
+                && !line.follows_a_blank
+                && opening.text.starts_with(char::is_uppercase)
+                && line.text.starts_with(char::is_lowercase);
+            !numbered.contains(&at)
+                && (at < last || wraps || is_within || ends_a_sentence || (is_a_bare_number && line.mark.is_none()))
+        });
+        match items.last_mut().filter(|_| goes_on) {
+            Some(item) => *item = format!("{item} {}", tidy(line.text)),
+            None => {
+                items.push(if line.text.contains('\t') { tidy(line.text) } else { line.text.to_owned() });
+                opening = Some(line);
+            }
+        }
+    }
+    List { preamble: lines[..first].iter().map(|line| line.text).collect(), items, is_numbered: !numbered.is_empty() }
+}
+
+/// The lines that start the items of a numbered list. None, unless the outermost numbers all count up from the first.
+fn numbered_lines(lines: &[Line]) -> Vec<usize> {
+    let marked = lines.iter().enumerate().filter_map(|(at, line)| Some((at, line.indent, line.mark.as_ref()?)));
+    let Some((_, indent, first)) = marked.clone().next() else { return Vec::new() };
+    let outermost = marked.filter(|&(_, own, mark)| own <= indent && mark.word == first.word).collect_vec();
+    let counts_up = outermost.iter().tuple_windows().all(|(one, next)| next.2.count.follows(&one.2.count));
+    // In a list of "Bolt 1" and "Bolt 2", nothing marks a step.
+    let are_marks = first.word.is_empty()
+        || outermost
+            .iter()
+            .all(|&(at, _, mark)| !mark.rest.is_empty() || lines.get(at + 1).is_some_and(|next| next.mark.is_none()));
+    let starts_at_one = matches!(&first.count, Count::Number(parts) if parts.iter().all(|&part| part <= 1));
+    let is_a_list = outermost.len() > 1 && counts_up && are_marks && starts_at_one;
+    outermost.into_iter().map(|(at, ..)| at).filter(|_| is_a_list).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_is_a_line_unless_numbers_or_indents_say_more() {
+        for (text, items) in [
+            ("Boil\n  Pour\n", &["Boil", "Pour"][..]),
+            ("Boil it\r\nwell.\r\n\r\nPour.\r\nSip.", &["Boil it well.", "Pour.", "Sip."]),
+            ("Tea\n1. Boil\nit\n\n2. Pour\nslowly", &["1. Boil it", "2. Pour slowly"]),
+            ("\t1.\tBoil\t(2 min)\n\t2.\tPour\nEnjoy", &["1. Boil (2 min)", "2. Pour", "Enjoy"]),
+            ("Step 1\nBoil\nStep 2\nPour", &["Step 1 Boil", "Step 2 Pour"]),
+            ("1. Boil\n   a. Fill\n   b. Heat\n2. Pour", &["1. Boil a. Fill b. Heat", "2. Pour"]),
+            ("- Boil\n  it\n- [ ] Pour", &["Boil it", "Pour"]),
+            ("Sip\n2. Pour\n1. Boil", &["Sip", "2. Pour", "1. Boil"]),
+            ("Lift it\nBolt 1\nBolt 2", &["Lift it", "Bolt 1", "Bolt 2"]),
+        ] {
+            assert_eq!(list_in(text).items, items, "{text}");
+        }
+    }
+}

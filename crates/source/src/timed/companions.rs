@@ -1,0 +1,105 @@
+//! The files that belong to a video: its subtitles, and what Whisper and yt-dlp write beside it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use isolang::Language;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::names::{MediaKind, extension_of, file_name, name_of};
+use crate::text::head_of;
+
+/// What may stand between a video's name and a companion's extension, beside a language.
+const TAGS: [&str; 9] = ["info", "forced", "sdh", "cc", "auto", "default", "und", "ger", "fre"];
+
+/// In the order in which they are asked for steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Info,
+    Subtitles,
+    Transcript,
+    /// It holds the same once more, or nothing of use.
+    Spare,
+}
+
+#[derive(Clone, Debug)]
+pub struct Companion {
+    pub path: PathBuf,
+    pub role: Role,
+    /// As its name has it, such as `en` or `pt-br`.
+    pub language: Option<String>,
+}
+
+fn is_language(tag: &str) -> bool {
+    let code = tag.split(['-', '_']).next().unwrap_or_default();
+    Language::from_639_1(code).or(Language::from_639_3(code)).is_some_and(|language| language.to_639_1().is_some())
+}
+
+fn folded(name: &str) -> String {
+    name.nfc().collect::<String>().to_lowercase()
+}
+
+/// Some videos, by name.
+pub struct Videos<'a>(HashMap<String, &'a PathBuf>);
+
+impl<'a> Videos<'a> {
+    pub fn among(files: &'a [PathBuf]) -> Self {
+        Self::of(files.iter().rev().filter(|file| MediaKind::of(file) == Some(MediaKind::Video)))
+    }
+
+    pub fn of(videos: impl Iterator<Item = &'a PathBuf>) -> Self {
+        Self(videos.flat_map(|video| [name_of(video), file_name(video)].map(|name| (folded(&name), video))).collect())
+    }
+
+    /// The one that `file` is named for, as tea.vtt, tea.en.vtt and tea.mp4.vtt are for tea.mp4, and the language.
+    pub fn owner_of(&self, file: &Path) -> Option<(&'a PathBuf, Option<String>)> {
+        let name = folded(&name_of(file));
+        let mut name = name.as_str();
+        let mut language = None;
+        loop {
+            if let Some(video) = self.0.get(name) {
+                return Some((video, language));
+            }
+            let (shorter, tag) = name.rsplit_once('.').filter(|(_, tag)| is_language(tag) || TAGS.contains(tag))?;
+            language = language.or(is_language(tag).then(|| tag.to_owned()));
+            name = shorter;
+        }
+    }
+}
+
+/// A table or records that merely share a video's name are no companions.
+fn role_of(file: &Path) -> Option<Role> {
+    let head = || head_of(file).unwrap_or_default();
+    let is_whispers = |head: String| head.contains("\"segments\"") || head.starts_with("{\"text\":");
+    let is_hvos =
+        |head: String| head.contains("\"speech\"") && !head.contains("\"steps\"") && head.contains("\"path\"");
+    match &*extension_of(file) {
+        "vtt" | "srt" => Some(Role::Subtitles),
+        "json" if name_of(file).ends_with(".info") => Some(Role::Info),
+        "json" => (is_whispers(head()) || is_hvos(head())).then_some(Role::Transcript),
+        "tsv" => head().starts_with("start\tend\ttext").then_some(Role::Transcript),
+        "csv" => head().starts_with("start,end,text").then_some(Role::Spare),
+        "txt" | "lrc" | "description" => Some(Role::Spare),
+        _ => None,
+    }
+}
+
+/// Of each of the `videos` that has steps among `files`.
+pub fn by_video(videos: &Videos, files: &[PathBuf]) -> BTreeMap<PathBuf, Vec<Companion>> {
+    let mut found = BTreeMap::<PathBuf, Vec<Companion>>::new();
+    for file in files {
+        if let Some((video, language)) = videos.owner_of(file)
+            && let Some(role) = role_of(file)
+        {
+            found.entry(video.clone()).or_default().push(Companion { path: file.clone(), role, language });
+        }
+    }
+    found.values_mut().for_each(|companions| companions.sort_by_key(|companion| companion.role));
+    // A clip's info.json has no chapters, and its .txt is a caption.
+    let has_steps = |companion: &Companion| match companion.role {
+        Role::Info => crate::json::chapters_in(&companion.path).is_ok_and(|chapters| !chapters.is_empty()),
+        role => role != Role::Spare,
+    };
+    found.retain(|_, companions| companions.iter().any(has_steps));
+    found
+}

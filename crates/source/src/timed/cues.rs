@@ -1,0 +1,183 @@
+//! WebVTT and SRT. They differ only in what surrounds a cue: a line of two times, and then its text.
+
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+use hvo_core::procedure::Cue;
+use itertools::Itertools;
+use regex::Regex;
+
+use crate::{html, parse_seconds};
+
+/// What only subtitles have: voices, classes, a word's time, and places on the screen.
+static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"<[\d:.]+>|\{\\[^}]*\}|</?(?:c|v|lang)(?:\.[^<>\s]*)?>|<(?:v|lang)[. ][^<>]*>|<rt>.*?</rt>")
+        .expect("the pattern is valid")
+});
+static TIMES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\s*(\S+?)\s*-->\s*(\d[\d:.,]*)(?:\s|$)|^\s*(\d+:[\d:.,]+)\s*-->\s*(\S*)")
+        .expect("the pattern is valid")
+});
+
+const MAX_LINES: usize = 200_000;
+
+/// A cue as it is shown.
+struct Block {
+    start: f64,
+    end: f64,
+    lines: Vec<String>,
+}
+
+pub fn has_cues(text: &str) -> bool {
+    text.split(['\n', '\r']).any(|line| TIMES.captures(line).is_some_and(|found| found[0].matches(':').count() > 1))
+}
+
+pub fn read(text: &str) -> Result<Vec<Cue>> {
+    let text = text.replace("\r\n", "\n");
+    let lines: Vec<&str> = text.split(['\n', '\r']).take(MAX_LINES + 1).collect();
+    ensure!(lines.len() <= MAX_LINES, "it is over the limit of {MAX_LINES} lines");
+    let starts: Vec<usize> = lines.iter().positions(|line| line.contains("-->") && TIMES.is_match(line)).collect();
+    ensure!(!starts.is_empty(), "it has no cue, which is a line such as 00:01:05.000 --> 00:01:20.000 and then text");
+    let cue = |(at, next): (usize, usize)| {
+        let found = TIMES.captures(lines[at]).context("it has no times")?;
+        let times = found.iter().skip(1).flatten().map(|time| parse_seconds(time.as_str()));
+        let times: Vec<f64> = times.collect::<Result<_>>().with_context(|| format!("line {}", at + 1))?;
+        Ok(Block { start: times[0], end: times[1], lines: text_lines(&lines[at + 1..next], next < lines.len()) })
+    };
+    starts.into_iter().chain([lines.len()]).tuple_windows().map(cue).collect::<Result<_>>().map(each_line_once)
+}
+
+/// What is said in the subtitles within a video, whose cues come with their markup and their lines.
+pub fn speech_in_track(cues: Vec<Cue>) -> Vec<Cue> {
+    let block = |Cue { start, end, text }| Block { start, end, lines: text_lines(&text.lines().collect_vec(), false) };
+    each_line_once(cues.into_iter().map(block).collect()).into_iter().filter(is_spoken).collect()
+}
+
+fn each_line_once(mut blocks: Vec<Block>) -> Vec<Cue> {
+    unroll(&mut blocks);
+    let cue = |Block { start, end, lines }| Cue { start, end, text: lines.join(" ") };
+    full_grown(blocks).into_iter().map(cue).collect()
+}
+
+/// Of the lines between one cue's times and the next's.
+fn text_lines(mut lines: &[&str], has_next: bool) -> Vec<String> {
+    // The next cue's number or name stands right before its times.
+    match lines {
+        [text @ .., "", _] if has_next => lines = text,
+        [text @ .., last] if has_next && last.trim().parse::<u32>().is_ok() => lines = text,
+        _ => {}
+    }
+    let starts_a_remark = |pair: &[&str]| {
+        pair[0].trim().is_empty() && matches!(pair[1].split_whitespace().next(), Some("NOTE" | "STYLE" | "REGION"))
+    };
+    let text = &lines[..lines.windows(2).position(starts_a_remark).unwrap_or(lines.len())];
+    text.iter().map(|line| html::plain(&MARKUP.replace_all(line, ""))).filter(|line| !line.is_empty()).collect()
+}
+
+/// Automatic captions roll: each cue shows the last line of the one before, above its own.
+fn unroll(cues: &mut [Block]) {
+    let repeated = |earlier: &Block, later: &Block| {
+        let longest = earlier.lines.len().min(later.lines.len()).min(3);
+        (1..=longest).rev().find(|&lines| earlier.lines.ends_with(&later.lines[..lines])).unwrap_or(0)
+    };
+    let repeats: Vec<usize> = cues.iter().tuple_windows().map(|(earlier, later)| repeated(earlier, later)).collect();
+    let adds_a_line = |(cue, &lines): (&Block, &usize)| lines > 0 && cue.lines.len() > lines;
+    if cues.iter().skip(1).zip(&repeats).any(adds_a_line)
+        && 3 * repeats.iter().filter(|&&lines| lines > 0).count() >= repeats.len()
+    {
+        cues[1..].iter_mut().zip(repeats).for_each(|(cue, lines)| drop(cue.lines.drain(..lines)));
+    }
+}
+
+/// Live captions grow a word at a time.
+fn full_grown(cues: Vec<Block>) -> Vec<Block> {
+    let grows = |one: &Block, next: &Block| {
+        let [shorter, longer] = [one, next].map(|cue| cue.lines.join(" "));
+        !shorter.is_empty() && longer.strip_prefix(&shorter).is_some_and(|added| added.starts_with(' '))
+    };
+    if 2 * cues.iter().tuple_windows().filter(|(one, next)| grows(one, next)).count() <= cues.len() {
+        return cues;
+    }
+    let merge = |one: Block, next: Block| {
+        if grows(&one, &next) { Ok(Block { start: one.start, ..next }) } else { Err((one, next)) }
+    };
+    cues.into_iter().coalesce(merge).collect()
+}
+
+/// Such as "[Music]", which nobody says.
+pub fn is_spoken(cue: &Cue) -> bool {
+    let is_a_sound =
+        cue.text.starts_with('[') && cue.text.find(']') == Some(cue.text.len() - 1) && cue.text.split(' ').count() <= 2;
+    cue.text.contains(char::is_alphanumeric) && !is_a_sound
+}
+
+/// Steps from cues, which are made for reading along. One without text is no step. One without a time of its own is
+/// part of its neighbour, and so is one that only shows the same text for longer.
+pub fn as_steps(mut cues: Vec<Cue>) -> Result<Vec<Cue>> {
+    cues.retain(is_spoken);
+    ensure!(!cues.is_empty(), "none of its cues has any text");
+    ensure!(cues.iter().any(|cue| cue.end != cue.start), "every cue ends where it starts, so none has a clip");
+    cues.sort_by(|a, b| a.start.total_cmp(&b.start));
+    let merge = |one: Cue, next: Cue| {
+        let end = one.end.max(next.end);
+        if one.text == next.text && next.start <= one.end {
+            Ok(Cue { end, ..one })
+        } else if next.start == next.end || one.start == one.end || one.start == next.start {
+            Ok(Cue { start: one.start, end, text: one.text + " " + &next.text })
+        } else {
+            Err((one, next))
+        }
+    };
+    Ok(cues.into_iter().coalesce(merge).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use hvo_core::random::Rng;
+
+    use super::*;
+
+    fn steps(text: &str) -> Vec<(f64, f64, String)> {
+        as_steps(read(text).unwrap()).unwrap().into_iter().map(|cue| (cue.start, cue.end, cue.text)).collect()
+    }
+
+    #[test]
+    fn webvtt_and_srt_give_the_same_cues() {
+        let vtt = "WEBVTT\n\nNOTE made by hand\n\nmix\n00:01.500 --> 01:05.000 align:start\n<v Cook>Mix <00:02.000><b>salt</b> &amp;\nflour\n\nNOTE later\n\n01:05.000 --> 01:06.000\nFile --> <Save> if a<b\n";
+        let srt = "1\r\n00:00:01,500 --> 00:01:05,000\r\n{\\an8}<i>Mix salt</i> & flour\r\n2\r\n00:01:05,000 --> 00:01:06,000\r\nFile --> <Save> if a<b";
+        for text in [vtt, srt] {
+            assert_eq!(
+                steps(text),
+                [(1.5, 65.0, "Mix salt & flour".into()), (65.0, 66.0, "File --> <Save> if a<b".into())]
+            );
+        }
+        assert!(format!("{:#}", read("1\nsoon --> 00:02,000\nMix").unwrap_err()).starts_with("line 2: "));
+    }
+
+    #[test]
+    fn each_line_is_one_step_whether_it_rolls_or_not() {
+        let mut rng = Rng::new(1);
+        for _ in 0..200 {
+            let lines = (0..3 + rng.below(9)).map(|at| format!("line {at} {}", rng.below(9))).collect_vec();
+            let rolls = rng.below(2) == 0;
+            let mut text = String::from("WEBVTT\n\n");
+            for (at, line) in lines.iter().enumerate() {
+                let above = if rolls && at > 0 { &lines[at - 1] } else { " " };
+                let between = if rolls { line } else { "" };
+                text += &format!(
+                    "0:{at:02}.0 --> 0:{at:02}.9\n{above}\n<c>{line}</c>\n\n0:{at:02}.9 --> 0:{at:02}.99\n{between}\n \n\n"
+                );
+            }
+            assert_eq!(steps(&text).into_iter().map(|(.., title)| title).collect_vec(), lines, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_cue_without_a_time_of_its_own_joins_its_neighbour() {
+        let text = "0:00 --> 0:04\nBoil the\n\n0:04 --> 0:04\nwater\n\n0:04 --> 0:08\nWarm\n\n0:04 --> 0:08\nthe pot";
+        assert_eq!(steps(text), [(0.0, 4.0, "Boil the water".into()), (4.0, 8.0, "Warm the pot".into())]);
+        let growing = "0:00 --> 0:01\nBoil\n\n0:01 --> 0:02\nBoil the\n\n0:02 --> 0:03\nBoil the hot\n\n0:03 --> 0:04\nBoil the hot tea\n\n0:04 --> 0:05\n[Music]";
+        assert_eq!(steps(growing), [(0.0, 4.0, "Boil the hot tea".into())]);
+        assert!(as_steps(read("0:00 --> 0:00\nBoil\n\n0:00 --> 0:00\nWarm").unwrap()).is_err());
+    }
+}

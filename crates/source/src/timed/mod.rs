@@ -1,0 +1,194 @@
+//! One video as a procedure, with its steps from its chapters, its subtitles or a tool's labels.
+
+pub mod companions;
+pub mod cues;
+pub mod labels;
+pub mod narrated;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use hvo_core::procedure::{Cue, Procedure, Step, base_language, ensure_step_count};
+use hvo_media::video_facts;
+use itertools::Itertools;
+use url::Url;
+
+use self::companions::{Companion, Role, Videos};
+use super::names::{MediaKind, extension_of, file_name, folder_of, is_sound, listed, name_of, visible_files};
+use super::text::read_text;
+use super::{Source, file_url, json};
+
+/// Of a video, or of a sound file.
+pub fn companions_of(video: &Path) -> Result<Vec<Companion>> {
+    let folder = folder_of(video);
+    let video = folder.join(video.file_name().unwrap_or_default());
+    let files = visible_files(folder)?;
+    let owners = if is_sound(&video) { Videos::of([&video].into_iter()) } else { Videos::among(&files) };
+    Ok(companions::by_video(&owners, &files).remove(&video).unwrap_or_default())
+}
+
+/// The video that the user has given, that one of the file's `links` leads to, or that the file is named for.
+pub fn video_of(source: &Source, links: &[String]) -> Result<Option<Url>> {
+    if let Some(video) = &source.options.video {
+        ensure!(video.is_file(), "there is no video {}", video.display());
+        return file_url(video).map(Some);
+    }
+    // A tool's link holds a folder of the machine that it ran on.
+    let names = links.iter().flat_map(|link| [Some(link.as_str()), link.rsplit(['/', '\\', '=']).next()]).flatten();
+    let spellings =
+        names.flat_map(|name| [name.into(), percent_encoding::percent_decode_str(name).decode_utf8_lossy()]);
+    let mut linked = spellings.filter_map(|name| source.media.resolve(&name).ok()?);
+    if let Some(video) =
+        linked.find(|url| url.scheme() == "file" && url.to_file_path().is_ok_and(|file| file.is_file()))
+    {
+        return Ok(Some(video));
+    }
+    if let Some(link) = links.first() {
+        let is_remote = link.starts_with("http");
+        return source.media.resolve(if is_remote {
+            link
+        } else {
+            link.rsplit(['/', '\\', '=']).next().unwrap_or(link)
+        });
+    }
+    let files: Vec<PathBuf> =
+        source.media.folders().iter().flat_map(|folder| visible_files(folder)).flatten().collect();
+    Videos::among(&files).owner_of(source.path).map(|(video, _)| source.media.locate(video)).transpose()
+}
+
+pub fn procedure_of(source: &mut Source, video: Option<Url>, mut chapters: Vec<Cue>) -> Result<Procedure> {
+    ensure_step_count(chapters.len())?;
+    if video.is_none() {
+        source.remark("its steps have times, but no video; --video FILE names one".into());
+    }
+    chapters.sort_by(|a, b| a.start.total_cmp(&b.start));
+    let step = |Cue { start, end, text }| {
+        // A chapter may be a mere mark, which lasts until the next.
+        let end = Some(end).filter(|&end| end != start);
+        Step { headline: text, video: video.clone(), start: Some(start), end, ..Step::default() }
+    };
+    let steps = chapters.into_iter().map(step).collect();
+    Ok(Procedure { id: source.name(), title: name_of(source.path), steps, ..Procedure::default() })
+}
+
+fn give(source: &mut Source, video: Option<Url>, chapters: Vec<Cue>) -> Result<()> {
+    let procedure = procedure_of(source, video, chapters);
+    source.give("its steps".into(), procedure)
+}
+
+/// Chapters are steps by design, so they go before subtitles, which are speech.
+pub fn read_video(source: &mut Source) -> Result<()> {
+    if let Some(narrated) = source.options.narrated {
+        return narrated::read(source, narrated);
+    }
+    let companions = companions_of(source.path)?;
+    let spoken = companions.iter().filter(|one| matches!(one.role, Role::Subtitles | Role::Transcript)).collect_vec();
+    match chapters_of(source.path, &companions) {
+        Err(_) if !spoken.is_empty() => read_spoken(source, &companions),
+        chapters => {
+            if !spoken.is_empty() {
+                let files = listed(&spoken.iter().map(|one| &one.path).collect_vec());
+                source.remark(format!("took its chapters, and not {files}; --format subtitles takes those"));
+            }
+            give_chapters(source, chapters?)
+        }
+    }
+}
+
+pub fn read_chapters(source: &mut Source) -> Result<()> {
+    give_chapters(source, chapters_of(source.path, &companions_of(source.path)?)?)
+}
+
+fn own_url(source: &Source) -> Result<Option<Url>> {
+    source.media.locate(Path::new(source.path.file_name().unwrap_or_default())).map(Some)
+}
+
+fn give_chapters(source: &mut Source, chapters: Vec<Cue>) -> Result<()> {
+    source.read_as = "a video with chapters";
+    give(source, own_url(source)?, chapters)
+}
+
+fn chapters_of(video: &Path, companions: &[Companion]) -> Result<Vec<Cue>> {
+    let info = companions.iter().find(|one| one.role == Role::Info).map(|one| json::chapters_in(&one.path));
+    let mut chapters = info.transpose()?.unwrap_or_default();
+    if chapters.is_empty() {
+        let facts = video_facts(&[video])?.remove(video).context("the worker gave no answer")?;
+        chapters = facts.map_err(|reason| anyhow!(reason))?.chapters;
+    }
+    ensure!(
+        !chapters.is_empty(),
+        "it has no chapters. Put its steps beside it, as {}.vtt or .srt, or import it with --align",
+        name_of(video)
+    );
+    Ok(chapters)
+}
+
+fn read_spoken(source: &mut Source, companions: &[Companion]) -> Result<()> {
+    source.read_as = "a video with subtitles";
+    let file = subtitles_among(companions, source.options.language.as_deref())?;
+    let file = file.context("it has no subtitles beside it, or none in that language")?;
+    // It goes through `locate`, so that a link cannot bring in text from elsewhere.
+    source.media.locate(&std::path::absolute(file)?)?;
+    give_cues(source, own_url(source)?, cues_in(file)?)
+}
+
+fn subtitles_among<'a>(companions: &'a [Companion], language: Option<&str>) -> Result<Option<&'a PathBuf>> {
+    let mut spoken =
+        companions.iter().filter(|one| matches!(one.role, Role::Subtitles | Role::Transcript)).collect_vec();
+    if let Some(wanted) = language {
+        spoken.retain(|one| one.language.as_deref().is_none_or(|own| base_language(own) == base_language(wanted)));
+        spoken.sort_by_key(|one| (one.language != Some(wanted.to_lowercase()), one.language.is_none()));
+    } else if !spoken.iter().map(|one| one.language.as_deref().map(base_language)).all_equal() {
+        let files = listed(&spoken.iter().map(|one| &one.path).collect_vec());
+        bail!("it has subtitles in several languages: {files}. Say which with --language CODE, or name that file");
+    }
+    Ok(spoken.first().map(|one| &one.path))
+}
+
+fn cues_in(file: &Path) -> Result<Vec<Cue>> {
+    let read = || match &*extension_of(file) {
+        "json" => json::segments_in(file),
+        "tsv" => labels::choose(labels::read_table(&read_text(file)?)?, None),
+        _ => cues::read(&read_text(file)?),
+    };
+    read().with_context(|| file_name(file))
+}
+
+pub fn read_subtitles(source: &mut Source) -> Result<()> {
+    if MediaKind::of(source.path).is_some() {
+        return read_spoken(source, &companions_of(source.path)?);
+    }
+    source.read_as = "the timed steps of a video";
+    let video = video_of(source, &[])?.with_context(|| {
+        format!(
+            "its video is not found. Put it beside this file as {}.mp4, or name it with --video",
+            name_of(source.path)
+        )
+    })?;
+    give_cues(source, Some(video), cues::read(&read_text(source.path)?)?)
+}
+
+fn give_cues(source: &mut Source, video: Option<Url>, cues: Vec<Cue>) -> Result<()> {
+    let with_text = cues.iter().filter(|cue| cues::is_spoken(cue)).count();
+    let steps = cues::as_steps(cues)?;
+    if steps.len() < with_text {
+        source.remark(format!(
+            "merged {with_text} cues into {}, since some have no time or text of their own",
+            steps.len()
+        ));
+    }
+    give(source, video, steps)
+}
+
+pub fn read_labels(source: &mut Source) -> Result<()> {
+    source.read_as = "timed labels";
+    let labels = labels::choose(labels::read_table(&read_text(source.path)?)?, source.options.tier.as_deref())?;
+    give(source, video_of(source, &[])?, labels)
+}
+
+pub fn read_elan(source: &mut Source) -> Result<()> {
+    source.read_as = "ELAN's labels";
+    let labels::Eaf { tiers, video_links } = labels::read_eaf(&read_text(source.path)?)?;
+    let labels = labels::choose(tiers, source.options.tier.as_deref())?;
+    give(source, video_of(source, &video_links)?, labels)
+}

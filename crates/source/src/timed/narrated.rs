@@ -1,0 +1,130 @@
+//! A video for an alignment: its subtitles are speech and not steps, and its steps are in a file beside it, if anywhere.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use hvo_core::procedure::{Cue, Procedure, Recording, letters_of};
+use itertools::Itertools;
+
+use super::companions::{Companion, Role, Videos};
+use super::{chapters_of, companions_of, cues, cues_in, own_url, read_chapters, subtitles_among};
+use crate::names::{MediaKind, folder_of, is_among, listed, name_of, visible_files};
+use crate::text::{head_of, read_text};
+use crate::{ReadOptions, Source, read_whole};
+
+const EXTENSIONS_OF_STEPS: &str = "txt md markdown html htm json jsonl csv tsv xlsx";
+
+/// Marks WebVTT whose cues are steps, and so no speech.
+pub const CHAPTERS_HEADER: &str = "WEBVTT - chapters";
+
+/// Marks the page of an alignment, which is often named for its video.
+pub const PAGE_GENERATOR: &str = "hvo align";
+
+/// How material is read for an alignment.
+#[derive(Clone, Copy, Debug)]
+pub struct Narrated {
+    /// Whether a video has its chapters as steps, or else those of the file that is named for it.
+    pub takes_steps: bool,
+    /// Whether it has the subtitles beside it as its speech.
+    pub takes_subtitles: bool,
+}
+
+impl Narrated {
+    pub const FOR_ALIGN: Self = Self { takes_steps: false, takes_subtitles: true };
+    pub const FOR_IMPORT: Self = Self { takes_steps: true, takes_subtitles: true };
+
+    /// Where steps are taken as they come, those that have times need none.
+    pub fn wants_subtitles_for(self, procedure: &Procedure) -> bool {
+        self.takes_subtitles && (!self.takes_steps || procedure.awaits_times())
+    }
+}
+
+pub fn read(source: &mut Source, narrated: Narrated) -> Result<()> {
+    let companions = companions_of(source.path)?;
+    if narrated.takes_steps && chapters_of(source.path, &companions).is_ok() {
+        return read_chapters(source);
+    }
+    source.read_as = "a narrated video";
+    let recording = Recording { video: own_url(source)?, ..Recording::default() };
+    let mut procedure = Procedure { id: source.name(), title: name_of(source.path), recording, ..Procedure::default() };
+    if narrated.takes_steps
+        && let Some(written) = steps_beside(source, &companions)?
+    {
+        procedure = procedure.with_steps_of(written);
+    }
+    source.give("the video".into(), Ok(procedure))
+}
+
+/// Those among `files` that are named for a video.
+pub fn named_for_videos(files: &[PathBuf]) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
+    let videos = Videos::among(files);
+    let others = files.iter().filter(|file| MediaKind::of(file).is_none());
+    others.filter_map(move |file| Some((videos.owner_of(file)?.0, file)))
+}
+
+fn steps_beside(source: &Source, companions: &[Companion]) -> Result<Option<Procedure>> {
+    let speech = spoken_among(companions, source).ok().flatten();
+    let said = speech.and_then(|file| speech_in(&file).ok()).unwrap_or_default();
+    // Whisper writes its transcript as plain text too.
+    let said = letters_of(&said.iter().map(|cue| &cue.text).join(""));
+    let is_a_transcript = |file: &Path| {
+        let role = companions.iter().find(|one| one.path == file).map(|one| one.role);
+        role.is_some_and(|role| role != Role::Spare || !is_among(file, "txt"))
+            || (!said.is_empty() && read_text(file).is_ok_and(|text| letters_of(&text) == said))
+    };
+    let files = visible_files(folder_of(source.path))?;
+    let own = named_for_videos(&files).filter(|(video, _)| video.file_name() == source.path.file_name());
+    let is_a_result =
+        |file: &Path| head_of(file).is_ok_and(|head| head.contains(&format!("content=\"{PAGE_GENERATOR}\"")));
+    let is_of_steps = |file: &&PathBuf| {
+        is_among(file, EXTENSIONS_OF_STEPS)
+            && !name_of(file).ends_with(".info")
+            && !is_a_transcript(file)
+            && !is_a_result(file)
+    };
+    // Records are what an alignment writes of the others, and what a person then corrects.
+    let candidates = own.map(|(_, file)| file).filter(is_of_steps).max_set_by_key(|file| is_among(file, "jsonl"));
+    ensure!(candidates.len() <= 1, "its steps could be those of {}: keep one beside it", listed(&candidates));
+    let Some(file) = candidates.first() else { return Ok(None) };
+    // It goes through `locate`, so that a link cannot bring in text from elsewhere.
+    source.media.locate(&std::path::absolute(file)?)?;
+    steps_for(Some(source.path), file, &ReadOptions { format: None, ..source.options.clone() }).map(Some)
+}
+
+/// The steps of a file, as one procedure. Those of several sections of one article follow one another.
+pub fn steps_for(video: Option<&Path>, file: &Path, options: &ReadOptions) -> Result<Procedure> {
+    let options = ReadOptions { narrated: None, video: video.map(PathBuf::from), ..options.clone() };
+    let sections = read_whole(file, &ReadOptions { root: None, ..options })?;
+    let count = sections.len();
+    let is_one_article = sections.iter().map(|section| &section.group).all_equal();
+    ensure!(is_one_article, "{} holds {count} procedures, and not the steps of one video", file.display());
+    let join = |mut whole: Procedure, next: Procedure| {
+        whole.steps.extend(next.steps);
+        Procedure { section: String::new(), kind: None, ..whole.without_other_orders() }
+    };
+    let whole = sections.into_iter().reduce(join).unwrap_or_default();
+    whole.validate().with_context(|| file.display().to_string())?;
+    Ok(whole)
+}
+
+/// Gives a procedure that has a video here, and no speech, that of the subtitles beside the video.
+pub fn add_subtitles(source: &Source, procedure: &mut Procedure) -> Result<()> {
+    let video = procedure.whole_video().and_then(|url| url.to_file_path().ok()).filter(|video| video.is_file());
+    let Some(video) = video.filter(|_| procedure.recording.speech.is_empty()) else { return Ok(()) };
+    if let Some(file) = spoken_among(&companions_of(&video)?, source)? {
+        source.media.locate(&std::path::absolute(&file)?)?;
+        procedure.recording.speech = speech_in(&file)?;
+    }
+    Ok(())
+}
+
+fn spoken_among(companions: &[Companion], source: &Source) -> Result<Option<PathBuf>> {
+    let has_chapters = |one: &&Companion| head_of(&one.path).is_ok_and(|head| head.starts_with(CHAPTERS_HEADER));
+    let others = companions.iter().filter(|one| !has_chapters(one)).cloned().collect_vec();
+    Ok(subtitles_among(&others, source.options.language.as_deref())?.cloned())
+}
+
+/// What is said in a file of subtitles, or a transcript.
+pub fn speech_in(file: &Path) -> Result<Vec<Cue>> {
+    Ok(cues_in(file)?.into_iter().filter(cues::is_spoken).collect())
+}
