@@ -3,6 +3,8 @@
 //! **Internal.** The product is the command line and its files. The Rust items of this crate, and of those below it,
 //! change without notice. docs/architecture.md is the map.
 #![doc(hidden)]
+// A build without `train` leaves out the model commands, which are the only callers of some shared code.
+#![cfg_attr(not(feature = "train"), allow(dead_code, unused_imports))]
 
 mod cli;
 mod report;

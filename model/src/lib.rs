@@ -10,12 +10,10 @@
 pub mod methods;
 
 pub use hvo_core::random;
-use hvo_core::settings;
+use hvo_core::{ordering, settings};
 
 cfg_select! {
     feature = "train" => {
-        use hvo_core::ordering;
-
         pub mod compute;
         pub mod encoders;
         pub mod input;

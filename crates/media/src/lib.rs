@@ -14,6 +14,7 @@ pub mod picture;
 mod pool;
 mod recording;
 mod sample;
+#[cfg_attr(not(feature = "video"), allow(dead_code, reason = "only a video has a timeline"))]
 mod timeline;
 #[cfg_attr(not(feature = "video"), path = "video/absent.rs")]
 mod video;
