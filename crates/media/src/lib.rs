@@ -35,7 +35,8 @@ pub use self::facts::{Facts, is_animated_webp, picture_recorded, video_facts};
 pub use self::frames::{Export, FrameFormat, WrittenFrame, export_frames};
 pub use self::recording::{Recorded, SoundShape, Subtitles, Tracks};
 pub use self::sample::{Job, Outcome, sample_all};
-pub use self::timeline::{Rule, Span};
+pub(crate) use self::timeline::Rule;
+pub use self::timeline::Span;
 pub use self::video::abilities;
 pub use self::worker::serve;
 

@@ -19,12 +19,12 @@ use moxcms::{ColorProfile, DataColorSpace, Layout};
 use super::{Fault, heif, unreadable};
 
 /// In a picture or a frame: more than 8K video, or a phone's 50-megapixel photograph.
-pub const MAX_PIXELS: u64 = 64 << 20;
+pub(crate) const MAX_PIXELS: u64 = 64 << 20;
 /// The long side over the short. Scaling a thinner strip up to its short side would take gigabytes.
 const MAX_ASPECT: f64 = 15.0;
 
 /// The size at which a `width` by `height` picture has the given short side, or keeps its own.
-pub fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> Result<(u32, u32), Fault> {
+pub(crate) fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> Result<(u32, u32), Fault> {
     let short = width.min(height);
     let long = width.max(height);
     if !(short >= 1.0 && long / short <= MAX_ASPECT && width * height <= MAX_PIXELS as f64) {

@@ -53,12 +53,12 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
-pub fn is_markup(text: &str) -> bool {
+pub(crate) fn is_markup(text: &str) -> bool {
     TAG.is_match(text)
 }
 
 /// Of text that may have tags in it, and signs that only look like them.
-pub fn parse_loosely(text: &str) -> Result<Html> {
+pub(crate) fn parse_loosely(text: &str) -> Result<Html> {
     let mut escaped = String::new();
     let mut end = 0;
     for tag in TAG.find_iter(text) {
@@ -92,7 +92,7 @@ pub fn parse(mut text: &str) -> Result<Html> {
     Ok(parser.finish())
 }
 
-pub fn has_class(element: &scraper::node::Element, class: &str) -> bool {
+pub(crate) fn has_class(element: &scraper::node::Element, class: &str) -> bool {
     element.classes().any(|own| own == class)
 }
 

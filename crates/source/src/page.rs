@@ -10,7 +10,7 @@ use super::html::selector;
 use super::{schema, wikihow};
 
 /// Of one article.
-pub const MAX_SECTIONS: usize = 100;
+pub(crate) const MAX_SECTIONS: usize = 100;
 
 pub struct Article {
     pub procedures: Vec<Procedure>,
@@ -68,7 +68,7 @@ pub fn read(page: &Html, address: Option<&Url>) -> Result<Article, Refusal> {
 }
 
 /// What the page's links start from.
-pub fn base_of(page: &Html, address: Option<&Url>) -> Option<Url> {
+pub(crate) fn base_of(page: &Html, address: Option<&Url>) -> Option<Url> {
     let stated = page.select(selector!("base[href]")).next().and_then(|base| web_link(address, base.attr("href")?));
     stated.or(address.cloned())
 }

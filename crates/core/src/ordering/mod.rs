@@ -19,19 +19,23 @@ mod scores;
 mod truth;
 
 pub use alarm::{Alarm, Detection, Share, Suspect};
-pub use beam::{NextScores, NextSteps, Prefix, Scored, beam_search, pointer_search, summing_search};
+pub(crate) use beam::beam_search;
+pub use beam::{NextSteps, Prefix, Scored, pointer_search, summing_search};
 pub use bootstrap::{Estimate, SHARE, Tallies};
 pub use calibration::{Bin, Calibration, Gauge, Reliability};
 pub use comparison::{Contrast, Figure, Figures, Measure, Subset, figures};
 pub use ensemble::{Agreement, Combination};
 pub use metrics::Metrics;
 pub use order::{Order, Shuffle};
-pub use pairs::{EXACT_SEARCH_LIMIT, PAIR_BEAM, PairOdds, PairSearch};
-pub use partial::{Flaw, PartialOrder, StepSet};
+pub(crate) use pairs::PAIR_BEAM;
+pub use pairs::{PairOdds, PairSearch};
+pub use partial::{PartialOrder, StepSet};
 pub use prediction::{Prediction, Replies, Summaries};
-pub use retrieval::Retrieval;
-pub use scores::{BeamMisses, Group, Outcome, PairScores, PairSubsets, Scores, SubsetScores};
-pub use truth::{Truth, Validity};
+pub(crate) use retrieval::Retrieval;
+pub(crate) use scores::{BeamMisses, PairScores};
+pub use scores::{Group, Outcome, Scores, SubsetScores};
+pub use truth::Truth;
+pub(crate) use truth::Validity;
 
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,6 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::scores::PairSubsets;
 use super::*;
 use crate::random::Rng;
 

@@ -27,10 +27,11 @@ use itertools::Itertools;
 use serde::Deserialize;
 use url::Url;
 
-pub use self::address::{allow_host, is_plainly_private, tell_of_private_hosts};
+pub use self::address::allow_host;
+pub(crate) use self::address::{is_plainly_private, tell_of_private_hosts};
 use self::fetch::Fetcher;
 use self::ledger::Rules;
-pub use self::outcome::Crawled;
+pub(crate) use self::outcome::Crawled;
 use self::outcome::Outcome;
 pub use self::pace::retry_after;
 use self::schedule::Scheduler;

@@ -17,13 +17,15 @@ use hvo_core::procedure::Procedure;
 use hvo_media::PictureChoice;
 
 pub use self::filters::{is_unspaced, word_count};
-pub use self::giveaways::{without_giveaways, without_step_number};
+pub use self::giveaways::without_giveaways;
+pub(crate) use self::giveaways::without_step_number;
 use self::integrity::LookUp;
 pub use self::integrity::{Known, Lack, Medium, parts_of};
 pub use self::leave_out::Marked;
 pub use self::marks::Marks;
 pub use self::ratio::Ratio;
-pub use self::rejection::{DroppedStep, Reason, Rejection};
+pub(crate) use self::rejection::DroppedStep;
+pub use self::rejection::{Reason, Rejection};
 pub use self::settings::{DatasetSettings, OnMissing, Requirement, SplitSettings};
 pub use self::wants::Wants;
 pub use self::words::words;

@@ -23,12 +23,12 @@ Where a procedure is timed by a model, its steps' times are model-labelled: `hvo
 narration, and may have taken their text from it too. Nobody has checked them.";
 const PAIRS: &str = "pairs.csv lists pairs of keys, with the label 0 if the first step comes first and 1 if not.\n";
 
-pub fn of_shards(manifest: &Manifest) -> Result<String> {
+pub(crate) fn of_shards(manifest: &Manifest) -> Result<String> {
     let pairs = if manifest.stats.kind == DatasetKind::Pairs { PAIRS } else { "" };
     render(manifest, "tar", &format!("{SHARDS}{pairs}"))
 }
 
-pub fn of_parquet(manifest: &Manifest) -> Result<String> {
+pub(crate) fn of_parquet(manifest: &Manifest) -> Result<String> {
     render(manifest, "parquet", "The files in data/ have a row for each procedure, with its `steps` in true order.\n")
 }
 

@@ -1,7 +1,7 @@
 //! Datasets: WebDataset tar shards with an index, a manifest and a card. docs/formats.md describes the files.
 
 pub mod card;
-pub mod croissant;
+pub(crate) mod croissant;
 mod folds;
 mod links;
 mod manifest;
@@ -16,11 +16,14 @@ mod upload;
 mod writer;
 
 pub use self::folds::Fold;
-pub use self::links::{Link, LinkedMedium, Role};
-pub use self::manifest::{BuildSettings, CARD, CROISSANT, IndexEntry, Listed, MANIFEST, Manifest, RejectedEntry};
+pub(crate) use self::links::LinkedMedium;
+pub use self::links::{Link, Role};
+pub use self::manifest::{BuildSettings, IndexEntry, MANIFEST, Manifest, RejectedEntry};
+pub(crate) use self::manifest::{CARD, CROISSANT, Listed};
 pub use self::overview::{Overview, Rejections};
 pub use self::place::Place;
-pub use self::publish::{PARTIAL, ensure_replaceable, publish, unused_folders};
+pub(crate) use self::publish::{PARTIAL, ensure_replaceable};
+pub use self::publish::{publish, unused_folders};
 pub use self::reader::Dataset;
 pub use self::shard::StepContent;
 pub use self::upload::{is_version_of, upload};

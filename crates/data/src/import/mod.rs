@@ -15,7 +15,7 @@ use hvo_source::ReadOptions;
 
 use self::collection::Placing;
 use self::importer::Importer;
-pub use self::outcome::Imported;
+pub(crate) use self::outcome::Imported;
 use self::outcome::{Found, Listed};
 use crate::crawl::{allow_host, is_plainly_private, tell_of_private_hosts};
 use crate::curate::Wants;

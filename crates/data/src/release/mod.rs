@@ -14,7 +14,7 @@ use hvo_source::{head_of, read_document};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-pub use self::comparison::Comparison;
+pub(crate) use self::comparison::Comparison;
 use crate::curate::{DatasetSettings, Requirement, SplitSettings};
 use crate::dataset::{BuildSettings, Dataset, Link};
 use crate::store::Store;

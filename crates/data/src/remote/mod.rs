@@ -13,7 +13,7 @@ use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, W
 use tokio::runtime::Runtime;
 use url::Url;
 
-pub use self::blocks::{Blocks, CachedFile};
+pub(crate) use self::blocks::{Blocks, CachedFile};
 
 /// Of a file that is read whole and uncached. The manifest of a million shards would fit.
 const MOST_BYTES: u64 = 256 << 20;

@@ -16,10 +16,11 @@ use hvo_core::workspace::files::{Lock, ensure_format};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
 use sqlx::{Connection, Sqlite, SqliteConnection, Transaction};
 
-pub use self::blobs::Blobs;
-pub use self::frontier::{Fetched, Request, RequestKind, Seed, State, Streak, Suspicion, Tally, Validators, host_of};
+pub(crate) use self::blobs::Blobs;
+pub(crate) use self::frontier::{Fetched, Seed, Streak, Suspicion, Validators, host_of};
+pub use self::frontier::{Request, RequestKind, State, Tally};
 pub use self::hosts::Pace;
-pub use self::pages::{StoredPage, compress_page};
+pub(crate) use self::pages::{StoredPage, compress_page};
 pub use self::procedures::{MediaRow, RejectedRecord, Stored, Totals};
 
 /// The format version is the number of the last migration.

@@ -115,7 +115,7 @@ fn lead(own: Crew, command: impl FnOnce() -> Result<()>) -> Result<()> {
 }
 
 /// Does `work` in a team with the other processes, if there are any, which are given `task`.
-pub fn summon<T>(
+pub(crate) fn summon<T>(
     task: impl Serialize,
     device: Device,
     patience: Duration,

@@ -136,7 +136,7 @@ fn write_entry(entry: &Path, features: &[f32]) -> Result<()> {
 }
 
 /// Packed RGB, as an encoder takes it.
-pub fn framed(jpeg: &[u8], Framing { side, crop }: Framing) -> Result<Vec<u8>> {
+pub(crate) fn framed(jpeg: &[u8], Framing { side, crop }: Framing) -> Result<Vec<u8>> {
     let picture = picture::from_jpeg(jpeg).context("a picture in the dataset is damaged: run `hvo build` again")?;
     Ok(picture::resize(&picture, side, side, crop)?.into_raw())
 }

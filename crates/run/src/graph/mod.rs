@@ -9,7 +9,7 @@ use hvo_core::ordering::{Order, PartialOrder, Prediction};
 use serde::{Deserialize, Serialize};
 
 pub use self::drawing::Drawing;
-pub use self::learned::{Labelled, Learned};
+pub(crate) use self::learned::{Labelled, Learned};
 pub use self::scores::GraphScores;
 
 /// A pair is bound from this probability on, as chosen on recipes outside any test split. But a list has no order at

@@ -13,7 +13,8 @@ use hvo_model::encoders::{
 };
 use hvo_model::methods::MethodSettings;
 
-pub use self::environment::{cache, is_offline, user_cache};
+pub(crate) use self::environment::user_cache;
+pub use self::environment::{cache, is_offline};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Modality {

@@ -15,5 +15,6 @@ pub use self::dependencies::Finding;
 pub use self::ensemble::{Ensemble, Members, order_together};
 pub use self::folds::{Tested, cross_validate, folder_of_fold};
 pub use self::orderer::Orderer;
-pub use self::predict::{Answer, Predictor};
+pub use self::predict::Answer;
+pub(crate) use self::predict::Predictor;
 pub use self::reordered::{Target, read_from};

@@ -21,12 +21,13 @@ mod train;
 
 pub use self::cost::{Cost, download_bytes};
 pub use self::definition::Definition;
-pub use self::examples::{Prepared, Preparer};
+pub(crate) use self::examples::{Prepared, Preparer};
 pub use self::folder::{Origin, RunFolder, Summary};
 pub use self::logs::read_history;
 pub use self::model::Model;
-pub use self::pretrained::Pretrained;
-pub use self::procedures::{DatasetSplit, Procedures};
+pub(crate) use self::pretrained::Pretrained;
+pub(crate) use self::procedures::DatasetSplit;
+pub use self::procedures::Procedures;
 pub use self::session::follow;
 pub use self::sizing::default_size;
 pub use self::train::{Request, Standing, standing, train};

@@ -28,7 +28,7 @@ pub use self::layers::Layers;
 pub use self::slurm::SlurmSettings;
 
 /// The name of the text-only stage, as a model to train and as a table of settings.
-pub const PRETRAIN: &str = "pretrain";
+pub(crate) const PRETRAIN: &str = "pretrain";
 
 /// The name of the dataset of this kind that every pipeline starts with.
 pub fn usual_dataset(kind: DatasetKind) -> &'static str {

@@ -18,7 +18,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-pub use self::evidence::{MOST_STEPS, Side, Specimen, evidence};
+pub(crate) use self::evidence::{MOST_STEPS, Specimen};
+pub use self::evidence::{Side, evidence};
 pub use self::sets::Sets;
 pub use self::text::{Signature, known_among};
 use super::Kept;
