@@ -1,12 +1,10 @@
 # Every target first installs what it needs. PYTORCH=python3 or LIBTORCH=DIR names a PyTorch or libtorch of your own.
-# All of them use the release profile, so that the dependencies are compiled once. Only a demo before any other target
-# takes a profile that compiles sooner.
+# The demo, the tests and the checks share one build in the dev profile. What is installed or measured is a release build.
 
 SHARED ?= ../shared
 PREFIX ?= $(HOME)/.local
 TOOLS := scripts/python-tools
-TEST := cargo test --release --locked
-DEMO_PROFILE := $(if $(wildcard target/release/hvo),release,demo)
+TEST := cargo test --locked
 export HVO_SHARED := $(abspath $(SHARED))
 CACHE := $(or $(HVO_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hvo)
 # Where set-up puts llama.cpp, MinIO, and the ffmpeg program for a user without root.
@@ -23,11 +21,21 @@ setup:
 	@scripts/setup
 
 demo: setup  ## The main job on the fixture site
-	cargo build --profile $(DEMO_PROFILE) --locked
-	target/$(DEMO_PROFILE)/hvo demo
+	cargo build --locked
+	target/debug/hvo demo
 
-quick:  ## The short loop: T=WORDS picks the tests whose names hold them
-	CARGO_INCREMENTAL=1 $(TEST) $(T)
+# With `-p hvo-NAME` alone, Cargo would give the dependencies fewer features and compile them again. Adding `-p hvo` keeps
+# the features. `--benches` then selects the unit tests of hvo-NAME, and nothing of hvo.
+quick:  ## The short loop. CRATE is core, media, source, data, model, run, hvo or cli; T=WORDS picks tests by name
+ifeq ($(CRATE),)
+	$(TEST) $(T)
+else ifeq ($(CRATE),cli)
+	$(TEST) --test cli $(T)
+else ifeq ($(CRATE),hvo)
+	$(TEST) -p hvo --lib $(T)
+else
+	$(TEST) -p hvo -p hvo-$(CRATE) --benches $(T)
+endif
 
 # The Python tests run one by one, since each may install packages into an environment that they share.
 test:  ## Needs no GPU and no shared data, and after the first run no network
@@ -39,8 +47,8 @@ test:  ## Needs no GPU and no shared data, and after the first run no network
 # cargo fmt does not follow the macros that declare modules.
 lint: setup
 	rustfmt --check --edition 2024 build.rs model/build.rs $$(find src crates/*/src model/src tests -name '*.rs')
-	cargo clippy --release --locked --all-targets -- -D warnings
-	cargo clippy --release --locked --all-targets --no-default-features -- -D warnings
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --no-default-features -- -D warnings
 	$(TOOLS) lint ruff check
 	$(TOOLS) lint ruff format --check --quiet
 	$(TOOLS) lint mypy
