@@ -7,7 +7,7 @@ use tch::{Cuda, Device, Kind, Tensor};
 
 use super::{guarded, shim};
 
-pub(super) const OTHER_BUILD: &str =
+pub const OTHER_BUILD: &str =
     "Run `make build` on this machine, which takes the PyTorch that suits its driver and card, or pass --device cpu";
 
 /// What `import torch` loads from NVIDIA's own packages, in its order. Some of these are looked for by name alone when

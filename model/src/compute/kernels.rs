@@ -25,35 +25,28 @@ pub fn dropout(x: Tensor, rate: f64, draw: impl FnOnce(&mut [u8])) -> Tensor {
     (super::send(&kept, Device::Cpu).view_as(&x) * x).g_mul_scalar_(1.0 / (1.0 - rate))
 }
 
-/// Each tensor is `[sequences, heads, length, head size]`.
-pub struct Attending<'a> {
-    pub queries: &'a Tensor,
-    pub keys: &'a Tensor,
-    pub values: &'a Tensor,
-    /// Broadcasts to `[sequences, heads, queries, keys]`. `None` if all keys are.
-    pub visible: Option<Tensor>,
-}
-
-/// Scaled dot-product attention, with [`dropout`] of its weights at `rate`.
-pub fn attention(
-    Attending { queries, keys, values, visible }: Attending,
-    rate: f64,
-    draw: impl FnOnce(&mut [u8]),
-) -> Tensor {
+/// Scaled dot-product attention, with [`dropout`] of its weights at `rate`. The queries, keys and values are
+/// `[sequences, heads, length, head size]`, and `mask` is added to the logits.
+pub fn attention(qkv: [&Tensor; 3], mask: Option<Tensor>, rate: f64, draw: impl FnOnce(&mut [u8])) -> Tensor {
+    let [queries, keys, values] = qkv;
     if rate == 0.0 || queries.device() != Device::Cpu {
-        return Tensor::scaled_dot_product_attention(queries, keys, values, visible, rate, false, None, false);
+        return Tensor::scaled_dot_product_attention(queries, keys, values, mask, rate, false, None, false);
     }
     // With dropout libtorch has no fused CPU kernel either, and would draw from its shared generator.
     let mut logits = (queries * (queries.size()[3] as f64).powf(-0.5)).matmul(&keys.transpose(2, 3));
-    if let Some(visible) = visible {
-        let zeros = Tensor::zeros(visible.size(), (Kind::Float, Device::Cpu));
-        logits += zeros.masked_fill(&visible.logical_not(), f64::NEG_INFINITY);
+    if let Some(mask) = mask {
+        logits += mask;
     }
     dropout(logits.softmax(3, None), rate, draw).matmul(values)
 }
 
 /// `x` times the transpose of `weight`, plus `bias`.
 pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
+    if weight.kind() == Kind::BFloat16 && !is_autocasting() {
+        // Weights that were published in bfloat16 are kept so to save memory, and the product is still in float32.
+        let widened = |tensor: &Tensor| tensor.to_kind(Kind::Float);
+        return x.linear(&widened(weight), bias.map(widened));
+    }
     if suits_onednn(x, weight) {
         onednn_linear(x, weight, bias)
     } else if has_few_rows(x, weight) {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use tch::Device;
+use tch::{Device, Kind};
 
 use super::{cuda, shim};
 use crate::settings::Precision;
@@ -35,6 +35,38 @@ impl Compute {
     pub fn forward<T>(self, pass: impl FnOnce() -> T) -> T {
         let _autocast = self.uses_bf16.then(|| Autocast::start(self.device));
         pass()
+    }
+
+    /// The type of its matrix products.
+    pub(crate) fn kind(self) -> Kind {
+        if self.uses_bf16 { Kind::BFloat16 } else { Kind::Float }
+    }
+
+    /// Whether float32 products may take the tensor cores, which a GPU that has bfloat16 offers as TF32.
+    pub(crate) fn has_tf32(self) -> bool {
+        self.uses_bf16 && self.device != Device::Cpu
+    }
+
+    /// Runs `work` with TF32 allowed, if the device has it. The switch is the whole process's, but the other threads
+    /// only encode images, which they do in bfloat16.
+    pub(crate) fn with_tf32<T>(self, work: impl FnOnce() -> T) -> T {
+        let _allowed = self.has_tf32().then(Tf32::allow);
+        work()
+    }
+}
+
+struct Tf32;
+
+impl Tf32 {
+    fn allow() -> Self {
+        shim::allow_tf32(true);
+        Self
+    }
+}
+
+impl Drop for Tf32 {
+    fn drop(&mut self) {
+        shim::allow_tf32(false);
     }
 }
 

@@ -10,7 +10,7 @@ use tch::{Kind, Tensor};
 use super::{Tokenizer, read_config, read_weights};
 use crate::compute::{indices, linear, read, send};
 use crate::input::{Packed, PrefixTree};
-use crate::layers::{Heads, Linear, Pass, attend, embedding_table};
+use crate::layers::{Heads, Linear, Pass, Qkv, attend, frozen_table};
 use crate::weights::{Init, Role, Scope};
 
 #[derive(Deserialize)]
@@ -164,9 +164,10 @@ impl Block {
             let sharers = self.heads.count / heads.size()[1];
             heads.unsqueeze(2).expand([-1, -1, sharers, -1], false).flatten(1, 3)
         };
-        let queries = x.with_rows(rotation.apply(&heads_of(&self.query)).flatten(1, 2));
-        let keys = x.with_rows(shared(rotation.apply(&heads_of(&self.key))));
-        let mixed = attend(&queries, &keys, &shared(heads_of(&self.value)), self.heads, &Pass::eval());
+        let queries = rotation.apply(&heads_of(&self.query)).flatten(1, 2);
+        let keys = shared(rotation.apply(&heads_of(&self.key)));
+        let qkv = x.with_rows(Tensor::cat(&[queries, keys, shared(heads_of(&self.value))], 1));
+        let mixed = attend(Qkv::Joined(&qkv), self.heads, &Pass::eval());
         let rows = &x.rows + self.output.forward(&mixed);
 
         let normed = self.feed_forward_norm.forward(&rows);
@@ -188,7 +189,7 @@ impl Network {
     pub fn new(scope: &Scope, Config::Llama(shape): &Config) -> Result<Self> {
         let heads = shape.num_attention_heads;
         ensure!(heads > 0 && heads.checked_rem(shape.key_heads()) == Some(0), "its heads do not divide among its keys");
-        let table = |name| embedding_table(&scope.at(name), shape.vocab_size, shape.hidden_size);
+        let table = |name| frozen_table(&scope.at(name), shape.vocab_size, shape.hidden_size);
         let words = table("model.embed_tokens")?;
         let block = |number| Block::new(&scope.at("model.layers").at(number), shape);
         Ok(Self {
@@ -206,7 +207,7 @@ impl Network {
         let angles = tree.positions(device).to_kind(Kind::Float).outer(&self.frequencies).unsqueeze(1);
         let rotation = Rotation { cosines: angles.cos(), sines: angles.sin() };
         let tokens = tree.tokens(device);
-        let embedded = tokens.with_rows(self.words.index_select(0, &tokens.rows));
+        let embedded = tokens.with_rows(self.words.index_select(0, &tokens.rows).to_kind(Kind::Float));
         let states = self.blocks.iter().fold(embedded, |x, block| block.forward(x, &rotation));
         let log_probabilities = linear(&self.norm.forward(&states.rows), &self.guesses, None).log_softmax(1, None);
         let vocabulary = self.guesses.size()[0] as usize;

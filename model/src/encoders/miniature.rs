@@ -24,9 +24,14 @@ pub fn write_bert(folder: &Path, dropout: f64) -> Result<()> {
 
 /// Writes both halves of a BART with the same tokens.
 pub fn write_bart(folder: &Path, dropout: f64) -> Result<()> {
+    write_deep_bart(folder, dropout, 1)
+}
+
+/// The same, with so many layers in its encoder.
+pub fn write_deep_bart(folder: &Path, dropout: f64, layers: usize) -> Result<()> {
     let config = json!({
         "model_type": "bart", "max_position_embeddings": 256, "d_model": 32, "activation_function": "gelu",
-        "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 64,
+        "encoder_layers": layers, "encoder_attention_heads": 2, "encoder_ffn_dim": 64,
         "decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 64,
         "dropout": dropout, "attention_dropout": dropout, "activation_dropout": dropout,
     });

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use super::{CONFIG, read_json, read_weights};
 use crate::compute::FrozenConvolution;
@@ -126,10 +126,11 @@ impl ConvNorm {
     }
 
     /// One convolution that does the work of both.
-    fn folded(&self) -> FrozenConvolution {
+    fn folded(&self, kind: Kind) -> FrozenConvolution {
         let factors = &self.scale / (&self.variance + Self::EPSILON).sqrt();
         let weight = &self.kernel * factors.view([-1, 1, 1, 1]);
-        FrozenConvolution::new(&weight, &(&self.shift - &self.mean * factors), self.stride)
+        let bias = &self.shift - &self.mean * factors;
+        FrozenConvolution::new(&weight.to_kind(kind), &bias.to_kind(kind), self.stride)
     }
 }
 
@@ -235,12 +236,12 @@ impl ResNet {
     }
 
     /// The same network, faster, for when it does not learn.
-    pub fn frozen(&self) -> ResNet<FrozenConvolution> {
+    pub fn frozen(&self, kind: Kind) -> ResNet<FrozenConvolution> {
         let folded = |block: &Block<ConvNorm>| Block {
-            main: block.main.iter().map(ConvNorm::folded).collect(),
-            shortcut: block.shortcut.as_ref().map(ConvNorm::folded),
+            main: block.main.iter().map(|layer| layer.folded(kind)).collect(),
+            shortcut: block.shortcut.as_ref().map(|layer| layer.folded(kind)),
         };
-        ResNet { stem: self.stem.folded(), blocks: self.blocks.iter().map(folded).collect() }
+        ResNet { stem: self.stem.folded(kind), blocks: self.blocks.iter().map(folded).collect() }
     }
 }
 

@@ -114,9 +114,9 @@ unsafe impl Sync for FrozenVision {}
 impl FrozenVision {
     pub fn open(folder: &Path, readout: Readout, compute: Compute) -> Result<Self> {
         Self::width(folder, readout)?;
-        let weights = Weights::new(compute.device);
+        let weights = Weights::for_inference(compute);
         let scope = weights.fresh(0).with_role(Role::Fixed);
-        let resnet = |stages| anyhow::Ok(Network::ResNet(ResNet::open(&scope, folder, stages)?.frozen()));
+        let resnet = |stages| anyhow::Ok(Network::ResNet(ResNet::open(&scope, folder, stages)?.frozen(compute.kind())));
         let (network, framing) = match (Architecture::of(folder)?, readout) {
             (Architecture::Vit(config), _) => {
                 let crop = matches!(config, vit::Config::Clip { .. }).then_some(1.0);

@@ -9,7 +9,7 @@ use tch::Tensor;
 use super::{read_config, read_weights};
 use crate::input::Packed;
 use crate::layers::{
-    Activation, BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, NormPlace, Pass, attend, embedding_table,
+    Activation, BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, NormPlace, Pass, Qkv, attend, embedding_table,
 };
 use crate::weights::{Init, Scope};
 
@@ -207,14 +207,14 @@ impl ProbePooling {
     }
 
     fn forward(&self, patches: &Packed) -> Tensor {
-        let weights = self.weights.chunk(3, 0);
-        let biases = self.biases.chunk(3, 0);
+        let sizes = [self.shape.width, 2 * self.shape.width];
+        let weights = self.weights.split_with_sizes(sizes, 0);
+        let biases = self.biases.split_with_sizes(sizes, 0);
         let project = |x: &Tensor, which: usize| x.linear(&weights[which], Some(&biases[which]));
-        let queries = Packed::gather(&project(&self.probe.get(0), 0), vec![[0]; patches.packing.count()]);
-        let keys = patches.with_rows(project(&patches.rows, 1));
-        let values = project(&patches.rows, 2);
+        let queries = &Packed::gather(&project(&self.probe.get(0), 0), vec![[0]; patches.packing.count()]);
+        let keys_values = &patches.with_rows(project(&patches.rows, 1));
         let heads = Heads { count: self.shape.heads, ..Heads::ONE };
-        let x = self.output.forward(&attend(&queries, &keys, &values, heads, &Pass::eval()));
+        let x = self.output.forward(&attend(Qkv::Cross { queries, keys_values }, heads, &Pass::eval()));
         self.contract.forward(&self.shape.activation.forward(&self.expand.forward(&self.norm.forward(&x)))) + x
     }
 }

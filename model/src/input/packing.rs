@@ -1,7 +1,7 @@
 //! Where sequences lie when they are laid end to end.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use tch::{Device, Tensor};
 
@@ -24,56 +24,44 @@ impl Name {
     }
 }
 
-/// No sequence is empty. A clone shares the tensors.
+/// No sequence is empty. A clone shares the tensors, each of which is sent to the device when it is first needed.
+#[derive(Clone)]
 pub struct Packing {
     spans: Arc<[Range<usize>]>,
     names: Arc<[Name]>,
     longest: usize,
-    /// `[rows]`: each row's position in its own sequence.
-    positions: Tensor,
-    /// `None` when all sequences have one length, and reshaping is enough.
-    padding: Option<Padding>,
-    /// `[sequences, 1, longest, longest]`: the rows that each row may attend to, if not all of its sequence.
-    sight: Option<Tensor>,
+    /// False when all sequences have one length, and reshaping is enough to pad them.
+    is_ragged: bool,
+    device: Device,
+    sent: Arc<Sent>,
+    /// `[sequences, 1, longest, longest]`, if a row may not attend to all of its sequence.
+    custom_mask: Option<Arc<Lazy>>,
 }
 
-struct Padding {
-    /// `[sequences * longest]`: the packed row for each padded slot. Padding repeats a real row, and is masked.
-    row_of_slot: Tensor,
-    /// `[rows]`
-    slot_of_row: Tensor,
-    /// `[sequences, longest]`: false for padding.
-    is_real: Tensor,
+/// Each is described at the method that makes it.
+#[derive(Default)]
+struct Sent {
+    positions: Lazy,
+    offsets: Lazy,
+    row_of_slot: Lazy,
+    slot_of_row: Lazy,
+    is_padding: Lazy,
+    padding_mask: Lazy,
 }
 
-impl Padding {
-    fn new(spans: &[Range<usize>], longest: usize, device: Device) -> Self {
-        let slots = || spans.iter().flat_map(|span| (0..longest).map(move |at| (span, at)));
-        let is_real: Vec<bool> = slots().map(|(span, at)| at < span.len()).collect();
-        Self {
-            row_of_slot: indices(slots().map(|(span, at)| (span.start + at).min(span.end - 1)), device),
-            slot_of_row: indices((0..is_real.len()).filter(|&slot| is_real[slot]), device),
-            is_real: send(&is_real, device).view([-1, longest as i64]),
-        }
+/// A `OnceLock` would not do, since a tensor is not `Sync`.
+#[derive(Default)]
+struct Lazy(Mutex<Option<Tensor>>);
+
+impl Lazy {
+    fn get_or_init(&self, make: impl FnOnce() -> Tensor) -> Tensor {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(make).shallow_clone()
     }
 }
 
-impl Clone for Packing {
-    fn clone(&self) -> Self {
-        let padding = self.padding.as_ref().map(|padding| Padding {
-            row_of_slot: padding.row_of_slot.shallow_clone(),
-            slot_of_row: padding.slot_of_row.shallow_clone(),
-            is_real: padding.is_real.shallow_clone(),
-        });
-        Self {
-            spans: self.spans.clone(),
-            names: self.names.clone(),
-            longest: self.longest,
-            positions: self.positions.shallow_clone(),
-            padding,
-            sight: self.sight.as_ref().map(Tensor::shallow_clone),
-        }
-    }
+/// What is added to an attention logit.
+fn mask_value(is_visible: bool) -> f32 {
+    if is_visible { 0.0 } else { f32::NEG_INFINITY }
 }
 
 impl Packing {
@@ -85,12 +73,12 @@ impl Packing {
             spans.push(start..start + length);
         }
         let longest = spans.iter().map(Range::len).max().unwrap_or(0);
-        let is_ragged = spans.iter().any(|span| span.len() < longest);
         Self {
             longest,
-            positions: indices(spans.iter().flat_map(|span| 0..span.len()), device),
-            padding: is_ragged.then(|| Padding::new(&spans, longest, device)),
-            sight: None,
+            is_ragged: spans.iter().any(|span| span.len() < longest),
+            device,
+            sent: Arc::default(),
+            custom_mask: None,
             names: (0..spans.len() as u64).map(Name).collect(),
             spans: spans.into(),
         }
@@ -110,21 +98,21 @@ impl Packing {
     /// for each row.
     pub fn seeing<Role: Copy>(self, roles: &[Role], sees: impl Fn(Role, Role) -> bool) -> Self {
         let longest = self.longest;
-        let mut sight = vec![false; self.count() * longest * longest];
-        for (span, sight) in self.spans.iter().zip(sight.chunks_mut(longest * longest)) {
+        let mut mask = vec![mask_value(false); self.count() * longest * longest];
+        for (span, mask) in self.spans.iter().zip(mask.chunks_mut(longest * longest)) {
             let roles = &roles[span.clone()];
-            for (query, sight) in sight.chunks_mut(longest).enumerate() {
+            for (query, mask) in mask.chunks_mut(longest).enumerate() {
                 // Padding repeats the last row.
                 let query = roles[query.min(roles.len() - 1)];
-                sight.iter_mut().zip(roles).for_each(|(is_seen, &key)| *is_seen = sees(query, key));
+                mask.iter_mut().zip(roles).for_each(|(value, &key)| *value = mask_value(sees(query, key)));
             }
         }
-        let sight = send(&sight, self.device()).view([-1, 1, longest as i64, longest as i64]);
-        Self { sight: Some(sight), ..self }
+        let mask = send(&mask, self.device).view([-1, 1, longest as i64, longest as i64]);
+        Self { custom_mask: Some(Arc::new(Lazy(Mutex::new(Some(mask))))), ..self }
     }
 
     pub fn device(&self) -> Device {
-        self.positions.device()
+        self.device
     }
 
     /// Of sequences.
@@ -145,8 +133,8 @@ impl Packing {
     }
 
     /// `[rows]`: each row's position in its own sequence.
-    pub fn positions(&self) -> &Tensor {
-        &self.positions
+    pub fn positions(&self) -> Tensor {
+        self.sent.positions.get_or_init(|| indices(self.lengths().flat_map(|length| 0..length), self.device))
     }
 
     /// `[sequences]`: the lengths, in float32.
@@ -160,36 +148,65 @@ impl Packing {
         send(&shares.collect::<Vec<_>>(), self.device())
     }
 
-    /// What attention may see of these rows, in a shape that broadcasts over heads and queries. `None` if everything.
-    pub fn visible(&self) -> Option<Tensor> {
-        let real_rows = || self.padding.as_ref().map(|padding| padding.is_real.unsqueeze(1).unsqueeze(1));
-        self.sight.as_ref().map(Tensor::shallow_clone).or_else(real_rows)
+    /// `[sequences + 1]`, in int32: where each sequence starts, and where the last one ends.
+    pub fn offsets(&self) -> Tensor {
+        let offsets = || std::iter::once(0).chain(self.spans.iter().map(|span| span.end as i32));
+        self.sent.offsets.get_or_init(|| send(&offsets().collect::<Vec<_>>(), self.device))
+    }
+
+    pub fn has_custom_mask(&self) -> bool {
+        self.custom_mask.is_some()
+    }
+
+    /// What attention adds to the logits of these rows, in a shape that broadcasts over heads and queries. `None` if
+    /// all of them are visible.
+    pub fn attention_mask(&self) -> Option<Tensor> {
+        let of_padding = || {
+            let mask: Vec<f32> = self.are_real().map(mask_value).collect();
+            send(&mask, self.device).view([-1, 1, 1, self.longest as i64])
+        };
+        let mask = self.custom_mask.as_deref().or(self.is_ragged.then_some(&self.sent.padding_mask));
+        mask.map(|mask| mask.get_or_init(of_padding))
+    }
+
+    /// For each slot of `[sequences, longest]`, whether it holds a row.
+    fn are_real(&self) -> impl Iterator<Item = bool> {
+        self.lengths().flat_map(|length| (0..self.longest).map(move |at| at < length))
     }
 
     /// Takes the padding out of a softmax over the last dimension of `logits`, `[sequences, any, longest]`.
     pub fn hide_padding(&self, logits: Tensor) -> Tensor {
-        match &self.padding {
-            Some(padding) => logits.masked_fill(&padding.is_real.logical_not().unsqueeze(1), f64::NEG_INFINITY),
-            None => logits,
+        if !self.is_ragged {
+            return logits;
         }
+        let is_padding = self.sent.is_padding.get_or_init(|| {
+            let is_padding: Vec<bool> = self.are_real().map(|is_real| !is_real).collect();
+            send(&is_padding, self.device).view([-1, 1, self.longest as i64])
+        });
+        logits.masked_fill(&is_padding, f64::NEG_INFINITY)
     }
 
-    /// `[rows, width]` to `[sequences, longest, width]`.
+    /// `[rows, width]` to `[sequences, longest, width]`. Padding repeats a sequence's last row.
     pub fn pad(&self, rows: &Tensor) -> Tensor {
         let shape = [self.count() as i64, self.longest as i64, -1];
-        match &self.padding {
-            Some(padding) => rows.index_select(0, &padding.row_of_slot).view(shape),
-            None => rows.reshape(shape),
+        if !self.is_ragged {
+            return rows.reshape(shape);
         }
+        let row_of_slot = self.sent.row_of_slot.get_or_init(|| {
+            let padded = |span: &Range<usize>| span.clone().chain(std::iter::repeat(span.end - 1)).take(self.longest);
+            indices(self.spans.iter().flat_map(padded), self.device)
+        });
+        rows.index_select(0, &row_of_slot).view(shape)
     }
 
     /// `[sequences, longest, width]` to `[rows, width]`.
     pub fn unpad(&self, padded: &Tensor) -> Tensor {
         let slots = padded.flatten(0, 1);
-        match &self.padding {
-            Some(padding) => slots.index_select(0, &padding.slot_of_row),
-            None => slots,
+        if !self.is_ragged {
+            return slots;
         }
+        let real_slots = || self.are_real().enumerate().filter_map(|(slot, is_real)| is_real.then_some(slot));
+        slots.index_select(0, &self.sent.slot_of_row.get_or_init(|| indices(real_slots(), self.device)))
     }
 
     /// These sequences, with `rows` as their values.

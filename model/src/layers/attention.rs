@@ -5,8 +5,9 @@ use tch::{Device, Kind, Tensor};
 
 use super::pass::draw_kept;
 use super::{BlockShape, Linear, Pass};
-use crate::compute::{Attending, attention};
-use crate::input::Packed;
+use crate::compute::{FlashOptions, attention, flash_attention, has_flash_attention};
+use crate::input::{Packed, Packing};
+use crate::random::Rng;
 use crate::weights::Scope;
 
 #[derive(Clone, Copy, Debug)]
@@ -21,41 +22,90 @@ impl Heads {
     pub const ONE: Self = Self { count: 1, causal: false, dropout: 0.0 };
 }
 
-/// Scaled dot-product attention of each sequence of `queries` over the same-numbered one of `keys`, whose rows
-/// `values` matches. Returns `[query rows, width]`.
-pub fn attend(queries: &Packed, keys: &Packed, values: &Tensor, heads: Heads, pass: &Pass) -> Tensor {
-    // [sequences, heads, longest, head size]
-    let split = |padded: Tensor| padded.unflatten(2, [heads.count, -1]).transpose(1, 2);
-    let q = split(queries.packing.pad(&queries.rows));
-    let [k, v] = [&keys.rows, values].map(|rows| split(keys.packing.pad(rows)));
-    // Padding comes last, so a causal mask hides it too. A lone query is its sequence's last, and sees all of it.
-    let visible = if heads.causal && q.size()[2] > 1 {
-        Some(Tensor::ones([q.size()[2], k.size()[2]], (Kind::Bool, q.device())).tril(0))
-    } else {
-        keys.packing.visible()
+/// The projected queries, keys and values of a layer. What one product has made stays in one tensor, side by side in
+/// each row, so that it is padded once.
+#[derive(Clone, Copy)]
+pub enum Qkv<'a> {
+    Joined(&'a Packed),
+    /// Each sequence of `queries` attends to the same-numbered one of `keys_values`.
+    Cross { queries: &'a Packed, keys_values: &'a Packed },
+}
+
+impl<'a> Qkv<'a> {
+    /// Those of the queries and of the keys.
+    fn packings(self) -> [&'a Packing; 2] {
+        match self {
+            Self::Joined(all) => [&all.packing; 2],
+            Self::Cross { queries, keys_values } => [&queries.packing, &keys_values.packing],
+        }
+    }
+
+    /// Each is `[.., heads, head size]`, where `layout` gives `[.., width]`.
+    fn split(self, heads: i64, layout: impl Fn(&Packed) -> Tensor) -> [Tensor; 3] {
+        let split = |x, count| layout(x).unflatten(-1, [count, heads, -1]).unbind(-3);
+        let all = match self {
+            Self::Joined(all) => split(all, 3),
+            Self::Cross { queries, keys_values } => {
+                std::iter::once(layout(queries).unflatten(-1, [heads, -1])).chain(split(keys_values, 2)).collect()
+            }
+        };
+        all.try_into().expect("there are three")
+    }
+}
+
+/// Scaled dot-product attention within each sequence. Returns `[query rows, width]`.
+pub fn attend(qkv: Qkv, heads: Heads, pass: &Pass) -> Tensor {
+    let draws = pass.draws(qkv.packings()[0]).filter(|_| pass.drops_attention);
+    let heads = Heads { dropout: if draws.is_some() { heads.dropout } else { 0.0 }, ..heads };
+    attend_packed(qkv, heads).unwrap_or_else(|| attend_padded(qkv, heads, draws.unwrap_or_default()))
+}
+
+/// With FlashAttention's kernel for sequences of varying length, which needs no padding. `None` where there is none.
+fn attend_packed(qkv: Qkv, heads: Heads) -> Option<Tensor> {
+    let [queries, keys] = qkv.packings();
+    if queries.device() == Device::Cpu || keys.has_custom_mask() {
+        return None;
+    }
+    let qkv = qkv.split(heads.count, |x| x.rows.shallow_clone());
+    let options = FlashOptions {
+        longest_query: queries.longest() as i64,
+        longest_key: keys.longest() as i64,
+        dropout: heads.dropout,
+        is_causal: heads.causal && queries.longest() > 1,
     };
-    let draws = pass.draws(&queries.packing).filter(|_| pass.drops_attention);
-    let rate = if draws.is_some() { heads.dropout } else { 0.0 };
+    let flash = || flash_attention(&qkv, &[queries.offsets(), keys.offsets()], &options).flatten(1, 2);
+    has_flash_attention(&qkv, heads.dropout).then(flash)
+}
+
+/// `draws` has a generator for each sequence, if there is dropout.
+fn attend_padded(qkv: Qkv, heads: Heads, draws: Vec<Rng>) -> Tensor {
+    let [queries, keys] = qkv.packings();
+    let (rows, columns) = (queries.longest(), keys.longest());
+    // [sequences, heads, longest, head size]
+    let qkv = qkv.split(heads.count, Packed::padded).map(|one| one.transpose(1, 2));
+    // Padding comes last, so a causal mask hides it too. A lone query is its sequence's last, and sees all of it.
+    let mask = if heads.causal && rows > 1 {
+        Some(Tensor::full([rows as i64, columns as i64], f64::NEG_INFINITY, (Kind::Float, keys.device())).triu(1))
+    } else {
+        keys.attention_mask()
+    };
     // [sequences, heads, longest query, longest key]. Nothing is drawn for padding, which depends on the batch.
     let draw = |kept: &mut [u8]| {
-        let [rows, columns] = [queries, keys].map(|side| side.packing.longest());
-        let sequences = kept.chunks_mut(heads.count as usize * rows * columns).zip(draws.into_iter().flatten());
-        let lengths = queries.packing.lengths().zip(keys.packing.lengths());
-        for ((kept, mut rng), (own_rows, own_columns)) in sequences.zip(lengths) {
+        let sequences = kept.chunks_mut(heads.count as usize * rows * columns).zip(draws);
+        for ((kept, mut rng), (own_rows, own_columns)) in sequences.zip(queries.lengths().zip(keys.lengths())) {
             for row in kept.chunks_mut(rows * columns).flat_map(|head| head.chunks_mut(columns).take(own_rows)) {
-                draw_kept(&mut row[..own_columns], rate, &mut rng);
+                draw_kept(&mut row[..own_columns], heads.dropout, &mut rng);
             }
         }
     };
-    let mixed = attention(Attending { queries: &q, keys: &k, values: &v, visible }, rate, draw);
-    queries.packing.unpad(&mixed.transpose(1, 2).flatten(2, 3))
+    let mixed = attention(qkv.each_ref(), mask, heads.dropout, draw);
+    queries.unpad(&mixed.transpose(1, 2).flatten(2, 3))
 }
 
-/// Multi-head attention with its four projections.
+/// Multi-head attention with its projections.
 pub struct Attention {
-    query: Linear,
-    key: Linear,
-    value: Linear,
+    /// The projections of the queries, keys and values, joined like PyTorch's `in_proj_weight`.
+    input: Linear,
     output: Linear,
     heads: Heads,
 }
@@ -63,40 +113,44 @@ pub struct Attention {
 impl Attention {
     /// `names` are those of the query, key, value and output projections.
     pub fn new(scope: &Scope, names: [&str; 4], has_key_bias: bool, shape: &BlockShape, causal: bool) -> Result<Self> {
+        let [query, key, value, output] = names;
         let inner = shape.heads * shape.head_size;
-        let key = if has_key_bias { Linear::new } else { Linear::without_bias };
         Ok(Self {
-            query: Linear::new(&scope.at(names[0]), shape.width, inner)?,
-            key: key(&scope.at(names[1]), shape.width, inner)?,
-            value: Linear::new(&scope.at(names[2]), shape.width, inner)?,
-            output: Linear::new(&scope.at(names[3]), inner, shape.width)?,
+            input: Linear::joined(scope, &[(query, true), (key, has_key_bias), (value, true)], shape.width, inner)?,
+            output: Linear::new(&scope.at(output), inner, shape.width)?,
             heads: Heads { count: shape.heads, causal, dropout: shape.attention_dropout },
         })
     }
 
-    pub fn forward(&self, x: &Packed, memory: &Packed, pass: &Pass) -> Tensor {
-        let queries = x.with_rows(self.query.forward(&x.rows));
-        let keys = memory.with_rows(self.key.forward(&memory.rows));
-        self.output.forward(&attend(&queries, &keys, &self.value.forward(&memory.rows), self.heads, pass))
+    pub fn self_attention(&self, x: &Packed, pass: &Pass) -> Tensor {
+        let qkv = x.with_rows(self.input.forward(&x.rows));
+        self.output.forward(&attend(Qkv::Joined(&qkv), self.heads, pass))
     }
 
-    /// `[sequences, heads, length, head size]`, of sequences of one length.
-    fn heads_of(&self, projection: &Linear, x: &Packed) -> Tensor {
-        x.packing.pad(&projection.forward(&x.rows)).unflatten(2, [self.heads.count, -1]).transpose(1, 2).contiguous()
+    pub fn cross_attention(&self, x: &Packed, memory: &Packed, pass: &Pass) -> Tensor {
+        let [query, key_value] = self.input.split();
+        let queries = &x.with_rows(query(&x.rows));
+        let keys_values = &memory.with_rows(key_value(&memory.rows));
+        self.output.forward(&attend(Qkv::Cross { queries, keys_values }, self.heads, pass))
     }
 
+    /// `memory`'s sequences have one length.
     pub(super) fn keys_of(&self, memory: &Packed) -> Keys {
-        Keys([&self.key, &self.value].map(|projection| self.heads_of(projection, memory)))
+        let [_, key_value] = self.input.split();
+        let both = memory.packing.pad(&key_value(&memory.rows)).unflatten(2, [2, self.heads.count, -1]);
+        Keys([0, 1].map(|which| both.select(2, which).transpose(1, 2).contiguous()))
     }
 
-    /// As [`Self::forward`], for sequences of one row that see all the `keys`.
+    /// As [`Self::cross_attention`], for sequences of one row that see all the `keys`.
     pub(super) fn over(&self, x: &Packed, Keys([keys, values]): &Keys) -> Tensor {
-        let queries = &self.heads_of(&self.query, x);
-        self.output.forward(&attention(Attending { queries, keys, values, visible: None }, 0.0, |_| {}).flatten(1, 3))
+        let [query, _] = self.input.split();
+        let queries = &query(&x.rows).unflatten(1, [self.heads.count, 1, -1]);
+        self.output.forward(&attention([queries, keys, values], None, 0.0, |_| {}).flatten(1, 3))
     }
 }
 
-/// A memory's keys and values, projected once for all the queries to come.
+/// A memory's keys and values, projected once for all the queries to come. Each is
+/// `[sequences, heads, length, head size]`.
 pub(super) struct Keys([Tensor; 2]);
 
 impl Keys {

@@ -5,27 +5,59 @@ use serde::Deserialize;
 use tch::{Kind, Tensor};
 
 use crate::compute::linear;
-use crate::weights::{Init, Scope};
+use crate::weights::{Init, Scope, Stacked};
 
 pub struct Linear {
-    weight: Tensor,
-    bias: Option<Tensor>,
+    weight: Stacked,
+    bias: Option<Stacked>,
 }
 
 impl Linear {
-    /// Fresh weights have PyTorch's default spread, which is 2.45 times narrower than tch's.
     pub fn new(scope: &Scope, inputs: i64, outputs: i64) -> Result<Self> {
-        let bias = scope.tensor("bias", &[outputs], Init::Constant(0.0))?;
-        Ok(Self { bias: Some(bias), ..Self::without_bias(scope, inputs, outputs)? })
+        Self::of(scope, &[Some("weight")], &[Some("bias")], inputs, outputs)
     }
 
     pub fn without_bias(scope: &Scope, inputs: i64, outputs: i64) -> Result<Self> {
-        let weight = scope.tensor("weight", &[outputs, inputs], Init::Uniform((inputs as f64).powf(-0.5)))?;
-        Ok(Self { weight, bias: None })
+        Self::of(scope, &[Some("weight")], &[None], inputs, outputs)
+    }
+
+    /// Several layers of one shape as one product, with their outputs side by side. Each of `layers` is a name, and
+    /// whether that layer has a bias.
+    pub fn joined(scope: &Scope, layers: &[(&str, bool)], inputs: i64, outputs: i64) -> Result<Self> {
+        let weights: Vec<_> = layers.iter().map(|(name, _)| format!("{name}.weight")).collect();
+        let biases: Vec<_> = layers.iter().map(|(name, has_bias)| has_bias.then(|| format!("{name}.bias"))).collect();
+        let weights: Vec<_> = weights.iter().map(|name| Some(name.as_str())).collect();
+        let biases: Vec<_> = biases.iter().map(Option::as_deref).collect();
+        Self::of(scope, &weights, &biases, inputs, outputs)
+    }
+
+    /// Fresh weights have PyTorch's default spread, which is 2.45 times narrower than tch's.
+    fn of(scope: &Scope, weights: &[Option<&str>], biases: &[Option<&str>], inputs: i64, outputs: i64) -> Result<Self> {
+        let bias = || scope.stacked(biases, &[outputs], Init::Constant(0.0));
+        Ok(Self {
+            bias: biases.iter().any(Option::is_some).then(bias).transpose()?,
+            weight: scope.stacked(weights, &[outputs, inputs], Init::Uniform((inputs as f64).powf(-0.5)))?,
+        })
     }
 
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        linear(x, &self.weight, self.bias.as_ref())
+        linear(x, &self.weight.get(), self.bias.as_ref().map(Stacked::get).as_ref())
+    }
+
+    /// Of three joined layers, the first and the other two, each as a function.
+    pub(crate) fn split(&self) -> [impl Fn(&Tensor) -> Tensor + use<>; 2] {
+        let split = |stacked: &Stacked| {
+            let whole = stacked.get();
+            let third = whole.size()[0] / 3;
+            whole.split_with_sizes([third, 2 * third], 0)
+        };
+        let weights = split(&self.weight);
+        let biases = self.bias.as_ref().map(split);
+        [0, 1].map(|which| {
+            let weight = weights[which].shallow_clone();
+            let bias = biases.as_ref().map(|biases| biases[which].shallow_clone());
+            move |x: &Tensor| linear(x, &weight, bias.as_ref())
+        })
     }
 }
 
@@ -91,6 +123,11 @@ impl Activation {
 /// `[entries, width]`
 pub fn embedding_table(scope: &Scope, entries: i64, width: i64) -> Result<Tensor> {
     scope.tensor("weight", &[entries, width], Init::Normal(0.02))
+}
+
+/// The same for a frozen model that also multiplies by it, so that it is kept as a linear layer's weight is.
+pub fn frozen_table(scope: &Scope, entries: i64, width: i64) -> Result<Tensor> {
+    Ok(scope.stacked(&[Some("weight")], &[entries, width], Init::Normal(0.02))?.get())
 }
 
 /// `[positions, width]`: sines and cosines interleaved, as in Vaswani et al. (2017). They set no limit on length.

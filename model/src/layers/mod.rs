@@ -6,8 +6,8 @@ mod lstm;
 mod pass;
 mod transformer;
 
-pub use attention::{Attention, AttentionPooling, Heads, attend};
-pub use basic::{Activation, LayerNorm, Linear, Projection, embedding_table, sinusoids};
+pub use attention::{Attention, AttentionPooling, Heads, Qkv, attend};
+pub use basic::{Activation, LayerNorm, Linear, Projection, embedding_table, frozen_table, sinusoids};
 pub use lstm::Lstm;
 pub use pass::{Pass, WholeBatch};
 pub use transformer::{BlockNames, BlockShape, CrossAttention, Decoder, Encoder, NormPlace, Remembered};

@@ -138,14 +138,14 @@ impl Block {
     }
 
     fn self_attention(&self, x: &Packed, pass: &Pass) -> Packed {
-        self.attention_residual.around(x, pass, |x| self.attention.forward(x, x, pass))
+        self.attention_residual.around(x, pass, |x| self.attention.self_attention(x, pass))
     }
 
     /// The same for the last row of each sequence alone.
     fn self_attention_of_lasts(&self, x: &Packed, pass: &Pass) -> Packed {
         let lasts = Packed::new(x.lasts(), x.packing.lengths().map(|_| 1));
         let keys = self.attention_residual.input(x);
-        self.attention_residual.around(&lasts, pass, |lasts| self.attention.forward(lasts, &keys, pass))
+        self.attention_residual.around(&lasts, pass, |lasts| self.attention.cross_attention(lasts, &keys, pass))
     }
 
     fn feed_forward(&self, x: &Packed, pass: &Pass) -> Packed {
@@ -183,7 +183,7 @@ impl CrossAttention {
 
     /// `memory` has a sequence for each of `x`.
     pub fn forward(&self, x: &Packed, memory: &Packed, pass: &Pass) -> Packed {
-        self.1.around(x, pass, |x| self.0.forward(x, memory, pass))
+        self.1.around(x, pass, |x| self.0.cross_attention(x, memory, pass))
     }
 }
 

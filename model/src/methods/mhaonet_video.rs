@@ -48,7 +48,7 @@ impl Design for Settings {
         let dropout = self.pointer.context.dropout.rate();
         with_media(&self.pointer, kit, text, None, frames.media(), move |clips, pass| {
             let tokens = pass.dropout(projection.forward(&clips.rows), &clips.packing, dropout);
-            clips.with_rows(tokens + times.index_select(0, clips.packing.positions()))
+            clips.with_rows(tokens + times.index_select(0, &clips.packing.positions()))
         })
     }
 }

@@ -134,7 +134,7 @@ impl Nacon {
         let [text, picture] = [0, 1].map(|side| self.towers[side].other.forward(&apart[side], &apart[1 - side], pass));
         let context = text.with_rows(&text.rows + picture.rows);
 
-        let places = context.with_rows(self.places.forward(&sinusoids(context.packing.positions(), self.width)));
+        let places = context.with_rows(self.places.forward(&sinusoids(&context.packing.positions(), self.width)));
         let states = self.decoder.forward(places, &context, pass);
         let vectors = context.with_rows(&own[0].rows + &own[1].rows);
         self.scorer.logits(&states, &self.scorer.keys(&vectors.rows, &vectors), None)

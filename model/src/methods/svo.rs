@@ -129,7 +129,7 @@ impl Svo {
 
     /// A sequence of clip vectors for each procedure.
     fn encode(&self, batch: &Batch, pass: &Pass) -> Packed {
-        let placed = |x: Packed| x.with_rows(&x.rows + sinusoids(x.packing.positions(), x.rows.size()[1]));
+        let placed = |x: Packed| x.with_rows(&x.rows + sinusoids(&x.packing.positions(), x.rows.size()[1]));
         let chunks = self.projections[0].forward(&self.text.encode(batch.text(), pass).mean());
         let chunks =
             Packed::new(chunks, batch.all_steps().map(|step| chunks_of(step).len())).named(batch.media().names());

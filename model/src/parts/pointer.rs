@@ -106,5 +106,5 @@ impl Pointer {
 /// The start is a vector of zeros.
 fn decoder_input(steps: &Packed, choices: &Choices) -> Packed {
     let x = choices.written(&steps.rows.narrow(0, 0, 1).zeros_like(), &steps.rows);
-    x.with_rows(&x.rows + sinusoids(x.packing.positions(), steps.rows.size()[1]))
+    x.with_rows(&x.rows + sinusoids(&x.packing.positions(), steps.rows.size()[1]))
 }

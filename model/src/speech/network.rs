@@ -8,7 +8,7 @@ use super::window::{LONGEST, TICK};
 use crate::compute::{indices, linear};
 use crate::input::Packed;
 use crate::layers::{
-    Activation, BlockNames, BlockShape, Decoder, Encoder, LayerNorm, NormPlace, Pass, Remembered, embedding_table,
+    Activation, BlockNames, BlockShape, Decoder, Encoder, LayerNorm, NormPlace, Pass, Remembered, embedding_table, frozen_table,
 };
 use crate::weights::{Init, Scope};
 
@@ -93,7 +93,7 @@ impl Network {
             sound_positions: embedding_table(&hearing.at("embed_positions"), TICKS, width)?,
             encoder: Encoder::new(&hearing.at("layers"), &BLOCK, &hearing_block, shape.encoder_layers)?,
             encoder_norm: LayerNorm::new(&hearing.at("layer_norm"), width, LayerNorm::EPSILON)?,
-            words: embedding_table(&writing.at("embed_tokens"), shape.vocab_size, width)?,
+            words: frozen_table(&writing.at("embed_tokens"), shape.vocab_size, width)?,
             word_positions: embedding_table(&writing.at("embed_positions"), shape.max_target_positions, width)?,
             decoder: Decoder::new(&writing.at("layers"), &BLOCK, &writing_block, shape.decoder_layers, true)?,
             decoder_norm: LayerNorm::new(&writing.at("layer_norm"), width, LayerNorm::EPSILON)?,

@@ -55,7 +55,7 @@ impl Whisper {
         let open = || {
             let config = read_config(folder)?;
             let Config::Whisper(shape) = &config;
-            let weights = Weights::new(compute.device);
+            let weights = Weights::for_inference(compute);
             let file = read_weights(folder)?;
             let scope = weights.fresh(0).with_role(Role::Fixed).pretrained(&file, "encoder.conv1.weight")?;
             anyhow::Ok(Self {

@@ -13,6 +13,7 @@ use crate::input::{Collator, Lesson};
 use crate::layers::{Pass, WholeBatch};
 use crate::methods::{Method, Previewer};
 use crate::random::Rng;
+use crate::weights::Weights;
 
 /// For each batch of an update, this process's share.
 pub type Update = Vec<Share>;
@@ -127,6 +128,7 @@ impl<'a> Loader<'a> {
 /// One update's forward and backward passes.
 pub struct Passes<'a> {
     pub method: &'a dyn Method,
+    pub weights: &'a Weights,
     pub compute: Compute,
     pub team: &'a Team,
     pub seed: u64,
@@ -163,7 +165,7 @@ impl Passes<'_> {
                 let whole =
                     |all: &Tensor| WholeBatch { previews: all.shallow_clone(), first_step, share: size / batch_size };
                 pass.whole = self.previews.get(batch).map(whole);
-                let loss = self.compute.forward(|| self.method.loss(piece, &pass)) * (size / update_size);
+                let loss = self.weights.autocast(self.compute, || self.method.loss(piece, &pass)) * (size / update_size);
                 loss.backward();
                 losses.push(loss.detach());
                 first_step += piece.batch.all_steps().count() as i64;
@@ -184,7 +186,7 @@ impl Passes<'_> {
         let mut begun = None;
         for (number, piece) in share.pieces.iter().enumerate() {
             let mut pass = self.start_pass(batch, number);
-            rows.push(self.compute.forward(|| previewer.preview(&piece.batch, &mut pass)));
+            rows.push(self.weights.autocast(self.compute, || previewer.preview(&piece.batch, &mut pass)));
             begun = goes_on.then_some(pass);
         }
         rows.push(of_others(&share.lengths[share.units.end..]));

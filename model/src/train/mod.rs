@@ -7,6 +7,7 @@ mod examples;
 mod gradients;
 mod history;
 mod scoring;
+mod trial;
 mod update;
 
 use std::path::Path;
@@ -16,6 +17,7 @@ use anyhow::{Result, ensure};
 use tch::Tensor;
 
 use self::adamw::{AdamW, rate_factor};
+pub use self::trial::{Trial, try_all_reduce, try_training};
 use self::batches::Unit;
 use self::checkpoint::{Pending, Position, Writer};
 pub use self::examples::{Cuts, Examples, Survey};
@@ -243,7 +245,7 @@ impl Training<'_> {
     /// Gives the leader the weights to write, if this epoch is the best so far.
     fn validate(&self, at: &mut Position, observer: &mut dyn Observer) -> Result<Option<Pending>> {
         let on_batch = |more| observer.validating(more, self.validation.examples.count());
-        let scoring = Scoring::new(self.method, self.weights.device()).among(self.team);
+        let scoring = Scoring::new(self.method, self.compute()).among(self.team);
         let mut outcomes = scoring.evaluate(self.validation, on_batch)?;
         let gauge = Gauge::set_on(&outcomes);
         outcomes.iter_mut().for_each(|outcome| outcome.prediction.calibration = gauge.calibration);

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 
 use super::Survey;
 use super::examples::Footprint;
-use crate::compute::{Device, OutOfMemory, Seat, Team, guarded, in_halves, name_of};
+use crate::compute::{Compute, Device, OutOfMemory, Seat, Team, guarded, in_halves, name_of};
 use crate::input::{Batch, load_ahead};
 use crate::methods::Method;
 use crate::ordering::{Outcome, Prediction, Shuffle};
@@ -32,13 +32,14 @@ impl Room {
 
 pub struct Scoring<'a> {
     method: &'a dyn Method,
-    device: Device,
+    compute: Compute,
     team: Option<&'a Team>,
 }
 
 impl<'a> Scoring<'a> {
-    pub fn new(method: &'a dyn Method, device: Device) -> Self {
-        Self { method, device, team: None }
+    /// Scoring is in float32. Where `compute` would train in bfloat16, a GPU first tries TF32.
+    pub fn new(method: &'a dyn Method, compute: Compute) -> Self {
+        Self { method, compute, team: None }
     }
 
     /// The batches are dealt out to its processes, and each ends with the predictions of all.
@@ -67,7 +68,7 @@ impl<'a> Scoring<'a> {
         mut on_batch: impl FnMut(usize),
     ) -> Result<Vec<Prediction>> {
         let collator = self.method.collator();
-        let device = self.device;
+        let device = self.compute.device;
         let load = |procedures: &[usize]| {
             let shown = |&procedure: &usize| Ok(shuffle_of(procedure).apply(survey.examples.load(procedure)?));
             Ok(collator.batch(procedures.iter().map(shown).collect::<Result<_>>()?, device))
@@ -81,10 +82,11 @@ impl<'a> Scoring<'a> {
             |procedures| load(procedures),
             |loaded| {
                 for ((&procedures, batch), round) in own.iter().zip(loaded).zip(plan.chunks(seat.of)) {
-                    let found = match batch.and_then(|batch| guarded(|| self.predict_batch(&batch))) {
-                        Err(error) if error.is::<OutOfMemory>() => {
-                            in_halves(procedures, &|some| self.predict_batch(&load(some)?))
-                        }
+                    let predict = |procedures: &[usize]| in_halves(procedures, &|some| self.predict_batch(&load(some)?));
+                    let in_tf32 = |batch| self.compute.with_tf32(|| guarded(|| self.predict_batch(&batch)));
+                    let found = match batch.and_then(in_tf32) {
+                        Ok(found) if self.compute.has_tf32() => settle_near_ties(procedures, found, predict),
+                        Err(error) if error.is::<OutOfMemory>() => predict(procedures),
                         found => found,
                     };
                     let found = found.map_err(|error| self.explain(error, survey, procedures))?;
@@ -109,7 +111,7 @@ impl<'a> Scoring<'a> {
 
     /// The procedures of each batch. The longest come first, so that a lack of memory shows at once.
     fn plan(&self, survey: &Survey) -> Vec<Vec<usize>> {
-        let room = if self.device == Device::Cpu { Room::OF_A_CPU } else { Room::OF_A_GPU };
+        let room = if self.compute.device == Device::Cpu { Room::OF_A_CPU } else { Room::OF_A_GPU };
         let mut procedures: Vec<usize> = (0..survey.footprints.len()).collect();
         procedures.sort_by_key(|&procedure| std::cmp::Reverse(survey.footprints[procedure].bulk()));
         let mut batches: Vec<Vec<usize>> = Vec::new();
@@ -132,9 +134,25 @@ impl<'a> Scoring<'a> {
             "out of memory: a procedure of {} steps does not fit on {} by itself. Free that memory, choose another \
              --device, or train with a lower beam or inputs.max_tokens ({cause})",
             survey.footprints[procedures[0]].steps,
-            name_of(self.device),
+            name_of(self.compute.device),
         )
     }
+}
+
+/// Replaces each prediction whose order TF32's rounding may have decided by that of `predict`, which is in float32.
+fn settle_near_ties(
+    procedures: &[usize],
+    mut found: Vec<Prediction>,
+    predict: impl Fn(&[usize]) -> Result<Vec<Prediction>>,
+) -> Result<Vec<Prediction>> {
+    /// In nats. TF32 keeps 10 bits, so a sum of log-probabilities is off by about a thousandth of its size.
+    const MARGIN: f64 = 0.05;
+    let is_near_tie = |one: &Prediction| one.runners_up.first().is_some_and(|next| one.score - next.score < MARGIN);
+    let (ties, replaced): (Vec<usize>, Vec<_>) = procedures.iter().zip(&mut found).filter(|(_, one)| is_near_tie(one)).unzip();
+    if !ties.is_empty() {
+        replaced.into_iter().zip(predict(&ties)?).for_each(|(old, new)| *old = new);
+    }
+    Ok(found)
 }
 
 /// A prediction is stored without its summaries, so these travel beside it.

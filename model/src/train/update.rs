@@ -21,6 +21,7 @@ impl Training<'_> {
     ) -> Result<Tensor> {
         let mut passes = Passes {
             method: self.method,
+            weights: self.weights,
             compute: state.compute,
             team: self.team,
             seed: self.seed,

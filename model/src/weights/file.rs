@@ -114,6 +114,7 @@ fn safetensors_header(tensors: &[&(String, Tensor)]) -> Result<Vec<u8>> {
         let dtype = match tensor.kind() {
             Kind::Float => "F32",
             Kind::Half => "F16",
+            Kind::BFloat16 => "BF16",
             Kind::Int64 => "I64",
             Kind::Uint8 => "U8",
             other => bail!("tensor {name} holds {other:?}, which hvo does not write"),

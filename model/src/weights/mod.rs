@@ -4,6 +4,7 @@
 
 mod file;
 mod pickle;
+mod stacked;
 mod torch_file;
 
 use std::cell::RefCell;
@@ -13,7 +14,9 @@ use anyhow::Result;
 use tch::{Device, Kind, Tensor};
 
 pub use self::file::{TensorFile, write_npy};
-use crate::compute::to_device;
+use self::stacked::Cast;
+pub use self::stacked::Stacked;
+use crate::compute::{Compute, to_device};
 use crate::random::Rng;
 
 /// The three learning rates.
@@ -43,15 +46,28 @@ pub enum Init {
     Normal(f64),
 }
 
-/// All the tensors of a model, in float32, in the order of their names.
+/// All the tensors of a model, in the order of their names. They are float32, but for a GPU's frozen linear layers.
 pub struct Weights {
     device: Device,
+    frozen_kind: Kind,
     tensors: RefCell<BTreeMap<String, (Role, Tensor)>>,
+    of_linear_layers: RefCell<Vec<Stacked>>,
 }
 
 impl Weights {
     pub fn new(device: Device) -> Self {
-        Self { device, tensors: RefCell::default() }
+        Self { device, frozen_kind: Kind::Float, tensors: RefCell::default(), of_linear_layers: RefCell::default() }
+    }
+
+    /// For a frozen model that always runs in `compute`. Its linear layers are kept in that precision.
+    pub fn for_inference(compute: Compute) -> Self {
+        Self { frozen_kind: compute.kind(), ..Self::new(compute.device) }
+    }
+
+    /// Runs a forward pass of training in `compute`'s precision.
+    pub fn autocast<T>(&self, compute: Compute, pass: impl FnOnce() -> T) -> T {
+        let _cast = compute.uses_bf16.then(|| Cast::of(&self.of_linear_layers.borrow()));
+        compute.forward(pass)
     }
 
     /// For building a model to train.
@@ -144,18 +160,48 @@ impl<'a> Scope<'a> {
     }
 
     pub fn tensor(&self, name: &str, shape: &[i64], init: Init) -> Result<Tensor> {
+        let values = self.values(name, shape, init)?.to_kind(Kind::Float);
+        Ok(self.register(name, &to_device(&values, self.device())))
+    }
+
+    /// A linear layer's weight or bias, of a tensor of `shape` for each of `names`. `None` stands for zeros.
+    pub fn stacked(&self, names: &[Option<&str>], shape: &[i64], init: Init) -> Result<Stacked> {
+        let zeros = || Ok(Tensor::zeros(shape, (Kind::Float, Device::Cpu)));
+        let values = names.iter().map(|name| name.map_or_else(zeros, |name| self.values(name, shape, init)));
+        let values = match &values.collect::<Result<Vec<_>>>()?[..] {
+            [only] => only.shallow_clone(),
+            several => Tensor::cat(several, 0),
+        };
+        let kind = match self.role {
+            Role::Fixed if values.kind() == Kind::BFloat16 && self.device() != Device::Cpu => Kind::BFloat16,
+            Role::Fixed => self.weights.frozen_kind,
+            _ => Kind::Float,
+        };
+        let whole = to_device(&values.to_kind(kind), self.device());
+        let chunks = whole.chunk(names.len() as i64, 0).into_iter().zip(names);
+        let chunks = chunks.map(|(chunk, name)| name.map(|name| self.register(name, &chunk)).unwrap_or(chunk));
+        let stacked = Stacked::new(whole, chunks.collect());
+        self.weights.of_linear_layers.borrow_mut().push(stacked.clone());
+        Ok(stacked)
+    }
+
+    /// On the host, and of the type that their file has.
+    fn values(&self, name: &str, shape: &[i64], init: Init) -> Result<Tensor> {
         let full_name = format!("{}{name}", self.prefix);
-        let values = match (self.earlier.filter(|earlier| earlier.has(&full_name)), &self.source) {
+        Ok(match (self.earlier.filter(|earlier| earlier.has(&full_name)), &self.source) {
             (Some(earlier), _) => earlier.get_shaped(&full_name, shape)?.shallow_clone(),
             (None, Source::File(file, prefix)) => file.get_shaped(&format!("{prefix}{name}"), shape)?.shallow_clone(),
             // A stream for each name: adding a layer leaves the others' initial values as they were.
             (None, Source::Seed(seed)) => init.sample(shape, &mut Rng::keyed(*seed, &full_name)),
-        };
-        let values = values.to_kind(Kind::Float).detach();
-        let tensor = to_device(&values, self.device()).set_requires_grad(matches!(self.role, Role::Learned(_)));
+        })
+    }
+
+    fn register(&self, name: &str, values: &Tensor) -> Tensor {
+        let full_name = format!("{}{name}", self.prefix);
+        let tensor = values.detach().set_requires_grad(matches!(self.role, Role::Learned(_)));
         let earlier = self.weights.tensors.borrow_mut().insert(full_name, (self.role, tensor.shallow_clone()));
         assert!(earlier.is_none(), "two tensors are named {}{name}", self.prefix);
-        Ok(tensor)
+        tensor
     }
 
     /// The tensors made so far from here down, in the order of their names.

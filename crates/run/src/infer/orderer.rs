@@ -168,7 +168,8 @@ impl Orderer {
         let survey = examples.survey(&*self.method)?;
         examples.fill_feature_cache("procedures with features", &Team::alone(), || false)?;
         let progress = Progress::new(activity, examples.count());
-        let scoring = Scoring::new(&*self.method, self.device);
+        let compute = Compute::for_features(self.device, self.definition.method.train().precision);
+        let scoring = Scoring::new(&*self.method, compute);
         let predictions =
             scoring.predict(&survey, |at| shuffle_of(procedures.entries[at]), |done| progress.advance(done))?;
         Ok((predictions, survey.cuts))

@@ -64,6 +64,14 @@ pub struct AdamWStep {
     pub epsilon: f64,
 }
 
+#[repr(C)]
+pub struct FlashOptions {
+    pub longest_query: i64,
+    pub longest_key: i64,
+    pub dropout: f64,
+    pub is_causal: bool,
+}
+
 // No exception leaves these functions, and a `Tensors` is valid for as long as it exists.
 unsafe extern "C" {
     fn hvo_send(values: *const c_void, count: i64, kind: i8, device: c_int, sent: &mut *mut C_tensor) -> Failure;
@@ -72,6 +80,10 @@ unsafe extern "C" {
     fn hvo_adamw(slots: Tensors, step: &AdamWStep, gradient_divisor: *const C_tensor) -> Failure;
     safe fn hvo_lerp(followers: Tensors, leaders: Tensors, weight: f64) -> Failure;
     safe fn hvo_onednn_linear(operands: Tensors, product: &mut *mut C_tensor) -> Failure;
+    fn hvo_cast_and_stack(inputs: Tensors, counts: *const i64, outputs: *mut *mut C_tensor, length: usize) -> Failure;
+    safe fn hvo_has_flash_attention(qkv: Tensors, dropout: f64, has: &mut bool) -> Failure;
+    safe fn hvo_flash_attention(operands: Tensors, options: &FlashOptions, output: &mut *mut C_tensor) -> Failure;
+    safe fn hvo_allow_tf32(is_allowed: bool);
     safe fn hvo_set_autocast(device: c_int, enabled: bool);
     safe fn hvo_choose_cuda_kernels();
     safe fn hvo_tune_process();
@@ -101,6 +113,7 @@ pub fn send<T: Element>(values: &[T], device: Device) -> Tensor {
     // The values of `c10::ScalarType`.
     let kind = match T::KIND {
         Kind::Uint8 => 0,
+        Kind::Int => 3,
         Kind::Int64 => 4,
         Kind::Float => 6,
         Kind::Bool => 11,
@@ -176,6 +189,40 @@ pub fn lerp(followers: &[Tensor], leaders: &[Tensor], weight: f64) {
 pub fn onednn_linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
     let operands = Borrowed::new([x, weight].into_iter().chain(bias));
     made_by(|product| hvo_onednn_linear(operands.list(), product))
+}
+
+/// For each list of float32 tensors of one shape, their concatenation in bfloat16. All of it is one operation, and so
+/// is its backward pass.
+pub fn cast_and_stack(lists: &[&[Tensor]]) -> Vec<Tensor> {
+    assert!(lists.iter().all(|list| !list.is_empty()), "an output takes its shape from its first input");
+    if lists.is_empty() {
+        return Vec::new();
+    }
+    let inputs = Borrowed::new(lists.iter().copied().flatten());
+    let counts: Vec<i64> = lists.iter().map(|list| list.len() as i64).collect();
+    let mut outputs = vec![std::ptr::null_mut(); lists.len()];
+    // SAFETY: the counts add up to the number of inputs, and each has a slot in `outputs`. If the call succeeds, each
+    // slot holds a new `at::Tensor` without another owner.
+    unsafe {
+        hvo_cast_and_stack(inputs.list(), counts.as_ptr(), outputs.as_mut_ptr(), lists.len()).raise();
+        outputs.into_iter().map(|output| Tensor::from_ptr(output)).collect()
+    }
+}
+
+/// Whether the device has FlashAttention for these queries, keys and values, each `[rows, heads, head size]`.
+pub fn has_flash_attention(qkv: &[Tensor; 3], dropout: f64) -> bool {
+    let mut has = false;
+    hvo_has_flash_attention(Borrowed::new(qkv).list(), dropout, &mut has).raise();
+    has
+}
+
+/// FlashAttention over packed sequences. `offsets` are the `cu_seqlens` of the queries and of the keys.
+pub fn flash_attention(qkv: &[Tensor; 3], offsets: &[Tensor; 2], options: &FlashOptions) -> Tensor {
+    made_by(|output| hvo_flash_attention(Borrowed::new(qkv.iter().chain(offsets)).list(), options, output))
+}
+
+pub fn allow_tf32(is_allowed: bool) {
+    hvo_allow_tf32(is_allowed);
 }
 
 pub fn set_autocast(device: Device, enabled: bool) {

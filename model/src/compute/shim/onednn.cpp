@@ -32,9 +32,7 @@ struct OneDnnLinear : torch::autograd::Function<OneDnnLinear> {
 
 // `operands` holds the input, the weight, and the bias if there is one.
 extern "C" Failure hvo_onednn_linear(Tensors operands, Tensor **product) {
-    bool tracks_gradients = at::GradMode::is_enabled();
-    return attempt([&] {
-        at::AutoGradMode as_the_caller(tracks_gradients);
+    return attempt_with_autograd([&] {
         auto given = operands.list();
         auto bias = given.size() > 2 ? std::optional(given[2]) : std::nullopt;
         *product = new Tensor(OneDnnLinear::apply(given.at(0), given.at(1), bias));

@@ -1,7 +1,9 @@
 // The few parts of libtorch that tch has no binding for. mod.rs is the only caller.
 
 #include <ATen/Context.h>
+#include <ATen/SDPBackend.h>
 #include <ATen/autocast_mode.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <dlfcn.h>
 
 #include <climits>
@@ -80,6 +82,37 @@ Failure hvo_adamw(Tensors slots, const AdamWStep *step, const Tensor *gradient_d
 Failure hvo_lerp(Tensors followers, Tensors leaders, double weight) {
     return attempt([&] { at::_foreach_lerp_(followers.list(), leaders.list(), weight); });
 }
+
+// `qkv` holds the queries, keys and values, each `[rows, heads, head size]`.
+Failure hvo_has_flash_attention(Tensors qkv, double dropout, bool *has) {
+    return attempt_with_autograd([&] {
+        static auto flash = c10::Dispatcher::singleton().findSchemaOrThrow("aten::_flash_attention_forward", "");
+        auto given = qkv.list();
+        // libtorch knows which cards, types and head sizes the kernel takes, and is asked about a batch of one.
+        auto batch = [&](int which) { return given.at(which).transpose(0, 1).unsqueeze(0); };
+        *has = flash.hasKernelForDispatchKey(given.at(0).options().computeDispatchKey()) &&
+               at::_fused_sdp_choice(batch(0), batch(1), batch(2), {}, dropout) == int64_t(at::SDPBackend::flash_attention);
+    });
+}
+
+struct FlashOptions {
+    int64_t longest_query, longest_key;
+    double dropout;
+    bool is_causal;
+};
+
+// `operands` holds the queries, keys and values, and then the offsets of the queries' and of the keys' sequences.
+Failure hvo_flash_attention(Tensors operands, const FlashOptions *options, Tensor **output) {
+    return attempt_with_autograd([&] {
+        auto given = operands.list();
+        auto results = at::_flash_attention_forward(given.at(0), given.at(1), given.at(2), given.at(3), given.at(4),
+                                                    options->longest_query, options->longest_key, options->dropout,
+                                                    options->is_causal, false);
+        *output = new Tensor(std::get<0>(results));
+    });
+}
+
+void hvo_allow_tf32(bool is_allowed) noexcept { at::globalContext().setAllowTF32CuBLAS(is_allowed); }
 
 void hvo_set_autocast(int device_number, bool enabled) noexcept {
     auto device = device_of(device_number).type();

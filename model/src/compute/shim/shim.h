@@ -12,15 +12,19 @@ using at::Tensor;
 // Null, or libtorch's message, which lasts until this thread's next failure.
 using Failure = const char *;
 
-template <typename Work> Failure attempt(Work work) noexcept {
+template <typename Work> Failure attempt_with_autograd(Work work) noexcept {
     static thread_local std::string message;
     try {
-        at::NoGradGuard no_grad;
         work();
         return nullptr;
     } catch (const std::exception &error) {
         return (message = error.what()).c_str();
     }
+}
+
+template <typename Work> Failure attempt(Work work) noexcept {
+    at::NoGradGuard no_grad;
+    return attempt_with_autograd(work);
 }
 
 struct Tensors {

@@ -6,7 +6,7 @@ use tch::Tensor;
 use super::settings::Fusion;
 use crate::input::Packed;
 use crate::layers::{
-    BlockNames, BlockShape, Decoder, Encoder, Heads, LayerNorm, Linear, Pass, Projection, attend, embedding_table,
+    BlockNames, BlockShape, Decoder, Encoder, Heads, LayerNorm, Linear, Pass, Projection, Qkv, attend, embedding_table,
 };
 use crate::parts::FeatureShape;
 use crate::settings::MAX_TOKENS;
@@ -46,7 +46,7 @@ impl StepEncoder {
             None => steps.rows.shallow_clone(),
         };
         let x = steps.with_rows(x).prepend(&self.class_token);
-        self.layers.forward(x.with_rows(&x.rows + self.positions.index_select(0, x.packing.positions())), pass)
+        self.layers.forward(x.with_rows(&x.rows + self.positions.index_select(0, &x.packing.positions())), pass)
     }
 }
 
@@ -86,23 +86,23 @@ impl Fuser {
 /// The equations show no skip connection. Without one the result would be a mean of frames, with no text left in it.
 pub struct CrossAttention {
     query: Linear,
-    key: Linear,
-    value: Linear,
+    key_value: Linear,
     norm: LayerNorm,
     dropout: f64,
 }
 
 impl CrossAttention {
     fn new(scope: &Scope, width: i64, dropout: f64) -> Result<Self> {
-        let matrix = |name| Linear::without_bias(&scope.at(name), width, width);
+        let query = Linear::without_bias(&scope.at("query"), width, width)?;
+        let key_value = Linear::joined(scope, &[("key", false), ("value", false)], width, width)?;
         let norm = LayerNorm::new(&scope.at("norm"), width, LayerNorm::EPSILON)?;
-        Ok(Self { query: matrix("query")?, key: matrix("key")?, value: matrix("value")?, norm, dropout })
+        Ok(Self { query, key_value, norm, dropout })
     }
 
     fn forward(&self, text: &Packed, video: &Packed, pass: &Pass) -> Packed {
-        let queries = text.with_rows(self.query.forward(&text.rows));
-        let keys = video.with_rows(self.key.forward(&video.rows));
-        let seen = attend(&queries, &keys, &self.value.forward(&video.rows), Heads::ONE, pass);
+        let queries = &text.with_rows(self.query.forward(&text.rows));
+        let keys_values = &video.with_rows(self.key_value.forward(&video.rows));
+        let seen = attend(Qkv::Cross { queries, keys_values }, Heads::ONE, pass);
         text.with_rows(self.norm.forward(&(&text.rows + pass.dropout(seen, &text.packing, self.dropout))))
     }
 }

@@ -38,7 +38,7 @@ fn every_method_predicts_in_any_batch_what_it_does_for_one_procedure() {
             for numbers in numbers.chunks(size) {
                 let batch =
                     method.collator().batch(numbers.iter().map(|&at| procedures[at].clone()).collect(), Device::Cpu);
-                let found = Scoring::new(method, Device::Cpu).predict_batch(&batch).unwrap();
+                let found = Scoring::new(method, Compute::CPU).predict_batch(&batch).unwrap();
                 for (found, &at) in found.iter().zip(numbers) {
                     assert_eq!(found.order, alone[at].order, "{:?}", lab.settings);
                     assert!((found.score - alone[at].score).abs() < 1e-4, "{:?}", lab.settings);
@@ -61,6 +61,7 @@ fn every_method_finds_the_same_loss_and_gradient_in_pieces() {
             let loader = training.loader();
             let new_passes = || Passes {
                 method: training.method,
+                weights: training.weights,
                 compute: Compute::CPU,
                 team: training.team,
                 seed: 1,

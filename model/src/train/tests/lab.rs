@@ -147,13 +147,13 @@ fn survey<'a>(method: &dyn Method, examples: &'a Noise) -> Survey<'a> {
 }
 
 pub fn outcomes(method: &dyn Method, examples: &Noise) -> Vec<Outcome> {
-    Scoring::new(method, Device::Cpu).evaluate(&survey(method, examples), |_| {}).unwrap()
+    Scoring::new(method, Compute::CPU).evaluate(&survey(method, examples), |_| {}).unwrap()
 }
 
 /// Of one procedure by itself.
 pub fn predict(method: &dyn Method, steps: &[Step]) -> Prediction {
     let batch = method.collator().batch(vec![steps.to_vec()], Device::Cpu);
-    Scoring::new(method, Device::Cpu).predict_batch(&batch).unwrap().remove(0)
+    Scoring::new(method, Compute::CPU).predict_batch(&batch).unwrap().remove(0)
 }
 
 pub fn loss_of(method: &dyn Method, batch: &[Example], pass: &Pass) -> Tensor {

@@ -1,9 +1,14 @@
 //! Each kind of work that training gives a device, tried by itself, so that a failure points at its cause.
 
+use std::net::TcpListener;
+use std::time::Duration;
+
 use anyhow::{Result, anyhow, ensure};
 use tch::{Device, Kind, Tensor};
 
-use super::{AdamWStep, Attending, Compute, Slot, adamw, attention, cuda, gradient_norm, guarded, linear, read, send};
+use crate::compute::{AdamWStep, Board, Compute, Joining, OTHER_BUILD, Seat, Slot, Team, adamw, cast_and_stack, gradient_norm, guarded, linear, read, send};
+use crate::input::Packed;
+use crate::layers::{Heads, Pass, Qkv, attend};
 use crate::random::Rng;
 
 pub struct Trial {
@@ -33,7 +38,7 @@ const WORKS: [Work; 5] = [
     },
     Work {
         name: "attention",
-        run: masked_attention,
+        run: attention,
         remedy: "Set train.precision to fp32, or run `make build` on this machine for a PyTorch that suits its card",
     },
     Work {
@@ -41,7 +46,7 @@ const WORKS: [Work; 5] = [
         run: convolution,
         remedy: "Take any other cuDNN out of LD_LIBRARY_PATH, or train on text alone with inputs.vision=false",
     },
-    Work { name: "optimizer", run: optimizer, remedy: cuda::OTHER_BUILD },
+    Work { name: "optimizer", run: optimizer, remedy: OTHER_BUILD },
 ];
 
 /// Each result must be that of float32 on the CPU.
@@ -56,6 +61,20 @@ pub fn try_training(compute: Compute) -> Vec<Trial> {
         Trial { name: work.name, outcome }
     };
     WORKS.iter().map(trial).collect()
+}
+
+/// Joins a process group of one, which starts NCCL on a GPU as several processes would, and all-reduces a tensor.
+pub fn try_all_reduce(device: Device) -> Result<()> {
+    let patience = Duration::from_secs(60);
+    let board = &Board::host(TcpListener::bind("127.0.0.1:0")?, 1, patience)?;
+    let joining = Joining { board, name: "trial", seat: Seat::ALONE, device, is_on_one_machine: true, patience };
+    let team = Team::join(&joining)?;
+    guarded(|| {
+        let sum = send(&[1.0f32, 2.0], device);
+        team.add_up(&sum)?;
+        ensure!(read(&sum) == [1.0, 2.0], "an all-reduce among one process changed its values");
+        Ok(())
+    })
 }
 
 fn compare(work: &Work, compute: Compute) -> Result<()> {
@@ -88,19 +107,30 @@ fn products(compute: Compute) -> Tensor {
     let x = waves(&[96, 128], compute.device);
     let weight = waves(&[64, 128], compute.device);
     let bias = waves(&[64], compute.device);
-    let output = compute.forward(|| linear(&x, &weight, Some(&bias)).gelu("none"));
+    let mut operands = vec![weight.shallow_clone(), bias.shallow_clone()];
+    if compute.uses_bf16 {
+        operands = cast_and_stack(&operands.chunks(1).collect::<Vec<_>>());
+    }
+    let output = compute.forward(|| linear(&x, &operands[0], Some(&operands[1])).gelu("none"));
     with_gradients(output, &[&x, &weight, &bias])
 }
 
-fn masked_attention(compute: Compute) -> Tensor {
-    let queries = waves(&[2, 4, 23, 64], compute.device);
-    let keys = waves(&[2, 4, 37, 64], compute.device);
-    let is_real: Vec<bool> = (0..2 * 37).map(|key| key < 60).collect();
-    let visible = Some(send(&is_real, compute.device).view([2, 1, 1, 37]));
-    // With a mask and without one, libtorch takes different kernels.
-    let attend = |visible| attention(Attending { queries: &queries, keys: &keys, values: &keys, visible }, 0.0, |_| {});
-    let output = compute.forward(|| attend(visible) + attend(None));
-    with_gradients(output, &[&queries, &keys])
+/// Each kind of mask takes another kernel.
+fn attention(compute: Compute) -> Tensor {
+    const WIDTH: i64 = 256;
+    let rows = waves(&[60, 3 * WIDTH], compute.device);
+    let qkv = Packed::new(rows.to_kind(compute.kind()), [37, 23]);
+    let masked = qkv.packing.clone().seeing(&(0..60).collect::<Vec<u8>>(), |a, b| a % 2 == b % 2).of(qkv.rows.shallow_clone());
+    let queries = &Packed::new(qkv.rows.narrow(1, 0, WIDTH), [10, 50]);
+    let keys_values = &qkv.with_rows(qkv.rows.narrow(1, WIDTH, 2 * WIDTH));
+    let cases = [
+        (Qkv::Joined(&qkv), false),
+        (Qkv::Joined(&qkv), true),
+        (Qkv::Joined(&masked), false),
+        (Qkv::Cross { queries, keys_values }, false),
+    ];
+    let output = |(qkv, causal)| attend(qkv, Heads { count: 4, causal, dropout: 0.0 }, &Pass::eval());
+    with_gradients(Tensor::cat(&compute.forward(|| cases.map(output)), 0), &[&rows])
 }
 
 fn convolution(compute: Compute) -> Tensor {
