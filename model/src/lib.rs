@@ -9,8 +9,7 @@
 
 pub mod methods;
 
-pub use hvo_core::random;
-use hvo_core::{ordering, settings};
+use hvo_core::{ordering, random, settings};
 
 cfg_select! {
     feature = "train" => {

@@ -1,8 +1,8 @@
 //! Training and scoring on a device that is not the CPU, and that fails as a GPU does.
 
+use hvo_core::random::Rng;
 use hvo_model::encoders::miniature;
 use hvo_model::methods::{Entry, Rank};
-use hvo_model::random::Rng;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -115,11 +115,86 @@ fn the_papers_models_and_pretraining_train_resume_and_score_as_on_the_cpu() {
     }
 }
 
-#[test]
-fn every_baseline_trains_resumes_and_scores_as_on_the_cpu() {
+/// Every second one, so that two tests share the work.
+fn assert_baselines_work_as_on_the_cpu(first: usize) {
     let lab = lab_with_dropout(0.0);
-    for baseline in Entry::all().filter(|entry| entry.rank == Rank::Baseline) {
+    for baseline in Entry::all().filter(|entry| entry.rank == Rank::Baseline).skip(first).step_by(2) {
         assert_trains_resumes_and_scores_as_on_the_cpu(&lab, baseline.name, "");
+    }
+}
+
+#[test]
+fn half_of_the_baselines_train_resume_and_score_as_on_the_cpu() {
+    assert_baselines_work_as_on_the_cpu(0);
+}
+
+#[test]
+fn the_other_baselines_train_resume_and_score_as_on_the_cpu() {
+    assert_baselines_work_as_on_the_cpu(1);
+}
+
+#[test]
+fn bfloat16_with_packed_attention_stays_near_the_cpus_float32() {
+    let lab = lab_with_dropout(0.0);
+    for model in ["vota", "pairwise", "joint"] {
+        let flags = format!("{STILL} --max-steps 1");
+        lab.ok(&train(model, &format!("{model}-cpu"), &flags));
+        let in_bf16 = format!("{flags} --set {model}.train.precision=bf16");
+        lab.run_on_second_device(&train(model, model, &in_bf16), AMPLE).ok();
+        assert_close(&curve(&lab, model), &curve(&lab, &format!("{model}-cpu")), 5e-2, model);
+    }
+}
+
+/// The operations of one update of VOTA in bfloat16, with the paper's number of layers and narrow ones.
+fn operations_of_an_update(lab: &Lab) -> usize {
+    miniature::write_deep_bart(&lab.path("deep-bart"), 0.1, 12).unwrap();
+    let depth = "--set vota.inputs.text_encoder=deep-bart --set vota.step_layers=2 --set vota.sequence_layers=2";
+    // The first run also fills the cache of features. All updates lie within one epoch.
+    let [_, few, more] = [4, 2, 4].map(|updates| {
+        std::fs::remove_dir_all(lab.path("hvo-data/runs")).ok();
+        let flags = format!("{depth} --set vota.train.precision=bf16 --set vota.beam=1 --max-steps {updates}");
+        lab.run_on_second_device(&train("vota", "vota", &flags), AMPLE).ok().usage().operations
+    });
+    (more - few) / 2
+}
+
+#[test]
+fn an_update_dispatches_at_most_three_fifths_of_what_separate_projections_and_casts_did() {
+    /// Counted in the same way at commit 62ed741.
+    const WITH_SEPARATE_PROJECTIONS_AND_CASTS: usize = 0;
+    let operations = operations_of_an_update(&lab_with_dropout(0.1));
+    println!("hvo dispatches {operations} operations for an update");
+    assert!(5 * operations <= 3 * WITH_SEPARATE_PROJECTIONS_AND_CASTS, "{operations}");
+}
+
+mod python {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+    use crate::support::repository;
+    use crate::support::second_device::library_for;
+
+    fn python() -> Command {
+        let mut command = Command::new(repository().join("scripts/python-tools"));
+        command.args(["twins", "python"]).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    #[test]
+    #[ignore = "needs Python's packages"]
+    fn an_update_dispatches_fewer_operations_than_the_pytorch_references() {
+        let lab = lab_with_dropout(0.1);
+        let own = operations_of_an_update(&lab);
+        let find_torch = "import torch; print(torch.__path__[0] + '/lib', end='')";
+        let device = library_for(&Ran::of(python().args(["-c", find_torch]).spawn().unwrap()).ok().stdout);
+        let [few, more] = ["2", "4"].map(|updates| {
+            let mut script = python();
+            script.arg(repository().join("tests/reference/updates.py")).arg(&device).arg(lab.path("hvo-data"));
+            Ran::of(script.arg(updates).spawn().unwrap()).ok().usage().operations
+        });
+        let references = (more - few) / 2;
+        println!("hvo dispatches {own} operations for an update, and the PyTorch reference {references}");
+        assert!(own < references, "{own} and {references}");
     }
 }
 

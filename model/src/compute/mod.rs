@@ -27,7 +27,10 @@ pub(crate) use self::kernels::{attention, dropout, linear, seed};
 pub use self::precision::Compute;
 pub(crate) use self::process::work_alone;
 pub use self::process::{on_every_core, prepare_process, set_thread_count, thread_count};
-pub(crate) use self::shim::{AdamWStep, FlashOptions, Slot, adamw, cast_and_stack, flash_attention, forget_gradients, gradient_norm, has_flash_attention, has_gradient, lerp};
+pub(crate) use self::shim::{
+    AdamWStep, FlashOptions, Slot, adamw, cast_and_stack, flash_attention, forget_gradients, gradient_norm,
+    has_flash_attention, has_gradient, lerp,
+};
 #[cfg(test)]
 pub(crate) use self::team::tests::in_a_team;
 pub use self::team::{Board, Joining, Lost, Seat, Team};

@@ -9,7 +9,8 @@ use tch::Tensor;
 use super::{read_config, read_weights};
 use crate::input::Packed;
 use crate::layers::{
-    Activation, BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, NormPlace, Pass, Qkv, attend, embedding_table,
+    Activation, BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, NormPlace, Pass, Qkv, attend,
+    embedding_table,
 };
 use crate::weights::{Init, Scope};
 

@@ -28,7 +28,10 @@ impl Heads {
 pub enum Qkv<'a> {
     Joined(&'a Packed),
     /// Each sequence of `queries` attends to the same-numbered one of `keys_values`.
-    Cross { queries: &'a Packed, keys_values: &'a Packed },
+    Cross {
+        queries: &'a Packed,
+        keys_values: &'a Packed,
+    },
 }
 
 impl<'a> Qkv<'a> {

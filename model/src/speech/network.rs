@@ -8,7 +8,8 @@ use super::window::{LONGEST, TICK};
 use crate::compute::{indices, linear};
 use crate::input::Packed;
 use crate::layers::{
-    Activation, BlockNames, BlockShape, Decoder, Encoder, LayerNorm, NormPlace, Pass, Remembered, embedding_table, frozen_table,
+    Activation, BlockNames, BlockShape, Decoder, Encoder, LayerNorm, NormPlace, Pass, Remembered, embedding_table,
+    frozen_table,
 };
 use crate::weights::{Init, Scope};
 

@@ -165,7 +165,8 @@ impl Passes<'_> {
                 let whole =
                     |all: &Tensor| WholeBatch { previews: all.shallow_clone(), first_step, share: size / batch_size };
                 pass.whole = self.previews.get(batch).map(whole);
-                let loss = self.weights.autocast(self.compute, || self.method.loss(piece, &pass)) * (size / update_size);
+                let loss =
+                    self.weights.autocast(self.compute, || self.method.loss(piece, &pass)) * (size / update_size);
                 loss.backward();
                 losses.push(loss.detach());
                 first_step += piece.batch.all_steps().count() as i64;

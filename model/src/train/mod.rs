@@ -17,13 +17,13 @@ use anyhow::{Result, ensure};
 use tch::Tensor;
 
 use self::adamw::{AdamW, rate_factor};
-pub use self::trial::{Trial, try_all_reduce, try_training};
 use self::batches::Unit;
 use self::checkpoint::{Pending, Position, Writer};
 pub use self::examples::{Cuts, Examples, Survey};
 use self::gradients::Loader;
 pub use self::history::{EpochReport, History, StepReport};
 pub use self::scoring::Scoring;
+pub use self::trial::{Trial, try_all_reduce, try_training};
 use crate::compute::{Compute, Seat, Team, read};
 use crate::input::load_ahead;
 use crate::layers::Pass;

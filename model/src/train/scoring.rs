@@ -82,7 +82,8 @@ impl<'a> Scoring<'a> {
             |procedures| load(procedures),
             |loaded| {
                 for ((&procedures, batch), round) in own.iter().zip(loaded).zip(plan.chunks(seat.of)) {
-                    let predict = |procedures: &[usize]| in_halves(procedures, &|some| self.predict_batch(&load(some)?));
+                    let predict =
+                        |procedures: &[usize]| in_halves(procedures, &|some| self.predict_batch(&load(some)?));
                     let in_tf32 = |batch| self.compute.with_tf32(|| guarded(|| self.predict_batch(&batch)));
                     let found = match batch.and_then(in_tf32) {
                         Ok(found) if self.compute.has_tf32() => settle_near_ties(procedures, found, predict),
@@ -148,7 +149,8 @@ fn settle_near_ties(
     /// In nats. TF32 keeps 10 bits, so a sum of log-probabilities is off by about a thousandth of its size.
     const MARGIN: f64 = 0.05;
     let is_near_tie = |one: &Prediction| one.runners_up.first().is_some_and(|next| one.score - next.score < MARGIN);
-    let (ties, replaced): (Vec<usize>, Vec<_>) = procedures.iter().zip(&mut found).filter(|(_, one)| is_near_tie(one)).unzip();
+    let (ties, replaced): (Vec<usize>, Vec<_>) =
+        procedures.iter().zip(&mut found).filter(|(_, one)| is_near_tie(one)).unzip();
     if !ties.is_empty() {
         replaced.into_iter().zip(predict(&ties)?).for_each(|(old, new)| *old = new);
     }

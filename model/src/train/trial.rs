@@ -6,7 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use tch::{Device, Kind, Tensor};
 
-use crate::compute::{AdamWStep, Board, Compute, Joining, OTHER_BUILD, Seat, Slot, Team, adamw, cast_and_stack, gradient_norm, guarded, linear, read, send};
+use crate::compute::{
+    AdamWStep, Board, Compute, Joining, OTHER_BUILD, Seat, Slot, Team, adamw, cast_and_stack, gradient_norm, guarded,
+    linear, read, send,
+};
 use crate::input::Packed;
 use crate::layers::{Heads, Pass, Qkv, attend};
 use crate::random::Rng;
@@ -120,7 +123,8 @@ fn attention(compute: Compute) -> Tensor {
     const WIDTH: i64 = 256;
     let rows = waves(&[60, 3 * WIDTH], compute.device);
     let qkv = Packed::new(rows.to_kind(compute.kind()), [37, 23]);
-    let masked = qkv.packing.clone().seeing(&(0..60).collect::<Vec<u8>>(), |a, b| a % 2 == b % 2).of(qkv.rows.shallow_clone());
+    let masked =
+        qkv.packing.clone().seeing(&(0..60).collect::<Vec<u8>>(), |a, b| a % 2 == b % 2).of(qkv.rows.shallow_clone());
     let queries = &Packed::new(qkv.rows.narrow(1, 0, WIDTH), [10, 50]);
     let keys_values = &qkv.with_rows(qkv.rows.narrow(1, WIDTH, 2 * WIDTH));
     let cases = [

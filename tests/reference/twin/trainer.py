@@ -1,13 +1,12 @@
 """The usual loop: AdamW with a rate for each part, a schedule, accumulation and clipping."""
 
-from contextlib import nullcontext
-
 import torch
 
 
 class Trainer:
     def __init__(self, model, settings, total_steps, bf16=False):
         self.model, self.clip, self.bf16 = model, settings["clip"], bf16
+        self.device = next(model.parameters()).device.type
         learned = [(name, weight) for name, weight in model.named_parameters() if weight.requires_grad]
         groups = [
             {"params": [weight for name, weight in learned if model.rate_of(name) == rate], "lr": settings[rate]}
@@ -27,11 +26,11 @@ class Trainer:
         """Returns the loss as a tensor, since reading it would make a GPU wait."""
         whole, loss = sum(map(self.model.size_of, batches)), 0
         for batch in batches:
-            with torch.autocast("cuda", torch.bfloat16) if self.bf16 else nullcontext():
+            with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16):
                 part = self.model(batch, epochs) * self.model.size_of(batch) / whole
             part.backward()
             loss += part.detach()
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip)
+        torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.clip, foreach=True)
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.schedule.step()
