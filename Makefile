@@ -11,7 +11,7 @@ CACHE := $(or $(HVO_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hvo)
 export PATH := $(PATH):$(CACHE)/conda/bin:$(CACHE)/llama/bin:$(CACHE)/minio/bin
 BROWSER := command -v chromium || command -v chromium-browser || command -v google-chrome
 
-.PHONY: build setup demo quick test lint install dist stats fit-alignment check-real check-install check-cluster gpu-check bench results
+.PHONY: build setup demo quick test lint install dist stats fit-alignment check-real check-install check-cluster gpu-check gpu-kit bench results
 .NOTPARALLEL:
 
 build: setup  ## Leaves hvo and hvo-full in target/release
@@ -83,6 +83,9 @@ check-real:  ## Checks on the real data in SHARED, with real encoders
 
 gpu-check: build  ## Right results, lack of memory and speed on a GPU, all on random weights
 	$(TOOLS) twins python benches/gpu_check.py
+
+gpu-kit:  ## target/gpu-kit.tar.xz: those checks, for a machine that has the PyTorch that PYTORCH names and nothing else
+	scripts/gpu-kit
 
 bench: build  ## Side by side with other tools; BENCH="frames shards" picks some. Keep the machine idle
 	$(TOOLS) bench python benches/run.py $(BENCH)

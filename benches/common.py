@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import struct
 import subprocess
 import sys
@@ -37,11 +38,18 @@ sys.exit(status != 0)
 def run(*command: object, given: str = "") -> Cost:
     """Wall time and peak memory of a whole process, from start to exit."""
     measured = [sys.executable, "-S", "-c", MEASURE, *map(str, command)]
-    done = subprocess.run(measured, input=given, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        raise SystemExit(f"{command[:3]} failed:\n{done.stderr[-2000:]}")
-    seconds, kilobytes = done.stderr.split()[-2:]
-    return Cost(float(seconds), int(kilobytes) / 1024, done.stdout, done.stderr)
+    pipe = subprocess.PIPE
+    with subprocess.Popen(measured, stdin=pipe, stdout=pipe, stderr=pipe, text=True, start_new_session=True) as process:
+        try:
+            stdout, stderr = process.communicate(given)
+        except BaseException:
+            # The command is a grandchild, and would otherwise keep its cores or its GPU.
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    if process.returncode != 0:
+        raise SystemExit(f"{command[:6]} failed:\n{stderr[-2000:]}")
+    seconds, kilobytes = stderr.split()[-2:]
+    return Cost(float(seconds), int(kilobytes) / 1024, stdout, stderr)
 
 
 def hvo(workspace: Path, *arguments: object) -> Cost:

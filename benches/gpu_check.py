@@ -1,13 +1,15 @@
 """Usage: gpu_check.py [PART...]. Checks hvo's training on a GPU, through its commands.
 
-The parts are doctor, agreement, baselines, resuming, batching, memory, devices and speed.
+The parts, with the most telling first, are doctor, agreement, clips, speed, memory, resuming, batching, scoring, devices
+and baselines. Each is stopped before 8 minutes have passed, and a part that fails does not stop the next.
 
-All weights and data are random, so it needs neither a network nor FFmpeg. Without a GPU, it does at a small size what a
-CPU can. A wrong result fails it; a missed target of speed is only reported.
+All weights are random, so it needs neither a network nor FFmpeg. Without a GPU, it does at a small size what a CPU can.
+A wrong result fails it; a missed target of speed is only reported.
 """
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,8 +17,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import features
 import torch
@@ -27,10 +29,16 @@ from vota import share_waiting, twin
 
 HAS_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if HAS_GPU else "cpu"
+PARTS = "doctor agreement clips speed memory resuming batching scoring devices baselines".split()  # noqa: SIM905
+# With Python's start and the making of the encoders, that is under 8 minutes.
+PART_SECONDS = 420
+# Built datasets of real clips, which `make gpu-kit` puts here.
+CLIPS = Path(__file__).resolve().parent.parent / "clips"
 WIKIHVO = {"train": 2_924, "validation": 365, "test": 365}
+SPLITS = WIKIHVO if HAS_GPU else {"train": 128, "validation": 16, "test": 16}
 # Those of WikiHVO's training and validation splits, at 5 steps and 16 frames.
 FRAMES = (WIKIHVO["train"] + WIKIHVO["validation"]) * 5 * 16
-TRIALS = ["transfers", "products", "attention", "convolution", "optimizer"]
+TRIALS = ["transfers", "products", "attention", "convolution", "optimizer", "all-reduce"]
 BASELINES = "b-tsort berson re-bart bhaonet nacon berson-clip-vil mhaonet lxmert uniter mhaonet-video svo".split()  # noqa: SIM905
 SMALL = {
     "vota": ["step_hidden=64", "sequence_hidden=64", "decoder_hidden=64", "queue=256"],
@@ -58,9 +66,13 @@ class Check:
         hvo(workspace, "build", "--require=image", *as_given, "--set=dataset.pairwise.enabled=false")
         return workspace
 
-    def settings(self, model: str, is_still: bool) -> list[str]:
+    @cached_property
+    def many(self) -> Path:
+        return self.build("many", lambda folder: procedures(folder, SPLITS))
+
+    def settings(self, model: str, is_still: bool, is_small: bool = False) -> list[str]:
         """joint and the papers' two models have their own size on a GPU. The baselines are always small."""
-        is_large = HAS_GPU and model not in BASELINES
+        is_large = HAS_GPU and model not in BASELINES and not is_small
         text, vision = ("bart", "clip") if model in ("vota", "re-bart") else ("bert", "resnet")
         folder = self.scratch / ("large" if is_large else "small")
         end = "-still" if is_still else ""
@@ -110,7 +122,7 @@ class Check:
         if HAS_GPU:
             orders = []
             for device in ("cpu", "cuda"):
-                file = self.scratch / "predictions.jsonl"
+                file = self.scratch / f"{model}.jsonl"
                 hvo(self.few, "eval", f"{model}-cpu-fp32", f"--device={device}", "--predictions", file)
                 orders.append(file.read_text().splitlines())
             # An untrained model has near ties, which rounding may turn.
@@ -122,8 +134,24 @@ class Check:
             self.agree(model)
 
     def baselines(self) -> None:
-        for model in BASELINES:
-            self.agree(model)
+        # Most of their time goes to starting CUDA.
+        with ThreadPoolExecutor(4 if HAS_GPU else 1) as pool:
+            list(pool.map(self.agree, BASELINES))
+
+    def clips(self) -> None:
+        """The main job, on real frames without text."""
+        if not CLIPS.exists():
+            print("  NOT RUN: there are no real clips here. `make gpu-kit` takes them from SHARED")
+            return
+        workspace = self.scratch / "clips"
+        shutil.copytree(CLIPS, workspace / "datasets")
+        for model in ("vota", "pairwise"):
+            hvo(workspace, "train", model, *self.settings(model, False), f"--device={DEVICE}", "--epochs=8")
+            lines = (workspace / "runs" / model / "metrics.jsonl").read_text().splitlines()
+            losses = [point["loss"] for point in map(json.loads, lines) if "gradient_norm" in point]
+            self.verify(f"{model}, its last loss over its first, which shows divergence", losses[-1] / losses[0], 1.5)
+            scores = json.loads(hvo(workspace, "eval", model, f"--device={DEVICE}").stdout)["scores"]["all"]
+            print(f"  {model}, with random encoders: tau {scores['tau']['mean']:.2f} on {scores['n']} procedures")
 
     def resuming(self) -> None:
         def command(run: str, epochs: int) -> list[object]:
@@ -193,13 +221,14 @@ class Check:
         """Two GPUs speak through NCCL, and two processes on the CPU through Gloo."""
         device = "cuda" if torch.cuda.device_count() > 1 else "cpu"
         if device == "cpu":
-            print("  NOT RUN: NCCL, which takes two GPUs. Gloo stands in for it")
+            print("  NOT RUN: two GPUs. Gloo stands in for NCCL here, and `doctor` tries NCCL in a group of one")
         for model in ("vota", "pairwise"):
             # A GPU draws its dropout for each process.
             is_still = device == "cuda"
             for count in (1, 2):
                 flags = [f"--device={device}", f"--devices={count}", f"--set={model}.train.precision=fp32"]
-                hvo(self.few, *self.command(model, f"{model}-on-{count}", is_still, "--max-steps=3", *flags))
+                flags += self.settings(model, is_still, is_small=device == "cpu")
+                hvo(self.few, "train", model, f"--run={model}-on-{count}", "--dataset=wikihvo", "--max-steps=3", *flags)
             points = (self.first_point(f"{model}-on-{count}") for count in (2, 1))
             compared = zip(("loss", "gradient norm"), *points, TOLERANCES["fp32"], strict=True)
             for what, found, expected, limit in compared:
@@ -215,9 +244,7 @@ class Check:
         return ours
 
     def speed(self) -> None:
-        seconds_of_features = FRAMES / self.frames_a_second()
-        splits = WIKIHVO if HAS_GPU else {"train": 128, "validation": 16, "test": 16}
-        workspace = self.build("many", lambda folder: procedures(folder, splits))
+        workspace = self.many
         command = self.command("vota", "vota", False, f"--device={DEVICE}", "--epochs=1")
         (ours, own_memory), (identical, same_memory), (padded, random_memory) = (
             with_memory(lambda: hvo(workspace, *command)),
@@ -231,19 +258,40 @@ class Check:
             ("the twin on the same batches", same, same_memory),
             ("the twin on random batches", random, random_memory),
         ]:
-            share = splits["train"] * flops["procedure"] / found["seconds"] / flops["peak"]
+            share = SPLITS["train"] * flops["procedure"] / found["seconds"] / flops["peak"]
             rate, peak = found["steps"] / found["seconds"], f"a large product's {flops['peak'] / 1e12:.2f} TFLOP/s"
             print(f"  {name}: {rate:.1f} updates a second, {memory:.0f} MB, {share:.1%} of {peak}")
         if HAS_GPU:
-            report("times the twin's rate on random batches", random["seconds"] / own["seconds"], at_least=1.3)
-            report("times its rate on the same batches", same["seconds"] / own["seconds"], at_least=1)
+            report("times the twin's rate on random batches", random["seconds"] / own["seconds"], at_least=2)
+            report("times its rate on the same batches", same["seconds"] / own["seconds"], at_least=2)
             report("peak memory over the twin's", own_memory / min(same_memory, random_memory), at_most=1)
             report("percent of the time waiting for data", share_waiting(workspace / "runs/vota"), at_most=2)
-            scoring = hvo(workspace, "eval", "vota", "--device=cuda").seconds
-            theirs: dict[str, Any] = json.loads(twin("score", workspace, device=DEVICE).stdout)
-            report("times the twin's rate of scoring, with hvo's start-up", theirs["seconds"] / scoring, at_least=1.3)
+        seconds_of_features = FRAMES / self.frames_a_second()
+        if HAS_GPU:
             minutes = (10 * ours.seconds + seconds_of_features) / 60
-            report(f"minutes for 10 runs of one epoch, and {FRAMES} frames at the rate above", minutes, at_most=10)
+            report(f"minutes for 10 runs of one epoch, and {FRAMES} frames at the rate above", minutes, at_most=5)
+
+    def scoring(self) -> None:
+        hvo(self.many, *self.command("vota", "scoring", False, f"--device={DEVICE}", "--max-steps=20"))
+        ours = hvo(self.many, "eval", "scoring", f"--device={DEVICE}").seconds
+        theirs = json.loads(twin("score", self.many, "scoring", DEVICE).stdout)["seconds"]
+        print(f"  seconds: hvo {ours:.1f} with its start-up, the twin {theirs:.1f} without")
+        if HAS_GPU:
+            report("times the twin's rate", theirs / ours, at_least=1.3)
+
+    def run(self, part: str) -> None:
+        print(f"\n{part}")
+        signal.alarm(PART_SECONDS)
+        try:
+            print(f"  took {seconds_of(getattr(self, part)):.0f} s")
+        except (SystemExit, Exception) as error:
+            self.failures += 1
+            print(f"  FAILED with {type(error).__name__}: {error}")
+        signal.alarm(0)
+
+
+def time_out(*_: object) -> None:
+    raise TimeoutError(f"it was stopped after {PART_SECONDS} s")
 
 
 def with_memory(work: Callable[[], Cost]) -> tuple[Cost, float]:
@@ -258,18 +306,18 @@ def with_memory(work: Callable[[], Cost]) -> tuple[Cost, float]:
 
 
 def main() -> None:
-    parts = ["doctor", "agreement", "baselines", "resuming", "batching", "memory", "devices", "speed"]
-    if set(sys.argv[1:]) - set(parts):
+    if set(sys.argv[1:]) - set(PARTS):
         raise SystemExit(__doc__)
+    signal.signal(signal.SIGALRM, time_out)
+    print(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name() if HAS_GPU else 'a CPU'}")
     with tempfile.TemporaryDirectory() as scratch:
         check = Check(Path(scratch))
-        for part in sys.argv[1:] or parts:
-            print(f"\n{part}", flush=True)
-            print(f"  took {seconds_of(getattr(check, part)):.0f} s")
+        for part in sys.argv[1:] or PARTS:
+            check.run(part)
     if not HAS_GPU:
         print("\nPyTorch finds no GPU. NOT RUN: anything on CUDA, the papers' sizes, and every target of speed.")
     if check.failures:
-        raise SystemExit(f"{check.failures} of the results are wrong")
+        raise SystemExit(f"{check.failures} of the checks failed")
 
 
 if __name__ == "__main__":
