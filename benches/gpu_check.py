@@ -1,7 +1,7 @@
 """Usage: gpu_check.py [PART...]. Checks hvo's training on a GPU, through its commands.
 
-The parts, with the most telling first, are doctor, agreement, clips, speed, memory, resuming, batching, scoring, devices
-and baselines. Each is stopped before 8 minutes have passed, and a part that fails does not stop the next.
+The parts, with the most telling first, are doctor, agreement, clips, speed, memory, resuming, batching, scoring,
+devices and baselines. Each is stopped before 8 minutes have passed, and a part that fails does not stop the next.
 
 All weights are random, so it needs neither a network nor FFmpeg. Without a GPU, it does at a small size what a CPU can.
 A wrong result fails it; a missed target of speed is only reported.
