@@ -9,12 +9,11 @@ use hvo_core::settings::{DeviceChoice, Precision, VisualInput};
 use hvo_core::workspace::Workspace;
 use hvo_core::workspace::files::paths_in;
 use hvo_model::compute::{Compute, Device, name_of, open_device, thread_count};
+use hvo_model::train;
 use hvo_run::features::folders_of;
 use hvo_run::hub::{self, Modality};
 use hvo_run::run::{Model, RunFolder};
 use hvo_run::settings::Settings;
-
-use hvo_model::train::{try_all_reduce, try_training};
 
 use super::Check;
 
@@ -40,12 +39,12 @@ fn try_device(device: Device, choice: DeviceChoice, precision: Precision) -> Vec
     let compute = Compute::for_training(device, precision);
     let found = format!("right on {}, in {}", name_of(device), if compute.uses_bf16 { "bfloat16" } else { "float32" });
     let mut checks = vec![Check::of("CUDA", Ok(cuda.into()))];
-    for trial in try_training(compute) {
+    for trial in train::try_training(compute) {
         checks.push(Check::of(trial.name, trial.outcome.map(|()| found.clone())));
     }
     if device != Device::Mps {
         // One device trains without it, so a failure is only a warning.
-        let outcome = try_all_reduce(device).map_err(|cause| format!("{cause:#}"));
+        let outcome = train::try_all_reduce(device).map_err(|cause| format!("{cause:#}"));
         let backend = if device == Device::Cpu { "Gloo" } else { "NCCL" };
         let found = outcome.clone().err().unwrap_or_else(|| format!("right through {backend}, in a group of one"));
         checks.push(Check::of("all-reduce", Ok(found)).warn_unless(outcome.is_ok(), "Train without --devices"));

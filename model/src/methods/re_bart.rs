@@ -96,7 +96,7 @@ impl ReBart {
     fn encode(&self, batch: &Batch, pass: &Pass) -> Encoded {
         let layout = batch.text();
         let markers_at = |positions: &Tensor| self.markers.index_select(0, &positions.remainder(MARKERS));
-        let own_markers = markers_at(batch.steps.positions());
+        let own_markers = markers_at(&batch.steps.positions());
         let marker_rows = indices(layout.steps.iter().map(|step| step.start), batch.device());
         let words = self.encoder.words().look_up(&layout.tokens.rows).index_copy(0, &marker_rows, &own_markers);
         let states = self.encoder.run(self.encoder.embed_vectors(words, layout, pass), pass);

@@ -12,7 +12,7 @@ use hvo_data::build::Scratch;
 use hvo_data::curate::DatasetSettings;
 use hvo_data::dataset::{BuildSettings, IndexEntry};
 use hvo_media::MediaSettings;
-use hvo_model::compute::{Device, Team, open_device};
+use hvo_model::compute::{Compute, Device, Team, open_device};
 use hvo_model::methods::{Method, MethodSettings};
 use hvo_model::train::{Cuts, Examples, Scoring};
 use hvo_model::weights::{Scope, TensorFile, Weights};
