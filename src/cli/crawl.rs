@@ -14,7 +14,7 @@ pub struct Args {
     /// Articles, categories or sitemaps, or files with one address to a line
     #[arg(value_name = "URL")]
     starts: Vec<String>,
-    /// Seconds between requests to one host [default: 3]
+    /// Seconds between requests to one host. With 0, a host gets 8 requests at a time [default: 3]
     #[arg(long, value_name = "SECONDS")]
     delay: Option<f64>,
     /// Stop after this many articles, and their media

@@ -21,7 +21,8 @@ pub struct Args {
     /// Files or folders. The format is detected
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// The collection to put the procedures in [default: the file's or folder's name]
+    /// The collection to put the procedures in. If another file has the same name and ids, its folder's name is added,
+    /// as in feb/steps [default: the file's or folder's name]
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     collection: Option<String>,
     /// Copy local media into the workspace, so that the originals can move
@@ -51,7 +52,8 @@ pub struct ReadFlags {
     /// The format, where it cannot be detected
     #[arg(long)]
     format: Option<Format>,
-    /// A folder of the clips and pictures that the file names
+    /// A folder of the clips and images that the file names. To import a file again after its originals are gone, give
+    /// the same folder, even if it is empty
     #[arg(long, value_name = "DIR")]
     media: Option<PathBuf>,
     /// Take a table's column under another header, as in start=Begin
@@ -60,7 +62,8 @@ pub struct ReadFlags {
     /// The address of a saved page, if the page does not state it
     #[arg(long)]
     url: Option<Url>,
-    /// What gives the order, where names and recording times, or rows and starts, disagree
+    /// What gives the order, where names and recording times, or rows and starts, disagree. It also orders files that
+    /// have no numbers
     #[arg(long, value_name = "WHAT")]
     order_by: Option<OrderBy>,
     /// The video that a file of subtitles or timed labels is about, if it is not named for it

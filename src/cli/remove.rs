@@ -7,7 +7,7 @@ use super::context::Context;
 
 /// Take collections out of the store. Your files, and the datasets built so far, stay as they are
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  hvo remove steps")]
+#[command(after_help = "Example:\n  hvo remove steps\n\n`hvo crawl --reparse` brings a crawled collection back.")]
 pub struct Args {
     /// As `hvo status` lists them
     #[arg(required = true, value_name = "COLLECTION")]

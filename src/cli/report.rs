@@ -19,7 +19,8 @@ pub struct Args {
     /// The split on which runs and shortcuts are scored [default: validation]
     #[arg(long, value_name = "SPLIT")]
     on: Option<Split>,
-    /// The most frames and pictures that it shows; an eighth as many pictures open large
+    /// The most frames and images to show, of which an eighth open large. Doubts and duplicates get their images first,
+    /// and rejected procedures show none
     #[arg(long, value_name = "N", default_value_t = THUMBNAILS)]
     thumbnails: usize,
     #[command(flatten)]

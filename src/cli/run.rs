@@ -29,7 +29,7 @@ pub struct Args {
     /// The split to score, unless a table names its own [default: validation]
     #[arg(long, value_name = "SPLIT")]
     on: Option<Split>,
-    /// List the stages that are out of date, the missing inputs, and the disk and time needed; do nothing
+    /// List the stages that are out of date, the missing inputs, and the disk space needed; do nothing
     #[arg(long)]
     dry_run: bool,
     /// Where the stages from the build on are done

@@ -1,11 +1,14 @@
-use anyhow::{Result, anyhow};
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow, ensure};
 use hvo_core::settings::table::{leaves, only, set};
+use hvo_run::settings::describe;
 use itertools::Itertools;
-use toml::Table;
+use toml::{Table, Value};
 
 use super::context::{Context, WrongUsage};
 
-/// Show the settings as they stand after every layer, in a form that a pipeline's file can hold
+/// Describe each setting and show its current value, as TOML that --pipeline can read
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo settings
@@ -20,7 +23,7 @@ impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let mut whole = context.layers.whole();
         whole.insert("size".into(), context.layers.size().name().into());
-        // A dataset's own defaults are in no layer.
+        // A dataset's defaults come from its type, so no layer holds them.
         let mut datasets = Table::new();
         for (name, dataset) in &context.settings.datasets {
             let mut own = Table::try_from(dataset)?;
@@ -28,13 +31,25 @@ impl Args {
             datasets.insert(name.clone(), own.into());
         }
         whole.insert("dataset".into(), datasets.into());
+        let is_wanted =
+            |key: &str| self.key.as_ref().is_none_or(|wanted| key == wanted || key.starts_with(&format!("{wanted}.")));
+        let mut values: BTreeMap<_, _> = context.settings.optional_keys().map(|key| (key, None)).collect();
+        values.extend(leaves(&whole).into_iter().map(|(key, value)| (key, Some(value))));
+        values.retain(|key, _| is_wanted(key));
         if let Some(wanted) = &self.key {
-            whole = only(&whole, |key| key == wanted || key.starts_with(&format!("{wanted}.")));
-            if whole.is_empty() {
-                return Err(WrongUsage(anyhow!("there is no setting {wanted}; `hvo settings` lists them all")).into());
-            }
+            ensure!(
+                !values.is_empty(),
+                WrongUsage(anyhow!("there is no setting {wanted}; `hvo settings` lists them all"))
+            );
+            whole = only(&whole, is_wanted);
         }
-        let lines = || leaves(&whole).iter().map(|(key, value)| format!("{key} = {value}")).join("\n");
-        context.out.result(&whole, lines)
+        let paragraph = |(key, value): (&String, &Option<Value>)| {
+            let comment = describe(key).map(|description| format!("# {description}\n")).unwrap_or_default();
+            match value {
+                Some(value) => format!("{comment}{key} = {value}"),
+                None => format!("{comment}# {key} is not set"),
+            }
+        };
+        context.out.result(&whole, || values.iter().map(paragraph).join("\n\n"))
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::context::Context;
 
-/// Show both papers' Table 1 for the built datasets, and what was rejected
+/// Show the statistics of each built dataset, and what was rejected
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo stats --rejected

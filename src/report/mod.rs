@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 use hvo_core::console::printable;
 use hvo_core::procedure::Split;
 use hvo_core::settings::{DatasetKind, DeviceChoice};
-use hvo_core::workspace::files::{create_folder, paths_in};
+use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::output::{Inputs, Output};
 use hvo_core::workspace::{Workspace, names_in};
 use hvo_data::curate::Marked;
@@ -102,8 +102,7 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
     ensure!(!datasets.is_empty(), "there is no dataset in {}: run `hvo build` first", workspace.datasets.display());
     datasets.sort_by_key(|dataset| (dataset.entries.is_empty(), dataset.manifest.stats.kind == DatasetKind::Pairs));
     let page = folder.join(PAGE);
-    let mut output = Output::new(folder, "report")?;
-    output.adopt_if_marked(&page, "<title>hvo report</title>", paths_in(&folder.join(FILES)).chain([page.clone()]));
+    let output = Output::new(folder, "report")?;
     let partial = output.staging().join(FILES);
     create_folder(&partial)?;
     let sources = block_on(SourceFiles::of(workspace))?;

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use hvo_core::console::count;
-use hvo_data::curate::{Known, Lack, Reason, curate, word_count};
+use hvo_data::curate::{Known, Lack, Reason, curate};
 use hvo_data::store::{Store, Stored};
-use hvo_run::settings::{Extent, Settings};
+use hvo_run::settings::Settings;
 
 #[derive(Default)]
 pub struct Forecast {
-    /// Of all splits, of which training has most.
-    pub size: Extent,
+    kept: usize,
     rejected: BTreeMap<Reason, usize>,
 }
 
@@ -25,15 +24,7 @@ impl Forecast {
             for ((_, dataset), forecast) in each.iter_mut().filter(|((_, dataset), _)| dataset.takes(&collection)) {
                 let at_hand = &|url: &_, _| media.get(url).map(|_| Known::default()).ok_or(Lack::Unavailable);
                 match curate(&procedure, dataset, settings.media.picture, at_hand) {
-                    Ok(kept) => {
-                        forecast.size.procedures += 1;
-                        forecast.size.steps += kept.steps.len();
-                        forecast.size.words += kept
-                            .steps
-                            .iter()
-                            .map(|step| word_count(step.headline) + word_count(step.text))
-                            .sum::<usize>();
-                    }
+                    Ok(_) => forecast.kept += 1,
                     Err(rejection) => *forecast.rejected.entry(rejection.reason).or_default() += 1,
                 }
             }
@@ -47,6 +38,6 @@ impl Forecast {
         let commonest = self.rejected.iter().max_by_key(|(_, procedures)| **procedures);
         let why = commonest
             .map(|(reason, &procedures)| format!(", with {} rejected as {reason}", count(procedures, "procedure")));
-        (self.size.procedures == 0).then(|| format!("would be empty{}", why.unwrap_or_default()))
+        (self.kept == 0).then(|| format!("would be empty{}", why.unwrap_or_default()))
     }
 }

@@ -1,12 +1,10 @@
-//! What lies ahead of a pipeline: the stages that are due, the inputs that are not there, and room and time.
+//! What lies ahead of a pipeline: the stages that are due, the inputs that are not there, and disk space.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use hvo_core::console::{count, gigabytes};
-use indicatif::HumanDuration;
+use hvo_core::console::gigabytes;
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -19,12 +17,8 @@ const CHECKPOINT_SIZES: u64 = 6;
 #[derive(Default, Serialize)]
 pub struct Outlook {
     missing: Vec<Missing>,
-    /// Rough estimates for the training that is due.
+    /// A rough estimate for the training that is due.
     disk_bytes: u64,
-    cpu_seconds: u64,
-    gpu_seconds: u64,
-    /// The training procedures that they assume, for want of a dataset.
-    pub assumed_procedures: Option<usize>,
     #[serde(skip)]
     largest_run_bytes: u64,
     /// The outputs of the stages that a dry run has passed over. What follows from them cannot be told yet.
@@ -72,9 +66,7 @@ impl Outlook {
     }
 
     /// `bytes` are those of the finished run. Only one run has a checkpoint at a time, so the largest counts.
-    pub fn add_training(&mut self, on_this_cpu: Duration, on_a_gpu: Duration, bytes: u64) {
-        self.cpu_seconds = self.cpu_seconds.saturating_add(on_this_cpu.as_secs());
-        self.gpu_seconds = self.gpu_seconds.saturating_add(on_a_gpu.as_secs());
+    pub fn add_run(&mut self, bytes: u64) {
         self.disk_bytes += bytes;
         if bytes > self.largest_run_bytes {
             self.disk_bytes += CHECKPOINT_SIZES * (bytes - self.largest_run_bytes);
@@ -101,13 +93,6 @@ impl Display for Outlook {
         if self.disk_bytes == 0 {
             return Ok(());
         }
-        write!(out, "\nTraining needs, very roughly")?;
-        if let Some(procedures) = self.assumed_procedures {
-            write!(out, ", if it has {}", count(procedures, "procedure"))?;
-        }
-        let [cpu, gpu] =
-            [self.cpu_seconds, self.gpu_seconds].map(|seconds| HumanDuration(Duration::from_secs(seconds)));
-        writeln!(out, ":\n  Disk: {}", gigabytes(self.disk_bytes))?;
-        writeln!(out, "  Time: {cpu} on this CPU, or {gpu} on a large GPU (assumed, not measured)")
+        writeln!(out, "\nTraining needs very roughly {} of disk space.", gigabytes(self.disk_bytes))
     }
 }

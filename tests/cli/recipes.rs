@@ -116,10 +116,11 @@ fn a_dry_run_lists_what_is_missing_and_a_real_one_stops_before_any_work() {
     assert!(
         ["nothing to start from", "psgs_w100.tsv.gz", "facebook/bart-large"].iter().all(|input| inputs.contains(input))
     );
-    for key in ["disk_bytes", "cpu_seconds", "gpu_seconds"] {
-        assert!(paper[key].as_u64() > cpu[key].as_u64() && cpu[key].as_u64() > Some(0), "{key}");
-    }
-    lab.ok("run vota-table-2 --dry-run").says("table vota-table-2").says("Source: wikiHow's articles").says("Disk: ");
+    assert!(paper["disk_bytes"].as_u64() > cpu["disk_bytes"].as_u64() && cpu["disk_bytes"].as_u64() > Some(0));
+    lab.ok("run vota-table-2 --dry-run")
+        .says("table vota-table-2")
+        .says("Source: wikiHow's articles")
+        .says("of disk space");
     lab.fails("run vota-table-2", 1, "--set run.pretrain.corpus=FILE");
     assert!(!lab.path("hvo-data").exists());
 
@@ -141,7 +142,7 @@ fn a_dry_run_lists_what_is_missing_and_a_real_one_stops_before_any_work() {
     lab.write_records("steps.jsonl", noise_records(0..9));
     lab.ok("import steps.jsonl");
     lab.ok("run pairwise-table-2 --dry-run").says("pairwise would be empty, with 9 procedures rejected as category");
-    assert!(lab.json("run best --require text --dry-run")["needs"]["assumed_procedures"].is_null());
+    assert!(!lab.ok("run best --require text --dry-run").stdout.contains("would be empty"));
 }
 
 /// A safetensors file with 3 regions of 5 features for each picture.

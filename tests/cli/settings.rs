@@ -11,7 +11,12 @@ fn what_is_shown_reads_back_as_a_pipeline_with_the_same_values() {
     let flags = "--pipeline base --pipeline released --set baselines.beam=3";
     lab.write("shown.toml", lab.ok(&format!("settings {flags}")).stdout);
     assert_eq!(lab.json("settings --pipeline shown.toml"), lab.json(&format!("settings {flags}")));
-    assert_eq!(lab.ok(&format!("settings berson.beam {flags}")).stdout, "berson.beam = 3\n");
+    assert_eq!(
+        lab.ok(&format!("settings berson.beam {flags}")).stdout,
+        "# The width of the beam search.\nberson.beam = 3\n"
+    );
+    let unset = "# Ends training after this many updates.\n# vota.train.max_steps is not set\n";
+    assert_eq!(lab.ok("settings vota.train.max_steps").stdout, unset);
     lab.fails("settings bersen", 2, "there is no setting bersen");
 }
 
@@ -24,13 +29,30 @@ fn a_setting_that_a_method_does_not_use_is_refused_and_the_flags_go_with_every_m
 }
 
 #[test]
-fn the_docs_have_every_setting() {
-    let page = std::fs::read_to_string(repository().join("docs/settings.md")).unwrap();
-    for line in Lab::new().ok("settings").stdout.lines() {
-        let key = line.split(" = ").next().unwrap();
-        let is_there = |part: &str| [format!("`{part}`"), format!(".{part}`")].iter().any(|form| page.contains(form));
-        assert!(is_there(key.rsplit('.').next().unwrap()), "{key}");
+fn every_setting_is_described() {
+    let lab = Lab::new();
+    for recipe in repository().join("pipelines").read_dir().unwrap() {
+        let recipe = recipe.unwrap().path();
+        let shown = lab.ok(&format!("settings --pipeline {}", recipe.file_stem().unwrap().display())).stdout;
+        for paragraph in shown.split("\n\n") {
+            let description = paragraph.lines().next().unwrap();
+            assert!(description.starts_with("# ") && description.ends_with('.'), "{paragraph}");
+        }
+        for key in ["models", "dataset.wikihvo.fetch", "pretrain.train.window", "run.NAME.init", "table.NAME.rows"] {
+            assert!(
+                shown.contains(&format!("\n# {key} is not set")) || shown.contains(&format!("\n{key} = ")),
+                "{key}"
+            );
+        }
     }
+}
+
+#[test]
+fn a_large_encoder_on_a_cpu_is_named_before_it_is_downloaded() {
+    let lab = with_dataset(noise_records(0..10), "8:1:1");
+    let encoder = lab.json("settings joint --pipeline base")["joint"]["inputs"]["text_encoder"].take();
+    lab.run("train joint --pipeline base").says(&format!("{} is slow to train on a CPU", encoder.as_str().unwrap()));
+    assert!(!lab.run("train joint --pipeline cpu --run small").stderr.contains("is slow to train"));
 }
 
 /// With the "#" taken from each line that sets something.

@@ -39,13 +39,14 @@ pub struct Args {
     /// Propose steps even where there are some. If those have times, the proposals are scored against them
     #[arg(long)]
     propose: bool,
-    /// A chat server that words the proposed steps: its address, with an optional #MODEL
+    /// A chat server that rewrites the proposed steps: its URL, with an optional #MODEL. If a reply is not one short
+    /// line, the narration is kept
     #[arg(long, value_name = "URL")]
     model: Option<String>,
-    /// Write records (.jsonl), chapters (.vtt), or a page with the player (.html)
+    /// Write records (.jsonl), chapters (.vtt), or a player page (.html) that links to the video by a relative path
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Write an MP4 for each step
+    /// Write an MP4 for each step, with the video's size and audio
     #[arg(long, value_name = "DIR")]
     clips: Option<PathBuf>,
     #[command(flatten)]

@@ -25,6 +25,7 @@ pub struct Args {
     /// Start from the pipeline's [table.NAME]
     #[arg(long, value_name = "NAME")]
     table: Option<String>,
+    /// CSV and JSON give fractions, and both kinds of Acc
     #[arg(long, default_value = "text")]
     format: Format,
     /// [default: orders]
@@ -45,7 +46,8 @@ pub struct Args {
     /// Where the rows' test sets differ, score the procedures that all of them have
     #[arg(long)]
     intersection: bool,
-    /// Also show a paper's figures: vota-table-2, -3 or -4, or pairwise-table-2 or -3
+    /// Also show a paper's figures: vota-table-2, -3 or -4, or pairwise-table-2 or -3. They come from another test
+    /// set, and enter no significance test
     #[arg(long, value_name = "TABLE")]
     published: Option<String>,
     #[command(flatten)]

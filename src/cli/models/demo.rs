@@ -26,9 +26,9 @@ That was a toy: a few dozen articles written for hvo, with drawn clips that are 
   hvo import steps.jsonl         your own procedures, in the record of docs/formats.md
   hvo crawl URL                  or a site's sitemap; wikiHow's terms require its written permission
   hvo build                      add --require image or --require text if the steps have no clips
-  hvo train vota                 at the paper's size on a GPU, and at a laptop's without one
-  hvo eval vota
-  hvo order vota shuffled.jsonl";
+  hvo train joint                at the paper's size on a GPU, and at a laptop's without one
+  hvo eval joint
+  hvo order joint shuffled.jsonl";
 
 /// Run the whole main job on a small built-in site, served on loopback
 #[derive(clap::Args)]

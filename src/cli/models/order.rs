@@ -29,7 +29,9 @@ const SURE: f64 = 0.75;
   hvo order steps.txt --model http://localhost:8080
   hvo order joint steps.txt --top 3
   hvo order vota clips/ --out sheet.jpg
-  hvo order joint shuffled.jsonl --out ordered.jsonl"
+  hvo order joint shuffled.jsonl --out ordered.jsonl
+
+A folder without numbers is read alphabetically, and a file's name may be its caption."
 )]
 pub struct Args {
     #[command(flatten)]
@@ -38,10 +40,11 @@ pub struct Args {
     model: ModelFlag,
     #[command(flatten)]
     others: Others,
-    /// Show the K best orders
+    /// Show the K best orders, at most 100, each with its probability relative to the best. random and b-tsort give one
     #[arg(long, value_name = "K", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=100))]
     top: u8,
-    /// Write the steps in order: records (.jsonl), a step to a line (.txt), or a contact sheet (.jpg or .png)
+    /// Write the steps in order: records (.jsonl), a step to a line (.txt), or a contact sheet (.jpg or .png),
+    /// which leaves out captions that are not in Latin-1
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]

@@ -33,7 +33,8 @@ pub struct Args {
     /// Start from the weights of this run, such as one of pretrain
     #[arg(long, value_name = "RUN")]
     init: Option<PathBuf>,
-    /// Cross-validate: train so many runs, so that each group of the dataset is tested once
+    /// Cross-validate: train K runs, so that each group of the dataset is tested once. Each uses a ninth of the other
+    /// folds for validation, and is named like joint-fold-1
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u8).range(2..=100), conflicts_with = "corpus")]
     folds: Option<u8>,
     #[command(flatten)]

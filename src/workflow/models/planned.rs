@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use hvo_core::procedure::Split;
 use hvo_data::dataset::Place;
 use hvo_data::dataset::stats::Stats;
 use hvo_model::methods::MethodSettings;
 use hvo_run::run::{Model, Origin, RunFolder};
-use hvo_run::settings::{Extent, Layers, RunSettings, Settings};
+use hvo_run::settings::{Layers, RunSettings, Settings};
 
 use crate::workflow::Project;
-use crate::workflow::forecast::Forecast;
 use crate::workflow::outlook::Outlook;
 use crate::workflow::stage::Product;
 
@@ -105,26 +105,14 @@ impl Planned {
         Some(Place::find(&project.workspace, self.dataset()?).ok()?.manifest().ok()?.stats)
     }
 
-    fn forecast<'a>(&self, outlook: &'a Outlook) -> Option<&'a Forecast> {
-        outlook.forecasts.get(self.dataset()?.to_str()?)
-    }
-
-    /// Of what it would be trained on, if that can be told yet.
-    pub fn extent(&self, project: &Project, outlook: &Outlook) -> Option<Extent> {
-        if self.model.is_pretraining {
-            return Some(Extent::of_paragraphs(self.settings.pretrain.paragraphs.get()));
-        }
-        let built = || self.stats(project).map(|stats| Extent::of_training(&stats));
-        self.forecast(outlook).map(|forecast| forecast.size).or_else(built).filter(|extent| extent.steps > 0)
-    }
-
     /// What keeps it from being trained on its dataset, as far as that can be told yet.
     pub fn lack_of_data(&self, project: &Project, outlook: &Outlook) -> Option<String> {
         let name = self.dataset()?.display();
         if outlook.is_due(&Product::Datasets) {
-            return Some(format!("the dataset {name} {}", self.forecast(outlook)?.why_empty()?));
+            return Some(format!("the dataset {name} {}", outlook.forecasts.get(&name.to_string())?.why_empty()?));
         }
-        match self.stats(project).filter(|stats| Extent::of_training(stats).steps > 0).map(|stats| stats.contents) {
+        let has_steps = |stats: &Stats| stats.splits.get(&Split::Train).is_some_and(|train| train.steps > 0);
+        match self.stats(project).filter(has_steps).map(|stats| stats.contents) {
             None => Some(format!("the dataset {name} has nothing to train on; `hvo stats` says why")),
             Some(has) if self.model.entry.needs_media && !has.has_media() => {
                 Some(format!("the dataset {name} has only {has}, and {} reads pictures or clips", self.model.name()))

@@ -108,8 +108,7 @@ impl Stage for Tabulate {
     fn run(&self, project: &mut Project) -> Result<()> {
         let judge = Judge { workspace: &project.workspace, terms: project.settings.terms(self.device) };
         let table = Table::of(&judge, &self.settings, &self.entrants, &[])?;
-        let mut output = Output::new(&project.workspace.tables(), &self.name)?;
-        output.adopt_if_marked(&self.file(project, "json"), "\"against_best\"", self.files(project));
+        let output = Output::new(&project.workspace.tables(), &self.name)?;
         let staged = |extension| output.staging().join(&self.name).with_added_extension(extension);
         for &format in Format::value_variants() {
             std::fs::write(staged(format.extension()), table.render(&self.settings, format)?)?;

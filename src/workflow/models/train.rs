@@ -16,7 +16,7 @@ use hvo_model::compute::{Compute, open_device};
 use hvo_run::features::Features;
 use hvo_run::hub::{self, Modality};
 use hvo_run::infer::Assessor;
-use hvo_run::run::{Cost, Request, RunFolder, Standing, download_bytes, standing, train};
+use hvo_run::run::{Request, RunFolder, Standing, download_bytes, run_bytes, standing, train};
 
 use super::Planned;
 use crate::workflow::Project;
@@ -119,19 +119,13 @@ impl Stage for Train {
         Ok(has_its_data && self.standing(project)? == Standing::Finished)
     }
 
-    fn foresee(&self, project: &Project, outlook: &mut Outlook) -> Result<()> {
-        let Planned { settings, .. } = &*self.run;
-        let extent = self.run.extent(project, outlook).unwrap_or_else(|| {
-            outlook.assumed_procedures = Some(settings.needs.size.procedures);
-            settings.needs.size
-        });
+    fn foresee(&self, _: &Project, outlook: &mut Outlook) -> Result<()> {
         for (encoder, modality) in hub::encoders_of(self.run.method()) {
             if !hub::is_at_hand(encoder, modality) {
                 outlook.add_download(encoder, download_bytes(encoder, modality));
             }
         }
-        let cost = Cost::of(self.run.method(), extent, settings.media.frames);
-        outlook.add_training(cost.on_this_cpu(), cost.on_a_gpu(), cost.bytes);
+        outlook.add_run(run_bytes(self.run.method()));
         Ok(())
     }
 

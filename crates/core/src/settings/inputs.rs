@@ -16,16 +16,12 @@ pub const MAX_TITLE_TOKENS: usize = 32;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
     pub text: bool,
-    /// Whether it reads the procedure's title with the steps' text.
     pub title: Option<bool>,
     pub vision: Option<bool>,
-    /// A Hugging Face name with an optional `@revision`, or a folder.
     pub text_encoder: Option<String>,
     pub vision_encoder: Option<String>,
-    /// The address of a chat server, whose model then takes the place of the encoders. Empty for none.
     pub server: Option<String>,
     pub step_text: StepText,
-    /// A step's text is cut after this many tokens.
     pub max_tokens: Count<MAX_TOKENS>,
 }
 

@@ -5,32 +5,24 @@ use serde::{Deserialize, Serialize};
 
 use super::{Count, Precision, Size, ensure_within};
 
+/// The settings under `train`, which `hvo settings` describes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TrainSettings {
     pub epochs: Count<100_000>,
-    /// Ends training after this many updates, if the epochs have not ended it.
     pub max_steps: Option<Count>,
-    /// A longer procedure is learned from through this many of its steps, drawn anew in each epoch.
     pub window: Option<Count>,
-    /// Procedures in a batch; for a model of pairs, pairs.
     pub batch: Count<1_048_576>,
-    /// Batches whose gradients are added up for each update.
     pub accumulate: Count<4_096>,
-    /// Learning rates of the pretrained encoders, of alignment and fusion, and of the ordering layers.
     pub encoder_rate: f64,
     pub fusion_rate: f64,
     pub ordering_rate: f64,
     pub schedule: Schedule,
-    /// The share of training over which the rates rise from zero.
     pub warmup: f64,
     pub weight_decay: f64,
-    /// Gradients are scaled down to this norm.
     pub clip: f64,
-    /// Ends training after this many epochs without a higher validation tau; 0 never does.
     pub patience: usize,
     pub precision: Precision,
-    /// Whether attention weights are dropped too. On a CPU that rules out the fused kernel.
     pub attention_dropout: bool,
 }
 

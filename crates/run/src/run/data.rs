@@ -13,7 +13,7 @@ use super::definition::TrainedOn;
 use super::folder::Origin;
 use super::procedures::{DatasetSplit, Procedures};
 use super::seen::Seen;
-use crate::settings::{Extent, Settings};
+use crate::settings::Settings;
 
 pub struct TrainingData {
     pub trained_on: TrainedOn,
@@ -86,14 +86,12 @@ impl TrainingData {
         })
     }
 
-    /// Of the training split.
-    pub fn size(&self) -> Extent {
+    pub fn has_training_steps(&self) -> bool {
         match &self.content {
-            Content::Dataset(dataset) => Extent::of_training(&dataset.manifest.stats),
-            Content::Corpus(corpus) => {
-                let (steps, words) = corpus.size();
-                Extent { procedures: corpus.split(Split::Train).count(), steps, words }
+            Content::Dataset(dataset) => {
+                dataset.manifest.stats.splits.get(&Split::Train).is_some_and(|train| train.steps > 0)
             }
+            Content::Corpus(corpus) => corpus.size().0 > 0,
         }
     }
 

@@ -19,7 +19,7 @@ mod sizing;
 mod tensorboard;
 mod train;
 
-pub use self::cost::{Cost, download_bytes};
+pub use self::cost::{download_bytes, run_bytes};
 pub use self::definition::Definition;
 pub use self::examples::{Prepared, Preparer};
 pub use self::folder::{Origin, RunFolder, Summary};

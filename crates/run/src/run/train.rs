@@ -112,7 +112,7 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
     }
     let device = open_device(request.device)?;
     if device == Device::Cpu {
-        cost::warn_if_large(&definition, data.size());
+        cost::warn_if_large(&definition);
     }
     let pretrained = Pretrained::fetch(&definition)?;
     let session = Session { workspace, settings, run: &run, definition: &definition, data: &data, device };
@@ -128,7 +128,7 @@ fn define(request: &Request, data: &TrainingData, init: Option<&RunFolder>) -> R
     let has = dataset.recipe.contents;
     let is_empty = data.dataset().is_some_and(|dataset| dataset.entries.is_empty());
     ensure!(
-        data.size().steps > 0 || (method.entry.rank == Rank::Untrained && !is_empty),
+        data.has_training_steps() || (method.entry.rank == Rank::Untrained && !is_empty),
         "the dataset {name} has nothing to train on. `hvo stats` says why; `hvo build --require image` or \
          `--require text` asks for less"
     );

@@ -1,17 +1,23 @@
-//! What is compiled in: the defaults at each size, and the recipes of pipelines/.
+//! What is compiled in: the defaults at each size, the description of each setting, and the recipes of pipelines/.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use hvo_core::settings::Size;
-use hvo_core::settings::table::merge;
+use hvo_core::settings::table::{leaves, merge};
+use hvo_core::settings::{Size, TrainSettings};
 use hvo_model::methods::Entry;
 use include_dir::{Dir, include_dir};
 use toml::{Table, Value};
+
+use super::{PRETRAIN, Settings};
 
 /// What `hvo init` writes, with the word SIZE to be replaced.
 pub const TEMPLATE: &str = include_str!("workspace.toml");
 
 static RECIPES: Dir = include_dir!("$CARGO_MANIFEST_DIR/pipelines");
+
+static DESCRIPTIONS: LazyLock<BTreeMap<String, Value>> =
+    LazyLock::new(|| leaves(&parse(include_str!("descriptions.toml"))).into_iter().collect());
 
 fn parse(text: &str) -> Table {
     text.parse().expect("what is built in is tested")
@@ -33,7 +39,31 @@ fn defaults_at(size: Size) -> Table {
     defaults
 }
 
-/// Each combines with any size.
+/// Says what the setting with this dotted key means.
+pub fn describe(key: &str) -> Option<&'static str> {
+    let pattern = match key.splitn(3, '.').collect::<Vec<_>>()[..] {
+        ["run", _, rest] if rest.starts_with("set.") => "run.NAME.set".into(),
+        [table @ ("dataset" | "run" | "table"), _, rest] => format!("{table}.NAME.{rest}"),
+        _ => format!("METHOD.{}", key.split_once('.').unwrap_or_default().1),
+    };
+    DESCRIPTIONS.get(key).or(DESCRIPTIONS.get(&pattern))?.as_str()
+}
+
+impl Settings {
+    /// Lists keys that exist even when no layer gives them a value. Those of runs and tables hold the word NAME.
+    pub fn optional_keys(&self) -> impl Iterator<Item = String> {
+        let of_methods = Entry::all().flat_map(|entry| entry.keys().into_iter().map(|key| (entry.name, key)));
+        let of_runs_and_tables = DESCRIPTIONS.keys().filter(|key| key.starts_with("run.") || key.starts_with("table."));
+        of_methods
+            .chain(TrainSettings::OPTIONAL.map(|key| (PRETRAIN, key.into())))
+            .map(|(table, key)| format!("{table}.{key}"))
+            .chain(self.datasets.keys().map(|name| format!("dataset.{name}.fetch")))
+            .chain(of_runs_and_tables.cloned())
+            .chain(["models".into()])
+    }
+}
+
+/// Every recipe works at every size.
 pub fn recipe_names() -> impl Iterator<Item = &'static str> {
     RECIPES.files().filter_map(|file| file.path().file_stem()?.to_str())
 }

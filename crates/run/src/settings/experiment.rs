@@ -8,7 +8,6 @@ use anyhow::{Result, ensure};
 use hvo_core::ordering::Combination;
 use hvo_core::procedure::Split;
 use hvo_core::settings::TrainSettings;
-use hvo_data::dataset::stats::Stats;
 use hvo_model::methods::Entry;
 use serde::{Deserialize, Serialize};
 
@@ -51,16 +50,6 @@ pub struct RunSettings {
 pub struct Provenance {
     pub procedures: String,
     pub corpus: String,
-    /// Stands in for a training split that is not built yet.
-    pub size: Extent,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Extent {
-    pub procedures: usize,
-    pub steps: usize,
-    pub words: usize,
 }
 
 /// A table of `hvo compare`. Most fields are flags of that command.
@@ -126,21 +115,6 @@ pub enum Criterion {
     Lcs,
     /// Of all pairs
     Accuracy,
-}
-
-impl Extent {
-    /// Those of Wikipedia have about 4 sentences of 22 words.
-    pub fn of_paragraphs(procedures: usize) -> Self {
-        Self { procedures, steps: procedures.saturating_mul(4), words: procedures.saturating_mul(88) }
-    }
-
-    pub fn of_training(stats: &Stats) -> Self {
-        stats.splits.get(&Split::Train).map_or(Self::default(), |train| Self {
-            procedures: train.procedures,
-            steps: train.steps,
-            words: (train.steps as f64 * train.mean_words.unwrap_or(0.0)) as usize,
-        })
-    }
 }
 
 impl Settings {

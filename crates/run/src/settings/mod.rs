@@ -22,7 +22,7 @@ use hvo_media::MediaSettings;
 use hvo_model::methods::MethodSettings;
 use serde::Deserialize;
 
-pub use self::built_in::TEMPLATE;
+pub use self::built_in::{TEMPLATE, describe};
 pub use self::experiment::*;
 pub use self::layers::Layers;
 pub use self::slurm::SlurmSettings;

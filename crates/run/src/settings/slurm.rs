@@ -13,23 +13,17 @@ const MAX_TASKS: usize = 1_000;
 #[serde(deny_unknown_fields)]
 pub struct SlurmSettings {
     pub partition: String,
-    /// For the jobs that have a GPU, if that is another.
     pub gpu_partition: String,
     pub account: String,
     pub time: String,
     pub memory: String,
     pub cpus: NonZeroUsize,
-    /// For each job that runs a model.
     pub gpus: usize,
-    /// For each job that trains: its nodes, and its processes on each.
     pub nodes: NonZeroUsize,
     pub devices: NonZeroUsize,
-    /// In each array.
     pub tasks: NonZeroUsize,
     pub requeues: usize,
-    /// Further flags for sbatch.
     pub options: Vec<String>,
-    /// Lines of shell that run before hvo.
     pub setup: Vec<String>,
 }
 

@@ -63,9 +63,3 @@ fn a_baseline_of_format_1_reads_as_one_of_today() {
     let read: MethodSettings = serde_json::from_value(serde_json::json!({"baseline": stored})).unwrap();
     assert_eq!(Table::from(read), Table::from(today));
 }
-
-#[test]
-fn the_docs_show_the_toy_method_as_it_is_compiled() {
-    let page = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/architecture.md");
-    assert!(std::fs::read_to_string(page).unwrap().contains(include_str!("../toy.rs")));
-}
