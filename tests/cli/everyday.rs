@@ -123,7 +123,26 @@ fn gc_frees_only_what_nothing_refers_to() {
 
 #[test]
 fn completions_know_every_command_and_flag() {
-    for shell in ["bash", "zsh", "fish"] {
-        Lab::new().ok(&format!("completions {shell}")).says("report").says("have-permission").says("workspace");
+    let lab = Lab::new();
+    let matches = |pattern: &str, text: &str| -> Vec<String> {
+        regex::Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
+    };
+    let scripts = ["bash", "zsh", "fish"].map(|shell| lab.ok(&format!("completions {shell}")).stdout);
+    let help = lab.ok("--help").stdout;
+    let commands = matches(r"(?m)^  ([a-z]+)  ", help.split("  help  ").next().unwrap());
+    assert!(commands.len() > 20, "{commands:?}");
+    for command in commands {
+        let flags = matches(r"(?m)^      --([a-z0-9-]+)", &lab.ok(&format!("{command} --help")).stdout);
+        assert!(flags.contains(&"workspace".into()), "{command}: {flags:?}");
+        // Each pattern captures the section of a script that belongs to this command.
+        let patterns = [
+            format!(r"hvo__(?:subcmd__)?{command}\)\s+opts=(.*)"),
+            format!(r"(?s)\({command}\)\n(.*?);;"),
+            format!(r#"using_subcommand {command}"(.*)"#),
+        ];
+        for (script, pattern) in scripts.iter().zip(patterns) {
+            let offered = matches(r"(?:--|-l )([a-z0-9-]+)", &matches(&pattern, script).join("\n"));
+            assert!(flags.iter().all(|flag| offered.contains(flag)), "{pattern}: {flags:?} and {offered:?}");
+        }
     }
 }

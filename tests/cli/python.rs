@@ -8,8 +8,8 @@ use serde_json::json;
 use crate::build::crawled;
 use crate::compare::hinted_records;
 use crate::narrated::with_tea;
-use crate::recipes::with_clips;
 use crate::report::with_hostile_copies;
+use crate::support::video::ffmpeg;
 use crate::support::{Lab, noise_records, repository};
 use crate::train::with_dataset;
 
@@ -48,18 +48,34 @@ fn the_loader_in_the_docs_reads_every_procedure() {
     python(&lab, "example", "example.py", &[&repository().join("docs/exporting.md").to_string_lossy()]);
 }
 
+/// Builds a dataset without text whose clips fade from red to blue, so that only the features reveal the order.
+fn with_fading_clips() -> Lab {
+    let lab = Lab::new();
+    lab.write_tiny_pipeline();
+    let fade = "color=red:size=64x48:rate=4:duration=8,fade=out:duration=7:color=blue";
+    ffmpeg(&lab, &format!("-f lavfi -i {fade} -pix_fmt yuv420p clip.mp4"));
+    let record = |number| {
+        let video = format!("{number}.mp4");
+        std::fs::copy(lab.path("clip.mp4"), lab.path(&video)).unwrap();
+        let steps = [0, 2, 4, 6].map(|start| json!({"video": video, "start": start, "end": start + 1}));
+        json!({"id": format!("p{number}"), "steps": steps})
+    };
+    lab.write_records("steps.jsonl", (0..40).map(record));
+    lab.ok("import steps.jsonl");
+    lab.ok(
+        "build --split 3:1:1 --set split.duplicates=false --set media.frames=2 --set dataset.pairwise.enabled=false",
+    );
+    lab
+}
+
 #[test]
 #[ignore = "needs Python's packages"]
 fn the_model_in_the_docs_goes_from_a_benchmark_to_a_row() {
-    let clips = with_clips();
-    clips.ok("import steps.jsonl");
-    clips.ok("build --pipeline mine.toml");
-    // The clips go with noise, and only the text has something to learn.
-    for (lab, least_tau) in [(clips, -1.0), (with_dataset(hinted_records(0..200), "5:1:4"), 0.6)] {
+    for lab in [with_fading_clips(), with_dataset(hinted_records(0..200), "5:1:4")] {
         lab.ok("export --format benchmark --out benchmark --pipeline tiny.toml");
         python(&lab, "example", "benchmark.py", &[&repository().join("docs/comparing.md").to_string_lossy()]);
         let row = lab.json("compare --predictions mine=answers.jsonl")["rows"][0].take();
-        assert!(row["scores"]["all"]["tau"]["mean"].as_f64().unwrap() >= least_tau, "{row}");
+        assert!(row["scores"]["all"]["tau"]["mean"].as_f64().unwrap() >= 0.6, "{row}");
     }
 }
 

@@ -78,7 +78,8 @@ fn a_run_that_is_stopped_killed_and_continued_on_other_counts_of_devices_has_the
 #[test]
 fn a_process_that_hangs_stops_the_run_and_is_ended() {
     let lab = with_dataset(noise_records(0..100), "8:1:1");
-    let (leader, followers) = under_way(&lab, "hung", "--epochs 100000 --devices 2 --set hang_seconds=15");
+    // The timeout applies only once both processes have started, so it need not cover loading libtorch.
+    let (leader, followers) = under_way(&lab, "hung", "--epochs 100000 --devices 2 --set hang_seconds=4");
     kill_process(followers[0], Signal::STOP).unwrap();
     assert_eq!(Ran::of(leader).says("has not answered within hang_seconds").code, Some(1));
     assert!(rustix::process::test_kill_process(followers[0]).is_err());
