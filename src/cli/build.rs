@@ -59,7 +59,7 @@ impl Args {
         let options = Options { workers: workers(self.jobs), resplit: self.resplit, allows_fewer: self.allow_fewer };
         let built = build_store(&context.workspace, context.settings.data(), &options)?;
         context.out.show(&built)?;
-        let name = built.first_filled()?;
+        let name = built.first_nonempty()?;
         if let Some(method) = Entry::first_of(Rank::Own) {
             let dataset =
                 if name == usual_dataset(method.dataset) { String::new() } else { format!(" --dataset {name}") };

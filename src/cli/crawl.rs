@@ -1,5 +1,5 @@
 use anyhow::Result;
-use hvo_data::crawl::{Plan, crawl, seeds_of};
+use hvo_data::crawl::{CrawlOptions, crawl, seeds_of};
 use hvo_data::curate::Requirement;
 use hvo_source::page::web_link;
 
@@ -53,7 +53,7 @@ impl Args {
     pub fn run(self, mut context: Context) -> Result<()> {
         context.set("crawl.delay", self.delay)?;
         context.require(self.require)?;
-        let plan = Plan {
+        let plan = CrawlOptions {
             seeds: seeds_of(&self.starts).map_err(WrongUsage)?,
             collection: self.collection,
             category: self.category,

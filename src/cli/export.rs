@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use hvo_core::console::count;
 use hvo_data::dataset::{Dataset, upload};
-use hvo_data::export::{Extractor, Format, SourceFiles, export};
-use hvo_data::remote::{Remote, is_address};
+use hvo_data::export::{FeatureExtractor, Format, SourceFiles, export};
+use hvo_data::remote::{Remote, is_url};
 use hvo_data::store::block_on;
 use serde_json::json;
 
@@ -35,7 +35,7 @@ pub struct Args {
 impl Args {
     pub fn run<P: Program>(self, context: Context) -> Result<()> {
         let wrong = |message: &'static str| Err(WrongUsage(anyhow!(message)).into());
-        match (self.format, is_address(&self.out)) {
+        match (self.format, is_url(&self.out)) {
             (None, true) => {
                 self.write(&context, |dataset| Ok(upload(dataset, &Remote::at(&self.out.to_string_lossy())?)?.into()))
             }
@@ -58,7 +58,7 @@ impl Args {
         context: &Context,
         dataset: &Dataset,
         format: Format,
-        extractor: Option<&dyn Extractor>,
+        extractor: Option<&dyn FeatureExtractor>,
     ) -> Result<PathBuf> {
         export(dataset, format, &block_on(SourceFiles::of(&context.workspace))?, extractor, &self.out)
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use hvo_core::console::{count, note};
 use hvo_core::procedure::MAX_SECONDS;
-use hvo_media::{Export, FrameFormat, MAX_SIDE, Span, WrittenFrame, export_frames, workers};
+use hvo_media::{FrameExport, FrameFormat, MAX_SIDE, Span, WrittenFrame, export_frames, workers};
 use hvo_source::parse_seconds;
 use serde::Serialize;
 use serde_json::json;
@@ -74,7 +74,7 @@ impl Args {
             let stem = video.file_stem().unwrap_or_default().to_string_lossy().trim_start_matches('.').to_owned();
             // Videos from different folders may share a name.
             let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
-            Export {
+            FrameExport {
                 video: video.clone(),
                 folder: self.out.join(names.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default()),
                 span: Span::from_seconds(self.start, self.end),
@@ -85,7 +85,7 @@ impl Args {
                 quality: media.quality,
             }
         };
-        let exports: Vec<Export> = self.videos.iter().map(export).collect();
+        let exports: Vec<FrameExport> = self.videos.iter().map(export).collect();
 
         let mut clips = Vec::new();
         let mut rejected = Vec::new();

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::ValueEnum;
 use hvo_core::console::note;
-use hvo_data::import::{Request, Timer, import};
+use hvo_data::import::{AlignFn, ImportOptions, import};
 use hvo_run::settings::Layers;
-use hvo_source::{Column, Format, Narrated, OrderBy, ReadOptions, Unpacked};
+use hvo_source::{Column, Format, NarrationOptions, OrderBy, ReadOptions, UnpackedMedia};
 use url::Url;
 
 use super::context::{Context, DeviceFlag};
@@ -79,7 +79,7 @@ pub struct ReadFlags {
     #[arg(long, value_name = "RATE", value_parser = frame_rate)]
     fps: Option<f64>,
     #[arg(skip)]
-    unpacked: Unpacked,
+    unpacked: UnpackedMedia,
 }
 
 impl ReadFlags {
@@ -130,9 +130,10 @@ impl Args {
         })
     }
 
-    fn import(self, context: &Context, timer: Option<Timer>) -> Result<()> {
-        let options = ReadOptions { narrated: self.align.then_some(Narrated::FOR_IMPORT), ..self.reading.options() };
-        let request = Request {
+    fn import(self, context: &Context, timer: Option<AlignFn>) -> Result<()> {
+        let options =
+            ReadOptions { narrated: self.align.then_some(NarrationOptions::FOR_IMPORT), ..self.reading.options() };
+        let request = ImportOptions {
             timer,
             paths: self.paths,
             collection: self.collection,

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use hvo_core::console::note;
-use hvo_source::{ReadOptions, Reading, Units, Used};
+use hvo_source::{ParsedRecord, ReadOptions, Units, UsedFiles};
 
 use super::context::Context;
 use super::import::ReadFlags;
@@ -22,14 +22,14 @@ impl Args {
         let mut shown = 0;
         let Units { units, others } = hvo_source::units_of(&self.file, &options)?;
         let has_several = units.len() > 1;
-        let mut used = Used::default();
+        let mut used = UsedFiles::default();
         used.pass_over(others);
         for unit in units {
             if !used.admits(&unit) {
                 continue;
             }
             let file = unit.path.display();
-            let mut show = |Reading { place, procedure }: Reading| match procedure {
+            let mut show = |ParsedRecord { location: place, procedure }: ParsedRecord| match procedure {
                 Ok(procedure) => {
                     used.add_media_of(&procedure);
                     shown += 1;
@@ -41,12 +41,12 @@ impl Args {
                 }
             };
             match hvo_source::read(&unit.path, &options, &mut show) {
-                Ok(understood) => understood.tell_remarks(&unit.path),
+                Ok(understood) => understood.report_remarks(&unit.path),
                 Err(cause) if has_several => note!("{file}: {cause:#}"),
                 Err(cause) => return Err(cause.context(file.to_string())),
             }
         }
-        used.tell_of_others(&self.file);
+        used.report_unused(&self.file);
         ensure!(shown > 0, "{} holds no procedure that hvo can read", self.file.display());
         Ok(())
     }

@@ -23,7 +23,7 @@ impl Args {
             let names: Vec<String> = stored.into_iter().map(|(name, _)| name).collect();
             let mut store = Store::write(&context.workspace).await?;
             let mut removed = 0;
-            let mut change = store.change().await?;
+            let mut change = store.begin().await?;
             for name in &self.collections {
                 let (rejected, procedures) = change.forget_collection(name).await?;
                 ensure!(rejected + procedures > 0, "there is no collection {name:?}; the store has {names:?}");

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use hvo_core::console::note;
 use hvo_core::workspace::names_in;
-use hvo_data::dataset::{Dataset, MANIFEST, Overview, Place, Rejections};
+use hvo_data::dataset::{Dataset, Location, MANIFEST, Overview, Rejections};
 use hvo_source::{name_of, read_text};
 use serde_json::Value;
 
@@ -35,7 +35,7 @@ impl Args {
         ensure!(!wanted.is_empty(), "there is no dataset in {}: run `hvo build` first", all.display());
         let mut overview = Overview::default();
         for wanted in &wanted {
-            let place = Place::find(&context.workspace, wanted)?;
+            let place = Location::find(&context.workspace, wanted)?;
             let rejections = self.rejected.then(|| Rejections::of(&Dataset::at(place.clone())?)).transpose()?;
             // A copied or renamed dataset goes by its folder's name.
             overview.add(&name_of(wanted), &place.manifest()?, rejections);

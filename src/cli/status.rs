@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hvo_core::console::{count, table};
-use hvo_data::store::{Pace, RejectedRecord, RequestKind, State, Store, Tally, Totals, block_on, now};
+use hvo_data::store::{RateLimit, RejectedRecord, RequestKind, State, Store, Tally, Totals, block_on, now};
 use indicatif::HumanDuration;
 use itertools::Itertools;
 use serde::Serialize;
@@ -64,7 +64,7 @@ impl Args {
                 skipped: total(State::Skipped),
                 seconds_left: seconds_left(
                     &store.waiting_by_host().await?,
-                    &store.paces().await?,
+                    &store.rate_limits().await?,
                     context.settings.crawl.delay,
                 ),
                 requests,
@@ -79,9 +79,9 @@ impl Args {
 }
 
 /// Hosts run side by side, so the slowest decides.
-fn seconds_left(waiting: &[(String, u64)], paces: &HashMap<String, Pace>, default_delay: f64) -> f64 {
+fn seconds_left(waiting: &[(String, u64)], rate_limits: &HashMap<String, RateLimit>, default_delay: f64) -> f64 {
     let of_host = |(host, requests): &(String, u64)| {
-        let pace = paces.get(host).copied().unwrap_or(Pace { delay: default_delay, not_before: 0.0 });
+        let pace = rate_limits.get(host).copied().unwrap_or(RateLimit { delay: default_delay, not_before: 0.0 });
         (pace.not_before - now()).max(0.0) + pace.delay * *requests as f64
     };
     waiting.iter().map(of_host).fold(0.0, f64::max).round()

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use hvo_core::console::{count, note};
 use hvo_core::workspace::names_in;
-use hvo_data::dataset::{MANIFEST, Place};
+use hvo_data::dataset::{Location, MANIFEST};
 use hvo_data::store::{Store, block_on};
 
 use super::context::Context;
@@ -26,7 +26,7 @@ impl Args {
         let workspace = &context.workspace;
         let mut findings = Findings::default();
         if let Some(wanted) = &self.dataset {
-            findings.check_dataset(&Place::find(workspace, wanted)?);
+            findings.check_dataset(&Location::find(workspace, wanted)?);
         } else {
             let datasets = names_in(&workspace.datasets, MANIFEST);
             let has_store = Store::path(workspace).exists();
@@ -41,14 +41,14 @@ impl Args {
                     Ok(())
                 })?;
             }
-            datasets.iter().for_each(|name| findings.check_dataset(&Place::Folder(workspace.datasets.join(name))));
+            datasets.iter().for_each(|name| findings.check_dataset(&Location::Folder(workspace.datasets.join(name))));
             findings.check_runs(workspace);
         }
         if self.mend {
             let downloads: Vec<_> = findings.problems.extract_if(.., |problem| problem.fetch_again.is_some()).collect();
             block_on(async {
                 let mut store = Store::write(workspace).await?;
-                let mut change = store.change().await?;
+                let mut change = store.begin().await?;
                 for url in downloads.iter().flat_map(|problem| &problem.fetch_again) {
                     change.fetch_again(url).await?;
                 }

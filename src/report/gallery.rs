@@ -8,7 +8,7 @@ use anyhow::Result;
 use hvo_core::workspace::digest::Digest;
 use hvo_data::dataset::{Link, Role, StepContent};
 use hvo_data::export::SourceFiles;
-use hvo_media::{Part, picture};
+use hvo_media::{MediaPart, images};
 use image::{RgbImage, imageops};
 use serde::Serialize;
 
@@ -57,17 +57,19 @@ impl<'a> Gallery<'a> {
     /// Those of the step at `position` in the procedure that `link` is of: its own picture, and its clip.
     pub fn media_of(&mut self, step: &StepContent, link: &Link, position: usize) -> Result<Vec<Medium>> {
         let frames = &step.images.frames;
-        let own =
-            link.media.iter().find(|one| (one.step, one.role, one.part) == (position, Role::Picture, Part::Picture));
+        let own = link
+            .media
+            .iter()
+            .find(|one| (one.step, one.role, one.part) == (position, Role::Picture, MediaPart::Picture));
         let mut media = Vec::new();
-        if !step.images.picture.is_empty() && (own.is_some() || frames.is_empty()) {
+        if !step.images.image.is_empty() && (own.is_some() || frames.is_empty()) {
             let large = own.map(|own| self.large(own.sha256)).transpose()?.flatten();
-            media.push(Medium { large, ..self.still(&step.images.picture)? });
+            media.push(Medium { large, ..self.still(&step.images.image)? });
         }
         if !frames.is_empty() {
             // A picture that is not the step's own is this same frame, and larger.
-            let is_picture_the_frame = own.is_none() && !step.images.picture.is_empty();
-            let middle = if is_picture_the_frame { &step.images.picture } else { &frames[frames.len() / 2] };
+            let is_picture_the_frame = own.is_none() && !step.images.image.is_empty();
+            let middle = if is_picture_the_frame { &step.images.image } else { &frames[frames.len() / 2] };
             media.push(Medium { film: Some(self.film(frames, step.seconds)?), ..self.still(middle)? });
         }
         Ok(media)
@@ -88,7 +90,7 @@ impl<'a> Gallery<'a> {
         if !self.large.contains_key(&source) && self.large_left > 0 {
             self.large_left -= 1;
             let picture =
-                self.sources.read(source).and_then(|bytes| picture::read_at(&bytes, |own| own.min(LARGE)).ok());
+                self.sources.read(source).and_then(|bytes| images::read_at(&bytes, |own| own.min(LARGE)).ok());
             self.large.insert(source, picture.map(|picture| self.put(&picture)).transpose()?);
         }
         Ok(self.large.get(&source).cloned().flatten())
@@ -106,7 +108,7 @@ impl<'a> Gallery<'a> {
     }
 
     fn put(&self, picture: &RgbImage) -> Result<String> {
-        let jpeg = picture::to_jpeg(picture, QUALITY)?;
+        let jpeg = images::to_jpeg(picture, QUALITY)?;
         let name = format!("{}.jpg", Digest::of(&jpeg).short());
         fs::write(self.folder.join(&name), jpeg)?;
         Ok(name)
@@ -115,10 +117,10 @@ impl<'a> Gallery<'a> {
 
 /// Made smaller, if it does not fit the box.
 fn within(jpeg: &[u8], (width, height): (u32, u32)) -> Result<RgbImage> {
-    let picture = picture::from_jpeg(jpeg)?;
+    let picture = images::from_jpeg(jpeg)?;
     if picture.width() <= width && picture.height() <= height {
         Ok(picture)
     } else {
-        picture::fit_within(&picture, (width, height))
+        images::fit_within(&picture, (width, height))
     }
 }

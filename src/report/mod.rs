@@ -22,7 +22,7 @@ use hvo_core::settings::{DatasetKind, DeviceChoice};
 use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::output::{Inputs, Output};
 use hvo_core::workspace::{Workspace, names_in};
-use hvo_data::curate::Marked;
+use hvo_data::curate::LeaveOutList;
 use hvo_data::dataset::{Dataset, MANIFEST};
 use hvo_data::export::SourceFiles;
 use hvo_data::store::block_on;
@@ -84,7 +84,7 @@ pub struct Options {
 
 impl Options {
     pub fn new(settings: &Settings, device: DeviceChoice) -> Result<Self> {
-        let marks = settings.data().marks()?.values().flat_map(Marked::lines).unique().map(Into::into).collect();
+        let marks = settings.data().marks()?.values().flat_map(LeaveOutList::lines).unique().map(Into::into).collect();
         Ok(Self { split: settings.score_on, thumbnails: THUMBNAILS, terms: settings.terms(device), marks })
     }
 }

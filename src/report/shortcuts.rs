@@ -7,7 +7,7 @@ use hvo_core::ordering::{Order, Outcome, Shuffle, SubsetScores};
 use hvo_core::procedure::{Contents, Split, full_text, letters_of};
 use hvo_data::curate::word_count;
 use hvo_data::dataset::{Dataset, IndexEntry, StepContent};
-use hvo_media::picture;
+use hvo_media::images;
 use maud::{Markup, html};
 
 use super::{glossary, panel, table};
@@ -50,7 +50,7 @@ impl Cue {
                 ORDER_WORDS.map(|cue| f64::from(words.iter().any(|word| word == cue))).into()
             }
             Self::Brightness => {
-                let grey = image::imageops::grayscale(&picture::from_jpeg(&step.images.picture)?);
+                let grey = image::imageops::grayscale(&images::from_jpeg(&step.images.image)?);
                 vec![grey.iter().map(|&level| f64::from(level)).sum::<f64>() / grey.len() as f64]
             }
         })

@@ -57,7 +57,7 @@ pub fn examine(workspace: &Workspace, settings: &Settings, device: DeviceChoice)
 }
 
 fn ffmpeg() -> Check {
-    let Some((version, missing)) = hvo_media::abilities() else {
+    let Some((version, missing)) = hvo_media::ffmpeg_info() else {
         return Check::left_out("FFmpeg");
     };
     let remedy =

@@ -91,7 +91,7 @@ impl Garbage {
 
     /// Rows go before their files, so that a kill leaves no row without one.
     pub async fn free(&self, store: &mut Store) -> Result<()> {
-        let mut change = store.change().await?;
+        let mut change = store.begin().await?;
         for url in &self.unnamed_media {
             change.forget_media(url).await?;
         }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use hvo_core::console::Progress;
 use hvo_core::workspace::Workspace;
 use hvo_core::workspace::digest::Digest;
-use hvo_data::dataset::Place;
+use hvo_data::dataset::Location;
 use hvo_data::store::{MediaRow, Store};
 use serde::Serialize;
 use url::Url;
@@ -119,7 +119,7 @@ impl Findings {
         }
     }
 
-    pub fn check_dataset(&mut self, place: &Place) {
+    pub fn check_dataset(&mut self, place: &Location) {
         let manifest = match place.manifest() {
             Ok(manifest) => manifest,
             Err(cause) => return self.add(format!("{cause:#}"), REBUILD, None),

@@ -12,7 +12,7 @@ use hvo_data::build::{self, build_store, hash_inputs};
 use hvo_data::crawl::{self, crawl};
 use hvo_data::dataset::{MANIFEST, Manifest};
 use hvo_data::import::{self, import};
-use hvo_data::store::{State, Store, Stored, block_on};
+use hvo_data::store::{State, Store, StoredProcedure, block_on};
 use hvo_media::workers;
 use hvo_run::settings::Layers;
 use hvo_source::{ReadOptions, name_of};
@@ -68,7 +68,7 @@ impl Import {
         let collection = name_of(&self.path);
         let mut named = Vec::new();
         let mut procedures = 0;
-        let look_at = |stored: Stored| {
+        let look_at = |stored: StoredProcedure| {
             if Path::new(&stored.collection).ends_with(&collection) {
                 let local = stored.procedure.media().filter(|url| url.scheme() == "file");
                 named.extend(local.flat_map(Url::to_file_path));
@@ -111,7 +111,8 @@ impl Stage for Import {
 
     fn run(&self, project: &mut Project) -> Result<()> {
         let options = ReadOptions { media: project.media_folder().map(PathBuf::from), ..ReadOptions::default() };
-        let request = import::Request { paths: vec![self.path.clone()], options, ..import::Request::default() };
+        let request =
+            import::ImportOptions { paths: vec![self.path.clone()], options, ..import::ImportOptions::default() };
         let imported = import(&project.workspace, project.settings.wants(), Layers::check, request)?;
         tell(&imported);
         imported.ensure_any()?;
@@ -169,7 +170,7 @@ impl Stage for Crawl {
     fn run(&self, project: &mut Project) -> Result<()> {
         let Project { workspace, settings, .. } = &*project;
         let stamp = Self::stamp(project);
-        let plan = crawl::Plan { seeds: self.seeds.clone(), ..crawl::Plan::default() };
+        let plan = crawl::CrawlOptions { seeds: self.seeds.clone(), ..crawl::CrawlOptions::default() };
         let crawled = crawl(workspace, &settings.crawl, settings.wants(), plan)?;
         tell(&crawled);
         crawled.ensure_success(&project.status_command())?;
@@ -224,7 +225,7 @@ impl Stage for Build {
         let options = build::Options { workers: workers(None), ..build::Options::default() };
         let built = build_store(&project.workspace, project.settings.data(), &options)?;
         tell(&built);
-        built.first_filled().map(drop)
+        built.first_nonempty().map(drop)
     }
 }
 

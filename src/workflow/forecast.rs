@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use hvo_core::console::count;
-use hvo_data::curate::{Known, Lack, Reason, curate};
-use hvo_data::store::{Store, Stored};
+use hvo_data::curate::{MediaInfo, MissingMedia, Reason, curate};
+use hvo_data::store::{Store, StoredProcedure};
 use hvo_run::settings::Settings;
 
 #[derive(Default)]
@@ -20,9 +20,10 @@ impl Forecast {
         let enabled = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled);
         let mut each: Vec<_> = enabled.map(|named| (named, Self::default())).collect();
         let media = store.all_media().await?;
-        let add = |Stored { collection, procedure }: Stored| {
+        let add = |StoredProcedure { collection, procedure }: StoredProcedure| {
             for ((_, dataset), forecast) in each.iter_mut().filter(|((_, dataset), _)| dataset.takes(&collection)) {
-                let at_hand = &|url: &_, _| media.get(url).map(|_| Known::default()).ok_or(Lack::Unavailable);
+                let at_hand =
+                    &|url: &_, _| media.get(url).map(|_| MediaInfo::default()).ok_or(MissingMedia::Unavailable);
                 match curate(&procedure, dataset, settings.media.picture, at_hand) {
                     Ok(_) => forecast.kept += 1,
                     Err(rejection) => *forecast.rejected.entry(rejection.reason).or_default() += 1,

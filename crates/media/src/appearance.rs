@@ -3,7 +3,7 @@
 use image::RgbImage;
 use serde::{Deserialize, Serialize};
 
-use super::view::{Alteration, Misfit, SIDE, View, grid};
+use super::grid::{ColourGrid, Distance, SIDE, Transform, mean_colours};
 
 // In levels of 255.
 const BLANK_SPREAD: u8 = 8;
@@ -13,13 +13,13 @@ const NEARLY: u8 = 16;
 pub struct Thumbnail {
     /// The mean RGB of each cell of a grid over the whole picture.
     cells: Vec<u8>,
-    view: View,
+    grid: ColourGrid,
 }
 
 impl Thumbnail {
-    pub fn of(picture: &RgbImage) -> Self {
-        let cells = grid(picture, 0..picture.width() as usize, 0..picture.height() as usize, SIDE);
-        Self { cells, view: View::of(picture) }
+    pub fn of(image: &RgbImage) -> Self {
+        let cells = mean_colours(image, 0..image.width() as usize, 0..image.height() as usize, SIDE);
+        Self { cells, grid: ColourGrid::of(image) }
     }
 
     /// The mean difference of their cells, in levels of 255.
@@ -39,7 +39,8 @@ impl Thumbnail {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Appearance {
     /// A picture's one, or those of a clip's first, middle and last sampled frames.
-    views: Vec<View>,
+    #[serde(rename = "views")]
+    grids: Vec<ColourGrid>,
     /// Every sampled frame is of one flat colour.
     pub is_blank: bool,
     /// No sampled frame differs from the first.
@@ -51,10 +52,10 @@ impl Appearance {
     pub fn of(frames: &[&Thumbnail]) -> Self {
         let is_still =
             |frame: &&Thumbnail| frame.cells.iter().zip(&frames[0].cells).all(|(a, b)| a.abs_diff(*b) <= FROZEN_CHANGE);
-        let mut places = vec![0, frames.len() / 2, frames.len() - 1];
-        places.dedup();
+        let mut indices = vec![0, frames.len() / 2, frames.len() - 1];
+        indices.dedup();
         Self {
-            views: places.into_iter().map(|place| frames[place].view.clone()).collect(),
+            grids: indices.into_iter().map(|index| frames[index].grid.clone()).collect(),
             is_blank: frames.iter().all(|frame| frame.is_flat()),
             is_frozen: frames.len() > 1 && frames.iter().all(is_still),
         }
@@ -62,20 +63,20 @@ impl Appearance {
 
     /// As a lost signal or a failed export is.
     pub fn is_black_or_white(&self) -> bool {
-        let levels = || self.views.iter().flat_map(|view| view.cells(Alteration::default()));
-        let is_still = self.is_frozen || self.views.len() == 1;
+        let levels = || self.grids.iter().flat_map(|grid| grid.cells(Transform::default()));
+        let is_still = self.is_frozen || self.grids.len() == 1;
         self.is_blank && is_still && [0, 255].into_iter().any(|end| levels().all(|level| level.abs_diff(end) <= NEARLY))
     }
 
-    pub fn middle(&self) -> &View {
-        &self.views[self.views.len() / 2]
+    pub fn middle(&self) -> &ColourGrid {
+        &self.grids[self.grids.len() / 2]
     }
 
     /// Whether that one `alteration` of each of its views gives the copy's.
-    pub fn gives(&self, copy: &Self, alteration: Alteration) -> bool {
-        let fits = |(own, copied): (&View, &View)| {
-            Misfit::between(&own.cells(alteration), &copied.cells(Alteration::default())).is_slight()
+    pub fn matches_after(&self, copy: &Self, transform: Transform) -> bool {
+        let fits = |(own, copied): (&ColourGrid, &ColourGrid)| {
+            Distance::between(&own.cells(transform), &copied.cells(Transform::default())).is_small()
         };
-        self.views.len() == copy.views.len() && self.views.iter().zip(&copy.views).all(fits)
+        self.grids.len() == copy.grids.len() && self.grids.iter().zip(&copy.grids).all(fits)
     }
 }

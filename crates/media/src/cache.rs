@@ -11,7 +11,7 @@ use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::{Durability, write_atomically};
 use serde::{Deserialize, Serialize};
 
-use super::{Appearance, MediaSettings, Outcome, Part};
+use super::{Appearance, MediaPart, MediaSettings, SampleResult};
 
 /// Raised whenever the same file and settings would give other pixels or another verdict.
 const SAMPLER_VERSION: u32 = 3;
@@ -31,7 +31,7 @@ pub struct Sampled {
 /// JPEGs, and an MP4. What a sample lacks is empty.
 #[derive(Clone, Debug, Default)]
 pub struct Images {
-    pub picture: Vec<u8>,
+    pub image: Vec<u8>,
     pub frames: Vec<Vec<u8>>,
     pub mp4: Vec<u8>,
 }
@@ -55,19 +55,19 @@ impl Cache {
         Self { folder: cache_root.join("media"), settings: settings.clone() }
     }
 
-    pub fn path(&self, source: Digest, part: Part) -> PathBuf {
+    pub fn path(&self, source: Digest, part: MediaPart) -> PathBuf {
         let MediaSettings { frames, rule, frame_size, picture_size, quality, mp4, .. } = self.settings;
-        let clip_settings = (part != Part::Picture).then_some((frames, rule, frame_size, mp4));
+        let clip_settings = (part != MediaPart::Picture).then_some((frames, rule, frame_size, mp4));
         Digest::of_json(&(SAMPLER_VERSION, source, part, picture_size, quality, clip_settings)).path_in(&self.folder)
     }
 
-    pub fn put(&self, source: Digest, part: Part, result: Result<Made, String>) -> Result<Outcome> {
+    pub fn put(&self, source: Digest, part: MediaPart, result: Result<Made, String>) -> Result<SampleResult> {
         let mut payload = Vec::new();
-        let outcome = result.map(|Made { seconds, appearance, images: Images { picture, frames, mp4 } }| {
-            let picture_bytes = picture.len();
+        let outcome = result.map(|Made { seconds, appearance, images: Images { image, frames, mp4 } }| {
+            let picture_bytes = image.len();
             let frame_bytes = frames.iter().map(Vec::len).collect();
             let mp4_bytes = mp4.len();
-            payload = [picture, frames.concat(), mp4].concat();
+            payload = [image, frames.concat(), mp4].concat();
             Sampled { seconds, picture_bytes, frame_bytes, mp4_bytes, appearance, checksum: Digest::of(&payload) }
         });
         let entry = [serde_json::to_vec(&outcome)?, vec![b'\n'], payload].concat();
@@ -76,15 +76,15 @@ impl Cache {
     }
 
     /// `None` if the entry is absent, or was cut short by a power cut.
-    pub fn outcome(&self, source: Digest, part: Part) -> Option<Outcome> {
+    pub fn outcome(&self, source: Digest, part: MediaPart) -> Option<SampleResult> {
         self.open(source, part).ok().map(|(outcome, _)| outcome)
     }
 
-    fn open(&self, source: Digest, part: Part) -> Result<(Outcome, impl Read + use<>)> {
+    fn open(&self, source: Digest, part: MediaPart) -> Result<(SampleResult, impl Read + use<>)> {
         let mut reader = BufReader::new(File::open(self.path(source, part))?);
         let mut header = Vec::new();
         reader.read_until(b'\n', &mut header)?;
-        let outcome: Outcome = serde_json::from_slice(&header)?;
+        let outcome: SampleResult = serde_json::from_slice(&header)?;
         let payload = outcome
             .as_ref()
             .map_or(0, |sampled| sampled.picture_bytes + sampled.mp4_bytes + sampled.frame_bytes.iter().sum::<usize>());
@@ -93,7 +93,7 @@ impl Cache {
     }
 
     /// A damaged entry is removed, so that the next build makes it again.
-    pub fn images(&self, source: Digest, part: Part) -> Result<Images> {
+    pub fn images(&self, source: Digest, part: MediaPart) -> Result<Images> {
         let read = || {
             let (outcome, mut reader) = self.open(source, part)?;
             let sampled = outcome.map_err(anyhow::Error::msg)?;
@@ -103,7 +103,7 @@ impl Cache {
             let mut rest = &payload[..];
             let mut next = |length: usize| rest.split_off(..length).unwrap_or_default().to_vec();
             Ok(Images {
-                picture: next(sampled.picture_bytes),
+                image: next(sampled.picture_bytes),
                 frames: sampled.frame_bytes.iter().map(|&length| next(length)).collect(),
                 mp4: next(sampled.mp4_bytes),
             })

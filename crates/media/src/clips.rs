@@ -8,12 +8,12 @@ use anyhow::Context;
 
 use super::appearance::{Appearance, Thumbnail};
 use super::cache::Made;
-use super::timeline::{Choice, Timeline};
+use super::timeline::{FrameChoice, Timeline};
 use super::video::{self, Frame, Mp4Writer, Video};
-use super::{Fault, Images, MediaSettings, Span, picture};
+use super::{Images, MediaError, MediaSettings, Span, images};
 
 /// For each span, its images or why it does not fit the video.
-pub fn sample(path: &Path, spans: &[Span], settings: &MediaSettings) -> Result<Vec<Result<Made, String>>, Fault> {
+pub fn sample(path: &Path, spans: &[Span], settings: &MediaSettings) -> Result<Vec<Result<Made, String>>, MediaError> {
     video::read(path, |video| sample_spans(video, spans, settings))
 }
 
@@ -21,20 +21,20 @@ fn sample_spans(
     video: &mut Video,
     spans: &[Span],
     settings: &MediaSettings,
-) -> Result<Vec<Result<Made, String>>, Fault> {
+) -> Result<Vec<Result<Made, String>>, MediaError> {
     let timeline = video.timeline().clone();
     let choices: Vec<_> = spans.iter().map(|&span| timeline.choose(span, settings.frames, settings.rule)).collect();
-    let sized = |choice: &Choice| {
+    let sized = |choice: &FrameChoice| {
         let frames = choice.frames.iter().map(|&frame| (frame, settings.frame_size));
         frames.chain([(choice.middle, settings.picture_size)]).collect::<Vec<_>>()
     };
     // Frame numbers with short sides. Clips that are short, or overlap, share some.
     let stills: BTreeSet<(usize, u32)> = choices.iter().flatten().flat_map(sized).collect();
-    let mut cuts: Vec<Cut> = choices
+    let mut cuts: Vec<ClipWriter> = choices
         .iter()
         .flatten()
         .filter(|_| settings.mp4)
-        .map(|choice| Cut::new(choice, Some(settings.picture_size), None))
+        .map(|choice| ClipWriter::new(choice, Some(settings.picture_size), None))
         .collect();
     let wanted =
         stills.iter().map(|&(frame, _)| frame).chain(cuts.iter().flat_map(|cut| cut.choice.shown.clone())).collect();
@@ -42,59 +42,59 @@ fn sample_spans(
     let mut made = HashMap::new();
     video.decode(&wanted, |index, frame| {
         for &(_, size) in stills.range((index, 0)..(index + 1, 0)) {
-            let picture = frame.render(Some(size))?;
-            made.insert((index, size), (picture::to_jpeg(&picture, settings.quality)?, Thumbnail::of(&picture)));
+            let image = frame.render(Some(size))?;
+            made.insert((index, size), (images::to_jpeg(&image, settings.quality)?, Thumbnail::of(&image)));
         }
         cuts.iter_mut().try_for_each(|cut| cut.offer(index, frame, &timeline))
     })?;
 
     let mut mp4s = cuts.into_iter().map(|cut| cut.finished).collect::<Vec<_>>().into_iter();
-    let mut assemble = |choice: Choice| {
+    let mut assemble = |choice: FrameChoice| {
         let (frames, thumbnails): (_, Vec<_>) = choice
             .frames
             .iter()
             .map(|&frame| &made[&(frame, settings.frame_size)])
             .map(|(jpeg, thumbnail)| (jpeg.clone(), thumbnail))
             .unzip();
-        let picture = made[&(choice.middle, settings.picture_size)].0.clone();
+        let image = made[&(choice.middle, settings.picture_size)].0.clone();
         Made {
             seconds: choice.seconds,
             appearance: Appearance::of(&thumbnails),
-            images: Images { picture, frames, mp4: mp4s.next().unwrap_or_default() },
+            images: Images { image, frames, mp4: mp4s.next().unwrap_or_default() },
         }
     };
     Ok(choices.into_iter().map(|choice| choice.map(&mut assemble)).collect())
 }
 
 /// One span's MP4. Its encoder is open only while the decoder is within the span.
-pub struct Cut<'a> {
-    choice: &'a Choice,
+pub struct ClipWriter<'a> {
+    choice: &'a FrameChoice,
     /// `None` keeps the video's size.
     short_side: Option<u32>,
     /// From the span's start, until the writer takes it.
-    sound: Option<Box<dyn Read>>,
+    audio: Option<Box<dyn Read>>,
     writer: Option<Mp4Writer>,
     pub finished: Vec<u8>,
 }
 
-impl<'a> Cut<'a> {
-    pub fn new(choice: &'a Choice, short_side: Option<u32>, sound: Option<Box<dyn Read>>) -> Self {
-        Self { choice, short_side, sound, writer: None, finished: Vec::new() }
+impl<'a> ClipWriter<'a> {
+    pub fn new(choice: &'a FrameChoice, short_side: Option<u32>, audio: Option<Box<dyn Read>>) -> Self {
+        Self { choice, short_side, audio, writer: None, finished: Vec::new() }
     }
 
-    pub fn offer(&mut self, index: usize, frame: &mut Frame, timeline: &Timeline) -> Result<(), Fault> {
-        let Choice { shown, start_seconds, seconds, .. } = self.choice;
+    pub fn offer(&mut self, index: usize, frame: &mut Frame, timeline: &Timeline) -> Result<(), MediaError> {
+        let FrameChoice { shown, start_seconds, seconds, .. } = self.choice;
         if !shown.contains(&index) {
             return Ok(());
         }
-        let picture = frame.render(self.short_side)?;
+        let image = frame.render(self.short_side)?;
         let mut add = || {
-            let mut writer = self.writer.take().map_or_else(|| Mp4Writer::new(&picture, self.sound.take()), Ok)?;
+            let mut writer = self.writer.take().map_or_else(|| Mp4Writer::new(&image, self.audio.take()), Ok)?;
             if index == *shown.end() {
-                writer.push(&picture, *seconds)?;
+                writer.push(&image, *seconds)?;
                 self.finished = writer.finish()?;
             } else {
-                writer.push(&picture, timeline.seconds_at(index + 1) - start_seconds)?;
+                writer.push(&image, timeline.seconds_at(index + 1) - start_seconds)?;
                 self.writer = Some(writer);
             }
             anyhow::Ok(())

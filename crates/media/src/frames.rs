@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pool::{self, Work};
 use super::worker::Task;
-use super::{Fault, Rule, Span, any_path, picture, video};
+use super::{MediaError, SamplingRule, Span, any_path, images, video};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum FrameFormat {
@@ -24,14 +24,14 @@ pub enum FrameFormat {
 
 /// One video's frames, and where they go.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Export {
+pub struct FrameExport {
     #[serde(with = "any_path")]
     pub video: PathBuf,
     #[serde(with = "any_path")]
     pub folder: PathBuf,
     pub span: Span,
     pub count: usize,
-    pub rule: Rule,
+    pub rule: SamplingRule,
     /// `None` keeps the size at which the video is displayed.
     pub short_side: Option<u32>,
     pub format: FrameFormat,
@@ -51,7 +51,7 @@ pub struct WrittenFrame {
 
 /// Each export's frames or the reason that it has none, in the order given.
 pub fn export_frames(
-    exports: &[Export],
+    exports: &[FrameExport],
     workers: usize,
     timeout: u32,
 ) -> Result<Vec<Result<Vec<WrittenFrame>, String>>> {
@@ -61,14 +61,14 @@ pub fn export_frames(
     Ok(results.into_iter().map(|(_, result)| result).collect())
 }
 
-impl Work for Export {
+impl Work for FrameExport {
     type Reply = Vec<WrittenFrame>;
 
     fn task(&self) -> Task {
         Task::Export(self.clone())
     }
 
-    fn perform(&self) -> Result<Vec<WrittenFrame>, Fault> {
+    fn perform(&self) -> Result<Vec<WrittenFrame>, MediaError> {
         let output = Output::new(&self.folder, "frames")?;
         let mut written = Vec::new();
         let result = video::read(&self.video, |video| {
@@ -76,12 +76,12 @@ impl Work for Export {
             let timeline = video.timeline().clone();
             let choice = match timeline.choose(self.span, self.count, self.rule) {
                 Ok(choice) => choice,
-                Err(reason) => return Ok(Err(Fault::Unreadable(reason))),
+                Err(reason) => return Ok(Err(MediaError::Unreadable(reason))),
             };
             video.decode(&choice.frames.iter().copied().collect(), |index, frame| {
-                let picture = frame.render(self.short_side)?;
-                let bytes = self.encode(&picture)?;
-                let (width, height) = picture.dimensions();
+                let image = frame.render(self.short_side)?;
+                let bytes = self.encode(&image)?;
+                let (width, height) = image.dimensions();
                 for _ in choice.frames.iter().filter(|&&chosen| chosen == index) {
                     let name = self.name_of(written.len());
                     let file = self.folder.join(&name).to_string_lossy().into_owned();
@@ -100,7 +100,7 @@ impl Work for Export {
     }
 }
 
-impl Export {
+impl FrameExport {
     fn name_of(&self, position: usize) -> String {
         let digits = (self.count - 1).to_string().len().max(2);
         let extension = match self.format {
@@ -111,13 +111,13 @@ impl Export {
         format!("{position:0digits$}.{extension}")
     }
 
-    fn encode(&self, picture: &RgbImage) -> Result<Vec<u8>> {
+    fn encode(&self, image: &RgbImage) -> Result<Vec<u8>> {
         match self.format {
-            FrameFormat::Jpg => picture::to_jpeg(picture, self.quality),
-            FrameFormat::Raw => Ok(picture.to_vec()),
+            FrameFormat::Jpg => images::to_jpeg(image, self.quality),
+            FrameFormat::Raw => Ok(image.to_vec()),
             FrameFormat::Png => {
                 let mut png = Cursor::new(Vec::new());
-                picture.write_to(&mut png, ImageFormat::Png)?;
+                image.write_to(&mut png, ImageFormat::Png)?;
                 Ok(png.into_inner())
             }
         }

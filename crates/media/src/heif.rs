@@ -8,8 +8,8 @@ use image::RgbaImage;
 use image::metadata::Orientation;
 use memchr::memmem;
 
-use super::picture::{Decoded, scaled_size};
-use super::{Fault, unreadable};
+use super::images::{Decoded, scaled_size};
+use super::{MediaError, unreadable};
 
 /// A box starts with its size and its name.
 const HEADER: usize = 8;
@@ -47,7 +47,7 @@ fn with_usual_colours(bytes: &[u8], meta: Range<usize>) -> Option<Vec<u8>> {
     Some([&bytes[..meta.start + 4], b"free", &bytes[meta.start + HEADER..], &copy].concat())
 }
 
-pub fn decode(bytes: &[u8]) -> Result<Decoded, Fault> {
+pub fn decode(bytes: &[u8]) -> Result<Decoded, MediaError> {
     const DAMAGED: &str = "the HEIC picture is damaged";
     let Some(meta) = boxes(bytes, b"meta").next() else { return unreadable(DAMAGED) };
     let properties = |name: &'static [u8]| {
@@ -62,16 +62,16 @@ pub fn decode(bytes: &[u8]) -> Result<Decoded, Fault> {
     }
     let stated = properties(b"colrnclx").next().is_none().then(|| with_usual_colours(bytes, meta.clone())).flatten();
     let stated = stated.map_or(Cow::from(bytes), Cow::from);
-    let picture = match without_panics(|| heif_oxide::decode_bytes(&stated)) {
-        Some(Ok(picture)) => picture,
+    let image = match without_panics(|| heif_oxide::decode_bytes(&stated)) {
+        Some(Ok(image)) => image,
         Some(Err(cause)) => return unreadable(format!("the HEIC picture cannot be read: {cause}")),
         None => return unreadable(DAMAGED),
     };
-    let Some(pixels) = RgbaImage::from_raw(picture.width, picture.height, picture.to_rgba8()) else {
+    let Some(pixels) = RgbaImage::from_raw(image.width, image.height, image.to_rgba8()) else {
         return unreadable(DAMAGED);
     };
-    let is_converted = picture.color.nclx.is_some_and(|colours| colours.primaries == DISPLAY_P3);
-    let profile = properties(b"colrprof").next().filter(|_| picture.color.icc_present && !is_converted);
+    let is_converted = image.color.nclx.is_some_and(|colours| colours.primaries == DISPLAY_P3);
+    let profile = properties(b"colrprof").next().filter(|_| image.color.icc_present && !is_converted);
     // The decoder has turned it already.
     Ok(Decoded { pixels: pixels.into(), orientation: Orientation::NoTransforms, profile: profile.map(Vec::from) })
 }

@@ -7,10 +7,11 @@
 mod appearance;
 mod cache;
 mod clips;
-mod facts;
 mod frames;
+pub mod grid;
 mod heif;
-pub mod picture;
+pub mod images;
+mod metadata;
 mod pool;
 mod recording;
 mod sample;
@@ -18,7 +19,6 @@ mod sample;
 mod timeline;
 #[cfg_attr(not(feature = "video"), path = "video/absent.rs")]
 mod video;
-pub mod view;
 mod worker;
 
 use std::num::NonZeroUsize;
@@ -31,12 +31,12 @@ use serde::{Deserialize, Serialize};
 
 pub use self::appearance::Appearance;
 pub use self::cache::{Cache, Images, Sampled};
-pub use self::facts::{Facts, is_animated_webp, picture_recorded, video_facts};
-pub use self::frames::{Export, FrameFormat, WrittenFrame, export_frames};
-pub use self::recording::{Recorded, SoundShape, Subtitles, Tracks};
-pub use self::sample::{Job, Outcome, sample_all};
-pub use self::timeline::{Rule, Span};
-pub use self::video::abilities;
+pub use self::frames::{FrameExport, FrameFormat, WrittenFrame, export_frames};
+pub use self::metadata::{Metadata, image_capture_time, is_animated_webp, video_metadata};
+pub use self::recording::{AudioFormat, RecordingFile, Subtitles, Tracks};
+pub use self::sample::{MediaKey, SampleResult, sample_all};
+pub use self::timeline::{SamplingRule, Span};
+pub use self::video::ffmpeg_info;
 pub use self::worker::serve;
 
 pub const MAX_SIDE: u32 = 4_320;
@@ -50,11 +50,11 @@ pub type Jpegs = Vec<Vec<u8>>;
 #[serde(deny_unknown_fields)]
 pub struct MediaSettings {
     pub frames: usize,
-    pub rule: Rule,
+    pub rule: SamplingRule,
     pub frame_size: u32,
     pub picture_size: u32,
     pub quality: u8,
-    pub picture: PictureChoice,
+    pub picture: ImageSource,
     /// Whether each clip is also kept as a playable MP4.
     pub mp4: bool,
     /// Seconds. It shapes no result, so datasets and runs do not keep it.
@@ -68,7 +68,7 @@ fn default_timeout() -> u32 {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum PictureChoice {
+pub enum ImageSource {
     /// The step's own picture, else its clip's middle frame.
     Own,
     /// Never a frame, as in the pairwise paper.
@@ -101,21 +101,21 @@ pub struct MediaFile {
 /// What is wanted of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Part {
+pub enum MediaPart {
     Picture,
     /// The sampled frames of this span, and its middle frame as a picture.
     Clip(Span),
 }
 
 #[derive(Debug)]
-pub enum Fault {
+pub enum MediaError {
     /// The file's fault, and so a rejection.
     Unreadable(String),
     /// The machine's fault, such as a full disk. It must never become a rejection.
     Fatal(anyhow::Error),
 }
 
-impl From<anyhow::Error> for Fault {
+impl From<anyhow::Error> for MediaError {
     fn from(error: anyhow::Error) -> Self {
         Self::Fatal(error)
     }
@@ -126,8 +126,8 @@ pub fn workers(jobs: Option<NonZeroUsize>) -> usize {
     jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from).min(MAX_WORKERS)
 }
 
-pub fn unreadable<T>(reason: impl Into<String>) -> Result<T, Fault> {
-    Err(Fault::Unreadable(reason.into()))
+pub fn unreadable<T>(reason: impl Into<String>) -> Result<T, MediaError> {
+    Err(MediaError::Unreadable(reason.into()))
 }
 
 /// Paths travel to workers as bytes, since a file's name need not be UTF-8.

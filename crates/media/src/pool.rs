@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
 
-use super::Fault;
+use super::MediaError;
 use super::worker::{Reply, Task};
 
 /// The status with which a Rust program ends after a panic.
@@ -23,7 +23,7 @@ pub trait Work: Sized + Send {
     type Reply: Serialize + DeserializeOwned + Send;
 
     /// Runs in the worker.
-    fn perform(&self) -> Result<Self::Reply, Fault>;
+    fn perform(&self) -> Result<Self::Reply, MediaError>;
 
     fn task(&self) -> Task;
 
@@ -33,7 +33,7 @@ pub trait Work: Sized + Send {
     }
 
     /// The same work in pieces of size 1, so that a second try can tell which is at fault.
-    fn pieces(self) -> Vec<Self> {
+    fn split(self) -> Vec<Self> {
         vec![self]
     }
 }
@@ -58,7 +58,7 @@ struct Pool<'a> {
 }
 
 /// How a worker failed to reply.
-enum Loss {
+enum WorkerFailure {
     /// It hung or crashed, which a file can cause.
     Decoder(String),
     /// It ran out of memory, or was ended from outside.
@@ -95,11 +95,11 @@ impl Pool<'_> {
 
         // Alone, a clip cannot be blamed for what the others did to the machine's time or memory.
         let mut worker = None;
-        for work in lost.into_iter().flatten().flat_map(W::pieces) {
+        for work in lost.into_iter().flatten().flat_map(W::split) {
             match self.attempt(&mut worker, &work)? {
                 Ok(result) => finished.push((work, result)),
-                Err(Loss::Decoder(reason)) => finished.push((work, Err(reason))),
-                Err(Loss::Machine(cause)) => {
+                Err(WorkerFailure::Decoder(reason)) => finished.push((work, Err(reason))),
+                Err(WorkerFailure::Machine(cause)) => {
                     bail!("a media worker ended twice: {cause}. Free some memory or disk, and run this again")
                 }
             }
@@ -108,7 +108,11 @@ impl Pool<'_> {
     }
 
     /// Leaves `slot` empty if its worker is lost.
-    fn attempt<W: Work>(&self, slot: &mut Option<Worker>, work: &W) -> Result<Result<Result<W::Reply, String>, Loss>> {
+    fn attempt<W: Work>(
+        &self,
+        slot: &mut Option<Worker>,
+        work: &W,
+    ) -> Result<Result<Result<W::Reply, String>, WorkerFailure>> {
         let mut worker = slot.take().map_or_else(|| Worker::start((self.command)()?), Ok)?;
         let line = match worker.ask(&serde_json::to_string(&work.task())?, self.timeout * work.size() as u32) {
             Ok(line) => line,
@@ -145,29 +149,30 @@ impl Worker {
         Ok(Self { process, tasks, replies, log })
     }
 
-    fn ask(&mut self, task: &str, timeout: Duration) -> Result<String, Loss> {
+    fn ask(&mut self, task: &str, timeout: Duration) -> Result<String, WorkerFailure> {
         // If the write fails the worker is dead, which the read below finds.
         self.tasks.write_all(format!("{task}\n").as_bytes()).ok();
         self.replies.recv_timeout(timeout).map_err(|error| match error {
-            RecvTimeoutError::Timeout => {
-                Loss::Decoder(format!("decoding took over the limit of {} s (media.timeout)", timeout.as_secs()))
-            }
+            RecvTimeoutError::Timeout => WorkerFailure::Decoder(format!(
+                "decoding took over the limit of {} s (media.timeout)",
+                timeout.as_secs()
+            )),
             RecvTimeoutError::Disconnected => self.cause_of_death(),
         })
     }
 
-    fn cause_of_death(&mut self) -> Loss {
+    fn cause_of_death(&mut self) -> WorkerFailure {
         let status = self.process.wait().unwrap_or_default();
         let mut log = String::new();
         self.log.rewind().and_then(|()| self.log.read_to_string(&mut log)).ok();
         let crashed = matches!(status.signal(), Some(SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGABRT))
             || status.code() == Some(PANICKED);
         if log.contains("memory allocation of") {
-            Loss::Machine("it ran out of memory".into())
+            WorkerFailure::Machine("it ran out of memory".into())
         } else if crashed {
-            Loss::Decoder(format!("the decoder crashed ({status})"))
+            WorkerFailure::Decoder(format!("the decoder crashed ({status})"))
         } else {
-            Loss::Machine(format!("{status} {}", log.trim()).trim_end().into())
+            WorkerFailure::Machine(format!("{status} {}", log.trim()).trim_end().into())
         }
     }
 }
@@ -182,7 +187,7 @@ impl Drop for Worker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Export, FrameFormat, Rule, Span};
+    use crate::{FrameExport, FrameFormat, SamplingRule, Span};
 
     /// Runs a shell script as the worker. It acts on each task's `count`, and `$1` is a scratch file.
     fn run_counts(counts: &[usize]) -> Result<Vec<(usize, Result<(), String>)>> {
@@ -201,12 +206,12 @@ mod tests {
             shell.args(["-c", SCRIPT, "worker"]).arg(scratch.path().join("tried")).current_dir(&scratch);
             Ok(shell)
         };
-        let export = |&count| Export {
+        let export = |&count| FrameExport {
             video: "v".into(),
             folder: "f".into(),
             span: Span::default(),
             count,
-            rule: Rule::Middles,
+            rule: SamplingRule::Middles,
             short_side: None,
             format: FrameFormat::Raw,
             quality: 90,

@@ -13,15 +13,15 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use super::appearance::Thumbnail;
-use super::clips::Cut;
+use super::clips::ClipWriter;
 use super::pool::{self, Work};
 use super::worker::Task;
-use super::{Fault, Rule, Span, any_path, video, workers};
+use super::{MediaError, SamplingRule, Span, any_path, video, workers};
 
 /// A file gets the time limit of one clip for each of so many bytes.
-const BYTES_OF_A_CLIP: u64 = 8 << 20;
+const BYTES_PER_TIMEOUT: u64 = 8 << 20;
 /// A step's file likewise.
-const SECONDS_OF_A_CLIP: f64 = 10.0;
+const SECONDS_PER_TIMEOUT: f64 = 10.0;
 /// A shot cut changes the picture by at least so many levels of 255, and so many times as much as any frame beside it.
 const CUT_CHANGE: f32 = 12.0;
 const CUT_CONTRAST: f32 = 3.0;
@@ -31,7 +31,7 @@ const COMPARED_SIZE: u32 = 64;
 #[derive(Serialize, Deserialize)]
 pub struct Tracks {
     pub seconds: f64,
-    pub has_picture: bool,
+    pub has_video: bool,
     pub subtitles: Vec<Subtitles>,
 }
 
@@ -45,12 +45,12 @@ pub struct Subtitles {
 
 /// Of samples of 16 bits in the machine's byte order, with the channels in turn.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct SoundShape {
+pub struct AudioFormat {
     pub rate: u32,
     pub channels: u16,
 }
 
-impl SoundShape {
+impl AudioFormat {
     pub const FOR_CLIPS: Self = Self { rate: 48_000, channels: 2 };
 
     pub fn bytes_of(self, samples: u64) -> u64 {
@@ -60,7 +60,7 @@ impl SoundShape {
 
 /// A video or a sound file.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Recorded {
+pub struct RecordingFile {
     #[serde(with = "any_path")]
     pub path: PathBuf,
     /// Seconds for each clip's worth of work.
@@ -68,59 +68,63 @@ pub struct Recorded {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Question(Recorded, Asked);
+pub struct RecordingTask(RecordingFile, Operation);
 
 #[derive(Clone, Serialize, Deserialize)]
-enum Asked {
+enum Operation {
     Tracks,
-    Sound(SoundShape, Place),
+    Audio(AudioFormat, RawPath),
     ShotCuts(Vec<Span>),
-    Clip { span: Span, sound: Option<Place>, file: Place },
+    Clip { span: Span, audio: Option<RawPath>, file: RawPath },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Place(#[serde(with = "any_path")] PathBuf);
+struct RawPath(#[serde(with = "any_path")] PathBuf);
 
-impl Recorded {
-    pub fn tracks(&self) -> Result<Tracks, Fault> {
-        self.ask(Asked::Tracks)
+impl RecordingFile {
+    pub fn tracks(&self) -> Result<Tracks, MediaError> {
+        self.ask(Operation::Tracks)
     }
 
     /// A temporary file, so that no recording is ever whole in memory. `None` if it has no sound.
-    pub fn sound(&self, shape: SoundShape) -> Result<Option<NamedTempFile>, Fault> {
+    pub fn audio(&self, audio_format: AudioFormat) -> Result<Option<NamedTempFile>, MediaError> {
         let file = NamedTempFile::new().context("cannot create a temporary file")?;
-        let has_sound: bool = self.ask(Asked::Sound(shape, Place(file.path().into())))?;
-        Ok(has_sound.then_some(file))
+        let has_audio: bool = self.ask(Operation::Audio(audio_format, RawPath(file.path().into())))?;
+        Ok(has_audio.then_some(file))
     }
 
     /// The seconds at which new shots start, within these spans.
-    pub fn shot_cuts(&self, spans: Vec<Span>) -> Result<Vec<f64>, Fault> {
-        self.ask(Asked::ShotCuts(spans))
+    pub fn shot_cuts(&self, spans: Vec<Span>) -> Result<Vec<f64>, MediaError> {
+        self.ask(Operation::ShotCuts(spans))
     }
 
     /// Writes each span to its file as an MP4, at the video's own size and with its sound.
-    pub fn write_clips(&self, clips: Vec<(Span, PathBuf)>) -> Result<(), Fault> {
-        let whole_sound = self.sound(SoundShape::FOR_CLIPS)?;
-        let sound = whole_sound.as_ref().map(|file| Place(file.path().into()));
-        let clip = |(span, file)| Asked::Clip { span, sound: sound.clone(), file: Place(file) };
+    pub fn write_clips(&self, clips: Vec<(Span, PathBuf)>) -> Result<(), MediaError> {
+        let whole_audio = self.audio(AudioFormat::FOR_CLIPS)?;
+        let audio = whole_audio.as_ref().map(|file| RawPath(file.path().into()));
+        let clip = |(span, file)| Operation::Clip { span, audio: audio.clone(), file: RawPath(file) };
         self.ask_all("cutting", clips.into_iter().map(clip)).map(drop)
     }
 
-    fn ask<T: serde::de::DeserializeOwned>(&self, asked: Asked) -> Result<T, Fault> {
-        let answer = self.ask_all("reading", [asked].into_iter())?.pop().unwrap_or_default();
+    fn ask<T: serde::de::DeserializeOwned>(&self, operation: Operation) -> Result<T, MediaError> {
+        let answer = self.ask_all("reading", [operation].into_iter())?.pop().unwrap_or_default();
         Ok(serde_json::from_value(answer).context("a media worker's reply cannot be read")?)
     }
 
-    fn ask_all(&self, doing: &str, asked: impl Iterator<Item = Asked>) -> Result<Vec<serde_json::Value>, Fault> {
-        let questions = asked.map(|asked| Question(self.clone(), asked)).collect_vec();
+    fn ask_all(
+        &self,
+        doing: &str,
+        operation: impl Iterator<Item = Operation>,
+    ) -> Result<Vec<serde_json::Value>, MediaError> {
+        let tasks = operation.map(|operation| RecordingTask(self.clone(), operation)).collect_vec();
         let label = format!("{doing} {}", self.path.file_name().unwrap_or_default().display());
-        let progress = Progress::new(&label, questions.iter().map(Work::size).sum());
-        let finished = pool::run(questions, workers(None), self.timeout, &progress)?;
-        finished.into_iter().map(|(_, answer)| answer.map_err(Fault::Unreadable)).collect()
+        let progress = Progress::new(&label, tasks.iter().map(Work::size).sum());
+        let finished = pool::run(tasks, workers(None), self.timeout, &progress)?;
+        finished.into_iter().map(|(_, answer)| answer.map_err(MediaError::Unreadable)).collect()
     }
 }
 
-impl Work for Question {
+impl Work for RecordingTask {
     type Reply = serde_json::Value;
 
     fn task(&self) -> Task {
@@ -128,41 +132,42 @@ impl Work for Question {
     }
 
     fn size(&self) -> usize {
-        let for_reading = self.0.path.metadata().map_or(0, |file| file.len() / BYTES_OF_A_CLIP) as usize;
+        let for_reading = self.0.path.metadata().map_or(0, |file| file.len() / BYTES_PER_TIMEOUT) as usize;
         let for_decoding = match &self.1 {
-            Asked::Tracks | Asked::Sound(..) => 0,
-            Asked::ShotCuts(spans) => spans.len(),
-            Asked::Clip { span, .. } => {
+            Operation::Tracks | Operation::Audio(..) => 0,
+            Operation::ShotCuts(spans) => spans.len(),
+            Operation::Clip { span, .. } => {
                 let (start, end) = span.seconds();
-                ((end.unwrap_or(start) - start) / SECONDS_OF_A_CLIP) as usize
+                ((end.unwrap_or(start) - start) / SECONDS_PER_TIMEOUT) as usize
             }
         };
         1 + for_reading + for_decoding
     }
 
-    fn perform(&self) -> Result<serde_json::Value, Fault> {
+    fn perform(&self) -> Result<serde_json::Value, MediaError> {
         let path = &self.0.path;
         Ok(match &self.1 {
-            Asked::Tracks => serde_json::json!(video::tracks(path)?),
-            Asked::Sound(shape, Place(file)) => write_sound(path, *shape, file)?.into(),
-            Asked::ShotCuts(spans) => shot_cuts(path, spans)?.into(),
-            Asked::Clip { span, sound, file } => write_clip(path, *span, sound.as_ref(), &file.0)?.into(),
+            Operation::Tracks => serde_json::json!(video::tracks(path)?),
+            Operation::Audio(audio_format, RawPath(file)) => write_audio(path, *audio_format, file)?.into(),
+            Operation::ShotCuts(spans) => shot_cuts(path, spans)?.into(),
+            Operation::Clip { span, audio, file } => write_clip(path, *span, audio.as_ref(), &file.0)?.into(),
         })
     }
 }
 
-fn write_sound(path: &Path, shape: SoundShape, file: &Path) -> Result<bool, Fault> {
+fn write_audio(path: &Path, audio_format: AudioFormat, file: &Path) -> Result<bool, MediaError> {
     let cannot = || format!("cannot write {}", file.display());
     let mut out = BufWriter::new(File::create(file).with_context(cannot)?);
-    let has_sound = video::decode_sound(path, shape, &mut out)?;
+    let has_audio = video::decode_audio(path, audio_format, &mut out)?;
     out.flush().with_context(cannot)?;
-    Ok(has_sound)
+    Ok(has_audio)
 }
 
-fn shot_cuts(path: &Path, spans: &[Span]) -> Result<Vec<f64>, Fault> {
+fn shot_cuts(path: &Path, spans: &[Span]) -> Result<Vec<f64>, MediaError> {
     video::read(path, |video| {
         let timeline = video.timeline().clone();
-        let shown = spans.iter().flat_map(|&span| timeline.choose(span, 1, Rule::Middles)).map(|choice| choice.shown);
+        let shown =
+            spans.iter().flat_map(|&span| timeline.choose(span, 1, SamplingRule::Middles)).map(|choice| choice.shown);
         let shown = shown.collect_vec();
         let wanted: BTreeSet<usize> = shown.iter().cloned().flatten().collect();
         // For each frame, how far it is from the one before.
@@ -190,17 +195,17 @@ fn cuts_among(changes: &[f32]) -> impl Iterator<Item = usize> {
     })
 }
 
-fn write_clip(path: &Path, span: Span, sound: Option<&Place>, file: &Path) -> Result<(), Fault> {
-    let from = |Place(whole): &Place, seconds: f64| -> anyhow::Result<Box<dyn Read>> {
-        let shape = SoundShape::FOR_CLIPS;
+fn write_clip(path: &Path, span: Span, audio: Option<&RawPath>, file: &Path) -> Result<(), MediaError> {
+    let from = |RawPath(whole): &RawPath, seconds: f64| -> anyhow::Result<Box<dyn Read>> {
+        let audio_format = AudioFormat::FOR_CLIPS;
         let mut samples = BufReader::new(File::open(whole)?);
-        samples.seek(SeekFrom::Start(shape.bytes_of((seconds * f64::from(shape.rate)) as u64)))?;
+        samples.seek(SeekFrom::Start(audio_format.bytes_of((seconds * f64::from(audio_format.rate)) as u64)))?;
         Ok(Box::new(samples))
     };
     let mp4 = video::read(path, |video| {
         let timeline = video.timeline().clone();
-        let choice = timeline.choose(span, 1, Rule::Middles).map_err(Fault::Unreadable)?;
-        let mut cut = Cut::new(&choice, None, sound.map(|whole| from(whole, choice.start_seconds)).transpose()?);
+        let choice = timeline.choose(span, 1, SamplingRule::Middles).map_err(MediaError::Unreadable)?;
+        let mut cut = ClipWriter::new(&choice, None, audio.map(|whole| from(whole, choice.start_seconds)).transpose()?);
         video.decode(&choice.shown.clone().collect(), |index, frame| cut.offer(index, frame, &timeline))?;
         Ok(cut.finished)
     })?;

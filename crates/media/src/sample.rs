@@ -12,25 +12,29 @@ use super::appearance::{Appearance, Thumbnail};
 use super::cache::Made;
 use super::pool::{self, Work};
 use super::worker::Task;
-use super::{Cache, Fault, Images, MediaFile, Part, Sampled, Span, clips, picture, unreadable};
+use super::{Cache, Images, MediaError, MediaFile, MediaPart, Sampled, Span, clips, images, unreadable};
 
-const MAX_PICTURE_BYTES: u64 = 256 << 20;
+const MAX_IMAGE_BYTES: u64 = 256 << 20;
 
 /// A part of the file with this content.
-pub type Job = (Digest, Part);
+pub type MediaKey = (Digest, MediaPart);
 /// The error is the reason for a rejection.
-pub type Outcome = Result<Sampled, String>;
+pub type SampleResult = Result<Sampled, String>;
 
 /// Parts of one file, so that a long video is opened once for all its steps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SampleTask {
     file: MediaFile,
-    parts: Vec<Part>,
+    parts: Vec<MediaPart>,
     cache: Cache,
 }
 
 /// Finds or makes the outcome of every job. No worker starts if the cache has them all.
-pub fn sample_all(wanted: BTreeMap<Job, MediaFile>, cache: &Cache, workers: usize) -> Result<HashMap<Job, Outcome>> {
+pub fn sample_all(
+    wanted: BTreeMap<MediaKey, MediaFile>,
+    cache: &Cache,
+    workers: usize,
+) -> Result<HashMap<MediaKey, SampleResult>> {
     let mut outcomes = HashMap::new();
     let mut tasks = BTreeMap::new();
     for ((digest, part), file) in wanted {
@@ -55,7 +59,7 @@ pub fn sample_all(wanted: BTreeMap<Job, MediaFile>, cache: &Cache, workers: usiz
 }
 
 impl Work for SampleTask {
-    type Reply = Vec<Outcome>;
+    type Reply = Vec<SampleResult>;
 
     fn size(&self) -> usize {
         self.parts.len()
@@ -65,12 +69,12 @@ impl Work for SampleTask {
         Task::Sample(self.clone())
     }
 
-    fn pieces(self) -> Vec<Self> {
+    fn split(self) -> Vec<Self> {
         self.parts.iter().map(|&part| Self { parts: vec![part], ..self.clone() }).collect()
     }
 
     /// A verdict on the content is cached. One on the path is not, since the file may come back.
-    fn perform(&self) -> Result<Vec<Outcome>, Fault> {
+    fn perform(&self) -> Result<Vec<SampleResult>, MediaError> {
         let MediaFile { path, digest } = &self.file;
         match Digest::of_file(path) {
             Ok(found) if found == *digest => {}
@@ -79,18 +83,21 @@ impl Work for SampleTask {
             }
             Err(cause) => return unreadable(format!("the file cannot be read: {cause}")),
         }
-        let spans: Vec<Span> =
-            self.parts.iter().filter_map(|part| if let Part::Clip(span) = part { Some(*span) } else { None }).collect();
+        let spans: Vec<Span> = self
+            .parts
+            .iter()
+            .filter_map(|part| if let MediaPart::Clip(span) = part { Some(*span) } else { None })
+            .collect();
         let mut clips = match spans.is_empty() {
             true => Vec::new(),
-            false => verdict(clips::sample(path, &spans, &self.cache.settings))?
+            false => split_errors(clips::sample(path, &spans, &self.cache.settings))?
                 .unwrap_or_else(|reason| spans.iter().map(|_| Err(reason.clone())).collect()),
         }
         .into_iter();
-        let store = |&part: &Part| {
+        let store = |&part: &MediaPart| {
             let result = match part {
-                Part::Picture => verdict(self.sample_picture())?,
-                Part::Clip(_) => clips.next().expect("there is a result for each span"),
+                MediaPart::Picture => split_errors(self.sample_image())?,
+                MediaPart::Clip(_) => clips.next().expect("there is a result for each span"),
             };
             Ok(self.cache.put(*digest, part, result)?)
         };
@@ -99,22 +106,22 @@ impl Work for SampleTask {
 }
 
 /// Separates the file's faults, which are results, from the machine's.
-fn verdict<T>(result: Result<T, Fault>) -> Result<Result<T, String>> {
+fn split_errors<T>(result: Result<T, MediaError>) -> Result<Result<T, String>> {
     match result {
         Ok(value) => Ok(Ok(value)),
-        Err(Fault::Unreadable(reason)) => Ok(Err(reason)),
-        Err(Fault::Fatal(error)) => Err(error),
+        Err(MediaError::Unreadable(reason)) => Ok(Err(reason)),
+        Err(MediaError::Fatal(error)) => Err(error),
     }
 }
 
 impl SampleTask {
-    fn sample_picture(&self) -> Result<Made, Fault> {
+    fn sample_image(&self) -> Result<Made, MediaError> {
         let settings = &self.cache.settings;
-        if fs::metadata(&self.file.path).map_err(anyhow::Error::from)?.len() > MAX_PICTURE_BYTES {
-            return unreadable(format!("the picture is over the limit of {} MB", MAX_PICTURE_BYTES >> 20));
+        if fs::metadata(&self.file.path).map_err(anyhow::Error::from)?.len() > MAX_IMAGE_BYTES {
+            return unreadable(format!("the picture is over the limit of {} MB", MAX_IMAGE_BYTES >> 20));
         }
-        let picture = picture::read(&fs::read(&self.file.path).map_err(anyhow::Error::from)?, settings.picture_size)?;
-        let images = Images { picture: picture::to_jpeg(&picture, settings.quality)?, ..Images::default() };
-        Ok(Made { seconds: 0.0, appearance: Appearance::of(&[&Thumbnail::of(&picture)]), images })
+        let image = images::read(&fs::read(&self.file.path).map_err(anyhow::Error::from)?, settings.picture_size)?;
+        let images = Images { image: images::to_jpeg(&image, settings.quality)?, ..Images::default() };
+        Ok(Made { seconds: 0.0, appearance: Appearance::of(&[&Thumbnail::of(&image)]), images })
     }
 }

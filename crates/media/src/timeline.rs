@@ -27,7 +27,7 @@ impl Span {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Rule {
+pub enum SamplingRule {
     /// Frame i is the one on screen at the middle of the i-th of equal spans.
     Middles,
     /// VOTA's released code, which counts frames and ignores their times. Where that gives a short clip fewer frames,
@@ -44,11 +44,11 @@ pub struct Timeline {
     /// When the file starts and ends. Where the sound is longer than the picture, the first and last frames are held.
     file: std::ops::Range<i64>,
     /// Seconds per tick, as a numerator and a denominator.
-    tick: (i128, i128),
+    time_base: (i128, i128),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Choice {
+pub struct FrameChoice {
     /// Frame numbers. A short clip repeats some.
     pub frames: Vec<usize>,
     pub middle: usize,
@@ -67,7 +67,7 @@ impl Timeline {
         let duration =
             if last_duration > 0 { last_duration } else { before_last.map_or(1, |&start| last.saturating_sub(start)) };
         let end = last.checked_add(duration).filter(|end| end.checked_sub(starts[0]).is_some())?;
-        Some(Self { file: starts[0]..end, end, starts, tick: (numerator.into(), denominator.into()) })
+        Some(Self { file: starts[0]..end, end, starts, time_base: (numerator.into(), denominator.into()) })
     }
 
     /// In a file that starts so many ticks `before` the picture, and goes on `after` it.
@@ -91,11 +91,11 @@ impl Timeline {
 
     /// An *instant* counts units of `1 / (denominator * 10^6)` seconds, in which ticks and microseconds are both whole.
     fn instant(&self, ticks: i64) -> i128 {
-        i128::from(ticks - self.file.start) * self.tick.0 * MICROSECONDS
+        i128::from(ticks - self.file.start) * self.time_base.0 * MICROSECONDS
     }
 
     fn seconds_of(&self, instant: i128) -> f64 {
-        instant as f64 / (self.tick.1 * MICROSECONDS) as f64
+        instant as f64 / (self.time_base.1 * MICROSECONDS) as f64
     }
 
     fn on_screen_at(&self, instant: i128) -> usize {
@@ -103,13 +103,13 @@ impl Timeline {
     }
 
     /// The error says why the span does not fit the video.
-    pub fn choose(&self, span: Span, count: usize, rule: Rule) -> Result<Choice, String> {
+    pub fn choose(&self, span: Span, count: usize, rule: SamplingRule) -> Result<FrameChoice, String> {
         let video_end = self.instant(self.file.end);
-        let picture_end = self.instant(self.end);
-        let instant_of = |time: u64| i128::from(time) * self.tick.1;
+        let frames_end = self.instant(self.end);
+        let instant_of = |time: u64| i128::from(time) * self.time_base.1;
         // A span that is open takes no more than the picture, if it can.
         let start = if span == Span::default() { self.instant(self.starts[0]) } else { instant_of(span.start) };
-        let end = span.end.map_or(if start < picture_end { picture_end } else { video_end }, instant_of);
+        let end = span.end.map_or(if start < frames_end { frames_end } else { video_end }, instant_of);
         if start >= video_end || self.seconds_of(end - video_end) > END_TOLERANCE_SECONDS {
             let (edge, at) = if start >= video_end { ("starts", start) } else { ("ends", end) };
             return Err(format!(
@@ -127,12 +127,12 @@ impl Timeline {
         };
         let shown = self.on_screen_at(start)..=self.on_screen_at(end - 1);
         let frames = match rule {
-            Rule::Middles => (0..count).map(|part| middle_of(part, count)).collect(),
-            Rule::Released => {
+            SamplingRule::Middles => (0..count).map(|part| middle_of(part, count)).collect(),
+            SamplingRule::Released => {
                 released_rule(shown.end() - shown.start() + 1, count).map(|frame| shown.start() + frame).collect()
             }
         };
-        Ok(Choice {
+        Ok(FrameChoice {
             frames,
             middle: middle_of(0, 1),
             shown,
@@ -163,7 +163,7 @@ mod tests {
 
     #[test]
     fn frames_are_at_the_middles_of_equal_spans_and_short_clips_repeat() {
-        let choose = |frames, count| at_25_fps(frames).choose(Span::default(), count, Rule::Middles).unwrap();
+        let choose = |frames, count| at_25_fps(frames).choose(Span::default(), count, SamplingRule::Middles).unwrap();
         assert_eq!(choose(100, 4).frames, [12, 37, 62, 87]);
         // A middle that falls on the edge between two frames belongs to the later one.
         assert_eq!((choose(8, 4).frames, choose(8, 4).middle), (vec![1, 3, 5, 7], 4));
@@ -173,14 +173,17 @@ mod tests {
     #[test]
     fn a_frame_that_stays_long_is_sampled_often() {
         let timeline = Timeline::new(vec![0, 100, 200, 700], 100, (1, 1_000)).unwrap();
-        assert_eq!(timeline.choose(Span::default(), 8, Rule::Middles).unwrap().frames, [0, 1, 2, 2, 2, 2, 2, 3]);
+        assert_eq!(
+            timeline.choose(Span::default(), 8, SamplingRule::Middles).unwrap().frames,
+            [0, 1, 2, 2, 2, 2, 2, 3]
+        );
     }
 
     #[test]
     fn one_second_at_25_fps_is_25_frames_wherever_it_starts() {
         for first in 0..200 {
             let start = first as f64 * 0.04;
-            let choice = at_25_fps(250).choose(span(start, start + 1.0), 25, Rule::Middles).unwrap();
+            let choice = at_25_fps(250).choose(span(start, start + 1.0), 25, SamplingRule::Middles).unwrap();
             assert_eq!(choice.shown, first..=first + 24);
             assert_eq!(choice.frames, Vec::from_iter(choice.shown));
         }
@@ -188,7 +191,7 @@ mod tests {
 
     #[test]
     fn a_span_past_the_end_is_refused_unless_it_is_rounding() {
-        let choose = |start, end| at_25_fps(50).choose(span(start, end), 4, Rule::Middles);
+        let choose = |start, end| at_25_fps(50).choose(span(start, end), 4, SamplingRule::Middles);
         assert_eq!(choose(1.0, 2.9).unwrap().seconds, 1.0);
         assert_eq!(choose(1.0, 3.5).unwrap_err(), "the span ends at 3.50 s, but the video lasts 2.00 s");
         assert_eq!(choose(2.0, 2.5).unwrap_err(), "the span starts at 2.00 s, but the video lasts 2.00 s");
@@ -198,7 +201,7 @@ mod tests {
     fn times_count_from_the_files_start_and_the_outer_frames_are_held() {
         // A second of sound, two of picture, and three more of sound.
         let timeline = at_25_fps(50).within_file(12_800, 3 * 12_800).unwrap();
-        let frames = |span| timeline.choose(span, 2, Rule::Middles).unwrap().frames;
+        let frames = |span| timeline.choose(span, 2, SamplingRule::Middles).unwrap().frames;
         assert_eq!([span(0.0, 1.0), span(1.0, 3.0), span(4.0, 6.0)].map(frames), [[0, 0], [12, 37], [49, 49]]);
         assert_eq!(frames(Span::default()), [12, 37]);
     }
@@ -221,8 +224,9 @@ mod tests {
                 Timeline::new(edges[..frames].to_vec(), edges[frames] - edges[frames - 1], (1, 1_000)).unwrap();
             let start = rng.below((edges[frames] - edges[0]) as usize) as i64;
             let length = 1 + rng.below((edges[frames] - edges[0] - start) as usize) as i64;
-            let choice =
-                timeline.choose(span(start as f64 / 1e3, (start + length) as f64 / 1e3), 16, Rule::Middles).unwrap();
+            let choice = timeline
+                .choose(span(start as f64 / 1e3, (start + length) as f64 / 1e3), 16, SamplingRule::Middles)
+                .unwrap();
             for (part, frame) in (0..).zip(choice.frames) {
                 let in_32nds = 32 * (edges[0] + start) + (2 * part + 1) * length;
                 assert!((32 * edges[frame]..32 * edges[frame + 1]).contains(&in_32nds));

@@ -6,19 +6,19 @@ use std::sync::mpsc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Fault;
-use super::facts::FactsOf;
-use super::frames::Export;
+use super::MediaError;
+use super::frames::FrameExport;
+use super::metadata::MetadataTask;
 use super::pool::Work;
-use super::recording::Question;
+use super::recording::RecordingTask;
 use super::sample::SampleTask;
 
 #[derive(Serialize, Deserialize)]
 pub enum Task {
     Sample(SampleTask),
-    Export(Export),
-    Facts(FactsOf),
-    Recording(Question),
+    Export(FrameExport),
+    Metadata(MetadataTask),
+    Recording(RecordingTask),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,8 +38,8 @@ pub fn serve() -> Result<()> {
     for line in lines {
         let reply = match serde_json::from_str(&line)? {
             Task::Sample(task) => reply_to(&task),
-            Task::Facts(video) => reply_to(&video),
-            Task::Recording(question) => reply_to(&question),
+            Task::Metadata(video) => reply_to(&video),
+            Task::Recording(task) => reply_to(&task),
             Task::Export(export) => reply_to(&export),
         };
         writeln!(std::io::stdout(), "{}", reply?)?;
@@ -50,7 +50,7 @@ pub fn serve() -> Result<()> {
 fn reply_to(work: &impl Work) -> serde_json::Result<String> {
     serde_json::to_string(&match work.perform() {
         Ok(reply) => Reply::Done(reply),
-        Err(Fault::Unreadable(reason)) => Reply::Unreadable(reason),
-        Err(Fault::Fatal(error)) => Reply::Fatal(format!("{error:#}")),
+        Err(MediaError::Unreadable(reason)) => Reply::Unreadable(reason),
+        Err(MediaError::Fatal(error)) => Reply::Fatal(format!("{error:#}")),
     })
 }

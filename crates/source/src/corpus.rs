@@ -28,7 +28,7 @@ pub fn read(path: &Path, each: &mut dyn FnMut(Result<Procedure>) -> Result<()>) 
     }
     match Format::of(path, &options.columns).map(Format::name) {
         Ok("lines") | Err(_) => lines(&mut |line| Ok(paragraph(&sentences(line)))),
-        Ok(_) => super::read(path, &options, &mut |record| each(record.procedure.context(record.place))).map(drop),
+        Ok(_) => super::read(path, &options, &mut |record| each(record.procedure.context(record.location))).map(drop),
     }
 }
 

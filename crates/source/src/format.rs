@@ -7,7 +7,7 @@ use clap::builder::PossibleValue;
 use hvo_core::procedure::{Mark, Split};
 
 use super::names::{
-    MediaKind, extension_of, file_name, is_among, is_sound, is_unread_medium, named_for_a_split, split_in_name,
+    MediaKind, extension_of, file_name, is_among, is_audio, is_unread_medium, named_for_a_split, split_in_name,
 };
 use super::text::{head_of, read_bytes};
 use super::{ReadOptions, Source, folder, html, json, markdown, page, parquet, sentences, step_list, table, timed};
@@ -20,12 +20,12 @@ pub struct Format {
     /// Whether the name settles it, so that the file need not be opened.
     is_named: fn(&Path) -> bool,
     /// Asked if no format's name fits. The first row that says yes is taken.
-    looks_like: fn(&Glimpse) -> bool,
+    looks_like: fn(&FileHead) -> bool,
     pub(super) read: fn(&mut Source) -> Result<()>,
 }
 
 /// What is known of a text file before it is read.
-struct Glimpse<'a> {
+struct FileHead<'a> {
     path: &'a Path,
     head: &'a str,
     /// Those that the user has named.
@@ -181,23 +181,23 @@ impl Format {
         if let Some((_, remedy)) = UNREAD.iter().find(|(extensions, _)| is_among(path, extensions)) {
             bail!("hvo does not read .{} files: {remedy}", extension_of(path));
         }
-        if MediaKind::of(path) == Some(MediaKind::Picture) || is_unread_medium(path) {
+        if MediaKind::of(path) == Some(MediaKind::Image) || is_unread_medium(path) {
             bail!("a picture is a step, not a procedure: import its folder");
         }
-        let glimpse = Glimpse { path, head: &head_of(path)?, columns };
-        if let Some((_, name)) = SIGNATURES.iter().find(|(start, _)| glimpse.start().starts_with(start)) {
+        let file = FileHead { path, head: &head_of(path)?, columns };
+        if let Some((_, name)) = SIGNATURES.iter().find(|(start, _)| file.start().starts_with(start)) {
             bail!("it is {name}, which hvo does not read");
         }
-        let format = FORMATS.iter().find(|format| (format.looks_like)(&glimpse));
-        let is_xml = glimpse.start().starts_with("<?xml")
-            && format.is_none_or(|format| !["page", "elan"].contains(&format.name()));
+        let format = FORMATS.iter().find(|format| (format.looks_like)(&file));
+        let is_xml =
+            file.start().starts_with("<?xml") && format.is_none_or(|format| !["page", "elan"].contains(&format.name()));
         ensure!(!is_xml, "it is XML, which hvo does not read, but for ELAN's");
         format.copied().context("hvo cannot tell its format; name one with --format")
     }
 
     /// An alignment reads a sound file as it does a video.
-    pub(super) fn for_sound(path: &Path) -> Option<Self> {
-        FORMATS.iter().copied().find(|format| format.name() == "video").filter(|_| is_sound(path))
+    pub(super) fn for_audio(path: &Path) -> Option<Self> {
+        FORMATS.iter().copied().find(|format| format.name() == "video").filter(|_| is_audio(path))
     }
 
     /// The split that a file of many procedures is named for, or else the nearest folder of an import that is.
@@ -224,7 +224,7 @@ impl clap::ValueEnum for Format {
     }
 }
 
-impl Glimpse<'_> {
+impl FileHead<'_> {
     fn start(&self) -> &str {
         self.head.trim_start()
     }
@@ -233,5 +233,5 @@ impl Glimpse<'_> {
 fn read_page(source: &mut Source) -> Result<()> {
     source.read_as = "a saved page";
     let article = page::read(&html::parse(&html::text_in(&read_bytes(source.path)?)?)?, source.options.url.as_ref())?;
-    (1..).zip(article.procedures).try_for_each(|(number, found)| source.give(format!("section {number}"), Ok(found)))
+    (1..).zip(article.procedures).try_for_each(|(number, found)| source.emit(format!("section {number}"), Ok(found)))
 }

@@ -40,13 +40,13 @@ pub use self::json::read_document;
 use self::links::MediaFolders;
 pub use self::links::{file_url, path_from, portable_record};
 pub use self::names::{extension_of, name_of};
-pub use self::parquet::Unpacked;
+pub use self::parquet::UnpackedMedia;
 pub use self::table::{Column, Columns, SplitTable};
 pub use self::text::{head_of, read_text};
 pub use self::time::parse_seconds;
 pub use self::timed::cues::speech_in_track;
-pub use self::timed::narrated::{CHAPTERS_HEADER, Narrated, PAGE_GENERATOR, speech_in, steps_for};
-pub use self::units::{Unit, Units, Used, units_of};
+pub use self::timed::narrated::{CHAPTERS_HEADER, NarrationOptions, PAGE_GENERATOR, speech_in, steps_for};
+pub use self::units::{Unit, Units, UsedFiles, units_of};
 
 /// A file that begins with so many bad records, and no good one, is not of the format that it was taken for.
 const MAX_BAD_AT_THE_START: usize = 10_000;
@@ -88,19 +88,19 @@ pub struct ReadOptions {
     pub tier: Option<String>,
     /// For times that are given in frames.
     pub frame_rate: Option<f64>,
-    pub unpacked: Unpacked,
+    pub unpacked: UnpackedMedia,
     /// For an alignment. A procedure then has its video's subtitles as its speech, and needs no steps.
-    pub narrated: Option<Narrated>,
+    pub narrated: Option<NarrationOptions>,
 }
 
 /// One record of a file.
-pub struct Reading {
+pub struct ParsedRecord {
     /// Such as "line 12".
-    pub place: String,
+    pub location: String,
     pub procedure: Result<Procedure>,
 }
 
-pub struct Understood {
+pub struct ReadSummary {
     pub read_as: &'static str,
     /// Columns or keys of a user's own table or records that mean nothing to hvo, and may be misspelt.
     pub ignored: BTreeSet<String>,
@@ -108,22 +108,26 @@ pub struct Understood {
     pub remarks: Vec<String>,
 }
 
-impl Understood {
-    pub fn tell_remarks(&self, path: &Path) {
+impl ReadSummary {
+    pub fn report_remarks(&self, path: &Path) {
         self.remarks.iter().for_each(|remark| note!("{}: {remark}", path.display()));
     }
 }
 
 /// Gives each record of `path` to `each`, good or bad. An error means that the file as a whole cannot be read.
-pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) -> Result<()>) -> Result<Understood> {
+pub fn read(
+    path: &Path,
+    options: &ReadOptions,
+    each: &mut dyn FnMut(ParsedRecord) -> Result<()>,
+) -> Result<ReadSummary> {
     let media = MediaFolders::new(path, options)?;
     // Readers look at a file's start before they read it, which a pipe does not allow.
     let copy = (path == Path::new("-") || !(path.is_file() || path.is_dir()))
         .then(|| text::copy_of_stream(path))
         .transpose()?;
     let path = copy.as_ref().map_or(path, |(_, file)| file);
-    let of_sound = Format::for_sound(path).filter(|_| options.narrated.is_some());
-    let format = options.format.or(of_sound).map_or_else(|| Format::of(path, &options.columns), Ok)?;
+    let of_audio = Format::for_audio(path).filter(|_| options.narrated.is_some());
+    let format = options.format.or(of_audio).map_or_else(|| Format::of(path, &options.columns), Ok)?;
     let mut source = Source {
         path,
         format,
@@ -138,18 +142,18 @@ pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) ->
         split: format.split_by_name(path, options),
     };
     (format.read)(&mut source)?;
-    Ok(Understood { read_as: source.read_as, ignored: source.ignored, remarks: source.remarks })
+    Ok(ReadSummary { read_as: source.read_as, ignored: source.ignored, remarks: source.remarks })
 }
 
 /// All the procedures of a file that is used and not stored, so its media may be anywhere. One bad record fails it.
 pub fn read_whole(path: &Path, options: &ReadOptions) -> Result<Vec<Procedure>> {
     let mut procedures = Vec::new();
-    let mut keep = |Reading { place, procedure }: Reading| {
-        procedure.map(|procedure| procedures.push(procedure.for_showing())).context(place)
+    let mut keep = |ParsedRecord { location, procedure }: ParsedRecord| {
+        procedure.map(|procedure| procedures.push(procedure.for_showing())).context(location)
     };
     read(path, &ReadOptions { is_unconfined: true, ..options.clone() }, &mut keep)
         .with_context(|| path.display().to_string())?
-        .tell_remarks(path);
+        .report_remarks(path);
     ensure!(!procedures.is_empty(), "{} holds no procedure", path.display());
     Ok(procedures)
 }
@@ -160,7 +164,7 @@ struct Source<'a> {
     format: Format,
     options: &'a ReadOptions,
     media: MediaFolders,
-    each: &'a mut dyn FnMut(Reading) -> Result<()>,
+    each: &'a mut dyn FnMut(ParsedRecord) -> Result<()>,
     /// Set by the reader, for `--dry-run` to show.
     read_as: &'static str,
     ignored: BTreeSet<String>,
@@ -201,19 +205,19 @@ impl Source<'_> {
         }
     }
 
-    fn remark_on_several_pictures(&mut self) {
+    fn remark_on_several_images(&mut self) {
         self.remark("where a step has several pictures, the first is taken".into());
     }
 
-    fn give(&mut self, place: String, procedure: Result<Procedure>) -> Result<()> {
+    fn emit(&mut self, location: String, procedure: Result<Procedure>) -> Result<()> {
         let procedure = procedure.and_then(|procedure| self.complete(procedure));
         self.bad_at_the_start = self.bad_at_the_start.filter(|_| procedure.is_err()).map(|bad| bad + 1);
         if let (Some(MAX_BAD_AT_THE_START), Err(cause)) = (self.bad_at_the_start, &procedure) {
             bail!(
-                "none of its first {MAX_BAD_AT_THE_START} records can be read, which is the limit. At {place}: {cause:#}"
+                "none of its first {MAX_BAD_AT_THE_START} records can be read, which is the limit. At {location}: {cause:#}"
             );
         }
-        (self.each)(Reading { place, procedure })
+        (self.each)(ParsedRecord { location, procedure })
     }
 
     /// Applies the defaults and limits that all formats share.

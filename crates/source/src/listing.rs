@@ -67,10 +67,10 @@ fn sitemap_entries(mut reader: Reader<&[u8]>, base: &Url) -> Result<Listing> {
 }
 
 /// `None` if `page` is not a category or the index of categories.
-pub fn category(page: &Html, address: &Url) -> Option<Listing> {
+pub fn category(page: &Html, page_url: &Url) -> Option<Listing> {
     let is_article = page.select(selector!("div.section.steps")).next().is_some();
     page.select(selector!("#cat_all, #subcats, #catlist")).next().filter(|_| !is_article)?;
-    let base = base_of(page, Some(address));
+    let base = base_of(page, Some(page_url));
     let links = |selector| page.select(selector).filter_map(|link| web_link(base.as_ref(), link.attr("href")?));
     let entries: Vec<Url> =
         links(selector!("#cat_all div.responsive_thumb > a, #subcats a.cat_link, #catlist a")).collect();
@@ -96,7 +96,7 @@ mod tests {
     }
 
     #[test]
-    fn a_sitemap_gives_its_pages_and_not_their_pictures() {
+    fn a_sitemap_gives_its_pages_and_not_their_images() {
         let xml = r#"<?xml version="1.0"?><!-- old --><urlset xmlns="http://www.google.com/schemas/sitemap/0.84">
             <url><loc> http://howto.example/A?b=1&amp;c=2 </loc><image:image><image:loc>/a.jpg</image:loc></image:image></url>
             <url><loc><![CDATA[http://howto.example/B&C]]></loc></url><url><loc>file:///etc/passwd</loc></url></urlset>"#;

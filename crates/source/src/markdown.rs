@@ -16,7 +16,7 @@ use super::text::read_text;
 const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Kind {
+enum BlockKind {
     Heading(HeadingLevel),
     /// Of a numbered list.
     Item {
@@ -30,7 +30,7 @@ enum Kind {
 /// What stands at the top level, with all that is nested in it.
 #[derive(Default)]
 struct Block {
-    kind: Kind,
+    kind: BlockKind,
     /// A line for each paragraph, and code as it is.
     text: String,
     media: Vec<String>,
@@ -63,18 +63,18 @@ pub fn read(source: &mut Source) -> Result<()> {
     );
     ensure!(sections.len() <= MAX_SECTIONS, "it has {} numbered lists; the limit is {MAX_SECTIONS}", sections.len());
 
-    let first_heading = blocks.iter().find(|block| block.kind == Kind::Heading(HeadingLevel::H1));
+    let first_heading = blocks.iter().find(|block| block.kind == BlockKind::Heading(HeadingLevel::H1));
     let titles = [title, first_heading.map(|block| tidy(&block.text)).unwrap_or_default(), name_of(source.path)];
     let title = titles.into_iter().find(|title| !title.is_empty()).unwrap_or_default();
     for Section { heading, steps } in sections {
         let section = Some(tidy(heading)).filter(|heading| *heading != title).unwrap_or_default();
         let group = source.name();
         let id = source.unique_id(if section.is_empty() { group.clone() } else { format!("{group}/{section}") });
-        let place = format!("the section {:?}", tidy(heading));
+        let location = format!("the section {:?}", tidy(heading));
         let steps =
             ensure_step_count(steps.len()).and_then(|()| steps.iter().map(|blocks| step_of(source, blocks)).collect());
-        source.give(
-            place,
+        source.emit(
+            location,
             steps.map(|steps| Procedure { id, title: title.clone(), group, section, steps, ..Procedure::default() }),
         )?;
     }
@@ -105,7 +105,7 @@ fn step_of(source: &mut Source, blocks: &[Block]) -> Result<Step> {
         let is_clip = MediaKind::of(path.as_ref()) == Some(MediaKind::Video);
         match if is_clip { &mut step.video } else { &mut step.image } {
             slot @ None => *slot = url,
-            Some(_) => source.remark_on_several_pictures(),
+            Some(_) => source.remark_on_several_images(),
         }
     }
     Ok(step)
@@ -113,7 +113,7 @@ fn step_of(source: &mut Source, blocks: &[Block]) -> Result<Step> {
 
 /// Headings nest 6 deep at most, and so does this.
 fn find_sections<'a>(blocks: &'a [Block], heading: &'a str, found: &mut Vec<Section<'a>>) {
-    let level = |block: &Block| if let Kind::Heading(level) = block.kind { Some(level) } else { None };
+    let level = |block: &Block| if let BlockKind::Heading(level) = block.kind { Some(level) } else { None };
     let top = blocks.iter().filter_map(level).min();
     let starts = blocks.iter().positions(|block| top.is_some() && level(block) == top).collect_vec();
     found.extend(
@@ -170,7 +170,7 @@ fn lists_in(blocks: &[Block]) -> impl Iterator<Item = Vec<&[Block]>> {
     let mut lists = Vec::<Vec<usize>>::new();
     let mut last_number = 0;
     for (at, block) in blocks.iter().enumerate() {
-        let Kind::Item { number, starts_its_list } = block.kind else { continue };
+        let BlockKind::Item { number, starts_its_list } = block.kind else { continue };
         // Some number every item as 1. Their next list is told by the sentence that opens it.
         let is_announced = blocks[at.saturating_sub(1)].text.trim_end().ends_with(':')
             && lists.last().is_some_and(|list| list.len() > 1);
@@ -189,15 +189,16 @@ fn lists_in(blocks: &[Block]) -> impl Iterator<Item = Vec<&[Block]>> {
         let last = list[list.len() - 1];
         // The last step has what follows it only as far as the others do.
         let most = list.iter().tuple_windows().map(|(one, next)| next - one).max().unwrap_or(1);
-        let end =
-            last + 1 + blocks[last + 1..].iter().take(most - 1).take_while(|block| block.kind == Kind::Other).count();
+        let end = last
+            + 1
+            + blocks[last + 1..].iter().take(most - 1).take_while(|block| block.kind == BlockKind::Other).count();
         list.into_iter().chain([end]).tuple_windows().map(|(start, end)| &blocks[start..end]).collect()
     })
 }
 
 impl Block {
     fn is_a_numbered_heading(&self) -> bool {
-        matches!(self.kind, Kind::Heading(_)) && Mark::at_start(self.text.trim()).is_some()
+        matches!(self.kind, BlockKind::Heading(_)) && Mark::at_start(self.text.trim()).is_some()
     }
 
     fn add_html(&mut self, source: &str) {
@@ -221,18 +222,18 @@ impl Document {
         let mut html_block = String::new();
         for (event, within) in Parser::new_ext(text, options).into_offset_iter() {
             let kind = match (&event, &open[..]) {
-                (Event::Start(Tag::Heading { level, .. }), []) => Some(Kind::Heading(*level)),
+                (Event::Start(Tag::Heading { level, .. }), []) => Some(BlockKind::Heading(*level)),
                 (Event::Start(Tag::Item), [Tag::List(Some(first))]) => {
                     items += 1;
                     let written =
                         text[within].trim_start().split(['.', ')']).next().and_then(|number| number.parse().ok());
-                    Some(Kind::Item { number: written.unwrap_or(*first), starts_its_list: items == 1 })
+                    Some(BlockKind::Item { number: written.unwrap_or(*first), starts_its_list: items == 1 })
                 }
                 (Event::Start(Tag::List(Some(_))), []) => {
                     items = 0;
                     None
                 }
-                (Event::Start(_), []) => Some(Kind::Other),
+                (Event::Start(_), []) => Some(BlockKind::Other),
                 _ => None,
             };
             blocks.extend(kind.map(|kind| Block { kind, ..Block::default() }));
@@ -271,7 +272,7 @@ impl Document {
                 _ => {}
             }
         }
-        blocks.iter_mut().filter(|block| block.kind == Kind::Other).for_each(take_for_an_item);
+        blocks.iter_mut().filter(|block| block.kind == BlockKind::Other).for_each(take_for_an_item);
         Self { title, blocks }
     }
 }
@@ -292,6 +293,6 @@ fn take_for_an_item(block: &mut Block) {
         && let Count::Number(parts) = &mark.count
         && let [number] = parts[..]
     {
-        block.kind = Kind::Item { number: number.into(), starts_its_list: true };
+        block.kind = BlockKind::Item { number: number.into(), starts_its_list: true };
     }
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::text::is_gzipped;
 
 const VIDEO_EXTENSIONS: &str = "mp4 m4v mov qt 3gp 3g2 f4v mkv webm avi ts mts m2ts mpg mpeg flv ogv wmv gif";
-const PICTURE_EXTENSIONS: &str = "jpg jpeg jpe jfif pjpeg png apng webp heic heif hif bmp tif tiff";
+const IMAGE_EXTENSIONS: &str = "jpg jpeg jpe jfif pjpeg png apng webp heic heif hif bmp tif tiff";
 const UNREAD_MEDIA_EXTENSIONS: &str = "avif jxl jp2 psd svg dng cr2 cr3 nef arw raf orf rw2 mxf vob rm";
 /// Files that a message lists.
 const LISTED: usize = 5;
@@ -22,18 +22,18 @@ pub fn is_among(path: &Path, extensions: &str) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MediaKind {
     Video,
-    Picture,
+    Image,
 }
 
 impl MediaKind {
     /// By extension. A GIF counts as a clip, from which a picture can always be taken.
     pub fn of(path: &Path) -> Option<Self> {
         let is_video = is_among(path, VIDEO_EXTENSIONS);
-        is_video.then_some(Self::Video).or(is_among(path, PICTURE_EXTENSIONS).then_some(Self::Picture))
+        is_video.then_some(Self::Video).or(is_among(path, IMAGE_EXTENSIONS).then_some(Self::Image))
     }
 }
 
-pub fn is_sound(path: &Path) -> bool {
+pub fn is_audio(path: &Path) -> bool {
     is_among(path, "wav w64 mp3 m4a m4b aac ac3 flac ogg oga opus mka wma aif aiff caf amr au wv")
 }
 

@@ -19,7 +19,7 @@ pub struct Article {
 
 /// Why a page gives no procedure.
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum PageError {
     /// The page says what it is, and is no article.
     #[error("{0}")]
     NotAnArticle(String),
@@ -29,26 +29,26 @@ pub enum Refusal {
 }
 
 /// `address` is where the page was fetched; a saved page may know its own.
-pub fn read(page: &Html, address: Option<&Url>) -> Result<Article, Refusal> {
+pub fn read(page: &Html, page_url: Option<&Url>) -> Result<Article, PageError> {
     let link = page.select(selector!("link[rel=canonical]")).next().and_then(|link| link.attr("href"));
-    let canonical = link.and_then(|link| web_link(address, link));
-    let address = address.or(canonical.as_ref());
-    let base = base_of(page, address);
+    let canonical = link.and_then(|link| web_link(page_url, link));
+    let page_url = page_url.or(canonical.as_ref());
+    let base = base_of(page, page_url);
     let base = base.as_ref();
 
     let (mut article, identity) = match wikihow::read(page, base) {
-        Err(Refusal::Unrecognized(reason)) => {
+        Err(PageError::Unrecognized(reason)) => {
             let procedures =
-                schema::read(page, base).map_err(|cause| Refusal::Unrecognized(cause.unwrap_or(reason)))?;
-            (Article { procedures, revision: None }, address)
+                schema::read(page, base).map_err(|cause| PageError::Unrecognized(cause.unwrap_or(reason)))?;
+            (Article { procedures, revision: None }, page_url)
         }
         // wikiHow serves one article under several spellings of its title. Other sites' canonical links are not
         // trusted over the address, since some point every page at the home page.
-        article => (article?, canonical.as_ref().filter(|own| own.host() == address.and_then(Url::host)).or(address)),
+        article => (article?, canonical.as_ref().filter(|own| own.host() == page_url.and_then(Url::host)).or(page_url)),
     };
 
     if article.procedures.len() > MAX_SECTIONS {
-        return Err(Refusal::NotAnArticle(format!("it is over the limit of {MAX_SECTIONS} sections")));
+        return Err(PageError::NotAnArticle(format!("it is over the limit of {MAX_SECTIONS} sections")));
     }
     let group = identity.map_or_else(|| Digest::of_json(&article.procedures).short(), group_of);
     let english = page.select(selector!("link[hreflang=en]")).find_map(|link| web_link(base, link.attr("href")?));
@@ -62,32 +62,32 @@ pub fn read(page: &Html, address: Option<&Url>) -> Result<Article, Refusal> {
         if let Some(licence) = &licence {
             procedure.licence = licence.to_string();
         }
-        procedure.validate().map_err(|fault| Refusal::NotAnArticle(format!("section {number}: {fault}")))?;
+        procedure.validate().map_err(|fault| PageError::NotAnArticle(format!("section {number}: {fault}")))?;
     }
     Ok(article)
 }
 
 /// What the page's links start from.
-pub fn base_of(page: &Html, address: Option<&Url>) -> Option<Url> {
-    let stated = page.select(selector!("base[href]")).next().and_then(|base| web_link(address, base.attr("href")?));
-    stated.or(address.cloned())
+pub fn base_of(page: &Html, page_url: Option<&Url>) -> Option<Url> {
+    let stated = page.select(selector!("base[href]")).next().and_then(|base| web_link(page_url, base.attr("href")?));
+    stated.or(page_url.cloned())
 }
 
 /// Where a browser goes on to by itself.
-pub fn refresh_of(page: &Html, address: &Url) -> Option<Url> {
+pub fn refresh_of(page: &Html, page_url: &Url) -> Option<Url> {
     let content = page.select(selector!("meta[http-equiv=refresh i]")).next()?.attr("content")?;
     let target = content.split_once([';', ','])?.1.trim();
     let target = target
         .split_once('=')
         .filter(|(key, _)| key.trim().eq_ignore_ascii_case("url"))
         .map_or(target, |(_, link)| link);
-    web_link(base_of(page, Some(address)).as_ref(), target.trim().trim_matches(['"', '\'']))
+    web_link(base_of(page, Some(page_url)).as_ref(), target.trim().trim_matches(['"', '\'']))
 }
 
 /// An article's group: its path without the host, so that a mirror gives the same ids.
 pub fn group_of(url: &Url) -> String {
-    let address = &url[url::Position::BeforePath..url::Position::AfterQuery];
-    match percent_decode_str(address).decode_utf8_lossy().trim_matches('/') {
+    let path = &url[url::Position::BeforePath..url::Position::AfterQuery];
+    match percent_decode_str(path).decode_utf8_lossy().trim_matches('/') {
         "" => "index".to_owned(),
         path => path.replace(' ', "-"),
     }
@@ -126,7 +126,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn spellings_of_an_address_become_one_and_are_never_encoded_twice() {
+    fn spellings_of_a_url_become_one_and_are_never_encoded_twice() {
         let base = Url::parse("http://howto.example/a/").unwrap();
         for link in ["/Sauté-100%25", "/Saut%c3%a9-100%25#step", "HTTP://HOWTO.example:80/%53aut%C3%A9-100%25"] {
             let url = web_link(Some(&base), link).unwrap();

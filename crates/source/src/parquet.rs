@@ -17,9 +17,9 @@ use super::{Source, json};
 
 /// A folder for the media that a file holds within itself. It lasts as long as the last clone.
 #[derive(Clone, Debug, Default)]
-pub struct Unpacked(Arc<OnceLock<TempDir>>);
+pub struct UnpackedMedia(Arc<OnceLock<TempDir>>);
 
-impl Unpacked {
+impl UnpackedMedia {
     pub fn holds(&self, file: &Path) -> bool {
         self.0.get().is_some_and(|folder| file.starts_with(folder.path()))
     }
@@ -51,7 +51,7 @@ pub fn read(source: &mut Source) -> Result<()> {
     for number in 1.. {
         let Some(row) = hvo_core::workspace::without_panics(|| rows.next()).context(DAMAGED)? else { break };
         let record = object_of(source, &row.context(DAMAGED)?)?;
-        elements.give(source, format!("row {number}"), "", Ok(&record.to_string()))?;
+        elements.emit(source, format!("row {number}"), "", Ok(&record.to_string()))?;
     }
     source.read_as = "Parquet";
     Ok(())

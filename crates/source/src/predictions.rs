@@ -25,7 +25,7 @@ const TRUTH: &str = "truth true gold groundtruth gt target label labels trueorde
 /// A record's values, by their keys as [`letters_of`] gives them.
 pub struct Fields {
     /// Such as "line 12".
-    pub place: String,
+    pub location: String,
     values: HashMap<String, Value>,
 }
 
@@ -49,23 +49,23 @@ impl Fields {
 
 /// Calls `each` for every record of JSON, JSON Lines or a table that has a column with one of the `names`.
 pub fn for_each_record(path: &Path, names: &str, mut each: impl FnMut(Fields) -> Result<()>) -> Result<()> {
-    let mut give = |place: String, pairs: Result<Vec<(String, Value)>>| {
+    let mut emit = |location: String, pairs: Result<Vec<(String, Value)>>| {
         let values = pairs.map(|pairs| pairs.into_iter().map(|(key, value)| (letters_of(&key), value)).collect());
-        values.and_then(|values| each(Fields { place: place.clone(), values })).context(place)
+        values.and_then(|values| each(Fields { location: location.clone(), values })).context(location)
     };
     let head = head_of(path)?;
     if json::is_json(&head) || head.trim().is_empty() || super::names::is_among(path, "json jsonl ndjson") {
-        return json::for_each_record(path, &mut |place, _, json| {
+        return json::for_each_record(path, &mut |location, _, json| {
             let record =
                 json.and_then(|json| ensure_few_values(json).and_then(|()| parse_json::<HashMap<String, Value>>(json)));
-            give(place, record.map(Vec::from_iter))
+            emit(location, record.map(Vec::from_iter))
         });
     }
     let is_header =
         |cells: &[String]| cells.len() > 1 && cells.iter().any(|cell| names.split(' ').contains(&&*letters_of(cell)));
     let absence = format!("it is not JSON, and has no column {:?}", names.split(' ').next().unwrap_or_default());
-    table::for_each_named_row(path, is_header, &absence, |place, cells| {
-        give(place, Ok(cells.into_iter().map(|(header, cell)| (header, cell.into())).collect()))
+    table::for_each_named_row(path, is_header, &absence, |location, cells| {
+        emit(location, Ok(cells.into_iter().map(|(header, cell)| (header, cell.into())).collect()))
     })
 }
 

@@ -24,6 +24,6 @@ pub fn read(source: &mut Source) -> Result<()> {
             let steps = sentences.map(|text| Step { text: text.into(), ..Step::default() }).collect();
             Ok(Procedure { id: format!("{name}-{documents}"), split, steps, ..Procedure::default() })
         });
-        source.give(format!("line {number}"), procedure)
+        source.emit(format!("line {number}"), procedure)
     })
 }

@@ -23,13 +23,13 @@ pub fn read(source: &mut Source) -> Result<()> {
     let text = read_text(source.path)?;
     let lines = lines_of(&text).count();
     if lines > MAX_LINES {
-        return source.give("line 1".into(), ensure_step_count(lines).map(|()| Procedure::default()));
+        return source.emit("line 1".into(), ensure_step_count(lines).map(|()| Procedure::default()));
     }
     let video = timed::video_of(source, &[])?;
     if let Some(chapters) = chapters_in(&text, video.is_some()).filter(|_| !source.options.is_shuffled) {
         source.read_as = "a list of a video's chapters";
         let procedure = timed::procedure_of(source, video, chapters);
-        return source.give("line 1".into(), procedure);
+        return source.emit("line 1".into(), procedure);
     }
     let List { preamble, items, is_numbered } = list_in(&text);
     if source.options.format.is_none() && !is_numbered {
@@ -51,7 +51,7 @@ pub fn read(source: &mut Source) -> Result<()> {
     }
     let steps = items.into_iter().map(|headline| Step { headline, ..Step::default() }).collect();
     let title = shortened(preamble.first().unwrap_or(&""), 200);
-    source.give("line 1".into(), Ok(Procedure { id: source.name(), title, steps, ..Procedure::default() }))
+    source.emit("line 1".into(), Ok(Procedure { id: source.name(), title, steps, ..Procedure::default() }))
 }
 
 /// Other programs' text files have lines of ids, counts and addresses, which no step is.

@@ -38,11 +38,11 @@ pub fn parse_seconds(written: &str) -> Result<f64> {
     }
     let text = text.replace(',', ".");
     let parts: Vec<&str> = text.split(':').collect();
-    let add = |seconds: f64, (place, part): (usize, &&str)| {
-        let is_plain = part.bytes().all(|byte| byte.is_ascii_digit() || (byte == b'.' && place + 1 == parts.len()));
+    let add = |seconds: f64, (index, part): (usize, &&str)| {
+        let is_plain = part.bytes().all(|byte| byte.is_ascii_digit() || (byte == b'.' && index + 1 == parts.len()));
         // Spreadsheets and JSON writers may give bare seconds an exponent.
         let is_number = is_plain || (parts.len() == 1 && part.starts_with(|c: char| c.is_ascii_digit()));
-        let value: f64 = part.parse().ok().filter(|&value| is_number && (place == 0 || value < 60.0))?;
+        let value: f64 = part.parse().ok().filter(|&value| is_number && (index == 0 || value < 60.0))?;
         Some(seconds * 60.0 + value)
     };
     let seconds = parts.iter().enumerate().try_fold(0.0, add).filter(|_| parts.len() <= 3);

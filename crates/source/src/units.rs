@@ -12,8 +12,8 @@ use walkdir::{DirEntry, WalkDir};
 use super::ReadOptions;
 use super::folder::has_a_number;
 use super::names::{MediaKind, extension_of, is_among, is_hidden, is_unread_medium, listed, name_of, visible_files};
-use super::timed::companions::{self, Videos};
-use super::timed::{companions_of, narrated};
+use super::timed::sidecars::{self, Videos};
+use super::timed::{narrated, sidecars_of};
 
 /// Levels of folders below an imported one.
 pub const MAX_FOLDER_DEPTH: usize = 16;
@@ -26,7 +26,7 @@ pub struct Unit {
     /// file's, and no procedure of their own.
     pub is_loose_media: bool,
     /// The files that are read through it, as a video's subtitles are.
-    pub companions: Vec<PathBuf>,
+    pub sidecars: Vec<PathBuf>,
 }
 
 #[derive(Default)]
@@ -39,11 +39,11 @@ pub struct Units {
 
 impl Unit {
     fn file(path: PathBuf) -> Self {
-        Self { path, is_loose_media: false, companions: Vec::new() }
+        Self { path, is_loose_media: false, sidecars: Vec::new() }
     }
 
-    fn video(path: PathBuf, companions: Vec<companions::Companion>) -> Self {
-        Self { companions: companions.into_iter().map(|companion| companion.path).collect(), ..Self::file(path) }
+    fn video(path: PathBuf, sidecars: Vec<sidecars::Sidecar>) -> Self {
+        Self { sidecars: sidecars.into_iter().map(|sidecar| sidecar.path).collect(), ..Self::file(path) }
     }
 
     /// Each video among `files`, with all that is named for it.
@@ -52,7 +52,7 @@ impl Unit {
         let unit = |video: &PathBuf| Self {
             path: video.clone(),
             is_loose_media: true,
-            companions: named.get(video).cloned().unwrap_or_default(),
+            sidecars: named.get(video).cloned().unwrap_or_default(),
         };
         files.iter().filter(|file| MediaKind::of(file) == Some(MediaKind::Video)).map(unit).collect()
     }
@@ -62,7 +62,7 @@ pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
     let mut found = Units::default();
     if !path.is_dir() {
         let is_video = MediaKind::of(path) == Some(MediaKind::Video);
-        found.units.push(Unit::video(path.to_owned(), if is_video { companions_of(path)? } else { Vec::new() }));
+        found.units.push(Unit::video(path.to_owned(), if is_video { sidecars_of(path)? } else { Vec::new() }));
         return Ok(found);
     }
     let root = path.canonicalize()?;
@@ -97,7 +97,7 @@ pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
 
 /// Which files an import has had a use for, so that it reads none twice and drops none in silence.
 #[derive(Default)]
-pub struct Used {
+pub struct UsedFiles {
     /// Canonical, like the next.
     units: HashSet<PathBuf>,
     /// The local media that procedures have named, and the folders that those are in.
@@ -105,7 +105,7 @@ pub struct Used {
     passed_over: Vec<PathBuf>,
 }
 
-impl Used {
+impl UsedFiles {
     pub fn pass_over(&mut self, files: Vec<PathBuf>) {
         self.passed_over.extend(files);
     }
@@ -128,7 +128,7 @@ impl Used {
     }
 
     /// Names what `folder` has that was neither read nor named.
-    pub fn tell_of_others(&mut self, folder: &Path) {
+    pub fn report_unused(&mut self, folder: &Path) {
         let is_used = |file: &PathBuf| {
             file.canonicalize().is_ok_and(|file| self.units.contains(&file) || self.media.contains(&file))
         };
@@ -161,13 +161,13 @@ impl Units {
         let mut files = visible_files(folder)?;
         let videos: Vec<Unit> = match options.narrated {
             Some(_) => Unit::narrated_videos(&files),
-            None => companions::by_video(&Videos::among(&files), &files)
+            None => sidecars::by_video(&Videos::among(&files), &files)
                 .into_iter()
                 .map(|(video, all)| Unit::video(video, all))
                 .collect(),
         };
         let taken: HashSet<&PathBuf> =
-            videos.iter().flat_map(|unit| unit.companions.iter().chain([&unit.path])).collect();
+            videos.iter().flat_map(|unit| unit.sidecars.iter().chain([&unit.path])).collect();
         files.retain(|file| !taken.contains(file));
         self.units.extend(videos);
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use hvo_core::console::note;
 use hvo_core::settings::DeviceChoice;
-use hvo_data::export::Extractor;
-use hvo_data::import::Timer;
+use hvo_data::export::FeatureExtractor;
+use hvo_data::import::AlignFn;
 use hvo_run::settings::Settings;
 
 use super::context::{Context, DevicesFlags};
@@ -28,7 +28,7 @@ impl Command {
     }
 }
 
-pub fn timer(_: &Context, _: DeviceChoice, _: Option<&str>, _: Option<&str>) -> Result<Timer> {
+pub fn timer(_: &Context, _: DeviceChoice, _: Option<&str>, _: Option<&str>) -> Result<AlignFn> {
     bail!(ABSENT)
 }
 
@@ -40,7 +40,7 @@ pub fn on_devices(_: DevicesFlags, _: &Settings, command: impl FnOnce() -> Resul
     command()
 }
 
-pub fn extractor(_: &Settings, _: DeviceChoice, _: &Path) -> Result<Option<Box<dyn Extractor>>> {
+pub fn extractor(_: &Settings, _: DeviceChoice, _: &Path) -> Result<Option<Box<dyn FeatureExtractor>>> {
     note!("This hvo was built without the `train` feature, so the benchmark has no features.");
     Ok(None)
 }

@@ -5,13 +5,13 @@ use hvo_core::console::{clock, count, note, table};
 use hvo_core::procedure::{Procedure, Step, full_text};
 use hvo_core::settings::DeviceChoice;
 use hvo_core::workspace::output::Inputs;
-use hvo_data::import::Timer;
-use hvo_media::Fault;
+use hvo_data::import::AlignFn;
+use hvo_media::MediaError;
 use hvo_model::methods::Server;
 use hvo_run::align::{Aligned, Aligner, Clips, Scores, Target};
 use hvo_run::chat::{self, Chat};
 use hvo_run::speech::Transcriber;
-use hvo_source::{Narrated, ReadOptions};
+use hvo_source::{NarrationOptions, ReadOptions};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -68,12 +68,12 @@ fn aligner(context: &Context, device: DeviceChoice, language: Option<&str>, mode
 }
 
 /// For `import --align`.
-pub fn timer(context: &Context, device: DeviceChoice, language: Option<&str>, model: Option<&str>) -> Result<Timer> {
+pub fn timer(context: &Context, device: DeviceChoice, language: Option<&str>, model: Option<&str>) -> Result<AlignFn> {
     let mut aligner = aligner(context, device, language, model)?;
     let least_confidence = context.settings.align.min_confidence;
     Ok(Box::new(move |procedure| {
         let aligned = aligner.align(procedure)?;
-        aligned.weakness(least_confidence).map_or(Ok(aligned.procedure), |reason| Err(Fault::Unreadable(reason)))
+        aligned.weakness(least_confidence).map_or(Ok(aligned.procedure), |reason| Err(MediaError::Unreadable(reason)))
     }))
 }
 
@@ -110,7 +110,7 @@ impl Args {
         // The flags on how to read are for the steps, where those have a file of their own.
         let format = options.format.filter(|_| self.steps.is_none());
         let takes_subtitles = self.subtitles.is_none();
-        let narrated = Some(Narrated { takes_subtitles, ..Narrated::FOR_ALIGN });
+        let narrated = Some(NarrationOptions { takes_subtitles, ..NarrationOptions::FOR_ALIGN });
         let of_inputs = ReadOptions { narrated, format, ..options.clone() };
         let read = |input: &PathBuf| {
             ensure!(!input.is_dir(), "{} is a folder: name its videos, or use `hvo import --align`", input.display());
@@ -146,9 +146,9 @@ fn align_each(mut aligner: Aligner, procedures: Vec<Procedure>) -> Result<Vec<Al
         let name = procedure.name();
         match aligner.align(procedure) {
             Ok(aligned) => all.push(aligned),
-            Err(Fault::Unreadable(reason)) if has_several => note!("{name}: {reason}"),
-            Err(Fault::Unreadable(reason)) => return Err(anyhow!("{name}: {reason}")),
-            Err(Fault::Fatal(error)) => return Err(error),
+            Err(MediaError::Unreadable(reason)) if has_several => note!("{name}: {reason}"),
+            Err(MediaError::Unreadable(reason)) => return Err(anyhow!("{name}: {reason}")),
+            Err(MediaError::Fatal(error)) => return Err(error),
         }
         progress.iter().for_each(|progress| progress.advance(1));
     }

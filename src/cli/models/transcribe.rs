@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::ValueEnum;
 use hvo_core::console::note;
 use hvo_core::workspace::output::OutputFile;
-use hvo_media::Fault;
+use hvo_media::MediaError;
 use hvo_run::speech::{Subtitles, Transcriber, Transcript};
 use hvo_source::{extension_of, name_of};
 use itertools::Itertools;
@@ -71,11 +71,11 @@ impl Args {
         for (at, path) in self.media.iter().enumerate() {
             let transcript = match transcriber.transcribe(path) {
                 Ok(transcript) => transcript,
-                Err(Fault::Unreadable(reason)) => {
+                Err(MediaError::Unreadable(reason)) => {
                     note!("{}: {reason}", path.display());
                     continue;
                 }
-                Err(Fault::Fatal(error)) => return Err(error),
+                Err(MediaError::Fatal(error)) => return Err(error),
             };
             if transcript.speech.is_empty() {
                 note!("{}: nobody speaks in it", path.display());

@@ -7,7 +7,7 @@ use hvo_core::procedure::{Contents, Procedure, full_text, shortened, without_sec
 use hvo_core::workspace::Workspace;
 use hvo_data::curate::{Reason, Rejection};
 use hvo_data::dataset::{Dataset, IndexEntry, Link, RejectedEntry};
-use hvo_data::store::{Store, Stored, block_on};
+use hvo_data::store::{Store, StoredProcedure, block_on};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ impl Originals {
         let bare = |key: Key| (key.clone(), Procedure { id: key.1, ..Procedure::default() });
         let mut found: HashMap<Key, Procedure> = keys.map(bare).collect();
         if Store::path(workspace).exists() && !found.is_empty() {
-            let fill = |Stored { collection, procedure }| {
+            let fill = |StoredProcedure { collection, procedure }| {
                 found.entry((collection, procedure.id.clone())).and_modify(|bare| *bare = procedure);
             };
             block_on(async { Store::read(workspace).await?.for_each_procedure(fill).await })?;

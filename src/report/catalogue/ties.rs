@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use hvo_core::workspace::Workspace;
-use hvo_data::curate::duplicates::{Cause, Sets, Side, Tie};
+use hvo_data::curate::duplicates::{Cause, Excerpt, Tie, UnionFind};
 use hvo_data::curate::split::StoredSplit;
 use hvo_data::dataset::Dataset;
 use itertools::Itertools;
@@ -30,13 +30,13 @@ pub struct Shown<'a> {
     /// The groups of its family.
     family: usize,
     /// Each side with its row.
-    pub matches: Vec<[(usize, &'a Side); 2]>,
+    pub matches: Vec<[(usize, &'a Excerpt); 2]>,
 }
 
 /// Those of which `rows` have both groups. The ties of one family stand together.
 pub fn among<'a>(ties: &'a [Tie], rows: &[Row]) -> Vec<Shown<'a>> {
     let numbers: HashMap<&String, usize> = ties.iter().flat_map(|tie| &tie.groups).unique().zip(0..).collect();
-    let mut sets = Sets::new(numbers.len());
+    let mut sets = UnionFind::new(numbers.len());
     for Tie { groups: [one, other], .. } in ties {
         sets.join(numbers[one], numbers[other]);
     }
@@ -48,7 +48,7 @@ pub fn among<'a>(ties: &'a [Tie], rows: &[Row]) -> Vec<Shown<'a>> {
     let by_group = tied.map(|(number, row)| (&row.record.group, number)).into_group_map();
     let shown = |tie: &'a Tie| {
         let [ones, others] = [by_group.get(&tie.groups[0])?, by_group.get(&tie.groups[1])?];
-        let with_row = |own: &[usize], side: &'a Side| {
+        let with_row = |own: &[usize], side: &'a Excerpt| {
             let is_it = |&&number: &&usize| {
                 rows[number].record.id == side.id && rows[number].collection.is_none_or(|name| name == side.collection)
             };

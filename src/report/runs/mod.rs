@@ -73,7 +73,7 @@ impl Run {
             ensure!(folder.weights().exists(), "it has not finished training");
             let assessor = Assessor::new(workspace, folder, split, options.terms)?;
             let found = assessor.assess()?;
-            let path = assessor.dataset.place.path();
+            let path = assessor.dataset.location.path();
             let listed_as = (path.parent() == Some(&workspace.datasets)).then(|| name_of(path));
             Ok(Scored { dataset: assessor.dataset, listed_as, split, found })
         };

@@ -111,7 +111,7 @@ fn side_by_side(scored: &Scored, mistake: &Mistake, gallery: &mut Gallery) -> Re
     let entry = &dataset.entries[mistake.entry];
     let mut steps = Vec::new();
     for step in dataset.read(entry, Contents { picture: true, ..Contents::NOTHING })? {
-        let picture = (!step.images.picture.is_empty()).then(|| gallery.still(&step.images.picture)).transpose()?;
+        let picture = (!step.images.image.is_empty()).then(|| gallery.still(&step.images.image)).transpose()?;
         steps.push((picture, shortened(step.headline_or_text(), 120)));
     }
     let step = |at: usize, is_misplaced: bool| {

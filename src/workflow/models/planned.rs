@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hvo_core::procedure::Split;
-use hvo_data::dataset::Place;
+use hvo_data::dataset::Location;
 use hvo_data::dataset::stats::Stats;
 use hvo_model::methods::MethodSettings;
 use hvo_run::run::{Model, Origin, RunFolder};
@@ -102,7 +102,7 @@ impl Planned {
 
     /// Of its dataset, if that is built.
     fn stats(&self, project: &Project) -> Option<Stats> {
-        Some(Place::find(&project.workspace, self.dataset()?).ok()?.manifest().ok()?.stats)
+        Some(Location::find(&project.workspace, self.dataset()?).ok()?.manifest().ok()?.stats)
     }
 
     /// What keeps it from being trained on its dataset, as far as that can be told yet.

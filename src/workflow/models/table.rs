@@ -9,7 +9,7 @@ use hvo_core::settings::DeviceChoice;
 use hvo_core::workspace::files::write_json;
 use hvo_core::workspace::output::{Inputs, Output};
 use hvo_core::workspace::stamps::{Stamp, state_of_files};
-use hvo_data::dataset::Place;
+use hvo_data::dataset::Location;
 use hvo_run::compare::{Entrant, Format, Judge, Published, Table};
 use hvo_run::run::RunFolder;
 use hvo_run::settings::{TableSettings, ensure_combinable};
@@ -47,7 +47,7 @@ impl Tabulate {
         if let Some(dataset) = &table.dataset
             && !settings.datasets.contains_key(&*dataset.to_string_lossy())
         {
-            Place::find(workspace, dataset)?;
+            Location::find(workspace, dataset)?;
         }
         Published::beside(table)?;
         let entrants = table.rows.iter().map(|row| Entrant::of_row(row, settings)).collect();

@@ -11,7 +11,7 @@ use hvo_core::settings::{DeviceChoice, VisualInput};
 use hvo_core::workspace::Workspace;
 use hvo_core::workspace::files::create_folder;
 use hvo_data::build::SampledShare;
-use hvo_data::dataset::{Manifest, Place};
+use hvo_data::dataset::{Location, Manifest};
 use hvo_model::compute::{Compute, open_device};
 use hvo_run::features::Features;
 use hvo_run::hub::{self, Modality};
@@ -193,7 +193,7 @@ impl Stage for Score {
         // Pre-training on a corpus is scored only where the workspace has the usual dataset.
         let has_dataset = !model.is_pretraining
             || outlook.is_due(&Product::Datasets)
-            || Place::find(&project.workspace, model.default_dataset()).is_ok();
+            || Location::find(&project.workspace, model.default_dataset()).is_ok();
         if !has_dataset || self.run.is_left_out(project, outlook) {
             return Ok(false);
         }

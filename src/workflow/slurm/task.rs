@@ -43,7 +43,7 @@ pub fn do_task(root: &Path, name: &str, task: usize, device: DeviceChoice) -> Re
                 let built =
                     build(snapshot, workspace, settings.data(), &build::Options { workers, ..Default::default() })?;
                 tell(&built);
-                built.first_filled().map(drop)
+                built.first_nonempty().map(drop)
             }
             work => workflow.do_stages_of(work),
         }

@@ -1,62 +1,126 @@
-//! What a build reads, and the stamp that tells whether any of it has changed since.
+//! The procedures of a build with all that is known of their media, and the rounds of sampling that find that out.
 
-use anyhow::{Result, ensure};
-use hvo_core::workspace::Workspace;
-use hvo_core::workspace::digest::Digest;
-use hvo_core::workspace::files::Lock;
-use hvo_core::workspace::stamps::Stamp;
+use std::collections::{BTreeMap, HashMap};
 
-use super::{DataSettings, Spool, lock};
-use crate::dataset::Manifest;
-use crate::release::Release;
-use crate::store::{Store, block_on};
+use anyhow::Result;
+use hvo_core::console::Progress;
+use hvo_core::procedure::Contents;
+use hvo_core::settings::DatasetKind;
+use hvo_media::{Cache, MediaFile, MediaKey, SampleResult, sample_all};
 
-/// The store's procedures as they stand, with the right to write the datasets.
-pub struct Snapshot {
+use super::spool::{Item, Spool};
+use crate::curate::{DatasetSettings, Kept, MediaInfo, MissingMedia, Reason, Rejection, Requirement, curate};
+
+pub struct BuildInputs {
     pub spool: Spool,
-    /// Of [`hash_inputs`].
-    pub inputs: Digest,
-    pub _lock: Lock,
+    pub cache: Cache,
+    outcomes: HashMap<MediaKey, SampleResult>,
 }
 
-impl Snapshot {
-    pub fn take(workspace: &Workspace, settings: DataSettings) -> Result<Self> {
-        block_on(async {
-            let mut store = Store::read(workspace).await?;
-            ensure_collections_exist(&mut store, workspace, settings).await?;
-            let _lock = lock(workspace)?;
-            let inputs = hash_inputs(&mut store, workspace, settings).await?;
-            Ok(Self { spool: Spool::of_store(&mut store, workspace, &settings.marks()?).await?, inputs, _lock })
+/// What the steps of a dataset have.
+#[derive(Clone, Copy)]
+pub struct Coverage {
+    pub every: Contents,
+    /// At least one, of the media that this kind of dataset stores.
+    pub any: Contents,
+}
+
+/// What one dataset would hold, if the media that are not sampled yet turn out to be good.
+struct DatasetPlan {
+    coverage: Coverage,
+    stores_frames: bool,
+    keeps_any: bool,
+    unsampled: BTreeMap<MediaKey, MediaFile>,
+}
+
+impl BuildInputs {
+    pub fn new(spool: Spool, cache: Cache) -> Self {
+        Self { spool, cache, outcomes: HashMap::new() }
+    }
+
+    pub fn curate<'a>(&'a self, item: &'a Item, dataset: &DatasetSettings) -> Result<Kept<'a>, Rejection> {
+        let is_marked = item.marked_in.contains(&dataset.filters.leave_out);
+        Reason::Marked.unless(!is_marked, || "it is marked to be left out".into())?;
+        curate(&item.procedure, dataset, self.cache.settings.picture, &|url, part| {
+            let digest = item.files.get(url).ok_or(MissingMedia::Unavailable)?.digest;
+            let sampled = self.outcomes.get(&(digest, part)).map(Result::as_ref).transpose();
+            Ok(MediaInfo { digest: Some(digest), sampled: sampled.map_err(|cause| MissingMedia::Unreadable(cause))? })
         })
     }
-}
 
-async fn ensure_collections_exist(store: &mut Store, workspace: &Workspace, settings: DataSettings<'_>) -> Result<()> {
-    let stored: Vec<String> = store.collections().await?.into_iter().map(|(name, _)| name).collect();
-    let is_rebuilding = !Release::pipelines(&workspace.root).is_empty();
-    ensure!(is_rebuilding || !stored.is_empty(), "the store has no procedures: start with `hvo crawl` or `hvo import`");
-    for (name, dataset) in settings.datasets.iter().filter(|(_, dataset)| dataset.enabled) {
-        for collection in &dataset.collections {
-            ensure!(
-                stored.contains(collection),
-                "dataset.{name} names the collection {collection}, but the store has {}",
-                stored.join(", ")
-            );
+    /// The paper's filter for steps without text applies only where some step has text.
+    pub fn settings_for(&self, dataset: &DatasetSettings) -> Result<DatasetSettings> {
+        let mut takes_any = false;
+        for number in 0..self.spool.count() {
+            let item = self.spool.get(number)?;
+            if dataset.takes(&item.collection) {
+                if dataset.finds_text_in(&item.procedure) {
+                    return Ok(dataset.clone());
+                }
+                takes_any = true;
+            }
+        }
+        Ok(if takes_any { dataset.without_text() } else { dataset.clone() })
+    }
+
+    /// Samples all that the datasets can use, and returns what each will hold.
+    ///
+    /// It takes rounds, because a bad file changes what is wanted: a broken picture gives way to the clip's middle frame.
+    pub fn sample(&mut self, datasets: &[&DatasetSettings], workers: usize) -> Result<Vec<Coverage>> {
+        loop {
+            let plans = self.plan_datasets(datasets)?;
+            let coverages = plans.iter().map(|plan| plan.coverage).collect();
+            let wanted: BTreeMap<MediaKey, MediaFile> = plans.into_iter().flat_map(|plan| plan.unsampled).collect();
+            if wanted.is_empty() {
+                return Ok(coverages);
+            }
+            self.outcomes.extend(sample_all(wanted, &self.cache, workers)?);
         }
     }
-    Ok(())
+
+    fn plan_datasets(&self, datasets: &[&DatasetSettings]) -> Result<Vec<DatasetPlan>> {
+        let mut plans: Vec<DatasetPlan> = datasets.iter().map(|dataset| DatasetPlan::new(dataset)).collect();
+        let progress = Progress::new("planning", self.spool.count());
+        for number in 0..self.spool.count() {
+            let item = self.spool.get(number)?;
+            for (dataset, plan) in
+                datasets.iter().zip(&mut plans).filter(|(dataset, _)| dataset.takes(&item.collection))
+            {
+                if let Ok(kept) = self.curate(&item, dataset) {
+                    plan.add(&item, &kept);
+                }
+            }
+            progress.advance(1);
+        }
+        for (dataset, plan) in datasets.iter().zip(&mut plans).filter(|(_, plan)| !plan.keeps_any) {
+            let image = dataset.require != Requirement::Text;
+            let frames = dataset.require == Requirement::Video;
+            let required = Contents { text: dataset.filters.require_text, picture: image, frames };
+            plan.coverage = Coverage { every: required, any: required };
+        }
+        Ok(plans)
+    }
 }
 
-pub async fn hash_inputs(store: &mut Store, workspace: &Workspace, settings: DataSettings<'_>) -> Result<Digest> {
-    let releases = Release::pipelines(&workspace.root).into_iter().map(|file| file.with_extension("json"));
-    let marks = settings.datasets.values().map(|dataset| dataset.filters.leave_out.clone());
-    let marks = marks.filter(|file| !file.as_os_str().is_empty());
-    let files: Vec<_> =
-        releases.chain([settings.split.table.clone()]).chain(marks).map(|file| Digest::of_file(&file).ok()).collect();
-    Ok(Digest::of_json(&(store.digest().await?, settings.media, settings.split, settings.datasets, files)))
-}
+impl DatasetPlan {
+    fn new(dataset: &DatasetSettings) -> Self {
+        // No model of pairs reads frames, which would take many times the room of the pictures.
+        let frames = dataset.kind == DatasetKind::Sequences || dataset.require == Requirement::Video;
+        let coverage = Coverage { every: Contents { text: true, picture: true, frames }, any: Contents::NOTHING };
+        Self { coverage, stores_frames: frames, keeps_any: false, unsampled: BTreeMap::new() }
+    }
 
-pub fn stamp(workspace: &Workspace, settings: DataSettings, inputs: Digest) -> Stamp {
-    let built = |name: &String| Manifest::read(&workspace.datasets.join(name)).ok();
-    Stamp::new(workspace, "build", &(inputs, settings.datasets.keys().map(built).collect::<Vec<_>>()))
+    fn add(&mut self, item: &Item, kept: &Kept) {
+        self.keeps_any = true;
+        for step in &kept.steps {
+            let clip = step.clip.filter(|_| self.stores_frames);
+            let has = Contents { text: step.has_text(), picture: step.image.is_some(), frames: clip.is_some() };
+            self.coverage = Coverage { every: self.coverage.every.within(has), any: self.coverage.any.and(has) };
+            for medium in step.image.into_iter().chain(clip).filter(|medium| medium.info.sampled.is_none()) {
+                if let Some(file) = item.files.get(medium.url) {
+                    self.unsampled.entry((file.digest, medium.part)).or_insert_with(|| file.clone());
+                }
+            }
+        }
+    }
 }

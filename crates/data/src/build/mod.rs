@@ -2,14 +2,14 @@
 
 mod inputs;
 mod outcome;
-mod remnant;
-mod scratch;
 mod selection;
 mod settings;
 mod share;
+mod shrinkage;
+mod snapshot;
 mod splitting;
 mod spool;
-mod stock;
+mod temporary;
 mod ties;
 
 use std::path::Path;
@@ -21,16 +21,16 @@ use hvo_core::workspace::files::{Lock, free_space, remove_folder};
 use hvo_media::Cache;
 use indicatif::HumanBytes;
 
-pub use self::inputs::{Snapshot, hash_inputs, stamp};
+use self::inputs::{BuildInputs, Coverage};
 pub use self::outcome::Built;
-pub use self::scratch::Scratch;
 use self::selection::Selection;
 pub use self::settings::DataSettings;
 pub use self::share::{SampledShare, sample_share};
+pub use self::snapshot::{Snapshot, hash_inputs, stamp};
 use self::splitting::Splitter;
 use self::spool::Item;
 pub use self::spool::{Share, Spool};
-use self::stock::{Holding, Stock};
+pub use self::temporary::TempDataset;
 use crate::curate::Kept;
 use crate::dataset::{BuildSettings, Manifest, PARTIAL, ensure_replaceable, publish};
 use crate::release::Release;
@@ -72,18 +72,18 @@ fn write_datasets(
     let (names, configured): (Vec<_>, Vec<_>) = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled).unzip();
     ensure!(!names.is_empty(), "the pipeline has no enabled dataset");
     let mut splitter = Splitter::new(settings.split)?;
-    let mut stock = Stock::new(spool, Cache::new(&workspace.cache, settings.media));
+    let mut inputs = BuildInputs::new(spool, Cache::new(&workspace.cache, settings.media));
     let mut datasets = Vec::new();
     for (name, configured) in names.iter().zip(configured) {
-        if datasets.push_mut(stock.settings_for(configured)?) != configured {
+        if datasets.push_mut(inputs.settings_for(configured)?) != configured {
             note!("{name}: no step has any text, so it is built without text.");
         }
     }
     let datasets: Vec<_> = datasets.iter().collect();
-    let holdings = stock.sample(&datasets, options.workers)?;
+    let coverages = inputs.sample(&datasets, options.workers)?;
 
     let mut selections = Vec::new();
-    for ((name, dataset), Holding { every, any }) in names.into_iter().zip(datasets.iter().copied()).zip(holdings) {
+    for ((name, dataset), Coverage { every, any }) in names.into_iter().zip(datasets.iter().copied()).zip(coverages) {
         let release = Release::imported(workspace, name)?;
         let (contents, partial) = match release.as_ref().map(|release| &release.recipe) {
             Some(released) => (every.within(released.contents), any.within(released.partial)),
@@ -103,7 +103,7 @@ fn write_datasets(
         splitter.released.extend(selection.listed.iter().flatten().map(|(id, link)| (id.clone(), link.split)));
     }
     let mut collections = Vec::new();
-    choose(&stock, &mut selections, |number, item, kept| {
+    choose(&inputs, &mut selections, |number, item, kept| {
         if !collections.contains(&item.collection) {
             collections.push(item.collection.clone());
         }
@@ -113,17 +113,17 @@ fn write_datasets(
         let target = workspace.datasets.join(&selection.name);
         ensure_replaceable(&target)?;
         if let Some(earlier) = Manifest::read(&target).ok().filter(|_| !options.allows_fewer) {
-            remnant::ensure_no_remnant(&earlier, &selection.recipe, &selection.extent(), &collections)?;
+            shrinkage::ensure_no_shrinkage(&earlier, &selection.recipe, &selection.size(), &collections)?;
         }
     }
     ensure_room(&workspace.datasets, selections.iter().map(Selection::bytes).sum())?;
-    let splitting = splitter.assign(workspace, &stock, &datasets, options.resplit)?;
+    let splitting = splitter.assign(workspace, &inputs, &datasets, options.resplit)?;
     splitting.store(workspace, settings.split)?;
 
     let write = |selection: &Selection| {
         let partial = workspace.datasets.join(PARTIAL);
         remove_folder(&partial)?;
-        let written = selection.write(&stock, &partial, |item| splitting.placements[&item], &splitting.families);
+        let written = selection.write(&inputs, &partial, |item| splitting.placements[&item], &splitting.families);
         let manifest = written.inspect_err(|_| drop(remove_folder(&partial)))?;
         publish(&partial, &workspace.datasets.join(&selection.name))?;
         Ok(manifest)
@@ -133,17 +133,17 @@ fn write_datasets(
 
 /// Offers every item to every selection, and tells `on_item` how each keeps it.
 fn choose(
-    stock: &Stock,
+    inputs: &BuildInputs,
     selections: &mut [Selection],
     mut on_item: impl FnMut(usize, &Item, Vec<Option<Kept>>),
 ) -> Result<()> {
-    let progress = Progress::new("curating", stock.spool.count());
-    for number in 0..stock.spool.count() {
-        let item = stock.spool.get(number)?;
+    let progress = Progress::new("curating", inputs.spool.count());
+    for number in 0..inputs.spool.count() {
+        let item = inputs.spool.get(number)?;
         on_item(
             number,
             &item,
-            selections.iter_mut().map(|selection| selection.consider(stock, number, &item)).collect(),
+            selections.iter_mut().map(|selection| selection.consider(inputs, number, &item)).collect(),
         );
         progress.advance(1);
     }

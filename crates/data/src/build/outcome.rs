@@ -35,7 +35,7 @@ impl Built {
     }
 
     /// The name and kind of the dataset to train on first. It says why any is empty, and fails if all are.
-    pub fn first_filled(&self) -> Result<&str> {
+    pub fn first_nonempty(&self) -> Result<&str> {
         let (filled, empty): (Vec<_>, Vec<_>) = self.overview.each().partition(|(_, stats)| stats.kept() > 0);
         for (name, stats) in empty {
             explain_emptiness(name, stats);

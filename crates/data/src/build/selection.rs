@@ -7,15 +7,17 @@ use anyhow::{Context, Result, anyhow};
 use hvo_core::console::Progress;
 use hvo_core::procedure::{Contents, Procedure, Split};
 use hvo_core::workspace::digest::Digest;
-use hvo_media::{Images, Job, Part};
+use hvo_media::{Images, MediaKey, MediaPart};
 use itertools::Itertools;
 
-use super::remnant::Extent;
+use super::inputs::BuildInputs;
+use super::shrinkage::DatasetSize;
 use super::spool::Item;
-use super::stock::Stock;
 use crate::curate::split::Placement;
 use crate::curate::{Kept, KeptStep, Medium, Reason, Rejection};
-use crate::dataset::{BuildSettings, Link, LinkedMedium, Manifest, RejectedEntry, Role, Sample, StepContent, Writer};
+use crate::dataset::{
+    BuildSettings, Link, LinkedMedium, Manifest, OutputProcedure, RejectedEntry, Role, StepContent, Writer,
+};
 
 pub struct Selection {
     pub name: String,
@@ -30,7 +32,7 @@ pub struct Selection {
 struct Chosen {
     /// In the spool.
     item: usize,
-    footprint: u64,
+    tar_size: u64,
     steps: usize,
     /// Steps that it is without, for a file that cannot be used.
     bad_files: usize,
@@ -42,19 +44,19 @@ impl Selection {
     }
 
     /// Keeps or rejects the spool's item `number`. Returns it as it is kept.
-    pub fn consider<'a>(&mut self, stock: &'a Stock, number: usize, item: &'a Item) -> Option<Kept<'a>> {
+    pub fn consider<'a>(&mut self, inputs: &'a BuildInputs, number: usize, item: &'a Item) -> Option<Kept<'a>> {
         let is_listed = self.listed.as_ref().is_none_or(|listed| listed.contains_key(&item.procedure.id));
         if !(is_listed && self.recipe.dataset.takes(&item.collection)) {
             return None;
         }
-        let kept = self.curate(stock, item).and_then(|kept| {
+        let kept = self.curate(inputs, item).and_then(|kept| {
             let identity = self.identity(&item.procedure, &kept);
             Reason::Duplicate
                 .unless(!self.chosen.contains_key(&identity), || "another collection has it too".into())?;
-            let footprint = kept.steps.iter().map(|step| self.footprint(step)).sum();
+            let tar_size = kept.steps.iter().map(|step| self.tar_size(step)).sum();
             let bad_files =
                 kept.dropped.iter().filter(|step| Reason::BAD_FILES.contains(&step.rejection.reason)).count();
-            self.chosen.insert(identity, Chosen { item: number, footprint, steps: kept.steps.len(), bad_files });
+            self.chosen.insert(identity, Chosen { item: number, tar_size, steps: kept.steps.len(), bad_files });
             Ok(kept)
         });
         let collection = &item.collection;
@@ -66,8 +68,8 @@ impl Selection {
     }
 
     /// A page states no dependencies, so a procedure without any takes those of the release.
-    fn curate<'a>(&self, stock: &'a Stock, item: &'a Item) -> Result<Kept<'a>, Rejection> {
-        let mut kept = stock.curate(item, &self.recipe.dataset)?;
+    fn curate<'a>(&self, inputs: &'a BuildInputs, item: &'a Item) -> Result<Kept<'a>, Rejection> {
+        let mut kept = inputs.curate(item, &self.recipe.dataset)?;
         if let Some(link) = self.listed.as_ref().and_then(|listed| listed.get(&item.procedure.id)) {
             let texts = kept.steps.iter().map(|step| self.text_of(step)).collect_vec();
             kept.before = kept.before.or_else(|| link.before_for(&texts, &kept.alternatives));
@@ -77,8 +79,8 @@ impl Selection {
 
     /// The step's picture and clip, as far as the dataset stores them.
     pub fn stored<'a>(&self, step: &KeptStep<'a>) -> [Option<Medium<'a>>; 2] {
-        let Contents { picture, frames, .. } = self.recipe.stored();
-        [step.picture.filter(|_| picture), step.clip.filter(|_| frames)]
+        let Contents { picture: image, frames, .. } = self.recipe.stored();
+        [step.image.filter(|_| image), step.clip.filter(|_| frames)]
     }
 
     fn text_of<'a>(&self, step: &KeptStep<'a>) -> [&'a str; 2] {
@@ -87,27 +89,27 @@ impl Selection {
 
     /// Hashes sources and spans, never decoded pixels, which differ between versions of FFmpeg.
     fn identity(&self, procedure: &Procedure, kept: &Kept) -> Digest {
-        let source = |medium: Option<Medium>| medium.map(|medium| (medium.known.digest, medium.part));
+        let source = |medium: Option<Medium>| medium.map(|medium| (medium.info.digest, medium.part));
         let steps: Vec<_> = kept.steps.iter().map(|step| (self.text_of(step), self.stored(step).map(source))).collect();
         Digest::of_json(&(&procedure.id, steps, &kept.alternatives)).and_any(&kept.before)
     }
 
-    fn footprint(&self, step: &KeptStep) -> u64 {
-        let [picture, clip] = self.stored(step).map(|medium| medium?.known.sampled);
+    fn tar_size(&self, step: &KeptStep) -> u64 {
+        let [image, clip] = self.stored(step).map(|medium| medium?.info.sampled);
         let frames = clip
             .into_iter()
             .flat_map(|clip| clip.frame_bytes.iter().copied().chain(Some(clip.mp4_bytes).filter(|&bytes| bytes > 0)));
-        Sample::step_footprint(
+        OutputProcedure::step_tar_size(
             self.text_of(step).map(str::len).iter().sum(),
-            frames.chain(picture.map(|picture| picture.picture_bytes)),
+            frames.chain(image.map(|image| image.picture_bytes)),
         )
     }
 
     /// What it would hold, were none of it a leak.
-    pub fn extent(&self) -> Extent {
+    pub fn size(&self) -> DatasetSize {
         let is_for_a_file = |entry: &&RejectedEntry| Reason::BAD_FILES.contains(&entry.rejection.reason);
         let dropped: usize = self.chosen.values().map(|chosen| chosen.bad_files).sum();
-        Extent {
+        DatasetSize {
             procedures: self.chosen.len(),
             steps: self.chosen.values().map(|chosen| chosen.steps).sum(),
             bad_files: dropped + self.rejected.iter().filter(is_for_a_file).count(),
@@ -117,13 +119,13 @@ impl Selection {
 
     /// About how many bytes the shards will take.
     pub fn bytes(&self) -> u64 {
-        self.chosen.values().map(|chosen| chosen.footprint).sum()
+        self.chosen.values().map(|chosen| chosen.tar_size).sum()
     }
 
     /// `placement_of` and `families` go by the items of the spool.
     pub fn write(
         &self,
-        stock: &Stock,
+        inputs: &BuildInputs,
         folder: &Path,
         placement_of: impl Fn(usize) -> Placement,
         families: &HashMap<usize, String>,
@@ -142,7 +144,7 @@ impl Selection {
                     Placement::In(_) => {}
                     Placement::Leaks(_) if keeps_leaks => kept_leaks += 1,
                     Placement::Leaks(into) => {
-                        let Item { collection, procedure, .. } = stock.spool.get(item)?;
+                        let Item { collection, procedure, .. } = inputs.spool.get(item)?;
                         let rejection = Reason::Leak.because(format!("it is tied to a procedure of the {into} split"));
                         writer.reject(&RejectedEntry { collection, id: procedure.id, rejection })?;
                     }
@@ -153,50 +155,66 @@ impl Selection {
                 let mut members: Vec<_> =
                     self.chosen.iter().filter(|(_, chosen)| split_of(chosen.item) == Some(split)).collect();
                 members.sort_by_key(|(identity, _)| **identity);
-                let footprints: Vec<u64> = members.iter().map(|(_, chosen)| chosen.footprint).collect();
+                let tar_sizes: Vec<u64> = members.iter().map(|(_, chosen)| chosen.tar_size).collect();
                 let samples = members.iter().map(|(identity, chosen)| {
-                    self.load(stock, **identity, chosen.item, families.get(&chosen.item).cloned())
+                    self.load(inputs, **identity, chosen.item, families.get(&chosen.item).cloned())
                 });
-                writer.write_split(split, &footprints, samples.inspect(|_| progress.advance(1)))?;
+                writer.write_split(split, &tar_sizes, samples.inspect(|_| progress.advance(1)))?;
             }
             writer.finish(&self.name, kept_leaks)
         };
         write().with_context(|| format!("cannot write the dataset {}", self.name))
     }
 
-    fn load(&self, stock: &Stock, identity: Digest, number: usize, family: Option<String>) -> Result<Sample> {
-        let item = stock.spool.get(number)?;
-        let kept = self.curate(stock, &item).map_err(|rejection| anyhow!(rejection.detail))?;
-        let job = |medium: Option<Medium>| -> Option<Job> {
-            medium.and_then(|medium| Some((medium.known.digest?, medium.part)))
+    fn load(
+        &self,
+        inputs: &BuildInputs,
+        identity: Digest,
+        number: usize,
+        family: Option<String>,
+    ) -> Result<OutputProcedure> {
+        let item = inputs.spool.get(number)?;
+        let kept = self.curate(inputs, &item).map_err(|rejection| anyhow!(rejection.detail))?;
+        let job = |medium: Option<Medium>| -> Option<MediaKey> {
+            medium.and_then(|medium| Some((medium.info.digest?, medium.part)))
         };
-        let images =
-            |job: Option<Job>| job.map_or(Ok(Images::default()), |(digest, part)| stock.cache.images(digest, part));
+        let images = |job: Option<MediaKey>| {
+            job.map_or(Ok(Images::default()), |(digest, part)| inputs.cache.images(digest, part))
+        };
         let content = |step: &KeptStep| {
-            let [picture, clip] = self.stored(step);
+            let [image, clip] = self.stored(step);
             let [headline, text] = self.text_of(step);
             let mut of_clip = images(job(clip))?;
-            if job(picture) != job(clip) {
-                of_clip.picture = images(job(picture))?.picture;
+            if job(image) != job(clip) {
+                of_clip.image = images(job(image))?.image;
             }
-            let seconds = clip.and_then(|clip| clip.known.sampled).map_or(0.0, |sampled| sampled.seconds);
+            let seconds = clip.and_then(|clip| clip.info.sampled).map_or(0.0, |sampled| sampled.seconds);
             Ok(StepContent { headline: headline.to_owned(), text: text.to_owned(), seconds, images: of_clip })
         };
         let steps = kept.steps.iter().map(content).collect::<Result<_>>()?;
-        let with_own_picture =
-            kept.steps.iter().filter(|step| self.stored(step)[0].is_some_and(|picture| picture.part == Part::Picture));
+        let with_own_image =
+            kept.steps.iter().filter(|step| self.stored(step)[0].is_some_and(|image| image.part == MediaPart::Picture));
         let picture_licences =
-            with_own_picture.map(|step| item.procedure.steps[step.position].image_licence.clone()).collect();
+            with_own_image.map(|step| item.procedure.steps[step.position].image_licence.clone()).collect();
         let linked = |(step, kept): (usize, &KeptStep)| {
             let link = |(medium, role): (Option<Medium>, _)| {
-                let Medium { url, part, known } = medium?;
-                Some(LinkedMedium { step, role, url: LinkedMedium::public(url), sha256: known.digest?, part })
+                let Medium { url, part, info } = medium?;
+                Some(LinkedMedium { step, role, url: LinkedMedium::public(url), sha256: info.digest?, part })
             };
             self.stored(kept).into_iter().zip([Role::Picture, Role::Clip]).filter_map(link).collect::<Vec<_>>()
         };
         let media = kept.steps.iter().enumerate().flat_map(linked).collect();
         let Kept { alternatives, before, dropped, .. } = kept;
         let record = Procedure { steps: Vec::new(), alternatives, before, graphed_by: None, ..item.procedure };
-        Ok(Sample { identity, collection: item.collection, record, family, steps, picture_licences, media, dropped })
+        Ok(OutputProcedure {
+            identity,
+            collection: item.collection,
+            record,
+            family,
+            steps,
+            picture_licences,
+            media,
+            dropped,
+        })
     }
 }

@@ -7,12 +7,12 @@ use hvo_media::{Cache, Images, Jpegs};
 use itertools::Itertools;
 
 use super::DataSettings;
+use super::inputs::BuildInputs;
 use super::spool::Spool;
-use super::stock::Stock;
 use crate::curate::{DatasetSettings, Medium};
 
 pub struct SampledShare {
-    stock: Stock,
+    inputs: BuildInputs,
     /// The enabled ones, each with what it would contain if this part were all.
     datasets: Vec<(String, DatasetSettings, Contents)>,
 }
@@ -25,13 +25,13 @@ pub fn sample_share(
     workers: usize,
 ) -> Result<SampledShare> {
     let (names, datasets): (Vec<_>, Vec<_>) = settings.datasets.iter().filter(|(_, dataset)| dataset.enabled).unzip();
-    let mut stock = Stock::new(spool, Cache::new(&workspace.cache, settings.media));
-    let datasets: Vec<_> = datasets.into_iter().map(|dataset| stock.settings_for(dataset)).try_collect()?;
-    let contents = stock.sample(&datasets.iter().collect_vec(), workers)?;
+    let mut inputs = BuildInputs::new(spool, Cache::new(&workspace.cache, settings.media));
+    let datasets: Vec<_> = datasets.into_iter().map(|dataset| inputs.settings_for(dataset)).try_collect()?;
+    let contents = inputs.sample(&datasets.iter().collect_vec(), workers)?;
     let each = names.into_iter().zip(datasets).zip(contents);
     Ok(SampledShare {
-        stock,
-        datasets: each.map(|((name, one), holding)| (name.clone(), one, holding.every)).collect(),
+        inputs,
+        datasets: each.map(|((name, one), coverage)| (name.clone(), one, coverage.every)).collect(),
     })
 }
 
@@ -42,21 +42,21 @@ impl SampledShare {
         let built = self.datasets.iter().filter(move |(name, ..)| name == dataset);
         let procedures = built.flat_map(move |(_, dataset, has)| {
             let takes_frames = reads_frames && has.frames;
-            let numbers = (0..self.stock.spool.count()).filter(move |_| takes_frames || has.picture);
+            let numbers = (0..self.inputs.spool.count()).filter(move |_| takes_frames || has.picture);
             numbers.map(move |number| self.steps_of(number, dataset, takes_frames))
         });
         procedures.flatten_ok()
     }
 
     fn steps_of(&self, number: usize, dataset: &DatasetSettings, takes_frames: bool) -> Result<Vec<Jpegs>> {
-        let item = self.stock.spool.get(number)?;
-        let kept = self.stock.curate(&item, dataset).ok().filter(|_| dataset.takes(&item.collection));
+        let item = self.inputs.spool.get(number)?;
+        let kept = self.inputs.curate(&item, dataset).ok().filter(|_| dataset.takes(&item.collection));
         let steps = kept.iter().flat_map(|kept| &kept.steps);
-        let media = steps.filter_map(|step| if takes_frames { step.clip } else { step.picture });
+        let media = steps.filter_map(|step| if takes_frames { step.clip } else { step.image });
         let jpegs = |(digest, part)| {
-            let Images { picture, frames, .. } = self.stock.cache.images(digest, part)?;
-            Ok(if takes_frames { frames } else { vec![picture] })
+            let Images { image, frames, .. } = self.inputs.cache.images(digest, part)?;
+            Ok(if takes_frames { frames } else { vec![image] })
         };
-        media.filter_map(|Medium { known, part, .. }| Some((known.digest?, part))).map(jpegs).collect()
+        media.filter_map(|Medium { info, part, .. }| Some((info.digest?, part))).map(jpegs).collect()
     }
 }

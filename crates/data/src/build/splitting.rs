@@ -11,18 +11,18 @@ use hvo_source::SplitTable;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::inputs::BuildInputs;
 use super::spool::Item;
-use super::stock::Stock;
 use super::ties;
-use crate::curate::duplicates::{Families, Finder};
+use crate::curate::duplicates::{DuplicateFinder, Families};
 use crate::curate::split::{Assignment, Member, Placement, StoredSplit};
 use crate::curate::{DatasetSettings, Kept, Ratio, SplitSettings};
 
 /// A family is giant if it has this many groups, and a tenth of all procedures.
-const GIANT_GROUPS: usize = 5;
+const MIN_GIANT_GROUPS: usize = 5;
 const EXAMPLES: usize = 3;
 /// A split that is due so many procedures and gets none is a fault, and no matter of rounding.
-const SURELY_DUE: u64 = 10;
+const MIN_EXPECTED_SIZE: u64 = 10;
 
 /// A procedure that at least one dataset keeps.
 struct Candidate {
@@ -39,7 +39,7 @@ pub struct Splitter<'a> {
     /// By id: the splits of the releases that are being rebuilt.
     pub released: HashMap<String, Split>,
     candidates: Vec<Candidate>,
-    finder: Finder,
+    finder: DuplicateFinder,
 }
 
 impl<'a> Splitter<'a> {
@@ -51,7 +51,7 @@ impl<'a> Splitter<'a> {
             listed_in_table: 0,
             released: HashMap::new(),
             candidates: Vec::new(),
-            finder: Finder::default(),
+            finder: DuplicateFinder::default(),
         })
     }
 
@@ -85,10 +85,10 @@ impl<'a> Splitter<'a> {
     pub fn assign(
         self,
         workspace: &Workspace,
-        stock: &Stock,
+        inputs: &BuildInputs,
         datasets: &[&DatasetSettings],
         resplit: bool,
-    ) -> Result<Splitting> {
+    ) -> Result<PendingSplit> {
         if self.table.is_some() && !self.candidates.is_empty() {
             let listed = self.listed_in_table;
             let table = self.settings.table.display();
@@ -102,7 +102,7 @@ impl<'a> Splitter<'a> {
             .collect();
         let mut families = self.finder.families();
         let items = self.candidates.iter().map(|one| (&*one.group, one.item)).into_group_map();
-        ties::explain(&mut families.ties, &items, stock, datasets)?;
+        ties::explain(&mut families.ties, &items, inputs, datasets)?;
         let path = StoredSplit::path(&workspace.splits(), self.settings);
         let mut stored = if resplit { StoredSplit::default() } else { StoredSplit::read(&path)? };
         // A release is rebuilt as it was published, even with an empty split.
@@ -112,7 +112,7 @@ impl<'a> Splitter<'a> {
             .ratio
             .without(|split| is_release && split != Split::Train && members.iter().all(|one| one.given.is_some()));
         let assignment = stored.assign(&members, &families.members, ratio, self.settings.seed);
-        let has_details = tell_of_ties(&members, &families) | tell_of_changes(&members, &assignment, self.settings);
+        let has_details = report_ties(&members, &families) | report_changes(&members, &assignment, self.settings);
         ensure_none_is_empty(&members, &families, &assignment, ratio)?;
 
         let mut placements: Vec<Placement> = assignment.splits.iter().copied().map(Placement::In).collect();
@@ -123,10 +123,10 @@ impl<'a> Splitter<'a> {
             family_names.extend(family.iter().map(|&member| (self.candidates[member].item, name.to_owned())));
         }
         let Assignment { moved, leaks, .. } = assignment;
-        Ok(Splitting {
+        Ok(PendingSplit {
             families: family_names,
             placements: self.candidates.iter().map(|candidate| candidate.item).zip(placements).collect(),
-            report: json!({"ties": families.ties, "stock": families.stock, "moved": moved, "leaks": leaks}),
+            report: json!({"ties": families.ties, "stock": families.stock_media, "moved": moved, "leaks": leaks}),
             has_details,
             stored,
         })
@@ -134,7 +134,7 @@ impl<'a> Splitter<'a> {
 }
 
 /// A split that is not stored yet.
-pub struct Splitting {
+pub struct PendingSplit {
     /// By place in the spool.
     pub placements: HashMap<usize, Placement>,
     /// Likewise, of those whose group is tied to another.
@@ -144,7 +144,7 @@ pub struct Splitting {
     has_details: bool,
 }
 
-impl Splitting {
+impl PendingSplit {
     pub fn store(&self, workspace: &Workspace, settings: &SplitSettings) -> Result<()> {
         self.stored.clone().write(&StoredSplit::path(&workspace.splits(), settings))?;
         let report = StoredSplit::report_path(&workspace.splits(), settings);
@@ -161,7 +161,9 @@ fn groups_in(members: &[Member], family: &[usize]) -> usize {
 }
 
 fn ensure_none_is_empty(members: &[Member], families: &Families, assignment: &Assignment, ratio: Ratio) -> Result<()> {
-    let is_empty = |split: &Split| ratio.due(*split, members.len()) >= SURELY_DUE && !assignment.splits.contains(split);
+    let is_empty = |split: &Split| {
+        ratio.expected_size(*split, members.len()) >= MIN_EXPECTED_SIZE && !assignment.splits.contains(split)
+    };
     let Some(empty) = [Split::Validation, Split::Test].into_iter().find(is_empty) else { return Ok(()) };
     // Given splits with nothing for training are a test set of their own.
     let Some(largest) = families
@@ -184,14 +186,14 @@ fn ensure_none_is_empty(members: &[Member], families: &Families, assignment: &As
 }
 
 /// Returns whether the report has more to say.
-fn tell_of_ties(members: &[Member], families: &Families) -> bool {
+fn report_ties(members: &[Member], families: &Families) -> bool {
     let sizes = families.members.iter().map(|family| (family.len(), groups_in(members, family)));
     let tied: Vec<(usize, usize)> = sizes.filter(|&(_, groups)| groups > 1).collect();
     if let Some(&(procedures, groups)) = tied.iter().max() {
         let all = count(tied.iter().map(|(_, groups)| groups).sum::<usize>(), "article");
         let sets = count(tied.len(), "set");
         note!("{all} repeat one another's text or media, in {sets}; each is kept on one side of the split.");
-        if groups >= GIANT_GROUPS && 10 * procedures >= members.len() {
+        if groups >= MIN_GIANT_GROUPS && 10 * procedures >= members.len() {
             note!(
                 "A giant group of {groups} articles has {procedures} of the {} procedures, so the split may be far from \
                  its ratio. To split by the given groups alone, build with --groups-only --resplit.",
@@ -199,14 +201,14 @@ fn tell_of_ties(members: &[Member], families: &Families) -> bool {
             );
         }
     }
-    if let Some(first) = families.stock.first() {
+    if let Some(first) = families.stock_media.first() {
         note!("Some media, such as {first}, are shared by too many articles to mark copies, and were taken for stock.");
     }
-    !(tied.is_empty() && families.stock.is_empty())
+    !(tied.is_empty() && families.stock_media.is_empty())
 }
 
 /// Returns whether the report has more to say.
-fn tell_of_changes(members: &[Member], assignment: &Assignment, settings: &SplitSettings) -> bool {
+fn report_changes(members: &[Member], assignment: &Assignment, settings: &SplitSettings) -> bool {
     let Assignment { moved, leaks, leaking, carved, .. } = assignment;
     let given = members.iter().filter(|member| member.given.is_some()).count();
     if !carved.is_empty() {

@@ -18,8 +18,8 @@ use hvo_media::MediaFile;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::curate::Marked;
-use crate::store::{Store, Stored};
+use crate::curate::LeaveOutList;
+use crate::store::{Store, StoredProcedure};
 
 #[derive(Serialize, Deserialize)]
 pub struct Item {
@@ -53,9 +53,13 @@ impl Spool {
     }
 
     /// Everything in the store, by collection and id.
-    pub async fn of_store(store: &mut Store, workspace: &Workspace, marks: &BTreeMap<&Path, Marked>) -> Result<Self> {
+    pub async fn of_store(
+        store: &mut Store,
+        workspace: &Workspace,
+        marks: &BTreeMap<&Path, LeaveOutList>,
+    ) -> Result<Self> {
         let mut spool = Self::new(&workspace.cache)?;
-        let mut unmatched: HashSet<&str> = marks.values().flat_map(Marked::lines).collect();
+        let mut unmatched: HashSet<&str> = marks.values().flat_map(LeaveOutList::lines).collect();
         let mut cursor = None;
         loop {
             let batch = store.next_procedures(&mut cursor).await?;
@@ -64,7 +68,7 @@ impl Spool {
             }
             let rows =
                 store.media(&batch.iter().flat_map(|stored| stored.procedure.media()).collect::<Vec<_>>()).await?;
-            for Stored { collection, procedure } in batch {
+            for StoredProcedure { collection, procedure } in batch {
                 let file = |url: &Url| {
                     let row = rows.get(url)?;
                     Some((url.clone(), MediaFile { path: row.path(url, workspace)?, digest: row.digest }))

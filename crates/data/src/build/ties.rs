@@ -5,47 +5,47 @@ use std::collections::HashMap;
 use anyhow::Result;
 use hvo_core::console::Progress;
 
+use super::inputs::BuildInputs;
 use super::spool::Item;
-use super::stock::Stock;
 use crate::curate::DatasetSettings;
-use crate::curate::duplicates::{MOST_STEPS, Specimen, Tie, evidence};
+use crate::curate::duplicates::{Curated, MAX_COMPARED_STEPS, Tie, evidence};
 
 /// More are more than anybody looks at.
-const MOST_TIES: usize = 10_000;
+const MAX_TIES: usize = 10_000;
 
 /// `items` has the places in the spool of each group's procedures.
 pub fn explain(
     ties: &mut [Tie],
     items: &HashMap<&str, Vec<usize>>,
-    stock: &Stock,
+    inputs: &BuildInputs,
     datasets: &[&DatasetSettings],
 ) -> Result<()> {
     let read = |group: &str| {
         let mut read: Vec<Item> = Vec::new();
         let mut steps = 0;
         for &number in items.get(group).into_iter().flatten() {
-            if steps < MOST_STEPS {
-                steps += read.push_mut(stock.spool.get(number)?).procedure.steps.len();
+            if steps < MAX_COMPARED_STEPS {
+                steps += read.push_mut(inputs.spool.get(number)?).procedure.steps.len();
             }
         }
         anyhow::Ok(read)
     };
-    let progress = Progress::new("explaining ties", ties.len().min(MOST_TIES));
-    for tie in ties.iter_mut().take(MOST_TIES) {
+    let progress = Progress::new("explaining ties", ties.len().min(MAX_TIES));
+    for tie in ties.iter_mut().take(MAX_TIES) {
         let items = [read(&tie.groups[0])?, read(&tie.groups[1])?];
         let [ones, others] =
-            items.each_ref().map(|own| own.iter().map(|item| specimen(item, stock, datasets)).collect::<Vec<_>>());
+            items.each_ref().map(|own| own.iter().map(|item| curated(item, inputs, datasets)).collect::<Vec<_>>());
         tie.evidence = evidence(tie.cause, [&ones, &others]);
         progress.advance(1);
     }
     Ok(())
 }
 
-fn specimen<'a>(item: &'a Item, stock: &'a Stock, datasets: &[&DatasetSettings]) -> Specimen<'a> {
-    Specimen {
+fn curated<'a>(item: &'a Item, inputs: &'a BuildInputs, datasets: &[&DatasetSettings]) -> Curated<'a> {
+    Curated {
         collection: &item.collection,
         procedure: &item.procedure,
-        kept: datasets.iter().flat_map(|dataset| stock.curate(item, dataset)).collect(),
+        kept: datasets.iter().flat_map(|dataset| inputs.curate(item, dataset)).collect(),
         digests: item.files.iter().map(|(url, file)| (url, file.digest)).collect(),
     }
 }

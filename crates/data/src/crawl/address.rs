@@ -10,7 +10,7 @@ use itertools::Itertools;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-use crate::store::Change;
+use crate::store::Transaction;
 
 /// Whether `address` is reachable from the internet at large, by IANA's registries of special-purpose addresses.
 fn is_public(address: IpAddr) -> bool {
@@ -61,14 +61,14 @@ pub fn is_plainly_private(url: &Url) -> bool {
 }
 
 /// Only the user allows a host, and never a file or a page. What was skipped there waits again.
-pub async fn allow_host(change: &mut Change<'_>, host: &str) -> Result<()> {
-    change.name_host(host).await?;
-    change.retry_skipped(host, REFUSAL).await
+pub async fn allow_host(tx: &mut Transaction<'_>, host: &str) -> Result<()> {
+    tx.name_host(host).await?;
+    tx.retry_skipped(host, REFUSAL).await
 }
 
 /// Names the flags that would let a crawl ask for these addresses.
-pub fn tell_of_private_hosts(addresses: impl Iterator<Item = Url>) {
-    let hosts: BTreeSet<String> = addresses.filter_map(|url| Some(url.host_str()?.to_owned())).collect();
+pub fn report_private_hosts(urls: impl Iterator<Item = Url>) {
+    let hosts: BTreeSet<String> = urls.filter_map(|url| Some(url.host_str()?.to_owned())).collect();
     if !hosts.is_empty() {
         let flags = hosts.iter().take(HOSTS_SHOWN).map(|host| format!("--allow-host {host}")).join(" ");
         note!("Some addresses are private or loopback, and are not fetched. If you trust them, crawl with {flags}");

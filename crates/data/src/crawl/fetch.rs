@@ -15,11 +15,11 @@ use tokio::sync::Notify;
 use url::Url;
 
 use super::address::{self, AddressGuard};
-use super::noai::{self, Reserved};
-use super::pace::{Pacer, retry_after};
+use super::noai::{self, OptOut};
+use super::rate_limit::{RateLimiter, retry_after};
 use super::robots::{self, Robots};
 use super::{CrawlSettings, permission};
-use crate::store::{Blobs, Pace, Validators, host_of};
+use crate::store::{Blobs, RateLimit, Validators, host_of};
 
 pub const MAX_REDIRECTS: usize = 10;
 /// The sitemap protocol's limit, after any decompression. HTML has a lower one.
@@ -90,8 +90,8 @@ pub struct Fetcher {
     pub user_agent: String,
     guard: AddressGuard,
     robots: Robots,
-    pacers: Mutex<HashMap<String, Arc<Pacer>>>,
-    earlier_paces: HashMap<String, Pace>,
+    limiters: Mutex<HashMap<String, Arc<RateLimiter>>>,
+    earlier_limits: HashMap<String, RateLimit>,
     pub delay: f64,
     has_permission: bool,
     pub obeys_noai: bool,
@@ -104,7 +104,7 @@ impl Fetcher {
     pub fn new(
         settings: &CrawlSettings,
         named_hosts: HashSet<String>,
-        earlier_paces: HashMap<String, Pace>,
+        earlier_limits: HashMap<String, RateLimit>,
         has_permission: bool,
         blobs: Blobs,
     ) -> Result<Self> {
@@ -122,15 +122,15 @@ impl Fetcher {
             .build()
             .context("cannot set up HTTP; is the package ca-certificates installed?")?;
         let robots = Robots::default();
-        let pacers = Mutex::default();
+        let limiters = Mutex::default();
         let user_agent = settings.user_agent();
         Ok(Self {
             client,
             user_agent,
             guard,
             robots,
-            pacers,
-            earlier_paces,
+            limiters,
+            earlier_limits,
             delay: settings.delay,
             has_permission,
             obeys_noai: settings.obey_noai,
@@ -139,10 +139,10 @@ impl Fetcher {
         })
     }
 
-    pub fn pacer(&self, url: &Url) -> Arc<Pacer> {
-        let not_before = self.earlier_paces.get(host_of(url)).map_or(0.0, |pace| pace.not_before);
-        let new = || Arc::new(Pacer::new(Pace { delay: self.delay, not_before }));
-        self.pacers
+    pub fn limiter(&self, url: &Url) -> Arc<RateLimiter> {
+        let not_before = self.earlier_limits.get(host_of(url)).map_or(0.0, |rate| rate.not_before);
+        let new = || Arc::new(RateLimiter::new(RateLimit { delay: self.delay, not_before }));
+        self.limiters
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .entry(host_of(url).to_owned())
@@ -150,9 +150,9 @@ impl Fetcher {
             .clone()
     }
 
-    pub fn paces(&self) -> Vec<(String, Pace)> {
-        let pacers = self.pacers.lock().unwrap_or_else(PoisonError::into_inner);
-        pacers.iter().map(|(host, pacer)| (host.clone(), pacer.pace())).collect()
+    pub fn rate_limits(&self) -> Vec<(String, RateLimit)> {
+        let limiters = self.limiters.lock().unwrap_or_else(PoisonError::into_inner);
+        limiters.iter().map(|(host, limiter)| (host.clone(), limiter.rate())).collect()
     }
 
     pub async fn get(&self, url: &Url, purpose: Purpose, validators: &Validators) -> Result<Answer, Failure> {
@@ -175,19 +175,19 @@ impl Fetcher {
         validators: &Validators,
     ) -> Result<Answer, Failure> {
         self.admit(url).await?;
-        let pacer = self.pacer(url);
+        let limiter = self.limiter(url);
         let mut tries = 0;
         loop {
-            let _turn = pacer.turn().await;
+            let _permit = limiter.acquire().await;
             let (reason, is_throttled, asked) = match self.try_once(url, purpose, validators).await {
                 Ok(answer) => return Ok(answer),
                 Err(Setback::Lasting(failure)) => return Err(failure),
                 Err(Setback::Passing { reason, is_throttled, asked }) => (reason, is_throttled, asked),
             };
             // The whole host waits: overload shows as timeouts as often as it does as a status.
-            let first_wait = pacer.pace().delay.max(if is_throttled { 1.0 } else { *BACKOFF.start() });
+            let first_wait = limiter.rate().delay.max(if is_throttled { 1.0 } else { *BACKOFF.start() });
             let wait = asked.unwrap_or((first_wait * 2f64.powi(tries as i32)).min(*BACKOFF.end()));
-            pacer.pause(wait);
+            limiter.pause(wait);
             if wait > QUIET_PAUSE {
                 note!("{}: {reason}; pausing this host for {wait:.0} s", host_of(url));
                 self.long_pause.notify_one();
@@ -246,9 +246,9 @@ impl Fetcher {
         }
         let directives =
             response.headers().get_all("x-robots-tag").iter().flat_map(|value| value.to_str()).collect::<Vec<_>>();
-        let reserved = Reserved::by(&directives.join(","));
+        let opt_out = OptOut::by(&directives.join(","));
         if purpose == Purpose::Media {
-            if self.obeys_noai && reserved != Reserved::Nothing {
+            if self.obeys_noai && opt_out != OptOut::Nothing {
                 return Err(Setback::Lasting(Failure::Skipped(noai::REFUSAL.into())));
             }
             if content_type.as_ref().is_some_and(|kind| kind.starts_with("text/html")) {
@@ -272,7 +272,7 @@ impl Fetcher {
             // The start of an overlong robots.txt still binds.
             Err(Setback::Lasting(_)) if purpose == Purpose::Robots => Ok(Answer::Body(body, validators)),
             Ok(()) if purpose == Purpose::Page => {
-                add_tags(&mut body, &content_type.unwrap_or_default(), reserved);
+                add_tags(&mut body, &content_type.unwrap_or_default(), opt_out);
                 Ok(Answer::Body(body, validators))
             }
             read => read.map(|()| Answer::Body(body, validators)),
@@ -281,13 +281,13 @@ impl Fetcher {
 }
 
 /// A page is stored without its headers, so what they say of it is added to its end.
-fn add_tags(page: &mut Vec<u8>, content_type: &str, reserved: Reserved) {
+fn add_tags(page: &mut Vec<u8>, content_type: &str, opt_out: OptOut) {
     let is_html = content_type.contains("html") && !page.starts_with(&super::visit::GZIP_MAGIC);
     let charset = content_type.split_once("charset=").filter(|_| str::from_utf8(page).is_err());
     let charset = charset.and_then(|(_, label)| encoding_rs::Encoding::for_label(label.trim_matches('"').as_bytes()));
     if is_html {
         page.extend(charset.map(|charset| format!("<meta charset={}>", charset.name())).unwrap_or_default().bytes());
-        page.extend(reserved.tag().bytes());
+        page.extend(opt_out.tag().bytes());
     }
 }
 

@@ -5,15 +5,15 @@
 
 mod address;
 mod fetch;
-mod ledger;
+mod ingest;
 mod noai;
 mod outcome;
-mod pace;
 mod permission;
+mod placeholders;
+mod rate_limit;
 mod robots;
 mod schedule;
-mod stand_ins;
-mod starts;
+mod seeds;
 mod visit;
 
 use std::collections::HashMap;
@@ -27,16 +27,16 @@ use itertools::Itertools;
 use serde::Deserialize;
 use url::Url;
 
-pub use self::address::{allow_host, is_plainly_private, tell_of_private_hosts};
+pub use self::address::{allow_host, is_plainly_private, report_private_hosts};
 use self::fetch::Fetcher;
-use self::ledger::Rules;
+use self::ingest::IngestOptions;
+use self::outcome::CrawlCounts;
 pub use self::outcome::Crawled;
-use self::outcome::Outcome;
-pub use self::pace::retry_after;
+pub use self::rate_limit::retry_after;
 use self::schedule::Scheduler;
-pub use self::starts::seeds_of;
-use crate::curate::Wants;
-use crate::store::{Blobs, RequestKind, Store, Stored, block_on};
+pub use self::seeds::seeds_of;
+use crate::curate::DownloadPolicy;
+use crate::store::{Blobs, RequestKind, Store, StoredProcedure, block_on};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -51,7 +51,11 @@ pub struct CrawlSettings {
 
 impl CrawlSettings {
     pub fn validate(&self) -> Result<()> {
-        ensure!((0.0..=pace::MAX_DELAY).contains(&self.delay), "delay must be from 0 to {} seconds", pace::MAX_DELAY);
+        ensure!(
+            (0.0..=rate_limit::MAX_DELAY).contains(&self.delay),
+            "delay must be from 0 to {} seconds",
+            rate_limit::MAX_DELAY
+        );
         ensure!((0.1..=3600.0).contains(&self.timeout), "timeout must be from 0.1 to 3600 seconds");
         ensure!(!self.user_agent().contains(char::is_control), "contact and user_agent must be one line of text");
         Ok(())
@@ -69,7 +73,7 @@ impl CrawlSettings {
 
 /// What the user asked of this run.
 #[derive(Debug, Default)]
-pub struct Plan {
+pub struct CrawlOptions {
     pub seeds: Vec<Url>,
     pub collection: Option<String>,
     pub category: Option<String>,
@@ -84,18 +88,23 @@ pub struct Plan {
     pub reparse: bool,
 }
 
-pub fn crawl(workspace: &Workspace, settings: &CrawlSettings, wants: Wants, plan: Plan) -> Result<Crawled> {
+pub fn crawl(
+    workspace: &Workspace,
+    settings: &CrawlSettings,
+    policy: DownloadPolicy,
+    options: CrawlOptions,
+) -> Result<Crawled> {
     block_on(async {
         let mut store = Store::write(workspace).await?;
-        let outcome = follow(&mut store, workspace, settings, wants, plan).await?;
+        let outcome = follow(&mut store, workspace, settings, policy, options).await?;
         let tallies = store.tallies().await?;
         let refused = tallies.iter().filter(|tally| tally.reason.as_deref() == Some(address::REFUSAL));
-        address::tell_of_private_hosts(refused.flat_map(|tally| tally.example.parse()));
+        address::report_private_hosts(refused.flat_map(|tally| tally.example.parse()));
         let mut failures = tallies.into_iter();
         Ok(Crawled {
             totals: store.totals().await?,
             waiting: store.waiting_by_host().await?.iter().map(|(_, count)| count).sum(),
-            media_not_needed: count_media_not_needed(&mut store, wants).await?,
+            media_not_needed: count_media_not_needed(&mut store, policy).await?,
             commonest_failure: failures.find_map(|tally| Some(format!("{}: {}", tally.example, tally.reason?))),
             outcome,
         })
@@ -106,64 +115,68 @@ async fn follow(
     store: &mut Store,
     workspace: &Workspace,
     settings: &CrawlSettings,
-    wants: Wants<'_>,
-    mut plan: Plan,
-) -> Result<Outcome> {
+    policy: DownloadPolicy<'_>,
+    mut options: CrawlOptions,
+) -> Result<CrawlCounts> {
     let is_empty = store.tallies().await?.is_empty() && store.totals().await?.procedures == 0;
-    if plan.seeds.is_empty() && is_empty && !plan.reparse {
-        plan.seeds.push(settings.start.clone());
+    if options.seeds.is_empty() && is_empty && !options.reparse {
+        options.seeds.push(settings.start.clone());
     }
-    let has_permission = plan.has_permission || store.has_permission(permission::SITE).await?;
-    ensure!(has_permission || !plan.seeds.iter().any(permission::is_needed_for), "{}", permission::NOTICE);
+    let has_permission = options.has_permission || store.has_permission(permission::SITE).await?;
+    ensure!(has_permission || !options.seeds.iter().any(permission::is_needed_for), "{}", permission::NOTICE);
 
-    let changed_seeds = record(store, &plan).await?;
-    if plan.reparse || !changed_seeds.is_empty() {
-        reparse(store, Rules { wants, obeys_noai: settings.obey_noai }, (!plan.reparse).then_some(&changed_seeds))
-            .await?;
+    let changed_seeds = record(store, &options).await?;
+    if options.reparse || !changed_seeds.is_empty() {
+        reparse(
+            store,
+            IngestOptions { policy, obeys_noai: settings.obey_noai },
+            (!options.reparse).then_some(&changed_seeds),
+        )
+        .await?;
     }
-    queue_media(store, wants).await?;
+    queue_media(store, policy).await?;
 
-    if plan.reparse {
-        return Ok(Outcome::default());
+    if options.reparse {
+        return Ok(CrawlCounts::default());
     }
     let hosts = store.named_hosts().await?;
-    let paces = store.paces().await?;
-    let fetcher = Fetcher::new(settings, hosts, paces, has_permission, Blobs::for_writing(workspace)?)?;
-    Scheduler::new(store, Arc::new(fetcher), wants, plan.limit).await?.run().await
+    let rate_limits = store.rate_limits().await?;
+    let fetcher = Fetcher::new(settings, hosts, rate_limits, has_permission, Blobs::for_writing(workspace)?)?;
+    Scheduler::new(store, Arc::new(fetcher), policy, options.limit).await?.run().await
 }
 
 /// Stores what the plan asks for, so that a bare `hvo crawl` continues it. Returns the seeds whose choices changed.
-async fn record(store: &mut Store, plan: &Plan) -> Result<Vec<i64>> {
-    let mut change = store.change().await?;
+async fn record(store: &mut Store, options: &CrawlOptions) -> Result<Vec<i64>> {
+    let mut tx = store.begin().await?;
     let mut changed = Vec::new();
-    if plan.has_permission {
-        change.declare_permission(permission::SITE).await?;
+    if options.has_permission {
+        tx.declare_permission(permission::SITE).await?;
     }
     for host in
-        plan.seeds.iter().filter_map(Url::host_str).chain(plan.allowed_hosts.iter().map(String::as_str)).unique()
+        options.seeds.iter().filter_map(Url::host_str).chain(options.allowed_hosts.iter().map(String::as_str)).unique()
     {
-        allow_host(&mut change, host).await?;
+        allow_host(&mut tx, host).await?;
     }
-    for host in &plan.disallowed_hosts {
-        change.forget_host(host).await?;
+    for host in &options.disallowed_hosts {
+        tx.forget_host(host).await?;
     }
-    for seed in &plan.seeds {
-        let (id, has_changed) = change.put_seed(seed, plan.collection.as_deref(), plan.category.as_deref()).await?;
+    for seed in &options.seeds {
+        let (id, has_changed) = tx.put_seed(seed, options.collection.as_deref(), options.category.as_deref()).await?;
         if has_changed {
             changed.push(id);
         }
     }
-    if plan.retry_failed {
-        change.retry_failed().await?;
+    if options.retry_failed {
+        tx.retry_failed().await?;
     }
-    if plan.refresh {
-        change.refresh().await?;
+    if options.refresh {
+        tx.refresh().await?;
     }
-    change.commit().await?;
+    tx.commit().await?;
     Ok(changed)
 }
 
-async fn reparse(store: &mut Store, rules: Rules<'_>, seeds: Option<&Vec<i64>>) -> Result<()> {
+async fn reparse(store: &mut Store, rules: IngestOptions<'_>, seeds: Option<&Vec<i64>>) -> Result<()> {
     let progress = Progress::new("parsing stored pages", store.page_count().await? as usize);
     let mut cursor = 0;
     loop {
@@ -171,29 +184,29 @@ async fn reparse(store: &mut Store, rules: Rules<'_>, seeds: Option<&Vec<i64>>) 
         if pages.is_empty() {
             return Ok(());
         }
-        let mut change = store.change().await?;
+        let mut tx = store.begin().await?;
         for page in pages {
-            ledger::reread(&mut change, rules, &page).await?;
+            ingest::reparse_page(&mut tx, rules, &page).await?;
             progress.advance(1);
         }
-        change.commit().await?;
+        tx.commit().await?;
     }
 }
 
 /// Makes the waiting media those that this run's pipeline can use, whatever pipeline stored the procedures.
-async fn queue_media(store: &mut Store, wants: Wants<'_>) -> Result<()> {
+async fn queue_media(store: &mut Store, policy: DownloadPolicy<'_>) -> Result<()> {
     let mut wanted = Vec::new();
-    store.for_each_procedure(|stored| wanted.extend(wants.downloads(&stored.collection, &stored.procedure))).await?;
-    let mut change = store.change().await?;
-    change.unqueue_media().await?;
-    change.queue(&wanted, RequestKind::Media, None, 0).await?;
-    change.commit().await
+    store.for_each_procedure(|stored| wanted.extend(policy.downloads(&stored.collection, &stored.procedure))).await?;
+    let mut tx = store.begin().await?;
+    tx.unqueue_media().await?;
+    tx.queue(&wanted, RequestKind::Media, None, 0).await?;
+    tx.commit().await
 }
 
-async fn count_media_not_needed(store: &mut Store, wants: Wants<'_>) -> Result<usize> {
+async fn count_media_not_needed(store: &mut Store, policy: DownloadPolicy<'_>) -> Result<usize> {
     let mut is_needed = HashMap::new();
-    let note_media = |stored: Stored| {
-        let needed = wants.downloads(&stored.collection, &stored.procedure);
+    let note_media = |stored: StoredProcedure| {
+        let needed = policy.downloads(&stored.collection, &stored.procedure);
         for url in stored.procedure.media().filter(|url| url.scheme() != "file") {
             *is_needed.entry(Digest::of(url.as_str())).or_insert(false) |= needed.contains(url);
         }

@@ -5,14 +5,14 @@ use scraper::{Html, Selector};
 pub const REFUSAL: &str = "it is marked noai";
 
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub enum Reserved {
+pub enum OptOut {
     #[default]
     Nothing,
     Media,
     All,
 }
 
-impl Reserved {
+impl OptOut {
     /// By the content of an X-Robots-Tag header, or of a robots tag.
     pub fn by(directives: &str) -> Self {
         let has = |mark: &str| directives.split([',', ' ', ':']).any(|directive| directive.eq_ignore_ascii_case(mark));

@@ -10,7 +10,7 @@ use crate::store::Totals;
 
 /// What this run fetched.
 #[derive(Debug, Default, Serialize)]
-pub struct Outcome {
+pub struct CrawlCounts {
     #[serde(rename = "articles_fetched")]
     pub articles: usize,
     #[serde(rename = "media_fetched")]
@@ -26,7 +26,7 @@ pub struct Crawled {
     pub totals: Totals,
     pub waiting: u64,
     #[serde(flatten)]
-    pub(super) outcome: Outcome,
+    pub(super) outcome: CrawlCounts,
     /// Media of stored procedures that no dataset can use, and that are therefore never asked for.
     pub(super) media_not_needed: usize,
     /// An address, and why it failed.
@@ -51,7 +51,7 @@ impl Crawled {
 
 impl Display for Crawled {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let Outcome { articles, media, .. } = self.outcome;
+        let CrawlCounts { articles, media, .. } = self.outcome;
         write!(out, "Fetched {} and {}", count(articles, "article"), count(media, "media file"))?;
         if self.media_not_needed > 0 {
             write!(out, ", and left {} that no dataset can use", self.media_not_needed)?;

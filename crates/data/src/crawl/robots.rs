@@ -34,7 +34,7 @@ impl Robots {
         if slot.as_ref().is_none_or(|rules| rules.read_at.elapsed() > LIFETIME) {
             let robot = fetch(fetcher, url).await?;
             if let Some(delay) = robot.as_ref().and_then(|robot| robot.delay) {
-                fetcher.pacer(url).slow_to(delay.into());
+                fetcher.limiter(url).slow_to(delay.into());
             }
             *slot = Some(Rules { read_at: Instant::now(), robot });
         }

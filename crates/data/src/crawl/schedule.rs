@@ -10,13 +10,13 @@ use hvo_core::console::{Progress, count};
 use tokio::task::JoinSet;
 
 use super::fetch::{Failure, Fetcher, MAX_REDIRECTS};
-use super::ledger::{Links, Page, Rules, verdict};
-use super::pace::CONNECTIONS;
-use super::stand_ins::{self, StandIns};
-use super::visit::{Content, Found, Visit};
-use super::{Outcome, permission};
-use crate::curate::Wants;
-use crate::store::{Change, MediaRow, Request, RequestKind, Store, Streak, Suspicion, host_of};
+use super::ingest::{FoundLinks, IngestOptions, Page, status_of};
+use super::placeholders::{self, Placeholders};
+use super::rate_limit::CONNECTIONS;
+use super::visit::{PageContent, Visit, VisitResult};
+use super::{CrawlCounts, permission};
+use crate::curate::DownloadPolicy;
+use crate::store::{MediaRow, Request, RequestKind, Store, Streak, Suspicion, Transaction, host_of};
 
 /// Over all hosts.
 const MAX_IN_FLIGHT: usize = 64;
@@ -25,7 +25,7 @@ const UNREACHABLE_IN_A_ROW: u64 = 5;
 const UNREADABLE_IN_A_ROW: u64 = 10;
 
 #[derive(Default)]
-struct Host {
+struct HostState {
     /// Frontier ids.
     in_flight: HashSet<i64>,
     /// False once the store had nothing more for it, until a link to it is found.
@@ -42,36 +42,38 @@ pub struct Scheduler<'a> {
 
 struct RunState<'a> {
     fetcher: Arc<Fetcher>,
-    wants: Wants<'a>,
+    policy: DownloadPolicy<'a>,
     limit: Option<usize>,
-    hosts: BTreeMap<String, Host>,
-    visits: JoinSet<(Visit, Result<Found, Failure>)>,
+    hosts: BTreeMap<String, HostState>,
+    visits: JoinSet<(Visit, Result<VisitResult, Failure>)>,
     pages_in_flight: usize,
-    outcome: Outcome,
+    outcome: CrawlCounts,
     progress: Progress,
     total: u64,
-    stand_ins: StandIns,
+    placeholders: Placeholders,
 }
 
 impl<'a> Scheduler<'a> {
     pub async fn new(
         store: &'a mut Store,
         fetcher: Arc<Fetcher>,
-        wants: Wants<'a>,
+        policy: DownloadPolicy<'a>,
         limit: Option<usize>,
     ) -> Result<Self> {
         let waiting = store.waiting_by_host().await?;
         let total = waiting.iter().map(|(_, count)| count).sum();
-        let hosts =
-            waiting.into_iter().map(|(name, _)| (name, Host { may_have_work: true, ..Host::default() })).collect();
+        let hosts = waiting
+            .into_iter()
+            .map(|(name, _)| (name, HostState { may_have_work: true, ..HostState::default() }))
+            .collect();
         let progress = Progress::new("crawling", total as usize);
         let visits = JoinSet::new();
-        let outcome = Outcome::default();
+        let outcome = CrawlCounts::default();
         Ok(Self {
             store,
             state: RunState {
                 fetcher,
-                wants,
+                policy,
                 limit,
                 hosts,
                 visits,
@@ -79,12 +81,12 @@ impl<'a> Scheduler<'a> {
                 outcome,
                 progress,
                 total,
-                stand_ins: StandIns::default(),
+                placeholders: Placeholders::default(),
             },
         })
     }
 
-    pub async fn run(self) -> Result<Outcome> {
+    pub async fn run(self) -> Result<CrawlCounts> {
         let Self { store, mut state } = self;
         loop {
             state.start_visits(store).await?;
@@ -93,53 +95,53 @@ impl<'a> Scheduler<'a> {
                 () = state.fetcher.long_pause.notified() => None,
             };
             // One transaction for all that has finished: syncing is the cost of a commit.
-            let mut change = store.change().await?;
+            let mut tx = store.begin().await?;
             if next.is_none() {
-                for (host, pace) in state.fetcher.paces() {
-                    change.put_pace(&host, pace).await?;
+                for (host, rate) in state.fetcher.rate_limits() {
+                    tx.put_rate_limit(&host, rate).await?;
                 }
             }
             while let Some(finished) = next {
                 let (visit, found) = finished?;
-                state.record(&mut change, visit, found).await?;
+                state.record(&mut tx, visit, found).await?;
                 next = state.visits.try_join_next();
             }
-            change.commit().await?;
+            tx.commit().await?;
         }
         // Too few failures to end the crawl early may still be an outage, if nothing came after them.
-        let mut change = store.change().await?;
-        for streak in change.suspects().await? {
+        let mut tx = store.begin().await?;
+        for streak in tx.suspects().await? {
             let has_served = state.hosts.get(&streak.host).is_some_and(|host| !host.has_served.is_empty());
             match streak.suspicion {
-                Suspicion::Unreachable if streak.count > 1 || !has_served => state.halt(&mut change, &streak).await?,
+                Suspicion::Unreachable if streak.count > 1 || !has_served => state.halt(&mut tx, &streak).await?,
                 _ => {}
             }
         }
-        for streak in change.suspects().await? {
-            change.confirm_failures(&streak.host, streak.kind).await?;
+        for streak in tx.suspects().await? {
+            tx.confirm_failures(&streak.host, streak.kind).await?;
         }
-        change.commit().await?;
+        tx.commit().await?;
         Ok(state.outcome)
     }
 }
 
 impl RunState<'_> {
     async fn start_visits(&mut self, store: &mut Store) -> Result<()> {
-        let room = if self.fetcher.delay > 0.0 { 1 } else { CONNECTIONS as usize };
+        let capacity = if self.fetcher.delay > 0.0 { 1 } else { CONNECTIONS as usize };
         let mut starting = Vec::new();
         for (name, host) in self.hosts.iter_mut().filter(|(_, host)| host.may_have_work && !host.is_halted) {
-            if host.in_flight.len() >= room || self.visits.len() + starting.len() >= MAX_IN_FLIGHT {
+            if host.in_flight.len() >= capacity || self.visits.len() + starting.len() >= MAX_IN_FLIGHT {
                 continue;
             }
             let only_media = self.limit.is_some_and(|limit| self.outcome.articles >= limit);
-            let waiting = store.waiting(name, only_media, room).await?;
+            let waiting = store.waiting(name, only_media, capacity).await?;
             host.may_have_work = !waiting.is_empty();
             for request in waiting {
                 // Any page in flight may turn out to be an article.
                 let is_page = request.kind == RequestKind::Page;
                 let is_allowed =
                     !is_page || self.limit.is_none_or(|limit| self.outcome.articles + self.pages_in_flight < limit);
-                if is_allowed && host.in_flight.len() < room && host.in_flight.insert(request.id) {
+                if is_allowed && host.in_flight.len() < capacity && host.in_flight.insert(request.id) {
                     if is_page {
                         self.pages_in_flight += 1;
                     }
@@ -159,66 +161,72 @@ impl RunState<'_> {
         });
     }
 
-    async fn record(&mut self, change: &mut Change<'_>, mut visit: Visit, found: Result<Found, Failure>) -> Result<()> {
-        change.put_pace(host_of(visit.url()), self.fetcher.pacer(visit.url()).pace()).await?;
+    async fn record(
+        &mut self,
+        tx: &mut Transaction<'_>,
+        mut visit: Visit,
+        found: Result<VisitResult, Failure>,
+    ) -> Result<()> {
+        tx.put_rate_limit(host_of(visit.url()), self.fetcher.limiter(visit.url()).rate()).await?;
         let request = visit.request.clone();
-        let mut links = Links::default();
+        let mut links = FoundLinks::default();
         let mut is_listing = false;
         let result = match found {
             Err(Failure::Fatal(error)) => return Err(error),
             Err(failure) => Err(failure),
-            Ok(Found::NotModified) => Ok(()),
+            Ok(VisitResult::NotModified) => Ok(()),
             // A site may set a cookie, and send a browser back to where it was.
-            Ok(Found::Redirect(target)) if visit.hops.contains(&target) => {
+            Ok(VisitResult::Redirect(target)) if visit.hops.contains(&target) => {
                 Err(Failure::Final("it redirects in a loop".into()))
             }
-            Ok(Found::Redirect(_)) if visit.hops.len() >= MAX_REDIRECTS => {
+            Ok(VisitResult::Redirect(_)) if visit.hops.len() >= MAX_REDIRECTS => {
                 Err(Failure::Final(format!("it redirects over the limit of {MAX_REDIRECTS} times")))
             }
             // The target is, or will be, fetched under its own name.
-            Ok(Found::Redirect(target))
-                if request.kind == RequestKind::Page && target != request.url && change.is_queued(&target).await? =>
+            Ok(VisitResult::Redirect(target))
+                if request.kind == RequestKind::Page && target != request.url && tx.is_queued(&target).await? =>
             {
                 Ok(())
             }
-            Ok(Found::Redirect(target)) => {
+            Ok(VisitResult::Redirect(target)) => {
                 visit.hops.push(target);
                 self.spawn(visit);
                 return Ok(());
             }
-            Ok(Found::Media(..)) if let Some(first) = self.stand_ins.recognize(&request.url, visit.url()) => {
-                let missing = || Err(Failure::Final(stand_ins::REFUSAL.into()));
+            Ok(VisitResult::Media(..)) if let Some(first) = self.placeholders.recognize(&request.url, visit.url()) => {
+                let missing = || Err(Failure::Final(placeholders::REFUSAL.into()));
                 if first != request.url {
-                    change.forget_media(&first).await?;
-                    change.queue(std::slice::from_ref(&first), RequestKind::Media, None, 0).await?;
-                    change.settle(&first, &verdict(&missing())).await?;
+                    tx.forget_media(&first).await?;
+                    tx.queue(std::slice::from_ref(&first), RequestKind::Media, None, 0).await?;
+                    tx.set_status(&first, &status_of(&missing())).await?;
                 }
                 missing()
             }
-            Ok(Found::Media(digest, validators)) => {
-                change.put_media(&request.url, MediaRow { digest, is_blob: true }).await?;
-                change.stamp(&request.url, &validators).await?;
+            Ok(VisitResult::Media(digest, validators)) => {
+                tx.put_media(&request.url, MediaRow { digest, is_blob: true }).await?;
+                tx.mark_fetched(&request.url, &validators).await?;
                 self.outcome.media += 1;
                 Ok(())
             }
-            Ok(Found::Page { content, compressed, validators }) => {
+            Ok(VisitResult::Page { content, compressed, validators }) => {
                 let url = visit.url();
-                let article = if let Content::Article(article, _) = &content { Some(article.revision) } else { None };
-                is_listing = matches!(content, Content::Listing(_));
+                let article =
+                    if let PageContent::Article(article, _) = &content { Some(article.revision) } else { None };
+                is_listing = matches!(content, PageContent::Listing(_));
                 let page = Page { url, seed: &request.seed, depth: request.depth };
-                let rules = Rules { wants: self.wants, obeys_noai: self.fetcher.obeys_noai };
-                let result = page.enter(change, rules, content, &mut links).await?;
+                let rules = IngestOptions { policy: self.policy, obeys_noai: self.fetcher.obeys_noai };
+                let result = page.ingest(tx, rules, content, &mut links).await?;
                 if *url != request.url {
                     // What is known of the page now stands under the address that gave it.
-                    change.forget(&request.url, None).await?;
-                    change.queue(std::slice::from_ref(url), request.kind, Some(request.seed.id), request.depth).await?;
-                    change.settle(&request.url, &verdict(&Ok(()))).await?;
+                    tx.forget(&request.url, None).await?;
+                    tx.queue(std::slice::from_ref(url), request.kind, Some(request.seed.id), request.depth).await?;
+                    tx.set_status(&request.url, &status_of(&Ok(()))).await?;
                 }
                 // A block page must not replace a good copy, nor lend its ETag to the next request.
                 let is_unreadable = matches!(result, Err(Failure::Unreadable(_)));
-                if !(is_unreadable && change.has_page(url).await?) {
-                    change.put_page(url, article.flatten(), &compressed).await?;
-                    change.stamp(url, &if is_unreadable { Default::default() } else { validators }).await?;
+                if !(is_unreadable && tx.has_page(url).await?) {
+                    tx.put_page(url, article.flatten(), &compressed).await?;
+                    tx.mark_fetched(url, &if is_unreadable { Default::default() } else { validators }).await?;
                 }
                 if article.is_some() && result.is_ok() {
                     self.outcome.articles += 1;
@@ -228,11 +236,11 @@ impl RunState<'_> {
             }
         };
         self.finish(&request, links);
-        self.judge(change, &visit.request, result, is_listing).await
+        self.record_status(tx, &visit.request, result, is_listing).await
     }
 
     /// Frees the request's place, and wakes the hosts that its links lead to.
-    fn finish(&mut self, request: &Request, links: Links) {
+    fn finish(&mut self, request: &Request, links: FoundLinks) {
         self.host(host_of(&request.url)).in_flight.remove(&request.id);
         if request.kind == RequestKind::Page {
             self.pages_in_flight -= 1;
@@ -245,48 +253,48 @@ impl RunState<'_> {
     }
 
     /// Settles a request, and halts its host if failures there look like the site's.
-    async fn judge(
+    async fn record_status(
         &mut self,
-        change: &mut Change<'_>,
+        tx: &mut Transaction<'_>,
         request: &Request,
         result: Result<(), Failure>,
         is_listing: bool,
     ) -> Result<()> {
         let name = host_of(&request.url);
-        let mut fetched = verdict(&result);
+        let mut status = status_of(&result);
         let host = self.host(name);
-        if matches!(result, Err(Failure::NeedsPermission)) || (host.is_halted && fetched.suspicion.is_some()) {
+        if matches!(result, Err(Failure::NeedsPermission)) || (host.is_halted && status.suspicion.is_some()) {
             host.is_halted = true;
             let notice = permission::NOTICE.to_owned();
-            if fetched.suspicion.is_none() && !self.outcome.halts.contains(&notice) {
+            if status.suspicion.is_none() && !self.outcome.halts.contains(&notice) {
                 self.outcome.halts.push(notice);
             }
             return Ok(());
         }
         // A second failure on a host that works is the address's own.
-        if request.was_put_back && host.has_served.contains(&request.kind) {
-            fetched.suspicion = None;
+        if request.was_requeued && host.has_served.contains(&request.kind) {
+            status.suspicion = None;
         }
         // A listing that still parses says nothing of whether articles do.
         if result.is_ok() && !is_listing {
             host.has_served.insert(request.kind);
-            change.confirm_failures(name, request.kind).await?;
+            tx.confirm_failures(name, request.kind).await?;
         }
-        change.settle(&request.url, &fetched).await?;
-        if fetched.suspicion.is_some() {
+        tx.set_status(&request.url, &status).await?;
+        if status.suspicion.is_some() {
             let is_long = |streak: &Streak| match streak.suspicion {
                 Suspicion::Unreachable => streak.count >= UNREACHABLE_IN_A_ROW,
                 Suspicion::Unreadable => streak.count >= UNREADABLE_IN_A_ROW,
             };
-            if let Some(streak) = change.suspects().await?.into_iter().find(is_long) {
-                self.halt(change, &streak).await?;
+            if let Some(streak) = tx.suspects().await?.into_iter().find(is_long) {
+                self.halt(tx, &streak).await?;
             }
         }
         Ok(())
     }
 
-    async fn halt(&mut self, change: &mut Change<'_>, streak: &Streak) -> Result<()> {
-        change.put_back(&streak.host).await?;
+    async fn halt(&mut self, tx: &mut Transaction<'_>, streak: &Streak) -> Result<()> {
+        tx.requeue_suspects(&streak.host).await?;
         self.host(&streak.host).is_halted = true;
         let likely_cause = match streak.suspicion {
             Suspicion::Unreachable => {
@@ -304,7 +312,7 @@ impl RunState<'_> {
         Ok(())
     }
 
-    fn host(&mut self, name: &str) -> &mut Host {
+    fn host(&mut self, name: &str) -> &mut HostState {
         self.hosts.entry(name.to_owned()).or_default()
     }
 }

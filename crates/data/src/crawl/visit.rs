@@ -8,11 +8,11 @@ use flate2::read::MultiGzDecoder;
 use hvo_core::workspace::digest::Digest;
 use hvo_source::html;
 use hvo_source::listing::{self, Listing};
-use hvo_source::page::{self, Article, Refusal};
+use hvo_source::page::{self, Article, PageError};
 use url::Url;
 
 use super::fetch::{Answer, Failure, Fetcher, MAX_PAGE_BYTES, Purpose};
-use super::noai::Reserved;
+use super::noai::OptOut;
 use crate::store::{Request, RequestKind, Validators, compress_page};
 
 pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -23,19 +23,19 @@ pub struct Visit {
     pub hops: Vec<Url>,
 }
 
-pub enum Found {
+pub enum VisitResult {
     Redirect(Url),
     NotModified,
     Media(Digest, Validators),
-    Page { content: Content, compressed: Vec<u8>, validators: Validators },
+    Page { content: PageContent, compressed: Vec<u8>, validators: Validators },
 }
 
-pub enum Content {
+pub enum PageContent {
     Listing(Listing),
-    Article(Article, Reserved),
+    Article(Article, OptOut),
     /// The page sends a browser on, and has nothing of its own.
     Moved(Url),
-    Refused(Refusal),
+    Refused(PageError),
 }
 
 impl Visit {
@@ -44,18 +44,18 @@ impl Visit {
         self.hops.last().unwrap_or(&self.request.url)
     }
 
-    pub async fn make(&self, fetcher: Arc<Fetcher>) -> Result<Found, Failure> {
+    pub async fn make(&self, fetcher: Arc<Fetcher>) -> Result<VisitResult, Failure> {
         let purpose = if self.request.kind == RequestKind::Media { Purpose::Media } else { Purpose::Page };
         match fetcher.get(self.url(), purpose, &self.request.validators).await? {
-            Answer::Redirect(target) => Ok(Found::Redirect(target)),
-            Answer::NotModified => Ok(Found::NotModified),
-            Answer::Blob(digest, validators) => Ok(Found::Media(digest, validators)),
+            Answer::Redirect(target) => Ok(VisitResult::Redirect(target)),
+            Answer::NotModified => Ok(VisitResult::NotModified),
+            Answer::Blob(digest, validators) => Ok(VisitResult::Media(digest, validators)),
             Answer::Body(body, validators) => {
                 let url = self.url().clone();
                 let digest_page = move || {
-                    anyhow::Ok(match Content::of(&body, &url) {
-                        Content::Moved(target) => Found::Redirect(target),
-                        content => Found::Page { content, compressed: compress_page(&body)?, validators },
+                    anyhow::Ok(match PageContent::of(&body, &url) {
+                        PageContent::Moved(target) => VisitResult::Redirect(target),
+                        content => VisitResult::Page { content, compressed: compress_page(&body)?, validators },
                     })
                 };
                 let found = tokio::task::spawn_blocking(digest_page).await;
@@ -65,9 +65,9 @@ impl Visit {
     }
 }
 
-impl Content {
+impl PageContent {
     pub fn of(body: &[u8], url: &Url) -> Self {
-        Self::try_of(body, url).unwrap_or_else(|cause| Self::Refused(Refusal::Unrecognized(format!("{cause:#}"))))
+        Self::try_of(body, url).unwrap_or_else(|cause| Self::Refused(PageError::Unrecognized(format!("{cause:#}"))))
     }
 
     fn try_of(body: &[u8], url: &Url) -> Result<Self> {
@@ -91,7 +91,7 @@ impl Content {
         Ok(match listing::category(&page, url) {
             Some(category) => Self::Listing(category),
             None => match page::read(&page, Some(url)) {
-                Ok(article) => Self::Article(article, Reserved::in_page(&page)),
+                Ok(article) => Self::Article(article, OptOut::in_page(&page)),
                 Err(refusal) => page::refresh_of(&page, url)
                     .filter(|target| target != url)
                     .map_or(Self::Refused(refusal), Self::Moved),

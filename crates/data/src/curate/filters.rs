@@ -152,7 +152,7 @@ impl Filters {
     /// Each step's headline and text, as a model is to read them.
     pub(super) fn texts_of<'a>(&self, procedure: &'a Procedure) -> Vec<[&'a str; 2]> {
         let as_written = || procedure.steps.iter().map(|step| [&*step.headline, &*step.text]).collect();
-        let mut texts = if self.strip_step_numbers { super::without_giveaways(procedure) } else { as_written() };
+        let mut texts = if self.strip_step_numbers { super::without_order_hints(procedure) } else { as_written() };
         if self.drop_headlines {
             texts.iter_mut().for_each(|[headline, _]| *headline = "");
         }
@@ -193,14 +193,14 @@ impl Filters {
             Reason::TextLength
                 .unless((self.min_words..=self.max_words).contains(&words), || format!("it has {words} words"))?;
         }
-        let sampled_picture = step.picture.and_then(|picture| picture.known.sampled);
-        let is_blank = sampled_picture.is_some_and(|sampled| sampled.appearance.is_blank);
+        let sampled_image = step.image.and_then(|image| image.info.sampled);
+        let is_blank = sampled_image.is_some_and(|sampled| sampled.appearance.is_blank);
         Reason::BlankPicture
             .unless(!(self.reject_blank_pictures && is_blank), || "its picture is one flat colour".into())?;
         let Some(clip) = step.clip.filter(|_| require == Requirement::Video) else { return Ok(()) };
         let is_the_same = |other: &&KeptStep| {
             other.clip.is_some_and(|other| {
-                clip.known.digest.is_some() && (other.known.digest, other.part) == (clip.known.digest, clip.part)
+                clip.info.digest.is_some() && (other.info.digest, other.part) == (clip.info.digest, clip.part)
             })
         };
         if self.reject_repeated_clips
@@ -208,7 +208,7 @@ impl Filters {
         {
             return Err(Reason::RepeatedClip.because(format!("it has the clip of step {}", first.position + 1)));
         }
-        let Some(sampled) = clip.known.sampled else { return Ok(()) };
+        let Some(sampled) = clip.info.sampled else { return Ok(()) };
         let has_length = (self.min_clip_seconds..=self.max_clip_seconds).contains(&sampled.seconds);
         Reason::ClipLength.unless(has_length, || format!("its clip lasts {:.2} s", sampled.seconds))?;
         let Appearance { is_blank, is_frozen, .. } = sampled.appearance;

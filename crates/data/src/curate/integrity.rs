@@ -2,21 +2,21 @@
 
 use hvo_core::procedure::{Procedure, without_secrets};
 use hvo_core::workspace::digest::Digest;
-use hvo_media::{Part, PictureChoice, Sampled, Span};
+use hvo_media::{ImageSource, MediaPart, Sampled, Span};
 use url::Url;
 
 use super::{DatasetSettings, KeptStep, Reason, Rejection, Requirement};
 
 /// What is known so far of a medium that may be good: nothing before it is fetched, its hash before it is sampled.
 #[derive(Clone, Copy, Default)]
-pub struct Known<'a> {
+pub struct MediaInfo<'a> {
     pub digest: Option<Digest>,
     pub sampled: Option<&'a Sampled>,
 }
 
-pub type LookUp<'a, 'f> = dyn Fn(&Url, Part) -> Result<Known<'a>, Lack<'a>> + 'f;
+pub type LookUp<'a, 'f> = dyn Fn(&Url, MediaPart) -> Result<MediaInfo<'a>, MissingMedia<'a>> + 'f;
 
-pub enum Lack<'a> {
+pub enum MissingMedia<'a> {
     Unavailable,
     Unreadable(&'a str),
 }
@@ -24,8 +24,8 @@ pub enum Lack<'a> {
 #[derive(Clone, Copy)]
 pub struct Medium<'a> {
     pub url: &'a Url,
-    pub part: Part,
-    pub known: Known<'a>,
+    pub part: MediaPart,
+    pub info: MediaInfo<'a>,
 }
 
 pub fn check<'a>(
@@ -33,7 +33,7 @@ pub fn check<'a>(
     position: usize,
     [headline, text]: [&'a str; 2],
     dataset: &DatasetSettings,
-    choice: PictureChoice,
+    choice: ImageSource,
     look_up: &LookUp<'a, '_>,
 ) -> Result<KeptStep<'a>, Rejection> {
     let step = &procedure.steps[position];
@@ -43,29 +43,31 @@ pub fn check<'a>(
 
     let medium =
         |url: &'a Url, part| match look_up(url, part) {
-            Ok(known) => Ok(Medium { url, part, known }),
-            Err(Lack::Unreadable(cause)) => Err(Reason::UnreadableMedia.because(format!("{}: {cause}", shown(url)))),
-            Err(Lack::Unavailable) if url.scheme() == "file" => Err(Reason::UnavailableMedia
+            Ok(info) => Ok(Medium { url, part, info }),
+            Err(MissingMedia::Unreadable(cause)) => {
+                Err(Reason::UnreadableMedia.because(format!("{}: {cause}", shown(url))))
+            }
+            Err(MissingMedia::Unavailable) if url.scheme() == "file" => Err(Reason::UnavailableMedia
                 .because(format!("{} was not there to read; import again once it is", shown(url)))),
-            Err(Lack::Unavailable) => Err(Reason::UnavailableMedia
+            Err(MissingMedia::Unavailable) => Err(Reason::UnavailableMedia
                 .because(format!("{} is not downloaded; see `hvo status`, and run `hvo crawl`", shown(url)))),
         };
-    let clip = step.video.as_ref().map(|url| medium(url, Part::Clip(span_of(procedure, position)?)));
+    let clip = step.video.as_ref().map(|url| medium(url, MediaPart::Clip(span_of(procedure, position)?)));
     let own =
-        step.image.as_ref().filter(|_| choice != PictureChoice::MiddleFrame).map(|url| medium(url, Part::Picture));
+        step.image.as_ref().filter(|_| choice != ImageSource::MiddleFrame).map(|url| medium(url, MediaPart::Picture));
     let good = |medium: &Option<Result<Medium<'a>, Rejection>>| medium.as_ref()?.as_ref().ok().copied();
-    let frame = clip.clone().filter(|_| choice != PictureChoice::OwnOnly);
-    let kept = KeptStep { position, headline, text, picture: good(&own).or(good(&frame)), clip: good(&clip) };
+    let frame = clip.clone().filter(|_| choice != ImageSource::OwnOnly);
+    let kept = KeptStep { position, headline, text, image: good(&own).or(good(&frame)), clip: good(&clip) };
 
     match dataset.require {
         Requirement::Video => drop(clip.unwrap_or_else(|| Err(Reason::MissingVideo.because("it has no clip")))?),
-        Requirement::Image if kept.picture.is_none() => {
-            let lack = match choice {
-                PictureChoice::Own => "it has no picture or clip",
-                PictureChoice::OwnOnly => "it has no picture",
-                PictureChoice::MiddleFrame => "it has no clip to take a frame from",
+        Requirement::Image if kept.image.is_none() => {
+            let detail = match choice {
+                ImageSource::Own => "it has no picture or clip",
+                ImageSource::OwnOnly => "it has no picture",
+                ImageSource::MiddleFrame => "it has no clip to take a frame from",
             };
-            own.or(frame).unwrap_or_else(|| Err(Reason::MissingImage.because(lack)))?;
+            own.or(frame).unwrap_or_else(|| Err(Reason::MissingImage.because(detail)))?;
         }
         Requirement::Image | Requirement::Text => {}
     }
@@ -73,10 +75,10 @@ pub fn check<'a>(
 }
 
 /// All that any dataset could sample of the procedure.
-pub fn parts_of(procedure: &Procedure) -> impl Iterator<Item = (&Url, Part)> {
+pub fn parts_of(procedure: &Procedure) -> impl Iterator<Item = (&Url, MediaPart)> {
     procedure.steps.iter().enumerate().flat_map(|(position, step)| {
-        let clip = step.video.as_ref().zip(span_of(procedure, position).ok().map(Part::Clip));
-        step.image.iter().map(|url| (url, Part::Picture)).chain(clip)
+        let clip = step.video.as_ref().zip(span_of(procedure, position).ok().map(MediaPart::Clip));
+        step.image.iter().map(|url| (url, MediaPart::Picture)).chain(clip)
     })
 }
 

@@ -6,16 +6,16 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-struct Mark {
+struct Entry {
     id: String,
     /// `None` stands for any.
     collection: Option<String>,
 }
 
 /// A file of marks. Each keeps its whole line, whose other keys, such as the title, are for people.
-pub struct Marked(BTreeMap<Mark, String>);
+pub struct LeaveOutList(BTreeMap<Entry, String>);
 
-impl Marked {
+impl LeaveOutList {
     pub fn parse(lines: &str) -> Result<Self> {
         let mark = |(line, number): (&str, usize)| {
             let mark = serde_json::from_str(line);
@@ -30,7 +30,7 @@ impl Marked {
 
     /// The lines that mark this procedure.
     pub fn lines_of(&self, collection: &str, id: &str) -> Vec<&str> {
-        let marks = [Some(collection.to_owned()), None].map(|collection| Mark { id: id.into(), collection });
+        let marks = [Some(collection.to_owned()), None].map(|collection| Entry { id: id.into(), collection });
         marks.iter().filter_map(|mark| self.0.get(mark)).map(String::as_str).collect()
     }
 }

@@ -1,31 +1,31 @@
 //! Which procedures a dataset keeps, and the split that each falls in.
 
+mod downloads;
 pub mod duplicates;
 mod filters;
-mod giveaways;
 mod integrity;
 mod leave_out;
-mod marks;
+mod ngrams;
+mod order_hints;
 mod ratio;
 mod rejection;
 mod settings;
 pub mod split;
-mod wants;
 mod words;
 
 use hvo_core::procedure::Procedure;
-use hvo_media::PictureChoice;
+use hvo_media::ImageSource;
 
+pub use self::downloads::DownloadPolicy;
 pub use self::filters::{is_unspaced, word_count};
-pub use self::giveaways::{without_giveaways, without_step_number};
 use self::integrity::LookUp;
-pub use self::integrity::{Known, Lack, Medium, parts_of};
-pub use self::leave_out::Marked;
-pub use self::marks::Marks;
+pub use self::integrity::{MediaInfo, Medium, MissingMedia, parts_of};
+pub use self::leave_out::LeaveOutList;
+pub use self::ngrams::NgramHashes;
+pub use self::order_hints::{without_order_hints, without_step_number};
 pub use self::ratio::Ratio;
 pub use self::rejection::{DroppedStep, Reason, Rejection};
 pub use self::settings::{DatasetSettings, OnMissing, Requirement, SplitSettings};
-pub use self::wants::Wants;
 pub use self::words::words;
 
 /// A procedure as a dataset would hold it.
@@ -42,7 +42,7 @@ pub struct KeptStep<'a> {
     pub position: usize,
     pub headline: &'a str,
     pub text: &'a str,
-    pub picture: Option<Medium<'a>>,
+    pub image: Option<Medium<'a>>,
     pub clip: Option<Medium<'a>>,
 }
 
@@ -57,18 +57,18 @@ impl KeptStep<'_> {
 pub fn curate<'a>(
     procedure: &'a Procedure,
     dataset: &DatasetSettings,
-    picture: PictureChoice,
+    image: ImageSource,
     look_up: &LookUp<'a, '_>,
 ) -> Result<Kept<'a>, Rejection> {
     // A crawl fetches nothing for a procedure that is bound to be rejected. The reason is then not the missing files.
-    let were_media_good = || apply_rules(procedure, dataset, picture, &|_, _| Ok(Known::default())).err();
-    apply_rules(procedure, dataset, picture, look_up).map_err(|rejection| were_media_good().unwrap_or(rejection))
+    let were_media_good = || apply_rules(procedure, dataset, image, &|_, _| Ok(MediaInfo::default())).err();
+    apply_rules(procedure, dataset, image, look_up).map_err(|rejection| were_media_good().unwrap_or(rejection))
 }
 
 fn apply_rules<'a>(
     procedure: &'a Procedure,
     dataset: &DatasetSettings,
-    picture: PictureChoice,
+    image: ImageSource,
     look_up: &LookUp<'a, '_>,
 ) -> Result<Kept<'a>, Rejection> {
     let filters = &dataset.filters;
@@ -79,7 +79,7 @@ fn apply_rules<'a>(
     for (position, texts) in filters.texts_of(procedure).into_iter().enumerate() {
         let step = filters.check_place(procedure, position, steps.len(), dataset.require);
         let is_wanted = step.is_ok();
-        let step = step.and_then(|()| integrity::check(procedure, position, texts, dataset, picture, look_up));
+        let step = step.and_then(|()| integrity::check(procedure, position, texts, dataset, image, look_up));
         let step = step.and_then(|step| filters.check_step(&step, &steps, dataset.require).map(|()| step));
         match step.map_err(|rejection| rejection.at_step(position)) {
             Ok(step) => steps.push(step),

@@ -17,7 +17,7 @@ impl Ratio {
     }
 
     /// How many of these procedures its share comes to.
-    pub fn due(self, split: Split, procedures: usize) -> u64 {
+    pub fn expected_size(self, split: Split, procedures: usize) -> u64 {
         (u128::from(self.share(split)) * procedures as u128 / u128::from(self.0.iter().sum::<u64>())) as u64
     }
 

@@ -85,14 +85,15 @@ impl StoredSplit {
     ///
     /// A split that the given ones leave empty is carved from training, where there is enough for that.
     pub fn assign(&mut self, members: &[Member], families: &[Vec<usize>], ratio: Ratio, seed: u64) -> Assignment {
-        let mut result = self.place(members, families, ratio, seed);
+        let mut result = self.assign_families(members, families, ratio, seed);
         let is_spare = |family: &&Vec<usize>| {
             family.iter().all(|&at| result.splits[at] == Split::Train)
                 && of(members, family).any(|one| one.given.is_some())
         };
         let spare: Vec<Vec<usize>> = families.iter().filter(is_spare).cloned().collect();
         let spare_members = spare.iter().map(Vec::len).sum();
-        let is_missing = |split: &Split| !result.splits.contains(split) && ratio.due(*split, spare_members) >= 1;
+        let is_missing =
+            |split: &Split| !result.splits.contains(split) && ratio.expected_size(*split, spare_members) >= 1;
         let missing: Vec<Split> = [Split::Validation, Split::Test].into_iter().filter(is_missing).collect();
         if missing.is_empty() {
             return result;
@@ -105,15 +106,15 @@ impl StoredSplit {
                 self.groups.remove(member.group);
             }
         }
-        let carving = self.place(&freed, &spare, ratio, seed);
+        let carving = self.assign_families(&freed, &spare, ratio, seed);
         spare.iter().flatten().for_each(|&at| result.splits[at] = carving.splits[at]);
         Assignment { carved: missing, ..result }
     }
 
-    fn place(&mut self, members: &[Member], families: &[Vec<usize>], ratio: Ratio, seed: u64) -> Assignment {
+    fn assign_families(&mut self, members: &[Member], families: &[Vec<usize>], ratio: Ratio, seed: u64) -> Assignment {
         let mut result = Assignment { splits: vec![Split::Train; members.len()], ..Assignment::default() };
         // Settled families come first, so that the new ones fill what they leave.
-        let place_in_line = |family| {
+        let sort_key = |family| {
             let first_group = of(members, family).map(|member| member.group).min().unwrap_or_default();
             let settled = self.settled_split(members, family);
             (
@@ -124,12 +125,12 @@ impl StoredSplit {
                 family,
             )
         };
-        let mut line: Vec<_> = families.iter().map(|family| place_in_line(&family[..])).collect();
-        line.sort();
+        let mut queue: Vec<_> = families.iter().map(|family| sort_key(&family[..])).collect();
+        queue.sort();
 
         // A stratum is the families that the same datasets keep.
         let mut strata: BTreeMap<Vec<bool>, Counts> = BTreeMap::new();
-        for (_, _, _, settled, family) in line {
+        for (_, _, _, settled, family) in queue {
             let datasets = members[family[0]].kept_by.len();
             let sizes: Vec<u64> = (0..datasets)
                 .map(|at| of(members, family).filter(|member| member.kept_by[at]).count() as u64)

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::manifest::{LINKS, PAIRS, STEPS};
-use super::{Listed, Manifest};
+use super::{FileEntry, Manifest};
 
 const JSON_LINES: &str = "application/jsonlines";
 const TEXT: &str = "sc:Text";
@@ -43,7 +43,7 @@ pub fn of_parquet(manifest: &Manifest, columns: &[&str]) -> Result<String> {
     document(manifest, vec![files], vec![procedures])
 }
 
-fn object(Listed { path, sha256, .. }: &Listed, format: &str) -> Value {
+fn object(FileEntry { path, sha256, .. }: &FileEntry, format: &str) -> Value {
     json!({"@type": "cr:FileObject", "@id": path, "contentUrl": path, "encodingFormat": format, "sha256": sha256})
 }
 

@@ -3,7 +3,7 @@
 use hvo_core::ordering::PartialOrder;
 use hvo_core::procedure::{Split, url_without_secrets};
 use hvo_core::workspace::digest::Digest;
-use hvo_media::{Part, Span};
+use hvo_media::{MediaPart, Span};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -31,7 +31,7 @@ pub struct LinkedMedium {
     pub url: Option<Url>,
     /// Of the source's file.
     pub sha256: Digest,
-    pub part: Part,
+    pub part: MediaPart,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,7 +63,7 @@ impl Link {
 
     pub fn clip_of(&self, step: usize) -> Option<(&LinkedMedium, Span)> {
         self.media.iter().find_map(|medium| match medium.part {
-            Part::Clip(span) if medium.step == step && medium.role == Role::Clip => Some((medium, span)),
+            MediaPart::Clip(span) if medium.step == step && medium.role == Role::Clip => Some((medium, span)),
             _ => None,
         })
     }

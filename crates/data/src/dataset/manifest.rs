@@ -38,7 +38,7 @@ pub struct Manifest {
     pub picture_licences: BTreeMap<String, usize>,
     pub shards: Vec<Shard>,
     /// The index and the other files beside the shards.
-    pub files: Vec<Listed>,
+    pub files: Vec<FileEntry>,
 }
 
 impl Manifest {
@@ -58,7 +58,7 @@ impl Manifest {
     }
 
     /// The shards, and the files beside them.
-    pub fn listed(&self) -> impl Iterator<Item = &Listed> {
+    pub fn listed(&self) -> impl Iterator<Item = &FileEntry> {
         self.shards.iter().map(|shard| &shard.file).chain(&self.files)
     }
 }
@@ -91,17 +91,17 @@ impl BuildSettings {
     }
 
     /// The settings that go into the fingerprint. Filters and the ratio show in what is kept, and where.
-    pub fn shaping(&self) -> impl Serialize {
-        let Contents { text, picture, frames } = self.stored();
+    pub fn fingerprinted_settings(&self) -> impl Serialize {
+        let Contents { text, picture: image, frames } = self.stored();
         let media = &self.media;
         let pairs = (self.dataset.kind == DatasetKind::Pairs).then_some(self.dataset.pairs);
-        let picture = picture.then_some((media.picture_size, media.quality));
-        (pairs, text, picture, frames.then_some((media.frames, media.rule, media.frame_size, media.quality, media.mp4)))
+        let image = image.then_some((media.picture_size, media.quality));
+        (pairs, text, image, frames.then_some((media.frames, media.rule, media.frame_size, media.quality, media.mp4)))
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Listed {
+pub struct FileEntry {
     /// From the dataset's folder.
     pub path: String,
     pub bytes: u64,
@@ -111,7 +111,7 @@ pub struct Listed {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Shard {
     #[serde(flatten)]
-    pub file: Listed,
+    pub file: FileEntry,
     pub split: Split,
     pub procedures: usize,
     pub steps: usize,
@@ -131,7 +131,7 @@ pub struct IndexEntry {
     /// In the manifest's list.
     pub shard: usize,
     /// In true order.
-    pub samples: Vec<SamplePlace>,
+    pub samples: Vec<SampleOffsets>,
     /// The source's steps that it is without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dropped: Vec<DroppedStep>,
@@ -166,7 +166,7 @@ impl IndexEntry {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SamplePlace {
+pub struct SampleOffsets {
     pub key: String,
     /// Of its first member's tar header.
     pub offset: u64,

@@ -70,12 +70,12 @@ pub fn publish(finished: &Path, target: &Path) -> Result<()> {
         }
         carry_over_the_users_files(target, finished)?;
         create_folder(&retired)?;
-        let resting_place = tempfile::tempdir_in(&retired)?.keep();
+        let retired_folder = tempfile::tempdir_in(&retired)?.keep();
         if renameat_with(CWD, finished, CWD, target, RenameFlags::EXCHANGE).is_ok() {
-            fs::rename(finished, &resting_place)?;
+            fs::rename(finished, &retired_folder)?;
         } else {
             // NFS cannot exchange two folders in one step.
-            fs::rename(target, &resting_place)?;
+            fs::rename(target, &retired_folder)?;
             fs::rename(finished, target)?;
         }
         anyhow::Ok(())

@@ -11,17 +11,17 @@ use hvo_core::workspace::Workspace;
 use hvo_core::workspace::digest::Digest;
 use serde::de::DeserializeOwned;
 
-use super::manifest::{INDEX, LINKS, Listed, REJECTED};
-use super::place::{Place, Stored};
+use super::location::{Location, OpenFile};
+use super::manifest::{FileEntry, INDEX, LINKS, REJECTED};
 use super::{IndexEntry, Link, LinkedMedium, MANIFEST, Manifest, RejectedEntry, StepContent, shard};
 
 const REMEDY: &str = "run `hvo build` again, or copy the dataset again";
 /// Of one text, picture or clip. A remote manifest can claim any size for its shards.
-const MOST_BYTES: u64 = 1 << 32;
+const MAX_BYTES: u64 = 1 << 32;
 
 /// Holds its files open, so that a rebuild changes nothing that it reads.
 pub struct Dataset {
-    pub place: Place,
+    pub location: Location,
     pub manifest: Manifest,
     pub entries: Vec<IndexEntry>,
     shards: Vec<OpenShard>,
@@ -30,35 +30,35 @@ pub struct Dataset {
 }
 
 struct OpenShard {
-    file: Stored,
-    listed: Listed,
+    file: OpenFile,
+    listed: FileEntry,
     /// Asked only where the index has no checksums.
-    is_sound: OnceLock<bool>,
+    is_intact: OnceLock<bool>,
 }
 
 impl Dataset {
     /// The one with this name, path or address.
     pub fn find(workspace: &Workspace, wanted: &Path) -> Result<Self> {
-        Self::at(Place::find(workspace, wanted)?)
+        Self::at(Location::find(workspace, wanted)?)
     }
 
     pub fn open(folder: &Path) -> Result<Self> {
-        Self::at(Place::Folder(folder.to_owned()))
+        Self::at(Location::Folder(folder.to_owned()))
     }
 
-    pub fn at(place: Place) -> Result<Self> {
-        let manifest = place.manifest()?;
-        let in_use = File::open(place.path().join(MANIFEST)).ok();
+    pub fn at(location: Location) -> Result<Self> {
+        let manifest = location.manifest()?;
+        let in_use = File::open(location.path().join(MANIFEST)).ok();
         // A read-only copy may be on a file system without locks, where no rebuild can come either.
         in_use.as_ref().map(File::lock_shared);
-        let mut dataset = Self { place, manifest, entries: Vec::new(), shards: Vec::new(), _in_use: in_use };
+        let mut dataset = Self { location, manifest, entries: Vec::new(), shards: Vec::new(), _in_use: in_use };
 
         dataset.entries = dataset.read_lines(INDEX)?;
         // The build of format 1 left passwords in addresses.
         dataset.entries.iter_mut().for_each(|entry| entry.record.url = without_secrets(&entry.record.url).into_owned());
-        let open = |listed: &Listed| {
-            let file = dataset.place.open(listed).with_context(|| dataset.damaged(&listed.path))?;
-            Ok(OpenShard { file, listed: listed.clone(), is_sound: OnceLock::new() })
+        let open = |listed: &FileEntry| {
+            let file = dataset.location.open(listed).with_context(|| dataset.damaged(&listed.path))?;
+            Ok(OpenShard { file, listed: listed.clone(), is_intact: OnceLock::new() })
         };
         dataset.shards = dataset.manifest.shards.iter().map(|shard| open(&shard.file)).collect::<Result<_>>()?;
         Ok(dataset)
@@ -81,21 +81,22 @@ impl Dataset {
     /// A procedure's steps in true order, with their text and those of their images that are `wanted`.
     pub fn read(&self, entry: &IndexEntry, wanted: Contents) -> Result<Vec<StepContent>> {
         let read = || {
-            let OpenShard { file, listed, is_sound } =
+            let OpenShard { file, listed, is_intact } =
                 self.shards.get(entry.shard).context("the index names a shard that the manifest lacks")?;
             let has_its_hash =
                 || Digest::of_reader(file.reader(listed.bytes)).is_ok_and(|found| found == listed.sha256);
             let mut steps = Vec::new();
-            for place in &entry.samples {
-                ensure!(place.sizes.iter().all(|&size| size <= listed.bytes.min(MOST_BYTES)), "the index is wrong");
-                ensure!(place.offset <= listed.bytes, "the index is wrong");
+            for sample in &entry.samples {
+                ensure!(sample.sizes.iter().all(|&size| size <= listed.bytes.min(MAX_BYTES)), "the index is wrong");
+                ensure!(sample.offset <= listed.bytes, "the index is wrong");
                 ensure!(
-                    !place.checksums.is_empty() || *is_sound.get_or_init(has_its_hash),
+                    !sample.checksums.is_empty() || *is_intact.get_or_init(has_its_hash),
                     "{} has changed",
                     listed.path
                 );
-                let end = place.offset.saturating_add(place.sizes.iter().copied().map(shard::footprint).sum());
-                let step = file.checked(place.offset..end, || shard::read(file, place, &self.manifest.recipe, wanted));
+                let end = sample.offset.saturating_add(sample.sizes.iter().copied().map(shard::tar_size).sum());
+                let step =
+                    file.checked(sample.offset..end, || shard::read(file, sample, &self.manifest.recipe, wanted));
                 steps.push(step.context(listed.path.clone())?);
             }
             Ok(steps)
@@ -103,7 +104,7 @@ impl Dataset {
         read().with_context(|| {
             format!(
                 "{} {} at {}{}",
-                self.place.path().display(),
+                self.location.path().display(),
                 self.fault("is damaged"),
                 entry.record.id,
                 self.remedy()
@@ -119,22 +120,27 @@ impl Dataset {
     }
 
     pub(super) fn damaged(&self, name: &str) -> String {
-        format!("{} {}{}", self.place.path().join(name).display(), self.fault("is missing or damaged"), self.remedy())
+        format!(
+            "{} {}{}",
+            self.location.path().join(name).display(),
+            self.fault("is missing or damaged"),
+            self.remedy()
+        )
     }
 
     /// At an address, the fault may as well be the network's. The cause, which follows, tells.
     fn fault(&self, in_a_folder: &'static str) -> &'static str {
-        if matches!(self.place, Place::Folder(_)) { in_a_folder } else { "cannot be read" }
+        if matches!(self.location, Location::Folder(_)) { in_a_folder } else { "cannot be read" }
     }
 
     fn remedy(&self) -> String {
-        if matches!(self.place, Place::Folder(_)) { format!(": {REMEDY}") } else { String::new() }
+        if matches!(self.location, Location::Folder(_)) { format!(": {REMEDY}") } else { String::new() }
     }
 
     fn read_lines<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {
         let read = || {
             let listed = self.manifest.files.iter().find(|file| file.path == name).context("the manifest lacks it")?;
-            let file = self.place.open(listed)?;
+            let file = self.location.open(listed)?;
             let bytes = file.checked(0..listed.bytes, || {
                 let mut bytes = Vec::new();
                 file.reader(listed.bytes).read_to_end(&mut bytes)?;

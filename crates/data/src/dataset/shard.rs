@@ -9,13 +9,13 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use hvo_core::procedure::{Contents, Procedure};
 use hvo_core::workspace::digest::Hashing;
-use hvo_media::{Images, picture};
+use hvo_media::{Images, images};
 use image::RgbImage;
 use serde::{Deserialize, Serialize};
 
 use super::BuildSettings;
-use super::manifest::SamplePlace;
-use super::place::Stored;
+use super::location::OpenFile;
+use super::manifest::SampleOffsets;
 
 /// Tar's headers, and the unit to which members are padded.
 const BLOCK: u64 = 512;
@@ -63,16 +63,16 @@ struct Presence {
 
 /// The extension and the bytes of each member after the JSON. Loaders decode them all, so a stand-in is a real JPEG.
 fn media_members(images: &Images, recipe: &BuildSettings) -> Result<Vec<(String, Vec<u8>)>> {
-    let or_stand_in = |jpeg: Option<&Vec<u8>>| match jpeg.filter(|jpeg| !jpeg.is_empty()) {
+    let or_placeholder = |jpeg: Option<&Vec<u8>>| match jpeg.filter(|jpeg| !jpeg.is_empty()) {
         Some(jpeg) => Ok(jpeg.clone()),
-        None => picture::to_jpeg(&RgbImage::new(1, 1), recipe.media.quality),
+        None => images::to_jpeg(&RgbImage::new(1, 1), recipe.media.quality),
     };
     let mut members = Vec::new();
     if recipe.stored().picture {
-        members.push(("jpg".into(), or_stand_in(Some(&images.picture))?));
+        members.push(("jpg".into(), or_placeholder(Some(&images.image))?));
     }
     for number in (0..recipe.media.frames).filter(|_| recipe.stored().frames) {
-        members.push((format!("f{number:02}.jpg"), or_stand_in(images.frames.get(number))?));
+        members.push((format!("f{number:02}.jpg"), or_placeholder(images.frames.get(number))?));
     }
     if recipe.has_mp4() {
         members.push(("mp4".into(), images.mp4.clone()));
@@ -81,7 +81,7 @@ fn media_members(images: &Images, recipe: &BuildSettings) -> Result<Vec<(String,
 }
 
 /// The bytes that a member of this size takes in a tar.
-pub fn footprint(size: u64) -> u64 {
+pub fn tar_size(size: u64) -> u64 {
     BLOCK + size.next_multiple_of(BLOCK)
 }
 
@@ -92,11 +92,11 @@ pub fn append(
     record: &Procedure,
     steps: &[StepContent],
     position: usize,
-) -> Result<SamplePlace> {
+) -> Result<SampleOffsets> {
     let StepContent { headline, text, seconds, images } = &steps[position];
     let Procedure { id: procedure, group, title, section, .. } = record;
     let presence = Presence {
-        has_picture: recipe.partial.picture.then_some(!images.picture.is_empty()),
+        has_picture: recipe.partial.picture.then_some(!images.image.is_empty()),
         has_clip: recipe.partial.frames.then_some(!images.frames.is_empty()),
     };
     let seconds = *seconds;
@@ -104,7 +104,7 @@ pub fn append(
         StepJson { procedure, group, title, section, position, steps: steps.len(), headline, text, seconds, presence };
     let json = ("json".to_owned(), serde_json::to_vec(&json)?);
 
-    let mut place = SamplePlace { key, offset: tar.get_ref().bytes(), sizes: Vec::new(), checksums: Vec::new() };
+    let mut sample = SampleOffsets { key, offset: tar.get_ref().bytes(), sizes: Vec::new(), checksums: Vec::new() };
     for (extension, bytes) in std::iter::once(json).chain(media_members(images, recipe)?) {
         let mut header = tar::Header::new_ustar();
         header.set_size(bytes.len() as u64);
@@ -112,24 +112,24 @@ pub fn append(
         header.set_uid(0);
         header.set_gid(0);
         header.set_mtime(0);
-        tar.append_data(&mut header, format!("{}.{extension}", place.key), &bytes[..])?;
-        place.sizes.push(bytes.len() as u64);
-        place.checksums.push(crc32fast::hash(&bytes));
+        tar.append_data(&mut header, format!("{}.{extension}", sample.key), &bytes[..])?;
+        sample.sizes.push(bytes.len() as u64);
+        sample.checksums.push(crc32fast::hash(&bytes));
     }
-    Ok(place)
+    Ok(sample)
 }
 
 /// Reads the text, and the images that are `wanted`, of a sample in a dataset of this recipe. An MP4 comes with the frames.
-pub fn read(shard: &Stored, place: &SamplePlace, recipe: &BuildSettings, wanted: Contents) -> Result<StepContent> {
+pub fn read(shard: &OpenFile, sample: &SampleOffsets, recipe: &BuildSettings, wanted: Contents) -> Result<StepContent> {
     let has = recipe.stored();
     let member = |number: usize| {
-        let size = *place.sizes.get(number).context("the index lists too few members")?;
+        let size = *sample.sizes.get(number).context("the index lists too few members")?;
         let mut bytes = vec![0; size as usize];
         shard.read_exact_at(
             &mut bytes,
-            place.offset + place.sizes[..number].iter().copied().map(footprint).sum::<u64>() + BLOCK,
+            sample.offset + sample.sizes[..number].iter().copied().map(tar_size).sum::<u64>() + BLOCK,
         )?;
-        ensure!(place.checksums.get(number).is_none_or(|&sum| sum == crc32fast::hash(&bytes)), "a checksum is wrong");
+        ensure!(sample.checksums.get(number).is_none_or(|&sum| sum == crc32fast::hash(&bytes)), "a checksum is wrong");
         Ok(bytes)
     };
     let json = member(0)?;
@@ -139,7 +139,7 @@ pub fn read(shard: &Stored, place: &SamplePlace, recipe: &BuildSettings, wanted:
     }
     let Presence { has_picture, has_clip } = serde_json::from_slice(&json)?;
     if wanted.picture && has_picture.unwrap_or(has.picture) {
-        step.images.picture = member(1)?;
+        step.images.image = member(1)?;
     }
     if wanted.frames && has_clip.unwrap_or(has.frames) {
         let first = 1 + usize::from(has.picture);

@@ -7,7 +7,7 @@ use hvo_core::settings::DatasetKind;
 use hvo_core::workspace::digest::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::{BuildSettings, Sample};
+use super::{BuildSettings, OutputProcedure};
 use crate::curate::{Reason, word_count};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,10 +80,10 @@ pub struct SplitStats {
 
 /// Adds up one split. Sets hold 64 bits of a hash, to stay small at millions of steps.
 #[derive(Default)]
-pub(super) struct Counter {
+pub(super) struct StatsAccumulator {
     groups: HashSet<u64>,
     texts: HashSet<u64>,
-    pictures: HashSet<u64>,
+    images: HashSet<u64>,
     procedures: usize,
     steps: usize,
     timed_by_model: usize,
@@ -92,8 +92,8 @@ pub(super) struct Counter {
     seconds: f64,
 }
 
-impl Counter {
-    pub fn add(&mut self, sample: &Sample, recipe: &BuildSettings) {
+impl StatsAccumulator {
+    pub fn add(&mut self, sample: &OutputProcedure, recipe: &BuildSettings) {
         self.groups.insert(Digest::of(&sample.record.group).prefix());
         self.procedures += 1;
         self.timed_by_model += usize::from(sample.record.timed_by.is_some());
@@ -103,13 +103,13 @@ impl Counter {
             self.words += word_count(&full_text(&step.headline, &step.text));
             self.seconds += step.seconds;
             self.texts.insert(Digest::of(step.headline_or_text()).prefix());
-            self.pictures.insert(Digest::of(&step.images.picture).prefix());
+            self.images.insert(Digest::of(&step.images.image).prefix());
         }
     }
 
     pub fn finish(self, recipe: &BuildSettings) -> SplitStats {
         let mean = |sum: f64, count: usize| (count > 0).then(|| (sum / count as f64 * 1e3).round() / 1e3);
-        let Contents { text, picture, frames } = recipe.contents;
+        let Contents { text, picture: image, frames } = recipe.contents;
         SplitStats {
             groups: self.groups.len(),
             procedures: self.procedures,
@@ -120,7 +120,7 @@ impl Counter {
             mean_words: mean(self.words as f64, self.steps).filter(|_| text),
             unique_texts: text.then_some(self.texts.len()),
             timed_by_model: Some(self.timed_by_model).filter(|&procedures| procedures > 0),
-            unique_pictures: picture.then_some(self.pictures.len()),
+            unique_pictures: image.then_some(self.images.len()),
         }
     }
 }

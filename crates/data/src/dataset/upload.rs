@@ -12,8 +12,8 @@ use hvo_core::workspace::digest::{Digest, Hashing};
 use hvo_core::workspace::files::parse_versioned;
 use serde::{Deserialize, Serialize};
 
-use super::{CARD, CROISSANT, Dataset, Listed, MANIFEST, Place};
-use crate::remote::{Remote, is_address};
+use super::{CARD, CROISSANT, Dataset, FileEntry, Location, MANIFEST};
+use crate::remote::{Remote, is_url};
 
 const CURRENT: &str = "current.json";
 const VERSIONS: &str = "versions";
@@ -29,12 +29,12 @@ struct Current {
 /// An address that names no version is that of a dataset's own folder.
 pub fn current_version(remote: Remote) -> Result<Remote> {
     let Some(fetched) = remote.fetch(CURRENT)? else { return Ok(remote) };
-    let current: Current = parse_versioned(&fetched.bytes, Path::new(&remote.address_of(CURRENT)), FORMAT)?;
-    Ok(remote.below(&current.path))
+    let current: Current = parse_versioned(&fetched.bytes, Path::new(&remote.url_of(CURRENT)), FORMAT)?;
+    Ok(remote.subfolder(&current.path))
 }
 
 pub fn is_version_of(version: &Path, published: &Path) -> bool {
-    is_address(published) && version.parent() == Some(&published.join(VERSIONS))
+    is_url(published) && version.parent() == Some(&published.join(VERSIONS))
 }
 
 /// Returns the address of the version. Files that an earlier try has uploaded are not sent again.
@@ -42,11 +42,11 @@ pub fn upload(dataset: &Dataset, target: &Remote) -> Result<String> {
     ensure!(target.is_bucket(), "hvo publishes to s3:// alone. For a web server, copy the dataset's folder there");
     let before = target.fetch(CURRENT)?;
     if let Some(before) = &before {
-        parse_versioned::<Current>(&before.bytes, Path::new(&target.address_of(CURRENT)), FORMAT)
+        parse_versioned::<Current>(&before.bytes, Path::new(&target.url_of(CURRENT)), FORMAT)
             .context("hvo will not replace a file that it did not write")?;
     }
     let mut manifest = dataset.manifest.clone();
-    if let Place::Folder(folder) = &dataset.place {
+    if let Location::Folder(folder) = &dataset.location {
         // These two are the user's to edit.
         for file in manifest.files.iter_mut().filter(|file| [CARD, CROISSANT].contains(&&*file.path)) {
             let bytes = std::fs::read(folder.join(&file.path)).with_context(|| dataset.damaged(&file.path))?;
@@ -55,32 +55,36 @@ pub fn upload(dataset: &Dataset, target: &Remote) -> Result<String> {
     }
     let manifest_bytes = serde_json::to_vec_pretty(&manifest)?;
     let path = format!("{VERSIONS}/{}", Digest::of(&manifest_bytes).short());
-    let version = target.below(&path);
+    let version = target.subfolder(&path);
 
     let progress = Progress::new("uploading files", manifest.listed().count());
     for listed in manifest.listed() {
         if !version.has(&listed.path, listed.bytes) {
-            let file = dataset.place.open(listed).with_context(|| dataset.damaged(&listed.path))?;
-            let content =
-                Verified { content: file.reader(listed.bytes), seen: Some(Hashing::new(io::sink())), listed, dataset };
+            let file = dataset.location.open(listed).with_context(|| dataset.damaged(&listed.path))?;
+            let content = VerifyingReader {
+                content: file.reader(listed.bytes),
+                seen: Some(Hashing::new(io::sink())),
+                listed,
+                dataset,
+            };
             version.upload(&listed.path, content)?;
         }
         progress.advance(1);
     }
     version.upload(MANIFEST, &manifest_bytes[..])?;
     target.replace(CURRENT, before, serde_json::to_vec(&Current { format: FORMAT, path })?)?;
-    Ok(version.address)
+    Ok(version.url)
 }
 
 /// Fails at its end, unless what it has read has the listed hash.
-struct Verified<'a, R> {
+struct VerifyingReader<'a, R> {
     content: R,
     seen: Option<Hashing<io::Sink>>,
-    listed: &'a Listed,
+    listed: &'a FileEntry,
     dataset: &'a Dataset,
 }
 
-impl<R: Read> Read for Verified<'_, R> {
+impl<R: Read> Read for VerifyingReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.content.read(buffer)?;
         self.seen.iter_mut().try_for_each(|seen| seen.write_all(&buffer[..length]))?;

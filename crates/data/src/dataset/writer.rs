@@ -13,17 +13,17 @@ use hvo_core::workspace::digest::{Digest, Hashing};
 use hvo_core::workspace::files::{create_folder, write_json};
 
 use super::manifest::{
-    BuildSettings, CARD, CROISSANT, INDEX, IndexEntry, LINKS, Listed, MANIFEST, Manifest, PAIRS, REJECTED,
+    BuildSettings, CARD, CROISSANT, FileEntry, INDEX, IndexEntry, LINKS, MANIFEST, Manifest, PAIRS, REJECTED,
     RejectedEntry, STEPS, Shard,
 };
 use super::pairs::Labeller;
 use super::shard::{self, StepContent};
-use super::stats::{Counter, SplitStats, Stats};
+use super::stats::{SplitStats, Stats, StatsAccumulator};
 use super::{Link, LinkedMedium, card, croissant};
 use crate::curate::{DroppedStep, Reason};
 
 /// A procedure to be written.
-pub struct Sample {
+pub struct OutputProcedure {
     /// Hashes all of it that goes into the fingerprint, but for its split. Keys derive from it.
     pub identity: Digest,
     pub collection: String,
@@ -36,11 +36,11 @@ pub struct Sample {
     pub dropped: Vec<DroppedStep>,
 }
 
-impl Sample {
+impl OutputProcedure {
     /// About how many bytes a step takes in a shard, from the lengths of its text and of its other members.
-    pub fn step_footprint(text: usize, members: impl Iterator<Item = usize>) -> u64 {
+    pub fn step_tar_size(text: usize, members: impl Iterator<Item = usize>) -> u64 {
         const JSON_OVERHEAD: usize = 256;
-        members.chain([text + JSON_OVERHEAD]).map(|size| shard::footprint(size as u64)).sum()
+        members.chain([text + JSON_OVERHEAD]).map(|size| shard::tar_size(size as u64)).sum()
     }
 }
 
@@ -62,11 +62,11 @@ fn create(path: &Path) -> Result<Output> {
     Ok(Hashing::new(BufWriter::with_capacity(1 << 18, File::create(path)?)))
 }
 
-fn close(output: Output, path: &str) -> Result<Listed> {
+fn close(output: Output, path: &str) -> Result<FileEntry> {
     let bytes = output.bytes();
     let (buffered, sha256) = output.finish();
     buffered.into_inner().map_err(|failure| failure.into_error())?.sync_all()?;
-    Ok(Listed { path: path.to_owned(), bytes, sha256 })
+    Ok(FileEntry { path: path.to_owned(), bytes, sha256 })
 }
 
 fn write_line(output: &mut Output, value: &impl serde::Serialize) -> Result<()> {
@@ -97,7 +97,7 @@ impl Writer {
         let mut pairs = (recipe.dataset.kind == DatasetKind::Pairs).then(|| create(&folder.join(PAIRS))).transpose()?;
         pairs.iter_mut().try_for_each(|table| writeln!(table, "split,first,second,label"))?;
         let mut fingerprint = Hashing::new(std::io::sink());
-        serde_json::to_writer(&mut fingerprint, &recipe.shaping())?;
+        serde_json::to_writer(&mut fingerprint, &recipe.fingerprinted_settings())?;
         Ok(Self {
             folder: folder.to_owned(),
             recipe,
@@ -127,12 +127,12 @@ impl Writer {
     pub fn write_split(
         &mut self,
         split: Split,
-        footprints: &[u64],
-        mut samples: impl Iterator<Item = Result<Sample>>,
+        tar_sizes: &[u64],
+        mut samples: impl Iterator<Item = Result<OutputProcedure>>,
     ) -> Result<()> {
-        let mut counter = Counter::default();
+        let mut counter = StatsAccumulator::default();
         let mut labeller = Labeller::default();
-        let lengths = shard_lengths(footprints, (self.recipe.dataset.shard_megabytes * f64::from(1 << 20)) as u64);
+        let lengths = shard_lengths(tar_sizes, (self.recipe.dataset.shard_megabytes * f64::from(1 << 20)) as u64);
         for (number, &procedures) in lengths.iter().enumerate() {
             let path = format!("data/{split}-{number:05}-of-{:05}.tar", lengths.len());
             let mut tar = tar::Builder::new(create(&self.folder.join(&path))?);
@@ -154,23 +154,23 @@ impl Writer {
         tar: &mut tar::Builder<Output>,
         labeller: &mut Labeller,
         split: Split,
-        sample: Sample,
+        sample: OutputProcedure,
     ) -> Result<()> {
-        let Sample { identity, collection, record, family, steps, picture_licences, media, dropped } = sample;
+        let OutputProcedure { identity, collection, record, family, steps, picture_licences, media, dropped } = sample;
         // Neither a key nor the order of storage tells a step's place.
         let mut keys: Vec<(String, usize)> =
             (0..steps.len()).map(|at| (Digest::of_json(&(identity, at)).key(), at)).collect();
         keys.sort();
-        let mut places = BTreeMap::new();
+        let mut samples = BTreeMap::new();
         for (key, position) in keys {
             let procedure = &record.id;
             let StepContent { headline, text, .. } = &steps[position];
             write_line(&mut self.steps, &StepLine { key: &key, procedure, split, position, headline, text })?;
-            places.insert(position, shard::append(tar, &self.recipe, key, &record, &steps, position)?);
+            samples.insert(position, shard::append(tar, &self.recipe, key, &record, &steps, position)?);
         }
         if let Some(table) = &mut self.pairs {
             for pair in labeller.pairs(steps.len(), self.recipe.dataset.pairs, &mut Rng::new(identity.prefix())) {
-                writeln!(table, "{split},{},{},{}", places[&pair.first].key, places[&pair.second].key, pair.label)?;
+                writeln!(table, "{split},{},{},{}", samples[&pair.first].key, samples[&pair.second].key, pair.label)?;
             }
         }
         write!(self.fingerprint, "\n{split} {identity}")?;
@@ -193,7 +193,7 @@ impl Writer {
                 collection: Some(collection),
                 family,
                 shard: self.shards.len(),
-                samples: places.into_values().collect(),
+                samples: samples.into_values().collect(),
                 dropped,
             },
         )
@@ -242,15 +242,15 @@ impl Writer {
 }
 
 /// How many samples go into each shard, for the fewest shards of about `limit` bytes or less, all of about one size.
-fn shard_lengths(footprints: &[u64], limit: u64) -> Vec<usize> {
-    let total: u64 = footprints.iter().sum();
+fn shard_lengths(tar_sizes: &[u64], limit: u64) -> Vec<usize> {
+    let total: u64 = tar_sizes.iter().sum();
     let shards = u128::from(total.div_ceil(limit.max(1)));
     // A sample goes to the shard in which its middle falls.
     let shard_of = |before: &mut u64, &size: &u64| {
         let middle = std::mem::replace(before, *before + size) + size / 2;
         Some(u128::from(middle) * shards / u128::from(total.max(1)))
     };
-    let numbers: Vec<u128> = footprints.iter().scan(0, shard_of).collect();
+    let numbers: Vec<u128> = tar_sizes.iter().scan(0, shard_of).collect();
     numbers.chunk_by(|a, b| a == b).map(<[u128]>::len).collect()
 }
 

@@ -23,7 +23,7 @@ use crate::dataset::{Dataset, IndexEntry, StepContent};
 const FORMAT: u32 = 1;
 
 /// A frozen picture encoder.
-pub trait Extractor {
+pub trait FeatureExtractor {
     fn encoder(&self) -> &str;
 
     /// Computes the features of all these steps ahead, in full batches.
@@ -42,10 +42,10 @@ pub fn opaque_ids(dataset: &Dataset) -> impl Iterator<Item = (String, &IndexEntr
     })
 }
 
-pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path) -> Result<PathBuf> {
+pub fn write(dataset: &Dataset, extractor: Option<&dyn FeatureExtractor>, folder: &Path) -> Result<PathBuf> {
     let stats = &dataset.manifest.stats;
     let wanted = Contents { frames: stats.contents.frames && extractor.is_some(), ..dataset.manifest.recipe.stored() };
-    let jpegs = |step: StepContent| if wanted.frames { step.images.frames } else { vec![step.images.picture] };
+    let jpegs = |step: StepContent| if wanted.frames { step.images.frames } else { vec![step.images.image] };
     if let Some(extractor) = extractor {
         let progress = Progress::new("procedures with features", dataset.entries.len());
         let procedures = dataset.entries.iter().inspect(|_| progress.advance(1));
@@ -59,7 +59,7 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path
         let steps = entry.scoring_shuffle().apply(dataset.read(entry, wanted)?);
         let shown = |step: &StepContent| -> Result<_> {
             let mut shown = json!({"headline": step.headline, "text": step.text});
-            if let Some(name) = media.put(&step.images.picture, "jpg")? {
+            if let Some(name) = media.put(&step.images.image, "jpg")? {
                 shown["image"] = json!(format!("media/{name}"));
             }
             Ok(shown)
@@ -92,7 +92,7 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path
     }
     let file = folder.join("benchmark.json");
     let name = &dataset.manifest.name;
-    let encoder = extractor.map(Extractor::encoder);
+    let encoder = extractor.map(FeatureExtractor::encoder);
     let about = json!({"format": FORMAT, "dataset": name, "fingerprint": stats.fingerprint, "splits": splits, "vision_encoder": encoder});
     write_json(&file, &about)?;
     Ok(file)

@@ -1,4 +1,4 @@
-//! Nested rows as Parquet's columns. One [`Shape`] gives the schema, Hugging Face's features and the levels.
+//! Nested rows as Parquet's columns. One [`DataType`] gives the schema, Hugging Face's features and the levels.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -16,36 +16,36 @@ use serde_json::json;
 /// A reader holds a row group in memory whole.
 const ROW_GROUP_BYTES: usize = 32 << 20;
 
-pub enum Shape {
+pub enum DataType {
     Text,
-    Whole,
+    Int,
     /// A file's bytes and name, under the name of Hugging Face's feature that decodes it.
     File(&'static str),
-    List(Box<Shape>),
-    Record(Vec<(&'static str, Shape)>),
+    List(Box<DataType>),
+    Struct(Vec<(&'static str, DataType)>),
 }
 
 pub enum Cell {
     Null,
     Bytes(Vec<u8>),
-    Whole(i64),
+    Int(i64),
     /// The items of a list, the fields of a record, or a file's bytes and name.
     Many(Vec<Cell>),
 }
 
-impl Shape {
+impl DataType {
     /// Every field is optional, since `datasets` ignores features that differ from the schema even in that.
     fn schema(&self, name: &str) -> String {
         match self {
             Self::Text => format!("optional binary {name} (STRING);"),
-            Self::Whole => format!("optional int64 {name};"),
+            Self::Int => format!("optional int64 {name};"),
             Self::File(_) => {
                 format!("optional group {name} {{ optional binary bytes; {} }}", Self::Text.schema("path"))
             }
             Self::List(item) => {
                 format!("optional group {name} (LIST) {{ repeated group list {{ {} }} }}", item.schema("element"))
             }
-            Self::Record(fields) => {
+            Self::Struct(fields) => {
                 format!(
                     "optional group {name} {{ {} }}",
                     fields.iter().map(|(name, field)| field.schema(name)).collect::<String>()
@@ -58,10 +58,10 @@ impl Shape {
     fn feature(&self) -> String {
         match self {
             Self::Text => json!({"_type": "Value", "dtype": "string"}).to_string(),
-            Self::Whole => json!({"_type": "Value", "dtype": "int64"}).to_string(),
+            Self::Int => json!({"_type": "Value", "dtype": "int64"}).to_string(),
             Self::File(decoder) => json!({"_type": decoder}).to_string(),
             Self::List(item) => format!(r#"{{"_type": "List", "feature": {}}}"#, item.feature()),
-            Self::Record(fields) => {
+            Self::Struct(fields) => {
                 let fields: Vec<_> =
                     fields.iter().map(|(name, field)| format!(r#""{name}": {}"#, field.feature())).collect();
                 format!("{{{}}}", fields.join(", "))
@@ -71,32 +71,34 @@ impl Shape {
 
     fn columns(&self) -> usize {
         match self {
-            Self::Text | Self::Whole => 1,
+            Self::Text | Self::Int => 1,
             Self::File(_) => 2,
             Self::List(item) => item.columns(),
-            Self::Record(fields) => fields.iter().map(|(_, field)| field.columns()).sum(),
+            Self::Struct(fields) => fields.iter().map(|(_, field)| field.columns()).sum(),
         }
     }
 
     /// `levels` are those of the cell, were it not null.
     fn shred(&self, cell: Cell, mut columns: &mut [Column], levels: Levels) {
-        let inner = Levels { defined: levels.defined + 1, ..levels };
+        let inner = Levels { definition: levels.definition + 1, ..levels };
         match (self, cell) {
             (_, Cell::Null) => {
-                columns.iter_mut().for_each(|column| column.mark(Levels { defined: levels.defined - 1, ..levels }));
+                columns
+                    .iter_mut()
+                    .for_each(|column| column.mark(Levels { definition: levels.definition - 1, ..levels }));
             }
             (Self::List(_), Cell::Many(items)) if items.is_empty() => {
                 columns.iter_mut().for_each(|column| column.mark(levels));
             }
             (Self::List(shape), Cell::Many(items)) => {
-                let defined = levels.defined + 2;
+                let definition = levels.definition + 2;
                 let lists = levels.lists + 1;
                 for (at, item) in items.into_iter().enumerate() {
-                    let repeats = if at == 0 { levels.repeats } else { lists };
-                    shape.shred(item, columns, Levels { defined, lists, repeats });
+                    let repetition = if at == 0 { levels.repetition } else { lists };
+                    shape.shred(item, columns, Levels { definition, lists, repetition });
                 }
             }
-            (Self::Record(fields), Cell::Many(cells)) => {
+            (Self::Struct(fields), Cell::Many(cells)) => {
                 for ((_, shape), cell) in fields.iter().zip(cells) {
                     shape.shred(cell, columns.split_off_mut(..shape.columns()).unwrap_or_default(), inner);
                 }
@@ -109,9 +111,9 @@ impl Shape {
                 columns[0].size += bytes.len();
                 columns[0].bytes.push(bytes.into());
             }
-            (_, Cell::Whole(number)) => {
+            (_, Cell::Int(number)) => {
                 columns[0].mark(levels);
-                columns[0].wholes.push(number);
+                columns[0].ints.push(number);
             }
         }
     }
@@ -121,16 +123,16 @@ impl Shape {
 #[derive(Clone, Copy, Default)]
 struct Levels {
     /// The optional and repeated fields from the row down to it.
-    defined: i16,
+    definition: i16,
     /// The lists around it, and which of them it adds an item to; 0 for a new row.
     lists: i16,
-    repeats: i16,
+    repetition: i16,
 }
 
 #[derive(Clone, Default)]
 struct Column {
     bytes: Vec<ByteArray>,
-    wholes: Vec<i64>,
+    ints: Vec<i64>,
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
     size: usize,
@@ -138,13 +140,13 @@ struct Column {
 
 impl Column {
     fn mark(&mut self, levels: Levels) {
-        self.definitions.push(levels.defined);
-        self.repetitions.push(levels.repeats);
+        self.definitions.push(levels.definition);
+        self.repetitions.push(levels.repetition);
     }
 }
 
 /// `shape` is a record.
-pub fn write_table(out: impl Write + Send, shape: &Shape, rows: impl Iterator<Item = Result<Cell>>) -> Result<()> {
+pub fn write_table(out: impl Write + Send, shape: &DataType, rows: impl Iterator<Item = Result<Cell>>) -> Result<()> {
     let schema = parse_message_type(&shape.schema("row").replacen("optional group", "message", 1))?;
     let features = KeyValue::new("huggingface".into(), format!(r#"{{"info": {{"features": {}}}}}"#, shape.feature()));
     let properties = WriterProperties::builder()
@@ -162,11 +164,11 @@ pub fn write_table(out: impl Write + Send, shape: &Shape, rows: impl Iterator<It
             shape.shred(row?, &mut columns, Levels::default());
         }
         let mut group = file.next_row_group()?;
-        for Column { bytes, wholes, definitions, repetitions, .. } in columns {
+        for Column { bytes, ints, definitions, repetitions, .. } in columns {
             let mut column = group.next_column()?.context("the schema has too few columns")?;
             match column.untyped() {
                 ColumnWriter::Int64ColumnWriter(typed) => {
-                    typed.write_batch(&wholes, Some(&definitions), Some(&repetitions))?
+                    typed.write_batch(&ints, Some(&definitions), Some(&repetitions))?
                 }
                 ColumnWriter::ByteArrayColumnWriter(typed) => {
                     typed.write_batch(&bytes, Some(&definitions), Some(&repetitions))?

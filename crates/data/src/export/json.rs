@@ -38,7 +38,7 @@ pub fn write_records(dataset: &Dataset, sources: &SourceFiles, folder: &Path) ->
             let mut record = json!(Procedure { steps: steps.iter().map(text).collect(), ..record.clone() });
             for (position, StepContent { images, .. }) in steps.iter().enumerate() {
                 let step = &mut record["steps"][position];
-                if let Some(name) = media.put(&images.picture, "jpg")? {
+                if let Some(name) = media.put(&images.image, "jpg")? {
                     step["image"] = json!(format!("media/{name}"));
                 }
                 if let Some((name, span)) = media.put_clip(&images.mp4, link, position)? {

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::output::Output;
 
-pub use self::benchmark::Extractor;
+pub use self::benchmark::FeatureExtractor;
 pub use self::benchmark::opaque_ids;
 pub use self::clips::SourceFiles;
 use crate::dataset::{Dataset, Manifest};
@@ -40,7 +40,7 @@ pub fn export(
     dataset: &Dataset,
     format: Format,
     sources: &SourceFiles,
-    extractor: Option<&dyn Extractor>,
+    extractor: Option<&dyn FeatureExtractor>,
     folder: &Path,
 ) -> Result<PathBuf> {
     let write = || {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use hvo_core::console::Progress;
 use hvo_core::procedure::Procedure;
 
-use super::columns::{Cell, Shape, write_table};
+use super::columns::{Cell, DataType, write_table};
 use super::write_file;
 use crate::dataset::{BuildSettings, CARD, CROISSANT, Dataset, IndexEntry, StepContent, card, croissant};
 
@@ -37,23 +37,23 @@ fn stored<T>(recipe: &BuildSettings, parts: [T; 5]) -> Vec<T> {
     parts.into_iter().zip(has).filter_map(|(part, has)| has.then_some(part)).collect()
 }
 
-fn shape(recipe: &BuildSettings, has_before: bool) -> Shape {
-    let list = |item: Shape| Shape::List(item.into());
+fn shape(recipe: &BuildSettings, has_before: bool) -> DataType {
+    let list = |item: DataType| DataType::List(item.into());
     let step = [
-        ("headline", Shape::Text),
-        ("text", Shape::Text),
-        ("image", Shape::File("Image")),
-        ("frames", list(Shape::File("Image"))),
-        ("video", Shape::File("Video")),
+        ("headline", DataType::Text),
+        ("text", DataType::Text),
+        ("image", DataType::File("Image")),
+        ("frames", list(DataType::File("Image"))),
+        ("video", DataType::File("Video")),
     ];
     let lists = [
-        ("categories", list(Shape::Text)),
-        ("steps", list(Shape::Record(stored(recipe, step)))),
-        ("alternatives", list(list(Shape::Whole))),
-        ("dropped_steps", list(Shape::Whole)),
+        ("categories", list(DataType::Text)),
+        ("steps", list(DataType::Struct(stored(recipe, step)))),
+        ("alternatives", list(list(DataType::Int))),
+        ("dropped_steps", list(DataType::Int)),
     ];
-    let before = has_before.then(|| ("before", list(list(Shape::Whole))));
-    Shape::Record(TEXT_COLUMNS.map(|name| (name, Shape::Text)).into_iter().chain(lists).chain(before).collect())
+    let before = has_before.then(|| ("before", list(list(DataType::Int))));
+    DataType::Struct(TEXT_COLUMNS.map(|name| (name, DataType::Text)).into_iter().chain(lists).chain(before).collect())
 }
 
 fn row(dataset: &Dataset, entry: &IndexEntry, has_before: bool) -> Result<Cell> {
@@ -65,10 +65,10 @@ fn row(dataset: &Dataset, entry: &IndexEntry, has_before: bool) -> Result<Cell> 
     let step = |StepContent { headline, text: body, images, .. }| {
         let frames = Cell::Many(images.frames.into_iter().map(|jpeg| file(jpeg, "frame.jpg")).collect());
         let parts =
-            [text(&headline), text(&body), file(images.picture, "image.jpg"), frames, file(images.mp4, "clip.mp4")];
+            [text(&headline), text(&body), file(images.image, "image.jpg"), frames, file(images.mp4, "clip.mp4")];
         Cell::Many(stored(recipe, parts))
     };
-    let order = |order: &[usize]| Cell::Many(order.iter().map(|&step| Cell::Whole(step as i64)).collect());
+    let order = |order: &[usize]| Cell::Many(order.iter().map(|&step| Cell::Int(step as i64)).collect());
 
     let Procedure { id, group, split, title, section, url, language, licence, categories, alternatives, .. } =
         &entry.record;
@@ -77,7 +77,7 @@ fn row(dataset: &Dataset, entry: &IndexEntry, has_before: bool) -> Result<Cell> 
         categories.iter().map(text).collect(),
         dataset.read(entry, recipe.stored())?.into_iter().map(step).collect(),
         alternatives.iter().map(|positions| order(positions)).collect(),
-        entry.dropped.iter().map(|step| Cell::Whole(step.position as i64)).collect(),
+        entry.dropped.iter().map(|step| Cell::Int(step.position as i64)).collect(),
     ];
     let texts = [id, group, &split, title, section, url, language, licence].map(text);
     let pairs = |pairs: &Vec<[usize; 2]>| Cell::Many(pairs.iter().map(|pair| order(pair)).collect());

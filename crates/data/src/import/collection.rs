@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use hvo_core::console::note;
 use hvo_core::procedure::{Procedure, Step};
-use hvo_source::{ReadOptions, Reading, file_url, name_of};
+use hvo_source::{ParsedRecord, ReadOptions, file_url, name_of};
 use url::Url;
 
 use crate::store::Store;
 
-pub struct Placing<'a> {
+pub struct CollectionChooser<'a> {
     pub path: &'a Path,
     pub options: &'a ReadOptions,
     /// All that are being imported. What they gave before is about to be replaced.
@@ -18,17 +18,17 @@ pub struct Placing<'a> {
 }
 
 /// A stored procedure that would be lost.
-struct Clash {
+struct IdConflict {
     id: String,
     origin: Url,
 }
 
-impl Placing<'_> {
+impl CollectionChooser<'_> {
     /// The one that the user has `named`, or else the path's own name. Where another file has that name and the same
     /// ids, its folders are added: feb/steps.
     pub async fn collection(&self, store: &mut Store, named: Option<&str>) -> Result<String> {
         if let Some(collection) = named {
-            if let Some(Clash { id, origin }) = self.clash_in(store, collection, self.renewed).await? {
+            if let Some(IdConflict { id, origin }) = self.conflict_in(store, collection, self.renewed).await? {
                 bail!(
                     "{} has the id {id:?}, which the collection {collection} has from {}. Name another --collection, or \
                      take that one out first with `hvo remove`",
@@ -41,12 +41,12 @@ impl Placing<'_> {
         let earlier = store.collections_of(&file_url(self.path)?).await?;
         let names = self.names();
         let first = names.iter().position(|name| earlier.contains(name)).unwrap_or(0);
-        let mut first_clash = None;
+        let mut first_conflict = None;
         for name in &names[first..] {
-            match self.clash_in(store, name, &[self.path.to_owned()]).await? {
-                Some(clash) => drop(first_clash.get_or_insert(clash)),
+            match self.conflict_in(store, name, &[self.path.to_owned()]).await? {
+                Some(conflict) => drop(first_conflict.get_or_insert(conflict)),
                 None => {
-                    if let Some(Clash { origin, .. }) = first_clash {
+                    if let Some(IdConflict { origin, .. }) = first_conflict {
                         note!(
                             "{} goes into the collection {name}, since {} has its name and ids.",
                             self.path.display(),
@@ -71,7 +71,12 @@ impl Placing<'_> {
     }
 
     /// It reads the path only if the collection holds anything of others.
-    async fn clash_in(&self, store: &mut Store, collection: &str, renewed: &[PathBuf]) -> Result<Option<Clash>> {
+    async fn conflict_in(
+        &self,
+        store: &mut Store,
+        collection: &str,
+        renewed: &[PathBuf],
+    ) -> Result<Option<IdConflict>> {
         // A pipe cannot be read twice.
         let is_on_disk = self.path.is_file() || self.path.is_dir();
         if !(is_on_disk && store.has_others_than(&file_url(self.path)?, collection).await?) {
@@ -84,7 +89,7 @@ impl Placing<'_> {
             let is_renewed = file.as_ref().is_some_and(|file| renewed.iter().any(|path| file.starts_with(path)));
             let has_moved = file.is_some_and(|file| !file.exists()) && share_a_step(&old, &new);
             if !(is_renewed || has_moved || old == new) {
-                return Ok(Some(Clash { id: new.id, origin }));
+                return Ok(Some(IdConflict { id: new.id, origin }));
             }
         }
         Ok(None)
@@ -95,7 +100,7 @@ impl Placing<'_> {
         let options = ReadOptions { root: self.path.is_dir().then(|| self.path.to_owned()), ..self.options.clone() };
         let mut procedures = Vec::new();
         for unit in hvo_source::units_of(self.path, &options)?.units {
-            let mut keep = |reading: Reading| {
+            let mut keep = |reading: ParsedRecord| {
                 procedures.extend(reading.procedure);
                 Ok(())
             };

@@ -10,23 +10,23 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use hvo_core::procedure::Procedure;
 use hvo_core::workspace::Workspace;
-use hvo_media::Fault;
+use hvo_media::MediaError;
 use hvo_source::ReadOptions;
 
-use self::collection::Placing;
+use self::collection::CollectionChooser;
 use self::importer::Importer;
 pub use self::outcome::Imported;
-use self::outcome::{Found, Listed};
-use crate::crawl::{allow_host, is_plainly_private, tell_of_private_hosts};
-use crate::curate::Wants;
+use self::outcome::{ImportDetails, ReleaseSummary};
+use crate::crawl::{allow_host, is_plainly_private, report_private_hosts};
+use crate::curate::DownloadPolicy;
 use crate::release::{CheckPipeline, Release};
 use crate::store::{Blobs, Store, block_on};
 
 /// Gives a procedure's steps their times. What it finds unreadable is rejected.
-pub type Timer = Box<dyn FnMut(Procedure) -> Result<Procedure, Fault>>;
+pub type AlignFn = Box<dyn FnMut(Procedure) -> Result<Procedure, MediaError>>;
 
 #[derive(Default)]
-pub struct Request {
+pub struct ImportOptions {
     pub paths: Vec<PathBuf>,
     /// By default each path has its own, under its name.
     pub collection: Option<String>,
@@ -36,10 +36,15 @@ pub struct Request {
     pub allowed_hosts: Vec<String>,
     pub options: ReadOptions,
     /// For the procedures that await their times.
-    pub timer: Option<Timer>,
+    pub timer: Option<AlignFn>,
 }
 
-pub fn import(workspace: &Workspace, wants: Wants, check: CheckPipeline, request: Request) -> Result<Imported> {
+pub fn import(
+    workspace: &Workspace,
+    policy: DownloadPolicy,
+    check: CheckPipeline,
+    request: ImportOptions,
+) -> Result<Imported> {
     for path in &request.paths {
         ensure!(path.exists(), "there is no file or folder {}", path.display());
     }
@@ -49,33 +54,33 @@ pub fn import(workspace: &Workspace, wants: Wants, check: CheckPipeline, request
     let target = scratch.as_ref().map_or(workspace.clone(), |folder| Workspace::within(folder.path()));
     block_on(async {
         let mut store = Store::write(&target).await?;
-        let mut change = store.change().await?;
+        let mut tx = store.begin().await?;
         for host in &request.allowed_hosts {
-            allow_host(&mut change, host).await?;
+            allow_host(&mut tx, host).await?;
         }
-        change.commit().await?;
+        tx.commit().await?;
 
         let (found, private) = if let Some(release) = release {
             let pages = release.import(&mut store, &target, check).await?;
-            let private = release.addresses().filter(is_plainly_private).collect();
-            (Found::Release { release: Listed::of(&release, pages) }, private)
+            let private = release.urls().filter(is_plainly_private).collect();
+            (ImportDetails::Release { release: ReleaseSummary::of(&release, pages) }, private)
         } else {
             let blobs = (!request.is_dry_run).then(|| Blobs::for_writing(&target)).transpose()?;
-            let mut importer = Importer::new(request.options.clone(), wants, blobs, request.copies_media);
+            let mut importer = Importer::new(request.options.clone(), policy, blobs, request.copies_media);
             importer.timer = request.timer;
             let is_beside_a_store = request.is_dry_run && Store::path(workspace).exists();
             let mut real_store = if is_beside_a_store { Some(Store::read(workspace).await?) } else { None };
             for path in &request.paths {
-                let placing = Placing { path, options: &request.options, renewed: &request.paths };
-                let collection = placing
+                let chooser = CollectionChooser { path, options: &request.options, renewed: &request.paths };
+                let collection = chooser
                     .collection(real_store.as_mut().unwrap_or(&mut store), request.collection.as_deref())
                     .await?;
                 importer.import(&mut store, path, &collection).await?;
             }
-            (Found::Records(importer.summary.into()), importer.private_addresses)
+            (ImportDetails::Records(importer.summary.into()), importer.private_urls)
         };
         let allowed = store.named_hosts().await?;
-        tell_of_private_hosts(private.into_iter().filter(|url| !allowed.contains(url.host_str().unwrap_or_default())));
+        report_private_hosts(private.into_iter().filter(|url| !allowed.contains(url.host_str().unwrap_or_default())));
         Ok(Imported { totals: store.totals().await?, found, is_dry_run: request.is_dry_run })
     })
 }

@@ -16,21 +16,21 @@ pub struct Imported {
     #[serde(flatten)]
     pub(super) totals: Totals,
     #[serde(flatten)]
-    pub(super) found: Found,
+    pub(super) found: ImportDetails,
     #[serde(skip)]
     pub(super) is_dry_run: bool,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(super) enum Found {
+pub(super) enum ImportDetails {
     Records(Box<Summary>),
-    Release { release: Listed },
+    Release { release: ReleaseSummary },
 }
 
 /// What a links-only release lists.
 #[derive(Serialize)]
-pub(super) struct Listed {
+pub(super) struct ReleaseSummary {
     name: String,
     fingerprint: Digest,
     listed: usize,
@@ -38,7 +38,7 @@ pub(super) struct Listed {
     no_url: usize,
 }
 
-impl Listed {
+impl ReleaseSummary {
     pub fn of(release: &Release, pages: usize) -> Self {
         Self {
             name: release.name.clone(),
@@ -52,19 +52,22 @@ impl Listed {
 
 impl Imported {
     pub fn ensure_any(&self) -> Result<()> {
-        ensure!(!matches!(&self.found, Found::Records(summary) if summary.imported == 0), "nothing could be imported");
+        ensure!(
+            !matches!(&self.found, ImportDetails::Records(summary) if summary.imported == 0),
+            "nothing could be imported"
+        );
         Ok(())
     }
 
     pub fn has_rejections(&self) -> bool {
-        matches!(&self.found, Found::Records(summary) if summary.rejected + summary.unreadable_files > 0)
+        matches!(&self.found, ImportDetails::Records(summary) if summary.rejected + summary.unreadable_files > 0)
     }
 
     /// The command that keeps most of what was imported.
     pub fn next_command(&self) -> &'static str {
         let summary = match &self.found {
-            Found::Records(summary) => summary,
-            Found::Release { release } => return if release.pages > 0 { "crawl" } else { "build" },
+            ImportDetails::Records(summary) => summary,
+            ImportDetails::Release { release } => return if release.pages > 0 { "crawl" } else { "build" },
         };
         let is_most = |procedures: usize| 2 * procedures >= summary.imported;
         match &**summary {
@@ -80,8 +83,8 @@ impl Imported {
 impl Display for Imported {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let summary = match &self.found {
-            Found::Records(summary) => summary,
-            Found::Release { release } => return release.fmt(out),
+            ImportDetails::Records(summary) => summary,
+            ImportDetails::Release { release } => return release.fmt(out),
         };
         if let Some(first) = &summary.first {
             writeln!(out, "{}", super::preview::of(first))?;
@@ -112,7 +115,7 @@ impl Display for Imported {
     }
 }
 
-impl Display for Listed {
+impl Display for ReleaseSummary {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let procedures = count(self.listed, "procedure");
         writeln!(out, "The release {} lists {procedures}, with {} to crawl.", self.name, count(self.pages, "page"))?;

@@ -34,7 +34,8 @@ impl Release {
             dataset.rejected()?.into_iter().map(|entry| (entry.id, entry.rejection.detail)).collect();
         let mut found = Comparison {
             same_fingerprint: built.stats.fingerprint == self.fingerprint,
-            same_settings: Digest::of_json(&built.recipe.shaping()) == Digest::of_json(&self.recipe.shaping()),
+            same_settings: Digest::of_json(&built.recipe.fingerprinted_settings())
+                == Digest::of_json(&self.recipe.fingerprinted_settings()),
             ..Comparison::default()
         };
         for before in &self.procedures {

@@ -88,7 +88,7 @@ impl Release {
     }
 
     /// Those of its pages and media.
-    pub fn addresses(&self) -> impl Iterator<Item = Url> {
+    pub fn urls(&self) -> impl Iterator<Item = Url> {
         let media = self.procedures.iter().flat_map(|link| &link.media).filter_map(|medium| medium.url.clone());
         self.procedures.iter().filter_map(page_of).chain(media)
     }
@@ -105,14 +105,14 @@ impl Release {
         );
         let pipeline = self.pipeline(check).context("the release's settings cannot be used")?;
         let pages: BTreeSet<Url> = self.procedures.iter().filter_map(page_of).collect();
-        let mut change = store.change().await?;
+        let mut tx = store.begin().await?;
         for page in &pages {
-            change.put_seed(page, None, None).await?;
+            tx.put_seed(page, None, None).await?;
         }
         let file = |extension| workspace.root.join(FOLDER).join(format!("{}.{extension}", self.name));
         write_json(&file("json"), self)?;
         write_atomically(&file("toml"), pipeline.as_bytes(), Durability::Synced)?;
-        change.commit().await?;
+        tx.commit().await?;
         Ok(pages.len())
     }
 

@@ -17,33 +17,33 @@ use super::Remote;
 
 const BLOCK_BYTES: u64 = 1 << 20;
 /// The cache is measured each time that a process has added this part of its limit.
-const SLACK: u64 = 16;
+const SCANS_PER_LIMIT: u64 = 16;
 
-pub struct Blocks {
+pub struct BlockCache {
     folder: PathBuf,
-    most_bytes: u64,
+    max_bytes: u64,
     /// What this process may add before it measures again.
     allowance: Mutex<u64>,
 }
 
-impl Blocks {
-    pub fn new(folder: PathBuf, most_bytes: u64) -> Self {
-        Self { folder, most_bytes, allowance: Mutex::new(0) }
+impl BlockCache {
+    pub fn new(folder: PathBuf, max_bytes: u64) -> Self {
+        Self { folder, max_bytes, allowance: Mutex::new(0) }
     }
 
     fn keep(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let size = bytes.len() as u64;
         let mut allowance = self.allowance.lock().unwrap_or_else(PoisonError::into_inner);
         if size > *allowance {
-            *allowance = size.max(self.most_bytes / SLACK);
-            self.shrink_to(self.most_bytes.saturating_sub(*allowance));
+            *allowance = size.max(self.max_bytes / SCANS_PER_LIMIT);
+            self.shrink_to(self.max_bytes.saturating_sub(*allowance));
         }
         *allowance -= size;
         write_atomically(&self.folder.join(name), bytes, Durability::Disposable)
     }
 
     /// The oldest go first. Under random reads, a block that was used lately is no likelier to be used again.
-    fn shrink_to(&self, most_bytes: u64) {
+    fn shrink_to(&self, max_bytes: u64) {
         let measured = |path: PathBuf| {
             let found = path.metadata().ok()?;
             Some((std::cmp::Reverse(found.modified().ok()?), found.len(), path))
@@ -53,7 +53,7 @@ impl Blocks {
         let mut bytes = 0;
         for (_, size, path) in newest_first {
             bytes += size;
-            if bytes > most_bytes {
+            if bytes > max_bytes {
                 fs::remove_file(path).ok();
             }
         }
@@ -66,7 +66,7 @@ pub struct CachedFile {
     pub name: String,
     pub bytes: u64,
     pub sha256: Digest,
-    pub blocks: Arc<Blocks>,
+    pub blocks: Arc<BlockCache>,
 }
 
 impl CachedFile {
@@ -90,7 +90,7 @@ impl CachedFile {
     }
 
     /// Whether the cache had any of these bytes.
-    pub fn forget(&self, bytes: Range<u64>) -> bool {
+    pub fn evict(&self, bytes: Range<u64>) -> bool {
         let numbers = bytes.start / BLOCK_BYTES..bytes.end.min(self.bytes).div_ceil(BLOCK_BYTES);
         numbers.filter(|&number| fs::remove_file(self.blocks.folder.join(self.name_of(number))).is_ok()).count() > 0
     }
@@ -103,7 +103,7 @@ impl CachedFile {
         let start = number * BLOCK_BYTES;
         let length = BLOCK_BYTES.min(self.bytes - start);
         let block = self.remote.fetch_range(&self.name, start..start + length)?;
-        ensure!(block.len() as u64 == length, "{} is too short", self.remote.address_of(&self.name));
+        ensure!(block.len() as u64 == length, "{} is too short", self.remote.url_of(&self.name));
         Ok(block)
     }
 }

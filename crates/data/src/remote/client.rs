@@ -18,7 +18,7 @@ const READ_TIMEOUT: &str = "2min";
 const SECRETS: [&str; 3] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID"];
 
 /// Each is the variables of one way to get credentials.
-const WAYS: [&[&str]; 5] = [
+const CREDENTIAL_SOURCES: [&[&str]; 5] = [
     &["AWS_ACCESS_KEY_ID"],
     &["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"],
     &["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"],
@@ -27,14 +27,14 @@ const WAYS: [&[&str]; 5] = [
 ];
 
 pub fn has_credentials() -> bool {
-    WAYS.iter().any(|way| way.iter().all(|name| std::env::var_os(name).is_some()))
+    CREDENTIAL_SOURCES.iter().any(|source| source.iter().all(|name| std::env::var_os(name).is_some()))
 }
 
 /// The store, and the address's folder within it.
 pub fn open(url: &Url) -> Result<(Arc<dyn ObjectStore>, Key)> {
     let retry = RetryConfig { retry_timeout: Duration::from_secs(600), ..RetryConfig::default() };
     let options = [(ClientConfigKey::Timeout, TIMEOUT), (ClientConfigKey::ReadTimeout, READ_TIMEOUT)];
-    let unusable = |error| anyhow!("{url} {}", complaint(&error, true));
+    let unusable = |error| anyhow!("{url} {}", describe_error(&error, true));
     match url.scheme() {
         "s3" => {
             let bucket = url.host_str().context("an address in S3 is s3://BUCKET/FOLDER")?;
@@ -58,7 +58,7 @@ pub fn open(url: &Url) -> Result<(Arc<dyn ObjectStore>, Key)> {
 }
 
 /// Follows an address in a sentence. S3's own answers repeat the key and the token that they were sent.
-pub fn complaint(error: &Error, is_of_a_bucket: bool) -> String {
+pub fn describe_error(error: &Error, is_of_a_bucket: bool) -> String {
     match error {
         Error::NotFound { .. } if is_of_a_bucket => "is not there, or its bucket is not".into(),
         Error::NotFound { .. } => "is not there".into(),

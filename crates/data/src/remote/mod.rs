@@ -13,10 +13,10 @@ use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, W
 use tokio::runtime::Runtime;
 use url::Url;
 
-pub use self::blocks::{Blocks, CachedFile};
+pub use self::blocks::{BlockCache, CachedFile};
 
 /// Of a file that is read whole and uncached. The manifest of a million shards would fit.
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 /// S3 takes 10,000 parts, so a file may have 160 GB.
 const PART_BYTES: usize = 16 << 20;
 const PARTS_AT_ONCE: usize = 4;
@@ -25,7 +25,7 @@ const PARTS_AT_ONCE: usize = 4;
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("the process can start threads"));
 
 /// Whether a dataset's name or path is an address in truth.
-pub fn is_address(text: &std::path::Path) -> bool {
+pub fn is_url(text: &std::path::Path) -> bool {
     text.to_string_lossy()
         .split_once("://")
         .is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphanumeric()))
@@ -35,21 +35,21 @@ pub fn is_address(text: &std::path::Path) -> bool {
 #[derive(Clone)]
 pub struct Remote {
     /// It holds no secret, and has no slash at its end.
-    pub address: String,
+    pub url: String,
     store: Arc<dyn ObjectStore>,
     prefix: Key,
 }
 
 /// A small file, and which version of it this is.
-pub struct Fetched {
+pub struct Download {
     pub bytes: Vec<u8>,
     version: UpdateVersion,
 }
 
 impl Remote {
     /// It sends no request yet.
-    pub fn at(address: &str) -> Result<Self> {
-        let url = Url::parse(address).map_err(|cause| anyhow!("that is no address: {cause}"))?;
+    pub fn at(text: &str) -> Result<Self> {
+        let url = Url::parse(text).map_err(|cause| anyhow!("that is no address: {cause}"))?;
         ensure!(
             url.username().is_empty() && url.password().is_none() && url.query().is_none(),
             "a dataset's address is stored with each run, so it may hold no user, password or query. For S3, set \
@@ -57,20 +57,20 @@ impl Remote {
         );
         ensure!(url.fragment().is_none(), "a dataset's address may hold no #; in a folder's name, write it as %23");
         let (store, prefix) = client::open(&url)?;
-        Ok(Self { address: url.as_str().trim_end_matches('/').into(), store, prefix })
+        Ok(Self { url: url.as_str().trim_end_matches('/').into(), store, prefix })
     }
 
     pub fn is_bucket(&self) -> bool {
-        self.address.starts_with("s3:")
+        self.url.starts_with("s3:")
     }
 
     /// The folder at this path within it.
-    pub fn below(&self, path: &str) -> Self {
-        Self { address: self.address_of(path), store: self.store.clone(), prefix: self.key_of(path) }
+    pub fn subfolder(&self, path: &str) -> Self {
+        Self { url: self.url_of(path), store: self.store.clone(), prefix: self.key_of(path) }
     }
 
-    pub fn address_of(&self, name: &str) -> String {
-        format!("{}/{name}", self.address)
+    pub fn url_of(&self, name: &str) -> String {
+        format!("{}/{name}", self.url)
     }
 
     /// A part such as `..` is escaped, so no name leads out of the folder.
@@ -79,20 +79,20 @@ impl Remote {
     }
 
     fn explain(&self, name: &str, error: Error) -> anyhow::Error {
-        anyhow!("{} {}", self.address_of(name), client::complaint(&error, self.is_bucket()))
+        anyhow!("{} {}", self.url_of(name), client::describe_error(&error, self.is_bucket()))
     }
 
     /// `None` if it is not there. A bucket that may not be listed says so by refusing.
-    pub fn fetch(&self, name: &str) -> Result<Option<Fetched>> {
+    pub fn fetch(&self, name: &str) -> Result<Option<Download>> {
         match RUNTIME.block_on(self.store.get(&self.key_of(name))) {
             Err(Error::NotFound { .. }) => Ok(None),
             Err(Error::PermissionDenied { .. }) if !self.is_bucket() || !client::has_credentials() => Ok(None),
             Err(error) => Err(self.explain(name, error)),
             Ok(found) => {
-                ensure!(found.meta.size <= MOST_BYTES, "{} has over {} MB", self.address_of(name), MOST_BYTES >> 20);
+                ensure!(found.meta.size <= MAX_BYTES, "{} has over {} MB", self.url_of(name), MAX_BYTES >> 20);
                 let version = UpdateVersion { e_tag: found.meta.e_tag.clone(), version: found.meta.version.clone() };
                 let bytes = RUNTIME.block_on(found.bytes()).map_err(|error| self.explain(name, error))?;
-                Ok(Some(Fetched { bytes: bytes.into(), version }))
+                Ok(Some(Download { bytes: bytes.into(), version }))
             }
         }
     }
@@ -132,12 +132,12 @@ impl Remote {
     }
 
     /// Writes a small file, unless it has changed since it was `before`.
-    pub fn replace(&self, name: &str, before: Option<Fetched>, bytes: Vec<u8>) -> Result<()> {
+    pub fn replace(&self, name: &str, before: Option<Download>, bytes: Vec<u8>) -> Result<()> {
         let mode = before.map_or(PutMode::Create, |before| PutMode::Update(before.version));
         match RUNTIME.block_on(self.store.put_opts(&self.key_of(name), bytes.into(), mode.into())) {
             Ok(_) => Ok(()),
             Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => {
-                bail!("someone else has published at {} meanwhile; run this again to replace theirs", self.address)
+                bail!("someone else has published at {} meanwhile; run this again to replace theirs", self.url)
             }
             Err(error) => Err(self.explain(name, error)),
         }

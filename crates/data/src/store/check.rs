@@ -4,7 +4,7 @@ use anyhow::Result;
 use url::Url;
 
 use super::procedures::checksum;
-use super::{Change, MediaRow, Store};
+use super::{MediaRow, Store, Transaction};
 
 impl Store {
     /// What SQLite finds wrong with its own pages and indexes.
@@ -48,7 +48,7 @@ impl Store {
     }
 }
 
-impl Change<'_> {
+impl Transaction<'_> {
     /// Forgets the stored copy of a page or a medium, so that a crawl fetches it again.
     pub async fn fetch_again(&mut self, url: &Url) -> Result<()> {
         for sql in [

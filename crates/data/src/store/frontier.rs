@@ -5,7 +5,7 @@ use serde::Serialize;
 use sqlx::{QueryBuilder, Row};
 use url::Url;
 
-use super::{Change, ROWS_AT_ONCE, Store, now};
+use super::{ROWS_AT_ONCE, Store, Transaction, now};
 
 /// Stored under these names, which sort so that an article's media are fetched before the next page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, sqlx::Type)]
@@ -63,13 +63,13 @@ pub struct Request {
     /// Listings between the seed and this address.
     pub depth: u32,
     /// Whether an earlier run suspected the site of its failure, and queued it again.
-    pub was_put_back: bool,
+    pub was_requeued: bool,
     pub validators: Validators,
 }
 
 /// What became of a request.
 #[derive(Clone, Debug)]
-pub struct Fetched {
+pub struct RequestStatus {
     pub state: State,
     pub reason: Option<String>,
     pub suspicion: Option<Suspicion>,
@@ -125,7 +125,7 @@ impl Store {
                     category: row.try_get("category")?,
                 },
                 depth: row.try_get("depth")?,
-                was_put_back: row.try_get("put_back")?,
+                was_requeued: row.try_get("put_back")?,
                 validators: Validators { etag: row.try_get("etag")?, last_modified: row.try_get("last_modified")? },
             })
         };
@@ -148,7 +148,7 @@ impl Store {
     }
 }
 
-impl Change<'_> {
+impl Transaction<'_> {
     /// Queues a starting address. Also returns whether it was a seed before, with other choices.
     pub async fn put_seed(
         &mut self,
@@ -187,15 +187,15 @@ impl Change<'_> {
         Ok(query.fetch_one(&mut *self.0).await?)
     }
 
-    pub async fn settle(&mut self, url: &Url, fetched: &Fetched) -> Result<()> {
+    pub async fn set_status(&mut self, url: &Url, status: &RequestStatus) -> Result<()> {
         let update = sqlx::query("UPDATE frontier SET state = ?, reason = ?, suspect = ? WHERE url = ?");
-        let update = update.bind(fetched.state).bind(&fetched.reason).bind(fetched.suspicion).bind(url.as_str());
+        let update = update.bind(status.state).bind(&status.reason).bind(status.suspicion).bind(url.as_str());
         update.execute(&mut *self.0).await?;
         Ok(())
     }
 
     /// Notes that the content of `url` was stored just now.
-    pub async fn stamp(&mut self, url: &Url, validators: &Validators) -> Result<()> {
+    pub async fn mark_fetched(&mut self, url: &Url, validators: &Validators) -> Result<()> {
         let update = sqlx::query("UPDATE frontier SET fetched_at = ?, etag = ?, last_modified = ? WHERE url = ?");
         let update =
             update.bind(now() as i64).bind(&validators.etag).bind(&validators.last_modified).bind(url.as_str());
@@ -219,7 +219,7 @@ impl Change<'_> {
     }
 
     /// The site is at fault, so its suspect failures wait again, behind everything else.
-    pub async fn put_back(&mut self, host: &str) -> Result<()> {
+    pub async fn requeue_suspects(&mut self, host: &str) -> Result<()> {
         let sql = "UPDATE frontier SET state = 'waiting', suspect = NULL, put_back = put_back + 1
                    WHERE suspect IS NOT NULL AND host = ?";
         sqlx::query(sql).bind(host).execute(&mut *self.0).await?;

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::{Change, Store, now};
+use super::{Store, Transaction, now};
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Pace {
+pub struct RateLimit {
     /// Seconds between requests.
     pub delay: f64,
     /// Unix seconds.
@@ -15,10 +15,10 @@ pub struct Pace {
 }
 
 impl Store {
-    pub async fn paces(&mut self) -> Result<HashMap<String, Pace>> {
+    pub async fn rate_limits(&mut self) -> Result<HashMap<String, RateLimit>> {
         let query = sqlx::query_as("SELECT host, delay, not_before FROM paces");
         let rows: Vec<(String, f64, f64)> = query.fetch_all(&mut self.connection).await?;
-        Ok(rows.into_iter().map(|(host, delay, not_before)| (host, Pace { delay, not_before })).collect())
+        Ok(rows.into_iter().map(|(host, delay, not_before)| (host, RateLimit { delay, not_before })).collect())
     }
 
     pub async fn named_hosts(&mut self) -> Result<HashSet<String>> {
@@ -32,10 +32,10 @@ impl Store {
     }
 }
 
-impl Change<'_> {
-    pub async fn put_pace(&mut self, host: &str, pace: Pace) -> Result<()> {
+impl Transaction<'_> {
+    pub async fn put_rate_limit(&mut self, host: &str, rate: RateLimit) -> Result<()> {
         let insert = sqlx::query("INSERT OR REPLACE INTO paces VALUES (?, ?, ?)").bind(host);
-        insert.bind(pace.delay).bind(pace.not_before).execute(&mut *self.0).await?;
+        insert.bind(rate.delay).bind(rate.not_before).execute(&mut *self.0).await?;
         Ok(())
     }
 

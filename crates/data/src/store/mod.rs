@@ -14,13 +14,15 @@ use anyhow::{Context, Result, ensure};
 use hvo_core::workspace::Workspace;
 use hvo_core::workspace::files::{Lock, ensure_format};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
-use sqlx::{Connection, Sqlite, SqliteConnection, Transaction};
+use sqlx::{Connection, Sqlite, SqliteConnection};
 
 pub use self::blobs::Blobs;
-pub use self::frontier::{Fetched, Request, RequestKind, Seed, State, Streak, Suspicion, Tally, Validators, host_of};
-pub use self::hosts::Pace;
+pub use self::frontier::{
+    Request, RequestKind, RequestStatus, Seed, State, Streak, Suspicion, Tally, Validators, host_of,
+};
+pub use self::hosts::RateLimit;
 pub use self::pages::{StoredPage, compress_page};
-pub use self::procedures::{MediaRow, RejectedRecord, Stored, Totals};
+pub use self::procedures::{MediaRow, RejectedRecord, StoredProcedure, Totals};
 
 /// The format version is the number of the last migration.
 static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!();
@@ -37,7 +39,7 @@ pub struct Store {
 }
 
 /// Changes that are stored together or not at all. Dropping it undoes them.
-pub struct Change<'a>(Transaction<'a, Sqlite>);
+pub struct Transaction<'a>(sqlx::Transaction<'a, Sqlite>);
 
 impl Store {
     /// Creates the store if need be, and keeps other writers out until dropped.
@@ -69,19 +71,19 @@ impl Store {
         workspace.root.join("store.sqlite")
     }
 
-    pub async fn change(&mut self) -> Result<Change<'_>> {
+    pub async fn begin(&mut self) -> Result<Transaction<'_>> {
         // A deferred transaction that reads first can fail at once when it comes to write.
-        Ok(Change(self.connection.begin_with("BEGIN IMMEDIATE").await?))
+        Ok(Transaction(self.connection.begin_with("BEGIN IMMEDIATE").await?))
     }
 }
 
-impl Change<'_> {
+impl Transaction<'_> {
     /// Changes within these that can be undone by themselves.
-    pub async fn part(&mut self) -> Result<Change<'_>> {
-        Ok(Change(self.0.begin().await?))
+    pub async fn savepoint(&mut self) -> Result<Transaction<'_>> {
+        Ok(Transaction(self.0.begin().await?))
     }
 
-    pub async fn undo(self) -> Result<()> {
+    pub async fn rollback(self) -> Result<()> {
         Ok(self.0.rollback().await?)
     }
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use url::Url;
 
-use super::{Change, Seed, Store, now};
+use super::{Seed, Store, Transaction, now};
 
 pub struct StoredPage {
     pub url: Url,
@@ -56,7 +56,7 @@ impl Store {
     }
 }
 
-impl Change<'_> {
+impl Transaction<'_> {
     pub async fn has_page(&mut self, url: &Url) -> Result<bool> {
         let query = sqlx::query_scalar("SELECT count(*) FROM pages WHERE url = ?").bind(url.as_str());
         Ok(query.fetch_one(&mut *self.0).await?)

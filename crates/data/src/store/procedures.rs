@@ -11,7 +11,7 @@ use serde::Serialize;
 use sqlx::QueryBuilder;
 use url::Url;
 
-use super::{Change, ROWS_AT_ONCE, Store};
+use super::{ROWS_AT_ONCE, Store, Transaction};
 
 /// Rows read at a time. Short reads let a crawl go on writing beside a build.
 const PAGE_ROWS: i64 = 512;
@@ -23,7 +23,7 @@ pub struct Totals {
     pub failed: u64,
 }
 
-pub struct Stored {
+pub struct StoredProcedure {
     pub collection: String,
     pub procedure: Procedure,
 }
@@ -73,7 +73,7 @@ impl Store {
     }
 
     /// The next procedures by collection and id after `cursor`, which starts as `None`. Empty at the end.
-    pub async fn next_procedures(&mut self, cursor: &mut Option<(String, String)>) -> Result<Vec<Stored>> {
+    pub async fn next_procedures(&mut self, cursor: &mut Option<(String, String)>) -> Result<Vec<StoredProcedure>> {
         let sql =
             "SELECT collection, id, CAST(record AS BLOB), checksum FROM procedures WHERE (collection, id) > (?, ?)
                    ORDER BY collection, id LIMIT ?";
@@ -86,12 +86,12 @@ impl Store {
         let parse = |(collection, id, record, stored): (String, String, Vec<u8>, i64)| {
             let procedure = serde_json::from_slice(&record).ok().filter(|_| checksum(&record) == stored);
             let damaged = || format!("the store's record of {id} is damaged; `hvo verify` says how to mend it");
-            Ok(Stored { procedure: procedure.with_context(damaged)?, collection })
+            Ok(StoredProcedure { procedure: procedure.with_context(damaged)?, collection })
         };
         rows.into_iter().map(parse).collect()
     }
 
-    pub async fn for_each_procedure(&mut self, mut each: impl FnMut(Stored)) -> Result<()> {
+    pub async fn for_each_procedure(&mut self, mut each: impl FnMut(StoredProcedure)) -> Result<()> {
         let mut cursor = None;
         while let Some(batch) = Some(self.next_procedures(&mut cursor).await?).filter(|batch| !batch.is_empty()) {
             batch.into_iter().for_each(&mut each);
@@ -153,7 +153,7 @@ impl Store {
     }
 }
 
-impl Change<'_> {
+impl Transaction<'_> {
     /// Removes all that came from `origin`, from one collection or from any. Returns how many procedures went.
     pub async fn forget(&mut self, origin: &Url, collection: Option<&str>) -> Result<u64> {
         let mut removed = 0;

@@ -7,7 +7,7 @@ use std::path::Path;
 use image::RgbImage;
 
 use super::timeline::Timeline;
-use super::{Facts, Fault, SoundShape, Tracks};
+use super::{AudioFormat, MediaError, Metadata, Tracks};
 
 const ABSENT: &str = "this hvo was built without the `video` feature, so it cannot read videos";
 
@@ -16,23 +16,23 @@ pub enum Video {}
 pub enum Frame {}
 pub enum Mp4Writer {}
 
-pub fn abilities() -> Option<(String, Vec<&'static str>)> {
+pub fn ffmpeg_info() -> Option<(String, Vec<&'static str>)> {
     None
 }
 
-pub fn read<T>(_: &Path, _: impl FnMut(&mut Video) -> Result<T, Fault>) -> Result<T, Fault> {
+pub fn read<T>(_: &Path, _: impl FnMut(&mut Video) -> Result<T, MediaError>) -> Result<T, MediaError> {
     Err(anyhow::anyhow!(ABSENT).into())
 }
 
-pub fn facts(_: &Path) -> Result<Facts, Fault> {
+pub fn metadata(_: &Path) -> Result<Metadata, MediaError> {
     Err(anyhow::anyhow!(ABSENT).into())
 }
 
-pub fn tracks(_: &Path) -> Result<Tracks, Fault> {
+pub fn tracks(_: &Path) -> Result<Tracks, MediaError> {
     Err(anyhow::anyhow!(ABSENT).into())
 }
 
-pub fn decode_sound(_: &Path, _: SoundShape, _: &mut dyn Write) -> Result<bool, Fault> {
+pub fn decode_audio(_: &Path, _: AudioFormat, _: &mut dyn Write) -> Result<bool, MediaError> {
     Err(anyhow::anyhow!(ABSENT).into())
 }
 
@@ -44,14 +44,14 @@ impl Video {
     pub fn decode(
         &mut self,
         _: &BTreeSet<usize>,
-        _: impl FnMut(usize, &mut Frame) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        _: impl FnMut(usize, &mut Frame) -> Result<(), MediaError>,
+    ) -> Result<(), MediaError> {
         match *self {}
     }
 }
 
 impl Frame {
-    pub fn render(&mut self, _: Option<u32>) -> Result<RgbImage, Fault> {
+    pub fn render(&mut self, _: Option<u32>) -> Result<RgbImage, MediaError> {
         match *self {}
     }
 }

@@ -23,7 +23,7 @@ const SAME: Matrix = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
 const BT2020_LUMA: [f32; 3] = [0.2627, 0.678, 0.0593];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Curve {
+enum Transfer {
     Ordinary,
     Pq,
     Hlg,
@@ -31,10 +31,11 @@ enum Curve {
 
 static LIGHT_OF_LEVEL: LazyLock<[Vec<f32>; 3]> = LazyLock::new(|| {
     let levels = || (0..1 << TABLE_BITS).map(|level| level as f32 / ((1 << TABLE_BITS) - 1) as f32);
-    [Curve::Ordinary, Curve::Pq, Curve::Hlg].map(|curve| levels().map(|level| curve.light(level)).collect())
+    [Transfer::Ordinary, Transfer::Pq, Transfer::Hlg]
+        .map(|transfer| levels().map(|level| transfer.light(level)).collect())
 });
 
-impl Curve {
+impl Transfer {
     /// By BT.2100. HLG gives the scene's light, from 0 to 1.
     fn light(self, level: f32) -> f32 {
         match self {
@@ -51,8 +52,8 @@ impl Curve {
 }
 
 #[derive(Clone, Copy)]
-pub struct Grading {
-    curve: Curve,
+pub struct ToneMapper {
+    transfer: Transfer,
     to_bt709: Matrix,
 }
 
@@ -60,26 +61,26 @@ fn dot(one: [f32; 3], other: [f32; 3]) -> f32 {
     one.iter().zip(other).map(|(a, b)| a * b).sum()
 }
 
-impl Grading {
+impl ToneMapper {
     /// `None` for ordinary video, whose levels stay as they are.
     pub fn of(frame: &frame::Video) -> Option<Self> {
-        let curve = match frame.color_transfer_characteristic() {
-            TransferCharacteristic::SMPTE2084 => Curve::Pq,
-            TransferCharacteristic::ARIB_STD_B67 => Curve::Hlg,
-            _ => Curve::Ordinary,
+        let transfer = match frame.color_transfer_characteristic() {
+            TransferCharacteristic::SMPTE2084 => Transfer::Pq,
+            TransferCharacteristic::ARIB_STD_B67 => Transfer::Hlg,
+            _ => Transfer::Ordinary,
         };
         let to_bt709 = match frame.color_primaries() {
             Primaries::BT2020 => FROM_BT2020,
-            Primaries::Unspecified if curve != Curve::Ordinary => FROM_BT2020,
+            Primaries::Unspecified if transfer != Transfer::Ordinary => FROM_BT2020,
             Primaries::SMPTE432 => FROM_DISPLAY_P3,
             _ => SAME,
         };
-        (curve != Curve::Ordinary || to_bt709 != SAME).then_some(Self { curve, to_bt709 })
+        (transfer != Transfer::Ordinary || to_bt709 != SAME).then_some(Self { transfer, to_bt709 })
     }
 
     /// From little-endian RGB of 16 bits to RGB of 8.
     pub fn apply(&self, pixels: &[u8]) -> Vec<u8> {
-        let table = &LIGHT_OF_LEVEL[self.curve as usize];
+        let table = &LIGHT_OF_LEVEL[self.transfer as usize];
         let light = |level: [u8; 2]| table[usize::from(u16::from_le_bytes(level) >> (16 - TABLE_BITS))];
         pixels
             .as_chunks()
@@ -92,14 +93,14 @@ impl Grading {
     }
 
     fn shown(&self, mut light: [f32; 3]) -> [u8; 3] {
-        if self.curve == Curve::Hlg {
+        if self.transfer == Transfer::Hlg {
             let gain = dot(light, BT2020_LUMA).powf(0.2) * HLG_PEAK / WHITE;
             light = light.map(|channel| gain * channel);
         }
         let light = self.to_bt709.map(|row| dot(row, light).max(0.0));
         // All channels are dimmed alike, which keeps the hue.
         let excess = light.into_iter().fold(0.0, f32::max) - KNEE;
-        let is_too_bright = excess > 0.0 && self.curve != Curve::Ordinary;
+        let is_too_bright = excess > 0.0 && self.transfer != Transfer::Ordinary;
         let squeezed = KNEE + (1.0 - KNEE) * excess / (excess + 1.0 - KNEE);
         let gain = if is_too_bright { squeezed / (KNEE + excess) } else { 1.0 };
         light.map(|channel| (255.0 * (gain * channel).powf(1.0 / GAMMA)).round() as u8)

@@ -10,13 +10,13 @@ use ffmpeg_next::{Dictionary, Error, Packet, decoder, media};
 use hvo_core::procedure::Cue;
 
 use super::convert::Display;
-use super::{fault, framing, native};
-use crate::picture::MAX_PIXELS;
-use crate::{Facts, Fault, unreadable};
+use super::{ffmpeg_error, framing, native};
+use crate::images::MAX_PIXELS;
+use crate::{MediaError, Metadata, unreadable};
 
 /// Real containers only. A playlist or a `concat` list would have FFmpeg open other files.
 const FORMATS: &str = "mov,matroska,avi,gif,mpegts,mpeg,flv,ogg,asf,h264,hevc,ivf";
-const SOUND_FORMATS: &str = "wav,w64,mp3,aac,ac3,eac3,flac,aiff,caf,amr,au,wv";
+const AUDIO_FORMATS: &str = "wav,w64,mp3,aac,ac3,eac3,flac,aiff,caf,amr,au,wv";
 /// A day at 60 frames a second.
 const MAX_PACKETS: usize = 5_184_000;
 /// A video up to this size is kept from the first reading; a larger one is read again.
@@ -49,33 +49,33 @@ pub struct Container {
 /// The seconds at which the last packets end.
 #[derive(Default)]
 struct Ends {
-    picture: f64,
-    sound: f64,
+    video: f64,
+    audio: f64,
     any: f64,
 }
 
-fn open_input(path: &Path) -> Result<Input, Fault> {
+fn open_input(path: &Path) -> Result<Input, MediaError> {
     open_as(path, FORMATS, "it is truncated, or not a video in a container that hvo reads")
 }
 
 /// A video, or sound alone.
-pub fn open_recording(path: &Path) -> Result<Input, Fault> {
-    open_as(path, &format!("{FORMATS},{SOUND_FORMATS}"), "it is truncated, or not a video or a sound that hvo reads")
+pub fn open_recording(path: &Path) -> Result<Input, MediaError> {
+    open_as(path, &format!("{FORMATS},{AUDIO_FORMATS}"), "it is truncated, or not a video or a sound that hvo reads")
 }
 
-fn open_as(path: &Path, formats: &str, complaint: &str) -> Result<Input, Fault> {
+fn open_as(path: &Path, formats: &str, message: &str) -> Result<Input, MediaError> {
     native::initialize();
-    let file = File::open(path).map_err(|cause| Fault::Unreadable(format!("the file cannot be read: {cause}")))?;
+    let file = File::open(path).map_err(|cause| MediaError::Unreadable(format!("the file cannot be read: {cause}")))?;
     let mut options = Dictionary::new();
     options.set("format_whitelist", formats);
     // FFmpeg gets an open file and no protocol, so it can reach nothing else.
     options.set("protocol_whitelist", "none");
     native::take_pixel_limit();
     let opened = StreamIo::from_read_seek(file).and_then(|io| native::open_input(io, options, MAX_PIXELS));
-    opened.map_err(|error| fault(complaint, error))
+    opened.map_err(|error| ffmpeg_error(message, error))
 }
 
-pub fn facts(path: &Path) -> Result<Facts, Fault> {
+pub fn metadata(path: &Path) -> Result<Metadata, MediaError> {
     let input = open_input(path)?;
     let origin = native::start_of(&input).unwrap_or(0.0).max(0.0);
     let chapters = input.chapters().map(|chapter| {
@@ -84,21 +84,21 @@ pub fn facts(path: &Path) -> Result<Facts, Fault> {
         let text = native::tag(&chapter.metadata(), c"title");
         Cue { start: seconds(chapter.start()), end: seconds(chapter.end()), text }
     });
-    Ok(Facts { chapters: chapters.collect(), recorded: native::tag(&input.metadata(), c"creation_time") })
+    Ok(Metadata { chapters: chapters.collect(), recorded: native::tag(&input.metadata(), c"creation_time") })
 }
 
 /// `None` at the end. `Input::packets` would hide errors, and a reused packet leaks.
-pub fn next_packet(input: &mut Input) -> Result<Option<Packet>, Fault> {
+pub fn next_packet(input: &mut Input) -> Result<Option<Packet>, MediaError> {
     let mut packet = Packet::empty();
     match packet.read(input) {
         Ok(()) => Ok(Some(packet)),
         Err(Error::Eof) => Ok(None),
-        Err(error) => Err(fault("the video is truncated or damaged", error)),
+        Err(error) => Err(ffmpeg_error("the video is truncated or damaged", error)),
     }
 }
 
 /// A cover is none.
-pub fn picture_stream(input: &Input) -> Option<usize> {
+pub fn video_stream_index(input: &Input) -> Option<usize> {
     let is_video = |stream: &ffmpeg_next::Stream| {
         stream.parameters().medium() == media::Type::Video && !stream.disposition().contains(Disposition::ATTACHED_PIC)
     };
@@ -118,10 +118,10 @@ pub fn resets_its_clock(input: &Input) -> bool {
 }
 
 impl Container {
-    pub fn open(path: &Path) -> Result<Self, Fault> {
+    pub fn open(path: &Path) -> Result<Self, MediaError> {
         native::take_logged_errors();
         let input = open_input(path)?;
-        let Some(stream) = picture_stream(&input) else { return unreadable("it has no video stream") };
+        let Some(stream) = video_stream_index(&input) else { return unreadable("it has no video stream") };
         let mut container = Self {
             path: path.to_owned(),
             input,
@@ -135,7 +135,7 @@ impl Container {
         Ok(container)
     }
 
-    fn scan(&mut self) -> Result<(), Fault> {
+    fn scan(&mut self) -> Result<(), MediaError> {
         let streams: Vec<(f64, media::Type)> =
             self.input.streams().map(|stream| (stream.time_base().into(), stream.parameters().medium())).collect();
         let has_nal_units = matches!(self.parameters().id(), Id::H264 | Id::HEVC);
@@ -143,12 +143,12 @@ impl Container {
         let mut incomplete = None;
         while let Some(packet) = next_packet(&mut self.input)? {
             let end = packet.pts().or(packet.dts()).map(|start| start.saturating_add(packet.duration()));
-            if let (Some(end), Some(&(tick, medium))) = (end, streams.get(packet.stream())) {
-                let reach = |last: &mut f64| *last = last.max(end as f64 * tick);
+            if let (Some(end), Some(&(time_base, medium))) = (end, streams.get(packet.stream())) {
+                let reach = |last: &mut f64| *last = last.max(end as f64 * time_base);
                 reach(&mut self.ends.any);
                 match medium {
-                    _ if packet.stream() == self.stream => reach(&mut self.ends.picture),
-                    media::Type::Audio => reach(&mut self.ends.sound),
+                    _ if packet.stream() == self.stream => reach(&mut self.ends.video),
+                    media::Type::Audio => reach(&mut self.ends.audio),
                     _ => {}
                 }
             }
@@ -170,7 +170,7 @@ impl Container {
             self.packets.push(PacketInfo { pts, duration, is_key, is_shown: !native::is_discarded(&packet) });
             let data = packet.data().unwrap_or_default();
             self.is_suspect |=
-                if has_nal_units { !framing::is_sound_nal_units(data) } else { framing::has_a_hole(data) };
+                if has_nal_units { !framing::has_valid_nal_units(data) } else { framing::has_a_hole(data) };
             bytes += packet.size();
             self.kept = self.kept.take().filter(|_| bytes <= MAX_KEPT_BYTES);
             self.kept.iter_mut().zip([packet]).for_each(|(kept, packet)| kept.push(packet));
@@ -182,7 +182,7 @@ impl Container {
     }
 
     /// A cut file often ends as if it were whole.
-    fn ensure_whole(&self) -> Result<(), Fault> {
+    fn ensure_whole(&self) -> Result<(), MediaError> {
         let reached = self.ends.any;
         let is_cut = match self.format() {
             // The demuxer reports a cut, and damage that it skips over, in its log alone.
@@ -229,9 +229,9 @@ impl Container {
     }
 
     /// Seconds per tick, as a numerator and a denominator.
-    pub fn tick(&self) -> (i32, i32) {
-        let tick = self.video_stream().time_base();
-        (tick.numerator(), tick.denominator())
+    pub fn time_base(&self) -> (i32, i32) {
+        let time_base = self.video_stream().time_base();
+        (time_base.numerator(), time_base.denominator())
     }
 
     pub fn ticks_in(&self, seconds: f64) -> i64 {
@@ -240,14 +240,14 @@ impl Container {
 
     /// For how long the file has played when its first frame appears, with the timestamp `first`.
     pub fn ticks_before(&self, first: i64) -> i64 {
-        let has_sound = self.input.streams().best(media::Type::Audio).is_some();
-        let start = native::start_of(&self.input).filter(|_| has_sound);
+        let has_audio = self.input.streams().best(media::Type::Audio).is_some();
+        let start = native::start_of(&self.input).filter(|_| has_audio);
         // The sound's priming samples have negative times, and are not played.
         start.map_or(0, |start| first.saturating_sub(self.ticks_in(start.max(0.0))))
     }
 
-    pub fn ticks_after_the_picture(&self) -> i64 {
-        self.ticks_in(self.ends.sound - self.ends.picture)
+    pub fn ticks_after_video(&self) -> i64 {
+        self.ticks_in(self.ends.audio - self.ends.video)
     }
 
     pub fn can_reset_its_clock(&self) -> bool {
@@ -295,7 +295,11 @@ impl Container {
     }
 
     /// Calls `each` with the first `count` packets of [`Self::packets`], and their numbers.
-    pub fn replay(&self, count: usize, mut each: impl FnMut(usize, &Packet) -> Result<(), Fault>) -> Result<(), Fault> {
+    pub fn replay(
+        &self,
+        count: usize,
+        mut each: impl FnMut(usize, &Packet) -> Result<(), MediaError>,
+    ) -> Result<(), MediaError> {
         if let Some(kept) = &self.kept {
             return kept.iter().take(count).enumerate().try_for_each(|(number, packet)| each(number, packet));
         }

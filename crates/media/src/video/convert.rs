@@ -9,10 +9,10 @@ use ffmpeg_next::{color, frame};
 use image::metadata::Orientation;
 use image::{DynamicImage, RgbImage, RgbaImage};
 
-use super::colour::Grading;
-use super::{fault, native};
-use crate::Fault;
-use crate::picture::{on_white, scaled_size};
+use super::colour::ToneMapper;
+use super::{ffmpeg_error, native};
+use crate::MediaError;
+use crate::images::{on_white, scaled_size};
 
 /// What the container says about showing its frames.
 #[derive(Clone, Copy, Debug)]
@@ -104,8 +104,13 @@ impl Converter {
         Frame { decoded, converter: self }
     }
 
-    fn scale(&mut self, frame: &frame::Video, to_rgb: Option<Colours>, to: (u32, u32)) -> Result<frame::Video, Fault> {
-        let cannot = |error| fault("its frames cannot be converted", error);
+    fn scale(
+        &mut self,
+        frame: &frame::Video,
+        to_rgb: Option<Colours>,
+        to: (u32, u32),
+    ) -> Result<frame::Video, MediaError> {
+        let cannot = |error| ffmpeg_error("its frames cannot be converted", error);
         let format = ffmpeg_next::ffi::AVPixelFormat::from(frame.format()) as i32;
         let from = (frame.width(), frame.height());
         let scaler = match self.scalers.entry(Conversion { format, to_rgb, from, to }) {
@@ -129,16 +134,16 @@ impl Converter {
 
 impl Frame<'_> {
     /// At the given short side, or at the size at which it is displayed.
-    pub fn render(&mut self, short_side: Option<u32>) -> Result<RgbImage, Fault> {
+    pub fn render(&mut self, short_side: Option<u32>) -> Result<RgbImage, MediaError> {
         let frame = self.decoded;
         let display = self.converter.display;
         let own_aspect = Some(f64::from(frame.aspect_ratio())).filter(|aspect| aspect.is_normal() && *aspect > 0.0);
         let shown_width = f64::from(frame.width()) * display.pixel_aspect.or(own_aspect).unwrap_or(1.0);
         let (width, height) = scaled_size(shown_width, frame.height().into(), short_side)?;
 
-        let grading = Grading::of(frame);
+        let tone_mapper = ToneMapper::of(frame);
         let has_alpha = frame.format().descriptor().is_some_and(|format| format.nb_components() % 2 == 0);
-        let depth = if grading.is_some() {
+        let depth = if tone_mapper.is_some() {
             Depth::Rgb16
         } else if has_alpha {
             Depth::Rgba8
@@ -160,15 +165,15 @@ impl Frame<'_> {
         let rgb = self.converter.scale(planes.as_ref().unwrap_or(frame), Some(colours), (width, height))?;
         let rows: Vec<&[u8]> =
             rgb.data(0).chunks(rgb.stride(0)).map(|row| &row[..depth.bytes() * width as usize]).collect();
-        let picture = match grading {
-            Some(grading) => RgbImage::from_raw(width, height, grading.apply(&rows.concat())),
+        let image = match tone_mapper {
+            Some(tone_mapper) => RgbImage::from_raw(width, height, tone_mapper.apply(&rows.concat())),
             None if has_alpha => RgbaImage::from_raw(width, height, rows.concat()).map(|rgba| on_white(rgba.into())),
             None => RgbImage::from_raw(width, height, rows.concat()),
         };
-        let picture = picture.expect("the rows fill the picture");
-        let mut picture = DynamicImage::ImageRgb8(picture);
-        picture.apply_orientation(display.orientation);
-        Ok(picture.into_rgb8())
+        let image = image.expect("the rows fill the picture");
+        let mut image = DynamicImage::ImageRgb8(image);
+        image.apply_orientation(display.orientation);
+        Ok(image.into_rgb8())
     }
 }
 

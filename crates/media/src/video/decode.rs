@@ -5,10 +5,10 @@ use ffmpeg_next::decoder::Check;
 use ffmpeg_next::{Dictionary, Discard, Error, decoder, frame};
 
 use super::container::Container;
-use super::fault;
+use super::ffmpeg_error;
 use super::plan::Action;
-use crate::picture::MAX_PIXELS;
-use crate::{Fault, unreadable};
+use crate::images::MAX_PIXELS;
+use crate::{MediaError, unreadable};
 
 const DAMAGED: &str = "the video is damaged";
 /// A video that was cut with `-c copy` starts with packets that mention frames before the cut. For so many, a complaint
@@ -23,7 +23,7 @@ pub struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn open(container: &'a Container) -> Result<Self, Fault> {
+    pub fn open(container: &'a Container) -> Result<Self, MediaError> {
         let id = container.parameters().id();
         let Some(codec) = container.decoder() else {
             return unreadable(format!("this FFmpeg has no decoder for {}", id.name()));
@@ -34,10 +34,10 @@ impl<'a> Decoder<'a> {
         options.set("max_pixels", &MAX_PIXELS.to_string());
         let open = || {
             let mut decoder = codec::Context::from_parameters(container.parameters())?.decoder();
-            decoder.set_packet_time_base(container.tick());
+            decoder.set_packet_time_base(container.time_base());
             decoder.open_as_with(codec, options)
         };
-        let decoder = open().map_err(|error| fault("its decoder cannot start", error))?;
+        let decoder = open().map_err(|error| ffmpeg_error("its decoder cannot start", error))?;
         Ok(Self { container, decoder, is_h264: id == Id::H264, frame: frame::Video::empty() })
     }
 
@@ -45,8 +45,8 @@ impl<'a> Decoder<'a> {
     pub fn run(
         mut self,
         actions: &[Action],
-        mut each: impl FnMut(&frame::Video) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        mut each: impl FnMut(&frame::Video) -> Result<(), MediaError>,
+    ) -> Result<(), MediaError> {
         let needed = actions.iter().rposition(|&action| action != Action::Skip).map_or(0, |last| last + 1);
         // Nothing before the first keyframe can be shown.
         let first_key = self.container.packets().iter().position(|packet| packet.is_key).unwrap_or(0);
@@ -63,21 +63,21 @@ impl<'a> Decoder<'a> {
             // Only H.264's headers say for certain that nothing refers to a frame; HEVC's speak of one sub-layer.
             let may_skip = action == Action::DecodeIfReference && self.is_h264;
             self.decoder.skip_frame(if may_skip { Discard::NonReference } else { Discard::Default });
-            self.decoder.send_packet(packet).map_err(|error| fault(DAMAGED, error))?;
+            self.decoder.send_packet(packet).map_err(|error| ffmpeg_error(DAMAGED, error))?;
             self.receive(&mut each)
         })?;
         self.drain(&mut each)
     }
 
     /// Collects the frames that reordering still holds back, and resets the decoder.
-    fn drain(&mut self, each: &mut impl FnMut(&frame::Video) -> Result<(), Fault>) -> Result<(), Fault> {
-        self.decoder.send_eof().map_err(|error| fault(DAMAGED, error))?;
+    fn drain(&mut self, each: &mut impl FnMut(&frame::Video) -> Result<(), MediaError>) -> Result<(), MediaError> {
+        self.decoder.send_eof().map_err(|error| ffmpeg_error(DAMAGED, error))?;
         self.receive(each)?;
         self.decoder.flush();
         Ok(())
     }
 
-    fn receive(&mut self, each: &mut impl FnMut(&frame::Video) -> Result<(), Fault>) -> Result<(), Fault> {
+    fn receive(&mut self, each: &mut impl FnMut(&frame::Video) -> Result<(), MediaError>) -> Result<(), MediaError> {
         loop {
             match self.decoder.receive_frame(&mut self.frame) {
                 Ok(()) if self.frame.is_corrupt() || self.frame.has_decode_errors() => {
@@ -85,7 +85,7 @@ impl<'a> Decoder<'a> {
                 }
                 Ok(()) => each(&self.frame)?,
                 Err(Error::Eof | Error::Other { errno: ffmpeg_next::error::EAGAIN }) => return Ok(()),
-                Err(error) => return Err(fault(DAMAGED, error)),
+                Err(error) => return Err(ffmpeg_error(DAMAGED, error)),
             }
         }
     }

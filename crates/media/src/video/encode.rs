@@ -10,7 +10,7 @@ use ffmpeg_next::{Dictionary, codec, color, encoder, frame};
 use image::RgbImage;
 use tempfile::NamedTempFile;
 
-use super::soundtrack::{Soundtrack, next_encoded};
+use super::encode_audio::{AudioEncoder, next_encoded};
 
 /// Ticks in a second. MPEG-4 allows no more than 65,535, and this many divide evenly by all the usual frame rates.
 const TICKS: i32 = 60_000;
@@ -20,7 +20,7 @@ pub struct Mp4Writer {
     output: format::context::Output,
     encoder: encoder::video::Encoder,
     scaler: Scaler,
-    soundtrack: Option<Soundtrack>,
+    audio_encoder: Option<AudioEncoder>,
     /// By timestamp. Without it, the last frame would have no duration.
     durations: HashMap<i64, i64>,
     next_tick: i64,
@@ -28,7 +28,7 @@ pub struct Mp4Writer {
 
 impl Mp4Writer {
     /// H.264 where FFmpeg has x264, else MPEG-4. Sides are rounded down to even, as players need.
-    pub fn new(first: &RgbImage, sound: Option<Box<dyn Read>>) -> Result<Self> {
+    pub fn new(first: &RgbImage, audio: Option<Box<dyn Read>>) -> Result<Self> {
         let file = NamedTempFile::new()?;
         let width = first.width() & !1;
         let height = first.height() & !1;
@@ -61,25 +61,25 @@ impl Mp4Writer {
         let mut stream = output.add_stream(codec)?;
         stream.set_parameters(&encoder);
         stream.set_time_base((1, TICKS));
-        let soundtrack = sound.map(|sound| Soundtrack::add_to(&mut output, sound)).transpose()?;
+        let audio_encoder = audio.map(|audio| AudioEncoder::add_to(&mut output, audio)).transpose()?;
         output.write_header_with(Dictionary::from_iter([("fflags", "+bitexact"), ("movflags", "+faststart")]))?;
         let scaler = Scaler::get(Pixel::RGB24, width, height, Pixel::YUV420P, width, height, Flags::BICUBIC)?;
-        Ok(Self { file, output, encoder, scaler, soundtrack, durations: HashMap::new(), next_tick: 0 })
+        Ok(Self { file, output, encoder, scaler, audio_encoder, durations: HashMap::new(), next_tick: 0 })
     }
 
     /// Adds a frame that stays until `until`, in seconds from the clip's start.
-    pub fn push(&mut self, picture: &RgbImage, until: f64) -> Result<()> {
+    pub fn push(&mut self, image: &RgbImage, until: f64) -> Result<()> {
         let width = self.encoder.width();
         let height = self.encoder.height();
         let mut rgb = frame::Video::new(Pixel::RGB24, width, height);
         let mut yuv = frame::Video::empty();
         // A stream may change its size midway.
-        let is_same_size = (picture.width() & !1, picture.height() & !1) == (width, height);
-        let resized = (!is_same_size).then(|| crate::picture::resize(picture, width, height, None)).transpose()?;
-        let picture = resized.as_ref().unwrap_or(picture);
+        let is_same_size = (image.width() & !1, image.height() & !1) == (width, height);
+        let resized = (!is_same_size).then(|| crate::images::resize(image, width, height, None)).transpose()?;
+        let image = resized.as_ref().unwrap_or(image);
         let stride = rgb.stride(0);
         let row_bytes = 3 * width as usize;
-        for (to, from) in rgb.data_mut(0).chunks_mut(stride).zip(picture.chunks(3 * picture.width() as usize)) {
+        for (to, from) in rgb.data_mut(0).chunks_mut(stride).zip(image.chunks(3 * image.width() as usize)) {
             to[..row_bytes].copy_from_slice(&from[..row_bytes]);
         }
         self.scaler.run(&rgb, &mut yuv)?;
@@ -89,7 +89,7 @@ impl Mp4Writer {
         self.durations.insert(self.next_tick, end - self.next_tick);
         self.next_tick = end;
         self.encoder.send_frame(&yuv)?;
-        self.soundtrack.iter_mut().try_for_each(|sound| sound.write_until(until, &mut self.output))?;
+        self.audio_encoder.iter_mut().try_for_each(|audio| audio.write_until(until, &mut self.output))?;
         self.write_packets()
     }
 
@@ -105,7 +105,7 @@ impl Mp4Writer {
     pub fn finish(mut self) -> Result<Vec<u8>> {
         self.encoder.send_eof()?;
         self.write_packets()?;
-        self.soundtrack.take().into_iter().try_for_each(|sound| sound.finish(&mut self.output))?;
+        self.audio_encoder.take().into_iter().try_for_each(|audio| audio.finish(&mut self.output))?;
         self.output.write_trailer()?;
         drop(self.output);
         Ok(std::fs::read(self.file.path())?)

@@ -5,7 +5,7 @@ use memchr::memmem;
 
 /// Whether an H.264 or HEVC packet is units with 4-byte lengths that add up, none of which has three zero bytes in a
 /// row: the codecs escape those everywhere but in padding.
-pub fn is_sound_nal_units(mut packet: &[u8]) -> bool {
+pub fn has_valid_nal_units(mut packet: &[u8]) -> bool {
     while let Some((length, rest)) = packet.split_first_chunk() {
         let Some((unit, rest)) = rest.split_at_checked(u32::from_be_bytes(*length) as usize) else { return false };
         let unpadded = unit.strip_suffix(&[0; 4]).unwrap_or(unit);
@@ -28,9 +28,9 @@ mod tests {
 
     #[test]
     fn lengths_must_add_up_and_zeros_must_be_escaped() {
-        assert!(is_sound_nal_units(&[0, 0, 0, 1, 0x09, 0, 0, 0, 5, 0x65, 0, 0, 3, 1]));
-        assert!(!is_sound_nal_units(&[0, 0, 0, 5, 0x65, 0, 0, 0, 1]));
-        assert!(!is_sound_nal_units(&[0, 0, 0, 9, 0x65, 1]));
-        assert!(!is_sound_nal_units(&[0; 8]));
+        assert!(has_valid_nal_units(&[0, 0, 0, 1, 0x09, 0, 0, 0, 5, 0x65, 0, 0, 3, 1]));
+        assert!(!has_valid_nal_units(&[0, 0, 0, 5, 0x65, 0, 0, 0, 1]));
+        assert!(!has_valid_nal_units(&[0, 0, 0, 9, 0x65, 1]));
+        assert!(!has_valid_nal_units(&[0; 8]));
     }
 }

@@ -9,12 +9,12 @@ mod colour;
 mod container;
 mod convert;
 mod decode;
+mod decode_audio;
 mod encode;
+mod encode_audio;
 mod framing;
 mod native;
 mod plan;
-mod sound;
-mod soundtrack;
 mod tracks;
 
 use std::collections::BTreeSet;
@@ -24,17 +24,17 @@ use ffmpeg_next as ffmpeg;
 use hvo_core::procedure::MAX_SECONDS;
 
 use self::container::Container;
-pub use self::container::facts;
+pub use self::container::metadata;
 use self::convert::Converter;
 pub use self::convert::Frame;
 use self::decode::Decoder;
+pub use self::decode_audio::decode_audio;
 pub use self::encode::Mp4Writer;
 use self::plan::Action;
-pub use self::sound::decode_sound;
 pub use self::tracks::tracks;
-use super::picture::MAX_PIXELS;
+use super::images::MAX_PIXELS;
 use super::timeline::Timeline;
-use super::{Fault, unreadable};
+use super::{MediaError, unreadable};
 
 /// A stream's clock has been reset if it goes back, or ahead by more seconds than this, as for the ffmpeg program.
 const CLOCK_JUMP: f64 = 10.0;
@@ -47,7 +47,7 @@ pub struct Video<'a> {
 }
 
 /// The library's version, and the common codecs that it cannot decode. `None` in a build without FFmpeg.
-pub fn abilities() -> Option<(String, Vec<&'static str>)> {
+pub fn ffmpeg_info() -> Option<(String, Vec<&'static str>)> {
     use ffmpeg::codec::Id;
     native::initialize();
     let [_, major, minor, _] = ffmpeg::codec::version().to_be_bytes();
@@ -57,7 +57,7 @@ pub fn abilities() -> Option<(String, Vec<&'static str>)> {
 }
 
 /// Gives the video to `work`, and gives it again, to be decoded in full, if sparse decoding fails.
-pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, Fault>) -> Result<T, Fault> {
+pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, MediaError>) -> Result<T, MediaError> {
     let container = Container::open(path)?;
     if let Some(frames) = container.packet_of_each_frame() {
         let packets = container.packets();
@@ -65,17 +65,17 @@ pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, Fault>
         let last = frames[frames.len() - 1];
         let timeline = checked_timeline(starts.collect(), packets[last].duration, &container)?;
         match work(&mut Video { container: &container, timeline, packet_of_frame: Some(frames) }) {
-            Err(Fault::Unreadable(_)) => {}
+            Err(MediaError::Unreadable(_)) => {}
             result => return result,
         }
     }
     work(&mut Video { container: &container, timeline: decoded_timeline(&container)?, packet_of_frame: None })
 }
 
-fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container) -> Result<Timeline, Fault> {
+fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container) -> Result<Timeline, MediaError> {
     let before = starts.first().map_or(0, |&first| container.ticks_before(first));
-    let timeline = Timeline::new(starts, last_duration, container.tick());
-    match timeline.and_then(|timeline| timeline.within_file(before, container.ticks_after_the_picture())) {
+    let timeline = Timeline::new(starts, last_duration, container.time_base());
+    match timeline.and_then(|timeline| timeline.within_file(before, container.ticks_after_video())) {
         None => unreadable("the video has no frames that can be shown"),
         Some(timeline) if timeline.duration() > MAX_SECONDS => {
             unreadable(format!("the video is over the limit of {MAX_SECONDS} seconds"))
@@ -85,7 +85,7 @@ fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container)
 }
 
 /// A frame without a usable timestamp follows the one before it by that one's duration.
-fn decoded_timeline(container: &Container) -> Result<Timeline, Fault> {
+fn decoded_timeline(container: &Container) -> Result<Timeline, MediaError> {
     let mut starts = Vec::<i64>::new();
     let mut duration = 0;
     // What is added to timestamps since the clock was last reset.
@@ -117,8 +117,8 @@ impl Video<'_> {
     pub fn decode(
         &mut self,
         wanted: &BTreeSet<usize>,
-        mut each: impl FnMut(usize, &mut Frame) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        mut each: impl FnMut(usize, &mut Frame) -> Result<(), MediaError>,
+    ) -> Result<(), MediaError> {
         let packets = self.container.packets();
         let actions = match &self.packet_of_frame {
             // The first frame may say how all are turned.
@@ -145,14 +145,14 @@ impl Video<'_> {
 }
 
 /// FFmpeg's error as the file's fault, unless it is the machine's.
-fn fault(what: &str, error: ffmpeg::Error) -> Fault {
+fn ffmpeg_error(what: &str, error: ffmpeg::Error) -> MediaError {
     match error {
         ffmpeg::Error::Other { errno: ffmpeg::error::ENOMEM } => {
-            Fault::Fatal(anyhow::anyhow!("FFmpeg ran out of memory"))
+            MediaError::Fatal(anyhow::anyhow!("FFmpeg ran out of memory"))
         }
         _ if native::take_pixel_limit() => {
-            Fault::Unreadable(format!("its frames are over the limit of {} megapixels", MAX_PIXELS >> 20))
+            MediaError::Unreadable(format!("its frames are over the limit of {} megapixels", MAX_PIXELS >> 20))
         }
-        error => Fault::Unreadable(format!("{what}: {error}")),
+        error => MediaError::Unreadable(format!("{what}: {error}")),
     }
 }

@@ -7,9 +7,9 @@ use ffmpeg_next::format::stream::Disposition;
 use ffmpeg_next::media;
 use hvo_core::procedure::{Cue, MAX_SECONDS};
 
-use super::container::{falls_short, next_packet, open_recording, picture_stream};
+use super::container::{falls_short, next_packet, open_recording, video_stream_index};
 use super::native;
-use crate::{Fault, Subtitles, Tracks, unreadable};
+use crate::{MediaError, Subtitles, Tracks, unreadable};
 
 const MAX_SUBTITLE_BYTES: usize = 64 << 20;
 
@@ -26,10 +26,10 @@ fn text_in(packet: &[u8], codec: Id) -> Option<&[u8]> {
     }
 }
 
-pub fn tracks(path: &Path) -> Result<Tracks, Fault> {
+pub fn tracks(path: &Path) -> Result<Tracks, MediaError> {
     let mut input = open_recording(path)?;
     let origin = native::start_of(&input).unwrap_or(0.0).max(0.0);
-    let has_picture = picture_stream(&input).is_some();
+    let has_video = video_stream_index(&input).is_some();
     let mut subtitles: Vec<Subtitles> = input
         .streams()
         .map(|stream| Subtitles { language: native::tag(&stream.metadata(), c"language"), cues: Vec::new() })
@@ -67,5 +67,5 @@ pub fn tracks(path: &Path) -> Result<Tracks, Fault> {
         return unreadable("it is truncated or damaged: it holds less than its header states");
     }
     subtitles.retain(|track| !track.cues.is_empty());
-    Ok(Tracks { seconds, has_picture, subtitles })
+    Ok(Tracks { seconds, has_video, subtitles })
 }

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use hvo_core::console::{count, note};
 use hvo_core::procedure::{Cue, MAX_SECONDS, MadeBy, Procedure, Recording, Step, base_language, full_text};
-use hvo_media::{Fault, Recorded, Subtitles, Tracks, unreadable};
+use hvo_media::{MediaError, RecordingFile, Subtitles, Tracks, unreadable};
 use hvo_model::methods::Server;
 use hvo_source::speech_in_track;
 use itertools::Itertools;
@@ -33,13 +33,13 @@ pub struct Aligned {
     pub procedure: Procedure,
     pub is_proposed: bool,
     /// The video, if it is on this machine and has a picture.
-    video: Option<Recorded>,
+    video: Option<RecordingFile>,
     /// The spans that the input's steps had. Only scores read them.
     given: Vec<Option<Range<f64>>>,
 }
 
 impl Aligner {
-    pub fn align(&mut self, procedure: Procedure) -> Result<Aligned, Fault> {
+    pub fn align(&mut self, procedure: Procedure) -> Result<Aligned, MediaError> {
         let (recording, video) = self.listen_to(&procedure)?;
         let Recording { speech, duration, .. } = &recording;
         let duration = duration.unwrap_or_default();
@@ -71,7 +71,7 @@ impl Aligner {
     }
 
     /// Its recording with a duration and speech: its own, or else the subtitles within its video, or else what is heard.
-    fn listen_to(&mut self, procedure: &Procedure) -> Result<(Recording, Option<Recorded>), Fault> {
+    fn listen_to(&mut self, procedure: &Procedure) -> Result<(Recording, Option<RecordingFile>), MediaError> {
         let video = procedure.whole_video().cloned();
         let path = video.as_ref().and_then(|url| url.to_file_path().ok().filter(|_| url.scheme() == "file"));
         let mut speech = procedure.recording.speech.clone();
@@ -80,7 +80,7 @@ impl Aligner {
         match path {
             Some(path) if path.is_file() => {
                 let recorded = self.transcriber.recorded(&path);
-                let Tracks { seconds, has_picture, subtitles } = recorded.tracks()?;
+                let Tracks { seconds, has_video, subtitles } = recorded.tracks()?;
                 if speech.is_empty() {
                     speech = self.speech_among(subtitles);
                 }
@@ -88,7 +88,7 @@ impl Aligner {
                     speech = self.transcriber.transcribe(&path)?.speech;
                 }
                 duration = Some((seconds * 1e3).floor() / 1e3);
-                with_a_picture = has_picture.then_some(recorded);
+                with_a_picture = has_video.then_some(recorded);
             }
             _ if !speech.is_empty() => {}
             Some(path) => return unreadable(format!("there is no video {}", path.display())),
@@ -122,7 +122,12 @@ impl Aligner {
         tracks.into_iter().find(may_be_wanted).map_or(Vec::new(), |track| speech_in_track(track.cues))
     }
 
-    fn propose(&self, title: &str, speech: &[Cue], duration: f64) -> Result<(Vec<Step>, Vec<Option<Placed>>), Fault> {
+    fn propose(
+        &self,
+        title: &str,
+        speech: &[Cue],
+        duration: f64,
+    ) -> Result<(Vec<Step>, Vec<Option<Placed>>), MediaError> {
         let mut proposed = Vec::new();
         let mut bad_replies = 0;
         for placed in placing::propose(speech, duration) {

@@ -38,7 +38,7 @@ impl Answers {
                 .ok()
                 .context("the fingerprint must be all 64 characters of the benchmark's")?;
             ensure!(*first.get_or_insert(fingerprint) == fingerprint, "it has another fingerprint than the first");
-            ensure!(orders.insert(id.clone(), (fields.place, order)).is_none(), "it answers {id:?} a second time");
+            ensure!(orders.insert(id.clone(), (fields.location, order)).is_none(), "it answers {id:?} a second time");
             Ok(())
         });
         read.with_context(|| format!("in {}", path.display()))?;

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use hvo_core::settings::{DatasetKind, DeviceChoice, Readout};
 use hvo_core::workspace::files::create_folder;
-use hvo_data::export::Extractor;
+use hvo_data::export::FeatureExtractor;
 use hvo_media::Jpegs;
 use hvo_model::compute::{Compute, open_device};
 use hvo_model::methods::Entry;
@@ -23,7 +23,7 @@ struct Embeddings {
 
 /// With the picture encoder of the usual method for sequences, so that the two share a cache. `None` if its settings
 /// turn vision off.
-pub fn extractor(settings: &Settings, device: DeviceChoice, cache: &Path) -> Result<Option<Box<dyn Extractor>>> {
+pub fn extractor(settings: &Settings, device: DeviceChoice, cache: &Path) -> Result<Option<Box<dyn FeatureExtractor>>> {
     let Some(usual) = Entry::usual_for(DatasetKind::Sequences) else { return Ok(None) };
     let method = &settings.methods[usual.name];
     let Some((encoder, _)) = hub::encoders_of(method).find(|(_, modality)| *modality == Modality::Vision) else {
@@ -34,7 +34,7 @@ pub fn extractor(settings: &Settings, device: DeviceChoice, cache: &Path) -> Res
     Ok(Some(Box::new(Embeddings { encoder: encoder.to_owned(), features })))
 }
 
-impl Extractor for Embeddings {
+impl FeatureExtractor for Embeddings {
     fn encoder(&self) -> &str {
         &self.encoder
     }

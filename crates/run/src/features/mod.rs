@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use hvo_core::settings::{Framing, Readout};
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::{Durability, write_atomically};
-use hvo_media::{Jpegs, picture};
+use hvo_media::{Jpegs, images};
 use hvo_model::compute::{Compute, Device, on_every_core};
 use hvo_model::encoders::{FrozenVision, VISION_FILES, weight_files};
 
@@ -137,6 +137,6 @@ fn write_entry(entry: &Path, features: &[f32]) -> Result<()> {
 
 /// Packed RGB, as an encoder takes it.
 pub fn framed(jpeg: &[u8], Framing { side, crop }: Framing) -> Result<Vec<u8>> {
-    let picture = picture::from_jpeg(jpeg).context("a picture in the dataset is damaged: run `hvo build` again")?;
-    Ok(picture::resize(&picture, side, side, crop)?.into_raw())
+    let picture = images::from_jpeg(jpeg).context("a picture in the dataset is damaged: run `hvo build` again")?;
+    Ok(images::resize(&picture, side, side, crop)?.into_raw())
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hvo_core::ordering::{Alarm, Detection, Order, Outcome, PartialOrder, Prediction, Shuffle, Suspect};
 use hvo_core::procedure::{Procedure, full_text};
-use hvo_data::curate::without_giveaways;
+use hvo_data::curate::without_order_hints;
 use itertools::Itertools;
 
 use super::{Answer, Orderer};
@@ -18,7 +18,7 @@ pub struct Finding {
 
 /// As a dataset would hold them.
 fn texts_of(procedure: &Procedure) -> Vec<String> {
-    without_giveaways(procedure).into_iter().map(|[headline, text]| full_text(headline, text)).collect()
+    without_order_hints(procedure).into_iter().map(|[headline, text]| full_text(headline, text)).collect()
 }
 
 fn shuffle_of(procedure: &Procedure) -> Shuffle {

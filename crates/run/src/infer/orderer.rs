@@ -8,7 +8,7 @@ use hvo_core::console::{Progress, count, note};
 use hvo_core::ordering::{Alarm, Gauge, Order, Prediction, Replies, Shuffle};
 use hvo_core::procedure::{Procedure, Split};
 use hvo_core::settings::DatasetKind;
-use hvo_data::build::Scratch;
+use hvo_data::build::TempDataset;
 use hvo_data::curate::DatasetSettings;
 use hvo_data::dataset::{BuildSettings, IndexEntry};
 use hvo_media::MediaSettings;
@@ -132,10 +132,10 @@ impl Orderer {
     }
 
     /// Those of two steps or more, with their numbers in the place of their ids, which may repeat between files.
-    fn store(&self, procedures: &[Procedure], workers: usize) -> Result<Scratch> {
+    fn store(&self, procedures: &[Procedure], workers: usize) -> Result<TempDataset> {
         let numbered = procedures.iter().enumerate().filter(|(_, procedure)| procedure.steps.len() > 1);
         let numbered = numbered.map(|(number, procedure)| Procedure { id: number.to_string(), ..procedure.clone() });
-        let scratch = Scratch::build(numbered, self.recipe_for_input(), workers)?;
+        let scratch = TempDataset::build(numbered, self.recipe_for_input(), workers)?;
         if let Some(entry) = scratch.rejected.first() {
             let others = Some(scratch.rejected.len() - 1).filter(|&others| others > 0);
             let others = others.map(|others| format!(" (and {})", count(others, "other"))).unwrap_or_default();
@@ -194,7 +194,7 @@ fn number_in(id: &str) -> usize {
 }
 
 /// A step may have no medium. But a local one that it names must be read, and passing over a remote one is told.
-fn ensure_no_medium_is_lost(procedures: &[Procedure], scratch: &Scratch) -> Result<()> {
+fn ensure_no_medium_is_lost(procedures: &[Procedure], scratch: &TempDataset) -> Result<()> {
     let mut remote = 0;
     for link in scratch.dataset.links()? {
         let procedure = &procedures[number_in(&link.id)];

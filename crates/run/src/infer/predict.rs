@@ -12,7 +12,7 @@ use hvo_core::workspace::Workspace;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::{Durability, write_atomically};
 use hvo_core::workspace::stamps::state_of_files;
-use hvo_data::build::Scratch;
+use hvo_data::build::TempDataset;
 use hvo_data::dataset::{Dataset, IndexEntry};
 use hvo_model::methods::MethodSettings;
 use hvo_model::train::Cuts;
@@ -170,7 +170,7 @@ impl Predictor {
         let mut recipe = self.orderer.recipe_for_input();
         // A step that gives its place away would flatter the score.
         recipe.dataset.filters.drop_closing_steps = self.definition().dataset.recipe.dataset.filters.drop_closing_steps;
-        let scratch = Scratch::build(procedures.iter().cloned(), recipe, workers)?;
+        let scratch = TempDataset::build(procedures.iter().cloned(), recipe, workers)?;
         for entry in &scratch.rejected {
             note!("{} is not scored: {}", entry.id, entry.rejection.detail);
         }

@@ -7,8 +7,8 @@ use hvo_core::ordering::Order;
 use hvo_core::procedure::{Procedure, full_text, tidy};
 use hvo_core::workspace::files::paths_in;
 use hvo_core::workspace::output::{Inputs, OutputFile};
-use hvo_data::build::Scratch;
-use hvo_media::picture;
+use hvo_data::build::TempDataset;
+use hvo_media::images;
 use hvo_source::{extension_of, portable_record};
 use image::{ImageFormat, RgbImage};
 
@@ -78,14 +78,14 @@ pub fn read_from(inputs: &[PathBuf], procedures: &[Procedure]) -> Inputs {
 
 fn contact_sheet(procedure: Procedure) -> Result<RgbImage> {
     let Settings { media, split, .. } = Layers::default().resolve()?;
-    let steps = Scratch::pictures_of(procedure, media, split).context("cannot make the contact sheet")?;
-    let cells = steps.iter().map(|step| Ok((picture::from_jpeg(&step.images.picture)?, step.headline_or_text())));
+    let steps = TempDataset::images_of(procedure, media, split).context("cannot make the contact sheet")?;
+    let cells = steps.iter().map(|step| Ok((images::from_jpeg(&step.images.image)?, step.headline_or_text())));
     sheet::draw(&cells.collect::<Result<Vec<_>>>()?)
 }
 
 fn encode(sheet: &RgbImage, format: ImageFormat) -> Result<Vec<u8>> {
     if format == ImageFormat::Jpeg {
-        return picture::to_jpeg(sheet, 90);
+        return images::to_jpeg(sheet, 90);
     }
     let mut bytes = std::io::Cursor::new(Vec::new());
     sheet.write_to(&mut bytes, format)?;

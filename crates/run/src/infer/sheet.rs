@@ -8,7 +8,7 @@ use embedded_graphics::pixelcolor::Rgb888;
 use embedded_graphics::prelude::*;
 use embedded_graphics::text::{Baseline, Text};
 use hvo_core::procedure::shortened;
-use hvo_media::picture::fit_within;
+use hvo_media::images::fit_within;
 use image::{Rgb, RgbImage, imageops};
 
 /// In pixels.

@@ -14,7 +14,7 @@ use hvo_core::random::Rng;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::{Workspace, names_in};
-use hvo_data::curate::{Marks, without_giveaways, word_count};
+use hvo_data::curate::{NgramHashes, without_order_hints, word_count};
 use hvo_data::dataset::{Dataset, MANIFEST, StepContent};
 use serde::{Deserialize, Serialize};
 
@@ -87,7 +87,7 @@ impl Lowest {
 /// A draw under way.
 struct Drawing {
     seed: u64,
-    held_out: Marks,
+    held_out: NgramHashes,
     is_from_a_dataset: bool,
     spool: File,
     spooled_bytes: u64,
@@ -179,8 +179,8 @@ impl Corpus {
     }
 
     /// Of the paragraphs that are trained on.
-    pub fn marks(&self) -> Result<Marks> {
-        let mut marks = Marks::default();
+    pub fn marks(&self) -> Result<NgramHashes> {
+        let mut marks = NgramHashes::default();
         for (_, place) in &self.drawn[0] {
             marks.add_sparsely(&place.read(&self.spool)?);
         }
@@ -212,7 +212,7 @@ impl std::fmt::Display for Tally {
 
 /// Each step's headline and text. `None` if the paragraph cannot be used.
 fn text_of(paragraph: &Procedure) -> Option<Vec<[&str; 2]>> {
-    let steps = without_giveaways(paragraph).into_iter();
+    let steps = without_order_hints(paragraph).into_iter();
     Some(steps.filter(|texts| *texts != ["", ""]).collect::<Vec<_>>())
         .filter(|steps| steps.len() > 1 && paragraph.split != Some(Split::Test))
 }
@@ -227,8 +227,8 @@ impl CorpusSource<'_> {
 }
 
 /// The validation and test procedures of the workspace's datasets and of the source, and those datasets' fingerprints.
-fn held_out_by(workspace: &Workspace, source: CorpusSource) -> Result<(Marks, Vec<Digest>)> {
-    let mut held_out = Marks::default();
+fn held_out_by(workspace: &Workspace, source: CorpusSource) -> Result<(NgramHashes, Vec<Digest>)> {
+    let mut held_out = NgramHashes::default();
     let mut guarded = Vec::new();
     let mut guard = |dataset: &Dataset| {
         if !guarded.contains(&dataset.manifest.stats.fingerprint) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hvo_core::procedure::{Contents, Split};
 use hvo_core::workspace::Workspace;
-use hvo_data::dataset::{BuildSettings, Dataset, Fold, Place};
+use hvo_data::dataset::{BuildSettings, Dataset, Fold, Location};
 use hvo_source::name_of;
 
 use super::corpus::{Corpus, CorpusSource};
@@ -61,10 +61,10 @@ impl TrainingData {
                 let dataset = Dataset::find(workspace, wanted)?.in_fold(fold)?;
                 let name = dataset.manifest.name.clone();
                 let recipe = dataset.manifest.recipe.clone();
-                let origin = Origin::Dataset(match &dataset.place {
-                    Place::Folder(folder) if *folder == workspace.datasets.join(&name) => (&name).into(),
-                    Place::Folder(folder) => absolute(folder)?,
-                    remote @ Place::Remote(..) => remote.path().into(),
+                let origin = Origin::Dataset(match &dataset.location {
+                    Location::Folder(folder) if *folder == workspace.datasets.join(&name) => (&name).into(),
+                    Location::Folder(folder) => absolute(folder)?,
+                    remote @ Location::Remote(..) => remote.path().into(),
                 });
                 let trained_on = TrainedOn { name, fingerprint: dataset.manifest.stats.fingerprint, recipe, fold };
                 match draw {

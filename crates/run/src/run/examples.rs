@@ -111,7 +111,7 @@ impl Preparer {
 
     /// Empty for a step without media.
     fn jpegs_of(&self, step: StepContent) -> Jpegs {
-        let Images { picture, frames, .. } = step.images;
+        let Images { image: picture, frames, .. } = step.images;
         if frames.is_empty() && !picture.is_empty() { vec![picture] } else { frames }
     }
 

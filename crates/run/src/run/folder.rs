@@ -11,7 +11,7 @@ use hvo_core::workspace::files::{
     Durability, Lock, create_folder, read_versioned, remove_files, write_atomically, write_json,
 };
 use hvo_core::workspace::{Workspace, locate, names_in};
-use hvo_data::dataset::{Dataset, Place};
+use hvo_data::dataset::{Dataset, Location};
 use hvo_model::encoders::{Casing, TEXT_FILES, VISION_FILES, weight_files};
 use hvo_model::methods::Encoders;
 use hvo_model::train::EpochReport;
@@ -255,12 +255,13 @@ impl RunFolder {
             _ => definition.dataset.name.into(),
         };
         // A run of another workspace has its dataset there, whatever this one keeps under the same name.
-        let beside = Place::Folder(self.root().join("../../datasets").join(&wanted));
+        let beside = Location::Folder(self.root().join("../../datasets").join(&wanted));
         let TrainedOn { fingerprint, fold, .. } = definition.dataset;
         let as_trained_on = |whole| fold.map_or(whole, |fold| fold.fingerprint(whole));
-        let is_own =
-            |place: &Place| place.manifest().is_ok_and(|found| as_trained_on(found.stats.fingerprint) == fingerprint);
-        let here = Place::find(workspace, &wanted);
+        let is_own = |place: &Location| {
+            place.manifest().is_ok_and(|found| as_trained_on(found.stats.fingerprint) == fingerprint)
+        };
+        let here = Location::find(workspace, &wanted);
         let place = if is_own(&beside) && !here.as_ref().is_ok_and(is_own) { beside } else { here? };
         Dataset::at(place)?.in_fold(fold)
     }

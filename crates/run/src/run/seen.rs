@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use hvo_core::procedure::{Procedure, Split};
 use hvo_core::workspace::digest::Digest;
-use hvo_data::curate::Marks;
-use hvo_data::curate::duplicates::{Signature, known_among};
+use hvo_data::curate::NgramHashes;
+use hvo_data::curate::duplicates::{MinHash, has_duplicate_among};
 use hvo_data::dataset::{Dataset, IndexEntry, Link};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -29,9 +29,9 @@ pub struct Seen {
     pub is_corpus_unknown: bool,
     signature_count: usize,
     #[serde(skip)]
-    signatures: Vec<Signature>,
+    signatures: Vec<MinHash>,
     #[serde(skip)]
-    corpus: Marks,
+    corpus: NgramHashes,
 }
 
 fn group_of(procedure: &Procedure) -> String {
@@ -52,7 +52,7 @@ impl Seen {
                 let procedure = dataset.text_of(entry)?;
                 let names = if procedure.group == procedure.id { &mut seen.ids } else { &mut seen.groups };
                 names.insert(group_of(&procedure));
-                match Signature::of_procedure(&procedure) {
+                match MinHash::of_procedure(&procedure) {
                     Some(signature) => seen.signatures.push(signature),
                     None => drop(seen.media.insert(media_of(&link))),
                 }
@@ -61,7 +61,7 @@ impl Seen {
         Ok(seen)
     }
 
-    pub fn of_corpus(corpus: Marks, guarded: Vec<Digest>) -> Self {
+    pub fn of_corpus(corpus: NgramHashes, guarded: Vec<Digest>) -> Self {
         Self { corpus, guarded: Some(guarded), ..Self::default() }
     }
 
@@ -104,10 +104,10 @@ impl Seen {
                 self.groups.contains(&group) || (procedure.group != procedure.id && self.ids.contains(&group));
             let by_corpus = !is_guarded && (self.is_corpus_unknown || self.corpus.matches(&procedure));
             is_seen.push(by_name || by_corpus || by_media.contains(entry.key()));
-            signed.extend(Signature::of_procedure(&procedure).map(|signature| (at, signature)));
+            signed.extend(MinHash::of_procedure(&procedure).map(|signature| (at, signature)));
         }
-        let (places, signatures): (Vec<usize>, Vec<Signature>) = signed.into_iter().unzip();
-        for (at, is_known) in places.into_iter().zip(known_among(&signatures, &self.signatures)) {
+        let (places, signatures): (Vec<usize>, Vec<MinHash>) = signed.into_iter().unzip();
+        for (at, is_known) in places.into_iter().zip(has_duplicate_among(&signatures, &self.signatures)) {
             is_seen[at] |= is_known;
         }
         Ok(is_seen)
@@ -117,7 +117,7 @@ impl Seen {
         self.signature_count = self.signatures.len();
         let mut bytes = serde_json::to_vec(&self)?;
         bytes.push(b'\n');
-        bytes.extend(self.signatures.iter().flat_map(Signature::to_bytes));
+        bytes.extend(self.signatures.iter().flat_map(MinHash::to_bytes));
         bytes.extend(self.corpus.0.into_iter().sorted_unstable().flat_map(u64::to_le_bytes));
         Ok(bytes)
     }
@@ -126,9 +126,9 @@ impl Seen {
         let (header, rest) = bytes.split_at(memchr::memchr(b'\n', bytes).context("it has no header")? + 1);
         let seen: Self = serde_json::from_slice(header)?;
         let (signatures, marks) =
-            rest.split_at_checked(seen.signature_count.saturating_mul(Signature::BYTES)).context("it is cut short")?;
-        let signatures = signatures.as_chunks().0.iter().map(Signature::from_bytes).collect();
-        let corpus = Marks(marks.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect());
+            rest.split_at_checked(seen.signature_count.saturating_mul(MinHash::BYTES)).context("it is cut short")?;
+        let signatures = signatures.as_chunks().0.iter().map(MinHash::from_bytes).collect();
+        let corpus = NgramHashes(marks.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect());
         Ok(Self { signatures, corpus, ..seen })
     }
 }

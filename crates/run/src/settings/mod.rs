@@ -17,7 +17,7 @@ use hvo_core::settings::{DatasetKind, DeviceChoice};
 use hvo_core::workspace::{Folders, is_name};
 use hvo_data::build::DataSettings;
 use hvo_data::crawl::CrawlSettings;
-use hvo_data::curate::{DatasetSettings, SplitSettings, Wants};
+use hvo_data::curate::{DatasetSettings, DownloadPolicy, SplitSettings};
 use hvo_media::MediaSettings;
 use hvo_model::methods::MethodSettings;
 use serde::Deserialize;
@@ -103,8 +103,8 @@ impl Settings {
         DataSettings { media: &self.media, split: &self.split, datasets: &self.datasets }
     }
 
-    pub fn wants(&self) -> Wants<'_> {
-        Wants { datasets: &self.datasets, picture: self.media.picture }
+    pub fn wants(&self) -> DownloadPolicy<'_> {
+        DownloadPolicy { datasets: &self.datasets, image: self.media.picture }
     }
 
     fn validate(&self) -> Result<()> {

@@ -13,7 +13,7 @@ use hvo_core::workspace::Workspace;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::{Durability, write_atomically};
 use hvo_core::workspace::stamps::state_of_files;
-use hvo_media::{Fault, Recorded, SoundShape, unreadable};
+use hvo_media::{AudioFormat, MediaError, RecordingFile, unreadable};
 use hvo_model::compute::{Compute, guarded, open_device, prepare_process};
 use hvo_model::speech::{RATE, Whisper};
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ use crate::settings::Settings;
 
 /// Raised whenever the same recording and model would give another transcript.
 const VERSION: u32 = 1;
-const SHAPE: SoundShape = SoundShape { rate: RATE as u32, channels: 1 };
+const SHAPE: AudioFormat = AudioFormat { rate: RATE as u32, channels: 1 };
 
 #[derive(Serialize, Deserialize)]
 pub struct Transcript {
@@ -60,11 +60,11 @@ impl Transcriber {
         self.language.as_deref()
     }
 
-    pub fn recorded(&self, path: &Path) -> Recorded {
-        Recorded { path: path.to_owned(), timeout: self.timeout }
+    pub fn recorded(&self, path: &Path) -> RecordingFile {
+        RecordingFile { path: path.to_owned(), timeout: self.timeout }
     }
 
-    pub fn transcribe(&mut self, path: &Path) -> Result<Transcript, Fault> {
+    pub fn transcribe(&mut self, path: &Path) -> Result<Transcript, MediaError> {
         let media = Digest::of_file(path).or_else(|cause| unreadable(format!("it cannot be read: {cause}")))?;
         // A recording that cannot be heard is no reason to download a model.
         if hub::is_at_hand(&self.model, Modality::Text)
@@ -76,7 +76,7 @@ impl Transcriber {
         let recorded = self.recorded(path);
         // A file that was cut short would pass for a shorter recording.
         recorded.tracks()?;
-        let Some(sound) = recorded.sound(SHAPE)? else { return unreadable("it has no sound") };
+        let Some(sound) = recorded.audio(SHAPE)? else { return unreadable("it has no sound") };
         let transcript = guarded(|| self.hear(sound.as_file(), path))?;
         let json = serde_json::to_vec(&transcript).context("cannot keep the transcript")?;
         write_atomically(&self.entry(media)?, &json, Durability::Disposable)?;

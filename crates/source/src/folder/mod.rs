@@ -1,6 +1,6 @@
 //! A folder as one procedure: numbered clips or pictures, with captions in text files or in their names.
 
-mod place;
+mod order;
 mod recorded;
 mod timestamp;
 
@@ -13,7 +13,7 @@ use hvo_core::workspace::digest::Digest;
 use hvo_media::is_animated_webp;
 use itertools::Itertools;
 
-use self::place::{Name, Place, Placed, Sequence};
+use self::order::{Keyed, Name, NameOrder, SortKey};
 use super::names::{MediaKind, extension_of, file_name, is_unread_medium, listed, name_of, visible_files};
 use super::step_list::lines_of;
 use super::text::read_text;
@@ -27,7 +27,7 @@ const CAPTION_LISTS: [&str; 2] = ["captions", "steps"];
 #[derive(Default)]
 struct Files {
     clip: Option<PathBuf>,
-    picture: Option<PathBuf>,
+    image: Option<PathBuf>,
     caption: Option<PathBuf>,
     words: String,
 }
@@ -62,7 +62,7 @@ pub fn read(source: &mut Source) -> Result<()> {
         let steps = steps_in_order(source, media, &mut others)?;
         let steps = steps_of(steps, list.as_ref(), &source.media)?;
         let id = video.filter(|_| has_several).map_or(source.name(), |video| format!("{}/{video}", source.name()));
-        source.give(
+        source.emit(
             "the folder".into(),
             Ok(Procedure { id, title: name_of(source.path), steps, ..Procedure::default() }),
         )?;
@@ -98,18 +98,18 @@ fn steps_in_order(source: &mut Source, media: Vec<PathBuf>, others: &mut Vec<Pat
     const FLAGS: &str = "Say which counts with --order-by name or --order-by time";
     let ReadOptions { order_by, is_shuffled, .. } = *source.options;
     let names = Name::of_all(&media);
-    let sequence = match place::sequence(&names) {
+    let sequence = match order::sequence(&names) {
         Err(_) if is_shuffled || order_by.is_some() => by_name_alone(&names),
         Err(cause) => bail!("{cause}. Number the files, or take their order with --order-by name or --order-by time"),
         Ok(sequence) => sequence,
     };
-    let is_by_hand = sequence.is_by_hand;
+    let is_manual = sequence.is_manual;
     let steps = group(media.into_iter().zip(names), sequence, others)?;
     ensure!(!steps.is_empty(), "it has no numbered clip or picture");
     match order_by {
         Some(OrderBy::Time) => return recorded::sorted(steps),
-        None if !is_shuffled => match recorded::disagreement(&steps, is_by_hand) {
-            Some(disagreement) if is_by_hand => source.remark(format!("{disagreement}; --order-by time goes by that")),
+        None if !is_shuffled => match recorded::disagreement(&steps, is_manual) {
+            Some(disagreement) if is_manual => source.remark(format!("{disagreement}; --order-by time goes by that")),
             Some(disagreement) => bail!("{disagreement}. {FLAGS}"),
             None => {}
         },
@@ -119,41 +119,42 @@ fn steps_in_order(source: &mut Source, media: Vec<PathBuf>, others: &mut Vec<Pat
 }
 
 /// In the order of the alphabet.
-fn by_name_alone(names: &[Name]) -> Sequence {
-    let placed = |name: &Name| Placed { place: name.stem.chars().map(u64::from).collect(), caption: name.words() };
-    Sequence { placed: names.iter().map(placed).collect(), is_by_hand: false }
+fn by_name_alone(names: &[Name]) -> NameOrder {
+    let keyed = |name: &Name| Keyed { sort_key: name.stem.chars().map(u64::from).collect(), caption: name.words() };
+    NameOrder { keyed: names.iter().map(keyed).collect(), is_manual: false }
 }
 
 /// The files of each step, in the order of their places.
 fn group(
     media: impl Iterator<Item = (PathBuf, Name)>,
-    Sequence { placed, is_by_hand }: Sequence,
+    NameOrder { keyed, is_manual }: NameOrder,
     others: &mut Vec<PathBuf>,
 ) -> Result<Vec<Files>> {
-    let mut steps = BTreeMap::<(Place, u64), Files>::new();
+    let mut steps = BTreeMap::<(SortKey, u64), Files>::new();
     let mut key_by_name = BTreeMap::new();
     let mut passed_over = Vec::new();
-    for ((file, name), Placed { place, caption }) in media.zip(placed).sorted_by_key(|((_, name), _)| name.copy) {
+    for ((file, name), Keyed { sort_key, caption }) in media.zip(keyed).sorted_by_key(|((_, name), _)| name.copy) {
         // A camera marks a second picture in the same second as a copy. A copy with a caption is of that caption's step.
-        let original = steps.get(&(place.clone(), 0)).filter(|_| name.copy > 0);
-        let is_its_double = original.is_some_and(|files| !caption.is_empty() || files.has_the_bytes_of(&file));
-        let key = (place, if is_its_double { 0 } else { name.copy });
+        let original = steps.get(&(sort_key.clone(), 0)).filter(|_| name.copy > 0);
+        let is_duplicate = original.is_some_and(|files| !caption.is_empty() || files.has_the_bytes_of(&file));
+        let key = (sort_key, if is_duplicate { 0 } else { name.copy });
         key_by_name.insert((name.stem.clone(), name.copy), key.clone());
         let files = steps.entry(key).or_default();
         if files.words.is_empty() {
             files.words = caption;
         }
-        let slot = if MediaKind::of(&file) == Some(MediaKind::Video) { &mut files.clip } else { &mut files.picture };
+        let slot = if MediaKind::of(&file) == Some(MediaKind::Video) { &mut files.clip } else { &mut files.image };
         match slot {
             None => *slot = Some(file),
             Some(first) if Name::of(first).stem == name.stem => passed_over.push(file),
             Some(first) => bail!("{} and {} have the same number", file_name(first), file_name(&file)),
         }
     }
-    let next_number = steps.keys().filter_map(|(place, _)| place.first()).max().map_or(0, |last| last + 1);
+    let next_number = steps.keys().filter_map(|(sort_key, _)| sort_key.first()).max().map_or(0, |last| last + 1);
     for file in std::mem::take(others) {
         let name = Name::of(&file);
-        let numbered = name.number().filter(|place| is_by_hand && place[0] <= next_number).map(|place| (place, 0));
+        let numbered =
+            name.number().filter(|sort_key| is_manual && sort_key[0] <= next_number).map(|sort_key| (sort_key, 0));
         let key = key_by_name.get(&(name.stem, name.copy)).cloned().or(numbered);
         let is_a_step = key.as_ref().is_some_and(|key| steps.contains_key(key));
         match key {
@@ -171,7 +172,7 @@ fn group(
 
 impl Files {
     fn has_the_bytes_of(&self, file: &Path) -> bool {
-        self.clip.iter().chain(&self.picture).any(|own| Digest::of_file(own).ok() == Digest::of_file(file).ok())
+        self.clip.iter().chain(&self.image).any(|own| Digest::of_file(own).ok() == Digest::of_file(file).ok())
     }
 }
 
@@ -186,7 +187,7 @@ pub fn steps_of_files(paths: &[PathBuf]) -> Result<Option<Procedure>> {
         let caption = Some(file.with_extension("txt")).filter(|caption| caption.is_file());
         let files = Files { caption, words: Name::of(path).words(), ..Files::default() };
         let is_clip = MediaKind::of(path) == Some(MediaKind::Video);
-        Ok(if is_clip { Files { clip: Some(file), ..files } } else { Files { picture: Some(file), ..files } })
+        Ok(if is_clip { Files { clip: Some(file), ..files } } else { Files { image: Some(file), ..files } })
     };
     let anywhere = MediaFolders::new(Path::new("."), &ReadOptions { is_unconfined: true, ..ReadOptions::default() })?;
     let steps = steps_of(paths.iter().map(files_of).collect::<Result<_>>()?, None, &anywhere)?;
@@ -211,7 +212,7 @@ fn steps_of(grouped: Vec<Files>, caption_list: Option<&PathBuf>, media: &MediaFo
             headline: listed.get(at).copied().or_else(|| lines.next()).map_or(files.words, str::to_owned),
             text: lines.join(" "),
             video: files.clip.map(|path| media.locate(&path)).transpose()?,
-            image: files.picture.map(|path| media.locate(&path)).transpose()?,
+            image: files.image.map(|path| media.locate(&path)).transpose()?,
             ..Step::default()
         })
     };

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 use regex::Regex;
 
-use super::place::Place;
+use super::order::SortKey;
 
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const AFTERNOON: [&str; 5] = ["pm", "p.m", "午後", "下午", "오후"];
@@ -26,7 +26,7 @@ static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Timestamp {
     pub before: String,
     /// If the day stands before the month, and if after it. `None` where that gives no date.
-    readings: [Option<Place>; 2],
+    readings: [Option<SortKey>; 2],
     pub after: String,
 }
 
@@ -65,9 +65,9 @@ impl Timestamp {
 }
 
 /// Fails if the order hangs on whether the day or the month is written first.
-pub fn places(stamps: &[Timestamp]) -> Result<Vec<Place>> {
-    let read = |way: usize| stamps.iter().map(|stamp| stamp.readings[way].clone()).collect::<Option<Vec<Place>>>();
-    let order = |places: &[Place]| (0..places.len()).sorted_by_key(|&at| &places[at]).collect_vec();
+pub fn sort_keys(stamps: &[Timestamp]) -> Result<Vec<SortKey>> {
+    let read = |way: usize| stamps.iter().map(|stamp| stamp.readings[way].clone()).collect::<Option<Vec<SortKey>>>();
+    let order = |sort_keys: &[SortKey]| (0..sort_keys.len()).sorted_by_key(|&at| &sort_keys[at]).collect_vec();
     match (read(0), read(1)) {
         (Some(one), Some(other)) if order(&one) == order(&other) => Ok(one),
         (Some(only), None) | (None, Some(only)) => Ok(only),

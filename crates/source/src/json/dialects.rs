@@ -76,7 +76,7 @@ fn read_record(Element { source, name, json, .. }: Element) -> Result<Vec<Proced
     let record = parse_json::<Record>(json)?;
     source.ignore(record.unknown.keys().chain(record.steps.iter().flat_map(|step| step.unknown.keys())));
     if record.steps.iter().any(|step| step.image.0.len() > 1) {
-        source.remark_on_several_pictures();
+        source.remark_on_several_images();
     }
     let id = if record.id.0.is_empty() { Loose(name.into()) } else { record.id };
     Ok(vec![Record { id, ..record }.resolve(&source.media)?])

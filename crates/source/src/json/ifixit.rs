@@ -56,19 +56,19 @@ struct Media {
 pub fn read(source: &mut Source, guide: Guide) -> Result<Procedure> {
     let mut steps = Vec::new();
     for GuideStep { title, text_raw, lines, images, media, .. } in
-        guide.steps.into_iter().sorted_by_key(|step| step.orderby.0.parse::<f64>().map_or(0, |place| place as i64))
+        guide.steps.into_iter().sorted_by_key(|step| step.orderby.0.parse::<f64>().map_or(0, |index| index as i64))
     {
         let from_the_api = media
             .iter()
             .filter_map(|media| media.data.as_array())
             .flatten()
-            .filter_map(|picture| picture["standard"].as_str());
-        let pictures = images.iter().map(|link| link.0.as_str()).chain(from_the_api).collect_vec();
-        if pictures.len() > 1 {
-            source.remark_on_several_pictures();
+            .filter_map(|image| image["standard"].as_str());
+        let links = images.iter().map(|link| link.0.as_str()).chain(from_the_api).collect_vec();
+        if links.len() > 1 {
+            source.remark_on_several_images();
         }
         let text = if text_raw.0.is_empty() { lines.iter().map(|line| &line.text_raw.0).join(" ") } else { text_raw.0 };
-        let image = source.media.resolve(pictures.first().unwrap_or(&""))?;
+        let image = source.media.resolve(links.first().unwrap_or(&""))?;
         steps.push(Step { headline: title.0, text: tidy(&text), image, ..Step::default() });
     }
     // The widest first, as in a breadcrumb.

@@ -36,7 +36,7 @@ const CONTAINERS: [&str; 6] = ["database", "data", "procedures", "predictions", 
 
 pub fn read(source: &mut Source) -> Result<()> {
     let mut reader = Reader::default();
-    for_each_record(source.path, &mut |place, name, json| reader.give(source, place, name, json))
+    for_each_record(source.path, &mut |location, name, json| reader.emit(source, location, name, json))
 }
 
 /// It is given a record's place in the file, its key where its container is an object, and its text.
@@ -120,12 +120,12 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn give(&mut self, source: &mut Source, place: String, name: &str, json: Result<&str>) -> Result<()> {
+    pub fn emit(&mut self, source: &mut Source, location: String, name: &str, json: Result<&str>) -> Result<()> {
         match json.and_then(|json| self.element(source, name, json, &keys_of(json)?)) {
             Ok(procedures) => {
-                procedures.into_iter().try_for_each(|procedure| source.give(place.clone(), Ok(procedure)))
+                procedures.into_iter().try_for_each(|procedure| source.emit(location.clone(), Ok(procedure)))
             }
-            Err(cause) => source.give(place, Err(cause)),
+            Err(cause) => source.emit(location, Err(cause)),
         }
     }
 

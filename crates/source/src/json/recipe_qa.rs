@@ -33,17 +33,17 @@ pub fn read(
         let prefix = format!("{id}_{}", step.id.0);
         let is_its_own =
             |rest: &str| rest.is_empty() || rest.strip_prefix('_').is_some_and(|number| number.parse::<u32>().is_ok());
-        let image = source.media.find(MediaKind::Picture, &prefix, is_its_own)?;
+        let image = source.media.find(MediaKind::Image, &prefix, is_its_own)?;
         // A title is often "Step 2", so Wu et al. leave it out.
         let headline = if is_wus { String::new() } else { step.title.0 };
         Ok(Step { headline, text: step.body.0, image, ..Step::default() })
     };
     let steps: Vec<Step> = context.into_iter().map(step).collect::<Result<_>>()?;
     let multiref_gt = multiref_gt.unwrap_or_default();
-    let pictured = steps.iter().filter(|step| step.image.is_some()).count();
+    let illustrated = steps.iter().filter(|step| step.image.is_some()).count();
     ensure!(
-        is_wus || multiref_gt.iter().all(|ranks| ranks.len() <= pictured),
-        "its multiref_gt lists more steps than the {pictured} whose pictures were found (--media names their folder)"
+        is_wus || multiref_gt.iter().all(|ranks| ranks.len() <= illustrated),
+        "its multiref_gt lists more steps than the {illustrated} whose pictures were found (--media names their folder)"
     );
     let split = split_in_name(source.path);
     wu::finish(

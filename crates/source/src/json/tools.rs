@@ -17,17 +17,17 @@ use crate::{Source, parse_seconds};
 /// A transcript or a download's description.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Spans {
+pub struct Transcript {
     title: Loose,
-    chapters: Option<Vec<Span>>,
+    chapters: Option<Vec<TimedText>>,
     #[serde(alias = "speech")]
-    segments: Vec<Span>,
+    segments: Vec<TimedText>,
     /// As `hvo transcribe --json` prints them.
-    recordings: Vec<Spans>,
+    recordings: Vec<Transcript>,
 }
 
 #[derive(Deserialize)]
-struct Span {
+struct TimedText {
     #[serde(alias = "start_time")]
     start: Loose,
     #[serde(default, alias = "end_time")]
@@ -36,8 +36,8 @@ struct Span {
     title: Loose,
 }
 
-fn as_chapters(spans: Vec<Span>) -> Result<Vec<Cue>> {
-    let chapter = |Span { start, end, title }| {
+fn as_chapters(spans: Vec<TimedText>) -> Result<Vec<Cue>> {
+    let chapter = |TimedText { start, end, title }| {
         let start = parse_seconds(&start.0)?;
         let end = if end.0.is_empty() { start } else { parse_seconds(&end.0)? };
         Ok(Cue { start, end, text: tidy(&title.0) })
@@ -49,7 +49,7 @@ pub fn speech_of(list: Value) -> Result<Vec<Cue>> {
     Ok(as_chapters(Vec::deserialize(list)?)?.into_iter().filter(cues::is_spoken).collect())
 }
 
-fn spans_in(path: &Path) -> Result<Spans> {
+fn spans_in(path: &Path) -> Result<Transcript> {
     let text = read_text(path)?;
     ensure_few_values(&text)?;
     parse_json(&text)
@@ -65,7 +65,7 @@ pub fn segments_in(path: &Path) -> Result<Vec<Cue>> {
     as_chapters(spans.recordings.pop().unwrap_or(spans).segments)
 }
 
-pub fn read_spans(source: &mut Source, Spans { title, chapters, segments, .. }: Spans) -> Result<Procedure> {
+pub fn read_spans(source: &mut Source, Transcript { title, chapters, segments, .. }: Transcript) -> Result<Procedure> {
     let steps = if segments.is_empty() {
         as_chapters(chapters.unwrap_or_default())?
     } else {
@@ -98,12 +98,12 @@ struct Annotation {
 #[serde(default)]
 struct Region {
     from_name: String,
-    value: Marked,
+    value: RegionValue,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Marked {
+struct RegionValue {
     start: Loose,
     end: Loose,
     /// A timeline's, in frames from 1.

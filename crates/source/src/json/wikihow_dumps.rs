@@ -100,7 +100,7 @@ struct WuAssets {
 }
 
 /// The folder that their archive has the pictures in.
-const WU_PICTURES: &str = "www.wikihow.com";
+const WU_IMAGES: &str = "www.wikihow.com";
 
 pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
     let step = |step: WuStep| {
@@ -108,7 +108,7 @@ pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
         let WuAssets { large, small } = step.step_assets.unwrap_or_default();
         let text = bullet_points.unwrap_or_default().iter().fold(text.0, |text, bullet| full_text(&text, &bullet.0));
         let link = if large.0.trim().is_empty() { &small.0 } else { &large.0 };
-        let archived = source.media.locate(format!("{WU_PICTURES}/{link}").as_ref()).ok();
+        let archived = source.media.locate(format!("{WU_IMAGES}/{link}").as_ref()).ok();
         let archived = archived.filter(|url| url.to_file_path().is_ok_and(|file| file.is_file()));
         let image = if archived.is_some() { archived } else { source.media.resolve(link)? };
         Ok(Step { headline: step.step_headline.0, text, image, ..Step::default() })

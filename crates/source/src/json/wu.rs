@@ -27,14 +27,14 @@ pub fn finish(source: &mut Source, mut procedure: Procedure, multiref_gt: &[Vec<
             return Ok(None);
         }
     }
-    let pictured = procedure.steps.iter().positions(|step| step.image.is_some()).collect_vec();
-    for ranks in multiref_gt.iter().filter(|ranks| ranks.len() <= pictured.len()) {
+    let illustrated = procedure.steps.iter().positions(|step| step.image.is_some()).collect_vec();
+    for ranks in multiref_gt.iter().filter(|ranks| ranks.len() <= illustrated.len()) {
         let first = ranks.iter().min().copied().unwrap_or(0);
         let is_an_order = Order::new(ranks.iter().map(|rank| rank - first).collect()).is_some();
         ensure!(is_an_order, "its multiref_gt has {ranks:?}, which does not give each rank once");
         // The other steps keep their places.
         let mut order = Vec::from_iter(0..procedure.steps.len());
-        ranks.iter().zip(&pictured).for_each(|(rank, &step)| order[pictured[rank - first]] = step);
+        ranks.iter().zip(&illustrated).for_each(|(rank, &step)| order[illustrated[rank - first]] = step);
         if !order.is_sorted() {
             procedure.alternatives.push(order);
         }

@@ -104,17 +104,17 @@ struct Guide<'a> {
 }
 
 /// A section, or a run of steps outside any.
-struct Part<'a> {
+struct Section<'a> {
     name: String,
     items: Vec<&'a Value>,
 }
 
-fn add_parts<'a>(node: &'a Value, name: &str, parts: &mut Vec<Part<'a>>) {
+fn add_parts<'a>(node: &'a Value, name: &str, parts: &mut Vec<Section<'a>>) {
     for (are_sections, items) in &listed_in(node).chunk_by(|item| is_a_section(item)) {
         if are_sections {
             items.for_each(|section| add_parts(section, &plain(&section["name"]), parts));
         } else {
-            parts.push(Part { name: name.to_owned(), items: items.collect() });
+            parts.push(Section { name: name.to_owned(), items: items.collect() });
         }
     }
 }
@@ -125,8 +125,8 @@ impl Guide<'_> {
         add_parts(self.node, "", &mut parts);
         let mut sections = parts.iter().map(|part| (part.name.clone(), self.steps_of(&part.items))).collect_vec();
         sections.retain(|(_, steps)| !steps.is_empty());
-        sections.iter_mut().for_each(|(_, steps)| undouble(steps));
-        undouble(&mut sections);
+        sections.iter_mut().for_each(|(_, steps)| drop_repeated_half(steps));
+        drop_repeated_half(&mut sections);
         // A section of one step has no order of its own, so it is a heading within one list. A HowTo's sections may as
         // well be ways to choose from.
         let singles = sections.iter().filter(|(_, steps)| steps.len() == 1).count();
@@ -193,7 +193,7 @@ impl Guide<'_> {
 }
 
 /// A page may have all its steps twice, for a wide screen and a narrow one.
-fn undouble<T: PartialEq>(items: &mut Vec<T>) {
+fn drop_repeated_half<T: PartialEq>(items: &mut Vec<T>) {
     let (first, second) = items.split_at(items.len() / 2);
     if first == second && first.len() > 1 {
         items.truncate(first.len());

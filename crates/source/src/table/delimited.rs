@@ -15,18 +15,18 @@ const MAX_CELLS: usize = 16_384;
 const LAST_ROW: &str = "\u{0}end";
 
 #[derive(Clone, Copy)]
-pub struct Dialect {
+pub struct CsvDialect {
     delimiter: u8,
     /// Not the reader's "any line ending", under which line numbers go astray.
     terminator: u8,
 }
 
-fn dialects(head: &str) -> impl Iterator<Item = Dialect> {
+fn dialects(head: &str) -> impl Iterator<Item = CsvDialect> {
     let terminator = if head.matches('\r').count() > 2 * head.matches('\n').count() { b'\r' } else { b'\n' };
-    DELIMITERS.into_iter().map(move |delimiter| Dialect { delimiter, terminator })
+    DELIMITERS.into_iter().map(move |delimiter| CsvDialect { delimiter, terminator })
 }
 
-fn first_rows(head: &str, dialect: Dialect) -> Vec<Row> {
+fn first_rows(head: &str, dialect: CsvDialect) -> Vec<Row> {
     let mut rows = Vec::new();
     // The head may end in the middle of a quoted cell.
     read_rows(head.as_bytes(), dialect, &mut |row| {
@@ -38,7 +38,7 @@ fn first_rows(head: &str, dialect: Dialect) -> Vec<Row> {
     rows
 }
 
-pub fn find_header<L>(head: &str, test: HeaderTest<L>) -> Option<(Dialect, Row, L)> {
+pub fn find_header<L>(head: &str, test: HeaderTest<L>) -> Option<(CsvDialect, Row, L)> {
     dialects(head).find_map(|dialect| {
         super::find_header(first_rows(head, dialect), test).map(|(row, layout)| (dialect, row, layout))
     })
@@ -52,7 +52,7 @@ pub fn likeliest_rows(head: &str) -> Vec<Row> {
 
 pub struct File<'a> {
     pub path: &'a Path,
-    pub dialect: Dialect,
+    pub dialect: CsvDialect,
 }
 
 impl Sheet for File<'_> {
@@ -60,14 +60,14 @@ impl Sheet for File<'_> {
         read_rows(open_text(self.path)?, self.dialect, each)
     }
 
-    fn place(&self, row: usize) -> String {
+    fn location(&self, row: usize) -> String {
         format!("line {row}")
     }
 }
 
 fn read_rows(
     text: impl Read,
-    Dialect { delimiter, terminator }: Dialect,
+    CsvDialect { delimiter, terminator }: CsvDialect,
     each: &mut dyn FnMut(Row) -> Result<()>,
 ) -> Result<()> {
     let ending = [&[terminator], LAST_ROW.as_bytes(), &[terminator]].concat();

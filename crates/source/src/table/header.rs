@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use clap::ValueEnum;
 use hvo_core::procedure::letters_of;
 
-use super::times::Unit;
+use super::times::TimeUnit;
 use super::wide::Wide;
 use super::{HEADER_ROWS, Row};
 
@@ -54,18 +54,19 @@ fn words_of(header: &str) -> Vec<String> {
 }
 
 /// The last that the header names, so that "Start (ms)" has one, and "Begin Time - ss.msec" has seconds.
-pub fn unit_of(header: &str) -> Unit {
+pub fn unit_of(header: &str) -> TimeUnit {
     let words = words_of(header);
     let has_seconds = words.iter().any(|word| word.ends_with("ss"));
-    words.iter().rev().find_map(|word| Unit::named(word)).filter(|_| !has_seconds).unwrap_or(Unit::Seconds)
+    words.iter().rev().find_map(|word| TimeUnit::named(word)).filter(|_| !has_seconds).unwrap_or(TimeUnit::Seconds)
 }
 
 /// Such as "start_time", "End frame" or "start_ms".
 fn time_position(row: &Row, name: &str) -> Option<usize> {
     row.cells.iter().position(|cell| {
         let words = words_of(cell.split(['(', '[']).next().unwrap_or_default());
-        let is_about_time =
-            |word: &String| ["time", "in", "tc", "timecode"].contains(&word.as_str()) || Unit::named(word).is_some();
+        let is_about_time = |word: &String| {
+            ["time", "in", "tc", "timecode"].contains(&word.as_str()) || TimeUnit::named(word).is_some()
+        };
         words.split_first().is_some_and(|(first, rest)| first == name && rest.iter().all(is_about_time))
     })
 }
@@ -74,13 +75,13 @@ fn time_position(row: &Row, name: &str) -> Option<usize> {
 pub type Columns = BTreeMap<Column, String>;
 
 /// Where each column stands in a row.
-pub type Places = BTreeMap<Column, usize>;
+pub type ColumnIndices = BTreeMap<Column, usize>;
 
 pub enum Layout {
-    Steps(Places),
+    Steps(ColumnIndices),
     Wide(Wide),
     /// `Title`, `Headline` and `Text`, with `Section` in the table that has a row for each step.
-    Koupaee(Places),
+    Koupaee(ColumnIndices),
 }
 
 /// Headers are compared without regard to case, spaces and punctuation, nor to a unit as in "Start (s)".
@@ -92,8 +93,8 @@ pub fn position(row: &Row, header: &str) -> Option<usize> {
     row.cells.iter().position(|cell| is_named(cell)).or_else(|| row.cells.iter().position(without_unit))
 }
 
-fn places_in(row: &Row, columns: &Columns) -> Places {
-    let mut places: Places =
+fn indices_in(row: &Row, columns: &Columns) -> ColumnIndices {
+    let mut indices: ColumnIndices =
         columns.iter().filter_map(|(&column, header)| Some((column, position(row, header)?))).collect();
     for &column in Column::value_variants().iter().filter(|column| !columns.contains_key(column)) {
         let name = column.name();
@@ -102,39 +103,39 @@ fn places_in(row: &Row, columns: &Columns) -> Places {
         let usual =
             names.find_map(|name| position(row, name).or_else(|| time_position(row, name).filter(|_| is_a_time)));
         // A header that the user gave another meaning has lost its usual one.
-        places.extend(usual.filter(|at| !places.values().any(|taken| taken == at)).map(|at| (column, at)));
+        indices.extend(usual.filter(|at| !indices.values().any(|taken| taken == at)).map(|at| (column, at)));
     }
-    places
+    indices
 }
 
 pub fn layout_of(row: &Row, columns: &Columns) -> Option<Layout> {
-    let mut places = places_in(row, columns);
-    if let Some(wide) = Wide::of(row).filter(|_| columns.is_empty() && !places.contains_key(&Column::Step)) {
+    let mut indices = indices_in(row, columns);
+    if let Some(wide) = Wide::of(row).filter(|_| columns.is_empty() && !indices.contains_key(&Column::Step)) {
         return Some(Layout::Wide(wide));
     }
-    let has = |wanted: &[Column]| wanted.iter().filter(|column| places.contains_key(column)).count();
+    let has = |wanted: &[Column]| wanted.iter().filter(|column| indices.contains_key(column)).count();
     if has(&[Column::Procedure]) == 1 && has(&[Column::Headline, Column::Text, Column::Image, Column::Video]) > 0 {
-        return columns.keys().all(|column| places.contains_key(column)).then_some(Layout::Steps(places));
+        return columns.keys().all(|column| indices.contains_key(column)).then_some(Layout::Steps(indices));
     }
     // Their order of columns tells their tables from a user's own that lacks `procedure`.
     let names: Vec<String> = row.cells.iter().map(|cell| letters_of(cell)).filter(|name| !name.is_empty()).collect();
     let is_koupaee =
         names == ["headline", "title", "text"] || names == ["overview", "headline", "text", "sectionlabel", "title"];
-    places.extend(position(row, "sectionLabel").map(|at| (Column::Section, at)));
-    (is_koupaee && columns.is_empty()).then_some(Layout::Koupaee(places))
+    indices.extend(position(row, "sectionLabel").map(|at| (Column::Section, at)));
+    (is_koupaee && columns.is_empty()).then_some(Layout::Koupaee(indices))
 }
 
 /// Why none of `rows` is a header, judged by the one that comes nearest.
 pub fn explain_absence(rows: Vec<Row>, columns: &Columns) -> String {
     let nearest =
-        rows.iter().take(HEADER_ROWS).rev().max_by_key(|row| (places_in(row, columns).len(), row.cells.len()));
+        rows.iter().take(HEADER_ROWS).rev().max_by_key(|row| (indices_in(row, columns).len(), row.cells.len()));
     let Some(row) = nearest else { return "it is empty".into() };
-    let places = places_in(row, columns);
+    let indices = indices_in(row, columns);
     let headers = row.cells.iter().take(16).map(|cell| cell.chars().take(30).collect());
     let found = format!("its columns are {:?}", headers.collect::<Vec<String>>());
-    match columns.iter().find(|(column, _)| !places.contains_key(column)) {
+    match columns.iter().find(|(column, _)| !indices.contains_key(column)) {
         Some((column, header)) => format!("it has no column {header:?} to take as {}; {found}", column.name()),
-        None if !places.contains_key(&Column::Procedure) => {
+        None if !indices.contains_key(&Column::Procedure) => {
             format!("it has no column \"procedure\"; {found}. Say which it is with --column procedure=HEADER")
         }
         None => format!(

@@ -6,24 +6,24 @@ use anyhow::{Result, ensure};
 use hvo_core::procedure::{MAX_STEPS, Procedure, Step, tidy};
 use hvo_core::workspace::digest::Digest;
 
-use super::header::Places;
+use super::header::ColumnIndices;
 use super::steps::for_each_procedure;
 use super::{Body, Column, Row};
 use crate::Source;
 
 const LICENCE: &str = "CC BY-NC-SA 3.0";
 
-pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
+pub fn read(source: &mut Source, body: &Body, indices: &ColumnIndices) -> Result<()> {
     source.read_as = "Koupaee and Wang's wikiHow table";
     let [title, headline, text, section] =
-        [Column::Title, Column::Headline, Column::Text, Column::Section].map(|column| places.get(&column).copied());
+        [Column::Title, Column::Headline, Column::Text, Column::Section].map(|column| indices.get(&column).copied());
     let mut titles = HashSet::new();
     body.for_each_row(|row| {
         titles.insert(Digest::of(row.cell(title)).prefix());
         Ok(())
     })?;
 
-    let mut give = |row: &Row, steps: Vec<Step>| {
+    let mut emit = |row: &Row, steps: Vec<Step>| {
         let article = article_of(row.cell(title), |other| titles.contains(&Digest::of(other).prefix()));
         let mut procedure = || {
             ensure!(!article.is_empty(), "the row has no title");
@@ -39,10 +39,10 @@ pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
             })
         };
         let procedure = procedure();
-        source.give(body.sheet.place(row.number), procedure)
+        source.emit(body.sheet.location(row.number), procedure)
     };
     if section.is_none() {
-        return body.for_each_row(|row| give(&row, steps_of(row.cell(headline), row.cell(text))));
+        return body.for_each_row(|row| emit(&row, steps_of(row.cell(headline), row.cell(text))));
     }
     let step =
         |row: &Row| Step { headline: tidy(row.cell(headline)), text: description(row.cell(text)), ..Step::default() };
@@ -51,7 +51,7 @@ pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
         &[],
         None,
         |row| [title, section].map(|column| row.cell(column).into()),
-        |rows| give(&rows[0], rows.iter().map(step).collect()),
+        |rows| emit(&rows[0], rows.iter().map(step).collect()),
     )
 }
 

@@ -43,7 +43,7 @@ trait Sheet {
     fn for_each_row(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
 
     /// Such as "line 12".
-    fn place(&self, row: usize) -> String;
+    fn location(&self, row: usize) -> String;
 
     /// Whether a delimiter in someone's text can push the rest of a row into further cells.
     fn can_spill(&self) -> bool {
@@ -123,7 +123,7 @@ pub fn for_each_named_row(
         |_| absence.to_owned(),
         |body, ()| {
             body.for_each_row(|row| {
-                each(body.sheet.place(row.number), body.header.cells.iter().cloned().zip(row.cells).collect())
+                each(body.sheet.location(row.number), body.header.cells.iter().cloned().zip(row.cells).collect())
             })
         },
     )
@@ -134,8 +134,8 @@ pub fn read(source: &mut Source) -> Result<()> {
     let columns = &source.options.columns;
     let explain = |rows| header::explain_absence(rows, columns);
     for_each_table(path, &|row| header::layout_of(row, columns), explain, |body, layout| match layout {
-        Layout::Steps(places) => steps::read(source, body, places),
+        Layout::Steps(indices) => steps::read(source, body, indices),
         Layout::Wide(wide) => wide.read(source, body),
-        Layout::Koupaee(places) => koupaee::read(source, body, places),
+        Layout::Koupaee(indices) => koupaee::read(source, body, indices),
     })
 }

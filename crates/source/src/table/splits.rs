@@ -29,7 +29,7 @@ impl SplitTable {
                 let name = names.iter().map(|&at| row.cell(Some(at))).find(|name| !name.is_empty());
                 table
                     .add(name.unwrap_or_default(), row.cell(Some(*split)))
-                    .with_context(|| body.sheet.place(row.number))
+                    .with_context(|| body.sheet.location(row.number))
             })
         });
         read.with_context(|| format!("cannot read the splits in {}", path.display()))?;

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 
-use super::header::{Places, unit_of};
+use super::header::{ColumnIndices, unit_of};
 use super::numbers::{self, StepNumber};
 use super::{Body, Column, Row, after};
 use crate::json::{Loose, Record, RecordStep};
@@ -63,33 +63,33 @@ pub fn for_each_procedure(
     })
 }
 
-pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
+pub fn read(source: &mut Source, body: &Body, indices: &ColumnIndices) -> Result<()> {
     source.read_as = "a table with a row for each step";
-    let unused = body.header.cells.iter().enumerate().filter(|(at, _)| !places.values().any(|place| place == at));
+    let unused = body.header.cells.iter().enumerate().filter(|(at, _)| !indices.values().any(|index| index == at));
     source.ignore(unused.map(|(_, header)| header));
-    let table = Table { body, places };
-    let key_of = |row: &Row| [table.cell(row, Column::Procedure), table.section(row)].map(without_slips);
+    let table = Table { body, indices };
+    let key_of = |row: &Row| [table.cell(row, Column::Procedure), table.section(row)].map(normalized_name);
     // A video is carried only to rows that have their own times in it.
-    let video = places.get(&Column::Video).filter(|_| places.contains_key(&Column::Start));
-    let carried = [places.get(&Column::Procedure), places.get(&Column::Section), video]
+    let video = indices.get(&Column::Video).filter(|_| indices.contains_key(&Column::Start));
+    let carried = [indices.get(&Column::Procedure), indices.get(&Column::Section), video]
         .into_iter()
         .flatten()
         .copied()
         .collect_vec();
-    for_each_procedure(body, &carried, places.get(&Column::Step).copied(), key_of, |rows| {
-        for rows in table.apart_unless_slips(rows) {
+    for_each_procedure(body, &carried, indices.get(&Column::Step).copied(), key_of, |rows| {
+        for rows in table.split_unless_typos(rows) {
             let (row, procedure) = match table.procedure(source, &rows) {
                 Ok(procedure) => (rows[0].number, Ok(procedure)),
                 Err((row, cause)) => (row, Err(cause)),
             };
-            source.give(body.sheet.place(row), procedure)?;
+            source.emit(body.sheet.location(row), procedure)?;
         }
         Ok(())
     })
 }
 
 /// A name without what people type differently from row to row: case, width, spaces and a final stop.
-fn without_slips(name: &str) -> String {
+fn normalized_name(name: &str) -> String {
     let plain = tidy(&name.nfkc().collect::<String>()).to_lowercase();
     Some(plain.trim_end_matches(['.', '。', ':', '!', ' ']))
         .filter(|bare| !bare.is_empty())
@@ -99,12 +99,12 @@ fn without_slips(name: &str) -> String {
 
 struct Table<'a> {
     body: &'a Body<'a>,
-    places: &'a Places,
+    indices: &'a ColumnIndices,
 }
 
 impl Table<'_> {
     fn cell<'r>(&self, row: &'r Row, column: Column) -> &'r str {
-        row.cell(self.places.get(&column).copied())
+        row.cell(self.indices.get(&column).copied())
     }
 
     /// HT-Step writes "none" for an article's only section.
@@ -117,7 +117,7 @@ impl Table<'_> {
     }
 
     /// Names that differ only slightly are two procedures' if their steps' numbers repeat, and else one's.
-    fn apart_unless_slips(&self, rows: Vec<Row>) -> Vec<Vec<Row>> {
+    fn split_unless_typos(&self, rows: Vec<Row>) -> Vec<Vec<Row>> {
         let numbers = rows.iter().map(|row| self.cell(row, Column::Step)).filter(|number| !number.is_empty());
         if numbers.clone().all_unique() {
             return vec![rows];
@@ -136,9 +136,9 @@ impl Table<'_> {
         if let Some(other) = rows.iter().find(|row| self.spelling(row) != self.spelling(commonest))
             && self.cell(other, Column::Step).is_empty()
         {
-            let [one, slip] = [commonest, other].map(|row| self.spelling(row).join(" ").trim().to_owned());
+            let [one, typo] = [commonest, other].map(|row| self.spelling(row).join(" ").trim().to_owned());
             let cause =
-                anyhow!("{one:?} and {slip:?} may be one procedure or two; spell them alike, or number the steps");
+                anyhow!("{one:?} and {typo:?} may be one procedure or two; spell them alike, or number the steps");
             return Err((other.number, cause));
         }
         if name.is_empty() {
@@ -180,7 +180,7 @@ impl Table<'_> {
         let before = self.before(source, &ordered_rows).map_err(|(at, cause)| in_row(ordered_rows[at], cause))?;
         // Dependencies speak of the steps in this order.
         if before.is_none() {
-            heed_times(source, &mut steps, name, !numbers.is_empty());
+            sort_by_start(source, &mut steps, name, !numbers.is_empty());
         }
 
         let or_name = |text: &str| Loose(if text.is_empty() { name } else { text }.into());
@@ -198,7 +198,7 @@ impl Table<'_> {
             ..Record::default()
         };
         let procedure = record.resolve(&source.media).map_err(|cause| (first.number, cause))?;
-        Ok(Procedure { steps: unfolded(steps), before, ..procedure })
+        Ok(Procedure { steps: split_single_cell(steps), before, ..procedure })
     }
 
     /// `None` if no row says what it depends on. Rows without step numbers count from 1.
@@ -222,11 +222,11 @@ impl Table<'_> {
     fn step(&self, source: &mut Source, row: &Row) -> Result<Step> {
         let [headline, text, video] =
             [Column::Headline, Column::Text, Column::Video].map(|column| Loose(self.cell(row, column).into()));
-        let pictures = pictures_in(self.cell(row, Column::Image));
-        if pictures.len() > 1 {
-            source.remark_on_several_pictures();
+        let images = images_in(self.cell(row, Column::Image));
+        if images.len() > 1 {
+            source.remark_on_several_images();
         }
-        let image = Loose(pictures.into_iter().next().unwrap_or_default()).into();
+        let image = Loose(images.into_iter().next().unwrap_or_default()).into();
         let time = |column| {
             unit_of(self.cell(&self.body.header, column)).read(self.cell(row, column), source.options.frame_rate)
         };
@@ -244,7 +244,7 @@ impl Table<'_> {
 }
 
 /// Steps that are cut from one video happen in the order of their starts, unless numbers or the user say otherwise.
-fn heed_times(source: &mut Source, steps: &mut [Step], name: &str, are_numbered: bool) {
+fn sort_by_start(source: &mut Source, steps: &mut [Step], name: &str, are_numbered: bool) {
     let are_of_one_video =
         steps.iter().all(|step| step.start.is_some()) && steps.iter().map(|step| &step.video).all_equal();
     if !are_of_one_video || steps.is_sorted_by_key(|step| step.start) || source.options.is_shuffled {
@@ -278,14 +278,14 @@ fn list_in(cell: &str) -> Option<Vec<String>> {
     is_a_list.then(|| strings.collect())?
 }
 
-fn pictures_in(cell: &str) -> Vec<String> {
+fn images_in(cell: &str) -> Vec<String> {
     let parts = cell.split([',', ';', '|', '\n']).map(|part| part.trim().to_owned()).collect_vec();
-    let are_pictures = parts.iter().all(|part| MediaKind::of(part.as_ref()).is_some());
-    list_in(cell).unwrap_or(if are_pictures { parts } else { vec![cell.to_owned()] })
+    let are_images = parts.iter().all(|part| MediaKind::of(part.as_ref()).is_some());
+    list_in(cell).unwrap_or(if are_images { parts } else { vec![cell.to_owned()] })
 }
 
 /// A procedure's only row may have all its steps in one cell.
-fn unfolded(steps: Vec<Step>) -> Vec<Step> {
+fn split_single_cell(steps: Vec<Step>) -> Vec<Step> {
     let texts = match &steps[..] {
         [Step { headline, text, image: None, video: None, .. }] if headline.is_empty() || text.is_empty() => {
             let cell = format!("{headline}{text}");

@@ -16,7 +16,7 @@ static LONG_HOURS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(2[4-9]|[3-9][0-9]|[0-9]{3}):([0-9]{2}):00$").expect("the pattern is valid"));
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Unit {
+pub enum TimeUnit {
     Seconds,
     Milliseconds,
     Minutes,
@@ -24,7 +24,7 @@ pub enum Unit {
     HoursAndMinutes,
 }
 
-impl Unit {
+impl TimeUnit {
     /// By a word of a header, as in "Start (ms)" or "end_frame".
     pub fn named(word: &str) -> Option<Self> {
         match word {

@@ -70,7 +70,7 @@ impl Wide {
             let [id, title, group, split] = [self.id, self.title, self.group, self.split].map(cell);
             let record = Record { id, title, group, split, steps: steps.collect(), ..Record::default() };
             let procedure = body.ensure_whole(&row).and_then(|()| record.resolve(&source.media));
-            source.give(body.sheet.place(row.number), procedure)
+            source.emit(body.sheet.location(row.number), procedure)
         })
     }
 }

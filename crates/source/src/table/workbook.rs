@@ -128,7 +128,7 @@ impl Sheet for Worksheet {
         self.rows().try_for_each(each)
     }
 
-    fn place(&self, row: usize) -> String {
+    fn location(&self, row: usize) -> String {
         format!("sheet {}, row {row}", self.name)
     }
 

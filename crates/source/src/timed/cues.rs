@@ -56,7 +56,7 @@ pub fn speech_in_track(cues: Vec<Cue>) -> Vec<Cue> {
 fn each_line_once(mut blocks: Vec<Block>) -> Vec<Cue> {
     unroll(&mut blocks);
     let cue = |Block { start, end, lines }| Cue { start, end, text: lines.join(" ") };
-    full_grown(blocks).into_iter().map(cue).collect()
+    merge_growing(blocks).into_iter().map(cue).collect()
 }
 
 /// Of the lines between one cue's times and the next's.
@@ -90,7 +90,7 @@ fn unroll(cues: &mut [Block]) {
 }
 
 /// Live captions grow a word at a time.
-fn full_grown(cues: Vec<Block>) -> Vec<Block> {
+fn merge_growing(cues: Vec<Block>) -> Vec<Block> {
     let grows = |one: &Block, next: &Block| {
         let [shorter, longer] = [one, next].map(|cue| cue.lines.join(" "));
         !shorter.is_empty() && longer.strip_prefix(&shorter).is_some_and(|added| added.starts_with(' '))

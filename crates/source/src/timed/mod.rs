@@ -1,30 +1,30 @@
 //! One video as a procedure, with its steps from its chapters, its subtitles or a tool's labels.
 
-pub mod companions;
 pub mod cues;
 pub mod labels;
 pub mod narrated;
+pub mod sidecars;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hvo_core::procedure::{Cue, Procedure, Step, base_language, ensure_step_count};
-use hvo_media::video_facts;
+use hvo_media::video_metadata;
 use itertools::Itertools;
 use url::Url;
 
-use self::companions::{Companion, Role, Videos};
-use super::names::{MediaKind, extension_of, file_name, folder_of, is_sound, listed, name_of, visible_files};
+use self::sidecars::{Sidecar, SidecarRole, Videos};
+use super::names::{MediaKind, extension_of, file_name, folder_of, is_audio, listed, name_of, visible_files};
 use super::text::read_text;
 use super::{Source, file_url, json};
 
 /// Of a video, or of a sound file.
-pub fn companions_of(video: &Path) -> Result<Vec<Companion>> {
+pub fn sidecars_of(video: &Path) -> Result<Vec<Sidecar>> {
     let folder = folder_of(video);
     let video = folder.join(video.file_name().unwrap_or_default());
     let files = visible_files(folder)?;
-    let owners = if is_sound(&video) { Videos::of([&video].into_iter()) } else { Videos::among(&files) };
-    Ok(companions::by_video(&owners, &files).remove(&video).unwrap_or_default())
+    let owners = if is_audio(&video) { Videos::of([&video].into_iter()) } else { Videos::among(&files) };
+    Ok(sidecars::by_video(&owners, &files).remove(&video).unwrap_or_default())
 }
 
 /// The video that the user has given, that one of the file's `links` leads to, or that the file is named for.
@@ -71,9 +71,9 @@ pub fn procedure_of(source: &mut Source, video: Option<Url>, mut chapters: Vec<C
     Ok(Procedure { id: source.name(), title: name_of(source.path), steps, ..Procedure::default() })
 }
 
-fn give(source: &mut Source, video: Option<Url>, chapters: Vec<Cue>) -> Result<()> {
+fn emit(source: &mut Source, video: Option<Url>, chapters: Vec<Cue>) -> Result<()> {
     let procedure = procedure_of(source, video, chapters);
-    source.give("its steps".into(), procedure)
+    source.emit("its steps".into(), procedure)
 }
 
 /// Chapters are steps by design, so they go before subtitles, which are speech.
@@ -81,38 +81,41 @@ pub fn read_video(source: &mut Source) -> Result<()> {
     if let Some(narrated) = source.options.narrated {
         return narrated::read(source, narrated);
     }
-    let companions = companions_of(source.path)?;
-    let spoken = companions.iter().filter(|one| matches!(one.role, Role::Subtitles | Role::Transcript)).collect_vec();
-    match chapters_of(source.path, &companions) {
-        Err(_) if !spoken.is_empty() => read_spoken(source, &companions),
+    let sidecars = sidecars_of(source.path)?;
+    let spoken = sidecars
+        .iter()
+        .filter(|one| matches!(one.role, SidecarRole::Subtitles | SidecarRole::Transcript))
+        .collect_vec();
+    match chapters_of(source.path, &sidecars) {
+        Err(_) if !spoken.is_empty() => read_spoken(source, &sidecars),
         chapters => {
             if !spoken.is_empty() {
                 let files = listed(&spoken.iter().map(|one| &one.path).collect_vec());
                 source.remark(format!("took its chapters, and not {files}; --format subtitles takes those"));
             }
-            give_chapters(source, chapters?)
+            emit_chapters(source, chapters?)
         }
     }
 }
 
 pub fn read_chapters(source: &mut Source) -> Result<()> {
-    give_chapters(source, chapters_of(source.path, &companions_of(source.path)?)?)
+    emit_chapters(source, chapters_of(source.path, &sidecars_of(source.path)?)?)
 }
 
 fn own_url(source: &Source) -> Result<Option<Url>> {
     source.media.locate(Path::new(source.path.file_name().unwrap_or_default())).map(Some)
 }
 
-fn give_chapters(source: &mut Source, chapters: Vec<Cue>) -> Result<()> {
+fn emit_chapters(source: &mut Source, chapters: Vec<Cue>) -> Result<()> {
     source.read_as = "a video with chapters";
-    give(source, own_url(source)?, chapters)
+    emit(source, own_url(source)?, chapters)
 }
 
-fn chapters_of(video: &Path, companions: &[Companion]) -> Result<Vec<Cue>> {
-    let info = companions.iter().find(|one| one.role == Role::Info).map(|one| json::chapters_in(&one.path));
+fn chapters_of(video: &Path, sidecars: &[Sidecar]) -> Result<Vec<Cue>> {
+    let info = sidecars.iter().find(|one| one.role == SidecarRole::Info).map(|one| json::chapters_in(&one.path));
     let mut chapters = info.transpose()?.unwrap_or_default();
     if chapters.is_empty() {
-        let facts = video_facts(&[video])?.remove(video).context("the worker gave no answer")?;
+        let facts = video_metadata(&[video])?.remove(video).context("the worker gave no answer")?;
         chapters = facts.map_err(|reason| anyhow!(reason))?.chapters;
     }
     ensure!(
@@ -123,18 +126,20 @@ fn chapters_of(video: &Path, companions: &[Companion]) -> Result<Vec<Cue>> {
     Ok(chapters)
 }
 
-fn read_spoken(source: &mut Source, companions: &[Companion]) -> Result<()> {
+fn read_spoken(source: &mut Source, sidecars: &[Sidecar]) -> Result<()> {
     source.read_as = "a video with subtitles";
-    let file = subtitles_among(companions, source.options.language.as_deref())?;
+    let file = subtitles_among(sidecars, source.options.language.as_deref())?;
     let file = file.context("it has no subtitles beside it, or none in that language")?;
     // It goes through `locate`, so that a link cannot bring in text from elsewhere.
     source.media.locate(&std::path::absolute(file)?)?;
-    give_cues(source, own_url(source)?, cues_in(file)?)
+    emit_cues(source, own_url(source)?, cues_in(file)?)
 }
 
-fn subtitles_among<'a>(companions: &'a [Companion], language: Option<&str>) -> Result<Option<&'a PathBuf>> {
-    let mut spoken =
-        companions.iter().filter(|one| matches!(one.role, Role::Subtitles | Role::Transcript)).collect_vec();
+fn subtitles_among<'a>(sidecars: &'a [Sidecar], language: Option<&str>) -> Result<Option<&'a PathBuf>> {
+    let mut spoken = sidecars
+        .iter()
+        .filter(|one| matches!(one.role, SidecarRole::Subtitles | SidecarRole::Transcript))
+        .collect_vec();
     if let Some(wanted) = language {
         spoken.retain(|one| one.language.as_deref().is_none_or(|own| base_language(own) == base_language(wanted)));
         spoken.sort_by_key(|one| (one.language != Some(wanted.to_lowercase()), one.language.is_none()));
@@ -156,7 +161,7 @@ fn cues_in(file: &Path) -> Result<Vec<Cue>> {
 
 pub fn read_subtitles(source: &mut Source) -> Result<()> {
     if MediaKind::of(source.path).is_some() {
-        return read_spoken(source, &companions_of(source.path)?);
+        return read_spoken(source, &sidecars_of(source.path)?);
     }
     source.read_as = "the timed steps of a video";
     let video = video_of(source, &[])?.with_context(|| {
@@ -165,10 +170,10 @@ pub fn read_subtitles(source: &mut Source) -> Result<()> {
             name_of(source.path)
         )
     })?;
-    give_cues(source, Some(video), cues::read(&read_text(source.path)?)?)
+    emit_cues(source, Some(video), cues::read(&read_text(source.path)?)?)
 }
 
-fn give_cues(source: &mut Source, video: Option<Url>, cues: Vec<Cue>) -> Result<()> {
+fn emit_cues(source: &mut Source, video: Option<Url>, cues: Vec<Cue>) -> Result<()> {
     let with_text = cues.iter().filter(|cue| cues::is_spoken(cue)).count();
     let steps = cues::as_steps(cues)?;
     if steps.len() < with_text {
@@ -177,18 +182,18 @@ fn give_cues(source: &mut Source, video: Option<Url>, cues: Vec<Cue>) -> Result<
             steps.len()
         ));
     }
-    give(source, video, steps)
+    emit(source, video, steps)
 }
 
 pub fn read_labels(source: &mut Source) -> Result<()> {
     source.read_as = "timed labels";
     let labels = labels::choose(labels::read_table(&read_text(source.path)?)?, source.options.tier.as_deref())?;
-    give(source, video_of(source, &[])?, labels)
+    emit(source, video_of(source, &[])?, labels)
 }
 
 pub fn read_elan(source: &mut Source) -> Result<()> {
     source.read_as = "ELAN's labels";
     let labels::Eaf { tiers, video_links } = labels::read_eaf(&read_text(source.path)?)?;
     let labels = labels::choose(tiers, source.options.tier.as_deref())?;
-    give(source, video_of(source, &video_links)?, labels)
+    emit(source, video_of(source, &video_links)?, labels)
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use hvo_core::procedure::{Cue, Procedure, Recording, letters_of};
 use itertools::Itertools;
 
-use super::companions::{Companion, Role, Videos};
-use super::{chapters_of, companions_of, cues, cues_in, own_url, read_chapters, subtitles_among};
+use super::sidecars::{Sidecar, SidecarRole, Videos};
+use super::{chapters_of, cues, cues_in, own_url, read_chapters, sidecars_of, subtitles_among};
 use crate::names::{MediaKind, folder_of, is_among, listed, name_of, visible_files};
 use crate::text::{head_of, read_text};
 use crate::{ReadOptions, Source, read_whole};
@@ -22,14 +22,14 @@ pub const PAGE_GENERATOR: &str = "hvo align";
 
 /// How material is read for an alignment.
 #[derive(Clone, Copy, Debug)]
-pub struct Narrated {
+pub struct NarrationOptions {
     /// Whether a video has its chapters as steps, or else those of the file that is named for it.
     pub takes_steps: bool,
     /// Whether it has the subtitles beside it as its speech.
     pub takes_subtitles: bool,
 }
 
-impl Narrated {
+impl NarrationOptions {
     pub const FOR_ALIGN: Self = Self { takes_steps: false, takes_subtitles: true };
     pub const FOR_IMPORT: Self = Self { takes_steps: true, takes_subtitles: true };
 
@@ -39,20 +39,20 @@ impl Narrated {
     }
 }
 
-pub fn read(source: &mut Source, narrated: Narrated) -> Result<()> {
-    let companions = companions_of(source.path)?;
-    if narrated.takes_steps && chapters_of(source.path, &companions).is_ok() {
+pub fn read(source: &mut Source, narrated: NarrationOptions) -> Result<()> {
+    let sidecars = sidecars_of(source.path)?;
+    if narrated.takes_steps && chapters_of(source.path, &sidecars).is_ok() {
         return read_chapters(source);
     }
     source.read_as = "a narrated video";
     let recording = Recording { video: own_url(source)?, ..Recording::default() };
     let mut procedure = Procedure { id: source.name(), title: name_of(source.path), recording, ..Procedure::default() };
     if narrated.takes_steps
-        && let Some(written) = steps_beside(source, &companions)?
+        && let Some(written) = steps_beside(source, &sidecars)?
     {
         procedure = procedure.with_steps_of(written);
     }
-    source.give("the video".into(), Ok(procedure))
+    source.emit("the video".into(), Ok(procedure))
 }
 
 /// Those among `files` that are named for a video.
@@ -62,14 +62,14 @@ pub fn named_for_videos(files: &[PathBuf]) -> impl Iterator<Item = (&PathBuf, &P
     others.filter_map(move |file| Some((videos.owner_of(file)?.0, file)))
 }
 
-fn steps_beside(source: &Source, companions: &[Companion]) -> Result<Option<Procedure>> {
-    let speech = spoken_among(companions, source).ok().flatten();
+fn steps_beside(source: &Source, sidecars: &[Sidecar]) -> Result<Option<Procedure>> {
+    let speech = spoken_among(sidecars, source).ok().flatten();
     let said = speech.and_then(|file| speech_in(&file).ok()).unwrap_or_default();
     // Whisper writes its transcript as plain text too.
     let said = letters_of(&said.iter().map(|cue| &cue.text).join(""));
     let is_a_transcript = |file: &Path| {
-        let role = companions.iter().find(|one| one.path == file).map(|one| one.role);
-        role.is_some_and(|role| role != Role::Spare || !is_among(file, "txt"))
+        let role = sidecars.iter().find(|one| one.path == file).map(|one| one.role);
+        role.is_some_and(|role| role != SidecarRole::Spare || !is_among(file, "txt"))
             || (!said.is_empty() && read_text(file).is_ok_and(|text| letters_of(&text) == said))
     };
     let files = visible_files(folder_of(source.path))?;
@@ -111,16 +111,16 @@ pub fn steps_for(video: Option<&Path>, file: &Path, options: &ReadOptions) -> Re
 pub fn add_subtitles(source: &Source, procedure: &mut Procedure) -> Result<()> {
     let video = procedure.whole_video().and_then(|url| url.to_file_path().ok()).filter(|video| video.is_file());
     let Some(video) = video.filter(|_| procedure.recording.speech.is_empty()) else { return Ok(()) };
-    if let Some(file) = spoken_among(&companions_of(&video)?, source)? {
+    if let Some(file) = spoken_among(&sidecars_of(&video)?, source)? {
         source.media.locate(&std::path::absolute(&file)?)?;
         procedure.recording.speech = speech_in(&file)?;
     }
     Ok(())
 }
 
-fn spoken_among(companions: &[Companion], source: &Source) -> Result<Option<PathBuf>> {
-    let has_chapters = |one: &&Companion| head_of(&one.path).is_ok_and(|head| head.starts_with(CHAPTERS_HEADER));
-    let others = companions.iter().filter(|one| !has_chapters(one)).cloned().collect_vec();
+fn spoken_among(sidecars: &[Sidecar], source: &Source) -> Result<Option<PathBuf>> {
+    let has_chapters = |one: &&Sidecar| head_of(&one.path).is_ok_and(|head| head.starts_with(CHAPTERS_HEADER));
+    let others = sidecars.iter().filter(|one| !has_chapters(one)).cloned().collect_vec();
     Ok(subtitles_among(&others, source.options.language.as_deref())?.cloned())
 }
 

@@ -13,7 +13,7 @@ use url::Url;
 use self::step::Links;
 pub use self::step::clip_url;
 use super::html::{has_class, join, pieces, selector, text_of};
-use super::page::{Article, MAX_SECTIONS, Refusal, web_link};
+use super::page::{Article, MAX_SECTIONS, PageError, web_link};
 
 /// Methods and parts differ only in the word before their number.
 const PART_WORDS: [&str; 16] = [
@@ -53,42 +53,44 @@ const METHOD_WORDS: [&str; 14] = [
 
 /// What the page's scripts state about it.
 #[derive(Default)]
-struct Facts {
+struct PageConfig {
     article_id: Option<i64>,
     revision: Option<i64>,
     namespace: Option<i64>,
     video_root: Option<String>,
 }
 
-impl Facts {
+impl PageConfig {
     fn of(page: &Html) -> Self {
-        static FACT: LazyLock<Regex> = LazyLock::new(|| {
+        static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
             let pattern =
                 r#"(wgArticleId|wgCurRevisionId|wgNamespaceNumber|videoRoot)["']? ?: ?(?:(-?[0-9]+)|["']([^"']+)["'])"#;
             Regex::new(pattern).expect("the pattern is valid")
         });
-        let mut facts = Self::default();
+        let mut config = Self::default();
         let scripts = page.select(selector!("script")).flat_map(|script| script.text());
-        for found in scripts.flat_map(|script| FACT.captures_iter(script)) {
+        for found in scripts.flat_map(|script| ENTRY.captures_iter(script)) {
             let number = found.get(2).and_then(|digits| digits.as_str().parse().ok());
             match &found[1] {
-                "wgArticleId" => facts.article_id = facts.article_id.or(number),
-                "wgCurRevisionId" => facts.revision = facts.revision.or(number),
-                "wgNamespaceNumber" => facts.namespace = facts.namespace.or(number),
-                _ => facts.video_root = facts.video_root.or(found.get(3).map(|root| root.as_str().replace(r"\/", "/"))),
+                "wgArticleId" => config.article_id = config.article_id.or(number),
+                "wgCurRevisionId" => config.revision = config.revision.or(number),
+                "wgNamespaceNumber" => config.namespace = config.namespace.or(number),
+                _ => {
+                    config.video_root = config.video_root.or(found.get(3).map(|root| root.as_str().replace(r"\/", "/")))
+                }
             }
         }
-        facts
+        config
     }
 }
 
 /// Leaves ids, groups and the page's address for the caller to fill in.
-pub fn read(page: &Html, base: Option<&Url>) -> Result<Article, Refusal> {
-    let facts = Facts::of(page);
-    if let Some(what) = other_kind_of_page(page, &facts) {
-        return Err(Refusal::NotAnArticle(format!("not an article: {what}")));
+pub fn read(page: &Html, base: Option<&Url>) -> Result<Article, PageError> {
+    let config = PageConfig::of(page);
+    if let Some(what) = other_kind_of_page(page, &config) {
+        return Err(PageError::NotAnArticle(format!("not an article: {what}")));
     }
-    let video_root = web_link(base, facts.video_root.as_deref().unwrap_or("/video"));
+    let video_root = web_link(base, config.video_root.as_deref().unwrap_or("/video"));
     let links = Links { base, video_root };
     let title = page.select(selector!("h1#section_0")).chain(page.select(selector!("h1"))).next().map(text_of);
     // The first crumb is the index of all categories.
@@ -130,12 +132,12 @@ pub fn read(page: &Html, base: Option<&Url>) -> Result<Article, Refusal> {
     }
     if procedures.is_empty() {
         let reason = "no steps found: the page has neither wikiHow's step lists of 2020 on, nor schema.org steps";
-        return Err(Refusal::Unrecognized(reason.into()));
+        return Err(PageError::Unrecognized(reason.into()));
     }
-    Ok(Article { procedures, revision: facts.revision })
+    Ok(Article { procedures, revision: config.revision })
 }
 
-fn other_kind_of_page(page: &Html, facts: &Facts) -> Option<&'static str> {
+fn other_kind_of_page(page: &Html, config: &PageConfig) -> Option<&'static str> {
     let marked = selector!(".pagepolicy, .questions_as_methods_articles, body.quiz_article, body.page-Main_Page");
     let mark = page.select(marked).next().map(|element| element.value());
     match mark {
@@ -143,10 +145,10 @@ fn other_kind_of_page(page: &Html, facts: &Facts) -> Option<&'static str> {
         Some(mark) if has_class(mark, "quiz_article") => Some("it is a quiz"),
         Some(mark) if has_class(mark, "page-Main_Page") => Some("it is the home page"),
         Some(_) => Some("it is a list of questions and answers, which have no order"),
-        None if facts.namespace.is_some_and(|namespace| namespace != 0) => {
+        None if config.namespace.is_some_and(|namespace| namespace != 0) => {
             Some("it is a project, user or special page")
         }
-        None if facts.article_id == Some(0) => Some("the site has no article of this name (not found)"),
+        None if config.article_id == Some(0) => Some("the site has no article of this name (not found)"),
         None => None,
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::html::{has_class, join, pieces, selector, text_of};
-use crate::page::{Refusal, web_link};
+use crate::page::{PageError, web_link};
 
 /// Classes within a step whose text is not the step's: references, adverts, tip boxes, captions and polls.
 const NOT_STEP_TEXT: [&str; 12] = [
@@ -34,7 +34,7 @@ pub struct Links<'a> {
 }
 
 /// `None` for an item with nothing in it, or that holds only an advert.
-pub fn read(item: ElementRef, links: &Links) -> Result<Option<Step>, Refusal> {
+pub fn read(item: ElementRef, links: &Links) -> Result<Option<Step>, PageError> {
     let Some(body) = item.select(selector!("div.step")).next() else { return Ok(None) };
     let (headline, text) = split_headline(body);
     // Pictures and clips inside the text belong to its bullets, or are icons.
@@ -45,17 +45,17 @@ pub fn read(item: ElementRef, links: &Links) -> Result<Option<Step>, Refusal> {
     // A clip that has a player is the step's own, where a picture's frame carries a second copy.
     let players = || frames().filter(|frame| frame.select(selector!(".video-player")).next().is_some());
     let clip = players().chain(frames()).find_map(|frame| frame.select(step_clip).next()?.attr("data-src"));
-    let picture = frames().find_map(|frame| {
+    let framed_image = frames().find_map(|frame| {
         Some((frame, frame.select(selector!("img:not(.m-video-wm-img):not(.video-player img)")).next()?))
     });
-    let details = picture.and_then(|(frame, _)| details_of(frame)).unwrap_or_default();
+    let details = framed_image.and_then(|(frame, _)| details_of(frame)).unwrap_or_default();
 
-    let choices = picture.map(|(_, image)| picture_links(image, &details)).unwrap_or_default();
+    let choices = framed_image.map(|(_, image)| image_links(image, &details)).unwrap_or_default();
     let image = choices.iter().find_map(|link| web_link(links.base, link));
     let video = clip.and_then(|file| clip_url(links.video_root.as_ref().map_or("", Url::as_str), file));
     if links.base.is_none() && (image.is_none() != choices.is_empty() || video.is_none() != clip.is_none()) {
         let reason = "its media have relative addresses, and the page does not state its own: give that with --url";
-        return Err(Refusal::NotAnArticle(reason.into()));
+        return Err(PageError::NotAnArticle(reason.into()));
     }
     let step = Step { headline, text, image, image_licence: plain_text(&details.licensing), video, ..Step::default() };
     Ok((step.has_text() || step.media().next().is_some()).then_some(step))
@@ -101,7 +101,7 @@ fn details_of(frame: ElementRef) -> Option<Details> {
 }
 
 /// The picture's addresses, the largest first.
-fn picture_links<'a>(image: ElementRef<'a>, details: &'a Details) -> Vec<&'a str> {
+fn image_links<'a>(image: ElementRef<'a>, details: &'a Details) -> Vec<&'a str> {
     let attribute = |name| image.attr(name);
     let links = [attribute("data-srclarge"), Some(&*details.big_url), attribute("data-src"), attribute("src")];
     links.into_iter().flatten().filter(|link| !link.is_empty()).collect()

@@ -15,15 +15,15 @@ use crate::curate::Kept;
 use crate::curate::integrity::shown;
 
 /// Of each group, since all pairs of steps are compared.
-pub const MOST_STEPS: usize = 500;
-const MOST_MATCHES: usize = 4;
+pub const MAX_COMPARED_STEPS: usize = 500;
+const MAX_MATCHES: usize = 4;
 const QUOTED_CHARS: usize = 300;
 /// The share of two steps' words that both must have.
-const LIKENESS: f64 = 0.5;
+const MIN_JACCARD: f64 = 0.5;
 
 /// One of the two things that match.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Side {
+pub struct Excerpt {
     pub collection: String,
     pub id: String,
     /// In the source's procedure, from 1. `None` for its title.
@@ -33,7 +33,7 @@ pub struct Side {
 }
 
 /// A procedure, as each dataset keeps it.
-pub struct Specimen<'a> {
+pub struct Curated<'a> {
     pub collection: &'a str,
     pub procedure: &'a Procedure,
     pub kept: Vec<Kept<'a>>,
@@ -41,10 +41,10 @@ pub struct Specimen<'a> {
     pub digests: HashMap<&'a Url, Digest>,
 }
 
-impl Specimen<'_> {
-    fn side(&self, position: Option<usize>, quote: &str) -> Side {
+impl Curated<'_> {
+    fn excerpt(&self, position: Option<usize>, quote: &str) -> Excerpt {
         let quote = shortened(quote, QUOTED_CHARS);
-        Side {
+        Excerpt {
             collection: self.collection.into(),
             id: self.procedure.id.clone(),
             step: position.map(|at| at + 1),
@@ -54,29 +54,29 @@ impl Specimen<'_> {
 }
 
 /// The best first. There is none for groups that are alike only through a third.
-pub fn evidence(cause: Cause, groups: [&[Specimen]; 2]) -> Vec<[Side; 2]> {
+pub fn evidence(cause: Cause, groups: [&[Curated]; 2]) -> Vec<[Excerpt; 2]> {
     match cause {
-        Cause::Text | Cause::Steps => best(groups.map(texts), likeness),
+        Cause::Text | Cause::Steps => best(groups.map(texts), word_overlap),
         Cause::Title => best(groups.map(titles), |one, other| (one == other).then_some(0.0)),
         Cause::Translation => best(groups.map(titles), |_, _| Some(0.0)).into_iter().take(1).collect(),
         Cause::Media => {
             let same = best(groups.map(files), |one, other| (one == other).then_some(0.0));
-            if same.is_empty() { alike(groups.map(looks)) } else { same }
+            if same.is_empty() { similar_media(groups.map(appearances)) } else { same }
         }
     }
 }
 
 /// The pairs that have the highest `score`, with no thing twice.
-fn best<T>([ones, others]: [Vec<(Side, T)>; 2], score: impl Fn(&T, &T) -> Option<f64>) -> Vec<[Side; 2]> {
+fn best<T>([ones, others]: [Vec<(Excerpt, T)>; 2], score: impl Fn(&T, &T) -> Option<f64>) -> Vec<[Excerpt; 2]> {
     let mut scored = Vec::new();
-    for (a, (_, one)) in ones.iter().enumerate().take(MOST_STEPS) {
-        let others = others.iter().enumerate().take(MOST_STEPS);
+    for (a, (_, one)) in ones.iter().enumerate().take(MAX_COMPARED_STEPS) {
+        let others = others.iter().enumerate().take(MAX_COMPARED_STEPS);
         scored.extend(others.filter_map(|(b, (_, other))| Some((score(one, other)?, a, b))));
     }
     scored.sort_by(|one, other| other.0.total_cmp(&one.0));
     let mut pairs: Vec<(usize, usize)> = Vec::new();
     for (_, a, b) in scored {
-        if pairs.len() < MOST_MATCHES && pairs.iter().all(|&(used_a, used_b)| used_a != a && used_b != b) {
+        if pairs.len() < MAX_MATCHES && pairs.iter().all(|&(used_a, used_b)| used_a != a && used_b != b) {
             pairs.push((a, b));
         }
     }
@@ -84,53 +84,54 @@ fn best<T>([ones, others]: [Vec<(Side, T)>; 2], score: impl Fn(&T, &T) -> Option
 }
 
 /// The words in common, if they are enough. A long match says more than a short one.
-fn likeness(one: &HashSet<u64>, other: &HashSet<u64>) -> Option<f64> {
+fn word_overlap(one: &HashSet<u64>, other: &HashSet<u64>) -> Option<f64> {
     let shared = one.intersection(other).count();
-    (shared > 0 && shared as f64 >= LIKENESS * (one.len() + other.len() - shared) as f64).then_some(shared as f64)
+    (shared > 0 && shared as f64 >= MIN_JACCARD * (one.len() + other.len() - shared) as f64).then_some(shared as f64)
 }
 
-fn texts(group: &[Specimen]) -> Vec<(Side, HashSet<u64>)> {
+fn texts(group: &[Curated]) -> Vec<(Excerpt, HashSet<u64>)> {
     let mut texts = Vec::new();
-    for specimen in group {
-        for (at, (step, words)) in specimen.procedure.steps.iter().zip(text::words_of(specimen.procedure)).enumerate() {
-            texts.push((specimen.side(Some(at), &full_text(&step.headline, &step.text)), words.into_iter().collect()));
+    for curated in group {
+        for (at, (step, words)) in curated.procedure.steps.iter().zip(text::words_of(curated.procedure)).enumerate() {
+            texts
+                .push((curated.excerpt(Some(at), &full_text(&step.headline, &step.text)), words.into_iter().collect()));
         }
     }
     texts
 }
 
-fn titles(group: &[Specimen]) -> Vec<(Side, String)> {
-    group.iter().map(|one| (one.side(None, &one.procedure.name()), article_name(&one.procedure.title))).collect()
+fn titles(group: &[Curated]) -> Vec<(Excerpt, String)> {
+    group.iter().map(|one| (one.excerpt(None, &one.procedure.name()), article_name(&one.procedure.title))).collect()
 }
 
-fn files(group: &[Specimen]) -> Vec<(Side, Digest)> {
+fn files(group: &[Curated]) -> Vec<(Excerpt, Digest)> {
     let mut files = Vec::new();
-    for specimen in group {
-        for (at, step) in specimen.procedure.steps.iter().enumerate() {
-            let identity = |url: &Url| specimen.digests.get(url).copied().unwrap_or_else(|| Digest::of(url.as_str()));
-            files.extend(step.media().map(|url| (specimen.side(Some(at), &shown(url)), identity(url))));
+    for curated in group {
+        for (at, step) in curated.procedure.steps.iter().enumerate() {
+            let identity = |url: &Url| curated.digests.get(url).copied().unwrap_or_else(|| Digest::of(url.as_str()));
+            files.extend(step.media().map(|url| (curated.excerpt(Some(at), &shown(url)), identity(url))));
         }
     }
     files
 }
 
-fn looks<'a>(group: &'a [Specimen]) -> Vec<(Side, &'a Appearance)> {
+fn appearances<'a>(group: &'a [Curated]) -> Vec<(Excerpt, &'a Appearance)> {
     let mut seen = HashSet::new();
-    let mut looks = Vec::new();
-    for specimen in group {
-        for step in specimen.kept.iter().flat_map(|kept| &kept.steps) {
-            for medium in [step.picture, step.clip].into_iter().flatten() {
-                let sampled = medium.known.sampled.filter(|sampled| !sampled.appearance.is_blank);
-                if let Some(sampled) = sampled.filter(|_| seen.insert((medium.known.digest, medium.part))) {
-                    looks.push((specimen.side(Some(step.position), &shown(medium.url)), &sampled.appearance));
+    let mut found = Vec::new();
+    for curated in group {
+        for step in curated.kept.iter().flat_map(|kept| &kept.steps) {
+            for medium in [step.image, step.clip].into_iter().flatten() {
+                let sampled = medium.info.sampled.filter(|sampled| !sampled.appearance.is_blank);
+                if let Some(sampled) = sampled.filter(|_| seen.insert((medium.info.digest, medium.part))) {
+                    found.push((curated.excerpt(Some(step.position), &shown(medium.url)), &sampled.appearance));
                 }
             }
         }
     }
-    looks
+    found
 }
 
-fn alike([ones, others]: [Vec<(Side, &Appearance)>; 2]) -> Vec<[Side; 2]> {
+fn similar_media([ones, others]: [Vec<(Excerpt, &Appearance)>; 2]) -> Vec<[Excerpt; 2]> {
     let all: Vec<_> = ones.iter().chain(&others).collect();
     let across = |cluster: Vec<usize>| {
         let one = cluster.iter().find(|&&at| at < ones.len())?;
@@ -138,5 +139,5 @@ fn alike([ones, others]: [Vec<(Side, &Appearance)>; 2]) -> Vec<[Side; 2]> {
         Some([one, other].map(|&at| all[at].0.clone()))
     };
     let appearances: Vec<&Appearance> = all.iter().map(|(_, appearance)| *appearance).collect();
-    media::clusters(&appearances).into_iter().filter_map(across).take(MOST_MATCHES).collect()
+    media::clusters(&appearances).into_iter().filter_map(across).take(MAX_MATCHES).collect()
 }

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use hvo_core::random::Rng;
 use hvo_media::Appearance;
-use hvo_media::view::{Alteration, Cells, Misfit, SIDE};
+use hvo_media::grid::{Cells, Distance, SIDE, Transform};
 
-use super::sets::{Sets, for_each_candidate};
+use super::union_find::{UnionFind, for_each_candidate};
 
 const BANDS: usize = 12;
 /// The most that a band has. A small corpus uses fewer, so that its buckets hold this many media and a crop is found.
@@ -18,7 +18,7 @@ const FEATURES: usize = BLOCKS * BLOCKS * 3;
 
 /// Finding a crop is dear, so it is tried only with so many of a medium's nearest candidates, and within this misfit.
 const CROPS_TRIED: usize = 2;
-const CROPPED_MISFIT: f32 = 40.0;
+const MAX_CROPPED_DISTANCE: f32 = 40.0;
 
 /// Random directions of plus and minus one: for each band its bits, and one more to sort its buckets by.
 static DIRECTIONS: LazyLock<Vec<[i32; FEATURES]>> = LazyLock::new(|| {
@@ -61,8 +61,8 @@ fn hash(cells: &Cells, bits: usize) -> [(u64, i64); BANDS] {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Near {
-    misfit: f32,
+struct Neighbour {
+    distance: f32,
     other: usize,
     is_mirrored: bool,
 }
@@ -70,21 +70,21 @@ struct Near {
 /// The sets of media that look the same, as their places in `appearances`.
 pub fn clusters(appearances: &[&Appearance]) -> Vec<Vec<usize>> {
     let middles: Vec<[Cells; 2]> =
-        appearances.iter().map(|one| Alteration::UNCROPPED.map(|alteration| one.middle().cells(alteration))).collect();
+        appearances.iter().map(|one| Transform::UNCROPPED.map(|transform| one.middle().cells(transform))).collect();
     let bits = BITS.min((appearances.len() / BUCKET + 1).ilog2() as usize + 1);
     let hashes: Vec<_> = middles.iter().map(|[plain, _]| hash(plain, bits)).collect();
-    let mut sets = Sets::new(appearances.len());
-    let mut nearest = vec![Vec::<Near>::new(); appearances.len()];
+    let mut sets = UnionFind::new(appearances.len());
+    let mut nearest = vec![Vec::<Neighbour>::new(); appearances.len()];
     let compare = |one: usize, other: usize| {
-        for (cells, alteration) in middles[one].iter().zip(Alteration::UNCROPPED) {
+        for (cells, transform) in middles[one].iter().zip(Transform::UNCROPPED) {
             if sets.root(one) == sets.root(other) {
                 return;
             }
-            let misfit = Misfit::between(cells, &middles[other][0]);
-            if misfit.is_slight() && appearances[one].gives(appearances[other], alteration) {
+            let distance = Distance::between(cells, &middles[other][0]);
+            if distance.is_small() && appearances[one].matches_after(appearances[other], transform) {
                 sets.join(one, other);
-            } else if misfit.mean <= CROPPED_MISFIT {
-                let near = |other| Near { misfit: misfit.mean, other, is_mirrored: alteration.is_mirrored };
+            } else if distance.mean <= MAX_CROPPED_DISTANCE {
+                let near = |other| Neighbour { distance: distance.mean, other, is_mirrored: transform.is_mirrored };
                 keep_nearest(&mut nearest[one], near(other));
                 keep_nearest(&mut nearest[other], near(one));
             }
@@ -93,10 +93,10 @@ pub fn clusters(appearances: &[&Appearance]) -> Vec<Vec<usize>> {
     for_each_candidate(appearances.len(), BANDS, |item, band| hashes[item][band], compare);
 
     for (one, nearest) in nearest.iter().enumerate() {
-        for &Near { other, is_mirrored, .. } in nearest {
+        for &Neighbour { other, is_mirrored, .. } in nearest {
             let is_cropped_to = |[original, copy]: [usize; 2]| {
-                let alteration = appearances[original].middle().crop_towards(&middles[copy][0], is_mirrored);
-                appearances[original].gives(appearances[copy], alteration)
+                let transform = appearances[original].middle().crop_towards(&middles[copy][0], is_mirrored);
+                appearances[original].matches_after(appearances[copy], transform)
             };
             if sets.root(one) != sets.root(other) && [[one, other], [other, one]].into_iter().any(is_cropped_to) {
                 sets.join(one, other);
@@ -106,9 +106,9 @@ pub fn clusters(appearances: &[&Appearance]) -> Vec<Vec<usize>> {
     sets.members()
 }
 
-fn keep_nearest(nearest: &mut Vec<Near>, new: Near) {
+fn keep_nearest(nearest: &mut Vec<Neighbour>, new: Neighbour) {
     if !nearest.contains(&new) {
-        nearest.insert(nearest.partition_point(|near| near.misfit <= new.misfit), new);
+        nearest.insert(nearest.partition_point(|near| near.distance <= new.distance), new);
         nearest.truncate(CROPS_TRIED);
     }
 }

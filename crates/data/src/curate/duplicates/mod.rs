@@ -5,22 +5,22 @@
 
 mod evidence;
 mod media;
-mod sets;
 mod text;
+mod union_find;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use hvo_core::procedure::{Procedure, article_name};
 use hvo_core::workspace::digest::Digest;
-use hvo_media::{Appearance, Job};
+use hvo_media::{Appearance, MediaKey};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-pub use self::evidence::{MOST_STEPS, Side, Specimen, evidence};
-pub use self::sets::Sets;
-pub use self::text::{Signature, known_among};
+pub use self::evidence::{Curated, Excerpt, MAX_COMPARED_STEPS, evidence};
+pub use self::text::{MinHash, has_duplicate_among};
+pub use self::union_find::UnionFind;
 use super::Kept;
 use super::integrity::shown;
 
@@ -43,7 +43,7 @@ pub struct Tie {
     pub cause: Cause,
     /// Pairs of what matches, in the order of the groups.
     #[serde(default)]
-    pub evidence: Vec<[Side; 2]>,
+    pub evidence: Vec<[Excerpt; 2]>,
 }
 
 #[derive(Debug, Default)]
@@ -53,37 +53,37 @@ pub struct Families {
     /// Enough ties to explain every family.
     pub ties: Vec<Tie>,
     /// The names of media that were passed over as too widely shared.
-    pub stock: Vec<String>,
+    pub stock_media: Vec<String>,
 }
 
 /// Gathers what is needed of each procedure, so that the procedures themselves need not be held.
 #[derive(Default)]
-pub struct Finder {
+pub struct DuplicateFinder {
     numbers: HashMap<String, usize>,
     names: Vec<String>,
     /// For each procedure.
     groups: Vec<usize>,
     translations: Vec<Vec<usize>>,
-    signatures: Vec<Signature>,
+    signatures: Vec<MinHash>,
     signed_groups: Vec<usize>,
     /// The hash of each run of steps, with its group.
-    runs: Vec<(u64, usize)>,
-    titles: BTreeMap<u64, Vec<Titled>>,
+    step_pairs: Vec<(u64, usize)>,
+    titles: BTreeMap<u64, Vec<TitleUse>>,
     /// By a file's hash or, if it is not at hand, by that of its address.
-    files: BTreeMap<Digest, Uses>,
-    looks: BTreeMap<Job, (Appearance, Vec<usize>)>,
+    files: BTreeMap<Digest, FileUses>,
+    appearances: BTreeMap<MediaKey, (Appearance, Vec<usize>)>,
 }
 
 /// A group that bears some title.
 #[derive(PartialEq)]
-struct Titled {
+struct TitleUse {
     group: usize,
     collection: u64,
     /// Whether the title names an article, and not a task that many articles are about.
-    is_an_articles: bool,
+    names_an_article: bool,
 }
 
-struct Uses {
+struct FileUses {
     name: Box<str>,
     groups: Vec<usize>,
     /// Whether a step is a span of it.
@@ -91,13 +91,13 @@ struct Uses {
 }
 
 /// The groups that share a medium, or several.
-struct Sharers {
+struct SharedMedia {
     groups: Vec<usize>,
     media: usize,
     example: Digest,
 }
 
-impl Finder {
+impl DuplicateFinder {
     fn number_of(&mut self, group: &str) -> usize {
         *self.numbers.entry(group.nfc().collect()).or_insert_with(|| {
             self.names.push(group.to_owned());
@@ -126,35 +126,35 @@ impl Finder {
             self.translations.push(vec![original, group]);
         }
         let words = text::words_of(procedure);
-        if let Some(signature) = Signature::of(&words) {
+        if let Some(signature) = MinHash::of(&words) {
             self.signatures.push(signature);
             self.signed_groups.push(group);
         }
-        self.runs.extend(text::runs_of(&words).map(|run| (run, group)));
+        self.step_pairs.extend(text::step_pair_hashes(&words).map(|pair| (pair, group)));
         let title = article_name(&procedure.title);
         if title.contains(char::is_alphabetic) {
-            let is_an_articles =
+            let names_an_article =
                 title == article_name(&procedure.group) || procedure.title.to_lowercase().starts_with("how to ");
-            let titled = Titled { group, collection: Digest::of(collection).prefix(), is_an_articles };
-            let bearers = self.titles.entry(Digest::of(title).prefix()).or_default();
-            if bearers.len() <= MAX_LOOSELY_TIED && !bearers.contains(&titled) {
-                bearers.push(titled);
+            let title_use = TitleUse { group, collection: Digest::of(collection).prefix(), names_an_article };
+            let title_uses = self.titles.entry(Digest::of(title).prefix()).or_default();
+            if title_uses.len() <= MAX_LOOSELY_TIED && !title_uses.contains(&title_use) {
+                title_uses.push(title_use);
             }
         }
         for step in &procedure.steps {
             for url in step.media() {
-                let new = || Uses { name: shown(url).into(), groups: Vec::new(), is_cut: false };
+                let new = || FileUses { name: shown(url).into(), groups: Vec::new(), is_cut: false };
                 let uses =
                     self.files.entry(digest_of(url).unwrap_or_else(|| Digest::of(url.as_str()))).or_insert_with(new);
                 uses.groups.push(group);
                 uses.is_cut |= step.video.as_ref() == Some(url) && (step.start > Some(0.0) || step.end.is_some());
             }
         }
-        for medium in kept.iter().flat_map(|kept| &kept.steps).flat_map(|step| [step.picture, step.clip]).flatten() {
+        for medium in kept.iter().flat_map(|kept| &kept.steps).flat_map(|step| [step.image, step.clip]).flatten() {
             if let Some((digest, sampled)) =
-                medium.known.digest.zip(medium.known.sampled).filter(|(_, sampled)| !sampled.appearance.is_blank)
+                medium.info.digest.zip(medium.info.sampled).filter(|(_, sampled)| !sampled.appearance.is_blank)
             {
-                self.looks
+                self.appearances
                     .entry((digest, medium.part))
                     .or_insert_with(|| (sampled.appearance.clone(), Vec::new()))
                     .1
@@ -164,10 +164,10 @@ impl Finder {
     }
 
     pub fn families(mut self) -> Families {
-        self.runs.sort_unstable();
-        let mut sets = Sets::new(self.names.len());
+        self.step_pairs.sort_unstable();
+        let mut sets = UnionFind::new(self.names.len());
         let mut found = Families::default();
-        let mut tie = |sets: &mut Sets, groups: &[usize], cause| {
+        let mut tie = |sets: &mut UnionFind, groups: &[usize], cause| {
             for &other in groups.iter().filter(|&&other| sets.join(groups[0], other)) {
                 let groups = [groups[0], other].map(|group| self.names[group].clone());
                 found.ties.push(Tie { groups, cause, evidence: Vec::new() });
@@ -177,13 +177,15 @@ impl Finder {
         for cluster in text::clusters(&self.signatures) {
             tie(&mut sets, &cluster.iter().map(|&at| self.signed_groups[at]).collect::<Vec<_>>(), Cause::Text);
         }
-        for sharers in self.runs.chunk_by(|one, other| one.0 == other.0).filter(|sharers| sharers.len() > 1) {
+        for sharers in self.step_pairs.chunk_by(|one, other| one.0 == other.0).filter(|sharers| sharers.len() > 1) {
             tie(&mut sets, &sharers.iter().map(|&(_, group)| group).collect::<Vec<_>>(), Cause::Steps);
         }
-        for bearers in self.titles.values().filter(|bearers| (2..=MAX_LOOSELY_TIED).contains(&bearers.len())) {
+        for title_uses in self.titles.values().filter(|title_uses| (2..=MAX_LOOSELY_TIED).contains(&title_uses.len())) {
             // Within one source, a title may as well name a task that each of its articles is about.
-            if bearers.iter().any(|one| one.is_an_articles) || bearers.iter().map(|one| one.collection).all_unique() {
-                tie(&mut sets, &bearers.iter().map(|one| one.group).collect::<Vec<_>>(), Cause::Title);
+            if title_uses.iter().any(|one| one.names_an_article)
+                || title_uses.iter().map(|one| one.collection).all_unique()
+            {
+                tie(&mut sets, &title_uses.iter().map(|one| one.group).collect::<Vec<_>>(), Cause::Title);
             }
         }
         self.files.values().filter(|uses| uses.is_cut).for_each(|uses| tie(&mut sets, &uses.groups, Cause::Media));
@@ -191,18 +193,18 @@ impl Finder {
         sets.reset_sizes();
         // In a small corpus, a third of the groups is already too many to be copies.
         let limit = (self.names.len() / 3).clamp(3, MAX_LOOSELY_TIED);
-        let mut stock = Vec::new();
-        for Sharers { groups, example, .. } in self.sharers_of_media() {
+        let mut stock_media = Vec::new();
+        for SharedMedia { groups, example, .. } in self.shared_media() {
             let mut roots: Vec<usize> = groups.iter().map(|&group| sets.root(group)).collect();
             roots.sort_unstable();
             roots.dedup();
             if roots.len() == 1 || roots.iter().map(|&root| sets.size_at(root)).sum::<usize>() <= limit {
                 tie(&mut sets, &groups, Cause::Media);
             } else {
-                stock.extend(self.files.get(&example).map(|uses| uses.name.to_string()));
+                stock_media.extend(self.files.get(&example).map(|uses| uses.name.to_string()));
             }
         }
-        found.stock = stock;
+        found.stock_media = stock_media;
 
         let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         self.groups
@@ -213,12 +215,12 @@ impl Finder {
     }
 
     /// The groups that share each medium. Those with the best evidence come first: few groups, and many media.
-    fn sharers_of_media(&self) -> Vec<Sharers> {
-        let looks: Vec<_> = self.looks.iter().collect();
-        let appearances: Vec<&Appearance> = looks.iter().map(|(_, (appearance, _))| appearance).collect();
+    fn shared_media(&self) -> Vec<SharedMedia> {
+        let entries: Vec<_> = self.appearances.iter().collect();
+        let appearances: Vec<&Appearance> = entries.iter().map(|(_, (appearance, _))| appearance).collect();
         let alike = media::clusters(&appearances).into_iter().map(|cluster| {
-            let (&(example, _), _) = looks[cluster[0]];
-            (example, cluster.iter().flat_map(|&at| &looks[at].1.1).copied().collect())
+            let (&(example, _), _) = entries[cluster[0]];
+            (example, cluster.iter().flat_map(|&at| &entries[at].1.1).copied().collect())
         });
         let same = self.files.iter().map(|(&digest, uses)| (digest, uses.groups.clone()));
         let mut by_groups = HashMap::new();
@@ -226,10 +228,10 @@ impl Finder {
             groups.sort_unstable_by_key(|&group| &self.names[group]);
             groups.dedup();
             if groups.len() > 1 {
-                by_groups.entry(groups.clone()).or_insert(Sharers { groups, media: 0, example }).media += 1;
+                by_groups.entry(groups.clone()).or_insert(SharedMedia { groups, media: 0, example }).media += 1;
             }
         }
-        let strength = |Sharers { groups, media, .. }: &Sharers| {
+        let strength = |SharedMedia { groups, media, .. }: &SharedMedia| {
             (groups.len(), Reverse(*media), groups.iter().map(|&group| &self.names[group]).collect::<Vec<_>>())
         };
         by_groups.into_values().sorted_by_cached_key(strength).collect()

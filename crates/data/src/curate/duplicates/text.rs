@@ -10,7 +10,7 @@ use hvo_core::procedure::Procedure;
 use hvo_core::random::{Rng, mix};
 use itertools::Itertools;
 
-use super::sets::{Sets, WINDOW, for_each_candidate};
+use super::union_find::{UnionFind, WINDOW, for_each_candidate};
 use crate::curate::{without_step_number, words};
 
 const HASHES: usize = 128;
@@ -20,12 +20,12 @@ const BAND: usize = 4;
 const THRESHOLD: f64 = 0.65;
 
 /// Two steps in a row with so many words are the same by copying, and not by chance.
-const RUN_WORDS: usize = 24;
+const MIN_PAIR_WORDS: usize = 24;
 
 /// A hash of each long pair of neighbouring steps. Repair guides begin with the steps of the guides that they build on.
-pub fn runs_of(steps: &[Vec<u64>]) -> impl Iterator<Item = u64> {
+pub fn step_pair_hashes(steps: &[Vec<u64>]) -> impl Iterator<Item = u64> {
     let pairs = steps.iter().filter(|words| !words.is_empty()).tuple_windows();
-    let long = pairs.filter(|(one, next)| one.len() + next.len() >= RUN_WORDS);
+    let long = pairs.filter(|(one, next)| one.len() + next.len() >= MIN_PAIR_WORDS);
     long.map(|(one, next)| one.iter().chain(next).fold(0, |hash, &word| mix(hash ^ word)))
 }
 
@@ -37,7 +37,7 @@ pub fn words_of(procedure: &Procedure) -> Vec<Vec<u64>> {
 
 /// Hashes have 16 bits, of which a processor takes 8 or 16 at a time.
 #[derive(Clone)]
-pub struct Signature([i16; HASHES]);
+pub struct MinHash([i16; HASHES]);
 
 /// Hash k of a shingle is `a[k] * x + b[k] * y + c[k]`, where `x` and `y` are 16 bits of it each.
 static COEFFICIENTS: LazyLock<[[i16; HASHES]; 3]> = LazyLock::new(|| {
@@ -45,7 +45,7 @@ static COEFFICIENTS: LazyLock<[[i16; HASHES]; 3]> = LazyLock::new(|| {
     [(); 3].map(|()| std::array::from_fn(|_| rng.next_u64() as i16 | 1))
 });
 
-impl Signature {
+impl MinHash {
     pub const BYTES: usize = 2 * HASHES;
 
     /// `None` if it has no words.
@@ -61,7 +61,7 @@ impl Signature {
         Self(std::array::from_fn(|at| i16::from_le_bytes([bytes[2 * at], bytes[2 * at + 1]])))
     }
 
-    fn is_like(&self, other: &Self) -> bool {
+    fn is_duplicate_of(&self, other: &Self) -> bool {
         self.similarity(other) >= THRESHOLD
     }
 
@@ -104,11 +104,11 @@ impl Signature {
 }
 
 /// The sets of signatures that are alike, as their places in `signatures`.
-pub fn clusters(signatures: &[Signature]) -> Vec<Vec<usize>> {
-    let mut sets = Sets::new(signatures.len());
+pub fn clusters(signatures: &[MinHash]) -> Vec<Vec<usize>> {
+    let mut sets = UnionFind::new(signatures.len());
     let key = |item: usize, band| (signatures[item].band(band), signatures[item].band(band + 1) as i64);
     for_each_candidate(signatures.len(), HASHES / BAND, key, |a, b| {
-        if sets.root(a) != sets.root(b) && signatures[a].is_like(&signatures[b]) {
+        if sets.root(a) != sets.root(b) && signatures[a].is_duplicate_of(&signatures[b]) {
             sets.join(a, b);
         }
     });
@@ -116,7 +116,7 @@ pub fn clusters(signatures: &[Signature]) -> Vec<Vec<usize>> {
 }
 
 /// For each of `asked`, whether any of `known` is like it.
-pub fn known_among(asked: &[Signature], known: &[Signature]) -> Vec<bool> {
+pub fn has_duplicate_among(asked: &[MinHash], known: &[MinHash]) -> Vec<bool> {
     let mut by_band = HashMap::<(usize, u64), Vec<usize>>::new();
     for (at, signature) in asked.iter().enumerate() {
         (0..HASHES / BAND).for_each(|band| by_band.entry((band, signature.band(band))).or_default().push(at));
@@ -125,7 +125,7 @@ pub fn known_among(asked: &[Signature], known: &[Signature]) -> Vec<bool> {
     for (signature, band) in known.iter().cartesian_product(0..HASHES / BAND) {
         // A crowded band is boilerplate, and true copies share others too.
         for &at in by_band.get(&(band, signature.band(band))).into_iter().flatten().take(WINDOW) {
-            is_known[at] = is_known[at] || asked[at].is_like(signature);
+            is_known[at] = is_known[at] || asked[at].is_duplicate_of(signature);
         }
     }
     is_known
@@ -135,8 +135,8 @@ pub fn known_among(asked: &[Signature], known: &[Signature]) -> Vec<bool> {
 mod tests {
     use super::*;
 
-    fn signature(steps: &[String]) -> Signature {
-        Signature::of(&steps.iter().map(|step| words(step)).collect_vec()).unwrap()
+    fn signature(steps: &[String]) -> MinHash {
+        MinHash::of(&steps.iter().map(|step| words(step)).collect_vec()).unwrap()
     }
 
     fn step(words: usize, rng: &mut Rng) -> String {

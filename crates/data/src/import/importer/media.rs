@@ -9,14 +9,14 @@ use hvo_core::procedure::Procedure;
 use hvo_core::workspace::digest::Digest;
 use url::Url;
 
-use super::{Importer, Incoming, REJECTIONS_SHOWN};
+use super::{ImportedFile, Importer, REJECTIONS_SHOWN};
 use crate::crawl::is_plainly_private;
-use crate::store::{Change, MediaRow, RequestKind};
+use crate::store::{MediaRow, RequestKind, Transaction};
 
-impl Incoming<'_> {
+impl ImportedFile<'_> {
     /// A medium of which the store has the only copy, and which the file, now that it lacks media, no longer names.
     /// That comes of another `--media` than before, and would leave the copy to `hvo gc`.
-    pub(super) fn stranded_copy(&self) -> Option<PathBuf> {
+    pub(super) fn orphaned_copy(&self) -> Option<PathBuf> {
         self.media.values().find(|stored| stored.is_none())?;
         let named: HashSet<&Url> = self.media.values().flatten().collect();
         let unnamed = self.copied_before.iter().filter(|(_, (url, _))| !named.contains(url));
@@ -28,8 +28,8 @@ impl Importer<'_> {
     /// Hashes or copies local media, and queues for `hvo crawl` the remote ones that a dataset can use.
     pub(super) async fn take_media(
         &mut self,
-        change: &mut Change<'_>,
-        file: &mut Incoming<'_>,
+        tx: &mut Transaction<'_>,
+        file: &mut ImportedFile<'_>,
         procedure: &mut Procedure,
     ) -> Result<()> {
         let is_local = |url: &&mut Url| url.scheme() == "file";
@@ -37,18 +37,18 @@ impl Importer<'_> {
             procedure.steps.iter_mut().flat_map(|step| step.image.iter_mut().chain(&mut step.video)).filter(is_local)
         {
             if !file.media.contains_key(url) {
-                let stored = self.store_local_medium(change, file, url).await?;
+                let stored = self.store_local_medium(tx, file, url).await?;
                 file.media.insert(url.clone(), stored);
             }
             if let Some(stored) = &file.media[&*url] {
                 url.clone_from(stored);
             }
         }
-        let remote = self.wants.downloads(file.collection, procedure);
-        self.summary.queued_media += change.queue(&remote, RequestKind::Media, None, 0).await?;
+        let remote = self.policy.downloads(file.collection, procedure);
+        self.summary.queued_media += tx.queue(&remote, RequestKind::Media, None, 0).await?;
         for url in remote.into_iter().filter(is_plainly_private) {
-            if self.private_addresses.iter().all(|known| known.host() != url.host()) {
-                self.private_addresses.push(url);
+            if self.private_urls.iter().all(|known| known.host() != url.host()) {
+                self.private_urls.push(url);
             }
         }
 
@@ -69,8 +69,8 @@ impl Importer<'_> {
     /// procedures may rest on, this one's hash is added to that address.
     async fn store_local_medium(
         &mut self,
-        change: &mut Change<'_>,
-        file: &Incoming<'_>,
+        tx: &mut Transaction<'_>,
+        file: &ImportedFile<'_>,
         url: &Url,
     ) -> Result<Option<Url>> {
         let copy = url.to_file_path().ok().and_then(|path| file.copied_before.get(&path));
@@ -78,10 +78,10 @@ impl Importer<'_> {
             return Ok(copy.map(|(stored, _)| stored.clone()));
         };
         let mut stored = copy.filter(|(_, digest)| *digest == row.digest).map_or(url, |(stored, _)| stored).clone();
-        if change.has_another_copy(&stored, row.digest).await? {
+        if tx.has_another_copy(&stored, row.digest).await? {
             stored.set_fragment(Some(&row.digest.short()));
         }
-        change.put_media(&stored, row).await?;
+        tx.put_media(&stored, row).await?;
         Ok(Some(stored))
     }
 

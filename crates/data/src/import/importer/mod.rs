@@ -10,15 +10,15 @@ use anyhow::{Result, anyhow, bail};
 use hvo_core::console::{Progress, note};
 use hvo_core::procedure::{Procedure, Recording};
 use hvo_core::workspace::digest::Digest;
-use hvo_media::Fault;
-use hvo_source::{ReadOptions, Reading, Understood, Unit, Units, Used, file_url};
+use hvo_media::MediaError;
+use hvo_source::{ParsedRecord, ReadOptions, ReadSummary, Unit, Units, UsedFiles, file_url};
 use serde::Serialize;
 use tokio::sync::mpsc;
 use url::Url;
 
-use super::Timer;
-use crate::curate::Wants;
-use crate::store::{Blobs, Change, Store};
+use super::AlignFn;
+use crate::curate::DownloadPolicy;
+use crate::store::{Blobs, Store, Transaction};
 
 /// Records passed from the reading thread at a time.
 const BATCH: usize = 256;
@@ -50,30 +50,30 @@ pub struct Summary {
 
 pub struct Importer<'a> {
     options: ReadOptions,
-    wants: Wants<'a>,
+    policy: DownloadPolicy<'a>,
     /// `None` in a dry run.
     blobs: Option<Blobs>,
     /// Otherwise local media stay in place, but for those that a file holds within itself.
     copies_media: bool,
     /// A dry run shows what it understood, and every rejection.
     is_dry_run: bool,
-    pub timer: Option<Timer>,
+    pub timer: Option<AlignFn>,
     pub summary: Summary,
     /// Of remote media, one for each private host.
-    pub private_addresses: Vec<Url>,
+    pub private_urls: Vec<Url>,
     /// The file and place at which each collection and id was first given in this import.
-    first_given: HashMap<(String, String), Given>,
-    used: Used,
+    first_use: HashMap<(String, String), FirstUse>,
+    used: UsedFiles,
 }
 
-struct Given {
-    place: String,
+struct FirstUse {
+    location: String,
     /// Of the procedure's address.
     host: Option<String>,
 }
 
 /// The file being imported.
-struct Incoming<'a> {
+struct ImportedFile<'a> {
     path: &'a Path,
     origin: Url,
     collection: &'a str,
@@ -85,18 +85,18 @@ struct Incoming<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(options: ReadOptions, wants: Wants<'a>, blobs: Option<Blobs>, copies_media: bool) -> Self {
+    pub fn new(options: ReadOptions, policy: DownloadPolicy<'a>, blobs: Option<Blobs>, copies_media: bool) -> Self {
         Self {
             options,
-            wants,
+            policy,
             is_dry_run: blobs.is_none(),
             blobs,
             copies_media,
             timer: None,
             summary: Summary::default(),
-            private_addresses: Vec::new(),
-            first_given: HashMap::new(),
-            used: Used::default(),
+            private_urls: Vec::new(),
+            first_use: HashMap::new(),
+            used: UsedFiles::default(),
         }
     }
 
@@ -107,13 +107,13 @@ impl<'a> Importer<'a> {
         self.used.pass_over(others);
         let is_folder = path.is_dir();
         self.options.root = is_folder.then(|| path.to_owned());
-        let mut change = store.change().await?;
+        let mut tx = store.begin().await?;
         if units.is_empty() {
             note!("{}: it has no file that hvo reads, and no numbered clips or pictures", path.display());
         } else if is_folder {
-            for origin in change.origins_below(collection, &file_url(path)?).await? {
+            for origin in tx.origins_below(collection, &file_url(path)?).await? {
                 if origin.to_file_path().is_ok_and(|file| !file.exists()) {
-                    change.forget(&origin, Some(collection)).await?;
+                    tx.forget(&origin, Some(collection)).await?;
                 }
             }
         }
@@ -121,31 +121,31 @@ impl<'a> Importer<'a> {
         let mut committed = Instant::now();
         for unit in units {
             if self.used.admits(&unit) {
-                self.import_unit(&mut change, &unit, collection).await?;
+                self.import_unit(&mut tx, &unit, collection).await?;
             }
             progress.iter().for_each(|progress| progress.advance(1));
             if committed.elapsed() > COMMIT_INTERVAL {
-                change.commit().await?;
-                change = store.change().await?;
+                tx.commit().await?;
+                tx = store.begin().await?;
                 committed = Instant::now();
             }
         }
-        self.used.tell_of_others(path);
-        change.commit().await
+        self.used.report_unused(path);
+        tx.commit().await
     }
 
-    async fn import_unit(&mut self, outer: &mut Change<'_>, unit: &Unit, collection: &str) -> Result<()> {
+    async fn import_unit(&mut self, outer: &mut Transaction<'_>, unit: &Unit, collection: &str) -> Result<()> {
         let path = &unit.path;
         let origin = file_url(path)?;
         let copies = outer.copies_named_by(&origin, collection).await?.into_iter();
         let copied_before =
             copies.filter_map(|(url, row)| Some((url.to_file_path().ok()?, (url, row.digest)))).collect();
-        let mut file = Incoming { path, origin, collection, ids: Vec::new(), media: HashMap::new(), copied_before };
+        let mut file = ImportedFile { path, origin, collection, ids: Vec::new(), media: HashMap::new(), copied_before };
         let before = self.summary.clone();
-        let mut change = outer.part().await?;
-        let mut had_procedures = change.forget(&file.origin, Some(collection)).await? > 0;
-        for companion in &unit.companions {
-            had_procedures |= change.forget(&file_url(companion)?, Some(collection)).await? > 0;
+        let mut tx = outer.savepoint().await?;
+        let mut had_procedures = tx.forget(&file.origin, Some(collection)).await? > 0;
+        for sidecar in &unit.sidecars {
+            had_procedures |= tx.forget(&file_url(sidecar)?, Some(collection)).await? > 0;
         }
 
         let (sender, mut batches) = mpsc::channel(4);
@@ -156,72 +156,77 @@ impl<'a> Importer<'a> {
             self.options.root.is_none().then(|| Progress::unbounded(&format!("importing {}", path.display())));
         while let Some(batch) = batches.recv().await {
             progress.iter().for_each(|progress| progress.advance(batch.len()));
-            self.take(&mut change, &mut file, batch).await?;
+            self.take(&mut tx, &mut file, batch).await?;
         }
         drop(progress);
 
         let cause = match reader.await? {
-            Ok(_) if let Some(original) = file.stranded_copy() => anyhow!(
+            Ok(_) if let Some(original) = file.orphaned_copy() => anyhow!(
                 "it would lose the only copy of {}. Give the same --media as before, if only as an empty folder",
                 original.display()
             ),
-            Ok(understood) if !file.ids.is_empty() => {
-                let Understood { read_as, ignored, .. } = &understood;
+            Ok(read) if !file.ids.is_empty() => {
+                let ReadSummary { read_as, ignored, .. } = &read;
                 if self.is_dry_run {
                     note!("{}: read as {read_as}, into the collection {collection}", path.display());
                 }
                 if !ignored.is_empty() && (self.is_dry_run || self.options.root.is_none()) {
                     note!("{}: ignored {:?}", path.display(), Vec::from_iter(ignored));
                 }
-                understood.tell_remarks(path);
-                return change.commit().await;
+                read.report_remarks(path);
+                return tx.commit().await;
             }
-            Ok(_) if self.summary.rejected > before.rejected && !had_procedures => return change.commit().await,
-            Ok(understood) => {
-                understood.tell_remarks(path);
+            Ok(_) if self.summary.rejected > before.rejected && !had_procedures => return tx.commit().await,
+            Ok(read) => {
+                read.report_remarks(path);
                 anyhow!("it holds no procedure that hvo can read")
             }
             Err(cause) => cause,
         };
-        change.undo().await?;
+        tx.rollback().await?;
         let kept = if had_procedures { "; the store keeps what it gave before" } else { "" };
         if self.is_dry_run || before.unreadable_files < REJECTIONS_SHOWN {
             note!("{}: {cause:#}{kept}", path.display());
         }
         for id in file.ids {
-            self.first_given.remove(&(collection.to_owned(), id));
+            self.first_use.remove(&(collection.to_owned(), id));
         }
         self.summary = Summary { unreadable_files: before.unreadable_files + 1, ..before };
         outer.put_unreadable(collection, &file.origin, &format!("{cause:#}")).await
     }
 
-    async fn take(&mut self, change: &mut Change<'_>, file: &mut Incoming<'_>, batch: Vec<Reading>) -> Result<()> {
+    async fn take(
+        &mut self,
+        tx: &mut Transaction<'_>,
+        file: &mut ImportedFile<'_>,
+        batch: Vec<ParsedRecord>,
+    ) -> Result<()> {
         let mut procedures = Vec::new();
-        for Reading { place, procedure } in batch {
+        for ParsedRecord { location, procedure } in batch {
             let procedure = match procedure {
-                Ok(procedure) => self.with_times(procedure)?,
+                Ok(procedure) => self.align(procedure)?,
                 unread => unread,
             };
-            match procedure.and_then(|procedure| self.claim_id(procedure, file, &place)) {
+            match procedure.and_then(|procedure| self.claim_id(procedure, file, &location)) {
                 Ok(procedure) => procedures.push(procedure),
                 Err(cause) => {
                     self.summary.rejected += 1;
                     if self.is_dry_run || self.summary.rejected <= REJECTIONS_SHOWN {
-                        note!("{}, {place}: rejected: {cause:#}", file.path.display());
+                        note!("{}, {location}: rejected: {cause:#}", file.path.display());
                     }
-                    change.put_rejected(file.collection, &file.origin, &place, &format!("{cause:#}")).await?;
+                    tx.put_rejected(file.collection, &file.origin, &location, &format!("{cause:#}")).await?;
                 }
             }
         }
-        self.summary.replaced_from_other_files += change.count_stored(file.collection, &procedures).await?;
+        self.summary.replaced_from_other_files += tx.count_stored(file.collection, &procedures).await?;
         for procedure in &mut procedures {
-            self.take_media(change, file, procedure).await?;
+            self.take_media(tx, file, procedure).await?;
         }
-        change.put_procedures(file.collection, &file.origin, &procedures).await
+        tx.put_procedures(file.collection, &file.origin, &procedures).await
     }
 
     /// The inner error is a rejection.
-    fn with_times(&mut self, mut procedure: Procedure) -> Result<Result<Procedure>> {
+    fn align(&mut self, mut procedure: Procedure) -> Result<Result<Procedure>> {
         // Even if it is rejected, its video is no procedure of its own.
         self.used.add_media_of(&procedure);
         match self.timer.as_mut().filter(|_| procedure.awaits_times()) {
@@ -231,29 +236,29 @@ impl<'a> Importer<'a> {
                     procedure = timed;
                     self.summary.aligned += 1;
                 }
-                Err(Fault::Unreadable(reason)) => return Ok(Err(anyhow!(reason))),
-                Err(Fault::Fatal(error)) => return Err(error),
+                Err(MediaError::Unreadable(reason)) => return Ok(Err(anyhow!(reason))),
+                Err(MediaError::Fatal(error)) => return Err(error),
             },
             None => self.summary.untimed += usize::from(procedure.awaits_times() && procedure.steps.len() > 1),
         }
         Ok(Ok(Procedure { recording: Recording::default(), ..procedure }))
     }
 
-    fn claim_id(&mut self, mut procedure: Procedure, file: &mut Incoming, place: &str) -> Result<Procedure> {
+    fn claim_id(&mut self, mut procedure: Procedure, file: &mut ImportedFile, location: &str) -> Result<Procedure> {
         let key_of = |procedure: &Procedure| (file.collection.to_owned(), procedure.id.clone());
         let host = Url::parse(&procedure.url).ok().and_then(|url| url.host_str().map(String::from));
         // A page's id is its path, which two sites may share.
-        if let (Some(own), Some(Given { host: Some(other), .. })) = (&host, self.first_given.get(&key_of(&procedure)))
+        if let (Some(own), Some(FirstUse { host: Some(other), .. })) = (&host, self.first_use.get(&key_of(&procedure)))
             && own != other
         {
             procedure.id = format!("{own}/{}", procedure.id);
             procedure.group = format!("{own}/{}", procedure.group);
         }
-        if let Some(first) = self.first_given.get(&key_of(&procedure)) {
-            bail!("the id {:?} was already given by {}", procedure.id, first.place);
+        if let Some(first) = self.first_use.get(&key_of(&procedure)) {
+            bail!("the id {:?} was already given by {}", procedure.id, first.location);
         }
-        let place = format!("{}, {place}", file.path.file_name().unwrap_or_default().display());
-        self.first_given.insert(key_of(&procedure), Given { place, host });
+        let location = format!("{}, {location}", file.path.file_name().unwrap_or_default().display());
+        self.first_use.insert(key_of(&procedure), FirstUse { location, host });
         file.ids.push(procedure.id.clone());
         if self.is_dry_run && self.summary.first.is_none() {
             self.summary.first = Some(procedure.clone().for_showing());
@@ -262,14 +267,19 @@ impl<'a> Importer<'a> {
     }
 }
 
-fn read_in_batches(path: PathBuf, options: &ReadOptions, sender: &mpsc::Sender<Vec<Reading>>) -> Result<Understood> {
+fn read_in_batches(
+    path: PathBuf,
+    options: &ReadOptions,
+    sender: &mpsc::Sender<Vec<ParsedRecord>>,
+) -> Result<ReadSummary> {
     let mut batch = Vec::new();
-    let send =
-        |batch: &mut Vec<Reading>| sender.blocking_send(std::mem::take(batch)).map_err(|_| anyhow!("the import ended"));
-    let understood = hvo_source::read(&path, options, &mut |reading| {
+    let send = |batch: &mut Vec<ParsedRecord>| {
+        sender.blocking_send(std::mem::take(batch)).map_err(|_| anyhow!("the import ended"))
+    };
+    let read = hvo_source::read(&path, options, &mut |reading| {
         batch.push(reading);
         if batch.len() == BATCH { send(&mut batch) } else { Ok(()) }
     })?;
     send(&mut batch)?;
-    Ok(understood)
+    Ok(read)
 }

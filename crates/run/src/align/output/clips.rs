@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use hvo_core::procedure::{Step, full_text};
 use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::output::{Inputs, Output};
-use hvo_media::{Fault, Span};
+use hvo_media::{MediaError, Span};
 use itertools::Itertools;
 
 use crate::align::Aligned;
@@ -37,8 +37,8 @@ impl Clips {
             let clips = procedure.steps.iter().enumerate().filter(|(_, step)| step.is_timed()).map(clip).collect_vec();
             files += clips.len();
             video.write_clips(clips).map_err(|fault| match fault {
-                Fault::Unreadable(reason) => anyhow!("cannot cut {}: {reason}", video.path.display()),
-                Fault::Fatal(error) => error,
+                MediaError::Unreadable(reason) => anyhow!("cannot cut {}: {reason}", video.path.display()),
+                MediaError::Fatal(error) => error,
             })?;
         }
         self.0.publish(inputs)?;

@@ -10,11 +10,11 @@ use ffmpeg_next::{ChannelLayout, Error, codec, decoder, frame, media};
 use hvo_core::procedure::MAX_SECONDS;
 
 use super::container::{next_packet, open_recording, resets_its_clock};
-use super::{CLOCK_JUMP, fault, native};
-use crate::{Fault, SoundShape, unreadable};
+use super::{CLOCK_JUMP, ffmpeg_error, native};
+use crate::{AudioFormat, MediaError, unreadable};
 
 const DAMAGED: &str = "its sound is damaged";
-const PACKED_16_BITS: Sample = Sample::I16(sample::Type::Packed);
+const S16: Sample = Sample::I16(sample::Type::Packed);
 /// Seconds by which a timestamp may be ahead of the samples. More is a gap, which silence fills.
 const GAP: f64 = 0.1;
 /// A player passes over a bad packet with a click, and many files have one at an end. So many in all are a fault.
@@ -23,7 +23,7 @@ const BAD_PACKETS: usize = 25;
 const HELD_BACK: usize = 4_096;
 
 /// Writes nothing, and returns false, if the recording has no sound.
-pub fn decode_sound(path: &Path, shape: SoundShape, out: &mut dyn Write) -> Result<bool, Fault> {
+pub fn decode_audio(path: &Path, audio_format: AudioFormat, out: &mut dyn Write) -> Result<bool, MediaError> {
     let mut input = open_recording(path)?;
     let Some(stream) = input.streams().best(media::Type::Audio) else { return Ok(false) };
     let index = stream.index();
@@ -32,13 +32,13 @@ pub fn decode_sound(path: &Path, shape: SoundShape, out: &mut dyn Write) -> Resu
         decoder.set_packet_time_base(stream.time_base());
         decoder.audio()
     };
-    let mut decoder = open().map_err(|error| fault("its sound cannot be decoded", error))?;
+    let mut decoder = open().map_err(|error| ffmpeg_error("its sound cannot be decoded", error))?;
     let mut track = Track {
-        shape,
+        audio_format,
         out,
         resampler: None,
         written: 0,
-        tick: stream.time_base().into(),
+        time_base: stream.time_base().into(),
         origin: native::start_of(&input).unwrap_or(0.0).max(0.0),
         longest_gap: if resets_its_clock(&input) { CLOCK_JUMP } else { f64::INFINITY },
     };
@@ -52,27 +52,27 @@ pub fn decode_sound(path: &Path, shape: SoundShape, out: &mut dyn Write) -> Resu
             return unreadable(DAMAGED);
         }
     }
-    decoder.send_eof().map_err(|error| fault(DAMAGED, error))?;
+    decoder.send_eof().map_err(|error| ffmpeg_error(DAMAGED, error))?;
     track.take_frames(&mut decoder)?.ok();
     track.flush()?;
     if track.written == 0 && bad_packets > 0 { unreadable(DAMAGED) } else { Ok(true) }
 }
 
 struct Track<'a> {
-    shape: SoundShape,
+    audio_format: AudioFormat,
     out: &'a mut dyn Write,
     resampler: Option<Resampler>,
     /// Samples of each channel.
     written: u64,
     /// These three are in seconds. The origin is where a player's clock starts.
-    tick: f64,
+    time_base: f64,
     origin: f64,
     longest_gap: f64,
 }
 
 impl Track<'_> {
     /// The inner error is that of a bad packet.
-    fn take_frames(&mut self, decoder: &mut decoder::Audio) -> Result<Result<(), Error>, Fault> {
+    fn take_frames(&mut self, decoder: &mut decoder::Audio) -> Result<Result<(), Error>, MediaError> {
         let mut frame = frame::Audio::empty();
         loop {
             match decoder.receive_frame(&mut frame) {
@@ -84,16 +84,16 @@ impl Track<'_> {
     }
 
     fn seconds(&self) -> f64 {
-        self.written as f64 / f64::from(self.shape.rate)
+        self.written as f64 / f64::from(self.audio_format.rate)
     }
 
-    fn add(&mut self, frame: &mut frame::Audio) -> Result<(), Fault> {
-        let due = frame.timestamp().map_or(0.0, |stamp| stamp as f64 * self.tick - self.origin);
+    fn add(&mut self, frame: &mut frame::Audio) -> Result<(), MediaError> {
+        let due = frame.timestamp().map_or(0.0, |stamp| stamp as f64 * self.time_base - self.origin);
         let gap = Some(due - self.seconds()).filter(|gap| (GAP..self.longest_gap).contains(gap)).unwrap_or(0.0);
         if self.seconds() + gap > MAX_SECONDS {
             return unreadable(format!("it is over the limit of {MAX_SECONDS} seconds"));
         }
-        self.write(io::repeat(0), (gap * f64::from(self.shape.rate)) as u64)?;
+        self.write(io::repeat(0), (gap * f64::from(self.audio_format.rate)) as u64)?;
 
         // WAV states how many channels there are, and not which.
         if frame.channel_layout().is_empty() {
@@ -106,36 +106,36 @@ impl Track<'_> {
         };
         if !self.resampler.as_ref().is_some_and(fits) {
             self.flush()?;
-            let fresh = Resampler::get(format, layout, rate, PACKED_16_BITS, self.layout(), self.shape.rate);
-            self.resampler = Some(fresh.map_err(|error| fault("its sound cannot be converted", error))?);
+            let fresh = Resampler::get(format, layout, rate, S16, self.layout(), self.audio_format.rate);
+            self.resampler = Some(fresh.map_err(|error| ffmpeg_error("its sound cannot be converted", error))?);
         }
         // With less room than this, the resampler would keep the rest, and grow without end.
-        let room = frame.samples() * self.shape.rate as usize / rate as usize + HELD_BACK;
-        self.convert(room, |resampler, converted| resampler.run(frame, converted).map(drop))
+        let capacity = frame.samples() * self.audio_format.rate as usize / rate as usize + HELD_BACK;
+        self.convert(capacity, |resampler, converted| resampler.run(frame, converted).map(drop))
     }
 
-    fn flush(&mut self) -> Result<(), Fault> {
+    fn flush(&mut self) -> Result<(), MediaError> {
         self.convert(HELD_BACK, |resampler, converted| resampler.flush(converted).map(drop))
     }
 
     fn layout(&self) -> ChannelLayout {
-        ChannelLayout::default(self.shape.channels.into())
+        ChannelLayout::default(self.audio_format.channels.into())
     }
 
     fn convert(
         &mut self,
-        room: usize,
+        capacity: usize,
         run: impl FnOnce(&mut Resampler, &mut frame::Audio) -> Result<(), Error>,
-    ) -> Result<(), Fault> {
-        let mut converted = frame::Audio::new(PACKED_16_BITS, room, self.layout());
+    ) -> Result<(), MediaError> {
+        let mut converted = frame::Audio::new(S16, capacity, self.layout());
         let Some(resampler) = &mut self.resampler else { return Ok(()) };
-        run(resampler, &mut converted).map_err(|error| fault(DAMAGED, error))?;
+        run(resampler, &mut converted).map_err(|error| ffmpeg_error(DAMAGED, error))?;
         self.write(converted.data(0), converted.samples() as u64)
     }
 
-    fn write(&mut self, bytes: impl Read, samples: u64) -> Result<(), Fault> {
+    fn write(&mut self, bytes: impl Read, samples: u64) -> Result<(), MediaError> {
         self.written += samples;
-        io::copy(&mut bytes.take(self.shape.bytes_of(samples)), self.out)
+        io::copy(&mut bytes.take(self.audio_format.bytes_of(samples)), self.out)
             .context("cannot write the sound to a temporary file")?;
         Ok(())
     }

@@ -12,76 +12,79 @@ use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::{Workspace, locate};
 
 use super::upload::current_version;
-use super::{Listed, MANIFEST, Manifest};
-use crate::remote::{Blocks, CachedFile, Remote, is_address};
+use super::{FileEntry, MANIFEST, Manifest};
+use crate::remote::{BlockCache, CachedFile, Remote, is_url};
 
 #[derive(Clone)]
-pub enum Place {
+pub enum Location {
     Folder(PathBuf),
-    Remote(Remote, Arc<Blocks>),
+    Remote(Remote, Arc<BlockCache>),
 }
 
-impl Place {
+impl Location {
     /// That of the dataset with this name, path or address.
     pub fn find(workspace: &Workspace, wanted: &Path) -> Result<Self> {
-        if !is_address(wanted) {
+        if !is_url(wanted) {
             return locate(&workspace.datasets, wanted, MANIFEST, "dataset", "run `hvo build` first").map(Self::Folder);
         }
         let remote = current_version(Remote::at(&wanted.to_string_lossy())?)?;
-        Ok(Self::Remote(remote, Blocks::new(workspace.remote_cache(), workspace.remote_cache_bytes).into()))
+        Ok(Self::Remote(remote, BlockCache::new(workspace.remote_cache(), workspace.remote_cache_bytes).into()))
     }
 
     /// By which it is found again. For a published dataset, that is the address of this version.
     pub fn path(&self) -> &Path {
         match self {
             Self::Folder(folder) => folder,
-            Self::Remote(remote, _) => Path::new(&remote.address),
+            Self::Remote(remote, _) => Path::new(&remote.url),
         }
     }
 
     pub fn manifest(&self) -> Result<Manifest> {
         let Self::Remote(remote, _) = self else { return Manifest::read(self.path()) };
-        let absent =
-            || format!("there is no dataset at {}, or none that may be read without credentials", remote.address);
+        let absent = || format!("there is no dataset at {}, or none that may be read without credentials", remote.url);
         Manifest::parse(&remote.fetch(MANIFEST)?.with_context(absent)?.bytes, &self.path().join(MANIFEST))
     }
 
     /// Of the file as it is there, whatever the cache holds.
-    pub fn digest_of(&self, listed: &Listed) -> io::Result<Digest> {
+    pub fn digest_of(&self, listed: &FileEntry) -> io::Result<Digest> {
         if let Self::Folder(folder) = self {
             return Digest::of_file(&folder.join(&listed.path));
         }
         let file = self.open(listed).map_err(io::Error::other)?;
-        file.forget(0..listed.bytes);
+        file.evict(0..listed.bytes);
         Digest::of_reader(file.reader(listed.bytes))
     }
 
-    pub(super) fn open(&self, listed: &Listed) -> Result<Stored> {
-        let Listed { path, bytes, sha256 } = listed.clone();
+    pub(super) fn open(&self, listed: &FileEntry) -> Result<OpenFile> {
+        let FileEntry { path, bytes, sha256 } = listed.clone();
         Ok(match self {
             Self::Folder(folder) => {
                 let file = File::open(folder.join(path))?;
                 ensure!(file.metadata()?.len() == bytes, "its size has changed");
-                Stored::Here(file)
+                OpenFile::Local(file)
             }
-            Self::Remote(remote, blocks) => {
-                Stored::Away(CachedFile { remote: remote.clone(), name: path, bytes, sha256, blocks: blocks.clone() })
-            }
+            Self::Remote(remote, blocks) => OpenFile::Remote(CachedFile {
+                remote: remote.clone(),
+                name: path,
+                bytes,
+                sha256,
+                blocks: blocks.clone(),
+            }),
         })
     }
 }
 
 /// A dataset's file, open.
-pub enum Stored {
-    Here(File),
-    Away(CachedFile),
+pub enum OpenFile {
+    Local(File),
+    Remote(CachedFile),
 }
 
-impl Stored {
+impl OpenFile {
     pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
         match self {
-            Self::Here(file) => Ok(file.read_exact_at(buffer, offset)?),
-            Self::Away(file) => file.read_exact_at(buffer, offset),
+            Self::Local(file) => Ok(file.read_exact_at(buffer, offset)?),
+            Self::Remote(file) => file.read_exact_at(buffer, offset),
         }
     }
 
@@ -92,17 +95,17 @@ impl Stored {
 
     /// `read` reads and checks these `bytes`. If it fails on those of the cache, they are fetched again.
     pub fn checked<T>(&self, bytes: Range<u64>, read: impl Fn() -> Result<T>) -> Result<T> {
-        read().or_else(|error| if self.forget(bytes) { read() } else { Err(error) })
+        read().or_else(|error| if self.evict(bytes) { read() } else { Err(error) })
     }
 
     /// Whether a cache had any of these bytes.
-    fn forget(&self, bytes: Range<u64>) -> bool {
-        matches!(self, Self::Away(file) if file.forget(bytes))
+    fn evict(&self, bytes: Range<u64>) -> bool {
+        matches!(self, Self::Remote(file) if file.evict(bytes))
     }
 }
 
 struct Reader<'a> {
-    file: &'a Stored,
+    file: &'a OpenFile,
     rest: Range<u64>,
 }
 

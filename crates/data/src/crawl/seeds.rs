@@ -10,21 +10,21 @@ use url::Url;
 
 /// Each of `starts` is an address, or a file with one to a line.
 pub fn seeds_of(starts: &[String]) -> Result<Vec<Url>> {
-    starts.iter().map(|start| addresses_in(start)).flatten_ok().collect()
+    starts.iter().map(|start| urls_in(start)).flatten_ok().collect()
 }
 
-fn addresses_in(start: &str) -> Result<Vec<Url>> {
-    let address = |text: &str| {
+fn urls_in(start: &str) -> Result<Vec<Url>> {
+    let parse_url = |text: &str| {
         web_link(None, text).ok_or_else(|| anyhow!("{text:?} is not an address that starts with http:// or https://"))
     };
     if !(start == "-" || Path::new(start).is_file()) {
-        return Ok(vec![address(start).map_err(|error| anyhow!("{error}, nor a file of them"))?]);
+        return Ok(vec![parse_url(start).map_err(|error| anyhow!("{error}, nor a file of them"))?]);
     }
     let text = read_text(Path::new(start))?;
     let lines = (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(|line| line.trim().trim_matches('"')));
     let listed = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let urls: Vec<Url> = listed
-        .map(|(number, line)| address(line).with_context(|| format!("{start}, line {number}")))
+        .map(|(number, line)| parse_url(line).with_context(|| format!("{start}, line {number}")))
         .collect::<Result<_>>()?;
     ensure!(!urls.is_empty(), "{start} lists no address");
     Ok(urls)

@@ -12,13 +12,13 @@ const WORDS: [&str; 8] =
 
 /// For each address that media of another name have led to, the first of those.
 #[derive(Default)]
-pub struct StandIns(HashMap<Url, Url>);
+pub struct Placeholders(HashMap<Url, Url>);
 
 fn name_of(url: &Url) -> &str {
     url.path_segments().and_then(|mut segments| segments.next_back()).unwrap_or_default()
 }
 
-impl StandIns {
+impl Placeholders {
     /// If `reached` is a stand-in: the first medium that led to it, which may have been taken for real.
     pub fn recognize(&mut self, asked: &Url, reached: &Url) -> Option<Url> {
         if name_of(asked) == name_of(reached) {

@@ -23,33 +23,33 @@ pub type Cells = [u8; SIDE * SIDE * 3];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct View(Arc<[u8; FINE_SIDE * FINE_SIDE * 3]>);
+pub struct ColourGrid(Arc<[u8; FINE_SIDE * FINE_SIDE * 3]>);
 
 /// What may have been done to make a copy.
 #[derive(Clone, Copy, Default)]
-pub struct Alteration {
+pub struct Transform {
     pub is_mirrored: bool,
     /// The shares that are gone at the left, right, top and bottom.
     crop: [f32; 4],
 }
 
-impl Alteration {
+impl Transform {
     pub const UNCROPPED: [Self; 2] =
         [Self { is_mirrored: false, crop: [0.0; 4] }, Self { is_mirrored: true, crop: [0.0; 4] }];
 }
 
 /// The mean RGB of each cell of a grid over a part of the picture.
-pub fn grid(picture: &RgbImage, columns: Range<usize>, rows: Range<usize>, side: usize) -> Vec<u8> {
+pub fn mean_colours(image: &RgbImage, columns: Range<usize>, rows: Range<usize>, side: usize) -> Vec<u8> {
     // A part that is smaller than the grid lends each of its pixels to several cells.
     let band = |cell: usize, whole: &Range<usize>| {
         let [start, end] = [cell, cell + 1].map(|edge| whole.start + edge * whole.len() / side);
         start..end.max(start + 1)
     };
-    let width = picture.width() as usize;
+    let width = image.width() as usize;
     let mut cells = Vec::with_capacity(side * side * 3);
     for rows in (0..side).map(|cell| band(cell, &rows)) {
         let mut sums = vec![0u32; 3 * width];
-        for row in picture.chunks_exact(3 * width).take(rows.end).skip(rows.start) {
+        for row in image.chunks_exact(3 * width).take(rows.end).skip(rows.start) {
             sums.iter_mut().zip(row).for_each(|(sum, &level)| *sum += u32::from(level));
         }
         for columns in (0..side).map(|cell| band(cell, &columns)) {
@@ -71,16 +71,16 @@ fn between_bars<Line: Iterator<Item = [u8; 3]>>(lines: usize, line: impl Fn(u32)
     if 4 * (end - start) < lines { 0..lines } else { start..end }
 }
 
-impl View {
-    pub fn of(picture: &RgbImage) -> Self {
-        let (width, height) = picture.dimensions();
-        let columns = between_bars(width as usize, |x| (0..height).map(move |y| picture.get_pixel(x, y).0));
-        let rows = between_bars(height as usize, |y| (0..width).map(move |x| picture.get_pixel(x, y).0));
-        Self(Arc::new(grid(picture, columns, rows, FINE_SIDE).try_into().expect("the grid has that size")))
+impl ColourGrid {
+    pub fn of(image: &RgbImage) -> Self {
+        let (width, height) = image.dimensions();
+        let columns = between_bars(width as usize, |x| (0..height).map(move |y| image.get_pixel(x, y).0));
+        let rows = between_bars(height as usize, |y| (0..width).map(move |x| image.get_pixel(x, y).0));
+        Self(Arc::new(mean_colours(image, columns, rows, FINE_SIDE).try_into().expect("the grid has that size")))
     }
 
     /// As a copy with this alteration would have them.
-    pub fn cells(&self, Alteration { is_mirrored, crop: [left, right, top, bottom] }: Alteration) -> Cells {
+    pub fn cells(&self, Transform { is_mirrored, crop: [left, right, top, bottom] }: Transform) -> Cells {
         let mut columns = coverage(left, right);
         if is_mirrored {
             columns.reverse();
@@ -102,8 +102,8 @@ impl View {
 
     /// The crop under which it looks most like `copy`: first the best of the centred ones, then side by side in ever
     /// smaller moves.
-    pub fn crop_towards(&self, copy: &Cells, is_mirrored: bool) -> Alteration {
-        let tried = |crop| (Misfit::between(&self.cells(Alteration { is_mirrored, crop }), copy).mean, crop);
+    pub fn crop_towards(&self, copy: &Cells, is_mirrored: bool) -> Transform {
+        let tried = |crop| (Distance::between(&self.cells(Transform { is_mirrored, crop }), copy).mean, crop);
         let better = |best: (f32, [f32; 4]), other: (f32, _)| if other.0 < best.0 { other } else { best };
         let mut best =
             [0.03, 0.06, 0.09, 0.12].map(|share| tried([share; 4])).into_iter().fold(tried([0.0; 4]), better);
@@ -114,7 +114,7 @@ impl View {
                 best = better(best, tried(crop));
             }
         }
-        Alteration { is_mirrored, crop: best.1 }
+        Transform { is_mirrored, crop: best.1 }
     }
 }
 
@@ -133,12 +133,12 @@ fn coverage(cut_before: f32, cut_after: f32) -> [[(usize, f32); 3]; SIDE] {
 
 /// How two views differ, but for an overall change of brightness.
 #[derive(Clone, Copy)]
-pub struct Misfit {
+pub struct Distance {
     pub mean: f32,
     worst: f32,
 }
 
-impl Misfit {
+impl Distance {
     pub fn between(one: &Cells, other: &Cells) -> Self {
         let differences = || one.iter().zip(other).map(|(&a, &b)| i32::from(a) - i32::from(b));
         let shift = (differences().sum::<i32>() as f32 / one.len() as f32).round() as i32;
@@ -148,18 +148,18 @@ impl Misfit {
     }
 
     /// Alike in every cell. A shared background is not enough.
-    pub fn is_slight(self) -> bool {
+    pub fn is_small(self) -> bool {
         self.worst <= SAME_WORST_CELL && self.mean <= SAME_MEAN_CELL
     }
 }
 
-impl From<View> for String {
-    fn from(view: View) -> Self {
-        hex::encode(*view.0)
+impl From<ColourGrid> for String {
+    fn from(grid: ColourGrid) -> Self {
+        hex::encode(*grid.0)
     }
 }
 
-impl TryFrom<String> for View {
+impl TryFrom<String> for ColourGrid {
     type Error = hex::FromHexError;
 
     fn try_from(digits: String) -> Result<Self, Self::Error> {

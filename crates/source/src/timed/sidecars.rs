@@ -14,7 +14,7 @@ const TAGS: [&str; 9] = ["info", "forced", "sdh", "cc", "auto", "default", "und"
 
 /// In the order in which they are asked for steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
+pub enum SidecarRole {
     Info,
     Subtitles,
     Transcript,
@@ -23,9 +23,9 @@ pub enum Role {
 }
 
 #[derive(Clone, Debug)]
-pub struct Companion {
+pub struct Sidecar {
     pub path: PathBuf,
-    pub role: Role,
+    pub role: SidecarRole,
     /// As its name has it, such as `en` or `pt-br`.
     pub language: Option<String>,
 }
@@ -68,38 +68,38 @@ impl<'a> Videos<'a> {
 }
 
 /// A table or records that merely share a video's name are no companions.
-fn role_of(file: &Path) -> Option<Role> {
+fn role_of(file: &Path) -> Option<SidecarRole> {
     let head = || head_of(file).unwrap_or_default();
     let is_whispers = |head: String| head.contains("\"segments\"") || head.starts_with("{\"text\":");
     let is_hvos =
         |head: String| head.contains("\"speech\"") && !head.contains("\"steps\"") && head.contains("\"path\"");
     match &*extension_of(file) {
-        "vtt" | "srt" => Some(Role::Subtitles),
-        "json" if name_of(file).ends_with(".info") => Some(Role::Info),
-        "json" => (is_whispers(head()) || is_hvos(head())).then_some(Role::Transcript),
-        "tsv" => head().starts_with("start\tend\ttext").then_some(Role::Transcript),
-        "csv" => head().starts_with("start,end,text").then_some(Role::Spare),
-        "txt" | "lrc" | "description" => Some(Role::Spare),
+        "vtt" | "srt" => Some(SidecarRole::Subtitles),
+        "json" if name_of(file).ends_with(".info") => Some(SidecarRole::Info),
+        "json" => (is_whispers(head()) || is_hvos(head())).then_some(SidecarRole::Transcript),
+        "tsv" => head().starts_with("start\tend\ttext").then_some(SidecarRole::Transcript),
+        "csv" => head().starts_with("start,end,text").then_some(SidecarRole::Spare),
+        "txt" | "lrc" | "description" => Some(SidecarRole::Spare),
         _ => None,
     }
 }
 
 /// Of each of the `videos` that has steps among `files`.
-pub fn by_video(videos: &Videos, files: &[PathBuf]) -> BTreeMap<PathBuf, Vec<Companion>> {
-    let mut found = BTreeMap::<PathBuf, Vec<Companion>>::new();
+pub fn by_video(videos: &Videos, files: &[PathBuf]) -> BTreeMap<PathBuf, Vec<Sidecar>> {
+    let mut found = BTreeMap::<PathBuf, Vec<Sidecar>>::new();
     for file in files {
         if let Some((video, language)) = videos.owner_of(file)
             && let Some(role) = role_of(file)
         {
-            found.entry(video.clone()).or_default().push(Companion { path: file.clone(), role, language });
+            found.entry(video.clone()).or_default().push(Sidecar { path: file.clone(), role, language });
         }
     }
-    found.values_mut().for_each(|companions| companions.sort_by_key(|companion| companion.role));
+    found.values_mut().for_each(|sidecars| sidecars.sort_by_key(|sidecar| sidecar.role));
     // A clip's info.json has no chapters, and its .txt is a caption.
-    let has_steps = |companion: &Companion| match companion.role {
-        Role::Info => crate::json::chapters_in(&companion.path).is_ok_and(|chapters| !chapters.is_empty()),
-        role => role != Role::Spare,
+    let has_steps = |sidecar: &Sidecar| match sidecar.role {
+        SidecarRole::Info => crate::json::chapters_in(&sidecar.path).is_ok_and(|chapters| !chapters.is_empty()),
+        role => role != SidecarRole::Spare,
     };
-    found.retain(|_, companions| companions.iter().any(has_steps));
+    found.retain(|_, sidecars| sidecars.iter().any(has_steps));
     found
 }

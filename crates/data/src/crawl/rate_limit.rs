@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::store::{Pace, now};
+use crate::store::{RateLimit, now};
 
 /// Seconds. Also bounds Crawl-delay, in which `inf` parses.
 pub const MAX_DELAY: f64 = 3_600.0;
@@ -14,57 +14,57 @@ const MAX_PAUSE: f64 = 86_400.0;
 /// Requests to one host at a time when there is no delay. With a delay there is one.
 pub const CONNECTIONS: u32 = 8;
 
-pub struct Pacer {
-    pace: Mutex<Pace>,
+pub struct RateLimiter {
+    rate: Mutex<RateLimit>,
     connections: Semaphore,
 }
 
 /// The right to make one request. The delay runs from when it is dropped.
-pub struct Turn<'a> {
-    pacer: &'a Pacer,
+pub struct Permit<'a> {
+    limiter: &'a RateLimiter,
     _connections: Option<SemaphorePermit<'a>>,
 }
 
-impl Pacer {
-    pub fn new(pace: Pace) -> Self {
-        Self { pace: Mutex::new(pace), connections: Semaphore::new(CONNECTIONS as usize) }
+impl RateLimiter {
+    pub fn new(rate: RateLimit) -> Self {
+        Self { rate: Mutex::new(rate), connections: Semaphore::new(CONNECTIONS as usize) }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Pace> {
-        self.pace.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, RateLimit> {
+        self.rate.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn pace(&self) -> Pace {
+    pub fn rate(&self) -> RateLimit {
         *self.lock()
     }
 
-    pub async fn turn(&self) -> Turn<'_> {
-        let needed = if self.pace().delay > 0.0 { CONNECTIONS } else { 1 };
+    pub async fn acquire(&self) -> Permit<'_> {
+        let needed = if self.rate().delay > 0.0 { CONNECTIONS } else { 1 };
         let connections = self.connections.acquire_many(needed).await.ok();
         // A pause may be extended during the sleep.
-        while let Some(wait) = Some(self.pace().not_before - now()).filter(|wait| *wait > 0.0) {
+        while let Some(wait) = Some(self.rate().not_before - now()).filter(|wait| *wait > 0.0) {
             tokio::time::sleep(Duration::from_secs_f64(wait.min(MAX_PAUSE))).await;
         }
-        Turn { pacer: self, _connections: connections }
+        Permit { limiter: self, _connections: connections }
     }
 
     pub fn pause(&self, seconds: f64) {
-        let mut pace = self.lock();
-        pace.not_before = pace.not_before.max(now() + seconds.min(MAX_PAUSE));
+        let mut rate = self.lock();
+        rate.not_before = rate.not_before.max(now() + seconds.min(MAX_PAUSE));
     }
 
     /// Applies a Crawl-delay, to the request that has just read it too.
     pub fn slow_to(&self, delay: f64) {
-        if delay > self.pace().delay {
+        if delay > self.rate().delay {
             self.lock().delay = delay.min(MAX_DELAY);
             self.pause(delay.min(MAX_DELAY));
         }
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        self.pacer.pause(self.pacer.pace().delay);
+        self.limiter.pause(self.limiter.rate().delay);
     }
 }
 
@@ -92,11 +92,11 @@ mod tests {
 
     #[test]
     fn an_endless_delay_or_pause_is_bounded() {
-        let pacer = Pacer::new(Pace::default());
-        pacer.slow_to(f64::INFINITY);
-        pacer.slow_to(f64::NAN);
-        pacer.pause(f64::INFINITY);
-        assert_eq!(pacer.pace().delay, MAX_DELAY);
-        assert!(pacer.pace().not_before <= now() + MAX_PAUSE);
+        let limiter = RateLimiter::new(RateLimit::default());
+        limiter.slow_to(f64::INFINITY);
+        limiter.slow_to(f64::NAN);
+        limiter.pause(f64::INFINITY);
+        assert_eq!(limiter.rate().delay, MAX_DELAY);
+        assert!(limiter.rate().not_before <= now() + MAX_PAUSE);
     }
 }

@@ -39,7 +39,7 @@ static NO_CAPTION: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Files sort by these numbers.
-pub type Place = Vec<u64>;
+pub type SortKey = Vec<u64>;
 
 pub struct Name {
     /// Without what was added to it.
@@ -52,23 +52,23 @@ pub struct Name {
     kind: Option<MediaKind>,
 }
 
-pub struct Placed {
-    pub place: Place,
+pub struct Keyed {
+    pub sort_key: SortKey,
     pub caption: String,
 }
 
-pub struct Sequence {
+pub struct NameOrder {
     /// For each name.
-    pub placed: Vec<Placed>,
+    pub keyed: Vec<Keyed>,
     /// Whether a person has numbered the files, and not a device.
-    pub is_by_hand: bool,
+    pub is_manual: bool,
 }
 
 /// A number in a name, with the text since the one before.
 #[derive(Clone)]
-struct Part<'a> {
+struct NumberInName<'a> {
     before: &'a str,
-    place: Place,
+    sort_key: SortKey,
     digits: usize,
     after: &'a str,
 }
@@ -114,8 +114,8 @@ impl Name {
     }
 
     /// Its first number, as in 03.txt.
-    pub fn number(&self) -> Option<Place> {
-        self.parts().into_iter().next().map(|part| part.place)
+    pub fn number(&self) -> Option<SortKey> {
+        self.parts().into_iter().next().map(|part| part.sort_key)
     }
 
     /// Its words if they read as a caption: two or more, and not such as "IMG_0412" or "clip_a".
@@ -124,7 +124,7 @@ impl Name {
         sentence_in(leading.map_or(&self.stem, |part| part.after))
     }
 
-    fn parts(&self) -> Vec<Part<'_>> {
+    fn parts(&self) -> Vec<NumberInName<'_>> {
         let mut end = 0;
         let searched = self.stem.replace('_', "-");
         let part = |found: regex::Captures| {
@@ -133,7 +133,7 @@ impl Name {
             let before = &self.stem[end..found.get_match().start()];
             end = found.get_match().end();
             let digits = found["digits"].split(['.', '-']).next().map_or(0, str::len);
-            Part { before, place: numbers.chain(letter).collect(), digits, after: &self.stem[end..] }
+            NumberInName { before, sort_key: numbers.chain(letter).collect(), digits, after: &self.stem[end..] }
         };
         NUMBERS.captures_iter(&searched).map(part).collect()
     }
@@ -154,13 +154,13 @@ fn sentence_in(text: &str) -> String {
 }
 
 /// The error says why the names give no order.
-pub fn sequence(names: &[Name]) -> Result<Sequence> {
-    let by_a_device = |placed| Ok(Sequence { placed, is_by_hand: false });
+pub fn sequence(names: &[Name]) -> Result<NameOrder> {
+    let by_a_device = |keyed| Ok(NameOrder { keyed, is_manual: false });
     if names.iter().map(|name| &name.stem).all_equal() && names.iter().any(|name| name.copy > 0) {
-        return by_a_device(names.iter().map(|_| Placed { place: Vec::new(), caption: String::new() }).collect());
+        return by_a_device(names.iter().map(|_| Keyed { sort_key: Vec::new(), caption: String::new() }).collect());
     }
-    if let Some(placed) = names.iter().map(by_gopro).collect() {
-        return by_a_device(placed);
+    if let Some(keyed) = names.iter().map(by_gopro).collect() {
+        return by_a_device(keyed);
     }
     let stamps: Option<Vec<Timestamp>> = names.iter().map(|name| Timestamp::find(&name.stem)).collect();
     let is_numbered_first = |stamps: &[Timestamp]| {
@@ -168,21 +168,23 @@ pub fn sequence(names: &[Name]) -> Result<Sequence> {
     };
     match stamps.filter(|stamps| !is_numbered_first(stamps)) {
         Some(stamps) => {
-            let places = timestamp::places(&stamps)?.into_iter().zip(&stamps);
-            by_a_device(places.map(|(place, stamp)| Placed { place, caption: sentence_in(&stamp.after) }).collect())
+            let sort_keys = timestamp::sort_keys(&stamps)?.into_iter().zip(&stamps);
+            by_a_device(
+                sort_keys.map(|(sort_key, stamp)| Keyed { sort_key, caption: sentence_in(&stamp.after) }).collect(),
+            )
         }
         None => by_numbers(names),
     }
 }
 
-fn by_gopro(name: &Name) -> Option<Placed> {
+fn by_gopro(name: &Name) -> Option<Keyed> {
     let found = GOPRO.captures(&name.stem)?;
-    let place = [2, 1].map(|group| found.get(group).and_then(|digits| digits.as_str().parse().ok()).unwrap_or(0));
-    Some(Placed { place: place.into(), caption: String::new() })
+    let sort_key = [2, 1].map(|group| found.get(group).and_then(|digits| digits.as_str().parse().ok()).unwrap_or(0));
+    Some(Keyed { sort_key: sort_key.into(), caption: String::new() })
 }
 
-fn by_numbers(names: &[Name]) -> Result<Sequence> {
-    let all: Vec<Vec<Part>> = names.iter().map(Name::parts).collect();
+fn by_numbers(names: &[Name]) -> Result<NameOrder> {
+    let all: Vec<Vec<NumberInName>> = names.iter().map(Name::parts).collect();
     if let Some(at) = all.iter().position(Vec::is_empty) {
         bail!("{} has no number, so its place among the steps is unknown", names[at].file);
     }
@@ -190,42 +192,39 @@ fn by_numbers(names: &[Name]) -> Result<Sequence> {
     let column = |at: usize| all.iter().map(move |parts| &parts[at]);
     let is_one_text = |at: usize| column(at).map(|part| part.before.to_lowercase()).all_equal();
     // In "Top 10 teas - 003", the first number is everyone's.
-    let is_shared = |at: &usize| is_one_text(*at) && column(*at).map(|part| &part.place).all_equal();
+    let is_shared = |at: &usize| is_one_text(*at) && column(*at).map(|part| &part.sort_key).all_equal();
     let first = (0..columns.saturating_sub(1)).take_while(is_shared).count();
 
-    let lead = |part: &Part| caption_in(part.before).to_lowercase().replace("step", "");
+    let lead = |part: &NumberInName| caption_in(part.before).to_lowercase().replace("step", "");
     let leads = names.iter().zip(column(first)).map(|(name, part)| (name.kind == Some(MediaKind::Video), lead(part)));
     // A camera may have one prefix for its pictures and another for its clips.
     if !leads.unique().map(|(is_clip, _)| is_clip).all_unique() {
         return after_their_captions(names, &all);
     }
-    let mut placed: Vec<Placed> =
-        column(first).map(|part| Placed { place: part.place.clone(), caption: caption_in(part.after) }).collect();
+    let mut keyed: Vec<Keyed> =
+        column(first).map(|part| Keyed { sort_key: part.sort_key.clone(), caption: caption_in(part.after) }).collect();
     let stems = names.iter().map(|name| &name.stem).unique().count();
     for at in (first + 1..columns).take_while(|&at| is_one_text(at)) {
-        if placed.iter().map(|one| &one.place).unique().count() < stems {
-            for (one, part) in placed.iter_mut().zip(column(at)) {
-                one.place.extend(&part.place);
+        if keyed.iter().map(|one| &one.sort_key).unique().count() < stems {
+            for (one, part) in keyed.iter_mut().zip(column(at)) {
+                one.sort_key.extend(&part.sort_key);
                 one.caption = caption_in(part.after);
             }
         }
     }
     if column(first)
-        .all(|part| part.digits >= COUNTER_DIGITS && part.place[0] < COUNTER_PERIOD && !part.before.is_empty())
+        .all(|part| part.digits >= COUNTER_DIGITS && part.sort_key[0] < COUNTER_PERIOD && !part.before.is_empty())
     {
-        unroll(&mut placed);
+        unwrap_counter(&mut keyed);
     }
-    Ok(Sequence {
-        placed,
-        is_by_hand: column(first).all(|part| part.digits < COUNTER_DIGITS || part.before.is_empty()),
-    })
+    Ok(NameOrder { keyed, is_manual: column(first).all(|part| part.digits < COUNTER_DIGITS || part.before.is_empty()) })
 }
 
 /// Where each name has words of its own before its number, that may be a quantity, as in "Bake for 25". Only numbers
 /// that count up by one are places.
-fn after_their_captions(names: &[Name], all: &[Vec<Part>]) -> Result<Sequence> {
-    let counts_up = |parts: &Vec<&Part>| {
-        parts.iter().map(|part| part.place[0]).sorted().tuple_windows().all(|(one, next)| next - one <= 1)
+fn after_their_captions(names: &[Name], all: &[Vec<NumberInName>]) -> Result<NameOrder> {
+    let counts_up = |parts: &Vec<&NumberInName>| {
+        parts.iter().map(|part| part.sort_key[0]).sorted().tuple_windows().all(|(one, next)| next - one <= 1)
     };
     let candidates = [all.iter().flat_map(|parts| parts.last()).collect(), all.iter().map(|parts| &parts[0]).collect()];
     let Some(parts) = candidates.into_iter().find(counts_up) else {
@@ -237,21 +236,21 @@ fn after_their_captions(names: &[Name], all: &[Vec<Part>]) -> Result<Sequence> {
         );
     };
     ensure!(!parts.is_empty(), "it has no numbered clip or picture");
-    let placed = |(name, part): (&Name, &Part)| {
+    let keyed = |(name, part): (&Name, &NumberInName)| {
         let before = name.stem[..name.stem.len() - part.after.len()].trim_end_matches(|c: char| c.is_ascii_digit());
         let caption = Some(caption_in(part.after)).filter(|caption| !caption.is_empty());
-        Placed { place: part.place.clone(), caption: caption.unwrap_or_else(|| sentence_in(before)) }
+        Keyed { sort_key: part.sort_key.clone(), caption: caption.unwrap_or_else(|| sentence_in(before)) }
     };
-    let is_by_hand = parts.iter().all(|part| part.digits < COUNTER_DIGITS);
-    Ok(Sequence { placed: names.iter().zip(parts).map(placed).collect(), is_by_hand })
+    let is_manual = parts.iter().all(|part| part.digits < COUNTER_DIGITS);
+    Ok(NameOrder { keyed: names.iter().zip(parts).map(keyed).collect(), is_manual })
 }
 
 /// Puts 0001 after 9999: a counter near its end has not skipped half of its numbers.
-fn unroll(placed: &mut [Placed]) {
-    let counters = placed.iter().map(|one| one.place[0]).sorted().collect_vec();
+fn unwrap_counter(keyed: &mut [Keyed]) {
+    let counters = keyed.iter().map(|one| one.sort_key[0]).sorted().collect_vec();
     let gap = counters.iter().tuple_windows().find(|&(low, high)| high - low > COUNTER_PERIOD / 2);
     if let Some((&low, _)) = gap.filter(|_| counters.last() >= Some(&(COUNTER_PERIOD * 9 / 10))) {
-        placed.iter_mut().filter(|one| one.place[0] <= low).for_each(|one| one.place[0] += COUNTER_PERIOD);
+        keyed.iter_mut().filter(|one| one.sort_key[0] <= low).for_each(|one| one.sort_key[0] += COUNTER_PERIOD);
     }
 }
 
@@ -261,10 +260,10 @@ mod tests {
 
     use super::*;
 
-    fn sequence_of(files: &[&str]) -> Result<Vec<(Place, u64, String)>> {
+    fn sequence_of(files: &[&str]) -> Result<Vec<(SortKey, u64, String)>> {
         let names = Name::of_all(&files.iter().map(|file| format!("{file}.jpg").into()).collect_vec());
-        let placed = sequence(&names)?.placed.into_iter().zip(&names);
-        Ok(placed.map(|(one, name)| (one.place, name.copy, one.caption)).collect())
+        let keyed = sequence(&names)?.keyed.into_iter().zip(&names);
+        Ok(keyed.map(|(one, name)| (one.sort_key, name.copy, one.caption)).collect())
     }
 
     #[test]

@@ -14,39 +14,39 @@ use serde::{Deserialize, Serialize};
 
 use super::pool::{self, Work};
 use super::worker::Task;
-use super::{Fault, any_path, default_timeout, video};
+use super::{MediaError, any_path, default_timeout, video};
 
 #[derive(Serialize, Deserialize)]
-pub struct Facts {
+pub struct Metadata {
     pub chapters: Vec<Cue>,
     /// The date and time as the file has them, if it does.
     pub recorded: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct FactsOf(#[serde(with = "any_path")] PathBuf);
+pub struct MetadataTask(#[serde(with = "any_path")] PathBuf);
 
 /// For each video, its facts or why it cannot be read.
-pub fn video_facts(videos: &[&Path]) -> Result<HashMap<PathBuf, Result<Facts, String>>> {
-    let work = videos.iter().map(|&video| FactsOf(video.to_owned())).collect();
+pub fn video_metadata(videos: &[&Path]) -> Result<HashMap<PathBuf, Result<Metadata, String>>> {
+    let work = videos.iter().map(|&video| MetadataTask(video.to_owned())).collect();
     let finished = pool::run(work, 1, default_timeout(), &Progress::new("reading videos", videos.len()))?;
-    Ok(finished.into_iter().map(|(FactsOf(video), facts)| (video, facts)).collect())
+    Ok(finished.into_iter().map(|(MetadataTask(video), metadata)| (video, metadata)).collect())
 }
 
-impl Work for FactsOf {
-    type Reply = Facts;
+impl Work for MetadataTask {
+    type Reply = Metadata;
 
     fn task(&self) -> Task {
-        Task::Facts(self.clone())
+        Task::Metadata(self.clone())
     }
 
-    fn perform(&self) -> Result<Facts, Fault> {
-        video::facts(&self.0)
+    fn perform(&self) -> Result<Metadata, MediaError> {
+        video::metadata(&self.0)
     }
 }
 
 /// The date and time at which a picture was taken, by its camera's clock.
-pub fn picture_recorded(path: &Path) -> Option<String> {
+pub fn image_capture_time(path: &Path) -> Option<String> {
     let tags = exif::Reader::new().read_from_container(&mut BufReader::new(File::open(path).ok()?)).ok()?;
     Some(tags.get_field(Tag::DateTimeOriginal, In::PRIMARY)?.display_value().to_string())
 }

@@ -9,21 +9,21 @@ use hvo_core::workspace::digest::Digest;
 use hvo_media::{Cache, MediaFile, MediaSettings};
 use tempfile::TempDir;
 
+use super::inputs::BuildInputs;
 use super::selection::Selection;
 use super::spool::{Item, Spool};
-use super::stock::Stock;
 use crate::curate::split::Placement;
 use crate::curate::{DatasetSettings, SplitSettings};
 use crate::dataset::{BuildSettings, Dataset, RejectedEntry, StepContent};
 
-pub struct Scratch {
+pub struct TempDataset {
     /// All of it is in the test split.
     pub dataset: Dataset,
     pub rejected: Vec<RejectedEntry>,
     pub folder: TempDir,
 }
 
-impl Scratch {
+impl TempDataset {
     /// It stores no more than the recipe says. Remote media count as unavailable.
     pub fn build(
         procedures: impl IntoIterator<Item = Procedure>,
@@ -41,27 +41,27 @@ impl Scratch {
             let files = procedure.media().filter(|_| is_read).filter_map(file).collect();
             spool.push(&Item { collection: "input".into(), procedure, files, marked_in: Vec::new() })?;
         }
-        let mut stock = Stock::new(spool, Cache::new(folder.path(), &recipe.media));
-        stock.sample(&[&recipe.dataset], workers)?;
+        let mut inputs = BuildInputs::new(spool, Cache::new(folder.path(), &recipe.media));
+        inputs.sample(&[&recipe.dataset], workers)?;
 
         let mut selections = [Selection::new("input", recipe)];
-        super::choose(&stock, &mut selections, |_, _, _| {})?;
+        super::choose(&inputs, &mut selections, |_, _, _| {})?;
         let target = folder.path().join("input");
-        selections[0].write(&stock, &target, |_| Placement::In(Split::Test), &HashMap::new())?;
+        selections[0].write(&inputs, &target, |_| Placement::In(Split::Test), &HashMap::new())?;
         let dataset = Dataset::open(&target)?;
         Ok(Self { rejected: dataset.rejected()?, dataset, folder })
     }
 
     /// Each step with its picture, or its clip's middle frame.
-    pub fn pictures_of(procedure: Procedure, media: MediaSettings, split: SplitSettings) -> Result<Vec<StepContent>> {
+    pub fn images_of(procedure: Procedure, media: MediaSettings, split: SplitSettings) -> Result<Vec<StepContent>> {
         let contents = Contents { text: true, picture: true, frames: false };
         let mut dataset = DatasetSettings::requiring(contents);
         dataset.filters.require_text = false;
         dataset.filters.min_steps = 1;
-        let scratch =
+        let temporary =
             Self::build([procedure], BuildSettings { contents, partial: Contents::NOTHING, dataset, media, split }, 1)?;
-        match (scratch.dataset.entries.first(), scratch.rejected.first()) {
-            (Some(entry), _) => scratch.dataset.read(entry, contents),
+        match (temporary.dataset.entries.first(), temporary.rejected.first()) {
+            (Some(entry), _) => temporary.dataset.read(entry, contents),
             (None, rejected) => bail!(rejected.map(|entry| entry.rejection.detail.clone()).unwrap_or_default()),
         }
     }

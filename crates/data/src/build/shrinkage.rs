@@ -7,7 +7,7 @@ use hvo_core::console::count;
 use crate::curate::Reason;
 use crate::dataset::{BuildSettings, Manifest};
 
-pub struct Extent {
+pub struct DatasetSize {
     pub procedures: usize,
     pub steps: usize,
     /// Procedures and steps that are left out for a file that is named, and cannot be used.
@@ -16,7 +16,7 @@ pub struct Extent {
     pub marked: usize,
 }
 
-impl Extent {
+impl DatasetSize {
     fn of(Manifest { stats, .. }: &Manifest) -> Self {
         let bad_files = [&stats.rejected, &stats.dropped_steps]
             .map(|counts| Reason::BAD_FILES.iter().filter_map(|reason| counts.get(reason)).sum::<usize>());
@@ -27,13 +27,13 @@ impl Extent {
 }
 
 /// Fails if the `new` dataset would lose what the user has not asked to be rid of. `collections` are those of the store.
-pub fn ensure_no_remnant(
+pub fn ensure_no_shrinkage(
     earlier: &Manifest,
     recipe: &BuildSettings,
-    new: &Extent,
+    new: &DatasetSize,
     collections: &[String],
 ) -> Result<()> {
-    let old = Extent::of(earlier);
+    let old = DatasetSize::of(earlier);
     // As a manifest keeps the settings, which is without the marks.
     let [before, now] = [&earlier.recipe.dataset, &serde_json::from_value(serde_json::to_value(&recipe.dataset)?)?];
     let is_still_taken = |name: &String| collections.contains(name) && now.takes(name);

@@ -8,49 +8,49 @@ use hvo_core::random::mix;
 use super::words::words;
 
 /// Texts that share a run of this many words are taken to have one source, as in Brown et al. (2020).
-const RUN: usize = 13;
+const NGRAM_WORDS: usize = 13;
 /// Of a corpus's runs, one in so many is kept. Any 20 words in a row then hold a kept one.
 const STRIDE: usize = 8;
 
 /// 64-bit hashes of articles' names, runs of words, and steps. Letter case, punctuation and the borders of steps do
 /// not count. Runs store them, so the hashes never change.
 #[derive(Default)]
-pub struct Marks(pub HashSet<u64>);
+pub struct NgramHashes(pub HashSet<u64>);
 
-impl Marks {
+impl NgramHashes {
     pub fn add(&mut self, procedure: &Procedure) {
-        self.add_runs_apart(procedure, 1);
+        self.add_with_stride(procedure, 1);
     }
 
     /// For a corpus, which may have a million paragraphs.
     pub fn add_sparsely(&mut self, paragraph: &Procedure) {
-        self.add_runs_apart(paragraph, STRIDE);
+        self.add_with_stride(paragraph, STRIDE);
     }
 
-    fn add_runs_apart(&mut self, procedure: &Procedure, stride: usize) {
+    fn add_with_stride(&mut self, procedure: &Procedure, stride: usize) {
         self.0.extend(articles(procedure));
-        self.0.extend(runs(procedure).into_iter().step_by(stride));
+        self.0.extend(ngrams(procedure).into_iter().step_by(stride));
         self.0.extend(procedure.steps.iter().flat_map(forms));
     }
 
     /// Whether it is of the same article as one that was added, shares a run of words with one, or has half of its
     /// steps, and at least two, among theirs.
     pub fn matches(&self, procedure: &Procedure) -> bool {
-        let has = |mark: u64| self.0.contains(&mark);
+        let has = |hash: u64| self.0.contains(&hash);
         let shared = || procedure.steps.iter().filter(|step| forms(step).any(has)).count();
-        articles(procedure).chain(runs(procedure)).any(has) || shared() >= procedure.steps.len().div_ceil(2).max(2)
+        articles(procedure).chain(ngrams(procedure)).any(has) || shared() >= procedure.steps.len().div_ceil(2).max(2)
     }
 }
 
 /// Keeps a title, a run and a step of the same words apart.
 #[derive(Clone, Copy)]
-enum Kind {
+enum HashKind {
     Article = 1,
-    Run,
+    Ngram,
     Step,
 }
 
-fn hash(kind: Kind, words: &[u64]) -> Option<u64> {
+fn hash(kind: HashKind, words: &[u64]) -> Option<u64> {
     (!words.is_empty()).then(|| words.iter().fold(kind as u64, |hash, word| mix(hash) ^ word))
 }
 
@@ -59,7 +59,7 @@ fn articles(Procedure { id, group, title, .. }: &Procedure) -> impl Iterator<Ite
     [Some(title), (group != id).then_some(group)]
         .into_iter()
         .flatten()
-        .filter_map(|name| hash(Kind::Article, &words(name)))
+        .filter_map(|name| hash(HashKind::Article, &words(name)))
 }
 
 fn all_words(step: &Step) -> Vec<u64> {
@@ -67,14 +67,14 @@ fn all_words(step: &Step) -> Vec<u64> {
 }
 
 /// A shorter text is one run.
-fn runs(procedure: &Procedure) -> Vec<u64> {
+fn ngrams(procedure: &Procedure) -> Vec<u64> {
     let words: Vec<u64> = procedure.steps.iter().flat_map(all_words).collect();
-    words.windows(words.len().clamp(1, RUN)).filter_map(|run| hash(Kind::Run, run)).collect()
+    words.windows(words.len().clamp(1, NGRAM_WORDS)).filter_map(|ngram| hash(HashKind::Ngram, ngram)).collect()
 }
 
 /// Another copy of a step may be whole, or its headline alone.
 fn forms(step: &Step) -> impl Iterator<Item = u64> {
-    [all_words(step), words(&step.headline)].into_iter().filter_map(|words| hash(Kind::Step, &words))
+    [all_words(step), words(&step.headline)].into_iter().filter_map(|words| hash(HashKind::Step, &words))
 }
 
 #[cfg(test)]
@@ -88,7 +88,7 @@ mod tests {
 
     #[test]
     fn copies_match_in_any_shape_and_a_shared_phrase_does_not() {
-        let mut held_out = Marks::default();
+        let mut held_out = NgramHashes::default();
         held_out.add(&procedure("t1", "tea", &["Boil a b c d e f.", "Pour g h i j k.", "Wait.", "Finished."]));
         held_out.add(&procedure("7", "7", &["Sit.", "Stand."]));
         for (other, matches) in [

@@ -2,29 +2,29 @@
 
 use anyhow::Result;
 use hvo_core::procedure::{Procedure, Step};
-use hvo_source::page::Refusal;
+use hvo_source::page::PageError;
 use url::Url;
 
 use super::fetch::Failure;
-use super::noai::{self, Reserved};
-use super::visit::Content;
-use crate::curate::Wants;
-use crate::store::{Change, Fetched, RequestKind, Seed, State, StoredPage, Suspicion};
+use super::noai::{self, OptOut};
+use super::visit::PageContent;
+use crate::curate::DownloadPolicy;
+use crate::store::{RequestKind, RequestStatus, Seed, State, StoredPage, Suspicion, Transaction};
 
 /// Listings within listings. wikiHow's categories go about 8 deep.
 const MAX_DEPTH: u32 = 32;
 
 /// The links that were found, and how many of them were new.
 #[derive(Default)]
-pub struct Links {
+pub struct FoundLinks {
     pub found: Vec<Url>,
     pub new: u64,
 }
 
 /// What is taken of a page.
 #[derive(Clone, Copy)]
-pub struct Rules<'a> {
-    pub wants: Wants<'a>,
+pub struct IngestOptions<'a> {
+    pub policy: DownloadPolicy<'a>,
     pub obeys_noai: bool,
 }
 
@@ -36,37 +36,37 @@ pub struct Page<'a> {
 
 impl Page<'_> {
     /// A page that cannot be read leaves the procedures that it gave before.
-    pub async fn enter(
+    pub async fn ingest(
         &self,
-        change: &mut Change<'_>,
-        Rules { wants, obeys_noai }: Rules<'_>,
-        content: Content,
-        links: &mut Links,
+        tx: &mut Transaction<'_>,
+        IngestOptions { policy, obeys_noai }: IngestOptions<'_>,
+        content: PageContent,
+        links: &mut FoundLinks,
     ) -> Result<Result<(), Failure>> {
-        let mut queue = async |change: &mut Change<'_>, urls: Vec<Url>, kind, seed, depth| {
-            links.new += change.queue(&urls, kind, seed, depth).await?;
+        let mut queue = async |tx: &mut Transaction<'_>, urls: Vec<Url>, kind, seed, depth| {
+            links.new += tx.queue(&urls, kind, seed, depth).await?;
             links.found.extend(urls);
             anyhow::Ok(())
         };
         match content {
-            Content::Refused(Refusal::NotAnArticle(reason)) => return Ok(Err(Failure::Final(reason))),
-            Content::Refused(Refusal::Unrecognized(reason)) => return Ok(Err(Failure::Unreadable(reason))),
-            Content::Moved(target) => {
+            PageContent::Refused(PageError::NotAnArticle(reason)) => return Ok(Err(Failure::Final(reason))),
+            PageContent::Refused(PageError::Unrecognized(reason)) => return Ok(Err(Failure::Unreadable(reason))),
+            PageContent::Moved(target) => {
                 return Ok(Err(Failure::Final(format!("it has moved to {target}; crawl with --refresh"))));
             }
-            Content::Listing(_) if self.depth >= MAX_DEPTH => {
+            PageContent::Listing(_) if self.depth >= MAX_DEPTH => {
                 return Ok(Err(Failure::Final(format!("it is a listing nested over the limit of {MAX_DEPTH} deep"))));
             }
-            Content::Listing(listing) => {
-                queue(change, listing.entries, RequestKind::Page, Some(self.seed.id), self.depth + 1).await?;
-                queue(change, listing.continuations, RequestKind::Page, Some(self.seed.id), self.depth).await?;
+            PageContent::Listing(listing) => {
+                queue(tx, listing.entries, RequestKind::Page, Some(self.seed.id), self.depth + 1).await?;
+                queue(tx, listing.continuations, RequestKind::Page, Some(self.seed.id), self.depth).await?;
             }
-            Content::Article(mut article, reserved) => {
-                change.forget(self.url, None).await?;
-                match if obeys_noai { reserved } else { Reserved::Nothing } {
-                    Reserved::All => return Ok(Err(Failure::Skipped(noai::REFUSAL.into()))),
-                    Reserved::Media => article.procedures.iter_mut().for_each(leave_out_media),
-                    Reserved::Nothing => {}
+            PageContent::Article(mut article, opt_out) => {
+                tx.forget(self.url, None).await?;
+                match if obeys_noai { opt_out } else { OptOut::Nothing } {
+                    OptOut::All => return Ok(Err(Failure::Skipped(noai::REFUSAL.into()))),
+                    OptOut::Media => article.procedures.iter_mut().for_each(leave_out_media),
+                    OptOut::Nothing => {}
                 }
                 if let Some(category) = &self.seed.category
                     && !article.procedures.iter().any(|procedure| procedure.is_in_category(category))
@@ -74,10 +74,10 @@ impl Page<'_> {
                     return Ok(Err(Failure::Skipped(format!("it is not in the category {category}"))));
                 }
                 let collection = self.seed.collection.as_deref().or(self.url.host_str()).unwrap_or_default();
-                change.put_procedures(collection, self.url, &article.procedures).await?;
+                tx.put_procedures(collection, self.url, &article.procedures).await?;
                 let media =
-                    article.procedures.iter().flat_map(|procedure| wants.downloads(collection, procedure)).collect();
-                queue(change, media, RequestKind::Media, None, 0).await?;
+                    article.procedures.iter().flat_map(|procedure| policy.downloads(collection, procedure)).collect();
+                queue(tx, media, RequestKind::Media, None, 0).await?;
             }
         }
         Ok(Ok(()))
@@ -90,17 +90,17 @@ fn leave_out_media(procedure: &mut Procedure) {
 }
 
 /// Applies today's parser, and its seed's choices, to a stored page.
-pub async fn reread(change: &mut Change<'_>, rules: Rules<'_>, stored: &StoredPage) -> Result<()> {
-    let content = Content::of(&stored.body()?, &stored.url);
+pub async fn reparse_page(tx: &mut Transaction<'_>, rules: IngestOptions<'_>, stored: &StoredPage) -> Result<()> {
+    let content = PageContent::of(&stored.body()?, &stored.url);
     let page = Page { url: &stored.url, seed: &stored.seed, depth: stored.depth };
-    let result = page.enter(change, rules, content, &mut Links::default()).await?;
+    let result = page.ingest(tx, rules, content, &mut FoundLinks::default()).await?;
     if stored.is_waiting {
         return Ok(());
     }
-    change.settle(&stored.url, &Fetched { suspicion: None, ..verdict(&result) }).await
+    tx.set_status(&stored.url, &RequestStatus { suspicion: None, ..status_of(&result) }).await
 }
 
-pub fn verdict(result: &Result<(), Failure>) -> Fetched {
+pub fn status_of(result: &Result<(), Failure>) -> RequestStatus {
     let (state, reason, suspicion) = match result {
         Ok(()) => (State::Done, None, None),
         Err(Failure::Unreachable(reason)) => (State::Failed, Some(reason), Some(Suspicion::Unreachable)),
@@ -109,5 +109,5 @@ pub fn verdict(result: &Result<(), Failure>) -> Fetched {
         Err(Failure::Skipped(reason)) => (State::Skipped, Some(reason), None),
         Err(Failure::NeedsPermission | Failure::Fatal(_)) => (State::Waiting, None, None),
     };
-    Fetched { state, reason: reason.cloned(), suspicion }
+    RequestStatus { state, reason: reason.cloned(), suspicion }
 }

@@ -16,7 +16,7 @@ use itertools::Itertools;
 use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use moxcms::{ColorProfile, DataColorSpace, Layout};
 
-use super::{Fault, heif, unreadable};
+use super::{MediaError, heif, unreadable};
 
 /// In a picture or a frame: more than 8K video, or a phone's 50-megapixel photograph.
 pub const MAX_PIXELS: u64 = 64 << 20;
@@ -24,7 +24,7 @@ pub const MAX_PIXELS: u64 = 64 << 20;
 const MAX_ASPECT: f64 = 15.0;
 
 /// The size at which a `width` by `height` picture has the given short side, or keeps its own.
-pub fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> Result<(u32, u32), Fault> {
+pub fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> Result<(u32, u32), MediaError> {
     let short = width.min(height);
     let long = width.max(height);
     if !(short >= 1.0 && long / short <= MAX_ASPECT && width * height <= MAX_PIXELS as f64) {
@@ -38,12 +38,12 @@ pub fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> Result<(
 }
 
 /// Whatever the file's name says: upright, in sRGB, on white where it is transparent, and resized.
-pub fn read(bytes: &[u8], short_side: u32) -> Result<RgbImage, Fault> {
+pub fn read(bytes: &[u8], short_side: u32) -> Result<RgbImage, MediaError> {
     read_at(bytes, |_| short_side)
 }
 
 /// The same, at the short side that `choose` gives for the picture's own.
-pub fn read_at(bytes: &[u8], choose: impl FnOnce(u32) -> u32) -> Result<RgbImage, Fault> {
+pub fn read_at(bytes: &[u8], choose: impl FnOnce(u32) -> u32) -> Result<RgbImage, MediaError> {
     let Decoded { pixels, orientation, profile } =
         if heif::is_heif(bytes) { heif::decode(bytes)? } else { decode(bytes)? };
     let short_side = choose(pixels.width().min(pixels.height()));
@@ -51,9 +51,9 @@ pub fn read_at(bytes: &[u8], choose: impl FnOnce(u32) -> u32) -> Result<RgbImage
     let resized = resize(&on_white(pixels), width, height, None)?;
     // Viewers pass over a profile that they cannot use.
     let converted = profile.and_then(|profile| in_srgb(&resized, &profile));
-    let mut picture = DynamicImage::ImageRgb8(converted.unwrap_or(resized));
-    picture.apply_orientation(orientation);
-    Ok(picture.into_rgb8())
+    let mut image = DynamicImage::ImageRgb8(converted.unwrap_or(resized));
+    image.apply_orientation(orientation);
+    Ok(image.into_rgb8())
 }
 
 /// A picture as its file stores it.
@@ -64,8 +64,8 @@ pub(super) struct Decoded {
     pub profile: Option<Vec<u8>>,
 }
 
-fn decode(bytes: &[u8]) -> Result<Decoded, Fault> {
-    let fault = |error: ImageError| Fault::Unreadable(format!("the picture is damaged: {error}"));
+fn decode(bytes: &[u8]) -> Result<Decoded, MediaError> {
+    let fault = |error: ImageError| MediaError::Unreadable(format!("the picture is damaged: {error}"));
     let format = match image::guess_format(bytes) {
         Ok(format) if format.reading_enabled() => format,
         _ => return unreadable("it is not a JPEG, PNG, WebP, GIF, HEIC, BMP or TIFF picture"),
@@ -83,11 +83,11 @@ fn decode(bytes: &[u8]) -> Result<Decoded, Fault> {
     Ok(Decoded { pixels, orientation, profile })
 }
 
-fn in_srgb(picture: &RgbImage, profile: &[u8]) -> Option<RgbImage> {
+fn in_srgb(image: &RgbImage, profile: &[u8]) -> Option<RgbImage> {
     let own = ColorProfile::new_from_slice(profile).ok().filter(|own| own.color_space == DataColorSpace::Rgb)?;
     let transform = own.create_transform_8bit(Layout::Rgb, &ColorProfile::new_srgb(), Layout::Rgb, Default::default());
-    let mut converted = picture.clone();
-    transform.ok()?.transform(picture, &mut converted).ok()?;
+    let mut converted = image.clone();
+    transform.ok()?.transform(image, &mut converted).ok()?;
     Some(converted)
 }
 
@@ -135,45 +135,45 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
     }
 }
 
-pub(super) fn on_white(picture: DynamicImage) -> RgbImage {
-    if !picture.color().has_alpha() {
-        return picture.into_rgb8();
+pub(super) fn on_white(image: DynamicImage) -> RgbImage {
+    if !image.color().has_alpha() {
+        return image.into_rgb8();
     }
-    let picture = picture.into_rgba8();
-    RgbImage::from_fn(picture.width(), picture.height(), |x, y| {
-        let [red, green, blue, alpha] = picture.get_pixel(x, y).0.map(u32::from);
+    let image = image.into_rgba8();
+    RgbImage::from_fn(image.width(), image.height(), |x, y| {
+        let [red, green, blue, alpha] = image.get_pixel(x, y).0.map(u32::from);
         [red, green, blue].map(|channel| ((channel * alpha + 255 * (255 - alpha) + 127) / 255) as u8).into()
     })
 }
 
 /// Bicubic, as the encoders' own preprocessing is. `crop` keeps a centred square of that share of the short side.
-pub fn resize(picture: &RgbImage, width: u32, height: u32, crop: Option<f64>) -> Result<RgbImage> {
+pub fn resize(image: &RgbImage, width: u32, height: u32, crop: Option<f64>) -> Result<RgbImage> {
     let mut options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::CatmullRom));
     if let Some(share) = crop {
-        let full_width = f64::from(picture.width());
-        let full_height = f64::from(picture.height());
+        let full_width = f64::from(image.width());
+        let full_height = f64::from(image.height());
         let side = full_width.min(full_height) * share.clamp(0.1, 1.0);
         options = options.crop((full_width - side) / 2.0, (full_height - side) / 2.0, side, side);
     }
-    let source = ImageRef::new(picture.width(), picture.height(), picture, PixelType::U8x3)?;
+    let source = ImageRef::new(image.width(), image.height(), image, PixelType::U8x3)?;
     let mut resized = Image::new(width, height, PixelType::U8x3);
     Resizer::new().resize(&source, &mut resized, &options)?;
     RgbImage::from_raw(width, height, resized.into_vec()).context("the resized picture has the wrong size")
 }
 
 /// The largest copy, of the same shape, that fits a box.
-pub fn fit_within(picture: &RgbImage, (width, height): (u32, u32)) -> Result<RgbImage> {
-    let own_width = f64::from(picture.width());
-    let own_height = f64::from(picture.height());
+pub fn fit_within(image: &RgbImage, (width, height): (u32, u32)) -> Result<RgbImage> {
+    let own_width = f64::from(image.width());
+    let own_height = f64::from(image.height());
     let scale = (f64::from(width) / own_width).min(f64::from(height) / own_height);
-    resize(picture, ((own_width * scale).round() as u32).max(1), ((own_height * scale).round() as u32).max(1), None)
+    resize(image, ((own_width * scale).round() as u32).max(1), ((own_height * scale).round() as u32).max(1), None)
 }
 
-pub fn to_jpeg(picture: &RgbImage, quality: u8) -> Result<Vec<u8>> {
+pub fn to_jpeg(image: &RgbImage, quality: u8) -> Result<Vec<u8>> {
     let mut jpeg = Vec::new();
     let mut encoder = Encoder::new(&mut jpeg, quality);
     encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
-    encoder.encode(picture, picture.width().try_into()?, picture.height().try_into()?, ColorType::Rgb)?;
+    encoder.encode(image, image.width().try_into()?, image.height().try_into()?, ColorType::Rgb)?;
     Ok(jpeg)
 }
 
@@ -194,8 +194,8 @@ mod tests {
 
     fn reason(bytes: &[u8]) -> String {
         match read(bytes, 16) {
-            Err(Fault::Unreadable(reason)) => reason,
-            other => panic!("{:?}", other.map(|picture| picture.dimensions())),
+            Err(MediaError::Unreadable(reason)) => reason,
+            other => panic!("{:?}", other.map(|image| image.dimensions())),
         }
     }
 
@@ -228,11 +228,10 @@ mod tests {
 
     #[test]
     fn transparency_shows_white_in_every_format_that_has_it() {
-        let picture =
-            RgbaImage::from_fn(64, 32, |x, _| if x < 32 { Rgba([255, 0, 0, 255]) } else { Rgba([0, 0, 0, 0]) });
+        let image = RgbaImage::from_fn(64, 32, |x, _| if x < 32 { Rgba([255, 0, 0, 255]) } else { Rgba([0, 0, 0, 0]) });
         for format in [ImageFormat::Png, ImageFormat::WebP, ImageFormat::Gif] {
             let mut bytes = Cursor::new(Vec::new());
-            picture.write_to(&mut bytes, format).unwrap();
+            image.write_to(&mut bytes, format).unwrap();
             let read_back = read(bytes.get_ref(), 16).unwrap();
             assert_eq!(
                 [read_back.get_pixel(2, 8).0, read_back.get_pixel(29, 8).0],

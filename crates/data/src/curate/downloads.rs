@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 
 use hvo_core::procedure::Procedure;
-use hvo_media::PictureChoice;
+use hvo_media::ImageSource;
 use url::Url;
 
-use super::{DatasetSettings, Known, Requirement, curate};
+use super::{DatasetSettings, MediaInfo, Requirement, curate};
 
 #[derive(Clone, Copy)]
-pub struct Wants<'a> {
+pub struct DownloadPolicy<'a> {
     pub datasets: &'a BTreeMap<String, DatasetSettings>,
-    pub picture: PictureChoice,
+    pub image: ImageSource,
 }
 
-impl Wants<'_> {
+impl DownloadPolicy<'_> {
     /// The remote media to fetch for `procedure`: none for a dataset that would reject it anyway.
     pub fn downloads(self, collection: &str, procedure: &Procedure) -> Vec<Url> {
         let mut urls = Vec::new();
@@ -26,10 +26,10 @@ impl Wants<'_> {
         {
             // A build keeps a procedure without any text if the others have none either, which is not known yet.
             let dataset = if dataset.finds_text_in(procedure) { dataset } else { &dataset.without_text() };
-            let kept = curate(procedure, dataset, self.picture, &|_, _| Ok(Known::default()));
+            let kept = curate(procedure, dataset, self.image, &|_, _| Ok(MediaInfo::default()));
             for step in kept.map(|kept| kept.steps).unwrap_or_default() {
                 let clip = step.clip.filter(|_| dataset.downloads(Requirement::Video));
-                for medium in clip.into_iter().chain(step.picture) {
+                for medium in clip.into_iter().chain(step.image) {
                     if medium.url.scheme() != "file" && !urls.contains(medium.url) {
                         urls.push(medium.url.clone());
                     }

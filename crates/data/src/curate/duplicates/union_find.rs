@@ -3,13 +3,13 @@
 /// Items that share a key are compared with this many before them, which bounds the work in a crowded bucket.
 pub const WINDOW: usize = 32;
 
-pub struct Sets {
+pub struct UnionFind {
     parents: Vec<usize>,
     /// Valid at roots.
     sizes: Vec<usize>,
 }
 
-impl Sets {
+impl UnionFind {
     pub fn new(count: usize) -> Self {
         Self { parents: (0..count).collect(), sizes: vec![1; count] }
     }

@@ -32,7 +32,7 @@ static NUMBERING: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Each step's headline and text.
-pub fn without_giveaways(procedure: &Procedure) -> Vec<[&str; 2]> {
+pub fn without_order_hints(procedure: &Procedure) -> Vec<[&str; 2]> {
     let steps = &procedure.steps;
     // A mark that is all that a step says, as in "Bolt 3", is what the step is about.
     let headlines = without_series(steps.iter().map(|step| &*step.headline), |at| !steps[at].text.is_empty());
@@ -141,7 +141,7 @@ mod tests {
     fn cleaned(headlines: &[String]) -> Vec<String> {
         let step = |headline: &String| Step { headline: headline.clone(), ..Step::default() };
         let procedure = Procedure { steps: headlines.iter().map(step).collect(), ..Procedure::default() };
-        without_giveaways(&procedure).into_iter().map(|[headline, _]| headline.to_owned()).collect()
+        without_order_hints(&procedure).into_iter().map(|[headline, _]| headline.to_owned()).collect()
     }
 
     #[test]
