@@ -7,8 +7,8 @@
 #![cfg_attr(not(feature = "train"), allow(dead_code, unused_imports))]
 
 mod cli;
+mod maintenance;
 mod report;
-mod upkeep;
 mod workflow;
 
 pub use cli::{Full, Quick, main};

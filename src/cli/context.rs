@@ -54,7 +54,7 @@ impl Globals {
     fn layers(&self) -> Result<Layers> {
         let mut layers = Layers::default();
         layers.default_size = Size::usual(DeviceChoice::Auto.is_gpu());
-        layers.rest_on_releases(&self.root())?;
+        layers.load_releases(&self.root())?;
         let own_file = self.root().join("hvo.toml");
         if own_file.exists() {
             layers.add_file(&own_file)?;

@@ -3,7 +3,7 @@ use hvo_core::settings::Size;
 use serde_json::json;
 
 use super::context::{Context, DeviceFlag};
-use crate::upkeep::{Check, Verdict, examine};
+use crate::maintenance::{Check, Verdict, examine};
 
 /// Check FFmpeg, the device and each kind of work that training gives it, the pipeline's models and the disk, and say how to mend what is wrong
 #[derive(clap::Args)]

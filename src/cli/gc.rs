@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::context::Context;
-use crate::upkeep::Garbage;
+use crate::maintenance::Garbage;
 
 /// Free what nothing refers to. Datasets, runs and the media of stored procedures always stay
 #[derive(clap::Args)]

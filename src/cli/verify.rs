@@ -7,7 +7,7 @@ use hvo_data::dataset::{Location, MANIFEST};
 use hvo_data::store::{Store, block_on};
 
 use super::context::Context;
-use crate::upkeep::Findings;
+use crate::maintenance::Findings;
 
 /// Check the store, its media, the datasets and the runs against their checksums
 #[derive(clap::Args)]

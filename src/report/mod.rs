@@ -26,7 +26,7 @@ use hvo_data::curate::LeaveOutList;
 use hvo_data::dataset::{Dataset, MANIFEST};
 use hvo_data::export::SourceFiles;
 use hvo_data::store::block_on;
-use hvo_run::settings::{Settings, Terms};
+use hvo_run::settings::{InferenceOptions, Settings};
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, html};
 
@@ -77,7 +77,7 @@ impl View {
 pub struct Options {
     pub split: Split,
     pub thumbnails: usize,
-    pub terms: Terms,
+    pub inference: InferenceOptions,
     /// The lines of the files of marks, which the next one that is saved must keep.
     marks: Vec<String>,
 }
@@ -85,7 +85,12 @@ pub struct Options {
 impl Options {
     pub fn new(settings: &Settings, device: DeviceChoice) -> Result<Self> {
         let marks = settings.data().marks()?.values().flat_map(LeaveOutList::lines).unique().map(Into::into).collect();
-        Ok(Self { split: settings.score_on, thumbnails: THUMBNAILS, terms: settings.terms(device), marks })
+        Ok(Self {
+            split: settings.score_on,
+            thumbnails: THUMBNAILS,
+            inference: settings.inference_options(device),
+            marks,
+        })
     }
 }
 

@@ -120,7 +120,7 @@ impl Stage for Import {
             note!("`{} --failed` lists all that was rejected.", project.status_command());
         }
         // It may have been a release, which brings settings of its own.
-        project.layers.rest_on_releases(&project.workspace.root)?;
+        project.layers.load_releases(&project.workspace.root)?;
         project.settings = project.layers.resolve()?;
         self.stamp(project)?.put()
     }

@@ -9,7 +9,7 @@ use tch::{Device, Kind, Tensor};
 use super::vit::{self, Vit};
 use super::{CONFIG, PREPROCESSOR, PROCESSOR, ResNet, read_config, read_json};
 use crate::compute::{Compute, FrozenConvolution, in_halves, read_f32, send};
-use crate::settings::{Framing, Readout};
+use crate::settings::{ImageTransform, Readout};
 use crate::weights::{Role, Weights};
 
 /// The pairwise paper's pictures at inference, and its crops in training.
@@ -101,7 +101,7 @@ enum Network {
 pub struct FrozenVision {
     network: Network,
     readout: Readout,
-    framing: Framing,
+    framing: ImageTransform,
     normalization: Normalization,
     compute: Compute,
 }
@@ -120,14 +120,17 @@ impl FrozenVision {
         let (network, framing) = match (Architecture::of(folder)?, readout) {
             (Architecture::Vit(config), _) => {
                 let crop = matches!(config, vit::Config::Clip { .. }).then_some(1.0);
-                (Network::Vit(Box::new(Vit::open(&scope, folder)?)), Framing { side: config.image_size() as u32, crop })
+                (
+                    Network::Vit(Box::new(Vit::open(&scope, folder)?)),
+                    ImageTransform { side: config.image_size() as u32, crop },
+                )
             }
             (Architecture::ResNet, Readout::Embedding | Readout::Patches) => {
                 let crop = Some(Preprocessing::read(folder)?.crop_pct.unwrap_or(0.875));
-                (resnet(ResNet::ALL_STAGES)?, Framing { side: RESNET_SIDE, crop })
+                (resnet(ResNet::ALL_STAGES)?, ImageTransform { side: RESNET_SIDE, crop })
             }
             (Architecture::ResNet, Readout::Grid { .. }) => {
-                (resnet(ResNet::GRID_STAGES)?, Framing { side: PAIRWISE_SIDE, crop: None })
+                (resnet(ResNet::GRID_STAGES)?, ImageTransform { side: PAIRWISE_SIDE, crop: None })
             }
         };
         Ok(Self { network, readout, framing, normalization: Normalization::read(folder, compute.device)?, compute })
@@ -153,7 +156,7 @@ impl FrozenVision {
         })
     }
 
-    pub fn framing(&self) -> Framing {
+    pub fn framing(&self) -> ImageTransform {
         self.framing
     }
 
@@ -166,7 +169,7 @@ impl FrozenVision {
         }
     }
 
-    /// The features of each picture, which is packed RGB in this encoder's [`Framing`].
+    /// The features of each picture, which is packed RGB in this encoder's [`ImageTransform`].
     pub fn encode(&self, pictures: &[impl AsRef<[u8]>]) -> Result<Vec<Vec<f32>>> {
         let mut features = Vec::new();
         for batch in pictures.chunks(self.batch_size()) {

@@ -45,7 +45,7 @@ impl Design for Settings {
     }
 
     fn visual_input(&self) -> Option<VisualInput<'_>> {
-        Some(VisualInput::Picture(Readout::Embedding))
+        Some(VisualInput::Image(Readout::Embedding))
     }
 
     fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {

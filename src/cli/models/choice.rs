@@ -62,12 +62,12 @@ impl ModelFlag {
         device: DeviceChoice,
         orders: NonZeroUsize,
     ) -> Result<Orderer> {
-        let terms = context.settings.terms(device);
+        let options = context.settings.inference_options(device);
         if let Some(run) = run {
-            return Orderer::of_run(&run, terms, orders);
+            return Orderer::of_run(&run, options, orders);
         }
         let entry = Entry::first_of(Rank::Untrained).context("name a run")?;
         self.apply(entry, context)?;
-        Orderer::untrained(context.settings.methods[entry.name].clone(), &context.settings, terms, orders)
+        Orderer::untrained(context.settings.methods[entry.name].clone(), &context.settings, options, orders)
     }
 }

@@ -91,7 +91,7 @@ impl Args {
         let answers: Vec<_> =
             self.predictions.iter().map(|(name, file)| Answers::read(name, file)).collect::<Result<_>>()?;
         let table = Table::of(
-            &Judge { workspace, terms: context.settings.terms(self.device.choice) },
+            &Judge { workspace, options: context.settings.inference_options(self.device.choice) },
             &settings,
             &entrants,
             &answers,

@@ -117,7 +117,8 @@ impl Args {
         let output = self.predictions.as_ref().map(output).transpose().map_err(WrongUsage)?;
         let combine = self.others.combination();
         let team = RowSettings { with: self.others.with, combine, ..RowSettings::of(self.run) };
-        let ensemble = Ensemble::open(&context.workspace, &team, context.settings.terms(self.device.choice))?;
+        let ensemble =
+            Ensemble::open(&context.workspace, &team, context.settings.inference_options(self.device.choice))?;
         let alarm = self.check.then(|| ensemble.first().orderer.alarm(self.threshold.threshold)).transpose()?;
         let split = self.on.unwrap_or(Split::Test);
         let ((evaluation, members), title) = if let Some(file) = &self.input {

@@ -81,7 +81,7 @@ impl Args {
         let mut members = vec![self.model.open(run, &mut context, self.device.choice, orders)?];
         for other in &self.others.with {
             let run = RunFolder::locate_finished(&context.workspace, other)?;
-            members.push(Orderer::of_run(&run, context.settings.terms(self.device.choice), orders)?);
+            members.push(Orderer::of_run(&run, context.settings.inference_options(self.device.choice), orders)?);
         }
         let predictions = order_together(&members, self.others.combination(), &procedures, workers(None))?;
         let is_calibrated = members.iter().all(|member| member.gauge.calibration.is_some());

@@ -71,7 +71,7 @@ impl Run {
         let split = if definition.dataset.fold.is_some() { Split::Test } else { options.split };
         let score = || {
             ensure!(folder.weights().exists(), "it has not finished training");
-            let assessor = Assessor::new(workspace, folder, split, options.terms)?;
+            let assessor = Assessor::new(workspace, folder, split, options.inference)?;
             let found = assessor.assess()?;
             let path = assessor.dataset.location.path();
             let listed_as = (path.parent() == Some(&workspace.datasets)).then(|| name_of(path));

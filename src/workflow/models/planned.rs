@@ -33,10 +33,10 @@ fn runs_of(settings: &Settings) -> Result<BTreeMap<String, RunSettings>> {
         return Ok(Model::of_pipeline(settings)?.into_iter().map(Model::name).map(usual).collect());
     }
     let mut runs = settings.runs.clone();
-    for seed in settings.further_seeds() {
+    for seed in settings.extra_seeds() {
         for (name, run) in &settings.runs {
-            let Some(name) = settings.run_under_seed(name, seed) else { continue };
-            let init = run.init.as_ref().map(|init| settings.run_under_seed(init, seed).unwrap_or(init.clone()));
+            let Some(name) = settings.run_name_for_seed(name, seed) else { continue };
+            let init = run.init.as_ref().map(|init| settings.run_name_for_seed(init, seed).unwrap_or(init.clone()));
             let mut again = RunSettings { init, ..run.clone() };
             again.set.insert("seed".into(), toml::Value::try_from(seed)?);
             runs.insert(name, again);

@@ -106,7 +106,7 @@ impl Stage for Tabulate {
     }
 
     fn run(&self, project: &mut Project) -> Result<()> {
-        let judge = Judge { workspace: &project.workspace, terms: project.settings.terms(self.device) };
+        let judge = Judge { workspace: &project.workspace, options: project.settings.inference_options(self.device) };
         let table = Table::of(&judge, &self.settings, &self.entrants, &[])?;
         let output = Output::new(&project.workspace.tables(), &self.name)?;
         let staged = |extension| output.staging().join(&self.name).with_added_extension(extension);

@@ -62,7 +62,7 @@ impl Train {
 
     fn features(&self) -> Option<FeatureUse> {
         let method = self.run.method();
-        let input @ (VisualInput::Frames(readout) | VisualInput::Picture(readout)) = method.visual_input()? else {
+        let input @ (VisualInput::Frames(readout) | VisualInput::Image(readout)) = method.visual_input()? else {
             return None;
         };
         Some(FeatureUse {
@@ -171,7 +171,7 @@ impl Score {
         Project { workspace, settings, .. }: &'a Project,
         run: &'a RunFolder,
     ) -> Result<Assessor<'a>> {
-        Assessor::new(workspace, run, settings.score_on, settings.terms(self.device))
+        Assessor::new(workspace, run, settings.score_on, settings.inference_options(self.device))
     }
 }
 

@@ -42,7 +42,7 @@ impl std::fmt::Display for DeviceChoice {
 
 impl DeviceChoice {
     /// The GPU so many after this one. All processes share the CPU.
-    pub fn further(self, by: usize) -> Self {
+    pub fn offset(self, by: usize) -> Self {
         match self {
             Self::Cuda(number) => Self::Cuda(number + by),
             Self::Auto if self.is_gpu() => Self::Cuda(by),

@@ -62,7 +62,7 @@ impl Inputs {
         self.text && self.title == Some(true)
     }
 
-    pub fn sees_media(&self) -> bool {
+    pub fn reads_media(&self) -> bool {
         self.vision == Some(true) && (self.vision_encoder.is_some() || self.server().is_some())
     }
 }
@@ -90,9 +90,9 @@ pub enum VisualInput<'a> {
     /// Frozen features of each frame of the clip. A picture counts as a clip of one frame.
     Frames(Readout),
     /// Frozen features of the picture.
-    Picture(Readout),
+    Image(Readout),
     /// The picture itself, for an encoder that learns.
-    Pixels(Framing),
+    Pixels(ImageTransform),
     /// A detector's regions of the picture, from this file.
     Regions(&'a Path),
     /// The clip's frames or the picture, as they are stored.
@@ -108,7 +108,7 @@ impl VisualInput<'_> {
 
 /// How a picture becomes an encoder's square input.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Framing {
+pub struct ImageTransform {
     pub side: u32,
     /// Keeps a centred square of this share of the short side. `None` squashes the whole picture.
     pub crop: Option<f64>,

@@ -9,8 +9,8 @@ mod training;
 
 pub use self::device::{DeviceChoice, Precision};
 pub use self::inputs::{
-    DatasetKind, Framing, Inputs, MAX_FRAMES, MAX_TITLE_TOKENS, MAX_TOKENS, PairScope, Readout, StepText, TextInput,
-    VisualInput,
+    DatasetKind, ImageTransform, Inputs, MAX_FRAMES, MAX_TITLE_TOKENS, MAX_TOKENS, PairScope, Readout, StepText,
+    TextInput, VisualInput,
 };
 pub use self::ranges::{Beam, Count, Dropout, HeadCount, Hidden, LayerCount, Width, ensure_within};
 pub use self::size::Size;

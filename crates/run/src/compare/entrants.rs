@@ -14,7 +14,7 @@ use hvo_model::methods::Rank;
 use super::{Answers, TestSet};
 use crate::infer::Ensemble;
 use crate::run::{Definition, RunFolder};
-use crate::settings::{RowSettings, Settings, Terms};
+use crate::settings::{InferenceOptions, RowSettings, Settings};
 
 /// A row to be: the same run, or team of runs, for each seed.
 pub struct Entrant {
@@ -56,12 +56,12 @@ impl Entrant {
     pub fn of_row(row: &RowSettings, settings: &Settings) -> Self {
         let under = |seed: u64| {
             let renamed = |run: &PathBuf| {
-                settings.run_under_seed(&run.to_string_lossy(), seed).map_or(run.clone(), PathBuf::from)
+                settings.run_name_for_seed(&run.to_string_lossy(), seed).map_or(run.clone(), PathBuf::from)
             };
             Some(RowSettings { run: renamed(&row.run), with: row.with.iter().map(renamed).collect(), ..row.clone() })
                 .filter(|team| team != row)
         };
-        let seeds = std::iter::once(row.clone()).chain(settings.further_seeds().filter_map(under)).collect();
+        let seeds = std::iter::once(row.clone()).chain(settings.extra_seeds().filter_map(under)).collect();
         Self { label: row.label(), seeds }
     }
 
@@ -132,7 +132,7 @@ fn sitting(
 
 pub struct Judge<'a> {
     pub workspace: &'a Workspace,
-    pub terms: Terms,
+    pub options: InferenceOptions,
 }
 
 impl Judge<'_> {
@@ -162,7 +162,7 @@ impl Judge<'_> {
         let runs = entrant.runs().map(|run| run.display().to_string()).collect();
         let mut scored = Scored { label, runs, departs: entrant.seeds[0].departs.clone(), ..Scored::default() };
         for team in &entrant.seeds {
-            let ensemble = Ensemble::open(self.workspace, team, self.terms)?;
+            let ensemble = Ensemble::open(self.workspace, team, self.options)?;
             let own;
             let dataset = match given {
                 Some(dataset) => dataset,

@@ -78,7 +78,7 @@ pub fn lead_or_follow<Task: DeserializeOwned>(
 
 fn lead_children(of: usize, device: DeviceChoice, command: impl FnOnce() -> Result<()>) -> Result<()> {
     if device.is_gpu() {
-        open_device(device.further(of - 1)).with_context(|| format!("--devices {of} needs so many GPUs"))?;
+        open_device(device.offset(of - 1)).with_context(|| format!("--devices {of} needs so many GPUs"))?;
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on loopback")?;
     let launch = Launch {
@@ -147,7 +147,7 @@ fn serve<Task: DeserializeOwned>(
     for number in 0.. {
         let name = launch.key(number);
         let Some(Summons { task, patience }) = await_notice::<Notice<Task>>(&board, &name).flatten() else { break };
-        let device = open_device(device.further(launch.local_number))?;
+        let device = open_device(device.offset(launch.local_number))?;
         let team = launch.join(&board, &name, device, patience)?;
         hush(|| follow(task, device, &team))?;
         // No process leaves the team while another still needs its last answer.

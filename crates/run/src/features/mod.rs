@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
-use hvo_core::settings::{Framing, Readout};
+use hvo_core::settings::{ImageTransform, Readout};
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::{Durability, write_atomically};
 use hvo_media::{Jpegs, images};
@@ -136,7 +136,7 @@ fn write_entry(entry: &Path, features: &[f32]) -> Result<()> {
 }
 
 /// Packed RGB, as an encoder takes it.
-pub fn framed(jpeg: &[u8], Framing { side, crop }: Framing) -> Result<Vec<u8>> {
+pub fn framed(jpeg: &[u8], ImageTransform { side, crop }: ImageTransform) -> Result<Vec<u8>> {
     let picture = images::from_jpeg(jpeg).context("a picture in the dataset is damaged: run `hvo build` again")?;
     Ok(images::resize(&picture, side, side, crop)?.into_raw())
 }

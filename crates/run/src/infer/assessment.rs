@@ -17,7 +17,7 @@ use super::doubts::{Doubt, doubts};
 use super::predict::{Answer, Predictor, identity_of};
 use crate::graph::Graph;
 use crate::run::RunFolder;
-use crate::settings::Terms;
+use crate::settings::InferenceOptions;
 
 /// Raised whenever the same run and dataset would be assessed otherwise.
 const VERSION: u32 = 8;
@@ -63,16 +63,16 @@ pub struct Assessor<'a> {
     run: &'a RunFolder,
     pub dataset: Dataset,
     split: Split,
-    terms: Terms,
+    options: InferenceOptions,
     cached: PathBuf,
 }
 
 impl<'a> Assessor<'a> {
-    pub fn new(workspace: &'a Workspace, run: &'a RunFolder, split: Split, terms: Terms) -> Result<Self> {
+    pub fn new(workspace: &'a Workspace, run: &'a RunFolder, split: Split, options: InferenceOptions) -> Result<Self> {
         let dataset = run.own_dataset(workspace)?;
         let identity = identity_of(run, &run.definition()?.method)?;
-        let key = Digest::of_json(&(VERSION, identity, dataset.manifest.identity(), split, terms.include_seen));
-        Ok(Self { workspace, run, dataset, split, terms, cached: workspace.cache.join("scores").join(key.short()) })
+        let key = Digest::of_json(&(VERSION, identity, dataset.manifest.identity(), split, options.include_seen));
+        Ok(Self { workspace, run, dataset, split, options, cached: workspace.cache.join("scores").join(key.short()) })
     }
 
     pub fn has_procedures(&self) -> bool {
@@ -87,7 +87,7 @@ impl<'a> Assessor<'a> {
         if let Some(earlier) = self.earlier() {
             return Ok(earlier);
         }
-        let predictor = Predictor::open(self.workspace, &std::path::absolute(&self.run.path)?, self.terms)?;
+        let predictor = Predictor::open(self.workspace, &std::path::absolute(&self.run.path)?, self.options)?;
         let evaluation = predictor.evaluate_and_remember(&self.dataset, self.split, &self.workspace.cache)?;
         let outcomes = &evaluation.outcomes();
 

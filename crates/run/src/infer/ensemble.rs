@@ -10,7 +10,7 @@ use hvo_core::workspace::Workspace;
 use super::Orderer;
 use super::predict::{Answer, Evaluation, Predictor};
 use crate::run::Definition;
-use crate::settings::{RowSettings, Terms, ensure_combinable};
+use crate::settings::{InferenceOptions, RowSettings, ensure_combinable};
 
 /// One run or more.
 pub struct Ensemble {
@@ -25,9 +25,9 @@ pub struct Members {
 }
 
 impl Ensemble {
-    pub fn open(workspace: &Workspace, team: &RowSettings, terms: Terms) -> Result<Self> {
+    pub fn open(workspace: &Workspace, team: &RowSettings, options: InferenceOptions) -> Result<Self> {
         team.validate()?;
-        let members: Vec<_> = team.runs().map(|run| Predictor::open(workspace, run, terms)).collect::<Result<_>>()?;
+        let members: Vec<_> = team.runs().map(|run| Predictor::open(workspace, run, options)).collect::<Result<_>>()?;
         members.iter().try_for_each(|member| ensure_combinable(team.combine, member.definition().method.entry))?;
         Ok(Self { members, combination: team.combine })
     }

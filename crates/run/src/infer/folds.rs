@@ -31,7 +31,11 @@ pub fn cross_validate(workspace: &Workspace, request: &Request, folds: usize) ->
         note!("Fold {} of {folds}", number + 1);
         let folder = folder_of_fold(request.folder, number);
         train(workspace, &Request { folder: &folder, fold: Some(Fold { number, of: folds }), ..request.clone() })?;
-        let run = Predictor::open(workspace, &std::path::absolute(&folder)?, request.settings.terms(request.device))?;
+        let run = Predictor::open(
+            workspace,
+            &std::path::absolute(&folder)?,
+            request.settings.inference_options(request.device),
+        )?;
         let found = run.recall_or_evaluate(&run.own_dataset(workspace)?, Split::Test, &workspace.cache)?;
         notes_on_seen(found.seen_left_out.len(), found.seen_in_training()).for_each(|line| note!("{line}"));
         Ok(Tested { folder, outcomes: found.outcomes() })

@@ -19,13 +19,13 @@ use hvo_model::weights::{Scope, TensorFile, Weights};
 
 use crate::graph::Learned;
 use crate::run::{DatasetSplit, Definition, Prepared, Preparer, Pretrained, RunFolder};
-use crate::settings::{Settings, Terms};
+use crate::settings::{InferenceOptions, Settings};
 
 pub struct Orderer {
     pub definition: Definition,
     pub gauge: Gauge,
     pub(super) dependencies: Option<Learned>,
-    pub(super) terms: Terms,
+    pub(super) options: InferenceOptions,
     pretrained: Pretrained,
     method: Box<dyn Method>,
     device: Device,
@@ -34,27 +34,38 @@ pub struct Orderer {
 
 impl Orderer {
     /// Its searches end with at least so many `orders`, where a procedure has as many.
-    pub fn of_run(run: &RunFolder, terms: Terms, orders: NonZeroUsize) -> Result<Self> {
+    pub fn of_run(run: &RunFolder, options: InferenceOptions, orders: NonZeroUsize) -> Result<Self> {
         run.verify()?;
         let definition = run.definition()?;
         let pretrained = Pretrained::of_run(run, &definition)?;
-        let weights = Weights::new(open_device(terms.device)?);
+        let weights = Weights::new(open_device(options.device)?);
         let file = TensorFile::read(&run.weights())?;
-        let opened = Self::new(definition, pretrained, &weights.saved(&file), terms, orders)?;
+        let opened = Self::new(definition, pretrained, &weights.saved(&file), options, orders)?;
         Ok(Self { gauge: run.gauge()?, dependencies: run.dependencies()?, has_run: true, ..opened })
     }
 
-    pub fn untrained(method: MethodSettings, settings: &Settings, terms: Terms, orders: NonZeroUsize) -> Result<Self> {
+    pub fn untrained(
+        method: MethodSettings,
+        settings: &Settings,
+        options: InferenceOptions,
+        orders: NonZeroUsize,
+    ) -> Result<Self> {
         let definition = Definition::untrained(method, settings);
         let pretrained = Pretrained::fetch(&definition)?;
-        Self::new(definition, pretrained, &Weights::new(open_device(terms.device)?).fresh(settings.seed), terms, orders)
+        Self::new(
+            definition,
+            pretrained,
+            &Weights::new(open_device(options.device)?).fresh(settings.seed),
+            options,
+            orders,
+        )
     }
 
     fn new(
         mut definition: Definition,
         pretrained: Pretrained,
         scope: &Scope,
-        terms: Terms,
+        options: InferenceOptions,
         orders: NonZeroUsize,
     ) -> Result<Self> {
         definition.method.widen_beam(orders.get());
@@ -64,7 +75,7 @@ impl Orderer {
             definition,
             gauge,
             dependencies: None,
-            terms,
+            options,
             pretrained,
             method,
             device: scope.device(),
@@ -162,7 +173,7 @@ impl Orderer {
     ) -> Result<(Vec<Prediction>, Cuts)> {
         let preparer = Preparer::new(&self.definition, self.pretrained.encoders(), self.device, cache)?;
         let examples = Prepared::new(procedures, &preparer);
-        if !self.terms.any_language {
+        if !self.options.any_language {
             examples.ensure_known_language()?;
         }
         let survey = examples.survey(&*self.method)?;

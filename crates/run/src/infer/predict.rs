@@ -20,7 +20,7 @@ use itertools::izip;
 
 use super::Orderer;
 use crate::run::{DatasetSplit, Definition, Procedures, RunFolder};
-use crate::settings::Terms;
+use crate::settings::InferenceOptions;
 
 /// Raised whenever the same run would predict otherwise for the same dataset.
 const PREDICTIONS_VERSION: u32 = 3;
@@ -70,9 +70,9 @@ pub struct Predictor {
 }
 
 impl Predictor {
-    pub fn open(workspace: &Workspace, run: &Path, terms: Terms) -> Result<Self> {
+    pub fn open(workspace: &Workspace, run: &Path, options: InferenceOptions) -> Result<Self> {
         let run = RunFolder::locate_finished(workspace, run)?;
-        Ok(Self { orderer: Orderer::of_run(&run, terms, NonZeroUsize::MIN)?, run })
+        Ok(Self { orderer: Orderer::of_run(&run, options, NonZeroUsize::MIN)?, run })
     }
 
     pub fn definition(&self) -> &Definition {
@@ -142,7 +142,7 @@ impl Predictor {
         };
         let are_seen = seen.among(dataset, &entries)?;
         let mut answers: Vec<Answer> = izip!(entries, predictions, are_seen, texts).map(answer).collect();
-        let keeps_all = self.orderer.terms.include_seen || split == Split::Train;
+        let keeps_all = self.orderer.options.include_seen || split == Split::Train;
         let left_out = answers.extract_if(.., |answer| answer.is_seen && !keeps_all);
         let seen_left_out = left_out.map(|answer| answer.key).collect();
         ensure!(

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use hvo_core::console::{Progress, count, note};
 use hvo_core::ordering::{Group, Truth};
 use hvo_core::procedure::{Contents, full_text, tidy};
-use hvo_core::settings::{Framing, Inputs, MAX_TITLE_TOKENS, StepText, TextInput, VisualInput};
+use hvo_core::settings::{ImageTransform, Inputs, MAX_TITLE_TOKENS, StepText, TextInput, VisualInput};
 use hvo_core::workspace::digest::Digest;
 use hvo_data::curate::words;
 use hvo_data::dataset::StepContent;
@@ -40,7 +40,7 @@ pub struct Preparer {
 
 enum Vision {
     Frozen(Box<Features>),
-    Tuned(Framing),
+    Tuned(ImageTransform),
     Regions(RegionFile),
     AsStored,
 }
@@ -49,7 +49,7 @@ impl Preparer {
     pub fn new(definition: &Definition, encoders: Encoders, device: Device, cache: &Path) -> Result<Self> {
         let vision = match (encoders.vision, definition.method.visual_input()) {
             (Some(_), Some(VisualInput::Pixels(framing))) => Some(Vision::Tuned(framing)),
-            (Some(folder), Some(VisualInput::Frames(readout) | VisualInput::Picture(readout))) => {
+            (Some(folder), Some(VisualInput::Frames(readout) | VisualInput::Image(readout))) => {
                 let compute = Compute::for_features(device, definition.method.train().precision);
                 Some(Vision::Frozen(Features::open(folder, readout, compute, cache)?.into()))
             }

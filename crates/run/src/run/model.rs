@@ -78,7 +78,7 @@ impl Model {
     }
 
     pub fn method(self, settings: &Settings) -> &MethodSettings {
-        let methods = if self.is_pretraining { &settings.first_stages } else { &settings.methods };
+        let methods = if self.is_pretraining { &settings.pretraining_methods } else { &settings.methods };
         &methods[self.entry.name]
     }
 

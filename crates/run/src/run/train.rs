@@ -136,7 +136,7 @@ fn define(request: &Request, data: &TrainingData, init: Option<&RunFolder>) -> R
     ensure!(!reads.is_nothing(), "the dataset {name} has only {has}, which the settings turn off");
     if request.model.entry.needs_media {
         let model = request.model.name();
-        ensure!(method.inputs().sees_media(), "{model} reads pictures or clips, which inputs.vision turns off");
+        ensure!(method.inputs().reads_media(), "{model} reads pictures or clips, which inputs.vision turns off");
         ensure!(reads.has_media(), "{model} reads pictures or clips, and the dataset {name} has only {has}");
     }
     let paragraphs = request.settings.pretrain.paragraphs;

@@ -47,7 +47,7 @@ pub struct RunSettings {
 /// Where the inputs come from, in words.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Provenance {
+pub struct InputHints {
     pub procedures: String,
     pub corpus: String,
 }
@@ -119,12 +119,12 @@ pub enum Criterion {
 
 impl Settings {
     /// Those of `seeds` that are not `seed` itself, each once.
-    pub fn further_seeds(&self) -> impl Iterator<Item = u64> {
+    pub fn extra_seeds(&self) -> impl Iterator<Item = u64> {
         self.seeds.iter().copied().filter(|&seed| seed != self.seed).collect::<BTreeSet<_>>().into_iter()
     }
 
     /// The name of a `[run.NAME]` under a further seed. `None` for pre-training, which all seeds share.
-    pub fn run_under_seed(&self, name: &str, seed: u64) -> Option<String> {
+    pub fn run_name_for_seed(&self, name: &str, seed: u64) -> Option<String> {
         self.runs
             .get(name)
             .filter(|run| run.model != PRETRAIN && run.corpus.is_none())

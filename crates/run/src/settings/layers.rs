@@ -39,7 +39,7 @@ enum Layer {
 impl Layers {
     /// Puts the settings of the releases in the workspace at `root` under these layers, in the place of any earlier
     /// ones. A release's datasets take the place of the usual ones.
-    pub fn rest_on_releases(&mut self, root: &Path) -> Result<()> {
+    pub fn load_releases(&mut self, root: &Path) -> Result<()> {
         let mut base = Self::default();
         let files = Release::pipelines(root);
         if !files.is_empty() {

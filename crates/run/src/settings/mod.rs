@@ -62,11 +62,11 @@ pub struct Settings {
     pub methods: BTreeMap<&'static str, MethodSettings>,
     /// The same in pre-training, of the methods that have that stage.
     #[serde(skip)]
-    pub first_stages: BTreeMap<&'static str, MethodSettings>,
+    pub pretraining_methods: BTreeMap<&'static str, MethodSettings>,
     /// Those that `hvo run` trains where no run is named.
     pub models: Option<Vec<String>>,
     pub sources: Sources,
-    pub needs: Provenance,
+    pub needs: InputHints,
     pub slurm: SlurmSettings,
     #[serde(default, rename = "run")]
     pub runs: BTreeMap<String, RunSettings>,
@@ -88,15 +88,15 @@ pub struct AlignSettings {
 
 /// The terms on which a finished run is put to work.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct InferenceOptions {
     pub device: DeviceChoice,
     pub include_seen: bool,
     pub any_language: bool,
 }
 
 impl Settings {
-    pub fn terms(&self, device: DeviceChoice) -> Terms {
-        Terms { device, include_seen: self.include_seen, any_language: self.any_language }
+    pub fn inference_options(&self, device: DeviceChoice) -> InferenceOptions {
+        InferenceOptions { device, include_seen: self.include_seen, any_language: self.any_language }
     }
 
     pub fn data(&self) -> DataSettings<'_> {

@@ -19,7 +19,9 @@ impl Settings {
         let mut settings = typed(table)?;
         settings.validate()?;
         for entry in Entry::all().filter(|entry| entry.is_pretrained) {
-            settings.first_stages.insert(entry.name, methods[entry.name].for_pretraining(&settings.pretrain.train)?);
+            settings
+                .pretraining_methods
+                .insert(entry.name, methods[entry.name].for_pretraining(&settings.pretrain.train)?);
         }
         settings.methods = methods;
         Ok(settings)

@@ -91,7 +91,7 @@ impl RegionSettings {
 
     pub fn visual_input(&self) -> VisualInput<'_> {
         if self.regions.as_os_str().is_empty() {
-            VisualInput::Picture(Readout::Patches)
+            VisualInput::Image(Readout::Patches)
         } else {
             VisualInput::Regions(&self.regions)
         }

@@ -9,8 +9,8 @@ use crate::methods::common::{Design, Kit, Method, RegionSettings, Values, pretra
 use crate::ordering::PairSearch;
 use crate::parts::PairClassifier;
 use crate::settings::{
-    Count, Dropout, Framing, HeadCount, Hidden, Inputs, LayerCount, Readout, Schedule, Size, StepText, TrainSettings,
-    VisualInput, Width,
+    Count, Dropout, HeadCount, Hidden, ImageTransform, Inputs, LayerCount, Readout, Schedule, Size, StepText,
+    TrainSettings, VisualInput, Width,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -147,8 +147,8 @@ impl Design for Settings {
     fn visual_input(&self) -> Option<VisualInput<'_>> {
         match self.head.head {
             PairHead::NextSentence => None,
-            _ if self.tune_vision => Some(VisualInput::Pixels(Framing { side: UNCROPPED_SIDE, crop: None })),
-            _ => Some(VisualInput::Picture(Readout::Grid { side: self.grid.get() })),
+            _ if self.tune_vision => Some(VisualInput::Pixels(ImageTransform { side: UNCROPPED_SIDE, crop: None })),
+            _ => Some(VisualInput::Image(Readout::Grid { side: self.grid.get() })),
         }
     }
 

@@ -39,7 +39,7 @@ impl MethodSettings {
     }
 
     fn validate(&self) -> Result<()> {
-        ensure!(self.inputs.text || self.inputs.sees_media(), "inputs.text is false, which leaves nothing to read");
+        ensure!(self.inputs.text || self.inputs.reads_media(), "inputs.text is false, which leaves nothing to read");
         self.own.validate(&self.inputs)?;
         self.train.validate()
     }
@@ -91,7 +91,7 @@ impl MethodSettings {
 
     /// `None` if these settings see no media.
     pub fn visual_input(&self) -> Option<VisualInput<'_>> {
-        self.own.visual_input().filter(|_| self.inputs.sees_media())
+        self.own.visual_input().filter(|_| self.inputs.reads_media())
     }
 
     /// What stands in for a run's, where the method is used without one.

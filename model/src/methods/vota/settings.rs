@@ -102,7 +102,7 @@ impl Design for Settings {
     fn visual_input(&self) -> Option<VisualInput<'_>> {
         Some(match self.visual {
             Visual::Frames => VisualInput::Frames(Readout::Embedding),
-            Visual::Patches => VisualInput::Picture(Readout::Patches),
+            Visual::Patches => VisualInput::Image(Readout::Patches),
         })
     }
 

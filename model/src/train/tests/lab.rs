@@ -16,9 +16,9 @@ impl Noise {
             let (features, pixels) = match settings.visual_input() {
                 None | Some(VisualInput::Jpegs) => (0, 0),
                 Some(VisualInput::Frames(_)) => (16 * (1 + rng.below(3)), 0),
-                Some(VisualInput::Picture(Readout::Patches)) => (16 * 7 * 7, 0),
-                Some(VisualInput::Picture(Readout::Embedding)) => (16, 0),
-                Some(VisualInput::Picture(_) | VisualInput::Regions(_)) => (16 * 2 * 2, 0),
+                Some(VisualInput::Image(Readout::Patches)) => (16 * 7 * 7, 0),
+                Some(VisualInput::Image(Readout::Embedding)) => (16, 0),
+                Some(VisualInput::Image(_) | VisualInput::Regions(_)) => (16 * 2 * 2, 0),
                 Some(VisualInput::Pixels(framing)) => (0, 3 * (framing.side * framing.side) as usize),
             };
             let tokens: Vec<u32> = (0..2 + rng.below(4)).map(|_| 4 + rng.below(vocabulary) as u32).collect();
