@@ -27,10 +27,10 @@ pub struct Args {
     /// A table of title or URL, and split, such as a published split
     #[arg(long, value_name = "FILE")]
     split_table: Option<String>,
-    /// Split by the given groups alone, without looking for copies and translations
+    /// Split by the given groups alone, without looking for duplicates and translations
     #[arg(long)]
     groups_only: bool,
-    /// Keep the training procedures that repeat one of the given validation or test split
+    /// Keep training procedures that duplicate a given validation or test one
     #[arg(long)]
     keep_leaks: bool,
     /// Replace a dataset even if the new one has lost files, or most of its procedures
@@ -39,7 +39,7 @@ pub struct Args {
     /// Also store each step's clip as a playable MP4
     #[arg(long)]
     mp4: bool,
-    /// Forget where groups were put before, and split afresh
+    /// Discard the stored split, and assign all groups again
     #[arg(long)]
     resplit: bool,
     /// Worker processes [default: one for each core]

@@ -16,7 +16,7 @@ use crate::workflow::Project;
 
 const DEFAULT_WORKSPACE: &str = "hvo-data";
 
-// No doc comment: clap would make it every command's description.
+// This has no doc comment, because clap would make it every command's description.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Globals {
     /// The folder of the store, datasets and runs [default: hvo-data]
@@ -45,7 +45,7 @@ impl Globals {
         self.json |= later.json;
     }
 
-    /// With a pipeline before those of `--pipeline`.
+    /// Inserts pipelines before those of `--pipeline`.
     pub fn under(mut self, pipelines: Vec<PathBuf>) -> Self {
         self.pipeline.splice(..0, pipelines);
         self
@@ -86,7 +86,7 @@ pub struct DeviceFlag {
 pub struct DevicesFlags {
     #[command(flatten)]
     pub device: DeviceFlag,
-    /// Train each run in so many processes, a GPU to each, or on the CPU [default: those of torchrun or srun, or 1]
+    /// Train each run in N processes, with one GPU each or on the CPU [default: those of torchrun or srun, or 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
     pub devices: Option<u8>,
 }
@@ -94,14 +94,14 @@ pub struct DevicesFlags {
 /// Marks an error as the command line's, for exit status 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:#}")]
-pub struct WrongUsage(pub anyhow::Error);
+pub struct UsageError(pub anyhow::Error);
 
-/// The end of `check --strict`, for exit status 3.
+/// Ends `check --strict` with exit status 3.
 #[derive(Debug, thiserror::Error)]
 #[error("an order looks wrong")]
-pub struct Alarmed;
+pub struct OrderAlarm;
 
-/// Who runs a command. Only for the user does it end by naming the next one.
+/// Who runs a command. The next command is suggested only to a user.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caller {
     User,
@@ -119,8 +119,8 @@ pub struct Context {
 
 impl Context {
     pub fn new(globals: Globals, caller: Caller) -> Result<Self> {
-        let layers = globals.layers().map_err(WrongUsage)?;
-        let settings = layers.resolve().map_err(WrongUsage)?;
+        let layers = globals.layers().map_err(UsageError)?;
+        let settings = layers.resolve().map_err(UsageError)?;
         let workspace = Workspace::new(&globals.root(), &settings.folders);
         let out = Output { is_json: globals.json };
         Ok(Self { caller, globals, layers, settings, workspace, out })
@@ -134,15 +134,15 @@ impl Context {
     pub fn set(&mut self, key: &str, value: Option<impl Into<toml::Value>>) -> Result<()> {
         if let Some(value) = value {
             self.layers.set(key, value);
-            self.settings = self.layers.resolve().map_err(WrongUsage)?;
+            self.settings = self.layers.resolve().map_err(UsageError)?;
         }
         Ok(())
     }
 
-    /// Gives the size that counts where none is named.
+    /// Sets the size to use if none is named.
     pub fn default_to(&mut self, size: Size) -> Result<()> {
         self.layers.default_size = size;
-        self.settings = self.layers.resolve().map_err(WrongUsage)?;
+        self.settings = self.layers.resolve().map_err(UsageError)?;
         Ok(())
     }
 

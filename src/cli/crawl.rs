@@ -3,7 +3,7 @@ use hvo_data::crawl::{CrawlOptions, crawl, seeds_of};
 use hvo_data::curate::Requirement;
 use hvo_source::page::web_link;
 
-use super::context::{Context, WrongUsage};
+use super::context::{Context, UsageError};
 
 /// Fetch articles, categories or sitemaps into the store, with their media
 #[derive(clap::Args)]
@@ -11,7 +11,7 @@ use super::context::{Context, WrongUsage};
   hvo crawl https://howto.example/sitemap.xml --limit 100
   hvo crawl                  (finishes whatever is waiting)")]
 pub struct Args {
-    /// Articles, categories or sitemaps, or files with one address to a line
+    /// Articles, categories or sitemaps, or files with one URL on each line
     #[arg(value_name = "URL")]
     starts: Vec<String>,
     /// Seconds between requests to one host. With 0, a host gets 8 requests at a time [default: 3]
@@ -35,13 +35,13 @@ pub struct Args {
     /// Let links lead to this host, though it is private or loopback. The workspace remembers it
     #[arg(long, value_name = "HOST", value_parser = host_named)]
     allow_host: Vec<String>,
-    /// Take back what --allow-host, or a start at that host, has allowed
+    /// Revoke what --allow-host, or a crawl that started at this host, has allowed
     #[arg(long, value_name = "HOST", value_parser = host_named)]
     disallow_host: Vec<String>,
-    /// Ask again for what failed
+    /// Request the failed URLs again
     #[arg(long)]
     retry_failed: bool,
-    /// Ask again, only if changed, for what was fetched
+    /// Request the fetched URLs again, and download those that have changed
     #[arg(long)]
     refresh: bool,
     /// Parse the stored pages again, without the network
@@ -54,7 +54,7 @@ impl Args {
         context.set("crawl.delay", self.delay)?;
         context.require(self.require)?;
         let plan = CrawlOptions {
-            seeds: seeds_of(&self.starts).map_err(WrongUsage)?,
+            seeds: seeds_of(&self.starts).map_err(UsageError)?,
             collection: self.collection,
             category: self.category,
             limit: self.limit,

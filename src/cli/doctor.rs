@@ -3,9 +3,9 @@ use hvo_core::settings::Size;
 use serde_json::json;
 
 use super::context::{Context, DeviceFlag};
-use crate::maintenance::{Check, Verdict, examine};
+use crate::maintenance::{Check, Verdict, run_checks};
 
-/// Check FFmpeg, the device and each kind of work that training gives it, the pipeline's models and the disk, and say how to mend what is wrong
+/// Check FFmpeg, the device, the operations that training needs, the encoders and the disk, and say how to fix faults
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hvo doctor --pipeline cpu\n\nIt uses no network.")]
 pub struct Args {
@@ -16,7 +16,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, mut context: Context) -> Result<()> {
         context.default_to(Size::usual(self.device.choice.is_gpu()))?;
-        let checks = examine(&context.workspace, &context.settings, self.device.choice);
+        let checks = run_checks(&context.workspace, &context.settings, self.device.choice);
         let line = |Check { name, verdict, found, remedy }: &Check| {
             let remedy = remedy.as_ref().map(|remedy| format!("{:22}{remedy}.\n", "")).unwrap_or_default();
             format!("{:9}{name:13}{found}\n{remedy}", ["ok", "warning", "FAULT"][*verdict as usize])

@@ -8,10 +8,10 @@ use hvo_data::remote::{Remote, is_url};
 use hvo_data::store::block_on;
 use serde_json::json;
 
-use super::context::{Context, DeviceFlag, WrongUsage};
+use super::context::{Context, DeviceFlag, UsageError};
 use super::{Program, models, with_models};
 
-/// Write a dataset in another form, or publish it in S3
+/// Write a dataset in another format, or publish it to S3
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo export --format parquet --out table
@@ -19,10 +19,10 @@ use super::{Program, models, with_models};
   hvo export --format benchmark --out benchmark --pipeline cpu
   hvo export --out s3://bucket/wikihvo")]
 pub struct Args {
-    /// A dataset's name, path or address
+    /// A dataset's name, path or URL
     #[arg(long, value_name = "D", default_value = "wikihvo")]
     dataset: PathBuf,
-    /// Needed for a folder
+    /// The format to write. It is required if --out is a folder
     #[arg(long)]
     format: Option<Format>,
     /// A folder; or s3://BUCKET/FOLDER, which takes the dataset as it is
@@ -34,7 +34,7 @@ pub struct Args {
 
 impl Args {
     pub fn run<P: Program>(self, context: Context) -> Result<()> {
-        let wrong = |message: &'static str| Err(WrongUsage(anyhow!(message)).into());
+        let wrong = |message: &'static str| Err(UsageError(anyhow!(message)).into());
         match (self.format, is_url(&self.out)) {
             (None, true) => {
                 self.write(&context, |dataset| Ok(upload(dataset, &Remote::at(&self.out.to_string_lossy())?)?.into()))
@@ -63,7 +63,7 @@ impl Args {
         export(dataset, format, &block_on(SourceFiles::of(&context.workspace))?, extractor, &self.out)
     }
 
-    /// `write` returns what a reader is given.
+    /// `write` returns the path to show to the user.
     fn write(&self, context: &Context, write: impl FnOnce(&Dataset) -> Result<PathBuf>) -> Result<()> {
         let dataset = Dataset::find(&context.workspace, &self.dataset)?;
         let procedures = dataset.entries.len();

@@ -10,7 +10,7 @@ use hvo_source::parse_seconds;
 use serde::Serialize;
 use serde_json::json;
 
-use super::context::{Context, WrongUsage};
+use super::context::{Context, UsageError};
 
 /// Sample frames from videos into files, exactly as a build would
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ use super::context::{Context, WrongUsage};
 pub struct Args {
     #[arg(required = true, value_name = "VIDEO")]
     videos: Vec<PathBuf>,
-    /// Each video gets a folder in it
+    /// The output folder, in which each video gets a folder of its own
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Frames from each video [default: 16]
@@ -32,7 +32,7 @@ pub struct Args {
     end: Option<f64>,
     /// The short side in pixels, or `native` [default: 224]
     #[arg(long, value_name = "N|native", value_parser = size)]
-    size: Option<Size>,
+    size: Option<ShortSide>,
     #[arg(long, default_value = "jpg")]
     format: FrameFormat,
     /// Worker processes [default: one for each core]
@@ -41,12 +41,12 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy)]
-struct Size(Option<u32>);
+struct ShortSide(Option<u32>);
 
-fn size(text: &str) -> Result<Size, String> {
+fn size(text: &str) -> Result<ShortSide, String> {
     match text.parse() {
-        Ok(side @ 1..=MAX_SIDE) => Ok(Size(Some(side))),
-        _ if text == "native" => Ok(Size(None)),
+        Ok(side @ 1..=MAX_SIDE) => Ok(ShortSide(Some(side))),
+        _ if text == "native" => Ok(ShortSide(None)),
         _ => Err(format!("expected native, or a number from 1 to {MAX_SIDE}")),
     }
 }
@@ -66,7 +66,7 @@ struct Clip {
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         if self.end.is_some_and(|end| end <= self.start.unwrap_or(0.0)) {
-            return Err(WrongUsage(anyhow!("--end must be after --start")).into());
+            return Err(UsageError(anyhow!("--end must be after --start")).into());
         }
         let media = &context.settings.media;
         let mut taken = HashSet::new();
@@ -80,7 +80,7 @@ impl Args {
                 span: Span::from_seconds(self.start, self.end),
                 count: self.count.map_or(media.frames, |count| count as usize),
                 rule: media.rule,
-                short_side: self.size.map_or(Some(media.frame_size), |Size(side)| side),
+                short_side: self.size.map_or(Some(media.frame_size), |ShortSide(side)| side),
                 format: self.format,
                 quality: media.quality,
             }

@@ -37,7 +37,7 @@ pub struct Args {
     /// Place steps that have no times in their video, as `hvo align` does. A video without steps gets proposed ones
     #[arg(long)]
     align: bool,
-    /// With --align: a chat server that words the proposed steps
+    /// With --align: a chat server that rewrites the proposed steps
     #[arg(long, value_name = "URL", requires = "align")]
     model: Option<String>,
     #[command(flatten)]
@@ -46,7 +46,7 @@ pub struct Args {
     reading: ReadFlags,
 }
 
-// How to read a file, for every command that does.
+// These flags are shared by every command that reads a file.
 #[derive(clap::Args)]
 pub struct ReadFlags {
     /// The format, where it cannot be detected
@@ -59,7 +59,7 @@ pub struct ReadFlags {
     /// Take a table's column under another header, as in start=Begin
     #[arg(long, value_name = "NAME=HEADER", value_parser = column)]
     column: Vec<(Column, String)>,
-    /// The address of a saved page, if the page does not state it
+    /// The URL of a saved page, if the page does not state it
     #[arg(long)]
     url: Option<Url>,
     /// What gives the order, where names and recording times, or rows and starts, disagree. It also orders files that
@@ -75,7 +75,7 @@ pub struct ReadFlags {
     /// The tier of ELAN's or Label Studio's labels that has the steps
     #[arg(long, value_name = "NAME")]
     tier: Option<String>,
-    /// Frames a second, for times that are frames or time codes
+    /// Frames per second, for times that are frame numbers or time codes
     #[arg(long, value_name = "RATE", value_parser = frame_rate)]
     fps: Option<f64>,
     #[arg(skip)]
@@ -83,7 +83,7 @@ pub struct ReadFlags {
 }
 
 impl ReadFlags {
-    /// Media that were unpacked under these options last as long as the flags do.
+    /// Media that are unpacked with these options are deleted when the flags are dropped.
     pub fn options(&self) -> ReadOptions {
         ReadOptions {
             format: self.format,

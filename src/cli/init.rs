@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::context::Context;
 
-/// Of GPU memory. At the size `paper`, a model holds its weights, gradients and two moments in about 5 GB, and activations besides.
+/// The GPU memory that the size `paper` needs. Weights, gradients and AdamW state take about 5 GB, plus activations.
 const PAPER_MEGABYTES: u32 = 15_000;
 
 /// Write a commented hvo.toml into the workspace, with the size that suits this machine

@@ -3,12 +3,12 @@ use hvo_run::settings::Layers;
 
 use super::context::{DevicesFlags, Globals};
 use super::models::on_devices;
-use crate::workflow::slurm::do_task;
+use crate::workflow::slurm::run_task;
 
 #[derive(clap::Args)]
 pub struct Args {
     name: String,
-    /// In an array
+    /// The task's index in a job array
     #[arg(long, default_value = "0")]
     task: usize,
     #[command(flatten)]
@@ -17,7 +17,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, globals: Globals) -> Result<()> {
-        let task = || do_task(&globals.root(), &self.name, self.task, self.devices.device.choice);
+        let task = || run_task(&globals.root(), &self.name, self.task, self.devices.device.choice);
         on_devices(self.devices, &Layers::default().resolve()?, task)
     }
 }

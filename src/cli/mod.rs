@@ -32,7 +32,7 @@ use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use hvo_core::console::{note, printable};
 
-use self::context::{Alarmed, Caller, Context, Globals, WrongUsage};
+use self::context::{Caller, Context, Globals, OrderAlarm, UsageError};
 use self::models::with_libtorch;
 pub use self::program::{Full, Program, Quick};
 
@@ -87,7 +87,7 @@ enum Command {
 }
 
 pub fn main<P: Program>() -> ExitCode {
-    // A dataset's shards are all held open.
+    // The limit on open files is raised, because all shards of a dataset stay open.
     let files = rustix::process::Resource::Nofile;
     let limit = rustix::process::getrlimit(files);
     rustix::process::setrlimit(files, rustix::process::Rlimit { current: limit.maximum, ..limit }).ok();
@@ -95,15 +95,15 @@ pub fn main<P: Program>() -> ExitCode {
     match run_line::<P>(std::env::args_os(), Caller::User) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
-        Err(error) if error.is::<Alarmed>() => ExitCode::from(3),
+        Err(error) if error.is::<OrderAlarm>() => ExitCode::from(3),
         Err(error) => {
             note!("error: {error:#}");
-            ExitCode::from(if error.is::<WrongUsage>() { 2 } else { 1 })
+            ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
         }
     }
 }
 
-/// Not clap's `global`, under which a `--set` after the command would replace those before it.
+/// This avoids clap's `global`, with which a `--set` after the command would replace those before it.
 fn definition() -> clap::Command {
     let with_globals = |command: clap::Command| Globals::augment_args(command.next_help_heading("Global options"));
     with_globals(Cli::command()).mut_subcommands(with_globals)

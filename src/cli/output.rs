@@ -7,7 +7,7 @@ use hvo_core::console::{is_steering, printable};
 use hvo_core::procedure::without_secrets;
 use serde::Serialize;
 
-/// The reader has what it wanted, as `head` does. It is no failure.
+/// The reader closed the pipe early, as `head` does. This is not a failure.
 #[derive(Debug, thiserror::Error)]
 #[error("the pipe was closed")]
 pub struct ClosedPipe;
@@ -36,7 +36,7 @@ impl Output {
     }
 }
 
-/// The same JSON, with nothing in it that steers a terminal.
+/// Escapes the characters that could control a terminal. The JSON keeps its value.
 fn escaped(json: &str) -> String {
     let escape = |piece: &str| match piece.char_indices().next_back().filter(|&(_, last)| is_steering(last)) {
         Some((at, last)) => format!("{}\\u{:04x}", &piece[..at], u32::from(last)),

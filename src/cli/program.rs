@@ -1,7 +1,7 @@
-//! The two programs that hvo is.
+//! The two executables, `hvo` and `hvo-full`.
 //!
-//! Loading libtorch and FFmpeg takes half a second, before `main` starts. So `hvo` has no code that reaches either, and
-//! the linker leaves both out of it. For a command that needs one, it becomes `hvo-full`, which lies beside it.
+//! Loading libtorch and FFmpeg takes half a second before `main` starts. `hvo` therefore has no code that reaches
+//! either, so the linker omits both. For a command that needs one, it execs `hvo-full` from the same folder.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 pub trait Program {
-    /// Runs a command that needs libtorch or FFmpeg. Nothing may have been done or said before this.
+    /// Runs a command that needs libtorch or FFmpeg. The process may restart, so nothing may be done or printed before.
     fn with_libraries(command: impl FnOnce() -> Result<()>) -> Result<()>;
 }
 

@@ -5,11 +5,11 @@ use hvo_core::procedure::Split;
 use hvo_core::settings::{DeviceChoice, Size};
 use hvo_data::curate::Requirement;
 
-use super::context::{Caller, Context, DevicesFlags, Globals, WrongUsage};
+use super::context::{Caller, Context, DevicesFlags, Globals, UsageError};
 use super::models::on_devices;
 use crate::workflow::Workflow;
 
-/// Do every stage of a pipeline that is out of date: import, crawl, build, train, eval, table and report
+/// Run every stage of a pipeline that is out of date: import, crawl, build, train, eval, table and report
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo run cpu
@@ -32,7 +32,7 @@ pub struct Args {
     /// List the stages that are out of date, the missing inputs, and the disk space needed; do nothing
     #[arg(long)]
     dry_run: bool,
-    /// Where the stages from the build on are done
+    /// Where to run the build and the stages after it
     #[arg(long, default_value = "local")]
     executor: Executor,
     #[command(flatten)]
@@ -41,7 +41,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Executor {
-    /// Here, one after another
+    /// On this machine, one after another
     Local,
     /// As jobs, under the settings of [slurm]. A dry run prints their scripts
     Slurm,
@@ -52,24 +52,26 @@ impl Args {
         let mut context = Context::new(globals.under(self.pipelines), Caller::User)?;
         context.require(self.require)?;
         context.set("score_on", self.on.map(|split| split.to_string()))?;
-        // The machine that queues the jobs seldom has a GPU of its own, so there the settings say whether they get one.
+        // A login node seldom has a GPU, so under Slurm the settings say whether jobs get one.
         context.default_to(Size::Paper)?;
         let device = self.devices.device.choice;
         let is_on_a_gpu = match (self.executor, device) {
             (Executor::Slurm, DeviceChoice::Auto) => context.settings.slurm.gpus > 0,
             _ => device.is_gpu(),
         };
-        let workflow = Workflow::plan(context.project(), device).map_err(WrongUsage)?.sized(is_on_a_gpu)?;
+        let workflow = Workflow::plan(context.project(), device).map_err(UsageError)?.sized(is_on_a_gpu)?;
         if self.executor == Executor::Local {
-            return on_devices(self.devices, &context.settings, || context.out.show(&workflow.run_here(self.dry_run)?));
+            return on_devices(self.devices, &context.settings, || {
+                context.out.show(&workflow.run_locally(self.dry_run)?)
+            });
         }
         ensure!(
             self.devices.devices.is_none(),
-            WrongUsage(anyhow!("jobs take --set slurm.devices=N, and no --devices"))
+            UsageError(anyhow!("jobs take --set slurm.devices=N, and no --devices"))
         );
-        let journal = workflow.run_on_slurm(self.dry_run)?;
-        context.out.show(&journal)?;
-        if journal.has_queued_jobs() {
+        let log = workflow.run_on_slurm(self.dry_run)?;
+        context.out.show(&log)?;
+        if log.has_queued_jobs() {
             context.suggest("status");
         }
         Ok(())

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::context::Context;
 
-/// Score anyone's predictions
+/// Score predictions from any program
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   hvo score predictions.jsonl
@@ -40,7 +40,7 @@ pub struct ScoreReport<'a> {
     pub fingerprint: Digest,
     #[serde(flatten)]
     pub scores: &'a Scores,
-    /// Procedures of the input that are in no score.
+    /// The number of input procedures that were not scored.
     pub unscored: usize,
 }
 

@@ -6,7 +6,7 @@ use hvo_run::settings::describe;
 use itertools::Itertools;
 use toml::{Table, Value};
 
-use super::context::{Context, WrongUsage};
+use super::context::{Context, UsageError};
 
 /// Describe each setting and show its current value, as TOML that --pipeline can read
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ impl Args {
         if let Some(wanted) = &self.key {
             ensure!(
                 !values.is_empty(),
-                WrongUsage(anyhow!("there is no setting {wanted}; `hvo settings` lists them all"))
+                UsageError(anyhow!("there is no setting {wanted}; `hvo settings` lists them all"))
             );
             whole = only(&whole, is_wanted);
         }

@@ -16,7 +16,7 @@ use super::context::Context;
   hvo stats --json > stats.json
   hvo stats --check stats.json")]
 pub struct Args {
-    /// Only this dataset, by name, path or address
+    /// Only this dataset, by name, path or URL
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
     /// List each rejected procedure, and why
@@ -58,8 +58,8 @@ fn check(found: &Value, file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A figure that only `found` has is no difference, so that a file stays valid when a release adds one. Datasets and
-/// reasons for rejection are not figures: a new one is a difference.
+/// A statistic that only `found` has is ignored, so that a file stays valid when a release adds one. A new dataset or a
+/// new reason for rejection does count as a difference.
 fn differences(expected: &Value, found: &Value, path: &str, lines: &mut Vec<String>) {
     let shown = |value: &Value| match value {
         Value::Null => "none".into(),

@@ -11,14 +11,14 @@ use serde::Serialize;
 use super::context::Context;
 use crate::workflow::slurm::{self, JobStatus, Submission};
 
-/// Reasons listed without `--failed`.
+/// The most reasons that are listed without `--failed`.
 const REASONS_SHOWN: usize = 12;
 
 /// Show what is done, waiting and failed, and why. Works while a crawl or a cluster's jobs run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hvo status --failed")]
 pub struct Args {
-    /// List every failed address and rejected record
+    /// List every failed URL and rejected record
     #[arg(long)]
     failed: bool,
 }
@@ -31,10 +31,10 @@ struct Status {
     done: u64,
     waiting: u64,
     skipped: u64,
-    /// For what is queued now, at each host's pace. Pages add their media as they are read.
+    /// The time that the current queue needs at each host's rate limit. Pages add more requests as they are read.
     seconds_left: f64,
     requests: Vec<Tally>,
-    /// Those that may be asked even at a private address.
+    /// The hosts that may be contacted even at a private IP address.
     allowed_hosts: BTreeSet<String>,
     rejected_records: Vec<RejectedRecord>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -78,7 +78,7 @@ impl Args {
     }
 }
 
-/// Hosts run side by side, so the slowest decides.
+/// Hosts are crawled in parallel, so the slowest decides.
 fn seconds_left(waiting: &[(String, u64)], rate_limits: &HashMap<String, RateLimit>, default_delay: f64) -> f64 {
     let of_host = |(host, requests): &(String, u64)| {
         let pace = rate_limits.get(host).copied().unwrap_or(RateLimit { delay: default_delay, not_before: 0.0 });

@@ -13,7 +13,7 @@ use crate::maintenance::Findings;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hvo verify")]
 pub struct Args {
-    /// Check only this dataset, by name, path or address
+    /// Check only this dataset, by name, path or URL
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
     /// Queue damaged downloads, so that `hvo crawl` fetches them again

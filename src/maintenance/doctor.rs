@@ -1,4 +1,4 @@
-//! Whether this machine can do what hvo asks of it, and how to mend it if not.
+//! Checks that this machine can run hvo, and says how to fix it if not.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 /// Below this, one run of the `paper` size cannot write its checkpoints.
-const AMPLE_BYTES: u64 = 10 << 30;
+const MIN_FREE_BYTES: u64 = 10 << 30;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -30,7 +30,7 @@ pub struct Check {
 }
 
 impl Check {
-    /// The error names its own remedy.
+    /// An error is expected to include its remedy.
     pub(super) fn of(name: &str, found: Result<String>) -> Self {
         let verdict = if found.is_ok() { Verdict::Ok } else { Verdict::Fault };
         Self { name: name.into(), verdict, found: found.unwrap_or_else(|cause| format!("{cause:#}")), remedy: None }
@@ -49,7 +49,7 @@ impl Check {
     }
 }
 
-pub fn examine(workspace: &Workspace, settings: &Settings, device: DeviceChoice) -> Vec<Check> {
+pub fn run_checks(workspace: &Workspace, settings: &Settings, device: DeviceChoice) -> Vec<Check> {
     let Workspace { root, blobs, cache, datasets, runs, .. } = workspace;
     let elsewhere = [blobs, cache, datasets, runs].into_iter().filter(|folder| !folder.starts_with(root));
     let disks = [root].into_iter().chain(elsewhere).map(|folder| disk(folder));
@@ -74,8 +74,8 @@ fn disk(folder: &Path) -> Check {
         free_space(existing)
     };
     let free = free();
-    let is_ample = free.as_ref().is_ok_and(|&bytes| bytes >= AMPLE_BYTES);
+    let is_enough = free.as_ref().is_ok_and(|&bytes| bytes >= MIN_FREE_BYTES);
     let remedy = "Free some space with `hvo gc`, or place the large folders elsewhere in [folders]";
     let found = free.map(|bytes| format!("{} free for {}", HumanBytes(bytes), folder.display()));
-    Check::of("disk", found).warn_unless(is_ample, remedy)
+    Check::of("disk", found).warn_unless(is_enough, remedy)
 }

@@ -1,4 +1,5 @@
-//! What `hvo gc` frees: media that no procedure names, what the cache holds of them, and what killed commands left.
+//! Finds what `hvo gc` frees: media that no procedure refers to, their cache entries, and files left by killed
+//! commands.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use url::Url;
 use walkdir::WalkDir;
 
 #[derive(Default, Serialize)]
-pub struct Heap {
+pub struct FileSet {
     pub files: usize,
     pub bytes: u64,
     #[serde(skip)]
@@ -26,18 +27,18 @@ pub struct Heap {
 
 #[derive(Default, Serialize)]
 pub struct Garbage {
-    pub blobs: Heap,
-    pub cache: Heap,
-    pub leftovers: Heap,
+    pub blobs: FileSet,
+    pub cache: FileSet,
+    pub leftovers: FileSet,
     #[serde(skip)]
-    unnamed_media: Vec<Url>,
+    unreferenced_media: Vec<Url>,
 }
 
 fn files_below(path: &Path) -> impl Iterator<Item = walkdir::DirEntry> + use<> {
     WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_file())
 }
 
-impl Heap {
+impl FileSet {
     fn add(&mut self, path: PathBuf) {
         for file in files_below(&path) {
             self.files += 1;
@@ -46,7 +47,7 @@ impl Heap {
         self.paths.push(path);
     }
 
-    /// Only what hvo would have named and placed so, since the folder may hold files of the user's too.
+    /// Adds only files that follow hvo's naming scheme, since the folder may also hold the user's files.
     fn add_unless_kept(&mut self, folder: &Path, kept: &HashSet<PathBuf>) {
         let is_own = |file: &PathBuf| {
             let digest = file.file_name().and_then(|name| name.to_str()?.parse::<Digest>().ok());
@@ -58,8 +59,8 @@ impl Heap {
 }
 
 impl Garbage {
-    /// The caller holds the store and the datasets for writing. Samples are kept under the present settings, and
-    /// under those of any dataset.
+    /// The caller must hold the write locks of the store and the datasets. Cached frames are kept if they match the
+    /// current settings or those of any dataset.
     pub async fn find(store: &mut Store, workspace: &Workspace, settings: &Settings) -> Result<Self> {
         let mut caches = vec![Cache::new(&workspace.cache, &settings.media)];
         for name in names_in(&workspace.datasets, MANIFEST) {
@@ -78,8 +79,8 @@ impl Garbage {
             .await?;
         kept.extend(named.iter().filter_map(|url| Some(media.get(url)?.digest.path_in(&workspace.blobs))));
 
-        let unnamed_media = media.into_keys().filter(|url| !named.contains(url)).collect();
-        let mut garbage = Self { unnamed_media, ..Self::default() };
+        let unreferenced_media = media.into_keys().filter(|url| !named.contains(url)).collect();
+        let mut garbage = Self { unreferenced_media, ..Self::default() };
         garbage.blobs.add_unless_kept(&workspace.blobs, &kept);
         garbage.cache.add_unless_kept(&workspace.cache.join("media"), &kept);
         for folder in super::models::unused_features(workspace)? {
@@ -89,19 +90,19 @@ impl Garbage {
         Ok(garbage)
     }
 
-    /// Rows go before their files, so that a kill leaves no row without one.
+    /// Deletes rows before their files, so that a kill never leaves a row without its file.
     pub async fn free(&self, store: &mut Store) -> Result<()> {
         let mut change = store.begin().await?;
-        for url in &self.unnamed_media {
+        for url in &self.unreferenced_media {
             change.forget_media(url).await?;
         }
         change.commit().await?;
-        for path in [&self.blobs, &self.cache, &self.leftovers].into_iter().flat_map(|heap| &heap.paths) {
+        for path in [&self.blobs, &self.cache, &self.leftovers].into_iter().flat_map(|set| &set.paths) {
             let removed = if path.is_dir() { std::fs::remove_dir_all(path) } else { std::fs::remove_file(path) };
             removed.with_context(|| format!("cannot remove {}", path.display()))?;
         }
         for file in &self.cache.paths {
-            // An entry's folder, and that of its encoder, go once they are empty.
+            // This removes the two parent folders if they are now empty.
             file.ancestors().skip(1).take(2).try_for_each(std::fs::remove_dir).ok();
         }
         Ok(())

@@ -1,10 +1,10 @@
-//! Looking after a workspace and its machine: `doctor`, `verify` and `gc`.
+//! The maintenance commands: `doctor`, `verify` and `gc`.
 
 mod doctor;
 mod garbage;
 mod verify;
 
-pub use self::doctor::{Check, Verdict, examine};
+pub use self::doctor::{Check, Verdict, run_checks};
 pub use self::garbage::Garbage;
 pub use self::verify::Findings;
 
@@ -13,7 +13,7 @@ cfg_select! {
         mod models;
     }
     _ => {
-        /// Without libtorch, there is no training to try, and no telling which features a run reads.
+        /// Without libtorch, training cannot be tested, and the features that a run reads are unknown.
         mod models {
             use super::Check;
 

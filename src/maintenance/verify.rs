@@ -1,4 +1,4 @@
-//! Checks what is stored against its checksums, and says how to mend what fails.
+//! Checks stored data against its checksums, and says how to repair what fails.
 
 use std::path::Path;
 
@@ -19,19 +19,19 @@ const REBUILD: &str = "run `hvo build` again, or copy the dataset again";
 pub struct Problem {
     pub what: String,
     pub remedy: String,
-    /// A download whose copy `--mend` forgets.
+    /// The URL that `--mend` queues for another download.
     #[serde(skip)]
     pub fetch_again: Option<Url>,
 }
 
 #[derive(Debug, Default, Serialize)]
 pub struct Findings {
-    /// Procedures, pages, media, datasets' files and runs.
+    /// The number of procedures, pages, media, dataset files and runs that were checked.
     pub checked: usize,
     pub problems: Vec<Problem>,
 }
 
-/// `None` if the file is as it should be.
+/// Returns `None` if the file has the expected hash.
 fn fault_of(path: &Path, expected: Digest) -> Option<String> {
     fault_in(path, Digest::of_file(path), expected)
 }
@@ -48,14 +48,14 @@ impl Findings {
         self.problems.push(Problem { what, remedy: remedy.into(), fetch_again });
     }
 
-    /// A store too damaged to go through is itself a finding.
+    /// A store that is too damaged to read is reported as a problem, not as an error.
     pub async fn check_store(&mut self, workspace: &Workspace) {
-        if let Err(cause) = self.go_through_store(workspace).await {
+        if let Err(cause) = self.scan_store(workspace).await {
             self.add(format!("{} cannot be read: {cause:#}", Store::path(workspace).display()), RESTORE, None);
         }
     }
 
-    async fn go_through_store(&mut self, workspace: &Workspace) -> Result<()> {
+    async fn scan_store(&mut self, workspace: &Workspace) -> Result<()> {
         let mut store = Store::read(workspace).await?;
         for fault in store.structural_faults().await? {
             self.add(format!("{} is damaged: {fault}", Store::path(workspace).display()), RESTORE, None);

@@ -1,9 +1,9 @@
-//! Small charts as SVG and HTML. Their colours are the style sheet's, so they follow light and dark.
+//! Small charts as SVG and HTML. Their colours come from the style sheet, so they follow the light or dark theme.
 
 use indicatif::HumanCount;
 use maud::{Markup, html};
 
-use super::Address;
+use super::Route;
 
 /// The drawing's size, and the edges of the plot within it.
 const VIEW: &str = "0 0 360 190";
@@ -26,13 +26,13 @@ fn round_step(size: f64) -> f64 {
     [1.0, 2.0, 5.0].into_iter().map(|factor| factor * power).find(|&step| step >= size).unwrap_or(10.0 * power)
 }
 
-/// Without the digits that floating point adds.
+/// Formats a number without floating-point noise.
 fn number(value: f64) -> String {
     ((value * 1e6).round() / 1e6 + 0.0).to_string()
 }
 
 impl Axis {
-    /// Includes 0.
+    /// The axis always includes 0.
     fn over(values: impl Iterator<Item = f64>, smallest_step: f64) -> Self {
         let (low, high) = values.fold((0.0, 0.0), |(low, high), value| (value.min(low), value.max(high)));
         let step = round_step(((high - low) / 5.0).max(smallest_step));
@@ -56,15 +56,15 @@ impl Axis {
     }
 }
 
-fn plot(across: &str, x_ticks: impl Iterator<Item = (f64, String)>, y: Axis, marks: Markup) -> Markup {
+fn plot(x_label: &str, x_ticks: impl Iterator<Item = (f64, String)>, y: Axis, marks: Markup) -> Markup {
     html! {
-        svg viewBox=(VIEW) role="img" aria-label={ "A chart over " (across) } {
+        svg viewBox=(VIEW) role="img" aria-label={ "A chart over " (x_label) } {
             @for tick in y.ticks() {
                 line.grid x1=(LEFT) x2=(RIGHT) y1=(y.y(tick)) y2=(y.y(tick)) {}
                 text x=(LEFT - 6.0) y=(y.y(tick) + 3.5) text-anchor="end" { (number(tick)) }
             }
             @for (at, label) in x_ticks { text x=(at) y=(BOTTOM + 14.0) text-anchor="middle" { (label) } }
-            text x=((LEFT + RIGHT) / 2.0) y=(BOTTOM + 32.0) text-anchor="middle" { (across) }
+            text x=((LEFT + RIGHT) / 2.0) y=(BOTTOM + 32.0) text-anchor="middle" { (x_label) }
             (marks)
         }
     }
@@ -78,7 +78,7 @@ pub struct Column {
     pub detail: String,
 }
 
-pub fn columns(across: &str, columns: &[Column]) -> Markup {
+pub fn columns(x_label: &str, columns: &[Column]) -> Markup {
     let y = Axis::over(columns.iter().map(|column| column.interval.map_or(column.value, |[_, high]| high)), 1.0);
     let width = (RIGHT - LEFT) / columns.len().max(1) as f64;
     let middle = |at: usize| (10.0 * (LEFT + width * (at as f64 + 0.5))).round() / 10.0;
@@ -92,11 +92,11 @@ pub fn columns(across: &str, columns: &[Column]) -> Markup {
             @if let Some([low, high]) = interval { line.whisker x1=(middle(at)) x2=(middle(at)) y1=(y.y(*low)) y2=(y.y(*high)) {} }
         }
     };
-    plot(across, ticks.map(|(at, column)| (middle(at), column.label.clone())), y, marks)
+    plot(x_label, ticks.map(|(at, column)| (middle(at), column.label.clone())), y, marks)
 }
 
-/// In about 16 bins of a round width. The last takes the highest hundredth too, which would flatten the rest.
-pub fn histogram(across: &str, mut values: Vec<f64>, smallest_bin: f64) -> Markup {
+/// Uses about 16 bins of a round width. The last bin also takes the top 1% of values, which would flatten the rest.
+pub fn histogram(x_label: &str, mut values: Vec<f64>, smallest_bin: f64) -> Markup {
     values.sort_by(f64::total_cmp);
     let quantile = |share: f64| values.get((share * values.len() as f64) as usize).copied().unwrap_or(0.0);
     let width = round_step(((quantile(0.99) - quantile(0.0)) / 20.0).max(smallest_bin));
@@ -109,25 +109,25 @@ pub fn histogram(across: &str, mut values: Vec<f64>, smallest_bin: f64) -> Marku
         let label = number(at as f64 * width) + if is_open { "+" } else { "" };
         Column { detail: format!("from {label}: {count}"), label, value: count as f64, interval: None }
     };
-    columns(across, &(first..=last).map(column).collect::<Vec<_>>())
+    columns(x_label, &(first..=last).map(column).collect::<Vec<_>>())
 }
 
 pub struct Bar {
     pub label: String,
-    /// Of the procedures that the label names.
-    pub address: Option<Address>,
+    /// A link to the procedures that the label names.
+    pub route: Option<Route>,
     pub count: usize,
     /// Drawn after the count, in another colour.
     pub lost: usize,
 }
 
-/// Horizontal, for labels that are words.
+/// Draws horizontal bars, which suit labels that are words.
 pub fn bars(bars: &[Bar]) -> Markup {
     let most = bars.iter().map(|bar| bar.count + bar.lost).max().unwrap_or(0).max(1);
     let width = |count: usize| format!("width: {:.1}%", 100.0 * count as f64 / most as f64);
     html! {
-        .bars { @for Bar { label, address, count, lost } in bars {
-            a href=[address] title=(label) { (label) }
+        .bars { @for Bar { label, route, count, lost } in bars {
+            a href=[route] title=(label) { (label) }
             .bar { i.series-0 style=(width(*count)) {} i.series-1 style=(width(*lost)) {} }
             span { @if *lost > 0 { small { "−" (HumanCount(*lost as u64)) " " } } (HumanCount(*count as u64)) }
         } }
@@ -153,25 +153,25 @@ fn marks(series: &[Series], place: impl Fn(f64) -> f64, y: Axis) -> Markup {
     }
 }
 
-pub fn lines(across: &str, series: &[Series]) -> Markup {
+pub fn lines(x_label: &str, series: &[Series]) -> Markup {
     let points = || series.iter().flat_map(|(_, points)| points);
     let x = Axis::over(points().map(|[x, _]| *x), 1.0);
     let y = Axis::over(points().map(|[_, y]| *y), 1e-3);
     let ticks = x.ticks().map(|tick| (x.x(tick), number(tick)));
-    html! { (plot(across, ticks, y, marks(series, |value| x.x(value), y))) (legend(series)) }
+    html! { (plot(x_label, ticks, y, marks(series, |value| x.x(value), y))) (legend(series)) }
 }
 
-/// Lines over the tried values of a setting, which are spaced evenly. The first series has them all, in order.
-pub fn sweep(across: &str, series: &[Series]) -> Markup {
+/// Plots scores over the values of a setting, spaced evenly. The first series must have every value, in order.
+pub fn sweep(x_label: &str, series: &[Series]) -> Markup {
     let tried: Vec<f64> = series.iter().take(1).flat_map(|(_, points)| points).map(|[x, _]| *x).collect();
     let x = Axis { low: -0.5, high: tried.len() as f64 - 0.5, step: 1.0 };
     let place = |value: f64| x.x(tried.partition_point(|&other| other < value) as f64);
     let y = Axis::over(series.iter().flat_map(|(_, points)| points).map(|[_, y]| *y), 1e-3);
     let ticks = tried.iter().map(|&value| (place(value), number(value)));
-    html! { (plot(across, ticks, y, marks(series, place, y))) (legend(series)) }
+    html! { (plot(x_label, ticks, y, marks(series, place, y))) (legend(series)) }
 }
 
-/// Without axes, for points whose coordinates mean nothing. They are centred on 0.
+/// Plots points that are centred on 0, without axes, since their coordinates have no unit.
 pub fn scatter(series: &[Series]) -> Markup {
     let reach =
         series.iter().flat_map(|(_, points)| points).flatten().fold(1e-9, |most: f64, value| most.max(value.abs()));

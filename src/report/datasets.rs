@@ -1,4 +1,4 @@
-//! Each dataset's Table 1, its funnel of filters, and the spread of its contents.
+//! Each dataset's statistics, the procedures left after each filter, and histograms of its contents.
 
 use std::collections::BTreeMap;
 
@@ -10,26 +10,26 @@ use hvo_data::curate::{Reason, word_count};
 use hvo_data::dataset::Dataset;
 use maud::{Markup, html};
 
-use super::catalogue::Judgement;
+use super::catalogue::RunDoubts;
 use super::chart::{self, Bar};
-use super::{Address, panel, table};
+use super::{Route, panel, table};
 
 const CATEGORIES_SHOWN: usize = 8;
 
-pub fn section(datasets: &[Dataset], judgements: &[Judgement]) -> Result<Markup> {
+pub fn section(datasets: &[Dataset], judgements: &[RunDoubts]) -> Result<Markup> {
     Ok(html! { @for dataset in datasets { (article(dataset, judgements)?) } })
 }
 
-fn article(dataset: &Dataset, judgements: &[Judgement]) -> Result<Markup> {
+fn article(dataset: &Dataset, judgements: &[RunDoubts]) -> Result<Markup> {
     let name = &dataset.manifest.name;
     let stats = &dataset.manifest.stats;
     let header = ["", "Train", "Validation", "Test"].map(String::from);
     let (considered, stages) = stats.funnel();
     let for_reason = |split, reason: Reason, count, lost| {
-        let address = Address::procedures(name).with("split", split).with("reason", reason);
-        Bar { label: reason.to_string(), address: Some(address), count, lost }
+        let route = Route::procedures(name).with("split", split).with("reason", reason);
+        Bar { label: reason.to_string(), route: Some(route), count, lost }
     };
-    let all = Bar { label: "considered".into(), address: Some(Address::procedures(name)), count: considered, lost: 0 };
+    let all = Bar { label: "considered".into(), route: Some(Route::procedures(name)), count: considered, lost: 0 };
     let funnel: Vec<_> = [all]
         .into_iter()
         .chain(stages.map(|(reason, lost, left)| for_reason("rejected", reason, left, lost)))
@@ -42,10 +42,10 @@ fn article(dataset: &Dataset, judgements: &[Judgement]) -> Result<Markup> {
         article {
             h2 { (name) }
             p {
-                a href=(Address::procedures(name).with("split", "kept")) { (count(stats.kept(), "procedure")) }
+                a href=(Route::procedures(name).with("split", "kept")) { (count(stats.kept(), "procedure")) }
                 ", with " (stats.describe_contents()) ". "
-                @if let Some(Judgement { judge, doubts, .. }) = judgement {
-                    a href=(Address::of("doubts").with("dataset", name)) { (judge) " doubts the order of " (doubts.len()) } ". "
+                @if let Some(RunDoubts { judge, doubts, .. }) = judgement {
+                    a href=(Route::of("doubts").with("dataset", name)) { (judge) " doubts the order of " (doubts.len()) } ". "
                 }
                 "Its fingerprint is " code { (stats.fingerprint.short()) } "."
             }
@@ -56,12 +56,12 @@ fn article(dataset: &Dataset, judgements: &[Judgement]) -> Result<Markup> {
                     @if !dropped.is_empty() { h3 { "Steps dropped from those" } (chart::bars(&dropped)) }
                 }))
             }
-            @if stats.kept() > 0 { (spreads(dataset)?) }
+            @if stats.kept() > 0 { (histograms(dataset)?) }
         }
     })
 }
 
-fn spreads(dataset: &Dataset) -> Result<Markup> {
+fn histograms(dataset: &Dataset) -> Result<Markup> {
     let mut words = Vec::new();
     let mut seconds = Vec::new();
     let mut categories = BTreeMap::<Option<&String>, usize>::new();
@@ -75,16 +75,16 @@ fn spreads(dataset: &Dataset) -> Result<Markup> {
         progress.advance(1);
     }
     let bar = |(name, count): (Option<&String>, usize)| {
-        let address =
-            name.map(|name| Address::procedures(&dataset.manifest.name).with("split", "kept").with("category", name));
-        Bar { label: name.map_or("none stated".into(), Clone::clone), address, count, lost: 0 }
+        let route =
+            name.map(|name| Route::procedures(&dataset.manifest.name).with("split", "kept").with("category", name));
+        Bar { label: name.map_or("none stated".into(), Clone::clone), route, count, lost: 0 }
     };
     let mut categories: Vec<_> = categories.into_iter().map(bar).collect();
     categories.sort_by_key(|bar| std::cmp::Reverse(bar.count));
     if categories.len() > CATEGORIES_SHOWN {
         let rest = categories.split_off(CATEGORIES_SHOWN - 1);
         let procedures = rest.iter().map(|bar| bar.count).sum();
-        categories.push(Bar { label: count(rest.len(), "other"), address: None, count: procedures, lost: 0 });
+        categories.push(Bar { label: count(rest.len(), "other"), route: None, count: procedures, lost: 0 });
     }
     let steps = dataset.entries.iter().map(|entry| entry.samples.len() as f64).collect();
     let has = dataset.manifest.stats.contents;

@@ -1,4 +1,4 @@
-//! The report's pictures and clips. Each file is named by its content, so that all who show it share it.
+//! The report's images and clips. Each file is named by its hash, so that it is stored once.
 
 use std::collections::HashMap;
 use std::fs;
@@ -13,28 +13,28 @@ use image::{RgbImage, imageops};
 use serde::Serialize;
 
 const QUALITY: u8 = 75;
-/// In pixels: the boxes that a still and a frame fit, and the short side of a picture at which a screenshot can be read.
+/// These are in pixels: the bounds of a still and of a frame, and a short side at which a screenshot is legible.
 const STILL: (u32, u32) = (480, 480);
 const FRAME: (u32, u32) = (400, 400);
 const LARGE: u32 = 1_200;
-const MOST_FRAMES: usize = 32;
+const MAX_FRAMES: usize = 32;
 
-/// A picture, or a clip.
+/// The preview of an image or a clip.
 #[derive(Clone, Serialize)]
-pub struct Medium {
-    /// For a clip, its middle frame.
+pub struct Preview {
+    /// For a clip, this is its middle frame.
     pub still: String,
     size: (u32, u32),
-    /// A picture as its source has it.
+    /// The image at up to full size, read from its source file.
     #[serde(skip_serializing_if = "Option::is_none")]
     large: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    film: Option<Film>,
+    film: Option<FrameStrip>,
 }
 
 /// Frames side by side, which the style sheet plays by sliding them.
 #[derive(Clone, Serialize)]
-struct Film {
+struct FrameStrip {
     strip: String,
     frames: usize,
     seconds: f64,
@@ -43,19 +43,20 @@ struct Film {
 pub struct Gallery<'a> {
     folder: &'a Path,
     sources: SourceFiles,
-    /// How many more pictures may be large.
+    /// How many more images may be large.
     large_left: usize,
-    stills: HashMap<Digest, Medium>,
+    stills: HashMap<Digest, Preview>,
     large: HashMap<Digest, Option<String>>,
 }
 
 impl<'a> Gallery<'a> {
-    pub fn new(folder: &'a Path, sources: SourceFiles, most_large: usize) -> Self {
-        Self { folder, sources, large_left: most_large, stills: HashMap::new(), large: HashMap::new() }
+    pub fn new(folder: &'a Path, sources: SourceFiles, max_large: usize) -> Self {
+        Self { folder, sources, large_left: max_large, stills: HashMap::new(), large: HashMap::new() }
     }
 
-    /// Those of the step at `position` in the procedure that `link` is of: its own picture, and its clip.
-    pub fn media_of(&mut self, step: &StepContent, link: &Link, position: usize) -> Result<Vec<Medium>> {
+    /// Returns previews of a step's own image and its clip. `link` belongs to the procedure, and `position` to the
+    /// step.
+    pub fn media_of(&mut self, step: &StepContent, link: &Link, position: usize) -> Result<Vec<Preview>> {
         let frames = &step.images.frames;
         let own = link
             .media
@@ -64,28 +65,28 @@ impl<'a> Gallery<'a> {
         let mut media = Vec::new();
         if !step.images.image.is_empty() && (own.is_some() || frames.is_empty()) {
             let large = own.map(|own| self.large(own.sha256)).transpose()?.flatten();
-            media.push(Medium { large, ..self.still(&step.images.image)? });
+            media.push(Preview { large, ..self.still(&step.images.image)? });
         }
         if !frames.is_empty() {
-            // A picture that is not the step's own is this same frame, and larger.
-            let is_picture_the_frame = own.is_none() && !step.images.image.is_empty();
-            let middle = if is_picture_the_frame { &step.images.image } else { &frames[frames.len() / 2] };
-            media.push(Medium { film: Some(self.film(frames, step.seconds)?), ..self.still(middle)? });
+            // If the step has no image of its own, the stored image is the middle frame at a larger size.
+            let is_image_the_frame = own.is_none() && !step.images.image.is_empty();
+            let middle = if is_image_the_frame { &step.images.image } else { &frames[frames.len() / 2] };
+            media.push(Preview { film: Some(self.film(frames, step.seconds)?), ..self.still(middle)? });
         }
         Ok(media)
     }
 
-    pub fn still(&mut self, jpeg: &[u8]) -> Result<Medium> {
+    pub fn still(&mut self, jpeg: &[u8]) -> Result<Preview> {
         let digest = Digest::of(jpeg);
         if let Some(known) = self.stills.get(&digest) {
             return Ok(known.clone());
         }
         let picture = within(jpeg, STILL)?;
-        let still = Medium { still: self.put(&picture)?, size: picture.dimensions(), large: None, film: None };
+        let still = Preview { still: self.put(&picture)?, size: picture.dimensions(), large: None, film: None };
         Ok(self.stills.entry(digest).or_insert(still).clone())
     }
 
-    /// It is encoded anew, so that it carries nothing of its file but pixels.
+    /// Re-encodes the image, so that no metadata of its file is published.
     fn large(&mut self, source: Digest) -> Result<Option<String>> {
         if !self.large.contains_key(&source) && self.large_left > 0 {
             self.large_left -= 1;
@@ -96,15 +97,15 @@ impl<'a> Gallery<'a> {
         Ok(self.large.get(&source).cloned().flatten())
     }
 
-    fn film(&self, jpegs: &[Vec<u8>], seconds: f64) -> Result<Film> {
-        let shown = jpegs.iter().step_by(jpegs.len().div_ceil(MOST_FRAMES));
+    fn film(&self, jpegs: &[Vec<u8>], seconds: f64) -> Result<FrameStrip> {
+        let shown = jpegs.iter().step_by(jpegs.len().div_ceil(MAX_FRAMES));
         let frames: Vec<RgbImage> = shown.map(|jpeg| within(jpeg, FRAME)).collect::<Result<_>>()?;
         let (width, height) = frames[0].dimensions();
         let mut strip = RgbImage::new(width * frames.len() as u32, height);
         for (at, frame) in (0..).zip(&frames) {
             imageops::replace(&mut strip, frame, (at * width).into(), 0);
         }
-        Ok(Film { strip: self.put(&strip)?, frames: frames.len(), seconds })
+        Ok(FrameStrip { strip: self.put(&strip)?, frames: frames.len(), seconds })
     }
 
     fn put(&self, picture: &RgbImage) -> Result<String> {
@@ -115,7 +116,7 @@ impl<'a> Gallery<'a> {
     }
 }
 
-/// Made smaller, if it does not fit the box.
+/// Decodes an image, and shrinks it if it exceeds the bounds.
 fn within(jpeg: &[u8], (width, height): (u32, u32)) -> Result<RgbImage> {
     let picture = images::from_jpeg(jpeg)?;
     if picture.width() <= width && picture.height() <= height {

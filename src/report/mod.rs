@@ -1,12 +1,12 @@
-//! The report: one page, with its scripts, data and pictures in a folder beside it.
+//! The report: one page, with its scripts, data and images in a folder beside it.
 //!
 //! Text from sources stays text: maud escapes what it writes, and the scripts of site/ make only text nodes of it.
 
-mod address;
 mod catalogue;
 mod chart;
 mod datasets;
 mod gallery;
+mod route;
 #[cfg(feature = "train")]
 mod runs;
 mod shortcuts;
@@ -30,18 +30,18 @@ use hvo_run::settings::{InferenceOptions, Settings};
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, html};
 
-use self::address::Address;
-use self::catalogue::{Catalogue, Judgement};
+use self::catalogue::{Catalogue, RunDoubts};
 use self::gallery::Gallery;
+use self::route::Route;
 
 const PAGE: &str = "index.html";
-/// All but the page is in this folder.
+/// This folder holds everything but the page.
 const FILES: &str = "report-files";
 const STYLE: &str = include_str!("site/style.css");
-/// In the order in which they load. A page on disk may not import modules.
+/// The scripts are listed in load order, because a page opened from disk cannot import modules.
 const SCRIPTS: [(&str, &str); 8] = [
     ("dom.js", include_str!("site/dom.js")),
-    ("address.js", include_str!("site/address.js")),
+    ("route.js", include_str!("site/route.js")),
     ("data.js", include_str!("site/data.js")),
     ("search.js", include_str!("site/search.js")),
     ("marks.js", include_str!("site/marks.js")),
@@ -50,19 +50,19 @@ const SCRIPTS: [(&str, &str); 8] = [
     ("main.js", include_str!("site/main.js")),
 ];
 
-/// It hands the marks that are in files already to marks.js.
-const FILED_MARKS: &str = "filed-marks.js";
+/// This script passes the marks that are already saved in files to marks.js.
+const SAVED_MARKS: &str = "filed-marks.js";
 
-/// The most frames and pictures that it shows by default.
+/// The most frames and images that it shows by default.
 pub const THUMBNAILS: usize = 8_000;
-/// One picture may be large for so many of those.
-const THUMBNAILS_TO_A_LARGE_PICTURE: usize = 8;
+/// One full-size image is allowed for this many thumbnails.
+const THUMBNAILS_PER_LARGE_IMAGE: usize = 8;
 
-/// One is shown at a time.
+/// A section of the page. One view is shown at a time.
 struct View {
-    /// As its address has it.
+    /// The first segment of its route.
     kind: &'static str,
-    /// Given for one of several of its kind. It is then not among the tabs.
+    /// This is set if there are several views of the kind. Such a view has no tab.
     name: Option<String>,
     title: String,
     content: Markup,
@@ -78,7 +78,7 @@ pub struct Options {
     pub split: Split,
     pub thumbnails: usize,
     pub inference: InferenceOptions,
-    /// The lines of the files of marks, which the next one that is saved must keep.
+    /// The lines of the existing files of marks, which a newly saved file must keep.
     marks: Vec<String>,
 }
 
@@ -94,7 +94,7 @@ impl Options {
     }
 }
 
-/// Returns the page. An earlier report in `folder` stays whole until this one is.
+/// Returns the page's path. An earlier report in `folder` stays intact until the new one is complete.
 pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<PathBuf> {
     let open = |name: String| {
         let mut dataset = Dataset::open(&workspace.datasets.join(&name))?;
@@ -111,8 +111,8 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
     let partial = output.staging().join(FILES);
     create_folder(&partial)?;
     let sources = block_on(SourceFiles::of(workspace))?;
-    let gallery = &mut Gallery::new(&partial, sources, options.thumbnails / THUMBNAILS_TO_A_LARGE_PICTURE);
-    let (views_of_runs, judgements): (Vec<View>, Vec<Judgement>) = cfg_select! {
+    let gallery = &mut Gallery::new(&partial, sources, options.thumbnails / THUMBNAILS_PER_LARGE_IMAGE);
+    let (views_of_runs, judgements): (Vec<View>, Vec<RunDoubts>) = cfg_select! {
         feature = "train" => runs::views(workspace, gallery, options)?,
         _ => (Vec::new(), Vec::new()),
     };
@@ -135,7 +135,7 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
             .iter()
             .chain([&("style.css", STYLE)])
             .try_for_each(|(name, text)| fs::write(partial.join(name), text))?;
-        fs::write(partial.join(FILED_MARKS), format!("marks.take({});\n", serde_json::json!(options.marks)))?;
+        fs::write(partial.join(SAVED_MARKS), format!("marks.take({});\n", serde_json::json!(options.marks)))?;
         fs::write(output.staging().join(PAGE), printable(&frame(&views, &datasets).into_string()))?;
         output.publish(&Inputs::default())
     };
@@ -158,7 +158,7 @@ fn frame(views: &[View], datasets: &[Dataset]) -> Markup {
             body data-datasets=(names) {
                 nav {
                     b { "hvo" }
-                    @for view in views.iter().filter(|view| view.name.is_none()) { a href=(Address::of(view.kind)) { (view.title) } }
+                    @for view in views.iter().filter(|view| view.name.is_none()) { a href=(Route::of(view.kind)) { (view.title) } }
                 }
                 main {
                     noscript { p.warning { "The report needs JavaScript." } }
@@ -170,7 +170,7 @@ fn frame(views: &[View], datasets: &[Dataset]) -> Markup {
                         }
                     }
                 }
-                @for name in SCRIPTS.map(|(name, _)| name).into_iter().chain([FILED_MARKS]) { script src={ (FILES) "/" (name) } {} }
+                @for name in SCRIPTS.map(|(name, _)| name).into_iter().chain([SAVED_MARKS]) { script src={ (FILES) "/" (name) } {} }
             }
         }
     }
@@ -183,7 +183,7 @@ fn table(rows: &[impl AsRef<[String]>]) -> Markup {
 
 /// `label` is given the number of each row below the header, and its first cell.
 fn table_labelled(rows: &[impl AsRef<[String]>], label: impl Fn(usize, &str) -> Markup) -> Markup {
-    // An interval is set smaller than its value.
+    // A confidence interval is shown in smaller type than its value.
     let cell = |text: &str| {
         let (value, interval) = text.split_at(text.find(" [").unwrap_or(text.len()));
         html! { td { (value) small { (interval) } } }

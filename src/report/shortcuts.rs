@@ -12,10 +12,10 @@ use maud::{Markup, html};
 
 use super::{glossary, panel, table};
 
-/// The most procedures that cues are fitted to, and scored on. A dataset is stored in the order of a hash, so its
-/// first are a fair sample.
-const FITTED: usize = 1_000;
-const SCORED: usize = 2_000;
+/// The most procedures that cues are fitted to, and scored on. A dataset is sorted by hash, so its first procedures are
+/// a random sample.
+const MAX_FITTED: usize = 1_000;
+const MAX_SCORED: usize = 2_000;
 
 const ORDER_WORDS: [&str; 20] = [
     "first", "firstly", "begin", "start", "before", "second", "third", "next", "then", "now", "after", "once", "again",
@@ -60,16 +60,16 @@ impl Cue {
 /// `[procedures][steps][features]`, with steps in true order.
 type Features = Vec<Vec<Vec<f64>>>;
 
-/// For each feature by itself, the slope of a step's relative place on it, within procedures.
+/// Regresses a step's relative position on each feature separately, within procedures. Returns the slopes.
 fn fit(train: &Features) -> Vec<f64> {
     let slope = |feature: usize| {
-        // The 1 keeps a word that is seen once from deciding alone.
+        // Starting the variance at 1 is a ridge penalty, so that a word seen once cannot decide alone.
         let mut covariance = 0.0;
         let mut variance = 1.0;
         for steps in train {
             let mean = steps.iter().map(|step| step[feature]).sum::<f64>() / steps.len() as f64;
-            for (place, step) in steps.iter().enumerate() {
-                covariance += (step[feature] - mean) * (place as f64 / (steps.len() - 1).max(1) as f64 - 0.5);
+            for (position, step) in steps.iter().enumerate() {
+                covariance += (step[feature] - mean) * (position as f64 / (steps.len() - 1).max(1) as f64 - 0.5);
                 variance += (step[feature] - mean).powi(2);
             }
         }
@@ -78,13 +78,13 @@ fn fit(train: &Features) -> Vec<f64> {
     (0..train.iter().flatten().next().map_or(0, Vec::len)).map(slope).collect()
 }
 
-/// Ties stay as they were shown.
+/// Steps with equal scores keep their shuffled order.
 fn outcome(entry: &IndexEntry, steps: &[Vec<f64>], slopes: &[f64]) -> Option<Outcome> {
     let shuffle = Shuffle::for_scoring(&entry.record.id, steps.len());
-    let places: Vec<f64> =
+    let positions: Vec<f64> =
         shuffle.apply(steps.iter().map(|step| step.iter().zip(slopes).map(|(x, slope)| x * slope).sum()).collect());
     let mut order = Vec::from_iter(0..steps.len());
-    order.sort_by(|&a, &b| (places[a] + 0.0).total_cmp(&(places[b] + 0.0)));
+    order.sort_by(|&a, &b| (positions[a] + 0.0).total_cmp(&(positions[b] + 0.0)));
     Some(entry.outcome(Order::new(order)?.into()))
 }
 
@@ -93,8 +93,8 @@ fn audit(dataset: &Dataset, split: Split) -> Result<Vec<(&'static str, SubsetSco
         let own = dataset.entries.iter().filter(|entry| entry.record.split == Some(split) && entry.samples.len() > 1);
         own.take(most).collect::<Vec<_>>()
     };
-    let train = first(Split::Train, FITTED);
-    let scored = first(split, SCORED);
+    let train = first(Split::Train, MAX_FITTED);
+    let scored = first(split, MAX_SCORED);
     let has = dataset.manifest.stats.contents;
     let cues = [(Cue::None, true), (Cue::Length, has.text), (Cue::Words, has.text), (Cue::Brightness, has.picture)];
     let score = |cue: Cue| {

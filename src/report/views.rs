@@ -1,4 +1,4 @@
-//! The frames of the views that site/views.js fills. Their controls are never replaced, so that they keep the focus.
+//! The static markup of the views that site/views.js fills. Controls are never replaced, so that they keep the focus.
 
 use maud::{Markup, html};
 

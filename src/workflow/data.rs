@@ -19,15 +19,15 @@ use hvo_source::{ReadOptions, name_of};
 use url::Url;
 
 use super::Project;
-use super::forecast::Forecast;
-use super::outlook::{Missing, Outlook};
-use super::stage::{Product, Stage};
+use super::build_preview::BuildPreview;
+use super::dry_run::{DryRunPlan, Missing};
+use super::stage::{Artifact, Stage};
 use crate::report;
 
 impl Project {
-    /// `None` without a store.
-    fn ask<T>(&self, question: impl AsyncFnOnce(&mut Store) -> Result<T>) -> Result<Option<T>> {
-        let answer = || block_on(async { question(&mut Store::read(&self.workspace).await?).await });
+    /// Returns `None` if the workspace has no store.
+    fn query_store<T>(&self, query: impl AsyncFnOnce(&mut Store) -> Result<T>) -> Result<Option<T>> {
+        let answer = || block_on(async { query(&mut Store::read(&self.workspace).await?).await });
         self.has_store().then(answer).transpose()
     }
 
@@ -35,7 +35,7 @@ impl Project {
         Store::path(&self.workspace).exists()
     }
 
-    /// Of the built datasets. One that cannot be read is `None`.
+    /// Reads the manifest of each built dataset. An unreadable one is `None`.
     pub(super) fn manifests(&self) -> Vec<Option<Manifest>> {
         let datasets = &self.workspace.datasets;
         names_in(datasets, MANIFEST).iter().map(|name| Manifest::read(&datasets.join(name)).ok()).collect()
@@ -53,8 +53,8 @@ impl Project {
     }
 }
 
-/// Shows a stage's result. Standard output is kept for that of the whole run.
-pub fn tell(result: &impl ToString) {
+/// Prints a stage's result to stderr, since stdout is reserved for the result of the whole pipeline.
+pub fn print_result(result: &impl ToString) {
     note!("{}", result.to_string().trim_end());
 }
 
@@ -63,7 +63,7 @@ pub struct Import {
 }
 
 impl Import {
-    /// Follows the source, the local media that it named, and what the store still has of it.
+    /// The stamp changes with the source file, the local media that it names, and the number of its stored procedures.
     fn stamp(&self, project: &Project) -> Result<Stamp> {
         let collection = name_of(&self.path);
         let mut named = Vec::new();
@@ -75,7 +75,7 @@ impl Import {
                 procedures += 1;
             }
         };
-        project.ask(async |store| store.for_each_procedure(look_at).await)?;
+        project.query_store(async |store| store.for_each_procedure(look_at).await)?;
         let source = self.path.canonicalize()?;
         let media = project.media_folder().map(std::path::absolute).transpose()?;
         let files = state_of_files([&source].into_iter().chain(&media).chain(&named).map(PathBuf::as_path));
@@ -89,11 +89,11 @@ impl Stage for Import {
         format!("import {}", name_of(&self.path))
     }
 
-    fn output(&self) -> Product {
-        Product::Store
+    fn output(&self) -> Artifact {
+        Artifact::Store
     }
 
-    fn inputs(&self) -> Vec<Product> {
+    fn inputs(&self) -> Vec<Artifact> {
         Vec::new()
     }
 
@@ -105,7 +105,7 @@ impl Stage for Import {
         vec![Missing::new(input, &project.settings.needs.procedures)]
     }
 
-    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+    fn is_current(&self, project: &Project, _: &DryRunPlan) -> Result<bool> {
         Ok(self.path.exists() && self.stamp(project)?.is_current())
     }
 
@@ -114,7 +114,7 @@ impl Stage for Import {
         let request =
             import::ImportOptions { paths: vec![self.path.clone()], options, ..import::ImportOptions::default() };
         let imported = import(&project.workspace, project.settings.wants(), Layers::check, request)?;
-        tell(&imported);
+        print_result(&imported);
         imported.ensure_any()?;
         if imported.has_rejections() {
             note!("`{} --failed` lists all that was rejected.", project.status_command());
@@ -126,7 +126,7 @@ impl Stage for Import {
     }
 }
 
-/// Only from the pipeline's own addresses, or to finish what the store has queued: never from `crawl.start`.
+/// Crawls the pipeline's own URLs, or finishes the store's queue. It never starts from `crawl.start`.
 pub struct Crawl {
     pub seeds: Vec<Url>,
 }
@@ -138,9 +138,9 @@ impl Crawl {
         Stamp::new(workspace, "crawl", &(starts, lists, &settings.datasets, settings.media.picture))
     }
 
-    /// Those that any request of the store is in.
+    /// Lists the states that the store's crawl requests are in.
     fn states(project: &Project) -> Result<Vec<State>> {
-        let tallies = project.ask(async |store| store.tallies().await)?;
+        let tallies = project.query_store(async |store| store.tallies().await)?;
         Ok(tallies.iter().flatten().map(|tally| tally.state).collect())
     }
 }
@@ -150,19 +150,19 @@ impl Stage for Crawl {
         "crawl".into()
     }
 
-    fn output(&self) -> Product {
-        Product::Store
+    fn output(&self) -> Artifact {
+        Artifact::Store
     }
 
-    fn inputs(&self) -> Vec<Product> {
+    fn inputs(&self) -> Vec<Artifact> {
         Vec::new()
     }
 
-    fn is_needed(&self, project: &Project, _: &Outlook) -> Result<bool> {
+    fn is_needed(&self, project: &Project, _: &DryRunPlan) -> Result<bool> {
         Ok(!project.settings.sources.crawl.is_empty() || !Self::states(project)?.is_empty())
     }
 
-    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+    fn is_current(&self, project: &Project, _: &DryRunPlan) -> Result<bool> {
         let states = Self::states(project)?;
         Ok(!states.is_empty() && !states.contains(&State::Waiting) && Self::stamp(project).is_current())
     }
@@ -172,7 +172,7 @@ impl Stage for Crawl {
         let stamp = Self::stamp(project);
         let plan = crawl::CrawlOptions { seeds: self.seeds.clone(), ..crawl::CrawlOptions::default() };
         let crawled = crawl(workspace, &settings.crawl, settings.wants(), plan)?;
-        tell(&crawled);
+        print_result(&crawled);
         crawled.ensure_success(&project.status_command())?;
         stamp.put()
     }
@@ -185,12 +185,12 @@ impl Stage for Build {
         "build".into()
     }
 
-    fn output(&self) -> Product {
-        Product::Datasets
+    fn output(&self) -> Artifact {
+        Artifact::Datasets
     }
 
-    fn inputs(&self) -> Vec<Product> {
-        vec![Product::Store]
+    fn inputs(&self) -> Vec<Artifact> {
+        vec![Artifact::Store]
     }
 
     fn missing_files(&self, project: &Project) -> Vec<Missing> {
@@ -203,20 +203,20 @@ impl Stage for Build {
     }
 
     /// A workspace of copied datasets has no store to build from.
-    fn is_needed(&self, project: &Project, outlook: &Outlook) -> Result<bool> {
-        Ok(project.has_store() || outlook.is_due(&Product::Store) || project.manifests().is_empty())
+    fn is_needed(&self, project: &Project, plan: &DryRunPlan) -> Result<bool> {
+        Ok(project.has_store() || plan.is_due(&Artifact::Store) || project.manifests().is_empty())
     }
 
-    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+    fn is_current(&self, project: &Project, _: &DryRunPlan) -> Result<bool> {
         let Project { workspace, settings, .. } = project;
-        let inputs = project.ask(async |store| hash_inputs(store, workspace, settings.data()).await)?;
+        let inputs = project.query_store(async |store| hash_inputs(store, workspace, settings.data()).await)?;
         Ok(inputs.is_some_and(|inputs| build::stamp(workspace, settings.data(), inputs).is_current()))
     }
 
-    fn foresee(&self, project: &Project, outlook: &mut Outlook) -> Result<()> {
-        if !outlook.is_due(&Product::Store) {
-            let forecasts = project.ask(async |store| Forecast::of(store, &project.settings).await)?;
-            outlook.forecasts = forecasts.unwrap_or_default();
+    fn add_to_plan(&self, project: &Project, plan: &mut DryRunPlan) -> Result<()> {
+        if !plan.is_due(&Artifact::Store) {
+            let previews = project.query_store(async |store| BuildPreview::of(store, &project.settings).await)?;
+            plan.previews = previews.unwrap_or_default();
         }
         Ok(())
     }
@@ -224,14 +224,14 @@ impl Stage for Build {
     fn run(&self, project: &mut Project) -> Result<()> {
         let options = build::Options { workers: workers(None), ..build::Options::default() };
         let built = build_store(&project.workspace, project.settings.data(), &options)?;
-        tell(&built);
+        print_result(&built);
         built.first_nonempty().map(drop)
     }
 }
 
 pub struct Report {
-    /// Those of every other stage.
-    pub inputs: Vec<Product>,
+    /// The outputs of all other stages.
+    pub inputs: Vec<Artifact>,
     pub device: DeviceChoice,
 }
 
@@ -252,15 +252,15 @@ impl Stage for Report {
         "report".into()
     }
 
-    fn output(&self) -> Product {
-        Product::Report
+    fn output(&self) -> Artifact {
+        Artifact::Report
     }
 
-    fn inputs(&self) -> Vec<Product> {
+    fn inputs(&self) -> Vec<Artifact> {
         self.inputs.clone()
     }
 
-    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+    fn is_current(&self, project: &Project, _: &DryRunPlan) -> Result<bool> {
         Ok(Self::stamp(project).is_current())
     }
 

@@ -1,12 +1,12 @@
-//! A pipeline as stages, what is due of them, and the two executors that do it: here, or on Slurm.
+//! Splits a pipeline into stages, finds those that are out of date, and runs them locally or on Slurm.
 
+mod build_preview;
 mod data;
-mod forecast;
-mod journal;
+mod dry_run;
 mod local;
-mod outlook;
 pub mod slurm;
 mod stage;
+mod stage_log;
 
 use anyhow::Result;
 use hvo_core::settings::DeviceChoice;
@@ -15,8 +15,8 @@ use hvo_data::crawl::seeds_of;
 use hvo_run::settings::{Layers, Settings};
 
 use self::data::{Build, Crawl, Import, Report};
-pub use self::journal::Journal;
 use self::stage::Stage;
+pub use self::stage_log::StageLog;
 
 cfg_select! {
     feature = "train" => {
@@ -31,7 +31,7 @@ cfg_select! {
                 None
             }
 
-            pub fn settle_size(_: &mut Project, _: bool) -> Result<()> {
+            pub fn choose_size(_: &mut Project, _: bool) -> Result<()> {
                 Ok(())
             }
 
@@ -55,14 +55,14 @@ pub struct Project {
 pub struct Workflow {
     project: Project,
     device: DeviceChoice,
-    /// Those that fill the store. They are always done here, since the store's locks do not hold across hosts.
+    /// The stages that fill the store. They always run locally, since the store's locks do not hold across hosts.
     sources: Vec<Box<dyn Stage>>,
-    /// Training, scoring and tables.
+    /// The stages that train, score and make tables.
     models: Vec<Box<dyn Stage>>,
 }
 
 impl Workflow {
-    /// Fails for a pipeline that could never be done.
+    /// Fails for a pipeline that is invalid whatever the data.
     pub fn plan(project: Project, device: DeviceChoice) -> Result<Self> {
         let mut sources: Vec<Box<dyn Stage>> = Vec::new();
         for path in &project.settings.sources.import {
@@ -72,9 +72,9 @@ impl Workflow {
         Ok(Self { models: models::stages(&project, device)?, sources, project, device })
     }
 
-    /// Plans again at the size that suits, if the pipeline names none.
+    /// Plans again with the size that suits the device, if the pipeline names none.
     pub fn sized(mut self, is_on_a_gpu: bool) -> Result<Self> {
-        models::settle_size(&mut self.project, is_on_a_gpu)?;
+        models::choose_size(&mut self.project, is_on_a_gpu)?;
         Ok(Self { models: models::stages(&self.project, self.device)?, ..self })
     }
 

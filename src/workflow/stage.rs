@@ -1,4 +1,4 @@
-//! One step of a pipeline.
+//! The trait that each stage of a pipeline implements.
 
 use std::path::PathBuf;
 
@@ -7,25 +7,26 @@ use hvo_core::settings::{Precision, Readout};
 use hvo_data::build::SampledShare;
 
 use super::Project;
-use super::outlook::{Missing, Outlook};
+use super::dry_run::{DryRunPlan, Missing};
 
-/// What one stage makes, and others read.
+/// A stage's output, which other stages may read.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Product {
+pub enum Artifact {
     Store,
     Datasets,
-    /// No stage makes them, since training fills the cache as it needs. A cluster makes them ahead.
-    Features(FeatureUse),
-    /// Each of these three has the name of its run or its table.
+    /// No stage outputs these, since training fills the feature cache on demand. On a cluster, a job computes them
+    /// first.
+    Features(FeatureSpec),
+    /// These three hold the name of their run or table.
     Run(String),
     Scores(String),
     Table(String),
     Report,
 }
 
-/// What a run takes from the cache of features.
+/// Identifies the cached features that a run reads.
 #[derive(Clone, Debug, PartialEq)]
-pub struct FeatureUse {
+pub struct FeatureSpec {
     pub dataset: String,
     pub encoder: String,
     pub readout: Readout,
@@ -34,47 +35,47 @@ pub struct FeatureUse {
 }
 
 pub trait Stage {
-    /// As `hvo run` lists it.
+    /// The name under which `hvo run` lists the stage.
     fn name(&self) -> String;
-    fn output(&self) -> Product;
-    fn inputs(&self) -> Vec<Product>;
+    fn output(&self) -> Artifact;
+    fn inputs(&self) -> Vec<Artifact>;
 
-    /// False if the pipeline, as far as it can be seen, has nothing for it to do. It is then not listed.
-    fn is_needed(&self, _project: &Project, _outlook: &Outlook) -> Result<bool> {
+    /// Returns false if the stage has nothing to do in this pipeline. It is then not listed.
+    fn is_needed(&self, _project: &Project, _plan: &DryRunPlan) -> Result<bool> {
         Ok(true)
     }
 
-    /// Whether its output still follows from its inputs. It is asked only when none of them is due.
-    fn is_current(&self, project: &Project, outlook: &Outlook) -> Result<bool>;
+    /// Whether the output is up to date. This is called only when no input is due.
+    fn is_current(&self, project: &Project, plan: &DryRunPlan) -> Result<bool>;
 
     fn run(&self, project: &mut Project) -> Result<()>;
 
-    /// In a dry run, for a stage that is due: adds what it would give and take.
-    fn foresee(&self, _project: &Project, _outlook: &mut Outlook) -> Result<()> {
+    /// Adds a due stage's downloads, disk use and expected output to the plan of a dry run.
+    fn add_to_plan(&self, _project: &Project, _plan: &mut DryRunPlan) -> Result<()> {
         Ok(())
     }
 
-    /// What the user must bring. It is asked before any stage runs.
+    /// Lists input files that the user must provide. This is called before any stage runs.
     fn missing_files(&self, _project: &Project) -> Vec<Missing> {
         Vec::new()
     }
 
-    /// What its dataset lacks. It is asked after the build, and before any training.
-    fn missing_data(&self, _project: &Project, _outlook: &Outlook) -> Option<Missing> {
+    /// Says what the stage's dataset lacks. This is called after the build, and before any training.
+    fn missing_data(&self, _project: &Project, _plan: &DryRunPlan) -> Option<Missing> {
         None
     }
 
-    /// A text that it leaves for the user to read, beside a JSON file of the same name.
+    /// The text file that the stage writes for the user, beside a JSON file of the same name.
     fn text_file(&self, _project: &Project) -> Option<PathBuf> {
         None
     }
 
-    /// Gets ahead what it would download, for a machine that is offline.
+    /// Downloads what the stage needs in advance, for a machine that is offline.
     fn download(&self) -> Result<()> {
         Ok(())
     }
 
-    /// Makes ahead those of its [`Product::Features`] that are of these media.
+    /// Computes the stage's [`Artifact::Features`] for these media in advance.
     fn extract_features(&self, _project: &Project, _media: &SampledShare) -> Result<()> {
         Ok(())
     }

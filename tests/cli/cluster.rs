@@ -253,7 +253,7 @@ fn on_slurm_a_job_that_is_killed_late_and_preempted_ends_as_a_local_run_does() {
 #[ignore = "needs Slurm; `make check-cluster` starts one"]
 #[cfg(target_os = "linux")]
 fn on_slurm_a_run_of_two_tasks_that_loses_one_and_is_late_has_the_losses_of_a_local_run() {
-    // Small steps, so that rounding does not grow over so many.
+    // The learning rate is low, so that rounding errors do not grow over so many updates.
     const FLAGS: &str =
         "--set vota.train.encoder_rate=1e-5 --set vota.train.fusion_rate=1e-5 --set vota.train.ordering_rate=1e-5";
     const EPOCHS: usize = 200;
@@ -282,7 +282,7 @@ fn on_slurm_a_run_of_two_tasks_that_loses_one_and_is_late_has_the_losses_of_a_lo
     );
     let local = with_plan(EPOCHS);
     local.ok(&format!("{RUN} {FLAGS}"));
-    crate::several_devices::assert_same_losses(&lab, "vota", &local, "vota");
+    crate::distributed::assert_same_losses(&lab, "vota", &local, "vota");
 }
 
 #[test]
@@ -291,7 +291,7 @@ fn the_environment_overrules_neither_a_jobs_flags_nor_where_its_encoders_are() {
     pretend_slurm(&lab);
     let mut command = with_slurm(&lab, lab.command(&format!("{RUN} --executor slurm --set slurm.partition=small")));
     Ran::of(command.env("HF_HOME", "hf").spawn().unwrap()).ok();
-    // SBATCH_PARTITION yields to a flag, and not to a line of the script.
+    // A flag overrides SBATCH_PARTITION, but a line of the script does not.
     let calls = lab.read("calls.txt");
     assert_eq!(
         calls.lines().filter(|call| call.starts_with("sbatch") && call.contains(" --partition=small ")).count(),

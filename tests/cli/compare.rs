@@ -1,4 +1,4 @@
-//! Tables, and the way into them for a model written elsewhere.
+//! Comparison tables, including rows from the predictions of other programs.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! Datasets in other forms, and back again.
+//! Exports of datasets, and imports of those exports.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

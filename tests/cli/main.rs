@@ -36,7 +36,7 @@ cfg_select! {
         mod pretrain;
         mod remote;
         #[cfg(target_os = "linux")]
-        mod several_devices;
+        mod distributed;
         mod settings;
         mod train;
     }

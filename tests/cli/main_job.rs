@@ -87,7 +87,7 @@ fn both_models_learn_the_fixtures_and_order_clips_away_from_their_workspace() {
         );
         assert_eq!(order("clips --out sheet.png"), json!([1, 2, 0]));
         assert_eq!(order("clips/c.mp4 clips/a.mp4 clips/b.mp4"), json!([2, 0, 1]));
-        // Three pictures take two columns and two rows.
+        // Three images take two columns and two rows.
         assert_eq!(image::image_dimensions(user.path("sheet.png")).unwrap(), (912, 712));
         user.fails(&format!("order {model} steps.txt"), 1, &format!("This model reads the {reads} of every step"));
     }

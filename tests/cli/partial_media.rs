@@ -1,4 +1,4 @@
-//! Datasets and inputs in which only some steps have a picture.
+//! Datasets and inputs in which only some steps have an image.
 
 use hvo_core::random::Rng;
 use serde_json::{Value, json};
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::site::{Site, fixture};
 use crate::support::{Lab, column, records_in};
 
-/// Steps run from dark to light. Each tells its shade either by a picture or by a letter, and a third have no picture.
+/// Steps run from dark to light. Each tells its shade either by an image or by a letter, and a third have no image.
 fn with_partial_pictures() -> Lab {
     let lab = Lab::new();
     lab.write_tiny_pipeline();
@@ -79,7 +79,7 @@ fn every_sample_has_the_same_members_and_exports_keep_the_gaps() {
 
 #[test]
 fn a_crawl_downloads_media_that_are_not_required_only_on_request() {
-    // Otherwise a clip would be fetched to take a picture from.
+    // Otherwise a clip would be fetched to take an image from.
     const OWN_ONLY: &str = "--set media.picture=own-only";
     let site = Site::serve(fixture);
     let fetched = |flags: &str| {

@@ -39,7 +39,7 @@ pub fn with_clips() -> Lab {
 }
 
 /// Runs a recipe, and returns its table and how many runs it trained.
-fn cook(lab: &Lab, recipe: &str, flags: &str) -> (Value, usize) {
+fn run_recipe(lab: &Lab, recipe: &str, flags: &str) -> (Value, usize) {
     let line = format!("run {recipe} tiny.toml mine.toml {flags}");
     let done = lab.json(&line);
     let again = lab.json(&line);
@@ -58,7 +58,7 @@ fn adapted(table: &Value) -> Vec<&str> {
 #[test]
 fn votas_tables_2_and_4_and_its_figure_5_share_their_runs() {
     let lab = with_clips();
-    let (table, trained) = cook(&lab, "vota-table-2", "");
+    let (table, trained) = run_recipe(&lab, "vota-table-2", "");
     assert_eq!((column(&table["rows"], "label"), trained), (column(&table["published"]["rows"], "label"), 12));
     assert_eq!(adapted(&table), ["RE-BART", "NACON", "BERSON+CLIP-ViL", "SVO", "MHAONet-video"]);
     for file in ["txt", "md", "tex"].map(|end| lab.read(&format!("hvo-data/tables/vota-table-2.{end}"))) {
@@ -70,10 +70,10 @@ fn votas_tables_2_and_4_and_its_figure_5_share_their_runs() {
     }
     assert!(lab.read("hvo-data/report/index.html").contains("nacon (adapted)"));
 
-    let (table, trained) = cook(&lab, "vota-table-4", "");
+    let (table, trained) = run_recipe(&lab, "vota-table-4", "");
     assert_eq!((column(&table["rows"], "label"), trained), (column(&table["published"]["rows"], "label"), 5));
     assert!(!lab.read("hvo-data/report/index.html").contains("Sweeps"));
-    let (table, trained) = cook(&lab, "vota-figure-5", "");
+    let (table, trained) = run_recipe(&lab, "vota-figure-5", "");
     assert_eq!((&table["split"], trained), (&json!("validation"), 7));
     let page = lab.read("hvo-data/report/index.html");
     assert!(["by lambda", "by sigma", "PMR at 0.6:", "PMR at 0.01:"].iter().all(|part| page.contains(part)));
@@ -83,7 +83,7 @@ fn votas_tables_2_and_4_and_its_figure_5_share_their_runs() {
 fn votas_table_3_has_its_own_dataset() {
     let lab = with_clips();
     lab.write("short.toml", "dataset.recipeqa.filters = { min_steps = 2, drop_headlines = false }");
-    let (table, trained) = cook(&lab, "vota-table-3", "short.toml");
+    let (table, trained) = run_recipe(&lab, "vota-table-3", "short.toml");
     assert_eq!((&table["datasets"][0]["name"], trained), (&json!("recipeqa"), 8));
 }
 
@@ -92,7 +92,7 @@ fn the_pairwise_papers_tables_share_their_runs() {
     let lab = with_clips();
     lab.write("frames.toml", "dataset.pairwise.filters.categories = []\nmedia.picture = 'own'");
     for (recipe, runs) in [("pairwise-table-2", 11), ("pairwise-table-3", 0)] {
-        let (table, trained) = cook(&lab, recipe, "frames.toml");
+        let (table, trained) = run_recipe(&lab, recipe, "frames.toml");
         assert_eq!((column(&table["rows"], "label"), trained), (column(&table["published"]["rows"], "label"), runs));
         assert_eq!(adapted(&table).len(), 4);
         assert!(table["rows"].as_array().unwrap().iter().all(|row| row["scores"]["pairs"]["f1"]["mean"].is_number()));
@@ -101,7 +101,7 @@ fn the_pairwise_papers_tables_share_their_runs() {
 
 #[test]
 fn the_best_recipe_runs_under_several_seeds_that_share_their_pre_training() {
-    let (table, trained) = cook(&with_clips(), "best", "--set seeds=[42,7]");
+    let (table, trained) = run_recipe(&with_clips(), "best", "--set seeds=[42,7]");
     assert_eq!((column(&table["rows"], "seeds"), trained), (json!([2, 2, 2]), 8));
     assert_eq!(table["rows"][2]["runs"], json!(["joint", "joint-seed-7"]));
 }
@@ -145,7 +145,7 @@ fn a_dry_run_lists_what_is_missing_and_a_real_one_stops_before_any_work() {
     assert!(!lab.ok("run best --require text --dry-run").stdout.contains("would be empty"));
 }
 
-/// A safetensors file with 3 regions of 5 features for each picture.
+/// A safetensors file with 3 regions of 5 features for each image.
 fn regions_of(pictures: &[String]) -> Vec<u8> {
     let mut header = json!({"__metadata__": {"detector": "none"}});
     let mut data = Vec::new();

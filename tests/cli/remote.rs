@@ -1,4 +1,4 @@
-//! Datasets at an address: on a web server of the test's own, and under `make test` in MinIO on loopback.
+//! Datasets at a URL: on a web server of the test's own, and under `make test` in MinIO on loopback.
 
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use crate::train::with_dataset;
 
 const TRAIN: &str = "train vota --pipeline tiny.toml --epochs 1";
 
-/// Serves a folder, with ranges. Returns its address, and the count of requests for ranges.
+/// Serves a folder, with ranges. Returns its URL, and the count of requests for ranges.
 fn serve(folder: PathBuf) -> (String, Arc<AtomicUsize>) {
     let server = Server::http("127.0.0.1:0").unwrap();
     let address = format!("http://{}", server.server_addr());

@@ -53,7 +53,7 @@ fn machine(programs: &[&str]) -> Lab {
     lab
 }
 
-/// Returns the end of the address that pip was given, "default" if it had none, and "" if nothing was installed.
+/// Returns the end of the URL that pip was given, "default" if it had none, and "" if nothing was installed.
 fn set_up(lab: &Lab, driver: &str, cards: &str) -> (String, Ran) {
     lab.write("installed", "");
     let mut setup = Command::new(lab.path("scripts/setup"));

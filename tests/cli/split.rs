@@ -1,4 +1,4 @@
-//! Copies stay on one side of the split, and what is merely common ties nothing.
+//! Duplicates stay in one split, and text that is merely common links nothing.
 
 use std::collections::BTreeMap;
 

@@ -108,7 +108,7 @@ fn a_run_that_is_interrupted_and_then_killed_ends_with_the_weights_of_an_unbroke
         let before = logged();
         let child = lab.command(&line).spawn().unwrap();
         wait_until(|| logged() > before);
-        // Held still, it cannot finish while the second writer starts.
+        // A stopped process cannot finish while the second writer starts.
         kill_process(Pid::from_child(&child), Signal::STOP).unwrap();
         lab.fails(&train("broken"), 1, "another hvo is writing the run");
         [signal, Signal::CONT].into_iter().for_each(|signal| kill_process(Pid::from_child(&child), signal).unwrap());

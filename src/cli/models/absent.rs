@@ -1,4 +1,4 @@
-//! Stands for this folder in a build without libtorch.
+//! Replaces this module in a build without libtorch.
 
 use std::path::Path;
 

@@ -16,7 +16,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::own_steps::label;
-use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::cli::context::{Context, DeviceFlag, UsageError};
 use crate::cli::import::ReadFlags;
 
 /// Place written steps in a narrated video, or propose its steps
@@ -27,7 +27,7 @@ use crate::cli::import::ReadFlags;
   hvo align tea.mp4 --model http://localhost:8080 --out tea.jsonl
   hvo align narrated.jsonl")]
 pub struct Args {
-    /// A video or a sound file, or records that each have a `video` or `speech`
+    /// A video or an audio file, or records that each have a `video` or `speech`
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// The video's steps, in any file that `hvo import` reads. Without any, steps are proposed
@@ -56,9 +56,9 @@ pub struct Args {
 }
 
 fn aligner(context: &Context, device: DeviceChoice, language: Option<&str>, model: Option<&str>) -> Result<Aligner> {
-    let server = |address: &str| -> Result<Box<dyn Server>> {
-        ensure!(chat::is_address(address), WrongUsage(anyhow!("--model takes the address of a chat server here")));
-        Ok(Box::new(Chat::open(&chat::allow(address)?)?))
+    let server = |url: &str| -> Result<Box<dyn Server>> {
+        ensure!(chat::is_address(url), UsageError(anyhow!("--model takes the address of a chat server here")));
+        Ok(Box::new(Chat::open(&chat::allow(url)?)?))
     };
     Ok(Aligner {
         transcriber: Transcriber::new(&context.workspace, &context.settings, device, language),
@@ -67,13 +67,13 @@ fn aligner(context: &Context, device: DeviceChoice, language: Option<&str>, mode
     })
 }
 
-/// For `import --align`.
+/// Builds the aligner that `import --align` uses.
 pub fn timer(context: &Context, device: DeviceChoice, language: Option<&str>, model: Option<&str>) -> Result<AlignFn> {
     let mut aligner = aligner(context, device, language, model)?;
-    let least_confidence = context.settings.align.min_confidence;
+    let min_confidence = context.settings.align.min_confidence;
     Ok(Box::new(move |procedure| {
         let aligned = aligner.align(procedure)?;
-        aligned.weakness(least_confidence).map_or(Ok(aligned.procedure), |reason| Err(MediaError::Unreadable(reason)))
+        aligned.weakness(min_confidence).map_or(Ok(aligned.procedure), |reason| Err(MediaError::Unreadable(reason)))
     }))
 }
 
@@ -84,7 +84,7 @@ impl Args {
         let videos = procedures.iter().filter_map(|one| one.whole_video()?.to_file_path().ok());
         let files = self.inputs.iter().chain(&self.steps).chain(&self.subtitles).cloned().chain(videos).collect_vec();
         let target = self.out.as_deref().map(|file| Target::new(file, Inputs::from_iter(&files), procedures.len()));
-        let target = target.transpose().map_err(WrongUsage)?;
+        let target = target.transpose().map_err(UsageError)?;
         let clips = self.clips.as_deref().map(Clips::new).transpose()?;
 
         let aligner = aligner(&context, self.device.choice, options.language.as_deref(), self.model.as_deref())?;
@@ -107,7 +107,7 @@ impl Args {
     }
 
     fn read(&self, options: &ReadOptions) -> Result<Vec<Procedure>> {
-        // The flags on how to read are for the steps, where those have a file of their own.
+        // If the steps have their own file, `--format` applies to that file.
         let format = options.format.filter(|_| self.steps.is_none());
         let takes_subtitles = self.subtitles.is_none();
         let narrated = Some(NarrationOptions { takes_subtitles, ..NarrationOptions::FOR_ALIGN });
@@ -122,7 +122,7 @@ impl Args {
         }
         let [procedure] = &mut procedures[..] else {
             return Err(
-                WrongUsage(anyhow!("--steps and --subtitles are for one video, and the input has several")).into()
+                UsageError(anyhow!("--steps and --subtitles are for one video, and the input has several")).into()
             );
         };
         if let Some(file) = &self.steps {
@@ -137,7 +137,7 @@ impl Args {
     }
 }
 
-/// One that cannot be aligned costs only itself.
+/// A procedure that cannot be aligned is reported and skipped, unless it is the only one.
 fn align_each(mut aligner: Aligner, procedures: Vec<Procedure>) -> Result<Vec<Aligned>> {
     let has_several = procedures.len() > 1;
     let progress = has_several.then(|| hvo_core::console::Progress::new("aligning", procedures.len()));

@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::choice::ModelFlag;
-use super::own_steps::{Inputs, label};
-use crate::cli::context::{Alarmed, Context, DeviceFlag};
+use super::own_steps::{StepInputs, label};
+use crate::cli::context::{Context, DeviceFlag, OrderAlarm};
 
 /// Say whether steps look out of order as they are given, and which is the suspect
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ The threshold was set on a validation split, so that 1 right order in 20 raises 
 )]
 pub struct Args {
     #[command(flatten)]
-    inputs: Inputs,
+    inputs: StepInputs,
     #[command(flatten)]
     model: ModelFlag,
     /// Exit with status 3 if there is an alarm
@@ -50,11 +50,11 @@ fn threshold(text: &str) -> Result<f64, &'static str> {
 }
 
 #[derive(Serialize)]
-struct Verdict {
+struct CheckResult {
     id: String,
     out_of_order: bool,
     suspect: Option<usize>,
-    /// A step that must come first, and one that stands before it.
+    /// A violated dependency: a step that must come first, and a step that is given before it.
     broken: Option<[usize; 2]>,
     evidence: f64,
 }
@@ -65,7 +65,7 @@ impl Args {
         let procedures = self.inputs.read()?;
         let orderer = self.model.open(run, &mut context, self.device.choice, NonZeroUsize::MIN)?;
         let alarm = orderer.alarm(self.threshold.threshold)?;
-        let verdict = |(procedure, Finding { suspect, broken }): (&Procedure, Finding)| Verdict {
+        let verdict = |(procedure, Finding { suspect, broken }): (&Procedure, Finding)| CheckResult {
             id: procedure.id.clone(),
             out_of_order: broken.is_some(),
             suspect: broken.map(|_| suspect.place),
@@ -74,7 +74,7 @@ impl Args {
         };
         let verdicts: Vec<_> =
             procedures.iter().zip(orderer.check(&procedures, alarm, workers(None))?).map(verdict).collect();
-        let describe = |(procedure, verdict): (&Procedure, &Verdict)| {
+        let describe = |(procedure, verdict): (&Procedure, &CheckResult)| {
             let weighed = format!("evidence {:.2}, threshold {:.2}", verdict.evidence, alarm.threshold);
             let step = |place: usize| format!("step {}: {}", place + 1, label(&procedure.steps[place]));
             let quoted = |place: usize| format!("{:?} (step {})", label(&procedure.steps[place]), place + 1);
@@ -104,7 +104,7 @@ impl Args {
         let result = json!({"procedures": verdicts, "threshold": alarm.threshold, "moved": alarm.moved});
         let text = || procedures.iter().zip(&verdicts).map(describe).chain(alarm.moved.map(power)).collect();
         context.out.result(&result, text)?;
-        ensure!(!(self.strict && verdicts.iter().any(|verdict| verdict.out_of_order)), Alarmed);
+        ensure!(!(self.strict && verdicts.iter().any(|verdict| verdict.out_of_order)), OrderAlarm);
         Ok(())
     }
 }

@@ -10,22 +10,22 @@ use hvo_run::chat;
 use hvo_run::infer::Orderer;
 use hvo_run::run::RunFolder;
 
-use crate::cli::context::{Context, WrongUsage};
+use crate::cli::context::{Context, UsageError};
 
 #[derive(clap::Args)]
 pub struct ModelFlag {
-    /// A language model: a Hugging Face name, a folder, or a chat server's address with an optional #MODEL
+    /// A language model: a Hugging Face name, a folder, or a chat server's URL with an optional #MODEL
     #[arg(long = "model", id = "language_model", value_name = "NAME|URL")]
     name: Option<String>,
 }
 
 impl ModelFlag {
-    /// Sets it for this method.
+    /// Applies `--model` to the settings of this method.
     pub fn apply(&self, entry: &Entry, context: &mut Context) -> Result<()> {
         let Some(name) = &self.name else { return Ok(()) };
         let key = |input: &str| format!("{}.inputs.{input}", entry.name);
         if !entry.keys().contains("inputs.server") {
-            return Err(WrongUsage(anyhow!("--model names a language model. Set {}", key("text_encoder"))).into());
+            return Err(UsageError(anyhow!("--model names a language model. Set {}", key("text_encoder"))).into());
         }
         if chat::is_address(name) {
             return context.set(&key("server"), Some(chat::allow(name)?));
@@ -34,18 +34,18 @@ impl ModelFlag {
         context.set(&key("text_encoder"), Some(name.as_str()))
     }
 
-    /// Takes the first of `paths` away if it is meant as a run: where others follow it, and it is no file.
+    /// Removes and returns the first of `paths` if it names a run: that is, if others follow it and it is not a file.
     pub fn take_run(&self, paths: &mut Vec<PathBuf>, context: &Context) -> Result<Option<RunFolder>> {
         let first: &Path = &paths[0];
         let run = RunFolder::locate_finished(&context.workspace, first);
         let is_input = first.is_file() || first == Path::new("-");
         match (paths.len(), run) {
             (1, Ok(_)) if !is_input => {
-                Err(WrongUsage(anyhow!("name the steps after the run {}", first.display())).into())
+                Err(UsageError(anyhow!("name the steps after the run {}", first.display())).into())
             }
             (1, _) => Ok(None),
             (_, Ok(run)) => {
-                ensure!(self.name.is_none(), WrongUsage(anyhow!("name either a run or a --model")));
+                ensure!(self.name.is_none(), UsageError(anyhow!("name either a run or a --model")));
                 paths.remove(0);
                 Ok(Some(run))
             }
@@ -54,7 +54,7 @@ impl ModelFlag {
         }
     }
 
-    /// Its searches end with at least so many `orders`.
+    /// Opens a model whose searches return at least `orders` orders.
     pub fn open(
         &self,
         run: Option<RunFolder>,

@@ -5,7 +5,7 @@ use hvo_core::procedure::Split;
 use hvo_run::compare::{Answers, Entrant, Format, Judge, Published, Table};
 use hvo_run::settings::{Averaging, Columns, Criterion, TableSettings};
 
-use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::cli::context::{Context, DeviceFlag, UsageError};
 
 /// Put runs, and other programs' predictions, side by side in one of the papers' tables
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub struct Args {
     /// How Acc is averaged [default: per-procedure]
     #[arg(long, value_name = "HOW")]
     acc: Option<Averaging>,
-    /// What makes a row the best, and what the others are tested on [default: tau, or for pairs their accuracy]
+    /// The metric that picks the best row and tests the others [default: tau, or for pairs their accuracy]
     #[arg(long, value_name = "MEASURE")]
     by: Option<Criterion>,
     /// The split to score [default: test, or that of the pipeline's table]
@@ -84,7 +84,7 @@ impl Args {
     }
 
     pub fn run(self, context: Context) -> Result<()> {
-        let settings = self.settings(&context).map_err(WrongUsage)?;
+        let settings = self.settings(&context).map_err(UsageError)?;
         let workspace = &context.workspace;
         let mut entrants: Vec<_> = settings.rows.iter().map(|row| Entrant::of_row(row, &context.settings)).collect();
         entrants.extend(Entrant::of_runs(workspace, &self.runs)?);

@@ -13,14 +13,14 @@ use hvo_run::run::Model;
 use hvo_source::file_url;
 
 use super::demo_site::DemoSite;
-use crate::cli::context::{Caller, Context, WrongUsage};
+use crate::cli::context::{Caller, Context, UsageError};
 
-/// Marks a folder as the demo's own, and so as safe to start afresh.
+/// This file marks a folder as the demo's own, so that it is safe to clear.
 const MARKER: &str = ".hvo-demo";
 
 /// The drawn clips are slow enough for 4 frames, and the usual 16 would take most of the demo's time.
 const SMALL: [&str; 4] = ["--pipeline", "cpu", "--set", "media.frames=4"];
-const FAREWELL: &str = "
+const NEXT_STEPS: &str = "
 That was a toy: a few dozen articles written for hvo, with drawn clips that are easy to order. On real material:
 
   hvo import steps.jsonl         your own procedures, in the record of docs/formats.md
@@ -40,7 +40,7 @@ pub struct Args {}
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         if context.out.is_json {
-            return Err(WrongUsage(anyhow::anyhow!("the demo is for reading, and has no --json")).into());
+            return Err(UsageError(anyhow::anyhow!("the demo is for reading, and has no --json")).into());
         }
         let workspace = Workspace::within(&context.workspace.root.join("demo"));
         let root = &workspace.root;
@@ -82,7 +82,7 @@ impl Args {
         let shuffled = root.join("shuffled.jsonl");
         write_shuffled_test_procedure(&workspace, &shuffled)?;
         hvo(&["order", models[0], &shuffled.to_string_lossy()])?;
-        note!("{FAREWELL}");
+        note!("{NEXT_STEPS}");
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::check::ThresholdFlag;
-use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::cli::context::{Context, DeviceFlag, UsageError};
 use crate::cli::score::ScoreReport;
 
 /// Score a run on a dataset, or on a file of procedures in true order
@@ -30,10 +30,10 @@ pub struct Args {
     /// A run's name or path
     run: PathBuf,
     #[command(flatten)]
-    others: Others,
+    others: EnsembleFlags,
     #[command(flatten)]
     device: DeviceFlag,
-    /// A dataset's name, path or address [default: the run's own]
+    /// A dataset's name, path or URL [default: the run's own]
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
     /// The split to score [default: test]
@@ -57,7 +57,7 @@ pub struct Args {
 
 // The other members of an ensemble, for `eval` and `order`.
 #[derive(clap::Args)]
-pub struct Others {
+pub struct EnsembleFlags {
     /// Another run, to form an ensemble with
     #[arg(long, value_name = "RUN")]
     pub with: Vec<PathBuf>,
@@ -74,7 +74,7 @@ enum Combine {
     Average,
 }
 
-impl Others {
+impl EnsembleFlags {
     pub fn combination(&self) -> Combination {
         match self.combine {
             Combine::MostProbable => Combination::MostProbable,
@@ -114,7 +114,7 @@ struct Member {
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let output = |file: &PathBuf| OutputFile::new(file, Inputs::from_iter(&self.input));
-        let output = self.predictions.as_ref().map(output).transpose().map_err(WrongUsage)?;
+        let output = self.predictions.as_ref().map(output).transpose().map_err(UsageError)?;
         let combine = self.others.combination();
         let team = RowSettings { with: self.others.with, combine, ..RowSettings::of(self.run) };
         let ensemble =

@@ -13,8 +13,8 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::choice::ModelFlag;
-use super::own_steps::{Inputs, label};
-use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use super::own_steps::{StepInputs, label};
+use crate::cli::context::{Context, DeviceFlag, UsageError};
 
 /// Say what each step depends on, and which can be done side by side
 #[derive(clap::Args)]
@@ -29,22 +29,22 @@ Give the steps in an order that works."
 )]
 pub struct Args {
     #[command(flatten)]
-    inputs: Inputs,
+    inputs: StepInputs,
     #[command(flatten)]
     model: ModelFlag,
-    /// Write records with `before` (.jsonl), or one procedure as Mermaid (.mmd), DOT (.dot) or a picture (.svg)
+    /// Write records with `before` (.jsonl), or one procedure as Mermaid (.mmd), DOT (.dot) or an image (.svg)
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
     device: DeviceFlag,
 }
 
-enum Form {
+enum GraphFormat {
     Records,
     Drawn(fn(&Drawing) -> String),
 }
 
-impl Form {
+impl GraphFormat {
     fn of(file: &Path, procedures: usize) -> Result<Self> {
         let draw = match &*extension_of(file) {
             "jsonl" | "json" => return Ok(Self::Records),
@@ -75,16 +75,16 @@ impl Args {
         let procedures = self.inputs.read_in_order()?;
         let target = |file: &PathBuf| {
             anyhow::Ok((
-                Form::of(file, procedures.len())?,
+                GraphFormat::of(file, procedures.len())?,
                 OutputFile::new(file, read_from(&self.inputs.paths, &procedures))?,
             ))
         };
-        let target = self.out.as_ref().map(target).transpose().map_err(WrongUsage)?;
+        let target = self.out.as_ref().map(target).transpose().map_err(UsageError)?;
         let orderer = self.model.open(run, &mut context, self.device.choice, NonZeroUsize::MIN)?;
         let graphs = orderer.graphs(&procedures, workers(None))?;
         let all = || procedures.iter().zip(&graphs);
-        if let Some((form, file)) = target {
-            let texts = all().map(|(procedure, graph)| form.text(procedure, graph, file.folder()));
+        if let Some((graph_format, file)) = target {
+            let texts = all().map(|(procedure, graph)| graph_format.text(procedure, graph, file.folder()));
             file.write(texts.collect::<Result<String>>()?.as_bytes())?;
         }
         note!("These dependencies are {}.", orderer.basis());
@@ -107,8 +107,8 @@ fn describe(procedure: &Procedure, graph: &Graph) -> String {
     };
     let mut rows = Vec::new();
     for (number, stage) in (1..).zip(graph.before.stages()) {
-        for (place, step) in stage.into_iter().enumerate() {
-            let heading = if place == 0 { format!("Stage {number}") } else { String::new() };
+        for (position, step) in stage.into_iter().enumerate() {
+            let heading = if position == 0 { format!("Stage {number}") } else { String::new() };
             rows.push([heading, format!("{}. {}", step + 1, label(&procedure.steps[step])), supports(step)]);
         }
     }

@@ -63,7 +63,7 @@ pub fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
     hvo_model::compute::guarded(command)
 }
 
-/// Runs a command whose trainings may have several processes. In all but the leader, it only takes part in those.
+/// Runs a command that may train in several processes. Rank 0 runs the command, and the others only join its training.
 pub fn on_devices(flags: DevicesFlags, settings: &Settings, command: impl FnOnce() -> Result<()>) -> Result<()> {
     let count = flags.devices.map(usize::from);
     lead_or_follow(count, flags.device.choice, command, |task, device, team| follow(task, settings, device, team))

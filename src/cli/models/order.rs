@@ -13,12 +13,12 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::choice::ModelFlag;
-use super::eval::Others;
-use super::own_steps::{Inputs, label};
-use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use super::eval::EnsembleFlags;
+use super::own_steps::{StepInputs, label};
+use crate::cli::context::{Context, DeviceFlag, UsageError};
 
-/// Neighbours below this probability are marked: one in four of them or more is the wrong way round.
-const SURE: f64 = 0.75;
+/// Adjacent steps below this probability are marked, since at least one in four such pairs is reversed.
+const MIN_CONFIDENCE: f64 = 0.75;
 
 /// Put your own shuffled steps in order
 #[derive(clap::Args)]
@@ -35,11 +35,11 @@ A folder without numbers is read alphabetically, and a file's name may be its ca
 )]
 pub struct Args {
     #[command(flatten)]
-    inputs: Inputs,
+    inputs: StepInputs,
     #[command(flatten)]
     model: ModelFlag,
     #[command(flatten)]
-    others: Others,
+    others: EnsembleFlags,
     /// Show the K best orders, at most 100, each with its probability relative to the best. random and b-tsort give one
     #[arg(long, value_name = "K", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=100))]
     top: u8,
@@ -56,9 +56,9 @@ struct Ordered<'a> {
     id: &'a str,
     order: &'a [usize],
     confidence: Vec<f64>,
-    /// The places whose step may as well come after the next.
+    /// The positions whose step might as well come after the next.
     unsure: Vec<usize>,
-    /// Starts with the order itself.
+    /// The best orders, starting with `order` itself.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     top: Vec<Candidate<'a>>,
 }
@@ -66,7 +66,7 @@ struct Ordered<'a> {
 #[derive(Serialize)]
 struct Candidate<'a> {
     order: &'a [usize],
-    /// Its probability over the best order's.
+    /// Its probability divided by the best order's.
     relative: f64,
 }
 
@@ -76,7 +76,7 @@ impl Args {
         let procedures = self.inputs.read()?;
         let top = usize::from(self.top);
         let target =
-            self.out.map(|file| Target::new(file, &self.inputs.paths, &procedures)).transpose().map_err(WrongUsage)?;
+            self.out.map(|file| Target::new(file, &self.inputs.paths, &procedures)).transpose().map_err(UsageError)?;
         let orders = NonZeroUsize::try_from(top)?;
         let mut members = vec![self.model.open(run, &mut context, self.device.choice, orders)?];
         for other in &self.others.with {
@@ -109,16 +109,16 @@ impl<'a> Ordered<'a> {
         let top = candidates
             .map(|(order, score)| Candidate { order: order.positions(), relative: (score - best.score).exp() });
         let confidence = best.confidence();
-        let unsure = confidence.iter().positions(|&sure| sure < SURE).collect();
+        let unsure = confidence.iter().positions(|&sure| sure < MIN_CONFIDENCE).collect();
         Self { id: &procedure.id, order: best.order.positions(), confidence, unsure, top: top.collect() }
     }
 
     fn describe(&self, procedure: &Procedure) -> String {
-        let line = |(place, &given): (usize, &usize)| {
-            let sure = self.confidence.get(place).map(|sure| format!("; {:.0}% before the next", 100.0 * sure));
+        let line = |(position, &given): (usize, &usize)| {
+            let sure = self.confidence.get(position).map(|sure| format!("; {:.0}% before the next", 100.0 * sure));
             let label = label(&procedure.steps[given]);
-            let mark = if self.unsure.contains(&place) { "  unsure" } else { "" };
-            format!("{:>4}. {label}  (given as {}{}){mark}\n", place + 1, given + 1, sure.unwrap_or_default())
+            let mark = if self.unsure.contains(&position) { "  unsure" } else { "" };
+            format!("{:>4}. {label}  (given as {}{}){mark}\n", position + 1, given + 1, sure.unwrap_or_default())
         };
         let mut text = format!("{}\n{}", procedure.name(), self.order.iter().enumerate().map(line).collect::<String>());
         if self.top.len() > 1 {

@@ -12,20 +12,20 @@ use crate::cli::import::ReadFlags;
 const SHOWN_CHARS: usize = 100;
 
 #[derive(clap::Args)]
-pub struct Inputs {
+pub struct StepInputs {
     /// A run's name or path, unless a language model is to judge. Then the steps: a text file with a step to a line,
-    /// - for standard input, a folder of clips or pictures, such files one by one, or records
+    /// - for standard input, a folder of clips or images, such files one by one, or records
     #[arg(required = true, value_name = "INPUT")]
     pub paths: Vec<PathBuf>,
-    /// What the steps are for, in the place of the input's own title
+    /// The title of the procedure, instead of the input's own
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     #[command(flatten)]
     reading: ReadFlags,
 }
 
-impl Inputs {
-    /// Their order means nothing, so a folder's files need no numbers.
+impl StepInputs {
+    /// Reads steps whose given order does not matter, so the files of a folder need no numbers.
     pub fn read(&self) -> Result<Vec<Procedure>> {
         self.read_with(ReadOptions { is_shuffled: true, ..self.reading.options() })
     }
@@ -52,7 +52,7 @@ impl Inputs {
     }
 }
 
-/// The start of its text, or else its file's name.
+/// Returns the start of a step's text, or else the name of its media file.
 pub fn label(step: &Step) -> String {
     let name = step.media().next().and_then(|url| url.path_segments()?.next_back()).unwrap_or_default();
     let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();

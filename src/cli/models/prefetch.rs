@@ -19,7 +19,7 @@ pub struct Args {
     /// [default: those that `hvo run` trains by default]
     #[arg(value_name = "MODEL")]
     models: Vec<Model>,
-    /// Also the Whisper that `transcribe` and `align` use
+    /// Also download the Whisper model that `transcribe` and `align` use
     #[arg(long)]
     speech: bool,
 }

@@ -9,7 +9,7 @@ use hvo_run::run::{Model, Origin, Request, RunFolder, Summary, default_size, tra
 use serde_json::json;
 
 use super::choice::ModelFlag;
-use crate::cli::context::{Context, DevicesFlags, WrongUsage};
+use crate::cli::context::{Context, DevicesFlags, UsageError};
 
 /// Train a model, or continue an unfinished run
 #[derive(clap::Args)]
@@ -24,10 +24,10 @@ use crate::cli::context::{Context, DevicesFlags, WrongUsage};
   hvo train vota --init pretrain")]
 pub struct Args {
     model: Model,
-    /// A dataset's name, path or address [default: the usual one of the kind that the model learns from, wikihvo or pairwise]
+    /// A dataset's name, path or URL [default: the usual one of the kind that the model learns from, wikihvo or pairwise]
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
-    /// Train the model's first stage, on wiki_dpr's table, text with a paragraph to a line, or any file that `import` reads
+    /// Pre-train the model on wiki_dpr's table, text with one paragraph on each line, or any file that `import` reads
     #[arg(long, value_name = "FILE", conflicts_with = "dataset")]
     corpus: Option<PathBuf>,
     /// Start from the weights of this run, such as one of pretrain
@@ -42,7 +42,7 @@ pub struct Args {
     /// The run's name, or a path [default: the model's name]
     #[arg(long, value_name = "NAME", value_parser = run_name)]
     run: Option<String>,
-    /// Seeds the first weights, the batches and dropout [default: 42]
+    /// Seeds the initial weights, the batches and dropout [default: 42]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).range(0..))]
     seed: Option<i64>,
     /// Passes over the training split
@@ -66,18 +66,18 @@ fn run_name(text: &str) -> Result<String, &'static str> {
 impl Args {
     pub fn run(mut self, mut context: Context) -> Result<()> {
         if self.corpus.is_some() {
-            self.model = self.model.first_stage().map_err(WrongUsage)?;
+            self.model = self.model.first_stage().map_err(UsageError)?;
         }
         ensure!(
             !(self.model.is_pretraining && self.folds.is_some()),
-            WrongUsage(anyhow!("pre-training has no test split, so it takes no --folds"))
+            UsageError(anyhow!("pre-training has no test split, so it takes no --folds"))
         );
         let name = &self.run.unwrap_or(self.model.default_run());
         let folder = if is_name(name) { context.workspace.runs.join(name) } else { name.into() };
         let model = self.model.name();
         self.language_model.apply(self.model.entry, &mut context)?;
         context.set("seed", self.seed)?;
-        // A method without gradients is done in one pass, which is within any such limit.
+        // A method without gradients takes one pass, so these limits do not apply.
         if self.model.entry.learns_by_gradients() {
             context.set(&format!("{model}.train.epochs"), self.epochs)?;
             context.set(&format!("{model}.train.max_steps"), self.max_steps)?;

@@ -11,9 +11,9 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::cli::context::{Context, DeviceFlag, UsageError};
 
-/// Write down what is said in videos or sound files, with its times
+/// Transcribe videos or audio files, with timestamps
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo transcribe tea.mp4 --out tea.vtt
@@ -27,15 +27,15 @@ pub struct Args {
     /// A file that ends in .vtt, .srt or .json, or a folder for a file of each recording
     #[arg(long, value_name = "FILE|DIR")]
     out: Option<PathBuf>,
-    /// Of the files in a folder, and of what is printed
+    /// The format of what is printed, or of the files in a folder
     #[arg(long, default_value = "vtt")]
-    format: Form,
+    format: TranscriptFormat,
     #[command(flatten)]
     device: DeviceFlag,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Form {
+enum TranscriptFormat {
     Vtt,
     Srt,
     Json,
@@ -48,7 +48,7 @@ struct Transcribed {
     transcript: Transcript,
 }
 
-impl Form {
+impl TranscriptFormat {
     fn of(self, one: &Transcribed) -> String {
         match self {
             Self::Vtt => Subtitles::WebVtt.of(&one.transcript.speech),
@@ -64,7 +64,7 @@ impl Args {
             ensure!(!path.is_dir(), "{} is a folder; name its files, as in {0}/*.mp4", path.display());
             ensure!(path.is_file(), "there is no file {}", path.display());
         }
-        let targets = self.out.as_deref().map(|out| self.targets(out)).transpose().map_err(WrongUsage)?;
+        let targets = self.out.as_deref().map(|out| self.targets(out)).transpose().map_err(UsageError)?;
         let language = self.language.as_deref();
         let mut transcriber = Transcriber::new(&context.workspace, &context.settings, self.device.choice, language);
         let mut all = Vec::new();
@@ -94,8 +94,8 @@ impl Args {
         })
     }
 
-    /// A file for each recording.
-    fn targets(&self, out: &Path) -> Result<(Form, Vec<OutputFile>)> {
+    /// Returns an output file for each recording.
+    fn targets(&self, out: &Path) -> Result<(TranscriptFormat, Vec<OutputFile>)> {
         let is_a_folder =
             out.is_dir() || out.extension().is_none() || out.as_os_str().as_encoded_bytes().ends_with(b"/");
         let (form, paths) = if is_a_folder {
@@ -104,7 +104,7 @@ impl Args {
             (self.format, paths.collect_vec())
         } else {
             ensure!(self.media.len() == 1, "several recordings need a folder for --out");
-            let form = Form::from_str(&extension_of(out), true);
+            let form = TranscriptFormat::from_str(&extension_of(out), true);
             (
                 form.map_err(|_| anyhow!("--out takes a folder, or a file that ends in .vtt, .srt or .json"))?,
                 vec![out.into()],

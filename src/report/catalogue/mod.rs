@@ -1,4 +1,4 @@
-//! The data behind the views of procedures. The page loads a dataset's list when it first needs it, and the rest in pieces.
+//! The data for the views of procedures. The page loads a dataset's list on first use, and the rest in chunks.
 
 mod rows;
 mod search;
@@ -18,38 +18,38 @@ use serde::Serialize;
 use serde_json::json;
 
 pub use self::rows::name_of;
-use self::rows::{Fate, Originals, Row};
+use self::rows::{Originals, Row, RowStatus};
 use self::search::Index;
 use super::gallery::Gallery;
 
-/// Procedures to a file.
+/// The number of procedures in each file.
 const CHUNK: usize = 100;
-/// So many of each list's first doubts and ties get pictures before the rest of the dataset does.
-const FAVOURED: usize = 24;
+/// This many doubts and duplicates from the top of each list get images before the rest of the dataset.
+const PRIORITIZED: usize = 24;
 
-/// A procedure whose order a model disbelieves.
+/// A procedure that a model believes to be in the wrong order.
 #[derive(Serialize)]
-pub struct Doubted {
-    /// In the dataset's index.
+pub struct DoubtRow {
+    /// The position in the dataset's index.
     #[serde(skip)]
     pub entry: usize,
     pub run: String,
-    /// Two places among the kept steps, of which it puts the first before the second, with this probability.
+    /// Two positions among the kept steps. The model puts the first before the second with `probability`.
     pub pair: [usize; 2],
     pub probability: f64,
     pub predicted: Vec<usize>,
 }
 
 /// The doubts of one run, or of the folds of one, with the strongest first.
-pub struct Judgement {
+pub struct RunDoubts {
     pub dataset: String,
     pub judge: String,
-    /// The procedures that were judged.
+    /// The number of procedures that were judged.
     pub judged: usize,
-    pub doubts: Vec<Doubted>,
+    pub doubts: Vec<DoubtRow>,
 }
 
-/// A dataset's files of data. A page on disk may load scripts and fetch nothing, so each is a call that hands over JSON.
+/// Writes a dataset's data files. A page opened from disk can load scripts but cannot fetch, so each file is JSONP.
 struct Scripts<'a> {
     folder: &'a Path,
     dataset: usize,
@@ -67,8 +67,8 @@ pub struct Catalogue<'a, 'g> {
     pub workspace: &'a Workspace,
     pub folder: &'a Path,
     pub gallery: &'a mut Gallery<'g>,
-    pub judgements: &'a [Judgement],
-    /// How many more frames and pictures may be shown.
+    pub judgements: &'a [RunDoubts],
+    /// How many more frames and images may be shown.
     pub frames_left: usize,
 }
 
@@ -87,38 +87,38 @@ impl Catalogue<'_, '_> {
 
     fn write_dataset(&mut self, dataset: &Dataset, scripts: &Scripts, frames: usize) -> Result<()> {
         let name = &dataset.manifest.name;
-        let judgements: Vec<&Judgement> = self.judgements.iter().filter(|one| one.dataset == *name).collect();
+        let judgements: Vec<&RunDoubts> = self.judgements.iter().filter(|one| one.dataset == *name).collect();
         let rejected = dataset.rejected()?;
         let originals = Originals::of(self.workspace, dataset, &rejected)?;
-        let kept = dataset.entries.iter().enumerate().map(|(place, entry)| Row::kept(dataset, place, entry));
+        let kept = dataset.entries.iter().enumerate().map(|(position, entry)| Row::kept(dataset, position, entry));
         let rejected = rejected
             .iter()
             .filter_map(|entry| Some(Row::rejected(entry, originals.get(&entry.collection, &entry.id)?)));
         let mut rows: Vec<Row> = kept.chain(rejected.map(Ok)).collect::<Result<_>>()?;
         let ties = ties::of(self.workspace, dataset);
 
-        // Until the rows are sorted, that of a kept procedure is its place in the index.
-        let doubted = judgements.iter().flat_map(|one| one.doubts.iter().take(FAVOURED).map(|doubt| doubt.entry));
-        let tied = ties::among(&ties, &rows).into_iter().take(FAVOURED);
+        // Until the rows are sorted, the row number of a kept procedure is its position in the index.
+        let doubted = judgements.iter().flat_map(|one| one.doubts.iter().take(PRIORITIZED).map(|doubt| doubt.entry));
+        let tied = ties::among(&ties, &rows).into_iter().take(PRIORITIZED);
         let tied = tied.flat_map(|tie| tie.matches.into_iter().flatten().map(|(row, _)| row).chain(tie.rows));
-        let is_pictured = self.choose_pictured(dataset, doubted.interleave(tied), frames);
+        let has_images = self.choose_images(dataset, doubted.interleave(tied), frames);
         let ranks: HashMap<usize, usize> =
             judgements.iter().take(1).flat_map(|one| one.doubts.iter().map(|doubt| doubt.entry).zip(0..)).collect();
-        rows.sort_by_cached_key(|row| match row.fate {
-            Fate::Kept(place, _) => {
-                (false, *ranks.get(&place).unwrap_or(&usize::MAX), !is_pictured[place], row.name.to_lowercase())
+        rows.sort_by_cached_key(|row| match row.status {
+            RowStatus::Kept(position, _) => {
+                (false, *ranks.get(&position).unwrap_or(&usize::MAX), !has_images[position], row.name.to_lowercase())
             }
-            Fate::Rejected(_) => (true, 0, false, row.name.to_lowercase()),
+            RowStatus::Rejected(_) => (true, 0, false, row.name.to_lowercase()),
         });
 
-        let words = self.write_cards(dataset, &rows, &originals, &is_pictured, scripts)?;
+        let words = self.write_cards(dataset, &rows, &originals, &has_images, scripts)?;
         let mut row_of = vec![0; dataset.entries.len()];
         for (number, row) in rows.iter().enumerate() {
-            if let Fate::Kept(place, _) = row.fate {
-                row_of[place] = number;
+            if let RowStatus::Kept(position, _) = row.status {
+                row_of[position] = number;
             }
         }
-        let with_rows = |one: &&Judgement| {
+        let with_rows = |one: &&RunDoubts| {
             let doubts: Vec<_> = one.doubts.iter().map(|doubt| (row_of[doubt.entry], doubt)).collect();
             json!({"judge": one.judge, "judged": one.judged, "doubts": doubts})
         };
@@ -132,48 +132,48 @@ impl Catalogue<'_, '_> {
         )
     }
 
-    /// For each place in the index, whether it gets pictures, within so many `frames`. The `favoured` come first, and then
-    /// the rest in the order of a hash, which is a fair sample of every split.
-    fn choose_pictured(
+    /// Says for each entry of the index whether it gets images, within a budget of `frames`. The `prioritized` come
+    /// first, and then the rest by hash, which samples every split evenly.
+    fn choose_images(
         &mut self,
         dataset: &Dataset,
-        favoured: impl Iterator<Item = usize>,
+        prioritized: impl Iterator<Item = usize>,
         mut frames: usize,
     ) -> Vec<bool> {
         let entries = &dataset.entries;
         let recipe = &dataset.manifest.recipe;
-        let mut is_pictured = vec![false; entries.len()];
+        let mut has_images = vec![false; entries.len()];
         if !recipe.stored().has_media() {
-            return is_pictured;
+            return has_images;
         }
-        let sample = (0..entries.len()).sorted_by_cached_key(|&place| Digest::of(&entries[place].record.id));
-        for place in favoured.filter(|&place| place < entries.len()).chain(sample) {
-            let needed = entries[place].samples.len() * if recipe.stored().frames { recipe.media.frames } else { 1 };
-            if needed <= frames && !std::mem::replace(&mut is_pictured[place], true) {
+        let sample = (0..entries.len()).sorted_by_cached_key(|&position| Digest::of(&entries[position].record.id));
+        for position in prioritized.filter(|&position| position < entries.len()).chain(sample) {
+            let needed = entries[position].samples.len() * if recipe.stored().frames { recipe.media.frames } else { 1 };
+            if needed <= frames && !std::mem::replace(&mut has_images[position], true) {
                 frames -= needed;
                 self.frames_left -= needed;
             }
         }
-        is_pictured
+        has_images
     }
 
-    /// Also writes their index, and returns what [`Index::write`] does.
+    /// Also writes the search index, and returns what [`Index::write`] returns.
     fn write_cards(
         &mut self,
         dataset: &Dataset,
         rows: &[Row],
         originals: &Originals,
-        is_pictured: &[bool],
+        has_images: &[bool],
         scripts: &Scripts,
     ) -> Result<Vec<String>> {
-        let links = if is_pictured.contains(&true) { dataset.links()? } else { Vec::new() };
+        let links = if has_images.contains(&true) { dataset.links()? } else { Vec::new() };
         let progress = Progress::new(&format!("listing {}", dataset.manifest.name), rows.len());
         let mut index = Index::default();
         for (chunk, rows) in rows.chunks(CHUNK).enumerate() {
             let mut cards = Vec::new();
             for (row, number) in rows.iter().zip((chunk * CHUNK) as u32..) {
-                let link = match row.fate {
-                    Fate::Kept(place, _) if is_pictured[place] => links.get(place),
+                let link = match row.status {
+                    RowStatus::Kept(position, _) if has_images[position] => links.get(position),
                     _ => None,
                 };
                 let card = cards.push_mut(row.card(dataset, originals, link.map(|link| (&mut *self.gallery, link)))?);

@@ -11,19 +11,19 @@ use hvo_data::store::{Store, StoredProcedure, block_on};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::report::gallery::{Gallery, Medium};
+use crate::report::gallery::{Gallery, Preview};
 
-/// Of the first step, where that stands for a missing title.
+/// A procedure without a title is named by this many characters of its first step.
 const NAME_CHARS: usize = 70;
 
-/// By collection and id.
+/// A collection and an id.
 type Key = (String, String);
 
-/// Those of the store's procedures of which a dataset lacks some text, since it has rejected them or dropped steps.
+/// The stored originals of procedures that the dataset rejected or shortened, for the text that it lacks.
 pub struct Originals(HashMap<Key, Procedure>);
 
 impl Originals {
-    /// Without the store, there are only ids.
+    /// Without a store, the originals have only their ids.
     pub fn of(workspace: &Workspace, dataset: &Dataset, rejected: &[RejectedEntry]) -> Result<Self> {
         let shortened = dataset.entries.iter().filter(|entry| !entry.dropped.is_empty());
         let shortened = shortened.filter_map(|entry| Some((entry.collection.clone()?, entry.record.id.clone())));
@@ -48,25 +48,25 @@ pub struct Row<'a> {
     pub record: &'a Procedure,
     pub collection: Option<&'a str>,
     pub name: String,
-    pub fate: Fate<'a>,
+    pub status: RowStatus<'a>,
 }
 
-pub enum Fate<'a> {
-    /// With its place in the index.
+pub enum RowStatus<'a> {
+    /// Holds the procedure's position in the index.
     Kept(usize, &'a IndexEntry),
     Rejected(&'a Rejection),
 }
 
-/// All of a procedure that is not in the list.
+/// The details of a procedure, which the page loads separately from the list.
 #[derive(Serialize)]
 pub struct Card {
     pub name: String,
     group: String,
     url: String,
-    /// Why it is rejected.
+    /// The reason for rejecting the procedure.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
-    /// As the source numbers them, with those that are dropped.
+    /// The steps in source order, including dropped ones.
     pub steps: Vec<CardStep>,
 }
 
@@ -75,12 +75,12 @@ pub struct CardStep {
     pub headline: String,
     pub text: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    media: Vec<Medium>,
+    media: Vec<Preview>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dropped: Option<Rejection>,
 }
 
-/// An id may be a hash, which tells a person nothing. So one without a title goes by its first step.
+/// An id may be an unreadable hash, so a procedure without a title is named by its first step.
 pub fn name_of(dataset: &Dataset, entry: &IndexEntry) -> Result<String> {
     if !entry.record.title.is_empty() {
         return Ok(entry.record.name());
@@ -94,13 +94,13 @@ fn name_of_whole(procedure: &Procedure) -> String {
 }
 
 impl<'a> Row<'a> {
-    pub fn kept(dataset: &Dataset, place: usize, entry: &'a IndexEntry) -> Result<Self> {
+    pub fn kept(dataset: &Dataset, position: usize, entry: &'a IndexEntry) -> Result<Self> {
         let name = name_of(dataset, entry)?;
         Ok(Self {
             record: &entry.record,
             collection: entry.collection.as_deref(),
             name,
-            fate: Fate::Kept(place, entry),
+            status: RowStatus::Kept(position, entry),
         })
     }
 
@@ -109,18 +109,18 @@ impl<'a> Row<'a> {
             record,
             collection: Some(&entry.collection),
             name: name_of_whole(record),
-            fate: Fate::Rejected(&entry.rejection),
+            status: RowStatus::Rejected(&entry.rejection),
         }
     }
 
     /// What the page filters by: `[id, collection, split, category, reasons]`. The reasons of a kept procedure are those
     /// of its dropped steps.
     pub fn listed(&self) -> Value {
-        let (split, reasons): (Value, Vec<Reason>) = match self.fate {
-            Fate::Kept(_, entry) => {
+        let (split, reasons): (Value, Vec<Reason>) = match self.status {
+            RowStatus::Kept(_, entry) => {
                 (json!(entry.record.split), entry.dropped.iter().map(|step| step.rejection.reason).collect())
             }
-            Fate::Rejected(rejection) => (json!("rejected"), vec![rejection.reason]),
+            RowStatus::Rejected(rejection) => (json!("rejected"), vec![rejection.reason]),
         };
         json!([
             self.record.id,
@@ -131,16 +131,16 @@ impl<'a> Row<'a> {
         ])
     }
 
-    /// `pictures` is given for a procedure that is to have them, with its line of the dataset's links.
+    /// `images` is given if the procedure is to show images, with its entry in the dataset's links.
     pub fn card(
         &self,
         dataset: &Dataset,
         originals: &Originals,
-        pictures: Option<(&mut Gallery, &Link)>,
+        images: Option<(&mut Gallery, &Link)>,
     ) -> Result<Card> {
-        let (steps, detail) = match self.fate {
-            Fate::Kept(_, entry) => (kept_steps(dataset, entry, originals, pictures)?, None),
-            Fate::Rejected(rejection) => {
+        let (steps, detail) = match self.status {
+            RowStatus::Kept(_, entry) => (kept_steps(dataset, entry, originals, images)?, None),
+            RowStatus::Rejected(rejection) => {
                 (self.record.steps.iter().map(as_written).collect(), Some(rejection.detail.clone()))
             }
         };
@@ -157,12 +157,12 @@ fn kept_steps(
     dataset: &Dataset,
     entry: &IndexEntry,
     originals: &Originals,
-    mut pictures: Option<(&mut Gallery, &Link)>,
+    mut images: Option<(&mut Gallery, &Link)>,
 ) -> Result<Vec<CardStep>> {
-    let wanted = if pictures.is_some() { dataset.manifest.recipe.stored() } else { Contents::NOTHING };
+    let wanted = if images.is_some() { dataset.manifest.recipe.stored() } else { Contents::NOTHING };
     let mut steps = Vec::new();
     for (position, step) in dataset.read(entry, wanted)?.into_iter().enumerate() {
-        let media = pictures.as_mut().map(|(gallery, link)| gallery.media_of(&step, link, position)).transpose()?;
+        let media = images.as_mut().map(|(gallery, link)| gallery.media_of(&step, link, position)).transpose()?;
         steps.push(CardStep {
             headline: step.headline,
             text: step.text,

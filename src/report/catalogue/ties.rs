@@ -1,4 +1,4 @@
-//! The ties that the last build found among a dataset's procedures.
+//! The duplicates that the last build found among a dataset's procedures.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rows::Row;
 
-/// There are none for a dataset without its workspace.
+/// Returns none for a dataset that was copied out of its workspace.
 pub fn of(workspace: &Workspace, dataset: &Dataset) -> Vec<Tie> {
     #[derive(Deserialize)]
     struct Found {
@@ -22,19 +22,19 @@ pub fn of(workspace: &Workspace, dataset: &Dataset) -> Vec<Tie> {
 }
 
 #[derive(Serialize)]
-pub struct Shown<'a> {
+pub struct DuplicateRow<'a> {
     cause: Cause,
     groups: &'a [String; 2],
-    /// A procedure of each group.
+    /// The row of one procedure from each group.
     pub rows: [usize; 2],
-    /// The groups of its family.
+    /// The number of groups in its cluster of duplicates.
     family: usize,
-    /// Each side with its row.
+    /// The matching steps, each with its row.
     pub matches: Vec<[(usize, &'a Excerpt); 2]>,
 }
 
-/// Those of which `rows` have both groups. The ties of one family stand together.
-pub fn among<'a>(ties: &'a [Tie], rows: &[Row]) -> Vec<Shown<'a>> {
+/// Keeps the pairs whose two groups are both in `rows`, with those of one cluster adjacent.
+pub fn among<'a>(ties: &'a [Tie], rows: &[Row]) -> Vec<DuplicateRow<'a>> {
     let numbers: HashMap<&String, usize> = ties.iter().flat_map(|tie| &tie.groups).unique().zip(0..).collect();
     let mut sets = UnionFind::new(numbers.len());
     for Tie { groups: [one, other], .. } in ties {
@@ -60,7 +60,7 @@ pub fn among<'a>(ties: &'a [Tie], rows: &[Row]) -> Vec<Shown<'a>> {
             .filter_map(|[one, other]| Some([with_row(ones, one)?, with_row(others, other)?]))
             .collect();
         let rows = matches.first().map_or([ones[0], others[0]], |sides| sides.map(|(row, _)| row));
-        Some(Shown { cause: tie.cause, groups: &tie.groups, rows, family: sizes[&family_of(tie)], matches })
+        Some(DuplicateRow { cause: tie.cause, groups: &tie.groups, rows, family: sizes[&family_of(tie)], matches })
     };
     ties.iter().sorted_by_key(|tie| family_of(tie)).filter_map(shown).collect()
 }

@@ -8,7 +8,7 @@ use crate::report::{chart, panel};
 
 const PERPLEXITY: usize = 30;
 
-/// `None` for too few steps to have neighbours.
+/// Returns `None` if there are too few steps for t-SNE.
 fn plot(features: &[[Vec<f32>; 2]]) -> Option<Markup> {
     let points: Vec<&[f32]> = features.iter().flatten().map(Vec::as_slice).collect();
     let perplexity = (points.len().saturating_sub(1) / 3).min(PERPLEXITY);
@@ -28,7 +28,7 @@ fn plot(features: &[[Vec<f32>; 2]]) -> Option<Markup> {
 pub fn section(runs: &[Run]) -> Markup {
     let plotted = |run: &Run| plot(&run.scored.as_ref().ok()?.found.features);
     let plots: Vec<_> = runs.iter().filter_map(|run| Some((run, plotted(run)?))).collect();
-    // The command for a run without alignment, where there is none yet.
+    // The command that trains a run without alignment is shown only if there is no such run yet.
     let unaligned = |run: &Run| {
         let method = &run.definition.method;
         Some(format!("hvo train {} --run unaligned --set {}", method.entry.name, method.without_alignment()?))

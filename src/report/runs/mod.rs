@@ -1,8 +1,8 @@
-//! The views of runs, and the doubts that runs have of their datasets.
+//! The views of runs, and the procedures that runs believe to be in the wrong order.
 
 mod embedding;
+mod leaderboard;
 mod one;
-mod standings;
 mod sweeps;
 
 use std::cmp::Reverse;
@@ -19,15 +19,15 @@ use hvo_source::name_of;
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::catalogue::{Doubted, Judgement};
+use super::catalogue::{DoubtRow, RunDoubts};
 use super::gallery::Gallery;
-use super::{Address, Options, View, glossary};
+use super::{Options, Route, View, glossary};
 
 pub struct Run {
     name: String,
     definition: Definition,
     history: History,
-    /// Or why it is not. One run that cannot be scored does not stop the report.
+    /// A run that cannot be scored keeps its error here, and does not stop the report.
     scored: Result<Scored>,
 }
 
@@ -39,8 +39,9 @@ pub struct Scored {
     found: Assessment,
 }
 
-/// That of all runs, then that of each. The judgements of each dataset come with the widest first, and then by their runs' scores.
-pub fn views(workspace: &Workspace, gallery: &mut Gallery, options: &Options) -> Result<(Vec<View>, Vec<Judgement>)> {
+/// Returns the overview and a view of each run. Doubts are sorted by the number of procedures judged, and then by
+/// score.
+pub fn views(workspace: &Workspace, gallery: &mut Gallery, options: &Options) -> Result<(Vec<View>, Vec<RunDoubts>)> {
     let runs: Vec<Run> = RunFolder::all_in(workspace)
         .map(|(name, run)| Run::read(workspace, name, &run, options))
         .collect::<Result<_>>()?;
@@ -50,7 +51,7 @@ pub fn views(workspace: &Workspace, gallery: &mut Gallery, options: &Options) ->
             p { "There is no run yet. " code { "hvo train" } " starts one." }
         } @else {
             p { "The runs on each test set, from the highest tau down." }
-            (standings::section(&runs))
+            (leaderboard::section(&runs))
             (glossary())
             (sweeps::section(&finished.collect::<Vec<_>>()))
             (embedding::section(&runs))
@@ -67,7 +68,7 @@ pub fn views(workspace: &Workspace, gallery: &mut Gallery, options: &Options) ->
 impl Run {
     fn read(workspace: &Workspace, name: String, folder: &RunFolder, options: &Options) -> Result<Self> {
         let definition = folder.definition()?;
-        // Between them, the folds' own test splits hold the whole dataset, and training has scored each already.
+        // Together, the folds' test splits cover the whole dataset, and training has already scored each.
         let split = if definition.dataset.fold.is_some() { Split::Test } else { options.split };
         let score = || {
             ensure!(folder.weights().exists(), "it has not finished training");
@@ -86,10 +87,10 @@ impl Run {
     }
 
     fn link(&self) -> Markup {
-        html! { a href=(Address::run(&self.name)) { (self.label()) } }
+        html! { a href=(Route::run(&self.name)) { (self.label()) } }
     }
 
-    /// The folds of one cross-validation judge together.
+    /// All folds of one cross-validation share a name, so that their doubts are listed together.
     fn judge(&self) -> String {
         let of_all_folds = self.name.rsplit_once("-fold-").filter(|_| self.definition.dataset.fold.is_some());
         of_all_folds.map_or(self.name.clone(), |(name, _)| format!("{name} in folds"))
@@ -97,7 +98,7 @@ impl Run {
 }
 
 impl Scored {
-    /// The procedures of its split that training has seen.
+    /// Counts the procedures of the split that training has seen.
     fn seen(&self) -> usize {
         self.found.seen_in_training + self.found.seen_left_out
     }
@@ -111,8 +112,8 @@ impl Scored {
     }
 }
 
-fn judgements(runs: &[Run]) -> Vec<Judgement> {
-    let ranked = standings::ranked(runs);
+fn judgements(runs: &[Run]) -> Vec<RunDoubts> {
+    let ranked = leaderboard::ranked(runs);
     let judges = ranked.iter().filter_map(|(run, scored)| Some((scored.listed_as.clone()?, run.judge()))).unique();
     let judgement = |(dataset, judge): (String, String)| {
         let own = || {
@@ -121,7 +122,7 @@ fn judgements(runs: &[Run]) -> Vec<Judgement> {
         let doubts = own().flat_map(|(run, scored)| scored.found.doubts.iter().map(|doubt| (run.name.clone(), doubt)));
         let doubts =
             doubts.sorted_by(|(_, a), (_, b)| b.evidence.total_cmp(&a.evidence)).unique_by(|(_, doubt)| doubt.entry);
-        let doubts = doubts.map(|(run, doubt)| Doubted {
+        let doubts = doubts.map(|(run, doubt)| DoubtRow {
             entry: doubt.entry,
             run,
             pair: doubt.pair,
@@ -129,7 +130,7 @@ fn judgements(runs: &[Run]) -> Vec<Judgement> {
             predicted: doubt.predicted.clone(),
         });
         let judged = own().map(|(_, scored)| scored.found.scores.all.n - scored.found.seen_in_training).sum();
-        Judgement { doubts: doubts.collect(), judged, dataset: dataset.clone(), judge: judge.clone() }
+        RunDoubts { doubts: doubts.collect(), judged, dataset: dataset.clone(), judge: judge.clone() }
     };
     judges
         .map(judgement)

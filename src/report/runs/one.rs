@@ -14,9 +14,9 @@ use super::{Run, Scored};
 use crate::report::catalogue::name_of;
 use crate::report::chart::{self, Column, Series};
 use crate::report::gallery::Gallery;
-use crate::report::{Address, FILES, glossary, panel, table};
+use crate::report::{FILES, Route, glossary, panel, table};
 
-/// A longer curve is averaged down to this many.
+/// A longer curve is averaged down to this many points.
 const CURVE_POINTS: usize = 200;
 
 pub fn article(run: &Run, gallery: &mut Gallery) -> Result<Markup> {
@@ -58,14 +58,14 @@ fn with_scores(run: &Run, scored: &Scored, gallery: &mut Gallery) -> Result<Mark
     })
 }
 
-/// Its name, as a link if the report has its dataset.
+/// Returns the procedure's name, as a link if the report has its dataset.
 fn link_to(scored: &Scored, entry: &IndexEntry) -> Result<Markup> {
-    let address =
-        scored.listed_as.as_ref().map(|name| Address::procedure(name, &entry.record, entry.collection.as_deref()));
-    Ok(html! { a href=[address] dir="auto" { (name_of(&scored.dataset, entry)?) } })
+    let route =
+        scored.listed_as.as_ref().map(|name| Route::procedure(name, &entry.record, entry.collection.as_deref()));
+    Ok(html! { a href=[route] dir="auto" { (name_of(&scored.dataset, entry)?) } })
 }
 
-/// A curve takes two points.
+/// A curve is drawn only if it has at least two points.
 fn curves(history: &History) -> Markup {
     let mean = |span: &[hvo_model::train::StepReport]| {
         [span[span.len() - 1].steps as f64, span.iter().map(|point| point.loss).sum::<f64>() / span.len() as f64]
@@ -96,7 +96,7 @@ fn by_steps(found: &Assessment) -> Markup {
     chart::columns("steps", &found.by_steps.iter().map(column).collect::<Vec<_>>())
 }
 
-/// A model whose probabilities mean what they say has its two lines together.
+/// Draws a reliability diagram. For a calibrated model the two lines coincide.
 fn reliability(found: &Assessment) -> Markup {
     let Some(Reliability { error, bins, .. }) = &found.scores.calibration else { return html! {} };
     let line = |value: fn(&Bin) -> f64| {
@@ -125,7 +125,7 @@ fn side_by_side(scored: &Scored, mistake: &Mistake, gallery: &mut Gallery) -> Re
     let orders = html! {
         .mistake {
             small { "Predicted" } small { "True" }
-            @for (place, &at) in mistake.predicted.iter().enumerate() { (step(at, at != place)) (step(place, false)) }
+            @for (position, &at) in mistake.predicted.iter().enumerate() { (step(at, at != position)) (step(position, false)) }
         }
     };
     Ok(panel(html! { (link_to(scored, entry)?) (format!(" (tau {:.2})", mistake.tau)) }, orders))

@@ -13,8 +13,8 @@ const cards = (() => {
     media: "The same pictures or clips",
   };
 
-  function addressOf(dataset, { id, collection }, query) {
-    return new Address("procedure", { dataset: dataset.name, id, collection, ...query });
+  function routeOf(dataset, { id, collection }, query) {
+    return new Route("procedure", { dataset: dataset.name, id, collection, ...query });
   }
 
   /** At rest a clip is its middle frame. The style sheet plays its strip over that. */
@@ -31,25 +31,25 @@ const cards = (() => {
     return view;
   }
 
-  /** Each medium of a procedure, as `{ step, medium }`, in the order in which the address counts them. */
+  /** Each medium of a procedure, as `{ step, medium }`, in the order in which the route counts them. */
   function mediaOf(card) {
     return card.steps.flatMap((step, at) => (step.media ?? []).map((medium) => ({ step: at, medium })));
   }
 
-  function mediumLink(address, card, medium, isLarge) {
+  function mediumLink(route, card, medium, isLarge) {
     const all = mediaOf(card);
     const at = all.findIndex((one) => one.medium === medium);
     const ariaLabel = `Open the ${medium.film ? "clip" : "picture"} of step ${all[at].step + 1}`;
-    return link(address.with({ picture: at + 1 }), { className: "opens", ariaLabel }, mediumView(medium, isLarge));
+    return link(route.with({ picture: at + 1 }), { className: "opens", ariaLabel }, mediumView(medium, isLarge));
   }
 
   function reasonLink(dataset, split, reason) {
-    return link(new Address("procedures", { dataset: dataset.name, split, reason }), { className: "tag rejected" }, reason);
+    return link(new Route("procedures", { dataset: dataset.name, split, reason }), { className: "tag rejected" }, reason);
   }
 
   function fate(dataset, { split, reasons }) {
     if (split === "rejected") return reasonLink(dataset, split, reasons[0]);
-    return link(new Address("procedures", { dataset: dataset.name, split }), { className: `tag ${split}` }, split);
+    return link(new Route("procedures", { dataset: dataset.name, split }), { className: `tag ${split}` }, split);
   }
 
   /** The start of `text`, or the part around its first hit. */
@@ -64,14 +64,14 @@ const cards = (() => {
   }
 
   /** `at` counts the source's steps, from 0. */
-  function stepView(dataset, card, at, { address, isHit, isWhole, suspects = [] }) {
+  function stepView(dataset, card, at, { route, isHit, isWhole, suspects = [] }) {
     const { headline, text, media = [], dropped } = card.steps[at];
     const shown = (words) => search.marked(isWhole ? words : excerpt(words, isHit), isHit);
     const className = [dropped && "dropped", suspects.includes(at) && "suspect"].filter(Boolean).join(" ");
     return element(
       "li",
       { className },
-      media.slice(0, isWhole ? undefined : 1).map((medium) => mediumLink(address, card, medium, isWhole)),
+      media.slice(0, isWhole ? undefined : 1).map((medium) => mediumLink(route, card, medium, isWhole)),
       element(
         "div",
         { dir: "auto" },
@@ -95,7 +95,7 @@ const cards = (() => {
     return element(
       "p",
       { className: "warning" },
-      link(new Address("run", { name: run }), {}, run),
+      link(new Route("run", { name: run }), {}, run),
       ` puts step ${first} before step ${second}, with a probability of ${Math.min(99, Math.round(100 * probability))}%.`,
       ` Its order is ${order.join(", ")}.`,
     );
@@ -103,7 +103,7 @@ const cards = (() => {
 
   /** In a list it is brief, and leads to itself as a whole. */
   function procedure(dataset, card, { searched, doubt = dataset.doubts.get(card.at), isWhole = false, more } = {}) {
-    const address = addressOf(dataset, card, { search: searched });
+    const route = routeOf(dataset, card, { search: searched });
     const isHit = search.hits(searched);
     const suspects = doubt ? inSource(card, doubt.pair) : [];
     const hasHit = ({ headline, text }) => search.wordsOf(`${headline} ${text}`).some(isHit);
@@ -112,7 +112,7 @@ const cards = (() => {
     const isPictured = mediaOf(card).length > 0;
     const facts = [
       card.id !== card.name && element("span", {}, search.marked(card.id, isHit)),
-      card.category && link(new Address("procedures", { dataset: dataset.name, category: card.category }), {}, card.category),
+      card.category && link(new Route("procedures", { dataset: dataset.name, category: card.category }), {}, card.category),
       /^https?:\/\//.test(card.url) && element("a", { href: card.url, rel: "noreferrer" }, "source"),
       more,
     ];
@@ -122,7 +122,7 @@ const cards = (() => {
       element(
         "header",
         {},
-        !isWhole && element("h2", { dir: "auto" }, link(address, {}, search.marked(card.name, isHit))),
+        !isWhole && element("h2", { dir: "auto" }, link(route, {}, search.marked(card.name, isHit))),
         fate(dataset, card),
         marks.checkbox(card),
       ),
@@ -132,9 +132,9 @@ const cards = (() => {
       element(
         "ol",
         { className: isPictured ? "steps pictured" : "steps" },
-        steps.map((at) => stepView(dataset, card, at, { address, isHit, isWhole, suspects })),
+        steps.map((at) => stepView(dataset, card, at, { route, isHit, isWhole, suspects })),
       ),
-      steps.length < card.steps.length && link(address, {}, `All ${card.steps.length} steps`),
+      steps.length < card.steps.length && link(route, {}, `All ${card.steps.length} steps`),
       isWhole && dataset.hasMedia && !isPictured && !card.detail && element("p", {}, "Its pictures are not in this report. A higher --thumbnails brings in more."),
     );
   }
@@ -143,16 +143,16 @@ const cards = (() => {
     const cardAt = (at) => dataset.card({ at });
     const heading = async (at) => {
       const card = await cardAt(at);
-      return element("header", {}, element("h3", { dir: "auto" }, link(addressOf(dataset, card), {}, card.name)), fate(dataset, card), marks.checkbox(card));
+      return element("header", {}, element("h3", { dir: "auto" }, link(routeOf(dataset, card), {}, card.name)), fate(dataset, card), marks.checkbox(card));
     };
     const side = async ([at, { step, quote }], [, other]) => {
       const card = await cardAt(at);
-      const address = addressOf(dataset, card);
+      const route = routeOf(dataset, card);
       const shared = new Set(search.wordsOf(other.quote));
       const media = cause === "media" ? (card.steps[step - 1]?.media ?? []) : [];
       const place = [!rows.includes(at) && card.name, step ? `Step ${step}` : "Title"].filter(Boolean).join(": ");
       const text = cause === "media" ? quote : search.marked(quote, (word) => shared.has(word));
-      return element("div", { dir: "auto" }, media.map((medium) => mediumLink(address, card, medium)), link(address, {}, place), ": ", text);
+      return element("div", { dir: "auto" }, media.map((medium) => mediumLink(route, card, medium)), link(route, {}, place), ": ", text);
     };
     const sides = matches.flatMap(([one, other]) => [side(one, other), side(other, one)]);
     return element(

@@ -33,7 +33,7 @@ const data = (() => {
       part,
       /** By row: that of the first judge that has one. */
       doubts: new Map(doubts),
-      /** A row with all its text and pictures. */
+      /** A row with all its text and images. */
       card: async ({ at }) => ({ ...rows[at], ...(await part(`cards-${Math.floor(at / list.chunk)}`))[at % list.chunk] }),
     };
   }

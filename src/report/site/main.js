@@ -1,4 +1,4 @@
-// Shows the view that the address names, and keeps the user's place through Back, Forward and a reload.
+// Shows the view that the route names, and keeps the user's place through Back, Forward and a reload.
 "use strict";
 
 (() => {
@@ -26,25 +26,25 @@
   async function show() {
     rememberPlace();
     const { hash } = location;
-    const address = Address.current();
-    const isOfAddress = ({ dataset: { view, name } }) => view === address.view && (name ?? address.query.name) === address.query.name;
-    const section = [...document.querySelectorAll("section")].find(isOfAddress);
+    const route = Route.current();
+    const isOfRoute = ({ dataset: { view, name } }) => view === route.view && (name ?? route.query.name) === route.query.name;
+    const section = [...document.querySelectorAll("section")].find(isOfRoute);
     let fill;
     let error = section ? null : new Error("This report has no such view.");
     try {
-      fill = section && (await views[address.view]?.(section, address));
+      fill = section && (await views[route.view]?.(section, route));
     } catch (cause) {
       error = cause;
     }
     if (hash !== location.hash) return;
 
     failure.textContent = error?.message ?? "";
-    if (error || address.view !== "procedure") dialog.close();
+    if (error || route.view !== "procedure") dialog.close();
     for (const other of document.querySelectorAll("section")) other.hidden = other !== section || Boolean(error);
     for (const tab of document.querySelectorAll("nav a")) {
-      tab.ariaCurrent = [`#${address.view}`, `#${address.view}s`].includes(tab.hash) ? "page" : null;
+      tab.ariaCurrent = [`#${route.view}`, `#${route.view}s`].includes(tab.hash) ? "page" : null;
     }
-    // The entry of a picture also says whether Back leads to the page behind it.
+    // The entry of an image also says whether Back leads to the page behind it.
     const isOverPage = dialog.open ? dialog.isOverPage : shown === section;
     if (!history.state) history.replaceState({ key: `place ${Math.random()}`, isOverPage }, "");
     dialog.isOverPage = history.state.isOverPage;
@@ -56,21 +56,21 @@
     shown = section;
   }
 
-  /** Typing replaces its address, so that Back does not go through each letter. */
+  /** Typing replaces its route, so that Back does not go through each letter. */
   function onInput({ target }) {
     const { name, value } = target;
-    const address = Address.current();
-    const filters = name === "dataset" ? new Address(address.view, { search: address.query.search }) : address;
+    const route = Route.current();
+    const filters = name === "dataset" ? new Route(route.view, { search: route.query.search }) : route;
     const next = filters.with({ [name]: value, page: null });
     if (name !== "search") return next.go();
-    if (address.query.search) next.goInstead();
+    if (route.query.search) next.goInstead();
     else next.go();
   }
 
   function closePicture(event) {
     event.preventDefault();
     if (dialog.isOverPage) history.back();
-    else Address.current().with({ picture: null }).goInstead();
+    else Route.current().with({ picture: null }).goInstead();
   }
 
   for (const form of document.forms) {

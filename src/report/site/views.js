@@ -1,6 +1,6 @@
 // The views that are filled here, whose frames report/views.rs writes.
 //
-// Each is given its section and its address. It waits for its data, and returns a function that shows it, which is not
+// Each is given its section and its route. It waits for its data, and returns a function that shows it, which is not
 // called if the user has gone on meanwhile.
 "use strict";
 
@@ -19,21 +19,21 @@ const views = (() => {
   const anyOr = (label, values) => [["", label], ...named([...new Set(values)].filter(Boolean).sort())];
 
   /** One page of `items`. */
-  async function paged(section, address, items, summary, view) {
+  async function paged(section, route, items, summary, view) {
     const pages = Math.ceil(items.length / PER_PAGE);
-    const page = Math.max(1, Math.min(address.number("page"), pages));
+    const page = Math.max(1, Math.min(route.number("page"), pages));
     const shown = await Promise.all(items.slice((page - 1) * PER_PAGE, page * PER_PAGE).map(view));
     return () => {
       const [status, previous, next] = section.querySelector(".pager").children;
       status.textContent = pages > 1 ? `${summary}, page ${page} of ${pages.toLocaleString("en")}` : summary;
-      point(previous, address.with({ page: page - 1 }), page > 1);
-      point(next, address.with({ page: page + 1 }), page < pages);
+      point(previous, route.with({ page: page - 1 }), page > 1);
+      point(next, route.with({ page: page + 1 }), page < pages);
       previous.hidden = next.hidden = pages < 2;
       section.querySelector(".items").replaceChildren(...shown);
     };
   }
 
-  /** Shows a list, and has its controls say what the address does. `choices` has those of each, by its name. */
+  /** Shows a list, and has its controls say what the route does. `choices` has those of each, by its name. */
   function withControls(section, dataset, { query }, choices, show) {
     const controls = section.querySelector("form").elements;
     return () => {
@@ -45,8 +45,8 @@ const views = (() => {
     };
   }
 
-  async function procedures(section, address) {
-    const { dataset: name, search: searched, split, category, reason } = address.query;
+  async function procedures(section, route) {
+    const { dataset: name, search: searched, split, category, reason } = route.query;
     const dataset = await data.dataset(name);
     const isInSplit = (row) => !split || row.split === split || (split === "kept" && row.split !== "rejected");
     const rows = dataset.rows
@@ -58,38 +58,38 @@ const views = (() => {
       category: anyOr("Any category", dataset.rows.map((row) => row.category)),
       reason: anyOr("Any reason", dataset.rows.flatMap((row) => row.reasons)),
     };
-    return withControls(section, dataset, address, choices, await paged(section, address, rows, count(rows.length, "procedure"), view));
+    return withControls(section, dataset, route, choices, await paged(section, route, rows, count(rows.length, "procedure"), view));
   }
 
   async function firstJudged() {
     for (const name of data.names) if ((await data.dataset(name)).judgements.length > 0) return name;
   }
 
-  async function doubts(section, address) {
-    const dataset = await data.dataset(address.query.dataset ?? (await firstJudged()));
+  async function doubts(section, route) {
+    const dataset = await data.dataset(route.query.dataset ?? (await firstJudged()));
     const { judgements } = dataset;
-    const { doubts = [], judged = 0 } = judgements.find(({ judge }) => judge === (address.query.judge ?? judge)) ?? {};
+    const { doubts = [], judged = 0 } = judgements.find(({ judge }) => judge === (route.query.judge ?? judge)) ?? {};
     const view = async ([at, doubt]) => cards.procedure(dataset, await dataset.card({ at }), { doubt });
     const summary = `${count(doubts.length, "doubt")} among ${judged.toLocaleString("en")} judged`;
     const choices = { judge: named(judgements.map(({ judge }) => judge)) };
-    return withControls(section, dataset, address, choices, await paged(section, address, doubts, summary, view));
+    return withControls(section, dataset, route, choices, await paged(section, route, doubts, summary, view));
   }
 
-  async function duplicates(section, address) {
-    const { dataset: name, cause, group } = address.query;
+  async function duplicates(section, route) {
+    const { dataset: name, cause, group } = route.query;
     const dataset = await data.dataset(name);
     const all = await dataset.part("ties");
     const ties = all.filter((tie) => (!cause || tie.cause === cause) && (!group || tie.groups.includes(group)));
     const summary = `${count(ties.length, "tie")}${group ? ` of ${group}` : ""}`;
     const causes = Object.entries(cards.CAUSES).filter(([own]) => all.some((tie) => tie.cause === own));
-    const show = await paged(section, address, ties, summary, (tie) => cards.tie(dataset, tie));
-    return withControls(section, dataset, address, { cause: [["", "Any cause"], ...causes] }, show);
+    const show = await paged(section, route, ties, summary, (tie) => cards.tie(dataset, tie));
+    return withControls(section, dataset, route, { cause: [["", "Any cause"], ...causes] }, show);
   }
 
-  async function marked(section, address) {
+  async function marked(section, route) {
     const all = await marks.all();
     const view = async ([dataset, row]) => cards.procedure(dataset, await dataset.card(row));
-    const show = await paged(section, address, all, count(all.length, "mark"), view);
+    const show = await paged(section, route, all, count(all.length, "mark"), view);
     return () => {
       const setting = (name) => `[dataset.${JSON.stringify(name)}.filters]\nleave_out = "marks.jsonl"`;
       section.querySelector("pre").textContent = data.names.map(setting).join("\n");
@@ -98,41 +98,41 @@ const views = (() => {
     };
   }
 
-  /** Opens, turns or closes the large picture over a procedure. */
-  function lightbox(dialog, address, card) {
+  /** Opens, turns or closes the large image over a procedure. */
+  function lightbox(dialog, route, card) {
     const media = cards.mediaOf(card);
-    const number = Math.min(address.number("picture"), media.length);
-    if (!address.query.picture || number === 0) return dialog.close();
+    const number = Math.min(route.number("picture"), media.length);
+    if (!route.query.picture || number === 0) return dialog.close();
     const { step, medium } = media[number - 1];
     const { headline, text } = card.steps[step];
     const [status, previous, next] = dialog.querySelector(".pager").children;
     status.textContent = `Step ${step + 1} of ${card.steps.length}`;
-    point(previous, address.with({ picture: number - 1 }), number > 1);
-    point(next, address.with({ picture: number + 1 }), number < media.length);
+    point(previous, route.with({ picture: number - 1 }), number > 1);
+    point(next, route.with({ picture: number + 1 }), number < media.length);
     const alone = !medium.film && element("a", { href: FILES + (medium.large ?? medium.still) }, "Open the picture by itself");
     const caption = element("p", { dir: "auto" }, element("b", {}, headline), " ", text, " ", alone);
     dialog.querySelector(".stage").replaceChildren(cards.mediumView(medium, true), caption);
     if (!dialog.open) dialog.showModal();
   }
 
-  async function procedure(section, address) {
-    const { dataset: name, id, collection, search: searched } = address.query;
+  async function procedure(section, route) {
+    const { dataset: name, id, collection, search: searched } = route.query;
     const dataset = await data.dataset(name);
     const row = dataset.rows.find((row) => row.id === id && (!collection || row.collection === collection));
     if (!row) throw new Error(`The dataset ${dataset.name} has no procedure ${id}.`);
     const card = await dataset.card(row);
     const ties = (await dataset.part("ties")).filter((tie) => tie.groups.includes(card.group));
-    const more = ties.length > 0 && link(new Address("duplicates", { dataset: dataset.name, group: card.group }), {}, count(ties.length, "tie"));
+    const more = ties.length > 0 && link(new Route("duplicates", { dataset: dataset.name, group: card.group }), {}, count(ties.length, "tie"));
     return () => {
       const items = section.querySelector(".items");
-      const behind = address.with({ picture: null }).toString();
-      // A picture opens over the page as it is.
-      if (items.dataset.address !== behind || !address.query.picture) {
+      const behind = route.with({ picture: null }).toString();
+      // An image opens over the page as it is.
+      if (items.dataset.route !== behind || !route.query.picture) {
         section.querySelector("h1").replaceChildren(...search.marked(card.name, search.hits(searched)));
         items.replaceChildren(cards.procedure(dataset, card, { searched, isWhole: true, more }));
-        items.dataset.address = behind;
+        items.dataset.route = behind;
       }
-      lightbox(section.querySelector("dialog"), address, card);
+      lightbox(section.querySelector("dialog"), route, card);
     };
   }
 

@@ -11,18 +11,18 @@ use hvo_core::settings::DeviceChoice;
 pub use hvo_run::hub::cache as model_cache;
 use hvo_run::run::default_size;
 
-use self::planned::Planned;
+use self::planned::PlannedRun;
 use self::table::Tabulate;
 use self::train::{Score, Train};
 use super::{Project, Stage};
 
-/// Gives all runs one size, so that tables compare like with like. Without a GPU, that is the size of those that exist,
+/// Gives all runs one size, so that tables compare like with like. Without a GPU, it takes the size of existing runs,
 /// which may have been trained on one.
-pub fn settle_size(project: &mut Project, is_on_a_gpu: bool) -> Result<()> {
+pub fn choose_size(project: &mut Project, is_on_a_gpu: bool) -> Result<()> {
     if project.layers.names_a_size() {
         return Ok(());
     }
-    let planned = if is_on_a_gpu { Vec::new() } else { Planned::all_of(project)? };
+    let planned = if is_on_a_gpu { Vec::new() } else { PlannedRun::all_of(project)? };
     let runs = planned.iter().map(|run| (run.folder(project), &run.layers));
     project.layers.default_size = default_size(runs, is_on_a_gpu)?;
     project.settings = project.layers.resolve()?;
@@ -30,7 +30,7 @@ pub fn settle_size(project: &mut Project, is_on_a_gpu: bool) -> Result<()> {
 }
 
 pub fn stages(project: &Project, device: DeviceChoice) -> Result<Vec<Box<dyn Stage>>> {
-    let runs: Vec<Rc<Planned>> = Planned::all_of(project)?.into_iter().map(Rc::new).collect();
+    let runs: Vec<Rc<PlannedRun>> = PlannedRun::all_of(project)?.into_iter().map(Rc::new).collect();
     let mut stages: Vec<Box<dyn Stage>> = Vec::new();
     for run in &runs {
         stages.push(Box::new(Train::new(run.clone(), device)));

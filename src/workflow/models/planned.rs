@@ -1,4 +1,4 @@
-//! The runs that a pipeline asks for, and what can be told of their data.
+//! The runs that a pipeline asks for, and checks on their data.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,21 +12,21 @@ use hvo_run::run::{Model, Origin, RunFolder};
 use hvo_run::settings::{Layers, RunSettings, Settings};
 
 use crate::workflow::Project;
-use crate::workflow::outlook::Outlook;
-use crate::workflow::stage::Product;
+use crate::workflow::dry_run::DryRunPlan;
+use crate::workflow::stage::Artifact;
 
-pub struct Planned {
+pub struct PlannedRun {
     pub name: String,
     pub model: Model,
     pub origin: Origin,
     pub init: Option<String>,
     pub layers: Layers,
     pub settings: Settings,
-    /// One that the pipeline does not name is left out where its dataset is empty.
+    /// True for a default run, which is skipped if its dataset is empty.
     is_optional: bool,
 }
 
-/// The pipeline's own under each of its seeds, or if it has none the usual ones.
+/// Lists the pipeline's runs once for each seed, or the default runs if it names none.
 fn runs_of(settings: &Settings) -> Result<BTreeMap<String, RunSettings>> {
     if settings.runs.is_empty() {
         let usual = |name: &str| (name.to_owned(), RunSettings { model: name.into(), ..RunSettings::default() });
@@ -45,8 +45,8 @@ fn runs_of(settings: &Settings) -> Result<BTreeMap<String, RunSettings>> {
     Ok(runs)
 }
 
-impl Planned {
-    /// Each after the one that it starts from.
+impl PlannedRun {
+    /// Sorts the runs so that each comes after the run that initializes it.
     pub fn all_of(project: &Project) -> Result<Vec<Self>> {
         let mut waiting = runs_of(&project.settings)?;
         let mut planned = Vec::new();
@@ -96,20 +96,20 @@ impl Planned {
         }
     }
 
-    pub fn is_left_out(&self, project: &Project, outlook: &Outlook) -> bool {
-        self.is_optional && self.lack_of_data(project, outlook).is_some()
+    pub fn is_skipped(&self, project: &Project, plan: &DryRunPlan) -> bool {
+        self.is_optional && self.data_problem(project, plan).is_some()
     }
 
-    /// Of its dataset, if that is built.
+    /// Returns the dataset's statistics, if it is built.
     fn stats(&self, project: &Project) -> Option<Stats> {
         Some(Location::find(&project.workspace, self.dataset()?).ok()?.manifest().ok()?.stats)
     }
 
-    /// What keeps it from being trained on its dataset, as far as that can be told yet.
-    pub fn lack_of_data(&self, project: &Project, outlook: &Outlook) -> Option<String> {
+    /// Says why the run cannot train on its dataset, if that is known yet.
+    pub fn data_problem(&self, project: &Project, plan: &DryRunPlan) -> Option<String> {
         let name = self.dataset()?.display();
-        if outlook.is_due(&Product::Datasets) {
-            return Some(format!("the dataset {name} {}", outlook.forecasts.get(&name.to_string())?.why_empty()?));
+        if plan.is_due(&Artifact::Datasets) {
+            return Some(format!("the dataset {name} {}", plan.previews.get(&name.to_string())?.why_empty()?));
         }
         let has_steps = |stats: &Stats| stats.splits.get(&Split::Train).is_some_and(|train| train.steps > 0);
         match self.stats(project).filter(has_steps).map(|stats| stats.contents) {

@@ -14,23 +14,23 @@ use hvo_run::compare::{Entrant, Format, Judge, Published, Table};
 use hvo_run::run::RunFolder;
 use hvo_run::settings::{TableSettings, ensure_combinable};
 
-use super::Planned;
+use super::PlannedRun;
 use crate::workflow::Project;
-use crate::workflow::outlook::Outlook;
-use crate::workflow::stage::{Product, Stage};
+use crate::workflow::dry_run::DryRunPlan;
+use crate::workflow::stage::{Artifact, Stage};
 
 pub struct Tabulate {
     name: String,
     settings: TableSettings,
     entrants: Vec<Entrant>,
-    /// Every run of the pipeline, since a row may name one by any path.
-    inputs: Vec<Product>,
+    /// These are all runs of the pipeline, since a row may name one by any path.
+    inputs: Vec<Artifact>,
     device: DeviceChoice,
 }
 
 impl Tabulate {
-    /// Refuses a slip in the table, which would otherwise show only after all the training.
-    pub fn new(name: &str, project: &Project, planned: &[Rc<Planned>], device: DeviceChoice) -> Result<Self> {
+    /// Refuses a mistake in the table now, since it would otherwise show only after all the training.
+    pub fn new(name: &str, project: &Project, planned: &[Rc<PlannedRun>], device: DeviceChoice) -> Result<Self> {
         let Project { workspace, settings, .. } = project;
         let table = &settings.tables[name];
         let model_of = |run: &PathBuf| match planned.iter().find(|planned| run.as_os_str() == &*planned.name) {
@@ -51,7 +51,7 @@ impl Tabulate {
         }
         Published::beside(table)?;
         let entrants = table.rows.iter().map(|row| Entrant::of_row(row, settings)).collect();
-        let inputs = planned.iter().map(|run| Product::Run(run.name.clone())).chain([Product::Datasets]).collect();
+        let inputs = planned.iter().map(|run| Artifact::Run(run.name.clone())).chain([Artifact::Datasets]).collect();
         Ok(Self { name: name.to_owned(), settings: table.clone().or_on(settings.score_on), entrants, inputs, device })
     }
 
@@ -68,7 +68,7 @@ impl Tabulate {
         extensions.map(|extension| self.file(project, extension))
     }
 
-    /// Follows the files that the runs' predictions come from, and the table's own.
+    /// The stamp changes with the files that the runs' predictions depend on, and with the table's own files.
     fn stamp(&self, project: &Project) -> Stamp {
         let mut files = Vec::new();
         for run in self.runs().flat_map(|run| RunFolder::locate_finished(&project.workspace, run)) {
@@ -93,15 +93,15 @@ impl Stage for Tabulate {
         format!("table {}", self.name)
     }
 
-    fn output(&self) -> Product {
-        Product::Table(self.name.clone())
+    fn output(&self) -> Artifact {
+        Artifact::Table(self.name.clone())
     }
 
-    fn inputs(&self) -> Vec<Product> {
+    fn inputs(&self) -> Vec<Artifact> {
         self.inputs.clone()
     }
 
-    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+    fn is_current(&self, project: &Project, _: &DryRunPlan) -> Result<bool> {
         Ok(self.stamp(project).is_current())
     }
 

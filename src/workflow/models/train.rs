@@ -18,28 +18,28 @@ use hvo_run::hub::{self, Modality};
 use hvo_run::infer::Assessor;
 use hvo_run::run::{Request, RunFolder, Standing, download_bytes, run_bytes, standing, train};
 
-use super::Planned;
+use super::PlannedRun;
 use crate::workflow::Project;
-use crate::workflow::outlook::{Missing, Outlook};
-use crate::workflow::stage::{FeatureUse, Product, Stage};
+use crate::workflow::dry_run::{DryRunPlan, Missing};
+use crate::workflow::stage::{Artifact, FeatureSpec, Stage};
 
-/// Where a run goes when its settings or data have changed. Training is too dear to be thrown away unasked.
+/// A run moves here when its settings or data change, since training costs too much to delete without asking.
 const OUTDATED: &str = ".outdated";
 
 pub struct Train {
-    run: Rc<Planned>,
+    run: Rc<PlannedRun>,
     device: DeviceChoice,
-    /// Kept, since finding it may take a pass over a corpus.
+    /// This is cached, since computing it may take a pass over a corpus.
     standing: OnceCell<Standing>,
 }
 
 impl Train {
-    pub fn new(run: Rc<Planned>, device: DeviceChoice) -> Self {
+    pub fn new(run: Rc<PlannedRun>, device: DeviceChoice) -> Self {
         Self { run, device, standing: OnceCell::new() }
     }
 
     fn request<'a>(&'a self, folder: &'a RunFolder) -> Request<'a> {
-        let Planned { model, origin, init, layers, settings, .. } = &*self.run;
+        let PlannedRun { model, origin, init, layers, settings, .. } = &*self.run;
         Request {
             folder: &folder.path,
             model: *model,
@@ -60,12 +60,12 @@ impl Train {
         Ok(*self.standing.get_or_init(|| found))
     }
 
-    fn features(&self) -> Option<FeatureUse> {
+    fn features(&self) -> Option<FeatureSpec> {
         let method = self.run.method();
         let input @ (VisualInput::Frames(readout) | VisualInput::Image(readout)) = method.visual_input()? else {
             return None;
         };
-        Some(FeatureUse {
+        Some(FeatureSpec {
             dataset: self.run.dataset()?.to_string_lossy().into_owned(),
             encoder: method.inputs().vision_encoder.clone()?,
             readout,
@@ -80,14 +80,14 @@ impl Stage for Train {
         format!("train {}", self.run.name)
     }
 
-    fn output(&self) -> Product {
-        Product::Run(self.run.name.clone())
+    fn output(&self) -> Artifact {
+        Artifact::Run(self.run.name.clone())
     }
 
-    fn inputs(&self) -> Vec<Product> {
-        let mut inputs = vec![Product::Datasets];
-        inputs.extend(self.features().map(Product::Features));
-        inputs.extend(self.run.init.clone().map(Product::Run));
+    fn inputs(&self) -> Vec<Artifact> {
+        let mut inputs = vec![Artifact::Datasets];
+        inputs.extend(self.features().map(Artifact::Features));
+        inputs.extend(self.run.init.clone().map(Artifact::Run));
         inputs
     }
 
@@ -105,27 +105,27 @@ impl Stage for Train {
         missing
     }
 
-    fn missing_data(&self, project: &Project, outlook: &Outlook) -> Option<Missing> {
-        let lack = self.run.lack_of_data(project, outlook).filter(|_| !self.run.is_left_out(project, outlook))?;
+    fn missing_data(&self, project: &Project, plan: &DryRunPlan) -> Option<Missing> {
+        let lack = self.run.data_problem(project, plan).filter(|_| !self.run.is_skipped(project, plan))?;
         Some(Missing::new(lack, &project.settings.needs.procedures))
     }
 
-    fn is_needed(&self, project: &Project, outlook: &Outlook) -> Result<bool> {
-        Ok(!self.run.is_left_out(project, outlook))
+    fn is_needed(&self, project: &Project, plan: &DryRunPlan) -> Result<bool> {
+        Ok(!self.run.is_skipped(project, plan))
     }
 
-    fn is_current(&self, project: &Project, outlook: &Outlook) -> Result<bool> {
-        let has_its_data = self.run.lack_of_data(project, outlook).is_none() && self.run.missing_corpus().is_none();
+    fn is_current(&self, project: &Project, plan: &DryRunPlan) -> Result<bool> {
+        let has_its_data = self.run.data_problem(project, plan).is_none() && self.run.missing_corpus().is_none();
         Ok(has_its_data && self.standing(project)? == Standing::Finished)
     }
 
-    fn foresee(&self, _: &Project, outlook: &mut Outlook) -> Result<()> {
+    fn add_to_plan(&self, _: &Project, plan: &mut DryRunPlan) -> Result<()> {
         for (encoder, modality) in hub::encoders_of(self.run.method()) {
             if !hub::is_at_hand(encoder, modality) {
-                outlook.add_download(encoder, download_bytes(encoder, modality));
+                plan.add_download(encoder, download_bytes(encoder, modality));
             }
         }
-        outlook.add_run(run_bytes(self.run.method()));
+        plan.add_run(run_bytes(self.run.method()));
         Ok(())
     }
 
@@ -161,7 +161,7 @@ fn set_aside(workspace: &Workspace, name: &str) -> Result<()> {
 }
 
 pub struct Score {
-    pub run: Rc<Planned>,
+    pub run: Rc<PlannedRun>,
     pub device: DeviceChoice,
 }
 
@@ -180,30 +180,30 @@ impl Stage for Score {
         format!("eval {}", self.run.name)
     }
 
-    fn output(&self) -> Product {
-        Product::Scores(self.run.name.clone())
+    fn output(&self) -> Artifact {
+        Artifact::Scores(self.run.name.clone())
     }
 
-    fn inputs(&self) -> Vec<Product> {
-        vec![Product::Run(self.run.name.clone())]
+    fn inputs(&self) -> Vec<Artifact> {
+        vec![Artifact::Run(self.run.name.clone())]
     }
 
-    fn is_needed(&self, project: &Project, outlook: &Outlook) -> Result<bool> {
+    fn is_needed(&self, project: &Project, plan: &DryRunPlan) -> Result<bool> {
         let model = self.run.model;
         // Pre-training on a corpus is scored only where the workspace has the usual dataset.
         let has_dataset = !model.is_pretraining
-            || outlook.is_due(&Product::Datasets)
+            || plan.is_due(&Artifact::Datasets)
             || Location::find(&project.workspace, model.default_dataset()).is_ok();
-        if !has_dataset || self.run.is_left_out(project, outlook) {
+        if !has_dataset || self.run.is_skipped(project, plan) {
             return Ok(false);
         }
-        if outlook.is_due(&Product::Run(self.run.name.clone())) {
+        if plan.is_due(&Artifact::Run(self.run.name.clone())) {
             return Ok(true);
         }
         Ok(self.assessor(project, &self.run.folder(project))?.has_procedures())
     }
 
-    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+    fn is_current(&self, project: &Project, _: &DryRunPlan) -> Result<bool> {
         Ok(self.assessor(project, &self.run.folder(project))?.earlier().is_some())
     }
 

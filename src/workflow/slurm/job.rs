@@ -3,12 +3,12 @@
 use hvo_run::settings::SlurmSettings;
 use serde::{Deserialize, Serialize};
 
-use crate::workflow::stage::Product;
+use crate::workflow::stage::Artifact;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Work {
-    /// These two are arrays, in which each task has a share of the procedures. They fill the cache.
+pub enum JobKind {
+    /// These two are job arrays that fill the cache. Each task takes a share of the procedures.
     Frames,
     Features,
     Shards,
@@ -17,7 +17,7 @@ pub enum Work {
     Tables,
 }
 
-impl Work {
+impl JobKind {
     pub fn name(&self) -> String {
         match self {
             Self::Frames => "frames".into(),
@@ -28,14 +28,14 @@ impl Work {
         }
     }
 
-    /// The job that makes a product. `None` for those that are made here.
-    pub fn making(product: &Product) -> Option<Self> {
+    /// Returns the job that produces an artifact, or `None` if it is produced locally.
+    pub fn producing(product: &Artifact) -> Option<Self> {
         match product {
-            Product::Store | Product::Report => None,
-            Product::Datasets => Some(Self::Shards),
-            Product::Features(_) => Some(Self::Features),
-            Product::Run(name) | Product::Scores(name) => Some(Self::Train(name.clone())),
-            Product::Table(_) => Some(Self::Tables),
+            Artifact::Store | Artifact::Report => None,
+            Artifact::Datasets => Some(Self::Shards),
+            Artifact::Features(_) => Some(Self::Features),
+            Artifact::Run(name) | Artifact::Scores(name) => Some(Self::Train(name.clone())),
+            Artifact::Table(_) => Some(Self::Tables),
         }
     }
 
@@ -50,15 +50,15 @@ impl Work {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
-    pub work: Work,
+    pub work: JobKind,
     pub tasks: usize,
-    /// Those that must succeed first.
-    pub after: Vec<Work>,
+    /// The jobs that must succeed first.
+    pub after: Vec<JobKind>,
 }
 
 impl Job {
-    /// Of `after`, it waits for those that are among the `earlier` jobs.
-    pub fn new(work: Work, after: &[Work], earlier: &[Self], settings: &SlurmSettings) -> Self {
+    /// The job depends only on those of `after` that are among the `earlier` jobs.
+    pub fn new(work: JobKind, after: &[JobKind], earlier: &[Self], settings: &SlurmSettings) -> Self {
         let after = earlier.iter().map(|job| job.work.clone()).filter(|work| after.contains(work)).collect();
         Self { tasks: if work.is_array() { settings.tasks.get() } else { 1 }, work, after }
     }

@@ -2,8 +2,8 @@
 //!
 //! Jobs share the workspace's file system and never open the store, whose locks do not hold across hosts.
 
+mod commands;
 mod job;
-mod programs;
 mod script;
 mod status;
 mod submission;
@@ -13,4 +13,4 @@ mod task;
 pub use self::status::{JobStatus, describe};
 pub use self::submission::Submission;
 pub use self::submit::ListedJob;
-pub use self::task::do_task;
+pub use self::task::run_task;

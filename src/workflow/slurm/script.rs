@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use hvo_core::settings::DeviceChoice;
 use hvo_run::settings::SlurmSettings;
 
-use super::job::{Job, Work};
+use super::job::{Job, JobKind};
 
-/// Slurm's warning comes up to a minute early. That leaves time to end an update and write a large checkpoint.
+/// Slurm signals this long before the time limit, so that a job can finish an update and write a large checkpoint.
 const WARNING_SECONDS: u32 = 120;
 
 /// How each job starts hvo.
@@ -19,9 +19,9 @@ pub struct Launch<'a> {
     /// Where the pipeline's relative paths start.
     pub working_folder: &'a Path,
     pub workspace: &'a Path,
-    /// Where the encoders were downloaded to. It overrules an HF_HOME that a job's own set-up may name.
+    /// The folder of downloaded encoders. It overrides any HF_HOME that a job's setup lines set.
     pub model_cache: Option<PathBuf>,
-    /// For the jobs that run a model.
+    /// The device of the jobs that run a model.
     pub device: DeviceChoice,
 }
 
@@ -31,21 +31,21 @@ fn quoted(path: &Path) -> Result<String> {
     Ok(shlex::try_quote(text)?.into_owned())
 }
 
-/// Whether it has several processes, which srun starts.
-fn is_spread(job: &Job, slurm: &SlurmSettings) -> bool {
-    matches!(job.work, Work::Train(_)) && (slurm.nodes.get() > 1 || slurm.devices.get() > 1)
+/// Whether the job has several processes, which srun starts.
+fn is_distributed(job: &Job, slurm: &SlurmSettings) -> bool {
+    matches!(job.work, JobKind::Train(_)) && (slurm.nodes.get() > 1 || slurm.devices.get() > 1)
 }
 
-/// For sbatch.
+/// Returns the job's flags for sbatch.
 pub fn flags(job: &Job, slurm: &SlurmSettings) -> Vec<String> {
     let name = job.work.name();
-    let is_spread = is_spread(job, slurm);
+    let is_distributed = is_distributed(job, slurm);
     let gpus = match slurm.gpus {
         _ if !job.work.runs_a_model() => 0,
-        1.. if is_spread => slurm.gpus.max(slurm.devices.get()),
+        1.. if is_distributed => slurm.gpus.max(slurm.devices.get()),
         gpus => gpus,
     };
-    let if_spread = |count: NonZeroUsize| if is_spread { count.to_string() } else { String::new() };
+    let if_distributed = |count: NonZeroUsize| if is_distributed { count.to_string() } else { String::new() };
     let partition = if gpus > 0 && !slurm.gpu_partition.is_empty() { &slurm.gpu_partition } else { &slurm.partition };
     let flags = [
         ("job-name", format!("hvo-{name}")),
@@ -56,8 +56,8 @@ pub fn flags(job: &Job, slurm: &SlurmSettings) -> Vec<String> {
         ("account", slurm.account.clone()),
         ("time", slurm.time.clone()),
         ("mem", slurm.memory.clone()),
-        ("nodes", if_spread(slurm.nodes)),
-        ("ntasks-per-node", if_spread(slurm.devices)),
+        ("nodes", if_distributed(slurm.nodes)),
+        ("ntasks-per-node", if_distributed(slurm.devices)),
         ("cpus-per-task", slurm.cpus.to_string()),
         ("gres", if gpus > 0 { format!("gpu:{gpus}") } else { String::new() }),
         ("signal", format!("B:USR1@{WARNING_SECONDS}")),
@@ -67,12 +67,12 @@ pub fn flags(job: &Job, slurm: &SlurmSettings) -> Vec<String> {
     flags.chain(["--requeue".into()]).chain(slurm.options.iter().cloned()).collect()
 }
 
-/// It is submitted from jobs/, where its log then goes.
+/// The script is submitted from jobs/, so the path of its log is relative to that folder.
 pub fn script(job: &Job, launch: &Launch) -> Result<String> {
     let name = job.work.name();
     let slurm = launch.settings;
     let header: String = flags(job, slurm).iter().map(|flag| format!("#SBATCH {flag}\n")).collect();
-    let after: Vec<String> = job.after.iter().map(Work::name).collect();
+    let after: Vec<String> = job.after.iter().map(JobKind::name).collect();
     let after =
         if after.is_empty() { String::new() } else { format!("# It is queued to start after {}.\n", after.join(", ")) };
 
@@ -85,9 +85,9 @@ pub fn script(job: &Job, launch: &Launch) -> Result<String> {
     let SlurmSettings { cpus, requeues, .. } = slurm;
     let task = if job.work.is_array() { r#" --task "$SLURM_ARRAY_TASK_ID""# } else { "" };
     let device = if job.work.runs_a_model() { format!(" --device {}", launch.device) } else { String::new() };
-    // srun would answer a signal by killing the processes. It gives the highest of their statuses, and kills any that
-    // outlasts another by a minute, as a hung one does.
-    let (launcher, stop) = match is_spread(job, slurm) {
+    // srun kills its processes when it gets a signal, so scancel signals them instead. srun returns their highest exit
+    // status, and kills a hung process a minute after another has ended.
+    let (launcher, stop) = match is_distributed(job, slurm) {
         true => (
             format!("srun --cpus-per-task={cpus} --kill-on-bad-exit=0 --wait=60 "),
             r#"scancel --signal=TERM "$SLURM_JOB_ID""#,

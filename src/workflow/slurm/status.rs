@@ -1,4 +1,4 @@
-//! How far the jobs are. Slurm soon forgets a job that has ended, so each task leaves a mark of its own.
+//! The progress of submitted jobs. Slurm soon forgets a job that has ended, so each task records its state in a file.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -9,12 +9,12 @@ use hvo_core::workspace::files::write_json;
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
-use super::{Submission, programs};
+use super::{Submission, commands};
 
 #[derive(Default, Serialize, Deserialize)]
-struct Mark {
+struct TaskState {
     starts: usize,
-    /// `None` while it works, and after a kill.
+    /// This is `None` while the task runs, and after it is killed.
     ending: Option<Result<(), String>>,
 }
 
@@ -27,48 +27,48 @@ pub struct JobStatus {
     running: usize,
     waiting: usize,
     failed: usize,
-    /// Neither queued nor ended by itself: cancelled, or killed once too often.
+    /// Tasks that left the queue without finishing: they were cancelled, or killed too often.
     stopped: usize,
-    /// Starts beyond each task's first.
+    /// The number of restarts, over all tasks.
     requeues: usize,
-    /// Of the first task that failed.
+    /// The error of the first task that failed.
     error: Option<String>,
 }
 
 impl Submission {
-    pub(super) fn marks(&self) -> PathBuf {
+    pub(super) fn task_states(&self) -> PathBuf {
         self.folder.join("marks")
     }
 
-    fn mark_of(&self, job: &Job, task: usize) -> (PathBuf, Mark) {
-        let file = self.marks().join(format!("{}.{task}", job.work.name()));
-        let mark = std::fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        (file, mark.unwrap_or_default())
+    fn task_state(&self, job: &Job, task: usize) -> (PathBuf, TaskState) {
+        let file = self.task_states().join(format!("{}.{task}", job.work.name()));
+        let state = std::fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        (file, state.unwrap_or_default())
     }
 
-    /// Does a task's `work`, between its marks.
+    /// Runs a task's `work`, and records its start and its result.
     pub fn attempt(&self, job: &Job, task: usize, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        let (file, Mark { starts, .. }) = self.mark_of(job, task);
-        write_json(&file, &Mark { starts: starts + 1, ending: None })?;
+        let (file, TaskState { starts, .. }) = self.task_state(job, task);
+        write_json(&file, &TaskState { starts: starts + 1, ending: None })?;
         let result = work();
         let ending = result.as_ref().copied().map_err(|error| format!("{error:#}"));
-        result.and(write_json(&file, &Mark { starts: starts + 1, ending: Some(ending) }))
+        result.and(write_json(&file, &TaskState { starts: starts + 1, ending: Some(ending) }))
     }
 
-    /// Empty if nothing was ever submitted.
+    /// Returns an empty list if nothing was ever submitted.
     pub fn status(&self) -> Result<Vec<JobStatus>> {
         let ids = self.ids();
         if ids.is_empty() {
             return Ok(Vec::new());
         }
         // The queue is read first, so that a task which ends in between is seen to be done.
-        let queue = programs::queue().inspect_err(|cause| note!("Unfinished jobs count as waiting: {cause:#}")).ok();
+        let queue = commands::queue().inspect_err(|cause| note!("Unfinished jobs count as waiting: {cause:#}")).ok();
         let queue: Option<HashMap<_, _>> =
             queue.map(|tasks| tasks.iter().map(|one| ((one.job, one.task), one.is_running)).collect());
         let of_job = |(job, id): (&Job, u64)| {
             let mut status = JobStatus { job: job.work.name(), id, ..JobStatus::default() };
             for task in 0..job.tasks {
-                let (_, Mark { starts, ending }) = self.mark_of(job, task);
+                let (_, TaskState { starts, ending }) = self.task_state(job, task);
                 status.requeues += starts.saturating_sub(1);
                 match (ending, queue.as_ref().map(|queue| queue.get(&(id, task)))) {
                     (Some(Ok(())), _) => status.done += 1,

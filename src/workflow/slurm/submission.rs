@@ -1,4 +1,4 @@
-//! The files in jobs/, which freeze what jobs need, so that nothing changes under one while it waits.
+//! The files in jobs/. They are a snapshot of what jobs need, so that nothing changes while a job is pending.
 
 use std::path::{Path, PathBuf};
 
@@ -12,8 +12,8 @@ use hvo_data::build::Spool;
 use hvo_run::settings::Layers;
 use serde::{Deserialize, Serialize};
 
+use super::commands;
 use super::job::Job;
-use super::programs;
 use super::script::{Launch, flags, script};
 
 const FORMAT: u32 = 2;
@@ -21,17 +21,17 @@ const PLAN: &str = "plan.json";
 const IDS: &str = "ids.json";
 
 #[derive(Serialize, Deserialize)]
-pub struct Plan {
+pub struct JobPlan {
     format: u32,
-    /// Each after those that it waits for.
+    /// Each job comes after its dependencies.
     pub jobs: Vec<Job>,
-    /// As TOML, which keeps apart what JSON would not, such as a date and its text.
+    /// The layers are stored as TOML, because JSON cannot tell a date from a string.
     layers: String,
-    /// What the build's stamp is to say, where the store's procedures are frozen too.
+    /// The hash of the build's inputs, if the submission has a snapshot of the store's procedures.
     pub inputs: Option<Digest>,
 }
 
-impl Plan {
+impl JobPlan {
     pub fn new(jobs: Vec<Job>, layers: &Layers, inputs: Option<Digest>) -> Result<Self> {
         Ok(Self { format: FORMAT, jobs, layers: toml::to_string(layers)?, inputs })
     }
@@ -52,7 +52,7 @@ impl Submission {
         Self { folder: root.join("jobs") }
     }
 
-    pub fn plan(&self) -> Result<Plan> {
+    pub fn plan(&self) -> Result<JobPlan> {
         read_versioned(&self.folder.join(PLAN), FORMAT)
     }
 
@@ -60,7 +60,7 @@ impl Submission {
         self.folder.join("procedures.jsonl")
     }
 
-    /// Slurm's id for each of the plan's jobs that it has taken.
+    /// Returns Slurm's id for each job that it has accepted.
     pub(super) fn ids(&self) -> Vec<u64> {
         std::fs::read(self.folder.join(IDS))
             .ok()
@@ -68,20 +68,20 @@ impl Submission {
             .unwrap_or_default()
     }
 
-    /// Keeps other submissions out. Fails while a job of the last one is queued or running.
+    /// Locks out other submissions. Fails while a job of the last one is pending or running.
     pub fn claim(&self, workspace: &Workspace) -> Result<Lock> {
         let lock = Lock::take(&workspace.root.join(".jobs.lock"), "this workspace's jobs")?;
-        self.ensure_none_of(&programs::queue()?)?;
+        self.ensure_none_of(&commands::queue()?)?;
         Ok(lock)
     }
 
-    /// For work that is done here. Where Slurm cannot be asked, as in a copy on a laptop, no job is taken to be alive.
+    /// Fails while jobs are active. If Slurm cannot be reached, as in a copy on a laptop, none counts as active.
     pub fn ensure_idle(&self) -> Result<()> {
-        let queue = (!self.ids().is_empty()).then(programs::queue).and_then(Result::ok);
+        let queue = (!self.ids().is_empty()).then(commands::queue).and_then(Result::ok);
         self.ensure_none_of(&queue.unwrap_or_default())
     }
 
-    fn ensure_none_of(&self, queue: &[programs::Queued]) -> Result<()> {
+    fn ensure_none_of(&self, queue: &[commands::Queued]) -> Result<()> {
         let ids: Vec<u64> = self.ids().into_iter().filter(|id| queue.iter().any(|task| task.job == *id)).collect();
         let listed: Vec<String> = ids.iter().map(u64::to_string).collect();
         ensure!(
@@ -94,13 +94,13 @@ impl Submission {
 
     /// Queues the plan's jobs, all or none, and returns their ids. The last submission's logs stay. The caller holds
     /// [`Self::claim`].
-    pub fn submit(&self, plan: &Plan, procedures: Option<&Spool>, launch: &Launch) -> Result<Vec<u64>> {
+    pub fn submit(&self, plan: &JobPlan, procedures: Option<&Spool>, launch: &Launch) -> Result<Vec<u64>> {
         ensure!(
             self.folder.join(IDS).exists() || paths_in(&self.folder).next().is_none(),
             "{} holds files that hvo did not write; move it away, or name another --workspace",
             self.folder.display()
         );
-        remove_folder(&self.marks())?;
+        remove_folder(&self.task_states())?;
         write_json(&self.folder.join(IDS), &[0u64; 0])?;
         create_folder(&self.folder.join("logs"))?;
         if let Some(spool) = procedures {
@@ -113,13 +113,13 @@ impl Submission {
             write_atomically(&self.folder.join(&file), script(job, launch)?.as_bytes(), Durability::Synced)?;
             let earlier = plan.jobs.iter().zip(&ids).filter(|(other, _)| job.after.contains(&other.work));
             let after: Vec<u64> = earlier.map(|(_, &id)| id).collect();
-            let id = programs::submit(&self.folder, &file, &flags(job, launch.settings), &after);
+            let id = commands::submit(&self.folder, &file, &flags(job, launch.settings), &after);
             ids.push(id.with_context(|| format!("Slurm did not take the job {}", job.work.name()))?);
             write_json(&self.folder.join(IDS), &ids)
         };
         match plan.jobs.iter().try_for_each(queue) {
             Ok(()) => Ok(ids),
-            Err(error) => programs::cancel(&ids).and(Err(error)),
+            Err(error) => commands::cancel(&ids).and(Err(error)),
         }
     }
 }

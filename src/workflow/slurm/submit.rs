@@ -1,4 +1,4 @@
-//! The stages that are due, as jobs in Slurm's queue.
+//! Submits the stages that are due as Slurm jobs.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -10,13 +10,13 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::Submission;
-use super::job::{Job, Work};
+use super::job::{Job, JobKind};
 use super::script::{Launch, script};
-use super::submission::Plan;
-use crate::workflow::journal::Mode;
-use crate::workflow::outlook::Outlook;
-use crate::workflow::stage::{Product, Stage};
-use crate::workflow::{Journal, Project, Workflow, models};
+use super::submission::JobPlan;
+use crate::workflow::dry_run::DryRunPlan;
+use crate::workflow::stage::{Artifact, Stage};
+use crate::workflow::stage_log::Mode;
+use crate::workflow::{Project, StageLog, Workflow, models};
 
 /// A job, as `hvo run` shows it: with its script in a dry run, and else with Slurm's id.
 #[derive(Serialize)]
@@ -32,7 +32,7 @@ pub struct ListedJob {
 
 impl ListedJob {
     fn of(job: &Job) -> Self {
-        let after = job.after.iter().map(Work::name).collect();
+        let after = job.after.iter().map(JobKind::name).collect();
         Self { job: job.work.name(), tasks: job.tasks, after, script: None, id: None }
     }
 }
@@ -44,74 +44,75 @@ impl Display for ListedJob {
 }
 
 impl Workflow {
-    /// Fills the store here, and queues what is due after that. Once nothing is, it ends as [`Self::run_here`] does.
-    pub fn run_on_slurm(mut self, is_dry_run: bool) -> Result<Journal> {
+    /// Fills the store locally, and submits the later stages that are due. If none is, it ends like [`Self::run_locally`].
+    pub fn run_on_slurm(mut self, is_dry_run: bool) -> Result<StageLog> {
         let mode = Mode::of(is_dry_run);
-        let mut outlook = self.check_files(mode)?;
+        let mut plan = self.check_files(mode)?;
         let submission = Submission::of(&self.project.workspace.root);
         let _claim = if is_dry_run { None } else { Some(submission.claim(&self.project.workspace)?) };
-        let mut journal = self.fill_store(&mut outlook, mode)?;
+        let mut log = self.fill_store(&mut plan, mode)?;
 
-        let mut listed = Journal::default();
-        self.build_and_train(&mut listed, &mut outlook, Mode::List)?;
-        mode.stop_for_missing_inputs(&outlook)?;
-        let jobs = self.jobs(&outlook);
+        let mut listed = StageLog::default();
+        self.build_and_train(&mut listed, &mut plan, Mode::List)?;
+        mode.stop_for_missing_inputs(&plan)?;
+        let jobs = self.jobs(&plan);
         if jobs.is_empty() {
-            return self.finish_here(journal, outlook, mode);
+            return self.finish_locally(log, plan, mode);
         }
-        journal.append(listed, !is_dry_run);
+        log.append(listed, !is_dry_run);
 
         let Project { workspace, settings, .. } = &self.project;
         // A job without a GPU of its own may still land on a machine that has one.
-        let is_kept_to_the_cpu = settings.slurm.gpus == 0 && self.device == DeviceChoice::Auto;
+        let is_cpu_only = settings.slurm.gpus == 0 && self.device == DeviceChoice::Auto;
         let launch = Launch {
             settings: &settings.slurm,
             program: &std::env::current_exe().context("cannot find hvo's own program")?,
             working_folder: &std::env::current_dir()?,
             workspace: &workspace.root,
             model_cache: models::model_cache().map(std::path::absolute).transpose()?,
-            device: if is_kept_to_the_cpu { DeviceChoice::Cpu } else { self.device },
+            device: if is_cpu_only { DeviceChoice::Cpu } else { self.device },
         };
         if is_dry_run {
             for job in &jobs {
-                journal.jobs.push(ListedJob { script: Some(script(job, &launch)?), ..ListedJob::of(job) });
+                log.jobs.push(ListedJob { script: Some(script(job, &launch)?), ..ListedJob::of(job) });
             }
-            journal.needs = Some(outlook);
+            log.needs = Some(plan);
         } else {
             // Compute nodes are often offline.
-            self.due(&outlook).try_for_each(Stage::download)?;
-            journal.jobs = self.queue(jobs, &submission, &launch)?;
+            self.due(&plan).try_for_each(Stage::download)?;
+            log.jobs = self.queue(jobs, &submission, &launch)?;
         }
-        Ok(journal)
+        Ok(log)
     }
 
-    fn due(&self, outlook: &Outlook) -> impl Iterator<Item = &dyn Stage> {
-        self.models.iter().map(Box::as_ref).filter(|stage| outlook.is_due(&stage.output()))
+    fn due(&self, plan: &DryRunPlan) -> impl Iterator<Item = &dyn Stage> {
+        self.models.iter().map(Box::as_ref).filter(|stage| plan.is_due(&stage.output()))
     }
 
-    /// Each comes after those that it waits for.
-    fn jobs(&self, outlook: &Outlook) -> Vec<Job> {
+    /// Each job comes after its dependencies.
+    fn jobs(&self, plan: &DryRunPlan) -> Vec<Job> {
         let settings = &self.project.settings;
-        let builds = outlook.is_due(&Product::Datasets);
+        let builds = plan.is_due(&Artifact::Datasets);
         let has_media =
             settings.datasets.values().any(|dataset| dataset.enabled && dataset.require != Requirement::Text);
-        let inputs: Vec<Product> = self.due(outlook).flat_map(Stage::inputs).collect();
-        let reads_features = inputs.iter().any(|input| matches!(input, Product::Features(_)));
+        let inputs: Vec<Artifact> = self.due(plan).flat_map(Stage::inputs).collect();
+        let reads_features = inputs.iter().any(|input| matches!(input, Artifact::Features(_)));
 
         let mut jobs = Vec::new();
-        let mut add = |work: Work, after: &[Work]| jobs.push(Job::new(work, after, &jobs, &settings.slurm));
+        let mut add = |work: JobKind, after: &[JobKind]| jobs.push(Job::new(work, after, &jobs, &settings.slurm));
         if builds && has_media {
-            add(Work::Frames, &[]);
+            add(JobKind::Frames, &[]);
         }
         if reads_features && has_media && (builds || self.project.has_store()) {
-            add(Work::Features, &[Work::Frames]);
+            add(JobKind::Features, &[JobKind::Frames]);
         }
         if builds {
-            add(Work::Shards, &[Work::Frames]);
+            add(JobKind::Shards, &[JobKind::Frames]);
         }
-        // The stages of one job stand together.
-        for (work, stages) in &self.due(outlook).chunk_by(|stage| Work::making(&stage.output())) {
-            let after: Vec<Work> = stages.flat_map(Stage::inputs).filter_map(|input| Work::making(&input)).collect();
+        // The stages of one job are adjacent.
+        for (work, stages) in &self.due(plan).chunk_by(|stage| JobKind::producing(&stage.output())) {
+            let after: Vec<JobKind> =
+                stages.flat_map(Stage::inputs).filter_map(|input| JobKind::producing(&input)).collect();
             if let Some(work) = work {
                 add(work, &after);
             }
@@ -121,15 +122,15 @@ impl Workflow {
 
     fn queue(&self, jobs: Vec<Job>, submission: &Submission, launch: &Launch) -> Result<Vec<ListedJob>> {
         let Project { workspace, settings, layers } = &self.project;
-        let reads_procedures = jobs.iter().any(|job| matches!(job.work, Work::Features | Work::Shards));
-        // The lock on the datasets is let go here, since the job that writes them may start at once.
+        let reads_procedures = jobs.iter().any(|job| matches!(job.work, JobKind::Features | JobKind::Shards));
+        // The lock on the datasets is released here, since the job that writes them may start at once.
         let (spool, inputs) = if reads_procedures {
             let Snapshot { spool, inputs, .. } = Snapshot::take(workspace, settings.data())?;
             (Some(spool), Some(inputs))
         } else {
             (None, None)
         };
-        let plan = Plan::new(jobs, layers, inputs)?;
+        let plan = JobPlan::new(jobs, layers, inputs)?;
         let ids = submission.submit(&plan, spool.as_ref(), launch)?;
         Ok(plan.jobs.iter().zip(ids).map(|(job, id)| ListedJob { id: Some(id), ..ListedJob::of(job) }).collect())
     }

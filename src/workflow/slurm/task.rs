@@ -1,4 +1,4 @@
-//! What a batch script runs. It takes all from the submission, and never opens the store.
+//! The code that a batch script runs. It reads only the submission, and never opens the store.
 
 use std::path::Path;
 
@@ -9,16 +9,16 @@ use hvo_data::build::{self, SampledShare, Share, Snapshot, Spool, build, sample_
 use hvo_media::workers;
 
 use super::Submission;
-use super::job::Work;
-use super::submission::Plan;
-use crate::workflow::data::tell;
-use crate::workflow::journal::Mode;
-use crate::workflow::outlook::Outlook;
-use crate::workflow::stage::{Product, Stage};
-use crate::workflow::{Journal, Project, Workflow};
+use super::job::JobKind;
+use super::submission::JobPlan;
+use crate::workflow::data::print_result;
+use crate::workflow::dry_run::DryRunPlan;
+use crate::workflow::stage::{Artifact, Stage};
+use crate::workflow::stage_log::Mode;
+use crate::workflow::{Project, StageLog, Workflow};
 
-/// Does one task of the job with this name, under the settings that it was queued with, whatever the files say by now.
-pub fn do_task(root: &Path, name: &str, task: usize, device: DeviceChoice) -> Result<()> {
+/// Runs one task of the named job, with the settings that it was submitted with, even if their files have changed.
+pub fn run_task(root: &Path, name: &str, task: usize, device: DeviceChoice) -> Result<()> {
     let submission = Submission::of(root);
     let plan = submission.plan()?;
     let job = plan.jobs.iter().find(|job| job.work.name() == name && task < job.tasks);
@@ -33,42 +33,42 @@ pub fn do_task(root: &Path, name: &str, task: usize, device: DeviceChoice) -> Re
         let spool = || Spool::open(&submission.procedures(), Share { number: task, of: job.tasks });
         let workers = workers(Some(settings.slurm.cpus));
         match &job.work {
-            Work::Frames => sample_share(spool()?, workspace, settings.data(), workers).map(drop),
-            Work::Features => {
+            JobKind::Frames => sample_share(spool()?, workspace, settings.data(), workers).map(drop),
+            JobKind::Features => {
                 workflow.extract_features(&plan, &sample_share(spool()?, workspace, settings.data(), workers)?)
             }
-            Work::Shards => {
+            JobKind::Shards => {
                 let inputs = plan.inputs.context("the submission has no procedures")?;
                 let snapshot = Snapshot { spool: spool()?, inputs, _lock: build::lock(workspace)? };
                 let built =
                     build(snapshot, workspace, settings.data(), &build::Options { workers, ..Default::default() })?;
-                tell(&built);
+                print_result(&built);
                 built.first_nonempty().map(drop)
             }
-            work => workflow.do_stages_of(work),
+            work => workflow.run_stages_of(work),
         }
     })
 }
 
-fn is_done_by(stage: &dyn Stage, work: &Work) -> bool {
-    Work::making(&stage.output()).as_ref() == Some(work)
+fn is_done_by(stage: &dyn Stage, work: &JobKind) -> bool {
+    JobKind::producing(&stage.output()).as_ref() == Some(work)
 }
 
 impl Workflow {
-    fn do_stages_of(&mut self, work: &Work) -> Result<()> {
-        let mut outlook = Outlook::default();
+    fn run_stages_of(&mut self, work: &JobKind) -> Result<()> {
+        let mut plan = DryRunPlan::default();
         for stage in self.models.iter().filter(|stage| is_done_by(stage.as_ref(), work)) {
-            Journal::default().visit(&**stage, &mut self.project, &mut outlook, Mode::Do)?;
+            StageLog::default().visit(&**stage, &mut self.project, &mut plan, Mode::Run)?;
         }
         Ok(())
     }
 
-    /// Fills the cache with what the jobs that wait for it will read of these media, each kind once.
-    fn extract_features(&self, plan: &Plan, media: &SampledShare) -> Result<()> {
-        let waiting = || plan.jobs.iter().filter(|job| job.after.contains(&Work::Features));
+    /// Computes each kind of features once for these media, for the jobs that depend on this one.
+    fn extract_features(&self, plan: &JobPlan, media: &SampledShare) -> Result<()> {
+        let waiting = || plan.jobs.iter().filter(|job| job.after.contains(&JobKind::Features));
         let mut done = Vec::new();
         for stage in self.models.iter().filter(|stage| waiting().any(|job| is_done_by(stage.as_ref(), &job.work))) {
-            let features = stage.inputs().into_iter().find(|input| matches!(input, Product::Features(_)));
+            let features = stage.inputs().into_iter().find(|input| matches!(input, Artifact::Features(_)));
             if !done.contains(&features) {
                 stage.extract_features(&self.project, media)?;
                 done.push(features);

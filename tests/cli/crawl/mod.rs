@@ -2,7 +2,7 @@
 
 mod browsing;
 mod listings;
-mod manners;
+mod politeness;
 mod recovery;
 
 use serde_json::Value;
@@ -26,7 +26,7 @@ fn crawl_line(site: &Site) -> String {
     format!("crawl {} --delay 0", site.url("/sitemap.xml"))
 }
 
-/// Procedures, failed, waiting.
+/// Returns the counts of stored procedures, failed URLs and waiting URLs.
 fn totals(report: &Value) -> [u64; 3] {
     ["procedures", "failed", "waiting"].map(|key| report[key].as_u64().unwrap())
 }

@@ -1,4 +1,4 @@
-//! A figure looks as sure as it is, and says what it leaves out.
+//! Scores show their true uncertainty, and say what they leave out.
 
 use image::codecs::gif::GifEncoder;
 use image::{DynamicImage, Frame};

@@ -20,7 +20,7 @@ fn picture(seed: u64) -> RgbImage {
     image::imageops::resize(&blotches, 160, 120, image::imageops::FilterType::CatmullRom)
 }
 
-/// Noise with a picture of its own for each step, in `folder`.
+/// Noise with an image of its own for each step, in `folder`.
 fn pictured_records(lab: &Lab, folder: &str, ids: std::ops::Range<usize>) -> Vec<Value> {
     std::fs::create_dir_all(lab.path(folder)).unwrap();
     let with_pictures = |(id, mut record): (usize, Value)| {

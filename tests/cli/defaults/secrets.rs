@@ -11,7 +11,7 @@ fn png(seed: u64) -> Vec<u8> {
     bytes.into_inner()
 }
 
-/// Every link on it has a token. One picture is missing, one is damaged, and one page is gone.
+/// Every link on it has a token. One image is missing, one is damaged, and one page is gone.
 fn site() -> Site {
     Site::serve(|asked| {
         let name = asked.path[1..].split(['?', ';']).next().unwrap();

@@ -34,7 +34,7 @@ fn where_names_and_recording_times_disagree_the_user_decides() {
     assert_eq!(pictures(&lab, "camera --order-by name"), json!(["camera/IMG_0412.jpg", "camera/IMG_0413.jpg"]));
     assert_eq!(pictures(&lab, "camera --order-by time"), json!(["camera/IMG_0413.jpg", "camera/IMG_0412.jpg"]));
     assert_eq!(pictures(&lab, "bare --order-by time"), json!(["bare/b.jpg", "bare/a.jpg"]));
-    // Numbers that a person gave are meant.
+    // Numbers that a person put in the names take precedence.
     lab.ok("parse own").says("recorded before it");
     assert_eq!(pictures(&lab, "own"), json!(["own/1.jpg", "own/2.jpg"]));
 }
@@ -112,7 +112,7 @@ fn a_phones_picture_is_built_and_comes_back_from_parquet() {
     let mut rng = hvo_core::random::Rng::new(1);
     for round in 0..200 {
         let mut bytes = whole.clone();
-        // Its pictures are in the middle, and its structure at the ends.
+        // Its images are in the middle, and its structure at the ends.
         let at = (bytes.len() + 200 - rng.below(2_500)) % bytes.len();
         bytes[at] = rng.below(256) as u8;
         lab.write(&format!("mangled/{round}/{}", name.display()), bytes);

@@ -227,7 +227,7 @@ fn a_folder_of_folders_gives_a_procedure_for_each_and_follows_deletions() {
     let toast = &parsed(&lab, "mine/baking")[0];
     assert_eq!(toast["steps"][0], json!({"headline": "Slice", "image": "mine/baking/toast/IMG_0398.jpg"}));
 
-    // Pictures that a record names are no procedure of their own.
+    // Images that a record names are no procedure of their own.
     lab.write_records("mine/records.jsonl", [json!({"steps": [{"image": "frames/1.jpg"}, {"image": "frames/2.jpg"}]})]);
     ["1", "2"].iter().for_each(|name| lab.write(&format!("mine/frames/{name}.jpg"), ""));
     lab.write("secret.txt", "one\ntwo");

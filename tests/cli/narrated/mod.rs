@@ -11,7 +11,7 @@ use crate::support::video::ffmpeg;
 
 const STEPS: [&str; 4] =
     ["Boil water in the kettle", "Warm the teapot", "Add two spoons of leaves", "Pour the tea through a strainer"];
-/// Where each is told.
+/// The time at which each step is narrated.
 const SPANS: [[f64; 2]; 4] = [[10.0, 24.0], [24.0, 38.0], [52.0, 66.0], [66.0, 80.0]];
 const SPEECH: [(f64, &str); 13] = [
     (0.0, "Hello everybody, and welcome back to my channel."),

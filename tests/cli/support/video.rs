@@ -25,7 +25,7 @@ pub fn make_video(lab: &Lab, name: &str, seconds: f64, options: &str) {
     ffmpeg(lab, &format!("-f lavfi -i testsrc2=size=128x72:rate=25:duration={seconds} {options} {name}"));
 }
 
-/// Decibels; infinite for equal pictures.
+/// Returns the PSNR in decibels, which is infinite for equal images.
 pub fn psnr(a: &[u8], b: &[u8]) -> f64 {
     assert_eq!(a.len(), b.len());
     let squares: f64 = a.iter().zip(b).map(|(&x, &y)| f64::from(x.abs_diff(y)).powi(2)).sum();
@@ -57,7 +57,7 @@ fn frame_edges(video: &Path, stream: &str) -> Vec<f64> {
         duration = time(frame, "duration_time").or(time(frame, "pkt_duration_time")).or(gap);
     }
     edges.push(edges[edges.len() - 1] + duration.unwrap_or(1.0));
-    // Sound may start before the picture.
+    // Sound may start before the image.
     let sound = ffprobe(video, "a", "stream=index:format=start_time");
     let start = time(&sound["format"], "start_time").filter(|_| !sound["streams"][0].is_null());
     let origin = start.map_or(edges[0], |start| start.max(0.0).min(edges[0]));

@@ -41,7 +41,7 @@ impl std::fmt::Display for DeviceChoice {
 }
 
 impl DeviceChoice {
-    /// The GPU so many after this one. All processes share the CPU.
+    /// Returns the GPU `by` places after this one. All processes share one CPU.
     pub fn offset(self, by: usize) -> Self {
         match self {
             Self::Cuda(number) => Self::Cuda(number + by),
@@ -60,7 +60,7 @@ impl DeviceChoice {
     }
 }
 
-/// Asks the kernel rather than CUDA, which reports a broken set-up as "no devices".
+/// Asks the kernel rather than CUDA, which reports a broken installation as "no devices".
 fn has_gpu(root: &Path, visible_devices: Option<&str>) -> bool {
     if visible_devices.is_some_and(|list| matches!(list.trim(), "" | "-1")) {
         return false;
@@ -74,7 +74,7 @@ fn has_gpu(root: &Path, visible_devices: Option<&str>) -> bool {
         || root.join("sys/bus/pci/devices").read_dir().into_iter().flatten().flatten().any(|card| is_gpu(&card.path()))
 }
 
-/// Of the matrix products in training. Weights, the optimizer and scoring are in float32.
+/// The precision of matrix products in training. Weights, the optimizer and scoring always use float32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Precision {

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Count;
 
-/// The most tokens and frames in a step. They size tables of positions, so runs depend on them.
+/// The most tokens and frames in a step. They size position embeddings, so stored runs depend on them.
 pub const MAX_TOKENS: usize = 1022;
 pub const MAX_FRAMES: usize = 64;
-/// A title is cut after so many.
+/// A title is truncated after this many tokens.
 pub const MAX_TITLE_TOKENS: usize = 32;
 
 /// The settings under `inputs`. A method leaves those that it has no use for at `None`, and then they cannot be set.
@@ -26,7 +26,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// A hash of each word, which needs no encoder.
+    /// Reads text as word hashes, which needs no encoder.
     pub fn words() -> Self {
         Self {
             text: true,
@@ -48,14 +48,14 @@ impl Inputs {
         Self { vision: Some(true), vision_encoder: Some(encoder.into()), ..self }
     }
 
-    /// `None` if text is turned off.
+    /// Returns `None` if text is turned off.
     pub fn text_input(&self) -> Option<TextInput<'_>> {
         let encoder = self.text_encoder.as_deref().filter(|_| self.server().is_none());
         self.text.then_some(encoder.map_or(TextInput::Words, TextInput::Tokens))
     }
 
     pub fn server(&self) -> Option<&str> {
-        self.server.as_deref().filter(|address| !address.is_empty())
+        self.server.as_deref().filter(|url| !url.is_empty())
     }
 
     pub fn reads_title(&self) -> bool {
@@ -78,7 +78,7 @@ pub enum StepText {
 /// What a method needs of each step's text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TextInput<'a> {
-    /// Those of this encoder's tokenizer.
+    /// Token ids from this encoder's tokenizer.
     Tokens(&'a str),
     /// A hash of each word.
     Words,
@@ -87,37 +87,37 @@ pub enum TextInput<'a> {
 /// What a method needs of each step's media.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum VisualInput<'a> {
-    /// Frozen features of each frame of the clip. A picture counts as a clip of one frame.
+    /// Frozen features of each frame of the clip. An image counts as a clip of one frame.
     Frames(Readout),
-    /// Frozen features of the picture.
+    /// Frozen features of the image.
     Image(Readout),
-    /// The picture itself, for an encoder that learns.
+    /// The image itself, for an encoder that learns.
     Pixels(ImageTransform),
-    /// A detector's regions of the picture, from this file.
+    /// A detector's regions of the image, from this file.
     Regions(&'a Path),
-    /// The clip's frames or the picture, as they are stored.
+    /// The clip's frames or the image, as they are stored.
     Jpegs,
 }
 
 impl VisualInput<'_> {
-    /// Whether it takes a clip's frames in preference to a picture.
+    /// Whether it takes a clip's frames in preference to an image.
     pub fn takes_frames(self) -> bool {
         matches!(self, Self::Frames(_) | Self::Jpegs)
     }
 }
 
-/// How a picture becomes an encoder's square input.
+/// How an image becomes an encoder's square input.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ImageTransform {
     pub side: u32,
-    /// Keeps a centred square of this share of the short side. `None` squashes the whole picture.
+    /// The side of the centre crop, as a share of the short side. `None` resizes the whole image without cropping.
     pub crop: Option<f64>,
 }
 
-/// What is taken from a frozen encoder.
+/// Which output of a frozen encoder serves as features.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Readout {
-    /// One vector for each picture.
+    /// One vector for each image.
     Embedding,
     /// A vector for each of a Transformer's patches, or for each cell of a ResNet's last stage.
     Patches,

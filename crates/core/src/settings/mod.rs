@@ -1,4 +1,4 @@
-//! The settings that methods have in common, and the types from which they make their own.
+//! The settings that all methods share, and the types from which each builds its own.
 
 mod device;
 mod inputs;

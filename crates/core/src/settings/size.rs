@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Size {
-    /// The papers' own, for a large GPU.
+    /// The papers' own settings, for a large GPU.
     #[default]
     Paper,
-    /// The same with smaller encoders, for a small GPU or a patient CPU.
+    /// The same with smaller encoders, for a small GPU or a long run on a CPU.
     Base,
     /// For a laptop: small encoders, and few epochs at higher rates.
     Cpu,
@@ -21,7 +21,7 @@ impl Size {
         Self::ALL.into_iter().find(|size| size.name() == name)
     }
 
-    /// The one that training takes where none is named.
+    /// The size that training uses if none is named.
     pub fn usual(is_on_a_gpu: bool) -> Self {
         if is_on_a_gpu { Self::Paper } else { Self::Cpu }
     }

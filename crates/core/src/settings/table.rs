@@ -2,7 +2,7 @@
 
 use toml::{Table, Value};
 
-/// Lays `layer` over `base`, table by table.
+/// Merges `layer` into `base` recursively. Values of `layer` win.
 pub fn merge(base: &mut Table, layer: Table) {
     for (key, value) in layer {
         match (base.get_mut(&key), value) {
@@ -22,7 +22,7 @@ pub fn set(table: &mut Table, key: &str, value: impl Into<Value>) {
     merge(table, nested);
 }
 
-/// Every value that is not a table, under its dotted key.
+/// Lists every value that is not a table, with its dotted key.
 pub fn leaves(table: &Table) -> Vec<(String, Value)> {
     let below = |(key, value): (&String, &Value)| match value {
         Value::Table(inner) => leaves(inner).into_iter().map(|(rest, leaf)| (format!("{key}.{rest}"), leaf)).collect(),
@@ -31,7 +31,7 @@ pub fn leaves(table: &Table) -> Vec<(String, Value)> {
     table.iter().flat_map(below).collect()
 }
 
-/// The leaves whose keys are `wanted`.
+/// Keeps only the values whose dotted keys are `wanted`.
 pub fn only(table: &Table, wanted: impl Fn(&str) -> bool) -> Table {
     let mut kept = Table::new();
     for (key, value) in leaves(table) {

@@ -39,7 +39,7 @@ impl TrainSettings {
     /// The keys that may be set where a method gives them no value.
     pub const OPTIONAL: [&str; 2] = ["train.max_steps", "train.window"];
 
-    /// A method states where its own values differ from these.
+    /// The shared defaults. Each method overrides those in which it differs.
     pub fn usual(size: Size) -> Self {
         Self {
             epochs: Count(size.pick(5, 5, 3)),
@@ -60,7 +60,7 @@ impl TrainSettings {
         }
     }
 
-    /// With one learning rate for all parts.
+    /// Sets one learning rate for all parameter groups.
     pub fn at_rate(self, rate: f64) -> Self {
         Self { encoder_rate: rate, fusion_rate: rate, ordering_rate: rate, ..self }
     }

@@ -23,7 +23,7 @@ fn parse(text: &str) -> Table {
     text.parse().expect("what is built in is tested")
 }
 
-/// Every setting that has a default, the methods' too.
+/// Returns every setting that has a default, including the methods'.
 pub fn defaults(size: Size) -> &'static Table {
     static AT_EACH_SIZE: LazyLock<[Table; 3]> = LazyLock::new(|| Size::ALL.map(defaults_at));
     &AT_EACH_SIZE[size as usize]

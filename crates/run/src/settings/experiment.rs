@@ -18,16 +18,16 @@ use super::{PRETRAIN, Settings};
 #[serde(deny_unknown_fields)]
 pub struct Sources {
     pub import: Vec<PathBuf>,
-    /// Empty for none.
+    /// An empty path means that there is no such folder.
     pub media: PathBuf,
     pub crawl: Vec<String>,
 }
 
-/// The text-only stage. Its model is that of the method that it comes before.
+/// Text-only pre-training. The model is that of the method being pre-trained.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PretrainSettings {
-    /// The most that are drawn from the corpus. Memory grows with this, and not with the corpus.
+    /// Memory use grows with this, and not with the size of the corpus.
     pub paragraphs: NonZeroUsize,
     pub train: TrainSettings,
 }
@@ -44,7 +44,7 @@ pub struct RunSettings {
     pub set: toml::Table,
 }
 
-/// Where the inputs come from, in words.
+/// Text that tells the user where to get a recipe's inputs.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct InputHints {
@@ -67,7 +67,7 @@ pub struct TableSettings {
     pub published: Option<String>,
 }
 
-/// A run, or several as one. Its fields are the flags of `hvo eval`.
+/// A row of a table: one run or an ensemble. Its fields are the flags of `hvo eval`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RowSettings {
@@ -77,7 +77,7 @@ pub struct RowSettings {
     pub with: Vec<PathBuf>,
     #[serde(default)]
     pub combine: Combination,
-    /// How it departs from the paper whose table this is, where no setting shows that.
+    /// A note on how the row differs from the paper, where no setting shows that.
     pub departs: Option<String>,
 }
 
@@ -104,7 +104,7 @@ pub enum Averaging {
     Both,
 }
 
-/// What makes a row the best.
+/// The metric that picks the best row.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Criterion {
@@ -113,17 +113,17 @@ pub enum Criterion {
     Pmr,
     Tau,
     Lcs,
-    /// Of all pairs
+    /// The accuracy over all pairs
     Accuracy,
 }
 
 impl Settings {
-    /// Those of `seeds` that are not `seed` itself, each once.
+    /// Lists the distinct values of `seeds` other than `seed`.
     pub fn extra_seeds(&self) -> impl Iterator<Item = u64> {
         self.seeds.iter().copied().filter(|&seed| seed != self.seed).collect::<BTreeSet<_>>().into_iter()
     }
 
-    /// The name of a `[run.NAME]` under a further seed. `None` for pre-training, which all seeds share.
+    /// Names the copy of `[run.NAME]` that has another seed. Returns `None` for pre-training, which all seeds share.
     pub fn run_name_for_seed(&self, name: &str, seed: u64) -> Option<String> {
         self.runs
             .get(name)
@@ -133,7 +133,7 @@ impl Settings {
 }
 
 impl TableSettings {
-    /// With this split, unless it names its own.
+    /// Uses `split` unless the table names its own.
     pub fn or_on(self, split: Split) -> Self {
         Self { on: self.on.or(Some(split)), ..self }
     }

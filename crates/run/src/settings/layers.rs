@@ -1,4 +1,4 @@
-//! Layers of TOML, later over earlier.
+//! Layers of TOML settings, in which later layers override earlier ones.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -19,17 +19,17 @@ use super::{Settings, paths, usual_dataset};
 /// What the user has chosen, kept apart from the defaults so that a run can tell which choices are new.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layers {
-    /// What the workspace itself brings. It lies under the stack.
+    /// The settings of releases imported into the workspace. Every layer of `stack` overrides them.
     base: Vec<Layer>,
     stack: Vec<Layer>,
-    /// Counts where no layer names a size. It lies under all of them, and is no choice of the user's.
+    /// The size to use if no layer names one. It does not count as the user's choice.
     pub default_size: Size,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Layer {
     Size(Size),
-    /// `at` holds the `[at.SIZE]` tables, each of which counts only under that size.
+    /// `at` holds the `[at.SIZE]` tables, each of which applies only at that size.
     Settings {
         table: Table,
         at: Table,
@@ -37,8 +37,8 @@ enum Layer {
 }
 
 impl Layers {
-    /// Puts the settings of the releases in the workspace at `root` under these layers, in the place of any earlier
-    /// ones. A release's datasets take the place of the usual ones.
+    /// Loads the settings of the releases in the workspace at `root` as the lowest layers, replacing any loaded before.
+    /// A release's datasets replace the default ones.
     pub fn load_releases(&mut self, root: &Path) -> Result<()> {
         let mut base = Self::default();
         let files = Release::pipelines(root);
@@ -79,11 +79,11 @@ impl Layers {
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
         let mut layer: Table =
             read_text(path)?.parse().with_context(|| format!("{} is not valid TOML", path.display()))?;
-        paths::anchor(&mut layer, &path.with_file_name(""));
+        paths::resolve_relative(&mut layer, &path.with_file_name(""));
         self.add(layer).with_context(|| format!("in {}", path.display()))
     }
 
-    /// Like [`Self::add`], for a table whose keys may be such as "media.frames", in quotes.
+    /// Like [`Self::add`], but also accepts quoted dotted keys such as "media.frames".
     pub fn add_dotted(&mut self, mut table: Table) -> Result<()> {
         self.add(table.remove_entry("size").into_iter().collect())?;
         for (key, value) in leaves(&table) {
@@ -117,7 +117,7 @@ impl Layers {
             return self.add(Table::from_iter([(key.into(), text.trim_matches('"').into())]));
         }
         match text.parse::<Value>() {
-            Ok(value) if value.is_str() || !(wants_text(key) || value.is_datetime()) => self.set(key, value),
+            Ok(value) if value.is_str() || !(is_string_setting(key) || value.is_datetime()) => self.set(key, value),
             _ => self.set(key, text),
         }
         Ok(())
@@ -125,7 +125,7 @@ impl Layers {
 
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         let mut value = value.into();
-        paths::pin(key, &mut value);
+        paths::make_absolute(key, &mut value);
         let mut table = Table::new();
         set(&mut table, key, value);
         self.stack.push(Layer::Settings { table, at: Table::new() });
@@ -143,9 +143,9 @@ impl Layers {
         self.named_size().unwrap_or(self.default_size)
     }
 
-    /// All layers as one table, without the defaults.
+    /// Merges all layers, without the defaults.
     pub fn chosen(&self) -> Table {
-        // The size so far. Where one is named further up, that layer brings its own `[at.SIZE]` tables.
+        // This is the size in force so far. A later layer that names a size applies its `[at.SIZE]` tables then.
         let mut size = if self.names_a_size() { Size::Paper } else { self.default_size };
         let mut chosen = Table::new();
         let mut all_at = Table::new();
@@ -153,7 +153,7 @@ impl Layers {
             match layer {
                 Layer::Size(named) => {
                     size = *named;
-                    merge(&mut chosen, whole_size(size, &all_at));
+                    merge(&mut chosen, size_overrides(size, &all_at));
                 }
                 Layer::Settings { table, at } => {
                     merge(&mut chosen, expanded(table.clone()));
@@ -165,7 +165,7 @@ impl Layers {
         chosen
     }
 
-    /// All layers over the defaults.
+    /// Merges all layers over the defaults.
     pub fn whole(&self) -> Table {
         let mut whole = defaults(self.size()).clone();
         merge(&mut whole, self.chosen());
@@ -177,21 +177,21 @@ impl Layers {
     }
 }
 
-/// Whether a value such as 555 is meant as text.
-fn wants_text(key: &str) -> bool {
+/// Whether the setting is a string, so that a value such as 555 must not be parsed as a number.
+fn is_string_setting(key: &str) -> bool {
     let mut assigned = Table::new();
     set(&mut assigned, key, "");
     let keys: Vec<String> = leaves(&expanded(assigned)).into_iter().map(|(key, _)| key).collect();
     leaves(defaults(Size::Paper)).iter().any(|(known, value)| value.is_str() && keys.contains(known))
 }
 
-/// With the value of each setting in which sizes differ, so that it replaces an earlier size whole.
-fn whole_size(size: Size, at: &Table) -> Table {
+/// Returns the value at `size` of every setting in which sizes differ, so that nothing of an earlier size remains.
+fn size_overrides(size: Size, at: &Table) -> Table {
     let paper: HashMap<String, Value> = leaves(defaults(Size::Paper)).into_iter().collect();
     let all = Size::ALL.into_iter().flat_map(|size| leaves(defaults(size)));
     let mut sized: HashSet<String> =
         all.filter(|(key, value)| paper.get(key) != Some(value)).map(|(key, _)| key).collect();
-    // What a size asks of a cluster is only a default: the user's word on their cluster holds at every size.
+    // A size's Slurm settings are only defaults, so they never override the user's.
     sized.retain(|key| !key.starts_with("slurm."));
     sized.extend(Size::ALL.into_iter().flat_map(|size| leaves(&layer_at(at, size))).map(|(key, _)| key));
     let mut whole = only(defaults(size), |key| sized.contains(key));

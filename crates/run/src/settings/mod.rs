@@ -1,4 +1,4 @@
-//! The typed settings, and the layers that they come from. Each stage and each method defines its own part.
+//! The typed settings, and the layers of TOML that they come from. Each stage and method defines its own table.
 
 mod built_in;
 mod experiment;
@@ -27,7 +27,7 @@ pub use self::experiment::*;
 pub use self::layers::Layers;
 pub use self::slurm::SlurmSettings;
 
-/// The name of the text-only stage, as a model to train and as a table of settings.
+/// The name of pre-training, both as a model to train and as a table of settings.
 pub const PRETRAIN: &str = "pretrain";
 
 /// The name of the dataset of this kind that every pipeline starts with.
@@ -57,13 +57,12 @@ pub struct Settings {
     #[serde(rename = "dataset")]
     pub datasets: BTreeMap<String, DatasetSettings>,
     pub pretrain: PretrainSettings,
-    /// By name. Each method's are written as a table of its name.
+    /// Each method's settings, read from the table with its name.
     #[serde(skip)]
     pub methods: BTreeMap<&'static str, MethodSettings>,
-    /// The same in pre-training, of the methods that have that stage.
+    /// The settings during pre-training, for the methods that support it.
     #[serde(skip)]
     pub pretraining_methods: BTreeMap<&'static str, MethodSettings>,
-    /// Those that `hvo run` trains where no run is named.
     pub models: Option<Vec<String>>,
     pub sources: Sources,
     pub needs: InputHints,
@@ -86,7 +85,7 @@ pub struct AlignSettings {
     pub min_confidence: f64,
 }
 
-/// The terms on which a finished run is put to work.
+/// The options for running a trained model.
 #[derive(Clone, Copy)]
 pub struct InferenceOptions {
     pub device: DeviceChoice,

@@ -1,4 +1,4 @@
-//! From one table to typed settings, with the remedy for a wrong key or value.
+//! Converts the merged table to typed settings. Errors name the wrong key or value, and the remedy.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use super::shorthands::{BASELINES, baselines};
 
 impl Settings {
     pub(super) fn of(mut table: Table) -> Result<Self> {
-        ensure_datasets_are_meant(&table)?;
+        ensure_datasets_have_kind(&table)?;
         let methods = take_methods(&mut table)?;
         let mut settings = typed(table)?;
         settings.validate()?;
@@ -28,8 +28,8 @@ impl Settings {
     }
 }
 
-/// Else a misspelt name would make a dataset of its own, and leave the intended one as it was.
-fn ensure_datasets_are_meant(table: &Table) -> Result<()> {
+/// Without this check, a misspelt name would define a new dataset and leave the intended one unchanged.
+fn ensure_datasets_have_kind(table: &Table) -> Result<()> {
     for (name, dataset) in table.get("dataset").and_then(Value::as_table).into_iter().flatten() {
         ensure!(
             dataset.get("kind").is_some(),
@@ -67,7 +67,7 @@ fn typed(table: Table) -> Result<Settings> {
         // serde stops at an unknown table, and the user wrote a key below it.
         let written =
             leaves(&table).into_iter().map(|(leaf, _)| leaf).find(|leaf| leaf.starts_with(&format!("{key}.")));
-        // Its list has the unknown name, and then the names allowed beside it, each in backticks.
+        // serde's message lists the unknown name and then the allowed names, each in backticks.
         let parent = key.rfind('.').map_or("", |dot| &key[..=dot]);
         let siblings = fields.split('`').skip(3).step_by(2).map(|field| format!("{parent}{field}"));
         unknown_key(written.as_ref().unwrap_or(&key), siblings)
@@ -83,7 +83,7 @@ fn unknown_key(written: &str, siblings: impl IntoIterator<Item = String>) -> any
         .chain(Entry::all().flat_map(|entry| keys_under(entry.name, entry)))
         .chain(baselines().flat_map(|entry| keys_under(BASELINES, entry)))
         .chain(siblings);
-    let nearest = known.max_by(|a, b| likeness(written, a).total_cmp(&likeness(written, b))).unwrap_or_default();
+    let nearest = known.max_by(|a, b| similarity(written, a).total_cmp(&similarity(written, b))).unwrap_or_default();
     match written.split_once('.').and_then(|(name, key)| Some((Entry::named(name)?.name, key))) {
         Some((name, key)) if Entry::all().any(|other| other.keys().contains(key)) => {
             anyhow!("there is no setting {written}: {name} has no use for it. `hvo settings {name}` lists those it has")
@@ -92,10 +92,10 @@ fn unknown_key(written: &str, siblings: impl IntoIterator<Item = String>) -> any
     }
 }
 
-fn likeness(written: &str, known: &str) -> f64 {
+fn similarity(written: &str, known: &str) -> f64 {
     let similar = strsim::normalized_damerau_levenshtein;
-    let last_part = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
-    // Many methods have the same keys, and the one that was named is the one that was meant.
+    let last_segment = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
+    // Many methods share keys, so a key in the table that the user named gets a bonus.
     let is_of_same_table = known.split('.').next() == written.split('.').next();
-    similar(written, known) + similar(&last_part(written), &last_part(known)) + f64::from(is_of_same_table) / 4.0
+    similar(written, known) + similar(&last_segment(written), &last_segment(known)) + f64::from(is_of_same_table) / 4.0
 }

@@ -10,8 +10,8 @@ pub fn baselines() -> impl Iterator<Item = &'static Entry> {
     Entry::all().filter(|entry| entry.rank == Rank::Baseline)
 }
 
-/// A bare `step_text` is that of every method. A key under `[baselines]` is that of each baseline that has it, and one
-/// that none has stays where it is, to be refused. What the layer says of one method by name wins over both.
+/// A bare `step_text` applies to every method. A key under `[baselines]` applies to each baseline that has it; if none
+/// does, it stays in place and is refused later. A key that names one method overrides both.
 pub fn expanded(mut layer: Table) -> Table {
     let mut whole = Table::new();
     if let Some(choice) = layer.remove("step_text") {
@@ -22,12 +22,12 @@ pub fn expanded(mut layer: Table) -> Table {
     if let Some(Value::Table(shared)) = layer.get(BASELINES) {
         let keys_of: Vec<_> = baselines().map(|entry| (entry.name, entry.keys())).collect();
         for (key, value) in leaves(shared) {
-            let mut takers: Vec<&str> =
+            let mut targets: Vec<&str> =
                 keys_of.iter().filter(|(_, keys)| keys.contains(&key)).map(|(name, _)| *name).collect();
-            if takers.is_empty() {
-                takers.push(BASELINES);
+            if targets.is_empty() {
+                targets.push(BASELINES);
             }
-            for name in takers {
+            for name in targets {
                 set(&mut whole, &format!("{name}.{key}"), value.clone());
             }
         }

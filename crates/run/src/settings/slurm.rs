@@ -1,4 +1,4 @@
-//! What a pipeline asks of Slurm.
+//! The resources that a pipeline requests from Slurm.
 
 use std::num::NonZeroUsize;
 
@@ -8,7 +8,7 @@ use serde::Deserialize;
 /// Slurm's default `MaxArraySize` allows 1,001.
 const MAX_TASKS: usize = 1_000;
 
-/// Empty text leaves the choice to the cluster.
+/// An empty string leaves the choice to the cluster.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SlurmSettings {
@@ -28,7 +28,7 @@ pub struct SlurmSettings {
 }
 
 impl SlurmSettings {
-    /// Each value stands on an `#SBATCH` line, which it must not end.
+    /// Each value is written on an `#SBATCH` line, so it must not contain a line break or shell syntax.
     pub fn validate(&self) -> Result<()> {
         let Self { partition, gpu_partition, account, time, memory, .. } = self;
         for value in [partition, gpu_partition, account, time, memory] {

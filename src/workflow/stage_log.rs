@@ -1,4 +1,4 @@
-//! The stages that `hvo run` has come to, and what became of each. This is also the command's result.
+//! The stages that `hvo run` has visited, and the state of each. The command prints this as its result.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
@@ -9,15 +9,15 @@ use hvo_source::read_text;
 use serde::Serialize;
 
 use super::Project;
-use super::outlook::Outlook;
+use super::dry_run::DryRunPlan;
 use super::slurm::ListedJob;
-use super::stage::{Product, Stage};
+use super::stage::{Artifact, Stage};
 
-/// What is done about a stage that is out of date.
+/// What to do with a stage that is out of date.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
-    Do,
-    /// It is listed as due, and so is all that follows from it.
+    Run,
+    /// List it as due, along with every stage that depends on it.
     List,
 }
 
@@ -26,25 +26,25 @@ pub enum Mode {
 enum State {
     UpToDate,
     Done,
-    /// In a dry run.
+    /// Only a dry run has this state.
     Due,
-    /// On a cluster.
+    /// The stage was submitted to Slurm.
     Queued,
 }
 
 #[derive(Serialize)]
-struct Visited {
+struct StageEntry {
     stage: String,
     state: State,
 }
 
 #[derive(Default, Serialize)]
-pub struct Journal {
-    stages: Vec<Visited>,
-    /// After a dry run.
+pub struct StageLog {
+    stages: Vec<StageEntry>,
+    /// Only a dry run has this.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) needs: Option<Outlook>,
-    /// The JSON file of each.
+    pub(super) needs: Option<DryRunPlan>,
+    /// The path of each table's JSON file, by the table's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     tables: BTreeMap<String, String>,
     #[serde(skip)]
@@ -53,34 +53,34 @@ pub struct Journal {
     pub(super) jobs: Vec<ListedJob>,
 }
 
-impl Journal {
-    /// Does or lists a stage, unless it is current.
+impl StageLog {
+    /// Runs or lists a stage, unless it is up to date.
     pub(super) fn visit(
         &mut self,
         stage: &dyn Stage,
         project: &mut Project,
-        outlook: &mut Outlook,
+        plan: &mut DryRunPlan,
         mode: Mode,
     ) -> Result<()> {
-        if !stage.is_needed(project, outlook)? {
+        if !stage.is_needed(project, plan)? {
             return Ok(());
         }
-        let awaits_an_input = stage.inputs().iter().any(|input| outlook.is_due(input));
-        let state = if !awaits_an_input && stage.is_current(project, outlook)? {
+        let awaits_an_input = stage.inputs().iter().any(|input| plan.is_due(input));
+        let state = if !awaits_an_input && stage.is_current(project, plan)? {
             State::UpToDate
         } else if mode == Mode::List {
-            stage.foresee(project, outlook)?;
-            outlook.due.push(stage.output());
+            stage.add_to_plan(project, plan)?;
+            plan.due.push(stage.output());
             State::Due
         } else {
             note!("\n== {}", stage.name());
             stage.run(project)?;
             State::Done
         };
-        self.stages.push(Visited { stage: stage.name(), state });
+        self.stages.push(StageEntry { stage: stage.name(), state });
 
-        if mode == Mode::Do
-            && let Product::Table(name) = stage.output()
+        if mode == Mode::Run
+            && let Artifact::Table(name) = stage.output()
             && let Some(file) = stage.text_file(project)
         {
             self.tables.insert(name, file.with_extension("json").to_string_lossy().into_owned());
@@ -91,11 +91,11 @@ impl Journal {
         Ok(())
     }
 
-    /// Takes in the stages that a cluster is to do.
+    /// Appends the stages that a cluster will run.
     pub(super) fn append(&mut self, listed: Self, are_queued: bool) {
-        for Visited { stage, state } in listed.stages {
+        for StageEntry { stage, state } in listed.stages {
             let state = if are_queued && state == State::Due { State::Queued } else { state };
-            self.stages.push(Visited { stage, state });
+            self.stages.push(StageEntry { stage, state });
         }
     }
 
@@ -104,7 +104,7 @@ impl Journal {
     }
 }
 
-impl Display for Journal {
+impl Display for StageLog {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         out.write_str(&table(2, self.stages.iter().map(|visited| [&*visited.stage, visited.state.words()])))?;
         if let Some(needs) = &self.needs {

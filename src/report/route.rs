@@ -1,18 +1,19 @@
-//! The addresses of the report's views. site/address.js reads them.
+//! Routes to the report's views, as URL fragments. site/route.js parses them.
 
 use std::fmt;
 
 use hvo_core::procedure::Procedure;
 use url::form_urlencoded::byte_serialize;
 
-/// Such as `#procedures/dataset=wikihvo/split=test`. It is no query, since those are taken out of the page as secrets.
+/// A route looks like `#procedures/dataset=wikihvo/split=test`. It avoids query syntax, which the secret filter
+/// removes.
 #[derive(Clone)]
-pub struct Address {
+pub struct Route {
     view: &'static str,
     query: Vec<(&'static str, String)>,
 }
 
-impl Address {
+impl Route {
     pub fn of(view: &'static str) -> Self {
         Self { view, query: Vec::new() }
     }
@@ -27,11 +28,9 @@ impl Address {
     }
 
     pub fn procedure(dataset: &str, record: &Procedure, collection: Option<&str>) -> Self {
-        collection
-            .iter()
-            .fold(Self::of("procedure").with("dataset", dataset).with("id", &record.id), |address, name| {
-                address.with("collection", name)
-            })
+        collection.iter().fold(Self::of("procedure").with("dataset", dataset).with("id", &record.id), |route, name| {
+            route.with("collection", name)
+        })
     }
 
     pub fn run(name: &str) -> Self {
@@ -39,7 +38,7 @@ impl Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for Route {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "#{}", self.view)?;
         self.query

@@ -1,4 +1,4 @@
-//! What lies ahead of a pipeline: the stages that are due, the inputs that are not there, and disk space.
+//! What a dry run reports: the stages that are due, the missing inputs, and the disk space needed.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
@@ -8,48 +8,48 @@ use hvo_core::console::gigabytes;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::forecast::Forecast;
-use super::stage::Product;
+use super::build_preview::BuildPreview;
+use super::stage::Artifact;
 
-/// A checkpoint, with the optimizer and the best epoch, and the next one as it is written.
+/// Two checkpoints exist while one is written, and each is about 3 times a finished run's size.
 const CHECKPOINT_SIZES: u64 = 6;
 
 #[derive(Default, Serialize)]
-pub struct Outlook {
+pub struct DryRunPlan {
     missing: Vec<Missing>,
-    /// A rough estimate for the training that is due.
+    /// A rough estimate of the disk space for the training that is due.
     disk_bytes: u64,
     #[serde(skip)]
     largest_run_bytes: u64,
-    /// The outputs of the stages that a dry run has passed over. What follows from them cannot be told yet.
+    /// The outputs of the stages that a dry run has skipped. Stages that read them count as due too.
     #[serde(skip)]
-    pub due: Vec<Product>,
-    /// By dataset, once a dry run has passed over a build whose store is complete.
+    pub due: Vec<Artifact>,
+    /// A preview of each dataset, if a dry run has skipped the build and the store is up to date.
     #[serde(skip)]
-    pub forecasts: BTreeMap<String, Forecast>,
+    pub previews: BTreeMap<String, BuildPreview>,
 }
 
 #[derive(Serialize)]
 pub struct Missing {
     input: String,
     source: String,
-    /// Whether hvo gets it by itself.
+    /// Whether hvo downloads it without the user.
     is_downloaded: bool,
 }
 
 impl Missing {
-    /// Something that the user must bring.
+    /// An input that the user must provide.
     pub fn new(input: String, source: &str) -> Self {
         Self { input, source: source.into(), is_downloaded: false }
     }
 }
 
-impl Outlook {
-    pub fn is_due(&self, product: &Product) -> bool {
+impl DryRunPlan {
+    pub fn is_due(&self, product: &Artifact) -> bool {
         self.due.contains(product)
     }
 
-    /// False if it is listed already.
+    /// Returns false if the input is listed already.
     pub fn add_missing(&mut self, missing: Missing) -> bool {
         let is_new = self.missing.iter().all(|listed| listed.input != missing.input);
         if is_new {
@@ -65,7 +65,7 @@ impl Outlook {
         }
     }
 
-    /// `bytes` are those of the finished run. Only one run has a checkpoint at a time, so the largest counts.
+    /// `bytes` is the size of the finished run. Only one run has checkpoints at a time, so only the largest adds them.
     pub fn add_run(&mut self, bytes: u64) {
         self.disk_bytes += bytes;
         if bytes > self.largest_run_bytes {
@@ -74,7 +74,7 @@ impl Outlook {
         }
     }
 
-    pub fn ensure_nothing_lacks(&self) -> Result<()> {
+    pub fn ensure_no_missing_inputs(&self) -> Result<()> {
         let lacking = self.missing.iter().filter(|missing| !missing.is_downloaded);
         let lines = lacking.map(|Missing { input, source, .. }| format!("{input}. Source: {source}")).join("\nAlso, ");
         ensure!(lines.is_empty(), lines);
@@ -82,7 +82,7 @@ impl Outlook {
     }
 }
 
-impl Display for Outlook {
+impl Display for DryRunPlan {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         if !self.missing.is_empty() {
             writeln!(out, "\nMissing:")?;

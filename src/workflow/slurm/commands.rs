@@ -1,4 +1,4 @@
-//! Slurm's own commands.
+//! Wrappers of sbatch, scancel and squeue.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -16,7 +16,7 @@ fn output_of(command: &mut Command) -> Result<String> {
 
 /// Queues a script of `folder`. If one of the jobs `after` fails, Slurm cancels it.
 ///
-/// The script has the `flags` too, but there SBATCH_PARTITION and its like in the environment would overrule them.
+/// The `flags` are repeated here because variables such as SBATCH_PARTITION would override those in the script.
 pub fn submit(folder: &Path, script: &str, flags: &[String], after: &[u64]) -> Result<u64> {
     let mut sbatch = Command::new("sbatch");
     sbatch.current_dir(folder).arg("--parsable");
@@ -39,15 +39,15 @@ pub fn cancel(ids: &[u64]) -> Result<()> {
     }
 }
 
-/// A task that waits or runs.
+/// A task that is pending or running.
 pub struct Queued {
     pub job: u64,
-    /// 0 outside an array.
+    /// This is 0 for a job that is not an array.
     pub task: usize,
     pub is_running: bool,
 }
 
-/// Everyone's, since a workspace may be shared, and asking for a job that has ended is an error.
+/// Lists all users' tasks, since a workspace may be shared, and squeue fails if asked for a job that has ended.
 pub fn queue() -> Result<Vec<Queued>> {
     let listed = output_of(Command::new("squeue").args(["--noheader", "--array", "--all", "--format=%F %K %T"]))?;
     let task = |line: &str| {

@@ -1,7 +1,7 @@
-// The address after the # is all the state that a view has. report/address.rs writes the same form.
+// The route, which is the URL fragment, is all the state that a view has. report/route.rs writes the same form.
 "use strict";
 
-class Address {
+class Route {
   /** Keys without a value are left out. */
   constructor(view, query = {}) {
     this.view = view;
@@ -10,11 +10,11 @@ class Address {
 
   static current() {
     const [view, ...parts] = location.hash.slice(1).split("/");
-    return new Address(view || "datasets", Object.fromEntries(new URLSearchParams(parts.join("&"))));
+    return new Route(view || "datasets", Object.fromEntries(new URLSearchParams(parts.join("&"))));
   }
 
   with(changes) {
-    return new Address(this.view, { ...this.query, ...changes });
+    return new Route(this.view, { ...this.query, ...changes });
   }
 
   /** A whole number from 1, such as a page's. */
@@ -31,18 +31,18 @@ class Address {
     location.assign(this.toString());
   }
 
-  /** Back then skips the address that it replaces. */
+  /** Back then skips the route that it replaces. */
   goInstead() {
     location.replace(this.toString());
   }
 }
 
-function link(address, properties, ...children) {
-  return element("a", { href: address.toString(), ...properties }, children);
+function link(route, properties, ...children) {
+  return element("a", { href: route.toString(), ...properties }, children);
 }
 
 /** A link that leads nowhere keeps the focus that it has, which a disabled button would lose. */
-function point(anchor, address, isEnabled) {
-  anchor.href = address.toString();
+function point(anchor, route, isEnabled) {
+  anchor.href = route.toString();
   anchor.ariaDisabled = String(!isEnabled);
 }

@@ -1,4 +1,4 @@
-//! What the crawler asks of whom, and how often. Waits are checked from below only, so a slow machine cannot fail them.
+//! Which hosts the crawler contacts, and how often. Waits have only lower bounds, so a slow machine cannot fail them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
