@@ -1,17 +1,17 @@
-//! What a picture or clip looks like from afar: enough to tell blank, frozen and near-identical media.
+//! A coarse summary of an image or clip, which is enough to detect blank, frozen and near-duplicate media.
 
 use image::RgbImage;
 use serde::{Deserialize, Serialize};
 
 use super::grid::{ColourGrid, Distance, SIDE, Transform, mean_colours};
 
-// In levels of 255.
+// These tolerances are in 8-bit levels.
 const BLANK_SPREAD: u8 = 8;
 const FROZEN_CHANGE: u8 = 2;
 const NEARLY: u8 = 16;
 
 pub struct Thumbnail {
-    /// The mean RGB of each cell of a grid over the whole picture.
+    /// The mean RGB of each cell of a grid over the whole image.
     cells: Vec<u8>,
     grid: ColourGrid,
 }
@@ -22,7 +22,7 @@ impl Thumbnail {
         Self { cells, grid: ColourGrid::of(image) }
     }
 
-    /// The mean difference of their cells, in levels of 255.
+    /// Returns the mean absolute difference of the cells, in 8-bit levels.
     pub fn distance_to(&self, other: &Self) -> f32 {
         let differences = self.cells.iter().zip(&other.cells).map(|(own, other)| f32::from(own.abs_diff(*other)));
         differences.sum::<f32>() / self.cells.len() as f32
@@ -38,7 +38,7 @@ impl Thumbnail {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Appearance {
-    /// A picture's one, or those of a clip's first, middle and last sampled frames.
+    /// An image has one grid. A clip has those of its first, middle and last sampled frames.
     #[serde(rename = "views")]
     grids: Vec<ColourGrid>,
     /// Every sampled frame is of one flat colour.
@@ -48,7 +48,7 @@ pub struct Appearance {
 }
 
 impl Appearance {
-    /// Of a picture, or of a clip's sampled frames. There is at least one.
+    /// `frames` holds one image, or a clip's sampled frames. It must not be empty.
     pub fn of(frames: &[&Thumbnail]) -> Self {
         let is_still =
             |frame: &&Thumbnail| frame.cells.iter().zip(&frames[0].cells).all(|(a, b)| a.abs_diff(*b) <= FROZEN_CHANGE);
@@ -61,7 +61,7 @@ impl Appearance {
         }
     }
 
-    /// As a lost signal or a failed export is.
+    /// Whether it is black or white throughout, as after a lost signal or a failed export.
     pub fn is_black_or_white(&self) -> bool {
         let levels = || self.grids.iter().flat_map(|grid| grid.cells(Transform::default()));
         let is_still = self.is_frozen || self.grids.len() == 1;
@@ -72,7 +72,7 @@ impl Appearance {
         &self.grids[self.grids.len() / 2]
     }
 
-    /// Whether that one `alteration` of each of its views gives the copy's.
+    /// Whether applying `transform` to each of its grids gives the grids of `copy`.
     pub fn matches_after(&self, copy: &Self, transform: Transform) -> bool {
         let fits = |(own, copied): (&ColourGrid, &ColourGrid)| {
             Distance::between(&own.cells(transform), &copied.cells(Transform::default())).is_small()

@@ -1,4 +1,4 @@
-//! The images of all the clips of one video, from one pass over it.
+//! Samples all the clips of one video in a single decoding pass.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
@@ -12,7 +12,7 @@ use super::timeline::{FrameChoice, Timeline};
 use super::video::{self, Frame, Mp4Writer, Video};
 use super::{Images, MediaError, MediaSettings, Span, images};
 
-/// For each span, its images or why it does not fit the video.
+/// Returns each span's frames, or the reason that the span does not fit the video.
 pub fn sample(path: &Path, spans: &[Span], settings: &MediaSettings) -> Result<Vec<Result<Made, String>>, MediaError> {
     video::read(path, |video| sample_spans(video, spans, settings))
 }
@@ -28,7 +28,7 @@ fn sample_spans(
         let frames = choice.frames.iter().map(|&frame| (frame, settings.frame_size));
         frames.chain([(choice.middle, settings.picture_size)]).collect::<Vec<_>>()
     };
-    // Frame numbers with short sides. Clips that are short, or overlap, share some.
+    // Each entry is a frame index and a short side. Short or overlapping clips share entries.
     let stills: BTreeSet<(usize, u32)> = choices.iter().flatten().flat_map(sized).collect();
     let mut cuts: Vec<ClipWriter> = choices
         .iter()
@@ -66,12 +66,12 @@ fn sample_spans(
     Ok(choices.into_iter().map(|choice| choice.map(&mut assemble)).collect())
 }
 
-/// One span's MP4. Its encoder is open only while the decoder is within the span.
+/// Encodes one span as an MP4. Its encoder is open only while the decoder is within the span.
 pub struct ClipWriter<'a> {
     choice: &'a FrameChoice,
     /// `None` keeps the video's size.
     short_side: Option<u32>,
-    /// From the span's start, until the writer takes it.
+    /// The audio samples from the span's start. They move into the writer when it opens.
     audio: Option<Box<dyn Read>>,
     writer: Option<Mp4Writer>,
     pub finished: Vec<u8>,

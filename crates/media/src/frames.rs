@@ -1,4 +1,4 @@
-//! The sampler by itself: frames of videos into files, without the cache.
+//! Samples frames from videos straight into files, bypassing the cache.
 
 use std::io::Cursor;
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ pub enum FrameFormat {
     Raw,
 }
 
-/// One video's frames, and where they go.
+/// Which frames of one video to write, and where.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FrameExport {
     #[serde(with = "any_path")]
@@ -40,16 +40,16 @@ pub struct FrameExport {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WrittenFrame {
-    /// Among the source's displayed frames, from 0.
+    /// The frame's index among the video's displayed frames.
     pub index: usize,
-    /// When it appears, as a player shows the time.
+    /// The presentation time, as a player shows it.
     pub seconds: f64,
     pub file: String,
     pub width: u32,
     pub height: u32,
 }
 
-/// Each export's frames or the reason that it has none, in the order given.
+/// Returns each export's frames, or the reason that it failed, in the order given.
 pub fn export_frames(
     exports: &[FrameExport],
     workers: usize,
@@ -93,7 +93,7 @@ impl Work for FrameExport {
             })?;
             Ok(Ok(()))
         });
-        // A damaged video leaves no frames that could pass for a shorter clip.
+        // Nothing is published for a damaged video, since its frames could pass for a shorter clip.
         result.flatten()?;
         output.publish(&Inputs::from_iter([&self.video]))?;
         Ok(written)

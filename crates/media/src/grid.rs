@@ -1,4 +1,4 @@
-//! A picture from afar and without its bars: enough to tell a copy that was resized, mirrored or slightly cropped.
+//! An image as a coarse grid of colours without its letterbox bars, for finding resized, mirrored or cropped copies.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,16 +6,16 @@ use std::sync::Arc;
 use image::RgbImage;
 use serde::{Deserialize, Serialize};
 
-/// Views are compared at this many cells a side, and kept at twice as many so that they can be cropped.
+/// Grids are compared at this many cells a side, and stored at twice as many so that they can be cropped.
 pub const SIDE: usize = 12;
 const FINE_SIDE: usize = 2 * SIDE;
 
-// In levels of 255. Encoding again and resizing move a cell by a few; an object that comes or goes moves one by tens.
+// These are in 8-bit levels. Re-encoding and resizing move a cell by a few, and a changed object moves it by tens.
 const SAME_WORST_CELL: f32 = 20.0;
 const SAME_MEAN_CELL: f32 = 5.0;
 /// How far a bar's pixels may be from black or white.
 const BAR_NOISE: u8 = 24;
-/// The most that a crop takes off one side, as a share of the picture.
+/// The most that a crop takes off one side, as a share of the image.
 const MAX_CROP: f32 = 0.15;
 
 /// The mean RGB of each cell, row by row.
@@ -25,11 +25,11 @@ pub type Cells = [u8; SIDE * SIDE * 3];
 #[serde(into = "String", try_from = "String")]
 pub struct ColourGrid(Arc<[u8; FINE_SIDE * FINE_SIDE * 3]>);
 
-/// What may have been done to make a copy.
+/// A mirroring and a crop that may have been applied to make a duplicate.
 #[derive(Clone, Copy, Default)]
 pub struct Transform {
     pub is_mirrored: bool,
-    /// The shares that are gone at the left, right, top and bottom.
+    /// The fractions that are cropped from the left, right, top and bottom.
     crop: [f32; 4],
 }
 
@@ -38,9 +38,9 @@ impl Transform {
         [Self { is_mirrored: false, crop: [0.0; 4] }, Self { is_mirrored: true, crop: [0.0; 4] }];
 }
 
-/// The mean RGB of each cell of a grid over a part of the picture.
+/// The mean RGB of each cell of a grid over a part of the image.
 pub fn mean_colours(image: &RgbImage, columns: Range<usize>, rows: Range<usize>, side: usize) -> Vec<u8> {
-    // A part that is smaller than the grid lends each of its pixels to several cells.
+    // If the region is smaller than the grid, several cells use the same pixel.
     let band = |cell: usize, whole: &Range<usize>| {
         let [start, end] = [cell, cell + 1].map(|edge| whole.start + edge * whole.len() / side);
         start..end.max(start + 1)
@@ -61,7 +61,7 @@ pub fn mean_colours(image: &RgbImage, columns: Range<usize>, rows: Range<usize>,
     cells
 }
 
-/// The lines that lie between black or white bars. All of them, if too few do.
+/// Returns the rows or columns between black or white bars, or all of them if under a quarter would remain.
 fn between_bars<Line: Iterator<Item = [u8; 3]>>(lines: usize, line: impl Fn(u32) -> Line) -> Range<usize> {
     let is_bar = |&at: &usize| {
         [0, 255].into_iter().any(|colour| line(at as u32).flatten().all(|level| level.abs_diff(colour) <= BAR_NOISE))
@@ -79,7 +79,7 @@ impl ColourGrid {
         Self(Arc::new(mean_colours(image, columns, rows, FINE_SIDE).try_into().expect("the grid has that size")))
     }
 
-    /// As a copy with this alteration would have them.
+    /// Returns the cells of the image after a transform.
     pub fn cells(&self, Transform { is_mirrored, crop: [left, right, top, bottom] }: Transform) -> Cells {
         let mut columns = coverage(left, right);
         if is_mirrored {
@@ -100,8 +100,7 @@ impl ColourGrid {
         cells
     }
 
-    /// The crop under which it looks most like `copy`: first the best of the centred ones, then side by side in ever
-    /// smaller moves.
+    /// Searches for the crop that best matches `copy`. It tries centred crops, then moves each side in shrinking steps.
     pub fn crop_towards(&self, copy: &Cells, is_mirrored: bool) -> Transform {
         let tried = |crop| (Distance::between(&self.cells(Transform { is_mirrored, crop }), copy).mean, crop);
         let better = |best: (f32, [f32; 4]), other: (f32, _)| if other.0 < best.0 { other } else { best };
@@ -118,7 +117,7 @@ impl ColourGrid {
     }
 }
 
-/// For each cell along one side, the three fine cells that it can touch, and the share of it that each makes up.
+/// For each cell along one side, returns the three fine cells that it can overlap, and the weight of each.
 fn coverage(cut_before: f32, cut_after: f32) -> [[(usize, f32); 3]; SIDE] {
     let length = (1.0 - cut_before - cut_after) * FINE_SIDE as f32 / SIDE as f32;
     std::array::from_fn(|cell| {
@@ -131,7 +130,7 @@ fn coverage(cut_before: f32, cut_after: f32) -> [[(usize, f32); 3]; SIDE] {
     })
 }
 
-/// How two views differ, but for an overall change of brightness.
+/// The mean and the worst difference between two grids' cells, after removing a uniform change of brightness.
 #[derive(Clone, Copy)]
 pub struct Distance {
     pub mean: f32,
@@ -147,7 +146,7 @@ impl Distance {
         Self { mean: residuals().sum::<i32>() as f32 / one.len() as f32, worst }
     }
 
-    /// Alike in every cell. A shared background is not enough.
+    /// Whether every cell is similar, so that a shared background is not enough.
     pub fn is_small(self) -> bool {
         self.worst <= SAME_WORST_CELL && self.mean <= SAME_MEAN_CELL
     }

@@ -1,4 +1,4 @@
-//! HEIC, the pictures that phones take.
+//! Decodes HEIC, the format of phone photographs.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -13,16 +13,16 @@ use super::{MediaError, unreadable};
 
 /// A box starts with its size and its name.
 const HEADER: usize = 8;
-/// The primaries that the decoder brings to sRGB by itself.
+/// The code of the only primaries that the decoder converts to sRGB by itself.
 const DISPLAY_P3: u16 = 12;
-/// What holds where a file does not say (ISO 23000-22): sRGB, BT.601's matrix, and the full range.
+/// A `colr` box with the defaults of ISO 23000-22: sRGB, the BT.601 matrix and full range.
 const USUAL_COLOURS: &[u8] = b"\0\0\0\x13colrnclx\0\x01\0\x0d\0\x06\x80";
 
 pub fn is_heif(bytes: &[u8]) -> bool {
     matches!(bytes.get(4..12), Some(b"ftypheic" | b"ftypheix" | b"ftypmif1" | b"ftypheim" | b"ftypheis"))
 }
 
-/// Where the boxes lie whose name and content start with `name`.
+/// Finds the byte ranges of the boxes whose name and content start with `name`.
 fn boxes<'a>(within: &'a [u8], name: &'static [u8]) -> impl Iterator<Item = Range<usize>> + 'a {
     memmem::find_iter(within, name).filter_map(move |at| {
         let start = at.checked_sub(4)?;
@@ -31,9 +31,9 @@ fn boxes<'a>(within: &'a [u8], name: &'static [u8]) -> impl Iterator<Item = Rang
     })
 }
 
-/// The decoder takes a picture that states no matrix for limited-range video, which washes out an iPhone's. So it gets
-/// a copy of the `meta` box that states one, in the place of a property that it has no use for. The copy goes at the
-/// end, where it moves none of the data.
+/// The decoder treats an image that states no matrix as limited-range video, which washes out iPhone photographs. So
+/// this copies the `meta` box and replaces the unused `pixi` property with the default colours. The copy goes at the
+/// end of the file, so that no data offset changes.
 fn with_usual_colours(bytes: &[u8], meta: Range<usize>) -> Option<Vec<u8>> {
     let mut copy = bytes[meta.clone()].to_vec();
     let spare = boxes(&copy, b"pixi").next()?;
@@ -54,7 +54,7 @@ pub fn decode(bytes: &[u8]) -> Result<Decoded, MediaError> {
         let all = &bytes[meta.clone()];
         boxes(all, name).map(move |found| &all[found.start + 4 + name.len()..found.end])
     };
-    // The decoder has no limit of its own.
+    // The size is checked here, because the decoder has no limit of its own.
     for extent in properties(b"ispe") {
         if let [_version, width, height] = extent.as_chunks().0 {
             scaled_size(u32::from_be_bytes(*width).into(), u32::from_be_bytes(*height).into(), None)?;
@@ -72,6 +72,6 @@ pub fn decode(bytes: &[u8]) -> Result<Decoded, MediaError> {
     };
     let is_converted = image.color.nclx.is_some_and(|colours| colours.primaries == DISPLAY_P3);
     let profile = properties(b"colrprof").next().filter(|_| image.color.icc_present && !is_converted);
-    // The decoder has turned it already.
+    // The decoder has already applied the rotation.
     Ok(Decoded { pixels: pixels.into(), orientation: Orientation::NoTransforms, profile: profile.map(Vec::from) })
 }

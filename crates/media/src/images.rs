@@ -1,4 +1,4 @@
-//! Still pictures: reading, resizing and JPEG.
+//! Decodes, resizes and encodes still images.
 
 use std::io::Cursor;
 use std::time::Duration;
@@ -18,12 +18,12 @@ use moxcms::{ColorProfile, DataColorSpace, Layout};
 
 use super::{MediaError, heif, unreadable};
 
-/// In a picture or a frame: more than 8K video, or a phone's 50-megapixel photograph.
+/// The largest image or frame. It fits 8K video and a phone's 50-megapixel photograph.
 pub const MAX_PIXELS: u64 = 64 << 20;
-/// The long side over the short. Scaling a thinner strip up to its short side would take gigabytes.
+/// The largest ratio of long side to short. Scaling up a thinner strip would take gigabytes.
 const MAX_ASPECT: f64 = 15.0;
 
-/// The size at which a `width` by `height` picture has the given short side, or keeps its own.
+/// Returns the size of a `width` by `height` image after scaling to `short_side`, or its own size for `None`.
 pub fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> Result<(u32, u32), MediaError> {
     let short = width.min(height);
     let long = width.max(height);
@@ -37,30 +37,30 @@ pub fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> Result<(
     Ok((((width * scale).round() as u32).max(1), ((height * scale).round() as u32).max(1)))
 }
 
-/// Whatever the file's name says: upright, in sRGB, on white where it is transparent, and resized.
+/// Decodes an image by its content, and returns it upright, in sRGB, composited on white and resized.
 pub fn read(bytes: &[u8], short_side: u32) -> Result<RgbImage, MediaError> {
     read_at(bytes, |_| short_side)
 }
 
-/// The same, at the short side that `choose` gives for the picture's own.
+/// Like [`read`], but `choose` picks the short side from the image's own.
 pub fn read_at(bytes: &[u8], choose: impl FnOnce(u32) -> u32) -> Result<RgbImage, MediaError> {
     let Decoded { pixels, orientation, profile } =
         if heif::is_heif(bytes) { heif::decode(bytes)? } else { decode(bytes)? };
     let short_side = choose(pixels.width().min(pixels.height()));
     let (width, height) = scaled_size(pixels.width().into(), pixels.height().into(), Some(short_side))?;
     let resized = resize(&on_white(pixels), width, height, None)?;
-    // Viewers pass over a profile that they cannot use.
+    // An unusable profile is ignored, as image viewers do.
     let converted = profile.and_then(|profile| in_srgb(&resized, &profile));
     let mut image = DynamicImage::ImageRgb8(converted.unwrap_or(resized));
     image.apply_orientation(orientation);
     Ok(image.into_rgb8())
 }
 
-/// A picture as its file stores it.
+/// An image as its file stores it.
 pub(super) struct Decoded {
     pub pixels: DynamicImage,
     pub orientation: Orientation,
-    /// ICC.
+    /// The ICC colour profile.
     pub profile: Option<Vec<u8>>,
 }
 
@@ -91,7 +91,7 @@ fn in_srgb(image: &RgbImage, profile: &[u8]) -> Option<RgbImage> {
     Some(converted)
 }
 
-/// Of an animation, whose first frame is often blank: the one on screen halfway through. `None` for a still picture.
+/// Returns the frame halfway through an animation, since the first is often blank. A still image gives `None`.
 fn middle_frame(bytes: &[u8], format: ImageFormat) -> ImageResult<Option<DynamicImage>> {
     let frames = || -> ImageResult<Option<Frames>> {
         let bytes = Cursor::new(bytes);
@@ -146,7 +146,8 @@ pub(super) fn on_white(image: DynamicImage) -> RgbImage {
     })
 }
 
-/// Bicubic, as the encoders' own preprocessing is. `crop` keeps a centred square of that share of the short side.
+/// Resizes bicubically, like the encoders' preprocessing. `crop` keeps a centred square of that share of the short
+/// side.
 pub fn resize(image: &RgbImage, width: u32, height: u32, crop: Option<f64>) -> Result<RgbImage> {
     let mut options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::CatmullRom));
     if let Some(share) = crop {
@@ -161,7 +162,7 @@ pub fn resize(image: &RgbImage, width: u32, height: u32, crop: Option<f64>) -> R
     RgbImage::from_raw(width, height, resized.into_vec()).context("the resized picture has the wrong size")
 }
 
-/// The largest copy, of the same shape, that fits a box.
+/// Resizes to the largest size that fits in the box and keeps the aspect ratio.
 pub fn fit_within(image: &RgbImage, (width, height): (u32, u32)) -> Result<RgbImage> {
     let own_width = f64::from(image.width());
     let own_height = f64::from(image.height());
@@ -177,7 +178,7 @@ pub fn to_jpeg(image: &RgbImage, quality: u8) -> Result<Vec<u8>> {
     Ok(jpeg)
 }
 
-/// For the JPEGs that hvo wrote itself.
+/// Decodes a JPEG that hvo wrote itself, and so skips the checks of [`read`].
 pub fn from_jpeg(jpeg: &[u8]) -> Result<RgbImage> {
     Ok(image::load_from_memory_with_format(jpeg, ImageFormat::Jpeg)?.into_rgb8())
 }
@@ -213,7 +214,7 @@ mod tests {
     #[test]
     fn a_colour_profile_is_applied() {
         use image::ImageEncoder;
-        // One red, by the published matrices of each space.
+        // Both are the same red, converted with each colour space's published matrix.
         for (profile, red) in
             [(ColorProfile::new_adobe_rgb(), [172, 44, 35]), (ColorProfile::new_srgb(), [200, 40, 30])]
         {

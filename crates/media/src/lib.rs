@@ -1,8 +1,8 @@
 //! Decodes and encodes videos, images and audio. This is the only crate that calls FFmpeg, and without the `video`
-//! feature it reads images alone.
+//! feature it reads only images.
 //!
-//! Media work has one mechanism: tasks go to long-lived worker processes, so that a decoder that crashes or hangs
-//! costs one clip. A build's results are immutable files in the cache; workers never open the store.
+//! Tasks run in long-lived worker processes, so that a decoder that crashes or hangs loses only one clip. A build's
+//! results are immutable files in the cache, and workers never open the store.
 
 mod appearance;
 mod cache;
@@ -40,10 +40,10 @@ pub use self::video::ffmpeg_info;
 pub use self::worker::serve;
 
 pub const MAX_SIDE: u32 = 4_320;
-/// Each worker is a process with a decoder's memory.
+/// Each worker is a process that holds a decoder's memory, so their number is capped.
 const MAX_WORKERS: usize = 256;
 
-/// The frames of a step's clip, or its one picture.
+/// The frames of a step's clip, or its one image.
 pub type Jpegs = Vec<Vec<u8>>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ pub struct MediaSettings {
     pub picture: ImageSource,
     /// Whether each clip is also kept as a playable MP4.
     pub mp4: bool,
-    /// Seconds. It shapes no result, so datasets and runs do not keep it.
+    /// The timeout in seconds. It affects no result, so datasets and runs do not store it.
     #[serde(skip_serializing, default = "default_timeout")]
     pub timeout: u32,
 }
@@ -69,9 +69,9 @@ fn default_timeout() -> u32 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ImageSource {
-    /// The step's own picture, else its clip's middle frame.
+    /// Takes the step's own image, or else its clip's middle frame.
     Own,
-    /// Never a frame, as in the pairwise paper.
+    /// Takes only the step's own image, as the pairwise paper does.
     OwnOnly,
     MiddleFrame,
 }
@@ -98,20 +98,20 @@ pub struct MediaFile {
     pub digest: Digest,
 }
 
-/// What is wanted of a file.
+/// What to sample from a media file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum MediaPart {
     Picture,
-    /// The sampled frames of this span, and its middle frame as a picture.
+    /// The sampled frames of this span, and its middle frame as an image.
     Clip(Span),
 }
 
 #[derive(Debug)]
 pub enum MediaError {
-    /// The file's fault, and so a rejection.
+    /// The file is at fault, so this becomes a rejection.
     Unreadable(String),
-    /// The machine's fault, such as a full disk. It must never become a rejection.
+    /// The machine is at fault, as with a full disk. This must never become a rejection.
     Fatal(anyhow::Error),
 }
 
@@ -121,7 +121,7 @@ impl From<anyhow::Error> for MediaError {
     }
 }
 
-/// `--jobs`, or one for each core.
+/// Returns `--jobs`, or else the number of cores.
 pub fn workers(jobs: Option<NonZeroUsize>) -> usize {
     jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from).min(MAX_WORKERS)
 }
@@ -130,7 +130,7 @@ pub fn unreadable<T>(reason: impl Into<String>) -> Result<T, MediaError> {
     Err(MediaError::Unreadable(reason.into()))
 }
 
-/// Paths travel to workers as bytes, since a file's name need not be UTF-8.
+/// Paths are sent to workers as bytes, since a file's name need not be UTF-8.
 mod any_path {
     use std::ffi::OsString;
     use std::path::{Path, PathBuf};

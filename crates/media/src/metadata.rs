@@ -1,4 +1,4 @@
-//! What a clip or a picture says of itself. A video's is read in a worker, like all else that FFmpeg parses.
+//! Reads the metadata of videos and images. Videos are read in a worker, like all else that FFmpeg parses.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -19,14 +19,14 @@ use super::{MediaError, any_path, default_timeout, video};
 #[derive(Serialize, Deserialize)]
 pub struct Metadata {
     pub chapters: Vec<Cue>,
-    /// The date and time as the file has them, if it does.
+    /// The creation time as the file states it, or an empty string.
     pub recorded: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct MetadataTask(#[serde(with = "any_path")] PathBuf);
 
-/// For each video, its facts or why it cannot be read.
+/// Returns each video's metadata, or the reason that it cannot be read.
 pub fn video_metadata(videos: &[&Path]) -> Result<HashMap<PathBuf, Result<Metadata, String>>> {
     let work = videos.iter().map(|&video| MetadataTask(video.to_owned())).collect();
     let finished = pool::run(work, 1, default_timeout(), &Progress::new("reading videos", videos.len()))?;
@@ -45,7 +45,7 @@ impl Work for MetadataTask {
     }
 }
 
-/// The date and time at which a picture was taken, by its camera's clock.
+/// Returns the EXIF date and time at which an image was taken, by its camera's clock.
 pub fn image_capture_time(path: &Path) -> Option<String> {
     let tags = exif::Reader::new().read_from_container(&mut BufReader::new(File::open(path).ok()?)).ok()?;
     Some(tags.get_field(Tag::DateTimeOriginal, In::PRIMARY)?.display_value().to_string())

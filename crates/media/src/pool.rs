@@ -1,4 +1,4 @@
-//! The parent's side of the workers: handing out tasks, and surviving a worker that hangs or dies.
+//! A pool of worker processes, which hands out tasks and survives a worker that hangs or dies.
 
 use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -27,21 +27,21 @@ pub trait Work: Sized + Send {
 
     fn task(&self) -> Task;
 
-    /// The clips or pictures in it, each of which has its time limit.
+    /// The number of clips or images in it. The timeout is multiplied by this.
     fn size(&self) -> usize {
         1
     }
 
-    /// The same work in pieces of size 1, so that a second try can tell which is at fault.
+    /// Splits the work into pieces of size 1, so that a retry can tell which piece is at fault.
     fn split(self) -> Vec<Self> {
         vec![self]
     }
 }
 
-/// Work, with its reply or the reason that its file is rejected.
+/// A piece of work with its reply, or with the reason that its file is rejected.
 type Finished<W> = (W, Result<<W as Work>::Reply, String>);
 
-/// Results come in any order. `timeout` is in seconds for each unit of size.
+/// Runs the work, and returns the results in any order. `timeout` is in seconds for each unit of [`Work::size`].
 pub fn run<W: Work>(work: Vec<W>, workers: usize, timeout: u32, progress: &Progress) -> Result<Vec<Finished<W>>> {
     let start_worker = || {
         let mut command = Command::new(std::env::current_exe().context("cannot find hvo's own program")?);
@@ -57,11 +57,11 @@ struct Pool<'a> {
     progress: &'a Progress,
 }
 
-/// How a worker failed to reply.
+/// Why a worker did not reply.
 enum WorkerFailure {
     /// It hung or crashed, which a file can cause.
     Decoder(String),
-    /// It ran out of memory, or was ended from outside.
+    /// It ran out of memory, or was killed from outside.
     Machine(String),
 }
 
@@ -93,7 +93,7 @@ impl Pool<'_> {
         let (finished, lost): (Vec<_>, Vec<_>) = drained.into_iter().collect::<Result<_>>()?;
         let mut finished: Vec<_> = finished.into_iter().flatten().collect();
 
-        // Alone, a clip cannot be blamed for what the others did to the machine's time or memory.
+        // Retries run one at a time, so that a clip is not blamed for the time or memory that others used.
         let mut worker = None;
         for work in lost.into_iter().flatten().flat_map(W::split) {
             match self.attempt(&mut worker, &work)? {
@@ -132,7 +132,7 @@ struct Worker {
     process: Child,
     tasks: ChildStdin,
     replies: Receiver<String>,
-    /// Its stderr, which is read only if it dies.
+    /// The worker's stderr, which is read only if it dies.
     log: std::fs::File,
 }
 
@@ -150,7 +150,7 @@ impl Worker {
     }
 
     fn ask(&mut self, task: &str, timeout: Duration) -> Result<String, WorkerFailure> {
-        // If the write fails the worker is dead, which the read below finds.
+        // If the write fails the worker is dead, and the read below reports that.
         self.tasks.write_all(format!("{task}\n").as_bytes()).ok();
         self.replies.recv_timeout(timeout).map_err(|error| match error {
             RecvTimeoutError::Timeout => WorkerFailure::Decoder(format!(

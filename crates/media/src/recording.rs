@@ -1,4 +1,4 @@
-//! What an alignment asks of a whole recording: its tracks, its sound, its shot cuts, and a file for each step.
+//! The media work that alignment needs: a recording's streams, its audio, its shot cuts, and a clip for each step.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -18,11 +18,11 @@ use super::pool::{self, Work};
 use super::worker::Task;
 use super::{MediaError, SamplingRule, Span, any_path, video, workers};
 
-/// A file gets the time limit of one clip for each of so many bytes.
+/// A task gets one more timeout for each of this many bytes of input.
 const BYTES_PER_TIMEOUT: u64 = 8 << 20;
-/// A step's file likewise.
+/// Writing a clip gets one more timeout for each of this many seconds.
 const SECONDS_PER_TIMEOUT: f64 = 10.0;
-/// A shot cut changes the picture by at least so many levels of 255, and so many times as much as any frame beside it.
+/// A shot cut changes the image by this many 8-bit levels, and this many times more than either neighbouring frame.
 const CUT_CHANGE: f32 = 12.0;
 const CUT_CONTRAST: f32 = 3.0;
 /// The short side at which frames are compared.
@@ -37,13 +37,13 @@ pub struct Tracks {
 
 #[derive(Serialize, Deserialize)]
 pub struct Subtitles {
-    /// As the file states it, if it does.
+    /// This is empty if the file states no language.
     pub language: String,
-    /// With their markup.
+    /// The cues still have their markup.
     pub cues: Vec<Cue>,
 }
 
-/// Of samples of 16 bits in the machine's byte order, with the channels in turn.
+/// The format of interleaved, native-endian, 16-bit PCM.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct AudioFormat {
     pub rate: u32,
@@ -58,12 +58,12 @@ impl AudioFormat {
     }
 }
 
-/// A video or a sound file.
+/// A video or an audio file.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RecordingFile {
     #[serde(with = "any_path")]
     pub path: PathBuf,
-    /// Seconds for each clip's worth of work.
+    /// The timeout in seconds for each unit of [`Work::size`].
     pub timeout: u32,
 }
 
@@ -86,7 +86,7 @@ impl RecordingFile {
         self.ask(Operation::Tracks)
     }
 
-    /// A temporary file, so that no recording is ever whole in memory. `None` if it has no sound.
+    /// Decodes the audio to a temporary file, so that it is never all in memory. Returns `None` if there is no audio.
     pub fn audio(&self, audio_format: AudioFormat) -> Result<Option<NamedTempFile>, MediaError> {
         let file = NamedTempFile::new().context("cannot create a temporary file")?;
         let has_audio: bool = self.ask(Operation::Audio(audio_format, RawPath(file.path().into())))?;
@@ -98,7 +98,7 @@ impl RecordingFile {
         self.ask(Operation::ShotCuts(spans))
     }
 
-    /// Writes each span to its file as an MP4, at the video's own size and with its sound.
+    /// Writes each span to its file as an MP4, at the video's own size and with its audio.
     pub fn write_clips(&self, clips: Vec<(Span, PathBuf)>) -> Result<(), MediaError> {
         let whole_audio = self.audio(AudioFormat::FOR_CLIPS)?;
         let audio = whole_audio.as_ref().map(|file| RawPath(file.path().into()));
@@ -170,7 +170,7 @@ fn shot_cuts(path: &Path, spans: &[Span]) -> Result<Vec<f64>, MediaError> {
             spans.iter().flat_map(|&span| timeline.choose(span, 1, SamplingRule::Middles)).map(|choice| choice.shown);
         let shown = shown.collect_vec();
         let wanted: BTreeSet<usize> = shown.iter().cloned().flatten().collect();
-        // For each frame, how far it is from the one before.
+        // This maps each frame to its distance from the previous one.
         let mut changes = HashMap::new();
         let mut earlier: Option<Thumbnail> = None;
         video.decode(&wanted, |index, frame| {
@@ -187,7 +187,7 @@ fn shot_cuts(path: &Path, spans: &[Span]) -> Result<Vec<f64>, MediaError> {
     })
 }
 
-/// A camera that moves changes many frames in a row, and a cut only one.
+/// Finds isolated peaks, because a moving camera changes many frames in a row and a cut changes only one.
 fn cuts_among(changes: &[f32]) -> impl Iterator<Item = usize> {
     (0..changes.len()).filter(|&at| {
         let beside = [at.wrapping_sub(1), at + 1].into_iter().filter_map(|other| changes.get(other));

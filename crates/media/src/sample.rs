@@ -1,4 +1,4 @@
-//! A build's media work: pictures and clips into the cache.
+//! Samples a build's images and clips into the cache.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -16,12 +16,12 @@ use super::{Cache, Images, MediaError, MediaFile, MediaPart, Sampled, Span, clip
 
 const MAX_IMAGE_BYTES: u64 = 256 << 20;
 
-/// A part of the file with this content.
+/// A file's hash, and the part of it to sample.
 pub type MediaKey = (Digest, MediaPart);
 /// The error is the reason for a rejection.
 pub type SampleResult = Result<Sampled, String>;
 
-/// Parts of one file, so that a long video is opened once for all its steps.
+/// All the wanted parts of one file, so that a long video is opened once for all its steps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SampleTask {
     file: MediaFile,
@@ -29,7 +29,7 @@ pub struct SampleTask {
     cache: Cache,
 }
 
-/// Finds or makes the outcome of every job. No worker starts if the cache has them all.
+/// Returns every result from the cache, and samples those that are missing. No worker starts if none is.
 pub fn sample_all(
     wanted: BTreeMap<MediaKey, MediaFile>,
     cache: &Cache,
@@ -73,7 +73,7 @@ impl Work for SampleTask {
         self.parts.iter().map(|&part| Self { parts: vec![part], ..self.clone() }).collect()
     }
 
-    /// A verdict on the content is cached. One on the path is not, since the file may come back.
+    /// Errors in the content are cached. A missing or changed file is not, since it may come back.
     fn perform(&self) -> Result<Vec<SampleResult>, MediaError> {
         let MediaFile { path, digest } = &self.file;
         match Digest::of_file(path) {
@@ -105,7 +105,7 @@ impl Work for SampleTask {
     }
 }
 
-/// Separates the file's faults, which are results, from the machine's.
+/// Separates the file's errors, which are results to cache, from the machine's, which are fatal.
 fn split_errors<T>(result: Result<T, MediaError>) -> Result<Result<T, String>> {
     match result {
         Ok(value) => Ok(Ok(value)),

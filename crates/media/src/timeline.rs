@@ -1,12 +1,12 @@
-//! Which frames a clip is sampled at. All of it is integer arithmetic, so no frame is lost to rounding.
+//! Chooses which frames of a clip to sample. It uses only integer arithmetic, so rounding never loses a frame.
 
 use serde::{Deserialize, Serialize};
 
 const MICROSECONDS: i128 = 1_000_000;
-/// Annotations are often rounded up to a whole second. A span that ends later than that means a shortened video.
+/// Annotations are often rounded up to a whole second. A span that ends later than this means the video was cut.
 const END_TOLERANCE_SECONDS: f64 = 1.0;
 
-/// A half-open part of a video, in microseconds as a player shows them: from the start of the file.
+/// A half-open interval of a video, in microseconds from the start of the file, as a player shows them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Span {
     pub start: u64,
@@ -28,20 +28,20 @@ impl Span {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SamplingRule {
-    /// Frame i is the one on screen at the middle of the i-th of equal spans.
+    /// Divides the span equally, and takes the frame on screen at the middle of each part.
     Middles,
-    /// VOTA's released code, which counts frames and ignores their times. Where that gives a short clip fewer frames,
-    /// hvo repeats the last.
+    /// Follows VOTA's released code, which counts frames and ignores their times. Where that gives a short clip too few
+    /// frames, hvo repeats the last.
     Released,
 }
 
 /// When each displayed frame of a video is on screen.
 #[derive(Clone, Debug)]
 pub struct Timeline {
-    /// In ticks; never empty, and never decreasing.
+    /// Presentation timestamps in ticks of the time base. They are sorted, and there is at least one.
     starts: Vec<i64>,
     end: i64,
-    /// When the file starts and ends. Where the sound is longer than the picture, the first and last frames are held.
+    /// When the file starts and ends. If the audio is longer than the video, the first and last frames are held.
     file: std::ops::Range<i64>,
     /// Seconds per tick, as a numerator and a denominator.
     time_base: (i128, i128),
@@ -49,7 +49,7 @@ pub struct Timeline {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FrameChoice {
-    /// Frame numbers. A short clip repeats some.
+    /// The indices of the sampled frames. A short clip repeats some.
     pub frames: Vec<usize>,
     pub middle: usize,
     /// The frames that are on screen at any time in the span.
@@ -70,7 +70,7 @@ impl Timeline {
         Some(Self { file: starts[0]..end, end, starts, time_base: (numerator.into(), denominator.into()) })
     }
 
-    /// In a file that starts so many ticks `before` the picture, and goes on `after` it.
+    /// Extends the timeline to a file that starts `before` ticks before the video, and ends `after` ticks after it.
     pub fn within_file(self, before: i64, after: i64) -> Option<Self> {
         let file = self.starts[0].checked_sub(before.max(0))?..self.end.checked_add(after.max(0))?;
         file.end.checked_sub(file.start).map(|_| Self { file, ..self })
@@ -89,7 +89,7 @@ impl Timeline {
         self.seconds_of(self.instant(self.file.end))
     }
 
-    /// An *instant* counts units of `1 / (denominator * 10^6)` seconds, in which ticks and microseconds are both whole.
+    /// An *instant* counts units of `1 / (denominator * 10^6)` seconds, in which ticks and microseconds are whole.
     fn instant(&self, ticks: i64) -> i128 {
         i128::from(ticks - self.file.start) * self.time_base.0 * MICROSECONDS
     }
@@ -107,7 +107,7 @@ impl Timeline {
         let video_end = self.instant(self.file.end);
         let frames_end = self.instant(self.end);
         let instant_of = |time: u64| i128::from(time) * self.time_base.1;
-        // A span that is open takes no more than the picture, if it can.
+        // A span with an open end is limited to the video stream where possible, even if the audio is longer.
         let start = if span == Span::default() { self.instant(self.starts[0]) } else { instant_of(span.start) };
         let end = span.end.map_or(if start < frames_end { frames_end } else { video_end }, instant_of);
         if start >= video_end || self.seconds_of(end - video_end) > END_TOLERANCE_SECONDS {
@@ -199,7 +199,7 @@ mod tests {
 
     #[test]
     fn times_count_from_the_files_start_and_the_outer_frames_are_held() {
-        // A second of sound, two of picture, and three more of sound.
+        // The file has one second of audio, two of video, and three more of audio.
         let timeline = at_25_fps(50).within_file(12_800, 3 * 12_800).unwrap();
         let frames = |span| timeline.choose(span, 2, SamplingRule::Middles).unwrap().frames;
         assert_eq!([span(0.0, 1.0), span(1.0, 3.0), span(4.0, 6.0)].map(frames), [[0, 0], [12, 37], [49, 49]]);

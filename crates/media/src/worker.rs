@@ -1,4 +1,4 @@
-//! The worker's side: a task on each line of stdin, and its reply on a line of stdout.
+//! A worker process, which reads one task from each line of stdin and replies on a line of stdout.
 
 use std::io::Write;
 use std::sync::mpsc;
@@ -32,7 +32,7 @@ pub fn serve() -> Result<()> {
     let (sender, lines) = mpsc::channel();
     std::thread::spawn(move || {
         std::io::stdin().lines().map_while(Result::ok).for_each(|line| drop(sender.send(line)));
-        // The parent is done or dead. Even a decoder that hangs must not outlive it.
+        // The parent has finished or died. Exiting from this thread also ends a decoder that hangs.
         signal_hook::low_level::exit(0)
     });
     for line in lines {

@@ -1,4 +1,4 @@
-//! Text for pre-training: wiki_dpr's table, plain paragraphs, or any file of procedures. All are streamed.
+//! Streams pre-training text from wiki_dpr's table, plain paragraphs, or any file of procedures.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use super::{Format, ReadOptions};
 /// A longer paragraph gives only its first sentences.
 const MAX_SENTENCES: usize = 20;
 
-/// Gives `each` every paragraph as a procedure of sentences, or the reason that it cannot be read.
+/// Calls `each` with every paragraph as a procedure of sentences, or with the reason that it cannot be read.
 pub fn read(path: &Path, each: &mut dyn FnMut(Result<Procedure>) -> Result<()>) -> Result<()> {
     let options = ReadOptions { is_unconfined: true, ..ReadOptions::default() };
     let is_wiki_dpr = |line: &str| line.trim().eq_ignore_ascii_case("id\ttext\ttitle");
@@ -32,7 +32,7 @@ pub fn read(path: &Path, each: &mut dyn FnMut(Result<Procedure>) -> Result<()>) 
     }
 }
 
-/// By Unicode's rules (UAX #29). What has no letter, such as the marks around a heading, is no sentence.
+/// Splits by Unicode's rules (UAX #29), and drops pieces without letters, such as the marks around a heading.
 fn sentences(text: &str) -> Vec<&str> {
     text.unicode_sentences().map(str::trim).filter(|sentence| sentence.contains(char::is_alphabetic)).collect()
 }
@@ -42,10 +42,10 @@ fn paragraph(sentences: &[&str]) -> Procedure {
     Procedure { steps: steps.collect(), ..Procedure::default() }
 }
 
-/// wiki_dpr cuts articles every 100 words. The halves of a cut sentence would give away the first and last place.
+/// wiki_dpr cuts articles every 100 words. Cut sentences are dropped, since they would reveal the first and last step.
 #[derive(Default)]
 struct Passages {
-    /// The article of the last row, if that ended within a sentence.
+    /// The previous row's article, if that row ended in the middle of a sentence.
     cut_article: Option<String>,
 }
 

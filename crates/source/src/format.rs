@@ -1,4 +1,4 @@
-//! The formats that hvo imports, a row for each, and how a file's is told from its name and its first lines.
+//! The table of formats that hvo imports, and the detection of a file's format from its name and first lines.
 
 use std::path::Path;
 
@@ -14,21 +14,21 @@ use super::{ReadOptions, Source, folder, html, json, markdown, page, parquet, se
 
 #[derive(Clone, Copy, Debug)]
 pub struct Format {
-    /// For `--format`. The first is its own.
+    /// The values that `--format` accepts. The first is the main name, and the rest are aliases.
     names: &'static [&'static str],
     about: &'static str,
-    /// Whether the name settles it, so that the file need not be opened.
+    /// Whether the file's name decides the format, so that the file need not be opened.
     is_named: fn(&Path) -> bool,
-    /// Asked if no format's name fits. The first row that says yes is taken.
+    /// This is tried if no format's name matches. The first format that returns true is used.
     looks_like: fn(&FileHead) -> bool,
     pub(super) read: fn(&mut Source) -> Result<()>,
 }
 
-/// What is known of a text file before it is read.
+/// What format detection sees of a text file.
 struct FileHead<'a> {
     path: &'a Path,
     head: &'a str,
-    /// Those that the user has named.
+    /// The columns that the user named with `--column`.
     columns: &'a table::Columns,
 }
 
@@ -121,7 +121,7 @@ const FORMATS: &[Format] = &[
         names: &["table", "csv", "tsv", "xlsx"],
         about: "CSV, TSV or xlsx: a row for each step or for each procedure, or Koupaee and Wang's table",
         is_named: |path| is_among(path, "xlsx xlsm"),
-        // A benchmark's train.tsv has sentences.
+        // A benchmark's train.tsv holds sentences, so it is left for the next format.
         looks_like: |file| {
             table::has_header(file.head, file.columns)
                 || is_among(file.path, "csv")
@@ -152,7 +152,7 @@ const FORMATS: &[Format] = &[
     },
 ];
 
-/// Extensions, and what to do about them.
+/// Extensions that hvo cannot read, each with advice for the user.
 const UNREAD: [(&str, &str); 5] = [
     ("xls xlsb ods numbers", "save the workbook as xlsx or CSV"),
     ("doc docx odt rtf pdf pages pptx epub rst adoc tex org ipynb", "save its steps as text or Markdown"),
@@ -161,7 +161,7 @@ const UNREAD: [(&str, &str); 5] = [
     ("zip tar tgz 7z rar bz2 xz zst", "unpack it, and import the folder"),
 ];
 
-/// How files start that are no lists of steps, whatever they are called.
+/// The first bytes of files that hvo cannot read, whatever their extension.
 const SIGNATURES: [(&str, &str); 8] = [
     ("%PDF-", "a PDF"),
     ("{\\rtf", "RTF"),
@@ -195,12 +195,12 @@ impl Format {
         format.copied().context("hvo cannot tell its format; name one with --format")
     }
 
-    /// An alignment reads a sound file as it does a video.
+    /// Returns the video format for an audio file, since alignment reads both in the same way.
     pub(super) fn for_audio(path: &Path) -> Option<Self> {
         FORMATS.iter().copied().find(|format| format.name() == "video").filter(|_| is_audio(path))
     }
 
-    /// The split that a file of many procedures is named for, or else the nearest folder of an import that is.
+    /// Returns the split in the name of a file of many procedures, or else in the nearest folder of the import.
     pub(super) fn split_by_name(self, path: &Path, options: &ReadOptions) -> Option<Split> {
         let holds_many = ["json", "parquet", "table", "sentences"].contains(&self.name());
         let above_the_import = options.root.as_deref().map(|root| root.with_file_name(""));

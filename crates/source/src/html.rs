@@ -1,4 +1,4 @@
-//! HTML within limits, and the text that a reader would see in it.
+//! Parses HTML within size limits, and extracts its visible text.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -16,7 +16,7 @@ use super::text::{MAX_TEXT_BYTES, NOT_UTF8};
 /// Parsing is quadratic in nesting. Browsers stop nesting at 512, and wikiHow's pages reach about 30.
 const MAX_DEPTH: usize = 256;
 const MAX_NODES: usize = 500_000;
-/// Small enough that one chunk cannot nest far past the limit.
+/// The limits are checked after each chunk, which is small enough that it cannot nest far past them.
 const CHUNK_BYTES: usize = 8 << 10;
 
 /// A selector that is parsed once.
@@ -29,7 +29,7 @@ macro_rules! selector {
 }
 pub(super) use selector;
 
-/// A page is UTF-8, or says what else it is. One that an editor has saved again may still name its old encoding.
+/// Decodes a page. UTF-8 is tried first, since a page that an editor saved again may still declare its old encoding.
 pub fn text_in(page: &[u8]) -> Result<Cow<'_, str>> {
     static DECLARED: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
         regex::bytes::Regex::new(r#"(?i-u)<meta[^>]+charset\s*=\s*["']?([\w-]+)"#).expect("the pattern is valid")
@@ -38,7 +38,7 @@ pub fn text_in(page: &[u8]) -> Result<Cow<'_, str>> {
     str::from_utf8(page).ok().map(Cow::from).or_else(declared).context(NOT_UTF8)
 }
 
-/// A tag that HTML has, or a comment. In "Press <Enter> if a<b" there is none.
+/// Matches a real HTML tag or comment. There is none in "Press <Enter> if a<b".
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let inline =
         "b i u s em strong span font sub sup small mark abbr kbd code tt ruby rt img picture video source br hr wbr";
@@ -46,7 +46,7 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
                   figure figcaption details summary script style noscript iframe svg path g use meta link input button label ins";
     let names = format!("{inline} {blocks}").replace(' ', "|");
     let attribute = r#"\s+[\w:-]+\s*=\s*(?:"[^"]*"|'[^']*'|[^\s<>]+)"#;
-    // Of capitals, only those that no key has on it.
+    // Upper-case tags are matched only if they cannot be the name of a keyboard key.
     let pattern = format!(
         r"</?(?:{names}|BR|LI|FONT|STRONG)(?:{attribute}(?:{attribute}|\s+[\w-]+)*)?\s*/?>|<a{attribute}[^<>]*>|</a>|<!--|<[A-Z]>[^<]*</[A-Z]>"
     );
@@ -57,7 +57,7 @@ pub fn is_markup(text: &str) -> bool {
     TAG.is_match(text)
 }
 
-/// Of text that may have tags in it, and signs that only look like them.
+/// Parses text that may mix real tags with a literal `<`.
 pub fn parse_loosely(text: &str) -> Result<Html> {
     let mut escaped = String::new();
     let mut end = 0;
@@ -69,7 +69,7 @@ pub fn parse_loosely(text: &str) -> Result<Html> {
     parse(&(escaped + &text[end..].replace('<', "&lt;")))
 }
 
-/// Without tags and entities.
+/// Strips tags and decodes entities.
 pub fn plain(text: &str) -> String {
     if !text.contains(['<', '&']) {
         return tidy(text);
@@ -96,8 +96,8 @@ pub fn has_class(element: &scraper::node::Element, class: &str) -> bool {
     element.classes().any(|own| own == class)
 }
 
-/// The pieces of text below `root` in reading order, each with the node that gave it. Elements that `is_skipped`
-/// names give nothing, a formula gives its source, and the edges of blocks give a space.
+/// Returns the pieces of text below `root` in reading order, each with its node. Elements that `is_skipped` accepts
+/// give nothing, a formula gives its source, and the edges of blocks give a space.
 pub fn pieces<'a>(root: ElementRef<'a>, is_skipped: impl Fn(ElementRef) -> bool) -> Vec<(NodeRef<'a, Node>, &'a str)> {
     enum Visit<'a> {
         Enter(NodeRef<'a, Node>),
@@ -143,7 +143,7 @@ pub fn join<'a>(pieces: impl IntoIterator<Item = &'a (NodeRef<'a, Node>, &'a str
     tidy(&pieces.into_iter().map(|(_, text)| *text).collect::<String>())
 }
 
-/// As the edges of blocks and `<br>` part it.
+/// Splits an element's text into lines at block edges and `<br>`.
 pub fn lines_of(element: ElementRef, is_skipped: impl Fn(ElementRef) -> bool) -> Vec<String> {
     let pieces = pieces(element, is_skipped);
     let lines = pieces.split(|(node, text)| node.value().is_element() && *text == " ");

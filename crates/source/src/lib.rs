@@ -48,13 +48,13 @@ pub use self::timed::cues::speech_in_track;
 pub use self::timed::narrated::{CHAPTERS_HEADER, NarrationOptions, PAGE_GENERATOR, speech_in, steps_for};
 pub use self::units::{Unit, Units, UsedFiles, units_of};
 
-/// A file that begins with so many bad records, and no good one, is not of the format that it was taken for.
+/// A file that starts with this many bad records is assumed to be in another format.
 const MAX_BAD_AT_THE_START: usize = 10_000;
-/// Names of ignored columns and keys that are kept for a file.
+/// The most ignored columns and keys that are reported for one file.
 const IGNORED_SHOWN: usize = 16;
 const REMARKS_SHOWN: usize = 5;
 
-/// What gives the order, where a folder or a table has two.
+/// What decides the order, if a folder or a table gives two.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum OrderBy {
     /// The files' names, or a table's rows
@@ -66,45 +66,44 @@ pub enum OrderBy {
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
-    /// Detected if not given.
+    /// `None` detects the format.
     pub format: Option<Format>,
-    /// A folder in which to look for media, beside the file's own.
+    /// A folder in which to look for media, in addition to the file's own.
     pub media: Option<PathBuf>,
-    /// The imported folder that the file was found in, which its media may be anywhere in.
+    /// The imported folder that contains the file. Its media may be anywhere below this.
     pub root: Option<PathBuf>,
     pub columns: Columns,
-    /// The address of a saved page.
+    /// The URL of a saved page.
     pub url: Option<Url>,
-    /// Lets a file name media anywhere. For commands that store nothing.
+    /// Allows media outside those folders. Only commands that store nothing set this.
     pub is_unconfined: bool,
-    /// For commands that take no order from the input: a folder's media need no numbers, and nothing is sorted by time.
+    /// The input's order is not a label, so a folder's media need no numbers and nothing is sorted by time.
     pub is_shuffled: bool,
     pub order_by: Option<OrderBy>,
-    /// The one that a file of timed steps is about.
+    /// The video that a file of timed steps refers to.
     pub video: Option<PathBuf>,
-    /// Of subtitles, where a video has several.
+    /// Selects the subtitles, if a video has several.
     pub language: Option<String>,
-    /// Of labels, where a file has several.
+    /// Selects the tier of labels, if a file has several.
     pub tier: Option<String>,
-    /// For times that are given in frames.
+    /// Converts times that are given in frames.
     pub frame_rate: Option<f64>,
     pub unpacked: UnpackedMedia,
-    /// For an alignment. A procedure then has its video's subtitles as its speech, and needs no steps.
+    /// This is set for alignment. A video's subtitles then become its speech, and a procedure needs no steps.
     pub narrated: Option<NarrationOptions>,
 }
 
-/// One record of a file.
 pub struct ParsedRecord {
-    /// Such as "line 12".
+    /// The location in the file, such as "line 12".
     pub location: String,
     pub procedure: Result<Procedure>,
 }
 
 pub struct ReadSummary {
     pub read_as: &'static str,
-    /// Columns or keys of a user's own table or records that mean nothing to hvo, and may be misspelt.
+    /// Columns or keys that hvo does not know, and that may be misspelt.
     pub ignored: BTreeSet<String>,
-    /// What the reader has left out or chosen, for the user to know.
+    /// Notes for the user on what the reader skipped or chose.
     pub remarks: Vec<String>,
 }
 
@@ -114,7 +113,7 @@ impl ReadSummary {
     }
 }
 
-/// Gives each record of `path` to `each`, good or bad. An error means that the file as a whole cannot be read.
+/// Calls `each` with every record of `path`, good or bad. An error means that the whole file cannot be read.
 pub fn read(
     path: &Path,
     options: &ReadOptions,
@@ -145,7 +144,7 @@ pub fn read(
     Ok(ReadSummary { read_as: source.read_as, ignored: source.ignored, remarks: source.remarks })
 }
 
-/// All the procedures of a file that is used and not stored, so its media may be anywhere. One bad record fails it.
+/// Reads all procedures of a file that will not be stored, so its media may be anywhere. One bad record fails it.
 pub fn read_whole(path: &Path, options: &ReadOptions) -> Result<Vec<Procedure>> {
     let mut procedures = Vec::new();
     let mut keep = |ParsedRecord { location, procedure }: ParsedRecord| {
@@ -158,32 +157,32 @@ pub fn read_whole(path: &Path, options: &ReadOptions) -> Result<Vec<Procedure>> 
     Ok(procedures)
 }
 
-/// What a format's reader is given: its file, and the way out for what it finds.
+/// The context of a format's reader, which holds its file and the callback for the records that it finds.
 struct Source<'a> {
     path: &'a Path,
     format: Format,
     options: &'a ReadOptions,
     media: MediaFolders,
     each: &'a mut dyn FnMut(ParsedRecord) -> Result<()>,
-    /// Set by the reader, for `--dry-run` to show.
+    /// The reader sets this description of the format, which `--dry-run` shows.
     read_as: &'static str,
     ignored: BTreeSet<String>,
     remarks: Vec<String>,
     ids_made: HashMap<Digest, usize>,
-    /// `None` once there has been a good record.
+    /// Counts the bad records before the first good one, and is `None` after that.
     bad_at_the_start: Option<usize>,
-    /// For the records that state none.
+    /// The split for records that state none.
     split: Option<Split>,
 }
 
 impl Source<'_> {
-    /// The file's name without extensions, after the folders between it and the imported one.
+    /// Returns the file's path from the imported folder, without extensions.
     fn name(&self) -> String {
         let relative = self.options.root.as_ref().and_then(|root| self.path.strip_prefix(root).ok()?.parent());
         relative.unwrap_or(Path::new("")).join(name_of(self.path)).to_string_lossy().into_owned()
     }
 
-    /// For an id that hvo puts together from names, which may repeat without being a mistake.
+    /// Numbers the repeats of an id that hvo derives from names, since names may repeat legitimately.
     fn unique_id(&mut self, id: String) -> String {
         match self.ids_made.entry(Digest::of(&id)).and_modify(|uses| *uses += 1).or_insert(1) {
             1 => id,
@@ -245,7 +244,7 @@ impl Source<'_> {
         Ok(procedure)
     }
 
-    /// The same wherever the file and its media are kept.
+    /// Derives an id from the content, which does not change when the file and its media are moved.
     fn content_id(&self, procedure: &Procedure) -> String {
         let content = |step: &Step| {
             let media: Vec<String> = step.media().map(|url| self.media.portable_name(url)).collect();

@@ -1,4 +1,4 @@
-//! The media that a file names, kept within the folders that the user pointed at.
+//! Resolves a file's media links, and confines them to the folders that the user named.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -17,18 +17,18 @@ use super::ReadOptions;
 use super::names::{MediaKind, folder_of, name_of};
 use super::page::web_link;
 
-/// Levels of folders searched for a medium by name. RecipeQA's pictures are 5 down.
+/// How deep to search for a media file by name. RecipeQA's images are 5 folders down.
 const SEARCH_DEPTH: usize = 6;
 
 pub struct MediaFolders {
-    /// Canonical: the file's own folder, then the imported folder that it is in, then `--media`.
+    /// The canonical paths of the file's own folder, the imported folder that contains it, and `--media`.
     folders: Vec<PathBuf>,
     is_unconfined: bool,
-    /// The files that the reader has unpacked.
+    /// Files that the reader has unpacked, which are allowed although they are outside `folders`.
     admitted: HashSet<PathBuf>,
-    /// Every clip and picture below them, by name without extension. Made when a format first looks for one by name.
+    /// Every clip and image in the folders, by name without extension. It is built on first use.
     by_name: OnceCell<BTreeSet<(String, PathBuf)>>,
-    /// For some folders, their entries by name in lower case.
+    /// A cache of folder listings, by lower-case name.
     listings: RefCell<HashMap<PathBuf, HashMap<String, Vec<PathBuf>>>>,
 }
 
@@ -57,7 +57,7 @@ impl MediaFolders {
         &self.folders
     }
 
-    /// The first medium, anywhere below the folders, whose name is `prefix` and then something that `accepts` takes.
+    /// Finds the first file in the folders whose name is `prefix` followed by something that `accepts` allows.
     pub fn find(&self, medium: MediaKind, prefix: &str, accepts: impl Fn(&str) -> bool) -> Result<Option<Url>> {
         let named = self.by_name.get_or_init(|| {
             // Downloaders write "Title [id].mp4".
@@ -73,7 +73,7 @@ impl MediaFolders {
         matches.next().map(|(_, path)| self.locate(path)).transpose()
     }
 
-    /// A URL, or a path from the file's folder or `--media`. The file need not exist; `None` if `link` is blank.
+    /// Resolves a URL, or a path relative to the folders. The file need not exist, and a blank `link` gives `None`.
     pub fn resolve(&self, link: &str) -> Result<Option<Url>> {
         let link = link.trim();
         let path = match Url::parse(link) {
@@ -84,14 +84,14 @@ impl MediaFolders {
             _ if link.contains("://") => {
                 return web_link(None, link).map(Some).with_context(|| format!("{link} is not an http or https URL"));
             }
-            // Files written on Windows.
+            // Paths written on Windows have backslashes.
             _ => PathBuf::from(link.replace('\\', "/")),
         };
         self.locate(&path).map(Some)
     }
 
     pub fn locate(&self, path: &Path) -> Result<Url> {
-        // Canonical paths see through `..` and symbolic links. A missing file is sought where it was last tried.
+        // Canonicalizing resolves `..` and symbolic links. A missing file gets its path in the last folder.
         let mut candidates = self.folders.iter().map(|folder| folder.join(path));
         let existing = candidates.clone().find_map(|candidate| candidate.canonicalize().ok());
         let existing = existing.or_else(|| self.spelt_otherwise(path)?.canonicalize().ok());
@@ -106,7 +106,7 @@ impl MediaFolders {
         file_url(&found)
     }
 
-    /// The one file whose path differs only in case or in how accents are composed, which Windows and macOS ignore.
+    /// Finds the one file whose path differs only in case or Unicode normalization, which Windows and macOS ignore.
     fn spelt_otherwise(&self, path: &Path) -> Option<PathBuf> {
         let within = |folder: &PathBuf| {
             let wanted = without_dots(&folder.join(path));
@@ -131,7 +131,7 @@ impl MediaFolders {
         entries.map(walkdir::DirEntry::into_path).filter(|path| MediaKind::of(path).is_some())
     }
 
-    /// A medium's name without the place where its folder happens to be.
+    /// Returns a media file's path relative to its folder, which stays the same when the folder moves.
     pub fn portable_name(&self, url: &Url) -> String {
         let below = |path: PathBuf| {
             let unpacked = path.file_name().filter(|_| self.admitted.contains(&path)).map(Path::new);
@@ -148,13 +148,13 @@ pub fn file_url(path: &Path) -> Result<Url> {
     Url::from_file_path(absolute).map_err(|()| anyhow!("{} is not a usable path", path.display()))
 }
 
-/// The path that leads from `folder` to a local file.
+/// Returns the relative path from `folder` to a local file.
 pub fn path_from(folder: &Path, medium: &Url) -> Option<PathBuf> {
     let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder)).ok()?;
     pathdiff::diff_paths(medium.to_file_path().ok().filter(|_| medium.scheme() == "file")?, folder)
 }
 
-/// For a file in `folder`. Local media are named from there, so that the two can move together.
+/// Serializes a procedure for a file in `folder`. Media paths are relative, so that the two can move together.
 pub fn portable_record(procedure: &Procedure, folder: &Path) -> Result<serde_json::Value> {
     let mut record = serde_json::to_value(procedure)?;
     let of_steps = procedure.steps.iter().enumerate().flat_map(|(at, step)| {

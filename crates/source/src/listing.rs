@@ -43,7 +43,7 @@ fn sitemap_entries(mut reader: Reader<&[u8]>, base: &Url) -> Result<Listing> {
     let mut depth = 1;
     while depth > 0 {
         match reader.read_event().context("the sitemap is not valid XML")? {
-            // Deeper `loc` elements are an entry's pictures and videos.
+            // Deeper `loc` elements are an entry's images and videos.
             Event::Start(element) if depth == 2 && element.local_name().into_inner() == "loc" => {
                 let raw = reader.read_text(element.name()).context("the sitemap is not valid XML")?;
                 let raw = raw.trim();
@@ -74,7 +74,7 @@ pub fn category(page: &Html, page_url: &Url) -> Option<Listing> {
     let links = |selector| page.select(selector).filter_map(|link| web_link(base.as_ref(), link.attr("href")?));
     let entries: Vec<Url> =
         links(selector!("#cat_all div.responsive_thumb > a, #subcats a.cat_link, #catlist a")).collect();
-    // Page 1 is the category's own address, and a page past the end may go on linking to the next for ever.
+    // Page 1 is the category's own URL, and a page past the end may keep linking to a next one for ever.
     let is_further_page = |url: &Url| {
         let number = url.query_pairs().find(|(key, _)| key == "pg").and_then(|(_, number)| number.parse().ok());
         !entries.is_empty() && number.is_some_and(|number| (2..=MAX_CATEGORY_PAGES).contains(&number))

@@ -18,7 +18,7 @@ const MAX_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy, Default, PartialEq)]
 enum BlockKind {
     Heading(HeadingLevel),
-    /// Of a numbered list.
+    /// An item of a numbered list.
     Item {
         number: u64,
         starts_its_list: bool,
@@ -27,11 +27,11 @@ enum BlockKind {
     Other,
 }
 
-/// What stands at the top level, with all that is nested in it.
+/// A top-level element, with all that is nested in it.
 #[derive(Default)]
 struct Block {
     kind: BlockKind,
-    /// A line for each paragraph, and code as it is.
+    /// The text has one line for each paragraph, and code keeps its own lines.
     text: String,
     media: Vec<String>,
     /// Whether it starts with a link within the page, as an entry of a table of contents does.
@@ -92,14 +92,14 @@ fn step_of(source: &mut Source, blocks: &[Block]) -> Result<Step> {
     let mut step = Step { headline: tidy(headline), text: text.into(), ..Step::default() };
     for link in blocks.iter().flat_map(|block| &block.media) {
         let path = link.split(['?', '#']).next().unwrap_or_default();
-        // Icons and badges.
+        // These are icons and badges.
         if extension_of(path.as_ref()) == "svg" || link.starts_with("data:") {
             continue;
         }
         let url = match link.split_once("//") {
             Some(("", _)) => source.media.resolve(&format!("https:{link}"))?,
             Some((scheme, _)) if scheme.ends_with(':') => source.media.resolve(link)?,
-            // A site's root is the folder that is imported, or that of --media.
+            // A path that starts with "/" is relative to the imported folder, or to `--media`.
             _ => source.media.resolve(percent_decode_str(path).decode_utf8_lossy().trim_start_matches('/'))?,
         };
         let is_clip = MediaKind::of(path.as_ref()) == Some(MediaKind::Video);
@@ -111,7 +111,7 @@ fn step_of(source: &mut Source, blocks: &[Block]) -> Result<Step> {
     Ok(step)
 }
 
-/// Headings nest 6 deep at most, and so does this.
+/// The recursion is at most 6 deep, because headings are.
 fn find_sections<'a>(blocks: &'a [Block], heading: &'a str, found: &mut Vec<Section<'a>>) {
     let level = |block: &Block| if let BlockKind::Heading(level) = block.kind { Some(level) } else { None };
     let top = blocks.iter().filter_map(level).min();
@@ -145,8 +145,8 @@ fn find_sections<'a>(blocks: &'a [Block], heading: &'a str, found: &mut Vec<Sect
     }
 }
 
-/// Of the `parts`, those whose headings count up from the first one's, if they are steps. A heading without a number
-/// between two of them, such as "Note", is part of the step before it.
+/// Returns the indices of the `parts` whose headings count up from the first, if they are steps. An unnumbered heading
+/// between two of them, such as "Note", belongs to the previous step.
 fn numbered_run(parts: &[&[Block]]) -> Vec<usize> {
     let mut run = Vec::<(usize, Mark)>::new();
     for (at, part) in parts.iter().enumerate().take(2 * MAX_STEPS) {
@@ -157,7 +157,7 @@ fn numbered_run(parts: &[&[Block]]) -> Vec<usize> {
             _ => break,
         }
     }
-    // "2. Installing" is a chapter and not a step, if most such have steps of their own.
+    // Headings such as "2. Installing" are chapters and not steps, if most contain steps of their own.
     let has_steps =
         |part: &[Block]| lists_in(part).next().is_some() || part[1..].iter().any(Block::is_a_numbered_heading);
     let are_chapters = run.iter().all(|(_, mark)| mark.word != "step")
@@ -165,13 +165,13 @@ fn numbered_run(parts: &[&[Block]]) -> Vec<usize> {
     run.into_iter().map(|(at, _)| at).filter(|_| !are_chapters).collect()
 }
 
-/// Code or a picture that is not indented ends a list for the parser. It goes on where the numbers do.
+/// The parser ends a list at unindented code or an image, so lists whose numbers continue are joined again.
 fn lists_in(blocks: &[Block]) -> impl Iterator<Item = Vec<&[Block]>> {
     let mut lists = Vec::<Vec<usize>>::new();
     let mut last_number = 0;
     for (at, block) in blocks.iter().enumerate() {
         let BlockKind::Item { number, starts_its_list } = block.kind else { continue };
-        // Some number every item as 1. Their next list is told by the sentence that opens it.
+        // Some authors number every item 1. A new list is then recognized by the colon that introduces it.
         let is_announced = blocks[at.saturating_sub(1)].text.trim_end().ends_with(':')
             && lists.last().is_some_and(|list| list.len() > 1);
         let goes_on = !starts_its_list
@@ -187,7 +187,7 @@ fn lists_in(blocks: &[Block]) -> impl Iterator<Item = Vec<&[Block]>> {
     lists.retain(|list| list.len() > 1 && !list.iter().all(|&at| blocks[at].is_an_entry));
     lists.into_iter().map(|list| {
         let last = list[list.len() - 1];
-        // The last step has what follows it only as far as the others do.
+        // The last step takes no more of the following blocks than the longest other step has.
         let most = list.iter().tuple_windows().map(|(one, next)| next - one).max().unwrap_or(1);
         let end = last
             + 1
@@ -260,13 +260,13 @@ impl Document {
                 }
                 Event::Text(text) | Event::Code(text) => match open.last() {
                     Some(Tag::MetadataBlock(_)) => title.extend(title_in(&text)),
-                    // Its description is often "step 3".
+                    // An image's alt text is skipped, because it is often "step 3".
                     Some(Tag::Image { .. }) => {}
                     _ => block.text += &text,
                 },
                 Event::Html(source) => html_block += &source,
                 Event::InlineHtml(source) if html::is_markup(&source) => block.add_html(&source),
-                // A placeholder such as <your-name>.
+                // This is a placeholder such as <your-name>, and not a tag.
                 Event::InlineHtml(source) => block.text += &source,
                 Event::SoftBreak | Event::HardBreak => block.text.push(' '),
                 _ => {}

@@ -1,4 +1,4 @@
-//! What a file's name says.
+//! Classifies files by their names.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use super::text::is_gzipped;
 const VIDEO_EXTENSIONS: &str = "mp4 m4v mov qt 3gp 3g2 f4v mkv webm avi ts mts m2ts mpg mpeg flv ogv wmv gif";
 const IMAGE_EXTENSIONS: &str = "jpg jpeg jpe jfif pjpeg png apng webp heic heif hif bmp tif tiff";
 const UNREAD_MEDIA_EXTENSIONS: &str = "avif jxl jp2 psd svg dng cr2 cr3 nef arw raf orf rw2 mxf vob rm";
-/// Files that a message lists.
+/// The most files that a message lists.
 const LISTED: usize = 5;
 
 pub fn is_among(path: &Path, extensions: &str) -> bool {
@@ -26,7 +26,7 @@ pub enum MediaKind {
 }
 
 impl MediaKind {
-    /// By extension. A GIF counts as a clip, from which a picture can always be taken.
+    /// Decides by extension. A GIF counts as a clip, since an image can always be taken from a clip.
     pub fn of(path: &Path) -> Option<Self> {
         let is_video = is_among(path, VIDEO_EXTENSIONS);
         is_video.then_some(Self::Video).or(is_among(path, IMAGE_EXTENSIONS).then_some(Self::Image))
@@ -53,7 +53,7 @@ pub fn visible_files(folder: &Path) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-/// Also what macOS, Windows and Office leave beside files.
+/// Whether it is a dotfile, or one of the files that macOS, Windows and Office leave behind.
 pub fn is_hidden(path: &Path) -> bool {
     let name = file_name(path);
     [".", "~$", "__MACOSX", "Thumbs.db", "desktop.ini"].iter().any(|mark| name.starts_with(mark))
@@ -67,7 +67,7 @@ pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// The first few by name, for a message.
+/// Lists the first few names, for a message.
 pub fn listed(files: &[impl AsRef<Path>]) -> String {
     let names = files.iter().take(LISTED).map(|file| file_name(file.as_ref())).join(", ");
     if files.len() > LISTED { format!("{names} and {} more", files.len() - LISTED) } else { names }
@@ -77,7 +77,7 @@ fn unzipped_name(path: &Path) -> &Path {
     Path::new(if is_gzipped(path) { path.file_stem() } else { path.file_name() }.unwrap_or_default())
 }
 
-/// In lower case, and without a final `.gz`.
+/// Returns the extension in lower case, ignoring a final `.gz`.
 pub fn extension_of(path: &Path) -> String {
     unzipped_name(path).extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
@@ -94,8 +94,8 @@ pub fn split_in_name(path: &Path) -> Option<Split> {
     path.file_name()?.to_string_lossy().split(|c: char| !c.is_alphabetic()).filter_map(Split::named).next_back()
 }
 
-/// The same where the name can mean nothing else: `train.csv`, `recipes_test.jsonl` or `train-00001-of-00004.jsonl`, and
-/// not `train-a-dog.csv`.
+/// Like [`split_in_name`], but only for unambiguous names: `train.csv`, `recipes_test.jsonl` or
+/// `train-00001-of-00004.jsonl`, and not `train-a-dog.csv`.
 pub fn named_for_a_split(path: &Path) -> Option<Split> {
     let name = name_of(path);
     let mut words = name.split(|c: char| !c.is_alphabetic()).rev();

@@ -1,4 +1,4 @@
-//! A web page's procedures: wikiHow's markup first, and schema.org for any other site.
+//! Reads a web page's procedures from wikiHow's markup, or else from schema.org data.
 
 use hvo_core::procedure::Procedure;
 use hvo_core::workspace::digest::Digest;
@@ -9,7 +9,7 @@ use url::Url;
 use super::html::selector;
 use super::{schema, wikihow};
 
-/// Of one article.
+/// The most sections in one article.
 pub const MAX_SECTIONS: usize = 100;
 
 pub struct Article {
@@ -20,15 +20,15 @@ pub struct Article {
 /// Why a page gives no procedure.
 #[derive(Debug, thiserror::Error)]
 pub enum PageError {
-    /// The page says what it is, and is no article.
+    /// The page is recognized, and is not an article.
     #[error("{0}")]
     NotAnArticle(String),
-    /// It could as well be a block page, or a layout that hvo does not know.
+    /// It may be a block page, or a layout that hvo does not know.
     #[error("{0}")]
     Unrecognized(String),
 }
 
-/// `address` is where the page was fetched; a saved page may know its own.
+/// `page_url` is where the page was fetched. Without it, a saved page's canonical link is used.
 pub fn read(page: &Html, page_url: Option<&Url>) -> Result<Article, PageError> {
     let link = page.select(selector!("link[rel=canonical]")).next().and_then(|link| link.attr("href"));
     let canonical = link.and_then(|link| web_link(page_url, link));
@@ -42,8 +42,8 @@ pub fn read(page: &Html, page_url: Option<&Url>) -> Result<Article, PageError> {
                 schema::read(page, base).map_err(|cause| PageError::Unrecognized(cause.unwrap_or(reason)))?;
             (Article { procedures, revision: None }, page_url)
         }
-        // wikiHow serves one article under several spellings of its title. Other sites' canonical links are not
-        // trusted over the address, since some point every page at the home page.
+        // wikiHow serves one article under several spellings of its title, so its canonical link is used. Other sites'
+        // are not trusted, since some point every page at the home page.
         article => (article?, canonical.as_ref().filter(|own| own.host() == page_url.and_then(Url::host)).or(page_url)),
     };
 
@@ -67,13 +67,13 @@ pub fn read(page: &Html, page_url: Option<&Url>) -> Result<Article, PageError> {
     Ok(article)
 }
 
-/// What the page's links start from.
+/// Returns the base URL for the page's relative links.
 pub fn base_of(page: &Html, page_url: Option<&Url>) -> Option<Url> {
     let stated = page.select(selector!("base[href]")).next().and_then(|base| web_link(page_url, base.attr("href")?));
     stated.or(page_url.cloned())
 }
 
-/// Where a browser goes on to by itself.
+/// Returns the target of the page's meta refresh tag.
 pub fn refresh_of(page: &Html, page_url: &Url) -> Option<Url> {
     let content = page.select(selector!("meta[http-equiv=refresh i]")).next()?.attr("content")?;
     let target = content.split_once([';', ','])?.1.trim();
@@ -84,7 +84,7 @@ pub fn refresh_of(page: &Html, page_url: &Url) -> Option<Url> {
     web_link(base_of(page, Some(page_url)).as_ref(), target.trim().trim_matches(['"', '\'']))
 }
 
-/// An article's group: its path without the host, so that a mirror gives the same ids.
+/// Returns an article's group, which is its path without the host, so that a mirror gives the same ids.
 pub fn group_of(url: &Url) -> String {
     let path = &url[url::Position::BeforePath..url::Position::AfterQuery];
     match percent_decode_str(path).decode_utf8_lossy().trim_matches('/') {
@@ -93,7 +93,7 @@ pub fn group_of(url: &Url) -> String {
     }
 }
 
-/// `link` as an absolute http or https URL without a fragment, in the one spelling under which hvo knows it.
+/// Resolves `link` to a normalized, absolute http or https URL without a fragment.
 pub fn web_link(base: Option<&Url>, link: &str) -> Option<Url> {
     let mut url = Url::options().base_url(base).parse(link.trim()).ok().filter(|_| !link.trim().is_empty())?;
     if !matches!(url.scheme(), "http" | "https") {

@@ -1,4 +1,4 @@
-//! Parquet with a record to a row. Each row becomes JSON, and the pictures and clips in it become files.
+//! Reads Parquet with one record in each row. A row becomes JSON, and its embedded images and clips become files.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use super::names::extension_of;
 use super::text::{EXPANDS_TOO_FAR, expansion_limit};
 use super::{Source, json};
 
-/// A folder for the media that a file holds within itself. It lasts as long as the last clone.
+/// A temporary folder for the media that are embedded in a file. It is deleted with the last clone.
 #[derive(Clone, Debug, Default)]
 pub struct UnpackedMedia(Arc<OnceLock<TempDir>>);
 
@@ -59,7 +59,7 @@ pub fn read(source: &mut Source) -> Result<()> {
 
 fn object_of(source: &mut Source, row: &Row) -> Result<Value> {
     let field = |name: &str| row.get_column_iter().find(|(own, _)| *own == name).map(|(_, field)| field);
-    // As the `datasets` library stores a file.
+    // The `datasets` library stores a file as a struct of bytes and path.
     match (field("bytes"), field("path")) {
         (Some(Field::Bytes(bytes)), Some(path)) => {
             let extension = if let Field::Str(path) = path { extension_of(Path::new(path)) } else { String::new() };

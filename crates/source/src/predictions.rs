@@ -1,4 +1,4 @@
-//! Anyone's predictions: a line for each procedure, with lists of step ids.
+//! Reads and writes prediction files, which have a line for each procedure with lists of step ids.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -18,19 +18,19 @@ use super::text::{head_of, parse_json};
 /// Counting inversions is quadratic.
 const MAX_STEPS: usize = 5_000;
 
-/// What scripts call them, as [`letters_of`] gives it. The first that a record has is taken.
+/// Key names that other scripts use, normalized by [`letters_of`]. The first that a record has is used.
 const PREDICTED: &str = "predicted prediction predictions pred preds predictedorder predorder ypred hypothesis output";
 const TRUTH: &str = "truth true gold groundtruth gt target label labels trueorder goldorder ytrue reference";
 
-/// A record's values, by their keys as [`letters_of`] gives them.
+/// A record's values, with keys normalized by [`letters_of`].
 pub struct Fields {
-    /// Such as "line 12".
+    /// The location in the file, such as "line 12".
     pub location: String,
     values: HashMap<String, Value>,
 }
 
 impl Fields {
-    /// By the first of `names` that it has.
+    /// Returns the value of the first of the space-separated `names` that the record has.
     pub fn get(&self, names: &str) -> Result<&Value> {
         let found = names.split(' ').find_map(|name| self.values.get(name));
         found.with_context(|| {
@@ -69,7 +69,7 @@ pub fn for_each_record(path: &Path, names: &str, mut each: impl FnMut(Fields) ->
     })
 }
 
-/// A list of ids, also as the text "b a c" or "[1, 0, 2]". Data frames write 2 as 2.0.
+/// Parses a list of ids, which may also be text such as "b a c" or "[1, 0, 2]". Data frames write 2 as 2.0.
 pub fn ids_in(list: &Value) -> Result<Vec<String>> {
     let ids: Vec<String> = match list {
         Value::String(text) => match serde_json::from_str(&json::repaired(text)) {
@@ -98,15 +98,15 @@ struct Line {
 }
 
 pub struct Predictions {
-    /// In the order of their truths' hashes, so that two files of one test set pair up. Equal truths keep their order.
+    /// These are stably sorted by the hash of their truth, so that two files on one test set line up.
     pub outcomes: Vec<Outcome>,
-    /// Hashes the truths and other valid orders, in any order of lines: two files that share it are of one test set.
+    /// A hash of the truths and other valid orders that ignores line order. Equal hashes mean the same test set.
     pub fingerprint: Digest,
-    /// Procedures of one step, which have no order to score.
+    /// The number of one-step procedures, which have no order to score.
     pub unscored: usize,
 }
 
-/// One bad line fails the file: a score over the lines that happen to be right would flatter.
+/// One bad line fails the whole file, since a score over the remaining lines could be too high.
 pub fn read(path: &Path) -> Result<Predictions> {
     let mut scored = Vec::new();
     let mut unscored = 0;
@@ -129,7 +129,7 @@ pub fn read(path: &Path) -> Result<Predictions> {
     Ok(Predictions { outcomes, fingerprint: Digest::of_json(&truths), unscored })
 }
 
-/// A step's id is its procedure's, `#`, and its true position.
+/// Formats one prediction. A step's id is its procedure's id, `#`, and its true position.
 pub fn line(id: &str, group: &str, Outcome { prediction, truth, .. }: &Outcome) -> String {
     let ranks = truth.order.ranks();
     let ids =
@@ -146,7 +146,7 @@ pub fn line(id: &str, group: &str, Outcome { prediction, truth, .. }: &Outcome) 
 }
 
 impl Line {
-    /// A record is one line, or has those of all procedures as a list for each key.
+    /// A record holds one procedure, or holds all of them as a list under each key.
     fn all_in(fields: &Fields) -> Result<Vec<Self>> {
         let [predicted, truth] = [fields.get(PREDICTED)?, fields.get(TRUTH)?];
         let new = |predicted: &Value, truth: &Value| {
@@ -188,7 +188,7 @@ impl Line {
         }])
     }
 
-    /// Its pairs are of ids. Where no id is a number, they may be of positions in the truth, as in a record.
+    /// The pairs are step ids. If no id is a number, they may instead be positions in the truth, as in a record.
     fn partial_order(&self, pairs: &[Vec<String>], positions: &HashMap<&str, usize>) -> Result<PartialOrder> {
         let takes_positions = self.truth.iter().all(|id| id.parse::<usize>().is_err());
         let position = |id: &String| {
@@ -204,7 +204,7 @@ impl Line {
         PartialOrder::of_working_order(self.truth.len(), &pairs).map_err(|flaw| anyhow::anyhow!(flaw.describe(name)))
     }
 
-    /// Without a group, the line of this `number` is one by itself.
+    /// A line without a group forms its own, named by `number`.
     fn outcome(&self, number: usize) -> Result<Outcome> {
         let steps = self.truth.len();
         ensure!((1..=MAX_STEPS).contains(&steps), "truth has {steps} steps; it must have from 1 to {MAX_STEPS}");

@@ -1,4 +1,4 @@
-//! Sentence-ordering sets such as NIPS, SIND and ROCStories: a document to a line, in true order.
+//! Reads sentence-ordering datasets such as NIPS, SIND and ROCStories, which have one document on each line.
 
 use anyhow::Result;
 use hvo_core::procedure::{Procedure, Step, ensure_step_count};
@@ -13,7 +13,7 @@ pub fn read(source: &mut Source) -> Result<()> {
     source.read_as = "a sentence-ordering set";
     let name = source.name();
     let split = split_in_name(source.path);
-    // Documents are counted apart from lines, so that a blank line changes no id.
+    // Ids count documents and not lines, so that a blank line changes no id.
     let mut documents = 0;
     for_each_line(open_text(source.path)?, |number, line| {
         documents += 1;

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::text::read_text;
 use super::{Source, parse_seconds, timed};
 
-/// A list of wrapped steps may have so many lines.
+/// The limit allows each step to wrap over many lines.
 const MAX_LINES: usize = 50 * MAX_STEPS;
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ pub fn read(source: &mut Source) -> Result<()> {
     source.emit("line 1".into(), Ok(Procedure { id: source.name(), title, steps, ..Procedure::default() }))
 }
 
-/// Other programs' text files have lines of ids, counts and addresses, which no step is.
+/// Rejects other programs' text files, which have lines of ids, counts or URLs.
 fn ensure_are_steps(items: &[&str]) -> Result<()> {
     let is_data = |item: &&&str| !item.contains(char::is_alphabetic) || (item.contains("://") && !item.contains(' '));
     let data = items.iter().filter(is_data).collect_vec();
@@ -79,8 +79,8 @@ pub fn lines_of(text: &str) -> impl Iterator<Item = &str> {
     text.split(['\n', '\r']).map(without_bullet).filter(|line| !line.is_empty())
 }
 
-/// As under a video: lines such as "0:04 Warm the pot", among whatever else the description says. Without a video at
-/// hand, only a start at 0:00 tells them from times of day.
+/// Parses chapters from a video's description, which are lines such as "0:04 Warm the pot". Without a video, the first
+/// must be 0:00, or they could be times of day.
 fn chapters_in(text: &str, has_a_video: bool) -> Option<Vec<Cue>> {
     fn time_of(mark: Option<Mark<'_>>) -> Option<(f64, &str)> {
         let mark = mark.filter(|mark| mark.word.is_empty())?;
@@ -126,7 +126,7 @@ pub fn list_in(text: &str) -> List<'_> {
         [""].into_iter().chain(raw).tuple_windows().map(line).filter(is_filled).take(MAX_LINES).collect();
     let has_paragraphs = lines.iter().skip(1).any(|line| line.follows_a_blank);
     let numbered = numbered_lines(&lines);
-    // Unless a step before it has gone on for several lines, one that follows the last number is a step of its own.
+    // A line after the last number is a new step, unless an earlier step also wraps over several lines.
     let wraps = numbered.iter().tuple_windows().any(|(one, next)| next - one > 1);
     let first = numbered.first().copied().unwrap_or(0);
     let last = numbered.last().copied().unwrap_or(0);
@@ -156,13 +156,13 @@ pub fn list_in(text: &str) -> List<'_> {
     List { preamble: lines[..first].iter().map(|line| line.text).collect(), items, is_numbered: !numbered.is_empty() }
 }
 
-/// The lines that start the items of a numbered list. None, unless the outermost numbers all count up from the first.
+/// Returns the lines that start a numbered list's items, or none unless the outermost numbers count up from the first.
 fn numbered_lines(lines: &[Line]) -> Vec<usize> {
     let marked = lines.iter().enumerate().filter_map(|(at, line)| Some((at, line.indent, line.mark.as_ref()?)));
     let Some((_, indent, first)) = marked.clone().next() else { return Vec::new() };
     let outermost = marked.filter(|&(_, own, mark)| own <= indent && mark.word == first.word).collect_vec();
     let counts_up = outermost.iter().tuple_windows().all(|(one, next)| next.2.count.follows(&one.2.count));
-    // In a list of "Bolt 1" and "Bolt 2", nothing marks a step.
+    // In a list of "Bolt 1" and "Bolt 2", the numbers are content and not step numbers.
     let are_marks = first.word.is_empty()
         || outermost
             .iter()

@@ -1,4 +1,4 @@
-//! Files as text.
+//! Reads text files within size limits, with support for gzip and byte-order marks.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -12,14 +12,14 @@ use tempfile::TempDir;
 /// The most that is read whole: a page, a list of steps, a settings file, or one line of a larger file.
 pub const MAX_TEXT_BYTES: usize = 8 << 20;
 
-/// A compressed file may grow this many times over, and to so many bytes in any case. Real text grows about 5 times.
+/// A compressed file may expand this many times, or to the size below. Real text expands about 5 times.
 const MAX_EXPANSION: u64 = 200;
 const ALWAYS_EXPANDED_BYTES: u64 = 16 << 20;
 pub const EXPANDS_TOO_FAR: &str = "it unzips to over the limit of 200 times its size; if that is right, unzip it first";
 
 pub const NOT_UTF8: &str = "it is not UTF-8 text, which is the encoding that hvo reads";
 
-/// The text of a file, or of standard input for `-`: unzipped if it ends in `.gz`, and read by its byte-order mark.
+/// Opens a file, or standard input for `-`. It unzips `.gz`, and decodes according to any byte-order mark.
 pub fn open_text(path: &Path) -> Result<impl BufRead + use<>> {
     let bytes: Box<dyn Read> = if path == Path::new("-") {
         Box::new(io::stdin())
@@ -36,12 +36,12 @@ pub fn open_text(path: &Path) -> Result<impl BufRead + use<>> {
     Ok(BufReader::with_capacity(1 << 16, text))
 }
 
-/// In bytes.
+/// Returns the most bytes that the file may unzip to.
 pub fn expansion_limit(compressed: &File) -> io::Result<u64> {
     Ok(compressed.metadata()?.len().saturating_mul(MAX_EXPANSION).max(ALWAYS_EXPANDED_BYTES))
 }
 
-/// Fails at its limit, where `Take` would only end.
+/// A reader that fails at its limit, where `Take` would end silently.
 struct Unzipped<R>(io::Take<R>);
 
 impl<R: Read> Read for Unzipped<R> {
@@ -50,7 +50,7 @@ impl<R: Read> Read for Unzipped<R> {
     }
 }
 
-/// The text of a pipe, in a file named `input` that lasts as long as the folder.
+/// Copies a pipe into a temporary file, which lasts as long as the returned folder.
 pub fn copy_of_stream(path: &Path) -> Result<(TempDir, PathBuf)> {
     const MAX_BYTES: u64 = 1 << 30;
     let folder = tempfile::tempdir()?;
@@ -82,7 +82,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 /// Calls `each` with the number and text of every line that is not blank. A line that is too long or not UTF-8 is
-/// given as an error, so that it costs only itself.
+/// passed as an error, so that the other lines are still read.
 pub fn for_each_line(mut reader: impl BufRead, mut each: impl FnMut(usize, Result<&str>) -> Result<()>) -> Result<()> {
     let mut line = Vec::new();
     for number in 1.. {
@@ -126,9 +126,9 @@ pub fn parse_json<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T> {
     })
 }
 
-/// The start of a text file, for telling its shape. Bytes that are not UTF-8 are for its reader to report.
+/// Returns the start of a text file, for detecting its format. Invalid UTF-8 is left for the reader to report.
 pub fn head_of(path: &Path) -> Result<String> {
-    // Enough for a table's title rows and header.
+    // This is enough for a table's title rows and header.
     const HEAD_BYTES: u64 = 64 << 10;
     let mut head = Vec::new();
     open_text(path)?.take(HEAD_BYTES).read_to_end(&mut head)?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 
-/// As in 1m5s, 2 min or 250ms.
+/// Matches times such as 1m5s, 2 min or 250ms.
 static WITH_UNITS: LazyLock<Regex> = LazyLock::new(|| {
     let number = r"[0-9]+(?:\.[0-9]+)?";
     let parts = ["h", "m(?:in)?", "s(?:ec)?", "ms"].map(|unit| format!(r"(?:({number})\s*{unit}\s*)?"));

@@ -1,4 +1,4 @@
-//! What a path on the command line stands for: the files and folders that are each read by themselves.
+//! Expands a path on the command line into *units*, which are the files and folders that are each read separately.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -15,17 +15,17 @@ use super::names::{MediaKind, extension_of, is_among, is_hidden, is_unread_mediu
 use super::timed::sidecars::{self, Videos};
 use super::timed::{narrated, sidecars_of};
 
-/// Levels of folders below an imported one.
+/// The deepest nesting below an imported folder.
 pub const MAX_FOLDER_DEPTH: usize = 16;
 
 const DATA_EXTENSIONS: &str = "json jsonl ndjson csv tsv xlsx xlsm parquet html htm xhtml vtt srt eaf md markdown mdx";
 
 pub struct Unit {
     pub path: PathBuf,
-    /// A folder of media, or a video, found by walking. If a file of the same import names those media, they are that
-    /// file's, and no procedure of their own.
+    /// Whether it is a video or a folder of media found by walking. It is skipped if another imported file refers to
+    /// it.
     pub is_loose_media: bool,
-    /// The files that are read through it, as a video's subtitles are.
+    /// The files that are read along with it, such as a video's subtitles.
     pub sidecars: Vec<PathBuf>,
 }
 
@@ -33,7 +33,7 @@ pub struct Unit {
 pub struct Units {
     /// Loose media come last.
     pub units: Vec<Unit>,
-    /// The files that are no unit, and that no unit is known to use.
+    /// The files that are not units, and that no unit is known to use.
     pub others: Vec<PathBuf>,
 }
 
@@ -46,7 +46,7 @@ impl Unit {
         Self { sidecars: sidecars.into_iter().map(|sidecar| sidecar.path).collect(), ..Self::file(path) }
     }
 
-    /// Each video among `files`, with all that is named for it.
+    /// Makes a unit of each video among `files`, with all the files that are named for it.
     fn narrated_videos(files: &[PathBuf]) -> Vec<Self> {
         let named = narrated::named_for_videos(files).map(|(video, file)| (video, file.clone())).into_group_map();
         let unit = |video: &PathBuf| Self {
@@ -76,7 +76,7 @@ pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
         );
         found.add_folder(folder, &root, options)?;
     }
-    // Beside other material a README describes that. Among docs it is one of them.
+    // A README is imported only among other Markdown files. Beside other material, it just describes that.
     if found.units.iter().all(|unit| unit.is_loose_media || is_markdown(&unit.path))
         && !found.units.iter().any(|unit| unit.path == path)
     {
@@ -85,7 +85,7 @@ pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
         };
         found.units.extend(found.others.extract_if(.., is_a_doc).map(Unit::file));
     }
-    // The folder's reader says what its pictures lack.
+    // A folder of unnumbered media is still a unit, so that the folder's reader can explain what they lack.
     if found.units.is_empty()
         && found.others.iter().filter(|file| MediaKind::of(file).is_some() && file.parent() == Some(path)).count() > 1
     {
@@ -95,12 +95,12 @@ pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
     Ok(found)
 }
 
-/// Which files an import has had a use for, so that it reads none twice and drops none in silence.
+/// Tracks which files an import has used, so that it reads none twice and reports those that it skips.
 #[derive(Default)]
 pub struct UsedFiles {
-    /// Canonical, like the next.
+    /// Both sets hold canonical paths.
     units: HashSet<PathBuf>,
-    /// The local media that procedures have named, and the folders that those are in.
+    /// The local media that procedures refer to, and their folders.
     media: HashSet<PathBuf>,
     passed_over: Vec<PathBuf>,
 }
@@ -110,7 +110,7 @@ impl UsedFiles {
         self.passed_over.extend(files);
     }
 
-    /// Whether the unit is to be read.
+    /// Whether to read the unit, which is false if it was read already or another file refers to its media.
     pub fn admits(&mut self, unit: &Unit) -> bool {
         let canonical = unit.path.canonicalize().unwrap_or(unit.path.clone());
         if unit.is_loose_media && self.media.contains(&canonical) {
@@ -127,7 +127,7 @@ impl UsedFiles {
         }
     }
 
-    /// Names what `folder` has that was neither read nor named.
+    /// Prints the files in `folder` that were neither read nor referred to.
     pub fn report_unused(&mut self, folder: &Path) {
         let is_used = |file: &PathBuf| {
             file.canonicalize().is_ok_and(|file| self.units.contains(&file) || self.media.contains(&file))
@@ -140,7 +140,7 @@ impl UsedFiles {
     }
 }
 
-/// Browsers save a page's pictures and frames in NAME_files.
+/// Whether to walk into a folder. Browsers save a page's images and frames in NAME_files, so that is skipped.
 fn is_entered(entry: &DirEntry) -> bool {
     let page = entry.path().to_str().and_then(|name| name.strip_suffix("_files"));
     let is_of_a_page =
@@ -179,7 +179,7 @@ impl Units {
             } else if is_data(&file, is_procedure) {
                 note!("{} links to outside the folder, and is left out; name it to import it", file.display());
             } else if is_procedure {
-                // The folder's reader answers for it.
+                // The folder's reader handles this file.
             } else if MediaKind::of(&file) == Some(MediaKind::Video) {
                 self.units.push(Unit { is_loose_media: true, ..Unit::file(file) });
             } else {
@@ -193,7 +193,7 @@ impl Units {
     }
 }
 
-/// Text files beside numbered media are their captions.
+/// Whether the file may hold procedures. Text files beside numbered media do not, since they are captions.
 pub fn is_data(file: &Path, is_beside_numbered_media: bool) -> bool {
     let extension = extension_of(file);
     let name = name_of(file).to_lowercase();

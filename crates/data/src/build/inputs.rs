@@ -1,4 +1,4 @@
-//! The procedures of a build with all that is known of their media, and the rounds of sampling that find that out.
+//! The inputs of a build: its procedures, and the results of sampling their media.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -17,15 +17,14 @@ pub struct BuildInputs {
     outcomes: HashMap<MediaKey, SampleResult>,
 }
 
-/// What the steps of a dataset have.
+/// Which contents every step of a dataset has, and which at least one step has.
 #[derive(Clone, Copy)]
 pub struct Coverage {
     pub every: Contents,
-    /// At least one, of the media that this kind of dataset stores.
     pub any: Contents,
 }
 
-/// What one dataset would hold, if the media that are not sampled yet turn out to be good.
+/// What one dataset would hold if all the media that are not sampled yet turn out to be readable.
 struct DatasetPlan {
     coverage: Coverage,
     stores_frames: bool,
@@ -48,7 +47,7 @@ impl BuildInputs {
         })
     }
 
-    /// The paper's filter for steps without text applies only where some step has text.
+    /// Returns `dataset`'s settings, with the filter on missing text turned off if no step has any text.
     pub fn settings_for(&self, dataset: &DatasetSettings) -> Result<DatasetSettings> {
         let mut takes_any = false;
         for number in 0..self.spool.count() {
@@ -63,9 +62,9 @@ impl BuildInputs {
         Ok(if takes_any { dataset.without_text() } else { dataset.clone() })
     }
 
-    /// Samples all that the datasets can use, and returns what each will hold.
+    /// Samples all media that the datasets can use, and returns what each dataset will hold.
     ///
-    /// It takes rounds, because a bad file changes what is wanted: a broken picture gives way to the clip's middle frame.
+    /// It takes several rounds, as a bad file changes what is needed: the middle frame replaces a broken image.
     pub fn sample(&mut self, datasets: &[&DatasetSettings], workers: usize) -> Result<Vec<Coverage>> {
         loop {
             let plans = self.plan_datasets(datasets)?;
@@ -104,7 +103,7 @@ impl BuildInputs {
 
 impl DatasetPlan {
     fn new(dataset: &DatasetSettings) -> Self {
-        // No model of pairs reads frames, which would take many times the room of the pictures.
+        // No pairwise model reads frames, and they take many times the space of the images.
         let frames = dataset.kind == DatasetKind::Sequences || dataset.require == Requirement::Video;
         let coverage = Coverage { every: Contents { text: true, picture: true, frames }, any: Contents::NOTHING };
         Self { coverage, stores_frames: frames, keeps_any: false, unsampled: BTreeMap::new() }

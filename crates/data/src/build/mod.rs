@@ -1,4 +1,4 @@
-//! From procedures to datasets: sample the media, curate, split, and write.
+//! Builds datasets from procedures: it samples their media, filters them, splits them and writes the shards.
 
 mod inputs;
 mod outcome;
@@ -44,7 +44,7 @@ pub struct Options {
     pub allows_fewer: bool,
 }
 
-/// Keeps other builds out of the datasets and the stored splits.
+/// Takes the lock that keeps other builds from writing the datasets and the stored splits.
 pub fn lock(workspace: &Workspace) -> Result<Lock> {
     Lock::take(&workspace.datasets.join(".lock"), &format!("the datasets in {}", workspace.datasets.display()))
 }
@@ -54,7 +54,7 @@ pub fn build_store(workspace: &Workspace, settings: DataSettings, options: &Opti
     build(Snapshot::take(workspace, settings)?, workspace, settings, options)
 }
 
-/// The same, from the store as it was.
+/// Builds every enabled dataset from a snapshot of the store.
 pub fn build(snapshot: Snapshot, workspace: &Workspace, settings: DataSettings, options: &Options) -> Result<Built> {
     let manifests = write_datasets(snapshot.spool, workspace, settings, options)?;
     if manifests.iter().any(|manifest| manifest.stats.kept() > 0) {
@@ -131,7 +131,7 @@ fn write_datasets(
     selections.iter().map(write).collect()
 }
 
-/// Offers every item to every selection, and tells `on_item` how each keeps it.
+/// Runs every dataset's filters on every item, and passes `on_item` what each dataset keeps of it.
 fn choose(
     inputs: &BuildInputs,
     selections: &mut [Selection],

@@ -1,4 +1,4 @@
-//! What came of a build, as JSON and as text.
+//! The summary of a build, as JSON and as text.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
@@ -17,7 +17,7 @@ use crate::release::{Comparison, Release};
 pub struct Built {
     #[serde(flatten)]
     overview: Overview,
-    /// After a build from links-only releases.
+    /// How each dataset compares with the links-only release that it was rebuilt from.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     releases: BTreeMap<String, Comparison>,
 }
@@ -34,7 +34,7 @@ impl Built {
         Ok(built)
     }
 
-    /// The name and kind of the dataset to train on first. It says why any is empty, and fails if all are.
+    /// Returns the name of the first dataset that is not empty. It explains each empty one, and fails if all are.
     pub fn first_nonempty(&self) -> Result<&str> {
         let (filled, empty): (Vec<_>, Vec<_>) = self.overview.each().partition(|(_, stats)| stats.kept() > 0);
         for (name, stats) in empty {

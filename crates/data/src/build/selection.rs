@@ -1,4 +1,4 @@
-//! What one dataset keeps of the stock, and its way into shards.
+//! Selects the procedures that one dataset keeps, and writes them to shards.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -22,19 +22,19 @@ use crate::dataset::{
 pub struct Selection {
     pub name: String,
     pub recipe: BuildSettings,
-    /// Those of the release that it rebuilds, by id. Other procedures are passed over.
+    /// When a release is rebuilt, this holds its procedures by id, and all others are skipped.
     pub listed: Option<HashMap<String, Link>>,
-    /// By identity, which is also the order of storage: it depends on nothing but content.
+    /// The key is the identity hash. Shards are sorted by it, so their order depends only on content.
     chosen: HashMap<Digest, Chosen>,
     rejected: Vec<RejectedEntry>,
 }
 
 struct Chosen {
-    /// In the spool.
+    /// The item's index in the spool.
     item: usize,
     tar_size: u64,
     steps: usize,
-    /// Steps that it is without, for a file that cannot be used.
+    /// The number of steps that were dropped because a media file is missing or unreadable.
     bad_files: usize,
 }
 
@@ -43,7 +43,7 @@ impl Selection {
         Self { name: name.to_owned(), recipe, listed: None, chosen: HashMap::new(), rejected: Vec::new() }
     }
 
-    /// Keeps or rejects the spool's item `number`. Returns it as it is kept.
+    /// Keeps or rejects the spool's item `number`, and returns what is kept of it.
     pub fn consider<'a>(&mut self, inputs: &'a BuildInputs, number: usize, item: &'a Item) -> Option<Kept<'a>> {
         let is_listed = self.listed.as_ref().is_none_or(|listed| listed.contains_key(&item.procedure.id));
         if !(is_listed && self.recipe.dataset.takes(&item.collection)) {
@@ -67,7 +67,7 @@ impl Selection {
         .ok()
     }
 
-    /// A page states no dependencies, so a procedure without any takes those of the release.
+    /// Applies the filters. Web pages state no dependencies, so a rebuilt release supplies its own.
     fn curate<'a>(&self, inputs: &'a BuildInputs, item: &'a Item) -> Result<Kept<'a>, Rejection> {
         let mut kept = inputs.curate(item, &self.recipe.dataset)?;
         if let Some(link) = self.listed.as_ref().and_then(|listed| listed.get(&item.procedure.id)) {
@@ -77,7 +77,7 @@ impl Selection {
         Ok(kept)
     }
 
-    /// The step's picture and clip, as far as the dataset stores them.
+    /// Returns the step's image and clip, each if the dataset stores that kind of media.
     pub fn stored<'a>(&self, step: &KeptStep<'a>) -> [Option<Medium<'a>>; 2] {
         let Contents { picture: image, frames, .. } = self.recipe.stored();
         [step.image.filter(|_| image), step.clip.filter(|_| frames)]
@@ -105,7 +105,7 @@ impl Selection {
         )
     }
 
-    /// What it would hold, were none of it a leak.
+    /// Returns the size of the dataset before leaks are removed.
     pub fn size(&self) -> DatasetSize {
         let is_for_a_file = |entry: &&RejectedEntry| Reason::BAD_FILES.contains(&entry.rejection.reason);
         let dropped: usize = self.chosen.values().map(|chosen| chosen.bad_files).sum();
@@ -122,7 +122,7 @@ impl Selection {
         self.chosen.values().map(|chosen| chosen.tar_size).sum()
     }
 
-    /// `placement_of` and `families` go by the items of the spool.
+    /// The keys of `placement_of` and `families` are indices in the spool.
     pub fn write(
         &self,
         inputs: &BuildInputs,

@@ -1,4 +1,4 @@
-//! One part of a build's media, sampled ahead of the build so that many machines can fill its cache.
+//! Samples one share of a build's media ahead of the build, so that many machines can fill its cache.
 
 use anyhow::Result;
 use hvo_core::procedure::Contents;
@@ -13,11 +13,12 @@ use crate::curate::{DatasetSettings, Medium};
 
 pub struct SampledShare {
     inputs: BuildInputs,
-    /// The enabled ones, each with what it would contain if this part were all.
+    /// The enabled datasets, each with the contents that every step in this share has.
     datasets: Vec<(String, DatasetSettings, Contents)>,
 }
 
-/// A part can only want more than the whole does, where it happens to have a medium that other parts lack.
+/// Samples the media that the build could need from this share. It may sample files that the full build then ignores,
+/// such as clips when another share has none, but it never misses one that the build needs.
 pub fn sample_share(
     spool: Spool,
     workspace: &Workspace,
@@ -36,8 +37,8 @@ pub fn sample_share(
 }
 
 impl SampledShare {
-    /// The JPEGs that a model will find in the dataset for each step: the frames if it `reads_frames` and there are any,
-    /// and else the picture. There are none for a dataset that the pipeline does not build.
+    /// Returns the JPEGs that a model will read for each step: the frames if `reads_frames` is set and the dataset has
+    /// frames, and otherwise the image. It returns nothing for a dataset that the pipeline does not build.
     pub fn steps(&self, dataset: &str, reads_frames: bool) -> impl Iterator<Item = Result<Jpegs>> + Send {
         let built = self.datasets.iter().filter(move |(name, ..)| name == dataset);
         let procedures = built.flat_map(move |(_, dataset, has)| {

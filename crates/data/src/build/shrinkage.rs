@@ -1,4 +1,4 @@
-//! Keeps a good dataset from being replaced by what is left of it, as when a drive is not mounted.
+//! Refuses to replace a dataset with a much smaller one, as would happen when a drive is not mounted.
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
@@ -10,9 +10,9 @@ use crate::dataset::{BuildSettings, Manifest};
 pub struct DatasetSize {
     pub procedures: usize,
     pub steps: usize,
-    /// Procedures and steps that are left out for a file that is named, and cannot be used.
+    /// The number of procedures and steps that are left out because a media file is missing or unreadable.
     pub bad_files: usize,
-    /// Procedures that the user has marked to be left out.
+    /// The number of procedures that `filters.leave_out` lists.
     pub marked: usize,
 }
 
@@ -26,7 +26,7 @@ impl DatasetSize {
     }
 }
 
-/// Fails if the `new` dataset would lose what the user has not asked to be rid of. `collections` are those of the store.
+/// Fails if the `new` dataset is smaller than the user's settings explain. `collections` are the store's.
 pub fn ensure_no_shrinkage(
     earlier: &Manifest,
     recipe: &BuildSettings,
@@ -34,7 +34,7 @@ pub fn ensure_no_shrinkage(
     collections: &[String],
 ) -> Result<()> {
     let old = DatasetSize::of(earlier);
-    // As a manifest keeps the settings, which is without the marks.
+    // The round trip through JSON drops `filters.leave_out`, which a manifest does not store either.
     let [before, now] = [&earlier.recipe.dataset, &serde_json::from_value(serde_json::to_value(&recipe.dataset)?)?];
     let is_still_taken = |name: &String| collections.contains(name) && now.takes(name);
     let expected: usize = earlier.collections.iter().filter(|(name, _)| is_still_taken(name)).map(|(_, n)| n).sum();
@@ -42,7 +42,7 @@ pub fn ensure_no_shrinkage(
     let has_new_filters = before.filters != now.filters && now.filters != Default::default();
     let lost_media =
         earlier.recipe.contents.without(recipe.contents).and(earlier.recipe.stored().without(recipe.stored()));
-    // A build that finds no text lifts the filter by itself, which is no change that the user has asked for.
+    // A build that finds no text turns `require_text` off by itself, so that is not a change by the user.
     let has_same_settings = before == now || (!recipe.stored().text && before.without_text() == *now);
 
     let cause = if new.bad_files > old.bad_files && new.steps < old.steps && before.require == now.require {

@@ -1,4 +1,4 @@
-//! What a build reads, and the stamp that tells whether any of it has changed since.
+//! A snapshot of what a build reads, and the stamp that tells whether any of it has changed since.
 
 use anyhow::{Result, ensure};
 use hvo_core::workspace::Workspace;
@@ -11,10 +11,10 @@ use crate::dataset::Manifest;
 use crate::release::Release;
 use crate::store::{Store, block_on};
 
-/// The store's procedures as they stand, with the right to write the datasets.
+/// A copy of the store's procedures, and the lock that allows writing the datasets.
 pub struct Snapshot {
     pub spool: Spool,
-    /// Of [`hash_inputs`].
+    /// The result of [`hash_inputs`] when the snapshot was taken.
     pub inputs: Digest,
     pub _lock: Lock,
 }

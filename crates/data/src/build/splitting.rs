@@ -1,4 +1,4 @@
-//! A build's split: who takes part, what is stored, and what the user is told of it.
+//! Assigns a build's procedures to train, validation and test, then stores and reports the result.
 
 use std::collections::HashMap;
 
@@ -18,10 +18,10 @@ use crate::curate::duplicates::{DuplicateFinder, Families};
 use crate::curate::split::{Assignment, Member, Placement, StoredSplit};
 use crate::curate::{DatasetSettings, Kept, Ratio, SplitSettings};
 
-/// A family is giant if it has this many groups, and a tenth of all procedures.
+/// A family is reported as giant if it has at least this many groups and a tenth of all procedures.
 const MIN_GIANT_GROUPS: usize = 5;
 const EXAMPLES: usize = 3;
-/// A split that is due so many procedures and gets none is a fault, and no matter of rounding.
+/// An empty split is an error if its ratio should give it at least this many procedures.
 const MIN_EXPECTED_SIZE: u64 = 10;
 
 /// A procedure that at least one dataset keeps.
@@ -36,7 +36,7 @@ pub struct Splitter<'a> {
     settings: &'a SplitSettings,
     table: Option<SplitTable>,
     listed_in_table: usize,
-    /// By id: the splits of the releases that are being rebuilt.
+    /// The split of each procedure in the releases that are being rebuilt, by id.
     pub released: HashMap<String, Split>,
     candidates: Vec<Candidate>,
     finder: DuplicateFinder,
@@ -55,7 +55,7 @@ impl<'a> Splitter<'a> {
         })
     }
 
-    /// `kept` has the spool's item `number` as each dataset keeps it.
+    /// `kept` holds what each dataset keeps of the spool's item `number`.
     pub fn add(&mut self, number: usize, item: &Item, kept: Vec<Option<Kept>>) {
         let procedure = &item.procedure;
         let kept_by: Vec<bool> = kept.iter().map(Option::is_some).collect();
@@ -81,7 +81,7 @@ impl<'a> Splitter<'a> {
         });
     }
 
-    /// `resplit` forgets the stored split.
+    /// With `resplit`, the stored split is ignored.
     pub fn assign(
         self,
         workspace: &Workspace,
@@ -133,11 +133,10 @@ impl<'a> Splitter<'a> {
     }
 }
 
-/// A split that is not stored yet.
 pub struct PendingSplit {
-    /// By place in the spool.
+    /// The key is the item's index in the spool.
     pub placements: HashMap<usize, Placement>,
-    /// Likewise, of those whose group is tied to another.
+    /// The family's name for each item whose group is tied to another group.
     pub families: HashMap<usize, String>,
     stored: StoredSplit,
     report: Value,
@@ -165,7 +164,7 @@ fn ensure_none_is_empty(members: &[Member], families: &Families, assignment: &As
         ratio.expected_size(*split, members.len()) >= MIN_EXPECTED_SIZE && !assignment.splits.contains(split)
     };
     let Some(empty) = [Split::Validation, Split::Test].into_iter().find(is_empty) else { return Ok(()) };
-    // Given splits with nothing for training are a test set of their own.
+    // If the given splits have no training data, the input is meant as a test set, and nothing is wrong.
     let Some(largest) = families
         .members
         .iter()
@@ -185,7 +184,7 @@ fn ensure_none_is_empty(members: &[Member], families: &Families, assignment: &As
     bail!("the {empty} split would be empty, since {cause}, or ask for no such split with --split 1:0:0")
 }
 
-/// Returns whether the report has more to say.
+/// Prints how many groups duplicate one another. Returns whether the report file has more details.
 fn report_ties(members: &[Member], families: &Families) -> bool {
     let sizes = families.members.iter().map(|family| (family.len(), groups_in(members, family)));
     let tied: Vec<(usize, usize)> = sizes.filter(|&(_, groups)| groups > 1).collect();
@@ -207,7 +206,7 @@ fn report_ties(members: &[Member], families: &Families) -> bool {
     !(tied.is_empty() && families.stock_media.is_empty())
 }
 
-/// Returns whether the report has more to say.
+/// Prints what was moved, carved or leaked. Returns whether the report file has more details.
 fn report_changes(members: &[Member], assignment: &Assignment, settings: &SplitSettings) -> bool {
     let Assignment { moved, leaks, leaking, carved, .. } = assignment;
     let given = members.iter().filter(|member| member.given.is_some()).count();

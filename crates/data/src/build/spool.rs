@@ -1,7 +1,6 @@
-//! The procedures of one build, in a temporary file with a line for each.
+//! Holds the procedures of one build in a temporary JSON Lines file.
 //!
-//! A build goes over them several times. On disk they cost no memory, and a crawl that runs beside the build changes
-//! nothing under it.
+//! A build makes several passes over them. On disk they cost no memory, and a concurrent crawl cannot change them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
@@ -25,20 +24,20 @@ use crate::store::{Store, StoredProcedure};
 pub struct Item {
     pub collection: String,
     pub procedure: Procedure,
-    /// Those of its media that are at hand.
+    /// The procedure's media that are on disk.
     pub files: HashMap<Url, MediaFile>,
-    /// The files of marks that name it.
+    /// The `filters.leave_out` files that list this procedure.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub marked_in: Vec<PathBuf>,
 }
 
 pub struct Spool {
     file: File,
-    /// Where each item starts, and where the last ends.
+    /// The byte offset of each item, followed by the length of the file.
     offsets: Vec<u64>,
 }
 
-/// One of so many runs of procedures, of equal length.
+/// Selects part `number`, counted from 0, when the spool is cut into `of` equal parts.
 #[derive(Clone, Copy)]
 pub struct Share {
     pub number: usize,
@@ -52,7 +51,7 @@ impl Spool {
         Ok(Self { file, offsets: vec![0] })
     }
 
-    /// Everything in the store, by collection and id.
+    /// Copies every procedure in the store, ordered by collection and id.
     pub async fn of_store(
         store: &mut Store,
         workspace: &Workspace,
@@ -91,7 +90,7 @@ impl Spool {
         Ok(spool)
     }
 
-    /// Keeps it for processes on other machines.
+    /// Copies the spool to `path`, for processes on other machines.
     pub fn save(&self, path: &Path) -> Result<()> {
         let save = || {
             let mut own = &self.file;
@@ -104,7 +103,7 @@ impl Spool {
         save().with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// A part of a saved one, for reading.
+    /// Opens one share of a saved spool for reading.
     pub fn open(path: &Path, Share { number, of }: Share) -> Result<Self> {
         let open = || {
             let file = File::open(path)?;

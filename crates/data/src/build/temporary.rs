@@ -1,5 +1,5 @@
-//! A temporary dataset of a user's own procedures. Going through the build is what guarantees that `order` and
-//! `eval --input` prepare steps exactly as training did.
+//! A temporary dataset of a user's own procedures. It goes through the normal build, so that `order` and `eval --input`
+//! prepare steps exactly as training did.
 
 use std::collections::HashMap;
 
@@ -17,14 +17,14 @@ use crate::curate::{DatasetSettings, SplitSettings};
 use crate::dataset::{BuildSettings, Dataset, RejectedEntry, StepContent};
 
 pub struct TempDataset {
-    /// All of it is in the test split.
+    /// Every procedure is in the test split.
     pub dataset: Dataset,
     pub rejected: Vec<RejectedEntry>,
     pub folder: TempDir,
 }
 
 impl TempDataset {
-    /// It stores no more than the recipe says. Remote media count as unavailable.
+    /// Stores only the contents that `recipe` lists. Remote media count as unavailable.
     pub fn build(
         procedures: impl IntoIterator<Item = Procedure>,
         recipe: BuildSettings,
@@ -52,7 +52,7 @@ impl TempDataset {
         Ok(Self { rejected: dataset.rejected()?, dataset, folder })
     }
 
-    /// Each step with its picture, or its clip's middle frame.
+    /// Returns each step with its image, or else its clip's middle frame.
     pub fn images_of(procedure: Procedure, media: MediaSettings, split: SplitSettings) -> Result<Vec<StepContent>> {
         let contents = Contents { text: true, picture: true, frames: false };
         let mut dataset = DatasetSettings::requiring(contents);

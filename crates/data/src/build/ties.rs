@@ -1,4 +1,4 @@
-//! Gives each tie of a build its evidence.
+//! Adds evidence to each tie, which is a pair of groups that duplicate one another.
 
 use std::collections::HashMap;
 
@@ -10,10 +10,10 @@ use super::spool::Item;
 use crate::curate::DatasetSettings;
 use crate::curate::duplicates::{Curated, MAX_COMPARED_STEPS, Tie, evidence};
 
-/// More are more than anybody looks at.
+/// Evidence is slow to find, and nobody reads more than this many ties.
 const MAX_TIES: usize = 10_000;
 
-/// `items` has the places in the spool of each group's procedures.
+/// `items` maps each group to the indices of its procedures in the spool.
 pub fn explain(
     ties: &mut [Tie],
     items: &HashMap<&str, Vec<usize>>,

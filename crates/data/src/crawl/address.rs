@@ -1,4 +1,4 @@
-//! Keeps links on pages from leading into the user's own network.
+//! Stops links on web pages from leading the crawler into the user's private network.
 
 use std::collections::{BTreeSet, HashSet};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -12,7 +12,7 @@ use url::{Host, Url};
 
 use crate::store::Transaction;
 
-/// Whether `address` is reachable from the internet at large, by IANA's registries of special-purpose addresses.
+/// Whether `address` is on the public internet, according to IANA's registries of special-purpose IP addresses.
 fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => !matches!(
@@ -39,12 +39,12 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
-/// The rule: a host that the user named may be anywhere, and any other must be public at every address that it has.
+/// A host that the user named is always allowed. Any other host must have only public IP addresses.
 fn may_contact(host: &str, addresses: &[IpAddr], named: &HashSet<String>) -> bool {
     named.contains(host) || addresses.iter().all(|&address| is_public(address))
 }
 
-/// The address that `url` spells out, with no need of DNS.
+/// Returns the IP address of `url`'s host, if it is known without DNS.
 fn literal_address(url: &Url) -> Option<IpAddr> {
     match url.host()? {
         Host::Ipv4(address) => Some(address.into()),
@@ -55,18 +55,18 @@ fn literal_address(url: &Url) -> Option<IpAddr> {
     }
 }
 
-/// Whether anyone can see, without DNS, that `url` is not on the internet at large.
+/// Whether `url` is known to be private without a DNS lookup.
 pub fn is_plainly_private(url: &Url) -> bool {
     literal_address(url).is_some_and(|address| !is_public(address))
 }
 
-/// Only the user allows a host, and never a file or a page. What was skipped there waits again.
+/// Allows a host, and queues its skipped URLs again. Only the user may allow a host, never a file or a page.
 pub async fn allow_host(tx: &mut Transaction<'_>, host: &str) -> Result<()> {
     tx.name_host(host).await?;
     tx.retry_skipped(host, REFUSAL).await
 }
 
-/// Names the flags that would let a crawl ask for these addresses.
+/// Prints the flags that would let a crawl fetch these URLs.
 pub fn report_private_hosts(urls: impl Iterator<Item = Url>) {
     let hosts: BTreeSet<String> = urls.filter_map(|url| Some(url.host_str()?.to_owned())).collect();
     if !hosts.is_empty() {
@@ -81,7 +81,8 @@ pub const REFUSAL: &str = "a private or loopback address that you did not name; 
 #[derive(Clone)]
 pub struct AddressGuard {
     named: Arc<HashSet<String>>,
-    /// Names that came from links and were found public. The resolver is also asked for proxies, which are exempt.
+    /// Host names from links that resolved to public IP addresses. Only these are checked again on connecting, because
+    /// the resolver also resolves proxies, which may be private.
     linked: Arc<Mutex<HashSet<String>>>,
 }
 
@@ -90,7 +91,7 @@ impl AddressGuard {
         Self { named: Arc::new(named), linked: Arc::default() }
     }
 
-    /// Needed beside the resolver, which sees neither literal addresses nor the targets of a proxy.
+    /// The resolver alone is not enough, since it sees neither literal IP addresses nor hosts behind a proxy.
     pub async fn allows(&self, url: &Url) -> bool {
         let host = url.host_str().unwrap_or_default();
         if let Some(address) = literal_address(url) {
@@ -99,7 +100,7 @@ impl AddressGuard {
         if self.named.contains(host) || self.is_linked(host) {
             return true;
         }
-        // A name that does not resolve here fails in the request, or is the proxy's to resolve.
+        // A name that does not resolve here either fails in the request or is resolved by the proxy.
         let is_allowed = self.resolves_publicly(host, &lookup(host).await.unwrap_or_default());
         if is_allowed && let Ok(mut linked) = self.linked.lock() {
             linked.insert(host.to_owned());
@@ -120,7 +121,7 @@ async fn lookup(host: &str) -> std::io::Result<Vec<SocketAddr>> {
     tokio::net::lookup_host((host, 0)).await.map(Iterator::collect)
 }
 
-/// Applies the rule again at each connection, since a name can change its address after it was allowed.
+/// Checks again at each connection, since a name can resolve to another IP address after it was allowed.
 impl Resolve for AddressGuard {
     fn resolve(&self, name: Name) -> Resolving {
         let guard = self.clone();

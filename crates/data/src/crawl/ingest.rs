@@ -1,4 +1,4 @@
-//! Writes what a page held into the store, together with the addresses that it leads to.
+//! Writes a fetched page's procedures to the store, and queues the URLs that it links to.
 
 use anyhow::Result;
 use hvo_core::procedure::{Procedure, Step};
@@ -11,17 +11,15 @@ use super::visit::PageContent;
 use crate::curate::DownloadPolicy;
 use crate::store::{RequestKind, RequestStatus, Seed, State, StoredPage, Suspicion, Transaction};
 
-/// Listings within listings. wikiHow's categories go about 8 deep.
+/// The deepest nesting of listings that is followed. wikiHow's categories go about 8 deep.
 const MAX_DEPTH: u32 = 32;
 
-/// The links that were found, and how many of them were new.
 #[derive(Default)]
 pub struct FoundLinks {
     pub found: Vec<Url>,
     pub new: u64,
 }
 
-/// What is taken of a page.
 #[derive(Clone, Copy)]
 pub struct IngestOptions<'a> {
     pub policy: DownloadPolicy<'a>,
@@ -35,7 +33,7 @@ pub struct Page<'a> {
 }
 
 impl Page<'_> {
-    /// A page that cannot be read leaves the procedures that it gave before.
+    /// Stores the page's content. If the page cannot be parsed, its earlier procedures stay in the store.
     pub async fn ingest(
         &self,
         tx: &mut Transaction<'_>,
@@ -89,7 +87,7 @@ fn leave_out_media(procedure: &mut Procedure) {
     procedure.steps = procedure.steps.iter().map(text_alone).collect();
 }
 
-/// Applies today's parser, and its seed's choices, to a stored page.
+/// Parses a stored page again, with the current parser and its seed's current options.
 pub async fn reparse_page(tx: &mut Transaction<'_>, rules: IngestOptions<'_>, stored: &StoredPage) -> Result<()> {
     let content = PageContent::of(&stored.body()?, &stored.url);
     let page = Page { url: &stored.url, seed: &stored.seed, depth: stored.depth };

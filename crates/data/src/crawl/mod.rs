@@ -1,7 +1,7 @@
-//! The crawler: polite, unattended, and safe to kill.
+//! A polite crawler that runs unattended and is safe to kill.
 //!
-//! The frontier is in the store. `schedule` takes requests from it, `visit` makes each one through the gates of
-//! `fetch`, and `ledger` commits each result together with the links that it led to.
+//! The frontier, which is the queue of URLs, is in the store. `schedule` takes requests from it, `visit` sends each
+//! through `fetch`, and `ingest` commits each result together with the links that it found.
 
 mod address;
 mod fetch;
@@ -71,13 +71,12 @@ impl CrawlSettings {
     }
 }
 
-/// What the user asked of this run.
 #[derive(Debug, Default)]
 pub struct CrawlOptions {
     pub seeds: Vec<Url>,
     pub collection: Option<String>,
     pub category: Option<String>,
-    /// Articles to store before only their media are finished.
+    /// After this many articles, only their remaining media are fetched.
     pub limit: Option<usize>,
     pub allowed_hosts: Vec<String>,
     pub disallowed_hosts: Vec<String>,
@@ -145,7 +144,7 @@ async fn follow(
     Scheduler::new(store, Arc::new(fetcher), policy, options.limit).await?.run().await
 }
 
-/// Stores what the plan asks for, so that a bare `hvo crawl` continues it. Returns the seeds whose choices changed.
+/// Stores the options, so that a bare `hvo crawl` can resume. Returns the seeds whose options changed.
 async fn record(store: &mut Store, options: &CrawlOptions) -> Result<Vec<i64>> {
     let mut tx = store.begin().await?;
     let mut changed = Vec::new();
@@ -193,7 +192,7 @@ async fn reparse(store: &mut Store, rules: IngestOptions<'_>, seeds: Option<&Vec
     }
 }
 
-/// Makes the waiting media those that this run's pipeline can use, whatever pipeline stored the procedures.
+/// Replaces the queued media with those that the current pipeline needs, which may differ from an earlier one.
 async fn queue_media(store: &mut Store, policy: DownloadPolicy<'_>) -> Result<()> {
     let mut wanted = Vec::new();
     store.for_each_procedure(|stored| wanted.extend(policy.downloads(&stored.collection, &stored.procedure))).await?;

@@ -1,4 +1,4 @@
-//! The marks by which a site asks that its pages or pictures not be used for machine learning.
+//! The noai and noimageai directives, with which a site opts out of machine learning.
 
 use scraper::{Html, Selector};
 
@@ -13,7 +13,7 @@ pub enum OptOut {
 }
 
 impl OptOut {
-    /// By the content of an X-Robots-Tag header, or of a robots tag.
+    /// Parses the content of an X-Robots-Tag header or a robots meta tag.
     pub fn by(directives: &str) -> Self {
         let has = |mark: &str| directives.split([',', ' ', ':']).any(|directive| directive.eq_ignore_ascii_case(mark));
         match (has("noai"), has("noimageai")) {
@@ -28,7 +28,7 @@ impl OptOut {
         Self::by(&page.select(&tags).filter_map(|tag| tag.attr("content")).collect::<Vec<_>>().join(","))
     }
 
-    /// The tag that says the same, so that a stored page keeps what its header said.
+    /// Returns the equivalent meta tag, since a page is stored without its headers.
     pub fn tag(self) -> &'static str {
         ["", r#"<meta name="robots" content="noimageai">"#, r#"<meta name="robots" content="noai">"#][self as usize]
     }

@@ -1,4 +1,4 @@
-//! What came of a crawl, as JSON and as text.
+//! The summary of a crawl, as JSON and as text.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -8,14 +8,13 @@ use serde::Serialize;
 
 use crate::store::Totals;
 
-/// What this run fetched.
 #[derive(Debug, Default, Serialize)]
 pub struct CrawlCounts {
     #[serde(rename = "articles_fetched")]
     pub articles: usize,
     #[serde(rename = "media_fetched")]
     pub media: usize,
-    /// Why hosts were left before their work was done.
+    /// A message for each host that was abandoned with URLs still waiting.
     #[serde(skip)]
     pub halts: Vec<String>,
 }
@@ -27,15 +26,15 @@ pub struct Crawled {
     pub waiting: u64,
     #[serde(flatten)]
     pub(super) outcome: CrawlCounts,
-    /// Media of stored procedures that no dataset can use, and that are therefore never asked for.
+    /// The number of media that were not fetched because no dataset can use them.
     pub(super) media_not_needed: usize,
-    /// An address, and why it failed.
+    /// An example URL of the most common failure, with the reason.
     #[serde(skip)]
     pub(super) commonest_failure: Option<String>,
 }
 
 impl Crawled {
-    /// `status` is the command that tells more.
+    /// `status` is the command to suggest for details.
     pub fn ensure_success(&self, status: &str) -> Result<()> {
         ensure!(self.outcome.halts.is_empty(), self.outcome.halts.join("\n"));
         if self.totals.procedures == 0 && self.waiting == 0 {

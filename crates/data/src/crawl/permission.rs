@@ -1,4 +1,4 @@
-//! wikiHow's terms, which hvo states before it asks the site for anything.
+//! wikiHow requires written permission to crawl, so hvo states its terms before sending any request.
 
 use url::Url;
 

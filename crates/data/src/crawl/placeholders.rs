@@ -1,4 +1,4 @@
-//! The one picture to which a site sends every request for a picture that it has lost.
+//! Detects the placeholder image to which a site redirects requests for images that it has lost.
 
 use std::collections::HashMap;
 
@@ -6,11 +6,11 @@ use hvo_core::procedure::letters_of;
 use url::Url;
 
 pub const REFUSAL: &str = "it redirects to the site's stand-in for missing media";
-/// In a name that says what it is.
+/// Words in a file name that mark it as a placeholder.
 const WORDS: [&str; 8] =
     ["removed", "deleted", "notfound", "unavailable", "placeholder", "noimage", "nohotlink", "missing"];
 
-/// For each address that media of another name have led to, the first of those.
+/// Maps each redirect target to the first URL with a different file name that redirected to it.
 #[derive(Default)]
 pub struct Placeholders(HashMap<Url, Url>);
 
@@ -19,7 +19,7 @@ fn name_of(url: &Url) -> &str {
 }
 
 impl Placeholders {
-    /// If `reached` is a stand-in: the first medium that led to it, which may have been taken for real.
+    /// If `reached` is a placeholder, returns the first URL that led to it, which may have been stored as real.
     pub fn recognize(&mut self, asked: &Url, reached: &Url) -> Option<Url> {
         if name_of(asked) == name_of(reached) {
             return None;

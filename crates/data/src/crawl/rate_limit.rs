@@ -1,4 +1,4 @@
-//! When a host may next be asked. Pages, media and robots.txt all wait in the same line.
+//! A rate limiter for one host, shared by its pages, media and robots.txt.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -7,11 +7,11 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::store::{RateLimit, now};
 
-/// Seconds. Also bounds Crawl-delay, in which `inf` parses.
+/// The longest delay in seconds. It also caps robots.txt's Crawl-delay, which may be `inf`.
 pub const MAX_DELAY: f64 = 3_600.0;
-/// Seconds that a Retry-After header can pause a host.
+/// The longest pause, in seconds, that a Retry-After header can cause.
 const MAX_PAUSE: f64 = 86_400.0;
-/// Requests to one host at a time when there is no delay. With a delay there is one.
+/// The number of concurrent requests to a host when the delay is 0. With a delay there is one at a time.
 pub const CONNECTIONS: u32 = 8;
 
 pub struct RateLimiter {
@@ -19,7 +19,7 @@ pub struct RateLimiter {
     connections: Semaphore,
 }
 
-/// The right to make one request. The delay runs from when it is dropped.
+/// Permission to send one request. The delay starts when it is dropped.
 pub struct Permit<'a> {
     limiter: &'a RateLimiter,
     _connections: Option<SemaphorePermit<'a>>,
@@ -53,7 +53,7 @@ impl RateLimiter {
         rate.not_before = rate.not_before.max(now() + seconds.min(MAX_PAUSE));
     }
 
-    /// Applies a Crawl-delay, to the request that has just read it too.
+    /// Applies a Crawl-delay, including after the request that has just fetched robots.txt.
     pub fn slow_to(&self, delay: f64) {
         if delay > self.rate().delay {
             self.lock().delay = delay.min(MAX_DELAY);
@@ -68,7 +68,7 @@ impl Drop for Permit<'_> {
     }
 }
 
-/// A Retry-After header as seconds from now. It holds either those or a date.
+/// Converts a Retry-After header, which holds seconds or a date, to seconds from now.
 pub fn retry_after(header: &str) -> Option<f64> {
     let from_date = || {
         let date = httpdate::parse_http_date(header.trim()).ok()?;

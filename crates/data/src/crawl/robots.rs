@@ -1,4 +1,4 @@
-//! robots.txt, as RFC 9309 has it.
+//! Fetches and applies robots.txt, following RFC 9309.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -69,9 +69,9 @@ async fn fetch(fetcher: &Fetcher, page: &Url) -> Result<Option<Robot>, Failure> 
     Ok(None)
 }
 
-/// Mends two things in which the parser departs from the RFC. It compares escapes as they are spelt, and it takes an
-/// empty `Disallow:` for `Allow: /`, which then beats `Disallow: /`. That line becomes a rule that matches nothing, since
-/// it must still end its group.
+/// Works around two departures of the parser from the RFC. It compares percent escapes literally, and it treats an
+/// empty `Disallow:` as `Allow: /`, which then overrides `Disallow: /`. Such a line is replaced by a harmless rule and
+/// not deleted, because it must still end its group.
 fn normalized(robots: &[u8]) -> String {
     static EMPTY_RULE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?imR)^[ \t]*(?:dis)?allow[ \t]*:[ \t]*(?:#.*)?$").expect("the pattern is valid")

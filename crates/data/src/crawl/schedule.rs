@@ -1,6 +1,6 @@
-//! The crawl's loop: start what each host has room for, and commit whatever has finished.
+//! The crawl's loop, which starts requests as hosts have capacity and commits the finished ones.
 //!
-//! A request counts as in flight until its result is committed, so a kill repeats no more than the requests in flight.
+//! A request counts as in flight until its result is committed, so a kill repeats only the requests in flight.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -18,17 +18,17 @@ use super::{CrawlCounts, permission};
 use crate::curate::DownloadPolicy;
 use crate::store::{MediaRow, Request, RequestKind, Store, Streak, Suspicion, Transaction, host_of};
 
-/// Over all hosts.
+/// The limit on concurrent requests, over all hosts.
 const MAX_IN_FLIGHT: usize = 64;
-/// Suspect failures in a row that end the crawl of a host. Each unreachable address has already been tried often.
+/// A host is abandoned after this many suspect failures in a row. Unreachable URLs have already been retried.
 const UNREACHABLE_IN_A_ROW: u64 = 5;
 const UNREADABLE_IN_A_ROW: u64 = 10;
 
 #[derive(Default)]
 struct HostState {
-    /// Frontier ids.
+    /// The frontier ids of the requests in flight.
     in_flight: HashSet<i64>,
-    /// False once the store had nothing more for it, until a link to it is found.
+    /// This is false from when the host's queue is found empty until a new link to it appears.
     may_have_work: bool,
     /// The kinds of request that have succeeded in this run.
     has_served: HashSet<RequestKind>,
@@ -94,7 +94,7 @@ impl<'a> Scheduler<'a> {
                 first = state.visits.join_next() => if first.is_none() { break } else { first },
                 () = state.fetcher.long_pause.notified() => None,
             };
-            // One transaction for all that has finished: syncing is the cost of a commit.
+            // All finished requests share one transaction, because each commit costs an fsync.
             let mut tx = store.begin().await?;
             if next.is_none() {
                 for (host, rate) in state.fetcher.rate_limits() {
@@ -108,7 +108,7 @@ impl<'a> Scheduler<'a> {
             }
             tx.commit().await?;
         }
-        // Too few failures to end the crawl early may still be an outage, if nothing came after them.
+        // A short streak of failures at the very end may still be an outage, since no success followed it.
         let mut tx = store.begin().await?;
         for streak in tx.suspects().await? {
             let has_served = state.hosts.get(&streak.host).is_some_and(|host| !host.has_served.is_empty());
@@ -137,7 +137,7 @@ impl RunState<'_> {
             let waiting = store.waiting(name, only_media, capacity).await?;
             host.may_have_work = !waiting.is_empty();
             for request in waiting {
-                // Any page in flight may turn out to be an article.
+                // Pages in flight count towards the limit, since any of them may be an article.
                 let is_page = request.kind == RequestKind::Page;
                 let is_allowed =
                     !is_page || self.limit.is_none_or(|limit| self.outcome.articles + self.pages_in_flight < limit);
@@ -175,14 +175,14 @@ impl RunState<'_> {
             Err(Failure::Fatal(error)) => return Err(error),
             Err(failure) => Err(failure),
             Ok(VisitResult::NotModified) => Ok(()),
-            // A site may set a cookie, and send a browser back to where it was.
+            // One redirect back to the first URL is allowed, since a site may do that after setting a cookie.
             Ok(VisitResult::Redirect(target)) if visit.hops.contains(&target) => {
                 Err(Failure::Final("it redirects in a loop".into()))
             }
             Ok(VisitResult::Redirect(_)) if visit.hops.len() >= MAX_REDIRECTS => {
                 Err(Failure::Final(format!("it redirects over the limit of {MAX_REDIRECTS} times")))
             }
-            // The target is, or will be, fetched under its own name.
+            // The target is in the frontier already, so it is fetched by its own request.
             Ok(VisitResult::Redirect(target))
                 if request.kind == RequestKind::Page && target != request.url && tx.is_queued(&target).await? =>
             {
@@ -217,12 +217,12 @@ impl RunState<'_> {
                 let rules = IngestOptions { policy: self.policy, obeys_noai: self.fetcher.obeys_noai };
                 let result = page.ingest(tx, rules, content, &mut links).await?;
                 if *url != request.url {
-                    // What is known of the page now stands under the address that gave it.
+                    // After a redirect, the page is recorded under its final URL.
                     tx.forget(&request.url, None).await?;
                     tx.queue(std::slice::from_ref(url), request.kind, Some(request.seed.id), request.depth).await?;
                     tx.set_status(&request.url, &status_of(&Ok(()))).await?;
                 }
-                // A block page must not replace a good copy, nor lend its ETag to the next request.
+                // A block page must not replace a good copy, and its ETag must not be sent with the next request.
                 let is_unreadable = matches!(result, Err(Failure::Unreadable(_)));
                 if !(is_unreadable && tx.has_page(url).await?) {
                     tx.put_page(url, article.flatten(), &compressed).await?;
@@ -239,7 +239,7 @@ impl RunState<'_> {
         self.record_status(tx, &visit.request, result, is_listing).await
     }
 
-    /// Frees the request's place, and wakes the hosts that its links lead to.
+    /// Frees the request's slot, and wakes the hosts that its links lead to.
     fn finish(&mut self, request: &Request, links: FoundLinks) {
         self.host(host_of(&request.url)).in_flight.remove(&request.id);
         if request.kind == RequestKind::Page {
@@ -252,7 +252,7 @@ impl RunState<'_> {
         self.progress.advance(1);
     }
 
-    /// Settles a request, and halts its host if failures there look like the site's.
+    /// Stores a request's status, and halts its host if the whole site seems to be failing.
     async fn record_status(
         &mut self,
         tx: &mut Transaction<'_>,
@@ -271,11 +271,11 @@ impl RunState<'_> {
             }
             return Ok(());
         }
-        // A second failure on a host that works is the address's own.
+        // If a URL fails again while its host works, the fault is the URL's and not the site's.
         if request.was_requeued && host.has_served.contains(&request.kind) {
             status.suspicion = None;
         }
-        // A listing that still parses says nothing of whether articles do.
+        // Listings do not count as successes, since they may parse while articles no longer do.
         if result.is_ok() && !is_listing {
             host.has_served.insert(request.kind);
             tx.confirm_failures(name, request.kind).await?;

@@ -1,4 +1,4 @@
-//! Where a user says that a crawl begins.
+//! Reads the seed URLs at which a crawl starts.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use hvo_source::read_text;
 use itertools::Itertools;
 use url::Url;
 
-/// Each of `starts` is an address, or a file with one to a line.
+/// Each of `starts` is a URL, or a file with one URL on each line.
 pub fn seeds_of(starts: &[String]) -> Result<Vec<Url>> {
     starts.iter().map(|start| urls_in(start)).flatten_ok().collect()
 }

@@ -1,4 +1,4 @@
-//! One request, from the frontier to what its answer holds. Visits run side by side, and never touch the store.
+//! Fetches and parses one request. Visits run concurrently, and never touch the store.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub struct Visit {
     pub request: Request,
-    /// The addresses that redirects have led to so far.
+    /// The URLs that redirects have led to so far.
     pub hops: Vec<Url>,
 }
 
@@ -33,13 +33,13 @@ pub enum VisitResult {
 pub enum PageContent {
     Listing(Listing),
     Article(Article, OptOut),
-    /// The page sends a browser on, and has nothing of its own.
+    /// The page only redirects, with a meta refresh tag.
     Moved(Url),
     Refused(PageError),
 }
 
 impl Visit {
-    /// The address being asked now.
+    /// Returns the current URL, after any redirects.
     pub fn url(&self) -> &Url {
         self.hops.last().unwrap_or(&self.request.url)
     }

@@ -1,4 +1,4 @@
-//! Which remote media the pipeline's datasets have a use for.
+//! Decides which remote media the pipeline's datasets need.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub struct DownloadPolicy<'a> {
 }
 
 impl DownloadPolicy<'_> {
-    /// The remote media to fetch for `procedure`: none for a dataset that would reject it anyway.
+    /// Returns the media URLs to fetch for `procedure`, ignoring datasets that would reject it anyway.
     pub fn downloads(self, collection: &str, procedure: &Procedure) -> Vec<Url> {
         let mut urls = Vec::new();
         if procedure.media().all(|url| url.scheme() == "file") {
@@ -24,7 +24,7 @@ impl DownloadPolicy<'_> {
         for dataset in
             self.datasets.values().filter(|dataset| dataset.takes(collection) && dataset.downloads(Requirement::Image))
         {
-            // A build keeps a procedure without any text if the others have none either, which is not known yet.
+            // A procedure without text is kept if no other has text either. That is not known yet, so assume it.
             let dataset = if dataset.finds_text_in(procedure) { dataset } else { &dataset.without_text() };
             let kept = curate(procedure, dataset, self.image, &|_, _| Ok(MediaInfo::default()));
             for step in kept.map(|kept| kept.steps).unwrap_or_default() {

@@ -1,4 +1,4 @@
-//! The paper's first filter: a step has text, and the readable media that its dataset requires.
+//! The paper's first filter, which checks that a step has text and the readable media that its dataset requires.
 
 use hvo_core::procedure::{Procedure, without_secrets};
 use hvo_core::workspace::digest::Digest;
@@ -7,7 +7,7 @@ use url::Url;
 
 use super::{DatasetSettings, KeptStep, Reason, Rejection, Requirement};
 
-/// What is known so far of a medium that may be good: nothing before it is fetched, its hash before it is sampled.
+/// What is known of a media file so far. It has a `digest` once it is fetched, and `sampled` once it is decoded.
 #[derive(Clone, Copy, Default)]
 pub struct MediaInfo<'a> {
     pub digest: Option<Digest>,
@@ -74,7 +74,7 @@ pub fn check<'a>(
     Ok(kept)
 }
 
-/// All that any dataset could sample of the procedure.
+/// Lists every image and clip that a dataset could sample from the procedure.
 pub fn parts_of(procedure: &Procedure) -> impl Iterator<Item = (&Url, MediaPart)> {
     procedure.steps.iter().enumerate().flat_map(|(position, step)| {
         let clip = step.video.as_ref().zip(span_of(procedure, position).ok().map(MediaPart::Clip));
@@ -82,7 +82,7 @@ pub fn parts_of(procedure: &Procedure) -> impl Iterator<Item = (&Url, MediaPart)
     })
 }
 
-/// A missing end is the next start in the same video, or the video's end.
+/// Returns a step's span. Without an end time, it ends at the next step's start or at the end of the video.
 fn span_of(procedure: &Procedure, position: usize) -> Result<Span, Rejection> {
     let step = &procedure.steps[position];
     let sharing = || procedure.steps.iter().filter(|other| other.video == step.video);
@@ -94,7 +94,7 @@ fn span_of(procedure: &Procedure, position: usize) -> Result<Span, Rejection> {
     Ok(Span::from_seconds(step.start, step.end.or_else(next_start)))
 }
 
-/// A local file by its name alone, since datasets hold no local paths.
+/// Returns the URL for a message. A local file is shown by its name alone, since datasets hold no local paths.
 pub(super) fn shown(url: &Url) -> String {
     let name = url
         .to_file_path()

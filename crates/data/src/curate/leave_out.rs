@@ -8,11 +8,11 @@ use serde::Deserialize;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 struct Entry {
     id: String,
-    /// `None` stands for any.
+    /// `None` matches any collection.
     collection: Option<String>,
 }
 
-/// A file of marks. Each keeps its whole line, whose other keys, such as the title, are for people.
+/// A `filters.leave_out` file. Each entry keeps its whole line, whose other keys, such as the title, are for people.
 pub struct LeaveOutList(BTreeMap<Entry, String>);
 
 impl LeaveOutList {
@@ -28,7 +28,7 @@ impl LeaveOutList {
         self.0.values().map(String::as_str)
     }
 
-    /// The lines that mark this procedure.
+    /// Returns the lines that list this procedure.
     pub fn lines_of(&self, collection: &str, id: &str) -> Vec<&str> {
         let marks = [Some(collection.to_owned()), None].map(|collection| Entry { id: id.into(), collection });
         marks.iter().filter_map(|mark| self.0.get(mark)).map(String::as_str).collect()

@@ -1,4 +1,4 @@
-//! Which procedures a dataset keeps, and the split that each falls in.
+//! Decides which procedures a dataset keeps, and which split each goes to.
 
 mod downloads;
 pub mod duplicates;
@@ -28,17 +28,17 @@ pub use self::rejection::{DroppedStep, Reason, Rejection};
 pub use self::settings::{DatasetSettings, OnMissing, Requirement, SplitSettings};
 pub use self::words::words;
 
-/// A procedure as a dataset would hold it.
+/// The part of a procedure that passes a dataset's filters.
 pub struct Kept<'a> {
     pub steps: Vec<KeptStep<'a>>,
     pub alternatives: Vec<Vec<usize>>,
-    /// Only a person's, since it is learned from and scored against.
+    /// The dependencies between steps. Model-labelled ones are dropped, since these are training and test labels.
     pub before: Option<Vec<[usize; 2]>>,
     pub dropped: Vec<DroppedStep>,
 }
 
 pub struct KeptStep<'a> {
-    /// In the source's procedure, from 0.
+    /// The step's index in the source procedure.
     pub position: usize,
     pub headline: &'a str,
     pub text: &'a str,
@@ -52,15 +52,15 @@ impl KeptStep<'_> {
     }
 }
 
-/// Applies a dataset's rules. Media that are not sampled yet are taken to be good, so one function tells a crawl what
-/// to fetch, a build what to decode, and the writer what to keep.
+/// Applies a dataset's filters. Media that are not sampled yet are assumed to be readable, so this one function tells a
+/// crawl what to fetch, a build what to decode, and the writer what to keep.
 pub fn curate<'a>(
     procedure: &'a Procedure,
     dataset: &DatasetSettings,
     image: ImageSource,
     look_up: &LookUp<'a, '_>,
 ) -> Result<Kept<'a>, Rejection> {
-    // A crawl fetches nothing for a procedure that is bound to be rejected. The reason is then not the missing files.
+    // A crawl fetches no media for a procedure that other filters reject, so report those and not the missing files.
     let were_media_good = || apply_rules(procedure, dataset, image, &|_, _| Ok(MediaInfo::default())).err();
     apply_rules(procedure, dataset, image, look_up).map_err(|rejection| were_media_good().unwrap_or(rejection))
 }
@@ -87,7 +87,7 @@ fn apply_rules<'a>(
             Err(rejection) => dropped.push(DroppedStep { position, rejection }),
         }
     }
-    // A procedure that has become too short is rejected for the reason that it lost its steps.
+    // If dropped steps made the procedure too short, report why they were dropped.
     let lost: Vec<_> = dropped.iter().filter(|step| step.rejection.reason < Reason::ClosingStep).collect();
     if let Some(first) =
         lost.first().filter(|_| (steps.len() + 1..=steps.len() + lost.len()).contains(&filters.min_steps))

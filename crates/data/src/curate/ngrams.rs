@@ -1,4 +1,4 @@
-//! Recognizes text in any shape, to keep pre-training and the procedures that are scored apart.
+//! Detects overlapping text by n-grams, to keep a pre-training corpus and the evaluation data apart.
 
 use std::collections::HashSet;
 
@@ -7,13 +7,13 @@ use hvo_core::random::mix;
 
 use super::words::words;
 
-/// Texts that share a run of this many words are taken to have one source, as in Brown et al. (2020).
+/// Texts that share an n-gram of this many words count as overlapping, as in Brown et al. (2020).
 const NGRAM_WORDS: usize = 13;
-/// Of a corpus's runs, one in so many is kept. Any 20 words in a row then hold a kept one.
+/// A corpus keeps one n-gram in this many. Any 20 consecutive words then contain a kept n-gram.
 const STRIDE: usize = 8;
 
-/// 64-bit hashes of articles' names, runs of words, and steps. Letter case, punctuation and the borders of steps do
-/// not count. Runs store them, so the hashes never change.
+/// 64-bit hashes of article names, n-grams and whole steps. Case, punctuation and step boundaries are ignored. Training
+/// runs store these hashes, so the hash function must never change.
 #[derive(Default)]
 pub struct NgramHashes(pub HashSet<u64>);
 
@@ -22,7 +22,7 @@ impl NgramHashes {
         self.add_with_stride(procedure, 1);
     }
 
-    /// For a corpus, which may have a million paragraphs.
+    /// Adds only every [`STRIDE`]th n-gram, because a corpus may have a million paragraphs.
     pub fn add_sparsely(&mut self, paragraph: &Procedure) {
         self.add_with_stride(paragraph, STRIDE);
     }
@@ -33,8 +33,8 @@ impl NgramHashes {
         self.0.extend(procedure.steps.iter().flat_map(forms));
     }
 
-    /// Whether it is of the same article as one that was added, shares a run of words with one, or has half of its
-    /// steps, and at least two, among theirs.
+    /// Whether `procedure` overlaps the added ones: it is from the same article, shares an n-gram, or shares half of
+    /// its steps and at least two.
     pub fn matches(&self, procedure: &Procedure) -> bool {
         let has = |hash: u64| self.0.contains(&hash);
         let shared = || procedure.steps.iter().filter(|step| forms(step).any(has)).count();
@@ -42,7 +42,7 @@ impl NgramHashes {
     }
 }
 
-/// Keeps a title, a run and a step of the same words apart.
+/// Seeds the hash, so that a title, an n-gram and a step with the same words differ.
 #[derive(Clone, Copy)]
 enum HashKind {
     Article = 1,
@@ -54,7 +54,7 @@ fn hash(kind: HashKind, words: &[u64]) -> Option<u64> {
     (!words.is_empty()).then(|| words.iter().fold(kind as u64, |hash, word| mix(hash) ^ word))
 }
 
-/// A group that is only the procedure's id, such as "17", names no article.
+/// Hashes the title and the group. A group that equals the id, such as "17", is not an article's name.
 fn articles(Procedure { id, group, title, .. }: &Procedure) -> impl Iterator<Item = u64> {
     [Some(title), (group != id).then_some(group)]
         .into_iter()
@@ -66,13 +66,13 @@ fn all_words(step: &Step) -> Vec<u64> {
     [words(&step.headline), words(&step.text)].concat()
 }
 
-/// A shorter text is one run.
+/// A text shorter than [`NGRAM_WORDS`] gives one n-gram.
 fn ngrams(procedure: &Procedure) -> Vec<u64> {
     let words: Vec<u64> = procedure.steps.iter().flat_map(all_words).collect();
     words.windows(words.len().clamp(1, NGRAM_WORDS)).filter_map(|ngram| hash(HashKind::Ngram, ngram)).collect()
 }
 
-/// Another copy of a step may be whole, or its headline alone.
+/// Hashes the whole step and its headline alone, since a duplicate may have either.
 fn forms(step: &Step) -> impl Iterator<Item = u64> {
     [all_words(step), words(&step.headline)].into_iter().filter_map(|words| hash(HashKind::Step, &words))
 }

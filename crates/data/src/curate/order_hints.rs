@@ -1,4 +1,4 @@
-//! What gives a step's place away in its text: its number, its time, or a tool's placeholder.
+//! Removes text that reveals a step's position: its number, its timestamp, or a tool's numbered placeholder.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use hvo_core::procedure::{Count, Mark, Procedure};
 use itertools::Itertools;
 use regex::Regex;
 
-/// What tools call a chapter or a picture that nobody has named.
+/// Matches the default names that tools give to chapters and images, such as "Chapter 3" and "IMG_0412".
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     let numbered =
         r"(?:untitled|unnamed|new)?\s*(?:chapter|kapitel|chapitre|cap[ií]tulo|marker|scene|slide|segment)\s*\d+";
@@ -16,7 +16,7 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
-/// Each form ends in a group for the character after the number, which is how "3. Mix" differs from "3.5 cups".
+/// Each form captures the character after the number, which tells "3. Mix" from "3.5 cups".
 static NUMBERING: LazyLock<Regex> = LazyLock::new(|| {
     let word = r"(?i:step|[eé]tape|paso|passo|schritt|stap|steg|trinn?|vaihe|krok|adım|langkah|bước|шаг|крок|βήμα|ステップ|手順|步骤|步驟|단계)\s*(?:#|(?i:no)\.?)?\s*";
     let number =
@@ -31,16 +31,16 @@ static NUMBERING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("^(?:{})", forms.join("|"))).expect("the pattern is valid")
 });
 
-/// Each step's headline and text.
+/// Returns each step's headline and text without hints of its position.
 pub fn without_order_hints(procedure: &Procedure) -> Vec<[&str; 2]> {
     let steps = &procedure.steps;
-    // A mark that is all that a step says, as in "Bolt 3", is what the step is about.
+    // If a numbered label is all that a step says, as in "Bolt 3", it is the content and must stay.
     let headlines = without_series(steps.iter().map(|step| &*step.headline), |at| !steps[at].text.is_empty());
     let texts = without_series(steps.iter().map(|step| &*step.text), |_| false);
     headlines.into_iter().zip(texts).map(|both| <[&str; 2]>::from(both).map(without_step_number)).collect()
 }
 
-/// Takes out the marks that count up over the steps, in whatever order those are given.
+/// Removes numbered labels that form a series across the steps, whatever order the steps are in.
 fn without_series<'a>(texts: impl Iterator<Item = &'a str>, may_be_emptied: impl Fn(usize) -> bool) -> Vec<&'a str> {
     let mut texts: Vec<&str> = texts.collect();
     let filled = texts.iter().filter(|text| !text.is_empty()).count();
@@ -58,7 +58,7 @@ fn without_series<'a>(texts: impl Iterator<Item = &'a str>, may_be_emptied: impl
     texts
 }
 
-/// The more a mark could be a quantity, as in "2 eggs", the more regular the series has to be.
+/// The more a label looks like a quantity, as in "2 eggs", the more regular the series must be.
 fn is_a_series(marks: &[&Mark], steps: usize) -> bool {
     let counts = marks.iter().map(|mark| &mark.count).sorted().dedup().collect_vec();
     if counts.len() < 2 || 2 * marks.len() < steps {
@@ -77,12 +77,12 @@ fn is_a_series(marks: &[&Mark], steps: usize) -> bool {
     }
 }
 
-/// What can be told from one step alone: "Step 3:", "3." and their like, however many there are.
+/// Removes the numbering that is recognizable from one step alone, such as "Step 3:" and "3.".
 pub fn without_step_number(mut text: &str) -> &str {
     if PLACEHOLDER.is_match(text) {
         return "";
     }
-    // In "**Step 3:** Mix" the markup hides it.
+    // Markup hides the number from the regex, as in "**Step 3:** Mix".
     if text.starts_with(['*', '_', '#', '<', '['])
         && let Some(mark) = Mark::at_start(text)
         && mark.is_set_off

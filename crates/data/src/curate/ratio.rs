@@ -6,7 +6,7 @@ use std::str::FromStr;
 use hvo_core::procedure::Split;
 use serde::{Deserialize, Serialize};
 
-/// In lowest terms, so that 8:1:1, 80:10:10 and 0.8:0.1:0.1 name one stored split.
+/// The ratio is kept in lowest terms, so that 8:1:1, 80:10:10 and 0.8:0.1:0.1 name the same stored split.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Ratio([u64; 3]);
@@ -16,7 +16,7 @@ impl Ratio {
         self.0[split as usize]
     }
 
-    /// How many of these procedures its share comes to.
+    /// Returns how many of `procedures` the ratio gives to `split`, rounded down.
     pub fn expected_size(self, split: Split, procedures: usize) -> u64 {
         (u128::from(self.share(split)) * procedures as u128 / u128::from(self.0.iter().sum::<u64>())) as u64
     }

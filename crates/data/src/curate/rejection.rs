@@ -4,11 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// In the order of the funnel. The names are keys in the JSON of `hvo stats`.
+/// The variants are in the order in which filters apply. Their names are keys in the JSON of `hvo stats`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
-    /// It is in the file of `filters.leave_out`.
     Marked,
     Category,
     Language,
@@ -17,7 +16,7 @@ pub enum Reason {
     MissingVideo,
     MissingImage,
     Untimed,
-    /// Named, but not downloaded or not on disk.
+    /// The media file is not downloaded, or is not on disk.
     UnavailableMedia,
     UnreadableMedia,
     TextLength,
@@ -32,9 +31,9 @@ pub enum Reason {
     LaterStep,
     TooFewSteps,
     TooManySteps,
-    /// The same id and content, in another collection.
+    /// Another collection has a procedure with the same id and content.
     Duplicate,
-    /// It is given to training, and repeats a procedure of validation or test.
+    /// Its given split is train, but it duplicates a validation or test procedure.
     Leak,
 }
 
@@ -44,24 +43,23 @@ pub struct Rejection {
     pub detail: String,
 }
 
-/// A step that a kept procedure is without.
+/// A step that was removed from a kept procedure.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DroppedStep {
-    /// In the source's procedure, from 0.
+    /// The step's index in the source procedure.
     pub position: usize,
     #[serde(flatten)]
     pub rejection: Rejection,
 }
 
 impl Reason {
-    /// Those for a file that is named, and cannot be used.
+    /// The reasons that mean a media file is missing or unreadable.
     pub const BAD_FILES: [Self; 2] = [Self::UnavailableMedia, Self::UnreadableMedia];
 
     pub fn because(self, detail: impl Into<String>) -> Rejection {
         Rejection { reason: self, detail: detail.into() }
     }
 
-    /// Rejects unless `is_fine`.
     pub fn unless(self, is_fine: bool, detail: impl FnOnce() -> String) -> Result<(), Rejection> {
         if is_fine { Ok(()) } else { Err(self.because(detail())) }
     }

@@ -1,4 +1,4 @@
-//! What a pipeline says about a dataset and about the split.
+//! The pipeline's settings for a dataset and for the split.
 
 use std::path::PathBuf;
 
@@ -15,10 +15,10 @@ use super::filters::Filters;
 pub struct DatasetSettings {
     pub enabled: bool,
     pub kind: DatasetKind,
-    /// Empty means all.
+    /// An empty list means all collections.
     pub collections: Vec<String>,
     pub require: Requirement,
-    /// A medium that a crawl downloads where a step has it, though it is not required.
+    /// A kind of media that a crawl also downloads where a step has it, although it is not required.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fetch: Option<Requirement>,
     pub on_missing: OnMissing,
@@ -44,23 +44,23 @@ impl Default for DatasetSettings {
 }
 
 impl DatasetSettings {
-    /// Asks each step for these contents and no more. Pairs are the kind that samples no clip that it does not need.
+    /// Requires exactly `contents` of each step. The kind is `Pairs`, which samples clips only if required.
     pub fn requiring(contents: Contents) -> Self {
         let filters = Filters { require_text: contents.text, ..Filters::none() };
         Self { require: Requirement::of(contents), kind: DatasetKind::Pairs, filters, ..Self::default() }
     }
 
-    /// Whether a crawl downloads this medium for it. A clip comes with its step's picture.
+    /// Whether a crawl downloads this kind of media for the dataset. Downloading clips implies downloading images.
     pub fn downloads(&self, medium: Requirement) -> bool {
         [Some(self.require), self.fetch].into_iter().flatten().any(|own| own == medium || own == Requirement::Video)
     }
 
-    /// Whether any step has text that the filters would leave it.
+    /// Whether any step still has text after filtering.
     pub fn finds_text_in(&self, procedure: &Procedure) -> bool {
         self.filters.texts_of(procedure).iter().flatten().any(|text| !text.is_empty())
     }
 
-    /// The settings for material that has no text at all. A dataset that requires nothing but text still requires it.
+    /// Returns the settings for input that has no text. A text-only dataset still requires text.
     pub fn without_text(&self) -> Self {
         let filters = Filters { require_text: self.require == Requirement::Text, ..self.filters.clone() };
         Self { filters, ..self.clone() }
@@ -118,7 +118,7 @@ pub struct SplitSettings {
     pub duplicates: bool,
     #[serde(default)]
     pub keep_leaks: bool,
-    /// Empty for none. Datasets hold no local paths, so they do not keep it.
+    /// An empty path means no table. It is not serialized, because datasets hold no local paths.
     #[serde(default, skip_serializing)]
     pub table: PathBuf,
 }

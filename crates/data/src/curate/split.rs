@@ -1,4 +1,4 @@
-//! The split: whole families of groups, in a seeded order, each to the split that is furthest below its share.
+//! Assigns whole families of groups, in a seeded order, each to the split that is furthest below its share.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -22,30 +22,29 @@ pub struct Member<'a> {
     pub kept_by: Vec<bool>,
 }
 
-/// Where each group has been put, for one seed and ratio. It is an input of later builds.
+/// The split of each group, for one seed and ratio. Later builds read it, so that groups stay where they are.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoredSplit {
     format: u32,
     groups: BTreeMap<String, Split>,
 }
 
-/// What the split makes of one procedure.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Placement {
     In(Split),
-    /// It is given to training, and its family reaches into this other split.
+    /// Its given split is train, but it duplicates a procedure in this other split.
     Leaks(Split),
 }
 
 #[derive(Debug, Default)]
 pub struct Assignment {
-    /// For each member.
+    /// The split of each member.
     pub splits: Vec<Split>,
-    /// Groups that left their stored split, because something now ties them to another.
+    /// Groups that left their stored split, because they are now tied to a group in another split.
     pub moved: Vec<Moved>,
     /// The groups of each family whose given splits disagree.
     pub leaks: Vec<Vec<(String, Split)>>,
-    /// The members that are given to training in such a family, each with the split that it leaks into.
+    /// The members of those families whose given split is train, each with the split that it leaks into.
     pub leaking: Vec<(usize, Split)>,
     /// The splits that were empty, and were filled from the given training split.
     pub carved: Vec<Split>,
@@ -58,7 +57,7 @@ pub struct Moved {
     pub to: Split,
 }
 
-/// Procedures in each split, for each dataset.
+/// The number of procedures in each split, for each dataset.
 type Counts = Vec<[u64; 3]>;
 
 impl StoredSplit {
@@ -66,12 +65,12 @@ impl StoredSplit {
         folder.join(format!("seed-{}_{}.json", settings.seed, settings.ratio.to_string().replace(':', "-")))
     }
 
-    /// Of the ties, moves and leaks that the last build found.
+    /// Returns the path of the report on the ties, moves and leaks that the last build found.
     pub fn report_path(folder: &Path, settings: &SplitSettings) -> PathBuf {
         Self::path(folder, settings).with_extension("report.json")
     }
 
-    /// Empty if there is no such file.
+    /// Returns an empty split if the file does not exist.
     pub fn read(path: &Path) -> Result<Self> {
         if path.exists() { read_versioned(path, FORMAT) } else { Ok(Self::default()) }
     }
@@ -81,9 +80,9 @@ impl StoredSplit {
         write_json(path, &self)
     }
 
-    /// `families` lists the members that must share a split. The result does not depend on the order of either.
+    /// `families` lists the members that must share a split. The result does not depend on the order of either list.
     ///
-    /// A split that the given ones leave empty is carved from training, where there is enough for that.
+    /// If the given splits leave validation or test empty, it is carved from train, if train is large enough.
     pub fn assign(&mut self, members: &[Member], families: &[Vec<usize>], ratio: Ratio, seed: u64) -> Assignment {
         let mut result = self.assign_families(members, families, ratio, seed);
         let is_spare = |family: &&Vec<usize>| {
@@ -101,7 +100,7 @@ impl StoredSplit {
         let freed: Vec<Member> = members.iter().map(|member| Member { given: None, ..member.clone() }).collect();
         let ratio = ratio.without(|split| split != Split::Train && !missing.contains(&split));
         for member in spare.iter().flat_map(|family| of(members, family)) {
-            // An earlier build may have put it into a split that is now given.
+            // An earlier build may have put the group into a split that is now given, so it is assigned again.
             if self.groups.get(member.group).is_some_and(|&split| ratio.share(split) == 0) {
                 self.groups.remove(member.group);
             }
@@ -113,7 +112,7 @@ impl StoredSplit {
 
     fn assign_families(&mut self, members: &[Member], families: &[Vec<usize>], ratio: Ratio, seed: u64) -> Assignment {
         let mut result = Assignment { splits: vec![Split::Train; members.len()], ..Assignment::default() };
-        // Settled families come first, so that the new ones fill what they leave.
+        // Families whose split is already decided come first, so that new ones fill the remaining shares.
         let sort_key = |family| {
             let first_group = of(members, family).map(|member| member.group).min().unwrap_or_default();
             let settled = self.settled_split(members, family);
@@ -128,7 +127,7 @@ impl StoredSplit {
         let mut queue: Vec<_> = families.iter().map(|family| sort_key(&family[..])).collect();
         queue.sort();
 
-        // A stratum is the families that the same datasets keep.
+        // The split is stratified by which datasets keep a family.
         let mut strata: BTreeMap<Vec<bool>, Counts> = BTreeMap::new();
         for (_, _, _, settled, family) in queue {
             let datasets = members[family[0]].kept_by.len();
@@ -162,8 +161,8 @@ impl StoredSplit {
         result
     }
 
-    /// The given split of most of the family, with training last; else the stored split of most of it. A tie goes to the
-    /// earlier split.
+    /// Returns the family's most common given split, preferring validation and test, or else its most common stored
+    /// split. Equal counts go to the earlier split.
     fn settled_split(&self, members: &[Member], family: &[usize]) -> Option<Split> {
         let commonest = |split_of: &dyn Fn(&Member) -> Option<Split>| {
             let votes = |split| of(members, family).filter(|member| split_of(member) == Some(split)).count();
@@ -179,7 +178,7 @@ fn of<'a>(members: &'a [Member<'a>], family: &'a [usize]) -> impl Iterator<Item 
     family.iter().map(|&at| &members[at])
 }
 
-/// The split that has filled the least of its share. Each dataset counts by how much of the family it keeps.
+/// Returns the split furthest below its share. Each dataset is weighted by how much of the family it keeps.
 fn emptiest(counts: &Counts, sizes: &[u64], ratio: Ratio) -> Split {
     let filled = |split: Split| {
         counts.iter().zip(sizes).map(|(count, size)| u128::from(count[split as usize] * size)).sum::<u128>()

@@ -11,7 +11,7 @@ use hvo_core::settings::DatasetKind;
 use super::Manifest;
 use crate::curate::Reason;
 
-/// Pictures' licences often name their author, so there can be thousands. The manifest has them all.
+/// Image licences often name their author, so there can be thousands. The manifest has them all.
 const ROWS_SHOWN: usize = 20;
 
 const SHARDS: &str = "\
@@ -87,7 +87,7 @@ fn table(card: &mut String, title: &str, header: &str, counts: &BTreeMap<String,
     }
 }
 
-/// Text from a source, with no meaning left in it for Markdown or HTML.
+/// Escapes text from a source, so that it has no meaning as Markdown or HTML.
 fn as_plain_text(text: &str) -> String {
     let escape = |c: char| "\\`*_[]<>|&!~#$".contains(c).then_some('\\').into_iter().chain([c]);
     printable(&tidy(text)).chars().flat_map(escape).collect()

@@ -10,13 +10,13 @@ const JSON_LINES: &str = "application/jsonlines";
 const TEXT: &str = "sc:Text";
 const INTEGER: &str = "sc:Integer";
 
-/// The terms that stand for themselves in Croissant's vocabulary.
+/// Each of these terms maps to `cr:TERM` in the JSON-LD context.
 const TERMS: &str = "citeAs column containedIn equivalentProperty extract field fileObject fileProperty fileSet format includes \
                      isLiveDataset jsonPath key md5 parentField path recordSet references regex repeated replace \
                      samplingRate separator source subField transform";
 
-/// The shards are listed, and no record is read from within them: `mlcroissant` caches an archive by its relative
-/// path, and would silently give one dataset's samples for another's.
+/// Lists the shards, but declares no records inside them. `mlcroissant` caches an archive by its relative path, and
+/// would silently return one dataset's samples for another's.
 pub fn of_shards(manifest: &Manifest) -> Result<String> {
     let mut files: Vec<Value> = manifest.shards.iter().map(|shard| object(&shard.file, "application/x-tar")).collect();
     let mut records = Vec::new();
@@ -34,7 +34,7 @@ pub fn of_shards(manifest: &Manifest) -> Result<String> {
     document(manifest, files, records)
 }
 
-/// `columns` are those of plain text.
+/// `columns` names the columns of plain text.
 pub fn of_parquet(manifest: &Manifest, columns: &[&str]) -> Result<String> {
     let files = json!({
         "@type": "cr:FileSet", "@id": "tables", "includes": "data/*.parquet", "encodingFormat": "application/x-parquet",
@@ -55,7 +55,7 @@ fn record_set<'a>(name: &str, (kind, file): (&str, &str), columns: impl Iterator
     json!({"@type": "cr:RecordSet", "@id": name, "name": name, "field": columns.map(field).collect::<Value>()})
 }
 
-/// Who publishes it, where and when, is the publisher's to add.
+/// The publisher, URL and date are left for the user to add.
 fn document(manifest: &Manifest, files: Vec<Value>, records: Vec<Value>) -> Result<String> {
     let mut context = json!({
         "@language": "en", "@vocab": "https://schema.org/", "sc": "https://schema.org/",

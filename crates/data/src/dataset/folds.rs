@@ -1,4 +1,4 @@
-//! A dataset split anew for cross-validation, in memory.
+//! Splits a dataset again, in memory, for cross-validation.
 
 use std::collections::HashMap;
 
@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Dataset, IndexEntry};
 
-/// Of what is not tested, one procedure in this many is for validation.
+/// One in this many procedures outside the test fold goes to validation.
 const VALIDATION_SHARE: usize = 9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fold {
-    /// From 0.
+    /// Folds are numbered from 0.
     pub number: usize,
     pub of: usize,
 }
@@ -30,7 +30,7 @@ impl Fold {
         Digest::of_json(&(whole, self))
     }
 
-    /// `sizes` has the procedures of each family. Over all the folds, each is tested once.
+    /// `sizes` has the number of procedures in each family. Each family is in the test split of exactly one fold.
     fn splits(self, sizes: HashMap<&str, usize>, seed: u64) -> Result<HashMap<String, Split>> {
         let fewest = self.of.max(4);
         ensure!(
@@ -54,7 +54,7 @@ impl Fold {
         }
         untested.sort_by_cached_key(|&(family, _)| Digest::of_json(&(seed, self, family)));
         let mut due = untested.iter().map(|(_, size)| size).sum::<usize>().div_ceil(VALIDATION_SHARE);
-        // The first stays, so that there is something to train on.
+        // The first family stays in train, so that train is never empty.
         for &(family, size) in untested.iter().skip(1) {
             if due > 0 {
                 splits.insert(family.to_owned(), Split::Validation);
@@ -66,7 +66,7 @@ impl Fold {
 }
 
 impl Dataset {
-    /// With the fold's splits in the place of its own, and a fingerprint to tell it by.
+    /// Returns the dataset with the fold's splits, and with a fingerprint that identifies the fold.
     pub fn in_fold(mut self, fold: Option<Fold>) -> Result<Self> {
         let Some(fold) = fold else { return Ok(self) };
         let splits = fold.splits(self.entries.iter().map(family_of).counts(), self.manifest.recipe.split.seed)?;

@@ -1,4 +1,4 @@
-//! Where each procedure came from, and the hashes of its content: all that can be published without text or media.
+//! The source URL and content hashes of each procedure, which can be published without its text or media.
 
 use hvo_core::ordering::PartialOrder;
 use hvo_core::procedure::{Split, url_without_secrets};
@@ -13,9 +13,9 @@ pub struct Link {
     pub id: String,
     pub group: String,
     pub split: Split,
-    /// Empty if the source states none.
+    /// This is empty if the source states no URL.
     pub url: String,
-    /// Of the steps' text, and of the other valid orders.
+    /// The hash of the steps' text, the other valid orders and the dependencies.
     pub text_sha256: Digest,
     pub media: Vec<LinkedMedium>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -24,12 +24,12 @@ pub struct Link {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LinkedMedium {
-    /// From 0.
+    /// The step's index.
     pub step: usize,
     pub role: Role,
-    /// `None` for a local file.
+    /// This is `None` for a local file.
     pub url: Option<Url>,
-    /// Of the source's file.
+    /// The hash of the source file.
     pub sha256: Digest,
     pub part: MediaPart,
 }
@@ -42,7 +42,7 @@ pub enum Role {
 }
 
 impl LinkedMedium {
-    /// `None` for a local file.
+    /// Returns the URL without credentials, or `None` for a local file.
     pub fn public(url: &Url) -> Option<Url> {
         (url.scheme() != "file").then(|| url_without_secrets(url))
     }
@@ -54,7 +54,7 @@ impl Link {
         Digest::of_json(&(texts, alternatives)).and_any(before)
     }
 
-    /// Its `before`, if that was given for just these steps.
+    /// Returns the link's dependencies, if they were given for exactly these steps.
     pub fn before_for(&self, texts: &[[&str; 2]], alternatives: &[Vec<usize>]) -> Option<Vec<[usize; 2]>> {
         let pairs = self.before.as_ref()?;
         let is_same_text = Self::hash_text(texts, alternatives, &self.before) == self.text_sha256;
@@ -68,7 +68,7 @@ impl Link {
         })
     }
 
-    /// What is not as it was `before`, such as "text" and "step 2's clip".
+    /// Lists what differs from `before`, such as "text" and "step 2's clip".
     pub fn changes_since(&self, before: &Self) -> Vec<String> {
         let content = |medium: &LinkedMedium| (medium.step, medium.role, medium.sha256, medium.part);
         let lost = before.media.iter().filter(|old| !self.media.iter().any(|new| content(new) == content(old)));

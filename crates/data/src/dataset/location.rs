@@ -1,4 +1,4 @@
-//! Where a dataset is, in a folder or at an address, and reading its files from either.
+//! Reads a dataset's files from a local folder or a URL.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -22,7 +22,7 @@ pub enum Location {
 }
 
 impl Location {
-    /// That of the dataset with this name, path or address.
+    /// Finds the dataset with this name, path or URL.
     pub fn find(workspace: &Workspace, wanted: &Path) -> Result<Self> {
         if !is_url(wanted) {
             return locate(&workspace.datasets, wanted, MANIFEST, "dataset", "run `hvo build` first").map(Self::Folder);
@@ -31,7 +31,7 @@ impl Location {
         Ok(Self::Remote(remote, BlockCache::new(workspace.remote_cache(), workspace.remote_cache_bytes).into()))
     }
 
-    /// By which it is found again. For a published dataset, that is the address of this version.
+    /// Returns the path or URL by which it can be found again. A published dataset's URL names this version.
     pub fn path(&self) -> &Path {
         match self {
             Self::Folder(folder) => folder,
@@ -45,7 +45,7 @@ impl Location {
         Manifest::parse(&remote.fetch(MANIFEST)?.with_context(absent)?.bytes, &self.path().join(MANIFEST))
     }
 
-    /// Of the file as it is there, whatever the cache holds.
+    /// Hashes the file at its source, bypassing the cache.
     pub fn digest_of(&self, listed: &FileEntry) -> io::Result<Digest> {
         if let Self::Folder(folder) = self {
             return Digest::of_file(&folder.join(&listed.path));
@@ -74,7 +74,6 @@ impl Location {
     }
 }
 
-/// A dataset's file, open.
 pub enum OpenFile {
     Local(File),
     Remote(CachedFile),
@@ -88,17 +87,17 @@ impl OpenFile {
         }
     }
 
-    /// Its first so many bytes.
+    /// Returns a reader of the first `bytes` bytes.
     pub fn reader(&self, bytes: u64) -> impl Read {
         Reader { file: self, rest: 0..bytes }
     }
 
-    /// `read` reads and checks these `bytes`. If it fails on those of the cache, they are fetched again.
+    /// Calls `read`, which must read and verify `bytes`. If it fails on cached bytes, they are fetched again.
     pub fn checked<T>(&self, bytes: Range<u64>, read: impl Fn() -> Result<T>) -> Result<T> {
         read().or_else(|error| if self.evict(bytes) { read() } else { Err(error) })
     }
 
-    /// Whether a cache had any of these bytes.
+    /// Drops these bytes from the cache, and returns whether it had any.
     fn evict(&self, bytes: Range<u64>) -> bool {
         matches!(self, Self::Remote(file) if file.evict(bytes))
     }

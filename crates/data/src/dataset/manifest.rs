@@ -31,10 +31,10 @@ pub struct Manifest {
     pub name: String,
     pub recipe: BuildSettings,
     pub stats: Stats,
-    /// Procedures from each collection, and under each stated licence.
+    /// The number of procedures in each collection, and under each stated licence.
     pub collections: BTreeMap<String, usize>,
     pub licences: BTreeMap<String, usize>,
-    /// Pictures under each stated licence.
+    /// The number of images under each stated licence.
     pub picture_licences: BTreeMap<String, usize>,
     pub shards: Vec<Shard>,
     /// The index and the other files beside the shards.
@@ -46,18 +46,17 @@ impl Manifest {
         read_versioned(&folder.join(MANIFEST), FORMAT)
     }
 
-    /// `path` is for messages.
+    /// `path` is used only in error messages.
     pub fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
         parse_versioned(bytes, path, FORMAT)
     }
 
-    /// Unlike the fingerprint, it also changes with the titles, which some models read.
+    /// Unlike the fingerprint, this hash also changes with the titles, which some models read.
     pub fn identity(&self) -> Digest {
         let index = self.files.iter().find(|file| file.path == INDEX).map(|index| index.sha256);
         Digest::of_json(&(self.stats.fingerprint, index))
     }
 
-    /// The shards, and the files beside them.
     pub fn listed(&self) -> impl Iterator<Item = &FileEntry> {
         self.shards.iter().map(|shard| &shard.file).chain(&self.files)
     }
@@ -90,7 +89,7 @@ impl BuildSettings {
         self.stored().frames && self.media.mp4
     }
 
-    /// The settings that go into the fingerprint. Filters and the ratio show in what is kept, and where.
+    /// Returns the settings that enter the fingerprint. Filters and the ratio enter it through what each split holds.
     pub fn fingerprinted_settings(&self) -> impl Serialize {
         let Contents { text, picture: image, frames } = self.stored();
         let media = &self.media;
@@ -102,7 +101,7 @@ impl BuildSettings {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileEntry {
-    /// From the dataset's folder.
+    /// The path is relative to the dataset's folder.
     pub path: String,
     pub bytes: u64,
     pub sha256: Digest,
@@ -117,33 +116,32 @@ pub struct Shard {
     pub steps: usize,
 }
 
-/// A line of the index: a procedure, and where its steps are.
+/// A line of index.jsonl, which gives a procedure and the offsets of its steps in a shard.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct IndexEntry {
     /// The record with its split, and without its steps.
     pub record: Procedure,
-    /// `None` in a dataset that was built before the index had it.
+    /// This is `None` in a dataset that was built before the index stored it.
     #[serde(default)]
     pub collection: Option<String>,
-    /// Given if the split has tied its group to others: the first of them all, by name.
+    /// If the group is tied to others, this is the alphabetically first of them all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub family: Option<String>,
-    /// In the manifest's list.
+    /// The shard's index in the manifest.
     pub shard: usize,
-    /// In true order.
+    /// There is one sample for each step, in true order.
     pub samples: Vec<SampleOffsets>,
-    /// The source's steps that it is without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dropped: Vec<DroppedStep>,
 }
 
 impl IndexEntry {
-    /// Unlike its id, which two collections may share, no other procedure of the dataset has it.
+    /// Returns a key that is unique in the dataset, unlike the id, which two collections may share.
     pub fn key(&self) -> &str {
         self.samples.first().map_or("", |first| &first.key)
     }
 
-    /// What a prediction comes to, if it was made under [`Self::scoring_shuffle`].
+    /// Pairs a prediction that was made under [`Self::scoring_shuffle`] with its truth, for scoring.
     pub fn outcome(&self, prediction: Prediction) -> Outcome {
         Outcome { prediction, truth: self.scoring_truth(), group: Group::named(&self.record.group) }
     }
@@ -152,14 +150,14 @@ impl IndexEntry {
         Shuffle::for_scoring(&self.record.id, self.samples.len())
     }
 
-    /// In true positions.
+    /// Returns the correct orders of the unshuffled steps.
     pub fn truth(&self) -> Truth {
         let steps = self.samples.len();
         let alternatives = self.record.alternatives.iter().cloned().filter_map(Order::new).collect();
         Truth { order: Order::as_shown(steps), alternatives, before: self.record.partial_order(steps) }
     }
 
-    /// The right answers under [`Self::scoring_shuffle`].
+    /// Returns the correct orders of the steps under [`Self::scoring_shuffle`].
     pub fn scoring_truth(&self) -> Truth {
         self.scoring_shuffle().truth(Some(self.truth()))
     }
@@ -168,11 +166,11 @@ impl IndexEntry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SampleOffsets {
     pub key: String,
-    /// Of its first member's tar header.
+    /// The byte offset of the first member's tar header.
     pub offset: u64,
-    /// Of its members in order: the JSON, then the picture, the frames and the MP4 if the dataset has them.
+    /// The members' sizes in bytes: the JSON, then the image, the frames and the MP4 if the dataset has them.
     pub sizes: Vec<u64>,
-    /// The CRC-32 of each. Where a dataset lacks them, its shards are checked whole.
+    /// The CRC-32 of each member. Older datasets have none, so their shards are verified whole.
     #[serde(default)]
     pub checksums: Vec<u32>,
 }

@@ -26,11 +26,11 @@ struct Entry {
     listed: Option<Rejections>,
 }
 
-/// All that a dataset is without, one by one.
+/// Every rejected procedure and dropped step of a dataset.
 #[derive(Serialize)]
 pub struct Rejections {
     rejections: Vec<RejectedEntry>,
-    /// Each with its procedure's id.
+    /// Each dropped step comes with its procedure's id.
     dropped: Vec<(String, DroppedStep)>,
 }
 
@@ -59,7 +59,7 @@ impl Overview {
         self.datasets.insert(name.into(), Entry { stats: manifest.stats.clone(), listed });
     }
 
-    /// Sequences come before pairs.
+    /// Lists datasets of sequences before datasets of pairs.
     pub fn each(&self) -> impl Iterator<Item = (&str, &Stats)> {
         self.entries().map(|(name, entry)| (name.as_str(), &entry.stats))
     }

@@ -29,7 +29,7 @@ impl Labeller {
             }
         };
         let mut pairs: Vec<Pair> = pairs.into_iter().map(label).collect();
-        // Or a row's number would tell its label.
+        // Without a second shuffle, the labels would alternate down the rows.
         rng.shuffle(&mut pairs);
         pairs
     }

@@ -1,4 +1,4 @@
-//! Puts a finished dataset in the place of the old one, without disturbing those who read that.
+//! Replaces a dataset's folder with a newly built one, without disturbing processes that read the old one.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -16,10 +16,10 @@ use super::manifest::{CARD, CROISSANT, INDEX, LINKS, MANIFEST, Manifest, PAIRS, 
 
 /// Where replaced datasets wait until no trainer has them open. On NFS, deleting an open file breaks its readers.
 const RETIRED: &str = ".hvo-retired";
-/// Where a dataset is written.
+/// The folder in which a dataset is written before it is complete.
 pub const PARTIAL: &str = ".hvo-partial";
 
-/// A dataset is told by its files' names, since one with a damaged manifest must be replaceable too.
+/// Fails if `target` holds other data. File names count too, so that a damaged manifest does not block a rebuild.
 pub fn ensure_replaceable(target: &Path) -> Result<()> {
     let is_dataset =
         Manifest::read(target).is_ok() || [INDEX, LINKS, REJECTED].iter().all(|name| target.join(name).exists());
@@ -31,7 +31,7 @@ pub fn ensure_replaceable(target: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Links into the `new` folder whatever the user has added to the `old` one, and a card or metadata that they have edited.
+/// Hard-links into `new` the files that the user added to `old`, and the card and metadata if the user edited them.
 fn carry_over_the_users_files(old: &Path, new: &Path) -> Result<()> {
     static SHARD: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^data/(train|validation|test)-\d+-of-\d+\.tar$").expect("the pattern is valid"));
@@ -87,7 +87,7 @@ pub fn publish(finished: &Path, target: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Replaced datasets that nobody reads any more, and one that a killed build left. The caller holds the build's lock.
+/// Lists replaced datasets that no process reads, and any left by a killed build. The caller holds the build's lock.
 pub fn unused_folders(datasets: &Path) -> Vec<PathBuf> {
     let is_read = |old: &PathBuf| {
         File::options().write(true).open(old.join(MANIFEST)).is_ok_and(|manifest| manifest.try_lock().is_err())

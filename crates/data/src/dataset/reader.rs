@@ -1,4 +1,4 @@
-//! Random access to a dataset of either kind. Whatever is read is checked against the manifest.
+//! Random access to a dataset's procedures. Everything that is read is verified by checksum.
 
 use std::fs::File;
 use std::io::Read;
@@ -16,10 +16,10 @@ use super::manifest::{FileEntry, INDEX, LINKS, REJECTED};
 use super::{IndexEntry, Link, LinkedMedium, MANIFEST, Manifest, RejectedEntry, StepContent, shard};
 
 const REMEDY: &str = "run `hvo build` again, or copy the dataset again";
-/// Of one text, picture or clip. A remote manifest can claim any size for its shards.
+/// The largest text, image or clip. It bounds allocations, since a remote manifest can claim any size.
 const MAX_BYTES: u64 = 1 << 32;
 
-/// Holds its files open, so that a rebuild changes nothing that it reads.
+/// A dataset keeps its files open, so that a concurrent rebuild cannot change what it reads.
 pub struct Dataset {
     pub location: Location,
     pub manifest: Manifest,
@@ -32,12 +32,12 @@ pub struct Dataset {
 struct OpenShard {
     file: OpenFile,
     listed: FileEntry,
-    /// Asked only where the index has no checksums.
+    /// Whether the whole shard has the right hash. This is computed only if the index has no checksums.
     is_intact: OnceLock<bool>,
 }
 
 impl Dataset {
-    /// The one with this name, path or address.
+    /// Opens the dataset with this name, path or URL.
     pub fn find(workspace: &Workspace, wanted: &Path) -> Result<Self> {
         Self::at(Location::find(workspace, wanted)?)
     }
@@ -49,12 +49,12 @@ impl Dataset {
     pub fn at(location: Location) -> Result<Self> {
         let manifest = location.manifest()?;
         let in_use = File::open(location.path().join(MANIFEST)).ok();
-        // A read-only copy may be on a file system without locks, where no rebuild can come either.
+        // A failure is ignored: a read-only file system may lack locks, but nothing can be rebuilt there either.
         in_use.as_ref().map(File::lock_shared);
         let mut dataset = Self { location, manifest, entries: Vec::new(), shards: Vec::new(), _in_use: in_use };
 
         dataset.entries = dataset.read_lines(INDEX)?;
-        // The build of format 1 left passwords in addresses.
+        // The build of format 1 left passwords in URLs.
         dataset.entries.iter_mut().for_each(|entry| entry.record.url = without_secrets(&entry.record.url).into_owned());
         let open = |listed: &FileEntry| {
             let file = dataset.location.open(listed).with_context(|| dataset.damaged(&listed.path))?;
@@ -64,7 +64,7 @@ impl Dataset {
         Ok(dataset)
     }
 
-    /// In the order of the index.
+    /// Returns the links in the order of the index.
     pub fn links(&self) -> Result<Vec<Link>> {
         let mut links: Vec<Link> = self.read_lines(LINKS)?;
         for link in &mut links {
@@ -78,7 +78,7 @@ impl Dataset {
         self.read_lines(REJECTED)
     }
 
-    /// A procedure's steps in true order, with their text and those of their images that are `wanted`.
+    /// Reads a procedure's steps in true order, with their text and the `wanted` media.
     pub fn read(&self, entry: &IndexEntry, wanted: Contents) -> Result<Vec<StepContent>> {
         let read = || {
             let OpenShard { file, listed, is_intact } =
@@ -112,7 +112,7 @@ impl Dataset {
         })
     }
 
-    /// The record with the text of its steps.
+    /// Reads a procedure with the text of its steps, and no media.
     pub fn text_of(&self, entry: &IndexEntry) -> Result<Procedure> {
         let step = |StepContent { headline, text, .. }| Step { headline, text, ..Step::default() };
         let steps = self.read(entry, Contents::NOTHING)?.into_iter().map(step).collect();
@@ -128,7 +128,7 @@ impl Dataset {
         )
     }
 
-    /// At an address, the fault may as well be the network's. The cause, which follows, tells.
+    /// For a remote dataset the network may be at fault, so the message does not claim damage.
     fn fault(&self, in_a_folder: &'static str) -> &'static str {
         if matches!(self.location, Location::Folder(_)) { in_a_folder } else { "cannot be read" }
     }

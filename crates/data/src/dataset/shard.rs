@@ -1,8 +1,8 @@
-//! One step as a WebDataset sample: adjacent tar members under one key.
+//! Stores one step as a WebDataset sample, which is adjacent tar members under one key.
 //!
-//! Loaders take their schema from the first few samples, so every sample of a dataset has the same members, and JSON
-//! with the same keys and types: no nulls, no lists, and floats always with a decimal point. Where only some steps
-//! have a picture or a clip, the others have a stand-in, and their JSON says so.
+//! Loaders infer their schema from the first few samples, so all samples have the same members and the same JSON keys
+//! and types: no nulls, no lists, and floats always with a decimal point. If only some steps have an image or a clip,
+//! the others get a placeholder, and their JSON says so.
 
 use std::io::Write;
 
@@ -17,14 +17,14 @@ use super::BuildSettings;
 use super::location::OpenFile;
 use super::manifest::SampleOffsets;
 
-/// Tar's headers, and the unit to which members are padded.
+/// The size of a tar header, and the unit to which members are padded.
 const BLOCK: u64 = 512;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct StepContent {
     pub headline: String,
     pub text: String,
-    /// The clip's length; 0 in a dataset without clips.
+    /// The clip's length, or 0 in a dataset without clips.
     pub seconds: f64,
     #[serde(skip)]
     pub images: Images,
@@ -42,7 +42,7 @@ struct StepJson<'a> {
     group: &'a str,
     title: &'a str,
     section: &'a str,
-    /// The label: the step's true place, from 0.
+    /// The label, which is the step's true position, from 0.
     position: usize,
     steps: usize,
     headline: &'a str,
@@ -52,7 +52,7 @@ struct StepJson<'a> {
     presence: Presence,
 }
 
-/// Each is given in a dataset where only some steps have that medium.
+/// Each flag is written only in a dataset where some steps lack that kind of media.
 #[derive(Serialize, Deserialize)]
 struct Presence {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,7 +61,7 @@ struct Presence {
     has_clip: Option<bool>,
 }
 
-/// The extension and the bytes of each member after the JSON. Loaders decode them all, so a stand-in is a real JPEG.
+/// Returns the extension and bytes of each media member. Loaders decode them all, so a placeholder is a real JPEG.
 fn media_members(images: &Images, recipe: &BuildSettings) -> Result<Vec<(String, Vec<u8>)>> {
     let or_placeholder = |jpeg: Option<&Vec<u8>>| match jpeg.filter(|jpeg| !jpeg.is_empty()) {
         Some(jpeg) => Ok(jpeg.clone()),
@@ -80,7 +80,7 @@ fn media_members(images: &Images, recipe: &BuildSettings) -> Result<Vec<(String,
     Ok(members)
 }
 
-/// The bytes that a member of this size takes in a tar.
+/// Returns the bytes that a member of this size takes in a tar, with its header and padding.
 pub fn tar_size(size: u64) -> u64 {
     BLOCK + size.next_multiple_of(BLOCK)
 }
@@ -119,7 +119,7 @@ pub fn append(
     Ok(sample)
 }
 
-/// Reads the text, and the images that are `wanted`, of a sample in a dataset of this recipe. An MP4 comes with the frames.
+/// Reads a sample's text and its `wanted` media. The MP4, if there is one, is read with the frames.
 pub fn read(shard: &OpenFile, sample: &SampleOffsets, recipe: &BuildSettings, wanted: Contents) -> Result<StepContent> {
     let has = recipe.stored();
     let member = |number: usize| {

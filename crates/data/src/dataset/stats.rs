@@ -19,19 +19,19 @@ pub struct Stats {
     /// What only some steps have.
     #[serde(default, skip_serializing_if = "Contents::is_nothing")]
     pub partial: Contents,
-    /// Has all three, empty or not.
+    /// All three splits are present, even if they are empty.
     pub splits: BTreeMap<Split, SplitStats>,
     pub rejected: BTreeMap<Reason, usize>,
-    /// Of the procedures that are kept.
+    /// This counts only the steps of kept procedures.
     #[serde(default)]
     pub dropped_steps: BTreeMap<Reason, usize>,
-    /// Training procedures that repeat one of validation or test, and that `split.keep_leaks` has kept.
+    /// The number of training procedures that duplicate a validation or test one, and that `split.keep_leaks` kept.
     #[serde(default)]
     pub kept_leaks: usize,
 }
 
 impl Stats {
-    /// Each reason in turn, with the procedures that it rejects and those that it leaves. Before them, all.
+    /// Returns the number of procedures considered, then each reason with how many it rejects and how many remain.
     pub fn funnel(&self) -> (usize, impl Iterator<Item = (Reason, usize, usize)>) {
         let considered = self.kept() + self.rejected.values().sum::<usize>();
         let stage = |left: &mut usize, (&reason, &rejected): (&Reason, &usize)| {
@@ -54,7 +54,7 @@ impl Stats {
     }
 }
 
-/// Means have three decimals, so that they compare equal across machines. What a dataset lacks is left out.
+/// Means are rounded to three decimals, so that they are equal across machines. Figures that do not apply are omitted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SplitStats {
     pub groups: usize,
@@ -68,17 +68,17 @@ pub struct SplitStats {
     pub mean_clip_seconds: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean_words: Option<f64>,
-    /// Headlines, as the pairwise paper counts its events; the text of a step that has none.
+    /// This counts headlines, as the pairwise paper counts its events, or the text of a step that has no headline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unique_texts: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unique_pictures: Option<usize>,
-    /// Procedures whose times a model has made.
+    /// The number of procedures whose step times are model-labelled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timed_by_model: Option<usize>,
 }
 
-/// Adds up one split. Sets hold 64 bits of a hash, to stay small at millions of steps.
+/// Accumulates one split's statistics. The sets hold 64-bit hashes, to stay small at millions of steps.
 #[derive(Default)]
 pub(super) struct StatsAccumulator {
     groups: HashSet<u64>,
@@ -126,7 +126,7 @@ impl StatsAccumulator {
 }
 
 impl Stats {
-    /// The rows of the Table 1 of this kind's paper, each a label and a cell for each split.
+    /// Returns the rows of the matching paper's Table 1. Each has a label and a cell for each split.
     pub fn table(&self) -> Vec<[String; 4]> {
         type Cell = fn(&SplitStats) -> Option<String>;
         fn whole(count: usize) -> String {

@@ -1,7 +1,7 @@
-//! Publishing a dataset in a bucket.
+//! Publishes a dataset in an S3 bucket.
 //!
-//! Each version is an ordinary dataset in a folder of its own, which never changes. One small file names the current
-//! one, and is written last. So a reader sees the old dataset or the new, and a training keeps the one that it began on.
+//! Each version is an ordinary dataset in its own immutable folder. One small file names the current version, and is
+//! written last. A reader therefore sees the old dataset or the new, and a training run keeps the one it started on.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -22,11 +22,10 @@ const FORMAT: u32 = 1;
 #[derive(Serialize, Deserialize)]
 struct Current {
     format: u32,
-    /// The version's folder.
     path: String,
 }
 
-/// An address that names no version is that of a dataset's own folder.
+/// Follows current.json to the current version. Without that file, the URL is the dataset's own folder.
 pub fn current_version(remote: Remote) -> Result<Remote> {
     let Some(fetched) = remote.fetch(CURRENT)? else { return Ok(remote) };
     let current: Current = parse_versioned(&fetched.bytes, Path::new(&remote.url_of(CURRENT)), FORMAT)?;
@@ -37,7 +36,7 @@ pub fn is_version_of(version: &Path, published: &Path) -> bool {
     is_url(published) && version.parent() == Some(&published.join(VERSIONS))
 }
 
-/// Returns the address of the version. Files that an earlier try has uploaded are not sent again.
+/// Returns the URL of the new version. Files that an earlier attempt uploaded are not sent again.
 pub fn upload(dataset: &Dataset, target: &Remote) -> Result<String> {
     ensure!(target.is_bucket(), "hvo publishes to s3:// alone. For a web server, copy the dataset's folder there");
     let before = target.fetch(CURRENT)?;
@@ -47,7 +46,7 @@ pub fn upload(dataset: &Dataset, target: &Remote) -> Result<String> {
     }
     let mut manifest = dataset.manifest.clone();
     if let Location::Folder(folder) = &dataset.location {
-        // These two are the user's to edit.
+        // The user may have edited these two files, so they are hashed again.
         for file in manifest.files.iter_mut().filter(|file| [CARD, CROISSANT].contains(&&*file.path)) {
             let bytes = std::fs::read(folder.join(&file.path)).with_context(|| dataset.damaged(&file.path))?;
             (file.bytes, file.sha256) = (bytes.len() as u64, Digest::of(bytes));
@@ -76,7 +75,7 @@ pub fn upload(dataset: &Dataset, target: &Remote) -> Result<String> {
     Ok(version.url)
 }
 
-/// Fails at its end, unless what it has read has the listed hash.
+/// A reader that fails at the end of the file if the content does not match the manifest's hash.
 struct VerifyingReader<'a, R> {
     content: R,
     seen: Option<Hashing<io::Sink>>,

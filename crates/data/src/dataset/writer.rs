@@ -22,12 +22,11 @@ use super::stats::{SplitStats, Stats, StatsAccumulator};
 use super::{Link, LinkedMedium, card, croissant};
 use crate::curate::{DroppedStep, Reason};
 
-/// A procedure to be written.
 pub struct OutputProcedure {
-    /// Hashes all of it that goes into the fingerprint, but for its split. Keys derive from it.
+    /// The hash of everything about it that enters the fingerprint, except its split. Sample keys derive from it.
     pub identity: Digest,
     pub collection: String,
-    /// Without steps.
+    /// The record's `steps` are empty.
     pub record: Procedure,
     pub family: Option<String>,
     pub steps: Vec<StepContent>,
@@ -37,14 +36,14 @@ pub struct OutputProcedure {
 }
 
 impl OutputProcedure {
-    /// About how many bytes a step takes in a shard, from the lengths of its text and of its other members.
+    /// Estimates the bytes that a step takes in a shard, from the lengths of its text and its other members.
     pub fn step_tar_size(text: usize, members: impl Iterator<Item = usize>) -> u64 {
         const JSON_OVERHEAD: usize = 256;
         members.chain([text + JSON_OVERHEAD]).map(|size| shard::tar_size(size as u64)).sum()
     }
 }
 
-/// A line of steps.jsonl, for readers of tables.
+/// A line of steps.jsonl, for tools that read tables.
 #[derive(serde::Serialize)]
 struct StepLine<'a> {
     key: &'a str,
@@ -122,8 +121,8 @@ impl Writer {
         write_line(&mut self.rejected, entry)
     }
 
-    /// Writes all of one split, in shards of about equal size. `footprints` has the rough bytes of each sample.
-    /// An empty split gets no shard, since loaders refuse an empty tar.
+    /// Writes one split in shards of about equal size. `tar_sizes` estimates the bytes of each procedure. An empty
+    /// split gets no shard, since loaders refuse an empty tar.
     pub fn write_split(
         &mut self,
         split: Split,
@@ -157,7 +156,7 @@ impl Writer {
         sample: OutputProcedure,
     ) -> Result<()> {
         let OutputProcedure { identity, collection, record, family, steps, picture_licences, media, dropped } = sample;
-        // Neither a key nor the order of storage tells a step's place.
+        // Keys are hashes and samples are sorted by key, so that neither reveals a step's position.
         let mut keys: Vec<(String, usize)> =
             (0..steps.len()).map(|at| (Digest::of_json(&(identity, at)).key(), at)).collect();
         keys.sort();
@@ -241,7 +240,7 @@ impl Writer {
     }
 }
 
-/// How many samples go into each shard, for the fewest shards of about `limit` bytes or less, all of about one size.
+/// Returns how many procedures go into each shard, for the fewest equal shards of about `limit` bytes or less.
 fn shard_lengths(tar_sizes: &[u64], limit: u64) -> Vec<usize> {
     let total: u64 = tar_sizes.iter().sum();
     let shards = u128::from(total.div_ceil(limit.max(1)));

@@ -1,7 +1,7 @@
-//! A dataset as a test that a model written elsewhere can sit, under the shuffles that hvo's own runs get.
+//! Exports a dataset as a benchmark for external models, with the same shuffles that hvo's own runs get.
 //!
-//! Nothing in it tells a test procedure's true order: ids are hashes, files are named by their content, and all is
-//! written in the order shown.
+//! Nothing in it reveals a test procedure's true order: ids are hashes, files are named by their content, and steps are
+//! written in shuffled order.
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -22,18 +22,18 @@ use crate::dataset::{Dataset, IndexEntry, StepContent};
 
 const FORMAT: u32 = 1;
 
-/// A frozen picture encoder.
+/// A frozen image encoder.
 pub trait FeatureExtractor {
     fn encoder(&self) -> &str;
 
-    /// Computes the features of all these steps ahead, in full batches.
+    /// Computes the features of all these steps in advance, in full batches.
     fn prepare(&self, steps: &mut (dyn Iterator<Item = Result<Jpegs>> + Send)) -> Result<()>;
 
     /// Writes the features of one procedure's steps to a file.
     fn write(&self, steps: &[Jpegs], file: &Path) -> Result<()>;
 }
 
-/// Each procedure under an id that says nothing of it. Two collections may have given the same id.
+/// Gives each procedure an id that reveals nothing and is unique, even if two collections share an id.
 pub fn opaque_ids(dataset: &Dataset) -> impl Iterator<Item = (String, &IndexEntry)> {
     let mut given = HashSet::new();
     dataset.entries.iter().map(move |entry| {

@@ -1,4 +1,4 @@
-//! Playable clips for an export: the dataset's own MP4s, or else copies of the files that its frames came from.
+//! Exports playable clips: the dataset's own MP4s, or else copies of the source videos.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -17,14 +17,13 @@ use crate::store::Store;
 
 #[derive(Default)]
 pub struct SourceFiles {
-    /// The workspace's media, each with the extension of its address.
+    /// The path of each of the workspace's media files, and the extension of its URL.
     by_hash: HashMap<Digest, (PathBuf, String)>,
-    /// All that was imported, which may be an earlier export.
+    /// The imported files, which an export must not overwrite. They may come from an earlier export.
     pub(super) inputs: Inputs,
 }
 
 impl SourceFiles {
-    /// Empty without a store.
     pub async fn of(workspace: &Workspace) -> Result<Self> {
         let mut files = Self::default();
         if Store::path(workspace).exists() {
@@ -43,7 +42,7 @@ impl SourceFiles {
         Ok(files)
     }
 
-    /// `None` if the workspace lacks the file, or it has changed.
+    /// Returns `None` if the workspace lacks the file, or its content has changed.
     pub fn read(&self, digest: Digest) -> Option<Vec<u8>> {
         fs::read(&self.by_hash.get(&digest)?.0).ok().filter(|bytes| Digest::of(bytes) == digest)
     }
@@ -60,7 +59,7 @@ impl<'a> MediaFolder<'a> {
         Self { folder, sources, copied: HashSet::new() }
     }
 
-    /// Names the file by its content, which tells nothing of the step's place. `None` for no bytes.
+    /// Writes a file named by its hash, which does not reveal the step's position. Returns `None` for no bytes.
     pub fn put(&self, bytes: &[u8], extension: &str) -> Result<Option<String>> {
         if bytes.is_empty() {
             return Ok(None);
@@ -71,7 +70,7 @@ impl<'a> MediaFolder<'a> {
         Ok(Some(name))
     }
 
-    /// A step's file, and the step's span of it. `None` in a dataset without clips.
+    /// Writes a step's clip, and returns the file's name and the step's span in it. Returns `None` without a clip.
     pub fn put_clip(&mut self, mp4: &[u8], link: &Link, step: usize) -> Result<Option<(String, Span)>> {
         let Some((medium, span)) = link.clip_of(step).filter(|_| mp4.is_empty()) else {
             return Ok(self.put(mp4, "mp4")?.map(|name| (name, Span::default())));

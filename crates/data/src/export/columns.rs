@@ -1,4 +1,4 @@
-//! Nested rows as Parquet's columns. One [`DataType`] gives the schema, Hugging Face's features and the levels.
+//! Writes nested rows as Parquet columns. One [`DataType`] gives the schema, Hugging Face's features and the levels.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ const ROW_GROUP_BYTES: usize = 32 << 20;
 pub enum DataType {
     Text,
     Int,
-    /// A file's bytes and name, under the name of Hugging Face's feature that decodes it.
+    /// A file's bytes and name. The string names the Hugging Face feature that decodes it.
     File(&'static str),
     List(Box<DataType>),
     Struct(Vec<(&'static str, DataType)>),
@@ -54,7 +54,7 @@ impl DataType {
         }
     }
 
-    /// As JSON text, since the fields must keep their order.
+    /// Returns JSON as text, because the fields must keep their order.
     fn feature(&self) -> String {
         match self {
             Self::Text => json!({"_type": "Value", "dtype": "string"}).to_string(),
@@ -78,7 +78,7 @@ impl DataType {
         }
     }
 
-    /// `levels` are those of the cell, were it not null.
+    /// Appends `cell` to its leaf columns. `levels` are those that the cell has if it is not null.
     fn shred(&self, cell: Cell, mut columns: &mut [Column], levels: Levels) {
         let inner = Levels { definition: levels.definition + 1, ..levels };
         match (self, cell) {
@@ -119,12 +119,12 @@ impl DataType {
     }
 }
 
-/// Where a cell stands, in Parquet's terms.
+/// A cell's definition and repetition levels, as Parquet defines them.
 #[derive(Clone, Copy, Default)]
 struct Levels {
-    /// The optional and repeated fields from the row down to it.
+    /// The number of optional and repeated fields between the row and the cell.
     definition: i16,
-    /// The lists around it, and which of them it adds an item to; 0 for a new row.
+    /// `lists` counts the enclosing lists. `repetition` says which of them gains an item, or is 0 for a new row.
     lists: i16,
     repetition: i16,
 }
@@ -145,7 +145,7 @@ impl Column {
     }
 }
 
-/// `shape` is a record.
+/// `shape` must be a struct.
 pub fn write_table(out: impl Write + Send, shape: &DataType, rows: impl Iterator<Item = Result<Cell>>) -> Result<()> {
     let schema = parse_message_type(&shape.schema("row").replacen("optional group", "message", 1))?;
     let features = KeyValue::new("huggingface".into(), format!(r#"{{"info": {{"features": {}}}}}"#, shape.feature()));

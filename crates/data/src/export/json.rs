@@ -43,7 +43,7 @@ pub fn write_records(dataset: &Dataset, sources: &SourceFiles, folder: &Path) ->
                 }
                 if let Some((name, span)) = media.put_clip(&images.mp4, link, position)? {
                     let (start, end) = span.seconds();
-                    // Always with a start, since two steps that have the same clip now share a file.
+                    // The start is always written, since two steps with the same clip share a file in the export.
                     step["video"] = json!(format!("media/{name}"));
                     step["start"] = json!(start);
                     end.into_iter().for_each(|end| step["end"] = json!(end));

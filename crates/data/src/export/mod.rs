@@ -1,4 +1,4 @@
-//! A dataset in other forms.
+//! Exports a dataset to other formats.
 
 mod benchmark;
 mod clips;
@@ -35,7 +35,7 @@ pub enum Format {
     Benchmark,
 }
 
-/// Returns the file or folder that a reader is given. `extractor` gives a benchmark its features.
+/// Returns the file or folder that a reader should open. `extractor` computes a benchmark's features.
 pub fn export(
     dataset: &Dataset,
     format: Format,

@@ -1,4 +1,4 @@
-//! The collection that a file or folder goes into. Its procedures never take the place of another file's.
+//! Chooses the collection for an imported file or folder, so that it never replaces another file's procedures.
 
 use std::path::{Path, PathBuf};
 
@@ -13,19 +13,19 @@ use crate::store::Store;
 pub struct CollectionChooser<'a> {
     pub path: &'a Path,
     pub options: &'a ReadOptions,
-    /// All that are being imported. What they gave before is about to be replaced.
+    /// All the paths in this import. Their earlier procedures are about to be replaced, so they cannot conflict.
     pub renewed: &'a [PathBuf],
 }
 
-/// A stored procedure that would be lost.
+/// A stored procedure that the import would overwrite.
 struct IdConflict {
     id: String,
     origin: Url,
 }
 
 impl CollectionChooser<'_> {
-    /// The one that the user has `named`, or else the path's own name. Where another file has that name and the same
-    /// ids, its folders are added: feb/steps.
+    /// Returns the collection that the user `named`, or else the path's name. If another file has that name and the
+    /// same ids, parent folders are added, as in feb/steps.
     pub async fn collection(&self, store: &mut Store, named: Option<&str>) -> Result<String> {
         if let Some(collection) = named {
             if let Some(IdConflict { id, origin }) = self.conflict_in(store, collection, self.renewed).await? {
@@ -60,7 +60,7 @@ impl CollectionChooser<'_> {
         bail!("other files have the name and the ids of {}; give it a --collection", self.path.display())
     }
 
-    /// Its own, then with ever more of the folders above it.
+    /// Lists candidate names: the path's own, then with more and more of its parent folders.
     fn names(&self) -> Vec<String> {
         let absolute = self.path.canonicalize().unwrap_or_default();
         let mut names = vec![name_of(self.path)];
@@ -70,7 +70,7 @@ impl CollectionChooser<'_> {
         names
     }
 
-    /// It reads the path only if the collection holds anything of others.
+    /// The path is read only if the collection holds procedures from other files.
     async fn conflict_in(
         &self,
         store: &mut Store,
@@ -95,7 +95,7 @@ impl CollectionChooser<'_> {
         Ok(None)
     }
 
-    /// What cannot be read is for the import itself to report.
+    /// Errors are ignored here, because the import itself reports them.
     fn procedures(&self) -> Result<Vec<Procedure>> {
         let options = ReadOptions { root: self.path.is_dir().then(|| self.path.to_owned()), ..self.options.clone() };
         let mut procedures = Vec::new();

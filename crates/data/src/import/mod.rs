@@ -1,4 +1,4 @@
-//! Files, folders and links-only releases into the store.
+//! Imports files, folders and links-only releases into the store.
 
 mod collection;
 mod importer;
@@ -22,20 +22,20 @@ use crate::curate::DownloadPolicy;
 use crate::release::{CheckPipeline, Release};
 use crate::store::{Blobs, Store, block_on};
 
-/// Gives a procedure's steps their times. What it finds unreadable is rejected.
+/// Finds the times of a procedure's steps. An `Unreadable` error rejects the procedure.
 pub type AlignFn = Box<dyn FnMut(Procedure) -> Result<Procedure, MediaError>>;
 
 #[derive(Default)]
 pub struct ImportOptions {
     pub paths: Vec<PathBuf>,
-    /// By default each path has its own, under its name.
+    /// By default each path gets its own collection, named after it.
     pub collection: Option<String>,
     pub copies_media: bool,
     pub is_dry_run: bool,
-    /// Private ones, which a crawl may then ask.
+    /// Private hosts that a crawl may then contact.
     pub allowed_hosts: Vec<String>,
     pub options: ReadOptions,
-    /// For the procedures that await their times.
+    /// Aligns the procedures that have a recording and no times.
     pub timer: Option<AlignFn>,
 }
 

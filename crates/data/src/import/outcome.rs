@@ -1,4 +1,4 @@
-//! What came of an import, as JSON and as text.
+//! The summary of an import, as JSON and as text.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -28,7 +28,6 @@ pub(super) enum ImportDetails {
     Release { release: ReleaseSummary },
 }
 
-/// What a links-only release lists.
 #[derive(Serialize)]
 pub(super) struct ReleaseSummary {
     name: String,
@@ -63,7 +62,7 @@ impl Imported {
         matches!(&self.found, ImportDetails::Records(summary) if summary.rejected + summary.unreadable_files > 0)
     }
 
-    /// The command that keeps most of what was imported.
+    /// Suggests the next command, choosing the one that keeps most of what was imported.
     pub fn next_command(&self) -> &'static str {
         let summary = match &self.found {
             ImportDetails::Records(summary) => summary,

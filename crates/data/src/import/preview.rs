@@ -1,11 +1,11 @@
-//! A procedure as it was read, so that a wrong reading is seen before anything is trained on it.
+//! Prints a procedure as it was parsed, so that a mistake is seen before anything is trained on it.
 
 use hvo_core::console::{clock, printable, table};
 use hvo_core::procedure::{Procedure, Step, full_text, shortened};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-/// Of a step's text, and of a medium's name.
+/// A step's text and a file's name are shortened to these lengths.
 const TEXT_CHARS: usize = 60;
 const NAME_CHARS: usize = 48;
 

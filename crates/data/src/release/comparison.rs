@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::{Release, page_of};
 use crate::dataset::{Dataset, Link};
 
-/// How a rebuilt dataset stands to its release.
 #[derive(Default, Serialize)]
 pub struct Comparison {
     pub same_fingerprint: bool,

@@ -21,7 +21,7 @@ use crate::store::Store;
 
 pub const FILE: &str = "release.json";
 const FORMAT: u32 = 1;
-/// Within a workspace: NAME.json as it was imported, and NAME.toml, its settings as a pipeline.
+/// This folder of the workspace holds NAME.json, the release itself, and NAME.toml, its settings as a pipeline.
 const FOLDER: &str = "releases";
 
 /// Refuses a pipeline whose settings are wrong. The caller supplies it, since this crate knows only some settings.
@@ -30,7 +30,7 @@ pub type CheckPipeline = fn(&toml::Table) -> Result<()>;
 #[derive(Serialize, Deserialize)]
 pub struct Release {
     format: u32,
-    /// Its key is how `import` tells a release from records.
+    /// `import` recognizes a release by this key.
     #[serde(rename = "links_only_release")]
     pub name: String,
     pub fingerprint: Digest,
@@ -38,7 +38,7 @@ pub struct Release {
     pub procedures: Vec<Link>,
 }
 
-/// The page that gives a procedure of this id when it is crawled. A `url` that a file stated gives other ids.
+/// Returns the URL to crawl for this procedure. A URL that an imported file merely stated would give other ids.
 fn page_of(link: &Link) -> Option<Url> {
     web_link(None, &link.url).filter(|url| group_of(url) == link.group)
 }
@@ -53,7 +53,7 @@ impl Release {
         Ok(Self { format: FORMAT, name, fingerprint, recipe, procedures: dataset.links()? })
     }
 
-    /// `None` unless `path` is a release, or the folder of one.
+    /// Returns `None` unless `path` is a release, or a folder that holds one.
     pub fn at(path: &Path) -> Result<Option<Self>> {
         let file = if path.is_dir() { path.join(FILE) } else { path.to_owned() };
         if !(file.is_file() && head_of(&file).is_ok_and(|head| head.contains(r#""links_only_release":"#))) {
@@ -71,13 +71,13 @@ impl Release {
         Ok(Some(release))
     }
 
-    /// The one that the workspace's dataset of this name rebuilds.
+    /// Returns the imported release that the dataset of this name is rebuilt from.
     pub fn imported(workspace: &Workspace, name: &str) -> Result<Option<Self>> {
         let file = workspace.root.join(FOLDER).join(format!("{name}.json"));
         file.exists().then(|| read_versioned(&file, FORMAT)).transpose()
     }
 
-    /// The settings of the releases that were imported into the workspace at `root`.
+    /// Lists the pipeline files of the releases in the workspace at `root`.
     pub fn pipelines(root: &Path) -> BTreeSet<PathBuf> {
         let files = paths_in(&root.join(FOLDER));
         files.filter(|file| file.extension().is_some_and(|extension| extension == "toml")).collect()
@@ -87,7 +87,6 @@ impl Release {
         self.procedures.into_iter().map(|link| (link.id.clone(), link)).collect()
     }
 
-    /// Those of its pages and media.
     pub fn urls(&self) -> impl Iterator<Item = Url> {
         let media = self.procedures.iter().flat_map(|link| &link.media).filter_map(|medium| medium.url.clone());
         self.procedures.iter().filter_map(page_of).chain(media)
@@ -97,7 +96,7 @@ impl Release {
         self.procedures.iter().filter(|link| page_of(link).is_none()).count()
     }
 
-    /// Makes its settings the workspace's, and queues its pages. Returns how many those are.
+    /// Saves the release's settings in the workspace, queues its pages, and returns the number of pages.
     pub async fn import(&self, store: &mut Store, workspace: &Workspace, check: CheckPipeline) -> Result<usize> {
         ensure!(
             !Self::pipelines(&workspace.root).is_empty() || store.totals().await?.procedures == 0,
@@ -116,7 +115,7 @@ impl Release {
         Ok(pages.len())
     }
 
-    /// Asks for all that the dataset holds, since a crawl fetches nothing else.
+    /// The pipeline requests all the media that the dataset holds, since a crawl fetches only what is requested.
     fn pipeline(&self, check: CheckPipeline) -> Result<String> {
         let BuildSettings { contents, partial, dataset, media, split } = &self.recipe;
         let fetch = partial.has_media().then(|| Requirement::of(*partial));
@@ -124,7 +123,7 @@ impl Release {
         dataset.filters.require_text |= contents.text;
         let pipeline = toml::Table::from_iter([
             ("media".into(), toml::Value::try_from(media)?),
-            // Its splits are rebuilt as they were published, whatever ties this hvo finds.
+            // Splits are rebuilt as they were published, even if this version of hvo finds leaks in them.
             ("split".into(), toml::Value::try_from(SplitSettings { keep_leaks: true, ..split.clone() })?),
             ("dataset".into(), toml::Value::try_from(HashMap::from([(&self.name, dataset)]))?),
         ]);

@@ -1,7 +1,7 @@
-//! The cache of remote files, in blocks.
+//! Caches remote files in blocks.
 //!
-//! Training reads a dataset in random order. With whole shards, a cache smaller than the dataset would fetch a shard for
-//! nearly every procedure. The cache vouches for nothing: its reader checks what it gets, and has it forget what is wrong.
+//! Training reads in random order, so a small cache of whole shards would fetch a shard for nearly every procedure. The
+//! cache verifies nothing: the reader checks what it gets, and evicts what is wrong.
 
 use std::fs::{self, File};
 use std::ops::Range;
@@ -16,13 +16,13 @@ use hvo_core::workspace::files::{Durability, paths_in, write_atomically};
 use super::Remote;
 
 const BLOCK_BYTES: u64 = 1 << 20;
-/// The cache is measured each time that a process has added this part of its limit.
+/// A process scans the cache each time it has added `max_bytes / SCANS_PER_LIMIT` bytes.
 const SCANS_PER_LIMIT: u64 = 16;
 
 pub struct BlockCache {
     folder: PathBuf,
     max_bytes: u64,
-    /// What this process may add before it measures again.
+    /// The bytes that this process may add before it scans the cache again.
     allowance: Mutex<u64>,
 }
 
@@ -42,7 +42,7 @@ impl BlockCache {
         write_atomically(&self.folder.join(name), bytes, Durability::Disposable)
     }
 
-    /// The oldest go first. Under random reads, a block that was used lately is no likelier to be used again.
+    /// Evicts the oldest blocks first. LRU would gain nothing, because reads are random.
     fn shrink_to(&self, max_bytes: u64) {
         let measured = |path: PathBuf| {
             let found = path.metadata().ok()?;
@@ -60,7 +60,7 @@ impl BlockCache {
     }
 }
 
-/// A remote file whose size and hash are known. Its blocks are named by that hash, so datasets share what they have in common.
+/// A remote file of known size and hash. Its blocks are named by that hash, so datasets share identical files.
 pub struct CachedFile {
     pub remote: Remote,
     pub name: String,
@@ -89,7 +89,7 @@ impl CachedFile {
         Ok(())
     }
 
-    /// Whether the cache had any of these bytes.
+    /// Drops the blocks that hold these bytes, and returns whether any was cached.
     pub fn evict(&self, bytes: Range<u64>) -> bool {
         let numbers = bytes.start / BLOCK_BYTES..bytes.end.min(self.bytes).div_ceil(BLOCK_BYTES);
         numbers.filter(|&number| fs::remove_file(self.blocks.folder.join(self.name_of(number))).is_ok()).count() > 0

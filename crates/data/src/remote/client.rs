@@ -1,4 +1,4 @@
-//! The client for an address, its credentials, and its errors in words that give none of them away.
+//! Creates the S3 or HTTP client for a URL, and describes its errors without revealing credentials.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,14 +10,14 @@ use object_store::path::Path as Key;
 use object_store::{ClientConfigKey, ClientOptions, Error, ObjectStore, RetryConfig};
 use url::Url;
 
-/// A part of an upload must get through in this time.
+/// Each part of an upload must finish within this time.
 const TIMEOUT: &str = "10min";
-/// A server that is silent for so long is asked again.
+/// A request is retried if the server is silent for this long.
 const READ_TIMEOUT: &str = "2min";
 
 const SECRETS: [&str; 3] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ACCESS_KEY_ID"];
 
-/// Each is the variables of one way to get credentials.
+/// Each entry lists the environment variables of one way to get credentials.
 const CREDENTIAL_SOURCES: [&[&str]; 5] = [
     &["AWS_ACCESS_KEY_ID"],
     &["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"],
@@ -30,7 +30,7 @@ pub fn has_credentials() -> bool {
     CREDENTIAL_SOURCES.iter().any(|source| source.iter().all(|name| std::env::var_os(name).is_some()))
 }
 
-/// The store, and the address's folder within it.
+/// Returns the object store, and the URL's folder within it.
 pub fn open(url: &Url) -> Result<(Arc<dyn ObjectStore>, Key)> {
     let retry = RetryConfig { retry_timeout: Duration::from_secs(600), ..RetryConfig::default() };
     let options = [(ClientConfigKey::Timeout, TIMEOUT), (ClientConfigKey::ReadTimeout, READ_TIMEOUT)];
@@ -38,8 +38,8 @@ pub fn open(url: &Url) -> Result<(Arc<dyn ObjectStore>, Key)> {
     match url.scheme() {
         "s3" => {
             let bucket = url.host_str().context("an address in S3 is s3://BUCKET/FOLDER")?;
-            // Without credentials the client would ask the cloud's metadata address for some, wherever it runs. Only an
-            // endpoint that the user has named can be plain http.
+            // Without credentials the client would query the cloud metadata service, even outside a cloud, so it skips
+            // signing. Plain HTTP is allowed because only the user can set the endpoint.
             let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
             let builder = builder.with_skip_signature(!has_credentials()).with_allow_http(true);
             let with =
@@ -57,7 +57,7 @@ pub fn open(url: &Url) -> Result<(Arc<dyn ObjectStore>, Key)> {
     }
 }
 
-/// Follows an address in a sentence. S3's own answers repeat the key and the token that they were sent.
+/// Returns words that follow a URL in a sentence. Secrets are masked, because S3's errors repeat the key and token.
 pub fn describe_error(error: &Error, is_of_a_bucket: bool) -> String {
     match error {
         Error::NotFound { .. } if is_of_a_bucket => "is not there, or its bucket is not".into(),

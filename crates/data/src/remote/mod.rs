@@ -15,39 +15,39 @@ use url::Url;
 
 pub use self::blocks::{BlockCache, CachedFile};
 
-/// Of a file that is read whole and uncached. The manifest of a million shards would fit.
+/// The limit for a file that is read whole and uncached. The manifest of a million shards would fit.
 const MAX_BYTES: u64 = 256 << 20;
 /// S3 takes 10,000 parts, so a file may have 160 GB.
 const PART_BYTES: usize = 16 << 20;
 const PARTS_AT_ONCE: usize = 4;
 
-/// Any thread may wait for a request, and all share the connections.
+/// One shared runtime lets any thread block on a request and reuse the connections.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("the process can start threads"));
 
-/// Whether a dataset's name or path is an address in truth.
+/// Whether a dataset's name or path is really a URL.
 pub fn is_url(text: &std::path::Path) -> bool {
     text.to_string_lossy()
         .split_once("://")
         .is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphanumeric()))
 }
 
-/// A folder at an address.
+/// A folder in a bucket or on a web server.
 #[derive(Clone)]
 pub struct Remote {
-    /// It holds no secret, and has no slash at its end.
+    /// The URL holds no credentials and has no trailing slash.
     pub url: String,
     store: Arc<dyn ObjectStore>,
     prefix: Key,
 }
 
-/// A small file, and which version of it this is.
+/// A small file, and its version for a later conditional write.
 pub struct Download {
     pub bytes: Vec<u8>,
     version: UpdateVersion,
 }
 
 impl Remote {
-    /// It sends no request yet.
+    /// Creates the client without sending a request.
     pub fn at(text: &str) -> Result<Self> {
         let url = Url::parse(text).map_err(|cause| anyhow!("that is no address: {cause}"))?;
         ensure!(
@@ -64,7 +64,6 @@ impl Remote {
         self.url.starts_with("s3:")
     }
 
-    /// The folder at this path within it.
     pub fn subfolder(&self, path: &str) -> Self {
         Self { url: self.url_of(path), store: self.store.clone(), prefix: self.key_of(path) }
     }
@@ -73,7 +72,7 @@ impl Remote {
         format!("{}/{name}", self.url)
     }
 
-    /// A part such as `..` is escaped, so no name leads out of the folder.
+    /// Segments such as `..` are escaped, so no name can lead out of the folder.
     fn key_of(&self, name: &str) -> Key {
         self.prefix.parts().chain(Key::from(name).parts()).collect()
     }
@@ -82,7 +81,7 @@ impl Remote {
         anyhow!("{} {}", self.url_of(name), client::describe_error(&error, self.is_bucket()))
     }
 
-    /// `None` if it is not there. A bucket that may not be listed says so by refusing.
+    /// Returns `None` if the file is missing. A bucket that may not be listed reports that as "permission denied".
     pub fn fetch(&self, name: &str) -> Result<Option<Download>> {
         match RUNTIME.block_on(self.store.get(&self.key_of(name))) {
             Err(Error::NotFound { .. }) => Ok(None),
@@ -107,7 +106,7 @@ impl Remote {
         RUNTIME.block_on(self.store.head(&self.key_of(name))).is_ok_and(|found| found.size == bytes)
     }
 
-    /// The file appears whole, or if `content` or the upload fails, not at all.
+    /// Uploads atomically: if reading `content` or the upload fails, no file appears.
     pub fn upload(&self, name: &str, mut content: impl Read) -> Result<()> {
         let explain = |error| self.explain(name, error);
         let upload = RUNTIME.block_on(self.store.put_multipart(&self.key_of(name))).map_err(explain)?;
@@ -131,7 +130,7 @@ impl Remote {
         }
     }
 
-    /// Writes a small file, unless it has changed since it was `before`.
+    /// Writes a small file, and fails if someone else has changed it since `before` was fetched.
     pub fn replace(&self, name: &str, before: Option<Download>, bytes: Vec<u8>) -> Result<()> {
         let mode = before.map_or(PutMode::Create, |before| PutMode::Update(before.version));
         match RUNTIME.block_on(self.store.put_opts(&self.key_of(name), bytes.into(), mode.into())) {

@@ -1,4 +1,4 @@
-//! Media files named by their content.
+//! Content-addressed storage for media files.
 
 use std::fs::{self, File};
 use std::io;
@@ -16,7 +16,7 @@ pub struct Blobs {
 }
 
 impl Blobs {
-    /// For the store's writer alone: it clears what a killed writer left half done.
+    /// Deletes what a killed writer left unfinished, so only the holder of the store's write lock may call this.
     pub fn for_writing(workspace: &Workspace) -> Result<Self> {
         let blobs = Self { folder: workspace.blobs.clone() };
         remove_files(paths_in(&blobs.incoming()).filter(|file| is_partial(file)), &blobs.incoming())?;
@@ -27,7 +27,7 @@ impl Blobs {
         self.folder.join("incoming")
     }
 
-    /// A file that vanishes unless it is given to [`Self::keep`].
+    /// Starts a temporary file, which is deleted unless it is passed to [`Self::keep`].
     pub fn start(&self) -> Result<Hashing<NamedTempFile>> {
         partial_file(&self.incoming()).map(Hashing::new).with_context(|| self.cannot_write())
     }

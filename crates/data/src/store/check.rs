@@ -1,4 +1,4 @@
-//! What `hvo verify` asks of the store.
+//! The store's integrity checks, for `hvo verify`.
 
 use anyhow::Result;
 use url::Url;
@@ -16,7 +16,7 @@ impl Store {
 
     /// The id and origin of each procedure whose checksum fails.
     pub async fn damaged_procedures(&mut self) -> Result<Vec<(String, String)>> {
-        // As bytes, since damage need not leave text.
+        // The columns are read as bytes, since damaged text may not be UTF-8.
         type Row = (i64, Vec<u8>, Vec<u8>, Vec<u8>, i64);
         let sql = "SELECT rowid, CAST(id AS BLOB), CAST(origin AS BLOB), CAST(record AS BLOB), checksum FROM procedures
                    WHERE rowid > ? ORDER BY rowid LIMIT 512";
@@ -33,7 +33,7 @@ impl Store {
         }
     }
 
-    /// The next media after `cursor`, which starts empty. A row is `None` if its own checksum fails.
+    /// Returns the media after `cursor`, which starts empty. A row is `None` if its checksum fails.
     pub async fn next_media(&mut self, cursor: &mut String) -> Result<Vec<(String, Option<MediaRow>)>> {
         let sql = "SELECT url, CAST(sha256 AS BLOB), is_blob, checksum FROM media WHERE url > ? ORDER BY url LIMIT 512";
         let rows: Vec<(String, Vec<u8>, bool, i64)> =

@@ -1,4 +1,4 @@
-//! Every address that a crawl has met, and what became of it.
+//! The crawl frontier, which holds every URL that a crawl has found and its status.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -7,13 +7,13 @@ use url::Url;
 
 use super::{ROWS_AT_ONCE, Store, Transaction, now};
 
-/// Stored under these names, which sort so that an article's media are fetched before the next page.
+/// These names are stored and sorted, which fetches an article's media before the next page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, sqlx::Type)]
 #[sqlx(rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum RequestKind {
     Media,
-    /// An article, a category or a sitemap: only the answer tells which.
+    /// An article, a category or a sitemap. Only the response tells which.
     Page,
 }
 
@@ -28,17 +28,17 @@ pub enum State {
     Skipped,
 }
 
-/// A failure that, many times in a row, says more about the site than about the address.
+/// A failure that, if it repeats, suggests a problem with the whole site and not with one URL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
 #[sqlx(rename_all = "lowercase")]
 pub enum Suspicion {
-    /// No answer, or an error of the server's, after all retries.
+    /// There was no response, or a server error, on every retry.
     Unreachable,
-    /// An answer that may be a block page or a new layout.
+    /// The response may be a block page or a new layout.
     Unreadable,
 }
 
-/// The choices that apply to all that one starting address leads to.
+/// The options that apply to everything found from one seed URL.
 #[derive(Clone, Debug, Default)]
 pub struct Seed {
     pub id: i64,
@@ -46,7 +46,7 @@ pub struct Seed {
     pub category: Option<String>,
 }
 
-/// What lets a later request ask "only if changed".
+/// The headers that make a later request conditional.
 #[derive(Clone, Debug, Default)]
 pub struct Validators {
     pub etag: Option<String>,
@@ -60,14 +60,13 @@ pub struct Request {
     pub kind: RequestKind,
     /// Media belong to no seed, and have the default.
     pub seed: Seed,
-    /// Listings between the seed and this address.
+    /// The number of listings between the seed and this URL.
     pub depth: u32,
-    /// Whether an earlier run suspected the site of its failure, and queued it again.
+    /// Whether an earlier crawl blamed this URL's failure on the site, and queued it again.
     pub was_requeued: bool,
     pub validators: Validators,
 }
 
-/// What became of a request.
 #[derive(Clone, Debug)]
 pub struct RequestStatus {
     pub state: State,
@@ -75,7 +74,7 @@ pub struct RequestStatus {
     pub suspicion: Option<Suspicion>,
 }
 
-/// The addresses that share a host, a kind, a state and a reason.
+/// A count of the URLs that share a host, a kind, a state and a reason.
 #[derive(Clone, Debug, Serialize)]
 pub struct Tally {
     pub host: String,
@@ -96,19 +95,18 @@ pub struct Streak {
     pub reason: String,
 }
 
-/// A host name, with the port if it is not the default: the unit that has one pace, under http and https alike.
+/// Returns the host with any non-default port. Rate limits apply to this, for http and https together.
 pub fn host_of(url: &Url) -> &str {
     &url[url::Position::BeforeHost..url::Position::AfterPort]
 }
 
 impl Store {
-    /// The hosts at which something is waiting, and how much.
+    /// Returns the number of waiting URLs for each host that has any.
     pub async fn waiting_by_host(&mut self) -> Result<Vec<(String, u64)>> {
         let sql = "SELECT host, count(*) FROM frontier WHERE state = 'waiting' GROUP BY host";
         Ok(sqlx::query_as(sql).fetch_all(&mut self.connection).await?)
     }
 
-    /// The first `limit` requests waiting at `host`.
     pub async fn waiting(&mut self, host: &str, only_media: bool, limit: usize) -> Result<Vec<Request>> {
         let sql = "SELECT frontier.*, collection, category FROM frontier LEFT JOIN seeds ON seeds.id = seed
                    WHERE state = 'waiting' AND host = ? AND (NOT ? OR kind = 'media')
@@ -132,7 +130,7 @@ impl Store {
         query.fetch_all(&mut self.connection).await?.into_iter().map(request).collect()
     }
 
-    /// Largest first.
+    /// Returns the largest tallies first.
     pub async fn tallies(&mut self) -> Result<Vec<Tally>> {
         let sql = "SELECT host, kind, state, reason, count(*), min(url) FROM frontier
                    GROUP BY host, kind, state, reason ORDER BY count(*) DESC, min(url)";
@@ -141,7 +139,7 @@ impl Store {
         Ok(rows.into_iter().map(tally).collect())
     }
 
-    /// Each failed address, with the reason.
+    /// Returns each failed URL with its reason.
     pub async fn failures(&mut self) -> Result<Vec<(String, String)>> {
         let sql = "SELECT url, coalesce(reason, '') FROM frontier WHERE state = 'failed' ORDER BY url";
         Ok(sqlx::query_as(sql).fetch_all(&mut self.connection).await?)
@@ -149,7 +147,7 @@ impl Store {
 }
 
 impl Transaction<'_> {
-    /// Queues a starting address. Also returns whether it was a seed before, with other choices.
+    /// Queues a seed URL. Returns its id, and whether it was already a seed with other options.
     pub async fn put_seed(
         &mut self,
         url: &Url,
@@ -211,14 +209,14 @@ impl Transaction<'_> {
         Ok(rows.into_iter().map(streak).collect())
     }
 
-    /// The site works, so these failures were the addresses' own.
+    /// Call this when the site is seen to work. It makes the site's suspect failures final.
     pub async fn confirm_failures(&mut self, host: &str, kind: RequestKind) -> Result<()> {
         let sql = "UPDATE frontier SET suspect = NULL WHERE suspect IS NOT NULL AND host = ? AND kind = ?";
         sqlx::query(sql).bind(host).bind(kind).execute(&mut *self.0).await?;
         Ok(())
     }
 
-    /// The site is at fault, so its suspect failures wait again, behind everything else.
+    /// Call this when the site is at fault. It queues the suspect failures again, behind everything else.
     pub async fn requeue_suspects(&mut self, host: &str) -> Result<()> {
         let sql = "UPDATE frontier SET state = 'waiting', suspect = NULL, put_back = put_back + 1
                    WHERE suspect IS NOT NULL AND host = ?";
@@ -226,7 +224,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Queues again what failed or was skipped without an answer.
+    /// Queues again the URLs that failed, or were skipped without being fetched.
     pub async fn retry_failed(&mut self) -> Result<()> {
         let sql =
             "UPDATE frontier SET state = 'waiting', reason = NULL, suspect = NULL, etag = NULL, last_modified = NULL
@@ -235,7 +233,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Queues again every page that was fetched, and the media that can be asked for "only if changed".
+    /// Queues again every fetched page, and the media that allow a conditional request.
     pub async fn refresh(&mut self) -> Result<()> {
         let sql = "UPDATE frontier SET state = 'waiting' WHERE state != 'failed' AND fetched_at IS NOT NULL
                    AND (kind = 'page' OR etag IS NOT NULL OR last_modified IS NOT NULL)";
@@ -243,7 +241,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Drops the media that were queued and never asked for, so that the current pipeline can queue its own.
+    /// Drops queued media that were never requested, so that the current pipeline can queue its own.
     pub async fn unqueue_media(&mut self) -> Result<()> {
         let sql =
             "DELETE FROM frontier WHERE state = 'waiting' AND kind = 'media' AND put_back = 0 AND fetched_at IS NULL";

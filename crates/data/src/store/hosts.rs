@@ -8,9 +8,9 @@ use super::{Store, Transaction, now};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RateLimit {
-    /// Seconds between requests.
+    /// The seconds between requests.
     pub delay: f64,
-    /// Unix seconds.
+    /// The earliest time of the next request, in Unix seconds.
     pub not_before: f64,
 }
 

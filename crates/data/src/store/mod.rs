@@ -27,10 +27,10 @@ pub use self::procedures::{MediaRow, RejectedRecord, StoredProcedure, Totals};
 /// The format version is the number of the last migration.
 static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!();
 
-/// Long enough for a reader to wait out the transaction of a large import.
+/// This is long enough for a reader to outwait the transaction of a large import.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Rows in one statement, far below SQLite's limit on bound values.
+/// The number of rows in one statement, which stays far below SQLite's limit on bound values.
 const ROWS_AT_ONCE: usize = 256;
 
 pub struct Store {
@@ -38,7 +38,7 @@ pub struct Store {
     _writer: Option<Lock>,
 }
 
-/// Changes that are stored together or not at all. Dropping it undoes them.
+/// A transaction rolls back when it is dropped without a commit.
 pub struct Transaction<'a>(sqlx::Transaction<'a, Sqlite>);
 
 impl Store {
@@ -52,7 +52,7 @@ impl Store {
         Ok(Self { connection, _writer: Some(lock) })
     }
 
-    /// Works beside a writer.
+    /// Opens the store without the write lock, so it works while another process writes.
     pub async fn read(workspace: &Workspace) -> Result<Self> {
         let path = Self::path(workspace);
         ensure!(
@@ -72,13 +72,13 @@ impl Store {
     }
 
     pub async fn begin(&mut self) -> Result<Transaction<'_>> {
-        // A deferred transaction that reads first can fail at once when it comes to write.
+        // A deferred transaction that reads first can fail at once, without waiting, when it starts to write.
         Ok(Transaction(self.connection.begin_with("BEGIN IMMEDIATE").await?))
     }
 }
 
 impl Transaction<'_> {
-    /// Changes within these that can be undone by themselves.
+    /// Starts a nested transaction, which can be rolled back by itself.
     pub async fn savepoint(&mut self) -> Result<Transaction<'_>> {
         Ok(Transaction(self.0.begin().await?))
     }
@@ -96,7 +96,7 @@ fn newest_format() -> u32 {
     MIGRATIONS.iter().map(|migration| migration.version as u32).max().unwrap_or(0)
 }
 
-/// Also returns the store's format.
+/// Returns the connection and the store's format version.
 async fn connect(path: &Path) -> Result<(SqliteConnection, u32)> {
     let open = async {
         // WAL needs shared memory, which NFS lacks.
@@ -116,12 +116,12 @@ async fn connect(path: &Path) -> Result<(SqliteConnection, u32)> {
     Ok((connection, format))
 }
 
-/// Unix seconds.
+/// Returns the time in Unix seconds.
 pub fn now() -> f64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
-/// Runs a command's work on the store, which is asynchronous, to its end.
+/// Runs asynchronous work on the store to completion, on a new runtime.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Runtime::new()?.block_on(work)
 }

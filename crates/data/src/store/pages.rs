@@ -14,7 +14,7 @@ pub struct StoredPage {
     compressed: Vec<u8>,
 }
 
-/// With a checksum, and at a level at which pages shrink to about a fifth in less time than they take to parse.
+/// Compresses with a checksum. Level 1 shrinks pages to about a fifth, in less time than they take to parse.
 pub fn compress_page(body: &[u8]) -> Result<Vec<u8>> {
     let mut compressor = zstd::bulk::Compressor::new(1)?;
     compressor.include_checksum(true)?;
@@ -29,7 +29,7 @@ impl StoredPage {
 }
 
 impl Store {
-    /// The next pages after `cursor`, which starts at 0, of the given seeds or of all. Empty at the end.
+    /// Returns the pages after `cursor`, which starts at 0, for the given seeds or for all. It is empty at the end.
     pub async fn next_pages(&mut self, cursor: &mut i64, seeds: Option<&[i64]>) -> Result<Vec<StoredPage>> {
         let sql = "SELECT pages.rowid, url, seed, collection, category, depth, state = 'waiting', body
                    FROM pages JOIN frontier USING (url) JOIN (SELECT id, collection, category FROM seeds) s ON s.id = seed

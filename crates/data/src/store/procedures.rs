@@ -13,13 +13,13 @@ use url::Url;
 
 use super::{ROWS_AT_ONCE, Store, Transaction};
 
-/// Rows read at a time. Short reads let a crawl go on writing beside a build.
+/// The number of rows read at a time. Short reads let a crawl keep writing during a build.
 const PAGE_ROWS: i64 = 512;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Totals {
     pub procedures: u64,
-    /// Addresses that failed, and imported records that were rejected.
+    /// This counts failed URLs and rejected imported records.
     pub failed: u64,
 }
 
@@ -35,7 +35,7 @@ pub struct MediaRow {
 }
 
 impl MediaRow {
-    /// Where the medium of this address is.
+    /// Returns the path of the media file for `url`.
     pub fn path(self, url: &Url, workspace: &Workspace) -> Option<PathBuf> {
         if self.is_blob { Some(self.digest.path_in(&workspace.blobs)) } else { url.to_file_path().ok() }
     }
@@ -72,7 +72,7 @@ impl Store {
         Ok(sqlx::query_as(sql).fetch_all(&mut self.connection).await?)
     }
 
-    /// The next procedures by collection and id after `cursor`, which starts as `None`. Empty at the end.
+    /// Returns the procedures after `cursor`, which starts as `None`, by collection and id. It is empty at the end.
     pub async fn next_procedures(&mut self, cursor: &mut Option<(String, String)>) -> Result<Vec<StoredProcedure>> {
         let sql =
             "SELECT collection, id, CAST(record AS BLOB), checksum FROM procedures WHERE (collection, id) > (?, ?)
@@ -108,7 +108,7 @@ impl Store {
 
     /// The collections that hold procedures from `origin`, or from below it.
     pub async fn collections_of(&mut self, origin: &Url) -> Result<Vec<String>> {
-        // "0" is the character after "/".
+        // "0" is the character after "/", so the range matches every URL below the origin.
         let sql = "SELECT DISTINCT collection FROM procedures WHERE origin = ?1 OR (origin > ?1 || '/' AND origin < ?1 || '0')";
         Ok(sqlx::query_scalar(sql).bind(origin.as_str()).fetch_all(&mut self.connection).await?)
     }
@@ -120,7 +120,7 @@ impl Store {
         Ok(sqlx::query_scalar(sql).bind(origin.as_str()).bind(collection).fetch_one(&mut self.connection).await?)
     }
 
-    /// The procedure of this id, with its origin. `None` also if its record is damaged.
+    /// Returns a procedure and its origin, or `None` if it is missing or damaged.
     pub async fn procedure(&mut self, collection: &str, id: &str) -> Result<Option<(Url, Procedure)>> {
         let sql = "SELECT origin, CAST(record AS BLOB) FROM procedures WHERE collection = ? AND id = ?";
         let row: Option<(String, Vec<u8>)> =
@@ -128,7 +128,7 @@ impl Store {
         Ok(row.and_then(|(origin, record)| origin.parse().ok().zip(serde_json::from_slice(&record).ok())))
     }
 
-    /// Those of `urls` that are at hand.
+    /// Looks up those of `urls` that have been fetched or imported.
     pub async fn media(&mut self, urls: &[&Url]) -> Result<HashMap<Url, MediaRow>> {
         let sql = "SELECT url, sha256, is_blob FROM media WHERE url IN (SELECT value FROM json_each(?))";
         let query = sqlx::query_as(sql).bind(serde_json::to_string(urls)?);
@@ -139,7 +139,7 @@ impl Store {
         media_of(sqlx::query_as("SELECT url, sha256, is_blob FROM media").fetch_all(&mut self.connection).await?)
     }
 
-    /// Changes whenever a procedure or a medium does.
+    /// Returns a hash that changes whenever a procedure or a media file does.
     pub async fn digest(&mut self) -> Result<Digest> {
         let sql = "SELECT collection, checksum FROM procedures UNION ALL SELECT '', checksum FROM media ORDER BY 1, 2";
         let rows: Vec<(String, i64)> = sqlx::query_as(sql).fetch_all(&mut self.connection).await?;
@@ -154,7 +154,7 @@ impl Store {
 }
 
 impl Transaction<'_> {
-    /// Removes all that came from `origin`, from one collection or from any. Returns how many procedures went.
+    /// Removes all that came from `origin`, from one collection or from all. Returns the number of procedures removed.
     pub async fn forget(&mut self, origin: &Url, collection: Option<&str>) -> Result<u64> {
         let mut removed = 0;
         for sql in [
@@ -167,7 +167,7 @@ impl Transaction<'_> {
         Ok(removed)
     }
 
-    /// Removes a collection's rejected records and procedures. Returns how many of each went.
+    /// Removes a collection's rejected records and procedures, and returns the number of each.
     pub async fn forget_collection(&mut self, collection: &str) -> Result<(u64, u64)> {
         let mut delete = async |sql: &'static str| {
             anyhow::Ok(sqlx::query(sql).bind(collection).execute(&mut *self.0).await?.rows_affected())
@@ -176,9 +176,9 @@ impl Transaction<'_> {
         Ok((rejected, delete("DELETE FROM procedures WHERE collection = ?").await?))
     }
 
-    /// The local media that the procedures from `origin` name, and that have a copy in blobs/.
+    /// Returns the local media that the procedures from `origin` refer to, and that have a copy in blobs/.
     pub async fn copies_named_by(&mut self, origin: &Url, collection: &str) -> Result<HashMap<Url, MediaRow>> {
-        // A damaged record names nothing: importing its file again is how it is mended.
+        // A damaged record is skipped and causes no error, because importing its file again is the way to repair it.
         let sql = "SELECT url, sha256, is_blob FROM procedures INDEXED BY procedures_by_origin
                    CROSS JOIN json_tree(iif(json_valid(record), record, 'null')) AS field
                    CROSS JOIN media ON url = field.atom
@@ -188,15 +188,15 @@ impl Transaction<'_> {
         Ok(media_of(rows).unwrap_or_default())
     }
 
-    /// Whether blobs/ has a copy for this address, with other content.
+    /// Whether blobs/ has a copy for this URL with different content.
     pub async fn has_another_copy(&mut self, url: &Url, digest: Digest) -> Result<bool> {
         let query = sqlx::query_scalar("SELECT count(*) FROM media WHERE url = ? AND is_blob AND sha256 != ?");
         Ok(query.bind(url.as_str()).bind(digest.to_string()).fetch_one(&mut *self.0).await?)
     }
 
-    /// The files below `folder` that have given the collection procedures or rejected records.
+    /// Lists the files below `folder` from which the collection has procedures or rejected records.
     pub async fn origins_below(&mut self, collection: &str, folder: &Url) -> Result<Vec<Url>> {
-        // "0" is the character after "/".
+        // "0" is the character after "/", so the range matches every URL below the folder.
         let sql = "SELECT origin FROM procedures WHERE collection = ?1 AND origin > ?2 || '/' AND origin < ?2 || '0'
                    UNION SELECT origin FROM rejected_records WHERE collection = ?1 AND origin > ?2 || '/' AND origin < ?2 || '0'";
         let origins: Vec<String> =
@@ -219,14 +219,14 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// How many of the ids of `procedures` the collection has already.
+    /// Counts the `procedures` whose ids the collection already has.
     pub async fn count_stored(&mut self, collection: &str, procedures: &[Procedure]) -> Result<u64> {
         let sql = "SELECT count(*) FROM procedures WHERE collection = ? AND id IN (SELECT value FROM json_each(?))";
         let ids: Vec<&str> = procedures.iter().map(|procedure| &*procedure.id).collect();
         Ok(sqlx::query_scalar(sql).bind(collection).bind(serde_json::to_string(&ids)?).fetch_one(&mut *self.0).await?)
     }
 
-    /// Notes that a file as a whole could not be read, and leaves all else that came from it.
+    /// Records that a whole file was unreadable, and keeps its earlier procedures and rejections.
     pub async fn put_unreadable(&mut self, collection: &str, origin: &Url, cause: &str) -> Result<()> {
         const PLACE: &str = "the whole file";
         let earlier = sqlx::query("DELETE FROM rejected_records WHERE collection = ? AND origin = ? AND place = ?");
@@ -240,7 +240,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// As if it had never been fetched or found.
+    /// Removes a media URL from both the media table and the frontier.
     pub async fn forget_media(&mut self, url: &Url) -> Result<()> {
         for sql in ["DELETE FROM media WHERE url = ?", "DELETE FROM frontier WHERE url = ? AND kind = 'media'"] {
             sqlx::query(sql).bind(url.as_str()).execute(&mut *self.0).await?;
@@ -248,7 +248,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// A copy in blobs/ goes on being used for as long as the file's content is the same.
+    /// An existing copy in blobs/ stays in use for as long as the file's content is the same.
     pub async fn put_media(&mut self, url: &Url, media: MediaRow) -> Result<()> {
         let sql = "INSERT INTO media VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
                    SET is_blob = excluded.is_blob OR (is_blob AND sha256 = excluded.sha256),

@@ -1,4 +1,4 @@
-//! What stands in the place of `video` in a build without FFmpeg: the same names, and an error that says so.
+//! Replaces the `video` module in a build without FFmpeg. It has the same names, and returns an error.
 
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
@@ -11,7 +11,7 @@ use super::{AudioFormat, MediaError, Metadata, Tracks};
 
 const ABSENT: &str = "this hvo was built without the `video` feature, so it cannot read videos";
 
-/// None can exist, so their methods cannot be called.
+/// These types have no values, so their methods cannot be called.
 pub enum Video {}
 pub enum Frame {}
 pub enum Mp4Writer {}

@@ -1,19 +1,19 @@
-//! High dynamic range and wide gamuts, brought to what an ordinary screen shows.
+//! Tone-maps HDR and wide-gamut video to SDR in BT.709.
 
 use std::sync::LazyLock;
 
 use ffmpeg_next::color::{Primaries, TransferCharacteristic};
 use ffmpeg_next::frame;
 
-/// The nits of a white page in HDR video (ITU-R BT.2408). Light is measured in these.
+/// HDR reference white in nits (ITU-R BT.2408). Linear light is measured in multiples of it.
 const WHITE: f32 = 203.0;
-/// The nits of the screen that HLG is graded on.
+/// The peak luminance, in nits, of the display that HLG is graded on.
 const HLG_PEAK: f32 = 1_000.0;
-/// Light up to here is kept as it is, and all above is squeezed into what remains below 1.
+/// Light up to this knee is unchanged, and anything brighter is compressed into the rest of the range below 1.
 const KNEE: f32 = 0.75;
-/// Of ordinary video (BT.1886).
+/// The gamma of SDR video (BT.1886).
 const GAMMA: f32 = 2.4;
-/// Levels are looked up by their highest bits.
+/// The lookup table is indexed by this many of a level's highest bits.
 const TABLE_BITS: u32 = 12;
 
 type Matrix = [[f32; 3]; 3];
@@ -36,7 +36,7 @@ static LIGHT_OF_LEVEL: LazyLock<[Vec<f32>; 3]> = LazyLock::new(|| {
 });
 
 impl Transfer {
-    /// By BT.2100. HLG gives the scene's light, from 0 to 1.
+    /// Converts a signal level to linear light, following BT.2100. HLG gives scene light, from 0 to 1.
     fn light(self, level: f32) -> f32 {
         match self {
             Self::Ordinary => level.powf(GAMMA),
@@ -62,7 +62,7 @@ fn dot(one: [f32; 3], other: [f32; 3]) -> f32 {
 }
 
 impl ToneMapper {
-    /// `None` for ordinary video, whose levels stay as they are.
+    /// Returns `None` for SDR video in BT.709, which needs no conversion.
     pub fn of(frame: &frame::Video) -> Option<Self> {
         let transfer = match frame.color_transfer_characteristic() {
             TransferCharacteristic::SMPTE2084 => Transfer::Pq,
@@ -78,7 +78,7 @@ impl ToneMapper {
         (transfer != Transfer::Ordinary || to_bt709 != SAME).then_some(Self { transfer, to_bt709 })
     }
 
-    /// From little-endian RGB of 16 bits to RGB of 8.
+    /// Converts RGB48LE pixels to RGB24.
     pub fn apply(&self, pixels: &[u8]) -> Vec<u8> {
         let table = &LIGHT_OF_LEVEL[self.transfer as usize];
         let light = |level: [u8; 2]| table[usize::from(u16::from_le_bytes(level) >> (16 - TABLE_BITS))];

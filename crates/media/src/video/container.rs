@@ -1,4 +1,4 @@
-//! A video file's packets, read without decoding, and checked for being whole.
+//! Demuxes a video file without decoding it, and checks that it is complete.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -14,16 +14,16 @@ use super::{ffmpeg_error, framing, native};
 use crate::images::MAX_PIXELS;
 use crate::{MediaError, Metadata, unreadable};
 
-/// Real containers only. A playlist or a `concat` list would have FFmpeg open other files.
+/// Only real containers are allowed. A playlist or a `concat` list would make FFmpeg open other files.
 const FORMATS: &str = "mov,matroska,avi,gif,mpegts,mpeg,flv,ogg,asf,h264,hevc,ivf";
 const AUDIO_FORMATS: &str = "wav,w64,mp3,aac,ac3,eac3,flac,aiff,caf,amr,au,wv";
-/// A day at 60 frames a second.
+/// This is a day at 60 frames a second.
 const MAX_PACKETS: usize = 5_184_000;
-/// A video up to this size is kept from the first reading; a larger one is read again.
+/// Packets up to this total stay in memory after the first pass. A larger video is read again.
 const MAX_KEPT_BYTES: usize = 64 << 20;
 /// Seconds by which the packets may fall short of the stated duration, which muxers round and pad.
 const DURATION_TOLERANCE: f64 = 1.0;
-/// Where two transport streams are joined, one of so many packets before the second's first keyframe looks incomplete.
+/// Where two transport streams are joined, a packet this close before the second's first keyframe looks corrupt.
 const PACKETS_AT_A_JOIN: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +31,7 @@ pub struct PacketInfo {
     pub pts: Option<i64>,
     pub duration: i64,
     pub is_key: bool,
-    /// False for one that an edit list cuts: it is decoded for the sake of others, and never counted.
+    /// This is false if an edit list discards the frame. It is still decoded as a reference, but never counted.
     pub is_shown: bool,
 }
 
@@ -41,7 +41,7 @@ pub struct Container {
     stream: usize,
     packets: Vec<PacketInfo>,
     kept: Option<Vec<Packet>>,
-    /// Whether a packet looks damaged, so that none may go undecoded.
+    /// Whether any packet looks damaged, in which case every packet is decoded.
     is_suspect: bool,
     ends: Ends,
 }
@@ -58,7 +58,7 @@ fn open_input(path: &Path) -> Result<Input, MediaError> {
     open_as(path, FORMATS, "it is truncated, or not a video in a container that hvo reads")
 }
 
-/// A video, or sound alone.
+/// Opens a video or an audio file.
 pub fn open_recording(path: &Path) -> Result<Input, MediaError> {
     open_as(path, &format!("{FORMATS},{AUDIO_FORMATS}"), "it is truncated, or not a video or a sound that hvo reads")
 }
@@ -87,7 +87,7 @@ pub fn metadata(path: &Path) -> Result<Metadata, MediaError> {
     Ok(Metadata { chapters: chapters.collect(), recorded: native::tag(&input.metadata(), c"creation_time") })
 }
 
-/// `None` at the end. `Input::packets` would hide errors, and a reused packet leaks.
+/// Returns `None` at the end. `Input::packets` would hide errors, and reusing a packet leaks memory.
 pub fn next_packet(input: &mut Input) -> Result<Option<Packet>, MediaError> {
     let mut packet = Packet::empty();
     match packet.read(input) {
@@ -97,7 +97,7 @@ pub fn next_packet(input: &mut Input) -> Result<Option<Packet>, MediaError> {
     }
 }
 
-/// A cover is none.
+/// Returns the best video stream that is not cover art.
 pub fn video_stream_index(input: &Input) -> Option<usize> {
     let is_video = |stream: &ffmpeg_next::Stream| {
         stream.parameters().medium() == media::Type::Video && !stream.disposition().contains(Disposition::ATTACHED_PIC)
@@ -106,13 +106,13 @@ pub fn video_stream_index(input: &Input) -> Option<usize> {
     best.map(|stream| stream.index())
 }
 
-/// Whether its packets, which end at the second `reached`, are fewer than a header that can be trusted says.
+/// Whether the packets, which end at `reached` seconds, stop short of a reliable duration in the header.
 pub fn falls_short(input: &Input, reached: f64) -> bool {
     let is_exact = ["matroska", "mov", "flv", "asf"].iter().any(|format| input.format().name().starts_with(format));
     is_exact && input.duration() as f64 / 1e6 - reached > DURATION_TOLERANCE
 }
 
-/// As streams for broadcast do, and recordings that were joined end to end.
+/// Whether the format allows timestamp discontinuities, as in broadcasts and concatenated recordings.
 pub fn resets_its_clock(input: &Input) -> bool {
     matches!(input.format().name(), "mpegts" | "mpeg" | "ogg")
 }
@@ -181,14 +181,14 @@ impl Container {
         self.ensure_whole()
     }
 
-    /// A cut file often ends as if it were whole.
+    /// A truncated file often ends without an error, so each format needs its own check.
     fn ensure_whole(&self) -> Result<(), MediaError> {
         let reached = self.ends.any;
         let is_cut = match self.format() {
-            // The demuxer reports a cut, and damage that it skips over, in its log alone.
+            // This demuxer reports truncation, and damage that it skips, only in its log.
             "matroska" => native::take_logged_errors() > 0 || falls_short(&self.input, reached),
             "mov" => self.packets.len() < native::indexed_packets(&self.video_stream()),
-            // Its header counts ticks, and a frame may be followed by empty ones.
+            // AVI's header counts ticks, and a frame may be followed by empty ones.
             "avi" => self.video_stream().frames() - self.ticks_in(reached) >= self.nominal_duration(),
             "flv" | "asf" => falls_short(&self.input, reached),
             "gif" => !self.ends_with(b';').map_err(anyhow::Error::from)?,
@@ -238,11 +238,11 @@ impl Container {
         (seconds / f64::from(self.video_stream().time_base())).round() as i64
     }
 
-    /// For how long the file has played when its first frame appears, with the timestamp `first`.
+    /// Returns the ticks from the start of the file to its first frame, whose timestamp is `first`.
     pub fn ticks_before(&self, first: i64) -> i64 {
         let has_audio = self.input.streams().best(media::Type::Audio).is_some();
         let start = native::start_of(&self.input).filter(|_| has_audio);
-        // The sound's priming samples have negative times, and are not played.
+        // The audio's priming samples have negative times, and are not played.
         start.map_or(0, |start| first.saturating_sub(self.ticks_in(start.max(0.0))))
     }
 
@@ -254,7 +254,7 @@ impl Container {
         resets_its_clock(&self.input)
     }
 
-    /// FFmpeg's own VP8 and VP9 decoders leave out the transparency that WebM keeps beside the frames.
+    /// Picks the decoder. FFmpeg's native VP8 and VP9 decoders ignore WebM's alpha channel, so that needs libvpx.
     pub fn decoder(&self) -> Option<ffmpeg_next::Codec> {
         let id = self.parameters().id();
         let has_alpha = native::tag(&self.video_stream().metadata(), c"alpha_mode") == "1";
@@ -279,14 +279,14 @@ impl Container {
         Display::new(matrix.as_ref().map(|matrix| matrix.data()), native::pixel_aspect(&stream))
     }
 
-    /// The packet of each displayed frame in order, where codec, container and timestamps make each packet one frame.
+    /// Returns each displayed frame's packet in order, or `None` unless every packet is known to be exactly one frame.
     pub fn packet_of_each_frame(&self) -> Option<Vec<usize>> {
         let first = self.packets.first()?;
         let is_one_to_one = matches!(self.format(), "mov" | "matroska")
             && matches!(self.parameters().id(), Id::H264 | Id::HEVC | Id::VP9 | Id::AV1)
             && first.is_key
             && !self.is_suspect
-            // A frame shown before the first keyframe refers to a group that the file lacks.
+            // A frame shown before the first keyframe refers to a GOP that the file lacks.
             && self.packets.iter().all(|packet| packet.pts.is_some() && (!packet.is_shown || packet.pts >= first.pts));
         let mut frames: Vec<usize> = (0..self.packets.len()).filter(|&packet| self.packets[packet].is_shown).collect();
         frames.sort_by_key(|&packet| self.packets[packet].pts);

@@ -1,4 +1,4 @@
-//! A decoded frame as it is meant to be seen: in sRGB, whole, on white, with square pixels, and upright.
+//! Converts a decoded frame to what a player shows: sRGB, deinterlaced, on white, with square pixels, and upright.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -14,7 +14,7 @@ use super::{ffmpeg_error, native};
 use crate::MediaError;
 use crate::images::{on_white, scaled_size};
 
-/// What the container says about showing its frames.
+/// The container's rotation and sample aspect ratio.
 #[derive(Clone, Copy, Debug)]
 pub struct Display {
     orientation: Orientation,
@@ -66,7 +66,7 @@ impl Depth {
     }
 }
 
-/// All that a scaler is made for. A stream may change any of it midway.
+/// The parameters of a scaler. A stream may change any of them midway.
 #[derive(PartialEq, Eq, Hash)]
 struct Conversion {
     format: i32,
@@ -91,7 +91,7 @@ impl Converter {
         Self { display, scalers: HashMap::new() }
     }
 
-    /// For every decoded frame: H.264 and HEVC may state the turn in one of them, and not in the container.
+    /// Call this for every decoded frame. H.264 and HEVC may state the rotation in a frame and not in the container.
     pub fn observe(&mut self, decoded: &frame::Video) {
         if self.display.orientation == Orientation::NoTransforms
             && let Some(matrix) = decoded.side_data(frame::side_data::Type::DisplayMatrix)
@@ -133,7 +133,7 @@ impl Converter {
 }
 
 impl Frame<'_> {
-    /// At the given short side, or at the size at which it is displayed.
+    /// Renders the frame with the given short side, or at its display size for `None`.
     pub fn render(&mut self, short_side: Option<u32>) -> Result<RgbImage, MediaError> {
         let frame = self.decoded;
         let display = self.converter.display;
@@ -177,7 +177,7 @@ impl Frame<'_> {
     }
 }
 
-/// Every second row. The others were recorded at another moment, and would comb whatever moves.
+/// Deinterlaces by keeping every second row. The other field is from another moment, and would cause combing.
 fn upper_field(whole: &frame::Video) -> frame::Video {
     let mut field = frame::Video::new(whole.format(), whole.width(), whole.height().div_ceil(2));
     for plane in 0..whole.planes().min(field.planes()) {

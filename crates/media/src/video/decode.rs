@@ -1,4 +1,4 @@
-//! Feeding packets to a decoder by a plan. Any error, and any frame that was patched up, is a fault.
+//! Decodes packets according to a plan. Any error, including one that the decoder conceals, fails the video.
 
 use ffmpeg_next::codec::{self, Id};
 use ffmpeg_next::decoder::Check;
@@ -11,8 +11,8 @@ use crate::images::MAX_PIXELS;
 use crate::{MediaError, unreadable};
 
 const DAMAGED: &str = "the video is damaged";
-/// A video that was cut with `-c copy` starts with packets that mention frames before the cut. For so many, a complaint
-/// of the decoder is no fault, as long as the frames come out whole.
+/// A video that was cut with `-c copy` starts with packets that refer to frames before the cut. Decoder errors are
+/// tolerated in this many packets, as long as the frames come out undamaged.
 const PACKETS_AFTER_A_CUT: usize = 16;
 
 pub struct Decoder<'a> {
@@ -29,7 +29,7 @@ impl<'a> Decoder<'a> {
             return unreadable(format!("this FFmpeg has no decoder for {}", id.name()));
         };
         let mut options = Dictionary::new();
-        // Workers are the parallelism.
+        // One thread is enough, because the worker processes run in parallel.
         options.set("threads", "1");
         options.set("max_pixels", &MAX_PIXELS.to_string());
         let open = || {
@@ -41,7 +41,7 @@ impl<'a> Decoder<'a> {
         Ok(Self { container, decoder, is_h264: id == Id::H264, frame: frame::Video::empty() })
     }
 
-    /// Calls `each` with the frames that come of `actions`, in the order in which they are shown.
+    /// Applies `actions` to the packets, and calls `each` with the decoded frames in presentation order.
     pub fn run(
         mut self,
         actions: &[Action],
@@ -54,13 +54,13 @@ impl<'a> Decoder<'a> {
         self.container.replay(needed, |number, packet| {
             let action = actions[number];
             if action == Action::Skip || number < first_key {
-                // The next packet to be decoded is a keyframe, which must not meet frames from before the gap.
+                // Decoding resumes at a keyframe, so frames from before the gap are drained first.
                 return if std::mem::take(&mut is_running) { self.drain(&mut each) } else { Ok(()) };
             }
             is_running = true;
             let is_after_a_cut = number < first_key + PACKETS_AFTER_A_CUT && self.is_h264;
             self.decoder.check(if is_after_a_cut { Check::CRC } else { Check::CRC | Check::EXPLODE });
-            // Only H.264's headers say for certain that nothing refers to a frame; HEVC's speak of one sub-layer.
+            // Only H.264's headers guarantee that nothing refers to a frame. HEVC's flag covers just one sub-layer.
             let may_skip = action == Action::DecodeIfReference && self.is_h264;
             self.decoder.skip_frame(if may_skip { Discard::NonReference } else { Discard::Default });
             self.decoder.send_packet(packet).map_err(|error| ffmpeg_error(DAMAGED, error))?;

@@ -1,4 +1,4 @@
-//! A recording's sound as plain samples, on the clock that a player shows.
+//! Decodes a recording's audio to PCM, aligned with the time that a player shows.
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -15,14 +15,14 @@ use crate::{AudioFormat, MediaError, unreadable};
 
 const DAMAGED: &str = "its sound is damaged";
 const S16: Sample = Sample::I16(sample::Type::Packed);
-/// Seconds by which a timestamp may be ahead of the samples. More is a gap, which silence fills.
+/// If a timestamp is more than these seconds ahead of the samples, the gap is filled with silence.
 const GAP: f64 = 0.1;
-/// A player passes over a bad packet with a click, and many files have one at an end. So many in all are a fault.
+/// Many files have a bad packet at one end, which players skip. The file is rejected at this many.
 const BAD_PACKETS: usize = 25;
-/// Samples that a resampler may hold back.
+/// The most samples that the resampler may buffer.
 const HELD_BACK: usize = 4_096;
 
-/// Writes nothing, and returns false, if the recording has no sound.
+/// Writes nothing, and returns false, if the recording has no audio.
 pub fn decode_audio(path: &Path, audio_format: AudioFormat, out: &mut dyn Write) -> Result<bool, MediaError> {
     let mut input = open_recording(path)?;
     let Some(stream) = input.streams().best(media::Type::Audio) else { return Ok(false) };
@@ -62,16 +62,16 @@ struct Track<'a> {
     audio_format: AudioFormat,
     out: &'a mut dyn Write,
     resampler: Option<Resampler>,
-    /// Samples of each channel.
+    /// The number of samples written for each channel.
     written: u64,
-    /// These three are in seconds. The origin is where a player's clock starts.
+    /// These three are in seconds. `origin` is the file's start time.
     time_base: f64,
     origin: f64,
     longest_gap: f64,
 }
 
 impl Track<'_> {
-    /// The inner error is that of a bad packet.
+    /// The inner error means a bad packet, which the caller may tolerate.
     fn take_frames(&mut self, decoder: &mut decoder::Audio) -> Result<Result<(), Error>, MediaError> {
         let mut frame = frame::Audio::empty();
         loop {
@@ -95,7 +95,7 @@ impl Track<'_> {
         }
         self.write(io::repeat(0), (gap * f64::from(self.audio_format.rate)) as u64)?;
 
-        // WAV states how many channels there are, and not which.
+        // WAV states the number of channels, but not their layout.
         if frame.channel_layout().is_empty() {
             frame.set_channel_layout(ChannelLayout::default(frame.channels().into()));
         }
@@ -109,7 +109,7 @@ impl Track<'_> {
             let fresh = Resampler::get(format, layout, rate, S16, self.layout(), self.audio_format.rate);
             self.resampler = Some(fresh.map_err(|error| ffmpeg_error("its sound cannot be converted", error))?);
         }
-        // With less room than this, the resampler would keep the rest, and grow without end.
+        // With a smaller output frame, the resampler would buffer the rest and grow without bound.
         let capacity = frame.samples() * self.audio_format.rate as usize / rate as usize + HELD_BACK;
         self.convert(capacity, |resampler, converted| resampler.run(frame, converted).map(drop))
     }

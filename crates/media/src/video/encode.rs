@@ -1,4 +1,4 @@
-//! A step's clip as a playable MP4.
+//! Encodes a step's clip as a playable MP4.
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::encode_audio::{AudioEncoder, next_encoded};
 
-/// Ticks in a second. MPEG-4 allows no more than 65,535, and this many divide evenly by all the usual frame rates.
+/// Ticks per second. MPEG-4 allows at most 65,535, and this number divides evenly by all the usual frame rates.
 const TICKS: i32 = 60_000;
 
 pub struct Mp4Writer {
@@ -21,13 +21,13 @@ pub struct Mp4Writer {
     encoder: encoder::video::Encoder,
     scaler: Scaler,
     audio_encoder: Option<AudioEncoder>,
-    /// By timestamp. Without it, the last frame would have no duration.
+    /// Each frame's duration by timestamp. Without this, the last frame would have no duration.
     durations: HashMap<i64, i64>,
     next_tick: i64,
 }
 
 impl Mp4Writer {
-    /// H.264 where FFmpeg has x264, else MPEG-4. Sides are rounded down to even, as players need.
+    /// Encodes H.264 if FFmpeg has x264, and otherwise MPEG-4. Sides are rounded down to even, as players require.
     pub fn new(first: &RgbImage, audio: Option<Box<dyn Read>>) -> Result<Self> {
         let file = NamedTempFile::new()?;
         let width = first.width() & !1;
@@ -40,10 +40,10 @@ impl Mp4Writer {
         setup.set_height(height);
         setup.set_format(Pixel::YUV420P);
         setup.set_time_base((1, TICKS));
-        // A hint for the rate control alone: each frame has its own time.
+        // This is only a hint for rate control, since each frame has its own timestamp.
         setup.set_frame_rate(Some((30, 1)));
         setup.set_max_b_frames(0);
-        // What the scaler converts to, which players must be told.
+        // Players must be told the colour space that the scaler converts to.
         setup.set_colorspace(color::Space::SMPTE170M);
         setup.set_color_range(color::Range::MPEG);
         setup.set_flags(codec::Flags::GLOBAL_HEADER | codec::Flags::BITEXACT);
@@ -51,7 +51,7 @@ impl Mp4Writer {
             ("threads", "1"),
             ("preset", "veryfast"),
             ("crf", "20"),
-            // With AVX-512, x264's macroblock tree gives other bytes from one run to the next.
+            // With AVX-512, x264's macroblock tree is not deterministic.
             ("mbtree", "0"),
             ("qmax", if codec.name() == "mpeg4" { "3" } else { "51" }),
         ];

@@ -1,4 +1,4 @@
-//! The sound of an MP4 that is being written.
+//! Encodes the AAC stream of an MP4.
 
 use std::io::Read;
 
@@ -15,11 +15,11 @@ const FLTP: Sample = Sample::F32(sample::Type::Planar);
 const BIT_RATE: usize = 160_000;
 
 pub struct AudioEncoder {
-    /// In the shape for clips, from the clip's start.
+    /// PCM in [`AudioFormat::FOR_CLIPS`], from the clip's start.
     source: Box<dyn Read>,
     encoder: encoder::audio::Encoder,
     stream: usize,
-    /// Samples of each channel.
+    /// The number of samples encoded for each channel.
     encoded: u64,
 }
 
@@ -40,7 +40,7 @@ impl AudioEncoder {
         Ok(Self { source, encoder, stream: stream.index(), encoded: 0 })
     }
 
-    /// Silence follows a source that ends early.
+    /// Encodes the audio up to `seconds`, and pads with silence if the source ends early.
     pub fn write_until(&mut self, seconds: f64, output: &mut Output) -> Result<()> {
         let samples = self.encoder.frame_size() as usize;
         while self.encoded + samples as u64 / 2 < (seconds * f64::from(FORMAT.rate)) as u64 {

@@ -1,10 +1,10 @@
-//! Signs of damage that show without decoding. Sparse decoding would not meet damage in the packets that it skips,
-//! so a file with any of these signs is decoded in full, and judged by that.
+//! Detects damaged packets without decoding. Sparse decoding would miss damage in the packets that it skips, so a file
+//! with a suspect packet is decoded in full.
 
 use memchr::memmem;
 
-/// Whether an H.264 or HEVC packet is units with 4-byte lengths that add up, none of which has three zero bytes in a
-/// row: the codecs escape those everywhere but in padding.
+/// Whether an H.264 or HEVC packet consists of NAL units whose 4-byte lengths add up, and which never have three zero
+/// bytes in a row. The codecs escape those everywhere except in padding.
 pub fn has_valid_nal_units(mut packet: &[u8]) -> bool {
     while let Some((length, rest)) = packet.split_first_chunk() {
         let Some((unit, rest)) = rest.split_at_checked(u32::from_be_bytes(*length) as usize) else { return false };
@@ -17,7 +17,7 @@ pub fn has_valid_nal_units(mut packet: &[u8]) -> bool {
     packet.is_empty()
 }
 
-/// Whether a packet has a run of zeros such as a lost block of a disk or of a download leaves.
+/// Whether a packet has a long run of zeros, as a lost disk block or an incomplete download leaves.
 pub fn has_a_hole(packet: &[u8]) -> bool {
     memmem::find(packet, &[0; 64]).is_some()
 }

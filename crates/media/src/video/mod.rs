@@ -1,9 +1,8 @@
-//! Exact frames of a video, with as little decoding as the file allows.
+//! Decodes exact frames of a video, with as little decoding as the file allows.
 //!
-//! Nothing seeks, and no header's frame count is trusted. The packets are read first, without decoding. Where each
-//! packet is known to be one frame, their timestamps are the timeline, and only what the wanted frames depend on is
-//! decoded (*sparse*). In any other file, and whenever sparse decoding meets a surprise, a *full* decode gives the
-//! timeline and the verdict.
+//! It never seeks, and never trusts a header's frame count. The packets are first read without decoding. If each packet
+//! is known to be one frame, their timestamps are the timeline, and only the packets that the wanted frames depend on
+//! are decoded (*sparse* decoding). Any other file, or one on which sparse decoding fails, is decoded in *full*.
 
 mod colour;
 mod container;
@@ -36,7 +35,7 @@ use super::images::MAX_PIXELS;
 use super::timeline::Timeline;
 use super::{MediaError, unreadable};
 
-/// A stream's clock has been reset if it goes back, or ahead by more seconds than this, as for the ffmpeg program.
+/// As in the ffmpeg program, timestamps that go back, or jump ahead by more than these seconds, are a discontinuity.
 const CLOCK_JUMP: f64 = 10.0;
 
 pub struct Video<'a> {
@@ -46,7 +45,7 @@ pub struct Video<'a> {
     packet_of_frame: Option<Vec<usize>>,
 }
 
-/// The library's version, and the common codecs that it cannot decode. `None` in a build without FFmpeg.
+/// Returns libavcodec's version and the common codecs that it cannot decode, or `None` in a build without FFmpeg.
 pub fn ffmpeg_info() -> Option<(String, Vec<&'static str>)> {
     use ffmpeg::codec::Id;
     native::initialize();
@@ -56,7 +55,7 @@ pub fn ffmpeg_info() -> Option<(String, Vec<&'static str>)> {
     Some((format!("libavcodec {major}.{minor}"), missing.map(|id| id.name()).collect()))
 }
 
-/// Gives the video to `work`, and gives it again, to be decoded in full, if sparse decoding fails.
+/// Calls `work` with the video. If sparse decoding fails, it calls `work` again with full decoding.
 pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, MediaError>) -> Result<T, MediaError> {
     let container = Container::open(path)?;
     if let Some(frames) = container.packet_of_each_frame() {
@@ -84,11 +83,11 @@ fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container)
     }
 }
 
-/// A frame without a usable timestamp follows the one before it by that one's duration.
+/// Builds the timeline by decoding every frame. A frame without a usable timestamp starts when the previous one ends.
 fn decoded_timeline(container: &Container) -> Result<Timeline, MediaError> {
     let mut starts = Vec::<i64>::new();
     let mut duration = 0;
-    // What is added to timestamps since the clock was last reset.
+    // This offset is added to timestamps to undo the discontinuities so far.
     let mut shift = 0i64;
     Decoder::open(container)?.run(&vec![Action::Decode; container.packets().len()], |frame| {
         let following = starts.last().map(|last| last.saturating_add(duration));
@@ -121,7 +120,7 @@ impl Video<'_> {
     ) -> Result<(), MediaError> {
         let packets = self.container.packets();
         let actions = match &self.packet_of_frame {
-            // The first frame may say how all are turned.
+            // Frame 0 is always decoded, because it may carry the rotation of the whole video.
             Some(packet_of) => plan::sparse(packets, wanted.iter().chain([&0]).map(|&frame| packet_of[frame])),
             None => vec![Action::Decode; packets.len()],
         };
@@ -144,7 +143,7 @@ impl Video<'_> {
     }
 }
 
-/// FFmpeg's error as the file's fault, unless it is the machine's.
+/// Converts an FFmpeg error. Running out of memory is fatal, and anything else is the file's fault.
 fn ffmpeg_error(what: &str, error: ffmpeg::Error) -> MediaError {
     match error {
         ffmpeg::Error::Other { errno: ffmpeg::error::ENOMEM } => {

@@ -1,4 +1,4 @@
-//! The few things that ffmpeg-next has no safe call for. All of the crate's `unsafe` is here.
+//! Wraps the few FFmpeg calls that ffmpeg-next has no safe API for. All of the crate's `unsafe` code is here.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -18,7 +18,7 @@ thread_local! {
 
 /// Silences FFmpeg's log, and counts the errors in it.
 pub fn initialize() {
-    /// Generic over `va_list`, whose type differs by platform.
+    /// This is generic because the type of `va_list` differs by platform.
     extern "C" fn count_errors<Arguments>(_: *mut c_void, level: c_int, format: *const c_char, _: Arguments) {
         if level <= ffi::AV_LOG_ERROR {
             LOGGED_ERRORS.set(LOGGED_ERRORS.get() + 1);
@@ -36,7 +36,7 @@ pub fn initialize() {
     });
 }
 
-/// Like `input_from_stream`, which lets the decoders that probe the streams make frames of any size.
+/// Like `input_from_stream`, but limits the size of the frames that are decoded while the streams are probed.
 pub fn open_input(mut io: StreamIo, options: Dictionary, max_pixels: u64) -> Result<Input, Error> {
     // SAFETY: a failed open frees the context. After that `input` owns it, and `io`, which it reads through.
     let mut input = unsafe {
@@ -92,7 +92,7 @@ pub fn pixel_aspect(stream: &Stream) -> Option<f64> {
     (ratio.num > 0 && ratio.den > 0).then(|| f64::from(ratio.num) / f64::from(ratio.den))
 }
 
-/// ffmpeg-next's own getter takes the bytes for UTF-8 without looking.
+/// Reads a metadata tag. ffmpeg-next's own getter assumes UTF-8 without checking.
 pub fn tag(tags: &DictionaryRef, key: &CStr) -> String {
     // SAFETY: the dictionary is null or belongs to an open input, which `tags` borrows. An entry's value is a C string.
     unsafe {
@@ -101,7 +101,7 @@ pub fn tag(tags: &DictionaryRef, key: &CStr) -> String {
     }
 }
 
-/// The second at which a player's clock starts.
+/// Returns the file's start time in seconds, which a player shows as 0.
 pub fn start_of(input: &Input) -> Option<f64> {
     // SAFETY: the pointer is to the open input's own struct.
     let microseconds = unsafe { (*input.as_ptr()).start_time };

@@ -1,4 +1,4 @@
-//! Which packets the wanted frames depend on.
+//! Plans which packets must be decoded to get the wanted frames.
 
 use super::container::PacketInfo;
 
@@ -6,7 +6,7 @@ use super::container::PacketInfo;
 pub enum Action {
     /// No wanted frame depends on it.
     Skip,
-    /// Needed only if other frames refer to it, which the decoder can tell from its header.
+    /// It is needed only if it is a reference frame, which the decoder can tell from its header.
     DecodeIfReference,
     Decode,
 }
@@ -15,7 +15,7 @@ pub enum Action {
 pub fn sparse(packets: &[PacketInfo], wanted: impl Iterator<Item = usize>) -> Vec<Action> {
     let mut actions = vec![Action::Skip; packets.len()];
     for target in wanted {
-        // In an open group, a frame shown before its keyframe also refers to the group before.
+        // In an open GOP, a frame shown before its keyframe also refers to the previous GOP.
         let is_start = |packet: &PacketInfo| packet.is_key && packet.pts <= packets[target].pts;
         let start = packets[..=target].iter().rposition(is_start).unwrap_or(0);
         for action in actions[start..target].iter_mut().filter(|action| **action == Action::Skip) {
@@ -31,7 +31,7 @@ mod tests {
     use super::*;
 
     fn plan(wanted: &[usize]) -> String {
-        // Decoding order of two open groups: I0 P3 B1 B2 | I6 B4 B5 P8 B7
+        // These are two open GOPs in decoding order: I0 P3 B1 B2 | I6 B4 B5 P8 B7
         let packets = [0, 3, 1, 2, 6, 4, 5, 8, 7].map(|pts| PacketInfo {
             pts: Some(pts),
             duration: 1,

@@ -1,4 +1,4 @@
-//! How long a recording is, and the subtitles within it. Nothing is decoded.
+//! Reads a recording's duration and embedded subtitles, without decoding.
 
 use std::path::Path;
 
@@ -13,11 +13,11 @@ use crate::{MediaError, Subtitles, Tracks, unreadable};
 
 const MAX_SUBTITLE_BYTES: usize = 64 << 20;
 
-/// `None` for subtitles that are pictures.
+/// Returns a packet's text, or `None` for bitmap subtitles.
 fn text_in(packet: &[u8], codec: Id) -> Option<&[u8]> {
     match codec {
         Id::SUBRIP | Id::SRT | Id::WEBVTT | Id::TEXT => Some(packet),
-        // Its length comes first, and its styles after it.
+        // The text follows a 16-bit length, and styles follow the text.
         Id::MOV_TEXT => {
             packet.split_first_chunk().and_then(|(&length, rest)| rest.get(..u16::from_be_bytes(length).into()))
         }
@@ -35,7 +35,7 @@ pub fn tracks(path: &Path) -> Result<Tracks, MediaError> {
         .map(|stream| Subtitles { language: native::tag(&stream.metadata(), c"language"), cues: Vec::new() })
         .collect();
     let mut seconds = 0f64;
-    // With the subtitles, which may outlast all else.
+    // Unlike `seconds`, this includes the subtitles, which may outlast the other streams.
     let mut reached = 0f64;
     let mut bytes = 0;
     while let Some(packet) = next_packet(&mut input)? {
@@ -47,7 +47,7 @@ pub fn tracks(path: &Path) -> Result<Tracks, MediaError> {
         reached = reached.max(origin + end);
         match (stream.parameters().medium(), subtitles.get_mut(packet.stream())) {
             (media::Type::Audio | media::Type::Video, _) => seconds = seconds.max(end),
-            // Forced subtitles have only the foreign lines and the signs.
+            // Forced subtitles cover only foreign speech and signs, so they are skipped.
             (media::Type::Subtitle, Some(track)) if !stream.disposition().contains(Disposition::FORCED) => {
                 let Some(text) = text_in(packet.data().unwrap_or_default(), stream.parameters().id()) else { continue };
                 let text = String::from_utf8_lossy(text).replace("\\N", "\n");

@@ -1,4 +1,4 @@
-//! A folder as one procedure: numbered clips or pictures, with captions in text files or in their names.
+//! A folder as one procedure: numbered clips or images, with captions in text files or in their names.
 
 mod order;
 mod recorded;
@@ -23,7 +23,7 @@ use super::{MediaFolders, OrderBy, ReadOptions, Source};
 /// Names of a file that has all the captions, one to a line.
 const CAPTION_LISTS: [&str; 2] = ["captions", "steps"];
 
-/// Those of one step.
+/// The files of one step.
 #[derive(Default)]
 struct Files {
     clip: Option<PathBuf>,
@@ -74,7 +74,7 @@ pub fn read(source: &mut Source) -> Result<()> {
     Ok(())
 }
 
-/// A downloader leaves the chapters of several videos in one folder, each with its video's id, and the whole videos too.
+/// Groups media by video id, since a downloader puts the chapters of several videos, and the videos, in one folder.
 fn by_video(media: Vec<PathBuf>, others: &mut Vec<PathBuf>) -> BTreeMap<Option<String>, Vec<PathBuf>> {
     let uses = media
         .iter()
@@ -93,7 +93,7 @@ fn by_video(media: Vec<PathBuf>, others: &mut Vec<PathBuf>) -> BTreeMap<Option<S
     videos
 }
 
-/// Takes the captions out of `others`, and adds the media that it passes over.
+/// Moves the captions out of `others`, and adds the unused media to it.
 fn steps_in_order(source: &mut Source, media: Vec<PathBuf>, others: &mut Vec<PathBuf>) -> Result<Vec<Files>> {
     const FLAGS: &str = "Say which counts with --order-by name or --order-by time";
     let ReadOptions { order_by, is_shuffled, .. } = *source.options;
@@ -118,13 +118,13 @@ fn steps_in_order(source: &mut Source, media: Vec<PathBuf>, others: &mut Vec<Pat
     Ok(steps)
 }
 
-/// In the order of the alphabet.
+/// Orders the names alphabetically.
 fn by_name_alone(names: &[Name]) -> NameOrder {
     let keyed = |name: &Name| Keyed { sort_key: name.stem.chars().map(u64::from).collect(), caption: name.words() };
     NameOrder { keyed: names.iter().map(keyed).collect(), is_manual: false }
 }
 
-/// The files of each step, in the order of their places.
+/// Groups the files by step, in the order of their sort keys.
 fn group(
     media: impl Iterator<Item = (PathBuf, Name)>,
     NameOrder { keyed, is_manual }: NameOrder,
@@ -134,7 +134,7 @@ fn group(
     let mut key_by_name = BTreeMap::new();
     let mut passed_over = Vec::new();
     for ((file, name), Keyed { sort_key, caption }) in media.zip(keyed).sorted_by_key(|((_, name), _)| name.copy) {
-        // A camera marks a second picture in the same second as a copy. A copy with a caption is of that caption's step.
+        // Cameras name a second shot in one second as a copy, so a copy is a new step unless identical or captioned.
         let original = steps.get(&(sort_key.clone(), 0)).filter(|_| name.copy > 0);
         let is_duplicate = original.is_some_and(|files| !caption.is_empty() || files.has_the_bytes_of(&file));
         let key = (sort_key, if is_duplicate { 0 } else { name.copy });
@@ -176,7 +176,7 @@ impl Files {
     }
 }
 
-/// Clips or pictures that are named one by one, as the steps of one procedure. `None` if `paths` are anything else.
+/// Makes one procedure from clips or images that are listed one by one. Returns `None` for any other `paths`.
 pub fn steps_of_files(paths: &[PathBuf]) -> Result<Option<Procedure>> {
     if paths.len() < 2 || paths.iter().any(|path| MediaKind::of(path).is_none()) {
         return Ok(None);
@@ -197,7 +197,7 @@ pub fn steps_of_files(paths: &[PathBuf]) -> Result<Option<Procedure>> {
 }
 
 fn steps_of(grouped: Vec<Files>, caption_list: Option<&PathBuf>, media: &MediaFolders) -> Result<Vec<Step>> {
-    // Captions go through `locate` too, so that a link cannot bring in text from elsewhere.
+    // Captions go through `locate` too, so that a symbolic link cannot bring in text from outside the folder.
     let text_of = |path: &PathBuf| read_text(&media.locate(path)?.to_file_path().unwrap_or_default());
     let list = caption_list.map(text_of).transpose()?.unwrap_or_default();
     let listed: Vec<&str> = lines_of(&list).collect();

@@ -1,4 +1,4 @@
-//! The order that names give to files: by their numbers, dates and times, copies and sub-steps.
+//! Orders files by their names, using numbers, dates and times, copy marks and sub-steps.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -22,14 +22,14 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
-/// What devices and file managers add to a name: a mode such as .MP, the mark of a copy, and a video's id.
+/// Matches what devices and file managers add to a name: a mode such as .MP, a copy mark, and a video's id.
 static ADDITIONS: LazyLock<Regex> = LazyLock::new(|| {
     let copy = r"(?<copy>[ _-]+(?i:copy|kopie|copie|copia))?(?:\s*\((?<bracketed>\d{1,4})\)|~(?<tilde>\d))?";
     pattern(&format!(
         r"(?s)^(?<stem>.+?)(?:\.[A-Z]{{2,}}[A-Z\d_.-]*)?(?:{copy}|[ _-]+(?i:copy) (?<counted>\d+))(?:\s*\[(?<video>[\w-]{{6,}})\])?$"
     ))
 });
-/// 3, 3.1 or 3a. It is matched with hyphens in the place of underscores.
+/// Matches 3, 3.1 or 3a. Underscores are replaced by hyphens first.
 static NUMBERS: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?<digits>[0-9]{1,18}(?:[.-][0-9]{1,18}\b)*)(?<letter>[a-z]\b)?"));
 /// A GoPro cuts a recording into chapters, and writes the chapter's number first.
@@ -42,9 +42,9 @@ static NO_CAPTION: LazyLock<Regex> = LazyLock::new(|| {
 pub type SortKey = Vec<u64>;
 
 pub struct Name {
-    /// Without what was added to it.
+    /// The name without its extension and [`ADDITIONS`].
     pub stem: String,
-    /// 0 for the original.
+    /// The number of the copy, or 0 for the original.
     pub copy: u64,
     /// The id of the video that it was cut from.
     pub video: Option<String>,
@@ -58,13 +58,13 @@ pub struct Keyed {
 }
 
 pub struct NameOrder {
-    /// For each name.
+    /// There is one entry for each name.
     pub keyed: Vec<Keyed>,
     /// Whether a person has numbered the files, and not a device.
     pub is_manual: bool,
 }
 
-/// A number in a name, with the text since the one before.
+/// A number in a name, with the text since the previous number and all the text after it.
 #[derive(Clone)]
 struct NumberInName<'a> {
     before: &'a str,
@@ -75,7 +75,7 @@ struct NumberInName<'a> {
 
 impl Name {
     pub fn of(path: &Path) -> Self {
-        // An iPhone marks an edited picture with an E.
+        // An iPhone marks an edited image with an E.
         let narrow =
             |c: char| WIDE_DIGITS.chars().position(|wide| wide == c).map_or(c, |digit| char::from(b'0' + digit as u8));
         let name = name_of(path).nfc().map(narrow).collect::<String>().replacen("IMG_E", "IMG_", 1);
@@ -92,7 +92,7 @@ impl Name {
         }
     }
 
-    /// macOS calls the copy of IMG_0412 "IMG_0412 2".
+    /// Parses names together, because macOS calls a copy of IMG_0412 "IMG_0412 2", which only the original reveals.
     pub fn of_all(paths: &[PathBuf]) -> Vec<Self> {
         let mut names = paths.iter().map(|path| Self::of(path)).collect_vec();
         let counted: HashSet<String> =
@@ -113,12 +113,12 @@ impl Name {
         self.copy > 0 || self.stem.contains(|c: char| c.is_ascii_digit())
     }
 
-    /// Its first number, as in 03.txt.
+    /// Returns the name's first number, as in 03.txt.
     pub fn number(&self) -> Option<SortKey> {
         self.parts().into_iter().next().map(|part| part.sort_key)
     }
 
-    /// Its words if they read as a caption: two or more, and not such as "IMG_0412" or "clip_a".
+    /// Returns the name's words if they read as a caption, which takes two or more. "IMG_0412" and "clip_a" do not.
     pub fn words(&self) -> String {
         let leading = self.parts().into_iter().next().filter(|part| part.before.is_empty());
         sentence_in(leading.map_or(&self.stem, |part| part.after))
@@ -191,13 +191,13 @@ fn by_numbers(names: &[Name]) -> Result<NameOrder> {
     let columns = all.iter().map(Vec::len).min().unwrap_or(0);
     let column = |at: usize| all.iter().map(move |parts| &parts[at]);
     let is_one_text = |at: usize| column(at).map(|part| part.before.to_lowercase()).all_equal();
-    // In "Top 10 teas - 003", the first number is everyone's.
+    // Numbers that all names share are skipped, like the 10 in "Top 10 teas - 003".
     let is_shared = |at: &usize| is_one_text(*at) && column(*at).map(|part| &part.sort_key).all_equal();
     let first = (0..columns.saturating_sub(1)).take_while(is_shared).count();
 
     let lead = |part: &NumberInName| caption_in(part.before).to_lowercase().replace("step", "");
     let leads = names.iter().zip(column(first)).map(|(name, part)| (name.kind == Some(MediaKind::Video), lead(part)));
-    // A camera may have one prefix for its pictures and another for its clips.
+    // A camera may have one prefix for its images and another for its clips.
     if !leads.unique().map(|(is_clip, _)| is_clip).all_unique() {
         return after_their_captions(names, &all);
     }
@@ -220,8 +220,8 @@ fn by_numbers(names: &[Name]) -> Result<NameOrder> {
     Ok(NameOrder { keyed, is_manual: column(first).all(|part| part.digits < COUNTER_DIGITS || part.before.is_empty()) })
 }
 
-/// Where each name has words of its own before its number, that may be a quantity, as in "Bake for 25". Only numbers
-/// that count up by one are places.
+/// Handles names with their own words before the number. That may be a quantity, as in "Bake for 25", so the numbers
+/// must count up by one.
 fn after_their_captions(names: &[Name], all: &[Vec<NumberInName>]) -> Result<NameOrder> {
     let counts_up = |parts: &Vec<&NumberInName>| {
         parts.iter().map(|part| part.sort_key[0]).sorted().tuple_windows().all(|(one, next)| next - one <= 1)
@@ -245,7 +245,7 @@ fn after_their_captions(names: &[Name], all: &[Vec<NumberInName>]) -> Result<Nam
     Ok(NameOrder { keyed: names.iter().zip(parts).map(keyed).collect(), is_manual })
 }
 
-/// Puts 0001 after 9999: a counter near its end has not skipped half of its numbers.
+/// Sorts 0001 after 9999. If the counter is near its end, a gap of over half its range means that it wrapped.
 fn unwrap_counter(keyed: &mut [Keyed]) {
     let counters = keyed.iter().map(|one| one.sort_key[0]).sorted().collect_vec();
     let gap = counters.iter().tuple_windows().find(|&(low, high)| high - low > COUNTER_PERIOD / 2);

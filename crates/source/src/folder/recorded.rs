@@ -1,4 +1,4 @@
-//! When a folder's clips and pictures were recorded, as a check on their names or in their place.
+//! Uses the times at which a folder's clips and images were recorded, to check their names' order or to replace it.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use super::order::SortKey;
 use super::timestamp::{self, Timestamp};
 use super::{Files, file_name};
 
-/// Year, month, day, hour, minute and second.
+/// The number of fields in year, month, day, hour, minute and second.
 const TO_THE_SECOND: usize = 6;
 
 fn moment(text: &str) -> Option<SortKey> {
@@ -31,8 +31,8 @@ fn clip_times(steps: &[Files]) -> Vec<Option<SortKey>> {
     steps.iter().map(|files| moment(&metadata.get(files.clip.as_ref()?)?.as_ref().ok()?.recorded)).collect()
 }
 
-/// Says which file was recorded before one that its name follows. A clip's time is UTC and a picture's is local, so each
-/// kind is compared with its own. Clips that were numbered by hand were also edited, and their times say nothing.
+/// Describes a file whose name and recording time disagree. A clip's time is UTC and an image's is local, so each kind
+/// is compared separately. Manually numbered clips were probably edited, so their times are ignored.
 pub fn disagreement(steps: &[Files], is_manual: bool) -> Option<String> {
     let find = |times: Vec<Option<SortKey>>, file_of: fn(&Files) -> Option<&PathBuf>| {
         let timed = steps.iter().zip(times).filter_map(|(files, time)| Some((file_name(file_of(files)?), time?)));

@@ -1,4 +1,4 @@
-//! Dates and times, as devices write them into names and files.
+//! Parses the dates and times that devices write into file names and metadata.
 
 use std::sync::LazyLock;
 
@@ -25,7 +25,7 @@ static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
 
 pub struct Timestamp {
     pub before: String,
-    /// If the day stands before the month, and if after it. `None` where that gives no date.
+    /// The date read day first, and read month first. Each is `None` if it is not a valid date.
     readings: [Option<SortKey>; 2],
     pub after: String,
 }
@@ -64,7 +64,7 @@ impl Timestamp {
     }
 }
 
-/// Fails if the order hangs on whether the day or the month is written first.
+/// Fails if the order depends on whether the day or the month is written first.
 pub fn sort_keys(stamps: &[Timestamp]) -> Result<Vec<SortKey>> {
     let read = |way: usize| stamps.iter().map(|stamp| stamp.readings[way].clone()).collect::<Option<Vec<SortKey>>>();
     let order = |sort_keys: &[SortKey]| (0..sort_keys.len()).sorted_by_key(|&at| &sort_keys[at]).collect_vec();

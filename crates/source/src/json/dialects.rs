@@ -1,4 +1,4 @@
-//! The kinds of JSON element that hvo reads, a row for each.
+//! The table of JSON dialects that hvo reads.
 
 use std::collections::HashSet;
 
@@ -11,9 +11,9 @@ use crate::text::parse_json;
 use crate::{Source, schema};
 
 pub struct Dialect {
-    /// As `--dry-run` shows it.
+    /// The name that `--dry-run` shows.
     pub name: &'static str,
-    /// Any one of them marks an element as this kind, unless an earlier row has taken it. `a+b` asks for both.
+    /// An element with any of these keys is of this dialect, unless an earlier one matches. `a+b` requires both keys.
     keys: &'static [&'static str],
     pub read: fn(Element) -> Result<Vec<Procedure>>,
 }
@@ -26,7 +26,7 @@ impl Dialect {
 
 pub struct Element<'a, 'file> {
     pub source: &'a mut Source<'file>,
-    /// Its key, where its container is an object.
+    /// The element's key, if its container is an object.
     pub name: &'a str,
     pub json: &'a str,
     /// The ids of the file's RecipeQA recipes so far.
@@ -91,7 +91,7 @@ fn read_schema(Element { source, json, .. }: Element) -> Result<Vec<Procedure>> 
     Ok(procedures)
 }
 
-/// An element of RecipeQA is a question, and a recipe has several.
+/// Each RecipeQA element is a question and a recipe has several, so only a recipe's first is read.
 fn read_question(Element { source, json, recipes_seen, .. }: Element) -> Result<Vec<Procedure>> {
     let recipe: recipe_qa::Recipe = parse_json(json)?;
     let is_new = recipes_seen.insert(recipe.recipe_id.0.clone());

@@ -1,4 +1,4 @@
-//! A JSON document's elements, one at a time and within limits: a value of two bytes can take hundreds in memory.
+//! Iterates over a JSON document's elements within limits, since a two-byte value can take hundreds in memory.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -13,7 +13,7 @@ use crate::text::{MAX_TEXT_BYTES, NOT_UTF8, open_text, parse_json};
 
 /// A document that is not JSON Lines is held in memory whole.
 const MAX_DOCUMENT_BYTES: u64 = 1 << 30;
-/// In one record, at any depth.
+/// The most values in one record, at any depth.
 const MAX_VALUES: usize = 100_000;
 
 /// An object's values, not yet parsed.
@@ -28,14 +28,14 @@ pub fn read_document(path: &Path) -> Result<String> {
     String::from_utf8(bytes).map_err(|_| anyhow!(NOT_UTF8))
 }
 
-/// Of one record.
+/// Checks one record's size, and parses only its top level.
 pub fn keys_of(json: &str) -> Result<Keys<'_>> {
     ensure_few_values(json)?;
     ensure!(json.len() <= MAX_TEXT_BYTES, "it is over the limit of {} MB for a record", MAX_TEXT_BYTES >> 20);
     parse_json(json)
 }
 
-/// Counts the commas outside strings.
+/// Estimates the number of values by counting the commas outside strings.
 pub fn ensure_few_values(json: &str) -> Result<()> {
     if json.len() < 2 * MAX_VALUES {
         return Ok(());
@@ -55,7 +55,7 @@ pub fn ensure_few_values(json: &str) -> Result<()> {
     Ok(())
 }
 
-/// The list or object that `json` has under one of `keys`, unless it has steps or an order itself.
+/// Returns the list or object under one of `keys`, unless `json` is itself a procedure or a prediction.
 pub fn container_in<'a>(json: &'a str, keys: &[&str]) -> Option<&'a str> {
     let mut container = None;
     let look = |key: &str, value: &'a str| {

@@ -48,7 +48,7 @@ struct Line {
 
 #[derive(Deserialize)]
 struct Media {
-    /// A list of pictures, or one video.
+    /// A list of images, or one video.
     #[serde(default)]
     data: serde_json::Value,
 }
@@ -71,7 +71,7 @@ pub fn read(source: &mut Source, guide: Guide) -> Result<Procedure> {
         let image = source.media.resolve(links.first().unwrap_or(&""))?;
         steps.push(Step { headline: title.0, text: tidy(&text), image, ..Step::default() });
     }
-    // The widest first, as in a breadcrumb.
+    // Categories are listed broadest first, as in a breadcrumb.
     let categories = guide.ancestors.into_iter().rev().chain([guide.category.0]);
     Ok(Procedure {
         id: if guide.guideid.0.is_empty() { String::new() } else { format!("ifixit-{}", guide.guideid.0) },

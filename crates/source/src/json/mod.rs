@@ -1,4 +1,4 @@
-//! JSON and JSON Lines. Each element is told by its keys, so one bad element costs only itself.
+//! Reads JSON and JSON Lines. Each element's dialect is detected from its keys, so a bad one affects no other.
 
 mod dialects;
 mod elements;
@@ -39,10 +39,10 @@ pub fn read(source: &mut Source) -> Result<()> {
     for_each_record(source.path, &mut |location, name, json| reader.emit(source, location, name, json))
 }
 
-/// It is given a record's place in the file, its key where its container is an object, and its text.
+/// A callback that gets a record's location in the file, its key if its container is an object, and its text.
 pub type EachRecord<'a> = dyn FnMut(String, &str, Result<&str>) -> Result<()> + 'a;
 
-/// Whether they stand a line each, in a list, or in an object under one of [`CONTAINERS`].
+/// Records may be one to a line, in a list, or in an object under one of [`CONTAINERS`].
 pub fn for_each_record(path: &Path, each: &mut EachRecord) -> Result<()> {
     if is_json_lines(&head_of(path)?, extension_of(path) != "json") {
         return for_each_line(open_text(path)?, |number, line| match line {
@@ -63,7 +63,7 @@ pub fn for_each_record(path: &Path, each: &mut EachRecord) -> Result<()> {
     Ok(())
 }
 
-/// One top-level value: a record, a list of them, or an object that holds them.
+/// Reads one top-level value, which is a record, a list of them, or an object that holds them.
 fn records_in(json: &str, lines: &mut Lines, each: &mut EachRecord) -> Result<()> {
     let container = if json.starts_with('[') { Some(json) } else { elements::container_in(json, &CONTAINERS) };
     let Some(container) = container else { return each(format!("line {}", lines.of(json)), "", Ok(json)) };
@@ -75,7 +75,7 @@ fn records_in(json: &str, lines: &mut Lines, each: &mut EachRecord) -> Result<()
     read.or_else(|cause| each(format!("line {}", lines.of(&json[json.len()..])), "", Err(cause)))
 }
 
-/// A comment, or the fence around code that was copied from a chat.
+/// Whether the line is a comment or a Markdown code fence.
 fn is_a_remark(line: &str) -> bool {
     ["//", "```", "# "].iter().any(|start| line.starts_with(start))
 }
@@ -89,7 +89,7 @@ pub fn is_json(head: &str) -> bool {
     start.strip_prefix('[').unwrap_or(&start).trim_start().starts_with('{')
 }
 
-/// The name is a hint only: some .json files are lines, and some .jsonl files are one indented array.
+/// The extension is only a hint: some .json files are JSON Lines, and some .jsonl files are one indented array.
 fn is_json_lines(head: &str, is_named_so: bool) -> bool {
     let mut lines = significant_lines(head);
     match (lines.next().unwrap_or_default(), lines.next()) {
@@ -98,7 +98,7 @@ fn is_json_lines(head: &str, is_named_so: bool) -> bool {
     }
 }
 
-/// Finds the line on which a part of `text` starts, counting on from the last part asked about.
+/// Finds the line number of a slice of `text`, counting on from the previous slice.
 struct Lines<'a> {
     text: &'a str,
     line: usize,
@@ -140,7 +140,7 @@ impl Reader {
             && let Ok(inner_keys) = parse_json::<Keys>(inner.get())
             && !video.is_empty()
         {
-            // Copies of COIN list objects of one key each.
+            // Some copies of COIN wrap each record in an object with one key.
             self.element(source, video, inner.get(), &inner_keys)
         } else {
             let names: Vec<&str> = keys.keys().map(String::as_str).take(8).collect();

@@ -29,7 +29,7 @@ pub fn read(
 ) -> Result<Option<Procedure>> {
     let is_wus = source.format.name() == WU;
     let step = |step: RecipeStep| {
-        // RECIPE_STEP_N.jpg, in which the last number may be missing.
+        // Images are named RECIPE_STEP_N.jpg, and the last number may be missing.
         let prefix = format!("{id}_{}", step.id.0);
         let is_its_own =
             |rest: &str| rest.is_empty() || rest.strip_prefix('_').is_some_and(|number| number.parse::<u32>().is_ok());

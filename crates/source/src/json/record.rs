@@ -1,4 +1,4 @@
-//! hvo's own record, as other programs write it: with nulls, numbers for ids, and times as text.
+//! Reads hvo's own record leniently, since other programs write nulls, numbers for ids, and times as text.
 
 use std::collections::BTreeMap;
 
@@ -64,7 +64,7 @@ pub struct Record {
     pub translation_of: Loose,
     #[serde(alias = "license")]
     pub licence: Loose,
-    /// Other programs' records use these three names for other things, which are passed over.
+    /// Other programs use these three names for other things, so a value of the wrong type is ignored.
     pub video: Value,
     pub duration: Value,
     pub speech: Value,
@@ -148,7 +148,7 @@ fn steps_or_headlines<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<
     Ok(deserializer.deserialize_any(Steps)?.into_iter().map(|step| step.0).collect())
 }
 
-/// `read` applied to `text`, or `None` if that is blank.
+/// Applies `read` to `text`, or returns `None` if that is blank.
 fn unless_blank<T>(text: &Loose, read: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
     Some(text.0.trim()).filter(|text| !text.is_empty()).map(read).transpose()
 }

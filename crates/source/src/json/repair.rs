@@ -1,4 +1,4 @@
-//! JSON as templates, chats and Python's `print` write it.
+//! Repairs the almost-JSON that templates, chat models and Python's `print` write.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 
 use crate::text::MAX_TEXT_BYTES;
 
-/// Strings come first, so that nothing within one is taken for anything else.
+/// Strings are matched first, so that nothing inside one is repaired by mistake.
 static FAULT: LazyLock<Regex> = LazyLock::new(|| {
     let parts = [
         r#"(?<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\\n]|\\.)*')"#,
@@ -21,7 +21,7 @@ static FAULT: LazyLock<Regex> = LazyLock::new(|| {
 static IN_A_STRING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?s)\\u[[:xdigit:]]{4}|\\.|["\x00-\x1f]"#).expect("the pattern is valid"));
 
-/// Without comments and trailing commas, and with JSON's own strings and words.
+/// Removes comments and trailing commas, and converts Python's strings and literals to JSON's.
 pub fn repaired(json: &str) -> Cow<'_, str> {
     FAULT.replace_all(json, |found: &Captures| match ["string", "closing", "word"].map(|name| found.name(name)) {
         [Some(string), ..] => {
@@ -30,7 +30,7 @@ pub fn repaired(json: &str) -> Cow<'_, str> {
         [_, Some(closing), _] => closing.as_str().to_owned(),
         [.., Some(word)] if ["True", "False"].contains(&word.as_str()) => word.as_str().to_lowercase(),
         [.., Some(_)] => "null".to_owned(),
-        // Messages count lines.
+        // Line breaks are kept, so that error messages give the right line.
         _ => found[0].matches('\n').collect(),
     })
 }
@@ -46,7 +46,7 @@ fn escaped(found: &Captures) -> String {
     quoted[1..quoted.len() - 1].to_owned()
 }
 
-/// The text itself if it is valid, or if repairs do not make it so.
+/// Returns the repaired text, or the original if it is already valid or cannot be repaired.
 pub fn valid(json: &str) -> Cow<'_, str> {
     let is_valid =
         |json: &str| serde_json::Deserializer::from_str(json).into_iter::<IgnoredAny>().all(|value| value.is_ok());

@@ -28,11 +28,11 @@ struct Segment {
     sentence: Loose,
 }
 
-/// `id` is YouTube's. `video_url` is a page with a player, and is never fetched.
+/// `id` is the YouTube id. `video_url` is a page with a player, and is never fetched.
 pub fn read(source: &Source, id: &str, mut video: Video) -> Result<Procedure> {
     ensure!(!id.is_empty(), "it stands under no video's id");
     let file = match source.media.find(MediaKind::Video, id, str::is_empty)? {
-        // Naming the absent file has it counted, and has the build say which it is.
+        // A missing file is still named, so that the import counts it and the build reports it.
         None if source.options.media.is_some() => Some(source.media.locate(Path::new(&format!("{id}.mp4")))?),
         found => found,
     };

@@ -14,7 +14,7 @@ use crate::timed::labels::{self, Tiers};
 use crate::timed::{self, cues};
 use crate::{Source, parse_seconds};
 
-/// A transcript or a download's description.
+/// A Whisper transcript, or yt-dlp's info.json.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Transcript {
@@ -22,7 +22,7 @@ pub struct Transcript {
     chapters: Option<Vec<TimedText>>,
     #[serde(alias = "speech")]
     segments: Vec<TimedText>,
-    /// As `hvo transcribe --json` prints them.
+    /// `hvo transcribe --json` prints its results under this key.
     recordings: Vec<Transcript>,
 }
 
@@ -106,7 +106,7 @@ struct Region {
 struct RegionValue {
     start: Loose,
     end: Loose,
-    /// A timeline's, in frames from 1.
+    /// A timeline label's ranges, in frames from 1.
     ranges: Vec<Frames>,
     #[serde(alias = "timelinelabels", alias = "text", alias = "choices")]
     labels: Vec<String>,

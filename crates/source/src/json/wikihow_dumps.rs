@@ -99,7 +99,7 @@ struct WuAssets {
     small: Loose,
 }
 
-/// The folder that their archive has the pictures in.
+/// The folder in which Wu et al.'s archive keeps the images.
 const WU_IMAGES: &str = "www.wikihow.com";
 
 pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
@@ -127,11 +127,11 @@ pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
     sections.into_iter().filter_map(|section| super::wu::finish(source, section, &multiref_gt).transpose()).collect()
 }
 
-/// Gives sections the group and ids that a crawl of their page would.
+/// Gives the sections the group and ids that a crawl of their page would give them.
 fn as_one_article(source: &mut Source, article: Procedure, mut sections: Vec<Procedure>) -> Result<Vec<Procedure>> {
     sections.retain(|section| !section.steps.is_empty());
     ensure!(!sections.is_empty(), "the article has no steps");
-    // Before each section gets a copy of them.
+    // The names' lengths are checked before they are copied into every section.
     article.validate_names()?;
     ensure!(sections.len() <= MAX_SECTIONS, "it has {} sections; the limit is {MAX_SECTIONS}", sections.len());
     let Procedure { title, url, categories, .. } = &article;

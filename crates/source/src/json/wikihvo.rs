@@ -19,7 +19,7 @@ const CLIP_FOLDER: &str = "pure_videos";
 pub struct Task {
     task_name: Loose,
     section: Section,
-    /// In hvo's export alone.
+    /// Only hvo's own export has this key.
     #[serde(default)]
     split: Loose,
 }
@@ -55,7 +55,7 @@ pub fn read(source: &mut Source, Task { task_name: Loose(title), section, split 
     })
 }
 
-/// The clip on disk under any spelling of its spaces, or else its address, for `hvo crawl` to fetch.
+/// Finds the clip on disk under any encoding of its spaces, or else returns its URL for `hvo crawl` to fetch.
 fn clip(source: &Source, link: &str) -> Result<Option<Url>> {
     if link.is_empty() || link.contains("://") {
         return source.media.resolve(link);

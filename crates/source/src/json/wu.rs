@@ -1,4 +1,4 @@
-//! What Wu et al.'s loaders make of both their sets, RecipeQA's recipes and wikiHow's articles.
+//! Reproduces what Wu et al.'s loaders do to both their datasets, RecipeQA and wikiHow.
 
 use anyhow::{Result, ensure};
 use hvo_core::ordering::Order;
@@ -7,13 +7,12 @@ use itertools::Itertools;
 
 use crate::Source;
 
-/// The name of the format.
 pub const WU: &str = "wu";
-/// Of every procedure in their benchmark.
+/// Every procedure in their benchmark has this many steps.
 const STEPS: usize = 5;
 
-/// Adds the orders of `multiref_gt`, which gives a rank to each of the first steps that have a picture. In their format
-/// it keeps only those steps, and is `None` if there are too few.
+/// Adds the orders in `multiref_gt`, which ranks the first steps that have an image. With `--format wu` it keeps only
+/// those steps, and returns `None` if there are too few.
 pub fn finish(source: &mut Source, mut procedure: Procedure, multiref_gt: &[Vec<usize>]) -> Result<Option<Procedure>> {
     let is_there = |url: &url::Url| url.scheme() != "file" || url.to_file_path().is_ok_and(|file| file.exists());
     if source.format.name() == WU {
@@ -32,7 +31,7 @@ pub fn finish(source: &mut Source, mut procedure: Procedure, multiref_gt: &[Vec<
         let first = ranks.iter().min().copied().unwrap_or(0);
         let is_an_order = Order::new(ranks.iter().map(|rank| rank - first).collect()).is_some();
         ensure!(is_an_order, "its multiref_gt has {ranks:?}, which does not give each rank once");
-        // The other steps keep their places.
+        // The other steps keep their positions.
         let mut order = Vec::from_iter(0..procedure.steps.len());
         ranks.iter().zip(&illustrated).for_each(|(rank, &step)| order[illustrated[rank - first]] = step);
         if !order.is_sorted() {

@@ -6,14 +6,14 @@ use serde_json::Value;
 use crate::html::selector;
 use crate::json::{ensure_few_values, repaired};
 
-/// The documents as a list, and why one that speaks of steps cannot be read.
+/// Returns the documents as a list, and the error of any that mentions steps and cannot be parsed.
 pub fn read(page: &Html) -> (Value, Option<String>) {
     let mut documents = Vec::new();
     let mut fault = None;
     for script in page.select(selector!(r#"script[type*="ld+json" i]"#)) {
         let text = script.text().collect::<String>().replace("<![CDATA[", "");
         let json = &text[text.find(['{', '[']).unwrap_or(text.len())..];
-        // Whatever follows the value, such as a semicolon, is not looked at.
+        // Whatever follows the value, such as a semicolon, is ignored.
         let parse = |json: &str| serde_json::Deserializer::from_str(json).into_iter::<Value>().next().transpose();
         match ensure_few_values(json).and_then(|()| Ok(parse(json).or_else(|_| parse(&repaired(json)))?)) {
             Ok(document) => documents.extend(document.map(with_lower_keys)),

@@ -6,11 +6,11 @@ use serde_json::{Map, Value, json};
 use super::STEP_KEYS;
 use crate::html::selector;
 
-/// Those that are read, beside the lists of steps. `position` is not, since the page has an order of its own.
+/// The properties that are read in addition to the steps. `position` is ignored in favour of the page's own order.
 const PROPERTIES: &str =
     "name text description image video url contenturl startoffset endoffset recipecategory license item mainentity";
 
-/// The page's items, as a list. Steps that stand outside any item are a recipe's.
+/// Returns the page's items as a list. Steps outside any item are treated as a recipe's.
 pub fn read(page: &Html) -> Value {
     let mut items = Vec::new();
     let mut outside = Map::new();
@@ -24,7 +24,7 @@ fn kind_of(element: ElementRef<'_>) -> Option<&str> {
     element.attr("itemtype").or(element.attr("typeof")).or(element.attr("itemscope"))
 }
 
-/// Adds the properties below `parent` to its `item`. Pages nest within a limit, and so does this.
+/// Adds the properties below `parent` to `item`. The parser's limit on nesting bounds the recursion.
 fn collect(parent: ElementRef, item: &mut Map<String, Value>, free: &mut Vec<Value>) {
     for element in parent.child_elements() {
         let names = element.attr("itemprop").or(element.attr("property")).unwrap_or_default().to_lowercase();
@@ -32,7 +32,7 @@ fn collect(parent: ElementRef, item: &mut Map<String, Value>, free: &mut Vec<Val
         let name = names.find(|name| STEP_KEYS.contains(name) || PROPERTIES.split(' ').any(|known| known == *name));
         let holds_steps = |name: &str| match STEP_KEYS.contains(&name) {
             true => element.select(selector!("[itemscope][itemprop], [typeof][property]")).any(is_a_step),
-            // A tag was left open.
+            // If another property contains the steps, its tag was left unclosed.
             false => element.select(selector!("[itemprop=recipeInstructions]")).next().is_some(),
         };
         let value = match (name, kind_of(element)) {
@@ -48,7 +48,7 @@ fn collect(parent: ElementRef, item: &mut Map<String, Value>, free: &mut Vec<Val
                 continue;
             }
         };
-        // A section's steps have one name, whichever of its synonyms the page uses.
+        // A section's steps are stored under one key, whichever synonym the page uses.
         let name = name.map_or("", |name| {
             if STEP_KEYS.contains(&name) && item.get("@type").is_some_and(|kind| kind.to_string().contains("HowTo")) {
                 "step"

@@ -21,7 +21,7 @@ use super::page::{MAX_SECTIONS, web_link};
 
 const STEP_KEYS: [&str; 5] = ["recipeinstructions", "step", "steps", "itemlistelement", "instructions"];
 
-/// The error says what is wrong with the page's data, if it has any. Ids and groups are left for the caller.
+/// The error describes invalid data on the page, if there is any. The caller fills in ids and groups.
 pub fn read(page: &Html, base: Option<&Url>) -> Result<Vec<Procedure>, Option<String>> {
     let (documents, fault) = json_ld::read(page);
     let steps = |procedures: &[Procedure]| procedures.iter().map(|one| one.steps.len()).sum::<usize>();
@@ -35,11 +35,11 @@ pub fn read(page: &Html, base: Option<&Url>) -> Result<Vec<Procedure>, Option<St
     if procedures.is_empty() { Err(fault) } else { Ok(procedures) }
 }
 
-/// The `page` that the data came with has the last word on where one step ends and the next begins.
+/// If the data does not separate the steps, the visible text of `page` decides where they start and end.
 pub fn procedures_in(documents: &Value, base: Option<&Url>, page: Option<&Html>) -> Vec<Procedure> {
     let mut guides = Vec::new();
     find_guides(documents, &mut guides);
-    // Others that have no steps are links to other pages.
+    // Guides without steps are links to other pages, so the visible steps belong to the one guide that has any.
     let page = page
         .filter(|_| guides.len() == 1 || guides.iter().filter(|guide| listed_in(guide).next().is_some()).count() == 1);
     let has_any = guides.iter().any(|guide| listed_in(guide).next().is_some());
@@ -54,7 +54,7 @@ pub fn procedures_in(documents: &Value, base: Option<&Url>, page: Option<&Html>)
     all.filter(|procedure| !procedure.steps.is_empty()).filter(is_new).collect()
 }
 
-/// JSON-LD writes one value and a list of one alike.
+/// Treats a single value as a list of one, as JSON-LD does.
 fn each(value: &Value) -> &[Value] {
     match value {
         Value::Array(values) => values,
@@ -70,7 +70,7 @@ fn is_a(node: &Value, kind: &str) -> bool {
     })
 }
 
-/// At any depth, which the JSON parser limits.
+/// Searches at any depth. The JSON parser's limit bounds the recursion.
 fn find_guides<'a>(value: &'a Value, found: &mut Vec<&'a Value>) {
     match value {
         Value::Object(_) if is_a(value, "HowTo") || is_a(value, "Recipe") || !value["recipeinstructions"].is_null() => {
@@ -82,8 +82,8 @@ fn find_guides<'a>(value: &'a Value, found: &mut Vec<&'a Value>) {
     }
 }
 
-/// The steps or sections of a guide or a section. JSON-LD's lists have no order of their own, so `position` wins where
-/// every item has another.
+/// Returns the steps or sections of a guide or a section. JSON-LD's lists are unordered, so `position` decides if every
+/// item has a distinct one.
 fn listed_in(node: &Value) -> impl Iterator<Item = &Value> {
     let list = STEP_KEYS.iter().map(|key| each(&node[key])).find(|list| !list.is_empty()).unwrap_or_default();
     let mut items: Vec<&Value> = list.iter().flat_map(each).collect();
@@ -127,8 +127,8 @@ impl Guide<'_> {
         sections.retain(|(_, steps)| !steps.is_empty());
         sections.iter_mut().for_each(|(_, steps)| drop_repeated_half(steps));
         drop_repeated_half(&mut sections);
-        // A section of one step has no order of its own, so it is a heading within one list. A HowTo's sections may as
-        // well be ways to choose from.
+        // Sections of one step are really headings within one list, so they are merged. A HowTo's sections may instead
+        // be alternative methods, so they are merged only if all have one step.
         let singles = sections.iter().filter(|(_, steps)| steps.len() == 1).count();
         if sections.len() > 1 && (singles == sections.len() || (singles > 0 && !is_a(self.node, "HowTo"))) {
             sections = vec![(String::new(), sections.into_iter().flat_map(|(_, steps)| steps).collect())];
@@ -152,14 +152,14 @@ impl Guide<'_> {
             steps,
             ..Procedure::default()
         };
-        // One past the limit is enough to be refused for it.
+        // One section past the limit is enough for the caller to reject the page.
         let procedures = sections.into_iter().take(MAX_SECTIONS + 1).map(procedure);
         procedures.take_while_inclusive(|part| part.validate_names().is_ok()).collect()
     }
 
     fn steps_of(&self, items: &[&Value]) -> Vec<Step> {
         let steps = items.iter().flat_map(|item| match passage::list_in(&source_of(item)) {
-            // A step that is nothing but a list, or the only one, holds several.
+            // A bare string or a lone step that is a list holds several steps.
             Some(texts) if item.is_string() || items.len() == 1 => texts.into_iter().map(with_text).collect(),
             _ => vec![self.step_of(item)],
         });
@@ -192,7 +192,7 @@ impl Guide<'_> {
     }
 }
 
-/// A page may have all its steps twice, for a wide screen and a narrow one.
+/// Some pages have all their steps twice, once for wide screens and once for narrow ones.
 fn drop_repeated_half<T: PartialEq>(items: &mut Vec<T>) {
     let (first, second) = items.split_at(items.len() / 2);
     if first == second && first.len() > 1 {

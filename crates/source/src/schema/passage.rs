@@ -1,4 +1,4 @@
-//! All the steps in one string, parted by whatever the string still shows of their edges.
+//! Splits one string that holds all the steps, using whatever markup, numbers or line breaks remain in it.
 
 use std::sync::LazyLock;
 
@@ -11,9 +11,9 @@ use super::without_markup;
 use crate::html::{self, selector};
 use crate::step_list;
 
-/// A line of so few words, without a full stop, is a heading among sentences.
+/// Among sentences, a line of at most this many words without a full stop is a heading.
 const HEADING_WORDS: usize = 4;
-/// A longer passage stays one step, and is refused for its size.
+/// A longer passage stays one step, and is then rejected for its size.
 const MAX_BYTES: usize = 256 << 10;
 
 pub fn letters(text: &str) -> usize {
@@ -69,7 +69,7 @@ pub fn items_of(root: ElementRef) -> Option<Vec<String>> {
 
 fn without_headings(mut lines: Vec<String>) -> Vec<String> {
     let is_marked = |line: &str| Mark::at_start(line).filter(|mark| mark.is_set_off).map(|mark| !mark.rest.is_empty());
-    // A number that stands alone heads the next line.
+    // A number on its own line labels the next line, so it is dropped.
     lines.retain(|line| is_marked(line) != Some(false));
     let is_a_sentence = |line: &String| line.trim_end().ends_with(['.', '!', '?', ')', '*', '。', '۔']);
     let are_sentences = 2 * lines.iter().filter(|line| is_a_sentence(line)).count() > lines.len();
@@ -80,12 +80,12 @@ fn without_headings(mut lines: Vec<String>) -> Vec<String> {
     lines
 }
 
-/// Without headings, and with any line that runs several numbered steps together cut apart.
+/// Drops headings, and splits any line that holds several numbered steps.
 pub fn steps_among(lines: Vec<String>) -> Vec<String> {
     without_headings(lines.into_iter().flat_map(|line| numbered(&line).unwrap_or(vec![line])).collect())
 }
 
-/// Cuts before each next number, where the text starts with the first.
+/// Splits before each consecutive number, if the text starts with 1.
 fn numbered(text: &str) -> Option<Vec<String>> {
     static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?:^|[^\d\s][.!)]?|\s)\s*((?i:step\s*)?(\d{1,3})(?:[.)．、:]\s*(?:\D|$)|[.):]\s+\d))")
@@ -95,7 +95,7 @@ fn numbered(text: &str) -> Option<Vec<String>> {
     let mut from = 0;
     while let Some(found) = NUMBER.captures_at(text, from) {
         let [mark, number] = [found.get(1)?, found.get(2)?];
-        // Among sentences, a number after a word is that sentence's last: "Divide by 2. Then wait."
+        // A number that follows a word may end a sentence, as in "Divide by 2. Then wait."
         let follows_a_word = text[..mark.start()].trim_end().ends_with(char::is_alphabetic);
         let ends_a_sentence = follows_a_word && text[number.end()..].starts_with(". ") && text.ends_with(['.', '!']);
         if number.as_str().parse() == Ok(starts.len() + 1) && !ends_a_sentence {
@@ -114,7 +114,7 @@ fn numbered(text: &str) -> Option<Vec<String>> {
     )
 }
 
-/// Where tags were stripped, one step's full stop touches the next one's capital.
+/// Splits where a full stop touches a capital letter, which is what stripping the tags between steps leaves.
 fn glued(text: &str) -> Option<Vec<String>> {
     static SEAM: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"[\p{Ll}\d)][.!?]\)?(\p{Lu})[\p{Ll} ]").expect("the pattern is valid"));

@@ -1,4 +1,4 @@
-//! The steps that a reader sees, for a page whose data has them in one piece, or not at all.
+//! Finds the steps in a page's visible text, when its structured data has them as one string or not at all.
 
 use hvo_core::procedure::{MAX_STEPS, letters_of};
 use itertools::Itertools;
@@ -7,14 +7,14 @@ use scraper::{ElementRef, Html};
 use super::passage::{self, is_a_heading, items_of, letters, steps_among};
 use crate::html::{self, selector};
 
-/// How the heading above the steps begins, as [`letters_of`] gives it.
+/// The first words of headings above the steps, normalized by [`letters_of`].
 const HEADINGS: &str = "instruction direction method preparation préparation preparación preparazione procedimento \
                         mododepreparo zubereitung anleitung bereiding werkwijze fremgangsmåde gördetsåhär приготовление 作り方 做法";
-/// The same where it could as well stand above the ingredients.
+/// These headings may also stand above the ingredients, so they are tried last.
 const WEAKER_HEADINGS: &str = "recipe recept rezept recette receta ricetta";
 /// A line with fewer letters could be in the passage by chance.
 const TELLING_LETTERS: usize = 12;
-/// Of lists, lines and headings that are looked at, each of which costs a search of the passage.
+/// The most lists, lines and headings that are tried, since each costs a search of the passage.
 const MAX_TRIED: usize = 2_000;
 
 pub fn steps_of(page: &Html, passage: &str) -> Vec<String> {
@@ -28,12 +28,12 @@ pub fn steps_of(page: &Html, passage: &str) -> Vec<String> {
     shown.or_else(|| (own.len() < 2).then(|| under_a_heading(page))?).unwrap_or(own)
 }
 
-/// Elements nest, so reading large ones could read the page hundreds of times.
+/// Large elements are skipped, because they nest and could make this read the page hundreds of times.
 fn is_small(element: ElementRef) -> bool {
     element.descendants().nth(MAX_TRIED).is_none()
 }
 
-/// A numbered list that is a part of the passage, which may be a whole article.
+/// Finds numbered lists whose text is in the passage, which may be a whole article.
 fn list_within(page: &Html, whole: &str) -> Option<Vec<String>> {
     let lists = page.select(selector!("ol")).take(MAX_TRIED / 10).filter(|list| is_small(*list)).filter_map(items_of);
     let is_within = |items: &Vec<String>| {
@@ -46,7 +46,7 @@ fn list_within(page: &Html, whole: &str) -> Option<Vec<String>> {
     (10 * letters_of(&found.concat()).len() >= whole.len() && found.len() > 1).then_some(found)
 }
 
-/// The lines that make up the passage.
+/// Finds the lines of the page that together make up the passage.
 fn lines_of(page: &Html, whole: &str) -> Option<Vec<String>> {
     let mut found = Vec::new();
     let mut from = 0;
@@ -55,7 +55,7 @@ fn lines_of(page: &Html, whole: &str) -> Option<Vec<String>> {
         let own = letters_of(&line);
         let rest = &whole[from..];
         let at = if own.len() < TELLING_LETTERS { rest.starts_with(&own).then_some(0) } else { rest.find(&own) };
-        // One that skips far ahead is a quotation.
+        // A line that matches far ahead in the passage is a quotation, and not the next step.
         if let Some(at) = at.filter(|&at| 5 * at <= whole.len() && own.contains(char::is_alphabetic)) {
             from += at + own.len();
             covered += own.len();

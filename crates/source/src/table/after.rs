@@ -1,11 +1,11 @@
-//! A table's column of the steps that each depends on.
+//! Reads the table column that lists each step's dependencies.
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use super::numbers::StepNumber;
 
-/// What says that a step depends on none, where an empty cell may only be unfilled.
+/// These mean that a step depends on nothing, whereas an empty cell may just be unfilled.
 const NOTHING: [&str; 5] = ["-", "–", "—", "none", "n/a"];
 
 fn entries_in(cell: &str) -> impl Iterator<Item = &str> {
@@ -18,13 +18,13 @@ fn says_nothing(cell: &str) -> bool {
     NOTHING.iter().any(|word| cell.trim().eq_ignore_ascii_case(word))
 }
 
-/// Whether a cell is such as "2" or "1, 3". A column of that name may also hold the pictures of a result.
+/// Whether a cell lists steps, as "2" and "1, 3" do. A column named "after" may also hold images of the result.
 pub fn names_steps(cell: &str) -> bool {
     let is_a_number = |entry: &str| StepNumber::read(entry).is_ok() && entry.contains(char::is_numeric);
     says_nothing(cell) || entries_in(cell).next().is_some_and(is_a_number)
 }
 
-/// For steps in their order, each with its number and its cell. The error comes with the step's position.
+/// Takes each step's number and cell, in order, and returns the dependencies. An error has the step's position.
 pub fn pairs(steps: &[(&StepNumber, &str)]) -> Result<Vec<[usize; 2]>, (usize, anyhow::Error)> {
     let position_of = |entry: &str| {
         let wanted = StepNumber::read(entry).ok().flatten();

@@ -1,4 +1,4 @@
-//! Rows of CSV and TSV. The delimiter is the one under which a header appears.
+//! Reads rows of CSV and TSV. The delimiter is the one that makes a header appear.
 
 use std::io::Read;
 use std::path::Path;
@@ -9,15 +9,15 @@ use super::{HEADER_ROWS, HeaderTest, Row, Sheet};
 use crate::text::{MAX_TEXT_BYTES, open_text};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-/// As in a spreadsheet.
+/// This is also Excel's limit on columns.
 const MAX_CELLS: usize = 16_384;
-/// A row added after the file. A quotation mark that is never closed swallows it, along with all the rows between.
+/// A sentinel row that is appended to the file. If it never appears, an unclosed quotation mark has swallowed it.
 const LAST_ROW: &str = "\u{0}end";
 
 #[derive(Clone, Copy)]
 pub struct CsvDialect {
     delimiter: u8,
-    /// Not the reader's "any line ending", under which line numbers go astray.
+    /// The terminator is fixed, because the csv crate miscounts lines when it accepts any line ending.
     terminator: u8,
 }
 

@@ -1,4 +1,4 @@
-//! Which row is the header, and which column is which.
+//! Finds a table's header row, and the meaning of each column.
 
 use std::collections::BTreeMap;
 
@@ -32,7 +32,7 @@ impl Column {
         format!("{self:?}").to_lowercase()
     }
 
-    /// What HT-Step and others call it.
+    /// The names that HT-Step and other datasets use for this column.
     fn aliases(self) -> &'static [&'static str] {
         match self {
             Self::Procedure => &["activity"],
@@ -53,14 +53,14 @@ fn words_of(header: &str) -> Vec<String> {
     words.map(str::to_lowercase).collect()
 }
 
-/// The last that the header names, so that "Start (ms)" has one, and "Begin Time - ss.msec" has seconds.
+/// Returns the last unit that the header names, as in "Start (ms)". ELAN's "Begin Time - ss.msec" means seconds.
 pub fn unit_of(header: &str) -> TimeUnit {
     let words = words_of(header);
     let has_seconds = words.iter().any(|word| word.ends_with("ss"));
     words.iter().rev().find_map(|word| TimeUnit::named(word)).filter(|_| !has_seconds).unwrap_or(TimeUnit::Seconds)
 }
 
-/// Such as "start_time", "End frame" or "start_ms".
+/// Finds a time column such as "start_time", "End frame" or "start_ms".
 fn time_position(row: &Row, name: &str) -> Option<usize> {
     row.cells.iter().position(|cell| {
         let words = words_of(cell.split(['(', '[']).next().unwrap_or_default());
@@ -74,7 +74,6 @@ fn time_position(row: &Row, name: &str) -> Option<usize> {
 /// The user's own headers, from `--column`.
 pub type Columns = BTreeMap<Column, String>;
 
-/// Where each column stands in a row.
 pub type ColumnIndices = BTreeMap<Column, usize>;
 
 pub enum Layout {
@@ -84,7 +83,7 @@ pub enum Layout {
     Koupaee(ColumnIndices),
 }
 
-/// Headers are compared without regard to case, spaces and punctuation, nor to a unit as in "Start (s)".
+/// Finds a column by its header, ignoring case, spaces, punctuation, and a unit as in "Start (s)".
 pub fn position(row: &Row, header: &str) -> Option<usize> {
     let is_named = |cell: &str| {
         if letters_of(header).is_empty() { cell == header.trim() } else { letters_of(cell) == letters_of(header) }
@@ -102,7 +101,7 @@ fn indices_in(row: &Row, columns: &Columns) -> ColumnIndices {
         let mut names = [name.as_str()].into_iter().chain(column.aliases().iter().copied());
         let usual =
             names.find_map(|name| position(row, name).or_else(|| time_position(row, name).filter(|_| is_a_time)));
-        // A header that the user gave another meaning has lost its usual one.
+        // A column that the user has assigned with `--column` loses its usual meaning.
         indices.extend(usual.filter(|at| !indices.values().any(|taken| taken == at)).map(|at| (column, at)));
     }
     indices
@@ -117,7 +116,7 @@ pub fn layout_of(row: &Row, columns: &Columns) -> Option<Layout> {
     if has(&[Column::Procedure]) == 1 && has(&[Column::Headline, Column::Text, Column::Image, Column::Video]) > 0 {
         return columns.keys().all(|column| indices.contains_key(column)).then_some(Layout::Steps(indices));
     }
-    // Their order of columns tells their tables from a user's own that lacks `procedure`.
+    // Koupaee and Wang's exact columns tell their tables from a user's table that lacks `procedure`.
     let names: Vec<String> = row.cells.iter().map(|cell| letters_of(cell)).filter(|name| !name.is_empty()).collect();
     let is_koupaee =
         names == ["headline", "title", "text"] || names == ["overview", "headline", "text", "sectionlabel", "title"];
@@ -125,7 +124,7 @@ pub fn layout_of(row: &Row, columns: &Columns) -> Option<Layout> {
     (is_koupaee && columns.is_empty()).then_some(Layout::Koupaee(indices))
 }
 
-/// Why none of `rows` is a header, judged by the one that comes nearest.
+/// Explains why none of `rows` is a header, using the row that comes closest.
 pub fn explain_absence(rows: Vec<Row>, columns: &Columns) -> String {
     let nearest =
         rows.iter().take(HEADER_ROWS).rev().max_by_key(|row| (indices_in(row, columns).len(), row.cells.len()));

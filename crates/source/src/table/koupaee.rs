@@ -55,8 +55,9 @@ pub fn read(source: &mut Source, body: &Body, indices: &ColumnIndices) -> Result
     )
 }
 
-/// The title without the method's number that is glued to it. A number is the method's if the table has methods 1 and
-/// 2 of what is left ("Windows 101" beside "Windows 102"), or if it touches a lower-case letter or a bracket ("Rice2").
+/// Strips the method number that is appended to a title. A number counts as a method's if the table has methods 1 and 2
+/// of the remaining title ("Windows 101" and "Windows 102"), or if it touches a lower-case letter or a bracket
+/// ("Rice2").
 fn article_of(title: &str, is_title: impl Fn(&str) -> bool) -> &str {
     let bare = title.trim_end_matches(|c: char| c.is_ascii_digit());
     let stems = [2, 1]
@@ -70,9 +71,9 @@ fn article_of(title: &str, is_title: impl Fn(&str) -> bool) -> &str {
     stems.into_iter().find(has_methods).map_or(if is_glued { bare } else { title }, |(stem, _)| stem).trim_end()
 }
 
-/// Descriptions are kept only if there are exactly as many as headlines: bare commas part them, and occur in them too.
+/// Descriptions are separated by commas and also contain them, so they are kept only if their number matches.
 fn steps_of(headlines: &str, descriptions: &str) -> Vec<Step> {
-    // Trimming the cell took the line break from after a last comma.
+    // This restores the line break that trimming removed after a final comma.
     let headlines = format!("{headlines}\n");
     let headlines: Vec<String> = headlines.split(",\n").take(MAX_STEPS + 1).map(tidy).collect();
     let mut descriptions = split_descriptions(descriptions);
@@ -86,7 +87,7 @@ fn steps_of(headlines: &str, descriptions: &str) -> Vec<Step> {
         .collect()
 }
 
-/// A comma parts two descriptions where it starts a line, follows another that does, or stands between two sentences.
+/// A comma separates descriptions if it starts a line, follows another separator, or stands between two sentences.
 fn split_descriptions(text: &str) -> Vec<&str> {
     let mut parts = Vec::new();
     let mut start = 0;
@@ -105,7 +106,7 @@ fn split_descriptions(text: &str) -> Vec<&str> {
     parts
 }
 
-/// The first description of an article ends in a stray semicolon, which would mark the first step.
+/// An article's first description ends in a stray semicolon, which would reveal the first step.
 fn description(text: &str) -> String {
     tidy(text).trim_end_matches([';', ' ']).to_owned()
 }

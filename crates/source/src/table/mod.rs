@@ -22,7 +22,7 @@ use super::Source;
 use super::names::extension_of;
 use super::text::head_of;
 
-/// Titles and notes may stand above the header, within this many rows that are not empty.
+/// Titles and notes may come before the header, so this many non-empty rows are searched.
 const HEADER_ROWS: usize = 20;
 
 /// A row that is not empty. Cells are trimmed, and those at its end may be absent.
@@ -38,14 +38,14 @@ impl Row {
     }
 }
 
-/// Rows that can be gone through more than once, which lets readers look ahead without holding a file in memory.
+/// Rows that can be iterated more than once, which lets readers look ahead without holding a file in memory.
 trait Sheet {
     fn for_each_row(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
 
-    /// Such as "line 12".
+    /// Describes a row's location, such as "line 12".
     fn location(&self, row: usize) -> String;
 
-    /// Whether a delimiter in someone's text can push the rest of a row into further cells.
+    /// Whether an unquoted delimiter in the text can push the rest of a row into extra cells.
     fn can_spill(&self) -> bool {
         true
     }
@@ -67,7 +67,7 @@ impl Body<'_> {
         Ok(())
     }
 
-    /// Leaves out repeats of the header, which joined files have.
+    /// Skips repeats of the header, which concatenated files have.
     fn for_each_row(&self, mut each: impl FnMut(Row) -> Result<()>) -> Result<()> {
         self.sheet.for_each_row(&mut |row| {
             if row.number > self.header.number && row.cells != self.header.cells { each(row) } else { Ok(()) }
@@ -75,7 +75,7 @@ impl Body<'_> {
     }
 }
 
-/// Says what a row means as a header, or `None` if it is not one.
+/// Returns the layout that a row describes as a header, or `None` if it is not one.
 type HeaderTest<'a, L> = &'a dyn Fn(&Row) -> Option<L>;
 
 fn find_header<L>(rows: impl IntoIterator<Item = Row>, test: HeaderTest<L>) -> Option<(Row, L)> {
@@ -86,8 +86,8 @@ pub fn has_header(head: &str, columns: &Columns) -> bool {
     delimited::find_header(head, &|row| header::layout_of(row, columns)).is_some()
 }
 
-/// Calls `each` with a text file's table, or with that of each sheet that has a header. If there is none, the error is
-/// what `explain` makes of the first rows.
+/// Calls `each` with a text file's table, or with each sheet that has a header. If there is none, `explain` makes the
+/// error message from the first rows.
 fn for_each_table<L>(
     path: &Path,
     test: HeaderTest<L>,
@@ -110,7 +110,7 @@ fn for_each_table<L>(
     tables.into_iter().try_for_each(|(sheet, (header, layout))| each(&Body { sheet, header }, &layout))
 }
 
-/// Calls `each` with the place of every row, and its cells by header. The header is the row that `is_header` takes.
+/// Calls `each` with every row's location and its cells by header. `is_header` recognizes the header row.
 pub fn for_each_named_row(
     path: &Path,
     is_header: impl Fn(&[String]) -> bool,

@@ -1,4 +1,4 @@
-//! The order that a table's step numbers give. 1.10 may be a decimal, or the tenth sub-step.
+//! Orders a table's rows by their step numbers. 1.10 may be a decimal, or the tenth sub-step.
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
@@ -32,7 +32,7 @@ impl StepNumber {
         Ok(Some(number).filter(|_| !written.is_empty()))
     }
 
-    /// As 2 and 2.0 have. A data frame writes the second in a column with empty cells.
+    /// Whether they are numerically equal, like 2 and 2.0. A data frame writes the latter in a column with empty cells.
     pub fn has_the_value_of(&self, other: &Self) -> bool {
         self.decimal.is_some() && self.decimal == other.decimal
     }
@@ -42,7 +42,7 @@ impl StepNumber {
     }
 }
 
-/// The place of the first number that an earlier one has too.
+/// Returns the index of the first number that repeats an earlier one.
 pub fn first_repeat(numbers: &[StepNumber]) -> Option<usize> {
     (0..numbers.len()).find(|&at| numbers[..at].iter().any(|earlier| earlier.repeats(&numbers[at])))
 }

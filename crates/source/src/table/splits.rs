@@ -1,4 +1,4 @@
-//! A published split: a table of title or URL, and split.
+//! Reads a published split, which is a table of titles or URLs and their splits.
 
 use std::collections::HashMap;
 use std::path::Path;

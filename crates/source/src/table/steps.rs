@@ -17,9 +17,9 @@ use crate::json::{Loose, Record, RecordStep};
 use crate::names::MediaKind;
 use crate::{OrderBy, Source, schema};
 
-/// The rows of a procedure need not stand together. A first pass finds each one's last row, so that the second holds
-/// only the procedures that are open. A row that leaves the first of the `carried` columns empty goes on from the row
-/// above, as under a merged cell, unless it also lacks its entry in the column of `numbers`.
+/// Groups rows by procedure, even if they are not adjacent. A first pass finds each procedure's last row, so that the
+/// second holds only unfinished procedures in memory. A row whose first `carried` column is empty inherits those
+/// columns from the row above, as under a merged cell, unless its `numbers` column is empty too.
 pub fn for_each_procedure(
     body: &Body,
     carried: &[usize],
@@ -69,7 +69,7 @@ pub fn read(source: &mut Source, body: &Body, indices: &ColumnIndices) -> Result
     source.ignore(unused.map(|(_, header)| header));
     let table = Table { body, indices };
     let key_of = |row: &Row| [table.cell(row, Column::Procedure), table.section(row)].map(normalized_name);
-    // A video is carried only to rows that have their own times in it.
+    // A video is inherited only if the table gives each row its own start time.
     let video = indices.get(&Column::Video).filter(|_| indices.contains_key(&Column::Start));
     let carried = [indices.get(&Column::Procedure), indices.get(&Column::Section), video]
         .into_iter()
@@ -88,7 +88,7 @@ pub fn read(source: &mut Source, body: &Body, indices: &ColumnIndices) -> Result
     })
 }
 
-/// A name without what people type differently from row to row: case, width, spaces and a final stop.
+/// Normalizes what people type inconsistently from row to row: case, width, spaces and a final full stop.
 fn normalized_name(name: &str) -> String {
     let plain = tidy(&name.nfkc().collect::<String>()).to_lowercase();
     Some(plain.trim_end_matches(['.', '。', ':', '!', ' ']))
@@ -116,7 +116,7 @@ impl Table<'_> {
         [self.cell(row, Column::Procedure), self.section(row)].map(|name| name.nfc().collect())
     }
 
-    /// Names that differ only slightly are two procedures' if their steps' numbers repeat, and else one's.
+    /// Rows whose names differ only slightly are one procedure, unless their step numbers repeat.
     fn split_unless_typos(&self, rows: Vec<Row>) -> Vec<Vec<Row>> {
         let numbers = rows.iter().map(|row| self.cell(row, Column::Step)).filter(|number| !number.is_empty());
         if numbers.clone().all_unique() {
@@ -126,7 +126,7 @@ impl Table<'_> {
         apart.sorted_by_key(|rows| rows[0].number).collect()
     }
 
-    /// A bad row costs its whole procedure, which would otherwise lack a step. The error comes with that row's number.
+    /// A bad row rejects its whole procedure, which would otherwise lack a step. The error has that row's number.
     fn procedure(&self, source: &mut Source, rows: &[Row]) -> Result<Procedure, (usize, anyhow::Error)> {
         let first = &rows[0];
         let uses = rows.iter().counts_by(|row| self.spelling(row));
@@ -178,7 +178,7 @@ impl Table<'_> {
         steps = order.iter().map(|&at| std::mem::take(&mut steps[at])).collect();
         let ordered_rows = order.iter().map(|&at| &rows[at]).collect_vec();
         let before = self.before(source, &ordered_rows).map_err(|(at, cause)| in_row(ordered_rows[at], cause))?;
-        // Dependencies speak of the steps in this order.
+        // Dependencies refer to the steps in this order, so steps that have them are not sorted by time.
         if before.is_none() {
             sort_by_start(source, &mut steps, name, !numbers.is_empty());
         }
@@ -201,7 +201,7 @@ impl Table<'_> {
         Ok(Procedure { steps: split_single_cell(steps), before, ..procedure })
     }
 
-    /// `None` if no row says what it depends on. Rows without step numbers count from 1.
+    /// Returns the dependencies, or `None` if no row gives any. Rows without step numbers count from 1.
     fn before(&self, source: &mut Source, rows: &[&Row]) -> Result<Option<Vec<[usize; 2]>>, (usize, anyhow::Error)> {
         let cells = rows.iter().map(|row| self.cell(row, Column::After)).collect_vec();
         if !cells.iter().any(|cell| after::names_steps(cell)) {
@@ -233,7 +233,7 @@ impl Table<'_> {
         let untimed = RecordStep { headline, text, image, video, ..RecordStep::default() }.resolve(&source.media)?;
         let start = time(Column::Start)?;
         let end = match (start, time(Column::End)?) {
-            // Without a video, it is how long the step takes to do.
+            // Without a video, a duration is the time that the step takes to do, and not a clip's length.
             (Some(start), None) if untimed.video.is_some() => time(Column::Duration)?.map(|duration| start + duration),
             (_, end) => end,
         };
@@ -243,7 +243,7 @@ impl Table<'_> {
     }
 }
 
-/// Steps that are cut from one video happen in the order of their starts, unless numbers or the user say otherwise.
+/// Sorts steps that are cut from one video by their start times, unless step numbers or the user say otherwise.
 fn sort_by_start(source: &mut Source, steps: &mut [Step], name: &str, are_numbered: bool) {
     let are_of_one_video =
         steps.iter().all(|step| step.start.is_some()) && steps.iter().map(|step| &step.video).all_equal();
@@ -265,7 +265,7 @@ fn sort_by_start(source: &mut Source, steps: &mut [Step], name: &str, are_number
     steps.sort_by(|a, b| a.start.unwrap_or(0.0).total_cmp(&b.start.unwrap_or(0.0)));
 }
 
-/// The strings of a list as JSON, Python or NumPy print it.
+/// Parses a list of strings as JSON, Python or NumPy prints it.
 fn list_in(cell: &str) -> Option<Vec<String>> {
     static STRING: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#).expect("the pattern is valid"));

@@ -1,4 +1,4 @@
-//! A table's times: in the unit that their header names, and as a spreadsheet or a video editor has written them.
+//! Parses a table's times, in the unit that their header names or as a spreadsheet or video editor writes them.
 
 use std::sync::LazyLock;
 
@@ -7,11 +7,11 @@ use regex::Regex;
 
 use crate::parse_seconds;
 
-/// Hours, minutes, seconds and frames. A semicolon marks the code that drops two numbers in most minutes.
+/// Matches an SMPTE timecode of hours, minutes, seconds and frames. A semicolon marks drop-frame timecode.
 static TIME_CODE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^([0-9]{1,2})[:;]([0-9]{2})[:;]([0-9]{2})([:;])([0-9]{2})$").expect("the pattern is valid")
 });
-/// What Excel makes of minutes and seconds from 24:00 on.
+/// Excel turns a typed M:SS of 24:00 or more into this form.
 static LONG_HOURS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(2[4-9]|[3-9][0-9]|[0-9]{3}):([0-9]{2}):00$").expect("the pattern is valid"));
 
@@ -25,7 +25,7 @@ pub enum TimeUnit {
 }
 
 impl TimeUnit {
-    /// By a word of a header, as in "Start (ms)" or "end_frame".
+    /// Parses one word of a header, as in "Start (ms)" or "end_frame".
     pub fn named(word: &str) -> Option<Self> {
         match word {
             "s" | "sec" | "secs" | "second" | "seconds" => Some(Self::Seconds),
@@ -37,7 +37,7 @@ impl TimeUnit {
         }
     }
 
-    /// A time that is written with colons or its own unit means what it says. `None` for an empty cell.
+    /// Returns seconds, or `None` for an empty cell. Colons or a unit in the cell override the header's unit.
     pub fn read(self, written: &str, frame_rate: Option<f64>) -> Result<Option<f64>> {
         if written.is_empty() {
             return Ok(None);

@@ -22,7 +22,7 @@ pub struct Wide {
     title: Option<usize>,
     group: Option<usize>,
     split: Option<usize>,
-    /// The columns of each step's text and picture.
+    /// The columns of each step's text and image.
     steps: Vec<[Option<usize>; 2]>,
 }
 

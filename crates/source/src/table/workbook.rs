@@ -11,13 +11,13 @@ use calamine::{Data, Dimensions, Reader, SheetType, SheetVisible, Xlsx};
 use super::{HEADER_ROWS, Row, Sheet};
 use crate::text::expansion_limit;
 
-/// A workbook is held in memory. Its text is counted by the cell, since many cells can share one string of the file.
+/// A workbook is held in memory. Text is counted for each cell, since many cells can share one string in the file.
 const MAX_BYTES: u64 = 256 << 20;
-/// What a cell takes beside its text.
+/// The estimated memory of a cell, without its text.
 const CELL_BYTES: u64 = 64;
 /// Cells further right are notes, not steps.
 const MAX_COLUMNS: u32 = 256;
-/// Excel's own formats of hours and minutes.
+/// The ids of Excel's built-in formats that show only hours and minutes.
 const HOURS_AND_MINUTES: [u32; 2] = [18, 20];
 
 pub struct Worksheet {
@@ -33,7 +33,7 @@ pub fn sheets(path: &Path) -> Result<Vec<Worksheet>> {
     let limit = expansion_limit(&file)?.min(MAX_BYTES);
     let too_large =
         format!("it unzips to over the limit of {} MB for a workbook of its size; CSV has no limit", limit >> 20);
-    // The sizes that an archive states need not be true.
+    // The members are unzipped to measure them, because an archive can misstate their sizes.
     let mut archive = zip::ZipArchive::new(file).context(NOT_XLSX)?;
     let mut unzipped = 0;
     for number in 0..archive.len() {
@@ -55,7 +55,7 @@ pub fn sheets(path: &Path) -> Result<Vec<Worksheet>> {
     let names: Vec<String> = listed.map(|sheet| sheet.name.clone()).collect();
     let read = |name: String| {
         let merged = workbook.merge_cells_by_sheet_name(&name).context(NOT_XLSX)?;
-        // Cell by cell, since a range would allocate the whole rectangle up to one stray cell.
+        // Cells are read one by one, since a range would allocate the whole rectangle up to one stray cell.
         let mut cells = workbook.worksheet_cells_reader(&name).context(NOT_XLSX)?;
         let mut rows = BTreeMap::<u32, BTreeMap<u32, String>>::new();
         while let Some((cell, style)) = cells.next_cell_with_style_id().context(NOT_XLSX)? {
@@ -67,7 +67,7 @@ pub fn sheets(path: &Path) -> Result<Vec<Worksheet>> {
                 rows.entry(row).or_default().insert(column, text);
             }
         }
-        // A cell that is merged downwards speaks for all its rows.
+        // A vertically merged cell is copied into all its rows.
         for Dimensions { start: (top, column), end: (bottom, _) } in
             merged.into_iter().filter(|area| area.start.0 < area.end.0)
         {
@@ -82,7 +82,7 @@ pub fn sheets(path: &Path) -> Result<Vec<Worksheet>> {
     names.into_iter().map(read).collect()
 }
 
-/// A time is as the cell shows it. Excel takes a typed 0:04 for four minutes, but shows 0:04.
+/// Formats a time as the cell displays it. Excel stores a typed 0:04 as four minutes, but the user meant what it shows.
 fn text_of(cell: Data, format: Option<&calamine::NumberFormat>) -> String {
     let has_no_seconds = format.is_some_and(|format| {
         let code = format.format_code.to_lowercase();

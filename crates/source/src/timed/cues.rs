@@ -1,4 +1,4 @@
-//! WebVTT and SRT. They differ only in what surrounds a cue: a line of two times, and then its text.
+//! Parses WebVTT and SRT. In both, a cue is a line with two times followed by its text.
 
 use std::sync::LazyLock;
 
@@ -9,7 +9,7 @@ use regex::Regex;
 
 use crate::{html, parse_seconds};
 
-/// What only subtitles have: voices, classes, a word's time, and places on the screen.
+/// Matches markup that only subtitles have: voices, classes, word timestamps and screen positions.
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"<[\d:.]+>|\{\\[^}]*\}|</?(?:c|v|lang)(?:\.[^<>\s]*)?>|<(?:v|lang)[. ][^<>]*>|<rt>.*?</rt>")
         .expect("the pattern is valid")
@@ -21,7 +21,7 @@ static TIMES: LazyLock<Regex> = LazyLock::new(|| {
 
 const MAX_LINES: usize = 200_000;
 
-/// A cue as it is shown.
+/// A cue with its line breaks.
 struct Block {
     start: f64,
     end: f64,
@@ -47,7 +47,7 @@ pub fn read(text: &str) -> Result<Vec<Cue>> {
     starts.into_iter().chain([lines.len()]).tuple_windows().map(cue).collect::<Result<_>>().map(each_line_once)
 }
 
-/// What is said in the subtitles within a video, whose cues come with their markup and their lines.
+/// Cleans the cues of an embedded subtitle stream, which still have markup and line breaks.
 pub fn speech_in_track(cues: Vec<Cue>) -> Vec<Cue> {
     let block = |Cue { start, end, text }| Block { start, end, lines: text_lines(&text.lines().collect_vec(), false) };
     each_line_once(cues.into_iter().map(block).collect()).into_iter().filter(is_spoken).collect()
@@ -59,7 +59,7 @@ fn each_line_once(mut blocks: Vec<Block>) -> Vec<Cue> {
     merge_growing(blocks).into_iter().map(cue).collect()
 }
 
-/// Of the lines between one cue's times and the next's.
+/// Extracts a cue's text from the lines between its times and the next cue's.
 fn text_lines(mut lines: &[&str], has_next: bool) -> Vec<String> {
     // The next cue's number or name stands right before its times.
     match lines {
@@ -74,7 +74,7 @@ fn text_lines(mut lines: &[&str], has_next: bool) -> Vec<String> {
     text.iter().map(|line| html::plain(&MARKUP.replace_all(line, ""))).filter(|line| !line.is_empty()).collect()
 }
 
-/// Automatic captions roll: each cue shows the last line of the one before, above its own.
+/// Removes repeated lines from automatic captions, in which each cue shows the previous cue's last line above its own.
 fn unroll(cues: &mut [Block]) {
     let repeated = |earlier: &Block, later: &Block| {
         let longest = earlier.lines.len().min(later.lines.len()).min(3);
@@ -89,7 +89,7 @@ fn unroll(cues: &mut [Block]) {
     }
 }
 
-/// Live captions grow a word at a time.
+/// Merges live captions, which grow by one word at a time.
 fn merge_growing(cues: Vec<Block>) -> Vec<Block> {
     let grows = |one: &Block, next: &Block| {
         let [shorter, longer] = [one, next].map(|cue| cue.lines.join(" "));
@@ -104,15 +104,15 @@ fn merge_growing(cues: Vec<Block>) -> Vec<Block> {
     cues.into_iter().coalesce(merge).collect()
 }
 
-/// Such as "[Music]", which nobody says.
+/// Whether the cue is speech, and not a sound such as "[Music]".
 pub fn is_spoken(cue: &Cue) -> bool {
     let is_a_sound =
         cue.text.starts_with('[') && cue.text.find(']') == Some(cue.text.len() - 1) && cue.text.split(' ').count() <= 2;
     cue.text.contains(char::is_alphanumeric) && !is_a_sound
 }
 
-/// Steps from cues, which are made for reading along. One without text is no step. One without a time of its own is
-/// part of its neighbour, and so is one that only shows the same text for longer.
+/// Turns cues into steps. A cue without text is dropped. A cue without a duration of its own, or that only repeats the
+/// previous text, is merged with its neighbour.
 pub fn as_steps(mut cues: Vec<Cue>) -> Result<Vec<Cue>> {
     cues.retain(is_spoken);
     ensure!(!cues.is_empty(), "none of its cues has any text");

@@ -12,14 +12,14 @@ use crate::parse_seconds;
 /// Labels by the name of their layer, which may be empty.
 pub type Tiers = BTreeMap<String, Vec<Cue>>;
 
-/// Whole numbers are milliseconds if the labels would otherwise last so many seconds on average.
+/// Integer times are read as milliseconds if the labels would otherwise last this many seconds on average.
 const IMPLAUSIBLE_SECONDS: f64 = 300.0;
-/// Of all tiers together.
+/// The most rows in all tiers together.
 const MAX_ROWS: usize = 20_000;
 const MAX_COLUMNS: usize = 64;
 const MAX_XML_NODES: u32 = 500_000;
 
-/// The one tier, or the one that is `wanted`.
+/// Returns the `wanted` tier, or else the only one.
 pub fn choose(mut tiers: Tiers, wanted: Option<&str>) -> Result<Vec<Cue>> {
     tiers.values_mut().for_each(|labels| labels.retain(|label| !label.text.is_empty()));
     tiers.retain(|_, labels| !labels.is_empty());
@@ -38,19 +38,19 @@ fn is_time(cell: &str) -> bool {
     cell.starts_with(char::is_numeric) && parse_seconds(cell).is_ok()
 }
 
-/// Where a row's parts are.
+/// The columns of a row of labels.
 struct Layout {
     times: [usize; 2],
     /// The column that names the tier.
     tier: Option<usize>,
-    /// Each with the tier that its header names.
+    /// Each label column, with the tier that its header names.
     labels: Vec<(usize, String)>,
     /// Whether nothing says that the times are seconds.
     may_be_milliseconds: bool,
 }
 
 impl Layout {
-    /// Whisper's `start, end, text`, or ELAN's with a column for each tier. With other columns it is a user's own table.
+    /// Recognizes only Whisper's `start, end, text`, and ELAN's header with a column for each tier.
     fn of_header(header: &Row) -> Option<Self> {
         let names = header.iter().map(|cell| letters_of(cell)).collect_vec();
         let position =
@@ -89,7 +89,7 @@ impl Layout {
     }
 }
 
-/// The rows of labels, and the layout of their header if they have one. Titles may stand above them.
+/// Returns the layout of the header, if there is one, and the rows of labels. Titles above them are skipped.
 fn table_in(text: &str) -> Option<(Option<Layout>, Vec<Row>)> {
     let under = |delimiter: u8| {
         let mut reader = csv::ReaderBuilder::new()
@@ -148,7 +148,7 @@ pub fn read_table(text: &str) -> Result<Tiers> {
 
 pub struct Eaf {
     pub tiers: Tiers,
-    /// The ways in which it names its video, the likeliest first.
+    /// The paths that it gives for its video, the likeliest first.
     pub video_links: Vec<String>,
 }
 

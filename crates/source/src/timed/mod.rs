@@ -18,7 +18,7 @@ use super::names::{MediaKind, extension_of, file_name, folder_of, is_audio, list
 use super::text::read_text;
 use super::{Source, file_url, json};
 
-/// Of a video, or of a sound file.
+/// Finds the sidecars of a video or an audio file.
 pub fn sidecars_of(video: &Path) -> Result<Vec<Sidecar>> {
     let folder = folder_of(video);
     let video = folder.join(video.file_name().unwrap_or_default());
@@ -27,13 +27,13 @@ pub fn sidecars_of(video: &Path) -> Result<Vec<Sidecar>> {
     Ok(sidecars::by_video(&owners, &files).remove(&video).unwrap_or_default())
 }
 
-/// The video that the user has given, that one of the file's `links` leads to, or that the file is named for.
+/// Returns the video from `--video`, or else from the file's `links`, or else the one that the file is named for.
 pub fn video_of(source: &Source, links: &[String]) -> Result<Option<Url>> {
     if let Some(video) = &source.options.video {
         ensure!(video.is_file(), "there is no video {}", video.display());
         return file_url(video).map(Some);
     }
-    // A tool's link holds a folder of the machine that it ran on.
+    // A tool's link includes a folder on the machine where it ran, so the bare file name is tried too.
     let names = links.iter().flat_map(|link| [Some(link.as_str()), link.rsplit(['/', '\\', '=']).next()]).flatten();
     let spellings =
         names.flat_map(|name| [name.into(), percent_encoding::percent_decode_str(name).decode_utf8_lossy()]);
@@ -63,7 +63,7 @@ pub fn procedure_of(source: &mut Source, video: Option<Url>, mut chapters: Vec<C
     }
     chapters.sort_by(|a, b| a.start.total_cmp(&b.start));
     let step = |Cue { start, end, text }| {
-        // A chapter may be a mere mark, which lasts until the next.
+        // A chapter may have only a start, and then lasts until the next one.
         let end = Some(end).filter(|&end| end != start);
         Step { headline: text, video: video.clone(), start: Some(start), end, ..Step::default() }
     };
@@ -76,7 +76,7 @@ fn emit(source: &mut Source, video: Option<Url>, chapters: Vec<Cue>) -> Result<(
     source.emit("its steps".into(), procedure)
 }
 
-/// Chapters are steps by design, so they go before subtitles, which are speech.
+/// Chapters are preferred to subtitles, because they were written as steps.
 pub fn read_video(source: &mut Source) -> Result<()> {
     if let Some(narrated) = source.options.narrated {
         return narrated::read(source, narrated);
@@ -130,7 +130,7 @@ fn read_spoken(source: &mut Source, sidecars: &[Sidecar]) -> Result<()> {
     source.read_as = "a video with subtitles";
     let file = subtitles_among(sidecars, source.options.language.as_deref())?;
     let file = file.context("it has no subtitles beside it, or none in that language")?;
-    // It goes through `locate`, so that a link cannot bring in text from elsewhere.
+    // The file goes through `locate`, so that a symbolic link cannot bring in text from outside the folder.
     source.media.locate(&std::path::absolute(file)?)?;
     emit_cues(source, own_url(source)?, cues_in(file)?)
 }

@@ -1,4 +1,4 @@
-//! A video for an alignment: its subtitles are speech and not steps, and its steps are in a file beside it, if anywhere.
+//! Reads a video for alignment. Its subtitles are speech and not steps, and any steps are in a file beside it.
 
 use std::path::{Path, PathBuf};
 
@@ -14,18 +14,17 @@ use crate::{ReadOptions, Source, read_whole};
 
 const EXTENSIONS_OF_STEPS: &str = "txt md markdown html htm json jsonl csv tsv xlsx";
 
-/// Marks WebVTT whose cues are steps, and so no speech.
+/// Marks a WebVTT file whose cues are steps and not speech.
 pub const CHAPTERS_HEADER: &str = "WEBVTT - chapters";
 
-/// Marks the page of an alignment, which is often named for its video.
+/// Marks the HTML page that alignment writes, so that it is not mistaken for the video's steps.
 pub const PAGE_GENERATOR: &str = "hvo align";
 
-/// How material is read for an alignment.
 #[derive(Clone, Copy, Debug)]
 pub struct NarrationOptions {
-    /// Whether a video has its chapters as steps, or else those of the file that is named for it.
+    /// Whether to take a video's steps from its chapters, or else from the file that is named for it.
     pub takes_steps: bool,
-    /// Whether it has the subtitles beside it as its speech.
+    /// Whether to take the video's speech from the subtitles beside it.
     pub takes_subtitles: bool,
 }
 
@@ -33,7 +32,7 @@ impl NarrationOptions {
     pub const FOR_ALIGN: Self = Self { takes_steps: false, takes_subtitles: true };
     pub const FOR_IMPORT: Self = Self { takes_steps: true, takes_subtitles: true };
 
-    /// Where steps are taken as they come, those that have times need none.
+    /// If existing steps are used, a procedure needs subtitles only when it has no times yet.
     pub fn wants_subtitles_for(self, procedure: &Procedure) -> bool {
         self.takes_subtitles && (!self.takes_steps || procedure.awaits_times())
     }
@@ -55,7 +54,7 @@ pub fn read(source: &mut Source, narrated: NarrationOptions) -> Result<()> {
     source.emit("the video".into(), Ok(procedure))
 }
 
-/// Those among `files` that are named for a video.
+/// Pairs each video among `files` with the files that are named for it.
 pub fn named_for_videos(files: &[PathBuf]) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
     let videos = Videos::among(files);
     let others = files.iter().filter(|file| MediaKind::of(file).is_none());
@@ -82,16 +81,16 @@ fn steps_beside(source: &Source, sidecars: &[Sidecar]) -> Result<Option<Procedur
             && !is_a_transcript(file)
             && !is_a_result(file)
     };
-    // Records are what an alignment writes of the others, and what a person then corrects.
+    // JSON Lines is preferred, because that is what alignment writes and a person then corrects.
     let candidates = own.map(|(_, file)| file).filter(is_of_steps).max_set_by_key(|file| is_among(file, "jsonl"));
     ensure!(candidates.len() <= 1, "its steps could be those of {}: keep one beside it", listed(&candidates));
     let Some(file) = candidates.first() else { return Ok(None) };
-    // It goes through `locate`, so that a link cannot bring in text from elsewhere.
+    // The file goes through `locate`, so that a symbolic link cannot bring in text from outside the folder.
     source.media.locate(&std::path::absolute(file)?)?;
     steps_for(Some(source.path), file, &ReadOptions { format: None, ..source.options.clone() }).map(Some)
 }
 
-/// The steps of a file, as one procedure. Those of several sections of one article follow one another.
+/// Reads a file's steps as one procedure. The sections of one article are concatenated.
 pub fn steps_for(video: Option<&Path>, file: &Path, options: &ReadOptions) -> Result<Procedure> {
     let options = ReadOptions { narrated: None, video: video.map(PathBuf::from), ..options.clone() };
     let sections = read_whole(file, &ReadOptions { root: None, ..options })?;
@@ -107,7 +106,7 @@ pub fn steps_for(video: Option<&Path>, file: &Path, options: &ReadOptions) -> Re
     Ok(whole)
 }
 
-/// Gives a procedure that has a video here, and no speech, that of the subtitles beside the video.
+/// Fills in a procedure's speech from the subtitles beside its local video, if it has no speech yet.
 pub fn add_subtitles(source: &Source, procedure: &mut Procedure) -> Result<()> {
     let video = procedure.whole_video().and_then(|url| url.to_file_path().ok()).filter(|video| video.is_file());
     let Some(video) = video.filter(|_| procedure.recording.speech.is_empty()) else { return Ok(()) };
@@ -124,7 +123,7 @@ fn spoken_among(sidecars: &[Sidecar], source: &Source) -> Result<Option<PathBuf>
     Ok(subtitles_among(&others, source.options.language.as_deref())?.cloned())
 }
 
-/// What is said in a file of subtitles, or a transcript.
+/// Reads the spoken cues of a subtitle file or a transcript.
 pub fn speech_in(file: &Path) -> Result<Vec<Cue>> {
     Ok(cues_in(file)?.into_iter().filter(cues::is_spoken).collect())
 }

@@ -1,4 +1,4 @@
-//! The files that belong to a video: its subtitles, and what Whisper and yt-dlp write beside it.
+//! Finds a video's sidecar files: its subtitles, and what Whisper and yt-dlp write beside it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -9,16 +9,16 @@ use unicode_normalization::UnicodeNormalization;
 use crate::names::{MediaKind, extension_of, file_name, name_of};
 use crate::text::head_of;
 
-/// What may stand between a video's name and a companion's extension, beside a language.
+/// These tags, or a language code, may come between a video's name and a sidecar's extension.
 const TAGS: [&str; 9] = ["info", "forced", "sdh", "cc", "auto", "default", "und", "ger", "fre"];
 
-/// In the order in which they are asked for steps.
+/// The variants are in order of preference as a source of steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SidecarRole {
     Info,
     Subtitles,
     Transcript,
-    /// It holds the same once more, or nothing of use.
+    /// It repeats another sidecar, or holds nothing of use.
     Spare,
 }
 
@@ -26,7 +26,7 @@ pub enum SidecarRole {
 pub struct Sidecar {
     pub path: PathBuf,
     pub role: SidecarRole,
-    /// As its name has it, such as `en` or `pt-br`.
+    /// The language code in its name, such as `en` or `pt-br`.
     pub language: Option<String>,
 }
 
@@ -39,7 +39,7 @@ fn folded(name: &str) -> String {
     name.nfc().collect::<String>().to_lowercase()
 }
 
-/// Some videos, by name.
+/// An index of videos by name.
 pub struct Videos<'a>(HashMap<String, &'a PathBuf>);
 
 impl<'a> Videos<'a> {
@@ -51,7 +51,7 @@ impl<'a> Videos<'a> {
         Self(videos.flat_map(|video| [name_of(video), file_name(video)].map(|name| (folded(&name), video))).collect())
     }
 
-    /// The one that `file` is named for, as tea.vtt, tea.en.vtt and tea.mp4.vtt are for tea.mp4, and the language.
+    /// Returns the video that `file` is named for, and its language. tea.en.vtt and tea.mp4.vtt both belong to tea.mp4.
     pub fn owner_of(&self, file: &Path) -> Option<(&'a PathBuf, Option<String>)> {
         let name = folded(&name_of(file));
         let mut name = name.as_str();
@@ -67,7 +67,7 @@ impl<'a> Videos<'a> {
     }
 }
 
-/// A table or records that merely share a video's name are no companions.
+/// The content is checked too, since a table or records that merely share a video's name are not sidecars.
 fn role_of(file: &Path) -> Option<SidecarRole> {
     let head = || head_of(file).unwrap_or_default();
     let is_whispers = |head: String| head.contains("\"segments\"") || head.starts_with("{\"text\":");
@@ -84,7 +84,7 @@ fn role_of(file: &Path) -> Option<SidecarRole> {
     }
 }
 
-/// Of each of the `videos` that has steps among `files`.
+/// Returns the sidecars of each video that has steps in one of `files`.
 pub fn by_video(videos: &Videos, files: &[PathBuf]) -> BTreeMap<PathBuf, Vec<Sidecar>> {
     let mut found = BTreeMap::<PathBuf, Vec<Sidecar>>::new();
     for file in files {

@@ -84,7 +84,7 @@ impl PageConfig {
     }
 }
 
-/// Leaves ids, groups and the page's address for the caller to fill in.
+/// The caller fills in the ids, the groups and the page's URL.
 pub fn read(page: &Html, base: Option<&Url>) -> Result<Article, PageError> {
     let config = PageConfig::of(page);
     if let Some(what) = other_kind_of_page(page, &config) {
@@ -100,7 +100,7 @@ pub fn read(page: &Html, base: Option<&Url>) -> Result<Article, PageError> {
     for section in page.select(selector!("div.section.steps")) {
         let (kind, name) = heading_of(section);
         for (subheading, items) in lists_of(section) {
-            // One that is past a limit is enough to be refused for it.
+            // One procedure past a limit is enough for the caller to reject the page.
             if items.is_empty()
                 || procedures.len() > MAX_SECTIONS
                 || procedures.last().is_some_and(|last: &Procedure| last.validate_names().is_err())
@@ -165,7 +165,7 @@ fn heading_of(section: ElementRef) -> (Option<Kind>, String) {
     (kind, section.select(selector!(".mw-headline")).next().map(name).unwrap_or_default())
 }
 
-/// A section's items, by subheading. Lists that only a picture or a paragraph parts are one list.
+/// Returns a section's items by subheading. Lists that are separated only by an image or a paragraph are joined.
 fn lists_of(section: ElementRef<'_>) -> Vec<(String, Vec<ElementRef<'_>>)> {
     let mut lists = vec![(String::new(), Vec::new())];
     for element in section.select(selector!(".section_text h4, .section_text h5, ol.steps_list_2")) {

@@ -1,4 +1,4 @@
-//! One step of a wikiHow article: its headline, description, picture and clip.
+//! One step of a wikiHow article: its headline, description, image and clip.
 
 use hvo_core::procedure::Step;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -25,7 +25,7 @@ const NOT_STEP_TEXT: [&str; 12] = [
     "dynamic_poll_link",
 ];
 
-/// A clip's `data-src` is a path as it is, with nothing in it encoded.
+/// A clip's `data-src` is a raw path, so these characters must be percent-encoded.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub struct Links<'a> {
@@ -37,12 +37,12 @@ pub struct Links<'a> {
 pub fn read(item: ElementRef, links: &Links) -> Result<Option<Step>, PageError> {
     let Some(body) = item.select(selector!("div.step")).next() else { return Ok(None) };
     let (headline, text) = split_headline(body);
-    // Pictures and clips inside the text belong to its bullets, or are icons.
+    // Images and clips inside the text belong to its bullets, or are icons.
     let frames = || {
         item.child_elements().filter(|child| has_class(child.value(), "mwimg") && !has_class(child.value(), "techicon"))
     };
     let step_clip = selector!("video.m-video[data-src]:not([data-summary]):not(.m-video-summary)");
-    // A clip that has a player is the step's own, where a picture's frame carries a second copy.
+    // A frame with a player is preferred, because an image's frame may carry a second copy of a clip.
     let players = || frames().filter(|frame| frame.select(selector!(".video-player")).next().is_some());
     let clip = players().chain(frames()).find_map(|frame| frame.select(step_clip).next()?.attr("data-src"));
     let framed_image = frames().find_map(|frame| {
@@ -100,7 +100,7 @@ fn details_of(frame: ElementRef) -> Option<Details> {
     serde_json::from_str(&frame.select(selector!(".image_details")).next()?.text().collect::<String>()).ok()
 }
 
-/// The picture's addresses, the largest first.
+/// Returns the image's URLs, the largest first.
 fn image_links<'a>(image: ElementRef<'a>, details: &'a Details) -> Vec<&'a str> {
     let attribute = |name| image.attr(name);
     let links = [attribute("data-srclarge"), Some(&*details.big_url), attribute("data-src"), attribute("src")];

@@ -1,6 +1,6 @@
-//! What a person can check a tie by: the steps or titles of its two groups that match.
+//! Finds the matching steps or titles of two tied groups, so that a person can check the tie.
 //!
-//! Ties are found by hashes, which keep nothing of this. So it is looked for afterwards, in those two groups alone.
+//! Ties are found from hashes, which do not say what matched, so the two groups are compared again afterwards.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,30 +14,29 @@ use super::{Cause, media, text};
 use crate::curate::Kept;
 use crate::curate::integrity::shown;
 
-/// Of each group, since all pairs of steps are compared.
+/// Only this many steps of each group are compared, because the work is quadratic.
 pub const MAX_COMPARED_STEPS: usize = 500;
 const MAX_MATCHES: usize = 4;
 const QUOTED_CHARS: usize = 300;
-/// The share of two steps' words that both must have.
+/// Two steps match if their sets of words have at least this Jaccard similarity.
 const MIN_JACCARD: f64 = 0.5;
 
-/// One of the two things that match.
+/// One side of a match.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Excerpt {
     pub collection: String,
     pub id: String,
-    /// In the source's procedure, from 1. `None` for its title.
+    /// The step's number in the source procedure, from 1, or `None` if the title matched.
     pub step: Option<usize>,
-    /// The text, or the medium's name.
     pub quote: String,
 }
 
-/// A procedure, as each dataset keeps it.
+/// A procedure, and what each dataset keeps of it.
 pub struct Curated<'a> {
     pub collection: &'a str,
     pub procedure: &'a Procedure,
     pub kept: Vec<Kept<'a>>,
-    /// The hashes of those of its media that are at hand.
+    /// The hashes of its media that are on disk.
     pub digests: HashMap<&'a Url, Digest>,
 }
 
@@ -53,7 +52,7 @@ impl Curated<'_> {
     }
 }
 
-/// The best first. There is none for groups that are alike only through a third.
+/// Returns the best matches first. Groups that are tied only through a third group have none.
 pub fn evidence(cause: Cause, groups: [&[Curated]; 2]) -> Vec<[Excerpt; 2]> {
     match cause {
         Cause::Text | Cause::Steps => best(groups.map(texts), word_overlap),
@@ -66,7 +65,7 @@ pub fn evidence(cause: Cause, groups: [&[Curated]; 2]) -> Vec<[Excerpt; 2]> {
     }
 }
 
-/// The pairs that have the highest `score`, with no thing twice.
+/// Greedily picks the pairs with the highest `score`, and uses each item at most once.
 fn best<T>([ones, others]: [Vec<(Excerpt, T)>; 2], score: impl Fn(&T, &T) -> Option<f64>) -> Vec<[Excerpt; 2]> {
     let mut scored = Vec::new();
     for (a, (_, one)) in ones.iter().enumerate().take(MAX_COMPARED_STEPS) {
@@ -83,7 +82,7 @@ fn best<T>([ones, others]: [Vec<(Excerpt, T)>; 2], score: impl Fn(&T, &T) -> Opt
     pairs.into_iter().map(|(a, b)| [ones[a].0.clone(), others[b].0.clone()]).collect()
 }
 
-/// The words in common, if they are enough. A long match says more than a short one.
+/// Returns the number of shared words if the steps match, so that long matches rank first.
 fn word_overlap(one: &HashSet<u64>, other: &HashSet<u64>) -> Option<f64> {
     let shared = one.intersection(other).count();
     (shared > 0 && shared as f64 >= MIN_JACCARD * (one.len() + other.len() - shared) as f64).then_some(shared as f64)

@@ -1,4 +1,4 @@
-//! Near-identical pictures and clips. A perceptual hash finds candidates, and their views decide.
+//! Finds near-duplicate images and clips. A perceptual hash gives candidates, and their colour grids are compared.
 
 use std::sync::LazyLock;
 
@@ -9,25 +9,25 @@ use hvo_media::grid::{Cells, Distance, SIDE, Transform};
 use super::union_find::{UnionFind, for_each_candidate};
 
 const BANDS: usize = 12;
-/// The most that a band has. A small corpus uses fewer, so that its buckets hold this many media and a crop is found.
+/// The most bits in a band. A small corpus uses fewer, so that buckets hold about `BUCKET` media and crops collide.
 const BITS: usize = 14;
 const BUCKET: usize = 16;
 /// The hash sees blocks of 2 by 2 cells, which a slight crop changes little.
 const BLOCKS: usize = SIDE / 2;
 const FEATURES: usize = BLOCKS * BLOCKS * 3;
 
-/// Finding a crop is dear, so it is tried only with so many of a medium's nearest candidates, and within this misfit.
+/// Searching for a crop is slow, so it is tried only on a few nearest neighbours within this distance.
 const CROPS_TRIED: usize = 2;
 const MAX_CROPPED_DISTANCE: f32 = 40.0;
 
-/// Random directions of plus and minus one: for each band its bits, and one more to sort its buckets by.
+/// Random ±1 projections. Each band has one for each bit, and one more by which its buckets are sorted.
 static DIRECTIONS: LazyLock<Vec<[i32; FEATURES]>> = LazyLock::new(|| {
     let mut rng = Rng::keyed(0, "perceptual hash");
     (0..BANDS * (BITS + 1)).map(|_| std::array::from_fn(|_| 2 * rng.below(2) as i32 - 1)).collect()
 });
 
-/// What a mirror leaves as it is: for each block and its opposite, their sum and how far apart they are. Each channel's
-/// mean is taken off.
+/// Computes features that mirroring does not change: the sum and the absolute difference of each block and its mirror
+/// image. Each channel's mean is subtracted.
 fn features(cells: &Cells) -> [i32; FEATURES] {
     let block = |row: usize, column: usize, channel: usize| -> i32 {
         let cell = |[down, across]: [usize; 2]| cells[((2 * row + down) * SIDE + 2 * column + across) * 3 + channel];
@@ -46,8 +46,8 @@ fn features(cells: &Cells) -> [i32; FEATURES] {
     features
 }
 
-/// Charikar's hash: a bit says on which side of a direction the features lie. Unlike a DCT's, no bit is unsteady for a
-/// picture that is symmetric or smooth.
+/// Computes Charikar's SimHash, in which each bit is the sign of a random projection. Unlike those of a DCT hash, its
+/// bits stay stable for symmetric or smooth images.
 fn hash(cells: &Cells, bits: usize) -> [(u64, i64); BANDS] {
     let features = features(cells);
     let along =
@@ -67,7 +67,7 @@ struct Neighbour {
     is_mirrored: bool,
 }
 
-/// The sets of media that look the same, as their places in `appearances`.
+/// Returns clusters of media that look the same, as indices into `appearances`.
 pub fn clusters(appearances: &[&Appearance]) -> Vec<Vec<usize>> {
     let middles: Vec<[Cells; 2]> =
         appearances.iter().map(|one| Transform::UNCROPPED.map(|transform| one.middle().cells(transform))).collect();

@@ -1,7 +1,7 @@
-//! Families: the groups that must share a split, because one repeats another.
+//! Finds duplicates. Groups that duplicate one another are *tied* into a *family*, which stays in one split.
 //!
-//! Translations, near-identical text, a shared run of steps and a video that steps are cut from always tie groups. Other
-//! media tie them only into small families, since a stock picture, or a chain of them, would otherwise tie the whole corpus.
+//! Translations, near-duplicate text, shared consecutive steps and a shared source video always tie groups. Other media
+//! tie only small families, since a stock image, or a chain of them, would otherwise tie the whole corpus.
 
 mod evidence;
 mod media;
@@ -24,7 +24,7 @@ pub use self::union_find::UnionFind;
 use super::Kept;
 use super::integrity::shown;
 
-/// The most groups that media or a title can tie, counting those already tied by text or translation as one.
+/// Media or a title can tie at most this many groups. Groups that text or translation has tied count as one.
 const MAX_LOOSELY_TIED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,56 +41,55 @@ pub enum Cause {
 pub struct Tie {
     pub groups: [String; 2],
     pub cause: Cause,
-    /// Pairs of what matches, in the order of the groups.
+    /// Matching excerpts, in the order of `groups`.
     #[serde(default)]
     pub evidence: Vec<[Excerpt; 2]>,
 }
 
 #[derive(Debug, Default)]
 pub struct Families {
-    /// Procedures, numbered as they were added.
+    /// The procedures of each family, numbered in the order in which they were added.
     pub members: Vec<Vec<usize>>,
-    /// Enough ties to explain every family.
+    /// A spanning tree of ties for each family.
     pub ties: Vec<Tie>,
-    /// The names of media that were passed over as too widely shared.
+    /// The names of media that were ignored because too many groups share them.
     pub stock_media: Vec<String>,
 }
 
-/// Gathers what is needed of each procedure, so that the procedures themselves need not be held.
+/// Collects hashes of each procedure, so that the procedures themselves need not stay in memory.
 #[derive(Default)]
 pub struct DuplicateFinder {
     numbers: HashMap<String, usize>,
     names: Vec<String>,
-    /// For each procedure.
+    /// The group number of each procedure.
     groups: Vec<usize>,
     translations: Vec<Vec<usize>>,
     signatures: Vec<MinHash>,
     signed_groups: Vec<usize>,
-    /// The hash of each run of steps, with its group.
+    /// The hash of each long pair of consecutive steps, with its group.
     step_pairs: Vec<(u64, usize)>,
     titles: BTreeMap<u64, Vec<TitleUse>>,
-    /// By a file's hash or, if it is not at hand, by that of its address.
+    /// The key is the file's hash, or its URL's hash if the file is not on disk.
     files: BTreeMap<Digest, FileUses>,
     appearances: BTreeMap<MediaKey, (Appearance, Vec<usize>)>,
 }
 
-/// A group that bears some title.
 #[derive(PartialEq)]
 struct TitleUse {
     group: usize,
     collection: u64,
-    /// Whether the title names an article, and not a task that many articles are about.
+    /// Whether the title names one article, as opposed to a task that many articles are about.
     names_an_article: bool,
 }
 
 struct FileUses {
     name: Box<str>,
     groups: Vec<usize>,
-    /// Whether a step is a span of it.
+    /// Whether some step's clip is cut from this file.
     is_cut: bool,
 }
 
-/// The groups that share a medium, or several.
+/// A set of groups, and the number of media that exactly those groups share.
 struct SharedMedia {
     groups: Vec<usize>,
     media: usize,
@@ -112,7 +111,7 @@ impl DuplicateFinder {
         group
     }
 
-    /// `kept` is the procedure as each dataset keeps it, and `digest_of` gives a medium's hash if it is at hand.
+    /// `kept` is what each dataset keeps of the procedure. `digest_of` gives a file's hash if it is on disk.
     pub fn add(
         &mut self,
         collection: &str,
@@ -181,7 +180,7 @@ impl DuplicateFinder {
             tie(&mut sets, &sharers.iter().map(|&(_, group)| group).collect::<Vec<_>>(), Cause::Steps);
         }
         for title_uses in self.titles.values().filter(|title_uses| (2..=MAX_LOOSELY_TIED).contains(&title_uses.len())) {
-            // Within one source, a title may as well name a task that each of its articles is about.
+            // Within one collection, a shared title may only name a task that different articles are about.
             if title_uses.iter().any(|one| one.names_an_article)
                 || title_uses.iter().map(|one| one.collection).all_unique()
             {
@@ -191,7 +190,7 @@ impl DuplicateFinder {
         self.files.values().filter(|uses| uses.is_cut).for_each(|uses| tie(&mut sets, &uses.groups, Cause::Media));
 
         sets.reset_sizes();
-        // In a small corpus, a third of the groups is already too many to be copies.
+        // In a small corpus, a file that a third of the groups share is stock media and no sign of a duplicate.
         let limit = (self.names.len() / 3).clamp(3, MAX_LOOSELY_TIED);
         let mut stock_media = Vec::new();
         for SharedMedia { groups, example, .. } in self.shared_media() {
@@ -214,7 +213,7 @@ impl DuplicateFinder {
         Families { members: members.into_values().collect(), ..found }
     }
 
-    /// The groups that share each medium. Those with the best evidence come first: few groups, and many media.
+    /// Returns the groups that share media, with the strongest evidence first: few groups and many media.
     fn shared_media(&self) -> Vec<SharedMedia> {
         let entries: Vec<_> = self.appearances.iter().collect();
         let appearances: Vec<&Appearance> = entries.iter().map(|(_, (appearance, _))| appearance).collect();

@@ -1,7 +1,7 @@
-//! Near-identical text, by MinHash over pairs of neighbouring words.
+//! Finds near-duplicate text with MinHash over word bigrams.
 //!
-//! Every step has the same weight, however long it is, so that a long boilerplate step cannot make short procedures
-//! alike. The order of the steps does not count. The hashes are written out here, since splits depend on them.
+//! Every step has the same weight, so that one long boilerplate step cannot make short procedures similar. The order of
+//! the steps is ignored. The hash functions are written out here, because stored splits depend on them.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -16,30 +16,30 @@ use crate::curate::{without_step_number, words};
 const HASHES: usize = 128;
 /// With 32 bands of 4, a pair at the threshold shares a band 998 times in 1,000.
 const BAND: usize = 4;
-/// The share of hashes on which near-identical procedures agree: about their weighted Jaccard similarity.
+/// Duplicates agree on at least this share of hashes, which estimates their weighted Jaccard similarity.
 const THRESHOLD: f64 = 0.65;
 
-/// Two steps in a row with so many words are the same by copying, and not by chance.
+/// Two consecutive steps with at least this many words do not match by chance.
 const MIN_PAIR_WORDS: usize = 24;
 
-/// A hash of each long pair of neighbouring steps. Repair guides begin with the steps of the guides that they build on.
+/// Hashes each long pair of consecutive steps. This finds repair guides that begin with another guide's steps.
 pub fn step_pair_hashes(steps: &[Vec<u64>]) -> impl Iterator<Item = u64> {
     let pairs = steps.iter().filter(|words| !words.is_empty()).tuple_windows();
     let long = pairs.filter(|(one, next)| one.len() + next.len() >= MIN_PAIR_WORDS);
     long.map(|(one, next)| one.iter().chain(next).fold(0, |hash, &word| mix(hash ^ word)))
 }
 
-/// Of each step's headline and text together.
+/// Returns the hashed words of each step's headline and text.
 pub fn words_of(procedure: &Procedure) -> Vec<Vec<u64>> {
     let texts = procedure.steps.iter().map(|step| [&*step.headline, &*step.text].map(without_step_number));
     texts.map(|texts| texts.map(words).concat()).collect()
 }
 
-/// Hashes have 16 bits, of which a processor takes 8 or 16 at a time.
+/// The hashes have 16 bits, so that SIMD instructions can process 8 or 16 at a time.
 #[derive(Clone)]
 pub struct MinHash([i16; HASHES]);
 
-/// Hash k of a shingle is `a[k] * x + b[k] * y + c[k]`, where `x` and `y` are 16 bits of it each.
+/// Hash k of a shingle is `a[k] * x + b[k] * y + c[k]`, where `x` and `y` are two 16-bit parts of the shingle.
 static COEFFICIENTS: LazyLock<[[i16; HASHES]; 3]> = LazyLock::new(|| {
     let mut rng = Rng::keyed(0, "minhash");
     [(); 3].map(|()| std::array::from_fn(|_| rng.next_u64() as i16 | 1))
@@ -48,7 +48,7 @@ static COEFFICIENTS: LazyLock<[[i16; HASHES]; 3]> = LazyLock::new(|| {
 impl MinHash {
     pub const BYTES: usize = 2 * HASHES;
 
-    /// `None` if it has no words.
+    /// Returns `None` if the procedure has no words.
     pub fn of_procedure(procedure: &Procedure) -> Option<Self> {
         Self::of(&words_of(procedure))
     }
@@ -65,7 +65,6 @@ impl MinHash {
         self.similarity(other) >= THRESHOLD
     }
 
-    /// By the words of each step.
     pub(super) fn of(steps: &[Vec<u64>]) -> Option<Self> {
         let [a, b, c] = &*COEFFICIENTS;
         let mut best_ranks = [u64::MAX; HASHES];
@@ -82,7 +81,7 @@ impl MinHash {
                     least[k] = least[k].min(a[k].wrapping_mul(x).wrapping_add(b[k].wrapping_mul(y)).wrapping_add(c[k]));
                 }
             }
-            // The least of n hashes is about 1 / n of the way up, so times n it gives every step the same chance.
+            // The minimum of n hashes scales as 1 / n, so multiplying by n gives every step the same chance to win.
             for k in (0..HASHES).filter(|_| words.len() > 2) {
                 let rank = (u64::from(least[k].abs_diff(i16::MIN)) + 1) * words.len() as u64;
                 if (rank, least[k]) < (best_ranks[k], signature[k]) {
@@ -103,7 +102,7 @@ impl MinHash {
     }
 }
 
-/// The sets of signatures that are alike, as their places in `signatures`.
+/// Returns clusters of near-duplicates, as indices into `signatures`.
 pub fn clusters(signatures: &[MinHash]) -> Vec<Vec<usize>> {
     let mut sets = UnionFind::new(signatures.len());
     let key = |item: usize, band| (signatures[item].band(band), signatures[item].band(band + 1) as i64);
@@ -115,7 +114,7 @@ pub fn clusters(signatures: &[MinHash]) -> Vec<Vec<usize>> {
     sets.members()
 }
 
-/// For each of `asked`, whether any of `known` is like it.
+/// Returns, for each of `asked`, whether it has a near-duplicate in `known`.
 pub fn has_duplicate_among(asked: &[MinHash], known: &[MinHash]) -> Vec<bool> {
     let mut by_band = HashMap::<(usize, u64), Vec<usize>>::new();
     for (at, signature) in asked.iter().enumerate() {
@@ -123,7 +122,7 @@ pub fn has_duplicate_among(asked: &[MinHash], known: &[MinHash]) -> Vec<bool> {
     }
     let mut is_known = vec![false; asked.len()];
     for (signature, band) in known.iter().cartesian_product(0..HASHES / BAND) {
-        // A crowded band is boilerplate, and true copies share others too.
+        // A crowded bucket comes from boilerplate, and true duplicates also share other bands.
         for &at in by_band.get(&(band, signature.band(band))).into_iter().flatten().take(WINDOW) {
             is_known[at] = is_known[at] || asked[at].is_duplicate_of(signature);
         }

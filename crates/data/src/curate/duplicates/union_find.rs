@@ -1,11 +1,11 @@
-//! Disjoint sets, and the indexed search that fills them.
+//! A union-find structure, and the locality-sensitive hashing search that finds pairs to join.
 
-/// Items that share a key are compared with this many before them, which bounds the work in a crowded bucket.
+/// Each item is compared with this many before it in its bucket, which bounds the work in a crowded bucket.
 pub const WINDOW: usize = 32;
 
 pub struct UnionFind {
     parents: Vec<usize>,
-    /// Valid at roots.
+    /// A size is valid only at a set's root.
     sizes: Vec<usize>,
 }
 
@@ -31,7 +31,7 @@ impl UnionFind {
         self.sizes.fill(1);
     }
 
-    /// Returns whether they were apart.
+    /// Merges the sets of `a` and `b`, and returns whether they were separate.
     pub fn join(&mut self, a: usize, b: usize) -> bool {
         let a = self.root(a);
         let b = self.root(b);
@@ -53,8 +53,8 @@ impl UnionFind {
     }
 }
 
-/// Calls `each` with the pairs of items that share a key in any of `bands` indexes. `key` gives an item's bucket in a
-/// band, and a place within it at which like items stand near each other.
+/// Calls `each` with the pairs of items that share a bucket in any band. `key` gives an item's bucket in a band, and a
+/// sort key that puts similar items near each other within it.
 pub fn for_each_candidate(
     items: usize,
     bands: usize,

@@ -1,4 +1,4 @@
-//! The media that an imported file names.
+//! Imports the media that a file refers to.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -14,8 +14,8 @@ use crate::crawl::is_plainly_private;
 use crate::store::{MediaRow, RequestKind, Transaction};
 
 impl ImportedFile<'_> {
-    /// A medium of which the store has the only copy, and which the file, now that it lacks media, no longer names.
-    /// That comes of another `--media` than before, and would leave the copy to `hvo gc`.
+    /// Returns a media file whose only copy is in the store, and which this import no longer refers to. That happens
+    /// when `--media` has changed, and `hvo gc` would then delete the copy.
     pub(super) fn orphaned_copy(&self) -> Option<PathBuf> {
         self.media.values().find(|stored| stored.is_none())?;
         let named: HashSet<&Url> = self.media.values().flatten().collect();
@@ -65,8 +65,8 @@ impl Importer<'_> {
         Ok(())
     }
 
-    /// Returns the address under which the store has it. Where the path has held another file before, whose copy other
-    /// procedures may rest on, this one's hash is added to that address.
+    /// Returns the URL under which the file is stored. If the path held other content before, whose copy other
+    /// procedures may still use, this file's hash is added to the URL.
     async fn store_local_medium(
         &mut self,
         tx: &mut Transaction<'_>,
@@ -85,7 +85,7 @@ impl Importer<'_> {
         Ok(Some(stored))
     }
 
-    /// `None` if the file cannot be read. Unless the store has a copy, the build turns that into a rejection.
+    /// Returns `None` if the file cannot be read. Unless the store has a copy, the build then rejects the step.
     fn local_medium(&mut self, url: &Url, has_copy: bool) -> Result<Option<MediaRow>> {
         let path = url.to_file_path().unwrap_or_default();
         if let Err(cause) = std::fs::File::open(&path) {

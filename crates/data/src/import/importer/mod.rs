@@ -1,4 +1,4 @@
-//! Files into the store. Each file goes in whole or not at all, and replaces what it gave before.
+//! Imports files into the store. Each file is imported atomically, and replaces its own earlier procedures.
 
 mod media;
 
@@ -20,11 +20,11 @@ use super::AlignFn;
 use crate::curate::DownloadPolicy;
 use crate::store::{Blobs, Store, Transaction};
 
-/// Records passed from the reading thread at a time.
+/// The number of records that the reading thread sends at a time.
 const BATCH: usize = 256;
-/// Syncing after each file of a folder would take longer than reading them.
+/// Committing after each file of a folder would take longer than reading the files.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(2);
-/// Rejections printed for one import; `hvo status --failed` has them all.
+/// The most rejections that one import prints. `hvo status --failed` lists them all.
 const REJECTIONS_SHOWN: usize = 10;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -33,17 +33,17 @@ pub struct Summary {
     pub steps: usize,
     pub rejected: usize,
     pub unreadable_files: usize,
-    /// Procedures that it had given under another name, before it was moved.
+    /// The number of procedures that replace ones imported before the file was moved.
     pub replaced_from_other_files: u64,
     pub missing_media: usize,
     pub queued_media: u64,
-    /// Procedures in which every step has a clip, and in which every step has a clip or a picture.
+    /// The number of procedures in which every step has a clip, and in which every step has a clip or an image.
     pub with_clips: usize,
     pub with_pictures: usize,
-    /// Procedures whose steps were given their times, and those that have a recording and still lack them.
+    /// The number of procedures that alignment timed, and that have a recording but still no times.
     pub aligned: usize,
     pub untimed: usize,
-    /// In a dry run.
+    /// A dry run keeps the first procedure, to show it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first: Option<Procedure>,
 }
@@ -51,36 +51,34 @@ pub struct Summary {
 pub struct Importer<'a> {
     options: ReadOptions,
     policy: DownloadPolicy<'a>,
-    /// `None` in a dry run.
+    /// This is `None` in a dry run.
     blobs: Option<Blobs>,
-    /// Otherwise local media stay in place, but for those that a file holds within itself.
+    /// If this is false, local media stay where they are, except those embedded in the imported file.
     copies_media: bool,
-    /// A dry run shows what it understood, and every rejection.
     is_dry_run: bool,
     pub timer: Option<AlignFn>,
     pub summary: Summary,
-    /// Of remote media, one for each private host.
+    /// One remote media URL for each private host.
     pub private_urls: Vec<Url>,
-    /// The file and place at which each collection and id was first given in this import.
+    /// Where each pair of collection and id first appeared in this import.
     first_use: HashMap<(String, String), FirstUse>,
     used: UsedFiles,
 }
 
 struct FirstUse {
     location: String,
-    /// Of the procedure's address.
+    /// The host of the procedure's URL.
     host: Option<String>,
 }
 
-/// The file being imported.
 struct ImportedFile<'a> {
     path: &'a Path,
     origin: Url,
     collection: &'a str,
     ids: Vec<String>,
-    /// For each local medium met so far, the address under which the store has it, if it is there.
+    /// Maps each local media file seen so far to its URL in the store, or to `None` if it is missing.
     media: HashMap<Url, Option<Url>>,
-    /// The local media that it named when it was last imported, and that were copied: by path, each with its address.
+    /// The local media that the previous import of this file copied, by path, each with its URL and hash.
     copied_before: HashMap<PathBuf, (Url, Digest)>,
 }
 
@@ -100,8 +98,8 @@ impl<'a> Importer<'a> {
         }
     }
 
-    /// An error means that the store failed. A file that cannot be read is reported and counted, and the store keeps
-    /// what that file gave before.
+    /// An error means that the store failed. An unreadable file is only reported and counted, and the store keeps that
+    /// file's earlier procedures.
     pub async fn import(&mut self, store: &mut Store, path: &Path, collection: &str) -> Result<()> {
         let Units { units, others } = hvo_source::units_of(path, &self.options)?;
         self.used.pass_over(others);
@@ -225,12 +223,12 @@ impl<'a> Importer<'a> {
         tx.put_procedures(file.collection, &file.origin, &procedures).await
     }
 
-    /// The inner error is a rejection.
+    /// Aligns the steps if they still need times. The inner error is a rejection.
     fn align(&mut self, mut procedure: Procedure) -> Result<Result<Procedure>> {
-        // Even if it is rejected, its video is no procedure of its own.
+        // The video belongs to this procedure even if it is rejected, so it must not be imported by itself.
         self.used.add_media_of(&procedure);
         match self.timer.as_mut().filter(|_| procedure.awaits_times()) {
-            // It may download a model or ask a server, each on a runtime of its own.
+            // Alignment may download a model or call a server, and those block on their own runtimes.
             Some(timer) => match tokio::task::block_in_place(|| timer(procedure)) {
                 Ok(timed) => {
                     procedure = timed;
