@@ -55,6 +55,7 @@ fn shards_are_the_same_bytes_at_any_jobs_from_any_host_and_after_kills() {
     let one = crawled();
     let many = crawled();
     one.ok("build --jobs 1 --mp4");
+    assert!(one.read("hvo-data/datasets/wikihvo/manifest.json").contains(r#""format": 2,"#));
     for entries in [5, 60] {
         let mut child = many.command("build --jobs 3 --mp4").spawn().unwrap();
         wait_until(|| many.path("hvo-data/cache/media").read_dir().is_ok_and(|folders| folders.count() >= entries));

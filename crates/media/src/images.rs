@@ -112,9 +112,13 @@ fn middle_frame(bytes: &[u8], format: ImageFormat) -> ImageResult<Option<Dynamic
         Some(Duration::from(frame.delay())).filter(|delay| !delay.is_zero()).unwrap_or(Duration::from_millis(100))
     };
     let delays: Vec<Duration> = frames()?.into_iter().flatten().map_ok(shown_for).try_collect()?;
-    let mut left = delays.iter().sum::<Duration>() / 2;
-    let passed = delays.iter().take_while(|&&delay| left.checked_sub(delay).map(|rest| left = rest).is_some()).count();
-    let middle = frames()?.into_iter().flatten().nth(passed).transpose()?;
+    let halfway = delays.iter().sum::<Duration>() / 2;
+    let ends = delays.iter().scan(Duration::ZERO, |elapsed, &delay| {
+        *elapsed += delay;
+        Some(*elapsed)
+    });
+    let index = ends.take_while(|&end| end <= halfway).count();
+    let middle = frames()?.into_iter().flatten().nth(index).transpose()?;
     Ok(middle.map(|frame| frame.into_buffer().into()))
 }
 

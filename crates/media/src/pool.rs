@@ -57,12 +57,14 @@ struct Pool<'a> {
     progress: &'a Progress,
 }
 
-/// Why a worker did not reply.
-enum WorkerFailure {
-    /// It hung or crashed, which a file can cause.
-    Decoder(String),
-    /// It ran out of memory, or was killed from outside.
-    Machine(String),
+/// The result of sending one piece of work to a worker.
+enum Attempt<T> {
+    /// The worker replied with a result, or with the reason that the file is rejected.
+    Replied(Result<T, String>),
+    /// The worker hung or crashed, which a bad file can cause.
+    DecoderFailed(String),
+    /// The worker ran out of memory, or was killed from outside.
+    MachineFailed(String),
 }
 
 impl Pool<'_> {
@@ -77,8 +79,8 @@ impl Pool<'_> {
             while let Some(work) = next() {
                 // A fatal error empties the queue, which stops the other threads too.
                 match self.attempt(&mut worker, &work).inspect_err(|_| while next().is_some() {})? {
-                    Ok(result) => finished.push((work, result)),
-                    Err(_) => lost.push(work),
+                    Attempt::Replied(result) => finished.push((work, result)),
+                    Attempt::DecoderFailed(_) | Attempt::MachineFailed(_) => lost.push(work),
                 }
             }
             anyhow::Ok((finished, lost))
@@ -97,9 +99,9 @@ impl Pool<'_> {
         let mut worker = None;
         for work in lost.into_iter().flatten().flat_map(W::split) {
             match self.attempt(&mut worker, &work)? {
-                Ok(result) => finished.push((work, result)),
-                Err(WorkerFailure::Decoder(reason)) => finished.push((work, Err(reason))),
-                Err(WorkerFailure::Machine(cause)) => {
+                Attempt::Replied(result) => finished.push((work, result)),
+                Attempt::DecoderFailed(reason) => finished.push((work, Err(reason))),
+                Attempt::MachineFailed(cause) => {
                     bail!("a media worker ended twice: {cause}. Free some memory or disk, and run this again")
                 }
             }
@@ -107,22 +109,18 @@ impl Pool<'_> {
         Ok(finished)
     }
 
-    /// Leaves `slot` empty if its worker is lost.
-    fn attempt<W: Work>(
-        &self,
-        slot: &mut Option<Worker>,
-        work: &W,
-    ) -> Result<Result<Result<W::Reply, String>, WorkerFailure>> {
+    /// Starts a worker if `slot` is empty, and leaves it empty if the worker fails. An error ends the whole run.
+    fn attempt<W: Work>(&self, slot: &mut Option<Worker>, work: &W) -> Result<Attempt<W::Reply>> {
         let mut worker = slot.take().map_or_else(|| Worker::start((self.command)()?), Ok)?;
         let line = match worker.ask(&serde_json::to_string(&work.task())?, self.timeout * work.size() as u32) {
             Ok(line) => line,
-            Err(loss) => return Ok(Err(loss)),
+            Err(failure) => return Ok(failure),
         };
         *slot = Some(worker);
         self.progress.advance(work.size());
         match serde_json::from_str(&line).context("a media worker's reply cannot be read")? {
-            Reply::Done(reply) => Ok(Ok(Ok(reply))),
-            Reply::Unreadable(reason) => Ok(Ok(Err(reason))),
+            Reply::Done(reply) => Ok(Attempt::Replied(Ok(reply))),
+            Reply::Unreadable(reason) => Ok(Attempt::Replied(Err(reason))),
             Reply::Fatal(cause) => bail!(cause),
         }
     }
@@ -149,11 +147,11 @@ impl Worker {
         Ok(Self { process, tasks, replies, log })
     }
 
-    fn ask(&mut self, task: &str, timeout: Duration) -> Result<String, WorkerFailure> {
+    fn ask<T>(&mut self, task: &str, timeout: Duration) -> Result<String, Attempt<T>> {
         // If the write fails the worker is dead, and the read below reports that.
         self.tasks.write_all(format!("{task}\n").as_bytes()).ok();
         self.replies.recv_timeout(timeout).map_err(|error| match error {
-            RecvTimeoutError::Timeout => WorkerFailure::Decoder(format!(
+            RecvTimeoutError::Timeout => Attempt::DecoderFailed(format!(
                 "decoding took over the limit of {} s (media.timeout)",
                 timeout.as_secs()
             )),
@@ -161,18 +159,18 @@ impl Worker {
         })
     }
 
-    fn cause_of_death(&mut self) -> WorkerFailure {
+    fn cause_of_death<T>(&mut self) -> Attempt<T> {
         let status = self.process.wait().unwrap_or_default();
         let mut log = String::new();
         self.log.rewind().and_then(|()| self.log.read_to_string(&mut log)).ok();
         let crashed = matches!(status.signal(), Some(SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGABRT))
             || status.code() == Some(PANICKED);
         if log.contains("memory allocation of") {
-            WorkerFailure::Machine("it ran out of memory".into())
+            Attempt::MachineFailed("it ran out of memory".into())
         } else if crashed {
-            WorkerFailure::Decoder(format!("the decoder crashed ({status})"))
+            Attempt::DecoderFailed(format!("the decoder crashed ({status})"))
         } else {
-            WorkerFailure::Machine(format!("{status} {}", log.trim()).trim_end().into())
+            Attempt::MachineFailed(format!("{status} {}", log.trim()).trim_end().into())
         }
     }
 }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::stats::Stats;
 use crate::curate::{DatasetSettings, DroppedStep, Rejection, SplitSettings};
 
-const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 2;
 pub const MANIFEST: &str = "manifest.json";
 pub const CARD: &str = "README.md";
 pub const INDEX: &str = "index.jsonl";
@@ -78,11 +78,6 @@ pub struct BuildSettings {
 impl BuildSettings {
     pub fn stored(&self) -> Contents {
         self.contents.and(self.partial)
-    }
-
-    /// The first that can hold it, so that as many releases as possible can read it.
-    pub(super) fn format(&self) -> u32 {
-        if self.partial.is_nothing() { 1 } else { FORMAT }
     }
 
     pub fn has_mp4(&self) -> bool {

@@ -3,6 +3,7 @@
 pub mod card;
 pub mod croissant;
 mod folds;
+mod legacy;
 mod links;
 mod location;
 mod manifest;

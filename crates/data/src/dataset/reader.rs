@@ -3,17 +3,17 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
-use hvo_core::procedure::{Contents, Procedure, Step, without_secrets};
+use hvo_core::procedure::{Contents, Procedure, Step};
 use hvo_core::workspace::Workspace;
 use hvo_core::workspace::digest::Digest;
 use serde::de::DeserializeOwned;
 
+use super::legacy::{ShardCheck, upgrade_entry, upgrade_link};
 use super::location::{Location, OpenFile};
 use super::manifest::{FileEntry, INDEX, LINKS, REJECTED};
-use super::{IndexEntry, Link, LinkedMedium, MANIFEST, Manifest, RejectedEntry, StepContent, shard};
+use super::{IndexEntry, Link, MANIFEST, Manifest, RejectedEntry, StepContent, shard};
 
 const REMEDY: &str = "run `hvo build` again, or copy the dataset again";
 /// The largest text, image or clip. It bounds allocations, since a remote manifest can claim any size.
@@ -32,8 +32,7 @@ pub struct Dataset {
 struct OpenShard {
     file: OpenFile,
     listed: FileEntry,
-    /// Whether the whole shard has the right hash. This is computed only if the index has no checksums.
-    is_intact: OnceLock<bool>,
+    check: ShardCheck,
 }
 
 impl Dataset {
@@ -53,12 +52,10 @@ impl Dataset {
         in_use.as_ref().map(File::lock_shared);
         let mut dataset = Self { location, manifest, entries: Vec::new(), shards: Vec::new(), _in_use: in_use };
 
-        dataset.entries = dataset.read_lines(INDEX)?;
-        // The build of format 1 left passwords in URLs.
-        dataset.entries.iter_mut().for_each(|entry| entry.record.url = without_secrets(&entry.record.url).into_owned());
+        dataset.entries = dataset.read_lines(INDEX)?.into_iter().map(upgrade_entry).collect();
         let open = |listed: &FileEntry| {
             let file = dataset.location.open(listed).with_context(|| dataset.damaged(&listed.path))?;
-            Ok(OpenShard { file, listed: listed.clone(), is_intact: OnceLock::new() })
+            Ok(OpenShard { file, listed: listed.clone(), check: ShardCheck::default() })
         };
         dataset.shards = dataset.manifest.shards.iter().map(|shard| open(&shard.file)).collect::<Result<_>>()?;
         Ok(dataset)
@@ -66,12 +63,7 @@ impl Dataset {
 
     /// Returns the links in the order of the index.
     pub fn links(&self) -> Result<Vec<Link>> {
-        let mut links: Vec<Link> = self.read_lines(LINKS)?;
-        for link in &mut links {
-            link.url = without_secrets(&link.url).into_owned();
-            link.media.iter_mut().for_each(|medium| medium.url = medium.url.as_ref().and_then(LinkedMedium::public));
-        }
-        Ok(links)
+        Ok(self.read_lines(LINKS)?.into_iter().map(upgrade_link).collect())
     }
 
     pub fn rejected(&self) -> Result<Vec<RejectedEntry>> {
@@ -81,19 +73,13 @@ impl Dataset {
     /// Reads a procedure's steps in true order, with their text and the `wanted` media.
     pub fn read(&self, entry: &IndexEntry, wanted: Contents) -> Result<Vec<StepContent>> {
         let read = || {
-            let OpenShard { file, listed, is_intact } =
+            let OpenShard { file, listed, check } =
                 self.shards.get(entry.shard).context("the index names a shard that the manifest lacks")?;
-            let has_its_hash =
-                || Digest::of_reader(file.reader(listed.bytes)).is_ok_and(|found| found == listed.sha256);
             let mut steps = Vec::new();
             for sample in &entry.samples {
                 ensure!(sample.sizes.iter().all(|&size| size <= listed.bytes.min(MAX_BYTES)), "the index is wrong");
                 ensure!(sample.offset <= listed.bytes, "the index is wrong");
-                ensure!(
-                    !sample.checksums.is_empty() || *is_intact.get_or_init(has_its_hash),
-                    "{} has changed",
-                    listed.path
-                );
+                ensure!(check.passes(sample, file, listed), "{} has changed", listed.path);
                 let end = sample.offset.saturating_add(sample.sizes.iter().copied().map(shard::tar_size).sum());
                 let step =
                     file.checked(sample.offset..end, || shard::read(file, sample, &self.manifest.recipe, wanted));

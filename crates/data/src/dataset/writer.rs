@@ -13,7 +13,7 @@ use hvo_core::workspace::digest::{Digest, Hashing};
 use hvo_core::workspace::files::{create_folder, write_json};
 
 use super::manifest::{
-    BuildSettings, CARD, CROISSANT, FileEntry, INDEX, IndexEntry, LINKS, MANIFEST, Manifest, PAIRS, REJECTED,
+    BuildSettings, CARD, CROISSANT, FORMAT, FileEntry, INDEX, IndexEntry, LINKS, MANIFEST, Manifest, PAIRS, REJECTED,
     RejectedEntry, STEPS, Shard,
 };
 use super::pairs::Labeller;
@@ -210,7 +210,7 @@ impl Writer {
         let BuildSettings { contents, partial, .. } = self.recipe;
         let fingerprint = self.fingerprint.finish().1;
         let mut manifest = Manifest {
-            format: self.recipe.format(),
+            format: FORMAT,
             name: name.to_owned(),
             recipe: self.recipe,
             stats: Stats {
