@@ -11,7 +11,6 @@ const FROZEN_CHANGE: u8 = 2;
 const NEARLY: u8 = 16;
 
 pub struct Thumbnail {
-    /// The mean RGB of each cell of a grid over the whole image.
     cells: Vec<u8>,
     grid: ColourGrid,
 }

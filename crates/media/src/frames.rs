@@ -22,7 +22,6 @@ pub enum FrameFormat {
     Raw,
 }
 
-/// Which frames of one video to write, and where.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FrameExport {
     #[serde(with = "any_path")]

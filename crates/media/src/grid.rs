@@ -79,7 +79,6 @@ impl ColourGrid {
         Self(Arc::new(mean_colours(image, columns, rows, FINE_SIDE).try_into().expect("the grid has that size")))
     }
 
-    /// Returns the cells of the image after a transform.
     pub fn cells(&self, Transform { is_mirrored, crop: [left, right, top, bottom] }: Transform) -> Cells {
         let mut columns = coverage(left, right);
         if is_mirrored {

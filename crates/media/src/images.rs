@@ -60,7 +60,6 @@ pub fn read_at(bytes: &[u8], choose: impl FnOnce(u32) -> u32) -> Result<RgbImage
 pub(super) struct Decoded {
     pub pixels: DynamicImage,
     pub orientation: Orientation,
-    /// The ICC colour profile.
     pub profile: Option<Vec<u8>>,
 }
 

@@ -58,7 +58,6 @@ impl AudioFormat {
     }
 }
 
-/// A video or an audio file.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RecordingFile {
     #[serde(with = "any_path")]
@@ -111,12 +110,8 @@ impl RecordingFile {
         Ok(serde_json::from_value(answer).context("a media worker's reply cannot be read")?)
     }
 
-    fn ask_all(
-        &self,
-        doing: &str,
-        operation: impl Iterator<Item = Operation>,
-    ) -> Result<Vec<serde_json::Value>, MediaError> {
-        let tasks = operation.map(|operation| RecordingTask(self.clone(), operation)).collect_vec();
+    fn ask_all(&self, doing: &str, all: impl Iterator<Item = Operation>) -> Result<Vec<serde_json::Value>, MediaError> {
+        let tasks = all.map(|operation| RecordingTask(self.clone(), operation)).collect_vec();
         let label = format!("{doing} {}", self.path.file_name().unwrap_or_default().display());
         let progress = Progress::new(&label, tasks.iter().map(Work::size).sum());
         let finished = pool::run(tasks, workers(None), self.timeout, &progress)?;

@@ -83,11 +83,8 @@ impl Work for SampleTask {
             }
             Err(cause) => return unreadable(format!("the file cannot be read: {cause}")),
         }
-        let spans: Vec<Span> = self
-            .parts
-            .iter()
-            .filter_map(|part| if let MediaPart::Clip(span) = part { Some(*span) } else { None })
-            .collect();
+        let span_of = |part: &MediaPart| if let MediaPart::Clip(span) = part { Some(*span) } else { None };
+        let spans: Vec<Span> = self.parts.iter().filter_map(span_of).collect();
         let mut clips = match spans.is_empty() {
             true => Vec::new(),
             false => split_errors(clips::sample(path, &spans, &self.cache.settings))?

@@ -80,7 +80,6 @@ impl Timeline {
         &self.starts
     }
 
-    /// When frame `index` appears.
     pub fn seconds_at(&self, index: usize) -> f64 {
         self.seconds_of(self.instant(self.starts[index]))
     }
@@ -173,10 +172,8 @@ mod tests {
     #[test]
     fn a_frame_that_stays_long_is_sampled_often() {
         let timeline = Timeline::new(vec![0, 100, 200, 700], 100, (1, 1_000)).unwrap();
-        assert_eq!(
-            timeline.choose(Span::default(), 8, SamplingRule::Middles).unwrap().frames,
-            [0, 1, 2, 2, 2, 2, 2, 3]
-        );
+        let choice = timeline.choose(Span::default(), 8, SamplingRule::Middles).unwrap();
+        assert_eq!(choice.frames, [0, 1, 2, 2, 2, 2, 2, 3]);
     }
 
     #[test]

@@ -24,11 +24,9 @@ pub struct Format {
     pub(super) read: fn(&mut Source) -> Result<()>,
 }
 
-/// What format detection sees of a text file.
 struct FileHead<'a> {
     path: &'a Path,
     head: &'a str,
-    /// The columns that the user named with `--column`.
     columns: &'a table::Columns,
 }
 

@@ -19,7 +19,6 @@ const MAX_NODES: usize = 500_000;
 /// The limits are checked after each chunk, which is small enough that it cannot nest far past them.
 const CHUNK_BYTES: usize = 8 << 10;
 
-/// A selector that is parsed once.
 macro_rules! selector {
     ($css:literal) => {{
         static SELECTOR: std::sync::LazyLock<scraper::Selector> =
@@ -69,7 +68,6 @@ pub fn parse_loosely(text: &str) -> Result<Html> {
     parse(&(escaped + &text[end..].replace('<', "&lt;")))
 }
 
-/// Strips tags and decodes entities.
 pub fn plain(text: &str) -> String {
     if !text.contains(['<', '&']) {
         return tidy(text);

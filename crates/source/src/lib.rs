@@ -66,7 +66,6 @@ pub enum OrderBy {
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
-    /// `None` detects the format.
     pub format: Option<Format>,
     /// A folder in which to look for media, in addition to the file's own.
     pub media: Option<PathBuf>,

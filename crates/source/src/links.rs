@@ -148,7 +148,6 @@ pub fn file_url(path: &Path) -> Result<Url> {
     Url::from_file_path(absolute).map_err(|()| anyhow!("{} is not a usable path", path.display()))
 }
 
-/// Returns the relative path from `folder` to a local file.
 pub fn path_from(folder: &Path, medium: &Url) -> Option<PathBuf> {
     let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder)).ok()?;
     pathdiff::diff_paths(medium.to_file_path().ok().filter(|_| medium.scheme() == "file")?, folder)

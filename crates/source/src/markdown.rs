@@ -18,7 +18,6 @@ const MAX_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy, Default, PartialEq)]
 enum BlockKind {
     Heading(HeadingLevel),
-    /// An item of a numbered list.
     Item {
         number: u64,
         starts_its_list: bool,
@@ -44,7 +43,6 @@ struct Document {
     blocks: Vec<Block>,
 }
 
-/// A heading, and the blocks of each step below it.
 struct Section<'a> {
     heading: &'a str,
     steps: Vec<&'a [Block]>,

@@ -11,7 +11,6 @@ use super::text::is_gzipped;
 const VIDEO_EXTENSIONS: &str = "mp4 m4v mov qt 3gp 3g2 f4v mkv webm avi ts mts m2ts mpg mpeg flv ogv wmv gif";
 const IMAGE_EXTENSIONS: &str = "jpg jpeg jpe jfif pjpeg png apng webp heic heif hif bmp tif tiff";
 const UNREAD_MEDIA_EXTENSIONS: &str = "avif jxl jp2 psd svg dng cr2 cr3 nef arw raf orf rw2 mxf vob rm";
-/// The most files that a message lists.
 const LISTED: usize = 5;
 
 pub fn is_among(path: &Path, extensions: &str) -> bool {
@@ -41,7 +40,6 @@ pub fn is_unread_medium(path: &Path) -> bool {
     is_among(path, UNREAD_MEDIA_EXTENSIONS)
 }
 
-/// The visible files of `folder`, sorted.
 pub fn visible_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let entries = entries.with_context(|| format!("cannot read {}", folder.display()))?;
@@ -67,7 +65,6 @@ pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Lists the first few names, for a message.
 pub fn listed(files: &[impl AsRef<Path>]) -> String {
     let names = files.iter().take(LISTED).map(|file| file_name(file.as_ref())).join(", ");
     if files.len() > LISTED { format!("{names} and {} more", files.len() - LISTED) } else { names }

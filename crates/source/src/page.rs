@@ -9,7 +9,6 @@ use url::Url;
 use super::html::selector;
 use super::{schema, wikihow};
 
-/// The most sections in one article.
 pub const MAX_SECTIONS: usize = 100;
 
 pub struct Article {
@@ -67,7 +66,6 @@ pub fn read(page: &Html, page_url: Option<&Url>) -> Result<Article, PageError> {
     Ok(article)
 }
 
-/// Returns the base URL for the page's relative links.
 pub fn base_of(page: &Html, page_url: Option<&Url>) -> Option<Url> {
     let stated = page.select(selector!("base[href]")).next().and_then(|base| web_link(page_url, base.attr("href")?));
     stated.or(page_url.cloned())

@@ -12,7 +12,6 @@ const MAX_LINES: usize = 50 * MAX_STEPS;
 
 #[derive(Default)]
 pub struct List<'a> {
-    /// The lines before a numbered list.
     pub preamble: Vec<&'a str>,
     pub items: Vec<String>,
     is_numbered: bool,

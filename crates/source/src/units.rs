@@ -15,7 +15,6 @@ use super::names::{MediaKind, extension_of, is_among, is_hidden, is_unread_mediu
 use super::timed::sidecars::{self, Videos};
 use super::timed::{narrated, sidecars_of};
 
-/// The deepest nesting below an imported folder.
 pub const MAX_FOLDER_DEPTH: usize = 16;
 
 const DATA_EXTENSIONS: &str = "json jsonl ndjson csv tsv xlsx xlsm parquet html htm xhtml vtt srt eaf md markdown mdx";

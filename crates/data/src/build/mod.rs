@@ -49,12 +49,10 @@ pub fn lock(workspace: &Workspace) -> Result<Lock> {
     Lock::take(&workspace.datasets.join(".lock"), &format!("the datasets in {}", workspace.datasets.display()))
 }
 
-/// Builds every enabled dataset of the pipeline.
 pub fn build_store(workspace: &Workspace, settings: DataSettings, options: &Options) -> Result<Built> {
     build(Snapshot::take(workspace, settings)?, workspace, settings, options)
 }
 
-/// Builds every enabled dataset from a snapshot of the store.
 pub fn build(snapshot: Snapshot, workspace: &Workspace, settings: DataSettings, options: &Options) -> Result<Built> {
     let manifests = write_datasets(snapshot.spool, workspace, settings, options)?;
     if manifests.iter().any(|manifest| manifest.stats.kept() > 0) {

@@ -166,18 +166,10 @@ impl Selection {
         write().with_context(|| format!("cannot write the dataset {}", self.name))
     }
 
-    fn load(
-        &self,
-        inputs: &BuildInputs,
-        identity: Digest,
-        number: usize,
-        family: Option<String>,
-    ) -> Result<OutputProcedure> {
-        let item = inputs.spool.get(number)?;
+    fn load(&self, inputs: &BuildInputs, id: Digest, at: usize, family: Option<String>) -> Result<OutputProcedure> {
+        let item = inputs.spool.get(at)?;
         let kept = self.curate(inputs, &item).map_err(|rejection| anyhow!(rejection.detail))?;
-        let job = |medium: Option<Medium>| -> Option<MediaKey> {
-            medium.and_then(|medium| Some((medium.info.digest?, medium.part)))
-        };
+        let job = |medium: Option<Medium>| medium.and_then(|medium| Some((medium.info.digest?, medium.part)));
         let images = |job: Option<MediaKey>| {
             job.map_or(Ok(Images::default()), |(digest, part)| inputs.cache.images(digest, part))
         };
@@ -206,15 +198,7 @@ impl Selection {
         let media = kept.steps.iter().enumerate().flat_map(linked).collect();
         let Kept { alternatives, before, dropped, .. } = kept;
         let record = Procedure { steps: Vec::new(), alternatives, before, graphed_by: None, ..item.procedure };
-        Ok(OutputProcedure {
-            identity,
-            collection: item.collection,
-            record,
-            family,
-            steps,
-            picture_licences,
-            media,
-            dropped,
-        })
+        let collection = item.collection;
+        Ok(OutputProcedure { identity: id, collection, record, family, steps, picture_licences, media, dropped })
     }
 }

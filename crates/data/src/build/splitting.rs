@@ -81,7 +81,6 @@ impl<'a> Splitter<'a> {
         });
     }
 
-    /// With `resplit`, the stored split is ignored.
     pub fn assign(
         self,
         workspace: &Workspace,
@@ -160,9 +159,8 @@ fn groups_in(members: &[Member], family: &[usize]) -> usize {
 }
 
 fn ensure_none_is_empty(members: &[Member], families: &Families, assignment: &Assignment, ratio: Ratio) -> Result<()> {
-    let is_empty = |split: &Split| {
-        ratio.expected_size(*split, members.len()) >= MIN_EXPECTED_SIZE && !assignment.splits.contains(split)
-    };
+    let is_expected = |split: Split| ratio.expected_size(split, members.len()) >= MIN_EXPECTED_SIZE;
+    let is_empty = |split: &Split| is_expected(*split) && !assignment.splits.contains(split);
     let Some(empty) = [Split::Validation, Split::Test].into_iter().find(is_empty) else { return Ok(()) };
     // If the given splits have no training data, the input is meant as a test set, and nothing is wrong.
     let Some(largest) = families

@@ -103,7 +103,6 @@ impl Spool {
         save().with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// Opens one share of a saved spool for reading.
     pub fn open(path: &Path, Share { number, of }: Share) -> Result<Self> {
         let open = || {
             let file = File::open(path)?;

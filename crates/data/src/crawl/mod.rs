@@ -32,6 +32,7 @@ use self::fetch::Fetcher;
 use self::ingest::IngestOptions;
 use self::outcome::CrawlCounts;
 pub use self::outcome::Crawled;
+use self::rate_limit::MAX_DELAY;
 pub use self::rate_limit::retry_after;
 use self::schedule::Scheduler;
 pub use self::seeds::seeds_of;
@@ -51,11 +52,7 @@ pub struct CrawlSettings {
 
 impl CrawlSettings {
     pub fn validate(&self) -> Result<()> {
-        ensure!(
-            (0.0..=rate_limit::MAX_DELAY).contains(&self.delay),
-            "delay must be from 0 to {} seconds",
-            rate_limit::MAX_DELAY
-        );
+        ensure!((0.0..=MAX_DELAY).contains(&self.delay), "delay must be from 0 to {MAX_DELAY} seconds");
         ensure!((0.1..=3600.0).contains(&self.timeout), "timeout must be from 0.1 to 3600 seconds");
         ensure!(!self.user_agent().contains(char::is_control), "contact and user_agent must be one line of text");
         Ok(())
@@ -126,12 +123,8 @@ async fn follow(
 
     let changed_seeds = record(store, &options).await?;
     if options.reparse || !changed_seeds.is_empty() {
-        reparse(
-            store,
-            IngestOptions { policy, obeys_noai: settings.obey_noai },
-            (!options.reparse).then_some(&changed_seeds),
-        )
-        .await?;
+        let rules = IngestOptions { policy, obeys_noai: settings.obey_noai };
+        reparse(store, rules, (!options.reparse).then_some(&changed_seeds)).await?;
     }
     queue_media(store, policy).await?;
 

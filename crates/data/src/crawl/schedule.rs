@@ -13,12 +13,11 @@ use super::fetch::{Failure, Fetcher, MAX_REDIRECTS};
 use super::ingest::{FoundLinks, IngestOptions, Page, status_of};
 use super::placeholders::{self, Placeholders};
 use super::rate_limit::CONNECTIONS;
-use super::visit::{PageContent, Visit, VisitResult};
+use super::visit::{PageContent, Reply, Visit};
 use super::{CrawlCounts, permission};
 use crate::curate::DownloadPolicy;
 use crate::store::{MediaRow, Request, RequestKind, Store, Streak, Suspicion, Transaction, host_of};
 
-/// The limit on concurrent requests, over all hosts.
 const MAX_IN_FLIGHT: usize = 64;
 /// A host is abandoned after this many suspect failures in a row. Unreachable URLs have already been retried.
 const UNREACHABLE_IN_A_ROW: u64 = 5;
@@ -26,7 +25,6 @@ const UNREADABLE_IN_A_ROW: u64 = 10;
 
 #[derive(Default)]
 struct HostState {
-    /// The frontier ids of the requests in flight.
     in_flight: HashSet<i64>,
     /// This is false from when the host's queue is found empty until a new link to it appears.
     may_have_work: bool,
@@ -45,7 +43,7 @@ struct RunState<'a> {
     policy: DownloadPolicy<'a>,
     limit: Option<usize>,
     hosts: BTreeMap<String, HostState>,
-    visits: JoinSet<(Visit, Result<VisitResult, Failure>)>,
+    visits: JoinSet<(Visit, Result<Reply, Failure>)>,
     pages_in_flight: usize,
     outcome: CrawlCounts,
     progress: Progress,
@@ -62,10 +60,8 @@ impl<'a> Scheduler<'a> {
     ) -> Result<Self> {
         let waiting = store.waiting_by_host().await?;
         let total = waiting.iter().map(|(_, count)| count).sum();
-        let hosts = waiting
-            .into_iter()
-            .map(|(name, _)| (name, HostState { may_have_work: true, ..HostState::default() }))
-            .collect();
+        let with_work = || HostState { may_have_work: true, ..HostState::default() };
+        let hosts = waiting.into_iter().map(|(name, _)| (name, with_work())).collect();
         let progress = Progress::new("crawling", total as usize);
         let visits = JoinSet::new();
         let outcome = CrawlCounts::default();
@@ -165,7 +161,7 @@ impl RunState<'_> {
         &mut self,
         tx: &mut Transaction<'_>,
         mut visit: Visit,
-        found: Result<VisitResult, Failure>,
+        found: Result<Reply, Failure>,
     ) -> Result<()> {
         tx.put_rate_limit(host_of(visit.url()), self.fetcher.limiter(visit.url()).rate()).await?;
         let request = visit.request.clone();
@@ -174,26 +170,26 @@ impl RunState<'_> {
         let result = match found {
             Err(Failure::Fatal(error)) => return Err(error),
             Err(failure) => Err(failure),
-            Ok(VisitResult::NotModified) => Ok(()),
+            Ok(Reply::NotModified) => Ok(()),
             // One redirect back to the first URL is allowed, since a site may do that after setting a cookie.
-            Ok(VisitResult::Redirect(target)) if visit.hops.contains(&target) => {
+            Ok(Reply::Redirect(target)) if visit.hops.contains(&target) => {
                 Err(Failure::Final("it redirects in a loop".into()))
             }
-            Ok(VisitResult::Redirect(_)) if visit.hops.len() >= MAX_REDIRECTS => {
+            Ok(Reply::Redirect(_)) if visit.hops.len() >= MAX_REDIRECTS => {
                 Err(Failure::Final(format!("it redirects over the limit of {MAX_REDIRECTS} times")))
             }
             // The target is in the frontier already, so it is fetched by its own request.
-            Ok(VisitResult::Redirect(target))
+            Ok(Reply::Redirect(target))
                 if request.kind == RequestKind::Page && target != request.url && tx.is_queued(&target).await? =>
             {
                 Ok(())
             }
-            Ok(VisitResult::Redirect(target)) => {
+            Ok(Reply::Redirect(target)) => {
                 visit.hops.push(target);
                 self.spawn(visit);
                 return Ok(());
             }
-            Ok(VisitResult::Media(..)) if let Some(first) = self.placeholders.recognize(&request.url, visit.url()) => {
+            Ok(Reply::Media(..)) if let Some(first) = self.placeholders.recognize(&request.url, visit.url()) => {
                 let missing = || Err(Failure::Final(placeholders::REFUSAL.into()));
                 if first != request.url {
                     tx.forget_media(&first).await?;
@@ -202,13 +198,13 @@ impl RunState<'_> {
                 }
                 missing()
             }
-            Ok(VisitResult::Media(digest, validators)) => {
+            Ok(Reply::Media(digest, validators)) => {
                 tx.put_media(&request.url, MediaRow { digest, is_blob: true }).await?;
                 tx.mark_fetched(&request.url, &validators).await?;
                 self.outcome.media += 1;
                 Ok(())
             }
-            Ok(VisitResult::Page { content, compressed, validators }) => {
+            Ok(Reply::Page { content, compressed, validators }) => {
                 let url = visit.url();
                 let article =
                     if let PageContent::Article(article, _) = &content { Some(article.revision) } else { None };

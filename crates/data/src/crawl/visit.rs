@@ -23,7 +23,7 @@ pub struct Visit {
     pub hops: Vec<Url>,
 }
 
-pub enum VisitResult {
+pub enum Reply {
     Redirect(Url),
     NotModified,
     Media(Digest, Validators),
@@ -39,23 +39,22 @@ pub enum PageContent {
 }
 
 impl Visit {
-    /// Returns the current URL, after any redirects.
     pub fn url(&self) -> &Url {
         self.hops.last().unwrap_or(&self.request.url)
     }
 
-    pub async fn make(&self, fetcher: Arc<Fetcher>) -> Result<VisitResult, Failure> {
+    pub async fn make(&self, fetcher: Arc<Fetcher>) -> Result<Reply, Failure> {
         let purpose = if self.request.kind == RequestKind::Media { Purpose::Media } else { Purpose::Page };
         match fetcher.get(self.url(), purpose, &self.request.validators).await? {
-            Answer::Redirect(target) => Ok(VisitResult::Redirect(target)),
-            Answer::NotModified => Ok(VisitResult::NotModified),
-            Answer::Blob(digest, validators) => Ok(VisitResult::Media(digest, validators)),
+            Answer::Redirect(target) => Ok(Reply::Redirect(target)),
+            Answer::NotModified => Ok(Reply::NotModified),
+            Answer::Blob(digest, validators) => Ok(Reply::Media(digest, validators)),
             Answer::Body(body, validators) => {
                 let url = self.url().clone();
                 let digest_page = move || {
                     anyhow::Ok(match PageContent::of(&body, &url) {
-                        PageContent::Moved(target) => VisitResult::Redirect(target),
-                        content => VisitResult::Page { content, compressed: compress_page(&body)?, validators },
+                        PageContent::Moved(target) => Reply::Redirect(target),
+                        content => Reply::Page { content, compressed: compress_page(&body)?, validators },
                     })
                 };
                 let found = tokio::task::spawn_blocking(digest_page).await;

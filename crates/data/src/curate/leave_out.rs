@@ -28,7 +28,6 @@ impl LeaveOutList {
         self.0.values().map(String::as_str)
     }
 
-    /// Returns the lines that list this procedure.
     pub fn lines_of(&self, collection: &str, id: &str) -> Vec<&str> {
         let marks = [Some(collection.to_owned()), None].map(|collection| Entry { id: id.into(), collection });
         marks.iter().filter_map(|mark| self.0.get(mark)).map(String::as_str).collect()

@@ -43,7 +43,6 @@ pub struct Rejection {
     pub detail: String,
 }
 
-/// A step that was removed from a kept procedure.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DroppedStep {
     /// The step's index in the source procedure.

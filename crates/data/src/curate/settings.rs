@@ -55,7 +55,6 @@ impl DatasetSettings {
         [Some(self.require), self.fetch].into_iter().flatten().any(|own| own == medium || own == Requirement::Video)
     }
 
-    /// Whether any step still has text after filtering.
     pub fn finds_text_in(&self, procedure: &Procedure) -> bool {
         self.filters.texts_of(procedure).iter().flatten().any(|text| !text.is_empty())
     }

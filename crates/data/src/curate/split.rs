@@ -38,7 +38,6 @@ pub enum Placement {
 
 #[derive(Debug, Default)]
 pub struct Assignment {
-    /// The split of each member.
     pub splits: Vec<Split>,
     /// Groups that left their stored split, because they are now tied to a group in another split.
     pub moved: Vec<Moved>,
@@ -70,7 +69,6 @@ impl StoredSplit {
         Self::path(folder, settings).with_extension("report.json")
     }
 
-    /// Returns an empty split if the file does not exist.
     pub fn read(path: &Path) -> Result<Self> {
         if path.exists() { read_versioned(path, FORMAT) } else { Ok(Self::default()) }
     }

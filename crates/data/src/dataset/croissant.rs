@@ -34,7 +34,6 @@ pub fn of_shards(manifest: &Manifest) -> Result<String> {
     document(manifest, files, records)
 }
 
-/// `columns` names the columns of plain text.
 pub fn of_parquet(manifest: &Manifest, columns: &[&str]) -> Result<String> {
     let files = json!({
         "@type": "cr:FileSet", "@id": "tables", "includes": "data/*.parquet", "encodingFormat": "application/x-parquet",

@@ -24,7 +24,6 @@ pub struct Link {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LinkedMedium {
-    /// The step's index.
     pub step: usize,
     pub role: Role,
     /// This is `None` for a local file.

@@ -22,7 +22,6 @@ pub enum Location {
 }
 
 impl Location {
-    /// Finds the dataset with this name, path or URL.
     pub fn find(workspace: &Workspace, wanted: &Path) -> Result<Self> {
         if !is_url(wanted) {
             return locate(&workspace.datasets, wanted, MANIFEST, "dataset", "run `hvo build` first").map(Self::Folder);
@@ -63,13 +62,10 @@ impl Location {
                 ensure!(file.metadata()?.len() == bytes, "its size has changed");
                 OpenFile::Local(file)
             }
-            Self::Remote(remote, blocks) => OpenFile::Remote(CachedFile {
-                remote: remote.clone(),
-                name: path,
-                bytes,
-                sha256,
-                blocks: blocks.clone(),
-            }),
+            Self::Remote(remote, blocks) => {
+                let (remote, blocks) = (remote.clone(), blocks.clone());
+                OpenFile::Remote(CachedFile { remote, name: path, bytes, sha256, blocks })
+            }
         })
     }
 }

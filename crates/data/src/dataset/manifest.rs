@@ -34,10 +34,8 @@ pub struct Manifest {
     /// The number of procedures in each collection, and under each stated licence.
     pub collections: BTreeMap<String, usize>,
     pub licences: BTreeMap<String, usize>,
-    /// The number of images under each stated licence.
     pub picture_licences: BTreeMap<String, usize>,
     pub shards: Vec<Shard>,
-    /// The index and the other files beside the shards.
     pub files: Vec<FileEntry>,
 }
 
@@ -46,7 +44,6 @@ impl Manifest {
         read_versioned(&folder.join(MANIFEST), FORMAT)
     }
 
-    /// `path` is used only in error messages.
     pub fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
         parse_versioned(bytes, path, FORMAT)
     }

@@ -26,7 +26,6 @@ struct Entry {
     listed: Option<Rejections>,
 }
 
-/// Every rejected procedure and dropped step of a dataset.
 #[derive(Serialize)]
 pub struct Rejections {
     rejections: Vec<RejectedEntry>,

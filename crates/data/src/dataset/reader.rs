@@ -88,13 +88,8 @@ impl Dataset {
             Ok(steps)
         };
         read().with_context(|| {
-            format!(
-                "{} {} at {}{}",
-                self.location.path().display(),
-                self.fault("is damaged"),
-                entry.record.id,
-                self.remedy()
-            )
+            let path = self.location.path().display();
+            format!("{path} {} at {}{}", self.fault("is damaged"), entry.record.id, self.remedy())
         })
     }
 
@@ -106,12 +101,8 @@ impl Dataset {
     }
 
     pub(super) fn damaged(&self, name: &str) -> String {
-        format!(
-            "{} {}{}",
-            self.location.path().join(name).display(),
-            self.fault("is missing or damaged"),
-            self.remedy()
-        )
+        let file = self.location.path().join(name);
+        format!("{} {}{}", file.display(), self.fault("is missing or damaged"), self.remedy())
     }
 
     /// For a remote dataset the network may be at fault, so the message does not claim damage.

@@ -60,12 +60,8 @@ pub fn upload(dataset: &Dataset, target: &Remote) -> Result<String> {
     for listed in manifest.listed() {
         if !version.has(&listed.path, listed.bytes) {
             let file = dataset.location.open(listed).with_context(|| dataset.damaged(&listed.path))?;
-            let content = VerifyingReader {
-                content: file.reader(listed.bytes),
-                seen: Some(Hashing::new(io::sink())),
-                listed,
-                dataset,
-            };
+            let seen = Some(Hashing::new(io::sink()));
+            let content = VerifyingReader { content: file.reader(listed.bytes), seen, listed, dataset };
             version.upload(&listed.path, content)?;
         }
         progress.advance(1);

@@ -26,7 +26,6 @@ pub struct OutputProcedure {
     /// The hash of everything about it that enters the fingerprint, except its split. Sample keys derive from it.
     pub identity: Digest,
     pub collection: String,
-    /// The record's `steps` are empty.
     pub record: Procedure,
     pub family: Option<String>,
     pub steps: Vec<StepContent>,
@@ -54,7 +53,6 @@ struct StepLine<'a> {
     text: &'a str,
 }
 
-/// A file that is hashed as it is written.
 type Output = Hashing<BufWriter<File>>;
 
 fn create(path: &Path) -> Result<Output> {

@@ -29,7 +29,6 @@ pub trait FeatureExtractor {
     /// Computes the features of all these steps in advance, in full batches.
     fn prepare(&self, steps: &mut (dyn Iterator<Item = Result<Jpegs>> + Send)) -> Result<()>;
 
-    /// Writes the features of one procedure's steps to a file.
     fn write(&self, steps: &[Jpegs], file: &Path) -> Result<()>;
 }
 

@@ -83,9 +83,8 @@ impl DataType {
         let inner = Levels { definition: levels.definition + 1, ..levels };
         match (self, cell) {
             (_, Cell::Null) => {
-                columns
-                    .iter_mut()
-                    .for_each(|column| column.mark(Levels { definition: levels.definition - 1, ..levels }));
+                let null = Levels { definition: levels.definition - 1, ..levels };
+                columns.iter_mut().for_each(|column| column.mark(null));
             }
             (Self::List(_), Cell::Many(items)) if items.is_empty() => {
                 columns.iter_mut().for_each(|column| column.mark(levels));

@@ -14,8 +14,7 @@ use anyhow::{Context, Result, ensure};
 use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::output::Output;
 
-pub use self::benchmark::FeatureExtractor;
-pub use self::benchmark::opaque_ids;
+pub use self::benchmark::{FeatureExtractor, opaque_ids};
 pub use self::clips::SourceFiles;
 use crate::dataset::{Dataset, Manifest};
 use crate::release::{self, Release};

@@ -17,8 +17,7 @@ pub struct CollectionChooser<'a> {
     pub renewed: &'a [PathBuf],
 }
 
-/// A stored procedure that the import would overwrite.
-struct IdConflict {
+struct Conflict {
     id: String,
     origin: Url,
 }
@@ -28,7 +27,7 @@ impl CollectionChooser<'_> {
     /// same ids, parent folders are added, as in feb/steps.
     pub async fn collection(&self, store: &mut Store, named: Option<&str>) -> Result<String> {
         if let Some(collection) = named {
-            if let Some(IdConflict { id, origin }) = self.conflict_in(store, collection, self.renewed).await? {
+            if let Some(Conflict { id, origin }) = self.conflict_in(store, collection, self.renewed).await? {
                 bail!(
                     "{} has the id {id:?}, which the collection {collection} has from {}. Name another --collection, or \
                      take that one out first with `hvo remove`",
@@ -46,7 +45,7 @@ impl CollectionChooser<'_> {
             match self.conflict_in(store, name, &[self.path.to_owned()]).await? {
                 Some(conflict) => drop(first_conflict.get_or_insert(conflict)),
                 None => {
-                    if let Some(IdConflict { origin, .. }) = first_conflict {
+                    if let Some(Conflict { origin, .. }) = first_conflict {
                         note!(
                             "{} goes into the collection {name}, since {} has its name and ids.",
                             self.path.display(),
@@ -71,12 +70,7 @@ impl CollectionChooser<'_> {
     }
 
     /// The path is read only if the collection holds procedures from other files.
-    async fn conflict_in(
-        &self,
-        store: &mut Store,
-        collection: &str,
-        renewed: &[PathBuf],
-    ) -> Result<Option<IdConflict>> {
+    async fn conflict_in(&self, store: &mut Store, collection: &str, renewed: &[PathBuf]) -> Result<Option<Conflict>> {
         // A pipe cannot be read twice.
         let is_on_disk = self.path.is_file() || self.path.is_dir();
         if !(is_on_disk && store.has_others_than(&file_url(self.path)?, collection).await?) {
@@ -89,7 +83,7 @@ impl CollectionChooser<'_> {
             let is_renewed = file.as_ref().is_some_and(|file| renewed.iter().any(|path| file.starts_with(path)));
             let has_moved = file.is_some_and(|file| !file.exists()) && share_a_step(&old, &new);
             if !(is_renewed || has_moved || old == new) {
-                return Ok(Some(IdConflict { id: new.id, origin }));
+                return Ok(Some(Conflict { id: new.id, origin }));
             }
         }
         Ok(None)

@@ -16,7 +16,7 @@ use hvo_source::ReadOptions;
 use self::collection::CollectionChooser;
 use self::importer::Importer;
 pub use self::outcome::Imported;
-use self::outcome::{ImportDetails, ReleaseSummary};
+use self::outcome::{Details, ReleaseSummary};
 use crate::crawl::{allow_host, is_plainly_private, report_private_hosts};
 use crate::curate::DownloadPolicy;
 use crate::release::{CheckPipeline, Release};
@@ -63,7 +63,7 @@ pub fn import(
         let (found, private) = if let Some(release) = release {
             let pages = release.import(&mut store, &target, check).await?;
             let private = release.urls().filter(is_plainly_private).collect();
-            (ImportDetails::Release { release: ReleaseSummary::of(&release, pages) }, private)
+            (Details::Release { release: ReleaseSummary::of(&release, pages) }, private)
         } else {
             let blobs = (!request.is_dry_run).then(|| Blobs::for_writing(&target)).transpose()?;
             let mut importer = Importer::new(request.options.clone(), policy, blobs, request.copies_media);
@@ -77,7 +77,7 @@ pub fn import(
                     .await?;
                 importer.import(&mut store, path, &collection).await?;
             }
-            (ImportDetails::Records(importer.summary.into()), importer.private_urls)
+            (Details::Records(importer.summary.into()), importer.private_urls)
         };
         let allowed = store.named_hosts().await?;
         report_private_hosts(private.into_iter().filter(|url| !allowed.contains(url.host_str().unwrap_or_default())));

@@ -16,14 +16,14 @@ pub struct Imported {
     #[serde(flatten)]
     pub(super) totals: Totals,
     #[serde(flatten)]
-    pub(super) found: ImportDetails,
+    pub(super) found: Details,
     #[serde(skip)]
     pub(super) is_dry_run: bool,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(super) enum ImportDetails {
+pub(super) enum Details {
     Records(Box<Summary>),
     Release { release: ReleaseSummary },
 }
@@ -52,21 +52,21 @@ impl ReleaseSummary {
 impl Imported {
     pub fn ensure_any(&self) -> Result<()> {
         ensure!(
-            !matches!(&self.found, ImportDetails::Records(summary) if summary.imported == 0),
+            !matches!(&self.found, Details::Records(summary) if summary.imported == 0),
             "nothing could be imported"
         );
         Ok(())
     }
 
     pub fn has_rejections(&self) -> bool {
-        matches!(&self.found, ImportDetails::Records(summary) if summary.rejected + summary.unreadable_files > 0)
+        matches!(&self.found, Details::Records(summary) if summary.rejected + summary.unreadable_files > 0)
     }
 
     /// Suggests the next command, choosing the one that keeps most of what was imported.
     pub fn next_command(&self) -> &'static str {
         let summary = match &self.found {
-            ImportDetails::Records(summary) => summary,
-            ImportDetails::Release { release } => return if release.pages > 0 { "crawl" } else { "build" },
+            Details::Records(summary) => summary,
+            Details::Release { release } => return if release.pages > 0 { "crawl" } else { "build" },
         };
         let is_most = |procedures: usize| 2 * procedures >= summary.imported;
         match &**summary {
@@ -82,8 +82,8 @@ impl Imported {
 impl Display for Imported {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let summary = match &self.found {
-            ImportDetails::Records(summary) => summary,
-            ImportDetails::Release { release } => return release.fmt(out),
+            Details::Records(summary) => summary,
+            Details::Release { release } => return release.fmt(out),
         };
         if let Some(first) = &summary.first {
             writeln!(out, "{}", super::preview::of(first))?;

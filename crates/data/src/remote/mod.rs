@@ -24,7 +24,6 @@ const PARTS_AT_ONCE: usize = 4;
 /// One shared runtime lets any thread block on a request and reuse the connections.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("the process can start threads"));
 
-/// Whether a dataset's name or path is really a URL.
 pub fn is_url(text: &std::path::Path) -> bool {
     text.to_string_lossy()
         .split_once("://")
@@ -101,7 +100,6 @@ impl Remote {
         bytes.map(Vec::from).map_err(|error| self.explain(name, error))
     }
 
-    /// Whether it has a file of this name and size.
     pub fn has(&self, name: &str, bytes: u64) -> bool {
         RUNTIME.block_on(self.store.head(&self.key_of(name))).is_ok_and(|found| found.size == bytes)
     }

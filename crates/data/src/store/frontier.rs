@@ -101,7 +101,6 @@ pub fn host_of(url: &Url) -> &str {
 }
 
 impl Store {
-    /// Returns the number of waiting URLs for each host that has any.
     pub async fn waiting_by_host(&mut self) -> Result<Vec<(String, u64)>> {
         let sql = "SELECT host, count(*) FROM frontier WHERE state = 'waiting' GROUP BY host";
         Ok(sqlx::query_as(sql).fetch_all(&mut self.connection).await?)
@@ -139,7 +138,6 @@ impl Store {
         Ok(rows.into_iter().map(tally).collect())
     }
 
-    /// Returns each failed URL with its reason.
     pub async fn failures(&mut self) -> Result<Vec<(String, String)>> {
         let sql = "SELECT url, coalesce(reason, '') FROM frontier WHERE state = 'failed' ORDER BY url";
         Ok(sqlx::query_as(sql).fetch_all(&mut self.connection).await?)

@@ -8,7 +8,6 @@ use super::{Store, Transaction, now};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RateLimit {
-    /// The seconds between requests.
     pub delay: f64,
     /// The earliest time of the next request, in Unix seconds.
     pub not_before: f64,

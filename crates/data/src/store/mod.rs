@@ -96,7 +96,6 @@ fn newest_format() -> u32 {
     MIGRATIONS.iter().map(|migration| migration.version as u32).max().unwrap_or(0)
 }
 
-/// Returns the connection and the store's format version.
 async fn connect(path: &Path) -> Result<(SqliteConnection, u32)> {
     let open = async {
         // WAL needs shared memory, which NFS lacks.

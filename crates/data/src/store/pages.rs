@@ -9,7 +9,6 @@ pub struct StoredPage {
     pub url: Url,
     pub seed: Seed,
     pub depth: u32,
-    /// Whether it is queued to be fetched again.
     pub is_waiting: bool,
     compressed: Vec<u8>,
 }

@@ -35,7 +35,6 @@ pub struct MediaRow {
 }
 
 impl MediaRow {
-    /// Returns the path of the media file for `url`.
     pub fn path(self, url: &Url, workspace: &Workspace) -> Option<PathBuf> {
         if self.is_blob { Some(self.digest.path_in(&workspace.blobs)) } else { url.to_file_path().ok() }
     }
@@ -66,7 +65,6 @@ impl Store {
         Ok(Totals { procedures, failed })
     }
 
-    /// Each collection, with its number of procedures.
     pub async fn collections(&mut self) -> Result<Vec<(String, u64)>> {
         let sql = "SELECT collection, count(*) FROM procedures GROUP BY collection ORDER BY collection";
         Ok(sqlx::query_as(sql).fetch_all(&mut self.connection).await?)
@@ -99,7 +97,6 @@ impl Store {
         Ok(())
     }
 
-    /// The files that procedures came from.
     pub async fn imported_files(&mut self) -> Result<Vec<Url>> {
         let sql = "SELECT DISTINCT origin FROM procedures WHERE origin LIKE 'file:%'";
         let origins: Vec<String> = sqlx::query_scalar(sql).fetch_all(&mut self.connection).await?;
@@ -219,7 +216,6 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Counts the `procedures` whose ids the collection already has.
     pub async fn count_stored(&mut self, collection: &str, procedures: &[Procedure]) -> Result<u64> {
         let sql = "SELECT count(*) FROM procedures WHERE collection = ? AND id IN (SELECT value FROM json_each(?))";
         let ids: Vec<&str> = procedures.iter().map(|procedure| &*procedure.id).collect();

@@ -58,7 +58,6 @@ fn open_input(path: &Path) -> Result<Input, MediaError> {
     open_as(path, FORMATS, "it is truncated, or not a video in a container that hvo reads")
 }
 
-/// Opens a video or an audio file.
 pub fn open_recording(path: &Path) -> Result<Input, MediaError> {
     open_as(path, &format!("{FORMATS},{AUDIO_FORMATS}"), "it is truncated, or not a video or a sound that hvo reads")
 }

@@ -23,7 +23,6 @@ use super::{MediaFolders, OrderBy, ReadOptions, Source};
 /// Names of a file that has all the captions, one to a line.
 const CAPTION_LISTS: [&str; 2] = ["captions", "steps"];
 
-/// The files of one step.
 #[derive(Default)]
 struct Files {
     clip: Option<PathBuf>,

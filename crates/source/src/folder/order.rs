@@ -46,7 +46,6 @@ pub struct Name {
     pub stem: String,
     /// The number of the copy, or 0 for the original.
     pub copy: u64,
-    /// The id of the video that it was cut from.
     pub video: Option<String>,
     file: String,
     kind: Option<MediaKind>,
@@ -58,7 +57,6 @@ pub struct Keyed {
 }
 
 pub struct NameOrder {
-    /// There is one entry for each name.
     pub keyed: Vec<Keyed>,
     /// Whether a person has numbered the files, and not a device.
     pub is_manual: bool,
@@ -168,10 +166,8 @@ pub fn sequence(names: &[Name]) -> Result<NameOrder> {
     };
     match stamps.filter(|stamps| !is_numbered_first(stamps)) {
         Some(stamps) => {
-            let sort_keys = timestamp::sort_keys(&stamps)?.into_iter().zip(&stamps);
-            by_a_device(
-                sort_keys.map(|(sort_key, stamp)| Keyed { sort_key, caption: sentence_in(&stamp.after) }).collect(),
-            )
+            let keys = timestamp::keys(&stamps)?.into_iter().zip(&stamps);
+            by_a_device(keys.map(|(sort_key, stamp)| Keyed { sort_key, caption: sentence_in(&stamp.after) }).collect())
         }
         None => by_numbers(names),
     }

@@ -14,7 +14,7 @@ use super::{Files, file_name};
 const TO_THE_SECOND: usize = 6;
 
 fn moment(text: &str) -> Option<SortKey> {
-    let mut sort_key = timestamp::sort_keys(&[Timestamp::find(text)?]).ok()?.pop()?;
+    let mut sort_key = timestamp::keys(&[Timestamp::find(text)?]).ok()?.pop()?;
     sort_key.truncate(TO_THE_SECOND);
     // A clock that was never set starts in 1970 or so.
     Some(sort_key).filter(|sort_key| sort_key[0] > 1980)

@@ -65,9 +65,9 @@ impl Timestamp {
 }
 
 /// Fails if the order depends on whether the day or the month is written first.
-pub fn sort_keys(stamps: &[Timestamp]) -> Result<Vec<SortKey>> {
+pub fn keys(stamps: &[Timestamp]) -> Result<Vec<SortKey>> {
     let read = |way: usize| stamps.iter().map(|stamp| stamp.readings[way].clone()).collect::<Option<Vec<SortKey>>>();
-    let order = |sort_keys: &[SortKey]| (0..sort_keys.len()).sorted_by_key(|&at| &sort_keys[at]).collect_vec();
+    let order = |keys: &[SortKey]| (0..keys.len()).sorted_by_key(|&at| &keys[at]).collect_vec();
     match (read(0), read(1)) {
         (Some(one), Some(other)) if order(&one) == order(&other) => Ok(one),
         (Some(only), None) | (None, Some(only)) => Ok(only),

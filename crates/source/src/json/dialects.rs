@@ -11,7 +11,6 @@ use crate::text::parse_json;
 use crate::{Source, schema};
 
 pub struct Dialect {
-    /// The name that `--dry-run` shows.
     pub name: &'static str,
     /// An element with any of these keys is of this dialect, unless an earlier one matches. `a+b` requires both keys.
     keys: &'static [&'static str],

@@ -51,7 +51,6 @@ trait Sheet {
     }
 }
 
-/// The rows of a sheet below its header.
 struct Body<'a> {
     sheet: &'a dyn Sheet,
     header: Row,

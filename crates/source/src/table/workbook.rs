@@ -26,7 +26,6 @@ pub struct Worksheet {
     rows: BTreeMap<u32, BTreeMap<u32, String>>,
 }
 
-/// The visible sheets.
 pub fn sheets(path: &Path) -> Result<Vec<Worksheet>> {
     const NOT_XLSX: &str = "it is not an xlsx workbook, or is damaged or protected by a password";
     let file = File::open(path)?;

@@ -21,7 +21,6 @@ static TIMES: LazyLock<Regex> = LazyLock::new(|| {
 
 const MAX_LINES: usize = 200_000;
 
-/// A cue with its line breaks.
 struct Block {
     start: f64,
     end: f64,

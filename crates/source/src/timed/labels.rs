@@ -14,7 +14,6 @@ pub type Tiers = BTreeMap<String, Vec<Cue>>;
 
 /// Integer times are read as milliseconds if the labels would otherwise last this many seconds on average.
 const IMPLAUSIBLE_SECONDS: f64 = 300.0;
-/// The most rows in all tiers together.
 const MAX_ROWS: usize = 20_000;
 const MAX_COLUMNS: usize = 64;
 const MAX_XML_NODES: u32 = 500_000;
@@ -38,7 +37,6 @@ fn is_time(cell: &str) -> bool {
     cell.starts_with(char::is_numeric) && parse_seconds(cell).is_ok()
 }
 
-/// The columns of a row of labels.
 struct Layout {
     times: [usize; 2],
     /// The column that names the tier.

@@ -18,7 +18,6 @@ use super::names::{MediaKind, extension_of, file_name, folder_of, is_audio, list
 use super::text::read_text;
 use super::{Source, file_url, json};
 
-/// Finds the sidecars of a video or an audio file.
 pub fn sidecars_of(video: &Path) -> Result<Vec<Sidecar>> {
     let folder = folder_of(video);
     let video = folder.join(video.file_name().unwrap_or_default());
@@ -82,10 +81,7 @@ pub fn read_video(source: &mut Source) -> Result<()> {
         return narrated::read(source, narrated);
     }
     let sidecars = sidecars_of(source.path)?;
-    let spoken = sidecars
-        .iter()
-        .filter(|one| matches!(one.role, SidecarRole::Subtitles | SidecarRole::Transcript))
-        .collect_vec();
+    let spoken = sidecars.iter().filter(|one| one.role.is_speech()).collect_vec();
     match chapters_of(source.path, &sidecars) {
         Err(_) if !spoken.is_empty() => read_spoken(source, &sidecars),
         chapters => {
@@ -136,10 +132,7 @@ fn read_spoken(source: &mut Source, sidecars: &[Sidecar]) -> Result<()> {
 }
 
 fn subtitles_among<'a>(sidecars: &'a [Sidecar], language: Option<&str>) -> Result<Option<&'a PathBuf>> {
-    let mut spoken = sidecars
-        .iter()
-        .filter(|one| matches!(one.role, SidecarRole::Subtitles | SidecarRole::Transcript))
-        .collect_vec();
+    let mut spoken = sidecars.iter().filter(|one| one.role.is_speech()).collect_vec();
     if let Some(wanted) = language {
         spoken.retain(|one| one.language.as_deref().is_none_or(|own| base_language(own) == base_language(wanted)));
         spoken.sort_by_key(|one| (one.language != Some(wanted.to_lowercase()), one.language.is_none()));

@@ -22,6 +22,12 @@ pub enum SidecarRole {
     Spare,
 }
 
+impl SidecarRole {
+    pub fn is_speech(self) -> bool {
+        matches!(self, Self::Subtitles | Self::Transcript)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Sidecar {
     pub path: PathBuf,
@@ -39,7 +45,6 @@ fn folded(name: &str) -> String {
     name.nfc().collect::<String>().to_lowercase()
 }
 
-/// An index of videos by name.
 pub struct Videos<'a>(HashMap<String, &'a PathBuf>);
 
 impl<'a> Videos<'a> {

@@ -51,7 +51,6 @@ const METHOD_WORDS: [&str; 14] = [
     "cách",
 ];
 
-/// What the page's scripts state about it.
 #[derive(Default)]
 struct PageConfig {
     article_id: Option<i64>,
@@ -75,9 +74,7 @@ impl PageConfig {
                 "wgArticleId" => config.article_id = config.article_id.or(number),
                 "wgCurRevisionId" => config.revision = config.revision.or(number),
                 "wgNamespaceNumber" => config.namespace = config.namespace.or(number),
-                _ => {
-                    config.video_root = config.video_root.or(found.get(3).map(|root| root.as_str().replace(r"\/", "/")))
-                }
+                _ => config.video_root = config.video_root.or(found.get(3).map(|url| url.as_str().replace(r"\/", "/"))),
             }
         }
         config

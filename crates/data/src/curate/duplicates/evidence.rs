@@ -21,7 +21,6 @@ const QUOTED_CHARS: usize = 300;
 /// Two steps match if their sets of words have at least this Jaccard similarity.
 const MIN_JACCARD: f64 = 0.5;
 
-/// One side of a match.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Excerpt {
     pub collection: String,
@@ -36,7 +35,6 @@ pub struct Curated<'a> {
     pub collection: &'a str,
     pub procedure: &'a Procedure,
     pub kept: Vec<Kept<'a>>,
-    /// The hashes of its media that are on disk.
     pub digests: HashMap<&'a Url, Digest>,
 }
 

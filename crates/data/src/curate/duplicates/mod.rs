@@ -61,7 +61,6 @@ pub struct Families {
 pub struct DuplicateFinder {
     numbers: HashMap<String, usize>,
     names: Vec<String>,
-    /// The group number of each procedure.
     groups: Vec<usize>,
     translations: Vec<Vec<usize>>,
     signatures: Vec<MinHash>,
@@ -135,9 +134,9 @@ impl DuplicateFinder {
             let names_an_article =
                 title == article_name(&procedure.group) || procedure.title.to_lowercase().starts_with("how to ");
             let title_use = TitleUse { group, collection: Digest::of(collection).prefix(), names_an_article };
-            let title_uses = self.titles.entry(Digest::of(title).prefix()).or_default();
-            if title_uses.len() <= MAX_LOOSELY_TIED && !title_uses.contains(&title_use) {
-                title_uses.push(title_use);
+            let users = self.titles.entry(Digest::of(title).prefix()).or_default();
+            if users.len() <= MAX_LOOSELY_TIED && !users.contains(&title_use) {
+                users.push(title_use);
             }
         }
         for step in &procedure.steps {
@@ -179,12 +178,10 @@ impl DuplicateFinder {
         for sharers in self.step_pairs.chunk_by(|one, other| one.0 == other.0).filter(|sharers| sharers.len() > 1) {
             tie(&mut sets, &sharers.iter().map(|&(_, group)| group).collect::<Vec<_>>(), Cause::Steps);
         }
-        for title_uses in self.titles.values().filter(|title_uses| (2..=MAX_LOOSELY_TIED).contains(&title_uses.len())) {
+        for users in self.titles.values().filter(|users| (2..=MAX_LOOSELY_TIED).contains(&users.len())) {
             // Within one collection, a shared title may only name a task that different articles are about.
-            if title_uses.iter().any(|one| one.names_an_article)
-                || title_uses.iter().map(|one| one.collection).all_unique()
-            {
-                tie(&mut sets, &title_uses.iter().map(|one| one.group).collect::<Vec<_>>(), Cause::Title);
+            if users.iter().any(|one| one.names_an_article) || users.iter().map(|one| one.collection).all_unique() {
+                tie(&mut sets, &users.iter().map(|one| one.group).collect::<Vec<_>>(), Cause::Title);
             }
         }
         self.files.values().filter(|uses| uses.is_cut).for_each(|uses| tie(&mut sets, &uses.groups, Cause::Media));

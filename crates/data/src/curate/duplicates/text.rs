@@ -29,7 +29,6 @@ pub fn step_pair_hashes(steps: &[Vec<u64>]) -> impl Iterator<Item = u64> {
     long.map(|(one, next)| one.iter().chain(next).fold(0, |hash, &word| mix(hash ^ word)))
 }
 
-/// Returns the hashed words of each step's headline and text.
 pub fn words_of(procedure: &Procedure) -> Vec<Vec<u64>> {
     let texts = procedure.steps.iter().map(|step| [&*step.headline, &*step.text].map(without_step_number));
     texts.map(|texts| texts.map(words).concat()).collect()

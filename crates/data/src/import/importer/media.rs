@@ -9,11 +9,11 @@ use hvo_core::procedure::Procedure;
 use hvo_core::workspace::digest::Digest;
 use url::Url;
 
-use super::{ImportedFile, Importer, REJECTIONS_SHOWN};
+use super::{Importer, InputFile, REJECTIONS_SHOWN};
 use crate::crawl::is_plainly_private;
 use crate::store::{MediaRow, RequestKind, Transaction};
 
-impl ImportedFile<'_> {
+impl InputFile<'_> {
     /// Returns a media file whose only copy is in the store, and which this import no longer refers to. That happens
     /// when `--media` has changed, and `hvo gc` would then delete the copy.
     pub(super) fn orphaned_copy(&self) -> Option<PathBuf> {
@@ -29,7 +29,7 @@ impl Importer<'_> {
     pub(super) async fn take_media(
         &mut self,
         tx: &mut Transaction<'_>,
-        file: &mut ImportedFile<'_>,
+        file: &mut InputFile<'_>,
         procedure: &mut Procedure,
     ) -> Result<()> {
         let is_local = |url: &&mut Url| url.scheme() == "file";
@@ -70,7 +70,7 @@ impl Importer<'_> {
     async fn store_local_medium(
         &mut self,
         tx: &mut Transaction<'_>,
-        file: &ImportedFile<'_>,
+        file: &InputFile<'_>,
         url: &Url,
     ) -> Result<Option<Url>> {
         let copy = url.to_file_path().ok().and_then(|path| file.copied_before.get(&path));

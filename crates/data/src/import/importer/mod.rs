@@ -13,7 +13,7 @@ use hvo_core::workspace::digest::Digest;
 use hvo_media::MediaError;
 use hvo_source::{ParsedRecord, ReadOptions, ReadSummary, Unit, Units, UsedFiles, file_url};
 use serde::Serialize;
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::{self, Sender};
 use url::Url;
 
 use super::AlignFn;
@@ -51,7 +51,6 @@ pub struct Summary {
 pub struct Importer<'a> {
     options: ReadOptions,
     policy: DownloadPolicy<'a>,
-    /// This is `None` in a dry run.
     blobs: Option<Blobs>,
     /// If this is false, local media stay where they are, except those embedded in the imported file.
     copies_media: bool,
@@ -67,11 +66,10 @@ pub struct Importer<'a> {
 
 struct FirstUse {
     location: String,
-    /// The host of the procedure's URL.
     host: Option<String>,
 }
 
-struct ImportedFile<'a> {
+struct InputFile<'a> {
     path: &'a Path,
     origin: Url,
     collection: &'a str,
@@ -138,7 +136,7 @@ impl<'a> Importer<'a> {
         let copies = outer.copies_named_by(&origin, collection).await?.into_iter();
         let copied_before =
             copies.filter_map(|(url, row)| Some((url.to_file_path().ok()?, (url, row.digest)))).collect();
-        let mut file = ImportedFile { path, origin, collection, ids: Vec::new(), media: HashMap::new(), copied_before };
+        let mut file = InputFile { path, origin, collection, ids: Vec::new(), media: HashMap::new(), copied_before };
         let before = self.summary.clone();
         let mut tx = outer.savepoint().await?;
         let mut had_procedures = tx.forget(&file.origin, Some(collection)).await? > 0;
@@ -196,7 +194,7 @@ impl<'a> Importer<'a> {
     async fn take(
         &mut self,
         tx: &mut Transaction<'_>,
-        file: &mut ImportedFile<'_>,
+        file: &mut InputFile<'_>,
         batch: Vec<ParsedRecord>,
     ) -> Result<()> {
         let mut procedures = Vec::new();
@@ -242,7 +240,7 @@ impl<'a> Importer<'a> {
         Ok(Ok(Procedure { recording: Recording::default(), ..procedure }))
     }
 
-    fn claim_id(&mut self, mut procedure: Procedure, file: &mut ImportedFile, location: &str) -> Result<Procedure> {
+    fn claim_id(&mut self, mut procedure: Procedure, file: &mut InputFile, location: &str) -> Result<Procedure> {
         let key_of = |procedure: &Procedure| (file.collection.to_owned(), procedure.id.clone());
         let host = Url::parse(&procedure.url).ok().and_then(|url| url.host_str().map(String::from));
         // A page's id is its path, which two sites may share.
@@ -265,11 +263,7 @@ impl<'a> Importer<'a> {
     }
 }
 
-fn read_in_batches(
-    path: PathBuf,
-    options: &ReadOptions,
-    sender: &mpsc::Sender<Vec<ParsedRecord>>,
-) -> Result<ReadSummary> {
+fn read_in_batches(path: PathBuf, options: &ReadOptions, sender: &Sender<Vec<ParsedRecord>>) -> Result<ReadSummary> {
     let mut batch = Vec::new();
     let send = |batch: &mut Vec<ParsedRecord>| {
         sender.blocking_send(std::mem::take(batch)).map_err(|_| anyhow!("the import ended"))
