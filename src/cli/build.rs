@@ -13,7 +13,7 @@ use super::context::Context;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo build --split 8:1:1
-  hvo build --require image      (for steps with pictures and no clips)")]
+  hvo build --require image      (for steps with images and no clips)")]
 pub struct Args {
     /// Shares of train, validation and test [default: 8:1:1]
     #[arg(long, value_name = "A:B:C")]

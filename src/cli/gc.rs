@@ -40,15 +40,15 @@ impl Args {
             }
             Ok(garbage)
         })?;
-        let heaps = [
+        let sets = [
             ("media that no procedure names", &garbage.blobs),
             ("cached samples and features", &garbage.cache),
             ("replaced and unfinished datasets", &garbage.leftovers),
         ];
-        let bytes: u64 = heaps.iter().map(|(_, set)| set.bytes).sum();
+        let bytes: u64 = sets.iter().map(|(_, set)| set.bytes).sum();
         context.out.result(&json!({"bytes": bytes, "dry_run": self.dry_run, "found": garbage}), || {
             let rows =
-                heaps.map(|(what, set)| [what.into(), count(set.files, "file"), HumanBytes(set.bytes).to_string()]);
+                sets.map(|(what, set)| [what.into(), count(set.files, "file"), HumanBytes(set.bytes).to_string()]);
             format!("{} {}.\n{}", if self.dry_run { "Would free" } else { "Freed" }, HumanBytes(bytes), table(1, rows))
         })
     }

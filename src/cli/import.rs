@@ -124,8 +124,12 @@ impl Args {
             return self.import(&context, None);
         }
         with_models::<P>(|| {
-            let timer =
-                models::timer(&context, self.device.choice, self.reading.language.as_deref(), self.model.as_deref())?;
+            let timer = models::align_fn(
+                &context,
+                self.device.choice,
+                self.reading.language.as_deref(),
+                self.model.as_deref(),
+            )?;
             self.import(&context, Some(timer))
         })
     }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, ensure};
-use hvo_core::settings::table::{leaves, only, set};
+use hvo_core::settings::table::{leaves_with, only, quoted, set};
 use hvo_run::settings::describe;
 use itertools::Itertools;
 use toml::{Table, Value};
@@ -34,8 +34,8 @@ impl Args {
         let is_wanted =
             |key: &str| self.key.as_ref().is_none_or(|wanted| key == wanted || key.starts_with(&format!("{wanted}.")));
         let mut values: BTreeMap<_, _> = context.settings.optional_keys().map(|key| (key, None)).collect();
-        values.extend(leaves(&whole).into_iter().map(|(key, value)| (key, Some(value))));
-        values.retain(|key, _| is_wanted(key));
+        values.extend(leaves_with(&whole, quoted).into_iter().map(|(key, value)| (key, Some(value))));
+        values.retain(|key, _| is_wanted(&key.replace('"', "")));
         if let Some(wanted) = &self.key {
             ensure!(
                 !values.is_empty(),

@@ -81,8 +81,8 @@ impl<'a> Gallery<'a> {
         if let Some(known) = self.stills.get(&digest) {
             return Ok(known.clone());
         }
-        let picture = within(jpeg, STILL)?;
-        let still = Preview { still: self.put(&picture)?, size: picture.dimensions(), large: None, film: None };
+        let image = within(jpeg, STILL)?;
+        let still = Preview { still: self.put(&image)?, size: image.dimensions(), large: None, film: None };
         Ok(self.stills.entry(digest).or_insert(still).clone())
     }
 
@@ -90,9 +90,8 @@ impl<'a> Gallery<'a> {
     fn large(&mut self, source: Digest) -> Result<Option<String>> {
         if !self.large.contains_key(&source) && self.large_left > 0 {
             self.large_left -= 1;
-            let picture =
-                self.sources.read(source).and_then(|bytes| images::read_at(&bytes, |own| own.min(LARGE)).ok());
-            self.large.insert(source, picture.map(|picture| self.put(&picture)).transpose()?);
+            let image = self.sources.read(source).and_then(|bytes| images::read_at(&bytes, |own| own.min(LARGE)).ok());
+            self.large.insert(source, image.map(|image| self.put(&image)).transpose()?);
         }
         Ok(self.large.get(&source).cloned().flatten())
     }
@@ -108,8 +107,8 @@ impl<'a> Gallery<'a> {
         Ok(FrameStrip { strip: self.put(&strip)?, frames: frames.len(), seconds })
     }
 
-    fn put(&self, picture: &RgbImage) -> Result<String> {
-        let jpeg = images::to_jpeg(picture, QUALITY)?;
+    fn put(&self, image: &RgbImage) -> Result<String> {
+        let jpeg = images::to_jpeg(image, QUALITY)?;
         let name = format!("{}.jpg", Digest::of(&jpeg).short());
         fs::write(self.folder.join(&name), jpeg)?;
         Ok(name)
@@ -118,10 +117,10 @@ impl<'a> Gallery<'a> {
 
 /// Decodes an image, and shrinks it if it exceeds the bounds.
 fn within(jpeg: &[u8], (width, height): (u32, u32)) -> Result<RgbImage> {
-    let picture = images::from_jpeg(jpeg)?;
-    if picture.width() <= width && picture.height() <= height {
-        Ok(picture)
+    let image = images::from_jpeg(jpeg)?;
+    if image.width() <= width && image.height() <= height {
+        Ok(image)
     } else {
-        images::fit_within(&picture, (width, height))
+        images::fit_within(&image, (width, height))
     }
 }

@@ -8,7 +8,7 @@ use crate::train::with_dataset;
 #[test]
 fn what_is_shown_reads_back_as_a_pipeline_with_the_same_values() {
     let lab = Lab::new();
-    let flags = "--pipeline base --pipeline released --set baselines.beam=3";
+    let flags = "--pipeline base --pipeline released --pipeline vota-figure-5 --set baselines.beam=3";
     lab.write("shown.toml", lab.ok(&format!("settings {flags}")).stdout);
     assert_eq!(lab.json("settings --pipeline shown.toml"), lab.json(&format!("settings {flags}")));
     assert_eq!(

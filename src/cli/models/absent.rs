@@ -28,7 +28,7 @@ impl Command {
     }
 }
 
-pub fn timer(_: &Context, _: DeviceChoice, _: Option<&str>, _: Option<&str>) -> Result<AlignFn> {
+pub fn align_fn(_: &Context, _: DeviceChoice, _: Option<&str>, _: Option<&str>) -> Result<AlignFn> {
     bail!(ABSENT)
 }
 

@@ -68,7 +68,12 @@ fn aligner(context: &Context, device: DeviceChoice, language: Option<&str>, mode
 }
 
 /// Builds the aligner that `import --align` uses.
-pub fn timer(context: &Context, device: DeviceChoice, language: Option<&str>, model: Option<&str>) -> Result<AlignFn> {
+pub fn align_fn(
+    context: &Context,
+    device: DeviceChoice,
+    language: Option<&str>,
+    model: Option<&str>,
+) -> Result<AlignFn> {
     let mut aligner = aligner(context, device, language, model)?;
     let min_confidence = context.settings.align.min_confidence;
     Ok(Box::new(move |procedure| {

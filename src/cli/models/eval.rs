@@ -25,7 +25,7 @@ use crate::cli::score::ScoreReport;
 #[command(after_help = "Examples:
   hvo eval vota
   hvo eval pairwise --input mine.jsonl
-  hvo eval text --with pictures")]
+  hvo eval text --with images")]
 pub struct Args {
     /// A run's name or path
     run: PathBuf,

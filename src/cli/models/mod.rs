@@ -20,7 +20,7 @@ pub use hvo_run::features::extractor;
 use hvo_run::run::follow;
 use hvo_run::settings::Settings;
 
-pub use self::align::timer;
+pub use self::align::align_fn;
 use super::context::{Context, DevicesFlags};
 
 #[derive(clap::Subcommand)]

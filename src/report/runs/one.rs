@@ -111,14 +111,14 @@ fn side_by_side(scored: &Scored, mistake: &Mistake, gallery: &mut Gallery) -> Re
     let entry = &dataset.entries[mistake.entry];
     let mut steps = Vec::new();
     for step in dataset.read(entry, Contents { picture: true, ..Contents::NOTHING })? {
-        let picture = (!step.images.image.is_empty()).then(|| gallery.still(&step.images.image)).transpose()?;
-        steps.push((picture, shortened(step.headline_or_text(), 120)));
+        let image = (!step.images.image.is_empty()).then(|| gallery.still(&step.images.image)).transpose()?;
+        steps.push((image, shortened(step.headline_or_text(), 120)));
     }
     let step = |at: usize, is_misplaced: bool| {
-        let (picture, text) = &steps[at];
+        let (image, text) = &steps[at];
         html! {
             div.misplaced[is_misplaced] {
-                b { (at + 1) } @if let Some(picture) = picture { img src={ (FILES) "/" (picture.still) } alt="" loading="lazy"; } span dir="auto" { (text) }
+                b { (at + 1) } @if let Some(image) = image { img src={ (FILES) "/" (image.still) } alt="" loading="lazy"; } span dir="auto" { (text) }
             }
         }
     };

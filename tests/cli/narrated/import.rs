@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::{SPEECH, STEPS, assert_are_placed, subtitles, with_tea};
 use crate::support::{Lab, records_in};
 
-/// Each with tea's image and subtitles.
+/// Each video has the frames and subtitles of tea.webm.
 fn with_videos(names: &[&str]) -> Lab {
     let lab = with_tea();
     for name in names {

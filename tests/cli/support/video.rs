@@ -57,7 +57,7 @@ fn frame_edges(video: &Path, stream: &str) -> Vec<f64> {
         duration = time(frame, "duration_time").or(time(frame, "pkt_duration_time")).or(gap);
     }
     edges.push(edges[edges.len() - 1] + duration.unwrap_or(1.0));
-    // Sound may start before the image.
+    // The audio may start before the video.
     let sound = ffprobe(video, "a", "stream=index:format=start_time");
     let start = time(&sound["format"], "start_time").filter(|_| !sound["streams"][0].is_null());
     let origin = start.map_or(edges[0], |start| start.max(0.0).min(edges[0]));

@@ -24,11 +24,24 @@ pub fn set(table: &mut Table, key: &str, value: impl Into<Value>) {
 
 /// Lists every value that is not a table, with its dotted key.
 pub fn leaves(table: &Table) -> Vec<(String, Value)> {
-    let below = |(key, value): (&String, &Value)| match value {
-        Value::Table(inner) => leaves(inner).into_iter().map(|(rest, leaf)| (format!("{key}.{rest}"), leaf)).collect(),
-        leaf => vec![(key.clone(), leaf.clone())],
+    leaves_with(table, str::to_owned)
+}
+
+/// Like [`leaves`], but each segment of a key is written by `segment`.
+pub fn leaves_with(table: &Table, segment: fn(&str) -> String) -> Vec<(String, Value)> {
+    let below = |(key, value): (String, &Value)| match value {
+        Value::Table(inner) => {
+            leaves_with(inner, segment).into_iter().map(|(rest, leaf)| (format!("{key}.{rest}"), leaf)).collect()
+        }
+        leaf => vec![(key, leaf.clone())],
     };
-    table.iter().flat_map(below).collect()
+    table.iter().map(|(key, value)| (segment(key), value)).flat_map(below).collect()
+}
+
+/// Quotes a segment of a key if TOML requires it, as for a run named lambda-0.2.
+pub fn quoted(segment: &str) -> String {
+    let is_bare = segment.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    if is_bare { segment.into() } else { format!("{segment:?}") }
 }
 
 /// Keeps only the values whose dotted keys are `wanted`.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use hvo_core::settings::table::{leaves, merge};
+use hvo_core::settings::table::{leaves, merge, quoted};
 use hvo_core::settings::{Size, TrainSettings};
 use hvo_model::methods::Entry;
 use include_dir::{Dir, include_dir};
@@ -39,12 +39,14 @@ fn defaults_at(size: Size) -> Table {
     defaults
 }
 
-/// Says what the setting with this dotted key means.
+/// Says what a setting means. `key` is dotted, and quoted as in TOML.
 pub fn describe(key: &str) -> Option<&'static str> {
-    let pattern = match key.splitn(3, '.').collect::<Vec<_>>()[..] {
-        ["run", _, rest] if rest.starts_with("set.") => "run.NAME.set".into(),
-        [table @ ("dataset" | "run" | "table"), _, rest] => format!("{table}.NAME.{rest}"),
-        _ => format!("METHOD.{}", key.split_once('.').unwrap_or_default().1),
+    let (table, rest) = key.split_once('.').unwrap_or_default();
+    let after_name = if rest.starts_with('"') { rest.split_once("\".") } else { rest.split_once('.') };
+    let pattern = match (table, after_name) {
+        ("run", Some((_, own))) if own.starts_with("set.") => "run.NAME.set".into(),
+        ("dataset" | "run" | "table", Some((_, own))) => format!("{table}.NAME.{own}"),
+        _ => format!("METHOD.{rest}"),
     };
     DESCRIPTIONS.get(key).or(DESCRIPTIONS.get(&pattern))?.as_str()
 }
@@ -57,7 +59,7 @@ impl Settings {
         of_methods
             .chain(TrainSettings::OPTIONAL.map(|key| (PRETRAIN, key.into())))
             .map(|(table, key)| format!("{table}.{key}"))
-            .chain(self.datasets.keys().map(|name| format!("dataset.{name}.fetch")))
+            .chain(self.datasets.keys().map(|name| format!("dataset.{}.fetch", quoted(name))))
             .chain(of_runs_and_tables.cloned())
             .chain(["models".into()])
     }
