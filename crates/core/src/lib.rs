@@ -8,5 +8,6 @@ pub mod console;
 pub mod ordering;
 pub mod procedure;
 pub mod random;
+pub mod retry;
 pub mod settings;
 pub mod workspace;

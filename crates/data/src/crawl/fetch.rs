@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hvo_core::console::note;
+use hvo_core::retry::{Backoff, retry};
 use hvo_core::workspace::digest::Digest;
 use hvo_source::page::web_link;
 use reqwest::header::{self, HeaderName};
@@ -65,23 +66,18 @@ pub enum Failure {
     Fatal(anyhow::Error),
 }
 
-/// How one try ended badly.
-enum Setback {
-    /// Worth another try; `asked` is the server's own Retry-After in seconds.
-    Passing {
-        reason: String,
-        is_throttled: bool,
-        asked: Option<f64>,
-    },
-    Lasting(Failure),
+/// Why one try failed. Only a transient error is retried, and `retry_after` is in seconds.
+enum RetryError {
+    Transient { reason: String, is_throttled: bool, retry_after: Option<f64> },
+    Permanent(Failure),
 }
 
-impl From<reqwest::Error> for Setback {
+impl From<reqwest::Error> for RetryError {
     fn from(error: reqwest::Error) -> Self {
         let is_timeout = error.is_timeout();
         let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
         let reason = if is_timeout { "timed out".into() } else { format!("the connection failed: {cause}") };
-        Self::Passing { reason, is_throttled: false, asked: None }
+        Self::Transient { reason, is_throttled: false, retry_after: None }
     }
 }
 
@@ -176,30 +172,38 @@ impl Fetcher {
     ) -> Result<Answer, Failure> {
         self.admit(url).await?;
         let limiter = self.limiter(url);
-        let mut tries = 0;
-        loop {
-            let _permit = limiter.acquire().await;
-            let (reason, is_throttled, asked) = match self.try_once(url, purpose, validators).await {
-                Ok(answer) => return Ok(answer),
-                Err(Setback::Lasting(failure)) => return Err(failure),
-                Err(Setback::Passing { reason, is_throttled, asked }) => (reason, is_throttled, asked),
-            };
-            // The whole host waits: overload shows as timeouts as often as it does as a status.
-            let first_wait = limiter.rate().delay.max(if is_throttled { 1.0 } else { *BACKOFF.start() });
-            let wait = asked.unwrap_or((first_wait * 2f64.powi(tries as i32)).min(*BACKOFF.end()));
-            limiter.pause(wait);
-            if wait > QUIET_PAUSE {
-                note!("{}: {reason}; pausing this host for {wait:.0} s", host_of(url));
+        // The error holds the permit, so that no other request slips in before the host is paused.
+        let attempt = || async {
+            let permit = limiter.acquire().await;
+            self.try_once(url, purpose, validators).await.map_err(|error| (error, permit))
+        };
+        let backoff = |(error, _): &(RetryError, _)| {
+            let &RetryError::Transient { is_throttled, retry_after, .. } = error else { return None };
+            Some(Backoff {
+                tries: if is_throttled { TRIES_WHEN_THROTTLED } else { TRIES },
+                first_delay: limiter.rate().delay.max(if is_throttled { 1.0 } else { *BACKOFF.start() }),
+                max_delay: retry_after.unwrap_or(*BACKOFF.end()),
+                retry_after,
+                made_progress: false,
+            })
+        };
+        // The whole host waits, because overload shows as a timeout as often as it does as a status.
+        let pause = |(error, _): &(RetryError, _), delay, _| {
+            limiter.pause(delay);
+            if let RetryError::Transient { reason, .. } = error
+                && delay > QUIET_PAUSE
+            {
+                note!("{}: {reason}; pausing this host for {delay:.0} s", host_of(url));
                 self.long_pause.notify_one();
             }
-            tries += 1;
-            if tries >= if is_throttled { TRIES_WHEN_THROTTLED } else { TRIES } {
-                return Err(Failure::Unreachable(reason));
-            }
-        }
+        };
+        retry(attempt, backoff, pause).await.map_err(|(error, _)| match error {
+            RetryError::Transient { reason, .. } => Failure::Unreachable(reason),
+            RetryError::Permanent(failure) => failure,
+        })
     }
 
-    async fn try_once(&self, url: &Url, purpose: Purpose, validators: &Validators) -> Result<Answer, Setback> {
+    async fn try_once(&self, url: &Url, purpose: Purpose, validators: &Validators) -> Result<Answer, RetryError> {
         let conditions =
             [(header::IF_NONE_MATCH, &validators.etag), (header::IF_MODIFIED_SINCE, &validators.last_modified)];
         let conditions: Vec<_> =
@@ -220,27 +224,31 @@ impl Fetcher {
                     header_text(&response, header::LOCATION).and_then(|location| web_link(Some(url), &location));
                 target
                     .map(Answer::Redirect)
-                    .ok_or(Setback::Lasting(Failure::Final("it redirects to no http or https address".into())))
+                    .ok_or(RetryError::Permanent(Failure::Final("it redirects to no http or https address".into())))
             }
             408 | 425 | 429 | 500.. => {
-                let asked = header_text(&response, header::RETRY_AFTER).and_then(|header| retry_after(&header));
-                Err(Setback::Passing { reason, is_throttled: status == StatusCode::TOO_MANY_REQUESTS, asked })
+                let retry_after = header_text(&response, header::RETRY_AFTER).and_then(|header| retry_after(&header));
+                Err(RetryError::Transient {
+                    reason,
+                    is_throttled: status == StatusCode::TOO_MANY_REQUESTS,
+                    retry_after,
+                })
             }
-            404 | 410 => Err(Setback::Lasting(Failure::Final(reason))),
-            _ => Err(Setback::Lasting(Failure::Unreadable(reason))),
+            404 | 410 => Err(RetryError::Permanent(Failure::Final(reason))),
+            _ => Err(RetryError::Permanent(Failure::Unreadable(reason))),
         }
     }
 
-    async fn receive(&self, response: Response, purpose: Purpose) -> Result<Answer, Setback> {
+    async fn receive(&self, response: Response, purpose: Purpose) -> Result<Answer, RetryError> {
         let [etag, last_modified, content_type] =
             [header::ETAG, header::LAST_MODIFIED, header::CONTENT_TYPE].map(|name| header_text(&response, name));
         let validators = Validators { etag, last_modified };
-        let fatal = |error: anyhow::Error| Setback::Lasting(Failure::Fatal(error));
+        let fatal = |error: anyhow::Error| RetryError::Permanent(Failure::Fatal(error));
         // What the client has decoded has no such header any more.
         if let Some(encoding) = header_text(&response, header::CONTENT_ENCODING)
             .filter(|name| ["zstd", "compress"].contains(&name.as_str()))
         {
-            return Err(Setback::Lasting(Failure::Unreadable(format!(
+            return Err(RetryError::Permanent(Failure::Unreadable(format!(
                 "its Content-Encoding is {encoding}, which hvo did not ask for"
             ))));
         }
@@ -249,10 +257,10 @@ impl Fetcher {
         let opt_out = OptOut::by(&directives.join(","));
         if purpose == Purpose::Media {
             if self.obeys_noai && opt_out != OptOut::Nothing {
-                return Err(Setback::Lasting(Failure::Skipped(noai::REFUSAL.into())));
+                return Err(RetryError::Permanent(Failure::Skipped(noai::REFUSAL.into())));
             }
             if content_type.as_ref().is_some_and(|kind| kind.starts_with("text/html")) {
-                return Err(Setback::Lasting(Failure::Unreadable(
+                return Err(RetryError::Permanent(Failure::Unreadable(
                     "a web page came in place of the clip or picture".into(),
                 )));
             }
@@ -270,7 +278,7 @@ impl Fetcher {
         };
         match read_body(response, limit, append).await {
             // The start of an overlong robots.txt still binds.
-            Err(Setback::Lasting(_)) if purpose == Purpose::Robots => Ok(Answer::Body(body, validators)),
+            Err(RetryError::Permanent(_)) if purpose == Purpose::Robots => Ok(Answer::Body(body, validators)),
             Ok(()) if purpose == Purpose::Page => {
                 add_tags(&mut body, &content_type.unwrap_or_default(), opt_out);
                 Ok(Answer::Body(body, validators))
@@ -295,14 +303,14 @@ fn add_tags(page: &mut Vec<u8>, content_type: &str, opt_out: OptOut) {
 async fn read_body(
     mut response: Response,
     limit: u64,
-    mut take: impl FnMut(&[u8]) -> Result<(), Setback>,
-) -> Result<(), Setback> {
+    mut take: impl FnMut(&[u8]) -> Result<(), RetryError>,
+) -> Result<(), RetryError> {
     let mut received = 0;
     while let Some(chunk) = response.chunk().await? {
         take(&chunk)?;
         received += chunk.len() as u64;
         if received > limit {
-            return Err(Setback::Lasting(Failure::Final(format!("it is over the limit of {} MB", limit >> 20))));
+            return Err(RetryError::Permanent(Failure::Final(format!("it is over the limit of {} MB", limit >> 20))));
         }
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use hvo_core::console::note;
 use hvo_core::procedure::shortened;
+use hvo_core::retry::{Backoff, retry};
 use hvo_data::crawl::retry_after;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, StatusCode};
@@ -15,10 +16,8 @@ use super::{Address, KEY_VARIABLE};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(600);
-const RETRIES: u32 = 4;
-/// In seconds. The first doubles with each retry, unless the server asks for another.
-const FIRST_PAUSE: f64 = 0.5;
-const LONGEST_PAUSE: f64 = 60.0;
+const BACKOFF: Backoff =
+    Backoff { tries: 5, first_delay: 0.5, max_delay: 60.0, retry_after: None, made_progress: false };
 const MAX_BYTES: usize = 8 << 20;
 
 /// An answer that is no success.
@@ -31,7 +30,7 @@ pub struct Refusal {
     pub parameter: Option<String>,
     is_out_of_quota: bool,
     /// In seconds.
-    pause: Option<f64>,
+    retry_after: Option<f64>,
 }
 
 pub struct Transport {
@@ -56,20 +55,15 @@ impl Transport {
     }
 
     pub fn post(&self, url: &str, body: &Value) -> Result<Value> {
-        let mut retries = 0;
-        loop {
-            let request = self.client.post(url).header(CONTENT_TYPE, "application/json").body(body.to_string());
-            match self.runtime.block_on(self.send(request)) {
-                Err(error) if retries < RETRIES && may_pass(&error) => {
-                    let asked = error.downcast_ref::<Refusal>().and_then(|refusal| refusal.pause);
-                    let pause = asked.unwrap_or(FIRST_PAUSE * f64::from(1 << retries)).min(LONGEST_PAUSE);
-                    note!("Asking the server again in {pause:.1} s, since {error:#}");
-                    std::thread::sleep(Duration::from_secs_f64(pause));
-                    retries += 1;
-                }
-                result => return result,
+        let attempt =
+            || self.send(self.client.post(url).header(CONTENT_TYPE, "application/json").body(body.to_string()));
+        let pause = |error: &anyhow::Error, delay: f64, will_retry: bool| {
+            if will_retry {
+                note!("Asking the server again in {delay:.1} s, since {error:#}");
+                std::thread::sleep(Duration::from_secs_f64(delay));
             }
-        }
+        };
+        self.runtime.block_on(retry(attempt, backoff_after, pause))
     }
 
     async fn send(&self, mut request: RequestBuilder) -> Result<Value> {
@@ -96,7 +90,7 @@ impl Transport {
             message: self.quote(error["message"].as_str().or(error.as_str()).unwrap_or(&text)),
             parameter: error["param"].as_str().map(String::from),
             is_out_of_quota: error["code"] == "insufficient_quota",
-            pause: response.headers().get(RETRY_AFTER).and_then(|header| retry_after(header.to_str().ok()?)),
+            retry_after: response.headers().get(RETRY_AFTER).and_then(|header| retry_after(header.to_str().ok()?)),
         }))
     }
 
@@ -106,11 +100,10 @@ impl Transport {
     }
 }
 
-fn may_pass(error: &anyhow::Error) -> bool {
-    match error.downcast_ref::<Refusal>() {
-        Some(Refusal { status, is_out_of_quota: false, .. }) => {
-            status.is_server_error() || [408, 409, 429].contains(&status.as_u16())
-        }
-        _ => error.is::<reqwest::Error>(),
-    }
+fn backoff_after(error: &anyhow::Error) -> Option<Backoff> {
+    let Some(&Refusal { status, is_out_of_quota, retry_after, .. }) = error.downcast_ref() else {
+        return error.is::<reqwest::Error>().then_some(BACKOFF);
+    };
+    let is_transient = status.is_server_error() || [408, 409, 429].contains(&status.as_u16());
+    (is_transient && !is_out_of_quota).then_some(Backoff { retry_after, ..BACKOFF })
 }

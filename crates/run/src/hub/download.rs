@@ -4,8 +4,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hvo_core::console::{Progress, note};
+use hvo_core::retry::{Backoff, retry};
 use hvo_core::workspace::digest::Hashing;
 use hvo_core::workspace::files::{Durability, create_folder, partial_file, write_atomically};
 use hvo_data::crawl::retry_after;
@@ -20,7 +21,7 @@ const MAX_REDIRECTS: usize = 5;
 /// Tries in a row that bring no new byte. The pause between them starts at a second and doubles.
 const TRIES: u32 = 5;
 /// Seconds. The Hub's rate limits last five minutes.
-const LONGEST_PAUSE: f64 = 300.0;
+const MAX_DELAY: f64 = 300.0;
 
 impl Repository {
     pub(super) async fn download(&self, modality: Modality) -> Result<PathBuf> {
@@ -67,22 +68,15 @@ struct Transfer {
     hash: Option<String>,
 }
 
-enum Setback {
-    /// Worth another try, after the seconds that the hub asks for if it does.
-    Passing(anyhow::Error, Option<f64>),
-    Lasting(anyhow::Error),
+#[derive(Debug, thiserror::Error)]
+#[error("the hub is busy or down ({status})")]
+struct Busy {
+    status: StatusCode,
+    retry_after: Option<f64>,
 }
 
-impl From<reqwest::Error> for Setback {
-    fn from(error: reqwest::Error) -> Self {
-        Self::Passing(error.without_url().into(), None)
-    }
-}
-
-impl From<anyhow::Error> for Setback {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Lasting(error)
-    }
+fn is_transient(error: &anyhow::Error) -> bool {
+    error.is::<Busy>() || error.is::<reqwest::Error>()
 }
 
 impl Download<'_> {
@@ -110,20 +104,28 @@ impl Download<'_> {
             return Ok(true);
         }
         let mut transfer = self.start_transfer()?;
-        let mut failures = 0;
-        loop {
+        let state = tokio::sync::Mutex::new((&mut *self, &mut transfer));
+        let attempt = || async {
+            let (download, transfer) = &mut *state.lock().await;
             let before = transfer.blob.bytes();
-            let (cause, asked) = match self.try_once(file, &mut transfer).await {
-                Ok(true) => return self.keep(file, transfer).map(|()| true),
-                Ok(false) => return Ok(false),
-                Err(Setback::Lasting(cause)) => return Err(cause),
-                Err(Setback::Passing(cause, asked)) => (cause, asked),
-            };
-            failures = if transfer.blob.bytes() > before { 1 } else { failures + 1 };
-            ensure!(failures < TRIES, "{file}: {cause:#}, {TRIES} times in a row. Try again later");
-            let pause = asked.unwrap_or(f64::from(1 << (failures - 1))).min(LONGEST_PAUSE);
-            note!("{file}: {cause:#}; trying again in {pause:.0} s");
-            tokio::time::sleep(Duration::from_secs_f64(pause)).await;
+            download.try_once(file, transfer).await.map_err(|error| (error, transfer.blob.bytes() > before))
+        };
+        let backoff = |&(ref error, made_progress): &(anyhow::Error, bool)| {
+            let retry_after = error.downcast_ref::<Busy>().and_then(|busy| busy.retry_after);
+            let backoff = Backoff { tries: TRIES, first_delay: 1.0, max_delay: MAX_DELAY, retry_after, made_progress };
+            is_transient(error).then_some(backoff)
+        };
+        let pause = |(error, _): &(anyhow::Error, bool), delay: f64, will_retry: bool| {
+            if will_retry {
+                note!("{file}: {error:#}; trying again in {delay:.0} s");
+                std::thread::sleep(Duration::from_secs_f64(delay));
+            }
+        };
+        let outcome = retry(attempt, backoff, pause).await;
+        match outcome.map_err(|(error, _)| error) {
+            Ok(true) => self.keep(file, transfer).map(|()| true),
+            Err(error) if is_transient(&error) => bail!("{file}: {error:#}, {TRIES} times in a row. Try again later"),
+            missing_or_failed => missing_or_failed,
         }
     }
 
@@ -131,7 +133,7 @@ impl Download<'_> {
         Ok(Transfer { blob: Hashing::new(partial_file(&self.repository.folder.join("blobs"))?), hash: None })
     }
 
-    async fn try_once(&mut self, file: &str, transfer: &mut Transfer) -> Result<bool, Setback> {
+    async fn try_once(&mut self, file: &str, transfer: &mut Transfer) -> Result<bool> {
         let mut response = self.get(file, transfer).await?;
         let status = response.status();
         match status {
@@ -139,20 +141,20 @@ impl Download<'_> {
             StatusCode::OK => transfer.blob = self.start_transfer()?.blob,
             StatusCode::NOT_FOUND => return Ok(false),
             _ if status.is_server_error() || [408, 429].contains(&status.as_u16()) => {
-                let asked = header_of(&response, header::RETRY_AFTER.as_str()).and_then(retry_after);
-                return Err(Setback::Passing(anyhow!("the hub is busy or down ({status})"), asked));
+                let retry_after = header_of(&response, header::RETRY_AFTER.as_str()).and_then(retry_after);
+                bail!(Busy { status, retry_after });
             }
-            _ => Err(anyhow!(
+            _ => bail!(
                 "the hub answers {status} for {file}. Check the name, and for a private model HF_TOKEN or `hf auth \
                  login`; `--pipeline cpu` uses small public encoders"
-            ))?,
+            ),
         }
         let blob = &mut transfer.blob;
         let kilobytes = |bytes: u64| (bytes / 1_000) as usize;
         let progress =
             Progress::new(&format!("{file} (kB)"), kilobytes(blob.bytes() + response.content_length().unwrap_or(0)));
         progress.resume_at(kilobytes(blob.bytes()));
-        while let Some(chunk) = response.chunk().await? {
+        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
             let before = kilobytes(blob.bytes());
             blob.write_all(&chunk).context("cannot write to the cache")?;
             progress.advance(kilobytes(blob.bytes()) - before);
@@ -161,7 +163,7 @@ impl Download<'_> {
     }
 
     /// Follows redirects, and notes the commit and the file's hash as the hub itself states them.
-    async fn get(&mut self, file: &str, transfer: &mut Transfer) -> Result<Response, Setback> {
+    async fn get(&mut self, file: &str, transfer: &mut Transfer) -> Result<Response> {
         let address = format!("{}/{}/resolve/{}/{file}", environment::endpoint(), self.repository.name, self.revision);
         let mut url = Url::parse(&address).context("HF_ENDPOINT is not an address")?;
         let hub = url.origin();
@@ -174,7 +176,7 @@ impl Download<'_> {
             if transfer.blob.bytes() > 0 {
                 request = request.header(header::RANGE, format!("bytes={}-", transfer.blob.bytes()));
             }
-            let response = request.send().await?;
+            let response = request.send().await.map_err(reqwest::Error::without_url)?;
             let stated = |name| {
                 let value = header_of(&response, name)?.trim_start_matches("W/").trim_matches('"');
                 (is_hub && is_plain(value)).then(|| value.to_owned())
@@ -191,7 +193,7 @@ impl Download<'_> {
                 None => return Ok(response),
             }
         }
-        Err(anyhow!("the hub redirects over {MAX_REDIRECTS} times").into())
+        bail!("the hub redirects over {MAX_REDIRECTS} times")
     }
 
     /// As Hugging Face's libraries do: the content in blobs/, and a link to it in the snapshot.
