@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
-use std::ops::RangeInclusive;
 
 use anyhow::Result;
-use hvo_data::curate::is_unspaced;
+use hvo_data::curate::split_words;
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
@@ -13,7 +12,6 @@ use super::Scripts;
 
 /// A search loads about so much for each of its words.
 const SHARD_BYTES: usize = 200_000;
-const THAI_AND_LAO: RangeInclusive<char> = '\u{e00}'..='\u{eff}';
 
 /// For each word, the rows that have it.
 #[derive(Default)]
@@ -56,15 +54,7 @@ impl Index {
 
 /// Runs of letters and digits, in lower case. Each character of a script without spaces is a word.
 fn words(text: &str) -> Vec<String> {
-    let mut spaced = String::with_capacity(text.len());
-    for c in text.nfc() {
-        match c {
-            _ if !c.is_alphanumeric() => spaced.push(' '),
-            _ if is_unspaced(c) || THAI_AND_LAO.contains(&c) => spaced.extend([' ', c, ' ']),
-            _ => spaced.push(c),
-        }
-    }
-    spaced.split_whitespace().map(str::to_lowercase).collect()
+    split_words(&text.nfc().collect::<String>(), char::is_alphanumeric).map(str::to_lowercase).collect()
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use hvo_media::Appearance;
 use isolang::Language;
 use serde::{Deserialize, Serialize};
 
-use super::{KeptStep, Reason, Rejection, Requirement};
+use super::{KeptStep, Reason, Rejection, Requirement, word_count};
 
 /// Last steps that say only that the procedure is over, as [`letters_of`] gives them.
 const CLOSING_STEPS: [&str; 22] = [
@@ -228,17 +228,6 @@ impl Filters {
 fn is_closing_step(step: &Step) -> bool {
     let text = full_text(&step.headline, &step.text);
     CLOSING_STEPS.contains(&&*letters_of(super::without_step_number(&text)))
-}
-
-/// Whether `c` is of Chinese or Japanese, which are written without spaces.
-pub fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}')
-}
-
-/// Runs between spaces; in a script without spaces, characters.
-pub fn word_count(text: &str) -> usize {
-    let in_run = |run: &str| if run.is_ascii() { 1 } else { run.chars().filter(|&c| is_unspaced(c)).count().max(1) };
-    text.split_whitespace().map(in_run).sum()
 }
 
 fn language_named(tag: &str) -> Option<Language> {

@@ -17,7 +17,6 @@ use hvo_core::procedure::Procedure;
 use hvo_media::ImageSource;
 
 pub use self::downloads::DownloadPolicy;
-pub use self::filters::{is_unspaced, word_count};
 use self::integrity::LookUp;
 pub use self::integrity::{MediaInfo, Medium, MissingMedia, parts_of};
 pub use self::leave_out::LeaveOutList;
@@ -26,7 +25,7 @@ pub use self::order_hints::{without_order_hints, without_step_number};
 pub use self::ratio::Ratio;
 pub use self::rejection::{DroppedStep, Reason, Rejection};
 pub use self::settings::{DatasetSettings, OnMissing, Requirement, SplitSettings};
-pub use self::words::words;
+pub use self::words::{split_words, word_count, words};
 
 /// The part of a procedure that passes a dataset's filters.
 pub struct Kept<'a> {

@@ -26,6 +26,9 @@ pub struct Learned {
     /// How many training steps there were, and how many had each column's word.
     steps: u32,
     steps_with: Vec<u32>,
+    /// Older stored models lack this key. They read five letters of each unspaced clause, and keep doing so.
+    #[serde(default)]
+    splits_unspaced: bool,
 }
 
 fn sigmoid(log_odds: f32) -> f32 {
@@ -38,10 +41,11 @@ fn column_of_word(stem: u64) -> usize {
 
 impl Learned {
     pub fn fit(labelled: &[Labelled], seed: u64) -> Self {
-        let mut learned = Self { weights: vec![0.0; COLUMNS + COLUMNS_AHEAD], steps: 0, steps_with: vec![0; COLUMNS] };
+        let weights = vec![0.0; COLUMNS + COLUMNS_AHEAD];
+        let mut learned = Self { weights, steps: 0, steps_with: vec![0; COLUMNS], splits_unspaced: true };
         for step in labelled.iter().flat_map(|(steps, _)| steps) {
             learned.steps += 1;
-            stems(step).into_iter().unique().for_each(|stem| learned.steps_with[column_of_word(stem)] += 1);
+            stems(step, true).into_iter().unique().for_each(|stem| learned.steps_with[column_of_word(stem)] += 1);
         }
         let epochs = (PROCEDURES_MET / labelled.len().max(1)).clamp(EPOCHS[0], EPOCHS[1]);
         let mut rng = Rng::keyed(seed, "dependencies");
@@ -68,7 +72,7 @@ impl Learned {
     fn text_of(&self, steps: &[String]) -> Text {
         let count = |table: &[u32], stem| table.get(column_of_word(stem)).map_or(0.0, |&count| count as f32);
         let rarity = |stem| ((self.steps as f32 + 1.0) / (count(&self.steps_with, stem) + 1.0)).ln();
-        Text::new(steps.iter().map(|step| stems(step)).collect(), rarity)
+        Text::new(steps.iter().map(|step| stems(step, self.splits_unspaced)).collect(), rarity)
     }
 
     fn score(&self, signs: impl IntoIterator<Item = Sign>) -> f32 {
@@ -94,5 +98,22 @@ impl Learned {
         // A pair that is bound in every draw is still not certain.
         let share = |count: usize| (count as f64 + 0.5) / (DRAWS + 1) as f64;
         counts.into_iter().map(|counts| counts.into_iter().map(share).collect()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_model_reads_a_whole_chinese_clause_and_an_older_stored_one_reads_as_it_was_trained() {
+        let steps = ["把鸡蛋打入碗中搅匀".to_owned(), "Chopped 2 onions".to_owned()];
+        let learned = Learned::fit(&[(steps.to_vec(), PartialOrder::from_fn(2, |_, _| true))], 0);
+        assert_eq!(learned.steps_with.iter().sum::<u32>(), 9 + 2);
+        assert!(learned.splits_unspaced);
+
+        let older: Learned = serde_json::from_str(r#"{"weights": [], "steps": 0, "steps_with": []}"#).unwrap();
+        assert_eq!(stems(&steps[0], older.splits_unspaced), stems("把鸡蛋打入", true));
+        assert_eq!(stems(&steps[1], older.splits_unspaced), stems(&steps[1], true));
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use hvo_core::ordering::StepSet;
 use hvo_core::random::mix;
+use hvo_data::curate::{split_words, words};
 use itertools::Itertools;
 
 /// Signs and words are hashed into so many columns.
@@ -22,11 +23,15 @@ const SCALE: f32 = 3.0;
 /// A column, and its value.
 pub type Sign = (usize, f32);
 
-/// The hashed stems of a step.
-pub fn stems(text: &str) -> Vec<u64> {
+/// Returns the hashed stems of a step's words. `splits_unspaced` makes a word of each letter of a script without spaces.
+pub fn stems(text: &str, splits_unspaced: bool) -> Vec<u64> {
     let stem = |word: &str| word.to_lowercase().trim_end_matches('s').chars().take(STEM_CHARS).collect::<String>();
-    let words = text.split(|c: char| !c.is_alphabetic()).map(stem).join(" ");
-    hvo_data::curate::words(&words).into_iter().take(MOST_WORDS).collect()
+    let stems = if splits_unspaced {
+        split_words(text, char::is_alphabetic).map(stem).join(" ")
+    } else {
+        text.split(|c: char| !c.is_alphabetic()).map(stem).join(" ")
+    };
+    words(&stems).into_iter().take(MOST_WORDS).collect()
 }
 
 pub fn column(parts: [u64; 3]) -> usize {
