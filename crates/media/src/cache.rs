@@ -7,8 +7,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_core::workspace::files::{Durability, write_atomically};
 use serde::{Deserialize, Serialize};
 
 use super::{Appearance, MediaPart, MediaSettings, SampleResult};
@@ -56,9 +56,14 @@ impl Cache {
     }
 
     pub fn path(&self, source: Digest, part: MediaPart) -> PathBuf {
+        self.entry(source, part).path
+    }
+
+    fn entry(&self, source: Digest, part: MediaPart) -> CacheEntry {
         let MediaSettings { frames, rule, frame_size, picture_size, quality, mp4, .. } = self.settings;
         let clip_settings = (part != MediaPart::Picture).then_some((frames, rule, frame_size, mp4));
-        Digest::of_json(&(SAMPLER_VERSION, source, part, picture_size, quality, clip_settings)).path_in(&self.folder)
+        let key = Digest::of_json(&(SAMPLER_VERSION, source, part, picture_size, quality, clip_settings));
+        CacheEntry::nested(&self.folder, key)
     }
 
     pub fn put(&self, source: Digest, part: MediaPart, result: Result<Made, String>) -> Result<SampleResult> {
@@ -70,8 +75,7 @@ impl Cache {
             payload = [image, frames.concat(), mp4].concat();
             Sampled { seconds, picture_bytes, frame_bytes, mp4_bytes, appearance, checksum: Digest::of(&payload) }
         });
-        let entry = [serde_json::to_vec(&outcome)?, vec![b'\n'], payload].concat();
-        write_atomically(&self.path(source, part), &entry, Durability::Disposable)?;
+        self.entry(source, part).write(&[serde_json::to_vec(&outcome)?, vec![b'\n'], payload].concat())?;
         Ok(outcome)
     }
 

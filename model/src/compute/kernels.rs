@@ -80,10 +80,11 @@ fn suits_onednn(x: &Tensor, weight: &Tensor) -> bool {
         let rows = x.numel() / weight.size()[1] as usize;
         rows >= MIN_ROWS && rows * weight.numel() >= MIN_MULTIPLICATIONS
     };
-    is_amd_with_avx512() && x.device() == Device::Cpu && !is_autocasting() && is_large()
+    prefers_onednn() && x.device() == Device::Cpu && !is_autocasting() && is_large()
 }
 
-fn is_amd_with_avx512() -> bool {
+/// Whether large matrix products on this CPU use oneDNN, which rounds differently from MKL.
+pub fn prefers_onednn() -> bool {
     // Only AMD's have SSE4a.
     #[cfg(target_arch = "x86_64")]
     return is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx512f");

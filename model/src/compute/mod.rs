@@ -23,6 +23,7 @@ pub use tch::Device;
 pub(crate) use self::convolution::FrozenConvolution;
 pub use self::device::{name_of, open_device};
 pub use self::failure::{OutOfMemory, guarded, in_halves};
+pub use self::kernels::prefers_onednn;
 pub(crate) use self::kernels::{Attending, attention, dropout, linear, seed};
 pub use self::precision::Compute;
 pub(crate) use self::process::work_alone;

@@ -1,5 +1,6 @@
 //! Where things are kept, and the one way to write, lock and identify a file.
 
+pub mod cache;
 pub mod digest;
 pub mod files;
 pub mod output;

@@ -9,8 +9,8 @@ use std::sync::Once;
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hvo_core::console::note;
+use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_core::workspace::files::{Durability, write_atomically};
 use hvo_model::methods::{Part, Server};
 use itertools::Itertools;
 use reqwest::StatusCode;
@@ -83,8 +83,9 @@ impl Server for Chat {
             "model": self.address.model, "messages": [{"role": "user", "content": content}],
             "temperature": 0, "max_completion_tokens": MAX_REPLY_TOKENS,
         });
-        let kept = Digest::of_json(&request).path_in(&self.replies);
-        if let Some(reply) = std::fs::read_to_string(&kept).ok().filter(|reply| valid(reply)) {
+        let cached = CacheEntry::nested(&self.replies, Digest::of_json(&request));
+        if let Some(reply) = cached.read().and_then(|bytes| String::from_utf8(bytes).ok()).filter(|reply| valid(reply))
+        {
             return Ok(Some(reply));
         }
         let reply = self.complete(request).map_err(|error| match error.is::<Refusal>() && has_pictures {
@@ -96,7 +97,7 @@ impl Server for Chat {
             self.first_bad_reply.call_once(|| note!("A bad reply from the model: {:?}", self.transport.quote(&reply)));
             return Ok(None);
         }
-        write_atomically(&kept, reply.as_bytes(), Durability::Disposable)?;
+        cached.write(reply.as_bytes())?;
         Ok(Some(reply))
     }
 }

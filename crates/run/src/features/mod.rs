@@ -8,10 +8,10 @@ use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
 use hvo_core::settings::{ImageTransform, Readout};
+use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_core::workspace::files::{Durability, write_atomically};
 use hvo_media::{Jpegs, images};
-use hvo_model::compute::{Compute, Device, on_every_core};
+use hvo_model::compute::{Compute, Device, on_every_core, prefers_onednn};
 use hvo_model::encoders::{FrozenVision, VISION_FILES, weight_files};
 
 pub use self::extractor::extractor;
@@ -42,18 +42,27 @@ impl From<Jpegs> for Frames {
 #[derive(Clone, Copy, serde::Serialize)]
 enum Rounding {
     Cpu,
+    CpuWithOneDnn,
     Gpu,
     GpuInBf16,
 }
 
+impl Rounding {
+    const ALL: [Self; 4] = [Self::Cpu, Self::CpuWithOneDnn, Self::Gpu, Self::GpuInBf16];
+
+    fn of(compute: Compute, prefers_onednn: bool) -> Self {
+        match compute {
+            Compute { device: Device::Cpu, .. } if prefers_onednn => Self::CpuWithOneDnn,
+            Compute { device: Device::Cpu, .. } => Self::Cpu,
+            Compute { uses_bf16: false, .. } => Self::Gpu,
+            Compute { uses_bf16: true, .. } => Self::GpuInBf16,
+        }
+    }
+}
+
 impl Features {
     pub fn open(encoder: &Path, readout: Readout, compute: Compute, cache: &Path) -> Result<Self> {
-        let rounding = match compute {
-            Compute { device: Device::Cpu, .. } => Rounding::Cpu,
-            Compute { uses_bf16: false, .. } => Rounding::Gpu,
-            Compute { uses_bf16: true, .. } => Rounding::GpuInBf16,
-        };
-        let [folder] = folders(encoder, readout, [rounding], cache);
+        let [folder] = folders(encoder, readout, [Rounding::of(compute, prefers_onednn())], cache);
         Ok(Self { encoder: FrozenVision::open(encoder, readout, compute)?, device: compute.device, folder })
     }
 
@@ -68,7 +77,7 @@ impl Features {
             let own_queue = Mutex::new(Queue::new(self));
             let queue = if self.device == Device::Cpu { &own_queue } else { &gpu_queue };
             while let Some(frames) = next_step().transpose()? {
-                if !self.entry_of(frames.key).exists() {
+                if !self.entry_of(frames.key).path.exists() {
                     let decoded = Decoded::new(self, &frames)?;
                     let mut queue = locked(queue)?;
                     queue.push(decoded);
@@ -99,8 +108,8 @@ impl Features {
         read_entry(&self.entry_of(key))
     }
 
-    fn entry_of(&self, key: Digest) -> PathBuf {
-        key.path_in(&self.folder)
+    fn entry_of(&self, key: Digest) -> CacheEntry {
+        CacheEntry::nested(&self.folder, key)
     }
 }
 
@@ -109,8 +118,8 @@ fn locked<'a, 'f>(queue: &'a Mutex<Queue<'f>>) -> Result<MutexGuard<'a, Queue<'f
 }
 
 /// All those of the cache that may hold an encoder's features.
-pub fn folders_of(encoder: &Path, readout: Readout, cache: &Path) -> [PathBuf; 3] {
-    folders(encoder, readout, [Rounding::Cpu, Rounding::Gpu, Rounding::GpuInBf16], cache)
+pub fn folders_of(encoder: &Path, readout: Readout, cache: &Path) -> [PathBuf; 4] {
+    folders(encoder, readout, Rounding::ALL, cache)
 }
 
 fn folders<const N: usize>(encoder: &Path, readout: Readout, roundings: [Rounding; N], cache: &Path) -> [PathBuf; N] {
@@ -122,21 +131,36 @@ fn folders<const N: usize>(encoder: &Path, readout: Readout, roundings: [Roundin
 }
 
 /// An entry is little-endian floats, then their SHA-256 in hexadecimal. `None` if it is missing or damaged.
-fn read_entry(entry: &Path) -> Option<Vec<f32>> {
-    let bytes = std::fs::read(entry).ok()?;
+fn read_entry(entry: &CacheEntry) -> Option<Vec<f32>> {
+    let bytes = entry.read()?;
     let (floats, checksum) = bytes.split_last_chunk::<64>()?;
     let is_sound = Digest::of(floats).to_string().as_bytes() == checksum;
     is_sound.then(|| floats.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
 }
 
-fn write_entry(entry: &Path, features: &[f32]) -> Result<()> {
+fn write_entry(entry: &CacheEntry, features: &[f32]) -> Result<()> {
     let mut bytes: Vec<u8> = features.iter().flat_map(|value| value.to_le_bytes()).collect();
     bytes.extend(Digest::of(&bytes).to_string().bytes());
-    write_atomically(entry, &bytes, Durability::Disposable)
+    entry.write(&bytes)
 }
 
 /// Packed RGB, as an encoder takes it.
 pub fn framed(jpeg: &[u8], ImageTransform { side, crop }: ImageTransform) -> Result<Vec<u8>> {
     let picture = images::from_jpeg(jpeg).context("a picture in the dataset is damaged: run `hvo build` again")?;
     Ok(images::resize(&picture, side, side, crop)?.into_raw())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn onednn_and_mkl_fill_different_folders_and_garbage_collection_knows_both() {
+        let empty = tempfile::tempdir().unwrap();
+        let roundings = [false, true].map(|prefers_onednn| Rounding::of(Compute::CPU, prefers_onednn));
+        assert_eq!(serde_json::to_string(&roundings).unwrap(), r#"["Cpu","CpuWithOneDnn"]"#);
+        let [mkl, onednn] = folders(empty.path(), Readout::Embedding, roundings, empty.path());
+        let known = folders_of(empty.path(), Readout::Embedding, empty.path());
+        assert!(mkl != onednn && known.contains(&mkl) && known.contains(&onednn));
+    }
 }

@@ -1,9 +1,9 @@
 //! Full batches for the encoder, out of steps with any number of pictures.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
 
 use anyhow::Result;
+use hvo_core::workspace::cache::CacheEntry;
 
 use super::{Features, Frames, framed, write_entry};
 
@@ -17,7 +17,7 @@ pub struct Queue<'a> {
 }
 
 struct Waiting {
-    entry: PathBuf,
+    entry: CacheEntry,
     /// How often each of its distinct pictures stands in a row. A short clip repeats frames.
     repeats: Vec<usize>,
 }

@@ -1,15 +1,14 @@
 //! What `hvo report` and `hvo run` show of a finished run on its own dataset. It is worked out once, and cached.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
 
 use anyhow::Result;
 use hvo_core::console::scores::notes_on_seen;
 use hvo_core::ordering::{Outcome, Scores, SubsetScores};
 use hvo_core::procedure::Split;
 use hvo_core::workspace::Workspace;
+use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_core::workspace::files::write_json;
 use hvo_data::dataset::{Dataset, IndexEntry};
 use serde::{Deserialize, Serialize};
 
@@ -64,7 +63,7 @@ pub struct Assessor<'a> {
     pub dataset: Dataset,
     split: Split,
     options: InferenceOptions,
-    cached: PathBuf,
+    cached: CacheEntry,
 }
 
 impl<'a> Assessor<'a> {
@@ -72,7 +71,14 @@ impl<'a> Assessor<'a> {
         let dataset = run.own_dataset(workspace)?;
         let identity = identity_of(run, &run.definition()?.method)?;
         let key = Digest::of_json(&(VERSION, identity, dataset.manifest.identity(), split, options.include_seen));
-        Ok(Self { workspace, run, dataset, split, options, cached: workspace.cache.join("scores").join(key.short()) })
+        Ok(Self {
+            workspace,
+            run,
+            dataset,
+            split,
+            options,
+            cached: CacheEntry::flat(&workspace.cache.join("scores"), key),
+        })
     }
 
     pub fn has_procedures(&self) -> bool {
@@ -80,7 +86,7 @@ impl<'a> Assessor<'a> {
     }
 
     pub fn earlier(&self) -> Option<Assessment> {
-        serde_json::from_slice(&std::fs::read(&self.cached).ok()?).ok()
+        self.cached.read_json()
     }
 
     pub fn assess(&self) -> Result<Assessment> {
@@ -109,7 +115,7 @@ impl<'a> Assessor<'a> {
             doubts: doubts(&evaluation.answers, &places),
             features: features.map(|(video, text)| [video.clone(), text.clone()]).collect(),
         };
-        write_json(&self.cached, &assessment)?;
+        self.cached.write_json(&assessment)?;
         Ok(assessment)
     }
 

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use hvo_core::console::note;
 use hvo_core::ordering::{Outcome, Prediction};
 use hvo_core::procedure::{Procedure, Split};
 use hvo_core::workspace::Workspace;
+use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_core::workspace::files::{Durability, write_atomically};
 use hvo_core::workspace::stamps::state_of_files;
 use hvo_data::build::TempDataset;
 use hvo_data::dataset::{Dataset, IndexEntry};
@@ -91,18 +91,16 @@ impl Predictor {
         Ok(dataset)
     }
 
-    /// Where its predictions for a split are kept.
-    fn remembered(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<PathBuf> {
+    fn cache_entry(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<CacheEntry> {
         let run = identity_of(&self.run, &self.definition().method)?;
         let key = Digest::of_json(&(run, dataset.manifest.identity(), split));
-        Ok(cache.join("predictions").join(key.short()))
+        Ok(CacheEntry::flat(&cache.join("predictions"), key))
     }
 
     /// Like [`Self::evaluate_and_remember`], from its last predictions for this split if there are any. Those have no summaries.
     pub fn recall_or_evaluate(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
         let procedures = self.split(dataset, split)?;
-        let earlier = std::fs::read(self.remembered(dataset, split, cache)?).ok();
-        let earlier = earlier.and_then(|bytes| serde_json::from_slice::<Vec<Prediction>>(&bytes).ok());
+        let earlier: Option<Vec<Prediction>> = self.cache_entry(dataset, split, cache)?.read_json();
         let steps = || procedures.entries.iter().map(|entry| entry.samples.len());
         let Some(predictions) = earlier.filter(|all| all.iter().map(|one| one.order.positions().len()).eq(steps()))
         else {
@@ -114,8 +112,7 @@ impl Predictor {
     pub fn evaluate_and_remember(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
         let (predictions, cuts) = self.predict_split(dataset, split, cache)?;
         // Scoring works in a workspace that cannot be written.
-        let file = self.remembered(dataset, split, cache)?;
-        write_atomically(&file, &serde_json::to_vec(&predictions)?, Durability::Disposable).ok();
+        self.cache_entry(dataset, split, cache)?.write_json(&predictions).ok();
         self.evaluation(dataset, split, predictions, cuts)
     }
 

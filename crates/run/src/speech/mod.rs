@@ -10,8 +10,8 @@ use hvo_core::console::Progress;
 use hvo_core::procedure::{Cue, base_language};
 use hvo_core::settings::{DeviceChoice, Precision};
 use hvo_core::workspace::Workspace;
+use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_core::workspace::files::{Durability, write_atomically};
 use hvo_core::workspace::stamps::state_of_files;
 use hvo_media::{AudioFormat, MediaError, RecordingFile, unreadable};
 use hvo_model::compute::{Compute, guarded, open_device, prepare_process};
@@ -68,8 +68,7 @@ impl Transcriber {
         let media = Digest::of_file(path).or_else(|cause| unreadable(format!("it cannot be read: {cause}")))?;
         // A recording that cannot be heard is no reason to download a model.
         if hub::is_at_hand(&self.model, Modality::Text)
-            && let Ok(kept) = std::fs::read(self.entry(media)?)
-            && let Ok(transcript) = serde_json::from_slice(&kept)
+            && let Some(transcript) = self.entry(media)?.read_json()
         {
             return Ok(transcript);
         }
@@ -78,8 +77,7 @@ impl Transcriber {
         recorded.tracks()?;
         let Some(sound) = recorded.audio(SHAPE)? else { return unreadable("it has no sound") };
         let transcript = guarded(|| self.hear(sound.as_file(), path))?;
-        let json = serde_json::to_vec(&transcript).context("cannot keep the transcript")?;
-        write_atomically(&self.entry(media)?, &json, Durability::Disposable)?;
+        self.entry(media)?.write_json(&transcript)?;
         Ok(transcript)
     }
 
@@ -87,9 +85,9 @@ impl Transcriber {
         Ok(hub::fetch(&self.model, Modality::Text).context("the setting speech.model")?.canonicalize()?)
     }
 
-    fn entry(&self, media: Digest) -> Result<PathBuf> {
+    fn entry(&self, media: Digest) -> Result<CacheEntry> {
         let model = state_of_files([&*self.folder()?]);
-        Ok(Digest::of_json(&(VERSION, media, model, &self.language)).path_in(&self.cache))
+        Ok(CacheEntry::nested(&self.cache, Digest::of_json(&(VERSION, media, model, &self.language))))
     }
 
     fn hear(&mut self, sound: &std::fs::File, path: &Path) -> Result<Transcript> {
