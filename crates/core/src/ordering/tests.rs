@@ -392,11 +392,14 @@ fn the_paired_test_has_the_p_of_the_sign_test_and_keeps_its_level() {
 fn a_guess_scores_the_mean_over_all_orders() {
     let all = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]].map(|positions| order(&positions));
     for alternatives in [vec![], vec![order(&[2, 1, 0])]] {
+        // With an alternative, chance is the mean of 2,000 draws, whose tau has a standard error of 0.019.
+        let tolerances = [0.02, 0.02, if alternatives.is_empty() { 0.02 } else { 0.04 }, 0.02];
         let truth = Truth { order: order(&[2, 0, 1]), alternatives, before: None };
         let guess = alone(Prediction { is_guess: true, ..all[0].clone().into() }, truth.clone()).row();
         let rows = all.each_ref().map(|one| alone(one.clone().into(), truth.clone()).row());
         for (column, found) in guess.into_iter().enumerate() {
-            assert!((found - rows.iter().map(|row| row[column]).sum::<f64>() / 6.0).abs() < 0.04, "{guess:?}");
+            let mean = rows.iter().map(|row| row[column]).sum::<f64>() / 6.0;
+            assert!((found - mean).abs() < tolerances[column], "{guess:?}");
         }
     }
 }
