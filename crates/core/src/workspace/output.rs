@@ -65,15 +65,6 @@ impl Output {
         self.partial.join("files")
     }
 
-    /// For an output that bears hvo's mark and has no list, as those of format 1 do: takes these files for its own.
-    pub fn adopt_if_marked(&mut self, marked: &Path, mark: &str, files: impl Iterator<Item = PathBuf>) {
-        if !self.list.exists() && fs::read_to_string(marked).is_ok_and(|text| text.contains(mark)) {
-            let listed =
-                |file: PathBuf| Some((file.strip_prefix(&self.folder).ok()?.into(), Digest::of_file(&file).ok()?));
-            self.earlier = files.filter_map(listed).collect();
-        }
-    }
-
     /// Changes nothing if any file is in the way.
     pub fn publish(self, inputs: &Inputs) -> Result<()> {
         let staged = self.staged()?;

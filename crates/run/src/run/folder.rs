@@ -1,6 +1,5 @@
 //! A run's folder. model/ holds all that prediction needs; checkpoint/ goes when training ends.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +11,7 @@ use hvo_core::workspace::files::{
 };
 use hvo_core::workspace::{Workspace, locate, names_in};
 use hvo_data::dataset::{Dataset, Location};
-use hvo_model::encoders::{Casing, TEXT_FILES, VISION_FILES, weight_files};
+use hvo_model::encoders::{TEXT_FILES, VISION_FILES, weight_files};
 use hvo_model::methods::Encoders;
 use hvo_model::train::EpochReport;
 use hvo_model::train::checkpoint::{ensure_sound, files_of};
@@ -21,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use super::checksums::Checksums;
 use super::definition::TrainedOn;
+use super::format_1::{Conventions, TrainedGroups};
 use super::seen::Seen;
 use super::{Definition, logs, tensorboard};
 use crate::graph::Learned;
@@ -41,9 +41,8 @@ const SEEN: &str = "seen.bin";
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Log {
     pub origin: Option<Origin>,
-    /// In format 1, hashes of the training split's groups.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub trained_groups: BTreeSet<String>,
+    #[serde(flatten)]
+    pub format_1: TrainedGroups,
     /// `None` until training ends.
     pub summary: Option<Summary>,
 }
@@ -164,10 +163,13 @@ impl RunFolder {
         read_versioned::<Versioned<_>>(&self.model.join(DEFINITION), FORMAT).map(|file| file.content)
     }
 
-    /// Checks every file of model/ that there should be by now. A run of format 1 may have no checksums.
+    fn conventions(&self) -> Result<Conventions> {
+        Ok(Conventions::of(read_versioned::<Versioned<Definition>>(&self.model.join(DEFINITION), FORMAT)?.format))
+    }
+
+    /// Checks every file of model/ that should exist by now.
     pub fn verify(&self) -> Result<()> {
-        let format = read_versioned::<Versioned<Definition>>(&self.model.join(DEFINITION), FORMAT)?.format;
-        if format == 1 && !Checksums::exist_in(&self.model) {
+        if !self.conventions()?.requires_checksums && !Checksums::exist_in(&self.model) {
             return Ok(());
         }
         let is_finished = self.weights().exists();
@@ -240,8 +242,7 @@ impl RunFolder {
     pub fn seen(&self) -> Result<Seen> {
         let file = self.model.join(SEEN);
         if !file.exists() {
-            let guarded = self.definition()?.pretraining.map(|stage| stage.corpus.guarded);
-            return Ok(Seen::of_format_1(self.log()?.trained_groups, guarded));
+            return Ok(self.log()?.format_1.into_seen(self.definition()?));
         }
         Seen::from_bytes(&fs::read(&file)?).with_context(|| format!("{} is damaged", file.display()))
     }
@@ -268,9 +269,8 @@ impl RunFolder {
 
     /// The run's own copies.
     pub fn encoders(&self, definition: &Definition) -> Encoders<'_> {
-        let stored = read_versioned::<Versioned<Definition>>(&self.model.join(DEFINITION), FORMAT);
         Encoders {
-            casing: if stored.is_ok_and(|stored| stored.format == 1) { Casing::Lower } else { Casing::AsTheWords },
+            casing: self.conventions().map(|stored| stored.casing).unwrap_or_default(),
             text: definition.encoder(Modality::Text).map(|_| &*self.text),
             vision: definition.encoder(Modality::Vision).map(|_| &*self.vision),
             server: None,

@@ -8,6 +8,7 @@ mod definition;
 mod examples;
 mod feature_keys;
 mod folder;
+mod format_1;
 mod logs;
 mod model;
 mod pretrained;

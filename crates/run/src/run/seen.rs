@@ -65,8 +65,8 @@ impl Seen {
         Self { corpus, guarded: Some(guarded), ..Self::default() }
     }
 
-    /// Format 1 kept only the groups, and the datasets that a corpus was drawn without.
-    pub fn of_format_1(groups: BTreeSet<String>, guarded: Option<Vec<Digest>>) -> Self {
+    /// Makes a record that knows only the groups, and nothing of the text of any corpus.
+    pub fn of_groups(groups: BTreeSet<String>, guarded: Option<Vec<Digest>>) -> Self {
         Self { groups, is_corpus_unknown: guarded.is_some(), guarded, ..Self::default() }
     }
 
