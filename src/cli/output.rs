@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use hvo_core::console::{is_steering, printable};
+use hvo_core::console::{is_control_or_bidi, printable};
 use hvo_core::procedure::without_secrets;
 use serde::Serialize;
 
@@ -38,11 +38,11 @@ impl Output {
 
 /// Escapes the characters that could control a terminal. The JSON keeps its value.
 fn escaped(json: &str) -> String {
-    let escape = |piece: &str| match piece.char_indices().next_back().filter(|&(_, last)| is_steering(last)) {
+    let escape = |piece: &str| match piece.char_indices().next_back().filter(|&(_, last)| is_control_or_bidi(last)) {
         Some((at, last)) => format!("{}\\u{:04x}", &piece[..at], u32::from(last)),
         None => piece.to_owned(),
     };
-    json.split_inclusive(is_steering).map(escape).collect()
+    json.split_inclusive(is_control_or_bidi).map(escape).collect()
 }
 
 pub fn write_line(line: &str) -> Result<()> {

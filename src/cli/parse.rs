@@ -33,7 +33,7 @@ impl Args {
                 Ok(procedure) => {
                     used.add_media_of(&procedure);
                     shown += 1;
-                    context.out.record(&procedure.for_showing())
+                    context.out.record(&procedure.redacted())
                 }
                 Err(cause) => {
                     note!("{file}, {place}: rejected: {cause:#}");

@@ -45,14 +45,14 @@ fn try_device(device: Device, choice: DeviceChoice, precision: Precision) -> Vec
 }
 
 fn look_for(encoder: &str, modality: Modality) -> Check {
-    let is_at_hand = hub::is_at_hand(encoder, modality);
+    let is_available_offline = hub::is_available_offline(encoder, modality);
     let remedy = if hub::is_offline() {
         "HF_HUB_OFFLINE is set: run `hvo prefetch` where there is a network, and copy the cache"
     } else {
         "Training downloads it, or `hvo prefetch` does now"
     };
-    let found = format!("{encoder} is {}", if is_at_hand { "at hand" } else { "not downloaded" });
-    Check::of("model", Ok(found)).warn_unless(is_at_hand, remedy)
+    let found = format!("{encoder} is {}", if is_available_offline { "at hand" } else { "not downloaded" });
+    Check::of("model", Ok(found)).warn_unless(is_available_offline, remedy)
 }
 
 /// The folders of cached features that none of the workspace's runs reads.

@@ -20,7 +20,7 @@ use hvo_core::console::printable;
 use hvo_core::procedure::Split;
 use hvo_core::settings::{DatasetKind, DeviceChoice};
 use hvo_core::workspace::files::create_folder;
-use hvo_core::workspace::output::{Inputs, Output};
+use hvo_core::workspace::output::{InputFiles, Output};
 use hvo_core::workspace::{Workspace, names_in};
 use hvo_data::curate::LeaveOutList;
 use hvo_data::dataset::{Dataset, MANIFEST};
@@ -137,7 +137,7 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
             .try_for_each(|(name, text)| fs::write(partial.join(name), text))?;
         fs::write(partial.join(SAVED_MARKS), format!("marks.take({});\n", serde_json::json!(options.marks)))?;
         fs::write(output.staging().join(PAGE), printable(&frame(&views, &datasets).into_string()))?;
-        output.publish(&Inputs::default())
+        output.publish(&InputFiles::default())
     };
     publish().with_context(|| format!("cannot write the report to {}", folder.display()))?;
     Ok(page)

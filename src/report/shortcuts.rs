@@ -96,12 +96,12 @@ fn audit(dataset: &Dataset, split: Split) -> Result<Vec<(&'static str, SubsetSco
     let train = first(Split::Train, MAX_FITTED);
     let scored = first(split, MAX_SCORED);
     let has = dataset.manifest.stats.contents;
-    let cues = [(Cue::None, true), (Cue::Length, has.text), (Cue::Words, has.text), (Cue::Brightness, has.picture)];
+    let cues = [(Cue::None, true), (Cue::Length, has.text), (Cue::Words, has.text), (Cue::Brightness, has.image)];
     let score = |cue: Cue| {
         let progress = Progress::new(&format!("auditing {}", dataset.manifest.name), train.len() + scored.len());
         let features = |entry: &&IndexEntry| {
             progress.advance(1);
-            let steps = dataset.read(entry, Contents { picture: cue == Cue::Brightness, ..Contents::NOTHING })?;
+            let steps = dataset.read(entry, Contents { image: cue == Cue::Brightness, ..Contents::NOTHING })?;
             steps.iter().map(|step| cue.features(step)).collect()
         };
         let [fitted, unseen] =

@@ -26,7 +26,7 @@ impl Rng {
         mix(self.0)
     }
 
-    /// Uniform in `0..bound`, by multiplying and shifting. The bias is below `bound / 2^64`.
+    /// Draws uniformly from `0..bound`, by multiplying and shifting. The bias is below `bound / 2^64`.
     pub fn below(&mut self, bound: usize) -> usize {
         ((u128::from(self.next_u64()) * bound as u128) >> 64) as usize
     }

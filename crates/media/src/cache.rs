@@ -1,6 +1,6 @@
-//! Finished media work, in files that never change and can be deleted at any time.
+//! Caches resized images and sampled frames, in files that never change and can be deleted at any time.
 //!
-//! An entry is a line of JSON, then the files that it lists, end to end.
+//! An entry is a line of JSON, followed by the bytes of the files that it lists.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Appearance, MediaPart, MediaSettings, SampleResult};
 
-/// Raised whenever the same file and settings would give other pixels or another verdict.
+/// Increase this whenever the same file and settings would give other pixels or another verdict.
 const SAMPLER_VERSION: u32 = 3;
 
-/// What is known of a picture or a clip without reading its images.
+/// An entry's header describes an image or a clip, so that its pixels need not be read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sampled {
-    /// 0 for a picture.
+    /// This is 0 for an image.
     pub seconds: f64,
     pub picture_bytes: usize,
     pub frame_bytes: Vec<usize>,
@@ -28,7 +28,7 @@ pub struct Sampled {
     checksum: Digest,
 }
 
-/// JPEGs, and an MP4. What a sample lacks is empty.
+/// The image and frames are JPEGs. Whatever a sample lacks is empty.
 #[derive(Clone, Debug, Default)]
 pub struct Images {
     pub image: Vec<u8>,
@@ -36,8 +36,8 @@ pub struct Images {
     pub mp4: Vec<u8>,
 }
 
-/// What a worker has made of a picture or a clip.
-pub struct Made {
+/// A worker's result for one image or clip, before it is cached.
+pub struct Resized {
     pub seconds: f64,
     pub appearance: Appearance,
     pub images: Images,
@@ -66,9 +66,9 @@ impl Cache {
         CacheEntry::nested(&self.folder, key)
     }
 
-    pub fn put(&self, source: Digest, part: MediaPart, result: Result<Made, String>) -> Result<SampleResult> {
+    pub fn put(&self, source: Digest, part: MediaPart, result: Result<Resized, String>) -> Result<SampleResult> {
         let mut payload = Vec::new();
-        let outcome = result.map(|Made { seconds, appearance, images: Images { image, frames, mp4 } }| {
+        let outcome = result.map(|Resized { seconds, appearance, images: Images { image, frames, mp4 } }| {
             let picture_bytes = image.len();
             let frame_bytes = frames.iter().map(Vec::len).collect();
             let mp4_bytes = mp4.len();
@@ -79,7 +79,7 @@ impl Cache {
         Ok(outcome)
     }
 
-    /// `None` if the entry is absent, or was cut short by a power cut.
+    /// Returns `None` if the entry is absent, or was truncated by a power cut.
     pub fn outcome(&self, source: Digest, part: MediaPart) -> Option<SampleResult> {
         self.open(source, part).ok().map(|(outcome, _)| outcome)
     }

@@ -7,13 +7,17 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::appearance::{Appearance, Thumbnail};
-use super::cache::Made;
+use super::cache::Resized;
 use super::timeline::{FrameChoice, Timeline};
 use super::video::{self, Frame, Mp4Writer, Video};
 use super::{Images, MediaError, MediaSettings, Span, images};
 
 /// Returns each span's frames, or the reason that the span does not fit the video.
-pub fn sample(path: &Path, spans: &[Span], settings: &MediaSettings) -> Result<Vec<Result<Made, String>>, MediaError> {
+pub fn sample(
+    path: &Path,
+    spans: &[Span],
+    settings: &MediaSettings,
+) -> Result<Vec<Result<Resized, String>>, MediaError> {
     video::read(path, |video| sample_spans(video, spans, settings))
 }
 
@@ -21,7 +25,7 @@ fn sample_spans(
     video: &mut Video,
     spans: &[Span],
     settings: &MediaSettings,
-) -> Result<Vec<Result<Made, String>>, MediaError> {
+) -> Result<Vec<Result<Resized, String>>, MediaError> {
     let timeline = video.timeline().clone();
     let choices: Vec<_> = spans.iter().map(|&span| timeline.choose(span, settings.frames, settings.rule)).collect();
     let sized = |choice: &FrameChoice| {
@@ -57,7 +61,7 @@ fn sample_spans(
             .map(|(jpeg, thumbnail)| (jpeg.clone(), thumbnail))
             .unzip();
         let image = made[&(choice.middle, settings.picture_size)].0.clone();
-        Made {
+        Resized {
             seconds: choice.seconds,
             appearance: Appearance::of(&thumbnails),
             images: Images { image, frames, mp4: mp4s.next().unwrap_or_default() },

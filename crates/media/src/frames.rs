@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hvo_core::console::Progress;
-use hvo_core::workspace::output::{Inputs, Output};
+use hvo_core::workspace::output::{InputFiles, Output};
 use image::{ImageFormat, RgbImage};
 use serde::{Deserialize, Serialize};
 
@@ -94,7 +94,7 @@ impl Work for FrameExport {
         });
         // Nothing is published for a damaged video, since its frames could pass for a shorter clip.
         result.flatten()?;
-        output.publish(&Inputs::from_iter([&self.video]))?;
+        output.publish(&InputFiles::from_iter([&self.video]))?;
         Ok(written)
     }
 }

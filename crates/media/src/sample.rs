@@ -9,7 +9,7 @@ use hvo_core::workspace::digest::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::appearance::{Appearance, Thumbnail};
-use super::cache::Made;
+use super::cache::Resized;
 use super::pool::{self, Work};
 use super::worker::Task;
 use super::{Cache, Images, MediaError, MediaFile, MediaPart, Sampled, Span, clips, images, unreadable};
@@ -112,13 +112,13 @@ fn split_errors<T>(result: Result<T, MediaError>) -> Result<Result<T, String>> {
 }
 
 impl SampleTask {
-    fn sample_image(&self) -> Result<Made, MediaError> {
+    fn sample_image(&self) -> Result<Resized, MediaError> {
         let settings = &self.cache.settings;
         if fs::metadata(&self.file.path).map_err(anyhow::Error::from)?.len() > MAX_IMAGE_BYTES {
             return unreadable(format!("the picture is over the limit of {} MB", MAX_IMAGE_BYTES >> 20));
         }
         let image = images::read(&fs::read(&self.file.path).map_err(anyhow::Error::from)?, settings.picture_size)?;
         let images = Images { image: images::to_jpeg(&image, settings.quality)?, ..Images::default() };
-        Ok(Made { seconds: 0.0, appearance: Appearance::of(&[&Thumbnail::of(&image)]), images })
+        Ok(Resized { seconds: 0.0, appearance: Appearance::of(&[&Thumbnail::of(&image)]), images })
     }
 }

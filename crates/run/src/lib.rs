@@ -11,7 +11,7 @@ cfg_select! {
         pub mod align;
         pub mod chat;
         pub mod compare;
-        pub mod crew;
+        pub mod distributed;
         pub mod features;
         pub mod graph;
         pub mod hub;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::PossibleValue;
-use hvo_core::procedure::{Mark, Split};
+use hvo_core::procedure::{Split, StepMarker};
 
 use super::names::{
     MediaKind, extension_of, file_name, is_among, is_audio, is_unread_medium, named_for_a_split, split_in_name,
@@ -134,7 +134,8 @@ const FORMATS: &[Format] = &[
         looks_like: |file| {
             let cells = file.start().lines().next().unwrap_or_default().trim().split('\t');
             // A word processor puts a tab after an item's number.
-            let is_numbered = cells.clone().next().and_then(Mark::at_start).is_some_and(|mark| mark.rest.is_empty());
+            let is_numbered =
+                cells.clone().next().and_then(StepMarker::at_start).is_some_and(|mark| mark.rest.is_empty());
             let tabs = if is_numbered { 0 } else { cells.count() - 1 };
             let fewest_tabs = if split_in_name(file.path).is_some() { 1 } else { 2 };
             file.head.contains(sentences::SEPARATOR) || tabs >= fewest_tabs

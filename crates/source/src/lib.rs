@@ -147,7 +147,7 @@ pub fn read(
 pub fn read_whole(path: &Path, options: &ReadOptions) -> Result<Vec<Procedure>> {
     let mut procedures = Vec::new();
     let mut keep = |ParsedRecord { location, procedure }: ParsedRecord| {
-        procedure.map(|procedure| procedures.push(procedure.for_showing())).context(location)
+        procedure.map(|procedure| procedures.push(procedure.redacted())).context(location)
     };
     read(path, &ReadOptions { is_unconfined: true, ..options.clone() }, &mut keep)
         .with_context(|| path.display().to_string())?

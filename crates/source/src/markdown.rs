@@ -1,7 +1,7 @@
 //! Markdown: a procedure for each numbered list, and for each run of numbered headings.
 
 use anyhow::{Result, ensure};
-use hvo_core::procedure::{Count, MAX_STEPS, Mark, Procedure, Step, ensure_step_count, tidy};
+use hvo_core::procedure::{MAX_STEPS, Procedure, Step, StepCounter, StepMarker, ensure_step_count, tidy};
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
@@ -146,9 +146,9 @@ fn find_sections<'a>(blocks: &'a [Block], heading: &'a str, found: &mut Vec<Sect
 /// Returns the indices of the `parts` whose headings count up from the first, if they are steps. An unnumbered heading
 /// between two of them, such as "Note", belongs to the previous step.
 fn numbered_run(parts: &[&[Block]]) -> Vec<usize> {
-    let mut run = Vec::<(usize, Mark)>::new();
+    let mut run = Vec::<(usize, StepMarker)>::new();
     for (at, part) in parts.iter().enumerate().take(2 * MAX_STEPS) {
-        match (Mark::at_start(part[0].text.trim()), run.last()) {
+        match (StepMarker::at_start(part[0].text.trim()), run.last()) {
             (Some(mark), None) => run.push((at, mark)),
             (Some(mark), Some((_, last))) if mark.count.follows(&last.count) => run.push((at, mark)),
             (None, Some(_)) => {}
@@ -196,7 +196,7 @@ fn lists_in(blocks: &[Block]) -> impl Iterator<Item = Vec<&[Block]>> {
 
 impl Block {
     fn is_a_numbered_heading(&self) -> bool {
-        matches!(self.kind, BlockKind::Heading(_)) && Mark::at_start(self.text.trim()).is_some()
+        matches!(self.kind, BlockKind::Heading(_)) && StepMarker::at_start(self.text.trim()).is_some()
     }
 
     fn add_html(&mut self, source: &str) {
@@ -285,10 +285,10 @@ fn title_in(front_matter: &str) -> Option<&str> {
 /// A paragraph such as "**Step 2:** Pour" is an item too.
 fn take_for_an_item(block: &mut Block) {
     let is_a_caption =
-        |mark: &Mark| ["figure", "fig", "table", "listing", "example", "note", "option"].contains(&&*mark.word);
+        |mark: &StepMarker| ["figure", "fig", "table", "listing", "example", "note", "option"].contains(&&*mark.word);
     let first_line = block.text.strip_prefix('\n').and_then(|text| text.lines().next()).unwrap_or_default();
-    if let Some(mark) = Mark::at_start(first_line).filter(|mark| mark.is_set_off && !is_a_caption(mark))
-        && let Count::Number(parts) = &mark.count
+    if let Some(mark) = StepMarker::at_start(first_line).filter(|mark| mark.is_set_off && !is_a_caption(mark))
+        && let StepCounter::Number(parts) = &mark.count
         && let [number] = parts[..]
     {
         block.kind = BlockKind::Item { number: number.into(), starts_its_list: true };

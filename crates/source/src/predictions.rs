@@ -201,7 +201,7 @@ impl Line {
         };
         let pairs: Vec<[usize; 2]> = pairs.iter().map(pair).collect::<Result<_>>()?;
         let name = |at: usize| format!("{:?}", self.truth[at]);
-        PartialOrder::of_working_order(self.truth.len(), &pairs).map_err(|flaw| anyhow::anyhow!(flaw.describe(name)))
+        PartialOrder::from_pairs(self.truth.len(), &pairs).map_err(|flaw| anyhow::anyhow!(flaw.describe(name)))
     }
 
     /// A line without a group forms its own, named by `number`.

@@ -1,7 +1,9 @@
 //! One procedure as plain text: a step to a line, or a numbered list whose steps may take several.
 
 use anyhow::{Result, bail, ensure};
-use hvo_core::procedure::{Count, Cue, MAX_STEPS, Mark, Procedure, Step, ensure_step_count, shortened, tidy};
+use hvo_core::procedure::{
+    Cue, MAX_STEPS, Procedure, Step, StepCounter, StepMarker, ensure_step_count, shortened, tidy,
+};
 use itertools::Itertools;
 
 use super::text::read_text;
@@ -33,10 +35,10 @@ pub fn read(source: &mut Source) -> Result<()> {
     let List { preamble, items, is_numbered } = list_in(&text);
     if source.options.format.is_none() && !is_numbered {
         ensure_are_steps(&lines_of(&text).collect_vec())?;
-        let numbers = lines_of(&text).filter_map(|line| Mark::at_start(line).filter(|mark| mark.is_set_off));
+        let numbers = lines_of(&text).filter_map(|line| StepMarker::at_start(line).filter(|mark| mark.is_set_off));
         let lists = numbers
             .tuple_windows()
-            .filter(|(one, next)| one.count == Count::Number(vec![1]) && next.count.follows(&one.count));
+            .filter(|(one, next)| one.count == StepCounter::Number(vec![1]) && next.count.follows(&one.count));
         ensure!(
             source.options.is_shuffled || lists.count() < 2,
             "it has several numbered lists. With --format markdown each is a procedure, and with --format lines each line is a step"
@@ -81,15 +83,16 @@ pub fn lines_of(text: &str) -> impl Iterator<Item = &str> {
 /// Parses chapters from a video's description, which are lines such as "0:04 Warm the pot". Without a video, the first
 /// must be 0:00, or they could be times of day.
 fn chapters_in(text: &str, has_a_video: bool) -> Option<Vec<Cue>> {
-    fn time_of(mark: Option<Mark<'_>>) -> Option<(f64, &str)> {
+    fn time_of(mark: Option<StepMarker<'_>>) -> Option<(f64, &str)> {
         let mark = mark.filter(|mark| mark.word.is_empty())?;
-        let Count::Time(time) = &mark.count else { return None };
+        let StepCounter::Time(time) = &mark.count else { return None };
         Some((parse_seconds(time).ok()?, mark.rest))
     }
     let mut chapters = Vec::<Cue>::new();
     for line in lines_of(text) {
-        if let Some((start, rest)) = time_of(Mark::at_start(line)).or_else(|| time_of(Mark::at_end(line))) {
-            let (end, title) = time_of(Mark::at_start(rest)).filter(|&(end, _)| end > start).unwrap_or((start, rest));
+        if let Some((start, rest)) = time_of(StepMarker::at_start(line)).or_else(|| time_of(StepMarker::at_end(line))) {
+            let (end, title) =
+                time_of(StepMarker::at_start(rest)).filter(|&(end, _)| end > start).unwrap_or((start, rest));
             chapters.push(Cue { start, end, text: tidy(title) });
         } else if let Some(untitled) = chapters.last_mut().filter(|last| last.text.is_empty()) {
             untitled.text = tidy(line);
@@ -104,13 +107,14 @@ struct Line<'a> {
     indent: usize,
     has_bullet: bool,
     follows_a_blank: bool,
-    mark: Option<Mark<'a>>,
+    mark: Option<StepMarker<'a>>,
 }
 
 pub fn list_in(text: &str) -> List<'_> {
     let line = |(above, raw): (&str, _)| {
         let text = without_bullet(raw);
-        let mark = Mark::at_start(text).filter(|mark| mark.is_set_off && matches!(mark.count, Count::Number(_)));
+        let mark =
+            StepMarker::at_start(text).filter(|mark| mark.is_set_off && matches!(mark.count, StepCounter::Number(_)));
         Line {
             text,
             indent: raw.len() - raw.trim_start().len(),
@@ -166,7 +170,7 @@ fn numbered_lines(lines: &[Line]) -> Vec<usize> {
         || outermost
             .iter()
             .all(|&(at, _, mark)| !mark.rest.is_empty() || lines.get(at + 1).is_some_and(|next| next.mark.is_none()));
-    let starts_at_one = matches!(&first.count, Count::Number(parts) if parts.iter().all(|&part| part <= 1));
+    let starts_at_one = matches!(&first.count, StepCounter::Number(parts) if parts.iter().all(|&part| part <= 1));
     let is_a_list = outermost.len() > 1 && counts_up && are_marks && starts_at_one;
     outermost.into_iter().map(|(at, ..)| at).filter(|_| is_a_list).collect()
 }

@@ -137,7 +137,7 @@ mod tests {
         let mut rng = Rng::new(1);
         let mut counts = HashMap::new();
         for _ in 0..8_400 {
-            let truth = Shuffle::random(7, &mut rng).undoing();
+            let truth = Shuffle::random(7, &mut rng).inverse();
             let ranks = truth.ranks();
             draw.of(&truth).into_iter().for_each(|(a, b)| *counts.entry((ranks[a], ranks[b])).or_insert(0) += 1);
         }

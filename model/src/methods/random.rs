@@ -8,7 +8,7 @@ use super::common::{Design, Entry, Kit, Method, Values};
 use crate::compute::read;
 use crate::input::{Batch, Collator, Lesson, Step};
 use crate::layers::Pass;
-use crate::ordering::{Prediction, Scored, Shuffle};
+use crate::ordering::{Prediction, ScoredOrder, Shuffle};
 use crate::random::{Rng, mix};
 use crate::settings::{Inputs, Size};
 use crate::weights::{Init, Role};
@@ -43,8 +43,8 @@ impl Random {
     fn draw(&self, steps: &[Step]) -> Prediction {
         let words = steps.iter().flat_map(|step| step.tokens.iter().chain([&0]));
         let seed = words.fold(self.key, |seed, &word| mix(seed ^ u64::from(word)));
-        let order = Shuffle::random(steps.len(), &mut Rng::new(seed)).undoing();
-        Prediction { is_guess: true, ..Scored { order, score: log_probability(steps.len()) }.into() }
+        let order = Shuffle::random(steps.len(), &mut Rng::new(seed)).inverse();
+        Prediction { is_guess: true, ..ScoredOrder { order, score: log_probability(steps.len()) }.into() }
     }
 }
 

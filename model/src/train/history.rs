@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ordering::{Gauge, Scores};
+use crate::ordering::{CalibrationState, Scores};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
@@ -34,7 +34,7 @@ pub struct EpochReport {
     pub seconds_waiting: f64,
     pub validation: Scores,
     #[serde(default, rename = "alarm")]
-    pub gauge: Gauge,
+    pub gauge: CalibrationState,
 }
 
 impl EpochReport {

@@ -26,7 +26,7 @@ use crate::compute::{Compute, Seat, Team, read};
 use crate::input::load_ahead;
 use crate::layers::Pass;
 use crate::methods::Method;
-use crate::ordering::{Gauge, Scores};
+use crate::ordering::{CalibrationState, Scores};
 use crate::settings::{Count, TrainSettings};
 use crate::weights::Weights;
 
@@ -245,7 +245,7 @@ impl Training<'_> {
         let on_batch = |more| observer.validating(more, self.validation.examples.count());
         let scoring = Scoring::new(self.method, self.weights.device()).among(self.team);
         let mut outcomes = scoring.evaluate(self.validation, on_batch)?;
-        let gauge = Gauge::set_on(&outcomes);
+        let gauge = CalibrationState::fit(&outcomes);
         outcomes.iter_mut().for_each(|outcome| outcome.prediction.calibration = gauge.calibration);
         let report = EpochReport {
             epoch: at.history.epochs.len() + 1,

@@ -4,11 +4,11 @@ use anyhow::{Result, anyhow, ensure};
 use hvo_core::console::{clock, count, note, table};
 use hvo_core::procedure::{Procedure, Step, full_text};
 use hvo_core::settings::DeviceChoice;
-use hvo_core::workspace::output::Inputs;
+use hvo_core::workspace::output::InputFiles;
 use hvo_data::import::AlignFn;
 use hvo_media::MediaError;
 use hvo_model::methods::Server;
-use hvo_run::align::{Aligned, Aligner, Clips, Scores, Target};
+use hvo_run::align::{Aligned, Aligner, AlignmentFile, AlignmentScores, Clips};
 use hvo_run::chat::{self, Chat};
 use hvo_run::speech::Transcriber;
 use hvo_source::{NarrationOptions, ReadOptions};
@@ -57,7 +57,7 @@ pub struct Args {
 
 fn aligner(context: &Context, device: DeviceChoice, language: Option<&str>, model: Option<&str>) -> Result<Aligner> {
     let server = |url: &str| -> Result<Box<dyn Server>> {
-        ensure!(chat::is_address(url), UsageError(anyhow!("--model takes the address of a chat server here")));
+        ensure!(chat::is_server_url(url), UsageError(anyhow!("--model takes the address of a chat server here")));
         Ok(Box::new(Chat::open(&chat::allow(url)?)?))
     };
     Ok(Aligner {
@@ -88,7 +88,8 @@ impl Args {
         let procedures = self.read(&options)?;
         let videos = procedures.iter().filter_map(|one| one.whole_video()?.to_file_path().ok());
         let files = self.inputs.iter().chain(&self.steps).chain(&self.subtitles).cloned().chain(videos).collect_vec();
-        let target = self.out.as_deref().map(|file| Target::new(file, Inputs::from_iter(&files), procedures.len()));
+        let target =
+            self.out.as_deref().map(|file| AlignmentFile::new(file, InputFiles::from_iter(&files), procedures.len()));
         let target = target.transpose().map_err(UsageError)?;
         let clips = self.clips.as_deref().map(Clips::new).transpose()?;
 
@@ -100,10 +101,14 @@ impl Args {
         }
         target.into_iter().try_for_each(|target| target.write(&all))?;
         if let Some((clips, folder)) = clips.zip(self.clips) {
-            note!("Wrote {} to {}.", count(clips.write(&all, &Inputs::from_iter(&files))?, "clip"), folder.display());
+            note!(
+                "Wrote {} to {}.",
+                count(clips.write(&all, &InputFiles::from_iter(&files))?, "clip"),
+                folder.display()
+            );
         }
 
-        let scores = Scores::of(&all);
+        let scores = AlignmentScores::of(&all);
         let mut result = json!({"procedures": all.iter().map(as_json).collect_vec()});
         scores.iter().for_each(|scores| result["scores"] = json!(scores));
         context

@@ -2,7 +2,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
 use hvo_core::console::scores::percent;
-use hvo_core::ordering::Share;
+use hvo_core::ordering::Proportion;
 use hvo_core::procedure::Procedure;
 use hvo_media::workers;
 use hvo_run::infer::Finding;
@@ -95,7 +95,7 @@ impl Args {
                 ),
             }
         };
-        let power = |Share { value, interval }| {
+        let power = |Proportion { value, interval }| {
             format!(
                 "On validation, this check finds {}% of the steps moved 3 places or more.\n",
                 percent(value, interval)

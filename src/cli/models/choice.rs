@@ -27,7 +27,7 @@ impl ModelFlag {
         if !entry.keys().contains("inputs.server") {
             return Err(UsageError(anyhow!("--model names a language model. Set {}", key("text_encoder"))).into());
         }
-        if chat::is_address(name) {
+        if chat::is_server_url(name) {
             return context.set(&key("server"), Some(chat::allow(name)?));
         }
         context.set(&key("server"), Some(""))?;

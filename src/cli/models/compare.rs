@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, anyhow};
 use hvo_core::procedure::Split;
-use hvo_run::compare::{Answers, Entrant, Format, Judge, Published, Table};
+use hvo_run::compare::{Evaluator, Format, PredictionFile, Published, RowSpec, Table};
 use hvo_run::settings::{Averaging, Columns, Criterion, TableSettings};
 
 use crate::cli::context::{Context, DeviceFlag, UsageError};
@@ -86,12 +86,12 @@ impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let settings = self.settings(&context).map_err(UsageError)?;
         let workspace = &context.workspace;
-        let mut entrants: Vec<_> = settings.rows.iter().map(|row| Entrant::of_row(row, &context.settings)).collect();
-        entrants.extend(Entrant::of_runs(workspace, &self.runs)?);
+        let mut entrants: Vec<_> = settings.rows.iter().map(|row| RowSpec::of_row(row, &context.settings)).collect();
+        entrants.extend(RowSpec::of_runs(workspace, &self.runs)?);
         let answers: Vec<_> =
-            self.predictions.iter().map(|(name, file)| Answers::read(name, file)).collect::<Result<_>>()?;
+            self.predictions.iter().map(|(name, file)| PredictionFile::read(name, file)).collect::<Result<_>>()?;
         let table = Table::of(
-            &Judge { workspace, options: context.settings.inference_options(self.device.choice) },
+            &Evaluator { workspace, options: context.settings.inference_options(self.device.choice) },
             &settings,
             &entrants,
             &answers,

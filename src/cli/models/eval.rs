@@ -5,12 +5,12 @@ use hvo_core::console::note;
 use hvo_core::console::scores::{detection_table, notes_on_seen, subset_table};
 use hvo_core::ordering::{Agreement, Combination, Detection, Scores, SubsetScores};
 use hvo_core::procedure::Split;
-use hvo_core::workspace::output::{Inputs, OutputFile};
+use hvo_core::workspace::output::{InputFiles, OutputFile};
 use hvo_data::dataset::Dataset;
 use hvo_media::workers;
 use hvo_model::train::Cuts;
 use hvo_run::graph::GraphScores;
-use hvo_run::infer::{Answer, Ensemble, Members};
+use hvo_run::infer::{Ensemble, Members, ScoredProcedure};
 use hvo_run::settings::RowSettings;
 use hvo_source::{ReadOptions, predictions};
 use itertools::Itertools;
@@ -113,7 +113,7 @@ struct Member {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let output = |file: &PathBuf| OutputFile::new(file, Inputs::from_iter(&self.input));
+        let output = |file: &PathBuf| OutputFile::new(file, InputFiles::from_iter(&self.input));
         let output = self.predictions.as_ref().map(output).transpose().map_err(UsageError)?;
         let combine = self.others.combination();
         let team = RowSettings { with: self.others.with, combine, ..RowSettings::of(self.run) };
@@ -132,10 +132,11 @@ impl Args {
                 None => ensemble.first().own_dataset(&context.workspace)?,
             };
             let title = format!("the {split} split of {}", dataset.manifest.name);
-            (ensemble.evaluate(|run| run.evaluate_and_remember(&dataset, split, &context.workspace.cache))?, title)
+            (ensemble.evaluate(|run| run.evaluate_and_cache(&dataset, split, &context.workspace.cache))?, title)
         };
         if let Some(file) = output {
-            let line = |Answer { id, group, outcome, .. }: &Answer| predictions::line(id, group, outcome);
+            let line =
+                |ScoredProcedure { id, group, outcome, .. }: &ScoredProcedure| predictions::line(id, group, outcome);
             file.write(evaluation.answers.iter().map(line).collect::<String>().as_bytes())?;
         }
         let outcomes = evaluation.outcomes();

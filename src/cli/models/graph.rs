@@ -6,7 +6,7 @@ use hvo_core::console::{note, table};
 use hvo_core::procedure::{MadeBy, Procedure};
 use hvo_core::workspace::output::OutputFile;
 use hvo_media::workers;
-use hvo_run::graph::{Drawing, Edge, Graph};
+use hvo_run::graph::{Diagram, Edge, Graph};
 use hvo_run::infer::read_from;
 use hvo_source::{extension_of, portable_record};
 use itertools::Itertools;
@@ -41,16 +41,16 @@ pub struct Args {
 
 enum GraphFormat {
     Records,
-    Drawn(fn(&Drawing) -> String),
+    Drawn(fn(&Diagram) -> String),
 }
 
 impl GraphFormat {
     fn of(file: &Path, procedures: usize) -> Result<Self> {
         let draw = match &*extension_of(file) {
             "jsonl" | "json" => return Ok(Self::Records),
-            "mmd" | "mermaid" => Drawing::mermaid,
-            "dot" | "gv" => Drawing::dot,
-            "svg" => |drawing: &Drawing| drawing.svg().into_string() + "\n",
+            "mmd" | "mermaid" => Diagram::mermaid,
+            "dot" | "gv" => Diagram::dot,
+            "svg" => |drawing: &Diagram| drawing.svg().into_string() + "\n",
             _ => bail!("--out takes a file that ends in .jsonl, .mmd, .dot or .svg"),
         };
         ensure!(procedures == 1, "{} holds one procedure, and the input has several; write .jsonl", file.display());
@@ -59,7 +59,7 @@ impl GraphFormat {
 
     fn text(&self, procedure: &Procedure, graph: &Graph, folder: &Path) -> Result<String> {
         Ok(match self {
-            Self::Drawn(draw) => draw(&Drawing::of_graph(&procedure.steps.iter().map(label).collect_vec(), graph)),
+            Self::Drawn(draw) => draw(&Diagram::of_graph(&procedure.steps.iter().map(label).collect_vec(), graph)),
             Self::Records => {
                 let before = Some(graph.before.direct());
                 let graphed = Procedure { before, graphed_by: Some(MadeBy::Model), ..procedure.clone() };
@@ -90,7 +90,7 @@ impl Args {
         note!("These dependencies are {}.", orderer.basis());
         let as_json = |(procedure, graph): (&Procedure, &Graph)| {
             let before = &graph.before;
-            json!({"id": procedure.id, "edges": graph.edges(), "stages": before.stages(), "unordered": before.is_no_order()})
+            json!({"id": procedure.id, "edges": graph.edges(), "stages": before.stages(), "unordered": before.is_unordered()})
         };
         let result = json!({"basis": orderer.basis(), "procedures": all().map(as_json).collect_vec()});
         context.out.result(&result, || all().map(|(procedure, graph)| describe(procedure, graph)).join("\n"))
@@ -112,6 +112,6 @@ fn describe(procedure: &Procedure, graph: &Graph) -> String {
             rows.push([heading, format!("{}. {}", step + 1, label(&procedure.steps[step])), supports(step)]);
         }
     }
-    let verdict = if graph.before.is_no_order() { "  This list has no order to speak of.\n" } else { "" };
+    let verdict = if graph.before.is_unordered() { "  This list has no order to speak of.\n" } else { "" };
     format!("{}\n{}{verdict}", procedure.name(), table(3, rows))
 }

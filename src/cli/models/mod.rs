@@ -15,7 +15,7 @@ mod train;
 mod transcribe;
 
 use anyhow::Result;
-use hvo_run::crew::lead_or_follow;
+use hvo_run::distributed::run_distributed;
 pub use hvo_run::features::extractor;
 use hvo_run::run::follow;
 use hvo_run::settings::Settings;
@@ -66,5 +66,5 @@ pub fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
 /// Runs a command that may train in several processes. Rank 0 runs the command, and the others only join its training.
 pub fn on_devices(flags: DevicesFlags, settings: &Settings, command: impl FnOnce() -> Result<()>) -> Result<()> {
     let count = flags.devices.map(usize::from);
-    lead_or_follow(count, flags.device.choice, command, |task, device, team| follow(task, settings, device, team))
+    run_distributed(count, flags.device.choice, command, |task, device, team| follow(task, settings, device, team))
 }

@@ -6,7 +6,7 @@ use hvo_core::console::{note, table};
 use hvo_core::ordering::{Alarm, Prediction};
 use hvo_core::procedure::Procedure;
 use hvo_media::workers;
-use hvo_run::infer::{Orderer, Target, order_together};
+use hvo_run::infer::{OrderFile, Orderer, order_together};
 use hvo_run::run::RunFolder;
 use itertools::Itertools;
 use serde::Serialize;
@@ -75,8 +75,11 @@ impl Args {
         let run = self.model.take_run(&mut self.inputs.paths, &context)?;
         let procedures = self.inputs.read()?;
         let top = usize::from(self.top);
-        let target =
-            self.out.map(|file| Target::new(file, &self.inputs.paths, &procedures)).transpose().map_err(UsageError)?;
+        let target = self
+            .out
+            .map(|file| OrderFile::new(file, &self.inputs.paths, &procedures))
+            .transpose()
+            .map_err(UsageError)?;
         let orders = NonZeroUsize::try_from(top)?;
         let mut members = vec![self.model.open(run, &mut context, self.device.choice, orders)?];
         for other in &self.others.with {
@@ -84,7 +87,7 @@ impl Args {
             members.push(Orderer::of_run(&run, context.settings.inference_options(self.device.choice), orders)?);
         }
         let predictions = order_together(&members, self.others.combination(), &procedures, workers(None))?;
-        let is_calibrated = members.iter().all(|member| member.gauge.calibration.is_some());
+        let is_calibrated = members.iter().all(|member| member.calibration_state.calibration.is_some());
         if !is_calibrated {
             let fewest = Alarm::FEWEST_ORDERS;
             note!(

@@ -4,8 +4,8 @@ use anyhow::{Result, anyhow, ensure};
 use hvo_core::console::scores::{score_tables, subset_table};
 use hvo_core::ordering::{Scores, SubsetScores};
 use hvo_core::workspace::is_name;
-use hvo_run::infer::{Tested, cross_validate, folder_of_fold};
-use hvo_run::run::{Model, Origin, Request, RunFolder, Summary, default_size, train};
+use hvo_run::infer::{FoldResult, cross_validate, folder_of_fold};
+use hvo_run::run::{Model, Origin, RunFolder, Summary, TrainRequest, default_size, train};
 use serde_json::json;
 
 use super::choice::ModelFlag;
@@ -66,7 +66,7 @@ fn run_name(text: &str) -> Result<String, &'static str> {
 impl Args {
     pub fn run(mut self, mut context: Context) -> Result<()> {
         if self.corpus.is_some() {
-            self.model = self.model.first_stage().map_err(UsageError)?;
+            self.model = self.model.pretraining_stage().map_err(UsageError)?;
         }
         ensure!(
             !(self.model.is_pretraining && self.folds.is_some()),
@@ -88,7 +88,7 @@ impl Args {
             let runs = [RunFolder::at(&first)].into_iter().chain(init).map(|run| (run, &context.layers));
             context.default_to(default_size(runs, self.devices.device.choice.is_gpu())?)?;
         }
-        let request = Request {
+        let request = TrainRequest {
             folder: &folder,
             model: self.model,
             settings: &context.settings,
@@ -133,8 +133,8 @@ impl Args {
     }
 }
 
-fn show_folds(context: &Context, name: &str, folds: &[Tested]) -> Result<()> {
-    let named = |fold: &Tested| fold.folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+fn show_folds(context: &Context, name: &str, folds: &[FoldResult]) -> Result<()> {
+    let named = |fold: &FoldResult| fold.folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let each: Vec<_> = folds.iter().map(|fold| (named(fold), SubsetScores::of(fold.outcomes.iter()))).collect();
     let scores = Scores::of(&folds.iter().flat_map(|fold| fold.outcomes.clone()).collect::<Vec<_>>());
     let mut result = serde_json::to_value(&scores)?;

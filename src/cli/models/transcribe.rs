@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use hvo_core::console::note;
 use hvo_core::workspace::output::OutputFile;
 use hvo_media::MediaError;
-use hvo_run::speech::{Subtitles, Transcriber, Transcript};
+use hvo_run::speech::{SubtitleFormat, Transcriber, Transcript};
 use hvo_source::{extension_of, name_of};
 use itertools::Itertools;
 use serde::Serialize;
@@ -51,8 +51,8 @@ struct Transcribed {
 impl TranscriptFormat {
     fn of(self, one: &Transcribed) -> String {
         match self {
-            Self::Vtt => Subtitles::WebVtt.of(&one.transcript.speech),
-            Self::Srt => Subtitles::Srt.of(&one.transcript.speech),
+            Self::Vtt => SubtitleFormat::WebVtt.of(&one.transcript.speech),
+            Self::Srt => SubtitleFormat::Srt.of(&one.transcript.speech),
             Self::Json => format!("{:#}\n", json!(one)),
         }
     }

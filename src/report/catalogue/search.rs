@@ -1,4 +1,4 @@
-//! The index by which the page searches without loading any text. site/search.js reads it, and parts words the same way.
+//! An inverted index, so that the page can search without loading any text. site/search.js must split words alike.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -10,15 +10,15 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::Scripts;
 
-/// A search loads about so much for each of its words.
+/// A search loads about this many bytes for each of its words.
 const SHARD_BYTES: usize = 200_000;
 
-/// For each word, the rows that have it.
+/// Maps each word to the rows that contain it.
 #[derive(Default)]
 pub struct Index(HashMap<String, Vec<u32>>);
 
 impl Index {
-    /// Rows come in order.
+    /// Rows must be added in ascending order.
     pub fn add(&mut self, row: u32, text: &str) {
         for word in words(text) {
             let rows = self.0.entry(word).or_default();
@@ -28,9 +28,9 @@ impl Index {
         }
     }
 
-    /// Writes runs of neighbouring words, each with the gaps between its rows. Returns the first word of each run.
+    /// Writes the sorted words in shards, with delta-encoded row numbers. Returns the first word of each shard.
     pub fn write(self, scripts: &Scripts) -> Result<Vec<String>> {
-        // In the order in which JavaScript compares strings.
+        // JavaScript compares strings by their UTF-16 code units.
         let mut words =
             self.0.into_iter().sorted_by(|(a, _), (b, _)| a.encode_utf16().cmp(b.encode_utf16())).peekable();
         let mut firsts = Vec::new();
@@ -52,7 +52,7 @@ impl Index {
     }
 }
 
-/// Runs of letters and digits, in lower case. Each character of a script without spaces is a word.
+/// Returns the runs of letters and digits, in lower case.
 fn words(text: &str) -> Vec<String> {
     split_words(&text.nfc().collect::<String>(), char::is_alphanumeric).map(str::to_lowercase).collect()
 }

@@ -6,7 +6,7 @@ use hvo_core::ordering::{Bin, Metrics, Reliability, SubsetScores};
 use hvo_core::procedure::{Contents, shortened};
 use hvo_data::dataset::IndexEntry;
 use hvo_model::train::History;
-use hvo_run::graph::{Drawing, Graph};
+use hvo_run::graph::{Diagram, Graph};
 use hvo_run::infer::{Assessment, MANY_STEPS, Mistake};
 use maud::{Markup, html};
 
@@ -110,7 +110,7 @@ fn side_by_side(scored: &Scored, mistake: &Mistake, gallery: &mut Gallery) -> Re
     let dataset = &scored.dataset;
     let entry = &dataset.entries[mistake.entry];
     let mut steps = Vec::new();
-    for step in dataset.read(entry, Contents { picture: true, ..Contents::NOTHING })? {
+    for step in dataset.read(entry, Contents { image: true, ..Contents::NOTHING })? {
         let image = (!step.images.image.is_empty()).then(|| gallery.still(&step.images.image)).transpose()?;
         steps.push((image, shortened(step.headline_or_text(), 120)));
     }
@@ -140,8 +140,8 @@ fn graphs(scored: &Scored, entry: usize, graph: &Graph) -> Result<Markup> {
     let name = link_to(scored, entry)?;
     Ok(html! {
         .panels.wide {
-            (panel(html! { (name) ": predicted" }, Drawing::of_graph(&steps, graph).svg()))
-            @if let Some(before) = entry.truth().before { (panel(html! { (name) ": labelled" }, Drawing::of_label(&steps, &before).svg())) }
+            (panel(html! { (name) ": predicted" }, Diagram::of_graph(&steps, graph).svg()))
+            @if let Some(before) = entry.truth().before { (panel(html! { (name) ": labelled" }, Diagram::of_label(&steps, &before).svg())) }
         }
     })
 }

@@ -62,7 +62,7 @@ impl PlannedRun {
 
     fn new(project: &Project, name: &str, run: RunSettings) -> Result<Self> {
         let model = Model::named(&run.model).with_context(|| format!("there is no model {:?}", run.model))?;
-        let model = if run.corpus.is_some() { model.first_stage()? } else { model };
+        let model = if run.corpus.is_some() { model.pretraining_stage()? } else { model };
         let mut layers = project.layers.clone();
         layers.add_dotted(run.set)?;
         let dataset = run.dataset.unwrap_or(PathBuf::from(model.default_dataset()));

@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use hvo_core::settings::DeviceChoice;
 use hvo_core::workspace::files::write_json;
-use hvo_core::workspace::output::{Inputs, Output};
+use hvo_core::workspace::output::{InputFiles, Output};
 use hvo_core::workspace::stamps::{Stamp, state_of_files};
 use hvo_data::dataset::Location;
-use hvo_run::compare::{Entrant, Format, Judge, Published, Table};
+use hvo_run::compare::{Evaluator, Format, Published, RowSpec, Table};
 use hvo_run::run::RunFolder;
 use hvo_run::settings::{TableSettings, ensure_combinable};
 
@@ -22,7 +22,7 @@ use crate::workflow::stage::{Artifact, Stage};
 pub struct Tabulate {
     name: String,
     settings: TableSettings,
-    entrants: Vec<Entrant>,
+    entrants: Vec<RowSpec>,
     /// These are all runs of the pipeline, since a row may name one by any path.
     inputs: Vec<Artifact>,
     device: DeviceChoice,
@@ -50,13 +50,13 @@ impl Tabulate {
             Location::find(workspace, dataset)?;
         }
         Published::beside(table)?;
-        let entrants = table.rows.iter().map(|row| Entrant::of_row(row, settings)).collect();
+        let entrants = table.rows.iter().map(|row| RowSpec::of_row(row, settings)).collect();
         let inputs = planned.iter().map(|run| Artifact::Run(run.name.clone())).chain([Artifact::Datasets]).collect();
         Ok(Self { name: name.to_owned(), settings: table.clone().or_on(settings.score_on), entrants, inputs, device })
     }
 
     fn runs(&self) -> impl Iterator<Item = &PathBuf> {
-        self.entrants.iter().flat_map(Entrant::runs)
+        self.entrants.iter().flat_map(RowSpec::runs)
     }
 
     fn file(&self, project: &Project, extension: &str) -> PathBuf {
@@ -106,15 +106,16 @@ impl Stage for Tabulate {
     }
 
     fn run(&self, project: &mut Project) -> Result<()> {
-        let judge = Judge { workspace: &project.workspace, options: project.settings.inference_options(self.device) };
-        let table = Table::of(&judge, &self.settings, &self.entrants, &[])?;
+        let evaluator =
+            Evaluator { workspace: &project.workspace, options: project.settings.inference_options(self.device) };
+        let table = Table::of(&evaluator, &self.settings, &self.entrants, &[])?;
         let output = Output::new(&project.workspace.tables(), &self.name)?;
         let staged = |extension| output.staging().join(&self.name).with_added_extension(extension);
         for &format in Format::value_variants() {
             std::fs::write(staged(format.extension()), table.render(&self.settings, format)?)?;
         }
         write_json(&staged("json"), &table)?;
-        output.publish(&Inputs::default())?;
+        output.publish(&InputFiles::default())?;
         self.stamp(project).put()
     }
 

@@ -13,10 +13,10 @@ use hvo_core::workspace::files::create_folder;
 use hvo_data::build::SampledShare;
 use hvo_data::dataset::{Location, Manifest};
 use hvo_model::compute::{Compute, open_device};
-use hvo_run::features::Features;
+use hvo_run::features::FeatureCache;
 use hvo_run::hub::{self, Modality};
 use hvo_run::infer::Assessor;
-use hvo_run::run::{Request, RunFolder, Standing, download_bytes, run_bytes, standing, train};
+use hvo_run::run::{RunFolder, RunStatus, TrainRequest, download_bytes, run_bytes, run_status, train};
 
 use super::PlannedRun;
 use crate::workflow::Project;
@@ -30,17 +30,17 @@ pub struct Train {
     run: Rc<PlannedRun>,
     device: DeviceChoice,
     /// This is cached, since computing it may take a pass over a corpus.
-    standing: OnceCell<Standing>,
+    run_status: OnceCell<RunStatus>,
 }
 
 impl Train {
     pub fn new(run: Rc<PlannedRun>, device: DeviceChoice) -> Self {
-        Self { run, device, standing: OnceCell::new() }
+        Self { run, device, run_status: OnceCell::new() }
     }
 
-    fn request<'a>(&'a self, folder: &'a RunFolder) -> Request<'a> {
+    fn request<'a>(&'a self, folder: &'a RunFolder) -> TrainRequest<'a> {
         let PlannedRun { model, origin, init, layers, settings, .. } = &*self.run;
-        Request {
+        TrainRequest {
             folder: &folder.path,
             model: *model,
             settings,
@@ -52,12 +52,12 @@ impl Train {
         }
     }
 
-    fn standing(&self, project: &Project) -> Result<Standing> {
-        if let Some(&known) = self.standing.get() {
+    fn run_status(&self, project: &Project) -> Result<RunStatus> {
+        if let Some(&known) = self.run_status.get() {
             return Ok(known);
         }
-        let found = standing(&project.workspace, &self.request(&self.run.folder(project)))?;
-        Ok(*self.standing.get_or_init(|| found))
+        let found = run_status(&project.workspace, &self.request(&self.run.folder(project)))?;
+        Ok(*self.run_status.get_or_init(|| found))
     }
 
     fn features(&self) -> Option<FeatureSpec> {
@@ -116,12 +116,12 @@ impl Stage for Train {
 
     fn is_current(&self, project: &Project, plan: &DryRunPlan) -> Result<bool> {
         let has_its_data = self.run.data_problem(project, plan).is_none() && self.run.missing_corpus().is_none();
-        Ok(has_its_data && self.standing(project)? == Standing::Finished)
+        Ok(has_its_data && self.run_status(project)? == RunStatus::Finished)
     }
 
     fn add_to_plan(&self, _: &Project, plan: &mut DryRunPlan) -> Result<()> {
         for (encoder, modality) in hub::encoders_of(self.run.method()) {
-            if !hub::is_at_hand(encoder, modality) {
+            if !hub::is_available_offline(encoder, modality) {
                 plan.add_download(encoder, download_bytes(encoder, modality));
             }
         }
@@ -130,7 +130,7 @@ impl Stage for Train {
     }
 
     fn run(&self, project: &mut Project) -> Result<()> {
-        if self.standing(project)? == Standing::Outdated {
+        if self.run_status(project)? == RunStatus::Outdated {
             set_aside(&project.workspace, &self.run.name)?;
         }
         train(&project.workspace, &self.request(&self.run.folder(project))).map(drop)
@@ -144,7 +144,7 @@ impl Stage for Train {
         let Some(wanted) = self.features() else { return Ok(()) };
         let encoder = hub::fetch(&wanted.encoder, Modality::Vision)?;
         let compute = Compute::for_features(open_device(self.device)?, wanted.precision);
-        let features = Features::open(&encoder, wanted.readout, compute, &project.workspace.cache)?;
+        let features = FeatureCache::open(&encoder, wanted.readout, compute, &project.workspace.cache)?;
         features.fill(media.steps(&wanted.dataset, wanted.reads_frames).map(|jpegs| jpegs.map(Into::into)))
     }
 }

@@ -16,7 +16,7 @@ use crate::procedure::without_secrets;
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
-static IS_HUSHED: AtomicBool = AtomicBool::new(false);
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
 
 /// Writes a line to stderr, above any progress bar. Unlike `eprintln!`, it survives a closed pipe.
 #[macro_export]
@@ -26,35 +26,35 @@ macro_rules! note {
 pub use note;
 
 pub fn write_note(line: &str) {
-    if !IS_HUSHED.load(Ordering::Relaxed) {
+    if !IS_SILENT.load(Ordering::Relaxed) {
         BARS.suspend(|| writeln!(std::io::stderr(), "{}", printable(line))).ok();
     }
 }
 
-/// Does `work` without notes or progress, which another process shows.
-pub fn hush<T>(work: impl FnOnce() -> T) -> T {
-    struct Hush;
-    impl Drop for Hush {
+/// Runs `work` without notes or progress bars, because another process shows them.
+pub fn silently<T>(work: impl FnOnce() -> T) -> T {
+    struct Silence;
+    impl Drop for Silence {
         fn drop(&mut self) {
-            IS_HUSHED.store(false, Ordering::Relaxed);
+            IS_SILENT.store(false, Ordering::Relaxed);
         }
     }
-    IS_HUSHED.store(true, Ordering::Relaxed);
-    let _until_the_end = Hush;
+    IS_SILENT.store(true, Ordering::Relaxed);
+    let _until_the_end = Silence;
     work()
 }
 
-/// Text from pages and files must neither steer the terminal nor give a password away.
+/// Removes passwords and terminal control characters, which text from pages and files may hold.
 pub fn printable(text: &str) -> String {
-    without_secrets(text).replace(is_steering, "\u{fffd}")
+    without_secrets(text).replace(is_control_or_bidi, "\u{fffd}")
 }
 
-/// Control characters, and those that reverse the text after them.
-pub fn is_steering(c: char) -> bool {
+/// Matches control characters, and those that reverse the direction of the text after them.
+pub fn is_control_or_bidi(c: char) -> bool {
     (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// "1 step", "2 steps".
+/// Formats a count, as in "1 step" or "2 steps".
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
@@ -62,13 +62,13 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
-/// Such as 1:05.50.
+/// Formats a time, as in 1:05.50.
 pub fn clock(seconds: f64) -> String {
     let hundredths = (seconds * 100.0).round() as u64;
     format!("{}:{:02}.{:02}", hundredths / 6_000, hundredths / 100 % 60, hundredths % 100)
 }
 
-/// A bar with rate and time left on a terminal, and a plain line now and then anywhere else.
+/// Shows a bar with the rate and time left on a terminal, and otherwise a plain line now and then.
 pub struct Progress {
     bar: ProgressBar,
     /// When the last plain line was written; `None` on a terminal.
@@ -81,7 +81,7 @@ impl Progress {
         Self::styled(label, Some(total as u64), template)
     }
 
-    /// For a stream whose length is not known.
+    /// Makes a spinner, for a stream of unknown length.
     pub fn unbounded(label: &str) -> Self {
         Self::styled(label, None, "{spinner} {prefix:.bold} {human_pos}  {rate}")
     }
@@ -93,7 +93,7 @@ impl Progress {
         let style = ProgressStyle::with_template(template).expect("the template is valid").with_key("rate", write_rate);
         let bar = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden());
         let bar = bar.with_style(style.progress_chars("━╸─")).with_prefix(printable(label));
-        if std::io::stderr().is_terminal() && !IS_HUSHED.load(Ordering::Relaxed) {
+        if std::io::stderr().is_terminal() && !IS_SILENT.load(Ordering::Relaxed) {
             Self { bar: BARS.add(bar), last_line: None }
         } else {
             Self { bar, last_line: Some(Mutex::new(Instant::now())) }
@@ -145,12 +145,12 @@ fn rate(per_second: f64) -> String {
     if per_second >= 1.0 { format!("{per_second:.1}/s") } else { format!("{:.1}/min", per_second * 60.0) }
 }
 
-/// For an estimate, which should not look exact.
+/// Rounds coarsely, because an estimate should not look exact.
 pub fn gigabytes(bytes: u64) -> String {
     format!("{:.1} GB", (bytes as f64 / 1e9).max(0.1))
 }
 
-/// Aligned columns: the first `text_columns` to the left, and the numbers after them to the right.
+/// Formats a table whose first `text_columns` are aligned to the left, and the others to the right.
 pub fn table<Row: IntoIterator<Item = impl ToString>>(
     text_columns: usize,
     rows: impl IntoIterator<Item = Row>,

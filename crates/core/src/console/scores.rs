@@ -1,12 +1,12 @@
 //! Scores for people: percentages as the papers print them, each with its 95% interval.
 
 use crate::ordering::{
-    BeamMisses, Detection, PairScores, Reliability, Replies, Retrieval, Scores, Share, SubsetScores, Validity,
+    BeamMisses, Detection, PairScores, Proportion, Reliability, Replies, Retrieval, Scores, SubsetScores, Validity,
 };
 
 use super::{count, table};
 
-/// The header, then the rows.
+/// The first row is the header.
 pub type Rows = Vec<Vec<String>>;
 
 pub fn percent(value: f64, [low, high]: [f64; 2]) -> String {
@@ -31,7 +31,7 @@ pub fn subset_rows<'a>(rows: impl IntoIterator<Item = (&'a str, &'a SubsetScores
         .collect()
 }
 
-/// The table of orders, then those of pairs and of retrieval where there are such scores.
+/// Returns the table of ordering metrics, and one each for any constraints, pairs and retrieval.
 pub fn rows_of(scores: &Scores) -> Vec<Rows> {
     let mut tables = vec![subset_rows([("short", &scores.short), ("long", &scores.long), ("all", &scores.all)])];
     if let Some(Validity { n, valid, kept }) = scores.constraints {
@@ -80,7 +80,7 @@ pub fn note_on_replies(Replies { n, bad }: Replies) -> String {
     format!("{bad} of the model's {n} replies were no order. A procedure without a good one scores as chance does.")
 }
 
-/// Of the procedures that a run has seen in training: how many are left out of its scores, and how many are in them.
+/// Says how many procedures that a run saw in training were left out of its scores, and how many were scored.
 pub fn notes_on_seen(left_out: usize, scored: usize) -> impl Iterator<Item = String> {
     let notes = [
         (left_out, format!("Left out {} that training has seen.", count(left_out, "procedure"))),
@@ -97,6 +97,6 @@ pub fn detection_table(found: &Detection) -> String {
         ("a step moved 3 places or more", found.moved),
         ("the same, with that step as the suspect", found.moved_and_named),
     ];
-    let rows = rows.map(|(fault, Share { value, interval })| [fault.to_owned(), percent(value, interval)]);
+    let rows = rows.map(|(fault, Proportion { value, interval })| [fault.to_owned(), percent(value, interval)]);
     format!("\nAlarms of `hvo check`, on {} of 4 to 10 steps:\n{}", count(found.n, "procedure"), table(1, rows))
 }

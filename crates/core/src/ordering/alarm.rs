@@ -4,27 +4,27 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap::{SHARE, Tallies};
+use super::bootstrap::{GroupSums, PROPORTION};
 use super::{Order, Outcome, PairOdds, Truth};
 use crate::random::Rng;
 
-/// One true order in this many raises an alarm.
+/// The target rate of false alarms is one in this many.
 const ONE_IN: usize = 20;
-/// Where many orders are valid, so many are tried of each procedure.
+/// This many valid orders are sampled for each procedure that has a partial order.
 const VALID_ORDERS: usize = 20;
-/// The procedures on which faults are planted. A shorter one has no move of [`FAR`] places.
-const PLANTED_STEPS: RangeInclusive<usize> = 4..=10;
+/// Errors are injected into procedures of these lengths. A shorter one has no move of [`FAR`] places.
+const PERTURBED_STEPS: RangeInclusive<usize> = 4..=10;
 const FAR: usize = 3;
-/// In a longer procedure a step has more pairs, and there are more steps to be the worst. Dividing by this power of
-/// the length gives all lengths about the same share of false alarms, on the validation split of wikiHow's recipes.
+/// Evidence grows with a procedure's length. Dividing by this power of the length gives all lengths about the same rate
+/// of false alarms, on the validation split of wikiHow's recipes.
 const LENGTH_POWER: f64 = 1.75;
 
 /// The step that a model disagrees with most, in a given order.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Suspect {
-    /// In the given order.
+    /// This is the step's index in the given order.
     pub place: usize,
-    /// 0 if the model agrees with every pair.
+    /// This sums the log-odds against the step's pairs, and is 0 if the model agrees with them all.
     pub evidence: f64,
 }
 
@@ -39,20 +39,20 @@ impl Suspect {
         all.fold(Self::default(), |worst, next| if next.evidence > worst.evidence { next } else { worst })
     }
 
-    /// The places of the suspect and of the step that speaks most against it. That which should come first is first.
+    /// Returns the indices of the suspect and of the step that conflicts with it most, in the model's order.
     pub fn worst_pair(self, odds: &PairOdds, given: &[usize]) -> [usize; 2] {
         let weight = |other: &usize| against(odds, given, [self.place, *other]);
         let other = (0..given.len()).max_by(|a, b| weight(a).total_cmp(&weight(b))).unwrap_or(self.place);
         [self.place.max(other), self.place.min(other)]
     }
 
-    /// `given`, with the suspect moved to where the model likes it best.
+    /// Returns `given` with the suspect moved to its most probable position.
     pub fn put_back(self, odds: &PairOdds, given: &Order) -> Order {
         let passed = |to: usize| to.min(self.place)..=to.max(self.place);
         let gain =
             |&to: &usize| passed(to).map(|other| against(odds, given.positions(), [self.place, other])).sum::<f64>();
         let best = (0..given.positions().len()).max_by(|a, b| gain(a).total_cmp(&gain(b))).unwrap_or(self.place);
-        edited(given, Fault::MOVED, self.place, best)
+        edited(given, Perturbation::MOVED, self.place, best)
     }
 }
 
@@ -61,9 +61,9 @@ fn against(odds: &PairOdds, given: &[usize], [a, b]: [usize; 2]) -> f64 {
     odds.log_odds(given[a.max(b)], given[a.min(b)])
 }
 
-fn edited(order: &Order, fault: Fault, from: usize, to: usize) -> Order {
+fn edited(order: &Order, perturbation: Perturbation, from: usize, to: usize) -> Order {
     let mut positions = order.positions().to_vec();
-    (fault.edit)(&mut positions, from, to);
+    (perturbation.edit)(&mut positions, from, to);
     Order::new(positions).expect("an edit only moves steps")
 }
 
@@ -71,20 +71,20 @@ fn edited(order: &Order, fault: Fault, from: usize, to: usize) -> Order {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Alarm {
     pub threshold: f64,
-    /// The true orders that it was set on.
+    /// The threshold was fitted on this many true orders.
     pub n: usize,
-    /// The share of moved steps that it finds in those orders, if any has a length for that.
-    pub moved: Option<Share>,
+    /// This is its recall of moved steps in those orders, if any of them is long enough.
+    pub moved: Option<Proportion>,
 }
 
-/// Each with its number.
+/// Yields the outcomes that have odds and are not guesses, each with its index.
 fn judged(outcomes: &[Outcome]) -> impl Iterator<Item = (usize, &Outcome, &PairOdds)> {
     let not_guessed = outcomes.iter().enumerate().filter(|(_, one)| !one.prediction.is_guess);
     not_guessed.filter_map(|(number, one)| Some((number, one, one.prediction.odds()?)))
 }
 
-/// Orders that should raise no alarm: the given one, or some drawn by lot where there is a partial order.
-fn right_orders(truth: &Truth) -> Vec<Order> {
+/// Returns orders that should raise no alarm: the true one, or random valid ones if there is a partial order.
+fn valid_orders(truth: &Truth) -> Vec<Order> {
     let mut rng = Rng::keyed(0, "valid orders");
     match truth.before {
         Some(_) => (0..VALID_ORDERS).map(|_| truth.draw(&mut rng)).collect(),
@@ -92,15 +92,15 @@ fn right_orders(truth: &Truth) -> Vec<Order> {
     }
 }
 
-/// Is given an outcome's number and an order of its steps. With an alarm, it returns the suspect.
-pub type Check<'a> = dyn Fn(usize, &Order) -> Option<Suspect> + 'a;
+/// Takes an outcome's index and an order of its steps, and returns the suspect if that order raises an alarm.
+pub type OrderCheck<'a> = dyn Fn(usize, &Order) -> Option<Suspect> + 'a;
 
 impl Alarm {
-    /// By conformal risk control: a new valid order exceeds it at most one time in [`ONE_IN`].
-    pub fn set_on(validation: &[Outcome]) -> Self {
-        // The orders of one procedure weigh `VALID_ORDERS` together.
+    /// Sets the threshold by conformal risk control, so a new valid order exceeds it at most once in [`ONE_IN`].
+    pub fn fit(validation: &[Outcome]) -> Self {
+        // The weights of one procedure's orders add up to `VALID_ORDERS`.
         let weighed = |(_, outcome, odds): (usize, &Outcome, &PairOdds)| {
-            let orders = right_orders(&outcome.truth);
+            let orders = valid_orders(&outcome.truth);
             let weight = VALID_ORDERS / orders.len();
             orders.iter().map(|order| (Suspect::of(odds, order.positions()).evidence, weight)).collect::<Vec<_>>()
         };
@@ -115,10 +115,10 @@ impl Alarm {
         };
         let threshold = evidence.into_iter().find(is_one_too_many).map_or(0.0, |(evidence, _)| evidence);
         let alarm = Self { threshold, n, moved: None };
-        Self { moved: Fault::MOVED.share_found(validation, &alarm.by_evidence(validation)), ..alarm }
+        Self { moved: Perturbation::MOVED.share_found(validation, &alarm.by_evidence(validation)), ..alarm }
     }
 
-    /// The check that goes by the threshold alone.
+    /// Returns a check that uses the threshold alone.
     fn by_evidence(self, outcomes: &[Outcome]) -> impl Fn(usize, &Order) -> Option<Suspect> {
         move |number, given| {
             let suspect = Suspect::of(outcomes[number].prediction.odds()?, given.positions());
@@ -138,36 +138,36 @@ impl Alarm {
     }
 }
 
-/// The shares of orders that raise an alarm. Every fault of a kind is planted in turn, and procedures weigh alike.
-/// An edit that leaves the order valid is no fault.
+/// The rates at which orders raise an alarm. Every error of a kind is injected in turn, and procedures have equal
+/// weight. An edit that leaves the order valid is not an error.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Detection {
-    /// Procedures of 4 to 10 steps.
+    /// This counts the procedures of 4 to 10 steps.
     pub n: usize,
-    pub false_alarms: Share,
-    pub neighbours_swapped: Share,
-    pub ends_exchanged: Share,
-    /// One step moved by 3 places or more; and the same, counted only where that step is the suspect.
-    pub moved: Share,
-    pub moved_and_named: Share,
+    pub false_alarms: Proportion,
+    pub neighbours_swapped: Proportion,
+    pub ends_exchanged: Proportion,
+    /// One step is moved by 3 places or more. The second rate also requires that step to be the suspect.
+    pub moved: Proportion,
+    pub moved_and_named: Proportion,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Share {
+pub struct Proportion {
     pub value: f64,
     pub interval: [f64; 2],
 }
 
-/// An edit of the true order, from one place to another.
+/// An edit of the true order, which takes two indices.
 #[derive(Clone, Copy)]
-struct Fault {
+struct Perturbation {
     edit: fn(&mut Vec<usize>, usize, usize),
-    /// Of the two places and the number of steps.
+    /// Takes the two indices and the number of steps.
     applies: fn(usize, usize, usize) -> bool,
     must_be_named: bool,
 }
 
-impl Fault {
+impl Perturbation {
     const MOVED: Self = Self {
         edit: |order, from, to| {
             let step = order.remove(from);
@@ -181,7 +181,7 @@ impl Fault {
         Self { edit: |order, from, to| order.swap(from, to), applies, must_be_named: false }
     }
 
-    fn share_found(self, outcomes: &[Outcome], check: &Check) -> Option<Share> {
+    fn share_found(self, outcomes: &[Outcome], check: &OrderCheck) -> Option<Proportion> {
         mean_share(outcomes, |number, truth| {
             let steps = truth.order.positions().len();
             let places = (0..steps).flat_map(|from| (0..steps).map(move |to| (from, to)));
@@ -194,35 +194,35 @@ impl Fault {
     }
 }
 
-fn fit_for_faults(outcomes: &[Outcome]) -> impl Iterator<Item = (usize, &Outcome)> {
+fn perturbable(outcomes: &[Outcome]) -> impl Iterator<Item = (usize, &Outcome)> {
     let all = judged(outcomes).map(|(number, outcome, _)| (number, outcome));
-    all.filter(|(_, outcome)| PLANTED_STEPS.contains(&outcome.truth.order.positions().len()))
+    all.filter(|(_, outcome)| PERTURBED_STEPS.contains(&outcome.truth.order.positions().len()))
 }
 
-/// Of the `trials` of each procedure that has any, those that are true.
-fn mean_share(outcomes: &[Outcome], trials: impl Fn(usize, &Truth) -> Vec<bool>) -> Option<Share> {
+/// Averages the rate of true `trials` over the procedures that have any.
+fn mean_share(outcomes: &[Outcome], trials: impl Fn(usize, &Truth) -> Vec<bool>) -> Option<Proportion> {
     let row = |(number, outcome): (usize, &Outcome)| {
         let trials = Some(trials(number, &outcome.truth)).filter(|trials| !trials.is_empty())?;
         Some((outcome.group, [trials.iter().filter(|&&is_true| is_true).count() as f64 / trials.len() as f64, 1.0]))
     };
-    let tallies: Tallies<2> = fit_for_faults(outcomes).filter_map(row).collect();
-    let [share] = tallies.estimate(|[shares, n]| [shares / n], [SHARE])?.shares();
+    let group_sums: GroupSums<2> = perturbable(outcomes).filter_map(row).collect();
+    let [share] = group_sums.estimate(|[shares, n]| [shares / n], [PROPORTION])?.shares();
     Some(share)
 }
 
 impl Detection {
-    /// `None` without a procedure of a fitting length in which each kind of fault can be planted.
-    pub fn of(outcomes: &[Outcome], check: &Check) -> Option<Self> {
-        let share = |fault: Fault| fault.share_found(outcomes, check);
+    /// Returns `None` unless each kind of error can be injected into some procedure of a suitable length.
+    pub fn of(outcomes: &[Outcome], check: &OrderCheck) -> Option<Self> {
+        let share = |perturbation: Perturbation| perturbation.share_found(outcomes, check);
         let false_alarms =
-            |number, truth: &Truth| right_orders(truth).iter().map(|order| check(number, order).is_some()).collect();
+            |number, truth: &Truth| valid_orders(truth).iter().map(|order| check(number, order).is_some()).collect();
         Some(Self {
-            n: fit_for_faults(outcomes).count(),
+            n: perturbable(outcomes).count(),
             false_alarms: mean_share(outcomes, false_alarms)?,
-            neighbours_swapped: share(Fault::swap(|from, to, _| from + 1 == to))?,
-            ends_exchanged: share(Fault::swap(|from, to, steps| from == 0 && to + 1 == steps))?,
-            moved: share(Fault::MOVED)?,
-            moved_and_named: share(Fault { must_be_named: true, ..Fault::MOVED })?,
+            neighbours_swapped: share(Perturbation::swap(|from, to, _| from + 1 == to))?,
+            ends_exchanged: share(Perturbation::swap(|from, to, steps| from == 0 && to + 1 == steps))?,
+            moved: share(Perturbation::MOVED)?,
+            moved_and_named: share(Perturbation { must_be_named: true, ..Perturbation::MOVED })?,
         })
     }
 }
@@ -235,7 +235,7 @@ mod tests {
     /// A model whose log-odds are `skill` times the true distance, plus noise.
     fn outcomes(count: usize, skill: f64, rng: &mut Rng) -> Vec<Outcome> {
         let outcome = |number: usize| {
-            let truth = Truth::from(Shuffle::random(4 + rng.below(5), rng).undoing());
+            let truth = Truth::from(Shuffle::random(4 + rng.below(5), rng).inverse());
             let ranks = truth.order.ranks();
             let judge = |(a, b): (usize, usize)| skill * (ranks[b] as f64 - ranks[a] as f64) + rng.normal();
             let odds = PairOdds::new(ranks.len(), PairOdds::pairs(ranks.len()).map(judge));
@@ -267,17 +267,17 @@ mod tests {
             }
             all
         };
-        let alarm = Alarm::set_on(&with_freedom());
+        let alarm = Alarm::fit(&with_freedom());
         let unseen = with_freedom();
         assert!(Detection::of(&unseen, &alarm.by_evidence(&unseen)).unwrap().false_alarms.value < 0.075);
-        assert!(alarm.threshold > 1.5 * Alarm::set_on(&outcomes(400, 1.0, &mut rng)).threshold);
+        assert!(alarm.threshold > 1.5 * Alarm::fit(&outcomes(400, 1.0, &mut rng)).threshold);
     }
 
     #[test]
     fn one_true_order_in_twenty_raises_an_alarm_and_only_skill_finds_more_faults() {
         let mut rng = Rng::new(3);
         for (skill, found) in [(0.0, 0.02..0.08), (1.0, 0.95..1.01)] {
-            let alarm = Alarm::set_on(&outcomes(1_500, skill, &mut rng));
+            let alarm = Alarm::fit(&outcomes(1_500, skill, &mut rng));
             let unseen = outcomes(1_500, skill, &mut rng);
             let detection = Detection::of(&unseen, &alarm.by_evidence(&unseen)).unwrap();
             assert!((0.03..0.07).contains(&detection.false_alarms.value), "{detection:?}");
@@ -290,10 +290,10 @@ mod tests {
     #[test]
     fn too_few_true_orders_give_their_highest_evidence() {
         let few = outcomes(18, 0.0, &mut Rng::new(1));
-        let alarm = Alarm::set_on(&few);
+        let alarm = Alarm::fit(&few);
         assert!(
             !alarm.is_calibrated() && (0..18).all(|at| alarm.by_evidence(&few)(at, &few[at].truth.order).is_none())
         );
-        assert_eq!(Alarm::set_on(&[]), Alarm::default());
+        assert_eq!(Alarm::fit(&[]), Alarm::default());
     }
 }

@@ -7,26 +7,26 @@ use serde::{Deserialize, Serialize};
 use super::{Order, PairOdds, Prediction};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Scored {
+pub struct ScoredOrder {
     pub order: Order,
     /// The summed log-probabilities that the search maximized.
     pub score: f64,
 }
 
-/// The start of an order, for one of the procedures that are searched together.
+/// A partial hypothesis for one procedure of the batch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Prefix {
     pub procedure: usize,
     pub placed: Vec<usize>,
 }
 
-/// For each prefix, a score for each step of its procedure. Those of placed steps are ignored.
+/// `[prefixes, steps]` scores for the next step. Those of steps already placed are ignored.
 pub type NextScores = Vec<Vec<f64>>;
 
-/// A model that has read some procedures, and gives the log-probability of each step coming next.
+/// A decoder over a batch of encoded procedures, which gives the log-probability of each step coming next.
 pub type NextSteps<'a> = Box<dyn Fn(&[Prefix]) -> NextScores + 'a>;
 
-/// The best starts of one procedure's order, all of one length.
+/// The best prefixes of one procedure, all of the same length.
 struct Beam {
     steps: usize,
     prefixes: Vec<Prefix>,
@@ -57,34 +57,38 @@ impl Beam {
         (self.prefixes, self.scores) = candidates.into_iter().map(extended).unzip();
     }
 
-    fn finish(mut self) -> Vec<Scored> {
+    fn finish(mut self) -> Vec<ScoredOrder> {
         if self.unplaced() == 1 {
             self.advance(&vec![vec![0.0; self.steps]; self.prefixes.len()], self.prefixes.len());
         }
         let order_of = |prefix: Prefix| Order::new(prefix.placed).expect("each step is placed once");
-        self.prefixes.into_iter().zip(self.scores).map(|(all, score)| Scored { order: order_of(all), score }).collect()
+        self.prefixes
+            .into_iter()
+            .zip(self.scores)
+            .map(|(all, score)| ScoredOrder { order: order_of(all), score })
+            .collect()
     }
 }
 
-/// For each procedure, of so many steps, the orders that a beam of `width` ends with, the best first.
+/// Returns the final beam of each procedure, best first. `lengths` has each procedure's number of steps.
 ///
-/// The beams go in lock step: in each round, `score_next` is asked once about all of them, and says what appending each
-/// step adds to a prefix's score. The last step is forced.
+/// All beams advance together. In each round, `score_next` is called once for all their prefixes, and returns what each
+/// next step adds to the score. The last step is forced.
 pub fn beam_search(
     lengths: &[usize],
     width: usize,
     score_next: impl FnMut(&[Prefix]) -> NextScores,
-) -> Vec<Vec<Scored>> {
+) -> Vec<Vec<ScoredOrder>> {
     search_until(1, lengths, width, score_next)
 }
 
-/// Asks until each procedure has only `forced` steps left, which is 0 or 1.
+/// Searches until each procedure has only `forced` steps left, which is 0 or 1.
 fn search_until(
     forced: usize,
     lengths: &[usize],
     width: usize,
     mut score_next: impl FnMut(&[Prefix]) -> NextScores,
-) -> Vec<Vec<Scored>> {
+) -> Vec<Vec<ScoredOrder>> {
     let mut beams: Vec<Beam> = lengths.iter().enumerate().map(|(number, &steps)| Beam::new(number, steps)).collect();
     loop {
         let open: Vec<&mut Beam> = beams.iter_mut().filter(|beam| beam.unplaced() > forced).collect();
@@ -107,41 +111,41 @@ pub fn pointer_search(
     width: usize,
     score_next: impl Fn(&[Prefix]) -> NextScores,
 ) -> Vec<Prediction> {
-    let mut answers = Answers::default();
-    let beams = beam_search(lengths, width, |prefixes| answers.note(prefixes, score_next(prefixes)));
-    answers.predictions(beams, |log_probability| log_probability)
+    let mut log = ScoreLog::default();
+    let beams = beam_search(lengths, width, |prefixes| log.note(prefixes, score_next(prefixes)));
+    log.predictions(beams, |log_probability| log_probability)
 }
 
-/// SVO's search, which adds up the chances themselves, each from 0 to 1, and asks about the last step too. An order's
-/// score is the logarithm of their mean.
+/// SVO's search, which sums probabilities instead of their logarithms, and scores the last step too. An order's score
+/// is the logarithm of their mean.
 pub fn summing_search(lengths: &[usize], width: usize, chances: impl Fn(&[Prefix]) -> NextScores) -> Vec<Prediction> {
-    let mut answers = Answers::default();
-    let mut beams = search_until(0, lengths, width, |prefixes| answers.note(prefixes, chances(prefixes)));
+    let mut log = ScoreLog::default();
+    let mut beams = search_until(0, lengths, width, |prefixes| log.note(prefixes, chances(prefixes)));
     let logarithm = |chance: f64| chance.max(f64::MIN_POSITIVE).ln();
-    for Scored { order, score } in beams.iter_mut().flatten() {
+    for ScoredOrder { order, score } in beams.iter_mut().flatten() {
         *score = logarithm(*score / order.positions().len() as f64);
     }
-    answers.predictions(beams, logarithm)
+    log.predictions(beams, logarithm)
 }
 
-/// What a model gave each step after each prefix that it was asked about.
+/// Records the model's scores after each prefix, from which the odds of pairs are derived.
 #[derive(Default)]
-struct Answers(HashMap<Prefix, Vec<f64>>);
+struct ScoreLog(HashMap<Prefix, Vec<f64>>);
 
-impl Answers {
+impl ScoreLog {
     fn note(&mut self, prefixes: &[Prefix], scores: NextScores) -> NextScores {
         self.0.extend(prefixes.iter().cloned().zip(scores.iter().cloned()));
         scores
     }
 
-    fn predictions(&self, beams: Vec<Vec<Scored>>, log_probability: impl Fn(f64) -> f64) -> Vec<Prediction> {
-        let prediction = |(procedure, mut beam): (usize, Vec<Scored>)| {
+    fn predictions(&self, beams: Vec<Vec<ScoredOrder>>, log_probability: impl Fn(f64) -> f64) -> Vec<Prediction> {
+        let prediction = |(procedure, mut beam): (usize, Vec<ScoredOrder>)| {
             let best = beam.remove(0);
             let ranks = best.order.ranks();
             let log_odds = |(a, b): (usize, usize)| {
                 let placed = best.order.positions()[..ranks[a].min(ranks[b])].to_vec();
-                let answer = &self.0[&Prefix { procedure, placed }];
-                log_probability(answer[a]) - log_probability(answer[b])
+                let scores = &self.0[&Prefix { procedure, placed }];
+                log_probability(scores[a]) - log_probability(scores[b])
             };
             let implied_pairs = Some(PairOdds::new(ranks.len(), PairOdds::pairs(ranks.len()).map(log_odds)));
             Prediction { runners_up: beam, implied_pairs, ..best.into() }

@@ -1,23 +1,23 @@
 //! 95% intervals, from resampling whole groups: the procedures of one article are not independent.
 //!
-//! Groups get random weights, as in Rubin's Bayesian bootstrap. One imagined group joins them, with the worst possible
-//! score for the lower end and the best for the upper (Gaffke, 2005). For a share of right answers that gives Clopper
-//! and Pearson's interval, and a few groups that happen to agree never give one without width.
+//! Groups get random weights, as in Rubin's Bayesian bootstrap. One pseudo-group joins them, with the worst possible
+//! score for the lower end and the best for the upper (Gaffke, 2005). For a proportion that gives Clopper and Pearson's
+//! interval, and a few groups that happen to agree never give one of zero width.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::{Group, Share};
+use super::{Group, Proportion};
 use crate::random::Rng;
 
 const RESAMPLES: usize = 2_000;
 
 /// The lowest and the highest value that a statistic can take.
-pub type Range = [f64; 2];
-pub const SHARE: Range = [0.0, 1.0];
+pub type Bounds = [f64; 2];
+pub const PROPORTION: Bounds = [0.0, 1.0];
 
-/// The range of the difference between two values of this one.
-pub fn of_differences([low, high]: Range) -> Range {
+/// Returns the bounds of the difference between two such values.
+pub fn of_differences([low, high]: Bounds) -> Bounds {
     [low - high, high - low]
 }
 
@@ -26,21 +26,21 @@ static WEIGHTS: LazyLock<[f64; 4_096]> =
     LazyLock::new(|| std::array::from_fn(|at| -((at as f64 + 0.5) / 4_096.0).ln()));
 
 /// For each group, the sums of `N` values over its procedures.
-pub struct Tallies<const N: usize>(Vec<[f64; N]>);
+pub struct GroupSums<const N: usize>(Vec<[f64; N]>);
 
 pub struct Estimate<const M: usize> {
     pub values: [f64; M],
-    pub intervals: [Range; M],
+    pub intervals: [Bounds; M],
 }
 
 impl<const M: usize> Estimate<M> {
-    pub fn shares(&self) -> [Share; M] {
-        std::array::from_fn(|at| Share { value: self.values[at], interval: self.intervals[at] })
+    pub fn shares(&self) -> [Proportion; M] {
+        std::array::from_fn(|at| Proportion { value: self.values[at], interval: self.intervals[at] })
     }
 }
 
 /// Rows are sorted, so that the same predictions give the same digits in whatever order they come.
-impl<const N: usize> FromIterator<(Group, [f64; N])> for Tallies<N> {
+impl<const N: usize> FromIterator<(Group, [f64; N])> for GroupSums<N> {
     fn from_iter<Rows: IntoIterator<Item = (Group, [f64; N])>>(rows: Rows) -> Self {
         let mut by_group = BTreeMap::<Group, Vec<[f64; N]>>::new();
         for (group, row) in rows {
@@ -50,7 +50,7 @@ impl<const N: usize> FromIterator<(Group, [f64; N])> for Tallies<N> {
     }
 }
 
-impl<const N: usize> Tallies<N> {
+impl<const N: usize> GroupSums<N> {
     pub fn groups(&self) -> &[[f64; N]] {
         &self.0
     }
@@ -59,11 +59,11 @@ impl<const N: usize> Tallies<N> {
         sum(self.0.iter().copied())
     }
 
-    /// `statistics` are ratios of the column sums, which lie in `ranges`. `None` without a group.
+    /// `statistics` are ratios of the column sums, which lie in `ranges`. Returns `None` if there is no group.
     pub fn estimate<const M: usize>(
         &self,
         statistics: impl Fn([f64; N]) -> [f64; M],
-        ranges: [Range; M],
+        ranges: [Bounds; M],
     ) -> Option<Estimate<M>> {
         self.0.first()?;
         let mut rng = Rng::keyed(0, "bootstrap");
@@ -73,7 +73,7 @@ impl<const N: usize> Tallies<N> {
             let sorted_towards = |extreme: f64| {
                 let blend = |resample: &Resample<N>| {
                     let found = statistics(resample.sums)[column];
-                    found + resample.imagined_share * (extreme - found)
+                    found + resample.pseudo_share * (extreme - found)
                 };
                 let mut blends: Vec<f64> = resamples.iter().map(blend).collect();
                 blends.sort_by(f64::total_cmp);
@@ -89,21 +89,21 @@ impl<const N: usize> Tallies<N> {
     fn resample(&self, rng: &mut Rng) -> Resample<N> {
         let weights = &*WEIGHTS;
         let mut draw = || weights[rng.below(weights.len())];
-        let imagined = draw();
-        let mut whole = imagined;
+        let pseudo_weight = draw();
+        let mut whole = pseudo_weight;
         let sums = sum(self.0.iter().map(|row| {
             let weight = draw();
             whole += weight;
             row.map(|value| weight * value)
         }));
-        Resample { sums, imagined_share: imagined / whole }
+        Resample { sums, pseudo_share: pseudo_weight / whole }
     }
 }
 
 struct Resample<const N: usize> {
     sums: [f64; N],
-    /// Of all the weight.
-    imagined_share: f64,
+    /// This is the pseudo-group's fraction of the total weight.
+    pseudo_share: f64,
 }
 
 fn sorted<const N: usize>(mut rows: Vec<[f64; N]>) -> Vec<[f64; N]> {
@@ -119,9 +119,9 @@ fn sum<const N: usize>(rows: impl IntoIterator<Item = [f64; N]>) -> [f64; N] {
 mod tests {
     use super::*;
 
-    fn interval(rows: impl Iterator<Item = (usize, bool)>) -> Range {
+    fn interval(rows: impl Iterator<Item = (usize, bool)>) -> Bounds {
         let row = |(group, is_right): (usize, bool)| (Group::named(&group.to_string()), [f64::from(is_right), 1.0]);
-        rows.map(row).collect::<Tallies<2>>().estimate(|[right, n]| [right / n], [SHARE]).unwrap().intervals[0]
+        rows.map(row).collect::<GroupSums<2>>().estimate(|[right, n]| [right / n], [PROPORTION]).unwrap().intervals[0]
     }
 
     #[test]

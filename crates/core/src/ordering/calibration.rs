@@ -1,4 +1,4 @@
-//! Probabilities that mean what they say: of the neighbours that get 80%, four in five are in the right order.
+//! Calibrates probabilities, so that four in five of the neighbours that get 80% are in the right order.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,21 +9,21 @@ use super::{Alarm, Outcome};
 const POWERS: [f64; 6] = [0.25, 0.5, 0.75, 1.0, 1.25, 1.5];
 const BINS: usize = 10;
 
-/// All that validation has told of a model, beside its scores.
+/// The alarm threshold and the calibration, which are both fitted on the validation split.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Gauge {
+pub struct CalibrationState {
     #[serde(flatten)]
     pub alarm: Alarm,
     pub calibration: Option<Calibration>,
 }
 
-impl Gauge {
-    pub fn set_on(validation: &[Outcome]) -> Self {
-        Self { alarm: Alarm::set_on(validation), calibration: Calibration::fit(validation) }
+impl CalibrationState {
+    pub fn fit(validation: &[Outcome]) -> Self {
+        Self { alarm: Alarm::fit(validation), calibration: Calibration::fit(validation) }
     }
 }
 
-/// Log-odds become `scale` times their size to the `power`. They keep their sign, so no verdict changes.
+/// Maps log-odds `x` to `scale * |x|^power` with the sign of `x`, so no decision changes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Calibration {
     pub scale: f64,
@@ -32,7 +32,7 @@ pub struct Calibration {
 
 /// Two steps that follow each other in a predicted order.
 struct Neighbours {
-    /// The model's own.
+    /// These are the log-odds before calibration.
     log_odds: f64,
     probability: f64,
     is_right: bool,
@@ -54,14 +54,14 @@ impl Calibration {
         (self.scale * log_odds.abs().powf(self.power)).copysign(log_odds)
     }
 
-    /// By maximum likelihood. `None` with fewer procedures than an alarm takes.
+    /// Fits by maximum likelihood. Returns `None` with fewer procedures than an alarm needs.
     fn fit(validation: &[Outcome]) -> Option<Self> {
         let each: Vec<_> = validation.iter().map(neighbours_of).filter(|own| !own.is_empty()).collect();
         if each.len() < Alarm::FEWEST_ORDERS {
             return None;
         }
         let neighbours: Vec<Neighbours> = each.into_iter().flatten().collect();
-        // Platt's targets, by which a model without a mistake is still not certain.
+        // Platt's smoothed targets keep a model without mistakes from becoming certain.
         let doubt = 1.0 / (neighbours.len() + 2) as f64;
         let target = |one: &Neighbours| if one.is_right { 1.0 - doubt } else { doubt };
         let loss = |calibration: &Self| -> f64 {
@@ -80,7 +80,7 @@ impl Calibration {
     }
 }
 
-/// For log-odds with their targets. The loss is convex in the scale, so this bisects its slope.
+/// `points` are log-odds with their targets. The loss is convex in the scale, so this bisects its slope.
 fn best_scale(points: &[(f64, f64)]) -> f64 {
     let slope = |scale: f64| points.iter().map(|(odds, target)| odds * (sigmoid(scale * odds) - target)).sum::<f64>();
     let mut low: f64 = 1e-4;
@@ -99,24 +99,24 @@ fn best_scale(points: &[(f64, f64)]) -> f64 {
 /// How the probabilities of predicted neighbours compare with how often they are right.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reliability {
-    /// Pairs of neighbours.
+    /// This counts pairs of neighbours.
     pub n: usize,
     /// The expected calibration error: the mean gap between `said` and `right`, with each bin weighed by its `n`.
     pub error: f64,
-    /// Those tenths of the scale that hold a pair.
+    /// These are the non-empty ones of ten equal bins.
     pub bins: Vec<Bin>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Bin {
     pub n: usize,
-    /// The mean probability, and the share that is right.
+    /// `said` is the mean probability, and `right` is the accuracy.
     pub said: f64,
     pub right: f64,
 }
 
 impl Reliability {
-    /// `None` if no prediction has odds.
+    /// Returns `None` if no prediction has odds.
     pub fn of(outcomes: &[Outcome]) -> Option<Self> {
         let mut neighbours: Vec<Neighbours> = outcomes.iter().flat_map(neighbours_of).collect();
         neighbours.sort_by(|a, b| a.probability.total_cmp(&b.probability));
@@ -139,7 +139,7 @@ mod tests {
     use crate::ordering::{Group, Order, PairOdds, PairSearch};
     use crate::random::Rng;
 
-    /// Of two steps, by a model that `distorts` the true log-odds.
+    /// Makes outcomes of two steps, from a model that `distorts` the true log-odds.
     fn outcomes(count: usize, distorts: fn(f64) -> f64, rng: &mut Rng) -> Vec<Outcome> {
         let outcome = |_| {
             let log_odds = 1.5 * rng.normal();

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap::{Range, SHARE, Tallies, of_differences};
+use super::bootstrap::{Bounds, GroupSums, PROPORTION, of_differences};
 use super::scores::{SHORT_STEPS, classification};
 use super::truth::shares;
 use super::{Group, Outcome};
 use crate::random::Rng;
 
-/// Of the permutation test. The smallest p that it can give is 1 in 10,000.
+/// The permutation test draws this many samples, so its smallest p is 1 in 10,000.
 const FLIPS: usize = 9_999;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,23 +45,23 @@ pub enum Measure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Figure {
-    /// Over the seeds.
+    /// This is the mean over seeds.
     pub mean: f64,
-    /// The seeds' sample standard deviation. `None` for one.
+    /// This is the sample standard deviation over seeds, and `None` for a single seed.
     pub spread: Option<f64>,
-    /// From resampling groups, each procedure with its mean over the seeds.
+    /// The interval resamples groups, after averaging each procedure over the seeds.
     pub interval: Option<[f64; 2]>,
 }
 
 /// A subset without procedures is left out, as are pairs where a model judges none.
 pub type Figures = BTreeMap<Subset, BTreeMap<Measure, Figure>>;
 
-/// One row less another, procedure by procedure.
+/// The paired difference between two rows.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Contrast {
     pub difference: f64,
     pub interval: [f64; 2],
-    /// Two-sided, from giving each group's difference a random sign.
+    /// This is two-sided, and comes from flipping the sign of each group's difference at random.
     pub p: f64,
 }
 
@@ -91,14 +91,16 @@ pub fn figures(seeds: &[Vec<Outcome>]) -> Figures {
     subsets.into_iter().filter_map(|(subset, figures)| Some((subset, figures?))).collect()
 }
 
-/// For each procedure that has a tally, its mean over the seeds.
+/// Averages `tally` over the seeds, for each procedure that has one.
 fn mean_tallies<const N: usize>(
     seeds: &[Vec<Outcome>],
     tally: impl Fn(&Outcome) -> Option<[f64; N]>,
 ) -> Vec<(Group, [f64; N])> {
     let mean = |procedure: usize| {
-        let tallies: Vec<[f64; N]> = seeds.iter().map(|outcomes| tally(&outcomes[procedure])).collect::<Option<_>>()?;
-        let means = std::array::from_fn(|at| tallies.iter().map(|tally| tally[at]).sum::<f64>() / seeds.len() as f64);
+        let group_sums: Vec<[f64; N]> =
+            seeds.iter().map(|outcomes| tally(&outcomes[procedure])).collect::<Option<_>>()?;
+        let means =
+            std::array::from_fn(|at| group_sums.iter().map(|tally| tally[at]).sum::<f64>() / seeds.len() as f64);
         Some((seeds[0][procedure].group, means))
     };
     (0..seeds.first().map_or(0, Vec::len)).filter_map(mean).collect()
@@ -110,10 +112,10 @@ fn summarize<const N: usize, const M: usize>(
     statistics: impl Fn([f64; N]) -> [f64; M],
     measures: [Measure; M],
 ) -> Option<BTreeMap<Measure, Figure>> {
-    let over_seeds = Tallies::from_iter(mean_tallies(seeds, &tally));
+    let over_seeds = GroupSums::from_iter(mean_tallies(seeds, &tally));
     let intervals = over_seeds.estimate(&statistics, measures.map(Measure::range))?.intervals;
     let of_seed =
-        |outcomes| statistics(Tallies::from_iter(mean_tallies(std::slice::from_ref(outcomes), &tally)).total());
+        |outcomes| statistics(GroupSums::from_iter(mean_tallies(std::slice::from_ref(outcomes), &tally)).total());
     let values = seeds.iter().map(of_seed).collect::<Vec<_>>();
     let count = seeds.len() as f64;
     let figure = |at: usize| {
@@ -125,12 +127,12 @@ fn summarize<const N: usize, const M: usize>(
 }
 
 impl Measure {
-    fn range(self) -> Range {
-        if self == Self::Tau { [-1.0, 1.0] } else { SHARE }
+    fn range(self) -> Bounds {
+        if self == Self::Tau { [-1.0, 1.0] } else { PROPORTION }
     }
 
-    /// A procedure's part of the measure's numerator and of its denominator. `None` where the denominator depends on
-    /// the model, so that two models' parts do not pair up.
+    /// Returns what a procedure adds to the measure's numerator and denominator. Returns `None` if the denominator
+    /// depends on the model, because two models cannot then be paired.
     fn parts(self, outcome: &Outcome) -> Option<[f64; 2]> {
         let [acc, pmr, tau, lcs] = outcome.row();
         let steps = outcome.truth.order.positions().len() as f64;
@@ -145,15 +147,15 @@ impl Measure {
         }
     }
 
-    /// `row` less `other`, over all procedures. `None` if either lacks the measure.
+    /// Computes `row` minus `other` over all procedures. Returns `None` if either lacks the measure.
     pub fn contrast(self, row: &[Vec<Outcome>], other: &[Vec<Outcome>]) -> Option<Contrast> {
         let [ours, theirs] = [row, other].map(|seeds| mean_tallies(seeds, |outcome| self.parts(outcome)));
         let less = |((group, [ours, whole]), (_, [theirs, _])): ((Group, [f64; 2]), (Group, [f64; 2]))| {
             (group, [ours - theirs, whole])
         };
-        let tallies: Tallies<2> = ours.into_iter().zip(theirs).map(less).collect();
-        let found = tallies.estimate(|[difference, whole]| [difference / whole], [of_differences(self.range())])?;
-        let rows = tallies.groups();
+        let group_sums: GroupSums<2> = ours.into_iter().zip(theirs).map(less).collect();
+        let found = group_sums.estimate(|[difference, whole]| [difference / whole], [of_differences(self.range())])?;
+        let rows = group_sums.groups();
         let observed = rows.iter().map(|row| row[0]).sum::<f64>().abs();
         let mut rng = Rng::keyed(0, "signs");
         let mut flipped = || rows.iter().map(|row| if rng.below(2) == 0 { row[0] } else { -row[0] }).sum::<f64>();

@@ -1,4 +1,4 @@
-//! Several models as one (the pairwise paper, section 5.1).
+//! Combines the predictions of several models (the pairwise paper, section 5.1).
 
 use serde::{Deserialize, Serialize};
 
@@ -15,14 +15,14 @@ pub enum Combination {
 }
 
 impl Combination {
-    /// `members` are of the same shown steps. `None` if there are none, or if one lacks the pairs that are asked for.
+    /// All `members` saw the same shuffle. Returns `None` if there are none, or if one lacks pairs that are needed.
     pub fn apply(self, members: &[&Prediction]) -> Option<Prediction> {
         let all_odds: Option<Vec<&PairOdds>> = members.iter().map(|member| member.pairs.as_ref()).collect();
         if self == Self::Average {
             return all_odds.map(|_| average(members));
         }
-        // A product over pairs does not add up to 1 over orders, as a pointer's probabilities do. To meet one, it is
-        // divided by the total of the beam's orders.
+        // A product over pairs does not sum to 1 over orders, as a pointer's probabilities do. To compare the two, it
+        // is divided by its total over the beam.
         let probability = |member: &Prediction| match member.pairs.as_ref().filter(|_| all_odds.is_none()) {
             Some(odds) => {
                 -odds.beam(PAIR_BEAM).iter().map(|other| (other.score - member.score).exp()).sum::<f64>().ln()
@@ -48,7 +48,7 @@ fn average(members: &[&Prediction]) -> Prediction {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Agreement {
     pub all: usize,
-    /// For each member, those that it alone gets right.
+    /// For each member, this counts the procedures that it alone gets right.
     pub only: Vec<usize>,
     pub none: usize,
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Order, Truth};
 use crate::random::Rng;
 
-/// How many orders are drawn to find a score by chance.
-const LOTS: usize = 2_000;
+/// This many random orders are drawn to estimate a score by chance.
+const DRAWS: usize = 2_000;
 
 /// A value for each measure: a score, its interval, or its absence.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,43 +18,43 @@ pub struct Metrics<T = f64> {
     pub acc: T,
     /// Perfect match: 1 if every step is in its true place (equation 22).
     pub pmr: T,
-    /// Kendall's tau: 1 less twice the share of inverted pairs (equation 23).
+    /// Kendall's tau: 1 minus twice the share of inverted pairs (equation 23).
     pub tau: T,
     /// The longest common subsequence, as a share of the steps.
     pub lcs: T,
 }
 
 impl Metrics {
-    /// All four measures use one of the listed orders, as in Wu et al. (2022). Needs at least 2 steps.
+    /// All four measures use the same listed order, as in Wu et al. (2022). There must be at least 2 steps.
     pub fn of(predicted: &Order, truth: &Truth) -> Self {
         Self::between(predicted, truth.nearest_to(predicted))
     }
 
-    /// The mean over all orders. Without alternatives, it is exact but for LCS, which is then within about 0.005.
+    /// Returns the mean over all orders. Without alternatives only LCS is sampled, with an error of about 0.005.
     pub fn by_chance(truth: &Truth) -> Self {
         static BY_LENGTH: Mutex<BTreeMap<usize, Metrics>> = Mutex::new(BTreeMap::new());
         let steps = truth.order.positions().len();
         let valid: HashSet<_> = truth.alternatives.iter().chain([&truth.order]).map(Order::positions).collect();
         let pmr = (2..=steps).fold(valid.len() as f64, |share, choices| share / choices as f64);
         if valid.len() > 1 {
-            return Self { pmr, ..Self::mean_of_lots(truth) };
+            return Self { pmr, ..Self::mean_of_draws(truth) };
         }
         let as_shown = Truth::from(Order::as_shown(steps));
         let mut known = BY_LENGTH.lock().unwrap_or_else(PoisonError::into_inner);
-        let lcs = known.entry(steps).or_insert_with(|| Self::mean_of_lots(&as_shown)).lcs;
+        let lcs = known.entry(steps).or_insert_with(|| Self::mean_of_draws(&as_shown)).lcs;
         Self { acc: 1.0 / steps as f64, pmr, tau: 0.0, lcs }
     }
 
-    fn mean_of_lots(truth: &Truth) -> Self {
+    fn mean_of_draws(truth: &Truth) -> Self {
         let mut rng = Rng::keyed(0, "chance");
-        let mut lot = Order::as_shown(truth.order.positions().len());
+        let mut drawn = Order::as_shown(truth.order.positions().len());
         let mut sums = [0.0; 4];
-        for _ in 0..LOTS {
-            lot.shuffle(&mut rng);
-            let Self { acc, pmr, tau, lcs } = Self::of(&lot, truth);
+        for _ in 0..DRAWS {
+            drawn.shuffle(&mut rng);
+            let Self { acc, pmr, tau, lcs } = Self::of(&drawn, truth);
             sums.iter_mut().zip([acc, pmr, tau, lcs]).for_each(|(sum, value)| *sum += value);
         }
-        sums.map(|sum| sum / LOTS as f64).into()
+        sums.map(|sum| sum / DRAWS as f64).into()
     }
 
     fn between(predicted: &Order, truth: &Order) -> Self {
@@ -75,7 +75,7 @@ impl Metrics {
 }
 
 impl Truth {
-    /// The listed order that suits a prediction best, by Acc and then by tau.
+    /// Returns the listed order that is closest to a prediction, by Acc and then by tau.
     pub(super) fn nearest_to(&self, predicted: &Order) -> &Order {
         let fit = |valid| {
             let Metrics { acc, tau, lcs, .. } = Metrics::between(predicted, valid);

@@ -1,4 +1,4 @@
-//! Orders, shuffles and the truth that a shuffle hides.
+//! Permutations of steps, and the shuffles under which a model sees them.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ impl TryFrom<Vec<usize>> for Order {
 }
 
 impl Order {
-    /// `None` unless `positions` holds each of `0..positions.len()` once.
+    /// Returns `None` unless `positions` holds each of `0..positions.len()` once.
     pub fn new(positions: Vec<usize>) -> Option<Self> {
         let mut seen = vec![false; positions.len()];
         let is_new = |&position: &usize| seen.get_mut(position).is_some_and(|seen| !std::mem::replace(seen, true));
@@ -38,24 +38,24 @@ impl Order {
         rng.shuffle(&mut self.0);
     }
 
-    /// The order among the steps that are shown first, `steps` of them.
+    /// Restricts the order to the first `steps` shown positions.
     pub fn among_first(&self, steps: usize) -> Self {
         Self(self.0.iter().copied().filter(|&position| position < steps).collect())
     }
 
-    /// The order among these steps, each numbered by its place in `steps`.
+    /// Restricts the order to `steps`, and numbers each by its index there.
     pub fn among(&self, steps: &[usize]) -> Self {
         let mut places = vec![None; self.0.len()];
         steps.iter().enumerate().for_each(|(place, &step)| places[step] = Some(place));
         Self(self.0.iter().filter_map(|&position| places[position]).collect())
     }
 
-    /// The same order, when each shown position has the number that `numbers` gives it.
+    /// Replaces each shown position `p` by `numbers[p]`.
     pub(super) fn renumbered(&self, numbers: &Self) -> Self {
         Self(self.0.iter().map(|&position| numbers.0[position]).collect())
     }
 
-    /// For each shown position, its place in this order.
+    /// Returns the inverse permutation: for each shown position, its index in this order.
     pub fn ranks(&self) -> Vec<usize> {
         let mut ranks = vec![0; self.0.len()];
         for (rank, &position) in self.0.iter().enumerate() {
@@ -70,7 +70,7 @@ impl Order {
 pub struct Shuffle(Order);
 
 impl Shuffle {
-    /// Uniform over all permutations, the identity included.
+    /// Draws uniformly from all permutations, including the identity.
     pub fn random(steps: usize, rng: &mut Rng) -> Self {
         let mut positions: Vec<usize> = (0..steps).collect();
         rng.shuffle(&mut positions);
@@ -82,7 +82,7 @@ impl Shuffle {
         Self(Order::as_shown(steps))
     }
 
-    /// The shuffle under which a procedure is scored. It depends on the id alone, so all runs sit the same test.
+    /// Returns the shuffle for scoring. It depends only on the id, so all runs get the same test.
     pub fn for_scoring(id: &str, steps: usize) -> Self {
         Self::random(steps, &mut Rng::keyed(0, &format!("shuffle/{id}")))
     }
@@ -94,13 +94,13 @@ impl Shuffle {
         placed.into_iter().map(|(_, step)| step).collect()
     }
 
-    /// The order of the shown steps that undoes it.
-    pub fn undoing(&self) -> Order {
+    /// Returns the order that restores the shown steps to their true positions.
+    pub fn inverse(&self) -> Order {
         Order(self.0.ranks())
     }
 
-    /// From true positions, as the record has them, to shown ones. With `None`, only the true order is valid.
+    /// Converts a record's labels from true positions to shown ones. With `None`, only the true order is valid.
     pub fn truth(&self, written: Option<Truth>) -> Truth {
-        written.map_or_else(|| self.undoing().into(), |truth| truth.among(self.0.positions()))
+        written.map_or_else(|| self.inverse().into(), |truth| truth.among(self.0.positions()))
     }
 }

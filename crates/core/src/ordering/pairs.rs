@@ -1,18 +1,18 @@
-//! From judgements of pairs to a full order (the pairwise paper, section 3.4).
+//! Decodes pairwise probabilities into a full order (the pairwise paper, section 3.4).
 
 use serde::{Deserialize, Serialize};
 
-use super::{Order, Prediction, Prefix, Scored, beam_search};
+use super::{Order, Prediction, Prefix, ScoredOrder, beam_search};
 
 /// The exact search keeps a score for each subset of steps; past this many, only the beam is offered.
 pub const EXACT_SEARCH_LIMIT: usize = 16;
-/// The paper's width.
+/// This is the paper's beam width.
 pub const PAIR_BEAM: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PairSearch {
-    /// Exact where the number of steps allows it, and the beam beyond.
+    /// The search is exact up to [`EXACT_SEARCH_LIMIT`] steps, and uses the beam beyond.
     Exact,
     Beam,
 }
@@ -40,7 +40,7 @@ impl PairOdds {
         (0..steps).flat_map(move |a| (0..steps).filter(move |&b| b != a).map(move |b| (a, b)))
     }
 
-    /// Takes the log-odds of `a` before `b` for each of [`Self::pairs`], in that order, and no more of `judged`.
+    /// Takes one value from `judged` for each of [`Self::pairs`]: the log-odds that `a` comes before `b`.
     pub fn new(steps: usize, judged: impl IntoIterator<Item = f64>) -> Self {
         let mut log_odds = vec![0.0; steps * steps];
         for ((a, b), odds) in Self::pairs(steps).zip(judged) {
@@ -54,7 +54,7 @@ impl PairOdds {
         self.log_odds[first * self.steps + second]
     }
 
-    /// As [`Order::renumbered`].
+    /// Renumbers the steps as [`Order::renumbered`] does.
     pub(super) fn renumbered(&self, numbers: &Order) -> Self {
         let earlier = numbers.ranks();
         Self::new(self.steps, Self::pairs(self.steps).map(|(a, b)| self.log_odds(earlier[a], earlier[b])))
@@ -82,9 +82,9 @@ impl PairOdds {
         Self::pairs(self.steps).map(|(a, b)| before[at[a]][at[b]]).sum()
     }
 
-    /// B-TSort's search: each pair is an edge, however sure, and the order is that in which a depth-first walk leaves
-    /// the steps, reversed. That drops the edges which close a cycle. The walk goes by shown position.
-    pub fn topological(&self) -> Scored {
+    /// B-TSort's topological sort. Each pair is an edge, whatever its probability, and the order is the reverse
+    /// postorder of a depth-first search by shown position. That drops the edges that close a cycle.
+    pub fn topological(&self) -> ScoredOrder {
         let mut is_met = vec![false; self.steps];
         let mut left = Vec::new();
         while let Some(root) = is_met.iter().position(|is_met| !is_met) {
@@ -98,12 +98,12 @@ impl PairOdds {
             }
         }
         let order = Order::new(left.into_iter().rev().collect()).expect("each step is left once");
-        Scored { score: self.score(&order), order }
+        ScoredOrder { score: self.score(&order), order }
     }
 
     /// The mean of several models' probabilities for the same steps.
     pub fn average(models: &[&Self]) -> Self {
-        // Both sides are summed by themselves, since 1 - p loses all its digits where the models are sure.
+        // The two directions are summed separately, since 1 - p loses all its digits where the models are sure.
         let chance = |a, b| models.iter().map(|odds| odds.probability(a, b)).sum::<f64>();
         let steps = models.first().map_or(0, |odds| odds.steps);
         Self::new(steps, Self::pairs(steps).map(|(a, b)| chance(a, b).ln() - chance(b, a).ln()))
@@ -119,13 +119,13 @@ impl PairOdds {
         Prediction { runners_up, pairs: Some(self), beam_missed, ..best.into() }
     }
 
-    /// For a method that is not the paper's, so that what the paper's beam would miss is of no interest.
+    /// Searches as exactly as possible, without reporting whether the paper's beam would miss.
     pub fn best(self, width: usize) -> Prediction {
         Prediction { beam_missed: None, ..self.search(PairSearch::Exact, width) }
     }
 
-    /// The paper's search. Placing a step settles its pairs with all unplaced steps, so they count at once.
-    pub fn beam(&self, width: usize) -> Vec<Scored> {
+    /// The paper's beam search. Placing a step decides its pairs with all unplaced steps, so they are scored at once.
+    pub fn beam(&self, width: usize) -> Vec<ScoredOrder> {
         let before = self.log_probabilities();
         let before_all: Vec<f64> = before.iter().map(|row| row.iter().sum()).collect();
         let gain =
@@ -134,8 +134,8 @@ impl PairOdds {
         beam_search(&[self.steps], width, |prefixes| prefixes.iter().map(gains).collect()).remove(0)
     }
 
-    /// The best order, by dynamic programming over subsets. `None` past [`EXACT_SEARCH_LIMIT`] steps.
-    pub fn exact(&self) -> Option<Scored> {
+    /// Finds the best order by dynamic programming over subsets, for at most [`EXACT_SEARCH_LIMIT`] steps.
+    pub fn exact(&self) -> Option<ScoredOrder> {
         if self.steps > EXACT_SEARCH_LIMIT {
             return None;
         }
@@ -155,6 +155,6 @@ impl PairOdds {
         let whole = best.len() - 1;
         let remaining = std::iter::successors(Some(whole), |&set| Some(set ^ 1 << best[set].1));
         let order = Order::new(remaining.take(self.steps).map(|set| best[set].1).collect())?;
-        Some(Scored { order, score: best[whole].0 })
+        Some(ScoredOrder { order, score: best[whole].0 })
     }
 }

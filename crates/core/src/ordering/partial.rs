@@ -1,4 +1,4 @@
-//! Which steps must come before which. What does not follow from that is free.
+//! Partial orders, which say that some steps must come before others and leave the other pairs free.
 
 use std::ops::{BitOr, BitOrAssign};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Order, PairOdds};
 use crate::random::Rng;
 
-/// Steps by their positions, each below [`Self::CAPACITY`].
+/// A bit set of step positions, each below [`Self::CAPACITY`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StepSet([u64; 4]);
 
@@ -23,7 +23,7 @@ impl StepSet {
         self.0[step / 64] >> (step % 64) & 1 == 1
     }
 
-    pub fn meets(self, other: Self) -> bool {
+    pub fn intersects(self, other: Self) -> bool {
         self.0.iter().zip(other.0).any(|(own, other)| own & other != 0)
     }
 
@@ -46,45 +46,45 @@ impl BitOrAssign for StepSet {
     }
 }
 
-/// For each step, all that must come before it, directly or not.
+/// Holds the transitive closure: for each step, all steps that must come before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartialOrder(Vec<StepSet>);
 
-/// Why pairs are no partial order of steps that stand in a working order. Steps count from 0.
+/// Why a list of pairs is not a partial order that the given order of steps satisfies. Steps count from 0.
 #[derive(Debug, PartialEq)]
-pub enum Flaw {
+pub enum PartialOrderError {
     TooManySteps,
     NoSuchStep(usize),
-    /// The steps that are on it.
-    Circle(Vec<usize>),
+    /// This lists the steps of the cycle.
+    Cycle(Vec<usize>),
     Backwards([usize; 2]),
 }
 
 impl PartialOrder {
-    /// All that follows from `pairs`, in each of which the first step must precede the second.
-    pub fn of_working_order(steps: usize, pairs: &[[usize; 2]]) -> Result<Self, Flaw> {
+    /// Takes the transitive closure of `pairs`, in each of which the first step must precede the second.
+    pub fn from_pairs(steps: usize, pairs: &[[usize; 2]]) -> Result<Self, PartialOrderError> {
         if steps > StepSet::CAPACITY {
-            return Err(Flaw::TooManySteps);
+            return Err(PartialOrderError::TooManySteps);
         }
         if let Some(&step) = pairs.as_flattened().iter().find(|&&step| step >= steps) {
-            return Err(Flaw::NoSuchStep(step));
+            return Err(PartialOrderError::NoSuchStep(step));
         }
         let closed = Self::closure(steps, pairs.iter().copied());
         let Some(&backwards) = pairs.iter().find(|[first, second]| first >= second) else { return Ok(closed) };
-        match (0..steps).find(|&step| closed.binds(step, step)) {
-            Some(one) => {
-                Err(Flaw::Circle((0..steps).filter(|&at| closed.binds(one, at) && closed.binds(at, one)).collect()))
-            }
-            None => Err(Flaw::Backwards(backwards)),
+        match (0..steps).find(|&step| closed.precedes(step, step)) {
+            Some(one) => Err(PartialOrderError::Cycle(
+                (0..steps).filter(|&at| closed.precedes(one, at) && closed.precedes(at, one)).collect(),
+            )),
+            None => Err(PartialOrderError::Backwards(backwards)),
         }
     }
 
-    /// Of steps in a working order, where `is_bound` is asked about each earlier and later one.
+    /// Calls `is_bound(a, b)` for each `a < b`, and takes the transitive closure.
     pub fn from_fn(steps: usize, is_bound: impl Fn(usize, usize) -> bool) -> Self {
         Self::closure(steps, PairOdds::pairs(steps).filter(|&(a, b)| is_bound(a, b)).map(Into::into))
     }
 
-    /// By Warshall's algorithm.
+    /// This is Warshall's algorithm.
     fn closure(steps: usize, pairs: impl Iterator<Item = [usize; 2]>) -> Self {
         let mut earlier = vec![StepSet::default(); steps];
         pairs.for_each(|[first, second]| earlier[second] = earlier[second].with(first));
@@ -100,22 +100,23 @@ impl PartialOrder {
     }
 
     /// Whether `first` must come before `second`.
-    pub fn binds(&self, first: usize, second: usize) -> bool {
+    pub fn precedes(&self, first: usize, second: usize) -> bool {
         self.0[second].has(first)
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = [usize; 2]> {
-        PairOdds::ordered_pairs(self.steps()).filter(|&(a, b)| self.binds(a, b)).map(Into::into)
+        PairOdds::ordered_pairs(self.steps()).filter(|&(a, b)| self.precedes(a, b)).map(Into::into)
     }
 
-    /// The pairs that follow from no others.
+    /// Returns the transitive reduction: the pairs that no others imply.
     pub fn direct(&self) -> Vec<[usize; 2]> {
-        let is_implied =
-            |[a, b]: [usize; 2]| (0..self.steps()).any(|between| self.binds(a, between) && self.binds(between, b));
+        let is_implied = |[a, b]: [usize; 2]| {
+            (0..self.steps()).any(|between| self.precedes(a, between) && self.precedes(between, b))
+        };
         self.pairs().filter(|&pair| !is_implied(pair)).collect()
     }
 
-    /// Each step is in the first stage by which all that it depends on is done.
+    /// Groups the steps into stages, with each step in the first stage that follows all its dependencies.
     pub fn stages(&self) -> Vec<Vec<usize>> {
         let mut waiting: Vec<usize> = (0..self.steps()).collect();
         let next_stage = || {
@@ -128,11 +129,11 @@ impl PartialOrder {
 
     fn ready_among(&self, waiting: &[usize]) -> Vec<usize> {
         let undone = waiting.iter().fold(StepSet::default(), |set, &step| set.with(step));
-        waiting.iter().copied().filter(|&step| !self.0[step].meets(undone)).collect()
+        waiting.iter().copied().filter(|&step| !self.0[step].intersects(undone)).collect()
     }
 
-    /// Whether fewer than one pair in five is bound, as in a list of tips.
-    pub fn is_no_order(&self) -> bool {
+    /// Whether fewer than one pair in five is constrained, as in a list of tips.
+    pub fn is_unordered(&self) -> bool {
         5 * self.pairs().count() < PairOdds::pairs(self.steps()).count()
     }
 
@@ -142,7 +143,7 @@ impl PartialOrder {
         self.pairs().filter(|&[first, second]| ranks[first] > ranks[second]).count()
     }
 
-    /// An order that keeps to it, in which each next step is drawn from those that are ready.
+    /// Draws a valid order, by choosing each next step at random from those that are ready.
     pub fn draw(&self, rng: &mut Rng) -> Order {
         let mut waiting: Vec<usize> = (0..self.steps()).collect();
         let next_step = |_| {
@@ -154,20 +155,20 @@ impl PartialOrder {
         Order::new((0..self.steps()).map(next_step).collect()).expect("each step is drawn once")
     }
 
-    /// Among these steps, each numbered by its place in `steps`. What a missing step has bound stays bound.
+    /// Restricts it to `steps`, each numbered by its index there. Constraints through an omitted step remain.
     pub fn among(&self, steps: &[usize]) -> Self {
-        let pairs = PairOdds::ordered_pairs(steps.len()).filter(|&(a, b)| self.binds(steps[a], steps[b]));
+        let pairs = PairOdds::ordered_pairs(steps.len()).filter(|&(a, b)| self.precedes(steps[a], steps[b]));
         Self::closure(steps.len(), pairs.map(Into::into))
     }
 }
 
-impl Flaw {
-    /// `name` gives the words for a step.
+impl PartialOrderError {
+    /// `name` says how the message refers to a step.
     pub fn describe(&self, name: impl Fn(usize) -> String) -> String {
         match self {
             Self::TooManySteps => format!("it is for at most {} steps", StepSet::CAPACITY),
             Self::NoSuchStep(step) => format!("there is no step at the position {step}, counted from 0"),
-            Self::Circle(steps) => {
+            Self::Cycle(steps) => {
                 let names: Vec<String> = steps.iter().map(|&step| name(step)).collect();
                 format!("it goes in a circle through {}", names.join(", "))
             }
@@ -186,11 +187,11 @@ mod tests {
 
     #[test]
     fn a_flaw_names_its_steps() {
-        let flaw = |pairs: &[[usize; 2]]| PartialOrder::of_working_order(5, pairs).unwrap_err();
-        assert_eq!(flaw(&[[0, 1], [1, 2], [2, 3], [3, 1], [3, 4]]), Flaw::Circle(vec![1, 2, 3]));
-        assert_eq!(flaw(&[[2, 2]]), Flaw::Circle(vec![2]));
-        assert_eq!(flaw(&[[0, 1], [3, 2]]), Flaw::Backwards([3, 2]));
-        assert_eq!(flaw(&[[0, 5]]), Flaw::NoSuchStep(5));
+        let error = |pairs: &[[usize; 2]]| PartialOrder::from_pairs(5, pairs).unwrap_err();
+        assert_eq!(error(&[[0, 1], [1, 2], [2, 3], [3, 1], [3, 4]]), PartialOrderError::Cycle(vec![1, 2, 3]));
+        assert_eq!(error(&[[2, 2]]), PartialOrderError::Cycle(vec![2]));
+        assert_eq!(error(&[[0, 1], [3, 2]]), PartialOrderError::Backwards([3, 2]));
+        assert_eq!(error(&[[0, 5]]), PartialOrderError::NoSuchStep(5));
     }
 
     #[test]
@@ -199,21 +200,23 @@ mod tests {
             let mut rng = Rng::new(seed);
             let steps = 1 + rng.below(6);
             let given: Vec<[usize; 2]> = PairOdds::pairs(steps).filter(|_| rng.below(3) == 0).map(Into::into).collect();
-            let partial = PartialOrder::of_working_order(steps, &given).unwrap();
+            let partial = PartialOrder::from_pairs(steps, &given).unwrap();
 
             let direct = partial.direct();
-            assert_eq!(PartialOrder::of_working_order(steps, &direct).unwrap(), partial);
+            assert_eq!(PartialOrder::from_pairs(steps, &direct).unwrap(), partial);
             for spared in 0..direct.len() {
                 let others = [&direct[..spared], &direct[spared + 1..]].concat();
-                assert_ne!(PartialOrder::of_working_order(steps, &others).unwrap(), partial);
+                assert_ne!(PartialOrder::from_pairs(steps, &others).unwrap(), partial);
             }
 
             let stages = partial.stages();
             assert_eq!(partial.broken_by(&Order::new(stages.concat()).unwrap()), 0);
             assert!(stages.iter().all(|stage| partial.among(stage).pairs().count() == 0));
-            assert!(stages.windows(2).all(|two| two[1].iter().all(|&b| two[0].iter().any(|&a| partial.binds(a, b)))));
+            assert!(
+                stages.windows(2).all(|two| two[1].iter().all(|&b| two[0].iter().any(|&a| partial.precedes(a, b))))
+            );
 
-            // A pair is bound just if no drawn order has it the other way round.
+            // A pair is constrained exactly when no drawn order reverses it.
             let drawn: Vec<Vec<usize>> = (0..600).map(|_| partial.draw(&mut rng).ranks()).collect();
             let always = PairOdds::ordered_pairs(steps).filter(|&(a, b)| drawn.iter().all(|ranks| ranks[a] < ranks[b]));
             assert_eq!(always.map(Into::into).collect::<HashSet<[usize; 2]>>(), partial.pairs().collect());

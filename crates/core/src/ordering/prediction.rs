@@ -1,8 +1,8 @@
-//! What a model says of one procedure.
+//! A model's prediction for one procedure.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Calibration, Order, PairOdds, Scored};
+use super::{Calibration, Order, PairOdds, ScoredOrder};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prediction {
@@ -10,28 +10,28 @@ pub struct Prediction {
     /// The summed log-probabilities that the search maximized.
     pub score: f64,
     /// The other orders that the search ended with, the best first.
-    pub runners_up: Vec<Scored>,
-    /// Given by the models that judge pairs.
+    pub runners_up: Vec<ScoredOrder>,
+    /// Only models that classify pairs set this.
     pub pairs: Option<PairOdds>,
-    /// Given by the others: the odds that follow from their choices. No score of pairs counts these.
+    /// Other models set this to the odds that their decoding implies. The pair metrics ignore it.
     pub implied_pairs: Option<PairOdds>,
     /// Whether the beam misses the best order, where the exact search can tell.
     pub beam_missed: Option<bool>,
-    /// Whether the order was drawn by lot. It is then scored as chance is, and not by its luck.
+    /// A random guess is scored at the exact chance level, and not by the order that was drawn.
     pub is_guess: bool,
-    /// Given by a model that is asked in words.
+    /// Only a chat model sets this.
     pub replies: Option<Replies>,
-    /// That of its run, by which its odds become probabilities.
+    /// The run's calibration turns the odds into probabilities.
     #[serde(skip)]
     pub calibration: Option<Calibration>,
-    /// Given by the models that embed both modalities in one space.
+    /// Only models that embed text and media in one space set this.
     #[serde(skip)]
-    pub summaries: Option<Summaries>,
+    pub summaries: Option<StepEmbeddings>,
 }
 
-/// For each shown step, a unit vector of its media and one of its text.
+/// `[steps, width]` unit vectors for the media and the text of the shown steps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Summaries {
+pub struct StepEmbeddings {
     pub video: Vec<Vec<f32>>,
     pub text: Vec<Vec<f32>>,
 }
@@ -39,7 +39,7 @@ pub struct Summaries {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Replies {
     pub n: usize,
-    /// Those that were no order of the steps.
+    /// This counts the replies that were not an order of the steps.
     pub bad: usize,
 }
 
@@ -70,8 +70,8 @@ impl Prediction {
         self.order.positions().windows(2).map(of_pair).collect()
     }
 
-    /// The same answer, with those of `steps` that are equal standing as they were shown. Rounding would otherwise
-    /// decide between them, and rounding depends on what shares their batch.
+    /// Puts identical `steps` in their shown order. Otherwise rounding would decide between them, and rounding depends
+    /// on the rest of the batch.
     pub fn with_equals_as_shown(self, steps: &[impl PartialEq]) -> Self {
         let mut numbers = vec![0; steps.len()];
         let mut unused: Vec<usize> = (0..steps.len()).collect();
@@ -82,9 +82,10 @@ impl Prediction {
         self.renumbered(&Order::new(numbers).expect("each number is used once"))
     }
 
-    /// The same answer, when each shown position has the number that `numbers` gives it.
+    /// Replaces each shown position `p` by `numbers[p]`.
     pub fn renumbered(self, numbers: &Order) -> Self {
-        let renumbered = |other: &Scored| Scored { order: other.order.renumbered(numbers), score: other.score };
+        let renumbered =
+            |other: &ScoredOrder| ScoredOrder { order: other.order.renumbered(numbers), score: other.score };
         Self {
             order: self.order.renumbered(numbers),
             runners_up: self.runners_up.iter().map(renumbered).collect(),
@@ -95,8 +96,8 @@ impl Prediction {
     }
 }
 
-impl From<Scored> for Prediction {
-    fn from(Scored { order, score }: Scored) -> Self {
+impl From<ScoredOrder> for Prediction {
+    fn from(ScoredOrder { order, score }: ScoredOrder) -> Self {
         Self {
             order,
             score,
@@ -114,6 +115,6 @@ impl From<Scored> for Prediction {
 
 impl From<Order> for Prediction {
     fn from(order: Order) -> Self {
-        Scored { order, score: 0.0 }.into()
+        ScoredOrder { order, score: 0.0 }.into()
     }
 }

@@ -1,17 +1,17 @@
-//! How well a step's media find its own text among those of other steps: what VOTA's alignment is meant to teach.
+//! Media-to-text retrieval among steps, which measures what VOTA's contrastive loss has learned.
 
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap::{SHARE, Tallies};
-use super::scores::Row;
-use super::{Outcome, Summaries};
+use super::bootstrap::{GroupSums, PROPORTION};
+use super::scores::ScoreRow;
+use super::{Outcome, StepEmbeddings};
 
-/// The cost is quadratic, so a larger test set is parted into equal pools of at most this many procedures.
+/// The cost is quadratic, so a larger test set is divided into equal pools of at most this many procedures.
 const POOL: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Retrieval {
-    /// Steps.
+    /// This counts steps.
     pub n: usize,
     /// The mean number of texts that a step's own is ranked among.
     pub candidates: f64,
@@ -36,7 +36,7 @@ impl<T> From<[T; 3]> for Recall<T> {
 
 impl Retrieval {
     pub(super) fn of(outcomes: &[Outcome]) -> Option<Self> {
-        let all: Vec<&Summaries> =
+        let all: Vec<&StepEmbeddings> =
             outcomes.iter().map(|one| one.prediction.summaries.as_ref()).collect::<Option<_>>()?;
         let mut rows = Vec::new();
         let mut comparisons = 0;
@@ -45,17 +45,17 @@ impl Retrieval {
             comparisons += texts.len().pow(2);
             rows.extend(pool.iter().map(|procedure| hits(procedure, &texts)));
         }
-        let tallies: Tallies<4> = outcomes.iter().map(|outcome| outcome.group).zip(rows).collect();
-        let [.., n] = tallies.total();
-        let found = tallies.estimate(|[hits @ .., steps]| hits.map(|hits| hits / steps), [SHARE; 3])?;
+        let group_sums: GroupSums<4> = outcomes.iter().map(|outcome| outcome.group).zip(rows).collect();
+        let [.., n] = group_sums.total();
+        let found = group_sums.estimate(|[hits @ .., steps]| hits.map(|hits| hits / steps), [PROPORTION; 3])?;
         let value = found.values.into();
         let intervals = found.intervals.into();
         Some(Self { n: n as usize, candidates: comparisons as f64 / n, value, intervals })
     }
 }
 
-/// A procedure's hits at 1, 5 and 10, and its steps. A tie counts as its chance of being broken the right way.
-fn hits(procedure: &Summaries, texts: &[&Vec<f32>]) -> Row {
+/// Returns a procedure's hits at 1, 5 and 10, and its number of steps. A tie counts as its expected value.
+fn hits(procedure: &StepEmbeddings, texts: &[&Vec<f32>]) -> ScoreRow {
     let mut row = [0.0, 0.0, 0.0, procedure.video.len() as f64];
     for (video, own) in procedure.video.iter().zip(&procedure.text) {
         let own = dot(video, own);
@@ -67,7 +67,7 @@ fn hits(procedure: &Summaries, texts: &[&Vec<f32>]) -> Row {
     row
 }
 
-/// In eight lanes, since the compiler may not reorder one sum to use the processor's.
+/// Sums in eight lanes, because the compiler may not reorder a single float sum to vectorize it.
 fn dot(a: &[f32], b: &[f32]) -> f32 {
     let (a, a_rest) = a.as_chunks::<8>();
     let (b, b_rest) = b.as_chunks::<8>();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap::{Range, SHARE, Tallies, of_differences};
+use super::bootstrap::{Bounds, GroupSums, PROPORTION, of_differences};
 use super::{Metrics, PairOdds, Prediction, Reliability, Replies, Retrieval, Truth, Validity};
 use crate::random::Rng;
 
@@ -16,7 +16,7 @@ pub struct Outcome {
     pub group: Group,
 }
 
-/// Stands for the procedures that are not independent of each other, such as those of one article.
+/// Identifies a group of procedures that are not independent, such as those of one article.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Group(u64);
 
@@ -27,10 +27,10 @@ impl Group {
 }
 
 /// Four values that add up over procedures.
-pub(super) type Row = [f64; 4];
+pub(super) type ScoreRow = [f64; 4];
 
-/// Of Acc, PMR, tau and LCS.
-pub(super) const RANGES: [Range; 4] = [SHARE, SHARE, [-1.0, 1.0], SHARE];
+/// These are the bounds of Acc, PMR, tau and LCS.
+pub(super) const RANGES: [Bounds; 4] = [PROPORTION, PROPORTION, [-1.0, 1.0], PROPORTION];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scores {
@@ -62,7 +62,7 @@ pub struct BeamMisses {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SubsetScores {
     pub n: usize,
-    /// 0 in the logs of a run of format 1.
+    /// Older logs lack this key.
     #[serde(default)]
     pub groups: usize,
     #[serde(flatten)]
@@ -129,14 +129,14 @@ impl Outcome {
         }
     }
 
-    pub(super) fn row(&self) -> Row {
+    pub(super) fn row(&self) -> ScoreRow {
         let Metrics { acc, pmr, tau, lcs } = self.metrics();
         [acc, pmr, tau, lcs]
     }
 
-    /// Of the pairs at most `max_distance` apart in the true order: those rightly kept, wrongly swapped, wrongly kept
-    /// and rightly swapped. `None` if the model judges no pairs.
-    pub(super) fn confusion(&self, max_distance: usize) -> Option<Row> {
+    /// Returns the confusion matrix of the pairs at most `max_distance` apart in the true order: rightly kept, wrongly
+    /// swapped, wrongly kept and rightly swapped. Returns `None` if the model classifies no pairs.
+    pub(super) fn confusion(&self, max_distance: usize) -> Option<ScoreRow> {
         let odds = self.prediction.pairs.as_ref()?;
         let ranks = self.truth.nearest_to(&self.prediction.order).ranks();
         let mut counts = [0.0; 4];
@@ -154,21 +154,21 @@ impl SubsetScores {
         Self::of_rows(outcomes.map(|outcome| (outcome.group, outcome.row())), RANGES)
     }
 
-    /// The first outcome's scores less the second's, where each two are of one procedure.
+    /// Each item holds two outcomes for one procedure, and the second's scores are subtracted from the first's.
     pub fn paired_difference<'a>(outcomes: impl Iterator<Item = (&'a Outcome, &'a Outcome)>) -> Self {
-        let less = |first: Row, second: Row| std::array::from_fn(|column| first[column] - second[column]);
+        let less = |first: ScoreRow, second: ScoreRow| std::array::from_fn(|column| first[column] - second[column]);
         let rows = outcomes.map(|(first, second)| (first.group, less(first.row(), second.row())));
         Self::of_rows(rows, RANGES.map(of_differences))
     }
 
-    fn of_rows(rows: impl Iterator<Item = (Group, Row)>, ranges: [Range; 4]) -> Self {
-        let tallies: Tallies<5> =
+    fn of_rows(rows: impl Iterator<Item = (Group, ScoreRow)>, ranges: [Bounds; 4]) -> Self {
+        let group_sums: GroupSums<5> =
             rows.map(|(group, [acc, pmr, tau, lcs])| (group, [acc, pmr, tau, lcs, 1.0])).collect();
-        let [.., n] = tallies.total();
-        let found = tallies.estimate(|[sums @ .., n]| sums.map(|sum| sum / n), ranges);
+        let [.., n] = group_sums.total();
+        let found = group_sums.estimate(|[sums @ .., n]| sums.map(|sum| sum / n), ranges);
         Self {
             n: n as usize,
-            groups: tallies.groups().len(),
+            groups: group_sums.groups().len(),
             mean: found.as_ref().map(|found| found.values.map(Some).into()).unwrap_or_default(),
             intervals: found.map(|found| found.intervals.map(Some).into()).unwrap_or_default(),
         }
@@ -178,15 +178,15 @@ impl SubsetScores {
 impl PairScores {
     fn of(outcomes: &[Outcome], max_distance: usize) -> Option<Self> {
         let row = |outcome: &Outcome| Some((outcome.group, outcome.confusion(max_distance)?));
-        let tallies: Tallies<4> = outcomes.iter().map(row).collect::<Option<_>>()?;
-        let n = tallies.total().iter().sum::<f64>() as usize;
-        let found = tallies.estimate(classification, [SHARE; 4])?;
+        let group_sums: GroupSums<4> = outcomes.iter().map(row).collect::<Option<_>>()?;
+        let n = group_sums.total().iter().sum::<f64>() as usize;
+        let found = group_sums.estimate(classification, [PROPORTION; 4])?;
         Some(Self { n, value: found.values.into(), intervals: found.intervals.into() })
     }
 }
 
 /// The four scores of a [`Classification`], from the counts of [`Outcome::confusion`].
-pub(super) fn classification([true_keeps, false_alarms, misses, hits]: Row) -> [f64; 4] {
+pub(super) fn classification([true_keeps, false_alarms, misses, hits]: ScoreRow) -> [f64; 4] {
     let share = |part: f64, rest: f64| if part > 0.0 { part / (part + rest) } else { 0.0 };
     let errors = false_alarms + misses;
     [share(true_keeps + hits, errors), share(hits, false_alarms), share(hits, misses), share(2.0 * hits, errors)]

@@ -12,7 +12,7 @@ fn only(order: Order) -> Truth {
 }
 
 fn random_order(steps: usize, rng: &mut Rng) -> Order {
-    Shuffle::random(steps, rng).undoing()
+    Shuffle::random(steps, rng).inverse()
 }
 
 /// In a group of its own.
@@ -196,7 +196,7 @@ fn scorers_that_know_nothing_get_tau_near_zero_under_every_decoder() {
             let mut rng = Rng::new(5);
             let tau = |id: usize| {
                 let steps = 3 + id % 4;
-                let truth: Truth = Shuffle::for_scoring(&id.to_string(), steps).undoing().into();
+                let truth: Truth = Shuffle::for_scoring(&id.to_string(), steps).inverse().into();
                 Metrics::of(&decode(steps, &mut || spread * rng.normal()), &truth).tau
             };
             let mean = (0..3_000).map(tau).sum::<f64>() / 3_000.0;
@@ -240,7 +240,8 @@ fn the_ensemble_takes_the_surer_order_or_the_mean_probabilities() {
 fn a_model_of_pairs_meets_a_pointer_as_a_distribution_over_orders() {
     // Its best order has the product 0.39, and the six orders have 0.80 together: 0.49.
     let pairs = judged([1.0; 3]);
-    let pointer = |probability: f64| Prediction::from(Scored { order: order(&[2, 1, 0]), score: probability.ln() });
+    let pointer =
+        |probability: f64| Prediction::from(ScoredOrder { order: order(&[2, 1, 0]), score: probability.ln() });
     let winner = |probability| Combination::MostProbable.apply(&[&pointer(probability), &pairs]).unwrap().order;
     assert_eq!([winner(0.47), winner(0.5)], [order(&[0, 1, 2]), order(&[2, 1, 0])]);
     assert!(Combination::Average.apply(&[&pointer(0.5), &pairs]).is_none());
@@ -264,7 +265,7 @@ fn retrieval_is_perfect_for_equal_vectors_and_at_chance_for_unrelated_or_constan
             let [video, other] = [(); 2].map(|()| vec![vector(), vector()]);
             let mut outcome = outcome(order(&[0, 1]), order(&[0, 1]));
             let text = if is_aligned { video.clone() } else { other };
-            outcome.prediction.summaries = Some(Summaries { video, text });
+            outcome.prediction.summaries = Some(StepEmbeddings { video, text });
             outcome
         };
         Scores::of(&(0..100).map(procedure).collect::<Vec<_>>()).retrieval.unwrap().value

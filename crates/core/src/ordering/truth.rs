@@ -1,20 +1,20 @@
-//! The right answers for a procedure. Listed alternatives and a partial order are two ways to give more than one.
+//! The valid orders of a procedure. There may be several, as listed alternatives or as a partial order.
 
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap::{SHARE, Tallies};
-use super::{Order, Outcome, PartialOrder, Share};
+use super::bootstrap::{GroupSums, PROPORTION};
+use super::{Order, Outcome, PartialOrder, Proportion};
 use crate::random::Rng;
 
-/// How many orders are drawn to find how often a guess is valid.
-const LOTS: usize = 2_000;
+/// This many random orders are drawn to estimate how often a guess is valid.
+const DRAWS: usize = 2_000;
 
 #[derive(Clone, Debug)]
 pub struct Truth {
-    /// As the source has it.
+    /// This is the order in the source.
     pub order: Order,
     pub alternatives: Vec<Order>,
-    /// Every order that keeps to it is valid.
+    /// Every order that satisfies these constraints is valid.
     pub before: Option<PartialOrder>,
 }
 
@@ -30,7 +30,7 @@ impl Truth {
         keeps_to_it || *order == self.order || self.alternatives.contains(order)
     }
 
-    /// A valid order.
+    /// Draws one of the valid orders.
     pub fn draw(&self, rng: &mut Rng) -> Order {
         match (self.alternatives.get(rng.below(self.alternatives.len() + 1)), &self.before) {
             (Some(alternative), _) => alternative.clone(),
@@ -39,7 +39,7 @@ impl Truth {
         }
     }
 
-    /// Among these steps, each numbered by its place in `steps`.
+    /// Restricts the labels to `steps`, each numbered by its index there.
     pub fn among(&self, steps: &[usize]) -> Self {
         Self {
             order: self.order.among(steps),
@@ -49,17 +49,17 @@ impl Truth {
     }
 }
 
-/// Of the `n` procedures that have a partial order.
+/// Scores for the `n` procedures that have a partial order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Validity {
     pub n: usize,
-    /// The orders that are valid, and the bound pairs that are the right way round.
-    pub valid: Share,
-    pub kept: Share,
+    /// `valid` is the share of valid orders, and `kept` is the share of constrained pairs that are in order.
+    pub valid: Proportion,
+    pub kept: Proportion,
 }
 
 impl Outcome {
-    /// Whether its order is valid, 1, the bound pairs that it keeps, and all of those. A guess gets the mean.
+    /// Returns `[is valid, 1, satisfied constraints, all constraints]`. A guess gets the expected values.
     pub(super) fn validity(&self) -> Option<[f64; 4]> {
         let before = self.truth.before.as_ref()?;
         let pairs = before.pairs().count() as f64;
@@ -72,19 +72,19 @@ impl Outcome {
             order.shuffle(&mut rng);
             self.truth.allows(&order)
         };
-        Some([(0..LOTS).filter(is_valid).count() as f64 / LOTS as f64, 1.0, pairs / 2.0, pairs])
+        Some([(0..DRAWS).filter(is_valid).count() as f64 / DRAWS as f64, 1.0, pairs / 2.0, pairs])
     }
 }
 
-/// From the sums of [`Outcome::validity`]. Where nothing is bound, nothing is broken.
+/// Takes the sums of [`Outcome::validity`]. If there are no constraints, all count as kept.
 pub(super) fn shares([valid, n, kept, pairs]: [f64; 4]) -> [f64; 2] {
     [valid / n, if pairs > 0.0 { kept / pairs } else { 1.0 }]
 }
 
 impl Validity {
     pub fn of(outcomes: &[Outcome]) -> Option<Self> {
-        let tallies: Tallies<4> = outcomes.iter().filter_map(|one| Some((one.group, one.validity()?))).collect();
-        let [valid, kept] = tallies.estimate(shares, [SHARE; 2])?.shares();
-        Some(Self { n: tallies.total()[1] as usize, valid, kept })
+        let group_sums: GroupSums<4> = outcomes.iter().filter_map(|one| Some((one.group, one.validity()?))).collect();
+        let [valid, kept] = group_sums.estimate(shares, [PROPORTION; 2])?.shares();
+        Some(Self { n: group_sums.total()[1] as usize, valid, kept })
     }
 }

@@ -1,23 +1,24 @@
-//! Which of the parts of a step are there, or are wanted.
+//! A set of modalities, which says what steps have or what a model reads.
 
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Contents {
     pub text: bool,
-    pub picture: bool,
+    #[serde(rename = "picture")]
+    pub image: bool,
     pub frames: bool,
 }
 
 impl Contents {
-    pub const NOTHING: Self = Self { text: false, picture: false, frames: false };
+    pub const NOTHING: Self = Self { text: false, image: false, frames: false };
 
     pub fn is_nothing(&self) -> bool {
         *self == Self::NOTHING
     }
 
     pub fn has_media(self) -> bool {
-        self.picture || self.frames
+        self.image || self.frames
     }
 
     pub fn within(self, other: Self) -> Self {
@@ -25,25 +26,17 @@ impl Contents {
     }
 
     pub fn and(self, other: Self) -> Self {
-        Self {
-            text: self.text || other.text,
-            picture: self.picture || other.picture,
-            frames: self.frames || other.frames,
-        }
+        Self { text: self.text || other.text, image: self.image || other.image, frames: self.frames || other.frames }
     }
 
     pub fn without(self, other: Self) -> Self {
-        Self {
-            text: self.text && !other.text,
-            picture: self.picture && !other.picture,
-            frames: self.frames && !other.frames,
-        }
+        Self { text: self.text && !other.text, image: self.image && !other.image, frames: self.frames && !other.frames }
     }
 }
 
 impl std::fmt::Display for Contents {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let parts = [(self.text, "text"), (self.picture, "pictures"), (self.frames, "clips")];
+        let parts = [(self.text, "text"), (self.image, "pictures"), (self.frames, "clips")];
         match &parts.into_iter().filter_map(|(has, name)| has.then_some(name)).collect::<Vec<_>>()[..] {
             [] => out.write_str("nothing"),
             [only] => out.write_str(only),

@@ -15,18 +15,18 @@ use unicode_normalization::UnicodeNormalization;
 use url::Url;
 
 pub use self::contents::Contents;
-pub use self::numbering::{Count, Mark};
+pub use self::numbering::{StepCounter, StepMarker};
 pub use self::recording::{Cue, Recording};
 pub use self::secrets::{name_without_secrets, url_without_secrets, without_secrets};
 
 /// With 512 positions, a text encoder has room for a token and a separator of each of this many steps.
 pub const MAX_STEPS: usize = 200;
 pub const MAX_STEP_BYTES: usize = 64 << 10;
-/// Of an id, a title, an address or any other name. A dataset repeats them for each step.
+/// This limits an id, a title, a URL or any other name, because a dataset repeats them for each step.
 const MAX_NAME_BYTES: usize = 4 << 10;
-/// Of categories, and of alternatives.
+/// This limits the number of categories, and that of alternatives.
 const MAX_LISTED: usize = 1_000;
-/// A day. Later times are mistakes, such as milliseconds given for seconds.
+/// A time beyond one day is a mistake, such as milliseconds given for seconds.
 pub const MAX_SECONDS: f64 = 86_400.0;
 
 /// One ordered list of steps: a method or part of an article. Text that is absent is empty.
@@ -36,7 +36,7 @@ pub struct Procedure {
     pub id: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub title: String,
-    /// The article. A group never crosses splits.
+    /// A group is usually one article, and never crosses splits.
     pub group: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub split: Option<Split>,
@@ -54,14 +54,14 @@ pub struct Procedure {
     /// The group of the English article, if this is a translation of one.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub translation_of: String,
-    /// As the source states it.
+    /// This is the licence that the source states.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub licence: String,
     #[serde(flatten)]
     pub recording: Recording,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timed_by: Option<MadeBy>,
-    /// In true order.
+    /// The steps are in their true order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
     /// Other valid orders, as positions in `steps`.
@@ -70,7 +70,7 @@ pub struct Procedure {
     /// Pairs of positions, of which the first must precede the second. An empty list leaves all steps free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before: Option<Vec<[usize; 2]>>,
-    /// Of `before`.
+    /// This says who made `before`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub graphed_by: Option<MadeBy>,
 }
@@ -96,12 +96,12 @@ pub struct Step {
     pub image_licence: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub video: Option<Url>,
-    /// Seconds, as a player shows them.
+    /// Times are in seconds, as a player shows them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end: Option<f64>,
-    /// In its times, if a model has made them: from 0 to 1.
+    /// A model that made the times gives its confidence in them, from 0 to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confidence: Option<f64>,
 }
@@ -156,7 +156,7 @@ impl Step {
         self.image.iter().chain(&self.video)
     }
 
-    /// The error is a predicate, to follow the step's name.
+    /// The error message has no subject, because the caller puts the step's name before it.
     pub fn validate(&self) -> Result<()> {
         ensure!(self.has_text() || self.media().next().is_some(), "has no headline, text, image or video");
         let bytes = self.headline.len() + self.text.len() + self.image_licence.len();
@@ -176,7 +176,7 @@ impl Step {
 }
 
 impl Procedure {
-    /// The limits and rules that hold whatever the source.
+    /// Checks the limits and rules that hold for every source.
     pub fn validate(&self) -> Result<()> {
         let steps = self.steps.len();
         ensure!(steps > 0, "it has no steps");
@@ -193,16 +193,16 @@ impl Procedure {
             let Step { headline, text, .. } = &self.steps[at];
             format!("step {} ({:?})", at + 1, shortened(&full_text(headline, text), 40))
         };
-        let flaw = self.before.as_ref().and_then(|pairs| PartialOrder::of_working_order(steps, pairs).err());
-        flaw.map_or(Ok(()), |flaw| Err(anyhow::anyhow!("its `before` is wrong: {}", flaw.describe(name))))
+        let error = self.before.as_ref().and_then(|pairs| PartialOrder::from_pairs(steps, pairs).err());
+        error.map_or(Ok(()), |error| Err(anyhow::anyhow!("its `before` is wrong: {}", error.describe(name))))
     }
 
-    /// `steps` is their number, since a dataset's record is without them.
+    /// The caller gives the number of `steps`, since a dataset's index stores records without them.
     pub fn partial_order(&self, steps: usize) -> Option<PartialOrder> {
-        PartialOrder::of_working_order(steps, self.before.as_ref()?).ok()
+        PartialOrder::from_pairs(steps, self.before.as_ref()?).ok()
     }
 
-    /// For steps that are no longer those, or no longer in the order, that it spoke of.
+    /// Drops the alternatives and constraints, which become invalid when the steps are replaced or reordered.
     pub fn without_other_orders(self) -> Self {
         Self { alternatives: Vec::new(), before: None, graphed_by: None, ..self }
     }
@@ -223,12 +223,12 @@ impl Procedure {
         self.steps.iter().flat_map(Step::media)
     }
 
-    /// What to call it: its title and section, or else its id.
+    /// Returns its title and section, or else its id.
     pub fn name(&self) -> String {
         if self.title.is_empty() { self.id.clone() } else { self.full_title() }
     }
 
-    /// With its section. Empty if it has neither.
+    /// Joins the title and the section. The result is empty if it has neither.
     pub fn full_title(&self) -> String {
         [&self.title, &self.section].into_iter().filter(|part| !part.is_empty()).join(": ")
     }
@@ -239,24 +239,24 @@ impl Procedure {
     }
 }
 
-/// A reader asks this before it makes the steps, which take far more memory than their lines.
+/// Importers call this before they build the steps, which take far more memory than their source lines.
 pub fn ensure_step_count(steps: usize) -> Result<()> {
     ensure!(steps <= MAX_STEPS, "it has {steps} steps; the limit is {MAX_STEPS}");
     Ok(())
 }
 
-/// A title or a page's path, in a form in which the two are equal for one article.
+/// Normalizes a title or a page's path, so that the two are equal for one article.
 pub fn article_name(title: &str) -> String {
     let letters = letters_of(title);
     letters.strip_prefix("howto").unwrap_or(&letters).to_owned()
 }
 
-/// Lower-case letters and digits alone: the form in which names that people type are compared.
+/// Keeps only the letters and digits, in lower case, for comparing names that people type.
 pub fn letters_of(name: &str) -> String {
     name.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// The code of two letters, where there is one, for a tag such as `pt-BR` or `deu`.
+/// Returns the two-letter code, if there is one, for a tag such as `pt-BR` or `deu`.
 pub fn base_language(tag: &str) -> String {
     let code = tag.split(['-', '_']).next().unwrap_or_default().to_lowercase();
     isolang::Language::from_639_3(&code).and_then(|language| language.to_639_1()).map_or(code, String::from)
@@ -272,7 +272,7 @@ pub fn full_text(headline: &str, text: &str) -> String {
     format!("{headline} {text}").trim().to_owned()
 }
 
-/// As one line, cut with an ellipsis after so many characters.
+/// Makes one line of `text`, and truncates it with an ellipsis after `chars` characters.
 pub fn shortened(text: &str, chars: usize) -> String {
     let text = tidy(text);
     text.char_indices().nth(chars).map_or(text.clone(), |(cut, _)| format!("{}…", &text[..cut]))

@@ -1,4 +1,4 @@
-//! The number or time that marks a step, told by its shape and not by its language.
+//! Recognizes the number or time that marks a step by its shape, in any language.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,7 @@ const WORDS: [&str; 12] =
     ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
 const HAN_DIGITS: &str = "一二三四五六七八九";
 
-/// A word such as "Step", then a time or a number, then what may cling to it, as in "1st of 3".
+/// Matches a word such as "Step", then a time or a number, then any suffix, as in "1st of 3".
 fn mark_pattern() -> String {
     let word = r"(?<word>\p{L}[\p{L}\p{M}]{2,15}\s+(?:(?i:n[or]?)[.°º]\s*)?|[\p{Lo}\p{Lm}]{1,5}?\s*)??[#№]?";
     let time = format!(r"(?<time>{TIME})(?:\s*(?:[-–—]|-->)\s*{TIME})?");
@@ -35,26 +35,26 @@ static AT_END: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Count {
-    /// 2, or 2.1 for a sub-step. Letters and numerals have their number.
+pub enum StepCounter {
+    /// This is 2, or 2.1 for a sub-step. Letters and numerals are converted to numbers.
     Number(Vec<u32>),
-    /// As it is written.
+    /// A time stays as it is written.
     Time(String),
 }
 
 #[derive(Clone, Debug)]
-pub struct Mark<'a> {
+pub struct StepMarker<'a> {
     /// The word before it, in lower case.
     pub word: String,
-    pub count: Count,
-    /// Whether a sign or a line's end sets it off, which tells "2. Eggs" from "2 eggs".
+    pub count: StepCounter,
+    /// Whether punctuation or a line break follows it, which tells "2. Eggs" from "2 eggs".
     pub is_set_off: bool,
-    /// The text without it.
+    /// This is the step's text without the marker.
     pub rest: &'a str,
 }
 
-impl Count {
-    /// As 3 follows 2, and as both 2.4 and 3.1 follow 2.3.
+impl StepCounter {
+    /// Whether this number comes next: 3 follows 2, and both 2.4 and 3.1 follow 2.3.
     pub fn follows(&self, earlier: &Self) -> bool {
         let (Self::Number(own), Self::Number(earlier)) = (self, earlier) else { return false };
         let shared = own.iter().zip(earlier).take_while(|(own, earlier)| own == earlier).count();
@@ -63,7 +63,7 @@ impl Count {
     }
 }
 
-impl<'a> Mark<'a> {
+impl<'a> StepMarker<'a> {
     pub fn at_start(text: &'a str) -> Option<Self> {
         // The search is slow, and nearly all steps start with plain words.
         let is_plain = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphabetic());
@@ -73,10 +73,10 @@ impl<'a> Mark<'a> {
         if closing.is_empty() && rest.starts_with(|next: char| next.is_numeric() || next == ',') {
             return None;
         }
-        // In "3-D" and "3 - 4 minutes" the dash sets nothing off.
+        // In "3-D" and "3 - 4 minutes" the dash does not end a marker.
         let is_a_range = closing == "-" || (rest.starts_with(char::is_numeric) && ["-", "–"].contains(&closing.trim()));
-        let has_a_sign = closing.contains(|sign: char| !sign.is_whitespace() || sign == '\n' || sign == '\t');
-        Self::new(&found, rest.is_empty() || (has_a_sign && !is_a_range), rest)
+        let has_punctuation = closing.contains(|c: char| !c.is_whitespace() || c == '\n' || c == '\t');
+        Self::new(&found, rest.is_empty() || (has_punctuation && !is_a_range), rest)
     }
 
     pub fn at_end(text: &'a str) -> Option<Self> {
@@ -87,16 +87,18 @@ impl<'a> Mark<'a> {
 
     fn new(found: &Captures, is_set_off: bool, rest: &'a str) -> Option<Self> {
         let count = match ["time", "digits", "letters"].map(|name| found.name(name).map(|part| part.as_str())) {
-            [Some(time), ..] => Count::Time(time.to_owned()),
-            [_, Some(digits), _] => Count::Number(digits.split('.').map(value_of_digits).collect()),
-            [.., letters] => Count::Number(vec![value_of_letters(&letters.filter(|_| is_set_off)?.to_lowercase())?]),
+            [Some(time), ..] => StepCounter::Time(time.to_owned()),
+            [_, Some(digits), _] => StepCounter::Number(digits.split('.').map(value_of_digits).collect()),
+            [.., letters] => {
+                StepCounter::Number(vec![value_of_letters(&letters.filter(|_| is_set_off)?.to_lowercase())?])
+            }
         };
         let word = found.name("word").map_or("", |word| word.as_str()).trim().to_lowercase();
         Some(Self { word, count, is_set_off, rest })
     }
 }
 
-/// In any script. Unicode has each script's digits in a row, from zero.
+/// Reads digits of any script, since Unicode has each script's digits in a row, starting from zero.
 fn value_of_digits(digits: &str) -> u32 {
     let value = |digit: char| {
         let lower =

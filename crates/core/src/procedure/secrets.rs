@@ -1,4 +1,4 @@
-//! The one cleaning of addresses that leave the store: no password, token or signature is shown or published.
+//! Removes passwords, tokens and signatures from URLs before they are shown or published.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -10,18 +10,18 @@ use url::Url;
 
 use super::Procedure;
 
-/// A secret can go by any name, so only these stay of a query: they say which page is meant, or which size of a picture.
+/// A secret can have any name, so only these query parameters are kept. They select a page or an image size.
 const PLAIN_PARAMETERS: &str = "id p page pg paged page_id pageid post title curid oldid v article recipe lang \
                                 w h width height size resize fit crop format quality";
 
-/// It reads text and not URLs, since messages hold addresses too, and a mistyped one still holds its password.
+/// This matches plain text, since messages contain URLs too, and a malformed URL still holds its password.
 static RISKY_PART: LazyLock<Regex> = LazyLock::new(|| {
     let parts = [
-        // A password that was not escaped may hold a slash, which a port's digits never come before.
+        // An unescaped password may hold a slash. Digits alone before a slash are a port.
         r#"(?<login>//(?:[^\s/?#"]*@|[^\s/?#":\[]+:\d*[^\s\d/?"][^\s"]*@))"#,
         r#"(?<mark>[?#;])(?<parameters>[\w.%\[\]&-]+=(?:[^\s"<>\\]*[^\s"<>\\.,:;)'`])?)"#,
         // A query may be a bare token.
-        r#"(?<address>://[^\s"?]+)\?[\w.%-]*[\w-](?<end>[\s",:)]|$)"#,
+        r#"(?<url>://[^\s"?]+)\?[\w.%-]*[\w-](?<end>[\s",:)]|$)"#,
     ];
     Regex::new(&parts.join("|")).expect("the pattern is valid")
 });
@@ -37,8 +37,8 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
         if found.name("login").is_some() {
             return "//".to_owned();
         }
-        if let Some(address) = found.name("address") {
-            return without_secrets(address.as_str()).into_owned() + &found["end"];
+        if let Some(url) = found.name("url") {
+            return without_secrets(url.as_str()).into_owned() + &found["end"];
         }
         match found["parameters"].split(['&', ';', '#']).filter(is_plain).join("&") {
             plain if plain.is_empty() => plain,
@@ -47,7 +47,7 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
     })
 }
 
-/// For an id or a group, which must stay distinct: a hash stands for whatever has gone.
+/// Cleans an id or a group. These must stay distinct, so a hash is appended if anything was removed.
 pub fn name_without_secrets(name: &str) -> String {
     match without_secrets(name) {
         clean if clean == name => name.to_owned(),
@@ -61,13 +61,13 @@ pub fn url_without_secrets(url: &Url) -> Url {
 }
 
 impl Procedure {
-    /// Its media keep their addresses, by which the store knows them.
+    /// Media keep their URLs, because the store finds them by those.
     pub fn without_secrets(mut self) -> Self {
         for name in [&mut self.id, &mut self.group, &mut self.translation_of] {
             *name = name_without_secrets(name);
         }
-        let picture_licences = self.steps.iter_mut().map(|step| &mut step.image_licence);
-        for text in [&mut self.url, &mut self.title, &mut self.licence].into_iter().chain(picture_licences) {
+        let image_licences = self.steps.iter_mut().map(|step| &mut step.image_licence);
+        for text in [&mut self.url, &mut self.title, &mut self.licence].into_iter().chain(image_licences) {
             if let Cow::Owned(clean) = without_secrets(text) {
                 *text = clean;
             }
@@ -75,8 +75,8 @@ impl Procedure {
         self
     }
 
-    /// As a record that is printed, or written for others to read.
-    pub fn for_showing(self) -> Self {
+    /// Also cleans the URLs of media, for a record that is printed or exported.
+    pub fn redacted(self) -> Self {
         let mut shown = self.without_secrets();
         let of_steps = shown.steps.iter_mut().flat_map(|step| step.image.iter_mut().chain(&mut step.video));
         for url in of_steps.chain(&mut shown.recording.video) {

@@ -24,7 +24,7 @@ impl Digest {
         Self::of(serde_json::to_vec(value).expect("hashed values have string keys"))
     }
 
-    /// Unchanged by `None`, so that what is new in a format leaves the hashes of old content as they were.
+    /// Hashes `more` in, unless it is `None`, so that a new optional field leaves old hashes unchanged.
     pub fn and_any(self, more: &Option<impl Serialize>) -> Self {
         more.as_ref().map_or(self, |more| Self::of_json(&(self, more)))
     }

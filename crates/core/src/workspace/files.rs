@@ -33,7 +33,7 @@ pub fn remove_files(files: impl IntoIterator<Item = impl AsRef<Path>>, folder: &
     Ok(())
 }
 
-/// Those directly in `folder`. There are none if it cannot be read.
+/// Lists the entries of `folder`, or nothing if it cannot be read.
 pub fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
@@ -43,7 +43,7 @@ pub fn is_partial(file: &Path) -> bool {
     file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PARTIAL_PREFIX.as_bytes()))
 }
 
-/// In bytes.
+/// Returns the free space in bytes.
 pub fn free_space(folder: &Path) -> Result<u64> {
     let disk =
         rustix::fs::statvfs(folder).with_context(|| format!("cannot tell the free space in {}", folder.display()))?;
@@ -85,7 +85,7 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T
     parse_versioned(&fs::read(path).with_context(|| format!("cannot read {}", path.display()))?, path, newest)
 }
 
-/// The same, for the `bytes` of that file.
+/// Does what [`read_versioned`] does, for `bytes` that were already read from `path`.
 pub fn parse_versioned<T: DeserializeOwned>(bytes: &[u8], path: &Path, newest: u32) -> Result<T> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -101,7 +101,7 @@ pub fn ensure_format(path: &Path, found: u32, newest: u32) -> Result<()> {
     Ok(())
 }
 
-/// The right to write something. The kernel takes it back when the process ends, however it ends.
+/// An exclusive file lock. The kernel releases it when the process ends, however it ends.
 pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
 
 impl Lock {

@@ -29,7 +29,7 @@ pub struct Workspace {
     pub cache: PathBuf,
     pub datasets: PathBuf,
     pub runs: PathBuf,
-    /// The most that [`Self::remote_cache`] holds.
+    /// This limits the size of [`Self::remote_cache`].
     pub remote_cache_bytes: u64,
 }
 
@@ -52,7 +52,7 @@ impl Workspace {
         Self::new(root, &Folders { blobs, cache, datasets, runs, remote_cache_megabytes: 0 })
     }
 
-    /// For what is read of datasets at addresses.
+    /// This folder caches blocks of remote datasets.
     pub fn remote_cache(&self) -> PathBuf {
         self.cache.join("remote")
     }
@@ -87,7 +87,7 @@ pub fn names_in(folder: &Path, marker: &str) -> Vec<String> {
     names
 }
 
-/// The dataset or run that `wanted` means: a name in `folder`, else a path. Either must hold `marker`.
+/// Finds a dataset or a run by its name in `folder`, or else as a path. Its folder must hold `marker`.
 pub fn locate(folder: &Path, wanted: &Path, marker: &str, noun: &str, remedy: &str) -> Result<PathBuf> {
     if let Some(found) = [folder.join(wanted), wanted.to_owned()].into_iter().find(|path| path.join(marker).exists()) {
         return Ok(found);
@@ -99,7 +99,7 @@ pub fn locate(folder: &Path, wanted: &Path, marker: &str, noun: &str, remedy: &s
     }
 }
 
-/// `None` if `work` panics, as some parsers do on a damaged file. Nothing is printed of it.
+/// Returns `None` if `work` panics, as some parsers do on a damaged file. The panic is not printed.
 pub fn without_panics<T>(work: impl FnOnce() -> T) -> Option<T> {
     use std::cell::Cell;
     use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};

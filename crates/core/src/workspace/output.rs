@@ -1,8 +1,8 @@
-//! The one way to write into a folder that the user names: hvo replaces or deletes only what it can tell that it wrote,
-//! and never an input.
+//! Writes into a folder that the user names. hvo replaces or deletes only files that it provably wrote, and never an
+//! input.
 //!
-//! Files are staged in a hidden folder, and then moved into place. A hidden list beside them has the hash of each, so a
-//! file that the user has made or edited is told from an earlier output.
+//! Files are staged in a hidden folder, and then moved into place. A hidden list beside them has the hash of each,
+//! which distinguishes earlier output from a file that the user has made or edited.
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
@@ -18,37 +18,37 @@ use super::files::{Durability, Lock, create_folder, paths_in, remove_folder, wri
 /// The extension of the lists.
 const LIST: &str = "hvo";
 
-/// Files by their paths from the folder, each with its content's hash.
-type Written = BTreeSet<(PathBuf, Digest)>;
+/// Holds each file's relative path and the hash of its content.
+type FileList = BTreeSet<(PathBuf, Digest)>;
 
 /// The files that a command reads, by their canonical paths.
 #[derive(Default)]
-pub struct Inputs(HashSet<PathBuf>);
+pub struct InputFiles(HashSet<PathBuf>);
 
-impl<P: AsRef<Path>> FromIterator<P> for Inputs {
+impl<P: AsRef<Path>> FromIterator<P> for InputFiles {
     fn from_iter<Paths: IntoIterator<Item = P>>(paths: Paths) -> Self {
         Self(paths.into_iter().flat_map(fs::canonicalize).collect())
     }
 }
 
-impl Inputs {
+impl InputFiles {
     fn hold(&self, file: &Path) -> bool {
         file.canonicalize().is_ok_and(|file| self.0.contains(&file))
     }
 }
 
-/// Files that take the place of an earlier output of the same name. Dropping it leaves the folder as it was.
+/// A set of files that replaces the earlier output of the same name. Dropping it leaves the folder unchanged.
 pub struct Output {
     folder: PathBuf,
     list: PathBuf,
-    earlier: Written,
+    earlier: FileList,
     partial: PathBuf,
     is_folder_new: bool,
     _lock: Lock,
 }
 
 impl Output {
-    /// `name` tells it from other outputs in the same folder.
+    /// `name` distinguishes it from other outputs in the same folder.
     pub fn new(folder: &Path, name: impl AsRef<OsStr>) -> Result<Self> {
         let list = list_in(folder, name.as_ref());
         let partial = list.with_extension("hvo-partial");
@@ -60,13 +60,13 @@ impl Output {
         Ok(output)
     }
 
-    /// Where its files are to be written, under the paths that they will have.
+    /// Callers write their files here, under the relative paths that they will have.
     pub fn staging(&self) -> PathBuf {
         self.partial.join("files")
     }
 
     /// Changes nothing if any file is in the way.
-    pub fn publish(self, inputs: &Inputs) -> Result<()> {
+    pub fn publish(self, inputs: &InputFiles) -> Result<()> {
         let staged = self.staged()?;
         for (path, digest) in &staged {
             ensure_replaceable(&self.folder, path, Some(*digest), &self.earlier, inputs)?;
@@ -87,8 +87,8 @@ impl Output {
         self.write_list(&staged)
     }
 
-    fn staged(&self) -> Result<Written> {
-        let mut staged = Written::new();
+    fn staged(&self) -> Result<FileList> {
+        let mut staged = FileList::new();
         for entry in WalkDir::new(self.staging()) {
             let entry = entry?;
             if entry.file_type().is_file() {
@@ -98,21 +98,21 @@ impl Output {
         Ok(staged)
     }
 
-    /// The earlier output's files that are unchanged, and that neither an output nor an input has a use for.
-    fn stale(&self, staged: &Written, inputs: &Inputs) -> Vec<PathBuf> {
+    /// Returns the earlier output's files that are unmodified, and that no output or input still uses.
+    fn stale(&self, staged: &FileList, inputs: &InputFiles) -> Vec<PathBuf> {
         let mut paths: BTreeSet<&PathBuf> = self.earlier.iter().map(|(path, _)| path).collect();
         paths.retain(|path| !has_path(staged, path));
         if paths.is_empty() {
             return Vec::new();
         }
         let lists = paths_in(&self.folder).filter(|file| *file != self.list && file.extension() == Some(LIST.as_ref()));
-        let of_others: Written = lists.flat_map(|list| read_list(&list)).collect();
+        let of_others: FileList = lists.flat_map(|list| read_list(&list)).collect();
         paths.retain(|path| !has_path(&of_others, path) && is_listed(&self.folder, path, &self.earlier));
         paths.into_iter().map(|path| self.folder.join(path)).filter(|file| !inputs.hold(file)).collect()
     }
 
-    /// As `sha256sum` writes it.
-    fn write_list(&self, written: &Written) -> Result<()> {
+    /// The list has the format of `sha256sum`.
+    fn write_list(&self, written: &FileList) -> Result<()> {
         let lines: String = written.iter().map(|(path, digest)| format!("{digest}  {}\n", path.display())).collect();
         write_atomically(&self.list, lines.as_bytes(), Durability::Disposable)
     }
@@ -122,20 +122,20 @@ impl Drop for Output {
     fn drop(&mut self) {
         remove_folder(&self.partial).ok();
         if self.is_folder_new {
-            // Only an empty one goes.
+            // This removes the folder only if it is empty.
             fs::remove_dir(&self.folder).ok();
         }
     }
 }
 
-/// An output of one file, which is refused before any work is done for it.
+/// An output of one file. It is checked when it is created, so that a refusal comes before any work.
 pub struct OutputFile {
     path: PathBuf,
-    inputs: Inputs,
+    inputs: InputFiles,
 }
 
 impl OutputFile {
-    pub fn new(path: &Path, inputs: Inputs) -> Result<Self> {
+    pub fn new(path: &Path, inputs: InputFiles) -> Result<Self> {
         let file = Self { path: path.to_owned(), inputs };
         ensure!(!path.is_dir(), "{} is a folder; name a file", path.display());
         if !file.is_stream() {
@@ -163,7 +163,7 @@ impl OutputFile {
         self.path.file_name().unwrap_or_default()
     }
 
-    /// Such as a pipe, or /dev/stdout.
+    /// Whether the path is something like a pipe or /dev/stdout.
     fn is_stream(&self) -> bool {
         self.path.metadata().is_ok_and(|found| !found.is_file() || (found.len() == 0 && self.path.is_symlink()))
     }
@@ -173,8 +173,8 @@ fn list_in(folder: &Path, name: &OsStr) -> PathBuf {
     folder.join(OsString::from_iter([".".as_ref(), name])).with_added_extension(LIST)
 }
 
-/// A list may come from anyone, so a path that leads out of its folder is passed over.
-fn read_list(list: &Path) -> Written {
+/// A list may come from anyone, so a path that leads out of its folder is ignored.
+fn read_list(list: &Path) -> FileList {
     let entry = |line: &str| {
         let (digest, path) = line.split_once("  ")?;
         let is_within = Path::new(path).components().all(|part| matches!(part, std::path::Component::Normal(_)));
@@ -183,22 +183,22 @@ fn read_list(list: &Path) -> Written {
     fs::read_to_string(list).unwrap_or_default().lines().filter_map(entry).collect()
 }
 
-fn has_path(written: &Written, path: &Path) -> bool {
+fn has_path(written: &FileList, path: &Path) -> bool {
     written.range((path.to_owned(), Digest::LOWEST)..).next().is_some_and(|(found, _)| found == path)
 }
 
-fn is_listed(folder: &Path, path: &Path, written: &Written) -> bool {
+fn is_listed(folder: &Path, path: &Path, written: &FileList) -> bool {
     has_path(written, path)
         && Digest::of_file(&folder.join(path)).is_ok_and(|digest| written.contains(&(path.to_owned(), digest)))
 }
 
-/// Nothing is lost with a file that is empty, or that has the `new` content already.
+/// A file that is empty or already has the `new` content can always be replaced.
 fn ensure_replaceable(
     folder: &Path,
     path: &Path,
     new: Option<Digest>,
-    earlier: &Written,
-    inputs: &Inputs,
+    earlier: &FileList,
+    inputs: &InputFiles,
 ) -> Result<()> {
     let file = folder.join(path);
     let Ok(found) = file.symlink_metadata() else {

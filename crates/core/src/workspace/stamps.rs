@@ -1,5 +1,5 @@
-//! What each stage was last done from, so that `hvo run` can tell which are out of date. Stamps are in the cache:
-//! without one, a stage runs again, and changes nothing.
+//! A stamp hashes a stage's inputs, so that `hvo run` can tell whether it is out of date. Stamps are in the cache,
+//! because a stage that lacks one only runs again with the same result.
 
 use std::path::{Path, PathBuf};
 
@@ -31,7 +31,7 @@ impl Stamp {
     }
 }
 
-/// The names, sizes and times of change of these files, and of all below these folders.
+/// Hashes the names, sizes and modification times of these files, and of all files below these folders.
 pub fn state_of_files<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Digest {
     let walk = |path| walkdir::WalkDir::new(path).sort_by_file_name().into_iter().flatten();
     let state = |entry: walkdir::DirEntry| {

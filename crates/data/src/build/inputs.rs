@@ -94,7 +94,7 @@ impl BuildInputs {
         for (dataset, plan) in datasets.iter().zip(&mut plans).filter(|(_, plan)| !plan.keeps_any) {
             let image = dataset.require != Requirement::Text;
             let frames = dataset.require == Requirement::Video;
-            let required = Contents { text: dataset.filters.require_text, picture: image, frames };
+            let required = Contents { text: dataset.filters.require_text, image, frames };
             plan.coverage = Coverage { every: required, any: required };
         }
         Ok(plans)
@@ -105,7 +105,7 @@ impl DatasetPlan {
     fn new(dataset: &DatasetSettings) -> Self {
         // No pairwise model reads frames, and they take many times the space of the images.
         let frames = dataset.kind == DatasetKind::Sequences || dataset.require == Requirement::Video;
-        let coverage = Coverage { every: Contents { text: true, picture: true, frames }, any: Contents::NOTHING };
+        let coverage = Coverage { every: Contents { text: true, image: true, frames }, any: Contents::NOTHING };
         Self { coverage, stores_frames: frames, keeps_any: false, unsampled: BTreeMap::new() }
     }
 
@@ -113,7 +113,7 @@ impl DatasetPlan {
         self.keeps_any = true;
         for step in &kept.steps {
             let clip = step.clip.filter(|_| self.stores_frames);
-            let has = Contents { text: step.has_text(), picture: step.image.is_some(), frames: clip.is_some() };
+            let has = Contents { text: step.has_text(), image: step.image.is_some(), frames: clip.is_some() };
             self.coverage = Coverage { every: self.coverage.every.within(has), any: self.coverage.any.and(has) };
             for medium in step.image.into_iter().chain(clip).filter(|medium| medium.info.sampled.is_none()) {
                 if let Some(file) = item.files.get(medium.url) {

@@ -79,7 +79,7 @@ impl Selection {
 
     /// Returns the step's image and clip, each if the dataset stores that kind of media.
     pub fn stored<'a>(&self, step: &KeptStep<'a>) -> [Option<Medium<'a>>; 2] {
-        let Contents { picture: image, frames, .. } = self.recipe.stored();
+        let Contents { image, frames, .. } = self.recipe.stored();
         [step.image.filter(|_| image), step.clip.filter(|_| frames)]
     }
 

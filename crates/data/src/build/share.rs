@@ -43,7 +43,7 @@ impl SampledShare {
         let built = self.datasets.iter().filter(move |(name, ..)| name == dataset);
         let procedures = built.flat_map(move |(_, dataset, has)| {
             let takes_frames = reads_frames && has.frames;
-            let numbers = (0..self.inputs.spool.count()).filter(move |_| takes_frames || has.picture);
+            let numbers = (0..self.inputs.spool.count()).filter(move |_| takes_frames || has.image);
             numbers.map(move |number| self.steps_of(number, dataset, takes_frames))
         });
         procedures.flatten_ok()

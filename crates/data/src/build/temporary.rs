@@ -54,7 +54,7 @@ impl TempDataset {
 
     /// Returns each step with its image, or else its clip's middle frame.
     pub fn images_of(procedure: Procedure, media: MediaSettings, split: SplitSettings) -> Result<Vec<StepContent>> {
-        let contents = Contents { text: true, picture: true, frames: false };
+        let contents = Contents { text: true, image: true, frames: false };
         let mut dataset = DatasetSettings::requiring(contents);
         dataset.filters.require_text = false;
         dataset.filters.min_steps = 1;

@@ -1,4 +1,4 @@
-//! One address's answer: through the gates of permission, address, robots.txt and pace, with retries and limits.
+//! Fetches one URL, subject to the checks for permission, private hosts, robots.txt and the rate limit.
 
 use std::collections::{HashMap, HashSet};
 use std::io::Write;
@@ -23,18 +23,18 @@ use super::{CrawlSettings, permission};
 use crate::store::{Blobs, RateLimit, Validators, host_of};
 
 pub const MAX_REDIRECTS: usize = 10;
-/// The sitemap protocol's limit, after any decompression. HTML has a lower one.
+/// This is the sitemap protocol's limit, after any decompression. HTML has a lower one.
 pub const MAX_PAGE_BYTES: u64 = 50 << 20;
 const MAX_MEDIA_BYTES: u64 = 1 << 30;
-/// A whole answer may take this many times the `timeout` setting, which stops one that trickles.
-const TIMEOUTS_PER_ANSWER: u32 = 20;
+/// A whole response may take this many times the `timeout` setting, which stops one that trickles.
+const TIMEOUTS_PER_RESPONSE: u32 = 20;
 
-/// Tries of one address. A host that says "too many requests" gets more, since that can last half an hour.
+/// A URL is tried this often. A host that says "too many requests" gets more, since that can last half an hour.
 const TRIES: u32 = 5;
 const TRIES_WHEN_THROTTLED: u32 = 10;
-/// Seconds. Back-off starts at the delay, doubles with each try, and stays between these.
+/// The backoff starts at the crawl delay, doubles with each try, and stays within these seconds.
 const BACKOFF: std::ops::RangeInclusive<f64> = 0.05..=900.0;
-/// Seconds. A longer pause is announced, so that it does not look like a hang.
+/// A pause of more seconds than this is announced, so that it does not look like a hang.
 const QUIET_PAUSE: f64 = 30.0;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,25 +51,25 @@ pub enum Answer {
     Blob(Digest, Validators),
 }
 
-/// Reasons leave out the address, so that `hvo status` can count like failures together.
+/// Reasons leave out the URL, so that `hvo status` can count similar failures together.
 #[derive(Debug)]
-pub enum Failure {
-    /// No answer, or a server's error, on every try.
+pub enum FetchError {
+    /// Every try ended without a response, or with a server error.
     Unreachable(String),
-    /// An answer that may be a block page or a new layout.
+    /// The response may be a block page or a new layout.
     Unreadable(String),
-    /// Certainly this address's own.
+    /// The fault certainly lies with this URL, and not with its host.
     Final(String),
     Skipped(String),
     NeedsPermission,
-    /// This machine's, such as a full disk. It ends the crawl and marks nothing.
+    /// A local fault, such as a full disk, ends the crawl and marks no URL as failed.
     Fatal(anyhow::Error),
 }
 
 /// Why one try failed. Only a transient error is retried, and `retry_after` is in seconds.
 enum RetryError {
     Transient { reason: String, is_throttled: bool, retry_after: Option<f64> },
-    Permanent(Failure),
+    Permanent(FetchError),
 }
 
 impl From<reqwest::Error> for RetryError {
@@ -92,7 +92,7 @@ pub struct Fetcher {
     has_permission: bool,
     pub obeys_noai: bool,
     blobs: Blobs,
-    /// Signalled when a long pause begins, so that it is stored while its request is still in flight.
+    /// This is signalled when a long pause begins, so that the pause is stored while its request is in flight.
     pub long_pause: Notify,
 }
 
@@ -108,13 +108,13 @@ impl Fetcher {
         let timeout = Duration::from_secs_f64(settings.timeout);
         let client = Client::builder()
             .user_agent(settings.user_agent())
-            // Each hop must pass the gates again.
+            // Each redirect must pass the checks again.
             .redirect(reqwest::redirect::Policy::none())
             .cookie_store(true)
             .dns_resolver(guard.clone())
             .connect_timeout(timeout)
             .read_timeout(timeout)
-            .timeout(timeout * TIMEOUTS_PER_ANSWER)
+            .timeout(timeout * TIMEOUTS_PER_RESPONSE)
             .build()
             .context("cannot set up HTTP; is the package ca-certificates installed?")?;
         let robots = Robots::default();
@@ -151,17 +151,17 @@ impl Fetcher {
         limiters.iter().map(|(host, limiter)| (host.clone(), limiter.rate())).collect()
     }
 
-    pub async fn get(&self, url: &Url, purpose: Purpose, validators: &Validators) -> Result<Answer, Failure> {
+    pub async fn get(&self, url: &Url, purpose: Purpose, validators: &Validators) -> Result<Answer, FetchError> {
         self.admit(url).await?;
         self.robots.check(self, url).await?;
         self.get_regardless_of_robots(url, purpose, validators).await
     }
 
-    async fn admit(&self, url: &Url) -> Result<(), Failure> {
+    async fn admit(&self, url: &Url) -> Result<(), FetchError> {
         if !self.has_permission && permission::is_needed_for(url) {
-            return Err(Failure::NeedsPermission);
+            return Err(FetchError::NeedsPermission);
         }
-        if self.guard.allows(url).await { Ok(()) } else { Err(Failure::Skipped(address::REFUSAL.into())) }
+        if self.guard.allows(url).await { Ok(()) } else { Err(FetchError::Skipped(address::REFUSAL.into())) }
     }
 
     pub async fn get_regardless_of_robots(
@@ -169,7 +169,7 @@ impl Fetcher {
         url: &Url,
         purpose: Purpose,
         validators: &Validators,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Answer, FetchError> {
         self.admit(url).await?;
         let limiter = self.limiter(url);
         // The error holds the permit, so that no other request slips in before the host is paused.
@@ -198,7 +198,7 @@ impl Fetcher {
             }
         };
         retry(attempt, backoff, pause).await.map_err(|(error, _)| match error {
-            RetryError::Transient { reason, .. } => Failure::Unreachable(reason),
+            RetryError::Transient { reason, .. } => FetchError::Unreachable(reason),
             RetryError::Permanent(failure) => failure,
         })
     }
@@ -224,7 +224,7 @@ impl Fetcher {
                     header_text(&response, header::LOCATION).and_then(|location| web_link(Some(url), &location));
                 target
                     .map(Answer::Redirect)
-                    .ok_or(RetryError::Permanent(Failure::Final("it redirects to no http or https address".into())))
+                    .ok_or(RetryError::Permanent(FetchError::Final("it redirects to no http or https address".into())))
             }
             408 | 425 | 429 | 500.. => {
                 let retry_after = header_text(&response, header::RETRY_AFTER).and_then(|header| retry_after(&header));
@@ -234,8 +234,8 @@ impl Fetcher {
                     retry_after,
                 })
             }
-            404 | 410 => Err(RetryError::Permanent(Failure::Final(reason))),
-            _ => Err(RetryError::Permanent(Failure::Unreadable(reason))),
+            404 | 410 => Err(RetryError::Permanent(FetchError::Final(reason))),
+            _ => Err(RetryError::Permanent(FetchError::Unreadable(reason))),
         }
     }
 
@@ -243,12 +243,12 @@ impl Fetcher {
         let [etag, last_modified, content_type] =
             [header::ETAG, header::LAST_MODIFIED, header::CONTENT_TYPE].map(|name| header_text(&response, name));
         let validators = Validators { etag, last_modified };
-        let fatal = |error: anyhow::Error| RetryError::Permanent(Failure::Fatal(error));
-        // What the client has decoded has no such header any more.
+        let fatal = |error: anyhow::Error| RetryError::Permanent(FetchError::Fatal(error));
+        // The client removes this header from any response that it has decoded.
         if let Some(encoding) = header_text(&response, header::CONTENT_ENCODING)
             .filter(|name| ["zstd", "compress"].contains(&name.as_str()))
         {
-            return Err(RetryError::Permanent(Failure::Unreadable(format!(
+            return Err(RetryError::Permanent(FetchError::Unreadable(format!(
                 "its Content-Encoding is {encoding}, which hvo did not ask for"
             ))));
         }
@@ -257,10 +257,10 @@ impl Fetcher {
         let opt_out = OptOut::by(&directives.join(","));
         if purpose == Purpose::Media {
             if self.obeys_noai && opt_out != OptOut::Nothing {
-                return Err(RetryError::Permanent(Failure::Skipped(noai::REFUSAL.into())));
+                return Err(RetryError::Permanent(FetchError::Skipped(noai::REFUSAL.into())));
             }
             if content_type.as_ref().is_some_and(|kind| kind.starts_with("text/html")) {
-                return Err(RetryError::Permanent(Failure::Unreadable(
+                return Err(RetryError::Permanent(FetchError::Unreadable(
                     "a web page came in place of the clip or picture".into(),
                 )));
             }
@@ -277,7 +277,7 @@ impl Fetcher {
             Ok(())
         };
         match read_body(response, limit, append).await {
-            // The start of an overlong robots.txt still binds.
+            // The start of an overlong robots.txt still applies.
             Err(RetryError::Permanent(_)) if purpose == Purpose::Robots => Ok(Answer::Body(body, validators)),
             Ok(()) if purpose == Purpose::Page => {
                 add_tags(&mut body, &content_type.unwrap_or_default(), opt_out);
@@ -288,7 +288,7 @@ impl Fetcher {
     }
 }
 
-/// A page is stored without its headers, so what they say of it is added to its end.
+/// A page is stored without its headers, so their charset and noai directive are appended as meta tags.
 fn add_tags(page: &mut Vec<u8>, content_type: &str, opt_out: OptOut) {
     let is_html = content_type.contains("html") && !page.starts_with(&super::visit::GZIP_MAGIC);
     let charset = content_type.split_once("charset=").filter(|_| str::from_utf8(page).is_err());
@@ -310,7 +310,10 @@ async fn read_body(
         take(&chunk)?;
         received += chunk.len() as u64;
         if received > limit {
-            return Err(RetryError::Permanent(Failure::Final(format!("it is over the limit of {} MB", limit >> 20))));
+            return Err(RetryError::Permanent(FetchError::Final(format!(
+                "it is over the limit of {} MB",
+                limit >> 20
+            ))));
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use hvo_core::procedure::{Procedure, Step};
 use hvo_source::page::PageError;
 use url::Url;
 
-use super::fetch::Failure;
+use super::fetch::FetchError;
 use super::noai::{self, OptOut};
 use super::visit::PageContent;
 use crate::curate::DownloadPolicy;
@@ -40,20 +40,22 @@ impl Page<'_> {
         IngestOptions { policy, obeys_noai }: IngestOptions<'_>,
         content: PageContent,
         links: &mut FoundLinks,
-    ) -> Result<Result<(), Failure>> {
+    ) -> Result<Result<(), FetchError>> {
         let mut queue = async |tx: &mut Transaction<'_>, urls: Vec<Url>, kind, seed, depth| {
             links.new += tx.queue(&urls, kind, seed, depth).await?;
             links.found.extend(urls);
             anyhow::Ok(())
         };
         match content {
-            PageContent::Refused(PageError::NotAnArticle(reason)) => return Ok(Err(Failure::Final(reason))),
-            PageContent::Refused(PageError::Unrecognized(reason)) => return Ok(Err(Failure::Unreadable(reason))),
+            PageContent::Refused(PageError::NotAnArticle(reason)) => return Ok(Err(FetchError::Final(reason))),
+            PageContent::Refused(PageError::Unrecognized(reason)) => return Ok(Err(FetchError::Unreadable(reason))),
             PageContent::Moved(target) => {
-                return Ok(Err(Failure::Final(format!("it has moved to {target}; crawl with --refresh"))));
+                return Ok(Err(FetchError::Final(format!("it has moved to {target}; crawl with --refresh"))));
             }
             PageContent::Listing(_) if self.depth >= MAX_DEPTH => {
-                return Ok(Err(Failure::Final(format!("it is a listing nested over the limit of {MAX_DEPTH} deep"))));
+                return Ok(Err(FetchError::Final(format!(
+                    "it is a listing nested over the limit of {MAX_DEPTH} deep"
+                ))));
             }
             PageContent::Listing(listing) => {
                 queue(tx, listing.entries, RequestKind::Page, Some(self.seed.id), self.depth + 1).await?;
@@ -62,14 +64,14 @@ impl Page<'_> {
             PageContent::Article(mut article, opt_out) => {
                 tx.forget(self.url, None).await?;
                 match if obeys_noai { opt_out } else { OptOut::Nothing } {
-                    OptOut::All => return Ok(Err(Failure::Skipped(noai::REFUSAL.into()))),
+                    OptOut::All => return Ok(Err(FetchError::Skipped(noai::REFUSAL.into()))),
                     OptOut::Media => article.procedures.iter_mut().for_each(leave_out_media),
                     OptOut::Nothing => {}
                 }
                 if let Some(category) = &self.seed.category
                     && !article.procedures.iter().any(|procedure| procedure.is_in_category(category))
                 {
-                    return Ok(Err(Failure::Skipped(format!("it is not in the category {category}"))));
+                    return Ok(Err(FetchError::Skipped(format!("it is not in the category {category}"))));
                 }
                 let collection = self.seed.collection.as_deref().or(self.url.host_str()).unwrap_or_default();
                 tx.put_procedures(collection, self.url, &article.procedures).await?;
@@ -98,14 +100,14 @@ pub async fn reparse_page(tx: &mut Transaction<'_>, rules: IngestOptions<'_>, st
     tx.set_status(&stored.url, &RequestStatus { suspicion: None, ..status_of(&result) }).await
 }
 
-pub fn status_of(result: &Result<(), Failure>) -> RequestStatus {
+pub fn status_of(result: &Result<(), FetchError>) -> RequestStatus {
     let (state, reason, suspicion) = match result {
         Ok(()) => (State::Done, None, None),
-        Err(Failure::Unreachable(reason)) => (State::Failed, Some(reason), Some(Suspicion::Unreachable)),
-        Err(Failure::Unreadable(reason)) => (State::Failed, Some(reason), Some(Suspicion::Unreadable)),
-        Err(Failure::Final(reason)) => (State::Failed, Some(reason), None),
-        Err(Failure::Skipped(reason)) => (State::Skipped, Some(reason), None),
-        Err(Failure::NeedsPermission | Failure::Fatal(_)) => (State::Waiting, None, None),
+        Err(FetchError::Unreachable(reason)) => (State::Failed, Some(reason), Some(Suspicion::Unreachable)),
+        Err(FetchError::Unreadable(reason)) => (State::Failed, Some(reason), Some(Suspicion::Unreadable)),
+        Err(FetchError::Final(reason)) => (State::Failed, Some(reason), None),
+        Err(FetchError::Skipped(reason)) => (State::Skipped, Some(reason), None),
+        Err(FetchError::NeedsPermission | FetchError::Fatal(_)) => (State::Waiting, None, None),
     };
     RequestStatus { state, reason: reason.cloned(), suspicion }
 }

@@ -10,7 +10,7 @@ use texting_robots::Robot;
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::fetch::{Answer, Failure, Fetcher, MAX_REDIRECTS, Purpose};
+use super::fetch::{Answer, FetchError, Fetcher, MAX_REDIRECTS, Purpose};
 use crate::store::Validators;
 
 /// The RFC asks that at least this much be read, and allows the rest to be ignored.
@@ -28,7 +28,7 @@ struct Rules {
 pub struct Robots(Mutex<HashMap<url::Origin, Arc<Mutex<Option<Rules>>>>>);
 
 impl Robots {
-    pub async fn check(&self, fetcher: &Fetcher, url: &Url) -> Result<(), Failure> {
+    pub async fn check(&self, fetcher: &Fetcher, url: &Url) -> Result<(), FetchError> {
         let slot = self.0.lock().await.entry(url.origin()).or_default().clone();
         let mut slot = slot.lock().await;
         if slot.as_ref().is_none_or(|rules| rules.read_at.elapsed() > LIFETIME) {
@@ -40,7 +40,7 @@ impl Robots {
         }
         match slot.as_ref().and_then(|rules| rules.robot.as_ref()) {
             Some(robot) if !robot.allowed(&normalize_escapes(url.as_str())) => {
-                Err(Failure::Skipped("robots.txt disallows it".into()))
+                Err(FetchError::Skipped("robots.txt disallows it".into()))
             }
             _ => Ok(()),
         }
@@ -48,9 +48,9 @@ impl Robots {
 }
 
 /// A file that is unavailable (4xx) allows everything; one that is unreachable (5xx, no answer) allows nothing.
-async fn fetch(fetcher: &Fetcher, page: &Url) -> Result<Option<Robot>, Failure> {
-    let mut url = page.join("/robots.txt").map_err(|error| Failure::Final(error.to_string()))?;
-    let closed = |cause| Failure::Unreachable(format!("robots.txt cannot be read, so nothing is allowed: {cause}"));
+async fn fetch(fetcher: &Fetcher, page: &Url) -> Result<Option<Robot>, FetchError> {
+    let mut url = page.join("/robots.txt").map_err(|error| FetchError::Final(error.to_string()))?;
+    let closed = |cause| FetchError::Unreachable(format!("robots.txt cannot be read, so nothing is allowed: {cause}"));
     for _ in 0..=MAX_REDIRECTS {
         match fetcher.get_regardless_of_robots(&url, Purpose::Robots, &Validators::default()).await {
             Ok(Answer::Redirect(next)) => url = next,
@@ -61,8 +61,8 @@ async fn fetch(fetcher: &Fetcher, page: &Url) -> Result<Option<Robot>, Failure> 
                     .map(Some)
                     .map_err(|error| closed(error.to_string()));
             }
-            Ok(_) | Err(Failure::Final(_) | Failure::Unreadable(_)) => return Ok(None),
-            Err(Failure::Unreachable(cause) | Failure::Skipped(cause)) => return Err(closed(cause)),
+            Ok(_) | Err(FetchError::Final(_) | FetchError::Unreadable(_)) => return Ok(None),
+            Err(FetchError::Unreachable(cause) | FetchError::Skipped(cause)) => return Err(closed(cause)),
             Err(other) => return Err(other),
         }
     }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use hvo_core::console::{Progress, count};
 use tokio::task::JoinSet;
 
-use super::fetch::{Failure, Fetcher, MAX_REDIRECTS};
+use super::fetch::{FetchError, Fetcher, MAX_REDIRECTS};
 use super::ingest::{FoundLinks, IngestOptions, Page, status_of};
 use super::placeholders::{self, Placeholders};
 use super::rate_limit::CONNECTIONS;
@@ -43,7 +43,7 @@ struct RunState<'a> {
     policy: DownloadPolicy<'a>,
     limit: Option<usize>,
     hosts: BTreeMap<String, HostState>,
-    visits: JoinSet<(Visit, Result<Reply, Failure>)>,
+    visits: JoinSet<(Visit, Result<Reply, FetchError>)>,
     pages_in_flight: usize,
     outcome: CrawlCounts,
     progress: Progress,
@@ -161,22 +161,22 @@ impl RunState<'_> {
         &mut self,
         tx: &mut Transaction<'_>,
         mut visit: Visit,
-        found: Result<Reply, Failure>,
+        found: Result<Reply, FetchError>,
     ) -> Result<()> {
         tx.put_rate_limit(host_of(visit.url()), self.fetcher.limiter(visit.url()).rate()).await?;
         let request = visit.request.clone();
         let mut links = FoundLinks::default();
         let mut is_listing = false;
         let result = match found {
-            Err(Failure::Fatal(error)) => return Err(error),
+            Err(FetchError::Fatal(error)) => return Err(error),
             Err(failure) => Err(failure),
             Ok(Reply::NotModified) => Ok(()),
             // One redirect back to the first URL is allowed, since a site may do that after setting a cookie.
             Ok(Reply::Redirect(target)) if visit.hops.contains(&target) => {
-                Err(Failure::Final("it redirects in a loop".into()))
+                Err(FetchError::Final("it redirects in a loop".into()))
             }
             Ok(Reply::Redirect(_)) if visit.hops.len() >= MAX_REDIRECTS => {
-                Err(Failure::Final(format!("it redirects over the limit of {MAX_REDIRECTS} times")))
+                Err(FetchError::Final(format!("it redirects over the limit of {MAX_REDIRECTS} times")))
             }
             // The target is in the frontier already, so it is fetched by its own request.
             Ok(Reply::Redirect(target))
@@ -190,7 +190,7 @@ impl RunState<'_> {
                 return Ok(());
             }
             Ok(Reply::Media(..)) if let Some(first) = self.placeholders.recognize(&request.url, visit.url()) => {
-                let missing = || Err(Failure::Final(placeholders::REFUSAL.into()));
+                let missing = || Err(FetchError::Final(placeholders::REFUSAL.into()));
                 if first != request.url {
                     tx.forget_media(&first).await?;
                     tx.queue(std::slice::from_ref(&first), RequestKind::Media, None, 0).await?;
@@ -219,7 +219,7 @@ impl RunState<'_> {
                     tx.set_status(&request.url, &status_of(&Ok(()))).await?;
                 }
                 // A block page must not replace a good copy, and its ETag must not be sent with the next request.
-                let is_unreadable = matches!(result, Err(Failure::Unreadable(_)));
+                let is_unreadable = matches!(result, Err(FetchError::Unreadable(_)));
                 if !(is_unreadable && tx.has_page(url).await?) {
                     tx.put_page(url, article.flatten(), &compressed).await?;
                     tx.mark_fetched(url, &if is_unreadable { Default::default() } else { validators }).await?;
@@ -253,13 +253,13 @@ impl RunState<'_> {
         &mut self,
         tx: &mut Transaction<'_>,
         request: &Request,
-        result: Result<(), Failure>,
+        result: Result<(), FetchError>,
         is_listing: bool,
     ) -> Result<()> {
         let name = host_of(&request.url);
         let mut status = status_of(&result);
         let host = self.host(name);
-        if matches!(result, Err(Failure::NeedsPermission)) || (host.is_halted && status.suspicion.is_some()) {
+        if matches!(result, Err(FetchError::NeedsPermission)) || (host.is_halted && status.suspicion.is_some()) {
             host.is_halted = true;
             let notice = permission::NOTICE.to_owned();
             if status.suspicion.is_none() && !self.outcome.halts.contains(&notice) {

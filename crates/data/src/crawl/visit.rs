@@ -11,7 +11,7 @@ use hvo_source::listing::{self, Listing};
 use hvo_source::page::{self, Article, PageError};
 use url::Url;
 
-use super::fetch::{Answer, Failure, Fetcher, MAX_PAGE_BYTES, Purpose};
+use super::fetch::{Answer, FetchError, Fetcher, MAX_PAGE_BYTES, Purpose};
 use super::noai::OptOut;
 use crate::store::{Request, RequestKind, Validators, compress_page};
 
@@ -43,7 +43,7 @@ impl Visit {
         self.hops.last().unwrap_or(&self.request.url)
     }
 
-    pub async fn make(&self, fetcher: Arc<Fetcher>) -> Result<Reply, Failure> {
+    pub async fn make(&self, fetcher: Arc<Fetcher>) -> Result<Reply, FetchError> {
         let purpose = if self.request.kind == RequestKind::Media { Purpose::Media } else { Purpose::Page };
         match fetcher.get(self.url(), purpose, &self.request.validators).await? {
             Answer::Redirect(target) => Ok(Reply::Redirect(target)),
@@ -58,7 +58,7 @@ impl Visit {
                     })
                 };
                 let found = tokio::task::spawn_blocking(digest_page).await;
-                found.map_err(|_| Failure::Final("the parser failed on it".into()))?.map_err(Failure::Fatal)
+                found.map_err(|_| FetchError::Final("the parser failed on it".into()))?.map_err(FetchError::Fatal)
             }
         }
     }

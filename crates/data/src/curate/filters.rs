@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{KeptStep, Reason, Rejection, Requirement, word_count};
 
-/// Last steps that say only that the procedure is over, as [`letters_of`] gives them.
+/// These last steps say only that the procedure is over. They are in the form of [`letters_of`].
 const CLOSING_STEPS: [&str; 22] = [
     "finished",
     "finish",
@@ -39,19 +39,19 @@ const CLOSING_STEPS: [&str; 22] = [
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Filters {
-    /// A file of marks, or empty. Datasets hold no local paths, so they do not keep it.
+    /// This names a file of marks, or is empty. It is not serialized, because datasets hold no local paths.
     #[serde(skip_serializing)]
     pub leave_out: PathBuf,
     pub require_text: bool,
     pub min_steps: usize,
     pub max_steps: usize,
-    /// Empty means any.
+    /// An empty list keeps every category.
     pub categories: Vec<String>,
-    /// ISO 639 codes. Empty means any.
+    /// These are ISO 639 codes. An empty list keeps every language.
     pub languages: Vec<String>,
-    /// Those whose `before` binds hardly any steps.
+    /// Rejects a procedure whose `before` constrains hardly any steps.
     pub reject_unordered: bool,
-    /// Of one step's headline and text together.
+    /// The words of a step's headline and text count together.
     pub min_words: usize,
     pub max_words: usize,
     pub min_clip_seconds: f64,
@@ -62,9 +62,9 @@ pub struct Filters {
     pub reject_repeated_clips: bool,
     pub reject_blank_pictures: bool,
     pub drop_closing_steps: bool,
-    /// Where a medium is required: those that an alignment has not found, and that have no picture.
+    /// Where media are required, drops the steps that alignment has not found and that have no image.
     pub drop_unfound_steps: bool,
-    /// Keeps only so many of the first usable steps.
+    /// Keeps only this many of the first usable steps.
     pub first_steps: usize,
     pub drop_headlines: bool,
     pub strip_step_numbers: bool,
@@ -133,7 +133,8 @@ impl Filters {
         let is_in_category =
             self.categories.is_empty() || self.categories.iter().any(|name| procedure.is_in_category(name));
         Reason::Category.unless(is_in_category, || format!("its categories are {:?}", procedure.categories))?;
-        let has_no_order = || procedure.partial_order(procedure.steps.len()).is_some_and(|before| before.is_no_order());
+        let has_no_order =
+            || procedure.partial_order(procedure.steps.len()).is_some_and(|before| before.is_unordered());
         Reason::Unordered
             .unless(!(self.reject_unordered && has_no_order()), || "it has no order to speak of".into())?;
         if self.languages.is_empty() {
@@ -149,7 +150,7 @@ impl Filters {
         })
     }
 
-    /// Each step's headline and text, as a model is to read them.
+    /// Returns each step's headline and text, as a model will read them.
     pub(super) fn texts_of<'a>(&self, procedure: &'a Procedure) -> Vec<[&'a str; 2]> {
         let as_written = || procedure.steps.iter().map(|step| [&*step.headline, &*step.text]).collect();
         let mut texts = if self.strip_step_numbers { super::without_order_hints(procedure) } else { as_written() };
@@ -159,7 +160,7 @@ impl Filters {
         texts
     }
 
-    /// Whether a step is wanted where it stands, after so many that are `kept`.
+    /// Checks the filters that depend on a step's position. `kept` counts the usable steps before it.
     pub(super) fn check_place(
         &self,
         procedure: &Procedure,
@@ -239,7 +240,7 @@ fn language_named(tag: &str) -> Option<Language> {
     }
 }
 
-/// As the source states it, or else as detected from the text.
+/// Returns the language that the source states, or else detects it from the text.
 fn language_of(procedure: &Procedure) -> Option<Language> {
     language_named(&procedure.language).or_else(|| {
         let texts: Vec<String> = procedure.steps.iter().map(|step| full_text(&step.headline, &step.text)).collect();

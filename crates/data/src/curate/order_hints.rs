@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use hvo_core::procedure::{Count, Mark, Procedure};
+use hvo_core::procedure::{Procedure, StepCounter, StepMarker};
 use itertools::Itertools;
 use regex::Regex;
 
@@ -44,7 +44,7 @@ pub fn without_order_hints(procedure: &Procedure) -> Vec<[&str; 2]> {
 fn without_series<'a>(texts: impl Iterator<Item = &'a str>, may_be_emptied: impl Fn(usize) -> bool) -> Vec<&'a str> {
     let mut texts: Vec<&str> = texts.collect();
     let filled = texts.iter().filter(|text| !text.is_empty()).count();
-    for find in [Mark::at_start, Mark::at_end] {
+    for find in [StepMarker::at_start, StepMarker::at_end] {
         let marks = texts.iter().enumerate().filter_map(|(at, text)| Some((at, find(text)?)));
         let removable = marks.filter(|(at, mark)| {
             mark.word.is_empty() || (mark.is_set_off && (!mark.rest.is_empty() || may_be_emptied(*at)))
@@ -59,7 +59,7 @@ fn without_series<'a>(texts: impl Iterator<Item = &'a str>, may_be_emptied: impl
 }
 
 /// The more a label looks like a quantity, as in "2 eggs", the more regular the series must be.
-fn is_a_series(marks: &[&Mark], steps: usize) -> bool {
+fn is_a_series(marks: &[&StepMarker], steps: usize) -> bool {
     let counts = marks.iter().map(|mark| &mark.count).sorted().dedup().collect_vec();
     if counts.len() < 2 || 2 * marks.len() < steps {
         return false;
@@ -67,8 +67,8 @@ fn is_a_series(marks: &[&Mark], steps: usize) -> bool {
     let are_distinct = counts.len() == marks.len();
     let gaps = counts.iter().tuple_windows().filter(|(earlier, later)| !later.follows(earlier)).count();
     let starts_a_sentence =
-        |mark: &&Mark| !mark.rest.starts_with(|first: char| first.is_lowercase() || first.is_numeric());
-    if counts.iter().all(|count| matches!(count, Count::Time(_))) {
+        |mark: &&StepMarker| !mark.rest.starts_with(|first: char| first.is_lowercase() || first.is_numeric());
+    if counts.iter().all(|count| matches!(count, StepCounter::Time(_))) {
         are_distinct
     } else if marks.iter().all(|mark| mark.is_set_off) {
         2 * gaps < counts.len()
@@ -84,7 +84,7 @@ pub fn without_step_number(mut text: &str) -> &str {
     }
     // Markup hides the number from the regex, as in "**Step 3:** Mix".
     if text.starts_with(['*', '_', '#', '<', '['])
-        && let Some(mark) = Mark::at_start(text)
+        && let Some(mark) = StepMarker::at_start(text)
         && mark.is_set_off
         && NUMBERING.is_match(format!("{} 1: ", mark.word).trim_start())
     {

@@ -95,7 +95,7 @@ impl Requirement {
     pub fn of(contents: Contents) -> Self {
         match contents {
             Contents { frames: true, .. } => Self::Video,
-            Contents { picture: true, .. } => Self::Image,
+            Contents { image: true, .. } => Self::Image,
             _ => Self::Text,
         }
     }

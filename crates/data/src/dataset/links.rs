@@ -57,7 +57,7 @@ impl Link {
     pub fn before_for(&self, texts: &[[&str; 2]], alternatives: &[Vec<usize>]) -> Option<Vec<[usize; 2]>> {
         let pairs = self.before.as_ref()?;
         let is_same_text = Self::hash_text(texts, alternatives, &self.before) == self.text_sha256;
-        (is_same_text && PartialOrder::of_working_order(texts.len(), pairs).is_ok()).then(|| pairs.clone())
+        (is_same_text && PartialOrder::from_pairs(texts.len(), pairs).is_ok()).then(|| pairs.clone())
     }
 
     pub fn clip_of(&self, step: usize) -> Option<(&LinkedMedium, Span)> {

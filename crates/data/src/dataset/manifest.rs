@@ -83,7 +83,7 @@ impl BuildSettings {
 
     /// Returns the settings that enter the fingerprint. Filters and the ratio enter it through what each split holds.
     pub fn fingerprinted_settings(&self) -> impl Serialize {
-        let Contents { text, picture: image, frames } = self.stored();
+        let Contents { text, image, frames } = self.stored();
         let media = &self.media;
         let pairs = (self.dataset.kind == DatasetKind::Pairs).then_some(self.dataset.pairs);
         let image = image.then_some((media.picture_size, media.quality));

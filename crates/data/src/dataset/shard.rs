@@ -68,7 +68,7 @@ fn media_members(images: &Images, recipe: &BuildSettings) -> Result<Vec<(String,
         None => images::to_jpeg(&RgbImage::new(1, 1), recipe.media.quality),
     };
     let mut members = Vec::new();
-    if recipe.stored().picture {
+    if recipe.stored().image {
         members.push(("jpg".into(), or_placeholder(Some(&images.image))?));
     }
     for number in (0..recipe.media.frames).filter(|_| recipe.stored().frames) {
@@ -96,7 +96,7 @@ pub fn append(
     let StepContent { headline, text, seconds, images } = &steps[position];
     let Procedure { id: procedure, group, title, section, .. } = record;
     let presence = Presence {
-        has_picture: recipe.partial.picture.then_some(!images.image.is_empty()),
+        has_picture: recipe.partial.image.then_some(!images.image.is_empty()),
         has_clip: recipe.partial.frames.then_some(!images.frames.is_empty()),
     };
     let seconds = *seconds;
@@ -138,11 +138,11 @@ pub fn read(shard: &OpenFile, sample: &SampleOffsets, recipe: &BuildSettings, wa
         return Ok(step);
     }
     let Presence { has_picture, has_clip } = serde_json::from_slice(&json)?;
-    if wanted.picture && has_picture.unwrap_or(has.picture) {
+    if wanted.image && has_picture.unwrap_or(has.image) {
         step.images.image = member(1)?;
     }
     if wanted.frames && has_clip.unwrap_or(has.frames) {
-        let first = 1 + usize::from(has.picture);
+        let first = 1 + usize::from(has.image);
         step.images.frames = (first..first + recipe.media.frames).map(member).collect::<Result<_>>()?;
         if recipe.has_mp4() {
             step.images.mp4 = member(first + recipe.media.frames)?;

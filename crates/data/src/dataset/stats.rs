@@ -109,7 +109,7 @@ impl StatsAccumulator {
 
     pub fn finish(self, recipe: &BuildSettings) -> SplitStats {
         let mean = |sum: f64, count: usize| (count > 0).then(|| (sum / count as f64 * 1e3).round() / 1e3);
-        let Contents { text, picture: image, frames } = recipe.contents;
+        let Contents { text, image, frames } = recipe.contents;
         SplitStats {
             groups: self.groups.len(),
             procedures: self.procedures,

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use hvo_core::workspace::Workspace;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::create_folder;
-use hvo_core::workspace::output::Inputs;
+use hvo_core::workspace::output::InputFiles;
 use hvo_media::Span;
 use url::Url;
 
@@ -20,7 +20,7 @@ pub struct SourceFiles {
     /// The path of each of the workspace's media files, and the extension of its URL.
     by_hash: HashMap<Digest, (PathBuf, String)>,
     /// The imported files, which an export must not overwrite. They may come from an earlier export.
-    pub(super) inputs: Inputs,
+    pub(super) inputs: InputFiles,
 }
 
 impl SourceFiles {

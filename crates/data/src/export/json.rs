@@ -18,7 +18,7 @@ fn for_each_procedure(
     mut each: impl FnMut(&Procedure, &Link, &[StepContent]) -> Result<()>,
 ) -> Result<()> {
     let progress = Progress::new("exporting", dataset.entries.len());
-    let wanted = Contents { text: true, picture: true, frames: dataset.manifest.recipe.has_mp4() };
+    let wanted = Contents { text: true, image: true, frames: dataset.manifest.recipe.has_mp4() };
     for (entry, link) in dataset.entries.iter().zip(dataset.links()?) {
         each(&entry.record, &link, &dataset.read(entry, wanted)?)?;
         progress.advance(1);

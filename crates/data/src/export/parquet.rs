@@ -33,7 +33,7 @@ pub fn write(dataset: &Dataset, folder: &Path) -> Result<PathBuf> {
 
 /// Keeps those of a step's headline, text, image, frames and MP4 that the dataset stores.
 fn stored<T>(recipe: &BuildSettings, parts: [T; 5]) -> Vec<T> {
-    let has = [true, true, recipe.stored().picture, recipe.stored().frames, recipe.has_mp4()];
+    let has = [true, true, recipe.stored().image, recipe.stored().frames, recipe.has_mp4()];
     parts.into_iter().zip(has).filter_map(|(part, has)| has.then_some(part)).collect()
 }
 

@@ -1,4 +1,4 @@
-//! From a narrated recording to timed steps.
+//! Finds the times of steps in a narrated recording.
 
 mod edges;
 mod output;
@@ -15,16 +15,16 @@ use hvo_model::methods::Server;
 use hvo_source::speech_in_track;
 use itertools::Itertools;
 
-pub use self::output::{Clips, Target};
-use self::placing::Placed;
-pub use self::scores::Scores;
+pub use self::output::{AlignmentFile, Clips};
+use self::placing::Placement;
+pub use self::scores::AlignmentScores;
 use crate::speech::Transcriber;
 
 pub struct Aligner {
     pub transcriber: Transcriber,
-    /// It words the steps that are proposed.
+    /// This chat server rewrites proposed steps as instructions.
     pub server: Option<Box<dyn Server>>,
-    /// Even for a procedure that has steps.
+    /// Whether to propose steps even for a procedure that has some.
     pub always_proposes: bool,
 }
 
@@ -32,15 +32,15 @@ pub struct Aligned {
     /// A step that is not found has no times.
     pub procedure: Procedure,
     pub is_proposed: bool,
-    /// The video, if it is on this machine and has a picture.
+    /// This is set if the video is a local file with a video track.
     video: Option<RecordingFile>,
-    /// The spans that the input's steps had. Only scores read them.
+    /// These are the spans that the input had. Only scoring reads them.
     given: Vec<Option<Range<f64>>>,
 }
 
 impl Aligner {
     pub fn align(&mut self, procedure: Procedure) -> Result<Aligned, MediaError> {
-        let (recording, video) = self.listen_to(&procedure)?;
+        let (recording, video) = self.load_recording(&procedure)?;
         let Recording { speech, duration, .. } = &recording;
         let duration = duration.unwrap_or_default();
         let is_proposed = self.always_proposes || procedure.steps.is_empty();
@@ -56,7 +56,7 @@ impl Aligner {
 
         let near_edges = edges::surroundings(spans.iter().flatten(), duration);
         let cuts = video.as_ref().map(|video| video.shot_cuts(near_edges)).transpose()?.unwrap_or_default();
-        edges::settle(spans.iter_mut().flatten(), speech, &cuts);
+        edges::snap(spans.iter_mut().flatten(), speech, &cuts);
         for (step, placed) in steps.iter_mut().zip(spans) {
             step.video = recording.video.clone().filter(|_| placed.is_some());
             step.start = placed.as_ref().map(|placed| placed.seconds.start);
@@ -70,13 +70,13 @@ impl Aligner {
         Ok(Aligned { procedure, is_proposed, video, given })
     }
 
-    /// Its recording with a duration and speech: its own, or else the subtitles within its video, or else what is heard.
-    fn listen_to(&mut self, procedure: &Procedure) -> Result<(Recording, Option<RecordingFile>), MediaError> {
+    /// Fills in the duration and the speech, which comes from the record, embedded subtitles or Whisper, in that order.
+    fn load_recording(&mut self, procedure: &Procedure) -> Result<(Recording, Option<RecordingFile>), MediaError> {
         let video = procedure.whole_video().cloned();
         let path = video.as_ref().and_then(|url| url.to_file_path().ok().filter(|_| url.scheme() == "file"));
         let mut speech = procedure.recording.speech.clone();
         let mut duration = procedure.recording.duration;
-        let mut with_a_picture = None;
+        let mut with_video_track = None;
         match path {
             Some(path) if path.is_file() => {
                 let recorded = self.transcriber.recorded(&path);
@@ -88,7 +88,7 @@ impl Aligner {
                     speech = self.transcriber.transcribe(&path)?.speech;
                 }
                 duration = Some((seconds * 1e3).floor() / 1e3);
-                with_a_picture = has_video.then_some(recorded);
+                with_video_track = has_video.then_some(recorded);
             }
             _ if !speech.is_empty() => {}
             Some(path) => return unreadable(format!("there is no video {}", path.display())),
@@ -106,14 +106,14 @@ impl Aligner {
         if duration > MAX_SECONDS {
             return unreadable(format!("it lasts {duration} seconds; the limit is {MAX_SECONDS}"));
         }
-        let speech = one_after_another(speech, duration);
+        let speech = without_overlaps(speech, duration);
         if speech.is_empty() {
             return unreadable(format!("nothing is said in its {duration} seconds"));
         }
-        Ok((Recording { video, duration: Some(duration), speech }, with_a_picture))
+        Ok((Recording { video, duration: Some(duration), speech }, with_video_track))
     }
 
-    /// Of the first track that may be in the language asked for.
+    /// Returns the speech of the first track that may be in the requested language.
     fn speech_among(&self, tracks: Vec<Subtitles>) -> Vec<Cue> {
         let may_be_wanted = |track: &Subtitles| {
             let own = base_language(&track.language);
@@ -127,14 +127,14 @@ impl Aligner {
         title: &str,
         speech: &[Cue],
         duration: f64,
-    ) -> Result<(Vec<Step>, Vec<Option<Placed>>), MediaError> {
+    ) -> Result<(Vec<Step>, Vec<Option<Placement>>), MediaError> {
         let mut proposed = Vec::new();
         let mut bad_replies = 0;
         for placed in placing::propose(speech, duration) {
             let Some(Cue { start, end, text: narration }) = wording::narration_in(speech, &placed.seconds) else {
                 continue;
             };
-            let placed = Placed { seconds: start..end, ..placed };
+            let placed = Placement { seconds: start..end, ..placed };
             let worded = self.server.as_deref().map(|server| wording::worded(server, title, &narration)).transpose()?;
             bad_replies += usize::from(worded == Some(None));
             proposed.push((Step { text: worded.flatten().unwrap_or(narration), ..Step::default() }, Some(placed)));
@@ -149,8 +149,8 @@ impl Aligner {
     }
 }
 
-/// Each cue ends by the next one's start, or just then if it has no end of its own.
-fn one_after_another(mut speech: Vec<Cue>, duration: f64) -> Vec<Cue> {
+/// Sorts the cues and removes overlaps. A cue without an end lasts until the next one.
+fn without_overlaps(mut speech: Vec<Cue>, duration: f64) -> Vec<Cue> {
     speech.retain(|cue| cue.start < duration);
     speech.sort_by(|a, b| a.start.total_cmp(&b.start));
     let mut next_start = duration;
@@ -166,7 +166,7 @@ impl Aligned {
         self.procedure.recording.duration.unwrap_or_default()
     }
 
-    /// Why written steps are not to be trusted, if their mean confidence is below `least`.
+    /// Returns a warning if no written step was found, or if their mean confidence is below `least`.
     pub fn weakness(&self, least: f64) -> Option<String> {
         let steps = &self.procedure.steps;
         let mean = steps.iter().filter_map(|step| step.confidence).sum::<f64>() / steps.len() as f64;

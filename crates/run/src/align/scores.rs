@@ -1,11 +1,11 @@
-//! An alignment against the times that its input had.
+//! Scores an alignment against the times that its input had.
 
 use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 
 use hvo_core::console::count;
 use hvo_core::console::scores::percent;
-use hvo_core::ordering::{Estimate, Group, SHARE, Tallies};
+use hvo_core::ordering::{Estimate, Group, GroupSums, PROPORTION};
 use hvo_core::procedure::Step;
 use itertools::Itertools;
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -13,7 +13,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use super::Aligned;
 use super::placing::{MATCHING_OVERLAP, overlap};
 
-/// Each with its key in JSON, and its name for people.
+/// Each metric has a key for JSON and a name for tables.
 type Names = &'static [(&'static str, &'static str)];
 const OF_PLACED: Names = &[("middle", "Middle within the given span"), ("iou", "Mean IoU")];
 const OF_PROPOSED: Names = &[
@@ -23,8 +23,8 @@ const OF_PROPOSED: Names = &[
     ("equal_parts_f1", "F1 of equal parts, given their number"),
 ];
 
-pub struct Scores {
-    /// The steps that had times.
+pub struct AlignmentScores {
+    /// This counts the steps that had times.
     steps: usize,
     names: Names,
     values: Vec<f64>,
@@ -41,23 +41,24 @@ pub fn spans_of(steps: &[Step], duration: f64) -> Vec<Option<Range<f64>>> {
     steps.iter().map(span).collect()
 }
 
-impl Scores {
-    /// `None` if no step had times. Where some steps were written and others proposed, it is of the written.
+impl AlignmentScores {
+    /// Returns `None` if no step had times. If there are both written and proposed steps, it scores the written.
     pub fn of(all: &[Aligned]) -> Option<Self> {
         let timed = all.iter().filter(|one| one.given.iter().any(Option::is_some));
         let (proposed, placed): (Vec<_>, Vec<_>) = timed.partition(|one| one.is_proposed);
         let group = |one: &Aligned| Group::named(&one.procedure.group);
         if !placed.is_empty() {
-            let tallies: Tallies<3> = placed.into_iter().map(|one| (group(one), tally_placed(one))).collect();
-            let estimate = tallies.estimate(|[steps, middles, ious]| [middles / steps, ious / steps], [SHARE; 2])?;
-            return Some(Self::new(tallies.total()[0], OF_PLACED, estimate));
+            let group_sums: GroupSums<3> = placed.into_iter().map(|one| (group(one), tally_placed(one))).collect();
+            let estimate =
+                group_sums.estimate(|[steps, middles, ious]| [middles / steps, ious / steps], [PROPORTION; 2])?;
+            return Some(Self::new(group_sums.total()[0], OF_PLACED, estimate));
         }
-        let tallies: Tallies<4> = proposed.into_iter().map(|one| (group(one), tally_proposed(one))).collect();
+        let group_sums: GroupSums<4> = proposed.into_iter().map(|one| (group(one), tally_proposed(one))).collect();
         let statistics = |[steps, proposed, matched, by_equal_parts]: [f64; 4]| {
             let precision = matched / proposed.max(f64::MIN_POSITIVE);
             [2.0 * matched / (steps + proposed), precision, matched / steps, by_equal_parts / steps]
         };
-        Some(Self::new(tallies.total()[0], OF_PROPOSED, tallies.estimate(statistics, [SHARE; 4])?))
+        Some(Self::new(group_sums.total()[0], OF_PROPOSED, group_sums.estimate(statistics, [PROPORTION; 4])?))
     }
 
     fn new<const N: usize>(steps: f64, names: Names, Estimate { values, intervals }: Estimate<N>) -> Self {
@@ -87,7 +88,7 @@ fn tally_proposed(one: &Aligned) -> [f64; 4] {
     [given.len(), proposed.len(), matches(&proposed), matches(&equal_parts)].map(|number| number as f64)
 }
 
-impl Serialize for Scores {
+impl Serialize for AlignmentScores {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let keys = || self.names.iter().map(|&(key, _)| key);
         let mut map = serializer.serialize_map(None)?;
@@ -98,7 +99,7 @@ impl Serialize for Scores {
     }
 }
 
-impl Display for Scores {
+impl Display for AlignmentScores {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let figures = self.values.iter().zip(&self.intervals).map(|(&value, &interval)| percent(value, interval));
         let rows = self.names.iter().zip(figures).map(|((_, name), figure)| [name.to_string(), figure]);

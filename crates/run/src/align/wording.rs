@@ -10,11 +10,11 @@ use itertools::Itertools;
 use regex::Regex;
 use serde_json::json;
 
-/// Of a step's narration, and of its wording.
+/// These limit the narration that is sent for a step, and the instruction that comes back.
 const MAX_NARRATION_CHARS: usize = 8_000;
 const MAX_WORDING_CHARS: usize = 300;
 
-/// Words that only say where a step stands. A comma or a pronoun tells them from those of "First aid".
+/// Matches opening words that reveal a step's position. A comma or pronoun must follow, so "First aid" is kept.
 static LEAD_IN: LazyLock<Regex> = LazyLock::new(|| {
     let word = "and|so|ok|okay|alright|now|next|then|first(?:ly| of all)?|second(?:ly)?|third(?:ly)?|finally|last(?:ly)?|\
                 after that|to (?:start|begin|finish)";
@@ -31,7 +31,7 @@ pub fn narration_in(speech: &[Cue], seconds: &Range<f64>) -> Option<Cue> {
     Some(Cue { start: within.first()?.start, end: within.last()?.end, text }).filter(|whole| whole.start < whole.end)
 }
 
-/// One instruction that says what the narration does. `None` if the model's reply is no such thing.
+/// Asks the server to rewrite the narration as one instruction. Returns `None` if the reply is not one.
 pub fn worded(server: &dyn Server, title: &str, narration: &str) -> Result<Option<String>> {
     let material = json!({"video": title, "narration": narration});
     let question = format!(

@@ -1,6 +1,6 @@
 //! A model behind the OpenAI-compatible chat protocol, as llama.cpp, Ollama, vLLM and hosted services speak it.
 
-mod address;
+mod server_url;
 mod transport;
 
 use std::path::PathBuf;
@@ -16,56 +16,58 @@ use itertools::Itertools;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
-use self::address::Address;
-pub use self::address::is_address;
-use self::transport::{Refusal, Transport};
+use self::server_url::ServerUrl;
+pub use self::server_url::is_server_url;
+use self::transport::{ApiError, Transport};
 
-/// Not another program's variable, whose key would then go to every server that the user tries.
+/// hvo has its own variable, since another program's key would otherwise go to every server that the user tries.
 const KEY_VARIABLE: &str = "HVO_API_KEY";
-/// Room for the numbers of the most steps, and for some thinking before them.
+/// This leaves room for the longest order, and for some reasoning before it.
 const MAX_REPLY_TOKENS: usize = 8_192;
 /// Some models refuse these, and are then asked without.
 const OPTIONAL: [&str; 2] = ["temperature", "max_completion_tokens"];
 
 pub struct Chat {
-    /// With its model.
-    address: Address,
+    /// The model's name is always filled in.
+    server_url: ServerUrl,
     transport: Transport,
     replies: PathBuf,
     first_bad_reply: Once,
 }
 
-/// Takes an address that the user has typed, and returns it with the name of its model.
-pub fn allow(address: &str) -> Result<String> {
-    Address::parse(address)?.allow()?;
-    Ok(Chat::open(address)?.address.to_string())
+/// Allows a URL that the user has typed, and returns it with the name of its model.
+pub fn allow(server_url: &str) -> Result<String> {
+    ServerUrl::parse(server_url)?.allow()?;
+    Ok(Chat::open(server_url)?.server_url.to_string())
 }
 
 impl Chat {
     /// Fails for a server that the user has never named.
-    pub fn open(address: &str) -> Result<Self> {
-        let mut address = Address::parse(address)?;
-        let replies = address.replies()?;
-        let transport = Transport::to(&address)?;
-        if address.model.is_none() {
-            address.model = Some(only_model(&address, &transport).map_err(|error| explained(error, &address))?);
+    pub fn open(server_url: &str) -> Result<Self> {
+        let mut server_url = ServerUrl::parse(server_url)?;
+        let replies = server_url.replies()?;
+        let transport = Transport::to(&server_url)?;
+        if server_url.model.is_none() {
+            server_url.model =
+                Some(only_model(&server_url, &transport).map_err(|error| explained(error, &server_url))?);
         }
-        Ok(Self { address, transport, replies, first_bad_reply: Once::new() })
+        Ok(Self { server_url, transport, replies, first_bad_reply: Once::new() })
     }
 
     fn complete(&self, mut request: Value) -> Result<String> {
         loop {
-            let error = match self.transport.post(&self.address.endpoint("chat/completions"), &request) {
+            let error = match self.transport.post(&self.server_url.endpoint("chat/completions"), &request) {
                 Ok(answer) => {
                     let message = answer.pointer("/choices/0/message").context("its answer is no chat completion")?;
                     return Ok(message["content"].as_str().unwrap_or_default().to_owned());
                 }
                 Err(error) => error,
             };
-            let refusal = error.downcast_ref::<Refusal>().filter(|refusal| refusal.status.is_client_error());
+            let api_error = error.downcast_ref::<ApiError>().filter(|api_error| api_error.status.is_client_error());
             let is_blamed = |name: &&str| {
-                refusal
-                    .is_some_and(|refusal| refusal.parameter.as_deref() == Some(name) || refusal.message.contains(name))
+                api_error.is_some_and(|api_error| {
+                    api_error.parameter.as_deref() == Some(name) || api_error.message.contains(name)
+                })
             };
             let mut blamed = OPTIONAL.into_iter().filter(is_blamed);
             if !blamed.any(|name| request.as_object_mut().is_some_and(|fields| fields.remove(name).is_some())) {
@@ -78,9 +80,9 @@ impl Chat {
 impl Server for Chat {
     fn ask(&self, question: &[Part], valid: &dyn Fn(&str) -> bool) -> Result<Option<String>> {
         let content = content_of(question);
-        let has_pictures = content.is_array();
+        let has_images = content.is_array();
         let request = json!({
-            "model": self.address.model, "messages": [{"role": "user", "content": content}],
+            "model": self.server_url.model, "messages": [{"role": "user", "content": content}],
             "temperature": 0, "max_completion_tokens": MAX_REPLY_TOKENS,
         });
         let cached = CacheEntry::nested(&self.replies, Digest::of_json(&request));
@@ -88,11 +90,11 @@ impl Server for Chat {
         {
             return Ok(Some(reply));
         }
-        let reply = self.complete(request).map_err(|error| match error.is::<Refusal>() && has_pictures {
+        let reply = self.complete(request).map_err(|error| match error.is::<ApiError>() && has_images {
             true => error.context("it was sent pictures, which the setting inputs.vision turns off"),
             false => error,
         });
-        let reply = reply.map_err(|error| explained(error, &self.address))?;
+        let reply = reply.map_err(|error| explained(error, &self.server_url))?;
         if !valid(&reply) {
             self.first_bad_reply.call_once(|| note!("A bad reply from the model: {:?}", self.transport.quote(&reply)));
             return Ok(None);
@@ -102,7 +104,7 @@ impl Server for Chat {
     }
 }
 
-/// One string where there is no picture, since servers of text take nothing else.
+/// Without images the content is one string, since text-only servers take nothing else.
 fn content_of(question: &[Part]) -> Value {
     let texts = question.iter().map(|part| if let Part::Text(text) = part { Some(&**text) } else { None });
     if let Some(text) = texts.collect::<Option<String>>() {
@@ -118,9 +120,9 @@ fn content_of(question: &[Part]) -> Value {
     question.iter().map(block).collect()
 }
 
-/// A server that lists none takes any name.
-fn only_model(address: &Address, transport: &Transport) -> Result<String> {
-    let listed = match transport.get(&address.endpoint("models")) {
+/// Returns the server's only model. A server that lists none accepts any name.
+fn only_model(server_url: &ServerUrl, transport: &Transport) -> Result<String> {
+    let listed = match transport.get(&server_url.endpoint("models")) {
         Err(error) if error.is::<reqwest::Error>() => return Err(error),
         listed => listed.unwrap_or_default(),
     };
@@ -133,8 +135,9 @@ fn only_model(address: &Address, transport: &Transport) -> Result<String> {
     }
 }
 
-fn explained(error: anyhow::Error, address: &Address) -> anyhow::Error {
-    let wants_a_key = error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.status == StatusCode::UNAUTHORIZED);
+fn explained(error: anyhow::Error, server_url: &ServerUrl) -> anyhow::Error {
+    let wants_a_key =
+        error.downcast_ref::<ApiError>().is_some_and(|api_error| api_error.status == StatusCode::UNAUTHORIZED);
     let remedy = if wants_a_key { format!(", whose key goes in {KEY_VARIABLE}") } else { String::new() };
-    error.context(format!("cannot ask {address}{remedy}"))
+    error.context(format!("cannot ask {server_url}{remedy}"))
 }

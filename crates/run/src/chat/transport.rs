@@ -12,7 +12,7 @@ use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use super::{Address, KEY_VARIABLE};
+use super::{KEY_VARIABLE, ServerUrl};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -20,16 +20,16 @@ const BACKOFF: Backoff =
     Backoff { tries: 5, first_delay: 0.5, max_delay: 60.0, retry_after: None, made_progress: false };
 const MAX_BYTES: usize = 8 << 20;
 
-/// An answer that is no success.
+/// A response with an error status.
 #[derive(Debug, thiserror::Error)]
 #[error("it answers {status}: {message}")]
-pub struct Refusal {
+pub struct ApiError {
     pub status: StatusCode,
     pub message: String,
-    /// The part of the request that is at fault, if the server names it.
+    /// This is the request's faulty parameter, if the server names it.
     pub parameter: Option<String>,
     is_out_of_quota: bool,
-    /// In seconds.
+    /// This is in seconds.
     retry_after: Option<f64>,
 }
 
@@ -40,12 +40,12 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn to(address: &Address) -> Result<Self> {
+    pub fn to(server_url: &ServerUrl) -> Result<Self> {
         // A redirect would take the steps to a host that the user has not named.
         let client = Client::builder().redirect(reqwest::redirect::Policy::none());
         let client = client.user_agent(concat!("hvo/", env!("CARGO_PKG_VERSION")));
         let client = client.connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT);
-        let client = if address.is_loopback() { client.no_proxy() } else { client };
+        let client = if server_url.is_loopback() { client.no_proxy() } else { client };
         let key = std::env::var(KEY_VARIABLE).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
         Ok(Self { runtime: Runtime::new()?, client: client.build()?, key })
     }
@@ -85,7 +85,7 @@ impl Transport {
         }
         let body: Value = serde_json::from_str(&text).unwrap_or_default();
         let error = &body["error"];
-        Err(anyhow!(Refusal {
+        Err(anyhow!(ApiError {
             status: response.status(),
             message: self.quote(error["message"].as_str().or(error.as_str()).unwrap_or(&text)),
             parameter: error["param"].as_str().map(String::from),
@@ -94,14 +94,14 @@ impl Transport {
         }))
     }
 
-    /// The start of what a server has said. Some repeat a key that they refuse.
+    /// Shortens a server's message and masks the API key, which some servers repeat when they refuse it.
     pub fn quote(&self, said: &str) -> String {
         shortened(&self.key.as_ref().map_or(said.to_owned(), |key| said.replace(key, "…")), 300)
     }
 }
 
 fn backoff_after(error: &anyhow::Error) -> Option<Backoff> {
-    let Some(&Refusal { status, is_out_of_quota, retry_after, .. }) = error.downcast_ref() else {
+    let Some(&ApiError { status, is_out_of_quota, retry_after, .. }) = error.downcast_ref() else {
         return error.is::<reqwest::Error>().then_some(BACKOFF);
     };
     let is_transient = status.is_server_error() || [408, 409, 429].contains(&status.as_u16());

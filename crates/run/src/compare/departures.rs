@@ -14,7 +14,7 @@ use toml::Table;
 use crate::run::Definition;
 use crate::settings::{Layers, RunSettings, Settings};
 
-/// Of the paper's train, validation and test splits.
+/// The sizes of the paper's train, validation and test splits.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Sizes {
@@ -24,7 +24,7 @@ pub enum Sizes {
 
 pub struct Paper {
     settings: Settings,
-    /// Each with all its settings.
+    /// Each run comes with its resolved settings.
     runs: Vec<(RunSettings, Settings)>,
 }
 
@@ -43,7 +43,7 @@ impl Paper {
         Ok(Self { settings, runs })
     }
 
-    /// From the paper's run that it is most like.
+    /// Lists the differences from the most similar of the paper's runs.
     pub fn departures_of_run(&self, run: &Definition) -> Vec<String> {
         let model = run.model();
         let departures = |(planned, settings): &(RunSettings, Settings)| {

@@ -1,4 +1,4 @@
-//! A table as people read it, before it takes any one format: its columns, its cells and its notes.
+//! The columns, cells and notes of a table, which all output formats share.
 
 use hvo_core::console::count;
 use hvo_core::console::scores::{note_on_replies, notes_on_seen};
@@ -17,14 +17,14 @@ pub struct Cell {
     pub interval: Option<String>,
 }
 
-/// Each with its label.
+/// Each row has its label and its cells.
 type Rows = Vec<(String, Vec<Cell>)>;
 
-pub struct Grid {
-    /// Of the cells: the subset where there are several, and the measure.
+pub struct TableLayout {
+    /// Each column is headed by its subset, if there are several, and by its measure.
     pub header: Vec<[String; 2]>,
     pub rows: Rows,
-    /// Under their heading.
+    /// The published rows come under their own heading.
     pub published: Option<(String, Rows)>,
     pub notes: Vec<String>,
 }
@@ -82,7 +82,7 @@ fn measured(measure: Measure, figure: Figure) -> Cell {
     }
 }
 
-/// With two decimals, as the papers have them, or with more where they print more.
+/// Uses two decimals as the papers do, or four where they print more.
 fn as_printed(measure: Measure, figure: Figure) -> Cell {
     let value = format!("{:.4}", if measure == Measure::Tau { figure.mean } else { 100.0 * figure.mean });
     Cell::plain(value.strip_suffix("00").unwrap_or(&value))
@@ -95,7 +95,7 @@ impl Table {
         asked_for(settings).into_iter().chain(of_constraints.into_iter().filter(|_| has_before)).collect()
     }
 
-    pub(super) fn grid(&self, settings: &TableSettings) -> Grid {
+    pub(super) fn grid(&self, settings: &TableSettings) -> TableLayout {
         let columns = self.columns(settings);
         let is_tested = self.rows.iter().any(|row| row.against_best.is_some());
         let heading = |&(subset, measure): &Column| {
@@ -145,7 +145,7 @@ impl Table {
             let heading = format!("Published in {}, on another test set: {}", published.source, published.test_set);
             (heading, published.rows.iter().map(row).collect())
         });
-        Grid {
+        TableLayout {
             rows: self.rows.iter().map(row).collect(),
             published,
             notes: self.notes(&columns, is_tested, has_seeds),
@@ -220,7 +220,7 @@ impl Table {
     }
 }
 
-/// The JSON has them all.
+/// Lists only the first few, since the JSON has them all.
 fn in_brief(departures: &[String]) -> String {
     const SHOWN: usize = 4;
     let shown = departures.iter().take(SHOWN).join(", ");

@@ -1,11 +1,11 @@
 //! Several models on one test set, as a table. These types are the JSON of `hvo compare`.
 
-mod answers;
 mod departures;
-mod entrants;
 mod grid;
+mod prediction_file;
 mod published;
 mod render;
+mod rows;
 
 use std::collections::BTreeSet;
 
@@ -18,24 +18,24 @@ use hvo_data::dataset::{Dataset, Manifest};
 use itertools::Itertools;
 use serde::Serialize;
 
-pub use self::answers::Answers;
 use self::departures::Paper;
-use self::entrants::Scored;
-pub use self::entrants::{Entrant, Judge};
+pub use self::prediction_file::PredictionFile;
 pub use self::published::Published;
 pub use self::render::Format;
+use self::rows::ScoredRow;
+pub use self::rows::{Evaluator, RowSpec};
 use crate::settings::{Columns, Criterion, TableSettings};
 
 #[derive(Serialize)]
 pub struct Table {
     title: String,
     split: Split,
-    /// Procedures that every row is scored on, and those that only some rows have.
+    /// `n` counts the procedures that every row is scored on, and `left_out` those that only some rows have.
     n: usize,
     left_out: usize,
-    /// Those that are left out since a row has seen them in training.
+    /// This counts the procedures that are left out because some row saw them in training.
     seen_left_out: usize,
-    /// Of the `n` procedures. Intervals and tests resample these.
+    /// This counts the groups of the `n` procedures, which intervals and tests resample.
     groups: usize,
     datasets: Vec<TestSet>,
     by: Measure,
@@ -49,7 +49,7 @@ pub struct Table {
 struct TestSet {
     name: String,
     fingerprint: Digest,
-    /// Over all splits: those that it holds, and those that it leaves out for a clip or picture that could not be had.
+    /// These count the procedures of all splits that it holds, and those that it lacks for a missing clip or image.
     procedures: usize,
     missing_media: usize,
     /// Whether it keeps a procedure without some of its steps, and how many those are.
@@ -64,18 +64,18 @@ struct TestSet {
 #[derive(Serialize)]
 struct Row {
     label: String,
-    /// Empty for predictions from a file.
+    /// This is empty for predictions from a file.
     runs: Vec<String>,
     seeds: usize,
     adapted: bool,
-    /// `None` for predictions from a file.
+    /// This is `None` for predictions from a file.
     reads: Option<Contents>,
     reads_title: bool,
-    /// Given for a model that is asked in words.
+    /// This is set only for a chat model.
     replies: Option<Replies>,
-    /// How it differs from its like in the paper whose figures are shown.
+    /// How it differs from the corresponding run of the paper whose figures are shown.
     departures: Vec<String>,
-    /// Scored procedures that it has seen in training.
+    /// This counts the scored procedures that it saw in training.
     seen_in_training: usize,
     /// Whether it was trained on another dataset than the one that it is scored on.
     transferred: bool,
@@ -114,15 +114,20 @@ fn criterion(settings: &TableSettings) -> (Subset, Measure) {
 }
 
 impl Table {
-    pub fn of(judge: &Judge, settings: &TableSettings, entrants: &[Entrant], answers: &[Answers]) -> Result<Self> {
+    pub fn of(
+        evaluator: &Evaluator,
+        settings: &TableSettings,
+        specs: &[RowSpec],
+        answers: &[PredictionFile],
+    ) -> Result<Self> {
         let published = Published::beside(settings)?;
         let labels: Vec<&String> =
-            entrants.iter().map(|one| &one.label).chain(answers.iter().map(|one| &one.label)).collect();
+            specs.iter().map(|one| &one.label).chain(answers.iter().map(|one| &one.label)).collect();
         if let Some((_, label)) = labels.iter().enumerate().find(|(at, label)| labels[..*at].contains(label)) {
             anyhow::bail!("two rows are named {label}");
         }
         let split = settings.on.unwrap_or(Split::Test);
-        let mut scored = judge.score(entrants, answers, settings.dataset.as_deref(), split)?;
+        let mut scored = evaluator.score(specs, answers, settings.dataset.as_deref(), split)?;
         let seen: BTreeSet<Digest> =
             scored.iter().flat_map(|row| &row.seeds).flat_map(|seed| seed.seen.clone()).collect();
         for seed in scored.iter_mut().flat_map(|row| &mut row.seeds) {
@@ -146,12 +151,12 @@ impl Table {
                 .iter_mut()
                 .for_each(|set| set.departures = paper.departures_of_data(&set.manifest, &published.sizes));
         }
-        let departures_of = |row: &Scored| {
+        let departures_of = |row: &ScoredRow| {
             let of_runs =
                 paper.iter().flat_map(|paper| row.definitions.iter().flat_map(|run| paper.departures_of_run(run)));
             row.departs.iter().cloned().chain(of_runs).unique().collect()
         };
-        let row = |(at, (row, scores)): (usize, (&Scored, Figures))| Row {
+        let row = |(at, (row, scores)): (usize, (&ScoredRow, Figures))| Row {
             label: row.label.clone(),
             runs: row.runs.clone(),
             seeds: row.seeds.len(),
@@ -181,8 +186,8 @@ impl Table {
     }
 }
 
-/// Those that every row was scored on, and how many others there are.
-fn shared_procedures(rows: &[Scored], may_differ: bool) -> Result<(BTreeSet<Digest>, usize)> {
+/// Returns the procedures that every row was scored on, and the number of others.
+fn shared_procedures(rows: &[ScoredRow], may_differ: bool) -> Result<(BTreeSet<Digest>, usize)> {
     let sets = || rows.iter().flat_map(|row| row.seeds.iter().map(move |seed| (row, seed)));
     let (first_row, first) = sets().next().context("name a run, or give --predictions")?;
     let all: BTreeSet<Digest> = sets().flat_map(|(_, seed)| seed.outcomes.keys().copied()).collect();

@@ -12,7 +12,7 @@ use super::grid::{Column, asked_for};
 use crate::settings::TableSettings;
 
 #[derive(Deserialize)]
-struct Written {
+struct PublishedTable {
     source: String,
     test_set: String,
     sizes: Sizes,
@@ -40,7 +40,7 @@ pub(super) struct PublishedRow {
 }
 
 impl Published {
-    /// Those that a table asks for, which must have a figure for one of its columns.
+    /// Returns the published figures that a table asks for. They must cover at least one of its columns.
     pub fn beside(table: &TableSettings) -> Result<Option<Self>> {
         let Some(name) = &table.published else { return Ok(None) };
         let published = Self::named(name)?;
@@ -53,15 +53,15 @@ impl Published {
     }
 
     fn named(name: &str) -> Result<Self> {
-        let mut tables: BTreeMap<String, Written> = toml::from_str(include_str!("published.toml"))?;
-        let Written { source, test_set, sizes, caveat, columns, percent, rows } =
+        let mut tables: BTreeMap<String, PublishedTable> = toml::from_str(include_str!("published.toml"))?;
+        let PublishedTable { source, test_set, sizes, caveat, columns, percent, rows } =
             tables.remove(name).with_context(|| {
                 format!("there is no published table {name}; there are {}", tables.into_keys().join(", "))
             })?;
         let row = |(label, values): (String, Vec<f64>)| {
             let mut scores = Figures::new();
             for (&(subset, measure), value) in columns.iter().zip(values) {
-                // Rounded, so that 62.68% is 0.6268 and not its neighbour.
+                // Rounding makes 62.68% exactly 0.6268, and not a neighbouring float.
                 let mean = if percent && measure != Measure::Tau { (value * 100.0).round() / 1e4 } else { value };
                 scores.entry(subset).or_default().insert(measure, Figure { mean, spread: None, interval: None });
             }

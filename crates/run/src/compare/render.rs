@@ -1,13 +1,13 @@
-//! A table in each format. Labels are users' text, and stay text in all of them.
+//! Renders a table in each format. Labels come from users, so every format escapes them.
 
 use anyhow::Result;
-use hvo_core::console::{is_steering, printable, table};
+use hvo_core::console::{is_control_or_bidi, printable, table};
 use hvo_core::ordering::{Contrast, Figure, Figures};
 use itertools::Itertools;
 use serde_json::json;
 
 use super::Table;
-use super::grid::{Cell, Grid};
+use super::grid::{Cell, TableLayout};
 use crate::settings::{Averaging, TableSettings};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -114,7 +114,7 @@ fn inert(text: String) -> String {
 }
 
 fn one_line(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || is_steering(c), " ")
+    text.replace(|c: char| c.is_control() || is_control_or_bidi(c), " ")
 }
 
 impl Cell {
@@ -124,7 +124,7 @@ impl Cell {
 }
 
 /// Intervals go on a line of their own, which keeps the widest table within a wide terminal.
-fn text(title: &str, grid: &Grid) -> String {
+fn text(title: &str, grid: &TableLayout) -> String {
     let line = |label: &str, cells: Vec<String>| std::iter::once(one_line(label)).chain(cells).collect::<Vec<_>>();
     let mut lines =
         Vec::from([0, 1].map(|part| line("", grid.header.iter().map(|heading| heading[part].clone()).collect())));
@@ -142,7 +142,7 @@ fn text(title: &str, grid: &Grid) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).join("\n\n")
 }
 
-fn markdown(title: &str, grid: &Grid) -> String {
+fn markdown(title: &str, grid: &TableLayout) -> String {
     let escaped = |text: &str| -> String {
         let escape = |c: char| "\\`*_[]<>|&~$#!".contains(c).then_some('\\').into_iter().chain([c]);
         one_line(text).chars().flat_map(escape).collect()
@@ -161,7 +161,7 @@ fn markdown(title: &str, grid: &Grid) -> String {
     format!("{out}\n{}\n", escaped(&grid.notes.join(" ")))
 }
 
-fn latex(title: &str, grid: &Grid) -> String {
+fn latex(title: &str, grid: &TableLayout) -> String {
     let escaped = |text: &str| -> String {
         let escape = |c: char| match c {
             '&' | '%' | '$' | '#' | '_' | '{' | '}' => format!("\\{c}"),

@@ -15,30 +15,30 @@ use hvo_model::compute::{Compute, Device, on_every_core, prefers_onednn};
 use hvo_model::encoders::{FrozenVision, VISION_FILES, weight_files};
 
 pub use self::extractor::extractor;
-use self::queue::{Decoded, Queue};
+use self::queue::{DecodedStep, Queue};
 
-/// Raised whenever the same encoder and JPEGs would give other features.
+/// Increase this whenever the same encoder and JPEGs would give other features.
 const FEATURE_VERSION: u32 = 2;
 
-pub struct Features {
+pub struct FeatureCache {
     encoder: FrozenVision,
     device: Device,
     folder: PathBuf,
 }
 
-/// A step's frames or its one picture, with the key under which their features are cached.
-pub struct Frames {
+/// A step's frames or its one image, with the key under which their features are cached.
+pub struct StepFrames {
     pub key: Digest,
     jpegs: Jpegs,
 }
 
-impl From<Jpegs> for Frames {
+impl From<Jpegs> for StepFrames {
     fn from(jpegs: Jpegs) -> Self {
         Self { key: Digest::of(jpegs.concat()), jpegs }
     }
 }
 
-/// The ways of computing features. They round differently, and a run must not depend on which filled the cache.
+/// These backends round differently, so each has its own cache. The names of the variants enter the cache keys.
 #[derive(Clone, Copy, serde::Serialize)]
 enum Rounding {
     Cpu,
@@ -60,25 +60,26 @@ impl Rounding {
     }
 }
 
-impl Features {
+impl FeatureCache {
     pub fn open(encoder: &Path, readout: Readout, compute: Compute, cache: &Path) -> Result<Self> {
         let [folder] = folders(encoder, readout, [Rounding::of(compute, prefers_onednn())], cache);
         Ok(Self { encoder: FrozenVision::open(encoder, readout, compute)?, device: compute.device, folder })
     }
 
-    /// Computes what the cache lacks of these steps. Each core decodes steps, which are encoded in full batches.
-    pub fn fill(&self, steps: impl Iterator<Item = Result<Frames>> + Send) -> Result<()> {
-        // Emptied by a worker that fails, so that the others stop too.
+    /// Computes the features that the cache lacks. All cores decode steps, which are then encoded in full batches.
+    pub fn fill(&self, steps: impl Iterator<Item = Result<StepFrames>> + Send) -> Result<()> {
+        // A worker that fails empties this, so that the others stop too.
         let steps = Mutex::new(Some(steps));
         let next_step = || steps.lock().ok()?.as_mut()?.next();
-        // A core of the CPU encodes what it has decoded. A GPU has one queue, so that only its last batch is padded.
+        // On a CPU, each thread encodes what it has decoded. A GPU has one queue, so that only its last batch is
+        // padded.
         let gpu_queue = Mutex::new(Queue::new(self));
         let work = || {
             let own_queue = Mutex::new(Queue::new(self));
             let queue = if self.device == Device::Cpu { &own_queue } else { &gpu_queue };
             while let Some(frames) = next_step().transpose()? {
                 if !self.entry_of(frames.key).path.exists() {
-                    let decoded = Decoded::new(self, &frames)?;
+                    let decoded = DecodedStep::new(self, &frames)?;
                     let mut queue = locked(queue)?;
                     queue.push(decoded);
                     queue.encode_full_batches()?;
@@ -90,13 +91,13 @@ impl Features {
         locked(&gpu_queue)?.encode_all().map(drop)
     }
 
-    /// For each step, the features of its JPEGs end to end. Those that the cache lacks are computed now.
-    pub fn of(&self, steps: &[Frames]) -> Result<Vec<Vec<f32>>> {
+    /// Returns each step's flattened `[frames, features]`, and computes any that are not cached.
+    pub fn of(&self, steps: &[StepFrames]) -> Result<Vec<Vec<f32>>> {
         let mut queue = Queue::new(self);
         let mut cached = Vec::new();
         for frames in steps {
             if cached.push_mut(self.cached(frames.key)).is_none() {
-                queue.push(Decoded::new(self, frames)?);
+                queue.push(DecodedStep::new(self, frames)?);
             }
         }
         let mut computed = queue.encode_all()?.into_iter();
@@ -117,7 +118,7 @@ fn locked<'a, 'f>(queue: &'a Mutex<Queue<'f>>) -> Result<MutexGuard<'a, Queue<'f
     queue.lock().ok().context("another thread has failed to encode its frames")
 }
 
-/// All those of the cache that may hold an encoder's features.
+/// Returns every folder of the cache that may hold an encoder's features.
 pub fn folders_of(encoder: &Path, readout: Readout, cache: &Path) -> [PathBuf; 4] {
     folders(encoder, readout, Rounding::ALL, cache)
 }
@@ -144,10 +145,10 @@ fn write_entry(entry: &CacheEntry, features: &[f32]) -> Result<()> {
     entry.write(&bytes)
 }
 
-/// Packed RGB, as an encoder takes it.
-pub fn framed(jpeg: &[u8], ImageTransform { side, crop }: ImageTransform) -> Result<Vec<u8>> {
-    let picture = images::from_jpeg(jpeg).context("a picture in the dataset is damaged: run `hvo build` again")?;
-    Ok(images::resize(&picture, side, side, crop)?.into_raw())
+/// Decodes, resizes and crops a JPEG to the packed RGB that an encoder takes.
+pub fn preprocess_image(jpeg: &[u8], ImageTransform { side, crop }: ImageTransform) -> Result<Vec<u8>> {
+    let image = images::from_jpeg(jpeg).context("a picture in the dataset is damaged: run `hvo build` again")?;
+    Ok(images::resize(&image, side, side, crop)?.into_raw())
 }
 
 #[cfg(test)]

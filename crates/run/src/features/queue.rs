@@ -1,51 +1,51 @@
-//! Full batches for the encoder, out of steps with any number of pictures.
+//! Forms full batches for the encoder from steps with any number of images.
 
 use std::collections::VecDeque;
 
 use anyhow::Result;
 use hvo_core::workspace::cache::CacheEntry;
 
-use super::{Features, Frames, framed, write_entry};
+use super::{FeatureCache, StepFrames, preprocess_image, write_entry};
 
-/// Steps on their way through the encoder. A batch takes the pictures that are next, of whichever steps.
+/// The steps that wait for the encoder. A batch takes the next images, and may span several steps.
 pub struct Queue<'a> {
-    features: &'a Features,
+    features: &'a FeatureCache,
     steps: VecDeque<Waiting>,
-    /// The distinct pictures of those steps, in order: first the ones that are encoded, and then the rest as RGB.
+    /// `encoded` and then `decoded` hold the distinct images of those steps in order, as features and as RGB.
     encoded: Vec<Vec<f32>>,
     decoded: Vec<Vec<u8>>,
 }
 
 struct Waiting {
     entry: CacheEntry,
-    /// How often each of its distinct pictures stands in a row. A short clip repeats frames.
+    /// This is the run length of each distinct image, since a short clip repeats frames.
     repeats: Vec<usize>,
 }
 
-/// A step whose distinct pictures are RGB. Threads that share a queue make these without holding its lock.
-pub struct Decoded {
+/// A step with its distinct images as RGB. Threads decode these without holding the queue's lock.
+pub struct DecodedStep {
     step: Waiting,
-    pictures: Vec<Vec<u8>>,
+    images: Vec<Vec<u8>>,
 }
 
-impl Decoded {
-    pub fn new(features: &Features, frames: &Frames) -> Result<Self> {
+impl DecodedStep {
+    pub fn new(features: &FeatureCache, frames: &StepFrames) -> Result<Self> {
         let runs = || frames.jpegs.chunk_by(|a, b| a == b);
         Ok(Self {
             step: Waiting { entry: features.entry_of(frames.key), repeats: runs().map(<[_]>::len).collect() },
-            pictures: runs().map(|run| framed(&run[0], features.encoder.framing())).collect::<Result<_>>()?,
+            images: runs().map(|run| preprocess_image(&run[0], features.encoder.framing())).collect::<Result<_>>()?,
         })
     }
 }
 
 impl<'a> Queue<'a> {
-    pub fn new(features: &'a Features) -> Self {
+    pub fn new(features: &'a FeatureCache) -> Self {
         Self { features, steps: VecDeque::new(), encoded: Vec::new(), decoded: Vec::new() }
     }
 
-    pub fn push(&mut self, Decoded { step, pictures }: Decoded) {
+    pub fn push(&mut self, DecodedStep { step, images }: DecodedStep) {
         self.steps.push_back(step);
-        self.decoded.extend(pictures);
+        self.decoded.extend(images);
     }
 
     pub fn encode_full_batches(&mut self) -> Result<()> {
@@ -57,10 +57,10 @@ impl<'a> Queue<'a> {
         self.encode(self.decoded.len())
     }
 
-    /// Caches and returns the features of the steps that so many more pictures complete.
-    fn encode(&mut self, pictures: usize) -> Result<Vec<Vec<f32>>> {
-        let pictures: Vec<Vec<u8>> = self.decoded.drain(..pictures).collect();
-        self.encoded.extend(self.features.encoder.encode(&pictures)?);
+    /// Encodes this many more images, then caches and returns the features of the steps that are complete.
+    fn encode(&mut self, images: usize) -> Result<Vec<Vec<f32>>> {
+        let images: Vec<Vec<u8>> = self.decoded.drain(..images).collect();
+        self.encoded.extend(self.features.encoder.encode(&images)?);
         let mut complete = Vec::new();
         while let Some(step) = self.steps.pop_front_if(|step| step.repeats.len() <= self.encoded.len()) {
             let distinct = self.encoded.drain(..step.repeats.len()).zip(step.repeats);

@@ -1,19 +1,19 @@
-//! What each step depends on, given the steps in a working order.
+//! Predicts what each step depends on, given the steps in a valid order.
 
-mod drawing;
+mod diagram;
+mod features;
 mod learned;
 mod scores;
-mod signs;
 
 use hvo_core::ordering::{Order, PartialOrder, Prediction};
 use serde::{Deserialize, Serialize};
 
-pub use self::drawing::Drawing;
-pub use self::learned::{Labelled, Learned};
+pub use self::diagram::Diagram;
+pub use self::learned::{DependencyModel, Labelled};
 pub use self::scores::GraphScores;
 
-/// A pair is bound from this probability on, as chosen on recipes outside any test split. But a list has no order at
-/// all unless enough of its pairs are sure.
+/// A pair is a dependency from `BOUND` on, which was tuned on recipes outside any test split. If too few pairs reach
+/// `SURE`, the list counts as unordered and only those pairs are kept.
 const BOUND: f64 = 0.6;
 const SURE: f64 = 0.75;
 
@@ -44,15 +44,15 @@ impl Graph {
         let from = |least: f64| {
             PartialOrder::from_fn(probabilities.len(), |first, second| probabilities[second][first] >= least)
         };
-        let least = if from(SURE).is_no_order() { SURE } else { BOUND };
+        let least = if from(SURE).is_unordered() { SURE } else { BOUND };
         Self { before: from(least), probabilities }
     }
 
-    pub fn learned(model: &Learned, steps: &[String]) -> Self {
+    pub fn learned(model: &DependencyModel, steps: &[String]) -> Self {
         Self::new(model.probabilities(steps))
     }
 
-    /// Of the shown steps, taken in a `working` order. The probability that two are in that order stands for their bond.
+    /// Uses the probability that two steps are in their `working` order as the probability of a dependency.
     pub fn of_confidence(prediction: &Prediction, working: &Order) -> Self {
         let odds = prediction.calibrated_odds();
         let shown = working.positions();
@@ -62,14 +62,14 @@ impl Graph {
         Self::new((0..shown.len()).map(|second| (0..second).map(|first| in_order(first, second)).collect()).collect())
     }
 
-    /// The direct ones.
+    /// Returns the edges that no others imply.
     pub fn edges(&self) -> Vec<Edge> {
         let edge = |[from, to]: [usize; 2]| Edge { from, to, probability: self.probabilities[to][from] };
         self.before.direct().into_iter().map(edge).collect()
     }
 
-    /// Of the bound pairs that `order` has the wrong way round, the likeliest, as they should stand.
-    pub fn surest_broken_by(&self, order: &Order) -> Option<[usize; 2]> {
+    /// Returns the most probable dependency that `order` violates, with its steps in the right order.
+    pub fn likeliest_violation(&self, order: &Order) -> Option<[usize; 2]> {
         let ranks = order.ranks();
         let probability = |[first, second]: [usize; 2]| self.probabilities[second][first];
         let broken = self.before.pairs().filter(|&[first, second]| ranks[first] > ranks[second]);
@@ -92,7 +92,7 @@ mod tests {
         assert_eq!(graph.before.direct(), [[0, 2], [1, 2], [2, 3]]);
         assert!((graph.edges()[0].probability - 0.9).abs() < 1e-12);
 
-        let broken_by = |positions: [usize; 4]| graph.surest_broken_by(&Order::new(positions.into()).unwrap());
+        let broken_by = |positions: [usize; 4]| graph.likeliest_violation(&Order::new(positions.into()).unwrap());
         assert_eq!([broken_by([1, 0, 2, 3]), broken_by([0, 2, 1, 3])], [None, Some([1, 2])]);
 
         let faint = PairOdds::new(4, [0.7; 6]).best(4);

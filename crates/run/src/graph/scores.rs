@@ -1,10 +1,10 @@
-//! Graphs against their labels. Pairs are pooled over the procedures.
+//! Scores predicted graphs against their labels. Pairs are pooled over all procedures.
 
 use std::fmt::{self, Display, Formatter};
 
 use hvo_core::console::scores::percent;
 use hvo_core::console::{count, table};
-use hvo_core::ordering::{Group, PairOdds, PartialOrder, SHARE, Share, Tallies};
+use hvo_core::ordering::{Group, GroupSums, PROPORTION, PairOdds, PartialOrder, Proportion};
 use serde::Serialize;
 
 use super::Basis;
@@ -13,16 +13,16 @@ use super::Basis;
 pub struct GraphScores {
     n: usize,
     basis: Basis,
-    /// The mean of the next two.
-    f1: Share,
-    bound_f1: Share,
-    free_f1: Share,
-    edge_f1: Share,
+    /// This is the mean of `bound_f1` and `free_f1`.
+    f1: Proportion,
+    bound_f1: Proportion,
+    free_f1: Proportion,
+    edge_f1: Proportion,
 }
 
-/// The pairs that are rightly bound, rightly free, and wrong; then the edges that are right, and wrong or missed.
+/// Counts the correct dependent pairs, correct free pairs, wrong pairs, correct edges, and wrong or missed edges.
 fn tally(predicted: &PartialOrder, labelled: &PartialOrder) -> [f64; 5] {
-    let verdicts = PairOdds::pairs(labelled.steps()).map(|(a, b)| [predicted, labelled].map(|one| one.binds(a, b)));
+    let verdicts = PairOdds::pairs(labelled.steps()).map(|(a, b)| [predicted, labelled].map(|one| one.precedes(a, b)));
     let pairs: Vec<[bool; 2]> = verdicts.collect();
     let [bound, free] = [true, false].map(|kind| pairs.iter().filter(|&&both| both == [kind; 2]).count());
     let [found, wanted] = [predicted, labelled].map(PartialOrder::direct);
@@ -36,15 +36,15 @@ fn f1(right: f64, wrong: f64) -> f64 {
 }
 
 impl GraphScores {
-    /// Of each procedure's group, prediction and label. `None` if there is none.
+    /// Takes each procedure's group, prediction and label. Returns `None` if there are no procedures.
     pub fn of(basis: Basis, graphs: &[(Group, [PartialOrder; 2])]) -> Option<Self> {
-        let tallies: Tallies<5> =
+        let group_sums: GroupSums<5> =
             graphs.iter().map(|(group, [predicted, label])| (*group, tally(predicted, label))).collect();
         let statistics = |[bound, free, wrong, edges, wrong_edges]: [f64; 5]| {
             let [of_bound, of_free] = [f1(bound, wrong), f1(free, wrong)];
             [of_bound.midpoint(of_free), of_bound, of_free, f1(edges, wrong_edges)]
         };
-        let [f1, bound_f1, free_f1, edge_f1] = tallies.estimate(statistics, [SHARE; 4])?.shares();
+        let [f1, bound_f1, free_f1, edge_f1] = group_sums.estimate(statistics, [PROPORTION; 4])?.shares();
         Some(Self { n: graphs.len(), basis, f1, bound_f1, free_f1, edge_f1 })
     }
 }
@@ -66,7 +66,7 @@ impl Display for GraphScores {
             ("free pairs", self.free_f1),
             ("direct edges", self.edge_f1),
         ];
-        let rows = rows.map(|(name, Share { value, interval })| [name.to_owned(), percent(value, interval)]);
+        let rows = rows.map(|(name, Proportion { value, interval })| [name.to_owned(), percent(value, interval)]);
         write!(out, "\nF1 of the graphs of {}, {}:\n{}", count(self.n, "procedure"), self.basis, table(1, rows))
     }
 }
@@ -77,7 +77,7 @@ mod tests {
 
     #[test]
     fn a_chain_against_a_fork_scores_as_by_hand() {
-        let of = |pairs: &[[usize; 2]]| PartialOrder::of_working_order(3, pairs).unwrap();
+        let of = |pairs: &[[usize; 2]]| PartialOrder::from_pairs(3, pairs).unwrap();
         let graphs = [(Group::named(""), [of(&[[0, 1], [1, 2]]), of(&[[0, 2], [1, 2]])])];
         let found = GraphScores::of(Basis::Learned, &graphs).unwrap();
         assert_eq!(

@@ -1,4 +1,4 @@
-//! A repository's files, from the Hub into its cache.
+//! Downloads a repository's files from the Hub into its cache.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -18,14 +18,14 @@ use url::Url;
 use super::{Modality, Repository, environment, is_plain};
 
 const MAX_REDIRECTS: usize = 5;
-/// Tries in a row that bring no new byte. The pause between them starts at a second and doubles.
+/// A download fails after this many tries in a row without a new byte.
 const TRIES: u32 = 5;
-/// Seconds. The Hub's rate limits last five minutes.
+/// This is in seconds. The Hub's rate limits last five minutes.
 const MAX_DELAY: f64 = 300.0;
 
 impl Repository {
     pub(super) async fn download(&self, modality: Modality) -> Result<PathBuf> {
-        // The first answer carries the commit and the hash, and only it may see the token.
+        // Redirects are followed by hand, since only the Hub may get the token, and its response names the commit.
         let client = Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .user_agent(concat!("hvo/", env!("CARGO_PKG_VERSION")));
@@ -39,15 +39,15 @@ impl Repository {
         let revision = self.revision.replace('/', "%2F");
         let mut download = Download { repository: self, client, revision, commit: self.cached_commit() };
 
-        ensure!(download.take(CONFIG).await?, "the hub has no {CONFIG} for it. Check the name");
+        ensure!(download.fetch_file(CONFIG).await?, "the hub has no {CONFIG} for it. Check the name");
         for file in &modality.files()[1..] {
-            download.take(file).await?;
+            download.fetch_file(file).await?;
         }
-        download.take_weights().await?;
+        download.fetch_weights().await?;
         if download.commit != self.revision {
             write_atomically(&self.reference(), download.commit.as_bytes(), Durability::Synced)?;
         }
-        match modality.lack_in(&download.snapshot()) {
+        match modality.missing_file(&download.snapshot()) {
             Some(file) => bail!("it lacks {file}; is it the right kind of encoder?"),
             None => Ok(download.snapshot()),
         }
@@ -61,10 +61,10 @@ struct Download<'a> {
     commit: String,
 }
 
-/// One file on its way.
+/// A file that is being downloaded.
 struct Transfer {
     blob: Hashing<NamedTempFile>,
-    /// As the hub itself states it.
+    /// This is the hash that the Hub states.
     hash: Option<String>,
 }
 
@@ -84,12 +84,12 @@ impl Download<'_> {
         self.repository.folder.join("snapshots").join(&self.commit)
     }
 
-    async fn take_weights(&mut self) -> Result<()> {
+    async fn fetch_weights(&mut self) -> Result<()> {
         for form in WEIGHT_FORMS {
-            if self.take(form).await? {
+            if self.fetch_file(form).await? {
                 for part in weight_files(&self.snapshot())?.iter().skip(1) {
                     let name = part.file_name().unwrap_or_default().to_string_lossy();
-                    ensure!(is_plain(&name) && self.take(&name).await?, "it lacks {name}, which {form} lists");
+                    ensure!(is_plain(&name) && self.fetch_file(&name).await?, "it lacks {name}, which {form} lists");
                 }
                 return Ok(());
             }
@@ -97,8 +97,8 @@ impl Download<'_> {
         bail!("it has none of {}", WEIGHT_FORMS.join(", "))
     }
 
-    /// Returns whether the repository has the file. A transfer that breaks off goes on where it was.
-    async fn take(&mut self, file: &str) -> Result<bool> {
+    /// Returns whether the repository has the file. An interrupted transfer resumes where it stopped.
+    async fn fetch_file(&mut self, file: &str) -> Result<bool> {
         // The first file is always asked for, since its answer settles the commit.
         if file != CONFIG && self.snapshot().join(file).exists() {
             return Ok(true);
@@ -164,8 +164,8 @@ impl Download<'_> {
 
     /// Follows redirects, and notes the commit and the file's hash as the hub itself states them.
     async fn get(&mut self, file: &str, transfer: &mut Transfer) -> Result<Response> {
-        let address = format!("{}/{}/resolve/{}/{file}", environment::endpoint(), self.repository.name, self.revision);
-        let mut url = Url::parse(&address).context("HF_ENDPOINT is not an address")?;
+        let text = format!("{}/{}/resolve/{}/{file}", environment::endpoint(), self.repository.name, self.revision);
+        let mut url = Url::parse(&text).context("HF_ENDPOINT is not an address")?;
         let hub = url.origin();
         for _ in 0..=MAX_REDIRECTS {
             let is_hub = url.origin() == hub;
@@ -196,7 +196,7 @@ impl Download<'_> {
         bail!("the hub redirects over {MAX_REDIRECTS} times")
     }
 
-    /// As Hugging Face's libraries do: the content in blobs/, and a link to it in the snapshot.
+    /// Stores the content in blobs/ and links to it from the snapshot, as Hugging Face's libraries do.
     fn keep(&self, file: &str, Transfer { blob, hash }: Transfer) -> Result<()> {
         let (blob, digest) = blob.finish();
         let name = hash.unwrap_or(digest.to_string());

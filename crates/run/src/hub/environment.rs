@@ -1,4 +1,4 @@
-//! The variables and files by which Hugging Face's own libraries are set up, in the order in which they ask them.
+//! Reads the variables and files that configure Hugging Face's libraries, with the same precedence.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ fn variable(names: &[&str]) -> Option<String> {
     names.iter().flat_map(std::env::var).find(|value| !value.is_empty())
 }
 
-/// A job's script or a service file leaves `~` and `$USER` as they are.
+/// Expands `~` and `$USER`, which a job script or a service file may leave unexpanded.
 fn folder(names: &[&str]) -> Option<PathBuf> {
     let home = || Some(std::env::home_dir()?.to_string_lossy().into_owned());
     let written = variable(names)?;

@@ -22,7 +22,7 @@ pub enum Modality {
 }
 
 impl Modality {
-    /// Those beside the weights. Only the first must be there.
+    /// Returns the files other than the weights. Only the first is required.
     fn files(self) -> &'static [&'static str] {
         match self {
             Self::Text => &TEXT_FILES,
@@ -31,7 +31,7 @@ impl Modality {
     }
 
     /// The first file that `folder` lacks for loading.
-    fn lack_in(self, folder: &Path) -> Option<String> {
+    fn missing_file(self, folder: &Path) -> Option<String> {
         let weights = weight_files(folder).unwrap_or(vec![folder.join(WEIGHTS)]);
         match (self, weights.iter().find(|file| !file.exists())) {
             _ if !folder.join(CONFIG).exists() => Some(CONFIG.into()),
@@ -41,19 +41,19 @@ impl Modality {
         }
     }
 
-    fn is_whole(self, folder: &Path) -> bool {
-        self.lack_in(folder).is_none()
+    fn is_complete(self, folder: &Path) -> bool {
+        self.missing_file(folder).is_none()
     }
 }
 
 /// Whether [`fetch`] would find the encoder without the network.
-pub fn is_at_hand(encoder: &str, modality: Modality) -> bool {
+pub fn is_available_offline(encoder: &str, modality: Modality) -> bool {
     let cached = || Repository::named(encoder).ok()?.snapshot();
     let folder = Some(PathBuf::from(encoder)).filter(|folder| folder.is_dir()).or_else(cached);
-    folder.is_some_and(|folder| modality.is_whole(&folder))
+    folder.is_some_and(|folder| modality.is_complete(&folder))
 }
 
-/// Those that a method's settings name and do not turn off.
+/// Yields the encoders that a method's settings name and do not turn off.
 pub fn encoders_of(method: &MethodSettings) -> impl Iterator<Item = (&str, Modality)> {
     let inputs = method.inputs();
     let needs_vision = !matches!(method.visual_input(), None | Some(VisualInput::Regions(_)));
@@ -66,13 +66,13 @@ pub fn encoders_of(method: &MethodSettings) -> impl Iterator<Item = (&str, Modal
 /// without asking the network, so that a run does not change when its model is updated.
 pub fn fetch(encoder: &str, modality: Modality) -> Result<PathBuf> {
     if Path::new(encoder).is_dir() {
-        if let Some(file) = modality.lack_in(Path::new(encoder)) {
+        if let Some(file) = modality.missing_file(Path::new(encoder)) {
             bail!("{encoder} is not a whole encoder: it lacks {file}");
         }
         return Ok(encoder.into());
     }
     let repository = Repository::named(encoder)?;
-    if let Some(folder) = repository.snapshot().filter(|folder| modality.is_whole(folder)) {
+    if let Some(folder) = repository.snapshot().filter(|folder| modality.is_complete(folder)) {
         return Ok(folder);
     }
     ensure!(

@@ -13,18 +13,18 @@ use hvo_data::dataset::{Dataset, IndexEntry};
 use serde::{Deserialize, Serialize};
 
 use super::doubts::{Doubt, doubts};
-use super::predict::{Answer, Predictor, identity_of};
+use super::predict::{Predictor, ScoredProcedure, identity_of};
 use crate::graph::Graph;
 use crate::run::RunFolder;
 use crate::settings::InferenceOptions;
 
-/// Raised whenever the same run and dataset would be assessed otherwise.
+/// Increase this whenever the same run and dataset would give another assessment.
 const VERSION: u32 = 8;
 const MISTAKES: usize = 4;
 const GRAPHS: usize = 3;
 /// Procedures of this many steps or more are scored together.
 pub const MANY_STEPS: usize = 12;
-/// Steps whose features are kept, for a plot that can still be read.
+/// The features of only this many steps are kept, so that their plot stays readable.
 const PLOTTED_STEPS: usize = 300;
 
 #[derive(Serialize, Deserialize)]
@@ -33,10 +33,10 @@ pub struct Assessment {
     pub seen_in_training: usize,
     pub seen_left_out: usize,
     pub by_steps: BTreeMap<usize, SubsetScores>,
-    /// The worst first.
+    /// The worst mistake comes first.
     pub mistakes: Vec<Mistake>,
     pub doubts: Vec<Doubt>,
-    /// Of the first procedures that have `before`, by their places in the dataset's index.
+    /// These are the graphs of the first procedures that have `before`, each with its index in the dataset.
     pub graphs: Vec<(usize, Graph)>,
     /// For some steps, the features of their media and of their text before fusion.
     pub features: Vec<[Vec<f32>; 2]>,
@@ -44,10 +44,10 @@ pub struct Assessment {
 
 #[derive(Serialize, Deserialize)]
 pub struct Mistake {
-    /// In the dataset's index.
+    /// This is the procedure's index in the dataset.
     pub entry: usize,
     pub tau: f64,
-    /// True positions.
+    /// The predicted order is given as true positions.
     pub predicted: Vec<usize>,
 }
 
@@ -94,7 +94,7 @@ impl<'a> Assessor<'a> {
             return Ok(earlier);
         }
         let predictor = Predictor::open(self.workspace, &std::path::absolute(&self.run.path)?, self.options)?;
-        let evaluation = predictor.evaluate_and_remember(&self.dataset, self.split, &self.workspace.cache)?;
+        let evaluation = predictor.evaluate_and_cache(&self.dataset, self.split, &self.workspace.cache)?;
         let outcomes = &evaluation.outcomes();
 
         let steps = |outcome: &Outcome| outcome.truth.order.positions().len().min(MANY_STEPS);
@@ -102,9 +102,10 @@ impl<'a> Assessor<'a> {
         let summaries = outcomes.iter().filter_map(|outcome| outcome.prediction.summaries.as_ref());
         let features = summaries.flat_map(|own| own.video.iter().zip(&own.text)).take(PLOTTED_STEPS);
         let places: HashMap<&str, usize> = self.dataset.entries.iter().map(IndexEntry::key).zip(0..).collect();
-        let is_drawn =
-            |Answer { outcome, .. }: &&Answer| outcome.truth.before.is_some() && !outcome.prediction.is_guess;
-        let graph = |answer: &Answer| (places[answer.key.as_str()], predictor.orderer.graph_of(answer).0);
+        let is_drawn = |ScoredProcedure { outcome, .. }: &&ScoredProcedure| {
+            outcome.truth.before.is_some() && !outcome.prediction.is_guess
+        };
+        let graph = |answer: &ScoredProcedure| (places[answer.key.as_str()], predictor.orderer.graph_of(answer).0);
         let assessment = Assessment {
             graphs: evaluation.answers.iter().filter(is_drawn).take(GRAPHS).map(graph).collect(),
             scores: Scores::of(outcomes),
@@ -119,14 +120,14 @@ impl<'a> Assessor<'a> {
         Ok(assessment)
     }
 
-    /// By tau in units of its spread by chance. By tau alone, all would be two steps swapped.
-    fn worst(answers: &[Answer], places: &HashMap<&str, usize>) -> Vec<Mistake> {
+    /// Ranks by tau over its standard deviation by chance. By tau alone, all would be reversed two-step procedures.
+    fn worst(answers: &[ScoredProcedure], places: &HashMap<&str, usize>) -> Vec<Mistake> {
         let mut mistakes: Vec<Mistake> = answers
             .iter()
             .filter(|answer| {
                 !answer.outcome.truth.allows(&answer.outcome.prediction.order) && !answer.outcome.prediction.is_guess
             })
-            .map(|Answer { key, outcome, .. }| {
+            .map(|ScoredProcedure { key, outcome, .. }| {
                 let ranks = outcome.truth.order.ranks();
                 let predicted = outcome.prediction.order.positions().iter().map(|&shown| ranks[shown]).collect();
                 Mistake { entry: places[key.as_str()], tau: outcome.metrics().tau, predicted }

@@ -1,32 +1,32 @@
-//! The procedures whose stored order a model most disbelieves, of those that it has not trained on.
+//! Finds likely label errors: the held-out procedures whose stored order a model disagrees with most.
 
 use std::collections::HashMap;
 
 use hvo_core::ordering::Suspect;
 use serde::{Deserialize, Serialize};
 
-use super::predict::Answer;
+use super::predict::ScoredProcedure;
 
-/// A run doubts one in so many of the procedures that it judges, within these bounds. It has some quarrel with most.
+/// One in this many procedures is listed, within these bounds, because a model disagrees a little with most.
 const JUDGED_TO_A_DOUBT: usize = 10;
 const MOST_DOUBTS: [usize; 2] = [12, 100];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Doubt {
-    /// In the dataset's index.
+    /// This is the procedure's index in the dataset.
     pub entry: usize,
-    /// As `hvo check` weighs it.
+    /// This is the evidence as `hvo check` computes it.
     pub evidence: f64,
-    /// The places in the stored order of the two steps that it is surest of. That which it puts first is first.
+    /// These are the stored positions of the most strongly disputed pair, in the model's order.
     pub pair: [usize; 2],
     pub probability: f64,
-    /// The model's own order, as places in the stored one.
+    /// This is the model's order, as stored positions.
     pub predicted: Vec<usize>,
 }
 
-/// The strongest first. `places` has each answer's place in the index, by its key.
-pub fn doubts(answers: &[Answer], places: &HashMap<&str, usize>) -> Vec<Doubt> {
-    let doubt = |Answer { key, outcome, .. }: &Answer| {
+/// Returns the strongest doubts first. `places` maps each procedure's key to its index in the dataset.
+pub fn doubts(answers: &[ScoredProcedure], places: &HashMap<&str, usize>) -> Vec<Doubt> {
+    let doubt = |ScoredProcedure { key, outcome, .. }: &ScoredProcedure| {
         let odds = outcome.prediction.calibrated_odds()?;
         let stored = outcome.truth.order.positions();
         let suspect = Suspect::of(&odds, stored);
@@ -40,8 +40,8 @@ pub fn doubts(answers: &[Answer], places: &HashMap<&str, usize>) -> Vec<Doubt> {
             predicted: outcome.prediction.order.positions().iter().map(|&shown| ranks[shown]).collect(),
         })
     };
-    let is_judged = |answer: &&Answer| !answer.is_seen && !answer.outcome.prediction.is_guess;
-    let disagrees = |answer: &&Answer| !answer.outcome.truth.allows(&answer.outcome.prediction.order);
+    let is_judged = |answer: &&ScoredProcedure| !answer.is_seen && !answer.outcome.prediction.is_guess;
+    let disagrees = |answer: &&ScoredProcedure| !answer.outcome.truth.allows(&answer.outcome.prediction.order);
     let mut doubts: Vec<Doubt> = answers.iter().filter(is_judged).filter(disagrees).filter_map(doubt).collect();
     doubts.sort_by(|a, b| b.evidence.total_cmp(&a.evidence));
     let judged = answers.iter().filter(is_judged).count();

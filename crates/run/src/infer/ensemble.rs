@@ -1,4 +1,4 @@
-//! Several runs as one (the pairwise paper, section 5.1).
+//! Combines the predictions of several runs (the pairwise paper, section 5.1).
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -8,11 +8,11 @@ use hvo_core::procedure::Procedure;
 use hvo_core::workspace::Workspace;
 
 use super::Orderer;
-use super::predict::{Answer, Evaluation, Predictor};
+use super::predict::{Evaluation, Predictor, ScoredProcedure};
 use crate::run::Definition;
 use crate::settings::{InferenceOptions, RowSettings, ensure_combinable};
 
-/// One run or more.
+/// An ensemble may also be a single run.
 pub struct Ensemble {
     members: Vec<Predictor>,
     combination: Combination,
@@ -25,11 +25,11 @@ pub struct Members {
 }
 
 impl Ensemble {
-    pub fn open(workspace: &Workspace, team: &RowSettings, options: InferenceOptions) -> Result<Self> {
-        team.validate()?;
-        let members: Vec<_> = team.runs().map(|run| Predictor::open(workspace, run, options)).collect::<Result<_>>()?;
-        members.iter().try_for_each(|member| ensure_combinable(team.combine, member.definition().method.entry))?;
-        Ok(Self { members, combination: team.combine })
+    pub fn open(workspace: &Workspace, row: &RowSettings, options: InferenceOptions) -> Result<Self> {
+        row.validate()?;
+        let members: Vec<_> = row.runs().map(|run| Predictor::open(workspace, run, options)).collect::<Result<_>>()?;
+        members.iter().try_for_each(|member| ensure_combinable(row.combine, member.definition().method.entry))?;
+        Ok(Self { members, combination: row.combine })
     }
 
     pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
@@ -40,7 +40,7 @@ impl Ensemble {
         &self.members[0]
     }
 
-    /// Combines what `evaluate` makes of each member.
+    /// Calls `evaluate` for each member, and combines the results.
     pub fn evaluate(
         &self,
         evaluate: impl Fn(&Predictor) -> Result<Evaluation>,
@@ -49,13 +49,15 @@ impl Ensemble {
         if each.len() == 1 {
             return Ok((each.remove(0), None));
         }
-        let by_key: Vec<HashMap<&String, &Answer>> =
+        let by_key: Vec<HashMap<&String, &ScoredProcedure>> =
             each.iter().map(|one| one.answers.iter().map(|answer| (&answer.key, answer)).collect()).collect();
-        let of_all = |first: &Answer| by_key.iter().map(|own| own.get(&first.key).copied()).collect::<Option<Vec<_>>>();
-        let shared: Vec<Vec<&Answer>> = each[0].answers.iter().filter_map(of_all).collect();
+        let of_all =
+            |first: &ScoredProcedure| by_key.iter().map(|own| own.get(&first.key).copied()).collect::<Option<Vec<_>>>();
+        let shared: Vec<Vec<&ScoredProcedure>> = each[0].answers.iter().filter_map(of_all).collect();
         ensure!(!shared.is_empty(), "no procedure can be scored by all of these runs");
-        let combined = |answers: &Vec<&Answer>| {
-            let mut combined = Answer { is_seen: answers.iter().any(|answer| answer.is_seen), ..answers[0].clone() };
+        let combined = |answers: &Vec<&ScoredProcedure>| {
+            let mut combined =
+                ScoredProcedure { is_seen: answers.iter().any(|answer| answer.is_seen), ..answers[0].clone() };
             let predictions: Vec<_> = answers.iter().map(|answer| &answer.outcome.prediction).collect();
             combined.outcome.prediction = combine(self.combination, &predictions)?;
             Ok(combined)

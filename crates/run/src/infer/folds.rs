@@ -11,14 +11,14 @@ use hvo_core::workspace::Workspace;
 use hvo_data::dataset::Fold;
 
 use super::Predictor;
-use crate::run::{Request, train};
+use crate::run::{TrainRequest, train};
 
-pub struct Tested {
+pub struct FoldResult {
     pub folder: PathBuf,
     pub outcomes: Vec<Outcome>,
 }
 
-/// Beside `folder`, counted from 1.
+/// Returns a sibling of `folder`, whose name counts the folds from 1.
 pub fn folder_of_fold(folder: &Path, number: usize) -> PathBuf {
     let mut name = folder.file_name().unwrap_or_default().to_owned();
     name.push(format!("-fold-{}", number + 1));
@@ -26,19 +26,19 @@ pub fn folder_of_fold(folder: &Path, number: usize) -> PathBuf {
 }
 
 /// Finished folds are kept, so it continues where it was stopped.
-pub fn cross_validate(workspace: &Workspace, request: &Request, folds: usize) -> Result<Vec<Tested>> {
+pub fn cross_validate(workspace: &Workspace, request: &TrainRequest, folds: usize) -> Result<Vec<FoldResult>> {
     let test = |number| {
         note!("Fold {} of {folds}", number + 1);
         let folder = folder_of_fold(request.folder, number);
-        train(workspace, &Request { folder: &folder, fold: Some(Fold { number, of: folds }), ..request.clone() })?;
+        train(workspace, &TrainRequest { folder: &folder, fold: Some(Fold { number, of: folds }), ..request.clone() })?;
         let run = Predictor::open(
             workspace,
             &std::path::absolute(&folder)?,
             request.settings.inference_options(request.device),
         )?;
-        let found = run.recall_or_evaluate(&run.own_dataset(workspace)?, Split::Test, &workspace.cache)?;
+        let found = run.evaluate_cached(&run.own_dataset(workspace)?, Split::Test, &workspace.cache)?;
         notes_on_seen(found.seen_left_out.len(), found.seen_in_training()).for_each(|line| note!("{line}"));
-        Ok(Tested { folder, outcomes: found.outcomes() })
+        Ok(FoldResult { folder, outcomes: found.outcomes() })
     };
     (0..folds).map(test).collect()
 }

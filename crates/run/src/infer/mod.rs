@@ -1,4 +1,4 @@
-//! A model at work: scoring, ordering and checking.
+//! Inference: scoring, ordering and checking.
 
 mod assessment;
 mod dependencies;
@@ -13,7 +13,7 @@ mod sheet;
 pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake};
 pub use self::dependencies::Finding;
 pub use self::ensemble::{Ensemble, Members, order_together};
-pub use self::folds::{Tested, cross_validate, folder_of_fold};
+pub use self::folds::{FoldResult, cross_validate, folder_of_fold};
 pub use self::orderer::Orderer;
-pub use self::predict::{Answer, Predictor};
-pub use self::reordered::{Target, read_from};
+pub use self::predict::{Predictor, ScoredProcedure};
+pub use self::reordered::{OrderFile, read_from};

@@ -1,11 +1,11 @@
-//! A model at work on a user's own steps: a finished run's, or one that needs no training.
+//! Orders a user's own steps, with a finished run or with a model that needs no training.
 
 use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use hvo_core::console::{Progress, count, note};
-use hvo_core::ordering::{Alarm, Gauge, Order, Prediction, Replies, Shuffle};
+use hvo_core::ordering::{Alarm, CalibrationState, Order, Prediction, Replies, Shuffle};
 use hvo_core::procedure::{Procedure, Split};
 use hvo_core::settings::DatasetKind;
 use hvo_data::build::TempDataset;
@@ -17,14 +17,14 @@ use hvo_model::methods::{Method, MethodSettings};
 use hvo_model::train::{Cuts, Examples, Scoring};
 use hvo_model::weights::{Scope, TensorFile, Weights};
 
-use crate::graph::Learned;
-use crate::run::{DatasetSplit, Definition, Prepared, Preparer, Pretrained, RunFolder};
+use crate::graph::DependencyModel;
+use crate::run::{DatasetSplit, Definition, Preprocessed, Preprocessor, Pretrained, RunFolder};
 use crate::settings::{InferenceOptions, Settings};
 
 pub struct Orderer {
     pub definition: Definition,
-    pub gauge: Gauge,
-    pub(super) dependencies: Option<Learned>,
+    pub calibration_state: CalibrationState,
+    pub(super) dependencies: Option<DependencyModel>,
     pub(super) options: InferenceOptions,
     pretrained: Pretrained,
     method: Box<dyn Method>,
@@ -33,7 +33,7 @@ pub struct Orderer {
 }
 
 impl Orderer {
-    /// Its searches end with at least so many `orders`, where a procedure has as many.
+    /// The beam is widened to return at least this many `orders`, if a procedure has as many.
     pub fn of_run(run: &RunFolder, options: InferenceOptions, orders: NonZeroUsize) -> Result<Self> {
         run.verify()?;
         let definition = run.definition()?;
@@ -41,7 +41,12 @@ impl Orderer {
         let weights = Weights::new(open_device(options.device)?);
         let file = TensorFile::read(&run.weights())?;
         let opened = Self::new(definition, pretrained, &weights.saved(&file), options, orders)?;
-        Ok(Self { gauge: run.gauge()?, dependencies: run.dependencies()?, has_run: true, ..opened })
+        Ok(Self {
+            calibration_state: run.calibration_state()?,
+            dependencies: run.dependencies()?,
+            has_run: true,
+            ..opened
+        })
     }
 
     pub fn untrained(
@@ -70,10 +75,10 @@ impl Orderer {
     ) -> Result<Self> {
         definition.method.widen_beam(orders.get());
         let method = definition.method.build(scope, pretrained.encoders(), definition.dataset.recipe.dataset.pairs)?;
-        let gauge = definition.method.gauge();
+        let calibration_state = definition.method.gauge();
         Ok(Self {
             definition,
-            gauge,
+            calibration_state,
             dependencies: None,
             options,
             pretrained,
@@ -88,13 +93,13 @@ impl Orderer {
         Ok(())
     }
 
-    /// Its own, unless the user has given a `threshold`.
+    /// Returns the model's own alarm, unless the user has given a `threshold`.
     pub fn alarm(&self, threshold: Option<f64>) -> Result<Alarm> {
         self.ensure_odds("check an order")?;
         if let Some(threshold) = threshold {
             return Ok(Alarm { threshold, ..Alarm::default() });
         }
-        let own = self.gauge.alarm;
+        let own = self.calibration_state.alarm;
         if !own.is_calibrated() {
             ensure!(
                 !self.has_run,
@@ -108,7 +113,7 @@ impl Orderer {
                 "The threshold is the default model's. `hvo train {name} --model …` sets one for this, on your data."
             );
         }
-        // That share was found without the dependencies, which hold some alarms back.
+        // That recall was measured without the dependencies, which suppress some alarms.
         Ok(Alarm { moved: own.moved.filter(|_| self.dependencies.is_none()), ..own })
     }
 
@@ -129,7 +134,8 @@ impl Orderer {
         let (found, _) = self.predict_stored(&stored, scratch.folder.path(), "ordering", shuffle_of)?;
         let mut predictions = vec![Prediction::from(Order::as_shown(1)); procedures.len()];
         for (entry, prediction) in stored.entries.iter().zip(found) {
-            predictions[number_in(&entry.record.id)] = Prediction { calibration: self.gauge.calibration, ..prediction };
+            predictions[number_in(&entry.record.id)] =
+                Prediction { calibration: self.calibration_state.calibration, ..prediction };
         }
         for (procedure, prediction) in procedures.iter().zip(&predictions) {
             if let Some(Replies { n, .. }) = prediction.replies.filter(|replies| replies.are_all_bad()) {
@@ -142,7 +148,7 @@ impl Orderer {
         Ok(predictions)
     }
 
-    /// Those of two steps or more, with their numbers in the place of their ids, which may repeat between files.
+    /// Builds a temporary dataset of the procedures with several steps. Indices replace the ids, which may repeat.
     fn store(&self, procedures: &[Procedure], workers: usize) -> Result<TempDataset> {
         let numbered = procedures.iter().enumerate().filter(|(_, procedure)| procedure.steps.len() > 1);
         let numbered = numbered.map(|(number, procedure)| Procedure { id: number.to_string(), ..procedure.clone() });
@@ -163,7 +169,7 @@ impl Orderer {
         Ok(scratch)
     }
 
-    /// Says what the model will not see of them, and computes their features first.
+    /// Reports any truncation, fills the feature cache, and then predicts.
     pub(super) fn predict_stored(
         &self,
         procedures: &DatasetSplit,
@@ -171,8 +177,8 @@ impl Orderer {
         activity: &str,
         shuffle_of: impl Fn(&IndexEntry) -> Shuffle + Sync,
     ) -> Result<(Vec<Prediction>, Cuts)> {
-        let preparer = Preparer::new(&self.definition, self.pretrained.encoders(), self.device, cache)?;
-        let examples = Prepared::new(procedures, &preparer);
+        let preprocessor = Preprocessor::new(&self.definition, self.pretrained.encoders(), self.device, cache)?;
+        let examples = Preprocessed::new(procedures, &preprocessor);
         if !self.options.any_language {
             examples.ensure_known_language()?;
         }
@@ -204,7 +210,7 @@ fn number_in(id: &str) -> usize {
     id.parse().expect("`store` gives the ids")
 }
 
-/// A step may have no medium. But a local one that it names must be read, and passing over a remote one is told.
+/// A step may have no media. An unreadable local file is an error, and a skipped remote one gets a note.
 fn ensure_no_medium_is_lost(procedures: &[Procedure], scratch: &TempDataset) -> Result<()> {
     let mut remote = 0;
     for link in scratch.dataset.links()? {

@@ -1,4 +1,4 @@
-//! A finished run on a test set.
+//! Evaluates a finished run on a test set.
 
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
@@ -22,10 +22,10 @@ use super::Orderer;
 use crate::run::{DatasetSplit, Definition, Procedures, RunFolder};
 use crate::settings::InferenceOptions;
 
-/// Raised whenever the same run would predict otherwise for the same dataset.
+/// Increase this whenever the same run would predict differently for the same dataset.
 const PREDICTIONS_VERSION: u32 = 3;
 
-/// Changes with anything that a run's predictions follow from. It keys whatever is cached of them.
+/// Hashes everything that a run's predictions depend on, for use in cache keys.
 pub fn identity_of(run: &RunFolder, method: &MethodSettings) -> Result<Digest> {
     let program = (env!("CARGO_PKG_VERSION"), PREDICTIONS_VERSION);
     Ok(Digest::of_json(&(program, Digest::of_file(&run.weights())?, method, state_of_files(method.files()))))
@@ -33,23 +33,23 @@ pub fn identity_of(run: &RunFolder, method: &MethodSettings) -> Result<Digest> {
 
 pub struct Evaluation {
     pub fingerprint: Digest,
-    pub answers: Vec<Answer>,
+    pub answers: Vec<ScoredProcedure>,
     pub cuts: Cuts,
-    /// Procedures of the input that the run cannot read.
+    /// This counts the input's procedures that the run cannot read.
     pub unscored: usize,
     /// The keys of the procedures that are left out, since the run has seen them in training.
     pub seen_left_out: BTreeSet<String>,
 }
 
 #[derive(Clone)]
-pub struct Answer {
+pub struct ScoredProcedure {
     pub id: String,
-    /// Tells its procedure from the others, whichever run answers.
+    /// The key identifies the procedure across runs.
     pub key: String,
     pub group: String,
     pub is_seen: bool,
     pub outcome: Outcome,
-    /// Of the shown steps, if the run has learned dependencies.
+    /// This is the text of the shown steps, and is empty unless the run has learned dependencies.
     pub(super) texts: Vec<String>,
 }
 
@@ -97,26 +97,26 @@ impl Predictor {
         Ok(CacheEntry::flat(&cache.join("predictions"), key))
     }
 
-    /// Like [`Self::evaluate_and_remember`], from its last predictions for this split if there are any. Those have no summaries.
-    pub fn recall_or_evaluate(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
+    /// Uses the cached predictions for this split if there are any. Those lack the step embeddings.
+    pub fn evaluate_cached(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
         let procedures = self.split(dataset, split)?;
         let earlier: Option<Vec<Prediction>> = self.cache_entry(dataset, split, cache)?.read_json();
         let steps = || procedures.entries.iter().map(|entry| entry.samples.len());
         let Some(predictions) = earlier.filter(|all| all.iter().map(|one| one.order.positions().len()).eq(steps()))
         else {
-            return self.evaluate_and_remember(dataset, split, cache);
+            return self.evaluate_and_cache(dataset, split, cache);
         };
         self.evaluation(dataset, split, predictions, Cuts::default())
     }
 
-    pub fn evaluate_and_remember(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
+    pub fn evaluate_and_cache(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
         let (predictions, cuts) = self.predict_split(dataset, split, cache)?;
-        // Scoring works in a workspace that cannot be written.
+        // The error is ignored, so that scoring works in a read-only workspace.
         self.cache_entry(dataset, split, cache)?.write_json(&predictions).ok();
         self.evaluation(dataset, split, predictions, cuts)
     }
 
-    /// Leaves out what the run has seen, unless that or the training split is asked for.
+    /// Leaves out procedures that the run has seen, except with `include_seen` or on the training split.
     fn evaluation(
         &self,
         dataset: &Dataset,
@@ -133,12 +133,12 @@ impl Predictor {
         let entries = procedures.entries;
         let seen = self.run.seen()?;
         let answer = |(entry, prediction, is_seen, texts): (&IndexEntry, _, _, _)| {
-            let prediction = Prediction { calibration: self.orderer.gauge.calibration, ..prediction };
+            let prediction = Prediction { calibration: self.orderer.calibration_state.calibration, ..prediction };
             let Procedure { id, group, .. } = entry.record.clone();
-            Answer { id, key: entry.key().into(), group, is_seen, outcome: entry.outcome(prediction), texts }
+            ScoredProcedure { id, key: entry.key().into(), group, is_seen, outcome: entry.outcome(prediction), texts }
         };
         let are_seen = seen.among(dataset, &entries)?;
-        let mut answers: Vec<Answer> = izip!(entries, predictions, are_seen, texts).map(answer).collect();
+        let mut answers: Vec<ScoredProcedure> = izip!(entries, predictions, are_seen, texts).map(answer).collect();
         let keeps_all = self.orderer.options.include_seen || split == Split::Train;
         let left_out = answers.extract_if(.., |answer| answer.is_seen && !keeps_all);
         let seen_left_out = left_out.map(|answer| answer.key).collect();
@@ -151,7 +151,7 @@ impl Predictor {
         Ok(Evaluation { fingerprint: dataset.manifest.stats.fingerprint, answers, cuts, unscored: 0, seen_left_out })
     }
 
-    /// Under the shuffles of scoring.
+    /// Predicts each procedure under its fixed scoring shuffle.
     fn predict_split(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<(Vec<Prediction>, Cuts)> {
         let procedures = self.split(dataset, split)?;
         let name = &dataset.manifest.name;
@@ -165,7 +165,7 @@ impl Predictor {
     /// Scores procedures in true order. Each that cannot be used is reported.
     pub fn evaluate_procedures(&self, procedures: &[Procedure], workers: usize) -> Result<Evaluation> {
         let mut recipe = self.orderer.recipe_for_input();
-        // A step that gives its place away would flatter the score.
+        // A closing step such as "Finished." reveals its position, and would inflate the score.
         recipe.dataset.filters.drop_closing_steps = self.definition().dataset.recipe.dataset.filters.drop_closing_steps;
         let scratch = TempDataset::build(procedures.iter().cloned(), recipe, workers)?;
         for entry in &scratch.rejected {

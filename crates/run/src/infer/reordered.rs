@@ -1,4 +1,4 @@
-//! A user's steps, written out in their new order.
+//! Writes a user's steps in their new order.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hvo_core::ordering::Order;
 use hvo_core::procedure::{Procedure, full_text, tidy};
 use hvo_core::workspace::files::paths_in;
-use hvo_core::workspace::output::{Inputs, OutputFile};
+use hvo_core::workspace::output::{InputFiles, OutputFile};
 use hvo_data::build::TempDataset;
 use hvo_media::images;
 use hvo_source::{extension_of, portable_record};
@@ -15,34 +15,34 @@ use image::{ImageFormat, RgbImage};
 use super::sheet;
 use crate::settings::{Layers, Settings};
 
-pub struct Target {
+pub struct OrderFile {
     file: OutputFile,
-    form: Form,
+    form: OrderFormat,
 }
 
-enum Form {
+enum OrderFormat {
     Records,
     Lines,
     Sheet(ImageFormat),
 }
 
-impl Target {
-    /// Refuses, before any work is done, a form that cannot hold these procedures, and a file that they came from.
+impl OrderFile {
+    /// Fails before any work is done if the format cannot hold these procedures, or if the file is an input.
     pub fn new(file: PathBuf, inputs: &[PathBuf], procedures: &[Procedure]) -> Result<Self> {
         let output = OutputFile::new(&file, read_from(inputs, procedures))?;
         let form = match &*file.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
-            "jsonl" | "json" => Form::Records,
-            "txt" => Form::Lines,
-            "jpg" | "jpeg" => Form::Sheet(ImageFormat::Jpeg),
-            "png" => Form::Sheet(ImageFormat::Png),
+            "jsonl" | "json" => OrderFormat::Records,
+            "txt" => OrderFormat::Lines,
+            "jpg" | "jpeg" => OrderFormat::Sheet(ImageFormat::Jpeg),
+            "png" => OrderFormat::Sheet(ImageFormat::Png),
             _ => bail!("--out takes a file that ends in .jsonl, .txt, .jpg or .png"),
         };
         let mut steps = procedures.iter().flat_map(|procedure| &procedure.steps);
         let lack = match form {
-            Form::Records => None,
+            OrderFormat::Records => None,
             _ if procedures.len() > 1 => Some("holds one procedure, and the input has several"),
-            Form::Lines => steps.any(|step| !step.has_text()).then_some("needs text for every step"),
-            Form::Sheet(_) => {
+            OrderFormat::Lines => steps.any(|step| !step.has_text()).then_some("needs text for every step"),
+            OrderFormat::Sheet(_) => {
                 steps.any(|step| step.media().next().is_none()).then_some("needs a picture or a clip for every step")
             }
         };
@@ -56,20 +56,20 @@ impl Target {
             let steps = order.positions().iter().map(|&at| given.steps[at].clone()).collect();
             let procedure = Procedure { steps, ..given.clone().without_other_orders() };
             bytes.extend(match self.form {
-                Form::Records => format!("{}\n", portable_record(&procedure, self.file.folder())?).into_bytes(),
-                Form::Lines => {
+                OrderFormat::Records => format!("{}\n", portable_record(&procedure, self.file.folder())?).into_bytes(),
+                OrderFormat::Lines => {
                     let lines = procedure.steps.iter().map(|step| tidy(&full_text(&step.headline, &step.text)) + "\n");
                     lines.collect::<String>().into_bytes()
                 }
-                Form::Sheet(format) => encode(&contact_sheet(procedure)?, format)?,
+                OrderFormat::Sheet(format) => encode(&contact_sheet(procedure)?, format)?,
             });
         }
         self.file.write(&bytes)
     }
 }
 
-/// The inputs, the steps' media, and what may be a caption: a text beside a medium of the same name, or in an input folder.
-pub fn read_from(inputs: &[PathBuf], procedures: &[Procedure]) -> Inputs {
+/// Returns the files that must not be overwritten: the inputs, the media, and any text that may be a caption.
+pub fn read_from(inputs: &[PathBuf], procedures: &[Procedure]) -> InputFiles {
     let texts = inputs.iter().flat_map(|input| paths_in(input)).filter(|file| extension_of(file) == "txt");
     let media = procedures.iter().flat_map(Procedure::media).flat_map(url::Url::to_file_path);
     let with_captions = media.flat_map(|medium| [medium.with_extension("txt"), medium]);

@@ -1,4 +1,4 @@
-//! A contact sheet: numbered pictures in a grid, with their captions.
+//! A contact sheet: numbered images in a grid, with their captions.
 
 use std::convert::Infallible;
 
@@ -11,8 +11,8 @@ use hvo_core::procedure::shortened;
 use hvo_media::images::fit_within;
 use image::{Rgb, RgbImage, imageops};
 
-/// In pixels.
-const PICTURE: (u32, u32) = (432, 288);
+/// These sizes are in pixels.
+const IMAGE_SIZE: (u32, u32) = (432, 288);
 const CAPTION_HEIGHT: u32 = 44;
 const MARGIN: u32 = 16;
 const LINE_CHARS: usize = 48;
@@ -41,18 +41,18 @@ impl DrawTarget for Canvas {
 
 pub fn draw(cells: &[(RgbImage, &str)]) -> Result<RgbImage> {
     let columns = (cells.len() as f64).sqrt().ceil().max(1.0) as u32;
-    let across = PICTURE.0 + MARGIN;
-    let down = PICTURE.1 + CAPTION_HEIGHT + MARGIN;
+    let across = IMAGE_SIZE.0 + MARGIN;
+    let down = IMAGE_SIZE.1 + CAPTION_HEIGHT + MARGIN;
     let width = columns * across + MARGIN;
     let height = (cells.len() as u32).div_ceil(columns) * down + MARGIN;
     let mut canvas = Canvas(RgbImage::from_pixel(width, height, Rgb([255; 3])));
-    for (at, (picture, caption)) in (0..).zip(cells) {
+    for (at, (image, caption)) in (0..).zip(cells) {
         let x = MARGIN + at % columns * across;
         let y = MARGIN + at / columns * down;
-        let fitted = fit_within(picture, PICTURE)?;
-        imageops::replace(&mut canvas.0, &fitted, x.into(), (y + PICTURE.1 - fitted.height()).into());
+        let fitted = fit_within(image, IMAGE_SIZE)?;
+        imageops::replace(&mut canvas.0, &fitted, x.into(), (y + IMAGE_SIZE.1 - fitted.height()).into());
         let style = MonoTextStyle::new(&iso_8859_1::FONT_9X18, Rgb888::BLACK);
-        let corner = Point::new(x as i32, (y + PICTURE.1 + 6) as i32);
+        let corner = Point::new(x as i32, (y + IMAGE_SIZE.1 + 6) as i32);
         Text::with_baseline(&two_lines(at + 1, caption), corner, style, Baseline::Top).draw(&mut canvas)?;
     }
     Ok(canvas.0)

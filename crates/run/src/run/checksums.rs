@@ -1,4 +1,4 @@
-//! The hash of every file in a run's model/, so that a damaged one gives an error and never an answer.
+//! Hashes every file in a run's model/, so that a damaged one gives an error and never a wrong prediction.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ const REMEDY: &str = "copy the run again, or train it anew";
 #[derive(Serialize, Deserialize)]
 pub struct Checksums {
     format: u32,
-    /// By path from model/.
+    /// The paths are relative to model/.
     sha256: BTreeMap<PathBuf, Digest>,
 }
 
@@ -24,7 +24,7 @@ impl Checksums {
         model.join(FILE).exists()
     }
 
-    /// `files` has each one's path in `model`, and where its content is now.
+    /// Each of `files` is its final path in `model`, and the path at which its content is now.
     pub fn start(model: &Path, files: impl IntoIterator<Item = [PathBuf; 2]>) -> Result<()> {
         Self { format: FORMAT, sha256: BTreeMap::new() }.write_with(model, files)
     }
@@ -45,7 +45,7 @@ impl Checksums {
         read_versioned(&model.join(FILE), FORMAT).with_context(|| format!("{} is not whole: {REMEDY}", model.display()))
     }
 
-    /// Checks the files that `is_due` takes.
+    /// Checks the files for which `is_due` is true.
     pub fn verify(&self, model: &Path, is_due: impl Fn(&Path) -> bool) -> Result<()> {
         for (path, expected) in &self.sha256 {
             let file = model.join(path);

@@ -1,6 +1,6 @@
-//! The paragraphs that pre-training draws from a corpus, in one pass and in memory that does not grow with it.
+//! Samples paragraphs from a corpus for pre-training, in one pass and in bounded memory.
 //!
-//! Those with the lowest seeded hashes are kept, in a file that has no name and so goes with the process.
+//! The paragraphs with the lowest seeded hashes are kept, in an unnamed file that vanishes with the process.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -32,26 +32,26 @@ pub enum CorpusSource<'a> {
 
 /// What became of a corpus's paragraphs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Tally {
+pub struct CorpusCounts {
     pub read: usize,
     pub unreadable: usize,
-    /// Without two steps of text, or given to a test split.
+    /// These have fewer than two steps of text, or belong to a test split.
     pub unusable: usize,
-    /// Those that match a validation or test procedure of a `guarded` dataset.
+    /// These match a validation or test procedure of a `guarded` dataset.
     pub held_out: usize,
     pub drawn: usize,
     pub guarded: Vec<Digest>,
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct SpoolEntry {
     offset: u64,
     bytes: usize,
     steps: usize,
     words: usize,
 }
 
-impl Place {
+impl SpoolEntry {
     fn read(&self, spool: &File) -> Result<Procedure> {
         let mut line = vec![0; self.bytes];
         spool.read_exact_at(&mut line, self.offset)?;
@@ -62,41 +62,41 @@ impl Place {
 }
 
 /// The paragraphs with the lowest hashes so far.
-struct Lowest {
+struct BottomK {
     limit: usize,
-    places: BTreeMap<u64, Place>,
+    entries: BTreeMap<u64, SpoolEntry>,
 }
 
-impl Lowest {
+impl BottomK {
     fn new(limit: usize) -> Self {
-        Self { limit, places: BTreeMap::new() }
+        Self { limit, entries: BTreeMap::new() }
     }
 
     fn has_room_for(&self, hash: u64) -> bool {
-        self.places.len() < self.limit || self.places.last_key_value().is_some_and(|(&highest, _)| hash < highest)
+        self.entries.len() < self.limit || self.entries.last_key_value().is_some_and(|(&highest, _)| hash < highest)
     }
 
-    fn insert(&mut self, hash: u64, place: Place) {
-        self.places.insert(hash, place);
-        if self.places.len() > self.limit {
-            self.places.pop_last();
+    fn insert(&mut self, hash: u64, spooled: SpoolEntry) {
+        self.entries.insert(hash, spooled);
+        if self.entries.len() > self.limit {
+            self.entries.pop_last();
         }
     }
 }
 
-/// A draw under way.
-struct Drawing {
+/// The state of one pass over the corpus.
+struct Sampler {
     seed: u64,
     held_out: NgramHashes,
     is_from_a_dataset: bool,
     spool: File,
     spooled_bytes: u64,
-    train: Lowest,
-    validation: Lowest,
-    tally: Tally,
+    train: BottomK,
+    validation: BottomK,
+    tally: CorpusCounts,
 }
 
-impl Drawing {
+impl Sampler {
     fn offer(&mut self, paragraph: &Procedure) -> Result<()> {
         let Some(steps) = text_of(paragraph) else {
             self.tally.unusable += 1;
@@ -108,7 +108,7 @@ impl Drawing {
             Some(split) => split == Split::Validation,
             None => Rng::keyed(self.seed, &format!("article/{article}")).below(VALIDATION_SHARE) == 0,
         };
-        // A dataset's own validation split is all that may be among the held-out: nothing is learned from it.
+        // A dataset's own validation split may match the held-out text, because it is never trained on.
         let is_own_validation = is_validation && self.is_from_a_dataset;
         if !is_own_validation && self.held_out.matches(paragraph) {
             self.tally.held_out += 1;
@@ -122,13 +122,13 @@ impl Drawing {
             self.spool.write_all_at(line.as_bytes(), offset).context("cannot write to the workspace's cache")?;
             self.spooled_bytes += line.len() as u64;
             let words = steps.iter().flatten().map(|text| word_count(text)).sum();
-            kept.insert(hash, Place { offset, bytes: line.len(), steps: steps.len(), words });
+            kept.insert(hash, SpoolEntry { offset, bytes: line.len(), steps: steps.len(), words });
         }
         Ok(())
     }
 
-    /// Only the first is shown.
-    fn pass_over(&mut self, unreadable: &anyhow::Error) {
+    /// Counts an unreadable paragraph, and reports only the first.
+    fn skip(&mut self, unreadable: &anyhow::Error) {
         if self.tally.unreadable == 0 {
             note!("Passing over what the corpus has at {unreadable:#}");
         }
@@ -138,9 +138,9 @@ impl Drawing {
 
 pub struct Corpus {
     spool: File,
-    /// For training and for validation, under their hashes.
-    drawn: [Vec<(u64, Place)>; 2],
-    pub tally: Tally,
+    /// The training and the validation paragraphs each come with their hashes.
+    drawn: [Vec<(u64, SpoolEntry)>; 2],
+    pub tally: CorpusCounts,
 }
 
 impl Corpus {
@@ -148,56 +148,56 @@ impl Corpus {
     pub fn draw(source: CorpusSource, workspace: &Workspace, limit: usize, seed: u64) -> Result<Self> {
         let (held_out, guarded) = held_out_by(workspace, source)?;
         create_folder(&workspace.cache)?;
-        let mut drawing = Drawing {
+        let mut sampler = Sampler {
             seed,
             held_out,
             is_from_a_dataset: matches!(source, CorpusSource::Dataset(_)),
             spool: tempfile::tempfile_in(&workspace.cache).context("cannot create a temporary file")?,
             spooled_bytes: 0,
-            train: Lowest::new(limit),
-            validation: Lowest::new(MAX_VALIDATION),
-            tally: Tally { guarded, ..Tally::default() },
+            train: BottomK::new(limit),
+            validation: BottomK::new(MAX_VALIDATION),
+            tally: CorpusCounts { guarded, ..CorpusCounts::default() },
         };
         let progress = Progress::unbounded("reading the corpus");
         source.read(&mut |paragraph| {
             progress.advance(1);
-            drawing.tally.read += 1;
+            sampler.tally.read += 1;
             match paragraph {
-                Ok(paragraph) => drawing.offer(&paragraph)?,
-                Err(error) => drawing.pass_over(&error),
+                Ok(paragraph) => sampler.offer(&paragraph)?,
+                Err(error) => sampler.skip(&error),
             }
             Ok(())
         })?;
-        let Drawing { spool, train, validation, mut tally, .. } = drawing;
-        tally.drawn = train.places.len();
+        let Sampler { spool, train, validation, mut tally, .. } = sampler;
+        tally.drawn = train.entries.len();
         ensure!(tally.drawn > 0, "the corpus has nothing to train on. {tally} In plain text, a paragraph is one line");
-        Ok(Self { spool, drawn: [train, validation].map(|kept| Vec::from_iter(kept.places)), tally })
+        Ok(Self { spool, drawn: [train, validation].map(|kept| Vec::from_iter(kept.entries)), tally })
     }
 
     pub fn fingerprint(&self) -> Digest {
         Digest::of_json(&self.drawn.each_ref().map(|drawn| drawn.iter().map(|(hash, _)| hash).collect::<Vec<_>>()))
     }
 
-    /// Of the paragraphs that are trained on.
+    /// Returns the fingerprints of the training paragraphs.
     pub fn marks(&self) -> Result<NgramHashes> {
         let mut marks = NgramHashes::default();
-        for (_, place) in &self.drawn[0] {
-            marks.add_sparsely(&place.read(&self.spool)?);
+        for (_, spooled) in &self.drawn[0] {
+            marks.add_sparsely(&spooled.read(&self.spool)?);
         }
         Ok(marks)
     }
 
-    /// The steps and the words that are trained on.
+    /// Returns the numbers of steps and of words in the training paragraphs.
     pub fn size(&self) -> (usize, usize) {
-        self.drawn[0].iter().fold((0, 0), |(steps, words), (_, place)| (steps + place.steps, words + place.words))
+        self.drawn[0].iter().fold((0, 0), |(steps, words), (_, spooled)| (steps + spooled.steps, words + spooled.words))
     }
 
     pub fn split(&self, split: Split) -> impl Procedures {
-        Drawn { spool: &self.spool, places: self.drawn.get(split as usize).map_or(&[], Vec::as_slice) }
+        Drawn { spool: &self.spool, entries: self.drawn.get(split as usize).map_or(&[], Vec::as_slice) }
     }
 }
 
-impl std::fmt::Display for Tally {
+impl std::fmt::Display for CorpusCounts {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Self { read, unreadable, unusable, held_out, drawn, guarded } = self;
         write!(
@@ -210,7 +210,7 @@ impl std::fmt::Display for Tally {
     }
 }
 
-/// Each step's headline and text. `None` if the paragraph cannot be used.
+/// Returns each step's headline and text, or `None` if the paragraph cannot be used.
 fn text_of(paragraph: &Procedure) -> Option<Vec<[&str; 2]>> {
     let steps = without_order_hints(paragraph).into_iter();
     Some(steps.filter(|texts| *texts != ["", ""]).collect::<Vec<_>>())
@@ -250,24 +250,24 @@ fn held_out_by(workspace: &Workspace, source: CorpusSource) -> Result<(NgramHash
 
 struct Drawn<'a> {
     spool: &'a File,
-    places: &'a [(u64, Place)],
+    entries: &'a [(u64, SpoolEntry)],
 }
 
 impl Procedures for Drawn<'_> {
     fn count(&self) -> usize {
-        self.places.len()
+        self.entries.len()
     }
 
     fn id(&self, procedure: usize) -> String {
-        format!("{:016x}", self.places[procedure].0)
+        format!("{:016x}", self.entries[procedure].0)
     }
 
     fn title(&self, procedure: usize) -> Result<String> {
-        Ok(self.places[procedure].1.read(self.spool)?.full_title())
+        Ok(self.entries[procedure].1.read(self.spool)?.full_title())
     }
 
     fn read(&self, procedure: usize, _: Contents) -> Result<Vec<StepContent>> {
         let content = |Step { headline, text, .. }| StepContent { headline, text, ..StepContent::default() };
-        Ok(self.places[procedure].1.read(self.spool)?.steps.into_iter().map(content).collect())
+        Ok(self.entries[procedure].1.read(self.spool)?.steps.into_iter().map(content).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! What a run is trained on: a dataset, or for pre-training a draw from a corpus.
+//! What a run is trained on: a dataset, or for pre-training a sample of a corpus.
 
 use std::path::{Path, PathBuf};
 
@@ -17,17 +17,17 @@ use crate::settings::Settings;
 
 pub struct TrainingData {
     pub trained_on: TrainedOn,
-    /// By which it is found again from any working folder.
+    /// This locates the data from any working directory.
     pub origin: Origin,
-    content: Content,
+    content: DataSource,
 }
 
-enum Content {
+enum DataSource {
     Dataset(Box<Dataset>),
     Corpus(Corpus),
 }
 
-/// How pre-training draws from its corpus.
+/// How pre-training samples its corpus.
 #[derive(Clone, Copy)]
 pub struct Draw {
     pub paragraphs: usize,
@@ -35,7 +35,7 @@ pub struct Draw {
 }
 
 impl TrainingData {
-    /// A file can only be drawn from.
+    /// A corpus file needs a `draw`, because only pre-training can read one.
     pub fn open(
         workspace: &Workspace,
         settings: &Settings,
@@ -49,7 +49,7 @@ impl TrainingData {
             let contents = Contents { text: true, ..Contents::NOTHING };
             let recipe = BuildSettings { contents, partial: Contents::NOTHING, ..trained_on.recipe };
             let trained_on = TrainedOn { fingerprint: corpus.fingerprint(), recipe, ..trained_on };
-            Ok(Self { trained_on, origin, content: Content::Corpus(corpus) })
+            Ok(Self { trained_on, origin, content: DataSource::Corpus(corpus) })
         };
         match origin {
             Origin::Corpus(file) => {
@@ -69,41 +69,41 @@ impl TrainingData {
                 let trained_on = TrainedOn { name, fingerprint: dataset.manifest.stats.fingerprint, recipe, fold };
                 match draw {
                     Some(draw) => drawn(CorpusSource::Dataset(&dataset), trained_on, origin, draw),
-                    None => Ok(Self { trained_on, origin, content: Content::Dataset(dataset.into()) }),
+                    None => Ok(Self { trained_on, origin, content: DataSource::Dataset(dataset.into()) }),
                 }
             }
         }
     }
 
     pub fn corpus(&self) -> Option<&Corpus> {
-        if let Content::Corpus(corpus) = &self.content { Some(corpus) } else { None }
+        if let DataSource::Corpus(corpus) = &self.content { Some(corpus) } else { None }
     }
 
     pub fn split(&self, split: Split) -> Result<Box<dyn Procedures + '_>> {
         Ok(match &self.content {
-            Content::Dataset(dataset) => Box::new(DatasetSplit::new(dataset, split, Contents::NOTHING)?),
-            Content::Corpus(corpus) => Box::new(corpus.split(split)),
+            DataSource::Dataset(dataset) => Box::new(DatasetSplit::new(dataset, split, Contents::NOTHING)?),
+            DataSource::Corpus(corpus) => Box::new(corpus.split(split)),
         })
     }
 
     pub fn has_training_steps(&self) -> bool {
         match &self.content {
-            Content::Dataset(dataset) => {
+            DataSource::Dataset(dataset) => {
                 dataset.manifest.stats.splits.get(&Split::Train).is_some_and(|train| train.steps > 0)
             }
-            Content::Corpus(corpus) => corpus.size().0 > 0,
+            DataSource::Corpus(corpus) => corpus.size().0 > 0,
         }
     }
 
     pub fn dataset(&self) -> Option<&Dataset> {
-        if let Content::Dataset(dataset) = &self.content { Some(dataset) } else { None }
+        if let DataSource::Dataset(dataset) = &self.content { Some(dataset) } else { None }
     }
 
-    /// What a run sees of it.
+    /// Returns the hashes of what a run on this data learns from.
     pub fn seen(&self) -> Result<Seen> {
         match &self.content {
-            Content::Dataset(dataset) => Seen::of_dataset(dataset),
-            Content::Corpus(corpus) => Ok(Seen::of_corpus(corpus.marks()?, corpus.tally.guarded.clone())),
+            DataSource::Dataset(dataset) => Seen::of_dataset(dataset),
+            DataSource::Corpus(corpus) => Ok(Seen::of_corpus(corpus.marks()?, corpus.tally.guarded.clone())),
         }
     }
 }

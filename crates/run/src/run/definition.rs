@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 use super::Model;
-use super::corpus::Tally;
+use super::corpus::CorpusCounts;
 use crate::hub::{Modality, encoders_of};
 use crate::settings::{PRETRAIN, PretrainSettings, Settings};
 
@@ -23,9 +23,9 @@ use crate::settings::{PRETRAIN, PretrainSettings, Settings};
 pub struct Definition {
     pub seed: u64,
     pub method: MethodSettings,
-    /// What it reads of each step. Where that is both, the picture stands in for frames that a step lacks.
+    /// These are the modalities that it reads. With both kinds of media, the image stands in for missing frames.
     pub reads: Contents,
-    /// In pre-training, the paragraphs that were drawn.
+    /// In pre-training, this describes the sampled paragraphs.
     pub dataset: TrainedOn,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pretraining: Option<Pretraining>,
@@ -34,25 +34,25 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// For a method that is used as it is, without a run.
+    /// Defines a method that is used without training, and so without a run.
     pub fn untrained(method: MethodSettings, settings: &Settings) -> Self {
         let sees = method.visual_input().is_some();
-        let reads = Contents { text: method.inputs().text, picture: sees, frames: sees };
+        let reads = Contents { text: method.inputs().text, image: sees, frames: sees };
         let dataset = TrainedOn::no_dataset(String::new(), settings);
         Self { seed: settings.seed, method, reads, dataset, pretraining: None, init: None }
     }
 
-    /// What every step must have.
+    /// Returns the modalities that every step must have.
     pub fn required(&self) -> Contents {
         let takes_any = self.method.entry.takes_gaps && self.reads.text && self.reads.has_media();
         match self.reads {
             _ if takes_any => Contents::NOTHING,
-            Contents { picture: true, .. } => Contents { frames: false, ..self.reads },
+            Contents { image: true, .. } => Contents { frames: false, ..self.reads },
             reads => reads,
         }
     }
 
-    /// `label`, as every table shows it for this run.
+    /// Adds the suffixes that tables show for this run, such as "(with title)".
     pub fn marked(&self, label: &str) -> String {
         self.model().marked(label) + if self.reads_title() { " (with title)" } else { "" }
     }
@@ -82,7 +82,7 @@ impl Definition {
         Ok(pipeline)
     }
 
-    /// In words, each of the `chosen` settings that bears on this run, and is not the run's own.
+    /// Describes each of the `chosen` settings that applies to this run and differs from its own.
     pub fn differences_from(&self, chosen: &Table) -> Result<Vec<String>> {
         let own = self.as_pipeline()?;
         let bears_on_it = |key: &str| {
@@ -100,7 +100,7 @@ impl Definition {
         Ok(leaves(chosen).into_iter().filter(|(key, _)| bears_on_it(key)).filter_map(difference).collect())
     }
 
-    /// Given if `dataset`, which stands in the place of its own, is another by now.
+    /// Returns a warning if `dataset` has been rebuilt since training.
     pub fn note_on(&self, dataset: &Dataset) -> Option<String> {
         let Manifest { name, stats, .. } = &dataset.manifest;
         let is_rebuilt = self.pretraining.is_none() && stats.fingerprint != self.dataset.fingerprint;
@@ -113,7 +113,7 @@ impl Definition {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pretraining {
     pub paragraphs: NonZeroUsize,
-    pub corpus: Tally,
+    pub corpus: CorpusCounts,
 }
 
 /// The run that this one started from.

@@ -1,4 +1,4 @@
-//! Stored procedures as a model reads them.
+//! Turns stored procedures into a model's inputs: tokens, and pixels or features.
 
 use std::path::Path;
 
@@ -21,15 +21,15 @@ use itertools::Itertools;
 use super::definition::Definition;
 use super::feature_keys::FeatureKeys;
 use super::procedures::Procedures;
-use crate::features::{Features, framed};
+use crate::features::{FeatureCache, preprocess_image};
 
-/// Procedures whose text is tried on the tokenizer.
+/// The text of this many procedures is used to test whether the tokenizer knows the language.
 const LANGUAGE_SAMPLE: usize = 50;
-/// For each process of a team. They meet after each round of features, so that none is kept waiting as if for a hang.
+/// Each rank computes the features of this many procedures between barriers, so that no wait looks like a hang.
 const PROCEDURES_IN_A_ROUND: usize = 16;
 
 /// Turns a stored step into a model's input.
-pub struct Preparer {
+pub struct Preprocessor {
     inputs: Inputs,
     reads: Contents,
     form: StepForm,
@@ -39,19 +39,19 @@ pub struct Preparer {
 }
 
 enum Vision {
-    Frozen(Box<Features>),
+    Frozen(Box<FeatureCache>),
     Tuned(ImageTransform),
     Regions(RegionFile),
     AsStored,
 }
 
-impl Preparer {
+impl Preprocessor {
     pub fn new(definition: &Definition, encoders: Encoders, device: Device, cache: &Path) -> Result<Self> {
         let vision = match (encoders.vision, definition.method.visual_input()) {
             (Some(_), Some(VisualInput::Pixels(framing))) => Some(Vision::Tuned(framing)),
             (Some(folder), Some(VisualInput::Frames(readout) | VisualInput::Image(readout))) => {
                 let compute = Compute::for_features(device, definition.method.train().precision);
-                Some(Vision::Frozen(Features::open(folder, readout, compute, cache)?.into()))
+                Some(Vision::Frozen(FeatureCache::open(folder, readout, compute, cache)?.into()))
             }
             (_, Some(VisualInput::Regions(file))) => Some(Vision::Regions(RegionFile::open(file)?)),
             (_, Some(VisualInput::Jpegs)) => Some(Vision::AsStored),
@@ -81,7 +81,7 @@ impl Preparer {
         self.tokenizer.as_ref().map_or(Ok(Vec::new()), |tokenizer| tokenizer.encode(text, limit))
     }
 
-    /// After so many tokens, or without a tokenizer so many words.
+    /// Truncates after `limit` tokens, or after `limit` words if there is no tokenizer.
     fn cut(&self, text: &str, limit: usize) -> Result<String> {
         match &self.tokenizer {
             Some(tokenizer) => tokenizer.cut(text, limit).map(String::from),
@@ -89,7 +89,7 @@ impl Preparer {
         }
     }
 
-    /// All of a step but its media, with at most `limit` tokens.
+    /// Prepares a step without its media, with at most `limit` tokens.
     fn words_of(&self, title: &str, content: &StepContent, limit: usize) -> Result<Step> {
         let text = self.text_of(content);
         let mut step = Step::default();
@@ -109,10 +109,10 @@ impl Preparer {
         Ok(step)
     }
 
-    /// Empty for a step without media.
+    /// Returns the step's frames or its image, or nothing if it has no media.
     fn jpegs_of(&self, step: StepContent) -> Jpegs {
-        let Images { image: picture, frames, .. } = step.images;
-        if frames.is_empty() && !picture.is_empty() { vec![picture] } else { frames }
+        let Images { image, frames, .. } = step.images;
+        if frames.is_empty() && !image.is_empty() { vec![image] } else { frames }
     }
 
     fn words_of_all(&self, title: &str, contents: &[StepContent]) -> Result<Vec<Step>> {
@@ -127,7 +127,7 @@ impl Preparer {
         match &self.vision {
             Some(Vision::Tuned(framing)) => {
                 for (step, jpegs) in with_media.into_iter().zip(media) {
-                    step.pixels = framed(&jpegs[0], *framing)?;
+                    step.pixels = preprocess_image(&jpegs[0], *framing)?;
                 }
             }
             Some(Vision::Regions(file)) => {
@@ -140,40 +140,40 @@ impl Preparer {
                     step.plain.jpegs = jpegs;
                 }
             }
-            // Frozen features are added by `Prepared`, which need not read the JPEGs for them.
+            // Frozen features are added by `Preprocessed`, which need not read the JPEGs for them.
             Some(Vision::Frozen(_)) | None => {}
         }
         Ok(steps)
     }
 }
 
-pub struct Prepared<'a> {
+pub struct Preprocessed<'a> {
     pub procedures: &'a dyn Procedures,
-    preparer: &'a Preparer,
+    preprocessor: &'a Preprocessor,
     keys: FeatureKeys,
 }
 
-impl<'a> Prepared<'a> {
-    pub fn new(procedures: &'a dyn Procedures, preparer: &'a Preparer) -> Self {
-        Self { procedures, preparer, keys: FeatureKeys::new(procedures.count()) }
+impl<'a> Preprocessed<'a> {
+    pub fn new(procedures: &'a dyn Procedures, preprocessor: &'a Preprocessor) -> Self {
+        Self { procedures, preprocessor, keys: FeatureKeys::new(procedures.count()) }
     }
 
     fn read_jpegs(&self, procedure: usize) -> Result<Vec<Jpegs>> {
-        let steps = self.procedures.read(procedure, self.preparer.reads)?;
-        Ok(steps.into_iter().map(|step| self.preparer.jpegs_of(step)).collect())
+        let steps = self.procedures.read(procedure, self.preprocessor.reads)?;
+        Ok(steps.into_iter().map(|step| self.preprocessor.jpegs_of(step)).collect())
     }
 
-    /// The steps at two true positions, or else all of them.
+    /// Loads the steps at the two true positions of `pair`, or else all steps.
     fn load_steps(&self, procedure: usize, pair: Option<[usize; 2]>) -> Result<Vec<Step>> {
         let title = self.title(procedure)?;
         let read = |wanted| {
             let steps = self.procedures.read(procedure, wanted)?;
             anyhow::Ok(pair.map(|pair| pair.map(|position| steps[position].clone()).into()).unwrap_or(steps))
         };
-        let Some(Vision::Frozen(features)) = &self.preparer.vision else {
-            return self.preparer.prepare(&title, read(self.preparer.reads)?);
+        let Some(Vision::Frozen(features)) = &self.preprocessor.vision else {
+            return self.preprocessor.prepare(&title, read(self.preprocessor.reads)?);
         };
-        let mut steps = self.preparer.words_of_all(&title, &read(Contents::NOTHING)?)?;
+        let mut steps = self.preprocessor.words_of_all(&title, &read(Contents::NOTHING)?)?;
         let positions = pair.map_or_else(|| (0..steps.len()).collect(), Vec::from);
         let found = self.keys.features(features, procedure, &positions, || self.read_jpegs(procedure))?;
         for (step, features) in steps.iter_mut().zip(found) {
@@ -182,25 +182,25 @@ impl<'a> Prepared<'a> {
         Ok(steps)
     }
 
-    /// Empty unless it is read. Where it starts each step, it leaves the step at least half of the tokens.
+    /// The title is empty unless the method reads it. As a prefix of each step, it takes at most half the tokens.
     fn title(&self, procedure: usize) -> Result<String> {
-        let Preparer { inputs, form, .. } = self.preparer;
+        let Preprocessor { inputs, form, .. } = self.preprocessor;
         if !inputs.reads_title() {
             return Ok(String::new());
         }
         let room = if *form == StepForm::Joined { inputs.max_tokens.get() / 2 } else { MAX_TITLE_TOKENS };
-        self.preparer.cut(&tidy(&self.procedures.title(procedure)?), room.min(MAX_TITLE_TOKENS))
+        self.preprocessor.cut(&tidy(&self.procedures.title(procedure)?), room.min(MAX_TITLE_TOKENS))
     }
 
     pub fn survey_quietly(&self, method: &dyn Method) -> Result<Survey<'_>> {
         let progress = Progress::new("measuring", self.count());
-        Survey::of(method, self, self.preparer.inputs.max_tokens.get(), || progress.advance(1))
+        Survey::of(method, self, self.preprocessor.inputs.max_tokens.get(), || progress.advance(1))
     }
 
     /// Measures the procedures, and says how much of their text is cut.
     pub fn survey(&self, method: &dyn Method) -> Result<Survey<'_>> {
         let survey = self.survey_quietly(method)?;
-        let limit = self.preparer.inputs.max_tokens;
+        let limit = self.preprocessor.inputs.max_tokens;
         if survey.cuts.steps > 0 {
             note!("Reading only the first {limit} tokens (inputs.max_tokens) of {}.", count(survey.cuts.steps, "step"));
         }
@@ -212,28 +212,28 @@ impl<'a> Prepared<'a> {
     }
 
     pub fn ensure_known_language(&self) -> Result<()> {
-        let Some(tokenizer) = &self.preparer.tokenizer else { return Ok(()) };
+        let Some(tokenizer) = &self.preprocessor.tokenizer else { return Ok(()) };
         let mut texts = Vec::new();
         for procedure in 0..self.count().min(LANGUAGE_SAMPLE) {
             let steps = self.procedures.read(procedure, Contents::NOTHING)?;
-            texts.extend(steps.iter().map(|step| self.preparer.text_of(step)));
+            texts.extend(steps.iter().map(|step| self.preprocessor.text_of(step)));
         }
-        let remedy = match self.preparer.form {
+        let remedy = match self.preprocessor.form {
             StepForm::Plain => "Name a multilingual --model",
             _ => "Train with a multilingual inputs.text_encoder, such as google-bert/bert-base-multilingual-cased",
         };
         ensure!(
             tokenizer.knows_the_language_of(&texts.join(" "))?,
             "the tokenizer of {} does not know the language of these steps. {remedy}, or pass --set any_language=true",
-            self.preparer.inputs.text_encoder.as_deref().unwrap_or_default()
+            self.preprocessor.inputs.text_encoder.as_deref().unwrap_or_default()
         );
         Ok(())
     }
 
-    /// Computes the features that the cache lacks, so that their cost, or a gap in a file of regions, shows before
-    /// training and not within it.
+    /// Computes the features that the cache lacks, so that their cost, or a missing entry in a file of regions, shows
+    /// before training starts.
     pub fn fill_feature_cache(&self, label: &str, team: &Team, should_stop: impl Fn() -> bool + Sync) -> Result<()> {
-        let Some(vision @ (Vision::Frozen(_) | Vision::Regions(_))) = &self.preparer.vision else { return Ok(()) };
+        let Some(vision @ (Vision::Frozen(_) | Vision::Regions(_))) = &self.preprocessor.vision else { return Ok(()) };
         let progress = Progress::new(label, self.count());
         let seat = team.seat();
         let round = if seat == Seat::ALONE { self.count().max(1) } else { seat.of * PROCEDURES_IN_A_ROUND };
@@ -255,7 +255,7 @@ impl<'a> Prepared<'a> {
     }
 }
 
-impl Examples for Prepared<'_> {
+impl Examples for Preprocessed<'_> {
     fn count(&self) -> usize {
         self.procedures.count()
     }
@@ -274,8 +274,8 @@ impl Examples for Prepared<'_> {
 
     fn token_counts(&self, procedure: usize) -> Result<Vec<usize>> {
         let title = self.title(procedure)?;
-        let limit = self.preparer.inputs.max_tokens.get() + 1;
-        let count = |step| Ok(self.preparer.words_of(&title, step, limit)?.tokens.len());
+        let limit = self.preprocessor.inputs.max_tokens.get() + 1;
+        let count = |step| Ok(self.preprocessor.words_of(&title, step, limit)?.tokens.len());
         self.procedures.read(procedure, Contents::NOTHING)?.iter().map(count).collect()
     }
 

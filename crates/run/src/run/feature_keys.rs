@@ -6,7 +6,7 @@ use anyhow::Result;
 use hvo_core::workspace::digest::Digest;
 use hvo_media::Jpegs;
 
-use crate::features::{Features, Frames};
+use crate::features::{FeatureCache, StepFrames};
 
 /// For each procedure that has been read, the key of each step that has media.
 pub struct FeatureKeys(Vec<OnceLock<Vec<Option<Digest>>>>);
@@ -17,8 +17,9 @@ impl FeatureKeys {
     }
 
     /// Hashes each step's JPEGs and remembers the keys. A step without media gives `None`.
-    pub fn record(&self, procedure: usize, steps: Vec<Jpegs>) -> Vec<Option<Frames>> {
-        let frames: Vec<_> = steps.into_iter().map(|jpegs| (!jpegs.is_empty()).then(|| Frames::from(jpegs))).collect();
+    pub fn record(&self, procedure: usize, steps: Vec<Jpegs>) -> Vec<Option<StepFrames>> {
+        let frames: Vec<_> =
+            steps.into_iter().map(|jpegs| (!jpegs.is_empty()).then(|| StepFrames::from(jpegs))).collect();
         self.0[procedure].get_or_init(|| frames.iter().map(|step| Some(step.as_ref()?.key)).collect());
         frames
     }
@@ -27,7 +28,7 @@ impl FeatureKeys {
     /// read only if the keys are unknown, or the cache has lost an entry.
     pub fn features(
         &self,
-        features: &Features,
+        features: &FeatureCache,
         procedure: usize,
         positions: &[usize],
         read_jpegs: impl FnOnce() -> Result<Vec<Jpegs>>,
@@ -37,12 +38,12 @@ impl FeatureKeys {
         }
         let mut all = self.record(procedure, read_jpegs()?);
         let has_media: Vec<bool> = positions.iter().map(|&position| all[position].is_some()).collect();
-        let wanted: Vec<Frames> = positions.iter().filter_map(|&position| all[position].take()).collect();
+        let wanted: Vec<StepFrames> = positions.iter().filter_map(|&position| all[position].take()).collect();
         let mut found = features.of(&wanted)?.into_iter();
         Ok(has_media.into_iter().map(|has| has.then(|| found.next()).flatten().unwrap_or_default()).collect())
     }
 
-    fn cached(&self, features: &Features, procedure: usize, positions: &[usize]) -> Option<Vec<Vec<f32>>> {
+    fn cached(&self, features: &FeatureCache, procedure: usize, positions: &[usize]) -> Option<Vec<Vec<f32>>> {
         let keys = self.0[procedure].get()?;
         positions.iter().map(|&position| keys[position].map_or(Some(Vec::new()), |key| features.cached(key))).collect()
     }
@@ -60,8 +61,8 @@ mod tests {
 
     fn jpeg(shade: u8) -> Vec<u8> {
         let mut bytes = Vec::new();
-        let picture = image::RgbImage::from_pixel(8, 8, [shade; 3].into());
-        picture.write_with_encoder(image::codecs::jpeg::JpegEncoder::new(&mut bytes)).unwrap();
+        let rgb = image::RgbImage::from_pixel(8, 8, [shade; 3].into());
+        rgb.write_with_encoder(image::codecs::jpeg::JpegEncoder::new(&mut bytes)).unwrap();
         bytes
     }
 
@@ -70,7 +71,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [encoder, cache] = ["encoder", "cache"].map(|name| folder.path().join(name));
         miniature::write_resnet(&encoder).unwrap();
-        let features = Features::open(&encoder, Readout::Embedding, Compute::CPU, &cache).unwrap();
+        let features = FeatureCache::open(&encoder, Readout::Embedding, Compute::CPU, &cache).unwrap();
         let keys = FeatureKeys::new(1);
         let reads = Cell::new(0);
         let load = |positions: &[usize]| {

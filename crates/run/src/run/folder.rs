@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use hvo_core::ordering::Gauge;
+use hvo_core::ordering::CalibrationState;
 use hvo_core::settings::VisualInput;
 use hvo_core::workspace::files::{
     Durability, Lock, create_folder, read_versioned, remove_files, write_atomically, write_json,
@@ -23,7 +23,7 @@ use super::definition::TrainedOn;
 use super::format_1::{Conventions, TrainedGroups};
 use super::seen::Seen;
 use super::{Definition, logs, tensorboard};
-use crate::graph::Learned;
+use crate::graph::DependencyModel;
 use crate::hub::Modality;
 
 const FORMAT: u32 = 2;
@@ -31,36 +31,36 @@ const MODEL: &str = "model";
 const CHECKPOINTS: &str = "checkpoint";
 const LOG: &str = "run.json";
 const DEFINITION: &str = "model.json";
-/// That same file, from the run's folder. It marks a run that has started.
+/// This is the definition's path from the run's folder. It marks a run that has started.
 const MARKER: &str = "model/model.json";
 const ALARM: &str = "alarm.json";
 const DEPENDENCIES: &str = "dependencies.json";
 const SEEN: &str = "seen.bin";
 
-/// What belongs to this copy of the run, and not to its model.
+/// The content of run.json, which prediction does not need.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Log {
     pub origin: Option<Origin>,
     #[serde(flatten)]
     pub format_1: TrainedGroups,
-    /// `None` until training ends.
+    /// This is `None` until training ends.
     pub summary: Option<Summary>,
 }
 
-/// Where a run's material is.
+/// Where a run's training data are.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
-    /// A name, a path or an address.
+    /// A dataset is given by a name, a path or a URL.
     Dataset(PathBuf),
     Corpus(PathBuf),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
-    /// Those that were learned.
+    /// This counts the trainable parameters.
     pub weights: usize,
-    /// Spent on updates.
+    /// This is the time spent on updates.
     pub seconds: f64,
     /// The epoch whose weights were kept.
     pub best: EpochReport,
@@ -74,7 +74,7 @@ struct Versioned<T> {
 }
 
 pub struct RunFolder {
-    /// As the user named it: a run's folder, or a model/ by itself.
+    /// This is the path that the user gave: a run's folder, or a model/ by itself.
     pub path: PathBuf,
     model: PathBuf,
     text: PathBuf,
@@ -110,7 +110,7 @@ impl RunFolder {
         Self { path: path.to_owned(), text: model.join("text"), vision: model.join("vision"), model }
     }
 
-    /// By name, finished or not.
+    /// Yields every run with its name, finished or not.
     pub fn all_in(workspace: &Workspace) -> impl Iterator<Item = (String, Self)> {
         let named = |name: String| (name.clone(), Self::at(&workspace.runs.join(name)));
         names_in(&workspace.runs, MARKER).into_iter().map(named)
@@ -138,7 +138,8 @@ impl RunFolder {
         self.model.join(DEFINITION).exists()
     }
 
-    /// For a new run. Its log is written first, so that what a killed start has left is told from a user's files.
+    /// Refuses to start over a user's files. A run writes its log first, which identifies the remains of a killed
+    /// start.
     pub fn ensure_nothing_in_the_way(&self) -> Result<()> {
         let is_own = self.path.join(LOG).exists() && self.log().is_ok_and(|log| log.origin.is_some());
         let names = [MODEL, CHECKPOINTS, LOG, logs::METRICS, tensorboard::FILE];
@@ -148,7 +149,7 @@ impl RunFolder {
         }
     }
 
-    /// The weights take their place last, so they mark a finished run.
+    /// The weights are moved here last, so they mark a finished run.
     pub fn weights(&self) -> PathBuf {
         self.model.join("weights.safetensors")
     }
@@ -177,12 +178,12 @@ impl RunFolder {
         Checksums::read(&self.model)?.verify(&self.model, |file| is_finished || !last.iter().any(|late| late == file))
     }
 
-    /// Copies the encoders. The definition takes its place last, since it marks a run as started.
+    /// Copies the encoders and writes the definition, which comes last because it marks a run as started.
     pub fn start(
         &self,
         content: &Definition,
         seen: Seen,
-        dependencies: Option<Learned>,
+        dependencies: Option<DependencyModel>,
         pretrained: Encoders,
     ) -> Result<()> {
         let is_frozen = !matches!(content.method.visual_input(), Some(VisualInput::Pixels(_)));
@@ -201,7 +202,7 @@ impl RunFolder {
     }
 
     /// Makes the best epoch's weights the model's.
-    pub fn finish(&self, content: Gauge) -> Result<()> {
+    pub fn finish(&self, content: CalibrationState) -> Result<()> {
         let checkpoints = self.checkpoints();
         ensure_sound(&checkpoints.best)?;
         let alarm = self.model.join(ALARM);
@@ -212,7 +213,7 @@ impl RunFolder {
         checkpoints.remove()
     }
 
-    /// Empty for a model/ folder that was copied by itself.
+    /// The log is empty for a model/ folder that was copied by itself.
     pub fn log(&self) -> Result<Log> {
         read_if_there(&self.root().join(LOG))
     }
@@ -228,13 +229,13 @@ impl RunFolder {
         write_json(&self.path.join(LOG), &Versioned { format: FORMAT, content })
     }
 
-    /// As it was set on validation for the kept weights.
-    pub fn gauge(&self) -> Result<Gauge> {
+    /// This was fitted on the validation split, for the weights that were kept.
+    pub fn calibration_state(&self) -> Result<CalibrationState> {
         read_if_there(&self.model.join(ALARM))
     }
 
-    /// `None` unless it was trained on records with `before`.
-    pub fn dependencies(&self) -> Result<Option<Learned>> {
+    /// Returns `None` unless the run was trained on records with `before`.
+    pub fn dependencies(&self) -> Result<Option<DependencyModel>> {
         let file = self.model.join(DEPENDENCIES);
         file.exists().then(|| read_versioned::<Versioned<_>>(&file, FORMAT).map(|file| file.content)).transpose()
     }
@@ -247,7 +248,7 @@ impl RunFolder {
         Seen::from_bytes(&fs::read(&file)?).with_context(|| format!("{} is damaged", file.display()))
     }
 
-    /// The one that it was trained on; after pre-training on a file, the model's default.
+    /// Opens the dataset that it was trained on. After pre-training on a file, that is the model's default dataset.
     pub fn own_dataset(&self, workspace: &Workspace) -> Result<Dataset> {
         let definition = self.definition()?;
         let wanted = match self.log()?.origin {
@@ -267,7 +268,7 @@ impl RunFolder {
         Dataset::at(place)?.in_fold(fold)
     }
 
-    /// The run's own copies.
+    /// Returns the paths of the run's own copies of its encoders.
     pub fn encoders(&self, definition: &Definition) -> Encoders<'_> {
         Encoders {
             casing: self.conventions().map(|stored| stored.casing).unwrap_or_default(),
@@ -277,7 +278,7 @@ impl RunFolder {
         }
     }
 
-    /// Copies what the model's own weights will not hold: configurations, the tokenizer, and a frozen picture encoder.
+    /// Copies what the model's own weights will not hold: configurations, the tokenizer, and a frozen image encoder.
     fn copy_encoders(&self, pretrained: Encoders, is_vision_frozen: bool) -> Result<Vec<PathBuf>> {
         let within = |folder: Option<&Path>, names: &[&str]| -> Vec<PathBuf> {
             folder.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()

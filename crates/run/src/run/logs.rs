@@ -16,7 +16,7 @@ pub const METRICS: &str = "metrics.jsonl";
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Entry<'a> {
+pub enum LogEntry<'a> {
     Step(&'a StepReport),
     Epoch(&'a EpochReport),
 }
@@ -29,7 +29,7 @@ pub struct Logs {
 }
 
 impl Logs {
-    /// Starts both files anew from the checkpoint's history, so that what is repeated after a kill stands in them once.
+    /// Rewrites both files from the checkpoint's history, so that updates repeated after a kill are logged once.
     pub fn open(run: &Path, history: &History) -> Result<Self> {
         let create =
             |name| File::create(run.join(name)).with_context(|| format!("cannot write {name} in {}", run.display()));
@@ -38,9 +38,9 @@ impl Logs {
         let mut logs = Self { lines: create(METRICS)?, events: create(tensorboard::FILE)?, began };
         logs.events.write_all(&tensorboard::header(began))?;
 
-        let points = history.curve.iter().map(|point| (point.steps, Entry::Step(point)));
+        let points = history.curve.iter().map(|point| (point.steps, LogEntry::Step(point)));
         let mut entries: Vec<_> =
-            points.chain(history.epochs.iter().map(|epoch| (epoch.steps, Entry::Epoch(epoch)))).collect();
+            points.chain(history.epochs.iter().map(|epoch| (epoch.steps, LogEntry::Epoch(epoch)))).collect();
         entries.sort_by_key(|&(steps, _)| steps);
         for (_, entry) in entries {
             logs.append(entry)?;
@@ -48,14 +48,14 @@ impl Logs {
         Ok(logs)
     }
 
-    pub fn append(&mut self, entry: Entry) -> Result<()> {
+    pub fn append(&mut self, entry: LogEntry) -> Result<()> {
         let (steps, seconds, scalars) = match entry {
-            Entry::Step(&StepReport { steps, loss, gradient_norm, rate_factor, seconds }) => (
+            LogEntry::Step(&StepReport { steps, loss, gradient_norm, rate_factor, seconds }) => (
                 steps,
                 seconds,
                 vec![("train/loss", loss), ("train/gradient_norm", gradient_norm), ("train/rate_factor", rate_factor)],
             ),
-            Entry::Epoch(epoch) => {
+            LogEntry::Epoch(epoch) => {
                 let Metrics { acc, pmr, tau, lcs } = epoch.validation.all.mean;
                 let pairs = epoch.validation.pairs.as_ref().map(|pairs| pairs.all.value.accuracy);
                 let tags = ["validation/acc", "validation/pmr", "validation/tau", "validation/lcs", "validation/pairs"];

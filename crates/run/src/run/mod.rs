@@ -22,7 +22,7 @@ mod train;
 
 pub use self::cost::{download_bytes, run_bytes};
 pub use self::definition::Definition;
-pub use self::examples::{Prepared, Preparer};
+pub use self::examples::{Preprocessed, Preprocessor};
 pub use self::folder::{Origin, RunFolder, Summary};
 pub use self::logs::read_history;
 pub use self::model::Model;
@@ -30,4 +30,4 @@ pub use self::pretrained::Pretrained;
 pub use self::procedures::{DatasetSplit, Procedures};
 pub use self::session::follow;
 pub use self::sizing::default_size;
-pub use self::train::{Request, Standing, standing, train};
+pub use self::train::{RunStatus, TrainRequest, run_status, train};

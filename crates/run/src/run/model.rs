@@ -13,13 +13,13 @@ use crate::settings::{PRETRAIN, Settings, usual_dataset};
 #[derive(Clone, Copy, PartialEq)]
 pub struct Model {
     pub entry: &'static Entry,
-    /// Whether it is that method's first stage, on a corpus of text.
+    /// Whether this is the method's pre-training, on a corpus of text.
     pub is_pretraining: bool,
 }
 
 static ALL: LazyLock<Vec<Model>> = LazyLock::new(|| {
     let methods = || Entry::all().map(Model::from);
-    methods().flat_map(Model::first_stage).take(1).chain(methods()).collect()
+    methods().flat_map(Model::pretraining_stage).take(1).chain(methods()).collect()
 });
 
 impl From<&'static Entry> for Model {
@@ -48,12 +48,12 @@ impl Model {
         ALL.iter().copied().find(|model| model.name() == name)
     }
 
-    /// The papers' own.
+    /// Yields the models of the two papers.
     pub fn usual() -> impl Iterator<Item = Self> {
         Entry::usual().map(Self::from)
     }
 
-    /// Those that `hvo run` trains where no run is named.
+    /// Returns the models that `hvo run` trains if no run is named.
     pub fn of_pipeline(settings: &Settings) -> Result<Vec<Self>> {
         let Some(names) = &settings.models else { return Ok(Self::usual().collect()) };
         names
@@ -62,7 +62,7 @@ impl Model {
             .collect()
     }
 
-    pub fn first_stage(self) -> Result<Self> {
+    pub fn pretraining_stage(self) -> Result<Self> {
         let mut pretrained = Entry::all().filter(|entry| entry.is_pretrained).map(|entry| entry.name);
         ensure!(self.entry.is_pretrained, "a corpus is for the first stage of {}", pretrained.join(" or "));
         Ok(Self { is_pretraining: true, ..self })
@@ -72,7 +72,7 @@ impl Model {
         if ALL.contains(&self) { self.name().into() } else { format!("{PRETRAIN}-{}", self.entry.name) }
     }
 
-    /// Also that of its table of settings.
+    /// This also names its table of settings.
     pub fn name(self) -> &'static str {
         if self.is_pretraining { PRETRAIN } else { self.entry.name }
     }
@@ -86,7 +86,7 @@ impl Model {
         Path::new(usual_dataset(self.entry.dataset))
     }
 
-    /// `label`, as every table shows it for a run of this model.
+    /// Adds the suffix that tables show for an adapted baseline.
     pub fn marked(self, label: &str) -> String {
         if self.entry.is_adapted { format!("{label} (adapted)") } else { label.to_owned() }
     }

@@ -19,7 +19,7 @@ pub struct Pretrained {
 }
 
 impl Pretrained {
-    /// As they are published.
+    /// Finds the published encoders, and downloads them if necessary.
     pub fn fetch(definition: &Definition) -> Result<Self> {
         let fetch = |modality| definition.encoder(modality).map(|name| hub::fetch(name, modality)).transpose();
         let text = fetch(Modality::Text)?;
@@ -27,7 +27,7 @@ impl Pretrained {
         Ok(Self { text, vision, casing: Casing::default(), server: server_of(definition)? })
     }
 
-    /// The run's own copies.
+    /// Uses the run's own copies of the encoders.
     pub fn of_run(run: &RunFolder, definition: &Definition) -> Result<Self> {
         let Encoders { text, vision, casing, .. } = run.encoders(definition);
         Ok(Self { text: text.map(Into::into), vision: vision.map(Into::into), casing, server: server_of(definition)? })
@@ -44,6 +44,6 @@ impl Pretrained {
 }
 
 fn server_of(definition: &Definition) -> Result<Option<Arc<dyn Server>>> {
-    let Some(address) = definition.method.inputs().server() else { return Ok(None) };
-    Ok(Some(Arc::new(Chat::open(address)?)))
+    let Some(url) = definition.method.inputs().server() else { return Ok(None) };
+    Ok(Some(Arc::new(Chat::open(url)?)))
 }

@@ -15,7 +15,7 @@ pub trait Procedures: Sync {
 
     fn title(&self, procedure: usize) -> Result<String>;
 
-    /// In true order, with their text and those of their images that are `wanted`.
+    /// Reads the steps in true order, with their text and the `wanted` media.
     fn read(&self, procedure: usize, wanted: Contents) -> Result<Vec<StepContent>>;
 
     /// Each step's headline and text together.
@@ -34,7 +34,7 @@ pub struct DatasetSplit<'a> {
 }
 
 impl<'a> DatasetSplit<'a> {
-    /// For a run that `reads` these contents of every step.
+    /// Fails unless every step has the modalities that the run `reads`.
     pub fn new(dataset: &'a Dataset, split: Split, reads: Contents) -> Result<Self> {
         let name = &dataset.manifest.name;
         let has = dataset.manifest.recipe.contents;

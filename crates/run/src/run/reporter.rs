@@ -1,4 +1,4 @@
-//! Training's link to the person who runs it: progress, the log of metrics, and Ctrl-C.
+//! The training loop's callbacks, which show progress, log metrics and handle Ctrl-C.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -9,13 +9,13 @@ use hvo_core::console::{Progress, note};
 use hvo_model::train::{EpochReport, History, Observer, StepReport};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::logs::{Entry, Logs};
+use super::logs::{LogEntry, Logs};
 
 /// Ctrl-C and SIGTERM ask training to save and stop. A second one, or one after training, ends the process at once.
 pub struct StopSignals(Arc<AtomicBool>);
 
 impl StopSignals {
-    /// Training that has no updates to stop between is ended at once.
+    /// Without updates to stop between, signals are not caught and end the process at once.
     pub fn catch_if(has_updates: bool) -> Result<Self> {
         let is_raised = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM].into_iter().filter(|_| has_updates) {
@@ -37,11 +37,11 @@ impl Drop for StopSignals {
 }
 
 pub struct Reporter<'a> {
-    /// `None` for a process that leaves the logs to its leader.
+    /// This is `None` except on rank 0, which alone writes the logs.
     run: Option<&'a Path>,
     progress: Progress,
     validation: Option<Progress>,
-    /// Opened when training starts.
+    /// The logs are opened when training starts.
     logs: Option<Logs>,
     signals: StopSignals,
 }
@@ -51,7 +51,7 @@ impl<'a> Reporter<'a> {
         Self { run, progress: Progress::new("training", 0), validation: None, logs: None, signals }
     }
 
-    fn log(&mut self, entry: Entry) -> Result<()> {
+    fn log(&mut self, entry: LogEntry) -> Result<()> {
         self.logs.as_mut().map_or(Ok(()), |logs| logs.append(entry))
     }
 }
@@ -71,7 +71,7 @@ impl Observer for Reporter<'_> {
         self.progress.advance(1);
         let Some(point) = point else { return Ok(()) };
         self.progress.set_detail(format!("loss {:.3}", point.loss));
-        self.log(Entry::Step(point))
+        self.log(LogEntry::Step(point))
     }
 
     fn ran_out_of_memory(&mut self) {
@@ -88,7 +88,7 @@ impl Observer for Reporter<'_> {
         if let Some(loss) = report.loss {
             note!("epoch {}: loss {loss:.3}{tau}", report.epoch);
         }
-        self.log(Entry::Epoch(report))
+        self.log(LogEntry::Epoch(report))
     }
 
     fn wants_to_stop(&self) -> bool {

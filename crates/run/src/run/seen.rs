@@ -1,7 +1,7 @@
 //! What a run has learned from, so that it is never scored on that: model/seen.bin. It holds hashes, and no text.
 //!
-//! Each kind of material is recognized by the rule that keeps it apart in the first place: procedures as the split
-//! ties them, and a corpus as its draw leaves paragraphs out.
+//! Procedures are matched by the rules that keep duplicates in one split. A corpus is matched by the rules that keep
+//! test text out of pre-training.
 
 use std::collections::BTreeSet;
 
@@ -14,18 +14,18 @@ use hvo_data::dataset::{Dataset, IndexEntry, Link};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-/// It is stored as a line of JSON, then the signatures, then the marks in little-endian order.
+/// The file has a line of JSON, then the signatures, then the corpus's fingerprints in little-endian order.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Seen {
     /// The groups of training procedures.
     groups: BTreeSet<String>,
-    /// The same where a group is only its procedure's id, such as "17", which another file may use for anything.
+    /// These are the groups that are only an id, such as "17", which another file may use for anything.
     ids: BTreeSet<String>,
     /// The media of the procedures without text.
     media: BTreeSet<String>,
-    /// After pre-training: the datasets whose validation and test text the corpus was drawn without.
+    /// After pre-training, this lists the datasets whose validation and test text was left out of the corpus.
     guarded: Option<Vec<Digest>>,
-    /// Whether a run of format 1 was pre-trained on a corpus, of which it kept no marks.
+    /// Whether it was pre-trained on a corpus of which no fingerprints were kept.
     pub is_corpus_unknown: bool,
     signature_count: usize,
     #[serde(skip)]
@@ -44,7 +44,7 @@ fn media_of(link: &Link) -> String {
 }
 
 impl Seen {
-    /// Of its training split.
+    /// Records the dataset's training split.
     pub fn of_dataset(dataset: &Dataset) -> Result<Self> {
         let mut seen = Self::default();
         for (entry, link) in dataset.entries.iter().zip(dataset.links()?) {
@@ -70,7 +70,7 @@ impl Seen {
         Self { groups, is_corpus_unknown: guarded.is_some(), guarded, ..Self::default() }
     }
 
-    /// Adds what the run that it starts from has seen.
+    /// Adds what the `--init` run has seen.
     pub fn inherit(&mut self, earlier: Self) {
         self.groups.extend(earlier.groups);
         self.ids.extend(earlier.ids);

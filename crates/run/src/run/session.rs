@@ -18,25 +18,30 @@ use serde::{Deserialize, Serialize};
 use super::Pretrained;
 use super::data::{Draw, TrainingData};
 use super::definition::{Definition, Init};
-use super::examples::{Prepared, Preparer};
+use super::examples::{Preprocessed, Preprocessor};
 use super::folder::{Log, Origin, RunFolder, Summary};
 use super::procedures::Procedures;
 use super::reporter::{Reporter, StopSignals};
 use super::seen::Seen;
-use crate::crew;
-use crate::graph::{Labelled, Learned};
+use crate::distributed;
+use crate::graph::{DependencyModel, Labelled};
 use crate::settings::Settings;
 
-/// All that another process needs, to take part in a run that has started.
+/// What another rank needs in order to join a run that has started.
 #[derive(Serialize, Deserialize)]
-pub struct Task {
+pub struct WorkerTask {
     workspace: Workspace,
     run: std::path::PathBuf,
     origin: Origin,
 }
 
-/// Takes part in the leader's training, and writes nothing of the run. None of `settings` shapes it.
-pub fn follow(Task { workspace, run, origin }: Task, settings: &Settings, device: Device, team: &Team) -> Result<()> {
+/// Trains as a rank other than 0, which writes nothing to the run. The run's definition overrides `settings`.
+pub fn follow(
+    WorkerTask { workspace, run, origin }: WorkerTask,
+    settings: &Settings,
+    device: Device,
+    team: &Team,
+) -> Result<()> {
     let run = &RunFolder::at(&run);
     let definition = &run.definition()?;
     let draw =
@@ -52,11 +57,11 @@ pub fn follow(Task { workspace, run, origin }: Task, settings: &Settings, device
     session.learn(&learner, team, StopSignals::catch_if(definition.method.entry.learns_by_gradients())?).map(drop)
 }
 
-/// A model at its first weights, and what makes its inputs.
+/// A model with its initial weights, and its preprocessor.
 struct Learner {
     weights: Weights,
     method: Box<dyn Method>,
-    preparer: Preparer,
+    preprocessor: Preprocessor,
 }
 
 pub struct Session<'a> {
@@ -77,7 +82,7 @@ impl Session<'_> {
         let procedures = &*data.split(Split::Train)?;
         data.split(Split::Validation)?;
         if !(was_started || settings.any_language) {
-            Prepared::new(procedures, &learner.preparer).ensure_known_language()?;
+            Preprocessed::new(procedures, &learner.preprocessor).ensure_known_language()?;
         }
 
         let _lock = run.lock()?;
@@ -90,15 +95,16 @@ impl Session<'_> {
             self.start(pretrained, init, learner.method.learns().then_some(procedures))?;
         }
         run.checkpoints().create()?;
-        let task = Task { workspace: workspace.clone(), run: run.path.clone(), origin: data.origin.clone() };
-        let patience = Duration::from_secs(settings.hang_seconds.get().into());
-        let history = match crew::summon(task, device, patience, |team| self.learn(&learner, team, signals))? {
-            Some(Ending::Finished(history)) => history,
-            Some(Ending::Stopped { steps }) => {
-                bail!("stopped after step {steps}, which is saved; run the same command to continue")
-            }
-            None => bail!("stopped; run the same command to continue"),
-        };
+        let task = WorkerTask { workspace: workspace.clone(), run: run.path.clone(), origin: data.origin.clone() };
+        let timeout = Duration::from_secs(settings.hang_seconds.get().into());
+        let history =
+            match distributed::run_on_all_ranks(task, device, timeout, |team| self.learn(&learner, team, signals))? {
+                Some(Ending::Finished(history)) => history,
+                Some(Ending::Stopped { steps }) => {
+                    bail!("stopped after step {steps}, which is saved; run the same command to continue")
+                }
+                None => bail!("stopped; run the same command to continue"),
+            };
         let epochs_of_patience = definition.method.train().patience;
         let (kept, last) = history.best().zip(history.epochs.last()).context("no epoch was finished")?;
         if history.has_stalled(epochs_of_patience) {
@@ -126,18 +132,22 @@ impl Session<'_> {
             pairs,
         )?;
         let encoders = if run.is_started() { run.encoders(definition) } else { pretrained };
-        Ok(Learner { weights, method, preparer: Preparer::new(definition, encoders, device, &workspace.cache)? })
+        Ok(Learner {
+            weights,
+            method,
+            preprocessor: Preprocessor::new(definition, encoders, device, &workspace.cache)?,
+        })
     }
 
-    /// What every process of the team does. `None` if it was stopped before the first update.
+    /// Every rank runs this. It returns `None` if training was stopped before the first update.
     fn learn(
         &self,
-        Learner { weights, method, preparer }: &Learner,
+        Learner { weights, method, preprocessor }: &Learner,
         team: &Team,
         signals: StopSignals,
     ) -> Result<Option<Ending>> {
         let splits = [self.data.split(Split::Train)?, self.data.split(Split::Validation)?];
-        let [train, validation] = splits.each_ref().map(|split| Prepared::new(&**split, preparer));
+        let [train, validation] = splits.each_ref().map(|split| Preprocessed::new(&**split, preprocessor));
         let checkpoints = self.run.checkpoints();
         let training = Training {
             name: self.definition.model().name(),
@@ -155,7 +165,7 @@ impl Session<'_> {
         self.announce(&training);
         let TrainSettings { max_steps, batch, accumulate, .. } = training.settings;
         let per_update = batch.get().saturating_mul(accumulate.get());
-        // A short trial would meet only some of the pictures.
+        // A short trial visits only some of the images, so it computes their features on demand.
         if max_steps.is_none_or(|steps| steps.get().saturating_mul(per_update) >= train.procedures.count()) {
             train.fill_feature_cache("training procedures with features", team, || signals.is_raised())?;
         }
@@ -182,7 +192,7 @@ impl Session<'_> {
         let labelled = learned_from.map(labelled_among).transpose()?.filter(|labelled| !labelled.is_empty());
         let learn = |labelled: Vec<Labelled>| {
             note!("Learning dependencies from the {} with `before`.", count(labelled.len(), "procedure"));
-            Learned::fit(&labelled, self.definition.seed)
+            DependencyModel::fit(&labelled, self.definition.seed)
         };
         self.run.start(self.definition, seen, labelled.map(learn), pretrained)
     }

@@ -8,14 +8,14 @@ use hvo_core::settings::table::leaves;
 use super::{Definition, RunFolder};
 use crate::settings::Layers;
 
-/// The size for layers that name none. It is that of the `runs` that exist, each given with the layers that would
-/// define it now. Where they do not tell, it follows from the device.
+/// Chooses the size for settings that name none. It is that of the existing `runs`, each given with the layers that
+/// would define it now. If they do not decide it, the device does.
 pub fn default_size<'a>(runs: impl IntoIterator<Item = (RunFolder, &'a Layers)>, is_on_a_gpu: bool) -> Result<Size> {
     let mut started = Vec::new();
     for (run, layers) in runs.into_iter().filter(|(run, _)| run.is_started()) {
         started.push((run.definition()?, layers));
     }
-    // A run holds its settings and not the name of their size, so the size is taken that leaves fewest of them different.
+    // A run stores its settings but not their size, so the size with the fewest differing settings is taken.
     let distance = |size| started.iter().map(|(run, layers)| differences(run, layers, size)).sum::<Result<usize>>();
     let usual = Size::usual(is_on_a_gpu);
     let mut nearest = usual;

@@ -22,37 +22,37 @@ use crate::hub::Modality;
 use crate::settings::Settings;
 
 #[derive(Clone)]
-pub struct Request<'a> {
+pub struct TrainRequest<'a> {
     pub folder: &'a Path,
     pub model: Model,
-    /// For a new run. One that has started keeps its own.
+    /// These apply to a new run. One that has started keeps its own.
     pub settings: &'a Settings,
     /// The settings that the user chose this time, as opposed to the defaults.
     pub chosen: Table,
-    /// `None` is the run's own, or for a new run the model's default dataset.
+    /// `None` means the run's own data, or for a new run the model's default dataset.
     pub origin: Option<Origin>,
     /// The run whose weights a new one starts from.
     pub init: Option<&'a Path>,
-    /// `None` is the run's own, if it has one.
+    /// `None` means the run's own fold, if it has one.
     pub fold: Option<Fold>,
     pub device: DeviceChoice,
 }
 
-/// How a run's folder stands to a request that states every setting.
+/// How a run's folder compares with a request that states every setting.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing {
-    /// Not started, or to be continued.
+pub enum RunStatus {
+    /// It has not started, or can be resumed.
     Unfinished,
     Finished,
-    /// It has other settings, data or first weights.
+    /// It has other settings, data or initial weights.
     Outdated,
 }
 
-pub fn standing(workspace: &Workspace, request: &Request) -> Result<Standing> {
+pub fn run_status(workspace: &Workspace, request: &TrainRequest) -> Result<RunStatus> {
     let run = RunFolder::at(request.folder);
     let settings = request.settings;
     if !run.is_started() {
-        return Ok(Standing::Unfinished);
+        return Ok(RunStatus::Unfinished);
     }
     let origin = request.origin.clone().unwrap_or_else(|| Origin::Dataset(request.model.default_dataset().into()));
     let draw = Draw { paragraphs: settings.pretrain.paragraphs.get(), seed: settings.seed };
@@ -63,12 +63,12 @@ pub fn standing(workspace: &Workspace, request: &Request) -> Result<Standing> {
         Digest::of_json(&(definition.seed, definition.method, definition.dataset.fingerprint, definition.init))
     };
     if shaping(run.definition()?) != shaping(define(request, &data, init.as_ref())?) {
-        return Ok(Standing::Outdated);
+        return Ok(RunStatus::Outdated);
     }
-    Ok(if run.weights().exists() { Standing::Finished } else { Standing::Unfinished })
+    Ok(if run.weights().exists() { RunStatus::Finished } else { RunStatus::Unfinished })
 }
 
-pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Summary)> {
+pub fn train(workspace: &Workspace, request: &TrainRequest) -> Result<(Definition, Summary)> {
     let run = RunFolder::at(request.folder);
     let settings = request.settings;
     let remedy = format!("Name a new run with --run, or remove {}", run.path.display());
@@ -121,7 +121,7 @@ pub fn train(workspace: &Workspace, request: &Request) -> Result<(Definition, Su
 }
 
 /// A model uses the modalities that its dataset has, unless a setting turns one off.
-fn define(request: &Request, data: &TrainingData, init: Option<&RunFolder>) -> Result<Definition> {
+fn define(request: &TrainRequest, data: &TrainingData, init: Option<&RunFolder>) -> Result<Definition> {
     let dataset = data.trained_on.clone();
     let method = request.model.method(request.settings).clone();
     let name = &dataset.name;
@@ -146,17 +146,17 @@ fn define(request: &Request, data: &TrainingData, init: Option<&RunFolder>) -> R
     Ok(definition)
 }
 
-/// Of a dataset in which `every` step has some contents, and at least one has `any` of the others.
+/// Chooses the modalities to read. The dataset has `every` for all steps, and `any` for at least one.
 fn read_by(method: &MethodSettings, every: Contents, any: Contents) -> Contents {
     let visual = method.visual_input();
     let takes_frames = visual.is_some_and(|input| input.takes_frames());
-    let wanted = Contents { text: method.inputs().text, picture: visual.is_some(), frames: takes_frames };
+    let wanted = Contents { text: method.inputs().text, image: visual.is_some(), frames: takes_frames };
     let with_gaps = wanted.within(any);
     if method.entry.takes_gaps && with_gaps.text && with_gaps.has_media() {
         return with_gaps;
     }
     let reads = wanted.within(every);
-    Contents { picture: reads.picture && !reads.frames, ..reads }
+    Contents { image: reads.image && !reads.frames, ..reads }
 }
 
 fn starting_point(run: &RunFolder, new: &Definition) -> Result<Init> {
@@ -193,7 +193,7 @@ fn ensure_held_out_is_unseen(init: &RunFolder, dataset: &Dataset) -> Result<()> 
 }
 
 /// Settings that are not mentioned stay the run's own. Any that is mentioned must agree with the run.
-fn ensure_same_settings(earlier: &Definition, request: &Request, init: Option<&RunFolder>) -> Result<()> {
+fn ensure_same_settings(earlier: &Definition, request: &TrainRequest, init: Option<&RunFolder>) -> Result<()> {
     ensure!(earlier.model() == request.model, "that run is of another model");
     if let Some(init) = init {
         let weights = Some(Digest::of_file(&init.weights())?);

@@ -1,4 +1,4 @@
-//! What is said in a recording. Each is heard once, and then kept in the cache under its hash.
+//! Transcribes recordings with Whisper, and caches each transcript under the recording's hash.
 
 mod subtitles;
 
@@ -18,22 +18,22 @@ use hvo_model::compute::{Compute, guarded, open_device, prepare_process};
 use hvo_model::speech::{RATE, Whisper};
 use serde::{Deserialize, Serialize};
 
-pub use self::subtitles::Subtitles;
+pub use self::subtitles::SubtitleFormat;
 use crate::hub::{self, Modality};
 use crate::settings::Settings;
 
-/// Raised whenever the same recording and model would give another transcript.
+/// Increase this whenever the same recording and model would give another transcript.
 const VERSION: u32 = 1;
 const SHAPE: AudioFormat = AudioFormat { rate: RATE as u32, channels: 1 };
 
 #[derive(Serialize, Deserialize)]
 pub struct Transcript {
-    /// `None` if nobody speaks.
+    /// This is `None` if nobody speaks.
     pub language: Option<String>,
     pub speech: Vec<Cue>,
 }
 
-/// It gets its model only when a recording needs it.
+/// The model is loaded only when a recording needs it.
 pub struct Transcriber {
     model: String,
     language: Option<String>,
@@ -55,7 +55,7 @@ impl Transcriber {
         }
     }
 
-    /// The one that the user has named.
+    /// Returns the language that the user has named.
     pub fn language(&self) -> Option<&str> {
         self.language.as_deref()
     }
@@ -66,17 +66,17 @@ impl Transcriber {
 
     pub fn transcribe(&mut self, path: &Path) -> Result<Transcript, MediaError> {
         let media = Digest::of_file(path).or_else(|cause| unreadable(format!("it cannot be read: {cause}")))?;
-        // A recording that cannot be heard is no reason to download a model.
-        if hub::is_at_hand(&self.model, Modality::Text)
+        // The cache key needs the model, which must not be downloaded before the audio is known to be readable.
+        if hub::is_available_offline(&self.model, Modality::Text)
             && let Some(transcript) = self.entry(media)?.read_json()
         {
             return Ok(transcript);
         }
         let recorded = self.recorded(path);
-        // A file that was cut short would pass for a shorter recording.
+        // This rejects a truncated file, which would otherwise pass for a shorter recording.
         recorded.tracks()?;
         let Some(sound) = recorded.audio(SHAPE)? else { return unreadable("it has no sound") };
-        let transcript = guarded(|| self.hear(sound.as_file(), path))?;
+        let transcript = guarded(|| self.run_whisper(sound.as_file(), path))?;
         self.entry(media)?.write_json(&transcript)?;
         Ok(transcript)
     }
@@ -90,7 +90,7 @@ impl Transcriber {
         Ok(CacheEntry::nested(&self.cache, Digest::of_json(&(VERSION, media, model, &self.language))))
     }
 
-    fn hear(&mut self, sound: &std::fs::File, path: &Path) -> Result<Transcript> {
+    fn run_whisper(&mut self, sound: &std::fs::File, path: &Path) -> Result<Transcript> {
         let whisper = match self.whisper.take() {
             Some(whisper) => whisper,
             None => {

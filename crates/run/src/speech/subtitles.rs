@@ -1,16 +1,16 @@
-//! Timed text, as players read it.
+//! Writes cues as WebVTT or SRT.
 
 use hvo_core::procedure::{Cue, tidy};
 use hvo_source::CHAPTERS_HEADER;
 
 #[derive(Clone, Copy)]
-pub enum Subtitles {
+pub enum SubtitleFormat {
     WebVtt,
     Chapters,
     Srt,
 }
 
-impl Subtitles {
+impl SubtitleFormat {
     pub fn of(self, cues: &[Cue]) -> String {
         let block = |(number, cue): (usize, &Cue)| {
             format!("{number}\n{} --> {}\n{}\n\n", self.time(cue.start), self.time(cue.end), self.line(&cue.text))
@@ -54,7 +54,9 @@ mod tests {
         let plain = [cue(0.02, 59.999, "Boil it."), cue(3_661.5, 40_000.0, "42")];
         let marked = [cue(1.0, 2.0, "<b>R&D</b> 00:01.000 --> 00:02.000")];
         let folder = tempfile::tempdir().unwrap();
-        for (form, cues) in [(Subtitles::Srt, &plain[..]), (Subtitles::WebVtt, &plain), (Subtitles::WebVtt, &marked)] {
+        for (form, cues) in
+            [(SubtitleFormat::Srt, &plain[..]), (SubtitleFormat::WebVtt, &plain), (SubtitleFormat::WebVtt, &marked)]
+        {
             let file = folder.path().join("speech");
             std::fs::write(&file, form.of(cues)).unwrap();
             assert_eq!(hvo_source::speech_in(&file).unwrap(), cues);

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use hvo_core::procedure::{MAX_STEPS, Mark};
+use hvo_core::procedure::{MAX_STEPS, StepMarker};
 use itertools::Itertools;
 use regex::Regex;
 use scraper::ElementRef;
@@ -68,7 +68,8 @@ pub fn items_of(root: ElementRef) -> Option<Vec<String>> {
 }
 
 fn without_headings(mut lines: Vec<String>) -> Vec<String> {
-    let is_marked = |line: &str| Mark::at_start(line).filter(|mark| mark.is_set_off).map(|mark| !mark.rest.is_empty());
+    let is_marked =
+        |line: &str| StepMarker::at_start(line).filter(|mark| mark.is_set_off).map(|mark| !mark.rest.is_empty());
     // A number on its own line labels the next line, so it is dropped.
     lines.retain(|line| is_marked(line) != Some(false));
     let is_a_sentence = |line: &String| line.trim_end().ends_with(['.', '!', '?', ')', '*', '。', '۔']);

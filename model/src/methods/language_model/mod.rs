@@ -13,7 +13,7 @@ use super::common::{Design, Entry, Kit, Method, Rank, StepForm, Values};
 use crate::encoders::Llama;
 use crate::input::{Batch, Collator, Lesson, Plain, Step};
 use crate::layers::Pass;
-use crate::ordering::{Alarm, Calibration, Gauge, Order, Prediction, Share};
+use crate::ordering::{Alarm, Calibration, CalibrationState, Order, Prediction, Proportion};
 use crate::random::Rng;
 use crate::settings::{Count, Inputs, MAX_FRAMES, Size, StepText, VisualInput};
 
@@ -29,8 +29,8 @@ pub const ENTRY: Entry = Entry {
 const SMOLLM: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
 /// What `make results RESULTS=language_model` sets on validation, for the usual inputs.
-const OF_SMOLLM: Gauge = Gauge {
-    alarm: Alarm { threshold: 0.296, n: 100, moved: Some(Share { value: 0.243, interval: [0.179, 0.327] }) },
+const OF_SMOLLM: CalibrationState = CalibrationState {
+    alarm: Alarm { threshold: 0.296, n: 100, moved: Some(Proportion { value: 0.243, interval: [0.179, 0.327] }) },
     calibration: Some(Calibration { scale: 0.566, power: 1.25 }),
 };
 
@@ -63,11 +63,14 @@ impl Design for Settings {
     }
 
     /// Any other model gets the same threshold, and nothing that would vouch for it.
-    fn gauge(&self, inputs: &Inputs) -> Gauge {
+    fn gauge(&self, inputs: &Inputs) -> CalibrationState {
         if *inputs == usual_inputs() {
             return OF_SMOLLM;
         }
-        Gauge { alarm: Alarm { threshold: OF_SMOLLM.alarm.threshold, ..Alarm::default() }, calibration: None }
+        CalibrationState {
+            alarm: Alarm { threshold: OF_SMOLLM.alarm.threshold, ..Alarm::default() },
+            calibration: None,
+        }
     }
 
     fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use toml::Table;
 
 pub use self::settings::MethodSettings;
-use crate::ordering::Gauge;
+use crate::ordering::CalibrationState;
 use crate::settings::table::leaves;
 use crate::settings::{Beam, DatasetKind, Inputs, Size, TrainSettings, VisualInput};
 
@@ -93,8 +93,8 @@ pub(super) trait Design: Send + Sync {
     }
 
     /// What stands in for a run's, where the method is used without one.
-    fn gauge(&self, _inputs: &Inputs) -> Gauge {
-        Gauge::default()
+    fn gauge(&self, _inputs: &Inputs) -> CalibrationState {
+        CalibrationState::default()
     }
 
     /// It is reached through [`Entry::build`] alone.

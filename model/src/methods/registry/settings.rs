@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 use super::{Design, Entry, Parsed, Values};
-use crate::ordering::Gauge;
+use crate::ordering::CalibrationState;
 use crate::settings::table::{leaves, merge, only, set};
 use crate::settings::{Inputs, Size, TrainSettings, VisualInput};
 
@@ -95,7 +95,7 @@ impl MethodSettings {
     }
 
     /// What stands in for a run's, where the method is used without one.
-    pub fn gauge(&self) -> Gauge {
+    pub fn gauge(&self) -> CalibrationState {
         self.own.gauge(&self.inputs)
     }
 

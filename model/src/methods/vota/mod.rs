@@ -16,7 +16,7 @@ use crate::compute::read_f32;
 use crate::encoders::TextEncoder;
 use crate::input::{Batch, Choosing, Collator, Lesson, Packed};
 use crate::layers::{AttentionPooling, BlockShape, Linear, Pass};
-use crate::ordering::{Prediction, Summaries, pointer_search};
+use crate::ordering::{Prediction, StepEmbeddings, pointer_search};
 use crate::parts::{FeatureShape, Pointer, PointerShape, StepVectors};
 use crate::settings::Hidden;
 use crate::weights::{Part, Role, Scope};
@@ -235,7 +235,7 @@ impl Method for Vota {
             let [video, text] = summaries.each_ref().map(read_f32);
             for (prediction, span) in predictions.iter_mut().zip(batch.steps.spans()) {
                 let own = |all: &[f32]| all.chunks(width).skip(span.start).take(span.len()).map(Vec::from).collect();
-                prediction.summaries = Some(Summaries { video: own(&video), text: own(&text) });
+                prediction.summaries = Some(StepEmbeddings { video: own(&video), text: own(&text) });
             }
         }
         Ok(predictions)

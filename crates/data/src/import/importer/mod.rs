@@ -257,7 +257,7 @@ impl<'a> Importer<'a> {
         self.first_use.insert(key_of(&procedure), FirstUse { location, host });
         file.ids.push(procedure.id.clone());
         if self.is_dry_run && self.summary.first.is_none() {
-            self.summary.first = Some(procedure.clone().for_showing());
+            self.summary.first = Some(procedure.clone().redacted());
         }
         Ok(procedure)
     }

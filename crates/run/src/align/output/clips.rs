@@ -1,17 +1,17 @@
-//! A file for each step.
+//! Cuts a video file for each step.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use hvo_core::procedure::{Step, full_text};
 use hvo_core::workspace::files::create_folder;
-use hvo_core::workspace::output::{Inputs, Output};
+use hvo_core::workspace::output::{InputFiles, Output};
 use hvo_media::{MediaError, Span};
 use itertools::Itertools;
 
 use crate::align::Aligned;
 
-/// Of the words in a file's name.
+/// A file's name holds at most this many bytes of its caption.
 const NAME_BYTES: usize = 80;
 
 pub struct Clips(Output);
@@ -22,7 +22,7 @@ impl Clips {
     }
 
     /// Several procedures get a folder each. Returns the number of files.
-    pub fn write(self, all: &[Aligned], inputs: &Inputs) -> Result<usize> {
+    pub fn write(self, all: &[Aligned], inputs: &InputFiles) -> Result<usize> {
         let mut files = 0;
         for (at, Aligned { procedure, video, .. }) in all.iter().enumerate() {
             let name = procedure.name();
@@ -46,7 +46,7 @@ impl Clips {
     }
 }
 
-/// Such as `03-Boil-the-egg`, which `hvo import` reads as the third step with that caption.
+/// Makes a name such as `03-Boil-the-egg`, which `hvo import` reads as the third step with that caption.
 fn numbered(at: usize, among: usize, text: &str) -> String {
     let digits = among.to_string().len().max(2);
     let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).join("-");

@@ -1,4 +1,4 @@
-//! Aligned steps, written out.
+//! Writes aligned steps as records, chapters, a web page or clips.
 
 mod clips;
 mod page;
@@ -7,35 +7,38 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use hvo_core::procedure::{Cue, Procedure, Recording, Step, full_text};
-use hvo_core::workspace::output::{Inputs, OutputFile};
+use hvo_core::workspace::output::{InputFiles, OutputFile};
 use hvo_source::{extension_of, portable_record};
 
 pub use self::clips::Clips;
 use super::Aligned;
-use crate::speech::Subtitles;
+use crate::speech::SubtitleFormat;
 
-pub struct Target {
+pub struct AlignmentFile {
     file: OutputFile,
-    form: Form,
+    form: AlignmentFormat,
 }
 
 #[derive(PartialEq)]
-enum Form {
+enum AlignmentFormat {
     Records,
     Chapters,
     Page,
 }
 
-impl Target {
-    /// Refuses, before any work is done, a form that cannot hold so many procedures, and a file that they came from.
-    pub fn new(file: &Path, inputs: Inputs, procedures: usize) -> Result<Self> {
+impl AlignmentFile {
+    /// Fails before any work is done if the format cannot hold that many procedures, or if the file is an input.
+    pub fn new(file: &Path, inputs: InputFiles, procedures: usize) -> Result<Self> {
         let form = match &*extension_of(file) {
-            "jsonl" | "json" => Form::Records,
-            "vtt" => Form::Chapters,
-            "html" | "htm" => Form::Page,
+            "jsonl" | "json" => AlignmentFormat::Records,
+            "vtt" => AlignmentFormat::Chapters,
+            "html" | "htm" => AlignmentFormat::Page,
             _ => bail!("--out takes a file that ends in .jsonl, .vtt or .html"),
         };
-        ensure!(form != Form::Chapters || procedures == 1, "chapters are of one video; write .jsonl or .html");
+        ensure!(
+            form != AlignmentFormat::Chapters || procedures == 1,
+            "chapters are of one video; write .jsonl or .html"
+        );
         Ok(Self { file: OutputFile::new(file, inputs)?, form })
     }
 
@@ -43,17 +46,19 @@ impl Target {
         let folder = self.file.folder();
         let procedures = all.iter().map(|one| &one.procedure);
         let text = match self.form {
-            Form::Records => procedures.map(|procedure| line_of(procedure, folder)).collect::<Result<_>>()?,
-            Form::Chapters => Subtitles::Chapters.of(&Vec::from_iter(procedures.flat_map(chapters_of))),
-            Form::Page => page::of(all, folder),
+            AlignmentFormat::Records => {
+                procedures.map(|procedure| line_of(procedure, folder)).collect::<Result<_>>()?
+            }
+            AlignmentFormat::Chapters => SubtitleFormat::Chapters.of(&Vec::from_iter(procedures.flat_map(chapters_of))),
+            AlignmentFormat::Page => page::of(all, folder),
         };
         self.file.write(text.as_bytes())
     }
 }
 
-/// The speech stays only where there is no video to have it from again.
+/// The speech is written only if there is no video to transcribe again.
 fn line_of(procedure: &Procedure, folder: &Path) -> Result<String> {
-    let mut procedure = procedure.clone().for_showing();
+    let mut procedure = procedure.clone().redacted();
     if let Recording { video: Some(_), speech, .. } = &mut procedure.recording {
         speech.clear();
     }

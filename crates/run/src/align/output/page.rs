@@ -40,7 +40,7 @@ fn section(one: &Aligned, folder: &Path) -> Markup {
     let steps = &one.procedure.steps;
     let video = one.procedure.recording.video.as_ref();
     let made = if one.is_proposed { "proposed these steps" } else { "placed these steps" };
-    // Nothing is asked of another machine until the reader plays it.
+    // A remote video is not requested until the reader plays it.
     let preload = if video.is_some_and(|url| url.scheme() == "file") { "metadata" } else { "none" };
     let percent = |seconds: f64| 100.0 * seconds / one.duration();
     html! {
@@ -81,7 +81,7 @@ fn entry(step: &Step) -> Markup {
     }
 }
 
-/// A local video is named from the page's folder, so that the two can move together.
+/// A local video gets a relative link, so that it can be moved together with the page.
 fn link_to(video: &Url, folder: &Path) -> String {
     let encoded = |part: &std::ffi::OsStr| percent_encode(part.as_bytes(), ENCODED).to_string();
     path_from(folder, video)

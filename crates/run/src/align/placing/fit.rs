@@ -5,60 +5,60 @@ use hvo_core::procedure::{Procedure, Split, Step};
 use hvo_core::random::Rng;
 use itertools::Itertools;
 
-use super::evidence::{Evidence, Weights};
-use super::lattice::Span;
+use super::features::{CrfWeights, SpanFeatures};
+use super::lattice::CellSpan;
 use super::narration::Narration;
 
 const EPOCHS: usize = 16;
-/// Adam's, which falls to 0.
-const RATE: f32 = 0.06;
+/// Adam's learning rate decays linearly from this to 0.
+const LEARNING_RATE: f32 = 0.06;
 const WEIGHT_DECAY: f32 = 0.003;
-/// The share of videos that are given a step of another, to learn absences from.
+/// This share of videos gets a step from another video, as an example of an absent step.
 const PLANTED: f64 = 0.6;
 
-impl Weights {
+impl CrfWeights {
     fn each(&mut self) -> impl Iterator<Item = &mut f32> {
         self.span.iter_mut().chain(&mut self.gap).chain(&mut self.absence)
     }
 }
 
-fn add<const N: usize>(sums: &mut [f32; N], times: f64, signs: [f32; N]) {
-    sums.iter_mut().zip(signs).for_each(|(sum, sign)| *sum += times as f32 * sign);
+fn add<const N: usize>(sums: &mut [f32; N], times: f64, features: [f32; N]) {
+    sums.iter_mut().zip(features).for_each(|(sum, feature)| *sum += times as f32 * feature);
 }
 
-/// Of the negative log-likelihood: the signs that are expected, less those of the labelled layout.
-fn gradient(video: &Procedure, weights: &Weights) -> Weights {
+/// The gradient of the negative log-likelihood is the expected features minus those of the labelled layout.
+fn gradient(video: &Procedure, weights: &CrfWeights) -> CrfWeights {
     let steps = video.steps.len();
     let narration = Narration::new(&video.recording.speech, video.recording.duration.unwrap(), steps);
-    let evidence = Evidence::new(&narration, &video.steps.iter().map(|step| step.text.clone()).collect_vec());
-    let probabilities = evidence.odds(weights, 1.0).into_probabilities();
-    let mut sums = Weights::default();
+    let features = SpanFeatures::new(&narration, &video.steps.iter().map(|step| step.text.clone()).collect_vec());
+    let probabilities = features.odds(weights, 1.0).into_probabilities();
+    let mut sums = CrfWeights::default();
     for (cells, &expected) in probabilities.gaps.iter().enumerate() {
-        add(&mut sums.gap, expected, evidence.of_gap(cells));
+        add(&mut sums.gap, expected, features.of_gap(cells));
     }
     let mut last_end = None;
     for (step, Step { start, end, .. }) in video.steps.iter().enumerate() {
         for (span, probability) in probabilities.spans_of(step).filter(|&(_, probability)| probability > 1e-6) {
-            add(&mut sums.span, probability, evidence.of_span(step, span));
+            add(&mut sums.span, probability, features.of_span(step, span));
         }
-        add(&mut sums.absence, probabilities.absences[step] - f64::from(start.is_none()), evidence.of_absence(step));
+        add(&mut sums.absence, probabilities.absences[step] - f64::from(start.is_none()), features.of_absence(step));
         let Some((start, end)) = start.zip(*end) else { continue };
-        // The nearest span that a layout can have.
+        // The label is moved to the nearest span that a layout allows.
         let edge_at = |seconds: f64| (seconds / narration.cell).round() as usize;
         let latest_end = narration.cells - (steps - 1 - step);
         let start = edge_at(start).clamp(last_end.unwrap_or(0), latest_end - 1);
-        let end = edge_at(end).clamp(start + 1, latest_end.min(start + evidence.longest_span()));
-        add(&mut sums.span, -1.0, evidence.of_span(step, Span { start, end }));
+        let end = edge_at(end).clamp(start + 1, latest_end.min(start + features.longest_span()));
+        add(&mut sums.span, -1.0, features.of_span(step, CellSpan { start, end }));
         if let Some(earlier) = last_end.replace(end) {
-            add(&mut sums.gap, -1.0, evidence.of_gap(start - earlier));
+            add(&mut sums.gap, -1.0, features.of_gap(start - earlier));
         }
     }
     sums
 }
 
-fn fit(videos: &[Procedure]) -> Weights {
+fn fit(videos: &[Procedure]) -> CrfWeights {
     let mut rng = Rng::new(0);
-    let mut weights = Weights::default();
+    let mut weights = CrfWeights::default();
     let mut moments = vec![[0f32; 2]; weights.each().count()];
     let mut order = (0..videos.len()).collect_vec();
     let updates = EPOCHS * videos.len();
@@ -73,7 +73,7 @@ fn fit(videos: &[Procedure]) -> Weights {
             video.steps.insert(rng.below(video.steps.len() + 1), foreign);
         }
         let mut slopes = gradient(&video, &weights);
-        let rate = RATE * (1.0 - update as f32 / updates as f32);
+        let rate = LEARNING_RATE * (1.0 - update as f32 / updates as f32);
         for ((weight, slope), [mean, square]) in weights.each().zip(slopes.each()).zip(&mut moments) {
             let slope = *slope + WEIGHT_DECAY * *weight;
             *mean += 0.1 * (slope - *mean);

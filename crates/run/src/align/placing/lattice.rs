@@ -3,48 +3,49 @@
 //! A layout gives each step a span or none. Its odds are the product of those of its spans, of the gaps between them,
 //! and of its absences. The sums over all layouts are the forward-backward algorithm for a semi-Markov field.
 
-/// From one edge between cells to a later one.
+/// A range of cells, given by the indices of its two boundaries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Span {
+pub struct CellSpan {
     pub start: usize,
     pub end: usize,
 }
 
-/// A number for everything that a layout may have.
+/// Holds a potential or a probability for every span, gap and absence that a layout may have.
 #[derive(Clone)]
-pub struct Table {
+pub struct Lattice {
     longest: usize,
-    /// For each step, in the order of [`Self::spans`].
+    /// `[steps, spans]`, in the order of [`Self::spans`].
     of_spans: Vec<Vec<f64>>,
-    /// By length, and so one for each cell.
+    /// `[cells]`, indexed by the gap's length.
     pub gaps: Vec<f64>,
-    /// For each step.
+    /// `[steps]`.
     pub absences: Vec<f64>,
 }
 
-impl Table {
-    pub fn new(longest: usize, of_span: impl Fn(usize, Span) -> f64, gaps: Vec<f64>, absences: Vec<f64>) -> Self {
+impl Lattice {
+    pub fn new(longest: usize, of_span: impl Fn(usize, CellSpan) -> f64, gaps: Vec<f64>, absences: Vec<f64>) -> Self {
         let mut table = Self { longest, of_spans: Vec::new(), gaps, absences };
         let of_step = |step| table.spans().map(|span| of_span(step, span)).collect();
         table.of_spans = (0..table.absences.len()).map(of_step).collect();
         table
     }
 
-    fn spans(&self) -> impl Iterator<Item = Span> + use<> {
+    fn spans(&self) -> impl Iterator<Item = CellSpan> + use<> {
         let (cells, longest) = (self.gaps.len(), self.longest);
-        (0..cells).flat_map(move |start| (start + 1..=cells.min(start + longest)).map(move |end| Span { start, end }))
+        (0..cells)
+            .flat_map(move |start| (start + 1..=cells.min(start + longest)).map(move |end| CellSpan { start, end }))
     }
 
-    pub fn spans_of(&self, step: usize) -> impl Iterator<Item = (Span, f64)> {
+    pub fn spans_of(&self, step: usize) -> impl Iterator<Item = (CellSpan, f64)> {
         self.spans().zip(self.of_spans[step].iter().copied())
     }
 
-    /// From odds to probabilities. For a gap that is the number of them to be expected.
+    /// Turns potentials into marginal probabilities. For a gap's length, the result is its expected count.
     pub fn into_probabilities(mut self) -> Self {
         let cells = self.gaps.len();
         let forward = self.forward();
         let mut expected_gaps = vec![0.0; cells];
-        // For each edge, the odds of the later steps, if those so far end there.
+        // These are the backward sums: the odds of the later steps, given the boundary at which the earlier ones end.
         let mut later = vec![1.0; cells + 1];
         for (step, Forward { ended, ready }) in forward.iter().enumerate().rev() {
             let mut from_a_start = vec![0.0; cells];
@@ -86,8 +87,8 @@ impl Table {
     }
 }
 
-/// The odds of the steps before one, by the edge at which they end and by that at which this one starts. To end at
-/// edge 0 is to have had no span, after which no gap is counted.
+/// The forward sums for one step, by the boundary at which the earlier steps end and by that at which this one starts.
+/// Ending at boundary 0 means that none had a span, and then no gap is counted.
 struct Forward {
     ended: Vec<f64>,
     ready: Vec<f64>,
@@ -110,7 +111,7 @@ mod tests {
 
     use super::*;
 
-    type Layout = [Option<Span>];
+    type Layout = [Option<CellSpan>];
 
     #[test]
     fn probabilities_are_those_of_counting_every_layout() {
@@ -119,13 +120,13 @@ mod tests {
             let [steps, cells, longest] = [1 + rng.below(3), 2 + rng.below(5), 1 + rng.below(4)];
             let of_span = |step, span| Rng::keyed(seed, &format!("{step} {span:?}")).unit();
             let mut draw = |count: usize| (0..count).map(|_| rng.unit()).collect_vec();
-            let odds = Table::new(longest, of_span, draw(cells), draw(steps));
+            let odds = Lattice::new(longest, of_span, draw(cells), draw(steps));
 
             let choices = (0..steps).map(|_| odds.spans().map(Some).chain([None]).collect_vec());
             let gaps_of = |layout: &Layout| -> Option<Vec<usize>> {
                 layout.iter().flatten().tuple_windows().map(|(a, b)| b.start.checked_sub(a.end)).collect()
             };
-            let weigh = |layout: Vec<Option<Span>>| {
+            let weigh = |layout: Vec<Option<CellSpan>>| {
                 let gaps = gaps_of(&layout)?;
                 let of_step = |step: usize| layout[step].map_or(odds.absences[step], |span| of_span(step, span));
                 let weight: f64 = (0..steps).map(of_step).chain(gaps.iter().map(|&gap| odds.gaps[gap])).product();

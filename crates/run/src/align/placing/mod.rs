@@ -1,7 +1,7 @@
-//! Steps into a narration, from words alone.
+//! Places steps in a narration with a semi-Markov conditional random field, from the words alone.
 
-mod choice;
-mod evidence;
+mod decode;
+mod features;
 #[cfg(test)]
 mod fit;
 mod lattice;
@@ -14,31 +14,31 @@ use std::ops::Range;
 use hvo_core::procedure::{Cue, MAX_STEPS};
 use itertools::Itertools;
 
-pub use self::choice::overlap;
-use self::choice::{Belief, Candidate, best_in_order};
-use self::evidence::{Evidence, FITTED};
-use self::lattice::Span;
+pub use self::decode::overlap;
+use self::decode::{Candidate, Posterior, best_in_order};
+use self::features::{FITTED, SpanFeatures};
+use self::lattice::CellSpan;
 use self::narration::Narration;
 pub use self::narration::pauses;
 
-/// Of a middle that lies within the true span, beside the overlap with it.
+/// The reward for a midpoint within the true span is weighted by this, relative to the IoU.
 const WORTH_OF_THE_MIDDLE: f64 = 1.25;
-/// Steps are proposed as if there were one for each so many seconds, and at least a few.
+/// Proposals assume one step in this many seconds, and at least a few steps.
 const SECONDS_A_STEP: f64 = 55.0;
 const FEWEST_PROPOSED: usize = 3;
-/// Without their texts, the evidence for steps is less to be trusted.
-const BOLDNESS_WITHOUT_TEXTS: f32 = 0.7;
-/// A span is a step if it overlaps a true one by so much. It is proposed if that is at least so likely.
+/// Without the steps' text, the scores are less reliable.
+const INVERSE_TEMPERATURE_WITHOUT_TEXTS: f32 = 0.7;
+/// A span matches a true one from the first IoU on, and is proposed if a match has at least the second probability.
 pub const MATCHING_OVERLAP: f64 = 0.5;
 const WORTH_PROPOSING: f64 = 0.2;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Placed {
+pub struct Placement {
     pub seconds: Range<f64>,
     pub confidence: f64,
 }
 
-impl Placed {
+impl Placement {
     fn of(Candidate { span, confidence, .. }: Candidate, narration: &Narration) -> Self {
         let cells = span.cells();
         Self { seconds: cells.start * narration.cell..cells.end * narration.cell, confidence: confidence.min(1.0) }
@@ -46,53 +46,55 @@ impl Placed {
 }
 
 /// Each step's span, if it is found. Its confidence is the probability that its middle lies within the true span.
-pub fn place(steps: &[String], speech: &[Cue], duration: f64) -> Vec<Option<Placed>> {
+pub fn place(steps: &[String], speech: &[Cue], duration: f64) -> Vec<Option<Placement>> {
     let narration = &Narration::new(speech, duration, steps.len());
-    let evidence = Evidence::new(narration, steps);
-    if evidence.are_unheard() {
+    let features = SpanFeatures::new(narration, steps);
+    if features.are_unmentioned() {
         return vec![None; steps.len()];
     }
-    let probabilities = evidence.odds(&FITTED, 1.0).into_probabilities();
+    let probabilities = features.odds(&FITTED, 1.0).into_probabilities();
     let candidates_of = |step: usize| {
-        let belief: Belief = probabilities.spans_of(step).collect();
-        let candidate = |span: Span| {
+        let posterior: Posterior = probabilities.spans_of(step).collect();
+        let candidate = |span: CellSpan| {
             let cells = span.cells();
             let middle = cells.start.midpoint(cells.end);
             // On an edge it counts half.
             let confidence =
-                belief.expected(|truth| ((middle - truth.start).min(truth.end - middle) + 0.5).clamp(0.0, 1.0));
-            let nearness = belief.expected(|truth| overlap(&cells, truth)) + WORTH_OF_THE_MIDDLE * confidence;
-            // No step that is there is given up to make another's span a little better.
+                posterior.expected(|truth| ((middle - truth.start).min(truth.end - middle) + 0.5).clamp(0.0, 1.0));
+            let nearness = posterior.expected(|truth| overlap(&cells, truth)) + WORTH_OF_THE_MIDDLE * confidence;
+            // The constant keeps the search from dropping a step to improve another's span a little.
             Candidate { span, gain: 1.0 + nearness, confidence }
         };
         let is_there = probabilities.absences[step] < 0.5;
-        belief.candidates().filter(|_| is_there).map(candidate).collect_vec()
+        posterior.candidates().filter(|_| is_there).map(candidate).collect_vec()
     };
     let chosen = best_in_order(&(0..steps.len()).map(candidates_of).collect_vec(), narration.cells);
-    chosen.into_iter().map(|candidate| Some(Placed::of(candidate?, narration))).collect()
+    chosen.into_iter().map(|candidate| Some(Placement::of(candidate?, narration))).collect()
 }
 
 /// The spans that steps are likely to have. A confidence is the probability that the span matches a step's.
-pub fn propose(speech: &[Cue], duration: f64) -> Vec<Placed> {
+pub fn propose(speech: &[Cue], duration: f64) -> Vec<Placement> {
     let count = ((duration / SECONDS_A_STEP).round() as usize).clamp(FEWEST_PROPOSED, MAX_STEPS);
     let narration = Narration::new(speech, duration, count);
-    let mut odds = Evidence::new(&narration, &vec![String::new(); count]).odds(&FITTED, BOLDNESS_WITHOUT_TEXTS);
+    let mut odds =
+        SpanFeatures::new(&narration, &vec![String::new(); count]).odds(&FITTED, INVERSE_TEMPERATURE_WITHOUT_TEXTS);
     odds.absences.fill(0.0);
     let probabilities = odds.into_probabilities();
 
-    // Which of the blank steps has a span is of no account, so the number that is proposed is free.
-    let beliefs: Vec<Belief> = (0..count).map(|step| probabilities.spans_of(step).collect()).collect();
-    let reaches = beliefs.iter().map(Belief::reach).collect_vec();
-    let candidate = |span: Span| {
-        let near = beliefs.iter().zip(&reaches).filter(|(_, reach)| reach.start < span.end && span.start < reach.end);
+    // The probabilities are summed over the blank steps, so the number of proposals is not fixed.
+    let posteriors: Vec<Posterior> = (0..count).map(|step| probabilities.spans_of(step).collect()).collect();
+    let reaches = posteriors.iter().map(Posterior::reach).collect_vec();
+    let candidate = |span: CellSpan| {
+        let near =
+            posteriors.iter().zip(&reaches).filter(|(_, reach)| reach.start < span.end && span.start < reach.end);
         let matches = |truth: &Range<f64>| f64::from(overlap(&span.cells(), truth) >= MATCHING_OVERLAP);
-        let confidence: f64 = near.map(|(belief, _)| belief.expected(matches)).sum();
+        let confidence: f64 = near.map(|(posterior, _)| posterior.expected(matches)).sum();
         Candidate { span, gain: confidence - WORTH_PROPOSING, confidence }
     };
-    let spans: BTreeSet<Span> = beliefs.iter().flat_map(Belief::candidates).collect();
+    let spans: BTreeSet<CellSpan> = posteriors.iter().flat_map(Posterior::candidates).collect();
     let candidates = spans.into_iter().map(candidate).filter(|candidate| candidate.gain > 0.0).collect_vec();
     let chosen = best_in_order(&vec![&candidates[..]; MAX_STEPS.min(2 * count)], narration.cells);
-    chosen.into_iter().flatten().map(|candidate| Placed::of(candidate, &narration)).collect()
+    chosen.into_iter().flatten().map(|candidate| Placement::of(candidate, &narration)).collect()
 }
 
 #[cfg(test)]

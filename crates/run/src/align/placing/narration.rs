@@ -8,28 +8,28 @@ use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 use unicode_segmentation::UnicodeSegmentation;
 
-/// In seconds. Cells are shorter where the steps need more of them, and longer where there would be too many.
+/// A cell usually lasts this many seconds. It is shorter if the steps need more, and longer in a long recording.
 const USUAL_CELL: f64 = 2.0;
 const LEAST_CELLS_A_STEP: usize = 8;
 const MOST_CELLS: usize = 1_800;
-/// With these an English sentence turns to something new.
+/// These words often open an English sentence on a new topic.
 const OPENERS: &str = "now next then so first second finally lastly okay ok alright after once let also another";
-/// In seconds. A longer one means no more.
+/// A silence of fewer seconds is not a pause, and a longer one counts as the maximum.
 pub const PAUSES: Range<f64> = 0.1..2.0;
-/// Cells on each side of an edge, whose words are compared.
+/// Continuity compares the words of this many cells on each side of a boundary.
 const CONTEXT: usize = 10;
 
-/// In lower case. Each character of Chinese is a word.
+/// Splits at Unicode's word boundaries, which the weights were fitted with. These keep "1,000" whole, for example.
 pub fn words_of(text: &str) -> Vec<String> {
     let plain = text.nfkc().collect::<String>().to_lowercase().replace(['\'', '’', '.', ':', '_'], " ");
     plain.unicode_words().map(String::from).collect()
 }
 
-/// A value for each cell, summed over any stretch at once.
+/// Prefix sums over the cells, which give the sum of any range in constant time.
 #[derive(Clone)]
-pub struct Series(Vec<f32>);
+pub struct PrefixSums(Vec<f32>);
 
-impl FromIterator<f32> for Series {
+impl FromIterator<f32> for PrefixSums {
     fn from_iter<Values: IntoIterator<Item = f32>>(values: Values) -> Self {
         let sums = values.into_iter().scan(0.0, |sum, value| {
             *sum += value;
@@ -39,7 +39,7 @@ impl FromIterator<f32> for Series {
     }
 }
 
-impl Series {
+impl PrefixSums {
     /// The cells may reach past either end.
     pub fn within(&self, cells: Range<isize>) -> f32 {
         let up_to = |edge: isize| self.0[edge.clamp(0, self.0.len() as isize - 1) as usize];
@@ -53,17 +53,17 @@ impl Series {
 
 pub struct Narration {
     pub cells: usize,
-    /// In seconds.
+    /// This is a cell's length in seconds.
     pub cell: f64,
-    /// The cell of each time that a word is said.
+    /// Maps each word to the cell of each of its occurrences.
     pub words: BTreeMap<String, Vec<usize>>,
-    /// How much is said in each cell, beside the mean.
-    pub talk: Series,
-    /// 1 where a sentence starts with an opener.
-    pub openers: Series,
+    /// This is the number of words in each cell, relative to the mean.
+    pub talk: PrefixSums,
+    /// This is 1 where a sentence starts with one of [`OPENERS`].
+    pub openers: PrefixSums,
     /// For each edge between cells, how alike the words before and after it are.
     pub continuity: Vec<f32>,
-    /// For each edge, the root of the seconds of a pause that ends there, and of one that starts there.
+    /// For each boundary, these are the square roots of the seconds of a pause that ends there, and of one that starts.
     pub after_a_pause: Vec<f32>,
     pub before_a_pause: Vec<f32>,
 }
@@ -113,7 +113,7 @@ impl Narration {
     }
 }
 
-/// In seconds.
+/// Yields the pauses between cues, in seconds.
 pub fn pauses(speech: &[Cue]) -> impl Iterator<Item = Range<f64>> {
     let gaps = speech.iter().tuple_windows().map(|(earlier, later)| earlier.end..later.start);
     gaps.filter(|gap| gap.end - gap.start > PAUSES.start)

@@ -1,30 +1,30 @@
-//! The spans to answer with: those that are expected to come nearest to the truth. The likeliest layout is far worse.
+//! Minimum-risk decoding: it picks the spans with the best expected score, which far outperform the Viterbi path.
 
 use std::ops::Range;
 
-use super::lattice::Span;
+use super::lattice::CellSpan;
 
-/// Of a step's spans, so many of the likeliest are weighed as the truth, and so many are tried as the answer.
+/// A step's posterior keeps its `TRUTHS` likeliest spans, and the first `CANDIDATES` of them are tried as the answer.
 const TRUTHS: usize = 3_000;
 const CANDIDATES: usize = 300;
 
-/// The length that two stretches share, over the length that they cover together.
+/// Returns the intersection over union of two intervals.
 pub fn overlap(a: &Range<f64>, b: &Range<f64>) -> f64 {
     let shared = (a.end.min(b.end) - a.start.max(b.start)).max(0.0);
     shared / (a.end - a.start + b.end - b.start - shared).max(f64::MIN_POSITIVE)
 }
 
-impl Span {
+impl CellSpan {
     pub fn cells(self) -> Range<f64> {
         self.start as f64..self.end as f64
     }
 }
 
 /// Spans with their probabilities, the likeliest first.
-pub struct Belief(Vec<(Span, f64)>);
+pub struct Posterior(Vec<(CellSpan, f64)>);
 
-impl FromIterator<(Span, f64)> for Belief {
-    fn from_iter<Spans: IntoIterator<Item = (Span, f64)>>(spans: Spans) -> Self {
+impl FromIterator<(CellSpan, f64)> for Posterior {
+    fn from_iter<Spans: IntoIterator<Item = (CellSpan, f64)>>(spans: Spans) -> Self {
         let mut spans: Vec<_> = spans.into_iter().filter(|&(_, probability)| probability > 1e-6).collect();
         spans.sort_by(|(_, a), (_, b)| b.total_cmp(a));
         spans.truncate(TRUTHS);
@@ -32,17 +32,17 @@ impl FromIterator<(Span, f64)> for Belief {
     }
 }
 
-impl Belief {
-    pub fn candidates(&self) -> impl Iterator<Item = Span> {
+impl Posterior {
+    pub fn candidates(&self) -> impl Iterator<Item = CellSpan> {
         self.0.iter().take(CANDIDATES).map(|&(span, _)| span)
     }
 
-    /// The mean of `score`, which is given the true cells.
+    /// Returns the expectation of `score`, which takes the true span in cells.
     pub fn expected(&self, score: impl Fn(&Range<f64>) -> f64) -> f64 {
         self.0.iter().map(|(truth, probability)| probability * score(&truth.cells())).sum()
     }
 
-    /// The cells that any of its spans has.
+    /// Returns the smallest range of cells that covers all its spans.
     pub fn reach(&self) -> Range<usize> {
         let start = self.0.iter().map(|(span, _)| span.start).min().unwrap_or(0);
         start..self.0.iter().map(|(span, _)| span.end).max().unwrap_or(0)
@@ -51,14 +51,14 @@ impl Belief {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Candidate {
-    pub span: Span,
+    pub span: CellSpan,
     pub gain: f64,
     pub confidence: f64,
 }
 
-/// At most one candidate of each step, in order and without overlap, for the greatest sum of gains.
+/// Picks at most one candidate for each step, in order and without overlap, to maximize the sum of gains.
 pub fn best_in_order(steps: &[impl AsRef<[Candidate]>], cells: usize) -> Vec<Option<Candidate>> {
-    // For each edge, the greatest gain of the steps so far that ends by it.
+    // For each boundary, this is the best total gain of the steps so far that end at or before it.
     let mut gains = vec![0.0; cells + 1];
     let mut choices = Vec::new();
     for candidates in steps {
@@ -100,7 +100,7 @@ mod tests {
             let mut candidate = |_| {
                 let start = rng.below(8);
                 Candidate {
-                    span: Span { start, end: start + 1 + rng.below(4) },
+                    span: CellSpan { start, end: start + 1 + rng.below(4) },
                     gain: rng.unit() - 0.2,
                     confidence: 0.0,
                 }

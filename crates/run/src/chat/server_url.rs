@@ -1,4 +1,4 @@
-//! A chat server's address, and the user's word that hvo may send to it.
+//! A chat server's URL, and the record that the user has allowed hvo to send to it.
 
 use std::path::PathBuf;
 
@@ -11,19 +11,19 @@ use url::{Host, Url};
 use super::KEY_VARIABLE;
 use crate::hub::user_cache;
 
-pub fn is_address(model: &str) -> bool {
+pub fn is_server_url(model: &str) -> bool {
     model.contains("://")
 }
 
-pub struct Address {
-    /// Such as `http://localhost:8080/v1`.
+pub struct ServerUrl {
+    /// An example is `http://localhost:8080/v1`.
     base: Url,
-    /// Written after a `#`.
+    /// The model's name is written after a `#`.
     pub model: Option<String>,
 }
 
-impl Address {
-    /// Takes a bare host, the protocol's base, or the address of its completions.
+impl ServerUrl {
+    /// Takes a bare host, the API's base URL, or the URL of its completions.
     pub fn parse(text: &str) -> Result<Self> {
         let mut base = Url::parse(text).with_context(|| format!("{text} is no address"))?;
         ensure!(["http", "https"].contains(&base.scheme()), "a server's address starts with http:// or https://");
@@ -45,24 +45,24 @@ impl Address {
 
     pub fn is_loopback(&self) -> bool {
         match self.base.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
+            Some(Host::Ipv4(server_url)) => server_url.is_loopback(),
+            Some(Host::Ipv6(server_url)) => server_url.is_loopback(),
             host => host == Some(Host::Domain("localhost")),
         }
     }
 
-    /// It is the user's and not a workspace's, so that no run or pipeline from elsewhere can bring it along.
+    /// The folder is in the user's cache, so that a copied run or workspace cannot bring the permission with it.
     fn folder(&self) -> Result<PathBuf> {
         let cache = user_cache().context("set XDG_CACHE_HOME to say where a server's replies are kept")?;
         Ok(cache.join("hvo/replies").join(Digest::of(self.base.as_str()).short()))
     }
 
-    /// For an address that the user has typed.
+    /// Call this only for a URL that the user has typed.
     pub fn allow(&self) -> Result<()> {
         create_folder(&self.folder()?)
     }
 
-    /// Where its replies are kept. Only an address that was allowed has such a folder.
+    /// Returns the folder of cached replies, which exists only if the server has been allowed.
     pub fn replies(&self) -> Result<PathBuf> {
         let folder = self.folder()?;
         ensure!(
@@ -75,7 +75,7 @@ impl Address {
     }
 }
 
-impl std::fmt::Display for Address {
+impl std::fmt::Display for ServerUrl {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let mut whole = self.base.clone();
         whole.set_fragment(self.model.as_ref().map(|name| name.replace('%', "%25")).as_deref());
@@ -90,13 +90,14 @@ mod tests {
     #[test]
     fn every_way_to_write_an_address_gives_the_same_endpoint_and_none_holds_a_secret() {
         for path in ["", "/", "/v1", "/v1/", "/v1/chat/completions", "#a", "/v1#"] {
-            let address = Address::parse(&format!("http://localhost:1{path}")).unwrap();
-            assert_eq!(address.endpoint("models"), "http://localhost:1/v1/models");
+            let server_url = ServerUrl::parse(&format!("http://localhost:1{path}")).unwrap();
+            assert_eq!(server_url.endpoint("models"), "http://localhost:1/v1/models");
         }
-        let named = Address { model: Some("a/b:7 100%41".into()), ..Address::parse("https://h.example/api").unwrap() };
-        assert_eq!(Address::parse(&named.to_string()).unwrap().model, named.model);
+        let named =
+            ServerUrl { model: Some("a/b:7 100%41".into()), ..ServerUrl::parse("https://h.example/api").unwrap() };
+        assert_eq!(ServerUrl::parse(&named.to_string()).unwrap().model, named.model);
         for wrong in ["http://me:pw@h.example", "http://h.example/v1?key=k", "ftp://h.example", "http://"] {
-            assert!(Address::parse(wrong).is_err(), "{wrong}");
+            assert!(ServerUrl::parse(wrong).is_err(), "{wrong}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Another program's answers to an exported benchmark.
+//! Another program's predictions for an exported benchmark.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -14,15 +14,15 @@ use hvo_source::predictions::{for_each_record, ids_in};
 
 const ORDER: &str = "order predicted prediction pred";
 
-pub struct Answers {
+pub struct PredictionFile {
     pub label: String,
     pub(super) path: PathBuf,
     pub(super) fingerprint: Digest,
-    /// By opaque id, each with its place in the file.
+    /// Maps each opaque id to its location in the file and its order.
     orders: HashMap<String, (String, Order)>,
 }
 
-impl Answers {
+impl PredictionFile {
     pub fn read(label: &str, path: &Path) -> Result<Self> {
         let mut orders = HashMap::new();
         let mut first = None;
@@ -46,8 +46,8 @@ impl Answers {
         Ok(Self { label: label.to_owned(), path: path.to_owned(), fingerprint, orders })
     }
 
-    /// Every procedure of the split must be answered, since a score over a chosen part would flatter. Answers for the
-    /// other splits are passed over. Each outcome comes with its procedure's key.
+    /// Returns each procedure's key and outcome. The whole split must be answered, since a chosen subset could inflate
+    /// the score. Predictions for other splits are ignored.
     pub(super) fn outcomes(&self, dataset: &Dataset, split: Split) -> Result<Vec<(String, Outcome)>> {
         let entries: HashMap<String, _> = opaque_ids(dataset).collect();
         let unknown = self.orders.iter().filter(|(id, _)| !entries.contains_key(*id));

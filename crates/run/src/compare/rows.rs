@@ -1,4 +1,4 @@
-//! Who is in a table, and what each makes of its test set.
+//! The rows of a table, and their outcomes on the test set.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -11,18 +11,18 @@ use hvo_core::workspace::{Workspace, names_in};
 use hvo_data::dataset::{Dataset, MANIFEST};
 use hvo_model::methods::Rank;
 
-use super::{Answers, TestSet};
+use super::{PredictionFile, TestSet};
 use crate::infer::Ensemble;
 use crate::run::{Definition, RunFolder};
 use crate::settings::{InferenceOptions, RowSettings, Settings};
 
-/// A row to be: the same run, or team of runs, for each seed.
-pub struct Entrant {
+/// A row before it is scored. It has one run or ensemble for each seed.
+pub struct RowSpec {
     pub label: String,
     seeds: Vec<RowSettings>,
 }
 
-impl Entrant {
+impl RowSpec {
     /// Runs that differ in nothing but their seed become one row.
     pub fn of_runs(workspace: &Workspace, runs: &[PathBuf]) -> Result<Vec<Self>> {
         let mut rows: Vec<(Digest, Vec<u64>, Vec<&PathBuf>)> = Vec::new();
@@ -45,11 +45,11 @@ impl Entrant {
                 None => rows.push((rest, vec![seed], vec![run])),
             }
         }
-        let entrant = |(_, _, runs): (_, _, Vec<&PathBuf>)| Self {
+        let spec = |(_, _, runs): (_, _, Vec<&PathBuf>)| Self {
             label: runs[0].display().to_string(),
             seeds: runs.into_iter().cloned().map(RowSettings::of).collect(),
         };
-        Ok(rows.into_iter().map(entrant).collect())
+        Ok(rows.into_iter().map(spec).collect())
     }
 
     /// A table's row, with the runs that `hvo run` trains for the pipeline's further seeds.
@@ -59,7 +59,7 @@ impl Entrant {
                 settings.run_name_for_seed(&run.to_string_lossy(), seed).map_or(run.clone(), PathBuf::from)
             };
             Some(RowSettings { run: renamed(&row.run), with: row.with.iter().map(renamed).collect(), ..row.clone() })
-                .filter(|team| team != row)
+                .filter(|members| members != row)
         };
         let seeds = std::iter::once(row.clone()).chain(settings.extra_seeds().filter_map(under)).collect();
         Self { label: row.label(), seeds }
@@ -71,35 +71,35 @@ impl Entrant {
 }
 
 #[derive(Default)]
-pub struct Scored {
+pub struct ScoredRow {
     pub label: String,
     pub runs: Vec<String>,
     pub seen_in_training: usize,
     pub is_transferred: bool,
-    /// Of the runs of its first seed.
+    /// These are the definitions of the first seed's runs.
     pub definitions: Vec<Definition>,
-    /// As its row states it.
+    /// This is the difference from the paper that the row's settings declare.
     pub departs: Option<String>,
-    pub seeds: Vec<Sitting>,
+    pub seeds: Vec<SeedResult>,
 }
 
-/// One model on one test set.
-pub struct Sitting {
+/// One seed's outcomes on one test set.
+pub struct SeedResult {
     pub set: TestSet,
-    /// By [`identities`].
+    /// The keys come from [`identities`].
     pub outcomes: BTreeMap<Digest, Outcome>,
-    /// Those that it is not scored on, having seen them in training.
+    /// These procedures are not scored, because the run saw them in training.
     pub seen: BTreeSet<Digest>,
 }
 
-impl Scored {
+impl ScoredRow {
     pub fn outcomes_of(&self, procedures: &BTreeSet<Digest>) -> Vec<Vec<Outcome>> {
         self.seeds.iter().map(|seed| procedures.iter().map(|one| seed.outcomes[one].clone()).collect()).collect()
     }
 }
 
-/// For each procedure's key, a hash of its id, its steps' text and the valid orders. Where that is the same in two
-/// datasets, so are the question, its shuffle and its answer.
+/// Maps each procedure's key to a hash of its id, its steps' text and its valid orders. If two datasets give the same
+/// hash, they also have the same steps, shuffle and labels.
 fn identities(dataset: &Dataset, split: Split) -> Result<HashMap<&str, Digest>> {
     let mut identities = HashMap::new();
     let mut uses = HashMap::new();
@@ -115,54 +115,53 @@ fn identities(dataset: &Dataset, split: Split) -> Result<HashMap<&str, Digest>> 
     Ok(identities)
 }
 
-/// Procedures are named by their keys.
-fn sitting(
+/// `outcomes` and `seen` identify procedures by their keys.
+fn seed_result(
     dataset: &Dataset,
     split: Split,
     outcomes: Vec<(String, Outcome)>,
     seen: &BTreeSet<String>,
-) -> Result<Sitting> {
+) -> Result<SeedResult> {
     let identities = identities(dataset, split)?;
-    Ok(Sitting {
+    Ok(SeedResult {
         set: TestSet::of(dataset),
         outcomes: outcomes.into_iter().map(|(key, outcome)| (identities[key.as_str()], outcome)).collect(),
         seen: seen.iter().map(|key| identities[key.as_str()]).collect(),
     })
 }
 
-pub struct Judge<'a> {
+pub struct Evaluator<'a> {
     pub workspace: &'a Workspace,
     pub options: InferenceOptions,
 }
 
-impl Judge<'_> {
-    /// Without a `dataset`, each run sits its own, and each file the one with its fingerprint.
+impl Evaluator<'_> {
+    /// Without a `dataset`, each run is scored on its own, and each file on the one with its fingerprint.
     pub(super) fn score(
         &self,
-        entrants: &[Entrant],
-        answers: &[Answers],
+        specs: &[RowSpec],
+        answers: &[PredictionFile],
         dataset: Option<&Path>,
         split: Split,
-    ) -> Result<Vec<Scored>> {
+    ) -> Result<Vec<ScoredRow>> {
         let given = dataset.map(|wanted| Dataset::find(self.workspace, wanted)).transpose()?;
-        // The files come first, since they are quick to refuse.
-        let of_file = |file: &Answers| {
-            self.score_file(file, given.as_ref(), entrants, split)
-                .with_context(|| format!("in {}", file.path.display()))
+        // The files come first, so that a bad one fails before any model runs.
+        let of_file = |file: &PredictionFile| {
+            self.score_file(file, given.as_ref(), specs, split).with_context(|| format!("in {}", file.path.display()))
         };
-        let files: Vec<Scored> = answers.iter().map(of_file).collect::<Result<_>>()?;
-        let of_runs = |one: &Entrant| {
+        let files: Vec<ScoredRow> = answers.iter().map(of_file).collect::<Result<_>>()?;
+        let of_runs = |one: &RowSpec| {
             self.score_runs(one, given.as_ref(), split).with_context(|| format!("cannot score {}", one.label))
         };
-        entrants.iter().map(of_runs).chain(files.into_iter().map(Ok)).collect()
+        specs.iter().map(of_runs).chain(files.into_iter().map(Ok)).collect()
     }
 
-    fn score_runs(&self, entrant: &Entrant, given: Option<&Dataset>, split: Split) -> Result<Scored> {
-        let label = entrant.label.clone();
-        let runs = entrant.runs().map(|run| run.display().to_string()).collect();
-        let mut scored = Scored { label, runs, departs: entrant.seeds[0].departs.clone(), ..Scored::default() };
-        for team in &entrant.seeds {
-            let ensemble = Ensemble::open(self.workspace, team, self.options)?;
+    fn score_runs(&self, spec: &RowSpec, given: Option<&Dataset>, split: Split) -> Result<ScoredRow> {
+        let label = spec.label.clone();
+        let runs = spec.runs().map(|run| run.display().to_string()).collect();
+        let mut scored = ScoredRow { label, runs, departs: spec.seeds[0].departs.clone(), ..ScoredRow::default() };
+        for members in &spec.seeds {
+            let ensemble = Ensemble::open(self.workspace, members, self.options)?;
             let own;
             let dataset = match given {
                 Some(dataset) => dataset,
@@ -171,7 +170,7 @@ impl Judge<'_> {
                     &own
                 }
             };
-            let (found, _) = ensemble.evaluate(|run| run.recall_or_evaluate(dataset, split, &self.workspace.cache))?;
+            let (found, _) = ensemble.evaluate(|run| run.evaluate_cached(dataset, split, &self.workspace.cache))?;
             scored.seen_in_training = scored.seen_in_training.max(found.seen_in_training());
             if scored.definitions.is_empty() {
                 scored.definitions = ensemble.definitions().cloned().collect();
@@ -180,22 +179,22 @@ impl Judge<'_> {
             let has_learned = trained.pretraining.is_none() && trained.method.entry.rank != Rank::Untrained;
             scored.is_transferred |= has_learned && trained.dataset.fingerprint != found.fingerprint;
             let outcomes = found.answers.into_iter().map(|answer| (answer.key, answer.outcome)).collect();
-            scored.seeds.push(sitting(dataset, split, outcomes, &found.seen_left_out)?);
+            scored.seeds.push(seed_result(dataset, split, outcomes, &found.seen_left_out)?);
         }
         Ok(scored)
     }
 
     fn score_file(
         &self,
-        file: &Answers,
+        file: &PredictionFile,
         given: Option<&Dataset>,
-        entrants: &[Entrant],
+        specs: &[RowSpec],
         split: Split,
-    ) -> Result<Scored> {
+    ) -> Result<ScoredRow> {
         let workspace = self.workspace;
-        let of_runs = entrants
+        let of_runs = specs
             .iter()
-            .flat_map(Entrant::runs)
+            .flat_map(RowSpec::runs)
             .map(|run| RunFolder::locate_finished(workspace, run)?.own_dataset(workspace));
         let built = names_in(&workspace.datasets, MANIFEST)
             .into_iter()
@@ -210,7 +209,7 @@ impl Judge<'_> {
                 file.fingerprint.short()
             )
         })?;
-        let seeds = vec![sitting(dataset, split, file.outcomes(dataset, split)?, &BTreeSet::new())?];
-        Ok(Scored { label: file.label.clone(), seeds, ..Scored::default() })
+        let seeds = vec![seed_result(dataset, split, file.outcomes(dataset, split)?, &BTreeSet::new())?];
+        Ok(ScoredRow { label: file.label.clone(), seeds, ..ScoredRow::default() })
     }
 }

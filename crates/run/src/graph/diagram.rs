@@ -1,4 +1,4 @@
-//! A graph for people to look at. Steps are users' text, and stay text in each form.
+//! Draws a graph as Mermaid, DOT or SVG. Steps come from users, so each format escapes them.
 
 use std::fmt::Write;
 
@@ -10,22 +10,22 @@ use maud::{Markup, html};
 
 use super::{Edge, Graph};
 
-/// Of a step's text.
+/// A step's text is truncated after this many characters.
 const SHOWN_CHARS: usize = 60;
-/// In the SVG's units: a step's row, the room for its text, and the most that an edge swings out.
+/// These are in SVG units: the height of a row, the width of its text, and the furthest that an edge curves out.
 const ROW: usize = 26;
 const TEXT_WIDTH: usize = 470;
 const SWING: usize = 70;
 
-pub struct Drawing {
-    /// With their numbers.
+pub struct Diagram {
+    /// Each label starts with its step's number.
     labels: Vec<String>,
     stages: Vec<Vec<usize>>,
-    /// With their probabilities, unless they are labels.
+    /// A predicted edge has its probability, and a labelled one has none.
     edges: Vec<([usize; 2], Option<String>)>,
 }
 
-impl Drawing {
+impl Diagram {
     pub fn of_label(steps: &[String], before: &PartialOrder) -> Self {
         let label =
             |(number, text): (usize, &String)| format!("{number}. {}", printable(&shortened(text, SHOWN_CHARS)));
@@ -66,7 +66,7 @@ impl Drawing {
         text + "}\n"
     }
 
-    /// A row for each step and a band for each stage, so that no edge crosses any text.
+    /// Draws a row for each step and a band for each stage, so that no edge crosses any text.
     pub fn svg(&self) -> Markup {
         let in_rows = self.stages.concat();
         let middle_of = |step: usize| in_rows.iter().position(|&own| own == step).unwrap_or(0) * ROW + ROW / 2;
@@ -78,7 +78,7 @@ impl Drawing {
             let out = left - if rows == 1 { 0 } else { SWING.min(14 * rows) };
             format!("M{left} {top}C{out} {top} {out} {bottom} {left} {bottom}")
         };
-        let supports = |step: usize| {
+        let ancestors = |step: usize| {
             let own = self.edges.iter().filter(|([_, to], _)| *to == step);
             own.map(|([from, _], sure)| format!("after {} {}", from + 1, sure.as_deref().unwrap_or_default()))
                 .join("\n")
@@ -92,7 +92,7 @@ impl Drawing {
                     path d=(path(*edge)) fill="none" stroke="#3f83d4" stroke-width="1.6" { @if let Some(sure) = sure { title { (sure) } } }
                 }
                 @for &step in &in_rows {
-                    circle cx=(left) cy=(middle_of(step)) r="4" fill="#3f83d4" { title { (supports(step)) } }
+                    circle cx=(left) cy=(middle_of(step)) r="4" fill="#3f83d4" { title { (ancestors(step)) } }
                     text x=(left + 12) y=(middle_of(step) + 4) { (self.labels[step]) }
                 }
             }

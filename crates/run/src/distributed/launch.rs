@@ -1,4 +1,4 @@
-//! What a launcher's variables say of this process: torchrun's, which hvo also sets for its own, or those of Slurm's srun.
+//! Reads the rank and world size from the environment variables of torchrun or of Slurm's srun.
 
 use std::net::ToSocketAddrs;
 use std::str::FromStr;
@@ -10,22 +10,22 @@ use regex::Regex;
 pub const LOOPBACK: &str = "127.0.0.1";
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Launch {
+pub struct LaunchEnv {
     pub seat: Seat,
-    /// Its GPU, counted from that of `--device`.
-    pub local_number: usize,
-    /// Where the leader is.
+    /// This is the index of its GPU, counted from that of `--device`.
+    pub local_rank: usize,
+    /// This is the host of rank 0.
     pub host: String,
     pub port: u16,
     pub is_on_one_machine: bool,
-    /// Given if torchrun serves the board itself: how often it has restarted the processes.
+    /// This is the restart count, and is set only if torchrun's agent hosts the TCP store.
     pub restarts_under_agent: Option<String>,
 }
 
-/// Gives a variable's value.
-pub struct Variables<'a>(pub &'a dyn Fn(&str) -> Option<String>);
+/// Looks up an environment variable, which tests replace.
+pub struct EnvLookup<'a>(pub &'a dyn Fn(&str) -> Option<String>);
 
-impl Variables<'_> {
+impl EnvLookup<'_> {
     fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
         let parse =
             |text: String| text.parse().ok().with_context(|| format!("{name} is {text:?}, which is no such number"));
@@ -36,8 +36,8 @@ impl Variables<'_> {
         self.number(name)?.with_context(|| format!("{name} is not set"))
     }
 
-    /// `None` for a process alone.
-    pub fn launch(&self) -> Result<Option<Launch>> {
+    /// Returns `None` if this is the only process.
+    pub fn launch(&self) -> Result<Option<LaunchEnv>> {
         let launch = match (self.number("WORLD_SIZE")?, self.number("SLURM_STEP_NUM_TASKS")?) {
             (Some(of @ 2..), _) => self.of_torchrun(of)?,
             (None, Some(of @ 2..)) => self.of_srun(of)?,
@@ -48,7 +48,7 @@ impl Variables<'_> {
         Ok(Some(launch))
     }
 
-    fn of_torchrun(&self, of: usize) -> Result<Launch> {
+    fn of_torchrun(&self, of: usize) -> Result<LaunchEnv> {
         let number = self.needed("RANK")?;
         let mut host: String = self.needed("MASTER_ADDR")?;
         let is_loopback =
@@ -58,9 +58,9 @@ impl Variables<'_> {
         if is_on_one_machine && !has_agent {
             host = LOOPBACK.into();
         }
-        Ok(Launch {
+        Ok(LaunchEnv {
             seat: Seat { number, of },
-            local_number: self.number("LOCAL_RANK")?.unwrap_or(if is_on_one_machine { number } else { 0 }),
+            local_rank: self.number("LOCAL_RANK")?.unwrap_or(if is_on_one_machine { number } else { 0 }),
             host,
             port: self.needed("MASTER_PORT")?,
             is_on_one_machine,
@@ -68,22 +68,22 @@ impl Variables<'_> {
         })
     }
 
-    fn of_srun(&self, of: usize) -> Result<Launch> {
+    fn of_srun(&self, of: usize) -> Result<LaunchEnv> {
         let is_on_one_machine = self.needed::<usize>("SLURM_STEP_NUM_NODES")? == 1;
         let host = match self.0("MASTER_ADDR") {
             _ if is_on_one_machine => LOOPBACK.into(),
             Some(host) => host,
             None => first_node(&self.needed::<String>("SLURM_STEP_NODELIST")?),
         };
-        // Below the ports that the kernel hands out, and another for each step that may share a node.
+        // The port is below the ephemeral range, and differs between job steps that may share a node.
         let (job, step): (u64, u64) = (self.needed("SLURM_JOB_ID")?, self.needed("SLURM_STEP_ID")?);
         let own_port = 20_000 + (job % 10_000 + step % 10_000 * 101) % 10_000;
         // Slurm's binding decides whether a task sees all of the node's GPUs, or only its own.
         let visible_gpus = self.0("CUDA_VISIBLE_DEVICES").map(|list| list.split(',').count());
         let local_rank: usize = self.needed("SLURM_LOCALID")?;
-        Ok(Launch {
+        Ok(LaunchEnv {
             seat: Seat { number: self.needed("SLURM_PROCID")?, of },
-            local_number: visible_gpus.map_or(local_rank, |visible| local_rank % visible),
+            local_rank: visible_gpus.map_or(local_rank, |visible| local_rank % visible),
             host,
             port: self.number("MASTER_PORT")?.unwrap_or(own_port as u16),
             is_on_one_machine,
@@ -92,7 +92,7 @@ impl Variables<'_> {
     }
 }
 
-/// Of a list such as `gpu[07-09,12],big1`.
+/// Returns the first node of a list such as `gpu[07-09,12],big1`.
 fn first_node(list: &str) -> String {
     let ranges = Regex::new(r"\[(\d+)[^\]]*\]").expect("the pattern is valid");
     ranges.replace_all(list, "$1").split(',').next().unwrap_or_default().into()
@@ -102,15 +102,15 @@ fn first_node(list: &str) -> String {
 mod tests {
     use super::*;
 
-    fn launch(assignments: &str) -> Result<Option<Launch>> {
+    fn launch(assignments: &str) -> Result<Option<LaunchEnv>> {
         let value =
             |name: &str| assignments.split(' ').find_map(|one| one.strip_prefix(&format!("{name}="))).map(String::from);
-        Variables(&value).launch()
+        EnvLookup(&value).launch()
     }
 
     fn summary(assignments: &str) -> (usize, usize, String, u16, bool) {
-        let Launch { seat, local_number, host, port, is_on_one_machine, .. } = launch(assignments).unwrap().unwrap();
-        (seat.number, local_number, host, port, is_on_one_machine)
+        let LaunchEnv { seat, local_rank, host, port, is_on_one_machine, .. } = launch(assignments).unwrap().unwrap();
+        (seat.number, local_rank, host, port, is_on_one_machine)
     }
 
     const SRUN: &str = "SLURM_STEP_NUM_TASKS=8 SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_JOB_ID=31234 SLURM_STEP_ID=0 \
