@@ -13,7 +13,7 @@ use super::context::Context;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo build --split 8:1:1
-  hvo build --require image      (for steps with pictures and no clips)")]
+  hvo build --require image      (for steps with images and no clips)")]
 pub struct Args {
     /// Shares of train, validation and test [default: 8:1:1]
     #[arg(long, value_name = "A:B:C")]
@@ -27,10 +27,10 @@ pub struct Args {
     /// A table of title or URL, and split, such as a published split
     #[arg(long, value_name = "FILE")]
     split_table: Option<String>,
-    /// Split by the given groups alone, without looking for copies and translations
+    /// Split by the given groups alone, without looking for duplicates and translations
     #[arg(long)]
     groups_only: bool,
-    /// Keep the training procedures that repeat one of the given validation or test split
+    /// Keep training procedures that duplicate a given validation or test one
     #[arg(long)]
     keep_leaks: bool,
     /// Replace a dataset even if the new one has lost files, or most of its procedures
@@ -39,7 +39,7 @@ pub struct Args {
     /// Also store each step's clip as a playable MP4
     #[arg(long)]
     mp4: bool,
-    /// Forget where groups were put before, and split afresh
+    /// Discard the stored split, and assign all groups again
     #[arg(long)]
     resplit: bool,
     /// Worker processes [default: one for each core]
@@ -59,7 +59,7 @@ impl Args {
         let options = Options { workers: workers(self.jobs), resplit: self.resplit, allows_fewer: self.allow_fewer };
         let built = build_store(&context.workspace, context.settings.data(), &options)?;
         context.out.show(&built)?;
-        let name = built.first_filled()?;
+        let name = built.first_nonempty()?;
         if let Some(method) = Entry::first_of(Rank::Own) {
             let dataset =
                 if name == usual_dataset(method.dataset) { String::new() } else { format!(" --dataset {name}") };

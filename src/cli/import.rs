@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::ValueEnum;
 use hvo_core::console::note;
-use hvo_data::import::{Request, Timer, import};
+use hvo_data::import::{AlignFn, ImportOptions, import};
 use hvo_run::settings::Layers;
-use hvo_source::{Column, Format, Narrated, OrderBy, ReadOptions, Unpacked};
+use hvo_source::{Column, Format, NarrationOptions, OrderBy, ReadOptions, UnpackedMedia};
 use url::Url;
 
 use super::context::{Context, DeviceFlag};
@@ -21,7 +21,8 @@ pub struct Args {
     /// Files or folders. The format is detected
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// The collection to put the procedures in [default: the file's or folder's name]
+    /// The collection to put the procedures in. If another file has the same name and ids, its folder's name is added,
+    /// as in feb/steps [default: the file's or folder's name]
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     collection: Option<String>,
     /// Copy local media into the workspace, so that the originals can move
@@ -36,7 +37,7 @@ pub struct Args {
     /// Place steps that have no times in their video, as `hvo align` does. A video without steps gets proposed ones
     #[arg(long)]
     align: bool,
-    /// With --align: a chat server that words the proposed steps
+    /// With --align: a chat server that rewrites the proposed steps
     #[arg(long, value_name = "URL", requires = "align")]
     model: Option<String>,
     #[command(flatten)]
@@ -45,22 +46,24 @@ pub struct Args {
     reading: ReadFlags,
 }
 
-// How to read a file, for every command that does.
+// These flags are shared by every command that reads a file.
 #[derive(clap::Args)]
 pub struct ReadFlags {
     /// The format, where it cannot be detected
     #[arg(long)]
     format: Option<Format>,
-    /// A folder of the clips and pictures that the file names
+    /// A folder of the clips and images that the file names. To import a file again after its originals are gone, give
+    /// the same folder, even if it is empty
     #[arg(long, value_name = "DIR")]
     media: Option<PathBuf>,
     /// Take a table's column under another header, as in start=Begin
     #[arg(long, value_name = "NAME=HEADER", value_parser = column)]
     column: Vec<(Column, String)>,
-    /// The address of a saved page, if the page does not state it
+    /// The URL of a saved page, if the page does not state it
     #[arg(long)]
     url: Option<Url>,
-    /// What gives the order, where names and recording times, or rows and starts, disagree
+    /// What gives the order, where names and recording times, or rows and starts, disagree. It also orders files that
+    /// have no numbers
     #[arg(long, value_name = "WHAT")]
     order_by: Option<OrderBy>,
     /// The video that a file of subtitles or timed labels is about, if it is not named for it
@@ -72,15 +75,15 @@ pub struct ReadFlags {
     /// The tier of ELAN's or Label Studio's labels that has the steps
     #[arg(long, value_name = "NAME")]
     tier: Option<String>,
-    /// Frames a second, for times that are frames or time codes
+    /// Frames per second, for times that are frame numbers or time codes
     #[arg(long, value_name = "RATE", value_parser = frame_rate)]
     fps: Option<f64>,
     #[arg(skip)]
-    unpacked: Unpacked,
+    unpacked: UnpackedMedia,
 }
 
 impl ReadFlags {
-    /// Media that were unpacked under these options last as long as the flags do.
+    /// Media that are unpacked with these options are deleted when the flags are dropped.
     pub fn options(&self) -> ReadOptions {
         ReadOptions {
             format: self.format,
@@ -121,15 +124,20 @@ impl Args {
             return self.import(&context, None);
         }
         with_models::<P>(|| {
-            let timer =
-                models::timer(&context, self.device.choice, self.reading.language.as_deref(), self.model.as_deref())?;
+            let timer = models::align_fn(
+                &context,
+                self.device.choice,
+                self.reading.language.as_deref(),
+                self.model.as_deref(),
+            )?;
             self.import(&context, Some(timer))
         })
     }
 
-    fn import(self, context: &Context, timer: Option<Timer>) -> Result<()> {
-        let options = ReadOptions { narrated: self.align.then_some(Narrated::FOR_IMPORT), ..self.reading.options() };
-        let request = Request {
+    fn import(self, context: &Context, timer: Option<AlignFn>) -> Result<()> {
+        let options =
+            ReadOptions { narrated: self.align.then_some(NarrationOptions::FOR_IMPORT), ..self.reading.options() };
+        let request = ImportOptions {
             timer,
             paths: self.paths,
             collection: self.collection,

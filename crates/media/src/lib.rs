@@ -1,16 +1,17 @@
 //! Decodes and encodes videos, images and audio. This is the only crate that calls FFmpeg, and without the `video`
-//! feature it reads images alone.
+//! feature it reads only images.
 //!
-//! Media work has one mechanism: tasks go to long-lived worker processes, so that a decoder that crashes or hangs
-//! costs one clip. A build's results are immutable files in the cache; workers never open the store.
+//! Tasks run in long-lived worker processes, so that a decoder that crashes or hangs loses only one clip. A build's
+//! results are immutable files in the cache, and workers never open the store.
 
 mod appearance;
 mod cache;
 mod clips;
-mod facts;
 mod frames;
+pub mod grid;
 mod heif;
-pub mod picture;
+pub mod images;
+mod metadata;
 mod pool;
 mod recording;
 mod sample;
@@ -18,7 +19,6 @@ mod sample;
 mod timeline;
 #[cfg_attr(not(feature = "video"), path = "video/absent.rs")]
 mod video;
-pub mod view;
 mod worker;
 
 use std::num::NonZeroUsize;
@@ -31,34 +31,35 @@ use serde::{Deserialize, Serialize};
 
 pub use self::appearance::Appearance;
 pub use self::cache::{Cache, Images, Sampled};
-pub use self::facts::{Facts, is_animated_webp, picture_recorded, video_facts};
-pub use self::frames::{Export, FrameFormat, WrittenFrame, export_frames};
-pub use self::recording::{Recorded, SoundShape, Subtitles, Tracks};
-pub use self::sample::{Job, Outcome, sample_all};
-pub(crate) use self::timeline::Rule;
+pub use self::frames::{FrameExport, FrameFormat, WrittenFrame, export_frames};
+pub use self::metadata::Metadata;
+pub use self::metadata::{image_capture_time, is_animated_webp, video_metadata};
+pub use self::recording::{AudioFormat, RecordingFile, Subtitles, Tracks};
+pub use self::sample::{MediaKey, SampleResult, sample_all};
+pub(crate) use self::timeline::SamplingRule;
 pub use self::timeline::Span;
-pub use self::video::abilities;
+pub use self::video::ffmpeg_info;
 pub use self::worker::serve;
 
 pub const MAX_SIDE: u32 = 4_320;
-/// Each worker is a process with a decoder's memory.
+/// Each worker is a process that holds a decoder's memory, so their number is capped.
 const MAX_WORKERS: usize = 256;
 
-/// The frames of a step's clip, or its one picture.
+/// The frames of a step's clip, or its one image.
 pub type Jpegs = Vec<Vec<u8>>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MediaSettings {
     pub frames: usize,
-    pub rule: Rule,
+    pub rule: SamplingRule,
     pub frame_size: u32,
     pub picture_size: u32,
     pub quality: u8,
-    pub picture: PictureChoice,
+    pub picture: ImageSource,
     /// Whether each clip is also kept as a playable MP4.
     pub mp4: bool,
-    /// Seconds. It shapes no result, so datasets and runs do not keep it.
+    /// The timeout in seconds. It affects no result, so datasets and runs do not store it.
     #[serde(skip_serializing, default = "default_timeout")]
     pub timeout: u32,
 }
@@ -69,10 +70,10 @@ fn default_timeout() -> u32 {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum PictureChoice {
-    /// The step's own picture, else its clip's middle frame.
+pub enum ImageSource {
+    /// Takes the step's own image, or else its clip's middle frame.
     Own,
-    /// Never a frame, as in the pairwise paper.
+    /// Takes only the step's own image, as the pairwise paper does.
     OwnOnly,
     MiddleFrame,
 }
@@ -99,39 +100,39 @@ pub struct MediaFile {
     pub digest: Digest,
 }
 
-/// What is wanted of a file.
+/// What to sample from a media file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Part {
+pub enum MediaPart {
     Picture,
-    /// The sampled frames of this span, and its middle frame as a picture.
+    /// The sampled frames of this span, and its middle frame as an image.
     Clip(Span),
 }
 
 #[derive(Debug)]
-pub enum Fault {
-    /// The file's fault, and so a rejection.
+pub enum MediaError {
+    /// The file is at fault, so this becomes a rejection.
     Unreadable(String),
-    /// The machine's fault, such as a full disk. It must never become a rejection.
+    /// The machine is at fault, as with a full disk. This must never become a rejection.
     Fatal(anyhow::Error),
 }
 
-impl From<anyhow::Error> for Fault {
+impl From<anyhow::Error> for MediaError {
     fn from(error: anyhow::Error) -> Self {
         Self::Fatal(error)
     }
 }
 
-/// `--jobs`, or one for each core.
+/// Returns `--jobs`, or else the number of cores.
 pub fn workers(jobs: Option<NonZeroUsize>) -> usize {
     jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from).min(MAX_WORKERS)
 }
 
-pub fn unreadable<T>(reason: impl Into<String>) -> Result<T, Fault> {
-    Err(Fault::Unreadable(reason.into()))
+pub fn unreadable<T>(reason: impl Into<String>) -> Result<T, MediaError> {
+    Err(MediaError::Unreadable(reason.into()))
 }
 
-/// Paths travel to workers as bytes, since a file's name need not be UTF-8.
+/// Paths are sent to workers as bytes, since a file's name need not be UTF-8.
 mod any_path {
     use std::ffi::OsString;
     use std::path::{Path, PathBuf};

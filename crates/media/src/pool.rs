@@ -1,4 +1,4 @@
-//! The parent's side of the workers: handing out tasks, and surviving a worker that hangs or dies.
+//! A pool of worker processes, which hands out tasks and survives a worker that hangs or dies.
 
 use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
 
-use super::Fault;
+use super::MediaError;
 use super::worker::{Reply, Task};
 
 /// The status with which a Rust program ends after a panic.
@@ -23,25 +23,25 @@ pub trait Work: Sized + Send {
     type Reply: Serialize + DeserializeOwned + Send;
 
     /// Runs in the worker.
-    fn perform(&self) -> Result<Self::Reply, Fault>;
+    fn perform(&self) -> Result<Self::Reply, MediaError>;
 
     fn task(&self) -> Task;
 
-    /// The clips or pictures in it, each of which has its time limit.
+    /// The number of clips or images in it. The timeout is multiplied by this.
     fn size(&self) -> usize {
         1
     }
 
-    /// The same work in pieces of size 1, so that a second try can tell which is at fault.
-    fn pieces(self) -> Vec<Self> {
+    /// Splits the work into pieces of size 1, so that a retry can tell which piece is at fault.
+    fn split(self) -> Vec<Self> {
         vec![self]
     }
 }
 
-/// Work, with its reply or the reason that its file is rejected.
+/// A piece of work with its reply, or with the reason that its file is rejected.
 type Finished<W> = (W, Result<<W as Work>::Reply, String>);
 
-/// Results come in any order. `timeout` is in seconds for each unit of size.
+/// Runs the work, and returns the results in any order. `timeout` is in seconds for each unit of [`Work::size`].
 pub fn run<W: Work>(work: Vec<W>, workers: usize, timeout: u32, progress: &Progress) -> Result<Vec<Finished<W>>> {
     let start_worker = || {
         let mut command = Command::new(std::env::current_exe().context("cannot find hvo's own program")?);
@@ -57,12 +57,14 @@ struct Pool<'a> {
     progress: &'a Progress,
 }
 
-/// How a worker failed to reply.
-enum Loss {
-    /// It hung or crashed, which a file can cause.
-    Decoder(String),
-    /// It ran out of memory, or was ended from outside.
-    Machine(String),
+/// The result of sending one piece of work to a worker.
+enum Attempt<T> {
+    /// The worker replied with a result, or with the reason that the file is rejected.
+    Replied(Result<T, String>),
+    /// The worker hung or crashed, which a bad file can cause.
+    DecoderFailed(String),
+    /// The worker ran out of memory, or was killed from outside.
+    MachineFailed(String),
 }
 
 impl Pool<'_> {
@@ -77,8 +79,8 @@ impl Pool<'_> {
             while let Some(work) = next() {
                 // A fatal error empties the queue, which stops the other threads too.
                 match self.attempt(&mut worker, &work).inspect_err(|_| while next().is_some() {})? {
-                    Ok(result) => finished.push((work, result)),
-                    Err(_) => lost.push(work),
+                    Attempt::Replied(result) => finished.push((work, result)),
+                    Attempt::DecoderFailed(_) | Attempt::MachineFailed(_) => lost.push(work),
                 }
             }
             anyhow::Ok((finished, lost))
@@ -93,13 +95,13 @@ impl Pool<'_> {
         let (finished, lost): (Vec<_>, Vec<_>) = drained.into_iter().collect::<Result<_>>()?;
         let mut finished: Vec<_> = finished.into_iter().flatten().collect();
 
-        // Alone, a clip cannot be blamed for what the others did to the machine's time or memory.
+        // Retries run one at a time, so that a clip is not blamed for the time or memory that others used.
         let mut worker = None;
-        for work in lost.into_iter().flatten().flat_map(W::pieces) {
+        for work in lost.into_iter().flatten().flat_map(W::split) {
             match self.attempt(&mut worker, &work)? {
-                Ok(result) => finished.push((work, result)),
-                Err(Loss::Decoder(reason)) => finished.push((work, Err(reason))),
-                Err(Loss::Machine(cause)) => {
+                Attempt::Replied(result) => finished.push((work, result)),
+                Attempt::DecoderFailed(reason) => finished.push((work, Err(reason))),
+                Attempt::MachineFailed(cause) => {
                     bail!("a media worker ended twice: {cause}. Free some memory or disk, and run this again")
                 }
             }
@@ -107,18 +109,18 @@ impl Pool<'_> {
         Ok(finished)
     }
 
-    /// Leaves `slot` empty if its worker is lost.
-    fn attempt<W: Work>(&self, slot: &mut Option<Worker>, work: &W) -> Result<Result<Result<W::Reply, String>, Loss>> {
+    /// Starts a worker if `slot` is empty, and leaves it empty if the worker fails. An error ends the whole run.
+    fn attempt<W: Work>(&self, slot: &mut Option<Worker>, work: &W) -> Result<Attempt<W::Reply>> {
         let mut worker = slot.take().map_or_else(|| Worker::start((self.command)()?), Ok)?;
         let line = match worker.ask(&serde_json::to_string(&work.task())?, self.timeout * work.size() as u32) {
             Ok(line) => line,
-            Err(loss) => return Ok(Err(loss)),
+            Err(failure) => return Ok(failure),
         };
         *slot = Some(worker);
         self.progress.advance(work.size());
         match serde_json::from_str(&line).context("a media worker's reply cannot be read")? {
-            Reply::Done(reply) => Ok(Ok(Ok(reply))),
-            Reply::Unreadable(reason) => Ok(Ok(Err(reason))),
+            Reply::Done(reply) => Ok(Attempt::Replied(Ok(reply))),
+            Reply::Unreadable(reason) => Ok(Attempt::Replied(Err(reason))),
             Reply::Fatal(cause) => bail!(cause),
         }
     }
@@ -128,7 +130,7 @@ struct Worker {
     process: Child,
     tasks: ChildStdin,
     replies: Receiver<String>,
-    /// Its stderr, which is read only if it dies.
+    /// The worker's stderr, which is read only if it dies.
     log: std::fs::File,
 }
 
@@ -145,29 +147,30 @@ impl Worker {
         Ok(Self { process, tasks, replies, log })
     }
 
-    fn ask(&mut self, task: &str, timeout: Duration) -> Result<String, Loss> {
-        // If the write fails the worker is dead, which the read below finds.
+    fn ask<T>(&mut self, task: &str, timeout: Duration) -> Result<String, Attempt<T>> {
+        // If the write fails the worker is dead, and the read below reports that.
         self.tasks.write_all(format!("{task}\n").as_bytes()).ok();
         self.replies.recv_timeout(timeout).map_err(|error| match error {
-            RecvTimeoutError::Timeout => {
-                Loss::Decoder(format!("decoding took over the limit of {} s (media.timeout)", timeout.as_secs()))
-            }
+            RecvTimeoutError::Timeout => Attempt::DecoderFailed(format!(
+                "decoding took over the limit of {} s (media.timeout)",
+                timeout.as_secs()
+            )),
             RecvTimeoutError::Disconnected => self.cause_of_death(),
         })
     }
 
-    fn cause_of_death(&mut self) -> Loss {
+    fn cause_of_death<T>(&mut self) -> Attempt<T> {
         let status = self.process.wait().unwrap_or_default();
         let mut log = String::new();
         self.log.rewind().and_then(|()| self.log.read_to_string(&mut log)).ok();
         let crashed = matches!(status.signal(), Some(SIGSEGV | SIGBUS | SIGILL | SIGFPE | SIGABRT))
             || status.code() == Some(PANICKED);
         if log.contains("memory allocation of") {
-            Loss::Machine("it ran out of memory".into())
+            Attempt::MachineFailed("it ran out of memory".into())
         } else if crashed {
-            Loss::Decoder(format!("the decoder crashed ({status})"))
+            Attempt::DecoderFailed(format!("the decoder crashed ({status})"))
         } else {
-            Loss::Machine(format!("{status} {}", log.trim()).trim_end().into())
+            Attempt::MachineFailed(format!("{status} {}", log.trim()).trim_end().into())
         }
     }
 }
@@ -182,7 +185,7 @@ impl Drop for Worker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Export, FrameFormat, Rule, Span};
+    use crate::{FrameExport, FrameFormat, SamplingRule, Span};
 
     /// Runs a shell script as the worker. It acts on each task's `count`, and `$1` is a scratch file.
     fn run_counts(counts: &[usize]) -> Result<Vec<(usize, Result<(), String>)>> {
@@ -201,12 +204,12 @@ mod tests {
             shell.args(["-c", SCRIPT, "worker"]).arg(scratch.path().join("tried")).current_dir(&scratch);
             Ok(shell)
         };
-        let export = |&count| Export {
+        let export = |&count| FrameExport {
             video: "v".into(),
             folder: "f".into(),
             span: Span::default(),
             count,
-            rule: Rule::Middles,
+            rule: SamplingRule::Middles,
             short_side: None,
             format: FrameFormat::Raw,
             quality: 90,

@@ -1,34 +1,32 @@
-//! The formats that hvo imports, a row for each, and how a file's is told from its name and its first lines.
+//! The table of formats that hvo imports, and the detection of a file's format from its name and first lines.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::PossibleValue;
-use hvo_core::procedure::{Mark, Split};
+use hvo_core::procedure::{Split, StepMarker};
 
 use super::names::{
-    MediaKind, extension_of, file_name, is_among, is_sound, is_unread_medium, named_for_a_split, split_in_name,
+    MediaKind, extension_of, file_name, is_among, is_audio, is_unread_medium, named_for_a_split, split_in_name,
 };
 use super::text::{head_of, read_bytes};
 use super::{ReadOptions, Source, folder, html, json, markdown, page, parquet, sentences, step_list, table, timed};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Format {
-    /// For `--format`. The first is its own.
+    /// The values that `--format` accepts. The first is the main name, and the rest are aliases.
     names: &'static [&'static str],
     about: &'static str,
-    /// Whether the name settles it, so that the file need not be opened.
+    /// Whether the file's name decides the format, so that the file need not be opened.
     is_named: fn(&Path) -> bool,
-    /// Asked if no format's name fits. The first row that says yes is taken.
-    looks_like: fn(&Glimpse) -> bool,
+    /// This is tried if no format's name matches. The first format that returns true is used.
+    looks_like: fn(&FileHead) -> bool,
     pub(super) read: fn(&mut Source) -> Result<()>,
 }
 
-/// What is known of a text file before it is read.
-struct Glimpse<'a> {
+struct FileHead<'a> {
     path: &'a Path,
     head: &'a str,
-    /// Those that the user has named.
     columns: &'a table::Columns,
 }
 
@@ -121,7 +119,7 @@ const FORMATS: &[Format] = &[
         names: &["table", "csv", "tsv", "xlsx"],
         about: "CSV, TSV or xlsx: a row for each step or for each procedure, or Koupaee and Wang's table",
         is_named: |path| is_among(path, "xlsx xlsm"),
-        // A benchmark's train.tsv has sentences.
+        // A benchmark's train.tsv holds sentences, so it is left for the next format.
         looks_like: |file| {
             table::has_header(file.head, file.columns)
                 || is_among(file.path, "csv")
@@ -136,7 +134,8 @@ const FORMATS: &[Format] = &[
         looks_like: |file| {
             let cells = file.start().lines().next().unwrap_or_default().trim().split('\t');
             // A word processor puts a tab after an item's number.
-            let is_numbered = cells.clone().next().and_then(Mark::at_start).is_some_and(|mark| mark.rest.is_empty());
+            let is_numbered =
+                cells.clone().next().and_then(StepMarker::at_start).is_some_and(|mark| mark.rest.is_empty());
             let tabs = if is_numbered { 0 } else { cells.count() - 1 };
             let fewest_tabs = if split_in_name(file.path).is_some() { 1 } else { 2 };
             file.head.contains(sentences::SEPARATOR) || tabs >= fewest_tabs
@@ -152,7 +151,7 @@ const FORMATS: &[Format] = &[
     },
 ];
 
-/// Extensions, and what to do about them.
+/// Extensions that hvo cannot read, each with advice for the user.
 const UNREAD: [(&str, &str); 5] = [
     ("xls xlsb ods numbers", "save the workbook as xlsx or CSV"),
     ("doc docx odt rtf pdf pages pptx epub rst adoc tex org ipynb", "save its steps as text or Markdown"),
@@ -161,7 +160,7 @@ const UNREAD: [(&str, &str); 5] = [
     ("zip tar tgz 7z rar bz2 xz zst", "unpack it, and import the folder"),
 ];
 
-/// How files start that are no lists of steps, whatever they are called.
+/// The first bytes of files that hvo cannot read, whatever their extension.
 const SIGNATURES: [(&str, &str); 8] = [
     ("%PDF-", "a PDF"),
     ("{\\rtf", "RTF"),
@@ -181,26 +180,26 @@ impl Format {
         if let Some((_, remedy)) = UNREAD.iter().find(|(extensions, _)| is_among(path, extensions)) {
             bail!("hvo does not read .{} files: {remedy}", extension_of(path));
         }
-        if MediaKind::of(path) == Some(MediaKind::Picture) || is_unread_medium(path) {
+        if MediaKind::of(path) == Some(MediaKind::Image) || is_unread_medium(path) {
             bail!("a picture is a step, not a procedure: import its folder");
         }
-        let glimpse = Glimpse { path, head: &head_of(path)?, columns };
-        if let Some((_, name)) = SIGNATURES.iter().find(|(start, _)| glimpse.start().starts_with(start)) {
+        let file = FileHead { path, head: &head_of(path)?, columns };
+        if let Some((_, name)) = SIGNATURES.iter().find(|(start, _)| file.start().starts_with(start)) {
             bail!("it is {name}, which hvo does not read");
         }
-        let format = FORMATS.iter().find(|format| (format.looks_like)(&glimpse));
-        let is_xml = glimpse.start().starts_with("<?xml")
-            && format.is_none_or(|format| !["page", "elan"].contains(&format.name()));
+        let format = FORMATS.iter().find(|format| (format.looks_like)(&file));
+        let is_xml =
+            file.start().starts_with("<?xml") && format.is_none_or(|format| !["page", "elan"].contains(&format.name()));
         ensure!(!is_xml, "it is XML, which hvo does not read, but for ELAN's");
         format.copied().context("hvo cannot tell its format; name one with --format")
     }
 
-    /// An alignment reads a sound file as it does a video.
-    pub(super) fn for_sound(path: &Path) -> Option<Self> {
-        FORMATS.iter().copied().find(|format| format.name() == "video").filter(|_| is_sound(path))
+    /// Returns the video format for an audio file, since alignment reads both in the same way.
+    pub(super) fn for_audio(path: &Path) -> Option<Self> {
+        FORMATS.iter().copied().find(|format| format.name() == "video").filter(|_| is_audio(path))
     }
 
-    /// The split that a file of many procedures is named for, or else the nearest folder of an import that is.
+    /// Returns the split in the name of a file of many procedures, or else in the nearest folder of the import.
     pub(super) fn split_by_name(self, path: &Path, options: &ReadOptions) -> Option<Split> {
         let holds_many = ["json", "parquet", "table", "sentences"].contains(&self.name());
         let above_the_import = options.root.as_deref().map(|root| root.with_file_name(""));
@@ -224,7 +223,7 @@ impl clap::ValueEnum for Format {
     }
 }
 
-impl Glimpse<'_> {
+impl FileHead<'_> {
     fn start(&self) -> &str {
         self.head.trim_start()
     }
@@ -233,5 +232,5 @@ impl Glimpse<'_> {
 fn read_page(source: &mut Source) -> Result<()> {
     source.read_as = "a saved page";
     let article = page::read(&html::parse(&html::text_in(&read_bytes(source.path)?)?)?, source.options.url.as_ref())?;
-    (1..).zip(article.procedures).try_for_each(|(number, found)| source.give(format!("section {number}"), Ok(found)))
+    (1..).zip(article.procedures).try_for_each(|(number, found)| source.emit(format!("section {number}"), Ok(found)))
 }

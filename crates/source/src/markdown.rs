@@ -1,7 +1,7 @@
 //! Markdown: a procedure for each numbered list, and for each run of numbered headings.
 
 use anyhow::{Result, ensure};
-use hvo_core::procedure::{Count, MAX_STEPS, Mark, Procedure, Step, ensure_step_count, tidy};
+use hvo_core::procedure::{MAX_STEPS, Procedure, Step, StepCounter, StepMarker, ensure_step_count, tidy};
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
@@ -16,9 +16,8 @@ use super::text::read_text;
 const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Kind {
+enum BlockKind {
     Heading(HeadingLevel),
-    /// Of a numbered list.
     Item {
         number: u64,
         starts_its_list: bool,
@@ -27,11 +26,11 @@ enum Kind {
     Other,
 }
 
-/// What stands at the top level, with all that is nested in it.
+/// A top-level element, with all that is nested in it.
 #[derive(Default)]
 struct Block {
-    kind: Kind,
-    /// A line for each paragraph, and code as it is.
+    kind: BlockKind,
+    /// The text has one line for each paragraph, and code keeps its own lines.
     text: String,
     media: Vec<String>,
     /// Whether it starts with a link within the page, as an entry of a table of contents does.
@@ -44,7 +43,6 @@ struct Document {
     blocks: Vec<Block>,
 }
 
-/// A heading, and the blocks of each step below it.
 struct Section<'a> {
     heading: &'a str,
     steps: Vec<&'a [Block]>,
@@ -63,18 +61,18 @@ pub fn read(source: &mut Source) -> Result<()> {
     );
     ensure!(sections.len() <= MAX_SECTIONS, "it has {} numbered lists; the limit is {MAX_SECTIONS}", sections.len());
 
-    let first_heading = blocks.iter().find(|block| block.kind == Kind::Heading(HeadingLevel::H1));
+    let first_heading = blocks.iter().find(|block| block.kind == BlockKind::Heading(HeadingLevel::H1));
     let titles = [title, first_heading.map(|block| tidy(&block.text)).unwrap_or_default(), name_of(source.path)];
     let title = titles.into_iter().find(|title| !title.is_empty()).unwrap_or_default();
     for Section { heading, steps } in sections {
         let section = Some(tidy(heading)).filter(|heading| *heading != title).unwrap_or_default();
         let group = source.name();
         let id = source.unique_id(if section.is_empty() { group.clone() } else { format!("{group}/{section}") });
-        let place = format!("the section {:?}", tidy(heading));
+        let location = format!("the section {:?}", tidy(heading));
         let steps =
             ensure_step_count(steps.len()).and_then(|()| steps.iter().map(|blocks| step_of(source, blocks)).collect());
-        source.give(
-            place,
+        source.emit(
+            location,
             steps.map(|steps| Procedure { id, title: title.clone(), group, section, steps, ..Procedure::default() }),
         )?;
     }
@@ -92,28 +90,28 @@ fn step_of(source: &mut Source, blocks: &[Block]) -> Result<Step> {
     let mut step = Step { headline: tidy(headline), text: text.into(), ..Step::default() };
     for link in blocks.iter().flat_map(|block| &block.media) {
         let path = link.split(['?', '#']).next().unwrap_or_default();
-        // Icons and badges.
+        // These are icons and badges.
         if extension_of(path.as_ref()) == "svg" || link.starts_with("data:") {
             continue;
         }
         let url = match link.split_once("//") {
             Some(("", _)) => source.media.resolve(&format!("https:{link}"))?,
             Some((scheme, _)) if scheme.ends_with(':') => source.media.resolve(link)?,
-            // A site's root is the folder that is imported, or that of --media.
+            // A path that starts with "/" is relative to the imported folder, or to `--media`.
             _ => source.media.resolve(percent_decode_str(path).decode_utf8_lossy().trim_start_matches('/'))?,
         };
         let is_clip = MediaKind::of(path.as_ref()) == Some(MediaKind::Video);
         match if is_clip { &mut step.video } else { &mut step.image } {
             slot @ None => *slot = url,
-            Some(_) => source.remark_on_several_pictures(),
+            Some(_) => source.remark_on_several_images(),
         }
     }
     Ok(step)
 }
 
-/// Headings nest 6 deep at most, and so does this.
+/// The recursion is at most 6 deep, because headings are.
 fn find_sections<'a>(blocks: &'a [Block], heading: &'a str, found: &mut Vec<Section<'a>>) {
-    let level = |block: &Block| if let Kind::Heading(level) = block.kind { Some(level) } else { None };
+    let level = |block: &Block| if let BlockKind::Heading(level) = block.kind { Some(level) } else { None };
     let top = blocks.iter().filter_map(level).min();
     let starts = blocks.iter().positions(|block| top.is_some() && level(block) == top).collect_vec();
     found.extend(
@@ -145,19 +143,19 @@ fn find_sections<'a>(blocks: &'a [Block], heading: &'a str, found: &mut Vec<Sect
     }
 }
 
-/// Of the `parts`, those whose headings count up from the first one's, if they are steps. A heading without a number
-/// between two of them, such as "Note", is part of the step before it.
+/// Returns the indices of the `parts` whose headings count up from the first, if they are steps. An unnumbered heading
+/// between two of them, such as "Note", belongs to the previous step.
 fn numbered_run(parts: &[&[Block]]) -> Vec<usize> {
-    let mut run = Vec::<(usize, Mark)>::new();
+    let mut run = Vec::<(usize, StepMarker)>::new();
     for (at, part) in parts.iter().enumerate().take(2 * MAX_STEPS) {
-        match (Mark::at_start(part[0].text.trim()), run.last()) {
+        match (StepMarker::at_start(part[0].text.trim()), run.last()) {
             (Some(mark), None) => run.push((at, mark)),
             (Some(mark), Some((_, last))) if mark.count.follows(&last.count) => run.push((at, mark)),
             (None, Some(_)) => {}
             _ => break,
         }
     }
-    // "2. Installing" is a chapter and not a step, if most such have steps of their own.
+    // Headings such as "2. Installing" are chapters and not steps, if most contain steps of their own.
     let has_steps =
         |part: &[Block]| lists_in(part).next().is_some() || part[1..].iter().any(Block::is_a_numbered_heading);
     let are_chapters = run.iter().all(|(_, mark)| mark.word != "step")
@@ -165,13 +163,13 @@ fn numbered_run(parts: &[&[Block]]) -> Vec<usize> {
     run.into_iter().map(|(at, _)| at).filter(|_| !are_chapters).collect()
 }
 
-/// Code or a picture that is not indented ends a list for the parser. It goes on where the numbers do.
+/// The parser ends a list at unindented code or an image, so lists whose numbers continue are joined again.
 fn lists_in(blocks: &[Block]) -> impl Iterator<Item = Vec<&[Block]>> {
     let mut lists = Vec::<Vec<usize>>::new();
     let mut last_number = 0;
     for (at, block) in blocks.iter().enumerate() {
-        let Kind::Item { number, starts_its_list } = block.kind else { continue };
-        // Some number every item as 1. Their next list is told by the sentence that opens it.
+        let BlockKind::Item { number, starts_its_list } = block.kind else { continue };
+        // Some authors number every item 1. A new list is then recognized by the colon that introduces it.
         let is_announced = blocks[at.saturating_sub(1)].text.trim_end().ends_with(':')
             && lists.last().is_some_and(|list| list.len() > 1);
         let goes_on = !starts_its_list
@@ -187,17 +185,18 @@ fn lists_in(blocks: &[Block]) -> impl Iterator<Item = Vec<&[Block]>> {
     lists.retain(|list| list.len() > 1 && !list.iter().all(|&at| blocks[at].is_an_entry));
     lists.into_iter().map(|list| {
         let last = list[list.len() - 1];
-        // The last step has what follows it only as far as the others do.
+        // The last step takes no more of the following blocks than the longest other step has.
         let most = list.iter().tuple_windows().map(|(one, next)| next - one).max().unwrap_or(1);
-        let end =
-            last + 1 + blocks[last + 1..].iter().take(most - 1).take_while(|block| block.kind == Kind::Other).count();
+        let end = last
+            + 1
+            + blocks[last + 1..].iter().take(most - 1).take_while(|block| block.kind == BlockKind::Other).count();
         list.into_iter().chain([end]).tuple_windows().map(|(start, end)| &blocks[start..end]).collect()
     })
 }
 
 impl Block {
     fn is_a_numbered_heading(&self) -> bool {
-        matches!(self.kind, Kind::Heading(_)) && Mark::at_start(self.text.trim()).is_some()
+        matches!(self.kind, BlockKind::Heading(_)) && StepMarker::at_start(self.text.trim()).is_some()
     }
 
     fn add_html(&mut self, source: &str) {
@@ -221,18 +220,18 @@ impl Document {
         let mut html_block = String::new();
         for (event, within) in Parser::new_ext(text, options).into_offset_iter() {
             let kind = match (&event, &open[..]) {
-                (Event::Start(Tag::Heading { level, .. }), []) => Some(Kind::Heading(*level)),
+                (Event::Start(Tag::Heading { level, .. }), []) => Some(BlockKind::Heading(*level)),
                 (Event::Start(Tag::Item), [Tag::List(Some(first))]) => {
                     items += 1;
                     let written =
                         text[within].trim_start().split(['.', ')']).next().and_then(|number| number.parse().ok());
-                    Some(Kind::Item { number: written.unwrap_or(*first), starts_its_list: items == 1 })
+                    Some(BlockKind::Item { number: written.unwrap_or(*first), starts_its_list: items == 1 })
                 }
                 (Event::Start(Tag::List(Some(_))), []) => {
                     items = 0;
                     None
                 }
-                (Event::Start(_), []) => Some(Kind::Other),
+                (Event::Start(_), []) => Some(BlockKind::Other),
                 _ => None,
             };
             blocks.extend(kind.map(|kind| Block { kind, ..Block::default() }));
@@ -259,19 +258,19 @@ impl Document {
                 }
                 Event::Text(text) | Event::Code(text) => match open.last() {
                     Some(Tag::MetadataBlock(_)) => title.extend(title_in(&text)),
-                    // Its description is often "step 3".
+                    // An image's alt text is skipped, because it is often "step 3".
                     Some(Tag::Image { .. }) => {}
                     _ => block.text += &text,
                 },
                 Event::Html(source) => html_block += &source,
                 Event::InlineHtml(source) if html::is_markup(&source) => block.add_html(&source),
-                // A placeholder such as <your-name>.
+                // This is a placeholder such as <your-name>, and not a tag.
                 Event::InlineHtml(source) => block.text += &source,
                 Event::SoftBreak | Event::HardBreak => block.text.push(' '),
                 _ => {}
             }
         }
-        blocks.iter_mut().filter(|block| block.kind == Kind::Other).for_each(take_for_an_item);
+        blocks.iter_mut().filter(|block| block.kind == BlockKind::Other).for_each(take_for_an_item);
         Self { title, blocks }
     }
 }
@@ -286,12 +285,12 @@ fn title_in(front_matter: &str) -> Option<&str> {
 /// A paragraph such as "**Step 2:** Pour" is an item too.
 fn take_for_an_item(block: &mut Block) {
     let is_a_caption =
-        |mark: &Mark| ["figure", "fig", "table", "listing", "example", "note", "option"].contains(&&*mark.word);
+        |mark: &StepMarker| ["figure", "fig", "table", "listing", "example", "note", "option"].contains(&&*mark.word);
     let first_line = block.text.strip_prefix('\n').and_then(|text| text.lines().next()).unwrap_or_default();
-    if let Some(mark) = Mark::at_start(first_line).filter(|mark| mark.is_set_off && !is_a_caption(mark))
-        && let Count::Number(parts) = &mark.count
+    if let Some(mark) = StepMarker::at_start(first_line).filter(|mark| mark.is_set_off && !is_a_caption(mark))
+        && let StepCounter::Number(parts) = &mark.count
         && let [number] = parts[..]
     {
-        block.kind = Kind::Item { number: number.into(), starts_its_list: true };
+        block.kind = BlockKind::Item { number: number.into(), starts_its_list: true };
     }
 }

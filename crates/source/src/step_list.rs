@@ -1,18 +1,19 @@
 //! One procedure as plain text: a step to a line, or a numbered list whose steps may take several.
 
 use anyhow::{Result, bail, ensure};
-use hvo_core::procedure::{Count, Cue, MAX_STEPS, Mark, Procedure, Step, ensure_step_count, shortened, tidy};
+use hvo_core::procedure::{
+    Cue, MAX_STEPS, Procedure, Step, StepCounter, StepMarker, ensure_step_count, shortened, tidy,
+};
 use itertools::Itertools;
 
 use super::text::read_text;
 use super::{Source, parse_seconds, timed};
 
-/// A list of wrapped steps may have so many lines.
+/// The limit allows each step to wrap over many lines.
 const MAX_LINES: usize = 50 * MAX_STEPS;
 
 #[derive(Default)]
 pub struct List<'a> {
-    /// The lines before a numbered list.
     pub preamble: Vec<&'a str>,
     pub items: Vec<String>,
     is_numbered: bool,
@@ -23,21 +24,21 @@ pub fn read(source: &mut Source) -> Result<()> {
     let text = read_text(source.path)?;
     let lines = lines_of(&text).count();
     if lines > MAX_LINES {
-        return source.give("line 1".into(), ensure_step_count(lines).map(|()| Procedure::default()));
+        return source.emit("line 1".into(), ensure_step_count(lines).map(|()| Procedure::default()));
     }
     let video = timed::video_of(source, &[])?;
     if let Some(chapters) = chapters_in(&text, video.is_some()).filter(|_| !source.options.is_shuffled) {
         source.read_as = "a list of a video's chapters";
         let procedure = timed::procedure_of(source, video, chapters);
-        return source.give("line 1".into(), procedure);
+        return source.emit("line 1".into(), procedure);
     }
     let List { preamble, items, is_numbered } = list_in(&text);
     if source.options.format.is_none() && !is_numbered {
         ensure_are_steps(&lines_of(&text).collect_vec())?;
-        let numbers = lines_of(&text).filter_map(|line| Mark::at_start(line).filter(|mark| mark.is_set_off));
+        let numbers = lines_of(&text).filter_map(|line| StepMarker::at_start(line).filter(|mark| mark.is_set_off));
         let lists = numbers
             .tuple_windows()
-            .filter(|(one, next)| one.count == Count::Number(vec![1]) && next.count.follows(&one.count));
+            .filter(|(one, next)| one.count == StepCounter::Number(vec![1]) && next.count.follows(&one.count));
         ensure!(
             source.options.is_shuffled || lists.count() < 2,
             "it has several numbered lists. With --format markdown each is a procedure, and with --format lines each line is a step"
@@ -51,10 +52,10 @@ pub fn read(source: &mut Source) -> Result<()> {
     }
     let steps = items.into_iter().map(|headline| Step { headline, ..Step::default() }).collect();
     let title = shortened(preamble.first().unwrap_or(&""), 200);
-    source.give("line 1".into(), Ok(Procedure { id: source.name(), title, steps, ..Procedure::default() }))
+    source.emit("line 1".into(), Ok(Procedure { id: source.name(), title, steps, ..Procedure::default() }))
 }
 
-/// Other programs' text files have lines of ids, counts and addresses, which no step is.
+/// Rejects other programs' text files, which have lines of ids, counts or URLs.
 fn ensure_are_steps(items: &[&str]) -> Result<()> {
     let is_data = |item: &&&str| !item.contains(char::is_alphabetic) || (item.contains("://") && !item.contains(' '));
     let data = items.iter().filter(is_data).collect_vec();
@@ -79,18 +80,19 @@ pub fn lines_of(text: &str) -> impl Iterator<Item = &str> {
     text.split(['\n', '\r']).map(without_bullet).filter(|line| !line.is_empty())
 }
 
-/// As under a video: lines such as "0:04 Warm the pot", among whatever else the description says. Without a video at
-/// hand, only a start at 0:00 tells them from times of day.
+/// Parses chapters from a video's description, which are lines such as "0:04 Warm the pot". Without a video, the first
+/// must be 0:00, or they could be times of day.
 fn chapters_in(text: &str, has_a_video: bool) -> Option<Vec<Cue>> {
-    fn time_of(mark: Option<Mark<'_>>) -> Option<(f64, &str)> {
+    fn time_of(mark: Option<StepMarker<'_>>) -> Option<(f64, &str)> {
         let mark = mark.filter(|mark| mark.word.is_empty())?;
-        let Count::Time(time) = &mark.count else { return None };
+        let StepCounter::Time(time) = &mark.count else { return None };
         Some((parse_seconds(time).ok()?, mark.rest))
     }
     let mut chapters = Vec::<Cue>::new();
     for line in lines_of(text) {
-        if let Some((start, rest)) = time_of(Mark::at_start(line)).or_else(|| time_of(Mark::at_end(line))) {
-            let (end, title) = time_of(Mark::at_start(rest)).filter(|&(end, _)| end > start).unwrap_or((start, rest));
+        if let Some((start, rest)) = time_of(StepMarker::at_start(line)).or_else(|| time_of(StepMarker::at_end(line))) {
+            let (end, title) =
+                time_of(StepMarker::at_start(rest)).filter(|&(end, _)| end > start).unwrap_or((start, rest));
             chapters.push(Cue { start, end, text: tidy(title) });
         } else if let Some(untitled) = chapters.last_mut().filter(|last| last.text.is_empty()) {
             untitled.text = tidy(line);
@@ -105,13 +107,14 @@ struct Line<'a> {
     indent: usize,
     has_bullet: bool,
     follows_a_blank: bool,
-    mark: Option<Mark<'a>>,
+    mark: Option<StepMarker<'a>>,
 }
 
 pub fn list_in(text: &str) -> List<'_> {
     let line = |(above, raw): (&str, _)| {
         let text = without_bullet(raw);
-        let mark = Mark::at_start(text).filter(|mark| mark.is_set_off && matches!(mark.count, Count::Number(_)));
+        let mark =
+            StepMarker::at_start(text).filter(|mark| mark.is_set_off && matches!(mark.count, StepCounter::Number(_)));
         Line {
             text,
             indent: raw.len() - raw.trim_start().len(),
@@ -126,7 +129,7 @@ pub fn list_in(text: &str) -> List<'_> {
         [""].into_iter().chain(raw).tuple_windows().map(line).filter(is_filled).take(MAX_LINES).collect();
     let has_paragraphs = lines.iter().skip(1).any(|line| line.follows_a_blank);
     let numbered = numbered_lines(&lines);
-    // Unless a step before it has gone on for several lines, one that follows the last number is a step of its own.
+    // A line after the last number is a new step, unless an earlier step also wraps over several lines.
     let wraps = numbered.iter().tuple_windows().any(|(one, next)| next - one > 1);
     let first = numbered.first().copied().unwrap_or(0);
     let last = numbered.last().copied().unwrap_or(0);
@@ -156,18 +159,18 @@ pub fn list_in(text: &str) -> List<'_> {
     List { preamble: lines[..first].iter().map(|line| line.text).collect(), items, is_numbered: !numbered.is_empty() }
 }
 
-/// The lines that start the items of a numbered list. None, unless the outermost numbers all count up from the first.
+/// Returns the lines that start a numbered list's items, or none unless the outermost numbers count up from the first.
 fn numbered_lines(lines: &[Line]) -> Vec<usize> {
     let marked = lines.iter().enumerate().filter_map(|(at, line)| Some((at, line.indent, line.mark.as_ref()?)));
     let Some((_, indent, first)) = marked.clone().next() else { return Vec::new() };
     let outermost = marked.filter(|&(_, own, mark)| own <= indent && mark.word == first.word).collect_vec();
     let counts_up = outermost.iter().tuple_windows().all(|(one, next)| next.2.count.follows(&one.2.count));
-    // In a list of "Bolt 1" and "Bolt 2", nothing marks a step.
+    // In a list of "Bolt 1" and "Bolt 2", the numbers are content and not step numbers.
     let are_marks = first.word.is_empty()
         || outermost
             .iter()
             .all(|&(at, _, mark)| !mark.rest.is_empty() || lines.get(at + 1).is_some_and(|next| next.mark.is_none()));
-    let starts_at_one = matches!(&first.count, Count::Number(parts) if parts.iter().all(|&part| part <= 1));
+    let starts_at_one = matches!(&first.count, StepCounter::Number(parts) if parts.iter().all(|&part| part <= 1));
     let is_a_list = outermost.len() > 1 && counts_up && are_marks && starts_at_one;
     outermost.into_iter().map(|(at, ..)| at).filter(|_| is_a_list).collect()
 }

@@ -1,4 +1,4 @@
-//! What a path on the command line stands for: the files and folders that are each read by themselves.
+//! Expands a path on the command line into *units*, which are the files and folders that are each read separately.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -12,47 +12,46 @@ use walkdir::{DirEntry, WalkDir};
 use super::ReadOptions;
 use super::folder::has_a_number;
 use super::names::{MediaKind, extension_of, is_among, is_hidden, is_unread_medium, listed, name_of, visible_files};
-use super::timed::companions::{self, Videos};
-use super::timed::{companions_of, narrated};
+use super::timed::sidecars::{self, Videos};
+use super::timed::{narrated, sidecars_of};
 
-/// Levels of folders below an imported one.
 pub const MAX_FOLDER_DEPTH: usize = 16;
 
 const DATA_EXTENSIONS: &str = "json jsonl ndjson csv tsv xlsx xlsm parquet html htm xhtml vtt srt eaf md markdown mdx";
 
 pub struct Unit {
     pub path: PathBuf,
-    /// A folder of media, or a video, found by walking. If a file of the same import names those media, they are that
-    /// file's, and no procedure of their own.
+    /// Whether it is a video or a folder of media found by walking. It is skipped if another imported file refers to
+    /// it.
     pub is_loose_media: bool,
-    /// The files that are read through it, as a video's subtitles are.
-    pub companions: Vec<PathBuf>,
+    /// The files that are read along with it, such as a video's subtitles.
+    pub sidecars: Vec<PathBuf>,
 }
 
 #[derive(Default)]
 pub struct Units {
     /// Loose media come last.
     pub units: Vec<Unit>,
-    /// The files that are no unit, and that no unit is known to use.
+    /// The files that are not units, and that no unit is known to use.
     pub others: Vec<PathBuf>,
 }
 
 impl Unit {
     fn file(path: PathBuf) -> Self {
-        Self { path, is_loose_media: false, companions: Vec::new() }
+        Self { path, is_loose_media: false, sidecars: Vec::new() }
     }
 
-    fn video(path: PathBuf, companions: Vec<companions::Companion>) -> Self {
-        Self { companions: companions.into_iter().map(|companion| companion.path).collect(), ..Self::file(path) }
+    fn video(path: PathBuf, sidecars: Vec<sidecars::Sidecar>) -> Self {
+        Self { sidecars: sidecars.into_iter().map(|sidecar| sidecar.path).collect(), ..Self::file(path) }
     }
 
-    /// Each video among `files`, with all that is named for it.
+    /// Makes a unit of each video among `files`, with all the files that are named for it.
     fn narrated_videos(files: &[PathBuf]) -> Vec<Self> {
         let named = narrated::named_for_videos(files).map(|(video, file)| (video, file.clone())).into_group_map();
         let unit = |video: &PathBuf| Self {
             path: video.clone(),
             is_loose_media: true,
-            companions: named.get(video).cloned().unwrap_or_default(),
+            sidecars: named.get(video).cloned().unwrap_or_default(),
         };
         files.iter().filter(|file| MediaKind::of(file) == Some(MediaKind::Video)).map(unit).collect()
     }
@@ -62,7 +61,7 @@ pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
     let mut found = Units::default();
     if !path.is_dir() {
         let is_video = MediaKind::of(path) == Some(MediaKind::Video);
-        found.units.push(Unit::video(path.to_owned(), if is_video { companions_of(path)? } else { Vec::new() }));
+        found.units.push(Unit::video(path.to_owned(), if is_video { sidecars_of(path)? } else { Vec::new() }));
         return Ok(found);
     }
     let root = path.canonicalize()?;
@@ -76,7 +75,7 @@ pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
         );
         found.add_folder(folder, &root, options)?;
     }
-    // Beside other material a README describes that. Among docs it is one of them.
+    // A README is imported only among other Markdown files. Beside other material, it just describes that.
     if found.units.iter().all(|unit| unit.is_loose_media || is_markdown(&unit.path))
         && !found.units.iter().any(|unit| unit.path == path)
     {
@@ -85,7 +84,7 @@ pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
         };
         found.units.extend(found.others.extract_if(.., is_a_doc).map(Unit::file));
     }
-    // The folder's reader says what its pictures lack.
+    // A folder of unnumbered media is still a unit, so that the folder's reader can explain what they lack.
     if found.units.is_empty()
         && found.others.iter().filter(|file| MediaKind::of(file).is_some() && file.parent() == Some(path)).count() > 1
     {
@@ -95,22 +94,22 @@ pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
     Ok(found)
 }
 
-/// Which files an import has had a use for, so that it reads none twice and drops none in silence.
+/// Tracks which files an import has used, so that it reads none twice and reports those that it skips.
 #[derive(Default)]
-pub struct Used {
-    /// Canonical, like the next.
+pub struct UsedFiles {
+    /// Both sets hold canonical paths.
     units: HashSet<PathBuf>,
-    /// The local media that procedures have named, and the folders that those are in.
+    /// The local media that procedures refer to, and their folders.
     media: HashSet<PathBuf>,
     passed_over: Vec<PathBuf>,
 }
 
-impl Used {
+impl UsedFiles {
     pub fn pass_over(&mut self, files: Vec<PathBuf>) {
         self.passed_over.extend(files);
     }
 
-    /// Whether the unit is to be read.
+    /// Whether to read the unit, which is false if it was read already or another file refers to its media.
     pub fn admits(&mut self, unit: &Unit) -> bool {
         let canonical = unit.path.canonicalize().unwrap_or(unit.path.clone());
         if unit.is_loose_media && self.media.contains(&canonical) {
@@ -127,8 +126,8 @@ impl Used {
         }
     }
 
-    /// Names what `folder` has that was neither read nor named.
-    pub fn tell_of_others(&mut self, folder: &Path) {
+    /// Prints the files in `folder` that were neither read nor referred to.
+    pub fn report_unused(&mut self, folder: &Path) {
         let is_used = |file: &PathBuf| {
             file.canonicalize().is_ok_and(|file| self.units.contains(&file) || self.media.contains(&file))
         };
@@ -140,7 +139,7 @@ impl Used {
     }
 }
 
-/// Browsers save a page's pictures and frames in NAME_files.
+/// Whether to walk into a folder. Browsers save a page's images and frames in NAME_files, so that is skipped.
 fn is_entered(entry: &DirEntry) -> bool {
     let page = entry.path().to_str().and_then(|name| name.strip_suffix("_files"));
     let is_of_a_page =
@@ -161,13 +160,13 @@ impl Units {
         let mut files = visible_files(folder)?;
         let videos: Vec<Unit> = match options.narrated {
             Some(_) => Unit::narrated_videos(&files),
-            None => companions::by_video(&Videos::among(&files), &files)
+            None => sidecars::by_video(&Videos::among(&files), &files)
                 .into_iter()
                 .map(|(video, all)| Unit::video(video, all))
                 .collect(),
         };
         let taken: HashSet<&PathBuf> =
-            videos.iter().flat_map(|unit| unit.companions.iter().chain([&unit.path])).collect();
+            videos.iter().flat_map(|unit| unit.sidecars.iter().chain([&unit.path])).collect();
         files.retain(|file| !taken.contains(file));
         self.units.extend(videos);
 
@@ -179,7 +178,7 @@ impl Units {
             } else if is_data(&file, is_procedure) {
                 note!("{} links to outside the folder, and is left out; name it to import it", file.display());
             } else if is_procedure {
-                // The folder's reader answers for it.
+                // The folder's reader handles this file.
             } else if MediaKind::of(&file) == Some(MediaKind::Video) {
                 self.units.push(Unit { is_loose_media: true, ..Unit::file(file) });
             } else {
@@ -193,7 +192,7 @@ impl Units {
     }
 }
 
-/// Text files beside numbered media are their captions.
+/// Whether the file may hold procedures. Text files beside numbered media do not, since they are captions.
 pub fn is_data(file: &Path, is_beside_numbered_media: bool) -> bool {
     let extension = extension_of(file);
     let name = name_of(file).to_lowercase();

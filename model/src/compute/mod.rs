@@ -23,6 +23,7 @@ pub(crate) use self::convolution::FrozenConvolution;
 pub(crate) use self::cuda::OTHER_BUILD;
 pub use self::device::{name_of, open_device};
 pub use self::failure::{OutOfMemory, guarded, in_halves};
+pub use self::kernels::prefers_onednn;
 pub(crate) use self::kernels::{attention, dropout, linear, seed};
 pub use self::precision::Compute;
 pub(crate) use self::process::work_alone;

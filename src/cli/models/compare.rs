@@ -2,10 +2,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, anyhow};
 use hvo_core::procedure::Split;
-use hvo_run::compare::{Answers, Entrant, Format, Judge, Published, Table};
+use hvo_run::compare::{Evaluator, Format, PredictionFile, Published, RowSpec, Table};
 use hvo_run::settings::{Averaging, Columns, Criterion, TableSettings};
 
-use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::cli::context::{Context, DeviceFlag, UsageError};
 
 /// Put runs, and other programs' predictions, side by side in one of the papers' tables
 #[derive(clap::Args)]
@@ -25,6 +25,7 @@ pub struct Args {
     /// Start from the pipeline's [table.NAME]
     #[arg(long, value_name = "NAME")]
     table: Option<String>,
+    /// CSV and JSON give fractions, and both kinds of Acc
     #[arg(long, default_value = "text")]
     format: Format,
     /// [default: orders]
@@ -33,7 +34,7 @@ pub struct Args {
     /// How Acc is averaged [default: per-procedure]
     #[arg(long, value_name = "HOW")]
     acc: Option<Averaging>,
-    /// What makes a row the best, and what the others are tested on [default: tau, or for pairs their accuracy]
+    /// The metric that picks the best row and tests the others [default: tau, or for pairs their accuracy]
     #[arg(long, value_name = "MEASURE")]
     by: Option<Criterion>,
     /// The split to score [default: test, or that of the pipeline's table]
@@ -45,7 +46,8 @@ pub struct Args {
     /// Where the rows' test sets differ, score the procedures that all of them have
     #[arg(long)]
     intersection: bool,
-    /// Also show a paper's figures: vota-table-2, -3 or -4, or pairwise-table-2 or -3
+    /// Also show a paper's figures: vota-table-2, -3 or -4, or pairwise-table-2 or -3. They come from another test
+    /// set, and enter no significance test
     #[arg(long, value_name = "TABLE")]
     published: Option<String>,
     #[command(flatten)]
@@ -82,14 +84,14 @@ impl Args {
     }
 
     pub fn run(self, context: Context) -> Result<()> {
-        let settings = self.settings(&context).map_err(WrongUsage)?;
+        let settings = self.settings(&context).map_err(UsageError)?;
         let workspace = &context.workspace;
-        let mut entrants: Vec<_> = settings.rows.iter().map(|row| Entrant::of_row(row, &context.settings)).collect();
-        entrants.extend(Entrant::of_runs(workspace, &self.runs)?);
+        let mut entrants: Vec<_> = settings.rows.iter().map(|row| RowSpec::of_row(row, &context.settings)).collect();
+        entrants.extend(RowSpec::of_runs(workspace, &self.runs)?);
         let answers: Vec<_> =
-            self.predictions.iter().map(|(name, file)| Answers::read(name, file)).collect::<Result<_>>()?;
+            self.predictions.iter().map(|(name, file)| PredictionFile::read(name, file)).collect::<Result<_>>()?;
         let table = Table::of(
-            &Judge { workspace, terms: context.settings.terms(self.device.choice) },
+            &Evaluator { workspace, options: context.settings.inference_options(self.device.choice) },
             &settings,
             &entrants,
             &answers,

@@ -5,19 +5,19 @@ use hvo_core::console::note;
 use hvo_core::console::scores::{detection_table, notes_on_seen, subset_table};
 use hvo_core::ordering::{Agreement, Combination, Detection, Scores, SubsetScores};
 use hvo_core::procedure::Split;
-use hvo_core::workspace::output::{Inputs, OutputFile};
+use hvo_core::workspace::output::{InputFiles, OutputFile};
 use hvo_data::dataset::Dataset;
 use hvo_media::workers;
 use hvo_model::train::Cuts;
 use hvo_run::graph::GraphScores;
-use hvo_run::infer::{Answer, Ensemble, Members};
+use hvo_run::infer::{Ensemble, Members, ScoredProcedure};
 use hvo_run::settings::RowSettings;
 use hvo_source::{ReadOptions, predictions};
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::check::ThresholdFlag;
-use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::cli::context::{Context, DeviceFlag, UsageError};
 use crate::cli::score::ScoreReport;
 
 /// Score a run on a dataset, or on a file of procedures in true order
@@ -25,15 +25,15 @@ use crate::cli::score::ScoreReport;
 #[command(after_help = "Examples:
   hvo eval vota
   hvo eval pairwise --input mine.jsonl
-  hvo eval text --with pictures")]
+  hvo eval text --with images")]
 pub struct Args {
     /// A run's name or path
     run: PathBuf,
     #[command(flatten)]
-    others: Others,
+    others: EnsembleFlags,
     #[command(flatten)]
     device: DeviceFlag,
-    /// A dataset's name, path or address [default: the run's own]
+    /// A dataset's name, path or URL [default: the run's own]
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
     /// The split to score [default: test]
@@ -57,7 +57,7 @@ pub struct Args {
 
 // The other members of an ensemble, for `eval` and `order`.
 #[derive(clap::Args)]
-pub struct Others {
+pub struct EnsembleFlags {
     /// Another run, to form an ensemble with
     #[arg(long, value_name = "RUN")]
     pub with: Vec<PathBuf>,
@@ -74,7 +74,7 @@ enum Combine {
     Average,
 }
 
-impl Others {
+impl EnsembleFlags {
     pub fn combination(&self) -> Combination {
         match self.combine {
             Combine::MostProbable => Combination::MostProbable,
@@ -113,11 +113,12 @@ struct Member {
 
 impl Args {
     pub fn run(self, context: Context) -> Result<()> {
-        let output = |file: &PathBuf| OutputFile::new(file, Inputs::from_iter(&self.input));
-        let output = self.predictions.as_ref().map(output).transpose().map_err(WrongUsage)?;
+        let output = |file: &PathBuf| OutputFile::new(file, InputFiles::from_iter(&self.input));
+        let output = self.predictions.as_ref().map(output).transpose().map_err(UsageError)?;
         let combine = self.others.combination();
         let team = RowSettings { with: self.others.with, combine, ..RowSettings::of(self.run) };
-        let ensemble = Ensemble::open(&context.workspace, &team, context.settings.terms(self.device.choice))?;
+        let ensemble =
+            Ensemble::open(&context.workspace, &team, context.settings.inference_options(self.device.choice))?;
         let alarm = self.check.then(|| ensemble.first().orderer.alarm(self.threshold.threshold)).transpose()?;
         let split = self.on.unwrap_or(Split::Test);
         let ((evaluation, members), title) = if let Some(file) = &self.input {
@@ -131,10 +132,11 @@ impl Args {
                 None => ensemble.first().own_dataset(&context.workspace)?,
             };
             let title = format!("the {split} split of {}", dataset.manifest.name);
-            (ensemble.evaluate(|run| run.evaluate_and_remember(&dataset, split, &context.workspace.cache))?, title)
+            (ensemble.evaluate(|run| run.evaluate_and_cache(&dataset, split, &context.workspace.cache))?, title)
         };
         if let Some(file) = output {
-            let line = |Answer { id, group, outcome, .. }: &Answer| predictions::line(id, group, outcome);
+            let line =
+                |ScoredProcedure { id, group, outcome, .. }: &ScoredProcedure| predictions::line(id, group, outcome);
             file.write(evaluation.answers.iter().map(line).collect::<String>().as_bytes())?;
         }
         let outcomes = evaluation.outcomes();

@@ -1,9 +1,9 @@
-//! The ties that the last build found among a dataset's procedures.
+//! The duplicates that the last build found among a dataset's procedures.
 
 use std::collections::HashMap;
 
 use hvo_core::workspace::Workspace;
-use hvo_data::curate::duplicates::{Cause, Sets, Side, Tie};
+use hvo_data::curate::duplicates::{Cause, Excerpt, Tie, UnionFind};
 use hvo_data::curate::split::StoredSplit;
 use hvo_data::dataset::Dataset;
 use itertools::Itertools;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rows::Row;
 
-/// There are none for a dataset without its workspace.
+/// Returns none for a dataset that was copied out of its workspace.
 pub fn of(workspace: &Workspace, dataset: &Dataset) -> Vec<Tie> {
     #[derive(Deserialize)]
     struct Found {
@@ -22,21 +22,21 @@ pub fn of(workspace: &Workspace, dataset: &Dataset) -> Vec<Tie> {
 }
 
 #[derive(Serialize)]
-pub struct Shown<'a> {
+pub struct DuplicateRow<'a> {
     cause: Cause,
     groups: &'a [String; 2],
-    /// A procedure of each group.
+    /// The row of one procedure from each group.
     pub rows: [usize; 2],
-    /// The groups of its family.
+    /// The number of groups in its cluster of duplicates.
     family: usize,
-    /// Each side with its row.
-    pub matches: Vec<[(usize, &'a Side); 2]>,
+    /// The matching steps, each with its row.
+    pub matches: Vec<[(usize, &'a Excerpt); 2]>,
 }
 
-/// Those of which `rows` have both groups. The ties of one family stand together.
-pub fn among<'a>(ties: &'a [Tie], rows: &[Row]) -> Vec<Shown<'a>> {
+/// Keeps the pairs whose two groups are both in `rows`, with those of one cluster adjacent.
+pub fn among<'a>(ties: &'a [Tie], rows: &[Row]) -> Vec<DuplicateRow<'a>> {
     let numbers: HashMap<&String, usize> = ties.iter().flat_map(|tie| &tie.groups).unique().zip(0..).collect();
-    let mut sets = Sets::new(numbers.len());
+    let mut sets = UnionFind::new(numbers.len());
     for Tie { groups: [one, other], .. } in ties {
         sets.join(numbers[one], numbers[other]);
     }
@@ -48,7 +48,7 @@ pub fn among<'a>(ties: &'a [Tie], rows: &[Row]) -> Vec<Shown<'a>> {
     let by_group = tied.map(|(number, row)| (&row.record.group, number)).into_group_map();
     let shown = |tie: &'a Tie| {
         let [ones, others] = [by_group.get(&tie.groups[0])?, by_group.get(&tie.groups[1])?];
-        let with_row = |own: &[usize], side: &'a Side| {
+        let with_row = |own: &[usize], side: &'a Excerpt| {
             let is_it = |&&number: &&usize| {
                 rows[number].record.id == side.id && rows[number].collection.is_none_or(|name| name == side.collection)
             };
@@ -60,7 +60,7 @@ pub fn among<'a>(ties: &'a [Tie], rows: &[Row]) -> Vec<Shown<'a>> {
             .filter_map(|[one, other]| Some([with_row(ones, one)?, with_row(others, other)?]))
             .collect();
         let rows = matches.first().map_or([ones[0], others[0]], |sides| sides.map(|(row, _)| row));
-        Some(Shown { cause: tie.cause, groups: &tie.groups, rows, family: sizes[&family_of(tie)], matches })
+        Some(DuplicateRow { cause: tie.cause, groups: &tie.groups, rows, family: sizes[&family_of(tie)], matches })
     };
     ties.iter().sorted_by_key(|tie| family_of(tie)).filter_map(shown).collect()
 }

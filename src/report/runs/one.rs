@@ -6,7 +6,7 @@ use hvo_core::ordering::{Bin, Metrics, Reliability, SubsetScores};
 use hvo_core::procedure::{Contents, shortened};
 use hvo_data::dataset::IndexEntry;
 use hvo_model::train::History;
-use hvo_run::graph::{Drawing, Graph};
+use hvo_run::graph::{Diagram, Graph};
 use hvo_run::infer::{Assessment, MANY_STEPS, Mistake};
 use maud::{Markup, html};
 
@@ -14,9 +14,9 @@ use super::{Run, Scored};
 use crate::report::catalogue::name_of;
 use crate::report::chart::{self, Column, Series};
 use crate::report::gallery::Gallery;
-use crate::report::{Address, FILES, glossary, panel, table};
+use crate::report::{FILES, Route, glossary, panel, table};
 
-/// A longer curve is averaged down to this many.
+/// A longer curve is averaged down to this many points.
 const CURVE_POINTS: usize = 200;
 
 pub fn article(run: &Run, gallery: &mut Gallery) -> Result<Markup> {
@@ -58,14 +58,14 @@ fn with_scores(run: &Run, scored: &Scored, gallery: &mut Gallery) -> Result<Mark
     })
 }
 
-/// Its name, as a link if the report has its dataset.
+/// Returns the procedure's name, as a link if the report has its dataset.
 fn link_to(scored: &Scored, entry: &IndexEntry) -> Result<Markup> {
-    let address =
-        scored.listed_as.as_ref().map(|name| Address::procedure(name, &entry.record, entry.collection.as_deref()));
-    Ok(html! { a href=[address] dir="auto" { (name_of(&scored.dataset, entry)?) } })
+    let route =
+        scored.listed_as.as_ref().map(|name| Route::procedure(name, &entry.record, entry.collection.as_deref()));
+    Ok(html! { a href=[route] dir="auto" { (name_of(&scored.dataset, entry)?) } })
 }
 
-/// A curve takes two points.
+/// A curve is drawn only if it has at least two points.
 fn curves(history: &History) -> Markup {
     let mean = |span: &[hvo_model::train::StepReport]| {
         [span[span.len() - 1].steps as f64, span.iter().map(|point| point.loss).sum::<f64>() / span.len() as f64]
@@ -96,7 +96,7 @@ fn by_steps(found: &Assessment) -> Markup {
     chart::columns("steps", &found.by_steps.iter().map(column).collect::<Vec<_>>())
 }
 
-/// A model whose probabilities mean what they say has its two lines together.
+/// Draws a reliability diagram. For a calibrated model the two lines coincide.
 fn reliability(found: &Assessment) -> Markup {
     let Some(Reliability { error, bins, .. }) = &found.scores.calibration else { return html! {} };
     let line = |value: fn(&Bin) -> f64| {
@@ -110,22 +110,22 @@ fn side_by_side(scored: &Scored, mistake: &Mistake, gallery: &mut Gallery) -> Re
     let dataset = &scored.dataset;
     let entry = &dataset.entries[mistake.entry];
     let mut steps = Vec::new();
-    for step in dataset.read(entry, Contents { picture: true, ..Contents::NOTHING })? {
-        let picture = (!step.images.picture.is_empty()).then(|| gallery.still(&step.images.picture)).transpose()?;
-        steps.push((picture, shortened(step.headline_or_text(), 120)));
+    for step in dataset.read(entry, Contents { image: true, ..Contents::NOTHING })? {
+        let image = (!step.images.image.is_empty()).then(|| gallery.still(&step.images.image)).transpose()?;
+        steps.push((image, shortened(step.headline_or_text(), 120)));
     }
     let step = |at: usize, is_misplaced: bool| {
-        let (picture, text) = &steps[at];
+        let (image, text) = &steps[at];
         html! {
             div.misplaced[is_misplaced] {
-                b { (at + 1) } @if let Some(picture) = picture { img src={ (FILES) "/" (picture.still) } alt="" loading="lazy"; } span dir="auto" { (text) }
+                b { (at + 1) } @if let Some(image) = image { img src={ (FILES) "/" (image.still) } alt="" loading="lazy"; } span dir="auto" { (text) }
             }
         }
     };
     let orders = html! {
         .mistake {
             small { "Predicted" } small { "True" }
-            @for (place, &at) in mistake.predicted.iter().enumerate() { (step(at, at != place)) (step(place, false)) }
+            @for (position, &at) in mistake.predicted.iter().enumerate() { (step(at, at != position)) (step(position, false)) }
         }
     };
     Ok(panel(html! { (link_to(scored, entry)?) (format!(" (tau {:.2})", mistake.tau)) }, orders))
@@ -140,8 +140,8 @@ fn graphs(scored: &Scored, entry: usize, graph: &Graph) -> Result<Markup> {
     let name = link_to(scored, entry)?;
     Ok(html! {
         .panels.wide {
-            (panel(html! { (name) ": predicted" }, Drawing::of_graph(&steps, graph).svg()))
-            @if let Some(before) = entry.truth().before { (panel(html! { (name) ": labelled" }, Drawing::of_label(&steps, &before).svg())) }
+            (panel(html! { (name) ": predicted" }, Diagram::of_graph(&steps, graph).svg()))
+            @if let Some(before) = entry.truth().before { (panel(html! { (name) ": labelled" }, Diagram::of_label(&steps, &before).svg())) }
         }
     })
 }

@@ -13,7 +13,7 @@ fn only(order: Order) -> Truth {
 }
 
 fn random_order(steps: usize, rng: &mut Rng) -> Order {
-    Shuffle::random(steps, rng).undoing()
+    Shuffle::random(steps, rng).inverse()
 }
 
 /// In a group of its own.
@@ -197,7 +197,7 @@ fn scorers_that_know_nothing_get_tau_near_zero_under_every_decoder() {
             let mut rng = Rng::new(5);
             let tau = |id: usize| {
                 let steps = 3 + id % 4;
-                let truth: Truth = Shuffle::for_scoring(&id.to_string(), steps).undoing().into();
+                let truth: Truth = Shuffle::for_scoring(&id.to_string(), steps).inverse().into();
                 Metrics::of(&decode(steps, &mut || spread * rng.normal()), &truth).tau
             };
             let mean = (0..3_000).map(tau).sum::<f64>() / 3_000.0;
@@ -241,7 +241,8 @@ fn the_ensemble_takes_the_surer_order_or_the_mean_probabilities() {
 fn a_model_of_pairs_meets_a_pointer_as_a_distribution_over_orders() {
     // Its best order has the product 0.39, and the six orders have 0.80 together: 0.49.
     let pairs = judged([1.0; 3]);
-    let pointer = |probability: f64| Prediction::from(Scored { order: order(&[2, 1, 0]), score: probability.ln() });
+    let pointer =
+        |probability: f64| Prediction::from(ScoredOrder { order: order(&[2, 1, 0]), score: probability.ln() });
     let winner = |probability| Combination::MostProbable.apply(&[&pointer(probability), &pairs]).unwrap().order;
     assert_eq!([winner(0.47), winner(0.5)], [order(&[0, 1, 2]), order(&[2, 1, 0])]);
     assert!(Combination::Average.apply(&[&pointer(0.5), &pairs]).is_none());
@@ -265,7 +266,7 @@ fn retrieval_is_perfect_for_equal_vectors_and_at_chance_for_unrelated_or_constan
             let [video, other] = [(); 2].map(|()| vec![vector(), vector()]);
             let mut outcome = outcome(order(&[0, 1]), order(&[0, 1]));
             let text = if is_aligned { video.clone() } else { other };
-            outcome.prediction.summaries = Some(Summaries { video, text });
+            outcome.prediction.summaries = Some(StepEmbeddings { video, text });
             outcome
         };
         Scores::of(&(0..100).map(procedure).collect::<Vec<_>>()).retrieval.unwrap().value
@@ -393,11 +394,14 @@ fn the_paired_test_has_the_p_of_the_sign_test_and_keeps_its_level() {
 fn a_guess_scores_the_mean_over_all_orders() {
     let all = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]].map(|positions| order(&positions));
     for alternatives in [vec![], vec![order(&[2, 1, 0])]] {
+        // With an alternative, chance is the mean of 2,000 draws, whose tau has a standard error of 0.019.
+        let tolerances = [0.02, 0.02, if alternatives.is_empty() { 0.02 } else { 0.04 }, 0.02];
         let truth = Truth { order: order(&[2, 0, 1]), alternatives, before: None };
         let guess = alone(Prediction { is_guess: true, ..all[0].clone().into() }, truth.clone()).row();
         let rows = all.each_ref().map(|one| alone(one.clone().into(), truth.clone()).row());
         for (column, found) in guess.into_iter().enumerate() {
-            assert!((found - rows.iter().map(|row| row[column]).sum::<f64>() / 6.0).abs() < 0.04, "{guess:?}");
+            let mean = rows.iter().map(|row| row[column]).sum::<f64>() / 6.0;
+            assert!((found - mean).abs() < tolerances[column], "{guess:?}");
         }
     }
 }

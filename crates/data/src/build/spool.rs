@@ -1,7 +1,6 @@
-//! The procedures of one build, in a temporary file with a line for each.
+//! Holds the procedures of one build in a temporary JSON Lines file.
 //!
-//! A build goes over them several times. On disk they cost no memory, and a crawl that runs beside the build changes
-//! nothing under it.
+//! A build makes several passes over them. On disk they cost no memory, and a concurrent crawl cannot change them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
@@ -18,27 +17,27 @@ use hvo_media::MediaFile;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::curate::Marked;
-use crate::store::{Store, Stored};
+use crate::curate::LeaveOutList;
+use crate::store::{Store, StoredProcedure};
 
 #[derive(Serialize, Deserialize)]
 pub struct Item {
     pub collection: String,
     pub procedure: Procedure,
-    /// Those of its media that are at hand.
+    /// The procedure's media that are on disk.
     pub files: HashMap<Url, MediaFile>,
-    /// The files of marks that name it.
+    /// The `filters.leave_out` files that list this procedure.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub marked_in: Vec<PathBuf>,
 }
 
 pub struct Spool {
     file: File,
-    /// Where each item starts, and where the last ends.
+    /// The byte offset of each item, followed by the length of the file.
     offsets: Vec<u64>,
 }
 
-/// One of so many runs of procedures, of equal length.
+/// Selects part `number`, counted from 0, when the spool is cut into `of` equal parts.
 #[derive(Clone, Copy)]
 pub struct Share {
     pub number: usize,
@@ -52,10 +51,14 @@ impl Spool {
         Ok(Self { file, offsets: vec![0] })
     }
 
-    /// Everything in the store, by collection and id.
-    pub async fn of_store(store: &mut Store, workspace: &Workspace, marks: &BTreeMap<&Path, Marked>) -> Result<Self> {
+    /// Copies every procedure in the store, ordered by collection and id.
+    pub async fn of_store(
+        store: &mut Store,
+        workspace: &Workspace,
+        marks: &BTreeMap<&Path, LeaveOutList>,
+    ) -> Result<Self> {
         let mut spool = Self::new(&workspace.cache)?;
-        let mut unmatched: HashSet<&str> = marks.values().flat_map(Marked::lines).collect();
+        let mut unmatched: HashSet<&str> = marks.values().flat_map(LeaveOutList::lines).collect();
         let mut cursor = None;
         loop {
             let batch = store.next_procedures(&mut cursor).await?;
@@ -64,7 +67,7 @@ impl Spool {
             }
             let rows =
                 store.media(&batch.iter().flat_map(|stored| stored.procedure.media()).collect::<Vec<_>>()).await?;
-            for Stored { collection, procedure } in batch {
+            for StoredProcedure { collection, procedure } in batch {
                 let file = |url: &Url| {
                     let row = rows.get(url)?;
                     Some((url.clone(), MediaFile { path: row.path(url, workspace)?, digest: row.digest }))
@@ -87,7 +90,7 @@ impl Spool {
         Ok(spool)
     }
 
-    /// Keeps it for processes on other machines.
+    /// Copies the spool to `path`, for processes on other machines.
     pub fn save(&self, path: &Path) -> Result<()> {
         let save = || {
             let mut own = &self.file;
@@ -100,7 +103,6 @@ impl Spool {
         save().with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// A part of a saved one, for reading.
     pub fn open(path: &Path, Share { number, of }: Share) -> Result<Self> {
         let open = || {
             let file = File::open(path)?;

@@ -1,19 +1,19 @@
-//! The marks by which a site asks that its pages or pictures not be used for machine learning.
+//! The noai and noimageai directives, with which a site opts out of machine learning.
 
 use scraper::{Html, Selector};
 
 pub const REFUSAL: &str = "it is marked noai";
 
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub enum Reserved {
+pub enum OptOut {
     #[default]
     Nothing,
     Media,
     All,
 }
 
-impl Reserved {
-    /// By the content of an X-Robots-Tag header, or of a robots tag.
+impl OptOut {
+    /// Parses the content of an X-Robots-Tag header or a robots meta tag.
     pub fn by(directives: &str) -> Self {
         let has = |mark: &str| directives.split([',', ' ', ':']).any(|directive| directive.eq_ignore_ascii_case(mark));
         match (has("noai"), has("noimageai")) {
@@ -28,7 +28,7 @@ impl Reserved {
         Self::by(&page.select(&tags).filter_map(|tag| tag.attr("content")).collect::<Vec<_>>().join(","))
     }
 
-    /// The tag that says the same, so that a stored page keeps what its header said.
+    /// Returns the equivalent meta tag, since a page is stored without its headers.
     pub fn tag(self) -> &'static str {
         ["", r#"<meta name="robots" content="noimageai">"#, r#"<meta name="robots" content="noai">"#][self as usize]
     }

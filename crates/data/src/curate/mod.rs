@@ -1,50 +1,48 @@
-//! Which procedures a dataset keeps, and the split that each falls in.
+//! Decides which procedures a dataset keeps, and which split each goes to.
 
+mod downloads;
 pub mod duplicates;
 mod filters;
-mod giveaways;
 mod integrity;
 mod leave_out;
-mod marks;
+mod ngrams;
+mod order_hints;
 mod ratio;
 mod rejection;
 mod settings;
 pub mod split;
-mod wants;
 mod words;
 
 use hvo_core::procedure::Procedure;
-use hvo_media::PictureChoice;
+use hvo_media::ImageSource;
 
-pub use self::filters::{is_unspaced, word_count};
-pub use self::giveaways::without_giveaways;
-pub(crate) use self::giveaways::without_step_number;
+pub use self::downloads::DownloadPolicy;
 use self::integrity::LookUp;
-pub use self::integrity::{Known, Lack, Medium, parts_of};
-pub use self::leave_out::Marked;
-pub use self::marks::Marks;
+pub use self::integrity::{MediaInfo, Medium, MissingMedia, parts_of};
+pub use self::leave_out::LeaveOutList;
+pub use self::ngrams::NgramHashes;
+pub use self::order_hints::{without_order_hints, without_step_number};
 pub use self::ratio::Ratio;
 pub(crate) use self::rejection::DroppedStep;
 pub use self::rejection::{Reason, Rejection};
 pub use self::settings::{DatasetSettings, OnMissing, Requirement, SplitSettings};
-pub use self::wants::Wants;
-pub use self::words::words;
+pub use self::words::{split_words, word_count, words};
 
-/// A procedure as a dataset would hold it.
+/// The part of a procedure that passes a dataset's filters.
 pub struct Kept<'a> {
     pub steps: Vec<KeptStep<'a>>,
     pub alternatives: Vec<Vec<usize>>,
-    /// Only a person's, since it is learned from and scored against.
+    /// The dependencies between steps. Model-labelled ones are dropped, since these are training and test labels.
     pub before: Option<Vec<[usize; 2]>>,
     pub dropped: Vec<DroppedStep>,
 }
 
 pub struct KeptStep<'a> {
-    /// In the source's procedure, from 0.
+    /// The step's index in the source procedure.
     pub position: usize,
     pub headline: &'a str,
     pub text: &'a str,
-    pub picture: Option<Medium<'a>>,
+    pub image: Option<Medium<'a>>,
     pub clip: Option<Medium<'a>>,
 }
 
@@ -54,23 +52,23 @@ impl KeptStep<'_> {
     }
 }
 
-/// Applies a dataset's rules. Media that are not sampled yet are taken to be good, so one function tells a crawl what
-/// to fetch, a build what to decode, and the writer what to keep.
+/// Applies a dataset's filters. Media that are not sampled yet are assumed to be readable, so this one function tells a
+/// crawl what to fetch, a build what to decode, and the writer what to keep.
 pub fn curate<'a>(
     procedure: &'a Procedure,
     dataset: &DatasetSettings,
-    picture: PictureChoice,
+    image: ImageSource,
     look_up: &LookUp<'a, '_>,
 ) -> Result<Kept<'a>, Rejection> {
-    // A crawl fetches nothing for a procedure that is bound to be rejected. The reason is then not the missing files.
-    let were_media_good = || apply_rules(procedure, dataset, picture, &|_, _| Ok(Known::default())).err();
-    apply_rules(procedure, dataset, picture, look_up).map_err(|rejection| were_media_good().unwrap_or(rejection))
+    // A crawl fetches no media for a procedure that other filters reject, so report those and not the missing files.
+    let were_media_good = || apply_rules(procedure, dataset, image, &|_, _| Ok(MediaInfo::default())).err();
+    apply_rules(procedure, dataset, image, look_up).map_err(|rejection| were_media_good().unwrap_or(rejection))
 }
 
 fn apply_rules<'a>(
     procedure: &'a Procedure,
     dataset: &DatasetSettings,
-    picture: PictureChoice,
+    image: ImageSource,
     look_up: &LookUp<'a, '_>,
 ) -> Result<Kept<'a>, Rejection> {
     let filters = &dataset.filters;
@@ -81,7 +79,7 @@ fn apply_rules<'a>(
     for (position, texts) in filters.texts_of(procedure).into_iter().enumerate() {
         let step = filters.check_place(procedure, position, steps.len(), dataset.require);
         let is_wanted = step.is_ok();
-        let step = step.and_then(|()| integrity::check(procedure, position, texts, dataset, picture, look_up));
+        let step = step.and_then(|()| integrity::check(procedure, position, texts, dataset, image, look_up));
         let step = step.and_then(|step| filters.check_step(&step, &steps, dataset.require).map(|()| step));
         match step.map_err(|rejection| rejection.at_step(position)) {
             Ok(step) => steps.push(step),
@@ -89,7 +87,7 @@ fn apply_rules<'a>(
             Err(rejection) => dropped.push(DroppedStep { position, rejection }),
         }
     }
-    // A procedure that has become too short is rejected for the reason that it lost its steps.
+    // If dropped steps made the procedure too short, report why they were dropped.
     let lost: Vec<_> = dropped.iter().filter(|step| step.rejection.reason < Reason::ClosingStep).collect();
     if let Some(first) =
         lost.first().filter(|_| (steps.len() + 1..=steps.len() + lost.len()).contains(&filters.min_steps))

@@ -1,7 +1,7 @@
-//! A dataset as a test that a model written elsewhere can sit, under the shuffles that hvo's own runs get.
+//! Exports a dataset as a benchmark for external models, with the same shuffles that hvo's own runs get.
 //!
-//! Nothing in it tells a test procedure's true order: ids are hashes, files are named by their content, and all is
-//! written in the order shown.
+//! Nothing in it reveals a test procedure's true order: ids are hashes, files are named by their content, and steps are
+//! written in shuffled order.
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -22,18 +22,17 @@ use crate::dataset::{Dataset, IndexEntry, StepContent};
 
 const FORMAT: u32 = 1;
 
-/// A frozen picture encoder.
-pub trait Extractor {
+/// A frozen image encoder.
+pub trait FeatureExtractor {
     fn encoder(&self) -> &str;
 
-    /// Computes the features of all these steps ahead, in full batches.
+    /// Computes the features of all these steps in advance, in full batches.
     fn prepare(&self, steps: &mut (dyn Iterator<Item = Result<Jpegs>> + Send)) -> Result<()>;
 
-    /// Writes the features of one procedure's steps to a file.
     fn write(&self, steps: &[Jpegs], file: &Path) -> Result<()>;
 }
 
-/// Each procedure under an id that says nothing of it. Two collections may have given the same id.
+/// Gives each procedure an id that reveals nothing and is unique, even if two collections share an id.
 pub fn opaque_ids(dataset: &Dataset) -> impl Iterator<Item = (String, &IndexEntry)> {
     let mut given = HashSet::new();
     dataset.entries.iter().map(move |entry| {
@@ -42,10 +41,10 @@ pub fn opaque_ids(dataset: &Dataset) -> impl Iterator<Item = (String, &IndexEntr
     })
 }
 
-pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path) -> Result<PathBuf> {
+pub fn write(dataset: &Dataset, extractor: Option<&dyn FeatureExtractor>, folder: &Path) -> Result<PathBuf> {
     let stats = &dataset.manifest.stats;
     let wanted = Contents { frames: stats.contents.frames && extractor.is_some(), ..dataset.manifest.recipe.stored() };
-    let jpegs = |step: StepContent| if wanted.frames { step.images.frames } else { vec![step.images.picture] };
+    let jpegs = |step: StepContent| if wanted.frames { step.images.frames } else { vec![step.images.image] };
     if let Some(extractor) = extractor {
         let progress = Progress::new("procedures with features", dataset.entries.len());
         let procedures = dataset.entries.iter().inspect(|_| progress.advance(1));
@@ -59,7 +58,7 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path
         let steps = entry.scoring_shuffle().apply(dataset.read(entry, wanted)?);
         let shown = |step: &StepContent| -> Result<_> {
             let mut shown = json!({"headline": step.headline, "text": step.text});
-            if let Some(name) = media.put(&step.images.picture, "jpg")? {
+            if let Some(name) = media.put(&step.images.image, "jpg")? {
                 shown["image"] = json!(format!("media/{name}"));
             }
             Ok(shown)
@@ -92,7 +91,7 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn Extractor>, folder: &Path
     }
     let file = folder.join("benchmark.json");
     let name = &dataset.manifest.name;
-    let encoder = extractor.map(Extractor::encoder);
+    let encoder = extractor.map(FeatureExtractor::encoder);
     let about = json!({"format": FORMAT, "dataset": name, "fingerprint": stats.fingerprint, "splits": splits, "vision_encoder": encoder});
     write_json(&file, &about)?;
     Ok(file)

@@ -18,7 +18,7 @@ fn for_each_procedure(
     mut each: impl FnMut(&Procedure, &Link, &[StepContent]) -> Result<()>,
 ) -> Result<()> {
     let progress = Progress::new("exporting", dataset.entries.len());
-    let wanted = Contents { text: true, picture: true, frames: dataset.manifest.recipe.has_mp4() };
+    let wanted = Contents { text: true, image: true, frames: dataset.manifest.recipe.has_mp4() };
     for (entry, link) in dataset.entries.iter().zip(dataset.links()?) {
         each(&entry.record, &link, &dataset.read(entry, wanted)?)?;
         progress.advance(1);
@@ -38,12 +38,12 @@ pub fn write_records(dataset: &Dataset, sources: &SourceFiles, folder: &Path) ->
             let mut record = json!(Procedure { steps: steps.iter().map(text).collect(), ..record.clone() });
             for (position, StepContent { images, .. }) in steps.iter().enumerate() {
                 let step = &mut record["steps"][position];
-                if let Some(name) = media.put(&images.picture, "jpg")? {
+                if let Some(name) = media.put(&images.image, "jpg")? {
                     step["image"] = json!(format!("media/{name}"));
                 }
                 if let Some((name, span)) = media.put_clip(&images.mp4, link, position)? {
                     let (start, end) = span.seconds();
-                    // Always with a start, since two steps that have the same clip now share a file.
+                    // The start is always written, since two steps with the same clip share a file in the export.
                     step["video"] = json!(format!("media/{name}"));
                     step["start"] = json!(start);
                     end.into_iter().for_each(|end| step["end"] = json!(end));

@@ -1,4 +1,4 @@
-//! A dataset in other forms.
+//! Exports a dataset to other formats.
 
 mod benchmark;
 mod clips;
@@ -14,8 +14,7 @@ use anyhow::{Context, Result, ensure};
 use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::output::Output;
 
-pub use self::benchmark::Extractor;
-pub use self::benchmark::opaque_ids;
+pub use self::benchmark::{FeatureExtractor, opaque_ids};
 pub use self::clips::SourceFiles;
 use crate::dataset::{Dataset, Manifest};
 use crate::release::{self, Release};
@@ -35,12 +34,12 @@ pub enum Format {
     Benchmark,
 }
 
-/// Returns the file or folder that a reader is given. `extractor` gives a benchmark its features.
+/// Returns the file or folder that a reader should open. `extractor` computes a benchmark's features.
 pub fn export(
     dataset: &Dataset,
     format: Format,
     sources: &SourceFiles,
-    extractor: Option<&dyn Extractor>,
+    extractor: Option<&dyn FeatureExtractor>,
     folder: &Path,
 ) -> Result<PathBuf> {
     let write = || {

@@ -13,43 +13,42 @@ use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, W
 use tokio::runtime::Runtime;
 use url::Url;
 
-pub(crate) use self::blocks::{Blocks, CachedFile};
+pub(crate) use self::blocks::{BlockCache, CachedFile};
 
-/// Of a file that is read whole and uncached. The manifest of a million shards would fit.
-const MOST_BYTES: u64 = 256 << 20;
+/// The limit for a file that is read whole and uncached. The manifest of a million shards would fit.
+const MAX_BYTES: u64 = 256 << 20;
 /// S3 takes 10,000 parts, so a file may have 160 GB.
 const PART_BYTES: usize = 16 << 20;
 const PARTS_AT_ONCE: usize = 4;
 
-/// Any thread may wait for a request, and all share the connections.
+/// One shared runtime lets any thread block on a request and reuse the connections.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("the process can start threads"));
 
-/// Whether a dataset's name or path is an address in truth.
-pub fn is_address(text: &std::path::Path) -> bool {
+pub fn is_url(text: &std::path::Path) -> bool {
     text.to_string_lossy()
         .split_once("://")
         .is_some_and(|(scheme, _)| scheme.chars().all(|c| c.is_ascii_alphanumeric()))
 }
 
-/// A folder at an address.
+/// A folder in a bucket or on a web server.
 #[derive(Clone)]
 pub struct Remote {
-    /// It holds no secret, and has no slash at its end.
-    pub address: String,
+    /// The URL holds no credentials and has no trailing slash.
+    pub url: String,
     store: Arc<dyn ObjectStore>,
     prefix: Key,
 }
 
-/// A small file, and which version of it this is.
-pub struct Fetched {
+/// A small file, and its version for a later conditional write.
+pub struct Download {
     pub bytes: Vec<u8>,
     version: UpdateVersion,
 }
 
 impl Remote {
-    /// It sends no request yet.
-    pub fn at(address: &str) -> Result<Self> {
-        let url = Url::parse(address).map_err(|cause| anyhow!("that is no address: {cause}"))?;
+    /// Creates the client without sending a request.
+    pub fn at(text: &str) -> Result<Self> {
+        let url = Url::parse(text).map_err(|cause| anyhow!("that is no address: {cause}"))?;
         ensure!(
             url.username().is_empty() && url.password().is_none() && url.query().is_none(),
             "a dataset's address is stored with each run, so it may hold no user, password or query. For S3, set \
@@ -57,42 +56,41 @@ impl Remote {
         );
         ensure!(url.fragment().is_none(), "a dataset's address may hold no #; in a folder's name, write it as %23");
         let (store, prefix) = client::open(&url)?;
-        Ok(Self { address: url.as_str().trim_end_matches('/').into(), store, prefix })
+        Ok(Self { url: url.as_str().trim_end_matches('/').into(), store, prefix })
     }
 
     pub fn is_bucket(&self) -> bool {
-        self.address.starts_with("s3:")
+        self.url.starts_with("s3:")
     }
 
-    /// The folder at this path within it.
-    pub fn below(&self, path: &str) -> Self {
-        Self { address: self.address_of(path), store: self.store.clone(), prefix: self.key_of(path) }
+    pub fn subfolder(&self, path: &str) -> Self {
+        Self { url: self.url_of(path), store: self.store.clone(), prefix: self.key_of(path) }
     }
 
-    pub fn address_of(&self, name: &str) -> String {
-        format!("{}/{name}", self.address)
+    pub fn url_of(&self, name: &str) -> String {
+        format!("{}/{name}", self.url)
     }
 
-    /// A part such as `..` is escaped, so no name leads out of the folder.
+    /// Segments such as `..` are escaped, so no name can lead out of the folder.
     fn key_of(&self, name: &str) -> Key {
         self.prefix.parts().chain(Key::from(name).parts()).collect()
     }
 
     fn explain(&self, name: &str, error: Error) -> anyhow::Error {
-        anyhow!("{} {}", self.address_of(name), client::complaint(&error, self.is_bucket()))
+        anyhow!("{} {}", self.url_of(name), client::describe_error(&error, self.is_bucket()))
     }
 
-    /// `None` if it is not there. A bucket that may not be listed says so by refusing.
-    pub fn fetch(&self, name: &str) -> Result<Option<Fetched>> {
+    /// Returns `None` if the file is missing. A bucket that may not be listed reports that as "permission denied".
+    pub fn fetch(&self, name: &str) -> Result<Option<Download>> {
         match RUNTIME.block_on(self.store.get(&self.key_of(name))) {
             Err(Error::NotFound { .. }) => Ok(None),
             Err(Error::PermissionDenied { .. }) if !self.is_bucket() || !client::has_credentials() => Ok(None),
             Err(error) => Err(self.explain(name, error)),
             Ok(found) => {
-                ensure!(found.meta.size <= MOST_BYTES, "{} has over {} MB", self.address_of(name), MOST_BYTES >> 20);
+                ensure!(found.meta.size <= MAX_BYTES, "{} has over {} MB", self.url_of(name), MAX_BYTES >> 20);
                 let version = UpdateVersion { e_tag: found.meta.e_tag.clone(), version: found.meta.version.clone() };
                 let bytes = RUNTIME.block_on(found.bytes()).map_err(|error| self.explain(name, error))?;
-                Ok(Some(Fetched { bytes: bytes.into(), version }))
+                Ok(Some(Download { bytes: bytes.into(), version }))
             }
         }
     }
@@ -102,12 +100,11 @@ impl Remote {
         bytes.map(Vec::from).map_err(|error| self.explain(name, error))
     }
 
-    /// Whether it has a file of this name and size.
     pub fn has(&self, name: &str, bytes: u64) -> bool {
         RUNTIME.block_on(self.store.head(&self.key_of(name))).is_ok_and(|found| found.size == bytes)
     }
 
-    /// The file appears whole, or if `content` or the upload fails, not at all.
+    /// Uploads atomically: if reading `content` or the upload fails, no file appears.
     pub fn upload(&self, name: &str, mut content: impl Read) -> Result<()> {
         let explain = |error| self.explain(name, error);
         let upload = RUNTIME.block_on(self.store.put_multipart(&self.key_of(name))).map_err(explain)?;
@@ -131,13 +128,13 @@ impl Remote {
         }
     }
 
-    /// Writes a small file, unless it has changed since it was `before`.
-    pub fn replace(&self, name: &str, before: Option<Fetched>, bytes: Vec<u8>) -> Result<()> {
+    /// Writes a small file, and fails if someone else has changed it since `before` was fetched.
+    pub fn replace(&self, name: &str, before: Option<Download>, bytes: Vec<u8>) -> Result<()> {
         let mode = before.map_or(PutMode::Create, |before| PutMode::Update(before.version));
         match RUNTIME.block_on(self.store.put_opts(&self.key_of(name), bytes.into(), mode.into())) {
             Ok(_) => Ok(()),
             Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => {
-                bail!("someone else has published at {} meanwhile; run this again to replace theirs", self.address)
+                bail!("someone else has published at {} meanwhile; run this again to replace theirs", self.url)
             }
             Err(error) => Err(self.explain(name, error)),
         }

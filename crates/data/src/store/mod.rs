@@ -14,22 +14,22 @@ use anyhow::{Context, Result, ensure};
 use hvo_core::workspace::Workspace;
 use hvo_core::workspace::files::{Lock, ensure_format};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
-use sqlx::{Connection, Sqlite, SqliteConnection, Transaction};
+use sqlx::{Connection, Sqlite, SqliteConnection};
 
 pub(crate) use self::blobs::Blobs;
-pub(crate) use self::frontier::{Fetched, Seed, Streak, Suspicion, Validators, host_of};
 pub use self::frontier::{Request, RequestKind, State, Tally};
-pub use self::hosts::Pace;
+pub(crate) use self::frontier::{RequestStatus, Seed, Streak, Suspicion, Validators, host_of};
+pub use self::hosts::RateLimit;
 pub(crate) use self::pages::{StoredPage, compress_page};
-pub use self::procedures::{MediaRow, RejectedRecord, Stored, Totals};
+pub use self::procedures::{MediaRow, RejectedRecord, StoredProcedure, Totals};
 
 /// The format version is the number of the last migration.
 static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!();
 
-/// Long enough for a reader to wait out the transaction of a large import.
+/// This is long enough for a reader to outwait the transaction of a large import.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Rows in one statement, far below SQLite's limit on bound values.
+/// The number of rows in one statement, which stays far below SQLite's limit on bound values.
 const ROWS_AT_ONCE: usize = 256;
 
 pub struct Store {
@@ -37,8 +37,8 @@ pub struct Store {
     _writer: Option<Lock>,
 }
 
-/// Changes that are stored together or not at all. Dropping it undoes them.
-pub struct Change<'a>(Transaction<'a, Sqlite>);
+/// A transaction rolls back when it is dropped without a commit.
+pub struct Transaction<'a>(sqlx::Transaction<'a, Sqlite>);
 
 impl Store {
     /// Creates the store if need be, and keeps other writers out until dropped.
@@ -51,7 +51,7 @@ impl Store {
         Ok(Self { connection, _writer: Some(lock) })
     }
 
-    /// Works beside a writer.
+    /// Opens the store without the write lock, so it works while another process writes.
     pub async fn read(workspace: &Workspace) -> Result<Self> {
         let path = Self::path(workspace);
         ensure!(
@@ -70,19 +70,19 @@ impl Store {
         workspace.root.join("store.sqlite")
     }
 
-    pub async fn change(&mut self) -> Result<Change<'_>> {
-        // A deferred transaction that reads first can fail at once when it comes to write.
-        Ok(Change(self.connection.begin_with("BEGIN IMMEDIATE").await?))
+    pub async fn begin(&mut self) -> Result<Transaction<'_>> {
+        // A deferred transaction that reads first can fail at once, without waiting, when it starts to write.
+        Ok(Transaction(self.connection.begin_with("BEGIN IMMEDIATE").await?))
     }
 }
 
-impl Change<'_> {
-    /// Changes within these that can be undone by themselves.
-    pub async fn part(&mut self) -> Result<Change<'_>> {
-        Ok(Change(self.0.begin().await?))
+impl Transaction<'_> {
+    /// Starts a nested transaction, which can be rolled back by itself.
+    pub async fn savepoint(&mut self) -> Result<Transaction<'_>> {
+        Ok(Transaction(self.0.begin().await?))
     }
 
-    pub async fn undo(self) -> Result<()> {
+    pub async fn rollback(self) -> Result<()> {
         Ok(self.0.rollback().await?)
     }
 
@@ -95,7 +95,6 @@ fn newest_format() -> u32 {
     MIGRATIONS.iter().map(|migration| migration.version as u32).max().unwrap_or(0)
 }
 
-/// Also returns the store's format.
 async fn connect(path: &Path) -> Result<(SqliteConnection, u32)> {
     let open = async {
         // WAL needs shared memory, which NFS lacks.
@@ -115,12 +114,12 @@ async fn connect(path: &Path) -> Result<(SqliteConnection, u32)> {
     Ok((connection, format))
 }
 
-/// Unix seconds.
+/// Returns the time in Unix seconds.
 pub fn now() -> f64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
-/// Runs a command's work on the store, which is asynchronous, to its end.
+/// Runs asynchronous work on the store to completion, on a new runtime.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Runtime::new()?.block_on(work)
 }

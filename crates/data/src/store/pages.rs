@@ -3,18 +3,17 @@
 use anyhow::{Context, Result};
 use url::Url;
 
-use super::{Change, Seed, Store, now};
+use super::{Seed, Store, Transaction, now};
 
 pub struct StoredPage {
     pub url: Url,
     pub seed: Seed,
     pub depth: u32,
-    /// Whether it is queued to be fetched again.
     pub is_waiting: bool,
     compressed: Vec<u8>,
 }
 
-/// With a checksum, and at a level at which pages shrink to about a fifth in less time than they take to parse.
+/// Compresses with a checksum. Level 1 shrinks pages to about a fifth, in less time than they take to parse.
 pub fn compress_page(body: &[u8]) -> Result<Vec<u8>> {
     let mut compressor = zstd::bulk::Compressor::new(1)?;
     compressor.include_checksum(true)?;
@@ -29,7 +28,7 @@ impl StoredPage {
 }
 
 impl Store {
-    /// The next pages after `cursor`, which starts at 0, of the given seeds or of all. Empty at the end.
+    /// Returns the pages after `cursor`, which starts at 0, for the given seeds or for all. It is empty at the end.
     pub async fn next_pages(&mut self, cursor: &mut i64, seeds: Option<&[i64]>) -> Result<Vec<StoredPage>> {
         let sql = "SELECT pages.rowid, url, seed, collection, category, depth, state = 'waiting', body
                    FROM pages JOIN frontier USING (url) JOIN (SELECT id, collection, category FROM seeds) s ON s.id = seed
@@ -56,7 +55,7 @@ impl Store {
     }
 }
 
-impl Change<'_> {
+impl Transaction<'_> {
     pub async fn has_page(&mut self, url: &Url) -> Result<bool> {
         let query = sqlx::query_scalar("SELECT count(*) FROM pages WHERE url = ?").bind(url.as_str());
         Ok(query.fetch_one(&mut *self.0).await?)

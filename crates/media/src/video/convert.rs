@@ -1,4 +1,4 @@
-//! A decoded frame as it is meant to be seen: in sRGB, whole, on white, with square pixels, and upright.
+//! Converts a decoded frame to what a player shows: sRGB, deinterlaced, on white, with square pixels, and upright.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -9,12 +9,12 @@ use ffmpeg_next::{color, frame};
 use image::metadata::Orientation;
 use image::{DynamicImage, RgbImage, RgbaImage};
 
-use super::colour::Grading;
-use super::{fault, native};
-use crate::Fault;
-use crate::picture::{on_white, scaled_size};
+use super::colour::ToneMapper;
+use super::{ffmpeg_error, native};
+use crate::MediaError;
+use crate::images::{on_white, scaled_size};
 
-/// What the container says about showing its frames.
+/// The container's rotation and sample aspect ratio.
 #[derive(Clone, Copy, Debug)]
 pub struct Display {
     orientation: Orientation,
@@ -66,7 +66,7 @@ impl Depth {
     }
 }
 
-/// All that a scaler is made for. A stream may change any of it midway.
+/// The parameters of a scaler. A stream may change any of them midway.
 #[derive(PartialEq, Eq, Hash)]
 struct Conversion {
     format: i32,
@@ -91,7 +91,7 @@ impl Converter {
         Self { display, scalers: HashMap::new() }
     }
 
-    /// For every decoded frame: H.264 and HEVC may state the turn in one of them, and not in the container.
+    /// Call this for every decoded frame. H.264 and HEVC may state the rotation in a frame and not in the container.
     pub fn observe(&mut self, decoded: &frame::Video) {
         if self.display.orientation == Orientation::NoTransforms
             && let Some(matrix) = decoded.side_data(frame::side_data::Type::DisplayMatrix)
@@ -104,8 +104,13 @@ impl Converter {
         Frame { decoded, converter: self }
     }
 
-    fn scale(&mut self, frame: &frame::Video, to_rgb: Option<Colours>, to: (u32, u32)) -> Result<frame::Video, Fault> {
-        let cannot = |error| fault("its frames cannot be converted", error);
+    fn scale(
+        &mut self,
+        frame: &frame::Video,
+        to_rgb: Option<Colours>,
+        to: (u32, u32),
+    ) -> Result<frame::Video, MediaError> {
+        let cannot = |error| ffmpeg_error("its frames cannot be converted", error);
         let format = ffmpeg_next::ffi::AVPixelFormat::from(frame.format()) as i32;
         let from = (frame.width(), frame.height());
         let scaler = match self.scalers.entry(Conversion { format, to_rgb, from, to }) {
@@ -128,17 +133,17 @@ impl Converter {
 }
 
 impl Frame<'_> {
-    /// At the given short side, or at the size at which it is displayed.
-    pub fn render(&mut self, short_side: Option<u32>) -> Result<RgbImage, Fault> {
+    /// Renders the frame with the given short side, or at its display size for `None`.
+    pub fn render(&mut self, short_side: Option<u32>) -> Result<RgbImage, MediaError> {
         let frame = self.decoded;
         let display = self.converter.display;
         let own_aspect = Some(f64::from(frame.aspect_ratio())).filter(|aspect| aspect.is_normal() && *aspect > 0.0);
         let shown_width = f64::from(frame.width()) * display.pixel_aspect.or(own_aspect).unwrap_or(1.0);
         let (width, height) = scaled_size(shown_width, frame.height().into(), short_side)?;
 
-        let grading = Grading::of(frame);
+        let tone_mapper = ToneMapper::of(frame);
         let has_alpha = frame.format().descriptor().is_some_and(|format| format.nb_components() % 2 == 0);
-        let depth = if grading.is_some() {
+        let depth = if tone_mapper.is_some() {
             Depth::Rgb16
         } else if has_alpha {
             Depth::Rgba8
@@ -160,19 +165,19 @@ impl Frame<'_> {
         let rgb = self.converter.scale(planes.as_ref().unwrap_or(frame), Some(colours), (width, height))?;
         let rows: Vec<&[u8]> =
             rgb.data(0).chunks(rgb.stride(0)).map(|row| &row[..depth.bytes() * width as usize]).collect();
-        let picture = match grading {
-            Some(grading) => RgbImage::from_raw(width, height, grading.apply(&rows.concat())),
+        let image = match tone_mapper {
+            Some(tone_mapper) => RgbImage::from_raw(width, height, tone_mapper.apply(&rows.concat())),
             None if has_alpha => RgbaImage::from_raw(width, height, rows.concat()).map(|rgba| on_white(rgba.into())),
             None => RgbImage::from_raw(width, height, rows.concat()),
         };
-        let picture = picture.expect("the rows fill the picture");
-        let mut picture = DynamicImage::ImageRgb8(picture);
-        picture.apply_orientation(display.orientation);
-        Ok(picture.into_rgb8())
+        let image = image.expect("the rows fill the picture");
+        let mut image = DynamicImage::ImageRgb8(image);
+        image.apply_orientation(display.orientation);
+        Ok(image.into_rgb8())
     }
 }
 
-/// Every second row. The others were recorded at another moment, and would comb whatever moves.
+/// Deinterlaces by keeping every second row. The other field is from another moment, and would cause combing.
 fn upper_field(whole: &frame::Video) -> frame::Video {
     let mut field = frame::Video::new(whole.format(), whole.width(), whole.height().div_ceil(2));
     for plane in 0..whole.planes().min(field.planes()) {

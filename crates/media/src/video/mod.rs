@@ -1,20 +1,19 @@
-//! Exact frames of a video, with as little decoding as the file allows.
+//! Decodes exact frames of a video, with as little decoding as the file allows.
 //!
-//! Nothing seeks, and no header's frame count is trusted. The packets are read first, without decoding. Where each
-//! packet is known to be one frame, their timestamps are the timeline, and only what the wanted frames depend on is
-//! decoded (*sparse*). In any other file, and whenever sparse decoding meets a surprise, a *full* decode gives the
-//! timeline and the verdict.
+//! It never seeks, and never trusts a header's frame count. The packets are first read without decoding. If each packet
+//! is known to be one frame, their timestamps are the timeline, and only the packets that the wanted frames depend on
+//! are decoded (*sparse* decoding). Any other file, or one on which sparse decoding fails, is decoded in *full*.
 
 mod colour;
 mod container;
 mod convert;
 mod decode;
+mod decode_audio;
 mod encode;
+mod encode_audio;
 mod framing;
 mod native;
 mod plan;
-mod sound;
-mod soundtrack;
 mod tracks;
 
 use std::collections::BTreeSet;
@@ -24,19 +23,19 @@ use ffmpeg_next as ffmpeg;
 use hvo_core::procedure::MAX_SECONDS;
 
 use self::container::Container;
-pub use self::container::facts;
+pub use self::container::metadata;
 use self::convert::Converter;
 pub use self::convert::Frame;
 use self::decode::Decoder;
+pub use self::decode_audio::decode_audio;
 pub use self::encode::Mp4Writer;
 use self::plan::Action;
-pub use self::sound::decode_sound;
 pub use self::tracks::tracks;
-use super::picture::MAX_PIXELS;
+use super::images::MAX_PIXELS;
 use super::timeline::Timeline;
-use super::{Fault, unreadable};
+use super::{MediaError, unreadable};
 
-/// A stream's clock has been reset if it goes back, or ahead by more seconds than this, as for the ffmpeg program.
+/// As in the ffmpeg program, timestamps that go back, or jump ahead by more than these seconds, are a discontinuity.
 const CLOCK_JUMP: f64 = 10.0;
 
 pub struct Video<'a> {
@@ -46,8 +45,8 @@ pub struct Video<'a> {
     packet_of_frame: Option<Vec<usize>>,
 }
 
-/// The library's version, and the common codecs that it cannot decode. `None` in a build without FFmpeg.
-pub fn abilities() -> Option<(String, Vec<&'static str>)> {
+/// Returns libavcodec's version and the common codecs that it cannot decode, or `None` in a build without FFmpeg.
+pub fn ffmpeg_info() -> Option<(String, Vec<&'static str>)> {
     use ffmpeg::codec::Id;
     native::initialize();
     let [_, major, minor, _] = ffmpeg::codec::version().to_be_bytes();
@@ -56,8 +55,8 @@ pub fn abilities() -> Option<(String, Vec<&'static str>)> {
     Some((format!("libavcodec {major}.{minor}"), missing.map(|id| id.name()).collect()))
 }
 
-/// Gives the video to `work`, and gives it again, to be decoded in full, if sparse decoding fails.
-pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, Fault>) -> Result<T, Fault> {
+/// Calls `work` with the video. If sparse decoding fails, it calls `work` again with full decoding.
+pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, MediaError>) -> Result<T, MediaError> {
     let container = Container::open(path)?;
     if let Some(frames) = container.packet_of_each_frame() {
         let packets = container.packets();
@@ -65,17 +64,17 @@ pub fn read<T>(path: &Path, mut work: impl FnMut(&mut Video) -> Result<T, Fault>
         let last = frames[frames.len() - 1];
         let timeline = checked_timeline(starts.collect(), packets[last].duration, &container)?;
         match work(&mut Video { container: &container, timeline, packet_of_frame: Some(frames) }) {
-            Err(Fault::Unreadable(_)) => {}
+            Err(MediaError::Unreadable(_)) => {}
             result => return result,
         }
     }
     work(&mut Video { container: &container, timeline: decoded_timeline(&container)?, packet_of_frame: None })
 }
 
-fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container) -> Result<Timeline, Fault> {
+fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container) -> Result<Timeline, MediaError> {
     let before = starts.first().map_or(0, |&first| container.ticks_before(first));
-    let timeline = Timeline::new(starts, last_duration, container.tick());
-    match timeline.and_then(|timeline| timeline.within_file(before, container.ticks_after_the_picture())) {
+    let timeline = Timeline::new(starts, last_duration, container.time_base());
+    match timeline.and_then(|timeline| timeline.within_file(before, container.ticks_after_video())) {
         None => unreadable("the video has no frames that can be shown"),
         Some(timeline) if timeline.duration() > MAX_SECONDS => {
             unreadable(format!("the video is over the limit of {MAX_SECONDS} seconds"))
@@ -84,11 +83,11 @@ fn checked_timeline(starts: Vec<i64>, last_duration: i64, container: &Container)
     }
 }
 
-/// A frame without a usable timestamp follows the one before it by that one's duration.
-fn decoded_timeline(container: &Container) -> Result<Timeline, Fault> {
+/// Builds the timeline by decoding every frame. A frame without a usable timestamp starts when the previous one ends.
+fn decoded_timeline(container: &Container) -> Result<Timeline, MediaError> {
     let mut starts = Vec::<i64>::new();
     let mut duration = 0;
-    // What is added to timestamps since the clock was last reset.
+    // This offset is added to timestamps to undo the discontinuities so far.
     let mut shift = 0i64;
     Decoder::open(container)?.run(&vec![Action::Decode; container.packets().len()], |frame| {
         let following = starts.last().map(|last| last.saturating_add(duration));
@@ -117,11 +116,11 @@ impl Video<'_> {
     pub fn decode(
         &mut self,
         wanted: &BTreeSet<usize>,
-        mut each: impl FnMut(usize, &mut Frame) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        mut each: impl FnMut(usize, &mut Frame) -> Result<(), MediaError>,
+    ) -> Result<(), MediaError> {
         let packets = self.container.packets();
         let actions = match &self.packet_of_frame {
-            // The first frame may say how all are turned.
+            // Frame 0 is always decoded, because it may carry the rotation of the whole video.
             Some(packet_of) => plan::sparse(packets, wanted.iter().chain([&0]).map(|&frame| packet_of[frame])),
             None => vec![Action::Decode; packets.len()],
         };
@@ -144,15 +143,15 @@ impl Video<'_> {
     }
 }
 
-/// FFmpeg's error as the file's fault, unless it is the machine's.
-fn fault(what: &str, error: ffmpeg::Error) -> Fault {
+/// Converts an FFmpeg error. Running out of memory is fatal, and anything else is the file's fault.
+fn ffmpeg_error(what: &str, error: ffmpeg::Error) -> MediaError {
     match error {
         ffmpeg::Error::Other { errno: ffmpeg::error::ENOMEM } => {
-            Fault::Fatal(anyhow::anyhow!("FFmpeg ran out of memory"))
+            MediaError::Fatal(anyhow::anyhow!("FFmpeg ran out of memory"))
         }
         _ if native::take_pixel_limit() => {
-            Fault::Unreadable(format!("its frames are over the limit of {} megapixels", MAX_PIXELS >> 20))
+            MediaError::Unreadable(format!("its frames are over the limit of {} megapixels", MAX_PIXELS >> 20))
         }
-        error => Fault::Unreadable(format!("{what}: {error}")),
+        error => MediaError::Unreadable(format!("{what}: {error}")),
     }
 }

@@ -7,69 +7,79 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
-use hvo_core::settings::{Framing, Readout};
+use hvo_core::settings::{ImageTransform, Readout};
+use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_core::workspace::files::{Durability, write_atomically};
-use hvo_media::{Jpegs, picture};
-use hvo_model::compute::{Compute, Device, on_every_core};
+use hvo_media::{Jpegs, images};
+use hvo_model::compute::{Compute, Device, on_every_core, prefers_onednn};
 use hvo_model::encoders::{FrozenVision, VISION_FILES, weight_files};
 
 pub use self::extractor::extractor;
-use self::queue::{Decoded, Queue};
+use self::queue::{DecodedStep, Queue};
 
-/// Raised whenever the same encoder and JPEGs would give other features.
+/// Increase this whenever the same encoder and JPEGs would give other features.
 const FEATURE_VERSION: u32 = 2;
 
-pub struct Features {
+pub struct FeatureCache {
     encoder: FrozenVision,
     device: Device,
     folder: PathBuf,
 }
 
-/// A step's frames or its one picture, with the key under which their features are cached.
-pub struct Frames {
+/// A step's frames or its one image, with the key under which their features are cached.
+pub struct StepFrames {
     pub key: Digest,
     jpegs: Jpegs,
 }
 
-impl From<Jpegs> for Frames {
+impl From<Jpegs> for StepFrames {
     fn from(jpegs: Jpegs) -> Self {
         Self { key: Digest::of(jpegs.concat()), jpegs }
     }
 }
 
-/// The ways of computing features. They round differently, and a run must not depend on which filled the cache.
+/// These backends round differently, so each has its own cache. The names of the variants enter the cache keys.
 #[derive(Clone, Copy, serde::Serialize)]
 enum Rounding {
     Cpu,
+    CpuWithOneDnn,
     Gpu,
     GpuInBf16,
 }
 
-impl Features {
+impl Rounding {
+    const ALL: [Self; 4] = [Self::Cpu, Self::CpuWithOneDnn, Self::Gpu, Self::GpuInBf16];
+
+    fn of(compute: Compute, prefers_onednn: bool) -> Self {
+        match compute {
+            Compute { device: Device::Cpu, .. } if prefers_onednn => Self::CpuWithOneDnn,
+            Compute { device: Device::Cpu, .. } => Self::Cpu,
+            Compute { uses_bf16: false, .. } => Self::Gpu,
+            Compute { uses_bf16: true, .. } => Self::GpuInBf16,
+        }
+    }
+}
+
+impl FeatureCache {
     pub fn open(encoder: &Path, readout: Readout, compute: Compute, cache: &Path) -> Result<Self> {
-        let rounding = match compute {
-            Compute { device: Device::Cpu, .. } => Rounding::Cpu,
-            Compute { uses_bf16: false, .. } => Rounding::Gpu,
-            Compute { uses_bf16: true, .. } => Rounding::GpuInBf16,
-        };
-        let [folder] = folders(encoder, readout, [rounding], cache);
+        let [folder] = folders(encoder, readout, [Rounding::of(compute, prefers_onednn())], cache);
         Ok(Self { encoder: FrozenVision::open(encoder, readout, compute)?, device: compute.device, folder })
     }
 
-    /// Computes what the cache lacks of these steps. Each core decodes steps, which are encoded in full batches.
-    pub fn fill(&self, steps: impl Iterator<Item = Result<Frames>> + Send) -> Result<()> {
-        // Emptied by a worker that fails, so that the others stop too.
+    /// Computes the features that the cache lacks. All cores decode steps, which are then encoded in full batches.
+    pub fn fill(&self, steps: impl Iterator<Item = Result<StepFrames>> + Send) -> Result<()> {
+        // A worker that fails empties this, so that the others stop too.
         let steps = Mutex::new(Some(steps));
         let next_step = || steps.lock().ok()?.as_mut()?.next();
-        // A core of the CPU encodes what it has decoded. A GPU has one queue, so that only its last batch is padded.
+        // On a CPU, each thread encodes what it has decoded. A GPU has one queue, so that only its last batch is
+        // padded.
         let gpu_queue = Mutex::new(Queue::new(self));
         let work = || {
             let own_queue = Mutex::new(Queue::new(self));
             let queue = if self.device == Device::Cpu { &own_queue } else { &gpu_queue };
             while let Some(frames) = next_step().transpose()? {
-                if !self.entry_of(frames.key).exists() {
-                    let decoded = Decoded::new(self, &frames)?;
+                if !self.entry_of(frames.key).path.exists() {
+                    let decoded = DecodedStep::new(self, &frames)?;
                     let mut queue = locked(queue)?;
                     queue.push(decoded);
                     queue.encode_full_batches()?;
@@ -81,13 +91,13 @@ impl Features {
         locked(&gpu_queue)?.encode_all().map(drop)
     }
 
-    /// For each step, the features of its JPEGs end to end. Those that the cache lacks are computed now.
-    pub fn of(&self, steps: &[Frames]) -> Result<Vec<Vec<f32>>> {
+    /// Returns each step's flattened `[frames, features]`, and computes any that are not cached.
+    pub fn of(&self, steps: &[StepFrames]) -> Result<Vec<Vec<f32>>> {
         let mut queue = Queue::new(self);
         let mut cached = Vec::new();
         for frames in steps {
             if cached.push_mut(self.cached(frames.key)).is_none() {
-                queue.push(Decoded::new(self, frames)?);
+                queue.push(DecodedStep::new(self, frames)?);
             }
         }
         let mut computed = queue.encode_all()?.into_iter();
@@ -99,8 +109,8 @@ impl Features {
         read_entry(&self.entry_of(key))
     }
 
-    fn entry_of(&self, key: Digest) -> PathBuf {
-        key.path_in(&self.folder)
+    fn entry_of(&self, key: Digest) -> CacheEntry {
+        CacheEntry::nested(&self.folder, key)
     }
 }
 
@@ -108,9 +118,9 @@ fn locked<'a, 'f>(queue: &'a Mutex<Queue<'f>>) -> Result<MutexGuard<'a, Queue<'f
     queue.lock().ok().context("another thread has failed to encode its frames")
 }
 
-/// All those of the cache that may hold an encoder's features.
-pub fn folders_of(encoder: &Path, readout: Readout, cache: &Path) -> [PathBuf; 3] {
-    folders(encoder, readout, [Rounding::Cpu, Rounding::Gpu, Rounding::GpuInBf16], cache)
+/// Returns every folder of the cache that may hold an encoder's features.
+pub fn folders_of(encoder: &Path, readout: Readout, cache: &Path) -> [PathBuf; 4] {
+    folders(encoder, readout, Rounding::ALL, cache)
 }
 
 fn folders<const N: usize>(encoder: &Path, readout: Readout, roundings: [Rounding; N], cache: &Path) -> [PathBuf; N] {
@@ -122,21 +132,36 @@ fn folders<const N: usize>(encoder: &Path, readout: Readout, roundings: [Roundin
 }
 
 /// An entry is little-endian floats, then their SHA-256 in hexadecimal. `None` if it is missing or damaged.
-fn read_entry(entry: &Path) -> Option<Vec<f32>> {
-    let bytes = std::fs::read(entry).ok()?;
+fn read_entry(entry: &CacheEntry) -> Option<Vec<f32>> {
+    let bytes = entry.read()?;
     let (floats, checksum) = bytes.split_last_chunk::<64>()?;
     let is_sound = Digest::of(floats).to_string().as_bytes() == checksum;
     is_sound.then(|| floats.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
 }
 
-fn write_entry(entry: &Path, features: &[f32]) -> Result<()> {
+fn write_entry(entry: &CacheEntry, features: &[f32]) -> Result<()> {
     let mut bytes: Vec<u8> = features.iter().flat_map(|value| value.to_le_bytes()).collect();
     bytes.extend(Digest::of(&bytes).to_string().bytes());
-    write_atomically(entry, &bytes, Durability::Disposable)
+    entry.write(&bytes)
 }
 
-/// Packed RGB, as an encoder takes it.
-pub(crate) fn framed(jpeg: &[u8], Framing { side, crop }: Framing) -> Result<Vec<u8>> {
-    let picture = picture::from_jpeg(jpeg).context("a picture in the dataset is damaged: run `hvo build` again")?;
-    Ok(picture::resize(&picture, side, side, crop)?.into_raw())
+/// Decodes, resizes and crops a JPEG to the packed RGB that an encoder takes.
+pub(crate) fn preprocess_image(jpeg: &[u8], ImageTransform { side, crop }: ImageTransform) -> Result<Vec<u8>> {
+    let image = images::from_jpeg(jpeg).context("a picture in the dataset is damaged: run `hvo build` again")?;
+    Ok(images::resize(&image, side, side, crop)?.into_raw())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn onednn_and_mkl_fill_different_folders_and_garbage_collection_knows_both() {
+        let empty = tempfile::tempdir().unwrap();
+        let roundings = [false, true].map(|prefers_onednn| Rounding::of(Compute::CPU, prefers_onednn));
+        assert_eq!(serde_json::to_string(&roundings).unwrap(), r#"["Cpu","CpuWithOneDnn"]"#);
+        let [mkl, onednn] = folders(empty.path(), Readout::Embedding, roundings, empty.path());
+        let known = folders_of(empty.path(), Readout::Embedding, empty.path());
+        assert!(mkl != onednn && known.contains(&mkl) && known.contains(&onednn));
+    }
 }

@@ -8,7 +8,6 @@ use anyhow::{Result, ensure};
 use hvo_core::ordering::Combination;
 use hvo_core::procedure::Split;
 use hvo_core::settings::TrainSettings;
-use hvo_data::dataset::stats::Stats;
 use hvo_model::methods::Entry;
 use serde::{Deserialize, Serialize};
 
@@ -19,16 +18,16 @@ use super::{PRETRAIN, Settings};
 #[serde(deny_unknown_fields)]
 pub struct Sources {
     pub import: Vec<PathBuf>,
-    /// Empty for none.
+    /// An empty path means that there is no such folder.
     pub media: PathBuf,
     pub crawl: Vec<String>,
 }
 
-/// The text-only stage. Its model is that of the method that it comes before.
+/// Text-only pre-training. The model is that of the method being pre-trained.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PretrainSettings {
-    /// The most that are drawn from the corpus. Memory grows with this, and not with the corpus.
+    /// Memory use grows with this, and not with the size of the corpus.
     pub paragraphs: NonZeroUsize,
     pub train: TrainSettings,
 }
@@ -45,22 +44,12 @@ pub struct RunSettings {
     pub set: toml::Table,
 }
 
-/// Where the inputs come from, in words.
+/// Text that tells the user where to get a recipe's inputs.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Provenance {
+pub struct InputHints {
     pub procedures: String,
     pub corpus: String,
-    /// Stands in for a training split that is not built yet.
-    pub size: Extent,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Extent {
-    pub procedures: usize,
-    pub steps: usize,
-    pub words: usize,
 }
 
 /// A table of `hvo compare`. Most fields are flags of that command.
@@ -78,7 +67,7 @@ pub struct TableSettings {
     pub published: Option<String>,
 }
 
-/// A run, or several as one. Its fields are the flags of `hvo eval`.
+/// A row of a table: one run or an ensemble. Its fields are the flags of `hvo eval`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RowSettings {
@@ -88,7 +77,7 @@ pub struct RowSettings {
     pub with: Vec<PathBuf>,
     #[serde(default)]
     pub combine: Combination,
-    /// How it departs from the paper whose table this is, where no setting shows that.
+    /// A note on how the row differs from the paper, where no setting shows that.
     pub departs: Option<String>,
 }
 
@@ -115,7 +104,7 @@ pub enum Averaging {
     Both,
 }
 
-/// What makes a row the best.
+/// The metric that picks the best row.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Criterion {
@@ -124,33 +113,18 @@ pub enum Criterion {
     Pmr,
     Tau,
     Lcs,
-    /// Of all pairs
+    /// The accuracy over all pairs
     Accuracy,
 }
 
-impl Extent {
-    /// Those of Wikipedia have about 4 sentences of 22 words.
-    pub fn of_paragraphs(procedures: usize) -> Self {
-        Self { procedures, steps: procedures.saturating_mul(4), words: procedures.saturating_mul(88) }
-    }
-
-    pub fn of_training(stats: &Stats) -> Self {
-        stats.splits.get(&Split::Train).map_or(Self::default(), |train| Self {
-            procedures: train.procedures,
-            steps: train.steps,
-            words: (train.steps as f64 * train.mean_words.unwrap_or(0.0)) as usize,
-        })
-    }
-}
-
 impl Settings {
-    /// Those of `seeds` that are not `seed` itself, each once.
-    pub fn further_seeds(&self) -> impl Iterator<Item = u64> {
+    /// Lists the distinct values of `seeds` other than `seed`.
+    pub fn extra_seeds(&self) -> impl Iterator<Item = u64> {
         self.seeds.iter().copied().filter(|&seed| seed != self.seed).collect::<BTreeSet<_>>().into_iter()
     }
 
-    /// The name of a `[run.NAME]` under a further seed. `None` for pre-training, which all seeds share.
-    pub fn run_under_seed(&self, name: &str, seed: u64) -> Option<String> {
+    /// Names the copy of `[run.NAME]` that has another seed. Returns `None` for pre-training, which all seeds share.
+    pub fn run_name_for_seed(&self, name: &str, seed: u64) -> Option<String> {
         self.runs
             .get(name)
             .filter(|run| run.model != PRETRAIN && run.corpus.is_none())
@@ -159,7 +133,7 @@ impl Settings {
 }
 
 impl TableSettings {
-    /// With this split, unless it names its own.
+    /// Uses `split` unless the table names its own.
     pub fn or_on(self, split: Split) -> Self {
         Self { on: self.on.or(Some(split)), ..self }
     }

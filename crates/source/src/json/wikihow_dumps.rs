@@ -99,8 +99,8 @@ struct WuAssets {
     small: Loose,
 }
 
-/// The folder that their archive has the pictures in.
-const WU_PICTURES: &str = "www.wikihow.com";
+/// The folder in which Wu et al.'s archive keeps the images.
+const WU_IMAGES: &str = "www.wikihow.com";
 
 pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
     let step = |step: WuStep| {
@@ -108,7 +108,7 @@ pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
         let WuAssets { large, small } = step.step_assets.unwrap_or_default();
         let text = bullet_points.unwrap_or_default().iter().fold(text.0, |text, bullet| full_text(&text, &bullet.0));
         let link = if large.0.trim().is_empty() { &small.0 } else { &large.0 };
-        let archived = source.media.locate(format!("{WU_PICTURES}/{link}").as_ref()).ok();
+        let archived = source.media.locate(format!("{WU_IMAGES}/{link}").as_ref()).ok();
         let archived = archived.filter(|url| url.to_file_path().is_ok_and(|file| file.is_file()));
         let image = if archived.is_some() { archived } else { source.media.resolve(link)? };
         Ok(Step { headline: step.step_headline.0, text, image, ..Step::default() })
@@ -127,11 +127,11 @@ pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
     sections.into_iter().filter_map(|section| super::wu::finish(source, section, &multiref_gt).transpose()).collect()
 }
 
-/// Gives sections the group and ids that a crawl of their page would.
+/// Gives the sections the group and ids that a crawl of their page would give them.
 fn as_one_article(source: &mut Source, article: Procedure, mut sections: Vec<Procedure>) -> Result<Vec<Procedure>> {
     sections.retain(|section| !section.steps.is_empty());
     ensure!(!sections.is_empty(), "the article has no steps");
-    // Before each section gets a copy of them.
+    // The names' lengths are checked before they are copied into every section.
     article.validate_names()?;
     ensure!(sections.len() <= MAX_SECTIONS, "it has {} sections; the limit is {MAX_SECTIONS}", sections.len());
     let Procedure { title, url, categories, .. } = &article;

@@ -1,39 +1,38 @@
 //! One video as a procedure, with its steps from its chapters, its subtitles or a tool's labels.
 
-pub mod companions;
 pub mod cues;
 pub mod labels;
 pub mod narrated;
+pub mod sidecars;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hvo_core::procedure::{Cue, Procedure, Step, base_language, ensure_step_count};
-use hvo_media::video_facts;
+use hvo_media::video_metadata;
 use itertools::Itertools;
 use url::Url;
 
-use self::companions::{Companion, Role, Videos};
-use super::names::{MediaKind, extension_of, file_name, folder_of, is_sound, listed, name_of, visible_files};
+use self::sidecars::{Sidecar, SidecarRole, Videos};
+use super::names::{MediaKind, extension_of, file_name, folder_of, is_audio, listed, name_of, visible_files};
 use super::text::read_text;
 use super::{Source, file_url, json};
 
-/// Of a video, or of a sound file.
-pub fn companions_of(video: &Path) -> Result<Vec<Companion>> {
+pub fn sidecars_of(video: &Path) -> Result<Vec<Sidecar>> {
     let folder = folder_of(video);
     let video = folder.join(video.file_name().unwrap_or_default());
     let files = visible_files(folder)?;
-    let owners = if is_sound(&video) { Videos::of([&video].into_iter()) } else { Videos::among(&files) };
-    Ok(companions::by_video(&owners, &files).remove(&video).unwrap_or_default())
+    let owners = if is_audio(&video) { Videos::of([&video].into_iter()) } else { Videos::among(&files) };
+    Ok(sidecars::by_video(&owners, &files).remove(&video).unwrap_or_default())
 }
 
-/// The video that the user has given, that one of the file's `links` leads to, or that the file is named for.
+/// Returns the video from `--video`, or else from the file's `links`, or else the one that the file is named for.
 pub fn video_of(source: &Source, links: &[String]) -> Result<Option<Url>> {
     if let Some(video) = &source.options.video {
         ensure!(video.is_file(), "there is no video {}", video.display());
         return file_url(video).map(Some);
     }
-    // A tool's link holds a folder of the machine that it ran on.
+    // A tool's link includes a folder on the machine where it ran, so the bare file name is tried too.
     let names = links.iter().flat_map(|link| [Some(link.as_str()), link.rsplit(['/', '\\', '=']).next()]).flatten();
     let spellings =
         names.flat_map(|name| [name.into(), percent_encoding::percent_decode_str(name).decode_utf8_lossy()]);
@@ -63,7 +62,7 @@ pub fn procedure_of(source: &mut Source, video: Option<Url>, mut chapters: Vec<C
     }
     chapters.sort_by(|a, b| a.start.total_cmp(&b.start));
     let step = |Cue { start, end, text }| {
-        // A chapter may be a mere mark, which lasts until the next.
+        // A chapter may have only a start, and then lasts until the next one.
         let end = Some(end).filter(|&end| end != start);
         Step { headline: text, video: video.clone(), start: Some(start), end, ..Step::default() }
     };
@@ -71,48 +70,48 @@ pub fn procedure_of(source: &mut Source, video: Option<Url>, mut chapters: Vec<C
     Ok(Procedure { id: source.name(), title: name_of(source.path), steps, ..Procedure::default() })
 }
 
-fn give(source: &mut Source, video: Option<Url>, chapters: Vec<Cue>) -> Result<()> {
+fn emit(source: &mut Source, video: Option<Url>, chapters: Vec<Cue>) -> Result<()> {
     let procedure = procedure_of(source, video, chapters);
-    source.give("its steps".into(), procedure)
+    source.emit("its steps".into(), procedure)
 }
 
-/// Chapters are steps by design, so they go before subtitles, which are speech.
+/// Chapters are preferred to subtitles, because they were written as steps.
 pub fn read_video(source: &mut Source) -> Result<()> {
     if let Some(narrated) = source.options.narrated {
         return narrated::read(source, narrated);
     }
-    let companions = companions_of(source.path)?;
-    let spoken = companions.iter().filter(|one| matches!(one.role, Role::Subtitles | Role::Transcript)).collect_vec();
-    match chapters_of(source.path, &companions) {
-        Err(_) if !spoken.is_empty() => read_spoken(source, &companions),
+    let sidecars = sidecars_of(source.path)?;
+    let spoken = sidecars.iter().filter(|one| one.role.is_speech()).collect_vec();
+    match chapters_of(source.path, &sidecars) {
+        Err(_) if !spoken.is_empty() => read_spoken(source, &sidecars),
         chapters => {
             if !spoken.is_empty() {
                 let files = listed(&spoken.iter().map(|one| &one.path).collect_vec());
                 source.remark(format!("took its chapters, and not {files}; --format subtitles takes those"));
             }
-            give_chapters(source, chapters?)
+            emit_chapters(source, chapters?)
         }
     }
 }
 
 pub fn read_chapters(source: &mut Source) -> Result<()> {
-    give_chapters(source, chapters_of(source.path, &companions_of(source.path)?)?)
+    emit_chapters(source, chapters_of(source.path, &sidecars_of(source.path)?)?)
 }
 
 fn own_url(source: &Source) -> Result<Option<Url>> {
     source.media.locate(Path::new(source.path.file_name().unwrap_or_default())).map(Some)
 }
 
-fn give_chapters(source: &mut Source, chapters: Vec<Cue>) -> Result<()> {
+fn emit_chapters(source: &mut Source, chapters: Vec<Cue>) -> Result<()> {
     source.read_as = "a video with chapters";
-    give(source, own_url(source)?, chapters)
+    emit(source, own_url(source)?, chapters)
 }
 
-fn chapters_of(video: &Path, companions: &[Companion]) -> Result<Vec<Cue>> {
-    let info = companions.iter().find(|one| one.role == Role::Info).map(|one| json::chapters_in(&one.path));
+fn chapters_of(video: &Path, sidecars: &[Sidecar]) -> Result<Vec<Cue>> {
+    let info = sidecars.iter().find(|one| one.role == SidecarRole::Info).map(|one| json::chapters_in(&one.path));
     let mut chapters = info.transpose()?.unwrap_or_default();
     if chapters.is_empty() {
-        let facts = video_facts(&[video])?.remove(video).context("the worker gave no answer")?;
+        let facts = video_metadata(&[video])?.remove(video).context("the worker gave no answer")?;
         chapters = facts.map_err(|reason| anyhow!(reason))?.chapters;
     }
     ensure!(
@@ -123,18 +122,17 @@ fn chapters_of(video: &Path, companions: &[Companion]) -> Result<Vec<Cue>> {
     Ok(chapters)
 }
 
-fn read_spoken(source: &mut Source, companions: &[Companion]) -> Result<()> {
+fn read_spoken(source: &mut Source, sidecars: &[Sidecar]) -> Result<()> {
     source.read_as = "a video with subtitles";
-    let file = subtitles_among(companions, source.options.language.as_deref())?;
+    let file = subtitles_among(sidecars, source.options.language.as_deref())?;
     let file = file.context("it has no subtitles beside it, or none in that language")?;
-    // It goes through `locate`, so that a link cannot bring in text from elsewhere.
+    // The file goes through `locate`, so that a symbolic link cannot bring in text from outside the folder.
     source.media.locate(&std::path::absolute(file)?)?;
-    give_cues(source, own_url(source)?, cues_in(file)?)
+    emit_cues(source, own_url(source)?, cues_in(file)?)
 }
 
-fn subtitles_among<'a>(companions: &'a [Companion], language: Option<&str>) -> Result<Option<&'a PathBuf>> {
-    let mut spoken =
-        companions.iter().filter(|one| matches!(one.role, Role::Subtitles | Role::Transcript)).collect_vec();
+fn subtitles_among<'a>(sidecars: &'a [Sidecar], language: Option<&str>) -> Result<Option<&'a PathBuf>> {
+    let mut spoken = sidecars.iter().filter(|one| one.role.is_speech()).collect_vec();
     if let Some(wanted) = language {
         spoken.retain(|one| one.language.as_deref().is_none_or(|own| base_language(own) == base_language(wanted)));
         spoken.sort_by_key(|one| (one.language != Some(wanted.to_lowercase()), one.language.is_none()));
@@ -156,7 +154,7 @@ fn cues_in(file: &Path) -> Result<Vec<Cue>> {
 
 pub fn read_subtitles(source: &mut Source) -> Result<()> {
     if MediaKind::of(source.path).is_some() {
-        return read_spoken(source, &companions_of(source.path)?);
+        return read_spoken(source, &sidecars_of(source.path)?);
     }
     source.read_as = "the timed steps of a video";
     let video = video_of(source, &[])?.with_context(|| {
@@ -165,10 +163,10 @@ pub fn read_subtitles(source: &mut Source) -> Result<()> {
             name_of(source.path)
         )
     })?;
-    give_cues(source, Some(video), cues::read(&read_text(source.path)?)?)
+    emit_cues(source, Some(video), cues::read(&read_text(source.path)?)?)
 }
 
-fn give_cues(source: &mut Source, video: Option<Url>, cues: Vec<Cue>) -> Result<()> {
+fn emit_cues(source: &mut Source, video: Option<Url>, cues: Vec<Cue>) -> Result<()> {
     let with_text = cues.iter().filter(|cue| cues::is_spoken(cue)).count();
     let steps = cues::as_steps(cues)?;
     if steps.len() < with_text {
@@ -177,18 +175,18 @@ fn give_cues(source: &mut Source, video: Option<Url>, cues: Vec<Cue>) -> Result<
             steps.len()
         ));
     }
-    give(source, video, steps)
+    emit(source, video, steps)
 }
 
 pub fn read_labels(source: &mut Source) -> Result<()> {
     source.read_as = "timed labels";
     let labels = labels::choose(labels::read_table(&read_text(source.path)?)?, source.options.tier.as_deref())?;
-    give(source, video_of(source, &[])?, labels)
+    emit(source, video_of(source, &[])?, labels)
 }
 
 pub fn read_elan(source: &mut Source) -> Result<()> {
     source.read_as = "ELAN's labels";
     let labels::Eaf { tiers, video_links } = labels::read_eaf(&read_text(source.path)?)?;
     let labels = labels::choose(tiers, source.options.tier.as_deref())?;
-    give(source, video_of(source, &video_links)?, labels)
+    emit(source, video_of(source, &video_links)?, labels)
 }

@@ -1,4 +1,4 @@
-//! One step of a wikiHow article: its headline, description, picture and clip.
+//! One step of a wikiHow article: its headline, description, image and clip.
 
 use hvo_core::procedure::Step;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::html::{has_class, join, pieces, selector, text_of};
-use crate::page::{Refusal, web_link};
+use crate::page::{PageError, web_link};
 
 /// Classes within a step whose text is not the step's: references, adverts, tip boxes, captions and polls.
 const NOT_STEP_TEXT: [&str; 12] = [
@@ -25,7 +25,7 @@ const NOT_STEP_TEXT: [&str; 12] = [
     "dynamic_poll_link",
 ];
 
-/// A clip's `data-src` is a path as it is, with nothing in it encoded.
+/// A clip's `data-src` is a raw path, so these characters must be percent-encoded.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub struct Links<'a> {
@@ -34,28 +34,28 @@ pub struct Links<'a> {
 }
 
 /// `None` for an item with nothing in it, or that holds only an advert.
-pub fn read(item: ElementRef, links: &Links) -> Result<Option<Step>, Refusal> {
+pub fn read(item: ElementRef, links: &Links) -> Result<Option<Step>, PageError> {
     let Some(body) = item.select(selector!("div.step")).next() else { return Ok(None) };
     let (headline, text) = split_headline(body);
-    // Pictures and clips inside the text belong to its bullets, or are icons.
+    // Images and clips inside the text belong to its bullets, or are icons.
     let frames = || {
         item.child_elements().filter(|child| has_class(child.value(), "mwimg") && !has_class(child.value(), "techicon"))
     };
     let step_clip = selector!("video.m-video[data-src]:not([data-summary]):not(.m-video-summary)");
-    // A clip that has a player is the step's own, where a picture's frame carries a second copy.
+    // A frame with a player is preferred, because an image's frame may carry a second copy of a clip.
     let players = || frames().filter(|frame| frame.select(selector!(".video-player")).next().is_some());
     let clip = players().chain(frames()).find_map(|frame| frame.select(step_clip).next()?.attr("data-src"));
-    let picture = frames().find_map(|frame| {
+    let framed_image = frames().find_map(|frame| {
         Some((frame, frame.select(selector!("img:not(.m-video-wm-img):not(.video-player img)")).next()?))
     });
-    let details = picture.and_then(|(frame, _)| details_of(frame)).unwrap_or_default();
+    let details = framed_image.and_then(|(frame, _)| details_of(frame)).unwrap_or_default();
 
-    let choices = picture.map(|(_, image)| picture_links(image, &details)).unwrap_or_default();
+    let choices = framed_image.map(|(_, image)| image_links(image, &details)).unwrap_or_default();
     let image = choices.iter().find_map(|link| web_link(links.base, link));
     let video = clip.and_then(|file| clip_url(links.video_root.as_ref().map_or("", Url::as_str), file));
     if links.base.is_none() && (image.is_none() != choices.is_empty() || video.is_none() != clip.is_none()) {
         let reason = "its media have relative addresses, and the page does not state its own: give that with --url";
-        return Err(Refusal::NotAnArticle(reason.into()));
+        return Err(PageError::NotAnArticle(reason.into()));
     }
     let step = Step { headline, text, image, image_licence: plain_text(&details.licensing), video, ..Step::default() };
     Ok((step.has_text() || step.media().next().is_some()).then_some(step))
@@ -100,8 +100,8 @@ fn details_of(frame: ElementRef) -> Option<Details> {
     serde_json::from_str(&frame.select(selector!(".image_details")).next()?.text().collect::<String>()).ok()
 }
 
-/// The picture's addresses, the largest first.
-fn picture_links<'a>(image: ElementRef<'a>, details: &'a Details) -> Vec<&'a str> {
+/// Returns the image's URLs, the largest first.
+fn image_links<'a>(image: ElementRef<'a>, details: &'a Details) -> Vec<&'a str> {
     let attribute = |name| image.attr(name);
     let links = [attribute("data-srclarge"), Some(&*details.big_url), attribute("data-src"), attribute("src")];
     links.into_iter().flatten().filter(|link| !link.is_empty()).collect()

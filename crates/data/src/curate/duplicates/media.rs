@@ -1,33 +1,33 @@
-//! Near-identical pictures and clips. A perceptual hash finds candidates, and their views decide.
+//! Finds near-duplicate images and clips. A perceptual hash gives candidates, and their colour grids are compared.
 
 use std::sync::LazyLock;
 
 use hvo_core::random::Rng;
 use hvo_media::Appearance;
-use hvo_media::view::{Alteration, Cells, Misfit, SIDE};
+use hvo_media::grid::{Cells, Distance, SIDE, Transform};
 
-use super::sets::{Sets, for_each_candidate};
+use super::union_find::{UnionFind, for_each_candidate};
 
 const BANDS: usize = 12;
-/// The most that a band has. A small corpus uses fewer, so that its buckets hold this many media and a crop is found.
+/// The most bits in a band. A small corpus uses fewer, so that buckets hold about `BUCKET` media and crops collide.
 const BITS: usize = 14;
 const BUCKET: usize = 16;
 /// The hash sees blocks of 2 by 2 cells, which a slight crop changes little.
 const BLOCKS: usize = SIDE / 2;
 const FEATURES: usize = BLOCKS * BLOCKS * 3;
 
-/// Finding a crop is dear, so it is tried only with so many of a medium's nearest candidates, and within this misfit.
+/// Searching for a crop is slow, so it is tried only on a few nearest neighbours within this distance.
 const CROPS_TRIED: usize = 2;
-const CROPPED_MISFIT: f32 = 40.0;
+const MAX_CROPPED_DISTANCE: f32 = 40.0;
 
-/// Random directions of plus and minus one: for each band its bits, and one more to sort its buckets by.
+/// Random ±1 projections. Each band has one for each bit, and one more by which its buckets are sorted.
 static DIRECTIONS: LazyLock<Vec<[i32; FEATURES]>> = LazyLock::new(|| {
     let mut rng = Rng::keyed(0, "perceptual hash");
     (0..BANDS * (BITS + 1)).map(|_| std::array::from_fn(|_| 2 * rng.below(2) as i32 - 1)).collect()
 });
 
-/// What a mirror leaves as it is: for each block and its opposite, their sum and how far apart they are. Each channel's
-/// mean is taken off.
+/// Computes features that mirroring does not change: the sum and the absolute difference of each block and its mirror
+/// image. Each channel's mean is subtracted.
 fn features(cells: &Cells) -> [i32; FEATURES] {
     let block = |row: usize, column: usize, channel: usize| -> i32 {
         let cell = |[down, across]: [usize; 2]| cells[((2 * row + down) * SIDE + 2 * column + across) * 3 + channel];
@@ -46,8 +46,8 @@ fn features(cells: &Cells) -> [i32; FEATURES] {
     features
 }
 
-/// Charikar's hash: a bit says on which side of a direction the features lie. Unlike a DCT's, no bit is unsteady for a
-/// picture that is symmetric or smooth.
+/// Computes Charikar's SimHash, in which each bit is the sign of a random projection. Unlike those of a DCT hash, its
+/// bits stay stable for symmetric or smooth images.
 fn hash(cells: &Cells, bits: usize) -> [(u64, i64); BANDS] {
     let features = features(cells);
     let along =
@@ -61,30 +61,30 @@ fn hash(cells: &Cells, bits: usize) -> [(u64, i64); BANDS] {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Near {
-    misfit: f32,
+struct Neighbour {
+    distance: f32,
     other: usize,
     is_mirrored: bool,
 }
 
-/// The sets of media that look the same, as their places in `appearances`.
+/// Returns clusters of media that look the same, as indices into `appearances`.
 pub fn clusters(appearances: &[&Appearance]) -> Vec<Vec<usize>> {
     let middles: Vec<[Cells; 2]> =
-        appearances.iter().map(|one| Alteration::UNCROPPED.map(|alteration| one.middle().cells(alteration))).collect();
+        appearances.iter().map(|one| Transform::UNCROPPED.map(|transform| one.middle().cells(transform))).collect();
     let bits = BITS.min((appearances.len() / BUCKET + 1).ilog2() as usize + 1);
     let hashes: Vec<_> = middles.iter().map(|[plain, _]| hash(plain, bits)).collect();
-    let mut sets = Sets::new(appearances.len());
-    let mut nearest = vec![Vec::<Near>::new(); appearances.len()];
+    let mut sets = UnionFind::new(appearances.len());
+    let mut nearest = vec![Vec::<Neighbour>::new(); appearances.len()];
     let compare = |one: usize, other: usize| {
-        for (cells, alteration) in middles[one].iter().zip(Alteration::UNCROPPED) {
+        for (cells, transform) in middles[one].iter().zip(Transform::UNCROPPED) {
             if sets.root(one) == sets.root(other) {
                 return;
             }
-            let misfit = Misfit::between(cells, &middles[other][0]);
-            if misfit.is_slight() && appearances[one].gives(appearances[other], alteration) {
+            let distance = Distance::between(cells, &middles[other][0]);
+            if distance.is_small() && appearances[one].matches_after(appearances[other], transform) {
                 sets.join(one, other);
-            } else if misfit.mean <= CROPPED_MISFIT {
-                let near = |other| Near { misfit: misfit.mean, other, is_mirrored: alteration.is_mirrored };
+            } else if distance.mean <= MAX_CROPPED_DISTANCE {
+                let near = |other| Neighbour { distance: distance.mean, other, is_mirrored: transform.is_mirrored };
                 keep_nearest(&mut nearest[one], near(other));
                 keep_nearest(&mut nearest[other], near(one));
             }
@@ -93,10 +93,10 @@ pub fn clusters(appearances: &[&Appearance]) -> Vec<Vec<usize>> {
     for_each_candidate(appearances.len(), BANDS, |item, band| hashes[item][band], compare);
 
     for (one, nearest) in nearest.iter().enumerate() {
-        for &Near { other, is_mirrored, .. } in nearest {
+        for &Neighbour { other, is_mirrored, .. } in nearest {
             let is_cropped_to = |[original, copy]: [usize; 2]| {
-                let alteration = appearances[original].middle().crop_towards(&middles[copy][0], is_mirrored);
-                appearances[original].gives(appearances[copy], alteration)
+                let transform = appearances[original].middle().crop_towards(&middles[copy][0], is_mirrored);
+                appearances[original].matches_after(appearances[copy], transform)
             };
             if sets.root(one) != sets.root(other) && [[one, other], [other, one]].into_iter().any(is_cropped_to) {
                 sets.join(one, other);
@@ -106,9 +106,9 @@ pub fn clusters(appearances: &[&Appearance]) -> Vec<Vec<usize>> {
     sets.members()
 }
 
-fn keep_nearest(nearest: &mut Vec<Near>, new: Near) {
+fn keep_nearest(nearest: &mut Vec<Neighbour>, new: Neighbour) {
     if !nearest.contains(&new) {
-        nearest.insert(nearest.partition_point(|near| near.misfit <= new.misfit), new);
+        nearest.insert(nearest.partition_point(|near| near.distance <= new.distance), new);
         nearest.truncate(CROPS_TRIED);
     }
 }

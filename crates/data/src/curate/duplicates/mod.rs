@@ -1,31 +1,31 @@
-//! Families: the groups that must share a split, because one repeats another.
+//! Finds duplicates. Groups that duplicate one another are *tied* into a *family*, which stays in one split.
 //!
-//! Translations, near-identical text, a shared run of steps and a video that steps are cut from always tie groups. Other
-//! media tie them only into small families, since a stock picture, or a chain of them, would otherwise tie the whole corpus.
+//! Translations, near-duplicate text, shared consecutive steps and a shared source video always tie groups. Other media
+//! tie only small families, since a stock image, or a chain of them, would otherwise tie the whole corpus.
 
 mod evidence;
 mod media;
-mod sets;
 mod text;
+mod union_find;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use hvo_core::procedure::{Procedure, article_name};
 use hvo_core::workspace::digest::Digest;
-use hvo_media::{Appearance, Job};
+use hvo_media::{Appearance, MediaKey};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-pub(crate) use self::evidence::{MOST_STEPS, Specimen};
-pub use self::evidence::{Side, evidence};
-pub use self::sets::Sets;
-pub use self::text::{Signature, known_among};
+pub(crate) use self::evidence::{Curated, MAX_COMPARED_STEPS};
+pub use self::evidence::{Excerpt, evidence};
+pub use self::text::{MinHash, has_duplicate_among};
+pub use self::union_find::UnionFind;
 use super::Kept;
 use super::integrity::shown;
 
-/// The most groups that media or a title can tie, counting those already tied by text or translation as one.
+/// Media or a title can tie at most this many groups. Groups that text or translation has tied count as one.
 const MAX_LOOSELY_TIED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -42,63 +42,61 @@ pub enum Cause {
 pub struct Tie {
     pub groups: [String; 2],
     pub cause: Cause,
-    /// Pairs of what matches, in the order of the groups.
+    /// Matching excerpts, in the order of `groups`.
     #[serde(default)]
-    pub evidence: Vec<[Side; 2]>,
+    pub evidence: Vec<[Excerpt; 2]>,
 }
 
 #[derive(Debug, Default)]
 pub struct Families {
-    /// Procedures, numbered as they were added.
+    /// The procedures of each family, numbered in the order in which they were added.
     pub members: Vec<Vec<usize>>,
-    /// Enough ties to explain every family.
+    /// A spanning tree of ties for each family.
     pub ties: Vec<Tie>,
-    /// The names of media that were passed over as too widely shared.
-    pub stock: Vec<String>,
+    /// The names of media that were ignored because too many groups share them.
+    pub stock_media: Vec<String>,
 }
 
-/// Gathers what is needed of each procedure, so that the procedures themselves need not be held.
+/// Collects hashes of each procedure, so that the procedures themselves need not stay in memory.
 #[derive(Default)]
-pub struct Finder {
+pub struct DuplicateFinder {
     numbers: HashMap<String, usize>,
     names: Vec<String>,
-    /// For each procedure.
     groups: Vec<usize>,
     translations: Vec<Vec<usize>>,
-    signatures: Vec<Signature>,
+    signatures: Vec<MinHash>,
     signed_groups: Vec<usize>,
-    /// The hash of each run of steps, with its group.
-    runs: Vec<(u64, usize)>,
-    titles: BTreeMap<u64, Vec<Titled>>,
-    /// By a file's hash or, if it is not at hand, by that of its address.
-    files: BTreeMap<Digest, Uses>,
-    looks: BTreeMap<Job, (Appearance, Vec<usize>)>,
+    /// The hash of each long pair of consecutive steps, with its group.
+    step_pairs: Vec<(u64, usize)>,
+    titles: BTreeMap<u64, Vec<TitleUse>>,
+    /// The key is the file's hash, or its URL's hash if the file is not on disk.
+    files: BTreeMap<Digest, FileUses>,
+    appearances: BTreeMap<MediaKey, (Appearance, Vec<usize>)>,
 }
 
-/// A group that bears some title.
 #[derive(PartialEq)]
-struct Titled {
+struct TitleUse {
     group: usize,
     collection: u64,
-    /// Whether the title names an article, and not a task that many articles are about.
-    is_an_articles: bool,
+    /// Whether the title names one article, as opposed to a task that many articles are about.
+    names_an_article: bool,
 }
 
-struct Uses {
+struct FileUses {
     name: Box<str>,
     groups: Vec<usize>,
-    /// Whether a step is a span of it.
+    /// Whether some step's clip is cut from this file.
     is_cut: bool,
 }
 
-/// The groups that share a medium, or several.
-struct Sharers {
+/// A set of groups, and the number of media that exactly those groups share.
+struct SharedMedia {
     groups: Vec<usize>,
     media: usize,
     example: Digest,
 }
 
-impl Finder {
+impl DuplicateFinder {
     fn number_of(&mut self, group: &str) -> usize {
         *self.numbers.entry(group.nfc().collect()).or_insert_with(|| {
             self.names.push(group.to_owned());
@@ -113,7 +111,7 @@ impl Finder {
         group
     }
 
-    /// `kept` is the procedure as each dataset keeps it, and `digest_of` gives a medium's hash if it is at hand.
+    /// `kept` is what each dataset keeps of the procedure. `digest_of` gives a file's hash if it is on disk.
     pub fn add(
         &mut self,
         collection: &str,
@@ -127,35 +125,35 @@ impl Finder {
             self.translations.push(vec![original, group]);
         }
         let words = text::words_of(procedure);
-        if let Some(signature) = Signature::of(&words) {
+        if let Some(signature) = MinHash::of(&words) {
             self.signatures.push(signature);
             self.signed_groups.push(group);
         }
-        self.runs.extend(text::runs_of(&words).map(|run| (run, group)));
+        self.step_pairs.extend(text::step_pair_hashes(&words).map(|pair| (pair, group)));
         let title = article_name(&procedure.title);
         if title.contains(char::is_alphabetic) {
-            let is_an_articles =
+            let names_an_article =
                 title == article_name(&procedure.group) || procedure.title.to_lowercase().starts_with("how to ");
-            let titled = Titled { group, collection: Digest::of(collection).prefix(), is_an_articles };
-            let bearers = self.titles.entry(Digest::of(title).prefix()).or_default();
-            if bearers.len() <= MAX_LOOSELY_TIED && !bearers.contains(&titled) {
-                bearers.push(titled);
+            let title_use = TitleUse { group, collection: Digest::of(collection).prefix(), names_an_article };
+            let users = self.titles.entry(Digest::of(title).prefix()).or_default();
+            if users.len() <= MAX_LOOSELY_TIED && !users.contains(&title_use) {
+                users.push(title_use);
             }
         }
         for step in &procedure.steps {
             for url in step.media() {
-                let new = || Uses { name: shown(url).into(), groups: Vec::new(), is_cut: false };
+                let new = || FileUses { name: shown(url).into(), groups: Vec::new(), is_cut: false };
                 let uses =
                     self.files.entry(digest_of(url).unwrap_or_else(|| Digest::of(url.as_str()))).or_insert_with(new);
                 uses.groups.push(group);
                 uses.is_cut |= step.video.as_ref() == Some(url) && (step.start > Some(0.0) || step.end.is_some());
             }
         }
-        for medium in kept.iter().flat_map(|kept| &kept.steps).flat_map(|step| [step.picture, step.clip]).flatten() {
+        for medium in kept.iter().flat_map(|kept| &kept.steps).flat_map(|step| [step.image, step.clip]).flatten() {
             if let Some((digest, sampled)) =
-                medium.known.digest.zip(medium.known.sampled).filter(|(_, sampled)| !sampled.appearance.is_blank)
+                medium.info.digest.zip(medium.info.sampled).filter(|(_, sampled)| !sampled.appearance.is_blank)
             {
-                self.looks
+                self.appearances
                     .entry((digest, medium.part))
                     .or_insert_with(|| (sampled.appearance.clone(), Vec::new()))
                     .1
@@ -165,10 +163,10 @@ impl Finder {
     }
 
     pub fn families(mut self) -> Families {
-        self.runs.sort_unstable();
-        let mut sets = Sets::new(self.names.len());
+        self.step_pairs.sort_unstable();
+        let mut sets = UnionFind::new(self.names.len());
         let mut found = Families::default();
-        let mut tie = |sets: &mut Sets, groups: &[usize], cause| {
+        let mut tie = |sets: &mut UnionFind, groups: &[usize], cause| {
             for &other in groups.iter().filter(|&&other| sets.join(groups[0], other)) {
                 let groups = [groups[0], other].map(|group| self.names[group].clone());
                 found.ties.push(Tie { groups, cause, evidence: Vec::new() });
@@ -178,32 +176,32 @@ impl Finder {
         for cluster in text::clusters(&self.signatures) {
             tie(&mut sets, &cluster.iter().map(|&at| self.signed_groups[at]).collect::<Vec<_>>(), Cause::Text);
         }
-        for sharers in self.runs.chunk_by(|one, other| one.0 == other.0).filter(|sharers| sharers.len() > 1) {
+        for sharers in self.step_pairs.chunk_by(|one, other| one.0 == other.0).filter(|sharers| sharers.len() > 1) {
             tie(&mut sets, &sharers.iter().map(|&(_, group)| group).collect::<Vec<_>>(), Cause::Steps);
         }
-        for bearers in self.titles.values().filter(|bearers| (2..=MAX_LOOSELY_TIED).contains(&bearers.len())) {
-            // Within one source, a title may as well name a task that each of its articles is about.
-            if bearers.iter().any(|one| one.is_an_articles) || bearers.iter().map(|one| one.collection).all_unique() {
-                tie(&mut sets, &bearers.iter().map(|one| one.group).collect::<Vec<_>>(), Cause::Title);
+        for users in self.titles.values().filter(|users| (2..=MAX_LOOSELY_TIED).contains(&users.len())) {
+            // Within one collection, a shared title may only name a task that different articles are about.
+            if users.iter().any(|one| one.names_an_article) || users.iter().map(|one| one.collection).all_unique() {
+                tie(&mut sets, &users.iter().map(|one| one.group).collect::<Vec<_>>(), Cause::Title);
             }
         }
         self.files.values().filter(|uses| uses.is_cut).for_each(|uses| tie(&mut sets, &uses.groups, Cause::Media));
 
         sets.reset_sizes();
-        // In a small corpus, a third of the groups is already too many to be copies.
+        // In a small corpus, a file that a third of the groups share is stock media and no sign of a duplicate.
         let limit = (self.names.len() / 3).clamp(3, MAX_LOOSELY_TIED);
-        let mut stock = Vec::new();
-        for Sharers { groups, example, .. } in self.sharers_of_media() {
+        let mut stock_media = Vec::new();
+        for SharedMedia { groups, example, .. } in self.shared_media() {
             let mut roots: Vec<usize> = groups.iter().map(|&group| sets.root(group)).collect();
             roots.sort_unstable();
             roots.dedup();
             if roots.len() == 1 || roots.iter().map(|&root| sets.size_at(root)).sum::<usize>() <= limit {
                 tie(&mut sets, &groups, Cause::Media);
             } else {
-                stock.extend(self.files.get(&example).map(|uses| uses.name.to_string()));
+                stock_media.extend(self.files.get(&example).map(|uses| uses.name.to_string()));
             }
         }
-        found.stock = stock;
+        found.stock_media = stock_media;
 
         let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         self.groups
@@ -213,13 +211,13 @@ impl Finder {
         Families { members: members.into_values().collect(), ..found }
     }
 
-    /// The groups that share each medium. Those with the best evidence come first: few groups, and many media.
-    fn sharers_of_media(&self) -> Vec<Sharers> {
-        let looks: Vec<_> = self.looks.iter().collect();
-        let appearances: Vec<&Appearance> = looks.iter().map(|(_, (appearance, _))| appearance).collect();
+    /// Returns the groups that share media, with the strongest evidence first: few groups and many media.
+    fn shared_media(&self) -> Vec<SharedMedia> {
+        let entries: Vec<_> = self.appearances.iter().collect();
+        let appearances: Vec<&Appearance> = entries.iter().map(|(_, (appearance, _))| appearance).collect();
         let alike = media::clusters(&appearances).into_iter().map(|cluster| {
-            let (&(example, _), _) = looks[cluster[0]];
-            (example, cluster.iter().flat_map(|&at| &looks[at].1.1).copied().collect())
+            let (&(example, _), _) = entries[cluster[0]];
+            (example, cluster.iter().flat_map(|&at| &entries[at].1.1).copied().collect())
         });
         let same = self.files.iter().map(|(&digest, uses)| (digest, uses.groups.clone()));
         let mut by_groups = HashMap::new();
@@ -227,10 +225,10 @@ impl Finder {
             groups.sort_unstable_by_key(|&group| &self.names[group]);
             groups.dedup();
             if groups.len() > 1 {
-                by_groups.entry(groups.clone()).or_insert(Sharers { groups, media: 0, example }).media += 1;
+                by_groups.entry(groups.clone()).or_insert(SharedMedia { groups, media: 0, example }).media += 1;
             }
         }
-        let strength = |Sharers { groups, media, .. }: &Sharers| {
+        let strength = |SharedMedia { groups, media, .. }: &SharedMedia| {
             (groups.len(), Reverse(*media), groups.iter().map(|&group| &self.names[group]).collect::<Vec<_>>())
         };
         by_groups.into_values().sorted_by_cached_key(strength).collect()
