@@ -3,20 +3,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use hvo_core::console::note;
 use hvo_core::workspace::names_in;
-use hvo_data::dataset::{Dataset, MANIFEST, Overview, Place, Rejections};
+use hvo_data::dataset::{Dataset, Location, MANIFEST, Overview, Rejections};
 use hvo_source::{name_of, read_text};
 use serde_json::Value;
 
 use super::context::Context;
 
-/// Show both papers' Table 1 for the built datasets, and what was rejected
+/// Show the statistics of each built dataset, and what was rejected
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo stats --rejected
   hvo stats --json > stats.json
   hvo stats --check stats.json")]
 pub struct Args {
-    /// Only this dataset, by name, path or address
+    /// Only this dataset, by name, path or URL
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
     /// List each rejected procedure, and why
@@ -35,7 +35,7 @@ impl Args {
         ensure!(!wanted.is_empty(), "there is no dataset in {}: run `hvo build` first", all.display());
         let mut overview = Overview::default();
         for wanted in &wanted {
-            let place = Place::find(&context.workspace, wanted)?;
+            let place = Location::find(&context.workspace, wanted)?;
             let rejections = self.rejected.then(|| Rejections::of(&Dataset::at(place.clone())?)).transpose()?;
             // A copied or renamed dataset goes by its folder's name.
             overview.add(&name_of(wanted), &place.manifest()?, rejections);
@@ -58,8 +58,8 @@ fn check(found: &Value, file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A figure that only `found` has is no difference, so that a file stays valid when a release adds one. Datasets and
-/// reasons for rejection are not figures: a new one is a difference.
+/// A statistic that only `found` has is ignored, so that a file stays valid when a release adds one. A new dataset or a
+/// new reason for rejection does count as a difference.
 fn differences(expected: &Value, found: &Value, path: &str, lines: &mut Vec<String>) {
     let shown = |value: &Value| match value {
         Value::Null => "none".into(),

@@ -40,21 +40,21 @@ pub use self::json::read_document;
 use self::links::MediaFolders;
 pub use self::links::{file_url, path_from, portable_record};
 pub use self::names::{extension_of, name_of};
-pub use self::parquet::Unpacked;
+pub use self::parquet::UnpackedMedia;
 pub use self::table::{Column, Columns, SplitTable};
 pub use self::text::{head_of, read_text};
 pub use self::time::parse_seconds;
 pub use self::timed::cues::speech_in_track;
-pub use self::timed::narrated::{CHAPTERS_HEADER, Narrated, PAGE_GENERATOR, speech_in, steps_for};
-pub use self::units::{Unit, Units, Used, units_of};
+pub use self::timed::narrated::{CHAPTERS_HEADER, NarrationOptions, PAGE_GENERATOR, speech_in, steps_for};
+pub use self::units::{Unit, Units, UsedFiles, units_of};
 
-/// A file that begins with so many bad records, and no good one, is not of the format that it was taken for.
+/// A file that starts with this many bad records is assumed to be in another format.
 const MAX_BAD_AT_THE_START: usize = 10_000;
-/// Names of ignored columns and keys that are kept for a file.
+/// The most ignored columns and keys that are reported for one file.
 const IGNORED_SHOWN: usize = 16;
 const REMARKS_SHOWN: usize = 5;
 
-/// What gives the order, where a folder or a table has two.
+/// What decides the order, if a folder or a table gives two.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum OrderBy {
     /// The files' names, or a table's rows
@@ -66,64 +66,66 @@ pub enum OrderBy {
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
-    /// Detected if not given.
     pub format: Option<Format>,
-    /// A folder in which to look for media, beside the file's own.
+    /// A folder in which to look for media, in addition to the file's own.
     pub media: Option<PathBuf>,
-    /// The imported folder that the file was found in, which its media may be anywhere in.
+    /// The imported folder that contains the file. Its media may be anywhere below this.
     pub root: Option<PathBuf>,
     pub columns: Columns,
-    /// The address of a saved page.
+    /// The URL of a saved page.
     pub url: Option<Url>,
-    /// Lets a file name media anywhere. For commands that store nothing.
+    /// Allows media outside those folders. Only commands that store nothing set this.
     pub is_unconfined: bool,
-    /// For commands that take no order from the input: a folder's media need no numbers, and nothing is sorted by time.
+    /// The input's order is not a label, so a folder's media need no numbers and nothing is sorted by time.
     pub is_shuffled: bool,
     pub order_by: Option<OrderBy>,
-    /// The one that a file of timed steps is about.
+    /// The video that a file of timed steps refers to.
     pub video: Option<PathBuf>,
-    /// Of subtitles, where a video has several.
+    /// Selects the subtitles, if a video has several.
     pub language: Option<String>,
-    /// Of labels, where a file has several.
+    /// Selects the tier of labels, if a file has several.
     pub tier: Option<String>,
-    /// For times that are given in frames.
+    /// Converts times that are given in frames.
     pub frame_rate: Option<f64>,
-    pub unpacked: Unpacked,
-    /// For an alignment. A procedure then has its video's subtitles as its speech, and needs no steps.
-    pub narrated: Option<Narrated>,
+    pub unpacked: UnpackedMedia,
+    /// This is set for alignment. A video's subtitles then become its speech, and a procedure needs no steps.
+    pub narrated: Option<NarrationOptions>,
 }
 
-/// One record of a file.
-pub struct Reading {
-    /// Such as "line 12".
-    pub place: String,
+pub struct ParsedRecord {
+    /// The location in the file, such as "line 12".
+    pub location: String,
     pub procedure: Result<Procedure>,
 }
 
-pub struct Understood {
+pub struct ReadSummary {
     pub read_as: &'static str,
-    /// Columns or keys of a user's own table or records that mean nothing to hvo, and may be misspelt.
+    /// Columns or keys that hvo does not know, and that may be misspelt.
     pub ignored: BTreeSet<String>,
-    /// What the reader has left out or chosen, for the user to know.
+    /// Notes for the user on what the reader skipped or chose.
     pub remarks: Vec<String>,
 }
 
-impl Understood {
-    pub fn tell_remarks(&self, path: &Path) {
+impl ReadSummary {
+    pub fn report_remarks(&self, path: &Path) {
         self.remarks.iter().for_each(|remark| note!("{}: {remark}", path.display()));
     }
 }
 
-/// Gives each record of `path` to `each`, good or bad. An error means that the file as a whole cannot be read.
-pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) -> Result<()>) -> Result<Understood> {
+/// Calls `each` with every record of `path`, good or bad. An error means that the whole file cannot be read.
+pub fn read(
+    path: &Path,
+    options: &ReadOptions,
+    each: &mut dyn FnMut(ParsedRecord) -> Result<()>,
+) -> Result<ReadSummary> {
     let media = MediaFolders::new(path, options)?;
     // Readers look at a file's start before they read it, which a pipe does not allow.
     let copy = (path == Path::new("-") || !(path.is_file() || path.is_dir()))
         .then(|| text::copy_of_stream(path))
         .transpose()?;
     let path = copy.as_ref().map_or(path, |(_, file)| file);
-    let of_sound = Format::for_sound(path).filter(|_| options.narrated.is_some());
-    let format = options.format.or(of_sound).map_or_else(|| Format::of(path, &options.columns), Ok)?;
+    let of_audio = Format::for_audio(path).filter(|_| options.narrated.is_some());
+    let format = options.format.or(of_audio).map_or_else(|| Format::of(path, &options.columns), Ok)?;
     let mut source = Source {
         path,
         format,
@@ -138,48 +140,48 @@ pub fn read(path: &Path, options: &ReadOptions, each: &mut dyn FnMut(Reading) ->
         split: format.split_by_name(path, options),
     };
     (format.read)(&mut source)?;
-    Ok(Understood { read_as: source.read_as, ignored: source.ignored, remarks: source.remarks })
+    Ok(ReadSummary { read_as: source.read_as, ignored: source.ignored, remarks: source.remarks })
 }
 
-/// All the procedures of a file that is used and not stored, so its media may be anywhere. One bad record fails it.
+/// Reads all procedures of a file that will not be stored, so its media may be anywhere. One bad record fails it.
 pub fn read_whole(path: &Path, options: &ReadOptions) -> Result<Vec<Procedure>> {
     let mut procedures = Vec::new();
-    let mut keep = |Reading { place, procedure }: Reading| {
-        procedure.map(|procedure| procedures.push(procedure.for_showing())).context(place)
+    let mut keep = |ParsedRecord { location, procedure }: ParsedRecord| {
+        procedure.map(|procedure| procedures.push(procedure.redacted())).context(location)
     };
     read(path, &ReadOptions { is_unconfined: true, ..options.clone() }, &mut keep)
         .with_context(|| path.display().to_string())?
-        .tell_remarks(path);
+        .report_remarks(path);
     ensure!(!procedures.is_empty(), "{} holds no procedure", path.display());
     Ok(procedures)
 }
 
-/// What a format's reader is given: its file, and the way out for what it finds.
+/// The context of a format's reader, which holds its file and the callback for the records that it finds.
 struct Source<'a> {
     path: &'a Path,
     format: Format,
     options: &'a ReadOptions,
     media: MediaFolders,
-    each: &'a mut dyn FnMut(Reading) -> Result<()>,
-    /// Set by the reader, for `--dry-run` to show.
+    each: &'a mut dyn FnMut(ParsedRecord) -> Result<()>,
+    /// The reader sets this description of the format, which `--dry-run` shows.
     read_as: &'static str,
     ignored: BTreeSet<String>,
     remarks: Vec<String>,
     ids_made: HashMap<Digest, usize>,
-    /// `None` once there has been a good record.
+    /// Counts the bad records before the first good one, and is `None` after that.
     bad_at_the_start: Option<usize>,
-    /// For the records that state none.
+    /// The split for records that state none.
     split: Option<Split>,
 }
 
 impl Source<'_> {
-    /// The file's name without extensions, after the folders between it and the imported one.
+    /// Returns the file's path from the imported folder, without extensions.
     fn name(&self) -> String {
         let relative = self.options.root.as_ref().and_then(|root| self.path.strip_prefix(root).ok()?.parent());
         relative.unwrap_or(Path::new("")).join(name_of(self.path)).to_string_lossy().into_owned()
     }
 
-    /// For an id that hvo puts together from names, which may repeat without being a mistake.
+    /// Numbers the repeats of an id that hvo derives from names, since names may repeat legitimately.
     fn unique_id(&mut self, id: String) -> String {
         match self.ids_made.entry(Digest::of(&id)).and_modify(|uses| *uses += 1).or_insert(1) {
             1 => id,
@@ -201,19 +203,19 @@ impl Source<'_> {
         }
     }
 
-    fn remark_on_several_pictures(&mut self) {
+    fn remark_on_several_images(&mut self) {
         self.remark("where a step has several pictures, the first is taken".into());
     }
 
-    fn give(&mut self, place: String, procedure: Result<Procedure>) -> Result<()> {
+    fn emit(&mut self, location: String, procedure: Result<Procedure>) -> Result<()> {
         let procedure = procedure.and_then(|procedure| self.complete(procedure));
         self.bad_at_the_start = self.bad_at_the_start.filter(|_| procedure.is_err()).map(|bad| bad + 1);
         if let (Some(MAX_BAD_AT_THE_START), Err(cause)) = (self.bad_at_the_start, &procedure) {
             bail!(
-                "none of its first {MAX_BAD_AT_THE_START} records can be read, which is the limit. At {place}: {cause:#}"
+                "none of its first {MAX_BAD_AT_THE_START} records can be read, which is the limit. At {location}: {cause:#}"
             );
         }
-        (self.each)(Reading { place, procedure })
+        (self.each)(ParsedRecord { location, procedure })
     }
 
     /// Applies the defaults and limits that all formats share.
@@ -241,7 +243,7 @@ impl Source<'_> {
         Ok(procedure)
     }
 
-    /// The same wherever the file and its media are kept.
+    /// Derives an id from the content, which does not change when the file and its media are moved.
     fn content_id(&self, procedure: &Procedure) -> String {
         let content = |step: &Step| {
             let media: Vec<String> = step.media().map(|url| self.media.portable_name(url)).collect();

@@ -1,4 +1,4 @@
-//! Anyone's predictions: a line for each procedure, with lists of step ids.
+//! Reads and writes prediction files, which have a line for each procedure with lists of step ids.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -18,19 +18,19 @@ use super::text::{head_of, parse_json};
 /// Counting inversions is quadratic.
 const MAX_STEPS: usize = 5_000;
 
-/// What scripts call them, as [`letters_of`] gives it. The first that a record has is taken.
+/// Key names that other scripts use, normalized by [`letters_of`]. The first that a record has is used.
 const PREDICTED: &str = "predicted prediction predictions pred preds predictedorder predorder ypred hypothesis output";
 const TRUTH: &str = "truth true gold groundtruth gt target label labels trueorder goldorder ytrue reference";
 
-/// A record's values, by their keys as [`letters_of`] gives them.
+/// A record's values, with keys normalized by [`letters_of`].
 pub struct Fields {
-    /// Such as "line 12".
-    pub place: String,
+    /// The location in the file, such as "line 12".
+    pub location: String,
     values: HashMap<String, Value>,
 }
 
 impl Fields {
-    /// By the first of `names` that it has.
+    /// Returns the value of the first of the space-separated `names` that the record has.
     pub fn get(&self, names: &str) -> Result<&Value> {
         let found = names.split(' ').find_map(|name| self.values.get(name));
         found.with_context(|| {
@@ -49,27 +49,27 @@ impl Fields {
 
 /// Calls `each` for every record of JSON, JSON Lines or a table that has a column with one of the `names`.
 pub fn for_each_record(path: &Path, names: &str, mut each: impl FnMut(Fields) -> Result<()>) -> Result<()> {
-    let mut give = |place: String, pairs: Result<Vec<(String, Value)>>| {
+    let mut emit = |location: String, pairs: Result<Vec<(String, Value)>>| {
         let values = pairs.map(|pairs| pairs.into_iter().map(|(key, value)| (letters_of(&key), value)).collect());
-        values.and_then(|values| each(Fields { place: place.clone(), values })).context(place)
+        values.and_then(|values| each(Fields { location: location.clone(), values })).context(location)
     };
     let head = head_of(path)?;
     if json::is_json(&head) || head.trim().is_empty() || super::names::is_among(path, "json jsonl ndjson") {
-        return json::for_each_record(path, &mut |place, _, json| {
+        return json::for_each_record(path, &mut |location, _, json| {
             let record =
                 json.and_then(|json| ensure_few_values(json).and_then(|()| parse_json::<HashMap<String, Value>>(json)));
-            give(place, record.map(Vec::from_iter))
+            emit(location, record.map(Vec::from_iter))
         });
     }
     let is_header =
         |cells: &[String]| cells.len() > 1 && cells.iter().any(|cell| names.split(' ').contains(&&*letters_of(cell)));
     let absence = format!("it is not JSON, and has no column {:?}", names.split(' ').next().unwrap_or_default());
-    table::for_each_named_row(path, is_header, &absence, |place, cells| {
-        give(place, Ok(cells.into_iter().map(|(header, cell)| (header, cell.into())).collect()))
+    table::for_each_named_row(path, is_header, &absence, |location, cells| {
+        emit(location, Ok(cells.into_iter().map(|(header, cell)| (header, cell.into())).collect()))
     })
 }
 
-/// A list of ids, also as the text "b a c" or "[1, 0, 2]". Data frames write 2 as 2.0.
+/// Parses a list of ids, which may also be text such as "b a c" or "[1, 0, 2]". Data frames write 2 as 2.0.
 pub fn ids_in(list: &Value) -> Result<Vec<String>> {
     let ids: Vec<String> = match list {
         Value::String(text) => match serde_json::from_str(&json::repaired(text)) {
@@ -98,15 +98,15 @@ struct Line {
 }
 
 pub struct Predictions {
-    /// In the order of their truths' hashes, so that two files of one test set pair up. Equal truths keep their order.
+    /// These are stably sorted by the hash of their truth, so that two files on one test set line up.
     pub outcomes: Vec<Outcome>,
-    /// Hashes the truths and other valid orders, in any order of lines: two files that share it are of one test set.
+    /// A hash of the truths and other valid orders that ignores line order. Equal hashes mean the same test set.
     pub fingerprint: Digest,
-    /// Procedures of one step, which have no order to score.
+    /// The number of one-step procedures, which have no order to score.
     pub unscored: usize,
 }
 
-/// One bad line fails the file: a score over the lines that happen to be right would flatter.
+/// One bad line fails the whole file, since a score over the remaining lines could be too high.
 pub fn read(path: &Path) -> Result<Predictions> {
     let mut scored = Vec::new();
     let mut unscored = 0;
@@ -129,7 +129,7 @@ pub fn read(path: &Path) -> Result<Predictions> {
     Ok(Predictions { outcomes, fingerprint: Digest::of_json(&truths), unscored })
 }
 
-/// A step's id is its procedure's, `#`, and its true position.
+/// Formats one prediction. A step's id is its procedure's id, `#`, and its true position.
 pub fn line(id: &str, group: &str, Outcome { prediction, truth, .. }: &Outcome) -> String {
     let ranks = truth.order.ranks();
     let ids =
@@ -146,7 +146,7 @@ pub fn line(id: &str, group: &str, Outcome { prediction, truth, .. }: &Outcome) 
 }
 
 impl Line {
-    /// A record is one line, or has those of all procedures as a list for each key.
+    /// A record holds one procedure, or holds all of them as a list under each key.
     fn all_in(fields: &Fields) -> Result<Vec<Self>> {
         let [predicted, truth] = [fields.get(PREDICTED)?, fields.get(TRUTH)?];
         let new = |predicted: &Value, truth: &Value| {
@@ -188,7 +188,7 @@ impl Line {
         }])
     }
 
-    /// Its pairs are of ids. Where no id is a number, they may be of positions in the truth, as in a record.
+    /// The pairs are step ids. If no id is a number, they may instead be positions in the truth, as in a record.
     fn partial_order(&self, pairs: &[Vec<String>], positions: &HashMap<&str, usize>) -> Result<PartialOrder> {
         let takes_positions = self.truth.iter().all(|id| id.parse::<usize>().is_err());
         let position = |id: &String| {
@@ -201,10 +201,10 @@ impl Line {
         };
         let pairs: Vec<[usize; 2]> = pairs.iter().map(pair).collect::<Result<_>>()?;
         let name = |at: usize| format!("{:?}", self.truth[at]);
-        PartialOrder::of_working_order(self.truth.len(), &pairs).map_err(|flaw| anyhow::anyhow!(flaw.describe(name)))
+        PartialOrder::from_pairs(self.truth.len(), &pairs).map_err(|flaw| anyhow::anyhow!(flaw.describe(name)))
     }
 
-    /// Without a group, the line of this `number` is one by itself.
+    /// A line without a group forms its own, named by `number`.
     fn outcome(&self, number: usize) -> Result<Outcome> {
         let steps = self.truth.len();
         ensure!((1..=MAX_STEPS).contains(&steps), "truth has {steps} steps; it must have from 1 to {MAX_STEPS}");

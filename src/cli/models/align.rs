@@ -4,19 +4,19 @@ use anyhow::{Result, anyhow, ensure};
 use hvo_core::console::{clock, count, note, table};
 use hvo_core::procedure::{Procedure, Step, full_text};
 use hvo_core::settings::DeviceChoice;
-use hvo_core::workspace::output::Inputs;
-use hvo_data::import::Timer;
-use hvo_media::Fault;
+use hvo_core::workspace::output::InputFiles;
+use hvo_data::import::AlignFn;
+use hvo_media::MediaError;
 use hvo_model::methods::Server;
-use hvo_run::align::{Aligned, Aligner, Clips, Scores, Target};
+use hvo_run::align::{Aligned, Aligner, AlignmentFile, AlignmentScores, Clips};
 use hvo_run::chat::{self, Chat};
 use hvo_run::speech::Transcriber;
-use hvo_source::{Narrated, ReadOptions};
+use hvo_source::{NarrationOptions, ReadOptions};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::own_steps::label;
-use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use crate::cli::context::{Context, DeviceFlag, UsageError};
 use crate::cli::import::ReadFlags;
 
 /// Place written steps in a narrated video, or propose its steps
@@ -27,7 +27,7 @@ use crate::cli::import::ReadFlags;
   hvo align tea.mp4 --model http://localhost:8080 --out tea.jsonl
   hvo align narrated.jsonl")]
 pub struct Args {
-    /// A video or a sound file, or records that each have a `video` or `speech`
+    /// A video or an audio file, or records that each have a `video` or `speech`
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// The video's steps, in any file that `hvo import` reads. Without any, steps are proposed
@@ -39,13 +39,14 @@ pub struct Args {
     /// Propose steps even where there are some. If those have times, the proposals are scored against them
     #[arg(long)]
     propose: bool,
-    /// A chat server that words the proposed steps: its address, with an optional #MODEL
+    /// A chat server that rewrites the proposed steps: its URL, with an optional #MODEL. If a reply is not one short
+    /// line, the narration is kept
     #[arg(long, value_name = "URL")]
     model: Option<String>,
-    /// Write records (.jsonl), chapters (.vtt), or a page with the player (.html)
+    /// Write records (.jsonl), chapters (.vtt), or a player page (.html) that links to the video by a relative path
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Write an MP4 for each step
+    /// Write an MP4 for each step, with the video's size and audio
     #[arg(long, value_name = "DIR")]
     clips: Option<PathBuf>,
     #[command(flatten)]
@@ -55,9 +56,9 @@ pub struct Args {
 }
 
 fn aligner(context: &Context, device: DeviceChoice, language: Option<&str>, model: Option<&str>) -> Result<Aligner> {
-    let server = |address: &str| -> Result<Box<dyn Server>> {
-        ensure!(chat::is_address(address), WrongUsage(anyhow!("--model takes the address of a chat server here")));
-        Ok(Box::new(Chat::open(&chat::allow(address)?)?))
+    let server = |url: &str| -> Result<Box<dyn Server>> {
+        ensure!(chat::is_server_url(url), UsageError(anyhow!("--model takes the address of a chat server here")));
+        Ok(Box::new(Chat::open(&chat::allow(url)?)?))
     };
     Ok(Aligner {
         transcriber: Transcriber::new(&context.workspace, &context.settings, device, language),
@@ -66,13 +67,18 @@ fn aligner(context: &Context, device: DeviceChoice, language: Option<&str>, mode
     })
 }
 
-/// For `import --align`.
-pub fn timer(context: &Context, device: DeviceChoice, language: Option<&str>, model: Option<&str>) -> Result<Timer> {
+/// Builds the aligner that `import --align` uses.
+pub fn align_fn(
+    context: &Context,
+    device: DeviceChoice,
+    language: Option<&str>,
+    model: Option<&str>,
+) -> Result<AlignFn> {
     let mut aligner = aligner(context, device, language, model)?;
-    let least_confidence = context.settings.align.min_confidence;
+    let min_confidence = context.settings.align.min_confidence;
     Ok(Box::new(move |procedure| {
         let aligned = aligner.align(procedure)?;
-        aligned.weakness(least_confidence).map_or(Ok(aligned.procedure), |reason| Err(Fault::Unreadable(reason)))
+        aligned.weakness(min_confidence).map_or(Ok(aligned.procedure), |reason| Err(MediaError::Unreadable(reason)))
     }))
 }
 
@@ -82,8 +88,9 @@ impl Args {
         let procedures = self.read(&options)?;
         let videos = procedures.iter().filter_map(|one| one.whole_video()?.to_file_path().ok());
         let files = self.inputs.iter().chain(&self.steps).chain(&self.subtitles).cloned().chain(videos).collect_vec();
-        let target = self.out.as_deref().map(|file| Target::new(file, Inputs::from_iter(&files), procedures.len()));
-        let target = target.transpose().map_err(WrongUsage)?;
+        let target =
+            self.out.as_deref().map(|file| AlignmentFile::new(file, InputFiles::from_iter(&files), procedures.len()));
+        let target = target.transpose().map_err(UsageError)?;
         let clips = self.clips.as_deref().map(Clips::new).transpose()?;
 
         let aligner = aligner(&context, self.device.choice, options.language.as_deref(), self.model.as_deref())?;
@@ -94,10 +101,14 @@ impl Args {
         }
         target.into_iter().try_for_each(|target| target.write(&all))?;
         if let Some((clips, folder)) = clips.zip(self.clips) {
-            note!("Wrote {} to {}.", count(clips.write(&all, &Inputs::from_iter(&files))?, "clip"), folder.display());
+            note!(
+                "Wrote {} to {}.",
+                count(clips.write(&all, &InputFiles::from_iter(&files))?, "clip"),
+                folder.display()
+            );
         }
 
-        let scores = Scores::of(&all);
+        let scores = AlignmentScores::of(&all);
         let mut result = json!({"procedures": all.iter().map(as_json).collect_vec()});
         scores.iter().for_each(|scores| result["scores"] = json!(scores));
         context
@@ -106,10 +117,10 @@ impl Args {
     }
 
     fn read(&self, options: &ReadOptions) -> Result<Vec<Procedure>> {
-        // The flags on how to read are for the steps, where those have a file of their own.
+        // If the steps have their own file, `--format` applies to that file.
         let format = options.format.filter(|_| self.steps.is_none());
         let takes_subtitles = self.subtitles.is_none();
-        let narrated = Some(Narrated { takes_subtitles, ..Narrated::FOR_ALIGN });
+        let narrated = Some(NarrationOptions { takes_subtitles, ..NarrationOptions::FOR_ALIGN });
         let of_inputs = ReadOptions { narrated, format, ..options.clone() };
         let read = |input: &PathBuf| {
             ensure!(!input.is_dir(), "{} is a folder: name its videos, or use `hvo import --align`", input.display());
@@ -121,7 +132,7 @@ impl Args {
         }
         let [procedure] = &mut procedures[..] else {
             return Err(
-                WrongUsage(anyhow!("--steps and --subtitles are for one video, and the input has several")).into()
+                UsageError(anyhow!("--steps and --subtitles are for one video, and the input has several")).into()
             );
         };
         if let Some(file) = &self.steps {
@@ -136,7 +147,7 @@ impl Args {
     }
 }
 
-/// One that cannot be aligned costs only itself.
+/// A procedure that cannot be aligned is reported and skipped, unless it is the only one.
 fn align_each(mut aligner: Aligner, procedures: Vec<Procedure>) -> Result<Vec<Aligned>> {
     let has_several = procedures.len() > 1;
     let progress = has_several.then(|| hvo_core::console::Progress::new("aligning", procedures.len()));
@@ -145,9 +156,9 @@ fn align_each(mut aligner: Aligner, procedures: Vec<Procedure>) -> Result<Vec<Al
         let name = procedure.name();
         match aligner.align(procedure) {
             Ok(aligned) => all.push(aligned),
-            Err(Fault::Unreadable(reason)) if has_several => note!("{name}: {reason}"),
-            Err(Fault::Unreadable(reason)) => return Err(anyhow!("{name}: {reason}")),
-            Err(Fault::Fatal(error)) => return Err(error),
+            Err(MediaError::Unreadable(reason)) if has_several => note!("{name}: {reason}"),
+            Err(MediaError::Unreadable(reason)) => return Err(anyhow!("{name}: {reason}")),
+            Err(MediaError::Fatal(error)) => return Err(error),
         }
         progress.iter().for_each(|progress| progress.advance(1));
     }

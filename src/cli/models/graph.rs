@@ -6,15 +6,15 @@ use hvo_core::console::{note, table};
 use hvo_core::procedure::{MadeBy, Procedure};
 use hvo_core::workspace::output::OutputFile;
 use hvo_media::workers;
-use hvo_run::graph::{Drawing, Edge, Graph};
+use hvo_run::graph::{Diagram, Edge, Graph};
 use hvo_run::infer::read_from;
 use hvo_source::{extension_of, portable_record};
 use itertools::Itertools;
 use serde_json::json;
 
 use super::choice::ModelFlag;
-use super::own_steps::{Inputs, label};
-use crate::cli::context::{Context, DeviceFlag, WrongUsage};
+use super::own_steps::{StepInputs, label};
+use crate::cli::context::{Context, DeviceFlag, UsageError};
 
 /// Say what each step depends on, and which can be done side by side
 #[derive(clap::Args)]
@@ -29,28 +29,28 @@ Give the steps in an order that works."
 )]
 pub struct Args {
     #[command(flatten)]
-    inputs: Inputs,
+    inputs: StepInputs,
     #[command(flatten)]
     model: ModelFlag,
-    /// Write records with `before` (.jsonl), or one procedure as Mermaid (.mmd), DOT (.dot) or a picture (.svg)
+    /// Write records with `before` (.jsonl), or one procedure as Mermaid (.mmd), DOT (.dot) or an image (.svg)
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
     device: DeviceFlag,
 }
 
-enum Form {
+enum GraphFormat {
     Records,
-    Drawn(fn(&Drawing) -> String),
+    Drawn(fn(&Diagram) -> String),
 }
 
-impl Form {
+impl GraphFormat {
     fn of(file: &Path, procedures: usize) -> Result<Self> {
         let draw = match &*extension_of(file) {
             "jsonl" | "json" => return Ok(Self::Records),
-            "mmd" | "mermaid" => Drawing::mermaid,
-            "dot" | "gv" => Drawing::dot,
-            "svg" => |drawing: &Drawing| drawing.svg().into_string() + "\n",
+            "mmd" | "mermaid" => Diagram::mermaid,
+            "dot" | "gv" => Diagram::dot,
+            "svg" => |drawing: &Diagram| drawing.svg().into_string() + "\n",
             _ => bail!("--out takes a file that ends in .jsonl, .mmd, .dot or .svg"),
         };
         ensure!(procedures == 1, "{} holds one procedure, and the input has several; write .jsonl", file.display());
@@ -59,7 +59,7 @@ impl Form {
 
     fn text(&self, procedure: &Procedure, graph: &Graph, folder: &Path) -> Result<String> {
         Ok(match self {
-            Self::Drawn(draw) => draw(&Drawing::of_graph(&procedure.steps.iter().map(label).collect_vec(), graph)),
+            Self::Drawn(draw) => draw(&Diagram::of_graph(&procedure.steps.iter().map(label).collect_vec(), graph)),
             Self::Records => {
                 let before = Some(graph.before.direct());
                 let graphed = Procedure { before, graphed_by: Some(MadeBy::Model), ..procedure.clone() };
@@ -75,22 +75,22 @@ impl Args {
         let procedures = self.inputs.read_in_order()?;
         let target = |file: &PathBuf| {
             anyhow::Ok((
-                Form::of(file, procedures.len())?,
+                GraphFormat::of(file, procedures.len())?,
                 OutputFile::new(file, read_from(&self.inputs.paths, &procedures))?,
             ))
         };
-        let target = self.out.as_ref().map(target).transpose().map_err(WrongUsage)?;
+        let target = self.out.as_ref().map(target).transpose().map_err(UsageError)?;
         let orderer = self.model.open(run, &mut context, self.device.choice, NonZeroUsize::MIN)?;
         let graphs = orderer.graphs(&procedures, workers(None))?;
         let all = || procedures.iter().zip(&graphs);
-        if let Some((form, file)) = target {
-            let texts = all().map(|(procedure, graph)| form.text(procedure, graph, file.folder()));
+        if let Some((graph_format, file)) = target {
+            let texts = all().map(|(procedure, graph)| graph_format.text(procedure, graph, file.folder()));
             file.write(texts.collect::<Result<String>>()?.as_bytes())?;
         }
         note!("These dependencies are {}.", orderer.basis());
         let as_json = |(procedure, graph): (&Procedure, &Graph)| {
             let before = &graph.before;
-            json!({"id": procedure.id, "edges": graph.edges(), "stages": before.stages(), "unordered": before.is_no_order()})
+            json!({"id": procedure.id, "edges": graph.edges(), "stages": before.stages(), "unordered": before.is_unordered()})
         };
         let result = json!({"basis": orderer.basis(), "procedures": all().map(as_json).collect_vec()});
         context.out.result(&result, || all().map(|(procedure, graph)| describe(procedure, graph)).join("\n"))
@@ -107,11 +107,11 @@ fn describe(procedure: &Procedure, graph: &Graph) -> String {
     };
     let mut rows = Vec::new();
     for (number, stage) in (1..).zip(graph.before.stages()) {
-        for (place, step) in stage.into_iter().enumerate() {
-            let heading = if place == 0 { format!("Stage {number}") } else { String::new() };
+        for (position, step) in stage.into_iter().enumerate() {
+            let heading = if position == 0 { format!("Stage {number}") } else { String::new() };
             rows.push([heading, format!("{}. {}", step + 1, label(&procedure.steps[step])), supports(step)]);
         }
     }
-    let verdict = if graph.before.is_no_order() { "  This list has no order to speak of.\n" } else { "" };
+    let verdict = if graph.before.is_unordered() { "  This list has no order to speak of.\n" } else { "" };
     format!("{}\n{}{verdict}", procedure.name(), table(3, rows))
 }

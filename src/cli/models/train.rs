@@ -4,12 +4,12 @@ use anyhow::{Result, anyhow, ensure};
 use hvo_core::console::scores::{score_tables, subset_table};
 use hvo_core::ordering::{Scores, SubsetScores};
 use hvo_core::workspace::is_name;
-use hvo_run::infer::{Tested, cross_validate, folder_of_fold};
-use hvo_run::run::{Model, Origin, Request, RunFolder, Summary, default_size, train};
+use hvo_run::infer::{FoldResult, cross_validate, folder_of_fold};
+use hvo_run::run::{Model, Origin, RunFolder, Summary, TrainRequest, default_size, train};
 use serde_json::json;
 
 use super::choice::ModelFlag;
-use crate::cli::context::{Context, DevicesFlags, WrongUsage};
+use crate::cli::context::{Context, DevicesFlags, UsageError};
 
 /// Train a model, or continue an unfinished run
 #[derive(clap::Args)]
@@ -24,16 +24,17 @@ use crate::cli::context::{Context, DevicesFlags, WrongUsage};
   hvo train vota --init pretrain")]
 pub struct Args {
     model: Model,
-    /// A dataset's name, path or address [default: the usual one of the kind that the model learns from, wikihvo or pairwise]
+    /// A dataset's name, path or URL [default: the usual one of the kind that the model learns from, wikihvo or pairwise]
     #[arg(long, value_name = "D")]
     dataset: Option<PathBuf>,
-    /// Train the model's first stage, on wiki_dpr's table, text with a paragraph to a line, or any file that `import` reads
+    /// Pre-train the model on wiki_dpr's table, text with one paragraph on each line, or any file that `import` reads
     #[arg(long, value_name = "FILE", conflicts_with = "dataset")]
     corpus: Option<PathBuf>,
     /// Start from the weights of this run, such as one of pretrain
     #[arg(long, value_name = "RUN")]
     init: Option<PathBuf>,
-    /// Cross-validate: train so many runs, so that each group of the dataset is tested once
+    /// Cross-validate: train K runs, so that each group of the dataset is tested once. Each uses a ninth of the other
+    /// folds for validation, and is named like joint-fold-1
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u8).range(2..=100), conflicts_with = "corpus")]
     folds: Option<u8>,
     #[command(flatten)]
@@ -41,7 +42,7 @@ pub struct Args {
     /// The run's name, or a path [default: the model's name]
     #[arg(long, value_name = "NAME", value_parser = run_name)]
     run: Option<String>,
-    /// Seeds the first weights, the batches and dropout [default: 42]
+    /// Seeds the initial weights, the batches and dropout [default: 42]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).range(0..))]
     seed: Option<i64>,
     /// Passes over the training split
@@ -65,18 +66,18 @@ fn run_name(text: &str) -> Result<String, &'static str> {
 impl Args {
     pub fn run(mut self, mut context: Context) -> Result<()> {
         if self.corpus.is_some() {
-            self.model = self.model.first_stage().map_err(WrongUsage)?;
+            self.model = self.model.pretraining_stage().map_err(UsageError)?;
         }
         ensure!(
             !(self.model.is_pretraining && self.folds.is_some()),
-            WrongUsage(anyhow!("pre-training has no test split, so it takes no --folds"))
+            UsageError(anyhow!("pre-training has no test split, so it takes no --folds"))
         );
         let name = &self.run.unwrap_or(self.model.default_run());
         let folder = if is_name(name) { context.workspace.runs.join(name) } else { name.into() };
         let model = self.model.name();
         self.language_model.apply(self.model.entry, &mut context)?;
         context.set("seed", self.seed)?;
-        // A method without gradients is done in one pass, which is within any such limit.
+        // A method without gradients takes one pass, so these limits do not apply.
         if self.model.entry.learns_by_gradients() {
             context.set(&format!("{model}.train.epochs"), self.epochs)?;
             context.set(&format!("{model}.train.max_steps"), self.max_steps)?;
@@ -87,7 +88,7 @@ impl Args {
             let runs = [RunFolder::at(&first)].into_iter().chain(init).map(|run| (run, &context.layers));
             context.default_to(default_size(runs, self.devices.device.choice.is_gpu())?)?;
         }
-        let request = Request {
+        let request = TrainRequest {
             folder: &folder,
             model: self.model,
             settings: &context.settings,
@@ -132,8 +133,8 @@ impl Args {
     }
 }
 
-fn show_folds(context: &Context, name: &str, folds: &[Tested]) -> Result<()> {
-    let named = |fold: &Tested| fold.folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+fn show_folds(context: &Context, name: &str, folds: &[FoldResult]) -> Result<()> {
+    let named = |fold: &FoldResult| fold.folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let each: Vec<_> = folds.iter().map(|fold| (named(fold), SubsetScores::of(fold.outcomes.iter()))).collect();
     let scores = Scores::of(&folds.iter().flat_map(|fold| fold.outcomes.clone()).collect::<Vec<_>>());
     let mut result = serde_json::to_value(&scores)?;

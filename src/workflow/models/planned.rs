@@ -1,42 +1,42 @@
-//! The runs that a pipeline asks for, and what can be told of their data.
+//! The runs that a pipeline asks for, and checks on their data.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hvo_data::dataset::Place;
+use hvo_core::procedure::Split;
+use hvo_data::dataset::Location;
 use hvo_data::dataset::stats::Stats;
 use hvo_model::methods::MethodSettings;
 use hvo_run::run::{Model, Origin, RunFolder};
-use hvo_run::settings::{Extent, Layers, RunSettings, Settings};
+use hvo_run::settings::{Layers, RunSettings, Settings};
 
 use crate::workflow::Project;
-use crate::workflow::forecast::Forecast;
-use crate::workflow::outlook::Outlook;
-use crate::workflow::stage::Product;
+use crate::workflow::dry_run::DryRunPlan;
+use crate::workflow::stage::Artifact;
 
-pub struct Planned {
+pub struct PlannedRun {
     pub name: String,
     pub model: Model,
     pub origin: Origin,
     pub init: Option<String>,
     pub layers: Layers,
     pub settings: Settings,
-    /// One that the pipeline does not name is left out where its dataset is empty.
+    /// True for a default run, which is skipped if its dataset is empty.
     is_optional: bool,
 }
 
-/// The pipeline's own under each of its seeds, or if it has none the usual ones.
+/// Lists the pipeline's runs once for each seed, or the default runs if it names none.
 fn runs_of(settings: &Settings) -> Result<BTreeMap<String, RunSettings>> {
     if settings.runs.is_empty() {
         let usual = |name: &str| (name.to_owned(), RunSettings { model: name.into(), ..RunSettings::default() });
         return Ok(Model::of_pipeline(settings)?.into_iter().map(Model::name).map(usual).collect());
     }
     let mut runs = settings.runs.clone();
-    for seed in settings.further_seeds() {
+    for seed in settings.extra_seeds() {
         for (name, run) in &settings.runs {
-            let Some(name) = settings.run_under_seed(name, seed) else { continue };
-            let init = run.init.as_ref().map(|init| settings.run_under_seed(init, seed).unwrap_or(init.clone()));
+            let Some(name) = settings.run_name_for_seed(name, seed) else { continue };
+            let init = run.init.as_ref().map(|init| settings.run_name_for_seed(init, seed).unwrap_or(init.clone()));
             let mut again = RunSettings { init, ..run.clone() };
             again.set.insert("seed".into(), toml::Value::try_from(seed)?);
             runs.insert(name, again);
@@ -45,8 +45,8 @@ fn runs_of(settings: &Settings) -> Result<BTreeMap<String, RunSettings>> {
     Ok(runs)
 }
 
-impl Planned {
-    /// Each after the one that it starts from.
+impl PlannedRun {
+    /// Sorts the runs so that each comes after the run that initializes it.
     pub fn all_of(project: &Project) -> Result<Vec<Self>> {
         let mut waiting = runs_of(&project.settings)?;
         let mut planned = Vec::new();
@@ -62,7 +62,7 @@ impl Planned {
 
     fn new(project: &Project, name: &str, run: RunSettings) -> Result<Self> {
         let model = Model::named(&run.model).with_context(|| format!("there is no model {:?}", run.model))?;
-        let model = if run.corpus.is_some() { model.first_stage()? } else { model };
+        let model = if run.corpus.is_some() { model.pretraining_stage()? } else { model };
         let mut layers = project.layers.clone();
         layers.add_dotted(run.set)?;
         let dataset = run.dataset.unwrap_or(PathBuf::from(model.default_dataset()));
@@ -96,35 +96,23 @@ impl Planned {
         }
     }
 
-    pub fn is_left_out(&self, project: &Project, outlook: &Outlook) -> bool {
-        self.is_optional && self.lack_of_data(project, outlook).is_some()
+    pub fn is_skipped(&self, project: &Project, plan: &DryRunPlan) -> bool {
+        self.is_optional && self.data_problem(project, plan).is_some()
     }
 
-    /// Of its dataset, if that is built.
+    /// Returns the dataset's statistics, if it is built.
     fn stats(&self, project: &Project) -> Option<Stats> {
-        Some(Place::find(&project.workspace, self.dataset()?).ok()?.manifest().ok()?.stats)
+        Some(Location::find(&project.workspace, self.dataset()?).ok()?.manifest().ok()?.stats)
     }
 
-    fn forecast<'a>(&self, outlook: &'a Outlook) -> Option<&'a Forecast> {
-        outlook.forecasts.get(self.dataset()?.to_str()?)
-    }
-
-    /// Of what it would be trained on, if that can be told yet.
-    pub fn extent(&self, project: &Project, outlook: &Outlook) -> Option<Extent> {
-        if self.model.is_pretraining {
-            return Some(Extent::of_paragraphs(self.settings.pretrain.paragraphs.get()));
-        }
-        let built = || self.stats(project).map(|stats| Extent::of_training(&stats));
-        self.forecast(outlook).map(|forecast| forecast.size).or_else(built).filter(|extent| extent.steps > 0)
-    }
-
-    /// What keeps it from being trained on its dataset, as far as that can be told yet.
-    pub fn lack_of_data(&self, project: &Project, outlook: &Outlook) -> Option<String> {
+    /// Says why the run cannot train on its dataset, if that is known yet.
+    pub fn data_problem(&self, project: &Project, plan: &DryRunPlan) -> Option<String> {
         let name = self.dataset()?.display();
-        if outlook.is_due(&Product::Datasets) {
-            return Some(format!("the dataset {name} {}", self.forecast(outlook)?.why_empty()?));
+        if plan.is_due(&Artifact::Datasets) {
+            return Some(format!("the dataset {name} {}", plan.previews.get(&name.to_string())?.why_empty()?));
         }
-        match self.stats(project).filter(|stats| Extent::of_training(stats).steps > 0).map(|stats| stats.contents) {
+        let has_steps = |stats: &Stats| stats.splits.get(&Split::Train).is_some_and(|train| train.steps > 0);
+        match self.stats(project).filter(has_steps).map(|stats| stats.contents) {
             None => Some(format!("the dataset {name} has nothing to train on; `hvo stats` says why")),
             Some(has) if self.model.entry.needs_media && !has.has_media() => {
                 Some(format!("the dataset {name} has only {has}, and {} reads pictures or clips", self.model.name()))

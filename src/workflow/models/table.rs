@@ -7,30 +7,30 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use hvo_core::settings::DeviceChoice;
 use hvo_core::workspace::files::write_json;
-use hvo_core::workspace::output::{Inputs, Output};
+use hvo_core::workspace::output::{InputFiles, Output};
 use hvo_core::workspace::stamps::{Stamp, state_of_files};
-use hvo_data::dataset::Place;
-use hvo_run::compare::{Entrant, Format, Judge, Published, Table};
+use hvo_data::dataset::Location;
+use hvo_run::compare::{Evaluator, Format, Published, RowSpec, Table};
 use hvo_run::run::RunFolder;
 use hvo_run::settings::{TableSettings, ensure_combinable};
 
-use super::Planned;
+use super::PlannedRun;
 use crate::workflow::Project;
-use crate::workflow::outlook::Outlook;
-use crate::workflow::stage::{Product, Stage};
+use crate::workflow::dry_run::DryRunPlan;
+use crate::workflow::stage::{Artifact, Stage};
 
 pub struct Tabulate {
     name: String,
     settings: TableSettings,
-    entrants: Vec<Entrant>,
-    /// Every run of the pipeline, since a row may name one by any path.
-    inputs: Vec<Product>,
+    entrants: Vec<RowSpec>,
+    /// These are all runs of the pipeline, since a row may name one by any path.
+    inputs: Vec<Artifact>,
     device: DeviceChoice,
 }
 
 impl Tabulate {
-    /// Refuses a slip in the table, which would otherwise show only after all the training.
-    pub fn new(name: &str, project: &Project, planned: &[Rc<Planned>], device: DeviceChoice) -> Result<Self> {
+    /// Refuses a mistake in the table now, since it would otherwise show only after all the training.
+    pub fn new(name: &str, project: &Project, planned: &[Rc<PlannedRun>], device: DeviceChoice) -> Result<Self> {
         let Project { workspace, settings, .. } = project;
         let table = &settings.tables[name];
         let model_of = |run: &PathBuf| match planned.iter().find(|planned| run.as_os_str() == &*planned.name) {
@@ -47,16 +47,16 @@ impl Tabulate {
         if let Some(dataset) = &table.dataset
             && !settings.datasets.contains_key(&*dataset.to_string_lossy())
         {
-            Place::find(workspace, dataset)?;
+            Location::find(workspace, dataset)?;
         }
         Published::beside(table)?;
-        let entrants = table.rows.iter().map(|row| Entrant::of_row(row, settings)).collect();
-        let inputs = planned.iter().map(|run| Product::Run(run.name.clone())).chain([Product::Datasets]).collect();
+        let entrants = table.rows.iter().map(|row| RowSpec::of_row(row, settings)).collect();
+        let inputs = planned.iter().map(|run| Artifact::Run(run.name.clone())).chain([Artifact::Datasets]).collect();
         Ok(Self { name: name.to_owned(), settings: table.clone().or_on(settings.score_on), entrants, inputs, device })
     }
 
     fn runs(&self) -> impl Iterator<Item = &PathBuf> {
-        self.entrants.iter().flat_map(Entrant::runs)
+        self.entrants.iter().flat_map(RowSpec::runs)
     }
 
     fn file(&self, project: &Project, extension: &str) -> PathBuf {
@@ -68,7 +68,7 @@ impl Tabulate {
         extensions.map(|extension| self.file(project, extension))
     }
 
-    /// Follows the files that the runs' predictions come from, and the table's own.
+    /// The stamp changes with the files that the runs' predictions depend on, and with the table's own files.
     fn stamp(&self, project: &Project) -> Stamp {
         let mut files = Vec::new();
         for run in self.runs().flat_map(|run| RunFolder::locate_finished(&project.workspace, run)) {
@@ -93,29 +93,29 @@ impl Stage for Tabulate {
         format!("table {}", self.name)
     }
 
-    fn output(&self) -> Product {
-        Product::Table(self.name.clone())
+    fn output(&self) -> Artifact {
+        Artifact::Table(self.name.clone())
     }
 
-    fn inputs(&self) -> Vec<Product> {
+    fn inputs(&self) -> Vec<Artifact> {
         self.inputs.clone()
     }
 
-    fn is_current(&self, project: &Project, _: &Outlook) -> Result<bool> {
+    fn is_current(&self, project: &Project, _: &DryRunPlan) -> Result<bool> {
         Ok(self.stamp(project).is_current())
     }
 
     fn run(&self, project: &mut Project) -> Result<()> {
-        let judge = Judge { workspace: &project.workspace, terms: project.settings.terms(self.device) };
-        let table = Table::of(&judge, &self.settings, &self.entrants, &[])?;
-        let mut output = Output::new(&project.workspace.tables(), &self.name)?;
-        output.adopt_if_marked(&self.file(project, "json"), "\"against_best\"", self.files(project));
+        let evaluator =
+            Evaluator { workspace: &project.workspace, options: project.settings.inference_options(self.device) };
+        let table = Table::of(&evaluator, &self.settings, &self.entrants, &[])?;
+        let output = Output::new(&project.workspace.tables(), &self.name)?;
         let staged = |extension| output.staging().join(&self.name).with_added_extension(extension);
         for &format in Format::value_variants() {
             std::fs::write(staged(format.extension()), table.render(&self.settings, format)?)?;
         }
         write_json(&staged("json"), &table)?;
-        output.publish(&Inputs::default())?;
+        output.publish(&InputFiles::default())?;
         self.stamp(project).put()
     }
 

@@ -1,4 +1,4 @@
-//! A build's split: who takes part, what is stored, and what the user is told of it.
+//! Assigns a build's procedures to train, validation and test, then stores and reports the result.
 
 use std::collections::HashMap;
 
@@ -11,18 +11,18 @@ use hvo_source::SplitTable;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::inputs::BuildInputs;
 use super::spool::Item;
-use super::stock::Stock;
 use super::ties;
-use crate::curate::duplicates::{Families, Finder};
+use crate::curate::duplicates::{DuplicateFinder, Families};
 use crate::curate::split::{Assignment, Member, Placement, StoredSplit};
 use crate::curate::{DatasetSettings, Kept, Ratio, SplitSettings};
 
-/// A family is giant if it has this many groups, and a tenth of all procedures.
-const GIANT_GROUPS: usize = 5;
+/// A family is reported as giant if it has at least this many groups and a tenth of all procedures.
+const MIN_GIANT_GROUPS: usize = 5;
 const EXAMPLES: usize = 3;
-/// A split that is due so many procedures and gets none is a fault, and no matter of rounding.
-const SURELY_DUE: u64 = 10;
+/// An empty split is an error if its ratio should give it at least this many procedures.
+const MIN_EXPECTED_SIZE: u64 = 10;
 
 /// A procedure that at least one dataset keeps.
 struct Candidate {
@@ -36,10 +36,10 @@ pub struct Splitter<'a> {
     settings: &'a SplitSettings,
     table: Option<SplitTable>,
     listed_in_table: usize,
-    /// By id: the splits of the releases that are being rebuilt.
+    /// The split of each procedure in the releases that are being rebuilt, by id.
     pub released: HashMap<String, Split>,
     candidates: Vec<Candidate>,
-    finder: Finder,
+    finder: DuplicateFinder,
 }
 
 impl<'a> Splitter<'a> {
@@ -51,11 +51,11 @@ impl<'a> Splitter<'a> {
             listed_in_table: 0,
             released: HashMap::new(),
             candidates: Vec::new(),
-            finder: Finder::default(),
+            finder: DuplicateFinder::default(),
         })
     }
 
-    /// `kept` has the spool's item `number` as each dataset keeps it.
+    /// `kept` holds what each dataset keeps of the spool's item `number`.
     pub fn add(&mut self, number: usize, item: &Item, kept: Vec<Option<Kept>>) {
         let procedure = &item.procedure;
         let kept_by: Vec<bool> = kept.iter().map(Option::is_some).collect();
@@ -81,14 +81,13 @@ impl<'a> Splitter<'a> {
         });
     }
 
-    /// `resplit` forgets the stored split.
     pub fn assign(
         self,
         workspace: &Workspace,
-        stock: &Stock,
+        inputs: &BuildInputs,
         datasets: &[&DatasetSettings],
         resplit: bool,
-    ) -> Result<Splitting> {
+    ) -> Result<PendingSplit> {
         if self.table.is_some() && !self.candidates.is_empty() {
             let listed = self.listed_in_table;
             let table = self.settings.table.display();
@@ -102,7 +101,7 @@ impl<'a> Splitter<'a> {
             .collect();
         let mut families = self.finder.families();
         let items = self.candidates.iter().map(|one| (&*one.group, one.item)).into_group_map();
-        ties::explain(&mut families.ties, &items, stock, datasets)?;
+        ties::explain(&mut families.ties, &items, inputs, datasets)?;
         let path = StoredSplit::path(&workspace.splits(), self.settings);
         let mut stored = if resplit { StoredSplit::default() } else { StoredSplit::read(&path)? };
         // A release is rebuilt as it was published, even with an empty split.
@@ -112,7 +111,7 @@ impl<'a> Splitter<'a> {
             .ratio
             .without(|split| is_release && split != Split::Train && members.iter().all(|one| one.given.is_some()));
         let assignment = stored.assign(&members, &families.members, ratio, self.settings.seed);
-        let has_details = tell_of_ties(&members, &families) | tell_of_changes(&members, &assignment, self.settings);
+        let has_details = report_ties(&members, &families) | report_changes(&members, &assignment, self.settings);
         ensure_none_is_empty(&members, &families, &assignment, ratio)?;
 
         let mut placements: Vec<Placement> = assignment.splits.iter().copied().map(Placement::In).collect();
@@ -123,28 +122,27 @@ impl<'a> Splitter<'a> {
             family_names.extend(family.iter().map(|&member| (self.candidates[member].item, name.to_owned())));
         }
         let Assignment { moved, leaks, .. } = assignment;
-        Ok(Splitting {
+        Ok(PendingSplit {
             families: family_names,
             placements: self.candidates.iter().map(|candidate| candidate.item).zip(placements).collect(),
-            report: json!({"ties": families.ties, "stock": families.stock, "moved": moved, "leaks": leaks}),
+            report: json!({"ties": families.ties, "stock": families.stock_media, "moved": moved, "leaks": leaks}),
             has_details,
             stored,
         })
     }
 }
 
-/// A split that is not stored yet.
-pub struct Splitting {
-    /// By place in the spool.
+pub struct PendingSplit {
+    /// The key is the item's index in the spool.
     pub placements: HashMap<usize, Placement>,
-    /// Likewise, of those whose group is tied to another.
+    /// The family's name for each item whose group is tied to another group.
     pub families: HashMap<usize, String>,
     stored: StoredSplit,
     report: Value,
     has_details: bool,
 }
 
-impl Splitting {
+impl PendingSplit {
     pub fn store(&self, workspace: &Workspace, settings: &SplitSettings) -> Result<()> {
         self.stored.clone().write(&StoredSplit::path(&workspace.splits(), settings))?;
         let report = StoredSplit::report_path(&workspace.splits(), settings);
@@ -161,9 +159,10 @@ fn groups_in(members: &[Member], family: &[usize]) -> usize {
 }
 
 fn ensure_none_is_empty(members: &[Member], families: &Families, assignment: &Assignment, ratio: Ratio) -> Result<()> {
-    let is_empty = |split: &Split| ratio.due(*split, members.len()) >= SURELY_DUE && !assignment.splits.contains(split);
+    let is_expected = |split: Split| ratio.expected_size(split, members.len()) >= MIN_EXPECTED_SIZE;
+    let is_empty = |split: &Split| is_expected(*split) && !assignment.splits.contains(split);
     let Some(empty) = [Split::Validation, Split::Test].into_iter().find(is_empty) else { return Ok(()) };
-    // Given splits with nothing for training are a test set of their own.
+    // If the given splits have no training data, the input is meant as a test set, and nothing is wrong.
     let Some(largest) = families
         .members
         .iter()
@@ -183,15 +182,15 @@ fn ensure_none_is_empty(members: &[Member], families: &Families, assignment: &As
     bail!("the {empty} split would be empty, since {cause}, or ask for no such split with --split 1:0:0")
 }
 
-/// Returns whether the report has more to say.
-fn tell_of_ties(members: &[Member], families: &Families) -> bool {
+/// Prints how many groups duplicate one another. Returns whether the report file has more details.
+fn report_ties(members: &[Member], families: &Families) -> bool {
     let sizes = families.members.iter().map(|family| (family.len(), groups_in(members, family)));
     let tied: Vec<(usize, usize)> = sizes.filter(|&(_, groups)| groups > 1).collect();
     if let Some(&(procedures, groups)) = tied.iter().max() {
         let all = count(tied.iter().map(|(_, groups)| groups).sum::<usize>(), "article");
         let sets = count(tied.len(), "set");
         note!("{all} repeat one another's text or media, in {sets}; each is kept on one side of the split.");
-        if groups >= GIANT_GROUPS && 10 * procedures >= members.len() {
+        if groups >= MIN_GIANT_GROUPS && 10 * procedures >= members.len() {
             note!(
                 "A giant group of {groups} articles has {procedures} of the {} procedures, so the split may be far from \
                  its ratio. To split by the given groups alone, build with --groups-only --resplit.",
@@ -199,14 +198,14 @@ fn tell_of_ties(members: &[Member], families: &Families) -> bool {
             );
         }
     }
-    if let Some(first) = families.stock.first() {
+    if let Some(first) = families.stock_media.first() {
         note!("Some media, such as {first}, are shared by too many articles to mark copies, and were taken for stock.");
     }
-    !(tied.is_empty() && families.stock.is_empty())
+    !(tied.is_empty() && families.stock_media.is_empty())
 }
 
-/// Returns whether the report has more to say.
-fn tell_of_changes(members: &[Member], assignment: &Assignment, settings: &SplitSettings) -> bool {
+/// Prints what was moved, carved or leaked. Returns whether the report file has more details.
+fn report_changes(members: &[Member], assignment: &Assignment, settings: &SplitSettings) -> bool {
     let Assignment { moved, leaks, leaking, carved, .. } = assignment;
     let given = members.iter().filter(|member| member.given.is_some()).count();
     if !carved.is_empty() {

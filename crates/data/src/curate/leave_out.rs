@@ -6,16 +6,16 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-struct Mark {
+struct Entry {
     id: String,
-    /// `None` stands for any.
+    /// `None` matches any collection.
     collection: Option<String>,
 }
 
-/// A file of marks. Each keeps its whole line, whose other keys, such as the title, are for people.
-pub struct Marked(BTreeMap<Mark, String>);
+/// A `filters.leave_out` file. Each entry keeps its whole line, whose other keys, such as the title, are for people.
+pub struct LeaveOutList(BTreeMap<Entry, String>);
 
-impl Marked {
+impl LeaveOutList {
     pub fn parse(lines: &str) -> Result<Self> {
         let mark = |(line, number): (&str, usize)| {
             let mark = serde_json::from_str(line);
@@ -28,9 +28,8 @@ impl Marked {
         self.0.values().map(String::as_str)
     }
 
-    /// The lines that mark this procedure.
     pub fn lines_of(&self, collection: &str, id: &str) -> Vec<&str> {
-        let marks = [Some(collection.to_owned()), None].map(|collection| Mark { id: id.into(), collection });
+        let marks = [Some(collection.to_owned()), None].map(|collection| Entry { id: id.into(), collection });
         marks.iter().filter_map(|mark| self.0.get(mark)).map(String::as_str).collect()
     }
 }

@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::{Release, page_of};
 use crate::dataset::{Dataset, Link};
 
-/// How a rebuilt dataset stands to its release.
 #[derive(Default, Serialize)]
 pub struct Comparison {
     pub same_fingerprint: bool,
@@ -34,7 +33,8 @@ impl Release {
             dataset.rejected()?.into_iter().map(|entry| (entry.id, entry.rejection.detail)).collect();
         let mut found = Comparison {
             same_fingerprint: built.stats.fingerprint == self.fingerprint,
-            same_settings: Digest::of_json(&built.recipe.shaping()) == Digest::of_json(&self.recipe.shaping()),
+            same_settings: Digest::of_json(&built.recipe.fingerprinted_settings())
+                == Digest::of_json(&self.recipe.fingerprinted_settings()),
             ..Comparison::default()
         };
         for before in &self.procedures {

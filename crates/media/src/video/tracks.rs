@@ -1,4 +1,4 @@
-//! How long a recording is, and the subtitles within it. Nothing is decoded.
+//! Reads a recording's duration and embedded subtitles, without decoding.
 
 use std::path::Path;
 
@@ -7,17 +7,17 @@ use ffmpeg_next::format::stream::Disposition;
 use ffmpeg_next::media;
 use hvo_core::procedure::{Cue, MAX_SECONDS};
 
-use super::container::{falls_short, next_packet, open_recording, picture_stream};
+use super::container::{falls_short, next_packet, open_recording, video_stream_index};
 use super::native;
-use crate::{Fault, Subtitles, Tracks, unreadable};
+use crate::{MediaError, Subtitles, Tracks, unreadable};
 
 const MAX_SUBTITLE_BYTES: usize = 64 << 20;
 
-/// `None` for subtitles that are pictures.
+/// Returns a packet's text, or `None` for bitmap subtitles.
 fn text_in(packet: &[u8], codec: Id) -> Option<&[u8]> {
     match codec {
         Id::SUBRIP | Id::SRT | Id::WEBVTT | Id::TEXT => Some(packet),
-        // Its length comes first, and its styles after it.
+        // The text follows a 16-bit length, and styles follow the text.
         Id::MOV_TEXT => {
             packet.split_first_chunk().and_then(|(&length, rest)| rest.get(..u16::from_be_bytes(length).into()))
         }
@@ -26,16 +26,16 @@ fn text_in(packet: &[u8], codec: Id) -> Option<&[u8]> {
     }
 }
 
-pub fn tracks(path: &Path) -> Result<Tracks, Fault> {
+pub fn tracks(path: &Path) -> Result<Tracks, MediaError> {
     let mut input = open_recording(path)?;
     let origin = native::start_of(&input).unwrap_or(0.0).max(0.0);
-    let has_picture = picture_stream(&input).is_some();
+    let has_video = video_stream_index(&input).is_some();
     let mut subtitles: Vec<Subtitles> = input
         .streams()
         .map(|stream| Subtitles { language: native::tag(&stream.metadata(), c"language"), cues: Vec::new() })
         .collect();
     let mut seconds = 0f64;
-    // With the subtitles, which may outlast all else.
+    // Unlike `seconds`, this includes the subtitles, which may outlast the other streams.
     let mut reached = 0f64;
     let mut bytes = 0;
     while let Some(packet) = next_packet(&mut input)? {
@@ -47,7 +47,7 @@ pub fn tracks(path: &Path) -> Result<Tracks, Fault> {
         reached = reached.max(origin + end);
         match (stream.parameters().medium(), subtitles.get_mut(packet.stream())) {
             (media::Type::Audio | media::Type::Video, _) => seconds = seconds.max(end),
-            // Forced subtitles have only the foreign lines and the signs.
+            // Forced subtitles cover only foreign speech and signs, so they are skipped.
             (media::Type::Subtitle, Some(track)) if !stream.disposition().contains(Disposition::FORCED) => {
                 let Some(text) = text_in(packet.data().unwrap_or_default(), stream.parameters().id()) else { continue };
                 let text = String::from_utf8_lossy(text).replace("\\N", "\n");
@@ -67,5 +67,5 @@ pub fn tracks(path: &Path) -> Result<Tracks, Fault> {
         return unreadable("it is truncated or damaged: it holds less than its header states");
     }
     subtitles.retain(|track| !track.cues.is_empty());
-    Ok(Tracks { seconds, has_picture, subtitles })
+    Ok(Tracks { seconds, has_video, subtitles })
 }

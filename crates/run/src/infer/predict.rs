@@ -1,18 +1,18 @@
-//! A finished run on a test set.
+//! Evaluates a finished run on a test set.
 
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use hvo_core::console::note;
 use hvo_core::ordering::{Outcome, Prediction};
 use hvo_core::procedure::{Procedure, Split};
 use hvo_core::workspace::Workspace;
+use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_core::workspace::files::{Durability, write_atomically};
 use hvo_core::workspace::stamps::state_of_files;
-use hvo_data::build::Scratch;
+use hvo_data::build::TempDataset;
 use hvo_data::dataset::{Dataset, IndexEntry};
 use hvo_model::methods::MethodSettings;
 use hvo_model::train::Cuts;
@@ -20,12 +20,12 @@ use itertools::izip;
 
 use super::Orderer;
 use crate::run::{DatasetSplit, Definition, Procedures, RunFolder};
-use crate::settings::Terms;
+use crate::settings::InferenceOptions;
 
-/// Raised whenever the same run would predict otherwise for the same dataset.
+/// Increase this whenever the same run would predict differently for the same dataset.
 const PREDICTIONS_VERSION: u32 = 3;
 
-/// Changes with anything that a run's predictions follow from. It keys whatever is cached of them.
+/// Hashes everything that a run's predictions depend on, for use in cache keys.
 pub fn identity_of(run: &RunFolder, method: &MethodSettings) -> Result<Digest> {
     let program = (env!("CARGO_PKG_VERSION"), PREDICTIONS_VERSION);
     Ok(Digest::of_json(&(program, Digest::of_file(&run.weights())?, method, state_of_files(method.files()))))
@@ -33,23 +33,23 @@ pub fn identity_of(run: &RunFolder, method: &MethodSettings) -> Result<Digest> {
 
 pub struct Evaluation {
     pub fingerprint: Digest,
-    pub answers: Vec<Answer>,
+    pub answers: Vec<ScoredProcedure>,
     pub cuts: Cuts,
-    /// Procedures of the input that the run cannot read.
+    /// This counts the input's procedures that the run cannot read.
     pub unscored: usize,
     /// The keys of the procedures that are left out, since the run has seen them in training.
     pub seen_left_out: BTreeSet<String>,
 }
 
 #[derive(Clone)]
-pub struct Answer {
+pub struct ScoredProcedure {
     pub id: String,
-    /// Tells its procedure from the others, whichever run answers.
+    /// The key identifies the procedure across runs.
     pub key: String,
     pub group: String,
     pub is_seen: bool,
     pub outcome: Outcome,
-    /// Of the shown steps, if the run has learned dependencies.
+    /// This is the text of the shown steps, and is empty unless the run has learned dependencies.
     pub(super) texts: Vec<String>,
 }
 
@@ -70,9 +70,9 @@ pub struct Predictor {
 }
 
 impl Predictor {
-    pub fn open(workspace: &Workspace, run: &Path, terms: Terms) -> Result<Self> {
+    pub fn open(workspace: &Workspace, run: &Path, options: InferenceOptions) -> Result<Self> {
         let run = RunFolder::locate_finished(workspace, run)?;
-        Ok(Self { orderer: Orderer::of_run(&run, terms, NonZeroUsize::MIN)?, run })
+        Ok(Self { orderer: Orderer::of_run(&run, options, NonZeroUsize::MIN)?, run })
     }
 
     pub fn definition(&self) -> &Definition {
@@ -91,35 +91,32 @@ impl Predictor {
         Ok(dataset)
     }
 
-    /// Where its predictions for a split are kept.
-    fn remembered(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<PathBuf> {
+    fn cache_entry(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<CacheEntry> {
         let run = identity_of(&self.run, &self.definition().method)?;
         let key = Digest::of_json(&(run, dataset.manifest.identity(), split));
-        Ok(cache.join("predictions").join(key.short()))
+        Ok(CacheEntry::flat(&cache.join("predictions"), key))
     }
 
-    /// Like [`Self::evaluate_and_remember`], from its last predictions for this split if there are any. Those have no summaries.
-    pub fn recall_or_evaluate(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
+    /// Uses the cached predictions for this split if there are any. Those lack the step embeddings.
+    pub fn evaluate_cached(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
         let procedures = self.split(dataset, split)?;
-        let earlier = std::fs::read(self.remembered(dataset, split, cache)?).ok();
-        let earlier = earlier.and_then(|bytes| serde_json::from_slice::<Vec<Prediction>>(&bytes).ok());
+        let earlier: Option<Vec<Prediction>> = self.cache_entry(dataset, split, cache)?.read_json();
         let steps = || procedures.entries.iter().map(|entry| entry.samples.len());
         let Some(predictions) = earlier.filter(|all| all.iter().map(|one| one.order.positions().len()).eq(steps()))
         else {
-            return self.evaluate_and_remember(dataset, split, cache);
+            return self.evaluate_and_cache(dataset, split, cache);
         };
         self.evaluation(dataset, split, predictions, Cuts::default())
     }
 
-    pub fn evaluate_and_remember(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
+    pub fn evaluate_and_cache(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
         let (predictions, cuts) = self.predict_split(dataset, split, cache)?;
-        // Scoring works in a workspace that cannot be written.
-        let file = self.remembered(dataset, split, cache)?;
-        write_atomically(&file, &serde_json::to_vec(&predictions)?, Durability::Disposable).ok();
+        // The error is ignored, so that scoring works in a read-only workspace.
+        self.cache_entry(dataset, split, cache)?.write_json(&predictions).ok();
         self.evaluation(dataset, split, predictions, cuts)
     }
 
-    /// Leaves out what the run has seen, unless that or the training split is asked for.
+    /// Leaves out procedures that the run has seen, except with `include_seen` or on the training split.
     fn evaluation(
         &self,
         dataset: &Dataset,
@@ -136,13 +133,13 @@ impl Predictor {
         let entries = procedures.entries;
         let seen = self.run.seen()?;
         let answer = |(entry, prediction, is_seen, texts): (&IndexEntry, _, _, _)| {
-            let prediction = Prediction { calibration: self.orderer.gauge.calibration, ..prediction };
+            let prediction = Prediction { calibration: self.orderer.calibration_state.calibration, ..prediction };
             let Procedure { id, group, .. } = entry.record.clone();
-            Answer { id, key: entry.key().into(), group, is_seen, outcome: entry.outcome(prediction), texts }
+            ScoredProcedure { id, key: entry.key().into(), group, is_seen, outcome: entry.outcome(prediction), texts }
         };
         let are_seen = seen.among(dataset, &entries)?;
-        let mut answers: Vec<Answer> = izip!(entries, predictions, are_seen, texts).map(answer).collect();
-        let keeps_all = self.orderer.terms.include_seen || split == Split::Train;
+        let mut answers: Vec<ScoredProcedure> = izip!(entries, predictions, are_seen, texts).map(answer).collect();
+        let keeps_all = self.orderer.options.include_seen || split == Split::Train;
         let left_out = answers.extract_if(.., |answer| answer.is_seen && !keeps_all);
         let seen_left_out = left_out.map(|answer| answer.key).collect();
         ensure!(
@@ -154,7 +151,7 @@ impl Predictor {
         Ok(Evaluation { fingerprint: dataset.manifest.stats.fingerprint, answers, cuts, unscored: 0, seen_left_out })
     }
 
-    /// Under the shuffles of scoring.
+    /// Predicts each procedure under its fixed scoring shuffle.
     fn predict_split(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<(Vec<Prediction>, Cuts)> {
         let procedures = self.split(dataset, split)?;
         let name = &dataset.manifest.name;
@@ -168,9 +165,9 @@ impl Predictor {
     /// Scores procedures in true order. Each that cannot be used is reported.
     pub fn evaluate_procedures(&self, procedures: &[Procedure], workers: usize) -> Result<Evaluation> {
         let mut recipe = self.orderer.recipe_for_input();
-        // A step that gives its place away would flatter the score.
+        // A closing step such as "Finished." reveals its position, and would inflate the score.
         recipe.dataset.filters.drop_closing_steps = self.definition().dataset.recipe.dataset.filters.drop_closing_steps;
-        let scratch = Scratch::build(procedures.iter().cloned(), recipe, workers)?;
+        let scratch = TempDataset::build(procedures.iter().cloned(), recipe, workers)?;
         for entry in &scratch.rejected {
             note!("{} is not scored: {}", entry.id, entry.rejection.detail);
         }

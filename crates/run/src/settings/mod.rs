@@ -1,4 +1,4 @@
-//! The typed settings, and the layers that they come from. Each stage and each method defines its own part.
+//! The typed settings, and the layers of TOML that they come from. Each stage and method defines its own table.
 
 mod built_in;
 mod experiment;
@@ -17,17 +17,17 @@ use hvo_core::settings::{DatasetKind, DeviceChoice};
 use hvo_core::workspace::{Folders, is_name};
 use hvo_data::build::DataSettings;
 use hvo_data::crawl::CrawlSettings;
-use hvo_data::curate::{DatasetSettings, SplitSettings, Wants};
+use hvo_data::curate::{DatasetSettings, DownloadPolicy, SplitSettings};
 use hvo_media::MediaSettings;
 use hvo_model::methods::MethodSettings;
 use serde::Deserialize;
 
-pub use self::built_in::TEMPLATE;
+pub use self::built_in::{TEMPLATE, describe};
 pub use self::experiment::*;
 pub use self::layers::Layers;
 pub use self::slurm::SlurmSettings;
 
-/// The name of the text-only stage, as a model to train and as a table of settings.
+/// The name of pre-training, both as a model to train and as a table of settings.
 pub(crate) const PRETRAIN: &str = "pretrain";
 
 /// The name of the dataset of this kind that every pipeline starts with.
@@ -57,16 +57,15 @@ pub struct Settings {
     #[serde(rename = "dataset")]
     pub datasets: BTreeMap<String, DatasetSettings>,
     pub pretrain: PretrainSettings,
-    /// By name. Each method's are written as a table of its name.
+    /// Each method's settings, read from the table with its name.
     #[serde(skip)]
     pub methods: BTreeMap<&'static str, MethodSettings>,
-    /// The same in pre-training, of the methods that have that stage.
+    /// The settings during pre-training, for the methods that support it.
     #[serde(skip)]
-    pub first_stages: BTreeMap<&'static str, MethodSettings>,
-    /// Those that `hvo run` trains where no run is named.
+    pub pretraining_methods: BTreeMap<&'static str, MethodSettings>,
     pub models: Option<Vec<String>>,
     pub sources: Sources,
-    pub needs: Provenance,
+    pub needs: InputHints,
     pub slurm: SlurmSettings,
     #[serde(default, rename = "run")]
     pub runs: BTreeMap<String, RunSettings>,
@@ -86,25 +85,25 @@ pub struct AlignSettings {
     pub min_confidence: f64,
 }
 
-/// The terms on which a finished run is put to work.
+/// The options for running a trained model.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct InferenceOptions {
     pub device: DeviceChoice,
     pub include_seen: bool,
     pub any_language: bool,
 }
 
 impl Settings {
-    pub fn terms(&self, device: DeviceChoice) -> Terms {
-        Terms { device, include_seen: self.include_seen, any_language: self.any_language }
+    pub fn inference_options(&self, device: DeviceChoice) -> InferenceOptions {
+        InferenceOptions { device, include_seen: self.include_seen, any_language: self.any_language }
     }
 
     pub fn data(&self) -> DataSettings<'_> {
         DataSettings { media: &self.media, split: &self.split, datasets: &self.datasets }
     }
 
-    pub fn wants(&self) -> Wants<'_> {
-        Wants { datasets: &self.datasets, picture: self.media.picture }
+    pub fn wants(&self) -> DownloadPolicy<'_> {
+        DownloadPolicy { datasets: &self.datasets, image: self.media.picture }
     }
 
     fn validate(&self) -> Result<()> {

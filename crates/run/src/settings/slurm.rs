@@ -1,4 +1,4 @@
-//! What a pipeline asks of Slurm.
+//! The resources that a pipeline requests from Slurm.
 
 use std::num::NonZeroUsize;
 
@@ -8,33 +8,27 @@ use serde::Deserialize;
 /// Slurm's default `MaxArraySize` allows 1,001.
 const MAX_TASKS: usize = 1_000;
 
-/// Empty text leaves the choice to the cluster.
+/// An empty string leaves the choice to the cluster.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SlurmSettings {
     pub partition: String,
-    /// For the jobs that have a GPU, if that is another.
     pub gpu_partition: String,
     pub account: String,
     pub time: String,
     pub memory: String,
     pub cpus: NonZeroUsize,
-    /// For each job that runs a model.
     pub gpus: usize,
-    /// For each job that trains: its nodes, and its processes on each.
     pub nodes: NonZeroUsize,
     pub devices: NonZeroUsize,
-    /// In each array.
     pub tasks: NonZeroUsize,
     pub requeues: usize,
-    /// Further flags for sbatch.
     pub options: Vec<String>,
-    /// Lines of shell that run before hvo.
     pub setup: Vec<String>,
 }
 
 impl SlurmSettings {
-    /// Each value stands on an `#SBATCH` line, which it must not end.
+    /// Each value is written on an `#SBATCH` line, so it must not contain a line break or shell syntax.
     pub fn validate(&self) -> Result<()> {
         let Self { partition, gpu_partition, account, time, memory, .. } = self;
         for value in [partition, gpu_partition, account, time, memory] {

@@ -1,4 +1,4 @@
-//! What is said in a recording. Each is heard once, and then kept in the cache under its hash.
+//! Transcribes recordings with Whisper, and caches each transcript under the recording's hash.
 
 mod subtitles;
 
@@ -10,30 +10,30 @@ use hvo_core::console::Progress;
 use hvo_core::procedure::{Cue, base_language};
 use hvo_core::settings::{DeviceChoice, Precision};
 use hvo_core::workspace::Workspace;
+use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_core::workspace::files::{Durability, write_atomically};
 use hvo_core::workspace::stamps::state_of_files;
-use hvo_media::{Fault, Recorded, SoundShape, unreadable};
+use hvo_media::{AudioFormat, MediaError, RecordingFile, unreadable};
 use hvo_model::compute::{Compute, guarded, open_device, prepare_process};
 use hvo_model::speech::{RATE, Whisper};
 use serde::{Deserialize, Serialize};
 
-pub use self::subtitles::Subtitles;
+pub use self::subtitles::SubtitleFormat;
 use crate::hub::{self, Modality};
 use crate::settings::Settings;
 
-/// Raised whenever the same recording and model would give another transcript.
+/// Increase this whenever the same recording and model would give another transcript.
 const VERSION: u32 = 1;
-const SHAPE: SoundShape = SoundShape { rate: RATE as u32, channels: 1 };
+const SHAPE: AudioFormat = AudioFormat { rate: RATE as u32, channels: 1 };
 
 #[derive(Serialize, Deserialize)]
 pub struct Transcript {
-    /// `None` if nobody speaks.
+    /// This is `None` if nobody speaks.
     pub language: Option<String>,
     pub speech: Vec<Cue>,
 }
 
-/// It gets its model only when a recording needs it.
+/// The model is loaded only when a recording needs it.
 pub struct Transcriber {
     model: String,
     language: Option<String>,
@@ -55,31 +55,29 @@ impl Transcriber {
         }
     }
 
-    /// The one that the user has named.
+    /// Returns the language that the user has named.
     pub fn language(&self) -> Option<&str> {
         self.language.as_deref()
     }
 
-    pub fn recorded(&self, path: &Path) -> Recorded {
-        Recorded { path: path.to_owned(), timeout: self.timeout }
+    pub fn recorded(&self, path: &Path) -> RecordingFile {
+        RecordingFile { path: path.to_owned(), timeout: self.timeout }
     }
 
-    pub fn transcribe(&mut self, path: &Path) -> Result<Transcript, Fault> {
+    pub fn transcribe(&mut self, path: &Path) -> Result<Transcript, MediaError> {
         let media = Digest::of_file(path).or_else(|cause| unreadable(format!("it cannot be read: {cause}")))?;
-        // A recording that cannot be heard is no reason to download a model.
-        if hub::is_at_hand(&self.model, Modality::Text)
-            && let Ok(kept) = std::fs::read(self.entry(media)?)
-            && let Ok(transcript) = serde_json::from_slice(&kept)
+        // The cache key needs the model, which must not be downloaded before the audio is known to be readable.
+        if hub::is_available_offline(&self.model, Modality::Text)
+            && let Some(transcript) = self.entry(media)?.read_json()
         {
             return Ok(transcript);
         }
         let recorded = self.recorded(path);
-        // A file that was cut short would pass for a shorter recording.
+        // This rejects a truncated file, which would otherwise pass for a shorter recording.
         recorded.tracks()?;
-        let Some(sound) = recorded.sound(SHAPE)? else { return unreadable("it has no sound") };
-        let transcript = guarded(|| self.hear(sound.as_file(), path))?;
-        let json = serde_json::to_vec(&transcript).context("cannot keep the transcript")?;
-        write_atomically(&self.entry(media)?, &json, Durability::Disposable)?;
+        let Some(sound) = recorded.audio(SHAPE)? else { return unreadable("it has no sound") };
+        let transcript = guarded(|| self.run_whisper(sound.as_file(), path))?;
+        self.entry(media)?.write_json(&transcript)?;
         Ok(transcript)
     }
 
@@ -87,12 +85,12 @@ impl Transcriber {
         Ok(hub::fetch(&self.model, Modality::Text).context("the setting speech.model")?.canonicalize()?)
     }
 
-    fn entry(&self, media: Digest) -> Result<PathBuf> {
+    fn entry(&self, media: Digest) -> Result<CacheEntry> {
         let model = state_of_files([&*self.folder()?]);
-        Ok(Digest::of_json(&(VERSION, media, model, &self.language)).path_in(&self.cache))
+        Ok(CacheEntry::nested(&self.cache, Digest::of_json(&(VERSION, media, model, &self.language))))
     }
 
-    fn hear(&mut self, sound: &std::fs::File, path: &Path) -> Result<Transcript> {
+    fn run_whisper(&mut self, sound: &std::fs::File, path: &Path) -> Result<Transcript> {
         let whisper = match self.whisper.take() {
             Some(whisper) => whisper,
             None => {

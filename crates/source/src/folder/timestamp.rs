@@ -1,4 +1,4 @@
-//! Dates and times, as devices write them into names and files.
+//! Parses the dates and times that devices write into file names and metadata.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 use regex::Regex;
 
-use super::place::Place;
+use super::order::SortKey;
 
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const AFTERNOON: [&str; 5] = ["pm", "p.m", "午後", "下午", "오후"];
@@ -25,8 +25,8 @@ static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
 
 pub struct Timestamp {
     pub before: String,
-    /// If the day stands before the month, and if after it. `None` where that gives no date.
-    readings: [Option<Place>; 2],
+    /// The date read day first, and read month first. Each is `None` if it is not a valid date.
+    readings: [Option<SortKey>; 2],
     pub after: String,
 }
 
@@ -64,10 +64,10 @@ impl Timestamp {
     }
 }
 
-/// Fails if the order hangs on whether the day or the month is written first.
-pub fn places(stamps: &[Timestamp]) -> Result<Vec<Place>> {
-    let read = |way: usize| stamps.iter().map(|stamp| stamp.readings[way].clone()).collect::<Option<Vec<Place>>>();
-    let order = |places: &[Place]| (0..places.len()).sorted_by_key(|&at| &places[at]).collect_vec();
+/// Fails if the order depends on whether the day or the month is written first.
+pub fn keys(stamps: &[Timestamp]) -> Result<Vec<SortKey>> {
+    let read = |way: usize| stamps.iter().map(|stamp| stamp.readings[way].clone()).collect::<Option<Vec<SortKey>>>();
+    let order = |keys: &[SortKey]| (0..keys.len()).sorted_by_key(|&at| &keys[at]).collect_vec();
     match (read(0), read(1)) {
         (Some(one), Some(other)) if order(&one) == order(&other) => Ok(one),
         (Some(only), None) | (None, Some(only)) => Ok(only),

@@ -10,16 +10,16 @@ use itertools::Itertools;
 use regex::Regex;
 use unicode_normalization::UnicodeNormalization;
 
-use super::header::{Places, unit_of};
+use super::header::{ColumnIndices, unit_of};
 use super::numbers::{self, StepNumber};
 use super::{Body, Column, Row, after};
 use crate::json::{Loose, Record, RecordStep};
 use crate::names::MediaKind;
 use crate::{OrderBy, Source, schema};
 
-/// The rows of a procedure need not stand together. A first pass finds each one's last row, so that the second holds
-/// only the procedures that are open. A row that leaves the first of the `carried` columns empty goes on from the row
-/// above, as under a merged cell, unless it also lacks its entry in the column of `numbers`.
+/// Groups rows by procedure, even if they are not adjacent. A first pass finds each procedure's last row, so that the
+/// second holds only unfinished procedures in memory. A row whose first `carried` column is empty inherits those
+/// columns from the row above, as under a merged cell, unless its `numbers` column is empty too.
 pub fn for_each_procedure(
     body: &Body,
     carried: &[usize],
@@ -63,33 +63,33 @@ pub fn for_each_procedure(
     })
 }
 
-pub fn read(source: &mut Source, body: &Body, places: &Places) -> Result<()> {
+pub fn read(source: &mut Source, body: &Body, indices: &ColumnIndices) -> Result<()> {
     source.read_as = "a table with a row for each step";
-    let unused = body.header.cells.iter().enumerate().filter(|(at, _)| !places.values().any(|place| place == at));
+    let unused = body.header.cells.iter().enumerate().filter(|(at, _)| !indices.values().any(|index| index == at));
     source.ignore(unused.map(|(_, header)| header));
-    let table = Table { body, places };
-    let key_of = |row: &Row| [table.cell(row, Column::Procedure), table.section(row)].map(without_slips);
-    // A video is carried only to rows that have their own times in it.
-    let video = places.get(&Column::Video).filter(|_| places.contains_key(&Column::Start));
-    let carried = [places.get(&Column::Procedure), places.get(&Column::Section), video]
+    let table = Table { body, indices };
+    let key_of = |row: &Row| [table.cell(row, Column::Procedure), table.section(row)].map(normalized_name);
+    // A video is inherited only if the table gives each row its own start time.
+    let video = indices.get(&Column::Video).filter(|_| indices.contains_key(&Column::Start));
+    let carried = [indices.get(&Column::Procedure), indices.get(&Column::Section), video]
         .into_iter()
         .flatten()
         .copied()
         .collect_vec();
-    for_each_procedure(body, &carried, places.get(&Column::Step).copied(), key_of, |rows| {
-        for rows in table.apart_unless_slips(rows) {
+    for_each_procedure(body, &carried, indices.get(&Column::Step).copied(), key_of, |rows| {
+        for rows in table.split_unless_typos(rows) {
             let (row, procedure) = match table.procedure(source, &rows) {
                 Ok(procedure) => (rows[0].number, Ok(procedure)),
                 Err((row, cause)) => (row, Err(cause)),
             };
-            source.give(body.sheet.place(row), procedure)?;
+            source.emit(body.sheet.location(row), procedure)?;
         }
         Ok(())
     })
 }
 
-/// A name without what people type differently from row to row: case, width, spaces and a final stop.
-fn without_slips(name: &str) -> String {
+/// Normalizes what people type inconsistently from row to row: case, width, spaces and a final full stop.
+fn normalized_name(name: &str) -> String {
     let plain = tidy(&name.nfkc().collect::<String>()).to_lowercase();
     Some(plain.trim_end_matches(['.', '。', ':', '!', ' ']))
         .filter(|bare| !bare.is_empty())
@@ -99,12 +99,12 @@ fn without_slips(name: &str) -> String {
 
 struct Table<'a> {
     body: &'a Body<'a>,
-    places: &'a Places,
+    indices: &'a ColumnIndices,
 }
 
 impl Table<'_> {
     fn cell<'r>(&self, row: &'r Row, column: Column) -> &'r str {
-        row.cell(self.places.get(&column).copied())
+        row.cell(self.indices.get(&column).copied())
     }
 
     /// HT-Step writes "none" for an article's only section.
@@ -116,8 +116,8 @@ impl Table<'_> {
         [self.cell(row, Column::Procedure), self.section(row)].map(|name| name.nfc().collect())
     }
 
-    /// Names that differ only slightly are two procedures' if their steps' numbers repeat, and else one's.
-    fn apart_unless_slips(&self, rows: Vec<Row>) -> Vec<Vec<Row>> {
+    /// Rows whose names differ only slightly are one procedure, unless their step numbers repeat.
+    fn split_unless_typos(&self, rows: Vec<Row>) -> Vec<Vec<Row>> {
         let numbers = rows.iter().map(|row| self.cell(row, Column::Step)).filter(|number| !number.is_empty());
         if numbers.clone().all_unique() {
             return vec![rows];
@@ -126,7 +126,7 @@ impl Table<'_> {
         apart.sorted_by_key(|rows| rows[0].number).collect()
     }
 
-    /// A bad row costs its whole procedure, which would otherwise lack a step. The error comes with that row's number.
+    /// A bad row rejects its whole procedure, which would otherwise lack a step. The error has that row's number.
     fn procedure(&self, source: &mut Source, rows: &[Row]) -> Result<Procedure, (usize, anyhow::Error)> {
         let first = &rows[0];
         let uses = rows.iter().counts_by(|row| self.spelling(row));
@@ -136,9 +136,9 @@ impl Table<'_> {
         if let Some(other) = rows.iter().find(|row| self.spelling(row) != self.spelling(commonest))
             && self.cell(other, Column::Step).is_empty()
         {
-            let [one, slip] = [commonest, other].map(|row| self.spelling(row).join(" ").trim().to_owned());
+            let [one, typo] = [commonest, other].map(|row| self.spelling(row).join(" ").trim().to_owned());
             let cause =
-                anyhow!("{one:?} and {slip:?} may be one procedure or two; spell them alike, or number the steps");
+                anyhow!("{one:?} and {typo:?} may be one procedure or two; spell them alike, or number the steps");
             return Err((other.number, cause));
         }
         if name.is_empty() {
@@ -178,9 +178,9 @@ impl Table<'_> {
         steps = order.iter().map(|&at| std::mem::take(&mut steps[at])).collect();
         let ordered_rows = order.iter().map(|&at| &rows[at]).collect_vec();
         let before = self.before(source, &ordered_rows).map_err(|(at, cause)| in_row(ordered_rows[at], cause))?;
-        // Dependencies speak of the steps in this order.
+        // Dependencies refer to the steps in this order, so steps that have them are not sorted by time.
         if before.is_none() {
-            heed_times(source, &mut steps, name, !numbers.is_empty());
+            sort_by_start(source, &mut steps, name, !numbers.is_empty());
         }
 
         let or_name = |text: &str| Loose(if text.is_empty() { name } else { text }.into());
@@ -198,10 +198,10 @@ impl Table<'_> {
             ..Record::default()
         };
         let procedure = record.resolve(&source.media).map_err(|cause| (first.number, cause))?;
-        Ok(Procedure { steps: unfolded(steps), before, ..procedure })
+        Ok(Procedure { steps: split_single_cell(steps), before, ..procedure })
     }
 
-    /// `None` if no row says what it depends on. Rows without step numbers count from 1.
+    /// Returns the dependencies, or `None` if no row gives any. Rows without step numbers count from 1.
     fn before(&self, source: &mut Source, rows: &[&Row]) -> Result<Option<Vec<[usize; 2]>>, (usize, anyhow::Error)> {
         let cells = rows.iter().map(|row| self.cell(row, Column::After)).collect_vec();
         if !cells.iter().any(|cell| after::names_steps(cell)) {
@@ -222,18 +222,18 @@ impl Table<'_> {
     fn step(&self, source: &mut Source, row: &Row) -> Result<Step> {
         let [headline, text, video] =
             [Column::Headline, Column::Text, Column::Video].map(|column| Loose(self.cell(row, column).into()));
-        let pictures = pictures_in(self.cell(row, Column::Image));
-        if pictures.len() > 1 {
-            source.remark_on_several_pictures();
+        let images = images_in(self.cell(row, Column::Image));
+        if images.len() > 1 {
+            source.remark_on_several_images();
         }
-        let image = Loose(pictures.into_iter().next().unwrap_or_default()).into();
+        let image = Loose(images.into_iter().next().unwrap_or_default()).into();
         let time = |column| {
             unit_of(self.cell(&self.body.header, column)).read(self.cell(row, column), source.options.frame_rate)
         };
         let untimed = RecordStep { headline, text, image, video, ..RecordStep::default() }.resolve(&source.media)?;
         let start = time(Column::Start)?;
         let end = match (start, time(Column::End)?) {
-            // Without a video, it is how long the step takes to do.
+            // Without a video, a duration is the time that the step takes to do, and not a clip's length.
             (Some(start), None) if untimed.video.is_some() => time(Column::Duration)?.map(|duration| start + duration),
             (_, end) => end,
         };
@@ -243,8 +243,8 @@ impl Table<'_> {
     }
 }
 
-/// Steps that are cut from one video happen in the order of their starts, unless numbers or the user say otherwise.
-fn heed_times(source: &mut Source, steps: &mut [Step], name: &str, are_numbered: bool) {
+/// Sorts steps that are cut from one video by their start times, unless step numbers or the user say otherwise.
+fn sort_by_start(source: &mut Source, steps: &mut [Step], name: &str, are_numbered: bool) {
     let are_of_one_video =
         steps.iter().all(|step| step.start.is_some()) && steps.iter().map(|step| &step.video).all_equal();
     if !are_of_one_video || steps.is_sorted_by_key(|step| step.start) || source.options.is_shuffled {
@@ -265,7 +265,7 @@ fn heed_times(source: &mut Source, steps: &mut [Step], name: &str, are_numbered:
     steps.sort_by(|a, b| a.start.unwrap_or(0.0).total_cmp(&b.start.unwrap_or(0.0)));
 }
 
-/// The strings of a list as JSON, Python or NumPy print it.
+/// Parses a list of strings as JSON, Python or NumPy prints it.
 fn list_in(cell: &str) -> Option<Vec<String>> {
     static STRING: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#).expect("the pattern is valid"));
@@ -278,14 +278,14 @@ fn list_in(cell: &str) -> Option<Vec<String>> {
     is_a_list.then(|| strings.collect())?
 }
 
-fn pictures_in(cell: &str) -> Vec<String> {
+fn images_in(cell: &str) -> Vec<String> {
     let parts = cell.split([',', ';', '|', '\n']).map(|part| part.trim().to_owned()).collect_vec();
-    let are_pictures = parts.iter().all(|part| MediaKind::of(part.as_ref()).is_some());
-    list_in(cell).unwrap_or(if are_pictures { parts } else { vec![cell.to_owned()] })
+    let are_images = parts.iter().all(|part| MediaKind::of(part.as_ref()).is_some());
+    list_in(cell).unwrap_or(if are_images { parts } else { vec![cell.to_owned()] })
 }
 
 /// A procedure's only row may have all its steps in one cell.
-fn unfolded(steps: Vec<Step>) -> Vec<Step> {
+fn split_single_cell(steps: Vec<Step>) -> Vec<Step> {
     let texts = match &steps[..] {
         [Step { headline, text, image: None, video: None, .. }] if headline.is_empty() || text.is_empty() => {
             let cell = format!("{headline}{text}");

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 use super::{Design, Entry, Parsed, Values};
-use crate::ordering::Gauge;
+use crate::ordering::CalibrationState;
 use crate::settings::table::{leaves, merge, only, set};
 use crate::settings::{Inputs, Size, TrainSettings, VisualInput};
 
@@ -39,7 +39,7 @@ impl MethodSettings {
     }
 
     fn validate(&self) -> Result<()> {
-        ensure!(self.inputs.text || self.inputs.sees_media(), "inputs.text is false, which leaves nothing to read");
+        ensure!(self.inputs.text || self.inputs.reads_media(), "inputs.text is false, which leaves nothing to read");
         self.own.validate(&self.inputs)?;
         self.train.validate()
     }
@@ -91,11 +91,11 @@ impl MethodSettings {
 
     /// `None` if these settings see no media.
     pub fn visual_input(&self) -> Option<VisualInput<'_>> {
-        self.own.visual_input().filter(|_| self.inputs.sees_media())
+        self.own.visual_input().filter(|_| self.inputs.reads_media())
     }
 
     /// What stands in for a run's, where the method is used without one.
-    pub fn gauge(&self) -> Gauge {
+    pub fn gauge(&self) -> CalibrationState {
         self.own.gauge(&self.inputs)
     }
 
