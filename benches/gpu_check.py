@@ -210,12 +210,12 @@ class Check:
         _, most = with_memory(lambda: train("whole", 40))
         share = (least + most) / 2 * 2**20 / torch.cuda.get_device_properties(0).total_memory
         os.environ["PYTORCH_CUDA_ALLOC_CONF"] = f"per_process_memory_fraction:{share:.4f}"
-        said = train("pieces", 40).stderr.count("learned in pieces")
+        said = train("pieces", 40).stderr.count("split into micro-batches")
         del os.environ["PYTORCH_CUDA_ALLOC_CONF"]
         self.verify("times that it says so, beyond or short of once", abs(said - 1), 0)
         compared = zip(self.first_point("pieces"), self.first_point("whole"), TOLERANCES["fp32"], strict=True)
         for what, (found, expected, limit) in zip(("loss", "gradient norm"), compared, strict=True):
-            self.verify(f"in pieces beside whole, {what}", abs(found / expected - 1), limit)
+            self.verify(f"in micro-batches beside whole, {what}", abs(found / expected - 1), limit)
 
     def devices(self) -> None:
         """Two GPUs speak through NCCL, and two processes on the CPU through Gloo."""

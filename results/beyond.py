@@ -47,7 +47,7 @@ def first_stage(lab: Lab, model: str, run: str) -> Path:
 
 
 def pretrained_joint() -> list[str]:
-    """Flags that start from joint's first stage. Scores leave out the few procedures that its corpus repeats."""
+    """Flags that start from joint's pre-training. Scores leave out the few procedures that its corpus repeats."""
     return [f"--init={first_stage(general_lab(), 'joint', 'pretrain-joint')}", "--set=include_seen=true"]
 
 
@@ -64,7 +64,7 @@ def beyond_base() -> None:
     """joint at the size `base`, in one pass over the same corpus and one over the same dataset"""
     lab = general_lab()
     start = lab.train("joint", "pretrain-joint-base", f"--corpus={lab.folder / 'procedures.jsonl'}", *BASE, *RECIPE)
-    print(f"  first stage: {start['minutes']:.0f} min", flush=True)
+    print(f"  pre-training: {start['minutes']:.0f} min", flush=True)
     gently = [f"--set=joint.train.{rate}" for rate in ("encoder_rate=7e-6", "fusion_rate=5e-5", "ordering_rate=5e-5")]
     lab.learn("joint", "joint", "joint-base", "--init=pretrain-joint-base", "--epochs=1", *BASE, *RECIPE, *gently)
     lab.show_difference("less VOTA", "joint-base", "best")

@@ -64,7 +64,7 @@ def articles() -> None:
 
 
 def joint_articles() -> None:
-    """joint on the same, after its first stage"""
+    """joint on the same, after pre-training"""
     articles_lab().learn("joint", "joint", "joint", "--epochs", 2, *pretrained_joint())
 
 
@@ -102,7 +102,7 @@ def food() -> None:
 
 
 def joint_food() -> None:
-    """joint on the same, after its first stage"""
+    """joint on the same, after pre-training"""
     lab = food_lab()
     trained = lab.train("joint", "joint", "--epochs", 2, "--set=step_text=headline", *pretrained_joint())
     lab.show(f"joint ({trained['minutes']:.0f} min)", "joint", "--check")

@@ -49,7 +49,7 @@ impl Args {
             }),
             (Some(format), false) => self.write(&context, |dataset| self.export(&context, dataset, format, None)),
             (None, false) => wrong("an export to a folder needs a --format"),
-            (Some(_), true) => wrong("an address takes the dataset as it is, with no --format"),
+            (Some(_), true) => wrong("a URL takes the dataset as it is, with no --format"),
         }
     }
 

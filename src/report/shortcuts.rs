@@ -32,12 +32,8 @@ enum Cue {
 
 impl Cue {
     fn name(self) -> &'static str {
-        [
-            "No cue: as shuffled",
-            "Length of the text",
-            "Words such as “first” and “finally”",
-            "Brightness of the picture",
-        ][self as usize]
+        ["No cue: as shuffled", "Length of the text", "Words such as “first” and “finally”", "Brightness of the image"]
+            [self as usize]
     }
 
     fn features(self, step: &StepContent) -> Result<Vec<f64>> {

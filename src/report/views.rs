@@ -34,7 +34,7 @@ pub fn procedures() -> Markup {
 pub fn procedure() -> Markup {
     html! {
         .items {}
-        dialog aria-label="Picture" {
+        dialog aria-label="Image" {
             .pager { span {} a.button rel="prev" { "Previous" } a.button rel="next" { "Next" } button type="button" autofocus { "Close" } }
             .stage {}
         }

@@ -209,7 +209,7 @@ fn a_steps_picture_is_its_own_or_else_the_middle_frame() {
     );
     lab.write_records("b.jsonl", noise_records(0..1));
     lab.ok("import b.jsonl");
-    lab.fails("build --require text", 1, "would find it without pictures");
+    lab.fails("build --require text", 1, "would find it without images");
     lab.ok("build --require text --allow-fewer").says("wikihvo: text for every step").says("only some kept steps have");
 }
 

@@ -235,7 +235,7 @@ fn the_host_waits_once_in_ten_updates() {
 
 #[test]
 fn a_batch_that_does_not_fit_is_learned_in_pieces_with_the_same_gradient() {
-    const SAID: &str = "learned in pieces";
+    const SAID: &str = "split into micro-batches";
     let lab = lab_with_dropout(0.0);
     // Frozen features, which the first run caches, would otherwise take the most memory.
     lab.run_on_second_device(&train("vota", "first", ""), AMPLE).ok();

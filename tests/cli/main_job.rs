@@ -68,7 +68,7 @@ fn both_models_learn_the_fixtures_and_order_clips_away_from_their_workspace() {
     }
     user.write("steps.txt", "Peel it.\nBoil it.\n");
 
-    for (model, reads) in [("vota", "clips"), ("pairwise", "pictures")] {
+    for (model, reads) in [("vota", "clips"), ("pairwise", "images")] {
         // Random letters' embeddings only distract, and the jar is plain to see.
         lab.ok(&format!("train {model} --pipeline tiny.toml --epochs 25 --set {model}.inputs.text=false")).says(reads);
         let scores = lab.json(&format!("eval {model}"));
@@ -99,10 +99,7 @@ fn the_demo_runs_every_stage_and_keeps_to_its_own_folder() {
     let lab = Lab::new();
     lab.write_tiny_pipeline();
     let demo = lab.ok("demo --pipeline tiny.toml --set media.frames=2");
-    demo.says("from its text and clips")
-        .says("from its text and pictures")
-        .says("(given as 1")
-        .says("On real material");
+    demo.says("from its text and clips").says("from its text and images").says("(given as 1").says("On real material");
 
     lab.write("other/demo/notes.txt", "mine");
     lab.fails("demo --workspace other", 1, "is not the demo's");

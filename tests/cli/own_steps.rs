@@ -101,7 +101,7 @@ fn a_model_that_was_trained_on_noise_says_that_it_is_unsure() {
 fn a_folder_gives_its_captions_and_a_wrong_target_is_refused_before_any_work() {
     let lab = trained("pairwise");
     for (name, caption) in [("IMG_x", "g"), ("other", "b"), ("third", "e")] {
-        lab.write(&format!("photos/{name}.jpg"), "the run reads no pictures");
+        lab.write(&format!("photos/{name}.jpg"), "the run reads no images");
         lab.write(&format!("photos/{name}.txt"), caption);
     }
     lab.write("photos/notes.txt", "not a step");

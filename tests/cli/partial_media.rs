@@ -24,7 +24,7 @@ fn with_partial_pictures() -> Lab {
     };
     lab.write_records("steps.jsonl", (0..120).map(record));
     lab.ok("import steps.jsonl");
-    lab.ok("build --require text --groups-only").says("text for every step, and pictures for some");
+    lab.ok("build --require text --groups-only").says("text for every step, and images for some");
     lab
 }
 
@@ -32,7 +32,7 @@ fn with_partial_pictures() -> Lab {
 fn joint_learns_from_what_each_step_has_and_the_others_from_the_text() {
     let lab = with_partial_pictures();
     lab.ok("train vota --pipeline tiny.toml --max-steps 1").says("from its text:");
-    lab.ok("train joint --pipeline tiny.toml --epochs 12").says("from its text and pictures");
+    lab.ok("train joint --pipeline tiny.toml --epochs 12").says("from its text and images");
     assert!(lab.json("eval joint --set include_seen=true")["all"]["tau"].as_f64() > Some(0.9));
 
     let order_of = |steps: Value| {
@@ -108,7 +108,7 @@ fn a_build_goes_on_without_text_only_if_no_step_has_any() {
     let kept = || records_in(&lab.read("hvo-data/datasets/wikihvo/index.jsonl")).len();
     assert_eq!(kept(), 10);
     for model in ["vota", "pairwise"] {
-        lab.ok(&format!("train {model} --pipeline tiny.toml --max-steps 1")).says("from its pictures:");
+        lab.ok(&format!("train {model} --pipeline tiny.toml --max-steps 1")).says("from its images:");
     }
 
     let steps = json!([{"text": "Boil it.", "image": "0.png"}, {"text": "Pour it.", "image": "1.png"}]);

@@ -38,7 +38,7 @@ fn a_run_that_starts_from_pretraining_knows_what_the_corpus_taught() {
     lab.fails("train vota --run pretrain", 1, "another model");
     lab.fails(&format!("train pairwise {TINY} --init pretrain"), 1, "do not fit this model");
     lab.fails("train vota --run large --init pretrain", 1, "has the text encoder tiny-bert");
-    lab.fails("train pairwise --corpus psgs.tsv.gz", 2, "the first stage of vota or joint");
+    lab.fails("train pairwise --corpus psgs.tsv.gz", 2, "the pre-training of vota or joint");
 }
 
 #[test]

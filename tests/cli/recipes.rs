@@ -125,9 +125,9 @@ fn a_dry_run_lists_what_is_missing_and_a_real_one_stops_before_any_work() {
     assert!(!lab.path("hvo-data").exists());
 
     let lab = with_clips();
-    lab.fails("run vota-table-2 tiny.toml mine.toml --require text", 1, "has only text, and nacon reads pictures");
+    lab.fails("run vota-table-2 tiny.toml mine.toml --require text", 1, "has only text, and nacon reads images");
     assert!(!lab.path("hvo-data/runs").exists());
-    lab.fails("train svo --pipeline tiny.toml", 1, "svo reads pictures or clips");
+    lab.fails("train svo --pipeline tiny.toml", 1, "svo reads images or clips");
     for (rows, cause) in [
         ("{ run = 'vtoa' }", "vtoa is neither"),
         ("{ run = 'vota' }, { run = 'vota' }", "two rows are named vota"),

@@ -185,17 +185,17 @@ fn each_ablation_and_each_row_of_table_2_is_one_setting() {
         assert_eq!(lab.json(&format!("eval {model} --on validation"))["all"], ran.json()["validation"]["all"]);
         ran.says(&format!("from its {reads}:")).json()["loss"].to_string()
     };
-    let both = "text and pictures";
+    let both = "text and images";
     let losses = [
         ("vota", "", both),
-        ("vota", "--set vota.inputs.text=false", "pictures"),
+        ("vota", "--set vota.inputs.text=false", "images"),
         ("vota", "--set vota.inputs.vision=false", "text"),
         ("vota", "--set vota.fusion=none", both),
         ("vota", "--set vota.lambda=1", both),
         ("vota", "--set vota.visual=patches", both),
         ("vota", "--pipeline released", both),
         ("pairwise", "", both),
-        ("pairwise", "--set pairwise.inputs.text=false", "pictures"),
+        ("pairwise", "--set pairwise.inputs.text=false", "images"),
         ("pairwise", "--set pairwise.inputs.vision=false", "text"),
         ("pairwise", "--set pairwise.head=concat", both),
         ("pairwise", "--set pairwise.head=next-sentence", "text"),
@@ -206,7 +206,7 @@ fn each_ablation_and_each_row_of_table_2_is_one_setting() {
     assert_eq!(losses.iter().collect::<std::collections::HashSet<_>>().len(), losses.len(), "{losses:?}");
 
     // Without text, other words change nothing.
-    train("vota", "--set vota.inputs.text=false", "pictures");
+    train("vota", "--set vota.inputs.text=false", "images");
     lab.write_records("other.jsonl", (0..8).map(|id| procedure(id, "whisk it well")));
     assert_eq!(lab.json("order vota steps.jsonl"), lab.json("order vota other.jsonl"));
     assert!(!lab.path("hvo-data/runs/vota/model/text").exists());

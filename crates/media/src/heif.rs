@@ -48,7 +48,7 @@ fn with_usual_colours(bytes: &[u8], meta: Range<usize>) -> Option<Vec<u8>> {
 }
 
 pub fn decode(bytes: &[u8]) -> Result<Decoded, MediaError> {
-    const DAMAGED: &str = "the HEIC picture is damaged";
+    const DAMAGED: &str = "the HEIC image is damaged";
     let Some(meta) = boxes(bytes, b"meta").next() else { return unreadable(DAMAGED) };
     let properties = |name: &'static [u8]| {
         let all = &bytes[meta.clone()];
@@ -64,7 +64,7 @@ pub fn decode(bytes: &[u8]) -> Result<Decoded, MediaError> {
     let stated = stated.map_or(Cow::from(bytes), Cow::from);
     let image = match without_panics(|| heif_oxide::decode_bytes(&stated)) {
         Some(Ok(image)) => image,
-        Some(Err(cause)) => return unreadable(format!("the HEIC picture cannot be read: {cause}")),
+        Some(Err(cause)) => return unreadable(format!("the HEIC image cannot be read: {cause}")),
         None => return unreadable(DAMAGED),
     };
     let Some(pixels) = RgbaImage::from_raw(image.width, image.height, image.to_rgba8()) else {

@@ -64,13 +64,13 @@ pub(super) struct Decoded {
 }
 
 fn decode(bytes: &[u8]) -> Result<Decoded, MediaError> {
-    let fault = |error: ImageError| MediaError::Unreadable(format!("the picture is damaged: {error}"));
+    let fault = |error: ImageError| MediaError::Unreadable(format!("the image is damaged: {error}"));
     let format = match image::guess_format(bytes) {
         Ok(format) if format.reading_enabled() => format,
-        _ => return unreadable("it is not a JPEG, PNG, WebP, GIF, HEIC, BMP or TIFF picture"),
+        _ => return unreadable("it is not a JPEG, PNG, WebP, GIF, HEIC, BMP or TIFF image"),
     };
     if format == ImageFormat::Jpeg && !jpeg_is_whole(bytes) {
-        return unreadable("the picture is truncated");
+        return unreadable("the image is truncated");
     }
     let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(fault)?;
     let (width, height) = decoder.dimensions();
@@ -162,7 +162,7 @@ pub fn resize(image: &RgbImage, width: u32, height: u32, crop: Option<f64>) -> R
     let source = ImageRef::new(image.width(), image.height(), image, PixelType::U8x3)?;
     let mut resized = Image::new(width, height, PixelType::U8x3);
     Resizer::new().resize(&source, &mut resized, &options)?;
-    RgbImage::from_raw(width, height, resized.into_vec()).context("the resized picture has the wrong size")
+    RgbImage::from_raw(width, height, resized.into_vec()).context("the resized image has the wrong size")
 }
 
 /// Resizes to the largest size that fits in the box and keeps the aspect ratio.
@@ -249,7 +249,7 @@ mod tests {
     #[test]
     fn a_cut_jpeg_a_strip_and_a_page_are_refused() {
         let jpeg = to_jpeg(&flag(), 95).unwrap();
-        (3..jpeg.len()).for_each(|length| assert_eq!(reason(&jpeg[..length]), "the picture is truncated"));
+        (3..jpeg.len()).for_each(|length| assert_eq!(reason(&jpeg[..length]), "the image is truncated"));
         assert!(reason(&to_jpeg(&RgbImage::new(4_000, 2), 50).unwrap()).starts_with("it is 4000 x 2; the limits are"));
         assert!(reason(b"<html>").starts_with("it is not a JPEG"));
     }

@@ -50,7 +50,7 @@ pub fn sample_all(
         }
     }
     let tasks: Vec<SampleTask> = tasks.into_values().collect();
-    let progress = Progress::new("sampling clips and pictures", tasks.iter().map(Work::size).sum());
+    let progress = Progress::new("sampling clips and images", tasks.iter().map(Work::size).sum());
     for (task, result) in pool::run(tasks, workers, cache.settings.timeout, &progress)? {
         let results = result.unwrap_or_else(|reason| vec![Err(reason); task.parts.len()]);
         outcomes.extend(task.parts.iter().map(|&part| (task.file.digest, part)).zip(results));
@@ -115,7 +115,7 @@ impl SampleTask {
     fn sample_image(&self) -> Result<Resized, MediaError> {
         let settings = &self.cache.settings;
         if fs::metadata(&self.file.path).map_err(anyhow::Error::from)?.len() > MAX_IMAGE_BYTES {
-            return unreadable(format!("the picture is over the limit of {} MB", MAX_IMAGE_BYTES >> 20));
+            return unreadable(format!("the image is over the limit of {} MB", MAX_IMAGE_BYTES >> 20));
         }
         let image = images::read(&fs::read(&self.file.path).map_err(anyhow::Error::from)?, settings.picture_size)?;
         let images = Images { image: images::to_jpeg(&image, settings.quality)?, ..Images::default() };

@@ -33,7 +33,7 @@ struct FileHead<'a> {
 const FORMATS: &[Format] = &[
     Format {
         names: &["folder"],
-        about: "A folder of numbered clips or pictures",
+        about: "A folder of numbered clips or images",
         is_named: Path::is_dir,
         looks_like: |_| false,
         read: folder::read,
@@ -54,7 +54,7 @@ const FORMATS: &[Format] = &[
     },
     Format {
         names: &[json::WU],
-        about: "Wu et al.'s JSON as their loaders read it: the first five steps that have a picture",
+        about: "Wu et al.'s JSON as their loaders read it: the first five steps that have an image",
         is_named: |path| {
             is_among(path, "json") && ["acl22", "human_annot"].iter().any(|mark| file_name(path).contains(mark))
         },
@@ -181,7 +181,7 @@ impl Format {
             bail!("hvo does not read .{} files: {remedy}", extension_of(path));
         }
         if MediaKind::of(path) == Some(MediaKind::Image) || is_unread_medium(path) {
-            bail!("a picture is a step, not a procedure: import its folder");
+            bail!("an image is a step, not a procedure: import its folder");
         }
         let file = FileHead { path, head: &head_of(path)?, columns };
         if let Some((_, name)) = SIGNATURES.iter().find(|(start, _)| file.start().starts_with(start)) {

@@ -204,7 +204,7 @@ impl Source<'_> {
     }
 
     fn remark_on_several_images(&mut self) {
-        self.remark("where a step has several pictures, the first is taken".into());
+        self.remark("where a step has several images, the first is taken".into());
     }
 
     fn emit(&mut self, location: String, procedure: Result<Procedure>) -> Result<()> {

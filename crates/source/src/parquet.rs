@@ -72,7 +72,7 @@ fn object_of(source: &mut Source, row: &Row) -> Result<Value> {
     }
     if field("frames").is_some() && field("video").is_none() {
         source.remark(
-            "its frames make no clip, so each step has its picture; an export of `hvo build --mp4` has clips".into(),
+            "its frames make no clip, so each step has its image; an export of `hvo build --mp4` has clips".into(),
         );
     }
     let wanted = row.get_column_iter().filter(|(name, _)| !["frames", "dropped_steps"].contains(&name.as_str()));

@@ -35,7 +35,7 @@ impl Architecture {
             "clip" | "siglip" => Ok(Self::Vit(read_config(folder)?)),
             name if name.starts_with("resnet") => Ok(Self::ResNet),
             other => {
-                bail!("{} holds a {other} model; for pictures hvo reads CLIP, SigLIP and ResNet", folder.display())
+                bail!("{} holds a {other} model; for images hvo reads CLIP, SigLIP and ResNet", folder.display())
             }
         }
     }

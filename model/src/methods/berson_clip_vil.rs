@@ -18,7 +18,7 @@ pub const ENTRY: Entry = Entry {
     is_adapted: true,
     readings: berson::ENTRY.readings,
     files: RegionSettings::FILES,
-    ..Entry::of::<Settings>("berson-clip-vil", "Text and picture: BERSON, whose encoder also reads a pair's pictures")
+    ..Entry::of::<Settings>("berson-clip-vil", "Text and image: BERSON, whose encoder also reads a pair's images")
 };
 
 #[derive(Serialize, Deserialize)]

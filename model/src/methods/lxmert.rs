@@ -20,7 +20,7 @@ pub const ENTRY: Entry = Entry {
     is_adapted: true,
     judges_pairs: true,
     files: RegionSettings::FILES,
-    ..Entry::of::<Settings>("lxmert", "Text and picture: the pairwise model over two streams that cross")
+    ..Entry::of::<Settings>("lxmert", "Text and image: the pairwise model over two streams that cross")
 };
 
 #[derive(Serialize, Deserialize)]

@@ -15,7 +15,7 @@ use crate::settings::{Count, Inputs, Size, TrainSettings, VisualInput};
 pub const ENTRY: Entry = Entry {
     needs_media: true,
     files: RegionSettings::FILES,
-    ..Entry::of::<Settings>("mhaonet", "Text and picture: BHAONet, with patches inside the encoder")
+    ..Entry::of::<Settings>("mhaonet", "Text and image: BHAONet, with patches inside the encoder")
 };
 
 #[derive(Serialize, Deserialize)]

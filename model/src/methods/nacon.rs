@@ -19,7 +19,7 @@ use crate::settings::{Count, Inputs, Readout, Size, TrainSettings, VisualInput, 
 pub const ENTRY: Entry = Entry {
     needs_media: true,
     is_adapted: true,
-    ..Entry::of::<Settings>("nacon", "Text and picture: scores all places at once, without autoregression")
+    ..Entry::of::<Settings>("nacon", "Text and image: scores all places at once, without autoregression")
 };
 
 #[derive(Serialize, Deserialize)]

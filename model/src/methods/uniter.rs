@@ -20,7 +20,7 @@ pub const ENTRY: Entry = Entry {
     is_adapted: true,
     judges_pairs: true,
     files: RegionSettings::FILES,
-    ..Entry::of::<Settings>("uniter", "Text and picture: the pairwise model over one stream of words and regions")
+    ..Entry::of::<Settings>("uniter", "Text and image: the pairwise model over one stream of words and regions")
 };
 
 #[derive(Serialize, Deserialize)]

@@ -57,7 +57,7 @@ pub struct Args {
 
 fn aligner(context: &Context, device: DeviceChoice, language: Option<&str>, model: Option<&str>) -> Result<Aligner> {
     let server = |url: &str| -> Result<Box<dyn Server>> {
-        ensure!(chat::is_server_url(url), UsageError(anyhow!("--model takes the address of a chat server here")));
+        ensure!(chat::is_server_url(url), UsageError(anyhow!("--model takes the URL of a chat server here")));
         Ok(Box::new(Chat::open(&chat::allow(url)?)?))
     };
     Ok(Aligner {

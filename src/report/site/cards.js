@@ -10,7 +10,7 @@ const cards = (() => {
     steps: "A run of the same steps",
     title: "The same title",
     translation: "A translation",
-    media: "The same pictures or clips",
+    media: "The same images or clips",
   };
 
   function routeOf(dataset, { id, collection }, query) {
@@ -39,7 +39,7 @@ const cards = (() => {
   function mediumLink(route, card, medium, isLarge) {
     const all = mediaOf(card);
     const at = all.findIndex((one) => one.medium === medium);
-    const ariaLabel = `Open the ${medium.film ? "clip" : "picture"} of step ${all[at].step + 1}`;
+    const ariaLabel = `Open the ${medium.film ? "clip" : "image"} of step ${all[at].step + 1}`;
     return link(route.with({ picture: at + 1 }), { className: "opens", ariaLabel }, mediumView(medium, isLarge));
   }
 
@@ -135,7 +135,7 @@ const cards = (() => {
         steps.map((at) => stepView(dataset, card, at, { route, isHit, isWhole, suspects })),
       ),
       steps.length < card.steps.length && link(route, {}, `All ${card.steps.length} steps`),
-      isWhole && dataset.hasMedia && !isPictured && !card.detail && element("p", {}, "Its pictures are not in this report. A higher --thumbnails brings in more."),
+      isWhole && dataset.hasMedia && !isPictured && !card.detail && element("p", {}, "Its images are not in this report. A higher --thumbnails brings in more."),
     );
   }
 

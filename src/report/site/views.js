@@ -109,7 +109,7 @@ const views = (() => {
     status.textContent = `Step ${step + 1} of ${card.steps.length}`;
     point(previous, route.with({ picture: number - 1 }), number > 1);
     point(next, route.with({ picture: number + 1 }), number < media.length);
-    const alone = !medium.film && element("a", { href: FILES + (medium.large ?? medium.still) }, "Open the picture by itself");
+    const alone = !medium.film && element("a", { href: FILES + (medium.large ?? medium.still) }, "Open the image by itself");
     const caption = element("p", { dir: "auto" }, element("b", {}, headline), " ", text, " ", alone);
     dialog.querySelector(".stage").replaceChildren(cards.mediumView(medium, true), caption);
     if (!dialog.open) dialog.showModal();

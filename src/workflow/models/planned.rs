@@ -115,7 +115,7 @@ impl PlannedRun {
         match self.stats(project).filter(has_steps).map(|stats| stats.contents) {
             None => Some(format!("the dataset {name} has nothing to train on; `hvo stats` says why")),
             Some(has) if self.model.entry.needs_media && !has.has_media() => {
-                Some(format!("the dataset {name} has only {has}, and {} reads pictures or clips", self.model.name()))
+                Some(format!("the dataset {name} has only {has}, and {} reads images or clips", self.model.name()))
             }
             Some(_) => None,
         }

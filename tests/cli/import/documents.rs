@@ -96,7 +96,7 @@ fn steps_may_be_columns_and_have_several_pictures() {
         "a.jsonl",
         [json!({"steps": {"headline": ["Boil", "Pour"], "image": [["a.jpg", "b.jpg"], null]}})],
     );
-    lab.ok("parse a.jsonl").says("several pictures");
+    lab.ok("parse a.jsonl").says("several images");
     assert_eq!(
         parsed(&lab, "a.jsonl")[0]["steps"],
         json!([{"headline": "Boil", "image": "a.jpg"}, {"headline": "Pour"}])

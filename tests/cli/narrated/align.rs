@@ -105,7 +105,7 @@ fn proposed_steps_have_the_narration_or_a_models_wording() {
     let ran = lab.ok(&format!("align tea.webm --json --model {}#small", site.origin)).says("has not worded");
     let worded = ran.json()["procedures"][0]["steps"].take();
     assert_eq!([&worded[0]["text"], &worded[1]], [&json!("Boil the water."), &proposed[1]]);
-    lab.fails("align tea.webm --model owner/name", 2, "address of a chat server");
+    lab.fails("align tea.webm --model owner/name", 2, "URL of a chat server");
 }
 
 #[test]

@@ -36,7 +36,7 @@ impl Contents {
 
 impl std::fmt::Display for Contents {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let parts = [(self.text, "text"), (self.image, "pictures"), (self.frames, "clips")];
+        let parts = [(self.text, "text"), (self.image, "images"), (self.frames, "clips")];
         match &parts.into_iter().filter_map(|(has, name)| has.then_some(name)).collect::<Vec<_>>()[..] {
             [] => out.write_str("nothing"),
             [only] => out.write_str(only),

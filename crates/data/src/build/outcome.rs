@@ -59,7 +59,7 @@ fn explain_emptiness(name: &str, stats: &Stats) {
         Reason::MissingVideo => {
             "It requires a clip for every step; `--require image` and `--require text` ask for less."
         }
-        Reason::MissingImage => "It requires a picture or a clip for every step; `--require text` asks for less.",
+        Reason::MissingImage => "It requires an image or a clip for every step; `--require text` asks for less.",
         Reason::MissingText => "For steps without text, set its filters.require_text to false.",
         Reason::UnavailableMedia => {
             "`hvo crawl` downloads remote media, and `hvo import --media DIR` finds local ones."

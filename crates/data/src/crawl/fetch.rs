@@ -224,7 +224,7 @@ impl Fetcher {
                     header_text(&response, header::LOCATION).and_then(|location| web_link(Some(url), &location));
                 target
                     .map(Answer::Redirect)
-                    .ok_or(RetryError::Permanent(FetchError::Final("it redirects to no http or https address".into())))
+                    .ok_or(RetryError::Permanent(FetchError::Final("it redirects to no http or https URL".into())))
             }
             408 | 425 | 429 | 500.. => {
                 let retry_after = header_text(&response, header::RETRY_AFTER).and_then(|header| retry_after(&header));
@@ -261,7 +261,7 @@ impl Fetcher {
             }
             if content_type.as_ref().is_some_and(|kind| kind.starts_with("text/html")) {
                 return Err(RetryError::Permanent(FetchError::Unreadable(
-                    "a web page came in place of the clip or picture".into(),
+                    "a web page came in place of the clip or image".into(),
                 )));
             }
             let mut blob = self.blobs.start().map_err(fatal)?;

@@ -15,7 +15,7 @@ pub fn seeds_of(starts: &[String]) -> Result<Vec<Url>> {
 
 fn urls_in(start: &str) -> Result<Vec<Url>> {
     let parse_url = |text: &str| {
-        web_link(None, text).ok_or_else(|| anyhow!("{text:?} is not an address that starts with http:// or https://"))
+        web_link(None, text).ok_or_else(|| anyhow!("{text:?} is not a URL that starts with http:// or https://"))
     };
     if !(start == "-" || Path::new(start).is_file()) {
         return Ok(vec![parse_url(start).map_err(|error| anyhow!("{error}, nor a file of them"))?]);
@@ -26,6 +26,6 @@ fn urls_in(start: &str) -> Result<Vec<Url>> {
     let urls: Vec<Url> = listed
         .map(|(number, line)| parse_url(line).with_context(|| format!("{start}, line {number}")))
         .collect::<Result<_>>()?;
-    ensure!(!urls.is_empty(), "{start} lists no address");
+    ensure!(!urls.is_empty(), "{start} lists no URL");
     Ok(urls)
 }

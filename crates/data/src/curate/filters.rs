@@ -197,7 +197,7 @@ impl Filters {
         let sampled_image = step.image.and_then(|image| image.info.sampled);
         let is_blank = sampled_image.is_some_and(|sampled| sampled.appearance.is_blank);
         Reason::BlankPicture
-            .unless(!(self.reject_blank_pictures && is_blank), || "its picture is one flat colour".into())?;
+            .unless(!(self.reject_blank_pictures && is_blank), || "its image is one flat colour".into())?;
         let Some(clip) = step.clip.filter(|_| require == Requirement::Video) else { return Ok(()) };
         let is_the_same = |other: &&KeptStep| {
             other.clip.is_some_and(|other| {

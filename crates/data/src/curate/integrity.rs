@@ -63,8 +63,8 @@ pub fn check<'a>(
         Requirement::Video => drop(clip.unwrap_or_else(|| Err(Reason::MissingVideo.because("it has no clip")))?),
         Requirement::Image if kept.image.is_none() => {
             let detail = match choice {
-                ImageSource::Own => "it has no picture or clip",
-                ImageSource::OwnOnly => "it has no picture",
+                ImageSource::Own => "it has no image or clip",
+                ImageSource::OwnOnly => "it has no image",
                 ImageSource::MiddleFrame => "it has no clip to take a frame from",
             };
             own.or(frame).unwrap_or_else(|| Err(Reason::MissingImage.because(detail)))?;

@@ -64,7 +64,7 @@ fn render(manifest: &Manifest, extension: &str, layout: &str) -> Result<String> 
     table(&mut card, "Dropped from kept procedures", "Reason | Steps", &named(&stats.dropped_steps))?;
     table(&mut card, "Sources", "Collection | Procedures", &manifest.collections)?;
     table(&mut card, "Licences of the text", "As the source states it | Procedures", &manifest.licences)?;
-    table(&mut card, "Licences of the pictures", "As the source states it | Pictures", &manifest.picture_licences)?;
+    table(&mut card, "Licences of the images", "As the source states it | Images", &manifest.picture_licences)?;
     writeln!(card, "\nThe text and media belong to their sources. Where no licence is stated, none is granted.")?;
     writeln!(card, "\n## Settings\n\n~~~~toml\n{}~~~~", toml::to_string(recipe)?)?;
     Ok(card)

@@ -72,7 +72,7 @@ impl Link {
         let content = |medium: &LinkedMedium| (medium.step, medium.role, medium.sha256, medium.part);
         let lost = before.media.iter().filter(|old| !self.media.iter().any(|new| content(new) == content(old)));
         let name = |medium: &LinkedMedium| {
-            format!("step {}'s {}", medium.step + 1, if medium.role == Role::Clip { "clip" } else { "picture" })
+            format!("step {}'s {}", medium.step + 1, if medium.role == Role::Clip { "clip" } else { "image" })
         };
         (self.text_sha256 != before.text_sha256).then(|| "text".into()).into_iter().chain(lost.map(name)).collect()
     }

@@ -37,7 +37,7 @@ pub fn open(url: &Url) -> Result<(Arc<dyn ObjectStore>, Key)> {
     let unusable = |error| anyhow!("{url} {}", describe_error(&error, true));
     match url.scheme() {
         "s3" => {
-            let bucket = url.host_str().context("an address in S3 is s3://BUCKET/FOLDER")?;
+            let bucket = url.host_str().context("a URL in S3 is s3://BUCKET/FOLDER")?;
             // Without credentials the client would query the cloud metadata service, even outside a cloud, so it skips
             // signing. Plain HTTP is allowed because only the user can set the endpoint.
             let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);

@@ -48,13 +48,13 @@ pub struct Download {
 impl Remote {
     /// Creates the client without sending a request.
     pub fn at(text: &str) -> Result<Self> {
-        let url = Url::parse(text).map_err(|cause| anyhow!("that is no address: {cause}"))?;
+        let url = Url::parse(text).map_err(|cause| anyhow!("that is not a URL: {cause}"))?;
         ensure!(
             url.username().is_empty() && url.password().is_none() && url.query().is_none(),
-            "a dataset's address is stored with each run, so it may hold no user, password or query. For S3, set \
+            "a dataset's URL is stored with each run, so it may hold no user, password or query. For S3, set \
              AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
         );
-        ensure!(url.fragment().is_none(), "a dataset's address may hold no #; in a folder's name, write it as %23");
+        ensure!(url.fragment().is_none(), "a dataset's URL may hold no #; in a folder's name, write it as %23");
         let (store, prefix) = client::open(&url)?;
         Ok(Self { url: url.as_str().trim_end_matches('/').into(), store, prefix })
     }

@@ -170,7 +170,7 @@ impl Frame<'_> {
             None if has_alpha => RgbaImage::from_raw(width, height, rows.concat()).map(|rgba| on_white(rgba.into())),
             None => RgbImage::from_raw(width, height, rows.concat()),
         };
-        let image = image.expect("the rows fill the picture");
+        let image = image.expect("the rows fill the image");
         let mut image = DynamicImage::ImageRgb8(image);
         image.apply_orientation(display.orientation);
         Ok(image.into_rgb8())

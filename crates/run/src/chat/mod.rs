@@ -91,7 +91,7 @@ impl Server for Chat {
             return Ok(Some(reply));
         }
         let reply = self.complete(request).map_err(|error| match error.is::<ApiError>() && has_images {
-            true => error.context("it was sent pictures, which the setting inputs.vision turns off"),
+            true => error.context("it was sent images, which the setting inputs.vision turns off"),
             false => error,
         });
         let reply = reply.map_err(|error| explained(error, &self.server_url))?;

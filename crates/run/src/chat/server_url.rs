@@ -25,11 +25,11 @@ pub struct ServerUrl {
 impl ServerUrl {
     /// Takes a bare host, the API's base URL, or the URL of its completions.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut base = Url::parse(text).with_context(|| format!("{text} is no address"))?;
-        ensure!(["http", "https"].contains(&base.scheme()), "a server's address starts with http:// or https://");
+        let mut base = Url::parse(text).with_context(|| format!("{text} is not a URL"))?;
+        ensure!(["http", "https"].contains(&base.scheme()), "a server's URL starts with http:// or https://");
         ensure!(
             base.username().is_empty() && base.password().is_none() && base.query().is_none(),
-            "a server's address is stored and shown, so it may have no login or query. Put the key in {KEY_VARIABLE}"
+            "a server's URL is stored and shown, so it may have no login or query. Put the key in {KEY_VARIABLE}"
         );
         let fragment = base.fragment().filter(|name| !name.is_empty());
         let model = fragment.map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned());

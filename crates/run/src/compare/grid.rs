@@ -239,7 +239,7 @@ impl TestSet {
             (
                 true,
                 format!(
-                    "{name} ({}) holds {holds} in all, and leaves out {lacks} for missing clips or pictures.",
+                    "{name} ({}) holds {holds} in all, and leaves out {lacks} for missing clips or images.",
                     fingerprint.short()
                 ),
             ),

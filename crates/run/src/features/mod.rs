@@ -147,7 +147,7 @@ fn write_entry(entry: &CacheEntry, features: &[f32]) -> Result<()> {
 
 /// Decodes, resizes and crops a JPEG to the packed RGB that an encoder takes.
 pub(crate) fn preprocess_image(jpeg: &[u8], ImageTransform { side, crop }: ImageTransform) -> Result<Vec<u8>> {
-    let image = images::from_jpeg(jpeg).context("a picture in the dataset is damaged: run `hvo build` again")?;
+    let image = images::from_jpeg(jpeg).context("an image in the dataset is damaged: run `hvo build` again")?;
     Ok(images::resize(&image, side, side, crop)?.into_raw())
 }
 

@@ -165,7 +165,7 @@ impl Download<'_> {
     /// Follows redirects, and notes the commit and the file's hash as the hub itself states them.
     async fn get(&mut self, file: &str, transfer: &mut Transfer) -> Result<Response> {
         let text = format!("{}/{}/resolve/{}/{file}", environment::endpoint(), self.repository.name, self.revision);
-        let mut url = Url::parse(&text).context("HF_ENDPOINT is not an address")?;
+        let mut url = Url::parse(&text).context("HF_ENDPOINT is not a URL")?;
         let hub = url.origin();
         for _ in 0..=MAX_REDIRECTS {
             let is_hub = url.origin() == hub;
@@ -189,7 +189,7 @@ impl Download<'_> {
             let own_hash = stated("etag").filter(|_| response.status().is_success());
             transfer.hash = transfer.hash.take().or(stated("x-linked-etag")).or(own_hash);
             match header_of(&response, header::LOCATION.as_str()).filter(|_| response.status().is_redirection()) {
-                Some(location) => url = url.join(location).context("the hub redirects to no address")?,
+                Some(location) => url = url.join(location).context("the hub redirects to no URL")?,
                 None => return Ok(response),
             }
         }

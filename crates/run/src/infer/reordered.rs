@@ -43,7 +43,7 @@ impl OrderFile {
             _ if procedures.len() > 1 => Some("holds one procedure, and the input has several"),
             OrderFormat::Lines => steps.any(|step| !step.has_text()).then_some("needs text for every step"),
             OrderFormat::Sheet(_) => {
-                steps.any(|step| step.media().next().is_none()).then_some("needs a picture or a clip for every step")
+                steps.any(|step| step.media().next().is_none()).then_some("needs an image or a clip for every step")
             }
         };
         ensure!(lack.is_none(), "{} {}; write .jsonl", file.display(), lack.unwrap_or_default());

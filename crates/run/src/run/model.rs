@@ -35,7 +35,7 @@ impl clap::ValueEnum for Model {
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         let about = if self.is_pretraining {
-            format!("The first stage of {}: ordering text alone, from a corpus", self.entry.name)
+            format!("The pre-training of {}: ordering text alone, from a corpus", self.entry.name)
         } else {
             self.marked(self.entry.about)
         };
@@ -64,7 +64,7 @@ impl Model {
 
     pub fn pretraining_stage(self) -> Result<Self> {
         let mut pretrained = Entry::all().filter(|entry| entry.is_pretrained).map(|entry| entry.name);
-        ensure!(self.entry.is_pretrained, "a corpus is for the first stage of {}", pretrained.join(" or "));
+        ensure!(self.entry.is_pretrained, "a corpus is for the pre-training of {}", pretrained.join(" or "));
         Ok(Self { is_pretraining: true, ..self })
     }
 

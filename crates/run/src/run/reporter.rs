@@ -75,7 +75,7 @@ impl Observer for Reporter<'_> {
     }
 
     fn ran_out_of_memory(&mut self) {
-        note!("Memory ran out, so large batches are now learned in pieces. Their gradients add up to the same update.");
+        note!("Memory ran out, so large batches are now split into micro-batches, which give the same update.");
     }
 
     fn validating(&mut self, more: usize, total: usize) {

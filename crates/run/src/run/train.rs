@@ -136,8 +136,8 @@ fn define(request: &TrainRequest, data: &TrainingData, init: Option<&RunFolder>)
     ensure!(!reads.is_nothing(), "the dataset {name} has only {has}, which the settings turn off");
     if request.model.entry.needs_media {
         let model = request.model.name();
-        ensure!(method.inputs().reads_media(), "{model} reads pictures or clips, which inputs.vision turns off");
-        ensure!(reads.has_media(), "{model} reads pictures or clips, and the dataset {name} has only {has}");
+        ensure!(method.inputs().reads_media(), "{model} reads images or clips, which inputs.vision turns off");
+        ensure!(reads.has_media(), "{model} reads images or clips, and the dataset {name} has only {has}");
     }
     let paragraphs = request.settings.pretrain.paragraphs;
     let pretraining = data.corpus().map(|corpus| Pretraining { paragraphs, corpus: corpus.tally.clone() });

@@ -44,7 +44,7 @@ fn is_cover(path: &Path) -> bool {
 }
 
 pub fn read(source: &mut Source) -> Result<()> {
-    source.read_as = "a folder of numbered clips or pictures";
+    source.read_as = "a folder of numbered clips or images";
     let files = visible_files(&std::path::absolute(source.path)?)?;
     let (media, mut others): (Vec<_>, Vec<_>) =
         files.into_iter().partition(|file| MediaKind::of(file).is_some() && !is_cover(file));
@@ -52,7 +52,7 @@ pub fn read(source: &mut Source) -> Result<()> {
     let list = others.iter_mut().position(is_list).map(|at| others.remove(at));
     let animated = media.iter().filter(|file| is_animated_webp(file)).collect_vec();
     if !animated.is_empty() {
-        source.remark(format!("took {} for still pictures; as GIF or MP4 they would be clips", listed(&animated)));
+        source.remark(format!("took {} for still images; as GIF or MP4 they would be clips", listed(&animated)));
     }
 
     let videos = by_video(media, &mut others);
@@ -104,7 +104,7 @@ fn steps_in_order(source: &mut Source, media: Vec<PathBuf>, others: &mut Vec<Pat
     };
     let is_manual = sequence.is_manual;
     let steps = group(media.into_iter().zip(names), sequence, others)?;
-    ensure!(!steps.is_empty(), "it has no numbered clip or picture");
+    ensure!(!steps.is_empty(), "it has no numbered clip or image");
     match order_by {
         Some(OrderBy::Time) => return recorded::sorted(steps),
         None if !is_shuffled => match recorded::disagreement(&steps, is_manual) {

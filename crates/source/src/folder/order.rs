@@ -231,7 +231,7 @@ fn after_their_captions(names: &[Name], all: &[Vec<NumberInName>]) -> Result<Nam
             other.map_or("others", |(name, _)| &name.file)
         );
     };
-    ensure!(!parts.is_empty(), "it has no numbered clip or picture");
+    ensure!(!parts.is_empty(), "it has no numbered clip or image");
     let keyed = |(name, part): (&Name, &NumberInName)| {
         let before = name.stem[..name.stem.len() - part.after.len()].trim_end_matches(|c: char| c.is_ascii_digit());
         let caption = Some(caption_in(part.after)).filter(|caption| !caption.is_empty());

@@ -47,7 +47,7 @@ pub fn sorted(steps: Vec<Files>) -> Result<Vec<Files>> {
     let has_images = steps.iter().all(|files| files.image.is_some());
     ensure!(
         has_images || steps.iter().all(|files| files.clip.is_some()),
-        "its clips and its pictures go by different clocks, so their times give no order; number the files"
+        "its clips and its images go by different clocks, so their times give no order; number the files"
     );
     let times = if has_images { image_times(&steps) } else { clip_times(&steps) };
     let timed = steps.into_iter().zip(times).map(|(files, time)| {

@@ -43,7 +43,7 @@ pub fn read(
     let illustrated = steps.iter().filter(|step| step.image.is_some()).count();
     ensure!(
         is_wus || multiref_gt.iter().all(|ranks| ranks.len() <= illustrated),
-        "its multiref_gt lists more steps than the {illustrated} whose pictures were found (--media names their folder)"
+        "its multiref_gt lists more steps than the {illustrated} whose images were found (--media names their folder)"
     );
     let split = split_in_name(source.path);
     wu::finish(

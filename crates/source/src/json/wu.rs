@@ -19,10 +19,10 @@ pub fn finish(source: &mut Source, mut procedure: Procedure, multiref_gt: &[Vec<
         procedure.steps.retain(|step| step.image.as_ref().is_some_and(is_there));
         procedure.steps.truncate(STEPS);
         source.remark(format!(
-            "took the first {STEPS} steps with a picture, as Wu et al. do; --format json takes all steps"
+            "took the first {STEPS} steps with an image, as Wu et al. do; --format json takes all steps"
         ));
         if procedure.steps.len() < STEPS {
-            source.remark(format!("left out what has fewer than {STEPS} pictures; --media names their folder"));
+            source.remark(format!("left out what has fewer than {STEPS} images; --media names their folder"));
             return Ok(None);
         }
     }

@@ -54,7 +54,7 @@ pub fn read(item: ElementRef, links: &Links) -> Result<Option<Step>, PageError> 
     let image = choices.iter().find_map(|link| web_link(links.base, link));
     let video = clip.and_then(|file| clip_url(links.video_root.as_ref().map_or("", Url::as_str), file));
     if links.base.is_none() && (image.is_none() != choices.is_empty() || video.is_none() != clip.is_none()) {
-        let reason = "its media have relative addresses, and the page does not state its own: give that with --url";
+        let reason = "its media have relative URLs, and the page does not state its own: give that with --url";
         return Err(PageError::NotAnArticle(reason.into()));
     }
     let step = Step { headline, text, image, image_licence: plain_text(&details.licensing), video, ..Step::default() };

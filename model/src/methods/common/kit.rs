@@ -55,7 +55,7 @@ impl Kit<'_> {
     }
 
     pub fn vision_folder(&self) -> Result<&Path> {
-        self.encoders.vision.with_context(|| format!("{} needs pictures or clips", self.name))
+        self.encoders.vision.with_context(|| format!("{} needs images or clips", self.name))
     }
 
     pub fn text_encoder(&self) -> Result<TextEncoder> {

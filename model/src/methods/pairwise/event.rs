@@ -26,7 +26,7 @@ pub struct EventEncoder {
 impl EventEncoder {
     pub fn new(kit: &Kit, settings: &Settings) -> Result<Self> {
         let Kit { scope, encoders, .. } = *kit;
-        ensure!(encoders.text.or(encoders.vision).is_some(), "the pairwise model needs text or pictures");
+        ensure!(encoders.text.or(encoders.vision).is_some(), "the pairwise model needs text or images");
         let text = |folder| -> Result<_> {
             let encoder = TextEncoder::open(&scope.at("text"), folder)?;
             let projection = scope.at("text_projection").with_role(Role::Learned(Part::Fusion));

@@ -99,7 +99,7 @@ impl Vota {
         let paragraph = encoders.text.map(|folder| TextEncoder::open(&scope.at("paragraph"), folder)).transpose()?;
         let frames = encoders.vision.map(shape_of_features).transpose()?;
         let width = paragraph.as_ref().map(TextEncoder::width).or(frames.map(|frames| frames.width));
-        let width = width.context("VOTA needs text or pictures")?;
+        let width = width.context("VOTA needs text or images")?;
         let block =
             |hidden: Hidden| BlockShape::stock(width, settings.heads.dim(), hidden.dim(), settings.dropout.rate());
         let shape = block(settings.step_hidden)?;

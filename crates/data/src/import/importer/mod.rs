@@ -105,7 +105,7 @@ impl<'a> Importer<'a> {
         self.options.root = is_folder.then(|| path.to_owned());
         let mut tx = store.begin().await?;
         if units.is_empty() {
-            note!("{}: it has no file that hvo reads, and no numbered clips or pictures", path.display());
+            note!("{}: it has no file that hvo reads, and no numbered clips or images", path.display());
         } else if is_folder {
             for origin in tx.origins_below(collection, &file_url(path)?).await? {
                 if origin.to_file_path().is_ok_and(|file| !file.exists()) {
