@@ -3,9 +3,10 @@
 use std::io::Cursor;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use fast_image_resize::images::{Image, ImageRef};
-use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use anyhow::Result;
+use fast_image_resize::images::{TypedImage, TypedImageRef};
+use fast_image_resize::pixels::U8x3;
+use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use image::codecs::{gif::GifDecoder, png::PngDecoder, webp::WebPDecoder};
 use image::metadata::Orientation;
 use image::{
@@ -159,10 +160,11 @@ pub fn resize(image: &RgbImage, width: u32, height: u32, crop: Option<f64>) -> R
         let side = full_width.min(full_height) * share.clamp(0.1, 1.0);
         options = options.crop((full_width - side) / 2.0, (full_height - side) / 2.0, side, side);
     }
-    let source = ImageRef::new(image.width(), image.height(), image, PixelType::U8x3)?;
-    let mut resized = Image::new(width, height, PixelType::U8x3);
-    Resizer::new().resize(&source, &mut resized, &options)?;
-    RgbImage::from_raw(width, height, resized.into_vec()).context("the resized image has the wrong size")
+    let mut resized = RgbImage::new(width, height);
+    // The untyped `resize` would compile its kernels for every type of pixel, which takes minutes.
+    let source = TypedImageRef::<U8x3>::from_buffer(image.width(), image.height(), image)?;
+    Resizer::new().resize_typed(&source, &mut TypedImage::from_buffer(width, height, &mut resized)?, &options)?;
+    Ok(resized)
 }
 
 /// Resizes to the largest size that fits in the box and keeps the aspect ratio.
