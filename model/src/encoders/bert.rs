@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use tch::Tensor;
 
@@ -33,6 +33,7 @@ pub(super) struct BertConfig {
     layer_norm_eps: Option<f64>,
     hidden_dropout_prob: f64,
     attention_probs_dropout_prob: f64,
+    position_embedding_type: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -72,6 +73,15 @@ impl Config {
         let scope = scope.with_role(Role::Learned(Part::Encoder));
         if !scope.is_fresh() {
             return build(&scope, &config);
+        }
+        if let Self::Bert(bert) | Self::Roberta(bert) = &config {
+            let kind = bert.position_embedding_type.as_deref().unwrap_or("absolute");
+            ensure!(
+                kind == "absolute",
+                "the encoder in {} has position_embedding_type {kind}, and hvo computes only absolute positions. \
+                 Choose another inputs.text_encoder",
+                folder.display()
+            );
         }
         let landmark = match config {
             Self::Bart(_) => "encoder.embed_positions.weight",

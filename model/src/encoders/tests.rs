@@ -57,6 +57,23 @@ fn a_folder_opens_in_each_form_that_transformers_saves_or_says_what_it_lacks() {
 }
 
 #[test]
+fn a_bert_with_relative_positions_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    miniature::write_bert(folder.path(), 0.0).unwrap();
+    let open = |kind: &str| {
+        let mut config: Value = read_json(folder.path(), CONFIG).unwrap();
+        config["position_embedding_type"] = kind.into();
+        std::fs::write(folder.path().join(CONFIG), config.to_string()).unwrap();
+        TextEncoder::open(&Weights::new(Device::Cpu).fresh(0), folder.path()).map(drop)
+    };
+    open("absolute").unwrap();
+    for kind in ["relative_key", "relative_key_query"] {
+        let error = open(kind).unwrap_err().to_string();
+        assert!(error.contains(&format!("has position_embedding_type {kind},")), "{error}");
+    }
+}
+
+#[test]
 fn every_token_but_the_mask_needs_an_embedding() {
     for (extra, opens) in [("[MASK]", true), ("zebra", false)] {
         let folder = tempfile::tempdir().unwrap();
