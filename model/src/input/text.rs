@@ -108,6 +108,11 @@ impl TextFormat {
         self.fits(lengths.into_iter().rev().take(together))
     }
 
+    /// Whether [`Self::under_titles`] keeps every token of steps of these lengths.
+    pub fn fits_under_title(self, title: usize, lengths: &[usize]) -> bool {
+        lengths.iter().all(|&length| self.fits([title.min(self.max_length / 2), length]))
+    }
+
     /// Each procedure is a paragraph.
     pub fn by_procedure(self) -> Arrangement {
         Box::new(move |procedures, device| {

@@ -74,7 +74,7 @@ impl Method for BTSort {
         self.0.longest_sequence(tokens)
     }
 
-    fn fits(&self, tokens: &[usize]) -> bool {
-        self.0.fits(tokens)
+    fn fits(&self, tokens: &[usize], title_tokens: usize) -> bool {
+        self.0.fits(tokens, title_tokens)
     }
 }

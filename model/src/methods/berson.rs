@@ -197,7 +197,7 @@ impl Method for Berson {
         }))
     }
 
-    fn fits(&self, tokens: &[usize]) -> bool {
+    fn fits(&self, tokens: &[usize], _title_tokens: usize) -> bool {
         self.classifier.encoder.format.fits_any(2, tokens)
     }
 }

@@ -124,7 +124,7 @@ impl Method for Bhaonet {
         Ok(pointer_search(&batch.lengths(), self.beam, self.pointer.next_steps(self.encode(batch, &Pass::eval()))))
     }
 
-    fn fits(&self, tokens: &[usize]) -> bool {
+    fn fits(&self, tokens: &[usize], _title_tokens: usize) -> bool {
         self.text.format.fits(tokens.iter().copied())
     }
 }

@@ -173,4 +173,8 @@ impl Method for Joint {
         let mut log_odds = read(&Tensor::cat(&judged, 0)).into_iter();
         Ok(batch.steps.lengths().map(|steps| PairOdds::new(steps, &mut log_odds).best(self.beam)).collect())
     }
+
+    fn fits(&self, tokens: &[usize], title_tokens: usize) -> bool {
+        self.text.as_ref().is_none_or(|text| text.format.fits_under_title(title_tokens, tokens))
+    }
 }

@@ -150,7 +150,7 @@ impl Method for ReBart {
         Ok(pointer_search(&batch.lengths(), self.beam, self.chooser(batch)))
     }
 
-    fn fits(&self, tokens: &[usize]) -> bool {
+    fn fits(&self, tokens: &[usize], _title_tokens: usize) -> bool {
         self.encoder.format.fits(tokens.iter().map(|count| count + 1))
     }
 }

@@ -222,7 +222,7 @@ impl Method for Svo {
         }))
     }
 
-    fn fits(&self, tokens: &[usize]) -> bool {
+    fn fits(&self, tokens: &[usize], _title_tokens: usize) -> bool {
         self.text.format.fits_any(1, &tokens.iter().map(|&count| count.min(CHUNK)).collect::<Vec<_>>())
     }
 }

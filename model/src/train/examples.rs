@@ -24,6 +24,11 @@ pub trait Examples: Sync {
     /// Each step's number of tokens, counted to at least one past the limit. It reads no media.
     fn token_counts(&self, procedure: usize) -> Result<Vec<usize>>;
 
+    /// The length of [`Step::title`], which is empty unless the method takes the title separately.
+    fn title_tokens(&self, _procedure: usize) -> Result<usize> {
+        Ok(0)
+    }
+
     /// In true order.
     fn load(&self, procedure: usize) -> Result<Vec<Step>>;
 
@@ -76,7 +81,7 @@ impl<'a> Survey<'a> {
             let mut tokens = examples.token_counts(procedure)?;
             cuts.steps += tokens.iter().filter(|&&count| count > max_tokens).count();
             tokens.iter_mut().for_each(|count| *count = max_tokens.min(*count));
-            if !method.fits(&tokens) {
+            if !method.fits(&tokens, examples.title_tokens(procedure)?) {
                 cuts.procedures += 1;
             }
             let longest_sequence = method.longest_sequence(&tokens);

@@ -279,6 +279,13 @@ impl Examples for Preprocessed<'_> {
         self.procedures.read(procedure, Contents::NOTHING)?.iter().map(count).collect()
     }
 
+    fn title_tokens(&self, procedure: usize) -> Result<usize> {
+        if self.preprocessor.form != StepForm::Apart {
+            return Ok(0);
+        }
+        Ok(self.preprocessor.tokens_of(&self.title(procedure)?, MAX_TITLE_TOKENS)?.len())
+    }
+
     fn load(&self, procedure: usize) -> Result<Vec<Step>> {
         self.load_steps(procedure, None)
     }

@@ -60,7 +60,7 @@ pub trait Method {
     }
 
     /// Whether steps of so many tokens fit the text encoder's positions, with nothing cut.
-    fn fits(&self, _tokens: &[usize]) -> bool {
+    fn fits(&self, _tokens: &[usize], _title_tokens: usize) -> bool {
         true
     }
 }

@@ -139,7 +139,7 @@ impl Method for Pairwise {
         tokens.iter().copied().max().unwrap_or(0)
     }
 
-    fn fits(&self, tokens: &[usize]) -> bool {
+    fn fits(&self, tokens: &[usize], _title_tokens: usize) -> bool {
         match &self.judge {
             Judge::Events(encoder, _) => encoder.text_format().is_none_or(|format| format.fits_any(1, tokens)),
             Judge::Joint(model) => model.encoder.format.fits_any(2, tokens),

@@ -241,7 +241,7 @@ impl Method for Vota {
         Ok(predictions)
     }
 
-    fn fits(&self, tokens: &[usize]) -> bool {
+    fn fits(&self, tokens: &[usize], _title_tokens: usize) -> bool {
         self.paragraph().is_none_or(|paragraph| paragraph.format.fits(tokens.iter().copied()))
     }
 }

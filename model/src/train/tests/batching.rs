@@ -126,3 +126,19 @@ fn every_method_has_the_same_history_and_weights_in_a_team_of_three() {
         }
     }
 }
+
+/// The encoder has 256 positions, of which the start token and two separators take 3.
+#[test]
+fn joint_counts_exactly_the_procedures_in_which_it_truncates_a_step() {
+    let lab = Lab::new(tiny("joint", 1).and(TEXT_ALONE));
+    let method = lab.build(&Weights::new(Device::Cpu).fresh(0));
+    for (title, length, truncated) in [(0, 253, 0), (0, 254, 1), (10, 243, 0), (10, 244, 1)] {
+        let step = |length| Step { title: vec![9; title], tokens: vec![7; length], ..Step::default() };
+        let steps = vec![step(length), step(100)];
+        let batch = method.collator().batch(vec![steps.clone()], Device::Cpu);
+        assert_eq!(batch.text().steps[0].len(), length + 1 - truncated);
+
+        let examples = Noise(vec![("long".into(), steps)]);
+        assert_eq!(Survey::of(&*method, &examples, 512, || {}).unwrap().cuts.procedures, truncated);
+    }
+}

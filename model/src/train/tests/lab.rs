@@ -44,6 +44,10 @@ impl Examples for Noise {
     fn token_counts(&self, procedure: usize) -> Result<Vec<usize>> {
         Ok(self.0[procedure].1.iter().map(|step| step.tokens.len()).collect())
     }
+    fn title_tokens(&self, procedure: usize) -> Result<usize> {
+        Ok(self.0[procedure].1[0].title.len())
+    }
+
     fn load(&self, procedure: usize) -> Result<Vec<Step>> {
         Ok(self.0[procedure].1.clone())
     }
