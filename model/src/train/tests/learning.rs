@@ -2,7 +2,10 @@
 
 use super::*;
 
-const SEEDS: u64 = 8;
+/// The papers' two models and `joint` must learn under many seeds. Two are enough to show that a baseline can.
+fn seeds_for(entry: &Entry) -> u64 {
+    if entry.rank == Rank::Baseline { 2 } else { 8 }
+}
 
 /// Noise in which each step tells its place. For a method that sees media, half of the procedures tell it in their
 /// text and half in their media, so that it has to use both.
@@ -56,7 +59,7 @@ fn assert_generalises(entry: &Entry) {
     let patiently = "dropout = 0.0; train = { epochs = 100, encoder_rate = 1e-3, ordering_rate = 1e-3 }";
     let settings = tiny(entry.name, 40).and(&format!("beam = 2; train.batch = {batch}"));
     let settings = if entry.name == "re-bart" { settings.and(patiently) } else { settings };
-    for seed in 1..=SEEDS {
+    for seed in 1..=seeds_for(entry) {
         let [taught, validation, unseen] =
             [(160, 0), (32, 1), (48, 2)].map(|(procedures, part)| planted(&settings, procedures, 3 * seed + part));
         let lab = Lab { seed, validation, ..Lab::new(settings.clone()) };
@@ -70,14 +73,15 @@ fn learners() -> impl Iterator<Item = &'static Entry> {
     Entry::all().filter(|entry| entry.name != "random" && entry.rank != Rank::Untrained)
 }
 
+/// Gives each method a thread, named after it so that a failure says which it was.
 #[test]
-fn every_method_of_text_alone_generalises_under_every_seed() {
-    learners().filter(|entry| tiny(entry.name, 1).visual_input().is_none()).for_each(assert_generalises);
-}
-
-#[test]
-fn every_method_that_sees_media_generalises_from_both_under_every_seed() {
-    learners().filter(|entry| tiny(entry.name, 1).visual_input().is_some()).for_each(assert_generalises);
+fn every_method_generalises_from_all_its_inputs_under_every_seed() {
+    std::thread::scope(|threads| {
+        for entry in learners() {
+            let thread = std::thread::Builder::new().name(entry.name.into());
+            thread.spawn_scoped(threads, move || assert_generalises(entry)).unwrap();
+        }
+    });
 }
 
 /// The saved model orders what it was taught perfectly, and unseen noise no better than chance.
