@@ -4,7 +4,7 @@ use anyhow::Result;
 use hvo_data::build::{Options, build_store};
 use hvo_data::curate::{Ratio, Requirement};
 use hvo_media::workers;
-use hvo_model::methods::{Entry, Rank};
+use hvo_model::methods::{Category, Entry};
 use hvo_run::settings::usual_dataset;
 
 use super::context::Context;
@@ -60,7 +60,7 @@ impl Args {
         let built = build_store(&context.workspace, context.settings.data(), &options)?;
         context.out.show(&built)?;
         let name = built.first_nonempty()?;
-        if let Some(method) = Entry::first_of(Rank::Own) {
+        if let Some(method) = Entry::first_of(Category::Own) {
             let dataset =
                 if name == usual_dataset(method.dataset) { String::new() } else { format!(" --dataset {name}") };
             context.suggest(&format!("train {}{dataset}", method.name));

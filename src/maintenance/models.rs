@@ -8,7 +8,7 @@ use hvo_core::console::count;
 use hvo_core::settings::{DeviceChoice, Precision, VisualInput};
 use hvo_core::workspace::Workspace;
 use hvo_core::workspace::files::paths_in;
-use hvo_model::compute::{Compute, Device, name_of, open_device, thread_count};
+use hvo_model::compute::{Compute, Device, device_name, open_device, thread_count};
 use hvo_model::train;
 use hvo_run::features::folders_of;
 use hvo_run::hub::{self, Modality};
@@ -37,7 +37,8 @@ fn try_device(device: Device, choice: DeviceChoice, precision: Precision) -> Vec
         _ => "no NVIDIA GPU is used; the size `cpu` suits that",
     };
     let compute = Compute::for_training(device, precision);
-    let found = format!("right on {}, in {}", name_of(device), if compute.uses_bf16 { "bfloat16" } else { "float32" });
+    let found =
+        format!("right on {}, in {}", device_name(device), if compute.uses_bf16 { "bfloat16" } else { "float32" });
     let mut checks = vec![Check::of("CUDA", Ok(cuda.into()))];
     for trial in train::try_training(compute) {
         checks.push(Check::of(trial.name, trial.outcome.map(|()| found.clone())));

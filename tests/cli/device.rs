@@ -2,7 +2,7 @@
 
 use hvo_core::random::Rng;
 use hvo_model::encoders::miniature;
-use hvo_model::methods::{Entry, Rank};
+use hvo_model::methods::{Category, Entry};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -118,7 +118,7 @@ fn the_papers_models_and_pretraining_train_resume_and_score_as_on_the_cpu() {
 /// Every second one, so that two tests share the work.
 fn assert_baselines_work_as_on_the_cpu(first: usize) {
     let lab = lab_with_dropout(0.0);
-    for baseline in Entry::all().filter(|entry| entry.rank == Rank::Baseline).skip(first).step_by(2) {
+    for baseline in Entry::all().filter(|entry| entry.category == Category::Baseline).skip(first).step_by(2) {
         assert_trains_resumes_and_scores_as_on_the_cpu(&lab, baseline.name, "");
     }
 }

@@ -1,4 +1,4 @@
-//! A convolution whose weights never change, as a frozen picture encoder runs it.
+//! A convolution whose weights never change, as a frozen image encoder runs it.
 
 use tch::{Device, Tensor};
 
@@ -17,12 +17,12 @@ impl FrozenConvolution {
         if weight.device() == Device::Cpu && stride == 1 && Winograd::suits(weight) {
             return Self(Kernel::Winograd(Winograd::new(weight, bias)));
         }
-        // With its channels last in memory, as oneDNN and cuDNN like it.
+        // oneDNN and cuDNN are fastest in the channels-last memory format.
         let weight = weight.permute([0, 2, 3, 1]).contiguous().permute([0, 3, 1, 2]);
         Self(Kernel::Direct { weight, bias: bias.shallow_clone(), stride })
     }
 
-    /// `[pictures, channels, rows, columns]` to the same.
+    /// The input and the output are `[images, channels, rows, columns]`.
     pub fn forward(&self, maps: &Tensor) -> Tensor {
         match &self.0 {
             Kernel::Direct { weight, bias, stride } => {
@@ -45,14 +45,14 @@ mod tests {
         let mut rng = Rng::new(1);
         let mut by_winograd = 0;
         for _ in 0..60 {
-            let [pictures, rows, columns] = [3, 15, 15].map(|most| 1 + rng.below(most) as i64);
+            let [images, rows, columns] = [3, 15, 15].map(|most| 1 + rng.below(most) as i64);
             let [inputs, outputs] = [(); 2].map(|()| [8, 16, 32, 48][rng.below(4)]);
             let [side, stride] = [[3, 1], [3, 1], [3, 2], [1, 1]][rng.below(4)];
             let mut noise = |shape: &[i64]| {
                 let values: Vec<f32> = (0..shape.iter().product()).map(|_| rng.normal() as f32).collect();
                 Tensor::from_slice(&values).view(shape)
             };
-            let maps = noise(&[pictures, inputs, rows, columns]);
+            let maps = noise(&[images, inputs, rows, columns]);
             let weight = noise(&[outputs, inputs, side, side]) / 20.0;
             let bias = noise(&[outputs]);
 

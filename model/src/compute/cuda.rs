@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use tch::{Cuda, Device, Kind, Tensor};
 
-use super::{guarded, shim};
+use super::{catch_torch_panic, shim};
 
 pub const OTHER_BUILD: &str =
     "Run `make build` on this machine, which takes the PyTorch that suits its driver and card, or pass --device cpu";
 
-/// What `import torch` loads from NVIDIA's own packages, in its order. Some of these are looked for by name alone when
-/// they are first needed, as NVRTC does its built-ins, and others would be taken from an older CUDA of the system.
+/// The libraries that `import torch` preloads from NVIDIA's packages, in its order. Otherwise those that are loaded
+/// lazily by name, like NVRTC's built-ins, would not be found, or would come from an older CUDA of the system.
 const PRELOADED: [&str; 16] = [
     "cublasLt",
     "cublas",
@@ -34,7 +34,7 @@ const PRELOADED: [&str; 16] = [
 pub(super) fn open(number: usize) -> Result<Device> {
     let open = || {
         load_backend().context("libtorch's CUDA library does not load")?;
-        let count = guarded(|| Ok(Cuda::device_count()))?;
+        let count = catch_torch_panic(|| Ok(Cuda::device_count()))?;
         ensure!(count > 0, "it finds no GPU, as happens when the driver is missing or too old; see `nvidia-smi`");
         Ok(count)
     };
@@ -45,8 +45,8 @@ pub(super) fn open(number: usize) -> Result<Device> {
     shim::choose_cuda_kernels();
     let device = Device::Cuda(number);
     // Counting devices succeeds even where libtorch has no kernels for the card.
-    let add_up = || Ok(Tensor::ones([8], (Kind::Float, device)).sum(None).double_value(&[]));
-    match guarded(add_up) {
+    let sum = || Ok(Tensor::ones([8], (Kind::Float, device)).sum(None).double_value(&[]));
+    match catch_torch_panic(sum) {
         Err(error) if !error.is::<super::OutOfMemory>() => Err(unusable(error)),
         result => result.map(|_| device),
     }
@@ -63,7 +63,7 @@ pub(super) fn has_bf16(number: usize) -> bool {
 fn load_backend() -> Result<()> {
     let folder = shim::libtorch_folder().context("libtorch's own folder is unknown")?;
     for library in nvidia_libraries(&folder.join("../../nvidia")) {
-        // As in PyTorch. One that is needed fails again below, by name.
+        // PyTorch ignores failures here too. A library that is needed fails again below, by name.
         shim::load_library(&library).ok();
     }
     shim::load_library(&folder.join(libloading::library_filename("torch_cuda")))
@@ -80,7 +80,7 @@ fn nvidia_libraries(packages: &Path) -> Vec<PathBuf> {
     PRELOADED.iter().filter_map(named).cloned().collect()
 }
 
-/// By name.
+/// The entries are sorted by name.
 fn entries_of(folder: &Path) -> Vec<PathBuf> {
     let mut entries: Vec<PathBuf> = folder.read_dir().into_iter().flatten().flatten().map(|one| one.path()).collect();
     entries.sort();

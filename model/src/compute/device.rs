@@ -21,8 +21,8 @@ fn open_given(choice: DeviceChoice, has_gpu: bool) -> Result<Device> {
     }
 }
 
-/// As it stands in a sentence, after "on".
-pub fn name_of(device: Device) -> String {
+/// Names the device for a message, in which it follows "on".
+pub fn device_name(device: Device) -> String {
     match device {
         Device::Cpu => "the CPU".into(),
         Device::Cuda(number) => format!("cuda:{number}"),

@@ -7,13 +7,13 @@ use anyhow::{Result, bail};
 /// What the allocators of the devices, cuBLAS and cuDNN say when memory runs out.
 const SIGNS_OF_NO_MEMORY: [&str; 3] = ["out of memory", "can't allocate memory", "_ALLOC_FAILED"];
 
-/// Holds libtorch's own words.
+/// Holds libtorch's message.
 #[derive(Debug, thiserror::Error)]
 #[error("out of memory: free the device of other programs, or take a smaller size with --pipeline ({0})")]
 pub struct OutOfMemory(pub String);
 
-/// Runs `work`. Any other panic than libtorch's goes on.
-pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Runs `work`, and turns a panic from libtorch into an error. Any other panic propagates.
+pub fn catch_torch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let Some(cause) = panic.downcast_ref::<String>().and_then(|message| torch_failure(message)) else {
             resume_unwind(panic)
@@ -35,13 +35,13 @@ pub(super) fn torch_failure(panic_message: &str) -> Option<&str> {
     cause.trim_end_matches("\")").split("\\n").next()
 }
 
-/// The results of `work` on all `items`. Where memory runs out, it is given each half by itself.
-pub fn in_halves<Item, T>(items: &[Item], work: &impl Fn(&[Item]) -> Result<Vec<T>>) -> Result<Vec<T>> {
-    match guarded(|| work(items)) {
+/// Runs `work` on all `items`. If memory runs out, it retries on each half, recursively.
+pub fn halve_on_oom<Item, T>(items: &[Item], work: &impl Fn(&[Item]) -> Result<Vec<T>>) -> Result<Vec<T>> {
+    match catch_torch_panic(|| work(items)) {
         Err(error) if error.is::<OutOfMemory>() && items.len() > 1 => {
             let (first, second) = items.split_at(items.len() / 2);
-            let mut results = in_halves(first, work)?;
-            results.extend(in_halves(second, work)?);
+            let mut results = halve_on_oom(first, work)?;
+            results.extend(halve_on_oom(second, work)?);
             Ok(results)
         }
         result => result,
@@ -61,7 +61,7 @@ mod tests {
     #[test]
     fn work_is_halved_until_it_fits_and_keeps_its_order() {
         let holding = |most: usize| {
-            in_halves(&[1, 2, 3, 4, 5], &|items| {
+            halve_on_oom(&[1, 2, 3, 4, 5], &|items| {
                 if items.len() > most {
                     exhaust_memory();
                 }
@@ -74,7 +74,7 @@ mod tests {
 
     #[test]
     fn another_failure_keeps_its_message() {
-        let error = guarded(|| Ok(Tensor::from(1.0).view([2]))).unwrap_err();
+        let error = catch_torch_panic(|| Ok(Tensor::from(1.0).view([2]))).unwrap_err();
         assert_eq!(error.to_string(), "libtorch failed: shape '[2]' is invalid for input of size 1");
     }
 }

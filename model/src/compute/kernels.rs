@@ -6,7 +6,7 @@ use super::precision::is_autocasting;
 use super::shim::onednn_linear;
 use crate::random::Rng;
 
-/// Seeds the dropout of a GPU. That of the CPU takes the mask that it is given.
+/// Seeds a GPU's generator. Dropout on the CPU does not use it, because the caller supplies the mask.
 pub fn seed(device: Device, mut rng: Rng) {
     if device != Device::Cpu {
         tch::manual_seed(rng.next_u64() as i64);
@@ -19,7 +19,7 @@ pub fn dropout(x: Tensor, rate: f64, draw: impl FnOnce(&mut [u8])) -> Tensor {
     if x.device() != Device::Cpu {
         return x.dropout(rate, true);
     }
-    // Bytes, since the mask is kept until the backward pass, and attention's are the largest tensors there are.
+    // The mask is in bytes to save memory, because it is kept until the backward pass.
     let mut kept = vec![0; x.numel()];
     draw(&mut kept);
     (super::send(&kept, Device::Cpu).view_as(&x) * x).g_mul_scalar_(1.0 / (1.0 - rate))
@@ -57,7 +57,8 @@ pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
     }
 }
 
-/// As a decoder's have, token by token. MKL would copy all the weights for each product, unless they are its left side.
+/// This holds when decoding token by token. MKL then copies all the weights for each product, unless they are its left
+/// operand.
 fn has_few_rows(x: &Tensor, weight: &Tensor) -> bool {
     const MIN_WEIGHTS: usize = 1 << 17;
     let is_fixed_and_large = !weight.requires_grad() && weight.numel() >= MIN_WEIGHTS;
@@ -78,7 +79,7 @@ fn suits_onednn(x: &Tensor, weight: &Tensor) -> bool {
 
 /// Whether large matrix products on this CPU use oneDNN, which rounds differently from MKL.
 pub fn prefers_onednn() -> bool {
-    // Only AMD's have SSE4a.
+    // Only AMD processors have SSE4a.
     #[cfg(target_arch = "x86_64")]
     return is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx512f");
     #[cfg(not(target_arch = "x86_64"))]

@@ -25,7 +25,7 @@ impl Compute {
         Self { device, uses_bf16 }
     }
 
-    /// For the frozen picture encoder of a run that trains in `precision`. A CPU keeps to float32, since the run may be
+    /// For the frozen image encoder of a run that trains in `precision`. A CPU keeps to float32, since the run may be
     /// scored on one that would only emulate bfloat16.
     pub fn for_features(device: Device, precision: Precision) -> Self {
         if device == Device::Cpu { Self::CPU } else { Self::for_training(device, precision) }
@@ -37,7 +37,7 @@ impl Compute {
         pass()
     }
 
-    /// The type of its matrix products.
+    /// The dtype of its matrix products.
     pub(crate) fn kind(self) -> Kind {
         if self.uses_bf16 { Kind::BFloat16 } else { Kind::Float }
     }

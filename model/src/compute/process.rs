@@ -5,11 +5,11 @@ use std::sync::Once;
 use anyhow::Result;
 use tch::Device;
 
-use super::failure::{guarded, torch_failure};
+use super::failure::{catch_torch_panic, torch_failure};
 use super::{shim, spinning};
 
 /// Tunes the allocator, floating point and libtorch's threads. It also silences the panics that
-/// [`guarded`] turns into errors.
+/// [`catch_torch_panic`] turns into errors.
 pub fn prepare_process() {
     // One command may run others.
     static PREPARED: Once = Once::new();
@@ -18,7 +18,7 @@ pub fn prepare_process() {
 
 fn prepare() {
     shim::tune_process();
-    // A thread takes its number when it first asks, from the latest that any thread has set.
+    // A thread fixes its thread count when it first asks, from the latest that any thread has set.
     thread_count();
     spinning::adapt_to_load();
     let print_panic = std::panic::take_hook();
@@ -38,13 +38,13 @@ pub fn set_thread_count(threads: usize) {
     tch::set_num_threads(threads as i32);
 }
 
-/// Keeps libtorch's work on this thread to this thread. Those that have used libtorch before keep their teams.
-pub fn work_alone() {
+/// Turns off intra-op parallelism on this thread. Threads that have used libtorch before keep their thread count.
+pub fn use_one_thread() {
     tch::set_num_threads(1);
 }
 
-/// Runs `work` once on each core, each alone. Cores that never wait for one another are faster than a team, and give
-/// the same result however many they are. `on_failure` should make the others end soon.
+/// Runs `work` once on each core, single-threaded. That is faster than intra-op parallelism, and the result does not
+/// depend on the number of cores. `on_failure` should make the other workers end soon.
 pub fn on_every_core(device: Device, work: impl Fn() -> Result<()> + Sync, on_failure: impl Fn() + Sync) -> Result<()> {
     // torchrun gives libtorch one thread, which says nothing about the cores that are free to feed a GPU.
     let cores = match device {
@@ -52,8 +52,8 @@ pub fn on_every_core(device: Device, work: impl Fn() -> Result<()> + Sync, on_fa
         _ => std::thread::available_parallelism().map_or(1, usize::from),
     };
     let work_or_stop = || {
-        work_alone();
-        guarded(&work).inspect_err(|_| on_failure())
+        use_one_thread();
+        catch_torch_panic(&work).inspect_err(|_| on_failure())
     };
     std::thread::scope(|threads| {
         let workers: Vec<_> = (0..cores).map(|_| threads.spawn(work_or_stop)).collect();

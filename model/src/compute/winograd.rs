@@ -50,16 +50,16 @@ impl Winograd {
         Self { weights: both_ways.matmul(&taps).view([-1, inputs, outputs]), bias: read_f32(bias) }
     }
 
-    /// `[pictures, rows, columns, channels]` to the same.
+    /// `[images, rows, columns, channels]` to the same.
     pub fn forward(&self, maps: &Tensor) -> Tensor {
-        let (pictures, rows, columns, inputs) = maps.size4().expect("maps have four dimensions");
-        let grid = Grid { pictures: pictures as usize, rows: rows as usize, columns: columns as usize };
+        let (images, rows, columns, inputs) = maps.size4().expect("maps have four dimensions");
+        let grid = Grid { images: images as usize, rows: rows as usize, columns: columns as usize };
         let tiles =
             shim::map_floats(&maps.contiguous(), &[POINTS as i64, grid.tile_count() as i64, inputs], |maps, tiles| {
                 grid.transform(maps.as_chunks().0, tiles.as_chunks_mut().0);
             });
         let outputs = self.bias.len() as i64;
-        shim::map_floats(&tiles.bmm(&self.weights), &[pictures, rows, columns, outputs], |tiles, maps| {
+        shim::map_floats(&tiles.bmm(&self.weights), &[images, rows, columns, outputs], |tiles, maps| {
             grid.transform_back(tiles.as_chunks().0, self.bias.as_chunks().0, maps.as_chunks_mut().0);
         })
     }
@@ -67,7 +67,7 @@ impl Winograd {
 
 /// The cells of some maps. Tiles are `[POINTS, tiles, channels]`.
 struct Grid {
-    pictures: usize,
+    images: usize,
     rows: usize,
     columns: usize,
 }
@@ -75,7 +75,7 @@ struct Grid {
 /// The first cell that a tile writes.
 #[derive(Clone, Copy)]
 struct Corner {
-    picture: usize,
+    image: usize,
     row: usize,
     column: usize,
 }
@@ -87,16 +87,16 @@ impl Grid {
 
     fn corners(&self) -> impl Iterator<Item = Corner> {
         let in_row =
-            move |picture, row| (0..self.columns).step_by(WRITTEN).map(move |column| Corner { picture, row, column });
-        let in_picture = move |picture| (0..self.rows).step_by(WRITTEN).flat_map(move |row| in_row(picture, row));
-        (0..self.pictures).flat_map(in_picture)
+            move |image, row| (0..self.columns).step_by(WRITTEN).map(move |column| Corner { image, row, column });
+        let in_image = move |image| (0..self.rows).step_by(WRITTEN).flat_map(move |row| in_row(image, row));
+        (0..self.images).flat_map(in_image)
     }
 
     /// The number of the cell that lies so far from `corner`. `None` outside the map.
     fn cell(&self, corner: Corner, down: isize, right: isize) -> Option<usize> {
         let row = corner.row.checked_add_signed(down).filter(|&row| row < self.rows)?;
         let column = corner.column.checked_add_signed(right).filter(|&column| column < self.columns)?;
-        Some((corner.picture * self.rows + row) * self.columns + column)
+        Some((corner.image * self.rows + row) * self.columns + column)
     }
 
     fn transform(&self, maps: &[Lanes], tiles: &mut [Lanes]) {

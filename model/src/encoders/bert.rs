@@ -8,8 +8,8 @@ use tch::Tensor;
 
 use super::{read_config, read_weights};
 use crate::input::{Packed, Packing};
-use crate::layers::{Activation, BlockNames, BlockShape, Decoder, Encoder, LayerNorm, Pass, embedding_table};
-use crate::weights::{Part, Role, Scope};
+use crate::layers::{Activation, BlockConfig, BlockNames, Decoder, Encoder, LayerNorm, Pass, embedding_table};
+use crate::weights::{ParamGroup, Scope, TensorRole};
 
 #[derive(Deserialize)]
 #[serde(tag = "model_type", rename_all = "kebab-case")]
@@ -70,7 +70,7 @@ impl Config {
     /// Builds from the weights in `folder` if `scope` is fresh; a saved model has its own.
     pub fn load<T>(scope: &Scope, folder: &Path, build: impl FnOnce(&Scope, &Self) -> Result<T>) -> Result<T> {
         let config = read_config(folder)?;
-        let scope = scope.with_role(Role::Learned(Part::Encoder));
+        let scope = scope.with_role(TensorRole::Trainable(ParamGroup::Encoder));
         if !scope.is_fresh() {
             return build(&scope, &config);
         }
@@ -83,29 +83,29 @@ impl Config {
                 folder.display()
             );
         }
-        let landmark = match config {
+        let known_name = match config {
             Self::Bart(_) => "encoder.embed_positions.weight",
             _ => "embeddings.position_embeddings.weight",
         };
-        build(&scope.pretrained(&read_weights(folder)?, landmark)?, &config)
+        build(&scope.pretrained(&read_weights(folder)?, known_name)?, &config)
     }
 }
 
 impl BartConfig {
-    fn shape(&self, heads: i64, hidden: i64) -> Result<BlockShape> {
-        Ok(BlockShape {
+    fn shape(&self, heads: i64, hidden: i64) -> Result<BlockConfig> {
+        Ok(BlockConfig {
             activation: self.activation_function,
             attention_dropout: self.attention_dropout,
             hidden_dropout: self.activation_dropout,
-            ..BlockShape::stock(self.d_model, heads, hidden, self.dropout)?
+            ..BlockConfig::torch_default(self.d_model, heads, hidden, self.dropout)?
         })
     }
 }
 
 /// `[tokens, width]`
-pub struct WordTable(pub Tensor);
+pub struct WordEmbeddings(pub Tensor);
 
-impl WordTable {
+impl WordEmbeddings {
     pub fn open(scope: &Scope, folder: &Path) -> Result<Self> {
         Config::load(scope, folder, Self::new)
     }
@@ -135,19 +135,19 @@ impl WordTable {
     }
 }
 
-/// What is done to word vectors before the first layer.
-pub(super) struct Placing {
+/// Adds position and token type embeddings to word vectors, and applies the norm and dropout.
+pub(super) struct Embeddings {
     word_scale: f64,
     positions: Tensor,
     first_position: i64,
-    /// BERT's table of segments: the first text of a pair, and the second.
+    /// BERT's token type embeddings, for the first and the second text of a pair.
     segments: Option<Tensor>,
     norm: LayerNorm,
     dropout: f64,
 }
 
-impl Placing {
-    fn bert(scope: &Scope, config: &BertConfig, first_position: i64, shape: &BlockShape) -> Result<Self> {
+impl Embeddings {
+    fn bert(scope: &Scope, config: &BertConfig, first_position: i64, shape: &BlockConfig) -> Result<Self> {
         let table = |name, entries| embedding_table(&scope.at(name), entries, shape.width);
         Ok(Self {
             word_scale: 1.0,
@@ -193,42 +193,42 @@ impl Placing {
 
 /// An encoder, or the encoder half of BART.
 pub(super) struct Network {
-    pub words: WordTable,
-    pub placing: Placing,
+    pub words: WordEmbeddings,
+    pub embeddings: Embeddings,
     pub layers: Encoder,
-    pub shape: BlockShape,
+    pub shape: BlockConfig,
 }
 
 impl Network {
     pub fn new(scope: &Scope, config: &Config) -> Result<Self> {
-        let (shape, placing, layers) = match config {
+        let (shape, embeddings, layers) = match config {
             Config::Bert(bert) | Config::Roberta(bert) => {
                 let width = bert.hidden_size;
                 let dropout = bert.hidden_dropout_prob;
-                let shape = BlockShape {
+                let shape = BlockConfig {
                     activation: bert.hidden_act,
                     epsilon: bert.layer_norm_eps.unwrap_or(1e-12),
                     attention_dropout: bert.attention_probs_dropout_prob,
                     hidden_dropout: 0.0,
-                    ..BlockShape::stock(width, bert.num_attention_heads, bert.intermediate_size, dropout)?
+                    ..BlockConfig::torch_default(width, bert.num_attention_heads, bert.intermediate_size, dropout)?
                 };
                 let first_position = if matches!(config, Config::Roberta(_)) { FAIRSEQ_FIRST_POSITION } else { 0 };
                 let layers = Encoder::new(&scope.at("encoder.layer"), &BERT_BLOCK, &shape, bert.num_hidden_layers)?;
-                (shape, Placing::bert(&scope.at("embeddings"), bert, first_position, &shape)?, layers)
+                (shape, Embeddings::bert(&scope.at("embeddings"), bert, first_position, &shape)?, layers)
             }
             Config::Bart(bart) => {
                 let shape = bart.shape(bart.encoder_attention_heads, bart.encoder_ffn_dim)?;
                 let layers = Encoder::new(&scope.at("encoder.layers"), &BlockNames::BART, &shape, bart.encoder_layers)?;
-                (shape, Placing::bart(&scope.at("encoder"), bart)?, layers)
+                (shape, Embeddings::bart(&scope.at("encoder"), bart)?, layers)
             }
         };
-        Ok(Self { words: WordTable::new(scope, config)?, placing, layers, shape })
+        Ok(Self { words: WordEmbeddings::new(scope, config)?, embeddings, layers, shape })
     }
 }
 
 /// The other half of BART. It shares the encoder's table of words.
 pub struct BartDecoder {
-    placing: Placing,
+    embeddings: Embeddings,
     layers: Decoder,
 }
 
@@ -243,18 +243,18 @@ impl BartDecoder {
         };
         let shape = bart.shape(bart.decoder_attention_heads, bart.decoder_ffn_dim)?;
         Ok(Self {
-            placing: Placing::bart(&scope.at("decoder"), bart)?,
+            embeddings: Embeddings::bart(&scope.at("decoder"), bart)?,
             layers: Decoder::new(&scope.at("decoder.layers"), &BlockNames::BART, &shape, bart.decoder_layers, true)?,
         })
     }
 
     /// The state after each of the vectors in `words`.
     pub fn forward(&self, words: &Packed, memory: &Packed, pass: &Pass) -> Packed {
-        self.layers.forward(self.placing.forward(words, None, pass), memory, pass)
+        self.layers.forward(self.embeddings.forward(words, None, pass), memory, pass)
     }
 
     /// As [`Decoder::lasts`].
     pub fn lasts(&self, words: &Packed, beams: &Packing, memory: &Packed) -> Packed {
-        self.layers.lasts(self.placing.forward(words, None, &Pass::eval()), beams, memory)
+        self.layers.lasts(self.embeddings.forward(words, None, &Pass::eval()), beams, memory)
     }
 }

@@ -1,4 +1,4 @@
-//! Llama's architecture, which SmolLM2 has too. It only says how likely a text is, and never learns.
+//! Llama's architecture, which SmolLM2 shares. It only computes likelihoods, and is never trained.
 
 use std::f64::consts::TAU;
 use std::path::Path;
@@ -11,7 +11,7 @@ use super::{Tokenizer, read_config, read_weights};
 use crate::compute::{indices, linear, read, send};
 use crate::input::{Packed, PrefixTree};
 use crate::layers::{Heads, Linear, Pass, Qkv, attend, frozen_table};
-use crate::weights::{Init, Role, Scope};
+use crate::weights::{Init, Scope, TensorRole};
 
 #[derive(Deserialize)]
 #[serde(tag = "model_type", rename_all = "kebab-case")]
@@ -104,12 +104,12 @@ impl RmsNorm {
 }
 
 /// The cosines and sines of each token's angles, `[tokens, 1, head size / 2]`.
-struct Rotation {
+struct RotaryEmbedding {
     cosines: Tensor,
     sines: Tensor,
 }
 
-impl Rotation {
+impl RotaryEmbedding {
     /// `heads` is `[tokens, heads, head size]`.
     fn apply(&self, heads: &Tensor) -> Tensor {
         let halves = heads.chunk(2, 2);
@@ -126,9 +126,9 @@ struct Block {
     value: Linear,
     output: Linear,
     feed_forward_norm: RmsNorm,
-    gate: Linear,
-    expand: Linear,
-    contract: Linear,
+    gate_proj: Linear,
+    up_proj: Linear,
+    down_proj: Linear,
     heads: Heads,
     head_size: i64,
 }
@@ -148,15 +148,15 @@ impl Block {
             value: of_attention("v_proj", width, keys)?,
             output: of_attention("o_proj", queries, width)?,
             feed_forward_norm: RmsNorm::new(&scope.at("post_attention_layernorm"), shape)?,
-            gate: of_mlp("gate_proj", width, shape.intermediate_size)?,
-            expand: of_mlp("up_proj", width, shape.intermediate_size)?,
-            contract: of_mlp("down_proj", shape.intermediate_size, width)?,
+            gate_proj: of_mlp("gate_proj", width, shape.intermediate_size)?,
+            up_proj: of_mlp("up_proj", width, shape.intermediate_size)?,
+            down_proj: of_mlp("down_proj", shape.intermediate_size, width)?,
             heads: Heads { count: shape.num_attention_heads, ..Heads::ONE },
             head_size: shape.head_size(),
         })
     }
 
-    fn forward(&self, x: Packed, rotation: &Rotation) -> Packed {
+    fn forward(&self, x: Packed, rotary: &RotaryEmbedding) -> Packed {
         let normed = self.attention_norm.forward(&x.rows);
         let heads_of = |projection: &Linear| projection.forward(&normed).unflatten(1, [-1, self.head_size]);
         // Several heads of queries share each head of keys and values.
@@ -164,22 +164,22 @@ impl Block {
             let sharers = self.heads.count / heads.size()[1];
             heads.unsqueeze(2).expand([-1, -1, sharers, -1], false).flatten(1, 3)
         };
-        let queries = rotation.apply(&heads_of(&self.query)).flatten(1, 2);
-        let keys = shared(rotation.apply(&heads_of(&self.key)));
+        let queries = rotary.apply(&heads_of(&self.query)).flatten(1, 2);
+        let keys = shared(rotary.apply(&heads_of(&self.key)));
         let qkv = x.with_rows(Tensor::cat(&[queries, keys, shared(heads_of(&self.value))], 1));
         let mixed = attend(Qkv::Joined(&qkv), self.heads, &Pass::eval());
         let rows = &x.rows + self.output.forward(&mixed);
 
         let normed = self.feed_forward_norm.forward(&rows);
-        let hidden = self.gate.forward(&normed).silu() * self.expand.forward(&normed);
-        x.with_rows(rows + self.contract.forward(&hidden))
+        let hidden = self.gate_proj.forward(&normed).silu() * self.up_proj.forward(&normed);
+        x.with_rows(rows + self.down_proj.forward(&hidden))
     }
 }
 
 pub(super) struct Network {
     /// Both are `[tokens, width]`, and may be one tensor.
-    words: Tensor,
-    guesses: Tensor,
+    embed_tokens: Tensor,
+    lm_head: Tensor,
     frequencies: Tensor,
     blocks: Vec<Block>,
     norm: RmsNorm,
@@ -190,37 +190,37 @@ impl Network {
         let heads = shape.num_attention_heads;
         ensure!(heads > 0 && heads.checked_rem(shape.key_heads()) == Some(0), "its heads do not divide among its keys");
         let table = |name| frozen_table(&scope.at(name), shape.vocab_size, shape.hidden_size);
-        let words = table("model.embed_tokens")?;
+        let embed_tokens = table("model.embed_tokens")?;
         let block = |number| Block::new(&scope.at("model.layers").at(number), shape);
         Ok(Self {
-            guesses: if shape.tie_word_embeddings { words.shallow_clone() } else { table("lm_head")? },
-            words,
+            lm_head: if shape.tie_word_embeddings { embed_tokens.shallow_clone() } else { table("lm_head")? },
+            embed_tokens,
             blocks: (0..shape.num_hidden_layers).map(block).collect::<Result<_>>()?,
             frequencies: send(&shape.frequencies(), scope.device()),
             norm: RmsNorm::new(&scope.at("model.norm"), shape)?,
         })
     }
 
-    /// `[guesses]`: the log-probability of each.
+    /// `[targets]`: the log-probability of each of the tree's targets.
     fn forward(&self, tree: &PrefixTree) -> Tensor {
-        let device = self.words.device();
+        let device = self.embed_tokens.device();
         let angles = tree.positions(device).to_kind(Kind::Float).outer(&self.frequencies).unsqueeze(1);
-        let rotation = Rotation { cosines: angles.cos(), sines: angles.sin() };
+        let rotary = RotaryEmbedding { cosines: angles.cos(), sines: angles.sin() };
         let tokens = tree.tokens(device);
-        let embedded = tokens.with_rows(self.words.index_select(0, &tokens.rows).to_kind(Kind::Float));
-        let states = self.blocks.iter().fold(embedded, |x, block| block.forward(x, &rotation));
-        let log_probabilities = linear(&self.norm.forward(&states.rows), &self.guesses, None).log_softmax(1, None);
-        let vocabulary = self.guesses.size()[0] as usize;
-        let places = tree.guesses.iter().map(|guess| guess.node * vocabulary + guess.token as usize);
-        log_probabilities.view(-1).index_select(0, &indices(places, device))
+        let embedded = tokens.with_rows(self.embed_tokens.index_select(0, &tokens.rows).to_kind(Kind::Float));
+        let states = self.blocks.iter().fold(embedded, |x, block| block.forward(x, &rotary));
+        let log_probabilities = linear(&self.norm.forward(&states.rows), &self.lm_head, None).log_softmax(1, None);
+        let vocabulary = self.lm_head.size()[0] as usize;
+        let flat_indices = tree.targets.iter().map(|target| target.node * vocabulary + target.token as usize);
+        log_probabilities.view(-1).index_select(0, &indices(flat_indices, device))
     }
 
     /// For each text, the log-probability of its tokens after the first.
     fn likelihoods(&self, texts: &[Vec<u32>]) -> Vec<f64> {
         let mut sums = vec![0.0; texts.len()];
         for tree in PrefixTree::all_of(texts) {
-            for (guess, log_probability) in tree.guesses.iter().zip(read(&self.forward(&tree))) {
-                sums[guess.text] += log_probability;
+            for (target, log_probability) in tree.targets.iter().zip(read(&self.forward(&tree))) {
+                sums[target.text] += log_probability;
             }
         }
         sums
@@ -236,14 +236,14 @@ impl Llama {
     /// Takes the weights in `folder` if `scope` is fresh; a saved model has its own.
     pub fn open(scope: &Scope, folder: &Path) -> Result<Self> {
         let config = read_config(folder)?;
-        let scope = scope.with_role(Role::Fixed);
+        let scope = scope.with_role(TensorRole::Frozen);
         let network = if scope.is_fresh() {
             Network::new(&scope.pretrained(&read_weights(folder)?, "model.embed_tokens.weight")?, &config)?
         } else {
             Network::new(&scope, &config)?
         };
         let tokenizer = Tokenizer::open(folder, Default::default())?;
-        tokenizer.ensure_fits(network.words.size()[0] as usize, folder)?;
+        tokenizer.ensure_fits(network.embed_tokens.size()[0] as usize, folder)?;
         Ok(Self { network, tokenizer })
     }
 

@@ -18,14 +18,14 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-pub(crate) use bert::{BartDecoder, WordTable};
+pub(crate) use bert::{BartDecoder, WordEmbeddings};
 pub(crate) use llama::Llama;
 pub use region_file::RegionFile;
 pub(crate) use resnet::ResNet;
 pub(crate) use text::TextEncoder;
 pub use tokenizer::{Casing, Tokenizer};
 pub use vision::FrozenVision;
-pub(crate) use vision::{Normalization, PAIRWISE_SIDE, as_pictures};
+pub(crate) use vision::{Normalization, PAIRWISE_SIDE, as_images};
 
 use crate::weights::TensorFile;
 
@@ -33,25 +33,25 @@ pub const CONFIG: &str = "config.json";
 pub const WEIGHTS: &str = "model.safetensors";
 const TOKENIZER: &str = "tokenizer.json";
 const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
-/// Without a tokenizer.json: BERT's list of words, or RoBERTa's and BART's pieces with their merges.
+/// Without a tokenizer.json: BERT's list of words, or RoBERTa's and BART's subwords with their merges.
 const VOCABULARY: &str = "vocab.txt";
-const PIECES: &str = "vocab.json";
+const BPE_VOCABULARY: &str = "vocab.json";
 const MERGES: &str = "merges.txt";
 const PREPROCESSOR: &str = "preprocessor_config.json";
 /// transformers 5 saves the same within this.
 const PROCESSOR: &str = "processor_config.json";
 
 /// What an encoder's folder may have beside its weights.
-pub const TEXT_FILES: [&str; 6] = [CONFIG, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, PIECES, MERGES];
+pub const TEXT_FILES: [&str; 6] = [CONFIG, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, BPE_VOCABULARY, MERGES];
 pub const VISION_FILES: [&str; 3] = [CONFIG, PREPROCESSOR, PROCESSOR];
 
 /// The files of which `folder` would need one.
 pub fn lack_of_tokenizer(folder: &Path) -> Option<String> {
-    match [TOKENIZER, VOCABULARY, PIECES, MERGES].map(|name| folder.join(name).exists()) {
+    match [TOKENIZER, VOCABULARY, BPE_VOCABULARY, MERGES].map(|name| folder.join(name).exists()) {
         [true, ..] | [_, true, ..] | [.., true, true] => None,
         [.., true, false] => Some(MERGES.into()),
-        [.., false, true] => Some(PIECES.into()),
-        _ => Some(format!("{TOKENIZER}, {VOCABULARY}, or {PIECES} with {MERGES}")),
+        [.., false, true] => Some(BPE_VOCABULARY.into()),
+        _ => Some(format!("{TOKENIZER}, {VOCABULARY}, or {BPE_VOCABULARY} with {MERGES}")),
     }
 }
 
@@ -92,7 +92,7 @@ pub(crate) fn read_weights(folder: &Path) -> Result<TensorFile> {
     TensorFile::read_pretrained(&files)
 }
 
-/// config.json, with the `model_type` that the first BERTs lack. The picture half of CLIP or SigLIP, saved alone, gets
+/// config.json, with the `model_type` that the first BERTs lack. The image half of CLIP or SigLIP, saved alone, gets
 /// the shape of the whole.
 pub(crate) fn read_config<T: DeserializeOwned>(folder: &Path) -> Result<T> {
     let mut config: Map<String, Value> = read_json(folder, CONFIG)?;

@@ -1,6 +1,6 @@
-//! A detector's regions, from a safetensors file with `NAME.features` and `NAME.boxes` for each picture.
+//! A detector's regions, from a safetensors file with `NAME.features` and `NAME.boxes` for each image.
 //!
-//! Such a file can be far larger than memory, so only its header is kept, and a picture is read when it is asked for.
+//! Such a file can be far larger than memory, so only its header is kept, and an image is read when it is asked for.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -28,12 +28,12 @@ pub struct RegionFile {
     file: File,
     entries: HashMap<String, Entry>,
     data_start: u64,
-    /// Of a region's features.
+    /// The number of features in a region.
     pub width: usize,
 }
 
 impl RegionFile {
-    /// Left, top, right and bottom, as shares of the picture's sides.
+    /// Left, top, right and bottom, as shares of the image's sides.
     pub const BOX: usize = 4;
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -56,12 +56,12 @@ impl RegionFile {
     }
 
     /// For each region, its features and then its box.
-    pub fn of(&self, picture: &str) -> Result<Vec<f32>> {
+    pub fn of(&self, image: &str) -> Result<Vec<f32>> {
         let read = || {
-            let features = self.matrix(&format!("{picture}.features"), self.width)?;
-            let boxes = self.matrix(&format!("{picture}.boxes"), Self::BOX)?;
-            ensure!(features.len() / self.width == boxes.len() / Self::BOX, "{picture} needs one box for each region");
-            ensure!(boxes.iter().all(|side| (0.0..=1.0).contains(side)), "{picture}.boxes must be from 0 to 1");
+            let features = self.matrix(&format!("{image}.features"), self.width)?;
+            let boxes = self.matrix(&format!("{image}.boxes"), Self::BOX)?;
+            ensure!(features.len() / self.width == boxes.len() / Self::BOX, "{image} needs one box for each region");
+            ensure!(boxes.iter().all(|side| (0.0..=1.0).contains(side)), "{image}.boxes must be from 0 to 1");
             let regions = features.chunks(self.width).zip(boxes.chunks(Self::BOX));
             Ok(regions.flat_map(|(features, sides)| features.iter().chain(sides)).copied().collect())
         };
@@ -107,16 +107,16 @@ mod tests {
     }
 
     #[test]
-    fn a_picture_gets_its_own_regions_and_a_fault_is_named() {
+    fn an_image_gets_its_own_regions_and_a_fault_is_named() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("regions.safetensors");
         write(&path);
         let file = RegionFile::open(&path).unwrap();
         assert_eq!(file.of("a").unwrap(), [1.0, 2.0, 0.0, 0.0, 0.5, 0.5, 3.0, 4.0, 0.5, 0.5, 1.0, 1.0]);
-        for (picture, fault) in
+        for (image, fault) in
             [("b", "no tensor b.features"), ("pixels", "from 0 to 1"), ("wide", "shape [1, 3]"), ("void", "no number")]
         {
-            assert!(format!("{:#}", file.of(picture).unwrap_err()).contains(fault), "{picture}");
+            assert!(format!("{:#}", file.of(image).unwrap_err()).contains(fault), "{image}");
         }
     }
 
@@ -125,12 +125,12 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("regions.safetensors");
         write(&path);
-        let sound = std::fs::read(&path).unwrap();
+        let intact = std::fs::read(&path).unwrap();
         let mut rng = Rng::new(1);
         for _ in 0..1_000 {
-            let mut bytes = sound.clone();
-            bytes[rng.below(sound.len())] = b"0129[],\xff"[rng.below(8)];
-            bytes.truncate(sound.len() - rng.below(2) * rng.below(sound.len()));
+            let mut bytes = intact.clone();
+            bytes[rng.below(intact.len())] = b"0129[],\xff"[rng.below(8)];
+            bytes.truncate(intact.len() - rng.below(2) * rng.below(intact.len()));
             std::fs::write(&path, bytes).unwrap();
             if let Ok((width, regions)) = RegionFile::open(&path).and_then(|file| Ok((file.width, file.of("a")?))) {
                 assert!(regions.len() % (width + RegionFile::BOX) == 0 && regions.iter().all(|x| x.is_finite()));

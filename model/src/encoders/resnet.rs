@@ -8,7 +8,7 @@ use tch::{Kind, Tensor};
 
 use super::{CONFIG, read_json, read_weights};
 use crate::compute::FrozenConvolution;
-use crate::weights::{Init, Role, Scope};
+use crate::weights::{Init, Scope, TensorRole};
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected the configuration of a ResNet")]
@@ -44,7 +44,7 @@ enum Naming {
 
 /// Where a convolution and its norm stand in the network.
 #[derive(Clone, Copy)]
-enum Place {
+enum LayerPosition {
     Stem,
     Main { stage: usize, block: usize, layer: usize },
     Shortcut { stage: usize, block: usize },
@@ -52,21 +52,21 @@ enum Place {
 
 impl Naming {
     /// The names of the convolution and of its norm.
-    fn of(self, place: Place) -> [String; 2] {
+    fn of(self, position: LayerPosition) -> [String; 2] {
         let unit = |path: String| ["convolution", "normalization"].map(|part| format!("{path}.{part}"));
-        match (self, place) {
-            (Self::Timm, Place::Stem) => ["conv1".into(), "bn1".into()],
-            (Self::Timm, Place::Main { stage, block, layer }) => {
+        match (self, position) {
+            (Self::Timm, LayerPosition::Stem) => ["conv1".into(), "bn1".into()],
+            (Self::Timm, LayerPosition::Main { stage, block, layer }) => {
                 ["conv", "bn"].map(|part| format!("layer{}.{block}.{part}{}", stage + 1, layer + 1))
             }
-            (Self::Timm, Place::Shortcut { stage, block }) => {
+            (Self::Timm, LayerPosition::Shortcut { stage, block }) => {
                 [0, 1].map(|part| format!("layer{}.{block}.downsample.{part}", stage + 1))
             }
-            (Self::Transformers, Place::Stem) => unit("embedder.embedder".into()),
-            (Self::Transformers, Place::Main { stage, block, layer }) => {
+            (Self::Transformers, LayerPosition::Stem) => unit("embedder.embedder".into()),
+            (Self::Transformers, LayerPosition::Main { stage, block, layer }) => {
                 unit(format!("encoder.stages.{stage}.layers.{block}.layer.{layer}"))
             }
-            (Self::Transformers, Place::Shortcut { stage, block }) => {
+            (Self::Transformers, LayerPosition::Shortcut { stage, block }) => {
                 unit(format!("encoder.stages.{stage}.layers.{block}.shortcut"))
             }
         }
@@ -97,7 +97,7 @@ fn read_config(folder: &Path) -> Result<(Shape, Naming)> {
     Ok((shape, Naming::Timm))
 }
 
-/// A convolution and its batch norm. The norm keeps its pretrained statistics, in training too, so that a picture's
+/// A convolution and its batch norm. The norm keeps its pretrained statistics, in training too, so that an image's
 /// features never depend on its batch.
 pub struct ConvNorm {
     kernel: Tensor,
@@ -112,7 +112,7 @@ impl ConvNorm {
     const EPSILON: f64 = 1e-5;
 
     fn new(scope: &Scope, [conv, norm]: [String; 2], [inputs, outputs, side, stride]: [i64; 4]) -> Result<Self> {
-        let statistics = scope.at(&norm).with_role(Role::Fixed);
+        let statistics = scope.at(&norm).with_role(TensorRole::Frozen);
         let norm = scope.at(&norm);
         let he_deviation = (2.0 / (inputs * side * side) as f64).sqrt();
         Ok(Self {
@@ -195,7 +195,7 @@ impl ResNet {
         if !scope.is_fresh() {
             return Self::from_config(scope, folder, stages);
         }
-        let [stem, _] = read_config(folder)?.1.of(Place::Stem);
+        let [stem, _] = read_config(folder)?.1.of(LayerPosition::Stem);
         let file = read_weights(folder)?;
         Self::from_config(&scope.pretrained(&file, &format!("{stem}.weight"))?, folder, stages)
     }
@@ -203,8 +203,8 @@ impl ResNet {
     pub(super) fn from_config(scope: &Scope, folder: &Path, stages: usize) -> Result<Self> {
         let (shape, naming) = read_config(folder)?;
         ensure!(!shape.downsample_in_bottleneck, "hvo does not read ResNets with downsample_in_bottleneck");
-        let layer = |place, sizes| ConvNorm::new(scope, naming.of(place), sizes);
-        let stem = layer(Place::Stem, [3, shape.embedding_size, 7, 2])?;
+        let layer = |position, sizes| ConvNorm::new(scope, naming.of(position), sizes);
+        let stem = layer(LayerPosition::Stem, [3, shape.embedding_size, 7, 2])?;
         let mut blocks = Vec::new();
         let mut inputs = shape.embedding_size;
         for (stage, (&outputs, &depth)) in shape.hidden_sizes.iter().zip(&shape.depths).enumerate().take(stages) {
@@ -220,9 +220,9 @@ impl ResNet {
                 let main = sizes
                     .into_iter()
                     .enumerate()
-                    .map(|(at, sizes)| layer(Place::Main { stage, block, layer: at }, sizes));
+                    .map(|(at, sizes)| layer(LayerPosition::Main { stage, block, layer: at }, sizes));
                 let shortcut = (inputs != outputs || stride != 1)
-                    .then(|| layer(Place::Shortcut { stage, block }, [inputs, outputs, 1, stride]));
+                    .then(|| layer(LayerPosition::Shortcut { stage, block }, [inputs, outputs, 1, stride]));
                 blocks.push(Block { main: main.collect::<Result<_>>()?, shortcut: shortcut.transpose()? });
                 inputs = outputs;
             }
@@ -246,7 +246,7 @@ impl ResNet {
 }
 
 impl<L: Layer> ResNet<L> {
-    /// Normalized `[pictures, 3, height, width]` to the feature map `[pictures, channels, rows, columns]`.
+    /// Normalized `[images, 3, height, width]` to the feature map `[images, channels, rows, columns]`.
     pub fn forward(&self, pixels: &Tensor) -> Tensor {
         // Pooling first gives the same, and leaves the activation a quarter of the cells.
         let x = self.stem.forward(pixels).max_pool2d([3, 3], [2, 2], [1, 1], [1, 1], false).relu();

@@ -38,10 +38,10 @@ fn a_folder_opens_in_each_form_that_transformers_saves_or_says_what_it_lacks() {
 
     write(VOCABULARY, "[UNK]\n[CLS]\n[SEP]\nturkey\nTurkey");
     let ids = |text: &str, casing| Tokenizer::open(folder, casing).unwrap().encode(text, 9).unwrap();
-    assert_eq!([ids("Turkey", Casing::AsTheWords), ids("Turkey", Casing::Lower)], [[4], [3]]);
+    assert_eq!([ids("Turkey", Casing::Auto), ids("Turkey", Casing::Lower)], [[4], [3]]);
 
     std::fs::remove_file(folder.join(VOCABULARY)).unwrap();
-    write(PIECES, r#"{"<s>": 0, "</s>": 1, "a": 2, "Ġ": 3, "Ġa": 4}"#);
+    write(BPE_VOCABULARY, r#"{"<s>": 0, "</s>": 1, "a": 2, "Ġ": 3, "Ġa": 4}"#);
     assert_eq!(lack_of_tokenizer(folder).as_deref(), Some(MERGES));
     write(MERGES, "#version: 0.2\nĠ a\n");
     assert_eq!(ids("a a", Casing::default()), [2, 4]);
@@ -116,8 +116,8 @@ fn encoders_match_the_reference_implementations() {
     for Case { name, folder, input, expected, tolerance } in cases {
         let see = |readout, rgb: &[u8]| {
             let encoder = FrozenVision::open(&folder, readout, Compute::CPU).unwrap();
-            let pictures: Vec<&[u8]> = rgb.chunks(3 * encoder.framing().side.pow(2) as usize).collect();
-            Tensor::from_slice(&encoder.encode(&pictures).unwrap().concat())
+            let images: Vec<&[u8]> = rgb.chunks(3 * encoder.framing().side.pow(2) as usize).collect();
+            Tensor::from_slice(&encoder.encode(&images).unwrap().concat())
         };
         let found = match input {
             Input::Embedding(rgb) => see(Readout::Embedding, &rgb),

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use tch::Tensor;
 
 use super::Tokenizer;
-use super::bert::{Config, Network, WordTable};
-use crate::input::{Layout, Packed, TextFormat};
-use crate::layers::{BlockShape, Pass};
+use super::bert::{Config, Network, WordEmbeddings};
+use crate::input::{Packed, TextBatch, TextFormat};
+use crate::layers::{BlockConfig, Pass};
 use crate::weights::Scope;
 
 pub struct TextEncoder {
@@ -26,7 +26,7 @@ impl TextEncoder {
             |names| tokenizer.special(names).with_context(|| format!("the tokenizer in {}", folder.display()));
         let start = special(&["[CLS]", "<s>"])?;
         let separator = special(&["[SEP]", "</s>"])?;
-        let max_length = network.placing.max_length();
+        let max_length = network.embeddings.max_length();
         Ok(Self { network, format: TextFormat { start, separator, max_length } })
     }
 
@@ -34,22 +34,22 @@ impl TextEncoder {
         self.network.shape.width
     }
 
-    pub fn shape(&self) -> &BlockShape {
+    pub fn shape(&self) -> &BlockConfig {
         &self.network.shape
     }
 
-    pub fn words(&self) -> &WordTable {
+    pub fn words(&self) -> &WordEmbeddings {
         &self.network.words
     }
 
-    /// What the first layer takes. Other tokens, such as a picture's, may be joined to it before [`Self::run`].
-    pub fn embed(&self, layout: &Layout, pass: &Pass) -> Packed {
+    /// What the first layer takes. Other tokens, such as an image's, may be joined to it before [`Self::run`].
+    pub fn embed(&self, layout: &TextBatch, pass: &Pass) -> Packed {
         self.embed_vectors(self.words().look_up(&layout.tokens.rows), layout, pass)
     }
 
     /// The same, with `words` in the place of the layout's own word vectors.
-    pub fn embed_vectors(&self, words: Tensor, layout: &Layout, pass: &Pass) -> Packed {
-        self.network.placing.forward(&layout.tokens.with_rows(words), layout.segments.as_ref(), pass)
+    pub fn embed_vectors(&self, words: Tensor, layout: &TextBatch, pass: &Pass) -> Packed {
+        self.network.embeddings.forward(&layout.tokens.with_rows(words), layout.segments.as_ref(), pass)
     }
 
     pub fn run(&self, embedded: Packed, pass: &Pass) -> Packed {
@@ -57,7 +57,7 @@ impl TextEncoder {
     }
 
     /// A sequence for each step: the states of its tokens and of its `</s>`.
-    pub fn encode(&self, layout: &Layout, pass: &Pass) -> Packed {
+    pub fn encode(&self, layout: &TextBatch, pass: &Pass) -> Packed {
         layout.steps_of(&self.run(self.embed(layout, pass), pass))
     }
 }

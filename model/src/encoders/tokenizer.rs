@@ -10,18 +10,18 @@ use tokenizers::normalizers::BertNormalizer;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
-use super::{MERGES, PIECES, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, read_json};
+use super::{BPE_VOCABULARY, MERGES, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, read_json};
 
 /// No tokenizer averages this many characters a token, so text past it could never be kept.
 const MAX_CHARS_PER_TOKEN: usize = 64;
 
-/// For a list of words whose folder does not say whether text is put in lower case.
+/// Whether to lowercase text, if the folder has only a vocab.txt and no `do_lower_case`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Casing {
-    /// It is, unless the words have capitals.
+    /// Lowercases unless the vocabulary has capitals.
     #[default]
-    AsTheWords,
-    /// Runs of format 1 were trained so.
+    Auto,
+    /// Always lowercases.
     Lower,
 }
 
@@ -124,8 +124,8 @@ fn stated_in(folder: &Path) -> Result<Stated> {
 }
 
 fn from_merges(folder: &Path) -> tokenizers::Result<tokenizers::Tokenizer> {
-    let [pieces, merges] = [PIECES, MERGES].map(|name| folder.join(name).to_string_lossy().into_owned());
-    let mut tokenizer = tokenizers::Tokenizer::new(BPE::from_file(&pieces, &merges).build()?);
+    let [subwords, merges] = [BPE_VOCABULARY, MERGES].map(|name| folder.join(name).to_string_lossy().into_owned());
+    let mut tokenizer = tokenizers::Tokenizer::new(BPE::from_file(&subwords, &merges).build()?);
     tokenizer.with_pre_tokenizer(Some(ByteLevel::default().add_prefix_space(stated_in(folder)?.add_prefix_space)));
     Ok(tokenizer)
 }

@@ -1,4 +1,4 @@
-//! Frozen picture encoders, each with its own preprocessing.
+//! Frozen image encoders, each with its own preprocessing.
 
 use std::path::Path;
 
@@ -8,11 +8,11 @@ use tch::{Device, Kind, Tensor};
 
 use super::vit::{self, Vit};
 use super::{CONFIG, PREPROCESSOR, PROCESSOR, ResNet, read_config, read_json};
-use crate::compute::{Compute, FrozenConvolution, in_halves, read_f32, send};
+use crate::compute::{Compute, FrozenConvolution, halve_on_oom, read_f32, send};
 use crate::settings::{ImageTransform, Readout};
-use crate::weights::{Role, Weights};
+use crate::weights::{TensorRole, Weights};
 
-/// The pairwise paper's pictures at inference, and its crops in training.
+/// The pairwise paper's images at inference, and its crops in training.
 pub(crate) const PAIRWISE_SIDE: u32 = 256;
 
 /// The side at which ResNets were trained, and that of their last stage's map there.
@@ -87,8 +87,8 @@ impl Normalization {
     }
 }
 
-/// The bytes of packed RGB squares, one after another, to `[pictures, 3, side, side]` in levels of 255.
-pub(crate) fn as_pictures(rgb: &Tensor, side: u32) -> Tensor {
+/// The bytes of packed RGB squares, one after another, to `[images, 3, side, side]` in levels of 255.
+pub(crate) fn as_images(rgb: &Tensor, side: u32) -> Tensor {
     let side = i64::from(side);
     rgb.view([-1, side, side, 3]).permute([0, 3, 1, 2]).to_kind(Kind::Float)
 }
@@ -115,7 +115,7 @@ impl FrozenVision {
     pub fn open(folder: &Path, readout: Readout, compute: Compute) -> Result<Self> {
         Self::width(folder, readout)?;
         let weights = Weights::for_inference(compute);
-        let scope = weights.fresh(0).with_role(Role::Fixed);
+        let scope = weights.fresh(0).with_role(TensorRole::Frozen);
         let resnet = |stages| anyhow::Ok(Network::ResNet(ResNet::open(&scope, folder, stages)?.frozen(compute.kind())));
         let (network, framing) = match (Architecture::of(folder)?, readout) {
             (Architecture::Vit(config), _) => {
@@ -160,7 +160,7 @@ impl FrozenVision {
         self.framing
     }
 
-    /// Pictures that are encoded at a time. On a CPU these are for one core, and more would only spill its caches.
+    /// Images that are encoded at a time. On a CPU these are for one core, and more would only spill its caches.
     pub fn batch_size(&self) -> usize {
         match (self.compute.device, &self.network) {
             (Device::Cpu, Network::Vit(_)) => 2,
@@ -169,21 +169,21 @@ impl FrozenVision {
         }
     }
 
-    /// The features of each picture, which is packed RGB in this encoder's [`ImageTransform`].
-    pub fn encode(&self, pictures: &[impl AsRef<[u8]>]) -> Result<Vec<Vec<f32>>> {
+    /// The features of each image, which is packed RGB in this encoder's [`ImageTransform`].
+    pub fn encode(&self, images: &[impl AsRef<[u8]>]) -> Result<Vec<Vec<f32>>> {
         let mut features = Vec::new();
-        for batch in pictures.chunks(self.batch_size()) {
-            // Kernels are chosen by shape, and round differently. With every batch filled up to one size, a picture's
+        for batch in images.chunks(self.batch_size()) {
+            // Kernels are chosen by shape, and round differently. With every batch filled up to one size, an image's
             // features do not depend on which others came with it.
             let filled: Vec<&[u8]> = batch.iter().map(AsRef::as_ref).cycle().take(self.batch_size()).collect();
-            features.extend(in_halves(&filled, &|some| Ok(self.encode_batch(some)))?.into_iter().take(batch.len()));
+            features.extend(halve_on_oom(&filled, &|some| Ok(self.encode_batch(some)))?.into_iter().take(batch.len()));
         }
         Ok(features)
     }
 
-    fn encode_batch(&self, pictures: &[&[u8]]) -> Vec<Vec<f32>> {
-        let rgb = send(&pictures.concat(), self.compute.device);
-        let pixels = self.normalization.apply(&as_pictures(&rgb, self.framing.side));
+    fn encode_batch(&self, images: &[&[u8]]) -> Vec<Vec<f32>> {
+        let rgb = send(&images.concat(), self.compute.device);
+        let pixels = self.normalization.apply(&as_images(&rgb, self.framing.side));
         let features = self.compute.forward(|| match (&self.network, self.readout) {
             (Network::Vit(vit), Readout::Patches) => vit.patches(&pixels),
             (Network::Vit(vit), _) => vit.embed(&pixels),
@@ -194,6 +194,6 @@ impl FrozenVision {
             }
         });
         let features = read_f32(&features);
-        features.chunks(features.len() / pictures.len()).map(Vec::from).collect()
+        features.chunks(features.len() / images.len()).map(Vec::from).collect()
     }
 }

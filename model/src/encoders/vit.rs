@@ -1,4 +1,4 @@
-//! The picture towers of CLIP and SigLIP, which differ only before and after their Transformer.
+//! The image towers of CLIP and SigLIP, which differ only before and after their Transformer.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use tch::Tensor;
 use super::{read_config, read_weights};
 use crate::input::Packed;
 use crate::layers::{
-    Activation, BlockNames, BlockShape, Encoder, Heads, LayerNorm, Linear, NormPlace, Pass, Qkv, attend,
+    Activation, BlockConfig, BlockNames, Encoder, Heads, LayerNorm, Linear, NormPosition, Pass, Qkv, attend,
     embedding_table,
 };
 use crate::weights::{Init, Scope};
@@ -118,11 +118,11 @@ impl Vit {
         let tower = config.tower();
         let width = config.patch_width();
         let patch = config.patch_side();
-        let shape = BlockShape {
+        let shape = BlockConfig {
             activation: tower.hidden_act.unwrap_or(activation),
             epsilon: tower.layer_norm_eps.unwrap_or(epsilon),
-            norm: NormPlace::Before,
-            ..BlockShape::stock(width, tower.num_attention_heads, tower.intermediate_size, 0.0)?
+            norm: NormPosition::Pre,
+            ..BlockConfig::torch_default(width, tower.num_attention_heads, tower.intermediate_size, 0.0)?
         };
         let ends = match config {
             Config::Clip { projection_dim, .. } => Ends::Clip {
@@ -146,25 +146,25 @@ impl Vit {
         })
     }
 
-    /// Normalized `[pictures, 3, side, side]` to a sequence for each picture: CLIP's class token, and the patches.
+    /// Normalized `[images, 3, side, side]` to a sequence for each image: CLIP's class token, and the patches.
     fn states(&self, pixels: &Tensor) -> Packed {
-        let pictures = pixels.size()[0];
+        let images = pixels.size()[0];
         let patch = self.patch_kernel.size()[2];
         let patches = pixels.conv2d(&self.patch_kernel, None::<&Tensor>, [patch; 2], [0, 0], [1, 1], 1);
         let patches = patches.flatten(2, 3).transpose(1, 2);
         let tokens = match &self.ends {
             Ends::Clip { class_token, first_norm, .. } => {
-                let tokens = Tensor::cat(&[class_token.expand([pictures, 1, -1], false), patches], 1);
+                let tokens = Tensor::cat(&[class_token.expand([images, 1, -1], false), patches], 1);
                 first_norm.forward(&(tokens + &self.positions))
             }
             Ends::Siglip { patch_bias, .. } => patches + patch_bias + &self.positions,
         };
-        let lengths = vec![tokens.size()[1] as usize; pictures as usize];
+        let lengths = vec![tokens.size()[1] as usize; images as usize];
         let states = self.layers.forward(Packed::new(tokens.flatten(0, 1), lengths), &Pass::eval());
         states.with_rows(self.final_norm.forward(&states.rows))
     }
 
-    /// `[pictures, embedding width]`
+    /// `[images, embedding width]`
     pub fn embed(&self, pixels: &Tensor) -> Tensor {
         match &self.ends {
             Ends::Clip { projection, .. } => projection.forward(&self.states(pixels).firsts()),
@@ -172,7 +172,7 @@ impl Vit {
         }
     }
 
-    /// `[pictures, patches, width]`
+    /// `[images, patches, width]`
     pub fn patches(&self, pixels: &Tensor) -> Tensor {
         let states = self.states(pixels);
         states.padded().slice(1, i64::from(matches!(self.ends, Ends::Clip { .. })), None, 1)
@@ -187,13 +187,13 @@ struct ProbePooling {
     biases: Tensor,
     output: Linear,
     norm: LayerNorm,
-    expand: Linear,
-    contract: Linear,
-    shape: BlockShape,
+    fc1: Linear,
+    fc2: Linear,
+    shape: BlockConfig,
 }
 
 impl ProbePooling {
-    fn new(scope: &Scope, shape: &BlockShape) -> Result<Self> {
+    fn new(scope: &Scope, shape: &BlockConfig) -> Result<Self> {
         let width = shape.width;
         Ok(Self {
             probe: scope.tensor("probe", &[1, 1, width], UNUSED)?,
@@ -201,8 +201,8 @@ impl ProbePooling {
             biases: scope.tensor("attention.in_proj_bias", &[3 * width], UNUSED)?,
             output: Linear::new(&scope.at("attention.out_proj"), width, width)?,
             norm: LayerNorm::new(&scope.at("layernorm"), width, shape.epsilon)?,
-            expand: Linear::new(&scope.at("mlp.fc1"), width, shape.hidden)?,
-            contract: Linear::new(&scope.at("mlp.fc2"), shape.hidden, width)?,
+            fc1: Linear::new(&scope.at("mlp.fc1"), width, shape.hidden)?,
+            fc2: Linear::new(&scope.at("mlp.fc2"), shape.hidden, width)?,
             shape: *shape,
         })
     }
@@ -216,6 +216,6 @@ impl ProbePooling {
         let keys_values = &patches.with_rows(project(&patches.rows, 1));
         let heads = Heads { count: self.shape.heads, ..Heads::ONE };
         let x = self.output.forward(&attend(Qkv::Cross { queries, keys_values }, heads, &Pass::eval()));
-        self.contract.forward(&self.shape.activation.forward(&self.expand.forward(&self.norm.forward(&x)))) + x
+        self.fc2.forward(&self.shape.activation.forward(&self.fc1.forward(&self.norm.forward(&x)))) + x
     }
 }

@@ -1,18 +1,21 @@
-//! A batch, and how a method wants one made.
+//! Batches, and the collators that make them.
 
 use tch::Device;
 
-use super::{Arrangement, Choosing, Example, Layout, Name, Packed, Packing, Pairing, Step, TrueChoices, TruePairs};
+use super::{
+    ChoiceScope, ChoiceTargets, DropoutSeed, Example, Packed, Packing, PairTargets, Pairing, Step, TextBatch,
+    TextCollator,
+};
 use crate::compute::send;
 use crate::ordering::Order;
 
-/// What a method takes of a batch. It holds no weights, so that loader threads can share it.
+/// A method's `collate_fn`, described as data. It holds no weights, so that loader threads can share it.
 #[derive(Default)]
 pub struct Collator {
-    pub text: Option<Arrangement>,
+    pub text: Option<TextCollator>,
     pub media: Option<Media>,
-    /// The two forms in which a loss can take the truth.
-    pub choices: Option<Choosing>,
+    /// The two kinds of target that a loss can ask for: the next step of a decoder, and the order of a pair.
+    pub choices: Option<ChoiceScope>,
     pub pairs: Option<Pairing>,
 }
 
@@ -26,44 +29,44 @@ pub enum Media {
     Pixels,
 }
 
-/// Procedures as they are shown, each of at least 2 steps.
+/// Shuffled procedures, each of at least 2 steps.
 pub struct Batch {
-    /// On the host.
+    /// These stay on the host.
     pub procedures: Vec<Vec<Step>>,
     /// A sequence for each procedure, and a row for each step.
     pub steps: Packing,
-    text: Option<Layout>,
+    text: Option<TextBatch>,
     media: Option<Packed>,
 }
 
-/// A batch to learn from.
-pub struct Lesson {
+/// A batch with its targets.
+pub struct TrainBatch {
     pub batch: Batch,
     pub truths: Vec<Order>,
-    choices: Option<TrueChoices>,
-    pairs: Option<TruePairs>,
+    choices: Option<ChoiceTargets>,
+    pairs: Option<PairTargets>,
 }
 
-const UNASKED: &str = "a method reads only what its collator asks for";
+const NOT_COLLATED: &str = "a method reads only what its collator asks for";
 
 impl Collator {
     pub fn batch(&self, procedures: Vec<Vec<Step>>, device: Device) -> Batch {
-        let name_of = |steps: &Vec<Step>| Name::of(steps.iter().map(|step| step.name));
-        let names_of_steps = procedures.iter().flatten().map(|step| step.name);
+        let seed_of = |steps: &Vec<Step>| DropoutSeed::of(steps.iter().map(|step| step.seed));
+        let step_seeds = procedures.iter().flatten().map(|step| step.seed);
         Batch {
-            steps: Packing::new(procedures.iter().map(Vec::len), device).named(procedures.iter().map(name_of)),
+            steps: Packing::new(procedures.iter().map(Vec::len), device).with_seeds(procedures.iter().map(seed_of)),
             text: self.text.as_ref().map(|arrange| arrange(&procedures, device)),
-            media: self.media.map(|media| media.pack(&procedures, device).named(names_of_steps)),
+            media: self.media.map(|media| media.pack(&procedures, device).with_seeds(step_seeds)),
             procedures,
         }
     }
 
-    pub fn lesson(&self, examples: Vec<Example>, device: Device) -> Lesson {
+    pub fn train_batch(&self, examples: Vec<Example>, device: Device) -> TrainBatch {
         let (procedures, truths): (_, Vec<_>) = examples.into_iter().map(|one| (one.steps, one.truth)).unzip();
         let batch = self.batch(procedures, device);
-        Lesson {
-            choices: self.choices.map(|choosing| TrueChoices::new(&batch.steps, &truths, choosing)),
-            pairs: self.pairs.map(|pairing| TruePairs::new(&batch, &truths, pairing)),
+        TrainBatch {
+            choices: self.choices.map(|choice_scope| ChoiceTargets::new(&batch.steps, &truths, choice_scope)),
+            pairs: self.pairs.map(|pairing| PairTargets::new(&batch, &truths, pairing)),
             batch,
             truths,
         }
@@ -84,9 +87,9 @@ impl Media {
                 Packed::new(send(&means.concat(), device).view([-1, width as i64]), vec![1; means.len()])
             }
             Self::Pixels => {
-                let pictures: Vec<&[u8]> = steps().map(|step| &step.pixels[..]).collect();
-                let rows = send(&pictures.concat(), device).view([pictures.len() as i64, -1]);
-                Packed::new(rows, vec![1; pictures.len()])
+                let images: Vec<&[u8]> = steps().map(|step| &step.pixels[..]).collect();
+                let rows = send(&images.concat(), device).view([images.len() as i64, -1]);
+                Packed::new(rows, vec![1; images.len()])
             }
         }
     }
@@ -106,32 +109,32 @@ impl Batch {
         self.steps.device()
     }
 
-    /// Those of all procedures, in the order of their rows.
+    /// Returns the steps of all procedures, in row order.
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
         self.procedures.iter().flatten()
     }
 
-    /// For each procedure, its steps.
+    /// Returns each procedure's number of steps.
     pub fn lengths(&self) -> Vec<usize> {
         self.steps.lengths().collect()
     }
 
-    pub fn text(&self) -> &Layout {
-        self.text.as_ref().expect(UNASKED)
+    pub fn text(&self) -> &TextBatch {
+        self.text.as_ref().expect(NOT_COLLATED)
     }
 
     /// A sequence for each step.
     pub fn media(&self) -> &Packed {
-        self.media.as_ref().expect(UNASKED)
+        self.media.as_ref().expect(NOT_COLLATED)
     }
 }
 
-impl Lesson {
-    pub fn choices(&self) -> &TrueChoices {
-        self.choices.as_ref().expect(UNASKED)
+impl TrainBatch {
+    pub fn choices(&self) -> &ChoiceTargets {
+        self.choices.as_ref().expect(NOT_COLLATED)
     }
 
-    pub fn pairs(&self) -> &TruePairs {
-        self.pairs.as_ref().expect(UNASKED)
+    pub fn pairs(&self) -> &PairTargets {
+        self.pairs.as_ref().expect(NOT_COLLATED)
     }
 }

@@ -1,5 +1,5 @@
-//! The moments at which a decoder chooses the next step: those of the true orders in training, and those of the
-//! beams in a search.
+//! A choice is one decoding step, at which a decoder picks the next step of a procedure. Training has one for each
+//! prefix of the true order (teacher forcing), and a search has one for each beam.
 
 use tch::{Kind, Tensor};
 
@@ -9,15 +9,15 @@ use crate::ordering::{Order, Prefix};
 
 /// A row for each choice. Logits are `[choices, steps of the batch's longest procedure]`.
 pub struct Choices {
-    /// For each choice, what is placed before it. Those of one procedure stand together.
+    /// The steps that are placed before each choice. A procedure's choices are adjacent.
     pub prefixes: Vec<Prefix>,
     /// A sequence for each procedure that has any.
     pub packing: Packing,
-    /// Of the batch.
+    /// The packing of the batch's steps.
     steps: Packing,
     /// True for a step that is placed, and for padding.
     is_closed: Tensor,
-    /// What a decoder reads: row 0 is its start, and the batch's steps follow.
+    /// Selects the decoder's input from a table whose row 0 is the start token, followed by the batch's steps.
     written: Selection,
 }
 
@@ -33,14 +33,14 @@ impl Choices {
             let first = 1 + steps.spans()[prefix.procedure].start;
             std::iter::once(0).chain(prefix.placed.iter().map(|step| first + step)).collect::<Vec<_>>()
         };
-        let name_of = |prefix: &Prefix| steps.names()[prefix.procedure];
+        let seed_of = |prefix: &Prefix| steps.seeds()[prefix.procedure];
         let by_procedure = || prefixes.chunk_by(|a, b| a.procedure == b.procedure);
         Self {
             packing: Packing::new(by_procedure().map(<[Prefix]>::len), device)
-                .named(by_procedure().map(|own| name_of(&own[0]))),
+                .with_seeds(by_procedure().map(|own| seed_of(&own[0]))),
             steps: steps.clone(),
             is_closed: mask(steps, &prefixes, true, |placed| placed),
-            written: Selection::new(written.iter().map(rows_of), device).named(written.iter().map(name_of)),
+            written: Selection::new(written.iter().map(rows_of), device).with_seeds(written.iter().map(seed_of)),
             prefixes,
         }
     }
@@ -67,7 +67,7 @@ impl Choices {
         entries.index_select(0, &indices(self.procedures(), entries.device()))
     }
 
-    /// The same, for sequences.
+    /// As [`Self::own_entries`], for packed sequences.
     pub fn own_sequences(&self, sequences: &Packed) -> Packed {
         if self.has_all_procedures() { sequences.clone() } else { sequences.select(self.procedures()) }
     }
@@ -77,7 +77,7 @@ impl Choices {
         self.is_closed.logical_not().to_kind(Kind::Float)
     }
 
-    /// 1 for the step that was placed so many before the last, and else 0.
+    /// 1 for the step that was placed `back` steps before the last, and else 0.
     pub fn placed_earlier(&self, back: usize) -> Tensor {
         let step = mask(&self.steps, &self.prefixes, false, |placed| match placed.len().checked_sub(back + 1) {
             Some(at) => &placed[at..=at],
@@ -91,13 +91,13 @@ impl Choices {
         logits.masked_fill(&self.is_closed, f64::NEG_INFINITY).log_softmax(1, Kind::Float)
     }
 
-    /// The same among all steps of the procedure.
+    /// The log-probability of each step coming next, among all steps of the procedure.
     pub fn among_all(&self, logits: &Tensor) -> Tensor {
         let is_padding = mask(&self.steps, &self.prefixes, true, |_| &[]);
         logits.masked_fill(&is_padding, f64::NEG_INFINITY).log_softmax(1, Kind::Float)
     }
 
-    /// Brings each choice's scores to the host, as a search takes them. This is a round's one wait.
+    /// Copies each choice's scores to the host. This is the only synchronization in a round of the search.
     pub fn answer(&self, scores: &Tensor) -> Vec<Vec<f64>> {
         let scores = read(scores);
         let rows = scores.chunks(self.steps.longest()).zip(&self.prefixes);
@@ -117,29 +117,29 @@ fn mask(steps: &Packing, prefixes: &[Prefix], padding: bool, picked: impl Fn(&[u
 
 /// Which steps of an order count as chosen.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Choosing {
-    /// The last is forced.
+pub enum ChoiceScope {
+    /// The last step is the only one left, so it needs no choice.
     AllButLast,
     /// For a decoder that could repeat a step.
     All,
 }
 
-/// The choices that make the true orders. The decoder reads one sequence for each procedure, and each state makes one.
-pub struct TrueChoices {
+/// Teacher-forcing targets. The decoder reads one sequence for each procedure, and each state makes one choice.
+pub struct ChoiceTargets {
     pub choices: Choices,
     /// `[choices, 1]`
     chosen: Tensor,
     shares: Tensor,
 }
 
-impl TrueChoices {
-    pub(super) fn new(steps: &Packing, truths: &[Order], choosing: Choosing) -> Self {
+impl ChoiceTargets {
+    pub(super) fn new(steps: &Packing, truths: &[Order], choice_scope: ChoiceScope) -> Self {
         let mut prefixes = Vec::new();
         let mut chosen = Vec::new();
         let mut longest_prefixes = Vec::new();
         for (procedure, truth) in truths.iter().enumerate() {
             let order = truth.positions();
-            let count = if choosing == Choosing::All { order.len() } else { order.len() - 1 };
+            let count = if choice_scope == ChoiceScope::All { order.len() } else { order.len() - 1 };
             prefixes.extend((0..count).map(|placed| Prefix { procedure, placed: order[..placed].to_vec() }));
             chosen.extend(&order[..count]);
             longest_prefixes.extend(prefixes.last().cloned());
@@ -153,7 +153,7 @@ impl TrueChoices {
         self.losses(log_probabilities).sum(Kind::Float) / self.choices.packing.count() as f64
     }
 
-    /// The same, with each order's divided by its number of choices.
+    /// As [`Self::loss_of_orders`], with each order's loss divided by its number of choices.
     pub fn loss_per_choice(&self, log_probabilities: &Tensor) -> Tensor {
         (self.losses(log_probabilities) * &self.shares).sum(Kind::Float)
     }

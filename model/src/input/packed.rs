@@ -1,13 +1,13 @@
-//! Sequences of vectors, laid end to end.
+//! Packed sequences of vectors, which are concatenated without padding.
 
 use std::ops::Range;
 
 use tch::{Device, Tensor};
 
-use super::{Name, Packing};
+use super::{DropoutSeed, Packing};
 use crate::compute::indices;
 
-/// New sequences, each a list of row numbers. It can be made before the rows are.
+/// The indices of a gather into new sequences. A loader thread can make them before the rows exist.
 pub struct Selection {
     numbers: Tensor,
     packing: Packing,
@@ -25,8 +25,8 @@ impl Selection {
         Self { numbers: indices(numbers, device), packing: Packing::new(lengths, device) }
     }
 
-    pub fn named(self, names: impl IntoIterator<Item = Name>) -> Self {
-        Self { packing: self.packing.named(names), ..self }
+    pub fn with_seeds(self, seeds: impl IntoIterator<Item = DropoutSeed>) -> Self {
+        Self { packing: self.packing.with_seeds(seeds), ..self }
     }
 
     pub fn of(&self, rows: &Tensor) -> Packed {
@@ -56,12 +56,12 @@ impl Packed {
         Selection::new(sequences, rows.device()).of(rows)
     }
 
-    pub fn named(self, names: impl IntoIterator<Item = Name>) -> Self {
-        Self { packing: self.packing.named(names), ..self }
+    pub fn with_seeds(self, seeds: impl IntoIterator<Item = DropoutSeed>) -> Self {
+        Self { packing: self.packing.with_seeds(seeds), ..self }
     }
 
-    pub fn names(&self) -> impl Iterator<Item = Name> {
-        self.packing.names().iter().copied()
+    pub fn seeds(&self) -> impl Iterator<Item = DropoutSeed> {
+        self.packing.seeds().iter().copied()
     }
 
     /// The same sequences with other values.
@@ -81,7 +81,7 @@ impl Packed {
     /// Puts `token`, `[1, width]`, before each sequence.
     pub fn prepend(&self, token: &Tensor) -> Self {
         let sequences = self.spans().map(|span| std::iter::once(0).chain(span.start + 1..span.end + 1));
-        Self::gather(&Tensor::cat(&[token, &self.rows], 0), sequences).named(self.names())
+        Self::gather(&Tensor::cat(&[token, &self.rows], 0), sequences).with_seeds(self.seeds())
     }
 
     /// Each sequence followed by the same-numbered one of `other`.
@@ -89,37 +89,38 @@ impl Packed {
         let offset = self.rows.size()[0] as usize;
         let seconds = other.spans().map(|span| span.start + offset..span.end + offset);
         let sequences = self.spans().zip(seconds).map(|(first, second)| first.chain(second));
-        let names = self.names().zip(other.names()).map(|(first, second)| Name::of([first, second]));
-        Self::gather(&Tensor::cat(&[&self.rows, &other.rows], 0), sequences).named(names)
+        let seeds = self.seeds().zip(other.seeds()).map(|(first, second)| DropoutSeed::of([first, second]));
+        Self::gather(&Tensor::cat(&[&self.rows, &other.rows], 0), sequences).with_seeds(seeds)
     }
 
-    /// Makes one sequence of the first so many, one of the next so many, and so on.
+    /// Concatenates runs of adjacent sequences, with `counts` giving the size of each run.
     pub fn merge(&self, counts: impl IntoIterator<Item = usize>) -> Self {
         let mut lengths = self.packing.lengths();
-        let mut names = self.names();
-        let merged = |count| (lengths.by_ref().take(count).sum::<usize>(), Name::of(names.by_ref().take(count)));
-        let (lengths, names): (Vec<_>, Vec<_>) = counts.into_iter().map(merged).unzip();
-        Self::new(self.rows.shallow_clone(), lengths).named(names)
+        let mut seeds = self.seeds();
+        let merged = |count| (lengths.by_ref().take(count).sum::<usize>(), DropoutSeed::of(seeds.by_ref().take(count)));
+        let (lengths, seeds): (Vec<_>, Vec<_>) = counts.into_iter().map(merged).unzip();
+        Self::new(self.rows.shallow_clone(), lengths).with_seeds(seeds)
     }
 
     /// The sequences with these numbers.
     pub fn select(&self, sequences: impl IntoIterator<Item = usize>) -> Self {
-        let selected = |number: usize| (self.packing.spans()[number].clone(), self.packing.names()[number]);
-        let (spans, names): (Vec<_>, Vec<_>) = sequences.into_iter().map(selected).unzip();
-        Self::gather(&self.rows, spans).named(names)
+        let selected = |number: usize| (self.packing.spans()[number].clone(), self.packing.seeds()[number]);
+        let (spans, seeds): (Vec<_>, Vec<_>) = sequences.into_iter().map(selected).unzip();
+        Self::gather(&self.rows, spans).with_seeds(seeds)
     }
 
-    /// The first so many rows of each sequence.
+    /// Truncates each sequence to its entry in `lengths`.
     pub fn truncate(&self, lengths: impl IntoIterator<Item = usize>) -> Self {
-        Self::gather(&self.rows, self.spans().zip(lengths).map(|(span, length)| span.take(length))).named(self.names())
+        Self::gather(&self.rows, self.spans().zip(lengths).map(|(span, length)| span.take(length)))
+            .with_seeds(self.seeds())
     }
 
     pub fn without_firsts(&self) -> Self {
-        Self::gather(&self.rows, self.spans().map(|span| span.skip(1))).named(self.names())
+        Self::gather(&self.rows, self.spans().map(|span| span.skip(1))).with_seeds(self.seeds())
     }
 
     pub fn reversed(&self) -> Self {
-        Self::gather(&self.rows, self.spans().map(Iterator::rev)).named(self.names())
+        Self::gather(&self.rows, self.spans().map(Iterator::rev)).with_seeds(self.seeds())
     }
 
     /// `[sequences, width]`: the last row of each.
@@ -134,7 +135,7 @@ impl Packed {
 
     /// `[sequences, width]`: the mean of each sequence's rows, weighted by the softmax of `logits`, `[rows, 1]`.
     pub fn softmax_mean(&self, logits: &Tensor) -> Tensor {
-        let logits = self.packing.hide_padding(self.packing.pad(logits).transpose(1, 2));
+        let logits = self.packing.mask_padding(self.packing.pad(logits).transpose(1, 2));
         logits.softmax(2, None).bmm(&self.padded()).squeeze_dim(1)
     }
 

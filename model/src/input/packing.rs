@@ -1,4 +1,4 @@
-//! Where sequences lie when they are laid end to end.
+//! The offsets, padding and attention masks of packed sequences.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -8,15 +8,15 @@ use tch::{Device, Tensor};
 use crate::compute::{indices, send};
 use crate::random::mix;
 
-/// Says which sequence this is, wherever it lies in a batch. Dropout on a CPU follows from it, and so is the same however
-/// the batch is cut into pieces or shared among processes.
+/// Identifies a sequence wherever it lies in a batch. CPU dropout is seeded by it, and so does not depend on how the
+/// batch is split into micro-batches or among ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Name(pub u64);
+pub struct DropoutSeed(pub u64);
 
-impl Name {
-    /// Of what is made of these parts, in this order.
+impl DropoutSeed {
+    /// Combines the seeds of a sequence's parts. Their order matters.
     pub fn of(parts: impl IntoIterator<Item = Self>) -> Self {
-        Self(parts.into_iter().fold(1, |name, part| mix(name ^ part.0)))
+        Self(parts.into_iter().fold(1, |seed, part| mix(seed ^ part.0)))
     }
 
     pub fn of_tokens(tokens: &[u32]) -> Self {
@@ -28,7 +28,7 @@ impl Name {
 #[derive(Clone)]
 pub struct Packing {
     spans: Arc<[Range<usize>]>,
-    names: Arc<[Name]>,
+    seeds: Arc<[DropoutSeed]>,
     longest: usize,
     /// False when all sequences have one length, and reshaping is enough to pad them.
     is_ragged: bool,
@@ -38,7 +38,7 @@ pub struct Packing {
     custom_mask: Option<Arc<Lazy>>,
 }
 
-/// Each is described at the method that makes it.
+/// Device tensors that are made on first use. Each is described at the method that makes it.
 #[derive(Default)]
 struct Sent {
     positions: Lazy,
@@ -59,13 +59,13 @@ impl Lazy {
     }
 }
 
-/// What is added to an attention logit.
+/// The value that an additive attention mask has.
 fn mask_value(is_visible: bool) -> f32 {
     if is_visible { 0.0 } else { f32::NEG_INFINITY }
 }
 
 impl Packing {
-    /// Each sequence is named by its number, until it is [`Self::named`].
+    /// A sequence's dropout seed is its index, until [`Self::with_seeds`] sets another.
     pub fn new(lengths: impl IntoIterator<Item = usize>, device: Device) -> Self {
         let mut spans: Vec<Range<usize>> = Vec::new();
         for length in lengths {
@@ -79,32 +79,32 @@ impl Packing {
             device,
             sent: Arc::default(),
             custom_mask: None,
-            names: (0..spans.len() as u64).map(Name).collect(),
+            seeds: (0..spans.len() as u64).map(DropoutSeed).collect(),
             spans: spans.into(),
         }
     }
 
-    pub fn named(self, names: impl IntoIterator<Item = Name>) -> Self {
-        let names: Arc<[Name]> = names.into_iter().collect();
-        assert_eq!(names.len(), self.count(), "each sequence has one name");
-        Self { names, ..self }
+    pub fn with_seeds(self, seeds: impl IntoIterator<Item = DropoutSeed>) -> Self {
+        let seeds: Arc<[DropoutSeed]> = seeds.into_iter().collect();
+        assert_eq!(seeds.len(), self.count(), "each sequence has one seed");
+        Self { seeds, ..self }
     }
 
-    pub fn names(&self) -> &[Name] {
-        &self.names
+    pub fn seeds(&self) -> &[DropoutSeed] {
+        &self.seeds
     }
 
-    /// Lets a row attend only to those of its sequence that it `sees`, which must include itself. `roles` has an entry
-    /// for each row.
-    pub fn seeing<Role: Copy>(self, roles: &[Role], sees: impl Fn(Role, Role) -> bool) -> Self {
+    /// Sets an attention mask. `tags` has an entry for each row, and a query attends to a key of its sequence if
+    /// `sees(query, key)`. Every row must see itself.
+    pub fn with_custom_mask<Tag: Copy>(self, tags: &[Tag], sees: impl Fn(Tag, Tag) -> bool) -> Self {
         let longest = self.longest;
         let mut mask = vec![mask_value(false); self.count() * longest * longest];
         for (span, mask) in self.spans.iter().zip(mask.chunks_mut(longest * longest)) {
-            let roles = &roles[span.clone()];
+            let tags = &tags[span.clone()];
             for (query, mask) in mask.chunks_mut(longest).enumerate() {
                 // Padding repeats the last row.
-                let query = roles[query.min(roles.len() - 1)];
-                mask.iter_mut().zip(roles).for_each(|(value, &key)| *value = mask_value(sees(query, key)));
+                let query = tags[query.min(tags.len() - 1)];
+                mask.iter_mut().zip(tags).for_each(|(value, &key)| *value = mask_value(sees(query, key)));
             }
         }
         let mask = send(&mask, self.device).view([-1, 1, longest as i64, longest as i64]);
@@ -115,7 +115,7 @@ impl Packing {
         self.device
     }
 
-    /// Of sequences.
+    /// The number of sequences.
     pub fn count(&self) -> usize {
         self.spans.len()
     }
@@ -148,7 +148,7 @@ impl Packing {
         send(&shares.collect::<Vec<_>>(), self.device())
     }
 
-    /// `[sequences + 1]`, in int32: where each sequence starts, and where the last one ends.
+    /// `[sequences + 1]`, in int32: the cumulative lengths, which FlashAttention calls `cu_seqlens`.
     pub fn offsets(&self) -> Tensor {
         let offsets = || std::iter::once(0).chain(self.spans.iter().map(|span| span.end as i32));
         self.sent.offsets.get_or_init(|| send(&offsets().collect::<Vec<_>>(), self.device))
@@ -158,8 +158,7 @@ impl Packing {
         self.custom_mask.is_some()
     }
 
-    /// What attention adds to the logits of these rows, in a shape that broadcasts over heads and queries. `None` if
-    /// all of them are visible.
+    /// The additive attention mask, in a shape that broadcasts over heads and queries. `None` if nothing is masked.
     pub fn attention_mask(&self) -> Option<Tensor> {
         let of_padding = || {
             let mask: Vec<f32> = self.are_real().map(mask_value).collect();
@@ -175,7 +174,7 @@ impl Packing {
     }
 
     /// Takes the padding out of a softmax over the last dimension of `logits`, `[sequences, any, longest]`.
-    pub fn hide_padding(&self, logits: Tensor) -> Tensor {
+    pub fn mask_padding(&self, logits: Tensor) -> Tensor {
         if !self.is_ragged {
             return logits;
         }

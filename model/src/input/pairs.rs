@@ -2,40 +2,40 @@
 
 use tch::{Reduction, Tensor};
 
-use super::{Batch, Layout, Step, TextFormat};
+use super::{Batch, Step, TextBatch, TextFormat};
 use crate::compute::{indices, send};
 use crate::ordering::{Order, PairOdds};
 use crate::random::{Rng, mix};
 use crate::settings::PairScope;
 
-/// Pairs that are judged at a time in prediction, which bounds memory for long procedures.
+/// Prediction scores this many pairs at a time, which bounds memory for long procedures.
 const AT_ONCE_ON_A_CPU: usize = 64;
 const AT_ONCE_ON_A_GPU: usize = 512;
 
 #[derive(Clone, Copy)]
 pub struct Pairing {
-    pub draw: PairDraw,
+    pub draw: PairSampling,
     /// For an encoder that reads a pair's two texts together.
     pub text: Option<TextFormat>,
 }
 
 /// Which pairs of a procedure are learned from.
 #[derive(Clone, Copy)]
-pub enum PairDraw {
-    /// Each as it is shown, so that the shuffle balances the labels. Past `most`, they are drawn by lot.
+pub enum PairSampling {
+    /// Each pair in its shuffled order, which balances the labels. If there are over `most`, that many are sampled.
     AsShown { scope: PairScope, most: usize },
     /// Those of [`PairOdds::ordered_pairs`].
     BothWays,
 }
 
-impl PairDraw {
+impl PairSampling {
     fn of(self, truth: &Order) -> Vec<(usize, usize)> {
         let ranks = truth.ranks();
         let Self::AsShown { scope, most } = self else { return PairOdds::ordered_pairs(ranks.len()).collect() };
         let mut pairs: Vec<_> =
             PairOdds::pairs(ranks.len()).filter(|&(a, b)| scope.includes(ranks[a], ranks[b])).collect();
         if pairs.len() > most {
-            // The shuffle is new in each epoch, and does not depend on what shares the batch. So it seeds the lot.
+            // The shuffle seeds the sample, because it is new in each epoch and independent of the rest of the batch.
             let seed = ranks.iter().fold(1, |seed, &rank| mix(seed ^ rank as u64));
             Rng::new(seed).shuffle(&mut pairs);
             pairs.truncate(most);
@@ -45,11 +45,11 @@ impl PairDraw {
 }
 
 pub struct Pairs {
-    /// As rows among the batch's steps.
+    /// Each pair's two rows among the batch's steps.
     pub members: Vec<(usize, usize)>,
-    /// `[2 * pairs]`: the same, end to end.
+    /// `[2 * pairs]`: `members`, flattened.
     pub rows: Tensor,
-    text: Option<Layout>,
+    text: Option<TextBatch>,
 }
 
 impl Pairs {
@@ -72,8 +72,12 @@ impl Pairs {
         spans.flat_map(|span| pairs_of(span.len()).map(|(a, b)| (span.start + a, span.start + b))).collect()
     }
 
-    /// Lays `members` out as they are needed, so many at a time as fit in memory.
-    pub fn in_turn(batch: &Batch, members: &[(usize, usize)], text: Option<TextFormat>) -> impl Iterator<Item = Self> {
+    /// Collates `members` lazily, in chunks that fit in memory.
+    pub fn in_chunks(
+        batch: &Batch,
+        members: &[(usize, usize)],
+        text: Option<TextFormat>,
+    ) -> impl Iterator<Item = Self> {
         let at_once = if batch.device() == tch::Device::Cpu { AT_ONCE_ON_A_CPU } else { AT_ONCE_ON_A_GPU };
         members.chunks(at_once).map(move |some| Self::new(batch, some, text))
     }
@@ -83,13 +87,13 @@ impl Pairs {
         self.members.iter().flat_map(|&(a, b)| [a, b])
     }
 
-    pub fn text(&self) -> &Layout {
+    pub fn text(&self) -> &TextBatch {
         self.text.as_ref().expect("a method reads only what its pairing asks for")
     }
 }
 
 /// Pairs with their labels.
-pub struct TruePairs {
+pub struct PairTargets {
     pub pairs: Pairs,
     /// `[pairs]`: 1 where the first step comes first.
     in_order: Tensor,
@@ -97,7 +101,7 @@ pub struct TruePairs {
     pub shares: Tensor,
 }
 
-impl TruePairs {
+impl PairTargets {
     pub(super) fn new(batch: &Batch, truths: &[Order], pairing: Pairing) -> Self {
         let mut members = Vec::new();
         let mut in_order = Vec::new();
@@ -133,7 +137,7 @@ mod tests {
 
     #[test]
     fn over_the_epochs_every_pair_is_drawn_as_often_and_in_either_direction() {
-        let draw = PairDraw::AsShown { scope: PairScope::All, most: 5 };
+        let draw = PairSampling::AsShown { scope: PairScope::All, most: 5 };
         let mut rng = Rng::new(1);
         let mut counts = HashMap::new();
         for _ in 0..8_400 {

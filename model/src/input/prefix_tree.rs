@@ -5,10 +5,10 @@ use tch::{Device, Tensor};
 use super::{Packed, Packing};
 use crate::compute::indices;
 
-/// The nodes at which a tree takes no more texts. Attention is over all of them, so more would cost more than they share.
+/// A tree of this size takes no more texts, because attention over all its nodes would cost more than sharing saves.
 const NODES: usize = 512;
 
-/// A token that is read. Nodes are numbered depth first.
+/// An input token. Nodes are numbered depth first.
 #[derive(Clone, Copy)]
 struct Node {
     token: u32,
@@ -23,18 +23,18 @@ pub struct PrefixTree {
     nodes: Vec<Node>,
     /// The nodes of the text that was added last.
     path: Vec<usize>,
-    /// For each token of each text but its first: the text's number, the node before the token, and the token.
-    pub guesses: Vec<Guess>,
+    /// The next-token targets, one for each token of each text but its first.
+    pub targets: Vec<Target>,
 }
 
-pub struct Guess {
+pub struct Target {
     pub text: usize,
     pub node: usize,
     pub token: u32,
 }
 
 impl PrefixTree {
-    /// As few as hold all `texts`.
+    /// Builds as few trees as hold all `texts`.
     pub fn all_of(texts: &[Vec<u32>]) -> Vec<Self> {
         let mut numbers: Vec<usize> = (0..texts.len()).filter(|&number| texts[number].len() > 1).collect();
         numbers.sort_by_key(|&number| &texts[number]);
@@ -48,7 +48,7 @@ impl PrefixTree {
         trees
     }
 
-    /// Texts come in sorted order, so each shares the most with the one before. Its last token is guessed, and not read.
+    /// Texts come sorted, so each shares the longest prefix with the one before. Its last token is only a target.
     fn add(&mut self, text: usize, tokens: &[u32]) {
         let read = &tokens[..tokens.len() - 1];
         let shared = self.path.iter().zip(read).take_while(|&(&node, &token)| self.nodes[node].token == token).count();
@@ -62,17 +62,17 @@ impl PrefixTree {
             let last = self.nodes.len() - 1;
             self.path.iter().for_each(|&node| self.nodes[node].last_below = last);
         }
-        self.guesses.extend(self.path.iter().zip(&tokens[1..]).map(|(&node, &token)| Guess { text, node, token }));
+        self.targets.extend(self.path.iter().zip(&tokens[1..]).map(|(&node, &token)| Target { text, node, token }));
     }
 
-    /// One sequence of token numbers, in which each sees itself and those above it.
+    /// One sequence of token ids, masked so that each node attends to itself and its ancestors.
     pub fn tokens(&self, device: Device) -> Packed {
         let is_above = |query: Node, key: Node| (key.number..=key.last_below).contains(&query.number);
-        let packing = Packing::new([self.nodes.len()], device).seeing(&self.nodes, is_above);
+        let packing = Packing::new([self.nodes.len()], device).with_custom_mask(&self.nodes, is_above);
         packing.of(indices(self.nodes.iter().map(|node| node.token as usize), device))
     }
 
-    /// `[nodes]`: each token's place in its texts.
+    /// `[nodes]`: each token's position in its texts.
     pub fn positions(&self, device: Device) -> Tensor {
         indices(self.nodes.iter().map(|node| node.depth), device)
     }
@@ -87,6 +87,6 @@ mod tests {
         let trees = PrefixTree::all_of(&[vec![1, 2, 5, 6], vec![1, 2, 3, 4], vec![1, 2, 3, 7], vec![9]]);
         let [tree] = &trees[..] else { panic!("{} trees", trees.len()) };
         assert_eq!(tree.nodes.iter().map(|node| node.token).collect::<Vec<_>>(), [1, 2, 3, 5]);
-        assert_eq!(tree.guesses.len(), 9);
+        assert_eq!(tree.targets.len(), 9);
     }
 }

@@ -1,32 +1,32 @@
 //! One step and one procedure, before they join a batch.
 
-use super::Name;
+use super::DropoutSeed;
 use crate::ordering::Order;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Step {
-    /// A tokenizer's, without special tokens, or a hash of each word. Empty when the method reads no text.
+    /// Token ids without special tokens, or a hash of each word. Empty when the method reads no text.
     pub tokens: Vec<u32>,
-    /// Those of its procedure's title, for a method that takes them apart.
+    /// The tokens of the procedure's title, for a method that takes them separately.
     pub title: Vec<u32>,
-    /// What a frozen encoder or a detector made of its frames or its picture.
+    /// The features of its frames or its image, from a frozen encoder or a detector.
     pub features: Vec<f32>,
-    /// Packed RGB, for an encoder that learns.
+    /// Packed RGB, for an image encoder that is trained.
     pub pixels: Vec<u8>,
-    pub plain: Plain,
-    /// In training, drawn by lot each time that the step is shown.
-    pub name: Name,
+    pub raw: RawStep,
+    /// Training draws a new one each time that it loads the step.
+    pub seed: DropoutSeed,
 }
 
-/// A step as people see it, for a method that writes prompts. Empty for any other.
+/// A step's text and JPEGs, for a method that writes prompts. Other methods get an empty one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Plain {
+pub struct RawStep {
     pub title: String,
     pub text: String,
     pub jpegs: Vec<Vec<u8>>,
 }
 
-/// Shown steps and their true order.
+/// Shuffled steps and their true order.
 #[derive(Clone, Debug)]
 pub struct Example {
     pub steps: Vec<Step>,

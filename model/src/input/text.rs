@@ -4,49 +4,49 @@ use std::ops::Range;
 
 use tch::{Device, Tensor};
 
-use super::{Name, Packed, Selection, Step};
+use super::{DropoutSeed, Packed, Selection, Step};
 use crate::compute::indices;
 
-/// The positions that cutting leaves a step at the least, with its separator.
+/// Truncation leaves each step at least this many positions, including its separator.
 const FEWEST_POSITIONS: usize = 8;
 
-/// Lays out the text of a batch's procedures.
-pub type Arrangement = Box<dyn Fn(&[Vec<Step>], Device) -> Layout + Send + Sync>;
+/// Collates the text of a batch's procedures.
+pub type TextCollator = Box<dyn Fn(&[Vec<Step>], Device) -> TextBatch + Send + Sync>;
 
 /// Sequences of the form `<s> step </s> step </s> ...`, on the device.
-pub struct Layout {
-    /// Its rows are token numbers.
+pub struct TextBatch {
+    /// Its rows are token ids.
     pub tokens: Packed,
-    /// `[tokens]`, for pairs: 1 where a token is of the second step.
+    /// `[tokens]`: BERT's `token_type_ids` for pairs, which are 1 in the second step.
     pub segments: Option<Tensor>,
     /// Where each step and its separator lie among the tokens.
     pub steps: Vec<Range<usize>>,
     step_rows: Selection,
-    /// For each sequence, its steps.
+    /// The number of steps in each sequence.
     pub step_counts: Vec<usize>,
-    /// For each paragraph, its sequences.
+    /// The number of sequences into which each paragraph was split.
     pub parts: Vec<usize>,
 }
 
-impl Layout {
-    /// A sequence for each step, out of one row for each token.
+impl TextBatch {
+    /// Regroups the encoder's states into a sequence for each step.
     pub fn steps_of(&self, states: &Packed) -> Packed {
         self.step_rows.of(&states.rows)
     }
 
     /// Each step is a sequence of its own, which has no start and ends with `closing`.
     pub fn of_bare_steps(procedures: &[Vec<Step>], closing: u32, device: Device) -> Self {
-        let mut draft = Draft::default();
+        let mut builder = TextBatchBuilder::default();
         for step in procedures.iter().flatten() {
-            draft.append(&[], [&step.tokens[..]], closing);
+            builder.append(&[], [&step.tokens[..]], closing);
         }
-        draft.send(device)
+        builder.send(device)
     }
 }
 
-/// A [`Layout`] on the host.
+/// A [`TextBatch`] on the host.
 #[derive(Default)]
-struct Draft {
+struct TextBatchBuilder {
     tokens: Vec<u32>,
     sequences: Vec<Range<usize>>,
     steps: Vec<Range<usize>>,
@@ -54,7 +54,7 @@ struct Draft {
     parts: Vec<usize>,
 }
 
-impl Draft {
+impl TextBatchBuilder {
     fn append<'a>(&mut self, opening: &[u32], steps: impl IntoIterator<Item = &'a [u32]>, separator: u32) {
         let tokens_before = self.tokens.len();
         let steps_before = self.steps.len();
@@ -69,14 +69,14 @@ impl Draft {
         self.step_counts.push(self.steps.len() - steps_before);
     }
 
-    fn send(self, device: Device) -> Layout {
+    fn send(self, device: Device) -> TextBatch {
         let tokens = indices(self.tokens.iter().map(|&token| token as usize), device);
-        let name_of = |span: &Range<usize>| Name::of_tokens(&self.tokens[span.clone()]);
-        Layout {
+        let seed_of = |span: &Range<usize>| DropoutSeed::of_tokens(&self.tokens[span.clone()]);
+        TextBatch {
             tokens: Packed::new(tokens, self.sequences.iter().map(Range::len))
-                .named(self.sequences.iter().map(name_of)),
+                .with_seeds(self.sequences.iter().map(seed_of)),
             segments: None,
-            step_rows: Selection::new(self.steps.iter().cloned(), device).named(self.steps.iter().map(name_of)),
+            step_rows: Selection::new(self.steps.iter().cloned(), device).with_seeds(self.steps.iter().map(seed_of)),
             steps: self.steps,
             step_counts: self.step_counts,
             parts: self.parts,
@@ -84,7 +84,7 @@ impl Draft {
     }
 }
 
-/// All that laying out needs to know of an encoder.
+/// What collation needs to know about a text encoder.
 #[derive(Clone, Copy)]
 pub struct TextFormat {
     /// `[CLS]` or `<s>`.
@@ -101,7 +101,7 @@ impl TextFormat {
         lengths.into_iter().map(|length| length + 1).sum::<usize>() < self.max_length
     }
 
-    /// Whether any `together` of these steps do.
+    /// Whether every choice of `together` steps fits in one paragraph.
     pub fn fits_any(self, together: usize, lengths: &[usize]) -> bool {
         let mut lengths = lengths.to_vec();
         lengths.sort_unstable();
@@ -114,66 +114,66 @@ impl TextFormat {
     }
 
     /// Each procedure is a paragraph.
-    pub fn by_procedure(self) -> Arrangement {
+    pub fn by_procedure(self) -> TextCollator {
         Box::new(move |procedures, device| {
             self.paragraphs(procedures.iter().map(|steps| steps.iter().map(|step| &step.tokens).collect()), device)
         })
     }
 
-    /// Each procedure is a paragraph that opens with its title. Where that is too long, it is parted into several in the
-    /// order shown, each under the title. So only a step that does not fit by itself is cut.
-    pub fn under_titles(self) -> Arrangement {
+    /// Each procedure is a paragraph that opens with its title. One that is too long is split into several, each under
+    /// the title. So a step is truncated only if it does not fit by itself.
+    pub fn under_titles(self) -> TextCollator {
         Box::new(move |procedures, device| {
-            let mut draft = Draft::default();
+            let mut builder = TextBatchBuilder::default();
             for steps in procedures {
                 let title = &steps[0].title;
                 let opening =
                     [&[self.start], &title[..title.len().min(self.max_length / 2)], &[self.separator]].concat();
-                let parts = parted(steps, self.max_length.saturating_sub(opening.len()));
-                draft.parts.push(parts.len());
-                parts.into_iter().for_each(|part| draft.append(&opening, part, self.separator));
+                let parts = split_to_fit(steps, self.max_length.saturating_sub(opening.len()));
+                builder.parts.push(parts.len());
+                parts.into_iter().for_each(|part| builder.append(&opening, part, self.separator));
             }
-            draft.send(device)
+            builder.send(device)
         })
     }
 
     /// Each step is a paragraph.
-    pub fn by_step(self) -> Arrangement {
+    pub fn by_step(self) -> TextCollator {
         Box::new(move |procedures, device| {
             self.paragraphs(procedures.iter().flatten().map(|step| vec![&step.tokens]), device)
         })
     }
 
-    /// If a paragraph is too long, its longest steps are cut, all to one length. If it has so many steps that little
-    /// would be left of them, it is first parted into equal paragraphs, in the order shown.
-    pub fn paragraphs(self, paragraphs: impl IntoIterator<Item = Vec<impl AsRef<[u32]>>>, device: Device) -> Layout {
+    /// If a paragraph is too long, its longest steps are truncated to one length. If it has so many steps that little
+    /// would be left of them, it is first split into equal paragraphs.
+    pub fn paragraphs(self, paragraphs: impl IntoIterator<Item = Vec<impl AsRef<[u32]>>>, device: Device) -> TextBatch {
         let most_steps = (self.max_length.saturating_sub(1) / FEWEST_POSITIONS).max(1);
-        let mut draft = Draft::default();
+        let mut builder = TextBatchBuilder::default();
         for steps in paragraphs {
             let steps: Vec<&[u32]> = steps.iter().map(AsRef::as_ref).collect();
             let fits = self.fits(steps.iter().map(|step| step.len()));
             let part_count = if fits { 1 } else { steps.len().div_ceil(most_steps) };
             let parts = steps.chunks(steps.len().div_ceil(part_count));
-            draft.parts.push(parts.len());
-            parts.for_each(|part| self.append(part, &mut draft));
+            builder.parts.push(parts.len());
+            parts.for_each(|part| self.append(part, &mut builder));
         }
-        draft.send(device)
+        builder.send(device)
     }
 
     /// `[CLS] a [SEP] b [SEP]`, with `b` as the second segment.
-    pub fn pairs<'a>(self, pairs: impl IntoIterator<Item = [&'a [u32]; 2]>, device: Device) -> Layout {
-        let mut draft = Draft::default();
-        pairs.into_iter().for_each(|pair| self.append(&pair, &mut draft));
-        let mut segments = vec![0; draft.tokens.len()];
-        for pair in draft.steps.chunks(2) {
+    pub fn pairs<'a>(self, pairs: impl IntoIterator<Item = [&'a [u32]; 2]>, device: Device) -> TextBatch {
+        let mut builder = TextBatchBuilder::default();
+        pairs.into_iter().for_each(|pair| self.append(&pair, &mut builder));
+        let mut segments = vec![0; builder.tokens.len()];
+        for pair in builder.steps.chunks(2) {
             segments[pair[1].clone()].fill(1);
         }
-        Layout { segments: Some(indices(segments, device)), ..draft.send(device) }
+        TextBatch { segments: Some(indices(segments, device)), ..builder.send(device) }
     }
 
-    fn append(self, steps: &[&[u32]], draft: &mut Draft) {
+    fn append(self, steps: &[&[u32]], builder: &mut TextBatchBuilder) {
         let kept = self.longest_fitting_step(steps);
-        draft.append(&[self.start], steps.iter().map(|step| &step[..kept.min(step.len())]), self.separator);
+        builder.append(&[self.start], steps.iter().map(|step| &step[..kept.min(step.len())]), self.separator);
     }
 
     /// The largest number of tokens that a step may keep, for the paragraph to fit.
@@ -184,7 +184,7 @@ impl TextFormat {
 }
 
 /// Runs of steps that each take at most `room` positions, with their separators.
-fn parted(steps: &[Step], room: usize) -> Vec<Vec<&[u32]>> {
+fn split_to_fit(steps: &[Step], room: usize) -> Vec<Vec<&[u32]>> {
     let mut parts: Vec<Vec<&[u32]>> = Vec::new();
     for step in steps {
         let tokens = &step.tokens[..step.tokens.len().min(room.saturating_sub(1))];

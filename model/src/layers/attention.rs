@@ -3,8 +3,8 @@
 use anyhow::Result;
 use tch::{Device, Kind, Tensor};
 
-use super::pass::draw_kept;
-use super::{BlockShape, Linear, Pass};
+use super::pass::fill_dropout_mask;
+use super::{BlockConfig, Linear, Pass};
 use crate::compute::{FlashOptions, attention, flash_attention, has_flash_attention};
 use crate::input::{Packed, Packing};
 use crate::random::Rng;
@@ -35,7 +35,7 @@ pub enum Qkv<'a> {
 }
 
 impl<'a> Qkv<'a> {
-    /// Those of the queries and of the keys.
+    /// The packings of the queries and of the keys.
     fn packings(self) -> [&'a Packing; 2] {
         match self {
             Self::Joined(all) => [&all.packing; 2],
@@ -58,12 +58,12 @@ impl<'a> Qkv<'a> {
 
 /// Scaled dot-product attention within each sequence. Returns `[query rows, width]`.
 pub fn attend(qkv: Qkv, heads: Heads, pass: &Pass) -> Tensor {
-    let draws = pass.draws(qkv.packings()[0]).filter(|_| pass.drops_attention);
-    let heads = Heads { dropout: if draws.is_some() { heads.dropout } else { 0.0 }, ..heads };
-    attend_packed(qkv, heads).unwrap_or_else(|| attend_padded(qkv, heads, draws.unwrap_or_default()))
+    let rngs = pass.rngs(qkv.packings()[0]).filter(|_| pass.drops_attention);
+    let heads = Heads { dropout: if rngs.is_some() { heads.dropout } else { 0.0 }, ..heads };
+    attend_packed(qkv, heads).unwrap_or_else(|| attend_padded(qkv, heads, rngs.unwrap_or_default()))
 }
 
-/// With FlashAttention's kernel for sequences of varying length, which needs no padding. `None` where there is none.
+/// Uses FlashAttention's variable-length kernel, which needs no padding. Returns `None` if that is unavailable.
 fn attend_packed(qkv: Qkv, heads: Heads) -> Option<Tensor> {
     let [queries, keys] = qkv.packings();
     if queries.device() == Device::Cpu || keys.has_custom_mask() {
@@ -80,8 +80,8 @@ fn attend_packed(qkv: Qkv, heads: Heads) -> Option<Tensor> {
     has_flash_attention(&qkv, heads.dropout).then(flash)
 }
 
-/// `draws` has a generator for each sequence, if there is dropout.
-fn attend_padded(qkv: Qkv, heads: Heads, draws: Vec<Rng>) -> Tensor {
+/// `rngs` has a generator for each sequence, if there is dropout.
+fn attend_padded(qkv: Qkv, heads: Heads, rngs: Vec<Rng>) -> Tensor {
     let [queries, keys] = qkv.packings();
     let (rows, columns) = (queries.longest(), keys.longest());
     // [sequences, heads, longest, head size]
@@ -94,10 +94,10 @@ fn attend_padded(qkv: Qkv, heads: Heads, draws: Vec<Rng>) -> Tensor {
     };
     // [sequences, heads, longest query, longest key]. Nothing is drawn for padding, which depends on the batch.
     let draw = |kept: &mut [u8]| {
-        let sequences = kept.chunks_mut(heads.count as usize * rows * columns).zip(draws);
+        let sequences = kept.chunks_mut(heads.count as usize * rows * columns).zip(rngs);
         for ((kept, mut rng), (own_rows, own_columns)) in sequences.zip(queries.lengths().zip(keys.lengths())) {
             for row in kept.chunks_mut(rows * columns).flat_map(|head| head.chunks_mut(columns).take(own_rows)) {
-                draw_kept(&mut row[..own_columns], heads.dropout, &mut rng);
+                fill_dropout_mask(&mut row[..own_columns], heads.dropout, &mut rng);
             }
         }
     };
@@ -115,7 +115,7 @@ pub struct Attention {
 
 impl Attention {
     /// `names` are those of the query, key, value and output projections.
-    pub fn new(scope: &Scope, names: [&str; 4], has_key_bias: bool, shape: &BlockShape, causal: bool) -> Result<Self> {
+    pub fn new(scope: &Scope, names: [&str; 4], has_key_bias: bool, shape: &BlockConfig, causal: bool) -> Result<Self> {
         let [query, key, value, output] = names;
         let inner = shape.heads * shape.head_size;
         Ok(Self {
@@ -138,26 +138,25 @@ impl Attention {
     }
 
     /// `memory`'s sequences have one length.
-    pub(super) fn keys_of(&self, memory: &Packed) -> Keys {
+    pub(super) fn key_values_of(&self, memory: &Packed) -> KeyValues {
         let [_, key_value] = self.input.split();
         let both = memory.packing.pad(&key_value(&memory.rows)).unflatten(2, [2, self.heads.count, -1]);
-        Keys([0, 1].map(|which| both.select(2, which).transpose(1, 2).contiguous()))
+        KeyValues([0, 1].map(|which| both.select(2, which).transpose(1, 2).contiguous()))
     }
 
     /// As [`Self::cross_attention`], for sequences of one row that see all the `keys`.
-    pub(super) fn over(&self, x: &Packed, Keys([keys, values]): &Keys) -> Tensor {
+    pub(super) fn attend_cached(&self, x: &Packed, KeyValues([keys, values]): &KeyValues) -> Tensor {
         let [query, _] = self.input.split();
         let queries = &query(&x.rows).unflatten(1, [self.heads.count, 1, -1]);
         self.output.forward(&attention([queries, keys, values], None, 0.0, |_| {}).flatten(1, 3))
     }
 }
 
-/// A memory's keys and values, projected once for all the queries to come. Each is
-/// `[sequences, heads, length, head size]`.
-pub(super) struct Keys([Tensor; 2]);
+/// One attention layer's cached keys and values. Each is `[sequences, heads, length, head size]`.
+pub(super) struct KeyValues([Tensor; 2]);
 
-impl Keys {
-    /// For as many sequences, none of which has a row yet.
+impl KeyValues {
+    /// An empty cache for the same number of sequences.
     pub fn emptied(&self) -> Self {
         Self(self.0.each_ref().map(|heads| heads.narrow(2, 0, 0)))
     }

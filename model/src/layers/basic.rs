@@ -31,7 +31,7 @@ impl Linear {
         Self::of(scope, &weights, &biases, inputs, outputs)
     }
 
-    /// Fresh weights have PyTorch's default spread, which is 2.45 times narrower than tch's.
+    /// New weights get PyTorch's default initialization, which is 2.45 times narrower than tch's.
     fn of(scope: &Scope, weights: &[Option<&str>], biases: &[Option<&str>], inputs: i64, outputs: i64) -> Result<Self> {
         let bias = || scope.stacked(biases, &[outputs], Init::Constant(0.0));
         Ok(Self {
@@ -125,7 +125,7 @@ pub fn embedding_table(scope: &Scope, entries: i64, width: i64) -> Result<Tensor
     scope.tensor("weight", &[entries, width], Init::Normal(0.02))
 }
 
-/// The same for a frozen model that also multiplies by it, so that it is kept as a linear layer's weight is.
+/// An embedding table that a frozen model also uses as its `lm_head`, and so is stored like a linear layer's weight.
 pub fn frozen_table(scope: &Scope, entries: i64, width: i64) -> Result<Tensor> {
     Ok(scope.stacked(&[Some("weight")], &[entries, width], Init::Normal(0.02))?.get())
 }

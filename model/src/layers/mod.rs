@@ -9,5 +9,5 @@ mod transformer;
 pub use attention::{Attention, AttentionPooling, Heads, Qkv, attend};
 pub use basic::{Activation, LayerNorm, Linear, Projection, embedding_table, frozen_table, sinusoids};
 pub use lstm::Lstm;
-pub use pass::{Pass, WholeBatch};
-pub use transformer::{BlockNames, BlockShape, CrossAttention, Decoder, Encoder, NormPlace, Remembered};
+pub use pass::{GlobalBatch, Pass};
+pub use transformer::{BlockConfig, BlockNames, CrossAttention, Decoder, Encoder, KvCache, NormPosition};

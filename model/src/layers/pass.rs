@@ -10,25 +10,25 @@ use crate::random::{Rng, mix};
 
 #[derive(Default)]
 pub struct Pass {
-    /// `None` outside training.
+    /// This is `None` in evaluation mode.
     rng: Option<RefCell<Rng>>,
     /// Epochs of training so far, with the fraction of this one.
     pub epochs: f64,
     pub drops_attention: bool,
-    /// Given if the pass is over only some of a batch, and the method's procedures meet in its loss.
-    pub whole: Option<WholeBatch>,
-    /// The encoded text, if a preview in this pass has read it already.
-    pub tokens: Option<Packed>,
+    /// Set if this pass covers only part of a batch, and the method's loss has in-batch negatives.
+    pub global: Option<GlobalBatch>,
+    /// The text encoder's output, if computing the contrastive keys has already produced it.
+    pub encoded_text: Option<Packed>,
 }
 
-/// What a piece knows of the batch that it was cut from.
-pub struct WholeBatch {
-    /// The method's previews of all the pieces, with a row for each step.
-    pub previews: Tensor,
-    /// The row of this piece's first step.
+/// What a micro-batch needs to know about the whole batch, across all ranks.
+pub struct GlobalBatch {
+    /// The contrastive keys of the whole batch, with a row for each step.
+    pub keys: Tensor,
+    /// The row of this micro-batch's first step.
     pub first_step: i64,
-    /// By which the trainer will multiply this piece's loss, beside the others'.
-    pub share: f64,
+    /// This micro-batch's fraction of the whole batch, by which the trainer will multiply its loss.
+    pub fraction: f64,
 }
 
 impl Pass {
@@ -44,27 +44,27 @@ impl Pass {
         self.rng.is_some()
     }
 
-    /// In training, a new generator for each sequence. It follows from the sequence's name and from the draws that the
-    /// pass has made, and not from what shares the batch.
-    pub fn draws(&self, sequences: &Packing) -> Option<Vec<Rng>> {
+    /// In training, returns a new generator for each sequence. It depends on the sequence's seed and on the number of
+    /// earlier calls, and not on the rest of the batch.
+    pub fn rngs(&self, sequences: &Packing) -> Option<Vec<Rng>> {
         let draw = self.rng.as_ref()?.borrow_mut().next_u64();
-        Some(sequences.names().iter().map(|name| Rng::new(mix(draw ^ name.0))).collect())
+        Some(sequences.seeds().iter().map(|seed| Rng::new(mix(draw ^ seed.0))).collect())
     }
 
     /// `rows`, `[rows, width]`, are those of `sequences`.
     pub fn dropout(&self, rows: Tensor, sequences: &Packing, rate: f64) -> Tensor {
-        let Some(draws) = self.draws(sequences).filter(|_| rate > 0.0) else { return rows };
+        let Some(rngs) = self.rngs(sequences).filter(|_| rate > 0.0) else { return rows };
         let width = rows.size()[1] as usize;
         compute::dropout(rows, rate, |kept| {
-            for (span, mut rng) in sequences.spans().iter().zip(draws) {
-                draw_kept(&mut kept[span.start * width..span.end * width], rate, &mut rng);
+            for (span, mut rng) in sequences.spans().iter().zip(rngs) {
+                fill_dropout_mask(&mut kept[span.start * width..span.end * width], rate, &mut rng);
             }
         })
     }
 }
 
 /// Sets each byte to 0 at `rate`, and else to 1. It takes 16 bits for each.
-pub(super) fn draw_kept(kept: &mut [u8], rate: f64, rng: &mut Rng) {
+pub(super) fn fill_dropout_mask(kept: &mut [u8], rate: f64, rng: &mut Rng) {
     let threshold = (rate * 65_536.0) as u16;
     let mut draw_four = || {
         let bits = rng.next_u64();

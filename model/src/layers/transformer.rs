@@ -1,40 +1,40 @@
-//! Transformer stacks. One block serves every architecture, which differ in [`BlockShape`] and [`BlockNames`].
+//! Transformer stacks. One block serves every architecture, which differ in [`BlockConfig`] and [`BlockNames`].
 
 use anyhow::{Result, ensure};
 use tch::Tensor;
 
-use super::attention::Keys;
+use super::attention::KeyValues;
 use super::{Activation, Attention, LayerNorm, Linear, Pass};
 use crate::compute::indices;
 use crate::input::{Packed, Packing};
 use crate::weights::Scope;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NormPlace {
+pub enum NormPosition {
     /// `x + f(norm(x))`
-    Before,
+    Pre,
     /// `norm(x + f(x))`
-    After,
+    Post,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct BlockShape {
+pub struct BlockConfig {
     pub width: i64,
     pub heads: i64,
     pub head_size: i64,
     /// The feed-forward layer's inner width.
     pub hidden: i64,
     pub activation: Activation,
-    pub norm: NormPlace,
+    pub norm: NormPosition,
     pub epsilon: f64,
     pub dropout: f64,
     pub attention_dropout: f64,
     pub hidden_dropout: f64,
 }
 
-impl BlockShape {
+impl BlockConfig {
     /// The shape of PyTorch's `TransformerEncoderLayer`.
-    pub fn stock(width: i64, heads: i64, hidden: i64, dropout: f64) -> Result<Self> {
+    pub fn torch_default(width: i64, heads: i64, hidden: i64, dropout: f64) -> Result<Self> {
         ensure!(heads > 0 && width % heads == 0, "a width of {width} does not divide into {heads} attention heads");
         Ok(Self {
             width,
@@ -42,7 +42,7 @@ impl BlockShape {
             head_size: width / heads,
             hidden,
             activation: Activation::Relu,
-            norm: NormPlace::After,
+            norm: NormPosition::Post,
             epsilon: LayerNorm::EPSILON,
             dropout,
             attention_dropout: dropout,
@@ -51,7 +51,7 @@ impl BlockShape {
     }
 }
 
-/// What a family of checkpoints calls the parts of a block, so that it loads unconverted.
+/// The tensor names that a family of checkpoints has for a block, so that it loads without conversion.
 pub struct BlockNames {
     /// Query, key, value, output.
     pub attention: [&'static str; 4],
@@ -92,46 +92,50 @@ impl BlockNames {
 /// The norm, dropout and skip connection around a sub-layer.
 struct Residual {
     norm: LayerNorm,
-    place: NormPlace,
+    position: NormPosition,
     dropout: f64,
 }
 
 impl Residual {
-    fn new(scope: &Scope, shape: &BlockShape) -> Result<Self> {
-        Ok(Self { norm: LayerNorm::new(scope, shape.width, shape.epsilon)?, place: shape.norm, dropout: shape.dropout })
+    fn new(scope: &Scope, shape: &BlockConfig) -> Result<Self> {
+        Ok(Self {
+            norm: LayerNorm::new(scope, shape.width, shape.epsilon)?,
+            position: shape.norm,
+            dropout: shape.dropout,
+        })
     }
 
-    fn norm_if(&self, place: NormPlace, rows: &Tensor) -> Tensor {
-        if self.place == place { self.norm.forward(rows) } else { rows.shallow_clone() }
+    fn norm_if(&self, position: NormPosition, rows: &Tensor) -> Tensor {
+        if self.position == position { self.norm.forward(rows) } else { rows.shallow_clone() }
     }
 
-    /// What the sub-layer reads.
+    /// The sub-layer's input, which is normalized in a pre-norm block.
     fn input(&self, x: &Packed) -> Packed {
-        x.with_rows(self.norm_if(NormPlace::Before, &x.rows))
+        x.with_rows(self.norm_if(NormPosition::Pre, &x.rows))
     }
 
     fn around(&self, x: &Packed, pass: &Pass, layer: impl FnOnce(&Packed) -> Tensor) -> Packed {
         let sum = &x.rows + pass.dropout(layer(&self.input(x)), &x.packing, self.dropout);
-        x.with_rows(self.norm_if(NormPlace::After, &sum))
+        x.with_rows(self.norm_if(NormPosition::Post, &sum))
     }
 }
 
 struct Block {
     attention: Attention,
     attention_residual: Residual,
-    expand: Linear,
-    contract: Linear,
+    fc1: Linear,
+    fc2: Linear,
     feed_forward_residual: Residual,
-    shape: BlockShape,
+    shape: BlockConfig,
 }
 
 impl Block {
-    fn new(scope: &Scope, names: &BlockNames, shape: &BlockShape, causal: bool) -> Result<Self> {
+    fn new(scope: &Scope, names: &BlockNames, shape: &BlockConfig, causal: bool) -> Result<Self> {
         Ok(Self {
             attention: Attention::new(scope, names.attention, names.has_key_bias, shape, causal)?,
             attention_residual: Residual::new(&scope.at(names.attention_norm), shape)?,
-            expand: Linear::new(&scope.at(names.feed_forward[0]), shape.width, shape.hidden)?,
-            contract: Linear::new(&scope.at(names.feed_forward[1]), shape.hidden, shape.width)?,
+            fc1: Linear::new(&scope.at(names.feed_forward[0]), shape.width, shape.hidden)?,
+            fc2: Linear::new(&scope.at(names.feed_forward[1]), shape.hidden, shape.width)?,
             feed_forward_residual: Residual::new(&scope.at(names.feed_forward_norm), shape)?,
             shape: *shape,
         })
@@ -141,7 +145,7 @@ impl Block {
         self.attention_residual.around(x, pass, |x| self.attention.self_attention(x, pass))
     }
 
-    /// The same for the last row of each sequence alone.
+    /// Self-attention in which only the last row of each sequence is a query.
     fn self_attention_of_lasts(&self, x: &Packed, pass: &Pass) -> Packed {
         let lasts = Packed::new(x.lasts(), x.packing.lengths().map(|_| 1));
         let keys = self.attention_residual.input(x);
@@ -150,8 +154,8 @@ impl Block {
 
     fn feed_forward(&self, x: &Packed, pass: &Pass) -> Packed {
         self.feed_forward_residual.around(x, pass, |x| {
-            let hidden = self.shape.activation.forward(&self.expand.forward(&x.rows));
-            self.contract.forward(&pass.dropout(hidden, &x.packing, self.shape.hidden_dropout))
+            let hidden = self.shape.activation.forward(&self.fc1.forward(&x.rows));
+            self.fc2.forward(&pass.dropout(hidden, &x.packing, self.shape.hidden_dropout))
         })
     }
 }
@@ -160,7 +164,7 @@ impl Block {
 pub struct Encoder(Vec<Block>);
 
 impl Encoder {
-    pub fn new(scope: &Scope, names: &BlockNames, shape: &BlockShape, layers: usize) -> Result<Self> {
+    pub fn new(scope: &Scope, names: &BlockNames, shape: &BlockConfig, layers: usize) -> Result<Self> {
         (0..layers).map(|layer| Block::new(&scope.at(layer), names, shape, false)).collect::<Result<_>>().map(Self)
     }
 
@@ -173,7 +177,7 @@ impl Encoder {
 pub struct CrossAttention(Attention, Residual);
 
 impl CrossAttention {
-    pub fn new(scope: &Scope, names: &BlockNames, shape: &BlockShape) -> Result<Self> {
+    pub fn new(scope: &Scope, names: &BlockNames, shape: &BlockConfig) -> Result<Self> {
         let (attention, norm) = names.memory;
         Ok(Self(
             Attention::new(scope, attention, names.has_key_bias, shape, false)?,
@@ -191,7 +195,7 @@ impl CrossAttention {
 pub struct Decoder(Vec<(Block, CrossAttention)>);
 
 impl Decoder {
-    pub fn new(scope: &Scope, names: &BlockNames, shape: &BlockShape, layers: usize, causal: bool) -> Result<Self> {
+    pub fn new(scope: &Scope, names: &BlockNames, shape: &BlockConfig, layers: usize, causal: bool) -> Result<Self> {
         let layer =
             |scope: Scope| Ok((Block::new(&scope, names, shape, causal)?, CrossAttention::new(&scope, names, shape)?));
         (0..layers).map(|number| layer(scope.at(number))).collect::<Result<_>>().map(Self)
@@ -217,41 +221,41 @@ impl Decoder {
         top.feed_forward(&top_attention.forward(&lasts, memory, pass), pass)
     }
 
-    /// Starts an empty sequence for each of `memory`, whose sequences are of one length.
-    pub fn remember(&self, memory: &Packed) -> Remembered {
+    /// Starts an empty KV cache for each sequence of `memory`. They must have one length.
+    pub fn start_cache(&self, memory: &Packed) -> KvCache {
         let layer = |(_, attention): &(Block, CrossAttention)| {
-            let of_memory = attention.0.keys_of(memory);
+            let of_memory = attention.0.key_values_of(memory);
             [of_memory.emptied(), of_memory]
         };
-        Remembered { layers: self.0.iter().map(layer).collect(), count: memory.packing.count(), length: 0 }
+        KvCache { layers: self.0.iter().map(layer).collect(), count: memory.packing.count(), length: 0 }
     }
 
-    /// Adds one of `rows` to each sequence, and gives what [`Self::forward`] would for it. No row is computed twice.
-    pub fn extend(&self, rows: Tensor, sequences: &mut Remembered) -> Tensor {
+    /// Decodes one more row for each sequence with the KV cache, and returns what [`Self::forward`] would for it.
+    pub fn extend(&self, rows: Tensor, sequences: &mut KvCache) -> Tensor {
         let pass = &Pass::eval();
         let mut x = Packed::new(rows, vec![1; sequences.count]);
         for ((block, CrossAttention(attention, residual)), [own, of_memory]) in self.0.iter().zip(&mut sequences.layers)
         {
             x = block.attention_residual.around(&x, pass, |x| {
-                own.append(&block.attention.keys_of(x));
-                block.attention.over(x, own)
+                own.append(&block.attention.key_values_of(x));
+                block.attention.attend_cached(x, own)
             });
-            x = block.feed_forward(&residual.around(&x, pass, |x| attention.over(x, of_memory)), pass);
+            x = block.feed_forward(&residual.around(&x, pass, |x| attention.attend_cached(x, of_memory)), pass);
         }
         sequences.length += 1;
         x.rows
     }
 }
 
-/// Sequences that a decoder extends row by row.
-pub struct Remembered {
-    /// For each layer, the keys of the sequences and those of their memory.
-    layers: Vec<[Keys; 2]>,
+/// The keys and values of a decoder that generates one row at a time.
+pub struct KvCache {
+    /// For each layer, those of self-attention and those of cross-attention.
+    layers: Vec<[KeyValues; 2]>,
     count: usize,
     length: i64,
 }
 
-impl Remembered {
+impl KvCache {
     pub fn count(&self) -> usize {
         self.count
     }
@@ -260,7 +264,7 @@ impl Remembered {
         self.length
     }
 
-    /// Keeps these sequences, which may repeat.
+    /// Keeps these sequences, which may repeat, like `reorder_cache` in transformers.
     pub fn select(&mut self, sequences: impl Iterator<Item = usize>) {
         let sequences: Vec<usize> = sequences.collect();
         self.count = sequences.len();
@@ -281,20 +285,20 @@ mod tests {
     fn rows_added_one_by_one_get_what_a_whole_pass_gives_them() {
         let rows = |count: i64| Tensor::arange(count * 8, (Kind::Float, Device::Cpu)).square().sin().view([count, 8]);
         let weights = Weights::new(Device::Cpu);
-        let shape = BlockShape { norm: NormPlace::Before, ..BlockShape::stock(8, 2, 16, 0.0).unwrap() };
+        let shape = BlockConfig { norm: NormPosition::Pre, ..BlockConfig::torch_default(8, 2, 16, 0.0).unwrap() };
         let decoder = Decoder::new(&weights.fresh(0), &BlockNames::OWN, &shape, 2, true).unwrap();
         let memory = Packed::new(rows(10), [5, 5]);
         let sequences = Packed::new(rows(6).flip(1), [3, 3]);
         let given = sequences.padded();
         let whole = decoder.forward(sequences, &memory, &Pass::eval()).padded();
 
-        let mut remembered = decoder.remember(&memory);
-        for place in 0..2 {
-            let added = decoder.extend(given.select(1, place), &mut remembered);
-            assert!(added.allclose(&whole.select(1, place), 1e-5, 1e-5, false));
+        let mut cache = decoder.start_cache(&memory);
+        for position in 0..2 {
+            let added = decoder.extend(given.select(1, position), &mut cache);
+            assert!(added.allclose(&whole.select(1, position), 1e-5, 1e-5, false));
         }
-        remembered.select([1].into_iter());
-        let last = decoder.extend(given.get(1).narrow(0, 2, 1), &mut remembered);
+        cache.select([1].into_iter());
+        let last = decoder.extend(given.get(1).narrow(0, 2, 1), &mut cache);
         assert!(last.allclose(&whole.get(1).narrow(0, 2, 1), 1e-5, 1e-5, false));
     }
 
@@ -303,10 +307,10 @@ mod tests {
         let rows = |count: i64| Tensor::arange(count * 8, (Kind::Float, Device::Cpu)).square().sin().view([count, 8]);
         let memory = Packed::new(rows(8), [5, 3]);
         let beams = Packing::new([2, 1], Device::Cpu);
-        for (norm, layers) in [(NormPlace::After, 1), (NormPlace::After, 3), (NormPlace::Before, 2)] {
+        for (norm, layers) in [(NormPosition::Post, 1), (NormPosition::Post, 3), (NormPosition::Pre, 2)] {
             let weights = Weights::new(Device::Cpu);
-            let shape = BlockShape::stock(8, 2, 16, 0.0).unwrap();
-            let shape = BlockShape { norm, ..shape };
+            let shape = BlockConfig::torch_default(8, 2, 16, 0.0).unwrap();
+            let shape = BlockConfig { norm, ..shape };
             let decoder = Decoder::new(&weights.fresh(0), &BlockNames::OWN, &shape, layers, true).unwrap();
             for lengths in [[3, 3, 3], [1, 6, 2]] {
                 let prefixes = || Packed::new(rows(9).flip(1), lengths);

@@ -7,9 +7,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::common::{Design, Entry, Kit, Method, Values, pretrained};
-use super::pairwise::{PairSettings, Pairwise, Rules};
-use crate::input::{Batch, Collator, Lesson, Pairs};
+use super::common::{BuildContext, Entry, Method, MethodConfig, Values, pretrained};
+use super::pairwise::{PairOptions, PairSettings, Pairwise};
+use crate::input::{Batch, Collator, Pairs, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{PairOdds, Prediction};
 use crate::parts::PairClassifier;
@@ -27,7 +27,7 @@ struct Settings {
     max_pairs: Count,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         let usual = TrainSettings { batch: Count(32), ..TrainSettings::usual(size) };
         let train = match size {
@@ -38,10 +38,10 @@ impl Design for Settings {
         Values { inputs: Inputs::text(pretrained::bert(size)), beam: None, train: Some(train), own }
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let classifier = PairClassifier::new(kit.scope, kit.text_folder()?)?;
-        let rules = Rules::new(kit, PairSettings::usual(self.max_pairs));
-        Ok(Box::new(BTSort(Pairwise::of_classifier(classifier, rules))))
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let classifier = PairClassifier::new(ctx.scope, ctx.text_folder()?)?;
+        let options = PairOptions::new(ctx, PairSettings::usual(self.max_pairs));
+        Ok(Box::new(BTSort(Pairwise::of_classifier(classifier, options))))
     }
 }
 
@@ -52,8 +52,8 @@ impl Method for BTSort {
         self.0.collator()
     }
 
-    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
-        self.0.loss(lesson, pass)
+    fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
+        self.0.loss(train_batch, pass)
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
@@ -66,8 +66,8 @@ impl Method for BTSort {
         Ok(batch.steps.lengths().map(sort).collect())
     }
 
-    fn batch_share(&self, steps: usize) -> usize {
-        self.0.batch_share(steps)
+    fn batch_weight(&self, steps: usize) -> usize {
+        self.0.batch_weight(steps)
     }
 
     fn longest_sequence(&self, tokens: &[usize]) -> usize {

@@ -5,9 +5,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
-use super::common::{ContextSettings, Design, Entry, Kit, Method, Values, pretrained};
+use super::common::{BuildContext, ContextSettings, Entry, Method, MethodConfig, Values, pretrained};
 use crate::compute::indices;
-use crate::input::{Batch, Choices, Choosing, Collator, Lesson, Media, Packed, PairDraw, Pairing, Pairs};
+use crate::input::{Batch, ChoiceScope, Choices, Collator, Media, Packed, PairSampling, Pairing, Pairs, TrainBatch};
 use crate::layers::{Linear, Lstm, Pass};
 use crate::ordering::{PairOdds, Prediction, pointer_search};
 use crate::parts::{PairClassifier, Scorer, SetEncoder, ViewPooling};
@@ -24,7 +24,7 @@ pub(super) struct Settings {
     pub context: ContextSettings,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         let usual = TrainSettings::usual(size);
         // It reads every ordered pair, so a long procedure is learned from through a window.
@@ -36,8 +36,8 @@ impl Design for Settings {
         Values { inputs: Inputs::text(pretrained::bert(size)), beam: Some(Count(16)), train: Some(train), own }
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        Ok(Box::new(Berson::new(self, kit)?))
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        Ok(Box::new(Berson::new(self, ctx)?))
     }
 }
 
@@ -52,7 +52,7 @@ pub(super) trait PairTokens {
 
 pub(super) struct Berson {
     pub classifier: PairClassifier,
-    pub pictures: Option<Box<dyn PairTokens>>,
+    pub images: Option<Box<dyn PairTokens>>,
     pooling: ViewPooling,
     context: SetEncoder,
     decoder: Lstm,
@@ -63,7 +63,7 @@ pub(super) struct Berson {
 }
 
 /// What the encoder makes of some pairs.
-struct Reading {
+struct PairEncoding {
     /// `[pairs, width]`: the states of `[CLS]`.
     firsts: Tensor,
     /// `[2 * pairs, width]`: a view of each pair's two steps.
@@ -85,37 +85,37 @@ struct Encoded {
 }
 
 impl Berson {
-    pub fn new(settings: &Settings, kit: &Kit) -> Result<Self> {
-        let classifier = PairClassifier::new(kit.scope, kit.text_folder()?)?;
+    pub fn new(settings: &Settings, ctx: &BuildContext) -> Result<Self> {
+        let classifier = PairClassifier::new(ctx.scope, ctx.text_folder()?)?;
         let width = classifier.encoder.width();
         Ok(Self {
             classifier,
-            pictures: None,
-            pooling: ViewPooling::new(&kit.fusing("pooling"), width)?,
-            context: settings.context.set_encoder(kit, "sequence", width)?,
-            decoder: Lstm::new(&kit.scope.at("decoder"), width, width)?,
-            scorer: Scorer::new(&kit.scope.at("pointer"), width, true)?,
-            relations: Linear::without_bias(&kit.scope.at("pointer.relations"), width + 2, 4 * width)?,
-            beam: kit.beam,
+            images: None,
+            pooling: ViewPooling::new(&ctx.fusion_scope("pooling"), width)?,
+            context: settings.context.set_encoder(ctx, "sequence", width)?,
+            decoder: Lstm::new(&ctx.scope.at("decoder"), width, width)?,
+            scorer: Scorer::new(&ctx.scope.at("pointer"), width, true)?,
+            relations: Linear::without_bias(&ctx.scope.at("pointer.relations"), width + 2, 4 * width)?,
+            beam: ctx.beam,
         })
     }
 
-    fn read(&self, batch: &Batch, pairs: &Pairs, pass: &Pass) -> Reading {
+    fn read(&self, batch: &Batch, pairs: &Pairs, pass: &Pass) -> PairEncoding {
         let text = &self.classifier.encoder;
         let words = text.embed(pairs.text(), pass);
-        let states = match &self.pictures {
-            Some(pictures) => {
-                let both = words.join(&pictures.forward(batch, pairs, pass));
+        let states = match &self.images {
+            Some(images) => {
+                let both = words.join(&images.forward(batch, pairs, pass));
                 text.run(both, pass).truncate(words.packing.lengths())
             }
             None => text.run(words, pass),
         };
-        Reading { firsts: states.firsts(), views: self.pooling.tokens.forward(&pairs.text().steps_of(&states)) }
+        PairEncoding { firsts: states.firsts(), views: self.pooling.tokens.forward(&pairs.text().steps_of(&states)) }
     }
 
-    /// `readings` are of all ordered pairs of the batch, in their order.
-    fn encode(&self, batch: &Batch, readings: Vec<Reading>, pass: &Pass) -> Encoded {
-        let (firsts, views): (Vec<_>, Vec<_>) = readings.into_iter().map(|one| (one.firsts, one.views)).unzip();
+    /// `encodings` are of all ordered pairs of the batch, in their order.
+    fn encode(&self, batch: &Batch, encodings: Vec<PairEncoding>, pass: &Pass) -> Encoded {
+        let (firsts, views): (Vec<_>, Vec<_>) = encodings.into_iter().map(|one| (one.firsts, one.views)).unzip();
         let mut views_of = vec![Vec::new(); batch.all_steps().count()];
         for (pair, (a, b)) in Pairs::within(batch, PairOdds::ordered_pairs).into_iter().enumerate() {
             views_of[a].push(2 * pair);
@@ -169,26 +169,26 @@ impl Method for Berson {
     fn collator(&self) -> Collator {
         Collator {
             text: None,
-            media: self.pictures.as_ref().map(|pictures| pictures.media()),
-            choices: Some(Choosing::AllButLast),
-            pairs: Some(Pairing { draw: PairDraw::BothWays, text: Some(self.classifier.encoder.format) }),
+            media: self.images.as_ref().map(|images| images.media()),
+            choices: Some(ChoiceScope::AllButLast),
+            pairs: Some(Pairing { draw: PairSampling::BothWays, text: Some(self.classifier.encoder.format) }),
         }
     }
 
-    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
-        let batch = &lesson.batch;
-        let encoded = self.encode(batch, vec![self.read(batch, &lesson.pairs().pairs, pass)], pass);
-        let choices = &lesson.choices().choices;
+    fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
+        let batch = &train_batch.batch;
+        let encoded = self.encode(batch, vec![self.read(batch, &train_batch.pairs().pairs, pass)], pass);
+        let choices = &train_batch.choices().choices;
         let states = self.decode(&encoded, choices, 0..batch.steps.count());
-        let ordering = lesson.choices().loss_per_choice(&self.point(&encoded, states.rows, choices));
-        let pairs = (lesson.pairs().losses(&encoded.log_odds) * &lesson.pairs().shares).sum(Kind::Float);
+        let ordering = train_batch.choices().loss_per_choice(&self.point(&encoded, states.rows, choices));
+        let pairs = (train_batch.pairs().losses(&encoded.log_odds) * &train_batch.pairs().shares).sum(Kind::Float);
         ordering + pairs * PAIR_WEIGHT
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let pass = &Pass::eval();
         let members = Pairs::within(batch, PairOdds::ordered_pairs);
-        let pairs = Pairs::in_turn(batch, &members, Some(self.classifier.encoder.format));
+        let pairs = Pairs::in_chunks(batch, &members, Some(self.classifier.encoder.format));
         let encoded = self.encode(batch, pairs.map(|some| self.read(batch, &some, pass)).collect(), pass);
         Ok(pointer_search(&batch.lengths(), self.beam, |prefixes| {
             let choices = Choices::after(&batch.steps, prefixes);

@@ -1,12 +1,12 @@
-//! BERSON with CLIP-ViL (Wu et al., 2022): the encoder of a pair reads its two pictures after its two texts, in one
-//! stream. Adapted: the pictures' grid comes from a frozen encoder, and there is no joint pre-training.
+//! BERSON with CLIP-ViL (Wu et al., 2022): the encoder of a pair reads its two images after its two texts, in one
+//! stream. Adapted: the images' grid comes from a frozen encoder, and there is no joint pre-training.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use super::berson::{self, Berson, PairTokens};
-use super::common::{Design, Entry, Kit, Method, RegionSettings, Values, pretrained};
+use super::common::{BuildContext, Entry, Method, MethodConfig, RegionSettings, Values, pretrained};
 use crate::compute::indices;
 use crate::input::{Batch, Media, Packed, Pairs};
 use crate::layers::{Pass, embedding_table};
@@ -29,7 +29,7 @@ struct Settings {
     regions: RegionSettings,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         let usual = TrainSettings::usual(size);
         let train = match size {
@@ -50,31 +50,31 @@ impl Design for Settings {
         self.regions.cells()
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let mut berson = Berson::new(&self.berson, kit)?;
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let mut berson = Berson::new(&self.berson, ctx)?;
         let width = berson.classifier.encoder.width();
-        berson.pictures = Some(Box::new(Pictures {
-            grid: self.regions.tokens(kit, width, self.berson.context.dropout)?,
-            sides: embedding_table(&kit.fusing("sides"), 2, width)?,
+        berson.images = Some(Box::new(ImageTokens {
+            grid: self.regions.tokens(ctx, width, self.berson.context.dropout)?,
+            sides: embedding_table(&ctx.fusion_scope("sides"), 2, width)?,
         }));
         Ok(Box::new(berson))
     }
 }
 
-struct Pictures {
+struct ImageTokens {
     grid: GridTokens,
-    /// Says whether a token is of the pair's first picture or of its second.
+    /// Says whether a token is of the pair's first image or of its second.
     sides: Tensor,
 }
 
-impl PairTokens for Pictures {
+impl PairTokens for ImageTokens {
     fn media(&self) -> Media {
         self.grid.reader.media()
     }
 
     fn forward(&self, batch: &Batch, pairs: &Pairs, pass: &Pass) -> Packed {
         let tokens = self.grid.forward(&batch.media().select(pairs.steps()), pass);
-        let sides = tokens.packing.lengths().enumerate().flat_map(|(picture, length)| vec![picture % 2; length]);
+        let sides = tokens.packing.lengths().enumerate().flat_map(|(image, length)| vec![image % 2; length]);
         let marked = &tokens.rows + self.sides.index_select(0, &indices(sides, batch.device()));
         tokens.with_rows(marked).merge(vec![2; pairs.members.len()])
     }

@@ -8,10 +8,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::common::{Design, Entry, Kit, Method, PointerSettings, Values, pretrained};
+use super::common::{BuildContext, Entry, Method, MethodConfig, PointerSettings, Values, pretrained};
 use crate::compute::indices;
 use crate::encoders::TextEncoder;
-use crate::input::{Batch, Choosing, Collator, Lesson, Media, Packed};
+use crate::input::{Batch, ChoiceScope, Collator, Media, Packed, TrainBatch};
 use crate::layers::{Pass, embedding_table};
 use crate::ordering::{Prediction, pointer_search};
 use crate::parts::{Pointer, StepVectors, ViewPooling};
@@ -26,7 +26,7 @@ struct Settings {
     pointer: PointerSettings,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         Values {
             inputs: Inputs::text(pretrained::bart(size)),
@@ -36,9 +36,9 @@ impl Design for Settings {
         }
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
         let reader: Reader = Box::new(|text, batch, pass| text.encode(batch.text(), pass));
-        Ok(Box::new(Bhaonet::new(&self.pointer, kit, kit.text_encoder()?, reader, None)?))
+        Ok(Box::new(Bhaonet::new(&self.pointer, ctx, ctx.text_encoder()?, reader, None)?))
     }
 }
 
@@ -49,7 +49,7 @@ pub(super) struct Bhaonet {
     text: TextEncoder,
     reader: Reader,
     media: Option<Media>,
-    /// Of a token within a pair, which is laid out as a summary, the first step and the second.
+    /// The embedding of a token's position in a pair, which is a summary token, the first step and the second.
     positions: Tensor,
     pooling: ViewPooling,
     pointer: Pointer,
@@ -81,7 +81,7 @@ impl Bhaonet {
     /// `media` is what the reader takes beside the text.
     pub fn new(
         settings: &PointerSettings,
-        kit: &Kit,
+        ctx: &BuildContext,
         text: TextEncoder,
         reader: Reader,
         media: Option<Media>,
@@ -91,10 +91,10 @@ impl Bhaonet {
             text,
             reader,
             media,
-            positions: embedding_table(&kit.fusing("positions"), 2 * kit.max_tokens + 3, width)?,
-            pooling: ViewPooling::new(&kit.fusing("pooling"), width)?,
-            pointer: settings.pointer(kit, width, media.is_some())?,
-            beam: kit.beam,
+            positions: embedding_table(&ctx.fusion_scope("positions"), 2 * ctx.max_tokens + 3, width)?,
+            pooling: ViewPooling::new(&ctx.fusion_scope("pooling"), width)?,
+            pointer: settings.pointer(ctx, width, media.is_some())?,
+            beam: ctx.beam,
         })
     }
 
@@ -113,11 +113,11 @@ impl Bhaonet {
 impl Method for Bhaonet {
     fn collator(&self) -> Collator {
         let text = Some(self.text.format.by_procedure());
-        Collator { text, media: self.media, choices: Some(Choosing::AllButLast), pairs: None }
+        Collator { text, media: self.media, choices: Some(ChoiceScope::AllButLast), pairs: None }
     }
 
-    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
-        self.pointer.loss(&self.encode(&lesson.batch, pass), lesson.choices(), pass)
+    fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
+        self.pointer.loss(&self.encode(&train_batch.batch, pass), train_batch.choices(), pass)
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {

@@ -1,29 +1,31 @@
-//! hvo's own method. One pass of an encoder reads the title and all the steps. Each step's mean, with its media if it
-//! has any, then meets the others in a set encoder. A head judges every pair, and the search finds the best order.
+//! hvo's own method. One encoder pass reads the title and all steps. Each step's mean state is added to its media
+//! features, and goes through a set encoder. A head scores every pair, and a search finds the best order.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::common::{ContextSettings, Design, Entry, Kit, Method, Rank, StepForm, Values, pretrained};
+use super::common::{
+    BuildContext, Category, ContextSettings, Entry, Method, MethodConfig, StepForm, Values, pretrained,
+};
 use crate::compute::read;
 use crate::encoders::TextEncoder;
-use crate::input::{Batch, Collator, Lesson, Media, Packed, PairDraw, Pairing, Pairs};
+use crate::input::{Batch, Collator, Media, Packed, PairSampling, Pairing, Pairs, TrainBatch};
 use crate::layers::{LayerNorm, Linear, Pass};
 use crate::ordering::{PairOdds, Prediction};
 use crate::parts::SetEncoder;
 use crate::settings::{Count, Dropout, Hidden, Inputs, PairScope, Readout, Size, TrainSettings, VisualInput};
 
 pub const ENTRY: Entry = Entry {
-    rank: Rank::Own,
-    takes_gaps: true,
+    category: Category::Own,
+    allows_missing_media: true,
     step_form: StepForm::Apart,
     is_pretrained: true,
     judges_pairs: true,
     ..Entry::of::<Settings>("joint", "hvo's own: the title and all the steps at once, with whatever media they have")
 };
 
-/// Where no text encoder gives one.
+/// The model's width if there is no text encoder to set it.
 const WIDTH_WITHOUT_TEXT: i64 = 384;
 
 #[derive(Serialize, Deserialize)]
@@ -31,11 +33,11 @@ struct Settings {
     #[serde(flatten)]
     context: ContextSettings,
     pair_hidden: Hidden,
-    /// The share of steps whose media training hides beside their text, so that it learns to do without.
+    /// The fraction of steps whose media are hidden in training, so that the model also works on text alone.
     media_dropout: Dropout,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         const ROBERTA: &str = "FacebookAI/roberta-base";
         let inputs =
@@ -60,22 +62,22 @@ impl Design for Settings {
         Some(VisualInput::Frames(Readout::Embedding))
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let text = kit.encoders.text.map(|_| kit.text_encoder()).transpose()?;
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let text = ctx.encoders.text.map(|_| ctx.text_encoder()).transpose()?;
         let width = text.as_ref().map_or(WIDTH_WITHOUT_TEXT, TextEncoder::width);
         let media = || -> Result<_> {
-            let features = kit.frames()?.width;
-            let projection = Linear::without_bias(&kit.fusing("media"), features, width)?;
+            let features = ctx.frames()?.width;
+            let projection = Linear::without_bias(&ctx.fusion_scope("media"), features, width)?;
             let dropout = if text.is_some() { self.media_dropout.rate() } else { 0.0 };
             Ok(MediaReader { features, projection, dropout })
         };
         Ok(Box::new(Joint {
-            media: (kit.encoders.vision.is_some() || text.is_none()).then(media).transpose()?,
+            media: (ctx.encoders.vision.is_some() || text.is_none()).then(media).transpose()?,
             text,
-            context: self.context.set_encoder(kit, "context", width)?,
-            head: Head::new(kit, width, self.pair_hidden.dim())?,
-            pairs: kit.pairs,
-            beam: kit.beam,
+            context: self.context.set_encoder(ctx, "context", width)?,
+            head: Head::new(ctx, width, self.pair_hidden.dim())?,
+            pairs: ctx.pairs,
+            beam: ctx.beam,
         }))
     }
 }
@@ -106,8 +108,8 @@ struct Head {
 }
 
 impl Head {
-    fn new(kit: &Kit, width: i64, hidden: i64) -> Result<Self> {
-        let scope = kit.scope.at("head");
+    fn new(ctx: &BuildContext, width: i64, hidden: i64) -> Result<Self> {
+        let scope = ctx.scope.at("head");
         Ok(Self {
             as_first: Linear::new(&scope.at("as_first"), width, hidden)?,
             as_second: Linear::without_bias(&scope.at("as_second"), width, hidden)?,
@@ -116,7 +118,7 @@ impl Head {
         })
     }
 
-    /// Projects `steps`, `[steps, width]`, once for all the pairs that are then asked about. Each gets its log-odds.
+    /// Projects `steps`, `[steps, width]`, once, and returns a function from pairs to their log-odds.
     fn prepare(&self, steps: &Tensor) -> impl Fn(&Pairs) -> Tensor + use<'_> {
         let as_first = self.as_first.forward(steps);
         let as_second = self.as_second.forward(steps);
@@ -155,21 +157,21 @@ impl Method for Joint {
         Collator {
             text: self.text.as_ref().map(|text| text.format.under_titles()),
             media: self.media.as_ref().map(|media| Media::Means { width: media.features as usize }),
-            pairs: Some(Pairing { draw: PairDraw::AsShown { scope: self.pairs, most: usize::MAX }, text: None }),
+            pairs: Some(Pairing { draw: PairSampling::AsShown { scope: self.pairs, most: usize::MAX }, text: None }),
             choices: None,
         }
     }
 
-    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
-        let judge = self.head.prepare(&self.encode(&lesson.batch, pass));
-        let truth = lesson.pairs();
+    fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
+        let judge = self.head.prepare(&self.encode(&train_batch.batch, pass));
+        let truth = train_batch.pairs();
         (truth.losses(&judge(&truth.pairs)) * &truth.shares).sum(None)
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let judge = self.head.prepare(&self.encode(batch, &Pass::eval()));
         let pairs = Pairs::within(batch, PairOdds::pairs);
-        let judged: Vec<Tensor> = Pairs::in_turn(batch, &pairs, None).map(|some| judge(&some)).collect();
+        let judged: Vec<Tensor> = Pairs::in_chunks(batch, &pairs, None).map(|some| judge(&some)).collect();
         let mut log_odds = read(&Tensor::cat(&judged, 0)).into_iter();
         Ok(batch.steps.lengths().map(|steps| PairOdds::new(steps, &mut log_odds).best(self.beam)).collect())
     }

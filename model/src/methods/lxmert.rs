@@ -6,7 +6,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::common::{Design, Entry, Kit, Method, RegionSettings, Values};
+use super::common::{BuildContext, Entry, Method, MethodConfig, RegionSettings, Values};
 use super::pairwise::{self, Events, OverRegions};
 use crate::encoders::{RegionFile, TextEncoder};
 use crate::input::{Batch, Media, Packed, TextFormat};
@@ -25,13 +25,13 @@ pub const ENTRY: Entry = Entry {
 
 #[derive(Serialize, Deserialize)]
 struct Settings {
-    /// Of the regions' own stream, and as many again in which the streams cross.
+    /// The layers of the region stream. There are as many cross-modal layers.
     fusion_layers: LayerCount,
     #[serde(flatten)]
     pairs: OverRegions,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         let own = Self { fusion_layers: Count(size.pick(5, 5, 1)), pairs: OverRegions::at(size) };
         let mut values = pairwise::values(size, own);
@@ -55,8 +55,8 @@ impl Design for Settings {
         self.pairs.regions.cells()
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        self.pairs.build(kit, Lxmert::new(self, kit)?)
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        self.pairs.build(ctx, Lxmert::new(self, ctx)?)
     }
 }
 
@@ -72,10 +72,10 @@ struct Lxmert {
 }
 
 impl Lxmert {
-    fn new(settings: &Settings, kit: &Kit) -> Result<Self> {
-        let text = kit.text_encoder()?;
-        let regions = settings.pairs.regions.reader(kit)?;
-        let scope = kit.fusing("streams");
+    fn new(settings: &Settings, ctx: &BuildContext) -> Result<Self> {
+        let text = ctx.text_encoder()?;
+        let regions = settings.pairs.regions.reader(ctx)?;
+        let scope = ctx.fusion_scope("streams");
         let shape = *text.shape();
         let names = &BlockNames::OWN;
         let layers = settings.fusion_layers.get();

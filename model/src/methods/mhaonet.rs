@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use super::bhaonet::{Bhaonet, Reader};
-use super::common::{Design, Entry, Kit, Method, PointerSettings, RegionSettings, Values, pretrained};
+use super::common::{BuildContext, Entry, Method, MethodConfig, PointerSettings, RegionSettings, Values, pretrained};
 use crate::encoders::TextEncoder;
-use crate::input::{Layout, Media, Packed};
+use crate::input::{Media, Packed, TextBatch};
 use crate::layers::{Pass, embedding_table};
 use crate::settings::{Count, Inputs, Size, TrainSettings, VisualInput};
 
@@ -30,7 +30,7 @@ pub(super) fn training(size: Size) -> TrainSettings {
     TrainSettings { epochs: Count(3), batch: Count(size.pick(1, 1, 8)), ..TrainSettings::usual(size) }
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         Values {
             inputs: Inputs::text(pretrained::bart(size)).and_vision(pretrained::clip_32(size)),
@@ -48,12 +48,12 @@ impl Design for Settings {
         self.regions.cells()
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let text = kit.text_encoder()?;
-        let grid = self.regions.tokens(kit, text.width(), self.pointer.context.dropout)?;
-        let summary = embedding_table(&kit.fusing("summary"), 1, text.width())?;
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let text = ctx.text_encoder()?;
+        let grid = self.regions.tokens(ctx, text.width(), self.pointer.context.dropout)?;
+        let summary = embedding_table(&ctx.fusion_scope("summary"), 1, text.width())?;
         let media = grid.reader.media();
-        with_media(&self.pointer, kit, text, Some(summary), media, move |patches, pass| grid.forward(patches, pass))
+        with_media(&self.pointer, ctx, text, Some(summary), media, move |patches, pass| grid.forward(patches, pass))
     }
 }
 
@@ -62,7 +62,7 @@ impl Design for Settings {
 enum Token {
     Start,
     Word(usize),
-    /// The `[CLS]` of all pictures.
+    /// The `[CLS]` of all images.
     Summary,
     Patch(usize),
 }
@@ -76,8 +76,8 @@ fn sees(query: Token, key: Token) -> bool {
     }
 }
 
-/// Of each sequence: its text, the summary if there is one, and the media of its steps.
-fn tokens(layout: &Layout, media: &[usize], has_summary: bool) -> Vec<Token> {
+/// Lists each sequence's rows: its text, the summary if there is one, and the media of its steps.
+fn tokens(layout: &TextBatch, media: &[usize], has_summary: bool) -> Vec<Token> {
     let mut tokens = Vec::new();
     let mut first = 0;
     for count in &layout.step_counts {
@@ -96,13 +96,13 @@ fn tokens(layout: &Layout, media: &[usize], has_summary: bool) -> Vec<Token> {
 /// `embed` turns each step's `media` into a sequence of tokens.
 pub(super) fn with_media(
     settings: &PointerSettings,
-    kit: &Kit,
+    ctx: &BuildContext,
     text: TextEncoder,
     summary: Option<Tensor>,
     media: Media,
     embed: impl Fn(&Packed, &Pass) -> Packed + 'static,
 ) -> Result<Box<dyn Method>> {
-    let modalities = embedding_table(&kit.fusing("modalities"), 2, text.width())?;
+    let modalities = embedding_table(&ctx.fusion_scope("modalities"), 2, text.width())?;
     let reader: Reader = Box::new(move |text, batch, pass| {
         let layout = batch.text();
         let words = text.embed(layout, pass);
@@ -111,10 +111,10 @@ pub(super) fn with_media(
         let media = summary.iter().fold(media.merge(layout.step_counts.clone()), |media, token| media.prepend(token));
         let marked = |x: &Packed, modality| x.with_rows(&x.rows + modalities.get(modality));
         let Packed { rows, packing } = marked(&words, 0).join(&marked(&media, 1));
-        let states = text.run(packing.seeing(&roles, sees).of(rows), pass);
+        let states = text.run(packing.with_custom_mask(&roles, sees).of(rows), pass);
         layout.steps_of(&states.truncate(words.packing.lengths()))
     });
-    Ok(Box::new(Bhaonet::new(settings, kit, text, reader, Some(media))?))
+    Ok(Box::new(Bhaonet::new(settings, ctx, text, reader, Some(media))?))
 }
 
 #[cfg(test)]

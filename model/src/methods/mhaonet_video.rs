@@ -4,7 +4,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::common::{Design, Entry, Kit, Method, PointerSettings, Values, pretrained};
+use super::common::{BuildContext, Entry, Method, MethodConfig, PointerSettings, Values, pretrained};
 use super::mhaonet::{training, with_media};
 use crate::layers::{Projection, embedding_table};
 use crate::settings::{Count, Inputs, Readout, Size, VisualInput};
@@ -21,7 +21,7 @@ struct Settings {
     pointer: PointerSettings,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         Values {
             inputs: Inputs::text(pretrained::bart(size)).and_vision(pretrained::clip_16(size)),
@@ -39,14 +39,14 @@ impl Design for Settings {
         frames
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let text = kit.text_encoder()?;
-        let frames = kit.frames()?;
-        let scope = kit.fusing("frames");
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let text = ctx.text_encoder()?;
+        let frames = ctx.frames()?;
+        let scope = ctx.fusion_scope("frames");
         let projection = Projection::new(&scope, "projection", frames.width, text.width())?;
         let times = embedding_table(&scope.at("times"), frames.count, text.width())?;
         let dropout = self.pointer.context.dropout.rate();
-        with_media(&self.pointer, kit, text, None, frames.media(), move |clips, pass| {
+        with_media(&self.pointer, ctx, text, None, frames.media(), move |clips, pass| {
             let tokens = pass.dropout(projection.forward(&clips.rows), &clips.packing, dropout);
             clips.with_rows(tokens + times.index_select(0, &clips.packing.positions()))
         })

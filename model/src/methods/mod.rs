@@ -3,8 +3,8 @@
 mod registry;
 
 #[cfg(feature = "train")]
-pub use self::common::{Encoders, Method, Part, Previewer, Server};
-pub use self::registry::{Entry, MethodSettings, Rank, StepForm};
+pub use self::common::{ContentPart, ContrastiveKeys, Encoders, Method, Server};
+pub use self::registry::{Category, Entry, MethodSettings, StepForm};
 
 /// Declares each module, which has an `ENTRY`. A build without libtorch keeps their names alone.
 macro_rules! methods {
@@ -14,7 +14,7 @@ macro_rules! methods {
                 mod common;
                 $($(#[$condition])* mod $module;)*
                 static ENTRIES: &[Entry] = &[$($(#[$condition])* Entry { build: None, ..$module::ENTRY }),*];
-                /// For each of those.
+                /// The constructor of each entry, in the same order.
                 static BUILDS: &[registry::Build] = &[$($(#[$condition])* $module::ENTRY.build.unwrap()),*];
                 static LEFT_OUT: &[&str] = &[];
             }

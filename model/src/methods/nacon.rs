@@ -7,10 +7,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
-use super::common::{Design, Entry, Kit, Method, PointerSettings, Values, pretrained};
+use super::common::{BuildContext, Entry, Method, MethodConfig, PointerSettings, Values, pretrained};
 use crate::compute::indices;
-use crate::encoders::WordTable;
-use crate::input::{Batch, Choices, Choosing, Collator, Layout, Lesson};
+use crate::encoders::WordEmbeddings;
+use crate::input::{Batch, ChoiceScope, Choices, Collator, TextBatch, TrainBatch};
 use crate::layers::{BlockNames, CrossAttention, Decoder, Linear, Lstm, Pass, Projection, sinusoids};
 use crate::ordering::{Order, Prediction, pointer_search};
 use crate::parts::{FeatureShape, Scorer, SetEncoder};
@@ -29,7 +29,7 @@ struct Settings {
     layers: PointerSettings,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         let usual = TrainSettings::usual(size);
         let train = match size {
@@ -48,17 +48,17 @@ impl Design for Settings {
         Some(VisualInput::Image(Readout::Embedding))
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        Ok(Box::new(Nacon::new(self, kit)?))
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        Ok(Box::new(Nacon::new(self, ctx)?))
     }
 }
 
 struct Nacon {
-    words: WordTable,
+    words: WordEmbeddings,
     /// Forwards and backwards.
     readers: [Lstm; 2],
-    pictures: FeatureShape,
-    /// Text, then picture.
+    images: FeatureShape,
+    /// Text, then image.
     towers: [Tower; 2],
     places: Linear,
     decoder: Decoder,
@@ -82,43 +82,44 @@ fn point(batch: &Batch, scores: &Tensor, choices: &Choices) -> Tensor {
 }
 
 /// Which step for each place, among those left, and the "exclusive" loss: which place for each step.
-fn loss_of(scores: &Tensor, lesson: &Lesson) -> Tensor {
-    let procedures = &lesson.batch.steps;
-    let of_steps = lesson.choices().loss_per_choice(&point(&lesson.batch, scores, &lesson.choices().choices));
+fn loss_of(scores: &Tensor, train_batch: &TrainBatch) -> Tensor {
+    let procedures = &train_batch.batch.steps;
+    let of_steps =
+        train_batch.choices().loss_per_choice(&point(&train_batch.batch, scores, &train_batch.choices().choices));
 
-    let by_step = procedures.unpad(&procedures.hide_padding(procedures.pad(scores).transpose(1, 2)));
-    let ranks = indices(lesson.truths.iter().flat_map(Order::ranks), scores.device());
+    let by_step = procedures.unpad(&procedures.mask_padding(procedures.pad(scores).transpose(1, 2)));
+    let ranks = indices(train_batch.truths.iter().flat_map(Order::ranks), scores.device());
     let losses = -by_step.log_softmax(1, Kind::Float).gather(1, &ranks.unsqueeze(1), false);
     let of_places = procedures.of(losses).mean().squeeze_dim(1) / (procedures.sizes() - 1.0);
     of_steps + of_places.mean(Kind::Float)
 }
 
 impl Nacon {
-    fn new(settings: &Settings, kit: &Kit) -> Result<Self> {
+    fn new(settings: &Settings, ctx: &BuildContext) -> Result<Self> {
         let width = settings.width.dim();
         let context = &settings.layers.context;
-        let words = WordTable::open(&kit.scope.at("text"), kit.text_folder()?)?;
-        let pictures = kit.frames()?;
-        let reader = |name| Lstm::new(&kit.fusing(name), words.width(), width);
+        let words = WordEmbeddings::open(&ctx.scope.at("text"), ctx.text_folder()?)?;
+        let images = ctx.frames()?;
+        let reader = |name| Lstm::new(&ctx.fusion_scope(name), words.width(), width);
         let tower = |name: &str, inputs| -> Result<_> {
             Ok(Tower {
-                projection: Projection::new(&kit.fusing(name), "projection", inputs, width)?,
-                context: context.set_encoder(kit, name, width)?,
-                other: CrossAttention::new(&kit.fusing(name), &BlockNames::OWN, &context.block(width)?)?,
+                projection: Projection::new(&ctx.fusion_scope(name), "projection", inputs, width)?,
+                context: context.set_encoder(ctx, name, width)?,
+                other: CrossAttention::new(&ctx.fusion_scope(name), &BlockNames::OWN, &context.block(width)?)?,
             })
         };
         let block = settings.layers.decoder_block(width)?;
         let layers = settings.layers.decoder_layers.get();
         Ok(Self {
             readers: [reader("forwards")?, reader("backwards")?],
-            towers: [tower("sentences", 2 * width)?, tower("pictures", pictures.width)?],
-            places: Linear::new(&kit.scope.at("places"), width, width)?,
-            decoder: Decoder::new(&kit.scope.at("decoder"), &BlockNames::OWN, &block, layers, false)?,
-            scorer: Scorer::new(&kit.scope.at("pointer"), width, false)?,
+            towers: [tower("sentences", 2 * width)?, tower("pictures", images.width)?],
+            places: Linear::new(&ctx.scope.at("places"), width, width)?,
+            decoder: Decoder::new(&ctx.scope.at("decoder"), &BlockNames::OWN, &block, layers, false)?,
+            scorer: Scorer::new(&ctx.scope.at("pointer"), width, false)?,
             words,
-            pictures,
+            images,
             width,
-            beam: kit.beam,
+            beam: ctx.beam,
         })
     }
 
@@ -131,8 +132,8 @@ impl Nacon {
 
         let own = [0, 1].map(|side| batch.steps.of(self.towers[side].projection.forward(inputs[side])));
         let apart = [0, 1].map(|side| self.towers[side].context.forward(&own[side], pass));
-        let [text, picture] = [0, 1].map(|side| self.towers[side].other.forward(&apart[side], &apart[1 - side], pass));
-        let context = text.with_rows(&text.rows + picture.rows);
+        let [text, image] = [0, 1].map(|side| self.towers[side].other.forward(&apart[side], &apart[1 - side], pass));
+        let context = text.with_rows(&text.rows + image.rows);
 
         let places = context.with_rows(self.places.forward(&sinusoids(&context.packing.positions(), self.width)));
         let states = self.decoder.forward(places, &context, pass);
@@ -145,15 +146,15 @@ impl Method for Nacon {
     fn collator(&self) -> Collator {
         Collator {
             // A closing token gives a step without text something to read.
-            text: Some(Box::new(|procedures, device| Layout::of_bare_steps(procedures, 0, device))),
-            media: Some(self.pictures.media()),
-            choices: Some(Choosing::AllButLast),
+            text: Some(Box::new(|procedures, device| TextBatch::of_bare_steps(procedures, 0, device))),
+            media: Some(self.images.media()),
+            choices: Some(ChoiceScope::AllButLast),
             pairs: None,
         }
     }
 
-    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
-        loss_of(&self.scores(&lesson.batch, pass), lesson)
+    fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
+        loss_of(&self.scores(&train_batch.batch, pass), train_batch)
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
@@ -172,10 +173,11 @@ mod tests {
 
     #[test]
     fn the_exclusive_loss_punishes_a_step_that_two_places_want() {
-        let collator = Collator { choices: Some(Choosing::AllButLast), ..Collator::default() };
+        let collator = Collator { choices: Some(ChoiceScope::AllButLast), ..Collator::default() };
         let example = Example { steps: vec![Step::default(); 2], truth: Order::as_shown(2) };
-        let lesson = collator.lesson(vec![example], tch::Device::Cpu);
-        let loss = |scores: [f32; 4]| loss_of(&Tensor::from_slice(&scores).view([2, 2]), &lesson).double_value(&[]);
+        let train_batch = collator.train_batch(vec![example], tch::Device::Cpu);
+        let loss =
+            |scores: [f32; 4]| loss_of(&Tensor::from_slice(&scores).view([2, 2]), &train_batch).double_value(&[]);
         // The first place is sure of the right step in both, and the last has no choice.
         assert!(loss([20.0, 0.0, 0.0, 20.0]) < 1e-6);
         assert!((loss([20.0, 0.0, 20.0, 0.0]) - 2f64.ln()).abs() < 1e-6);

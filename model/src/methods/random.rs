@@ -1,30 +1,30 @@
-//! The lowest floor: every order is as likely as any other.
+//! The chance baseline, for which every order is equally likely.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::common::{Design, Entry, Kit, Method, Values};
+use super::common::{BuildContext, Entry, Method, MethodConfig, Values};
 use crate::compute::read;
-use crate::input::{Batch, Collator, Lesson, Step};
+use crate::input::{Batch, Collator, Step, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{Prediction, ScoredOrder, Shuffle};
 use crate::random::{Rng, mix};
 use crate::settings::{Inputs, Size};
-use crate::weights::{Init, Role};
+use crate::weights::{Init, TensorRole};
 
 pub const ENTRY: Entry = Entry::of::<Settings>("random", "A floor: an order drawn by lot");
 
 #[derive(Serialize, Deserialize)]
 struct Settings {}
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(_: Size) -> Values<Self> {
         Values { inputs: Inputs::words(), beam: None, train: None, own: Self {} }
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let key = kit.scope.with_role(Role::Fixed).tensor("key", &[1], Init::Uniform(1.0))?;
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let key = ctx.scope.with_role(TensorRole::Frozen).tensor("key", &[1], Init::Uniform(1.0))?;
         Ok(Box::new(Random { key: read(&key)[0].to_bits() }))
     }
 }
@@ -39,7 +39,7 @@ fn log_probability(steps: usize) -> f64 {
 }
 
 impl Random {
-    /// The lot is seeded by the words as shown, so that a procedure's answer does not depend on what else is asked.
+    /// The shuffled text seeds the draw, so that a procedure's answer does not depend on the rest of the batch.
     fn draw(&self, steps: &[Step]) -> Prediction {
         let words = steps.iter().flat_map(|step| step.tokens.iter().chain([&0]));
         let seed = words.fold(self.key, |seed, &word| mix(seed ^ u64::from(word)));
@@ -53,8 +53,8 @@ impl Method for Random {
         Collator::default()
     }
 
-    fn loss(&self, lesson: &Lesson, _: &Pass) -> Tensor {
-        let procedures = &lesson.batch.steps;
+    fn loss(&self, train_batch: &TrainBatch, _: &Pass) -> Tensor {
+        let procedures = &train_batch.batch.steps;
         Tensor::from(-procedures.lengths().map(log_probability).sum::<f64>() / procedures.count() as f64)
     }
 

@@ -7,10 +7,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
-use super::common::{Design, Entry, Kit, Method, Values, pretrained};
+use super::common::{BuildContext, Entry, Method, MethodConfig, Values, pretrained};
 use crate::compute::indices;
 use crate::encoders::{BartDecoder, TextEncoder};
-use crate::input::{Batch, Choices, Choosing, Collator, Lesson, Packed, Packing, Step};
+use crate::input::{Batch, ChoiceScope, Choices, Collator, Packed, Packing, Step, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{NextSteps, Prediction, pointer_search};
 use crate::settings::{Count, Dropout, Inputs, Size, TrainSettings};
@@ -27,7 +27,7 @@ struct Settings {
     dropout: Dropout,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         let usual = TrainSettings::usual(size);
         let train = match size {
@@ -41,21 +41,21 @@ impl Design for Settings {
         Values { inputs, beam: Some(Count(1)), train: Some(train), own }
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let encoder = kit.text_encoder()?;
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let encoder = ctx.text_encoder()?;
         Ok(Box::new(ReBart {
-            decoder: BartDecoder::open(&kit.scope.at("text"), kit.text_folder()?)?,
-            markers: kit.scope.tensor("markers", &[MARKERS, encoder.width()], Init::Normal(MARKER_SPREAD))?,
+            decoder: BartDecoder::open(&ctx.scope.at("text"), ctx.text_folder()?)?,
+            markers: ctx.scope.tensor("markers", &[MARKERS, encoder.width()], Init::Normal(MARKER_SPREAD))?,
             has_dropout: self.dropout.rate() > 0.0,
-            beam: kit.beam,
+            beam: ctx.beam,
             encoder,
         }))
     }
 }
 
-/// Further steps use them again.
+/// Markers are reused beyond this many steps.
 const MARKERS: i64 = 256;
-/// Of a fresh marker's numbers: three times a table's usual, to stand out from the position that is added to it.
+/// The standard deviation of a new marker. It is three times an embedding's, to stand out from the added position.
 const MARKER_SPREAD: f64 = 0.06;
 /// Softens BART's first guesses, which are sure and wrong, so that the first updates do not drown in their loss.
 const LOGIT_SCALE: f64 = 0.25;
@@ -132,18 +132,18 @@ impl Method for ReBart {
             text: Some(Box::new(move |procedures, device| {
                 format.paragraphs(procedures.iter().map(|steps| steps.iter().map(marked).collect()), device)
             })),
-            choices: Some(Choosing::AllButLast),
+            choices: Some(ChoiceScope::AllButLast),
             ..Collator::default()
         }
     }
 
-    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
+    fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
         let pass = if self.has_dropout { pass } else { &Pass::eval() };
-        let encoded = self.encode(&lesson.batch, pass);
-        let choices = &lesson.choices().choices;
+        let encoded = self.encode(&train_batch.batch, pass);
+        let choices = &train_batch.choices().choices;
         // The first state is that of `</s>`, which chooses nothing.
         let states = self.decoder.forward(&encoded.written(choices), &encoded.memory, pass).without_firsts();
-        lesson.choices().loss_per_choice(&encoded.point(&states, choices))
+        train_batch.choices().loss_per_choice(&encoded.point(&states, choices))
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {

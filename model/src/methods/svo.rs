@@ -7,10 +7,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
-use super::common::{Design, Entry, Kit, Method, PointerSettings, Values, pretrained};
+use super::common::{BuildContext, Entry, Method, MethodConfig, PointerSettings, Values, pretrained};
 use crate::compute::indices;
 use crate::encoders::TextEncoder;
-use crate::input::{Batch, Choices, Choosing, Collator, Lesson, Packed, Step};
+use crate::input::{Batch, ChoiceScope, Choices, Collator, Packed, Step, TrainBatch};
 use crate::layers::{BlockNames, Decoder, LayerNorm, Linear, Pass, Projection, embedding_table, sinusoids};
 use crate::ordering::{Prediction, Prefix, summing_search};
 use crate::parts::{FeatureShape, SetEncoder};
@@ -26,13 +26,13 @@ pub const ENTRY: Entry = Entry {
 #[derive(Serialize, Deserialize)]
 struct Settings {
     width: Width,
-    /// Of the encoder of a clip, in which its text and its frames meet.
+    /// The layers of the clip encoder, which fuses text and frames.
     fusion_layers: LayerCount,
     #[serde(flatten)]
     layers: PointerSettings,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         let usual = TrainSettings::usual(size);
         let train = match size {
@@ -53,20 +53,20 @@ impl Design for Settings {
         Some(VisualInput::Frames(Readout::Embedding))
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        Ok(Box::new(Svo::new(self, kit)?))
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        Ok(Box::new(Svo::new(self, ctx)?))
     }
 }
 
 /// Tokens that become one vector.
 const CHUNK: usize = 64;
-/// The original has 16. Further steps use them again.
+/// The original has 16. Slots are reused beyond this many steps.
 const SLOTS: i64 = 256;
 
 struct Svo {
     text: TextEncoder,
     frames: FeatureShape,
-    /// Of chunks, and of frames.
+    /// The projections of text chunks and of frames.
     projections: [Projection; 2],
     prefix: Tensor,
     clip_layers: Decoder,
@@ -82,18 +82,18 @@ struct Svo {
     beam: usize,
 }
 
-/// A step without text has one, which is empty.
+/// A step without text has one empty chunk.
 fn chunks_of(step: &Step) -> Vec<&[u32]> {
     if step.tokens.is_empty() { vec![&[]] } else { step.tokens.chunks(CHUNK).collect() }
 }
 
 impl Svo {
-    fn new(settings: &Settings, kit: &Kit) -> Result<Self> {
-        let text = kit.text_encoder()?;
-        let frames = kit.frames()?;
+    fn new(settings: &Settings, ctx: &BuildContext) -> Result<Self> {
+        let text = ctx.text_encoder()?;
+        let frames = ctx.frames()?;
         let width = settings.width.dim();
-        let clip = kit.fusing("clip");
-        let scope = kit.scope;
+        let clip = ctx.fusion_scope("clip");
+        let scope = ctx.scope;
         let names = &BlockNames::OWN;
         let block = settings.layers.context.block(width)?;
         let decoder_block = settings.layers.decoder_block(width)?;
@@ -105,7 +105,7 @@ impl Svo {
             prefix: embedding_table(&clip.at("prefix"), 1, width)?,
             clip_layers: Decoder::new(&clip.at("layers"), names, &block, settings.fusion_layers.get(), false)?,
             clip_norm: LayerNorm::new(&clip.at("norm"), width, LayerNorm::EPSILON)?,
-            context: settings.layers.context.set_encoder(kit, "sequence", width)?,
+            context: settings.layers.context.set_encoder(ctx, "sequence", width)?,
             slots: table("slots.weight")?,
             positions: table("positions.weight")?,
             decoder: Decoder::new(
@@ -121,7 +121,7 @@ impl Svo {
                 linear("successor.to", width)?,
                 linear("successor.score", 1)?,
             ],
-            beam: kit.beam,
+            beam: ctx.beam,
             text,
             frames,
         })
@@ -132,7 +132,7 @@ impl Svo {
         let placed = |x: Packed| x.with_rows(&x.rows + sinusoids(&x.packing.positions(), x.rows.size()[1]));
         let chunks = self.projections[0].forward(&self.text.encode(batch.text(), pass).mean());
         let chunks =
-            Packed::new(chunks, batch.all_steps().map(|step| chunks_of(step).len())).named(batch.media().names());
+            Packed::new(chunks, batch.all_steps().map(|step| chunks_of(step).len())).with_seeds(batch.media().seeds());
         let text = placed(chunks.prepend(&self.prefix));
         let frames = placed(batch.media().with_rows(self.projections[1].forward(&batch.media().rows)));
         let clips = self.clip_norm.forward(&self.clip_layers.forward(text, &frames, pass).firsts());
@@ -166,13 +166,13 @@ impl Svo {
         let padded = |layer: &Linear| procedures.pad(&layer.forward(&clips.rows));
         let hidden = padded(from).unsqueeze(2) + padded(to).unsqueeze(1);
         let logits = score.forward(&hidden.maximum(&(&hidden * 0.1))).squeeze_dim(3);
-        procedures.unpad(&procedures.hide_padding(logits)).log_softmax(1, Kind::Float)
+        procedures.unpad(&procedures.mask_padding(logits)).log_softmax(1, Kind::Float)
     }
 
-    fn loss_of_successors(&self, clips: &Packed, lesson: &Lesson) -> Tensor {
-        let procedures = &lesson.batch.steps;
+    fn loss_of_successors(&self, clips: &Packed, train_batch: &TrainBatch) -> Tensor {
+        let procedures = &train_batch.batch.steps;
         let mut cells = Vec::new();
-        for (span, truth) in procedures.spans().iter().zip(&lesson.truths) {
+        for (span, truth) in procedures.spans().iter().zip(&train_batch.truths) {
             let cell = |pair: &[usize]| (span.start + pair[0]) * procedures.longest() + pair[1];
             cells.push(truth.positions().windows(2).map(cell).collect::<Vec<_>>());
         }
@@ -190,17 +190,17 @@ impl Method for Svo {
             })),
             media: Some(self.frames.media()),
             // Slots that are used already stay in the softmax, as in the original, so the last step is a choice too.
-            choices: Some(Choosing::All),
+            choices: Some(ChoiceScope::All),
             pairs: None,
         }
     }
 
-    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
-        let clips = self.encode(&lesson.batch, pass);
-        let choices = &lesson.choices().choices;
+    fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
+        let clips = self.encode(&train_batch.batch, pass);
+        let choices = &train_batch.choices().choices;
         let states = self.decoder.forward(self.written(&clips, choices), &self.memory(&clips), pass);
-        lesson.choices().loss_per_choice(&self.point(&clips, &states, choices))
-            + self.loss_of_successors(&clips, lesson)
+        train_batch.choices().loss_per_choice(&self.point(&clips, &states, choices))
+            + self.loss_of_successors(&clips, train_batch)
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {

@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::common::{Design, Entry, Kit, Method, PointerSettings, Values, pretrained};
+use super::common::{BuildContext, Entry, Method, MethodConfig, PointerSettings, Values, pretrained};
 use crate::encoders::TextEncoder;
-use crate::input::{Batch, Choosing, Collator, Lesson};
+use crate::input::{Batch, ChoiceScope, Collator, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{Prediction, pointer_search};
 use crate::parts::{Pointer, StepVectors};
@@ -22,7 +22,7 @@ struct Settings {
     pointer: PointerSettings,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         Values {
             inputs: Inputs::text(pretrained::bert(size)),
@@ -32,10 +32,10 @@ impl Design for Settings {
         }
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let text = kit.text_encoder()?;
-        let pointer = self.pointer.pointer(kit, text.width(), false)?;
-        Ok(Box::new(Toy { text, pointer, mean_dropout: self.mean_dropout, beam: kit.beam }))
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let text = ctx.text_encoder()?;
+        let pointer = self.pointer.pointer(ctx, text.width(), false)?;
+        Ok(Box::new(Toy { text, pointer, mean_dropout: self.mean_dropout, beam: ctx.beam }))
     }
 }
 
@@ -57,11 +57,11 @@ impl Toy {
 impl Method for Toy {
     fn collator(&self) -> Collator {
         let text = Some(self.text.format.by_procedure());
-        Collator { text, choices: Some(Choosing::AllButLast), ..Collator::default() }
+        Collator { text, choices: Some(ChoiceScope::AllButLast), ..Collator::default() }
     }
 
-    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
-        self.pointer.loss(&self.encode(&lesson.batch, pass), lesson.choices(), pass)
+    fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
+        self.pointer.loss(&self.encode(&train_batch.batch, pass), train_batch.choices(), pass)
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {

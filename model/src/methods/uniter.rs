@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::common::{Design, Entry, Kit, Method, RegionSettings, Values};
+use super::common::{BuildContext, Entry, Method, MethodConfig, RegionSettings, Values};
 use super::pairwise::{self, Events, OverRegions};
 use crate::encoders::TextEncoder;
 use crate::input::{Batch, Media, Packed, TextFormat};
@@ -29,7 +29,7 @@ struct Settings {
     pairs: OverRegions,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         pairwise::values(size, Self { pairs: OverRegions::at(size) })
     }
@@ -46,8 +46,8 @@ impl Design for Settings {
         self.pairs.regions.cells()
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        self.pairs.build(kit, Uniter::new(&self.pairs, kit)?)
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        self.pairs.build(ctx, Uniter::new(&self.pairs, ctx)?)
     }
 }
 
@@ -63,17 +63,17 @@ struct Uniter {
 }
 
 impl Uniter {
-    fn new(settings: &OverRegions, kit: &Kit) -> Result<Self> {
-        let text = kit.text_encoder()?;
-        let scope = kit.fusing("regions");
-        let regions = settings.regions.reader(kit)?;
+    fn new(settings: &OverRegions, ctx: &BuildContext) -> Result<Self> {
+        let text = ctx.text_encoder()?;
+        let scope = ctx.fusion_scope("regions");
+        let regions = settings.regions.reader(ctx)?;
         let width = text.width();
         Ok(Self {
             features: Projection::new(&scope, "features", regions.width(), width)?,
             geometry: Projection::new(&scope, "geometry", 7, width)?,
             kind: embedding_table(&scope.at("kind"), 1, width)?,
             norm: LayerNorm::new(&scope.at("norm"), width, LayerNorm::EPSILON)?,
-            output: Linear::new(&kit.fusing("output"), width, settings.head.width.dim())?,
+            output: Linear::new(&ctx.fusion_scope("output"), width, settings.head.width.dim())?,
             text,
             regions,
         })

@@ -7,27 +7,28 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::common::{Design, Entry, Kit, Method, Values};
+use super::common::{BuildContext, Entry, Method, MethodConfig, Values};
 use crate::compute::{indices, read, send};
-use crate::input::{Batch, Collator, Lesson, Step};
+use crate::input::{Batch, Collator, Step, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{Prediction, Prefix, pointer_search};
 use crate::settings::{Count, Inputs, Size};
-use crate::weights::{Init, Role};
+use crate::weights::{Init, TensorRole};
 
 pub const ENTRY: Entry = Entry::of::<Settings>("word-counts", "A floor: steps sorted by a regression on their words");
 
 #[derive(Serialize, Deserialize)]
 struct Settings {}
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(_: Size) -> Values<Self> {
         Values { inputs: Inputs::words(), beam: Some(Count(16)), train: None, own: Self {} }
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let table = kit.scope.with_role(Role::Fixed).tensor("words", &[COLUMNS as i64, 2], Init::Constant(0.0))?;
-        Ok(Box::new(WordCounts { table, beam: kit.beam }))
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let table =
+            ctx.scope.with_role(TensorRole::Frozen).tensor("words", &[COLUMNS as i64, 2], Init::Constant(0.0))?;
+        Ok(Box::new(WordCounts { table, beam: ctx.beam }))
     }
 }
 
@@ -120,12 +121,12 @@ impl Method for WordCounts {
     }
 
     /// The mean squared error of the places.
-    fn loss(&self, lesson: &Lesson, _: &Pass) -> Tensor {
-        let true_places = lesson
+    fn loss(&self, train_batch: &TrainBatch, _: &Pass) -> Tensor {
+        let true_places = train_batch
             .truths
             .iter()
             .flat_map(|truth| truth.ranks().into_iter().map(|rank| place(rank, truth.positions().len())));
-        let errors: Vec<f64> = self.places(&lesson.batch).iter().zip(true_places).map(|(a, b)| a - b).collect();
+        let errors: Vec<f64> = self.places(&train_batch.batch).iter().zip(true_places).map(|(a, b)| a - b).collect();
         Tensor::from_slice(&errors).square().mean(None)
     }
 

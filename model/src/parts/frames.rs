@@ -1,4 +1,4 @@
-//! The frozen features of a clip's frames, or of a picture's patches.
+//! The frozen features of a clip's frames, or of an image's patches.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! What several methods are composed of, above the level of layers.
+//! Modules that several methods share, which are built from layers.
 
 mod choice;
 mod frames;

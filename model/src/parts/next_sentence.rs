@@ -8,7 +8,7 @@ use tch::Tensor;
 use crate::encoders::{TextEncoder, read_weights};
 use crate::input::Pairs;
 use crate::layers::{Linear, Pass};
-use crate::weights::{Part, Role, Scope};
+use crate::weights::{ParamGroup, Scope, TensorRole};
 
 pub struct PairClassifier {
     pub encoder: TextEncoder,
@@ -32,7 +32,7 @@ impl PairClassifier {
         let encoder = TextEncoder::open(&scope.at("text"), folder)?;
         let file = scope.is_fresh().then(|| read_weights(folder)).transpose()?;
         let layer = |name: &str, outputs| {
-            let own = scope.at("head").with_role(Role::Learned(Part::Encoder));
+            let own = scope.at("head").with_role(TensorRole::Trainable(ParamGroup::Encoder));
             let pretrained = file.as_ref().and_then(|file| own.pretrained(file, &format!("{name}.weight")).ok());
             Linear::new(&pretrained.unwrap_or(own).at(name), encoder.width(), outputs)
         };

@@ -4,8 +4,8 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::{Scorer, SetEncoder};
-use crate::input::{Choices, Packed, TrueChoices};
-use crate::layers::{BlockNames, BlockShape, Decoder, Linear, Pass, sinusoids};
+use crate::input::{ChoiceTargets, Choices, Packed};
+use crate::layers::{BlockConfig, BlockNames, Decoder, Linear, Pass, sinusoids};
 use crate::ordering::NextSteps;
 use crate::weights::Scope;
 
@@ -18,8 +18,8 @@ pub struct StepVectors {
 
 pub struct PointerShape {
     /// The blocks of the set encoder and of the decoder, and how many there are of each.
-    pub context: (BlockShape, usize),
-    pub decoder: (BlockShape, usize),
+    pub context: (BlockConfig, usize),
+    pub decoder: (BlockConfig, usize),
     /// Two terms of the released code: a step's own vector, and its relations to the unplaced steps.
     pub own_term: bool,
     pub relation_term: bool,
@@ -59,7 +59,7 @@ impl Pointer {
     }
 
     /// The mean over procedures of the true order's negative log-likelihood (equation 20).
-    pub fn loss(&self, steps: &StepVectors, truth: &TrueChoices, pass: &Pass) -> Tensor {
+    pub fn loss(&self, steps: &StepVectors, truth: &ChoiceTargets, pass: &Pass) -> Tensor {
         let context = self.context.forward(&steps.vectors, pass);
         let states = self.decoder.forward(decoder_input(&steps.vectors, &truth.choices), &context, pass);
         let log_probabilities = self.point(&states, &self.candidates(steps, &context), &truth.choices);

@@ -1,4 +1,4 @@
-//! A picture as regions with boxes: a detector's from a file, or else the cells of a grid over an encoder's patches.
+//! An image as regions with boxes: a detector's from a file, or else the cells of a grid over an encoder's patches.
 
 use std::path::Path;
 
@@ -28,7 +28,7 @@ impl RegionReader {
         Ok(Self::Grid { patches: FeatureShape::of_patches(encoder)?, side })
     }
 
-    /// Of a region's features.
+    /// The number of features in a region.
     pub fn width(&self) -> i64 {
         match self {
             Self::File { width } => *width,
@@ -55,7 +55,7 @@ impl RegionReader {
                 let sides = |cell| [cell % side, cell / side, cell % side + 1, cell / side + 1];
                 let boxes: Vec<f32> = (0..side * side).flat_map(sides).map(|at| at as f32 / side as f32).collect();
                 let boxes = send(&boxes.repeat(steps), cells.device()).view([-1, BOX]);
-                (Packed::new(cells, vec![(side * side) as usize; steps]).named(media.names()), boxes)
+                (Packed::new(cells, vec![(side * side) as usize; steps]).with_seeds(media.seeds()), boxes)
             }
         }
     }

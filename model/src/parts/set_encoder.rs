@@ -3,19 +3,19 @@
 use anyhow::Result;
 
 use crate::input::Packed;
-use crate::layers::{Activation, BlockNames, BlockShape, Encoder, LayerNorm, NormPlace, Pass};
-use crate::weights::{Part, Role, Scope};
+use crate::layers::{Activation, BlockConfig, BlockNames, Encoder, LayerNorm, NormPosition, Pass};
+use crate::weights::{ParamGroup, Scope, TensorRole};
 
-/// Has no positions: the shown order means nothing.
+/// It has no position embeddings, because the shuffled order carries no information.
 pub struct SetEncoder {
     layers: Encoder,
     norm: LayerNorm,
 }
 
 impl SetEncoder {
-    pub fn new(scope: &Scope, shape: &BlockShape, layers: usize) -> Result<Self> {
-        let shape = BlockShape { activation: Activation::Gelu, norm: NormPlace::Before, ..*shape };
-        let scope = scope.with_role(Role::Learned(Part::Fusion));
+    pub fn new(scope: &Scope, shape: &BlockConfig, layers: usize) -> Result<Self> {
+        let shape = BlockConfig { activation: Activation::Gelu, norm: NormPosition::Pre, ..*shape };
+        let scope = scope.with_role(TensorRole::Trainable(ParamGroup::Fusion));
         Ok(Self {
             layers: Encoder::new(&scope.at("layers"), &BlockNames::OWN, &shape, layers)?,
             norm: LayerNorm::new(&scope.at("norm"), shape.width, LayerNorm::EPSILON)?,

@@ -1,4 +1,4 @@
-//! Sound as Whisper reads it: the logarithm of its power in bands of pitch.
+//! The log-mel spectrogram that Whisper takes.
 
 use tch::{Device, Kind, Tensor};
 
@@ -30,8 +30,8 @@ impl Spectrogram {
         for (row, window) in samples.chunks_mut(LONGEST).zip(windows) {
             row[..window.samples.len()].copy_from_slice(&window.samples);
         }
-        let sound = send(&samples, self.taper.device()).view([-1, LONGEST as i64]);
-        let centred = sound.reflection_pad1d([FRAME as i64 / 2; 2]);
+        let audio = send(&samples, self.taper.device()).view([-1, LONGEST as i64]);
+        let centred = audio.reflection_pad1d([FRAME as i64 / 2; 2]);
         let spectra = centred.stft(FRAME as i64, HOP, None, Some(&self.taper), false, true, true, false);
         let power = spectra.slice(2, 0, -1, 1).view_as_real().square().sum_dim_intlist(3, false, None);
         let levels = self.filters.matmul(&power).clamp_min(1e-10).log10();

@@ -1,8 +1,8 @@
-//! Timed speech from sound, by Whisper (Radford et al., 2022).
+//! Timed transcription with Whisper (Radford et al., 2022).
 //!
-//! No window is told the text of the one before. So windows go in batches, and a mistake cannot spread.
+//! No window is conditioned on the text before it. So windows can be batched, and a mistake cannot spread.
 
-mod draft;
+mod hypothesis;
 mod mel;
 pub mod miniature;
 mod network;
@@ -16,17 +16,17 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use self::draft::Ending;
-use self::whisper::Heard;
+use self::hypothesis::Ending;
+use self::whisper::DecodedWindow;
 pub use self::whisper::Whisper;
 pub use self::window::RATE;
 use self::window::{TICK, Window, Windows};
 
-/// Windows that are heard together.
+/// The number of windows that are decoded together.
 const BATCH: usize = 16;
-/// In ticks: a second. A shorter rest of a window is not heard again, and a smaller gain is none.
+/// One second, in ticks. A shorter remainder is not decoded again, and less than this counts as no progress.
 const LEAST_TICKS: usize = RATE / TICK;
-/// A window that gives nothing but a loop is heard again in halves, until it is this short.
+/// A window that yields only a repetition loop is decoded again in halves, until it is this short.
 const TOO_SHORT_TO_HALVE: usize = 6 * LEAST_TICKS;
 
 pub struct Transcript {
@@ -36,12 +36,12 @@ pub struct Transcript {
     pub speech: Vec<(Range<f64>, String)>,
 }
 
-fn listen(
-    sound: impl Read,
-    mut hear: impl FnMut(&[Window]) -> Result<Vec<Heard>>,
+fn decode_recording(
+    audio: impl Read,
+    mut decode_windows: impl FnMut(&[Window]) -> Result<Vec<DecodedWindow>>,
     mut on_progress: impl FnMut(f64),
 ) -> Result<Vec<(Range<f64>, String)>> {
-    let mut recording = Windows::new(sound);
+    let mut recording = Windows::new(audio);
     let mut waiting = VecDeque::new();
     let mut speech: Vec<(Range<f64>, String)> = Vec::new();
     loop {
@@ -55,16 +55,16 @@ fn listen(
             speech.sort_by(|(a, _), (b, _)| a.start.total_cmp(&b.start));
             return Ok(speech);
         }
-        for (window, Heard { phrases, ending }) in batch.iter().zip(hear(&batch)?) {
+        for (window, DecodedWindow { phrases, ending }) in batch.iter().zip(decode_windows(&batch)?) {
             speech.extend(phrases.into_iter().filter_map(|(ticks, text)| Some((window.sounding(ticks)?, text))));
-            waiting.extend(left_to_hear(window.ticks(), ending).into_iter().filter_map(|ticks| window.part(ticks)));
+            waiting.extend(undecoded_ticks(window.ticks(), ending).into_iter().filter_map(|ticks| window.part(ticks)));
         }
         on_progress(recording.passed());
     }
 }
 
-/// Each part is shorter than the window, so listening ends.
-fn left_to_hear(ticks: usize, ending: Ending) -> Vec<Range<usize>> {
+/// Each range is shorter than the window, so decoding terminates.
+fn undecoded_ticks(ticks: usize, ending: Ending) -> Vec<Range<usize>> {
     match ending {
         Ending::BrokenOff(at) if at + LEAST_TICKS > ticks => Vec::new(),
         Ending::BrokenOff(at) if at >= LEAST_TICKS => std::iter::once(at..ticks).collect(),
@@ -79,31 +79,35 @@ mod tests {
     use super::*;
 
     /// Each burst is a phrase. It loses its way in a window of over `most_ticks`, and stops after `most_phrases`.
-    fn listener(most_ticks: usize, most_phrases: usize) -> impl Fn(&[Window]) -> Result<Vec<Heard>> {
-        let hear = move |window: &Window| {
+    fn listener(most_ticks: usize, most_phrases: usize) -> impl Fn(&[Window]) -> Result<Vec<DecodedWindow>> {
+        let decode_windows = move |window: &Window| {
             if window.ticks() > most_ticks {
-                return Heard { phrases: Vec::new(), ending: Ending::BrokenOff(0) };
+                return DecodedWindow { phrases: Vec::new(), ending: Ending::BrokenOff(0) };
             }
             let hums = |tick: usize| window.samples.get(tick * TICK).is_some_and(|&sample| sample > 0.0);
             let ends = (1..=window.ticks()).filter(|&tick| hums(tick - 1) && !hums(tick));
             let edges: Vec<usize> = [0].into_iter().chain(ends).collect();
             let phrases = edges.windows(2).take(most_phrases).map(|edge| (edge[0]..edge[1], "hum".into())).collect();
             let is_cut = edges.len() > most_phrases + 1;
-            Heard { phrases, ending: if is_cut { Ending::BrokenOff(edges[most_phrases]) } else { Ending::Whole } }
+            DecodedWindow {
+                phrases,
+                ending: if is_cut { Ending::BrokenOff(edges[most_phrases]) } else { Ending::Whole },
+            }
         };
-        move |windows| Ok(windows.iter().map(hear).collect())
+        move |windows| Ok(windows.iter().map(decode_windows).collect())
     }
 
     #[test]
     fn what_a_window_leaves_unsaid_is_heard_again_and_all_is_timed_to_its_sound() {
         let bursts: Vec<Range<f64>> = (0..90).map(|at| f64::from(4 * at + 40)..f64::from(4 * at + 42)).collect();
-        let heard = |listener| listen(&humming(&bursts)[..], listener, |_| ()).unwrap();
+        let decoded = |listener| decode_recording(&humming(&bursts)[..], listener, |_| ()).unwrap();
         for most_phrases in [99, 2] {
-            let times: Vec<_> = heard(listener(usize::MAX, most_phrases)).into_iter().map(|(times, _)| times).collect();
+            let times: Vec<_> =
+                decoded(listener(usize::MAX, most_phrases)).into_iter().map(|(times, _)| times).collect();
             assert_eq!(times, bursts);
         }
-        let in_halves: f64 = heard(listener(500, 99)).iter().map(|(times, _)| times.end - times.start).sum();
+        let in_halves: f64 = decoded(listener(500, 99)).iter().map(|(times, _)| times.end - times.start).sum();
         assert!((in_halves - 180.0).abs() < 1e-6, "{in_halves}");
-        assert_eq!(heard(listener(0, 99)), []);
+        assert_eq!(decoded(listener(0, 99)), []);
     }
 }

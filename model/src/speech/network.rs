@@ -8,12 +8,12 @@ use super::window::{LONGEST, TICK};
 use crate::compute::{indices, linear};
 use crate::input::Packed;
 use crate::layers::{
-    Activation, BlockNames, BlockShape, Decoder, Encoder, LayerNorm, NormPlace, Pass, Remembered, embedding_table,
+    Activation, BlockConfig, BlockNames, Decoder, Encoder, KvCache, LayerNorm, NormPosition, Pass, embedding_table,
     frozen_table,
 };
 use crate::weights::{Init, Scope};
 
-/// The encoder has a state for each.
+/// The ticks in a window. The encoder has a state for each.
 pub const TICKS: i64 = (LONGEST / TICK) as i64;
 const BLOCK: BlockNames = BlockNames { has_key_bias: false, ..BlockNames::BART };
 
@@ -38,13 +38,13 @@ pub struct Shape {
 }
 
 impl Shape {
-    fn block(&self, heads: i64, hidden: i64) -> Result<BlockShape> {
-        let stock = BlockShape::stock(self.d_model, heads, hidden, 0.0)?;
-        Ok(BlockShape { activation: Activation::Gelu, norm: NormPlace::Before, ..stock })
+    fn block(&self, heads: i64, hidden: i64) -> Result<BlockConfig> {
+        let torch_default = BlockConfig::torch_default(self.d_model, heads, hidden, 0.0)?;
+        Ok(BlockConfig { activation: Activation::Gelu, norm: NormPosition::Pre, ..torch_default })
     }
 }
 
-/// Over three frames, with its activation.
+/// A convolution over three frames, with its activation.
 struct Convolution {
     weight: Tensor,
     bias: Tensor,
@@ -69,7 +69,7 @@ fn as_windows(rows: Tensor) -> Packed {
 
 pub struct Network {
     convolutions: [Convolution; 2],
-    sound_positions: Tensor,
+    audio_positions: Tensor,
     encoder: Encoder,
     encoder_norm: LayerNorm,
     words: Tensor,
@@ -80,20 +80,23 @@ pub struct Network {
 
 impl Network {
     pub fn new(scope: &Scope, Config::Whisper(shape): &Config) -> Result<Self> {
-        ensure!(shape.max_target_positions >= 2 * super::draft::MAX_TOKENS as i64, "its decoder has too few positions");
+        ensure!(
+            shape.max_target_positions >= 2 * super::hypothesis::MAX_TOKENS as i64,
+            "its decoder has too few positions"
+        );
         let width = shape.d_model;
-        let hearing = scope.at("encoder");
+        let encoder_scope = scope.at("encoder");
         let writing = scope.at("decoder");
         let hearing_block = shape.block(shape.encoder_attention_heads, shape.encoder_ffn_dim)?;
         let writing_block = shape.block(shape.decoder_attention_heads, shape.decoder_ffn_dim)?;
         Ok(Self {
             convolutions: [
-                Convolution::new(&hearing.at("conv1"), shape.num_mel_bins, width, 1)?,
-                Convolution::new(&hearing.at("conv2"), width, width, 2)?,
+                Convolution::new(&encoder_scope.at("conv1"), shape.num_mel_bins, width, 1)?,
+                Convolution::new(&encoder_scope.at("conv2"), width, width, 2)?,
             ],
-            sound_positions: embedding_table(&hearing.at("embed_positions"), TICKS, width)?,
-            encoder: Encoder::new(&hearing.at("layers"), &BLOCK, &hearing_block, shape.encoder_layers)?,
-            encoder_norm: LayerNorm::new(&hearing.at("layer_norm"), width, LayerNorm::EPSILON)?,
+            audio_positions: embedding_table(&encoder_scope.at("embed_positions"), TICKS, width)?,
+            encoder: Encoder::new(&encoder_scope.at("layers"), &BLOCK, &hearing_block, shape.encoder_layers)?,
+            encoder_norm: LayerNorm::new(&encoder_scope.at("layer_norm"), width, LayerNorm::EPSILON)?,
             words: frozen_table(&writing.at("embed_tokens"), shape.vocab_size, width)?,
             word_positions: embedding_table(&writing.at("embed_positions"), shape.max_target_positions, width)?,
             decoder: Decoder::new(&writing.at("layers"), &BLOCK, &writing_block, shape.decoder_layers, true)?,
@@ -101,24 +104,24 @@ impl Network {
         })
     }
 
-    /// From `[windows, bands, 3000]` to all that the decoder needs of them.
-    pub fn hear(&self, spectrograms: &Tensor) -> Remembered {
+    /// Encodes `[windows, bands, 3000]`, and returns a KV cache with the cross-attention keys and values.
+    pub fn start_decoding(&self, spectrograms: &Tensor) -> KvCache {
         // One window fills a CPU's caches.
         let at_once = if spectrograms.device() == Device::Cpu { 1 } else { spectrograms.size()[0] };
         let states: Vec<Tensor> = spectrograms.split(at_once, 0).iter().map(|some| self.encode(some)).collect();
-        self.decoder.remember(&as_windows(Tensor::cat(&states, 0)))
+        self.decoder.start_cache(&as_windows(Tensor::cat(&states, 0)))
     }
 
     /// `[windows * ticks, width]`
     fn encode(&self, spectrograms: &Tensor) -> Tensor {
         let [first, second] = &self.convolutions;
-        let embedded = second.forward(&first.forward(spectrograms)).transpose(1, 2) + &self.sound_positions;
+        let embedded = second.forward(&first.forward(spectrograms)).transpose(1, 2) + &self.audio_positions;
         let states = self.encoder.forward(as_windows(embedded.flatten(0, 1).contiguous()), &Pass::eval());
         self.encoder_norm.forward(&states.rows)
     }
 
-    /// Gives each of the texts one more token. `[texts, width]`
-    pub fn read(&self, tokens: impl IntoIterator<Item = u32>, texts: &mut Remembered) -> Tensor {
+    /// Feeds one more token to each sequence, and returns `[texts, width]`.
+    pub fn read(&self, tokens: impl IntoIterator<Item = u32>, texts: &mut KvCache) -> Tensor {
         let tokens = indices(tokens.into_iter().map(|token| token as usize), self.words.device());
         let embedded = self.words.index_select(0, &tokens) + self.word_positions.get(texts.length());
         self.decoder.extend(embedded, texts)

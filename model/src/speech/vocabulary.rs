@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::draft::Token;
+use super::hypothesis::Token;
 use super::network::TICKS;
 use crate::encoders::Tokenizer;
 
@@ -105,9 +105,9 @@ mod tests {
 
     #[test]
     fn sounds_go_and_words_stay() {
-        for sound in [" [BLANK_AUDIO]", " (upbeat music)", "♪ la la ♪", " *Musik*", "（音楽）", " ...", "[Music"]
+        for audio in [" [BLANK_AUDIO]", " (upbeat music)", "♪ la la ♪", " *Musik*", "（音楽）", " ...", "[Music"]
         {
-            assert_eq!(without_sounds(sound), "", "{sound}");
+            assert_eq!(without_sounds(audio), "", "{audio}");
         }
         assert_eq!(without_sounds(" >> Now [cough] type ls * (a star)."), "Now type ls * (a star).");
     }

@@ -1,4 +1,4 @@
-//! Whisper on a batch of windows: their language, whether anybody speaks, and the likeliest words one by one.
+//! Runs Whisper on a batch of windows: language detection, speech detection and greedy decoding.
 
 use std::ops::Range;
 use std::path::Path;
@@ -7,15 +7,15 @@ use anyhow::{Context, Result};
 use tch::{Kind, Tensor};
 
 use super::Transcript;
-use super::draft::{Draft, Ending, Odds};
+use super::hypothesis::{Ending, Hypothesis, LogProbs};
 use super::mel::Spectrogram;
 use super::network::{Config, Network, TICKS};
 use super::vocabulary::Vocabulary;
 use super::window::Window;
-use crate::compute::{Compute, in_halves, read_f32};
+use crate::compute::{Compute, halve_on_oom, read_f32};
 use crate::encoders::{read_config, read_weights};
-use crate::layers::Remembered;
-use crate::weights::{Role, Weights};
+use crate::layers::KvCache;
+use crate::weights::{TensorRole, Weights};
 
 /// Speech gives its language over 0.9 as a rule, and music under 0.6. The model's own mark for no speech misses music.
 const SURE_OF_A_LANGUAGE: f32 = 0.7;
@@ -31,20 +31,20 @@ pub struct Whisper {
 }
 
 /// What is said in one window.
-pub struct Heard {
+pub struct DecodedWindow {
     /// With their ticks.
     pub phrases: Vec<(Range<usize>, String)>,
     pub ending: Ending,
 }
 
-/// What the model makes of a window before it writes.
-struct Impression {
+/// The model's predictions for a window from the first decoder step.
+struct WindowProbe {
     no_speech: f32,
-    /// The probability of each.
+    /// The probability of each language.
     languages: Vec<f32>,
 }
 
-impl Impression {
+impl WindowProbe {
     fn is_doubtful(&self) -> bool {
         self.no_speech > SURE_OF_NO_SPEECH || self.languages.iter().all(|&share| share < SURE_OF_A_LANGUAGE)
     }
@@ -57,7 +57,7 @@ impl Whisper {
             let Config::Whisper(shape) = &config;
             let weights = Weights::for_inference(compute);
             let file = read_weights(folder)?;
-            let scope = weights.fresh(0).with_role(Role::Fixed).pretrained(&file, "encoder.conv1.weight")?;
+            let scope = weights.fresh(0).with_role(TensorRole::Frozen).pretrained(&file, "encoder.conv1.weight")?;
             anyhow::Ok(Self {
                 network: Network::new(&scope, &config)?,
                 spectrogram: Spectrogram::new(shape.num_mel_bins as usize, compute.device),
@@ -68,84 +68,85 @@ impl Whisper {
         open().with_context(|| format!("{} is no Whisper that hvo can run", folder.display()))
     }
 
-    /// `sound` is one channel at [`super::RATE`], in samples of 16 bits. `language` is a code such as `en`, and is
+    /// `audio` is one channel at [`super::RATE`], in samples of 16 bits. `language` is a code such as `en`, and is
     /// otherwise that of the first speech. `on_progress` is given the seconds that are done.
     pub fn transcribe(
         &self,
-        sound: impl std::io::Read,
+        audio: impl std::io::Read,
         language: Option<&str>,
         on_progress: impl FnMut(f64),
     ) -> Result<Transcript> {
         let _without_gradients = tch::no_grad_guard();
         let given = language.map(|code| self.vocabulary.language_named(code)).transpose()?;
         let language = std::cell::Cell::new(given);
-        let hear = |windows: &[Window]| {
-            let (heard, found) = self.hear(windows, language.get())?;
-            if heard.iter().any(|window| !window.phrases.is_empty()) {
+        let decode_windows = |windows: &[Window]| {
+            let (decoded, found) = self.decode_windows(windows, language.get())?;
+            if decoded.iter().any(|window| !window.phrases.is_empty()) {
                 language.set(Some(found));
             }
-            Ok(heard)
+            Ok(decoded)
         };
-        let speech = super::listen(sound, |windows| in_halves(windows, &hear), on_progress)?;
+        let speech = super::decode_recording(audio, |windows| halve_on_oom(windows, &decode_windows), on_progress)?;
         Ok(Transcript { language: language.get().map(|language| self.vocabulary.code_of(language)), speech })
     }
 
-    /// Also returns the language that it has written in.
-    fn hear(&self, windows: &[Window], language: Option<u32>) -> Result<(Vec<Heard>, u32)> {
+    /// Also returns the language in which it has decoded.
+    fn decode_windows(&self, windows: &[Window], language: Option<u32>) -> Result<(Vec<DecodedWindow>, u32)> {
         let spectrograms = self.spectrogram.of(windows);
         self.compute.forward(|| {
-            let mut texts = self.network.hear(&spectrograms);
+            let mut texts = self.network.start_decoding(&spectrograms);
             let states = self.network.read(windows.iter().map(|_| self.vocabulary.start), &mut texts);
-            let impressions = self.impressions(&states);
-            let language = language.unwrap_or_else(|| self.likeliest_language(&impressions));
+            let probes = self.probes(&states);
+            let language = language.unwrap_or_else(|| self.likeliest_language(&probes));
 
             // Only in English does the model reliably name a sound. So a doubtful window is also written in that.
             let english = self.vocabulary.english;
-            let doubtful =
-                (0..windows.len()).filter(|&window| language != english && impressions[window].is_doubtful());
+            let doubtful = (0..windows.len()).filter(|&window| language != english && probes[window].is_doubtful());
             let rows: Vec<(usize, u32)> =
                 (0..windows.len()).map(|window| (window, language)).chain(doubtful.map(|at| (at, english))).collect();
             if rows.len() > windows.len() {
                 texts.select(rows.iter().map(|&(window, _)| window));
             }
-            let mut drafts: Vec<Draft> = rows.iter().map(|&(window, _)| Draft::new(windows[window].ticks())).collect();
-            self.write(&mut drafts, texts, states, rows.iter().map(|&(_, language)| language));
+            let mut hypotheses: Vec<Hypothesis> =
+                rows.iter().map(|&(window, _)| Hypothesis::new(windows[window].ticks())).collect();
+            self.write(&mut hypotheses, texts, states, rows.iter().map(|&(_, language)| language));
 
-            let heard = rows.iter().zip(drafts).map(|(&(window, _), draft)| self.heard(draft, &impressions[window]));
-            let mut heard: Vec<Heard> = heard.collect::<Result<_>>()?;
-            for (in_english, &(window, _)) in heard.split_off(windows.len()).into_iter().zip(&rows[windows.len()..]) {
+            let decoded =
+                rows.iter().zip(hypotheses).map(|(&(window, _), hypothesis)| self.decoded(hypothesis, &probes[window]));
+            let mut decoded: Vec<DecodedWindow> = decoded.collect::<Result<_>>()?;
+            for (in_english, &(window, _)) in decoded.split_off(windows.len()).into_iter().zip(&rows[windows.len()..]) {
                 if in_english.phrases.is_empty() {
-                    heard[window] = in_english;
+                    decoded[window] = in_english;
                 }
             }
-            Ok((heard, language))
+            Ok((decoded, language))
         })
     }
 
-    fn impressions(&self, states: &Tensor) -> Vec<Impression> {
+    fn probes(&self, states: &Tensor) -> Vec<WindowProbe> {
         let Vocabulary { languages, no_speech, .. } = &self.vocabulary;
         let next = self.network.next_tokens(states);
         let of_languages = next.narrow(1, languages.start.into(), languages.len() as i64).softmax(1, None);
         let columns = Tensor::cat(&[next.narrow(1, (*no_speech).into(), 1).exp(), of_languages], 1);
-        let impression = |row: &[f32]| Impression { no_speech: row[0], languages: row[1..].to_vec() };
-        read_f32(&columns).chunks(1 + languages.len()).map(impression).collect()
+        let probe = |row: &[f32]| WindowProbe { no_speech: row[0], languages: row[1..].to_vec() };
+        read_f32(&columns).chunks(1 + languages.len()).map(probe).collect()
     }
 
     /// One window that is sure outvotes many of music.
-    fn likeliest_language(&self, impressions: &[Impression]) -> u32 {
+    fn likeliest_language(&self, probes: &[WindowProbe]) -> u32 {
         let languages = self.vocabulary.languages.clone();
         let first = languages.start;
         let votes = |language: u32| -> f32 {
-            impressions.iter().map(|window| window.languages[(language - first) as usize].powi(8)).sum()
+            probes.iter().map(|window| window.languages[(language - first) as usize].powi(8)).sum()
         };
         languages.max_by(|&a, &b| votes(a).total_cmp(&votes(b))).unwrap_or(first)
     }
 
-    /// Finishes a draft for each of `texts`, which have read their first token and given `states` for it.
+    /// Decodes each hypothesis to its end. `texts` has consumed the first token, whose output is `states`.
     fn write(
         &self,
-        drafts: &mut [Draft],
-        mut texts: Remembered,
+        hypotheses: &mut [Hypothesis],
+        mut texts: KvCache,
         mut states: Tensor,
         languages: impl Iterator<Item = u32>,
     ) {
@@ -155,12 +156,12 @@ impl Whisper {
         }
         loop {
             let choices = read_f32(&self.choices(&states));
-            let unfinished = drafts.iter_mut().filter(|draft| draft.ending.is_none());
+            let unfinished = hypotheses.iter_mut().filter(|hypothesis| hypothesis.ending.is_none());
             let mut going_on = Vec::new();
-            for (row, (draft, choice)) in unfinished.zip(choices.chunks(4 + TICKS as usize)).enumerate() {
-                let odds = Odds { word: (choice[0] as u32, choice[1]), end: choice[2], times: &choice[3..] };
-                let token = self.vocabulary.id_of(draft.add(&odds));
-                going_on.extend(draft.ending.is_none().then_some((row, token)));
+            for (row, (hypothesis, choice)) in unfinished.zip(choices.chunks(4 + TICKS as usize)).enumerate() {
+                let log_probs = LogProbs { word: (choice[0] as u32, choice[1]), end: choice[2], times: &choice[3..] };
+                let token = self.vocabulary.id_of(hypothesis.add(&log_probs));
+                going_on.extend(hypothesis.ending.is_none().then_some((row, token)));
             }
             match going_on.len() {
                 0 => return,
@@ -171,7 +172,7 @@ impl Whisper {
         }
     }
 
-    /// `[texts, 3 + times]`: each one's [`Odds`], which are all that the host needs to read.
+    /// `[texts, 3 + times]`: each one's [`LogProbs`], which are all that the host needs to read.
     fn choices(&self, states: &Tensor) -> Tensor {
         let next = self.network.next_tokens(states);
         let end = i64::from(self.vocabulary.end);
@@ -180,20 +181,20 @@ impl Whisper {
         Tensor::cat(&[word.to_kind(Kind::Float), of_word, next.narrow(1, end, 1), of_times], 1)
     }
 
-    fn heard(&self, draft: Draft, impression: &Impression) -> Result<Heard> {
-        let is_invented = impression.is_doubtful() && draft.mean_log_probability() < UNLIKELY_WORDS;
+    fn decoded(&self, hypothesis: Hypothesis, probe: &WindowProbe) -> Result<DecodedWindow> {
+        let is_invented = probe.is_doubtful() && hypothesis.mean_log_probability() < UNLIKELY_WORDS;
         let mut phrases = Vec::new();
-        for phrase in draft.phrases.into_iter().filter(|_| !is_invented) {
+        for phrase in hypothesis.phrases.into_iter().filter(|_| !is_invented) {
             let text = self.vocabulary.spoken(&phrase.words)?;
             if !text.is_empty() {
                 phrases.push((phrase.ticks, text));
             }
         }
-        let ending = match draft.ending {
+        let ending = match hypothesis.ending {
             // Where nobody seems to speak, a loop is no reason to listen again.
-            Some(Ending::BrokenOff(0)) if impression.is_doubtful() => Ending::Whole,
+            Some(Ending::BrokenOff(0)) if probe.is_doubtful() => Ending::Whole,
             ending => ending.unwrap_or(Ending::Whole),
         };
-        Ok(Heard { phrases, ending })
+        Ok(DecodedWindow { phrases, ending })
     }
 }

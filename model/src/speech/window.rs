@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-/// Samples a second.
+/// The sample rate, in hertz.
 pub const RATE: usize = 16_000;
 pub const LONGEST: usize = 30 * RATE;
 /// A window ends after this, in the quietest stretch as long as a `PAUSE`.
@@ -13,7 +13,7 @@ const PAUSE: usize = RATE * 2 / 5;
 pub const TICK: usize = RATE / 50;
 /// 70 dB below full scale.
 const SILENCE: f32 = 3e-4;
-/// Of a stretch's loudest tick. Its speech starts and ends above this.
+/// A fraction of a stretch's loudest tick. Its speech starts and ends above this level.
 const FAINT: f32 = 0.05;
 /// Silence that is kept before the first sound.
 const LEAD: usize = 10 * TICK;
@@ -58,18 +58,18 @@ impl Window {
 }
 
 /// It holds one window's sound at a time, and passes over silence.
-pub struct Windows<Sound> {
-    /// Of one channel, in samples of 16 bits in the machine's byte order.
-    sound: Sound,
+pub struct Windows<Audio> {
+    /// Mono 16-bit samples in native byte order.
+    audio: Audio,
     ahead: Window,
 }
 
-impl<Sound: Read> Windows<Sound> {
-    pub fn new(sound: Sound) -> Self {
-        Self { sound, ahead: Window { start: 0, samples: Vec::new() } }
+impl<Audio: Read> Windows<Audio> {
+    pub fn new(audio: Audio) -> Self {
+        Self { audio, ahead: Window { start: 0, samples: Vec::new() } }
     }
 
-    /// In seconds.
+    /// The seconds of audio that have been consumed.
     pub fn passed(&self) -> f64 {
         self.ahead.start as f64 / RATE as f64
     }
@@ -93,7 +93,7 @@ impl<Sound: Read> Windows<Sound> {
     fn fill(&mut self) -> io::Result<()> {
         let mut bytes = Vec::new();
         let lacking = LONGEST - self.ahead.samples.len();
-        self.sound.by_ref().take(2 * lacking as u64).read_to_end(&mut bytes)?;
+        self.audio.by_ref().take(2 * lacking as u64).read_to_end(&mut bytes)?;
         let samples = bytes.as_chunks().0.iter().map(|&sample| f32::from(i16::from_ne_bytes(sample)) / 32_768.0);
         self.ahead.samples.extend(samples);
         Ok(())
@@ -135,14 +135,14 @@ pub(super) mod tests {
                 let start = bursts.last().map_or(0.0, |last| last.end) + pause;
                 bursts.push(start..start + 1.0 + 4.0 * rng.unit());
             }
-            let sound = humming(&bursts);
-            let mut windows = Windows::new(&sound[..]);
-            let mut rebuilt = vec![0; sound.len() / 2];
+            let audio = humming(&bursts);
+            let mut windows = Windows::new(&audio[..]);
+            let mut rebuilt = vec![0; audio.len() / 2];
             while let Some(Window { start, samples }) = windows.next_window().unwrap() {
                 assert!(samples.len() <= LONGEST && samples[0] == 0.0 && samples[LEAD + TICK] > 0.0, "seed {seed}");
                 rebuilt[start..].iter_mut().zip(samples).for_each(|(sum, sample)| *sum += (sample * 32_768.0) as i16);
             }
-            assert!(rebuilt.into_iter().flat_map(i16::to_ne_bytes).eq(sound), "seed {seed}");
+            assert!(rebuilt.into_iter().flat_map(i16::to_ne_bytes).eq(audio), "seed {seed}");
         }
     }
 }

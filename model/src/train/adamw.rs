@@ -2,77 +2,77 @@
 
 use tch::Tensor;
 
-use crate::compute::{self, AdamWStep, Slot};
+use crate::compute::{self, AdamWState, AdamWStep};
 use crate::settings::{Schedule, TrainSettings};
-use crate::weights::{Part, Role, Weights};
+use crate::weights::{ParamGroup, TensorRole, Weights};
 
-/// The weights that share a learning rate.
-struct Group {
-    part: Part,
+/// The weights of one parameter group, with their moments.
+struct GroupState {
+    param_group: ParamGroup,
     names: Vec<String>,
-    slots: Vec<Slot>,
+    states: Vec<AdamWState>,
 }
 
-pub struct AdamW([Group; 3]);
+pub struct AdamW([GroupState; 3]);
 
 impl AdamW {
     pub fn new(weights: &Weights) -> Self {
-        Self([Part::Encoder, Part::Fusion, Part::Ordering].map(|part| {
-            let learned = weights.select(|role| role == Role::Learned(part));
-            let (names, slots) = learned.into_iter().map(|(name, weight)| (name, Slot::new(&weight))).unzip();
-            Group { part, names, slots }
+        Self([ParamGroup::Encoder, ParamGroup::Fusion, ParamGroup::Ordering].map(|param_group| {
+            let learned = weights.select(|role| role == TensorRole::Trainable(param_group));
+            let (names, states) = learned.into_iter().map(|(name, weight)| (name, AdamWState::new(&weight))).unzip();
+            GroupState { param_group, names, states }
         }))
     }
 
     /// Views of the moments, for a checkpoint to save or fill.
     pub fn state(&self) -> Vec<(String, Tensor)> {
-        let moments = |(name, slot): (&String, &Slot)| {
-            [("mean", &slot.mean), ("mean_square", &slot.mean_square)]
+        let moments = |(name, state): (&String, &AdamWState)| {
+            [("mean", &state.exp_avg), ("mean_square", &state.exp_avg_sq)]
                 .map(|(kind, moment)| (format!("adamw.{kind}.{name}"), moment.shallow_clone()))
         };
-        self.0.iter().flat_map(|group| group.names.iter().zip(&group.slots)).flat_map(moments).collect()
+        self.0.iter().flat_map(|group| group.names.iter().zip(&group.states)).flat_map(moments).collect()
     }
 
     pub fn weights(&self) -> impl Iterator<Item = &Tensor> {
-        self.0.iter().flat_map(|group| &group.slots).map(|slot| &slot.weight)
+        self.0.iter().flat_map(|group| &group.states).map(|state| &state.weight)
     }
 
-    pub fn forget_gradients(&self) {
-        compute::forget_gradients(self.weights());
+    pub fn zero_grad(&self) {
+        compute::zero_grad(self.weights());
     }
 
-    /// Makes update `number`, from 1, and takes the gradients away. `progress` is the share of training that is done.
-    /// Returns their norm before clipping, as a scalar on the device.
-    pub fn update(&self, settings: &TrainSettings, number: usize, progress: f64) -> Tensor {
+    /// Clips the gradients, makes update `number` (from 1), and clears them. `progress` is the fraction of training
+    /// that is done. Returns the gradient norm before clipping, as a scalar on the device.
+    pub fn step(&self, settings: &TrainSettings, number: usize, progress: f64) -> Tensor {
         let norm = compute::gradient_norm(self.weights());
         let gradient_divisor = ((&norm + 1e-6) / settings.clip).clamp_min(1.0);
-        for Group { part, slots, .. } in &self.0 {
+        for GroupState { param_group, states, .. } in &self.0 {
             let step = AdamWStep {
                 number: number as f64,
-                rate: rate_of(settings, *part) * rate_factor(settings, progress),
+                learning_rate: learning_rate_of(settings, *param_group) * rate_factor(settings, progress),
                 beta1: 0.9,
                 beta2: 0.999,
                 weight_decay: settings.weight_decay,
                 epsilon: 1e-8,
             };
-            compute::adamw(slots, &step, &gradient_divisor);
+            compute::adamw(states, &step, &gradient_divisor);
         }
-        self.forget_gradients();
+        self.zero_grad();
         norm
     }
 }
 
-fn rate_of(settings: &TrainSettings, part: Part) -> f64 {
-    match part {
-        Part::Encoder => settings.encoder_rate,
-        Part::Fusion => settings.fusion_rate,
-        Part::Ordering => settings.ordering_rate,
+fn learning_rate_of(settings: &TrainSettings, param_group: ParamGroup) -> f64 {
+    match param_group {
+        ParamGroup::Encoder => settings.encoder_rate,
+        ParamGroup::Fusion => settings.fusion_rate,
+        ParamGroup::Ordering => settings.ordering_rate,
     }
 }
 
 pub fn rate_factor(settings: &TrainSettings, progress: f64) -> f64 {
-    let warmth = if progress < settings.warmup { progress / settings.warmup } else { 1.0 };
-    warmth
+    let warmup = if progress < settings.warmup { progress / settings.warmup } else { 1.0 };
+    warmup
         * match settings.schedule {
             Schedule::Linear => 1.0 - progress,
             Schedule::Steps => 0.1f64.powi(i32::from(progress >= 20.0 / 30.0) + i32::from(progress >= 25.0 / 30.0)),
@@ -100,7 +100,7 @@ mod tests {
         let loss = |w: &Tensor| (w.sin() * w).sum(Kind::Float);
         for number in 1..=20 {
             loss(&ours).backward();
-            let _norm = adamw.update(&settings, number, 0.0);
+            let _norm = adamw.step(&settings, number, 0.0);
             reference.backward_step_clip_norm(&loss(&theirs), settings.clip);
         }
         assert!(!ours.allclose(&start, 0.0, 1e-2, false));

@@ -1,10 +1,10 @@
-//! What meets in each batch of an epoch, and how each procedure is shuffled. All of it follows from the seed and the
-//! epoch, so a resumed run needs no saved generator.
+//! The batch sampler, and the shuffling of each procedure's steps. Both depend only on the seed and the epoch, so a
+//! resumed run needs no saved generator.
 
 use anyhow::Result;
 
-use super::{Examples, Survey};
-use crate::input::{Example, Name, Step};
+use super::{Examples, LengthIndex};
+use crate::input::{DropoutSeed, Example, Step};
 use crate::methods::Method;
 use crate::ordering::{PairOdds, Shuffle};
 use crate::random::Rng;
@@ -14,50 +14,50 @@ const POOL: usize = 8;
 
 /// A procedure, or one of its pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Unit {
+pub struct SampleId {
     pub procedure: usize,
     pub pair: Option<[usize; 2]>,
 }
 
-impl Unit {
-    pub fn steps(&self, survey: &Survey) -> usize {
-        self.pair.map_or(survey.footprints[self.procedure].steps, |pair| pair.len())
+impl SampleId {
+    pub fn steps(&self, index: &LengthIndex) -> usize {
+        self.pair.map_or(index.sizes[self.procedure].steps, |pair| pair.len())
     }
 }
 
-/// The batches of one epoch. Each fills `size`, but for one that may fall short.
-pub fn plan(survey: &Survey, method: &dyn Method, size: usize, seed: u64, epoch: usize) -> Vec<Vec<Unit>> {
+/// Returns the batches of one epoch. All but one are filled to `size`.
+pub fn plan(index: &LengthIndex, method: &dyn Method, size: usize, seed: u64, epoch: usize) -> Vec<Vec<SampleId>> {
     let mut rng = Rng::keyed(seed, &format!("epoch/{epoch}"));
-    let mut units: Vec<Unit> =
-        (0..survey.footprints.len()).flat_map(|procedure| units_of(survey, method, procedure)).collect();
-    rng.shuffle(&mut units);
+    let mut samples: Vec<SampleId> =
+        (0..index.sizes.len()).flat_map(|procedure| samples_of(index, method, procedure)).collect();
+    rng.shuffle(&mut samples);
 
-    let share_of = |unit: &Unit| method.batch_share(unit.steps(survey));
-    let mut pools = cut(units, POOL * size, share_of);
-    // Lone pairs are left as they fell: sorting would bring a procedure's own together again.
-    if method.lone_pairs().is_none() {
+    let weight_of = |sample: &SampleId| method.batch_weight(sample.steps(index));
+    let mut pools = cut(samples, POOL * size, weight_of);
+    // Single pairs are not sorted, because that would bring a procedure's pairs together again.
+    if method.shuffled_pairs().is_none() {
         for pool in &mut pools {
-            pool.sort_by_key(|unit| survey.footprints[unit.procedure].longest_sequence);
+            pool.sort_by_key(|sample| index.sizes[sample.procedure].longest_sequence);
         }
     }
-    let mut batches = cut(pools.concat(), size, share_of);
+    let mut batches = cut(pools.concat(), size, weight_of);
     rng.shuffle(&mut batches);
     batches
 }
 
-fn units_of(survey: &Survey, method: &dyn Method, procedure: usize) -> Vec<Unit> {
-    let Some(scope) = method.lone_pairs() else { return vec![Unit { procedure, pair: None }] };
-    let pairs = PairOdds::pairs(survey.footprints[procedure].steps).filter(|&(a, b)| scope.includes(a, b));
-    pairs.map(|pair| Unit { procedure, pair: Some(pair.into()) }).collect()
+fn samples_of(index: &LengthIndex, method: &dyn Method, procedure: usize) -> Vec<SampleId> {
+    let Some(scope) = method.shuffled_pairs() else { return vec![SampleId { procedure, pair: None }] };
+    let pairs = PairOdds::pairs(index.sizes[procedure].steps).filter(|&(a, b)| scope.includes(a, b));
+    pairs.map(|pair| SampleId { procedure, pair: Some(pair.into()) }).collect()
 }
 
-fn cut(units: Vec<Unit>, size: usize, share_of: impl Fn(&Unit) -> usize) -> Vec<Vec<Unit>> {
+fn cut(samples: Vec<SampleId>, size: usize, weight_of: impl Fn(&SampleId) -> usize) -> Vec<Vec<SampleId>> {
     let mut batches = Vec::new();
     let mut batch = Vec::new();
     let mut filled = 0;
-    for unit in units {
-        batch.push(unit);
-        filled += share_of(&unit);
+    for sample in samples {
+        batch.push(sample);
+        filled += weight_of(&sample);
         if filled >= size {
             batches.push(std::mem::take(&mut batch));
             filled = 0;
@@ -69,10 +69,16 @@ fn cut(units: Vec<Unit>, size: usize, share_of: impl Fn(&Unit) -> usize) -> Vec<
     batches
 }
 
-/// Only the first `window` steps that a procedure shows are kept, which are as good as any drawn by lot. Where several
-/// orders are valid, each epoch teaches one of them, so that none is learned as a mistake.
-pub fn load(examples: &dyn Examples, batch: &[Unit], window: usize, seed: u64, epoch: usize) -> Result<Vec<Example>> {
-    let example = |&Unit { procedure, pair }: &Unit| {
+/// Keeps the first `window` steps after shuffling, which are a random sample. If several orders are valid, each epoch
+/// draws one as the target, so that none is learned as a mistake.
+pub fn load(
+    examples: &dyn Examples,
+    batch: &[SampleId],
+    window: usize,
+    seed: u64,
+    epoch: usize,
+) -> Result<Vec<Example>> {
+    let example = |&SampleId { procedure, pair }: &SampleId| {
         let (steps, key) = match pair {
             Some([a, b]) => (examples.load_pair(procedure, [a, b])?, format!("epoch/{epoch}/{procedure}/{a}/{b}")),
             None => (examples.load(procedure)?, format!("epoch/{epoch}/{procedure}")),
@@ -81,8 +87,8 @@ pub fn load(examples: &dyn Examples, batch: &[Unit], window: usize, seed: u64, e
         let shuffle = Shuffle::random(steps.len(), &mut rng);
         let written = examples.truth(procedure).map(|truth| pair.iter().fold(truth, |truth, pair| truth.among(pair)));
         let taught = shuffle.truth(written).draw(&mut rng);
-        let named = |step| Step { name: Name(rng.next_u64()), ..step };
-        let steps = shuffle.apply(steps).into_iter().take(window).map(named).collect();
+        let seeded = |step| Step { seed: DropoutSeed(rng.next_u64()), ..step };
+        let steps = shuffle.apply(steps).into_iter().take(window).map(seeded).collect();
         Ok(Example { steps, truth: taught.among_first(window) })
     };
     batch.iter().map(example).collect()

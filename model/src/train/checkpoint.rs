@@ -1,4 +1,4 @@
-//! All that an unfinished run needs, in one file so that it is replaced in one step.
+//! The state of an unfinished run, in one file so that it is replaced atomically.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
@@ -19,7 +19,7 @@ const POSITION: &str = "position";
 const CHECKSUMS: &str = "crc32";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Position {
+pub struct TrainPosition {
     /// Updates made so far.
     pub steps: usize,
     /// The updates of the current epoch, and those since the curve's last point.
@@ -51,7 +51,7 @@ impl Losses {
 /// A file to write, and its tensors.
 pub type Pending = (PathBuf, Vec<(String, Tensor)>);
 
-pub fn with_position(mut tensors: Vec<(String, Tensor)>, position: &Position) -> Result<Vec<(String, Tensor)>> {
+pub fn with_position(mut tensors: Vec<(String, Tensor)>, position: &TrainPosition) -> Result<Vec<(String, Tensor)>> {
     tensors.push((POSITION.into(), Tensor::from_slice(&serde_json::to_vec(position)?)));
     Ok(tensors)
 }
@@ -86,8 +86,8 @@ impl Drop for Writer {
 }
 
 /// Overwrites `tensors` with the saved ones.
-pub fn restore(path: &Path, tensors: Vec<(String, Tensor)>) -> Result<Position> {
-    ensure_sound(path)?;
+pub fn restore(path: &Path, tensors: Vec<(String, Tensor)>) -> Result<TrainPosition> {
+    verify_checksum(path)?;
     let file = TensorFile::read(path)?;
     let _guard = tch::no_grad_guard();
     for (name, mut tensor) in tensors {
@@ -96,8 +96,8 @@ pub fn restore(path: &Path, tensors: Vec<(String, Tensor)>) -> Result<Position> 
     Ok(serde_json::from_slice(&Vec::<u8>::try_from(file.get(POSITION)?)?)?)
 }
 
-/// Replaces `path` in one step. Its checksum is first added to a list beside it, so that after a kill at any moment
-/// the list has that of whichever file is there.
+/// Replaces `path` atomically. Its checksum is first appended to a list beside it, so that after a kill at any moment
+/// the list covers whichever file is there.
 pub fn write_checked(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
     let partial = path.with_extension("partial");
     let checksum = TensorFile::write(&partial, tensors)?;
@@ -113,7 +113,7 @@ pub fn write_checked(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
 }
 
 /// A run of format 1 has no list.
-pub fn ensure_sound(path: &Path) -> Result<()> {
+pub fn verify_checksum(path: &Path) -> Result<()> {
     let Ok(list) = fs::read_to_string(path.with_extension(CHECKSUMS)) else { return Ok(()) };
     let found = checksum_of(path).with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(
@@ -124,7 +124,7 @@ pub fn ensure_sound(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// What [`write_checked`] may leave.
+/// The files that [`write_checked`] may leave.
 pub fn files_of(path: &Path) -> [PathBuf; 3] {
     [path.to_owned(), path.with_extension("partial"), path.with_extension(CHECKSUMS)]
 }
@@ -152,7 +152,7 @@ mod tests {
         let mut weight = Tensor::from_slice(&[1f32, 2.0, 3.0]);
         let tensors = |weight: &Tensor| vec![("w".to_owned(), weight.shallow_clone())];
         let mut writer = Writer::default();
-        let state = with_position(tensors(&weight), &Position { steps: 7, ..Position::default() }).unwrap();
+        let state = with_position(tensors(&weight), &TrainPosition { steps: 7, ..TrainPosition::default() }).unwrap();
         writer.write(vec![(path.clone(), state)], Device::Cpu).unwrap();
         weight *= 2;
         assert_eq!(restore(&path, tensors(&weight)).unwrap().steps, 7);

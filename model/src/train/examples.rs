@@ -7,7 +7,7 @@ use crate::input::Step;
 use crate::methods::Method;
 use crate::ordering::{Group, Truth};
 
-/// The procedures of one split, numbered from 0.
+/// The procedures of one split, indexed from 0 like a map-style PyTorch `Dataset`.
 pub trait Examples: Sync {
     fn count(&self) -> usize;
     fn id(&self, procedure: usize) -> String;
@@ -16,7 +16,7 @@ pub trait Examples: Sync {
         Group::named(&self.id(procedure))
     }
 
-    /// In true positions, if other orders than that of its steps may be valid.
+    /// The set of valid orders, in true positions, if there may be more than one.
     fn truth(&self, _procedure: usize) -> Option<Truth> {
         None
     }
@@ -29,7 +29,7 @@ pub trait Examples: Sync {
         Ok(0)
     }
 
-    /// In true order.
+    /// Returns the steps in true order.
     fn load(&self, procedure: usize) -> Result<Vec<Step>>;
 
     /// The steps at two true positions.
@@ -38,45 +38,45 @@ pub trait Examples: Sync {
     }
 }
 
-/// How much of the text a model does not see. No step and no procedure is ever left out.
+/// Counts what truncation hides from a model. No step and no procedure is ever left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Cuts {
-    /// Those over `inputs.max_tokens`.
+pub struct Truncations {
+    /// The steps that exceed `inputs.max_tokens`.
     pub steps: usize,
-    /// Those that are shortened further, or parted, to fit the text encoder's positions.
+    /// The procedures that are shortened further, or split, to fit the text encoder's positions.
     pub procedures: usize,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Footprint {
+pub(super) struct ExampleSize {
     pub steps: usize,
     pub tokens: usize,
     pub longest_sequence: usize,
 }
 
-impl Footprint {
+impl ExampleSize {
     /// A rough measure of the memory that it takes.
-    pub fn bulk(self) -> usize {
+    pub fn cost(self) -> usize {
         self.steps + self.tokens
     }
 }
 
-/// Examples with their footprints, as one method meets them.
-pub struct Survey<'a> {
+/// Examples with their lengths under one method, from which batches are planned without loading any media.
+pub struct LengthIndex<'a> {
     pub examples: &'a dyn Examples,
-    pub(super) footprints: Vec<Footprint>,
-    pub cuts: Cuts,
+    pub(super) sizes: Vec<ExampleSize>,
+    pub cuts: Truncations,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> LengthIndex<'a> {
     pub fn of(
         method: &dyn Method,
         examples: &'a dyn Examples,
         max_tokens: usize,
         on_procedure: impl Fn(),
     ) -> Result<Self> {
-        let mut cuts = Cuts::default();
-        let mut footprints = Vec::new();
+        let mut cuts = Truncations::default();
+        let mut sizes = Vec::new();
         for procedure in 0..examples.count() {
             let mut tokens = examples.token_counts(procedure)?;
             cuts.steps += tokens.iter().filter(|&&count| count > max_tokens).count();
@@ -85,9 +85,9 @@ impl<'a> Survey<'a> {
                 cuts.procedures += 1;
             }
             let longest_sequence = method.longest_sequence(&tokens);
-            footprints.push(Footprint { steps: tokens.len(), tokens: tokens.iter().sum(), longest_sequence });
+            sizes.push(ExampleSize { steps: tokens.len(), tokens: tokens.iter().sum(), longest_sequence });
             on_procedure();
         }
-        Ok(Self { examples, footprints, cuts })
+        Ok(Self { examples, sizes, cuts })
     }
 }

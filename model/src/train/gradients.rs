@@ -1,4 +1,5 @@
-//! The gradients of one update: this process's share of each batch, in as many pieces as memory asks for.
+//! The forward and backward passes of one update. Each rank takes its part of every batch, and splits that into
+//! micro-batches if memory requires it.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,195 +7,209 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::Result;
 use tch::{Kind, Tensor};
 
-use super::Survey;
-use super::batches::{self, Unit};
-use crate::compute::{self, Compute, Device, Seat, Team};
-use crate::input::{Collator, Lesson};
-use crate::layers::{Pass, WholeBatch};
-use crate::methods::{Method, Previewer};
+use super::LengthIndex;
+use super::batches::{self, SampleId};
+use crate::compute::{self, Compute, Device, ProcessGroup, RankInfo};
+use crate::input::{Collator, TrainBatch};
+use crate::layers::{GlobalBatch, Pass};
+use crate::methods::{ContrastiveKeys, Method};
 use crate::random::Rng;
 use crate::weights::Weights;
 
-/// For each batch of an update, this process's share.
-pub type Update = Vec<Share>;
+/// This rank's part of each batch that the update accumulates.
+pub type Update = Vec<LocalBatch>;
 
-pub struct Share {
-    /// One if it fits in memory, and none if the batch has fewer units than there are processes.
-    pub pieces: Vec<Lesson>,
-    /// The steps of each unit of the whole batch.
+pub struct LocalBatch {
+    /// There is one if memory allows, and there may be none if the batch has fewer samples than there are ranks.
+    pub micro_batches: Vec<TrainBatch>,
+    /// The number of steps in each sample of the global batch.
     lengths: Vec<usize>,
-    /// Which of those units it has.
-    units: Range<usize>,
+    /// The samples of the global batch that belong to this rank.
+    samples: Range<usize>,
 }
 
-impl Share {
-    /// Among the steps of the whole batch.
+impl LocalBatch {
+    /// The index of this rank's first step in the global batch.
     fn first_step(&self) -> i64 {
-        self.lengths[..self.units.start].iter().sum::<usize>() as i64
+        self.lengths[..self.samples.start].iter().sum::<usize>() as i64
     }
 }
 
-/// Makes updates, on any thread.
+/// Loads and collates the batches of an update, on any thread.
 pub struct Loader<'a> {
-    survey: &'a Survey<'a>,
+    index: &'a LengthIndex<'a>,
     collator: Collator,
     device: Device,
-    seat: Seat,
+    rank_info: RankInfo,
     seed: u64,
     window: usize,
-    /// The most bulk in a piece of several units. It falls whenever memory runs out.
+    /// The largest cost of a micro-batch of several samples. It falls whenever memory runs out.
     limit: AtomicUsize,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(survey: &'a Survey, collator: Collator, device: Device, seat: Seat, seed: u64, window: usize) -> Self {
-        Self { survey, collator, device, seat, seed, window, limit: AtomicUsize::new(usize::MAX) }
+    pub fn new(
+        index: &'a LengthIndex,
+        collator: Collator,
+        device: Device,
+        rank_info: RankInfo,
+        seed: u64,
+        window: usize,
+    ) -> Self {
+        Self { index, collator, device, rank_info, seed, window, limit: AtomicUsize::new(usize::MAX) }
     }
 
-    pub fn load(&self, batches: &[Vec<Unit>], epoch: usize) -> Result<Update> {
-        let lesson = |units: &[Unit]| {
-            let examples = batches::load(self.survey.examples, units, self.window, self.seed, epoch)?;
-            Ok(self.collator.lesson(examples, self.device))
+    pub fn load(&self, batches: &[Vec<SampleId>], epoch: usize) -> Result<Update> {
+        let train_batch = |samples: &[SampleId]| {
+            let examples = batches::load(self.index.examples, samples, self.window, self.seed, epoch)?;
+            Ok(self.collator.train_batch(examples, self.device))
         };
-        let share = |batch: &Vec<Unit>| {
-            Ok(Share {
-                pieces: self.pieces(batch).into_iter().map(lesson).collect::<Result<_>>()?,
-                lengths: batch.iter().map(|unit| self.steps_of(unit)).collect(),
-                units: self.own_units(batch),
+        let local = |batch: &Vec<SampleId>| {
+            Ok(LocalBatch {
+                micro_batches: self.micro_batches(batch).into_iter().map(train_batch).collect::<Result<_>>()?,
+                lengths: batch.iter().map(|sample| self.steps_of(sample)).collect(),
+                samples: self.local_samples(batch),
             })
         };
-        batches.iter().map(share).collect()
+        batches.iter().map(local).collect()
     }
 
-    /// The steps of it that training meets.
-    pub fn steps_of(&self, unit: &Unit) -> usize {
-        unit.steps(self.survey).min(self.window)
+    /// The number of the sample's steps that training sees.
+    pub fn steps_of(&self, sample: &SampleId) -> usize {
+        sample.steps(self.index).min(self.window)
     }
 
-    pub fn bulk_of(&self, units: &[Unit]) -> usize {
-        let bulk = |unit: &Unit| {
-            let whole = self.survey.footprints[unit.procedure];
-            whole.bulk() * self.steps_of(unit) / whole.steps
+    pub fn cost_of(&self, samples: &[SampleId]) -> usize {
+        let cost = |sample: &SampleId| {
+            let whole = self.index.sizes[sample.procedure];
+            whole.cost() * self.steps_of(sample) / whole.steps
         };
-        units.iter().map(bulk).sum()
+        samples.iter().map(cost).sum()
     }
 
-    /// The batch is laid out by bulk and cut into equal lengths. A unit goes to the process that has its middle.
-    fn own_units(&self, batch: &[Unit]) -> Range<usize> {
-        let whole = self.bulk_of(batch);
+    /// Divides the batch into one run of samples for each rank, all of about equal cost.
+    fn local_samples(&self, batch: &[SampleId]) -> Range<usize> {
+        let total = self.cost_of(batch);
         let mut start = 0;
         let mut owners = Vec::new();
-        for &unit in batch {
-            let end = start + self.bulk_of(&[unit]);
-            owners.push((start + end) * self.seat.of / (2 * whole));
+        for &sample in batch {
+            let end = start + self.cost_of(&[sample]);
+            owners.push((start + end) * self.rank_info.world_size / (2 * total));
             start = end;
         }
-        owners.partition_point(|&owner| owner < self.seat.number)
-            ..owners.partition_point(|&owner| owner <= self.seat.number)
+        owners.partition_point(|&owner| owner < self.rank_info.rank)
+            ..owners.partition_point(|&owner| owner <= self.rank_info.rank)
     }
 
-    /// Of this process's share.
-    fn pieces<'b>(&self, batch: &'b [Unit]) -> Vec<&'b [Unit]> {
-        let share = &batch[self.own_units(batch)];
+    /// Splits this rank's samples into micro-batches.
+    fn micro_batches<'b>(&self, batch: &'b [SampleId]) -> Vec<&'b [SampleId]> {
+        let local = &batch[self.local_samples(batch)];
         let limit = self.limit.load(Ordering::Relaxed);
-        let mut pieces = Vec::new();
+        let mut micro_batches = Vec::new();
         let mut start = 0;
-        let mut bulk = 0;
-        for at in 0..share.len() {
-            let own = self.bulk_of(&share[at..=at]);
-            if at > start && bulk + own > limit {
-                pieces.push(&share[start..at]);
+        let mut cost = 0;
+        for at in 0..local.len() {
+            let own = self.cost_of(&local[at..=at]);
+            if at > start && cost + own > limit {
+                micro_batches.push(&local[start..at]);
                 start = at;
-                bulk = 0;
+                cost = 0;
             }
-            bulk += own;
+            cost += own;
         }
-        pieces.extend(Some(&share[start..]).filter(|last| !last.is_empty()));
-        pieces
+        micro_batches.extend(Some(&local[start..]).filter(|last| !last.is_empty()));
+        micro_batches
     }
 
     pub fn has_shrunk(&self) -> bool {
         self.limit.load(Ordering::Relaxed) < usize::MAX
     }
 
-    /// Halves the largest piece of these batches, and all that are as large from now on. False if each is one unit.
-    pub fn shrink(&self, batches: &[Vec<Unit>]) -> bool {
-        let divisible = batches.iter().flat_map(|batch| self.pieces(batch)).filter(|piece| piece.len() > 1);
-        let largest = divisible.map(|piece| self.bulk_of(piece)).max();
-        largest.inspect(|bulk| self.limit.store(bulk / 2, Ordering::Relaxed)).is_some()
+    /// Lowers the limit to half the largest micro-batch of these batches. Returns false if none can be split.
+    pub fn shrink(&self, batches: &[Vec<SampleId>]) -> bool {
+        let divisible =
+            batches.iter().flat_map(|batch| self.micro_batches(batch)).filter(|micro_batch| micro_batch.len() > 1);
+        let largest = divisible.map(|micro_batch| self.cost_of(micro_batch)).max();
+        largest.inspect(|cost| self.limit.store(cost / 2, Ordering::Relaxed)).is_some()
     }
 }
 
 /// One update's forward and backward passes.
-pub struct Passes<'a> {
+pub struct ForwardBackward<'a> {
     pub method: &'a dyn Method,
     pub weights: &'a Weights,
     pub compute: Compute,
-    pub team: &'a Team,
+    pub group: &'a ProcessGroup,
     pub seed: u64,
-    /// Updates made so far, and epochs with the fraction of this one.
+    /// The updates made so far. `epochs` includes the fraction of the current one.
     pub steps: usize,
     pub epochs: f64,
     pub drops_attention: bool,
-    /// Those of each whole batch so far. They outlast an attempt that runs out of memory, since the other processes do
-    /// not repeat their exchange.
-    pub previews: Vec<Tensor>,
+    /// The contrastive keys of each global batch so far. They outlive an attempt that runs out of memory, because the
+    /// other ranks do not repeat their all-reduce.
+    pub global_keys: Vec<Tensor>,
 }
 
-impl Passes<'_> {
-    /// Adds up the gradients, and returns the loss as a scalar on the device. Each piece weighs by its part of the whole
-    /// update, so that the sums over all processes do not depend on where the batches were cut.
+impl ForwardBackward<'_> {
+    /// Accumulates the gradients, and returns the loss as a scalar on the device. Each micro-batch is weighted by its
+    /// fraction of the update, so that the sums over all ranks do not depend on how the batches were split.
     pub fn run(&mut self, update: &Update) -> Result<Tensor> {
         self.method.before_update();
-        let update_size: f64 = update.iter().map(|share| self.size_of(share.lengths.iter().copied())).sum();
-        let is_cut = self.team.seat() != Seat::ALONE || update.iter().any(|share| share.pieces.len() > 1);
+        let update_size: f64 = update.iter().map(|local| self.size_of(local.lengths.iter().copied())).sum();
+        let is_split =
+            self.group.rank_info() != RankInfo::SINGLE || update.iter().any(|local| local.micro_batches.len() > 1);
         let mut losses = Vec::new();
-        for (batch, share) in update.iter().enumerate() {
-            let mut begun = None;
-            if let Some(previewer) = self.method.previewer().filter(|_| is_cut) {
-                if batch == self.previews.len() {
-                    begun = self.preview(previewer, share, batch)?;
+        for (batch, local) in update.iter().enumerate() {
+            let mut reused_pass = None;
+            if let Some(contrastive) = self.method.contrastive().filter(|_| is_split) {
+                if batch == self.global_keys.len() {
+                    reused_pass = self.gather_keys(contrastive, local, batch)?;
                 }
-                previewer.remember(&self.previews[batch]);
+                contrastive.stage_keys(&self.global_keys[batch]);
             }
-            let batch_size = self.size_of(share.lengths.iter().copied());
-            let mut first_step = share.first_step();
-            for (number, piece) in share.pieces.iter().enumerate() {
-                let size = self.size_of(piece.batch.steps.lengths());
-                let mut pass = begun.take().unwrap_or_else(|| self.start_pass(batch, number));
-                let whole =
-                    |all: &Tensor| WholeBatch { previews: all.shallow_clone(), first_step, share: size / batch_size };
-                pass.whole = self.previews.get(batch).map(whole);
+            let batch_size = self.size_of(local.lengths.iter().copied());
+            let mut first_step = local.first_step();
+            for (number, micro_batch) in local.micro_batches.iter().enumerate() {
+                let size = self.size_of(micro_batch.batch.steps.lengths());
+                let mut pass = reused_pass.take().unwrap_or_else(|| self.start_pass(batch, number));
+                let global =
+                    |all: &Tensor| GlobalBatch { keys: all.shallow_clone(), first_step, fraction: size / batch_size };
+                pass.global = self.global_keys.get(batch).map(global);
                 let loss =
-                    self.weights.autocast(self.compute, || self.method.loss(piece, &pass)) * (size / update_size);
+                    self.weights.autocast(self.compute, || self.method.loss(micro_batch, &pass)) * (size / update_size);
                 loss.backward();
                 losses.push(loss.detach());
-                first_step += piece.batch.all_steps().count() as i64;
+                first_step += micro_batch.batch.all_steps().count() as i64;
             }
         }
         Ok(losses.into_iter().reduce(|sum, loss| sum + loss).unwrap_or_else(|| self.zeros(&[])))
     }
 
-    /// Adds a batch's previews to [`Self::previews`]. Each process gives its own rows, and zeros for the rest.
+    /// Appends a batch's keys to [`Self::global_keys`], by an all-reduce in which each rank fills only its own rows.
     ///
-    /// A share of one piece gets its pass back, to go on with. Several pieces do not fit in memory together, so each
-    /// will begin again, with the same dropout.
-    fn preview(&mut self, previewer: &dyn Previewer, share: &Share, batch: usize) -> Result<Option<Pass>> {
-        let goes_on = share.pieces.len() == 1;
-        let _guard = (!goes_on).then(tch::no_grad_guard);
-        let of_others = |lengths: &[usize]| self.zeros(&[lengths.iter().sum::<usize>() as i64, previewer.width()]);
-        let mut rows = vec![of_others(&share.lengths[..share.units.start])];
-        let mut begun = None;
-        for (number, piece) in share.pieces.iter().enumerate() {
+    /// With one micro-batch, the pass is returned so that the loss can reuse its activations. Those of several would
+    /// not fit in memory together, so each is computed again, with the same dropout.
+    fn gather_keys(
+        &mut self,
+        contrastive: &dyn ContrastiveKeys,
+        local: &LocalBatch,
+        batch: usize,
+    ) -> Result<Option<Pass>> {
+        let reuses_pass = local.micro_batches.len() == 1;
+        let _guard = (!reuses_pass).then(tch::no_grad_guard);
+        let of_others = |lengths: &[usize]| self.zeros(&[lengths.iter().sum::<usize>() as i64, contrastive.width()]);
+        let mut rows = vec![of_others(&local.lengths[..local.samples.start])];
+        let mut reused_pass = None;
+        for (number, micro_batch) in local.micro_batches.iter().enumerate() {
             let mut pass = self.start_pass(batch, number);
-            rows.push(self.weights.autocast(self.compute, || previewer.preview(&piece.batch, &mut pass)));
-            begun = goes_on.then_some(pass);
+            rows.push(self.weights.autocast(self.compute, || contrastive.compute_keys(&micro_batch.batch, &mut pass)));
+            reused_pass = reuses_pass.then_some(pass);
         }
-        rows.push(of_others(&share.lengths[share.units.end..]));
-        let previews = Tensor::cat(&rows, 0);
-        self.team.add_up(&previews)?;
-        self.previews.push(previews);
-        Ok(begun)
+        rows.push(of_others(&local.lengths[local.samples.end..]));
+        let global_keys = Tensor::cat(&rows, 0);
+        self.group.all_reduce(&global_keys)?;
+        self.global_keys.push(global_keys);
+        Ok(reused_pass)
     }
 
     fn zeros(&self, shape: &[i64]) -> Tensor {
@@ -202,15 +217,15 @@ impl Passes<'_> {
     }
 
     fn size_of(&self, lengths: impl Iterator<Item = usize>) -> f64 {
-        lengths.map(|steps| self.method.batch_share(steps)).sum::<usize>() as f64
+        lengths.map(|steps| self.method.batch_weight(steps)).sum::<usize>() as f64
     }
 
-    /// All randomness follows from the seed and the step. A GPU's generator cannot follow the names of sequences, so it
-    /// has a stream for each piece.
-    fn start_pass(&self, batch: usize, piece: usize) -> Pass {
+    /// All randomness depends on the seed and the step. A GPU's generator cannot be seeded for each sequence, so it is
+    /// seeded for each micro-batch.
+    fn start_pass(&self, batch: usize, micro_batch: usize) -> Pass {
         let key = format!("step/{}/{batch}", self.steps);
-        let process = self.team.seat().number;
-        compute::seed(self.compute.device, Rng::keyed(self.seed, &format!("{key}/{process}/{piece}")));
+        let rank = self.group.rank_info().rank;
+        compute::seed(self.compute.device, Rng::keyed(self.seed, &format!("{key}/{rank}/{micro_batch}")));
         Pass::train(Rng::keyed(self.seed, &key), self.epochs, self.drops_attention)
     }
 }

@@ -14,9 +14,9 @@ pub struct History {
 pub struct StepReport {
     /// Updates made so far.
     pub steps: usize,
-    /// The mean since the report before.
+    /// The mean loss since the previous report.
     pub loss: f64,
-    /// Of this update: before clipping, and the share of the set learning rates.
+    /// This update's gradient norm before clipping, and the schedule's factor on the learning rates.
     pub gradient_norm: f64,
     pub rate_factor: f64,
     pub seconds: f64,
@@ -24,12 +24,12 @@ pub struct StepReport {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EpochReport {
-    /// From 1.
+    /// Epochs are counted from 1.
     pub epoch: usize,
     pub steps: usize,
     /// `None` for a method that learns nothing.
     pub loss: Option<f64>,
-    /// Spent on updates since the run began, and the part of that spent waiting for data.
+    /// The time spent on updates since the run began, and the part of it spent waiting for data.
     pub seconds: f64,
     pub seconds_waiting: f64,
     pub validation: Scores,

@@ -1,104 +1,105 @@
-//! Predicting many procedures, in batches of like lengths that loader threads make ahead.
+//! Predicts many procedures, in prefetched batches of similar lengths.
 
 use anyhow::{Result, anyhow};
 
-use super::Survey;
-use super::examples::Footprint;
-use crate::compute::{Compute, Device, OutOfMemory, Seat, Team, guarded, in_halves, name_of};
-use crate::input::{Batch, load_ahead};
+use super::LengthIndex;
+use super::examples::ExampleSize;
+use crate::compute::{
+    Compute, Device, OutOfMemory, ProcessGroup, RankInfo, catch_torch_panic, device_name, halve_on_oom,
+};
+use crate::input::{Batch, prefetch};
 use crate::methods::Method;
 use crate::ordering::{Outcome, Prediction, Shuffle};
 
-/// The most that a batch holds, unless it is of one procedure.
-struct Room {
+/// The limits of a batch, which a single procedure may exceed.
+struct BatchLimits {
     tokens: usize,
     /// With every procedure counted as long as the longest, as the searches pad them.
     steps: usize,
     pairs: usize,
 }
 
-impl Room {
-    /// A CPU's products are at their best once the weights are shared by some hundred rows. More only spills its caches.
+impl BatchLimits {
+    /// Matrix products on a CPU peak at a few hundred rows, and more only spill its caches.
     const OF_A_CPU: Self = Self { tokens: 2_048, steps: 64, pairs: 1_024 };
     const OF_A_GPU: Self = Self { tokens: 32_768, steps: 256, pairs: 8_192 };
 
-    fn holds(&self, footprints: &[Footprint]) -> bool {
-        let longest = footprints.iter().map(|one| one.steps).max().unwrap_or(0);
-        footprints.iter().map(|one| one.tokens).sum::<usize>() <= self.tokens
-            && footprints.len() * longest <= self.steps
-            && footprints.len() * longest * longest <= self.pairs
+    fn holds(&self, sizes: &[ExampleSize]) -> bool {
+        let longest = sizes.iter().map(|one| one.steps).max().unwrap_or(0);
+        sizes.iter().map(|one| one.tokens).sum::<usize>() <= self.tokens
+            && sizes.len() * longest <= self.steps
+            && sizes.len() * longest * longest <= self.pairs
     }
 }
 
 pub struct Scoring<'a> {
     method: &'a dyn Method,
     compute: Compute,
-    team: Option<&'a Team>,
+    group: Option<&'a ProcessGroup>,
 }
 
 impl<'a> Scoring<'a> {
     /// Scoring is in float32. Where `compute` would train in bfloat16, a GPU first tries TF32.
     pub fn new(method: &'a dyn Method, compute: Compute) -> Self {
-        Self { method, compute, team: None }
+        Self { method, compute, group: None }
     }
 
-    /// The batches are dealt out to its processes, and each ends with the predictions of all.
-    pub fn among(self, team: &'a Team) -> Self {
-        Self { team: Some(team), ..self }
+    /// Shards the batches among the ranks. Every rank ends with all the predictions.
+    pub fn distributed(self, group: &'a ProcessGroup) -> Self {
+        Self { group: Some(group), ..self }
     }
 
     /// Predicts every procedure under its scoring shuffle. `on_batch` is told how many more are done.
-    pub fn evaluate(&self, survey: &Survey, on_batch: impl FnMut(usize)) -> Result<Vec<Outcome>> {
-        let examples = survey.examples;
-        let shuffle_of =
-            |procedure: usize| Shuffle::for_scoring(&examples.id(procedure), survey.footprints[procedure].steps);
+    pub fn evaluate(&self, index: &LengthIndex, on_batch: impl FnMut(usize)) -> Result<Vec<Outcome>> {
+        let examples = index.examples;
+        let shuffle_of = |procedure: usize| Shuffle::for_scoring(&examples.id(procedure), index.sizes[procedure].steps);
         let outcome = |(procedure, prediction)| Outcome {
             prediction,
             truth: shuffle_of(procedure).truth(examples.truth(procedure)),
             group: examples.group(procedure),
         };
-        Ok(self.predict(survey, shuffle_of, on_batch)?.into_iter().enumerate().map(outcome).collect())
+        Ok(self.predict(index, shuffle_of, on_batch)?.into_iter().enumerate().map(outcome).collect())
     }
 
-    /// A prediction for each procedure, in their order, of its steps as `shuffle_of` its number shows them.
+    /// Returns a prediction for each procedure, in order. `shuffle_of` gives the shuffle for a procedure's index.
     pub fn predict(
         &self,
-        survey: &Survey,
+        index: &LengthIndex,
         shuffle_of: impl Fn(usize) -> Shuffle + Sync,
         mut on_batch: impl FnMut(usize),
     ) -> Result<Vec<Prediction>> {
         let collator = self.method.collator();
         let device = self.compute.device;
         let load = |procedures: &[usize]| {
-            let shown = |&procedure: &usize| Ok(shuffle_of(procedure).apply(survey.examples.load(procedure)?));
+            let shown = |&procedure: &usize| Ok(shuffle_of(procedure).apply(index.examples.load(procedure)?));
             Ok(collator.batch(procedures.iter().map(shown).collect::<Result<_>>()?, device))
         };
-        let plan = self.plan(survey);
-        let seat = self.team.map_or(Seat::ALONE, Team::seat);
-        let own: Vec<&Vec<usize>> = seat.dealt(&plan).collect();
+        let plan = self.plan(index);
+        let rank_info = self.group.map_or(RankInfo::SINGLE, ProcessGroup::rank_info);
+        let own: Vec<&Vec<usize>> = rank_info.shard(&plan).collect();
         let mut predictions = Vec::new();
-        load_ahead(
+        prefetch(
             &own,
             |procedures| load(procedures),
             |loaded| {
-                for ((&procedures, batch), round) in own.iter().zip(loaded).zip(plan.chunks(seat.of)) {
+                for ((&procedures, batch), round) in own.iter().zip(loaded).zip(plan.chunks(rank_info.world_size)) {
                     let predict =
-                        |procedures: &[usize]| in_halves(procedures, &|some| self.predict_batch(&load(some)?));
-                    let in_tf32 = |batch| self.compute.with_tf32(|| guarded(|| self.predict_batch(&batch)));
+                        |procedures: &[usize]| halve_on_oom(procedures, &|some| self.predict_batch(&load(some)?));
+                    let in_tf32 = |batch| self.compute.with_tf32(|| catch_torch_panic(|| self.predict_batch(&batch)));
                     let found = match batch.and_then(in_tf32) {
                         Ok(found) if self.compute.has_tf32() => settle_near_ties(procedures, found, predict),
                         Err(error) if error.is::<OutOfMemory>() => predict(procedures),
                         found => found,
                     };
-                    let found = found.map_err(|error| self.explain(error, survey, procedures))?;
+                    let found = found.map_err(|error| self.explain(error, index, procedures))?;
                     predictions.extend(procedures.iter().copied().zip(found));
                     on_batch(round.iter().map(Vec::len).sum());
                 }
                 anyhow::Ok(())
             },
         )?;
-        if let Some(team) = self.team.filter(|_| seat != Seat::ALONE) {
-            predictions = with_those_of_the_others(predictions, team)?;
+        if let Some(group) = self.group.filter(|_| rank_info != RankInfo::SINGLE) {
+            predictions = all_gather_predictions(predictions, group)?;
         }
         predictions.sort_by_key(|(procedure, _)| *procedure);
         Ok(predictions.into_iter().map(|(_, prediction)| prediction).collect())
@@ -111,31 +112,30 @@ impl<'a> Scoring<'a> {
     }
 
     /// The procedures of each batch. The longest come first, so that a lack of memory shows at once.
-    fn plan(&self, survey: &Survey) -> Vec<Vec<usize>> {
-        let room = if self.compute.device == Device::Cpu { Room::OF_A_CPU } else { Room::OF_A_GPU };
-        let mut procedures: Vec<usize> = (0..survey.footprints.len()).collect();
-        procedures.sort_by_key(|&procedure| std::cmp::Reverse(survey.footprints[procedure].bulk()));
+    fn plan(&self, index: &LengthIndex) -> Vec<Vec<usize>> {
+        let limits = if self.compute.device == Device::Cpu { BatchLimits::OF_A_CPU } else { BatchLimits::OF_A_GPU };
+        let mut procedures: Vec<usize> = (0..index.sizes.len()).collect();
+        procedures.sort_by_key(|&procedure| std::cmp::Reverse(index.sizes[procedure].cost()));
         let mut batches: Vec<Vec<usize>> = Vec::new();
         for procedure in procedures {
-            let footprints_with = |batch: &[usize]| {
-                batch.iter().chain([&procedure]).map(|&one| survey.footprints[one]).collect::<Vec<_>>()
-            };
+            let sizes_with =
+                |batch: &[usize]| batch.iter().chain([&procedure]).map(|&one| index.sizes[one]).collect::<Vec<_>>();
             match batches.last_mut() {
-                Some(batch) if room.holds(&footprints_with(batch)) => batch.push(procedure),
+                Some(batch) if limits.holds(&sizes_with(batch)) => batch.push(procedure),
                 _ => batches.push(vec![procedure]),
             }
         }
         batches
     }
 
-    /// Memory has run out for one of `procedures` alone, and the first is the largest.
-    fn explain(&self, error: anyhow::Error, survey: &Survey, procedures: &[usize]) -> anyhow::Error {
+    /// Explains running out of memory on a single procedure. The first of `procedures` is the largest.
+    fn explain(&self, error: anyhow::Error, index: &LengthIndex, procedures: &[usize]) -> anyhow::Error {
         let Some(OutOfMemory(cause)) = error.downcast_ref() else { return error };
         anyhow!(
             "out of memory: a procedure of {} steps does not fit on {} by itself. Free that memory, choose another \
              --device, or train with a lower beam or inputs.max_tokens ({cause})",
-            survey.footprints[procedures[0]].steps,
-            name_of(self.compute.device),
+            index.sizes[procedures[0]].steps,
+            device_name(self.compute.device),
         )
     }
 }
@@ -157,10 +157,10 @@ fn settle_near_ties(
     Ok(found)
 }
 
-/// A prediction is stored without its summaries, so these travel beside it.
-fn with_those_of_the_others(own: Vec<(usize, Prediction)>, team: &Team) -> Result<Vec<(usize, Prediction)>> {
+/// A prediction is serialized without its embeddings, so these are sent beside it.
+fn all_gather_predictions(own: Vec<(usize, Prediction)>, group: &ProcessGroup) -> Result<Vec<(usize, Prediction)>> {
     let sent: Vec<_> =
         own.into_iter().map(|(procedure, mut found)| (procedure, found.summaries.take(), found)).collect();
-    let all = team.gather(&sent)?.into_iter().flatten();
+    let all = group.all_gather(&sent)?.into_iter().flatten();
     Ok(all.map(|(procedure, summaries, found)| (procedure, Prediction { summaries, ..found })).collect())
 }

@@ -1,4 +1,4 @@
-//! Each kind of work that training gives a device, tried by itself, so that a failure points at its cause.
+//! Tests each kind of operation that training runs on a device, so that a failure points at its cause.
 
 use std::net::TcpListener;
 use std::time::Duration;
@@ -7,8 +7,8 @@ use anyhow::{Result, anyhow, ensure};
 use tch::{Device, Kind, Tensor};
 
 use crate::compute::{
-    AdamWStep, Board, Compute, Joining, OTHER_BUILD, Seat, Slot, Team, adamw, cast_and_stack, gradient_norm, guarded,
-    linear, read, send,
+    AdamWState, AdamWStep, Compute, GroupOptions, OTHER_BUILD, ProcessGroup, RankInfo, TcpStore, adamw, cast_and_stack,
+    catch_torch_panic, gradient_norm, linear, read, send,
 };
 use crate::input::Packed;
 use crate::layers::{Heads, Pass, Qkv, attend};
@@ -20,7 +20,7 @@ pub struct Trial {
     pub outcome: Result<()>,
 }
 
-struct Work {
+struct Operation {
     name: &'static str,
     /// Gives values that follow from its forward and its backward pass.
     run: fn(Compute) -> Tensor,
@@ -28,61 +28,62 @@ struct Work {
     remedy: &'static str,
 }
 
-const WORKS: [Work; 5] = [
-    Work {
+const OPERATIONS: [Operation; 5] = [
+    Operation {
         name: "transfers",
         run: |compute| waves(&[64, 64], compute.device),
         remedy: "In a container, allow pinned memory with `--ulimit memlock=-1`, or pass --device cpu",
     },
-    Work {
+    Operation {
         name: "products",
         run: products,
         remedy: "Take any other CUDA out of LD_LIBRARY_PATH, whose cuBLAS may not fit, or pass --device cpu",
     },
-    Work {
+    Operation {
         name: "attention",
         run: attention,
         remedy: "Set train.precision to fp32, or run `make build` on this machine for a PyTorch that suits its card",
     },
-    Work {
+    Operation {
         name: "convolution",
         run: convolution,
         remedy: "Take any other cuDNN out of LD_LIBRARY_PATH, or train on text alone with inputs.vision=false",
     },
-    Work { name: "optimizer", run: optimizer, remedy: OTHER_BUILD },
+    Operation { name: "optimizer", run: optimizer, remedy: OTHER_BUILD },
 ];
 
-/// Each result must be that of float32 on the CPU.
+/// Checks each result against float32 on the CPU.
 pub fn try_training(compute: Compute) -> Vec<Trial> {
-    let trial = |work: &Work| {
+    let trial = |operation: &Operation| {
         let remedy = match compute.device {
-            Device::Cuda(_) => work.remedy,
+            Device::Cuda(_) => operation.remedy,
             Device::Cpu => "Run `make build` again",
             _ => "Pass --device cpu",
         };
-        let outcome = guarded(|| compare(work, compute)).map_err(|cause| anyhow!("{cause}. {remedy}"));
-        Trial { name: work.name, outcome }
+        let outcome = catch_torch_panic(|| compare(operation, compute)).map_err(|cause| anyhow!("{cause}. {remedy}"));
+        Trial { name: operation.name, outcome }
     };
-    WORKS.iter().map(trial).collect()
+    OPERATIONS.iter().map(trial).collect()
 }
 
 /// Joins a process group of one, which starts NCCL on a GPU as several processes would, and all-reduces a tensor.
 pub fn try_all_reduce(device: Device) -> Result<()> {
-    let patience = Duration::from_secs(60);
-    let board = &Board::host(TcpListener::bind("127.0.0.1:0")?, 1, patience)?;
-    let joining = Joining { board, name: "trial", seat: Seat::ALONE, device, is_on_one_machine: true, patience };
-    let team = Team::join(&joining)?;
-    guarded(|| {
+    let timeout = Duration::from_secs(60);
+    let store = &TcpStore::serve(TcpListener::bind("127.0.0.1:0")?, 1, timeout)?;
+    let options =
+        GroupOptions { store, name: "trial", rank_info: RankInfo::SINGLE, device, is_on_one_machine: true, timeout };
+    let group = ProcessGroup::join(&options)?;
+    catch_torch_panic(|| {
         let sum = send(&[1.0f32, 2.0], device);
-        team.add_up(&sum)?;
+        group.all_reduce(&sum)?;
         ensure!(read(&sum) == [1.0, 2.0], "an all-reduce among one process changed its values");
         Ok(())
     })
 }
 
-fn compare(work: &Work, compute: Compute) -> Result<()> {
-    let found = read(&(work.run)(compute));
-    let expected = read(&(work.run)(Compute::CPU));
+fn compare(operation: &Operation, compute: Compute) -> Result<()> {
+    let found = read(&(operation.run)(compute));
+    let expected = read(&(operation.run)(Compute::CPU));
     let error: f64 = found.iter().zip(&expected).map(|(found, expected)| (found - expected).powi(2)).sum();
     let size: f64 = expected.iter().map(|value| value * value).sum();
     let relative_error = (error / size).sqrt();
@@ -123,8 +124,11 @@ fn attention(compute: Compute) -> Tensor {
     const WIDTH: i64 = 256;
     let rows = waves(&[60, 3 * WIDTH], compute.device);
     let qkv = Packed::new(rows.to_kind(compute.kind()), [37, 23]);
-    let masked =
-        qkv.packing.clone().seeing(&(0..60).collect::<Vec<u8>>(), |a, b| a % 2 == b % 2).of(qkv.rows.shallow_clone());
+    let masked = qkv
+        .packing
+        .clone()
+        .with_custom_mask(&(0..60).collect::<Vec<u8>>(), |a, b| a % 2 == b % 2)
+        .of(qkv.rows.shallow_clone());
     let queries = &Packed::new(qkv.rows.narrow(1, 0, WIDTH), [10, 50]);
     let keys_values = &qkv.with_rows(qkv.rows.narrow(1, WIDTH, 2 * WIDTH));
     let cases = [
@@ -138,10 +142,10 @@ fn attention(compute: Compute) -> Tensor {
 }
 
 fn convolution(compute: Compute) -> Tensor {
-    let pictures = waves(&[2, 16, 14, 14], compute.device);
+    let images = waves(&[2, 16, 14, 14], compute.device);
     let kernel = waves(&[32, 16, 3, 3], compute.device);
-    let output = compute.forward(|| pictures.conv2d(&kernel, None::<&Tensor>, [1, 1], [1, 1], [1, 1], 1));
-    with_gradients(output, &[&pictures, &kernel])
+    let output = compute.forward(|| images.conv2d(&kernel, None::<&Tensor>, [1, 1], [1, 1], [1, 1], 1));
+    with_gradients(output, &[&images, &kernel])
 }
 
 /// The change that one update makes to a weight.
@@ -149,9 +153,10 @@ fn optimizer(compute: Compute) -> Tensor {
     let weight = waves(&[300], compute.device);
     let before = weight.detach().copy();
     weight.square().sum(None).backward();
-    let step = AdamWStep { number: 1.0, rate: 0.1, beta1: 0.9, beta2: 0.999, weight_decay: 0.1, epsilon: 1e-8 };
+    let step =
+        AdamWStep { number: 1.0, learning_rate: 0.1, beta1: 0.9, beta2: 0.999, weight_decay: 0.1, epsilon: 1e-8 };
     let norm = gradient_norm([&weight]);
-    adamw(&[Slot::new(&weight)], &step, &norm);
+    adamw(&[AdamWState::new(&weight)], &step, &norm);
     Tensor::cat(&[weight - before, norm.log().view(1)], 0)
 }
 
@@ -166,7 +171,8 @@ mod tests {
                 assert!(outcome.is_ok(), "{name}: {outcome:?}");
             }
         }
-        let wrong = Work { run: |compute| Tensor::from(if compute.uses_bf16 { 1.5 } else { 1.0 }), ..WORKS[0] };
+        let wrong =
+            Operation { run: |compute| Tensor::from(if compute.uses_bf16 { 1.5 } else { 1.0 }), ..OPERATIONS[0] };
         let error = compare(&wrong, Compute { uses_bf16: true, ..Compute::CPU }).unwrap_err();
         assert_eq!(error.to_string(), "its result is off by 50.0%");
     }

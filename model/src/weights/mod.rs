@@ -1,4 +1,4 @@
-//! Named tensors: made fresh from a seed, or read strictly from a file.
+//! A model's named tensors, which are initialized from a seed or loaded strictly from a file.
 //!
 //! This stands in for tch's `VarStore`, whose loader changes dtypes, broadcasts wrong shapes and skips missing names.
 
@@ -19,24 +19,24 @@ pub use self::stacked::Stacked;
 use crate::compute::{Compute, to_device};
 use crate::random::Rng;
 
-/// The three learning rates.
+/// The optimizer's parameter groups, each of which has its own learning rate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum ParamGroup {
     Encoder,
     Fusion,
     Ordering,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Learned(Part),
+pub enum TensorRole {
+    Trainable(ParamGroup),
     /// Part of the model, but never changed.
-    Fixed,
+    Frozen,
     /// Needed only to go on training, such as a queue of negatives.
     TrainingState,
 }
 
-/// A fresh tensor's values.
+/// How a new tensor is initialized.
 #[derive(Clone, Copy, Debug)]
 pub enum Init {
     Constant(f32),
@@ -50,7 +50,7 @@ pub enum Init {
 pub struct Weights {
     device: Device,
     frozen_kind: Kind,
-    tensors: RefCell<BTreeMap<String, (Role, Tensor)>>,
+    tensors: RefCell<BTreeMap<String, (TensorRole, Tensor)>>,
     of_linear_layers: RefCell<Vec<Stacked>>,
 }
 
@@ -72,18 +72,18 @@ impl Weights {
 
     /// For building a model to train.
     pub fn fresh(&self, seed: u64) -> Scope<'_> {
-        let role = Role::Learned(Part::Ordering);
+        let role = TensorRole::Trainable(ParamGroup::Ordering);
         let source = Source::Seed(seed);
         Scope { weights: self, prefix: String::new(), role, source, earlier: None }
     }
 
     /// For building a model from the file that [`Self::model`] was saved to.
     pub fn saved<'a>(&'a self, file: &'a TensorFile) -> Scope<'a> {
-        Scope { role: Role::Fixed, source: Source::File(file, String::new()), ..self.fresh(0) }
+        Scope { role: TensorRole::Frozen, source: Source::File(file, String::new()), ..self.fresh(0) }
     }
 
     /// Views of the tensors whose role is `wanted`; they share storage with the model.
-    pub fn select(&self, wanted: impl Fn(Role) -> bool) -> Vec<(String, Tensor)> {
+    pub fn select(&self, wanted: impl Fn(TensorRole) -> bool) -> Vec<(String, Tensor)> {
         let tensors = self.tensors.borrow();
         let chosen = tensors.iter().filter(|(_, (role, _))| wanted(*role));
         chosen.map(|(name, (_, tensor))| (name.clone(), tensor.shallow_clone())).collect()
@@ -93,13 +93,13 @@ impl Weights {
         self.device
     }
 
-    /// What prediction needs.
+    /// The state dict that prediction needs.
     pub fn model(&self) -> Vec<(String, Tensor)> {
-        self.select(|role| role != Role::TrainingState)
+        self.select(|role| role != TensorRole::TrainingState)
     }
 
     pub fn learned_count(&self) -> usize {
-        self.select(|role| matches!(role, Role::Learned(_))).iter().map(|(_, tensor)| tensor.numel()).sum()
+        self.select(|role| matches!(role, TensorRole::Trainable(_))).iter().map(|(_, tensor)| tensor.numel()).sum()
     }
 }
 
@@ -110,12 +110,12 @@ enum Source<'a> {
     File(&'a TensorFile, String),
 }
 
-/// A place in a model's tree of names, from which a layer takes its tensors.
+/// A prefix of tensor names from which a layer takes its tensors, like candle's `VarBuilder`.
 #[derive(Clone)]
 pub struct Scope<'a> {
     weights: &'a Weights,
     prefix: String,
-    role: Role,
+    role: TensorRole,
     source: Source<'a>,
     /// An earlier run's weights, which win over `source` wherever they have the name.
     earlier: Option<&'a TensorFile>,
@@ -135,14 +135,14 @@ impl<'a> Scope<'a> {
         Self { earlier, ..self }
     }
 
-    /// Tensors of a saved model stay fixed, whatever their role was in training.
-    pub fn with_role(&self, role: Role) -> Self {
-        Self { role: if self.role == Role::Fixed { Role::Fixed } else { role }, ..self.clone() }
+    /// Tensors of a saved model stay frozen, whatever their role was in training.
+    pub fn with_role(&self, role: TensorRole) -> Self {
+        Self { role: if self.role == TensorRole::Frozen { TensorRole::Frozen } else { role }, ..self.clone() }
     }
 
-    /// Takes the tensors from here down out of a pretrained file, in which `landmark` is one of their names.
-    pub fn pretrained(&self, file: &'a TensorFile, landmark: &str) -> Result<Self> {
-        Ok(Self { source: Source::File(file, file.prefix_of(landmark)?.to_owned()), ..self.clone() })
+    /// Loads this scope's tensors from a pretrained file. `known_name` is one of them, and reveals the file's prefix.
+    pub fn pretrained(&self, file: &'a TensorFile, known_name: &str) -> Result<Self> {
+        Ok(Self { source: Source::File(file, file.prefix_of(known_name)?.to_owned()), ..self.clone() })
     }
 
     /// Whether the model is being built for training, rather than read back from a finished run.
@@ -173,8 +173,8 @@ impl<'a> Scope<'a> {
             several => Tensor::cat(several, 0),
         };
         let kind = match self.role {
-            Role::Fixed if values.kind() == Kind::BFloat16 && self.device() != Device::Cpu => Kind::BFloat16,
-            Role::Fixed => self.weights.frozen_kind,
+            TensorRole::Frozen if values.kind() == Kind::BFloat16 && self.device() != Device::Cpu => Kind::BFloat16,
+            TensorRole::Frozen => self.weights.frozen_kind,
             _ => Kind::Float,
         };
         let whole = to_device(&values.to_kind(kind), self.device());
@@ -185,20 +185,20 @@ impl<'a> Scope<'a> {
         Ok(stacked)
     }
 
-    /// On the host, and of the type that their file has.
+    /// Returns the values on the host, in their file's dtype.
     fn values(&self, name: &str, shape: &[i64], init: Init) -> Result<Tensor> {
         let full_name = format!("{}{name}", self.prefix);
         Ok(match (self.earlier.filter(|earlier| earlier.has(&full_name)), &self.source) {
             (Some(earlier), _) => earlier.get_shaped(&full_name, shape)?.shallow_clone(),
             (None, Source::File(file, prefix)) => file.get_shaped(&format!("{prefix}{name}"), shape)?.shallow_clone(),
-            // A stream for each name: adding a layer leaves the others' initial values as they were.
+            // Each name has its own generator, so adding a layer leaves the others' initial values unchanged.
             (None, Source::Seed(seed)) => init.sample(shape, &mut Rng::keyed(*seed, &full_name)),
         })
     }
 
     fn register(&self, name: &str, values: &Tensor) -> Tensor {
         let full_name = format!("{}{name}", self.prefix);
-        let tensor = values.detach().set_requires_grad(matches!(self.role, Role::Learned(_)));
+        let tensor = values.detach().set_requires_grad(matches!(self.role, TensorRole::Trainable(_)));
         let earlier = self.weights.tensors.borrow_mut().insert(full_name, (self.role, tensor.shallow_clone()));
         assert!(earlier.is_none(), "two tensors are named {}{name}", self.prefix);
         tensor

@@ -72,8 +72,8 @@ mod tests {
     use tch::Device;
 
     use super::*;
-    use crate::compute::{Compute, forget_gradients, linear};
-    use crate::weights::{Init, Role, Weights};
+    use crate::compute::{Compute, linear, zero_grad};
+    use crate::weights::{Init, TensorRole, Weights};
 
     const BF16: Compute = Compute { uses_bf16: true, ..Compute::CPU };
 
@@ -89,7 +89,7 @@ mod tests {
 
         BF16.forward(loss).backward();
         let expected = [0, 1].map(|which| named[which].1.grad());
-        forget_gradients(named.iter().map(|(_, weight)| weight));
+        zero_grad(named.iter().map(|(_, weight)| weight));
         weights.autocast(BF16, loss).backward();
         assert!(named[0].1.grad().equal(&expected[0]) && named[1].1.grad().equal(&expected[1]));
         assert!(!named[2].1.grad().defined());
@@ -98,7 +98,7 @@ mod tests {
 
     #[test]
     fn only_frozen_weights_are_kept_in_bfloat16() {
-        for (role, kind) in [(Role::Fixed, Kind::BFloat16), (Role::TrainingState, Kind::Float)] {
+        for (role, kind) in [(TensorRole::Frozen, Kind::BFloat16), (TensorRole::TrainingState, Kind::Float)] {
             let weights = Weights::for_inference(BF16);
             let stacked = weights.fresh(0).with_role(role).stacked(&[Some("a"), None], &[2], Init::Constant(1.0));
             let whole = stacked.unwrap().get();

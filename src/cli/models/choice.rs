@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use hvo_core::settings::DeviceChoice;
-use hvo_model::methods::{Entry, Rank};
+use hvo_model::methods::{Category, Entry};
 use hvo_run::chat;
 use hvo_run::infer::Orderer;
 use hvo_run::run::RunFolder;
@@ -66,7 +66,7 @@ impl ModelFlag {
         if let Some(run) = run {
             return Orderer::of_run(&run, options, orders);
         }
-        let entry = Entry::first_of(Rank::Untrained).context("name a run")?;
+        let entry = Entry::first_of(Category::Untrained).context("name a run")?;
         self.apply(entry, context)?;
         Orderer::untrained(context.settings.methods[entry.name].clone(), &context.settings, options, orders)
     }

@@ -8,7 +8,7 @@ use hvo_core::procedure::Split;
 use hvo_core::workspace::output::{InputFiles, OutputFile};
 use hvo_data::dataset::Dataset;
 use hvo_media::workers;
-use hvo_model::train::Cuts;
+use hvo_model::train::Truncations;
 use hvo_run::graph::GraphScores;
 use hvo_run::infer::{Ensemble, Members, ScoredProcedure};
 use hvo_run::settings::RowSettings;
@@ -89,7 +89,7 @@ struct Report<'a> {
     scores: ScoreReport<'a>,
     seen_in_training: usize,
     seen_left_out: usize,
-    cut: Cuts,
+    cut: Truncations,
     #[serde(skip_serializing_if = "Option::is_none")]
     ensemble: Option<EnsembleReport>,
     #[serde(skip_serializing_if = "Option::is_none")]

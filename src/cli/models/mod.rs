@@ -60,11 +60,11 @@ impl Command {
 /// tch reports libtorch's failures by panicking. They become errors, without a panic's message.
 pub fn with_libtorch(command: impl FnOnce() -> Result<()>) -> Result<()> {
     hvo_model::compute::prepare_process();
-    hvo_model::compute::guarded(command)
+    hvo_model::compute::catch_torch_panic(command)
 }
 
 /// Runs a command that may train in several processes. Rank 0 runs the command, and the others only join its training.
 pub fn on_devices(flags: DevicesFlags, settings: &Settings, command: impl FnOnce() -> Result<()>) -> Result<()> {
     let count = flags.devices.map(usize::from);
-    run_distributed(count, flags.device.choice, command, |task, device, team| follow(task, settings, device, team))
+    run_distributed(count, flags.device.choice, command, |task, device, group| follow(task, settings, device, group))
 }

@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hvo_core::console::note;
 use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_model::methods::{Part, Server};
+use hvo_model::methods::{ContentPart, Server};
 use itertools::Itertools;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
@@ -78,7 +78,7 @@ impl Chat {
 }
 
 impl Server for Chat {
-    fn ask(&self, question: &[Part], valid: &dyn Fn(&str) -> bool) -> Result<Option<String>> {
+    fn ask(&self, question: &[ContentPart], valid: &dyn Fn(&str) -> bool) -> Result<Option<String>> {
         let content = content_of(question);
         let has_images = content.is_array();
         let request = json!({
@@ -105,14 +105,14 @@ impl Server for Chat {
 }
 
 /// Without images the content is one string, since text-only servers take nothing else.
-fn content_of(question: &[Part]) -> Value {
-    let texts = question.iter().map(|part| if let Part::Text(text) = part { Some(&**text) } else { None });
+fn content_of(question: &[ContentPart]) -> Value {
+    let texts = question.iter().map(|part| if let ContentPart::Text(text) = part { Some(&**text) } else { None });
     if let Some(text) = texts.collect::<Option<String>>() {
         return text.into();
     }
-    let block = |part: &Part| match part {
-        Part::Text(text) => json!({"type": "text", "text": text}),
-        Part::Jpeg(jpeg) => {
+    let block = |part: &ContentPart| match part {
+        ContentPart::Text(text) => json!({"type": "text", "text": text}),
+        ContentPart::Jpeg(jpeg) => {
             let url = format!("data:image/jpeg;base64,{}", BASE64_STANDARD.encode(jpeg));
             json!({"type": "image_url", "image_url": {"url": url}})
         }

@@ -9,7 +9,7 @@ use hvo_core::procedure::{Contents, Split};
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::{Workspace, names_in};
 use hvo_data::dataset::{Dataset, MANIFEST};
-use hvo_model::methods::Rank;
+use hvo_model::methods::Category;
 
 use super::{PredictionFile, TestSet};
 use crate::infer::Ensemble;
@@ -176,7 +176,7 @@ impl Evaluator<'_> {
                 scored.definitions = ensemble.definitions().cloned().collect();
             }
             let trained = ensemble.first().definition();
-            let has_learned = trained.pretraining.is_none() && trained.method.entry.rank != Rank::Untrained;
+            let has_learned = trained.pretraining.is_none() && trained.method.entry.category != Category::Untrained;
             scored.is_transferred |= has_learned && trained.dataset.fingerprint != found.fingerprint;
             let outcomes = found.answers.into_iter().map(|answer| (answer.key, answer.outcome)).collect();
             scored.seeds.push(seed_result(dataset, split, outcomes, &found.seen_left_out)?);

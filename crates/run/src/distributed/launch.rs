@@ -4,14 +4,14 @@ use std::net::ToSocketAddrs;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use hvo_model::compute::Seat;
+use hvo_model::compute::RankInfo;
 use regex::Regex;
 
 pub const LOOPBACK: &str = "127.0.0.1";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LaunchEnv {
-    pub seat: Seat,
+    pub rank_info: RankInfo,
     /// This is the index of its GPU, counted from that of `--device`.
     pub local_rank: usize,
     /// This is the host of rank 0.
@@ -39,28 +39,29 @@ impl EnvLookup<'_> {
     /// Returns `None` if this is the only process.
     pub fn launch(&self) -> Result<Option<LaunchEnv>> {
         let launch = match (self.number("WORLD_SIZE")?, self.number("SLURM_STEP_NUM_TASKS")?) {
-            (Some(of @ 2..), _) => self.of_torchrun(of)?,
-            (None, Some(of @ 2..)) => self.of_srun(of)?,
+            (Some(world_size @ 2..), _) => self.of_torchrun(world_size)?,
+            (None, Some(world_size @ 2..)) => self.of_srun(world_size)?,
             _ => return Ok(None),
         };
-        let Seat { number, of } = launch.seat;
-        ensure!(number < of, "there is no process {number} among {of}");
+        let RankInfo { rank, world_size } = launch.rank_info;
+        ensure!(rank < world_size, "there is no process {rank} among {world_size}");
         Ok(Some(launch))
     }
 
-    fn of_torchrun(&self, of: usize) -> Result<LaunchEnv> {
-        let number = self.needed("RANK")?;
+    fn of_torchrun(&self, world_size: usize) -> Result<LaunchEnv> {
+        let rank = self.needed("RANK")?;
         let mut host: String = self.needed("MASTER_ADDR")?;
         let is_loopback =
             || (&*host, 0).to_socket_addrs().is_ok_and(|mut found| found.all(|one| one.ip().is_loopback()));
-        let is_on_one_machine = self.number("LOCAL_WORLD_SIZE")?.map_or_else(is_loopback, |here: usize| here == of);
+        let is_on_one_machine =
+            self.number("LOCAL_WORLD_SIZE")?.map_or_else(is_loopback, |here: usize| here == world_size);
         let has_agent = self.0("TORCHELASTIC_USE_AGENT_STORE").is_some_and(|value| value == "True");
         if is_on_one_machine && !has_agent {
             host = LOOPBACK.into();
         }
         Ok(LaunchEnv {
-            seat: Seat { number, of },
-            local_rank: self.number("LOCAL_RANK")?.unwrap_or(if is_on_one_machine { number } else { 0 }),
+            rank_info: RankInfo { rank, world_size },
+            local_rank: self.number("LOCAL_RANK")?.unwrap_or(if is_on_one_machine { rank } else { 0 }),
             host,
             port: self.needed("MASTER_PORT")?,
             is_on_one_machine,
@@ -68,7 +69,7 @@ impl EnvLookup<'_> {
         })
     }
 
-    fn of_srun(&self, of: usize) -> Result<LaunchEnv> {
+    fn of_srun(&self, world_size: usize) -> Result<LaunchEnv> {
         let is_on_one_machine = self.needed::<usize>("SLURM_STEP_NUM_NODES")? == 1;
         let host = match self.0("MASTER_ADDR") {
             _ if is_on_one_machine => LOOPBACK.into(),
@@ -82,7 +83,7 @@ impl EnvLookup<'_> {
         let visible_gpus = self.0("CUDA_VISIBLE_DEVICES").map(|list| list.split(',').count());
         let local_rank: usize = self.needed("SLURM_LOCALID")?;
         Ok(LaunchEnv {
-            seat: Seat { number: self.needed("SLURM_PROCID")?, of },
+            rank_info: RankInfo { rank: self.needed("SLURM_PROCID")?, world_size },
             local_rank: visible_gpus.map_or(local_rank, |visible| local_rank % visible),
             host,
             port: self.number("MASTER_PORT")?.unwrap_or(own_port as u16),
@@ -109,8 +110,9 @@ mod tests {
     }
 
     fn summary(assignments: &str) -> (usize, usize, String, u16, bool) {
-        let LaunchEnv { seat, local_rank, host, port, is_on_one_machine, .. } = launch(assignments).unwrap().unwrap();
-        (seat.number, local_rank, host, port, is_on_one_machine)
+        let LaunchEnv { rank_info, local_rank, host, port, is_on_one_machine, .. } =
+            launch(assignments).unwrap().unwrap();
+        (rank_info.rank, local_rank, host, port, is_on_one_machine)
     }
 
     const SRUN: &str = "SLURM_STEP_NUM_TASKS=8 SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_JOB_ID=31234 SLURM_STEP_ID=0 \

@@ -14,7 +14,9 @@ use anyhow::{Context, Result, bail, ensure};
 use hvo_core::console::silently;
 use hvo_core::settings::DeviceChoice;
 use hvo_core::workspace::digest::Digest;
-use hvo_model::compute::{Board, Device, Joining, Lost, Seat, Team, open_device, set_thread_count, thread_count};
+use hvo_model::compute::{
+    Device, GroupOptions, PeerLost, ProcessGroup, RankInfo, TcpStore, open_device, set_thread_count, thread_count,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +36,7 @@ fn coordinator() -> MutexGuard<'static, Option<Coordinator>> {
 
 struct Coordinator {
     launch: LaunchEnv,
-    board: Board,
+    store: TcpStore,
     messages: usize,
     /// Each process uses this many threads during training.
     threads: usize,
@@ -56,46 +58,50 @@ pub fn run_distributed<Task: DeserializeOwned>(
     devices: Option<usize>,
     device: DeviceChoice,
     command: impl FnOnce() -> Result<()>,
-    follow: impl Fn(Task, Device, &Team) -> Result<()>,
+    follow: impl Fn(Task, Device, &ProcessGroup) -> Result<()>,
 ) -> Result<()> {
     let launch = || EnvLookup(&|name| std::env::var(name).ok()).launch();
     let launched =
         if devices == Some(1) { None } else { launch().context("cannot join the launcher's other processes")? };
     match (launched, devices) {
-        (Some(launch), _) if !launch.seat.leads() => {
-            let Seat { number, of } = launch.seat;
-            run_worker(&launch, device, follow).with_context(|| format!("process {number} of {of}"))
+        (Some(launch), _) if !launch.rank_info.is_rank_zero() => {
+            let RankInfo { rank, world_size } = launch.rank_info;
+            run_worker(&launch, device, follow).with_context(|| format!("process {rank} of {world_size}"))
         }
         (Some(launch), _) => {
-            let board =
+            let store =
                 if launch.restarts_under_agent.is_some() { launch.visit() } else { launch.host(launch.listen()?) }?;
-            coordinate(Coordinator { launch, board, messages: 0, threads: thread_count() }, command)
+            coordinate(Coordinator { launch, store, messages: 0, threads: thread_count() }, command)
         }
-        (None, Some(of @ 2..)) => spawn_and_coordinate(of, device, command),
+        (None, Some(world_size @ 2..)) => spawn_and_coordinate(world_size, device, command),
         (None, _) => command(),
     }
 }
 
-fn spawn_and_coordinate(of: usize, device: DeviceChoice, command: impl FnOnce() -> Result<()>) -> Result<()> {
+fn spawn_and_coordinate(world_size: usize, device: DeviceChoice, command: impl FnOnce() -> Result<()>) -> Result<()> {
     if device.is_gpu() {
-        open_device(device.offset(of - 1)).with_context(|| format!("--devices {of} needs so many GPUs"))?;
+        open_device(device.offset(world_size - 1))
+            .with_context(|| format!("--devices {world_size} needs so many GPUs"))?;
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on loopback")?;
     let launch = LaunchEnv {
-        seat: Seat { number: 0, of },
+        rank_info: RankInfo { rank: 0, world_size },
         local_rank: 0,
         host: LOOPBACK.into(),
         port: listener.local_addr()?.port(),
         is_on_one_machine: true,
         restarts_under_agent: None,
     };
-    let threads =
-        if std::env::var_os("OMP_NUM_THREADS").is_some() { thread_count() } else { (thread_count() / of).max(1) };
+    let threads = if std::env::var_os("OMP_NUM_THREADS").is_some() {
+        thread_count()
+    } else {
+        (thread_count() / world_size).max(1)
+    };
     let workers = Workers::start(&launch, threads)?;
-    let board = launch.host(listener)?;
-    coordinate(Coordinator { launch, board, messages: 0, threads }, || {
+    let store = launch.host(listener)?;
+    coordinate(Coordinator { launch, store, messages: 0, threads }, || {
         command().inspect_err(|error| {
-            if error.is::<Lost>() {
+            if error.is::<PeerLost>() {
                 workers.await_their_failure();
             }
             // The workers are killed before the store closes, so that they do not report this failure as their own.
@@ -105,7 +111,7 @@ fn spawn_and_coordinate(of: usize, device: DeviceChoice, command: impl FnOnce() 
 }
 
 fn coordinate(own: Coordinator, command: impl FnOnce() -> Result<()>) -> Result<()> {
-    own.board.post(&own.launch.key("command"), &command_line())?;
+    own.store.set(&own.launch.key("command"), &command_line())?;
     *coordinator() = Some(own);
     let result = command();
     if let Some(mut coordinator) = coordinator().take() {
@@ -119,15 +125,15 @@ pub(crate) fn run_on_all_ranks<T>(
     task: impl Serialize,
     device: Device,
     timeout: Duration,
-    work: impl FnOnce(&Team) -> Result<T>,
+    work: impl FnOnce(&ProcessGroup) -> Result<T>,
 ) -> Result<T> {
     let mut coordinator = coordinator();
-    let Some(coordinator) = coordinator.as_mut() else { return work(&Team::alone()) };
+    let Some(coordinator) = coordinator.as_mut() else { return work(&ProcessGroup::single()) };
     let name = coordinator.post(&Some(Job { task, timeout }))?;
-    let team = coordinator.launch.join(&coordinator.board, &name, device, timeout)?;
+    let group = coordinator.launch.join(&coordinator.store, &name, device, timeout)?;
     let all_threads = thread_count();
     set_thread_count(coordinator.threads);
-    let result = work(&team).and_then(|done| team.gather(&()).map(|_| done));
+    let result = work(&group).and_then(|done| group.all_gather(&()).map(|_| done));
     set_thread_count(all_threads);
     result
 }
@@ -135,10 +141,10 @@ pub(crate) fn run_on_all_ranks<T>(
 fn run_worker<Task: DeserializeOwned>(
     launch: &LaunchEnv,
     device: DeviceChoice,
-    follow: impl Fn(Task, Device, &Team) -> Result<()>,
+    follow: impl Fn(Task, Device, &ProcessGroup) -> Result<()>,
 ) -> Result<()> {
-    let board = launch.visit()?;
-    let Some(rank_zero_line) = await_message::<Digest>(&board, &launch.key("command")) else { return Ok(()) };
+    let store = launch.visit()?;
+    let Some(rank_zero_line) = await_message::<Digest>(&store, &launch.key("command")) else { return Ok(()) };
     if rank_zero_line != command_line() {
         bail!(
             "its command line is not that of process 0. For runs that have nothing to do with each other, pass --devices 1"
@@ -146,20 +152,20 @@ fn run_worker<Task: DeserializeOwned>(
     }
     for number in 0.. {
         let name = launch.key(number);
-        let Some(Job { task, timeout }) = await_message::<Message<Task>>(&board, &name).flatten() else { break };
+        let Some(Job { task, timeout }) = await_message::<Message<Task>>(&store, &name).flatten() else { break };
         let device = open_device(device.offset(launch.local_rank))?;
-        let team = launch.join(&board, &name, device, timeout)?;
-        silently(|| follow(task, device, &team))?;
+        let group = launch.join(&store, &name, device, timeout)?;
+        silently(|| follow(task, device, &group))?;
         // This barrier keeps each rank in the group until the others have received its last result.
-        team.gather(&())?;
+        group.all_gather(&())?;
     }
     Ok(())
 }
 
 /// Waits without a timeout, since jobs may be far apart. Returns `None` if rank 0 has exited, which reports why.
-fn await_message<T: DeserializeOwned>(board: &Board, key: &str) -> Option<T> {
+fn await_message<T: DeserializeOwned>(store: &TcpStore, key: &str) -> Option<T> {
     loop {
-        match board.read(key).ok()? {
+        match store.get(key).ok()? {
             Some(message) => return Some(message),
             None => std::thread::sleep(POLL_INTERVAL),
         }
@@ -176,7 +182,7 @@ impl Coordinator {
     fn post<Task: Serialize>(&mut self, message: &Message<Task>) -> Result<String> {
         let key = self.launch.key(self.messages);
         self.messages += 1;
-        self.board.post(&key, message).map(|()| key)
+        self.store.set(&key, message).map(|()| key)
     }
 }
 
@@ -194,25 +200,25 @@ impl LaunchEnv {
             .with_context(|| format!("cannot listen on port {}; MASTER_PORT names another", self.port))
     }
 
-    fn host(&self, listener: TcpListener) -> Result<Board> {
-        Board::host(listener, self.seat.of, RENDEZVOUS_TIMEOUT)
-            .with_context(|| format!("not all {} processes have come", self.seat.of))
+    fn host(&self, listener: TcpListener) -> Result<TcpStore> {
+        TcpStore::serve(listener, self.rank_info.world_size, RENDEZVOUS_TIMEOUT)
+            .with_context(|| format!("not all {} processes have come", self.rank_info.world_size))
     }
 
-    fn visit(&self) -> Result<Board> {
+    fn visit(&self) -> Result<TcpStore> {
         ensure!(self.port != 0, "MASTER_PORT is 0");
-        Board::visit(&self.host, self.port, RENDEZVOUS_TIMEOUT)
+        TcpStore::connect(&self.host, self.port, RENDEZVOUS_TIMEOUT)
             .with_context(|| format!("nobody answers at {}:{}", self.host, self.port))
     }
 
-    fn join(&self, board: &Board, name: &str, device: Device, timeout: Duration) -> Result<Team> {
-        Team::join(&Joining {
-            board,
+    fn join(&self, store: &TcpStore, name: &str, device: Device, timeout: Duration) -> Result<ProcessGroup> {
+        ProcessGroup::join(&GroupOptions {
+            store,
             name,
-            seat: self.seat,
+            rank_info: self.rank_info,
             device,
             is_on_one_machine: self.is_on_one_machine,
-            patience: timeout,
+            timeout,
         })
     }
 }

@@ -19,16 +19,17 @@ impl Workers {
     /// Each gets this process's command line, and torchrun's variables.
     pub fn start(rank_zero: &LaunchEnv, threads: usize) -> Result<Self> {
         let workers = Self(Arc::default());
-        for number in 1..rank_zero.seat.of {
+        for rank in 1..rank_zero.rank_info.world_size {
             let mut command = Command::new(std::env::current_exe().context("cannot find hvo's own program")?);
             command.args(std::env::args_os().skip(1)).stdin(Stdio::null()).stdout(Stdio::null());
-            let of = rank_zero.seat.of;
-            let numbers = [("RANK", number), ("LOCAL_RANK", number), ("WORLD_SIZE", of), ("LOCAL_WORLD_SIZE", of)];
+            let world_size = rank_zero.rank_info.world_size;
+            let numbers =
+                [("RANK", rank), ("LOCAL_RANK", rank), ("WORLD_SIZE", world_size), ("LOCAL_WORLD_SIZE", world_size)];
             command.envs(numbers.map(|(name, value)| (name, value.to_string())));
             command.env("MASTER_ADDR", &rank_zero.host).env("MASTER_PORT", rank_zero.port.to_string());
             command.env("OMP_NUM_THREADS", threads.to_string()).env_remove("TORCHELASTIC_USE_AGENT_STORE");
             // In its own process group a worker gets no Ctrl-C. Rank 0 gets it, and stops the others after an update.
-            let child = command.process_group(0).spawn().with_context(|| format!("cannot start process {number}"))?;
+            let child = command.process_group(0).spawn().with_context(|| format!("cannot start process {rank}"))?;
             lock(&workers.0).push(child);
         }
         let watched = Arc::downgrade(&workers.0);
@@ -64,16 +65,14 @@ fn end(workers: &mut Vec<Child>) {
 }
 
 fn end_if_one_has_failed(workers: &mut Vec<Child>) {
-    let failure = |(child, number): (&mut Child, usize)| {
-        Some((number, child.try_wait().ok()??)).filter(|(_, end)| !end.success())
-    };
+    let failure =
+        |(child, rank): (&mut Child, usize)| Some((rank, child.try_wait().ok()??)).filter(|(_, end)| !end.success());
     // A killed worker is reported first, since its loss is what makes the others fail.
-    let Some((number, status)) = workers.iter_mut().zip(1..).filter_map(failure).min_by_key(|(_, end)| end.code())
-    else {
+    let Some((rank, status)) = workers.iter_mut().zip(1..).filter_map(failure).min_by_key(|(_, end)| end.code()) else {
         return;
     };
     note!(
-        "error: process {number} of this run has ended ({status}). Run the same command to continue from the last checkpoint"
+        "error: process {rank} of this run has ended ({status}). Run the same command to continue from the last checkpoint"
     );
     end(workers);
     // The main thread may be anywhere in libtorch, whose destructors must not run under it.

@@ -12,9 +12,9 @@ use hvo_data::build::TempDataset;
 use hvo_data::curate::DatasetSettings;
 use hvo_data::dataset::{BuildSettings, IndexEntry};
 use hvo_media::MediaSettings;
-use hvo_model::compute::{Compute, Device, Team, open_device};
+use hvo_model::compute::{Compute, Device, ProcessGroup, open_device};
 use hvo_model::methods::{Method, MethodSettings};
-use hvo_model::train::{Cuts, Examples, Scoring};
+use hvo_model::train::{Examples, Scoring, Truncations};
 use hvo_model::weights::{Scope, TensorFile, Weights};
 
 use crate::graph::DependencyModel;
@@ -176,20 +176,20 @@ impl Orderer {
         cache: &Path,
         activity: &str,
         shuffle_of: impl Fn(&IndexEntry) -> Shuffle + Sync,
-    ) -> Result<(Vec<Prediction>, Cuts)> {
+    ) -> Result<(Vec<Prediction>, Truncations)> {
         let preprocessor = Preprocessor::new(&self.definition, self.pretrained.encoders(), self.device, cache)?;
         let examples = Preprocessed::new(procedures, &preprocessor);
         if !self.options.any_language {
             examples.ensure_known_language()?;
         }
-        let survey = examples.survey(&*self.method)?;
-        examples.fill_feature_cache("procedures with features", &Team::alone(), || false)?;
+        let index = examples.length_index(&*self.method)?;
+        examples.fill_feature_cache("procedures with features", &ProcessGroup::single(), || false)?;
         let progress = Progress::new(activity, examples.count());
         let compute = Compute::for_features(self.device, self.definition.method.train().precision);
         let scoring = Scoring::new(&*self.method, compute);
         let predictions =
-            scoring.predict(&survey, |at| shuffle_of(procedures.entries[at]), |done| progress.advance(done))?;
-        Ok((predictions, survey.cuts))
+            scoring.predict(&index, |at| shuffle_of(procedures.entries[at]), |done| progress.advance(done))?;
+        Ok((predictions, index.cuts))
     }
 
     /// Prepares steps as the training set's were, and filters out nothing that the model could read.

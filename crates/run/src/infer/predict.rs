@@ -15,7 +15,7 @@ use hvo_core::workspace::stamps::state_of_files;
 use hvo_data::build::TempDataset;
 use hvo_data::dataset::{Dataset, IndexEntry};
 use hvo_model::methods::MethodSettings;
-use hvo_model::train::Cuts;
+use hvo_model::train::Truncations;
 use itertools::izip;
 
 use super::Orderer;
@@ -34,7 +34,7 @@ pub fn identity_of(run: &RunFolder, method: &MethodSettings) -> Result<Digest> {
 pub struct Evaluation {
     pub fingerprint: Digest,
     pub answers: Vec<ScoredProcedure>,
-    pub cuts: Cuts,
+    pub cuts: Truncations,
     /// This counts the input's procedures that the run cannot read.
     pub unscored: usize,
     /// The keys of the procedures that are left out, since the run has seen them in training.
@@ -106,7 +106,7 @@ impl Predictor {
         else {
             return self.evaluate_and_cache(dataset, split, cache);
         };
-        self.evaluation(dataset, split, predictions, Cuts::default())
+        self.evaluation(dataset, split, predictions, Truncations::default())
     }
 
     pub fn evaluate_and_cache(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<Evaluation> {
@@ -122,7 +122,7 @@ impl Predictor {
         dataset: &Dataset,
         split: Split,
         predictions: Vec<Prediction>,
-        cuts: Cuts,
+        cuts: Truncations,
     ) -> Result<Evaluation> {
         let procedures = self.split(dataset, split)?;
         let texts_of = |at: usize| match self.orderer.dependencies {
@@ -152,7 +152,7 @@ impl Predictor {
     }
 
     /// Predicts each procedure under its fixed scoring shuffle.
-    fn predict_split(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<(Vec<Prediction>, Cuts)> {
+    fn predict_split(&self, dataset: &Dataset, split: Split, cache: &Path) -> Result<(Vec<Prediction>, Truncations)> {
         let procedures = self.split(dataset, split)?;
         let name = &dataset.manifest.name;
         ensure!(

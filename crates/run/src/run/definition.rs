@@ -44,7 +44,7 @@ impl Definition {
 
     /// Returns the modalities that every step must have.
     pub fn required(&self) -> Contents {
-        let takes_any = self.method.entry.takes_gaps && self.reads.text && self.reads.has_media();
+        let takes_any = self.method.entry.allows_missing_media && self.reads.text && self.reads.has_media();
         match self.reads {
             _ if takes_any => Contents::NOTHING,
             Contents { image: true, .. } => Contents { frames: false, ..self.reads },

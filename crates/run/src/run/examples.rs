@@ -11,11 +11,11 @@ use hvo_core::workspace::digest::Digest;
 use hvo_data::curate::words;
 use hvo_data::dataset::StepContent;
 use hvo_media::{Images, Jpegs};
-use hvo_model::compute::{Compute, Device, Seat, Team};
+use hvo_model::compute::{Compute, Device, ProcessGroup, RankInfo};
 use hvo_model::encoders::{RegionFile, Tokenizer};
-use hvo_model::input::{Plain, Step};
+use hvo_model::input::{RawStep, Step};
 use hvo_model::methods::{Encoders, Method, StepForm};
-use hvo_model::train::{Examples, Survey};
+use hvo_model::train::{Examples, LengthIndex};
 use itertools::Itertools;
 
 use super::definition::Definition;
@@ -101,8 +101,8 @@ impl Preprocessor {
         }
         match self.form {
             StepForm::Apart => step.title = self.tokens_of(title, MAX_TITLE_TOKENS)?,
-            StepForm::Plain if self.reads.text => {
-                step.plain = Plain { title: title.to_owned(), text: self.cut(&text, limit)?, jpegs: Vec::new() }
+            StepForm::Raw if self.reads.text => {
+                step.raw = RawStep { title: title.to_owned(), text: self.cut(&text, limit)?, jpegs: Vec::new() }
             }
             _ => {}
         }
@@ -137,7 +137,7 @@ impl Preprocessor {
             }
             Some(Vision::AsStored) => {
                 for (step, jpegs) in with_media.into_iter().zip(media) {
-                    step.plain.jpegs = jpegs;
+                    step.raw.jpegs = jpegs;
                 }
             }
             // Frozen features are added by `Preprocessed`, which need not read the JPEGs for them.
@@ -192,23 +192,23 @@ impl<'a> Preprocessed<'a> {
         self.preprocessor.cut(&tidy(&self.procedures.title(procedure)?), room.min(MAX_TITLE_TOKENS))
     }
 
-    pub fn survey_quietly(&self, method: &dyn Method) -> Result<Survey<'_>> {
+    pub fn length_index_quietly(&self, method: &dyn Method) -> Result<LengthIndex<'_>> {
         let progress = Progress::new("measuring", self.count());
-        Survey::of(method, self, self.preprocessor.inputs.max_tokens.get(), || progress.advance(1))
+        LengthIndex::of(method, self, self.preprocessor.inputs.max_tokens.get(), || progress.advance(1))
     }
 
     /// Measures the procedures, and says how much of their text is cut.
-    pub fn survey(&self, method: &dyn Method) -> Result<Survey<'_>> {
-        let survey = self.survey_quietly(method)?;
+    pub fn length_index(&self, method: &dyn Method) -> Result<LengthIndex<'_>> {
+        let index = self.length_index_quietly(method)?;
         let limit = self.preprocessor.inputs.max_tokens;
-        if survey.cuts.steps > 0 {
-            note!("Reading only the first {limit} tokens (inputs.max_tokens) of {}.", count(survey.cuts.steps, "step"));
+        if index.cuts.steps > 0 {
+            note!("Reading only the first {limit} tokens (inputs.max_tokens) of {}.", count(index.cuts.steps, "step"));
         }
-        if survey.cuts.procedures > 0 {
-            let procedures = count(survey.cuts.procedures, "procedure");
+        if index.cuts.procedures > 0 {
+            let procedures = count(index.cuts.procedures, "procedure");
             note!("Shortening the steps of {procedures}, to fit the text encoder's positions. No step is left out.");
         }
-        Ok(survey)
+        Ok(index)
     }
 
     pub fn ensure_known_language(&self) -> Result<()> {
@@ -219,7 +219,7 @@ impl<'a> Preprocessed<'a> {
             texts.extend(steps.iter().map(|step| self.preprocessor.text_of(step)));
         }
         let remedy = match self.preprocessor.form {
-            StepForm::Plain => "Name a multilingual --model",
+            StepForm::Raw => "Name a multilingual --model",
             _ => "Train with a multilingual inputs.text_encoder, such as google-bert/bert-base-multilingual-cased",
         };
         ensure!(
@@ -232,22 +232,31 @@ impl<'a> Preprocessed<'a> {
 
     /// Computes the features that the cache lacks, so that their cost, or a missing entry in a file of regions, shows
     /// before training starts.
-    pub fn fill_feature_cache(&self, label: &str, team: &Team, should_stop: impl Fn() -> bool + Sync) -> Result<()> {
+    pub fn fill_feature_cache(
+        &self,
+        label: &str,
+        group: &ProcessGroup,
+        should_stop: impl Fn() -> bool + Sync,
+    ) -> Result<()> {
         let Some(vision @ (Vision::Frozen(_) | Vision::Regions(_))) = &self.preprocessor.vision else { return Ok(()) };
         let progress = Progress::new(label, self.count());
-        let seat = team.seat();
-        let round = if seat == Seat::ALONE { self.count().max(1) } else { seat.of * PROCEDURES_IN_A_ROUND };
+        let rank_info = group.rank_info();
+        let round = if rank_info == RankInfo::SINGLE {
+            self.count().max(1)
+        } else {
+            rank_info.world_size * PROCEDURES_IN_A_ROUND
+        };
         for first in (0..self.count()).step_by(round) {
             let end = self.count().min(first + round);
-            let own = seat.dealt(first..end).take_while(|_| !should_stop());
-            let mut own = own.inspect(|procedure| progress.advance(seat.of.min(end - procedure)));
+            let own = rank_info.shard(first..end).take_while(|_| !should_stop());
+            let mut own = own.inspect(|procedure| progress.advance(rank_info.world_size.min(end - procedure)));
             if let Vision::Frozen(features) = vision {
                 let frames_of = |procedure| anyhow::Ok(self.keys.record(procedure, self.read_jpegs(procedure)?));
                 features.fill(own.map(frames_of).flatten_ok().filter_map_ok(|frames| frames))?;
             } else {
                 own.try_for_each(|procedure| self.load(procedure).map(drop))?;
             }
-            if team.any(should_stop())? {
+            if group.any(should_stop())? {
                 break;
             }
         }

@@ -14,7 +14,7 @@ use hvo_data::dataset::{Dataset, Location};
 use hvo_model::encoders::{TEXT_FILES, VISION_FILES, weight_files};
 use hvo_model::methods::Encoders;
 use hvo_model::train::EpochReport;
-use hvo_model::train::checkpoint::{ensure_sound, files_of};
+use hvo_model::train::checkpoint::{files_of, verify_checksum};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -204,7 +204,7 @@ impl RunFolder {
     /// Makes the best epoch's weights the model's.
     pub fn finish(&self, content: CalibrationState) -> Result<()> {
         let checkpoints = self.checkpoints();
-        ensure_sound(&checkpoints.best)?;
+        verify_checksum(&checkpoints.best)?;
         let alarm = self.model.join(ALARM);
         write_json(&alarm, &Versioned { format: FORMAT, content })?;
         Checksums::add(&self.model, [[alarm.clone(), alarm], [self.weights(), checkpoints.best.clone()]])?;

@@ -9,9 +9,9 @@ use hvo_core::settings::TrainSettings;
 use hvo_core::workspace::Workspace;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::{Durability, write_atomically};
-use hvo_model::compute::{Device, Team, name_of};
+use hvo_model::compute::{Device, ProcessGroup, device_name};
 use hvo_model::methods::{Encoders, Method};
-use hvo_model::train::{Ending, Training};
+use hvo_model::train::{TrainOutcome, Training};
 use hvo_model::weights::{TensorFile, Weights};
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,7 @@ pub fn follow(
     WorkerTask { workspace, run, origin }: WorkerTask,
     settings: &Settings,
     device: Device,
-    team: &Team,
+    group: &ProcessGroup,
 ) -> Result<()> {
     let run = &RunFolder::at(&run);
     let definition = &run.definition()?;
@@ -54,7 +54,7 @@ pub fn follow(
     let session = Session { workspace: &workspace, settings, run, definition, data, device };
     let pretrained = Pretrained::fetch(definition)?;
     let learner = session.learner(pretrained.encoders(), None)?;
-    session.learn(&learner, team, StopSignals::catch_if(definition.method.entry.learns_by_gradients())?).map(drop)
+    session.learn(&learner, group, StopSignals::catch_if(definition.method.entry.learns_by_gradients())?).map(drop)
 }
 
 /// A model with its initial weights, and its preprocessor.
@@ -98,9 +98,9 @@ impl Session<'_> {
         let task = WorkerTask { workspace: workspace.clone(), run: run.path.clone(), origin: data.origin.clone() };
         let timeout = Duration::from_secs(settings.hang_seconds.get().into());
         let history =
-            match distributed::run_on_all_ranks(task, device, timeout, |team| self.learn(&learner, team, signals))? {
-                Some(Ending::Finished(history)) => history,
-                Some(Ending::Stopped { steps }) => {
+            match distributed::run_on_all_ranks(task, device, timeout, |group| self.learn(&learner, group, signals))? {
+                Some(TrainOutcome::Finished(history)) => history,
+                Some(TrainOutcome::Stopped { steps }) => {
                     bail!("stopped after step {steps}, which is saved; run the same command to continue")
                 }
                 None => bail!("stopped; run the same command to continue"),
@@ -143,9 +143,9 @@ impl Session<'_> {
     fn learn(
         &self,
         Learner { weights, method, preprocessor }: &Learner,
-        team: &Team,
+        group: &ProcessGroup,
         signals: StopSignals,
-    ) -> Result<Option<Ending>> {
+    ) -> Result<Option<TrainOutcome>> {
         let splits = [self.data.split(Split::Train)?, self.data.split(Split::Validation)?];
         let [train, validation] = splits.each_ref().map(|split| Preprocessed::new(&**split, preprocessor));
         let checkpoints = self.run.checkpoints();
@@ -153,11 +153,11 @@ impl Session<'_> {
             name: self.definition.model().name(),
             method: &**method,
             weights,
-            team,
+            group,
             settings: self.definition.method.train(),
             seed: self.definition.seed,
-            train: &train.survey(&**method)?,
-            validation: &validation.survey_quietly(&**method)?,
+            train: &train.length_index(&**method)?,
+            validation: &validation.length_index_quietly(&**method)?,
             checkpoint: &checkpoints.state,
             checkpoint_interval: Duration::from_secs(self.settings.checkpoint_seconds),
             best: &checkpoints.best,
@@ -167,13 +167,13 @@ impl Session<'_> {
         let per_update = batch.get().saturating_mul(accumulate.get());
         // A short trial visits only some of the images, so it computes their features on demand.
         if max_steps.is_none_or(|steps| steps.get().saturating_mul(per_update) >= train.procedures.count()) {
-            train.fill_feature_cache("training procedures with features", team, || signals.is_raised())?;
+            train.fill_feature_cache("training procedures with features", group, || signals.is_raised())?;
         }
-        validation.fill_feature_cache("validation procedures with features", team, || signals.is_raised())?;
-        if team.any(signals.is_raised())? {
+        validation.fill_feature_cache("validation procedures with features", group, || signals.is_raised())?;
+        if group.any(signals.is_raised())? {
             return Ok(None);
         }
-        training.run(&mut Reporter::new(team.seat().leads().then_some(&self.run.path), signals)).map(Some)
+        training.run(&mut Reporter::new(group.rank_info().is_rank_zero().then_some(&self.run.path), signals)).map(Some)
     }
 
     /// `learned_from` is `None` for a method that learns nothing.
@@ -218,8 +218,8 @@ impl Session<'_> {
             self.definition.dataset.name,
             self.definition.dataset.fingerprint.short(),
             self.definition.reads,
-            match training.team.seat().of {
-                1 => name_of(self.device),
+            match training.group.rank_info().world_size {
+                1 => device_name(self.device),
                 processes if self.device == Device::Cpu => format!("the CPU, in {processes} processes"),
                 processes => format!("{processes} GPUs"),
             },

@@ -10,7 +10,7 @@ use hvo_core::workspace::Workspace;
 use hvo_core::workspace::digest::Digest;
 use hvo_data::dataset::{Dataset, Fold, is_version_of};
 use hvo_model::compute::{Device, open_device};
-use hvo_model::methods::{MethodSettings, Rank};
+use hvo_model::methods::{Category, MethodSettings};
 use toml::Table;
 
 use super::data::{Draw, TrainingData};
@@ -128,7 +128,7 @@ fn define(request: &TrainRequest, data: &TrainingData, init: Option<&RunFolder>)
     let has = dataset.recipe.contents;
     let is_empty = data.dataset().is_some_and(|dataset| dataset.entries.is_empty());
     ensure!(
-        data.has_training_steps() || (method.entry.rank == Rank::Untrained && !is_empty),
+        data.has_training_steps() || (method.entry.category == Category::Untrained && !is_empty),
         "the dataset {name} has nothing to train on. `hvo stats` says why; `hvo build --require image` or \
          `--require text` asks for less"
     );
@@ -152,7 +152,7 @@ fn read_by(method: &MethodSettings, every: Contents, any: Contents) -> Contents 
     let takes_frames = visual.is_some_and(|input| input.takes_frames());
     let wanted = Contents { text: method.inputs().text, image: visual.is_some(), frames: takes_frames };
     let with_gaps = wanted.within(any);
-    if method.entry.takes_gaps && with_gaps.text && with_gaps.has_media() {
+    if method.entry.allows_missing_media && with_gaps.text && with_gaps.has_media() {
         return with_gaps;
     }
     let reads = wanted.within(every);

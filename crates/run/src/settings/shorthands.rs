@@ -1,13 +1,13 @@
 //! The two keys that set something for several methods at once.
 
 use hvo_core::settings::table::{leaves, merge, set};
-use hvo_model::methods::{Entry, Rank};
+use hvo_model::methods::{Category, Entry};
 use toml::{Table, Value};
 
 pub const BASELINES: &str = "baselines";
 
 pub fn baselines() -> impl Iterator<Item = &'static Entry> {
-    Entry::all().filter(|entry| entry.rank == Rank::Baseline)
+    Entry::all().filter(|entry| entry.category == Category::Baseline)
 }
 
 /// A bare `step_text` applies to every method. A key under `[baselines]` applies to each baseline that has it; if none

@@ -14,7 +14,7 @@ use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::stamps::state_of_files;
 use hvo_media::{AudioFormat, MediaError, RecordingFile, unreadable};
-use hvo_model::compute::{Compute, guarded, open_device, prepare_process};
+use hvo_model::compute::{Compute, catch_torch_panic, open_device, prepare_process};
 use hvo_model::speech::{RATE, Whisper};
 use serde::{Deserialize, Serialize};
 
@@ -76,7 +76,7 @@ impl Transcriber {
         // This rejects a truncated file, which would otherwise pass for a shorter recording.
         recorded.tracks()?;
         let Some(sound) = recorded.audio(SHAPE)? else { return unreadable("it has no sound") };
-        let transcript = guarded(|| self.run_whisper(sound.as_file(), path))?;
+        let transcript = catch_torch_panic(|| self.run_whisper(sound.as_file(), path))?;
         self.entry(media)?.write_json(&transcript)?;
         Ok(transcript)
     }

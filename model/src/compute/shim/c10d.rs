@@ -11,9 +11,9 @@ use torch_sys::C_tensor;
 
 use super::{Borrowed, Failure, Tensors, number_of};
 use crate::compute::failure::is_out_of_memory;
-use crate::compute::{Joining, Lost, OutOfMemory};
+use crate::compute::{GroupOptions, OutOfMemory, PeerLost};
 
-/// Is called with each run of bytes that a function gives, and with the list that the function was given for them.
+/// A callback that appends one buffer from C++ to a Rust list.
 type Collect = extern "C" fn(&mut Vec<Vec<u8>>, Bytes);
 
 #[repr(C)]
@@ -35,13 +35,13 @@ extern "C" fn collect(list: &mut Vec<Vec<u8>>, bytes: Bytes) {
 }
 
 #[repr(C)]
-struct Membership {
+struct RawOptions {
     name: Bytes,
     rank: c_int,
     size: c_int,
     device: c_int,
     is_on_one_machine: bool,
-    patience_in_ms: i64,
+    timeout_ms: i64,
     /// `hvo_nccl_backend` of nccl.cpp, or null for a CPU.
     nccl_backend: *const c_void,
 }
@@ -60,7 +60,7 @@ unsafe extern "C" {
     fn hvo_store_close(store: *mut c_void);
     fn hvo_store_set(store: *mut c_void, key: Bytes, value: Bytes) -> Failure;
     fn hvo_store_get(store: *mut c_void, key: Bytes, collect: Collect, list: &mut Vec<Vec<u8>>) -> Failure;
-    fn hvo_group_join(store: *mut c_void, membership: &Membership, group: &mut *mut c_void) -> Failure;
+    fn hvo_group_join(store: *mut c_void, raw: &RawOptions, group: &mut *mut c_void) -> Failure;
     fn hvo_group_leave(group: *mut c_void);
     fn hvo_group_gather(group: *mut c_void, own: Bytes, collect: Collect, list: &mut Vec<Vec<u8>>) -> Failure;
     fn hvo_group_add_up(group: *mut c_void, own: *const C_tensor) -> Failure;
@@ -78,7 +78,7 @@ impl Failure {
     }
 }
 
-/// Tells a lack of memory and NCCL's own errors from a process that has gone.
+/// Distinguishes running out of memory and NCCL's own errors from a peer that has exited.
 fn diagnose(message: &str) -> anyhow::Error {
     // libtorch appends its stack trace.
     let lines: Vec<&str> = message.lines().take_while(|line| !line.starts_with("Exception raised from")).collect();
@@ -90,33 +90,33 @@ fn diagnose(message: &str) -> anyhow::Error {
     if cause.contains("NCCL") {
         return anyhow!("NCCL failed: {cause}");
     }
-    // Gloo starts with a place in its source, and only the first sentence after that says anything.
+    // Gloo's message starts with a source location, and only the first sentence after that is useful.
     let first = lines.first().copied().unwrap_or_default();
     let words = first.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(first, |(_, words)| words);
-    Lost(words.split(". ").next().unwrap_or_default().into()).into()
+    PeerLost(words.split(". ").next().unwrap_or_default().into()).into()
 }
 
 /// Owns a reference to a `c10d::TCPStore`.
-pub struct Store(*mut c_void);
+pub struct RawStore(*mut c_void);
 
 // SAFETY: a `TCPStore` takes a lock for each of its operations.
-unsafe impl Send for Store {}
+unsafe impl Send for RawStore {}
 
-impl Store {
-    pub fn host(listener: TcpListener, processes: usize, patience: Duration) -> Result<Self> {
+impl RawStore {
+    pub fn serve(listener: TcpListener, processes: usize, timeout: Duration) -> Result<Self> {
         let port = listener.local_addr()?.port();
-        Self::open("127.0.0.1", port, listener.into_raw_fd(), processes, patience)
+        Self::open("127.0.0.1", port, listener.into_raw_fd(), processes, timeout)
     }
 
-    pub fn visit(host: &str, port: u16, patience: Duration) -> Result<Self> {
-        Self::open(host, port, -1, 0, patience)
+    pub fn connect(host: &str, port: u16, timeout: Duration) -> Result<Self> {
+        Self::open(host, port, -1, 0, timeout)
     }
 
-    fn open(host: &str, port: u16, listener: c_int, processes: usize, patience: Duration) -> Result<Self> {
+    fn open(host: &str, port: u16, listener: c_int, processes: usize, timeout: Duration) -> Result<Self> {
         let mut store = std::ptr::null_mut();
         // SAFETY: `host` outlives the call. The listener, if any, has no other owner.
         unsafe {
-            hvo_store_open(Bytes::of(host), port, listener, processes as c_int, milliseconds(patience), &mut store)
+            hvo_store_open(Bytes::of(host), port, listener, processes as c_int, milliseconds(timeout), &mut store)
         }
         .into_result()?;
         Ok(Self(store))
@@ -136,46 +136,46 @@ impl Store {
     }
 }
 
-impl Drop for Store {
+impl Drop for RawStore {
     fn drop(&mut self) {
         // SAFETY: it is open, and is not used again. A group has a reference of its own.
         unsafe { hvo_store_close(self.0) }
     }
 }
 
-/// Owns the c10d backends of one team.
-pub struct Group(*mut c_void);
+/// Owns the Gloo and NCCL backends of one process group.
+pub struct Backends(*mut c_void);
 
-impl Group {
-    pub fn join(store: &Store, joining: &Joining) -> Result<Self> {
-        let membership = Membership {
-            name: Bytes::of(joining.name),
-            rank: joining.seat.number as c_int,
-            size: joining.seat.of as c_int,
-            device: number_of(joining.device),
-            is_on_one_machine: joining.is_on_one_machine,
-            patience_in_ms: milliseconds(joining.patience),
-            nccl_backend: if joining.device == Device::Cpu { std::ptr::null() } else { nccl_backend()? },
+impl Backends {
+    pub fn join(store: &RawStore, options: &GroupOptions) -> Result<Self> {
+        let raw = RawOptions {
+            name: Bytes::of(options.name),
+            rank: options.rank_info.rank as c_int,
+            size: options.rank_info.world_size as c_int,
+            device: number_of(options.device),
+            is_on_one_machine: options.is_on_one_machine,
+            timeout_ms: milliseconds(options.timeout),
+            nccl_backend: if options.device == Device::Cpu { std::ptr::null() } else { nccl_backend()? },
         };
         let mut group = std::ptr::null_mut();
         // SAFETY: the store is open, the name outlives the call, and the function is nccl.cpp's, which stays loaded.
-        unsafe { hvo_group_join(store.0, &membership, &mut group) }.into_result()?;
+        unsafe { hvo_group_join(store.0, &raw, &mut group) }.into_result()?;
         Ok(Self(group))
     }
 
-    pub fn gather(&self, own: &[u8]) -> Result<Vec<Vec<u8>>> {
+    pub fn all_gather(&self, own: &[u8]) -> Result<Vec<Vec<u8>>> {
         let mut all = Vec::new();
         // SAFETY: the group is joined, and `own` outlives the call.
         unsafe { hvo_group_gather(self.0, Bytes::of(own), collect, &mut all) }.into_result()?;
         Ok(all)
     }
 
-    pub fn add_up(&self, own: &Tensor) -> Result<()> {
+    pub fn all_reduce(&self, own: &Tensor) -> Result<()> {
         // SAFETY: the group is joined, and the tensor is borrowed for the call.
         unsafe { hvo_group_add_up(self.0, own.as_ptr()) }.into_result()
     }
 
-    pub fn add_up_gradients<'a>(&self, weights: impl Iterator<Item = &'a Tensor>, loss: &Tensor) -> Result<Tensor> {
+    pub fn all_reduce_gradients<'a>(&self, weights: impl Iterator<Item = &'a Tensor>, loss: &Tensor) -> Result<Tensor> {
         let mut sum = std::ptr::null_mut();
         // SAFETY: the group is joined, and the tensors are borrowed for the call. If that succeeds, `sum` is a new
         // `at::Tensor` without another owner.
@@ -186,7 +186,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for Backends {
     fn drop(&mut self) {
         // SAFETY: it is joined, and is not used again.
         unsafe { hvo_group_leave(self.0) }
@@ -233,6 +233,6 @@ mod tests {
         assert!(diagnose("CUDA out of memory. Tried to allocate 1.10 GiB").is::<OutOfMemory>());
         assert!(diagnose("NCCL error in: a.cpp:94\nLast error:\nCuda failure 2 'out of memory'").is::<OutOfMemory>());
         let lost = diagnose("[pair.cc:544] Connection closed by peer. This is typically caused by a crash");
-        assert_eq!(lost.downcast::<Lost>().unwrap().0, "Connection closed by peer");
+        assert_eq!(lost.downcast::<PeerLost>().unwrap().0, "Connection closed by peer");
     }
 }

@@ -1,6 +1,6 @@
 //! Safe calls for what tch has no binding for.
 //!
-//! Like tch's own, these calls panic when libtorch fails, which [`guarded`](super::guarded) makes an error.
+//! Like tch's own, these calls panic when libtorch fails, which [`catch_torch_panic`](super::guarded) makes an error.
 #![allow(unsafe_code)]
 
 pub mod c10d;
@@ -55,9 +55,9 @@ impl<'a> Borrowed<'a> {
 
 #[repr(C)]
 pub struct AdamWStep {
-    /// From 1.
+    /// The update's number, counted from 1.
     pub number: f64,
-    pub rate: f64,
+    pub learning_rate: f64,
     pub beta1: f64,
     pub beta2: f64,
     pub weight_decay: f64,
@@ -77,8 +77,8 @@ unsafe extern "C" {
     fn hvo_send(values: *const c_void, count: i64, kind: i8, device: c_int, sent: &mut *mut C_tensor) -> Failure;
     safe fn hvo_gradient_norm(weights: Tensors, norm: &mut *mut C_tensor) -> Failure;
     safe fn hvo_forget_gradients(weights: Tensors) -> Failure;
-    fn hvo_adamw(slots: Tensors, step: &AdamWStep, gradient_divisor: *const C_tensor) -> Failure;
-    safe fn hvo_lerp(followers: Tensors, leaders: Tensors, weight: f64) -> Failure;
+    fn hvo_adamw(states: Tensors, step: &AdamWStep, gradient_divisor: *const C_tensor) -> Failure;
+    safe fn hvo_lerp(targets: Tensors, ends: Tensors, weight: f64) -> Failure;
     safe fn hvo_onednn_linear(operands: Tensors, product: &mut *mut C_tensor) -> Failure;
     fn hvo_cast_and_stack(inputs: Tensors, counts: *const i64, outputs: *mut *mut C_tensor, length: usize) -> Failure;
     safe fn hvo_has_flash_attention(qkv: Tensors, dropout: f64, has: &mut bool) -> Failure;
@@ -108,7 +108,7 @@ fn number_of(device: Device) -> c_int {
     }
 }
 
-/// `Tensor::from_slice` first fills with zeros, for which it would start a team of threads beside each loader.
+/// This avoids `Tensor::from_slice`, which fills with zeros first and so starts OpenMP threads in each loader thread.
 pub fn send<T: Element>(values: &[T], device: Device) -> Tensor {
     // The values of `c10::ScalarType`.
     let kind = match T::KIND {
@@ -140,7 +140,7 @@ pub fn map_floats(source: &Tensor, shape: &[i64], fill: impl FnOnce(&[f32], &mut
     result
 }
 
-/// A scalar on the weights' device: the norm of all their gradients together.
+/// Returns the global L2 norm of the gradients, as a scalar on their device.
 pub fn gradient_norm<'a>(weights: impl IntoIterator<Item = &'a Tensor>) -> Tensor {
     made_by(|norm| hvo_gradient_norm(Borrowed::new(weights).list(), norm))
 }
@@ -149,40 +149,41 @@ pub fn has_gradient(weight: &Tensor) -> bool {
     weight.grad().defined()
 }
 
-pub fn forget_gradients<'a>(weights: impl IntoIterator<Item = &'a Tensor>) {
+pub fn zero_grad<'a>(weights: impl IntoIterator<Item = &'a Tensor>) {
     hvo_forget_gradients(Borrowed::new(weights).list()).raise();
 }
 
-/// A weight, with the running means of its gradient and of that gradient's square.
-pub struct Slot {
+/// A weight with its two moments, which are named as in `torch.optim.AdamW`.
+pub struct AdamWState {
     pub weight: Tensor,
-    pub mean: Tensor,
-    pub mean_square: Tensor,
+    pub exp_avg: Tensor,
+    pub exp_avg_sq: Tensor,
 }
 
-impl Slot {
+impl AdamWState {
     pub fn new(weight: &Tensor) -> Self {
-        Self { weight: weight.shallow_clone(), mean: weight.zeros_like(), mean_square: weight.zeros_like() }
+        Self { weight: weight.shallow_clone(), exp_avg: weight.zeros_like(), exp_avg_sq: weight.zeros_like() }
     }
 
     fn tensors(&self) -> [&Tensor; 3] {
-        [&self.weight, &self.mean, &self.mean_square]
+        [&self.weight, &self.exp_avg, &self.exp_avg_sq]
     }
 }
 
 /// libtorch's fused AdamW, in one pass over each weight and its moments. `gradient_divisor` is a scalar on their device.
-pub fn adamw(slots: &[Slot], step: &AdamWStep, gradient_divisor: &Tensor) {
-    let is_flat =
-        |slot: &Slot| slot.tensors().iter().all(|one| one.is_contiguous() && one.numel() == slot.weight.numel());
-    assert!(slots.iter().all(is_flat), "the kernel walks a weight and its moments as flat arrays");
-    let tensors = Borrowed::new(slots.iter().flat_map(Slot::tensors));
+pub fn adamw(states: &[AdamWState], step: &AdamWStep, gradient_divisor: &Tensor) {
+    let is_flat = |state: &AdamWState| {
+        state.tensors().iter().all(|one| one.is_contiguous() && one.numel() == state.weight.numel())
+    };
+    assert!(states.iter().all(is_flat), "the kernel walks a weight and its moments as flat arrays");
+    let tensors = Borrowed::new(states.iter().flat_map(AdamWState::tensors));
     // SAFETY: the list is of whole triples, each of one size, and the divisor is borrowed for the call.
     unsafe { hvo_adamw(tensors.list(), step, gradient_divisor.as_ptr()) }.raise();
 }
 
-/// Moves each follower towards the same-numbered leader by `weight` of the way, all in one operation.
-pub fn lerp(followers: &[Tensor], leaders: &[Tensor], weight: f64) {
-    hvo_lerp(Borrowed::new(followers).list(), Borrowed::new(leaders).list(), weight).raise();
+/// Moves each target towards the matching end by the fraction `weight`, as `torch._foreach_lerp_` does.
+pub fn lerp(targets: &[Tensor], ends: &[Tensor], weight: f64) {
+    hvo_lerp(Borrowed::new(targets).list(), Borrowed::new(ends).list(), weight).raise();
 }
 
 /// `x` times the transpose of `weight`, plus `bias`. They are floats on the CPU.
@@ -233,17 +234,17 @@ pub fn choose_cuda_kernels() {
     hvo_choose_cuda_kernels();
 }
 
-/// Threads inherit the state of floating point, so this comes before any work.
+/// Threads inherit the floating-point flags, so this must precede any work.
 pub fn tune_process() {
     hvo_tune_process();
 }
 
-/// Gives this thread a team of more OpenMP threads than the process has cores.
+/// Starts more OpenMP threads than the process has cores. spinning.rs explains why.
 pub fn outnumber_the_cores() {
     hvo_outnumber_the_cores();
 }
 
-/// False unless libtorch has loaded LLVM's OpenMP. It must come before the first team of threads.
+/// False unless libtorch has loaded LLVM's OpenMP. It must come before the first parallel region.
 pub fn shorten_spinning() -> bool {
     hvo_shorten_spinning()
 }

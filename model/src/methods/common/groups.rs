@@ -1,16 +1,16 @@
-//! Groups of settings that several methods have, each with the part that it shapes. A method flattens one into its own.
+//! Groups of settings that several methods share, and the modules that they configure. Methods flatten them.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Kit;
-use crate::layers::BlockShape;
+use super::BuildContext;
+use crate::layers::BlockConfig;
 use crate::parts::{GridTokens, Pointer, PointerShape, RegionReader, SetEncoder};
 use crate::settings::{Count, Dropout, HeadCount, Hidden, LayerCount, Readout, Size, VisualInput};
 
-/// Of the encoder over a procedure's steps.
+/// The settings of the encoder over a procedure's steps.
 #[derive(Serialize, Deserialize)]
 pub struct ContextSettings {
     pub heads: HeadCount,
@@ -24,16 +24,16 @@ impl ContextSettings {
         Self { heads: Count(8), layers: Count(2), hidden: Count(hidden), dropout: Dropout(0.1) }
     }
 
-    pub fn block(&self, width: i64) -> Result<BlockShape> {
-        BlockShape::stock(width, self.heads.dim(), self.hidden.dim(), self.dropout.rate())
+    pub fn block(&self, width: i64) -> Result<BlockConfig> {
+        BlockConfig::torch_default(width, self.heads.dim(), self.hidden.dim(), self.dropout.rate())
     }
 
-    pub fn set_encoder(&self, kit: &Kit, name: &str, width: i64) -> Result<SetEncoder> {
-        SetEncoder::new(&kit.scope.at(name), &self.block(width)?, self.layers.get())
+    pub fn set_encoder(&self, ctx: &BuildContext, name: &str, width: i64) -> Result<SetEncoder> {
+        SetEncoder::new(&ctx.scope.at(name), &self.block(width)?, self.layers.get())
     }
 }
 
-/// Of that encoder, and of a Transformer decoder above it.
+/// The settings of that encoder and of a Transformer decoder above it.
 #[derive(Serialize, Deserialize)]
 pub struct PointerSettings {
     #[serde(flatten)]
@@ -47,17 +47,17 @@ impl PointerSettings {
         Self { decoder_hidden: Count(size.pick(3072, 3072, 768)), ..Self::with_hidden(size.pick(2048, 2048, 768)) }
     }
 
-    /// The same in both.
+    /// Uses one feed-forward width for the encoder and the decoder.
     pub fn with_hidden(hidden: usize) -> Self {
         Self { context: ContextSettings::with_hidden(hidden), decoder_layers: Count(1), decoder_hidden: Count(hidden) }
     }
 
-    pub fn decoder_block(&self, width: i64) -> Result<BlockShape> {
-        Ok(BlockShape { hidden: self.decoder_hidden.dim(), ..self.context.block(width)? })
+    pub fn decoder_block(&self, width: i64) -> Result<BlockConfig> {
+        Ok(BlockConfig { hidden: self.decoder_hidden.dim(), ..self.context.block(width)? })
     }
 
     /// With `relation_term`, it needs each step's tokens beside its vector.
-    pub fn pointer(&self, kit: &Kit, width: i64, relation_term: bool) -> Result<Pointer> {
+    pub fn pointer(&self, ctx: &BuildContext, width: i64, relation_term: bool) -> Result<Pointer> {
         let shape = PointerShape {
             context: (self.context.block(width)?, self.context.layers.get()),
             decoder: (self.decoder_block(width)?, self.decoder_layers.get()),
@@ -65,16 +65,16 @@ impl PointerSettings {
             relation_term,
             loss_per_step: true,
         };
-        Pointer::new(kit.scope, &shape)
+        Pointer::new(ctx.scope, &shape)
     }
 }
 
-/// Where a picture's regions come from.
+/// Where an image's regions come from.
 #[derive(Serialize, Deserialize)]
 pub struct RegionSettings {
-    /// The side of a grid over the picture encoder's patches.
+    /// The side of a grid over the image encoder's patches.
     pub grid: Count<16>,
-    /// A detector's regions, in the grid's place. Empty for none.
+    /// A file of a detector's regions, which replace the grid. It is empty if there is none.
     pub regions: PathBuf,
 }
 
@@ -97,14 +97,14 @@ impl RegionSettings {
         }
     }
 
-    pub fn reader(&self, kit: &Kit) -> Result<RegionReader> {
+    pub fn reader(&self, ctx: &BuildContext) -> Result<RegionReader> {
         match self.visual_input() {
             VisualInput::Regions(file) => RegionReader::file(file),
-            _ => RegionReader::grid(kit.vision_folder()?, self.grid.dim()),
+            _ => RegionReader::grid(ctx.vision_folder()?, self.grid.dim()),
         }
     }
 
-    pub fn tokens(&self, kit: &Kit, width: i64, dropout: Dropout) -> Result<GridTokens> {
-        GridTokens::new(&kit.fusing("grid"), self.reader(kit)?, self.grid.dim(), width, dropout.rate())
+    pub fn tokens(&self, ctx: &BuildContext, width: i64, dropout: Dropout) -> Result<GridTokens> {
+        GridTokens::new(&ctx.fusion_scope("grid"), self.reader(ctx)?, self.grid.dim(), width, dropout.rate())
     }
 }

@@ -1,13 +1,13 @@
 //! What a method implements, and what it is built from.
 
+mod context;
 mod groups;
-mod kit;
 mod method;
 pub mod pretrained;
 mod server;
 
+pub use self::context::{BuildContext, Encoders};
 pub use self::groups::{ContextSettings, PointerSettings, RegionSettings};
-pub use self::kit::{Encoders, Kit};
-pub use self::method::{Method, Previewer};
-pub use self::server::{Part, Server};
-pub(super) use super::registry::{Design, Entry, Rank, StepForm, Values};
+pub use self::method::{ContrastiveKeys, Method};
+pub use self::server::{ContentPart, Server};
+pub(super) use super::registry::{Category, Entry, MethodConfig, StepForm, Values};

@@ -1,14 +1,14 @@
-//! A model that runs elsewhere.
+//! The interface to a chat server.
 
 use anyhow::Result;
 
-/// Of a question.
-pub enum Part<'a> {
+/// A part of a message, as in OpenAI's chat API.
+pub enum ContentPart<'a> {
     Text(String),
     Jpeg(&'a [u8]),
 }
 
 pub trait Server: Send + Sync {
     /// The model's reply, or `None` if that is not `valid`. An error is the server's, and not the model's.
-    fn ask(&self, question: &[Part], valid: &dyn Fn(&str) -> bool) -> Result<Option<String>>;
+    fn ask(&self, question: &[ContentPart], valid: &dyn Fn(&str) -> bool) -> Result<Option<String>>;
 }

@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 
-use crate::input::Plain;
+use crate::input::RawStep;
 use crate::ordering::PairOdds;
 
 const EARLY: &str = "Step 1:";
@@ -16,10 +16,10 @@ const NEAR: usize = 2;
 const WEIGHT: f64 = 0.16;
 
 /// `likelihoods` gives the log-probability of each text.
-pub fn odds(likelihoods: impl Fn(Vec<String>) -> Result<Vec<f64>>, steps: &[&Plain]) -> Result<PairOdds> {
+pub fn odds(likelihoods: impl Fn(Vec<String>) -> Result<Vec<f64>>, steps: &[&RawStep]) -> Result<PairOdds> {
     let title = Some(&*steps[0].title).filter(|title| !title.is_empty()).unwrap_or("Instructions");
     let in_each_place =
-        |step: &&Plain| [EARLY, LATE[0], LATE[1]].map(|place| format!("{title}\n\n{place} {}", step.text));
+        |step: &&RawStep| [EARLY, LATE[0], LATE[1]].map(|place| format!("{title}\n\n{place} {}", step.text));
     let found = likelihoods(steps.iter().flat_map(in_each_place).collect())?;
     let earliness: Vec<f64> = found.as_chunks().0.iter().map(|[early, late, last]| 2.0 * early - late - last).collect();
 
@@ -46,8 +46,8 @@ mod tests {
 
     use super::*;
 
-    fn steps(texts: impl IntoIterator<Item = String>) -> Vec<Plain> {
-        texts.into_iter().map(|text| Plain { title: "Tea".into(), text, jpegs: Vec::new() }).collect()
+    fn steps(texts: impl IntoIterator<Item = String>) -> Vec<RawStep> {
+        texts.into_iter().map(|text| RawStep { title: "Tea".into(), text, jpegs: Vec::new() }).collect()
     }
 
     #[test]

@@ -8,19 +8,19 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use self::asking::Asker;
-use super::common::{Design, Entry, Kit, Method, Rank, StepForm, Values};
+use self::asking::ChatOrderer;
+use super::common::{BuildContext, Category, Entry, Method, MethodConfig, StepForm, Values};
 use crate::encoders::Llama;
-use crate::input::{Batch, Collator, Lesson, Plain, Step};
+use crate::input::{Batch, Collator, RawStep, Step, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{Alarm, Calibration, CalibrationState, Order, Prediction, Proportion};
 use crate::random::Rng;
 use crate::settings::{Count, Inputs, MAX_FRAMES, Size, StepText, VisualInput};
 
 pub const ENTRY: Entry = Entry {
-    rank: Rank::Untrained,
-    takes_gaps: true,
-    step_form: StepForm::Plain,
+    category: Category::Untrained,
+    allows_missing_media: true,
+    step_form: StepForm::Raw,
     judges_pairs: true,
     readings: |_| 0.0,
     ..Entry::of::<Settings>("language-model", "A pretrained language model as it is, here or on a server")
@@ -36,9 +36,9 @@ const OF_SMOLLM: CalibrationState = CalibrationState {
 
 #[derive(Serialize, Deserialize)]
 struct Settings {
-    /// Shuffles in which a server is asked. Each is also asked reversed.
+    /// The number of shuffles that a server is asked about. Each is also sent reversed.
     shuffles: Count<32>,
-    /// Of each clip, that a server is sent.
+    /// The number of frames from each clip that a server is sent.
     frames: Count<MAX_FRAMES>,
 }
 
@@ -52,7 +52,7 @@ fn usual_inputs() -> Inputs {
     }
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(_: Size) -> Values<Self> {
         let own = Self { shuffles: Count(2), frames: Count(3) };
         Values { inputs: usual_inputs(), beam: Some(Count(16)), train: None, own }
@@ -62,7 +62,7 @@ impl Design for Settings {
         Some(VisualInput::Jpegs)
     }
 
-    /// Any other model gets the same threshold, and nothing that would vouch for it.
+    /// Any other model gets the same threshold, but no measured error rates.
     fn gauge(&self, inputs: &Inputs) -> CalibrationState {
         if *inputs == usual_inputs() {
             return OF_SMOLLM;
@@ -73,23 +73,25 @@ impl Design for Settings {
         }
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let judge = match kit.encoders.server.cloned() {
-            Some(server) => Judge::Asked(Asker { server, shuffles: self.shuffles.get(), frames: self.frames.get() }),
-            None => Judge::Local(Llama::open(&kit.scope.at("text"), kit.text_folder()?)?.into()),
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let judge = match ctx.encoders.server.cloned() {
+            Some(server) => {
+                Backend::Asked(ChatOrderer { server, shuffles: self.shuffles.get(), frames: self.frames.get() })
+            }
+            None => Backend::Local(Llama::open(&ctx.scope.at("text"), ctx.text_folder()?)?.into()),
         };
-        Ok(Box::new(LanguageModel { judge, beam: kit.beam }))
+        Ok(Box::new(LanguageModel { judge, beam: ctx.beam }))
     }
 }
 
 struct LanguageModel {
-    judge: Judge,
+    judge: Backend,
     beam: usize,
 }
 
-enum Judge {
+enum Backend {
     Local(Box<Llama>),
-    Asked(Asker),
+    Asked(ChatOrderer),
 }
 
 impl LanguageModel {
@@ -97,11 +99,11 @@ impl LanguageModel {
     /// depend on how they were given.
     fn order(&self, steps: &[Step]) -> Result<Prediction> {
         let mut shown: Vec<usize> = (0..steps.len()).collect();
-        shown.sort_by_cached_key(|&step| (Rng::keyed(0, &steps[step].plain.text).next_u64(), &steps[step].plain));
-        let plain: Vec<&Plain> = shown.iter().map(|&step| &steps[step].plain).collect();
+        shown.sort_by_cached_key(|&step| (Rng::keyed(0, &steps[step].raw.text).next_u64(), &steps[step].raw));
+        let raw: Vec<&RawStep> = shown.iter().map(|&step| &steps[step].raw).collect();
         let prediction = match &self.judge {
-            Judge::Local(model) => likelihood::odds(|texts| model.likelihoods(texts), &plain)?.best(self.beam),
-            Judge::Asked(asker) => asker.order(&plain, self.beam)?,
+            Backend::Local(model) => likelihood::odds(|texts| model.likelihoods(texts), &raw)?.best(self.beam),
+            Backend::Asked(asker) => asker.order(&raw, self.beam)?,
         };
         Ok(prediction.renumbered(&Order::new(shown).expect("sorting keeps each step")))
     }
@@ -116,7 +118,7 @@ impl Method for LanguageModel {
         false
     }
 
-    fn loss(&self, _: &Lesson, _: &Pass) -> Tensor {
+    fn loss(&self, _: &TrainBatch, _: &Pass) -> Tensor {
         unreachable!("it learns nothing")
     }
 

@@ -7,35 +7,35 @@ use tch::Tensor;
 
 use super::Events;
 use super::settings::Settings;
-use crate::encoders::{FrozenVision, Normalization, PAIRWISE_SIDE, ResNet, TextEncoder, as_pictures};
+use crate::encoders::{FrozenVision, Normalization, PAIRWISE_SIDE, ResNet, TextEncoder, as_images};
 use crate::input::{Batch, Media, Packed, TextFormat};
 use crate::layers::{Linear, Pass, embedding_table};
-use crate::methods::common::Kit;
+use crate::methods::common::BuildContext;
 use crate::random::Rng;
 use crate::settings::Readout;
-use crate::weights::{Init, Part, Role, Scope};
+use crate::weights::{Init, ParamGroup, Scope, TensorRole};
 
-/// Training crops are taken from pictures of this side (section 4.4).
+/// Training crops are taken from images of this side (section 4.4).
 pub const UNCROPPED_SIDE: u32 = 320;
 
 pub struct EventEncoder {
     text: Option<(TextEncoder, Linear)>,
-    picture: Option<PictureEncoder>,
+    image: Option<ImageEncoder>,
 }
 
 impl EventEncoder {
-    pub fn new(kit: &Kit, settings: &Settings) -> Result<Self> {
-        let Kit { scope, encoders, .. } = *kit;
+    pub fn new(ctx: &BuildContext, settings: &Settings) -> Result<Self> {
+        let BuildContext { scope, encoders, .. } = *ctx;
         ensure!(encoders.text.or(encoders.vision).is_some(), "the pairwise model needs text or images");
         let text = |folder| -> Result<_> {
             let encoder = TextEncoder::open(&scope.at("text"), folder)?;
-            let projection = scope.at("text_projection").with_role(Role::Learned(Part::Fusion));
+            let projection = scope.at("text_projection").with_role(TensorRole::Trainable(ParamGroup::Fusion));
             let projection = Linear::new(&projection, encoder.width(), settings.head.width.dim())?;
             Ok((encoder, projection))
         };
         Ok(Self {
             text: encoders.text.map(text).transpose()?,
-            picture: encoders.vision.map(|folder| PictureEncoder::new(scope, settings, folder)).transpose()?,
+            image: encoders.vision.map(|folder| ImageEncoder::new(scope, settings, folder)).transpose()?,
         })
     }
 }
@@ -46,11 +46,11 @@ impl Events for EventEncoder {
     }
 
     fn media(&self) -> Option<Media> {
-        self.picture.as_ref().map(PictureEncoder::media)
+        self.image.as_ref().map(ImageEncoder::media)
     }
 
     fn modalities(&self) -> usize {
-        usize::from(self.text.is_some()) + usize::from(self.picture.is_some())
+        usize::from(self.text.is_some()) + usize::from(self.image.is_some())
     }
 
     fn forward(&self, batch: &Batch, pass: &Pass) -> Vec<Packed> {
@@ -58,11 +58,11 @@ impl Events for EventEncoder {
             let states = encoder.encode(batch.text(), pass);
             states.with_rows(projection.forward(&states.rows))
         });
-        text.into_iter().chain(self.picture.as_ref().map(|picture| picture.forward(batch.media(), pass))).collect()
+        text.into_iter().chain(self.image.as_ref().map(|image| image.forward(batch.media(), pass))).collect()
     }
 }
 
-struct PictureEncoder {
+struct ImageEncoder {
     /// `None` when the ResNet is frozen, and steps bring its features.
     tuned: Option<(ResNet, Normalization)>,
     /// `[width, channels, 3, 3]`
@@ -74,16 +74,16 @@ struct PictureEncoder {
     augment: bool,
 }
 
-impl PictureEncoder {
+impl ImageEncoder {
     fn new(scope: &Scope, settings: &Settings, folder: &Path) -> Result<Self> {
         let width = settings.head.width.dim();
         let grid = settings.grid.dim();
         let channels = FrozenVision::width(folder, Readout::Grid { side: settings.grid.get() })?;
         let tuned = || -> Result<_> {
-            let resnet = scope.at("vision").with_role(Role::Learned(Part::Encoder));
+            let resnet = scope.at("vision").with_role(TensorRole::Trainable(ParamGroup::Encoder));
             Ok((ResNet::open(&resnet, folder, ResNet::GRID_STAGES)?, Normalization::read(folder, scope.device())?))
         };
-        let projection = scope.at("picture_projection").with_role(Role::Learned(Part::Fusion));
+        let projection = scope.at("picture_projection").with_role(TensorRole::Trainable(ParamGroup::Fusion));
         let bound = (9.0 * channels as f64).powf(-0.5);
         Ok(Self {
             tuned: settings.tune_vision.then(tuned).transpose()?,
@@ -100,37 +100,37 @@ impl PictureEncoder {
         if self.tuned.is_some() { Media::Pixels } else { Media::Features { width } }
     }
 
-    /// `pictures` has a row for each step.
-    fn forward(&self, pictures: &Packed, pass: &Pass) -> Packed {
-        let steps = pictures.packing.count();
+    /// `images` has a row for each step.
+    fn forward(&self, images: &Packed, pass: &Pass) -> Packed {
+        let steps = images.packing.count();
         let maps = match &self.tuned {
             Some((resnet, normalization)) => {
-                let draws = pass.draws(&pictures.packing).filter(|_| self.augment);
-                let pictures = as_pictures(&pictures.rows, UNCROPPED_SIDE);
+                let draws = pass.rngs(&images.packing).filter(|_| self.augment);
+                let images = as_images(&images.rows, UNCROPPED_SIDE);
                 let views = match draws {
                     Some(draws) => {
-                        let each = pictures.split(1, 0).into_iter().zip(draws);
-                        let crops: Vec<_> = each.map(|(picture, mut rng)| random_crop(&picture, &mut rng)).collect();
+                        let each = images.split(1, 0).into_iter().zip(draws);
+                        let crops: Vec<_> = each.map(|(image, mut rng)| random_crop(&image, &mut rng)).collect();
                         Tensor::cat(&crops, 0)
                     }
-                    None => pictures.internal_upsample_bilinear2d_aa([i64::from(PAIRWISE_SIDE); 2], false, None, None),
+                    None => images.internal_upsample_bilinear2d_aa([i64::from(PAIRWISE_SIDE); 2], false, None, None),
                 };
                 resnet.forward(&normalization.apply(&views)).adaptive_avg_pool2d([self.grid; 2])
             }
-            None => pictures.rows.view([steps as i64, -1, self.grid, self.grid]),
+            None => images.rows.view([steps as i64, -1, self.grid, self.grid]),
         };
         let cells =
             maps.conv2d(&self.kernel, Some(&self.bias), [1, 1], [1, 1], [1, 1], 1).flatten(2, 3).transpose(1, 2);
         Packed::new((cells + &self.cells).flatten(0, 1), vec![(self.grid * self.grid) as usize; steps])
-            .named(pictures.names())
+            .with_seeds(images.seeds())
     }
 }
 
 /// It is flipped half the time.
-fn random_crop(picture: &Tensor, rng: &mut Rng) -> Tensor {
+fn random_crop(image: &Tensor, rng: &mut Rng) -> Tensor {
     let side = i64::from(PAIRWISE_SIDE);
     let [top, left] = [(); 2].map(|()| rng.below((UNCROPPED_SIDE - PAIRWISE_SIDE + 1) as usize) as i64);
-    let crop = picture.narrow(2, top, side).narrow(3, left, side);
+    let crop = image.narrow(2, top, side).narrow(3, left, side);
     if rng.below(2) == 1 { crop.flip([3]) } else { crop }
 }
 
@@ -142,10 +142,10 @@ mod tests {
     #[test]
     fn training_crops_reach_every_edge_and_half_are_flipped() {
         // Each pixel holds its own column.
-        let picture = Tensor::arange(320, (Kind::Float, Device::Cpu)).expand([1, 3, 320, 320], false);
+        let image = Tensor::arange(320, (Kind::Float, Device::Cpu)).expand([1, 3, 320, 320], false);
         let mut rng = Rng::new(1);
         let ends = |_| {
-            let crop = random_crop(&picture, &mut rng);
+            let crop = random_crop(&image, &mut rng);
             assert_eq!(crop.size(), [1, 3, 256, 256]);
             [0, 255].map(|column| crop.int64_value(&[0, 0, 0, column]))
         };

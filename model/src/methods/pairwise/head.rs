@@ -5,8 +5,10 @@ use tch::Tensor;
 
 use super::settings::{HeadSettings, PairHead};
 use crate::compute::indices;
-use crate::input::{Name, Packed, Pairs};
-use crate::layers::{Activation, BlockNames, BlockShape, Encoder, LayerNorm, Linear, NormPlace, Pass, embedding_table};
+use crate::input::{DropoutSeed, Packed, Pairs};
+use crate::layers::{
+    Activation, BlockConfig, BlockNames, Encoder, LayerNorm, Linear, NormPosition, Pass, embedding_table,
+};
 use crate::weights::{Init, Scope};
 
 /// About the spread of the projected tokens. At BERT's 0.02 the two events start out all but indistinguishable.
@@ -47,8 +49,8 @@ struct Interaction {
     markers: Tensor,
     /// Added to the tokens of the first event and of the second.
     segments: Tensor,
-    /// Multiply them before that. With sums alone, the mean of the tokens is the same for a pair and its reverse, and
-    /// training can sit at chance for hundreds of updates.
+    /// These scale the tokens before `segments` are added. With sums alone, a pair and its reverse have the same mean
+    /// token, and training can sit at chance for hundreds of updates.
     gains: Tensor,
     layers: Encoder,
     norm: LayerNorm,
@@ -57,12 +59,12 @@ struct Interaction {
 impl Interaction {
     fn new(scope: &Scope, settings: &HeadSettings) -> Result<Self> {
         let width = settings.width.dim();
-        let shape = BlockShape {
+        let shape = BlockConfig {
             heads: settings.heads.dim(),
             head_size: settings.head_size.dim(),
             activation: Activation::Gelu,
-            norm: NormPlace::Before,
-            ..BlockShape::stock(width, 1, settings.hidden.dim(), settings.dropout.rate())?
+            norm: NormPosition::Pre,
+            ..BlockConfig::torch_default(width, 1, settings.hidden.dim(), settings.dropout.rate())?
         };
         Ok(Self {
             markers: embedding_table(&scope.at("markers"), 2, width)?,
@@ -97,9 +99,9 @@ impl Interaction {
             segments.extend(std::iter::repeat_n(0, 1 + first.len()).chain(std::iter::repeat_n(1, second.len())));
             sequences.push([vec![CLS], first, second].concat());
         }
-        let name_of = |event: usize| Name::of(events.iter().map(|modality| modality.packing.names()[event]));
-        let names = pairs.members.iter().map(|&(a, b)| Name::of([name_of(a), name_of(b)]));
-        let x = Packed::gather(&Tensor::cat(&parts, 0), sequences).named(names);
+        let name_of = |event: usize| DropoutSeed::of(events.iter().map(|modality| modality.packing.seeds()[event]));
+        let names = pairs.members.iter().map(|&(a, b)| DropoutSeed::of([name_of(a), name_of(b)]));
+        let x = Packed::gather(&Tensor::cat(&parts, 0), sequences).with_seeds(names);
         let segments = indices(segments, x.rows.device());
         let x = x.with_rows(&x.rows * self.gains.index_select(0, &segments) + self.segments.index_select(0, &segments));
         self.norm.forward(&self.layers.forward(x, pass).firsts())

@@ -11,35 +11,35 @@ use tch::Tensor;
 use self::head::Head;
 use self::settings::{Directions, HeadSettings, PairBatching, Settings};
 pub(super) use self::settings::{OverRegions, PairSettings, values};
-use super::common::{Entry, Kit, Method, Rank};
+use super::common::{BuildContext, Category, Entry, Method};
 use crate::compute::read;
-use crate::input::{Batch, Collator, Lesson, Media, Packed, PairDraw, Pairing, Pairs, TextFormat};
+use crate::input::{Batch, Collator, Media, Packed, PairSampling, Pairing, Pairs, TextFormat, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{PairOdds, Prediction};
 use crate::parts::PairClassifier;
 use crate::settings::{DatasetKind, PairScope};
 
 pub const ENTRY: Entry = Entry {
-    rank: Rank::Usual,
+    category: Category::Usual,
     dataset: DatasetKind::Pairs,
     judges_pairs: true,
     ..Entry::of::<Settings>("pairwise", "Batra and Keller's ResNet and BERT model of pairs")
 };
 
 pub struct Pairwise {
-    judge: Judge,
-    rules: Rules,
+    judge: PairScorer,
+    options: PairOptions,
 }
 
-pub struct Rules {
+pub struct PairOptions {
     settings: PairSettings,
     scope: PairScope,
     beam: usize,
 }
 
-impl Rules {
-    pub fn new(kit: &Kit, settings: PairSettings) -> Self {
-        Self { settings, scope: kit.pairs, beam: kit.beam }
+impl PairOptions {
+    pub fn new(ctx: &BuildContext, settings: PairSettings) -> Self {
+        Self { settings, scope: ctx.pairs, beam: ctx.beam }
     }
 }
 
@@ -52,18 +52,18 @@ pub trait Events {
     fn forward(&self, batch: &Batch, pass: &Pass) -> Vec<Packed>;
 }
 
-enum Judge {
+enum PairScorer {
     Events(Box<dyn Events>, Head),
     /// Reads both steps at once, as in the first row of Table 2.
     Joint(PairClassifier),
 }
 
 /// Gives `[pairs]`: the log-odds that each pair's first step comes first.
-type Ask<'a> = Box<dyn Fn(&Pairs) -> Tensor + 'a>;
+type ScorePairs<'a> = Box<dyn Fn(&Pairs) -> Tensor + 'a>;
 
-impl Judge {
+impl PairScorer {
     /// Encodes each step once, where the head allows it, for all the pairs that are then asked about.
-    fn prepare<'a>(&'a self, batch: &Batch, pass: &'a Pass) -> Ask<'a> {
+    fn prepare<'a>(&'a self, batch: &Batch, pass: &'a Pass) -> ScorePairs<'a> {
         match self {
             Self::Events(encoder, head) => {
                 let events = encoder.forward(batch, pass);
@@ -73,52 +73,57 @@ impl Judge {
         }
     }
 
-    /// Given if it reads a pair's two texts together.
+    /// Set if it reads a pair's two texts together.
     fn pair_format(&self) -> Option<TextFormat> {
         if let Self::Joint(model) = self { Some(model.encoder.format) } else { None }
     }
 }
 
 impl Pairwise {
-    fn of_events(kit: &Kit, events: impl Events + 'static, head: &HeadSettings, rules: Rules) -> Result<Self> {
-        let head = Head::new(&kit.scope.at("head"), head, events.modalities())?;
-        Ok(Self { judge: Judge::Events(Box::new(events), head), rules })
+    fn of_events(
+        ctx: &BuildContext,
+        events: impl Events + 'static,
+        head: &HeadSettings,
+        options: PairOptions,
+    ) -> Result<Self> {
+        let head = Head::new(&ctx.scope.at("head"), head, events.modalities())?;
+        Ok(Self { judge: PairScorer::Events(Box::new(events), head), options })
     }
 
-    pub fn of_classifier(classifier: PairClassifier, rules: Rules) -> Self {
-        Self { judge: Judge::Joint(classifier), rules }
+    pub fn of_classifier(classifier: PairClassifier, options: PairOptions) -> Self {
+        Self { judge: PairScorer::Joint(classifier), options }
     }
 
     /// The log-odds that the first step comes first, for each pair of rows among the batch's steps.
     pub fn judge(&self, batch: &Batch, pairs: &[(usize, usize)]) -> Vec<f64> {
         let pass = Pass::eval();
-        let ask = self.judge.prepare(batch, &pass);
+        let score = self.judge.prepare(batch, &pass);
         let judged: Vec<Tensor> =
-            Pairs::in_turn(batch, pairs, self.judge.pair_format()).map(|some| ask(&some)).collect();
+            Pairs::in_chunks(batch, pairs, self.judge.pair_format()).map(|some| score(&some)).collect();
         read(&Tensor::cat(&judged, 0))
     }
 }
 
 impl Method for Pairwise {
     fn collator(&self) -> Collator {
-        let draw = PairDraw::AsShown { scope: self.rules.scope, most: self.rules.settings.max_pairs.get() };
+        let draw = PairSampling::AsShown { scope: self.options.scope, most: self.options.settings.max_pairs.get() };
         let pairs = Some(Pairing { draw, text: self.judge.pair_format() });
         match &self.judge {
-            Judge::Events(encoder, _) => {
+            PairScorer::Events(encoder, _) => {
                 let text = encoder.text_format().map(TextFormat::by_step);
                 Collator { text, media: encoder.media(), pairs, choices: None }
             }
-            Judge::Joint(_) => Collator { pairs, ..Collator::default() },
+            PairScorer::Joint(_) => Collator { pairs, ..Collator::default() },
         }
     }
 
-    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
-        let ask = self.judge.prepare(&lesson.batch, pass);
-        lesson.pairs().losses(&ask(&lesson.pairs().pairs)).mean(None)
+    fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
+        let score = self.judge.prepare(&train_batch.batch, pass);
+        train_batch.pairs().losses(&score(&train_batch.pairs().pairs)).mean(None)
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
-        let log_odds = match self.rules.settings.directions {
+        let log_odds = match self.options.settings.directions {
             Directions::AsShown => self.judge(batch, &Pairs::within(batch, PairOdds::pairs)),
             Directions::Both => {
                 let both_ways = |steps| PairOdds::pairs(steps).flat_map(|(a, b)| [(a, b), (b, a)]);
@@ -127,12 +132,13 @@ impl Method for Pairwise {
             }
         };
         let mut log_odds = log_odds.into_iter();
-        let search = |steps| PairOdds::new(steps, &mut log_odds).search(self.rules.settings.search, self.rules.beam);
+        let search =
+            |steps| PairOdds::new(steps, &mut log_odds).search(self.options.settings.search, self.options.beam);
         Ok(batch.steps.lengths().map(search).collect())
     }
 
-    fn lone_pairs(&self) -> Option<PairScope> {
-        (self.rules.settings.batching == PairBatching::Pairs).then_some(self.rules.scope)
+    fn shuffled_pairs(&self) -> Option<PairScope> {
+        (self.options.settings.batching == PairBatching::Pairs).then_some(self.options.scope)
     }
 
     fn longest_sequence(&self, tokens: &[usize]) -> usize {
@@ -141,12 +147,12 @@ impl Method for Pairwise {
 
     fn fits(&self, tokens: &[usize], _title_tokens: usize) -> bool {
         match &self.judge {
-            Judge::Events(encoder, _) => encoder.text_format().is_none_or(|format| format.fits_any(1, tokens)),
-            Judge::Joint(model) => model.encoder.format.fits_any(2, tokens),
+            PairScorer::Events(encoder, _) => encoder.text_format().is_none_or(|format| format.fits_any(1, tokens)),
+            PairScorer::Joint(model) => model.encoder.format.fits_any(2, tokens),
         }
     }
 
-    fn batch_share(&self, steps: usize) -> usize {
-        self.rules.scope.count(steps).min(self.rules.settings.max_pairs.get())
+    fn batch_weight(&self, steps: usize) -> usize {
+        self.options.scope.count(steps).min(self.options.settings.max_pairs.get())
     }
 }

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::event::{EventEncoder, UNCROPPED_SIDE};
-use super::{Events, Pairwise, Rules};
-use crate::methods::common::{Design, Kit, Method, RegionSettings, Values, pretrained};
+use super::{Events, PairOptions, Pairwise};
+use crate::methods::common::{BuildContext, Method, MethodConfig, RegionSettings, Values, pretrained};
 use crate::ordering::PairSearch;
 use crate::parts::PairClassifier;
 use crate::settings::{
@@ -17,11 +17,11 @@ use crate::settings::{
 pub struct Settings {
     #[serde(flatten)]
     pub head: HeadSettings,
-    /// Whether the picture encoder learns. A frozen one is run once for each picture, and cached.
+    /// Whether the image encoder learns. A frozen one is run once for each image, and cached.
     pub tune_vision: bool,
-    /// Whether a picture encoder that learns sees random crops and flips.
+    /// Whether an image encoder that learns sees random crops and flips.
     pub augment: bool,
-    /// The side of the grid to which the picture's feature map is pooled.
+    /// The side of the grid to which the image's feature map is pooled.
     pub grid: Count<16>,
     #[serde(flatten)]
     pairs: PairSettings,
@@ -78,7 +78,7 @@ pub struct HeadSettings {
 pub enum PairHead {
     Concat,
     Transformer,
-    /// The text encoder reads both steps at once, as in BERT's next-sentence task. It sees no picture.
+    /// The text encoder reads both steps at once, as in BERT's next-sentence task. It sees no image.
     NextSentence,
 }
 
@@ -126,7 +126,7 @@ pub fn values<Own>(size: Size, own: Own) -> Values<Own> {
     }
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         let own = Self {
             head: HeadSettings::at(size),
@@ -152,18 +152,18 @@ impl Design for Settings {
         }
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        let rules = Rules::new(kit, self.pairs);
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let options = PairOptions::new(ctx, self.pairs);
         Ok(Box::new(match self.head.head {
             PairHead::NextSentence => {
-                Pairwise::of_classifier(PairClassifier::next_sentence(kit.scope, kit.text_folder()?)?, rules)
+                Pairwise::of_classifier(PairClassifier::next_sentence(ctx.scope, ctx.text_folder()?)?, options)
             }
-            _ => Pairwise::of_events(kit, EventEncoder::new(kit, self)?, &self.head, rules)?,
+            _ => Pairwise::of_events(ctx, EventEncoder::new(ctx, self)?, &self.head, options)?,
         }))
     }
 }
 
-/// For the head over another encoder of events, which reads a picture's regions.
+/// For the head over another encoder of events, which reads an image's regions.
 #[derive(Serialize, Deserialize)]
 pub struct OverRegions {
     #[serde(flatten)]
@@ -185,7 +185,7 @@ impl OverRegions {
         Ok(())
     }
 
-    pub fn build(&self, kit: &Kit, events: impl Events + 'static) -> Result<Box<dyn Method>> {
-        Ok(Box::new(Pairwise::of_events(kit, events, &self.head, Rules::new(kit, self.pairs))?))
+    pub fn build(&self, ctx: &BuildContext, events: impl Events + 'static) -> Result<Box<dyn Method>> {
+        Ok(Box::new(Pairwise::of_events(ctx, events, &self.head, PairOptions::new(ctx, self.pairs))?))
     }
 }

@@ -16,20 +16,20 @@ use crate::settings::table::leaves;
 use crate::settings::{Beam, DatasetKind, Inputs, Size, TrainSettings, VisualInput};
 
 pub struct Entry {
-    /// That of its module, with dashes. It also names its table of settings, and its usual run.
+    /// The module's name, with dashes. It also names the method's table of settings and its default run.
     pub name: &'static str,
     pub about: &'static str,
-    pub rank: Rank,
-    /// The kind that it learns from, unless another dataset is named.
+    pub category: Category,
+    /// The kind of dataset that it trains on by default.
     pub dataset: DatasetKind,
-    /// Whether it would be another method without pictures or clips.
+    /// Whether the method is defined only with images or clips.
     pub needs_media: bool,
-    /// Whether it reads what only some of the steps have.
-    pub takes_gaps: bool,
+    /// Whether it accepts procedures in which only some steps have media.
+    pub allows_missing_media: bool,
     pub step_form: StepForm,
-    /// Whether it has a first stage, on a corpus of text. `hvo train pretrain` is that of the first such method.
+    /// Whether it can be pre-trained on a text corpus. `hvo train pretrain` takes the first such method.
     pub is_pretrained: bool,
-    /// Whether it departs from its original, in its first weights or its design. Tables say so.
+    /// Whether its initial weights or architecture differ from the original's. Tables say so.
     pub is_adapted: bool,
     /// Whether its predictions have the probability of each pair.
     pub judges_pairs: bool,
@@ -45,14 +45,14 @@ pub struct Entry {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Rank {
-    /// The one that hvo takes for its kind of dataset, where no method is named.
+pub enum Category {
+    /// The default method for its kind of dataset.
     Usual,
     /// It also takes what a pipeline says under `[baselines]`.
     Baseline,
-    /// hvo's own, which it suggests.
+    /// hvo's own method, which it recommends.
     Own,
-    /// The one that needs no training, which hvo takes where no run is named.
+    /// The method that needs no training, and is used if no run is named.
     Untrained,
 }
 
@@ -63,17 +63,17 @@ pub enum StepForm {
     Joined,
     /// As tokens, with the title's beside them.
     Apart,
-    /// As words, since it writes prompts of its own.
-    Plain,
+    /// As plain text, since the method writes its own prompts.
+    Raw,
 }
 
 /// A method's own settings, from which it is built.
-pub(super) trait Design: Send + Sync {
+pub(super) trait MethodConfig: Send + Sync {
     fn at(size: Size) -> Values<Self>
     where
         Self: Sized;
 
-    /// For what the types of the settings cannot say.
+    /// Checks what the types of the settings cannot express.
     fn validate(&self, _inputs: &Inputs) -> Result<()> {
         Ok(())
     }
@@ -87,26 +87,26 @@ pub(super) trait Design: Send + Sync {
         0
     }
 
-    /// Given while a loss aligns text with media: the setting that would turn that off, as `KEY=VALUE`.
+    /// If a loss aligns text with media, returns the `KEY=VALUE` that would turn it off.
     fn without_alignment(&self) -> Option<&'static str> {
         None
     }
 
-    /// What stands in for a run's, where the method is used without one.
+    /// The calibration to use when the method runs without a trained run.
     fn gauge(&self, _inputs: &Inputs) -> CalibrationState {
         CalibrationState::default()
     }
 
     /// It is reached through [`Entry::build`] alone.
     #[cfg(feature = "train")]
-    fn build(&self, kit: &super::common::Kit) -> Result<Box<dyn super::Method>>
+    fn build(&self, ctx: &super::common::BuildContext) -> Result<Box<dyn super::Method>>
     where
         Self: Sized;
 }
 
 /// Builds a method from its table of settings.
 #[cfg(feature = "train")]
-pub(super) type Build = fn(Table, &super::common::Kit) -> Result<Box<dyn super::Method>>;
+pub(super) type Build = fn(Table, &super::common::BuildContext) -> Result<Box<dyn super::Method>>;
 
 /// A method's whole table of settings. What is `None` here is no setting of that method.
 #[derive(Serialize, Deserialize)]
@@ -119,9 +119,9 @@ pub(super) struct Values<Own> {
     pub own: Own,
 }
 
-/// Typed values, and the same as one canonical table.
+/// The typed settings, with the same values as a canonical table.
 pub(super) struct Parsed {
-    values: Values<Arc<dyn Design>>,
+    values: Values<Arc<dyn MethodConfig>>,
     table: Table,
 }
 
@@ -132,17 +132,17 @@ fn table_of(values: &Values<impl Serialize>) -> Table {
 impl Entry {
     /// A baseline that learns from sequences, with the settings `Own`.
     #[cfg_attr(not(feature = "train"), expect(dead_code))]
-    pub(super) const fn of<Own: Design + Serialize + DeserializeOwned + 'static>(
+    pub(super) const fn of<Own: MethodConfig + Serialize + DeserializeOwned + 'static>(
         name: &'static str,
         about: &'static str,
     ) -> Self {
         Self {
             name,
             about,
-            rank: Rank::Baseline,
+            category: Category::Baseline,
             dataset: DatasetKind::Sequences,
             needs_media: false,
-            takes_gaps: false,
+            allows_missing_media: false,
             step_form: StepForm::Joined,
             is_pretrained: false,
             is_adapted: false,
@@ -157,7 +157,7 @@ impl Entry {
                 Ok(Parsed { values: Values { inputs, beam, train, own: Arc::new(own) }, table })
             },
             #[cfg(feature = "train")]
-            build: Some(|table, kit| table.try_into::<Values<Own>>()?.own.build(kit)),
+            build: Some(|table, ctx| table.try_into::<Values<Own>>()?.own.build(ctx)),
         }
     }
 
@@ -169,17 +169,17 @@ impl Entry {
         Self::all().find(|entry| entry.name == name)
     }
 
-    /// One for each kind of dataset.
+    /// The default methods, one for each kind of dataset.
     pub fn usual() -> impl Iterator<Item = &'static Self> {
-        Self::all().filter(|entry| entry.rank == Rank::Usual)
+        Self::all().filter(|entry| entry.category == Category::Usual)
     }
 
     pub fn usual_for(dataset: DatasetKind) -> Option<&'static Self> {
         Self::usual().find(|entry| entry.dataset == dataset)
     }
 
-    pub fn first_of(rank: Rank) -> Option<&'static Self> {
-        Self::all().find(|entry| entry.rank == rank)
+    pub fn first_of(category: Category) -> Option<&'static Self> {
+        Self::all().find(|entry| entry.category == category)
     }
 
     pub fn values_at(&self, size: Size) -> Table {

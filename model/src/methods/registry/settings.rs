@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use super::{Design, Entry, Parsed, Values};
+use super::{Entry, MethodConfig, Parsed, Values};
 use crate::ordering::CalibrationState;
 use crate::settings::table::{leaves, merge, only, set};
 use crate::settings::{Inputs, Size, TrainSettings, VisualInput};
@@ -21,7 +21,7 @@ pub struct MethodSettings {
     inputs: Inputs,
     train: TrainSettings,
     beam: usize,
-    pub(in crate::methods) own: Arc<dyn Design>,
+    pub(in crate::methods) own: Arc<dyn MethodConfig>,
 }
 
 impl MethodSettings {
@@ -44,7 +44,7 @@ impl MethodSettings {
         self.train.validate()
     }
 
-    /// With `changes` over its own values. Those of keys that it lacks are passed over.
+    /// Returns a copy with `changes` applied. Keys that the method lacks are ignored.
     pub fn with(&self, changes: Table) -> Result<Self> {
         let mut table = self.table.clone();
         merge(&mut table, changes);
@@ -94,7 +94,7 @@ impl MethodSettings {
         self.own.visual_input().filter(|_| self.inputs.reads_media())
     }
 
-    /// What stands in for a run's, where the method is used without one.
+    /// The calibration to use when the method runs without a trained run.
     pub fn gauge(&self) -> CalibrationState {
         self.own.gauge(&self.inputs)
     }
@@ -110,7 +110,7 @@ impl MethodSettings {
         self.own.media_tokens(frames)
     }
 
-    /// Given while a loss aligns text with media: the assignment that would turn that off.
+    /// If a loss aligns text with media, returns the assignment that would turn it off.
     pub fn without_alignment(&self) -> Option<String> {
         self.own.without_alignment().map(|assignment| format!("{}.{assignment}", self.entry.name))
     }
@@ -141,7 +141,7 @@ impl TryFrom<Table> for MethodSettings {
         let Some((key, Value::Table(table))) = stored.iter().next() else { bail!("it names no method") };
         // Format 1 kept every baseline under one key, with its name among the settings.
         let name = if key == "baseline" { table.get("name").and_then(Value::as_str).unwrap_or(key) } else { key };
-        // A run that does not say read no title.
+        // Runs from before this setting did not read titles.
         let mut whole = Table::new();
         set(&mut whole, "inputs.title", false);
         merge(&mut whole, table.clone());

@@ -8,7 +8,7 @@ fn at(name: &str, size: Size) -> MethodSettings {
 }
 
 #[test]
-fn every_method_has_sound_values_for_the_same_keys_at_every_size() {
+fn every_method_has_valid_values_for_the_same_keys_at_every_size() {
     let keys = |table: &Table| leaves(table).into_iter().map(|(key, _)| key).collect::<Vec<_>>();
     for entry in Entry::all() {
         for size in Size::ALL {
@@ -37,7 +37,7 @@ fn every_method_has_the_name_of_its_module() {
 fn each_kind_of_dataset_has_one_usual_method_and_one_method_needs_no_run() {
     let kinds: Vec<DatasetKind> = Entry::usual().map(|entry| entry.dataset).collect();
     assert_eq!(kinds, [DatasetKind::Sequences, DatasetKind::Pairs]);
-    assert_eq!(Entry::all().filter(|entry| entry.rank == Rank::Untrained).count(), 1);
+    assert_eq!(Entry::all().filter(|entry| entry.category == Category::Untrained).count(), 1);
 }
 
 #[test]

@@ -10,16 +10,16 @@ use super::settings::Settings;
 use crate::compute::lerp;
 use crate::input::Packed;
 use crate::layers::Pass;
-use crate::weights::{Init, Role, Scope};
+use crate::weights::{Init, Scope, TensorRole};
 
 pub struct Alignment {
     momentum_towers: Towers,
-    /// The momentum towers' tensors, and the learned ones that they follow.
-    followers: Vec<Tensor>,
-    leaders: Vec<Tensor>,
-    /// `[entries, width]` for video and for text, as rings of unit vectors.
+    /// The momentum towers' weights are an exponential moving average of the trained ones.
+    momentum_weights: Vec<Tensor>,
+    online_weights: Vec<Tensor>,
+    /// `[entries, width]` for video and for text: ring buffers of unit vectors, as in MoCo.
     queues: [Tensor; 2],
-    /// `[1]`: the rings' oldest entry. A tensor, so that checkpoints hold it.
+    /// `[1]`: the index of the queues' oldest entry. It is a tensor so that checkpoints hold it.
     oldest: Tensor,
     /// The keys of this update's batches. They join the queues after it, since its gradients read the queues.
     pending: RefCell<Vec<Tensor>>,
@@ -29,7 +29,7 @@ pub struct Alignment {
 }
 
 impl Alignment {
-    /// `learned` is where `build` made the towers that learn.
+    /// `learned` is the scope in which `build` made the trainable towers.
     pub fn new(
         scope: &Scope,
         learned: &Scope,
@@ -37,13 +37,13 @@ impl Alignment {
         width: i64,
         settings: &Settings,
     ) -> Result<Self> {
-        let scope = scope.with_role(Role::TrainingState);
+        let scope = scope.with_role(TensorRole::TrainingState);
         let _guard = tch::no_grad_guard();
         let momentum_towers = build(&scope.at("momentum"))?;
-        let mut followers = scope.at("momentum").tensors();
-        let leaders = learned.tensors();
-        for (follower, leader) in followers.iter_mut().zip(&leaders) {
-            follower.copy_(leader);
+        let mut momentum_weights = scope.at("momentum").tensors();
+        let online_weights = learned.tensors();
+        for (momentum_weight, online_weight) in momentum_weights.iter_mut().zip(&online_weights) {
+            momentum_weight.copy_(online_weight);
         }
         let queue = |name| -> Result<Tensor> {
             let mut queue = scope.tensor(name, &[settings.queue.dim(), width], Init::Normal(1.0))?;
@@ -52,8 +52,8 @@ impl Alignment {
         };
         Ok(Self {
             momentum_towers,
-            followers,
-            leaders,
+            momentum_weights,
+            online_weights,
             queues: [queue("video_queue")?, queue("text_queue")?],
             oldest: scope.tensor("oldest", &[1], Init::Constant(0.0))?,
             pending: RefCell::default(),
@@ -74,20 +74,20 @@ impl Alignment {
         Tensor::cat(&self.momentum_towers.summaries(&states), 1)
     }
 
-    /// The keys of a whole batch.
-    pub fn remember(&self, keys: &Tensor) {
+    /// Holds a whole batch's keys until the update succeeds.
+    pub fn stage_keys(&self, keys: &Tensor) {
         self.pending.borrow_mut().push(by_modality(keys));
     }
 
     /// `summaries` is what the learned towers made of `frames` and `tokens`: video, then text.
     pub fn loss(&self, summaries: &[Tensor; 2], frames: &Packed, tokens: &Packed, pass: &Pass) -> Tensor {
-        // A piece's steps are contrasted with those of its whole batch, so that the pieces add up to the batch's loss.
-        let (batch_keys, first_step, share) = match &pass.whole {
-            Some(whole) => (whole.previews.shallow_clone(), whole.first_step, whole.share),
+        // A micro-batch is contrasted with its whole batch, so that the micro-batches' losses sum to the batch's.
+        let (batch_keys, first_step, fraction) = match &pass.global {
+            Some(global) => (global.keys.shallow_clone(), global.first_step, global.fraction),
             None => (self.keys(frames, tokens), 0, 1.0),
         };
-        if pass.whole.is_none() {
-            self.remember(&batch_keys);
+        if pass.global.is_none() {
+            self.stage_keys(&batch_keys);
         }
         let batch_keys = by_modality(&batch_keys);
         let own_keys = batch_keys.narrow(0, first_step, frames.packing.count() as i64);
@@ -109,7 +109,7 @@ impl Alignment {
             hard * (1.0 - softness) + soft * softness
         };
         let summed = direction(0, 1) + direction(1, 0);
-        summed / (2.0 * share * batch_keys.size()[0] as f64)
+        summed / (2.0 * fraction * batch_keys.size()[0] as f64)
     }
 
     /// Drops the keys of an attempt that ran out of memory.
@@ -120,7 +120,7 @@ impl Alignment {
     /// Moves the momentum towers towards the learned ones, and this update's keys into the queues.
     pub fn advance(&self) {
         let _guard = tch::no_grad_guard();
-        lerp(&self.followers, &self.leaders, 1.0 - self.momentum);
+        lerp(&self.momentum_weights, &self.online_weights, 1.0 - self.momentum);
         let keys = Tensor::cat(&self.pending.take(), 0);
         let entries = self.queues[0].size()[0];
         let count = keys.size()[0].min(entries);

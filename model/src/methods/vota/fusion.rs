@@ -6,7 +6,7 @@ use tch::Tensor;
 use super::settings::Fusion;
 use crate::input::Packed;
 use crate::layers::{
-    BlockNames, BlockShape, Decoder, Encoder, Heads, LayerNorm, Linear, Pass, Projection, Qkv, attend, embedding_table,
+    BlockConfig, BlockNames, Decoder, Encoder, Heads, LayerNorm, Linear, Pass, Projection, Qkv, attend, embedding_table,
 };
 use crate::parts::FeatureShape;
 use crate::settings::MAX_TOKENS;
@@ -27,7 +27,7 @@ pub struct StepEncoder {
 
 impl StepEncoder {
     /// For frozen features if their shape is given, else for token states.
-    pub fn new(scope: &Scope, features: Option<FeatureShape>, shape: &BlockShape, layers: usize) -> Result<Self> {
+    pub fn new(scope: &Scope, features: Option<FeatureShape>, shape: &BlockConfig, layers: usize) -> Result<Self> {
         let projection = |inputs| Projection::new(scope, "projection", inputs, shape.width);
         // One more for [CLS], and for text another for the separator.
         let positions = features.map_or(MAX_TOKENS as i64 + 2, |features| features.count + 1);
@@ -58,7 +58,7 @@ pub enum Fuser {
 }
 
 impl Fuser {
-    pub fn new(scope: &Scope, kind: Fusion, shape: &BlockShape) -> Result<Self> {
+    pub fn new(scope: &Scope, kind: Fusion, shape: &BlockConfig) -> Result<Self> {
         Ok(match kind {
             Fusion::CrossAttention => Self::CrossAttention(CrossAttention::new(scope, shape.width, shape.dropout)?),
             Fusion::Decoder => Self::Decoder(

@@ -11,25 +11,25 @@ use tch::Tensor;
 use self::alignment::{Alignment, unit_rows};
 use self::fusion::{Fuser, StepEncoder};
 use self::settings::{Settings, Visual};
-use super::common::{Entry, Kit, Method, Previewer, Rank};
+use super::common::{BuildContext, Category, ContrastiveKeys, Entry, Method};
 use crate::compute::read_f32;
 use crate::encoders::TextEncoder;
-use crate::input::{Batch, Choosing, Collator, Lesson, Packed};
-use crate::layers::{AttentionPooling, BlockShape, Linear, Pass};
+use crate::input::{Batch, ChoiceScope, Collator, Packed, TrainBatch};
+use crate::layers::{AttentionPooling, BlockConfig, Linear, Pass};
 use crate::ordering::{Prediction, StepEmbeddings, pointer_search};
 use crate::parts::{FeatureShape, Pointer, PointerShape, StepVectors};
 use crate::settings::Hidden;
-use crate::weights::{Part, Role, Scope};
+use crate::weights::{ParamGroup, Scope, TensorRole};
 
 pub const ENTRY: Entry = Entry {
-    rank: Rank::Usual,
+    category: Category::Usual,
     is_pretrained: true,
     ..Entry::of::<Settings>("vota", "Yang and Li's pointer model over text and clips")
 };
 
 struct Vota {
     encoding: Encoding,
-    /// Of each step's frames, if it sees any.
+    /// The shape of each step's frame features, if the model reads any.
     frames: Option<FeatureShape>,
     pooling: AttentionPooling,
     pointer: Pointer,
@@ -57,7 +57,7 @@ struct Towers {
 }
 
 impl Towers {
-    fn new(scope: &Scope, features: FeatureShape, shape: &BlockShape, settings: &Settings) -> Result<Self> {
+    fn new(scope: &Scope, features: FeatureShape, shape: &BlockConfig, settings: &Settings) -> Result<Self> {
         let encoder = |name, features| StepEncoder::new(&scope.at(name), features, shape, settings.step_layers.get());
         let head = |name| Linear::new(&scope.at(name), shape.width, shape.width);
         let heads = || anyhow::Ok([head("video_head")?, head("text_head")?]);
@@ -83,15 +83,15 @@ impl Towers {
 /// What comes before the pointer.
 struct Encoded {
     steps: StepVectors,
-    /// With both modalities.
+    /// Set if the model has both modalities.
     summaries: Option<[Tensor; 2]>,
-    /// In training with alignment.
+    /// The contrastive loss, which is set in training with alignment.
     contrast: Option<Tensor>,
 }
 
 impl Vota {
-    fn new(settings: &Settings, kit: &Kit) -> Result<Self> {
-        let Kit { scope, encoders, beam, .. } = *kit;
+    fn new(settings: &Settings, ctx: &BuildContext) -> Result<Self> {
+        let BuildContext { scope, encoders, beam, .. } = *ctx;
         let shape_of_features = match settings.visual {
             Visual::Frames => FeatureShape::of_frames,
             Visual::Patches => FeatureShape::of_patches,
@@ -100,10 +100,11 @@ impl Vota {
         let frames = encoders.vision.map(shape_of_features).transpose()?;
         let width = paragraph.as_ref().map(TextEncoder::width).or(frames.map(|frames| frames.width));
         let width = width.context("VOTA needs text or images")?;
-        let block =
-            |hidden: Hidden| BlockShape::stock(width, settings.heads.dim(), hidden.dim(), settings.dropout.rate());
+        let block = |hidden: Hidden| {
+            BlockConfig::torch_default(width, settings.heads.dim(), hidden.dim(), settings.dropout.rate())
+        };
         let shape = block(settings.step_hidden)?;
-        let fusing = scope.with_role(Role::Learned(Part::Fusion));
+        let fusion_scope = scope.with_role(TensorRole::Trainable(ParamGroup::Fusion));
 
         let pointer = PointerShape {
             context: (block(settings.sequence_hidden)?, settings.sequence_layers.get()),
@@ -115,24 +116,25 @@ impl Vota {
         let encoding = match (paragraph, frames) {
             (Some(paragraph), Some(frames)) => {
                 let build = |scope: &Scope| Towers::new(scope, frames, &shape, settings);
-                let towers = build(&fusing.at("steps"))?;
+                let towers = build(&fusion_scope.at("steps"))?;
                 let is_aligned = scope.is_fresh() && settings.lambda < 1.0;
-                let alignment = || Alignment::new(&scope.at("alignment"), &fusing.at("steps"), build, width, settings);
+                let alignment =
+                    || Alignment::new(&scope.at("alignment"), &fusion_scope.at("steps"), build, width, settings);
                 let alignment = is_aligned.then(alignment).transpose()?;
-                let fuser = Fuser::new(&fusing.at("fusion"), settings.fusion, &shape)?;
+                let fuser = Fuser::new(&fusion_scope.at("fusion"), settings.fusion, &shape)?;
                 Encoding::Both { paragraph, towers, fuser, alignment }
             }
             (Some(paragraph), None) => Encoding::Text(paragraph),
             (None, Some(frames)) => {
                 let layers = settings.step_layers.get();
-                Encoding::Video(StepEncoder::new(&fusing.at("steps.video"), Some(frames), &shape, layers)?)
+                Encoding::Video(StepEncoder::new(&fusion_scope.at("steps.video"), Some(frames), &shape, layers)?)
             }
             (None, None) => unreachable!("there is a width"),
         };
         Ok(Self {
             encoding,
             frames,
-            pooling: AttentionPooling::new(&fusing.at("pooling"), width)?,
+            pooling: AttentionPooling::new(&fusion_scope.at("pooling"), width)?,
             pointer: Pointer::new(scope, &pointer)?,
             lambda: settings.lambda,
             beam,
@@ -151,7 +153,7 @@ impl Vota {
     }
 
     fn aligned(&self) -> (&Alignment, &TextEncoder) {
-        self.alignment().zip(self.paragraph()).expect("only a model with alignment offers previews")
+        self.alignment().zip(self.paragraph()).expect("only a model with alignment has contrastive keys")
     }
 
     fn encode(&self, batch: &Batch, pass: &Pass) -> Encoded {
@@ -165,7 +167,7 @@ impl Vota {
             }
             Encoding::Video(encoder) => alone(pooled(&encoder.forward(batch.media(), pass)), None),
             Encoding::Both { paragraph, towers, fuser, alignment } => {
-                let tokens = pass.tokens.clone().unwrap_or_else(|| paragraph.encode(batch.text(), pass));
+                let tokens = pass.encoded_text.clone().unwrap_or_else(|| paragraph.encode(batch.text(), pass));
                 let states = towers.forward(batch.media(), &tokens, pass);
                 let summaries = towers.summaries(&states);
                 let alignment = alignment.as_ref().filter(|_| pass.is_training());
@@ -178,20 +180,19 @@ impl Vota {
     }
 }
 
-/// A preview is a step's keys.
-impl Previewer for Vota {
+impl ContrastiveKeys for Vota {
     fn width(&self) -> i64 {
         self.aligned().0.width_of_keys()
     }
 
-    fn preview(&self, piece: &Batch, pass: &mut Pass) -> Tensor {
+    fn compute_keys(&self, micro_batch: &Batch, pass: &mut Pass) -> Tensor {
         let (alignment, paragraph) = self.aligned();
-        let tokens = paragraph.encode(piece.text(), pass);
-        alignment.keys(piece.media(), pass.tokens.insert(tokens))
+        let tokens = paragraph.encode(micro_batch.text(), pass);
+        alignment.keys(micro_batch.media(), pass.encoded_text.insert(tokens))
     }
 
-    fn remember(&self, previews: &Tensor) {
-        self.aligned().0.remember(previews);
+    fn stage_keys(&self, global_keys: &Tensor) {
+        self.aligned().0.stage_keys(global_keys);
     }
 }
 
@@ -200,23 +201,23 @@ impl Method for Vota {
         Collator {
             text: self.paragraph().map(|paragraph| paragraph.format.by_procedure()),
             media: self.frames.map(FeatureShape::media),
-            choices: Some(Choosing::AllButLast),
+            choices: Some(ChoiceScope::AllButLast),
             pairs: None,
         }
     }
 
     /// Equation 19.
-    fn loss(&self, lesson: &Lesson, pass: &Pass) -> Tensor {
-        let Encoded { steps, contrast, .. } = self.encode(&lesson.batch, pass);
-        let ordering = self.pointer.loss(&steps, lesson.choices(), pass);
+    fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
+        let Encoded { steps, contrast, .. } = self.encode(&train_batch.batch, pass);
+        let ordering = self.pointer.loss(&steps, train_batch.choices(), pass);
         match contrast {
             Some(contrast) => ordering * self.lambda + contrast * (1.0 - self.lambda),
             None => ordering,
         }
     }
 
-    fn previewer(&self) -> Option<&dyn Previewer> {
-        self.alignment().map(|_| self as &dyn Previewer)
+    fn contrastive(&self) -> Option<&dyn ContrastiveKeys> {
+        self.alignment().map(|_| self as &dyn ContrastiveKeys)
     }
 
     fn before_update(&self) {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Vota;
-use crate::methods::common::{Design, Kit, Method, Values, pretrained};
+use crate::methods::common::{BuildContext, Method, MethodConfig, Values, pretrained};
 use crate::settings::{
     Count, Dropout, Hidden, Inputs, LayerCount, Readout, Size, TrainSettings, VisualInput, ensure_within,
 };
@@ -46,7 +46,7 @@ pub struct Settings {
 pub enum Visual {
     /// A vector for each frame of the clip.
     Frames,
-    /// A vector for each patch of the picture: VOTA-image.
+    /// A vector for each patch of the image: VOTA-image.
     Patches,
 }
 
@@ -60,7 +60,7 @@ pub enum Fusion {
     None,
 }
 
-impl Design for Settings {
+impl MethodConfig for Settings {
     fn at(size: Size) -> Values<Self> {
         let usual = TrainSettings::usual(size);
         let train = match size {
@@ -110,7 +110,7 @@ impl Design for Settings {
         (self.lambda < 1.0).then_some("lambda=1")
     }
 
-    fn build(&self, kit: &Kit) -> Result<Box<dyn Method>> {
-        Ok(Box::new(Vota::new(self, kit)?))
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        Ok(Box::new(Vota::new(self, ctx)?))
     }
 }

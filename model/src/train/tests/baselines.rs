@@ -2,10 +2,10 @@
 
 use super::*;
 use crate::ordering::PairOdds;
-use crate::weights::Role;
+use crate::weights::TensorRole;
 
 fn baselines() -> impl Iterator<Item = &'static Entry> {
-    Entry::all().filter(|entry| entry.rank == Rank::Baseline)
+    Entry::all().filter(|entry| entry.category == Category::Baseline)
 }
 
 fn trained_ones() -> impl Iterator<Item = &'static str> {
@@ -55,7 +55,7 @@ impl Bench {
     }
 }
 
-fn swap_pictures(steps: &mut [Step]) {
+fn swap_images(steps: &mut [Step]) {
     let [first, second, ..] = steps else { unreachable!() };
     std::mem::swap(&mut first.features, &mut second.features);
 }
@@ -80,7 +80,7 @@ fn every_weight_of_every_baseline_has_a_part_in_its_loss() {
     for name in trained_ones() {
         let Bench { weights, method, steps } = Bench::new(name);
         loss_of(&*method, &[Example { steps, truth: Order::as_shown(4) }], &Pass::eval()).backward();
-        for (weight, tensor) in weights.select(|role| matches!(role, Role::Learned(_))) {
+        for (weight, tensor) in weights.select(|role| matches!(role, TensorRole::Trainable(_))) {
             assert!(tensor.grad().defined(), "{name}: {weight}");
         }
     }
@@ -124,7 +124,7 @@ fn a_baseline_gives_odds_if_it_says_so() {
 fn every_baseline_orders_the_most_steps_that_a_procedure_may_have_with_or_without_words() {
     for name in baselines().map(|entry| entry.name).chain(["joint", "language-model"]) {
         let settings = tiny(name, 1).and("beam = 1");
-        // Those that read every pair get fewer, and the paragraphs of the others must be parted.
+        // Those that read every pair get fewer, and the paragraphs of the others must be split.
         let count = if (settings.entry.readings)(9.0) > 1.0 { 30 } else { 200 };
         let mut steps: Vec<Step> =
             Noise::new(&settings, 60, 1).0.into_iter().flat_map(|(_, steps)| steps).take(count).collect();
@@ -179,13 +179,13 @@ fn berson_adds_the_loss_of_its_pairs_and_points_with_their_verdicts() {
 }
 
 #[test]
-fn berson_with_clip_vil_reads_pictures_inside_its_encoder_and_knows_whose_they_are() {
+fn berson_with_clip_vil_reads_images_inside_its_encoder_and_knows_whose_they_are() {
     let bench = Bench::new("berson-clip-vil");
     bench.steps.iter().for_each(|step| assert_eq!(step.features.len(), 16 * 49));
     let two = Bench { steps: bench.steps[..2].to_vec(), ..bench };
-    assert!(two.notices(|steps| swap_pictures(steps)));
+    assert!(two.notices(|steps| swap_images(steps)));
     two.zero("sides");
-    assert!(!two.notices(|steps| swap_pictures(steps)));
+    assert!(!two.notices(|steps| swap_images(steps)));
 }
 
 #[test]
@@ -224,7 +224,7 @@ fn re_bart_keeps_the_checkpoints_dropout_unless_its_own_is_zero() {
 #[test]
 fn mhaonet_knows_whose_media_are_whose_by_its_mask_alone() {
     for name in ["mhaonet", "mhaonet-video"] {
-        assert!(Bench::new(name).notices(|steps| swap_pictures(steps)), "{name}");
+        assert!(Bench::new(name).notices(|steps| swap_images(steps)), "{name}");
     }
 }
 
@@ -243,7 +243,7 @@ fn the_video_methods_see_the_order_of_frames() {
 fn svo_adds_the_probabilities_of_its_two_heads() {
     let bench = Bench::new("svo");
     bench.zero("next_slot");
-    assert!(bench.notices(|steps| swap_pictures(steps)));
+    assert!(bench.notices(|steps| swap_images(steps)));
     bench.zero("successor.score");
     // Each head gives each of the 4 slots a quarter. The first choice has no successor's share.
     assert!((bench.predict().score - ((0.125f64 + 3.0 * 0.25) / 4.0).ln()).abs() < 1e-5);
@@ -251,18 +251,18 @@ fn svo_adds_the_probabilities_of_its_two_heads() {
 }
 
 #[test]
-fn lxmerts_text_learns_of_the_picture_through_cross_attention_alone() {
+fn lxmerts_text_learns_of_the_image_through_cross_attention_alone() {
     let bench = Bench::new("lxmert");
     bench.zero("streams.region_output");
-    assert!(bench.notices(|steps| swap_pictures(steps)));
+    assert!(bench.notices(|steps| swap_images(steps)));
     bench.zero("streams.cross.0.memory.attention.output");
-    assert!(!bench.notices(|steps| swap_pictures(steps)));
+    assert!(!bench.notices(|steps| swap_images(steps)));
 }
 
 #[test]
 fn uniters_regions_pass_through_the_text_encoder() {
     let bench = Bench::new("uniter");
-    assert!(bench.notices(|steps| swap_pictures(steps)));
+    assert!(bench.notices(|steps| swap_images(steps)));
     bench.zero("text.encoder.layer.0.output.LayerNorm");
-    assert!(!bench.notices(|steps| swap_pictures(steps)));
+    assert!(!bench.notices(|steps| swap_images(steps)));
 }

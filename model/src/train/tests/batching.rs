@@ -1,8 +1,8 @@
 //! What shares a batch changes neither a prediction nor a gradient.
 
 use super::*;
-use crate::train::gradients::Passes;
-use crate::weights::Role;
+use crate::train::gradients::ForwardBackward;
+use crate::weights::TensorRole;
 
 /// Every method, and the variants of the papers' two that take other paths.
 fn all_methods() -> Vec<MethodSettings> {
@@ -28,7 +28,7 @@ fn every_method_predicts_in_any_batch_what_it_does_for_one_procedure() {
         let method = &*lab.build(&weights.fresh(1));
         method.solve(&mut procedures.iter().cloned().map(Ok)).unwrap();
         // Fresh, a model is so near to chance that rounding would decide between many orders.
-        for (_, mut weight) in weights.select(|role| matches!(role, Role::Learned(_))) {
+        for (_, mut weight) in weights.select(|role| matches!(role, TensorRole::Trainable(_))) {
             tch::no_grad(|| weight *= 2.0);
         }
         let alone: Vec<_> = procedures.iter().map(|steps| predict(method, steps)).collect();
@@ -49,33 +49,34 @@ fn every_method_predicts_in_any_batch_what_it_does_for_one_procedure() {
 }
 
 #[test]
-fn every_method_finds_the_same_loss_and_gradient_in_pieces() {
+fn every_method_finds_the_same_loss_and_gradient_in_micro_batches() {
     for settings in all_methods() {
         let examples = Noise::new(&settings, 7, 1);
         Lab::new(settings.clone()).with_training(&examples, |training| {
             if training.weights.learned_count() == 0 {
                 return;
             }
-            let units = |procedures: std::ops::Range<usize>| procedures.map(|procedure| Unit { procedure, pair: None });
-            let batches = [units(0..5).collect(), units(5..7).collect()];
+            let samples =
+                |procedures: std::ops::Range<usize>| procedures.map(|procedure| SampleId { procedure, pair: None });
+            let batches = [samples(0..5).collect(), samples(5..7).collect()];
             let loader = training.loader();
-            let new_passes = || Passes {
+            let new_passes = || ForwardBackward {
                 method: training.method,
                 weights: training.weights,
                 compute: Compute::CPU,
-                team: training.team,
+                group: training.group,
                 seed: 1,
                 steps: 0,
                 epochs: 0.5,
                 drops_attention: true,
-                previews: Vec::new(),
+                global_keys: Vec::new(),
             };
-            let loss_and_gradient = |passes: &mut Passes| {
+            let loss_and_gradient = |passes: &mut ForwardBackward| {
                 let loss = passes.run(&loader.load(&batches, 0).unwrap()).unwrap();
-                let learned = training.weights.select(|role| matches!(role, Role::Learned(_)));
+                let learned = training.weights.select(|role| matches!(role, TensorRole::Trainable(_)));
                 let gradients = learned.iter().map(|(_, weight)| weight.grad()).filter(Tensor::defined);
                 let gradient = Tensor::cat(&gradients.map(|one| one.reshape(-1)).collect::<Vec<_>>(), 0);
-                AdamW::new(training.weights).forget_gradients();
+                AdamW::new(training.weights).zero_grad();
                 [loss, gradient]
             };
             let mut retried = new_passes();
@@ -87,23 +88,24 @@ fn every_method_finds_the_same_loss_and_gradient_in_pieces() {
                     assert!(error < 1e-4, "{error}: {settings:?}");
                 }
             }
-            assert_eq!(loader.load(&batches, 0).unwrap().iter().flat_map(|share| &share.pieces).count(), 7);
+            assert_eq!(loader.load(&batches, 0).unwrap().iter().flat_map(|local| &local.micro_batches).count(), 7);
         });
     }
 }
 
-/// Threads stand for the processes, and speak through Gloo as those do. Some batches leave one without a share.
+/// Threads stand in for the ranks, and communicate through Gloo. Some batches leave a rank without samples.
 #[test]
-fn every_method_has_the_same_history_and_weights_in_a_team_of_three() {
+fn every_method_has_the_same_history_and_weights_on_three_ranks() {
     const SHORT: &str = "train.epochs = 2\ntrain.batch = 4\ntrain.accumulate = 1";
     for settings in all_methods() {
         let examples = Noise::new(&settings, 9, 1);
         let mut lab = Lab::new(settings.and(SHORT));
         lab.validation = Noise::new(&lab.settings, 30, 2);
-        let train = |team: &Team| {
+        let train = |group: &ProcessGroup| {
             tch::set_num_threads(1);
             lab.with_training(&examples, |training| {
-                let Ok(Ending::Finished(history)) = Training { team, ..training }.run(&mut StopAfter(usize::MAX))
+                let Ok(TrainOutcome::Finished(history)) =
+                    Training { group, ..training }.run(&mut StopAfter(usize::MAX))
                 else {
                     panic!("{:?} has not finished", lab.settings)
                 };
@@ -111,9 +113,9 @@ fn every_method_has_the_same_history_and_weights_in_a_team_of_three() {
                 (history.epochs, Tensor::cat(&weights.chain([Tensor::from_slice(&[1f32])]).collect::<Vec<_>>(), 0))
             })
         };
-        let (expected, expected_weights) = train(&Team::alone());
+        let (expected, expected_weights) = train(&ProcessGroup::single());
         std::fs::remove_file(lab.folder.path().join("checkpoint.safetensors")).ok();
-        let ends = in_a_team(3, train);
+        let ends = on_each_rank(3, train);
         for (epochs, weights) in &ends {
             assert!(weights.equal(&ends[0].1), "the processes have drifted apart: {:?}", lab.settings);
             let distance = ((weights - &expected_weights).norm() / expected_weights.norm()).double_value(&[]);
@@ -139,6 +141,6 @@ fn joint_counts_exactly_the_procedures_in_which_it_truncates_a_step() {
         assert_eq!(batch.text().steps[0].len(), length + 1 - truncated);
 
         let examples = Noise(vec![("long".into(), steps)]);
-        assert_eq!(Survey::of(&*method, &examples, 512, || {}).unwrap().cuts.procedures, truncated);
+        assert_eq!(LengthIndex::of(&*method, &examples, 512, || {}).unwrap().cuts.procedures, truncated);
     }
 }

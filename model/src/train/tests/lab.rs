@@ -4,7 +4,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::encoders::miniature;
-use crate::input::Plain;
+use crate::input::RawStep;
 
 pub struct Noise(pub Vec<(String, Vec<Step>)>);
 
@@ -23,7 +23,7 @@ impl Noise {
             };
             let tokens: Vec<u32> = (0..2 + rng.below(4)).map(|_| 4 + rng.below(vocabulary) as u32).collect();
             Step {
-                plain: Plain { text: tokens.iter().map(u32::to_string).collect(), ..Plain::default() },
+                raw: RawStep { text: tokens.iter().map(u32::to_string).collect(), ..RawStep::default() },
                 tokens,
                 features: (0..features).map(|_| rng.normal() as f32).collect(),
                 pixels: (0..pixels).map(|_| rng.below(256) as u8).collect(),
@@ -116,25 +116,25 @@ impl Lab {
             name: "method",
             method,
             weights: &weights,
-            team: &Team::alone(),
+            group: &ProcessGroup::single(),
             settings: self.settings.train(),
             seed: self.seed,
-            train: &survey(method, train),
-            validation: &survey(method, &self.validation),
+            train: &length_index(method, train),
+            validation: &length_index(method, &self.validation),
             checkpoint: &self.folder.path().join("checkpoint.safetensors"),
             checkpoint_interval: Duration::MAX,
             best: &self.folder.path().join("best.safetensors"),
         })
     }
 
-    pub fn train(&self, train: &Noise, updates: usize) -> Result<Ending> {
+    pub fn train(&self, train: &Noise, updates: usize) -> Result<TrainOutcome> {
         self.with_training(train, |training| training.run(&mut StopAfter(updates)))
     }
 
     /// Stops and continues after every so many updates.
     pub fn train_to_the_end(&self, train: &Noise, updates: usize) -> History {
         loop {
-            if let Ending::Finished(history) = self.train(train, updates).unwrap() {
+            if let TrainOutcome::Finished(history) = self.train(train, updates).unwrap() {
                 return history;
             }
         }
@@ -146,12 +146,12 @@ impl Lab {
     }
 }
 
-fn survey<'a>(method: &dyn Method, examples: &'a Noise) -> Survey<'a> {
-    Survey::of(method, examples, 60, || {}).unwrap()
+fn length_index<'a>(method: &dyn Method, examples: &'a Noise) -> LengthIndex<'a> {
+    LengthIndex::of(method, examples, 60, || {}).unwrap()
 }
 
 pub fn outcomes(method: &dyn Method, examples: &Noise) -> Vec<Outcome> {
-    Scoring::new(method, Compute::CPU).evaluate(&survey(method, examples), |_| {}).unwrap()
+    Scoring::new(method, Compute::CPU).evaluate(&length_index(method, examples), |_| {}).unwrap()
 }
 
 /// Of one procedure by itself.
@@ -161,5 +161,5 @@ pub fn predict(method: &dyn Method, steps: &[Step]) -> Prediction {
 }
 
 pub fn loss_of(method: &dyn Method, batch: &[Example], pass: &Pass) -> Tensor {
-    method.loss(&method.collator().lesson(batch.to_vec(), Device::Cpu), pass)
+    method.loss(&method.collator().train_batch(batch.to_vec(), Device::Cpu), pass)
 }

@@ -4,7 +4,7 @@ use super::*;
 
 /// The papers' two models and `joint` must learn under many seeds. Two are enough to show that a baseline can.
 fn seeds_for(entry: &Entry) -> u64 {
-    if entry.rank == Rank::Baseline { 2 } else { 8 }
+    if entry.category == Category::Baseline { 2 } else { 8 }
 }
 
 /// Noise in which each step tells its place. For a method that sees media, half of the procedures tell it in their
@@ -70,7 +70,7 @@ fn assert_generalises(entry: &Entry) {
 }
 
 fn learners() -> impl Iterator<Item = &'static Entry> {
-    Entry::all().filter(|entry| entry.name != "random" && entry.rank != Rank::Untrained)
+    Entry::all().filter(|entry| entry.name != "random" && entry.category != Category::Untrained)
 }
 
 /// Gives each method a thread, named after it so that a failure says which it was.
@@ -138,7 +138,7 @@ fn joint_learns_from_the_title() {
 
 #[test]
 fn no_baseline_finds_an_order_in_noise() {
-    for entry in learners().filter(|entry| entry.rank == Rank::Baseline) {
+    for entry in learners().filter(|entry| entry.category == Category::Baseline) {
         let lab = Lab::new(tiny(entry.name, 3).and("beam = 2"));
         lab.train(&Noise::new(&lab.settings, 60, 1), usize::MAX).unwrap();
         let found = tau(&lab, &Noise::new(&lab.settings, 200, 2));

@@ -53,7 +53,7 @@ fn a_procedure_past_the_encoders_positions_is_counted_and_ordered_whole() {
         [vec![step(61), step(3)], vec![step(60); 5], vec![step(9); 200]].map(|steps| (String::new(), steps)).into(),
     );
     let method = Lab::new(settings).build(&Weights::new(Device::Cpu).fresh(1));
-    assert_eq!(Survey::of(&*method, &examples, 60, || {}).unwrap().cuts, Cuts { steps: 1, procedures: 2 });
+    assert_eq!(LengthIndex::of(&*method, &examples, 60, || {}).unwrap().cuts, Truncations { steps: 1, procedures: 2 });
     let outcomes = outcomes(&*method, &examples);
     assert_eq!(outcomes.iter().map(|one| one.prediction.order.positions().len()).collect::<Vec<_>>(), [2, 5, 200]);
 }

@@ -22,7 +22,8 @@ fn record(settings: MethodSettings) -> Lab {
         |name: &str, tensors: &[_]| TensorFile::write(&lab.folder.path().join(name), tensors).map(drop).unwrap();
     let epochs = lab.with_training(&examples, |training| {
         let load = |epoch| -> Vec<Vec<Vec<Example>>> {
-            let load = |batch: &Vec<Unit>| batches::load(&examples, batch, usize::MAX, training.seed, epoch).unwrap();
+            let load =
+                |batch: &Vec<SampleId>| batches::load(&examples, batch, usize::MAX, training.seed, epoch).unwrap();
             training.plan(epoch).iter().map(|update| update.iter().map(load).collect()).collect()
         };
         let epochs: Vec<_> = (0..training.settings.epochs.get()).map(load).collect();
@@ -33,7 +34,7 @@ fn record(settings: MethodSettings) -> Lab {
         epochs
     });
     let history = lab.with_training(&examples, |training| {
-        let Ending::Finished(history) = training.run(&mut StopAfter(usize::MAX)).unwrap() else { unreachable!() };
+        let TrainOutcome::Finished(history) = training.run(&mut StopAfter(usize::MAX)).unwrap() else { unreachable!() };
         write("end.safetensors", &training.weights.select(|_| true));
         history
     });

@@ -12,8 +12,8 @@ fn losses(history: &History) -> Vec<f64> {
 #[test]
 fn a_run_stopped_after_every_update_ends_with_the_same_bytes() {
     let pairs = pairwise("transformer", 3);
-    let lone_pairs = pairs.and("batching = 'pairs'");
-    for settings in [released(3).and("train.accumulate = 2"), pairs, lone_pairs] {
+    let shuffled_pairs = pairs.and("batching = 'pairs'");
+    for settings in [released(3).and("train.accumulate = 2"), pairs, shuffled_pairs] {
         let examples = Noise::new(&settings, 20, 1);
         let [unbroken, broken] = [usize::MAX, 1].map(|updates| {
             let lab = Lab::new(settings.clone());
@@ -27,20 +27,20 @@ fn a_run_stopped_after_every_update_ends_with_the_same_bytes() {
 }
 
 #[test]
-fn an_epoch_has_each_unit_once_in_fresh_batches_of_like_lengths() {
+fn an_epoch_has_each_sample_once_in_fresh_batches_of_like_lengths() {
     let settings = tiny("vota", 1).and(TEXT_ALONE);
     let examples = Noise::new(&settings, 240, 1);
     Lab::new(settings).with_training(&examples, |training| {
         let [first, second] = [0, 1].map(|epoch| training.plan(epoch).concat());
         assert_eq!((first.len(), first.concat().into_iter().collect::<BTreeSet<_>>().len()), (80, 240));
         assert!(first.iter().filter(|batch| second.contains(batch)).count() < 2);
-        let length = |unit: &Unit| training.train.footprints[unit.procedure].longest_sequence;
+        let length = |sample: &SampleId| training.train.sizes[sample.procedure].longest_sequence;
         let padded: usize = first.iter().map(|batch| batch.len() * batch.iter().map(length).max().unwrap()).sum();
         // Random batches of these would be padded by a third.
         assert!(10 * padded < 11 * first.concat().iter().map(length).sum::<usize>());
 
-        let units: Vec<Unit> = first.concat();
-        let [first, second] = [0, 1].map(|epoch| batches::load(&examples, &units, usize::MAX, 1, epoch).unwrap());
+        let samples: Vec<SampleId> = first.concat();
+        let [first, second] = [0, 1].map(|epoch| batches::load(&examples, &samples, usize::MAX, 1, epoch).unwrap());
         assert!(first.iter().zip(&second).filter(|(a, b)| a.truth == b.truth).count() < 60);
     });
 
@@ -49,7 +49,7 @@ fn an_epoch_has_each_unit_once_in_fresh_batches_of_like_lengths() {
     let examples = Noise::new(&settings, 240, 1);
     let batches = Lab::new(settings).with_training(&examples, |training| training.plan(0).concat());
     assert_eq!((batches.len(), batches.concat().into_iter().collect::<BTreeSet<_>>().len()), (75, 1_200));
-    assert!(batches[0].iter().map(|unit| unit.procedure).collect::<BTreeSet<_>>().len() > 12);
+    assert!(batches[0].iter().map(|sample| sample.procedure).collect::<BTreeSet<_>>().len() > 12);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_window_keeps_some_steps_in_their_true_order() {
     let mut met = std::collections::HashSet::new();
     for epoch in 0..20 {
         let Example { steps, truth } =
-            batches::load(&examples, &[Unit { procedure: 0, pair: None }], 4, 1, epoch).unwrap().remove(0);
+            batches::load(&examples, &[SampleId { procedure: 0, pair: None }], 4, 1, epoch).unwrap().remove(0);
         let restored: Vec<u32> = truth.positions().iter().map(|&shown| steps[shown].tokens[0]).collect();
         assert!(restored.len() == 4 && restored.is_sorted());
         met.extend(restored);
@@ -145,9 +145,9 @@ fn every_valid_order_is_taught_and_no_other() {
     for examples in [listed, implied].map(Exchangeable) {
         let taught = |pair| {
             let in_epoch = |epoch| {
-                let units = [Unit { procedure: 0, pair }];
+                let samples = [SampleId { procedure: 0, pair }];
                 let Example { steps, truth } =
-                    batches::load(&examples, &units, usize::MAX, 1, epoch).unwrap().remove(0);
+                    batches::load(&examples, &samples, usize::MAX, 1, epoch).unwrap().remove(0);
                 truth.positions().iter().map(|&shown| steps[shown].tokens[0]).collect::<Vec<_>>()
             };
             Vec::from_iter((0..30).map(in_epoch).collect::<BTreeSet<_>>())

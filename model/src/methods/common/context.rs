@@ -10,7 +10,7 @@ use crate::encoders::TextEncoder;
 use crate::methods::{BUILDS, Entry, MethodSettings};
 use crate::parts::FeatureShape;
 use crate::settings::PairScope;
-use crate::weights::{Part, Role, Scope};
+use crate::weights::{ParamGroup, Scope, TensorRole};
 
 /// The folders of the encoders that a model uses, or the server that stands in for them.
 #[derive(Clone, Copy, Default)]
@@ -21,11 +21,11 @@ pub struct Encoders<'a> {
     pub casing: crate::encoders::Casing,
 }
 
-pub struct Kit<'a> {
-    /// Its weights learn at the ordering rate.
+pub struct BuildContext<'a> {
+    /// Weights in this scope get the ordering learning rate.
     pub scope: &'a Scope<'a>,
     pub encoders: Encoders<'a>,
-    /// Those that the dataset holds.
+    /// Which pairs the dataset holds.
     pub pairs: PairScope,
     pub beam: usize,
     pub max_tokens: i64,
@@ -39,15 +39,15 @@ impl MethodSettings {
         let number = Entry::all().position(|entry| entry == self.entry).expect("every entry is in the registry");
         BUILDS[number](
             self.table().clone(),
-            &Kit { scope, encoders, pairs, beam: self.beam(), max_tokens, name: self.entry.name },
+            &BuildContext { scope, encoders, pairs, beam: self.beam(), max_tokens, name: self.entry.name },
         )
     }
 }
 
-impl Kit<'_> {
-    /// For weights that learn at the fusion rate.
-    pub fn fusing(&self, name: &str) -> Scope<'_> {
-        self.scope.at(name).with_role(Role::Learned(Part::Fusion))
+impl BuildContext<'_> {
+    /// A scope whose weights get the fusion learning rate.
+    pub fn fusion_scope(&self, name: &str) -> Scope<'_> {
+        self.scope.at(name).with_role(TensorRole::Trainable(ParamGroup::Fusion))
     }
 
     pub fn text_folder(&self) -> Result<&Path> {

@@ -1,23 +1,23 @@
-//! One window's text as it is written, token by token: a time, words, a time, and so on until the end.
+//! Greedy decoding of one window under Whisper's timestamp rules: a time, words, a time, and so on.
 
 use std::ops::Range;
 
 /// Half of the decoder's positions, as Whisper was trained.
 pub const MAX_TOKENS: usize = 224;
-/// In ticks. A later start would let the model skip words.
+/// The latest first timestamp, in ticks. A later one would let the model skip words.
 const LATEST_START: usize = 50;
 /// In ticks. With this much of its window left, a phrase that has started must be written.
 const ROOM_FOR_WORDS: usize = 50;
-/// A loop says the same at least so many times, and in at least so many tokens.
+/// A repetition loop has at least this many repeats, and this many tokens.
 const LOOP_REPEATS: usize = 4;
 const LOOP_TOKENS: usize = 20;
 
 /// The log-probabilities of what may come next.
-pub struct Odds<'a> {
+pub struct LogProbs<'a> {
     /// The likeliest token of text.
     pub word: (u32, f32),
     pub end: f32,
-    /// Of each tick.
+    /// One for each timestamp token.
     pub times: &'a [f32],
 }
 
@@ -38,13 +38,13 @@ pub struct Phrase {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
     Whole,
-    /// What is said from this tick on has not been written, since the model has lost its way.
+    /// Decoding failed, and the speech from this tick on is not transcribed.
     BrokenOff(usize),
 }
 
 #[derive(Default)]
-pub struct Draft {
-    /// Of its window.
+pub struct Hypothesis {
+    /// The window's length.
     ticks: usize,
     pub phrases: Vec<Phrase>,
     pub ending: Option<Ending>,
@@ -55,7 +55,7 @@ pub struct Draft {
     tokens: usize,
 }
 
-impl Draft {
+impl Hypothesis {
     pub fn new(ticks: usize) -> Self {
         Self { ticks, ..Self::default() }
     }
@@ -65,8 +65,8 @@ impl Draft {
     }
 
     /// Takes the likeliest token of those that may stand here.
-    pub fn add(&mut self, odds: &Odds) -> Token {
-        let (token, log_probability) = self.choose(odds);
+    pub fn add(&mut self, log_probs: &LogProbs) -> Token {
+        let (token, log_probability) = self.choose(log_probs);
         self.log_probability += log_probability;
         self.tokens += 1;
         match (token, self.open.take()) {
@@ -75,20 +75,21 @@ impl Draft {
             (Token::Word(word), open) => self.open = open.map(|open| open.with(word)),
             (Token::End, open) => {
                 let begun = open.filter(|open| !open.words.is_empty());
-                self.phrases.extend(begun.map(|open| Phrase { ticks: open.ticks.start..odds.times.len(), ..open }));
+                self.phrases
+                    .extend(begun.map(|open| Phrase { ticks: open.ticks.start..log_probs.times.len(), ..open }));
                 self.ending = Some(Ending::Whole);
             }
         }
-        if let Some(sound_words) = self.words_before_a_loop().filter(|_| self.ending.is_none()) {
-            self.break_off(sound_words);
+        if let Some(valid_words) = self.words_before_a_loop().filter(|_| self.ending.is_none()) {
+            self.break_off(valid_words);
         } else if self.tokens == MAX_TOKENS && self.ending.is_none() {
             self.break_off(usize::MAX);
         }
         token
     }
 
-    fn choose(&self, odds: &Odds) -> (Token, f32) {
-        let last_tick = odds.times.len() - 1;
+    fn choose(&self, log_probs: &LogProbs) -> (Token, f32) {
+        let last_tick = log_probs.times.len() - 1;
         let ticks = match (&self.open, self.phrases.last()) {
             (None, None) => 0..LATEST_START.min(last_tick) + 1,
             (None, Some(last)) => last.ticks.end..last_tick + 1,
@@ -96,17 +97,17 @@ impl Draft {
             (Some(open), _) => open.ticks.start + 1..last_tick + 1,
         };
         // Times that are close share their probability, so it is all of them together that meet the other tokens.
-        let of_any_time = odds.times[ticks.clone()].iter().map(|time| time.exp()).sum::<f32>().ln();
-        let time = ticks.max_by(|&a, &b| odds.times[a].total_cmp(&odds.times[b]));
+        let of_any_time = log_probs.times[ticks.clone()].iter().map(|time| time.exp()).sum::<f32>().ln();
+        let time = ticks.max_by(|&a, &b| log_probs.times[a].total_cmp(&log_probs.times[b]));
         // Whisper leaves a last phrase to the next window, which here starts after it.
         let is_left_over = |open: &Phrase| {
             open.words.is_empty() && !self.phrases.is_empty() && open.ticks.start + ROOM_FOR_WORDS <= self.ticks
         };
-        let (word, of_word) = odds.word;
-        let goes_on = self.open.as_ref().is_some_and(|open| of_word > odds.end || is_left_over(open));
-        let other = if goes_on { (Token::Word(word), of_word) } else { (Token::End, odds.end) };
+        let (word, of_word) = log_probs.word;
+        let goes_on = self.open.as_ref().is_some_and(|open| of_word > log_probs.end || is_left_over(open));
+        let other = if goes_on { (Token::Word(word), of_word) } else { (Token::End, log_probs.end) };
         match time {
-            Some(tick) if self.tokens == 0 || of_any_time > other.1 => (Token::Time(tick), odds.times[tick]),
+            Some(tick) if self.tokens == 0 || of_any_time > other.1 => (Token::Time(tick), log_probs.times[tick]),
             _ => other,
         }
     }
@@ -122,11 +123,11 @@ impl Draft {
     }
 
     /// Keeps the phrases that lie within so many words.
-    fn break_off(&mut self, sound_words: usize) {
+    fn break_off(&mut self, valid_words: usize) {
         let mut words = 0;
         self.phrases.retain(|phrase| {
             words += phrase.words.len();
-            words <= sound_words
+            words <= valid_words
         });
         self.ending = Some(Ending::BrokenOff(self.phrases.last().map_or(0, |last| last.ticks.end)));
     }
@@ -146,18 +147,18 @@ mod tests {
     use crate::random::Rng;
 
     /// As a model writes it that is sure of each of these tokens.
-    fn written(tokens: impl IntoIterator<Item = Token>) -> Draft {
-        let mut draft = Draft::new(1_500);
+    fn written(tokens: impl IntoIterator<Item = Token>) -> Hypothesis {
+        let mut hypothesis = Hypothesis::new(1_500);
         for token in tokens {
             let sure_of = |is_it: bool| if is_it { 0.0 } else { -30.0 };
             let times: Vec<f32> = (0..=1_500).map(|tick| sure_of(token == Time(tick))).collect();
             let word = if let Word(word) = token { (word, 0.0) } else { (0, -30.0) };
-            assert_eq!(draft.add(&Odds { word, end: sure_of(token == End), times: &times }), token);
-            if draft.ending.is_some() {
+            assert_eq!(hypothesis.add(&LogProbs { word, end: sure_of(token == End), times: &times }), token);
+            if hypothesis.ending.is_some() {
                 break;
             }
         }
-        draft
+        hypothesis
     }
 
     #[test]
@@ -167,7 +168,7 @@ mod tests {
         assert_eq!(whole.phrases, [Phrase { ticks: 5..90, words: vec![1, 2] }]);
         assert_eq!(whole.ending, Some(Ending::Whole));
         assert_eq!(written(first.into_iter().chain([Time(1_490), End])).phrases, whole.phrases);
-        let would_end = Odds { word: (3, -9.0), end: 0.0, times: &[-30.0; 1_501] };
+        let would_end = LogProbs { word: (3, -9.0), end: 0.0, times: &[-30.0; 1_501] };
         assert_eq!(written(first.into_iter().chain([Time(120)])).add(&would_end), Word(3));
     }
 
@@ -186,18 +187,18 @@ mod tests {
     }
 
     #[test]
-    fn whatever_the_odds_a_draft_ends_and_its_times_go_forward() {
+    fn whatever_the_odds_a_hypothesis_ends_and_its_times_go_forward() {
         for seed in 0..200 {
             let mut rng = Rng::new(seed);
-            let mut draft = Draft::new(100);
-            while draft.ending.is_none() {
+            let mut hypothesis = Hypothesis::new(100);
+            while hypothesis.ending.is_none() {
                 let mut draw = |scale: f32| -scale * rng.unit() as f32;
                 let times: Vec<f32> = (0..100).map(|_| draw(300.0)).collect();
-                draft.add(&Odds { word: (-draw(5.0) as u32, draw(3.0)), end: draw(90.0), times: &times });
-                assert!(draft.tokens <= MAX_TOKENS);
+                hypothesis.add(&LogProbs { word: (-draw(5.0) as u32, draw(3.0)), end: draw(90.0), times: &times });
+                assert!(hypothesis.tokens <= MAX_TOKENS);
             }
-            assert!(draft.phrases.iter().all(|phrase| !phrase.ticks.is_empty()));
-            assert!(draft.phrases.iter().flat_map(|phrase| [phrase.ticks.start, phrase.ticks.end]).is_sorted());
+            assert!(hypothesis.phrases.iter().all(|phrase| !phrase.ticks.is_empty()));
+            assert!(hypothesis.phrases.iter().flat_map(|phrase| [phrase.ticks.start, phrase.ticks.end]).is_sorted());
         }
     }
 }
