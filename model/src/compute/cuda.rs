@@ -80,7 +80,6 @@ fn nvidia_libraries(packages: &Path) -> Vec<PathBuf> {
     PRELOADED.iter().filter_map(named).cloned().collect()
 }
 
-/// The entries are sorted by name.
 fn entries_of(folder: &Path) -> Vec<PathBuf> {
     let mut entries: Vec<PathBuf> = folder.read_dir().into_iter().flatten().flatten().map(|one| one.path()).collect();
     entries.sort();

@@ -40,7 +40,7 @@ pub fn attention(qkv: [&Tensor; 3], mask: Option<Tensor>, rate: f64, draw: impl 
     dropout(logits.softmax(3, None), rate, draw).matmul(values)
 }
 
-/// `x` times the transpose of `weight`, plus `bias`.
+/// Computes `torch.nn.functional.linear` with the fastest kernel for the shape.
 pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
     if weight.kind() == Kind::BFloat16 && !is_autocasting() {
         // Weights that were published in bfloat16 are kept so to save memory, and the product is still in float32.

@@ -13,7 +13,6 @@ use tch::{Device, Tensor};
 
 use super::shim::c10d::{Backends, RawStore};
 
-/// This process's rank, and the number of processes in its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RankInfo {
     pub rank: usize,
@@ -86,7 +85,6 @@ impl ProcessGroup {
         Self { rank_info: RankInfo::SINGLE, backends: None }
     }
 
-    /// Blocks until all ranks have joined.
     pub fn join(options: &GroupOptions) -> Result<Self> {
         ensure!(options.device != Device::Mps, "several devices must be CPUs or NVIDIA GPUs");
         Ok(Self { rank_info: options.rank_info, backends: Some(Backends::join(&options.store.0, options)?) })
@@ -102,7 +100,6 @@ impl ProcessGroup {
         backends.all_gather(&encode(local)?)?.iter().map(|bytes| decode(bytes)).collect()
     }
 
-    /// Returns whether any rank passes true.
     pub fn any(&self, local: bool) -> Result<bool> {
         Ok(self.all_gather(&local)?.contains(&true))
     }

@@ -5,8 +5,8 @@
 //! ends it, but slows a quiet machine, and is read before `main` starts.
 //!
 //! GNU's OpenMP has one rule that can be used while it runs: it all but stops spinning whenever it has more threads than
-//! there are cores (see `GOMP_SPINCOUNT` in its manual). So while hvo's threads have to queue for a core, an idle team
-//! is kept, whose only purpose is to be counted.
+//! there are cores (see `GOMP_SPINCOUNT` in its manual). So while hvo's threads have to queue for a core, idle threads
+//! are kept, whose only purpose is to be counted.
 //!
 //! conda-forge's libtorch has LLVM's OpenMP, which lacks that rule. It is told once to spin for 1 ms in the place of 200.
 
@@ -31,12 +31,12 @@ pub fn adapt_to_load() {
 }
 
 fn watch() {
-    let mut idle_team = None;
+    let mut idle_threads = None;
     let mut before = Duration::ZERO;
     while let Some(now) = time_queued() {
         // A thread that ends takes its time with it, which leaves this interval unknown.
         if let Some(queued) = now.checked_sub(before) {
-            idle_team = (queued > QUIET).then(|| idle_team.take().unwrap_or_else(IdleTeam::start));
+            idle_threads = (queued > QUIET).then(|| idle_threads.take().unwrap_or_else(IdleThreads::start));
         }
         before = now;
         thread::sleep(INTERVAL);
@@ -52,16 +52,16 @@ fn time_queued() -> Option<Duration> {
     std::fs::read_dir("/proc/self/task").ok()?.flatten().filter_map(of_thread).reduce(|sum, time| sum + time)
 }
 
-/// OpenMP keeps a thread's team until that thread ends, which it does when this is dropped.
-struct IdleTeam {
+/// OpenMP keeps a thread's workers until that thread ends, which it does when this is dropped.
+struct IdleThreads {
     _alive: mpsc::Sender<()>,
 }
 
-impl IdleTeam {
+impl IdleThreads {
     fn start() -> Self {
         let (alive, dropped) = mpsc::channel();
         thread::spawn(move || {
-            shim::outnumber_the_cores();
+            shim::oversubscribe_cores();
             dropped.recv().ok();
         });
         Self { _alive: alive }

@@ -27,7 +27,7 @@ pub fn write_bart(folder: &Path, dropout: f64) -> Result<()> {
     write_deep_bart(folder, dropout, 1)
 }
 
-/// The same, with so many layers in its encoder.
+/// Writes a BART whose encoder has `layers` layers.
 pub fn write_deep_bart(folder: &Path, dropout: f64, layers: usize) -> Result<()> {
     let config = json!({
         "model_type": "bart", "max_position_embeddings": 256, "d_model": 32, "activation_function": "gelu",

@@ -55,7 +55,7 @@ impl RegionFile {
         open().with_context(|| format!("cannot read the regions in {}", path.display()))
     }
 
-    /// For each region, its features and then its box.
+    /// Returns each region's features, followed by its box.
     pub fn of(&self, image: &str) -> Result<Vec<f32>> {
         let read = || {
             let features = self.matrix(&format!("{image}.features"), self.width)?;

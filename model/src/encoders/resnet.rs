@@ -235,7 +235,7 @@ impl ResNet {
         Ok(read_config(folder)?.0.hidden_sizes[stages - 1])
     }
 
-    /// The same network, faster, for when it does not learn.
+    /// Folds each batch norm into its convolution, for faster inference.
     pub fn frozen(&self, kind: Kind) -> ResNet<FrozenConvolution> {
         let folded = |block: &Block<ConvNorm>| Block {
             main: block.main.iter().map(|layer| layer.folded(kind)).collect(),

@@ -31,7 +31,6 @@ pub enum Media {
 
 /// Shuffled procedures, each of at least 2 steps.
 pub struct Batch {
-    /// These stay on the host.
     pub procedures: Vec<Vec<Step>>,
     /// A sequence for each procedure, and a row for each step.
     pub steps: Packing,

@@ -13,7 +13,6 @@ pub struct Choices {
     pub prefixes: Vec<Prefix>,
     /// A sequence for each procedure that has any.
     pub packing: Packing,
-    /// The packing of the batch's steps.
     steps: Packing,
     /// True for a step that is placed, and for padding.
     is_closed: Tensor,

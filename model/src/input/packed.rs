@@ -102,14 +102,12 @@ impl Packed {
         Self::new(self.rows.shallow_clone(), lengths).with_seeds(seeds)
     }
 
-    /// The sequences with these numbers.
     pub fn select(&self, sequences: impl IntoIterator<Item = usize>) -> Self {
         let selected = |number: usize| (self.packing.spans()[number].clone(), self.packing.seeds()[number]);
         let (spans, seeds): (Vec<_>, Vec<_>) = sequences.into_iter().map(selected).unzip();
         Self::gather(&self.rows, spans).with_seeds(seeds)
     }
 
-    /// Truncates each sequence to its entry in `lengths`.
     pub fn truncate(&self, lengths: impl IntoIterator<Item = usize>) -> Self {
         Self::gather(&self.rows, self.spans().zip(lengths).map(|(span, length)| span.take(length)))
             .with_seeds(self.seeds())

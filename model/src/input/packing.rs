@@ -115,7 +115,6 @@ impl Packing {
         self.device
     }
 
-    /// The number of sequences.
     pub fn count(&self) -> usize {
         self.spans.len()
     }
@@ -208,7 +207,6 @@ impl Packing {
         slots.index_select(0, &self.sent.slot_of_row.get_or_init(|| indices(real_slots(), self.device)))
     }
 
-    /// These sequences, with `rows` as their values.
     pub fn of(&self, rows: Tensor) -> super::Packed {
         super::Packed { rows, packing: self.clone() }
     }

@@ -26,7 +26,6 @@ pub struct RawStep {
     pub jpegs: Vec<Vec<u8>>,
 }
 
-/// Shuffled steps and their true order.
 #[derive(Clone, Debug)]
 pub struct Example {
     pub steps: Vec<Step>,

@@ -10,7 +10,7 @@ use crate::random::{Rng, mix};
 
 #[derive(Default)]
 pub struct Pass {
-    /// This is `None` in evaluation mode.
+    /// `None` means evaluation mode.
     rng: Option<RefCell<Rng>>,
     /// Epochs of training so far, with the fraction of this one.
     pub epochs: f64,

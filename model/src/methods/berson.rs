@@ -80,7 +80,7 @@ struct Encoded {
     /// `[procedures, 4 * steps, steps * width]`: what a row's step adds to each candidate when it was placed last, when
     /// it was placed before that, and, while it is unplaced, as the candidate's successor and as its predecessor.
     relations: Tensor,
-    /// For each ordered pair.
+    /// One for each ordered pair.
     log_odds: Tensor,
 }
 

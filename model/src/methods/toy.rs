@@ -1,4 +1,4 @@
-//! Points at the mean of each step's states.
+//! A minimal method to copy: a pointer over the mean of each step's token states.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ pub const ENTRY: Entry = Entry::of::<Settings>("toy", "Text: the mean of each st
 
 #[derive(Serialize, Deserialize)]
 struct Settings {
-    /// Of each step's mean.
+    /// The dropout on each step's mean state.
     mean_dropout: Dropout,
     #[serde(flatten)]
     pointer: PointerSettings,

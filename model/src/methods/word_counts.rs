@@ -98,7 +98,7 @@ fn ridge(rows: &[Row], targets: &[f64], columns: usize) -> Vec<f64> {
 }
 
 impl WordCounts {
-    /// For each step of the batch.
+    /// Predicts the place of each step of the batch.
     fn places(&self, batch: &Batch) -> Vec<f64> {
         let counts: Vec<Row> = batch.all_steps().map(counts).collect();
         let columns = indices(counts.iter().flatten().map(|&(column, _)| column), batch.device());

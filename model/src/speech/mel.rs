@@ -9,7 +9,7 @@ use crate::compute::send;
 const FRAME: usize = 400;
 const HOP: i64 = 160;
 const FREQUENCIES: usize = FRAME / 2 + 1;
-/// In powers of ten below a window's loudest.
+/// The dynamic range, in powers of ten below a window's peak.
 const RANGE: f64 = 8.0;
 
 pub struct Spectrogram {

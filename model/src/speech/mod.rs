@@ -32,7 +32,7 @@ const TOO_SHORT_TO_HALVE: usize = 6 * LEAST_TICKS;
 pub struct Transcript {
     /// `None` if nobody speaks, and none was given.
     pub language: Option<String>,
-    /// In order, with their seconds.
+    /// The phrases in order, with their times in seconds.
     pub speech: Vec<(Range<f64>, String)>,
 }
 

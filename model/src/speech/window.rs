@@ -19,7 +19,7 @@ const FAINT: f32 = 0.05;
 const LEAD: usize = 10 * TICK;
 
 pub struct Window {
-    /// In samples of the recording.
+    /// The offset in the recording, in samples.
     pub start: usize,
     pub samples: Vec<f32>,
 }

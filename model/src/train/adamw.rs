@@ -6,7 +6,6 @@ use crate::compute::{self, AdamWState, AdamWStep};
 use crate::settings::{Schedule, TrainSettings};
 use crate::weights::{ParamGroup, TensorRole, Weights};
 
-/// The weights of one parameter group, with their moments.
 struct GroupState {
     param_group: ParamGroup,
     names: Vec<String>,

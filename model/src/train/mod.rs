@@ -73,7 +73,6 @@ pub struct Training<'a> {
     pub best: &'a Path,
 }
 
-/// The mutable state of the training loop.
 struct State<'a> {
     compute: Compute,
     loader: &'a Loader<'a>,

@@ -36,7 +36,6 @@ pub enum TensorRole {
     TrainingState,
 }
 
-/// How a new tensor is initialized.
 #[derive(Clone, Copy, Debug)]
 pub enum Init {
     Constant(f32),

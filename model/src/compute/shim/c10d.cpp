@@ -23,27 +23,28 @@ struct Bytes {
 
 using Collect = void (*)(void *list, Bytes bytes);
 
-struct Membership {
+struct RawOptions {
     Bytes name;
-    int rank, size, device;
-    bool is_on_one_machine;
-    int64_t patience_in_ms;
-    void (*nccl_backend)(const Store &store, int rank, int size, milliseconds patience, Backend &backend);
+    int rank, world_size, device;
+    bool is_local;
+    int64_t timeout_ms;
+    void (*nccl_backend)(const Store &store, int rank, int world_size, milliseconds timeout, Backend &backend);
 };
 
-struct Group {
+struct Backends {
     Backend of_host, of_device;
 
-    void add_up(const Tensor &own) const {
-        std::vector<Tensor> tensors{own};
+    void all_reduce(const Tensor &local) const {
+        std::vector<Tensor> tensors{local};
         // For NCCL this only orders the device's queues, and the host goes on.
         of_device->allreduce(tensors)->wait();
     }
 
-    // All must be of one length.
-    std::vector<Tensor> gather(const Tensor &own) const {
-        std::vector<Tensor> inputs{own};
-        std::vector<std::vector<Tensor>> outputs{at::empty({of_host->getSize(), own.numel()}, own.options()).unbind()};
+    // The tensors of all ranks must have one length.
+    std::vector<Tensor> all_gather(const Tensor &local) const {
+        std::vector<Tensor> inputs{local};
+        auto rows = at::empty({of_host->getSize(), local.numel()}, local.options());
+        std::vector<std::vector<Tensor>> outputs{rows.unbind()};
         of_host->allgather(outputs, inputs)->wait();
         return outputs[0];
     }
@@ -53,15 +54,15 @@ struct Group {
 
 extern "C" {
 
-Failure hvo_store_open(Bytes host, uint16_t port, int listener, int size, int64_t patience_in_ms, Store **store) {
+Failure hvo_store_open(Bytes host, uint16_t port, int listener, int world_size, int64_t timeout_ms, Store **store) {
     return attempt([&] {
         // c10d would log each failure with its stack, besides reporting it.
         if (!getenv("TORCH_CPP_LOG_LEVEL")) FLAGS_caffe2_log_level = c10::GLOG_FATAL;
         c10d::TCPStoreOptions options;
         options.port = port;
-        options.timeout = milliseconds(patience_in_ms);
-        // With this, a visitor counts itself in, and the host waits for so many.
-        options.numWorkers = size;
+        options.timeout = milliseconds(timeout_ms);
+        // Each client registers itself, and the server waits until this many have.
+        options.numWorkers = world_size;
         if (listener >= 0) {
             options.isServer = true;
             options.masterListenFd = listener;
@@ -84,51 +85,51 @@ Failure hvo_store_get(Store *store, Bytes key, Collect collect, void *list) {
     });
 }
 
-Failure hvo_group_join(Store *store, const Membership *member, Group **group) {
+Failure hvo_group_join(Store *store, const RawOptions *given, Backends **group) {
     return attempt([&] {
         using Gloo = c10d::ProcessGroupGloo;
-        milliseconds patience(member->patience_in_ms);
-        auto part_of_store = [&](const char *backend) -> Store {
-            return c10::make_intrusive<c10d::PrefixStore>(member->name.text() + backend, *store);
+        milliseconds timeout(given->timeout_ms);
+        auto prefixed_store = [&](const char *backend) -> Store {
+            return c10::make_intrusive<c10d::PrefixStore>(given->name.text() + backend, *store);
         };
         // The default listens on GLOO_SOCKET_IFNAME, or else at the address of this host's name.
-        auto options = member->is_on_one_machine ? Gloo::Options::create(patience) : Gloo::Options::create_default(patience);
-        if (member->is_on_one_machine) options->devices = {Gloo::createDeviceForHostname("127.0.0.1")};
-        Backend of_host = c10::make_intrusive<Gloo>(part_of_store("/gloo"), member->rank, member->size, options);
+        auto options = given->is_local ? Gloo::Options::create(timeout) : Gloo::Options::create_default(timeout);
+        if (given->is_local) options->devices = {Gloo::createDeviceForHostname("127.0.0.1")};
+        Backend of_host = c10::make_intrusive<Gloo>(prefixed_store("/gloo"), given->rank, given->world_size, options);
 
         Backend of_device = of_host;
-        if (member->nccl_backend) {
-            if (member->is_on_one_machine) setenv("NCCL_SOCKET_IFNAME", "lo", true);
-            c10::impl::VirtualGuardImpl(at::kCUDA).setDevice(device_of(member->device));
-            member->nccl_backend(part_of_store("/nccl"), member->rank, member->size, patience, of_device);
+        if (given->nccl_backend) {
+            if (given->is_local) setenv("NCCL_SOCKET_IFNAME", "lo", true);
+            c10::impl::VirtualGuardImpl(at::kCUDA).setDevice(device_of(given->device));
+            given->nccl_backend(prefixed_store("/nccl"), given->rank, given->world_size, timeout, of_device);
         }
-        *group = new Group{of_host, of_device};
+        *group = new Backends{of_host, of_device};
     });
 }
 
-void hvo_group_leave(Group *group) noexcept {
+void hvo_group_leave(Backends *group) noexcept {
     // NCCL's orderly shutdown would wait for a process that may be gone. Gloo needs neither.
     attempt([&] { group->of_device->abort(); });
     delete group;
 }
 
-Failure hvo_group_gather(Group *group, Bytes own, Collect collect, void *list) {
+Failure hvo_group_all_gather(Backends *group, Bytes local, Collect collect, void *list) {
     return attempt([&] {
-        auto lengths = at::cat(group->gather(at::full({1}, static_cast<int64_t>(own.length), at::kLong)));
+        auto lengths = at::cat(group->all_gather(at::full({1}, static_cast<int64_t>(local.length), at::kLong)));
         auto padded = at::zeros({lengths.max().item<int64_t>()}, at::kByte);
-        memcpy(padded.data_ptr(), own.start, own.length);
+        memcpy(padded.data_ptr(), local.start, local.length);
         const int64_t *length = lengths.const_data_ptr<int64_t>();
-        for (auto &bytes : group->gather(padded)) {
+        for (auto &bytes : group->all_gather(padded)) {
             collect(list, {bytes.const_data_ptr<uint8_t>(), static_cast<size_t>(*length++)});
         }
     });
 }
 
-Failure hvo_group_add_up(Group *group, const Tensor *own) {
-    return attempt([&] { group->add_up(*own); });
+Failure hvo_group_all_reduce(Backends *group, const Tensor *local) {
+    return attempt([&] { group->all_reduce(*local); });
 }
 
-Failure hvo_group_add_up_gradients(Group *group, Tensors borrowed, const Tensor *loss, Tensor **sum) {
+Failure hvo_group_all_reduce_gradients(Backends *group, Tensors borrowed, const Tensor *loss, Tensor **sum) {
     return attempt([&] {
         auto weights = borrowed.list();
         std::vector<Tensor> parts;
@@ -137,7 +138,7 @@ Failure hvo_group_add_up_gradients(Group *group, Tensors borrowed, const Tensor 
         }
         parts.push_back(loss->reshape(1));
         auto flat = at::cat(parts);
-        group->add_up(flat);
+        group->all_reduce(flat);
 
         int64_t start = 0;
         for (auto &weight : weights) {

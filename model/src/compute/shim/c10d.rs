@@ -38,9 +38,9 @@ extern "C" fn collect(list: &mut Vec<Vec<u8>>, bytes: Bytes) {
 struct RawOptions {
     name: Bytes,
     rank: c_int,
-    size: c_int,
+    world_size: c_int,
     device: c_int,
-    is_on_one_machine: bool,
+    is_local: bool,
     timeout_ms: i64,
     /// `hvo_nccl_backend` of nccl.cpp, or null for a CPU.
     nccl_backend: *const c_void,
@@ -53,7 +53,7 @@ unsafe extern "C" {
         host: Bytes,
         port: u16,
         listener: c_int,
-        size: c_int,
+        world_size: c_int,
         ms: i64,
         store: &mut *mut c_void,
     ) -> Failure;
@@ -62,9 +62,9 @@ unsafe extern "C" {
     fn hvo_store_get(store: *mut c_void, key: Bytes, collect: Collect, list: &mut Vec<Vec<u8>>) -> Failure;
     fn hvo_group_join(store: *mut c_void, raw: &RawOptions, group: &mut *mut c_void) -> Failure;
     fn hvo_group_leave(group: *mut c_void);
-    fn hvo_group_gather(group: *mut c_void, own: Bytes, collect: Collect, list: &mut Vec<Vec<u8>>) -> Failure;
-    fn hvo_group_add_up(group: *mut c_void, own: *const C_tensor) -> Failure;
-    fn hvo_group_add_up_gradients(
+    fn hvo_group_all_gather(group: *mut c_void, local: Bytes, collect: Collect, list: &mut Vec<Vec<u8>>) -> Failure;
+    fn hvo_group_all_reduce(group: *mut c_void, local: *const C_tensor) -> Failure;
+    fn hvo_group_all_reduce_gradients(
         group: *mut c_void,
         weights: Tensors,
         loss: *const C_tensor,
@@ -103,20 +103,20 @@ pub struct RawStore(*mut c_void);
 unsafe impl Send for RawStore {}
 
 impl RawStore {
-    pub fn serve(listener: TcpListener, processes: usize, timeout: Duration) -> Result<Self> {
+    pub fn serve(listener: TcpListener, world_size: usize, timeout: Duration) -> Result<Self> {
         let port = listener.local_addr()?.port();
-        Self::open("127.0.0.1", port, listener.into_raw_fd(), processes, timeout)
+        Self::open("127.0.0.1", port, listener.into_raw_fd(), world_size, timeout)
     }
 
     pub fn connect(host: &str, port: u16, timeout: Duration) -> Result<Self> {
         Self::open(host, port, -1, 0, timeout)
     }
 
-    fn open(host: &str, port: u16, listener: c_int, processes: usize, timeout: Duration) -> Result<Self> {
+    fn open(host: &str, port: u16, listener: c_int, world_size: usize, timeout: Duration) -> Result<Self> {
         let mut store = std::ptr::null_mut();
         // SAFETY: `host` outlives the call. The listener, if any, has no other owner.
         unsafe {
-            hvo_store_open(Bytes::of(host), port, listener, processes as c_int, milliseconds(timeout), &mut store)
+            hvo_store_open(Bytes::of(host), port, listener, world_size as c_int, milliseconds(timeout), &mut store)
         }
         .into_result()?;
         Ok(Self(store))
@@ -151,9 +151,9 @@ impl Backends {
         let raw = RawOptions {
             name: Bytes::of(options.name),
             rank: options.rank_info.rank as c_int,
-            size: options.rank_info.world_size as c_int,
+            world_size: options.rank_info.world_size as c_int,
             device: number_of(options.device),
-            is_on_one_machine: options.is_on_one_machine,
+            is_local: options.is_on_one_machine,
             timeout_ms: milliseconds(options.timeout),
             nccl_backend: if options.device == Device::Cpu { std::ptr::null() } else { nccl_backend()? },
         };
@@ -163,16 +163,16 @@ impl Backends {
         Ok(Self(group))
     }
 
-    pub fn all_gather(&self, own: &[u8]) -> Result<Vec<Vec<u8>>> {
+    pub fn all_gather(&self, local: &[u8]) -> Result<Vec<Vec<u8>>> {
         let mut all = Vec::new();
-        // SAFETY: the group is joined, and `own` outlives the call.
-        unsafe { hvo_group_gather(self.0, Bytes::of(own), collect, &mut all) }.into_result()?;
+        // SAFETY: the group is joined, and `local` outlives the call.
+        unsafe { hvo_group_all_gather(self.0, Bytes::of(local), collect, &mut all) }.into_result()?;
         Ok(all)
     }
 
-    pub fn all_reduce(&self, own: &Tensor) -> Result<()> {
+    pub fn all_reduce(&self, local: &Tensor) -> Result<()> {
         // SAFETY: the group is joined, and the tensor is borrowed for the call.
-        unsafe { hvo_group_add_up(self.0, own.as_ptr()) }.into_result()
+        unsafe { hvo_group_all_reduce(self.0, local.as_ptr()) }.into_result()
     }
 
     pub fn all_reduce_gradients<'a>(&self, weights: impl Iterator<Item = &'a Tensor>, loss: &Tensor) -> Result<Tensor> {
@@ -180,7 +180,8 @@ impl Backends {
         // SAFETY: the group is joined, and the tensors are borrowed for the call. If that succeeds, `sum` is a new
         // `at::Tensor` without another owner.
         unsafe {
-            hvo_group_add_up_gradients(self.0, Borrowed::new(weights).list(), loss.as_ptr(), &mut sum).into_result()?;
+            hvo_group_all_reduce_gradients(self.0, Borrowed::new(weights).list(), loss.as_ptr(), &mut sum)
+                .into_result()?;
             Ok(Tensor::from_ptr(sum))
         }
     }

@@ -76,7 +76,7 @@ pub struct FlashOptions {
 unsafe extern "C" {
     fn hvo_send(values: *const c_void, count: i64, kind: i8, device: c_int, sent: &mut *mut C_tensor) -> Failure;
     safe fn hvo_gradient_norm(weights: Tensors, norm: &mut *mut C_tensor) -> Failure;
-    safe fn hvo_forget_gradients(weights: Tensors) -> Failure;
+    safe fn hvo_zero_grad(weights: Tensors) -> Failure;
     fn hvo_adamw(states: Tensors, step: &AdamWStep, gradient_divisor: *const C_tensor) -> Failure;
     safe fn hvo_lerp(targets: Tensors, ends: Tensors, weight: f64) -> Failure;
     safe fn hvo_onednn_linear(operands: Tensors, product: &mut *mut C_tensor) -> Failure;
@@ -87,7 +87,7 @@ unsafe extern "C" {
     safe fn hvo_set_autocast(device: c_int, enabled: bool);
     safe fn hvo_choose_cuda_kernels();
     safe fn hvo_tune_process();
-    safe fn hvo_outnumber_the_cores();
+    safe fn hvo_oversubscribe_cores();
     safe fn hvo_shorten_spinning() -> bool;
     safe fn hvo_libtorch_file() -> *const c_char;
 }
@@ -150,7 +150,7 @@ pub fn has_gradient(weight: &Tensor) -> bool {
 }
 
 pub fn zero_grad<'a>(weights: impl IntoIterator<Item = &'a Tensor>) {
-    hvo_forget_gradients(Borrowed::new(weights).list()).raise();
+    hvo_zero_grad(Borrowed::new(weights).list()).raise();
 }
 
 /// A weight with its two moments, which are named as in `torch.optim.AdamW`.
@@ -186,7 +186,7 @@ pub fn lerp(targets: &[Tensor], ends: &[Tensor], weight: f64) {
     hvo_lerp(Borrowed::new(targets).list(), Borrowed::new(ends).list(), weight).raise();
 }
 
-/// `x` times the transpose of `weight`, plus `bias`. They are floats on the CPU.
+/// Computes `linear` through oneDNN, for float32 on the CPU.
 pub fn onednn_linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
     let operands = Borrowed::new([x, weight].into_iter().chain(bias));
     made_by(|product| hvo_onednn_linear(operands.list(), product))
@@ -240,8 +240,8 @@ pub fn tune_process() {
 }
 
 /// Starts more OpenMP threads than the process has cores. spinning.rs explains why.
-pub fn outnumber_the_cores() {
-    hvo_outnumber_the_cores();
+pub fn oversubscribe_cores() {
+    hvo_oversubscribe_cores();
 }
 
 /// False unless libtorch has loaded LLVM's OpenMP. It must come before the first parallel region.

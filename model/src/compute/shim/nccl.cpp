@@ -4,8 +4,8 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
 extern "C" void hvo_nccl_backend(const c10::intrusive_ptr<c10d::Store> &store, int rank, int size,
-                                 std::chrono::milliseconds patience, c10::intrusive_ptr<c10d::Backend> &backend) {
+                                 std::chrono::milliseconds timeout, c10::intrusive_ptr<c10d::Backend> &backend) {
     auto options = c10d::ProcessGroupNCCL::Options::create();
-    options->timeout = patience;
+    options->timeout = timeout;
     backend = c10::make_intrusive<c10d::ProcessGroupNCCL>(store, rank, size, options);
 }

@@ -50,7 +50,7 @@ Failure hvo_gradient_norm(Tensors weights, Tensor **norm) {
     });
 }
 
-Failure hvo_forget_gradients(Tensors weights) {
+Failure hvo_zero_grad(Tensors weights) {
     // The next backward pass then keeps its own result, and adds nothing to zeros.
     return attempt([&] {
         for (auto &weight : weights.list()) weight.mutable_grad().reset();
@@ -58,29 +58,29 @@ Failure hvo_forget_gradients(Tensors weights) {
 }
 
 struct AdamWStep {
-    double number, rate, beta1, beta2, weight_decay, epsilon;
+    double number, learning_rate, beta1, beta2, weight_decay, epsilon;
 };
 
-// `slots` holds triples of a weight and its two moments.
-Failure hvo_adamw(Tensors slots, const AdamWStep *step, const Tensor *gradient_divisor) {
+// `states` holds triples of a weight and its two moments.
+Failure hvo_adamw(Tensors states, const AdamWStep *step, const Tensor *gradient_divisor) {
     return attempt([&] {
-        std::vector<Tensor> weights, gradients, means, mean_squares;
-        for (auto slot = slots.items; slot < slots.items + slots.count; slot += 3) {
-            if (!slot[0]->grad().defined()) continue;
-            weights.push_back(*slot[0]);
-            gradients.push_back(slot[0]->grad().contiguous());
-            means.push_back(*slot[1]);
-            mean_squares.push_back(*slot[2]);
+        std::vector<Tensor> weights, gradients, exp_avgs, exp_avg_sqs;
+        for (auto state = states.items; state < states.items + states.count; state += 3) {
+            if (!state[0]->grad().defined()) continue;
+            weights.push_back(*state[0]);
+            gradients.push_back(state[0]->grad().contiguous());
+            exp_avgs.push_back(*state[1]);
+            exp_avg_sqs.push_back(*state[2]);
         }
         if (weights.empty()) return;
         std::vector<Tensor> numbers(weights.size(), at::full({}, step->number, weights[0].options()));
-        at::_fused_adamw_(weights, gradients, means, mean_squares, {}, numbers, step->rate, step->beta1, step->beta2,
-                          step->weight_decay, step->epsilon, false, false, *gradient_divisor);
+        at::_fused_adamw_(weights, gradients, exp_avgs, exp_avg_sqs, {}, numbers, step->learning_rate, step->beta1,
+                          step->beta2, step->weight_decay, step->epsilon, false, false, *gradient_divisor);
     });
 }
 
-Failure hvo_lerp(Tensors followers, Tensors leaders, double weight) {
-    return attempt([&] { at::_foreach_lerp_(followers.list(), leaders.list(), weight); });
+Failure hvo_lerp(Tensors targets, Tensors ends, double weight) {
+    return attempt([&] { at::_foreach_lerp_(targets.list(), ends.list(), weight); });
 }
 
 // `qkv` holds the queries, keys and values, each `[rows, heads, head size]`.
@@ -142,7 +142,7 @@ void hvo_tune_process() noexcept {
 #endif
 }
 
-void hvo_outnumber_the_cores() noexcept {
+void hvo_oversubscribe_cores() noexcept {
     // Looked up, so that it is the OpenMP that libtorch has loaded. The first is what `#pragma omp parallel` calls.
     auto parallel = reinterpret_cast<void (*)(void (*)(void *), void *, unsigned, unsigned)>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
     auto cores = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_num_procs"));

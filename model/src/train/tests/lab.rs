@@ -154,7 +154,7 @@ pub fn outcomes(method: &dyn Method, examples: &Noise) -> Vec<Outcome> {
     Scoring::new(method, Compute::CPU).evaluate(&length_index(method, examples), |_| {}).unwrap()
 }
 
-/// Of one procedure by itself.
+/// Predicts one procedure in a batch of its own.
 pub fn predict(method: &dyn Method, steps: &[Step]) -> Prediction {
     let batch = method.collator().batch(vec![steps.to_vec()], Device::Cpu);
     Scoring::new(method, Compute::CPU).predict_batch(&batch).unwrap().remove(0)

@@ -13,7 +13,6 @@ const PAIRWISE: &str = "width = 16; layers = 1; heads = 3; head_size = 8; hidden
 const BASELINES: &str = "width = 32; heads = 2; layers = 1; hidden = 32; decoder_layers = 1; decoder_hidden = 32; \
     fusion_layers = 1; beam = 24; grid = 2; head = 'concat'; head_size = 8; max_pairs = 10";
 
-/// For [`MethodSettings::and`].
 pub const TEXT_ALONE: &str = "inputs.vision = false";
 pub const MEDIA_ALONE: &str = "inputs.text = false";
 pub const STILL: &str = "dropout = 0.0; media_dropout = 0.0; mean_dropout = 0.0";
