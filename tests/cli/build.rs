@@ -314,8 +314,8 @@ fn verify_finds_a_flipped_byte_and_its_remedy_works() {
     let site = Site::serve(fixture);
     lab.ok(&format!("crawl {} --delay 0", site.url("/Boil-an-Egg")));
     let built = lab.json("build");
-    type Place<'a> = &'a dyn Fn(&[u8]) -> usize;
-    let flip = |file: String, at: Place| {
+    type Locate<'a> = &'a dyn Fn(&[u8]) -> usize;
+    let flip = |file: String, at: Locate| {
         let mut bytes = std::fs::read(lab.path(&file)).unwrap();
         let at = at(&bytes);
         bytes[at] ^= 1;
@@ -324,7 +324,7 @@ fn verify_finds_a_flipped_byte_and_its_remedy_works() {
     let first_in = |folder: &str| format!("{folder}/{}", lab.files(folder).keys().next().unwrap().display());
     let find =
         |needle: &'static [u8], past: usize| move |bytes: &[u8]| memchr::memmem::find(bytes, needle).unwrap() + past;
-    let cases: [(String, Place, &str, &[&str]); 4] = [
+    let cases: [(String, Locate, &str, &[&str]); 4] = [
         (first_in("hvo-data/datasets/wikihvo/data"), &|bytes| bytes.len() / 2, "run `hvo build` again", &["build"]),
         (first_in("hvo-data/blobs"), &|bytes| bytes.len() / 2, "--mend", &["verify --mend", "crawl --delay 0"]),
         (

@@ -15,11 +15,8 @@ use crate::ordering::{PairOdds, Prediction};
 use crate::parts::PairClassifier;
 use crate::settings::{Count, Inputs, Size, TrainSettings};
 
-pub const ENTRY: Entry = Entry {
-    judges_pairs: true,
-    readings: |steps| steps - 1.0,
-    ..Entry::of::<Settings>("b-tsort", "Text: BERT on pairs, then a topological sort")
-};
+pub const ENTRY: Entry =
+    Entry { judges_pairs: true, ..Entry::of::<Settings>("b-tsort", "Text: BERT on pairs, then a topological sort") };
 
 #[derive(Serialize, Deserialize)]
 struct Settings {

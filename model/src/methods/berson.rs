@@ -13,10 +13,7 @@ use crate::ordering::{PairOdds, Prediction, pointer_search};
 use crate::parts::{PairClassifier, Scorer, SetEncoder, ViewPooling};
 use crate::settings::{Count, Inputs, Size, TrainSettings};
 
-pub const ENTRY: Entry = Entry {
-    readings: |steps| 2.0 * (steps - 1.0),
-    ..Entry::of::<Settings>("berson", "Text: BERT on every ordered pair, and an LSTM pointer")
-};
+pub const ENTRY: Entry = Entry::of::<Settings>("berson", "Text: BERT on every ordered pair, and an LSTM pointer");
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Settings {

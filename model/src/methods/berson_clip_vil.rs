@@ -16,7 +16,6 @@ use crate::settings::{Count, Inputs, Size, TrainSettings, VisualInput};
 pub const ENTRY: Entry = Entry {
     needs_media: true,
     is_adapted: true,
-    readings: berson::ENTRY.readings,
     files: RegionSettings::FILES,
     ..Entry::of::<Settings>("berson-clip-vil", "Text and image: BERSON, whose encoder also reads a pair's images")
 };
@@ -44,10 +43,6 @@ impl MethodConfig for Settings {
 
     fn visual_input(&self) -> Option<VisualInput<'_>> {
         Some(self.regions.visual_input())
-    }
-
-    fn media_tokens(&self, _: usize) -> usize {
-        self.regions.cells()
     }
 
     fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {

@@ -44,10 +44,6 @@ impl MethodConfig for Settings {
         Some(self.regions.visual_input())
     }
 
-    fn media_tokens(&self, _: usize) -> usize {
-        self.regions.cells()
-    }
-
     fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
         let text = ctx.text_encoder()?;
         let grid = self.regions.tokens(ctx, text.width(), self.pointer.context.dropout)?;

@@ -35,10 +35,6 @@ impl MethodConfig for Settings {
         Some(VisualInput::Frames(Readout::Embedding))
     }
 
-    fn media_tokens(&self, frames: usize) -> usize {
-        frames
-    }
-
     fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
         let text = ctx.text_encoder()?;
         let frames = ctx.frames()?;

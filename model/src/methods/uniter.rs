@@ -42,10 +42,6 @@ impl MethodConfig for Settings {
         Some(self.pairs.regions.visual_input())
     }
 
-    fn media_tokens(&self, _: usize) -> usize {
-        self.pairs.regions.cells()
-    }
-
     fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
         self.pairs.build(ctx, Uniter::new(&self.pairs, ctx)?)
     }

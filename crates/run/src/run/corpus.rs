@@ -14,7 +14,7 @@ use hvo_core::random::Rng;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::{Workspace, names_in};
-use hvo_data::curate::{NgramHashes, without_order_hints, word_count};
+use hvo_data::curate::{NgramHashes, without_order_hints};
 use hvo_data::dataset::{Dataset, MANIFEST, StepContent};
 use serde::{Deserialize, Serialize};
 
@@ -47,8 +47,6 @@ pub struct CorpusCounts {
 struct SpoolEntry {
     offset: u64,
     bytes: usize,
-    steps: usize,
-    words: usize,
 }
 
 impl SpoolEntry {
@@ -121,8 +119,7 @@ impl Sampler {
             let line = serde_json::to_string(&(&paragraph.title, &paragraph.section, &steps))?;
             self.spool.write_all_at(line.as_bytes(), offset).context("cannot write to the workspace's cache")?;
             self.spooled_bytes += line.len() as u64;
-            let words = steps.iter().flatten().map(|text| word_count(text)).sum();
-            kept.insert(hash, SpoolEntry { offset, bytes: line.len(), steps: steps.len(), words });
+            kept.insert(hash, SpoolEntry { offset, bytes: line.len() });
         }
         Ok(())
     }
@@ -187,9 +184,8 @@ impl Corpus {
         Ok(marks)
     }
 
-    /// Returns the numbers of steps and of words in the training paragraphs.
-    pub fn size(&self) -> (usize, usize) {
-        self.drawn[0].iter().fold((0, 0), |(steps, words), (_, spooled)| (steps + spooled.steps, words + spooled.words))
+    pub fn has_training_paragraphs(&self) -> bool {
+        !self.drawn[0].is_empty()
     }
 
     pub fn split(&self, split: Split) -> impl Procedures {

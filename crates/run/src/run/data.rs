@@ -91,7 +91,7 @@ impl TrainingData {
             DataSource::Dataset(dataset) => {
                 dataset.manifest.stats.splits.get(&Split::Train).is_some_and(|train| train.steps > 0)
             }
-            DataSource::Corpus(corpus) => corpus.size().0 > 0,
+            DataSource::Corpus(corpus) => corpus.has_training_paragraphs(),
         }
     }
 

@@ -85,10 +85,6 @@ impl RegionSettings {
         Self { grid: Count(side), regions: PathBuf::new() }
     }
 
-    pub fn cells(&self) -> usize {
-        self.grid.get().pow(2)
-    }
-
     pub fn visual_input(&self) -> VisualInput<'_> {
         if self.regions.as_os_str().is_empty() {
             VisualInput::Image(Readout::Patches)

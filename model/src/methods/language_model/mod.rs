@@ -22,7 +22,6 @@ pub const ENTRY: Entry = Entry {
     allows_missing_media: true,
     step_form: StepForm::Raw,
     judges_pairs: true,
-    readings: |_| 0.0,
     ..Entry::of::<Settings>("language-model", "A pretrained language model as it is, here or on a server")
 };
 

@@ -33,8 +33,6 @@ pub struct Entry {
     pub is_adapted: bool,
     /// Whether its predictions have the probability of each pair.
     pub judges_pairs: bool,
-    /// How often an epoch reads each step of a procedure with so many, for estimates of cost.
-    pub readings: fn(f64) -> f64,
     /// Those of its own settings that name a file. An empty one names none.
     pub files: &'static [&'static str],
     pub(super) values: fn(Size) -> Table,
@@ -80,11 +78,6 @@ pub(super) trait MethodConfig: Send + Sync {
 
     fn visual_input(&self) -> Option<VisualInput<'_>> {
         None
-    }
-
-    /// The tokens that a step's media add to its text inside the text encoder, for estimates of cost.
-    fn media_tokens(&self, _frames: usize) -> usize {
-        0
     }
 
     /// If a loss aligns text with media, returns the `KEY=VALUE` that would turn it off.
@@ -147,7 +140,6 @@ impl Entry {
             is_pretrained: false,
             is_adapted: false,
             judges_pairs: false,
-            readings: |_| 1.0,
             files: &[],
             values: |size| table_of(&Own::at(size)),
             parse: |table| {

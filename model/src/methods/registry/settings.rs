@@ -105,11 +105,6 @@ impl MethodSettings {
         paths.filter(|path| !path.is_empty()).map(Path::new)
     }
 
-    /// The tokens that a step's media add to its text inside the text encoder.
-    pub fn media_tokens(&self, frames: usize) -> usize {
-        self.own.media_tokens(frames)
-    }
-
     /// If a loss aligns text with media, returns the assignment that would turn it off.
     pub fn without_alignment(&self) -> Option<String> {
         self.own.without_alignment().map(|assignment| format!("{}.{assignment}", self.entry.name))

@@ -125,7 +125,7 @@ fn every_baseline_orders_the_most_steps_that_a_procedure_may_have_with_or_withou
     for name in baselines().map(|entry| entry.name).chain(["joint", "language-model"]) {
         let settings = tiny(name, 1).and("beam = 1");
         // Those that read every pair get fewer, and the paragraphs of the others must be split.
-        let count = if (settings.entry.readings)(9.0) > 1.0 { 30 } else { 200 };
+        let count = if ["b-tsort", "berson", "berson-clip-vil"].contains(&name) { 30 } else { 200 };
         let mut steps: Vec<Step> =
             Noise::new(&settings, 60, 1).0.into_iter().flat_map(|(_, steps)| steps).take(count).collect();
         steps[0].tokens = Vec::new();
