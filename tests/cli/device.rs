@@ -160,8 +160,8 @@ fn operations_of_an_update(lab: &Lab) -> usize {
 
 #[test]
 fn an_update_dispatches_at_most_three_fifths_of_what_separate_projections_and_casts_did() {
-    /// Counted in the same way at commit 62ed741.
-    const WITH_SEPARATE_PROJECTIONS_AND_CASTS: usize = 0;
+    /// Counted in the same way at commit 1878014.
+    const WITH_SEPARATE_PROJECTIONS_AND_CASTS: usize = 2_068;
     let operations = operations_of_an_update(&lab_with_dropout(0.1));
     println!("hvo dispatches {operations} operations for an update");
     assert!(5 * operations <= 3 * WITH_SEPARATE_PROJECTIONS_AND_CASTS, "{operations}");
