@@ -62,7 +62,7 @@ impl Observer for StopAfter {
     }
     fn ran_out_of_memory(&mut self) {}
     fn updated(&mut self, _: Option<&StepReport>) -> Result<()> {
-        self.0 -= 1;
+        self.0 = self.0.saturating_sub(1);
         Ok(())
     }
     fn validated(&mut self, _: &EpochReport) -> Result<()> {
