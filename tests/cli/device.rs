@@ -137,7 +137,8 @@ fn the_other_baselines_train_resume_and_score_as_on_the_cpu() {
 fn bfloat16_with_packed_attention_stays_near_the_cpus_float32() {
     let lab = lab_with_dropout(0.0);
     for model in ["vota", "pairwise", "joint"] {
-        let flags = format!("{STILL} --max-steps 1");
+        // joint's own layers then have a head size of 4, which FlashAttention does not take.
+        let flags = format!("{STILL} --max-steps 1 --set joint.heads=8");
         lab.ok(&train(model, &format!("{model}-cpu"), &flags));
         let in_bf16 = format!("{flags} --set {model}.train.precision=bf16");
         lab.run_on_second_device(&train(model, model, &in_bf16), AMPLE).ok();

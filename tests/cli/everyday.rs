@@ -87,7 +87,7 @@ fn init_writes_settings_that_run_takes_from_a_site_to_three_models() {
 fn doctor_fails_on_a_folder_that_cannot_be_written() {
     let lab = Lab::new();
     let checks = lab.json("doctor")["checks"].take();
-    let trials = ["transfers", "products", "attention", "convolution", "optimizer"];
+    let trials = ["transfers", "products", "attention", "convolution", "optimizer", "all-reduce"];
     let names = [&["FFmpeg", "libtorch", "CUDA"][..], &trials, &["model", "model", "disk"]].concat();
     assert_eq!(column(&checks, "name"), json!(names));
     lab.write("file", "");

@@ -212,6 +212,10 @@ pub fn cast_and_stack(lists: &[&[Tensor]]) -> Vec<Tensor> {
 
 /// Whether the device has FlashAttention for these queries, keys and values, each `[rows, heads, head size]`.
 pub fn has_flash_attention(qkv: &[Tensor; 3], dropout: f64) -> bool {
+    // libtorch's answer counts on its caller to pad other head sizes, which the kernel itself refuses.
+    if qkv[0].size()[2] % 8 != 0 {
+        return false;
+    }
     let mut has = false;
     hvo_has_flash_attention(Borrowed::new(qkv).list(), dropout, &mut has).raise();
     has
