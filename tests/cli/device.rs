@@ -173,27 +173,16 @@ mod python {
 
     use super::*;
     use crate::support::repository;
-    use crate::support::second_device::library_for;
-
-    fn python() -> Command {
-        let mut command = Command::new(repository().join("scripts/python-tools"));
-        command.args(["twins", "python"]).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command
-    }
 
     #[test]
     #[ignore = "needs Python's packages"]
     fn an_update_dispatches_fewer_operations_than_the_pytorch_references() {
         let lab = lab_with_dropout(0.1);
         let own = operations_of_an_update(&lab);
-        let find_torch = "import torch; print(torch.__path__[0] + '/lib', end='')";
-        let device = library_for(&Ran::of(python().args(["-c", find_torch]).spawn().unwrap()).ok().stdout);
-        let [few, more] = ["2", "4"].map(|updates| {
-            let mut script = python();
-            script.arg(repository().join("tests/reference/updates.py")).arg(&device).arg(lab.path("hvo-data"));
-            Ran::of(script.arg(updates).spawn().unwrap()).ok().usage().operations
-        });
-        let references = (more - few) / 2;
+        let mut script = Command::new(repository().join("scripts/python-tools"));
+        script.args(["twins", "python"]).arg(repository().join("tests/reference/updates.py")).arg(lab.path("hvo-data"));
+        let counted = Ran::of(script.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()).ok();
+        let references: usize = counted.stdout.trim().parse().unwrap();
         println!("hvo dispatches {own} operations for an update, and the PyTorch reference {references}");
         assert!(own < references, "{own} and {references}");
     }

@@ -8,10 +8,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Lab, Ran, repository};
 
-static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| library_for(env!("LIBTORCH_FOLDER")));
-
-/// Built once for each version of its source and each folder of libtorch's libraries.
-pub fn library_for(libtorch: &str) -> PathBuf {
+/// Built once for each version of its source and each libtorch.
+static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    let libtorch = env!("LIBTORCH_FOLDER");
     let version = Sha256::digest([include_str!("second_device.cpp"), libtorch].concat());
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let library = folder.join(format!("second-device-{}.so", hex::encode(&version[..8])));
@@ -25,7 +24,7 @@ pub fn library_for(libtorch: &str) -> PathBuf {
         partial.persist(&library).unwrap();
     }
     library
-}
+});
 
 /// What the device says as hvo ends.
 #[derive(serde::Deserialize)]
