@@ -148,10 +148,10 @@ class Check:
         for model in ("vota", "pairwise"):
             hvo(workspace, "train", model, *self.settings(model, False), f"--device={DEVICE}", "--epochs=8")
             lines = (workspace / "runs" / model / "metrics.jsonl").read_text().splitlines()
-            losses = [point["loss"] for point in map(json.loads, lines) if "gradient_norm" in point]
-            self.verify(f"{model}, its last loss over its first, which shows divergence", losses[-1] / losses[0], 1.5)
-            scores = json.loads(hvo(workspace, "eval", model, f"--device={DEVICE}").stdout)["scores"]["all"]
-            print(f"  {model}, with random encoders: tau {scores['tau']['mean']:.2f} on {scores['n']} procedures")
+            losses = [point["loss"] for point in map(json.loads, lines) if "epoch" in point]
+            self.verify(f"{model}, its last epoch's loss over its first's", losses[-1] / losses[0], 1.5)
+            scores = json.loads(hvo(workspace, "eval", model, f"--device={DEVICE}").stdout)["all"]
+            print(f"  {model}, with random encoders: tau {scores['tau']:.2f} on {scores['n']} procedures")
 
     def resuming(self) -> None:
         def command(run: str, epochs: int) -> list[object]:
