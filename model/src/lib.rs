@@ -9,10 +9,12 @@
 
 pub mod methods;
 
-use hvo_core::{ordering, random, settings};
+use hvo_core::{ordering, settings};
 
 cfg_select! {
     feature = "train" => {
+        use hvo_core::random;
+
         pub mod compute;
         pub mod encoders;
         pub mod input;
