@@ -69,9 +69,8 @@ pub fn unused_features(workspace: &Workspace) -> Result<Vec<PathBuf>> {
     let mut in_use = Vec::new();
     for (_, run) in RunFolder::all_in(workspace) {
         let definition = run.definition()?;
-        if let Some((encoder, VisualInput::Frames(readout) | VisualInput::Image(readout))) =
-            run.encoders(&definition).vision.zip(definition.method.visual_input())
-        {
+        let readout = definition.method.visual_input().and_then(VisualInput::readout);
+        if let Some((encoder, readout)) = run.encoders(&definition).vision.zip(readout) {
             in_use.extend(folders_of(encoder, readout, &workspace.cache));
         }
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hvo_core::settings::{Precision, Readout};
+use hvo_core::settings::{Precision, VisualInput};
 use hvo_data::build::SampledShare;
 
 use super::Project;
@@ -29,8 +29,7 @@ pub enum Artifact {
 pub struct FeatureSpec {
     pub dataset: String,
     pub encoder: String,
-    pub readout: Readout,
-    pub reads_frames: bool,
+    pub input: VisualInput<'static>,
     pub precision: Precision,
 }
 

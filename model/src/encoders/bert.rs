@@ -201,6 +201,14 @@ pub(super) struct Network {
 
 impl Network {
     pub fn new(scope: &Scope, config: &Config) -> Result<Self> {
+        Self::with_words(WordEmbeddings::new(scope, config)?, scope, config)
+    }
+
+    pub fn with_frozen_words(scope: &Scope, config: &Config) -> Result<Self> {
+        Self::with_words(WordEmbeddings::new(&scope.with_role(TensorRole::Frozen), config)?, scope, config)
+    }
+
+    fn with_words(words: WordEmbeddings, scope: &Scope, config: &Config) -> Result<Self> {
         let (shape, embeddings, layers) = match config {
             Config::Bert(bert) | Config::Roberta(bert) => {
                 let width = bert.hidden_size;
@@ -222,7 +230,7 @@ impl Network {
                 (shape, Embeddings::bart(&scope.at("encoder"), bart)?, layers)
             }
         };
-        Ok(Self { words: WordEmbeddings::new(scope, config)?, embeddings, layers, shape })
+        Ok(Self { words, embeddings, layers, shape })
     }
 }
 

@@ -1,7 +1,8 @@
 //! Batches, and the collators that make them.
 
-use tch::Device;
+use tch::{Device, Tensor};
 
+use super::distances::{DISTANCES, centred_embeddings, distances};
 use super::{
     ChoiceScope, ChoiceTargets, DropoutSeed, Example, Packed, Packing, PairTargets, Pairing, Step, TextBatch,
     TextCollator,
@@ -25,6 +26,9 @@ pub enum Media {
     Features { width: usize },
     /// The mean of those rows, or zeros for a step that has none.
     Means { width: usize },
+    /// The mean of the first and last rows and their difference, both centred within the procedure. The batch also
+    /// gets its `distances`.
+    Ends { width: usize },
     /// [`Step::pixels`], as one row of bytes.
     Pixels,
 }
@@ -36,6 +40,8 @@ pub struct Batch {
     pub steps: Packing,
     text: Option<TextBatch>,
     media: Option<Packed>,
+    /// Each procedure's `[steps * steps, DISTANCES]`, one below the other.
+    pub distances: Option<Tensor>,
 }
 
 /// A batch with its targets.
@@ -56,6 +62,7 @@ impl Collator {
             steps: Packing::new(procedures.iter().map(Vec::len), device).with_seeds(procedures.iter().map(seed_of)),
             text: self.text.as_ref().map(|arrange| arrange(&procedures, device)),
             media: self.media.map(|media| media.pack(&procedures, device).with_seeds(step_seeds)),
+            distances: self.media.and_then(|media| media.distances(&procedures, device)),
             procedures,
         }
     }
@@ -73,6 +80,12 @@ impl Collator {
 }
 
 impl Media {
+    fn distances(self, procedures: &[Vec<Step>], device: Device) -> Option<Tensor> {
+        let Self::Ends { width } = self else { return None };
+        let values: Vec<f32> = procedures.iter().flat_map(|steps| distances(steps, width)).collect();
+        Some(send(&values, device).view([-1, DISTANCES as i64]))
+    }
+
     fn pack(self, procedures: &[Vec<Step>], device: Device) -> Packed {
         let steps = || procedures.iter().flatten();
         match self {
@@ -84,6 +97,14 @@ impl Media {
             Self::Means { width } => {
                 let means: Vec<Vec<f32>> = steps().map(|step| mean_row(&step.features, width)).collect();
                 Packed::new(send(&means.concat(), device).view([-1, width as i64]), vec![1; means.len()])
+            }
+            Self::Ends { width } => {
+                let mut rows = Vec::new();
+                for [start, end] in procedures.iter().flat_map(|steps| centred_embeddings(steps.iter(), width)) {
+                    rows.extend(start.iter().zip(&end).map(|(start, end)| (start + end) / 2.0));
+                    rows.extend(start.iter().zip(&end).map(|(start, end)| end - start));
+                }
+                Packed::new(send(&rows, device).view([-1, 2 * width as i64]), vec![1; steps().count()])
             }
             Self::Pixels => {
                 let images: Vec<&[u8]> = steps().map(|step| &step.pixels[..]).collect();

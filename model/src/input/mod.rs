@@ -5,20 +5,26 @@
 
 mod batch;
 mod choices;
+mod distances;
 mod packed;
 mod packing;
 mod pairs;
 mod prefetch;
 mod prefix_tree;
 mod step;
+mod successors;
 mod text;
+mod thumbnail;
 
 pub use self::batch::{Batch, Collator, Media, TrainBatch};
 pub use self::choices::{ChoiceScope, ChoiceTargets, Choices};
+pub use self::distances::{DISTANCES, continuity};
 pub use self::packed::{Packed, Selection};
 pub use self::packing::{DropoutSeed, Packing};
 pub use self::pairs::{PairSampling, PairTargets, Pairing, Pairs};
 pub use self::prefetch::prefetch;
 pub use self::prefix_tree::PrefixTree;
 pub use self::step::{Example, RawStep, Step};
+pub use self::successors::{SuccessorIndex, successor_loss};
 pub use self::text::{TextBatch, TextCollator, TextFormat};
+pub use self::thumbnail::{ClipEnds, Thumbnail};

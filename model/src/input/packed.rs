@@ -137,6 +137,11 @@ impl Packed {
         logits.softmax(2, None).bmm(&self.padded()).squeeze_dim(1)
     }
 
+    /// `[rows, width]`: each row less the mean of its sequence.
+    pub fn centred(&self) -> Tensor {
+        self.packing.unpad(&(self.padded() - self.mean().unsqueeze(1)))
+    }
+
     pub fn mean(&self) -> Tensor {
         self.softmax_mean(&self.rows.narrow(1, 0, 1).zeros_like())
     }

@@ -53,7 +53,7 @@ pub struct Pairs {
 }
 
 impl Pairs {
-    fn new(batch: &Batch, members: &[(usize, usize)], text: Option<TextFormat>) -> Self {
+    pub fn new(batch: &Batch, members: &[(usize, usize)], text: Option<TextFormat>) -> Self {
         let steps: Vec<&Step> = batch.all_steps().collect();
         let texts = members.iter().map(|&(a, b)| [&steps[a].tokens[..], &steps[b].tokens[..]]);
         Self {
@@ -80,6 +80,11 @@ impl Pairs {
     ) -> impl Iterator<Item = Self> {
         let at_once = if batch.device() == tch::Device::Cpu { AT_ONCE_ON_A_CPU } else { AT_ONCE_ON_A_GPU };
         members.chunks(at_once).map(move |some| Self::new(batch, some, text))
+    }
+
+    /// From `[steps, any]` to `[pairs, 2, any]`.
+    pub fn of(&self, steps: &Tensor) -> Tensor {
+        steps.index_select(0, &self.rows).unflatten(0, [-1, 2])
     }
 
     /// The rows of each pair's first step and of its second, end to end.

@@ -1,6 +1,6 @@
 //! One step and one procedure, before they join a batch.
 
-use super::DropoutSeed;
+use super::{ClipEnds, DropoutSeed};
 use crate::ordering::Order;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,6 +13,8 @@ pub struct Step {
     pub features: Vec<f32>,
     /// Packed RGB, for an image encoder that is trained.
     pub pixels: Vec<u8>,
+    /// Thumbnails, for a method that compares the ends of clips.
+    pub ends: Option<ClipEnds>,
     pub raw: RawStep,
     /// Training draws a new one each time that it loads the step.
     pub seed: DropoutSeed,

@@ -21,6 +21,11 @@ impl Linear {
         Self::of(scope, &[Some("weight")], &[None], inputs, outputs)
     }
 
+    /// It has no bias, and adds nothing to a model until it has learned something.
+    pub fn zeros(scope: &Scope, inputs: i64, outputs: i64) -> Result<Self> {
+        Ok(Self { weight: scope.stacked(&[Some("weight")], &[outputs, inputs], Init::Constant(0.0))?, bias: None })
+    }
+
     /// Several layers of one shape as one product, with their outputs side by side. Each of `layers` is a name, and
     /// whether that layer has a bias.
     pub fn joined(scope: &Scope, layers: &[(&str, bool)], inputs: i64, outputs: i64) -> Result<Self> {

@@ -31,6 +31,7 @@ methods! {
     pairwise,
     joint,
     language_model,
+    continuity,
     random,
     word_counts,
     b_tsort,

@@ -13,7 +13,8 @@ use crate::random::{Rng, mix};
 use crate::settings::{Inputs, Size};
 use crate::weights::{Init, TensorRole};
 
-pub const ENTRY: Entry = Entry::of::<Settings>("random", "A floor: an order drawn by lot");
+pub const ENTRY: Entry =
+    Entry { needs_nothing: true, ..Entry::of::<Settings>("random", "A floor: an order drawn by lot") };
 
 #[derive(Serialize, Deserialize)]
 struct Settings {}

@@ -2,7 +2,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
 use hvo_core::console::scores::percent;
-use hvo_core::ordering::Proportion;
+use hvo_core::ordering::{Abstention, Proportion};
 use hvo_core::procedure::Procedure;
 use hvo_media::workers;
 use hvo_run::infer::Finding;
@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::choice::ModelFlag;
-use super::own_steps::{StepInputs, label};
+use super::own_steps::{StepInputs, cannot_tell, ensure_some_answer, label};
 use crate::cli::context::{Context, DeviceFlag, OrderAlarm};
 
 /// Say whether steps look out of order as they are given, and which is the suspect
@@ -19,6 +19,7 @@ use crate::cli::context::{Context, DeviceFlag, OrderAlarm};
     override_usage = "hvo check [OPTIONS] [RUN] <INPUT>...",
     after_help = "Examples:
   hvo check steps.txt
+  hvo check clips/
   hvo check joint --strict docs/*.md
 
 The threshold was set on a validation split, so that 1 right order in 20 raises an alarm.
@@ -52,34 +53,43 @@ fn threshold(text: &str) -> Result<f64, &'static str> {
 #[derive(Serialize)]
 struct CheckResult {
     id: String,
-    out_of_order: bool,
+    /// `None` if the model cannot tell.
+    out_of_order: Option<bool>,
     suspect: Option<usize>,
     /// A violated dependency: a step that must come first, and a step that is given before it.
     broken: Option<[usize; 2]>,
     evidence: f64,
+    threshold: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cannot_tell: Option<Abstention>,
 }
 
 impl Args {
     pub fn run(mut self, mut context: Context) -> Result<()> {
         let run = self.model.take_run(&mut self.inputs.paths, &context)?;
         let procedures = self.inputs.read()?;
-        let orderer = self.model.open(run, &mut context, self.device.choice, NonZeroUsize::MIN)?;
-        let alarm = orderer.alarm(self.threshold.threshold)?;
-        let verdict = |(procedure, Finding { suspect, broken }): (&Procedure, Finding)| CheckResult {
-            id: procedure.id.clone(),
-            out_of_order: broken.is_some(),
-            suspect: broken.map(|_| suspect.place),
-            broken,
-            evidence: suspect.evidence,
-        };
-        let verdicts: Vec<_> =
-            procedures.iter().zip(orderer.check(&procedures, alarm, workers(None))?).map(verdict).collect();
+        let orderers = self.model.open(run, &procedures, &mut context, self.device.choice, NonZeroUsize::MIN)?;
+        let alarms: Vec<_> = orderers.0.iter().map(|one| one.alarm(self.threshold.threshold)).collect::<Result<_>>()?;
+        let findings = orderers.check(&procedures, &alarms, workers(None))?;
+        ensure_some_answer(&procedures, findings.iter().map(|finding| finding.abstention))?;
+        let verdict =
+            |(procedure, Finding { suspect, threshold, abstention, broken }): (&Procedure, Finding)| CheckResult {
+                id: procedure.id.clone(),
+                out_of_order: abstention.is_none().then_some(broken.is_some()),
+                suspect: broken.map(|_| suspect.place),
+                broken,
+                evidence: suspect.evidence,
+                threshold,
+                cannot_tell: abstention,
+            };
+        let verdicts: Vec<_> = procedures.iter().zip(findings).map(verdict).collect();
         let describe = |(procedure, verdict): (&Procedure, &CheckResult)| {
-            let weighed = format!("evidence {:.2}, threshold {:.2}", verdict.evidence, alarm.threshold);
+            let weighed = format!("evidence {:.2}, threshold {:.2}", verdict.evidence, verdict.threshold);
             let step = |place: usize| format!("step {}: {}", place + 1, label(&procedure.steps[place]));
             let quoted = |place: usize| format!("{:?} (step {})", label(&procedure.steps[place]), place + 1);
             match verdict.suspect.zip(verdict.broken) {
-                None if verdict.evidence > alarm.threshold => {
+                None if let Some(reason) = verdict.cannot_tell => cannot_tell(procedure, reason) + "\n",
+                None if verdict.evidence > verdict.threshold => {
                     format!(
                         "{}: no alarm, since its order is unusual but breaks no dependency ({weighed})\n",
                         procedure.name()
@@ -101,10 +111,13 @@ impl Args {
                 percent(value, interval)
             )
         };
-        let result = json!({"procedures": verdicts, "threshold": alarm.threshold, "moved": alarm.moved});
-        let text = || procedures.iter().zip(&verdicts).map(describe).chain(alarm.moved.map(power)).collect();
+        // An average of models has not been measured.
+        let moved = if let [only] = alarms[..] { only.moved } else { None };
+        let threshold = verdicts.first().map(|first| first.threshold);
+        let result = json!({"procedures": verdicts, "threshold": threshold, "moved": moved});
+        let text = || procedures.iter().zip(&verdicts).map(describe).chain(moved.map(power)).collect();
         context.out.result(&result, text)?;
-        ensure!(!(self.strict && verdicts.iter().any(|verdict| verdict.out_of_order)), OrderAlarm);
+        ensure!(!(self.strict && verdicts.iter().any(|verdict| verdict.out_of_order == Some(true))), OrderAlarm);
         Ok(())
     }
 }

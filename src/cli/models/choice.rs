@@ -1,13 +1,14 @@
-//! Which model a command uses: a run, or a language model that needs none.
+//! Which model a command uses: a run, or the methods that need none.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
+use hvo_core::procedure::Procedure;
 use hvo_core::settings::DeviceChoice;
-use hvo_model::methods::{Category, Entry};
+use hvo_model::methods::Entry;
 use hvo_run::chat;
-use hvo_run::infer::Orderer;
+use hvo_run::infer::{Orderer, Orderers, untrained_methods_for};
 use hvo_run::run::RunFolder;
 
 use crate::cli::context::{Context, UsageError};
@@ -24,7 +25,7 @@ impl ModelFlag {
     pub fn apply(&self, entry: &Entry, context: &mut Context) -> Result<()> {
         let Some(name) = &self.name else { return Ok(()) };
         let key = |input: &str| format!("{}.inputs.{input}", entry.name);
-        if !entry.keys().contains("inputs.server") {
+        if !takes_a_model(entry) {
             return Err(UsageError(anyhow!("--model names a language model. Set {}", key("text_encoder"))).into());
         }
         if chat::is_server_url(name) {
@@ -54,20 +55,34 @@ impl ModelFlag {
         }
     }
 
-    /// Opens a model whose searches return at least `orders` orders.
+    /// Opens the models for these procedures. Their searches return at least `orders` orders.
     pub fn open(
         &self,
         run: Option<RunFolder>,
+        procedures: &[Procedure],
         context: &mut Context,
         device: DeviceChoice,
         orders: NonZeroUsize,
-    ) -> Result<Orderer> {
+    ) -> Result<Orderers> {
         let options = context.settings.inference_options(device);
         if let Some(run) = run {
-            return Orderer::of_run(&run, options, orders);
+            return Ok(Orderers(vec![Orderer::of_run(&run, options, orders)?]));
         }
-        let entry = Entry::first_of(Category::Untrained).context("name a run")?;
-        self.apply(entry, context)?;
-        Orderer::untrained(context.settings.methods[entry.name].clone(), &context.settings, options, orders)
+        let has_server = |entry: &&Entry| context.settings.methods[entry.name].inputs().server().is_some();
+        let methods = match self.name {
+            Some(_) => Entry::all().filter(|entry| takes_a_model(entry)).collect(),
+            None => {
+                Entry::all().find(has_server).map_or_else(|| untrained_methods_for(procedures), |one| Ok(vec![one]))?
+            }
+        };
+        let open = |entry: &Entry| {
+            self.apply(entry, context)?;
+            Orderer::untrained(context.settings.methods[entry.name].clone(), &context.settings, options, orders)
+        };
+        methods.into_iter().map(open).collect::<Result<_>>().map(Orderers)
     }
+}
+
+fn takes_a_model(entry: &Entry) -> bool {
+    entry.keys().contains("inputs.server")
 }

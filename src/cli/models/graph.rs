@@ -80,7 +80,8 @@ impl Args {
             ))
         };
         let target = self.out.as_ref().map(target).transpose().map_err(UsageError)?;
-        let orderer = self.model.open(run, &mut context, self.device.choice, NonZeroUsize::MIN)?;
+        let orderer =
+            self.model.open(run, &procedures, &mut context, self.device.choice, NonZeroUsize::MIN)?.0.remove(0);
         let graphs = orderer.graphs(&procedures, workers(None))?;
         let all = || procedures.iter().zip(&graphs);
         if let Some((graph_format, file)) = target {

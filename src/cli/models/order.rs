@@ -3,10 +3,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use hvo_core::console::{note, table};
-use hvo_core::ordering::{Alarm, Prediction};
+use hvo_core::ordering::{Abstention, Alarm, Prediction};
 use hvo_core::procedure::Procedure;
 use hvo_media::workers;
-use hvo_run::infer::{OrderFile, Orderer, order_together};
+use hvo_run::infer::{OrderFile, Orderers, order_together};
 use hvo_run::run::RunFolder;
 use itertools::Itertools;
 use serde::Serialize;
@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::choice::ModelFlag;
 use super::eval::EnsembleFlags;
-use super::own_steps::{StepInputs, label};
+use super::own_steps::{StepInputs, cannot_tell, ensure_some_answer, label};
 use crate::cli::context::{Context, DeviceFlag, UsageError};
 
 /// Adjacent steps below this probability are marked, since at least one in four such pairs is reversed.
@@ -28,6 +28,7 @@ const MIN_CONFIDENCE: f64 = 0.75;
   hvo order steps.txt --title 'How to Make Tea'
   hvo order steps.txt --model http://localhost:8080
   hvo order joint steps.txt --top 3
+  hvo order clips/
   hvo order vota clips/ --out sheet.jpg
   hvo order joint shuffled.jsonl --out ordered.jsonl
 
@@ -51,10 +52,13 @@ pub struct Args {
     device: DeviceFlag,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Ordered<'a> {
     id: &'a str,
-    order: &'a [usize],
+    /// `None` if the model cannot tell.
+    order: Option<&'a [usize]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cannot_tell: Option<Abstention>,
     confidence: Vec<f64>,
     /// The positions whose step might as well come after the next.
     unsure: Vec<usize>,
@@ -81,21 +85,17 @@ impl Args {
             .transpose()
             .map_err(UsageError)?;
         let orders = NonZeroUsize::try_from(top)?;
-        let mut members = vec![self.model.open(run, &mut context, self.device.choice, orders)?];
+        let mut members = vec![self.model.open(run, &procedures, &mut context, self.device.choice, orders)?];
         for other in &self.others.with {
             let run = RunFolder::locate_finished(&context.workspace, other)?;
-            members.push(Orderer::of_run(&run, context.settings.inference_options(self.device.choice), orders)?);
+            members.push(self.model.open(Some(run), &procedures, &mut context, self.device.choice, orders)?);
         }
         let predictions = order_together(&members, self.others.combination(), &procedures, workers(None))?;
-        let is_calibrated = members.iter().all(|member| member.calibration_state.calibration.is_some());
-        if !is_calibrated {
-            let fewest = Alarm::FEWEST_ORDERS;
-            note!(
-                "These probabilities are not calibrated. `hvo train` does that, given {fewest} validation procedures."
-            );
-        }
+        ensure_some_answer(&procedures, predictions.iter().map(|prediction| prediction.abstention))?;
+        let is_calibrated = is_calibrated(&members, &predictions);
         if let Some(target) = target {
-            target.write(procedures.iter().zip(predictions.iter().map(|prediction| &prediction.order)))?;
+            let answered = procedures.iter().zip(&predictions).filter(|(_, found)| found.abstention.is_none());
+            target.write(answered.map(|(procedure, found)| (procedure, &found.order)))?;
         }
         let results: Vec<_> =
             procedures.iter().zip(&predictions).map(|(one, best)| Ordered::of(one, best, top)).collect();
@@ -105,25 +105,50 @@ impl Args {
     }
 }
 
+/// Prints a note if the probabilities are not calibrated.
+fn is_calibrated(members: &[Orderers], predictions: &[Prediction]) -> bool {
+    if members.iter().flat_map(|member| &member.0).any(|model| model.calibration_state.calibration.is_none()) {
+        let fewest = Alarm::FEWEST_ORDERS;
+        note!("These probabilities are not calibrated. `hvo train` does that, given {fewest} validation procedures.");
+        return false;
+    }
+    let is_a_mean = predictions.iter().any(|found| found.order_score.is_some() && found.calibration.is_none());
+    if is_a_mean {
+        note!("These probabilities come from the mean of several models' scores, and are not calibrated.");
+    }
+    !is_a_mean
+}
+
 impl<'a> Ordered<'a> {
     fn of(procedure: &'a Procedure, best: &'a Prediction, top: usize) -> Self {
+        let id = &procedure.id;
+        if best.abstention.is_some() {
+            return Self { id, cannot_tell: best.abstention, ..Self::default() };
+        }
         let others = best.runners_up.iter().map(|other| (&other.order, other.score));
         let candidates = [(&best.order, best.score)].into_iter().chain(others).take(if top > 1 { top } else { 0 });
         let top = candidates
             .map(|(order, score)| Candidate { order: order.positions(), relative: (score - best.score).exp() });
         let confidence = best.confidence();
         let unsure = confidence.iter().positions(|&sure| sure < MIN_CONFIDENCE).collect();
-        Self { id: &procedure.id, order: best.order.positions(), confidence, unsure, top: top.collect() }
+        Self { id, order: Some(best.order.positions()), cannot_tell: None, confidence, unsure, top: top.collect() }
     }
 
     fn describe(&self, procedure: &Procedure) -> String {
+        if let Some(reason) = self.cannot_tell {
+            return cannot_tell(procedure, reason) + "\n";
+        }
         let line = |(position, &given): (usize, &usize)| {
             let sure = self.confidence.get(position).map(|sure| format!("; {:.0}% before the next", 100.0 * sure));
             let label = label(&procedure.steps[given]);
             let mark = if self.unsure.contains(&position) { "  unsure" } else { "" };
             format!("{:>4}. {label}  (given as {}{}){mark}\n", position + 1, given + 1, sure.unwrap_or_default())
         };
-        let mut text = format!("{}\n{}", procedure.name(), self.order.iter().enumerate().map(line).collect::<String>());
+        let lines: String = self.order.into_iter().flatten().enumerate().map(line).collect();
+        let mut text = format!("{}\n{lines}", procedure.name());
+        if !self.confidence.is_empty() && self.confidence.iter().all(|&sure| sure == 0.5) {
+            text += "Nothing shows which way these steps run, so the reverse order is as likely.\n";
+        }
         if self.top.len() > 1 {
             let row = |candidate: &Candidate| {
                 let given: Vec<String> = candidate.order.iter().map(|given| (given + 1).to_string()).collect();

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use hvo_core::ordering::Abstention;
 use hvo_core::procedure::{Procedure, Step, shortened};
 use hvo_source::ReadOptions;
 
@@ -13,7 +14,7 @@ const SHOWN_CHARS: usize = 100;
 
 #[derive(clap::Args)]
 pub struct StepInputs {
-    /// A run's name or path, unless a language model is to judge. Then the steps: a text file with a step to a line,
+    /// A run's name or path, unless a method that needs no training is to judge. Then the steps: a text file with a step to a line,
     /// - for standard input, a folder of clips or images, such files one by one, or records
     #[arg(required = true, value_name = "INPUT")]
     pub paths: Vec<PathBuf>,
@@ -59,5 +60,21 @@ pub fn label(step: &Step) -> String {
     shortened(
         [&*step.headline, &step.text, &name].into_iter().find(|text| !text.is_empty()).unwrap_or_default(),
         SHOWN_CHARS,
+    )
+}
+
+/// Says that a procedure's order cannot be told, and why.
+pub fn cannot_tell(procedure: &Procedure, reason: Abstention) -> String {
+    format!("{}: cannot tell the order, since {reason}", procedure.name())
+}
+
+/// Fails if there is a reason for every procedure, so that a script does not take that for an answer.
+pub fn ensure_some_answer(procedures: &[Procedure], reasons: impl Iterator<Item = Option<Abstention>>) -> Result<()> {
+    let Some(reasons) = reasons.collect::<Option<Vec<_>>>().filter(|reasons| !reasons.is_empty()) else {
+        return Ok(());
+    };
+    bail!(
+        "{}. Give the steps text, or name a run that was trained on such steps",
+        cannot_tell(&procedures[0], reasons[0])
     )
 }

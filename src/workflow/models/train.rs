@@ -62,14 +62,16 @@ impl Train {
 
     fn features(&self) -> Option<FeatureSpec> {
         let method = self.run.method();
-        let input @ (VisualInput::Frames(readout) | VisualInput::Image(readout)) = method.visual_input()? else {
-            return None;
+        let input = match method.visual_input()? {
+            VisualInput::Frames(readout) => VisualInput::Frames(readout),
+            VisualInput::Image(readout) => VisualInput::Image(readout),
+            VisualInput::Ends => VisualInput::Ends,
+            VisualInput::Pixels(_) | VisualInput::Regions(_) | VisualInput::Jpegs => return None,
         };
         Some(FeatureSpec {
             dataset: self.run.dataset()?.to_string_lossy().into_owned(),
             encoder: method.inputs().vision_encoder.clone()?,
-            readout,
-            reads_frames: matches!(input, VisualInput::Frames(_)),
+            input,
             precision: method.train().precision,
         })
     }
@@ -142,10 +144,12 @@ impl Stage for Train {
 
     fn extract_features(&self, project: &Project, media: &SampledShare) -> Result<()> {
         let Some(wanted) = self.features() else { return Ok(()) };
+        let readout = wanted.input.readout().context("this input has no features")?;
         let encoder = hub::fetch(&wanted.encoder, Modality::Vision)?;
         let compute = Compute::for_features(open_device(self.device)?, wanted.precision);
-        let features = FeatureCache::open(&encoder, wanted.readout, compute, &project.workspace.cache)?;
-        features.fill(media.steps(&wanted.dataset, wanted.reads_frames).map(|jpegs| jpegs.map(Into::into)))
+        let features = FeatureCache::open(&encoder, readout, compute, &project.workspace.cache)?;
+        let steps = media.steps(&wanted.dataset, wanted.input.takes_frames());
+        features.fill(steps.map(|jpegs| Ok(wanted.input.encoded(jpegs?).into())))
     }
 }
 

@@ -1,11 +1,11 @@
-//! Whether a given order looks wrong, and which step is the suspect.
+//! How much evidence makes a given order look wrong, and how many faults that finds.
 
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{GroupSums, PROPORTION};
-use super::{Order, Outcome, PairOdds, Truth};
+use super::{Evidence, Order, Outcome, Suspect, Truth};
 use crate::random::Rng;
 
 /// The target rate of false alarms is one in this many.
@@ -15,51 +15,6 @@ const VALID_ORDERS: usize = 20;
 /// Errors are injected into procedures of these lengths. A shorter one has no move of [`FAR`] places.
 const PERTURBED_STEPS: RangeInclusive<usize> = 4..=10;
 const FAR: usize = 3;
-/// Evidence grows with a procedure's length. Dividing by this power of the length gives all lengths about the same rate
-/// of false alarms, on the validation split of wikiHow's recipes.
-const LENGTH_POWER: f64 = 1.75;
-
-/// The step that a model disagrees with most, in a given order.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Suspect {
-    /// This is the step's index in the given order.
-    pub place: usize,
-    /// This sums the log-odds against the step's pairs, and is 0 if the model agrees with them all.
-    pub evidence: f64,
-}
-
-impl Suspect {
-    /// `given` lists shown positions. Of steps that are equally suspect, the first is named.
-    pub fn of(odds: &PairOdds, given: &[usize]) -> Self {
-        let suspect = |place| {
-            let sum: f64 = (0..given.len()).map(|other| against(odds, given, [place, other]).max(0.0)).sum();
-            Self { place, evidence: sum / (given.len() as f64).powf(LENGTH_POWER) }
-        };
-        let all = (0..given.len()).map(suspect);
-        all.fold(Self::default(), |worst, next| if next.evidence > worst.evidence { next } else { worst })
-    }
-
-    /// Returns the indices of the suspect and of the step that conflicts with it most, in the model's order.
-    pub fn worst_pair(self, odds: &PairOdds, given: &[usize]) -> [usize; 2] {
-        let weight = |other: &usize| against(odds, given, [self.place, *other]);
-        let other = (0..given.len()).max_by(|a, b| weight(a).total_cmp(&weight(b))).unwrap_or(self.place);
-        [self.place.max(other), self.place.min(other)]
-    }
-
-    /// Returns `given` with the suspect moved to its most probable position.
-    pub fn put_back(self, odds: &PairOdds, given: &Order) -> Order {
-        let passed = |to: usize| to.min(self.place)..=to.max(self.place);
-        let gain =
-            |&to: &usize| passed(to).map(|other| against(odds, given.positions(), [self.place, other])).sum::<f64>();
-        let best = (0..given.positions().len()).max_by(|a, b| gain(a).total_cmp(&gain(b))).unwrap_or(self.place);
-        edited(given, Perturbation::MOVED, self.place, best)
-    }
-}
-
-/// The log-odds that the steps at two places should be the other way round.
-fn against(odds: &PairOdds, given: &[usize], [a, b]: [usize; 2]) -> f64 {
-    odds.log_odds(given[a.max(b)], given[a.min(b)])
-}
 
 fn edited(order: &Order, perturbation: Perturbation, from: usize, to: usize) -> Order {
     let mut positions = order.positions().to_vec();
@@ -71,6 +26,8 @@ fn edited(order: &Order, perturbation: Perturbation, from: usize, to: usize) -> 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Alarm {
     pub threshold: f64,
+    #[serde(default = "Evidence::of_unnamed")]
+    pub evidence: Evidence,
     /// The threshold was fitted on this many true orders.
     pub n: usize,
     /// This is its recall of moved steps in those orders, if any of them is long enough.
@@ -78,9 +35,8 @@ pub struct Alarm {
 }
 
 /// Yields the outcomes that have odds and are not guesses, each with its index.
-fn judged(outcomes: &[Outcome]) -> impl Iterator<Item = (usize, &Outcome, &PairOdds)> {
-    let not_guessed = outcomes.iter().enumerate().filter(|(_, one)| !one.prediction.is_guess);
-    not_guessed.filter_map(|(number, one)| Some((number, one, one.prediction.odds()?)))
+fn judged(outcomes: &[Outcome]) -> impl Iterator<Item = (usize, &Outcome)> {
+    outcomes.iter().enumerate().filter(|(_, one)| !one.prediction.is_guess && one.prediction.odds().is_some())
 }
 
 /// Returns orders that should raise no alarm: the true one, or random valid ones if there is a partial order.
@@ -99,10 +55,11 @@ impl Alarm {
     /// Sets the threshold by conformal risk control, so a new valid order exceeds it at most once in [`ONE_IN`].
     pub fn fit(validation: &[Outcome]) -> Self {
         // The weights of one procedure's orders add up to `VALID_ORDERS`.
-        let weighed = |(_, outcome, odds): (usize, &Outcome, &PairOdds)| {
+        let weighed = |(_, outcome): (usize, &Outcome)| {
             let orders = valid_orders(&outcome.truth);
             let weight = VALID_ORDERS / orders.len();
-            orders.iter().map(|order| (Suspect::of(odds, order.positions()).evidence, weight)).collect::<Vec<_>>()
+            let suspects = orders.iter().filter_map(|order| Evidence::default().suspect(&outcome.prediction, order));
+            suspects.map(|suspect| (suspect.evidence, weight)).collect::<Vec<_>>()
         };
         let mut evidence: Vec<(f64, usize)> = judged(validation).flat_map(weighed).collect();
         evidence.sort_by(|(a, _), (b, _)| b.total_cmp(a));
@@ -114,14 +71,14 @@ impl Alarm {
             alarms * ONE_IN > (n + 1) * VALID_ORDERS
         };
         let threshold = evidence.into_iter().find(is_one_too_many).map_or(0.0, |(evidence, _)| evidence);
-        let alarm = Self { threshold, n, moved: None };
+        let alarm = Self { threshold, n, ..Self::default() };
         Self { moved: Perturbation::MOVED.share_found(validation, &alarm.by_evidence(validation)), ..alarm }
     }
 
     /// Returns a check that uses the threshold alone.
     fn by_evidence(self, outcomes: &[Outcome]) -> impl Fn(usize, &Order) -> Option<Suspect> {
         move |number, given| {
-            let suspect = Suspect::of(outcomes[number].prediction.odds()?, given.positions());
+            let suspect = self.evidence.suspect(&outcomes[number].prediction, given)?;
             self.is_raised_by(suspect).then_some(suspect)
         }
     }
@@ -195,8 +152,7 @@ impl Perturbation {
 }
 
 fn perturbable(outcomes: &[Outcome]) -> impl Iterator<Item = (usize, &Outcome)> {
-    let all = judged(outcomes).map(|(number, outcome, _)| (number, outcome));
-    all.filter(|(_, outcome)| PERTURBED_STEPS.contains(&outcome.truth.order.positions().len()))
+    judged(outcomes).filter(|(_, outcome)| PERTURBED_STEPS.contains(&outcome.truth.order.positions().len()))
 }
 
 /// Averages the rate of true `trials` over the procedures that have any.
@@ -230,7 +186,7 @@ impl Detection {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ordering::{Group, PairSearch, PartialOrder, Shuffle};
+    use crate::ordering::{Group, PairOdds, PairSearch, PartialOrder, Shuffle};
 
     /// A model whose log-odds are `skill` times the true distance, plus noise.
     fn outcomes(count: usize, skill: f64, rng: &mut Rng) -> Vec<Outcome> {
@@ -242,17 +198,6 @@ mod tests {
             Outcome { prediction: odds.search(PairSearch::Beam, 1), truth, group: Group::named(&number.to_string()) }
         };
         (0..count).map(outcome).collect()
-    }
-
-    #[test]
-    fn the_step_that_was_moved_is_the_suspect() {
-        let odds = PairOdds::new(5, [2.0; 10]);
-        assert_eq!(Suspect::of(&odds, &[0, 1, 2, 3, 4]).evidence, 0.0);
-        assert_eq!(Suspect::of(&odds, &[1, 2, 3, 0, 4]).place, 3);
-        let given = Order::new(vec![0, 4, 1, 2, 3]).unwrap();
-        let suspect = Suspect::of(&odds, given.positions());
-        assert_eq!((suspect.place, suspect.worst_pair(&odds, given.positions())), (1, [4, 1]));
-        assert_eq!(suspect.put_back(&odds, &given), Order::as_shown(5));
     }
 
     #[test]

@@ -83,7 +83,7 @@ pub fn beam_search(
 }
 
 /// Searches until each procedure has only `forced` steps left, which is 0 or 1.
-fn search_until(
+pub(super) fn search_until(
     forced: usize,
     lengths: &[usize],
     width: usize,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Truth;
+use super::{Neighbour, Truth};
 use crate::random::Rng;
 
 /// A permutation: the shown position of the first step, then that of the second, and so on.
@@ -32,6 +32,12 @@ impl Order {
 
     pub fn positions(&self) -> &[usize] {
         &self.0
+    }
+
+    /// Yields each step with the one that directly follows it, from the start of the procedure to its end.
+    pub fn neighbours(&self) -> impl Iterator<Item = (Neighbour, Neighbour)> {
+        let steps = || self.0.iter().copied().map(Some);
+        std::iter::once(None).chain(steps()).zip(steps().chain([None]))
     }
 
     pub(super) fn shuffle(&mut self, rng: &mut Rng) {

@@ -2,17 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Order, Prediction, Prefix, ScoredOrder, beam_search};
+use super::{Order, OrderScore, Prediction, ScoredOrder};
 
-/// The exact search keeps a score for each subset of steps; past this many, only the beam is offered.
-pub const EXACT_SEARCH_LIMIT: usize = 16;
 /// This is the paper's beam width.
 pub const PAIR_BEAM: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PairSearch {
-    /// The search is exact up to [`EXACT_SEARCH_LIMIT`] steps, and uses the beam beyond.
+    /// The search is exact for short procedures, and uses the beam for long ones.
     Exact,
     Beam,
 }
@@ -50,6 +48,15 @@ impl PairOdds {
         Self { steps, log_odds }
     }
 
+    /// The odds of a model that says nothing of which step comes before which.
+    pub fn even(steps: usize) -> Self {
+        Self::new(steps, [])
+    }
+
+    pub(super) fn steps(&self) -> usize {
+        self.steps
+    }
+
     pub fn log_odds(&self, first: usize, second: usize) -> f64 {
         self.log_odds[first * self.steps + second]
     }
@@ -68,18 +75,9 @@ impl PairOdds {
         sigmoid(self.log_odds(first, second))
     }
 
-    /// `[steps, steps]`: the log-probability that the row's step comes before the column's; 0 on the diagonal.
-    fn log_probabilities(&self) -> Vec<Vec<f64>> {
-        let log_sigmoid = |odds: f64| odds.min(0.0) - (-odds.abs()).exp().ln_1p();
-        let row = |a| (0..self.steps).map(|b| if a == b { 0.0 } else { log_sigmoid(self.log_odds(a, b)) }).collect();
-        (0..self.steps).map(row).collect()
-    }
-
-    /// The summed log-probabilities of the pairs as `order` has them, which the searches maximize.
-    pub fn score(&self, order: &Order) -> f64 {
-        let before = self.log_probabilities();
-        let at = order.positions();
-        Self::pairs(self.steps).map(|(a, b)| before[at[a]][at[b]]).sum()
+    pub(super) fn log_probability(&self, first: usize, second: usize) -> f64 {
+        let odds = self.log_odds(first, second);
+        odds.min(0.0) - (-odds.abs()).exp().ln_1p()
     }
 
     /// B-TSort's topological sort. Each pair is an edge, whatever its probability, and the order is the reverse
@@ -98,7 +96,7 @@ impl PairOdds {
             }
         }
         let order = Order::new(left.into_iter().rev().collect()).expect("each step is left once");
-        ScoredOrder { score: self.score(&order), order }
+        OrderScore::of_independent(self).of(order)
     }
 
     /// The mean of several models' probabilities for the same steps.
@@ -111,8 +109,9 @@ impl PairOdds {
 
     /// Runs both searches where both apply, to tell whether the beam would miss the best order.
     pub fn search(self, search: PairSearch, width: usize) -> Prediction {
-        let mut runners_up = self.beam(width);
-        let exact = self.exact();
+        let score = OrderScore::of_independent(&self);
+        let mut runners_up = score.beam(width);
+        let exact = score.exact();
         let beam_missed = exact.as_ref().map(|exact| exact.score > runners_up[0].score + 1e-9);
         let best = exact.filter(|_| search == PairSearch::Exact).unwrap_or_else(|| runners_up[0].clone());
         runners_up.retain(|other| other.order != best.order);
@@ -122,39 +121,5 @@ impl PairOdds {
     /// Searches as exactly as possible, without reporting whether the paper's beam would miss.
     pub fn best(self, width: usize) -> Prediction {
         Prediction { beam_missed: None, ..self.search(PairSearch::Exact, width) }
-    }
-
-    /// The paper's beam search. Placing a step decides its pairs with all unplaced steps, so they are scored at once.
-    pub fn beam(&self, width: usize) -> Vec<ScoredOrder> {
-        let before = self.log_probabilities();
-        let before_all: Vec<f64> = before.iter().map(|row| row.iter().sum()).collect();
-        let gain =
-            |prefix: &[usize], step: usize| before_all[step] - prefix.iter().map(|&p| before[step][p]).sum::<f64>();
-        let gains = |prefix: &Prefix| (0..self.steps).map(|step| gain(&prefix.placed, step)).collect();
-        beam_search(&[self.steps], width, |prefixes| prefixes.iter().map(gains).collect()).remove(0)
-    }
-
-    /// Finds the best order by dynamic programming over subsets, for at most [`EXACT_SEARCH_LIMIT`] steps.
-    pub fn exact(&self) -> Option<ScoredOrder> {
-        if self.steps > EXACT_SEARCH_LIMIT {
-            return None;
-        }
-        let before = self.log_probabilities();
-        let members = |set: usize| (0..self.steps).filter(move |step| set >> step & 1 == 1);
-        // For each set of steps: the score of its best order, and that order's first step.
-        let mut best = vec![(f64::NEG_INFINITY, 0); 1 << self.steps];
-        best[0].0 = 0.0;
-        for set in 1..best.len() {
-            for (tried, first) in members(set).enumerate() {
-                let score = best[set ^ 1 << first].0 + members(set).map(|other| before[first][other]).sum::<f64>();
-                if tried == 0 || score > best[set].0 {
-                    best[set] = (score, first);
-                }
-            }
-        }
-        let whole = best.len() - 1;
-        let remaining = std::iter::successors(Some(whole), |&set| Some(set ^ 1 << best[set].1));
-        let order = Order::new(remaining.take(self.steps).map(|set| best[set].1).collect())?;
-        Some(ScoredOrder { order, score: best[whole].0 })
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Calibration, Order, PairOdds, ScoredOrder};
+use super::{Calibration, Order, OrderScore, PairOdds, ScoredOrder};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prediction {
@@ -15,10 +15,14 @@ pub struct Prediction {
     pub pairs: Option<PairOdds>,
     /// Other models set this to the odds that their decoding implies. The pair metrics ignore it.
     pub implied_pairs: Option<PairOdds>,
+    /// Only models that also say which step comes next set this. Their `pairs` follow from it.
+    pub order_score: Option<OrderScore>,
     /// Whether the beam misses the best order, where the exact search can tell.
     pub beam_missed: Option<bool>,
     /// A random guess is scored at the exact chance level, and not by the order that was drawn.
     pub is_guess: bool,
+    /// If this is set, the order means nothing, and counts as a guess.
+    pub abstention: Option<Abstention>,
     /// Only a chat model sets this.
     pub replies: Option<Replies>,
     /// The run's calibration turns the odds into probabilities.
@@ -27,6 +31,23 @@ pub struct Prediction {
     /// Only models that embed text and media in one space set this.
     #[serde(skip)]
     pub summaries: Option<StepEmbeddings>,
+}
+
+/// Why a model that compares clips cannot tell their order.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Abstention {
+    AllAlike,
+    Unrelated,
+}
+
+impl std::fmt::Display for Abstention {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::AllAlike => "the steps all look alike",
+            Self::Unrelated => "no step looks like another",
+        })
+    }
 }
 
 /// `[steps, width]` unit vectors for the media and the text of the shown steps.
@@ -55,6 +76,16 @@ impl Replies {
 }
 
 impl Prediction {
+    pub fn abstaining(steps: usize, reason: Abstention) -> Self {
+        let pairs = Some(PairOdds::even(steps));
+        Self { pairs, is_guess: true, abstention: Some(reason), ..Order::as_shown(steps).into() }
+    }
+
+    /// The score of any order of the steps: the model's own, or else the one that its odds of pairs give.
+    pub fn score_of_orders(&self) -> Option<OrderScore> {
+        self.order_score.clone().or_else(|| Some(OrderScore::new(self.odds()?, |_, _| 0.0)))
+    }
+
     pub fn odds(&self) -> Option<&PairOdds> {
         self.pairs.as_ref().or(self.implied_pairs.as_ref())
     }
@@ -91,6 +122,7 @@ impl Prediction {
             runners_up: self.runners_up.iter().map(renumbered).collect(),
             pairs: self.pairs.map(|odds| odds.renumbered(numbers)),
             implied_pairs: self.implied_pairs.map(|odds| odds.renumbered(numbers)),
+            order_score: self.order_score.map(|score| score.renumbered(numbers)),
             ..self
         }
     }
@@ -104,8 +136,10 @@ impl From<ScoredOrder> for Prediction {
             runners_up: Vec::new(),
             pairs: None,
             implied_pairs: None,
+            order_score: None,
             beam_missed: None,
             is_guess: false,
+            abstention: None,
             replies: None,
             calibration: None,
             summaries: None,

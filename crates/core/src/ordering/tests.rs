@@ -1,5 +1,6 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::beam::beam_search;
 use super::scores::PairSubsets;
 use super::*;
 use crate::random::Rng;
@@ -154,7 +155,7 @@ fn pair_scores_of_a_worked_case() {
     assert_eq!((adjacent.n, adjacent.value.accuracy), (2, 0.5));
 }
 
-fn all_orders(steps: usize) -> Vec<Vec<usize>> {
+pub(super) fn all_orders(steps: usize) -> Vec<Vec<usize>> {
     (0..steps).fold(vec![Vec::new()], |orders, step| {
         let insertions = |o: Vec<usize>| (0..=step).map(move |at| [&o[..at], &[step], &o[at..]].concat());
         orders.into_iter().flat_map(insertions).collect()
@@ -171,7 +172,7 @@ fn the_exact_search_and_a_wide_beam_agree_with_brute_force() {
             PairOdds::pairs(steps).map(|(a, b)| (1.0 / (1.0 + (-odds.log_odds(o[a], o[b])).exp())).ln()).sum()
         };
         let best = all_orders(steps).into_iter().max_by(|a, b| likelihood(a).total_cmp(&likelihood(b))).unwrap();
-        for found in [odds.exact().unwrap(), odds.beam(720).remove(0)] {
+        for found in [odds.clone().search(PairSearch::Exact, 1), odds.clone().search(PairSearch::Beam, 720)] {
             assert_eq!(found.order.positions(), best);
             assert!((found.score - likelihood(&best)).abs() < 1e-9);
         }
@@ -186,11 +187,15 @@ fn scorers_that_know_nothing_get_tau_near_zero_under_every_decoder() {
         let score_next = |prefixes: &[Prefix]| prefixes.iter().map(|_| (0..steps).map(|_| score()).collect()).collect();
         beam_search(&[steps], width, score_next).remove(0).remove(0).order
     }
-    let decoders: [(&str, Decoder); 4] = [
+    fn odds(steps: usize, score: &mut dyn FnMut() -> f64) -> PairOdds {
+        PairOdds::new(steps, std::iter::repeat_with(score))
+    }
+    let decoders: [(&str, Decoder); 5] = [
         ("greedy pointer", |steps, score| pointer(steps, 1, score)),
         ("pointer beam", |steps, score| pointer(steps, 16, score)),
-        ("pair beam", |steps, score| PairOdds::new(steps, std::iter::repeat_with(score)).beam(128).remove(0).order),
-        ("exact", |steps, score| PairOdds::new(steps, std::iter::repeat_with(score)).exact().unwrap().order),
+        ("pair beam", |steps, score| odds(steps, score).search(PairSearch::Beam, 128).order),
+        ("exact", |steps, score| odds(steps, score).best(1).order),
+        ("with next", |steps, score| OrderScore::new(&odds(steps, score), |_, _| 1.0).search(1).order),
     ];
     for (name, decode) in decoders {
         for spread in [0.0, 1.0] {
@@ -210,7 +215,8 @@ fn scorers_that_know_nothing_get_tau_near_zero_under_every_decoder() {
 fn a_narrow_beam_that_misses_is_counted_whichever_search_answers() {
     let mut rng = Rng::new(2);
     let mut all_odds = std::iter::repeat_with(|| PairOdds::new(7, std::iter::repeat_with(|| 3.0 * rng.normal())));
-    let odds = all_odds.find(|odds| odds.beam(1)[0].order != odds.exact().unwrap().order).unwrap();
+    let odds =
+        all_odds.find(|odds| odds.clone().search(PairSearch::Beam, 1).order != odds.clone().best(1).order).unwrap();
     let [exact, greedy] = [PairSearch::Exact, PairSearch::Beam].map(|search| odds.clone().search(search, 1));
     assert!(exact.score > greedy.score);
     let outcomes = [exact, greedy, odds.search(PairSearch::Beam, 5_040)]
@@ -412,4 +418,19 @@ fn a_lead_within_one_group_is_no_evidence() {
         vec![vec![Outcome { group: Group::named("one"), ..outcome(order(&predicted), order(&[0, 1])) }; 30]]
     };
     assert_eq!(Measure::Pmr.contrast(&in_one_group([0, 1]), &in_one_group([1, 0])).unwrap().p, 1.0);
+}
+
+#[test]
+fn an_ensemble_takes_the_neighbours_from_one_model_and_the_direction_from_another() {
+    let distance = |a: Neighbour, b: Neighbour| a.zip(b).map_or(0.0, |(a, b)| a.abs_diff(b) as f64);
+    let neighbours = OrderScore::new(&PairOdds::even(3), |a, b| -5.0 * distance(a, b)).search(1);
+    let direction = judged([0.5, -2.0, -2.0]);
+    assert_eq!([&neighbours.order, &direction.order], [&order(&[0, 1, 2]), &order(&[2, 0, 1])]);
+    assert_eq!(Combination::Average.apply(&[&neighbours, &direction]).unwrap().order, order(&[2, 1, 0]));
+
+    let silent = Prediction::abstaining(3, Abstention::Unrelated);
+    for combination in [Combination::Average, Combination::MostProbable] {
+        assert_eq!(combination.apply(&[&silent, &direction]).unwrap().confidence(), direction.confidence());
+        assert_eq!(combination.apply(&[&silent, &silent]).unwrap().abstention, Some(Abstention::Unrelated));
+    }
 }

@@ -62,8 +62,9 @@ impl Inputs {
         self.text && self.title == Some(true)
     }
 
+    /// A method that can use a server sees media only through one.
     pub fn reads_media(&self) -> bool {
-        self.vision == Some(true) && (self.vision_encoder.is_some() || self.server().is_some())
+        self.vision == Some(true) && self.server.as_deref() != Some("")
     }
 }
 
@@ -89,6 +90,8 @@ pub enum TextInput<'a> {
 pub enum VisualInput<'a> {
     /// Frozen features of each frame of the clip. An image counts as a clip of one frame.
     Frames(Readout),
+    /// Thumbnails from both ends of the clip and, if the method has an encoder, embeddings of its first and last frames.
+    Ends,
     /// Frozen features of the image.
     Image(Readout),
     /// The image itself, for an encoder that learns.
@@ -102,7 +105,24 @@ pub enum VisualInput<'a> {
 impl VisualInput<'_> {
     /// Whether it takes a clip's frames in preference to an image.
     pub fn takes_frames(self) -> bool {
-        matches!(self, Self::Frames(_) | Self::Jpegs)
+        matches!(self, Self::Frames(_) | Self::Ends | Self::Jpegs)
+    }
+
+    /// The features that it takes from a frozen encoder, if any.
+    pub fn readout(self) -> Option<Readout> {
+        match self {
+            Self::Frames(readout) | Self::Image(readout) => Some(readout),
+            Self::Ends => Some(Readout::Embedding),
+            Self::Pixels(_) | Self::Regions(_) | Self::Jpegs => None,
+        }
+    }
+
+    /// Keeps those of a step's frames that the frozen encoder reads.
+    pub fn encoded<Frame>(self, mut frames: Vec<Frame>) -> Vec<Frame> {
+        if self == Self::Ends && frames.len() > 2 {
+            frames.drain(1..frames.len() - 1);
+        }
+        frames
     }
 }
 

@@ -10,9 +10,12 @@ use anyhow::{Context, Result};
 use hvo_core::settings::{ImageTransform, Readout};
 use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
+use hvo_media::grid::mean_colours;
 use hvo_media::{Jpegs, images};
 use hvo_model::compute::{Compute, Device, on_every_core, prefers_onednn};
 use hvo_model::encoders::{FrozenVision, VISION_FILES, weight_files};
+use hvo_model::input::Thumbnail;
+use image::RgbImage;
 
 pub use self::extractor::extractor;
 use self::queue::{DecodedStep, Queue};
@@ -147,8 +150,16 @@ fn write_entry(entry: &CacheEntry, features: &[f32]) -> Result<()> {
 
 /// Decodes, resizes and crops a JPEG to the packed RGB that an encoder takes.
 pub(crate) fn preprocess_image(jpeg: &[u8], ImageTransform { side, crop }: ImageTransform) -> Result<Vec<u8>> {
-    let image = images::from_jpeg(jpeg).context("an image in the dataset is damaged: run `hvo build` again")?;
-    Ok(images::resize(&image, side, side, crop)?.into_raw())
+    Ok(images::resize(&decoded(jpeg)?, side, side, crop)?.into_raw())
+}
+
+pub(crate) fn thumbnail(jpeg: &[u8]) -> Result<Thumbnail> {
+    let image = decoded(jpeg)?;
+    Ok(Thumbnail::new(&mean_colours(&image, 0..image.width() as usize, 0..image.height() as usize, Thumbnail::SIDE)))
+}
+
+fn decoded(jpeg: &[u8]) -> Result<RgbImage> {
+    images::from_jpeg(jpeg).context("an image in the dataset is damaged: run `hvo build` again")
 }
 
 #[cfg(test)]

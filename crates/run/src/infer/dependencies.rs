@@ -1,7 +1,7 @@
 //! Predicts dependency graphs, and checks given orders against them.
 
 use anyhow::Result;
-use hvo_core::ordering::{Alarm, Detection, Order, Outcome, PartialOrder, Prediction, Shuffle, Suspect};
+use hvo_core::ordering::{Abstention, Alarm, Detection, Order, Outcome, PartialOrder, Prediction, Shuffle, Suspect};
 use hvo_core::procedure::{Procedure, full_text};
 use hvo_data::curate::without_order_hints;
 use itertools::Itertools;
@@ -12,16 +12,18 @@ use crate::graph::{Basis, Graph, GraphScores};
 /// The result of checking an order. Steps are identified by their indices in that order.
 pub struct Finding {
     pub suspect: Suspect,
+    pub threshold: f64,
+    pub abstention: Option<Abstention>,
     /// This is set if there is an alarm. The first step must precede the second, but comes after it.
     pub broken: Option<[usize; 2]>,
 }
 
 /// Returns the steps' text as a dataset would hold it, without step numbers.
-fn texts_of(procedure: &Procedure) -> Vec<String> {
+pub(super) fn texts_of(procedure: &Procedure) -> Vec<String> {
     without_order_hints(procedure).into_iter().map(|[headline, text]| full_text(headline, text)).collect()
 }
 
-fn shuffle_of(procedure: &Procedure) -> Shuffle {
+pub(super) fn shuffle_of(procedure: &Procedure) -> Shuffle {
     Shuffle::for_scoring(&procedure.id, procedure.steps.len())
 }
 
@@ -70,40 +72,32 @@ impl Orderer {
         Ok(GraphScores::of(self.basis(), &labelled.filter_map(judged).collect_vec()))
     }
 
-    /// Checks each procedure's given order. The model sees it shuffled, as it did when the threshold was fitted.
-    pub fn check(&self, procedures: &[Procedure], alarm: Alarm, workers: usize) -> Result<Vec<Finding>> {
-        let finding = |(procedure, prediction): (&Procedure, Prediction)| {
-            let shuffle = shuffle_of(procedure);
-            self.finding(&shuffle.inverse(), &prediction, &shuffle.apply(texts_of(procedure)), alarm)
-        };
-        Ok(procedures.iter().zip(self.predict_shown(procedures, workers, shuffle_of)?).map(finding).collect())
-    }
-
-    /// Measures how often [`Self::check`] detects errors that are injected into scored procedures.
+    /// Measures how often `hvo check` detects errors that are injected into scored procedures.
     pub fn detection(&self, answers: &[ScoredProcedure], alarm: Alarm) -> Option<Detection> {
         let outcomes = answers.iter().map(|answer| answer.outcome.clone()).collect_vec();
         Detection::of(&outcomes, &|number, given| {
             let ScoredProcedure { outcome, texts, .. } = &answers[number];
-            let Finding { suspect, broken } = self.finding(given, &outcome.prediction, texts, alarm);
+            let Finding { suspect, broken, .. } = self.finding(given, &outcome.prediction, texts, alarm);
             broken.map(|_| suspect)
         })
     }
 
     /// An alarm needs evidence above the threshold. With learned dependencies, the order must also violate one of them,
     /// in the graph that is predicted after the suspect is moved to its best position.
-    fn finding(&self, given: &Order, prediction: &Prediction, texts: &[String], alarm: Alarm) -> Finding {
-        let Some(odds) = prediction.odds() else { return Finding { suspect: Suspect::default(), broken: None } };
-        let suspect = Suspect::of(odds, given.positions());
-        if !alarm.is_raised_by(suspect) {
-            return Finding { suspect, broken: None };
-        }
+    pub(super) fn finding(&self, given: &Order, prediction: &Prediction, texts: &[String], alarm: Alarm) -> Finding {
+        let suspect = alarm.evidence.suspect(prediction, given).unwrap_or_default();
+        let broken = alarm.is_raised_by(suspect).then(|| self.broken_pair(suspect, given, prediction, texts)).flatten();
+        Finding { suspect, threshold: alarm.threshold, abstention: prediction.abstention, broken }
+    }
+
+    fn broken_pair(&self, suspect: Suspect, given: &Order, found: &Prediction, texts: &[String]) -> Option<[usize; 2]> {
         if self.dependencies.is_none() {
-            return Finding { suspect, broken: Some(suspect.worst_pair(odds, given.positions())) };
+            return Some(suspect.worst_pair(found.odds()?, given.positions()));
         }
-        let working = suspect.put_back(odds, given);
+        let working = suspect.put_back(&found.score_of_orders()?, given);
         // The graph numbers the steps by their indices in `working`.
         let given = given.among(working.positions());
-        let broken = self.graph_in(&working, prediction, texts).likeliest_violation(&given);
-        Finding { suspect, broken: broken.map(|pair| pair.map(|step| given.ranks()[step])) }
+        let broken = self.graph_in(&working, found, texts).likeliest_violation(&given);
+        broken.map(|pair| pair.map(|step| given.ranks()[step]))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use hvo_core::ordering::Suspect;
+use hvo_core::ordering::Evidence;
 use serde::{Deserialize, Serialize};
 
 use super::predict::ScoredProcedure;
@@ -15,7 +15,7 @@ const MOST_DOUBTS: [usize; 2] = [12, 100];
 pub struct Doubt {
     /// This is the procedure's index in the dataset.
     pub entry: usize,
-    /// This is the evidence as `hvo check` computes it.
+    /// This is what the best move of one step would gain, as in `hvo check`.
     pub evidence: f64,
     /// These are the stored positions of the most strongly disputed pair, in the model's order.
     pub pair: [usize; 2],
@@ -29,7 +29,7 @@ pub fn doubts(answers: &[ScoredProcedure], places: &HashMap<&str, usize>) -> Vec
     let doubt = |ScoredProcedure { key, outcome, .. }: &ScoredProcedure| {
         let odds = outcome.prediction.calibrated_odds()?;
         let stored = outcome.truth.order.positions();
-        let suspect = Suspect::of(&odds, stored);
+        let suspect = Evidence::BestMove.suspect(&outcome.prediction, &outcome.truth.order)?;
         let pair = suspect.worst_pair(&odds, stored);
         let ranks = outcome.truth.order.ranks();
         (suspect.evidence > 0.0).then(|| Doubt {

@@ -7,7 +7,7 @@ use hvo_core::ordering::{Agreement, Combination, Outcome, Prediction};
 use hvo_core::procedure::Procedure;
 use hvo_core::workspace::Workspace;
 
-use super::Orderer;
+use super::Orderers;
 use super::predict::{Evaluation, Predictor, ScoredProcedure};
 use crate::run::Definition;
 use crate::settings::{InferenceOptions, RowSettings, ensure_combinable};
@@ -80,23 +80,20 @@ impl Ensemble {
 
 /// Orders each procedure's steps as they are given, by one model or more.
 pub fn order_together(
-    members: &[Orderer],
+    members: &[Orderers],
     combination: Combination,
     procedures: &[Procedure],
     workers: usize,
 ) -> Result<Vec<Prediction>> {
-    members.iter().try_for_each(|member| ensure_combinable(combination, member.definition.method.entry))?;
+    let mut models = members.iter().flat_map(|member| &member.0);
+    models.try_for_each(|model| ensure_combinable(combination, model.definition.method.entry))?;
     let each: Vec<_> = members.iter().map(|member| member.predict(procedures, workers)).collect::<Result<_>>()?;
-    let combined = |at: usize| match procedures[at].steps.len() {
-        1 => Ok(each[0][at].clone()),
-        _ => combine(combination, &each.iter().map(|own| &own[at]).collect::<Vec<_>>()),
-    };
-    (0..procedures.len()).map(combined).collect()
+    (0..procedures.len()).map(|at| combine(combination, &each.iter().map(|own| &own[at]).collect::<Vec<_>>())).collect()
 }
 
-fn combine(combination: Combination, predictions: &[&Prediction]) -> Result<Prediction> {
+pub(super) fn combine(combination: Combination, predictions: &[&Prediction]) -> Result<Prediction> {
     match predictions {
-        [only] => Ok((*only).clone()),
+        [first, others @ ..] if others.is_empty() || first.order.positions().len() == 1 => Ok((*first).clone()),
         _ => combination.apply(predictions).context("these runs cannot be combined"),
     }
 }

@@ -96,32 +96,28 @@ impl Orderer {
     /// Returns the model's own alarm, unless the user has given a `threshold`.
     pub fn alarm(&self, threshold: Option<f64>) -> Result<Alarm> {
         self.ensure_odds("check an order")?;
-        if let Some(threshold) = threshold {
-            return Ok(Alarm { threshold, ..Alarm::default() });
-        }
         let own = self.calibration_state.alarm;
-        if !own.is_calibrated() {
-            ensure!(
-                !self.has_run,
-                "this run had {}, and a threshold of alarms takes {}. Train it on a dataset with more of them, or give \
-                 a --threshold of your own",
-                count(own.n, "validation procedure"),
-                Alarm::FEWEST_ORDERS
-            );
-            let name = self.definition.method.entry.name;
-            note!(
-                "The threshold is the default model's. `hvo train {name} --model …` sets one for this, on your data."
-            );
+        if let Some(threshold) = threshold {
+            return Ok(Alarm { threshold, evidence: own.evidence, ..Alarm::default() });
         }
+        ensure!(
+            own.is_calibrated() || self.has_run,
+            "this model has no threshold of alarms, and another model's would not hold for it. Set one on your data \
+             with `hvo train {} --model …`, or give a --threshold of your own",
+            self.definition.method.entry.name
+        );
+        ensure!(
+            own.is_calibrated(),
+            "this run had {}, and a threshold of alarms takes {}. Train it on a dataset with more of them, or give a \
+             --threshold of your own",
+            count(own.n, "validation procedure"),
+            Alarm::FEWEST_ORDERS
+        );
         // That recall was measured without the dependencies, which suppress some alarms.
         Ok(Alarm { moved: own.moved.filter(|_| self.dependencies.is_none()), ..own })
     }
 
-    /// Orders each procedure's steps as they are given.
-    pub fn predict(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Prediction>> {
-        self.predict_shown(procedures, workers, |procedure| Shuffle::none(procedure.steps.len()))
-    }
-
+    /// Shows each procedure's steps to the model under `shuffle_of`.
     pub(super) fn predict_shown(
         &self,
         procedures: &[Procedure],

@@ -13,7 +13,7 @@ use hvo_data::dataset::StepContent;
 use hvo_media::{Images, Jpegs};
 use hvo_model::compute::{Compute, Device, ProcessGroup, RankInfo};
 use hvo_model::encoders::{RegionFile, Tokenizer};
-use hvo_model::input::{RawStep, Step};
+use hvo_model::input::{ClipEnds, RawStep, Step};
 use hvo_model::methods::{Encoders, Method, StepForm};
 use hvo_model::train::{Examples, LengthIndex};
 use itertools::Itertools;
@@ -21,7 +21,7 @@ use itertools::Itertools;
 use super::definition::Definition;
 use super::feature_keys::FeatureKeys;
 use super::procedures::Procedures;
-use crate::features::{FeatureCache, preprocess_image};
+use crate::features::{FeatureCache, preprocess_image, thumbnail};
 
 /// The text of this many procedures is used to test whether the tokenizer knows the language.
 const LANGUAGE_SAMPLE: usize = 50;
@@ -36,6 +36,8 @@ pub struct Preprocessor {
     tokenizer: Option<Tokenizer>,
     hashes_words: bool,
     vision: Option<Vision>,
+    /// Whether it reads the two ends of each clip, and not all its frames.
+    reads_ends: bool,
 }
 
 enum Vision {
@@ -49,7 +51,7 @@ impl Preprocessor {
     pub fn new(definition: &Definition, encoders: Encoders, device: Device, cache: &Path) -> Result<Self> {
         let vision = match (encoders.vision, definition.method.visual_input()) {
             (Some(_), Some(VisualInput::Pixels(framing))) => Some(Vision::Tuned(framing)),
-            (Some(folder), Some(VisualInput::Frames(readout) | VisualInput::Image(readout))) => {
+            (Some(folder), Some(input)) if let Some(readout) = input.readout() => {
                 let compute = Compute::for_features(device, definition.method.train().precision);
                 Some(Vision::Frozen(FeatureCache::open(folder, readout, compute, cache)?.into()))
             }
@@ -64,6 +66,7 @@ impl Preprocessor {
             tokenizer: encoders.text.map(|folder| Tokenizer::open(folder, encoders.casing)).transpose()?,
             hashes_words: definition.method.inputs().text_input() == Some(TextInput::Words),
             vision,
+            reads_ends: definition.reads.has_media() && definition.method.visual_input() == Some(VisualInput::Ends),
         })
     }
 
@@ -122,8 +125,11 @@ impl Preprocessor {
     fn prepare(&self, title: &str, contents: Vec<StepContent>) -> Result<Vec<Step>> {
         let mut steps = self.words_of_all(title, &contents)?;
         let media = contents.into_iter().map(|content| self.jpegs_of(content));
-        let (with_media, media): (Vec<&mut Step>, Vec<Jpegs>) =
+        let (mut with_media, media): (Vec<&mut Step>, Vec<Jpegs>) =
             steps.iter_mut().zip(media).filter(|(_, jpegs)| !jpegs.is_empty()).unzip();
+        for (step, jpegs) in with_media.iter_mut().zip(&media).filter(|_| self.reads_ends) {
+            step.ends = ClipEnds::new(jpegs, |jpeg| thumbnail(jpeg))?;
+        }
         match &self.vision {
             Some(Vision::Tuned(framing)) => {
                 for (step, jpegs) in with_media.into_iter().zip(media) {
@@ -158,9 +164,13 @@ impl<'a> Preprocessed<'a> {
         Self { procedures, preprocessor, keys: FeatureKeys::new(procedures.count()) }
     }
 
+    /// Reads the frames of each step that the frozen encoder takes.
     fn read_jpegs(&self, procedure: usize) -> Result<Vec<Jpegs>> {
         let steps = self.procedures.read(procedure, self.preprocessor.reads)?;
-        Ok(steps.into_iter().map(|step| self.preprocessor.jpegs_of(step)).collect())
+        let all = steps.into_iter().map(|step| self.preprocessor.jpegs_of(step));
+        Ok(all
+            .map(|jpegs| if self.preprocessor.reads_ends { VisualInput::Ends.encoded(jpegs) } else { jpegs })
+            .collect())
     }
 
     /// Loads the steps at the two true positions of `pair`, or else all steps.
@@ -170,10 +180,11 @@ impl<'a> Preprocessed<'a> {
             let steps = self.procedures.read(procedure, wanted)?;
             anyhow::Ok(pair.map(|pair| pair.map(|position| steps[position].clone()).into()).unwrap_or(steps))
         };
-        let Some(Vision::Frozen(features)) = &self.preprocessor.vision else {
-            return self.preprocessor.prepare(&title, read(self.preprocessor.reads)?);
-        };
-        let mut steps = self.preprocessor.words_of_all(&title, &read(Contents::NOTHING)?)?;
+        let Preprocessor { vision, reads, reads_ends, .. } = self.preprocessor;
+        let needs_jpegs = *reads_ends || !matches!(vision, Some(Vision::Frozen(_)));
+        let mut steps =
+            self.preprocessor.prepare(&title, read(if needs_jpegs { *reads } else { Contents::NOTHING })?)?;
+        let Some(Vision::Frozen(features)) = vision else { return Ok(steps) };
         let positions = pair.map_or_else(|| (0..steps.len()).collect(), Vec::from);
         let found = self.keys.features(features, procedure, &positions, || self.read_jpegs(procedure))?;
         for (step, features) in steps.iter_mut().zip(found) {

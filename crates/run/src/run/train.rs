@@ -133,12 +133,16 @@ fn define(request: &TrainRequest, data: &TrainingData, init: Option<&RunFolder>)
          `--require text` asks for less"
     );
     let reads = read_by(&method, has, dataset.recipe.stored());
-    ensure!(!reads.is_nothing(), "the dataset {name} has only {has}, which the settings turn off");
     if request.model.entry.needs_media {
         let model = request.model.name();
         ensure!(method.inputs().reads_media(), "{model} reads images or clips, which inputs.vision turns off");
         ensure!(reads.has_media(), "{model} reads images or clips, and the dataset {name} has only {has}");
     }
+    ensure!(
+        !reads.is_nothing() || method.entry.needs_nothing,
+        "the dataset {name} has only {has}, which {} does not read with these settings",
+        request.model.name()
+    );
     let paragraphs = request.settings.pretrain.paragraphs;
     let pretraining = data.corpus().map(|corpus| Pretraining { paragraphs, corpus: corpus.tally.clone() });
     let mut definition = Definition { seed: request.settings.seed, method, reads, dataset, pretraining, init: None };

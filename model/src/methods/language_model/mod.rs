@@ -13,7 +13,7 @@ use super::common::{BuildContext, Category, Entry, Method, MethodConfig, StepFor
 use crate::encoders::Llama;
 use crate::input::{Batch, Collator, RawStep, Step, TrainBatch};
 use crate::layers::Pass;
-use crate::ordering::{Alarm, Calibration, CalibrationState, Order, Prediction, Proportion};
+use crate::ordering::{Alarm, Calibration, CalibrationState, Evidence, Order, Prediction, Proportion};
 use crate::random::Rng;
 use crate::settings::{Count, Inputs, MAX_FRAMES, Size, StepText, VisualInput};
 
@@ -29,7 +29,12 @@ const SMOLLM: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
 /// What `make results RESULTS=language_model` sets on validation, for the usual inputs.
 const OF_SMOLLM: CalibrationState = CalibrationState {
-    alarm: Alarm { threshold: 0.296, n: 100, moved: Some(Proportion { value: 0.243, interval: [0.179, 0.327] }) },
+    alarm: Alarm {
+        threshold: 0.296,
+        evidence: Evidence::BestMove,
+        n: 100,
+        moved: Some(Proportion { value: 0.243, interval: [0.179, 0.327] }),
+    },
     calibration: Some(Calibration { scale: 0.566, power: 1.25 }),
 };
 
@@ -61,15 +66,8 @@ impl MethodConfig for Settings {
         Some(VisualInput::Jpegs)
     }
 
-    /// Any other model gets the same threshold, but no measured error rates.
     fn gauge(&self, inputs: &Inputs) -> CalibrationState {
-        if *inputs == usual_inputs() {
-            return OF_SMOLLM;
-        }
-        CalibrationState {
-            alarm: Alarm { threshold: OF_SMOLLM.alarm.threshold, ..Alarm::default() },
-            calibration: None,
-        }
+        if *inputs == usual_inputs() { OF_SMOLLM } else { CalibrationState::default() }
     }
 
     fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {

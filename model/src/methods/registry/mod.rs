@@ -24,6 +24,8 @@ pub struct Entry {
     pub dataset: DatasetKind,
     /// Whether the method is defined only with images or clips.
     pub needs_media: bool,
+    /// Whether it gives an answer from neither text nor media.
+    pub needs_nothing: bool,
     /// Whether it accepts procedures in which only some steps have media.
     pub allows_missing_media: bool,
     pub step_form: StepForm,
@@ -50,7 +52,7 @@ pub enum Category {
     Baseline,
     /// hvo's own method, which it recommends.
     Own,
-    /// The method that needs no training, and is used if no run is named.
+    /// It needs no training. If no run is named, each such method that can read the steps is used.
     Untrained,
 }
 
@@ -135,6 +137,7 @@ impl Entry {
             category: Category::Baseline,
             dataset: DatasetKind::Sequences,
             needs_media: false,
+            needs_nothing: false,
             allows_missing_media: false,
             step_form: StepForm::Joined,
             is_pretrained: false,

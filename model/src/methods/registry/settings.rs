@@ -39,7 +39,8 @@ impl MethodSettings {
     }
 
     fn validate(&self) -> Result<()> {
-        ensure!(self.inputs.text || self.inputs.reads_media(), "inputs.text is false, which leaves nothing to read");
+        let has_input = self.inputs.text || self.inputs.reads_media();
+        ensure!(has_input || self.entry.needs_nothing, "inputs.text is false, which leaves nothing to read");
         self.own.validate(&self.inputs)?;
         self.train.validate()
     }

@@ -15,7 +15,8 @@ fn every_method_has_valid_values_for_the_same_keys_at_every_size() {
             let settings = at(entry.name, size);
             assert_eq!(settings.table(), &entry.values_at(size));
             assert_eq!(keys(settings.table()), keys(&entry.values_at(Size::Paper)), "{}", entry.name);
-            assert_eq!(settings.visual_input().is_some(), settings.inputs().vision_encoder.is_some(), "{}", entry.name);
+            let has_encoder = settings.inputs().vision_encoder.is_some();
+            assert_eq!(settings.visual_input().is_some(), has_encoder || entry.name == "continuity", "{}", entry.name);
         }
         assert!(entry.files.iter().all(|&file| entry.keys().contains(file)), "{}", entry.name);
     }
@@ -34,10 +35,11 @@ fn every_method_has_the_name_of_its_module() {
 }
 
 #[test]
-fn each_kind_of_dataset_has_one_usual_method_and_one_method_needs_no_run() {
+fn each_kind_of_dataset_has_one_usual_method_and_text_and_media_each_have_one_that_needs_no_run() {
     let kinds: Vec<DatasetKind> = Entry::usual().map(|entry| entry.dataset).collect();
     assert_eq!(kinds, [DatasetKind::Sequences, DatasetKind::Pairs]);
-    assert_eq!(Entry::all().filter(|entry| entry.category == Category::Untrained).count(), 1);
+    let untrained = Entry::all().filter(|entry| entry.category == Category::Untrained);
+    assert_eq!(untrained.map(|entry| entry.needs_media).collect::<Vec<_>>(), [false, true]);
 }
 
 #[test]

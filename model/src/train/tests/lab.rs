@@ -4,7 +4,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::encoders::miniature;
-use crate::input::RawStep;
+use crate::input::{ClipEnds, RawStep, Thumbnail};
 
 pub struct Noise(pub Vec<(String, Vec<Step>)>);
 
@@ -16,13 +16,17 @@ impl Noise {
             let (features, pixels) = match settings.visual_input() {
                 None | Some(VisualInput::Jpegs) => (0, 0),
                 Some(VisualInput::Frames(_)) => (16 * (1 + rng.below(3)), 0),
+                Some(VisualInput::Ends) => (16 * (1 + rng.below(2)), 0),
                 Some(VisualInput::Image(Readout::Patches)) => (16 * 7 * 7, 0),
                 Some(VisualInput::Image(Readout::Embedding)) => (16, 0),
                 Some(VisualInput::Image(_) | VisualInput::Regions(_)) => (16 * 2 * 2, 0),
                 Some(VisualInput::Pixels(framing)) => (0, 3 * (framing.side * framing.side) as usize),
             };
             let tokens: Vec<u32> = (0..2 + rng.below(4)).map(|_| 4 + rng.below(vocabulary) as u32).collect();
+            let frames = if settings.visual_input() == Some(VisualInput::Ends) { 4 } else { 0 };
+            let frames: Vec<[u8; 48]> = (0..frames).map(|_| std::array::from_fn(|_| rng.below(32) as u8)).collect();
             Step {
+                ends: ClipEnds::new(&frames, |rgb| Ok(Thumbnail::new(rgb))).unwrap(),
                 raw: RawStep { text: tokens.iter().map(u32::to_string).collect(), ..RawStep::default() },
                 tokens,
                 features: (0..features).map(|_| rng.normal() as f32).collect(),

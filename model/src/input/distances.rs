@@ -1,0 +1,141 @@
+//! How far the end of each clip of a procedure is from the start of each other.
+//!
+//! Distances are logarithms less their mean over the procedure, because only their ratios carry over between scenes.
+
+use super::thumbnail::sum_over;
+use super::{ClipEnds, Step, Thumbnail};
+use crate::ordering::{Abstention, PairOdds};
+
+/// Tolerances in 8-bit levels: just above the noise of compression, a visible change, and a plain one.
+const FINE: f32 = 2.0;
+const VISIBLE: f32 = 4.0;
+const COARSE: f32 = 16.0;
+
+/// A value for each ordered pair of clips, `[clips, clips]`, with 0 on the diagonal.
+type Table = Vec<Vec<f32>>;
+
+fn centred(clips: usize, value: impl Fn(usize, usize) -> f32) -> Table {
+    let mut table = vec![vec![0.0; clips]; clips];
+    PairOdds::ordered_pairs(clips).for_each(|(a, b)| table[a][b] = value(a, b));
+    let mean = table.iter().flatten().sum::<f32>() / PairOdds::ordered_pairs(clips).count() as f32;
+    PairOdds::ordered_pairs(clips).for_each(|(a, b)| table[a][b] -= mean);
+    table
+}
+
+fn log(distance: f32) -> f32 {
+    (distance + 1e-3).ln()
+}
+
+/// Scores each clip as the one that directly follows each other, in nats. The weights maximize the likelihood of the
+/// true orders of DROID's training and validation episodes and of eight other videos, and are rounded.
+pub fn continuity(clips: &[&ClipEnds]) -> Result<Table, Abstention> {
+    /// Stills that differ only by compression stay within this many levels.
+    const NOISE: f32 = 6.0;
+    let frames = || clips.iter().flat_map(|clip| [&clip.start, &clip.end]);
+    let is_still = |cells: &[f32]| cells.iter().zip(&clips[0].start.cells).all(|(a, b)| (a - b).abs() <= NOISE);
+    if frames().all(|frame| is_still(&frame.cells)) {
+        return Err(Abstention::AllAlike);
+    }
+    // Frames of different videos are further apart than this in both ways, about 19 times in 20.
+    let resembles = |(a, b): (usize, usize)| {
+        let [end, start] = [&clips[a].end, &clips[b].start];
+        end.colour_distance(start) < 0.04 || end.changed_share(start, COARSE) < 0.6
+    };
+    if !PairOdds::ordered_pairs(clips.len()).any(resembles) {
+        return Err(Abstention::Unrelated);
+    }
+    Ok(centred(clips.len(), |a, b| {
+        let [end, start] = [&clips[a].end, &clips[b].start];
+        -14.0 * log(end.changed_share(start, FINE)) - 2.0 * log(end.colour_distance(start))
+    }))
+}
+
+/// The number of values that [`distances`] gives for a pair. The first is its [`continuity`].
+pub const DISTANCES: usize = 15;
+
+/// `[steps, steps, DISTANCES]`, flattened. A pair in which a step has no media gets zeros. `width` is that of an
+/// embedding.
+pub(super) fn distances(steps: &[Step], width: usize) -> Vec<f32> {
+    let with_media = steps.iter().enumerate().filter_map(|(at, step)| Some((at, (step.ends.as_ref()?, step))));
+    let (positions, (clips, with_media)): (Vec<usize>, (Vec<_>, Vec<_>)) = with_media.unzip();
+    let continuity = Some(&clips).filter(|clips| clips.len() > 1).and_then(|clips| continuity(clips).ok());
+    let continuity = continuity.unwrap_or_else(|| centred(clips.len(), |_, _| 0.0));
+    let tables = [continuity].into_iter().chain(in_pixels(&clips)).chain(in_features(&with_media, width));
+    let mut values = vec![0.0; steps.len() * steps.len() * DISTANCES];
+    for (column, table) in tables.enumerate() {
+        for (a, b) in PairOdds::ordered_pairs(clips.len()) {
+            values[(positions[a] * steps.len() + positions[b]) * DISTANCES + column] = table[a][b];
+        }
+    }
+    values
+}
+
+/// Each table is scaled to a standard deviation of about 1 on DROID.
+fn in_pixels(clips: &[&ClipEnds]) -> [Table; 10] {
+    let table = |scale: f32, value: &dyn Fn(usize, usize) -> f32| centred(clips.len(), |a, b| scale * value(a, b));
+    let changed = |tolerance: f32, from: fn(&ClipEnds) -> &Thumbnail, to: fn(&ClipEnds) -> &Thumbnail| {
+        table(8.0, &|a, b| log(from(clips[a]).changed_share(to(clips[b]), tolerance)))
+    };
+    let moving_at_end: Vec<_> = clips.iter().map(|clip| clip.end.changes(&clip.before_end, 8.0)).collect();
+    let moving_at_start: Vec<_> = clips.iter().map(|clip| clip.start.changes(&clip.after_start, 8.0)).collect();
+    let background =
+        median(&clips.iter().flat_map(|clip| [&clip.start.cells[..], &clip.end.cells]).collect::<Vec<_>>());
+    let foreground = |cells: &[f32]| -> Vec<f32> {
+        cells.iter().zip(&background).map(|(cell, usual)| (cell - usual) / (cell - usual).hypot(VISIBLE)).collect()
+    };
+    let foreground: Vec<_> =
+        clips.iter().map(|clip| [&clip.start, &clip.end].map(|at| foreground(&at.cells))).collect();
+    [
+        changed(FINE / 2.0, |clip| &clip.end, |clip| &clip.start),
+        changed(VISIBLE, |clip| &clip.end, |clip| &clip.start),
+        changed(COARSE, |clip| &clip.end, |clip| &clip.start),
+        changed(VISIBLE, |clip| &clip.before_end, |clip| &clip.start),
+        changed(VISIBLE, |clip| &clip.end, |clip| &clip.after_start),
+        changed(VISIBLE, |clip| &clip.start, |clip| &clip.start),
+        changed(VISIBLE, |clip| &clip.end, |clip| &clip.end),
+        table(2.0, &|a, b| log(clips[a].end.colour_distance(&clips[b].start))),
+        // Motion goes on across a gap in the same part of the frame.
+        table(8.0, &|a, b| cosine(&moving_at_end[a], &moving_at_start[b])),
+        table(6.0, &|a, b| cosine(&foreground[a][1], &foreground[b][0])),
+    ]
+}
+
+fn in_features(steps: &[&Step], width: usize) -> [Table; 4] {
+    let ends = centred_embeddings(steps.iter().copied(), width);
+    let apart = |from: usize, to: usize| {
+        centred(steps.len(), |a, b| 5.0 * log(sum_over(&ends[a][from], &ends[b][to], |x, y| (x - y).abs())))
+    };
+    [apart(1, 0), apart(0, 0), apart(1, 1), centred(steps.len(), |a, b| 3.0 * cosine(&ends[a][1], &ends[b][0]))]
+}
+
+/// The embeddings of each step's first and last frames, less their mean over the procedure. What remains is what
+/// changes, and not which scene it is. They are scaled to a mean square length of 1, and are 0 without media.
+pub(super) fn centred_embeddings<'a>(
+    steps: impl Iterator<Item = &'a Step> + Clone,
+    width: usize,
+) -> Vec<[Vec<f32>; 2]> {
+    let ends_of = |step: &'a Step| Some([step.features.chunks(width).next()?, step.features.chunks(width).last()?]);
+    let all: Vec<&[f32]> = steps.clone().filter_map(ends_of).flatten().collect();
+    let mean: Vec<f32> = (0..width).map(|at| all.iter().map(|one| one[at]).sum::<f32>() / all.len() as f32).collect();
+    let squares: f32 = all.iter().map(|one| sum_over(one, &mean, |value, mean| (value - mean).powi(2))).sum();
+    let scale = (squares / all.len() as f32 + 1e-6).sqrt();
+    let centred = |one: &[f32]| one.iter().zip(&mean).map(|(value, mean)| (value - mean) / scale).collect();
+    steps.map(|step| ends_of(step).map_or([vec![0.0; width], vec![0.0; width]], |ends| ends.map(centred))).collect()
+}
+
+fn cosine(a: &[f32], b: &[f32]) -> f32 {
+    let dot = |a, b| sum_over(a, b, |x, y| x * y);
+    dot(a, b) / (dot(a, a) * dot(b, b) + 1e-6).sqrt()
+}
+
+/// The median of each column. There is an even number of rows.
+fn median(rows: &[&[f32]]) -> Vec<f32> {
+    let mut column = Vec::new();
+    let of_column = |at: usize| {
+        column.clear();
+        column.extend(rows.iter().map(|row| row[at]));
+        column.sort_unstable_by(f32::total_cmp);
+        column[rows.len() / 2 - 1].midpoint(column[rows.len() / 2])
+    };
+    (0..rows.first().map_or(0, |row| row.len())).map(of_column).collect()
+}

@@ -1,0 +1,197 @@
+//! hvo's own method. One encoder pass reads the title and all steps, and each step's mean state is added to its media
+//! features. Two heads say of every pair which step comes before the other, and whether it comes directly before. One
+//! search finds the order that is best under both.
+
+mod heads;
+mod media;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tch::Tensor;
+
+use self::heads::{BeforeHead, Encoded, HeadShape, NextHead};
+use self::media::{Frames, MediaReader};
+use super::common::{
+    BuildContext, Category, ContextSettings, Entry, Method, MethodConfig, StepForm, Values, pretrained,
+};
+use crate::compute::read;
+use crate::encoders::TextEncoder;
+use crate::input::{Batch, Collator, PairSampling, Pairing, Pairs, SuccessorIndex, TrainBatch, successor_loss};
+use crate::layers::Pass;
+use crate::ordering::{OrderScore, PairOdds, Prediction};
+use crate::parts::SetEncoder;
+use crate::settings::{Count, Dropout, Hidden, Inputs, PairScope, Size, TrainSettings, VisualInput, ensure_within};
+
+pub const ENTRY: Entry = Entry {
+    category: Category::Own,
+    allows_missing_media: true,
+    step_form: StepForm::Apart,
+    is_pretrained: true,
+    judges_pairs: true,
+    ..Entry::of::<Settings>("joint", "hvo's own: the title and all the steps at once, with whatever media they have")
+};
+
+/// The model's width if there is no text encoder to set it.
+const WIDTH_WITHOUT_TEXT: i64 = 384;
+
+/// The weight of the next head's loss, beside 1 for the before head's.
+const NEXT_LOSS_WEIGHT: f64 = 0.5;
+
+/// serde's defaults describe a stored run that lacks those keys.
+#[derive(Serialize, Deserialize)]
+struct Settings {
+    #[serde(default = "yes")]
+    set_encoder: bool,
+    #[serde(flatten)]
+    context: ContextSettings,
+    pair_hidden: Hidden,
+    /// The weight of the next head in the search. At 0 there is no such head.
+    #[serde(default)]
+    next_weight: f64,
+    #[serde(default)]
+    frames: Frames,
+    /// The fraction of steps whose media are hidden in training, so that the model also works on text alone.
+    media_dropout: Dropout,
+    #[serde(default = "yes")]
+    text_dropout: bool,
+    #[serde(default = "yes")]
+    tune_words: bool,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl MethodConfig for Settings {
+    fn at(size: Size) -> Values<Self> {
+        const ROBERTA: &str = "FacebookAI/roberta-base";
+        let inputs =
+            Inputs::text(size.pick(ROBERTA, ROBERTA, pretrained::MINILM)).and_vision(pretrained::clip_16(size));
+        let train = TrainSettings {
+            epochs: Count(3),
+            batch: Count(8),
+            encoder_rate: size.pick(2e-5, 2e-5, 1e-4),
+            warmup: 0.1,
+            ..TrainSettings::usual(size).at_rate(1e-3)
+        };
+        let context = ContextSettings { layers: Count(1), ..ContextSettings::with_hidden(size.pick(2048, 2048, 768)) };
+        Values {
+            inputs: Inputs { title: Some(true), ..inputs },
+            beam: Some(Count(16)),
+            train: Some(train),
+            own: Self {
+                set_encoder: false,
+                context,
+                pair_hidden: Count(256),
+                next_weight: 0.5,
+                frames: Frames::Ends,
+                media_dropout: Dropout(0.2),
+                text_dropout: size != Size::Cpu,
+                tune_words: false,
+            },
+        }
+    }
+
+    fn validate(&self, _: &Inputs) -> Result<()> {
+        ensure_within("next_weight", self.next_weight, 0.0, 100.0)
+    }
+
+    fn visual_input(&self) -> Option<VisualInput<'_>> {
+        Some(self.frames.visual_input())
+    }
+
+    fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
+        let open = if self.tune_words { TextEncoder::open } else { TextEncoder::with_frozen_words };
+        let text = ctx.encoders.text.map(|folder| open(&ctx.scope.at("text"), folder)).transpose()?;
+        let width = text.as_ref().map_or(WIDTH_WITHOUT_TEXT, TextEncoder::width);
+        let has_media = ctx.encoders.vision.is_some() || text.is_none();
+        let media_dropout = if text.is_some() { self.media_dropout.rate() } else { 0.0 };
+        let reads_distances = has_media && self.frames == Frames::Ends;
+        let shape = HeadShape { width, hidden: self.pair_hidden.dim(), reads_distances };
+        Ok(Box::new(Joint {
+            text,
+            text_dropout: self.text_dropout,
+            media: has_media.then(|| MediaReader::new(ctx, self.frames, width, media_dropout)).transpose()?,
+            context: self.set_encoder.then(|| self.context.set_encoder(ctx, "context", width)).transpose()?,
+            before: BeforeHead::new(&ctx.scope.at("head"), shape)?,
+            next: (self.next_weight > 0.0).then(|| NextHead::new(&ctx.scope.at("next"), shape)).transpose()?,
+            next_weight: self.next_weight,
+            pairs: ctx.pairs,
+            beam: ctx.beam,
+        }))
+    }
+}
+
+struct Joint {
+    text: Option<TextEncoder>,
+    text_dropout: bool,
+    media: Option<MediaReader>,
+    context: Option<SetEncoder>,
+    before: BeforeHead,
+    next: Option<NextHead>,
+    next_weight: f64,
+    pairs: PairScope,
+    beam: usize,
+}
+
+impl Joint {
+    fn encode<'a>(&self, batch: &'a Batch, pass: &Pass) -> Encoded<'a> {
+        let text_pass = if self.text_dropout { pass } else { &Pass::eval() };
+        let text = self.text.as_ref().map(|text| text.encode(batch.text(), text_pass).mean());
+        let (media, distances) = self.media.as_ref().map(|media| media.forward(batch, pass)).unzip();
+        let steps = text.into_iter().chain(media).reduce(|text, media| text + media).expect("it reads one or both");
+        let steps = self.context.iter().fold(batch.steps.of(steps), |steps, context| context.forward(&steps, pass));
+        Encoded { steps, distances: distances.flatten() }
+    }
+
+    /// The next head's logits, laid out as [`SuccessorIndex`] expects. `chunks` hold all pairs of the batch.
+    fn successor_logits(&self, encoded: &Encoded, chunks: &[Pairs]) -> Option<Tensor> {
+        let head = self.next.as_ref()?;
+        let of_pairs = chunks.iter().map(head.prepare(encoded));
+        Some(Tensor::cat(&of_pairs.chain([head.of_ends(encoded)]).collect::<Vec<_>>(), 0).view(-1))
+    }
+}
+
+impl Method for Joint {
+    fn collator(&self) -> Collator {
+        Collator {
+            text: self.text.as_ref().map(|text| text.format.under_titles()),
+            media: self.media.as_ref().map(|reader| reader.media),
+            pairs: Some(Pairing { draw: PairSampling::AsShown { scope: self.pairs, most: usize::MAX }, text: None }),
+            choices: None,
+        }
+    }
+
+    fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
+        let batch = &train_batch.batch;
+        let encoded = self.encode(batch, pass);
+        let truth = train_batch.pairs();
+        let of_before = (truth.losses(&self.before.prepare(&encoded)(&truth.pairs)) * &truth.shares).sum(None);
+        let all_pairs = Pairs::new(batch, &Pairs::within(batch, PairOdds::pairs), None);
+        match self.successor_logits(&encoded, &[all_pairs]) {
+            Some(logits) => of_before + successor_loss(&logits, batch, &train_batch.truths) * NEXT_LOSS_WEIGHT,
+            None => of_before,
+        }
+    }
+
+    fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
+        let encoded = self.encode(batch, &Pass::eval());
+        let chunks: Vec<Pairs> = Pairs::in_chunks(batch, &Pairs::within(batch, PairOdds::pairs), None).collect();
+        let judged: Vec<Tensor> = chunks.iter().map(self.before.prepare(&encoded)).collect();
+        let mut log_odds = read(&Tensor::cat(&judged, 0)).into_iter();
+        let before = batch.steps.lengths().map(|steps| PairOdds::new(steps, &mut log_odds));
+        let Some(logits) = self.successor_logits(&encoded, &chunks) else {
+            return Ok(before.map(|odds| odds.best(self.beam)).collect());
+        };
+        // Every order gives each step one successor and one predecessor, so the softmax's totals are a constant.
+        let logits = read(&(logits * self.next_weight));
+        let search = |(before, index): (PairOdds, SuccessorIndex)| {
+            OrderScore::new(&before, |first, second| logits[index.at(first, second)]).search(self.beam)
+        };
+        Ok(before.zip(SuccessorIndex::of_each(batch)).map(search).collect())
+    }
+
+    fn fits(&self, tokens: &[usize], title_tokens: usize) -> bool {
+        self.text.as_ref().is_none_or(|text| text.format.fits_under_title(title_tokens, tokens))
+    }
+}
