@@ -11,6 +11,7 @@ import drawn
 from beyond import beyond, beyond_base, pretrained_joint, split_articles
 from common import DATA
 from lab import SPLIT, Json, Lab, show
+from video import continuity, video
 
 PROCEDURES = DATA / "procedures"
 
@@ -77,6 +78,7 @@ def youcook2_lab() -> Lab:
 def youcook2() -> None:
     """real text and real frames"""
     lab = youcook2_lab()
+    lab.learn("joint, both", "joint", "joint")
     for model in ("vota", "pairwise"):
         lab.learn(f"{model}, text", model, f"{model}-text", f"--set={model}.inputs.vision=false")
         lab.learn(f"{model}, pictures", model, f"{model}-pictures", f"--set={model}.inputs.text=false")
@@ -106,6 +108,20 @@ def joint_food() -> None:
     lab = food_lab()
     trained = lab.train("joint", "joint", "--epochs", 2, "--set=step_text=headline", *pretrained_joint())
     lab.show(f"joint ({trained['minutes']:.0f} min)", "joint", "--check")
+
+
+def joint_headlines() -> None:
+    """joint on the same without pre-training, and with each of its choices undone"""
+    lab = food_lab()
+    for run, setting in [
+        ("plain", "next_weight=0.5"),
+        ("before-alone", "next_weight=0"),
+        ("dropout", "text_dropout=true"),
+        ("set-encoder", "set_encoder=true"),
+        ("words", "tune_words=true"),
+    ]:
+        lab.train("joint", run, "--set=step_text=headline", f"--set=joint.{setting}")
+        lab.show(f"joint, {setting}", run, "--check")
 
 
 def language_model() -> None:
@@ -232,6 +248,9 @@ EXPERIMENTS: list[Callable[[], None]] = [
     beyond,
     beyond_base,
     joint_food,
+    joint_headlines,
+    video,
+    continuity,
     joint_articles,
     joint_nips,
     language_model,

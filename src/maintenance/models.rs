@@ -10,7 +10,7 @@ use hvo_core::workspace::Workspace;
 use hvo_core::workspace::files::paths_in;
 use hvo_model::compute::{Compute, Device, device_name, open_device, thread_count};
 use hvo_model::train;
-use hvo_run::features::folders_of;
+use hvo_run::features::{ThumbnailCache, folders_of};
 use hvo_run::hub::{self, Modality};
 use hvo_run::run::{Model, RunFolder};
 use hvo_run::settings::Settings;
@@ -69,6 +69,9 @@ pub fn unused_features(workspace: &Workspace) -> Result<Vec<PathBuf>> {
     let mut in_use = Vec::new();
     for (_, run) in RunFolder::all_in(workspace) {
         let definition = run.definition()?;
+        if definition.method.visual_input() == Some(VisualInput::Ends) {
+            in_use.push(ThumbnailCache::new(&workspace.cache).folder);
+        }
         let readout = definition.method.visual_input().and_then(VisualInput::readout);
         if let Some((encoder, readout)) = run.encoders(&definition).vision.zip(readout) {
             in_use.extend(folders_of(encoder, readout, &workspace.cache));

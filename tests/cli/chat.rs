@@ -65,7 +65,8 @@ fn it_is_asked_in_several_shuffles_and_only_once() {
         request(&asked)["model"] == "small" && !asked.body.contains("<|") && !asked.headers.contains("authorization")
     );
     lab.write("moved.txt", "z\na\nb\nc\nd\n");
-    lab.fails(&format!("check moved.txt --strict --model {}", site.origin), 3, "threshold").says("step 1: z");
+    lab.fails(&format!("check moved.txt --strict --threshold 0.3 --model {}", site.origin), 3, "threshold")
+        .says("step 1: z");
 }
 
 #[test]

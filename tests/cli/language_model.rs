@@ -42,8 +42,8 @@ fn order_and_check_need_no_run_and_leave_no_workspace() {
 fn another_model_is_not_vouched_for_and_a_wrong_choice_is_named() {
     let lab = lab();
     lab.ok("order steps.txt --model tiny-llama").says("not calibrated");
-    let checked = lab.ok("check steps.txt --model tiny-llama --json").says("The threshold is the default model's");
-    assert!(checked.json()["moved"].is_null());
+    lab.fails("check steps.txt --model tiny-llama", 1, "this model has no threshold of alarms");
+    assert!(lab.json("check steps.txt --model tiny-llama --threshold 0.3")["moved"].is_null());
     lab.fails("order steps.txt --model tiny-bert", 1, "expected `llama`");
     lab.fails("order vtoa steps.txt", 1, "vtoa");
     lab.fails("train vota --model tiny-llama", 2, "vota.inputs.text_encoder");

@@ -47,6 +47,7 @@ cfg_select! {
     all(feature = "video", feature = "train") => {
         mod cluster;
         mod compatibility;
+        mod continuity;
         mod defaults;
         mod everyday;
         mod main_job;

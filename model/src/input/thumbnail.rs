@@ -1,7 +1,5 @@
 //! Small copies of the frames at a clip's two ends, and the ways to compare them.
 
-use anyhow::Result;
-
 /// A histogram has this many bins for each of red, green and blue.
 const BINS: usize = 8;
 
@@ -18,7 +16,7 @@ impl Thumbnail {
     pub const SIDE: usize = 64;
 
     /// `rgb` is a packed square image, with an even side.
-    pub fn new(rgb: &[u8]) -> Self {
+    fn new(rgb: &[u8]) -> Self {
         let (pixels, _) = rgb.as_chunks::<3>();
         let side = pixels.len().isqrt();
         let mut cells = vec![0.0; rgb.len() / 4];
@@ -78,13 +76,18 @@ pub struct ClipEnds {
 }
 
 impl ClipEnds {
-    /// Returns `None` if there are no frames.
-    pub fn new<Frame>(frames: &[Frame], thumbnail: impl Fn(&Frame) -> Result<Thumbnail>) -> Result<Option<Self>> {
-        let Some(last) = frames.len().checked_sub(1) else { return Ok(None) };
-        let start = thumbnail(&frames[0])?;
-        let at = |frame: usize| if frame == 0 { Ok(start.clone()) } else { thumbnail(&frames[frame]) };
+    /// Says which of a clip's frames become the four thumbnails. There is at least one frame.
+    pub fn frames_among(count: usize) -> [usize; 4] {
+        let last = count - 1;
         let inside = (last / 7).max(1).min(last);
-        Ok(Some(Self { after_start: at(inside)?, before_end: at(last - inside)?, end: at(last)?, start }))
+        [0, inside, last - inside, last]
+    }
+
+    /// `rgb` holds those four frames one after the other, each as [`Thumbnail::new`] takes it.
+    pub fn new(rgb: &[u8]) -> Self {
+        let size = rgb.len() / 4;
+        let [start, after_start, before_end, end] = [0, 1, 2, 3].map(|at| Thumbnail::new(&rgb[at * size..][..size]));
+        Self { start, after_start, before_end, end }
     }
 }
 
@@ -109,10 +112,6 @@ mod tests {
 
     #[test]
     fn the_inner_frames_lie_a_seventh_of_the_clip_inside() {
-        let taken = |count: u8| {
-            let ends = ClipEnds::new(&Vec::from_iter(0..count), |&frame| Ok(grey([frame; 16]))).unwrap()?;
-            Some([ends.start, ends.after_start, ends.before_end, ends.end].map(|frame| frame.cells[0] as u8))
-        };
-        assert_eq!([0, 1, 2, 16].map(taken), [None, Some([0; 4]), Some([0, 1, 0, 1]), Some([0, 2, 13, 15])]);
+        assert_eq!([1, 2, 8, 16].map(ClipEnds::frames_among), [[0; 4], [0, 1, 0, 1], [0, 1, 6, 7], [0, 2, 13, 15]]);
     }
 }

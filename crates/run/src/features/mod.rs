@@ -2,6 +2,7 @@
 
 mod extractor;
 mod queue;
+mod thumbnails;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
@@ -10,15 +11,14 @@ use anyhow::{Context, Result};
 use hvo_core::settings::{ImageTransform, Readout};
 use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_media::grid::mean_colours;
 use hvo_media::{Jpegs, images};
 use hvo_model::compute::{Compute, Device, on_every_core, prefers_onednn};
 use hvo_model::encoders::{FrozenVision, VISION_FILES, weight_files};
-use hvo_model::input::Thumbnail;
 use image::RgbImage;
 
 pub use self::extractor::extractor;
 use self::queue::{DecodedStep, Queue};
+pub use self::thumbnails::ThumbnailCache;
 
 /// Increase this whenever the same encoder and JPEGs would give other features.
 const FEATURE_VERSION: u32 = 2;
@@ -134,28 +134,29 @@ fn folders<const N: usize>(encoder: &Path, readout: Readout, roundings: [Roundin
     roundings.map(|rounding| cache.join("features").join(identity(rounding).short()))
 }
 
-/// An entry is little-endian floats, then their SHA-256 in hexadecimal. `None` if it is missing or damaged.
+/// An entry ends with the SHA-256 of the rest, in hexadecimal. `None` if it is missing or damaged.
+fn read_checked(entry: &CacheEntry) -> Option<Vec<u8>> {
+    let mut bytes = entry.read()?;
+    let checksum = bytes.split_off(bytes.len().checked_sub(64)?);
+    (Digest::of(&bytes).to_string().as_bytes() == checksum).then_some(bytes)
+}
+
+fn write_checked(entry: &CacheEntry, mut bytes: Vec<u8>) -> Result<()> {
+    bytes.extend(Digest::of(&bytes).to_string().bytes());
+    entry.write(&bytes)
+}
+
 fn read_entry(entry: &CacheEntry) -> Option<Vec<f32>> {
-    let bytes = entry.read()?;
-    let (floats, checksum) = bytes.split_last_chunk::<64>()?;
-    let is_sound = Digest::of(floats).to_string().as_bytes() == checksum;
-    is_sound.then(|| floats.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
+    Some(read_checked(entry)?.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
 }
 
 fn write_entry(entry: &CacheEntry, features: &[f32]) -> Result<()> {
-    let mut bytes: Vec<u8> = features.iter().flat_map(|value| value.to_le_bytes()).collect();
-    bytes.extend(Digest::of(&bytes).to_string().bytes());
-    entry.write(&bytes)
+    write_checked(entry, features.iter().flat_map(|value| value.to_le_bytes()).collect())
 }
 
 /// Decodes, resizes and crops a JPEG to the packed RGB that an encoder takes.
 pub(crate) fn preprocess_image(jpeg: &[u8], ImageTransform { side, crop }: ImageTransform) -> Result<Vec<u8>> {
     Ok(images::resize(&decoded(jpeg)?, side, side, crop)?.into_raw())
-}
-
-pub(crate) fn thumbnail(jpeg: &[u8]) -> Result<Thumbnail> {
-    let image = decoded(jpeg)?;
-    Ok(Thumbnail::new(&mean_colours(&image, 0..image.width() as usize, 0..image.height() as usize, Thumbnail::SIDE)))
 }
 
 fn decoded(jpeg: &[u8]) -> Result<RgbImage> {

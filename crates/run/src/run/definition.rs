@@ -67,7 +67,9 @@ impl Definition {
 
     /// The name of the pretrained encoder that it uses for a modality, if any.
     pub fn encoder(&self, modality: Modality) -> Option<&str> {
-        let is_read = if modality == Modality::Text { self.reads.text } else { self.reads.has_media() };
+        // The multimodal baselines are built around their text encoder, and keep it for steps without text.
+        let has_text_encoder = self.reads.text || self.method.entry.needs_media;
+        let is_read = if modality == Modality::Text { has_text_encoder } else { self.reads.has_media() };
         encoders_of(&self.method).find(|&(_, own)| is_read && own == modality).map(|(name, _)| name)
     }
 

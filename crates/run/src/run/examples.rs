@@ -13,7 +13,7 @@ use hvo_data::dataset::StepContent;
 use hvo_media::{Images, Jpegs};
 use hvo_model::compute::{Compute, Device, ProcessGroup, RankInfo};
 use hvo_model::encoders::{RegionFile, Tokenizer};
-use hvo_model::input::{ClipEnds, RawStep, Step};
+use hvo_model::input::{RawStep, Step};
 use hvo_model::methods::{Encoders, Method, StepForm};
 use hvo_model::train::{Examples, LengthIndex};
 use itertools::Itertools;
@@ -21,7 +21,7 @@ use itertools::Itertools;
 use super::definition::Definition;
 use super::feature_keys::FeatureKeys;
 use super::procedures::Procedures;
-use crate::features::{FeatureCache, preprocess_image, thumbnail};
+use crate::features::{FeatureCache, ThumbnailCache, preprocess_image};
 
 /// The text of this many procedures is used to test whether the tokenizer knows the language.
 const LANGUAGE_SAMPLE: usize = 50;
@@ -36,8 +36,8 @@ pub struct Preprocessor {
     tokenizer: Option<Tokenizer>,
     hashes_words: bool,
     vision: Option<Vision>,
-    /// Whether it reads the two ends of each clip, and not all its frames.
-    reads_ends: bool,
+    /// This is set if it reads the two ends of each clip, and not all its frames.
+    thumbnails: Option<ThumbnailCache>,
 }
 
 enum Vision {
@@ -59,14 +59,16 @@ impl Preprocessor {
             (_, Some(VisualInput::Jpegs)) => Some(Vision::AsStored),
             _ => None,
         };
+        let text_folder = encoders.text.filter(|_| definition.reads.text);
+        let reads_ends = definition.reads.has_media() && definition.method.visual_input() == Some(VisualInput::Ends);
         Ok(Self {
             inputs: definition.method.inputs().clone(),
             reads: definition.reads,
             form: definition.method.entry.step_form,
-            tokenizer: encoders.text.map(|folder| Tokenizer::open(folder, encoders.casing)).transpose()?,
+            tokenizer: text_folder.map(|folder| Tokenizer::open(folder, encoders.casing)).transpose()?,
             hashes_words: definition.method.inputs().text_input() == Some(TextInput::Words),
             vision,
-            reads_ends: definition.reads.has_media() && definition.method.visual_input() == Some(VisualInput::Ends),
+            thumbnails: reads_ends.then(|| ThumbnailCache::new(cache)),
         })
     }
 
@@ -127,8 +129,8 @@ impl Preprocessor {
         let media = contents.into_iter().map(|content| self.jpegs_of(content));
         let (mut with_media, media): (Vec<&mut Step>, Vec<Jpegs>) =
             steps.iter_mut().zip(media).filter(|(_, jpegs)| !jpegs.is_empty()).unzip();
-        for (step, jpegs) in with_media.iter_mut().zip(&media).filter(|_| self.reads_ends) {
-            step.ends = ClipEnds::new(jpegs, |jpeg| thumbnail(jpeg))?;
+        for (step, jpegs) in with_media.iter_mut().zip(&media) {
+            step.ends = self.thumbnails.as_ref().map(|thumbnails| thumbnails.ends_of(jpegs)).transpose()?;
         }
         match &self.vision {
             Some(Vision::Tuned(framing)) => {
@@ -169,7 +171,7 @@ impl<'a> Preprocessed<'a> {
         let steps = self.procedures.read(procedure, self.preprocessor.reads)?;
         let all = steps.into_iter().map(|step| self.preprocessor.jpegs_of(step));
         Ok(all
-            .map(|jpegs| if self.preprocessor.reads_ends { VisualInput::Ends.encoded(jpegs) } else { jpegs })
+            .map(|jpegs| if self.preprocessor.thumbnails.is_some() { VisualInput::Ends.encoded(jpegs) } else { jpegs })
             .collect())
     }
 
@@ -180,8 +182,8 @@ impl<'a> Preprocessed<'a> {
             let steps = self.procedures.read(procedure, wanted)?;
             anyhow::Ok(pair.map(|pair| pair.map(|position| steps[position].clone()).into()).unwrap_or(steps))
         };
-        let Preprocessor { vision, reads, reads_ends, .. } = self.preprocessor;
-        let needs_jpegs = *reads_ends || !matches!(vision, Some(Vision::Frozen(_)));
+        let Preprocessor { vision, reads, thumbnails, .. } = self.preprocessor;
+        let needs_jpegs = thumbnails.is_some() || !matches!(vision, Some(Vision::Frozen(_)));
         let mut steps =
             self.preprocessor.prepare(&title, read(if needs_jpegs { *reads } else { Contents::NOTHING })?)?;
         let Some(Vision::Frozen(features)) = vision else { return Ok(steps) };

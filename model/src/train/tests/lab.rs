@@ -4,7 +4,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::encoders::miniature;
-use crate::input::{ClipEnds, RawStep, Thumbnail};
+use crate::input::{ClipEnds, RawStep};
 
 pub struct Noise(pub Vec<(String, Vec<Step>)>);
 
@@ -23,10 +23,9 @@ impl Noise {
                 Some(VisualInput::Pixels(framing)) => (0, 3 * (framing.side * framing.side) as usize),
             };
             let tokens: Vec<u32> = (0..2 + rng.below(4)).map(|_| 4 + rng.below(vocabulary) as u32).collect();
-            let frames = if settings.visual_input() == Some(VisualInput::Ends) { 4 } else { 0 };
-            let frames: Vec<[u8; 48]> = (0..frames).map(|_| std::array::from_fn(|_| rng.below(32) as u8)).collect();
+            let reads_ends = settings.visual_input() == Some(VisualInput::Ends);
             Step {
-                ends: ClipEnds::new(&frames, |rgb| Ok(Thumbnail::new(rgb))).unwrap(),
+                ends: reads_ends.then(|| ClipEnds::new(&[0; 4 * 48].map(|_| rng.below(32) as u8))),
                 raw: RawStep { text: tokens.iter().map(u32::to_string).collect(), ..RawStep::default() },
                 tokens,
                 features: (0..features).map(|_| rng.normal() as f32).collect(),

@@ -1,0 +1,41 @@
+//! The thumbnails of clips' ends, which are cached so that an epoch decodes no JPEG.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hvo_core::workspace::cache::CacheEntry;
+use hvo_core::workspace::digest::Digest;
+use hvo_media::Jpegs;
+use hvo_media::grid::mean_colours;
+use hvo_model::input::{ClipEnds, Thumbnail};
+use itertools::Itertools;
+
+use super::{decoded, read_checked, write_checked};
+
+pub struct ThumbnailCache {
+    pub folder: PathBuf,
+}
+
+impl ThumbnailCache {
+    pub fn new(cache: &Path) -> Self {
+        Self { folder: cache.join("features").join(format!("thumbnails-{}", Thumbnail::SIDE)) }
+    }
+
+    /// `frames` are those of one step, and there is at least one.
+    pub fn ends_of(&self, frames: &Jpegs) -> Result<ClipEnds> {
+        let jpegs = ClipEnds::frames_among(frames.len()).map(|frame| &frames[frame][..]);
+        let entry = CacheEntry::nested(&self.folder, Digest::of(jpegs.concat()));
+        if let Some(rgb) = read_checked(&entry) {
+            return Ok(ClipEnds::new(&rgb));
+        }
+        let mut rgb = Vec::new();
+        for (repeats, jpeg) in jpegs.into_iter().dedup_with_count() {
+            let image = decoded(jpeg)?;
+            let [columns, rows] = [image.width(), image.height()].map(|side| 0..side as usize);
+            rgb.extend(mean_colours(&image, columns, rows, Thumbnail::SIDE).repeat(repeats));
+        }
+        // The error is ignored, so that scoring works in a read-only workspace.
+        write_checked(&entry, rgb.clone()).ok();
+        Ok(ClipEnds::new(&rgb))
+    }
+}

@@ -1,0 +1,32 @@
+"""Experiments on real video: a robot arm, and people's vlogs."""
+
+import json
+
+from common import DATA
+from lab import SPLIT, Lab
+
+DROID = DATA / "clips/droid"
+VLOGS = DATA / "clips/vlogs/procedures.jsonl"
+
+
+def video() -> None:
+    """the robot arm's clips; with HVO_RESULTS_ON=test also the vlogs, on which nothing is fitted"""
+    lab = Lab("droid")
+    lab.build(DROID / "procedures.jsonl", "video")
+    lab.race(["random", "continuity", "joint", "vota"])
+    for run in ("continuity", "joint"):
+        lab.show(run, run, "--check")
+        if SPLIT == "test":
+            print(f"  {run} on vlogs:", lab.hvo("eval", run, "--check", f"--input={VLOGS}"), flush=True)
+
+
+def continuity() -> None:
+    """the threshold and calibration that continuity has without a run, from all the robot's episodes outside test"""
+    lab = Lab("continuity")
+    if not (lab.folder / "clips").exists():
+        (lab.folder / "clips").symlink_to(DROID / "clips")
+    with (DROID / "procedures.jsonl").open(encoding="utf-8") as lines:
+        records = [record | {"split": "validation"} for record in map(json.loads, lines) if record["split"] != "test"]
+    lab.build(records, "video")
+    lab.train("continuity", "continuity")
+    print("  gauge:", json.loads((lab.folder / "runs/continuity/model/alarm.json").read_text()), flush=True)
