@@ -18,7 +18,7 @@ use crate::compute::read;
 use crate::encoders::TextEncoder;
 use crate::input::{Batch, Collator, PairSampling, Pairing, Pairs, SuccessorIndex, TrainBatch, successor_loss};
 use crate::layers::Pass;
-use crate::ordering::{OrderScore, PairOdds, Prediction};
+use crate::ordering::{Neighbour, OrderScore, PairOdds, Prediction};
 use crate::parts::SetEncoder;
 use crate::settings::{Count, Dropout, Hidden, Inputs, PairScope, Size, TrainSettings, VisualInput, ensure_within};
 
@@ -185,10 +185,17 @@ impl Method for Joint {
         };
         // Every order gives each step one successor and one predecessor, so the softmax's totals are a constant.
         let logits = read(&(logits * self.next_weight));
-        let search = |(before, index): (PairOdds, SuccessorIndex)| {
-            OrderScore::new(&before, |first, second| logits[index.at(first, second)]).search(self.beam)
+        // Clips say far more about the next step than text does, so their continuity is added with its full weight.
+        let mut continuity = batch.distances.iter().flat_map(|distances| read(&distances.select(1, 0).contiguous()));
+        let search = |((before, index), steps): ((PairOdds, SuccessorIndex), usize)| {
+            let continuity: Vec<f64> = continuity.by_ref().take(steps * steps).collect();
+            let next = |first: Neighbour, second: Neighbour| {
+                let of_clips = first.zip(second).and_then(|(a, b)| continuity.get(a * steps + b));
+                logits[index.at(first, second)] + of_clips.unwrap_or(&0.0)
+            };
+            OrderScore::new(&before, next).search(self.beam)
         };
-        Ok(before.zip(SuccessorIndex::of_each(batch)).map(search).collect())
+        Ok(before.zip(SuccessorIndex::of_each(batch)).zip(batch.steps.lengths()).map(search).collect())
     }
 
     fn fits(&self, tokens: &[usize], title_tokens: usize) -> bool {
