@@ -17,7 +17,9 @@ use url::Url;
 pub use self::contents::Contents;
 pub use self::numbering::{StepCounter, StepMarker};
 pub use self::recording::{Cue, Recording};
-pub use self::secrets::{name_without_secrets, url_without_secrets, without_secrets};
+pub use self::secrets::{
+    had_secrets, is_loopback, may_receive_secrets, name_without_secrets, url_without_secrets, without_secrets,
+};
 
 /// With 512 positions, a text encoder has room for a token and a separator of each of this many steps.
 pub const MAX_STEPS: usize = 200;
@@ -156,11 +158,22 @@ impl Step {
         self.image.iter().chain(&self.video)
     }
 
+    /// Counts its text and its URLs.
+    pub fn bytes(&self) -> usize {
+        let of_urls: usize = self.media().map(|url| url.as_str().len()).sum();
+        self.headline.len() + self.text.len() + self.image_licence.len() + of_urls
+    }
+
+    pub fn validate_size(&self) -> Result<()> {
+        let bytes = self.bytes();
+        ensure!(bytes <= MAX_STEP_BYTES, "has {bytes} bytes of text; the limit is {MAX_STEP_BYTES}");
+        Ok(())
+    }
+
     /// The error message has no subject, because the caller puts the step's name before it.
     pub fn validate(&self) -> Result<()> {
         ensure!(self.has_text() || self.media().next().is_some(), "has no headline, text, image or video");
-        let bytes = self.headline.len() + self.text.len() + self.image_licence.len();
-        ensure!(bytes <= MAX_STEP_BYTES, "has {bytes} bytes of text; the limit is {MAX_STEP_BYTES}");
+        self.validate_size()?;
         for seconds in self.start.into_iter().chain(self.end) {
             ensure!(
                 (0.0..=MAX_SECONDS).contains(&seconds),
@@ -207,14 +220,19 @@ impl Procedure {
         Self { alternatives: Vec::new(), before: None, graphed_by: None, ..self }
     }
 
-    pub fn validate_names(&self) -> Result<()> {
+    /// Lists its id, title, URL and other names, each with the name of its field.
+    pub fn names(&self) -> impl Iterator<Item = (&str, &String)> {
         let Self { id, group, title, section, url, language, translation_of, licence, categories, .. } = self;
         let names = "id group title section url language translation_of licence".split(' ');
         let named = names.zip([id, group, title, section, url, language, translation_of, licence]);
-        for (name, text) in named.chain(categories.iter().map(|text| ("category", text))) {
+        named.chain(categories.iter().map(|text| ("category", text)))
+    }
+
+    pub fn validate_names(&self) -> Result<()> {
+        for (name, text) in self.names() {
             ensure!(text.len() <= MAX_NAME_BYTES, "its {name} has {} bytes; the limit is {MAX_NAME_BYTES}", text.len());
         }
-        let listed = categories.len().max(self.alternatives.len());
+        let listed = self.categories.len().max(self.alternatives.len());
         ensure!(listed <= MAX_LISTED, "it has {listed} categories or alternatives; the limit is {MAX_LISTED}");
         Ok(())
     }
@@ -239,7 +257,6 @@ impl Procedure {
     }
 }
 
-/// Importers call this before they build the steps, which take far more memory than their source lines.
 pub fn ensure_step_count(steps: usize) -> Result<()> {
     ensure!(steps <= MAX_STEPS, "it has {steps} steps; the limit is {MAX_STEPS}");
     Ok(())
@@ -272,8 +289,9 @@ pub fn full_text(headline: &str, text: &str) -> String {
     format!("{headline} {text}").trim().to_owned()
 }
 
-/// Makes one line of `text`, and truncates it with an ellipsis after `chars` characters.
+/// Makes one line of `text`, and truncates it with an ellipsis after `chars` characters. Secrets are removed first,
+/// because a truncated URL no longer shows which part is its password.
 pub fn shortened(text: &str, chars: usize) -> String {
-    let text = tidy(text);
+    let text = tidy(&without_secrets(text));
     text.char_indices().nth(chars).map_or(text.clone(), |(cut, _)| format!("{}…", &text[..cut]))
 }

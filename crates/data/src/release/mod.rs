@@ -6,11 +6,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hvo_core::procedure::had_secrets;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::{Durability, ensure_format, paths_in, read_versioned, write_atomically, write_json};
 use hvo_core::workspace::{Workspace, is_name};
 use hvo_source::page::{group_of, web_link};
 use hvo_source::{head_of, read_document};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -43,6 +45,23 @@ fn page_of(link: &Link) -> Option<Url> {
     web_link(None, &link.url).filter(|url| group_of(url) == link.group)
 }
 
+/// Refuses pages or media whose URLs differed only in their secrets, since nobody could fetch them from the release.
+fn ensure_distinct_urls(links: &[Link]) -> Result<()> {
+    const CAUSE: &str =
+        "once what may be a secret is removed from it, so nobody could rebuild the release. Export another format";
+    let pages = links.iter().filter(|link| !link.url.is_empty()).map(|link| (&link.url, &link.group));
+    for (url, groups) in pages.unique().into_group_map().into_iter().sorted() {
+        // Imported procedures of several groups may well state one URL.
+        let has_collapsed = groups.len() > 1 && groups.iter().any(|group| had_secrets(group));
+        ensure!(!has_collapsed, "{} pages have the URL {url} {CAUSE}", groups.len());
+    }
+    let media = links.iter().flat_map(|link| &link.media).filter_map(|one| Some((one.url.as_ref()?, one.sha256)));
+    for (url, files) in media.unique().into_group_map().into_iter().sorted() {
+        ensure!(files.len() == 1, "{} media files have the URL {url} {CAUSE}", files.len());
+    }
+    Ok(())
+}
+
 impl Release {
     pub fn of(dataset: &Dataset) -> Result<Self> {
         let manifest = &dataset.manifest;
@@ -50,7 +69,9 @@ impl Release {
         let fingerprint = manifest.stats.fingerprint;
         let mut recipe = manifest.recipe.clone();
         recipe.dataset.collections.clear();
-        Ok(Self { format: FORMAT, name, fingerprint, recipe, procedures: dataset.links()? })
+        let procedures = dataset.links()?;
+        ensure_distinct_urls(&procedures)?;
+        Ok(Self { format: FORMAT, name, fingerprint, recipe, procedures })
     }
 
     /// Returns `None` unless `path` is a release, or a folder that holds one.
