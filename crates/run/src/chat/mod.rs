@@ -9,6 +9,7 @@ use std::sync::Once;
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hvo_core::console::note;
+use hvo_core::procedure::{may_receive_secrets, without_secrets};
 use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
 use hvo_model::methods::{ContentPart, Server};
@@ -26,6 +27,27 @@ const KEY_VARIABLE: &str = "HVO_API_KEY";
 const MAX_REPLY_TOKENS: usize = 8_192;
 /// Some models refuse these, and are then asked without.
 const OPTIONAL: [&str; 2] = ["temperature", "max_completion_tokens"];
+/// These values of `finish_reason` say that the model did not end the reply itself.
+const CUT_OFF: [&str; 6] = ["length", "model_length", "max_tokens", "content_filter", "error", "abort"];
+/// Increase this whenever a reply that was cached as valid may no longer be.
+const CACHE_VERSION: u32 = 2;
+
+enum Completion {
+    Whole(String),
+    /// This holds the reason. The text is dropped, since a draft in it can pass for an answer.
+    CutOff(&'static str),
+}
+
+impl Completion {
+    fn of(answer: &Value) -> Result<Self> {
+        let message = answer.pointer("/choices/0/message").context("its answer is no chat completion")?;
+        let finish_reason = answer["choices"][0]["finish_reason"].as_str().unwrap_or_default();
+        Ok(match CUT_OFF.into_iter().find(|reason| reason.eq_ignore_ascii_case(finish_reason)) {
+            Some(reason) => Self::CutOff(reason),
+            None => Self::Whole(message["content"].as_str().unwrap_or_default().to_owned()),
+        })
+    }
+}
 
 pub struct Chat {
     /// The model's name is always filled in.
@@ -54,13 +76,10 @@ impl Chat {
         Ok(Self { server_url, transport, replies, first_bad_reply: Once::new() })
     }
 
-    fn complete(&self, mut request: Value) -> Result<String> {
+    fn complete(&self, mut request: Value) -> Result<Completion> {
         loop {
             let error = match self.transport.post(&self.server_url.endpoint("chat/completions"), &request) {
-                Ok(answer) => {
-                    let message = answer.pointer("/choices/0/message").context("its answer is no chat completion")?;
-                    return Ok(message["content"].as_str().unwrap_or_default().to_owned());
-                }
+                Ok(answer) => return Completion::of(&answer),
                 Err(error) => error,
             };
             let api_error = error.downcast_ref::<ApiError>().filter(|api_error| api_error.status.is_client_error());
@@ -85,7 +104,7 @@ impl Server for Chat {
             "model": self.server_url.model, "messages": [{"role": "user", "content": content}],
             "temperature": 0, "max_completion_tokens": MAX_REPLY_TOKENS,
         });
-        let cached = CacheEntry::nested(&self.replies, Digest::of_json(&request));
+        let cached = CacheEntry::nested(&self.replies, Digest::of_json(&(CACHE_VERSION, &request)));
         if let Some(reply) = cached.read().and_then(|bytes| String::from_utf8(bytes).ok()).filter(|reply| valid(reply))
         {
             return Ok(Some(reply));
@@ -94,13 +113,13 @@ impl Server for Chat {
             true => error.context("it was sent images, which the setting inputs.vision turns off"),
             false => error,
         });
-        let reply = reply.map_err(|error| explained(error, &self.server_url))?;
-        if !valid(&reply) {
-            self.first_bad_reply.call_once(|| note!("A bad reply from the model: {:?}", self.transport.quote(&reply)));
-            return Ok(None);
-        }
-        cached.write(reply.as_bytes())?;
-        Ok(Some(reply))
+        let fault = match reply.map_err(|error| explained(error, &self.server_url))? {
+            Completion::Whole(reply) if valid(&reply) => return cached.write(reply.as_bytes()).map(|()| Some(reply)),
+            Completion::Whole(reply) => format!("{:?}", self.transport.quote(&reply)),
+            Completion::CutOff(reason) => format!("it was cut off (finish_reason is {reason})"),
+        };
+        self.first_bad_reply.call_once(|| note!("A bad reply from the model: {fault}"));
+        Ok(None)
     }
 }
 
@@ -108,10 +127,10 @@ impl Server for Chat {
 fn content_of(question: &[ContentPart]) -> Value {
     let texts = question.iter().map(|part| if let ContentPart::Text(text) = part { Some(&**text) } else { None });
     if let Some(text) = texts.collect::<Option<String>>() {
-        return text.into();
+        return without_secrets(&text).into();
     }
     let block = |part: &ContentPart| match part {
-        ContentPart::Text(text) => json!({"type": "text", "text": text}),
+        ContentPart::Text(text) => json!({"type": "text", "text": without_secrets(text)}),
         ContentPart::Jpeg(jpeg) => {
             let url = format!("data:image/jpeg;base64,{}", BASE64_STANDARD.encode(jpeg));
             json!({"type": "image_url", "image_url": {"url": url}})
@@ -138,6 +157,10 @@ fn only_model(server_url: &ServerUrl, transport: &Transport) -> Result<String> {
 fn explained(error: anyhow::Error, server_url: &ServerUrl) -> anyhow::Error {
     let wants_a_key =
         error.downcast_ref::<ApiError>().is_some_and(|api_error| api_error.status == StatusCode::UNAUTHORIZED);
-    let remedy = if wants_a_key { format!(", whose key goes in {KEY_VARIABLE}") } else { String::new() };
+    let remedy = match (wants_a_key, may_receive_secrets(&server_url.base)) {
+        (false, _) => String::new(),
+        (true, true) => format!(", whose key goes in {KEY_VARIABLE}"),
+        (true, false) => format!(", since {KEY_VARIABLE} is sent only over HTTPS or to loopback"),
+    };
     error.context(format!("cannot ask {server_url}{remedy}"))
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::create_folder;
 use percent_encoding::percent_decode_str;
-use url::{Host, Url};
+use url::Url;
 
 use super::KEY_VARIABLE;
 use crate::hub::user_cache;
@@ -17,7 +17,7 @@ pub fn is_server_url(model: &str) -> bool {
 
 pub struct ServerUrl {
     /// An example is `http://localhost:8080/v1`.
-    base: Url,
+    pub base: Url,
     /// The model's name is written after a `#`.
     pub model: Option<String>,
 }
@@ -41,14 +41,6 @@ impl ServerUrl {
 
     pub fn endpoint(&self, name: &str) -> String {
         format!("{}/{name}", self.base)
-    }
-
-    pub fn is_loopback(&self) -> bool {
-        match self.base.host() {
-            Some(Host::Ipv4(server_url)) => server_url.is_loopback(),
-            Some(Host::Ipv6(server_url)) => server_url.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        }
     }
 
     /// The folder is in the user's cache, so that a copied run or workspace cannot bring the permission with it.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use hvo_core::console::note;
-use hvo_core::procedure::shortened;
+use hvo_core::procedure::{is_loopback, may_receive_secrets, shortened};
 use hvo_core::retry::{Backoff, retry};
 use hvo_data::crawl::retry_after;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
@@ -45,8 +45,9 @@ impl Transport {
         let client = Client::builder().redirect(reqwest::redirect::Policy::none());
         let client = client.user_agent(concat!("hvo/", env!("CARGO_PKG_VERSION")));
         let client = client.connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT);
-        let client = if server_url.is_loopback() { client.no_proxy() } else { client };
+        let client = if is_loopback(&server_url.base) { client.no_proxy() } else { client };
         let key = std::env::var(KEY_VARIABLE).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
+        let key = key.filter(|_| may_receive_secrets(&server_url.base));
         Ok(Self { runtime: Runtime::new()?, client: client.build()?, key })
     }
 

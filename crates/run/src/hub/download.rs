@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hvo_core::console::{Progress, note};
+use hvo_core::procedure::{is_loopback, may_receive_secrets};
 use hvo_core::retry::{Backoff, retry};
 use hvo_core::workspace::digest::Hashing;
 use hvo_core::workspace::files::{Durability, create_folder, partial_file, write_atomically};
@@ -26,18 +27,21 @@ const MAX_DELAY: f64 = 300.0;
 impl Repository {
     pub(super) async fn download(&self, modality: Modality) -> Result<PathBuf> {
         // Redirects are followed by hand, since only the Hub may get the token, and its response names the commit.
-        let client = Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .user_agent(concat!("hvo/", env!("CARGO_PKG_VERSION")));
-        let client = client
-            .no_gzip()
-            .no_brotli()
-            .no_deflate()
-            .connect_timeout(Duration::from_secs(30))
-            .read_timeout(Duration::from_secs(300))
-            .build()?;
+        let builder = || {
+            Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .user_agent(concat!("hvo/", env!("CARGO_PKG_VERSION")))
+                .no_gzip()
+                .no_brotli()
+                .no_deflate()
+                .connect_timeout(Duration::from_secs(30))
+                .read_timeout(Duration::from_secs(300))
+        };
+        let client = builder().build()?;
+        let loopback_client = builder().no_proxy().build()?;
         let revision = self.revision.replace('/', "%2F");
-        let mut download = Download { repository: self, client, revision, commit: self.cached_commit() };
+        let mut download =
+            Download { repository: self, client, loopback_client, revision, commit: self.cached_commit() };
 
         ensure!(download.fetch_file(CONFIG).await?, "the hub has no {CONFIG} for it. Check the name");
         for file in &modality.files()[1..] {
@@ -57,6 +61,8 @@ impl Repository {
 struct Download<'a> {
     repository: &'a Repository,
     client: Client,
+    /// This bypasses any proxy, which would see the token.
+    loopback_client: Client,
     revision: String,
     commit: String,
 }
@@ -146,7 +152,7 @@ impl Download<'_> {
             }
             _ => bail!(
                 "the hub answers {status} for {file}. Check the name, and for a private model HF_TOKEN or `hf auth \
-                 login`; `--pipeline cpu` uses small public encoders"
+                 login`. A token is sent only over HTTPS or to loopback. `--pipeline cpu` uses small public encoders"
             ),
         }
         let blob = &mut transfer.blob;
@@ -169,8 +175,9 @@ impl Download<'_> {
         let hub = url.origin();
         for _ in 0..=MAX_REDIRECTS {
             let is_hub = url.origin() == hub;
-            let mut request = self.client.get(url.clone());
-            if let Some(token) = environment::token().filter(|_| is_hub) {
+            let client = if is_loopback(&url) { &self.loopback_client } else { &self.client };
+            let mut request = client.get(url.clone());
+            if let Some(token) = environment::token().filter(|_| is_hub && may_receive_secrets(&url)) {
                 request = request.bearer_auth(token);
             }
             if transfer.blob.bytes() > 0 {
