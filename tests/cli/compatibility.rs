@@ -37,12 +37,28 @@ const JOINT_QUESTIONS: [&str; 9] = [
     "graph joint steps.jsonl",
 ];
 
+/// The stored answers were given for the source clips, and an export encodes them anew under the source's name.
+fn restore_source_clips(lab: &Lab) {
+    let blobs = lab.files("hvo-data/blobs");
+    for clip in lab.files("records/media").into_keys().filter(|file| file.extension().unwrap() == "mp4") {
+        let hash = clip.file_stem().unwrap().to_str().unwrap();
+        let source = blobs.iter().find(|(blob, _)| blob.file_name().unwrap().to_str().unwrap().starts_with(hash));
+        std::fs::write(lab.path("records/media").join(&clip), source.unwrap().1).unwrap();
+    }
+}
+
 fn answers(lab: &Lab) -> Value {
     // Its one validation procedure is too few for a threshold that `check` takes unasked.
     let alarm: Value = serde_json::from_str(&lab.read("hvo-data/runs/pairwise/model/alarm.json")).unwrap();
     let flags =
         |question| if question == CHECK { format!("--threshold {}", alarm["threshold"]) } else { String::new() };
-    let answer = |question| (question, lab.json(&format!("{question} {}", flags(question))));
+    let answer = |question: &'static str| {
+        let answer = lab.json(&format!("{question} {}", flags(question)));
+        if question.starts_with("export") {
+            restore_source_clips(lab);
+        }
+        (question, answer)
+    };
     let mut answers: Value = QUESTIONS.into_iter().map(answer).collect();
     answers["train pairwise --run unfinished"]["seconds"].take();
     answers["records"] = json!(lab.read("records/procedures.jsonl"));

@@ -31,7 +31,7 @@ fn records_and_wikihvos_json_come_back_with_their_clips_and_splits() {
 }
 
 #[test]
-fn steps_of_a_long_video_keep_their_spans_or_ask_for_mp4s() {
+fn steps_of_a_long_video_are_cut_as_a_build_with_mp4s_cuts_them() {
     let lab = Lab::new();
     make_video(&lab, "whole.mp4", 3.0, "-c:v libx264 -pix_fmt yuv420p");
     let step = |text, start| json!({"text": text, "video": "whole.mp4", "start": start});
@@ -40,12 +40,15 @@ fn steps_of_a_long_video_keep_their_spans_or_ask_for_mp4s() {
     lab.ok("build");
     lab.ok("export --format jsonl --out out");
     let steps = records_in(&lab.read("out/procedures.jsonl"))[0]["steps"].take();
-    assert_eq!([column(&steps, "start"), column(&steps, "end")], [json!([0.0, 1.24]), json!([1.24, null])]);
-    lab.fails("export --format wikihvo --out out", 1, "build with --mp4");
+    assert_eq!([column(&steps, "start"), column(&steps, "end")], [json!([0.0, 0.0]), json!([null, null])]);
+    lab.ok("export --format wikihvo --out cut");
+    std::fs::remove_dir_all(lab.path("hvo-data/cache")).unwrap();
     lab.ok("build --mp4");
     std::fs::remove_file(lab.path("whole.mp4")).unwrap();
-    lab.ok("export --format wikihvo --out cut");
-    assert_eq!(lab.files("cut/pure_videos").len(), 2);
+    lab.ok("export --format wikihvo --out stored");
+    let [records, cut, stored] = ["out/media", "cut/pure_videos", "stored/pure_videos"]
+        .map(|folder| lab.files(folder).into_values().collect::<std::collections::BTreeSet<_>>());
+    assert!(stored.len() == 2 && cut == stored && records.is_superset(&stored));
 }
 
 #[test]

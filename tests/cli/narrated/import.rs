@@ -13,9 +13,20 @@ fn with_videos(names: &[&str]) -> Lab {
     lab
 }
 
+/// The dataset's records, with the span of each step in its source video, as a release publishes it.
 fn exported(lab: &Lab) -> Vec<Value> {
-    lab.ok("export --format jsonl --out exported");
-    let mut records = records_in(&lab.read("exported/procedures.jsonl"));
+    lab.ok("export --format links --out exported");
+    let release: Value = serde_json::from_str(&lab.read("exported/release.json")).unwrap();
+    let with_spans = |(mut entry, link): (Value, &Value)| {
+        let clips = link["media"].as_array().unwrap().iter().filter(|medium| medium["role"] == "clip");
+        let seconds = |clip: &Value, edge: &str| clip["part"]["clip"][edge].as_f64().unwrap() / 1e6;
+        let spans = clips.map(|clip| json!({"start": seconds(clip, "start"), "end": seconds(clip, "end")}));
+        entry["record"]["steps"] = spans.collect();
+        entry["record"].take()
+    };
+    let index = records_in(&lab.read("hvo-data/datasets/wikihvo/index.jsonl"));
+    let mut records: Vec<_> =
+        index.into_iter().zip(release["procedures"].as_array().unwrap()).map(with_spans).collect();
     records.sort_by_key(|record| record["id"].to_string());
     records
 }

@@ -60,9 +60,9 @@ impl Link {
         (is_same_text && PartialOrder::from_pairs(texts.len(), pairs).is_ok()).then(|| pairs.clone())
     }
 
-    pub fn clip_of(&self, step: usize) -> Option<(&LinkedMedium, Span)> {
-        self.media.iter().find_map(|medium| match medium.part {
-            MediaPart::Clip(span) if medium.step == step && medium.role == Role::Clip => Some((medium, span)),
+    pub fn clips(&self) -> impl Iterator<Item = (&LinkedMedium, Span)> + Clone {
+        self.media.iter().filter_map(|medium| match medium.part {
+            MediaPart::Clip(span) if medium.role == Role::Clip => Some((medium, span)),
             _ => None,
         })
     }

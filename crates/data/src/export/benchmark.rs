@@ -16,7 +16,7 @@ use hvo_media::Jpegs;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::clips::{MediaFolder, SourceFiles};
+use super::clips::MediaFolder;
 use super::write_file;
 use crate::dataset::{Dataset, IndexEntry, StepContent};
 
@@ -51,8 +51,7 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn FeatureExtractor>, folder
         extractor.prepare(&mut procedures.map(|entry| dataset.read(entry, wanted)).flatten_ok().map_ok(jpegs))?;
     }
 
-    let sources = SourceFiles::default();
-    let media = MediaFolder::new(folder.join("media"), &sources);
+    let media = MediaFolder(folder.join("media"));
     let progress = Progress::new("exporting", dataset.entries.len());
     let line = |id: &str, entry: &IndexEntry| -> Result<_> {
         let steps = entry.scoring_shuffle().apply(dataset.read(entry, wanted)?);

@@ -1,31 +1,34 @@
-//! Exports playable clips: the dataset's own MP4s, or else copies of the source videos.
+//! Exports playable clips: the dataset's own MP4s, or else the same MP4s, cut from the source videos now.
+//!
+//! A source is never copied, because it holds the unlabelled time, the sound, and metadata such as a GPS position.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use hvo_core::workspace::Workspace;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::output::InputFiles;
-use hvo_media::Span;
+use hvo_media::{Cache, MediaFile, MediaPart, MediaSettings, Span, sample_all, workers};
 use url::Url;
 
-use crate::dataset::Link;
+use crate::dataset::{Dataset, Link};
 use crate::store::Store;
 
 #[derive(Default)]
 pub struct SourceFiles {
-    /// The path of each of the workspace's media files, and the extension of its URL.
-    by_hash: HashMap<Digest, (PathBuf, String)>,
+    /// The path of each of the workspace's media files.
+    by_hash: HashMap<Digest, PathBuf>,
     /// The imported files, which an export must not overwrite. They may come from an earlier export.
     pub(super) inputs: InputFiles,
+    cache: PathBuf,
 }
 
 impl SourceFiles {
     pub async fn of(workspace: &Workspace) -> Result<Self> {
-        let mut files = Self::default();
+        let mut files = Self { cache: workspace.cache.clone(), ..Self::default() };
         if Store::path(workspace).exists() {
             let mut store = Store::read(workspace).await?;
             let media = store.all_media().await?;
@@ -33,10 +36,8 @@ impl SourceFiles {
             let in_place = media.iter().filter(|(_, row)| !row.is_blob).map(|(url, _)| url);
             files.inputs = origins.iter().chain(in_place).flat_map(Url::to_file_path).collect();
             for (url, row) in media {
-                let extension = Path::new(url.path()).extension().and_then(|extension| extension.to_str());
-                let extension = extension.filter(|text| text.len() <= 4 && text.chars().all(char::is_alphanumeric));
                 let file = row.path(&url, workspace).filter(|path| path.exists());
-                files.by_hash.extend(file.map(|path| (row.digest, (path, extension.unwrap_or("mp4").to_owned()))));
+                files.by_hash.extend(file.map(|path| (row.digest, path)));
             }
         }
         Ok(files)
@@ -44,47 +45,59 @@ impl SourceFiles {
 
     /// Returns `None` if the workspace lacks the file, or its content has changed.
     pub fn read(&self, digest: Digest) -> Option<Vec<u8>> {
-        fs::read(&self.by_hash.get(&digest)?.0).ok().filter(|bytes| Digest::of(bytes) == digest)
+        fs::read(self.by_hash.get(&digest)?).ok().filter(|bytes| Digest::of(bytes) == digest)
     }
 }
 
-pub struct MediaFolder<'a> {
-    folder: PathBuf,
-    sources: &'a SourceFiles,
-    copied: HashSet<Digest>,
-}
+pub struct MediaFolder(pub PathBuf);
 
-impl<'a> MediaFolder<'a> {
-    pub fn new(folder: PathBuf, sources: &'a SourceFiles) -> Self {
-        Self { folder, sources, copied: HashSet::new() }
-    }
-
+impl MediaFolder {
     /// Writes a file named by its hash, which does not reveal the step's position. Returns `None` for no bytes.
     pub fn put(&self, bytes: &[u8], extension: &str) -> Result<Option<String>> {
-        if bytes.is_empty() {
-            return Ok(None);
-        }
-        let name = format!("{}.{extension}", Digest::of(bytes).key());
-        create_folder(&self.folder)?;
-        fs::write(self.folder.join(&name), bytes)?;
-        Ok(Some(name))
+        (!bytes.is_empty()).then(|| self.put_as(Digest::of(bytes), bytes, extension)).transpose()
     }
 
-    /// Writes a step's clip, and returns the file's name and the step's span in it. Returns `None` without a clip.
-    pub fn put_clip(&mut self, mp4: &[u8], link: &Link, step: usize) -> Result<Option<(String, Span)>> {
-        let Some((medium, span)) = link.clip_of(step).filter(|_| mp4.is_empty()) else {
-            return Ok(self.put(mp4, "mp4")?.map(|name| (name, Span::default())));
+    fn put_as(&self, hash: Digest, bytes: &[u8], extension: &str) -> Result<String> {
+        let name = format!("{}.{extension}", hash.key());
+        create_folder(&self.0)?;
+        fs::write(self.0.join(&name), bytes)?;
+        Ok(name)
+    }
+}
+
+/// The MP4s that a dataset lacks. They are kept in the workspace's cache, so that an interrupted export resumes.
+pub struct Clips(Cache);
+
+impl Clips {
+    pub fn cut(dataset: &Dataset, sources: &SourceFiles) -> Result<Self> {
+        let recipe = &dataset.manifest.recipe;
+        let cache = Cache::new(&sources.cache, &MediaSettings { mp4: true, ..recipe.media.clone() });
+        let links = if recipe.has_mp4() { Vec::new() } else { dataset.links()? };
+        let clips = links.iter().flat_map(|link| link.clips().map(move |(medium, _)| (&link.id, medium)));
+        let lacking = |id| {
+            format!(
+                "the dataset has frames and no MP4s, and the workspace lacks the clip of {id}: build with --mp4, or export as parquet"
+            )
         };
-        let is_new = self.copied.insert(medium.sha256);
-        let is_unchanged = |(path, _): &&(PathBuf, _)| !is_new || Digest::of_file(path).ok() == Some(medium.sha256);
-        let (source, extension) = self.sources.by_hash.get(&medium.sha256).filter(is_unchanged).with_context(|| {
-            format!("the dataset has frames and no MP4s, and the workspace lacks the clip of {}: build with --mp4, or export as parquet", link.id)
-        })?;
-        let name = format!("{}.{extension}", medium.sha256.key());
-        if is_new {
-            create_folder(&self.folder)?;
-            std::io::copy(&mut fs::File::open(source)?, &mut fs::File::create(self.folder.join(&name))?)?;
+        let mut wanted = BTreeMap::new();
+        for (id, medium) in clips.clone() {
+            let path = sources.by_hash.get(&medium.sha256).with_context(|| lacking(id))?.clone();
+            wanted.insert((medium.sha256, medium.part), MediaFile { path, digest: medium.sha256 });
         }
-        Ok(Some((name, span)))
+        let results = sample_all(wanted, &cache, workers(None))?;
+        for (id, medium) in clips {
+            results[&(medium.sha256, medium.part)].as_ref().map_err(|reason| anyhow!("the clip of {id}: {reason}"))?;
+        }
+        Ok(Self(cache))
+    }
+
+    /// Writes a step's clip and returns the file's name, or `None` without a clip. `mp4` is what the dataset stores.
+    pub fn put(&self, folder: &MediaFolder, mp4: &[u8], link: &Link, step: usize) -> Result<Option<String>> {
+        let Some((medium, span)) = link.clips().find(|(medium, _)| medium.step == step && mp4.is_empty()) else {
+            return folder.put(mp4, "mp4");
+        };
+        // The name derives from the source and the span, so that it is the same with every encoder.
+        let hash = if span == Span::default() { medium.sha256 } else { Digest::of_json(&(medium.sha256, span)) };
+        folder.put_as(hash, &self.0.images(medium.sha256, MediaPart::Clip(span))?.mp4, "mp4").map(Some)
     }
 }

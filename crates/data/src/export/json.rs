@@ -3,13 +3,12 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use hvo_core::console::Progress;
 use hvo_core::procedure::{Contents, Procedure, Step, full_text};
-use hvo_media::Span;
 use serde_json::json;
 
-use super::clips::{MediaFolder, SourceFiles};
+use super::clips::{Clips, MediaFolder, SourceFiles};
 use super::write_file;
 use crate::dataset::{Dataset, Link, StepContent};
 
@@ -27,7 +26,8 @@ fn for_each_procedure(
 }
 
 pub fn write_records(dataset: &Dataset, sources: &SourceFiles, folder: &Path) -> Result<PathBuf> {
-    let mut media = MediaFolder::new(folder.join("media"), sources);
+    let media = MediaFolder(folder.join("media"));
+    let clips = Clips::cut(dataset, sources)?;
     write_file(folder.join("procedures.jsonl"), |out| {
         for_each_procedure(dataset, |record, link, steps| {
             let text = |step: &StepContent| Step {
@@ -41,12 +41,10 @@ pub fn write_records(dataset: &Dataset, sources: &SourceFiles, folder: &Path) ->
                 if let Some(name) = media.put(&images.image, "jpg")? {
                     step["image"] = json!(format!("media/{name}"));
                 }
-                if let Some((name, span)) = media.put_clip(&images.mp4, link, position)? {
-                    let (start, end) = span.seconds();
+                if let Some(name) = clips.put(&media, &images.mp4, link, position)? {
                     // The start is always written, since two steps with the same clip share a file in the export.
                     step["video"] = json!(format!("media/{name}"));
-                    step["start"] = json!(start);
-                    end.into_iter().for_each(|end| step["end"] = json!(end));
+                    step["start"] = json!(0.0);
                 }
             }
             Ok(writeln!(out, "{record}")?)
@@ -56,21 +54,17 @@ pub fn write_records(dataset: &Dataset, sources: &SourceFiles, folder: &Path) ->
 
 /// Each element also has its `split`, which WikiHVO's loader ignores.
 pub fn write_wikihvo(dataset: &Dataset, sources: &SourceFiles, folder: &Path) -> Result<PathBuf> {
-    let mut media = MediaFolder::new(folder.join("pure_videos"), sources);
+    let media = MediaFolder(folder.join("pure_videos"));
+    let clips = Clips::cut(dataset, sources)?;
     let mut separator = "[";
     write_file(folder.join("wikihvo.json"), |out| {
         for_each_procedure(dataset, |record, link, steps| {
-            let mut step = |(position, step): (usize, &StepContent)| {
-                let clip = media.put_clip(&step.images.mp4, link, position)?;
-                ensure!(
-                    clip.as_ref().is_none_or(|(_, span)| *span == Span::default()),
-                    "this form has a file for each step, and {} is cut from a long video: build with --mp4",
-                    record.id
-                );
-                let url = clip.map(|(name, _)| format!("/{name}")).unwrap_or_default();
+            let step = |(position, step): (usize, &StepContent)| {
+                let clip = clips.put(&media, &step.images.mp4, link, position)?;
+                let url = clip.map(|name| format!("/{name}")).unwrap_or_default();
                 Ok(json!({"step_full_text": full_text(&step.headline, &step.text), "video_url": url}))
             };
-            let steps: Vec<_> = steps.iter().enumerate().map(&mut step).collect::<Result<_>>()?;
+            let steps: Vec<_> = steps.iter().enumerate().map(step).collect::<Result<_>>()?;
             let name = if record.title.is_empty() { &record.id } else { &record.title };
             let section = json!({"section_name": record.section, "steps_all": steps});
             let task = json!({"task_name": name, "section": section, "split": record.split});
