@@ -3,6 +3,7 @@
 //! Each format has a module of its own, and a row in format.rs that says how it is recognized. Nothing here touches
 //! the network or SQL.
 
+mod budget;
 pub mod corpus;
 mod folder;
 mod format;
@@ -34,6 +35,7 @@ use hvo_core::procedure::{Procedure, Recording, Split, Step, shortened};
 use hvo_core::workspace::digest::Digest;
 use url::Url;
 
+use self::budget::Budget;
 pub use self::folder::steps_of_files;
 pub use self::format::Format;
 pub use self::json::read_document;
@@ -137,6 +139,7 @@ pub fn read(
         remarks: Vec::new(),
         ids_made: HashMap::new(),
         bad_at_the_start: Some(0),
+        budget: Budget::of_file(path)?,
         split: format.split_by_name(path, options),
     };
     (format.read)(&mut source)?;
@@ -170,6 +173,7 @@ struct Source<'a> {
     ids_made: HashMap<Digest, usize>,
     /// Counts the bad records before the first good one, and is `None` after that.
     bad_at_the_start: Option<usize>,
+    budget: Budget,
     /// The split for records that state none.
     split: Option<Split>,
 }
@@ -209,6 +213,7 @@ impl Source<'_> {
 
     fn emit(&mut self, location: String, procedure: Result<Procedure>) -> Result<()> {
         let procedure = procedure.and_then(|procedure| self.complete(procedure));
+        procedure.iter().try_for_each(|procedure| self.budget.charge(procedure))?;
         self.bad_at_the_start = self.bad_at_the_start.filter(|_| procedure.is_err()).map(|bad| bad + 1);
         if let (Some(MAX_BAD_AT_THE_START), Err(cause)) = (self.bad_at_the_start, &procedure) {
             bail!(

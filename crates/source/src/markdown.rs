@@ -1,15 +1,15 @@
 //! Markdown: a procedure for each numbered list, and for each run of numbered headings.
 
 use anyhow::{Result, ensure};
-use hvo_core::procedure::{MAX_STEPS, Procedure, Step, StepCounter, StepMarker, ensure_step_count, tidy};
+use hvo_core::procedure::{MAX_STEPS, Procedure, Step, StepCounter, StepMarker, tidy};
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
 use super::Source;
+use super::budget::{self, ensure_section_count};
 use super::html::{self, selector};
 use super::names::{MediaKind, extension_of, name_of};
-use super::page::MAX_SECTIONS;
 use super::text::read_text;
 
 /// The parser's tree can take a hundred times the memory of the text.
@@ -59,7 +59,7 @@ pub fn read(source: &mut Source) -> Result<()> {
         !sections.is_empty(),
         "it has no numbered list and no numbered headings. If each line is a step, say so with --format lines"
     );
-    ensure!(sections.len() <= MAX_SECTIONS, "it has {} numbered lists; the limit is {MAX_SECTIONS}", sections.len());
+    ensure_section_count(sections.len())?;
 
     let first_heading = blocks.iter().find(|block| block.kind == BlockKind::Heading(HeadingLevel::H1));
     let titles = [title, first_heading.map(|block| tidy(&block.text)).unwrap_or_default(), name_of(source.path)];
@@ -69,8 +69,7 @@ pub fn read(source: &mut Source) -> Result<()> {
         let group = source.name();
         let id = source.unique_id(if section.is_empty() { group.clone() } else { format!("{group}/{section}") });
         let location = format!("the section {:?}", tidy(heading));
-        let steps =
-            ensure_step_count(steps.len()).and_then(|()| steps.iter().map(|blocks| step_of(source, blocks)).collect());
+        let steps = budget::steps(steps, |blocks| step_of(source, blocks));
         source.emit(
             location,
             steps.map(|steps| Procedure { id, title: title.clone(), group, section, steps, ..Procedure::default() }),

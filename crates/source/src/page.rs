@@ -9,8 +9,6 @@ use url::Url;
 use super::html::selector;
 use super::{schema, wikihow};
 
-pub(crate) const MAX_SECTIONS: usize = 100;
-
 pub struct Article {
     pub procedures: Vec<Procedure>,
     pub revision: Option<i64>,
@@ -27,6 +25,13 @@ pub enum PageError {
     Unrecognized(String),
 }
 
+/// A page that is over a limit, or otherwise faulty, has been recognized.
+impl From<anyhow::Error> for PageError {
+    fn from(fault: anyhow::Error) -> Self {
+        Self::NotAnArticle(format!("{fault:#}"))
+    }
+}
+
 /// `page_url` is where the page was fetched. Without it, a saved page's canonical link is used.
 pub fn read(page: &Html, page_url: Option<&Url>) -> Result<Article, PageError> {
     let link = page.select(selector!("link[rel=canonical]")).next().and_then(|link| link.attr("href"));
@@ -37,8 +42,7 @@ pub fn read(page: &Html, page_url: Option<&Url>) -> Result<Article, PageError> {
 
     let (mut article, identity) = match wikihow::read(page, base) {
         Err(PageError::Unrecognized(reason)) => {
-            let procedures =
-                schema::read(page, base).map_err(|cause| PageError::Unrecognized(cause.unwrap_or(reason)))?;
+            let procedures = schema::read(page, base, reason)?;
             (Article { procedures, revision: None }, page_url)
         }
         // wikiHow serves one article under several spellings of its title, so its canonical link is used. Other sites'
@@ -46,9 +50,6 @@ pub fn read(page: &Html, page_url: Option<&Url>) -> Result<Article, PageError> {
         article => (article?, canonical.as_ref().filter(|own| own.host() == page_url.and_then(Url::host)).or(page_url)),
     };
 
-    if article.procedures.len() > MAX_SECTIONS {
-        return Err(PageError::NotAnArticle(format!("it is over the limit of {MAX_SECTIONS} sections")));
-    }
     let group = identity.map_or_else(|| Digest::of_json(&article.procedures).short(), group_of);
     let english = page.select(selector!("link[hreflang=en]")).find_map(|link| web_link(base, link.attr("href")?));
     let licence = page.select(selector!("[rel~=license][href]")).find_map(|link| web_link(base, link.attr("href")?));

@@ -1,11 +1,11 @@
 //! Reads sentence-ordering datasets such as NIPS, SIND and ROCStories, which have one document on each line.
 
 use anyhow::Result;
-use hvo_core::procedure::{Procedure, Step, ensure_step_count};
+use hvo_core::procedure::{Procedure, Step};
 
-use super::Source;
 use super::names::split_in_name;
 use super::text::{for_each_line, open_text};
+use super::{Source, budget};
 
 pub const SEPARATOR: &str = "<eos>";
 
@@ -20,8 +20,7 @@ pub fn read(source: &mut Source) -> Result<()> {
         let procedure = line.and_then(|line| {
             let separator = if line.contains(SEPARATOR) { SEPARATOR } else { "\t" };
             let sentences = line.split(separator).filter(|text| !text.trim().is_empty());
-            ensure_step_count(sentences.clone().count())?;
-            let steps = sentences.map(|text| Step { text: text.into(), ..Step::default() }).collect();
+            let steps = budget::steps(sentences, |text| Ok(Step { text: text.into(), ..Step::default() }))?;
             Ok(Procedure { id: format!("{name}-{documents}"), split, steps, ..Procedure::default() })
         });
         source.emit(format!("line {number}"), procedure)

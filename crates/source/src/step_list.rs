@@ -7,7 +7,7 @@ use hvo_core::procedure::{
 use itertools::Itertools;
 
 use super::text::read_text;
-use super::{Source, parse_seconds, timed};
+use super::{Source, budget, parse_seconds, timed};
 
 /// The limit allows each step to wrap over many lines.
 const MAX_LINES: usize = 50 * MAX_STEPS;
@@ -50,9 +50,10 @@ pub fn read(source: &mut Source) -> Result<()> {
             shortened(first, 40)
         ));
     }
-    let steps = items.into_iter().map(|headline| Step { headline, ..Step::default() }).collect();
+    let steps = budget::steps(items, |headline| Ok(Step { headline, ..Step::default() }));
     let title = shortened(preamble.first().unwrap_or(&""), 200);
-    source.emit("line 1".into(), Ok(Procedure { id: source.name(), title, steps, ..Procedure::default() }))
+    let procedure = steps.map(|steps| Procedure { id: source.name(), title, steps, ..Procedure::default() });
+    source.emit("line 1".into(), procedure)
 }
 
 /// Rejects other programs' text files, which have lines of ids, counts or URLs.

@@ -15,7 +15,7 @@ pub const MAX_TEXT_BYTES: usize = 8 << 20;
 /// A compressed file may expand this many times, or to the size below. Real text expands about 5 times.
 const MAX_EXPANSION: u64 = 200;
 const ALWAYS_EXPANDED_BYTES: u64 = 16 << 20;
-pub const EXPANDS_TOO_FAR: &str = "it unzips to over the limit of 200 times its size; if that is right, unzip it first";
+const EXPANDS_TOO_FAR: &str = "it unzips to over the limit of 200 times its size; if that is right, unzip it first";
 
 pub const NOT_UTF8: &str = "it is not UTF-8 text, which is the encoding that hvo reads";
 

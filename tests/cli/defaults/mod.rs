@@ -1,8 +1,10 @@
 //! Under default settings nothing is lost, nothing leaks, and nothing that was seen is scored.
 
 mod damage;
+mod expansion;
 mod figures;
 mod files;
+mod leaks;
 mod limits;
 mod secrets;
 mod seen;

@@ -18,7 +18,7 @@ use super::names::{MediaKind, extension_of, file_name, is_unread_medium, listed,
 use super::step_list::lines_of;
 use super::text::read_text;
 use super::units::is_data;
-use super::{MediaFolders, OrderBy, ReadOptions, Source};
+use super::{MediaFolders, OrderBy, ReadOptions, Source, budget};
 
 /// Names of a file that has all the captions, one to a line.
 const CAPTION_LISTS: [&str; 2] = ["captions", "steps"];
@@ -192,7 +192,7 @@ pub fn steps_of_files(paths: &[PathBuf]) -> Result<Option<Procedure>> {
     let steps = steps_of(paths.iter().map(files_of).collect::<Result<_>>()?, None, &anywhere)?;
     let procedure = Procedure { id: "steps".into(), steps, ..Procedure::default() };
     procedure.validate()?;
-    Ok(Some(procedure))
+    Ok(Some(procedure.without_secrets()))
 }
 
 fn steps_of(grouped: Vec<Files>, caption_list: Option<&PathBuf>, media: &MediaFolders) -> Result<Vec<Step>> {
@@ -215,5 +215,5 @@ fn steps_of(grouped: Vec<Files>, caption_list: Option<&PathBuf>, media: &MediaFo
             ..Step::default()
         })
     };
-    grouped.into_iter().enumerate().map(step).collect()
+    budget::steps(grouped.into_iter().enumerate(), step)
 }

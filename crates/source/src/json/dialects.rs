@@ -82,8 +82,8 @@ fn read_record(Element { source, name, json, .. }: Element) -> Result<Vec<Proced
 }
 
 fn read_schema(Element { source, json, .. }: Element) -> Result<Vec<Procedure>> {
-    let mut procedures =
-        schema::procedures_in(&schema::with_lower_keys(parse_json(json)?), source.options.url.as_ref(), None);
+    let documents = schema::with_lower_keys(parse_json(json)?);
+    let mut procedures = schema::procedures_in(&documents, source.options.url.as_ref(), None)?;
     ensure!(!procedures.is_empty(), "it has no HowTo or Recipe with steps");
     let group = source.content_id(&procedures[0]);
     procedures.iter_mut().for_each(|procedure| procedure.group = group.clone());

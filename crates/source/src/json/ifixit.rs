@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::Loose;
-use crate::Source;
+use crate::{Source, budget};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -54,10 +54,9 @@ struct Media {
 }
 
 pub fn read(source: &mut Source, guide: Guide) -> Result<Procedure> {
-    let mut steps = Vec::new();
-    for GuideStep { title, text_raw, lines, images, media, .. } in
-        guide.steps.into_iter().sorted_by_key(|step| step.orderby.0.parse::<f64>().map_or(0, |index| index as i64))
-    {
+    let in_order =
+        guide.steps.into_iter().sorted_by_key(|step| step.orderby.0.parse::<f64>().map_or(0, |index| index as i64));
+    let steps = budget::steps(in_order, |GuideStep { title, text_raw, lines, images, media, .. }| {
         let from_the_api = media
             .iter()
             .filter_map(|media| media.data.as_array())
@@ -69,8 +68,8 @@ pub fn read(source: &mut Source, guide: Guide) -> Result<Procedure> {
         }
         let text = if text_raw.0.is_empty() { lines.iter().map(|line| &line.text_raw.0).join(" ") } else { text_raw.0 };
         let image = source.media.resolve(links.first().unwrap_or(&""))?;
-        steps.push(Step { headline: title.0, text: tidy(&text), image, ..Step::default() });
-    }
+        Ok(Step { headline: title.0, text: tidy(&text), image, ..Step::default() })
+    })?;
     // Categories are listed broadest first, as in a breadcrumb.
     let categories = guide.ancestors.into_iter().rev().chain([guide.category.0]);
     Ok(Procedure {

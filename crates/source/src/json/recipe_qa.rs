@@ -5,8 +5,8 @@ use hvo_core::procedure::{Procedure, Step};
 use serde::Deserialize;
 
 use super::{Loose, WU, wu};
-use crate::Source;
 use crate::names::{MediaKind, split_in_name};
+use crate::{Source, budget};
 
 #[derive(Deserialize)]
 pub struct Recipe {
@@ -38,7 +38,7 @@ pub fn read(
         let headline = if is_wus { String::new() } else { step.title.0 };
         Ok(Step { headline, text: step.body.0, image, ..Step::default() })
     };
-    let steps: Vec<Step> = context.into_iter().map(step).collect::<Result<_>>()?;
+    let steps = budget::steps(context, step)?;
     let multiref_gt = multiref_gt.unwrap_or_default();
     let illustrated = steps.iter().filter(|step| step.image.is_some()).count();
     ensure!(

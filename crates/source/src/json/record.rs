@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::tools::speech_of;
+use crate::budget::{self, Budget};
 use crate::{MediaFolders, parse_seconds};
 
 /// A string, a number or null, as text.
@@ -141,6 +142,8 @@ fn steps_or_headlines<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<
             let Ok(steps) = columns.values().map(Vec::len).all_equal_value() else {
                 return Err(Error::custom("it is an object of lists, and they differ in length"));
             };
+            // Each step gets a copy of every key.
+            Budget::of_record().spend(steps, columns.keys().map(String::len).sum()).map_err(Error::custom)?;
             let row = |at: usize| Value::from_iter(columns.iter().map(|(key, column)| (key, column[at].clone())));
             (0..steps).map(|at| Either::deserialize(row(at)).map_err(Error::custom)).collect()
         }
@@ -185,7 +188,7 @@ impl Record {
             language: self.language.0,
             translation_of: self.translation_of.0,
             licence: self.licence.0,
-            steps: (1..).zip(self.steps).map(step).collect::<Result<_>>()?,
+            steps: budget::steps((1..).zip(self.steps), step)?,
             recording: Recording { video, duration, speech },
             timed_by: self.timed_by,
             alternatives: self.alternatives.unwrap_or_default(),

@@ -7,8 +7,8 @@ use hvo_core::procedure::{Procedure, Split, Step};
 use serde::Deserialize;
 
 use super::Loose;
-use crate::Source;
 use crate::names::MediaKind;
+use crate::{Source, budget};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -37,12 +37,8 @@ pub fn read(source: &Source, id: &str, mut video: Video) -> Result<Procedure> {
         found => found,
     };
     video.annotations.sort_by(|a, b| a.segment[0].total_cmp(&b.segment[0]));
-    let step = |Segment { segment: [start, end], sentence }| Step {
-        headline: sentence.0,
-        video: file.clone(),
-        start: Some(start),
-        end: Some(end),
-        ..Step::default()
+    let step = |Segment { segment: [start, end], sentence }| {
+        Ok(Step { headline: sentence.0, video: file.clone(), start: Some(start), end: Some(end), ..Step::default() })
     };
     Ok(Procedure {
         id: id.to_owned(),
@@ -50,7 +46,7 @@ pub fn read(source: &Source, id: &str, mut video: Video) -> Result<Procedure> {
         title: video.class.0,
         split: Split::named(&video.subset.0),
         url: video.video_url.0,
-        steps: video.annotations.into_iter().map(step).collect(),
+        steps: budget::steps(video.annotations, step)?,
         ..Procedure::default()
     })
 }

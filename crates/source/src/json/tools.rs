@@ -124,7 +124,7 @@ pub fn read_task(source: &mut Source, Task { id, data, mut annotations }: Task) 
     if annotations.len() > 1 {
         source.remark("where a task has several annotations, its ground truth or else the first is taken".into());
     }
-    let mut tiers = Tiers::new();
+    let mut tiers = Tiers::default();
     for Region { from_name, value } in annotations.into_iter().next().context("the task has no annotation")?.result {
         let mut spans = Vec::new();
         if !value.start.0.is_empty() {
@@ -137,8 +137,10 @@ pub fn read_task(source: &mut Source, Task { id, data, mut annotations }: Task) 
                 .context("its times are frames. Give the rate that they were labelled at with --fps")?;
             spans.push(((start - 1.0) / rate, end / rate));
         }
-        let chapters = spans.into_iter().map(|(start, end)| Cue { start, end, text: value.labels.join(", ") });
-        tiers.entry(from_name).or_default().extend(chapters);
+        let text = value.labels.join(", ");
+        for (start, end) in spans {
+            tiers.add(&from_name, Cue { start, end, text: text.clone() })?;
+        }
     }
     let steps = labels::choose(tiers, source.options.tier.as_deref())?;
     let link = ["video", "video_url", "url", "audio"].into_iter().find_map(|key| data.get(key)?.as_str());

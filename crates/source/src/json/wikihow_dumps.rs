@@ -6,8 +6,9 @@ use serde::Deserialize;
 
 use super::Loose;
 use crate::Source;
+use crate::budget::Budget;
 use crate::names::split_in_name;
-use crate::page::{MAX_SECTIONS, group_of, web_link};
+use crate::page::{group_of, web_link};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -38,6 +39,7 @@ struct ZhangStep {
 pub fn zhang(source: &mut Source, article: ZhangArticle) -> Result<Vec<Procedure>> {
     let lone = article.steps.map(|steps| vec![ZhangSection { steps, ..ZhangSection::default() }]);
     let categories = article.category_hierarchy.unwrap_or_default();
+    let mut budget = Budget::of_record();
     let mut sections = Vec::new();
     for (kind, of_kind) in [(Kind::Method, article.methods), (Kind::Part, article.parts), (Kind::Single, lone)] {
         for ZhangSection { name, steps } in of_kind.unwrap_or_default() {
@@ -49,7 +51,7 @@ pub fn zhang(source: &mut Source, article: ZhangArticle) -> Result<Vec<Procedure
                     ..Step::default()
                 })
             };
-            let steps = steps.into_iter().map(step).collect::<Result<_>>()?;
+            let steps = budget.steps(steps, step)?;
             sections.push(Procedure { kind: Some(kind), section: name.0, steps, ..Procedure::default() });
         }
     }
@@ -57,6 +59,7 @@ pub fn zhang(source: &mut Source, article: ZhangArticle) -> Result<Vec<Procedure
         source,
         Procedure { title: article.title.0, url: article.url.0, categories, ..Procedure::default() },
         sections,
+        &mut budget,
     )
 }
 
@@ -113,36 +116,44 @@ pub fn wu(source: &mut Source, article: WuArticle) -> Result<Vec<Procedure>> {
         let image = if archived.is_some() { archived } else { source.media.resolve(link)? };
         Ok(Step { headline: step.step_headline.0, text, image, ..Step::default() })
     };
+    let mut budget = Budget::of_record();
     let section = |section: WuSection| {
         Ok(Procedure {
             split: split_in_name(source.path),
-            steps: section.steps.into_iter().map(step).collect::<Result<_>>()?,
+            steps: budget.steps(section.steps, step)?,
             ..Procedure::default()
         })
     };
     let sections = article.sections.into_iter().map(section).collect::<Result<_>>()?;
     let whole = Procedure { title: article.title.0, url: article.url.0, ..Procedure::default() };
     let multiref_gt = article.multiref_gt.unwrap_or_default();
-    let sections = as_one_article(source, whole, sections)?;
-    sections.into_iter().filter_map(|section| super::wu::finish(source, section, &multiref_gt).transpose()).collect()
+    let sections = as_one_article(source, whole, sections, &mut budget)?;
+    let finished =
+        sections.into_iter().filter_map(|section| super::wu::finish(source, section, &multiref_gt).transpose());
+    // The sections have gained their alternatives, so they are counted again.
+    let mut budget = Budget::of_record();
+    finished.map(|section| budget.section(section?)).collect()
 }
 
 /// Gives the sections the group and ids that a crawl of their page would give them.
-fn as_one_article(source: &mut Source, article: Procedure, mut sections: Vec<Procedure>) -> Result<Vec<Procedure>> {
+fn as_one_article(
+    source: &mut Source,
+    article: Procedure,
+    mut sections: Vec<Procedure>,
+    budget: &mut Budget,
+) -> Result<Vec<Procedure>> {
     sections.retain(|section| !section.steps.is_empty());
     ensure!(!sections.is_empty(), "the article has no steps");
-    // The names' lengths are checked before they are copied into every section.
-    article.validate_names()?;
-    ensure!(sections.len() <= MAX_SECTIONS, "it has {} sections; the limit is {MAX_SECTIONS}", sections.len());
     let Procedure { title, url, categories, .. } = &article;
     let group = web_link(None, url).map_or_else(|| title.trim().to_owned(), |url| group_of(&url));
     let group = if group.is_empty() { source.name() } else { group };
-    for (number, section) in (1..).zip(&mut sections) {
+    let named = |(number, mut section): (usize, Procedure)| {
         section.id = source.unique_id(format!("{group}-{number}"));
         section.group = group.clone();
         section.title = title.to_owned();
         section.url = url.to_owned();
         section.categories = categories.clone();
-    }
-    Ok(sections)
+        budget.section(section)
+    };
+    (1..).zip(sections).map(named).collect()
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::Loose;
-use crate::{Source, wikihow};
+use crate::{Source, budget, wikihow};
 
 const VIDEO_ROOT: &str = "https://www.wikihow.com/video";
 /// The folder in which the release keeps its clips.
@@ -42,7 +42,7 @@ pub fn read(source: &mut Source, Task { task_name: Loose(title), section, split 
     let step = |step: TaskStep| {
         Ok(Step { video: clip(source, step.video_url.0.trim())?, text: step.step_full_text.0, ..Step::default() })
     };
-    let steps = section.steps_all.into_iter().map(step).collect::<Result<_>>()?;
+    let steps = budget::steps(section.steps_all, step)?;
     let Loose(section) = section.section_name;
     Ok(Procedure {
         id: source.unique_id(format!("{title}{section}")),

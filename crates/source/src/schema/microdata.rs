@@ -1,9 +1,11 @@
 //! Microdata and RDFa, which mark schema.org's properties on the page's own elements.
 
+use anyhow::Result;
 use scraper::{ElementRef, Html};
 use serde_json::{Map, Value, json};
 
 use super::STEP_KEYS;
+use crate::budget::Budget;
 use crate::html::selector;
 
 /// The properties that are read in addition to the steps. `position` is ignored in favour of the page's own order.
@@ -11,13 +13,13 @@ const PROPERTIES: &str =
     "name text description image video url contenturl startoffset endoffset recipecategory license item mainentity";
 
 /// Returns the page's items as a list. Steps outside any item are treated as a recipe's.
-pub fn read(page: &Html) -> Value {
+pub fn read(page: &Html) -> Result<Value> {
     let mut items = Vec::new();
     let mut outside = Map::new();
-    collect(page.root_element(), &mut outside, &mut items);
+    collect(page.root_element(), &mut outside, &mut items, &mut Budget::of_record())?;
     outside.retain(|key, _| key == "recipeinstructions");
     items.push(outside.into());
-    items.into()
+    Ok(items.into())
 }
 
 fn kind_of(element: ElementRef<'_>) -> Option<&str> {
@@ -25,7 +27,12 @@ fn kind_of(element: ElementRef<'_>) -> Option<&str> {
 }
 
 /// Adds the properties below `parent` to `item`. The parser's limit on nesting bounds the recursion.
-fn collect(parent: ElementRef, item: &mut Map<String, Value>, free: &mut Vec<Value>) {
+fn collect(
+    parent: ElementRef,
+    item: &mut Map<String, Value>,
+    free: &mut Vec<Value>,
+    budget: &mut Budget,
+) -> Result<()> {
     for element in parent.child_elements() {
         let names = element.attr("itemprop").or(element.attr("property")).unwrap_or_default().to_lowercase();
         let mut names = names.split_whitespace().map(|name| name.trim_start_matches("schema:"));
@@ -37,14 +44,14 @@ fn collect(parent: ElementRef, item: &mut Map<String, Value>, free: &mut Vec<Val
         };
         let value = match (name, kind_of(element)) {
             (None, Some(kind)) => {
-                let inner = item_of(element, kind, free);
+                let inner = item_of(element, kind, free, budget)?;
                 free.push(inner);
                 continue;
             }
-            (Some(_), Some(kind)) => item_of(element, kind, free),
+            (Some(_), Some(kind)) => item_of(element, kind, free, budget)?,
             (Some(name), None) if !holds_steps(name) => value_of(element),
             _ => {
-                collect(element, item, free);
+                collect(element, item, free, budget)?;
                 continue;
             }
         };
@@ -60,21 +67,25 @@ fn collect(parent: ElementRef, item: &mut Map<String, Value>, free: &mut Vec<Val
             values.push(value);
         }
     }
+    Ok(())
 }
 
 fn is_a_step(element: ElementRef) -> bool {
     kind_of(element).is_some_and(|kind| kind.contains("HowTo"))
 }
 
-fn item_of(element: ElementRef, kind: &str, free: &mut Vec<Value>) -> Value {
+fn item_of(element: ElementRef, kind: &str, free: &mut Vec<Value>, budget: &mut Budget) -> Result<Value> {
     let mut item = Map::from_iter([("@type".to_owned(), Value::from_iter(kind.split_whitespace()))]);
-    collect(element, &mut item, free);
+    collect(element, &mut item, free, budget)?;
     let is_a_part = ["HowToStep", "HowToSection", "HowToDirection", "ItemList"].iter().any(|part| kind.contains(part));
     let says_nothing = ["text", "description", "step", "itemlistelement"].iter().all(|key| !item.contains_key(*key));
     if is_a_part && says_nothing && !element.select(selector!("[itemtype], [typeof]")).any(is_a_step) {
-        item.insert("text".into(), element.inner_html().into());
+        // Nested items each get a copy of the text within them.
+        let text = element.inner_html();
+        budget.spend(1, text.len())?;
+        item.insert("text".into(), text.into());
     }
-    item.into()
+    Ok(item.into())
 }
 
 fn value_of(element: ElementRef) -> Value {

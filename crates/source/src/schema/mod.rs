@@ -8,35 +8,37 @@ mod visible;
 
 use std::collections::HashSet;
 
-use hvo_core::procedure::{Kind, MAX_STEPS, Procedure, Step};
-use itertools::Itertools;
+use anyhow::Result;
+use hvo_core::procedure::{Kind, Procedure, Step};
+use itertools::{Either, Itertools};
 use scraper::Html;
 use serde_json::Value;
 use url::Url;
 
 pub use self::json_ld::with_lower_keys;
 pub use self::passage::steps_in;
+use super::budget::Budget;
 use super::html;
-use super::page::{MAX_SECTIONS, web_link};
+use super::page::{PageError, web_link};
 
 const STEP_KEYS: [&str; 5] = ["recipeinstructions", "step", "steps", "itemlistelement", "instructions"];
 
-/// The error describes invalid data on the page, if there is any. The caller fills in ids and groups.
-pub fn read(page: &Html, base: Option<&Url>) -> Result<Vec<Procedure>, Option<String>> {
+/// `absence` is the error for a page with neither steps nor invalid data. The caller fills in ids and groups.
+pub fn read(page: &Html, base: Option<&Url>, absence: String) -> Result<Vec<Procedure>, PageError> {
     let (documents, fault) = json_ld::read(page);
     let steps = |procedures: &[Procedure]| procedures.iter().map(|one| one.steps.len()).sum::<usize>();
-    let mut procedures = procedures_in(&documents, base, Some(page));
+    let mut procedures = procedures_in(&documents, base, Some(page))?;
     if steps(&procedures) < 2 {
-        let marked_up = procedures_in(&microdata::read(page), base, Some(page));
+        let marked_up = procedures_in(&microdata::read(page)?, base, Some(page))?;
         if steps(&marked_up) > steps(&procedures) {
             procedures = marked_up;
         }
     }
-    if procedures.is_empty() { Err(fault) } else { Ok(procedures) }
+    if procedures.is_empty() { Err(PageError::Unrecognized(fault.unwrap_or(absence))) } else { Ok(procedures) }
 }
 
 /// If the data does not separate the steps, the visible text of `page` decides where they start and end.
-pub fn procedures_in(documents: &Value, base: Option<&Url>, page: Option<&Html>) -> Vec<Procedure> {
+pub fn procedures_in(documents: &Value, base: Option<&Url>, page: Option<&Html>) -> Result<Vec<Procedure>> {
     let mut guides = Vec::new();
     find_guides(documents, &mut guides);
     // Guides without steps are links to other pages, so the visible steps belong to the one guide that has any.
@@ -50,8 +52,9 @@ pub fn procedures_in(documents: &Value, base: Option<&Url>, page: Option<&Html>)
     let is_new = |one: &Procedure| {
         seen.insert(one.steps.iter().map(|step| format!("{}{}", step.headline, step.text)).collect_vec())
     };
-    let all = guides.into_iter().flat_map(|guide| Guide { node: guide, base }.procedures(page)).take(2 * MAX_SECTIONS);
-    all.filter(|procedure| !procedure.steps.is_empty()).filter(is_new).collect()
+    let mut budget = Budget::of_record();
+    let all = guides.into_iter().map(|guide| Guide { node: guide, base }.procedures(page, &mut budget));
+    all.flatten_ok().filter_ok(is_new).collect()
 }
 
 /// Treats a single value as a list of one, as JSON-LD does.
@@ -105,25 +108,29 @@ struct Guide<'a> {
 
 /// A section, or a run of steps outside any.
 struct Section<'a> {
-    name: String,
+    name: &'a Value,
     items: Vec<&'a Value>,
 }
 
-fn add_parts<'a>(node: &'a Value, name: &str, parts: &mut Vec<Section<'a>>) {
+fn add_parts<'a>(node: &'a Value, name: &'a Value, parts: &mut Vec<Section<'a>>) {
     for (are_sections, items) in &listed_in(node).chunk_by(|item| is_a_section(item)) {
         if are_sections {
-            items.for_each(|section| add_parts(section, &plain(&section["name"]), parts));
+            items.for_each(|section| add_parts(section, &section["name"], parts));
         } else {
-            parts.push(Section { name: name.to_owned(), items: items.collect() });
+            parts.push(Section { name, items: items.collect() });
         }
     }
 }
 
 impl Guide<'_> {
-    fn procedures(&self, page: Option<&Html>) -> Vec<Procedure> {
+    fn procedures(&self, page: Option<&Html>, budget: &mut Budget) -> Result<Vec<Procedure>> {
         let mut parts = Vec::new();
-        add_parts(self.node, "", &mut parts);
-        let mut sections = parts.iter().map(|part| (part.name.clone(), self.steps_of(&part.items))).collect_vec();
+        add_parts(self.node, &Value::Null, &mut parts);
+        let section = |Section { name, items }: &Section| {
+            budget.spend(1, first_text(name).map_or(0, str::len))?;
+            Ok((plain(name), self.steps_of(items, budget)?))
+        };
+        let mut sections: Vec<_> = parts.iter().map(section).collect::<Result<_>>()?;
         sections.retain(|(_, steps)| !steps.is_empty());
         sections.iter_mut().for_each(|(_, steps)| drop_repeated_half(steps));
         drop_repeated_half(&mut sections);
@@ -138,7 +145,7 @@ impl Guide<'_> {
             let passage = parts.iter().flat_map(|part| &part.items).map(|item| source_of(item)).join("\n");
             let texts = page.map_or_else(|| passage::steps_in(&passage), |page| visible::steps_of(page, &passage));
             if texts.len() > found.max(1) {
-                sections = vec![(String::new(), texts.into_iter().map(with_text).collect())];
+                sections = vec![(String::new(), budget.steps(texts, |text| Ok(with_text(text)))?)];
             }
         }
 
@@ -152,18 +159,19 @@ impl Guide<'_> {
             steps,
             ..Procedure::default()
         };
-        // One section past the limit is enough for the caller to reject the page.
-        let procedures = sections.into_iter().take(MAX_SECTIONS + 1).map(procedure);
-        procedures.take_while_inclusive(|part| part.validate_names().is_ok()).collect()
+        sections.into_iter().map(|section| budget.section(procedure(section))).collect()
     }
 
-    fn steps_of(&self, items: &[&Value]) -> Vec<Step> {
-        let steps = items.iter().flat_map(|item| match passage::list_in(&source_of(item)) {
+    fn steps_of(&self, items: &[&Value], budget: &mut Budget) -> Result<Vec<Step>> {
+        let entries = items.iter().flat_map(|&item| match passage::list_in(&source_of(item)) {
             // A bare string or a lone step that is a list holds several steps.
-            Some(texts) if item.is_string() || items.len() == 1 => texts.into_iter().map(with_text).collect(),
-            _ => vec![self.step_of(item)],
+            Some(texts) if item.is_string() || items.len() == 1 => texts.into_iter().map(Either::Left).collect(),
+            _ => vec![Either::Right(item)],
         });
-        steps.filter(|step| step.has_text() || step.media().next().is_some()).take(MAX_STEPS + 1).collect()
+        budget.steps(entries, |entry| {
+            let step = entry.either(with_text, |item| self.step_of(item));
+            Ok(Some(step).filter(|step| step.has_text() || step.media().next().is_some()))
+        })
     }
 
     fn step_of(&self, item: &Value) -> Step {

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use hvo_core::procedure::{MAX_STEPS, StepMarker};
+use hvo_core::procedure::StepMarker;
 use itertools::Itertools;
 use regex::Regex;
 use scraper::ElementRef;
@@ -26,7 +26,7 @@ pub fn is_a_heading(element: ElementRef) -> bool {
 
 fn if_several(texts: Vec<String>) -> Option<Vec<String>> {
     let texts = texts.iter().map(|text| without_markup(text)).filter(|text| text.contains(char::is_alphabetic));
-    Some(texts.take(MAX_STEPS + 1).collect_vec()).filter(|texts| texts.len() > 1)
+    Some(texts.collect_vec()).filter(|texts| texts.len() > 1)
 }
 
 /// The items, if the passage is a list from its start to its end: in HTML, or as "1. Boil. 2. Pour."

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
-use hvo_core::procedure::{MAX_STEPS, Procedure, Step, tidy};
+use hvo_core::procedure::{Procedure, Step, tidy};
 use hvo_core::workspace::digest::Digest;
 
 use super::header::ColumnIndices;
 use super::steps::for_each_procedure;
 use super::{Body, Column, Row};
-use crate::Source;
+use crate::{Source, budget};
 
 const LICENCE: &str = "CC BY-NC-SA 3.0";
 
@@ -23,9 +23,9 @@ pub fn read(source: &mut Source, body: &Body, indices: &ColumnIndices) -> Result
         Ok(())
     })?;
 
-    let mut emit = |row: &Row, steps: Vec<Step>| {
+    let mut emit = |row: &Row, steps: Result<Vec<Step>>| {
         let article = article_of(row.cell(title), |other| titles.contains(&Digest::of(other).prefix()));
-        let mut procedure = || {
+        let procedure = || {
             ensure!(!article.is_empty(), "the row has no title");
             Ok(Procedure {
                 id: source.unique_id(row.cell(title).to_owned()),
@@ -34,7 +34,7 @@ pub fn read(source: &mut Source, body: &Body, indices: &ColumnIndices) -> Result
                 section: row.cell(section).to_owned(),
                 language: "en".into(),
                 licence: LICENCE.into(),
-                steps: steps.iter().filter(|step| step.has_text()).cloned().collect(),
+                steps: steps?,
                 ..Procedure::default()
             })
         };
@@ -44,14 +44,14 @@ pub fn read(source: &mut Source, body: &Body, indices: &ColumnIndices) -> Result
     if section.is_none() {
         return body.for_each_row(|row| emit(&row, steps_of(row.cell(headline), row.cell(text))));
     }
-    let step =
-        |row: &Row| Step { headline: tidy(row.cell(headline)), text: description(row.cell(text)), ..Step::default() };
+    let step = |row: &Row| Ok(step_of(row.cell(headline), row.cell(text)));
     for_each_procedure(
         body,
         &[],
         None,
-        |row| [title, section].map(|column| row.cell(column).into()),
-        |rows| emit(&rows[0], rows.iter().map(step).collect()),
+        [title, section],
+        |cells| cells.map(String::from),
+        |rows| emit(&rows[0], budget::steps(&rows, step)),
     )
 }
 
@@ -72,19 +72,19 @@ fn article_of(title: &str, is_title: impl Fn(&str) -> bool) -> &str {
 }
 
 /// Descriptions are separated by commas and also contain them, so they are kept only if their number matches.
-fn steps_of(headlines: &str, descriptions: &str) -> Vec<Step> {
+fn steps_of(headlines: &str, descriptions: &str) -> Result<Vec<Step>> {
     // This restores the line break that trimming removed after a final comma.
     let headlines = format!("{headlines}\n");
-    let headlines: Vec<String> = headlines.split(",\n").take(MAX_STEPS + 1).map(tidy).collect();
+    let headlines: Vec<&str> = headlines.split(",\n").collect();
     let mut descriptions = split_descriptions(descriptions);
     if descriptions.len() != headlines.len() {
         descriptions = vec![""; headlines.len()];
     }
-    headlines
-        .into_iter()
-        .zip(descriptions)
-        .map(|(headline, text)| Step { headline, text: description(text), ..Step::default() })
-        .collect()
+    budget::steps(headlines.into_iter().zip(descriptions), |(headline, text)| Ok(step_of(headline, text)))
+}
+
+fn step_of(headline: &str, text: &str) -> Option<Step> {
+    Some(Step { headline: tidy(headline), text: description(text), ..Step::default() }).filter(Step::has_text)
 }
 
 /// A comma separates descriptions if it starts a line, follows another separator, or stands between two sentences.
@@ -149,6 +149,7 @@ mod tests {
     fn descriptions_are_kept_only_where_they_line_up() {
         let texts = |descriptions| {
             steps_of("Rinse, well.,\nBoil.,\nServe.", descriptions)
+                .unwrap()
                 .into_iter()
                 .map(|step| step.text)
                 .collect::<Vec<_>>()

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hvo_core::procedure::{MAX_STEPS, Procedure, Step, tidy};
 use hvo_core::workspace::digest::Digest;
 use itertools::Itertools;
@@ -13,6 +13,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::header::{ColumnIndices, unit_of};
 use super::numbers::{self, StepNumber};
 use super::{Body, Column, Row, after};
+use crate::budget::{self, Budget};
 use crate::json::{Loose, Record, RecordStep};
 use crate::names::MediaKind;
 use crate::{OrderBy, Source, schema};
@@ -24,28 +25,44 @@ pub fn for_each_procedure(
     body: &Body,
     carried: &[usize],
     numbers: Option<usize>,
-    key_of: impl Fn(&Row) -> [String; 2],
+    key_columns: [Option<usize>; 2],
+    normalize: impl Fn([&str; 2]) -> [String; 2],
     mut each: impl FnMut(Vec<Row>) -> Result<()>,
 ) -> Result<()> {
+    let key_of = |row: &Row| normalize(key_columns.map(|at| row.cell(at)));
     // An accent may be composed in one row and decomposed in the next, as in names pasted from a Mac's files.
     let hash = |row: &Row| Digest::of(key_of(row).join("\0").nfc().collect::<String>());
     let mut last_rows = HashMap::new();
     let mut open = HashMap::<Digest, Vec<Row>>::new();
     let for_each_row = |each: &mut dyn FnMut(Row) -> Result<()>| {
         let mut above = vec![String::new(); carried.len()];
+        let mut inherited = Budget::of_record();
         body.for_each_row(|mut row| {
             let goes_on =
                 row.cell(carried.first().copied()).is_empty() && (numbers.is_none() || !row.cell(numbers).is_empty());
             row.cells.resize(row.cells.len().max(body.header.cells.len()), String::new());
+            if !goes_on {
+                inherited = Budget::of_record();
+            }
             for (&column, above) in carried.iter().zip(&mut above) {
                 let cell = &mut row.cells[column];
-                if goes_on && cell.is_empty() { cell.clone_from(above) } else { above.clone_from(cell) }
+                if goes_on && cell.is_empty() {
+                    inherited.spend(1, above.len()).with_context(|| body.sheet.location(row.number))?;
+                    cell.clone_from(above);
+                } else {
+                    above.clone_from(cell);
+                }
             }
             each(row)
         })
     };
+    let mut previous = None::<(Row, Digest)>;
     for_each_row(&mut |row| {
-        last_rows.insert(hash(&row), row.number);
+        // Normalizing is slow, and most rows repeat the name above them.
+        let is_repeated = |above: &Row| key_columns.iter().all(|&at| above.cell(at) == row.cell(at));
+        let key = previous.take().filter(|(above, _)| is_repeated(above)).map_or_else(|| hash(&row), |(_, key)| key);
+        last_rows.insert(key, row.number);
+        previous = Some((row, key));
         Ok(())
     })?;
     for_each_row(&mut |row| {
@@ -68,7 +85,8 @@ pub fn read(source: &mut Source, body: &Body, indices: &ColumnIndices) -> Result
     let unused = body.header.cells.iter().enumerate().filter(|(at, _)| !indices.values().any(|index| index == at));
     source.ignore(unused.map(|(_, header)| header));
     let table = Table { body, indices };
-    let key_of = |row: &Row| [table.cell(row, Column::Procedure), table.section(row)].map(normalized_name);
+    let key_columns = [Column::Procedure, Column::Section].map(|column| indices.get(&column).copied());
+    let normalize = |[name, section]: [&str; 2]| [name, section_in(section)].map(normalized_name);
     // A video is inherited only if the table gives each row its own start time.
     let video = indices.get(&Column::Video).filter(|_| indices.contains_key(&Column::Start));
     let carried = [indices.get(&Column::Procedure), indices.get(&Column::Section), video]
@@ -76,7 +94,7 @@ pub fn read(source: &mut Source, body: &Body, indices: &ColumnIndices) -> Result
         .flatten()
         .copied()
         .collect_vec();
-    for_each_procedure(body, &carried, indices.get(&Column::Step).copied(), key_of, |rows| {
+    for_each_procedure(body, &carried, indices.get(&Column::Step).copied(), key_columns, normalize, |rows| {
         for rows in table.split_unless_typos(rows) {
             let (row, procedure) = match table.procedure(source, &rows) {
                 Ok(procedure) => (rows[0].number, Ok(procedure)),
@@ -97,6 +115,11 @@ fn normalized_name(name: &str) -> String {
         .to_owned()
 }
 
+/// HT-Step writes "none" for an article's only section.
+fn section_in(cell: &str) -> &str {
+    if cell == "none" { "" } else { cell }
+}
+
 struct Table<'a> {
     body: &'a Body<'a>,
     indices: &'a ColumnIndices,
@@ -107,9 +130,8 @@ impl Table<'_> {
         row.cell(self.indices.get(&column).copied())
     }
 
-    /// HT-Step writes "none" for an article's only section.
     fn section<'r>(&self, row: &'r Row) -> &'r str {
-        Some(self.cell(row, Column::Section)).filter(|name| *name != "none").unwrap_or_default()
+        section_in(self.cell(row, Column::Section))
     }
 
     fn spelling(&self, row: &Row) -> [String; 2] {
@@ -198,7 +220,8 @@ impl Table<'_> {
             ..Record::default()
         };
         let procedure = record.resolve(&source.media).map_err(|cause| (first.number, cause))?;
-        Ok(Procedure { steps: split_single_cell(steps), before, ..procedure })
+        let steps = split_single_cell(steps).map_err(|cause| in_row(first, cause))?;
+        Ok(Procedure { steps, before, ..procedure })
     }
 
     /// Returns the dependencies, or `None` if no row gives any. Rows without step numbers count from 1.
@@ -271,10 +294,8 @@ fn list_in(cell: &str) -> Option<Vec<String>> {
         LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"#).expect("the pattern is valid"));
     let inner = cell.strip_prefix('[')?.strip_suffix(']')?;
     let is_a_list = STRING.split(inner).all(|between| between.trim().trim_matches(',').is_empty());
-    let strings = STRING
-        .find_iter(inner)
-        .take(MAX_STEPS + 1)
-        .map(|string| serde_json::from_str(&crate::json::repaired(string.as_str())).ok());
+    let strings =
+        STRING.find_iter(inner).map(|string| serde_json::from_str(&crate::json::repaired(string.as_str())).ok());
     is_a_list.then(|| strings.collect())?
 }
 
@@ -285,7 +306,7 @@ fn images_in(cell: &str) -> Vec<String> {
 }
 
 /// A procedure's only row may have all its steps in one cell.
-fn split_single_cell(steps: Vec<Step>) -> Vec<Step> {
+fn split_single_cell(steps: Vec<Step>) -> Result<Vec<Step>> {
     let texts = match &steps[..] {
         [Step { headline, text, image: None, video: None, .. }] if headline.is_empty() || text.is_empty() => {
             let cell = format!("{headline}{text}");
@@ -293,5 +314,9 @@ fn split_single_cell(steps: Vec<Step>) -> Vec<Step> {
         }
         _ => Vec::new(),
     };
-    if texts.len() > 1 { texts.into_iter().map(|text| Step { text, ..Step::default() }).collect() } else { steps }
+    if texts.len() > 1 {
+        budget::steps(texts, |text| Ok(Step { text, ..Step::default() }))
+    } else {
+        budget::steps(steps, Ok)
+    }
 }

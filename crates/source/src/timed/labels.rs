@@ -7,10 +7,31 @@ use hvo_core::procedure::{Cue, letters_of, shortened};
 use itertools::Itertools;
 use roxmltree::Node;
 
+use crate::budget::Budget;
 use crate::parse_seconds;
 
 /// Labels by the name of their layer, which may be empty.
-pub type Tiers = BTreeMap<String, Vec<Cue>>;
+pub struct Tiers {
+    by_name: BTreeMap<String, Vec<Cue>>,
+    budget: Budget,
+}
+
+impl Default for Tiers {
+    fn default() -> Self {
+        Self { by_name: BTreeMap::new(), budget: Budget::of_record() }
+    }
+}
+
+impl Tiers {
+    /// A label without text is no step, and is skipped.
+    pub fn add(&mut self, tier: &str, label: Cue) -> Result<()> {
+        if !label.text.is_empty() {
+            self.budget.spend(1, tier.len() + label.text.len())?;
+            self.by_name.entry(tier.to_owned()).or_default().push(label);
+        }
+        Ok(())
+    }
+}
 
 /// Integer times are read as milliseconds if the labels would otherwise last this many seconds on average.
 const IMPLAUSIBLE_SECONDS: f64 = 300.0;
@@ -19,9 +40,8 @@ const MAX_COLUMNS: usize = 64;
 const MAX_XML_NODES: u32 = 500_000;
 
 /// Returns the `wanted` tier, or else the only one.
-pub fn choose(mut tiers: Tiers, wanted: Option<&str>) -> Result<Vec<Cue>> {
-    tiers.values_mut().for_each(|labels| labels.retain(|label| !label.text.is_empty()));
-    tiers.retain(|_, labels| !labels.is_empty());
+pub fn choose(tiers: Tiers, wanted: Option<&str>) -> Result<Vec<Cue>> {
+    let mut tiers = tiers.by_name;
     let names = tiers.keys().cloned().collect_vec();
     match (wanted, &names[..]) {
         (_, []) => bail!("it has no timed label"),
@@ -119,7 +139,7 @@ pub fn are_labels(head: &str) -> bool {
 pub fn read_table(text: &str) -> Result<Tiers> {
     let (header, rows) = table_in(text).context("it has no rows with a start, an end and a label")?;
     ensure!(rows.len() < MAX_ROWS, "it is over the limit of {MAX_ROWS} rows of labels");
-    let mut tiers = Tiers::new();
+    let mut tiers = Tiers::default();
     let mut may_be_milliseconds = true;
     for row in &rows {
         let cell = |at: usize| row.get(at).map_or("", String::as_str);
@@ -131,12 +151,12 @@ pub fn read_table(text: &str) -> Result<Tiers> {
         may_be_milliseconds &= layout.may_be_milliseconds && start.fract() == 0.0 && end.fract() == 0.0;
         for (column, name) in &layout.labels {
             let tier = layout.tier.map_or(name.as_str(), cell);
-            tiers.entry(tier.to_owned()).or_default().push(Cue { start, end, text: cell(*column).to_owned() });
+            tiers.add(tier, Cue { start, end, text: cell(*column).to_owned() })?;
         }
     }
-    let lengths = tiers.values().flatten().map(|label| label.end - label.start).collect_vec();
+    let lengths = tiers.by_name.values().flatten().map(|label| label.end - label.start).collect_vec();
     if may_be_milliseconds && lengths.iter().sum::<f64>() >= IMPLAUSIBLE_SECONDS * lengths.len() as f64 {
-        for label in tiers.values_mut().flatten() {
+        for label in tiers.by_name.values_mut().flatten() {
             label.start /= 1e3;
             label.end /= 1e3;
         }
@@ -163,7 +183,7 @@ pub fn read_eaf(xml: &str) -> Result<Eaf> {
         .filter_map(|slot| Some((slot.attribute("TIME_SLOT_ID")?, (origin + number(slot, "TIME_VALUE")?) / 1e3)))
         .collect();
 
-    let mut tiers = Tiers::new();
+    let mut tiers = Tiers::default();
     for label in named("ALIGNABLE_ANNOTATION") {
         let text = label.first_element_child().and_then(|value| value.text()).unwrap_or_default().trim().to_owned();
         let time = |key: &str| {
@@ -171,11 +191,7 @@ pub fn read_eaf(xml: &str) -> Result<Eaf> {
             found.copied().with_context(|| format!("the label {text:?} is not aligned to the video"))
         };
         let tier = label.ancestors().find_map(|node| node.attribute("TIER_ID")).unwrap_or_default();
-        tiers.entry(tier.to_owned()).or_default().push(Cue {
-            start: time("TIME_SLOT_REF1")?,
-            end: time("TIME_SLOT_REF2")?,
-            text,
-        });
+        tiers.add(tier, Cue { start: time("TIME_SLOT_REF1")?, end: time("TIME_SLOT_REF2")?, text })?;
     }
     let links = ["RELATIVE_MEDIA_URL", "MEDIA_URL"].into_iter().filter_map(|key| video?.attribute(key));
     Ok(Eaf { tiers, video_links: links.map(str::to_owned).collect() })

@@ -8,7 +8,7 @@ pub mod sidecars;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hvo_core::procedure::{Cue, Procedure, Step, base_language, ensure_step_count};
+use hvo_core::procedure::{Cue, Procedure, Step, base_language};
 use hvo_media::video_metadata;
 use itertools::Itertools;
 use url::Url;
@@ -16,7 +16,7 @@ use url::Url;
 use self::sidecars::{Sidecar, SidecarRole, Videos};
 use super::names::{MediaKind, extension_of, file_name, folder_of, is_audio, listed, name_of, visible_files};
 use super::text::read_text;
-use super::{Source, file_url, json};
+use super::{Source, budget, file_url, json};
 
 pub fn sidecars_of(video: &Path) -> Result<Vec<Sidecar>> {
     let folder = folder_of(video);
@@ -56,7 +56,6 @@ pub fn video_of(source: &Source, links: &[String]) -> Result<Option<Url>> {
 }
 
 pub fn procedure_of(source: &mut Source, video: Option<Url>, mut chapters: Vec<Cue>) -> Result<Procedure> {
-    ensure_step_count(chapters.len())?;
     if video.is_none() {
         source.remark("its steps have times, but no video; --video FILE names one".into());
     }
@@ -64,9 +63,9 @@ pub fn procedure_of(source: &mut Source, video: Option<Url>, mut chapters: Vec<C
     let step = |Cue { start, end, text }| {
         // A chapter may have only a start, and then lasts until the next one.
         let end = Some(end).filter(|&end| end != start);
-        Step { headline: text, video: video.clone(), start: Some(start), end, ..Step::default() }
+        Ok(Step { headline: text, video: video.clone(), start: Some(start), end, ..Step::default() })
     };
-    let steps = chapters.into_iter().map(step).collect();
+    let steps = budget::steps(chapters, step)?;
     Ok(Procedure { id: source.name(), title: name_of(source.path), steps, ..Procedure::default() })
 }
 

@@ -12,8 +12,9 @@ use url::Url;
 
 use self::step::Links;
 pub use self::step::clip_url;
+use super::budget::Budget;
 use super::html::{has_class, join, pieces, selector, text_of};
-use super::page::{Article, MAX_SECTIONS, PageError, web_link};
+use super::page::{Article, PageError, web_link};
 
 /// Methods and parts differ only in the word before their number.
 const PART_WORDS: [&str; 16] = [
@@ -93,33 +94,27 @@ pub fn read(page: &Html, base: Option<&Url>) -> Result<Article, PageError> {
     // The first crumb is the index of all categories.
     let categories: Vec<String> = page.select(selector!("ul#breadcrumb li a")).skip(1).map(text_of).collect();
 
+    let mut budget = Budget::of_record();
     let mut procedures = Vec::new();
     for section in page.select(selector!("div.section.steps")) {
         let (kind, name) = heading_of(section);
         for (subheading, items) in lists_of(section) {
-            // One procedure past a limit is enough for the caller to reject the page.
-            if items.is_empty()
-                || procedures.len() > MAX_SECTIONS
-                || procedures.last().is_some_and(|last: &Procedure| last.validate_names().is_err())
-            {
+            let steps = budget.steps(items, |item| step::read(item, &links))?;
+            if steps.is_empty() {
                 continue;
             }
             let names: Vec<&str> =
                 [&name, &subheading].into_iter().filter(|name| !name.is_empty()).map(|name| &**name).collect();
-            procedures.push(Procedure {
+            procedures.push(budget.section(Procedure {
                 title: title.clone().unwrap_or_default(),
                 kind,
                 section: names.join(": "),
                 categories: categories.clone(),
-                steps: items
-                    .into_iter()
-                    .filter_map(|item| step::read(item, &links).transpose())
-                    .collect::<Result<_, _>>()?,
+                steps,
                 ..Procedure::default()
-            });
+            })?);
         }
     }
-    procedures.retain(|procedure| !procedure.steps.is_empty());
     // An unlabelled list beside labelled ones is of their kind.
     if let Some(labelled) = procedures.iter().map(|procedure| procedure.kind).find(|kind| *kind != Some(Kind::Single)) {
         procedures

@@ -1,5 +1,6 @@
 //! One step of a wikiHow article: its headline, description, image and clip.
 
+use anyhow::{Result, bail};
 use hvo_core::procedure::Step;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use scraper::{ElementRef, Html};
@@ -7,7 +8,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::html::{has_class, join, pieces, selector, text_of};
-use crate::page::{PageError, web_link};
+use crate::page::web_link;
 
 /// Classes within a step whose text is not the step's: references, adverts, tip boxes, captions and polls.
 const NOT_STEP_TEXT: [&str; 12] = [
@@ -34,7 +35,7 @@ pub struct Links<'a> {
 }
 
 /// `None` for an item with nothing in it, or that holds only an advert.
-pub fn read(item: ElementRef, links: &Links) -> Result<Option<Step>, PageError> {
+pub fn read(item: ElementRef, links: &Links) -> Result<Option<Step>> {
     let Some(body) = item.select(selector!("div.step")).next() else { return Ok(None) };
     let (headline, text) = split_headline(body);
     // Images and clips inside the text belong to its bullets, or are icons.
@@ -54,8 +55,7 @@ pub fn read(item: ElementRef, links: &Links) -> Result<Option<Step>, PageError> 
     let image = choices.iter().find_map(|link| web_link(links.base, link));
     let video = clip.and_then(|file| clip_url(links.video_root.as_ref().map_or("", Url::as_str), file));
     if links.base.is_none() && (image.is_none() != choices.is_empty() || video.is_none() != clip.is_none()) {
-        let reason = "its media have relative URLs, and the page does not state its own: give that with --url";
-        return Err(PageError::NotAnArticle(reason.into()));
+        bail!("its media have relative URLs, and the page does not state its own: give that with --url");
     }
     let step = Step { headline, text, image, image_licence: plain_text(&details.licensing), video, ..Step::default() };
     Ok((step.has_text() || step.media().next().is_some()).then_some(step))

@@ -1,19 +1,24 @@
 //! Reads Parquet with one record in each row. A row becomes JSON, and its embedded images and clips become files.
 
+mod measure;
+
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::without_panics;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{Field, Row};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::budget::Budget;
 use super::names::extension_of;
-use super::text::{EXPANDS_TOO_FAR, expansion_limit};
 use super::{Source, json};
+
+const DAMAGED: &str = "it is not Parquet, or is damaged";
 
 /// A temporary folder for the media that are embedded in a file. It is deleted with the last clone.
 #[derive(Clone, Debug, Default)]
@@ -36,20 +41,14 @@ impl UnpackedMedia {
 }
 
 pub fn read(source: &mut Source) -> Result<()> {
-    const DAMAGED: &str = "it is not Parquet, or is damaged";
-    let file = File::open(source.path)?;
-    let limit = expansion_limit(&file)?;
-    let reader = SerializedFileReader::new(file).context(DAMAGED)?;
-    let sizes = reader.metadata().row_groups().iter().map(|group| group.total_byte_size().unsigned_abs());
-    ensure!(sizes.fold(0, u64::saturating_add) <= limit, EXPANDS_TOO_FAR);
+    let reader = SerializedFileReader::new(File::open(source.path)?).context(DAMAGED)?;
+    let mut budget = Budget::of_file(source.path)?;
+    without_panics(|| measure::ensure_within_limits(&reader, &mut budget)).context(DAMAGED)??;
 
-    let mut rows = hvo_core::workspace::without_panics(|| reader.get_row_iter(None))
-        .context(DAMAGED)?
-        .context(DAMAGED)?
-        .with_batch_size(16);
+    let mut rows = without_panics(|| reader.get_row_iter(None)).context(DAMAGED)?.context(DAMAGED)?.with_batch_size(16);
     let mut elements = json::Reader::default();
     for number in 1.. {
-        let Some(row) = hvo_core::workspace::without_panics(|| rows.next()).context(DAMAGED)? else { break };
+        let Some(row) = without_panics(|| rows.next()).context(DAMAGED)? else { break };
         let record = object_of(source, &row.context(DAMAGED)?)?;
         elements.emit(source, format!("row {number}"), "", Ok(&record.to_string()))?;
     }
