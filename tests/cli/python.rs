@@ -42,6 +42,28 @@ fn webdataset_datasets_and_mlcroissant_read_the_shards_and_the_parquet_whole() {
 
 #[test]
 #[ignore = "needs Python's packages"]
+fn the_cache_of_datasets_never_gives_the_rows_of_another_build() {
+    let lab = Lab::new();
+    // Only titles differ, which the fingerprint leaves out. Only Parquet has the licence.
+    for (workspace, title, licence) in [("first", "A", "CC0"), ("retitled", "B", "CC0"), ("relicensed", "B", "MIT")] {
+        let described = |mut record: serde_json::Value| {
+            record["title"] = json!(title);
+            record["licence"] = json!(licence);
+            record
+        };
+        lab.write_records("steps.jsonl", noise_records(0..10).map(described));
+        for line in
+            ["import steps.jsonl", "build --require text", &format!("export --format parquet --out {workspace}/table")]
+        {
+            lab.ok(&format!("{line} --workspace {workspace}"));
+        }
+    }
+    lab.write_records("more.jsonl", noise_records(10..30));
+    python(&lab, "loaders", "loader_cache.py", &[env!("CARGO_BIN_EXE_hvo"), "first", "retitled", "relicensed"]);
+}
+
+#[test]
+#[ignore = "needs Python's packages"]
 fn the_loader_in_the_docs_reads_every_procedure() {
     let lab = crawled();
     lab.ok("build --set media.frames=16");

@@ -1,11 +1,14 @@
 //! Under default settings nothing is lost, nothing leaks, and nothing that was seen is scored.
 
 mod damage;
+mod duplicates;
+mod empty_splits;
 mod figures;
 mod files;
 mod limits;
 mod secrets;
 mod seen;
+mod step_references;
 
 use hvo_core::random::Rng;
 use image::RgbImage;

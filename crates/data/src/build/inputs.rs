@@ -40,8 +40,11 @@ impl BuildInputs {
     pub fn curate<'a>(&'a self, item: &'a Item, dataset: &DatasetSettings) -> Result<Kept<'a>, Rejection> {
         let is_marked = item.marked_in.contains(&dataset.filters.leave_out);
         Reason::Marked.unless(!is_marked, || "it is marked to be left out".into())?;
+        if let Some((_, original)) = item.copy_of.iter().find(|(file, _)| *file == dataset.filters.leave_out) {
+            return Err(Reason::Marked.because(format!("it duplicates {original}, which is marked to be left out")));
+        }
         curate(&item.procedure, dataset, self.cache.settings.picture, &|url, part| {
-            let digest = item.files.get(url).ok_or(MissingMedia::Unavailable)?.digest;
+            let digest = item.digest_of(url).ok_or(MissingMedia::Unavailable)?;
             let sampled = self.outcomes.get(&(digest, part)).map(Result::as_ref).transpose();
             Ok(MediaInfo { digest: Some(digest), sampled: sampled.map_err(|cause| MissingMedia::Unreadable(cause))? })
         })

@@ -1,6 +1,8 @@
 //! Builds datasets from procedures: it samples their media, filters them, splits them and writes the shards.
 
+mod empty_splits;
 mod inputs;
+mod marks;
 mod outcome;
 mod selection;
 mod settings;
@@ -115,13 +117,14 @@ fn write_datasets(
         }
     }
     ensure_room(&workspace.datasets, selections.iter().map(Selection::bytes).sum())?;
-    let splitting = splitter.assign(workspace, &inputs, &datasets, options.resplit)?;
+    let names: Vec<&str> = selections.iter().map(|selection| &*selection.name).collect();
+    let splitting = splitter.assign(workspace, &inputs, &names, &datasets, options.resplit)?;
     splitting.store(workspace, settings.split)?;
 
     let write = |selection: &Selection| {
         let partial = workspace.datasets.join(PARTIAL);
         remove_folder(&partial)?;
-        let written = selection.write(&inputs, &partial, |item| splitting.placements[&item], &splitting.families);
+        let written = selection.write(&inputs, &partial, &splitting.placed);
         let manifest = written.inspect_err(|_| drop(remove_folder(&partial)))?;
         publish(&partial, &workspace.datasets.join(&selection.name))?;
         Ok(manifest)

@@ -13,6 +13,7 @@ use itertools::Itertools;
 use super::inputs::BuildInputs;
 use super::shrinkage::DatasetSize;
 use super::spool::Item;
+use crate::curate::duplicates::SourceHashes;
 use crate::curate::split::Placement;
 use crate::curate::{Kept, KeptStep, Medium, Reason, Rejection};
 use crate::dataset::{
@@ -27,6 +28,14 @@ pub struct Selection {
     /// The key is the identity hash. Shards are sorted by it, so their order depends only on content.
     chosen: HashMap<Digest, Chosen>,
     rejected: Vec<RejectedEntry>,
+}
+
+/// What the split has decided about a procedure.
+pub struct Placed {
+    pub placement: Placement,
+    /// The family's name, if the procedure's group is tied to another group.
+    pub family: Option<String>,
+    pub hashes: Option<SourceHashes>,
 }
 
 struct Chosen {
@@ -83,8 +92,8 @@ impl Selection {
         [step.image.filter(|_| image), step.clip.filter(|_| frames)]
     }
 
-    fn text_of<'a>(&self, step: &KeptStep<'a>) -> [&'a str; 2] {
-        if self.recipe.stored().text { [step.headline, step.text] } else { [""; 2] }
+    fn text_of<'a>(&self, step: &'a KeptStep) -> [&'a str; 2] {
+        if self.recipe.stored().text { [&step.headline, &step.text] } else { [""; 2] }
     }
 
     /// Hashes sources and spans, never decoded pixels, which differ between versions of FFmpeg.
@@ -122,25 +131,16 @@ impl Selection {
         self.chosen.values().map(|chosen| chosen.tar_size).sum()
     }
 
-    /// The keys of `placement_of` and `families` are indices in the spool.
-    pub fn write(
-        &self,
-        inputs: &BuildInputs,
-        folder: &Path,
-        placement_of: impl Fn(usize) -> Placement,
-        families: &HashMap<usize, String>,
-    ) -> Result<Manifest> {
+    /// The keys of `placed` are indices in the spool.
+    pub fn write(&self, inputs: &BuildInputs, folder: &Path, placed: &HashMap<usize, Placed>) -> Result<Manifest> {
         let keeps_leaks = self.recipe.split.keep_leaks;
-        let split_of = |item| match placement_of(item) {
-            Placement::In(split) => Some(split),
-            Placement::Leaks(_) => keeps_leaks.then_some(Split::Train),
-        };
+        let split_of = |item: usize| placed[&item].placement.split(keeps_leaks);
         let write = || {
             let mut writer = Writer::create(folder, self.recipe.clone())?;
             self.rejected.iter().try_for_each(|entry| writer.reject(entry))?;
             let mut kept_leaks = 0;
             for item in self.chosen.values().map(|chosen| chosen.item).sorted() {
-                match placement_of(item) {
+                match placed[&item].placement {
                     Placement::In(_) => {}
                     Placement::Leaks(_) if keeps_leaks => kept_leaks += 1,
                     Placement::Leaks(into) => {
@@ -156,9 +156,9 @@ impl Selection {
                     self.chosen.iter().filter(|(_, chosen)| split_of(chosen.item) == Some(split)).collect();
                 members.sort_by_key(|(identity, _)| **identity);
                 let tar_sizes: Vec<u64> = members.iter().map(|(_, chosen)| chosen.tar_size).collect();
-                let samples = members.iter().map(|(identity, chosen)| {
-                    self.load(inputs, **identity, chosen.item, families.get(&chosen.item).cloned())
-                });
+                let samples = members
+                    .iter()
+                    .map(|(identity, chosen)| self.load(inputs, **identity, chosen.item, &placed[&chosen.item]));
                 writer.write_split(split, &tar_sizes, samples.inspect(|_| progress.advance(1)))?;
             }
             writer.finish(&self.name, kept_leaks)
@@ -166,7 +166,7 @@ impl Selection {
         write().with_context(|| format!("cannot write the dataset {}", self.name))
     }
 
-    fn load(&self, inputs: &BuildInputs, id: Digest, at: usize, family: Option<String>) -> Result<OutputProcedure> {
+    fn load(&self, inputs: &BuildInputs, id: Digest, at: usize, placed: &Placed) -> Result<OutputProcedure> {
         let item = inputs.spool.get(at)?;
         let kept = self.curate(inputs, &item).map_err(|rejection| anyhow!(rejection.detail))?;
         let job = |medium: Option<Medium>| medium.and_then(|medium| Some((medium.info.digest?, medium.part)));
@@ -197,8 +197,20 @@ impl Selection {
         };
         let media = kept.steps.iter().enumerate().flat_map(linked).collect();
         let Kept { alternatives, before, dropped, .. } = kept;
-        let record = Procedure { steps: Vec::new(), alternatives, before, graphed_by: None, ..item.procedure };
-        let collection = item.collection;
-        Ok(OutputProcedure { identity: id, collection, record, family, steps, picture_licences, media, dropped })
+        let record = Procedure { steps: Vec::new(), alternatives, before, graphed_by: None, ..item.procedure.clone() };
+        let collection = item.collection.clone();
+        let family = placed.family.clone();
+        let hashes = placed.hashes.clone();
+        Ok(OutputProcedure {
+            identity: id,
+            collection,
+            record,
+            family,
+            hashes,
+            steps,
+            picture_licences,
+            media,
+            dropped,
+        })
     }
 }

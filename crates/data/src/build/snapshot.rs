@@ -6,6 +6,7 @@ use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::Lock;
 use hvo_core::workspace::stamps::Stamp;
 
+use super::marks::with_copies_marked;
 use super::{DataSettings, Spool, lock};
 use crate::dataset::Manifest;
 use crate::release::Release;
@@ -26,7 +27,12 @@ impl Snapshot {
             ensure_collections_exist(&mut store, workspace, settings).await?;
             let _lock = lock(workspace)?;
             let inputs = hash_inputs(&mut store, workspace, settings).await?;
-            Ok(Self { spool: Spool::of_store(&mut store, workspace, &settings.marks()?).await?, inputs, _lock })
+            let marks = settings.marks()?;
+            let mut spool = Spool::of_store(&mut store, workspace, &marks).await?;
+            if !marks.is_empty() {
+                spool = with_copies_marked(spool, settings.split, &workspace.cache)?;
+            }
+            Ok(Self { spool, inputs, _lock })
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use hvo_core::console::{count, note};
 use hvo_core::procedure::Split;
 use hvo_core::workspace::Workspace;
@@ -11,18 +11,18 @@ use hvo_source::SplitTable;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::empty_splits::ProposedSplit;
 use super::inputs::BuildInputs;
+use super::selection::Placed;
 use super::spool::Item;
 use super::ties;
-use crate::curate::duplicates::{DuplicateFinder, Families};
+use crate::curate::duplicates::{DuplicateFinder, Families, media_of};
 use crate::curate::split::{Assignment, Member, Placement, StoredSplit};
-use crate::curate::{DatasetSettings, Kept, Ratio, SplitSettings};
+use crate::curate::{DatasetSettings, Kept, SplitSettings};
 
 /// A family is reported as giant if it has at least this many groups and a tenth of all procedures.
 const MIN_GIANT_GROUPS: usize = 5;
 const EXAMPLES: usize = 3;
-/// An empty split is an error if its ratio should give it at least this many procedures.
-const MIN_EXPECTED_SIZE: u64 = 10;
 
 /// A procedure that at least one dataset keeps.
 struct Candidate {
@@ -62,13 +62,8 @@ impl<'a> Splitter<'a> {
         if !kept_by.contains(&true) {
             return;
         }
-        if self.settings.duplicates {
-            self.finder.add(&item.collection, procedure, &kept.into_iter().flatten().collect::<Vec<_>>(), |url| {
-                Some(item.files.get(url)?.digest)
-            });
-        } else {
-            self.finder.add_alone(procedure);
-        }
+        let media = media_of(procedure, |url| item.digest_of(url));
+        self.finder.add(&item.collection, procedure, media, &kept.into_iter().flatten().collect_vec());
         let listed = self.table.as_ref().and_then(|table| table.split_of(procedure));
         if listed.is_some() {
             self.listed_in_table += 1;
@@ -85,6 +80,7 @@ impl<'a> Splitter<'a> {
         self,
         workspace: &Workspace,
         inputs: &BuildInputs,
+        names: &[&str],
         datasets: &[&DatasetSettings],
         resplit: bool,
     ) -> Result<PendingSplit> {
@@ -99,7 +95,7 @@ impl<'a> Splitter<'a> {
             .iter()
             .map(|one| Member { group: &one.group, given: one.given, kept_by: one.kept_by.clone() })
             .collect();
-        let mut families = self.finder.families();
+        let mut families = if self.settings.duplicates { self.finder.families() } else { self.finder.groups_alone() };
         let items = self.candidates.iter().map(|one| (&*one.group, one.item)).into_group_map();
         ties::explain(&mut families.ties, &items, inputs, datasets)?;
         let path = StoredSplit::path(&workspace.splits(), self.settings);
@@ -112,19 +108,25 @@ impl<'a> Splitter<'a> {
             .without(|split| is_release && split != Split::Train && members.iter().all(|one| one.given.is_some()));
         let assignment = stored.assign(&members, &families.members, ratio, self.settings.seed);
         let has_details = report_ties(&members, &families) | report_changes(&members, &assignment, self.settings);
-        ensure_none_is_empty(&members, &families, &assignment, ratio)?;
 
         let mut placements: Vec<Placement> = assignment.splits.iter().copied().map(Placement::In).collect();
         assignment.leaking.iter().for_each(|&(member, into)| placements[member] = Placement::Leaks(into));
-        let mut family_names = HashMap::new();
+        if !is_release {
+            let settings = self.settings;
+            let proposed =
+                ProposedSplit { members: &members, families: &families.members, placements: &placements, settings };
+            proposed.ensure_none_is_empty(names)?;
+        }
+
+        let unnamed = |(placement, hashes)| Placed { placement, family: None, hashes: Some(hashes) };
+        let mut placed = placements.into_iter().zip(families.hashes).map(unnamed).collect_vec();
         for family in families.members.iter().filter(|family| groups_in(&members, family) > 1) {
-            let name = family.iter().map(|&member| members[member].group).min().unwrap_or_default();
-            family_names.extend(family.iter().map(|&member| (self.candidates[member].item, name.to_owned())));
+            let name = family.iter().map(|&member| members[member].group).min();
+            family.iter().for_each(|&member| placed[member].family = name.map(String::from));
         }
         let Assignment { moved, leaks, .. } = assignment;
         Ok(PendingSplit {
-            families: family_names,
-            placements: self.candidates.iter().map(|candidate| candidate.item).zip(placements).collect(),
+            placed: self.candidates.iter().map(|candidate| candidate.item).zip(placed).collect(),
             report: json!({"ties": families.ties, "stock": families.stock_media, "moved": moved, "leaks": leaks}),
             has_details,
             stored,
@@ -134,9 +136,7 @@ impl<'a> Splitter<'a> {
 
 pub struct PendingSplit {
     /// The key is the item's index in the spool.
-    pub placements: HashMap<usize, Placement>,
-    /// The family's name for each item whose group is tied to another group.
-    pub families: HashMap<usize, String>,
+    pub placed: HashMap<usize, Placed>,
     stored: StoredSplit,
     report: Value,
     has_details: bool,
@@ -156,30 +156,6 @@ impl PendingSplit {
 
 fn groups_in(members: &[Member], family: &[usize]) -> usize {
     family.iter().map(|&at| members[at].group).unique().count()
-}
-
-fn ensure_none_is_empty(members: &[Member], families: &Families, assignment: &Assignment, ratio: Ratio) -> Result<()> {
-    let is_expected = |split: Split| ratio.expected_size(split, members.len()) >= MIN_EXPECTED_SIZE;
-    let is_empty = |split: &Split| is_expected(*split) && !assignment.splits.contains(split);
-    let Some(empty) = [Split::Validation, Split::Test].into_iter().find(is_empty) else { return Ok(()) };
-    // If the given splits have no training data, the input is meant as a test set, and nothing is wrong.
-    let Some(largest) = families
-        .members
-        .iter()
-        .filter(|family| assignment.splits[family[0]] == Split::Train)
-        .max_by_key(|family| family.len())
-    else {
-        return Ok(());
-    };
-    let share = format!("{} of the {} procedures", largest.len(), members.len());
-    let cause = match groups_in(members, largest) {
-        1 => format!("the group {:?} has {share}. Give each article a group of its own", members[largest[0]].group),
-        groups => format!(
-            "{groups} groups that repeat one another have {share}. To split by the given groups alone, build with \
-             --groups-only --resplit"
-        ),
-    };
-    bail!("the {empty} split would be empty, since {cause}, or ask for no such split with --split 1:0:0")
 }
 
 /// Prints how many groups duplicate one another. Returns whether the report file has more details.

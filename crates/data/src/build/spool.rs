@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use hvo_core::console::{count, note};
 use hvo_core::procedure::Procedure;
 use hvo_core::workspace::Workspace;
+use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::{create_folder, partial_file};
 use hvo_media::MediaFile;
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,15 @@ pub struct Item {
     /// The `filters.leave_out` files that list this procedure.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub marked_in: Vec<PathBuf>,
+    /// The `filters.leave_out` files that list a procedure of which this is a copy, each with that procedure's name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copy_of: Vec<(PathBuf, String)>,
+}
+
+impl Item {
+    pub fn digest_of(&self, url: &Url) -> Option<Digest> {
+        Some(self.files.get(url)?.digest)
+    }
 }
 
 pub struct Spool {
@@ -81,7 +91,7 @@ impl Spool {
                     }
                 }
                 let files = procedure.media().filter_map(file).collect();
-                spool.push(&Item { files, collection, procedure, marked_in })?;
+                spool.push(&Item { files, collection, procedure, marked_in, copy_of: Vec::new() })?;
             }
         }
         if let Some(line) = unmatched.iter().min() {

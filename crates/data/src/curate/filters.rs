@@ -1,5 +1,6 @@
 //! The filters that a pipeline lists under `[dataset.NAME.filters]`. Each gives a reason.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -151,11 +152,11 @@ impl Filters {
     }
 
     /// Returns each step's headline and text, as a model will read them.
-    pub(super) fn texts_of<'a>(&self, procedure: &'a Procedure) -> Vec<[&'a str; 2]> {
-        let as_written = || procedure.steps.iter().map(|step| [&*step.headline, &*step.text]).collect();
+    pub(super) fn texts_of<'a>(&self, procedure: &'a Procedure) -> Vec<[Cow<'a, str>; 2]> {
+        let as_written = || procedure.steps.iter().map(|step| [&step.headline, &step.text].map(Cow::from)).collect();
         let mut texts = if self.strip_step_numbers { super::without_order_hints(procedure) } else { as_written() };
         if self.drop_headlines {
-            texts.iter_mut().for_each(|[headline, _]| *headline = "");
+            texts.iter_mut().for_each(|[headline, _]| *headline = Cow::default());
         }
         texts
     }
@@ -190,7 +191,7 @@ impl Filters {
         require: Requirement,
     ) -> Result<(), Rejection> {
         if (self.min_words, self.max_words) != (0, Self::default().max_words) {
-            let words = word_count(step.headline) + word_count(step.text);
+            let words = word_count(&step.headline) + word_count(&step.text);
             Reason::TextLength
                 .unless((self.min_words..=self.max_words).contains(&words), || format!("it has {words} words"))?;
         }

@@ -1,5 +1,7 @@
 //! The paper's first filter, which checks that a step has text and the readable media that its dataset requires.
 
+use std::borrow::Cow;
+
 use hvo_core::procedure::{Procedure, without_secrets};
 use hvo_core::workspace::digest::Digest;
 use hvo_media::{ImageSource, MediaPart, Sampled, Span};
@@ -31,7 +33,7 @@ pub struct Medium<'a> {
 pub fn check<'a>(
     procedure: &'a Procedure,
     position: usize,
-    [headline, text]: [&'a str; 2],
+    [headline, text]: [Cow<'a, str>; 2],
     dataset: &DatasetSettings,
     choice: ImageSource,
     look_up: &LookUp<'a, '_>,
@@ -83,7 +85,7 @@ pub fn parts_of(procedure: &Procedure) -> impl Iterator<Item = (&Url, MediaPart)
 }
 
 /// Returns a step's span. Without an end time, it ends at the next step's start or at the end of the video.
-fn span_of(procedure: &Procedure, position: usize) -> Result<Span, Rejection> {
+pub(super) fn span_of(procedure: &Procedure, position: usize) -> Result<Span, Rejection> {
     let step = &procedure.steps[position];
     let sharing = || procedure.steps.iter().filter(|other| other.video == step.video);
     Reason::Untimed.unless(step.start.is_some() || sharing().count() == 1, || {

@@ -11,7 +11,10 @@ mod ratio;
 mod rejection;
 mod settings;
 pub mod split;
+mod step_references;
 mod words;
+
+use std::borrow::Cow;
 
 use hvo_core::procedure::Procedure;
 use hvo_media::ImageSource;
@@ -40,8 +43,8 @@ pub struct Kept<'a> {
 pub struct KeptStep<'a> {
     /// The step's index in the source procedure.
     pub position: usize,
-    pub headline: &'a str,
-    pub text: &'a str,
+    pub headline: Cow<'a, str>,
+    pub text: Cow<'a, str>,
     pub image: Option<Medium<'a>>,
     pub clip: Option<Medium<'a>>,
 }

@@ -1,10 +1,14 @@
-//! Removes text that reveals a step's position: its number, its timestamp, or a tool's numbered placeholder.
+//! Removes text that reveals a step's position: its number, its timestamp, a tool's numbered placeholder, or the number
+//! of another step.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use hvo_core::procedure::{Procedure, StepCounter, StepMarker};
 use itertools::Itertools;
 use regex::Regex;
+
+use super::step_references::mask_step_references;
 
 /// Matches the default names that tools give to chapters and images, such as "Chapter 3" and "IMG_0412".
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
@@ -32,12 +36,16 @@ static NUMBERING: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Returns each step's headline and text without hints of its position.
-pub fn without_order_hints(procedure: &Procedure) -> Vec<[&str; 2]> {
+pub fn without_order_hints(procedure: &Procedure) -> Vec<[Cow<'_, str>; 2]> {
     let steps = &procedure.steps;
     // If a numbered label is all that a step says, as in "Bolt 3", it is the content and must stay.
     let headlines = without_series(steps.iter().map(|step| &*step.headline), |at| !steps[at].text.is_empty());
     let texts = without_series(steps.iter().map(|step| &*step.text), |_| false);
-    headlines.into_iter().zip(texts).map(|both| <[&str; 2]>::from(both).map(without_step_number)).collect()
+    headlines
+        .into_iter()
+        .zip(texts)
+        .map(|both| <[&str; 2]>::from(both).map(without_step_number).map(mask_step_references))
+        .collect()
 }
 
 /// Removes numbered labels that form a series across the steps, whatever order the steps are in.
@@ -141,7 +149,7 @@ mod tests {
     fn cleaned(headlines: &[String]) -> Vec<String> {
         let step = |headline: &String| Step { headline: headline.clone(), ..Step::default() };
         let procedure = Procedure { steps: headlines.iter().map(step).collect(), ..Procedure::default() };
-        without_order_hints(&procedure).into_iter().map(|[headline, _]| headline.to_owned()).collect()
+        without_order_hints(&procedure).into_iter().map(|[headline, _]| headline.into_owned()).collect()
     }
 
     #[test]

@@ -16,11 +16,6 @@ impl Ratio {
         self.0[split as usize]
     }
 
-    /// Returns how many of `procedures` the ratio gives to `split`, rounded down.
-    pub fn expected_size(self, split: Split, procedures: usize) -> u64 {
-        (u128::from(self.share(split)) * procedures as u128 / u128::from(self.0.iter().sum::<u64>())) as u64
-    }
-
     pub fn without(self, is_left_out: impl Fn(Split) -> bool) -> Self {
         Self(Split::ALL.map(|split| if is_left_out(split) { 0 } else { self.share(split) }))
     }

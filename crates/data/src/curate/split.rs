@@ -36,6 +36,16 @@ pub enum Placement {
     Leaks(Split),
 }
 
+impl Placement {
+    /// Returns `None` if the procedure is rejected.
+    pub fn split(self, keeps_leaks: bool) -> Option<Split> {
+        match self {
+            Self::In(split) => Some(split),
+            Self::Leaks(_) => keeps_leaks.then_some(Split::Train),
+        }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Assignment {
     pub splits: Vec<Split>,
@@ -80,7 +90,7 @@ impl StoredSplit {
 
     /// `families` lists the members that must share a split. The result does not depend on the order of either list.
     ///
-    /// If the given splits leave validation or test empty, it is carved from train, if train is large enough.
+    /// If the given splits leave validation or test empty, it is carved from train, if train has several families.
     pub fn assign(&mut self, members: &[Member], families: &[Vec<usize>], ratio: Ratio, seed: u64) -> Assignment {
         let mut result = self.assign_families(members, families, ratio, seed);
         let is_spare = |family: &&Vec<usize>| {
@@ -88,11 +98,9 @@ impl StoredSplit {
                 && of(members, family).any(|one| one.given.is_some())
         };
         let spare: Vec<Vec<usize>> = families.iter().filter(is_spare).cloned().collect();
-        let spare_members = spare.iter().map(Vec::len).sum();
-        let is_missing =
-            |split: &Split| !result.splits.contains(split) && ratio.expected_size(*split, spare_members) >= 1;
+        let is_missing = |split: &Split| !result.splits.contains(split) && ratio.share(*split) > 0;
         let missing: Vec<Split> = [Split::Validation, Split::Test].into_iter().filter(is_missing).collect();
-        if missing.is_empty() {
+        if missing.is_empty() || spare.len() < 2 {
             return result;
         }
         let freed: Vec<Member> = members.iter().map(|member| Member { given: None, ..member.clone() }).collect();

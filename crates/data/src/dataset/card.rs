@@ -7,6 +7,7 @@ use anyhow::Result;
 use hvo_core::console::{count, printable};
 use hvo_core::procedure::{Split, tidy};
 use hvo_core::settings::DatasetKind;
+use hvo_core::workspace::digest::Digest;
 
 use super::Manifest;
 use crate::curate::Reason;
@@ -25,16 +26,26 @@ const PAIRS: &str = "pairs.csv lists pairs of keys, with the label 0 if the firs
 
 pub(crate) fn of_shards(manifest: &Manifest) -> Result<String> {
     let pairs = if manifest.stats.kind == DatasetKind::Pairs { PAIRS } else { "" };
-    render(manifest, "tar", &format!("{SHARDS}{pairs}"))
+    let hashes: Vec<Digest> = manifest.shards.iter().map(|shard| shard.file.sha256).collect();
+    render(manifest, "tar", &hashes, &format!("{SHARDS}{pairs}"))
 }
 
-pub(crate) fn of_parquet(manifest: &Manifest) -> Result<String> {
-    render(manifest, "parquet", "The files in data/ have a row for each procedure, with its `steps` in true order.\n")
+/// `hashes` are those of the Parquet files.
+pub(crate) fn of_parquet(manifest: &Manifest, hashes: &[Digest]) -> Result<String> {
+    render(
+        manifest,
+        "parquet",
+        hashes,
+        "The files in data/ have a row for each procedure, with its `steps` in true order.\n",
+    )
 }
 
-fn render(manifest: &Manifest, extension: &str, layout: &str) -> Result<String> {
+fn render(manifest: &Manifest, extension: &str, hashes: &[Digest], layout: &str) -> Result<String> {
     let Manifest { name, stats, recipe, .. } = manifest;
-    let mut card = String::from("---\nconfigs:\n- config_name: default\n  data_files:\n");
+    let mut card = String::from("---\nconfigs:\n- config_name: default\n");
+    // `datasets` keys its cache by the folder's name and this configuration, and never looks at the files themselves.
+    writeln!(card, "  description: The data files have the hash {}.", Digest::of_json(&hashes))?;
+    writeln!(card, "  data_files:")?;
     for split in Split::ALL.into_iter().filter(|&split| manifest.shards.iter().any(|shard| shard.split == split)) {
         writeln!(card, "  - split: {split}\n    path: data/{split}-*.{extension}")?;
     }

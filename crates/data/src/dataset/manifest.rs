@@ -13,6 +13,7 @@ use hvo_media::MediaSettings;
 use serde::{Deserialize, Serialize};
 
 use super::stats::Stats;
+use crate::curate::duplicates::SourceHashes;
 use crate::curate::{DatasetSettings, DroppedStep, Rejection, SplitSettings};
 
 pub const FORMAT: u32 = 2;
@@ -119,6 +120,9 @@ pub struct IndexEntry {
     /// If the group is tied to others, this is the alphabetically first of them all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub family: Option<String>,
+    /// These let a run recognize the procedure's duplicates. Older datasets have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hashes: Option<SourceHashes>,
     /// The shard's index in the manifest.
     pub shard: usize,
     /// There is one sample for each step, in true order.

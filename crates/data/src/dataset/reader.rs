@@ -10,10 +10,11 @@ use hvo_core::workspace::Workspace;
 use hvo_core::workspace::digest::Digest;
 use serde::de::DeserializeOwned;
 
-use super::legacy::{ShardCheck, upgrade_entry, upgrade_link};
+use super::legacy::{ShardCheck, missing_hashes, upgrade_entry, upgrade_link};
 use super::location::{Location, OpenFile};
 use super::manifest::{FileEntry, INDEX, LINKS, REJECTED};
 use super::{IndexEntry, Link, MANIFEST, Manifest, RejectedEntry, StepContent, shard};
+use crate::curate::duplicates::Material;
 
 const REMEDY: &str = "run `hvo build` again, or copy the dataset again";
 /// The largest text, image or clip. It bounds allocations, since a remote manifest can claim any size.
@@ -66,6 +67,11 @@ impl Dataset {
         Ok(self.read_lines(LINKS)?.into_iter().map(upgrade_link).collect())
     }
 
+    /// Hashes the titles and sections, which the fingerprint leaves out.
+    pub fn titles(&self) -> Digest {
+        Digest::of_json(&self.entries.iter().map(|entry| entry.record.full_title()).collect::<Vec<_>>())
+    }
+
     pub fn rejected(&self) -> Result<Vec<RejectedEntry>> {
         self.read_lines(REJECTED)
     }
@@ -98,6 +104,20 @@ impl Dataset {
         let step = |StepContent { headline, text, .. }| Step { headline, text, ..Step::default() };
         let steps = self.read(entry, Contents::NOTHING)?.into_iter().map(step).collect();
         Ok(Procedure { steps, ..entry.record.clone() })
+    }
+
+    /// Reads each of these entries as its text, with the hashes by which its duplicates are recognized.
+    pub fn materials<'a>(
+        &'a self,
+        entries: impl Iterator<Item = &'a IndexEntry>,
+    ) -> Result<impl Iterator<Item = Result<(Procedure, Material)>>> {
+        let computed = missing_hashes(self)?;
+        Ok(entries.map(move |entry| {
+            let procedure = self.text_of(entry)?;
+            let hashes = entry.hashes.as_ref().or(computed.get(entry.key())).with_context(|| self.damaged(INDEX))?;
+            let material = Material::of(&procedure, hashes);
+            Ok((procedure, material))
+        }))
     }
 
     pub(super) fn damaged(&self, name: &str) -> String {

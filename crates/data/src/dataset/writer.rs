@@ -20,6 +20,7 @@ use super::pairs::Labeller;
 use super::shard::{self, StepContent};
 use super::stats::{SplitStats, Stats, StatsAccumulator};
 use super::{Link, LinkedMedium, card, croissant};
+use crate::curate::duplicates::SourceHashes;
 use crate::curate::{DroppedStep, Reason};
 
 pub struct OutputProcedure {
@@ -28,6 +29,7 @@ pub struct OutputProcedure {
     pub collection: String,
     pub record: Procedure,
     pub family: Option<String>,
+    pub hashes: Option<SourceHashes>,
     pub steps: Vec<StepContent>,
     pub picture_licences: Vec<String>,
     pub media: Vec<LinkedMedium>,
@@ -153,7 +155,8 @@ impl Writer {
         split: Split,
         sample: OutputProcedure,
     ) -> Result<()> {
-        let OutputProcedure { identity, collection, record, family, steps, picture_licences, media, dropped } = sample;
+        let OutputProcedure { identity, collection, record, family, hashes, steps, picture_licences, media, dropped } =
+            sample;
         // Keys are hashes and samples are sorted by key, so that neither reveals a step's position.
         let mut keys: Vec<(String, usize)> =
             (0..steps.len()).map(|at| (Digest::of_json(&(identity, at)).key(), at)).collect();
@@ -189,6 +192,7 @@ impl Writer {
                 record,
                 collection: Some(collection),
                 family,
+                hashes,
                 shard: self.shards.len(),
                 samples: samples.into_values().collect(),
                 dropped,

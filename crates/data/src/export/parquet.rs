@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hvo_core::console::Progress;
 use hvo_core::procedure::Procedure;
+use hvo_core::workspace::digest::Digest;
 
 use super::columns::{Cell, DataType, write_table};
 use super::write_file;
@@ -16,18 +17,20 @@ const TEXT_COLUMNS: [&str; 8] = ["id", "group", "split", "title", "section", "ur
 pub fn write(dataset: &Dataset, folder: &Path) -> Result<PathBuf> {
     let manifest = &dataset.manifest;
     fs::write(folder.join(CROISSANT), croissant::of_parquet(manifest, &TEXT_COLUMNS)?)?;
-    fs::write(folder.join(CARD), card::of_parquet(manifest)?)?;
     let has_before = dataset.entries.iter().any(|entry| entry.record.before.is_some());
     let shape = shape(&manifest.recipe, has_before);
     let progress = Progress::new("exporting", dataset.entries.len());
+    let mut hashes = Vec::new();
     for (number, shard) in manifest.shards.iter().enumerate() {
         let name = Path::new(Path::new(&shard.file.path).file_name().unwrap_or_default()).with_extension("parquet");
         let rows =
             dataset.entries.iter().filter(|entry| entry.shard == number).map(|entry| row(dataset, entry, has_before));
-        write_file(folder.join("data").join(name), |out| {
+        let file = write_file(folder.join("data").join(name), |out| {
             write_table(out, &shape, rows.inspect(|_| progress.advance(1)))
         })?;
+        hashes.push(Digest::of_file(&file)?);
     }
+    fs::write(folder.join(CARD), card::of_parquet(manifest, &hashes)?)?;
     Ok(folder.to_owned())
 }
 

@@ -19,7 +19,7 @@ use crate::run::RunFolder;
 use crate::settings::InferenceOptions;
 
 /// Increase this whenever the same run and dataset would give another assessment.
-const VERSION: u32 = 8;
+const VERSION: u32 = 9;
 const MISTAKES: usize = 4;
 const GRAPHS: usize = 3;
 /// Procedures of this many steps or more are scored together.

@@ -18,7 +18,7 @@ pub struct Finding {
 
 /// Returns the steps' text as a dataset would hold it, without step numbers.
 fn texts_of(procedure: &Procedure) -> Vec<String> {
-    without_order_hints(procedure).into_iter().map(|[headline, text]| full_text(headline, text)).collect()
+    without_order_hints(procedure).into_iter().map(|[headline, text]| full_text(&headline, &text)).collect()
 }
 
 fn shuffle_of(procedure: &Procedure) -> Shuffle {

@@ -167,7 +167,7 @@ impl Predictor {
         let mut recipe = self.orderer.recipe_for_input();
         // A closing step such as "Finished." reveals its position, and would inflate the score.
         recipe.dataset.filters.drop_closing_steps = self.definition().dataset.recipe.dataset.filters.drop_closing_steps;
-        let scratch = TempDataset::build(procedures.iter().cloned(), recipe, workers)?;
+        let scratch = TempDataset::for_scoring(procedures, recipe, workers)?;
         for entry in &scratch.rejected {
             note!("{} is not scored: {}", entry.id, entry.rejection.detail);
         }

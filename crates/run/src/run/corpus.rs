@@ -14,11 +14,13 @@ use hvo_core::random::Rng;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::{Workspace, names_in};
+use hvo_data::curate::duplicates::{Material, MaterialIndex, SourceHashes};
 use hvo_data::curate::{NgramHashes, without_order_hints};
 use hvo_data::dataset::{Dataset, MANIFEST, StepContent};
 use serde::{Deserialize, Serialize};
 
 use super::procedures::Procedures;
+use super::seen::Seen;
 
 /// Where a corpus gives no split, one article in this many is set aside for validation.
 const VALIDATION_SHARE: usize = 50;
@@ -53,9 +55,7 @@ impl SpoolEntry {
     fn read(&self, spool: &File) -> Result<Procedure> {
         let mut line = vec![0; self.bytes];
         spool.read_exact_at(&mut line, self.offset)?;
-        let (title, section, steps): (_, _, Vec<[String; 2]>) = serde_json::from_slice(&line)?;
-        let steps = steps.into_iter().map(|[headline, text]| Step { headline, text, ..Step::default() });
-        Ok(Procedure { title, section, steps: steps.collect(), ..Procedure::default() })
+        Ok(serde_json::from_slice(&line)?)
     }
 }
 
@@ -83,9 +83,10 @@ impl BottomK {
 }
 
 /// The state of one pass over the corpus.
-struct Sampler {
+struct Sampler<'a> {
     seed: u64,
-    held_out: NgramHashes,
+    held_out_ngrams: &'a NgramHashes,
+    held_out: MaterialIndex<'a>,
     is_from_a_dataset: bool,
     spool: File,
     spooled_bytes: u64,
@@ -94,13 +95,14 @@ struct Sampler {
     tally: CorpusCounts,
 }
 
-impl Sampler {
+impl Sampler<'_> {
     fn offer(&mut self, paragraph: &Procedure) -> Result<()> {
-        let Some(steps) = text_of(paragraph) else {
+        let Some(cleaned) = text_of(paragraph) else {
             self.tally.unusable += 1;
             return Ok(());
         };
-        let line = serde_json::to_string(&steps)?;
+        let texts: Vec<_> = cleaned.steps.iter().map(|step| [&step.headline, &step.text]).collect();
+        let line = serde_json::to_string(&texts)?;
         let article = if paragraph.group.is_empty() { &line } else { &paragraph.group };
         let is_validation = match paragraph.split {
             Some(split) => split == Split::Validation,
@@ -108,7 +110,9 @@ impl Sampler {
         };
         // A dataset's own validation split may match the held-out text, because it is never trained on.
         let is_own_validation = is_validation && self.is_from_a_dataset;
-        if !is_own_validation && self.held_out.matches(paragraph) {
+        let is_held_out =
+            || self.held_out_ngrams.matches(paragraph) || self.held_out.has_duplicate_of(&material_of(&cleaned));
+        if !is_own_validation && is_held_out() {
             self.tally.held_out += 1;
             return Ok(());
         }
@@ -116,7 +120,7 @@ impl Sampler {
         let hash = Rng::keyed(self.seed, &line).next_u64();
         if kept.has_room_for(hash) {
             let offset = self.spooled_bytes;
-            let line = serde_json::to_string(&(&paragraph.title, &paragraph.section, &steps))?;
+            let line = serde_json::to_string(&cleaned)?;
             self.spool.write_all_at(line.as_bytes(), offset).context("cannot write to the workspace's cache")?;
             self.spooled_bytes += line.len() as u64;
             kept.insert(hash, SpoolEntry { offset, bytes: line.len() });
@@ -143,11 +147,12 @@ pub struct Corpus {
 impl Corpus {
     /// Keeps at most `limit` paragraphs for training. The same text and seed give the same ones, in any order.
     pub fn draw(source: CorpusSource, workspace: &Workspace, limit: usize, seed: u64) -> Result<Self> {
-        let (held_out, guarded) = held_out_by(workspace, source)?;
+        let HeldOut { ngrams, materials, guarded } = HeldOut::of(workspace, source)?;
         create_folder(&workspace.cache)?;
         let mut sampler = Sampler {
             seed,
-            held_out,
+            held_out_ngrams: &ngrams,
+            held_out: MaterialIndex::new(&materials),
             is_from_a_dataset: matches!(source, CorpusSource::Dataset(_)),
             spool: tempfile::tempfile_in(&workspace.cache).context("cannot create a temporary file")?,
             spooled_bytes: 0,
@@ -175,13 +180,22 @@ impl Corpus {
         Digest::of_json(&self.drawn.each_ref().map(|drawn| drawn.iter().map(|(hash, _)| hash).collect::<Vec<_>>()))
     }
 
-    /// Returns the fingerprints of the training paragraphs.
-    pub fn marks(&self) -> Result<NgramHashes> {
-        let mut marks = NgramHashes::default();
+    /// Returns the hashes of the training paragraphs.
+    pub fn seen(&self) -> Result<Seen> {
+        let mut ngrams = NgramHashes::default();
+        let mut materials = Vec::new();
         for (_, spooled) in &self.drawn[0] {
-            marks.add_sparsely(&spooled.read(&self.spool)?);
+            let paragraph = spooled.read(&self.spool)?;
+            ngrams.add_sparsely(&paragraph);
+            materials.push(material_of(&paragraph));
         }
-        Ok(marks)
+        Ok(Seen::of_corpus(materials, ngrams, self.tally.guarded.clone()))
+    }
+
+    /// Hashes the titles and sections, which the fingerprint leaves out.
+    pub fn titles(&self) -> Result<Digest> {
+        let title = |(_, spooled): &(u64, SpoolEntry)| Ok(spooled.read(&self.spool)?.full_title());
+        Ok(Digest::of_json(&self.drawn.iter().flatten().map(title).collect::<Result<Vec<_>>>()?))
     }
 
     pub fn has_training_paragraphs(&self) -> bool {
@@ -206,11 +220,19 @@ impl std::fmt::Display for CorpusCounts {
     }
 }
 
-/// Returns each step's headline and text, or `None` if the paragraph cannot be used.
-fn text_of(paragraph: &Procedure) -> Option<Vec<[&str; 2]>> {
-    let steps = without_order_hints(paragraph).into_iter();
-    Some(steps.filter(|texts| *texts != ["", ""]).collect::<Vec<_>>())
-        .filter(|steps| steps.len() > 1 && paragraph.split != Some(Split::Test))
+/// Returns the paragraph's names and the text that a model reads, or `None` if the paragraph cannot be used.
+fn text_of(paragraph: &Procedure) -> Option<Procedure> {
+    let texts = without_order_hints(paragraph).into_iter().map(|texts| texts.map(String::from));
+    let steps = texts.map(|[headline, text]| Step { headline, text, ..Step::default() });
+    let steps: Vec<Step> = steps.filter(Step::has_text).collect();
+    let Procedure { id, group, title, section, translation_of, .. } = paragraph;
+    let [id, group, title, section, translation_of] = [id, group, title, section, translation_of].map(String::clone);
+    let is_usable = steps.len() > 1 && paragraph.split != Some(Split::Test);
+    is_usable.then(|| Procedure { id, group, title, section, translation_of, steps, ..Procedure::default() })
+}
+
+fn material_of(paragraph: &Procedure) -> Material {
+    Material::of(paragraph, &SourceHashes::of_title(paragraph))
 }
 
 impl CorpusSource<'_> {
@@ -222,26 +244,40 @@ impl CorpusSource<'_> {
     }
 }
 
-/// The validation and test procedures of the workspace's datasets and of the source, and those datasets' fingerprints.
-fn held_out_by(workspace: &Workspace, source: CorpusSource) -> Result<(NgramHashes, Vec<Digest>)> {
-    let mut held_out = NgramHashes::default();
-    let mut guarded = Vec::new();
-    let mut guard = |dataset: &Dataset| {
-        if !guarded.contains(&dataset.manifest.stats.fingerprint) {
-            guarded.push(dataset.manifest.stats.fingerprint);
-            for entry in dataset.entries.iter().filter(|entry| entry.record.split != Some(Split::Train)) {
-                held_out.add(&dataset.text_of(entry)?);
-            }
+/// The validation and test procedures of the workspace's datasets and of the source.
+#[derive(Default)]
+struct HeldOut {
+    ngrams: NgramHashes,
+    materials: Vec<Material>,
+    /// The fingerprints of those datasets.
+    guarded: Vec<Digest>,
+}
+
+impl HeldOut {
+    fn of(workspace: &Workspace, source: CorpusSource) -> Result<Self> {
+        let mut held_out = Self::default();
+        for name in names_in(&workspace.datasets, MANIFEST) {
+            held_out.add(&Dataset::open(&workspace.datasets.join(name))?)?;
         }
-        anyhow::Ok(())
-    };
-    for name in names_in(&workspace.datasets, MANIFEST) {
-        guard(&Dataset::open(&workspace.datasets.join(name))?)?;
+        if let CorpusSource::Dataset(dataset) = source {
+            held_out.add(dataset)?;
+        }
+        Ok(held_out)
     }
-    if let CorpusSource::Dataset(dataset) = source {
-        guard(dataset)?;
+
+    fn add(&mut self, dataset: &Dataset) -> Result<()> {
+        if self.guarded.contains(&dataset.manifest.stats.fingerprint) {
+            return Ok(());
+        }
+        self.guarded.push(dataset.manifest.stats.fingerprint);
+        let entries = dataset.entries.iter().filter(|entry| entry.record.split != Some(Split::Train));
+        for read in dataset.materials(entries)? {
+            let (procedure, material) = read?;
+            self.ngrams.add(&procedure);
+            self.materials.push(material);
+        }
+        Ok(())
     }
-    Ok((held_out, guarded))
 }
 
 struct Drawn<'a> {

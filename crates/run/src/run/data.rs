@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hvo_core::procedure::{Contents, Split};
 use hvo_core::workspace::Workspace;
+use hvo_core::workspace::digest::Digest;
 use hvo_data::dataset::{BuildSettings, Dataset, Fold, Location};
 use hvo_source::name_of;
 
@@ -66,7 +67,8 @@ impl TrainingData {
                     Location::Folder(folder) => absolute(folder)?,
                     remote @ Location::Remote(..) => remote.path().into(),
                 });
-                let trained_on = TrainedOn { name, fingerprint: dataset.manifest.stats.fingerprint, recipe, fold };
+                let trained_on =
+                    TrainedOn { name, fingerprint: dataset.manifest.stats.fingerprint, titles: None, recipe, fold };
                 match draw {
                     Some(draw) => drawn(CorpusSource::Dataset(&dataset), trained_on, origin, draw),
                     None => Ok(Self { trained_on, origin, content: DataSource::Dataset(dataset.into()) }),
@@ -99,11 +101,23 @@ impl TrainingData {
         if let DataSource::Dataset(dataset) = &self.content { Some(dataset) } else { None }
     }
 
+    pub fn titles(&self) -> Result<Digest> {
+        match &self.content {
+            DataSource::Dataset(dataset) => Ok(dataset.titles()),
+            DataSource::Corpus(corpus) => corpus.titles(),
+        }
+    }
+
+    /// Whether the run has read titles that this data no longer has.
+    pub fn has_other_titles_than(&self, run: &TrainedOn) -> Result<bool> {
+        Ok(run.titles.is_some() && run.titles != Some(self.titles()?))
+    }
+
     /// Returns the hashes of what a run on this data learns from.
     pub fn seen(&self) -> Result<Seen> {
         match &self.content {
             DataSource::Dataset(dataset) => Seen::of_dataset(dataset),
-            DataSource::Corpus(corpus) => Ok(Seen::of_corpus(corpus.marks()?, corpus.tally.guarded.clone())),
+            DataSource::Corpus(corpus) => corpus.seen(),
         }
     }
 }

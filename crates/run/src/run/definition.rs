@@ -103,7 +103,9 @@ impl Definition {
     /// Returns a warning if `dataset` has been rebuilt since training.
     pub fn note_on(&self, dataset: &Dataset) -> Option<String> {
         let Manifest { name, stats, .. } = &dataset.manifest;
-        let is_rebuilt = self.pretraining.is_none() && stats.fingerprint != self.dataset.fingerprint;
+        let has_other_titles = || self.dataset.titles.is_some_and(|titles| titles != dataset.titles());
+        let is_rebuilt =
+            self.pretraining.is_none() && (stats.fingerprint != self.dataset.fingerprint || has_other_titles());
         is_rebuilt.then(|| {
             format!("{name} has been rebuilt since this run was trained on {}.", self.dataset.fingerprint.short())
         })
@@ -126,6 +128,9 @@ pub struct Init {
 pub struct TrainedOn {
     pub name: String,
     pub fingerprint: Digest,
+    /// The hash of the titles and sections, if the run reads them. Older runs have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub titles: Option<Digest>,
     pub recipe: BuildSettings,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fold: Option<Fold>,
@@ -140,6 +145,6 @@ impl TrainedOn {
             media: settings.media.clone(),
             split: settings.split.clone(),
         };
-        Self { name, fingerprint: Digest::of(""), recipe, fold: None }
+        Self { name, fingerprint: Digest::of(""), titles: None, recipe, fold: None }
     }
 }

@@ -62,7 +62,10 @@ pub fn run_status(workspace: &Workspace, request: &TrainRequest) -> Result<RunSt
     let shaping = |definition: Definition| {
         Digest::of_json(&(definition.seed, definition.method, definition.dataset.fingerprint, definition.init))
     };
-    if shaping(run.definition()?) != shaping(define(request, &data, init.as_ref())?) {
+    let earlier = run.definition()?;
+    if data.has_other_titles_than(&earlier.dataset)?
+        || shaping(earlier) != shaping(define(request, &data, init.as_ref())?)
+    {
         return Ok(RunStatus::Outdated);
     }
     Ok(if run.weights().exists() { RunStatus::Finished } else { RunStatus::Unfinished })
@@ -98,6 +101,10 @@ pub fn train(workspace: &Workspace, request: &TrainRequest) -> Result<(Definitio
     let definition = earlier.map_or_else(|| define(request, &data, init.as_ref()), Ok)?;
     let [before, now] = [&definition.dataset, &data.trained_on].map(|data| data.fingerprint.short());
     ensure!(before == now, "that run was trained on the dataset {before}, and this one is {now}. {remedy}");
+    ensure!(
+        !data.has_other_titles_than(&definition.dataset)?,
+        "that run reads titles, and the titles have changed. {remedy}"
+    );
 
     if run.weights().exists() {
         note!("{} is already trained. To train another, name it with --run.", run.path.display());
@@ -132,6 +139,14 @@ fn define(request: &TrainRequest, data: &TrainingData, init: Option<&RunFolder>)
         "the dataset {name} has nothing to train on. `hvo stats` says why; `hvo build --require image` or \
          `--require text` asks for less"
     );
+    if let Some(Fold { number, of }) = dataset.fold {
+        ensure!(
+            data.split(Split::Validation)?.count() > 0,
+            "fold {} of {of} would have an empty validation split, since all that it does not test is one group. Ask for \
+             more folds, or give each article a group of its own",
+            number + 1
+        );
+    }
     let reads = read_by(&method, has, dataset.recipe.stored());
     ensure!(!reads.is_nothing(), "the dataset {name} has only {has}, which the settings turn off");
     if request.model.entry.needs_media {
@@ -142,6 +157,7 @@ fn define(request: &TrainRequest, data: &TrainingData, init: Option<&RunFolder>)
     let paragraphs = request.settings.pretrain.paragraphs;
     let pretraining = data.corpus().map(|corpus| Pretraining { paragraphs, corpus: corpus.tally.clone() });
     let mut definition = Definition { seed: request.settings.seed, method, reads, dataset, pretraining, init: None };
+    definition.dataset.titles = definition.reads_title().then(|| data.titles()).transpose()?;
     definition.init = init.map(|run| starting_point(run, &definition)).transpose()?;
     Ok(definition)
 }

@@ -1,29 +1,35 @@
 //! Finds duplicates. Groups that duplicate one another are *tied* into a *family*, which stays in one split.
 //!
-//! Translations, near-duplicate text, shared consecutive steps and a shared source video always tie groups. Other media
-//! tie only small families, since a stock image, or a chain of them, would otherwise tie the whole corpus.
+//! Translations, near-duplicate text, shared consecutive steps, a shared source video and mostly shared media always tie
+//! groups. A few shared media tie only small families, since a stock image, or a chain of them, would otherwise tie the
+//! whole corpus.
 
 mod evidence;
+mod material;
 mod media;
+mod media_uses;
+mod overlap;
 mod text;
 mod union_find;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use hvo_core::procedure::{Procedure, article_name};
 use hvo_core::workspace::digest::Digest;
-use hvo_media::{Appearance, MediaKey};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 pub(crate) use self::evidence::{Curated, MAX_COMPARED_STEPS};
 pub use self::evidence::{Excerpt, evidence};
-pub use self::text::{MinHash, has_duplicate_among};
+pub(crate) use self::material::medium_key;
+pub use self::material::{Material, MaterialIndex, SourceHashes, has_duplicate_among};
+use self::material::{key_of, sorted_set, title_key};
+use self::media_uses::{MediaUses, SharedMedia};
+pub(crate) use self::media_uses::{UsedMedium, media_of};
+pub use self::text::MinHash;
 pub use self::union_find::UnionFind;
 use super::Kept;
-use super::integrity::shown;
 
 /// Media or a title can tie at most this many groups. Groups that text or translation has tied count as one.
 const MAX_LOOSELY_TIED: usize = 8;
@@ -55,23 +61,24 @@ pub struct Families {
     pub ties: Vec<Tie>,
     /// The names of media that were ignored because too many groups share them.
     pub stock_media: Vec<String>,
+    /// The hashes of each procedure, by which its duplicates can be recognized later.
+    pub hashes: Vec<SourceHashes>,
 }
 
 /// Collects hashes of each procedure, so that the procedures themselves need not stay in memory.
 #[derive(Default)]
-pub struct DuplicateFinder {
+pub(crate) struct DuplicateFinder {
     numbers: HashMap<String, usize>,
     names: Vec<String>,
     groups: Vec<usize>,
     translations: Vec<Vec<usize>>,
     signatures: Vec<MinHash>,
     signed_groups: Vec<usize>,
-    /// The hash of each long pair of consecutive steps, with its group.
+    /// The hash of each long pair of consecutive steps, with its procedure.
     step_pairs: Vec<(u64, usize)>,
     titles: BTreeMap<u64, Vec<TitleUse>>,
-    /// The key is the file's hash, or its URL's hash if the file is not on disk.
-    files: BTreeMap<Digest, FileUses>,
-    appearances: BTreeMap<MediaKey, (Appearance, Vec<usize>)>,
+    title_by_procedure: Vec<Option<u64>>,
+    media: MediaUses,
 }
 
 #[derive(PartialEq)]
@@ -82,20 +89,6 @@ struct TitleUse {
     names_an_article: bool,
 }
 
-struct FileUses {
-    name: Box<str>,
-    groups: Vec<usize>,
-    /// Whether some step's clip is cut from this file.
-    is_cut: bool,
-}
-
-/// A set of groups, and the number of media that exactly those groups share.
-struct SharedMedia {
-    groups: Vec<usize>,
-    media: usize,
-    example: Digest,
-}
-
 impl DuplicateFinder {
     fn number_of(&mut self, group: &str) -> usize {
         *self.numbers.entry(group.nfc().collect()).or_insert_with(|| {
@@ -104,22 +97,11 @@ impl DuplicateFinder {
         })
     }
 
-    /// Adds a procedure that is tied to no group but its own.
-    pub fn add_alone(&mut self, procedure: &Procedure) -> usize {
+    /// `kept` is what each dataset keeps of the procedure.
+    pub fn add(&mut self, collection: &str, procedure: &Procedure, media: Vec<UsedMedium>, kept: &[Kept]) {
+        let number = self.groups.len();
         let group = self.number_of(&procedure.group);
         self.groups.push(group);
-        group
-    }
-
-    /// `kept` is what each dataset keeps of the procedure. `digest_of` gives a file's hash if it is on disk.
-    pub fn add(
-        &mut self,
-        collection: &str,
-        procedure: &Procedure,
-        kept: &[Kept],
-        digest_of: impl Fn(&url::Url) -> Option<Digest>,
-    ) {
-        let group = self.add_alone(procedure);
         if !procedure.translation_of.is_empty() {
             let original = self.number_of(&procedure.translation_of);
             self.translations.push(vec![original, group]);
@@ -129,41 +111,27 @@ impl DuplicateFinder {
             self.signatures.push(signature);
             self.signed_groups.push(group);
         }
-        self.step_pairs.extend(text::step_pair_hashes(&words).map(|pair| (pair, group)));
-        let title = article_name(&procedure.title);
-        if title.contains(char::is_alphabetic) {
-            let names_an_article =
-                title == article_name(&procedure.group) || procedure.title.to_lowercase().starts_with("how to ");
+        self.step_pairs.extend(text::step_pair_hashes(&words).map(|pair| (pair, number)));
+        if let Some(title) = *self.title_by_procedure.push_mut(title_key(procedure)) {
+            let names_an_article = article_name(&procedure.title) == article_name(&procedure.group)
+                || procedure.title.to_lowercase().starts_with("how to ");
             let title_use = TitleUse { group, collection: Digest::of(collection).prefix(), names_an_article };
-            let users = self.titles.entry(Digest::of(title).prefix()).or_default();
+            let users = self.titles.entry(title).or_default();
             if users.len() <= MAX_LOOSELY_TIED && !users.contains(&title_use) {
                 users.push(title_use);
             }
         }
-        for step in &procedure.steps {
-            for url in step.media() {
-                let new = || FileUses { name: shown(url).into(), groups: Vec::new(), is_cut: false };
-                let uses =
-                    self.files.entry(digest_of(url).unwrap_or_else(|| Digest::of(url.as_str()))).or_insert_with(new);
-                uses.groups.push(group);
-                uses.is_cut |= step.video.as_ref() == Some(url) && (step.start > Some(0.0) || step.end.is_some());
-            }
-        }
-        for medium in kept.iter().flat_map(|kept| &kept.steps).flat_map(|step| [step.image, step.clip]).flatten() {
-            if let Some((digest, sampled)) =
-                medium.info.digest.zip(medium.info.sampled).filter(|(_, sampled)| !sampled.appearance.is_blank)
-            {
-                self.appearances
-                    .entry((digest, medium.part))
-                    .or_insert_with(|| (sampled.appearance.clone(), Vec::new()))
-                    .1
-                    .push(group);
-            }
-        }
+        self.media.add(group, media, kept);
+    }
+
+    /// Returns families that are only the given groups. The hashes are still those of [`Self::families`].
+    pub fn groups_alone(self) -> Families {
+        let members = self.members_by(|group| group);
+        Families { members, hashes: self.families().hashes, ..Families::default() }
     }
 
     pub fn families(mut self) -> Families {
-        self.step_pairs.sort_unstable();
+        self.step_pairs.sort_unstable_by_key(|&(pair, procedure)| (pair, self.groups[procedure]));
         let mut sets = UnionFind::new(self.names.len());
         let mut found = Families::default();
         let mut tie = |sets: &mut UnionFind, groups: &[usize], cause| {
@@ -177,7 +145,11 @@ impl DuplicateFinder {
             tie(&mut sets, &cluster.iter().map(|&at| self.signed_groups[at]).collect::<Vec<_>>(), Cause::Text);
         }
         for sharers in self.step_pairs.chunk_by(|one, other| one.0 == other.0).filter(|sharers| sharers.len() > 1) {
-            tie(&mut sets, &sharers.iter().map(|&(_, group)| group).collect::<Vec<_>>(), Cause::Steps);
+            tie(
+                &mut sets,
+                &sharers.iter().map(|&(_, procedure)| self.groups[procedure]).collect::<Vec<_>>(),
+                Cause::Steps,
+            );
         }
         for users in self.titles.values().filter(|users| (2..=MAX_LOOSELY_TIED).contains(&users.len())) {
             // Within one collection, a shared title may only name a task that different articles are about.
@@ -185,52 +157,56 @@ impl DuplicateFinder {
                 tie(&mut sets, &users.iter().map(|one| one.group).collect::<Vec<_>>(), Cause::Title);
             }
         }
-        self.files.values().filter(|uses| uses.is_cut).for_each(|uses| tie(&mut sets, &uses.groups, Cause::Media));
+        self.media.source_videos().for_each(|groups| tie(&mut sets, groups, Cause::Media));
+        let clusters = self.media.clusters();
+        // Media are compared as files and by their looks, since distinct files that look alike count only once.
+        for media in [self.media.sets(&[]), self.media.sets(&clusters)] {
+            overlap::for_each_overlap(&media, |one, other| {
+                tie(&mut sets, &[self.groups[one], self.groups[other]], Cause::Media);
+            });
+        }
 
         sets.reset_sizes();
         // In a small corpus, a file that a third of the groups share is stock media and no sign of a duplicate.
         let limit = (self.names.len() / 3).clamp(3, MAX_LOOSELY_TIED);
         let mut stock_media = Vec::new();
-        for SharedMedia { groups, example, .. } in self.shared_media() {
+        for SharedMedia { groups, example, .. } in self.media.shared(&clusters, &self.names) {
             let mut roots: Vec<usize> = groups.iter().map(|&group| sets.root(group)).collect();
             roots.sort_unstable();
             roots.dedup();
             if roots.len() == 1 || roots.iter().map(|&root| sets.size_at(root)).sum::<usize>() <= limit {
                 tie(&mut sets, &groups, Cause::Media);
             } else {
-                stock_media.extend(self.files.get(&example).map(|uses| uses.name.to_string()));
+                stock_media.extend(example.map(String::from));
             }
         }
-        found.stock_media = stock_media;
 
-        let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-        self.groups
-            .iter()
-            .enumerate()
-            .for_each(|(procedure, &group)| members.entry(sets.root(group)).or_default().push(procedure));
-        Families { members: members.into_values().collect(), ..found }
+        let roots = (0..self.names.len()).map(|group| sets.root(group)).collect_vec();
+        let is_one_family = |groups: &[usize]| groups.iter().map(|&group| roots[group]).all_equal();
+        let mut hashes = self.media.hashes(&clusters, is_one_family);
+        self.add_text_keys(&mut hashes, is_one_family);
+        Families { members: self.members_by(|group| roots[group]), stock_media, hashes, ..found }
     }
 
-    /// Returns the groups that share media, with the strongest evidence first: few groups and many media.
-    fn shared_media(&self) -> Vec<SharedMedia> {
-        let entries: Vec<_> = self.appearances.iter().collect();
-        let appearances: Vec<&Appearance> = entries.iter().map(|(_, (appearance, _))| appearance).collect();
-        let alike = media::clusters(&appearances).into_iter().map(|cluster| {
-            let (&(example, _), _) = entries[cluster[0]];
-            (example, cluster.iter().flat_map(|&at| &entries[at].1.1).copied().collect())
-        });
-        let same = self.files.iter().map(|(&digest, uses)| (digest, uses.groups.clone()));
-        let mut by_groups = HashMap::new();
-        for (example, mut groups) in same.chain(alike) {
-            groups.sort_unstable_by_key(|&group| &self.names[group]);
-            groups.dedup();
-            if groups.len() > 1 {
-                by_groups.entry(groups.clone()).or_insert(SharedMedia { groups, media: 0, example }).media += 1;
-            }
+    fn members_by(&self, family_of: impl Fn(usize) -> usize) -> Vec<Vec<usize>> {
+        let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for (procedure, &group) in self.groups.iter().enumerate() {
+            members.entry(family_of(group)).or_default().push(procedure);
         }
-        let strength = |SharedMedia { groups, media, .. }: &SharedMedia| {
-            (groups.len(), Reverse(*media), groups.iter().map(|&group| &self.names[group]).collect::<Vec<_>>())
+        members.into_values().collect()
+    }
+
+    /// Adds each procedure's pairs of steps, and its title unless other families have that too.
+    fn add_text_keys(&self, hashes: &mut [SourceHashes], is_one_family: impl Fn(&[usize]) -> bool) {
+        for &(pair, procedure) in &self.step_pairs {
+            hashes[procedure].keys.push(key_of(pair));
+        }
+        let is_key = |title: &u64| {
+            let groups = self.titles[title].iter().map(|one| one.group).collect_vec();
+            groups.len() <= MAX_LOOSELY_TIED && is_one_family(&groups)
         };
-        by_groups.into_values().sorted_by_cached_key(strength).collect()
+        for (own, title) in hashes.iter_mut().zip(&self.title_by_procedure) {
+            own.keys = sorted_set(own.keys.drain(..).chain(title.filter(is_key)));
+        }
     }
 }

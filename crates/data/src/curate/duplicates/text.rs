@@ -3,14 +3,13 @@
 //! Every step has the same weight, so that one long boilerplate step cannot make short procedures similar. The order of
 //! the steps is ignored. The hash functions are written out here, because stored splits depend on them.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use hvo_core::procedure::Procedure;
 use hvo_core::random::{Rng, mix};
 use itertools::Itertools;
 
-use super::union_find::{UnionFind, WINDOW, for_each_candidate};
+use super::union_find::{UnionFind, for_each_candidate};
 use crate::curate::{without_step_number, words};
 
 const HASHES: usize = 128;
@@ -47,11 +46,6 @@ static COEFFICIENTS: LazyLock<[[i16; HASHES]; 3]> = LazyLock::new(|| {
 impl MinHash {
     pub const BYTES: usize = 2 * HASHES;
 
-    /// Returns `None` if the procedure has no words.
-    pub fn of_procedure(procedure: &Procedure) -> Option<Self> {
-        Self::of(&words_of(procedure))
-    }
-
     pub fn to_bytes(&self) -> impl Iterator<Item = u8> {
         self.0.into_iter().flat_map(i16::to_le_bytes)
     }
@@ -60,10 +54,11 @@ impl MinHash {
         Self(std::array::from_fn(|at| i16::from_le_bytes([bytes[2 * at], bytes[2 * at + 1]])))
     }
 
-    fn is_duplicate_of(&self, other: &Self) -> bool {
+    pub(super) fn is_duplicate_of(&self, other: &Self) -> bool {
         self.similarity(other) >= THRESHOLD
     }
 
+    /// Returns `None` if the steps have no words.
     pub(super) fn of(steps: &[Vec<u64>]) -> Option<Self> {
         let [a, b, c] = &*COEFFICIENTS;
         let mut best_ranks = [u64::MAX; HASHES];
@@ -96,6 +91,11 @@ impl MinHash {
         self.0.iter().zip(&other.0).filter(|(a, b)| a == b).count() as f64 / HASHES as f64
     }
 
+    /// Returns a hash of each band. Near-duplicates all but surely share one.
+    pub(super) fn buckets(&self) -> impl Iterator<Item = u64> {
+        (0..HASHES / BAND).map(|band| mix(self.band(band)) ^ band as u64)
+    }
+
     fn band(&self, band: usize) -> u64 {
         self.0[band * BAND % HASHES..][..BAND].iter().fold(0, |key, &hash| key << 16 | u64::from(hash as u16))
     }
@@ -111,22 +111,6 @@ pub fn clusters(signatures: &[MinHash]) -> Vec<Vec<usize>> {
         }
     });
     sets.members()
-}
-
-/// Returns, for each of `asked`, whether it has a near-duplicate in `known`.
-pub fn has_duplicate_among(asked: &[MinHash], known: &[MinHash]) -> Vec<bool> {
-    let mut by_band = HashMap::<(usize, u64), Vec<usize>>::new();
-    for (at, signature) in asked.iter().enumerate() {
-        (0..HASHES / BAND).for_each(|band| by_band.entry((band, signature.band(band))).or_default().push(at));
-    }
-    let mut is_known = vec![false; asked.len()];
-    for (signature, band) in known.iter().cartesian_product(0..HASHES / BAND) {
-        // A crowded bucket comes from boilerplate, and true duplicates also share other bands.
-        for &at in by_band.get(&(band, signature.band(band))).into_iter().flatten().take(WINDOW) {
-            is_known[at] = is_known[at] || asked[at].is_duplicate_of(signature);
-        }
-    }
-    is_known
 }
 
 #[cfg(test)]
