@@ -22,7 +22,7 @@ def measure(scratch: Path) -> None:
     steps = [{"text": f"at {start}", "video": video.name, "start": start, "end": end} for start, end in SPANS]
     hvo(scratch / "hvo", "import", write_records(scratch / "a.jsonl", [{"steps": steps}]))
     with cores(1):
-        ours = hvo(scratch / "hvo", "build", "--jobs", 1).seconds
+        ours = hvo(scratch / "hvo", "build", "--split=1:0:0", "--jobs", 1).seconds
         theirs = seconds_of(lambda: cut_and_sample(video))
     print(f"  hvo {ours:.1f} s; exact cuts with ffmpeg at its fastest preset, then torchcodec, {theirs:.1f} s")
     report("times the rate of cutting and sampling", theirs / ours, at_least=3)

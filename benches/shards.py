@@ -47,7 +47,8 @@ def measure(scratch: Path) -> None:
 
     def build(jobs: int) -> float:
         hvo(scratch / f"jobs-{jobs}", "import", records)
-        built = hvo(scratch / f"jobs-{jobs}", "build", "--jobs", jobs, "--set", "dataset.pairwise.enabled=false")
+        flags = ["--split=1:0:0", "--set=dataset.pairwise.enabled=false"]
+        built = hvo(scratch / f"jobs-{jobs}", "build", "--jobs", jobs, *flags)
         if json.loads(built.stdout)["datasets"]["wikihvo"]["rejected"]:
             raise SystemExit("hvo rejected clips")
         return built.seconds

@@ -147,7 +147,7 @@ fn timed_steps_are_cut_exactly_and_play_as_mp4() {
         ],
     );
     lab.ok("import a.jsonl");
-    lab.ok("build --mp4 --set media.picture_size=72");
+    lab.ok("build --split 1:0:0 --mp4 --set media.picture_size=72");
     assert_eq!(rejected(&lab, "wikihvo"), json!({"untimed": "untimed", "late": "unreadable-media"}));
 
     ffmpeg(&lab, "-i whole.mp4 -f rawvideo -pix_fmt rgb24 whole.rgb");
@@ -190,7 +190,7 @@ fn a_steps_picture_is_its_own_or_else_the_middle_frame() {
     lab.write_records("a.jsonl", [json!({"steps": steps})]);
     lab.ok("import a.jsonl");
     let brightest_channels = |flags: &str| {
-        lab.ok(&format!("build {flags}"));
+        lab.ok(&format!("build --split 1:0:0 {flags}"));
         let channel = |jpeg: &[u8]| {
             (0..3).max_by_key(|&channel| image::load_from_memory(jpeg).unwrap().into_rgb8()[(9, 9)][channel]).unwrap()
         };
@@ -204,13 +204,15 @@ fn a_steps_picture_is_its_own_or_else_the_middle_frame() {
 
     // A medium that is not required is stored only if every kept step has it.
     assert_eq!(
-        lab.json("build --require text")["datasets"]["wikihvo"]["contents"],
+        lab.json("build --split 1:0:0 --require text")["datasets"]["wikihvo"]["contents"],
         json!({"text": true, "picture": true, "frames": true})
     );
     lab.write_records("b.jsonl", noise_records(0..1));
     lab.ok("import b.jsonl");
-    lab.fails("build --require text", 1, "would find it without images");
-    lab.ok("build --require text --allow-fewer").says("wikihvo: text for every step").says("only some kept steps have");
+    lab.fails("build --split 1:0:0 --require text", 1, "would find it without images");
+    lab.ok("build --split 1:0:0 --require text --allow-fewer")
+        .says("wikihvo: text for every step")
+        .says("only some kept steps have");
 }
 
 #[test]
@@ -248,7 +250,7 @@ fn each_filter_gives_its_reason() {
         ],
     );
     lab.ok("import a.jsonl");
-    lab.ok("build");
+    lab.ok("build --split 1:0:0");
     let by_default =
         json!({"number": "missing-text", "blank": "blank-clip", "twice": "repeated-clip", "closing": "too-few-steps"});
     assert_eq!(rejected(&lab, "wikihvo"), by_default);
@@ -256,7 +258,7 @@ fn each_filter_gives_its_reason() {
     let filters =
         "categories = ['food']\nlanguages = ['en']\nmin_words = 2\nmax_clip_seconds = 2\nreject_frozen_clips = true";
     lab.write("strict.toml", format!("[dataset.wikihvo.filters]\n{filters}"));
-    lab.ok("build --pipeline strict.toml");
+    lab.ok("build --split 1:0:0 --pipeline strict.toml");
     let reasons = json!({
         "garden": "category", "german": "language", "terse": "text-length", "long": "clip-length", "blank": "blank-clip",
         "frozen": "frozen-clip", "twice": "repeated-clip", "closing": "too-few-steps", "number": "missing-text",

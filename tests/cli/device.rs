@@ -89,7 +89,8 @@ fn assert_trains_resumes_and_scores_as_on_the_cpu(lab: &Lab, model: &str, flags:
 }
 
 fn assert_scores_as_on_the_cpu(lab: &Lab, run: &str) {
-    let eval = |file: &str| format!("eval {run} --dataset wikihvo --predictions {file}");
+    // Every procedure has the same few images.
+    let eval = |file: &str| format!("eval {run} --dataset wikihvo --predictions {file} --set include_seen=true");
     lab.ok(&eval("cpu.jsonl"));
     lab.run_on_second_device(&eval("second.jsonl"), AMPLE).ok().usage();
     assert_eq!(

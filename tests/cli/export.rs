@@ -37,12 +37,12 @@ fn steps_of_a_long_video_keep_their_spans_or_ask_for_mp4s() {
     let step = |text, start| json!({"text": text, "video": "whole.mp4", "start": start});
     lab.write_records("a.jsonl", [json!({"steps": [step("Mix.", 0.0), step("Bake.", 1.24)]})]);
     lab.ok("import a.jsonl");
-    lab.ok("build");
+    lab.ok("build --split 1:0:0");
     lab.ok("export --format jsonl --out out");
     let steps = records_in(&lab.read("out/procedures.jsonl"))[0]["steps"].take();
     assert_eq!([column(&steps, "start"), column(&steps, "end")], [json!([0.0, 1.24]), json!([1.24, null])]);
     lab.fails("export --format wikihvo --out out", 1, "build with --mp4");
-    lab.ok("build --mp4");
+    lab.ok("build --split 1:0:0 --mp4");
     std::fs::remove_file(lab.path("whole.mp4")).unwrap();
     lab.ok("export --format wikihvo --out cut");
     assert_eq!(lab.files("cut/pure_videos").len(), 2);

@@ -114,7 +114,7 @@ fn a_build_goes_on_without_text_only_if_no_step_has_any() {
     let steps = json!([{"text": "Boil it.", "image": "0.png"}, {"text": "Pour it.", "image": "1.png"}]);
     lab.write_records("worded.jsonl", [json!({"id": "worded", "steps": steps})]);
     lab.ok("import worded.jsonl");
-    assert!(!lab.ok("build --require image --groups-only --allow-fewer").stderr.contains(SAID));
+    assert!(!lab.ok("build --split 1:0:0 --require image --groups-only --allow-fewer").stderr.contains(SAID));
     assert_eq!(kept(), 1);
     assert_eq!(lab.read("hvo-data/datasets/wikihvo/rejected.jsonl").matches("missing-text").count(), 10);
 }
@@ -129,7 +129,7 @@ fn a_dataset_with_text_is_not_replaced_unasked_when_all_its_text_is_gone() {
         let steps = json!([{"text": texts[0], "image": "0.png"}, {"text": texts[1], "image": "1.png"}]);
         lab.write_records("steps.jsonl", [json!({"id": "tea", "steps": steps})]);
         lab.ok("import steps.jsonl");
-        lab.run("build --require image")
+        lab.run("build --split 1:0:0 --require image")
     };
     import_and_build(["Boil it.", "Pour it."]).ok();
     assert_eq!(import_and_build(["", ""]).says("without text, which not every step has any more").code, Some(1));

@@ -33,7 +33,8 @@ pub fn with_clips() -> Lab {
     );
     lab.write(
         "mine.toml",
-        "sources.import = ['steps.jsonl']\nmedia.frames = 2\nsplit = { ratio = '2:1:1', duplicates = false }",
+        // Every procedure has the same clips, which keeps the tests fast.
+        "include_seen = true\nsources.import = ['steps.jsonl']\nmedia.frames = 2\nsplit = { ratio = '2:1:1', duplicates = false }",
     );
     lab
 }

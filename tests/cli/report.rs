@@ -73,7 +73,7 @@ fn marks_leave_procedures_of_one_collection_out_and_the_funnel_counts_them() {
     lab.write_records("a.jsonl", noise_records(0..10));
     lab.write_records("b.jsonl", [json!({"id": "p1", "steps": ["Another.", "Procedure."]})]);
     lab.ok("import a.jsonl b.jsonl");
-    lab.write("hvo-data/hvo.toml", "dataset.wikihvo.filters.leave_out = 'marks.jsonl'");
+    lab.write("hvo-data/hvo.toml", "split.ratio = '1:0:0'\ndataset.wikihvo.filters.leave_out = 'marks.jsonl'");
     lab.fails("build", 1, "filters.leave_out is hvo-data/marks.jsonl");
     assert!(lab.ok("settings dataset.wikihvo").stdout.contains(r#"leave_out = "hvo-data/marks.jsonl""#));
     let rejected = |marks: &str| {

@@ -99,7 +99,7 @@ fn a_giant_group_is_warned_of_with_a_way_out() {
     let lab = Lab::new();
     lab.write_records("a.jsonl", (0..30).map(|id| json!({"id": id, "steps": ["Mix it", "Bake it"]})));
     lab.ok("import a.jsonl");
-    lab.ok("build --require text").says("A giant group of 30 articles").says("--groups-only --resplit");
+    lab.fails("build --require text", 1, "A giant group of 30 articles").says("--groups-only --resplit");
     assert_eq!(
         lab.json("build --require text --groups-only --resplit")["datasets"]["wikihvo"]["splits"]["test"]["procedures"],
         3

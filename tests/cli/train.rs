@@ -166,18 +166,18 @@ fn order_and_eval_take_a_users_own_files() {
 fn each_ablation_and_each_row_of_table_2_is_one_setting() {
     let lab = Lab::new();
     lab.write_tiny_pipeline();
-    for shade in 0..6u8 {
-        image::RgbImage::from_pixel(32, 32, image::Rgb([40 * shade; 3]))
+    for shade in 0..24u8 {
+        image::RgbImage::from_pixel(32, 32, image::Rgb([10 * shade; 3]))
             .save(lab.path(&format!("{shade}.png")))
             .unwrap();
     }
     let procedure = |id: usize, word: &str| {
-        let step = |at| json!({"headline": format!("{word} {at} {id}"), "image": format!("{}.png", (at + id) % 6)});
+        let step = |at| json!({"headline": format!("{word} {at} {id}"), "image": format!("{}.png", 3 * id + at)});
         json!({"id": id, "split": (["train", "validation"][id % 2]), "steps": ([0, 1, 2].map(step))})
     };
     lab.write_records("steps.jsonl", (0..8).map(|id| procedure(id, "stir")));
     lab.ok("import steps.jsonl");
-    lab.ok("build --require image");
+    lab.ok("build --require image --split 1:1:0");
 
     let train = |model: &str, flags: &str, reads: &str| {
         std::fs::remove_dir_all(lab.path("hvo-data/runs")).ok();

@@ -55,7 +55,7 @@ fn a_users_text_cannot_steer_the_terminal() {
     let lab = Lab::new();
     lab.write("steps.jsonl", r#"{"id": "\u001b[2Jgone", "steps": ["alone"]}"#);
     lab.ok("import steps.jsonl");
-    lab.run("build --require text");
+    lab.run("build --split 1:0:0 --require text");
     assert!(!lab.ok("stats --rejected").says("[2Jgone").stdout.contains('\u{1b}'));
 }
 

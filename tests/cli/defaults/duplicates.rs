@@ -78,6 +78,18 @@ fn scores_leave_out_each_kind_of_duplicate_that_the_split_calls_a_leak() {
 }
 
 #[test]
+fn a_split_by_groups_alone_still_scores_no_excerpt_and_does_score_other_parts_of_a_video() {
+    let mut records = [long_records(0..2, "train"), long_records(2..4, "test")].concat();
+    records[2]["steps"] = json!(long_steps(0, 3));
+    for at in [1, 3] {
+        records[at]["steps"][0] = json!({"text": "Watch.", "video": "https://howto.example/a.mp4", "start": at});
+    }
+    let lab = with_dataset(records, "1:0:1 --groups-only");
+    lab.ok("train word-counts");
+    assert_eq!(scored_ids(&lab, "eval word-counts"), ["p3"]);
+}
+
+#[test]
 fn no_number_of_copies_gets_one_scored() {
     let lab = with_dataset(noise_records(0..4), "1:0:0");
     lab.ok("train word-counts");

@@ -107,8 +107,11 @@ fn blank_and_repeated_clips_are_rejected_by_default_and_kept_by_the_papers_recip
     std::fs::copy(lab.path("a.mp4"), lab.path("again.mp4")).unwrap();
     lab.write_records("a.jsonl", ["black.mp4", "again.mp4"].map(record));
     lab.ok("import a.jsonl");
-    assert_eq!(lab.json("build")["datasets"]["wikihvo"]["rejected"], json!({"blank-clip": 1, "repeated-clip": 1}));
-    assert_eq!(lab.json("build --pipeline vota-table-2")["datasets"]["wikihvo"]["rejected"], json!({}));
+    assert_eq!(
+        lab.json("build --split 1:0:0")["datasets"]["wikihvo"]["rejected"],
+        json!({"blank-clip": 1, "repeated-clip": 1})
+    );
+    assert_eq!(lab.json("build --split 1:0:0 --pipeline vota-table-2")["datasets"]["wikihvo"]["rejected"], json!({}));
 }
 
 #[test]
@@ -124,7 +127,7 @@ fn an_animation_gives_its_middle_frame_and_a_name_matches_in_any_case() {
     let record = |second: &str| json!({"id": second, "steps": [{"text": "one", "image": "preview.png"}, {"text": second, "image": second}]});
     lab.write_records("a.jsonl", ["moving.gif", "black.png"].map(record));
     lab.ok("import a.jsonl");
-    lab.ok("build --require image --set dataset.wikihvo.filters.reject_blank_pictures=true");
+    lab.ok("build --split 1:0:0 --require image --set dataset.wikihvo.filters.reject_blank_pictures=true");
     let rejected = lab.json("stats --rejected")["datasets"]["wikihvo"]["rejections"].take();
     assert_eq!(
         rejected.as_array().unwrap().iter().map(|one| json!([one["id"], one["reason"]])).collect::<Vec<_>>(),

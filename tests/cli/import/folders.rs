@@ -94,10 +94,10 @@ fn a_phones_picture_is_built_and_comes_back_from_parquet() {
     lab.write("tea/1 Boil.HEIC", include_bytes!("flag.heic"));
     image::RgbImage::from_fn(32, 32, |x, _| [0, 8 * x as u8, 0].into()).save(lab.path("tea/2 Pour.bmp")).unwrap();
     lab.ok("import tea");
-    lab.ok("build --require image");
+    lab.ok("build --split 1:0:0 --require image");
     lab.ok("export --format parquet --out table");
     lab.ok("import table --workspace again");
-    lab.ok("build --require image --workspace again");
+    lab.ok("build --split 1:0:0 --require image --workspace again");
     lab.ok("export --format jsonl --out out --workspace again");
     let steps = crate::support::records_in(&lab.read("out/procedures.jsonl"))[0]["steps"].take();
     assert_eq!(column(&steps, "headline"), json!(["Boil", "Pour"]));

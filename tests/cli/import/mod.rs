@@ -69,7 +69,7 @@ fn a_bad_record_is_rejected_with_its_line_and_cause_and_the_rest_go_in() {
 #[test]
 fn importing_twice_changes_nothing_a_correction_replaces_and_a_ruined_file_loses_nothing() {
     let lab = Lab::new();
-    let fingerprint = || lab.json("build --require text")["datasets"]["wikihvo"]["fingerprint"].take();
+    let fingerprint = || lab.json("build --split 1:0:0 --require text")["datasets"]["wikihvo"]["fingerprint"].take();
     lab.write_records(
         "a.jsonl",
         [json!({"steps": ["mix", "bkae"]}), json!({"id": "gone", "steps": ["x", "y"]}), json!({"steps": 3})],

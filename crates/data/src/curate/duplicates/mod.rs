@@ -124,10 +124,11 @@ impl DuplicateFinder {
         self.media.add(group, media, kept);
     }
 
-    /// Returns families that are only the given groups. The hashes are still those of [`Self::families`].
+    /// Returns families that are only the given groups. Without the search, stock media cannot be told from others, so
+    /// the hashes have no keys.
     pub fn groups_alone(self) -> Families {
-        let members = self.members_by(|group| group);
-        Families { members, hashes: self.families().hashes, ..Families::default() }
+        let hashes = self.media.hashes(&[], |_| false).into_iter().map(|own| SourceHashes { keys: Vec::new(), ..own });
+        Families { members: self.members_by(|group| group), hashes: hashes.collect(), ..Families::default() }
     }
 
     pub fn families(mut self) -> Families {
