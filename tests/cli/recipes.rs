@@ -34,7 +34,8 @@ pub fn with_clips() -> Lab {
     lab.write(
         "mine.toml",
         // Every procedure has the same clips, which keeps the tests fast.
-        "include_seen = true\nsources.import = ['steps.jsonl']\nmedia.frames = 2\nsplit = { ratio = '2:1:1', duplicates = false }",
+        "include_seen = true\nsources.import = ['steps.jsonl']\nmedia.frames = 2\n\
+         split = { ratio = '2:1:1', duplicates = false }",
     );
     lab
 }
@@ -180,6 +181,7 @@ fn assert_scores_follow_the_file_of_regions(lab: &Lab, flags: &str, pictures: &[
 fn regions_from_a_file_take_the_place_of_the_picture_encoder() {
     let lab = with_clips();
     lab.ok("import steps.jsonl");
+    lab.write("hvo-data/hvo.toml", "include_seen = true");
     lab.ok("build --pipeline mine.toml");
     lab.ok("export --dataset pairwise --format benchmark --out benchmark --pipeline tiny.toml");
     let line = &records_in(&lab.read("benchmark/test.jsonl"))[0];

@@ -31,13 +31,14 @@ impl ProposedSplit<'_> {
         };
         if empty == Split::Train && self.kept_by(dataset).any(|at| matches!(self.placements[at], Placement::Leaks(_))) {
             bail!(
-                "the train split of {name} would be empty, since each of its procedures duplicates a validation or test \
-                 one. Keep them with --keep-leaks{disabling}"
+                "the train split of {name} would be empty, since each of its procedures duplicates a validation \
+                 or test one. Keep them with --keep-leaks{disabling}"
             );
         }
         let cause = self.cause(dataset);
         bail!(
-            "the {empty} split of {name} would be empty, since {cause}, or ask for no such split with --split 1:0:0{disabling}"
+            "the {empty} split of {name} would be empty, since {cause}, or ask for no such split with \
+             --split 1:0:0{disabling}"
         )
     }
 

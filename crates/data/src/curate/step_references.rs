@@ -9,12 +9,14 @@ const MASK: &str = "N";
 const DIGITS: &str = r"[0-9０-９]{1,3}(?:\.[0-9]+)?";
 const SPELLED: &str = "one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve";
 const ORDINALS: &str = "first|second|third|fourth|fifth|sixth|seventh|eighth|ninth|tenth|[0-9]{1,3}(?:st|nd|rd|th)";
-const STEP: &str = "step|[eé]tape|paso|passo|passaggio|schritt|stap|steg|trinn?|vaihe(?:essa|esta|eseen)?|kroku?|adım|\
-                    langkah|bước|шаг[аеу]?|кро(?:к|ку|ці)|βήμα";
-const STEPS: &str = "steps|[eé]tapes|pasos|passos|passaggi|schritten?|stappen|vaiheet|krok[iy]|шаг(?:и|ах|ов)|βήματα";
+const STEP: &str = "step|[eé]tape|paso|passo|passaggio|schritt|stap|steg|trinn?|vaihe(?:essa|esta|eseen)?|kroku?|\
+                    adım|langkah|bước|шаг[аеу]?|кро(?:к|ку|ці)|βήμα";
+const STEPS: &str = "steps|[eé]tapes|pasos|passos|passaggi|schritten?|stappen|vaiheet|krok[iy]|\
+                     шаг(?:и|ах|ов)|βήματα";
 const JOINER: &str = r"[-–—~&]|(?:and|or|to|through|thru|et|à|y|e|a|al|und|bis|en|tot|и)\s";
 /// A number before one of these is a quantity, as in "step 2 feet back" and "repeat the step 3 times".
-const UNITS: &str = r"[%°/]|(?:(?:more\s+)?times?|foot|feet|ft|inch(?:es)?|yards?|met(?:er|re)s?|[cm]m|paces?|legs?|seconds?|minutes?|hours?|days?|degrees|cups?|fois|veces|vezes|volte|mal|keer)(?-u:\b)";
+const UNITS: &str = "(?:more )?times?|foot|feet|ft|inch(?:es)?|yards?|met(?:er|re)s?|[cm]m|paces?|legs?|seconds?|\
+                     minutes?|hours?|days?|degrees|cups?|fois|veces|vezes|volte|mal|keer";
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| compile(&format!("{DIGITS}|{SPELLED}")));
 
@@ -30,24 +32,22 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
         let spelled = list(&format!(r"(?:{SPELLED})(?-u:\b)"), tail);
         format!(r"(?:{word})(?:\s*#\s*|\s+(?:(?:number|n[or]\.?|n[°º])\s*|\()?)({digits}|{spelled})")
     });
-    let unspaced = format!(
-        r"(?:ステップ|手順|步骤|步驟|단계)\s*({DIGITS}(?:[-~〜～と和至]{DIGITS})*)|第\s*([0-9一二三四五六七八九十]+)\s*步|({DIGITS})\s*단계"
-    );
+    let unspaced = [
+        format!(r"(?:ステップ|手順|步骤|步驟|단계)\s*({DIGITS}(?:[-~〜～と和至]{DIGITS})*)"),
+        r"第\s*([0-9一二三四五六七八九十]+)\s*步".to_owned(),
+        format!(r"({DIGITS})\s*단계"),
+    ];
     let ordinal = format!(r"(?:in|from|repeat|to|as|see|until|after|of)\s+the\s+({ORDINALS})\s+step(?-u:\b)");
-    compile(&format!("{}|{unspaced}|{ordinal}", forms.join("|")))
+    compile(&format!("{}|{}|{ordinal}", forms.join("|"), unspaced.join("|")))
 });
 
-static UNIT: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"^\s*(?:{UNITS})")));
+static UNIT: LazyLock<Regex> = LazyLock::new(|| compile(&format!(r"^\s*(?:[%°/]|(?:{UNITS})(?-u:\b))")));
 
 fn compile(pattern: &str) -> Regex {
     Regex::new(&format!("(?i){pattern}")).expect("the pattern is valid")
 }
 
 pub fn mask_step_references(text: &str) -> Cow<'_, str> {
-    // Most steps have no number at all after such a word, and `is_match` is far faster than capturing.
-    if !REFERENCE.is_match(text) {
-        return text.into();
-    }
     REFERENCE.replace_all(text, |found: &Captures| masked(text, found))
 }
 

@@ -142,8 +142,8 @@ fn define(request: &TrainRequest, data: &TrainingData, init: Option<&RunFolder>)
     if let Some(Fold { number, of }) = dataset.fold {
         ensure!(
             data.split(Split::Validation)?.count() > 0,
-            "fold {} of {of} would have an empty validation split, since all that it does not test is one group. Ask for \
-             more folds, or give each article a group of its own",
+            "fold {} of {of} would have an empty validation split, since all that it does not test is one \
+             group. Ask for more folds, or give each article a group of its own",
             number + 1
         );
     }

@@ -1,8 +1,8 @@
 //! Finds duplicates. Groups that duplicate one another are *tied* into a *family*, which stays in one split.
 //!
-//! Translations, near-duplicate text, shared consecutive steps, a shared source video and mostly shared media always tie
-//! groups. A few shared media tie only small families, since a stock image, or a chain of them, would otherwise tie the
-//! whole corpus.
+//! Translations, near-duplicate text, shared consecutive steps, a shared source video and mostly shared media always
+//! tie groups. A few shared media tie only small families, since a stock image, or a chain of them, would otherwise tie
+//! the whole corpus.
 
 mod evidence;
 mod material;
