@@ -37,13 +37,13 @@ fn steps_of_a_long_video_are_cut_as_a_build_with_mp4s_cuts_them() {
     let step = |text, start| json!({"text": text, "video": "whole.mp4", "start": start});
     lab.write_records("a.jsonl", [json!({"steps": [step("Mix.", 0.0), step("Bake.", 1.24)]})]);
     lab.ok("import a.jsonl");
-    lab.ok("build");
+    lab.ok("build --split 1:0:0");
     lab.ok("export --format jsonl --out out");
     let steps = records_in(&lab.read("out/procedures.jsonl"))[0]["steps"].take();
     assert_eq!([column(&steps, "start"), column(&steps, "end")], [json!([0.0, 0.0]), json!([null, null])]);
     lab.ok("export --format wikihvo --out cut");
     std::fs::remove_dir_all(lab.path("hvo-data/cache")).unwrap();
-    lab.ok("build --mp4");
+    lab.ok("build --split 1:0:0 --mp4");
     std::fs::remove_file(lab.path("whole.mp4")).unwrap();
     lab.ok("export --format wikihvo --out stored");
     let [records, cut, stored] = ["out/media", "cut/pure_videos", "stored/pure_videos"]

@@ -1,6 +1,8 @@
 //! Under default settings nothing is lost, nothing leaks, and nothing that was seen is scored.
 
 mod damage;
+mod duplicates;
+mod empty_splits;
 mod expansion;
 mod figures;
 mod files;
@@ -8,6 +10,7 @@ mod leaks;
 mod limits;
 mod secrets;
 mod seen;
+mod step_references;
 
 use hvo_core::random::Rng;
 use image::RgbImage;

@@ -20,7 +20,7 @@ pub struct Finding {
 
 /// Returns the steps' text as a dataset would hold it, without step numbers.
 pub(super) fn texts_of(procedure: &Procedure) -> Vec<String> {
-    without_order_hints(procedure).into_iter().map(|[headline, text]| full_text(headline, text)).collect()
+    without_order_hints(procedure).into_iter().map(|[headline, text]| full_text(&headline, &text)).collect()
 }
 
 pub(super) fn shuffle_of(procedure: &Procedure) -> Shuffle {
