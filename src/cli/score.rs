@@ -65,7 +65,9 @@ impl Args {
         let report =
             Report { scores: ScoreReport { fingerprint, scores: &Scores::of(&outcomes), unscored }, difference };
         context.out.result(&report, || {
-            let difference = report.difference.iter().map(|all| format!("\n{}", subset_table([("difference", all)])));
+            let method = "A difference's interval inverts a sign-flip test over groups.";
+            let table = |all| format!("\n{}\n{method}\n", subset_table([("difference", all)]));
+            let difference = report.difference.iter().map(table);
             report.scores.describe(&self.file.display().to_string()) + &difference.collect::<String>()
         })
     }

@@ -10,7 +10,7 @@ use hvo_core::workspace::files::write_json;
 use hvo_core::workspace::output::{InputFiles, Output};
 use hvo_core::workspace::stamps::{Stamp, state_of_files};
 use hvo_data::dataset::Location;
-use hvo_run::compare::{Evaluator, Format, Published, RowSpec, Table};
+use hvo_run::compare::{Evaluator, Format, Published, RowSpec, TABLE_VERSION, Table};
 use hvo_run::run::RunFolder;
 use hvo_run::settings::{TableSettings, ensure_combinable};
 
@@ -79,6 +79,7 @@ impl Tabulate {
         }
         files.extend(self.files(project));
         let state = (
+            TABLE_VERSION,
             &self.settings,
             project.settings.include_seen,
             project.manifests(),

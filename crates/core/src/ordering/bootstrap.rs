@@ -1,9 +1,13 @@
 //! 95% intervals, from resampling whole groups: the procedures of one article are not independent.
 //!
-//! Groups get random weights, as in Rubin's Bayesian bootstrap. One pseudo-group joins them, with the worst possible
-//! score for the lower end and the best for the upper (Gaffke, 2005). For a proportion that gives Clopper and Pearson's
-//! interval, and a few groups that happen to agree never give one of zero width.
+//! A cluster bootstrap gives a score's variance. The interval is Wilson's, at the effective sample size that has this
+//! variance (Kish, 1965), so it stays within the score's range and leans away from its ends. The bootstrap's own
+//! percentiles cover too seldom, above all for a rare perfect match.
+//!
+//! Few groups, or groups that all agree, say too little about the variance. They get Gaffke's (2005) conservative
+//! bound, which for a proportion is Clopper and Pearson's interval.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -11,15 +15,16 @@ use super::{Group, Proportion};
 use crate::random::Rng;
 
 const RESAMPLES: usize = 2_000;
+/// With fewer groups, the cluster bootstrap can cover a skewed score less than 93% of the time.
+const FEWEST_GROUPS: usize = 30;
+/// This is the 97.5th percentile of the normal distribution.
+const Z: f64 = 1.959_964;
+/// Anything smaller is an error of rounding.
+pub(super) const ROUNDING: f64 = 1e-9;
 
 /// The lowest and the highest value that a statistic can take.
 pub type Bounds = [f64; 2];
 pub const PROPORTION: Bounds = [0.0, 1.0];
-
-/// Returns the bounds of the difference between two such values.
-pub fn of_differences([low, high]: Bounds) -> Bounds {
-    [low - high, high - low]
-}
 
 /// Evenly spaced quantiles of the exponential distribution. Looking one up costs far less than a logarithm.
 static WEIGHTS: LazyLock<[f64; 4_096]> =
@@ -65,28 +70,46 @@ impl<const N: usize> GroupSums<N> {
         statistics: impl Fn([f64; N]) -> [f64; M],
         ranges: [Bounds; M],
     ) -> Option<Estimate<M>> {
+        self.estimate_from(RESAMPLES, statistics, ranges)
+    }
+
+    pub(super) fn estimate_from<const M: usize>(
+        &self,
+        resamples: usize,
+        statistics: impl Fn([f64; N]) -> [f64; M],
+        ranges: [Bounds; M],
+    ) -> Option<Estimate<M>> {
         self.0.first()?;
-        let mut rng = Rng::keyed(0, "bootstrap");
-        let resamples: Vec<_> = (0..RESAMPLES).map(|_| self.resample(&mut rng)).collect();
+        let groups = self.0.len();
         let values = statistics(self.total());
+        let variances = (groups >= FEWEST_GROUPS).then(|| self.variances(resamples, &statistics));
+        let weighted = LazyCell::new(|| {
+            let mut rng = Rng::keyed(0, "bootstrap");
+            (0..resamples).map(|_| self.reweighted(&mut rng)).collect::<Vec<_>>()
+        });
         let interval = |column: usize| {
-            let sorted_towards = |extreme: f64| {
-                let blend = |resample: &Resample<N>| {
-                    let found = statistics(resample.sums)[column];
-                    found + resample.pseudo_share * (extreme - found)
-                };
-                let mut blends: Vec<f64> = resamples.iter().map(blend).collect();
-                blends.sort_by(f64::total_cmp);
-                blends
+            let [low, high] = match variances.map(|all| all[column]).filter(|variance| variance.sqrt() > ROUNDING) {
+                Some(variance) => wilson(values[column], variance, groups, ranges[column]),
+                None => gaffke(&weighted, |sums| statistics(sums)[column], ranges[column]),
             };
-            let tail = RESAMPLES / 40;
-            let [lower, upper] = ranges[column].map(sorted_towards);
-            [lower[tail].min(values[column]), upper[RESAMPLES - 1 - tail].max(values[column])]
+            [low.min(values[column]), high.max(values[column])]
         };
         Some(Estimate { values, intervals: std::array::from_fn(interval) })
     }
 
-    fn resample(&self, rng: &mut Rng) -> Resample<N> {
+    /// Draws groups with replacement, and corrects for the bootstrap's bias towards small variances.
+    fn variances<const M: usize>(&self, resamples: usize, statistics: impl Fn([f64; N]) -> [f64; M]) -> [f64; M] {
+        let groups = self.0.len();
+        let mut rng = Rng::keyed(0, "cluster bootstrap");
+        let resample = |_| statistics(sum((0..groups).map(|_| self.0[rng.below(groups)])));
+        let found: Vec<[f64; M]> = (0..resamples).map(resample).collect();
+        let means = sum(found.iter().copied()).map(|total| total / resamples as f64);
+        let squares = sum(found.iter().map(|one| std::array::from_fn(|at| (one[at] - means[at]).powi(2))));
+        squares.map(|total| total / (resamples - 1) as f64 * groups as f64 / (groups - 1) as f64)
+    }
+
+    /// Gives each group a random weight, as in Rubin's Bayesian bootstrap, and one more to a pseudo-group.
+    fn reweighted(&self, rng: &mut Rng) -> Reweighted<N> {
         let weights = &*WEIGHTS;
         let mut draw = || weights[rng.below(weights.len())];
         let pseudo_weight = draw();
@@ -96,14 +119,41 @@ impl<const N: usize> GroupSums<N> {
             whole += weight;
             row.map(|value| weight * value)
         }));
-        Resample { sums, pseudo_share: pseudo_weight / whole }
+        Reweighted { sums, pseudo_share: pseudo_weight / whole }
     }
 }
 
-struct Resample<const N: usize> {
+struct Reweighted<const N: usize> {
     sums: [f64; N],
     /// This is the pseudo-group's fraction of the total weight.
     pseudo_share: f64,
+}
+
+/// The score is rescaled to a proportion, and the critical value is Student's, by the first term of its expansion.
+fn wilson(value: f64, variance: f64, groups: usize, [low, high]: Bounds) -> Bounds {
+    let width = high - low;
+    let share = ((value - low) / width).clamp(ROUNDING, 1.0 - ROUNDING);
+    let effective_size = share * (1.0 - share) * width.powi(2) / variance;
+    let t = Z + (Z.powi(3) + Z) / (4 * (groups - 1)) as f64;
+    let shrinkage = t * t / effective_size;
+    let margin = (shrinkage * share * (1.0 - share) + shrinkage.powi(2) / 4.0).sqrt();
+    [-margin, margin].map(|margin| low + width * (share + shrinkage / 2.0 + margin) / (1.0 + shrinkage))
+}
+
+/// The pseudo-group has the worst possible score for the lower end, and the best for the upper.
+fn gaffke<const N: usize>(resamples: &[Reweighted<N>], statistic: impl Fn([f64; N]) -> f64, range: Bounds) -> Bounds {
+    let sorted_towards = |extreme: f64| {
+        let blend = |resample: &Reweighted<N>| {
+            let found = statistic(resample.sums);
+            found + resample.pseudo_share * (extreme - found)
+        };
+        let mut blends: Vec<f64> = resamples.iter().map(blend).collect();
+        blends.sort_by(f64::total_cmp);
+        blends
+    };
+    let tail = resamples.len() / 40;
+    let [lower, upper] = range.map(sorted_towards);
+    [lower[tail], upper[resamples.len() - 1 - tail]]
 }
 
 fn sorted<const N: usize>(mut rows: Vec<[f64; N]>) -> Vec<[f64; N]> {
@@ -125,10 +175,14 @@ mod tests {
     }
 
     #[test]
-    fn a_share_gets_clopper_and_pearsons_interval() {
-        for (right, n, exact) in
-            [(0, 8, [0.0, 0.369]), (1, 1, [0.025, 1.0]), (3, 10, [0.067, 0.652]), (200, 400, [0.450, 0.550])]
-        {
+    fn a_share_gets_clopper_and_pearsons_interval_or_with_many_groups_wilsons() {
+        for (right, n, exact) in [
+            (0, 8, [0.0, 0.369]),
+            (1, 1, [0.025, 1.0]),
+            (3, 10, [0.067, 0.652]),
+            (0, 50, [0.0, 0.071]),
+            (4, 50, [0.032, 0.188]),
+        ] {
             let found = interval((0..n).map(|group| (group, group < right)));
             assert!(found.iter().zip(exact).all(|(a, b)| (a - b).abs() < 0.025), "{right} of {n}: {found:?}");
         }

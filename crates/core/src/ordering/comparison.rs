@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap::{Bounds, GroupSums, PROPORTION, of_differences};
+use super::bootstrap::{Bounds, GroupSums, PROPORTION};
 use super::scores::{SHORT_STEPS, classification};
+use super::sign_flips::{Contrast, Differences, FLIPS, PairedGroups};
 use super::truth::shares;
 use super::{Group, Outcome};
-use crate::random::Rng;
-
-/// The permutation test draws this many samples, so its smallest p is 1 in 10,000.
-const FLIPS: usize = 9_999;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -56,15 +53,6 @@ pub struct Figure {
 /// A subset without procedures is left out, as are pairs where a model judges none.
 pub type Figures = BTreeMap<Subset, BTreeMap<Measure, Figure>>;
 
-/// The paired difference between two rows.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Contrast {
-    pub difference: f64,
-    pub interval: [f64; 2],
-    /// This is two-sided, and comes from flipping the sign of each group's difference at random.
-    pub p: f64,
-}
-
 /// `seeds` has each seed's outcomes, for the same procedures in the same order.
 pub fn figures(seeds: &[Vec<Outcome>]) -> Figures {
     use Measure::*;
@@ -91,18 +79,21 @@ pub fn figures(seeds: &[Vec<Outcome>]) -> Figures {
     subsets.into_iter().filter_map(|(subset, figures)| Some((subset, figures?))).collect()
 }
 
-/// Averages `tally` over the seeds, for each procedure that has one.
+/// Averages one procedure's `tally` over the seeds. Returns `None` if any of them lacks it.
+fn mean_tally<const N: usize>(
+    seeds: &[Vec<Outcome>],
+    procedure: usize,
+    tally: impl Fn(&Outcome) -> Option<[f64; N]>,
+) -> Option<[f64; N]> {
+    let tallies: Vec<[f64; N]> = seeds.iter().map(|outcomes| tally(&outcomes[procedure])).collect::<Option<_>>()?;
+    Some(std::array::from_fn(|at| tallies.iter().map(|tally| tally[at]).sum::<f64>() / seeds.len() as f64))
+}
+
 fn mean_tallies<const N: usize>(
     seeds: &[Vec<Outcome>],
     tally: impl Fn(&Outcome) -> Option<[f64; N]>,
 ) -> Vec<(Group, [f64; N])> {
-    let mean = |procedure: usize| {
-        let group_sums: Vec<[f64; N]> =
-            seeds.iter().map(|outcomes| tally(&outcomes[procedure])).collect::<Option<_>>()?;
-        let means =
-            std::array::from_fn(|at| group_sums.iter().map(|tally| tally[at]).sum::<f64>() / seeds.len() as f64);
-        Some((seeds[0][procedure].group, means))
-    };
+    let mean = |procedure: usize| Some((seeds[0][procedure].group, mean_tally(seeds, procedure, &tally)?));
     (0..seeds.first().map_or(0, Vec::len)).filter_map(mean).collect()
 }
 
@@ -147,20 +138,26 @@ impl Measure {
         }
     }
 
-    /// Computes `row` minus `other` over all procedures. Returns `None` if either lacks the measure.
-    pub fn contrast(self, row: &[Vec<Outcome>], other: &[Vec<Outcome>]) -> Option<Contrast> {
-        let [ours, theirs] = [row, other].map(|seeds| mean_tallies(seeds, |outcome| self.parts(outcome)));
-        let less = |((group, [ours, whole]), (_, [theirs, _])): ((Group, [f64; 2]), (Group, [f64; 2]))| {
-            (group, [ours - theirs, whole])
+    /// Computes each row minus the row `best`, corrected for all the pairs of rows that could have been compared. That
+    /// row gets `None`, as does one that lacks the measure.
+    pub fn contrasts(self, rows: &[Vec<Vec<Outcome>>], best: usize) -> Vec<Option<Contrast>> {
+        let procedures = &rows[best][0];
+        let parts = |row: usize, procedure| mean_tally(&rows[row], procedure, |outcome| self.parts(outcome));
+        let has_the_measure = |row: usize| (0..procedures.len()).any(|procedure| parts(row, procedure).is_some());
+        let tested: Vec<usize> = (0..rows.len()).filter(|&row| row != best && has_the_measure(row)).collect();
+        let differences = |(procedure, outcome): (usize, &Outcome)| {
+            let [of_best, weight] = parts(best, procedure)?;
+            let of_models = tested.iter().map(|&row| Some(parts(row, procedure)?[0] - of_best));
+            Some((outcome.group, Differences { weight, of_models: of_models.collect::<Option<_>>()? }))
         };
-        let group_sums: GroupSums<2> = ours.into_iter().zip(theirs).map(less).collect();
-        let found = group_sums.estimate(|[difference, whole]| [difference / whole], [of_differences(self.range())])?;
-        let rows = group_sums.groups();
-        let observed = rows.iter().map(|row| row[0]).sum::<f64>().abs();
-        let mut rng = Rng::keyed(0, "signs");
-        let mut flipped = || rows.iter().map(|row| if rng.below(2) == 0 { row[0] } else { -row[0] }).sum::<f64>();
-        let as_large = (0..FLIPS).filter(|_| flipped().abs() >= observed - 1e-9).count();
-        let p = (1 + as_large) as f64 / (1 + FLIPS) as f64;
-        Some(Contrast { difference: found.values[0], interval: found.intervals[0], p })
+        let groups = PairedGroups::of(procedures.iter().enumerate().filter_map(differences));
+        let found = groups.filter(|_| !tested.is_empty()).map(|groups| groups.contrasts(self.range(), FLIPS));
+        let scores = |row: usize, at| (mean_tally(&rows[row], at, |outcome| Some(outcome.row())), parts(row, at));
+        let mut contrasts = vec![None; rows.len()];
+        for (row, found) in tested.into_iter().zip(found.unwrap_or_default()) {
+            let is_the_same = (0..procedures.len()).all(|procedure| scores(row, procedure) == scores(best, procedure));
+            contrasts[row] = Some(if is_the_same { Contrast::NONE } else { found });
+        }
+        contrasts
     }
 }

@@ -16,6 +16,7 @@ mod partial;
 mod prediction;
 mod retrieval;
 mod scores;
+mod sign_flips;
 mod truth;
 
 pub use alarm::{Alarm, Detection, Proportion, Suspect};
@@ -23,7 +24,7 @@ pub(crate) use beam::beam_search;
 pub use beam::{NextSteps, Prefix, ScoredOrder, pointer_search, summing_search};
 pub use bootstrap::{Estimate, GroupSums, PROPORTION};
 pub use calibration::{Bin, Calibration, CalibrationState, Reliability};
-pub use comparison::{Contrast, Figure, Figures, Measure, Subset, figures};
+pub use comparison::{Figure, Figures, Measure, Subset, figures};
 pub use ensemble::{Agreement, Combination};
 pub use metrics::Metrics;
 pub use order::{Order, Shuffle};
@@ -34,8 +35,11 @@ pub use prediction::{Prediction, Replies, StepEmbeddings};
 pub(crate) use retrieval::Retrieval;
 pub(crate) use scores::{BeamMisses, PairScores};
 pub use scores::{Group, Outcome, Scores, SubsetScores};
+pub use sign_flips::Contrast;
 pub use truth::Truth;
 pub(crate) use truth::Validity;
 
+#[cfg(test)]
+mod coverage;
 #[cfg(test)]
 mod tests;

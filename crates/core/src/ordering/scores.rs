@@ -1,8 +1,10 @@
 //! A test set's scores. These types are the JSON of `hvo eval` and `hvo score`.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::bootstrap::{Bounds, GroupSums, PROPORTION, of_differences};
+use super::bootstrap::{Bounds, GroupSums, PROPORTION};
+use super::sign_flips::{Contrast, Differences, FLIPS, PairedGroups};
 use super::{Metrics, PairOdds, Prediction, Reliability, Replies, Retrieval, Truth, Validity};
 use crate::random::Rng;
 
@@ -151,26 +153,38 @@ impl Outcome {
 
 impl SubsetScores {
     pub fn of<'a>(outcomes: impl Iterator<Item = &'a Outcome>) -> Self {
-        Self::of_rows(outcomes.map(|outcome| (outcome.group, outcome.row())), RANGES)
-    }
-
-    /// Each item holds two outcomes for one procedure, and the second's scores are subtracted from the first's.
-    pub fn paired_difference<'a>(outcomes: impl Iterator<Item = (&'a Outcome, &'a Outcome)>) -> Self {
-        let less = |first: ScoreRow, second: ScoreRow| std::array::from_fn(|column| first[column] - second[column]);
-        let rows = outcomes.map(|(first, second)| (first.group, less(first.row(), second.row())));
-        Self::of_rows(rows, RANGES.map(of_differences))
-    }
-
-    fn of_rows(rows: impl Iterator<Item = (Group, ScoreRow)>, ranges: [Bounds; 4]) -> Self {
-        let group_sums: GroupSums<5> =
-            rows.map(|(group, [acc, pmr, tau, lcs])| (group, [acc, pmr, tau, lcs, 1.0])).collect();
+        let row = |outcome: &Outcome| {
+            let [acc, pmr, tau, lcs] = outcome.row();
+            (outcome.group, [acc, pmr, tau, lcs, 1.0])
+        };
+        let group_sums: GroupSums<5> = outcomes.map(row).collect();
         let [.., n] = group_sums.total();
-        let found = group_sums.estimate(|[sums @ .., n]| sums.map(|sum| sum / n), ranges);
+        let found = group_sums.estimate(|[sums @ .., n]| sums.map(|sum| sum / n), RANGES);
         Self {
             n: n as usize,
             groups: group_sums.groups().len(),
             mean: found.as_ref().map(|found| found.values.map(Some).into()).unwrap_or_default(),
             intervals: found.map(|found| found.intervals.map(Some).into()).unwrap_or_default(),
+        }
+    }
+
+    /// Each item holds two outcomes for one procedure, and the second's scores are subtracted from the first's.
+    pub fn paired_difference<'a>(outcomes: impl Iterator<Item = (&'a Outcome, &'a Outcome)>) -> Self {
+        let rows = outcomes.map(|(first, second)| (first.group, first.row(), second.row())).collect_vec();
+        let are_the_same = rows.iter().all(|(_, first, second)| first == second);
+        let contrast = |column: usize| {
+            let difference = |&(group, first, second): &(Group, ScoreRow, ScoreRow)| {
+                (group, Differences { weight: 1.0, of_models: vec![first[column] - second[column]] })
+            };
+            let groups = PairedGroups::of(rows.iter().map(difference))?;
+            Some(if are_the_same { Contrast::NONE } else { groups.contrasts(RANGES[column], FLIPS)[0] })
+        };
+        let found: [_; 4] = std::array::from_fn(contrast);
+        Self {
+            n: rows.len(),
+            groups: rows.iter().map(|&(group, ..)| group).sorted().dedup().count(),
+            mean: found.map(|found| Some(found?.difference)).into(),
+            intervals: found.map(|found| Some(found?.interval)).into(),
         }
     }
 }

@@ -375,18 +375,22 @@ fn acc_is_averaged_in_two_ways_and_seeds_have_a_mean_and_a_spread() {
     assert!(matches!(three.interval, Some([0.0..0.1, 0.9..1.0])), "{:?}", three.interval);
 }
 
+fn contrast(measure: Measure, row: &[Vec<Outcome>], other: &[Vec<Outcome>]) -> Option<Contrast> {
+    measure.contrasts(&[row.to_vec(), other.to_vec()], 1)[0]
+}
+
 #[test]
 fn the_paired_test_has_the_p_of_the_sign_test_and_keeps_its_level() {
     // 6 wins and no loss among 20: 2 of the 64 ways to sign them are as lopsided.
     let [better, worse] = [16, 10].map(|hits| [with_hits(&(0..20).map(|at| at < hits).collect::<Vec<_>>(), 3)]);
-    let found = Measure::Pmr.contrast(&worse, &better).unwrap();
+    let found = contrast(Measure::Pmr, &worse, &better).unwrap();
     assert!(found.difference == -0.3 && found.interval[1] < 0.0 && (found.p - 2.0 / 64.0).abs() < 0.005, "{found:?}");
-    assert_eq!(Measure::Tau.contrast(&better, &better).unwrap().p, 1.0);
-    assert!(Measure::Accuracy.contrast(&better, &worse).is_none());
+    assert_eq!(contrast(Measure::Tau, &better, &better).unwrap().p, 1.0);
+    assert!(contrast(Measure::Accuracy, &better, &worse).is_none());
 
     let mut rng = Rng::new(1);
     let mut guesses = || [(0..30).map(|_| outcome(random_order(5, &mut rng), Order::as_shown(5))).collect()];
-    let alarms = (0..200).filter(|_| Measure::Tau.contrast(&guesses(), &guesses()).unwrap().p < 0.05).count();
+    let alarms = (0..200).filter(|_| contrast(Measure::Tau, &guesses(), &guesses()).unwrap().p < 0.05).count();
     assert!((2..=18).contains(&alarms), "{alarms}");
 }
 
@@ -411,5 +415,5 @@ fn a_lead_within_one_group_is_no_evidence() {
     let in_one_group = |predicted: [usize; 2]| {
         vec![vec![Outcome { group: Group::named("one"), ..outcome(order(&predicted), order(&[0, 1])) }; 30]]
     };
-    assert_eq!(Measure::Pmr.contrast(&in_one_group([0, 1]), &in_one_group([1, 0])).unwrap().p, 1.0);
+    assert_eq!(contrast(Measure::Pmr, &in_one_group([0, 1]), &in_one_group([1, 0])).unwrap().p, 1.0);
 }

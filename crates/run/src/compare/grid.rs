@@ -179,7 +179,7 @@ impl Table {
             (has_seeds, "A value is the mean over seeds, and ± their standard deviation.".into()),
             (
                 is_tested,
-                "p is from a paired permutation test over groups, not corrected for the number of rows.".into(),
+                "A difference has its p and its interval from a sign-flip test over groups, corrected by max-T for all pairs of rows.".into(),
             ),
             (
                 self.rows.iter().any(|row| row.adapted),

@@ -26,6 +26,9 @@ use self::rows::ScoredRow;
 pub use self::rows::{Evaluator, RowSpec};
 use crate::settings::{Columns, Criterion, TableSettings};
 
+/// Increase this whenever the same predictions would give another table.
+pub const TABLE_VERSION: u32 = 2;
+
 #[derive(Serialize)]
 pub struct Table {
     title: String,
@@ -143,6 +146,7 @@ impl Table {
         let best = best.context(
             "no row judges pairs, so none has their accuracy. For whole orders, use --columns orders and --by acc",
         )?;
+        let contrasts = by.contrasts(&outcomes, best);
         let paper = settings.published.as_deref().map(Paper::named).transpose()?;
         let sets = scored.iter().flat_map(|row| &row.seeds).map(|seed| seed.set.clone());
         let mut datasets: Vec<TestSet> = sets.unique_by(|set| (set.name.clone(), set.fingerprint)).collect();
@@ -168,7 +172,7 @@ impl Table {
             seen_in_training: row.seen_in_training,
             transferred: row.is_transferred,
             scores,
-            against_best: by.contrast(&outcomes[at], &outcomes[best]).filter(|_| at != best),
+            against_best: contrasts[at],
         };
         Ok(Self {
             title: settings.title.clone(),
