@@ -134,16 +134,15 @@ def together() -> None:
 
 
 def dependencies() -> None:
-    """graphs and checks on labelled recipes, learned from them and from the confidence of a run that has met none"""
+    """graphs and checks of a run that learned from labelled recipes"""
     labelled = DATA / "partial-orders"
     lab = Lab("flowgraphs")
     lab.build(labelled / "flowgraphs.jsonl", "text")
     lab.train("joint", "joint", *pretrained_joint())
     lab.show("joint", "joint", "--check")
-    for run in ["joint", food_lab().folder / "runs/joint"]:
-        others = [[f"--input={labelled / name}.jsonl"] for name in ("captaincook", "proscript")]
-        for where in [["--dataset=wikihvo", f"--on={SPLIT}"], *others]:
-            print(f"  {where[0]}:", lab.hvo("eval", run, "--graph", *where)["graph"], flush=True)
+    others = [[f"--input={labelled / name}.jsonl"] for name in ("captaincook", "proscript")]
+    for where in [["--dataset=wikihvo", f"--on={SPLIT}"], *others]:
+        print(f"  {where[0]}:", lab.hvo("eval", "joint", "--graph", *where)["graph"], flush=True)
 
 
 def food_bert() -> None:

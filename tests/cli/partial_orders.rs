@@ -106,7 +106,8 @@ fn score_counts_valid_orders_and_kept_pairs() {
 #[test]
 fn a_run_learns_dependencies_and_is_scored_on_them() {
     let lab = with_a_run();
-    let graph = lab.ok("graph word-counts cake.txt --json").says("learned from records").json();
+    let graph = lab.ok("graph word-counts cake.txt --json").json();
+    assert_eq!(graph["basis"], "learned");
     let found = &graph["procedures"][0];
     assert_eq!([&found["stages"], &found["unordered"]], [&json!([[0, 1], [2], [3], [4]]), &json!(false)]);
     assert_eq!(
@@ -154,15 +155,18 @@ fn check_lets_free_steps_be_swapped_and_names_two_that_are_bound() {
 }
 
 #[test]
-fn any_other_run_gives_a_graph_from_its_confidence_and_noise_has_no_order() {
-    let lab = with_dataset(noise_records(0..300), "1:1:1");
-    lab.ok("train word-counts");
-    let graphed = lab.ok("graph word-counts steps.jsonl --json --out graphed.jsonl").says("confidence").json();
-    assert_eq!(graphed["basis"], "confidence");
+fn a_run_that_has_met_unordered_lists_finds_no_order_in_noise() {
+    let unordered = |mut record: Value| {
+        record["before"] = json!([]);
+        record
+    };
+    let taught = with_dataset(cakes(40).chain(noise_records(100..140).map(unordered)), "2:1:1");
+    taught.ok("train word-counts");
+    let run = taught.path("hvo-data/runs/word-counts");
+    let lab = with_dataset(noise_records(0..30), "1:1:1");
+    let graphed = lab.json(&format!("graph {} steps.jsonl --out graphed.jsonl", run.display()));
     assert!(graphed["procedures"].as_array().unwrap().iter().all(|one| one["unordered"] == true));
-    lab.fails("eval word-counts --graph", 1, "needs records with `before`");
-    lab.ok("train random");
-    lab.fails("graph random steps.jsonl", 1, "this run guesses");
+    lab.fails(&format!("eval {} --graph --input steps.jsonl", run.display()), 1, "needs records with `before`");
 
     // A model's graphs may filter a build, and are never its labels.
     assert_eq!(records_in(&lab.read("graphed.jsonl"))[0]["graphed_by"], "model");

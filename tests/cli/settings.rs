@@ -51,7 +51,10 @@ fn every_setting_is_described() {
 fn a_large_encoder_on_a_cpu_is_named_before_it_is_downloaded() {
     let lab = with_dataset(noise_records(0..10), "8:1:1");
     let encoder = lab.json("settings joint --pipeline base")["joint"]["inputs"]["text_encoder"].take();
-    lab.run("train joint --pipeline base").says(&format!("{} is slow to train on a CPU", encoder.as_str().unwrap()));
+    let ran = lab.run("train joint --pipeline base");
+    // Only timed updates can tell how long training takes.
+    assert!(!["minute", "hour", "paper's size"].iter().any(|word| ran.stderr.contains(word)), "{}", ran.stderr);
+    ran.says(&format!("{} is slow to train on a CPU", encoder.as_str().unwrap()));
     assert!(!lab.run("train joint --pipeline cpu --run small").stderr.contains("is slow to train"));
 }
 

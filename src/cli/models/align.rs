@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use hvo_core::console::{clock, count, note, table};
 use hvo_core::procedure::{Procedure, Step, full_text};
 use hvo_core::settings::DeviceChoice;
@@ -12,7 +12,7 @@ use hvo_run::align::{Aligned, Aligner, AlignmentFile, AlignmentScores, Clips};
 use hvo_run::chat::{self, Chat};
 use hvo_run::speech::Transcriber;
 use hvo_source::{NarrationOptions, ReadOptions};
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use serde_json::{Value, json};
 
 use super::own_steps::label;
@@ -95,9 +95,22 @@ impl Args {
 
         let aligner = aligner(&context, self.device.choice, options.language.as_deref(), self.model.as_deref())?;
         let all = align_each(Aligner { always_proposes: self.propose, ..aligner }, procedures)?;
-        for one in &all {
-            let weakness = one.weakness(context.settings.align.min_confidence);
-            weakness.into_iter().for_each(|weakness| note!("{}: {weakness}", one.procedure.name()));
+        let scores = AlignmentScores::of(&all);
+        let mut result = json!({"procedures": all.iter().map(as_json).collect_vec()});
+        scores.iter().for_each(|scores| result["scores"] = json!(scores));
+        let text = all.iter().map(describe).chain(scores.map(|scores| scores.to_string())).join("\n");
+
+        // A weak alignment is shown and scored, but never written.
+        let (mut weak, all): (Vec<String>, Vec<Aligned>) =
+            all.into_iter().partition_map(|one| match one.weakness(context.settings.align.min_confidence) {
+                Some(weakness) => Either::Left(format!("{}: {weakness}", one.procedure.name())),
+                None => Either::Right(one),
+            });
+        let failure = weak.pop_if(|_| all.is_empty());
+        weak.iter().for_each(|weakness| note!("{weakness}"));
+        if let Some(weakness) = failure {
+            context.out.result(&result, || text)?;
+            bail!(weakness);
         }
         target.into_iter().try_for_each(|target| target.write(&all))?;
         if let Some((clips, folder)) = clips.zip(self.clips) {
@@ -107,13 +120,7 @@ impl Args {
                 folder.display()
             );
         }
-
-        let scores = AlignmentScores::of(&all);
-        let mut result = json!({"procedures": all.iter().map(as_json).collect_vec()});
-        scores.iter().for_each(|scores| result["scores"] = json!(scores));
-        context
-            .out
-            .result(&result, || all.iter().map(describe).chain(scores.map(|scores| scores.to_string())).join("\n"))
+        context.out.result(&result, || text)
     }
 
     fn read(&self, options: &ReadOptions) -> Result<Vec<Procedure>> {

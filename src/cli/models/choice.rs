@@ -12,7 +12,7 @@ use hvo_run::run::RunFolder;
 
 use crate::cli::context::{Context, UsageError};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct ModelFlag {
     /// A language model: a Hugging Face name, a folder, or a chat server's URL with an optional #MODEL
     #[arg(long = "model", id = "language_model", value_name = "NAME|URL")]

@@ -120,6 +120,7 @@ impl Args {
         let ensemble =
             Ensemble::open(&context.workspace, &team, context.settings.inference_options(self.device.choice))?;
         let alarm = self.check.then(|| ensemble.first().orderer.alarm(self.threshold.threshold)).transpose()?;
+        self.graph.then(|| ensemble.first().orderer.learned_dependencies()).transpose()?;
         let split = self.on.unwrap_or(Split::Test);
         let ((evaluation, members), title) = if let Some(file) = &self.input {
             let options = ReadOptions::default();
@@ -154,7 +155,7 @@ impl Args {
             found.context("--check needs procedures of 4 to 10 steps that have an order, and there is none")
         };
         let graph = || {
-            orderer.graph_scores(&evaluation.answers)?.context("--graph needs records with `before`, and there is none")
+            orderer.graph_scores(&evaluation.answers).context("--graph needs records with `before`, and there is none")
         };
         let graph = self.graph.then(graph).transpose()?;
         let check = alarm.map(detect).transpose()?;

@@ -1,13 +1,12 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
-use hvo_core::console::{note, table};
+use anyhow::{Context as _, Result, bail, ensure};
+use hvo_core::console::table;
 use hvo_core::procedure::{MadeBy, Procedure};
 use hvo_core::workspace::output::OutputFile;
-use hvo_media::workers;
-use hvo_run::graph::{Diagram, Edge, Graph};
-use hvo_run::infer::read_from;
+use hvo_run::graph::{BASIS, Diagram, Edge, Graph, WHAT_TO_TRAIN};
+use hvo_run::infer::{Orderer, read_from};
 use hvo_source::{extension_of, portable_record};
 use itertools::Itertools;
 use serde_json::json;
@@ -19,19 +18,18 @@ use crate::cli::context::{Context, DeviceFlag, UsageError};
 /// Say what each step depends on, and which can be done side by side
 #[derive(clap::Args)]
 #[command(
-    override_usage = "hvo graph [OPTIONS] [RUN] <INPUT>...",
+    override_usage = "hvo graph [OPTIONS] <RUN> <INPUT>...",
+    mut_arg("paths", |arg| arg.help("A run's name or path, and then the steps: a text file with a step to a line, - for standard input, or records")),
     after_help = "Examples:
-  hvo graph steps.txt
+  hvo graph joint steps.txt
   hvo graph joint steps.txt --out steps.svg
   hvo graph joint procedures.jsonl --out graphed.jsonl
 
-Give the steps in an order that works."
+The run must have trained on records with `before`. Give the steps in an order that works."
 )]
 pub struct Args {
     #[command(flatten)]
     inputs: StepInputs,
-    #[command(flatten)]
-    model: ModelFlag,
     /// Write records with `before` (.jsonl), or one procedure as Mermaid (.mmd), DOT (.dot) or an image (.svg)
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -70,8 +68,9 @@ impl GraphFormat {
 }
 
 impl Args {
-    pub fn run(mut self, mut context: Context) -> Result<()> {
-        let run = self.model.take_run(&mut self.inputs.paths, &context)?;
+    pub fn run(mut self, context: Context) -> Result<()> {
+        let run = ModelFlag::default().take_run(&mut self.inputs.paths, &context)?;
+        let run = run.with_context(|| format!("name a run that has learned dependencies. {WHAT_TO_TRAIN}"))?;
         let procedures = self.inputs.read_in_order()?;
         let target = |file: &PathBuf| {
             anyhow::Ok((
@@ -80,19 +79,18 @@ impl Args {
             ))
         };
         let target = self.out.as_ref().map(target).transpose().map_err(UsageError)?;
-        let orderer = self.model.open(run, &mut context, self.device.choice, NonZeroUsize::MIN)?;
-        let graphs = orderer.graphs(&procedures, workers(None))?;
+        let orderer = Orderer::of_run(&run, context.settings.inference_options(self.device.choice), NonZeroUsize::MIN)?;
+        let graphs = orderer.graphs(&procedures)?;
         let all = || procedures.iter().zip(&graphs);
         if let Some((graph_format, file)) = target {
             let texts = all().map(|(procedure, graph)| graph_format.text(procedure, graph, file.folder()));
             file.write(texts.collect::<Result<String>>()?.as_bytes())?;
         }
-        note!("These dependencies are {}.", orderer.basis());
         let as_json = |(procedure, graph): (&Procedure, &Graph)| {
             let before = &graph.before;
             json!({"id": procedure.id, "edges": graph.edges(), "stages": before.stages(), "unordered": before.is_unordered()})
         };
-        let result = json!({"basis": orderer.basis(), "procedures": all().map(as_json).collect_vec()});
+        let result = json!({"basis": BASIS, "procedures": all().map(as_json).collect_vec()});
         context.out.result(&result, || all().map(|(procedure, graph)| describe(procedure, graph)).join("\n"))
     }
 }

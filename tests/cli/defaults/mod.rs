@@ -3,9 +3,12 @@
 mod damage;
 mod figures;
 mod files;
+mod intervals;
 mod limits;
+mod markup;
 mod secrets;
 mod seen;
+mod unknown;
 
 use hvo_core::random::Rng;
 use image::RgbImage;

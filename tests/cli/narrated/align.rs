@@ -56,7 +56,7 @@ fn a_step_that_is_not_told_is_not_found() {
         assert_are_placed(&placed);
     }
     lab.write_records("car.jsonl", [json!({"steps": ["Jack up the car", "Loosen the nuts"], "speech": speech()})]);
-    lab.ok("align car.jsonl").says("0 of 2 steps found").says("not found");
+    lab.fails("align car.jsonl", 1, "0 of 2 steps found").says("not found");
 }
 
 #[test]

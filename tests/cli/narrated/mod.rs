@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::Lab;
 use crate::support::video::ffmpeg;
 
-const STEPS: [&str; 4] =
+pub const STEPS: [&str; 4] =
     ["Boil water in the kettle", "Warm the teapot", "Add two spoons of leaves", "Pour the tea through a strainer"];
 /// The time at which each step is narrated.
 const SPANS: [[f64; 2]; 4] = [[10.0, 24.0], [24.0, 38.0], [52.0, 66.0], [66.0, 80.0]];
@@ -30,7 +30,7 @@ const SPEECH: [(f64, &str); 13] = [
 ];
 const DURATION: f64 = 88.0;
 
-fn speech() -> Vec<Value> {
+pub fn speech() -> Vec<Value> {
     let ends = SPEECH.iter().skip(1).map(|(start, _)| start - 0.5).chain([DURATION]);
     SPEECH.iter().zip(ends).map(|((start, text), end)| json!({"start": start, "end": end, "text": text})).collect()
 }

@@ -1,5 +1,6 @@
 //! Real speech, and real narration with labelled steps.
 
+use hvo_core::random::Rng;
 use serde_json::{Value, json};
 
 use super::{shared, with_encoders};
@@ -10,13 +11,17 @@ fn speech_of(recording: &Value) -> &Vec<Value> {
     recording["speech"].as_array().unwrap()
 }
 
+fn validation_videos(set: &str) -> Vec<Value> {
+    let videos = records_in(&std::fs::read_to_string(shared(&format!("data/narrated/{set}.jsonl"))).unwrap());
+    videos.into_iter().filter(|video| video["split"] == "validation").collect()
+}
+
 #[test]
 #[ignore = "needs the shared data"]
 fn steps_are_placed_and_proposed_in_real_narration() {
     let lab = Lab::new();
     for (set, least_middle, least_iou) in [("youcook2", 0.7, 0.46), ("tutorialvqa", 0.82, 0.52)] {
-        let videos = records_in(&std::fs::read_to_string(shared(&format!("data/narrated/{set}.jsonl"))).unwrap());
-        lab.write_records("videos.jsonl", videos.into_iter().filter(|video| video["split"] == "validation"));
+        lab.write_records("videos.jsonl", validation_videos(set));
         let [placed, proposed] =
             ["", "--propose"].map(|flag| lab.json(&format!("align videos.jsonl {flag}"))["scores"].take());
         println!("{set}: {placed}\n{proposed}");
@@ -24,6 +29,38 @@ fn steps_are_placed_and_proposed_in_real_narration() {
         // A cook's narration says little of where a step starts, and proposals there are only level with equal parts.
         assert!(set == "youcook2" || proposed["f1"].as_f64() > proposed["equal_parts_f1"].as_f64());
     }
+}
+
+#[test]
+#[ignore = "needs the shared data"]
+fn a_step_from_another_subject_is_not_found_and_the_true_ones_are() {
+    let [cooking, software] = ["youcook2", "tutorialvqa"].map(validation_videos);
+    let mut rng = Rng::new(0);
+    let mut videos = Vec::new();
+    let mut places = Vec::new();
+    for (own, others) in [(&cooking, &software), (&software, &cooking)] {
+        for mut video in own.iter().cloned() {
+            let foreign = others[rng.below(others.len())]["steps"].as_array().unwrap();
+            let steps = video["steps"].as_array_mut().unwrap();
+            let place = rng.below(steps.len() + 1);
+            steps.insert(place, json!({"text": foreign[rng.below(foreign.len())]["text"]}));
+            places.push(place);
+            videos.push(video);
+        }
+    }
+    let lab = Lab::new();
+    lab.write_records("videos.jsonl", videos);
+    let [mut of_true, mut of_foreign] = [Vec::new(), Vec::new()];
+    for (video, place) in lab.json("align videos.jsonl")["procedures"].as_array().unwrap().iter().zip(places) {
+        let mut steps = video["steps"].as_array().unwrap().clone();
+        of_foreign.push(steps.remove(place));
+        of_true.extend(steps);
+    }
+    let share_not_found =
+        |steps: Vec<Value>| steps.iter().filter(|step| step["start"].is_null()).count() as f64 / steps.len() as f64;
+    let [lost, refused] = [of_true, of_foreign].map(share_not_found);
+    println!("true steps lost: {lost}, foreign steps not found: {refused}");
+    assert!(lost <= 0.05 && refused >= 0.9);
 }
 
 #[test]

@@ -44,9 +44,9 @@ pub fn silently<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Removes passwords and terminal control characters, which text from pages and files may hold.
+/// Removes passwords, terminal control characters and the characters that XML forbids, which users' text may hold.
 pub fn printable(text: &str) -> String {
-    without_secrets(text).replace(is_control_or_bidi, "\u{fffd}")
+    without_secrets(text).replace(|c| is_control_or_bidi(c) || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }
 
 /// Matches control characters, and those that reverse the direction of the text after them.

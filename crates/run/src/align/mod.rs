@@ -166,7 +166,7 @@ impl Aligned {
         self.procedure.recording.duration.unwrap_or_default()
     }
 
-    /// Returns a warning if no written step was found, or if their mean confidence is below `least`.
+    /// Returns the reason to reject it, if no written step was found, or if their mean confidence is below `least`.
     pub fn weakness(&self, least: f64) -> Option<String> {
         let steps = &self.procedure.steps;
         let mean = steps.iter().filter_map(|step| step.confidence).sum::<f64>() / steps.len() as f64;

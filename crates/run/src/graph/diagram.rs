@@ -28,7 +28,7 @@ pub struct Diagram {
 impl Diagram {
     pub fn of_label(steps: &[String], before: &PartialOrder) -> Self {
         let label =
-            |(number, text): (usize, &String)| format!("{number}. {}", printable(&shortened(text, SHOWN_CHARS)));
+            |(number, text): (usize, &String)| format!("{number}. {}", shortened(&printable(text), SHOWN_CHARS));
         let edges = before.direct().into_iter().map(|edge| (edge, None)).collect();
         Self { labels: (1..).zip(steps).map(label).collect(), stages: before.stages(), edges }
     }

@@ -5,7 +5,7 @@ mod features;
 mod learned;
 mod scores;
 
-use hvo_core::ordering::{Order, PartialOrder, Prediction};
+use hvo_core::ordering::{Order, PartialOrder};
 use serde::{Deserialize, Serialize};
 
 pub use self::diagram::Diagram;
@@ -17,13 +17,13 @@ pub use self::scores::GraphScores;
 const BOUND: f64 = 0.6;
 const SURE: f64 = 0.75;
 
-/// Where a graph's probabilities come from.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Basis {
-    Learned,
-    Confidence,
-}
+/// Where a graph's probabilities come from. A model's confidence in an order is no basis, because on everyday scripts
+/// it scores less than binding every pair.
+pub const BASIS: &str = "learned";
+
+/// What a user needs in order to get a graph.
+pub const WHAT_TO_TRAIN: &str = "Import records with `before`, or a table with a column `after`, build a dataset of \
+                                 them, and train any method on it. `hvo train word-counts` is the quickest";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Graph {
@@ -52,16 +52,6 @@ impl Graph {
         Self::new(model.probabilities(steps))
     }
 
-    /// Uses the probability that two steps are in their `working` order as the probability of a dependency.
-    pub fn of_confidence(prediction: &Prediction, working: &Order) -> Self {
-        let odds = prediction.calibrated_odds();
-        let shown = working.positions();
-        let in_order = |first: usize, second: usize| {
-            odds.as_ref().map_or(0.5, |odds| odds.probability(shown[first], shown[second]))
-        };
-        Self::new((0..shown.len()).map(|second| (0..second).map(|first| in_order(first, second)).collect()).collect())
-    }
-
     /// Returns the edges that no others imply.
     pub fn edges(&self) -> Vec<Edge> {
         let edge = |[from, to]: [usize; 2]| Edge { from, to, probability: self.probabilities[to][from] };
@@ -79,23 +69,18 @@ impl Graph {
 
 #[cfg(test)]
 mod tests {
-    use hvo_core::ordering::PairOdds;
-
     use super::*;
 
     #[test]
     fn a_sure_pair_is_bound_and_one_that_follows_from_others_is_no_edge() {
-        // Shown as c, a, b, d. Only a and b are in doubt.
-        let sure = 9f64.ln();
-        let prediction = PairOdds::new(4, [-sure, -sure, sure, 0.2, sure, sure]).best(4);
-        let graph = Graph::of_confidence(&prediction, &Order::new(vec![1, 2, 0, 3]).unwrap());
+        let graph = Graph::new(vec![vec![], vec![0.55], vec![0.9; 2], vec![0.9; 3]]);
         assert_eq!(graph.before.direct(), [[0, 2], [1, 2], [2, 3]]);
         assert!((graph.edges()[0].probability - 0.9).abs() < 1e-12);
 
         let broken_by = |positions: [usize; 4]| graph.likeliest_violation(&Order::new(positions.into()).unwrap());
         assert_eq!([broken_by([1, 0, 2, 3]), broken_by([0, 2, 1, 3])], [None, Some([1, 2])]);
 
-        let faint = PairOdds::new(4, [0.7; 6]).best(4);
-        assert_eq!(Graph::of_confidence(&faint, &Order::as_shown(4)).before.stages(), [[0, 1, 2, 3]]);
+        let faint = Graph::new((0..4).map(|step| vec![0.67; step]).collect());
+        assert_eq!(faint.before.stages(), [[0, 1, 2, 3]]);
     }
 }

@@ -7,12 +7,12 @@ use hvo_core::console::{count, table};
 use hvo_core::ordering::{Group, GroupSums, PROPORTION, PairOdds, PartialOrder, Proportion};
 use serde::Serialize;
 
-use super::Basis;
+use super::BASIS;
 
 #[derive(Serialize)]
 pub struct GraphScores {
     n: usize,
-    basis: Basis,
+    basis: &'static str,
     /// This is the mean of `bound_f1` and `free_f1`.
     f1: Proportion,
     bound_f1: Proportion,
@@ -37,7 +37,7 @@ fn f1(right: f64, wrong: f64) -> f64 {
 
 impl GraphScores {
     /// Takes each procedure's group, prediction and label. Returns `None` if there are no procedures.
-    pub fn of(basis: Basis, graphs: &[(Group, [PartialOrder; 2])]) -> Option<Self> {
+    pub fn of(graphs: &[(Group, [PartialOrder; 2])]) -> Option<Self> {
         let group_sums: GroupSums<5> =
             graphs.iter().map(|(group, [predicted, label])| (*group, tally(predicted, label))).collect();
         let statistics = |[bound, free, wrong, edges, wrong_edges]: [f64; 5]| {
@@ -45,16 +45,7 @@ impl GraphScores {
             [of_bound.midpoint(of_free), of_bound, of_free, f1(edges, wrong_edges)]
         };
         let [f1, bound_f1, free_f1, edge_f1] = group_sums.estimate(statistics, [PROPORTION; 4])?.shares();
-        Some(Self { n: graphs.len(), basis, f1, bound_f1, free_f1, edge_f1 })
-    }
-}
-
-impl Display for Basis {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        out.write_str(match self {
-            Self::Learned => "learned from records with `before`",
-            Self::Confidence => "from the model's confidence in each pair's order",
-        })
+        Some(Self { n: graphs.len(), basis: BASIS, f1, bound_f1, free_f1, edge_f1 })
     }
 }
 
@@ -67,7 +58,7 @@ impl Display for GraphScores {
             ("direct edges", self.edge_f1),
         ];
         let rows = rows.map(|(name, Proportion { value, interval })| [name.to_owned(), percent(value, interval)]);
-        write!(out, "\nF1 of the graphs of {}, {}:\n{}", count(self.n, "procedure"), self.basis, table(1, rows))
+        write!(out, "\nF1 of the graphs of {}:\n{}", count(self.n, "procedure"), table(1, rows))
     }
 }
 
@@ -79,7 +70,7 @@ mod tests {
     fn a_chain_against_a_fork_scores_as_by_hand() {
         let of = |pairs: &[[usize; 2]]| PartialOrder::from_pairs(3, pairs).unwrap();
         let graphs = [(Group::named(""), [of(&[[0, 1], [1, 2]]), of(&[[0, 2], [1, 2]])])];
-        let found = GraphScores::of(Basis::Learned, &graphs).unwrap();
+        let found = GraphScores::of(&graphs).unwrap();
         assert_eq!(
             [found.bound_f1, found.free_f1, found.f1, found.edge_f1].map(|share| share.value),
             [0.8, 0.0, 0.4, 0.5]

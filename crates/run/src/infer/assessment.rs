@@ -19,7 +19,7 @@ use crate::run::RunFolder;
 use crate::settings::InferenceOptions;
 
 /// Increase this whenever the same run and dataset would give another assessment.
-const VERSION: u32 = 8;
+const VERSION: u32 = 9;
 const MISTAKES: usize = 4;
 const GRAPHS: usize = 3;
 /// Procedures of this many steps or more are scored together.
@@ -102,12 +102,10 @@ impl<'a> Assessor<'a> {
         let summaries = outcomes.iter().filter_map(|outcome| outcome.prediction.summaries.as_ref());
         let features = summaries.flat_map(|own| own.video.iter().zip(&own.text)).take(PLOTTED_STEPS);
         let places: HashMap<&str, usize> = self.dataset.entries.iter().map(IndexEntry::key).zip(0..).collect();
-        let is_drawn = |ScoredProcedure { outcome, .. }: &&ScoredProcedure| {
-            outcome.truth.before.is_some() && !outcome.prediction.is_guess
-        };
-        let graph = |answer: &ScoredProcedure| (places[answer.key.as_str()], predictor.orderer.graph_of(answer).0);
+        let graph =
+            |answer: &ScoredProcedure| Some((places[answer.key.as_str()], predictor.orderer.graph_of(answer)?.0));
         let assessment = Assessment {
-            graphs: evaluation.answers.iter().filter(is_drawn).take(GRAPHS).map(graph).collect(),
+            graphs: evaluation.answers.iter().filter_map(graph).take(GRAPHS).collect(),
             scores: Scores::of(outcomes),
             seen_in_training: evaluation.seen_in_training(),
             seen_left_out: evaluation.seen_left_out.len(),

@@ -1,13 +1,13 @@
 //! Predicts dependency graphs, and checks given orders against them.
 
-use anyhow::Result;
-use hvo_core::ordering::{Alarm, Detection, Order, Outcome, PartialOrder, Prediction, Shuffle, Suspect};
+use anyhow::{Context, Result};
+use hvo_core::ordering::{Alarm, Detection, Order, PartialOrder, Prediction, Shuffle, Suspect};
 use hvo_core::procedure::{Procedure, full_text};
 use hvo_data::curate::without_order_hints;
 use itertools::Itertools;
 
 use super::{Orderer, ScoredProcedure};
-use crate::graph::{Basis, Graph, GraphScores};
+use crate::graph::{DependencyModel, Graph, GraphScores, WHAT_TO_TRAIN};
 
 /// The result of checking an order. Steps are identified by their indices in that order.
 pub struct Finding {
@@ -25,49 +25,37 @@ fn shuffle_of(procedure: &Procedure) -> Shuffle {
     Shuffle::for_scoring(&procedure.id, procedure.steps.len())
 }
 
+/// `texts` are those of the shown steps.
+fn graph_in(working: &Order, learned: &DependencyModel, texts: &[String]) -> Graph {
+    Graph::learned(learned, &working.positions().iter().map(|&at| texts[at].clone()).collect_vec())
+}
+
 impl Orderer {
-    pub fn basis(&self) -> Basis {
-        if self.dependencies.is_some() { Basis::Learned } else { Basis::Confidence }
+    pub fn learned_dependencies(&self) -> Result<&DependencyModel> {
+        self.dependencies.as_ref().with_context(|| format!("this run has not learned dependencies. {WHAT_TO_TRAIN}"))
     }
 
-    /// The steps must be in a valid order. The model sees them shuffled, so that their order cannot bias it.
-    pub fn graphs(&self, procedures: &[Procedure], workers: usize) -> Result<Vec<Graph>> {
-        if let Some(learned) = &self.dependencies {
-            return Ok(procedures.iter().map(|procedure| Graph::learned(learned, &texts_of(procedure))).collect());
-        }
-        self.ensure_odds("say what a step depends on")?;
-        let graph = |(procedure, prediction)| Graph::of_confidence(&prediction, &shuffle_of(procedure).inverse());
-        Ok(procedures.iter().zip(self.predict_shown(procedures, workers, shuffle_of)?).map(graph).collect())
+    /// The steps must be in a valid order.
+    pub fn graphs(&self, procedures: &[Procedure]) -> Result<Vec<Graph>> {
+        let learned = self.learned_dependencies()?;
+        Ok(procedures.iter().map(|procedure| Graph::learned(learned, &texts_of(procedure))).collect())
     }
 
-    /// `texts` are those of the shown steps.
-    fn graph_in(&self, working: &Order, prediction: &Prediction, texts: &[String]) -> Graph {
-        match &self.dependencies {
-            Some(learned) => {
-                Graph::learned(learned, &working.positions().iter().map(|&at| texts[at].clone()).collect_vec())
-            }
-            None => Graph::of_confidence(prediction, working),
-        }
+    /// Returns the predicted graph of a scored procedure in its true order, and the labelled one. Returns `None` if it
+    /// has no label, or if this run has not learned dependencies.
+    pub fn graph_of(&self, answer: &ScoredProcedure) -> Option<(Graph, PartialOrder)> {
+        let truth = &answer.outcome.truth;
+        let labelled = truth.before.as_ref()?.among(truth.order.positions());
+        Some((graph_in(&truth.order, self.dependencies.as_ref()?, &answer.texts), labelled))
     }
 
-    /// Returns the predicted graph of a scored procedure in its true order, and the labelled one if there is any.
-    pub fn graph_of(&self, ScoredProcedure { outcome, texts, .. }: &ScoredProcedure) -> (Graph, Option<PartialOrder>) {
-        let Outcome { prediction, truth, .. } = outcome;
-        let labelled = truth.before.as_ref().map(|before| before.among(truth.order.positions()));
-        (self.graph_in(&truth.order, prediction, texts), labelled)
-    }
-
-    /// Returns `None` if no procedure has `before`.
-    pub fn graph_scores(&self, answers: &[ScoredProcedure]) -> Result<Option<GraphScores>> {
-        if self.dependencies.is_none() {
-            self.ensure_odds("say what a step depends on")?;
-        }
+    /// Returns `None` if [`Self::graph_of`] does so for every procedure.
+    pub fn graph_scores(&self, answers: &[ScoredProcedure]) -> Option<GraphScores> {
         let judged = |answer: &ScoredProcedure| {
-            let (graph, labelled) = self.graph_of(answer);
-            Some((answer.outcome.group, [graph.before, labelled?]))
+            let (graph, labelled) = self.graph_of(answer)?;
+            Some((answer.outcome.group, [graph.before, labelled]))
         };
-        let labelled = answers.iter().filter(|answer| answer.outcome.truth.before.is_some());
-        Ok(GraphScores::of(self.basis(), &labelled.filter_map(judged).collect_vec()))
+        GraphScores::of(&answers.iter().filter_map(judged).collect_vec())
     }
 
     /// Checks each procedure's given order. The model sees it shuffled, as it did when the threshold was fitted.
@@ -97,13 +85,13 @@ impl Orderer {
         if !alarm.is_raised_by(suspect) {
             return Finding { suspect, broken: None };
         }
-        if self.dependencies.is_none() {
+        let Some(learned) = &self.dependencies else {
             return Finding { suspect, broken: Some(suspect.worst_pair(odds, given.positions())) };
-        }
+        };
         let working = suspect.put_back(odds, given);
         // The graph numbers the steps by their indices in `working`.
         let given = given.among(working.positions());
-        let broken = self.graph_in(&working, prediction, texts).likeliest_violation(&given);
+        let broken = graph_in(&working, learned, texts).likeliest_violation(&given);
         Finding { suspect, broken: broken.map(|pair| pair.map(|step| given.ranks()[step])) }
     }
 }

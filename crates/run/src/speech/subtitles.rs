@@ -1,5 +1,6 @@
 //! Writes cues as WebVTT or SRT.
 
+use hvo_core::console::printable;
 use hvo_core::procedure::{Cue, tidy};
 use hvo_source::CHAPTERS_HEADER;
 
@@ -37,9 +38,10 @@ impl SubtitleFormat {
 
     /// SRT has no escapes, so only what would start a cue is changed.
     fn line(self, text: &str) -> String {
+        let text = printable(&tidy(text));
         match self {
-            Self::Srt => tidy(text).replace("-->", "→"),
-            _ => tidy(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
+            Self::Srt => text.replace("-->", "→"),
+            _ => text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
         }
     }
 }

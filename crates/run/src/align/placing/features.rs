@@ -9,13 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::lattice::{CellSpan, Lattice};
 use super::mentions::{Mentions, StepWord, TrigramIndex};
 use super::narration::{Narration, PrefixSums};
+use super::presence::PresenceWeights;
 
 /// A span is at most this many times the recording's length divided by the number of steps.
 const LONGEST_SPAN: usize = 4;
 /// This weighs the square root of a pause's seconds at a span's edge. It is hand-set, as the training data lack pauses.
 const PAUSE_WEIGHT: f32 = 1.0;
-/// Below this mean share of matched word weight, steps count as unmentioned. "The" and "a" alone give about half of it.
-const UNMENTIONED: f32 = 0.2;
 /// Scores are logarithms, and their products must stay finite.
 const EXTREME_SCORE: f32 = 80.0;
 
@@ -27,13 +26,20 @@ pub struct CrfWeights {
     pub absence: [f32; 3],
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct Fitted {
+    #[serde(flatten)]
+    pub crf: CrfWeights,
+    pub presence: PresenceWeights,
+}
+
 /// These weights are written by fit.rs.
-pub static FITTED: LazyLock<CrfWeights> =
+pub static FITTED: LazyLock<Fitted> =
     LazyLock::new(|| serde_json::from_str(include_str!("weights.json")).expect("the weights are valid"));
 
 pub struct SpanFeatures<'a> {
     narration: &'a Narration,
-    steps: Vec<Mentions>,
+    pub steps: Vec<Mentions>,
     /// For each cell, this is the maximum of the hits over all steps.
     any_hits: PrefixSums,
     /// These are the mean numbers of cells and of words per step.
@@ -132,17 +138,15 @@ impl<'a> SpanFeatures<'a> {
         [f32::from(cells == 0), (cells as f32).ln_1p(), (cells as f32 / self.usual_cells).min(4.0)]
     }
 
-    /// Whether the steps are mentioned so little that they must belong to another video.
-    pub fn are_unmentioned(&self) -> bool {
-        self.steps.iter().map(Mentions::share_heard).sum::<f32>() < UNMENTIONED * self.steps.len() as f32
+    /// Returns the mean share of the other steps' words that is said anywhere.
+    pub fn heard_of_others(&self, step: usize) -> f32 {
+        let others = self.steps.iter().map(Mentions::share_heard).sum::<f32>() - self.steps[step].share_heard();
+        (others + 0.5) / self.steps.len() as f32
     }
 
     /// The features are centred and scaled, so that their weights converge as quickly as the others.
     pub fn of_absence(&self, step: usize) -> [f32; 3] {
-        let heard = self.steps[step].share_heard();
         // If the other steps are hardly mentioned either, the narrator says little or the transcript is poor.
-        let others: f32 = self.steps.iter().map(Mentions::share_heard).sum::<f32>() - heard;
-        let heard_of_others = (others + 0.5) / self.steps.len() as f32;
-        [3.0, 6.0 * (heard - 0.5), 6.0 * (heard_of_others - 0.6)]
+        [3.0, 6.0 * (self.steps[step].share_heard() - 0.5), 6.0 * (self.heard_of_others(step) - 0.6)]
     }
 }

@@ -7,6 +7,7 @@ mod fit;
 mod lattice;
 mod mentions;
 mod narration;
+mod presence;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -20,6 +21,7 @@ use self::features::{FITTED, SpanFeatures};
 use self::lattice::CellSpan;
 use self::narration::Narration;
 pub use self::narration::pauses;
+use self::presence::Evidence;
 
 /// The reward for a midpoint within the true span is weighted by this, relative to the IoU.
 const WORTH_OF_THE_MIDDLE: f64 = 1.25;
@@ -49,10 +51,7 @@ impl Placement {
 pub fn place(steps: &[String], speech: &[Cue], duration: f64) -> Vec<Option<Placement>> {
     let narration = &Narration::new(speech, duration, steps.len());
     let features = SpanFeatures::new(narration, steps);
-    if features.are_unmentioned() {
-        return vec![None; steps.len()];
-    }
-    let probabilities = features.odds(&FITTED, 1.0).into_probabilities();
+    let probabilities = features.odds(&FITTED.crf, 1.0).into_probabilities();
     let candidates_of = |step: usize| {
         let posterior: Posterior = probabilities.spans_of(step).collect();
         let candidate = |span: CellSpan| {
@@ -65,8 +64,9 @@ pub fn place(steps: &[String], speech: &[Cue], duration: f64) -> Vec<Option<Plac
             // The constant keeps the search from dropping a step to improve another's span a little.
             Candidate { span, gain: 1.0 + nearness, confidence }
         };
-        let is_there = probabilities.absences[step] < 0.5;
-        posterior.candidates().filter(|_| is_there).map(candidate).collect_vec()
+        let evidence = Evidence::of(&features, step, probabilities.absences[step], &posterior);
+        let is_found = evidence.score(&FITTED.presence) > 0.0;
+        posterior.candidates().filter(|_| is_found).map(candidate).collect_vec()
     };
     let chosen = best_in_order(&(0..steps.len()).map(candidates_of).collect_vec(), narration.cells);
     chosen.into_iter().map(|candidate| Some(Placement::of(candidate?, narration))).collect()
@@ -77,7 +77,7 @@ pub fn propose(speech: &[Cue], duration: f64) -> Vec<Placement> {
     let count = ((duration / SECONDS_A_STEP).round() as usize).clamp(FEWEST_PROPOSED, MAX_STEPS);
     let narration = Narration::new(speech, duration, count);
     let mut odds =
-        SpanFeatures::new(&narration, &vec![String::new(); count]).odds(&FITTED, INVERSE_TEMPERATURE_WITHOUT_TEXTS);
+        SpanFeatures::new(&narration, &vec![String::new(); count]).odds(&FITTED.crf, INVERSE_TEMPERATURE_WITHOUT_TEXTS);
     odds.absences.fill(0.0);
     let probabilities = odds.into_probabilities();
 
