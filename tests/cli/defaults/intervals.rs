@@ -57,7 +57,7 @@ fn a_table_corrects_for_picking_its_best_row_and_its_intervals_agree_with_p() {
         for row in 0..11 {
             let answer = |question: &Value| {
                 let mut truth = [0, 1, 2, 3, 4];
-                truth.sort_by_key(|&shown| question["steps"][shown]["text"].as_str());
+                truth.sort_by_key(|&shown| question["steps"][shown].to_string());
                 let order = disturbed(swaps_of_row(row), &mut rng).map(|step| truth[step]);
                 json!({"id": question["id"], "fingerprint": question["fingerprint"], "order": order})
             };
@@ -72,7 +72,8 @@ fn a_table_corrects_for_picking_its_best_row_and_its_intervals_agree_with_p() {
         assert!(tests.iter().all(|test| rejects(test) == excludes_zero(test)), "{tests:?}");
         tests.into_iter().filter(|test| rejects(test)).count()
     };
-    assert!((3..10).contains(&significant_rows(|row| 4 + row)));
+    let worse = significant_rows(|row| 2 + row * row / 8);
+    assert!((3..10).contains(&worse), "{worse} rows of graded skill");
     let false_leads = (0..5).filter(|_| significant_rows(|_| 6) > 0).count();
     assert!(false_leads <= 1, "{false_leads} of 5 tables of equal rows");
 }

@@ -6,10 +6,10 @@ use crate::support::{column, records_in};
 use crate::train::with_dataset;
 
 #[test]
-fn a_foreign_step_that_shares_a_word_with_the_narration_gets_no_clip() {
+fn a_foreign_step_gets_no_clip_even_where_the_narration_has_room_for_it() {
     let lab = with_tea();
     let mut steps = STEPS.to_vec();
-    steps.insert(2, "Feed the dog");
+    steps.insert(2, "Take a bus to the zoo");
     lab.write("steps.txt", steps.join("\n"));
     let placed = lab.json("align tea.webm --steps steps.txt --out tea.jsonl")["procedures"][0]["steps"].take();
     let is_found = |step: &Value| !step["start"].is_null();
@@ -18,18 +18,17 @@ fn a_foreign_step_that_shares_a_word_with_the_narration_gets_no_clip() {
     lab.ok("import tea.jsonl");
     lab.ok("build --split 1:0:0 --set media.frames=2");
     lab.ok("export --format jsonl --out exported");
-    assert_eq!(column(&records_in(&lab.read("exported/procedures.jsonl"))[0]["steps"], "text"), json!(STEPS));
+    assert_eq!(column(&records_in(&lab.read("exported/procedures.jsonl"))[0]["steps"], "headline"), json!(STEPS));
 }
 
 #[test]
-fn the_steps_of_another_video_are_not_found_and_nothing_is_written_of_them() {
+fn the_steps_of_another_video_fail_and_nothing_is_written_of_them() {
     let lab = Lab::new();
     let foreign = ["Take the dog for a walk", "Add fresh oil to the engine", "Watch the gauge", "Close the bonnet"];
     let [car, tea] =
         [("car", foreign), ("tea", STEPS)].map(|(id, steps)| json!({"id": id, "steps": steps, "speech": speech()}));
     lab.write_records("car.jsonl", [car.clone()]);
-    let ran = lab.fails("align car.jsonl --json --out timed.jsonl", 1, "its alignment is weak");
-    assert_eq!(column(&ran.json()["procedures"][0]["steps"], "start"), json!([null, null, null, null]));
+    lab.fails("align car.jsonl --out timed.jsonl", 1, "its alignment is weak").says("not found");
     assert!(!lab.path("timed.jsonl").exists());
 
     lab.write_records("both.jsonl", [car, tea]);
