@@ -125,7 +125,7 @@ def joint_headlines() -> None:
 
 
 def language_model() -> None:
-    """no training, on the same. Its validation, half of it on other subjects, gives the default model's gauge"""
+    """no training, on the same. Its validation, half of it on other subjects, calibrates the default model"""
     with (PROCEDURES / "wikihow-food.jsonl").open(encoding="utf-8") as lines:
         cooking = list(map(json.loads, lines))
     records = [record for record in cooking if record["split"] == "test"]
@@ -135,7 +135,7 @@ def language_model() -> None:
     lab = Lab("untrained")
     lab.build(records, "text")
     lab.train("language-model", "language-model")
-    print("  gauge:", json.loads((lab.folder / "runs/language-model/model/alarm.json").read_text()), flush=True)
+    print("  calibration:", json.loads((lab.folder / "runs/language-model/model/alarm.json").read_text()), flush=True)
     lab.show("the language model", "language-model", "--check")
 
 
@@ -150,16 +150,15 @@ def together() -> None:
 
 
 def dependencies() -> None:
-    """graphs and checks on labelled recipes, learned from them and from the confidence of a run that has met none"""
+    """graphs and checks of a run that learned from labelled recipes"""
     labelled = DATA / "partial-orders"
     lab = Lab("flowgraphs")
     lab.build(labelled / "flowgraphs.jsonl", "text")
     lab.train("joint", "joint", *pretrained_joint())
     lab.show("joint", "joint", "--check")
-    for run in ["joint", food_lab().folder / "runs/joint"]:
-        others = [[f"--input={labelled / name}.jsonl"] for name in ("captaincook", "proscript")]
-        for where in [["--dataset=wikihvo", f"--on={SPLIT}"], *others]:
-            print(f"  {where[0]}:", lab.hvo("eval", run, "--graph", *where)["graph"], flush=True)
+    others = [[f"--input={labelled / name}.jsonl"] for name in ("captaincook", "proscript")]
+    for where in [["--dataset=wikihvo", f"--on={SPLIT}"], *others]:
+        print(f"  {where[0]}:", lab.hvo("eval", "joint", "--graph", *where)["graph"], flush=True)
 
 
 def food_bert() -> None:

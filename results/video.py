@@ -29,4 +29,4 @@ def continuity() -> None:
         records = [record | {"split": "validation"} for record in map(json.loads, lines) if record["split"] != "test"]
     lab.build(records, "video")
     lab.train("continuity", "continuity")
-    print("  gauge:", json.loads((lab.folder / "runs/continuity/model/alarm.json").read_text()), flush=True)
+    print("  calibration:", json.loads((lab.folder / "runs/continuity/model/alarm.json").read_text()), flush=True)

@@ -48,7 +48,7 @@ impl MethodConfig for Settings {
         Some(VisualInput::Ends)
     }
 
-    fn gauge(&self, _: &Inputs) -> CalibrationState {
+    fn calibration_state(&self, _: &Inputs) -> CalibrationState {
         ON_DROID
     }
 

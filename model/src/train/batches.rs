@@ -33,14 +33,14 @@ pub fn plan(index: &LengthIndex, method: &dyn Method, size: usize, seed: u64, ep
     rng.shuffle(&mut samples);
 
     let weight_of = |sample: &SampleId| method.batch_weight(sample.steps(index));
-    let mut pools = cut(samples, POOL * size, weight_of);
+    let mut pools = chunk_by_weight(samples, POOL * size, weight_of);
     // Single pairs are not sorted, because that would bring a procedure's pairs together again.
     if method.shuffled_pairs().is_none() {
         for pool in &mut pools {
             pool.sort_by_key(|sample| index.sizes[sample.procedure].longest_sequence);
         }
     }
-    let mut batches = cut(pools.concat(), size, weight_of);
+    let mut batches = chunk_by_weight(pools.concat(), size, weight_of);
     rng.shuffle(&mut batches);
     batches
 }
@@ -51,7 +51,7 @@ fn samples_of(index: &LengthIndex, method: &dyn Method, procedure: usize) -> Vec
     pairs.map(|pair| SampleId { procedure, pair: Some(pair.into()) }).collect()
 }
 
-fn cut(samples: Vec<SampleId>, size: usize, weight_of: impl Fn(&SampleId) -> usize) -> Vec<Vec<SampleId>> {
+fn chunk_by_weight(samples: Vec<SampleId>, size: usize, weight_of: impl Fn(&SampleId) -> usize) -> Vec<Vec<SampleId>> {
     let mut batches = Vec::new();
     let mut batch = Vec::new();
     let mut filled = 0;
@@ -69,6 +69,8 @@ fn cut(samples: Vec<SampleId>, size: usize, weight_of: impl Fn(&SampleId) -> usi
     batches
 }
 
+/// Loads and shuffles each sample.
+///
 /// Keeps the first `window` steps after shuffling, which are a random sample. If several orders are valid, each epoch
 /// draws one as the target, so that none is learned as a mistake.
 pub fn load(
@@ -86,10 +88,10 @@ pub fn load(
         let mut rng = Rng::keyed(seed, &key);
         let shuffle = Shuffle::random(steps.len(), &mut rng);
         let written = examples.truth(procedure).map(|truth| pair.iter().fold(truth, |truth, pair| truth.among(pair)));
-        let taught = shuffle.truth(written).draw(&mut rng);
+        let target = shuffle.truth(written).draw(&mut rng);
         let seeded = |step| Step { seed: DropoutSeed(rng.next_u64()), ..step };
         let steps = shuffle.apply(steps).into_iter().take(window).map(seeded).collect();
-        Ok(Example { steps, truth: taught.among_first(window) })
+        Ok(Example { steps, truth: target.among_first(window) })
     };
     batch.iter().map(example).collect()
 }

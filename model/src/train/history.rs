@@ -34,7 +34,7 @@ pub struct EpochReport {
     pub seconds_waiting: f64,
     pub validation: Scores,
     #[serde(default, rename = "alarm")]
-    pub gauge: CalibrationState,
+    pub calibration_state: CalibrationState,
 }
 
 impl EpochReport {

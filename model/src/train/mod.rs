@@ -259,8 +259,8 @@ impl Training<'_> {
         let on_batch = |more| observer.validating(more, self.validation.examples.count());
         let scoring = Scoring::new(self.method, self.compute()).distributed(self.group);
         let mut outcomes = scoring.evaluate(self.validation, on_batch)?;
-        let gauge = CalibrationState::fit(&outcomes);
-        outcomes.iter_mut().for_each(|outcome| outcome.prediction.calibration = gauge.calibration);
+        let calibration_state = CalibrationState::fit(&outcomes);
+        outcomes.iter_mut().for_each(|outcome| outcome.prediction.calibration = calibration_state.calibration);
         let report = EpochReport {
             epoch: position.history.epochs.len() + 1,
             steps: position.steps,
@@ -268,7 +268,7 @@ impl Training<'_> {
             seconds: position.seconds,
             seconds_waiting: position.seconds_waiting,
             validation: Scores::of(&outcomes),
-            gauge,
+            calibration_state,
         };
         let epoch = position.history.epochs.push_mut(report).epoch;
         observer.validated(&position.history.epochs[epoch - 1])?;

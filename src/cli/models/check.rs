@@ -6,6 +6,7 @@ use hvo_core::ordering::{Abstention, Proportion};
 use hvo_core::procedure::Procedure;
 use hvo_media::workers;
 use hvo_run::infer::Finding;
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
 
@@ -113,7 +114,7 @@ impl Args {
         };
         // An average of models has not been measured.
         let moved = if let [only] = alarms[..] { only.moved } else { None };
-        let threshold = verdicts.first().map(|first| first.threshold);
+        let threshold = verdicts.iter().map(|one| one.threshold).all_equal_value().ok();
         let result = json!({"procedures": verdicts, "threshold": threshold, "moved": moved});
         let text = || procedures.iter().zip(&verdicts).map(describe).chain(moved.map(power)).collect();
         context.out.result(&result, text)?;

@@ -13,7 +13,7 @@ use hvo_run::run::RunFolder;
 
 use crate::cli::context::{Context, UsageError};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct ModelFlag {
     /// A language model: a Hugging Face name, a folder, or a chat server's URL with an optional #MODEL
     #[arg(long = "model", id = "language_model", value_name = "NAME|URL")]
@@ -50,7 +50,7 @@ impl ModelFlag {
                 paths.remove(0);
                 Ok(Some(run))
             }
-            _ if is_input || self.name.is_some() => Ok(None),
+            _ if is_input || self.name.is_some() || (first.is_dir() && !RunFolder::at(first).is_started()) => Ok(None),
             (_, Err(error)) => Err(error),
         }
     }

@@ -70,7 +70,7 @@ struct Ordered<'a> {
 #[derive(Serialize)]
 struct Candidate<'a> {
     order: &'a [usize],
-    /// Its probability divided by the best order's.
+    /// Its uncalibrated probability divided by the best order's.
     relative: f64,
 }
 

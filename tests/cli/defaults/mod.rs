@@ -6,11 +6,14 @@ mod empty_splits;
 mod expansion;
 mod figures;
 mod files;
+mod intervals;
 mod leaks;
 mod limits;
+mod markup;
 mod secrets;
 mod seen;
 mod step_references;
+mod unknown;
 
 use hvo_core::random::Rng;
 use image::RgbImage;

@@ -45,7 +45,8 @@ fn most_probable(members: &[&Prediction], have_pairs: bool) -> Option<Prediction
     Some(Prediction { pairs, implied_pairs, beam_missed: None, summaries: None, ..best.clone() })
 }
 
-/// Each member's odds are calibrated first, or the most overconfident would decide.
+/// Odds of pairs are calibrated first, or the most overconfident would decide. A member's own score of orders is
+/// taken as it is.
 fn average(members: &[&Prediction]) -> Prediction {
     let replies = Replies::total(members.iter().copied());
     if members.iter().any(|member| member.order_score.is_some()) {

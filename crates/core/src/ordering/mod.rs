@@ -18,6 +18,7 @@ mod partial;
 mod prediction;
 mod retrieval;
 mod scores;
+mod sign_flips;
 mod suspect;
 mod truth;
 
@@ -25,7 +26,7 @@ pub use alarm::{Alarm, Detection, Proportion};
 pub use beam::{NextSteps, Prefix, ScoredOrder, pointer_search, summing_search};
 pub use bootstrap::{Estimate, GroupSums, PROPORTION};
 pub use calibration::{Bin, Calibration, CalibrationState, Reliability};
-pub use comparison::{Contrast, Figure, Figures, Measure, Subset, figures};
+pub use comparison::{Figure, Figures, Measure, Subset, figures};
 pub use ensemble::{Agreement, Combination};
 pub use metrics::Metrics;
 pub use order::{Order, Shuffle};
@@ -37,9 +38,12 @@ pub use prediction::{Abstention, Prediction, Replies, StepEmbeddings};
 pub(crate) use retrieval::Retrieval;
 pub(crate) use scores::{BeamMisses, PairScores};
 pub use scores::{Group, Outcome, Scores, SubsetScores};
+pub use sign_flips::Contrast;
 pub use suspect::{Evidence, Suspect};
 pub use truth::Truth;
 pub(crate) use truth::Validity;
 
+#[cfg(test)]
+mod coverage;
 #[cfg(test)]
 mod tests;

@@ -78,7 +78,8 @@ impl OrderScore {
         ScoredOrder { order, score: before + next }
     }
 
-    /// Finds the best order, and `width` others. A pair's log-odds are what the score loses if that pair is reversed.
+    /// Finds the best order, and the others of a beam of `width`. A pair's log-odds are what the score loses if that
+    /// pair is reversed.
     pub fn search(self, width: usize) -> Prediction {
         let mut runners_up = self.beam(width);
         let best = self.exact().unwrap_or_else(|| self.improved(runners_up[0].order.clone()));

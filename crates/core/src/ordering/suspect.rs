@@ -10,6 +10,8 @@ pub struct Suspect {
     /// This is the step's index in the given order.
     pub place: usize,
     pub evidence: f64,
+    /// This is the index that its best move takes it to, if the evidence is that move's gain.
+    target: Option<usize>,
 }
 
 /// What is measured against a step. A threshold holds only for the measure that it was fitted with.
@@ -32,30 +34,39 @@ impl Evidence {
     pub fn suspect(self, prediction: &Prediction, given: &Order) -> Option<Suspect> {
         let given = given.positions();
         let places = 0..given.len();
-        // Evidence grows with a procedure's length. Each power gives all lengths about the same rate of false alarms,
-        // on the validation split of wikiHow's recipes.
-        let (against_each, length_power): (Vec<f64>, _) = match self {
+        // Evidence grows with a procedure's length. These powers of it make the rates of false alarms more alike, on the
+        // validation split of wikiHow's recipes.
+        let (against_each, length_power): (Vec<(Option<usize>, f64)>, _) = match self {
             Self::BestMove => {
                 let score = prediction.score_of_orders()?;
                 let moves = Moves::new(&score, given);
-                (places.map(|place| best_move(&moves, place, given.len()).1).collect(), 0.25)
+                (
+                    places
+                        .map(|place| best_move(&moves, place, given.len()))
+                        .map(|(to, gain)| (Some(to), gain))
+                        .collect(),
+                    0.25,
+                )
             }
             Self::Disagreement => {
                 let odds = prediction.odds()?;
                 let sum = |place| places.clone().map(|other| against(odds, given, [place, other]).max(0.0)).sum();
-                (places.clone().map(sum).collect(), 1.75)
+                (places.clone().map(|place| (None, sum(place))).collect(), 1.75)
             }
         };
         let divisor = (given.len() as f64).powf(length_power);
-        let all = against_each.into_iter().enumerate().map(|(place, sum)| Suspect { place, evidence: sum / divisor });
+        let all = against_each.into_iter().enumerate().map(|(place, (target, sum))| Suspect {
+            place,
+            evidence: sum / divisor,
+            target,
+        });
         Some(all.fold(Suspect::default(), |worst, next| if next.evidence > worst.evidence { next } else { worst }))
     }
 }
 
-/// Returns the best move of the step at `from`, with its gain. That is 0 if the step is best left in its place.
-fn best_move(moves: &Moves, from: usize, steps: usize) -> (Move, f64) {
-    let all = (0..steps).map(|to| Move::of_step(from, to));
-    let gains = all.enumerate().map(|(to, one)| (one, if to == from { 0.0 } else { moves.gain(one) }));
+/// Returns the best index for the step at `from`, with the gain of moving it there. That is 0 if the step is best left in its place.
+fn best_move(moves: &Moves, from: usize, steps: usize) -> (usize, f64) {
+    let gains = (0..steps).map(|to| (to, if to == from { 0.0 } else { moves.gain(Move::of_step(from, to)) }));
     gains.max_by(|a, b| a.1.total_cmp(&b.1)).expect("the step has a place")
 }
 
@@ -68,15 +79,17 @@ impl Suspect {
     /// Returns the indices of the suspect and of the step that conflicts with it most, in the model's order.
     pub fn worst_pair(self, odds: &PairOdds, given: &[usize]) -> [usize; 2] {
         let weight = |other: &usize| against(odds, given, [self.place, *other]);
-        let others = (0..given.len()).filter(|&other| other != self.place);
+        let is_passed =
+            |other: &usize| self.target.is_none_or(|to| (to.min(self.place)..=to.max(self.place)).contains(other));
+        let others = (0..given.len()).filter(|&other| other != self.place).filter(is_passed);
         let other = others.max_by(|a, b| weight(a).total_cmp(&weight(b))).unwrap_or(self.place);
         [self.place.max(other), self.place.min(other)]
     }
 
     /// Returns `given` with the suspect moved to its most probable position.
     pub fn put_back(self, score: &OrderScore, given: &Order) -> Order {
-        let (best, _) = best_move(&Moves::new(score, given.positions()), self.place, given.positions().len());
-        best.apply(given)
+        let (to, _) = best_move(&Moves::new(score, given.positions()), self.place, given.positions().len());
+        Move::of_step(self.place, to).apply(given)
     }
 }
 
@@ -106,5 +119,14 @@ mod tests {
         let prediction = OrderScore::new(&PairOdds::even(4), follows).search(1);
         let suspect = Evidence::BestMove.suspect(&prediction, &Order::new(vec![0, 3, 1, 2]).unwrap()).unwrap();
         assert!(suspect.place == 1 && (suspect.evidence - 2.0 / 4f64.powf(0.25)).abs() < 1e-9, "{suspect:?}");
+    }
+
+    #[test]
+    fn the_pair_that_is_named_is_one_that_the_move_reverses_even_without_a_direction() {
+        let distance = |a: Option<usize>, b: Option<usize>| a.zip(b).map_or(0.0, |(a, b)| a.abs_diff(b) as f64);
+        let prediction = OrderScore::new(&PairOdds::even(6), |a, b| -distance(a, b)).search(1);
+        let given = Order::new(vec![1, 2, 0, 3, 4, 5]).unwrap();
+        let suspect = Evidence::BestMove.suspect(&prediction, &given).unwrap();
+        assert!(suspect.evidence > 0.0 && suspect.worst_pair(prediction.odds().unwrap(), given.positions())[0] <= 2);
     }
 }

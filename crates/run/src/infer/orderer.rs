@@ -75,7 +75,7 @@ impl Orderer {
     ) -> Result<Self> {
         definition.method.widen_beam(orders.get());
         let method = definition.method.build(scope, pretrained.encoders(), definition.dataset.recipe.dataset.pairs)?;
-        let calibration_state = definition.method.gauge();
+        let calibration_state = definition.method.calibration_state();
         Ok(Self {
             definition,
             calibration_state,

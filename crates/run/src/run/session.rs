@@ -112,7 +112,7 @@ impl Session<'_> {
         }
         let summary = Summary { weights: learner.weights.learned_count(), seconds: last.seconds, best: kept.clone() };
         run.write_log(&Log { summary: Some(summary.clone()), ..run.log()? })?;
-        run.finish(kept.gauge)?;
+        run.finish(kept.calibration_state)?;
         Ok(summary)
     }
 

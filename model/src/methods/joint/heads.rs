@@ -21,12 +21,12 @@ pub struct HeadShape {
     pub reads_distances: bool,
 }
 
-/// A perceptron with one hidden layer, `g(a, b)`, on two steps and the distances between them.
+/// An MLP with one hidden layer, `g(a, b)`, on two steps and the distances between them.
 struct PairMlp {
     as_first: Linear,
     as_second: Linear,
     distances: Option<Linear>,
-    fit: Linear,
+    output: Linear,
 }
 
 impl PairMlp {
@@ -36,7 +36,7 @@ impl PairMlp {
             as_first: Linear::new(&scope.at("as_first"), width, hidden)?,
             as_second: Linear::without_bias(&scope.at("as_second"), width, hidden)?,
             distances: reads_distances.then(distances).transpose()?,
-            fit: Linear::without_bias(&scope.at("fit"), hidden, 1)?,
+            output: Linear::without_bias(&scope.at("fit"), hidden, 1)?,
         })
     }
 
@@ -50,7 +50,7 @@ impl PairMlp {
                 let forwards = distances.of(pairs);
                 hidden = hidden + layer.forward(&Tensor::cat(&[&forwards, &forwards.flip(1)], 2));
             }
-            self.fit.forward(&hidden.gelu("none")).squeeze_dim(2)
+            self.output.forward(&hidden.gelu("none")).squeeze_dim(2)
         }
     }
 }
@@ -85,7 +85,7 @@ pub struct NextHead {
     pairs: PairMlp,
     /// It is added to the identity, and turns a step into the one that is expected after it.
     expectation: Linear,
-    ends: Linear,
+    first_and_last: Linear,
 }
 
 impl NextHead {
@@ -96,20 +96,20 @@ impl NextHead {
         Ok(Self {
             pairs: PairMlp::new(scope, shape)?,
             expectation: Linear::zeros(&scope.at("expectation"), shape.width, shape.width)?,
-            ends: Linear::new(&scope.at("ends"), shape.width, 2)?,
+            first_and_last: Linear::new(&scope.at("ends"), shape.width, 2)?,
         })
     }
 
     /// `[steps, 2]`: the logit of each step being the first, and of its being the last.
-    pub fn of_ends(&self, encoded: &Encoded) -> Tensor {
-        self.ends.forward(&encoded.steps.rows)
+    pub fn of_first_and_last(&self, encoded: &Encoded) -> Tensor {
+        self.first_and_last.forward(&encoded.steps.rows)
     }
 
     /// Returns a function from pairs to `[pairs, 2]`: the logit of the second following the first, and the reverse.
     pub fn prepare(&self, encoded: &Encoded) -> impl Fn(&Pairs) -> Tensor {
         let of_pairs = self.pairs.prepare(encoded);
-        // The steps of a procedure share a subject, which would otherwise make them all similar. Steps that hardly
-        // differ stay short.
+        // The steps of a procedure share a subject, which would otherwise make them all similar. The 1 under the
+        // root keeps a vector near zero from being scaled up to unit length.
         let centred = encoded.steps.centred();
         let directions = &centred / (centred.square().sum_dim_intlist(1, true, None) + 1.0).sqrt();
         let expected = (&directions + self.expectation.forward(&directions)) * Self::SIMILARITY_SCALE;

@@ -52,8 +52,10 @@ struct Settings {
     frames: Frames,
     /// The fraction of steps whose media are hidden in training, so that the model also works on text alone.
     media_dropout: Dropout,
+    /// Whether the text encoder's own dropout is on.
     #[serde(default = "yes")]
     text_dropout: bool,
+    /// Whether the text encoder's word embeddings are trained.
     #[serde(default = "yes")]
     tune_words: bool,
 }
@@ -70,7 +72,7 @@ impl MethodConfig for Settings {
         let train = TrainSettings {
             epochs: Count(3),
             batch: Count(8),
-            encoder_rate: size.pick(2e-5, 2e-5, 1e-4),
+            encoder_rate: size.pick(2e-5, 2e-5, 2e-4),
             warmup: 0.1,
             ..TrainSettings::usual(size).at_rate(1e-3)
         };
@@ -148,7 +150,7 @@ impl Joint {
     fn successor_logits(&self, encoded: &Encoded, chunks: &[Pairs]) -> Option<Tensor> {
         let head = self.next.as_ref()?;
         let of_pairs = chunks.iter().map(head.prepare(encoded));
-        Some(Tensor::cat(&of_pairs.chain([head.of_ends(encoded)]).collect::<Vec<_>>(), 0).view(-1))
+        Some(Tensor::cat(&of_pairs.chain([head.of_first_and_last(encoded)]).collect::<Vec<_>>(), 0).view(-1))
     }
 }
 
@@ -165,12 +167,12 @@ impl Method for Joint {
     fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
         let batch = &train_batch.batch;
         let encoded = self.encode(batch, pass);
-        let truth = train_batch.pairs();
-        let of_before = (truth.losses(&self.before.prepare(&encoded)(&truth.pairs)) * &truth.shares).sum(None);
+        let targets = train_batch.pairs();
+        let before_loss = (targets.losses(&self.before.prepare(&encoded)(&targets.pairs)) * &targets.shares).sum(None);
         let all_pairs = Pairs::new(batch, &Pairs::within(batch, PairOdds::pairs), None);
         match self.successor_logits(&encoded, &[all_pairs]) {
-            Some(logits) => of_before + successor_loss(&logits, batch, &train_batch.truths) * NEXT_LOSS_WEIGHT,
-            None => of_before,
+            Some(logits) => before_loss + successor_loss(&logits, batch, &train_batch.truths) * NEXT_LOSS_WEIGHT,
+            None => before_loss,
         }
     }
 
@@ -185,7 +187,7 @@ impl Method for Joint {
         };
         // Every order gives each step one successor and one predecessor, so the softmax's totals are a constant.
         let logits = read(&(logits * self.next_weight));
-        // Clips say far more about the next step than text does, so their continuity is added with its full weight.
+        // The logits hold the clips' continuity already. Adding it once more scores better on validation.
         let mut continuity = batch.distances.iter().flat_map(|distances| read(&distances.select(1, 0).contiguous()));
         let search = |((before, index), steps): ((PairOdds, SuccessorIndex), usize)| {
             let continuity: Vec<f64> = continuity.by_ref().take(steps * steps).collect();

@@ -66,7 +66,7 @@ impl MethodConfig for Settings {
         Some(VisualInput::Jpegs)
     }
 
-    fn gauge(&self, inputs: &Inputs) -> CalibrationState {
+    fn calibration_state(&self, inputs: &Inputs) -> CalibrationState {
         if *inputs == usual_inputs() { OF_SMOLLM } else { CalibrationState::default() }
     }
 

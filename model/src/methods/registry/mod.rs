@@ -88,7 +88,7 @@ pub(super) trait MethodConfig: Send + Sync {
     }
 
     /// The calibration to use when the method runs without a trained run.
-    fn gauge(&self, _inputs: &Inputs) -> CalibrationState {
+    fn calibration_state(&self, _inputs: &Inputs) -> CalibrationState {
         CalibrationState::default()
     }
 

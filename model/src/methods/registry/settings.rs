@@ -96,8 +96,8 @@ impl MethodSettings {
     }
 
     /// The calibration to use when the method runs without a trained run.
-    pub fn gauge(&self) -> CalibrationState {
-        self.own.gauge(&self.inputs)
+    pub fn calibration_state(&self) -> CalibrationState {
+        self.own.calibration_state(&self.inputs)
     }
 
     /// The user's own files that it reads, beside its weights.
