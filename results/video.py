@@ -2,7 +2,7 @@
 
 import json
 
-from common import DATA
+from common import DATA, write_records
 from lab import SPLIT, Lab
 
 DROID = DATA / "clips/droid"
@@ -23,10 +23,9 @@ def video() -> None:
 def continuity() -> None:
     """the threshold and calibration that continuity has without a run, from all the robot's episodes outside test"""
     lab = Lab("continuity")
-    if not (lab.folder / "clips").exists():
-        (lab.folder / "clips").symlink_to(DROID / "clips")
     with (DROID / "procedures.jsonl").open(encoding="utf-8") as lines:
         records = [record | {"split": "validation"} for record in map(json.loads, lines) if record["split"] != "test"]
-    lab.build(records, "video")
+    lab.hvo("import", write_records(lab.folder / "a.jsonl", records), "--media", DROID)
+    lab.hvo("build", "--split", "0:1:0")
     lab.train("continuity", "continuity")
     print("  calibration:", json.loads((lab.folder / "runs/continuity/model/alarm.json").read_text()), flush=True)
