@@ -22,12 +22,13 @@ pub const ENTRY: Entry = Entry {
 /// What `make results RESULTS=continuity` sets on DROID's training and validation episodes.
 const ON_DROID: CalibrationState = CalibrationState {
     alarm: Alarm {
-        threshold: 1.0,
+        threshold: 1.952,
+        by_length: [None; 3],
         evidence: Evidence::BestMove,
         n: 351,
-        moved: Some(Proportion { value: 0.0, interval: [0.0, 0.0] }),
+        moved: Some(Proportion { value: 0.842, interval: [0.796, 0.879] }),
     },
-    calibration: Some(Calibration { scale: 1.0, power: 1.0 }),
+    calibration: Some(Calibration { scale: 1.237, power: 0.75 }),
 };
 
 #[derive(Serialize, Deserialize)]

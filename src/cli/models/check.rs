@@ -114,7 +114,7 @@ impl Args {
         };
         // An average of models has not been measured.
         let moved = if let [only] = alarms[..] { only.moved } else { None };
-        let threshold = verdicts.iter().map(|one| one.threshold).all_equal_value().ok();
+        let threshold = verdicts.iter().map(|one| one.threshold).all_equal_value().unwrap_or(alarms[0].threshold);
         let result = json!({"procedures": verdicts, "threshold": threshold, "moved": moved});
         let text = || procedures.iter().zip(&verdicts).map(describe).chain(moved.map(power)).collect();
         context.out.result(&result, text)?;

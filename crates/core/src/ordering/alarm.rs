@@ -26,6 +26,10 @@ fn edited(order: &Order, perturbation: Perturbation, from: usize, to: usize) -> 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Alarm {
     pub threshold: f64,
+    /// Procedures of up to 3 steps, of 4 to 10, and of more have their own thresholds, where there were enough of them.
+    /// With one for all, the short and the long would raise most of the false alarms, and faults in the rest be missed.
+    #[serde(default)]
+    pub by_length: [Option<f64>; 3],
     #[serde(default = "Evidence::of_unnamed")]
     pub evidence: Evidence,
     /// The threshold was fitted on this many true orders.
@@ -48,38 +52,57 @@ fn valid_orders(truth: &Truth) -> Vec<Order> {
     }
 }
 
+/// Returns an index into [`Alarm::by_length`].
+fn band_of(steps: usize) -> usize {
+    usize::from(steps >= *PERTURBED_STEPS.start()) + usize::from(steps > *PERTURBED_STEPS.end())
+}
+
+/// Applies conformal risk control, so that a new valid order exceeds the threshold at most once in [`ONE_IN`].
+fn conformal_threshold(outcomes: &[&Outcome]) -> f64 {
+    // The weights of one procedure's orders add up to `VALID_ORDERS`.
+    let weighed = |outcome: &&Outcome| {
+        let orders = valid_orders(&outcome.truth);
+        let weight = VALID_ORDERS / orders.len();
+        let suspects = orders.iter().filter_map(|order| Evidence::default().suspect(&outcome.prediction, order));
+        suspects.map(|suspect| (suspect.evidence, weight)).collect::<Vec<_>>()
+    };
+    let mut evidence: Vec<(f64, usize)> = outcomes.iter().flat_map(weighed).collect();
+    evidence.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+    // The new procedure is counted as a false alarm already.
+    let mut alarms = VALID_ORDERS;
+    let is_one_too_many = |&(_, weight): &(f64, usize)| {
+        alarms += weight;
+        alarms * ONE_IN > (outcomes.len() + 1) * VALID_ORDERS
+    };
+    evidence.into_iter().find(is_one_too_many).map_or(0.0, |(evidence, _)| evidence)
+}
+
 /// Takes an outcome's index and an order of its steps, and returns the suspect if that order raises an alarm.
 pub type OrderCheck<'a> = dyn Fn(usize, &Order) -> Option<Suspect> + 'a;
 
 impl Alarm {
-    /// Sets the threshold by conformal risk control, so a new valid order exceeds it at most once in [`ONE_IN`].
     pub fn fit(validation: &[Outcome]) -> Self {
-        // The weights of one procedure's orders add up to `VALID_ORDERS`.
-        let weighed = |(_, outcome): (usize, &Outcome)| {
-            let orders = valid_orders(&outcome.truth);
-            let weight = VALID_ORDERS / orders.len();
-            let suspects = orders.iter().filter_map(|order| Evidence::default().suspect(&outcome.prediction, order));
-            suspects.map(|suspect| (suspect.evidence, weight)).collect::<Vec<_>>()
+        let all: Vec<&Outcome> = judged(validation).map(|(_, outcome)| outcome).collect();
+        let of_band = |band: usize| {
+            let is_within = |outcome: &&Outcome| band_of(outcome.truth.order.positions().len()) == band;
+            let within: Vec<&Outcome> = all.iter().copied().filter(is_within).collect();
+            (within.len() >= Self::FEWEST_ORDERS).then(|| conformal_threshold(&within))
         };
-        let mut evidence: Vec<(f64, usize)> = judged(validation).flat_map(weighed).collect();
-        evidence.sort_by(|(a, _), (b, _)| b.total_cmp(a));
-        let n = judged(validation).count();
-        // The new procedure is counted as a false alarm already.
-        let mut alarms = VALID_ORDERS;
-        let is_one_too_many = |&(_, weight): &(f64, usize)| {
-            alarms += weight;
-            alarms * ONE_IN > (n + 1) * VALID_ORDERS
-        };
-        let threshold = evidence.into_iter().find(is_one_too_many).map_or(0.0, |(evidence, _)| evidence);
-        let alarm = Self { threshold, n, ..Self::default() };
+        let by_length = std::array::from_fn(of_band);
+        let alarm = Self { threshold: conformal_threshold(&all), by_length, n: all.len(), ..Self::default() };
         Self { moved: Perturbation::MOVED.share_found(validation, &alarm.by_evidence(validation)), ..alarm }
+    }
+
+    /// Returns the alarm with the one threshold that holds for a procedure of this length.
+    pub fn for_steps(self, steps: usize) -> Self {
+        Self { threshold: self.by_length[band_of(steps)].unwrap_or(self.threshold), by_length: [None; 3], ..self }
     }
 
     /// Returns a check that uses the threshold alone.
     fn by_evidence(self, outcomes: &[Outcome]) -> impl Fn(usize, &Order) -> Option<Suspect> {
         move |number, given| {
             let suspect = self.evidence.suspect(&outcomes[number].prediction, given)?;
-            self.is_raised_by(suspect).then_some(suspect)
+            self.for_steps(given.positions().len()).is_raised_by(suspect).then_some(suspect)
         }
     }
 
@@ -230,6 +253,28 @@ mod tests {
             assert!((alarm.moved.unwrap().value - detection.moved.value).abs() < 0.03, "{alarm:?}");
             assert!(detection.moved_and_named.value <= detection.moved.value);
         }
+    }
+
+    #[test]
+    fn each_length_gets_its_own_share_of_false_alarms() {
+        let mut rng = Rng::new(4);
+        // The model is far noisier on short procedures.
+        let mut mixed = || {
+            let short = |number: usize| Outcome {
+                prediction: PairOdds::new(3, std::iter::repeat_with(|| 9.0 * rng.normal())).best(1),
+                truth: Order::as_shown(3).into(),
+                group: Group::named(&format!("short {number}")),
+            };
+            let short: Vec<Outcome> = (0..1_000).map(short).collect();
+            [short, outcomes(1_000, 0.3, &mut rng)].concat()
+        };
+        let alarm = Alarm::fit(&mixed());
+        let unseen = mixed();
+        for numbers in [0..1_000, 1_000..2_000] {
+            let alarms = numbers.filter_map(|at| alarm.by_evidence(&unseen)(at, &unseen[at].truth.order)).count();
+            assert!((25..=75).contains(&alarms), "{alarms}");
+        }
+        assert_eq!(alarm.for_steps(11).threshold, alarm.threshold);
     }
 
     #[test]

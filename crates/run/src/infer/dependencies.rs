@@ -73,6 +73,7 @@ impl Orderer {
     /// An alarm needs evidence above the threshold. With learned dependencies, the order must also violate one of them,
     /// in the graph that is predicted after the suspect is moved to its best position.
     pub(super) fn finding(&self, given: &Order, prediction: &Prediction, texts: &[String], alarm: Alarm) -> Finding {
+        let alarm = alarm.for_steps(given.positions().len());
         let suspect = alarm.evidence.suspect(prediction, given).unwrap_or_default();
         let broken = alarm.is_raised_by(suspect).then(|| self.broken_pair(suspect, given, prediction, texts)).flatten();
         Finding { suspect, threshold: alarm.threshold, abstention: prediction.abstention, broken }

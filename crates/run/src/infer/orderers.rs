@@ -70,11 +70,12 @@ impl Orderers {
             // No move gains more under a mean of scores than the mean of their best gains. So the mean threshold is
             // passed only if one model's own is.
             own.retain(|(_, one)| one.abstention == prediction.abstention);
-            let threshold = own.iter().map(|&(index, _)| alarms[index].threshold).sum::<f64>() / own.len() as f64;
+            let alarm_of = |index: usize| alarms[index].for_steps(procedure.steps.len());
+            let threshold = own.iter().map(|&(index, _)| alarm_of(index).threshold).sum::<f64>() / own.len() as f64;
             let first = own[0].0;
             let shuffle = shuffle_of(procedure);
             let texts = shuffle.apply(texts_of(procedure));
-            Ok(self.0[first].finding(&shuffle.inverse(), &prediction, &texts, Alarm { threshold, ..alarms[first] }))
+            Ok(self.0[first].finding(&shuffle.inverse(), &prediction, &texts, Alarm { threshold, ..alarm_of(first) }))
         };
         procedures.iter().zip(self.predict_each(procedures, workers, shuffle_of)?).map(finding).collect()
     }

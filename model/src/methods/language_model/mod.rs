@@ -31,6 +31,7 @@ const SMOLLM: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 const OF_SMOLLM: CalibrationState = CalibrationState {
     alarm: Alarm {
         threshold: 0.296,
+        by_length: [None; 3],
         evidence: Evidence::BestMove,
         n: 100,
         moved: Some(Proportion { value: 0.243, interval: [0.179, 0.327] }),
