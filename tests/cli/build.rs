@@ -314,6 +314,7 @@ fn a_rebuild_decodes_nothing_again_and_a_failed_one_leaves_the_last_dataset() {
 fn verify_finds_a_flipped_byte_and_its_remedy_works() {
     let lab = Lab::new();
     let site = Site::serve(fixture);
+    lab.write("hvo-data/hvo.toml", "split.ratio = '1:0:0'");
     lab.ok(&format!("crawl {} --delay 0", site.url("/Boil-an-Egg")));
     let built = lab.json("build");
     type Locate<'a> = &'a dyn Fn(&[u8]) -> usize;

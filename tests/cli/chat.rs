@@ -65,7 +65,8 @@ fn it_is_asked_in_several_shuffles_and_only_once() {
         request(&asked)["model"] == "small" && !asked.body.contains("<|") && !asked.headers.contains("authorization")
     );
     lab.write("moved.txt", "z\na\nb\nc\nd\n");
-    lab.fails(&format!("check moved.txt --strict --threshold 0.3 --model {}", site.origin), 3, "threshold")
+    lab.fails(&format!("check moved.txt --strict --threshold 0.3 --model {}", site.origin), 3, "")
+        .says("threshold 0.30")
         .says("step 1: z");
 }
 
@@ -79,7 +80,7 @@ fn a_bad_reply_is_counted_and_shown_and_never_becomes_the_given_order() {
     assert_eq!(sloppy.times_asked(COMPLETIONS), 5);
 
     let useless = serve(|_| saying("I would rather not."));
-    for command in ["order", "check"] {
+    for command in ["order", "check --threshold 0.3"] {
         let line = format!("{command} steps.txt --json --model {}", useless.origin);
         assert_eq!(lab.fails(&line, 1, "none is an order").stdout, "");
     }

@@ -23,10 +23,10 @@ pub const ENTRY: Entry = Entry {
 const ON_DROID: CalibrationState = CalibrationState {
     alarm: Alarm {
         threshold: 1.952,
-        by_length: [None; 3],
+        by_length: [Some(1.423), Some(2.040), None],
         evidence: Evidence::BestMove,
         n: 351,
-        moved: Some(Proportion { value: 0.842, interval: [0.796, 0.879] }),
+        moved: Some(Proportion { value: 0.830, interval: [0.782, 0.868] }),
     },
     calibration: Some(Calibration { scale: 1.237, power: 0.75 }),
 };
