@@ -80,7 +80,7 @@ class Check:
         table = "baselines" if model in BASELINES else model
         settings = [f"inputs.text_encoder={folder / text}{end}", f"inputs.vision_encoder={folder / vision}"]
         if is_still:
-            settings += ["dropout=0", "media_dropout=0"] if model == "joint" else ["dropout=0"]
+            settings += ["dropout=0", "media_dropout=0", "feature_dropout=0"] if model == "joint" else ["dropout=0"]
         if not is_large:
             settings += SMALL[table]
         return ["--pipeline=paper", *(f"--set={table}.{one}" for one in settings)]

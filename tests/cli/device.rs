@@ -11,7 +11,7 @@ use crate::support::{Lab, Ran, noise_records, records_in, wait_until};
 const AMPLE: usize = 1 << 40;
 /// The devices draw their dropout differently, so they agree only without it.
 const STILL: &str = "--set vota.dropout=0 --set pairwise.dropout=0 --set baselines.dropout=0 \
-    --set joint.dropout=0 --set joint.media_dropout=0";
+    --set joint.dropout=0 --set joint.media_dropout=0 --set joint.feature_dropout=0";
 
 /// 16 procedures to train on, and 4 each for validation and test. Their steps have words and a picture.
 fn lab_with_dropout(dropout: f64) -> Lab {

@@ -48,7 +48,7 @@ impl PairMlp {
             let mut hidden = pairs.of(&as_first) + pairs.of(&as_second).flip(1);
             if let Some((layer, distances)) = self.distances.as_ref().zip(distances.as_ref()) {
                 let forwards = distances.of(pairs);
-                hidden = hidden + layer.forward(&Tensor::cat(&[&forwards, &forwards.flip(1)], 2));
+                hidden += layer.forward(&Tensor::cat(&[&forwards, &forwards.flip(1)], 2));
             }
             self.output.forward(&hidden.gelu("none")).squeeze_dim(2)
         }

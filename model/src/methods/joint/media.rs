@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
+use super::Settings;
 use crate::compute::indices;
 use crate::input::{Batch, Media, Pairs};
 use crate::layers::{LayerNorm, Linear, Pass};
@@ -30,35 +31,26 @@ impl Frames {
     }
 }
 
-/// Without it, the model learns a few hundred procedures by heart from their embeddings, and neglects the distances.
-const EMBEDDING_DROPOUT: f64 = 0.5;
-
 pub struct MediaReader {
     pub media: Media,
     /// It has no bias, so a step without media gets nothing.
     projection: Linear,
     dropout: f64,
+    feature_dropout: f64,
 }
 
 impl MediaReader {
     /// `dropout` is the share of steps whose media are hidden in training.
-    pub fn new(ctx: &BuildContext, frames: Frames, outputs: i64, dropout: f64) -> Result<Self> {
+    pub fn new(ctx: &BuildContext, settings: &Settings, outputs: i64, dropout: f64) -> Result<Self> {
         let scope = ctx.fusion_scope("media");
         let features = ctx.frames()?.width;
         let width = features as usize;
-        Ok(match frames {
-            Frames::Mean => Self {
-                media: Media::Means { width },
-                projection: Linear::without_bias(&scope, features, outputs)?,
-                dropout,
-            },
+        let (media, projection) = match settings.frames {
+            Frames::Mean => (Media::Means { width }, Linear::without_bias(&scope, features, outputs)?),
             // The model starts from the text and the distances alone.
-            Frames::Ends => Self {
-                media: Media::Ends { width },
-                projection: Linear::zeros(&scope, 2 * features, outputs)?,
-                dropout,
-            },
-        })
+            Frames::Ends => (Media::Ends { width }, Linear::zeros(&scope, 2 * features, outputs)?),
+        };
+        Ok(Self { media, projection, dropout, feature_dropout: settings.feature_dropout.rate() })
     }
 
     /// Returns `[steps, width]`, and the distances between the steps if it reads them.
@@ -69,7 +61,7 @@ impl MediaReader {
             Media::Means { width } => {
                 features.rows.layer_norm::<Tensor>([width as i64], None, None, LayerNorm::EPSILON, true)
             }
-            _ => pass.dropout(features.rows.shallow_clone(), &features.packing, EMBEDDING_DROPOUT),
+            _ => pass.dropout(features.rows.shallow_clone(), &features.packing, self.feature_dropout),
         };
         let steps = self.projection.forward(&rows) * &is_shown;
         (steps, batch.distances.as_ref().map(|table| Distances { batch, table, is_shown }))

@@ -52,12 +52,19 @@ struct Settings {
     frames: Frames,
     /// The fraction of steps whose media are hidden in training, so that the model also works on text alone.
     media_dropout: Dropout,
+    /// Without it, the model learns a few hundred procedures by heart from their embeddings, and neglects the distances.
+    #[serde(default = "no_dropout")]
+    feature_dropout: Dropout,
     /// Whether the text encoder's own dropout is on.
     #[serde(default = "yes")]
     text_dropout: bool,
     /// Whether the text encoder's word embeddings are trained.
     #[serde(default = "yes")]
     tune_words: bool,
+}
+
+fn no_dropout() -> Dropout {
+    Dropout(0.0)
 }
 
 fn yes() -> bool {
@@ -88,6 +95,7 @@ impl MethodConfig for Settings {
                 next_weight: 0.5,
                 frames: Frames::Ends,
                 media_dropout: Dropout(0.2),
+                feature_dropout: Dropout(0.5),
                 text_dropout: size != Size::Cpu,
                 tune_words: false,
             },
@@ -113,7 +121,7 @@ impl MethodConfig for Settings {
         Ok(Box::new(Joint {
             text,
             text_dropout: self.text_dropout,
-            media: has_media.then(|| MediaReader::new(ctx, self.frames, width, media_dropout)).transpose()?,
+            media: has_media.then(|| MediaReader::new(ctx, self, width, media_dropout)).transpose()?,
             context: self.set_encoder.then(|| self.context.set_encoder(ctx, "context", width)).transpose()?,
             before: BeforeHead::new(&ctx.scope.at("head"), shape)?,
             next: (self.next_weight > 0.0).then(|| NextHead::new(&ctx.scope.at("next"), shape)).transpose()?,

@@ -30,13 +30,13 @@ const SMOLLM: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 /// What `make results RESULTS=language_model` sets on validation, for the usual inputs.
 const OF_SMOLLM: CalibrationState = CalibrationState {
     alarm: Alarm {
-        threshold: 0.296,
-        by_length: [None; 3],
+        threshold: 1.585,
+        by_length: [None, Some(1.585), Some(2.186)],
         evidence: Evidence::BestMove,
         n: 100,
-        moved: Some(Proportion { value: 0.243, interval: [0.179, 0.327] }),
+        moved: Some(Proportion { value: 0.217, interval: [0.162, 0.284] }),
     },
-    calibration: Some(Calibration { scale: 0.566, power: 1.25 }),
+    calibration: Some(Calibration { scale: 0.567, power: 1.25 }),
 };
 
 #[derive(Serialize, Deserialize)]

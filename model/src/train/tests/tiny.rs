@@ -15,7 +15,7 @@ const BASELINES: &str = "width = 32; heads = 2; layers = 1; hidden = 32; decoder
 
 pub const TEXT_ALONE: &str = "inputs.vision = false";
 pub const MEDIA_ALONE: &str = "inputs.text = false";
-pub const STILL: &str = "dropout = 0.0; media_dropout = 0.0; mean_dropout = 0.0";
+pub const STILL: &str = "dropout = 0.0; media_dropout = 0.0; feature_dropout = 0.0; mean_dropout = 0.0";
 
 impl MethodSettings {
     /// `changes` are lines of TOML, parted by semicolons.
