@@ -14,6 +14,7 @@ def video() -> None:
     lab = Lab("droid")
     lab.build(DROID / "procedures.jsonl", "video")
     lab.race(["random", "continuity", "joint", "vota"])
+    lab.learn("pairwise", "pairwise", "pairwise")
     for run in ("continuity", "joint"):
         lab.show(run, run, "--check")
         if SPLIT == "test":
