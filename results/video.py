@@ -3,7 +3,7 @@
 import json
 
 from common import DATA, write_records
-from lab import SPLIT, Lab
+from lab import SPLIT, Lab, show
 
 DROID = DATA / "clips/droid"
 VLOGS = DATA / "clips/vlogs/procedures.jsonl"
@@ -18,7 +18,7 @@ def video() -> None:
     for run in ("continuity", "joint"):
         lab.show(run, run, "--check")
         if SPLIT == "test":
-            print(f"  {run} on vlogs:", lab.hvo("eval", run, "--check", f"--input={VLOGS}"), flush=True)
+            show(f"{run} on vlogs", lab.hvo("eval", run, "--check", f"--input={VLOGS}"))
 
 
 def continuity() -> None:
