@@ -128,7 +128,7 @@ fn a_run_that_is_interrupted_and_then_killed_ends_with_the_weights_of_an_unbroke
 #[test]
 fn order_and_eval_take_a_users_own_files() {
     let records = (0..60).map(|id| json!({"id": id, "steps": ["aaa", "bbb", "ccc", "ddd"]}));
-    let lab = with_dataset(records, "8:1:1");
+    let lab = with_dataset(records, "1:0:0");
     for model in ["vota", "pairwise"] {
         lab.ok(&format!("train {model} --pipeline tiny.toml --epochs 8"));
         // The numbers are stripped, as they were from the training set.

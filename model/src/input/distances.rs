@@ -109,16 +109,27 @@ fn in_features(steps: &[&Step], width: usize) -> [Table; 4] {
 }
 
 /// The embeddings of each step's first and last frames, less their mean over the procedure. What remains is what
-/// changes, and not which scene it is. They are scaled to a mean square length of 1, and are 0 without media.
+/// changes, and not which scene it is. They are scaled to a fixed mean length, and are 0 without media.
+///
+/// If some steps have no media, only the mean of all values is subtracted. An image must then be placed among steps of
+/// text, which takes what it shows, and a lone image would be all zeros.
 pub(super) fn centred_embeddings<'a>(
     steps: impl Iterator<Item = &'a Step> + Clone,
     width: usize,
 ) -> Vec<[Vec<f32>; 2]> {
     let ends_of = |step: &'a Step| Some([step.features.chunks(width).next()?, step.features.chunks(width).last()?]);
     let all: Vec<&[f32]> = steps.clone().filter_map(ends_of).flatten().collect();
-    let mean: Vec<f32> = (0..width).map(|at| all.iter().map(|one| one[at]).sum::<f32>() / all.len() as f32).collect();
+    let mut mean: Vec<f32> =
+        (0..width).map(|at| all.iter().map(|one| one[at]).sum::<f32>() / all.len() as f32).collect();
+    let has_gaps = steps.clone().any(|step| step.features.is_empty());
+    if has_gaps {
+        let of_all_values = mean.iter().sum::<f32>() / width as f32;
+        mean.fill(of_all_values);
+    }
     let squares: f32 = all.iter().map(|one| sum_over(one, &mean, |value, mean| (value - mean).powi(2))).sum();
-    let scale = (squares / all.len() as f32 + 1e-6).sqrt();
+    // What changes within a procedure is only a part of an uncentred embedding, and should keep about its size.
+    let length = if has_gaps { 4.0 } else { 1.0 };
+    let scale = (squares / all.len() as f32 + 1e-6).sqrt() / length;
     let centred = |one: &[f32]| one.iter().zip(&mean).map(|(value, mean)| (value - mean) / scale).collect();
     steps.map(|step| ends_of(step).map_or([vec![0.0; width], vec![0.0; width]], |ends| ends.map(centred))).collect()
 }
