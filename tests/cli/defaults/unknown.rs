@@ -24,8 +24,7 @@ fn a_foreign_step_gets_no_clip_even_where_the_narration_has_room_for_it() {
 #[test]
 fn the_steps_of_another_video_fail_and_nothing_is_written_of_them() {
     let lab = Lab::new();
-    let foreign =
-        ["Take the dog for a walk", "Add fresh oil to the engine", "Watch the gauge", "Close the bonnet"];
+    let foreign = ["Take the dog for a walk", "Add fresh oil to the engine", "Watch the gauge", "Close the bonnet"];
     let [car, tea] =
         [("car", foreign), ("tea", STEPS)].map(|(id, steps)| json!({"id": id, "steps": steps, "speech": speech()}));
     lab.write_records("car.jsonl", [car.clone()]);
