@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use super::common::{BuildContext, Category, Entry, Method, MethodConfig, Values};
-use crate::input::{Batch, Collator, Step, TrainBatch, continuity};
+use crate::input::{Batch, Step, TrainBatch, continuity};
 use crate::layers::Pass;
 use crate::ordering::{
     Alarm, Calibration, CalibrationState, Evidence, Neighbour, OrderScore, PairOdds, Prediction, Proportion,
@@ -76,10 +76,6 @@ impl Continuity {
 }
 
 impl Method for Continuity {
-    fn collator(&self) -> Collator {
-        Collator::default()
-    }
-
     fn learns(&self) -> bool {
         false
     }

@@ -6,7 +6,7 @@ use tch::Tensor;
 
 use super::common::{BuildContext, Entry, Method, MethodConfig, Values};
 use crate::compute::read;
-use crate::input::{Batch, Collator, Step, TrainBatch};
+use crate::input::{Batch, Step, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{Prediction, ScoredOrder, Shuffle};
 use crate::random::{Rng, mix};
@@ -50,10 +50,6 @@ impl Random {
 }
 
 impl Method for Random {
-    fn collator(&self) -> Collator {
-        Collator::default()
-    }
-
     fn loss(&self, train_batch: &TrainBatch, _: &Pass) -> Tensor {
         let procedures = &train_batch.batch.steps;
         Tensor::from(-procedures.lengths().map(log_probability).sum::<f64>() / procedures.count() as f64)

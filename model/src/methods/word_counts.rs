@@ -9,7 +9,7 @@ use tch::Tensor;
 
 use super::common::{BuildContext, Entry, Method, MethodConfig, Values};
 use crate::compute::{indices, read, send};
-use crate::input::{Batch, Collator, Step, TrainBatch};
+use crate::input::{Batch, Step, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{Prediction, Prefix, pointer_search};
 use crate::settings::{Count, Inputs, Size};
@@ -116,10 +116,6 @@ impl WordCounts {
 }
 
 impl Method for WordCounts {
-    fn collator(&self) -> Collator {
-        Collator::default()
-    }
-
     /// The mean squared error of the places.
     fn loss(&self, train_batch: &TrainBatch, _: &Pass) -> Tensor {
         let true_places = train_batch

@@ -11,8 +11,10 @@ use crate::ordering::Prediction;
 use crate::settings::PairScope;
 
 pub trait Method {
-    /// Tells the loader threads how to collate its batches.
-    fn collator(&self) -> Collator;
+    /// Tells the loader threads how to collate its batches. By default it gets the steps alone, and no tensors.
+    fn collator(&self) -> Collator {
+        Collator::default()
+    }
 
     /// The scalar loss, which is a mean over procedures weighted by [`Self::batch_weight`].
     fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor;

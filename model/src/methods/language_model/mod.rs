@@ -11,7 +11,7 @@ use tch::Tensor;
 use self::asking::ChatOrderer;
 use super::common::{BuildContext, Category, Entry, Method, MethodConfig, StepForm, Values};
 use crate::encoders::Llama;
-use crate::input::{Batch, Collator, RawStep, Step, TrainBatch};
+use crate::input::{Batch, RawStep, Step, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{Alarm, Calibration, CalibrationState, Evidence, Order, Prediction, Proportion};
 use crate::random::Rng;
@@ -108,10 +108,6 @@ impl LanguageModel {
 }
 
 impl Method for LanguageModel {
-    fn collator(&self) -> Collator {
-        Collator::default()
-    }
-
     fn learns(&self) -> bool {
         false
     }
