@@ -9,6 +9,7 @@ NAMES = [
     "crawl",
     "frames",
     "shards",
+    "cut",
     "segments",
     "scale",
     "pairs",

@@ -11,7 +11,7 @@ import drawn
 from beyond import beyond, beyond_base, pretrained_joint, split_articles
 from common import DATA
 from lab import SPLIT, Json, Lab, show
-from video import continuity, video
+from video import continuity, gaps, video
 
 PROCEDURES = DATA / "procedures"
 
@@ -250,6 +250,7 @@ EXPERIMENTS: list[Callable[[], None]] = [
     joint_headlines,
     video,
     continuity,
+    gaps,
     joint_articles,
     joint_nips,
     language_model,

@@ -3,7 +3,7 @@
 import json
 
 from common import DATA, write_records
-from lab import SPLIT, Lab, show
+from lab import SPLIT, Lab, orders, show
 
 DROID = DATA / "clips/droid"
 VLOGS = DATA / "clips/vlogs/procedures.jsonl"
@@ -30,3 +30,13 @@ def continuity() -> None:
     lab.hvo("build", "--split", "0:1:0")
     lab.train("continuity", "continuity")
     print("  calibration:", json.loads((lab.folder / "runs/continuity/model/alarm.json").read_text()), flush=True)
+
+
+def gaps() -> None:
+    """how far matching the clips' edges orders the vlogs, as more time is left out between the clips"""
+    for gap in (0, 0.2, 0.4, 0.6, 0.8):
+        lab = Lab(f"gap-{gap}")
+        lab.hvo("import", VLOGS.parent / "videos", "--cut", 5, "--gap", gap)
+        lab.hvo("build", "--split", "0:1:0", "--set", "dataset.pairwise.enabled=false")
+        edges = lab.hvo("stats", "--shortcuts")["datasets"]["wikihvo"]["shortcuts"]["edges"]
+        print(f"  gap {gap}: n {edges['n']}, {orders(edges)}", flush=True)

@@ -6,6 +6,7 @@
 // A build without `train` leaves out the model commands, which are the only callers of some shared code.
 #![cfg_attr(not(feature = "train"), allow(dead_code, unused_imports))]
 
+mod audit;
 mod cli;
 mod maintenance;
 mod report;

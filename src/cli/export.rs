@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use hvo_core::console::count;
 use hvo_data::dataset::{Dataset, upload};
-use hvo_data::export::{FeatureExtractor, Format, SourceFiles, export};
+use hvo_data::export::{FeatureExtractor, Format, ModelInputs, SourceFiles, export};
 use hvo_data::remote::{Remote, is_url};
 use hvo_data::store::block_on;
 use serde_json::json;
@@ -17,6 +17,7 @@ use super::{Program, models, with_models};
   hvo export --format parquet --out table
   hvo export --format links --out release
   hvo export --format benchmark --out benchmark --pipeline cpu
+  hvo export --format chat --out chat
   hvo export --out s3://bucket/wikihvo")]
 pub struct Args {
     /// A dataset's name, path or URL
@@ -60,7 +61,8 @@ impl Args {
         format: Format,
         extractor: Option<&dyn FeatureExtractor>,
     ) -> Result<PathBuf> {
-        export(dataset, format, &block_on(SourceFiles::of(&context.workspace))?, extractor, &self.out)
+        let models = ModelInputs { extractor, question: context.settings.question() };
+        export(dataset, format, &block_on(SourceFiles::of(&context.workspace))?, &models, &self.out)
     }
 
     /// `write` returns the path to show to the user.

@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use hvo_core::console::note;
 use hvo_data::import::{AlignFn, ImportOptions, import};
 use hvo_run::settings::Layers;
-use hvo_source::{Column, Format, NarrationOptions, OrderBy, ReadOptions, UnpackedMedia};
+use hvo_source::{Column, Cut, CutRule, Format, Gap, NarrationOptions, OrderBy, ReadOptions, UnpackedMedia};
 use url::Url;
 
 use super::context::{Context, DeviceFlag};
@@ -16,6 +16,7 @@ use super::{Program, models, with_models};
 #[command(after_help = "Examples:
   hvo import procedures.jsonl
   hvo import steps.xlsx --column start=Begin --media clips --dry-run
+  hvo import videos/ --cut 5
   hvo import videos/ --align")]
 pub struct Args {
     /// Files or folders. The format is detected
@@ -34,6 +35,12 @@ pub struct Args {
     /// Show the first procedure as it is read, and all that would be rejected, and store nothing
     #[arg(long)]
     dry_run: bool,
+    /// Make each video a procedure of N equal clips, or of its shots. A long video becomes several
+    #[arg(long, value_name = "N|shots", conflicts_with_all = ["align", "format"])]
+    cut: Option<CutRule>,
+    /// With --cut: the share of each span that is left out, half at each end [default: 0.2]
+    #[arg(long, value_name = "SHARE", requires = "cut", value_parser = gap, allow_negative_numbers = true)]
+    gap: Option<Gap>,
     /// Place steps that have no times in their video, as `hvo align` does. A video without steps gets proposed ones
     #[arg(long)]
     align: bool,
@@ -108,6 +115,10 @@ fn frame_rate(text: &str) -> Result<f64, String> {
         .ok_or("expected a number such as 25 or 29.97".into())
 }
 
+fn gap(text: &str) -> Result<Gap> {
+    text.parse().unwrap_or(f64::NAN).try_into()
+}
+
 fn column(assignment: &str) -> Result<(Column, String), String> {
     let parts = assignment
         .split_once('=')
@@ -135,10 +146,14 @@ impl Args {
     }
 
     fn import(self, context: &Context, timer: Option<AlignFn>) -> Result<()> {
-        let options =
-            ReadOptions { narrated: self.align.then_some(NarrationOptions::FOR_IMPORT), ..self.reading.options() };
+        let options = ReadOptions {
+            narrated: self.align.then_some(NarrationOptions::FOR_IMPORT),
+            cut: self.cut.map(|rule| Cut { rule, gap: self.gap.unwrap_or(context.settings.sources.gap) }),
+            ..self.reading.options()
+        };
         let request = ImportOptions {
             timer,
+            timeout: context.settings.media.timeout,
             paths: self.paths,
             collection: self.collection,
             copies_media: self.copy,

@@ -2,17 +2,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use hvo_core::console::note;
+use hvo_core::console::scores::subset_table;
+use hvo_core::procedure::Split;
 use hvo_core::workspace::names_in;
 use hvo_data::dataset::{Dataset, Location, MANIFEST, Overview, Rejections};
 use hvo_source::{name_of, read_text};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::context::Context;
+use super::context::{Context, DeviceFlag};
+use super::{Program, with_models};
+use crate::audit::audit;
 
 /// Show the statistics of each built dataset, and what was rejected
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvo stats --rejected
+  hvo stats --shortcuts
   hvo stats --json > stats.json
   hvo stats --check stats.json")]
 pub struct Args {
@@ -22,19 +27,49 @@ pub struct Args {
     /// List each rejected procedure, and why
     #[arg(long)]
     rejected: bool,
+    /// Show how far shallow cues, such as matching the edges of clips, order the validation split, beside the best run
+    #[arg(long)]
+    shortcuts: bool,
     /// Fail, and show the difference, unless the figures are those in this output of `hvo stats --json`
-    #[arg(long, value_name = "FILE", conflicts_with = "rejected")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["rejected", "shortcuts"])]
     check: Option<PathBuf>,
+    #[command(flatten)]
+    device: DeviceFlag,
 }
 
 impl Args {
-    pub fn run(self, context: Context) -> Result<()> {
+    pub fn run<P: Program>(self, context: Context) -> Result<()> {
         let all = &context.workspace.datasets;
-        let wanted =
-            self.dataset.map_or_else(|| names_in(all, MANIFEST).iter().map(PathBuf::from).collect(), |one| vec![one]);
+        let named = self.dataset.clone().map(|one| vec![one]);
+        let wanted = named.unwrap_or_else(|| names_in(all, MANIFEST).iter().map(PathBuf::from).collect());
         ensure!(!wanted.is_empty(), "there is no dataset in {}: run `hvo build` first", all.display());
+        if self.shortcuts {
+            return with_models::<P>(|| self.show_with_shortcuts(&context, &wanted));
+        }
+        context.out.show(&self.overview(&context, &wanted)?)
+    }
+
+    fn show_with_shortcuts(&self, context: &Context, wanted: &[PathBuf]) -> Result<()> {
+        let overview = self.overview(context, wanted)?;
+        let mut result = serde_json::to_value(&overview)?;
+        let mut text = overview.to_string();
+        let options = context.settings.inference_options(self.device.choice);
+        for wanted in wanted {
+            let name = name_of(wanted);
+            let dataset = Dataset::find(&context.workspace, wanted)?;
+            let audit = audit(&context.workspace, &dataset, Split::Validation, options)?;
+            result["datasets"][&name]["shortcuts"] = json!(audit.shortcuts);
+            result["datasets"][&name]["best_run"] = json!(audit.best_run);
+            result["datasets"][&name]["conclusion"] = json!(audit.conclusion);
+            let table = subset_table(audit.rows());
+            text += &format!("\nShortcuts on the validation split of {name}:\n\n{table}\n{}\n", audit.conclusion);
+        }
+        context.out.result(&result, || text)
+    }
+
+    fn overview(&self, context: &Context, wanted: &[PathBuf]) -> Result<Overview> {
         let mut overview = Overview::default();
-        for wanted in &wanted {
+        for wanted in wanted {
             let place = Location::find(&context.workspace, wanted)?;
             let rejections = self.rejected.then(|| Rejections::of(&Dataset::at(place.clone())?)).transpose()?;
             // A copied or renamed dataset goes by its folder's name.
@@ -44,7 +79,7 @@ impl Args {
             check(&serde_json::to_value(&overview)?, file)?;
             note!("The statistics match {}.", file.display());
         }
-        context.out.show(&overview)
+        Ok(overview)
     }
 }
 

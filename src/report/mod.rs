@@ -126,7 +126,7 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
         View::new("procedures", "Procedures", views::procedures()),
         View { name: Some(String::new()), ..View::new("procedure", "Procedure", views::procedure()) },
         View::new("duplicates", "Duplicates", views::duplicates()),
-        View::new("shortcuts", "Shortcuts", shortcuts::section(&datasets, options.split)?),
+        View::new("shortcuts", "Shortcuts", shortcuts::section(workspace, &datasets, options)?),
     ]);
     views.extend(views_of_runs);
     views.push(View::new("marks", "Marks", views::marks()));

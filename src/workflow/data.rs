@@ -14,8 +14,8 @@ use hvo_data::dataset::{MANIFEST, Manifest};
 use hvo_data::import::{self, import};
 use hvo_data::store::{State, Store, StoredProcedure, block_on};
 use hvo_media::workers;
-use hvo_run::settings::Layers;
-use hvo_source::{ReadOptions, name_of};
+use hvo_run::settings::{Layers, Settings};
+use hvo_source::{NarrationOptions, ReadOptions, name_of};
 use url::Url;
 
 use super::Project;
@@ -60,10 +60,12 @@ pub fn print_result(result: &impl ToString) {
 
 pub struct Import {
     pub path: PathBuf,
+    pub device: DeviceChoice,
 }
 
 impl Import {
-    /// The stamp changes with the source file, the local media that it names, and the number of its stored procedures.
+    /// The stamp changes with the source file, the local media that it names, the number of its stored procedures, and
+    /// the way in which videos get their steps.
     fn stamp(&self, project: &Project) -> Result<Stamp> {
         let collection = name_of(&self.path);
         let mut named = Vec::new();
@@ -80,7 +82,10 @@ impl Import {
         let media = project.media_folder().map(std::path::absolute).transpose()?;
         let files = state_of_files([&source].into_iter().chain(&media).chain(&named).map(PathBuf::as_path));
         let stage = format!("import-{}", Digest::of(source.as_os_str().as_encoded_bytes()).short());
-        Ok(Stamp::new(&project.workspace, &stage, &(files, procedures)))
+        let Settings { sources, speech, align, .. } = &project.settings;
+        let cut = sources.cut()?.map(|cut| format!("{cut:?}"));
+        let alignment = sources.align.then_some((&speech.model, align.min_confidence));
+        Ok(Stamp::new(&project.workspace, &stage, &(files, procedures, cut, alignment)))
     }
 }
 
@@ -110,9 +115,20 @@ impl Stage for Import {
     }
 
     fn run(&self, project: &mut Project) -> Result<()> {
-        let options = ReadOptions { media: project.media_folder().map(PathBuf::from), ..ReadOptions::default() };
-        let request =
-            import::ImportOptions { paths: vec![self.path.clone()], options, ..import::ImportOptions::default() };
+        let sources = &project.settings.sources;
+        let options = ReadOptions {
+            media: project.media_folder().map(PathBuf::from),
+            cut: sources.cut()?,
+            narrated: sources.align.then_some(NarrationOptions::FOR_IMPORT),
+            ..ReadOptions::default()
+        };
+        let request = import::ImportOptions {
+            paths: vec![self.path.clone()],
+            options,
+            timer: sources.align.then(|| super::models::align_fn(project, self.device)).transpose()?,
+            timeout: project.settings.media.timeout,
+            ..import::ImportOptions::default()
+        };
         let imported = import(&project.workspace, project.settings.wants(), Layers::check, request)?;
         print_result(&imported);
         imported.ensure_any()?;

@@ -31,6 +31,10 @@ cfg_select! {
                 None
             }
 
+            pub fn align_fn(_: &Project, _: DeviceChoice) -> Result<hvo_data::import::AlignFn> {
+                anyhow::bail!("sources.align is set, and this hvo was built without `train`")
+            }
+
             pub fn choose_size(_: &mut Project, _: bool) -> Result<()> {
                 Ok(())
             }
@@ -66,7 +70,7 @@ impl Workflow {
     pub fn plan(project: Project, device: DeviceChoice) -> Result<Self> {
         let mut sources: Vec<Box<dyn Stage>> = Vec::new();
         for path in &project.settings.sources.import {
-            sources.push(Box::new(Import { path: path.clone() }));
+            sources.push(Box::new(Import { path: path.clone(), device }));
         }
         sources.push(Box::new(Crawl { seeds: seeds_of(&project.settings.sources.crawl)? }));
         Ok(Self { models: models::stages(&project, device)?, sources, project, device })

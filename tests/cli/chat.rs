@@ -168,3 +168,20 @@ fn a_run_holds_no_key_and_sends_nothing_to_a_server_that_its_user_has_not_named(
     stranger.fails("order steps.txt", 1, "never named on this machine");
     assert_eq!(site.log().len(), requests);
 }
+
+#[test]
+fn an_exported_conversation_asks_what_a_server_is_asked() {
+    let (lab, site) = (lab(), serve(sorting));
+    let long = "stir ".repeat(100);
+    let steps = json!([{"headline": "a  <image>", "text": "Unread."}, {"text": long}]);
+    lab.write_records("one.jsonl", [json!({"title": "Soup", "section": "Hot", "steps": steps})]);
+    lab.ok(&format!("order one.jsonl --model {}", site.origin));
+    lab.ok("import one.jsonl");
+    lab.ok("build --require text --split 1:0:0");
+    lab.ok("export --format chat --out chat");
+    let line: Value = serde_json::from_str(&lab.read("chat/train.jsonl")).unwrap();
+    let mut asked = site.log().into_iter().filter(|asked| asked.path == COMPLETIONS);
+    let same = asked.find(|asked| request(asked)["messages"][0] == line["messages"][0]).unwrap();
+    let is_in_order = same.body.find("image") < same.body.find("stir");
+    assert_eq!(line["messages"][1]["content"], if is_in_order { "[1, 2]" } else { "[2, 1]" });
+}

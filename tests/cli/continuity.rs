@@ -31,6 +31,7 @@ fn clips_without_text_are_ordered_and_checked_with_no_run_and_no_download() {
     // A folder is read alphabetically.
     assert_eq!((&ordered["order"], &found["calibrated"]), (&json!([2, 0, 3, 1]), &json!(true)));
     assert!(ordered["top"][1]["relative"].as_f64() < Some(0.5) && ordered["unsure"] == json!([]), "{ordered}");
+    lab.fails("order clips --model lab/absent", 1, "a step has no text");
     assert_eq!(lab.json("order clips clips")["procedures"][1]["order"], ordered["order"]);
 
     assert_eq!(lab.json(&format!("check {}", clips([0, 1, 2, 3])))["procedures"][0]["out_of_order"], false);

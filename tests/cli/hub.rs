@@ -1,9 +1,12 @@
 //! Encoders by name, from a hub on loopback.
 
+use std::io::{BufRead, BufReader};
+use std::process::Child;
+
 use serde_json::json;
 
 use crate::support::site::{Manner, Reply, Site};
-use crate::support::{Lab, Ran, noise_records};
+use crate::support::{Lab, Ran, noise_records, wait_until};
 use crate::train::with_dataset;
 
 #[test]
@@ -75,11 +78,15 @@ fn a_mirror_that_states_no_commit_completes_what_another_program_cached() {
     assert!(mirror.log().iter().all(|asked| asked.path.contains("/main/") || asked.path.contains("/refs/pr/1/")));
 }
 
-/// `prefetch` of one text encoder, with a home folder of its own.
 fn prefetch(lab: &Lab, hub: &Site, variables: &[(&str, &str)]) -> Ran {
+    Ran::of(start_prefetch(lab, hub, variables))
+}
+
+/// `prefetch` of one text encoder, with a home folder of its own.
+fn start_prefetch(lab: &Lab, hub: &Site, variables: &[(&str, &str)]) -> Child {
     let mut command = lab.command("prefetch berson --set berson.inputs.text_encoder=lab/tiny --pipeline cpu");
     command.env_remove("HF_HUB_OFFLINE").env("HOME", lab.path("home")).env("HF_ENDPOINT", &hub.origin);
-    Ran::of(command.envs(variables.iter().copied()).spawn().unwrap())
+    command.envs(variables.iter().copied()).spawn().unwrap()
 }
 
 #[test]
@@ -148,4 +155,27 @@ fn weights_in_several_files_download_and_train_as_those_in_one() {
     assert!(weights("parts") == weights("whole"));
     std::fs::remove_file(lab.path("tiny-bert/model-3.safetensors")).unwrap();
     lab.fails("train vota --pipeline tiny.toml", 1, "it lacks model-3.safetensors");
+}
+
+#[test]
+fn a_second_download_waits_for_the_first_and_takes_over_where_that_is_killed() {
+    const WEIGHTS: &str = "/lab/tiny/resolve/main/model.safetensors";
+    let lab = Lab::new();
+    let hub = Site::serve(|asked| match (asked.path == WEIGHTS, asked.earlier) {
+        (false, _) => Reply::ok("{}"),
+        (true, 0) => Reply::ok("01234567").in_manner(Manner::CutShort),
+        (true, 1) => Reply::status(200).in_manner(Manner::Silent),
+        (true, _) if asked.headers.contains("range: bytes=4-") => Reply::ok("4567").with_status(206),
+        (true, _) => Reply::status(400),
+    });
+    let mut first = start_prefetch(&lab, &hub, &[]);
+    wait_until(|| hub.times_asked(WEIGHTS) == 2);
+    let mut second = start_prefetch(&lab, &hub, &[]);
+    let mut notes = BufReader::new(second.stderr.take().unwrap()).lines().map_while(Result::ok);
+    assert!(notes.any(|note| note.contains("Waiting for another hvo")));
+    first.kill().unwrap();
+    first.wait().unwrap();
+    assert!(second.wait().unwrap().success());
+    let blobs = lab.files("home/.cache/huggingface/hub/models--lab--tiny/blobs");
+    assert_eq!(blobs.into_values().map(|blob| blob.len()).sum::<usize>(), "{}01234567".len());
 }

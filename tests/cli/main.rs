@@ -48,6 +48,7 @@ cfg_select! {
         mod cluster;
         mod compatibility;
         mod continuity;
+        mod cut;
         mod defaults;
         mod everyday;
         mod main_job;

@@ -1,12 +1,15 @@
 //! `order` and `check` on a user's own steps.
 
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
 use hvo_core::random::Rng;
 use serde_json::{Value, json};
 
 use crate::support::{Lab, column, noise_records};
 
 /// Procedures whose steps are letters in the order of the alphabet, which a tiny model learns.
-fn trained(model: &str) -> Lab {
+pub fn trained(model: &str) -> Lab {
     let record = |id: u64| {
         let mut rng = Rng::new(id);
         let mut letters = Vec::from_iter('a'..='h');
@@ -125,4 +128,51 @@ fn a_folder_gives_its_captions_and_a_wrong_target_is_refused_before_any_work() {
     }
     std::fs::remove_file(lab.path("photos/other.txt")).unwrap();
     lab.fails("order pairwise photos", 1, "step 2: it has no text");
+}
+
+#[test]
+fn an_alarm_names_its_file_and_line_and_a_file_without_a_list_is_passed_over() {
+    let lab = trained("joint");
+    let files = [
+        ("docs/a.md", "# Same\r\n\r\nIntro.\r\n\r\n1. a\r\n\r\n2. h\r\n\r\n3. c\r\n4. d\r\n5. f\r\n", 7),
+        ("b.txt", "a\n\nh\nc\nd\nf\n", 3),
+        ("c.csv", "procedure,step,headline\np,1,a\np,3,c\np,4,d\np,2,h\np,5,f\n", 5),
+        ("d.jsonl", "\n{\"steps\": [\"a\", \"h\", \"c\", \"d\", \"f\"]}\n", 2),
+    ];
+    lab.write("docs/prose.md", "# Same\n\nNothing is listed here.\n");
+    for (path, content, line) in files {
+        lab.write(path, content);
+        let found = lab.json(&format!("check joint docs/prose.md {path}"))["procedures"].take();
+        assert_eq!([column(&found, "path"), column(&found, "line")], [json!([path]), json!([line])]);
+    }
+    let alarm = lab.fails("check joint --strict docs/a.md docs/prose.md", 3, "docs/prose.md: passed over");
+    assert!(alarm.stdout.starts_with("docs/a.md:7: warning: Same: looks out of order"), "{}", alarm.stdout);
+    lab.ok("check joint --strict docs/prose.md").says("no list to check");
+    lab.fails("check joint docs/a.md absent.md", 1, "absent.md");
+}
+
+#[test]
+fn a_stream_answers_each_line_before_the_next_and_outlives_bad_records() {
+    let lab = trained("joint");
+    let mut hvo = lab.command("order joint - --stream").stdin(Stdio::piped()).spawn().unwrap();
+    let mut answers = BufReader::new(hvo.stdout.take().unwrap()).lines();
+    let mut ask = |line: &[u8]| -> Value {
+        hvo.stdin.as_mut().unwrap().write_all(&[line, b"\n"].concat()).unwrap();
+        serde_json::from_str(&answers.next().unwrap().unwrap()).unwrap()
+    };
+    assert!(ask(b"{}")["error"].is_string());
+    let good = br#"{"id": "mine", "steps": ["f", "a", "h", "c"]}"#;
+    let first = ask(good);
+    assert_eq!([&first["id"], &first["order"]], [&json!("mine"), &json!([1, 3, 0, 2])]);
+    // With the run gone, only a model that stays loaded can answer.
+    std::fs::remove_dir_all(lab.path("hvo-data/runs")).unwrap();
+    for bad in [&b"{\"steps\": "[..], b"\xff", b"[1]", br#"{"steps": []}"#] {
+        assert!(ask(bad)["error"].is_string());
+    }
+    let lost = ask(br#"{"id": "lost", "steps": [{"video": "a.mp4"}, {"video": "b.mp4"}]}"#);
+    assert!(lost["id"] == "lost" && lost["line"] == 7 && lost["error"].is_string(), "{lost}");
+    assert_eq!((&ask(br#"{"steps": ["a"]}"#)["order"], ask(good)), (&json!([0]), first));
+    drop(hvo.stdin.take());
+    assert!(hvo.wait().unwrap().success());
+    lab.fails("order steps.jsonl --stream", 2, "give - in place of the steps");
 }

@@ -8,16 +8,19 @@ use serde_json::json;
 use crate::build::crawled;
 use crate::compare::hinted_records;
 use crate::narrated::with_tea;
+use crate::own_steps::trained;
 use crate::report::with_hostile_copies;
 use crate::support::video::ffmpeg;
 use crate::support::{Lab, noise_records, repository};
 use crate::train::with_dataset;
 
 /// Runs a script of tests/reference in the lab, with the packages of scripts/requirements/`set`.txt.
-fn python(lab: &Lab, set: &str, script: &str, arguments: &[&str]) {
+pub fn python(lab: &Lab, set: &str, script: &str, arguments: &[&str]) {
     let mut command = Command::new(repository().join("scripts/python-tools"));
     command.args([set, "python"]).arg(repository().join("tests/reference").join(script)).args(arguments);
-    let output = command.current_dir(lab.path("")).env("HF_HUB_OFFLINE", "1").output().unwrap();
+    // Only the fine-tuning needs a model from the Hub.
+    command.envs((set != "trl").then_some(("HF_HUB_OFFLINE", "1")));
+    let output = command.current_dir(lab.path("")).output().unwrap();
     print!("{}", String::from_utf8_lossy(&output.stdout));
     assert!(output.status.success(), "{script} {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
 }
@@ -66,8 +69,17 @@ fn the_cache_of_datasets_never_gives_the_rows_of_another_build() {
 #[ignore = "needs Python's packages"]
 fn the_loader_in_the_docs_reads_every_procedure() {
     let lab = crawled();
-    lab.ok("build --set media.frames=16");
-    python(&lab, "example", "example.py", &[&repository().join("docs/exporting.md").to_string_lossy()]);
+    for frames in ["16", "3"] {
+        lab.ok(&format!("build --set media.frames={frames}"));
+        python(&lab, "example", "example.py", &[&repository().join("docs/exporting.md").to_string_lossy(), frames]);
+    }
+}
+
+#[test]
+#[ignore = "needs Python's packages"]
+fn the_stream_in_the_docs_orders_steps_from_python() {
+    let page = repository().join("docs/ordering.md");
+    python(&trained("joint"), "example", "stream.py", &[&page.to_string_lossy(), env!("CARGO_BIN_EXE_hvo")]);
 }
 
 /// Builds a dataset without text whose clips fade from red to blue, so that only the features reveal the order.

@@ -5,8 +5,10 @@
 //! no network, SQL, FFmpeg or libtorch.
 
 pub mod console;
+pub mod continuity;
 pub mod ordering;
 pub mod procedure;
+pub mod question;
 pub mod random;
 pub mod retry;
 pub mod settings;

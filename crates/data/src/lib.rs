@@ -12,4 +12,5 @@ pub mod export;
 pub mod import;
 pub mod release;
 pub mod remote;
+pub mod shortcuts;
 pub mod store;

@@ -11,10 +11,10 @@ use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
 use serde::{Deserialize, Serialize};
 
-use super::{Appearance, MediaPart, MediaSettings, SampleResult};
+use super::{Appearance, Jpegs, MediaPart, MediaSettings, SampleResult};
 
 /// Increase this whenever the same file and settings would give other pixels or another verdict.
-const SAMPLER_VERSION: u32 = 3;
+const SAMPLER_VERSION: u32 = 4;
 
 /// An entry's header describes an image or a clip, so that its pixels need not be read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,6 +34,13 @@ pub struct Images {
     pub image: Vec<u8>,
     pub frames: Vec<Vec<u8>>,
     pub mp4: Vec<u8>,
+}
+
+impl Images {
+    /// Returns a clip's frames, or else the image, or nothing if there is neither.
+    pub fn into_jpegs(self) -> Jpegs {
+        if self.frames.is_empty() && !self.image.is_empty() { vec![self.image] } else { self.frames }
+    }
 }
 
 /// A worker's result for one image or clip, before it is cached.

@@ -18,6 +18,12 @@ const BAR_NOISE: u8 = 24;
 /// The most that a crop takes off one side, as a share of the image.
 const MAX_CROP: f32 = 0.15;
 
+/// Stills that differ only by compression stay within this many levels in every fine cell.
+const COMPRESSION_NOISE: u8 = 6;
+
+/// A frame as 8 by 8 grey levels, which is small enough to keep for every sampled frame.
+pub type Signature = [u8; 64];
+
 /// The mean RGB of each cell, row by row.
 pub type Cells = [u8; SIDE * SIDE * 3];
 
@@ -61,6 +67,11 @@ pub fn mean_colours(image: &RgbImage, columns: Range<usize>, rows: Range<usize>,
     cells
 }
 
+/// In 8-bit levels.
+pub fn mean_difference(one: &[u8], other: &[u8]) -> f32 {
+    one.iter().zip(other).map(|(a, b)| u32::from(a.abs_diff(*b))).sum::<u32>() as f32 / one.len() as f32
+}
+
 /// Returns the rows or columns between black or white bars, or all of them if under a quarter would remain.
 fn between_bars<Line: Iterator<Item = [u8; 3]>>(lines: usize, line: impl Fn(u32) -> Line) -> Range<usize> {
     let is_bar = |&at: &usize| {
@@ -77,6 +88,20 @@ impl ColourGrid {
         let columns = between_bars(width as usize, |x| (0..height).map(move |y| image.get_pixel(x, y).0));
         let rows = between_bars(height as usize, |y| (0..width).map(move |x| image.get_pixel(x, y).0));
         Self(Arc::new(mean_colours(image, columns, rows, FINE_SIDE).try_into().expect("the grid has that size")))
+    }
+
+    pub fn is_the_same_still_as(&self, other: &Self) -> bool {
+        self.0.iter().zip(other.0.iter()).all(|(a, b)| a.abs_diff(*b) <= COMPRESSION_NOISE)
+    }
+
+    pub fn signature(&self) -> Signature {
+        // A cell of the signature covers 3 by 3 fine cells, which are 27 levels.
+        let mut sums = [0u32; 64];
+        for (at, &level) in self.0.iter().enumerate() {
+            let [row, column] = [at / 3 / FINE_SIDE, at / 3 % FINE_SIDE];
+            sums[row / 3 * 8 + column / 3] += u32::from(level);
+        }
+        sums.map(|sum| ((sum + 13) / 27) as u8)
     }
 
     pub fn cells(&self, Transform { is_mirrored, crop: [left, right, top, bottom] }: Transform) -> Cells {

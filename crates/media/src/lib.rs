@@ -7,6 +7,7 @@
 mod appearance;
 mod cache;
 mod clips;
+mod footage;
 mod frames;
 pub mod grid;
 mod heif;
@@ -15,6 +16,7 @@ mod metadata;
 mod pool;
 mod recording;
 mod sample;
+mod shots;
 #[cfg_attr(not(feature = "video"), allow(dead_code, reason = "only a video has a timeline"))]
 mod timeline;
 #[cfg_attr(not(feature = "video"), path = "video/absent.rs")]
@@ -29,8 +31,9 @@ use hvo_core::settings::MAX_FRAMES;
 use hvo_core::workspace::digest::Digest;
 use serde::{Deserialize, Serialize};
 
-pub use self::appearance::Appearance;
+pub use self::appearance::{Appearance, thumbnails_of_ends};
 pub use self::cache::{Cache, Images, Sampled};
+pub use self::footage::{Footage, MeasuredVideos, measure_videos};
 pub use self::frames::{FrameExport, FrameFormat, WrittenFrame, export_frames};
 pub use self::metadata::Metadata;
 pub use self::metadata::{image_capture_time, is_animated_webp, video_metadata};

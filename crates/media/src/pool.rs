@@ -19,6 +19,9 @@ use super::worker::{Reply, Task};
 /// The status with which a Rust program ends after a panic.
 const PANICKED: i32 = 101;
 
+/// A worker takes half a second to load its libraries, so one stays for the next run. It ends when this process does.
+static IDLE: Mutex<Option<Worker>> = Mutex::new(None);
+
 pub trait Work: Sized + Send {
     type Reply: Serialize + DeserializeOwned + Send;
 
@@ -48,11 +51,13 @@ pub fn run<W: Work>(work: Vec<W>, workers: usize, timeout: u32, progress: &Progr
         command.arg("worker");
         Ok(command)
     };
-    Pool { command: &start_worker, timeout: Duration::from_secs(timeout.into()), progress }.run(work, workers)
+    Pool { command: &start_worker, idle: &IDLE, timeout: Duration::from_secs(timeout.into()), progress }
+        .run(work, workers)
 }
 
 struct Pool<'a> {
     command: &'a (dyn Fn() -> Result<Command> + Sync),
+    idle: &'a Mutex<Option<Worker>>,
     timeout: Duration,
     progress: &'a Progress,
 }
@@ -73,7 +78,7 @@ impl Pool<'_> {
         let queue = Mutex::new(work.into_iter());
         let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
         let drain = || {
-            let mut worker = None;
+            let mut worker = self.take_idle();
             let mut finished = Vec::new();
             let mut lost = Vec::new();
             while let Some(work) = next() {
@@ -83,6 +88,7 @@ impl Pool<'_> {
                     Attempt::DecoderFailed(_) | Attempt::MachineFailed(_) => lost.push(work),
                 }
             }
+            self.keep_idle(worker);
             anyhow::Ok((finished, lost))
         };
         let drained: Vec<_> = std::thread::scope(|threads| {
@@ -107,6 +113,16 @@ impl Pool<'_> {
             }
         }
         Ok(finished)
+    }
+
+    fn take_idle(&self) -> Option<Worker> {
+        self.idle.lock().ok()?.take()
+    }
+
+    fn keep_idle(&self, worker: Option<Worker>) {
+        if let (Some(worker), Ok(mut idle)) = (worker, self.idle.lock()) {
+            *idle = Some(worker);
+        }
     }
 
     /// Starts a worker if `slot` is empty, and leaves it empty if the worker fails. An error ends the whole run.
@@ -214,7 +230,12 @@ mod tests {
             format: FrameFormat::Raw,
             quality: 90,
         };
-        let pool = Pool { command: &command, timeout: Duration::from_secs(2), progress: &Progress::new("test", 0) };
+        let pool = Pool {
+            command: &command,
+            idle: &Mutex::default(),
+            timeout: Duration::from_secs(2),
+            progress: &Progress::new("test", 0),
+        };
         let finished = pool.run(counts.iter().map(export).collect(), 2)?;
         let mut results: Vec<_> = finished.into_iter().map(|(work, result)| (work.count, result.map(drop))).collect();
         results.sort();

@@ -1,6 +1,5 @@
 //! The media work that alignment needs: a recording's streams, its audio, its shot cuts, and a clip for each step.
 
-use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -12,9 +11,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::appearance::Thumbnail;
 use super::clips::ClipWriter;
 use super::pool::{self, Work};
+use super::shots::shot_cuts;
 use super::worker::Task;
 use super::{MediaError, SamplingRule, Span, any_path, video, workers};
 
@@ -22,11 +21,6 @@ use super::{MediaError, SamplingRule, Span, any_path, video, workers};
 const BYTES_PER_TIMEOUT: u64 = 8 << 20;
 /// Writing a clip gets one more timeout for each of this many seconds.
 const SECONDS_PER_TIMEOUT: f64 = 10.0;
-/// A shot cut changes the image by this many 8-bit levels, and this many times more than either neighbouring frame.
-const CUT_CHANGE: f32 = 12.0;
-const CUT_CONTRAST: f32 = 3.0;
-/// The short side at which frames are compared.
-const COMPARED_SIZE: u32 = 64;
 
 #[derive(Serialize, Deserialize)]
 pub struct Tracks {
@@ -144,7 +138,7 @@ impl Work for RecordingTask {
         Ok(match &self.1 {
             Operation::Tracks => serde_json::json!(video::tracks(path)?),
             Operation::Audio(audio_format, RawPath(file)) => write_audio(path, *audio_format, file)?.into(),
-            Operation::ShotCuts(spans) => shot_cuts(path, spans)?.into(),
+            Operation::ShotCuts(spans) => video::read(path, |video| shot_cuts(video, spans))?.into(),
             Operation::Clip { span, audio, file } => write_clip(path, *span, audio.as_ref(), &file.0)?.into(),
         })
     }
@@ -156,38 +150,6 @@ fn write_audio(path: &Path, audio_format: AudioFormat, file: &Path) -> Result<bo
     let has_audio = video::decode_audio(path, audio_format, &mut out)?;
     out.flush().with_context(cannot)?;
     Ok(has_audio)
-}
-
-fn shot_cuts(path: &Path, spans: &[Span]) -> Result<Vec<f64>, MediaError> {
-    video::read(path, |video| {
-        let timeline = video.timeline().clone();
-        let shown =
-            spans.iter().flat_map(|&span| timeline.choose(span, 1, SamplingRule::Middles)).map(|choice| choice.shown);
-        let shown = shown.collect_vec();
-        let wanted: BTreeSet<usize> = shown.iter().cloned().flatten().collect();
-        // This maps each frame to its distance from the previous one.
-        let mut changes = HashMap::new();
-        let mut earlier: Option<Thumbnail> = None;
-        video.decode(&wanted, |index, frame| {
-            let thumbnail = Thumbnail::of(&frame.render(Some(COMPARED_SIZE))?);
-            changes.extend(earlier.as_ref().map(|earlier| (index, thumbnail.distance_to(earlier))));
-            earlier = Some(thumbnail);
-            Ok(())
-        })?;
-        let cuts = shown.into_iter().flat_map(|frames| {
-            let changes = frames.clone().skip(1).map(|frame| changes[&frame]).collect_vec();
-            cuts_among(&changes).map(|at| timeline.seconds_at(frames.start() + 1 + at)).collect_vec()
-        });
-        Ok(cuts.collect())
-    })
-}
-
-/// Finds isolated peaks, because a moving camera changes many frames in a row and a cut changes only one.
-fn cuts_among(changes: &[f32]) -> impl Iterator<Item = usize> {
-    (0..changes.len()).filter(|&at| {
-        let beside = [at.wrapping_sub(1), at + 1].into_iter().filter_map(|other| changes.get(other));
-        changes[at] >= beside.fold(CUT_CHANGE, |least, other| least.max(CUT_CONTRAST * other))
-    })
 }
 
 fn write_clip(path: &Path, span: Span, audio: Option<&RawPath>, file: &Path) -> Result<(), MediaError> {
@@ -205,16 +167,4 @@ fn write_clip(path: &Path, span: Span, audio: Option<&RawPath>, file: &Path) -> 
         Ok(cut.finished)
     })?;
     Ok(std::fs::write(file, mp4).with_context(|| format!("cannot write {}", file.display()))?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cut_is_one_large_change_and_a_pan_is_none() {
-        let cuts = |changes: &[f32]| cuts_among(changes).collect_vec();
-        assert_eq!(cuts(&[1.0, 2.0, 40.0, 3.0, 0.0, 9.0, 0.0]), [2]);
-        assert_eq!(cuts(&[20.0, 30.0, 40.0, 30.0]), [0; 0]);
-    }
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::MediaError;
+use super::footage::FootageTask;
 use super::frames::FrameExport;
 use super::metadata::MetadataTask;
 use super::pool::Work;
@@ -18,6 +19,7 @@ pub enum Task {
     Sample(SampleTask),
     Export(FrameExport),
     Metadata(MetadataTask),
+    Footage(FootageTask),
     Recording(RecordingTask),
 }
 
@@ -39,6 +41,7 @@ pub fn serve() -> Result<()> {
         let reply = match serde_json::from_str(&line)? {
             Task::Sample(task) => reply_to(&task),
             Task::Metadata(video) => reply_to(&video),
+            Task::Footage(task) => reply_to(&task),
             Task::Recording(task) => reply_to(&task),
             Task::Export(export) => reply_to(&export),
         };

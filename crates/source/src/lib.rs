@@ -5,6 +5,7 @@
 
 mod budget;
 pub mod corpus;
+mod cut;
 mod folder;
 mod format;
 pub mod html;
@@ -28,23 +29,26 @@ mod wikihow;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use hvo_core::console::note;
 use hvo_core::procedure::{Procedure, Recording, Split, Step, shortened};
 use hvo_core::workspace::digest::Digest;
+use hvo_media::MeasuredVideos;
 use url::Url;
 
 use self::budget::Budget;
-pub use self::folder::steps_of_files;
+pub use self::cut::{Cut, CutRule, Gap};
+pub use self::folder::{is_folder_of_videos, steps_of_files};
 pub use self::format::Format;
 pub use self::json::read_document;
 use self::links::MediaFolders;
 pub use self::links::{file_url, path_from, portable_record};
-pub use self::names::{extension_of, name_of};
+pub use self::names::{MediaKind, extension_of, name_of};
 pub use self::parquet::UnpackedMedia;
 pub use self::table::{Column, Columns, SplitTable};
-pub use self::text::{head_of, read_text};
+pub use self::text::{for_each_line, head_of, read_text};
 pub use self::time::parse_seconds;
 pub use self::timed::cues::speech_in_track;
 pub use self::timed::narrated::{CHAPTERS_HEADER, NarrationOptions, PAGE_GENERATOR, speech_in, steps_for};
@@ -92,7 +96,15 @@ pub struct ReadOptions {
     pub unpacked: UnpackedMedia,
     /// This is set for alignment. A video's subtitles then become its speech, and a procedure needs no steps.
     pub narrated: Option<NarrationOptions>,
+    /// If this is set, each video is cut by rule. It must be in `footage`, which is measured in parallel beforehand.
+    pub cut: Option<Cut>,
+    pub footage: Arc<MeasuredVideos>,
 }
+
+/// A document that is readable, and has no list of steps.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoList(&'static str);
 
 pub struct ParsedRecord {
     /// The location in the file, such as "line 12".
@@ -128,20 +140,7 @@ pub fn read(
     let path = copy.as_ref().map_or(path, |(_, file)| file);
     let of_audio = Format::for_audio(path).filter(|_| options.narrated.is_some());
     let format = options.format.or(of_audio).map_or_else(|| Format::of(path, &options.columns), Ok)?;
-    let mut source = Source {
-        path,
-        format,
-        options,
-        media,
-        each,
-        read_as: "JSON",
-        ignored: BTreeSet::new(),
-        remarks: Vec::new(),
-        ids_made: HashMap::new(),
-        bad_at_the_start: Some(0),
-        budget: Budget::of_file(path)?,
-        split: format.split_by_name(path, options),
-    };
+    let mut source = Source::new(path, format, options, media, Budget::of_file(path)?, each);
     (format.read)(&mut source)?;
     Ok(ReadSummary { read_as: source.read_as, ignored: source.ignored, remarks: source.remarks })
 }
@@ -157,6 +156,25 @@ pub fn read_whole(path: &Path, options: &ReadOptions) -> Result<Vec<Procedure>> 
         .report_remarks(path);
     ensure!(!procedures.is_empty(), "{} holds no procedure", path.display());
     Ok(procedures)
+}
+
+/// Reads one line of JSON that will not be stored. Its media may be anywhere, and are found from the working folder.
+pub fn read_record(json: &str, options: &ReadOptions) -> Result<Procedure> {
+    let options = ReadOptions { is_unconfined: true, ..options.clone() };
+    let path = Path::new("input.jsonl");
+    let mut procedures = Vec::new();
+    let mut keep = |record: ParsedRecord| record.procedure.map(|procedure| procedures.push(procedure.redacted()));
+    let format = Format::of(path, &options.columns)?;
+    let media = MediaFolders::new(path, &options)?;
+    let mut source = Source::new(path, format, &options, media, Budget::of_record(), &mut keep);
+    json::Reader::default().emit(&mut source, String::new(), "", Ok(json))?;
+    ensure!(procedures.len() == 1, "it holds {} procedures, and a line takes one", procedures.len());
+    Ok(procedures.remove(0))
+}
+
+/// Reads the number in a location such as "line 12" or "line 12, element 3".
+fn line_in(location: &str) -> Option<usize> {
+    location.strip_prefix("line ")?.split(',').next()?.parse().ok()
 }
 
 /// The context of a format's reader, which holds its file and the callback for the records that it finds.
@@ -178,7 +196,31 @@ struct Source<'a> {
     split: Option<Split>,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    fn new(
+        path: &'a Path,
+        format: Format,
+        options: &'a ReadOptions,
+        media: MediaFolders,
+        budget: Budget,
+        each: &'a mut dyn FnMut(ParsedRecord) -> Result<()>,
+    ) -> Self {
+        Self {
+            path,
+            format,
+            options,
+            media,
+            each,
+            read_as: "JSON",
+            ignored: BTreeSet::new(),
+            remarks: Vec::new(),
+            ids_made: HashMap::new(),
+            bad_at_the_start: Some(0),
+            budget,
+            split: format.split_by_name(path, options),
+        }
+    }
+
     /// Returns the file's path from the imported folder, without extensions.
     fn name(&self) -> String {
         let relative = self.options.root.as_ref().and_then(|root| self.path.strip_prefix(root).ok()?.parent());
@@ -212,7 +254,11 @@ impl Source<'_> {
     }
 
     fn emit(&mut self, location: String, procedure: Result<Procedure>) -> Result<()> {
-        let procedure = procedure.and_then(|procedure| self.complete(procedure));
+        let mut procedure = procedure.and_then(|procedure| self.complete(procedure));
+        let line_of_record = line_in(&location);
+        for step in procedure.iter_mut().flat_map(|procedure| &mut procedure.steps) {
+            step.line = step.line.or(line_of_record);
+        }
         procedure.iter().try_for_each(|procedure| self.budget.charge(procedure))?;
         self.bad_at_the_start = self.bad_at_the_start.filter(|_| procedure.is_err()).map(|bad| bad + 1);
         if let (Some(MAX_BAD_AT_THE_START), Err(cause)) = (self.bad_at_the_start, &procedure) {

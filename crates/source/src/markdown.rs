@@ -6,11 +6,11 @@ use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
-use super::Source;
 use super::budget::{self, ensure_section_count};
 use super::html::{self, selector};
 use super::names::{MediaKind, extension_of, name_of};
 use super::text::read_text;
+use super::{NoList, Source};
 
 /// The parser's tree can take a hundred times the memory of the text.
 const MAX_BYTES: usize = 1 << 20;
@@ -30,6 +30,7 @@ enum BlockKind {
 #[derive(Default)]
 struct Block {
     kind: BlockKind,
+    line: usize,
     /// The text has one line for each paragraph, and code keeps its own lines.
     text: String,
     media: Vec<String>,
@@ -57,7 +58,7 @@ pub fn read(source: &mut Source) -> Result<()> {
     find_sections(&blocks, "", &mut sections);
     ensure!(
         !sections.is_empty(),
-        "it has no numbered list and no numbered headings. If each line is a step, say so with --format lines"
+        NoList("it has no numbered list and no numbered headings. If each line is a step, say so with --format lines")
     );
     ensure_section_count(sections.len())?;
 
@@ -86,7 +87,7 @@ fn step_of(source: &mut Source, blocks: &[Block]) -> Result<Step> {
         .filter(|line| !line.is_empty())
         .join("\n");
     let (headline, text) = text.split_once('\n').unwrap_or((&text, ""));
-    let mut step = Step { headline: tidy(headline), text: text.into(), ..Step::default() };
+    let mut step = Step { headline: tidy(headline), text: text.into(), line: Some(blocks[0].line), ..Step::default() };
     for link in blocks.iter().flat_map(|block| &block.media) {
         let path = link.split(['?', '#']).next().unwrap_or_default();
         // These are icons and badges.
@@ -216,8 +217,10 @@ impl Document {
         let mut blocks = vec![Block::default()];
         let mut open = Vec::<Tag>::new();
         let mut items = 0;
+        let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect_vec();
         let mut html_block = String::new();
         for (event, within) in Parser::new_ext(text, options).into_offset_iter() {
+            let line = 1 + line_ends.partition_point(|&end| end < within.start);
             let kind = match (&event, &open[..]) {
                 (Event::Start(Tag::Heading { level, .. }), []) => Some(BlockKind::Heading(*level)),
                 (Event::Start(Tag::Item), [Tag::List(Some(first))]) => {
@@ -233,7 +236,7 @@ impl Document {
                 (Event::Start(_), []) => Some(BlockKind::Other),
                 _ => None,
             };
-            blocks.extend(kind.map(|kind| Block { kind, ..Block::default() }));
+            blocks.extend(kind.map(|kind| Block { kind, line, ..Block::default() }));
             let Some(block) = blocks.last_mut() else { break };
             match event {
                 Event::Start(tag) => {

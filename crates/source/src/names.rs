@@ -66,7 +66,16 @@ pub fn file_name(path: &Path) -> String {
 }
 
 pub fn listed(files: &[impl AsRef<Path>]) -> String {
-    let names = files.iter().take(LISTED).map(|file| file_name(file.as_ref())).join(", ");
+    listed_as(files, file_name)
+}
+
+/// Lists files by their paths from `folder`, since files in different folders often have one name.
+pub fn listed_from(folder: &Path, files: &[PathBuf]) -> String {
+    listed_as(files, |file| file.strip_prefix(folder).unwrap_or(file).display().to_string())
+}
+
+fn listed_as(files: &[impl AsRef<Path>], name: impl Fn(&Path) -> String) -> String {
+    let names = files.iter().take(LISTED).map(|file| name(file.as_ref())).join(", ");
     if files.len() > LISTED { format!("{names} and {} more", files.len() - LISTED) } else { names }
 }
 

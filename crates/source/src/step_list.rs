@@ -7,7 +7,7 @@ use hvo_core::procedure::{
 use itertools::Itertools;
 
 use super::text::read_text;
-use super::{Source, budget, parse_seconds, timed};
+use super::{NoList, Source, budget, parse_seconds, timed};
 
 /// The limit allows each step to wrap over many lines.
 const MAX_LINES: usize = 50 * MAX_STEPS;
@@ -16,6 +16,8 @@ const MAX_LINES: usize = 50 * MAX_STEPS;
 pub struct List<'a> {
     pub preamble: Vec<&'a str>,
     pub items: Vec<String>,
+    /// The line on which each item starts, from 1.
+    first_lines: Vec<usize>,
     is_numbered: bool,
 }
 
@@ -23,6 +25,7 @@ pub fn read(source: &mut Source) -> Result<()> {
     source.read_as = "one procedure, a step to a line";
     let text = read_text(source.path)?;
     let lines = lines_of(&text).count();
+    ensure!(lines > 0, NoList("it has no steps"));
     if lines > MAX_LINES {
         return source.emit("line 1".into(), ensure_step_count(lines).map(|()| Procedure::default()));
     }
@@ -32,7 +35,7 @@ pub fn read(source: &mut Source) -> Result<()> {
         let procedure = timed::procedure_of(source, video, chapters);
         return source.emit("line 1".into(), procedure);
     }
-    let List { preamble, items, is_numbered } = list_in(&text);
+    let List { preamble, items, first_lines, is_numbered } = list_in(&text);
     if source.options.format.is_none() && !is_numbered {
         ensure_are_steps(&lines_of(&text).collect_vec())?;
         let numbers = lines_of(&text).filter_map(|line| StepMarker::at_start(line).filter(|mark| mark.is_set_off));
@@ -50,7 +53,8 @@ pub fn read(source: &mut Source) -> Result<()> {
             shortened(first, 40)
         ));
     }
-    let steps = budget::steps(items, |headline| Ok(Step { headline, ..Step::default() }));
+    let steps = items.into_iter().zip(first_lines);
+    let steps = budget::steps(steps, |(headline, line)| Ok(Step { headline, line: Some(line), ..Step::default() }));
     let title = shortened(preamble.first().unwrap_or(&""), 200);
     let procedure = steps.map(|steps| Procedure { id: source.name(), title, steps, ..Procedure::default() });
     source.emit("line 1".into(), procedure)
@@ -104,6 +108,7 @@ fn chapters_in(text: &str, has_a_video: bool) -> Option<Vec<Cue>> {
 }
 
 struct Line<'a> {
+    number: usize,
     text: &'a str,
     indent: usize,
     has_bullet: bool,
@@ -112,11 +117,12 @@ struct Line<'a> {
 }
 
 pub fn list_in(text: &str) -> List<'_> {
-    let line = |(above, raw): (&str, _)| {
+    let line = |(number, (above, raw)): (usize, (&str, _))| {
         let text = without_bullet(raw);
         let mark =
             StepMarker::at_start(text).filter(|mark| mark.is_set_off && matches!(mark.count, StepCounter::Number(_)));
         Line {
+            number,
             text,
             indent: raw.len() - raw.trim_start().len(),
             has_bullet: text != raw.trim(),
@@ -127,7 +133,7 @@ pub fn list_in(text: &str) -> List<'_> {
     let is_filled = |line: &Line| !line.text.is_empty() && !line.text.starts_with("```");
     let raw = text.lines().flat_map(|line| line.split('\r'));
     let lines: Vec<Line> =
-        [""].into_iter().chain(raw).tuple_windows().map(line).filter(is_filled).take(MAX_LINES).collect();
+        (1..).zip([""].into_iter().chain(raw).tuple_windows()).map(line).filter(is_filled).take(MAX_LINES).collect();
     let has_paragraphs = lines.iter().skip(1).any(|line| line.follows_a_blank);
     let numbered = numbered_lines(&lines);
     // A line after the last number is a new step, unless an earlier step also wraps over several lines.
@@ -136,6 +142,7 @@ pub fn list_in(text: &str) -> List<'_> {
     let last = numbered.last().copied().unwrap_or(0);
 
     let mut items = Vec::<String>::new();
+    let mut first_lines = Vec::new();
     let mut opening: Option<&Line> = None;
     for (at, line) in lines.iter().enumerate().skip(first) {
         let goes_on = opening.is_some_and(|opening| {
@@ -153,11 +160,17 @@ pub fn list_in(text: &str) -> List<'_> {
             Some(item) => *item = format!("{item} {}", tidy(line.text)),
             None => {
                 items.push(if line.text.contains('\t') { tidy(line.text) } else { line.text.to_owned() });
+                first_lines.push(line.number);
                 opening = Some(line);
             }
         }
     }
-    List { preamble: lines[..first].iter().map(|line| line.text).collect(), items, is_numbered: !numbered.is_empty() }
+    List {
+        preamble: lines[..first].iter().map(|line| line.text).collect(),
+        items,
+        first_lines,
+        is_numbered: !numbered.is_empty(),
+    }
 }
 
 /// Returns the lines that start a numbered list's items, or none unless the outermost numbers count up from the first.

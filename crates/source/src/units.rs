@@ -11,7 +11,9 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::ReadOptions;
 use super::folder::has_a_number;
-use super::names::{MediaKind, extension_of, is_among, is_hidden, is_unread_medium, listed, name_of, visible_files};
+use super::names::{
+    MediaKind, extension_of, is_among, is_hidden, is_unread_medium, listed_from, name_of, visible_files,
+};
 use super::timed::sidecars::{self, Videos};
 use super::timed::{narrated, sidecars_of};
 
@@ -60,8 +62,8 @@ impl Unit {
 pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
     let mut found = Units::default();
     if !path.is_dir() {
-        let is_video = MediaKind::of(path) == Some(MediaKind::Video);
-        found.units.push(Unit::video(path.to_owned(), if is_video { sidecars_of(path)? } else { Vec::new() }));
+        let has_sidecars = MediaKind::of(path) == Some(MediaKind::Video) && options.cut.is_none();
+        found.units.push(Unit::video(path.to_owned(), if has_sidecars { sidecars_of(path)? } else { Vec::new() }));
         return Ok(found);
     }
     let root = path.canonicalize()?;
@@ -74,6 +76,9 @@ pub fn units_of(path: &Path, options: &ReadOptions) -> Result<Units> {
             folder.display()
         );
         found.add_folder(folder, &root, options)?;
+    }
+    if options.cut.is_some() {
+        return Ok(found);
     }
     // A README is imported only among other Markdown files. Beside other material, it just describes that.
     if found.units.iter().all(|unit| unit.is_loose_media || is_markdown(&unit.path))
@@ -134,7 +139,7 @@ impl UsedFiles {
         let others: Vec<PathBuf> = self.passed_over.iter().filter(|file| !is_used(file)).cloned().collect();
         self.passed_over.clear();
         if !others.is_empty() {
-            note!("{}: did not use {}", folder.display(), listed(&others));
+            note!("{}: did not use {}", folder.display(), listed_from(folder, &others));
         }
     }
 }
@@ -158,6 +163,12 @@ fn is_markdown(file: &Path) -> bool {
 impl Units {
     fn add_folder(&mut self, folder: &Path, root: &Path, options: &ReadOptions) -> Result<()> {
         let mut files = visible_files(folder)?;
+        if options.cut.is_some() {
+            let videos = files.extract_if(.., |file| MediaKind::of(file) == Some(MediaKind::Video));
+            self.units.extend(videos.map(Unit::file));
+            self.others.extend(files);
+            return Ok(());
+        }
         let videos: Vec<Unit> = match options.narrated {
             Some(_) => Unit::narrated_videos(&files),
             None => sidecars::by_video(&Videos::among(&files), &files)

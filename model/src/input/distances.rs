@@ -1,54 +1,9 @@
 //! How far the end of each clip of a procedure is from the start of each other.
-//!
-//! Distances are logarithms less their mean over the procedure, because only their ratios carry over between scenes.
 
-use super::thumbnail::sum_over;
-use super::{ClipEnds, Step, Thumbnail};
-use crate::ordering::{Abstention, PairOdds};
+use hvo_core::continuity::{COARSE, ClipEnds, FINE, Table, Thumbnail, VISIBLE, centred, continuity, log, sum_over};
 
-/// Tolerances in 8-bit levels: just above the noise of compression, a visible change, and a plain one.
-const FINE: f32 = 2.0;
-const VISIBLE: f32 = 4.0;
-const COARSE: f32 = 16.0;
-
-/// A value for each ordered pair of clips, `[clips, clips]`, with 0 on the diagonal.
-type Table = Vec<Vec<f32>>;
-
-fn centred(clips: usize, value: impl Fn(usize, usize) -> f32) -> Table {
-    let mut table = vec![vec![0.0; clips]; clips];
-    PairOdds::ordered_pairs(clips).for_each(|(a, b)| table[a][b] = value(a, b));
-    let mean = table.iter().flatten().sum::<f32>() / PairOdds::ordered_pairs(clips).count() as f32;
-    PairOdds::ordered_pairs(clips).for_each(|(a, b)| table[a][b] -= mean);
-    table
-}
-
-fn log(distance: f32) -> f32 {
-    (distance + 1e-3).ln()
-}
-
-/// Scores each clip as the one that directly follows each other, in nats. The weights maximize the likelihood of the
-/// true orders of DROID's training and validation episodes and of eight other videos, and are rounded.
-pub fn continuity(clips: &[&ClipEnds]) -> Result<Table, Abstention> {
-    /// Stills that differ only by compression stay within this many levels.
-    const NOISE: f32 = 6.0;
-    let frames = || clips.iter().flat_map(|clip| [&clip.start, &clip.end]);
-    let is_still = |cells: &[f32]| cells.iter().zip(&clips[0].start.cells).all(|(a, b)| (a - b).abs() <= NOISE);
-    if frames().all(|frame| is_still(&frame.cells)) {
-        return Err(Abstention::AllAlike);
-    }
-    // Frames of different videos are further apart than this in both ways, about 19 times in 20.
-    let resembles = |(a, b): (usize, usize)| {
-        let [end, start] = [&clips[a].end, &clips[b].start];
-        end.colour_distance(start) < 0.04 || end.changed_share(start, COARSE) < 0.6
-    };
-    if !PairOdds::ordered_pairs(clips.len()).any(resembles) {
-        return Err(Abstention::Unrelated);
-    }
-    Ok(centred(clips.len(), |a, b| {
-        let [end, start] = [&clips[a].end, &clips[b].start];
-        -14.0 * log(end.changed_share(start, FINE)) - 2.0 * log(end.colour_distance(start))
-    }))
-}
+use super::Step;
+use crate::ordering::PairOdds;
 
 /// The number of values that [`distances`] gives for a pair. The first is its [`continuity`].
 pub const DISTANCES: usize = 15;

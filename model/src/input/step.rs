@@ -1,6 +1,9 @@
 //! One step and one procedure, before they join a batch.
 
-use super::{ClipEnds, DropoutSeed};
+use hvo_core::continuity::ClipEnds;
+use hvo_core::question::RawStep;
+
+use super::DropoutSeed;
 use crate::ordering::Order;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,17 +18,10 @@ pub struct Step {
     pub pixels: Vec<u8>,
     /// Thumbnails, for a method that compares the ends of clips.
     pub ends: Option<ClipEnds>,
+    /// This is empty unless the method writes prompts.
     pub raw: RawStep,
     /// Training draws a new one each time that it loads the step.
     pub seed: DropoutSeed,
-}
-
-/// A step's text and JPEGs, for a method that writes prompts. Other methods get an empty one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RawStep {
-    pub title: String,
-    pub text: String,
-    pub jpegs: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,15 +1,14 @@
 //! Orders clips so that each one's last frame is like the next one's first. It needs no training, encoder or text.
 
 use anyhow::{Result, ensure};
+use hvo_core::continuity;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use super::common::{BuildContext, Category, Entry, Method, MethodConfig, Values};
-use crate::input::{Batch, Step, TrainBatch, continuity};
+use crate::input::{Batch, Step, TrainBatch};
 use crate::layers::Pass;
-use crate::ordering::{
-    Alarm, Calibration, CalibrationState, Evidence, Neighbour, OrderScore, PairOdds, Prediction, Proportion,
-};
+use crate::ordering::{Alarm, Calibration, CalibrationState, Evidence, Prediction, Proportion};
 use crate::settings::{Count, Inputs, Size, VisualInput};
 
 pub const ENTRY: Entry = Entry {
@@ -65,13 +64,7 @@ struct Continuity {
 impl Continuity {
     fn order(&self, steps: &[Step]) -> Prediction {
         let clips: Vec<_> = steps.iter().map(|step| step.ends.as_ref().expect("every step has media")).collect();
-        match continuity(&clips) {
-            Ok(follows) => {
-                let next = |a: Neighbour, b: Neighbour| a.zip(b).map_or(0.0, |(a, b)| follows[a][b].into());
-                OrderScore::new(&PairOdds::even(steps.len()), next).search(self.beam)
-            }
-            Err(reason) => Prediction::abstaining(steps.len(), reason),
-        }
+        continuity::order(&clips, self.beam)
     }
 }
 

@@ -3,7 +3,7 @@
 mod registry;
 
 #[cfg(feature = "train")]
-pub use self::common::{ContentPart, ContrastiveKeys, Encoders, Method, Server};
+pub use self::common::{ContrastiveKeys, Encoders, Method, Server};
 pub use self::registry::{Category, Entry, MethodSettings, StepForm};
 
 /// Declares each module, which has an `ENTRY`. A build without libtorch keeps their names alone.

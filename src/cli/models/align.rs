@@ -74,12 +74,7 @@ pub fn align_fn(
     language: Option<&str>,
     model: Option<&str>,
 ) -> Result<AlignFn> {
-    let mut aligner = aligner(context, device, language, model)?;
-    let min_confidence = context.settings.align.min_confidence;
-    Ok(Box::new(move |procedure| {
-        let aligned = aligner.align(procedure)?;
-        aligned.weakness(min_confidence).map_or(Ok(aligned.procedure), |reason| Err(MediaError::Unreadable(reason)))
-    }))
+    Ok(aligner(context, device, language, model)?.for_import(context.settings.align.min_confidence))
 }
 
 impl Args {

@@ -1,4 +1,6 @@
+use std::borrow::Cow;
 use std::num::NonZeroUsize;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use hvo_core::console::scores::percent;
@@ -6,7 +8,7 @@ use hvo_core::ordering::{Abstention, Proportion};
 use hvo_core::procedure::Procedure;
 use hvo_media::workers;
 use hvo_run::infer::Finding;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use serde::Serialize;
 use serde_json::json;
 
@@ -52,8 +54,14 @@ fn threshold(text: &str) -> Result<f64, &'static str> {
 }
 
 #[derive(Serialize)]
-struct CheckResult {
-    id: String,
+struct CheckResult<'a> {
+    id: &'a str,
+    /// This is the input that holds the procedure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<Cow<'a, str>>,
+    /// The suspect's line in that file, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<usize>,
     /// `None` if the model cannot tell.
     out_of_order: Option<bool>,
     suspect: Option<usize>,
@@ -68,44 +76,16 @@ struct CheckResult {
 impl Args {
     pub fn run(mut self, mut context: Context) -> Result<()> {
         let run = self.model.take_run(&mut self.inputs.paths, &context)?;
-        let procedures = self.inputs.read()?;
+        let (paths, procedures): (Vec<_>, Vec<_>) = self.inputs.read_by_file()?.into_iter().unzip();
+        if procedures.is_empty() {
+            return context.out.result(&json!({"procedures": []}), || "There is no list to check.".into());
+        }
         let orderers = self.model.open(run, &procedures, &mut context, self.device.choice, NonZeroUsize::MIN)?;
         let alarms: Vec<_> = orderers.0.iter().map(|one| one.alarm(self.threshold.threshold)).collect::<Result<_>>()?;
         let findings = orderers.check(&procedures, &alarms, workers(None))?;
         ensure_some_answer(&procedures, findings.iter().map(|finding| finding.abstention))?;
-        let verdict =
-            |(procedure, Finding { suspect, threshold, abstention, broken }): (&Procedure, Finding)| CheckResult {
-                id: procedure.id.clone(),
-                out_of_order: abstention.is_none().then_some(broken.is_some()),
-                suspect: broken.map(|_| suspect.place),
-                broken,
-                evidence: suspect.evidence,
-                threshold,
-                cannot_tell: abstention,
-            };
-        let verdicts: Vec<_> = procedures.iter().zip(findings).map(verdict).collect();
-        let describe = |(procedure, verdict): (&Procedure, &CheckResult)| {
-            let weighed = format!("evidence {:.2}, threshold {:.2}", verdict.evidence, verdict.threshold);
-            let step = |place: usize| format!("step {}: {}", place + 1, label(&procedure.steps[place]));
-            let quoted = |place: usize| format!("{:?} (step {})", label(&procedure.steps[place]), place + 1);
-            match verdict.suspect.zip(verdict.broken) {
-                None if let Some(reason) = verdict.cannot_tell => cannot_tell(procedure, reason) + "\n",
-                None if verdict.evidence > verdict.threshold => {
-                    format!(
-                        "{}: no alarm, since its order is unusual but breaks no dependency ({weighed})\n",
-                        procedure.name()
-                    )
-                }
-                None => format!("{}: no alarm ({weighed})\n", procedure.name()),
-                Some((suspect, [needed, early])) => format!(
-                    "{}: looks out of order ({weighed})\n  The suspect is {}\n  {} comes before {}, and should follow it.\n",
-                    procedure.name(),
-                    step(suspect),
-                    quoted(early),
-                    quoted(needed)
-                ),
-            }
-        };
+        let results = izip!(paths, &procedures, findings).map(CheckResult::of).collect_vec();
+
         let power = |Proportion { value, interval }| {
             format!(
                 "On validation, this check finds {}% of the steps moved 3 places or more.\n",
@@ -114,11 +94,60 @@ impl Args {
         };
         // An average of models has not been measured.
         let moved = if let [only] = alarms[..] { only.moved } else { None };
-        let threshold = verdicts.iter().map(|one| one.threshold).all_equal_value().unwrap_or(alarms[0].threshold);
-        let result = json!({"procedures": verdicts, "threshold": threshold, "moved": moved});
-        let text = || procedures.iter().zip(&verdicts).map(describe).chain(moved.map(power)).collect();
-        context.out.result(&result, text)?;
-        ensure!(!(self.strict && verdicts.iter().any(|verdict| verdict.out_of_order == Some(true))), OrderAlarm);
+        let threshold = results.iter().map(|one| one.threshold).all_equal_value().unwrap_or(alarms[0].threshold);
+        let has_several_inputs = self.inputs.paths.len() > 1;
+        let describe =
+            |(result, procedure): (&CheckResult, _)| result.location(has_several_inputs) + &result.describe(procedure);
+        let text = || results.iter().zip(&procedures).map(describe).chain(moved.map(power)).collect();
+        context.out.result(&json!({"procedures": results, "threshold": threshold, "moved": moved}), text)?;
+        ensure!(!(self.strict && results.iter().any(|result| result.out_of_order == Some(true))), OrderAlarm);
         Ok(())
+    }
+}
+
+impl<'a> CheckResult<'a> {
+    fn of((path, procedure, finding): (Option<&'a Path>, &'a Procedure, Finding)) -> Self {
+        let Finding { suspect, threshold, abstention, broken } = finding;
+        let place = broken.map(|_| suspect.place);
+        Self {
+            id: &procedure.id,
+            path: path.map(Path::to_string_lossy),
+            line: place.and_then(|place| procedure.steps[place].line),
+            out_of_order: abstention.is_none().then_some(broken.is_some()),
+            suspect: place,
+            broken,
+            evidence: suspect.evidence,
+            threshold,
+            cannot_tell: abstention,
+        }
+    }
+
+    /// An alarm starts as a compiler's warning does, which editors and CI systems turn into a link.
+    fn location(&self, has_several_inputs: bool) -> String {
+        match (&self.path, self.line) {
+            (Some(path), Some(line)) => format!("{path}:{line}: warning: "),
+            (Some(path), None) if has_several_inputs => format!("{path}: "),
+            _ => String::new(),
+        }
+    }
+
+    fn describe(&self, procedure: &Procedure) -> String {
+        let name = procedure.name();
+        let weighed = format!("evidence {:.2}, threshold {:.2}", self.evidence, self.threshold);
+        let quoted = |place: usize| format!("{:?} (step {})", label(&procedure.steps[place]), place + 1);
+        match self.suspect.zip(self.broken) {
+            None if let Some(reason) = self.cannot_tell => cannot_tell(procedure, reason) + "\n",
+            None if self.evidence > self.threshold => {
+                format!("{name}: no alarm, since its order is unusual but breaks no dependency ({weighed})\n")
+            }
+            None => format!("{name}: no alarm ({weighed})\n"),
+            Some((suspect, [needed, early])) => format!(
+                "{name}: looks out of order ({weighed})\n  The suspect is step {}: {}\n  {} comes before {}, and should follow it.\n",
+                suspect + 1,
+                label(&procedure.steps[suspect]),
+                quoted(early),
+                quoted(needed)
+            ),
+        }
     }
 }

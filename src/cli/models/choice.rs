@@ -3,8 +3,8 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
-use hvo_core::procedure::Procedure;
+use anyhow::{Result, anyhow, bail, ensure};
+use hvo_core::procedure::{Procedure, Step};
 use hvo_core::settings::DeviceChoice;
 use hvo_model::methods::Entry;
 use hvo_run::chat;
@@ -64,22 +64,54 @@ impl ModelFlag {
         device: DeviceChoice,
         orders: NonZeroUsize,
     ) -> Result<Orderers> {
-        let options = context.settings.inference_options(device);
         if let Some(run) = run {
-            return Ok(Orderers(vec![Orderer::of_run(&run, options, orders)?]));
+            return Ok(Orderers(vec![Orderer::of_run(&run, context.settings.inference_options(device), orders)?]));
         }
+        let mut orderers = Orderers::default();
+        self.add_untrained(&mut orderers, procedures, context, device, orders)?;
+        Ok(orderers)
+    }
+
+    /// Opens those of the methods without training that these procedures need, and that are not open yet.
+    pub fn add_untrained(
+        &self,
+        orderers: &mut Orderers,
+        procedures: &[Procedure],
+        context: &mut Context,
+        device: DeviceChoice,
+        orders: NonZeroUsize,
+    ) -> Result<()> {
         let has_server = |entry: &&Entry| context.settings.methods[entry.name].inputs().server().is_some();
-        let methods = match self.name {
-            Some(_) => Entry::all().filter(|entry| takes_a_model(entry)).collect(),
+        let methods = match &self.name {
+            Some(name) => {
+                ensure_readable_by(name, procedures)?;
+                Entry::all().filter(|entry| takes_a_model(entry)).collect()
+            }
             None => {
                 Entry::all().find(has_server).map_or_else(|| untrained_methods_for(procedures), |one| Ok(vec![one]))?
             }
         };
-        let open = |entry: &Entry| {
-            self.apply(entry, context)?;
-            Orderer::untrained(context.settings.methods[entry.name].clone(), &context.settings, options, orders)
-        };
-        methods.into_iter().map(open).collect::<Result<_>>().map(Orderers)
+        for entry in methods {
+            if orderers.0.iter().all(|open| open.definition.method.entry != entry) {
+                self.apply(entry, context)?;
+                let method = context.settings.methods[entry.name].clone();
+                let options = context.settings.inference_options(device);
+                orderers.0.push(Orderer::untrained(method, &context.settings, options, orders)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Refuses steps without text before a local model is downloaded and loaded.
+fn ensure_readable_by(model: &str, procedures: &[Procedure]) -> Result<()> {
+    let lacks_text = |procedure: &&Procedure| !procedure.steps.iter().all(Step::has_text);
+    match procedures.iter().find(lacks_text).filter(|_| !chat::is_server_url(model)) {
+        Some(procedure) => bail!(
+            "cannot order {}: a step has no text, and a local model reads nothing else. Leave out --model to order clips",
+            procedure.id
+        ),
+        None => Ok(()),
     }
 }
 

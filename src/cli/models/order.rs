@@ -1,21 +1,24 @@
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use hvo_core::console::{note, table};
 use hvo_core::ordering::{Abstention, Alarm, Prediction};
-use hvo_core::procedure::Procedure;
+use hvo_core::procedure::{Procedure, name_without_secrets, without_secrets};
 use hvo_media::workers;
+use hvo_model::compute::catch_torch_panic;
 use hvo_run::infer::{OrderFile, Orderers, order_together};
 use hvo_run::run::RunFolder;
+use hvo_source::for_each_line;
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::choice::ModelFlag;
 use super::eval::EnsembleFlags;
 use super::own_steps::{StepInputs, cannot_tell, ensure_some_answer, label};
 use crate::cli::context::{Context, DeviceFlag, UsageError};
+use crate::cli::output::Output;
 
 /// Adjacent steps below this probability are marked, since at least one in four such pairs is reversed.
 const MIN_CONFIDENCE: f64 = 0.75;
@@ -31,6 +34,7 @@ const MIN_CONFIDENCE: f64 = 0.75;
   hvo order clips/
   hvo order vota clips/ --out sheet.jpg
   hvo order joint shuffled.jsonl --out ordered.jsonl
+  hvo order joint - --stream
 
 A folder without numbers is read alphabetically, and a file's name may be its caption."
 )]
@@ -48,6 +52,9 @@ pub struct Args {
     /// which leaves out captions that are not in Latin-1
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Keep the model loaded, read a record from each line of standard input, and answer each at once on a line of JSON
+    #[arg(long, conflicts_with = "out")]
+    stream: bool,
     #[command(flatten)]
     device: DeviceFlag,
 }
@@ -74,22 +81,27 @@ struct Candidate<'a> {
     relative: f64,
 }
 
+/// What can still be told of a bad record.
+#[derive(Deserialize)]
+struct Named {
+    id: String,
+}
+
 impl Args {
     pub fn run(mut self, mut context: Context) -> Result<()> {
         let run = self.model.take_run(&mut self.inputs.paths, &context)?;
+        if self.stream {
+            return self.answer_each_line(run, context);
+        }
         let procedures = self.inputs.read()?;
         let top = usize::from(self.top);
         let target = self
             .out
+            .take()
             .map(|file| OrderFile::new(file, &self.inputs.paths, &procedures))
             .transpose()
             .map_err(UsageError)?;
-        let orders = NonZeroUsize::try_from(top)?;
-        let mut members = vec![self.model.open(run, &procedures, &mut context, self.device.choice, orders)?];
-        for other in &self.others.with {
-            let run = RunFolder::locate_finished(&context.workspace, other)?;
-            members.push(self.model.open(Some(run), &procedures, &mut context, self.device.choice, orders)?);
-        }
+        let members = self.open(run, &procedures, &mut context)?;
         let predictions = order_together(&members, self.others.combination(), &procedures, workers(None))?;
         ensure_some_answer(&procedures, predictions.iter().map(|prediction| prediction.abstention))?;
         let is_calibrated = is_calibrated(&members, &predictions);
@@ -101,6 +113,45 @@ impl Args {
             procedures.iter().zip(&predictions).map(|(one, best)| Ordered::of(one, best, top)).collect();
         context.out.result(&json!({"procedures": results, "calibrated": is_calibrated}), || {
             results.iter().zip(&procedures).map(|(result, one)| result.describe(one)).join("\n")
+        })
+    }
+
+    /// The first member is the `run`, or else the methods that need none. The others are those of `--with`.
+    fn open(&self, run: Option<RunFolder>, procedures: &[Procedure], context: &mut Context) -> Result<Vec<Orderers>> {
+        let orders = NonZeroUsize::try_from(usize::from(self.top))?;
+        let mut members = vec![self.model.open(run, procedures, context, self.device.choice, orders)?];
+        for other in &self.others.with {
+            let run = RunFolder::locate_finished(&context.workspace, other)?;
+            members.push(self.model.open(Some(run), procedures, context, self.device.choice, orders)?);
+        }
+        Ok(members)
+    }
+
+    /// Every line that is not blank gets one line in answer, so that a caller never waits in vain.
+    fn answer_each_line(&self, run: Option<RunFolder>, mut context: Context) -> Result<()> {
+        let reads_stdin = self.inputs.paths == [Path::new("-")];
+        ensure!(reads_stdin, UsageError(anyhow!("--stream reads standard input, so give - in place of the steps")));
+        let has_run = run.is_some();
+        let mut members = self.open(run, &[], &mut context)?;
+        let top = NonZeroUsize::try_from(usize::from(self.top))?;
+        let out = Output { is_json: true };
+        let mut answer = |line: &str| {
+            let procedures = [self.inputs.read_record(line)?];
+            if !has_run {
+                self.model.add_untrained(&mut members[0], &procedures, &mut context, self.device.choice, top)?;
+            }
+            // One media worker stays between records, and more would each have to start.
+            let found = order_together(&members, self.others.combination(), &procedures, 1)?;
+            anyhow::Ok(json!(Ordered::of(&procedures[0], &found[0], top.get())))
+        };
+        for_each_line(std::io::stdin().lock(), |number, line| {
+            let id = line
+                .as_ref()
+                .ok()
+                .and_then(|line| serde_json::from_str::<Named>(line).ok())
+                .map(|one| name_without_secrets(&one.id));
+            let failure = |cause: anyhow::Error| json!({"id": id, "line": number, "error": without_secrets(&format!("{cause:#}"))});
+            out.record(&line.and_then(|line| catch_torch_panic(|| answer(line))).unwrap_or_else(failure))
         })
     }
 }

@@ -1,11 +1,13 @@
 //! A user's own steps, as `order`, `check` and `graph` take and show them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use hvo_core::console::note;
 use hvo_core::ordering::Abstention;
 use hvo_core::procedure::{Procedure, Step, shortened};
-use hvo_source::ReadOptions;
+use hvo_source::{NoList, ReadOptions};
+use itertools::Itertools;
 
 use crate::cli::import::ReadFlags;
 
@@ -28,28 +30,52 @@ pub struct StepInputs {
 impl StepInputs {
     /// Reads steps whose given order does not matter, so the files of a folder need no numbers.
     pub fn read(&self) -> Result<Vec<Procedure>> {
-        self.read_with(ReadOptions { is_shuffled: true, ..self.reading.options() })
+        self.read_with(self.shuffled())
     }
 
     pub fn read_in_order(&self) -> Result<Vec<Procedure>> {
         self.read_with(self.reading.options())
     }
 
-    fn read_with(&self, options: ReadOptions) -> Result<Vec<Procedure>> {
-        let mut procedures = self.read_as_given(&options)?;
-        if let Some(title) = &self.title {
-            procedures.iter_mut().for_each(|procedure| procedure.title = title.clone());
-            procedures.iter().try_for_each(Procedure::validate_names)?;
+    /// Reads each procedure with the file that holds it, if one does. A document without a list is passed over.
+    pub fn read_by_file(&self) -> Result<Vec<(Option<&Path>, Procedure)>> {
+        if let Some(procedure) = hvo_source::steps_of_files(&self.paths)? {
+            return Ok(vec![(None, self.titled(procedure)?)]);
         }
-        Ok(procedures)
+        let mut found = Vec::new();
+        for path in &self.paths {
+            match hvo_source::read_whole(path, &self.shuffled()) {
+                Err(cause) if cause.is::<NoList>() => note!("{}: passed over, since it has no list", path.display()),
+                read => {
+                    for procedure in read? {
+                        found.push((Some(path.as_path()), self.titled(procedure)?));
+                    }
+                }
+            }
+        }
+        Ok(found)
     }
 
-    fn read_as_given(&self, options: &ReadOptions) -> Result<Vec<Procedure>> {
+    pub fn read_record(&self, json: &str) -> Result<Procedure> {
+        self.titled(hvo_source::read_record(json, &self.shuffled())?)
+    }
+
+    fn shuffled(&self) -> ReadOptions {
+        ReadOptions { is_shuffled: true, ..self.reading.options() }
+    }
+
+    fn read_with(&self, options: ReadOptions) -> Result<Vec<Procedure>> {
         if let Some(procedure) = hvo_source::steps_of_files(&self.paths)? {
-            return Ok(vec![procedure]);
+            return Ok(vec![self.titled(procedure)?]);
         }
-        let each: Result<Vec<_>> = self.paths.iter().map(|input| hvo_source::read_whole(input, options)).collect();
-        Ok(each?.concat())
+        let each = self.paths.iter().map(|input| hvo_source::read_whole(input, &options));
+        each.flatten_ok().map(|procedure| self.titled(procedure?)).collect()
+    }
+
+    fn titled(&self, procedure: Procedure) -> Result<Procedure> {
+        let Some(title) = self.title.clone() else { return Ok(procedure) };
+        let procedure = Procedure { title, ..procedure };
+        procedure.validate_names().map(|()| procedure)
     }
 }
 

@@ -8,8 +8,11 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use hvo_core::settings::DeviceChoice;
+use hvo_data::import::AlignFn;
+use hvo_run::align::Aligner;
 pub use hvo_run::hub::cache as model_cache;
 use hvo_run::run::default_size;
+use hvo_run::speech::Transcriber;
 
 use self::planned::PlannedRun;
 use self::table::Tabulate;
@@ -27,6 +30,11 @@ pub fn choose_size(project: &mut Project, is_on_a_gpu: bool) -> Result<()> {
     project.layers.default_size = default_size(runs, is_on_a_gpu)?;
     project.settings = project.layers.resolve()?;
     Ok(())
+}
+
+pub fn align_fn(Project { workspace, settings, .. }: &Project, device: DeviceChoice) -> Result<AlignFn> {
+    let transcriber = Transcriber::new(workspace, settings, device, None);
+    Ok(Aligner { transcriber, server: None, always_proposes: false }.for_import(settings.align.min_confidence))
 }
 
 pub fn stages(project: &Project, device: DeviceChoice) -> Result<Vec<Box<dyn Stage>>> {

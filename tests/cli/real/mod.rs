@@ -2,6 +2,7 @@
 
 mod narrated;
 mod partial_orders;
+mod vlogs;
 
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;

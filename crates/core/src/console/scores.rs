@@ -13,8 +13,8 @@ pub fn percent(value: f64, [low, high]: [f64; 2]) -> String {
     format!("{:.1} [{:.1}, {:.1}]", 100.0 * value, 100.0 * low, 100.0 * high)
 }
 
-pub fn subset_rows<'a>(rows: impl IntoIterator<Item = (&'a str, &'a SubsetScores)>) -> Rows {
-    let row = |(name, SubsetScores { n, groups, mean, intervals }): (&str, &SubsetScores)| {
+pub fn subset_rows<'a, Name: Into<String>>(rows: impl IntoIterator<Item = (Name, &'a SubsetScores)>) -> Rows {
+    let row = |(name, SubsetScores { n, groups, mean, intervals }): (Name, &SubsetScores)| {
         let cell =
             |value: Option<f64>, interval| value.zip(interval).map_or("-".into(), |(v, range)| percent(v, range));
         let tau = mean
@@ -58,7 +58,7 @@ pub fn rows_of(scores: &Scores) -> Vec<Rows> {
     tables
 }
 
-pub fn subset_table<'a>(rows: impl IntoIterator<Item = (&'a str, &'a SubsetScores)>) -> String {
+pub fn subset_table<'a>(rows: impl IntoIterator<Item = (impl Into<String>, &'a SubsetScores)>) -> String {
     table(1, subset_rows(rows))
 }
 

@@ -7,7 +7,7 @@ mod secrets;
 
 use std::fmt;
 
-use crate::ordering::{Order, PartialOrder};
+use crate::ordering::{Order, PartialOrder, Truth};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -62,7 +62,7 @@ pub struct Procedure {
     #[serde(flatten)]
     pub recording: Recording,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub timed_by: Option<MadeBy>,
+    pub timed_by: Option<TimedBy>,
     /// The steps are in their true order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
@@ -82,6 +82,16 @@ pub struct Procedure {
 #[serde(rename_all = "lowercase")]
 pub enum MadeBy {
     Model,
+}
+
+/// Says where the steps' times come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TimedBy {
+    /// Alignment placed the steps.
+    Model,
+    /// The video was cut into equal parts or at its shots, whatever happens in it.
+    Rule,
 }
 
 /// Media are absolute URLs; local files have the `file` scheme.
@@ -106,6 +116,9 @@ pub struct Step {
     /// A model that made the times gives its confidence in them, from 0 to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confidence: Option<f64>,
+    /// The line of its file on which it starts, from 1. It is for messages, and is not stored.
+    #[serde(skip)]
+    pub line: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
@@ -215,6 +228,12 @@ impl Procedure {
         PartialOrder::from_pairs(steps, self.before.as_ref()?).ok()
     }
 
+    /// Returns the correct orders of its `steps` steps, as they are listed.
+    pub fn truth(&self, steps: usize) -> Truth {
+        let alternatives = self.alternatives.iter().cloned().filter_map(Order::new).collect();
+        Truth { order: Order::as_shown(steps), alternatives, before: self.partial_order(steps) }
+    }
+
     /// Drops the alternatives and constraints, which become invalid when the steps are replaced or reordered.
     pub fn without_other_orders(self) -> Self {
         Self { alternatives: Vec::new(), before: None, graphed_by: None, ..self }
@@ -287,6 +306,11 @@ pub fn tidy(text: &str) -> String {
 /// A step's headline and text as one passage.
 pub fn full_text(headline: &str, text: &str) -> String {
     format!("{headline} {text}").trim().to_owned()
+}
+
+/// Keeps at most `limit` words of a [`tidy`] text.
+pub fn first_words(text: &str, limit: usize) -> String {
+    text.split(' ').take(limit).join(" ")
 }
 
 /// Makes one line of `text`, and truncates it with an ellipsis after `chars` characters. Secrets are removed first,

@@ -107,13 +107,26 @@ pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
 impl Lock {
     /// `what` names the thing guarded, for the message that a second writer gets.
     pub fn take(path: &Path, what: &str) -> Result<Self> {
+        Self::acquire(path, |_| bail!("another hvo is writing {what}; wait for it to end, or stop it"))
+    }
+
+    /// Blocks while another process holds the lock in order to do `task`.
+    pub fn wait(path: &Path, task: &str) -> Result<Self> {
+        Self::acquire(path, |file| {
+            crate::note!("Waiting for another hvo to {task}.");
+            Ok(file.lock()?)
+        })
+    }
+
+    fn acquire(path: &Path, when_held: impl FnOnce(&File) -> Result<()>) -> Result<Self> {
         let cannot = || format!("cannot lock {}", path.display());
         create_folder(path.parent().unwrap_or(Path::new(".")))?;
         let file = File::options().create(true).append(true).open(path).with_context(cannot)?;
         match file.try_lock() {
-            Ok(()) => Ok(Self(file)),
-            Err(TryLockError::WouldBlock) => bail!("another hvo is writing {what}; wait for it to end, or stop it"),
-            Err(TryLockError::Error(cause)) => Err(cause).with_context(cannot),
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => when_held(&file)?,
+            Err(TryLockError::Error(cause)) => return Err(cause).with_context(cannot),
         }
+        Ok(Self(file))
     }
 }

@@ -141,11 +141,8 @@ fn choose(
     let progress = Progress::new("curating", inputs.spool.count());
     for number in 0..inputs.spool.count() {
         let item = inputs.spool.get(number)?;
-        on_item(
-            number,
-            &item,
-            selections.iter_mut().map(|selection| selection.consider(inputs, number, &item)).collect(),
-        );
+        let kept = selections.iter_mut().map(|selection| selection.consider(inputs, number, &item));
+        on_item(number, &item, kept.collect::<Result<_>>()?);
         progress.advance(1);
     }
     Ok(())

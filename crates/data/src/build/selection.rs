@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use hvo_core::console::Progress;
+use hvo_core::ordering::Shuffle;
 use hvo_core::procedure::{Contents, Procedure, Split};
 use hvo_core::workspace::digest::Digest;
 use hvo_media::{Images, MediaKey, MediaPart};
@@ -19,6 +20,7 @@ use crate::curate::{Kept, KeptStep, Medium, Reason, Rejection};
 use crate::dataset::{
     BuildSettings, Link, LinkedMedium, Manifest, OutputProcedure, RejectedEntry, Role, StepContent, Writer,
 };
+use crate::shortcuts::order_by_edges;
 
 pub struct Selection {
     pub name: String,
@@ -53,12 +55,19 @@ impl Selection {
     }
 
     /// Keeps or rejects the spool's item `number`, and returns what is kept of it.
-    pub fn consider<'a>(&mut self, inputs: &'a BuildInputs, number: usize, item: &'a Item) -> Option<Kept<'a>> {
+    pub fn consider<'a>(&mut self, inputs: &'a BuildInputs, number: usize, item: &'a Item) -> Result<Option<Kept<'a>>> {
         let is_listed = self.listed.as_ref().is_none_or(|listed| listed.contains_key(&item.procedure.id));
         if !(is_listed && self.recipe.dataset.takes(&item.collection)) {
-            return None;
+            return Ok(None);
         }
-        let kept = self.curate(inputs, item).and_then(|kept| {
+        let mut curated = self.curate(inputs, item);
+        if let Ok(kept) = &curated
+            && self.recipe.dataset.filters.reject_solved_by_edges
+            && self.is_solved_by_edges(inputs, &item.procedure, kept)?
+        {
+            curated = Err(Reason::SolvedByEdges.because("matching the edges of its clips gives its order"));
+        }
+        let kept = curated.and_then(|kept| {
             let identity = self.identity(&item.procedure, &kept);
             Reason::Duplicate
                 .unless(!self.chosen.contains_key(&identity), || "another collection has it too".into())?;
@@ -70,10 +79,20 @@ impl Selection {
         });
         let collection = &item.collection;
         let id = &item.procedure.id;
-        kept.map_err(|rejection| {
-            self.rejected.push(RejectedEntry { collection: collection.clone(), id: id.clone(), rejection })
-        })
-        .ok()
+        let reject =
+            |rejection| self.rejected.push(RejectedEntry { collection: collection.clone(), id: id.clone(), rejection });
+        Ok(kept.map_err(reject).ok())
+    }
+
+    /// The steps are shown as they will be for scoring, so that the shortcut solves none of those that are kept.
+    fn is_solved_by_edges(&self, inputs: &BuildInputs, procedure: &Procedure, kept: &Kept) -> Result<bool> {
+        let steps: Vec<_> = kept.steps.iter().map(|step| self.content_of(inputs, step)).try_collect()?;
+        let record =
+            Procedure { alternatives: kept.alternatives.clone(), before: kept.before.clone(), ..Procedure::default() };
+        let shuffle = Shuffle::for_scoring(&procedure.id, steps.len());
+        let truth = shuffle.truth(Some(record.truth(steps.len())));
+        let found = order_by_edges(shuffle.apply(steps))?;
+        Ok(!found.is_guess && truth.allows(&found.order))
     }
 
     /// Applies the filters. Web pages state no dependencies, so a rebuilt release supplies its own.
@@ -166,24 +185,25 @@ impl Selection {
         write().with_context(|| format!("cannot write the dataset {}", self.name))
     }
 
-    fn load(&self, inputs: &BuildInputs, id: Digest, at: usize, placed: &Placed) -> Result<OutputProcedure> {
-        let item = inputs.spool.get(at)?;
-        let kept = self.curate(inputs, &item).map_err(|rejection| anyhow!(rejection.detail))?;
+    fn content_of(&self, inputs: &BuildInputs, step: &KeptStep) -> Result<StepContent> {
         let job = |medium: Option<Medium>| medium.and_then(|medium| Some((medium.info.digest?, medium.part)));
         let images = |job: Option<MediaKey>| {
             job.map_or(Ok(Images::default()), |(digest, part)| inputs.cache.images(digest, part))
         };
-        let content = |step: &KeptStep| {
-            let [image, clip] = self.stored(step);
-            let [headline, text] = self.text_of(step);
-            let mut of_clip = images(job(clip))?;
-            if job(image) != job(clip) {
-                of_clip.image = images(job(image))?.image;
-            }
-            let seconds = clip.and_then(|clip| clip.info.sampled).map_or(0.0, |sampled| sampled.seconds);
-            Ok(StepContent { headline: headline.to_owned(), text: text.to_owned(), seconds, images: of_clip })
-        };
-        let steps = kept.steps.iter().map(content).collect::<Result<_>>()?;
+        let [image, clip] = self.stored(step);
+        let [headline, text] = self.text_of(step);
+        let mut of_clip = images(job(clip))?;
+        if job(image) != job(clip) {
+            of_clip.image = images(job(image))?.image;
+        }
+        let seconds = clip.and_then(|clip| clip.info.sampled).map_or(0.0, |sampled| sampled.seconds);
+        Ok(StepContent { headline: headline.to_owned(), text: text.to_owned(), seconds, images: of_clip })
+    }
+
+    fn load(&self, inputs: &BuildInputs, id: Digest, at: usize, placed: &Placed) -> Result<OutputProcedure> {
+        let item = inputs.spool.get(at)?;
+        let kept = self.curate(inputs, &item).map_err(|rejection| anyhow!(rejection.detail))?;
+        let steps = kept.steps.iter().map(|step| self.content_of(inputs, step)).collect::<Result<_>>()?;
         let with_own_image =
             kept.steps.iter().filter(|step| self.stored(step)[0].is_some_and(|image| image.part == MediaPart::Picture));
         let picture_licences =

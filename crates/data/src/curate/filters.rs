@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use hvo_core::procedure::{MAX_SECONDS, MAX_STEPS, Procedure, Step, full_text, letters_of};
 use hvo_media::Appearance;
 use isolang::Language;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{KeptStep, Reason, Rejection, Requirement, word_count};
@@ -62,6 +63,9 @@ pub struct Filters {
     pub reject_frozen_clips: bool,
     pub reject_repeated_clips: bool,
     pub reject_blank_pictures: bool,
+    pub reject_indistinguishable_steps: bool,
+    /// The build applies this one itself, since it needs the frames.
+    pub reject_solved_by_edges: bool,
     pub drop_closing_steps: bool,
     /// Where media are required, drops the steps that alignment has not found and that have no image.
     pub drop_unfound_steps: bool,
@@ -90,6 +94,8 @@ impl Default for Filters {
             reject_frozen_clips: false,
             reject_repeated_clips: true,
             reject_blank_pictures: false,
+            reject_indistinguishable_steps: true,
+            reject_solved_by_edges: false,
             drop_closing_steps: true,
             drop_unfound_steps: true,
             first_steps: MAX_STEPS,
@@ -105,6 +111,7 @@ impl Filters {
         Self {
             reject_empty_clips: false,
             reject_repeated_clips: false,
+            reject_indistinguishable_steps: false,
             drop_closing_steps: false,
             drop_unfound_steps: false,
             ..Self::default()
@@ -218,6 +225,21 @@ impl Filters {
         Reason::BlankClip.unless(!is_empty, || "its clip is black or white throughout".into())?;
         Reason::BlankClip.unless(!(self.reject_blank_clips && is_blank), || "its clip is one flat colour".into())?;
         Reason::FrozenClip.unless(!(self.reject_frozen_clips && is_frozen), || "nothing moves in its clip".into())
+    }
+
+    /// Text can order steps that look the same, so only those without any are compared.
+    pub(super) fn check_distinguishable(&self, steps: &[KeptStep]) -> Result<(), Rejection> {
+        let compared = steps.iter().filter(|step| self.reject_indistinguishable_steps && !step.has_text());
+        let looks = compared.filter_map(|step| {
+            let sampled = [step.clip, step.image].into_iter().find_map(|medium| medium?.info.sampled)?;
+            Some((step.position + 1, &sampled.appearance))
+        });
+        match looks.tuple_combinations().find(|((_, one), (_, other))| one.looks_the_same_as(other)) {
+            Some(((one, _), (other, _))) => {
+                Err(Reason::IndistinguishableSteps.because(format!("steps {one} and {other} look the same")))
+            }
+            None => Ok(()),
+        }
     }
 
     pub(super) fn check_step_count(&self, steps: usize) -> Result<(), Rejection> {

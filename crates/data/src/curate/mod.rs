@@ -98,6 +98,7 @@ fn apply_rules<'a>(
         return Err(first.rejection.clone());
     }
     filters.check_step_count(steps.len())?;
+    filters.check_distinguishable(&steps)?;
 
     let renumber = |order: &Vec<usize>| {
         order.iter().filter_map(|old| steps.iter().position(|step| step.position == *old)).collect()

@@ -31,6 +31,10 @@ pub enum Reason {
     LaterStep,
     TooFewSteps,
     TooManySteps,
+    /// Two steps without text look the same, so their order is noise.
+    IndistinguishableSteps,
+    /// Matching the edges of its clips gives the true order.
+    SolvedByEdges,
     /// Another collection has a procedure with the same id and content.
     Duplicate,
     /// Its given split is train, but it duplicates a validation or test procedure.

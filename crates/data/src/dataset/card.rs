@@ -22,6 +22,9 @@ together, and `position` is the label: the step's true place, from 0. index.json
 const MODEL_TIMES: &str = "\
 Where a procedure is timed by a model, its steps' times are model-labelled: `hvo align` has placed them from a video's
 narration, and may have taken their text from it too. Nobody has checked them.";
+const RULE_TIMES: &str = "\
+Where a procedure is cut by rule, its steps are equal parts or shots of a video. Their order is the recording's own, and
+nobody has labelled them as steps.";
 const PAIRS: &str = "pairs.csv lists pairs of keys, with the label 0 if the first step comes first and 1 if not.\n";
 
 pub(crate) fn of_shards(manifest: &Manifest) -> Result<String> {
@@ -65,6 +68,9 @@ fn render(manifest: &Manifest, extension: &str, hashes: &[Digest], layout: &str)
     }
     if stats.splits.values().any(|split| split.timed_by_model.is_some()) {
         writeln!(card, "\n{MODEL_TIMES}")?;
+    }
+    if stats.splits.values().any(|split| split.cut_by_rule.is_some()) {
+        writeln!(card, "\n{RULE_TIMES}")?;
     }
     if stats.kept_leaks > 0 {
         let leaks = count(stats.kept_leaks, "training procedure");

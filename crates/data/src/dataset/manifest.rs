@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use hvo_core::ordering::{Group, Order, Outcome, Prediction, Shuffle, Truth};
+use hvo_core::ordering::{Group, Outcome, Prediction, Shuffle, Truth};
 use hvo_core::procedure::{Contents, Procedure, Split};
 use hvo_core::settings::DatasetKind;
 use hvo_core::workspace::digest::Digest;
@@ -148,9 +148,7 @@ impl IndexEntry {
 
     /// Returns the correct orders of the unshuffled steps.
     pub fn truth(&self) -> Truth {
-        let steps = self.samples.len();
-        let alternatives = self.record.alternatives.iter().cloned().filter_map(Order::new).collect();
-        Truth { order: Order::as_shown(steps), alternatives, before: self.record.partial_order(steps) }
+        self.record.truth(self.samples.len())
     }
 
     /// Returns the correct orders of the steps under [`Self::scoring_shuffle`].

@@ -7,7 +7,8 @@
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use hvo_core::procedure::{Contents, Procedure};
+use hvo_core::procedure::{Contents, Procedure, full_text, tidy};
+use hvo_core::settings::StepText;
 use hvo_core::workspace::digest::Hashing;
 use hvo_media::{Images, images};
 use image::RgbImage;
@@ -33,6 +34,14 @@ pub struct StepContent {
 impl StepContent {
     pub fn headline_or_text(&self) -> &str {
         if self.headline.is_empty() { &self.text } else { &self.headline }
+    }
+
+    /// Returns the text that a model reads, on one line.
+    pub fn text_for(&self, choice: StepText) -> String {
+        match choice {
+            StepText::Headline => tidy(self.headline_or_text()),
+            StepText::Full => tidy(&full_text(&self.headline, &self.text)),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use hvo_core::procedure::{Contents, Split, full_text};
+use hvo_core::procedure::{Contents, Split, TimedBy, full_text};
 use hvo_core::settings::DatasetKind;
 use hvo_core::workspace::digest::Digest;
 use serde::{Deserialize, Serialize};
@@ -76,6 +76,9 @@ pub struct SplitStats {
     /// The number of procedures whose step times are model-labelled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timed_by_model: Option<usize>,
+    /// The number of procedures whose steps are equal parts or shots of a video.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_by_rule: Option<usize>,
 }
 
 /// Accumulates one split's statistics. The sets hold 64-bit hashes, to stay small at millions of steps.
@@ -87,6 +90,7 @@ pub(super) struct StatsAccumulator {
     procedures: usize,
     steps: usize,
     timed_by_model: usize,
+    cut_by_rule: usize,
     pairs: usize,
     words: usize,
     seconds: f64,
@@ -96,7 +100,8 @@ impl StatsAccumulator {
     pub fn add(&mut self, sample: &OutputProcedure, recipe: &BuildSettings) {
         self.groups.insert(Digest::of(&sample.record.group).prefix());
         self.procedures += 1;
-        self.timed_by_model += usize::from(sample.record.timed_by.is_some());
+        self.timed_by_model += usize::from(sample.record.timed_by == Some(TimedBy::Model));
+        self.cut_by_rule += usize::from(sample.record.timed_by == Some(TimedBy::Rule));
         self.steps += sample.steps.len();
         self.pairs += recipe.dataset.pairs.count(sample.steps.len());
         for step in &sample.steps {
@@ -120,6 +125,7 @@ impl StatsAccumulator {
             mean_words: mean(self.words as f64, self.steps).filter(|_| text),
             unique_texts: text.then_some(self.texts.len()),
             timed_by_model: Some(self.timed_by_model).filter(|&procedures| procedures > 0),
+            cut_by_rule: Some(self.cut_by_rule).filter(|&procedures| procedures > 0),
             unique_pictures: image.then_some(self.images.len()),
         }
     }
@@ -152,6 +158,7 @@ impl Stats {
             ],
         };
         rows.push(("Procedures timed by a model", |split| split.timed_by_model.map(whole)));
+        rows.push(("Procedures cut by rule", |split| split.cut_by_rule.map(whole)));
         let row = |(label, cell): (&str, Cell)| {
             let cells = Split::ALL.map(|split| self.splits.get(&split).and_then(cell));
             let has_any = cells.iter().any(Option::is_some);

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hvo_core::console::Progress;
-use hvo_core::procedure::{Contents, Split};
+use hvo_core::procedure::Split;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::write_json;
 use hvo_media::Jpegs;
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::clips::MediaFolder;
 use super::write_file;
@@ -41,10 +41,41 @@ pub fn opaque_ids(dataset: &Dataset) -> impl Iterator<Item = (String, &IndexEntr
     })
 }
 
+pub(super) fn file_of(split: Split) -> String {
+    format!("{split}.jsonl")
+}
+
+/// Writes a file for each split, with a line for each procedure, and returns a summary of them. `line` is given the
+/// opaque id, and its result gains that and the fingerprint.
+pub(super) fn write_splits(
+    dataset: &Dataset,
+    folder: &Path,
+    line: impl Fn(&str, &IndexEntry) -> Result<Value>,
+) -> Result<Value> {
+    let progress = Progress::new("exporting", dataset.entries.len());
+    let mut splits = json!({});
+    for split in Split::ALL {
+        let mut entries: Vec<_> = opaque_ids(dataset).filter(|(_, entry)| entry.record.split == Some(split)).collect();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        write_file(folder.join(file_of(split)), |out| {
+            for (id, entry) in &entries {
+                let mut line = line(id, entry)?;
+                line["id"] = json!(id);
+                line["fingerprint"] = json!(dataset.manifest.stats.fingerprint);
+                writeln!(out, "{line}")?;
+                progress.advance(1);
+            }
+            Ok(())
+        })?;
+        splits[split.to_string()] = json!({"file": file_of(split), "procedures": entries.len()});
+    }
+    Ok(splits)
+}
+
 pub fn write(dataset: &Dataset, extractor: Option<&dyn FeatureExtractor>, folder: &Path) -> Result<PathBuf> {
     let stats = &dataset.manifest.stats;
-    let wanted = Contents { frames: stats.contents.frames && extractor.is_some(), ..dataset.manifest.recipe.stored() };
-    let jpegs = |step: StepContent| if wanted.frames { step.images.frames } else { vec![step.images.image] };
+    let wanted = dataset.manifest.recipe.stored();
+    let jpegs = |step: StepContent| if stats.contents.frames { step.images.frames } else { vec![step.images.image] };
     if let Some(extractor) = extractor {
         let progress = Progress::new("procedures with features", dataset.entries.len());
         let procedures = dataset.entries.iter().inspect(|_| progress.advance(1));
@@ -52,7 +83,6 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn FeatureExtractor>, folder
     }
 
     let media = MediaFolder(folder.join("media"));
-    let progress = Progress::new("exporting", dataset.entries.len());
     let line = |id: &str, entry: &IndexEntry| -> Result<_> {
         let steps = entry.scoring_shuffle().apply(dataset.read(entry, wanted)?);
         let shown = |step: &StepContent| -> Result<_> {
@@ -60,10 +90,13 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn FeatureExtractor>, folder
             if let Some(name) = media.put(&step.images.image, "jpg")? {
                 shown["image"] = json!(format!("media/{name}"));
             }
+            if !step.images.frames.is_empty() {
+                shown["frames"] = json!(media.put_jpegs(step.images.frames.iter().map(Vec::as_slice))?);
+            }
             Ok(shown)
         };
         let shown: Vec<_> = steps.iter().map(shown).collect::<Result<_>>()?;
-        let mut line = json!({"id": id, "fingerprint": stats.fingerprint, "steps": shown});
+        let mut line = json!({"steps": shown});
         if let Some(extractor) = extractor {
             let file = format!("features/{id}.npy");
             extractor.write(&steps.into_iter().map(jpegs).collect::<Vec<_>>(), &folder.join(&file))?;
@@ -75,19 +108,9 @@ pub fn write(dataset: &Dataset, extractor: Option<&dyn FeatureExtractor>, folder
             line["alternatives"] = json!(truth.alternatives);
             truth.before.into_iter().for_each(|before| line["before"] = json!(before.direct()));
         }
-        progress.advance(1);
         Ok(line)
     };
-    let mut splits = json!({});
-    for split in Split::ALL {
-        let mut entries: Vec<_> = opaque_ids(dataset).filter(|(_, entry)| entry.record.split == Some(split)).collect();
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
-        let file = format!("{split}.jsonl");
-        write_file(folder.join(&file), |out| {
-            entries.iter().try_for_each(|(id, entry)| Ok(writeln!(out, "{}", line(id, entry)?)?))
-        })?;
-        splits[split.to_string()] = json!({"file": file, "procedures": entries.len()});
-    }
+    let splits = write_splits(dataset, folder, line)?;
     let file = folder.join("benchmark.json");
     let name = &dataset.manifest.name;
     let encoder = extractor.map(FeatureExtractor::encoder);

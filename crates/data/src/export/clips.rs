@@ -57,6 +57,11 @@ impl MediaFolder {
         (!bytes.is_empty()).then(|| self.put_as(Digest::of(bytes), bytes, extension)).transpose()
     }
 
+    /// Writes JPEGs, and returns their paths from the export's folder.
+    pub fn put_jpegs<'a>(&self, jpegs: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<String>> {
+        jpegs.into_iter().map(|jpeg| Ok(format!("media/{}", self.put_as(Digest::of(jpeg), jpeg, "jpg")?))).collect()
+    }
+
     fn put_as(&self, hash: Digest, bytes: &[u8], extension: &str) -> Result<String> {
         let name = format!("{}.{extension}", hash.key());
         create_folder(&self.0)?;

@@ -1,6 +1,7 @@
 //! Exports a dataset to other formats.
 
 mod benchmark;
+mod chat;
 mod clips;
 mod columns;
 mod json;
@@ -15,6 +16,7 @@ use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::output::Output;
 
 pub use self::benchmark::{FeatureExtractor, opaque_ids};
+pub use self::chat::QuestionSettings;
 pub use self::clips::SourceFiles;
 use crate::dataset::{Dataset, Manifest};
 use crate::release::{self, Release};
@@ -30,16 +32,26 @@ pub enum Format {
     /// release.json: ids, URLs, hashes, splits and settings, from which others can rebuild the dataset
     #[value(alias = "links-only")]
     Links,
-    /// Shuffled steps and picture features, for a model written elsewhere; `hvo compare` scores its answers
+    /// Shuffled steps with their frames and features, for a model written elsewhere; `hvo compare` scores its answers
     Benchmark,
+    /// Conversations with the shuffled steps and their order, for fine-tuning with TRL or LLaMA-Factory
+    Chat,
 }
 
-/// Returns the file or folder that a reader should open. `extractor` computes a benchmark's features.
+/// What some formats need from the models.
+#[derive(Default)]
+pub struct ModelInputs<'a> {
+    /// This computes a benchmark's features.
+    pub extractor: Option<&'a dyn FeatureExtractor>,
+    pub question: Option<QuestionSettings>,
+}
+
+/// Returns the file or folder that a reader should open.
 pub fn export(
     dataset: &Dataset,
     format: Format,
     sources: &SourceFiles,
-    extractor: Option<&dyn FeatureExtractor>,
+    models: &ModelInputs,
     folder: &Path,
 ) -> Result<PathBuf> {
     let write = || {
@@ -50,7 +62,11 @@ pub fn export(
             Format::Jsonl => json::write_records(dataset, sources, staging)?,
             Format::Parquet => parquet::write(dataset, staging)?,
             Format::Wikihvo => json::write_wikihvo(dataset, sources, staging)?,
-            Format::Benchmark => benchmark::write(dataset, extractor, staging)?,
+            Format::Benchmark => benchmark::write(dataset, models.extractor, staging)?,
+            Format::Chat => {
+                let question = models.question.as_ref().context("this hvo was built without the `train` feature")?;
+                chat::write(dataset, question, staging)?
+            }
             Format::Links => write_file(staging.join(release::FILE), |out| {
                 serde_json::to_writer_pretty(&mut *out, &Release::of(dataset)?)?;
                 Ok(writeln!(out)?)

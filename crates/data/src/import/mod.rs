@@ -8,6 +8,7 @@ mod preview;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use hvo_core::console::note;
 use hvo_core::procedure::Procedure;
 use hvo_core::workspace::Workspace;
 use hvo_media::MediaError;
@@ -37,13 +38,15 @@ pub struct ImportOptions {
     pub options: ReadOptions,
     /// Aligns the procedures that have a recording and no times.
     pub timer: Option<AlignFn>,
+    /// This is the setting `media.timeout`.
+    pub timeout: u32,
 }
 
 pub fn import(
     workspace: &Workspace,
     policy: DownloadPolicy,
     check: CheckPipeline,
-    request: ImportOptions,
+    mut request: ImportOptions,
 ) -> Result<Imported> {
     for path in &request.paths {
         ensure!(path.exists(), "there is no file or folder {}", path.display());
@@ -66,8 +69,7 @@ pub fn import(
             (Details::Release { release: ReleaseSummary::of(&release, pages) }, private)
         } else {
             let blobs = (!request.is_dry_run).then(|| Blobs::for_writing(&target)).transpose()?;
-            let mut importer = Importer::new(request.options.clone(), policy, blobs, request.copies_media);
-            importer.timer = request.timer;
+            let mut importer = Importer::new(&mut request, policy, blobs);
             let is_beside_a_store = request.is_dry_run && Store::path(workspace).exists();
             let mut real_store = if is_beside_a_store { Some(Store::read(workspace).await?) } else { None };
             for path in &request.paths {
@@ -76,6 +78,13 @@ pub fn import(
                     .collection(real_store.as_mut().unwrap_or(&mut store), request.collection.as_deref())
                     .await?;
                 importer.import(&mut store, path, &collection).await?;
+            }
+            if let Some(folder) = importer.uncut_folder {
+                note!(
+                    "{}: its videos are taken for the steps of one procedure. If each is a whole recording, --cut 5 or \
+                     --cut shots makes a procedure of each.",
+                    folder.display()
+                );
             }
             (Details::Records(importer.summary.into()), importer.private_urls)
         };

@@ -92,6 +92,7 @@ impl Display for Imported {
         writeln!(out, "{verb} {} with {}.", count(summary.imported, "procedure"), count(summary.steps, "step"))?;
         for (number, noun, what) in [
             (summary.aligned, "procedure", "timed by the alignment"),
+            (summary.cut, "procedure", "cut by rule"),
             (summary.untimed, "procedure", "with a recording and no times, which --align would find"),
             (summary.rejected, "record", "rejected"),
             (summary.unreadable_files, "file", "not read"),

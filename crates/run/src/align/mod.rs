@@ -9,7 +9,8 @@ mod wording;
 use std::ops::Range;
 
 use hvo_core::console::{count, note};
-use hvo_core::procedure::{Cue, MAX_SECONDS, MadeBy, Procedure, Recording, Step, base_language, full_text};
+use hvo_core::procedure::{Cue, MAX_SECONDS, Procedure, Recording, Step, TimedBy, base_language, full_text};
+use hvo_data::import::AlignFn;
 use hvo_media::{MediaError, RecordingFile, Subtitles, Tracks, unreadable};
 use hvo_model::methods::Server;
 use hvo_source::speech_in_track;
@@ -39,6 +40,14 @@ pub struct Aligned {
 }
 
 impl Aligner {
+    /// Makes the function that an import calls. It rejects a weak alignment.
+    pub fn for_import(mut self, min_confidence: f64) -> AlignFn {
+        Box::new(move |procedure| {
+            let aligned = self.align(procedure)?;
+            aligned.weakness(min_confidence).map_or(Ok(aligned.procedure), unreadable)
+        })
+    }
+
     pub fn align(&mut self, procedure: Procedure) -> Result<Aligned, MediaError> {
         let (recording, video) = self.load_recording(&procedure)?;
         let Recording { speech, duration, .. } = &recording;
@@ -66,7 +75,7 @@ impl Aligner {
 
         let given = scores::spans_of(&procedure.steps, duration);
         let procedure = if is_proposed { procedure.without_other_orders() } else { procedure };
-        let procedure = Procedure { recording, steps, timed_by: Some(MadeBy::Model), ..procedure };
+        let procedure = Procedure { recording, steps, timed_by: Some(TimedBy::Model), ..procedure };
         Ok(Aligned { procedure, is_proposed, video, given })
     }
 

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use hvo_core::procedure::{Cue, shortened, tidy};
-use hvo_model::methods::{ContentPart, Server};
+use hvo_core::question::ContentPart;
+use hvo_model::methods::Server;
 use itertools::Itertools;
 use regex::Regex;
 use serde_json::json;

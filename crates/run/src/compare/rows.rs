@@ -201,13 +201,13 @@ impl Evaluator<'_> {
             .map(|name| Dataset::open(&workspace.datasets.join(name)));
         let at_hand: Vec<Dataset> = if given.is_some() { Vec::new() } else { of_runs.chain(built).flatten().collect() };
         let candidates = || given.into_iter().chain(&at_hand);
-        let dataset = candidates().find(|one| one.manifest.stats.fingerprint == file.fingerprint).with_context(|| {
-            let named = |one: &Dataset| format!(", and {} has {}", one.manifest.name, one.manifest.stats.fingerprint.short());
+        let dataset = candidates().find(|one| file.is_for(one)).with_context(|| {
+            let named =
+                |one: &Dataset| format!(", and {} has {}", one.manifest.name, one.manifest.stats.fingerprint.short());
             let others: String = candidates().map(named).collect::<BTreeSet<_>>().into_iter().collect();
-            format!(
-                "its answers are for the fingerprint {}{others}. Name that dataset with --dataset, or export the benchmark again",
-                file.fingerprint.short()
-            )
+            let wanted =
+                file.fingerprint.map_or("unknown ids".into(), |own| format!("the fingerprint {}", own.short()));
+            format!("its answers are for {wanted}{others}. Name that dataset with --dataset, or export it again")
         })?;
         let seeds = vec![seed_result(dataset, split, file.outcomes(dataset, split)?, &BTreeSet::new())?];
         Ok(ScoredRow { label: file.label.clone(), seeds, ..ScoredRow::default() })

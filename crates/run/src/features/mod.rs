@@ -14,7 +14,6 @@ use hvo_core::workspace::digest::Digest;
 use hvo_media::{Jpegs, images};
 use hvo_model::compute::{Compute, Device, on_every_core, prefers_onednn};
 use hvo_model::encoders::{FrozenVision, VISION_FILES, weight_files};
-use image::RgbImage;
 
 pub use self::extractor::extractor;
 use self::queue::{DecodedStep, Queue};
@@ -22,6 +21,7 @@ pub use self::thumbnails::ThumbnailCache;
 
 /// Increase this whenever the same encoder and JPEGs would give other features.
 const FEATURE_VERSION: u32 = 2;
+const DAMAGED_IMAGE: &str = "an image in the dataset is damaged: run `hvo build` again";
 
 pub struct FeatureCache {
     encoder: FrozenVision,
@@ -156,11 +156,8 @@ fn write_entry(entry: &CacheEntry, features: &[f32]) -> Result<()> {
 
 /// Decodes, resizes and crops a JPEG to the packed RGB that an encoder takes.
 pub(crate) fn preprocess_image(jpeg: &[u8], ImageTransform { side, crop }: ImageTransform) -> Result<Vec<u8>> {
-    Ok(images::resize(&decoded(jpeg)?, side, side, crop)?.into_raw())
-}
-
-fn decoded(jpeg: &[u8]) -> Result<RgbImage> {
-    images::from_jpeg(jpeg).context("an image in the dataset is damaged: run `hvo build` again")
+    let image = images::from_jpeg(jpeg).context(DAMAGED_IMAGE)?;
+    Ok(images::resize(&image, side, side, crop)?.into_raw())
 }
 
 #[cfg(test)]

@@ -2,15 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use hvo_core::continuity::{ClipEnds, Thumbnail};
 use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
-use hvo_media::Jpegs;
-use hvo_media::grid::mean_colours;
-use hvo_model::input::{ClipEnds, Thumbnail};
-use itertools::Itertools;
+use hvo_media::{Jpegs, thumbnails_of_ends};
 
-use super::{decoded, read_checked, write_checked};
+use super::{DAMAGED_IMAGE, read_checked, write_checked};
 
 pub struct ThumbnailCache {
     pub folder: PathBuf,
@@ -28,12 +26,7 @@ impl ThumbnailCache {
         if let Some(rgb) = read_checked(&entry) {
             return Ok(ClipEnds::new(&rgb));
         }
-        let mut rgb = Vec::new();
-        for (repeats, jpeg) in jpegs.into_iter().dedup_with_count() {
-            let image = decoded(jpeg)?;
-            let [columns, rows] = [image.width(), image.height()].map(|side| 0..side as usize);
-            rgb.extend(mean_colours(&image, columns, rows, Thumbnail::SIDE).repeat(repeats));
-        }
+        let rgb = thumbnails_of_ends(jpegs).context(DAMAGED_IMAGE)?;
         // The error is ignored, so that scoring works in a read-only workspace.
         write_checked(&entry, rgb.clone()).ok();
         Ok(ClipEnds::new(&rgb))

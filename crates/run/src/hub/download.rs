@@ -1,5 +1,6 @@
 //! Downloads a repository's files from the Hub into its cache.
 
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,16 +9,17 @@ use anyhow::{Context, Result, bail, ensure};
 use hvo_core::console::{Progress, note};
 use hvo_core::procedure::{is_loopback, may_receive_secrets};
 use hvo_core::retry::{Backoff, retry};
-use hvo_core::workspace::digest::Hashing;
-use hvo_core::workspace::files::{Durability, create_folder, partial_file, write_atomically};
+use hvo_core::workspace::digest::Digest;
+use hvo_core::workspace::files::{Durability, create_folder, is_partial, paths_in, write_atomically};
 use hvo_data::crawl::retry_after;
 use hvo_model::encoders::{CONFIG, WEIGHT_FORMS, weight_files};
 use reqwest::{Client, Response, StatusCode, header};
-use tempfile::NamedTempFile;
 use url::Url;
 
 use super::{Modality, Repository, environment, is_plain};
 
+/// The extension of a file that has not wholly arrived.
+const PARTIAL: &str = "hvo-partial";
 const MAX_REDIRECTS: usize = 5;
 /// A download fails after this many tries in a row without a new byte.
 const TRIES: u32 = 5;
@@ -48,6 +50,10 @@ impl Repository {
             download.fetch_file(file).await?;
         }
         download.fetch_weights().await?;
+        let blobs = paths_in(&self.folder.join("blobs"));
+        for leftover in blobs.filter(|blob| is_partial(blob) || blob.extension() == Some(PARTIAL.as_ref())) {
+            fs::remove_file(leftover)?;
+        }
         if download.commit != self.revision {
             write_atomically(&self.reference(), download.commit.as_bytes(), Durability::Synced)?;
         }
@@ -69,9 +75,19 @@ struct Download<'a> {
 
 /// A file that is being downloaded.
 struct Transfer {
-    blob: Hashing<NamedTempFile>,
+    /// What has arrived stays at this path if hvo is stopped, and the next download goes on from there.
+    path: PathBuf,
+    file: File,
+    bytes: u64,
     /// This is the hash that the Hub states.
     hash: Option<String>,
+}
+
+impl Transfer {
+    fn restart(&mut self) -> Result<()> {
+        self.bytes = 0;
+        Ok(self.file.set_len(0)?)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -109,12 +125,12 @@ impl Download<'_> {
         if file != CONFIG && self.snapshot().join(file).exists() {
             return Ok(true);
         }
-        let mut transfer = self.start_transfer()?;
+        let mut transfer = self.start_transfer(file)?;
         let state = tokio::sync::Mutex::new((&mut *self, &mut transfer));
         let attempt = || async {
             let (download, transfer) = &mut *state.lock().await;
-            let before = transfer.blob.bytes();
-            download.try_once(file, transfer).await.map_err(|error| (error, transfer.blob.bytes() > before))
+            let before = transfer.bytes;
+            download.try_once(file, transfer).await.map_err(|error| (error, transfer.bytes > before))
         };
         let backoff = |&(ref error, made_progress): &(anyhow::Error, bool)| {
             let retry_after = error.downcast_ref::<Busy>().and_then(|busy| busy.retry_after);
@@ -128,6 +144,9 @@ impl Download<'_> {
             }
         };
         let outcome = retry(attempt, backoff, pause).await;
+        if transfer.bytes == 0 && !matches!(outcome, Ok(true)) {
+            fs::remove_file(&transfer.path)?;
+        }
         match outcome.map_err(|(error, _)| error) {
             Ok(true) => self.keep(file, transfer).map(|()| true),
             Err(error) if is_transient(&error) => bail!("{file}: {error:#}, {TRIES} times in a row. Try again later"),
@@ -135,16 +154,24 @@ impl Download<'_> {
         }
     }
 
-    fn start_transfer(&self) -> Result<Transfer> {
-        Ok(Transfer { blob: Hashing::new(partial_file(&self.repository.folder.join("blobs"))?), hash: None })
+    fn start_transfer(&self, name: &str) -> Result<Transfer> {
+        let blobs = self.repository.folder.join("blobs");
+        create_folder(&blobs)?;
+        let path = blobs.join(Digest::of_json(&(&self.commit, name)).short()).with_extension(PARTIAL);
+        let file = File::options().create(true).append(true).open(&path).context("cannot write to the cache")?;
+        Ok(Transfer { bytes: file.metadata()?.len(), path, file, hash: None })
     }
 
     async fn try_once(&mut self, file: &str, transfer: &mut Transfer) -> Result<bool> {
         let mut response = self.get(file, transfer).await?;
         let status = response.status();
         match status {
-            StatusCode::PARTIAL_CONTENT if transfer.blob.bytes() > 0 => {}
-            StatusCode::OK => transfer.blob = self.start_transfer()?.blob,
+            StatusCode::PARTIAL_CONTENT if transfer.bytes > 0 => {}
+            StatusCode::OK => transfer.restart()?,
+            StatusCode::RANGE_NOT_SATISFIABLE if transfer.bytes > 0 => {
+                transfer.restart()?;
+                bail!(Busy { status, retry_after: Some(0.0) });
+            }
             StatusCode::NOT_FOUND => return Ok(false),
             _ if status.is_server_error() || [408, 429].contains(&status.as_u16()) => {
                 let retry_after = header_of(&response, header::RETRY_AFTER.as_str()).and_then(retry_after);
@@ -155,15 +182,15 @@ impl Download<'_> {
                  login`. A token is sent only over HTTPS or to loopback. `--pipeline cpu` uses small public encoders"
             ),
         }
-        let blob = &mut transfer.blob;
         let kilobytes = |bytes: u64| (bytes / 1_000) as usize;
         let progress =
-            Progress::new(&format!("{file} (kB)"), kilobytes(blob.bytes() + response.content_length().unwrap_or(0)));
-        progress.resume_at(kilobytes(blob.bytes()));
+            Progress::new(&format!("{file} (kB)"), kilobytes(transfer.bytes + response.content_length().unwrap_or(0)));
+        progress.resume_at(kilobytes(transfer.bytes));
         while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-            let before = kilobytes(blob.bytes());
-            blob.write_all(&chunk).context("cannot write to the cache")?;
-            progress.advance(kilobytes(blob.bytes()) - before);
+            let before = kilobytes(transfer.bytes);
+            transfer.file.write_all(&chunk).context("cannot write to the cache")?;
+            transfer.bytes += chunk.len() as u64;
+            progress.advance(kilobytes(transfer.bytes) - before);
         }
         Ok(true)
     }
@@ -180,8 +207,8 @@ impl Download<'_> {
             if let Some(token) = environment::token().filter(|_| is_hub && may_receive_secrets(&url)) {
                 request = request.bearer_auth(token);
             }
-            if transfer.blob.bytes() > 0 {
-                request = request.header(header::RANGE, format!("bytes={}-", transfer.blob.bytes()));
+            if transfer.bytes > 0 {
+                request = request.header(header::RANGE, format!("bytes={}-", transfer.bytes));
             }
             let response = request.send().await.map_err(reqwest::Error::without_url)?;
             let stated = |name| {
@@ -204,13 +231,16 @@ impl Download<'_> {
     }
 
     /// Stores the content in blobs/ and links to it from the snapshot, as Hugging Face's libraries do.
-    fn keep(&self, file: &str, Transfer { blob, hash }: Transfer) -> Result<()> {
-        let (blob, digest) = blob.finish();
-        let name = hash.unwrap_or(digest.to_string());
+    fn keep(&self, file: &str, transfer: Transfer) -> Result<()> {
+        let digest = Digest::of_file(&transfer.path)?.to_string();
+        let name = transfer.hash.unwrap_or(digest.clone());
         // Large files are named by their SHA-256, and small ones by git's hash.
-        ensure!(name.len() != 64 || name == digest.to_string(), "{file} arrived damaged; try again");
-        blob.as_file().sync_all()?;
-        blob.persist(self.repository.folder.join("blobs").join(&name))?;
+        if name.len() == 64 && name != digest {
+            fs::remove_file(&transfer.path)?;
+            bail!("{file} arrived damaged; try again");
+        }
+        transfer.file.sync_all()?;
+        fs::rename(&transfer.path, self.repository.folder.join("blobs").join(&name))?;
         create_folder(&self.snapshot())?;
         let link = self.snapshot().join(file);
         match std::os::unix::fs::symlink(Path::new("../../blobs").join(name), &link) {

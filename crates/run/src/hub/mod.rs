@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use hvo_core::console::note;
 use hvo_core::settings::VisualInput;
+use hvo_core::workspace::files::Lock;
 use hvo_model::encoders::{
     CONFIG, TEXT_FILES, VISION_FILES, WEIGHTS, lack_of_preprocessing, lack_of_tokenizer, weight_files,
 };
@@ -73,7 +74,8 @@ pub fn fetch(encoder: &str, modality: Modality) -> Result<PathBuf> {
         return Ok(encoder.into());
     }
     let repository = Repository::named(encoder)?;
-    if let Some(folder) = repository.snapshot().filter(|folder| modality.is_complete(folder)) {
+    let cached = || repository.snapshot().filter(|folder| modality.is_complete(folder));
+    if let Some(folder) = cached() {
         return Ok(folder);
     }
     ensure!(
@@ -81,6 +83,10 @@ pub fn fetch(encoder: &str, modality: Modality) -> Result<PathBuf> {
         "{encoder} is not in {}, and HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids downloading it. Get it with `hvo prefetch` where there is a network",
         repository.folder.display()
     );
+    let _lock = Lock::wait(&repository.folder.join(".hvo-lock"), &format!("download {encoder}"))?;
+    if let Some(folder) = cached() {
+        return Ok(folder);
+    }
     note!("Downloading {encoder} to {}", repository.folder.display());
     tokio::runtime::Runtime::new()?
         .block_on(repository.download(modality))

@@ -10,6 +10,7 @@ use hvo_core::workspace::Workspace;
 use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
 use hvo_data::dataset::{Dataset, IndexEntry};
+use hvo_data::shortcuts::BestRun;
 use serde::{Deserialize, Serialize};
 
 use super::doubts::{Doubt, doubts};
@@ -55,6 +56,23 @@ impl Assessment {
     pub fn notes(&self) -> impl Iterator<Item = String> {
         notes_on_seen(self.seen_left_out, self.seen_in_training)
     }
+}
+
+/// Finds the workspace's run with the highest tau on this split, among those that trained on the dataset. A run that
+/// cannot be scored, or that has seen a part of the split, is passed over.
+pub fn best_run(workspace: &Workspace, dataset: &Dataset, split: Split, options: InferenceOptions) -> Option<BestRun> {
+    let fingerprint = dataset.manifest.stats.fingerprint;
+    let score = |(name, run): (String, RunFolder)| {
+        let trained_on = run.definition().ok()?.dataset;
+        let is_comparable = trained_on.fingerprint == fingerprint && trained_on.fold.is_none();
+        if !(is_comparable && run.weights().exists()) {
+            return None;
+        }
+        let found = Assessor::new(workspace, &run, split, options).and_then(|assessor| assessor.assess()).ok()?;
+        (found.seen_in_training + found.seen_left_out == 0).then_some(BestRun { run: name, scores: found.scores.all })
+    };
+    let tau = |run: &BestRun| run.scores.mean.tau.unwrap_or(f64::NEG_INFINITY);
+    RunFolder::all_in(workspace).filter_map(score).max_by(|a, b| tau(a).total_cmp(&tau(b)))
 }
 
 pub struct Assessor<'a> {

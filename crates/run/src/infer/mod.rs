@@ -11,7 +11,7 @@ mod predict;
 mod reordered;
 mod sheet;
 
-pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake};
+pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake, best_run};
 pub use self::dependencies::Finding;
 pub use self::ensemble::{Ensemble, Members, order_together};
 pub use self::folds::{FoldResult, cross_validate, folder_of_fold};

@@ -1,13 +1,15 @@
 //! Orders a user's own steps, with a finished run or with a model that needs no training.
 
+use std::cell::OnceCell;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hvo_core::console::{Progress, count, note};
 use hvo_core::ordering::{Alarm, CalibrationState, Order, Prediction, Replies, Shuffle};
 use hvo_core::procedure::{Procedure, Split};
 use hvo_core::settings::DatasetKind;
+use hvo_core::workspace::files::{paths_in, remove_folder};
 use hvo_data::build::TempDataset;
 use hvo_data::curate::DatasetSettings;
 use hvo_data::dataset::{BuildSettings, IndexEntry};
@@ -16,6 +18,7 @@ use hvo_model::compute::{Compute, Device, ProcessGroup, open_device};
 use hvo_model::methods::{Method, MethodSettings};
 use hvo_model::train::{Examples, Scoring, Truncations};
 use hvo_model::weights::{Scope, TensorFile, Weights};
+use tempfile::TempDir;
 
 use crate::graph::DependencyModel;
 use crate::run::{DatasetSplit, Definition, Preprocessed, Preprocessor, Pretrained, RunFolder};
@@ -30,6 +33,8 @@ pub struct Orderer {
     method: Box<dyn Method>,
     device: Device,
     has_run: bool,
+    /// This is kept between calls, so that a stream loads its tokenizer and image encoder once.
+    for_own_steps: OnceCell<(Preprocessor, TempDir)>,
 }
 
 impl Orderer {
@@ -85,6 +90,7 @@ impl Orderer {
             method,
             device: scope.device(),
             has_run: false,
+            for_own_steps: OnceCell::new(),
         })
     }
 
@@ -127,7 +133,10 @@ impl Orderer {
         let scratch = self.store(procedures, workers)?;
         let stored = DatasetSplit::new(&scratch.dataset, Split::Test, self.definition.required())?;
         let shuffle_of = |entry: &IndexEntry| shuffle_of(&procedures[number_in(&entry.record.id)]);
-        let (found, _) = self.predict_stored(&stored, scratch.folder.path(), "ordering", shuffle_of)?;
+        let (preprocessor, cache) = self.for_own_steps()?;
+        let (found, _) = self.predict_stored(&stored, preprocessor, "ordering", shuffle_of)?;
+        // Otherwise a long stream would fill the disk with features.
+        paths_in(cache.path()).try_for_each(|folder| remove_folder(&folder))?;
         let mut predictions = vec![Prediction::from(Order::as_shown(1)); procedures.len()];
         for (entry, prediction) in stored.entries.iter().zip(found) {
             predictions[number_in(&entry.record.id)] =
@@ -142,6 +151,19 @@ impl Orderer {
             note!("Left out {bad} of the model's {n} replies, which were no order of the steps.");
         }
         Ok(predictions)
+    }
+
+    pub(super) fn preprocessor(&self, cache: &Path) -> Result<Preprocessor> {
+        Preprocessor::new(&self.definition, self.pretrained.encoders(), self.device, cache)
+    }
+
+    fn for_own_steps(&self) -> Result<&(Preprocessor, TempDir)> {
+        if let Some(opened) = self.for_own_steps.get() {
+            return Ok(opened);
+        }
+        let cache = tempfile::tempdir().context("cannot create a temporary folder")?;
+        let preprocessor = self.preprocessor(cache.path())?;
+        Ok(self.for_own_steps.get_or_init(|| (preprocessor, cache)))
     }
 
     /// Builds a temporary dataset of the procedures with several steps. Indices replace the ids, which may repeat.
@@ -169,12 +191,11 @@ impl Orderer {
     pub(super) fn predict_stored(
         &self,
         procedures: &DatasetSplit,
-        cache: &Path,
+        preprocessor: &Preprocessor,
         activity: &str,
         shuffle_of: impl Fn(&IndexEntry) -> Shuffle + Sync,
     ) -> Result<(Vec<Prediction>, Truncations)> {
-        let preprocessor = Preprocessor::new(&self.definition, self.pretrained.encoders(), self.device, cache)?;
-        let examples = Preprocessed::new(procedures, &preprocessor);
+        let examples = Preprocessed::new(procedures, preprocessor);
         if !self.options.any_language {
             examples.ensure_known_language()?;
         }

@@ -11,6 +11,7 @@ use super::ensemble::combine;
 use super::{Finding, Orderer};
 
 /// Several are averaged, each on the procedures that it can read.
+#[derive(Default)]
 pub struct Orderers(pub Vec<Orderer>);
 
 /// Whether a method that needs no training finds what it reads in every step. Remote media are not fetched.
@@ -47,6 +48,9 @@ impl Orderers {
             let is_asked =
                 |procedure: &Procedure| self.0.len() == 1 || can_read(orderer.definition.method.entry, procedure);
             let numbers = procedures.iter().positions(is_asked).collect_vec();
+            if numbers.is_empty() {
+                continue;
+            }
             let asked = numbers.iter().map(|&number| procedures[number].clone()).collect_vec();
             for (number, prediction) in numbers.into_iter().zip(orderer.predict_shown(&asked, workers, &shuffle_of)?) {
                 found[number].push((index, prediction));

@@ -159,7 +159,8 @@ impl Predictor {
             !procedures.entries.is_empty(),
             "the dataset {name} has no procedure in its {split} split; choose another with --on"
         );
-        self.orderer.predict_stored(&procedures, cache, "scoring", |entry| entry.scoring_shuffle())
+        self.orderer
+            .predict_stored(&procedures, &self.orderer.preprocessor(cache)?, "scoring", |entry| entry.scoring_shuffle())
     }
 
     /// Scores procedures in true order. Each that cannot be used is reported.

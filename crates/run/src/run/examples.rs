@@ -5,15 +5,16 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use hvo_core::console::{Progress, count, note};
 use hvo_core::ordering::{Group, Truth};
-use hvo_core::procedure::{Contents, full_text, tidy};
-use hvo_core::settings::{ImageTransform, Inputs, MAX_TITLE_TOKENS, StepText, TextInput, VisualInput};
+use hvo_core::procedure::{Contents, first_words, tidy};
+use hvo_core::question::RawStep;
+use hvo_core::settings::{ImageTransform, Inputs, MAX_TITLE_TOKENS, TextInput, VisualInput};
 use hvo_core::workspace::digest::Digest;
 use hvo_data::curate::words;
 use hvo_data::dataset::StepContent;
-use hvo_media::{Images, Jpegs};
+use hvo_media::Jpegs;
 use hvo_model::compute::{Compute, Device, ProcessGroup, RankInfo};
 use hvo_model::encoders::{RegionFile, Tokenizer};
-use hvo_model::input::{RawStep, Step};
+use hvo_model::input::Step;
 use hvo_model::methods::{Encoders, Method, StepForm};
 use hvo_model::train::{Examples, LengthIndex};
 use itertools::Itertools;
@@ -72,13 +73,6 @@ impl Preprocessor {
         })
     }
 
-    fn text_of(&self, step: &StepContent) -> String {
-        match self.inputs.step_text {
-            StepText::Headline => tidy(step.headline_or_text()),
-            StepText::Full => tidy(&full_text(&step.headline, &step.text)),
-        }
-    }
-
     fn tokens_of(&self, text: &str, limit: usize) -> Result<Vec<u32>> {
         if self.hashes_words {
             return Ok(words(text).into_iter().take(limit).map(|hash| (hash >> 32 ^ hash) as u32).collect());
@@ -90,13 +84,13 @@ impl Preprocessor {
     fn cut(&self, text: &str, limit: usize) -> Result<String> {
         match &self.tokenizer {
             Some(tokenizer) => tokenizer.cut(text, limit).map(String::from),
-            None => Ok(text.split(' ').take(limit).join(" ")),
+            None => Ok(first_words(text, limit)),
         }
     }
 
     /// Prepares a step without its media, with at most `limit` tokens.
     fn words_of(&self, title: &str, content: &StepContent, limit: usize) -> Result<Step> {
-        let text = self.text_of(content);
+        let text = content.text_for(self.inputs.step_text);
         let mut step = Step::default();
         match self.form {
             StepForm::Joined if !title.is_empty() => {
@@ -114,19 +108,13 @@ impl Preprocessor {
         Ok(step)
     }
 
-    /// Returns the step's frames or its image, or nothing if it has no media.
-    fn jpegs_of(&self, step: StepContent) -> Jpegs {
-        let Images { image, frames, .. } = step.images;
-        if frames.is_empty() && !image.is_empty() { vec![image] } else { frames }
-    }
-
     fn words_of_all(&self, title: &str, contents: &[StepContent]) -> Result<Vec<Step>> {
         contents.iter().map(|content| self.words_of(title, content, self.inputs.max_tokens.get())).collect()
     }
 
     fn prepare(&self, title: &str, contents: Vec<StepContent>) -> Result<Vec<Step>> {
         let mut steps = self.words_of_all(title, &contents)?;
-        let media = contents.into_iter().map(|content| self.jpegs_of(content));
+        let media = contents.into_iter().map(|content| content.images.into_jpegs());
         let (mut with_media, media): (Vec<&mut Step>, Vec<Jpegs>) =
             steps.iter_mut().zip(media).filter(|(_, jpegs)| !jpegs.is_empty()).unzip();
         for (step, jpegs) in with_media.iter_mut().zip(&media) {
@@ -169,7 +157,7 @@ impl<'a> Preprocessed<'a> {
     /// Reads the frames of each step that the frozen encoder takes.
     fn read_jpegs(&self, procedure: usize) -> Result<Vec<Jpegs>> {
         let steps = self.procedures.read(procedure, self.preprocessor.reads)?;
-        let all = steps.into_iter().map(|step| self.preprocessor.jpegs_of(step));
+        let all = steps.into_iter().map(|step| step.images.into_jpegs());
         Ok(all
             .map(|jpegs| if self.preprocessor.thumbnails.is_some() { VisualInput::Ends.encoded(jpegs) } else { jpegs })
             .collect())
@@ -229,7 +217,7 @@ impl<'a> Preprocessed<'a> {
         let mut texts = Vec::new();
         for procedure in 0..self.count().min(LANGUAGE_SAMPLE) {
             let steps = self.procedures.read(procedure, Contents::NOTHING)?;
-            texts.extend(steps.iter().map(|step| self.preprocessor.text_of(step)));
+            texts.extend(steps.iter().map(|step| step.text_for(self.preprocessor.inputs.step_text)));
         }
         let remedy = match self.preprocessor.form {
             StepForm::Raw => "Name a multilingual --model",

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use hvo_core::ordering::Combination;
 use hvo_core::procedure::Split;
 use hvo_core::settings::TrainSettings;
 use hvo_model::methods::Entry;
+use hvo_source::{Cut, Gap};
 use serde::{Deserialize, Serialize};
 
 use super::{PRETRAIN, Settings};
@@ -21,6 +22,21 @@ pub struct Sources {
     /// An empty path means that there is no such folder.
     pub media: PathBuf,
     pub crawl: Vec<String>,
+    /// This is a number or a word, and an empty string means no cutting.
+    cut: toml::Value,
+    pub gap: Gap,
+    pub align: bool,
+}
+
+impl Sources {
+    pub fn cut(&self) -> Result<Option<Cut>> {
+        let rule = self.cut.as_str().map_or_else(|| self.cut.to_string(), String::from);
+        if rule.is_empty() {
+            return Ok(None);
+        }
+        ensure!(!self.align, "cut and align both make a video's steps; set one of them");
+        Ok(Some(Cut { rule: rule.parse().with_context(|| format!("cut is {rule}"))?, gap: self.gap }))
+    }
 }
 
 /// Text-only pre-training. The model is that of the method being pre-trained.

@@ -18,6 +18,7 @@ use hvo_core::workspace::{Folders, is_name};
 use hvo_data::build::DataSettings;
 use hvo_data::crawl::CrawlSettings;
 use hvo_data::curate::{DatasetSettings, DownloadPolicy, SplitSettings};
+use hvo_data::export::QuestionSettings;
 use hvo_media::MediaSettings;
 use hvo_model::methods::MethodSettings;
 use serde::Deserialize;
@@ -98,6 +99,13 @@ impl Settings {
         InferenceOptions { device, include_seen: self.include_seen, any_language: self.any_language }
     }
 
+    /// What the method that asks chat servers shows them of each step.
+    pub fn question(&self) -> Option<QuestionSettings> {
+        let method = self.methods.values().find(|method| method.inputs().server.is_some())?;
+        let frames = method.table().get("frames")?.as_integer()?.try_into().ok()?;
+        Some(QuestionSettings { inputs: method.inputs().clone(), frames })
+    }
+
     pub fn data(&self) -> DataSettings<'_> {
         DataSettings { media: &self.media, split: &self.split, datasets: &self.datasets }
     }
@@ -107,6 +115,7 @@ impl Settings {
     }
 
     fn validate(&self) -> Result<()> {
+        self.sources.cut().context("in [sources]")?;
         self.crawl.validate().context("in [crawl]")?;
         self.slurm.validate().context("in [slurm]")?;
         self.media.validate().context("in [media]")?;

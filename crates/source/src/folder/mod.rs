@@ -35,6 +35,12 @@ pub fn has_a_number(path: &Path) -> bool {
     Name::of(path).has_a_number()
 }
 
+/// Whether it holds several videos, which may as well be whole recordings as the steps of one procedure.
+pub fn is_folder_of_videos(path: &Path) -> bool {
+    let files = visible_files(path).unwrap_or_default();
+    files.iter().filter(|file| MediaKind::of(file) == Some(MediaKind::Video)).count() > 1
+}
+
 fn is_text(path: &Path) -> bool {
     extension_of(path) == "txt"
 }

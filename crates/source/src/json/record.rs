@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
-use hvo_core::procedure::{Kind, MadeBy, Procedure, Recording, Split, Step};
+use hvo_core::procedure::{Kind, MadeBy, Procedure, Recording, Split, Step, TimedBy};
 use itertools::Itertools;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -69,7 +69,7 @@ pub struct Record {
     pub video: Value,
     pub duration: Value,
     pub speech: Value,
-    pub timed_by: Option<MadeBy>,
+    pub timed_by: Option<TimedBy>,
     #[serde(deserialize_with = "steps_or_headlines")]
     pub steps: Vec<RecordStep>,
     pub alternatives: Option<Vec<Vec<usize>>>,
@@ -210,6 +210,7 @@ impl RecordStep {
             start: unless_blank(&self.start, parse_seconds)?,
             end: unless_blank(&self.end, parse_seconds)?,
             confidence: self.confidence.as_f64(),
+            line: None,
         })
     }
 }

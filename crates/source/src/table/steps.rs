@@ -260,7 +260,7 @@ impl Table<'_> {
             (Some(start), None) if untimed.video.is_some() => time(Column::Duration)?.map(|duration| start + duration),
             (_, end) => end,
         };
-        let step = Step { start, end, ..untimed };
+        let step = Step { start, end, line: crate::line_in(&self.body.sheet.location(row.number)), ..untimed };
         step.validate().map_err(|fault| anyhow!("the step {fault}"))?;
         Ok(step)
     }

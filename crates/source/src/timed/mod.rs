@@ -76,6 +76,9 @@ fn emit(source: &mut Source, video: Option<Url>, chapters: Vec<Cue>) -> Result<(
 
 /// Chapters are preferred to subtitles, because they were written as steps.
 pub fn read_video(source: &mut Source) -> Result<()> {
+    if let Some(cut) = source.options.cut {
+        return crate::cut::read(source, cut);
+    }
     if let Some(narrated) = source.options.narrated {
         return narrated::read(source, narrated);
     }
@@ -97,7 +100,7 @@ pub fn read_chapters(source: &mut Source) -> Result<()> {
     emit_chapters(source, chapters_of(source.path, &sidecars_of(source.path)?)?)
 }
 
-fn own_url(source: &Source) -> Result<Option<Url>> {
+pub fn own_url(source: &Source) -> Result<Option<Url>> {
     source.media.locate(Path::new(source.path.file_name().unwrap_or_default())).map(Some)
 }
 
@@ -115,7 +118,8 @@ fn chapters_of(video: &Path, sidecars: &[Sidecar]) -> Result<Vec<Cue>> {
     }
     ensure!(
         !chapters.is_empty(),
-        "it has no chapters. Put its steps beside it, as {}.vtt or .srt, or import it with --align",
+        "it has no chapters. Put its steps beside it, as {}.vtt or .srt. `hvo import` finds steps in its speech \
+         with --align, and cuts it by rule with --cut 5",
         name_of(video)
     );
     Ok(chapters)

@@ -9,5 +9,5 @@ mod server;
 pub use self::context::{BuildContext, Encoders};
 pub use self::groups::{ContextSettings, PointerSettings, RegionSettings};
 pub use self::method::{ContrastiveKeys, Method};
-pub use self::server::{ContentPart, Server};
+pub use self::server::Server;
 pub(super) use super::registry::{Category, Entry, MethodConfig, StepForm, Values};

@@ -4,8 +4,8 @@
 //! are then tried as a list of two, both ways round. So the work grows with the steps, and not with their pairs.
 
 use anyhow::Result;
+use hvo_core::question::RawStep;
 
-use crate::input::RawStep;
 use crate::ordering::PairOdds;
 
 const EARLY: &str = "Step 1:";

@@ -5,13 +5,14 @@ mod asking;
 mod likelihood;
 
 use anyhow::Result;
+use hvo_core::question::RawStep;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use self::asking::ChatOrderer;
 use super::common::{BuildContext, Category, Entry, Method, MethodConfig, StepForm, Values};
 use crate::encoders::Llama;
-use crate::input::{Batch, RawStep, Step, TrainBatch};
+use crate::input::{Batch, Step, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{Alarm, Calibration, CalibrationState, Evidence, Order, Prediction, Proportion};
 use crate::random::Rng;

@@ -1,10 +1,12 @@
 //! A folder with miniature encoders in which a method trains, and noise for it to train on.
 
+use hvo_core::continuity::ClipEnds;
+use hvo_core::question::RawStep;
+
 use tempfile::TempDir;
 
 use super::*;
 use crate::encoders::miniature;
-use crate::input::{ClipEnds, RawStep};
 
 pub struct Noise(pub Vec<(String, Vec<Step>)>);
 

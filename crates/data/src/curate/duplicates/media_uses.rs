@@ -9,6 +9,7 @@ use hvo_media::{Appearance, MediaKey, MediaPart, Span};
 use itertools::Itertools;
 use url::Url;
 
+use super::excerpts::{self, Frame};
 use super::material::{SourceHashes, key_of, medium_key, sorted_set};
 use super::{MAX_LOOSELY_TIED, media};
 use crate::curate::Kept;
@@ -91,6 +92,24 @@ impl MediaUses {
     /// Yields the groups that use each video from which steps are cut.
     pub fn source_videos(&self) -> impl Iterator<Item = &[usize]> {
         self.files.values().filter(|uses| uses.is_cut).map(|uses| &uses.groups[..])
+    }
+
+    /// Yields the groups of each set of such videos that overlap in time.
+    pub fn overlapping_videos(&self) -> impl Iterator<Item = Vec<usize>> {
+        let mut by_file: BTreeMap<&Digest, Vec<Frame>> = BTreeMap::new();
+        for ((file, part), (appearance, _)) in &self.appearances {
+            let MediaPart::Clip(span) = part else { continue };
+            let (start, Some(end)) = span.seconds() else { continue };
+            let spacing = (end - start) / appearance.signatures().len() as f64;
+            let frame = |(at, signature)| Frame { seconds: start + (at as f64 + 0.5) * spacing, spacing, signature };
+            by_file.entry(file).or_default().extend(appearance.signatures().iter().enumerate().map(frame));
+        }
+        let (files, mut videos): (Vec<&Digest>, Vec<_>) = by_file.into_iter().unzip();
+        videos.iter_mut().for_each(|frames| frames.sort_by(|a, b| a.seconds.total_cmp(&b.seconds)));
+        let groups_of = move |video: usize| &self.files[files[video]].groups;
+        excerpts::overlapping(&videos)
+            .into_iter()
+            .map(move |set| set.into_iter().flat_map(&groups_of).copied().collect())
     }
 
     pub fn clusters(&self) -> Vec<Cluster> {

@@ -1,10 +1,11 @@
 //! Finds duplicates. Groups that duplicate one another are *tied* into a *family*, which stays in one split.
 //!
-//! Translations, near-duplicate text, shared consecutive steps, a shared source video and mostly shared media always
+//! Translations, near-duplicate text, shared consecutive steps, a shared or overlapping source video and mostly shared media always
 //! tie groups. A few shared media tie only small families, since a stock image, or a chain of them, would otherwise tie
 //! the whole corpus.
 
 mod evidence;
+mod excerpts;
 mod material;
 mod media;
 mod media_uses;
@@ -159,6 +160,7 @@ impl DuplicateFinder {
             }
         }
         self.media.source_videos().for_each(|groups| tie(&mut sets, groups, Cause::Media));
+        self.media.overlapping_videos().for_each(|groups| tie(&mut sets, &groups, Cause::Media));
         let clusters = self.media.clusters();
         // Media are compared as files and by their looks, since distinct files that look alike count only once.
         for media in [self.media.sets(&[]), self.media.sets(&clusters)] {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hvo_core::console::note;
-use hvo_core::procedure::Procedure;
+use hvo_core::procedure::{Procedure, TimedBy};
 use hvo_core::workspace::digest::Digest;
 use url::Url;
 
@@ -55,6 +55,7 @@ impl Importer<'_> {
         let is_there = |medium: &Option<Url>| medium.as_ref().is_some_and(|url| file.media.get(url) != Some(&None));
         let steps = || procedure.steps.iter().filter(|step| procedure.timed_by.is_none() || step.is_timed());
         self.summary.imported += 1;
+        self.summary.cut += usize::from(procedure.timed_by == Some(TimedBy::Rule));
         self.summary.steps += procedure.steps.len();
         if steps().all(|step| is_there(&step.video)) {
             self.summary.with_clips += 1;

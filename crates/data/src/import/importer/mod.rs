@@ -10,13 +10,16 @@ use anyhow::{Result, anyhow, bail};
 use hvo_core::console::{Progress, note};
 use hvo_core::procedure::{Procedure, Recording};
 use hvo_core::workspace::digest::Digest;
-use hvo_media::MediaError;
-use hvo_source::{ParsedRecord, ReadOptions, ReadSummary, Unit, Units, UsedFiles, file_url};
+use hvo_media::{MediaError, measure_videos};
+use hvo_source::{
+    CutRule, MediaKind, ParsedRecord, ReadOptions, ReadSummary, Unit, Units, UsedFiles, file_url, is_folder_of_videos,
+};
+use itertools::Itertools;
 use serde::Serialize;
 use tokio::sync::mpsc::{self, Sender};
 use url::Url;
 
-use super::AlignFn;
+use super::{AlignFn, ImportOptions};
 use crate::curate::DownloadPolicy;
 use crate::store::{Blobs, Store, Transaction};
 
@@ -26,6 +29,8 @@ const BATCH: usize = 256;
 const COMMIT_INTERVAL: Duration = Duration::from_secs(2);
 /// The most rejections that one import prints. `hvo status --failed` lists them all.
 const REJECTIONS_SHOWN: usize = 10;
+/// Few procedures have more steps than this.
+const USUAL_STEPS: usize = 15;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
@@ -43,6 +48,8 @@ pub struct Summary {
     /// The number of procedures that alignment timed, and that have a recording but still no times.
     pub aligned: usize,
     pub untimed: usize,
+    /// The number of procedures whose steps were cut by rule.
+    pub cut: usize,
     /// A dry run keeps the first procedure, to show it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first: Option<Procedure>,
@@ -55,7 +62,10 @@ pub struct Importer<'a> {
     /// If this is false, local media stay where they are, except those embedded in the imported file.
     copies_media: bool,
     is_dry_run: bool,
-    pub timer: Option<AlignFn>,
+    timer: Option<AlignFn>,
+    timeout: u32,
+    /// The first folder whose videos may be whole recordings and not steps.
+    pub uncut_folder: Option<PathBuf>,
     pub summary: Summary,
     /// One remote media URL for each private host.
     pub private_urls: Vec<Url>,
@@ -74,6 +84,8 @@ struct InputFile<'a> {
     origin: Url,
     collection: &'a str,
     ids: Vec<String>,
+    /// Whether it gave a procedure of a usual length, whose steps have captions of their own.
+    looks_like_steps: bool,
     /// Maps each local media file seen so far to its URL in the store, or to `None` if it is missing.
     media: HashMap<Url, Option<Url>>,
     /// The local media that the previous import of this file copied, by path, each with its URL and hash.
@@ -81,14 +93,16 @@ struct InputFile<'a> {
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(options: ReadOptions, policy: DownloadPolicy<'a>, blobs: Option<Blobs>, copies_media: bool) -> Self {
+    pub fn new(request: &mut ImportOptions, policy: DownloadPolicy<'a>, blobs: Option<Blobs>) -> Self {
         Self {
-            options,
+            options: request.options.clone(),
             policy,
             is_dry_run: blobs.is_none(),
             blobs,
-            copies_media,
-            timer: None,
+            copies_media: request.copies_media,
+            timer: request.timer.take(),
+            timeout: request.timeout,
+            uncut_folder: None,
             summary: Summary::default(),
             private_urls: Vec::new(),
             first_use: HashMap::new(),
@@ -103,8 +117,11 @@ impl<'a> Importer<'a> {
         self.used.pass_over(others);
         let is_folder = path.is_dir();
         self.options.root = is_folder.then(|| path.to_owned());
+        self.measure_videos(&units)?;
         let mut tx = store.begin().await?;
-        if units.is_empty() {
+        if units.is_empty() && self.options.cut.is_some() {
+            note!("{}: it has no video to cut", path.display());
+        } else if units.is_empty() {
             note!("{}: it has no file that hvo reads, and no numbered clips or images", path.display());
         } else if is_folder {
             for origin in tx.origins_below(collection, &file_url(path)?).await? {
@@ -130,13 +147,31 @@ impl<'a> Importer<'a> {
         tx.commit().await
     }
 
+    /// Measures all the videos that are to be cut at once, since that can use every core.
+    fn measure_videos(&mut self, units: &[Unit]) -> Result<()> {
+        let Some(cut) = self.options.cut else { return Ok(()) };
+        let (videos, others): (Vec<_>, Vec<_>) =
+            units.iter().map(|unit| unit.path.clone()).partition(|path| MediaKind::of(path) == Some(MediaKind::Video));
+        others.iter().for_each(|other| note!("{}: it is no video, so it is read without cutting", other.display()));
+        self.options.footage = measure_videos(videos, cut.rule == CutRule::Shots, self.timeout)?.into();
+        Ok(())
+    }
+
     async fn import_unit(&mut self, outer: &mut Transaction<'_>, unit: &Unit, collection: &str) -> Result<()> {
         let path = &unit.path;
         let origin = file_url(path)?;
         let copies = outer.copies_named_by(&origin, collection).await?.into_iter();
         let copied_before =
             copies.filter_map(|(url, row)| Some((url.to_file_path().ok()?, (url, row.digest)))).collect();
-        let mut file = InputFile { path, origin, collection, ids: Vec::new(), media: HashMap::new(), copied_before };
+        let mut file = InputFile {
+            path,
+            origin,
+            collection,
+            ids: Vec::new(),
+            looks_like_steps: false,
+            media: HashMap::new(),
+            copied_before,
+        };
         let before = self.summary.clone();
         let mut tx = outer.savepoint().await?;
         let mut had_procedures = tx.forget(&file.origin, Some(collection)).await? > 0;
@@ -155,6 +190,9 @@ impl<'a> Importer<'a> {
             self.take(&mut tx, &mut file, batch).await?;
         }
         drop(progress);
+        if !file.looks_like_steps && self.uncut_folder.is_none() && is_folder_of_videos(path) {
+            self.uncut_folder = Some(path.clone());
+        }
 
         let cause = match reader.await? {
             Ok(_) if let Some(original) = file.orphaned_copy() => anyhow!(
@@ -256,6 +294,8 @@ impl<'a> Importer<'a> {
         let location = format!("{}, {location}", file.path.file_name().unwrap_or_default().display());
         self.first_use.insert(key_of(&procedure), FirstUse { location, host });
         file.ids.push(procedure.id.clone());
+        let has_captions = !procedure.steps.iter().map(|step| &step.headline).all_equal();
+        file.looks_like_steps |= has_captions && procedure.steps.len() <= USUAL_STEPS;
         if self.is_dry_run && self.summary.first.is_none() {
             self.summary.first = Some(procedure.clone().redacted());
         }

@@ -16,6 +16,7 @@ impl Thumbnail {
     pub const SIDE: usize = 64;
 
     /// `rgb` is a packed square image, with an even side.
+    #[inline]
     fn new(rgb: &[u8]) -> Self {
         let (pixels, _) = rgb.as_chunks::<3>();
         let side = pixels.len().isqrt();
@@ -31,6 +32,7 @@ impl Thumbnail {
 
     /// The share of cells that differ by more than about `tolerance` levels. Unlike a mean difference, it counts a
     /// moved hand no more than a moved shadow, so the many cells that have stayed the same decide.
+    #[inline]
     pub fn changed_share(&self, other: &Self, tolerance: f32) -> f32 {
         sum_over(&self.cells, &other.cells, |a, b| change(a - b, tolerance)) / self.cells.len() as f32
     }
@@ -41,19 +43,21 @@ impl Thumbnail {
     }
 
     /// The squared Hellinger distance between the histograms, from 0 to 1. Moving the camera changes it little.
+    #[inline]
     pub fn colour_distance(&self, other: &Self) -> f32 {
         sum_over(&self.histogram, &other.histogram, |a, b| (a - b) * (a - b)) / 2.0
     }
 }
 
 /// The Geman-McClure function, which rises from 0, is a half at `tolerance`, and never exceeds 1.
+#[inline]
 fn change(difference: f32, tolerance: f32) -> f32 {
     let square = difference * difference;
     square / (square + tolerance * tolerance)
 }
 
 /// Sums `term` over the values of two vectors. It keeps several partial sums, so that the compiler can use SIMD.
-pub(super) fn sum_over(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+pub fn sum_over(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
     const LANES: usize = 8;
     let [(a, a_rest), (b, b_rest)] = [a, b].map(<[f32]>::as_chunks::<LANES>);
     let mut sums = [0.0; LANES];
@@ -84,6 +88,7 @@ impl ClipEnds {
     }
 
     /// `rgb` holds those four frames one after the other, each as [`Thumbnail::new`] takes it.
+    #[inline]
     pub fn new(rgb: &[u8]) -> Self {
         let size = rgb.len() / 4;
         let [start, after_start, before_end, end] = [0, 1, 2, 3].map(|at| Thumbnail::new(&rgb[at * size..][..size]));
