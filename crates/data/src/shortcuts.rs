@@ -7,6 +7,7 @@ use hvo_core::console::{Progress, count};
 use hvo_core::continuity::{self, ClipEnds};
 use hvo_core::ordering::{Order, Outcome, Prediction, SubsetScores};
 use hvo_core::procedure::{Contents, Split, full_text, letters_of};
+use hvo_media::grid::mean_colours;
 use hvo_media::{images, thumbnails_of_ends};
 use itertools::Itertools;
 use serde::Serialize;
@@ -69,8 +70,9 @@ impl Shortcut {
                 ORDER_WORDS.map(|cue| f64::from(words.iter().any(|word| word == cue))).into()
             }
             Self::Brightness => {
-                let grey = image::imageops::grayscale(&images::from_jpeg(&step.images.image)?);
-                vec![grey.iter().map(|&level| f64::from(level)).sum::<f64>() / grey.len() as f64]
+                let image = images::from_jpeg(&step.images.image)?;
+                let colour = mean_colours(&image, 0..image.width() as usize, 0..image.height() as usize, 1);
+                vec![colour.into_iter().map(f64::from).sum()]
             }
             Self::ClipLength => vec![(step.seconds * 1e3).round().ln_1p()],
         })

@@ -11,6 +11,7 @@ const cards = (() => {
     title: "The same title",
     translation: "A translation",
     media: "The same images or clips",
+    recording: "Overlapping excerpts of one recording",
   };
 
   function routeOf(dataset, { id, collection }, query) {

@@ -56,6 +56,7 @@ pub fn evidence(cause: Cause, groups: [&[Curated]; 2]) -> Vec<[Excerpt; 2]> {
         Cause::Text | Cause::Steps => best(groups.map(texts), word_overlap),
         Cause::Title => best(groups.map(titles), |one, other| (one == other).then_some(0.0)),
         Cause::Translation => best(groups.map(titles), |_, _| Some(0.0)).into_iter().take(1).collect(),
+        Cause::Recording => best(groups.map(files), |_, _| Some(0.0)).into_iter().take(1).collect(),
         Cause::Media => {
             let same = best(groups.map(files), |one, other| (one == other).then_some(0.0));
             if same.is_empty() { similar_media(groups.map(appearances)) } else { same }

@@ -87,9 +87,12 @@ fn change_together(one: &[Frame], other: &[Frame], offset: f64) -> bool {
         return false;
     }
     let error = median(pairs.iter().map(|[own, other]| mean_difference(own, other)));
-    let later = pairs.iter().skip((pairs.len() / 5).max(3));
-    let change = median(pairs.iter().zip(later).map(|([own, _], [later, _])| mean_difference(own, later)));
-    change >= LEAST_CHANGE && error <= MAX_ERROR * change
+    let change_in = |video: usize| {
+        let later = pairs.iter().skip((pairs.len() / 5).max(3));
+        median(pairs.iter().zip(later).map(|(now, later)| mean_difference(&now[video], &later[video])))
+    };
+    let change = change_in(0).min(change_in(1));
+    change >= LEAST_CHANGE && error <= SIMILAR.min(MAX_ERROR * change)
 }
 
 fn median(values: impl Iterator<Item = f32>) -> f32 {
@@ -117,6 +120,19 @@ mod tests {
         let frame =
             |at: usize| Frame { seconds: at as f64 * spacing, spacing, signature: &recording[first + at * stride] };
         (0..100).filter(|at| at % 20 < 16).map(frame).collect()
+    }
+
+    #[test]
+    fn videos_that_both_fade_in_from_black_stay_apart() {
+        let fade_in = |mut recording: Vec<Signature>| {
+            for (at, frame) in recording.iter_mut().enumerate() {
+                *frame = frame.map(|level| if at / 60 % 2 == 0 { 0 } else { level });
+            }
+            recording
+        };
+        let one = fade_in(recording(&mut Rng::new(0)));
+        let other = fade_in(one.iter().map(|_| std::array::from_fn(|cell| 90 + (cell * 37 % 128) as u8)).collect());
+        assert_eq!(overlapping(&[excerpt(&one, 50, 1), excerpt(&other, 50, 1)]), [[0], [1]]);
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! Finds duplicates. Groups that duplicate one another are *tied* into a *family*, which stays in one split.
 //!
-//! Translations, near-duplicate text, shared consecutive steps, a shared or overlapping source video and mostly shared media always
-//! tie groups. A few shared media tie only small families, since a stock image, or a chain of them, would otherwise tie
-//! the whole corpus.
+//! Translations, near-duplicate text, shared consecutive steps, a shared or overlapping source video and mostly shared
+//! media always tie groups. A few shared media tie only small families, since a stock image, or a chain of them, would
+//! otherwise tie the whole corpus.
 
 mod evidence;
 mod excerpts;
@@ -43,6 +43,8 @@ pub enum Cause {
     Steps,
     Title,
     Media,
+    /// The videos are overlapping excerpts of one recording.
+    Recording,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -160,7 +162,7 @@ impl DuplicateFinder {
             }
         }
         self.media.source_videos().for_each(|groups| tie(&mut sets, groups, Cause::Media));
-        self.media.overlapping_videos().for_each(|groups| tie(&mut sets, &groups, Cause::Media));
+        self.media.overlapping_videos().for_each(|groups| tie(&mut sets, &groups, Cause::Recording));
         let clusters = self.media.clusters();
         // Media are compared as files and by their looks, since distinct files that look alike count only once.
         for media in [self.media.sets(&[]), self.media.sets(&clusters)] {
