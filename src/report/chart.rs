@@ -1,16 +1,19 @@
 //! Small charts as SVG and HTML. Their colours come from the style sheet, so they follow the light or dark theme.
 
 use indicatif::HumanCount;
+use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::Route;
+use super::{Route, table};
 
 /// The drawing's size, and the edges of the plot within it.
-const VIEW: &str = "0 0 360 190";
-const LEFT: f64 = 46.0;
-const RIGHT: f64 = 350.0;
+const VIEW: &str = "0 0 360 196";
+const LEFT: f64 = 52.0;
+const RIGHT: f64 = 340.0;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = 152.0;
+/// A line of more points than this has no dots.
+const FEW_POINTS: usize = 30;
 
 /// An axis that starts and ends on round numbers.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,20 +64,26 @@ fn plot(x_label: &str, x_ticks: impl Iterator<Item = (f64, String)>, y: Axis, ma
         svg viewBox=(VIEW) role="img" aria-label={ "A chart over " (x_label) } {
             @for tick in y.ticks() {
                 line.grid x1=(LEFT) x2=(RIGHT) y1=(y.y(tick)) y2=(y.y(tick)) {}
-                text x=(LEFT - 6.0) y=(y.y(tick) + 3.5) text-anchor="end" { (number(tick)) }
+                text x=(LEFT - 6.0) y=(y.y(tick) + 5.0) text-anchor="end" { (number(tick)) }
             }
-            @for (at, label) in x_ticks { text x=(at) y=(BOTTOM + 14.0) text-anchor="middle" { (label) } }
-            text x=((LEFT + RIGHT) / 2.0) y=(BOTTOM + 32.0) text-anchor="middle" { (x_label) }
+            @for (at, label) in x_ticks { text x=(at) y=(BOTTOM + 18.0) text-anchor="middle" { (label) } }
+            text x=((LEFT + RIGHT) / 2.0) y=(BOTTOM + 38.0) text-anchor="middle" { (x_label) }
             (marks)
         }
     }
+}
+
+/// The chart's values as a table, which a finger, a keyboard and a screen reader can reach.
+fn values<'a>(header: impl IntoIterator<Item = &'a str>, rows: impl Iterator<Item = Vec<String>>) -> Markup {
+    let rows = [header.into_iter().map(String::from).collect()].into_iter().chain(rows).collect_vec();
+    html! { details { summary { "Values" } (table(&rows)) } }
 }
 
 pub struct Column {
     pub label: String,
     pub value: f64,
     pub interval: Option<[f64; 2]>,
-    /// Shown on hover.
+    /// The value as it is listed below the chart.
     pub detail: String,
 }
 
@@ -83,16 +92,18 @@ pub fn columns(x_label: &str, columns: &[Column]) -> Markup {
     let width = (RIGHT - LEFT) / columns.len().max(1) as f64;
     let middle = |at: usize| (10.0 * (LEFT + width * (at as f64 + 0.5))).round() / 10.0;
     let half = (0.42 * width).min(22.0).round();
-    let ticks = columns.iter().enumerate().step_by(columns.len().div_ceil(11).max(1));
+    let ticks = columns.iter().enumerate().step_by(columns.len().div_ceil(7).max(1));
     let marks = html! {
-        @for (at, Column { value, interval, detail, .. }) in columns.iter().enumerate() {
-            rect.series-0 x=(middle(at) - half) y=(y.y(*value)) width=(2.0 * half) height=(number(BOTTOM - y.y(*value))) rx="1.5" {
-                title { (detail) }
-            }
+        @for (at, Column { value, interval, .. }) in columns.iter().enumerate() {
+            rect.series-0 x=(middle(at) - half) y=(y.y(*value)) width=(2.0 * half) height=(number(BOTTOM - y.y(*value))) rx="1.5" {}
             @if let Some([low, high]) = interval { line.whisker x1=(middle(at)) x2=(middle(at)) y1=(y.y(*low)) y2=(y.y(*high)) {} }
         }
     };
-    plot(x_label, ticks.map(|(at, column)| (middle(at), column.label.clone())), y, marks)
+    let rows = columns.iter().map(|column| vec![column.label.clone(), column.detail.clone()]);
+    html! {
+        (plot(x_label, ticks.map(|(at, column)| (middle(at), column.label.clone())), y, marks))
+        (values([x_label, ""], rows))
+    }
 }
 
 /// Uses about 16 bins of a round width. The last bin also takes the top 1% of values, which would flatten the rest.
@@ -107,7 +118,7 @@ pub fn histogram(x_label: &str, mut values: Vec<f64>, smallest_bin: f64) -> Mark
         let count = values.iter().filter(|&&value| bin(value).min(last) == at).count();
         let is_open = at == last && values.last().is_some_and(|&highest| bin(highest) > last);
         let label = number(at as f64 * width) + if is_open { "+" } else { "" };
-        Column { detail: format!("from {label}: {count}"), label, value: count as f64, interval: None }
+        Column { detail: count.to_string(), label, value: count as f64, interval: None }
     };
     columns(x_label, &(first..=last).map(column).collect::<Vec<_>>())
 }
@@ -142,15 +153,28 @@ fn legend(series: &[Series]) -> Markup {
 
 fn marks(series: &[Series], place: impl Fn(f64) -> f64, y: Axis) -> Markup {
     html! {
-        @for (at, (name, points)) in series.iter().enumerate() {
+        @for (at, (_, points)) in series.iter().enumerate() {
             g class={ "series-" (at) } {
                 polyline points={ @for [a, b] in points { (place(*a)) "," (y.y(*b)) " " } } {}
-                @for [a, b] in points.iter().filter(|_| points.len() <= 30) {
-                    circle cx=(place(*a)) cy=(y.y(*b)) r="2.5" { title { (name) " at " (a) ": " (format!("{b:.3}")) } }
+                @for [a, b] in points.iter().filter(|_| points.len() <= FEW_POINTS) {
+                    circle cx=(place(*a)) cy=(y.y(*b)) r="2.5" {}
                 }
             }
         }
     }
+}
+
+/// A long curve is listed at a few of its points.
+fn values_of(x_label: &str, series: &[Series]) -> Markup {
+    let xs = series.iter().take(1).flat_map(|(_, points)| points).map(|[x, _]| *x).collect_vec();
+    let cell = |points: &[[f64; 2]], x: f64| match points.iter().find(|point| point[0] == x) {
+        Some([_, y]) if y.abs() < 10.0 => format!("{y:.3}"),
+        Some([_, y]) => format!("{y:.1}"),
+        None => "-".into(),
+    };
+    let row = |&x: &f64| [number(x)].into_iter().chain(series.iter().map(|(_, points)| cell(points, x))).collect();
+    let header = [x_label].into_iter().chain(series.iter().map(|(name, _)| *name));
+    values(header, xs.iter().step_by(xs.len().div_ceil(FEW_POINTS).max(1)).map(row))
 }
 
 pub fn lines(x_label: &str, series: &[Series]) -> Markup {
@@ -158,7 +182,7 @@ pub fn lines(x_label: &str, series: &[Series]) -> Markup {
     let x = Axis::over(points().map(|[x, _]| *x), 1.0);
     let y = Axis::over(points().map(|[_, y]| *y), 1e-3);
     let ticks = x.ticks().map(|tick| (x.x(tick), number(tick)));
-    html! { (plot(x_label, ticks, y, marks(series, |value| x.x(value), y))) (legend(series)) }
+    html! { (plot(x_label, ticks, y, marks(series, |value| x.x(value), y))) (legend(series)) (values_of(x_label, series)) }
 }
 
 /// Plots scores over the values of a setting, spaced evenly. The first series must have every value, in order.
@@ -168,7 +192,7 @@ pub fn sweep(x_label: &str, series: &[Series]) -> Markup {
     let place = |value: f64| x.x(tried.partition_point(|&other| other < value) as f64);
     let y = Axis::over(series.iter().flat_map(|(_, points)| points).map(|[_, y]| *y), 1e-3);
     let ticks = tried.iter().map(|&value| (place(value), number(value)));
-    html! { (plot(x_label, ticks, y, marks(series, place, y))) (legend(series)) }
+    html! { (plot(x_label, ticks, y, marks(series, place, y))) (legend(series)) (values_of(x_label, series)) }
 }
 
 /// Plots points that are centred on 0, without axes, since their coordinates have no unit.
@@ -203,7 +227,8 @@ mod tests {
     fn a_histogram_counts_every_value_once_and_an_outlier_does_not_widen_it() {
         let values = (0..300).map(|at| f64::from(2 + at % 3)).chain([5_000.0]).collect();
         let chart = histogram("steps", values, 1.0).into_string();
-        let bins: Vec<&str> = chart.split("<title>").skip(1).flat_map(|rest| rest.split('<').next()).collect();
-        assert_eq!(bins, ["from 2: 100", "from 3: 100", "from 4+: 101"]);
+        let rows = chart.split_once("<tbody>").unwrap().1;
+        let cells = rows.split('>').flat_map(|rest| rest.split('<').next()).filter(|text| !text.is_empty());
+        assert_eq!(cells.collect_vec(), ["2", "100", "3", "100", "4+", "101"]);
     }
 }

@@ -6,6 +6,7 @@ mod catalogue;
 mod chart;
 mod datasets;
 mod gallery;
+mod marks;
 mod route;
 #[cfg(feature = "train")]
 mod runs;
@@ -22,16 +23,15 @@ use hvo_core::settings::{DatasetKind, DeviceChoice};
 use hvo_core::workspace::files::create_folder;
 use hvo_core::workspace::output::{InputFiles, Output};
 use hvo_core::workspace::{Workspace, names_in};
-use hvo_data::curate::LeaveOutList;
 use hvo_data::dataset::{Dataset, MANIFEST};
 use hvo_data::export::SourceFiles;
 use hvo_data::store::block_on;
 use hvo_run::settings::{InferenceOptions, Settings};
-use itertools::Itertools;
 use maud::{DOCTYPE, Markup, html};
 
 use self::catalogue::{Catalogue, RunDoubts};
 use self::gallery::Gallery;
+use self::marks::Marks;
 use self::route::Route;
 
 const PAGE: &str = "index.html";
@@ -78,18 +78,16 @@ pub struct Options {
     pub split: Split,
     pub thumbnails: usize,
     pub inference: InferenceOptions,
-    /// The lines of the existing files of marks, which a newly saved file must keep.
-    marks: Vec<String>,
+    marks: Marks,
 }
 
 impl Options {
     pub fn new(settings: &Settings, device: DeviceChoice) -> Result<Self> {
-        let marks = settings.data().marks()?.values().flat_map(LeaveOutList::lines).unique().map(Into::into).collect();
         Ok(Self {
             split: settings.score_on,
             thumbnails: THUMBNAILS,
             inference: settings.inference_options(device),
-            marks,
+            marks: Marks::of(settings)?,
         })
     }
 }
@@ -129,13 +127,13 @@ pub fn write(workspace: &Workspace, folder: &Path, options: &Options) -> Result<
         View::new("shortcuts", "Shortcuts", shortcuts::section(workspace, &datasets, options)?),
     ]);
     views.extend(views_of_runs);
-    views.push(View::new("marks", "Marks", views::marks()));
+    views.push(View::new("marks", "Marks", options.marks.section(&datasets)?));
     let publish = || {
         SCRIPTS
             .iter()
             .chain([&("style.css", STYLE)])
             .try_for_each(|(name, text)| fs::write(partial.join(name), text))?;
-        fs::write(partial.join(SAVED_MARKS), format!("marks.take({});\n", serde_json::json!(options.marks)))?;
+        fs::write(partial.join(SAVED_MARKS), options.marks.script())?;
         fs::write(output.staging().join(PAGE), printable(&frame(&views, &datasets).into_string()))?;
         output.publish(&InputFiles::default())
     };
@@ -184,15 +182,17 @@ fn table(rows: &[impl AsRef<[String]>]) -> Markup {
 /// `label` is given the number of each row below the header, and its first cell.
 fn table_labelled(rows: &[impl AsRef<[String]>], label: impl Fn(usize, &str) -> Markup) -> Markup {
     // A confidence interval is shown in smaller type than its value.
-    let cell = |text: &str| {
+    // A phone has no room for the counts before the scores.
+    let is_count = |column: usize| ["n", "groups"].contains(&rows[0].as_ref()[column].as_str());
+    let cell = |column: usize, text: &str| {
         let (value, interval) = text.split_at(text.find(" [").unwrap_or(text.len()));
-        html! { td { (value) small { (interval) } } }
+        html! { td.count[is_count(column)] { (value) small { (interval) } } }
     };
     html! {
         .scrolls tabindex="0" { table {
-            thead { @for row in &rows[..1] { tr { @for text in row.as_ref() { th { (text) } } } } }
+            thead { @for row in &rows[..1] { tr { @for (column, text) in row.as_ref().iter().enumerate() { th.count[is_count(column)] { (text) } } } } }
             tbody { @for (at, row) in rows[1..].iter().map(AsRef::as_ref).enumerate() {
-                tr { th { (label(at, &row[0])) } @for text in &row[1..] { (cell(text)) } }
+                tr { th { (label(at, &row[0])) } @for (column, text) in row.iter().enumerate().skip(1) { (cell(column, text)) } }
             } }
         } }
     }
@@ -206,6 +206,7 @@ fn glossary() -> Markup {
         ("tau", "Kendall's tau, over all pairs of steps: 1 for the right order, 0 by chance, and −1 for its reverse."),
         ("LCS", "The longest run of steps that are in the right order, with gaps allowed, as a share of all."),
         ("n, groups", "The procedures that are scored, and their articles. Short ones have 3 steps or fewer."),
+        ("R@1, among", "How often a step's media find its own text first, and among how many texts."),
         ("[ ]", "A 95% interval, from resampling groups. Where two overlap much, the difference may be chance."),
     ];
     html! { dl.glossary { @for (term, meaning) in terms { dt { (term) } dd { (meaning) } } } }

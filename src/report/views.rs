@@ -6,7 +6,7 @@ fn choice(name: &str, label: &str) -> Markup {
     html! { select name=(name) aria-label=(label) {} }
 }
 
-fn list(controls: Markup) -> Markup {
+pub fn list(controls: Markup) -> Markup {
     html! {
         form { (controls) }
         .pager { span role="status" {} a.button rel="prev" { "Previous" } a.button rel="next" { "Next" } }
@@ -45,16 +45,5 @@ pub fn duplicates() -> Markup {
     html! {
         p { "Articles that repeat one another's text or media, or translate one another. The split keeps each set on one side." }
         (list(html! { (choice("dataset", "Dataset")) (choice("cause", "Cause")) }))
-    }
-}
-
-pub fn marks() -> Markup {
-    html! {
-        p {
-            "These are marked to be left out. The browser remembers them, and the file is what counts. Save it beside the \
-             workspace's hvo.toml, add these lines there, and run " code { "hvo build" } "."
-        }
-        pre {}
-        (list(html! { button name="save" type="button" { "Save marks.jsonl" } }))
     }
 }

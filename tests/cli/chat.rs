@@ -21,6 +21,10 @@ fn refusing(status: u16, error: Value) -> Reply {
 }
 
 fn sorting(asked: &Asked) -> Reply {
+    saying(&alphabetical(asked))
+}
+
+fn alphabetical(asked: &Asked) -> String {
     let prompt: String = match &request(asked)["messages"][0]["content"] {
         Value::Array(blocks) => blocks.iter().filter_map(|block| block["text"].as_str()).collect(),
         text => text.as_str().unwrap().into(),
@@ -31,7 +35,7 @@ fn sorting(asked: &Asked) -> Reply {
     };
     let mut steps: Vec<_> = prompt.lines().filter_map(step).collect();
     steps.sort();
-    saying(&json!(steps.iter().map(|(_, number)| number).collect::<Vec<_>>()).to_string())
+    json!(steps.iter().map(|(_, number)| number).collect::<Vec<_>>()).to_string()
 }
 
 /// With one model.
@@ -120,6 +124,46 @@ fn what_may_pass_is_tried_again_and_what_will_not_is_named() {
     });
     lab.fails(&order_at(&several), 1, "Name one after a #: a, b:7");
     lab.ok(&format!("{}/v1#b:7", order_at(&several)));
+}
+
+#[test]
+fn each_server_s_way_of_limiting_and_answering_gives_the_order() {
+    let lab = lab();
+    let requests_until_ordered = |site: Site| {
+        assert_eq!(lab.json(&order_at(&site))["procedures"][0]["order"], json!([1, 3, 0, 2]));
+        site.log().iter().filter(|asked| asked.path == COMPLETIONS).map(request).collect::<Vec<_>>()
+    };
+    let refusing_any_of = |names: &'static [&str]| {
+        serve(move |asked| match names.iter().any(|name| request(asked).get(name).is_some()) {
+            true => refusing(400, json!({"message": "The maximum context length is 4096 tokens."})),
+            false => sorting(asked),
+        })
+    };
+    assert!(requests_until_ordered(serve(sorting)).iter().all(|request| request["max_tokens"] == 8_192));
+    let requests = requests_until_ordered(refusing_any_of(&["max_tokens"]));
+    assert_eq!(requests.last().unwrap()["max_completion_tokens"], 8_192);
+    requests_until_ordered(refusing_any_of(&["max_tokens", "max_completion_tokens"]));
+    requests_until_ordered(serve(|asked| {
+        let parts = json!([{"type": "thinking", "text": "["}, {"type": "text", "text": alphabetical(asked)}]);
+        Reply::ok(json!({"choices": [{"message": {"content": parts}}], "error": null}).to_string())
+    }));
+    let limited = json!({"message": "Slow down.", "code": 429, "details": [{"retryDelay": "0s"}]});
+    let at_first = serve(move |asked| if asked.earlier == 0 { refusing(200, limited.clone()) } else { sorting(asked) });
+    lab.ok(&order_at(&at_first)).says("again in 0.0 s").says("429 Too Many Requests: Slow down.");
+
+    let thinking = json!({"choices": [{"finish_reason": "length", "message": {"content": null, "reasoning": "Hm"}}]});
+    let site = serve(move |_| Reply::ok(thinking.to_string()));
+    lab.fails(&order_at(&site), 1, "ran out of tokens while thinking");
+}
+
+#[test]
+fn a_stalled_server_is_named_once() {
+    let site = serve(|asked| {
+        std::thread::sleep(std::time::Duration::from_secs(13));
+        sorting(asked)
+    });
+    let lab = lab();
+    assert_eq!(lab.ok(&order_at(&site)).stderr.matches("Still waiting for the chat server").count(), 1);
 }
 
 #[test]

@@ -35,6 +35,13 @@ fn each_procedure_is_tested_once_and_with_its_group_and_its_copies() {
     assert!(fold_of.iter().all(|(id, fold)| fold_of[id.trim_start_matches("copy-")] == *fold));
 
     assert_eq!(lab.ok("train word-counts --folds 4 --json").says("already trained").json(), pooled);
+    assert_eq!(lab.json("eval word-counts --predictions all.jsonl"), pooled);
+    assert_eq!(records_in(&lab.read("all.jsonl")).len(), 45);
+    lab.ok("report");
+    let page = lab.read("hvo-data/report/index.html");
+    let runs = page.split(r#"data-view="runs""#).nth(1).unwrap().split("</section>").next().unwrap();
+    assert_eq!(runs.matches("<table").count(), 1);
+    assert!(runs.contains(&format!("<td>{:.3}<", pooled["all"]["tau"].as_f64().unwrap())), "{runs}");
     lab.fails("train word-counts --folds 5", 1, "Name a new run with --run");
     lab.fails("train word-counts --folds 21 --run many", 1, "the dataset has 20");
 }

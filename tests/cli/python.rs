@@ -125,14 +125,18 @@ fn the_report_works_in_chromium_and_keeps_text_as_text() {
     lab.ok("report --set dataset.pairwise.filters.leave_out=filed.jsonl");
     python(&lab, "loaders", "report.py", &["hvo-data/report/index.html"]);
 
-    // The browser has saved its marks.
-    lab.ok("build --set media.frames=4 --set dataset.pairwise.filters.leave_out=marks.jsonl");
+    // The browser has saved its marks, and the page's lines and command.
+    lab.write("hvo-data/filed.jsonl", lab.read("marks.jsonl"));
+    lab.write("hvo-data/hvo.toml", lab.read("lines.toml"));
+    let before = lab.json("stats")["datasets"]["wikihvo"]["fingerprint"].take();
+    lab.ok(lab.read("command.txt").strip_prefix("hvo ").unwrap());
+    assert!(before.is_string() && lab.json("stats")["datasets"]["wikihvo"]["fingerprint"] == before);
     assert_eq!(lab.json("stats")["datasets"]["pairwise"]["rejected"]["marked"], 1);
 }
 
 #[test]
 #[ignore = "needs Python's packages and Chromium"]
-fn a_click_in_chromium_plays_an_aligned_step() {
+fn an_alignment_is_played_and_corrected_in_chromium_and_its_record_is_imported() {
     let lab = with_tea();
     let name = "a #1 & 100%?.webm";
     std::fs::rename(lab.path("tea.webm"), lab.path(name)).unwrap();
@@ -140,6 +144,15 @@ fn a_click_in_chromium_plays_an_aligned_step() {
     let line = format!("align '{name}' --steps steps.txt --subtitles tea.vtt --out pages/tea.html");
     lab.write("result.json", lab.json(&line).to_string());
     python(&lab, "loaders", "alignment_page.py", &["pages/tea.html", "result.json"]);
+    let record: serde_json::Value = serde_json::from_str(&lab.read("corrected.jsonl")).unwrap();
+    let given: serde_json::Value = serde_json::from_str(&lab.read("result.json")).unwrap();
+    let steps = &record["steps"];
+    let moved = steps[0]["start"].as_f64().unwrap() - given["procedures"][0]["steps"][0]["start"].as_f64().unwrap();
+    assert!((moved - 1.0).abs() < 0.06 && steps[0]["end"] == 30 && steps[1]["start"] == 30, "{steps}");
+    assert!(steps[2]["start"].is_null() && record["timed_by"] == "person");
+    lab.ok("import corrected.jsonl");
+    let stats = lab.json("build --dataset wikihvo --split 1:0:0 --set media.frame_size=32").to_string();
+    assert!(stats.contains(r#""steps":3"#) && !stats.contains("timed_by_model"), "{stats}");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 use tiny_http::{Header, Response, Server};
 
+use crate::support::site::{Manner, Reply, Site};
 use crate::support::{Lab, Ran, noise_records, wait_until};
 use crate::train::with_dataset;
 
@@ -75,6 +76,31 @@ fn a_dataset_on_a_web_server_trains_as_it_does_in_its_folder_and_damage_is_never
 }
 
 #[test]
+fn a_cut_download_is_tried_again_and_a_denied_pointer_is_absent() {
+    let author = with_dataset(noise_records(0..10), "8:1:1");
+    let folder = author.path("hvo-data/datasets");
+    let site = Site::serve(move |asked| {
+        let Ok(bytes) = std::fs::read(folder.join(asked.path.trim_start_matches("/lab/"))) else {
+            return Reply::status(403);
+        };
+        let range = format!("bytes 0-{}/{}", bytes.len() - 1, bytes.len());
+        let reply = Reply::ok(bytes).header("Last-Modified", "Wed, 21 Oct 2015 07:28:00 GMT");
+        // S3 always gives an ETag, and this web server does not.
+        let reply = if asked.headers.contains("x-amz") { reply.header("ETag", "1") } else { reply };
+        let reply = if asked.headers.contains("range:") {
+            reply.with_status(206).header("Content-Range", &range)
+        } else {
+            reply
+        };
+        reply.in_manner(if asked.earlier == 0 { Manner::CutShort } else { Manner::Whole })
+    });
+    let reader = Lab::new();
+    reader.ok(&format!("verify --dataset {}", site.url("/lab/wikihvo"))).says("again in 0.5 s");
+    Ran::of(reader.command("stats --dataset s3://lab/wikihvo").envs(variables(&site.origin, SECRET)).spawn().unwrap())
+        .ok();
+}
+
+#[test]
 fn the_cache_keeps_to_its_limit() {
     let long = |id: usize| json!({"id": id, "steps": [format!("a{id} {}", "x".repeat(30_000)), format!("b{id}")]});
     let author = with_dataset((0..200).map(long), "1:0:0 --groups-only");
@@ -104,6 +130,10 @@ fn an_address_with_a_secret_is_refused_and_not_repeated() {
 const KEY: &str = "dummy-access-key";
 const SECRET: &str = "dummy-secret-key";
 
+fn variables<'a>(endpoint: &'a str, secret: &'a str) -> [(&'static str, &'a str); 3] {
+    [("AWS_ENDPOINT_URL", endpoint), ("AWS_ACCESS_KEY_ID", KEY), ("AWS_SECRET_ACCESS_KEY", secret)]
+}
+
 struct Minio {
     server: Child,
     endpoint: String,
@@ -130,9 +160,7 @@ impl Minio {
     }
 
     fn run_with(&self, secret: &str, lab: &Lab, line: &str) -> Ran {
-        let variables =
-            [("AWS_ENDPOINT_URL", &*self.endpoint), ("AWS_ACCESS_KEY_ID", KEY), ("AWS_SECRET_ACCESS_KEY", secret)];
-        let ran = Ran::of(lab.command(line).envs(variables).spawn().unwrap());
+        let ran = Ran::of(lab.command(line).envs(variables(&self.endpoint, secret)).spawn().unwrap());
         assert!(
             ![KEY, secret].iter().any(|word| ran.stdout.contains(word) || ran.stderr.contains(word)),
             "{}",
@@ -184,6 +212,11 @@ fn a_reader_of_s3_sees_one_whole_version_and_a_run_keeps_its_own() {
     s3.run(&reader, "verify --dataset s3://lab/sets/wikihvo").ok();
     assert_eq!(s3.run(&reader, "eval vota --json").ok().json(), scores);
     s3.run(&reader, &format!("{TRAIN} --dataset s3://lab/sets/wikihvo/")).ok().says("is already trained");
+
+    let mut unconditional = author.command("export --out s3://lab/plain");
+    unconditional.envs(variables(&s3.endpoint, SECRET)).env("AWS_CONDITIONAL_PUT", "disabled");
+    Ran::of(unconditional.spawn().unwrap()).ok().says("no conditional writes");
+    s3.run(&reader, "stats --dataset s3://lab/plain").ok();
 
     s3.run_with("a-wrong-secret", &reader, "stats --dataset s3://lab/sets/wikihvo")
         .says("is refused: check AWS_ACCESS_KEY_ID");

@@ -58,7 +58,7 @@ fn the_audit_finds_a_planted_shortcut_and_no_other() {
         lab.ok("build --require text --split 1:1:0 --groups-only");
         lab.ok("report");
         let page = lab.read("hvo-data/report/index.html");
-        let cell = page.split(cue).nth(1).unwrap().split("<td>").nth(5).unwrap();
+        let cell = page.split(&format!("<th>{cue}")).nth(1).unwrap().split("<td>").nth(3).unwrap();
         cell.split('<').next().unwrap().parse::<f64>().unwrap()
     };
     let shrinking = ["Cut it up small.", "Fry it.", "Eat."];
@@ -146,4 +146,28 @@ fn folds_doubt_the_procedures_that_were_reversed_and_no_run_judges_what_it_train
     doubted.sort_unstable();
     assert_eq!(doubted, REVERSED);
     assert_eq!(judgement["doubts"][0], json!([0, judgement["doubts"][0][1]]), "the list begins with it");
+}
+
+#[test]
+fn only_real_images_count_towards_the_limit_and_only_a_procedure_without_its_images_says_so() {
+    let lab = Lab::new();
+    let record = |(number, mut record): (usize, serde_json::Value)| {
+        if number < 4 {
+            let name = format!("{number}.png");
+            image::RgbImage::from_fn(32, 32, |x, y| [(x * y * (number as u32 + 1)) as u8; 3].into())
+                .save(lab.path(&name))
+                .unwrap();
+            record["steps"][0] = json!({"text": format!("Look at figure {name}"), "image": name});
+        }
+        record
+    };
+    lab.write_records("a.jsonl", noise_records(0..30).enumerate().map(record).collect::<Vec<_>>());
+    lab.ok("import a.jsonl");
+    lab.ok("build --require text --split 1:0:0 --groups-only --set dataset.pairwise.enabled=false");
+    let shown_and_lacking = |limit: usize| {
+        lab.ok(&format!("report --thumbnails {limit}"));
+        let cards = lab.read("hvo-data/report/report-files/0-cards-0.js");
+        ["\"still\"", "lacksItsImages"].map(|key| cards.matches(key).count())
+    };
+    assert_eq!([shown_and_lacking(4), shown_and_lacking(3)], [[4, 0], [3, 1]]);
 }

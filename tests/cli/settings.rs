@@ -126,3 +126,14 @@ fn a_run_waits_for_its_own_start_and_not_for_one_whose_name_begins_alike() {
     let due = stages.as_array().unwrap().iter().filter(|stage| stage["state"] == "due");
     assert_eq!(due.map(|stage| &stage["stage"]).collect::<Vec<_>>(), ["train a-too", "eval a-too", "report"]);
 }
+
+#[test]
+fn a_wrong_value_s_message_names_the_values_that_are_allowed() {
+    let lab = Lab::new();
+    for value in ["[\"video\"]", "3", "true", "\"clips\""] {
+        lab.write("hvo-data/hvo.toml", format!("dataset.wikihvo.require = {value}"));
+        lab.fails("settings", 1, &format!("require is wrong: it is {value}, but must be one of `text`, `image`"));
+        lab.write("hvo-data/hvo.toml", format!("joint.train.schedule = {value}"));
+        lab.fails("settings", 1, "but must be `linear` or `steps`");
+    }
+}

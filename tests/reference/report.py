@@ -9,6 +9,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from urllib.parse import parse_qs
 
 from PIL import Image, ImageStat
 from playwright.sync_api import expect, sync_playwright
@@ -79,12 +80,20 @@ def check_filters(page):
     shown(page, "[name=category]").select_option("")
 
     # These words are in steps, and in no title.
-    for words, found, hit in [("MARMAL", 2, "marmalade"), ("cre\u0300me 定", 1, "Crème")]:
+    for words, found, hit in [("MARMAL", 2, "marmalade"), ("cre\u0300me 定", 1, "Crème"), ("creme", 1, "Crème")]:
         shown(page, "[name=search]").fill(words)
         expect(status(page)).to_contain_text(f"{found} procedure")
         expect(cards.first.locator("mark").first).to_have_text(hit)
     shown(page, "[name=search]").fill("boil egg")
     expect(cards.first).to_contain_text("Boil an Egg")
+    assert page.evaluate("""search.marked("Don’t stir the tea", search.hits("don't")).length""") == 3
+
+    opener = cards.first.locator(".opens").first
+    opener.click()
+    expect(page.get_by_role("dialog")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(shown(page, "h1")).to_have_text("Procedures")
+    expect(opener).to_be_focused()
 
 
 def check_that_the_place_is_kept(page):
@@ -154,13 +163,36 @@ def check_marks(page):
     shown(page, ".mark").click()
     page.reload()
     open_tab(page, "Marks")
-    expect(status(page)).to_have_text("1 mark")
+    expect(shown(page, ".facts")).to_contain_text("from tutorial")
+    for marks in ["0 marks", "1 mark"]:
+        shown(page, ".mark").click()
+        expect(status(page)).to_have_text(marks)
+    Path("lines.toml").write_text(shown(page, ".lines").inner_text())
+    Path("command.txt").write_text(shown(page, ".command").inner_text())
     with page.expect_download() as download:
-        page.get_by_text("Save marks.jsonl").click()
+        page.get_by_text("Save filed.jsonl").click()
     download.value.save_as("marks.jsonl")
     mark, filed = map(json.loads, Path("marks.jsonl").read_text().splitlines())
     assert filed == {"id": "of another workspace"}
     assert mark == {"id": "a&b=#1", "collection": "tutorial", "title": "Set up the printer"}
+
+
+def check_that_the_file_wins(page, file):
+    """A later report's file lacks the mark that was saved, and has one that was ticked and unticked here."""
+    open_tab(page, "Procedures")
+    shown(page, "[name=search]").fill("boil egg")
+    expect(shown(page, ".card").first).to_contain_text("Boil an Egg")
+    shown(page, ".mark").first.dblclick()
+    [egg] = parse_qs(shown(page, ".card h2 a").first.get_attribute("href").replace("/", "&"))["id"]
+    script = file.parent / "report-files/filed-marks.js"
+    before = script.read_text()
+    script.write_text(f"marks.take({json.dumps([json.dumps({'id': egg})])});")
+    os.utime(file, (0, file.stat().st_mtime + 60))
+    page.reload()
+    open_tab(page, "Marks")
+    expect(status(page)).to_have_text("1 mark")
+    expect(shown(page, ".card")).to_contain_text("Boil an Egg")
+    script.write_text(before)
 
 
 def check_links(page):
@@ -183,16 +215,25 @@ def check_links(page):
     open_tab(page, "Doubts")
     expect(shown(page, ".card").first).to_contain_text("before step")
     assert shown(page, ".card").first.locator(".suspect").count() == 2
+    judge = shown(page, "[name=judge] option").last.inner_text()
+    shown(page, "[name=judge]").select_option(judge)
+    expect(shown(page, ".card .warning a").first).to_have_text(judge)
+    shown(page, ".card h2 a").first.click()
+    expect(shown(page, ".whole > .warning a")).to_have_text(judge)
 
     open_tab(page, "Runs")
     taus = [float(cell.split()[0]) for cell in shown(page, "tbody td:nth-child(6)").all_inner_texts()]
     assert len(taus) == 2 and taus[0] >= taus[1]
-    expect(shown(page, "tbody tr").first).to_contain_text("best")
+    expect(shown(page, "tbody tr").first).to_contain_text("best" if taus[0] > taus[1] else "tied")
+    expect(shown(page, "tbody td:nth-child(6)").first).to_be_in_viewport(ratio=1)
     expect(page.get_by_text("unaligned: without alignment")).to_be_visible()
     assert_fits(page)
     shown(page, "tbody a").first.click()
     expect(shown(page, "h2").first).to_have_text("The worst mistakes")
     assert_fits(page)
+    assert shown(page, "svg text").first.bounding_box()["height"] >= 12
+    shown(page, "summary").first.click()
+    expect(shown(page, "details[open] tbody tr").first).to_be_visible()
     mistake = shown(page, "figcaption a").first
     name = mistake.inner_text()
     mistake.click()
@@ -207,7 +248,7 @@ def main(file):
         quiet = ["--disable-background-networking", "--disable-component-update"]
         browser = playwright.chromium.launch(executable_path=os.environ["CHROMIUM"], args=quiet)
         backgrounds, faults = set(), []
-        for scheme, width in [("light", 1280), ("dark", 390)]:
+        for scheme, width in [("light", 1280), ("dark", 375)]:
             page = browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 800}, offline=True)
             page.on("pageerror", lambda error: faults.append(error))
             page.on("requestfailed", lambda request: "ABORTED" in request.failure or faults.append(request.url))
@@ -219,6 +260,7 @@ def main(file):
             check_that_the_place_is_kept(page)
             check_a_whole_procedure(page)
             check_marks(page)
+            check_that_the_file_wins(page, Path(file))
             check_links(page)
             assert page.title().endswith("hvo report")
             backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))

@@ -1,5 +1,9 @@
 //! The question that asks a chat model for an order, and the reading of its reply. Servers and exports share both.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::ordering::Order;
 
 /// A step's text and JPEGs, as a prompt shows them.
@@ -48,9 +52,20 @@ fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string().replace('<', "\\u003c").replace('[', "\\u005b")
 }
 
+/// What follows a model's thinking, or `None` if that never ends.
+pub fn after_thinking(reply: &str) -> Option<&str> {
+    // The last two of each are of OpenAI's harmony format, with its special tokens and without.
+    static START: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"<think(ing)?>|\[THINK\]|<\|channel\|>analysis|^analysis\p{Lu}").expect("the pattern is valid")
+    });
+    const ENDS: [&str; 5] = ["</think>", "</thinking>", "[/THINK]", "<|channel|>final<|message|>", "assistantfinal"];
+    let answer = ENDS.iter().fold(reply, |rest, end| rest.rsplit(end).next().unwrap_or(rest));
+    (!START.is_match(answer)).then(|| answer.trim().trim_end_matches("<|return|>"))
+}
+
 /// The last list of numbers in a reply, after any thinking, if it has each of the steps once.
 pub fn order_in(reply: &str, steps: usize) -> Option<Order> {
-    let answer = reply.rsplit("</think>").next().filter(|answer| !answer.contains("<think>"))?;
+    let answer = after_thinking(reply)?;
     let list = match answer.rsplit_once('[') {
         Some((_, rest)) => rest.split_once(']')?.0,
         None => answer.trim().trim_end_matches('.'),
@@ -73,6 +88,9 @@ mod tests {
             "```json\n[\n 2,\n 3,\n 1\n]\n```",
             r#"{"order": ["2", "3", "1"]}"#,
             "<think>Maybe [1, 2, 3]?</think> It is [2,3,1], I think.",
+            "[THINK][1, 2, 3][/THINK]2, 3, 1",
+            "analysisMaybe [1, 2, 3].assistantfinal2, 3, 1",
+            "<|channel|>analysis<|message|>[1, 2, 3]<|end|><|channel|>final<|message|>2, 3, 1<|return|>",
         ];
         for reply in good {
             assert_eq!(order_in(reply, 3).unwrap().positions(), [1, 2, 0], "{reply}");
@@ -80,6 +98,7 @@ mod tests {
         for reply in ["", "[]", "[1, 2]", "[1, 2, 2]", "[0, 1, 2]", "[1, 2, 3, 4]", "[2, 3, 1", "<think>[1, 2, 3]"] {
             assert_eq!(order_in(reply, 3), None, "{reply}");
         }
+        assert_eq!(order_in("analysisIt may be [1, 2, 3]", 3), None);
     }
 
     #[test]

@@ -1,7 +1,7 @@
-//! The retry loop of the crawler, the Hub downloads and the chat client.
+//! The retry loop of every request to a server.
 
 /// How to retry after one failure. Times are in seconds.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Backoff {
     /// The loop gives up after this many failures in a row.
     pub tries: u32,

@@ -12,5 +12,6 @@ pub mod export;
 pub mod import;
 pub mod release;
 pub mod remote;
+pub mod requests;
 pub mod shortcuts;
 pub mod store;

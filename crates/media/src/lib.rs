@@ -37,7 +37,7 @@ pub use self::footage::{Footage, MeasuredVideos, measure_videos};
 pub use self::frames::{FrameExport, FrameFormat, WrittenFrame, export_frames};
 pub use self::metadata::Metadata;
 pub use self::metadata::{image_capture_time, is_animated_webp, video_metadata};
-pub use self::recording::{AudioFormat, RecordingFile, Subtitles, Tracks};
+pub use self::recording::{AudioFormat, AudioTrack, RecordingFile, Subtitles, Tracks};
 pub use self::sample::{MediaKey, SampleResult, sample_all};
 pub(crate) use self::timeline::SamplingRule;
 pub use self::timeline::Span;

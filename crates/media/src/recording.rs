@@ -26,7 +26,18 @@ const SECONDS_PER_TIMEOUT: f64 = 10.0;
 pub struct Tracks {
     pub seconds: f64,
     pub has_video: bool,
+    pub audio: Vec<AudioTrack>,
     pub subtitles: Vec<Subtitles>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AudioTrack {
+    /// This is its index among all of the file's streams.
+    pub stream: usize,
+    /// This is empty if the file states no language.
+    pub language: String,
+    /// Whether a player would start with it.
+    pub is_default: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,7 +77,7 @@ pub struct RecordingTask(RecordingFile, Operation);
 #[derive(Clone, Serialize, Deserialize)]
 enum Operation {
     Tracks,
-    Audio(AudioFormat, RawPath),
+    Audio { stream: usize, format: AudioFormat, file: RawPath },
     ShotCuts(Vec<Span>),
     Clip { span: Span, audio: Option<RawPath>, file: RawPath },
 }
@@ -79,11 +90,11 @@ impl RecordingFile {
         self.ask(Operation::Tracks)
     }
 
-    /// Decodes the audio to a temporary file, so that it is never all in memory. Returns `None` if there is no audio.
-    pub fn audio(&self, audio_format: AudioFormat) -> Result<Option<NamedTempFile>, MediaError> {
+    /// Decodes a track to a temporary file, so that it is never all in memory.
+    pub fn audio(&self, track: &AudioTrack, format: AudioFormat) -> Result<NamedTempFile, MediaError> {
         let file = NamedTempFile::new().context("cannot create a temporary file")?;
-        let has_audio: bool = self.ask(Operation::Audio(audio_format, RawPath(file.path().into())))?;
-        Ok(has_audio.then_some(file))
+        self.ask::<()>(Operation::Audio { stream: track.stream, format, file: RawPath(file.path().into()) })?;
+        Ok(file)
     }
 
     /// The seconds at which new shots start, within these spans.
@@ -93,7 +104,8 @@ impl RecordingFile {
 
     /// Writes each span to its file as an MP4, at the video's own size and with its audio.
     pub fn write_clips(&self, clips: Vec<(Span, PathBuf)>) -> Result<(), MediaError> {
-        let whole_audio = self.audio(AudioFormat::FOR_CLIPS)?;
+        let track = self.tracks()?.audio.into_iter().find(|track| track.is_default);
+        let whole_audio = track.map(|track| self.audio(&track, AudioFormat::FOR_CLIPS)).transpose()?;
         let audio = whole_audio.as_ref().map(|file| RawPath(file.path().into()));
         let clip = |(span, file)| Operation::Clip { span, audio: audio.clone(), file: RawPath(file) };
         self.ask_all("cutting", clips.into_iter().map(clip)).map(drop)
@@ -123,7 +135,7 @@ impl Work for RecordingTask {
     fn size(&self) -> usize {
         let for_reading = self.0.path.metadata().map_or(0, |file| file.len() / BYTES_PER_TIMEOUT) as usize;
         let for_decoding = match &self.1 {
-            Operation::Tracks | Operation::Audio(..) => 0,
+            Operation::Tracks | Operation::Audio { .. } => 0,
             Operation::ShotCuts(spans) => spans.len(),
             Operation::Clip { span, .. } => {
                 let (start, end) = span.seconds();
@@ -137,19 +149,18 @@ impl Work for RecordingTask {
         let path = &self.0.path;
         Ok(match &self.1 {
             Operation::Tracks => serde_json::json!(video::tracks(path)?),
-            Operation::Audio(audio_format, RawPath(file)) => write_audio(path, *audio_format, file)?.into(),
+            Operation::Audio { stream, format, file } => write_audio(path, *stream, *format, &file.0)?.into(),
             Operation::ShotCuts(spans) => video::read(path, |video| shot_cuts(video, spans))?.into(),
             Operation::Clip { span, audio, file } => write_clip(path, *span, audio.as_ref(), &file.0)?.into(),
         })
     }
 }
 
-fn write_audio(path: &Path, audio_format: AudioFormat, file: &Path) -> Result<bool, MediaError> {
+fn write_audio(path: &Path, stream: usize, format: AudioFormat, file: &Path) -> Result<(), MediaError> {
     let cannot = || format!("cannot write {}", file.display());
     let mut out = BufWriter::new(File::create(file).with_context(cannot)?);
-    let has_audio = video::decode_audio(path, audio_format, &mut out)?;
-    out.flush().with_context(cannot)?;
-    Ok(has_audio)
+    video::decode_audio(path, stream, format, &mut out)?;
+    Ok(out.flush().with_context(cannot)?)
 }
 
 fn write_clip(path: &Path, span: Span, audio: Option<&RawPath>, file: &Path) -> Result<(), MediaError> {

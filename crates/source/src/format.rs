@@ -96,8 +96,8 @@ const FORMATS: &[Format] = &[
     },
     Format {
         names: &["subtitles"],
-        about: "WebVTT or SRT cues, as the steps of the video beside them",
-        is_named: |path| is_among(path, "vtt srt"),
+        about: "WebVTT, SRT or ASS cues, as the steps of the video beside them",
+        is_named: |path| is_among(path, "vtt srt ass ssa"),
         looks_like: |file| file.start().starts_with("WEBVTT") || timed::cues::has_cues(file.head),
         read: timed::read_subtitles,
     },
@@ -155,17 +155,16 @@ const FORMATS: &[Format] = &[
 const UNREAD: [(&str, &str); 5] = [
     ("xls xlsb ods numbers", "save the workbook as xlsx or CSV"),
     ("doc docx odt rtf pdf pages pptx epub rst adoc tex org ipynb", "save its steps as text or Markdown"),
-    ("ass ssa sbv sub ttml dfxp smi lrc srv3 json3", "convert the subtitles to WebVTT or SRT"),
+    ("sbv sub ttml dfxp smi lrc srv3 json3", "convert the subtitles to WebVTT or SRT"),
     ("yaml yml toml pkl npy npz h5 arrow sqlite db", "write its procedures as JSON Lines or CSV"),
     ("zip tar tgz 7z rar bz2 xz zst", "unpack it, and import the folder"),
 ];
 
 /// The first bytes of files that hvo cannot read, whatever their extension.
-const SIGNATURES: [(&str, &str); 8] = [
+const SIGNATURES: [(&str, &str); 7] = [
     ("%PDF-", "a PDF"),
     ("{\\rtf", "RTF"),
     ("PK\u{3}\u{4}", "a zip archive or an office document"),
-    ("[Script Info]", "a file of ASS subtitles"),
     ("CHAPTER0", "a list of chapters for MKVToolNix"),
     (";FFMETADATA", "FFmpeg's metadata"),
     ("File type = \"ooTextFile", "a TextGrid of Praat"),

@@ -25,6 +25,7 @@ mod text;
 mod time;
 mod timed;
 mod units;
+mod unpacked;
 mod wikihow;
 
 use std::collections::{BTreeSet, HashMap};
@@ -46,13 +47,13 @@ pub use self::json::read_document;
 use self::links::MediaFolders;
 pub use self::links::{file_url, path_from, portable_record};
 pub use self::names::{MediaKind, extension_of, name_of};
-pub use self::parquet::UnpackedMedia;
 pub use self::table::{Column, Columns, SplitTable};
 pub use self::text::{for_each_line, head_of, read_text};
 pub use self::time::parse_seconds;
 pub use self::timed::cues::speech_in_track;
 pub use self::timed::narrated::{CHAPTERS_HEADER, NarrationOptions, PAGE_GENERATOR, speech_in, steps_for};
 pub use self::units::{Unit, Units, UsedFiles, units_of};
+pub use self::unpacked::UnpackedMedia;
 
 /// A file that starts with this many bad records is assumed to be in another format.
 const MAX_BAD_AT_THE_START: usize = 10_000;
@@ -104,7 +105,7 @@ pub struct ReadOptions {
 /// A document that is readable, and has no list of steps.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct NoList(&'static str);
+pub struct NoList(String);
 
 pub struct ParsedRecord {
     /// The location in the file, such as "line 12".
@@ -243,6 +244,13 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// Writes an image or a clip that is embedded in the file to a file of its own.
+    fn unpack(&mut self, bytes: &[u8], extension: &str) -> Result<PathBuf> {
+        let file = self.options.unpacked.put(bytes, extension)?;
+        self.media.admit(&file);
+        Ok(file)
+    }
+
     fn remark(&mut self, remark: String) {
         if self.remarks.len() < REMARKS_SHOWN && !self.remarks.contains(&remark) {
             self.remarks.push(remark);
@@ -270,7 +278,7 @@ impl<'a> Source<'a> {
     }
 
     /// Applies the defaults and limits that all formats share.
-    fn complete(&self, mut procedure: Procedure) -> Result<Procedure> {
+    fn complete(&mut self, mut procedure: Procedure) -> Result<Procedure> {
         let Procedure { id, group, title, section, steps, .. } = &mut procedure;
         let texts = steps.iter_mut().flat_map(|step| [&mut step.headline, &mut step.text]);
         for text in texts.chain([id, group, title, section]).filter(|text| text.trim().len() < text.len()) {

@@ -1,10 +1,13 @@
 //! One procedure as plain text: a step to a line, or a numbered list whose steps may take several.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, bail, ensure};
 use hvo_core::procedure::{
     Cue, MAX_STEPS, Procedure, Step, StepCounter, StepMarker, ensure_step_count, shortened, tidy,
 };
 use itertools::Itertools;
+use regex::Regex;
 
 use super::text::read_text;
 use super::{NoList, Source, budget, parse_seconds, timed};
@@ -25,7 +28,7 @@ pub fn read(source: &mut Source) -> Result<()> {
     source.read_as = "one procedure, a step to a line";
     let text = read_text(source.path)?;
     let lines = lines_of(&text).count();
-    ensure!(lines > 0, NoList("it has no steps"));
+    ensure!(lines > 0, NoList("it has no steps".into()));
     if lines > MAX_LINES {
         return source.emit("line 1".into(), ensure_step_count(lines).map(|()| Procedure::default()));
     }
@@ -93,11 +96,23 @@ fn chapters_in(text: &str, has_a_video: bool) -> Option<Vec<Cue>> {
         let StepCounter::Time(time) = &mark.count else { return None };
         Some((parse_seconds(time).ok()?, mark.rest))
     }
+    // A number or an emoji may come before the time.
+    static FROM_THE_TIME: LazyLock<Regex> = LazyLock::new(|| {
+        let signs = r"[^\p{L}\p{N}]*";
+        let number = r"(?:\p{L}+\s*)?\d{1,3}(?:[.:)]?\s|\u{fe0f}?\u{20e3})";
+        Regex::new(&format!(r"^(?:{signs}{number})?{signs}(\d{{1,2}}:\d\d.*)")).expect("the pattern is valid")
+    });
+    static END_OF_RANGE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r":\d\d(?:[.,]\d+)?\s*(?:[-–—]|-->)\s*(\d+(?::\d\d)+(?:[.,]\d+)?)").expect("the pattern is valid")
+    });
+    let group = |pattern: &Regex, line| Some(pattern.captures(line)?.get(1)?.as_str());
     let mut chapters = Vec::<Cue>::new();
     for line in lines_of(text) {
-        if let Some((start, rest)) = time_of(StepMarker::at_start(line)).or_else(|| time_of(StepMarker::at_end(line))) {
-            let (end, title) =
-                time_of(StepMarker::at_start(rest)).filter(|&(end, _)| end > start).unwrap_or((start, rest));
+        let at_start = StepMarker::at_start(group(&FROM_THE_TIME, line).unwrap_or(line));
+        if let Some((start, rest)) = time_of(at_start).or_else(|| time_of(StepMarker::at_end(line))) {
+            let after_dash = || Some((parse_seconds(group(&END_OF_RANGE, line)?).ok()?, rest));
+            let second_time = after_dash().or_else(|| time_of(StepMarker::at_start(rest.trim_start_matches("to "))));
+            let (end, title) = second_time.filter(|&(end, _)| end > start).unwrap_or((start, rest));
             chapters.push(Cue { start, end, text: tidy(title) });
         } else if let Some(untitled) = chapters.last_mut().filter(|last| last.text.is_empty()) {
             untitled.text = tidy(line);
@@ -192,6 +207,22 @@ fn numbered_lines(lines: &[Line]) -> Vec<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_chapter_s_time_may_follow_a_number_or_an_emoji_and_may_be_a_range() {
+        let chapters = |form: &str| {
+            let line = |number, start, end| form.replace('N', number).replace('S', start).replace('E', end);
+            let text = [line("1", "0:00", "0:15"), line("2", "0:20", "0:35")].join("\n");
+            chapters_in(&text, false).unwrap().into_iter().map(|cue| (cue.start, cue.end, cue.text)).collect_vec()
+        };
+        for form in ["N. S Tea", "⌨\u{fe0f} (S) Tea", "N\u{fe0f}\u{20e3} S - Tea", "Part N: [S] Tea", "N) 🔥 S | Tea"]
+        {
+            assert_eq!(chapters(form), [(0.0, 0.0, "Tea".into()), (20.0, 20.0, "Tea".into())], "{form}");
+        }
+        for form in ["S - E Tea", "N. [S–E] Tea", "S to E: Tea", "Tea (S-E)", "S E Tea"] {
+            assert_eq!(chapters(form), [(0.0, 15.0, "Tea".into()), (20.0, 35.0, "Tea".into())], "{form}");
+        }
+    }
 
     #[test]
     fn a_step_is_a_line_unless_numbers_or_indents_say_more() {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use tch::{Kind, Tensor};
 
 use super::{Tokenizer, read_config, read_weights};
@@ -42,16 +43,35 @@ pub(super) struct Shape {
 }
 
 #[derive(Deserialize)]
+#[serde(try_from = "Map<String, Value>")]
 struct Rope {
     rope_theta: Option<f64>,
-    #[serde(flatten)]
     scaling: Scaling,
+}
+
+impl TryFrom<Map<String, Value>> for Rope {
+    type Error = String;
+
+    fn try_from(mut fields: Map<String, Value>) -> Result<Self, String> {
+        // Older configurations call the key `type`.
+        let older = fields.remove("type").unwrap_or("default".into());
+        let kind = fields.entry("rope_type").or_insert(older).clone();
+        let rope_theta = fields.get("rope_theta").and_then(Value::as_f64);
+        let scaling = Scaling::deserialize(Value::Object(fields));
+        Ok(Self {
+            rope_theta,
+            scaling: scaling.map_err(|cause| format!("hvo cannot use its RoPE scaling {kind}: {cause}"))?,
+        })
+    }
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "rope_type", rename_all = "lowercase")]
 enum Scaling {
     Default {},
+    Linear {
+        factor: f64,
+    },
     /// Slow rotations are made slower by `factor`, fast ones stay, and those between are blended.
     Llama3 {
         factor: f64,
@@ -76,6 +96,7 @@ impl Shape {
         let theta = rope.and_then(|rope| rope.rope_theta).or(self.rope_theta).unwrap_or(10_000.0);
         let scaled = |frequency: f64| match rope.map(|rope| &rope.scaling) {
             None | Some(Scaling::Default {}) => frequency,
+            Some(&Scaling::Linear { factor }) => frequency / factor,
             Some(&Scaling::Llama3 { factor, low_freq_factor, high_freq_factor, original_max_position_embeddings }) => {
                 let turns = original_max_position_embeddings * frequency / TAU;
                 let kept = ((turns - low_freq_factor) / (high_freq_factor - low_freq_factor)).clamp(0.0, 1.0);
@@ -277,6 +298,22 @@ mod tests {
                 let alone = network.likelihoods(std::slice::from_ref(text))[0];
                 assert!((alone - together).abs() < 1e-4, "{text:?}: {alone} alone, and {together}");
             }
+        }
+    }
+
+    #[test]
+    fn rope_scaling_is_read_under_either_key_or_refused_by_name() {
+        let frequencies = |scaling: Value| {
+            let shape = serde_json::json!({
+                "vocab_size": 9, "hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 1,
+                "num_attention_heads": 1, "rms_norm_eps": 1e-5, "rope_scaling": scaling,
+            });
+            Shape::deserialize(shape).map(|shape| shape.frequencies())
+        };
+        for key in ["type", "rope_type"] {
+            assert_eq!(frequencies(serde_json::json!({key: "linear", "factor": 4})).unwrap(), [0.25, 0.0025]);
+            let refusal = frequencies(serde_json::json!({key: "yarn"})).unwrap_err().to_string();
+            assert!(refusal.contains("RoPE scaling \"yarn\""), "{refusal}");
         }
     }
 }

@@ -37,12 +37,15 @@ const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 const VOCABULARY: &str = "vocab.txt";
 const BPE_VOCABULARY: &str = "vocab.json";
 const MERGES: &str = "merges.txt";
+/// Tokens that follow those of either vocabulary, such as the marks of a fine-tuned Whisper.
+const ADDED_TOKENS: &str = "added_tokens.json";
 const PREPROCESSOR: &str = "preprocessor_config.json";
 /// transformers 5 saves the same within this.
 const PROCESSOR: &str = "processor_config.json";
 
 /// What an encoder's folder may have beside its weights.
-pub const TEXT_FILES: [&str; 6] = [CONFIG, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, BPE_VOCABULARY, MERGES];
+pub const TEXT_FILES: [&str; 7] =
+    [CONFIG, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, BPE_VOCABULARY, MERGES, ADDED_TOKENS];
 pub const VISION_FILES: [&str; 3] = [CONFIG, PREPROCESSOR, PROCESSOR];
 
 /// The files of which `folder` would need one.

@@ -154,3 +154,18 @@ fn encoders_match_the_reference_implementations() {
         assert!(difference < tolerance, "{name} differs by {difference}");
     }
 }
+
+#[test]
+fn a_vocabulary_with_merges_gets_its_added_tokens_and_the_bos_that_its_configuration_asks_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+    write(BPE_VOCABULARY, r#"{"a": 0, "Ġ": 1, "Ġa": 2}"#);
+    write(MERGES, "#version: 0.2\nĠ a\n");
+    write(ADDED_TOKENS, r#"{"<|en|>": 4, "<|start|>": 3}"#);
+    let open = || Tokenizer::open(folder.path(), Casing::default()).unwrap();
+    assert_eq!(open().special(&["<|en|>"]).unwrap(), 4);
+    assert_eq!(open().decode(&[3, 0, 2]).unwrap(), "a a");
+    assert_eq!(open().encode_document("a a").unwrap(), [0, 2]);
+    write(TOKENIZER_CONFIG, r#"{"add_bos_token": true, "bos_token": {"content": "<|start|>"}}"#);
+    assert_eq!(open().encode_document("a a").unwrap(), [3, 0, 2]);
+}

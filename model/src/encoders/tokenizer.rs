@@ -1,16 +1,20 @@
 //! Text to token ids. The only user of the `tokenizers` crate.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
+use serde_json::Value;
+use tokenizers::AddedToken;
 use tokenizers::models::bpe::BPE;
 use tokenizers::models::wordpiece::WordPiece;
 use tokenizers::normalizers::BertNormalizer;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
-use super::{BPE_VOCABULARY, MERGES, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, read_json};
+use super::{ADDED_TOKENS, BPE_VOCABULARY, MERGES, TOKENIZER, TOKENIZER_CONFIG, VOCABULARY, read_json};
 
 /// No tokenizer averages this many characters a token, so text past it could never be kept.
 const MAX_CHARS_PER_TOKEN: usize = 64;
@@ -27,14 +31,26 @@ pub enum Casing {
 
 pub struct Tokenizer {
     inner: tokenizers::Tokenizer,
+    /// The tokens that open a document, if `add_bos_token` overrules the template in tokenizer.json.
+    opening: Option<Vec<u32>>,
 }
 
 impl Tokenizer {
     pub fn open(folder: &Path, casing: Casing) -> Result<Self> {
-        let inner = read(folder, casing);
-        Ok(Self {
-            inner: inner.map_err(|cause| anyhow!("cannot read the tokenizer in {}: {cause}", folder.display()))?,
-        })
+        let stated: Stated = if folder.join(TOKENIZER_CONFIG).exists() {
+            read_json(folder, TOKENIZER_CONFIG)?
+        } else {
+            Stated::default()
+        };
+        let inner = read(folder, &stated, casing);
+        let inner = inner.map_err(|cause| anyhow!("cannot read the tokenizer in {}: {cause}", folder.display()))?;
+        let bos = stated.bos_token.get("content").unwrap_or(&stated.bos_token).as_str();
+        let opening = match stated.add_bos_token {
+            Some(true) => bos.and_then(|bos| inner.token_to_id(bos)).map(|bos| vec![bos]),
+            Some(false) => Some(Vec::new()),
+            None => None,
+        };
+        Ok(Self { inner, opening })
     }
 
     /// The first of these special tokens that it has.
@@ -60,8 +76,9 @@ impl Tokenizer {
 
     /// A whole document, with the token that opens one if the model has such.
     pub(crate) fn encode_document(&self, text: &str) -> Result<Vec<u32>> {
-        let encoding = self.inner.encode_fast(text, true).map_err(|cause| anyhow!("cannot tokenize: {cause}"))?;
-        Ok(encoding.get_ids().to_vec())
+        let encoding = self.inner.encode_fast(text, self.opening.is_none());
+        let encoding = encoding.map_err(|cause| anyhow!("cannot tokenize: {cause}"))?;
+        Ok(self.opening.iter().flatten().chain(encoding.get_ids()).copied().collect())
     }
 
     /// The text of the first `limit` tokens.
@@ -100,11 +117,11 @@ impl Tokenizer {
     }
 }
 
-fn read(folder: &Path, casing: Casing) -> tokenizers::Result<tokenizers::Tokenizer> {
+fn read(folder: &Path, stated: &Stated, casing: Casing) -> tokenizers::Result<tokenizers::Tokenizer> {
     let mut tokenizer = match [TOKENIZER, VOCABULARY].map(|name| folder.join(name).exists()) {
         [true, _] => tokenizers::Tokenizer::from_file(folder.join(TOKENIZER))?,
-        [_, true] => from_vocabulary(folder, casing)?,
-        _ => from_merges(folder)?,
+        [_, true] => with_added_tokens(from_vocabulary(folder, stated, casing)?, folder)?,
+        _ => with_added_tokens(from_merges(folder, stated)?, folder)?,
     };
     tokenizer.with_truncation(None)?.with_padding(None);
     // "[SEP]" in a user's step is text, not a separator.
@@ -117,25 +134,38 @@ struct Stated {
     do_lower_case: Option<bool>,
     #[serde(default)]
     add_prefix_space: bool,
+    add_bos_token: Option<bool>,
+    /// This is a string, or an object with that string as its `content`.
+    #[serde(default)]
+    bos_token: Value,
 }
 
-fn stated_in(folder: &Path) -> Result<Stated> {
-    if folder.join(TOKENIZER_CONFIG).exists() { read_json(folder, TOKENIZER_CONFIG) } else { Ok(Stated::default()) }
+fn with_added_tokens(mut tokenizer: tokenizers::Tokenizer, folder: &Path) -> tokenizers::Result<tokenizers::Tokenizer> {
+    if folder.join(ADDED_TOKENS).exists() {
+        let ids: HashMap<String, u32> = read_json(folder, ADDED_TOKENS)?;
+        let names = ids.keys().sorted_by_key(|&name| ids[name]);
+        tokenizer.add_tokens(names.map(|name| AddedToken::from(name, name.starts_with(['<', '[']))))?;
+        if ids.iter().any(|(name, &id)| tokenizer.token_to_id(name) != Some(id)) {
+            return Err(format!("the ids in {ADDED_TOKENS} do not follow those of the vocabulary").into());
+        }
+    }
+    Ok(tokenizer)
 }
 
-fn from_merges(folder: &Path) -> tokenizers::Result<tokenizers::Tokenizer> {
+fn from_merges(folder: &Path, stated: &Stated) -> tokenizers::Result<tokenizers::Tokenizer> {
     let [subwords, merges] = [BPE_VOCABULARY, MERGES].map(|name| folder.join(name).to_string_lossy().into_owned());
     let mut tokenizer = tokenizers::Tokenizer::new(BPE::from_file(&subwords, &merges).build()?);
-    tokenizer.with_pre_tokenizer(Some(ByteLevel::default().add_prefix_space(stated_in(folder)?.add_prefix_space)));
+    tokenizer.with_pre_tokenizer(Some(ByteLevel::default().add_prefix_space(stated.add_prefix_space)));
+    tokenizer.with_decoder(Some(ByteLevel::default()));
     Ok(tokenizer)
 }
 
 /// Older BERT models come with a word list alone.
-fn from_vocabulary(folder: &Path, casing: Casing) -> tokenizers::Result<tokenizers::Tokenizer> {
+fn from_vocabulary(folder: &Path, stated: &Stated, casing: Casing) -> tokenizers::Result<tokenizers::Tokenizer> {
     let list = folder.join(VOCABULARY);
     let has_capitals =
         std::fs::read_to_string(&list)?.lines().any(|word| word.starts_with(|first: char| first.is_ascii_uppercase()));
-    let lower_case = stated_in(folder)?.do_lower_case.unwrap_or(casing == Casing::Lower || !has_capitals);
+    let lower_case = stated.do_lower_case.unwrap_or(casing == Casing::Lower || !has_capitals);
     let words = WordPiece::from_file(&list.to_string_lossy()).build()?;
     let mut tokenizer = tokenizers::Tokenizer::new(words);
     tokenizer.with_normalizer(Some(BertNormalizer::new(true, true, None, lower_case)))?;

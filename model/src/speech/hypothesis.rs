@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
+
 /// Half of the decoder's positions, as Whisper was trained.
 pub const MAX_TOKENS: usize = 224;
 /// The latest first timestamp, in ticks. A later one would let the model skip words.
@@ -50,6 +52,8 @@ pub struct Hypothesis {
     pub ending: Option<Ending>,
     /// The phrase that has a start and no end yet.
     open: Option<Phrase>,
+    /// The first timestamp that the model would choose if it were free to.
+    likeliest_start: usize,
     /// The sum over its tokens.
     log_probability: f32,
     tokens: usize,
@@ -67,16 +71,19 @@ impl Hypothesis {
     /// Takes the likeliest token of those that may stand here.
     pub fn add(&mut self, log_probs: &LogProbs) -> Token {
         let (token, log_probability) = self.choose(log_probs);
+        if self.tokens == 0 {
+            self.likeliest_start = log_probs.times.iter().position_max_by(|a, b| a.total_cmp(b)).unwrap_or(0);
+        }
         self.log_probability += log_probability;
         self.tokens += 1;
         match (token, self.open.take()) {
             (Token::Time(tick), None) => self.open = Some(Phrase { ticks: tick..tick, words: Vec::new() }),
-            (Token::Time(tick), Some(open)) => self.phrases.push(Phrase { ticks: open.ticks.start..tick, ..open }),
+            (Token::Time(tick), Some(open)) => self.close(open, tick),
             (Token::Word(word), open) => self.open = open.map(|open| open.with(word)),
             (Token::End, open) => {
-                let begun = open.filter(|open| !open.words.is_empty());
-                self.phrases
-                    .extend(begun.map(|open| Phrase { ticks: open.ticks.start..log_probs.times.len(), ..open }));
+                if let Some(begun) = open.filter(|open| !open.words.is_empty()) {
+                    self.close(begun, log_probs.times.len());
+                }
                 self.ending = Some(Ending::Whole);
             }
         }
@@ -86,6 +93,13 @@ impl Hypothesis {
             self.break_off(usize::MAX);
         }
         token
+    }
+
+    /// The first phrase is made to start early, so after music it starts where the model would have put it.
+    fn close(&mut self, open: Phrase, end: usize) {
+        let is_first_and_late = self.phrases.is_empty() && self.likeliest_start + ROOM_FOR_WORDS <= end;
+        let start = if is_first_and_late { self.likeliest_start } else { open.ticks.start };
+        self.phrases.push(Phrase { ticks: start..end, ..open });
     }
 
     fn choose(&self, log_probs: &LogProbs) -> (Token, f32) {
@@ -170,6 +184,18 @@ mod tests {
         assert_eq!(written(first.into_iter().chain([Time(1_490), End])).phrases, whole.phrases);
         let would_end = LogProbs { word: (3, -9.0), end: 0.0, times: &[-30.0; 1_501] };
         assert_eq!(written(first.into_iter().chain([Time(120)])).add(&would_end), Word(3));
+    }
+
+    #[test]
+    fn the_first_phrase_after_music_starts_where_the_model_hears_it() {
+        let mut times = [-30.0; 1_501];
+        (times[0], times[250]) = (-3.0, -2.0);
+        let mut hypothesis = Hypothesis::new(1_500);
+        assert_eq!(hypothesis.add(&LogProbs { word: (0, -30.0), end: -30.0, times: &times }), Time(0));
+        hypothesis.add(&LogProbs { word: (1, 0.0), end: -30.0, times: &times });
+        times[400] = 0.0;
+        hypothesis.add(&LogProbs { word: (0, -30.0), end: -30.0, times: &times });
+        assert_eq!(hypothesis.phrases, [Phrase { ticks: 250..400, words: vec![1] }]);
     }
 
     #[test]

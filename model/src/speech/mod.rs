@@ -30,8 +30,10 @@ const LEAST_TICKS: usize = RATE / TICK;
 const TOO_SHORT_TO_HALVE: usize = 6 * LEAST_TICKS;
 
 pub struct Transcript {
-    /// `None` if nobody speaks, and none was given.
+    /// The language that was given, or else that of most of the speech. `None` if nobody speaks.
     pub language: Option<String>,
+    /// Each other language that was heard, with the second at which it first was.
+    pub other_languages: Vec<(String, f64)>,
     /// The phrases in order, with their times in seconds.
     pub speech: Vec<(Range<f64>, String)>,
 }
@@ -56,8 +58,10 @@ fn decode_recording(
             return Ok(speech);
         }
         for (window, DecodedWindow { phrases, ending }) in batch.iter().zip(decode_windows(&batch)?) {
+            let is_speechless = phrases.is_empty() && ending == Ending::Whole;
+            let again = if is_speechless { window.quiet_ticks() } else { undecoded_ticks(window.ticks(), ending) };
             speech.extend(phrases.into_iter().filter_map(|(ticks, text)| Some((window.sounding(ticks)?, text))));
-            waiting.extend(undecoded_ticks(window.ticks(), ending).into_iter().filter_map(|ticks| window.part(ticks)));
+            waiting.extend(again.into_iter().filter_map(|ticks| window.part(ticks)));
         }
         on_progress(recording.passed());
     }
@@ -109,5 +113,19 @@ mod tests {
         let in_halves: f64 = decoded(listener(500, 99)).iter().map(|(times, _)| times.end - times.start).sum();
         assert!((in_halves - 180.0).abs() < 1e-6, "{in_halves}");
         assert_eq!(decoded(listener(0, 99)), []);
+    }
+
+    #[test]
+    fn quiet_speech_after_a_loud_jingle_is_heard_on_its_own() {
+        let jingle = std::iter::repeat_n(i16::MAX, 4 * RATE).flat_map(i16::to_ne_bytes);
+        let audio: Vec<u8> = jingle.chain(humming(&[1.0..3.0, 4.0..6.0])).collect();
+        let deafened = |windows: &[Window]| {
+            let mut decoded = listener(usize::MAX, 99)(windows)?;
+            let loud = decoded.iter_mut().zip(windows).filter(|(_, window)| window.samples[0] > 0.9);
+            loud.for_each(|(decoded, _)| decoded.phrases.clear());
+            Ok(decoded)
+        };
+        let heard = decode_recording(&audio[..], deafened, |_| ()).unwrap();
+        assert_eq!(heard, [(5.0..7.0, "hum".into()), (8.0..10.0, "hum".into())]);
     }
 }

@@ -1,9 +1,11 @@
 //! Runs Whisper on a batch of windows: language detection, speech detection and greedy decoding.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use tch::{Kind, Tensor};
 
 use super::Transcript;
@@ -19,6 +21,8 @@ use crate::weights::{TensorRole, Weights};
 
 /// Speech gives its language over 0.9 as a rule, and music under 0.6. The model's own mark for no speech misses music.
 const SURE_OF_A_LANGUAGE: f32 = 0.7;
+/// A window is in another language than the rest if that one is likelier than not, and the usual one is below this.
+const RULED_OUT: f32 = 0.03;
 const SURE_OF_NO_SPEECH: f32 = 0.6;
 /// Below this mean log-probability, the words of a doubtful window are taken for invented.
 const UNLIKELY_WORDS: f32 = -1.0;
@@ -35,6 +39,13 @@ pub struct DecodedWindow {
     /// With their ticks.
     pub phrases: Vec<(Range<usize>, String)>,
     pub ending: Ending,
+}
+
+/// A window with speech, and the language that it sounds like.
+struct Heard {
+    seconds: f64,
+    ticks: usize,
+    language: u32,
 }
 
 /// The model's predictions for a window from the first decoder step.
@@ -68,8 +79,8 @@ impl Whisper {
         open().with_context(|| format!("{} is no Whisper that hvo can run", folder.display()))
     }
 
-    /// `audio` is one channel at [`super::RATE`], in samples of 16 bits. `language` is a code such as `en`, and is
-    /// otherwise that of the first speech. `on_progress` is given the seconds that are done.
+    /// `audio` is one channel at [`super::RATE`], in samples of 16 bits. `language` is a code such as `en`.
+    /// Without it, each window is written in its own. `on_progress` is given the seconds that are done.
     pub fn transcribe(
         &self,
         audio: impl std::io::Read,
@@ -78,49 +89,66 @@ impl Whisper {
     ) -> Result<Transcript> {
         let _without_gradients = tch::no_grad_guard();
         let given = language.map(|code| self.vocabulary.language_named(code)).transpose()?;
-        let language = std::cell::Cell::new(given);
-        let decode_windows = |windows: &[Window]| {
-            let (decoded, found) = self.decode_windows(windows, language.get())?;
-            if decoded.iter().any(|window| !window.phrases.is_empty()) {
-                language.set(Some(found));
-            }
-            Ok(decoded)
-        };
+        let heard = RefCell::new(Vec::new());
+        let decode_windows = |windows: &[Window]| self.decode_windows(windows, given, &mut heard.borrow_mut());
         let speech = super::decode_recording(audio, |windows| halve_on_oom(windows, &decode_windows), on_progress)?;
-        Ok(Transcript { language: language.get().map(|language| self.vocabulary.code_of(language)), speech })
+        let heard = heard.into_inner();
+        let language = given.or(commonest_language(&heard));
+        let others =
+            heard.iter().filter(|window| Some(window.language) != language).unique_by(|window| window.language);
+        Ok(Transcript {
+            language: language.map(|language| self.vocabulary.code_of(language)),
+            other_languages: others.map(|window| (self.vocabulary.code_of(window.language), window.seconds)).collect(),
+            speech,
+        })
     }
 
-    /// Also returns the language in which it has decoded.
-    fn decode_windows(&self, windows: &[Window], language: Option<u32>) -> Result<(Vec<DecodedWindow>, u32)> {
+    /// Adds the windows that have speech to `heard`.
+    fn decode_windows(
+        &self,
+        windows: &[Window],
+        given: Option<u32>,
+        heard: &mut Vec<Heard>,
+    ) -> Result<Vec<DecodedWindow>> {
         let spectrograms = self.spectrogram.of(windows);
         self.compute.forward(|| {
             let mut texts = self.network.start_decoding(&spectrograms);
             let states = self.network.read(windows.iter().map(|_| self.vocabulary.start), &mut texts);
             let probes = self.probes(&states);
-            let language = language.unwrap_or_else(|| self.likeliest_language(&probes));
+            let usual = given.or(commonest_language(heard)).unwrap_or_else(|| self.likeliest_language(&probes));
+            let languages = probes.iter().map(|probe| self.language_of(probe, usual)).collect_vec();
 
             // Only in English does the model reliably name a sound. So a doubtful window is also written in that.
             let english = self.vocabulary.english;
-            let doubtful = (0..windows.len()).filter(|&window| language != english && probes[window].is_doubtful());
-            let rows: Vec<(usize, u32)> =
-                (0..windows.len()).map(|window| (window, language)).chain(doubtful.map(|at| (at, english))).collect();
+            let mut rows = languages.iter().map(|&own| given.unwrap_or(own)).enumerate().collect_vec();
+            let doubtful =
+                rows.iter().filter(|&&(window, language)| language != english && probes[window].is_doubtful());
+            rows.extend(doubtful.map(|&(window, _)| (window, english)).collect_vec());
             if rows.len() > windows.len() {
                 texts.select(rows.iter().map(|&(window, _)| window));
             }
-            let mut hypotheses: Vec<Hypothesis> =
-                rows.iter().map(|&(window, _)| Hypothesis::new(windows[window].ticks())).collect();
+            let mut hypotheses = rows.iter().map(|&(window, _)| Hypothesis::new(windows[window].ticks())).collect_vec();
             self.write(&mut hypotheses, texts, states, rows.iter().map(|&(_, language)| language));
 
-            let decoded =
-                rows.iter().zip(hypotheses).map(|(&(window, _), hypothesis)| self.decoded(hypothesis, &probes[window]));
-            let mut decoded: Vec<DecodedWindow> = decoded.collect::<Result<_>>()?;
-            for (in_english, &(window, _)) in decoded.split_off(windows.len()).into_iter().zip(&rows[windows.len()..]) {
-                if in_english.phrases.is_empty() {
-                    decoded[window] = in_english;
+            let mut by_window = rows.iter().map(|&(window, _)| window).zip(hypotheses).into_group_map();
+            let decode = |(at, window): (usize, &Window)| {
+                let decoded = self.decoded(&by_window.remove(&at).unwrap_or_default(), &probes[at])?;
+                if let Some((first, _)) = decoded.phrases.first() {
+                    let seconds = window.sounding(first.clone()).map_or(0.0, |sound| sound.start);
+                    let ticks = decoded.phrases.iter().map(|(ticks, _)| ticks.len()).sum();
+                    heard.push(Heard { seconds, ticks, language: languages[at] });
                 }
-            }
-            Ok((decoded, language))
+                Ok(decoded)
+            };
+            windows.iter().enumerate().map(decode).collect()
         })
+    }
+
+    fn language_of(&self, probe: &WindowProbe, usual: u32) -> u32 {
+        let mut languages = self.vocabulary.languages.clone();
+        let first = languages.start;
+        let probability = |language: u32| probe.languages[(language - first) as usize];
+        languages.find(|&own| probability(own) > 0.5 && probability(usual) < RULED_OUT).unwrap_or(usual)
     }
 
     fn probes(&self, states: &Tensor) -> Vec<WindowProbe> {
@@ -181,20 +209,28 @@ impl Whisper {
         Tensor::cat(&[word.to_kind(Kind::Float), of_word, next.narrow(1, end, 1), of_times], 1)
     }
 
-    fn decoded(&self, hypothesis: Hypothesis, probe: &WindowProbe) -> Result<DecodedWindow> {
-        let is_invented = probe.is_doubtful() && hypothesis.mean_log_probability() < UNLIKELY_WORDS;
-        let mut phrases = Vec::new();
-        for phrase in hypothesis.phrases.into_iter().filter(|_| !is_invented) {
-            let text = self.vocabulary.spoken(&phrase.words)?;
-            if !text.is_empty() {
-                phrases.push((phrase.ticks, text));
-            }
-        }
-        let ending = match hypothesis.ending {
+    /// The first hypothesis is in the window's language, and the last in English.
+    fn decoded(&self, hypotheses: &[Hypothesis], probe: &WindowProbe) -> Result<DecodedWindow> {
+        let spoken = |hypothesis: &Hypothesis| -> Result<Vec<(Range<usize>, String)>> {
+            let texts = hypothesis
+                .phrases
+                .iter()
+                .map(|phrase| Ok((phrase.ticks.clone(), self.vocabulary.spoken(&phrase.words)?)));
+            texts.filter_ok(|(_, text)| !text.is_empty()).collect()
+        };
+        let (own, english) = (&hypotheses[0], &hypotheses[hypotheses.len() - 1]);
+        let is_unlikely = hypotheses.iter().all(|hypothesis| hypothesis.mean_log_probability() < UNLIKELY_WORDS);
+        let is_invented = probe.is_doubtful() && (is_unlikely || spoken(english)?.is_empty());
+        let ending = match if is_invented { english.ending } else { own.ending } {
             // Where nobody seems to speak, a loop is no reason to listen again.
             Some(Ending::BrokenOff(0)) if probe.is_doubtful() => Ending::Whole,
             ending => ending.unwrap_or(Ending::Whole),
         };
-        Ok(DecodedWindow { phrases, ending })
+        Ok(DecodedWindow { phrases: if is_invented { Vec::new() } else { spoken(own)? }, ending })
     }
+}
+
+fn commonest_language(heard: &[Heard]) -> Option<u32> {
+    let ticks = heard.iter().map(|window| (window.language, window.ticks)).into_grouping_map().sum();
+    ticks.into_iter().max_by_key(|&(language, ticks)| (ticks, language)).map(|(language, _)| language)
 }

@@ -15,6 +15,9 @@ pub const TICK: usize = RATE / 50;
 const SILENCE: f32 = 3e-4;
 /// A fraction of a stretch's loudest tick. Its speech starts and ends above this level.
 const FAINT: f32 = 0.05;
+/// A stretch of this many ticks that stays 20 dB below the window's loudest tick may hide speech.
+const QUIET_TICKS: usize = 100;
+const QUIET: f32 = 0.1;
 /// Silence that is kept before the first sound.
 const LEAD: usize = 10 * TICK;
 
@@ -44,6 +47,16 @@ impl Window {
         let samples = self.samples_in(&ticks);
         let has_sound = loudness(samples).into_iter().any(|level| level > SILENCE);
         has_sound.then(|| Self { start: self.start + ticks.start * TICK, samples: samples.to_vec() })
+    }
+
+    /// The stretches that are far quieter than the rest. Next to a loud jingle, the model overlooks speech in them.
+    pub fn quiet_ticks(&self) -> Vec<Range<usize>> {
+        let levels = loudness(&self.samples);
+        let ceiling = QUIET * levels.iter().copied().fold(0.0, f32::max);
+        let loud = (0..levels.len()).filter(|&tick| levels[tick] >= ceiling);
+        let starts = [0].into_iter().chain(loud.clone().map(|tick| tick + 1));
+        let stretches = starts.zip(loud.chain([levels.len()])).map(|(start, end)| start..end);
+        stretches.filter(|ticks| ticks.len() >= QUIET_TICKS).collect()
     }
 
     /// The seconds of the recording between which these ticks have sound. Whisper's own times leave no pauses.

@@ -48,7 +48,7 @@ impl AdamW {
         for GroupState { param_group, states, .. } in &self.0 {
             let step = AdamWStep {
                 number: number as f64,
-                learning_rate: learning_rate_of(settings, *param_group) * rate_factor(settings, progress),
+                learning_rate: learning_rate_of(settings, *param_group) * rate_factor(settings, number, progress),
                 beta1: 0.9,
                 beta2: 0.999,
                 weight_decay: settings.weight_decay,
@@ -69,9 +69,10 @@ fn learning_rate_of(settings: &TrainSettings, param_group: ParamGroup) -> f64 {
     }
 }
 
-pub fn rate_factor(settings: &TrainSettings, progress: f64) -> f64 {
-    let warmup = if progress < settings.warmup { progress / settings.warmup } else { 1.0 };
-    warmup
+pub fn rate_factor(settings: &TrainSettings, update: usize, progress: f64) -> f64 {
+    let by_share = if progress < settings.warmup { progress / settings.warmup } else { 1.0 };
+    let by_updates = settings.min_warmup.map_or(1.0, |updates| (update as f64 / updates.0 as f64).max(2.0 * progress));
+    by_share.min(by_updates)
         * match settings.schedule {
             Schedule::Linear => 1.0 - progress,
             Schedule::Steps => 0.1f64.powi(i32::from(progress >= 20.0 / 30.0) + i32::from(progress >= 25.0 / 30.0)),
@@ -85,6 +86,14 @@ mod tests {
     use crate::weights::Init;
     use tch::nn::{self, OptimizerConfig};
     use tch::{Device, Kind};
+
+    #[test]
+    fn warm_up_takes_its_fewest_updates_but_no_more_than_half_of_training() {
+        let min_warmup = Some(hvo_core::settings::Count(60));
+        let settings = TrainSettings { schedule: Schedule::Steps, warmup: 0.1, min_warmup, ..train_settings(1) };
+        let factor = |update: usize, of: f64| rate_factor(&settings, update, update as f64 / of);
+        assert_eq!([factor(30, 200.0), factor(60, 200.0), factor(50, 1_000.0), factor(5, 20.0)], [0.5, 1.0, 0.5, 0.5]);
+    }
 
     #[test]
     fn follows_the_adamw_of_libtorch() {
@@ -110,7 +119,7 @@ mod tests {
     fn schedules_follow_the_papers() {
         let factors = |schedule, warmup, at: [f64; 3]| {
             at.map(|progress| {
-                (rate_factor(&TrainSettings { schedule, warmup, ..train_settings(1) }, progress) * 1e3).round()
+                (rate_factor(&TrainSettings { schedule, warmup, ..train_settings(1) }, 1, progress) * 1e3).round()
             })
         };
         assert_eq!(factors(Schedule::Steps, 0.0, [19.9 / 30.0, 20.0 / 30.0, 25.0 / 30.0]), [1000.0, 100.0, 10.0]);

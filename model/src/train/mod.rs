@@ -248,7 +248,7 @@ impl Training<'_> {
             steps: state.position.steps,
             loss: state.position.in_point.take_mean(),
             gradient_norm,
-            rate_factor: rate_factor(self.settings, state.progress()),
+            rate_factor: rate_factor(self.settings, state.position.steps, state.progress()),
             seconds: state.position.seconds,
         };
         Ok(Some(state.position.history.curve.push_mut(point)))

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use hvo_core::console::note;
 use hvo_core::console::scores::{detection_table, notes_on_seen, subset_table};
 use hvo_core::ordering::{Agreement, Combination, Detection, Scores, SubsetScores};
@@ -10,13 +10,14 @@ use hvo_data::dataset::Dataset;
 use hvo_media::workers;
 use hvo_model::train::Truncations;
 use hvo_run::graph::GraphScores;
-use hvo_run::infer::{Ensemble, Members, ScoredProcedure};
+use hvo_run::infer::{Ensemble, Members, ScoredProcedure, score_folds};
 use hvo_run::settings::RowSettings;
 use hvo_source::{ReadOptions, predictions};
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::check::ThresholdFlag;
+use super::train::show_folds;
 use crate::cli::context::{Context, DeviceFlag, UsageError};
 use crate::cli::score::ScoreReport;
 
@@ -27,7 +28,7 @@ use crate::cli::score::ScoreReport;
   hvo eval pairwise --input mine.jsonl
   hvo eval text --with images")]
 pub struct Args {
-    /// A run's name or path
+    /// The name or path of a run, or of a cross-validation
     run: PathBuf,
     #[command(flatten)]
     others: EnsembleFlags,
@@ -115,10 +116,19 @@ impl Args {
     pub fn run(self, context: Context) -> Result<()> {
         let output = |file: &PathBuf| OutputFile::new(file, InputFiles::from_iter(&self.input));
         let output = self.predictions.as_ref().map(output).transpose().map_err(UsageError)?;
+        let options = context.settings.inference_options(self.device.choice);
+        if let Some(folds) = score_folds(&context.workspace, &self.run, options)? {
+            let has_other_input = self.dataset.is_some() || self.input.is_some() || self.on.is_some();
+            ensure!(
+                !(has_other_input || self.check || self.graph) && self.others.with.is_empty(),
+                UsageError(anyhow!("a cross-validation is scored on its own folds. For these flags, name one fold"))
+            );
+            write_predictions(output, folds.iter().flat_map(|fold| &fold.answers))?;
+            return show_folds(&context, &self.run.to_string_lossy(), &folds);
+        }
         let combine = self.others.combination();
         let team = RowSettings { with: self.others.with, combine, ..RowSettings::of(self.run) };
-        let ensemble =
-            Ensemble::open(&context.workspace, &team, context.settings.inference_options(self.device.choice))?;
+        let ensemble = Ensemble::open(&context.workspace, &team, options)?;
         let alarm = self.check.then(|| ensemble.first().orderer.alarm(self.threshold.threshold)).transpose()?;
         self.graph.then(|| ensemble.first().orderer.learned_dependencies()).transpose()?;
         let split = self.on.unwrap_or(Split::Test);
@@ -135,11 +145,7 @@ impl Args {
             let title = format!("the {split} split of {}", dataset.manifest.name);
             (ensemble.evaluate(|run| run.evaluate_and_cache(&dataset, split, &context.workspace.cache))?, title)
         };
-        if let Some(file) = output {
-            let line =
-                |ScoredProcedure { id, group, outcome, .. }: &ScoredProcedure| predictions::line(id, group, outcome);
-            file.write(evaluation.answers.iter().map(line).collect::<String>().as_bytes())?;
-        }
+        write_predictions(output, &evaluation.answers)?;
         let outcomes = evaluation.outcomes();
 
         let names: Vec<String> = team.runs().map(|run| run.display().to_string()).collect();
@@ -180,6 +186,14 @@ impl Args {
                 + &report.graph.as_ref().map(GraphScores::to_string).unwrap_or_default()
         })
     }
+}
+
+fn write_predictions<'a>(
+    file: Option<OutputFile>,
+    answers: impl IntoIterator<Item = &'a ScoredProcedure>,
+) -> Result<()> {
+    let line = |ScoredProcedure { id, group, outcome, .. }: &ScoredProcedure| predictions::line(id, group, outcome);
+    file.map_or(Ok(()), |file| file.write(answers.into_iter().map(line).collect::<String>().as_bytes()))
 }
 
 impl EnsembleReport {

@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
 use hvo_core::console::scores::{score_tables, subset_table};
-use hvo_core::ordering::{Scores, SubsetScores};
+use hvo_core::ordering::SubsetScores;
 use hvo_core::workspace::is_name;
-use hvo_run::infer::{FoldResult, cross_validate, folder_of_fold};
+use hvo_run::infer::{FoldResult, cross_validate, folder_of_fold, pooled_scores};
 use hvo_run::run::{Model, Origin, RunFolder, Summary, TrainRequest, default_size, train};
 use serde_json::json;
 
@@ -133,10 +133,10 @@ impl Args {
     }
 }
 
-fn show_folds(context: &Context, name: &str, folds: &[FoldResult]) -> Result<()> {
+pub(super) fn show_folds(context: &Context, name: &str, folds: &[FoldResult]) -> Result<()> {
     let named = |fold: &FoldResult| fold.folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let each: Vec<_> = folds.iter().map(|fold| (named(fold), SubsetScores::of(fold.outcomes.iter()))).collect();
-    let scores = Scores::of(&folds.iter().flat_map(|fold| fold.outcomes.clone()).collect::<Vec<_>>());
+    let each: Vec<_> = folds.iter().map(|fold| (named(fold), SubsetScores::of(fold.outcomes()))).collect();
+    let scores = pooled_scores(folds);
     let mut result = serde_json::to_value(&scores)?;
     result["run"] = name.into();
     result["folds"] = each.iter().map(|(run, all)| json!({"run": run, "all": all})).collect();

@@ -21,7 +21,7 @@ use crate::cli::context::{Context, DeviceFlag, UsageError};
 pub struct Args {
     #[arg(required = true, value_name = "MEDIA")]
     media: Vec<PathBuf>,
-    /// The language that is spoken, such as en or de [default: that of the first speech]
+    /// The language that is spoken, such as en or de [default: the one that is heard]
     #[arg(long, value_name = "CODE")]
     language: Option<String>,
     /// A file that ends in .vtt, .srt or .json, or a folder for a file of each recording

@@ -12,7 +12,7 @@ use anyhow::Result;
 use hvo_core::console::Progress;
 use hvo_core::workspace::Workspace;
 use hvo_core::workspace::digest::Digest;
-use hvo_data::dataset::Dataset;
+use hvo_data::dataset::{Dataset, Link, LinkedMedium, Role};
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::json;
@@ -95,13 +95,14 @@ impl Catalogue<'_, '_> {
             .iter()
             .filter_map(|entry| Some(Row::rejected(entry, originals.get(&entry.collection, &entry.id)?)));
         let mut rows: Vec<Row> = kept.chain(rejected.map(Ok)).collect::<Result<_>>()?;
+        let links = if dataset.manifest.recipe.stored().has_media() { dataset.links()? } else { Vec::new() };
         let ties = ties::of(self.workspace, dataset);
 
         // Until the rows are sorted, the row number of a kept procedure is its position in the index.
         let doubted = judgements.iter().flat_map(|one| one.doubts.iter().take(PRIORITIZED).map(|doubt| doubt.entry));
         let tied = ties::among(&ties, &rows).into_iter().take(PRIORITIZED);
         let tied = tied.flat_map(|tie| tie.matches.into_iter().flatten().map(|(row, _)| row).chain(tie.rows));
-        let has_images = self.choose_images(dataset, doubted.interleave(tied), frames);
+        let has_images = self.choose_images(dataset, &links, doubted.interleave(tied), frames);
         let ranks: HashMap<usize, usize> =
             judgements.iter().take(1).flat_map(|one| one.doubts.iter().map(|doubt| doubt.entry).zip(0..)).collect();
         rows.sort_by_cached_key(|row| match row.status {
@@ -111,7 +112,7 @@ impl Catalogue<'_, '_> {
             RowStatus::Rejected(_) => (true, 0, false, row.name.to_lowercase()),
         });
 
-        let words = self.write_cards(dataset, &rows, &originals, &has_images, scripts)?;
+        let words = self.write_cards(dataset, &rows, &originals, &links, &has_images, scripts)?;
         let mut row_of = vec![0; dataset.entries.len()];
         for (number, row) in rows.iter().enumerate() {
             if let RowStatus::Kept(position, _) = row.status {
@@ -125,11 +126,7 @@ impl Catalogue<'_, '_> {
         let listed: Vec<_> = rows.iter().map(Row::listed).collect();
         let judgements: Vec<_> = judgements.iter().map(with_rows).collect();
         scripts.write("ties", &ties::among(&ties, &rows))?;
-        let has_media = dataset.manifest.recipe.stored().has_media();
-        scripts.write(
-            "list",
-            &json!({"chunk": CHUNK, "rows": listed, "words": words, "judgements": judgements, "hasMedia": has_media}),
-        )
+        scripts.write("list", &json!({"chunk": CHUNK, "rows": listed, "words": words, "judgements": judgements}))
     }
 
     /// Says for each entry of the index whether it gets images, within a budget of `frames`. The `prioritized` come
@@ -137,19 +134,19 @@ impl Catalogue<'_, '_> {
     fn choose_images(
         &mut self,
         dataset: &Dataset,
+        links: &[Link],
         prioritized: impl Iterator<Item = usize>,
         mut frames: usize,
     ) -> Vec<bool> {
         let entries = &dataset.entries;
-        let recipe = &dataset.manifest.recipe;
+        let cost =
+            |medium: &LinkedMedium| if medium.role == Role::Clip { dataset.manifest.recipe.media.frames } else { 1 };
         let mut has_images = vec![false; entries.len()];
-        if !recipe.stored().has_media() {
-            return has_images;
-        }
         let sample = (0..entries.len()).sorted_by_cached_key(|&position| Digest::of(&entries[position].record.id));
-        for position in prioritized.filter(|&position| position < entries.len()).chain(sample) {
-            let needed = entries[position].samples.len() * if recipe.stored().frames { recipe.media.frames } else { 1 };
-            if needed <= frames && !std::mem::replace(&mut has_images[position], true) {
+        for position in prioritized.chain(sample).filter(|&position| position < links.len().min(entries.len())) {
+            let by_step = links[position].media.iter().map(|medium| (medium.step, cost(medium))).into_grouping_map();
+            let needed: usize = by_step.max().values().sum();
+            if (1..=frames).contains(&needed) && !std::mem::replace(&mut has_images[position], true) {
                 frames -= needed;
                 self.frames_left -= needed;
             }
@@ -163,20 +160,22 @@ impl Catalogue<'_, '_> {
         dataset: &Dataset,
         rows: &[Row],
         originals: &Originals,
+        links: &[Link],
         has_images: &[bool],
         scripts: &Scripts,
     ) -> Result<Vec<String>> {
-        let links = if has_images.contains(&true) { dataset.links()? } else { Vec::new() };
         let progress = Progress::new(&format!("listing {}", dataset.manifest.name), rows.len());
         let mut index = Index::default();
         for (chunk, rows) in rows.chunks(CHUNK).enumerate() {
             let mut cards = Vec::new();
             for (row, number) in rows.iter().zip((chunk * CHUNK) as u32..) {
-                let link = match row.status {
-                    RowStatus::Kept(position, _) if has_images[position] => links.get(position),
-                    _ => None,
+                let (link, is_shown) = match row.status {
+                    RowStatus::Kept(position, _) => (links.get(position), has_images[position]),
+                    RowStatus::Rejected(_) => (None, false),
                 };
-                let card = cards.push_mut(row.card(dataset, originals, link.map(|link| (&mut *self.gallery, link)))?);
+                let images = link.filter(|_| is_shown).map(|link| (&mut *self.gallery, link));
+                let card = cards.push_mut(row.card(dataset, originals, images)?);
+                card.lacks_its_images = !is_shown && link.is_some_and(|link| !link.media.is_empty());
                 let texts = card.steps.iter().flat_map(|step| [&step.headline, &step.text]);
                 texts.chain([&card.name, &row.record.id]).for_each(|text| index.add(number, text));
             }

@@ -59,6 +59,7 @@ pub enum RowStatus<'a> {
 
 /// The details of a procedure, which the page loads separately from the list.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Card {
     pub name: String,
     group: String,
@@ -66,6 +67,9 @@ pub struct Card {
     /// The reason for rejecting the procedure.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
+    /// Whether it has media, for which the limit on thumbnails left no room.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_its_images: bool,
     /// The steps in source order, including dropped ones.
     pub steps: Vec<CardStep>,
 }
@@ -145,7 +149,14 @@ impl<'a> Row<'a> {
             }
         };
         let url = without_secrets(&self.record.url).into_owned();
-        Ok(Card { name: self.name.clone(), group: self.record.group.clone(), url, detail, steps })
+        Ok(Card {
+            name: self.name.clone(),
+            group: self.record.group.clone(),
+            url,
+            detail,
+            lacks_its_images: false,
+            steps,
+        })
     }
 }
 

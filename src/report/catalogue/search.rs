@@ -52,9 +52,20 @@ impl Index {
     }
 }
 
-/// Returns the runs of letters and digits, in lower case.
+/// Returns the runs of letters and digits, in lower case and without accents. A word with an apostrophe is given
+/// without it, and so is each part after one, since "l'eau" must be found by "eau".
 fn words(text: &str) -> Vec<String> {
-    split_words(&text.nfc().collect::<String>(), char::is_alphanumeric).map(str::to_lowercase).collect()
+    const APOSTROPHES: [char; 2] = ['\'', '’'];
+    let plain: String = text.nfd().filter(|c| !('\u{300}'..='\u{36f}').contains(c)).nfc().collect();
+    let words = split_words(&plain, |c| c.is_alphanumeric() || APOSTROPHES.contains(&c));
+    let forms = words.flat_map(|word| {
+        let word = word.trim_matches(APOSTROPHES).to_lowercase();
+        [word.replace(APOSTROPHES, "")]
+            .into_iter()
+            .chain(word.split(APOSTROPHES).skip(1).map(String::from))
+            .collect_vec()
+    });
+    forms.filter(|form| !form.is_empty()).collect()
 }
 
 #[cfg(test)]
@@ -63,7 +74,7 @@ mod tests {
     fn words_are_parted_in_any_script() {
         assert_eq!(
             super::words("SAUTE\u{301} 2x, don't 鍋にWok ชา"),
-            ["sauté", "2x", "don", "t", "鍋", "に", "wok", "ช", "า"]
+            ["saute", "2x", "dont", "t", "鍋", "に", "wok", "ช", "า"]
         );
     }
 }

@@ -9,11 +9,12 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, ensure};
 use hvo_core::console::note;
+use hvo_core::ordering::SubsetScores;
 use hvo_core::procedure::Split;
 use hvo_core::workspace::Workspace;
 use hvo_data::dataset::Dataset;
 use hvo_model::train::History;
-use hvo_run::infer::{Assessment, Assessor};
+use hvo_run::infer::{Assessment, Assessor, pooled_scores, score_folds};
 use hvo_run::run::{Definition, RunFolder, read_history};
 use hvo_source::name_of;
 use itertools::Itertools;
@@ -39,6 +40,23 @@ pub struct Scored {
     found: Assessment,
 }
 
+/// A cross-validation whose folds have all finished.
+pub struct CrossValidation<'a> {
+    name: &'a str,
+    folds: Vec<&'a Run>,
+    scores: SubsetScores,
+}
+
+fn cross_validations<'a>(workspace: &Workspace, runs: &'a [Run], options: &Options) -> Vec<CrossValidation<'a>> {
+    let pooled = |name: &'a str| {
+        let scored = score_folds(workspace, &workspace.runs.join(name), options.inference).ok()??;
+        let folds = runs.iter().filter(|run| run.cross_validation() == Some(name));
+        let folds = folds.sorted_by_key(|run| run.definition.dataset.fold.map(|fold| fold.number)).collect();
+        Some(CrossValidation { name, folds, scores: pooled_scores(&scored).all })
+    };
+    runs.iter().filter_map(Run::cross_validation).unique().filter_map(pooled).collect()
+}
+
 /// Returns the overview and a view of each run. Doubts are sorted by the number of procedures judged, and then by
 /// score.
 pub fn views(workspace: &Workspace, gallery: &mut Gallery, options: &Options) -> Result<(Vec<View>, Vec<RunDoubts>)> {
@@ -51,7 +69,7 @@ pub fn views(workspace: &Workspace, gallery: &mut Gallery, options: &Options) ->
             p { "There is no run yet. " code { "hvo train" } " starts one." }
         } @else {
             p { "The runs on each test set, from the highest tau down." }
-            (leaderboard::section(&runs))
+            (leaderboard::section(&runs, &cross_validations(workspace, &runs, options)))
             (glossary())
             (sweeps::section(&finished.collect::<Vec<_>>()))
             (embedding::section(&runs))
@@ -90,10 +108,14 @@ impl Run {
         html! { a href=(Route::run(&self.name)) { (self.label()) } }
     }
 
+    /// The name of the cross-validation of which it is a fold.
+    fn cross_validation(&self) -> Option<&str> {
+        self.definition.dataset.fold.and(self.name.rsplit_once("-fold-")).map(|(name, _)| name)
+    }
+
     /// All folds of one cross-validation share a name, so that their doubts are listed together.
     fn judge(&self) -> String {
-        let of_all_folds = self.name.rsplit_once("-fold-").filter(|_| self.definition.dataset.fold.is_some());
-        of_all_folds.map_or(self.name.clone(), |(name, _)| format!("{name} in folds"))
+        self.cross_validation().map_or(self.name.clone(), |name| format!("{name} in folds"))
     }
 }
 

@@ -78,11 +78,15 @@ fn curves(history: &History) -> Markup {
             .filter_map(|epoch| Some([epoch.epoch as f64, score(epoch.validation.all.mean)?]))
             .collect()
     };
-    let scores: [Series; 3] =
-        [("tau", validation(|all| all.tau)), ("Acc", validation(|all| all.acc)), ("PMR", validation(|all| all.pmr))];
+    let tau = [("tau", validation(|all| all.tau))];
+    let shares: [Series; 2] =
+        [("Acc", validation(|all| Some(100.0 * all.acc?))), ("PMR", validation(|all| Some(100.0 * all.pmr?)))];
     html! {
         @if history.curve.len() > 1 { (panel("Training loss", chart::lines("updates", &[("loss", loss)]))) }
-        @if scores[0].1.len() > 1 { (panel("Validation", chart::lines("epochs", &scores))) }
+        @if tau[0].1.len() > 1 {
+            (panel("Validation tau", chart::lines("epochs", &tau)))
+            (panel("Validation, %", chart::lines("epochs", &shares)))
+        }
     }
 }
 
@@ -91,7 +95,7 @@ fn by_steps(found: &Assessment) -> Markup {
         let label = format!("{steps}{}", if steps == MANY_STEPS { "+" } else { "" });
         let value = 100.0 * mean.acc.unwrap_or(0.0);
         let interval = intervals.acc.map(|ends| ends.map(|end| 100.0 * end));
-        Column { detail: format!("{value:.1}, n = {n}"), label, value, interval }
+        Column { detail: format!("{value:.1} (n = {n})"), label, value, interval }
     };
     chart::columns("steps", &found.by_steps.iter().map(column).collect::<Vec<_>>())
 }
@@ -102,8 +106,12 @@ fn reliability(found: &Assessment) -> Markup {
     let line = |value: fn(&Bin) -> f64| {
         bins.iter().map(|bin| [bin.said, value(bin)].map(|share| (1e3 * share).round() / 10.0)).collect()
     };
-    let series = [("right", line(|bin| bin.right)), ("said", line(|bin| bin.said))];
-    panel(format!("Reliability of neighbours, % (error {error:.3})"), chart::lines("probability", &series))
+    let series = [("how often it is right", line(|bin| bin.right)), ("what it claims", line(|bin| bin.said))];
+    let content = html! {
+        (chart::lines("claimed probability, %", &series))
+        p { (format!("On average, the run's claim is {:.1} points off how often it is right.", 100.0 * error)) }
+    };
+    panel("Order of neighbouring steps, %", content)
 }
 
 fn side_by_side(scored: &Scored, mistake: &Mistake, gallery: &mut Gallery) -> Result<Markup> {

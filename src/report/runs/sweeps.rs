@@ -56,9 +56,10 @@ fn numbers_of(Definition { method, dataset, init, .. }: &Definition) -> impl Ite
 
 fn plot(SweepKey { setting, dataset, .. }: &SweepKey, sweep: &Sweep) -> Markup {
     let series = |score: fn(&Metrics<Option<f64>>) -> Option<f64>| {
-        let mean = |seeds: &Vec<_>| Some(seeds.iter().map(score).sum::<Option<f64>>()? / seeds.len() as f64);
+        let mean = |seeds: &Vec<_>| Some(100.0 * seeds.iter().map(score).sum::<Option<f64>>()? / seeds.len() as f64);
         sweep.iter().filter_map(|(&value, seeds)| Some([f64::from_bits(value), mean(seeds)?])).collect()
     };
-    let scores = [("tau", series(|all| all.tau)), ("Acc", series(|all| all.acc)), ("PMR", series(|all| all.pmr))];
+    let scores =
+        [("tau × 100", series(|all| all.tau)), ("Acc, %", series(|all| all.acc)), ("PMR, %", series(|all| all.pmr))];
     panel(format!("Validation of {dataset}, by {setting}"), chart::sweep(setting, &scores))
 }

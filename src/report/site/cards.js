@@ -103,16 +103,18 @@ const cards = (() => {
   }
 
   /** In a list it is brief, and leads to itself as a whole. */
-  function procedure(dataset, card, { searched, doubt = dataset.doubts.get(card.at), isWhole = false, more } = {}) {
-    const route = routeOf(dataset, card, { search: searched });
+  function procedure(dataset, card, { searched, judge, isWhole = false, more } = {}) {
+    const route = routeOf(dataset, card, { search: searched, judge });
+    const doubt = dataset.doubtOf(card, judge);
     const isHit = search.hits(searched);
     const suspects = doubt ? inSource(card, doubt.pair) : [];
-    const hasHit = ({ headline, text }) => search.wordsOf(`${headline} ${text}`).some(isHit);
+    const hasHit = ({ headline, text }) => search.marked(`${headline} ${text}`, isHit).length > 1;
     const isShown = (at) => isWhole || at < BRIEF_STEPS || suspects.includes(at) || hasHit(card.steps[at]);
     const steps = [...card.steps.keys()].filter(isShown);
     const isPictured = mediaOf(card).length > 0;
     const facts = [
       card.id !== card.name && element("span", {}, search.marked(card.id, isHit)),
+      card.collection && element("span", {}, `from ${card.collection}`),
       card.category && link(new Route("procedures", { dataset: dataset.name, category: card.category }), {}, card.category),
       /^https?:\/\//.test(card.url) && element("a", { href: card.url, rel: "noreferrer" }, "source"),
       more,
@@ -136,7 +138,7 @@ const cards = (() => {
         steps.map((at) => stepView(dataset, card, at, { route, isHit, isWhole, suspects })),
       ),
       steps.length < card.steps.length && link(route, {}, `All ${card.steps.length} steps`),
-      isWhole && dataset.hasMedia && !isPictured && !card.detail && element("p", {}, "Its images are not in this report. A higher --thumbnails brings in more."),
+      isWhole && card.lacksItsImages && element("p", {}, "Its images are not in this report. A higher --thumbnails brings in more."),
     );
   }
 

@@ -25,14 +25,14 @@ const data = (() => {
     const list = await part("list");
     const toRow = ([id, collection, split, category, reasons], at) => ({ at, id, collection, split, category, reasons });
     const rows = list.rows.map(toRow);
-    const doubts = list.judgements.flatMap((judgement) => judgement.doubts).reverse();
+    const doubts = list.judgements.map(({ judge, doubts }) => ({ judge, byRow: new Map(doubts) }));
     return {
       ...list,
       name,
       rows,
       part,
-      /** By row: that of the first judge that has one. */
-      doubts: new Map(doubts),
+      /** The doubt of this judge, or else of the first that has one. */
+      doubtOf: ({ at }, judge) => doubts.find((one) => one.judge === (judge ?? one.judge) && one.byRow.has(at))?.byRow.get(at),
       /** A row with all its text and images. */
       card: async ({ at }) => ({ ...rows[at], ...(await part(`cards-${Math.floor(at / list.chunk)}`))[at % list.chunk] }),
     };

@@ -44,8 +44,8 @@
     for (const tab of document.querySelectorAll("nav a")) {
       tab.ariaCurrent = [`#${route.view}`, `#${route.view}s`].includes(tab.hash) ? "page" : null;
     }
-    // The entry of an image also says whether Back leads to the page behind it.
-    const isOverPage = dialog.open ? dialog.isOverPage : shown === section;
+    // The entry of an image also says whether Back leads to the view that it was opened from.
+    const isOverPage = dialog.open ? dialog.isOverPage : shown !== null;
     if (!history.state) history.replaceState({ key: `place ${Math.random()}`, isOverPage }, "");
     dialog.isOverPage = history.state.isOverPage;
     entry = history.state.key;

@@ -2,10 +2,16 @@
 "use strict";
 
 const search = (() => {
-  const WORD = /[[\p{Alphabetic}\p{N}]&&[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]]|[[\p{Alphabetic}\p{N}]--[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]]+/gv;
+  const WORD = /[[\p{Alphabetic}\p{N}]&&[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]]|[[\p{Alphabetic}\p{N}'’]--[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]]+/gv;
+
+  /** A word in lower case and without accents or apostrophes, and then each part of it that follows an apostrophe. */
+  function formsOf(word) {
+    const parts = word.normalize("NFD").replace(/[\u0300-\u036f]/g, "").normalize().toLowerCase().split(/['’]/).filter(Boolean);
+    return parts.length > 0 ? [parts.join(""), ...parts.slice(1)] : [];
+  }
 
   function wordsOf(text = "") {
-    return (text.normalize().match(WORD) ?? []).map((word) => word.toLowerCase());
+    return (text.normalize().match(WORD) ?? []).flatMap((word) => formsOf(word).slice(0, 1));
   }
 
   /** For each row, 1 if it has a word with this start. */
@@ -40,7 +46,7 @@ const search = (() => {
     let end = 0;
     let mark = null;
     for (const { 0: word, index } of whole.matchAll(WORD)) {
-      if (!isHit(word.toLowerCase())) {
+      if (!formsOf(word).some(isHit)) {
         mark = null;
         continue;
       }

@@ -68,9 +68,9 @@ const views = (() => {
   async function doubts(section, route) {
     const dataset = await data.dataset(route.query.dataset ?? (await firstJudged()));
     const { judgements } = dataset;
-    const { doubts = [], judged = 0 } = judgements.find(({ judge }) => judge === (route.query.judge ?? judge)) ?? {};
-    const view = async ([at, doubt]) => cards.procedure(dataset, await dataset.card({ at }), { doubt });
-    const summary = `${count(doubts.length, "doubt")} among ${judged.toLocaleString("en")} judged`;
+    const { judge, doubts = [], judged } = judgements.find((one) => one.judge === (route.query.judge ?? one.judge)) ?? {};
+    const view = async ([at]) => cards.procedure(dataset, await dataset.card({ at }), { judge });
+    const summary = judge ? `${count(doubts.length, "doubt")} among ${judged.toLocaleString("en")} judged` : "No run on this dataset has any doubts. It may have no run yet.";
     const choices = { judge: named(judgements.map(({ judge }) => judge)) };
     return withControls(section, dataset, route, choices, await paged(section, route, doubts, summary, view));
   }
@@ -91,9 +91,12 @@ const views = (() => {
     const view = async ([dataset, row]) => cards.procedure(dataset, await dataset.card(row));
     const show = await paged(section, route, all, count(all.length, "mark"), view);
     return () => {
-      const setting = (name) => `[dataset.${JSON.stringify(name)}.filters]\nleave_out = "marks.jsonl"`;
-      section.querySelector("pre").textContent = data.names.map(setting).join("\n");
-      section.querySelector("[name=save]").onclick = marks.save;
+      section.querySelector("[name=save]").onclick = ({ target }) => marks.save(target.value);
+      // A card that is unticked stays, so that it can be ticked again.
+      section.querySelector(".items").onchange = async () => {
+        const status = section.querySelector("[role=status]");
+        status.textContent = status.textContent.replace(/^.* marks?/, count((await marks.all()).length, "mark"));
+      };
       show();
     };
   }
@@ -116,7 +119,7 @@ const views = (() => {
   }
 
   async function procedure(section, route) {
-    const { dataset: name, id, collection, search: searched } = route.query;
+    const { dataset: name, id, collection, judge, search: searched } = route.query;
     const dataset = await data.dataset(name);
     const row = dataset.rows.find((row) => row.id === id && (!collection || row.collection === collection));
     if (!row) throw new Error(`The dataset ${dataset.name} has no procedure ${id}.`);
@@ -129,7 +132,7 @@ const views = (() => {
       // An image opens over the page as it is.
       if (items.dataset.route !== behind || !route.query.picture) {
         section.querySelector("h1").replaceChildren(...search.marked(card.name, search.hits(searched)));
-        items.replaceChildren(cards.procedure(dataset, card, { searched, isWhole: true, more }));
+        items.replaceChildren(cards.procedure(dataset, card, { searched, judge, isWhole: true, more }));
         items.dataset.route = behind;
       }
       lightbox(section.querySelector("dialog"), route, card);

@@ -146,6 +146,6 @@ fn a_reply_that_was_cut_off_is_no_answer() {
     for reason in ["length", "content_filter"] {
         let server = chat_server("As given they are [2, 1], but that cannot be right, because the", reason);
         let line = format!("order steps.txt --model {}#m", server.origin);
-        assert_eq!(lab.fails(&line, 1, &format!("cut off (finish_reason is {reason})")).stdout, "");
+        assert_eq!(lab.fails(&line, 1, &format!("(finish_reason is {reason})")).stdout, "");
     }
 }

@@ -92,6 +92,8 @@ pub enum TimedBy {
     Model,
     /// The video was cut into equal parts or at its shots, whatever happens in it.
     Rule,
+    /// A person has checked and corrected an alignment.
+    Person,
 }
 
 /// Media are absolute URLs; local files have the `file` scheme.
@@ -295,7 +297,12 @@ pub fn letters_of(name: &str) -> String {
 /// Returns the two-letter code, if there is one, for a tag such as `pt-BR` or `deu`.
 pub fn base_language(tag: &str) -> String {
     let code = tag.split(['-', '_']).next().unwrap_or_default().to_lowercase();
-    isolang::Language::from_639_3(&code).and_then(|language| language.to_639_1()).map_or(code, String::from)
+    // Matroska tags a track with the bibliographic code of ISO 639-2, which differs for these languages.
+    const BIBLIOGRAPHIC: &str = "alb:sq arm:hy baq:eu bur:my chi:zh cze:cs dut:nl fre:fr geo:ka ger:de gre:el ice:is \
+                                 mac:mk mao:mi may:ms per:fa rum:ro slo:sk tib:bo wel:cy";
+    let bibliographic = BIBLIOGRAPHIC.split(' ').find_map(|pair| pair.strip_prefix(&code)?.strip_prefix(':'));
+    let two_letters = bibliographic.or_else(|| isolang::Language::from_639_3(&code)?.to_639_1());
+    two_letters.map_or(code, String::from)
 }
 
 /// Turns each run of white space, no-break spaces and line breaks included, into one space.

@@ -38,6 +38,24 @@ pub fn leaves_with(table: &Table, segment: fn(&str) -> String) -> Vec<(String, V
     table.iter().map(|(key, value)| (segment(key), value)).flat_map(below).collect()
 }
 
+/// Says what is wrong with the value of `key`, for which `parse` has given `message`. serde lists the choices only for
+/// a string that is none of them, so such a string is tried in the value's place.
+pub fn wrong_value<T>(
+    table: &Table,
+    key: &str,
+    message: &str,
+    parse: impl Fn(Table) -> Result<T, toml::de::Error>,
+) -> String {
+    let mut probe = table.clone();
+    set(&mut probe, key, "?");
+    let choices = parse(probe)
+        .err()
+        .and_then(|error| Some(error.message().strip_prefix("unknown variant `?`, expected ")?.to_owned()));
+    let value =
+        key.split('.').try_fold(&Value::Table(table.clone()), |outer, part| outer.get(part)).map(Value::to_string);
+    choices.zip(value).map_or(message.into(), |(choices, value)| format!("it is {value}, but must be {choices}"))
+}
+
 /// Quotes a segment of a key if TOML requires it, as for a run named lambda-0.2.
 pub fn quoted(segment: &str) -> String {
     let is_bare = segment.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));

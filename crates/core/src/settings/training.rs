@@ -19,6 +19,7 @@ pub struct TrainSettings {
     pub ordering_rate: f64,
     pub schedule: Schedule,
     pub warmup: f64,
+    pub min_warmup: Option<Count>,
     pub weight_decay: f64,
     pub clip: f64,
     pub patience: usize,
@@ -37,7 +38,7 @@ pub enum Schedule {
 
 impl TrainSettings {
     /// The keys that may be set where a method gives them no value.
-    pub const OPTIONAL: [&str; 2] = ["train.max_steps", "train.window"];
+    pub const OPTIONAL: [&str; 3] = ["train.max_steps", "train.window", "train.min_warmup"];
 
     /// The shared defaults. Each method overrides those in which it differs.
     pub fn usual(size: Size) -> Self {
@@ -52,6 +53,7 @@ impl TrainSettings {
             ordering_rate: size.pick(5e-6, 5e-6, 2e-4),
             schedule: Schedule::Linear,
             warmup: size.pick(0.0, 0.0, 0.1),
+            min_warmup: None,
             weight_decay: 0.0,
             clip: 1.0,
             patience: 0,

@@ -17,9 +17,10 @@ use url::Url;
 
 use super::address::{self, AddressGuard};
 use super::noai::{self, OptOut};
-use super::rate_limit::{RateLimiter, retry_after};
+use super::rate_limit::RateLimiter;
 use super::robots::{self, Robots};
 use super::{CrawlSettings, permission};
+use crate::requests::retry_after;
 use crate::store::{Blobs, RateLimit, Validators, host_of};
 
 pub const MAX_REDIRECTS: usize = 10;

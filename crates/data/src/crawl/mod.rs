@@ -34,7 +34,6 @@ use self::ingest::IngestOptions;
 use self::outcome::CrawlCounts;
 pub(crate) use self::outcome::Crawled;
 use self::rate_limit::MAX_DELAY;
-pub use self::rate_limit::retry_after;
 use self::schedule::Scheduler;
 pub use self::seeds::seeds_of;
 use crate::curate::DownloadPolicy;

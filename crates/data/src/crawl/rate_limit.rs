@@ -68,27 +68,9 @@ impl Drop for Permit<'_> {
     }
 }
 
-/// Converts a Retry-After header, which holds seconds or a date, to seconds from now.
-pub fn retry_after(header: &str) -> Option<f64> {
-    let from_date = || {
-        let date = httpdate::parse_http_date(header.trim()).ok()?;
-        Some(date.duration_since(std::time::SystemTime::now()).unwrap_or_default().as_secs_f64())
-    };
-    header.trim().parse::<f64>().ok().filter(|seconds| *seconds >= 0.0).or_else(from_date)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn retry_after_takes_seconds_and_dates() {
-        assert_eq!(retry_after(" 120 "), Some(120.0));
-        assert_eq!(retry_after("Wed, 21 Oct 2015 07:28:00 GMT"), Some(0.0));
-        let in_an_hour = httpdate::fmt_http_date(std::time::SystemTime::now() + Duration::from_secs(3_600));
-        assert!((3_000.0..=3_600.0).contains(&retry_after(&in_an_hour).unwrap()));
-        assert_eq!([retry_after("soon"), retry_after("-5"), retry_after("NaN")], [None; 3]);
-    }
 
     #[test]
     fn an_endless_delay_or_pause_is_bounded() {

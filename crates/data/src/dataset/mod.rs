@@ -17,8 +17,7 @@ mod upload;
 mod writer;
 
 pub use self::folds::Fold;
-pub(crate) use self::links::LinkedMedium;
-pub use self::links::{Link, Role};
+pub use self::links::{Link, LinkedMedium, Role};
 pub use self::location::Location;
 pub use self::manifest::{BuildSettings, IndexEntry, MANIFEST, Manifest, RejectedEntry};
 pub(crate) use self::manifest::{CARD, CROISSANT, FileEntry};

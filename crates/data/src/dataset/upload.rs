@@ -27,7 +27,7 @@ struct Current {
 
 /// Follows current.json to the current version. Without that file, the URL is the dataset's own folder.
 pub fn current_version(remote: Remote) -> Result<Remote> {
-    let Some(fetched) = remote.fetch(CURRENT)? else { return Ok(remote) };
+    let Some(fetched) = remote.fetch_optional(CURRENT)? else { return Ok(remote) };
     let current: Current = parse_versioned(&fetched.bytes, Path::new(&remote.url_of(CURRENT)), FORMAT)?;
     Ok(remote.subfolder(&current.path))
 }
@@ -39,7 +39,7 @@ pub fn is_version_of(version: &Path, published: &Path) -> bool {
 /// Returns the URL of the new version. Files that an earlier attempt uploaded are not sent again.
 pub fn upload(dataset: &Dataset, target: &Remote) -> Result<String> {
     ensure!(target.is_bucket(), "hvo publishes to s3:// alone. For a web server, copy the dataset's folder there");
-    let before = target.fetch(CURRENT)?;
+    let before = target.fetch_optional(CURRENT)?;
     if let Some(before) = &before {
         parse_versioned::<Current>(&before.bytes, Path::new(&target.url_of(CURRENT)), FORMAT)
             .context("hvo will not replace a file that it did not write")?;

@@ -4,11 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, resolve_bucket_region};
+use object_store::client::HttpError;
 use object_store::http::HttpBuilder;
 use object_store::path::Path as Key;
-use object_store::{ClientConfigKey, ClientOptions, Error, ObjectStore, RetryConfig};
+use object_store::{BackoffConfig, ClientConfigKey, ClientOptions, Error, ObjectStore, RetryConfig, RetryError};
 use url::Url;
+
+use super::RUNTIME;
+use crate::requests::{BACKOFF, RATE_LIMIT_BACKOFF, waiting_for};
 
 /// Each part of an upload must finish within this time.
 const TIMEOUT: &str = "10min";
@@ -32,7 +36,13 @@ pub fn has_credentials() -> bool {
 
 /// Returns the object store, and the URL's folder within it.
 pub fn open(url: &Url) -> Result<(Arc<dyn ObjectStore>, Key)> {
-    let retry = RetryConfig { retry_timeout: Duration::from_secs(600), ..RetryConfig::default() };
+    // The client has one policy for all failures, so it gets the tries that a rate limit needs.
+    let [init_backoff, max_backoff] = [BACKOFF.first_delay, BACKOFF.max_delay].map(Duration::from_secs_f64);
+    let retry = RetryConfig {
+        backoff: BackoffConfig { init_backoff, max_backoff, base: 2.0 },
+        max_retries: RATE_LIMIT_BACKOFF.tries as usize - 1,
+        retry_timeout: 2 * max_backoff,
+    };
     let options = [(ClientConfigKey::Timeout, TIMEOUT), (ClientConfigKey::ReadTimeout, READ_TIMEOUT)];
     let unusable = |error| anyhow!("{url} {}", describe_error(&error, true));
     match url.scheme() {
@@ -42,6 +52,7 @@ pub fn open(url: &Url) -> Result<(Arc<dyn ObjectStore>, Key)> {
             // signing. Plain HTTP is allowed because only the user can set the endpoint.
             let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
             let builder = builder.with_skip_signature(!has_credentials()).with_allow_http(true);
+            let builder = with_region(builder, bucket).map_err(unusable)?;
             let with =
                 |builder: AmazonS3Builder, (key, value)| builder.with_config(AmazonS3ConfigKey::Client(key), value);
             let store = options.into_iter().fold(builder, with).build().map_err(unusable)?;
@@ -55,6 +66,31 @@ pub fn open(url: &Url) -> Result<(Arc<dyn ObjectStore>, Key)> {
         }
         other => bail!("hvo reads s3://, https:// and http://, and not {other}://"),
     }
+}
+
+/// Asks Amazon for the bucket's region, unless the user has set a region or another endpoint.
+fn with_region(builder: AmazonS3Builder, bucket: &str) -> Result<AmazonS3Builder, Error> {
+    use AmazonS3ConfigKey::{DefaultRegion, Endpoint, Region, S3Endpoint};
+    if [Region, DefaultRegion, Endpoint, S3Endpoint].iter().any(|key| builder.get_config_value(key).is_some()) {
+        return Ok(builder);
+    }
+    let options = ClientOptions::new();
+    let region = RUNTIME.block_on(waiting_for("the bucket's region", resolve_bucket_region(bucket, &options)))?;
+    Ok(builder.with_region(region))
+}
+
+fn cause<T: std::error::Error + 'static>(error: &Error) -> Option<&T> {
+    anyhow::Chain::new(error).find_map(|cause| cause.downcast_ref())
+}
+
+/// Whether the response began well, and the connection failed within its body.
+pub fn is_broken_body(error: &Error) -> bool {
+    cause::<HttpError>(error).is_some() && cause::<RetryError>(error).is_none()
+}
+
+pub fn is_not_implemented(error: &Error) -> bool {
+    matches!(error, Error::NotImplemented { .. })
+        || cause::<RetryError>(error).and_then(RetryError::status).is_some_and(|status| status == 501)
 }
 
 /// Returns words that follow a URL in a sentence. Secrets are masked, because S3's errors repeat the key and token.

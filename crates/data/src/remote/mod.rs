@@ -7,13 +7,15 @@ use std::io::Read;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
+use hvo_core::console::note;
 use object_store::path::Path as Key;
 use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, WriteMultipart};
 use tokio::runtime::Runtime;
 use url::Url;
 
 pub(crate) use self::blocks::{BlockCache, CachedFile};
+use crate::requests::{BACKOFF, waiting_for, with_retries};
 
 /// The limit for a file that is read whole and uncached. The manifest of a million shards would fit.
 const MAX_BYTES: u64 = 256 << 20;
@@ -46,7 +48,6 @@ pub struct Download {
 }
 
 impl Remote {
-    /// Creates the client without sending a request.
     pub fn at(text: &str) -> Result<Self> {
         let url = Url::parse(text).map_err(|cause| anyhow!("that is not a URL: {cause}"))?;
         ensure!(
@@ -80,46 +81,70 @@ impl Remote {
         anyhow!("{} {}", self.url_of(name), client::describe_error(&error, self.is_bucket()))
     }
 
-    /// Returns `None` if the file is missing. A bucket that may not be listed reports that as "permission denied".
+    fn wait<T>(&self, name: &str, request: impl Future<Output = T>) -> T {
+        RUNTIME.block_on(waiting_for(&self.url_of(name), request))
+    }
+
+    /// The client retries a request by itself, but not a body that breaks off, unless the server gave an ETag.
+    fn download<T>(&self, name: &str, attempt: impl AsyncFn(&Key) -> Result<T, Error>) -> Result<T, Error> {
+        let key = self.key_of(name);
+        let url = self.url_of(name);
+        let backoff = |error: &Error| client::is_broken_body(error).then_some(BACKOFF);
+        RUNTIME.block_on(with_retries(&url, || waiting_for(&url, attempt(&key)), backoff))
+    }
+
+    /// Returns `None` if the file is missing, or needs credentials and there are none.
     pub fn fetch(&self, name: &str) -> Result<Option<Download>> {
-        match RUNTIME.block_on(self.store.get(&self.key_of(name))) {
-            Err(Error::NotFound { .. }) => Ok(None),
-            Err(Error::PermissionDenied { .. }) if !self.is_bucket() || !client::has_credentials() => Ok(None),
-            Err(error) => Err(self.explain(name, error)),
-            Ok(found) => {
-                ensure!(found.meta.size <= MAX_BYTES, "{} has over {} MB", self.url_of(name), MAX_BYTES >> 20);
-                let version = UpdateVersion { e_tag: found.meta.e_tag.clone(), version: found.meta.version.clone() };
-                let bytes = RUNTIME.block_on(found.bytes()).map_err(|error| self.explain(name, error))?;
-                Ok(Some(Download { bytes: bytes.into(), version }))
+        self.fetch_whole(name, !self.is_bucket() || !client::has_credentials())
+    }
+
+    /// For a file that is often absent, which S3 reports as "permission denied" to those who may not list the bucket.
+    pub fn fetch_optional(&self, name: &str) -> Result<Option<Download>> {
+        self.fetch_whole(name, true)
+    }
+
+    fn fetch_whole(&self, name: &str, is_absent_if_denied: bool) -> Result<Option<Download>> {
+        let attempt = async |key: &Key| {
+            let found = self.store.get(key).await?;
+            if found.meta.size > MAX_BYTES {
+                return Ok(Err(anyhow!("{} has over {} MB", self.url_of(name), MAX_BYTES >> 20)));
             }
+            let version = UpdateVersion { e_tag: found.meta.e_tag.clone(), version: found.meta.version.clone() };
+            Ok(Ok(Download { bytes: found.bytes().await?.into(), version }))
+        };
+        match self.download(name, attempt) {
+            Ok(download) => download.map(Some),
+            Err(Error::NotFound { .. }) => Ok(None),
+            Err(Error::PermissionDenied { .. }) if is_absent_if_denied => Ok(None),
+            Err(error) => Err(self.explain(name, error)),
         }
     }
 
     fn fetch_range(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
-        let bytes = RUNTIME.block_on(self.store.get_range(&self.key_of(name), range));
+        let bytes = self.download(name, async |key| self.store.get_range(key, range.clone()).await);
         bytes.map(Vec::from).map_err(|error| self.explain(name, error))
     }
 
     pub fn has(&self, name: &str, bytes: u64) -> bool {
-        RUNTIME.block_on(self.store.head(&self.key_of(name))).is_ok_and(|found| found.size == bytes)
+        self.wait(name, self.store.head(&self.key_of(name))).is_ok_and(|found| found.size == bytes)
     }
 
     /// Uploads atomically: if reading `content` or the upload fails, no file appears.
     pub fn upload(&self, name: &str, mut content: impl Read) -> Result<()> {
         let explain = |error| self.explain(name, error);
-        let upload = RUNTIME.block_on(self.store.put_multipart(&self.key_of(name))).map_err(explain)?;
+        let upload = self.wait(name, self.store.put_multipart(&self.key_of(name))).map_err(explain)?;
         let mut upload = WriteMultipart::new_with_chunk_size(upload, PART_BYTES);
         let mut buffer = vec![0; 1 << 20];
         let mut send_all = || {
             while let length @ 1.. = content.read(&mut buffer)? {
-                RUNTIME.block_on(upload.wait_for_capacity(PARTS_AT_ONCE)).map_err(explain)?;
+                self.wait(name, upload.wait_for_capacity(PARTS_AT_ONCE)).map_err(explain)?;
                 let _on_the_runtime = RUNTIME.enter();
                 upload.write(&buffer[..length]);
             }
             anyhow::Ok(())
         };
         match send_all() {
-            Ok(()) => RUNTIME.block_on(upload.finish()).map(drop).map_err(explain),
+            Ok(()) => self.wait(name, upload.finish()).map(drop).map_err(explain),
             Err(error) => {
                 // The bucket would keep the parts, and charge for them.
                 RUNTIME.block_on(upload.abort()).ok();
@@ -130,12 +155,23 @@ impl Remote {
 
     /// Writes a small file, and fails if someone else has changed it since `before` was fetched.
     pub fn replace(&self, name: &str, before: Option<Download>, bytes: Vec<u8>) -> Result<()> {
-        let mode = before.map_or(PutMode::Create, |before| PutMode::Update(before.version));
-        match RUNTIME.block_on(self.store.put_opts(&self.key_of(name), bytes.into(), mode.into())) {
-            Ok(_) => Ok(()),
-            Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => {
-                bail!("someone else has published at {} meanwhile; run this again to replace theirs", self.url)
+        let conflict =
+            || anyhow!("someone else has published at {} meanwhile; run this again to replace theirs", self.url);
+        // Some stores ignore the condition of a write, so the file is compared as well.
+        let now = self.fetch_optional(name)?;
+        ensure!(now.as_ref().map(|now| &now.bytes) == before.as_ref().map(|before| &before.bytes), conflict());
+        let put =
+            |mode: PutMode| self.wait(name, self.store.put_opts(&self.key_of(name), bytes.clone().into(), mode.into()));
+        let written = match put(before.map_or(PutMode::Create, |before| PutMode::Update(before.version))) {
+            Err(error) if client::is_not_implemented(&error) => {
+                note!("This store has no conditional writes, so of two exports at the same moment the last one wins.");
+                put(PutMode::Overwrite)
             }
+            written => written,
+        };
+        match written {
+            Ok(_) => Ok(()),
+            Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Err(conflict()),
             Err(error) => Err(self.explain(name, error)),
         }
     }

@@ -32,7 +32,7 @@ pub fn tracks(_: &Path) -> Result<Tracks, MediaError> {
     Err(anyhow::anyhow!(ABSENT).into())
 }
 
-pub fn decode_audio(_: &Path, _: AudioFormat, _: &mut dyn Write) -> Result<bool, MediaError> {
+pub fn decode_audio(_: &Path, _: usize, _: AudioFormat, _: &mut dyn Write) -> Result<(), MediaError> {
     Err(anyhow::anyhow!(ABSENT).into())
 }
 

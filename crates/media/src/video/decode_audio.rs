@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::Context;
 use ffmpeg_next::format::{Sample, sample};
 use ffmpeg_next::software::resampling::Context as Resampler;
-use ffmpeg_next::{ChannelLayout, Error, codec, decoder, frame, media};
+use ffmpeg_next::{ChannelLayout, Error, codec, decoder, frame};
 use hvo_core::procedure::MAX_SECONDS;
 
-use super::container::{next_packet, open_recording, resets_its_clock};
+use super::container::{next_packet, open_recording, resets_its_clock, video_stream_index};
 use super::{CLOCK_JUMP, ffmpeg_error, native};
 use crate::{AudioFormat, MediaError, unreadable};
 
@@ -22,11 +22,17 @@ const BAD_PACKETS: usize = 25;
 /// The most samples that the resampler may buffer.
 const HELD_BACK: usize = 4_096;
 
-/// Writes nothing, and returns false, if the recording has no audio.
-pub fn decode_audio(path: &Path, audio_format: AudioFormat, out: &mut dyn Write) -> Result<bool, MediaError> {
+/// `index` is that of an audio stream.
+pub fn decode_audio(
+    path: &Path,
+    index: usize,
+    audio_format: AudioFormat,
+    out: &mut dyn Write,
+) -> Result<(), MediaError> {
     let mut input = open_recording(path)?;
-    let Some(stream) = input.streams().best(media::Type::Audio) else { return Ok(false) };
-    let index = stream.index();
+    let Some(stream) = input.stream(index) else { return unreadable(DAMAGED) };
+    let video = video_stream_index(&input).and_then(|index| input.stream(index));
+    let video = video.map(|video| (video.index(), f64::from(video.time_base())));
     let open = || {
         let mut decoder = codec::Context::from_parameters(stream.parameters())?.decoder();
         decoder.set_packet_time_base(stream.time_base());
@@ -40,10 +46,17 @@ pub fn decode_audio(path: &Path, audio_format: AudioFormat, out: &mut dyn Write)
         written: 0,
         time_base: stream.time_base().into(),
         origin: native::start_of(&input).unwrap_or(0.0).max(0.0),
-        longest_gap: if resets_its_clock(&input) { CLOCK_JUMP } else { f64::INFINITY },
+        resets_its_clock: resets_its_clock(&input),
+        video_since_sound: 0.0,
     };
+    let mut last_video_time = None;
     let mut bad_packets = 0;
     while let Some(packet) = next_packet(&mut input)? {
+        if let Some(((_, time_base), ticks)) = video.filter(|&(video, _)| video == packet.stream()).zip(packet.dts()) {
+            let now = ticks as f64 * time_base;
+            let passed = last_video_time.replace(now).map(|last| now - last);
+            track.video_since_sound += passed.filter(|passed| (0.0..CLOCK_JUMP).contains(passed)).unwrap_or(0.0);
+        }
         if packet.stream() == index && packet.size() > 0 {
             bad_packets += usize::from(decoder.send_packet(&packet).is_err());
             bad_packets += usize::from(track.take_frames(&mut decoder)?.is_err());
@@ -55,7 +68,7 @@ pub fn decode_audio(path: &Path, audio_format: AudioFormat, out: &mut dyn Write)
     decoder.send_eof().map_err(|error| ffmpeg_error(DAMAGED, error))?;
     track.take_frames(&mut decoder)?.ok();
     track.flush()?;
-    if track.written == 0 && bad_packets > 0 { unreadable(DAMAGED) } else { Ok(true) }
+    if track.written == 0 && bad_packets > 0 { unreadable(DAMAGED) } else { Ok(()) }
 }
 
 struct Track<'a> {
@@ -67,7 +80,8 @@ struct Track<'a> {
     /// These three are in seconds. `origin` is the file's start time.
     time_base: f64,
     origin: f64,
-    longest_gap: f64,
+    video_since_sound: f64,
+    resets_its_clock: bool,
 }
 
 impl Track<'_> {
@@ -87,9 +101,20 @@ impl Track<'_> {
         self.written as f64 / f64::from(self.audio_format.rate)
     }
 
+    /// The seconds of silence before a frame. A long gap is a dropout if the video ran through it, and else a jump of
+    /// the clock.
+    fn gap_before(&mut self, timestamp: i64) -> f64 {
+        let gap = timestamp as f64 * self.time_base - self.origin - self.seconds();
+        let longest_dropout = CLOCK_JUMP + std::mem::take(&mut self.video_since_sound);
+        if self.resets_its_clock && !(-1.0..longest_dropout).contains(&gap) {
+            self.origin += gap;
+            return 0.0;
+        }
+        if gap < GAP { 0.0 } else { gap }
+    }
+
     fn add(&mut self, frame: &mut frame::Audio) -> Result<(), MediaError> {
-        let due = frame.timestamp().map_or(0.0, |stamp| stamp as f64 * self.time_base - self.origin);
-        let gap = Some(due - self.seconds()).filter(|gap| (GAP..self.longest_gap).contains(gap)).unwrap_or(0.0);
+        let gap = frame.timestamp().map_or(0.0, |stamp| self.gap_before(stamp));
         if self.seconds() + gap > MAX_SECONDS {
             return unreadable(format!("it is over the limit of {MAX_SECONDS} seconds"));
         }
@@ -106,7 +131,10 @@ impl Track<'_> {
         };
         if !self.resampler.as_ref().is_some_and(fits) {
             self.flush()?;
-            let fresh = Resampler::get(format, layout, rate, S16, self.layout(), self.audio_format.rate);
+            // Stereo stays stereo until `to_mono`, since the resampler would only add its channels.
+            let channels = if frame.channels() == 2 { 2 } else { self.audio_format.channels.into() };
+            let fresh =
+                Resampler::get(format, layout, rate, S16, ChannelLayout::default(channels), self.audio_format.rate);
             self.resampler = Some(fresh.map_err(|error| ffmpeg_error("its sound cannot be converted", error))?);
         }
         // With a smaller output frame, the resampler would buffer the rest and grow without bound.
@@ -118,19 +146,19 @@ impl Track<'_> {
         self.convert(HELD_BACK, |resampler, converted| resampler.flush(converted).map(drop))
     }
 
-    fn layout(&self) -> ChannelLayout {
-        ChannelLayout::default(self.audio_format.channels.into())
-    }
-
     fn convert(
         &mut self,
         capacity: usize,
         run: impl FnOnce(&mut Resampler, &mut frame::Audio) -> Result<(), Error>,
     ) -> Result<(), MediaError> {
-        let mut converted = frame::Audio::new(S16, capacity, self.layout());
         let Some(resampler) = &mut self.resampler else { return Ok(()) };
+        let mut converted = frame::Audio::new(S16, capacity, resampler.output().channel_layout);
         run(resampler, &mut converted).map_err(|error| ffmpeg_error(DAMAGED, error))?;
-        self.write(converted.data(0), converted.samples() as u64)
+        let samples = converted.samples();
+        if converted.channels() == self.audio_format.channels {
+            return self.write(converted.data(0), samples as u64);
+        }
+        self.write(&to_mono(converted.data(0), samples)[..], samples as u64)
     }
 
     fn write(&mut self, bytes: impl Read, samples: u64) -> Result<(), MediaError> {
@@ -139,4 +167,13 @@ impl Track<'_> {
             .context("cannot write the sound to a temporary file")?;
         Ok(())
     }
+}
+
+/// Averages the channels. If they would cancel, as with a microphone whose wires are swapped, one is inverted first.
+fn to_mono(stereo: &[u8], samples: usize) -> Vec<u8> {
+    let pairs = stereo.as_chunks::<2>().0.as_chunks::<2>().0.iter().take(samples);
+    let pairs = pairs.map(|pair| pair.map(|sample| i64::from(i16::from_ne_bytes(sample))));
+    let energy = |polarity: i64| pairs.clone().map(|[left, right]| (left + polarity * right).pow(2)).sum::<i64>();
+    let polarity = if energy(-1) > 4 * energy(1) { -1 } else { 1 };
+    pairs.flat_map(|[left, right]| (((left + polarity * right) / 2) as i16).to_ne_bytes()).collect()
 }

@@ -1,4 +1,4 @@
-//! Reads a recording's duration and embedded subtitles, without decoding.
+//! Reads a recording's duration, audio tracks and embedded subtitles, without decoding.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use hvo_core::procedure::{Cue, MAX_SECONDS};
 
 use super::container::{falls_short, next_packet, open_recording, video_stream_index};
 use super::native;
-use crate::{MediaError, Subtitles, Tracks, unreadable};
+use crate::{AudioTrack, MediaError, Subtitles, Tracks, unreadable};
 
 const MAX_SUBTITLE_BYTES: usize = 64 << 20;
 
@@ -30,6 +30,14 @@ pub fn tracks(path: &Path) -> Result<Tracks, MediaError> {
     let mut input = open_recording(path)?;
     let origin = native::start_of(&input).unwrap_or(0.0).max(0.0);
     let has_video = video_stream_index(&input).is_some();
+    let default = input.streams().best(media::Type::Audio).map(|stream| stream.index());
+    let audio_track = |stream: ffmpeg_next::Stream| AudioTrack {
+        stream: stream.index(),
+        language: native::tag(&stream.metadata(), c"language"),
+        is_default: default == Some(stream.index()),
+    };
+    let audio = input.streams().filter(|stream| stream.parameters().medium() == media::Type::Audio);
+    let audio = audio.map(audio_track).collect();
     let mut subtitles: Vec<Subtitles> = input
         .streams()
         .map(|stream| Subtitles { language: native::tag(&stream.metadata(), c"language"), cues: Vec::new() })
@@ -67,5 +75,5 @@ pub fn tracks(path: &Path) -> Result<Tracks, MediaError> {
         return unreadable("it is truncated or damaged: it holds less than its header states");
     }
     subtitles.retain(|track| !track.cues.is_empty());
-    Ok(Tracks { seconds, has_video, subtitles })
+    Ok(Tracks { seconds, has_video, audio, subtitles })
 }

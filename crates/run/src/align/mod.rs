@@ -8,7 +8,7 @@ mod wording;
 
 use std::ops::Range;
 
-use hvo_core::console::{count, note};
+use hvo_core::console::{clock, count, note};
 use hvo_core::procedure::{Cue, MAX_SECONDS, Procedure, Recording, Step, TimedBy, base_language, full_text};
 use hvo_data::import::AlignFn;
 use hvo_media::{MediaError, RecordingFile, Subtitles, Tracks, unreadable};
@@ -89,7 +89,7 @@ impl Aligner {
         match path {
             Some(path) if path.is_file() => {
                 let recorded = self.transcriber.recorded(&path);
-                let Tracks { seconds, has_video, subtitles } = recorded.tracks()?;
+                let Tracks { seconds, has_video, subtitles, .. } = recorded.tracks()?;
                 if speech.is_empty() {
                     speech = self.speech_among(subtitles);
                 }
@@ -115,9 +115,19 @@ impl Aligner {
         if duration > MAX_SECONDS {
             return unreadable(format!("it lasts {duration} seconds; the limit is {MAX_SECONDS}"));
         }
+        let first_start = speech.iter().map(|cue| cue.start).reduce(f64::min);
         let speech = without_overlaps(speech, duration);
         if speech.is_empty() {
-            return unreadable(format!("nothing is said in its {duration} seconds"));
+            return unreadable(match first_start.map(|start| start as u64) {
+                Some(start) => format!(
+                    "its subtitles start at {}:{:02}:{:02}, after the video ends at {}. Shift them to start at 0",
+                    start / 3_600,
+                    start / 60 % 60,
+                    start % 60,
+                    clock(duration)
+                ),
+                None => format!("nothing is said in its {duration} seconds"),
+            });
         }
         Ok((Recording { video, duration: Some(duration), speech }, with_video_track))
     }

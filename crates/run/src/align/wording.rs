@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use hvo_core::procedure::{Cue, shortened, tidy};
-use hvo_core::question::ContentPart;
+use hvo_core::question::{ContentPart, after_thinking};
 use hvo_model::methods::Server;
 use itertools::Itertools;
 use regex::Regex;
@@ -45,8 +45,8 @@ pub fn worded(server: &dyn Server, title: &str, narration: &str) -> Result<Optio
 }
 
 fn instruction_in(reply: &str) -> Option<String> {
-    let after_thinking = reply.rsplit("</think>").next().unwrap_or(reply);
-    let line = after_thinking.lines().map(tidy).filter(|line| !line.is_empty()).exactly_one().ok()?;
+    let lines = after_thinking(reply)?.lines().map(tidy);
+    let line = lines.filter(|line| !line.is_empty() && !line.starts_with("```")).exactly_one().ok()?;
     let line = line.trim_matches(['"', '“', '”', '*', ' ']);
     let is_one = line.contains(char::is_alphabetic) && !line.starts_with(['{', '[', '<']);
     (is_one && line.chars().count() <= MAX_WORDING_CHARS).then(|| line.to_owned())
@@ -72,7 +72,9 @@ mod tests {
 
     #[test]
     fn a_reply_is_one_line_of_words() {
-        assert_eq!(instruction_in("<think>a\nb</think>\n\"Chop the onions.\"\n").unwrap(), "Chop the onions.");
+        for reply in ["<think>a\nb</think>\n\"Chop.\"\n", "analysisBe brief.assistantfinalChop.", "```\nChop.\n```"] {
+            assert_eq!(instruction_in(reply).unwrap(), "Chop.");
+        }
         for reply in ["", "Sure!\nChop.", "{\"step\": \"Chop\"}", "42", &"Chop. ".repeat(99)] {
             assert_eq!(instruction_in(reply), None, "{reply}");
         }

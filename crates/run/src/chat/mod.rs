@@ -1,12 +1,13 @@
 //! A model behind the OpenAI-compatible chat protocol, as llama.cpp, Ollama, vLLM and hosted services speak it.
 
+mod completion;
 mod server_url;
 mod transport;
 
 use std::path::PathBuf;
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hvo_core::console::note;
 use hvo_core::procedure::{may_receive_secrets, without_secrets};
@@ -18,37 +19,15 @@ use itertools::Itertools;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
+use self::completion::{Completion, Parameters};
 use self::server_url::ServerUrl;
 pub use self::server_url::is_server_url;
 use self::transport::{ApiError, Transport};
 
 /// hvo has its own variable, since another program's key would otherwise go to every server that the user tries.
 const KEY_VARIABLE: &str = "HVO_API_KEY";
-/// This leaves room for the longest order, and for some reasoning before it.
-const MAX_REPLY_TOKENS: usize = 8_192;
-/// Some models refuse these, and are then asked without.
-const OPTIONAL: [&str; 2] = ["temperature", "max_completion_tokens"];
-/// These values of `finish_reason` say that the model did not end the reply itself.
-const CUT_OFF: [&str; 6] = ["length", "model_length", "max_tokens", "content_filter", "error", "abort"];
 /// Increase this whenever a reply that was cached as valid may no longer be.
 const CACHE_VERSION: u32 = 2;
-
-enum Completion {
-    Whole(String),
-    /// This holds the reason. The text is dropped, since a draft in it can pass for an answer.
-    CutOff(&'static str),
-}
-
-impl Completion {
-    fn of(answer: &Value) -> Result<Self> {
-        let message = answer.pointer("/choices/0/message").context("its answer is no chat completion")?;
-        let finish_reason = answer["choices"][0]["finish_reason"].as_str().unwrap_or_default();
-        Ok(match CUT_OFF.into_iter().find(|reason| reason.eq_ignore_ascii_case(finish_reason)) {
-            Some(reason) => Self::CutOff(reason),
-            None => Self::Whole(message["content"].as_str().unwrap_or_default().to_owned()),
-        })
-    }
-}
 
 pub struct Chat {
     /// The model's name is always filled in.
@@ -56,6 +35,8 @@ pub struct Chat {
     transport: Transport,
     replies: PathBuf,
     first_bad_reply: Once,
+    /// These are the first parameters with which the server has answered.
+    accepted: OnceLock<Parameters>,
 }
 
 /// Allows a URL that the user has typed, and returns it with the name of its model.
@@ -74,24 +55,22 @@ impl Chat {
             server_url.model =
                 Some(only_model(&server_url, &transport).map_err(|error| explained(error, &server_url))?);
         }
-        Ok(Self { server_url, transport, replies, first_bad_reply: Once::new() })
+        Ok(Self { server_url, transport, replies, first_bad_reply: Once::new(), accepted: OnceLock::new() })
     }
 
-    fn complete(&self, mut request: Value) -> Result<Completion> {
+    fn complete(&self, request: &Value) -> Result<Completion> {
+        let url = self.server_url.endpoint("chat/completions");
+        let mut parameters = self.accepted.get().copied().unwrap_or(Parameters::ALL);
         loop {
-            let error = match self.transport.post(&self.server_url.endpoint("chat/completions"), &request) {
-                Ok(answer) => return Completion::of(&answer),
-                Err(error) => error,
-            };
-            let api_error = error.downcast_ref::<ApiError>().filter(|api_error| api_error.status.is_client_error());
-            let is_blamed = |name: &&str| {
-                api_error.is_some_and(|api_error| {
-                    api_error.parameter.as_deref() == Some(name) || api_error.message.contains(name)
-                })
-            };
-            let mut blamed = OPTIONAL.into_iter().filter(is_blamed);
-            if !blamed.any(|name| request.as_object_mut().is_some_and(|fields| fields.remove(name).is_some())) {
-                return Err(error);
+            match self.transport.post(&url, &parameters.added_to(request)) {
+                Ok(answer) => {
+                    self.accepted.get_or_init(|| parameters);
+                    return Completion::of(&answer);
+                }
+                Err(error) => {
+                    let fewer = error.downcast_ref().and_then(|refusal| parameters.after(refusal));
+                    parameters = fewer.ok_or(error)?;
+                }
             }
         }
     }
@@ -101,23 +80,20 @@ impl Server for Chat {
     fn ask(&self, question: &[ContentPart], valid: &dyn Fn(&str) -> bool) -> Result<Option<String>> {
         let content = content_of(question);
         let has_images = content.is_array();
-        let request = json!({
-            "model": self.server_url.model, "messages": [{"role": "user", "content": content}],
-            "temperature": 0, "max_completion_tokens": MAX_REPLY_TOKENS,
-        });
+        let request = json!({"model": self.server_url.model, "messages": [{"role": "user", "content": content}]});
         let cached = CacheEntry::nested(&self.replies, Digest::of_json(&(CACHE_VERSION, &request)));
         if let Some(reply) = cached.read().and_then(|bytes| String::from_utf8(bytes).ok()).filter(|reply| valid(reply))
         {
             return Ok(Some(reply));
         }
-        let reply = self.complete(request).map_err(|error| match error.is::<ApiError>() && has_images {
+        let reply = self.complete(&request).map_err(|error| match error.is::<ApiError>() && has_images {
             true => error.context("it was sent images, which the setting inputs.vision turns off"),
             false => error,
         });
         let fault = match reply.map_err(|error| explained(error, &self.server_url))? {
             Completion::Whole(reply) if valid(&reply) => return cached.write(reply.as_bytes()).map(|()| Some(reply)),
             Completion::Whole(reply) => format!("{:?}", self.transport.quote(&reply)),
-            Completion::CutOff(reason) => format!("it was cut off (finish_reason is {reason})"),
+            Completion::CutOff(cause) => cause,
         };
         self.first_bad_reply.call_once(|| note!("A bad reply from the model: {fault}"));
         Ok(None)

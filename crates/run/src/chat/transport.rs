@@ -1,13 +1,12 @@
-//! One request to a chat server, with the retries and time-outs that the protocol's own clients use.
+//! One request to a chat server, with the time-outs that the protocol's own clients use.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use hvo_core::console::note;
 use hvo_core::procedure::{is_loopback, may_receive_secrets, shortened};
-use hvo_core::retry::{Backoff, retry};
-use hvo_data::crawl::retry_after;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER};
+use hvo_core::retry::Backoff;
+use hvo_data::requests::{self, BACKOFF, waiting_for, with_retries};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
 use tokio::runtime::Runtime;
@@ -16,11 +15,10 @@ use super::{KEY_VARIABLE, ServerUrl};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(600);
-const BACKOFF: Backoff =
-    Backoff { tries: 5, first_delay: 0.5, max_delay: 60.0, retry_after: None, made_progress: false };
+const SERVER: &str = "the chat server";
 const MAX_BYTES: usize = 8 << 20;
 
-/// A response with an error status.
+/// An error that the server reports.
 #[derive(Debug, thiserror::Error)]
 #[error("it answers {status}: {message}")]
 pub struct ApiError {
@@ -28,9 +26,7 @@ pub struct ApiError {
     pub message: String,
     /// This is the request's faulty parameter, if the server names it.
     pub parameter: Option<String>,
-    is_out_of_quota: bool,
-    /// This is in seconds.
-    retry_after: Option<f64>,
+    backoff: Option<Backoff>,
 }
 
 pub struct Transport {
@@ -52,19 +48,16 @@ impl Transport {
     }
 
     pub fn get(&self, url: &str) -> Result<Value> {
-        self.runtime.block_on(self.send(self.client.get(url)))
+        self.runtime.block_on(waiting_for(SERVER, self.send(self.client.get(url))))
     }
 
     pub fn post(&self, url: &str, body: &Value) -> Result<Value> {
-        let attempt =
-            || self.send(self.client.post(url).header(CONTENT_TYPE, "application/json").body(body.to_string()));
-        let pause = |error: &anyhow::Error, delay: f64, will_retry: bool| {
-            if will_retry {
-                note!("Asking the server again in {delay:.1} s, since {error:#}");
-                std::thread::sleep(Duration::from_secs_f64(delay));
-            }
+        let request = || self.client.post(url).header(CONTENT_TYPE, "application/json").body(body.to_string());
+        let backoff = |error: &anyhow::Error| match error.downcast_ref::<ApiError>() {
+            Some(api_error) => api_error.backoff,
+            None => error.is::<reqwest::Error>().then_some(BACKOFF),
         };
-        self.runtime.block_on(retry(attempt, backoff_after, pause))
+        self.runtime.block_on(with_retries(SERVER, || waiting_for(SERVER, self.send(request())), backoff))
     }
 
     async fn send(&self, mut request: RequestBuilder) -> Result<Value> {
@@ -81,17 +74,21 @@ impl Transport {
             anyhow::ensure!(bytes.len() <= MAX_BYTES, "its answer is over the limit of {MAX_BYTES} bytes");
         }
         let text = String::from_utf8_lossy(&bytes);
-        if response.status().is_success() {
-            return serde_json::from_str(&text).context("its answer is not JSON");
+        let body = serde_json::from_str::<Value>(&text);
+        let error = body.as_ref().ok().and_then(error_in);
+        if response.status().is_success() && error.is_none() {
+            return body.context("its answer is not JSON");
         }
-        let body: Value = serde_json::from_str(&text).unwrap_or_default();
-        let error = &body["error"];
+        let error = error.or(body.as_ref().ok()).unwrap_or(&Value::Null);
+        // A server that has already sent the status 200 puts the true one in the body.
+        let code = error["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
+        let status = code.filter(|_| response.status().is_success()).unwrap_or(response.status());
+        let is_out_of_quota = error["code"] == "insufficient_quota";
         Err(anyhow!(ApiError {
-            status: response.status(),
+            status,
             message: self.quote(error["message"].as_str().or(error.as_str()).unwrap_or(&text)),
             parameter: error["param"].as_str().map(String::from),
-            is_out_of_quota: error["code"] == "insufficient_quota",
-            retry_after: response.headers().get(RETRY_AFTER).and_then(|header| retry_after(header.to_str().ok()?)),
+            backoff: requests::backoff_after(status, response.headers(), &text).filter(|_| !is_out_of_quota),
         }))
     }
 
@@ -101,10 +98,8 @@ impl Transport {
     }
 }
 
-fn backoff_after(error: &anyhow::Error) -> Option<Backoff> {
-    let Some(&ApiError { status, is_out_of_quota, retry_after, .. }) = error.downcast_ref() else {
-        return error.is::<reqwest::Error>().then_some(BACKOFF);
-    };
-    let is_transient = status.is_server_error() || [408, 409, 429].contains(&status.as_u16());
-    (is_transient && !is_out_of_quota).then_some(Backoff { retry_after, ..BACKOFF })
+/// Gemini wraps its body in a list, and OpenRouter reports an error during generation within the choice.
+fn error_in(body: &Value) -> Option<&Value> {
+    let places = ["/error", "/0/error", "/choices/0/error"];
+    places.into_iter().filter_map(|place| body.pointer(place)).find(|error| error.is_object() || error.is_string())
 }

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use hvo_core::console::{Progress, note};
+use hvo_core::console::Progress;
 use hvo_core::procedure::{is_loopback, may_receive_secrets};
-use hvo_core::retry::{Backoff, retry};
+use hvo_core::retry::Backoff;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::files::{Durability, create_folder, is_partial, paths_in, write_atomically};
-use hvo_data::crawl::retry_after;
+use hvo_data::requests::{BACKOFF, backoff_after, waiting_for, with_retries};
 use hvo_model::encoders::{CONFIG, WEIGHT_FORMS, weight_files};
 use reqwest::{Client, Response, StatusCode, header};
 use url::Url;
@@ -21,10 +21,6 @@ use super::{Modality, Repository, environment, is_plain};
 /// The extension of a file that has not wholly arrived.
 const PARTIAL: &str = "hvo-partial";
 const MAX_REDIRECTS: usize = 5;
-/// A download fails after this many tries in a row without a new byte.
-const TRIES: u32 = 5;
-/// This is in seconds. The Hub's rate limits last five minutes.
-const MAX_DELAY: f64 = 300.0;
 
 impl Repository {
     pub(super) async fn download(&self, modality: Modality) -> Result<PathBuf> {
@@ -94,11 +90,23 @@ impl Transfer {
 #[error("the hub is busy or down ({status})")]
 struct Busy {
     status: StatusCode,
-    retry_after: Option<f64>,
+    backoff: Backoff,
 }
 
-fn is_transient(error: &anyhow::Error) -> bool {
-    error.is::<Busy>() || error.is::<reqwest::Error>()
+/// A try that failed. One that added bytes does not count towards the limit on tries.
+#[derive(Debug, thiserror::Error)]
+#[error("{error:#}")]
+struct Failure {
+    error: anyhow::Error,
+    made_progress: bool,
+}
+
+impl Failure {
+    fn backoff(&self) -> Option<Backoff> {
+        let backoff = self.error.downcast_ref::<Busy>().map(|busy| busy.backoff);
+        let backoff = backoff.or(self.error.is::<reqwest::Error>().then_some(BACKOFF))?;
+        Some(Backoff { made_progress: self.made_progress, ..backoff })
+    }
 }
 
 impl Download<'_> {
@@ -130,27 +138,20 @@ impl Download<'_> {
         let attempt = || async {
             let (download, transfer) = &mut *state.lock().await;
             let before = transfer.bytes;
-            download.try_once(file, transfer).await.map_err(|error| (error, transfer.bytes > before))
+            download
+                .try_once(file, transfer)
+                .await
+                .map_err(|error| Failure { error, made_progress: transfer.bytes > before })
         };
-        let backoff = |&(ref error, made_progress): &(anyhow::Error, bool)| {
-            let retry_after = error.downcast_ref::<Busy>().and_then(|busy| busy.retry_after);
-            let backoff = Backoff { tries: TRIES, first_delay: 1.0, max_delay: MAX_DELAY, retry_after, made_progress };
-            is_transient(error).then_some(backoff)
-        };
-        let pause = |(error, _): &(anyhow::Error, bool), delay: f64, will_retry: bool| {
-            if will_retry {
-                note!("{file}: {error:#}; trying again in {delay:.0} s");
-                std::thread::sleep(Duration::from_secs_f64(delay));
-            }
-        };
-        let outcome = retry(attempt, backoff, pause).await;
+        let outcome = with_retries(file, attempt, Failure::backoff).await;
         if transfer.bytes == 0 && !matches!(outcome, Ok(true)) {
             fs::remove_file(&transfer.path)?;
         }
-        match outcome.map_err(|(error, _)| error) {
+        match outcome {
             Ok(true) => self.keep(file, transfer).map(|()| true),
-            Err(error) if is_transient(&error) => bail!("{file}: {error:#}, {TRIES} times in a row. Try again later"),
-            missing_or_failed => missing_or_failed,
+            Ok(false) => Ok(false),
+            Err(failure) if failure.backoff().is_some() => bail!("{file}: {failure}, at every try. Try again later"),
+            Err(failure) => Err(failure.error),
         }
     }
 
@@ -163,20 +164,18 @@ impl Download<'_> {
     }
 
     async fn try_once(&mut self, file: &str, transfer: &mut Transfer) -> Result<bool> {
-        let mut response = self.get(file, transfer).await?;
+        let what = format!("{file} from the hub");
+        let mut response = waiting_for(&what, self.get(file, transfer)).await?;
         let status = response.status();
         match status {
             StatusCode::PARTIAL_CONTENT if transfer.bytes > 0 => {}
             StatusCode::OK => transfer.restart()?,
             StatusCode::RANGE_NOT_SATISFIABLE if transfer.bytes > 0 => {
                 transfer.restart()?;
-                bail!(Busy { status, retry_after: Some(0.0) });
+                bail!(Busy { status, backoff: Backoff { retry_after: Some(0.0), ..BACKOFF } });
             }
             StatusCode::NOT_FOUND => return Ok(false),
-            _ if status.is_server_error() || [408, 429].contains(&status.as_u16()) => {
-                let retry_after = header_of(&response, header::RETRY_AFTER.as_str()).and_then(retry_after);
-                bail!(Busy { status, retry_after });
-            }
+            _ if let Some(backoff) = backoff_after(status, response.headers(), "") => bail!(Busy { status, backoff }),
             _ => bail!(
                 "the hub answers {status} for {file}. Check the name, and for a private model HF_TOKEN or `hf auth \
                  login`. A token is sent only over HTTPS or to loopback. `--pipeline cpu` uses small public encoders"
@@ -186,7 +185,7 @@ impl Download<'_> {
         let progress =
             Progress::new(&format!("{file} (kB)"), kilobytes(transfer.bytes + response.content_length().unwrap_or(0)));
         progress.resume_at(kilobytes(transfer.bytes));
-        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        while let Some(chunk) = waiting_for(&what, response.chunk()).await.map_err(reqwest::Error::without_url)? {
             let before = kilobytes(transfer.bytes);
             transfer.file.write_all(&chunk).context("cannot write to the cache")?;
             transfer.bytes += chunk.len() as u64;

@@ -14,7 +14,7 @@ mod sheet;
 pub use self::assessment::{Assessment, Assessor, MANY_STEPS, Mistake, best_run};
 pub use self::dependencies::Finding;
 pub use self::ensemble::{Ensemble, Members, order_together};
-pub use self::folds::{FoldResult, cross_validate, folder_of_fold};
+pub use self::folds::{FoldResult, cross_validate, folder_of_fold, pooled_scores, score_folds};
 pub use self::orderer::Orderer;
 pub use self::orderers::{Orderers, untrained_methods_for};
 pub(crate) use self::predict::Predictor;

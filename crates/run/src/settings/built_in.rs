@@ -61,7 +61,7 @@ impl Settings {
             .map(|(table, key)| format!("{table}.{key}"))
             .chain(self.datasets.keys().map(|name| format!("dataset.{}.fetch", quoted(name))))
             .chain(of_runs_and_tables.cloned())
-            .chain(["models".into()])
+            .chain(["models", "speech.track"].map(String::from))
     }
 }
 

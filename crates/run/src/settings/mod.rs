@@ -52,6 +52,7 @@ pub struct Settings {
     pub folders: Folders,
     pub crawl: CrawlSettings,
     pub media: MediaSettings,
+    marks: MarkSettings,
     pub speech: SpeechSettings,
     pub align: AlignSettings,
     pub split: SplitSettings,
@@ -74,10 +75,18 @@ pub struct Settings {
     pub tables: BTreeMap<String, TableSettings>,
 }
 
+/// This has a table of its own, so that its lines can be added to the end of any settings file.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct MarkSettings {
+    leave_out: std::path::PathBuf,
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SpeechSettings {
     pub model: String,
+    pub track: Option<std::num::NonZeroUsize>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use hvo_core::settings::Size;
-use hvo_core::settings::table::leaves;
+use hvo_core::settings::table::{leaves, wrong_value};
 use hvo_model::methods::{self, Entry, MethodSettings};
 use toml::{Table, Value};
 
@@ -18,6 +18,10 @@ impl Settings {
         let methods = take_methods(&mut table)?;
         let mut settings = typed(table)?;
         settings.validate()?;
+        for dataset in settings.datasets.values_mut().filter(|dataset| dataset.filters.leave_out.as_os_str().is_empty())
+        {
+            dataset.filters.leave_out.clone_from(&settings.marks.leave_out);
+        }
         for entry in Entry::all().filter(|entry| entry.is_pretrained) {
             settings
                 .pretraining_methods
@@ -62,7 +66,8 @@ fn typed(table: Table) -> Result<Settings> {
         let key = error.path().to_string();
         let message = error.inner().message();
         let Some(fields) = message.strip_prefix("unknown field ") else {
-            return anyhow!("the setting {key} is wrong: {message}");
+            let parse = |table: Table| table.try_into::<Settings>();
+            return anyhow!("the setting {key} is wrong: {}", wrong_value(&table, &key, message, parse));
         };
         // serde stops at an unknown table, and the user wrote a key below it.
         let written =

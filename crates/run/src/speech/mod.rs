@@ -1,12 +1,14 @@
 //! Transcribes recordings with Whisper, and caches each transcript under the recording's hash.
 
 mod subtitles;
+mod tracks;
 
 use std::io::BufReader;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hvo_core::console::Progress;
+use hvo_core::console::{Progress, clock, note};
 use hvo_core::procedure::{Cue, base_language};
 use hvo_core::settings::{DeviceChoice, Precision};
 use hvo_core::workspace::Workspace;
@@ -23,8 +25,8 @@ use crate::hub::{self, Modality};
 use crate::settings::Settings;
 
 /// Increase this whenever the same recording and model would give another transcript.
-const VERSION: u32 = 1;
-const SHAPE: AudioFormat = AudioFormat { rate: RATE as u32, channels: 1 };
+const VERSION: u32 = 2;
+const PCM: AudioFormat = AudioFormat { rate: RATE as u32, channels: 1 };
 
 #[derive(Serialize, Deserialize)]
 pub struct Transcript {
@@ -33,10 +35,20 @@ pub struct Transcript {
     pub speech: Vec<Cue>,
 }
 
+/// A transcript as it is cached, with what the user is told each time that it is used.
+#[derive(Serialize, Deserialize)]
+struct Annotated {
+    #[serde(flatten)]
+    transcript: Transcript,
+    #[serde(default)]
+    notes: Vec<String>,
+}
+
 /// The model is loaded only when a recording needs it.
 pub struct Transcriber {
     model: String,
     language: Option<String>,
+    track: Option<NonZeroUsize>,
     device: DeviceChoice,
     cache: PathBuf,
     timeout: u32,
@@ -48,6 +60,7 @@ impl Transcriber {
         Self {
             model: settings.speech.model.clone(),
             language: language.map(base_language),
+            track: settings.speech.track,
             device,
             cache: workspace.cache.join("speech"),
             timeout: settings.media.timeout,
@@ -65,6 +78,12 @@ impl Transcriber {
     }
 
     pub fn transcribe(&mut self, path: &Path) -> Result<Transcript, MediaError> {
+        let Annotated { transcript, notes } = self.cached_or_heard(path)?;
+        notes.iter().for_each(|remark| note!("{}: {remark}", path.display()));
+        Ok(transcript)
+    }
+
+    fn cached_or_heard(&mut self, path: &Path) -> Result<Annotated, MediaError> {
         let media = Digest::of_file(path).or_else(|cause| unreadable(format!("it cannot be read: {cause}")))?;
         // The cache key needs the model, which must not be downloaded before the audio is known to be readable.
         if hub::is_available_offline(&self.model, Modality::Text)
@@ -72,13 +91,26 @@ impl Transcriber {
         {
             return Ok(transcript);
         }
+        let heard = self.first_track_with_speech(path)?;
+        self.entry(media)?.write_json(&heard)?;
+        Ok(heard)
+    }
+
+    fn first_track_with_speech(&mut self, path: &Path) -> Result<Annotated, MediaError> {
         let recorded = self.recorded(path);
-        // This rejects a truncated file, which would otherwise pass for a shorter recording.
-        recorded.tracks()?;
-        let Some(sound) = recorded.audio(SHAPE)? else { return unreadable("it has no sound") };
-        let transcript = catch_torch_panic(|| self.run_whisper(sound.as_file(), path))?;
-        self.entry(media)?.write_json(&transcript)?;
-        Ok(transcript)
+        // This also rejects a truncated file, which would otherwise pass for a shorter recording.
+        let all = recorded.tracks()?.audio;
+        let mut silent = None;
+        for at in tracks::to_try(&all, self.track, self.language())? {
+            let sound = recorded.audio(&all[at], PCM)?;
+            let mut heard = catch_torch_panic(|| self.run_whisper(sound.as_file(), path))?;
+            if !heard.transcript.speech.is_empty() {
+                heard.notes.extend((all.len() > 1 && self.track.is_none()).then(|| tracks::choice_among(&all, at)));
+                return Ok(heard);
+            }
+            silent = Some(heard);
+        }
+        silent.map_or_else(|| unreadable("it has no sound"), Ok)
     }
 
     fn folder(&self) -> Result<PathBuf> {
@@ -87,10 +119,10 @@ impl Transcriber {
 
     fn entry(&self, media: Digest) -> Result<CacheEntry> {
         let model = state_of_files([&*self.folder()?]);
-        Ok(CacheEntry::nested(&self.cache, Digest::of_json(&(VERSION, media, model, &self.language))))
+        Ok(CacheEntry::nested(&self.cache, Digest::of_json(&(VERSION, media, model, &self.language, self.track))))
     }
 
-    fn run_whisper(&mut self, sound: &std::fs::File, path: &Path) -> Result<Transcript> {
+    fn run_whisper(&mut self, sound: &std::fs::File, path: &Path) -> Result<Annotated> {
         let whisper = match self.whisper.take() {
             Some(whisper) => whisper,
             None => {
@@ -100,7 +132,7 @@ impl Transcriber {
             }
         };
         let whisper = self.whisper.insert(whisper);
-        let seconds = sound.metadata()?.len() / SHAPE.bytes_of(RATE as u64);
+        let seconds = sound.metadata()?.len() / PCM.bytes_of(RATE as u64);
         let name = path.file_name().unwrap_or_default().display();
         let progress = Progress::new(&format!("seconds heard of {name}"), seconds as usize);
         let mut shown = 0;
@@ -112,6 +144,17 @@ impl Transcriber {
             end: to_the_millisecond(seconds.end),
             text,
         };
-        Ok(Transcript { language: heard.language, speech: heard.speech.into_iter().map(cue).collect() })
+        let remark = |(other, seconds): &(String, f64)| match &self.language {
+            Some(given) => {
+                format!("at {} it sounds like {other}, but is written in {given}, as --language says", clock(*seconds))
+            }
+            None => format!(
+                "at {} it is written in {other}, unlike most of it. --language keeps to one language",
+                clock(*seconds)
+            ),
+        };
+        let notes = heard.other_languages.iter().map(remark).collect();
+        let transcript = Transcript { language: heard.language, speech: heard.speech.into_iter().map(cue).collect() };
+        Ok(Annotated { transcript, notes })
     }
 }

@@ -63,7 +63,7 @@ pub const DIALECTS: &[Dialect] = &[
     },
     Dialect {
         name: "a video's chapters or transcript",
-        keys: &["chapters", "segments"],
+        keys: &["chapters", "segments", "chunks+text", "transcription+result"],
         read: |element| Ok(vec![tools::read_spans(element.source, parse_json(element.json)?)?]),
     },
     Dialect { name: "COIN", keys: &["annotation"], read: read_segments },

@@ -14,13 +14,14 @@ use crate::timed::labels::{self, Tiers};
 use crate::timed::{self, cues};
 use crate::{Source, parse_seconds};
 
-/// A Whisper transcript, or yt-dlp's info.json.
+/// A transcript of Whisper, transformers or whisper.cpp, or yt-dlp's info.json.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Transcript {
     title: Loose,
+    text: Loose,
     chapters: Option<Vec<TimedText>>,
-    #[serde(alias = "speech")]
+    #[serde(alias = "speech", alias = "chunks", alias = "transcription")]
     segments: Vec<TimedText>,
     /// `hvo transcribe --json` prints its results under this key.
     recordings: Vec<Transcript>,
@@ -29,15 +30,26 @@ pub struct Transcript {
 #[derive(Deserialize)]
 struct TimedText {
     #[serde(alias = "start_time")]
-    start: Loose,
+    start: Option<Loose>,
     #[serde(default, alias = "end_time")]
     end: Loose,
+    /// transformers has the first of these instead, and whisper.cpp the second.
+    timestamp: Option<[Loose; 2]>,
+    timestamps: Option<FromTo>,
     #[serde(default, alias = "text")]
     title: Loose,
 }
 
+#[derive(Deserialize)]
+struct FromTo {
+    from: Loose,
+    to: Loose,
+}
+
 fn as_chapters(spans: Vec<TimedText>) -> Result<Vec<Cue>> {
-    let chapter = |TimedText { start, end, title }| {
+    let chapter = |TimedText { start, end, timestamp, timestamps, title }| {
+        let times = start.map(|start| [start, end]).or(timestamp).or(timestamps.map(|times| [times.from, times.to]));
+        let [start, end] = times.context("a segment has no start")?;
         let start = parse_seconds(&start.0)?;
         let end = if end.0.is_empty() { start } else { parse_seconds(&end.0)? };
         Ok(Cue { start, end, text: tidy(&title.0) })
@@ -62,6 +74,8 @@ pub fn chapters_in(path: &Path) -> Result<Vec<Cue>> {
 pub fn segments_in(path: &Path) -> Result<Vec<Cue>> {
     let mut spans = spans_in(path)?;
     ensure!(spans.recordings.len() <= 1, "it has the speech of several recordings");
+    let has_recordings = !spans.recordings.is_empty();
+    ensure!(has_recordings || !spans.segments.is_empty() || spans.text.0.is_empty(), "its text has no timestamps");
     as_chapters(spans.recordings.pop().unwrap_or(spans).segments)
 }
 

@@ -3,16 +3,13 @@
 mod measure;
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::without_panics;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{Field, Row};
 use serde_json::Value;
-use tempfile::TempDir;
 
 use super::budget::Budget;
 use super::names::extension_of;
@@ -20,28 +17,14 @@ use super::{Source, json};
 
 const DAMAGED: &str = "it is not Parquet, or is damaged";
 
-/// A temporary folder for the media that are embedded in a file. It is deleted with the last clone.
-#[derive(Clone, Debug, Default)]
-pub struct UnpackedMedia(Arc<OnceLock<TempDir>>);
-
-impl UnpackedMedia {
-    pub fn holds(&self, file: &Path) -> bool {
-        self.0.get().is_some_and(|folder| file.starts_with(folder.path()))
-    }
-
-    fn put(&self, bytes: &[u8], extension: &str) -> Result<PathBuf> {
-        if self.0.get().is_none() {
-            self.0.set(tempfile::tempdir_in(std::env::temp_dir().canonicalize()?)?).ok();
-        }
-        let folder = self.0.get().context("there is no folder for its media")?;
-        let file = folder.path().join(Digest::of(bytes).short()).with_extension(extension);
-        std::fs::write(&file, bytes).with_context(|| format!("cannot write {}", file.display()))?;
-        Ok(file)
-    }
-}
-
 pub fn read(source: &mut Source) -> Result<()> {
     let reader = SerializedFileReader::new(File::open(source.path)?).context(DAMAGED)?;
+    // Pages are decompressed whole, so their stated size is charged first.
+    let columns = reader.metadata().row_groups().iter().flat_map(|group| group.columns());
+    let mut pages = Budget::of_file(source.path)?;
+    for column in columns {
+        pages.spend(1, column.uncompressed_size().clamp(0, 1 << 48) as usize)?;
+    }
     let mut budget = Budget::of_file(source.path)?;
     without_panics(|| measure::ensure_within_limits(&reader, &mut budget)).context(DAMAGED)??;
 
@@ -62,9 +45,7 @@ fn object_of(source: &mut Source, row: &Row) -> Result<Value> {
     match (field("bytes"), field("path")) {
         (Some(Field::Bytes(bytes)), Some(path)) => {
             let extension = if let Field::Str(path) = path { extension_of(Path::new(path)) } else { String::new() };
-            let file = source.options.unpacked.put(bytes.data(), &extension)?;
-            source.media.admit(&file);
-            return Ok(file.to_string_lossy().into());
+            return Ok(source.unpack(bytes.data(), &extension)?.to_string_lossy().into());
         }
         (Some(_), Some(path)) => return value_of(source, path),
         _ => {}

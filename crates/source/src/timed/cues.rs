@@ -1,9 +1,9 @@
-//! Parses WebVTT and SRT. In both, a cue is a line with two times followed by its text.
+//! Parses subtitles. In WebVTT and SRT, a cue is a line with two times followed by its text. In ASS it is one line.
 
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, ensure};
-use hvo_core::procedure::Cue;
+use anyhow::{Context, Result, bail, ensure};
+use hvo_core::procedure::{Cue, tidy};
 use itertools::Itertools;
 use regex::Regex;
 
@@ -27,14 +27,24 @@ struct Block {
     lines: Vec<String>,
 }
 
+fn is_ass(text: &str) -> bool {
+    text.trim_start().starts_with("[Script Info]")
+}
+
 pub fn has_cues(text: &str) -> bool {
-    text.split(['\n', '\r']).any(|line| TIMES.captures(line).is_some_and(|found| found[0].matches(':').count() > 1))
+    is_ass(text)
+        || text
+            .split(['\n', '\r'])
+            .any(|line| TIMES.captures(line).is_some_and(|found| found[0].matches(':').count() > 1))
 }
 
 pub fn read(text: &str) -> Result<Vec<Cue>> {
     let text = text.replace("\r\n", "\n");
     let lines: Vec<&str> = text.split(['\n', '\r']).take(MAX_LINES + 1).collect();
     ensure!(lines.len() <= MAX_LINES, "it is over the limit of {MAX_LINES} lines");
+    if is_ass(&text) {
+        return read_ass(&lines);
+    }
     let starts: Vec<usize> = lines.iter().positions(|line| line.contains("-->") && TIMES.is_match(line)).collect();
     ensure!(!starts.is_empty(), "it has no cue, which is a line such as 00:01:05.000 --> 00:01:20.000 and then text");
     let cue = |(at, next): (usize, usize)| {
@@ -44,6 +54,24 @@ pub fn read(text: &str) -> Result<Vec<Cue>> {
         Ok(Block { start: times[0], end: times[1], lines: text_lines(&lines[at + 1..next], next < lines.len()) })
     };
     starts.into_iter().chain([lines.len()]).tuple_windows().map(cue).collect::<Result<_>>().map(each_line_once)
+}
+
+/// The fields of an event are in a fixed order, and the last is its text.
+fn read_ass(lines: &[&str]) -> Result<Vec<Cue>> {
+    static OVERRIDE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{[^}]*\}").expect("the pattern is valid"));
+    let block = |event: &str| {
+        let [_, start, end, .., text] = event.splitn(10, ',').collect_vec()[..] else { bail!("it has too few fields") };
+        // After the override \p1, the text is the outline of a shape.
+        let text = OVERRIDE.replace_all(if text.contains(r"\p1") { "" } else { text }, "");
+        let text = text.replace(r"\h", " ").replace(r"\n", r"\N");
+        let lines = text.split(r"\N").map(tidy).filter(|line| !line.is_empty()).collect();
+        Ok(Block { start: parse_seconds(start)?, end: parse_seconds(end)?, lines })
+    };
+    let events = (1..).zip(lines).filter_map(|(number, line)| Some((number, line.strip_prefix("Dialogue:")?)));
+    let blocks = events.map(|(number, event): (usize, _)| block(event).with_context(|| format!("line {number}")));
+    let mut blocks: Vec<Block> = blocks.try_collect()?;
+    blocks.sort_by(|a, b| a.start.total_cmp(&b.start));
+    Ok(each_line_once(blocks))
 }
 
 /// Cleans the cues of an embedded subtitle stream, which still have markup and line breaks.
@@ -141,10 +169,11 @@ mod tests {
     }
 
     #[test]
-    fn webvtt_and_srt_give_the_same_cues() {
+    fn webvtt_srt_and_ass_give_the_same_cues() {
         let vtt = "WEBVTT\n\nNOTE made by hand\n\nmix\n00:01.500 --> 01:05.000 align:start\n<v Cook>Mix <00:02.000><b>salt</b> &amp;\nflour\n\nNOTE later\n\n01:05.000 --> 01:06.000\nFile --> <Save> if a<b\n";
         let srt = "1\r\n00:00:01,500 --> 00:01:05,000\r\n{\\an8}<i>Mix salt</i> & flour\r\n2\r\n00:01:05,000 --> 00:01:06,000\r\nFile --> <Save> if a<b";
-        for text in [vtt, srt] {
+        let ass = "[Script Info]\n[Events]\nDialogue: 0,0:01:05.00,0:01:06.00,,,0,0,0,,File --> <Save> if a<b\nDialogue: 0,0:00:01.50,0:01:05.00,Default,,0,0,0,,{\\i1}Mix\\hsalt &\\Nflour";
+        for text in [vtt, srt, ass] {
             assert_eq!(
                 steps(text),
                 [(1.5, 65.0, "Mix salt & flour".into()), (65.0, 66.0, "File --> <Save> if a<b".into())]

@@ -26,6 +26,18 @@ pub fn sidecars_of(video: &Path) -> Result<Vec<Sidecar>> {
     Ok(sidecars::by_video(&owners, &files).remove(&video).unwrap_or_default())
 }
 
+/// Names the files that are named for a video, and are neither media nor `is_expected`.
+fn unread_beside(video: &Path, is_expected: impl Fn(&Path) -> bool) -> Result<Option<String>> {
+    let files = visible_files(folder_of(video))?;
+    let video = video.to_owned();
+    let owners = Videos::of([&video].into_iter());
+    let is_unread = |file: &&PathBuf| {
+        owners.owner_of(file).is_some() && MediaKind::of(file).is_none() && !is_audio(file) && !is_expected(file)
+    };
+    let unread = files.iter().filter(is_unread).collect_vec();
+    Ok((!unread.is_empty()).then(|| format!("hvo does not read {} as its subtitles", listed(&unread))))
+}
+
 /// Returns the video from `--video`, or else from the file's `links`, or else the one that the file is named for.
 pub fn video_of(source: &Source, links: &[String]) -> Result<Option<Url>> {
     if let Some(video) = &source.options.video {
@@ -118,8 +130,9 @@ fn chapters_of(video: &Path, sidecars: &[Sidecar]) -> Result<Vec<Cue>> {
     }
     ensure!(
         !chapters.is_empty(),
-        "it has no chapters. Put its steps beside it, as {}.vtt or .srt. `hvo import` finds steps in its speech \
+        "it has no chapters{}. Put its steps beside it, as {}.vtt or .srt. `hvo import` finds steps in its speech \
          with --align, and cuts it by rule with --cut 5",
+        unread_beside(video, |_| false)?.map(|unread| format!(", and {unread}")).unwrap_or_default(),
         name_of(video)
     );
     Ok(chapters)

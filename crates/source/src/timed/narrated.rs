@@ -7,12 +7,15 @@ use hvo_core::procedure::{Cue, Procedure, Recording, letters_of};
 use itertools::Itertools;
 
 use super::sidecars::{Sidecar, SidecarRole, Videos};
-use super::{chapters_of, cues, cues_in, own_url, read_chapters, sidecars_of, subtitles_among};
+use super::{chapters_of, cues, cues_in, own_url, read_chapters, sidecars_of, subtitles_among, unread_beside};
 use crate::names::{MediaKind, folder_of, is_among, listed, name_of, visible_files};
 use crate::text::{head_of, read_text};
 use crate::{ReadOptions, Source, read_whole};
 
 const EXTENSIONS_OF_STEPS: &str = "txt md markdown html htm json jsonl csv tsv xlsx";
+/// Nobody expects these beside a video to be its subtitles. A WebVTT file that is not taken holds chapters or another
+/// language.
+const NO_SUBTITLES: &str = "txt md markdown html htm jsonl xlsx description vtt srt";
 
 /// Marks a WebVTT file whose cues are steps and not speech.
 pub const CHAPTERS_HEADER: &str = "WEBVTT - chapters";
@@ -107,12 +110,16 @@ pub fn steps_for(video: Option<&Path>, file: &Path, options: &ReadOptions) -> Re
 }
 
 /// Fills in a procedure's speech from the subtitles beside its local video, if it has no speech yet.
-pub fn add_subtitles(source: &Source, procedure: &mut Procedure) -> Result<()> {
+pub fn add_subtitles(source: &mut Source, procedure: &mut Procedure) -> Result<()> {
     let video = procedure.whole_video().and_then(|url| url.to_file_path().ok()).filter(|video| video.is_file());
     let Some(video) = video.filter(|_| procedure.recording.speech.is_empty()) else { return Ok(()) };
     if let Some(file) = spoken_among(&sidecars_of(&video)?, source)? {
         source.media.locate(&std::path::absolute(&file)?)?;
         procedure.recording.speech = speech_in(&file)?;
+    } else if let Some(unread) =
+        unread_beside(&video, |file| is_among(file, NO_SUBTITLES) || name_of(file).ends_with(".info"))?
+    {
+        source.remark(unread);
     }
     Ok(())
 }

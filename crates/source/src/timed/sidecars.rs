@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
+use hvo_core::procedure::base_language;
 use isolang::Language;
 use unicode_normalization::UnicodeNormalization;
 
@@ -10,7 +11,7 @@ use crate::names::{MediaKind, extension_of, file_name, name_of};
 use crate::text::head_of;
 
 /// These tags, or a language code, may come between a video's name and a sidecar's extension.
-const TAGS: [&str; 9] = ["info", "forced", "sdh", "cc", "auto", "default", "und", "ger", "fre"];
+const TAGS: [&str; 7] = ["info", "forced", "sdh", "cc", "auto", "default", "und"];
 
 /// The variants are in order of preference as a source of steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,8 +38,7 @@ pub struct Sidecar {
 }
 
 fn is_language(tag: &str) -> bool {
-    let code = tag.split(['-', '_']).next().unwrap_or_default();
-    Language::from_639_1(code).or(Language::from_639_3(code)).is_some_and(|language| language.to_639_1().is_some())
+    Language::from_639_1(&base_language(tag)).is_some()
 }
 
 fn folded(name: &str) -> String {
@@ -75,11 +75,14 @@ impl<'a> Videos<'a> {
 /// The content is checked too, since a table or records that merely share a video's name are not sidecars.
 fn role_of(file: &Path) -> Option<SidecarRole> {
     let head = || head_of(file).unwrap_or_default();
-    let is_whispers = |head: String| head.contains("\"segments\"") || head.starts_with("{\"text\":");
+    let is_whispers = |head: String| {
+        let keys = ["\"segments\"", "\"chunks\"", "\"transcription\""];
+        keys.iter().any(|key| head.contains(key)) || head.starts_with("{\"text\":")
+    };
     let is_hvos =
         |head: String| head.contains("\"speech\"") && !head.contains("\"steps\"") && head.contains("\"path\"");
     match &*extension_of(file) {
-        "vtt" | "srt" => Some(SidecarRole::Subtitles),
+        "vtt" | "srt" | "ass" | "ssa" => Some(SidecarRole::Subtitles),
         "json" if name_of(file).ends_with(".info") => Some(SidecarRole::Info),
         "json" => (is_whispers(head()) || is_hvos(head())).then_some(SidecarRole::Transcript),
         "tsv" => head().starts_with("start\tend\ttext").then_some(SidecarRole::Transcript),

@@ -81,6 +81,7 @@ impl MethodConfig for Settings {
             batch: Count(8),
             encoder_rate: size.pick(2e-5, 2e-5, 2e-4),
             warmup: 0.1,
+            min_warmup: Some(Count(60)),
             ..TrainSettings::usual(size).at_rate(1e-3)
         };
         let context = ContextSettings { layers: Count(1), ..ContextSettings::with_hidden(size.pick(2048, 2048, 768)) };

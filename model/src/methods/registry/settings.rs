@@ -9,7 +9,7 @@ use toml::{Table, Value};
 
 use super::{Entry, MethodConfig, Parsed, Values};
 use crate::ordering::CalibrationState;
-use crate::settings::table::{leaves, merge, only, set};
+use crate::settings::table::{leaves, merge, only, set, wrong_value};
 use crate::settings::{Inputs, Size, TrainSettings, VisualInput};
 
 /// It is stored as its table, under its method's name.
@@ -117,8 +117,9 @@ fn blame(entry: &Entry, given: &Table, error: &toml::de::Error) -> anyhow::Error
     for (key, value) in leaves(given) {
         let mut alone = entry.values_at(Size::Paper);
         set(&mut alone, &key, value);
-        if let Err(error) = (entry.parse)(alone) {
-            return anyhow!("the setting {}.{key} is wrong: {}", entry.name, error.message());
+        if let Err(error) = (entry.parse)(alone.clone()) {
+            let fault = wrong_value(&alone, &key, error.message(), entry.parse);
+            return anyhow!("the setting {}.{key} is wrong: {fault}", entry.name);
         }
     }
     anyhow!("the settings of {} are wrong: {}", entry.name, error.message())

@@ -50,7 +50,7 @@ impl AlignmentFile {
                 procedures.map(|procedure| line_of(procedure, folder)).collect::<Result<_>>()?
             }
             AlignmentFormat::Chapters => SubtitleFormat::Chapters.of(&Vec::from_iter(procedures.flat_map(chapters_of))),
-            AlignmentFormat::Page => page::of(all, folder),
+            AlignmentFormat::Page => page::of(all, folder)?,
         };
         self.file.write(text.as_bytes())
     }

@@ -1,21 +1,26 @@
-//! One file that shows each video with its steps on its timeline.
+//! One file that shows each video with its steps on its timeline, and lets the reader correct them.
+//!
+//! The script fills in all that depends on a span, since the reader can change it.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use hvo_core::console::{clock, printable};
-use hvo_core::procedure::{Step, full_text, url_without_secrets};
+use anyhow::Result;
+use hvo_core::console::printable;
+use hvo_core::procedure::{Cue, Step, full_text, url_without_secrets};
 use hvo_source::{PAGE_GENERATOR, path_from};
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use url::Url;
 
+use super::line_of;
 use crate::align::Aligned;
 
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
-pub fn of(all: &[Aligned], folder: &Path) -> String {
+pub fn of(all: &[Aligned], folder: &Path) -> Result<String> {
+    let sections: Vec<Markup> = (1..).zip(all).map(|(number, one)| section(number, one, folder)).try_collect()?;
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -28,55 +33,65 @@ pub fn of(all: &[Aligned], folder: &Path) -> String {
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body {
-                @for one in all { (section(one, folder)) }
-                script { (PreEscaped(include_str!("page.js"))) }
+                @for section in sections { (section) }
+                script { (PreEscaped(include_str!("spans.js"))) (PreEscaped(include_str!("page.js"))) }
             }
         }
     };
-    page.into_string()
+    Ok(page.into_string())
 }
 
-fn section(one: &Aligned, folder: &Path) -> Markup {
+fn section(number: usize, one: &Aligned, folder: &Path) -> Result<Markup> {
     let steps = &one.procedure.steps;
     let video = one.procedure.recording.video.as_ref();
     let made = if one.is_proposed { "proposed these steps" } else { "placed these steps" };
     // A remote video is not requested until the reader plays it.
     let preload = if video.is_some_and(|url| url.scheme() == "file") { "metadata" } else { "none" };
-    let percent = |seconds: f64| 100.0 * seconds / one.duration();
-    html! {
-        section data-duration=(one.duration()) {
-            h1 { (printable(&one.procedure.name())) }
+    let shown = |cue: &Cue| Cue { text: printable(&cue.text), ..*cue };
+    let speech = serde_json::to_string(&one.procedure.recording.speech.iter().map(shown).collect_vec())?;
+    let prefix = if number == 1 { String::new() } else { format!("video-{number}-") };
+    Ok(html! {
+        section data-record=(line_of(&one.procedure, folder)?) data-speech=(speech) {
+            header {
+                h1 { (printable(&one.procedure.name())) }
+                p.note {
+                    "A model has " (made) " from the narration. The percentage is its estimate that a span is right, "
+                    "and a step below 50% is marked as unsure." @if video.is_some() { " Click a step to play it." }
+                }
+            }
             .player {
                 @if let Some(video) = video {
                     video controls preload=(preload) src=(link_to(video, folder)) {}
                     p.unplayable hidden { "The video has moved, or this browser cannot play its format." }
                 }
                 .timeline {
-                    @for (number, step) in (1..).zip(steps) {
-                        @if let Some((start, end)) = step.start.zip(step.end) {
-                            button data-start=(start) data-end=(end) aria-label={ "Play step " (number) }
-                                style=(format!("left: {:.2}%; width: {:.2}%", percent(start), percent(end - start))) { (number) }
-                        }
-                    }
+                    @for number in 1..=steps.len() { button tabindex="-1" aria-label={ "Play step " (number) } { (number) } }
                     .playhead {}
                 }
-                p.note { "A model has " (made) " from the narration." @if video.is_some() { " Click one to play it." } }
             }
-            ol { @for step in steps { li { (entry(step)) } } }
+            div {
+                ol { @for (number, step) in (1..).zip(steps) { li id={ (prefix) "step-" (number) } { (entry(step, video.is_some())) } } }
+                button.save { "Save the record" }
+                p.note { "Save it when you have checked every step. It is marked as timed by a person. Put it beside the video, and give it to " code { "hvo import" } "." }
+            }
         }
-    }
+    })
 }
 
-fn entry(step: &Step) -> Markup {
-    let text = printable(&full_text(&step.headline, &step.text));
+fn entry(step: &Step, has_video: bool) -> Markup {
     html! {
-        @if let Some((start, end)) = step.start.zip(step.end) {
-            button data-start=(start) data-end=(end) {
-                (text)
-                small { (clock(start)) " to " (clock(end)) ", " (format!("{:.0}%", 100.0 * step.confidence.unwrap_or(0.0))) " sure" }
+        button.play { (printable(&full_text(&step.headline, &step.text))) small.status {} }
+        blockquote {}
+        details {
+            summary { "Correct" }
+            @for (edge, label) in [("start", "Start"), ("end", "End")] {
+                .edge data-edge=(edge) {
+                    label { (label) input type="range" step="0.1"; }
+                    button hidden[!has_video] { (label) " at the playhead" }
+                }
             }
-        } @else {
-            .absent { (text) small { "Not found" } }
+            label { input type="checkbox"; " Not shown in the video" }
+            button.undo { "Undo" }
         }
     }
 }
