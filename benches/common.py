@@ -23,6 +23,7 @@ class Cost:
     megabytes: float
     stdout: str
     stderr: str
+    cpu_seconds: float = 0
 
 
 # A child's peak memory starts from that of its parent, so a small process starts the command and measures it.
@@ -30,13 +31,13 @@ MEASURE = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss}", file=sys.stderr)
+print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss} {usage.ru_utime + usage.ru_stime}", file=sys.stderr)
 sys.exit(status != 0)
 """
 
 
 def run(*command: object, given: str = "") -> Cost:
-    """Wall time and peak memory of a whole process, from start to exit."""
+    """Wall time, processor time and peak memory of a whole process, from start to exit."""
     measured = [sys.executable, "-S", "-c", MEASURE, *map(str, command)]
     pipe = subprocess.PIPE
     with subprocess.Popen(measured, stdin=pipe, stdout=pipe, stderr=pipe, text=True, start_new_session=True) as process:
@@ -48,8 +49,8 @@ def run(*command: object, given: str = "") -> Cost:
             raise
     if process.returncode != 0:
         raise SystemExit(f"{command[:6]} failed:\n{stderr[-2000:]}")
-    seconds, kilobytes = stderr.split()[-2:]
-    return Cost(float(seconds), int(kilobytes) / 1024, stdout, stderr)
+    seconds, kilobytes, cpu_seconds = stderr.split()[-3:]
+    return Cost(float(seconds), int(kilobytes) / 1024, stdout, stderr, float(cpu_seconds))
 
 
 def hvo(workspace: Path, *arguments: object) -> Cost:
@@ -79,12 +80,16 @@ def write_records(path: Path, records: Iterable[object]) -> Path:
     return path
 
 
+def write_copy(video: Path, copy: Path, number: int) -> None:
+    """An empty box with the number makes each copy of an MP4 a different file, which no cache can spare."""
+    copy.write_bytes(video.read_bytes() + struct.pack(">I4sI", 12, b"free", number))
+
+
 def distinct_clips(folder: Path, count: int) -> tuple[list[Path], Path]:
     """The clips, and a file of the procedures of 4 steps that are made of them."""
     clips = [folder / f"{number}.mp4" for number in range(count)]
     for number, clip in enumerate(clips):
-        # An empty box with its own number makes each copy a different file, which no cache can spare.
-        clip.write_bytes(CLIPS[number % len(CLIPS)].read_bytes() + struct.pack(">I4sI", 12, b"free", number))
+        write_copy(CLIPS[number % len(CLIPS)], clip, number)
     steps = [{"text": f"clip {clip.stem}", "video": clip.name} for clip in clips]
     return clips, write_records(folder / "a.jsonl", ({"steps": steps[at : at + 4]} for at in range(0, count, 4)))
 

@@ -3,13 +3,12 @@
 import io
 import json
 import multiprocessing
-import struct
 from pathlib import Path
 from typing import Any
 
 import torch
 import webdataset
-from common import DATA, Cost, cores, hvo, report, seconds_of
+from common import DATA, Cost, cores, hvo, report, seconds_of, write_copy
 from PIL import Image
 from torchcodec.decoders import VideoDecoder
 
@@ -60,8 +59,7 @@ def measure(scratch: Path) -> None:
     larger.mkdir()
     for video in VIDEOS.iterdir():
         for copy in range(10):
-            # An empty box with its own number makes each copy a different file, which no cache can spare.
-            (larger / f"{copy}-{video.name}").write_bytes(video.read_bytes() + struct.pack(">I4sI", 12, b"free", copy))
+            write_copy(video, larger / f"{copy}-{video.name}", copy)
     with cores(2):
         small, theirs = with_hvo(VIDEOS, scratch / "small"), seconds_of(lambda: script(scratch))
         large = with_hvo(larger, scratch / "large")

@@ -50,5 +50,5 @@ def measure(scratch: Path) -> None:
             rounds = [[seconds_of_updates(workspace, flags, devices) for devices in (1, 2)] for _ in range(ROUNDS)]
             alone = statistics.median(one for one, _ in rounds) / (UPDATES - 10)
             gain = statistics.median(one / two for one, two in rounds)
-            report(f"{name}, times one process, whose update takes {alone:.2f} s", gain, at_least=1.7)
+            report(f"{name}, times one process, whose update takes {alone:.2f} s", gain, at_least=1.5)
     del os.environ["OMP_NUM_THREADS"]

@@ -1,4 +1,4 @@
-"""Frozen features of clips with 16 frames, beside a careful PyTorch script with the same threads and precision."""
+"""Frozen features of clips with 16 frames, beside the faster of PyTorch and ONNX Runtime on the same threads."""
 
 import json
 import os
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from common import CLIPS, hvo, report, run, write_records
 
-# Clips at each size: about half a minute of work.
-SIZES = {"cpu": 96, "base": 8}
+# Clips at each size: about a quarter of a minute of work.
+SIZES = {"cpu": 48, "base": 4}
 
 
 def compare(workspace: Path, device: str, *flags: object) -> tuple[float, float]:
@@ -24,6 +24,7 @@ def compare(workspace: Path, device: str, *flags: object) -> tuple[float, float]
     folder = json.loads(hvo(workspace, "prefetch", "vota", *flags).stdout)["encoders"][encoder]
     script = Path(__file__).with_name("features_job.py")
     theirs = json.loads(run(sys.executable, script, workspace / "datasets/wikihvo", folder, device).stdout)
+    print("  clips a second:", {name: round(theirs["clips"] / own, 2) for name, own in theirs["by_runtime"].items()})
     return theirs["clips"] / ours, theirs["clips"] / theirs["seconds"]
 
 
@@ -46,4 +47,4 @@ def measure(scratch: Path) -> None:
         hvo(scratch, "prefetch", "vota", f"--pipeline={size}")
         ours, theirs = compare(build(scratch / size, count), "cpu", f"--pipeline={size}")
         print(f"  {size}, clips a second: hvo {ours:.2f}, the script {theirs:.2f}")
-        report("times the script's rate", ours / theirs, at_least=1.3)
+        report("times the script's rate", ours / theirs, at_least=1.2)

@@ -4,7 +4,7 @@
 
 Workers decode ahead, batches hold the frames of several clips, channels are last, and batch norm is folded into the
 convolutions. On a GPU it runs in bfloat16. It prints the seconds from the first read to the last write, without its
-own start-up, for the best of a few sizes of batch.
+own start-up, for the best of a few sizes of batch. On a CPU, it also tries the same encoder in ONNX Runtime.
 """
 
 import io
@@ -69,7 +69,16 @@ def fold_norms(module: nn.Module) -> None:
         fold_norms(child)
 
 
-def load(folder: Path, device: str) -> tuple[Callable[[torch.Tensor], torch.Tensor], float | None]:
+class Pooled(nn.Module):  # type: ignore[misc]
+    def __init__(self, tower: nn.Module) -> None:
+        super().__init__()
+        self.tower = tower
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.tower(pixels).pooler_output
+
+
+def load(folder: Path, device: str) -> tuple[nn.Module, float | None]:
     """The encoder, and the share of the short side that it keeps. Without one, the picture is squashed."""
     config = json.loads((folder / "config.json").read_text())
     if "architecture" in config:
@@ -78,8 +87,8 @@ def load(folder: Path, device: str) -> tuple[Callable[[torch.Tensor], torch.Tens
         model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0).eval()
         fold_norms(model)
         return model.to(device, memory_format=torch.channels_last), config["pretrained_cfg"]["crop_pct"]
-    tower = hf.AutoModel.from_pretrained(folder).vision_model.eval().to(device)
-    return (lambda pixels: tower(pixels).pooler_output), (1.0 if config["model_type"] == "clip" else None)
+    tower = hf.AutoModel.from_pretrained(folder).vision_model
+    return Pooled(tower).eval().to(device), (1.0 if config["model_type"] == "clip" else None)
 
 
 @torch.inference_mode()  # type: ignore[untyped-decorator]
@@ -95,13 +104,28 @@ def extract(encoder: Callable[[torch.Tensor], torch.Tensor], clips: Clips, size:
         return time.perf_counter() - start
 
 
+def in_onnx_runtime(encoder: nn.Module) -> Callable[[torch.Tensor], torch.Tensor]:
+    import onnxruntime
+
+    model, options = io.BytesIO(), onnxruntime.SessionOptions()
+    example = torch.zeros(2, 3, SIDE, SIDE)
+    torch.onnx.export(encoder, example, model, input_names=["x"], dynamic_axes={"x": {0: "frames"}}, dynamo=False)
+    options.intra_op_num_threads = torch.get_num_threads()
+    # Spinning threads would take the core of the worker that decodes.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(model.getvalue(), options)
+    return lambda pixels: torch.from_numpy(session.run(None, {"x": pixels.contiguous().numpy()})[0])
+
+
 def main() -> None:
     dataset, folder, device = sys.argv[1:]
     encoder, crop = load(Path(folder), device)
     clips = Clips(Path(dataset), crop)
     frames = len(clips[0])
-    seconds = min(extract(encoder, clips, size // frames, device) for size in FRAMES_IN_A_BATCH[device])
-    print(json.dumps({"clips": len(clips), "seconds": seconds}))
+    runtimes = {"PyTorch": encoder} | ({"ONNX Runtime": in_onnx_runtime(encoder)} if device == "cpu" else {})
+    sizes = [max(1, size // frames) for size in FRAMES_IN_A_BATCH[device]]
+    seconds = {name: min(extract(one, clips, size, device) for size in sizes) for name, one in runtimes.items()}
+    print(json.dumps({"clips": len(clips), "seconds": min(seconds.values()), "by_runtime": seconds}))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 NAMES = [
+    "commands",
     "crawl",
     "frames",
     "shards",
@@ -15,6 +16,7 @@ NAMES = [
     "pairs",
     "features",
     "vota",
+    "joint",
     "threads",
     "devices",
     "costs",

@@ -51,7 +51,7 @@ def training(workspace: Path, size: str, count: int) -> Cost:
     rates = ", ".join(f"{count / one['seconds']:.2f}" for one in (own, same, random))
     print(f"  {size}, procedures a second of hvo, the twin on its batches, and the twin on random ones: {rates}")
     report("times the twin's rate on random batches", random["seconds"] / own["seconds"], at_least=1.3)
-    report("times its rate on the same batches", same["seconds"] / own["seconds"], at_least=1)
+    report("times its rate on the same batches", same["seconds"] / own["seconds"], at_least=1.5)
     least = min(identical.megabytes, padded.megabytes)
     report(f"peak memory, {ours.megabytes:.0f} MB, over the twin's {least:.0f}", ours.megabytes / least, at_most=1)
     report("percent of the time waiting for data", share_waiting(workspace / "runs/vota"), at_most=2)

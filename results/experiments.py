@@ -118,7 +118,7 @@ def joint_headlines() -> None:
         ("before-alone", "next_weight=0"),
         ("dropout", "text_dropout=true"),
         ("set-encoder", "set_encoder=true"),
-        ("words", "tune_words=true"),
+        ("words", "train.tune_words=true"),
     ]:
         lab.train("joint", run, "--set=step_text=headline", f"--set=joint.{setting}")
         lab.show(f"joint, {setting}", run, "--check")

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use hvo_core::console::{count, note};
 use hvo_core::procedure::MAX_SECONDS;
-use hvo_media::{FrameExport, FrameFormat, MAX_SIDE, Span, WrittenFrame, export_frames, workers};
+use hvo_media::{FrameExport, FrameFormat, MAX_SIDE, ShortSide, Span, WrittenFrame, export_frames, workers};
 use hvo_source::parse_seconds;
 use serde::Serialize;
 use serde_json::json;
@@ -30,7 +30,7 @@ pub struct Args {
     /// Where it ends. The frame that appears at this time is not in it
     #[arg(long, value_name = "S", value_parser = seconds)]
     end: Option<f64>,
-    /// The short side in pixels, or `native` [default: 224]
+    /// The short side in pixels, or `native` [default: at most 224]
     #[arg(long, value_name = "N|native", value_parser = size)]
     size: Option<ShortSide>,
     #[arg(long, default_value = "jpg")]
@@ -40,13 +40,10 @@ pub struct Args {
     jobs: Option<NonZeroUsize>,
 }
 
-#[derive(Clone, Copy)]
-struct ShortSide(Option<u32>);
-
 fn size(text: &str) -> Result<ShortSide, String> {
     match text.parse() {
-        Ok(side @ 1..=MAX_SIDE) => Ok(ShortSide(Some(side))),
-        _ if text == "native" => Ok(ShortSide(None)),
+        Ok(side @ 1..=MAX_SIDE) => Ok(ShortSide::Exactly(side)),
+        _ if text == "native" => Ok(ShortSide::Native),
         _ => Err(format!("expected native, or a number from 1 to {MAX_SIDE}")),
     }
 }
@@ -80,7 +77,7 @@ impl Args {
                 span: Span::from_seconds(self.start, self.end),
                 count: self.count.map_or(media.frames, |count| count as usize),
                 rule: media.rule,
-                short_side: self.size.map_or(Some(media.frame_size), |ShortSide(side)| side),
+                short_side: self.size.unwrap_or(ShortSide::AtMost(media.frame_size)),
                 format: self.format,
                 quality: media.quality,
             }

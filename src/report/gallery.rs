@@ -90,7 +90,7 @@ impl<'a> Gallery<'a> {
     fn large(&mut self, source: Digest) -> Result<Option<String>> {
         if !self.large.contains_key(&source) && self.large_left > 0 {
             self.large_left -= 1;
-            let image = self.sources.read(source).and_then(|bytes| images::read_at(&bytes, |own| own.min(LARGE)).ok());
+            let image = self.sources.read(source).and_then(|bytes| images::read(&bytes, LARGE).ok());
             self.large.insert(source, image.map(|image| self.put(&image)).transpose()?);
         }
         Ok(self.large.get(&source).cloned().flatten())

@@ -80,7 +80,10 @@ def main(file, result, screenshots=None):
         for scheme, width in [("light", 1280), ("dark", 375)]:
             page = browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 667}, offline=True)
             page.on("pageerror", lambda error: faults.append(error))
-            page.on("request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request.url))
+            page.on(
+                "request",
+                lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request.url),
+            )
             page.goto(Path(file).resolve().as_uri())
             for step, item in zip(all_steps, page.locator("li").all(), strict=True):
                 expect(item).to_contain_text(step["text"])

@@ -86,7 +86,7 @@ def check_filters(page):
         expect(cards.first.locator("mark").first).to_have_text(hit)
     shown(page, "[name=search]").fill("boil egg")
     expect(cards.first).to_contain_text("Boil an Egg")
-    assert page.evaluate("""search.marked("Don’t stir the tea", search.hits("don't")).length""") == 3
+    assert page.evaluate("""search.marked("Don\u2019t stir the tea", search.hits("don't")).length""") == 3
 
     opener = cards.first.locator(".opens").first
     opener.click()

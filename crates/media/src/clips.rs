@@ -10,7 +10,7 @@ use super::appearance::{Appearance, Thumbnail};
 use super::cache::Resized;
 use super::timeline::{FrameChoice, Timeline};
 use super::video::{self, Frame, Mp4Writer, Video};
-use super::{Images, MediaError, MediaSettings, Span, images};
+use super::{Images, MediaError, MediaSettings, ShortSide, Span, images};
 
 /// Returns each span's frames, or the reason that the span does not fit the video.
 pub fn sample(
@@ -38,7 +38,7 @@ fn sample_spans(
         .iter()
         .flatten()
         .filter(|_| settings.mp4)
-        .map(|choice| ClipWriter::new(choice, Some(settings.picture_size), None))
+        .map(|choice| ClipWriter::new(choice, ShortSide::AtMost(settings.picture_size), None))
         .collect();
     let wanted =
         stills.iter().map(|&(frame, _)| frame).chain(cuts.iter().flat_map(|cut| cut.choice.shown.clone())).collect();
@@ -46,7 +46,7 @@ fn sample_spans(
     let mut made = HashMap::new();
     video.decode(&wanted, |index, frame| {
         for &(_, size) in stills.range((index, 0)..(index + 1, 0)) {
-            let image = frame.render(Some(size))?;
+            let image = frame.render(ShortSide::AtMost(size))?;
             made.insert((index, size), (images::to_jpeg(&image, settings.quality)?, Thumbnail::of(&image)));
         }
         cuts.iter_mut().try_for_each(|cut| cut.offer(index, frame, &timeline))
@@ -73,8 +73,7 @@ fn sample_spans(
 /// Encodes one span as an MP4. Its encoder is open only while the decoder is within the span.
 pub struct ClipWriter<'a> {
     choice: &'a FrameChoice,
-    /// `None` keeps the video's size.
-    short_side: Option<u32>,
+    short_side: ShortSide,
     /// The audio samples from the span's start. They move into the writer when it opens.
     audio: Option<Box<dyn Read>>,
     writer: Option<Mp4Writer>,
@@ -82,7 +81,7 @@ pub struct ClipWriter<'a> {
 }
 
 impl<'a> ClipWriter<'a> {
-    pub fn new(choice: &'a FrameChoice, short_side: Option<u32>, audio: Option<Box<dyn Read>>) -> Self {
+    pub fn new(choice: &'a FrameChoice, short_side: ShortSide, audio: Option<Box<dyn Read>>) -> Self {
         Self { choice, short_side, audio, writer: None, finished: Vec::new() }
     }
 

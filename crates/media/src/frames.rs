@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::pool::{self, Work};
 use super::worker::Task;
-use super::{MediaError, SamplingRule, Span, any_path, images, video};
+use super::{MediaError, SamplingRule, ShortSide, Span, any_path, images, video};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum FrameFormat {
@@ -31,8 +31,7 @@ pub struct FrameExport {
     pub span: Span,
     pub count: usize,
     pub rule: SamplingRule,
-    /// `None` keeps the size at which the video is displayed.
-    pub short_side: Option<u32>,
+    pub short_side: ShortSide,
     pub format: FrameFormat,
     pub quality: u8,
 }

@@ -38,16 +38,11 @@ pub(crate) fn scaled_size(width: f64, height: f64, short_side: Option<u32>) -> R
     Ok((((width * scale).round() as u32).max(1), ((height * scale).round() as u32).max(1)))
 }
 
-/// Decodes an image by its content, and returns it upright, in sRGB, composited on white and resized.
+/// Decodes an image by its content, and returns it upright, in sRGB, composited on white and shrunk to `short_side`.
 pub fn read(bytes: &[u8], short_side: u32) -> Result<RgbImage, MediaError> {
-    read_at(bytes, |_| short_side)
-}
-
-/// Like [`read`], but `choose` picks the short side from the image's own.
-pub fn read_at(bytes: &[u8], choose: impl FnOnce(u32) -> u32) -> Result<RgbImage, MediaError> {
     let Decoded { pixels, orientation, profile } =
         if heif::is_heif(bytes) { heif::decode(bytes)? } else { decode(bytes)? };
-    let short_side = choose(pixels.width().min(pixels.height()));
+    let short_side = short_side.min(pixels.width()).min(pixels.height());
     let (width, height) = scaled_size(pixels.width().into(), pixels.height().into(), Some(short_side))?;
     let resized = resize(&on_white(pixels), width, height, None)?;
     // An unusable profile is ignored, as image viewers do.

@@ -95,6 +95,15 @@ impl MediaSettings {
     }
 }
 
+/// The short side at which a frame is rendered, in pixels.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum ShortSide {
+    Native,
+    /// A smaller frame keeps its size, since enlarging it would add only bytes and work.
+    AtMost(u32),
+    Exactly(u32),
+}
+
 /// A file, and the hash that it had when it was stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MediaFile {

@@ -201,7 +201,7 @@ impl Drop for Worker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{FrameExport, FrameFormat, SamplingRule, Span};
+    use crate::{FrameExport, FrameFormat, SamplingRule, ShortSide, Span};
 
     /// Runs a shell script as the worker. It acts on each task's `count`, and `$1` is a scratch file.
     fn run_counts(counts: &[usize]) -> Result<Vec<(usize, Result<(), String>)>> {
@@ -226,7 +226,7 @@ mod tests {
             span: Span::default(),
             count,
             rule: SamplingRule::Middles,
-            short_side: None,
+            short_side: ShortSide::Native,
             format: FrameFormat::Raw,
             quality: 90,
         };

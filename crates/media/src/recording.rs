@@ -15,7 +15,7 @@ use super::clips::ClipWriter;
 use super::pool::{self, Work};
 use super::shots::shot_cuts;
 use super::worker::Task;
-use super::{MediaError, SamplingRule, Span, any_path, video, workers};
+use super::{MediaError, SamplingRule, ShortSide, Span, any_path, video, workers};
 
 /// A task gets one more timeout for each of this many bytes of input.
 const BYTES_PER_TIMEOUT: u64 = 8 << 20;
@@ -173,7 +173,11 @@ fn write_clip(path: &Path, span: Span, audio: Option<&RawPath>, file: &Path) -> 
     let mp4 = video::read(path, |video| {
         let timeline = video.timeline().clone();
         let choice = timeline.choose(span, 1, SamplingRule::Middles).map_err(MediaError::Unreadable)?;
-        let mut cut = ClipWriter::new(&choice, None, audio.map(|whole| from(whole, choice.start_seconds)).transpose()?);
+        let mut cut = ClipWriter::new(
+            &choice,
+            ShortSide::Native,
+            audio.map(|whole| from(whole, choice.start_seconds)).transpose()?,
+        );
         video.decode(&choice.shown.clone().collect(), |index, frame| cut.offer(index, frame, &timeline))?;
         Ok(cut.finished)
     })?;

@@ -117,7 +117,8 @@ impl SampleTask {
         if fs::metadata(&self.file.path).map_err(anyhow::Error::from)?.len() > MAX_IMAGE_BYTES {
             return unreadable(format!("the image is over the limit of {} MB", MAX_IMAGE_BYTES >> 20));
         }
-        let image = images::read(&fs::read(&self.file.path).map_err(anyhow::Error::from)?, settings.picture_size)?;
+        let bytes = fs::read(&self.file.path).map_err(anyhow::Error::from)?;
+        let image = images::read(&bytes, settings.picture_size)?;
         let images = Images { image: images::to_jpeg(&image, settings.quality)?, ..Images::default() };
         Ok(Resized { seconds: 0.0, appearance: Appearance::of(&[&Thumbnail::of(&image)]), images })
     }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::grid::{SIDE, mean_colours, mean_difference};
 use super::video::Video;
-use super::{MediaError, SamplingRule, Span};
+use super::{MediaError, SamplingRule, ShortSide, Span};
 
 /// A shot cut changes the image by this many 8-bit levels, and this many times more than either neighbouring frame.
 const CUT_CHANGE: f32 = 12.0;
@@ -24,7 +24,7 @@ pub fn shot_cuts(video: &mut Video, spans: &[Span]) -> Result<Vec<f64>, MediaErr
     let mut changes = HashMap::new();
     let mut earlier: Option<Vec<u8>> = None;
     video.decode(&wanted, |index, frame| {
-        let image = frame.render(Some(COMPARED_SIZE))?;
+        let image = frame.render(ShortSide::Exactly(COMPARED_SIZE))?;
         let cells = mean_colours(&image, 0..image.width() as usize, 0..image.height() as usize, SIDE);
         changes.extend(earlier.as_ref().map(|earlier| (index, mean_difference(earlier, &cells))));
         earlier = Some(cells);

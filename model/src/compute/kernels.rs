@@ -45,7 +45,7 @@ pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
     if weight.kind() == Kind::BFloat16 && !is_autocasting() {
         // Weights that were published in bfloat16 are kept so to save memory, and the product is still in float32.
         let widened = |tensor: &Tensor| tensor.to_kind(Kind::Float);
-        return x.linear(&widened(weight), bias.map(widened));
+        return linear(x, &widened(weight), bias.map(widened).as_ref());
     }
     if suits_onednn(x, weight) {
         onednn_linear(x, weight, bias)

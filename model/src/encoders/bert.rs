@@ -201,14 +201,7 @@ pub(super) struct Network {
 
 impl Network {
     pub fn new(scope: &Scope, config: &Config) -> Result<Self> {
-        Self::with_words(WordEmbeddings::new(scope, config)?, scope, config)
-    }
-
-    pub fn with_frozen_words(scope: &Scope, config: &Config) -> Result<Self> {
-        Self::with_words(WordEmbeddings::new(&scope.with_role(TensorRole::Frozen), config)?, scope, config)
-    }
-
-    fn with_words(words: WordEmbeddings, scope: &Scope, config: &Config) -> Result<Self> {
+        let words = WordEmbeddings::new(scope, config)?;
         let (shape, embeddings, layers) = match config {
             Config::Bert(bert) | Config::Roberta(bert) => {
                 let width = bert.hidden_size;

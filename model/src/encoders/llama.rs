@@ -14,6 +14,9 @@ use crate::input::{Packed, PrefixTree};
 use crate::layers::{Heads, Linear, Pass, Qkv, attend, frozen_table};
 use crate::weights::{Init, Scope, TensorRole};
 
+/// Logits are computed for this many tokens of the vocabulary at a time, since only their total is needed.
+const VOCABULARY_CHUNK: i64 = 2_048;
+
 #[derive(Deserialize)]
 #[serde(tag = "model_type", rename_all = "kebab-case")]
 pub(super) enum Config {
@@ -230,10 +233,14 @@ impl Network {
         let tokens = tree.tokens(device);
         let embedded = tokens.with_rows(self.embed_tokens.index_select(0, &tokens.rows).to_kind(Kind::Float));
         let states = self.blocks.iter().fold(embedded, |x, block| block.forward(x, &rotary));
-        let log_probabilities = linear(&self.norm.forward(&states.rows), &self.lm_head, None).log_softmax(1, None);
-        let vocabulary = self.lm_head.size()[0] as usize;
-        let flat_indices = tree.targets.iter().map(|target| target.node * vocabulary + target.token as usize);
-        log_probabilities.view(-1).index_select(0, &indices(flat_indices, device))
+        let states = self.norm.forward(&states.rows);
+        let log_total = |head: Tensor| linear(&states, &head, None).logsumexp(1, true);
+        let log_totals: Vec<Tensor> = self.lm_head.split(VOCABULARY_CHUNK, 0).into_iter().map(log_total).collect();
+        let log_totals = Tensor::cat(&log_totals, 1).logsumexp(1, false);
+        let nodes = indices(tree.targets.iter().map(|target| target.node), device);
+        let next_tokens = indices(tree.targets.iter().map(|target| target.token as usize), device);
+        let logits = states.index_select(0, &nodes) * self.lm_head.index_select(0, &next_tokens);
+        logits.sum_dim_intlist(1, false, None) - log_totals.index_select(0, &nodes)
     }
 
     /// For each text, the log-probability of its tokens after the first.

@@ -17,17 +17,12 @@ pub struct TextEncoder {
 }
 
 impl TextEncoder {
+    /// How the name of the word embeddings ends, in each architecture.
+    pub const WORD_EMBEDDINGS: &[&str] = &["word_embeddings.weight", "shared.weight", "embed_tokens.weight"];
+
     /// Starts from the weights in `folder` if `scope` is fresh; a saved model has its own.
     pub fn open(scope: &Scope, folder: &Path) -> Result<Self> {
-        Self::of(Config::load(scope, folder, Network::new)?, folder)
-    }
-
-    /// The word embeddings are half of a small encoder's weights, so freezing them saves much of each update.
-    pub fn with_frozen_words(scope: &Scope, folder: &Path) -> Result<Self> {
-        Self::of(Config::load(scope, folder, Network::with_frozen_words)?, folder)
-    }
-
-    fn of(network: Network, folder: &Path) -> Result<Self> {
+        let network = Config::load(scope, folder, Network::new)?;
         let tokenizer = Tokenizer::open(folder, Default::default())?;
         tokenizer.ensure_fits(network.words.0.size()[0] as usize, folder)?;
         let special =

@@ -3,15 +3,31 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
-use tch::{Kind, Tensor};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tch::{Device, Kind, Tensor};
 
 use super::torch_file;
 use crate::compute::to_host;
+
+/// The limit that safetensors sets.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+const DTYPES: [(&str, Kind); 10] = [
+    ("F64", Kind::Double),
+    ("F32", Kind::Float),
+    ("F16", Kind::Half),
+    ("BF16", Kind::BFloat16),
+    ("I64", Kind::Int64),
+    ("I32", Kind::Int),
+    ("I16", Kind::Int16),
+    ("I8", Kind::Int8),
+    ("U8", Kind::Uint8),
+    ("BOOL", Kind::Bool),
+];
 
 pub struct TensorFile {
     path: PathBuf,
@@ -31,7 +47,7 @@ impl TensorFile {
             if path.extension().is_some_and(|extension| extension == "bin") {
                 torch_file::read(&std::fs::read(path)?)
             } else {
-                Ok(Tensor::read_safetensors(path)?)
+                map_safetensors(path)
             }
         };
         let tensors = read().with_context(|| format!("cannot read {}", path.display()))?;
@@ -102,6 +118,41 @@ impl TensorFile {
     }
 }
 
+/// Returns views of the file, which is mapped into memory. tch's reader would hold every byte twice.
+fn map_safetensors(path: &Path) -> Result<Vec<(String, Tensor)>> {
+    #[derive(Deserialize)]
+    struct Entry {
+        dtype: String,
+        shape: Vec<i64>,
+        data_offsets: [u64; 2],
+    }
+    const DAMAGED: &str = "it is not safetensors, or is cut short";
+    let mut file = File::open(path)?;
+    let file_bytes = file.metadata()?.len();
+    let mut length = [0; 8];
+    file.read_exact(&mut length).context(DAMAGED)?;
+    let header_bytes = u64::from_le_bytes(length);
+    ensure!(header_bytes <= MAX_HEADER_BYTES.min(file_bytes - 8), DAMAGED);
+    let header = std::io::read_to_string(file.take(header_bytes)).context(DAMAGED)?;
+    let mut entries: HashMap<String, Value> = serde_json::from_str(&header).context(DAMAGED)?;
+    entries.remove("__metadata__");
+
+    let name = path.to_str().context("its path is not UTF-8")?;
+    let mapped = Tensor::f_from_file(name, false, file_bytes as i64, (Kind::Uint8, Device::Cpu))?;
+    let view = |(name, entry): (String, Value)| {
+        let Entry { dtype, shape, data_offsets: [start, end] } = Entry::deserialize(entry).context(DAMAGED)?;
+        let known = DTYPES.iter().find(|(known, _)| *known == dtype);
+        let &(_, kind) = known.with_context(|| format!("tensor {name} holds {dtype}, which hvo does not read"))?;
+        ensure!(start <= end && end <= file_bytes - 8 - header_bytes, DAMAGED);
+        let first = 8 + header_bytes + start;
+        let bytes = mapped.f_narrow(0, first as i64, (end - start) as i64)?;
+        let is_aligned = first.is_multiple_of(kind.elt_size_in_bytes() as u64);
+        let bytes = if is_aligned { bytes } else { bytes.copy() };
+        Ok((name, bytes.f_view_dtype(kind).and_then(|values| values.f_view(&shape[..])).context(DAMAGED)?))
+    };
+    entries.into_iter().map(view).collect()
+}
+
 fn size_in_bytes(tensor: &Tensor) -> usize {
     tensor.numel() * tensor.kind().elt_size_in_bytes()
 }
@@ -111,13 +162,8 @@ fn safetensors_header(tensors: &[&(String, Tensor)]) -> Result<Vec<u8>> {
     let mut entries = serde_json::Map::new();
     let mut start = 0;
     for (name, tensor) in tensors {
-        let dtype = match tensor.kind() {
-            Kind::Float => "F32",
-            Kind::Half => "F16",
-            Kind::BFloat16 => "BF16",
-            Kind::Int64 => "I64",
-            Kind::Uint8 => "U8",
-            other => bail!("tensor {name} holds {other:?}, which hvo does not write"),
+        let Some((dtype, _)) = DTYPES.iter().find(|(_, kind)| *kind == tensor.kind()) else {
+            bail!("tensor {name} holds {:?}, which hvo does not write", tensor.kind())
         };
         let end = start + size_in_bytes(tensor);
         entries.insert(name.clone(), json!({"dtype": dtype, "shape": tensor.size(), "data_offsets": [start, end]}));

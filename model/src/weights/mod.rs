@@ -45,22 +45,23 @@ pub enum Init {
     Normal(f64),
 }
 
-/// All the tensors of a model, in the order of their names. They are float32, but for a GPU's frozen linear layers.
+/// All the tensors of a model, in the order of their names. They are float32, but for frozen linear layers.
 pub struct Weights {
     device: Device,
-    frozen_kind: Kind,
+    /// Without this, frozen linear layers that were published in bfloat16 stay so, which halves their memory.
+    frozen_kind: Option<Kind>,
     tensors: RefCell<BTreeMap<String, (TensorRole, Tensor)>>,
     of_linear_layers: RefCell<Vec<Stacked>>,
 }
 
 impl Weights {
     pub fn new(device: Device) -> Self {
-        Self { device, frozen_kind: Kind::Float, tensors: RefCell::default(), of_linear_layers: RefCell::default() }
+        Self { device, frozen_kind: None, tensors: RefCell::default(), of_linear_layers: RefCell::default() }
     }
 
     /// For a frozen model that always runs in `compute`. Its linear layers are kept in that precision.
     pub fn for_inference(compute: Compute) -> Self {
-        Self { frozen_kind: compute.kind(), ..Self::new(compute.device) }
+        Self { frozen_kind: Some(compute.kind()), ..Self::new(compute.device) }
     }
 
     /// Runs a forward pass of training in `compute`'s precision.
@@ -73,7 +74,7 @@ impl Weights {
     pub fn fresh(&self, seed: u64) -> Scope<'_> {
         let role = TensorRole::Trainable(ParamGroup::Ordering);
         let source = Source::Seed(seed);
-        Scope { weights: self, prefix: String::new(), role, source, earlier: None }
+        Scope { weights: self, prefix: String::new(), role, source, earlier: None, frozen_names: &[] }
     }
 
     /// For building a model from the file that [`Self::model`] was saved to.
@@ -118,6 +119,7 @@ pub struct Scope<'a> {
     source: Source<'a>,
     /// An earlier run's weights, which win over `source` wherever they have the name.
     earlier: Option<&'a TensorFile>,
+    frozen_names: &'static [&'static str],
 }
 
 impl<'a> Scope<'a> {
@@ -132,6 +134,11 @@ impl<'a> Scope<'a> {
 
     pub fn starting_from(self, earlier: Option<&'a TensorFile>) -> Self {
         Self { earlier, ..self }
+    }
+
+    /// Freezes the tensors whose names end in one of these, whatever their role would be.
+    pub fn freezing(&self, frozen_names: &'static [&'static str]) -> Self {
+        Self { frozen_names, ..self.clone() }
     }
 
     /// Tensors of a saved model stay frozen, whatever their role was in training.
@@ -159,7 +166,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn tensor(&self, name: &str, shape: &[i64], init: Init) -> Result<Tensor> {
-        let values = self.values(name, shape, init)?.to_kind(Kind::Float);
+        let values = converted(&self.values(name, shape, init)?, Kind::Float);
         Ok(self.register(name, &to_device(&values, self.device())))
     }
 
@@ -171,12 +178,12 @@ impl<'a> Scope<'a> {
             [only] => only.shallow_clone(),
             several => Tensor::cat(several, 0),
         };
-        let kind = match self.role {
-            TensorRole::Frozen if values.kind() == Kind::BFloat16 && self.device() != Device::Cpu => Kind::BFloat16,
-            TensorRole::Frozen => self.weights.frozen_kind,
-            _ => Kind::Float,
+        let values = match (self.role, self.weights.frozen_kind) {
+            (TensorRole::Frozen, Some(kind)) => converted(&values, kind),
+            (TensorRole::Frozen, None) if values.kind() == Kind::BFloat16 => values,
+            _ => converted(&values, Kind::Float),
         };
-        let whole = to_device(&values.to_kind(kind), self.device());
+        let whole = to_device(&values, self.device());
         let chunks = whole.chunk(names.len() as i64, 0).into_iter().zip(names);
         let chunks = chunks.map(|(chunk, name)| name.map(|name| self.register(name, &chunk)).unwrap_or(chunk));
         let stacked = Stacked::new(whole, chunks.collect());
@@ -197,8 +204,10 @@ impl<'a> Scope<'a> {
 
     fn register(&self, name: &str, values: &Tensor) -> Tensor {
         let full_name = format!("{}{name}", self.prefix);
-        let tensor = values.detach().set_requires_grad(matches!(self.role, TensorRole::Trainable(_)));
-        let earlier = self.weights.tensors.borrow_mut().insert(full_name, (self.role, tensor.shallow_clone()));
+        let is_frozen = self.frozen_names.iter().any(|end| full_name.ends_with(end));
+        let role = if is_frozen { TensorRole::Frozen } else { self.role };
+        let tensor = values.detach().set_requires_grad(matches!(role, TensorRole::Trainable(_)));
+        let earlier = self.weights.tensors.borrow_mut().insert(full_name, (role, tensor.shallow_clone()));
         assert!(earlier.is_none(), "two tensors are named {}{name}", self.prefix);
         tensor
     }
@@ -208,6 +217,11 @@ impl<'a> Scope<'a> {
         let all = self.weights.select(|_| true).into_iter();
         all.filter(|(name, _)| name.starts_with(&self.prefix)).map(|(_, tensor)| tensor).collect()
     }
+}
+
+/// Always copies. A file's tensors are views of its mapping, whose alignment would change how kernels round.
+fn converted(values: &Tensor, kind: Kind) -> Tensor {
+    values.to_dtype(kind, false, true)
 }
 
 impl Init {
@@ -235,6 +249,25 @@ mod tests {
         assert!(names.iter().all(|name| own.has(name)));
         let pretrained = TensorFile::read_pretrained(std::slice::from_ref(&path)).unwrap();
         assert!(pretrained.has("a.LayerNorm.bias") && pretrained.has("gate.beta"));
+    }
+
+    #[test]
+    fn a_file_reads_as_tch_reads_it_and_no_damage_is_a_panic() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("model.safetensors");
+        let tensors = [Kind::Uint8, Kind::BFloat16, Kind::Float]
+            .map(|kind| (format!("{kind:?}"), Tensor::arange(3, (kind, Device::Cpu))));
+        Tensor::write_safetensors(&tensors, &path).unwrap();
+        let file = TensorFile::read(&path).unwrap();
+        assert!(tensors.iter().all(|(name, tensor)| file.get(name).unwrap().equal(tensor)));
+        let bytes = std::fs::read(&path).unwrap();
+        let damaged = folder.path().join("damaged.safetensors");
+        for at in 0..bytes.len() {
+            std::fs::write(&damaged, &bytes[..at]).unwrap();
+            assert!(TensorFile::read(&damaged).is_err(), "{at}");
+            std::fs::write(&damaged, [&bytes[..at], b"9", &bytes[at + 1..]].concat()).unwrap();
+            TensorFile::read(&damaged).ok();
+        }
     }
 
     #[test]

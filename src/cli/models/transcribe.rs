@@ -69,7 +69,7 @@ impl Args {
         let mut transcriber = Transcriber::new(&context.workspace, &context.settings, self.device.choice, language);
         let mut all = Vec::new();
         for (at, path) in self.media.iter().enumerate() {
-            let transcript = match transcriber.transcribe(path) {
+            let transcript = match transcriber.transcribe(path, None) {
                 Ok(transcript) => transcript,
                 Err(MediaError::Unreadable(reason)) => {
                     note!("{}: {reason}", path.display());

@@ -7,6 +7,9 @@ class Trainer:
     def __init__(self, model, settings, total_steps, bf16=False):
         self.model, self.clip, self.bf16 = model, settings["clip"], bf16
         self.device = next(model.parameters()).device.type
+        for name, weight in model.named_parameters():
+            if name.endswith("word_embeddings.weight"):
+                weight.requires_grad_(settings["tune_words"])
         learned = [(name, weight) for name, weight in model.named_parameters() if weight.requires_grad]
         groups = [
             {"params": [weight for name, weight in learned if model.rate_of(name) == rate], "lr": settings[rate]}

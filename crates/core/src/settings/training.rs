@@ -25,6 +25,13 @@ pub struct TrainSettings {
     pub patience: usize,
     pub precision: Precision,
     pub attention_dropout: bool,
+    /// Runs from before this setting trained their word embeddings.
+    #[serde(default = "yes")]
+    pub tune_words: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +66,7 @@ impl TrainSettings {
             patience: 0,
             precision: Precision::Auto,
             attention_dropout: size != Size::Cpu,
+            tune_words: size != Size::Cpu,
         }
     }
 

@@ -51,7 +51,7 @@ impl Video {
 }
 
 impl Frame {
-    pub fn render(&mut self, _: Option<u32>) -> Result<RgbImage, MediaError> {
+    pub fn render(&mut self, _: ShortSide) -> Result<RgbImage, MediaError> {
         match *self {}
     }
 }

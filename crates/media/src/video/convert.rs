@@ -11,8 +11,8 @@ use image::{DynamicImage, RgbImage, RgbaImage};
 
 use super::colour::ToneMapper;
 use super::{ffmpeg_error, native};
-use crate::MediaError;
 use crate::images::{on_white, scaled_size};
+use crate::{MediaError, ShortSide};
 
 /// The container's rotation and sample aspect ratio.
 #[derive(Clone, Copy, Debug)]
@@ -133,13 +133,18 @@ impl Converter {
 }
 
 impl Frame<'_> {
-    /// Renders the frame with the given short side, or at its display size for `None`.
-    pub fn render(&mut self, short_side: Option<u32>) -> Result<RgbImage, MediaError> {
+    pub fn render(&mut self, short_side: ShortSide) -> Result<RgbImage, MediaError> {
         let frame = self.decoded;
         let display = self.converter.display;
         let own_aspect = Some(f64::from(frame.aspect_ratio())).filter(|aspect| aspect.is_normal() && *aspect > 0.0);
         let shown_width = f64::from(frame.width()) * display.pixel_aspect.or(own_aspect).unwrap_or(1.0);
-        let (width, height) = scaled_size(shown_width, frame.height().into(), short_side)?;
+        let shown_height = f64::from(frame.height());
+        let short_side = match short_side {
+            ShortSide::Native => None,
+            ShortSide::AtMost(side) => Some(side).filter(|&side| f64::from(side) < shown_width.min(shown_height)),
+            ShortSide::Exactly(side) => Some(side),
+        };
+        let (width, height) = scaled_size(shown_width, shown_height, short_side)?;
 
         let tone_mapper = ToneMapper::of(frame);
         let has_alpha = frame.format().descriptor().is_some_and(|format| format.nb_components() % 2 == 0);

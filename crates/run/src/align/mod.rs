@@ -89,12 +89,12 @@ impl Aligner {
         match path {
             Some(path) if path.is_file() => {
                 let recorded = self.transcriber.recorded(&path);
-                let Tracks { seconds, has_video, subtitles, .. } = recorded.tracks()?;
+                let Tracks { seconds, has_video, audio, subtitles } = recorded.tracks()?;
                 if speech.is_empty() {
                     speech = self.speech_among(subtitles);
                 }
                 if speech.is_empty() {
-                    speech = self.transcriber.transcribe(&path)?.speech;
+                    speech = self.transcriber.transcribe(&path, Some(audio))?.speech;
                 }
                 duration = Some((seconds * 1e3).floor() / 1e3);
                 with_video_track = has_video.then_some(recorded);

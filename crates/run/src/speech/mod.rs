@@ -15,7 +15,7 @@ use hvo_core::workspace::Workspace;
 use hvo_core::workspace::cache::CacheEntry;
 use hvo_core::workspace::digest::Digest;
 use hvo_core::workspace::stamps::state_of_files;
-use hvo_media::{AudioFormat, MediaError, RecordingFile, unreadable};
+use hvo_media::{AudioFormat, AudioTrack, MediaError, RecordingFile, unreadable};
 use hvo_model::compute::{Compute, catch_torch_panic, open_device, prepare_process};
 use hvo_model::speech::{RATE, Whisper};
 use serde::{Deserialize, Serialize};
@@ -77,13 +77,14 @@ impl Transcriber {
         RecordingFile { path: path.to_owned(), timeout: self.timeout }
     }
 
-    pub fn transcribe(&mut self, path: &Path) -> Result<Transcript, MediaError> {
-        let Annotated { transcript, notes } = self.cached_or_heard(path)?;
+    /// A caller that has read the tracks passes them, since reading them takes a pass over the whole file.
+    pub fn transcribe(&mut self, path: &Path, tracks: Option<Vec<AudioTrack>>) -> Result<Transcript, MediaError> {
+        let Annotated { transcript, notes } = self.cached_or_heard(path, tracks)?;
         notes.iter().for_each(|remark| note!("{}: {remark}", path.display()));
         Ok(transcript)
     }
 
-    fn cached_or_heard(&mut self, path: &Path) -> Result<Annotated, MediaError> {
+    fn cached_or_heard(&mut self, path: &Path, tracks: Option<Vec<AudioTrack>>) -> Result<Annotated, MediaError> {
         let media = Digest::of_file(path).or_else(|cause| unreadable(format!("it cannot be read: {cause}")))?;
         // The cache key needs the model, which must not be downloaded before the audio is known to be readable.
         if hub::is_available_offline(&self.model, Modality::Text)
@@ -91,21 +92,21 @@ impl Transcriber {
         {
             return Ok(transcript);
         }
-        let heard = self.first_track_with_speech(path)?;
+        // This also rejects a truncated file, which would otherwise pass for a shorter recording.
+        let tracks = tracks.map_or_else(|| self.recorded(path).tracks().map(|all| all.audio), Ok)?;
+        let heard = self.first_track_with_speech(path, &tracks)?;
         self.entry(media)?.write_json(&heard)?;
         Ok(heard)
     }
 
-    fn first_track_with_speech(&mut self, path: &Path) -> Result<Annotated, MediaError> {
+    fn first_track_with_speech(&mut self, path: &Path, all: &[AudioTrack]) -> Result<Annotated, MediaError> {
         let recorded = self.recorded(path);
-        // This also rejects a truncated file, which would otherwise pass for a shorter recording.
-        let all = recorded.tracks()?.audio;
         let mut silent = None;
-        for at in tracks::to_try(&all, self.track, self.language())? {
+        for at in tracks::to_try(all, self.track, self.language())? {
             let sound = recorded.audio(&all[at], PCM)?;
             let mut heard = catch_torch_panic(|| self.run_whisper(sound.as_file(), path))?;
             if !heard.transcript.speech.is_empty() {
-                heard.notes.extend((all.len() > 1 && self.track.is_none()).then(|| tracks::choice_among(&all, at)));
+                heard.notes.extend((all.len() > 1 && self.track.is_none()).then(|| tracks::choice_among(all, at)));
                 return Ok(heard);
             }
             silent = Some(heard);

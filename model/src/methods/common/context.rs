@@ -36,6 +36,7 @@ impl MethodSettings {
     /// `pairs` says which pairs the dataset holds.
     pub fn build(&self, scope: &Scope, encoders: Encoders, pairs: PairScope) -> Result<Box<dyn Method>> {
         let max_tokens = self.inputs().max_tokens.dim();
+        let scope = &scope.freezing(if self.train().tune_words { &[] } else { TextEncoder::WORD_EMBEDDINGS });
         let number = Entry::all().position(|entry| entry == self.entry).expect("every entry is in the registry");
         BUILDS[number](
             self.table().clone(),

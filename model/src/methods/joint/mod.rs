@@ -58,9 +58,6 @@ struct Settings {
     /// Whether the text encoder's own dropout is on.
     #[serde(default = "yes")]
     text_dropout: bool,
-    /// Whether the text encoder's word embeddings are trained.
-    #[serde(default = "yes")]
-    tune_words: bool,
 }
 
 fn no_dropout() -> Dropout {
@@ -82,6 +79,7 @@ impl MethodConfig for Settings {
             encoder_rate: size.pick(2e-5, 2e-5, 2e-4),
             warmup: 0.1,
             min_warmup: Some(Count(60)),
+            tune_words: false,
             ..TrainSettings::usual(size).at_rate(1e-3)
         };
         let context = ContextSettings { layers: Count(1), ..ContextSettings::with_hidden(size.pick(2048, 2048, 768)) };
@@ -98,7 +96,6 @@ impl MethodConfig for Settings {
                 media_dropout: Dropout(0.2),
                 feature_dropout: Dropout(0.5),
                 text_dropout: size != Size::Cpu,
-                tune_words: false,
             },
         }
     }
@@ -112,8 +109,7 @@ impl MethodConfig for Settings {
     }
 
     fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
-        let open = if self.tune_words { TextEncoder::open } else { TextEncoder::with_frozen_words };
-        let text = ctx.encoders.text.map(|folder| open(&ctx.scope.at("text"), folder)).transpose()?;
+        let text = ctx.encoders.text.map(|_| ctx.text_encoder()).transpose()?;
         let width = text.as_ref().map_or(WIDTH_WITHOUT_TEXT, TextEncoder::width);
         let has_media = ctx.encoders.vision.is_some() || text.is_none();
         let media_dropout = if text.is_some() { self.media_dropout.rate() } else { 0.0 };
