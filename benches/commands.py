@@ -19,7 +19,7 @@ def data_commands(material: Path) -> Iterator[Command]:
         yield f"import {name}", [f"--workspace={name}", "import", material / name]
     yield "import --cut 5", ["--workspace=cut", "import", material / "whole", "--cut=5"]
     yield "import --cut shots", ["--workspace=shots", "import", material / "whole", "--cut=shots"]
-    yield "import --align", ["--workspace=aligned", "import", material / "subtitled", "--align"]
+    yield "import --align", ["--workspace=aligned", "import", material / "narrated", "--align"]
     yield "parse", ["parse", material / "steps.jsonl"]
     yield "frames", ["frames", *sorted((material / "whole").iterdir()), "--out=frames"]
     yield "build, text", ["--workspace=steps.jsonl", "build", "--require=text"]
@@ -50,7 +50,7 @@ def model_commands(material: Path, scale: int) -> Iterator[Command]:
     yield "check text", ["check", material / "few.jsonl"]
     yield "order clips", ["order", material / "clips"]
     yield "order images", ["order", material / "stills"]
-    yield "align", ["align", *sorted((material / "subtitled").glob("*.mp4"))]
+    yield "align", ["align", material / "narrated/talk.webm"]
     yield "transcribe", ["transcribe", material / "talk.wav"]
 
 

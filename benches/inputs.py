@@ -9,7 +9,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from common import CLIPS, DATA, run, write_copy, write_records
+from common import DATA, run, write_records
 
 IMPORTED = ["steps.jsonl", "steps.csv", "markdown", "lists", "recipes", "pages", "images", "folders", "subtitled"]
 # These are the counts at the scale of 1.
@@ -20,13 +20,12 @@ Record = dict[str, Any]
 def write(folder: Path, scale: int) -> Path:
     with gzip.open(DATA / "procedures/wikihow-general.jsonl.gz", "rt", encoding="utf-8") as lines:
         records = [json.loads(line) for line in islice(lines, PROCEDURES * scale)]
-    for name in [*IMPORTED[2:], "whole", "clips", "stills"]:
+    for name in [*IMPORTED[2:], "whole", "clips", "stills", "narrated"]:
         (folder / name).mkdir(parents=True)
     write_text(folder, [{key: record[key] for key in ("id", "title", "steps")} for record in records], scale)
     write_images(folder, scale)
     write_videos(folder, records, scale)
-    talk = DATA / "narrated/linux-basic-commands.webm"
-    run("ffmpeg", "-t", 20 * scale, "-i", talk, "-vn", "-ac", 1, "-ar", 16_000, folder / "talk.wav")
+    write_talk(folder, scale)
     return folder
 
 
@@ -40,7 +39,7 @@ def write_text(folder: Path, records: list[Record], scale: int) -> None:
     write_records(folder / "few.jsonl", ({"title": one["title"], "steps": headlines(one)[:STEPS]} for one in long))
     with (folder / "steps.csv").open("w", encoding="utf-8", newline="") as file:
         rows = ([record["id"], record["title"], step] for record in records for step in headlines(record))
-        csv.writer(file).writerows([["id", "title", "text"], *rows])
+        csv.writer(file).writerows([["procedure", "title", "text"], *rows])
     pages = cycle(sorted((DATA / "wikihow-pages").glob("en_2020*.html")))
     for number, record in enumerate(records[: FILES * scale]):
         numbered = "".join(f"{at}. {step}\n" for at, step in enumerate(headlines(record), 1))
@@ -58,8 +57,6 @@ def write_images(folder: Path, scale: int) -> None:
         procedure = folder / f"images/dish-{number // 3}"
         procedure.mkdir(exist_ok=True)
         shutil.copyfile(frame, procedure / f"{number % 3 + 1}.jpg")
-    for number, frame in enumerate(frames[: STEPS * scale]):
-        shutil.copyfile(frame, folder / f"stills/{number}.jpg")
 
 
 def write_videos(folder: Path, records: list[Record], scale: int) -> None:
@@ -73,5 +70,15 @@ def write_videos(folder: Path, records: list[Record], scale: int) -> None:
         (folder / f"folders/episode-{number}").mkdir()
         for at, step in enumerate(episode["steps"], 1):
             shutil.copyfile(DATA / "clips/droid" / step["video"], folder / f"folders/episode-{number}/{at}.mp4")
-    for number, clip in enumerate(islice(cycle(CLIPS), STEPS * scale)):
-        write_copy(clip, folder / f"clips/{number}.mp4", number)
+
+
+def write_talk(folder: Path, scale: int) -> None:
+    """The start of a screencast: as sound, with its subtitles, as clips and as stills."""
+    talk, seconds = DATA / "narrated/linux-basic-commands.webm", 60 * scale
+    start = ["ffmpeg", "-t", seconds, "-i", talk]
+    run("ffmpeg", "-t", seconds / 3, "-i", talk, "-vn", "-ac", 1, "-ar", 16_000, folder / "talk.wav")
+    run(*start, "-c", "copy", folder / "narrated/talk.webm")
+    shutil.copyfile(talk.with_suffix(".srt"), folder / "narrated/talk.srt")
+    run(*start, "-r", STEPS / 60, folder / "stills/%d.jpg")
+    segments = ["-f", "segment", "-segment_time", 60 / STEPS, "-reset_timestamps", 1]
+    run(*start, "-an", "-preset", "ultrafast", "-r", 5, "-g", 10, *segments, folder / "clips/%d.mp4")

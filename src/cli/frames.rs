@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::context::{Context, UsageError};
 
-/// Sample frames from videos into files, exactly as a build would
+/// Write the frames of videos that a build would pick into files
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hvo frames whole.mp4 --start 1:05 --end 1:20 --out frames")]
 pub struct Args {
@@ -30,7 +30,7 @@ pub struct Args {
     /// Where it ends. The frame that appears at this time is not in it
     #[arg(long, value_name = "S", value_parser = seconds)]
     end: Option<f64>,
-    /// The short side in pixels, or `native` [default: at most 224]
+    /// The short side in pixels, or `native` [default: 224]
     #[arg(long, value_name = "N|native", value_parser = size)]
     size: Option<ShortSide>,
     #[arg(long, default_value = "jpg")]
@@ -77,7 +77,7 @@ impl Args {
                 span: Span::from_seconds(self.start, self.end),
                 count: self.count.map_or(media.frames, |count| count as usize),
                 rule: media.rule,
-                short_side: self.size.unwrap_or(ShortSide::AtMost(media.frame_size)),
+                short_side: self.size.unwrap_or(ShortSide::Exactly(media.frame_size)),
                 format: self.format,
                 quality: media.quality,
             }

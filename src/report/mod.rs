@@ -183,14 +183,14 @@ fn table(rows: &[impl AsRef<[String]>]) -> Markup {
 fn table_labelled(rows: &[impl AsRef<[String]>], label: impl Fn(usize, &str) -> Markup) -> Markup {
     // A confidence interval is shown in smaller type than its value.
     // A phone has no room for the counts before the scores.
-    let is_count = |column: usize| ["n", "groups"].contains(&rows[0].as_ref()[column].as_str());
+    let class_of = |column: usize| ["n", "groups"].contains(&rows[0].as_ref()[column].as_str()).then_some("count");
     let cell = |column: usize, text: &str| {
         let (value, interval) = text.split_at(text.find(" [").unwrap_or(text.len()));
-        html! { td.count[is_count(column)] { (value) small { (interval) } } }
+        html! { td class=[class_of(column)] { (value) small { (interval) } } }
     };
     html! {
         .scrolls tabindex="0" { table {
-            thead { @for row in &rows[..1] { tr { @for (column, text) in row.as_ref().iter().enumerate() { th.count[is_count(column)] { (text) } } } } }
+            thead { @for row in &rows[..1] { tr { @for (column, text) in row.as_ref().iter().enumerate() { th class=[class_of(column)] { (text) } } } } }
             tbody { @for (at, row) in rows[1..].iter().map(AsRef::as_ref).enumerate() {
                 tr { th { (label(at, &row[0])) } @for (column, text) in row.iter().enumerate().skip(1) { (cell(column, text)) } }
             } }

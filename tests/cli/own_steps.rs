@@ -97,7 +97,7 @@ fn a_model_that_was_trained_on_noise_says_that_it_is_unsure() {
     assert_eq!((&found["procedures"][0]["unsure"], &found["calibrated"]), (&json!([0, 1]), &json!(true)));
     lab.ok("order sure mine.txt").says("before the next)  unsure");
     lab.ok("report");
-    assert!(lab.read("hvo-data/report/index.html").contains("Reliability of neighbours"));
+    assert!(lab.read("hvo-data/report/index.html").contains("how often it is right"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! Splits, test shuffles and intervals are published results, so the algorithms are written out here and pinned by
 //! tests, where no upgrade of a crate can change them.
 
-use sha2::{Digest, Sha256};
+use crate::workspace::digest::Digest;
 
 /// SplitMix64 (Steele, Lea and Flood, 2014).
 #[derive(Clone, Debug)]
@@ -17,8 +17,7 @@ impl Rng {
     /// An independent stream for each `key`: the state is the first 8 bytes, big-endian, of the SHA-256 of the
     /// seed's 8 little-endian bytes followed by the key.
     pub fn keyed(seed: u64, key: &str) -> Self {
-        let digest = Sha256::new().chain_update(seed.to_le_bytes()).chain_update(key).finalize();
-        Self(digest[..8].iter().fold(0, |state, &byte| state << 8 | u64::from(byte)))
+        Self(Digest::of([&seed.to_le_bytes(), key.as_bytes()].concat()).prefix())
     }
 
     pub fn next_u64(&mut self) -> u64 {

@@ -6,6 +6,8 @@
 
 use std::array::from_fn;
 
+use itertools::Itertools;
+use multiversion::multiversion;
 use tch::{Kind, Tensor};
 
 use super::{read_f32, shim};
@@ -23,6 +25,9 @@ const POINTS: usize = READ * READ;
 /// Channels are transformed a cache line at a time.
 const LANES: usize = 16;
 type Lanes = [f32; LANES];
+const ZEROS: Lanes = [0.0; LANES];
+/// Two megabytes, which is about the cache of one core.
+const CACHED_FLOATS: usize = 1 << 19;
 
 pub struct Winograd {
     /// `[POINTS, inputs, outputs]`
@@ -52,15 +57,25 @@ impl Winograd {
 
     /// `[images, rows, columns, channels]` to the same.
     pub fn forward(&self, maps: &Tensor) -> Tensor {
+        // Large maps go a few at a time, so that their tiles stay in the cache. Small ones share a pass over the weights.
+        let tile_floats = maps.get(0).numel() * POINTS / (WRITTEN * WRITTEN);
+        let images = (CACHED_FLOATS.max(self.weights.numel()) / tile_floats).max(1);
+        match maps.split(images as i64, 0).iter().map(|some| self.convolve(some)).exactly_one() {
+            Ok(whole) => whole,
+            Err(parts) => Tensor::cat(&parts.collect_vec(), 0),
+        }
+    }
+
+    fn convolve(&self, maps: &Tensor) -> Tensor {
         let (images, rows, columns, inputs) = maps.size4().expect("maps have four dimensions");
         let grid = Grid { images: images as usize, rows: rows as usize, columns: columns as usize };
         let tiles =
             shim::map_floats(&maps.contiguous(), &[POINTS as i64, grid.tile_count() as i64, inputs], |maps, tiles| {
-                grid.transform(maps.as_chunks().0, tiles.as_chunks_mut().0);
+                transform(&grid, maps.as_chunks().0, tiles.as_chunks_mut().0);
             });
         let outputs = self.bias.len() as i64;
         shim::map_floats(&tiles.bmm(&self.weights), &[images, rows, columns, outputs], |tiles, maps| {
-            grid.transform_back(tiles.as_chunks().0, self.bias.as_chunks().0, maps.as_chunks_mut().0);
+            transform_back(&grid, tiles.as_chunks().0, self.bias.as_chunks().0, maps.as_chunks_mut().0);
         })
     }
 }
@@ -98,38 +113,45 @@ impl Grid {
         let column = corner.column.checked_add_signed(right).filter(|&column| column < self.columns)?;
         Some((corner.image * self.rows + row) * self.columns + column)
     }
+}
 
-    fn transform(&self, maps: &[Lanes], tiles: &mut [Lanes]) {
-        let point_stride = tiles.len() / POINTS;
-        let groups = point_stride / self.tile_count();
-        for (tile, corner) in self.corners().enumerate() {
-            // A tile reads one cell further on each side than it writes.
-            let cells: [[_; READ]; READ] = from_fn(|x| from_fn(|y| self.cell(corner, y as isize - 1, x as isize - 1)));
-            for group in 0..groups {
-                let value = |cell: Option<usize>| cell.map_or(&[0.0; LANES], |cell| &maps[cell * groups + group]);
-                let columns: [_; READ] = from_fn(|x| in_lanes(cells[x].map(value), evaluate));
-                for y in 0..READ {
-                    for (x, point) in in_lanes(from_fn(|x| &columns[x][y]), evaluate).into_iter().enumerate() {
-                        tiles[(y * READ + x) * point_stride + tile * groups + group] = point;
-                    }
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn transform(grid: &Grid, maps: &[Lanes], tiles: &mut [Lanes]) {
+    let point_stride = tiles.len() / POINTS;
+    let groups = point_stride / grid.tile_count();
+    let mut columns = [[ZEROS; READ]; READ];
+    for (tile, corner) in grid.corners().enumerate() {
+        // A tile reads one cell further on each side than it writes.
+        let cells: [[_; READ]; READ] = from_fn(|x| from_fn(|y| grid.cell(corner, y as isize - 1, x as isize - 1)));
+        for group in 0..groups {
+            for (column, cells) in columns.iter_mut().zip(&cells) {
+                *column = in_lanes(|y| cells[y].map_or(&ZEROS, |cell| &maps[cell * groups + group]), evaluate);
+            }
+            for y in 0..READ {
+                for (x, point) in in_lanes(|x| &columns[x][y], evaluate).iter().enumerate() {
+                    tiles[(y * READ + x) * point_stride + tile * groups + group] = *point;
                 }
             }
         }
     }
+}
 
-    fn transform_back(&self, tiles: &[Lanes], bias: &[Lanes], maps: &mut [Lanes]) {
-        let point_stride = tiles.len() / POINTS;
-        let groups = bias.len();
-        for (tile, corner) in self.corners().enumerate() {
-            for (group, bias) in bias.iter().enumerate() {
-                let point = |y: usize, x: usize| &tiles[(y * READ + x) * point_stride + tile * groups + group];
-                let columns: [_; READ] = from_fn(|x| in_lanes(from_fn(|y| point(y, x)), interpolate));
-                let row = |y: usize| in_lanes(from_fn(|x| &columns[x][y]), interpolate);
-                for y in 0..WRITTEN {
-                    for (x, sum) in row(y).into_iter().enumerate() {
-                        if let Some(cell) = self.cell(corner, y as isize, x as isize) {
-                            maps[cell * groups + group] = from_fn(|lane| sum[lane] + bias[lane]);
-                        }
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn transform_back(grid: &Grid, tiles: &[Lanes], bias: &[Lanes], maps: &mut [Lanes]) {
+    let point_stride = tiles.len() / POINTS;
+    let groups = bias.len();
+    let mut columns = [[ZEROS; WRITTEN]; READ];
+    for (tile, corner) in grid.corners().enumerate() {
+        let cells: [[_; WRITTEN]; WRITTEN] = from_fn(|y| from_fn(|x| grid.cell(corner, y as isize, x as isize)));
+        for (group, bias) in bias.iter().enumerate() {
+            for (x, column) in columns.iter_mut().enumerate() {
+                *column = in_lanes(|y| &tiles[(y * READ + x) * point_stride + tile * groups + group], interpolate);
+            }
+            for (y, cells) in cells.iter().enumerate() {
+                for (sum, cell) in in_lanes(|x| &columns[x][y], interpolate).iter().zip(cells) {
+                    let Some(cell) = cell else { continue };
+                    for lane in 0..LANES {
+                        maps[cell * groups + group][lane] = sum[lane] + bias[lane];
                     }
                 }
             }
@@ -137,13 +159,20 @@ impl Grid {
     }
 }
 
-/// Applies `transform` to each lane by itself, in a loop that the compiler makes vector instructions of.
+/// Applies `transform` to each lane by itself, in a loop that the compiler makes vector instructions of. `array::map`
+/// would not be inlined, and so would not get the processor's widest vectors.
 #[inline(always)]
-fn in_lanes<const N: usize>(values: [&Lanes; READ], transform: impl Fn([f32; READ]) -> [f32; N]) -> [Lanes; N] {
-    let mut results = [[0.0; LANES]; N];
+fn in_lanes<'a, const N: usize>(
+    value: impl Fn(usize) -> &'a Lanes,
+    transform: impl Fn([f32; READ]) -> [f32; N],
+) -> [Lanes; N] {
+    let [a, b, c, d, e, f] = [value(0), value(1), value(2), value(3), value(4), value(5)];
+    let mut results = [ZEROS; N];
     for lane in 0..LANES {
-        for (result, value) in results.iter_mut().zip(transform(from_fn(|at| values[at][lane]))) {
-            result[lane] = value;
+        for (result, value) in
+            results.iter_mut().zip(&transform([a[lane], b[lane], c[lane], d[lane], e[lane], f[lane]]))
+        {
+            result[lane] = *value;
         }
     }
     results

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use itertools::Itertools;
-
 /// Half of the decoder's positions, as Whisper was trained.
 pub const MAX_TOKENS: usize = 224;
 /// The latest first timestamp, in ticks. A later one would let the model skip words.
@@ -52,8 +50,8 @@ pub struct Hypothesis {
     pub ending: Option<Ending>,
     /// The phrase that has a start and no end yet.
     open: Option<Phrase>,
-    /// The first timestamp that the model would choose if it were free to.
-    likeliest_start: usize,
+    /// Where the model would put the first timestamp if it were free to.
+    free_start: usize,
     /// The sum over its tokens.
     log_probability: f32,
     tokens: usize,
@@ -72,7 +70,7 @@ impl Hypothesis {
     pub fn add(&mut self, log_probs: &LogProbs) -> Token {
         let (token, log_probability) = self.choose(log_probs);
         if self.tokens == 0 {
-            self.likeliest_start = log_probs.times.iter().position_max_by(|a, b| a.total_cmp(b)).unwrap_or(0);
+            self.free_start = median_of(log_probs.times);
         }
         self.log_probability += log_probability;
         self.tokens += 1;
@@ -97,8 +95,8 @@ impl Hypothesis {
 
     /// The first phrase is made to start early, so after music it starts where the model would have put it.
     fn close(&mut self, open: Phrase, end: usize) {
-        let is_first_and_late = self.phrases.is_empty() && self.likeliest_start + ROOM_FOR_WORDS <= end;
-        let start = if is_first_and_late { self.likeliest_start } else { open.ticks.start };
+        let is_first_and_late = self.phrases.is_empty() && self.free_start + ROOM_FOR_WORDS <= end;
+        let start = if is_first_and_late { self.free_start } else { open.ticks.start };
         self.phrases.push(Phrase { ticks: start..end, ..open });
     }
 
@@ -147,6 +145,16 @@ impl Hypothesis {
     }
 }
 
+/// Close times share their probability, so the likeliest single one says less than the median.
+fn median_of(log_probs: &[f32]) -> usize {
+    let mut rest = log_probs.iter().map(|log_prob| log_prob.exp()).sum::<f32>() / 2.0;
+    let reaches_half = |log_prob: &f32| {
+        rest -= log_prob.exp();
+        rest <= 0.0
+    };
+    log_probs.iter().position(reaches_half).unwrap_or(0)
+}
+
 impl Phrase {
     fn with(mut self, word: u32) -> Self {
         self.words.push(word);
@@ -189,7 +197,8 @@ mod tests {
     #[test]
     fn the_first_phrase_after_music_starts_where_the_model_hears_it() {
         let mut times = [-30.0; 1_501];
-        (times[0], times[250]) = (-3.0, -2.0);
+        times[0] = -2.0;
+        times[249..254].fill(-2.7);
         let mut hypothesis = Hypothesis::new(1_500);
         assert_eq!(hypothesis.add(&LogProbs { word: (0, -30.0), end: -30.0, times: &times }), Time(0));
         hypothesis.add(&LogProbs { word: (1, 0.0), end: -30.0, times: &times });

@@ -102,9 +102,10 @@ fn a_phones_picture_is_built_and_comes_back_from_parquet() {
     let steps = crate::support::records_in(&lab.read("out/procedures.jsonl"))[0]["steps"].take();
     assert_eq!(column(&steps, "headline"), json!(["Boil", "Pour"]));
     let flag = image::open(lab.path("out").join(steps[0]["image"].as_str().unwrap())).unwrap().into_rgb8();
+    assert_eq!(flag.dimensions(), (64, 64));
     // The file states no colours, as an iPhone's states no matrix.
-    for (x, right) in [(20, [200, 40, 30]), (300, [30, 40, 200])] {
-        let shown = flag.get_pixel(x, 20).0;
+    for (x, right) in [(4, [200, 40, 30]), (60, [30, 40, 200])] {
+        let shown = flag.get_pixel(x, 4).0;
         assert!(shown.iter().zip(right).all(|(level, right)| level.abs_diff(right) <= 5), "{shown:?}");
     }
 

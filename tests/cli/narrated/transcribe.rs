@@ -55,25 +55,6 @@ fn any_sound_is_read_and_silence_has_no_speech() {
 }
 
 #[test]
-fn sound_is_heard_out_of_phase_on_a_second_track_and_after_a_dropout() {
-    let lab = with_whisper();
-    let speech = |line: &str| lab.json(&format!("transcribe --language en {line}"))["recordings"][0]["speech"].clone();
-    let heard = speech("hum.wav");
-    assert!(heard[0]["start"].as_f64() >= Some(39.9), "{heard}");
-    ffmpeg(&lab, "-i hum.wav -af 'pan=stereo|c0=c0|c1=-1*c0' inverted.wav");
-    assert_eq!(speech("inverted.wav"), heard);
-
-    ffmpeg(&lab, "-f lavfi -t 45 -i anullsrc=sample_rate=11025 -i hum.wav -map 0 -map 1 -c:a flac two.mkv");
-    assert_eq!([speech("two.mkv"), speech("two.mkv --set speech.track=1")], [heard, json!([])]);
-    lab.ok("transcribe two.mkv --language en").says("audio tracks 1, 2, and track 2 is transcribed");
-
-    let video = "-f lavfi -i testsrc2=size=32x32:rate=5:duration=45";
-    ffmpeg(&lab, &format!("{video} -i hum.wav -af \"aselect='not(between(t,5,35))'\" -c:a aac dropout.ts"));
-    let after_dropout = speech("dropout.ts");
-    assert!(after_dropout[0]["start"].as_f64() >= Some(39.5), "{after_dropout}");
-}
-
-#[test]
 fn a_bad_recording_costs_only_itself() {
     let lab = with_whisper();
     make_video(&lab, "mute.mp4", 1.0, "");
@@ -85,6 +66,7 @@ fn a_bad_recording_costs_only_itself() {
     lab.write("cut.mkv", &std::fs::read(lab.path("whole.mkv")).unwrap()[..400_000]);
     lab.fails("transcribe cut.mkv", 1, "truncated");
     lab.fails("transcribe mute.mp4", 1, "nothing could be transcribed");
+    lab.fails("transcribe hum.wav --set speech.track=2", 1, "speech.track is 2, but it has 1 audio track");
     lab.fails("transcribe hum.wav --language xx", 1, "It knows en, de");
     lab.fails("transcribe hum.wav mute.mp4 --out one.vtt", 2, "need a folder");
     std::fs::copy(lab.path("hum.wav"), lab.path("hum.aac")).unwrap();

@@ -93,3 +93,25 @@ fn speech_is_heard_at_its_time_and_other_sounds_give_no_words() {
         assert!(speech_of(recording).is_empty(), "{recording}");
     }
 }
+
+#[test]
+#[ignore = "needs the shared data"]
+fn speech_is_found_in_awkward_sound() {
+    let lab = Lab::new();
+    for (file, flags, word, seconds) in [
+        ("out-of-phase.m4a", "", "leaves", 8.2),
+        ("two-tracks.mkv", "", "leaves", 8.2),
+        ("dubbed.mkv", "--language en", "leaves", 8.2),
+        ("jingle-then-quiet.m4a", "", "leaves", 13.2),
+        ("long-gap.ts", "", "leaves", 23.2),
+        ("music-en.ogg", "", "kettle", 35.0),
+        ("greeting-es.ogg", "", "minutos", 35.4),
+        ("silence-es.ogg", "", "minutos", 45.5),
+    ] {
+        let path = shared("cases/sound").join(file);
+        let line = format!("transcribe '{}' --set speech.model=openai/whisper-tiny {flags}", path.display());
+        let speech = with_encoders(&lab, &line)["recordings"][0]["speech"].take();
+        let cue = speech.as_array().unwrap().iter().find(|cue| cue["text"].as_str().unwrap().contains(word));
+        assert!(cue.is_some_and(|cue| (cue["start"].as_f64().unwrap() - seconds).abs() < 1.0), "{file}: {speech}");
+    }
+}

@@ -4,16 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use sha2::{Digest, Sha256};
+use hvo_core::workspace::digest::Digest;
 
 use super::{Lab, Ran, repository};
 
 /// Built once for each version of its source and each libtorch.
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let libtorch = env!("LIBTORCH_FOLDER");
-    let version = Sha256::digest([include_str!("second_device.cpp"), libtorch].concat());
+    let version = Digest::of([include_str!("second_device.cpp"), libtorch].concat());
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let library = folder.join(format!("second-device-{}.so", hex::encode(&version[..8])));
+    let library = folder.join(format!("second-device-{}.so", version.short()));
     if !library.exists() {
         let partial = tempfile::NamedTempFile::new_in(folder).unwrap().into_temp_path();
         let mut compiler = Command::new("c++");

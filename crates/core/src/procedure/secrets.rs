@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use sha2::{Digest, Sha256};
 use url::{Host, Url, form_urlencoded};
+
+use crate::workspace::digest::Digest;
 
 use super::Procedure;
 
@@ -133,7 +134,7 @@ pub fn name_without_secrets(name: &str) -> String {
     let host = if is_a_path { HOST } else { "" };
     match &without_secrets(&format!("{host}{name}"))[host.len()..] {
         clean if clean == name => name.to_owned(),
-        clean => format!("{clean}~{}", &hex::encode(Sha256::digest(name))[..HASH_DIGITS]),
+        clean => format!("{clean}~{}", &Digest::of(name).to_string()[..HASH_DIGITS]),
     }
 }
 

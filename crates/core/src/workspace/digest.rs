@@ -6,8 +6,8 @@ use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use aws_lc_rs::digest::{self, Context, SHA256};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Digest(#[serde(with = "hex")] [u8; 32]);
@@ -16,7 +16,7 @@ impl Digest {
     pub const LOWEST: Self = Self([0; 32]);
 
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Self(Sha256::digest(bytes).into())
+        digest::digest(&SHA256, bytes.as_ref()).into()
     }
 
     /// The hash of `value`'s compact JSON. Fields are hashed by name and in order, so renaming one changes it.
@@ -61,6 +61,12 @@ impl Digest {
     }
 }
 
+impl From<digest::Digest> for Digest {
+    fn from(hash: digest::Digest) -> Self {
+        Self(hash.as_ref().try_into().expect("SHA-256 has 32 bytes"))
+    }
+}
+
 impl fmt::Display for Digest {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(&hex::encode(self.0))
@@ -78,13 +84,13 @@ impl FromStr for Digest {
 /// A writer that hashes and counts what passes through it.
 pub struct Hashing<W> {
     inner: W,
-    hasher: Sha256,
+    hasher: Context,
     bytes: u64,
 }
 
 impl<W> Hashing<W> {
     pub fn new(inner: W) -> Self {
-        Self { inner, hasher: Sha256::new(), bytes: 0 }
+        Self { inner, hasher: Context::new(&SHA256), bytes: 0 }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -92,7 +98,7 @@ impl<W> Hashing<W> {
     }
 
     pub fn finish(self) -> (W, Digest) {
-        (self.inner, Digest(self.hasher.finalize().into()))
+        (self.inner, self.hasher.finish().into())
     }
 }
 

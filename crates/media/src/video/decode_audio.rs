@@ -47,7 +47,7 @@ pub fn decode_audio(
         time_base: stream.time_base().into(),
         origin: native::start_of(&input).unwrap_or(0.0).max(0.0),
         resets_its_clock: resets_its_clock(&input),
-        video_since_sound: 0.0,
+        video_seconds: 0.0,
     };
     let mut last_video_time = None;
     let mut bad_packets = 0;
@@ -55,7 +55,7 @@ pub fn decode_audio(
         if let Some(((_, time_base), ticks)) = video.filter(|&(video, _)| video == packet.stream()).zip(packet.dts()) {
             let now = ticks as f64 * time_base;
             let passed = last_video_time.replace(now).map(|last| now - last);
-            track.video_since_sound += passed.filter(|passed| (0.0..CLOCK_JUMP).contains(passed)).unwrap_or(0.0);
+            track.video_seconds += passed.filter(|passed| (0.0..CLOCK_JUMP).contains(passed)).unwrap_or(0.0);
         }
         if packet.stream() == index && packet.size() > 0 {
             bad_packets += usize::from(decoder.send_packet(&packet).is_err());
@@ -77,10 +77,11 @@ struct Track<'a> {
     resampler: Option<Resampler>,
     /// The number of samples written for each channel.
     written: u64,
-    /// These three are in seconds. `origin` is the file's start time.
+    /// These two are in seconds. `origin` is the file's start time.
     time_base: f64,
     origin: f64,
-    video_since_sound: f64,
+    /// How long the video has run so far, without the jumps of its clock.
+    video_seconds: f64,
     resets_its_clock: bool,
 }
 
@@ -105,7 +106,7 @@ impl Track<'_> {
     /// the clock.
     fn gap_before(&mut self, timestamp: i64) -> f64 {
         let gap = timestamp as f64 * self.time_base - self.origin - self.seconds();
-        let longest_dropout = CLOCK_JUMP + std::mem::take(&mut self.video_since_sound);
+        let longest_dropout = CLOCK_JUMP + (self.video_seconds - self.seconds()).max(0.0);
         if self.resets_its_clock && !(-1.0..longest_dropout).contains(&gap) {
             self.origin += gap;
             return 0.0;
@@ -176,4 +177,30 @@ fn to_mono(stereo: &[u8], samples: usize) -> Vec<u8> {
     let energy = |polarity: i64| pairs.clone().map(|[left, right]| (left + polarity * right).pow(2)).sum::<i64>();
     let polarity = if energy(-1) > 4 * energy(1) { -1 } else { 1 };
     pairs.flat_map(|[left, right]| (((left + polarity * right) / 2) as i16).to_ne_bytes()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Makes a file with the ffmpeg program, and returns the seconds in which that stream is loud.
+    fn loud_seconds(options: &str, name: &str, stream: usize) -> Vec<usize> {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join(name);
+        let hum = "-v error -f lavfi -i aevalsrc='0.5*sin(2000*t)*between(t,20.2,20.8)':sample_rate=16000:duration=22";
+        let mut ffmpeg = std::process::Command::new("ffmpeg");
+        assert!(ffmpeg.args(hum.split(' ').chain(options.split(' '))).arg(&file).status().unwrap().success());
+        let mut pcm = Vec::new();
+        decode_audio(&file, stream, AudioFormat { rate: 8_000, channels: 1 }, &mut pcm).unwrap();
+        let is_loud = |second: &[[u8; 2]]| second.iter().any(|&sample| i16::from_ne_bytes(sample) > 8_000);
+        let seconds = pcm.as_chunks().0.chunks(8_000).enumerate();
+        seconds.filter(|(_, samples)| is_loud(samples)).map(|(second, _)| second).collect()
+    }
+
+    #[test]
+    fn sound_keeps_its_level_out_of_phase_and_its_time_after_a_dropout() {
+        assert_eq!(loud_seconds("-af pan=stereo|c0=c0|c1=-1*c0", "inverted.wav", 0), [20]);
+        let dropout = "-f lavfi -i testsrc2=size=32x32:rate=5:duration=22 -af aselect='not(between(t,3,18))' -c:a aac";
+        assert_eq!(loud_seconds(dropout, "dropout.ts", 1), [20]);
+    }
 }

@@ -20,7 +20,7 @@ use self::queue::{DecodedStep, Queue};
 pub use self::thumbnails::ThumbnailCache;
 
 /// Increase this whenever the same encoder and JPEGs would give other features.
-const FEATURE_VERSION: u32 = 2;
+const FEATURE_VERSION: u32 = 3;
 const DAMAGED_IMAGE: &str = "an image in the dataset is damaged: run `hvo build` again";
 
 pub struct FeatureCache {

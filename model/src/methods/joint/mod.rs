@@ -16,7 +16,9 @@ use super::common::{
 };
 use crate::compute::read;
 use crate::encoders::TextEncoder;
-use crate::input::{Batch, Collator, PairSampling, Pairing, Pairs, SuccessorIndex, TrainBatch, successor_loss};
+use crate::input::{
+    Batch, Collator, PairSampling, Pairing, Pairs, SuccessorIndex, TrainBatch, reinsertion_loss, successor_loss,
+};
 use crate::layers::Pass;
 use crate::ordering::{Neighbour, OrderScore, PairOdds, Prediction};
 use crate::parts::SetEncoder;
@@ -48,6 +50,9 @@ struct Settings {
     /// The weight of the next head in the search. At 0 there is no such head.
     #[serde(default)]
     next_weight: f64,
+    /// The weight of the loss of putting each step back among the others.
+    #[serde(default)]
+    reinsertion_weight: f64,
     #[serde(default)]
     frames: Frames,
     /// The fraction of steps whose media are hidden in training, so that the model also works on text alone.
@@ -92,6 +97,7 @@ impl MethodConfig for Settings {
                 context,
                 pair_hidden: Count(256),
                 next_weight: 0.5,
+                reinsertion_weight: 0.5,
                 frames: Frames::Ends,
                 media_dropout: Dropout(0.2),
                 feature_dropout: Dropout(0.5),
@@ -101,7 +107,8 @@ impl MethodConfig for Settings {
     }
 
     fn validate(&self, _: &Inputs) -> Result<()> {
-        ensure_within("next_weight", self.next_weight, 0.0, 100.0)
+        ensure_within("next_weight", self.next_weight, 0.0, 100.0)?;
+        ensure_within("reinsertion_weight", self.reinsertion_weight, 0.0, 100.0)
     }
 
     fn visual_input(&self) -> Option<VisualInput<'_>> {
@@ -123,6 +130,7 @@ impl MethodConfig for Settings {
             before: BeforeHead::new(&ctx.scope.at("head"), shape)?,
             next: (self.next_weight > 0.0).then(|| NextHead::new(&ctx.scope.at("next"), shape)).transpose()?,
             next_weight: self.next_weight,
+            reinsertion_weight: self.reinsertion_weight,
             pairs: ctx.pairs,
             beam: ctx.beam,
         }))
@@ -137,6 +145,7 @@ struct Joint {
     before: BeforeHead,
     next: Option<NextHead>,
     next_weight: f64,
+    reinsertion_weight: f64,
     pairs: PairScope,
     beam: usize,
 }
@@ -173,12 +182,13 @@ impl Method for Joint {
         let batch = &train_batch.batch;
         let encoded = self.encode(batch, pass);
         let targets = train_batch.pairs();
-        let before_loss = (targets.losses(&self.before.prepare(&encoded)(&targets.pairs)) * &targets.shares).sum(None);
-        let all_pairs = Pairs::new(batch, &Pairs::within(batch, PairOdds::pairs), None);
-        match self.successor_logits(&encoded, &[all_pairs]) {
-            Some(logits) => before_loss + successor_loss(&logits, batch, &train_batch.truths) * NEXT_LOSS_WEIGHT,
-            None => before_loss,
-        }
+        let before = self.before.prepare(&encoded);
+        let before_loss = (targets.losses(&before(&targets.pairs)) * &targets.shares).sum(None);
+        let all_pairs = [Pairs::new(batch, &Pairs::within(batch, PairOdds::pairs), None)];
+        let Some(next) = self.successor_logits(&encoded, &all_pairs) else { return before_loss };
+        let truths = &train_batch.truths;
+        let reinsertion = reinsertion_loss(&before(&all_pairs[0]), &(&next * self.next_weight), batch, truths);
+        before_loss + successor_loss(&next, batch, truths) * NEXT_LOSS_WEIGHT + reinsertion * self.reinsertion_weight
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
