@@ -151,7 +151,7 @@ fn an_alignment_is_played_and_corrected_in_chromium_and_its_record_is_imported()
     assert!((moved - 1.0).abs() < 0.06 && steps[0]["end"] == 30 && steps[1]["start"] == 30, "{steps}");
     assert!(steps[2]["start"].is_null() && record["timed_by"] == "person");
     lab.ok("import corrected.jsonl");
-    let stats = lab.json("build --dataset wikihvo --split 1:0:0 --set media.frame_size=32").to_string();
+    let stats = lab.json("build --split 1:0:0").to_string();
     assert!(stats.contains(r#""steps":3"#) && !stats.contains("timed_by_model"), "{stats}");
 }
 

@@ -70,7 +70,7 @@ const FORMATS: &[Format] = &[
     },
     Format {
         names: &["parquet"],
-        about: "Parquet with a record to a row, such as hvo exports",
+        about: "Parquet with a record to a row, such as hvo exports, or a table of steps",
         is_named: |path| is_among(path, "parquet"),
         looks_like: |_| false,
         read: parquet::read,

@@ -1,4 +1,6 @@
 //! Reads Parquet with one record in each row. A row becomes JSON, and its embedded images and clips become files.
+//!
+//! A file of plain columns with a table's header is read as that table.
 
 mod measure;
 
@@ -13,7 +15,7 @@ use serde_json::Value;
 
 use super::budget::Budget;
 use super::names::extension_of;
-use super::{Source, json};
+use super::{Source, json, table};
 
 const DAMAGED: &str = "it is not Parquet, or is damaged";
 
@@ -28,15 +30,51 @@ pub fn read(source: &mut Source) -> Result<()> {
     let mut budget = Budget::of_file(source.path)?;
     without_panics(|| measure::ensure_within_limits(&reader, &mut budget)).context(DAMAGED)??;
 
-    let mut rows = without_panics(|| reader.get_row_iter(None)).context(DAMAGED)?.context(DAMAGED)?.with_batch_size(16);
-    let mut elements = json::Reader::default();
-    for number in 1.. {
-        let Some(row) = without_panics(|| rows.next()).context(DAMAGED)? else { break };
-        let record = object_of(source, &row.context(DAMAGED)?)?;
-        elements.emit(source, format!("row {number}"), "", Ok(&record.to_string()))?;
+    let fields = reader.metadata().file_metadata().schema().get_fields();
+    let names: Vec<String> = fields.iter().map(|field| field.name().to_owned()).collect();
+    let is_plain = fields.iter().all(|field| field.is_primitive());
+    if is_plain && table::read_columns(source, names, &Columns(&reader))? {
+        return Ok(());
     }
+    let mut elements = json::Reader::default();
+    for_each_row(&reader, |number, row| {
+        let record = object_of(source, &row)?;
+        elements.emit(source, format!("row {number}"), "", Ok(&record.to_string()))
+    })?;
     source.read_as = "Parquet";
     Ok(())
+}
+
+/// Rows are numbered from 1.
+fn for_each_row(reader: &dyn FileReader, mut each: impl FnMut(usize, Row) -> Result<()>) -> Result<()> {
+    let mut rows = without_panics(|| reader.get_row_iter(None)).context(DAMAGED)?.context(DAMAGED)?.with_batch_size(16);
+    for number in 1.. {
+        let Some(row) = without_panics(|| rows.next()).context(DAMAGED)? else { break };
+        each(number, row.context(DAMAGED)?)?;
+    }
+    Ok(())
+}
+
+struct Columns<'a>(&'a dyn FileReader);
+
+impl table::Sheet for Columns<'_> {
+    fn for_each_row(&self, each: &mut dyn FnMut(table::Row) -> Result<()>) -> Result<()> {
+        let cell = |(_, field): (&String, &Field)| match field {
+            Field::Null | Field::Bytes(_) => String::new(),
+            Field::Str(text) => text.trim().to_owned(),
+            // pandas turns a column of whole numbers into floats if one is missing.
+            Field::Double(number) => number.to_string(),
+            other => other.to_string(),
+        };
+        for_each_row(self.0, |number, row| {
+            let cells: Vec<String> = row.get_column_iter().map(cell).collect();
+            if cells.iter().all(String::is_empty) { Ok(()) } else { each(table::Row { number, cells }) }
+        })
+    }
+
+    fn location(&self, row: usize) -> String {
+        format!("row {row}")
+    }
 }
 
 fn object_of(source: &mut Source, row: &Row) -> Result<Value> {
@@ -71,4 +109,38 @@ fn value_of(source: &mut Source, field: &Field) -> Result<Value> {
         }
         other => other.to_string().into(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use parquet::basic::Compression;
+    use parquet::data_type::ByteArrayType;
+    use parquet::file::properties::WriterProperties;
+    use parquet::file::writer::SerializedFileWriter;
+    use parquet::schema::parser::parse_message_type;
+
+    use super::*;
+
+    #[test]
+    fn a_table_of_steps_is_read_in_every_common_compression() {
+        let schema = "message m { required binary procedure (UTF8); required binary headline (UTF8); }";
+        let schema = std::sync::Arc::new(parse_message_type(schema).unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("steps.parquet");
+        for codec in ["snappy", "zstd(3)", "gzip(6)", "lz4_raw", "lz4", "brotli(1)"] {
+            let properties = WriterProperties::builder().set_compression(codec.parse::<Compression>().unwrap()).build();
+            let mut writer =
+                SerializedFileWriter::new(File::create(&path).unwrap(), schema.clone(), properties.into()).unwrap();
+            let mut group = writer.next_row_group().unwrap();
+            for cells in [["Tea", "Tea"], ["Boil.", "Pour."]] {
+                let mut column = group.next_column().unwrap().unwrap();
+                column.typed::<ByteArrayType>().write_batch(&cells.map(Into::into), None, None).unwrap();
+                column.close().unwrap();
+            }
+            group.close().unwrap();
+            writer.close().unwrap();
+            let [tea] = &crate::read_whole(&path, &Default::default()).unwrap()[..] else { panic!("{codec}") };
+            assert_eq!([&tea.id, &tea.steps[0].headline, &tea.steps[1].headline], ["Tea", "Boil.", "Pour."]);
+        }
+    }
 }

@@ -39,7 +39,7 @@ impl Row {
 }
 
 /// Rows that can be iterated more than once, which lets readers look ahead without holding a file in memory.
-trait Sheet {
+pub trait Sheet {
     fn for_each_row(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()>;
 
     /// Describes a row's location, such as "line 12".
@@ -132,9 +132,22 @@ pub fn read(source: &mut Source) -> Result<()> {
     let path = source.path;
     let columns = &source.options.columns;
     let explain = |rows| header::explain_absence(rows, columns);
-    for_each_table(path, &|row| header::layout_of(row, columns), explain, |body, layout| match layout {
+    for_each_table(path, &|row| header::layout_of(row, columns), explain, |body, layout| {
+        read_body(source, body, layout)
+    })
+}
+
+/// Reads rows whose columns have names of their own. Returns false if those are not a table's header.
+pub fn read_columns(source: &mut Source, names: Vec<String>, sheet: &dyn Sheet) -> Result<bool> {
+    let header = Row { number: 0, cells: names };
+    let Some(layout) = header::layout_of(&header, &source.options.columns) else { return Ok(false) };
+    read_body(source, &Body { sheet, header }, &layout).map(|()| true)
+}
+
+fn read_body(source: &mut Source, body: &Body, layout: &Layout) -> Result<()> {
+    match layout {
         Layout::Steps(indices) => steps::read(source, body, indices),
         Layout::Wide(wide) => wide.read(source, body),
         Layout::Koupaee(indices) => koupaee::read(source, body, indices),
-    })
+    }
 }

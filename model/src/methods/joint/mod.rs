@@ -4,6 +4,7 @@
 
 mod heads;
 mod media;
+mod readings;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,9 @@ struct Settings {
     /// The weight of the next head in the search. At 0 there is no such head.
     #[serde(default)]
     next_weight: f64,
+    /// Prediction reads a short procedure in up to this many orders.
+    #[serde(default = "once")]
+    readings: Count<16>,
     /// The weight of the loss of putting each step back among the others.
     #[serde(default)]
     reinsertion_weight: f64,
@@ -63,6 +67,10 @@ struct Settings {
     /// Whether the text encoder's own dropout is on.
     #[serde(default = "yes")]
     text_dropout: bool,
+}
+
+fn once() -> Count<16> {
+    Count(1)
 }
 
 fn no_dropout() -> Dropout {
@@ -98,6 +106,7 @@ impl MethodConfig for Settings {
                 pair_hidden: Count(256),
                 next_weight: 0.5,
                 reinsertion_weight: 0.5,
+                readings: Count(4),
                 frames: Frames::Ends,
                 media_dropout: Dropout(0.2),
                 feature_dropout: Dropout(0.5),
@@ -131,6 +140,7 @@ impl MethodConfig for Settings {
             next: (self.next_weight > 0.0).then(|| NextHead::new(&ctx.scope.at("next"), shape)).transpose()?,
             next_weight: self.next_weight,
             reinsertion_weight: self.reinsertion_weight,
+            readings: self.readings.get(),
             pairs: ctx.pairs,
             beam: ctx.beam,
         }))
@@ -146,6 +156,7 @@ struct Joint {
     next: Option<NextHead>,
     next_weight: f64,
     reinsertion_weight: f64,
+    readings: usize,
     pairs: PairScope,
     beam: usize,
 }
@@ -153,7 +164,10 @@ struct Joint {
 impl Joint {
     fn encode<'a>(&self, batch: &'a Batch, pass: &Pass) -> Encoded<'a> {
         let text_pass = if self.text_dropout { pass } else { &Pass::eval() };
-        let text = self.text.as_ref().map(|text| text.encode(batch.text(), text_pass).mean());
+        let text = self.text.as_ref().map(|text| match pass.is_training() {
+            true => text.encode(batch.text(), text_pass).mean(),
+            false => readings::mean_states(text, batch, self.readings),
+        });
         let (media, distances) = self.media.as_ref().map(|media| media.forward(batch, pass)).unzip();
         let steps = text.into_iter().chain(media).reduce(|text, media| text + media).expect("it reads one or both");
         let steps = self.context.iter().fold(batch.steps.of(steps), |steps, context| context.forward(&steps, pass));

@@ -82,17 +82,20 @@ fn change_together(one: &[Frame], other: &[Frame], offset: f64) -> bool {
         let nearest = other.get(other.partition_point(|own| own.seconds + own.spacing / 2.0 < seconds))?;
         (nearest.seconds - nearest.spacing / 2.0 <= seconds).then_some([*frame.signature, *nearest.signature])
     };
-    let pairs = one.iter().filter_map(matched).collect_vec();
+    let pairs = one.iter().filter_map(matched).filter(|pair| !pair.iter().all(is_flat)).collect_vec();
     if pairs.len() < MIN_FRAMES || (pairs.len() as f64) < MIN_SHARE * one.len().min(other.len()) as f64 {
         return false;
     }
     let error = median(pairs.iter().map(|[own, other]| mean_difference(own, other)));
-    let change_in = |video: usize| {
-        let later = pairs.iter().skip((pairs.len() / 5).max(3));
-        median(pairs.iter().zip(later).map(|(now, later)| mean_difference(&now[video], &later[video])))
-    };
-    let change = change_in(0).min(change_in(1));
-    change >= LEAST_CHANGE && error <= SIMILAR.min(MAX_ERROR * change)
+    let later = pairs.iter().skip((pairs.len() / 5).max(3));
+    let change = median(pairs.iter().zip(later).map(|([own, _], [later, _])| mean_difference(own, later)));
+    change >= LEAST_CHANGE && error <= MAX_ERROR * change
+}
+
+/// Any two videos may have a black screen or a title card in common.
+fn is_flat(signature: &Signature) -> bool {
+    let typical = median(signature.iter().copied().map(f32::from)) as u8;
+    mean_difference(signature, &[typical; size_of::<Signature>()]) < SIMILAR
 }
 
 fn median(values: impl Iterator<Item = f32>) -> f32 {
@@ -123,16 +126,15 @@ mod tests {
     }
 
     #[test]
-    fn videos_that_both_fade_in_from_black_stay_apart() {
-        let fade_in = |mut recording: Vec<Signature>| {
-            for (at, frame) in recording.iter_mut().enumerate() {
-                *frame = frame.map(|level| if at / 60 % 2 == 0 { 0 } else { level });
-            }
-            recording
+    fn videos_that_share_only_black_screens_stay_apart() {
+        let between_black = |stride: usize| {
+            let shot: Signature = std::array::from_fn(|cell| (cell * stride % 200) as u8);
+            [vec![[0; _]; 3], vec![shot; 4], vec![[0; _]; 4]].concat()
         };
-        let one = fade_in(recording(&mut Rng::new(0)));
-        let other = fade_in(one.iter().map(|_| std::array::from_fn(|cell| 90 + (cell * 37 % 128) as u8)).collect());
-        assert_eq!(overlapping(&[excerpt(&one, 50, 1), excerpt(&other, 50, 1)]), [[0], [1]]);
+        let videos = [37, 91].map(between_black);
+        let frame = |(signature, at)| Frame { seconds: f64::from(at), spacing: 1.0, signature };
+        let videos = videos.each_ref().map(|video| video.iter().zip(0u8..).map(frame).collect_vec());
+        assert_eq!(overlapping(&videos), [[0], [1]]);
     }
 
     #[test]

@@ -81,9 +81,8 @@ fn section(number: usize, one: &Aligned, folder: &Path) -> Result<Markup> {
 fn entry(step: &Step, has_video: bool) -> Markup {
     html! {
         button.play { (printable(&full_text(&step.headline, &step.text))) small.status {} }
-        blockquote {}
         details {
-            summary { "Correct" }
+            summary { "Edit the span" }
             @for (edge, label) in [("start", "Start"), ("end", "End")] {
                 .edge data-edge=(edge) {
                     label { (label) input type="range" step="0.1"; }
@@ -93,6 +92,8 @@ fn entry(step: &Step, has_video: bool) -> Markup {
             label { input type="checkbox"; " Not shown in the video" }
             button.undo { "Undo" }
         }
+        // The narration comes last, since its height changes while a slider is dragged.
+        blockquote {}
     }
 }
 
