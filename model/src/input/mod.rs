@@ -24,5 +24,5 @@ pub use self::pairs::{PairSampling, PairTargets, Pairing, Pairs};
 pub use self::prefetch::prefetch;
 pub use self::prefix_tree::PrefixTree;
 pub use self::step::{Example, Step};
-pub use self::successors::{SuccessorIndex, reinsertion_loss, successor_loss};
+pub use self::successors::{SuccessorIndex, successor_loss};
 pub use self::text::{TextBatch, TextCollator, TextFormat};

@@ -3,7 +3,6 @@
 use tch::{Kind, Tensor};
 
 use super::{Batch, Packing, Selection};
-use crate::compute::indices;
 use crate::ordering::{Neighbour, Order};
 
 /// Finds the logits of one procedure in a batch's vector of them. That holds `[pairs, 2]`, for each pair of
@@ -64,72 +63,12 @@ pub fn successor_loss(logits: &Tensor, batch: &Batch, truths: &[Order]) -> Tenso
     -(of_the_true * by_procedure.shares()).sum(None)
 }
 
-/// The cross-entropy of putting each step back in its true place among the others, by the score of the whole order.
-/// That is the choice which `hvo check` makes. `before` is `[pairs]` of log-odds, and `next` is weighted as in the search.
-pub fn reinsertion_loss(before: &Tensor, next: &Tensor, batch: &Batch, truths: &[Order]) -> Tensor {
-    // For each step, these hold the logits of each place: its two new neighbours, and the link that it breaks.
-    let [mut lefts, mut rights, mut broken] = [const { Vec::<Vec<usize>>::new() }; 3];
-    let mut true_places = Vec::new();
-    for (index, truth) in SuccessorIndex::of_each(batch).into_iter().zip(truths) {
-        for (place, &step) in truth.positions().iter().enumerate() {
-            let others = truth.positions().iter().filter(|&&other| other != step).map(|&other| Some(other));
-            let chain: Vec<Neighbour> = [None].into_iter().chain(others).chain([None]).collect();
-            lefts.push(chain.array_windows().map(|&[left, _]| index.at(left, Some(step))).collect());
-            rights.push(chain.array_windows().map(|&[_, right]| index.at(Some(step), right)).collect());
-            broken.push(chain.array_windows().map(|&[left, right]| index.at(left, right)).collect());
-            true_places.push(place);
-        }
-    }
-    let device = batch.device();
-    let [lefts, rights, broken] = [lefts, rights, broken].map(|places| Selection::new(places, device));
-    let next = next.view([-1, 1]);
-    let of_neighbours = lefts.of(&next).padded() + rights.of(&next).padded() - broken.of(&next).padded();
-
-    // In the layout of `next`, each place adds the log-odds of the step on its left coming first. The start adds 0.
-    let both_ways = Tensor::stack(&[before, &-before], 1).view([-1, 1]);
-    let passed = lefts.of(&both_ways.constant_pad_nd([0, 0, 0, next.size()[0] - both_ways.size()[0]]));
-    let of_pairs = passed.padded().cumsum(1, Kind::Float) * 2.0 / passed.packing.sizes().view([-1, 1, 1]);
-
-    let scores = passed.packing.mask_padding((of_neighbours + of_pairs).transpose(1, 2));
-    let of_the_true =
-        scores.log_softmax(2, Kind::Float).gather(2, &indices(true_places, device).view([-1, 1, 1]), false);
-    -(of_the_true.view(-1) * batch.steps.shares()).sum(None)
-}
-
 #[cfg(test)]
 mod tests {
     use tch::Device;
 
     use super::*;
     use crate::input::{Collator, Step};
-    use crate::ordering::{OrderScore, PairOdds};
-    use crate::random::Rng;
-
-    #[test]
-    fn reinsertion_is_a_softmax_over_the_scores_that_the_search_gives_each_place() {
-        let batch = Collator::default().batch(vec![vec![Step::default(); 4], vec![Step::default(); 2]], Device::Cpu);
-        let truths = [vec![2, 0, 3, 1], vec![1, 0]].map(|order| Order::new(order).unwrap());
-        let mut rng = Rng::new(1);
-        let [before, next] = [7, 26].map(|count| (0..count).map(|_| rng.normal()).collect::<Vec<f64>>());
-        let mut log_odds = before.iter().copied();
-        let mut expected = 0.0;
-        for (index, truth) in SuccessorIndex::of_each(&batch).into_iter().zip(&truths) {
-            let steps = truth.positions().len();
-            let score = OrderScore::new(&PairOdds::new(steps, &mut log_odds), |a, b| next[index.at(a, b)]);
-            let score_after = |from: usize, to: usize| {
-                let mut positions = truth.positions().to_vec();
-                let step = positions.remove(from);
-                positions.insert(to, step);
-                score.of(Order::new(positions).unwrap()).score
-            };
-            for from in 0..steps {
-                let total: f64 = (0..steps).map(|to| score_after(from, to).exp()).sum();
-                expected += (total.ln() - score_after(from, from)) / (2 * steps) as f64;
-            }
-        }
-        let [before, next] = [before, next].map(|values| Tensor::from_slice(&values).to_kind(Kind::Float));
-        assert!((reinsertion_loss(&before, &next, &batch, &truths).double_value(&[]) - expected).abs() < 1e-5);
-    }
 
     #[test]
     fn every_logit_has_one_place_and_the_loss_is_the_cross_entropy_of_the_true_neighbours() {

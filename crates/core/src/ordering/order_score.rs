@@ -71,7 +71,7 @@ impl OrderScore {
         Self::from_fn(self.steps, |a, b| self.before(earlier[a], earlier[b]), next)
     }
 
-    pub fn of(&self, order: Order) -> ScoredOrder {
+    pub(super) fn of(&self, order: Order) -> ScoredOrder {
         let at = order.positions();
         let before: f64 = PairOdds::pairs(self.steps).map(|(a, b)| self.before(at[a], at[b])).sum();
         let next: f64 = order.neighbours().map(|(a, b)| self.next(a, b)).sum();

@@ -17,9 +17,7 @@ use super::common::{
 };
 use crate::compute::read;
 use crate::encoders::TextEncoder;
-use crate::input::{
-    Batch, Collator, PairSampling, Pairing, Pairs, SuccessorIndex, TrainBatch, reinsertion_loss, successor_loss,
-};
+use crate::input::{Batch, Collator, PairSampling, Pairing, Pairs, SuccessorIndex, TrainBatch, successor_loss};
 use crate::layers::Pass;
 use crate::ordering::{Neighbour, OrderScore, PairOdds, Prediction};
 use crate::parts::SetEncoder;
@@ -54,9 +52,6 @@ struct Settings {
     /// Prediction reads a short procedure in up to this many orders.
     #[serde(default = "once")]
     readings: Count<16>,
-    /// The weight of the loss of putting each step back among the others.
-    #[serde(default)]
-    reinsertion_weight: f64,
     #[serde(default)]
     frames: Frames,
     /// The fraction of steps whose media are hidden in training, so that the model also works on text alone.
@@ -105,7 +100,6 @@ impl MethodConfig for Settings {
                 context,
                 pair_hidden: Count(256),
                 next_weight: 0.5,
-                reinsertion_weight: 0.5,
                 readings: Count(4),
                 frames: Frames::Ends,
                 media_dropout: Dropout(0.2),
@@ -116,8 +110,7 @@ impl MethodConfig for Settings {
     }
 
     fn validate(&self, _: &Inputs) -> Result<()> {
-        ensure_within("next_weight", self.next_weight, 0.0, 100.0)?;
-        ensure_within("reinsertion_weight", self.reinsertion_weight, 0.0, 100.0)
+        ensure_within("next_weight", self.next_weight, 0.0, 100.0)
     }
 
     fn visual_input(&self) -> Option<VisualInput<'_>> {
@@ -139,7 +132,6 @@ impl MethodConfig for Settings {
             before: BeforeHead::new(&ctx.scope.at("head"), shape)?,
             next: (self.next_weight > 0.0).then(|| NextHead::new(&ctx.scope.at("next"), shape)).transpose()?,
             next_weight: self.next_weight,
-            reinsertion_weight: self.reinsertion_weight,
             readings: self.readings.get(),
             pairs: ctx.pairs,
             beam: ctx.beam,
@@ -155,7 +147,6 @@ struct Joint {
     before: BeforeHead,
     next: Option<NextHead>,
     next_weight: f64,
-    reinsertion_weight: f64,
     readings: usize,
     pairs: PairScope,
     beam: usize,
@@ -196,13 +187,12 @@ impl Method for Joint {
         let batch = &train_batch.batch;
         let encoded = self.encode(batch, pass);
         let targets = train_batch.pairs();
-        let before = self.before.prepare(&encoded);
-        let before_loss = (targets.losses(&before(&targets.pairs)) * &targets.shares).sum(None);
-        let all_pairs = [Pairs::new(batch, &Pairs::within(batch, PairOdds::pairs), None)];
-        let Some(next) = self.successor_logits(&encoded, &all_pairs) else { return before_loss };
-        let truths = &train_batch.truths;
-        let reinsertion = reinsertion_loss(&before(&all_pairs[0]), &(&next * self.next_weight), batch, truths);
-        before_loss + successor_loss(&next, batch, truths) * NEXT_LOSS_WEIGHT + reinsertion * self.reinsertion_weight
+        let before_loss = (targets.losses(&self.before.prepare(&encoded)(&targets.pairs)) * &targets.shares).sum(None);
+        let all_pairs = Pairs::new(batch, &Pairs::within(batch, PairOdds::pairs), None);
+        match self.successor_logits(&encoded, &[all_pairs]) {
+            Some(logits) => before_loss + successor_loss(&logits, batch, &train_batch.truths) * NEXT_LOSS_WEIGHT,
+            None => before_loss,
+        }
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
