@@ -20,7 +20,8 @@ torch.set_num_threads(1)
 
 def jpeg(frame: Any, short_side: int) -> bytes:
     image, buffer = Image.fromarray(frame.numpy()), io.BytesIO()
-    width, height = (round(side * short_side / min(image.size)) for side in image.size)
+    # Like hvo, it enlarges nothing.
+    width, height = (round(side * min(1, short_side / min(image.size))) for side in image.size)
     image.resize((width, height), Image.Resampling.BICUBIC).save(buffer, "JPEG", quality=90)
     return buffer.getvalue()
 
