@@ -27,11 +27,20 @@ class Cost:
 
 
 # A child's peak memory starts from that of its parent, so a small process starts the command and measures it.
+# It also adopts the workers that outlive the command, so that their time counts.
 MEASURE = """
-import os, sys, time
+import ctypes, os, resource, sys, time
+PR_SET_CHILD_SUBREAPER = 36
+ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 start = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss} {usage.ru_utime + usage.ru_stime}", file=sys.stderr)
+_, status = os.waitpid(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+seconds = time.perf_counter() - start
+try:
+    while True:
+        os.wait()
+except ChildProcessError:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(f"\\n{seconds} {usage.ru_maxrss} {usage.ru_utime + usage.ru_stime}", file=sys.stderr)
 sys.exit(status != 0)
 """
 

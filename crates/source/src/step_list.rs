@@ -32,7 +32,8 @@ pub fn read(source: &mut Source) -> Result<()> {
     if lines > MAX_LINES {
         return source.emit("line 1".into(), ensure_step_count(lines).map(|()| Procedure::default()));
     }
-    let video = timed::video_of(source, &[])?;
+    // Looking for a video lists the whole folder, so it is done only for a file that may hold chapters.
+    let video = chapters_in(&text, true).map(|_| timed::video_of(source, &[])).transpose()?.flatten();
     if let Some(chapters) = chapters_in(&text, video.is_some()).filter(|_| !source.options.is_shuffled) {
         source.read_as = "a list of a video's chapters";
         let procedure = timed::procedure_of(source, video, chapters);

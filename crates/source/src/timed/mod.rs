@@ -23,7 +23,9 @@ pub fn sidecars_of(video: &Path) -> Result<Vec<Sidecar>> {
     let video = folder.join(video.file_name().unwrap_or_default());
     let files = visible_files(folder)?;
     let owners = if is_audio(&video) { Videos::of([&video].into_iter()) } else { Videos::among(&files) };
-    Ok(sidecars::by_video(&owners, &files).remove(&video).unwrap_or_default())
+    let is_its_own = |file: &&PathBuf| owners.owner_of(file).is_some_and(|(owner, _)| *owner == video);
+    let own_files = files.iter().filter(is_its_own).cloned().collect_vec();
+    Ok(sidecars::by_video(&owners, &own_files).remove(&video).unwrap_or_default())
 }
 
 /// Names the files that are named for a video, and are neither media nor `is_expected`.
