@@ -127,7 +127,7 @@ fn the_report_works_in_chromium_and_keeps_text_as_text() {
 
     // The browser has saved its marks, and the page's lines and command.
     lab.write("hvo-data/filed.jsonl", lab.read("marks.jsonl"));
-    lab.write("hvo-data/hvo.toml", lab.read("lines.toml"));
+    lab.write("hvo-data/hvo.toml", lab.read("hvo-data/hvo.toml") + "\n" + &lab.read("lines.toml"));
     let before = lab.json("stats")["datasets"]["wikihvo"]["fingerprint"].take();
     lab.ok(lab.read("command.txt").strip_prefix("hvo ").unwrap());
     assert!(before.is_string() && lab.json("stats")["datasets"]["wikihvo"]["fingerprint"] == before);
