@@ -7,7 +7,7 @@ use std::path::Path;
 use image::RgbImage;
 
 use super::timeline::Timeline;
-use super::{AudioFormat, MediaError, Metadata, Tracks};
+use super::{AudioFormat, MediaError, Metadata, ShortSide, Tracks};
 
 const ABSENT: &str = "this hvo was built without the `video` feature, so it cannot read videos";
 
