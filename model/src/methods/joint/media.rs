@@ -68,36 +68,6 @@ impl MediaReader {
     }
 }
 
-/// Judges each pair by its media alone, and has a loss of its own. The shared heads soon know a small dataset's text by
-/// heart, and then pass hardly any gradient to the media.
-pub struct MediaHead {
-    earliness: Linear,
-    dropout: f64,
-}
-
-impl MediaHead {
-    /// A step's features are scaled to about this length, so that the head learns within a few hundred updates.
-    const LENGTH: f64 = 45.0;
-
-    pub fn new(ctx: &BuildContext, settings: &Settings) -> Result<Self> {
-        let earliness = Linear::zeros(&ctx.fusion_scope("media_head"), 2 * ctx.frames()?.width, 1)?;
-        Ok(Self { earliness, dropout: settings.feature_dropout.rate() })
-    }
-
-    /// Returns a function from pairs to `[pairs]`, their log-odds. These are 0 unless both steps have media.
-    pub fn prepare(&self, batch: &Batch, pass: &Pass) -> impl Fn(&Pairs) -> Tensor + use<> {
-        let features = batch.media();
-        let lengths = features.rows.square().sum_dim_intlist(1, true, None).sqrt();
-        let scaled = &features.rows * Self::LENGTH / lengths.clamp_min(1.0);
-        let earliness = self.earliness.forward(&pass.dropout(scaled, &features.packing, self.dropout)).squeeze_dim(1);
-        let has_media = lengths.sign().squeeze_dim(1);
-        move |pairs| {
-            let [earliness, has_media] = [&earliness, &has_media].map(|of_steps| pairs.of(of_steps));
-            (earliness.select(1, 0) - earliness.select(1, 1)) * has_media.select(1, 0) * has_media.select(1, 1)
-        }
-    }
-}
-
 pub struct Distances<'a> {
     batch: &'a Batch,
     table: &'a Tensor,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use self::heads::{BeforeHead, Encoded, HeadShape, NextHead};
-use self::media::{Frames, MediaHead, MediaReader};
+use self::media::{Frames, MediaReader};
 use super::common::{
     BuildContext, Category, ContextSettings, Entry, Method, MethodConfig, StepForm, Values, pretrained,
 };
@@ -37,8 +37,6 @@ const WIDTH_WITHOUT_TEXT: i64 = 384;
 
 /// The weight of the next head's loss, beside 1 for the before head's.
 const NEXT_LOSS_WEIGHT: f64 = 0.5;
-/// The media head shares no weight, so under AdamW this only keeps its gradient from deciding the clipping.
-const MEDIA_LOSS_WEIGHT: f64 = 0.1;
 
 /// serde's defaults describe a stored run that lacks those keys.
 #[derive(Serialize, Deserialize)]
@@ -51,9 +49,6 @@ struct Settings {
     /// The weight of the next head in the search. At 0 there is no such head.
     #[serde(default)]
     next_weight: f64,
-    /// The weight of the media head, which a model of both text and media has. At 0 there is no such head.
-    #[serde(default)]
-    media_weight: f64,
     /// Prediction reads a short procedure in up to this many orders.
     #[serde(default = "once")]
     readings: Count<16>,
@@ -105,7 +100,6 @@ impl MethodConfig for Settings {
                 context,
                 pair_hidden: Count(256),
                 next_weight: 0.5,
-                media_weight: 2.5,
                 readings: Count(4),
                 frames: Frames::Ends,
                 media_dropout: Dropout(0.2),
@@ -116,8 +110,7 @@ impl MethodConfig for Settings {
     }
 
     fn validate(&self, _: &Inputs) -> Result<()> {
-        ensure_within("next_weight", self.next_weight, 0.0, 100.0)?;
-        ensure_within("media_weight", self.media_weight, 0.0, 100.0)
+        ensure_within("next_weight", self.next_weight, 0.0, 100.0)
     }
 
     fn visual_input(&self) -> Option<VisualInput<'_>> {
@@ -131,7 +124,6 @@ impl MethodConfig for Settings {
         let media_dropout = if text.is_some() { self.media_dropout.rate() } else { 0.0 };
         let reads_distances = has_media && self.frames == Frames::Ends;
         let shape = HeadShape { width, hidden: self.pair_hidden.dim(), reads_distances };
-        let has_media_head = reads_distances && text.is_some() && self.media_weight > 0.0;
         Ok(Box::new(Joint {
             text,
             text_dropout: self.text_dropout,
@@ -140,8 +132,6 @@ impl MethodConfig for Settings {
             before: BeforeHead::new(&ctx.scope.at("head"), shape)?,
             next: (self.next_weight > 0.0).then(|| NextHead::new(&ctx.scope.at("next"), shape)).transpose()?,
             next_weight: self.next_weight,
-            media_head: has_media_head.then(|| MediaHead::new(ctx, self)).transpose()?,
-            media_weight: self.media_weight,
             readings: self.readings.get(),
             pairs: ctx.pairs,
             beam: ctx.beam,
@@ -157,8 +147,6 @@ struct Joint {
     before: BeforeHead,
     next: Option<NextHead>,
     next_weight: f64,
-    media_head: Option<MediaHead>,
-    media_weight: f64,
     readings: usize,
     pairs: PairScope,
     beam: usize,
@@ -199,27 +187,18 @@ impl Method for Joint {
         let batch = &train_batch.batch;
         let encoded = self.encode(batch, pass);
         let targets = train_batch.pairs();
-        let pair_loss = |log_odds: Tensor| (targets.losses(&log_odds) * &targets.shares).sum(None);
-        let before_loss = pair_loss(self.before.prepare(&encoded)(&targets.pairs));
-        let media_loss = self
-            .media_head
-            .as_ref()
-            .map(|head| pair_loss(head.prepare(batch, pass)(&targets.pairs)) * MEDIA_LOSS_WEIGHT);
+        let before_loss = (targets.losses(&self.before.prepare(&encoded)(&targets.pairs)) * &targets.shares).sum(None);
         let all_pairs = Pairs::new(batch, &Pairs::within(batch, PairOdds::pairs), None);
-        let next_logits = self.successor_logits(&encoded, &[all_pairs]);
-        let next_loss =
-            next_logits.map(|logits| successor_loss(&logits, batch, &train_batch.truths) * NEXT_LOSS_WEIGHT);
-        media_loss.into_iter().chain(next_loss).fold(before_loss, |sum, loss| sum + loss)
+        match self.successor_logits(&encoded, &[all_pairs]) {
+            Some(logits) => before_loss + successor_loss(&logits, batch, &train_batch.truths) * NEXT_LOSS_WEIGHT,
+            None => before_loss,
+        }
     }
 
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let encoded = self.encode(batch, &Pass::eval());
         let chunks: Vec<Pairs> = Pairs::in_chunks(batch, &Pairs::within(batch, PairOdds::pairs), None).collect();
-        let of_both = self.before.prepare(&encoded);
-        let of_media = self.media_head.as_ref().map(|head| head.prepare(batch, &Pass::eval()));
-        let judge =
-            |pairs| of_media.iter().fold(of_both(pairs), |sum, of_media| sum + of_media(pairs) * self.media_weight);
-        let judged: Vec<Tensor> = chunks.iter().map(judge).collect();
+        let judged: Vec<Tensor> = chunks.iter().map(self.before.prepare(&encoded)).collect();
         let mut log_odds = read(&Tensor::cat(&judged, 0)).into_iter();
         let before = batch.steps.lengths().map(|steps| PairOdds::new(steps, &mut log_odds));
         let Some(logits) = self.successor_logits(&encoded, &chunks) else {
