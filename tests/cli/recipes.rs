@@ -78,7 +78,9 @@ fn votas_tables_2_and_4_and_its_figure_5_share_their_runs() {
     let (table, trained) = run_recipe(&lab, "vota-figure-5", "");
     assert_eq!((&table["split"], trained), (&json!("validation"), 7));
     let page = lab.read("hvo-data/report/index.html");
-    assert!(["by lambda", "by sigma", "PMR, %", "<th>0.6</th>", "<th>0.01</th>"].iter().all(|part| page.contains(part)));
+    assert!(
+        ["by lambda", "by sigma", "PMR, %", "<th>0.6</th>", "<th>0.01</th>"].iter().all(|part| page.contains(part))
+    );
 }
 
 #[test]

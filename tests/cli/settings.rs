@@ -132,7 +132,11 @@ fn a_wrong_value_s_message_names_the_values_that_are_allowed() {
     let lab = Lab::new();
     for value in ["[\"video\"]", "3", "true", "\"clips\""] {
         lab.write("hvo-data/hvo.toml", format!("dataset.wikihvo.require = {value}"));
-        lab.fails("settings", 2, &format!("require is wrong: it is {value}, but must be one of `video`, `image`, `text`"));
+        lab.fails(
+            "settings",
+            2,
+            &format!("require is wrong: it is {value}, but must be one of `video`, `image`, `text`"),
+        );
         lab.write("hvo-data/hvo.toml", format!("joint.train.schedule = {value}"));
         lab.fails("settings", 2, "but must be `linear` or `steps`");
     }
