@@ -68,10 +68,7 @@ fn in_features(steps: &[&Step], width: usize) -> [Table; 4] {
 ///
 /// If some steps have no media, only the mean of all values is subtracted. An image must then be placed among steps of
 /// text, which takes what it shows, and a lone image would be all zeros.
-pub(super) fn centred_embeddings<'a>(
-    steps: impl Iterator<Item = &'a Step> + Clone,
-    width: usize,
-) -> Vec<[Vec<f32>; 2]> {
+pub fn centred_embeddings<'a>(steps: impl Iterator<Item = &'a Step> + Clone, width: usize) -> Vec<[Vec<f32>; 2]> {
     let ends_of = |step: &'a Step| Some([step.features.chunks(width).next()?, step.features.chunks(width).last()?]);
     let all: Vec<&[f32]> = steps.clone().filter_map(ends_of).flatten().collect();
     let mut mean: Vec<f32> =

@@ -17,7 +17,7 @@ mod text;
 
 pub use self::batch::{Batch, Collator, Media, TrainBatch};
 pub use self::choices::{ChoiceScope, ChoiceTargets, Choices};
-pub use self::distances::DISTANCES;
+pub use self::distances::{DISTANCES, centred_embeddings};
 pub use self::packed::{Packed, Selection};
 pub use self::packing::{DropoutSeed, Packing};
 pub use self::pairs::{PairSampling, PairTargets, Pairing, Pairs};

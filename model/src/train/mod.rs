@@ -91,14 +91,18 @@ impl Training<'_> {
     /// weights as an unbroken one.
     pub fn run(&self, observer: &mut dyn Observer) -> Result<TrainOutcome> {
         ensure!(self.train.examples.count() > 0 || !self.method.learns(), "there is nothing to train on");
+        let examples = self.train.examples;
+        let began = Instant::now();
+        self.method.solve(&mut (0..examples.count()).map(|procedure| examples.load(procedure)))?;
+        let start = TrainPosition { seconds: began.elapsed().as_secs_f64(), ..TrainPosition::default() };
         if self.weights.learned_count() == 0 {
-            return self.solve(observer);
+            return self.without_updates(start, observer);
         }
         let optimizer = AdamW::new(self.weights);
         let position = if self.checkpoint.exists() {
             checkpoint::restore(self.checkpoint, self.tensors(&optimizer))?
         } else {
-            TrainPosition::default()
+            start
         };
         ensure!(
             self.group.all_gather(&position.steps)?.iter().all(|&steps| steps == position.steps),
@@ -131,14 +135,9 @@ impl Training<'_> {
     }
 
     /// A method without gradients has one epoch of no updates.
-    fn solve(&self, observer: &mut dyn Observer) -> Result<TrainOutcome> {
-        let mut position = TrainPosition::default();
+    fn without_updates(&self, mut position: TrainPosition, observer: &mut dyn Observer) -> Result<TrainOutcome> {
         observer.started(0, 0, &position.history)?;
         if self.method.learns() {
-            let examples = self.train.examples;
-            let began = Instant::now();
-            self.method.solve(&mut (0..examples.count()).map(|procedure| examples.load(procedure)))?;
-            position.seconds = began.elapsed().as_secs_f64();
             let loader = Loader::new(
                 self.train,
                 self.method.collator(),

@@ -29,7 +29,7 @@ pub trait Method {
         None
     }
 
-    /// Fits a method that has a closed form instead of gradients, from procedures in true order.
+    /// Fits the part of it that has a closed form, before any update, from procedures in true order.
     fn solve(&self, _procedures: &mut dyn Iterator<Item = Result<Vec<Step>>>) -> Result<()> {
         Ok(())
     }

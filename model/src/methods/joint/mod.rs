@@ -4,6 +4,7 @@
 
 mod heads;
 mod media;
+mod probe;
 mod readings;
 
 use anyhow::Result;
@@ -12,12 +13,13 @@ use tch::Tensor;
 
 use self::heads::{BeforeHead, Encoded, HeadShape, NextHead};
 use self::media::{Frames, MediaReader};
+use self::probe::Probe;
 use super::common::{
     BuildContext, Category, ContextSettings, Entry, Method, MethodConfig, StepForm, Values, pretrained,
 };
 use crate::compute::read;
 use crate::encoders::TextEncoder;
-use crate::input::{Batch, Collator, PairSampling, Pairing, Pairs, SuccessorIndex, TrainBatch, successor_loss};
+use crate::input::{Batch, Collator, PairSampling, Pairing, Pairs, Step, SuccessorIndex, TrainBatch, successor_loss};
 use crate::layers::Pass;
 use crate::ordering::{Neighbour, OrderScore, PairOdds, Prediction};
 use crate::parts::SetEncoder;
@@ -49,6 +51,9 @@ struct Settings {
     /// The weight of the next head in the search. At 0 there is no such head.
     #[serde(default)]
     next_weight: f64,
+    /// The weight of the linear probe on the smallest training sets. At 0, or without text, there is none.
+    #[serde(default)]
+    probe_weight: f64,
     /// Prediction reads a short procedure in up to this many orders.
     #[serde(default = "once")]
     readings: Count<16>,
@@ -100,6 +105,7 @@ impl MethodConfig for Settings {
                 context,
                 pair_hidden: Count(256),
                 next_weight: 0.5,
+                probe_weight: 32.0,
                 readings: Count(4),
                 frames: Frames::Ends,
                 media_dropout: Dropout(0.2),
@@ -110,7 +116,8 @@ impl MethodConfig for Settings {
     }
 
     fn validate(&self, _: &Inputs) -> Result<()> {
-        ensure_within("next_weight", self.next_weight, 0.0, 100.0)
+        ensure_within("next_weight", self.next_weight, 0.0, 100.0)?;
+        ensure_within("probe_weight", self.probe_weight, 0.0, 1_000.0)
     }
 
     fn visual_input(&self) -> Option<VisualInput<'_>> {
@@ -124,6 +131,7 @@ impl MethodConfig for Settings {
         let media_dropout = if text.is_some() { self.media_dropout.rate() } else { 0.0 };
         let reads_distances = has_media && self.frames == Frames::Ends;
         let shape = HeadShape { width, hidden: self.pair_hidden.dim(), reads_distances };
+        let has_probe = text.is_some() && self.probe_weight > 0.0;
         Ok(Box::new(Joint {
             text,
             text_dropout: self.text_dropout,
@@ -132,6 +140,7 @@ impl MethodConfig for Settings {
             before: BeforeHead::new(&ctx.scope.at("head"), shape)?,
             next: (self.next_weight > 0.0).then(|| NextHead::new(&ctx.scope.at("next"), shape)).transpose()?,
             next_weight: self.next_weight,
+            probe: has_probe.then(|| Probe::new(ctx, has_media, self.probe_weight)).transpose()?,
             readings: self.readings.get(),
             pairs: ctx.pairs,
             beam: ctx.beam,
@@ -147,6 +156,7 @@ struct Joint {
     before: BeforeHead,
     next: Option<NextHead>,
     next_weight: f64,
+    probe: Option<Probe>,
     readings: usize,
     pairs: PairScope,
     beam: usize,
@@ -195,11 +205,19 @@ impl Method for Joint {
         }
     }
 
+    fn solve(&self, procedures: &mut dyn Iterator<Item = Result<Vec<Step>>>) -> Result<()> {
+        self.probe.as_ref().map_or(Ok(()), |probe| probe.fit(procedures))
+    }
+
     fn predict(&self, batch: &Batch) -> Result<Vec<Prediction>> {
         let encoded = self.encode(batch, &Pass::eval());
         let chunks: Vec<Pairs> = Pairs::in_chunks(batch, &Pairs::within(batch, PairOdds::pairs), None).collect();
         let judged: Vec<Tensor> = chunks.iter().map(self.before.prepare(&encoded)).collect();
-        let mut log_odds = read(&Tensor::cat(&judged, 0)).into_iter();
+        let mut log_odds = read(&Tensor::cat(&judged, 0));
+        if let Some(probe) = &self.probe {
+            probe.add_to(&mut log_odds, batch);
+        }
+        let mut log_odds = log_odds.into_iter();
         let before = batch.steps.lengths().map(|steps| PairOdds::new(steps, &mut log_odds));
         let Some(logits) = self.successor_logits(&encoded, &chunks) else {
             return Ok(before.map(|odds| odds.best(self.beam)).collect());

@@ -1,0 +1,48 @@
+//! The network learns the text of a few hundred procedures by heart, and then neglects their media. A linear probe
+//! cannot do that, so its verdict is added to the network's, with a weight that falls as the training set grows.
+
+use anyhow::Result;
+
+use crate::input::{Batch, Step};
+use crate::methods::common::BuildContext;
+use crate::ordering::PairOdds;
+use crate::parts::LinearProbe;
+
+/// Enough for the vocabularies of BERT and RoBERTa. The tokens of a larger one share columns.
+const WORD_COLUMNS: usize = 1 << 16;
+/// The weight is halved at this many training steps.
+const HALVING_STEPS: f64 = 1_500.0;
+/// With more training steps the probe adds too little for its memory, and is left out.
+const MAX_STEPS: usize = 20_000;
+
+pub struct Probe {
+    linear: LinearProbe,
+    weight: f64,
+}
+
+impl Probe {
+    pub fn new(ctx: &BuildContext, has_media: bool, weight: f64) -> Result<Self> {
+        let media_width = if has_media { ctx.frames()?.width as usize } else { 0 };
+        Ok(Self { linear: LinearProbe::new(&ctx.fusion_scope("probe"), "table", WORD_COLUMNS, media_width)?, weight })
+    }
+
+    pub fn fit(&self, procedures: &mut dyn Iterator<Item = Result<Vec<Step>>>) -> Result<()> {
+        let mut all = Vec::new();
+        let mut steps = 0;
+        for procedure in procedures {
+            steps += all.push_mut(procedure?).len();
+            if steps > MAX_STEPS {
+                return self.linear.fit(&[], 0.0);
+            }
+        }
+        self.linear.fit(&all, self.weight / (1.0 + steps as f64 / HALVING_STEPS))
+    }
+
+    /// Adds to the log-odds of all pairs of the batch.
+    pub fn add_to(&self, log_odds: &mut [f64], batch: &Batch) {
+        let places = self.linear.places(batch);
+        let of_procedures = batch.steps.spans().iter().map(|span| &places[span.clone()]);
+        let leads = of_procedures.flat_map(|own| PairOdds::pairs(own.len()).map(|(a, b)| own[b] - own[a]));
+        log_odds.iter_mut().zip(leads).for_each(|(log_odds, lead)| *log_odds += lead);
+    }
+}
