@@ -14,7 +14,7 @@ BROWSER := command -v chromium || command -v chromium-browser || command -v goog
 .PHONY: build setup demo quick test lint install dist stats fit-alignment check-real check-install check-cluster gpu-check gpu-kit bench results
 .NOTPARALLEL:
 
-build: setup  ## Leaves hvo and hvo-full in target/release
+build: setup  ## Leaves hvo, hvo-full and hvo-worker in target/release
 	cargo build --release --locked
 
 setup:
@@ -55,7 +55,7 @@ lint: setup
 
 install: build
 	mkdir -p "$(PREFIX)/bin"
-	install target/release/hvo target/release/hvo-full "$(PREFIX)/bin"
+	install target/release/hvo target/release/hvo-full target/release/hvo-worker "$(PREFIX)/bin"
 
 dist: setup  ## A conda package, as a channel in target/dist
 	scripts/dist

@@ -78,9 +78,6 @@ enum Command {
     Doctor(doctor::Args),
     Gc(gc::Args),
     Completions(completions::Args),
-    /// A media worker. hvo starts these itself
-    #[command(hide = true)]
-    Worker,
     /// A job on a cluster. `hvo run --executor slurm` queues these
     #[command(hide = true)]
     Job(job::Args),
@@ -138,19 +135,18 @@ fn run_line<P: Program>(arguments: impl IntoIterator<Item = OsString>, caller: C
         Command::Stats(args) => args.run::<P>(context()?),
         Command::Verify(args) => args.run(context()?),
         Command::Export(args) => args.run::<P>(context()?),
-        Command::Model(command) => P::with_libraries(|| command.run(context()?)),
+        Command::Model(command) => P::with_libtorch(|| command.run(context()?)),
         Command::Score(args) => args.run(context()?),
         Command::Report(args) => with_models::<P>(|| args.run(context()?)),
         Command::Settings(args) => args.run(context()?),
         Command::Doctor(args) => with_models::<P>(|| args.run(context()?)),
         Command::Gc(args) => args.run(context()?),
         Command::Completions(args) => args.run(),
-        Command::Worker => P::with_libraries(hvo_media::serve),
     }
 }
 
 fn with_models<P: Program>(command: impl FnOnce() -> Result<()>) -> Result<()> {
-    P::with_libraries(|| with_libtorch(command))
+    P::with_libtorch(|| with_libtorch(command))
 }
 
 #[cfg(test)]

@@ -57,8 +57,10 @@ pub fn run_checks(workspace: &Workspace, settings: &Settings, device: DeviceChoi
 }
 
 fn ffmpeg() -> Check {
-    let Some((version, missing)) = hvo_media::ffmpeg_info() else {
-        return Check::left_out("FFmpeg");
+    let hvo_media::Decoders { version, missing } = match hvo_media::decoders() {
+        Ok(Some(decoders)) => decoders,
+        Ok(None) => return Check::left_out("FFmpeg"),
+        Err(cause) => return Check::of("FFmpeg", Err(cause)),
     };
     let remedy =
         format!("It cannot decode {}: install your system's full FFmpeg, and run `make build`", missing.join(", "));

@@ -62,16 +62,13 @@ fn a_users_text_cannot_steer_the_terminal() {
 /// Those two libraries are most of the time that a command takes to start. src/cli/program.rs says how they are kept out.
 #[test]
 #[cfg(all(target_os = "linux", not(debug_assertions)))]
-fn hvo_loads_neither_libtorch_nor_ffmpeg_and_says_so_if_hvo_full_is_not_beside_it() {
+fn each_program_loads_only_its_own_library_and_hvo_says_so_if_hvo_full_is_not_beside_it() {
     use std::process::Command;
 
     let libraries = |program| String::from_utf8(Command::new("ldd").arg(program).output().unwrap().stdout).unwrap();
-    let [quick, full] = [env!("CARGO_BIN_EXE_hvo"), env!("CARGO_BIN_EXE_hvo-full")].map(libraries);
-    assert!(!quick.contains("libtorch_") && !quick.contains("libc10") && !quick.contains("libav"), "{quick}");
-    assert_eq!(
-        [full.contains("libtorch_"), full.contains("libav")],
-        [cfg!(feature = "train"), cfg!(feature = "video")]
-    );
+    let programs = [env!("CARGO_BIN_EXE_hvo"), env!("CARGO_BIN_EXE_hvo-full"), env!("CARGO_BIN_EXE_hvo-worker")];
+    let loaded = programs.map(libraries).map(|all| ["libc10", "libavcodec"].map(|name| all.contains(name)));
+    assert_eq!(loaded, [[false, false], [cfg!(feature = "train"), false], [false, cfg!(feature = "video")]]);
 
     let lab = Lab::new();
     assert!(Command::new("cp").arg(env!("CARGO_BIN_EXE_hvo")).arg(lab.path("hvo")).status().unwrap().success());

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{Appearance, Jpegs, MediaPart, MediaSettings, SampleResult};
 
 /// Increase this whenever the same file and settings would give other pixels or another verdict.
-const SAMPLER_VERSION: u32 = 5;
+const SAMPLER_VERSION: u32 = 6;
 
 /// An entry's header describes an image or a clip, so that its pixels need not be read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct Sampled {
     pub frame_bytes: Vec<usize>,
     pub mp4_bytes: usize,
     pub appearance: Appearance,
-    checksum: Digest,
+    checksum: u32,
 }
 
 /// The image and frames are JPEGs. Whatever a sample lacks is empty.
@@ -80,7 +80,7 @@ impl Cache {
             let frame_bytes = frames.iter().map(Vec::len).collect();
             let mp4_bytes = mp4.len();
             payload = [image, frames.concat(), mp4].concat();
-            Sampled { seconds, picture_bytes, frame_bytes, mp4_bytes, appearance, checksum: Digest::of(&payload) }
+            Sampled { seconds, picture_bytes, frame_bytes, mp4_bytes, appearance, checksum: crc32fast::hash(&payload) }
         });
         self.entry(source, part).write(&[serde_json::to_vec(&outcome)?, vec![b'\n'], payload].concat())?;
         Ok(outcome)
@@ -110,7 +110,7 @@ impl Cache {
             let sampled = outcome.map_err(anyhow::Error::msg)?;
             let mut payload = Vec::new();
             reader.read_to_end(&mut payload)?;
-            ensure!(Digest::of(&payload) == sampled.checksum, "its checksum is wrong");
+            ensure!(crc32fast::hash(&payload) == sampled.checksum, "its checksum is wrong");
             let mut rest = &payload[..];
             let mut next = |length: usize| rest.split_off(..length).unwrap_or_default().to_vec();
             Ok(Images {

@@ -45,6 +45,7 @@ impl Transform {
 }
 
 /// The mean RGB of each cell of a grid over a part of the image.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
 pub fn mean_colours(image: &RgbImage, columns: Range<usize>, rows: Range<usize>, side: usize) -> Vec<u8> {
     // If the region is smaller than the grid, several cells use the same pixel.
     let band = |cell: usize, whole: &Range<usize>| {
@@ -59,9 +60,12 @@ pub fn mean_colours(image: &RgbImage, columns: Range<usize>, rows: Range<usize>,
             sums.iter_mut().zip(row).for_each(|(sum, &level)| *sum += u32::from(level));
         }
         for columns in (0..side).map(|cell| band(cell, &columns)) {
-            let total =
-                |channel: usize| columns.clone().map(|column| u64::from(sums[3 * column + channel])).sum::<u64>();
-            cells.extend((0..3).map(|channel| (total(channel) / (rows.len() * columns.len()) as u64) as u8));
+            let pixels = (rows.len() * columns.len()) as u64;
+            let mut totals = [0; 3];
+            for column in &sums.as_chunks::<3>().0[columns] {
+                totals.iter_mut().zip(column).for_each(|(total, &sum)| *total += u64::from(sum));
+            }
+            cells.extend(totals.map(|total| (total / pixels) as u8));
         }
     }
     cells

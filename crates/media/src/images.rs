@@ -14,7 +14,7 @@ use image::{
     RgbImage,
 };
 use itertools::Itertools;
-use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
+use libjpeg_turbo_rs::{PixelFormat, Subsampling};
 use moxcms::{ColorProfile, DataColorSpace, Layout};
 
 use super::{MediaError, heif, unreadable};
@@ -171,11 +171,8 @@ pub fn fit_within(image: &RgbImage, (width, height): (u32, u32)) -> Result<RgbIm
 }
 
 pub fn to_jpeg(image: &RgbImage, quality: u8) -> Result<Vec<u8>> {
-    let mut jpeg = Vec::new();
-    let mut encoder = Encoder::new(&mut jpeg, quality);
-    encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
-    encoder.encode(image, image.width().try_into()?, image.height().try_into()?, ColorType::Rgb)?;
-    Ok(jpeg)
+    let [width, height] = [image.width(), image.height()].map(|side| side as usize);
+    Ok(libjpeg_turbo_rs::compress(image, width, height, PixelFormat::Rgb, quality, Subsampling::S420)?)
 }
 
 /// Decodes a JPEG that hvo wrote itself, and so skips the checks of [`read`].

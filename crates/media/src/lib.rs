@@ -7,6 +7,7 @@
 mod appearance;
 mod cache;
 mod clips;
+mod decoders;
 mod footage;
 mod frames;
 pub mod grid;
@@ -33,6 +34,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::appearance::{Appearance, thumbnails_of_ends};
 pub use self::cache::{Cache, Images, Sampled};
+pub use self::decoders::{Decoders, decoders};
 pub use self::footage::{Footage, MeasuredVideos, measure_videos};
 pub use self::frames::{FrameExport, FrameFormat, WrittenFrame, export_frames};
 pub use self::metadata::Metadata;
@@ -41,7 +43,6 @@ pub use self::recording::{AudioFormat, AudioTrack, RecordingFile, Subtitles, Tra
 pub use self::sample::{MediaKey, SampleResult, sample_all};
 pub(crate) use self::timeline::SamplingRule;
 pub use self::timeline::Span;
-pub use self::video::ffmpeg_info;
 pub use self::worker::serve;
 
 pub const MAX_SIDE: u32 = 4_320;

@@ -16,10 +16,11 @@ use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
 use super::MediaError;
 use super::worker::{Reply, Task};
 
+const WORKER: &str = "hvo-worker";
 /// The status with which a Rust program ends after a panic.
 const PANICKED: i32 = 101;
 
-/// A worker takes half a second to load its libraries, so one stays for the next run. It ends when this process does.
+/// A worker takes a tenth of a second to load FFmpeg, so one stays for the next run. It ends when this process does.
 static IDLE: Mutex<Option<Worker>> = Mutex::new(None);
 
 pub trait Work: Sized + Send {
@@ -46,11 +47,8 @@ type Finished<W> = (W, Result<<W as Work>::Reply, String>);
 
 /// Runs the work, and returns the results in any order. `timeout` is in seconds for each unit of [`Work::size`].
 pub fn run<W: Work>(work: Vec<W>, workers: usize, timeout: u32, progress: &Progress) -> Result<Vec<Finished<W>>> {
-    let start_worker = || {
-        let mut command = Command::new(std::env::current_exe().context("cannot find hvo's own program")?);
-        command.arg("worker");
-        Ok(command)
-    };
+    let start_worker =
+        || Ok(Command::new(std::env::current_exe().context("cannot find hvo's own program")?.with_file_name(WORKER)));
     Pool { command: &start_worker, idle: &IDLE, timeout: Duration::from_secs(timeout.into()), progress }
         .run(work, workers)
 }
@@ -154,7 +152,8 @@ impl Worker {
     fn start(mut command: Command) -> Result<Self> {
         let log = tempfile::tempfile().context("cannot create a temporary file")?;
         let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?);
-        let mut process = command.spawn().context("cannot start a media worker")?;
+        let mut process =
+            command.spawn().with_context(|| format!("cannot start {WORKER}, which must lie beside hvo"))?;
         let (tasks, output) = process.stdin.take().zip(process.stdout.take()).context("the worker has no pipes")?;
         let (sender, replies) = mpsc::channel();
         std::thread::spawn(move || {

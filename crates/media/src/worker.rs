@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::MediaError;
+use super::decoders::DecodersTask;
 use super::footage::FootageTask;
 use super::frames::FrameExport;
 use super::metadata::MetadataTask;
@@ -21,6 +22,7 @@ pub enum Task {
     Metadata(MetadataTask),
     Footage(FootageTask),
     Recording(RecordingTask),
+    Decoders,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +45,7 @@ pub fn serve() -> Result<()> {
             Task::Metadata(video) => reply_to(&video),
             Task::Footage(task) => reply_to(&task),
             Task::Recording(task) => reply_to(&task),
+            Task::Decoders => reply_to(&DecodersTask),
             Task::Export(export) => reply_to(&export),
         };
         writeln!(std::io::stdout(), "{}", reply?)?;

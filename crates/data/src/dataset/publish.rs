@@ -65,6 +65,9 @@ fn carry_over_the_users_files(old: &Path, new: &Path) -> Result<()> {
 pub fn publish(finished: &Path, target: &Path) -> Result<()> {
     let retired = target.with_file_name(RETIRED);
     let publish = || {
+        for entry in WalkDir::new(finished).contents_first(true) {
+            File::open(entry?.path())?.sync_all()?;
+        }
         if !target.exists() {
             return Ok(fs::rename(finished, target)?);
         }

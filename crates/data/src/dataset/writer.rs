@@ -1,4 +1,5 @@
-//! Writes a dataset into a new folder. The same samples in the same order give the same bytes.
+//! Writes a dataset into a new folder. The same samples in the same order give the same bytes. Nothing is
+//! synced until the dataset is published, since a temporary one need not be.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -10,7 +11,7 @@ use hvo_core::procedure::{Procedure, Split};
 use hvo_core::random::Rng;
 use hvo_core::settings::DatasetKind;
 use hvo_core::workspace::digest::{Digest, Hashing};
-use hvo_core::workspace::files::{create_folder, write_json};
+use hvo_core::workspace::files::create_folder;
 
 use super::manifest::{
     BuildSettings, CARD, CROISSANT, FORMAT, FileEntry, INDEX, IndexEntry, LINKS, MANIFEST, Manifest, PAIRS, REJECTED,
@@ -64,7 +65,7 @@ fn create(path: &Path) -> Result<Output> {
 fn close(output: Output, path: &str) -> Result<FileEntry> {
     let bytes = output.bytes();
     let (buffered, sha256) = output.finish();
-    buffered.into_inner().map_err(|failure| failure.into_error())?.sync_all()?;
+    buffered.into_inner().map_err(|failure| failure.into_error())?;
     Ok(FileEntry { path: path.to_owned(), bytes, sha256 })
 }
 
@@ -236,8 +237,7 @@ impl Writer {
             file.write_all(text.as_bytes())?;
             manifest.files.push(close(file, name)?);
         }
-        write_json(&self.folder.join(MANIFEST), &manifest)?;
-        [self.folder.join("data"), self.folder].iter().try_for_each(|folder| fs::File::open(folder)?.sync_all())?;
+        fs::write(self.folder.join(MANIFEST), serde_json::to_string_pretty(&manifest)? + "\n")?;
         Ok(manifest)
     }
 }

@@ -16,7 +16,7 @@ pub enum Video {}
 pub enum Frame {}
 pub enum Mp4Writer {}
 
-pub fn ffmpeg_info() -> Option<(String, Vec<&'static str>)> {
+pub fn decoders() -> Option<crate::Decoders> {
     None
 }
 

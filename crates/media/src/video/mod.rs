@@ -45,14 +45,14 @@ pub struct Video<'a> {
     packet_of_frame: Option<Vec<usize>>,
 }
 
-/// Returns libavcodec's version and the common codecs that it cannot decode, or `None` in a build without FFmpeg.
-pub fn ffmpeg_info() -> Option<(String, Vec<&'static str>)> {
+pub fn decoders() -> Option<crate::Decoders> {
     use ffmpeg::codec::Id;
     native::initialize();
     let [_, major, minor, _] = ffmpeg::codec::version().to_be_bytes();
     let missing =
         [Id::H264, Id::HEVC, Id::VP9, Id::AV1, Id::GIF].into_iter().filter(|&id| ffmpeg::decoder::find(id).is_none());
-    Some((format!("libavcodec {major}.{minor}"), missing.map(|id| id.name()).collect()))
+    let missing = missing.map(|id| id.name().into()).collect();
+    Some(crate::Decoders { version: format!("libavcodec {major}.{minor}"), missing })
 }
 
 /// Calls `work` with the video. If sparse decoding fails, it calls `work` again with full decoding.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use hvo_core::random::Rng;
 use hvo_media::Appearance;
 use hvo_media::grid::{Cells, Distance, SIDE, Transform};
+use rayon::prelude::*;
 
 use super::union_find::{UnionFind, for_each_candidate};
 
@@ -92,16 +93,17 @@ pub fn clusters(appearances: &[&Appearance]) -> Vec<Vec<usize>> {
     };
     for_each_candidate(appearances.len(), BANDS, |item, band| hashes[item][band], compare);
 
-    for (one, nearest) in nearest.iter().enumerate() {
-        for &Neighbour { other, is_mirrored, .. } in nearest {
-            let is_cropped_to = |[original, copy]: [usize; 2]| {
-                let transform = appearances[original].middle().crop_towards(&middles[copy][0], is_mirrored);
-                appearances[original].matches_after(appearances[copy], transform)
-            };
-            if sets.root(one) != sets.root(other) && [[one, other], [other, one]].into_iter().any(is_cropped_to) {
-                sets.join(one, other);
-            }
-        }
+    let pairs = nearest.iter().enumerate().flat_map(|(one, nearest)| nearest.iter().map(move |near| (one, near)));
+    let apart: Vec<_> = pairs.filter(|(one, near)| sets.root(*one) != sets.root(near.other)).collect();
+    let as_crop = |(one, &Neighbour { other, is_mirrored, .. })| {
+        let is_cropped_to = |[original, copy]: [usize; 2]| {
+            let transform = appearances[original].middle().crop_towards(&middles[copy][0], is_mirrored);
+            appearances[original].matches_after(appearances[copy], transform)
+        };
+        [[one, other], [other, one]].into_iter().any(is_cropped_to).then_some((one, other))
+    };
+    for (one, other) in apart.into_par_iter().filter_map(as_crop).collect::<Vec<_>>() {
+        sets.join(one, other);
     }
     sets.members()
 }
