@@ -1,4 +1,5 @@
-//! SHA-256, the one hash by which content is named.
+//! The hashes by which content is named. Whatever is stored or published has SHA-256, which other tools can check.
+//! Large inputs to caches have BLAKE3, which is several times as fast.
 
 use std::fmt;
 use std::fs::File;
@@ -37,6 +38,14 @@ impl Digest {
         let mut hashing = Hashing::new(io::sink());
         io::copy(&mut BufReader::with_capacity(1 << 18, reader), &mut hashing)?;
         Ok(hashing.finish().1)
+    }
+
+    pub fn blake3(bytes: impl AsRef<[u8]>) -> Self {
+        Self(blake3::hash(bytes.as_ref()).into())
+    }
+
+    pub fn blake3_of_file(path: &Path) -> io::Result<Self> {
+        Ok(Self(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().into()))
     }
 
     /// The first 16 hexadecimal digits.

@@ -37,7 +37,7 @@ pub struct StepFrames {
 
 impl From<Jpegs> for StepFrames {
     fn from(jpegs: Jpegs) -> Self {
-        Self { key: Digest::of(jpegs.concat()), jpegs }
+        Self { key: Digest::blake3(jpegs.concat()), jpegs }
     }
 }
 
@@ -129,20 +129,20 @@ pub fn folders_of(encoder: &Path, readout: Readout, cache: &Path) -> [PathBuf; 4
 fn folders<const N: usize>(encoder: &Path, readout: Readout, roundings: [Rounding; N], cache: &Path) -> [PathBuf; N] {
     let files =
         VISION_FILES.map(|name| encoder.join(name)).into_iter().chain(weight_files(encoder).unwrap_or_default());
-    let files: Vec<_> = files.map(|file| Digest::of_file(&file).ok()).collect();
+    let files: Vec<_> = files.map(|file| Digest::blake3_of_file(&file).ok()).collect();
     let identity = |rounding| Digest::of_json(&(FEATURE_VERSION, &files, readout, rounding));
     roundings.map(|rounding| cache.join("features").join(identity(rounding).short()))
 }
 
-/// An entry ends with the SHA-256 of the rest, in hexadecimal. `None` if it is missing or damaged.
+/// An entry ends with the hash of the rest, in hexadecimal. `None` if it is missing or damaged.
 fn read_checked(entry: &CacheEntry) -> Option<Vec<u8>> {
     let mut bytes = entry.read()?;
     let checksum = bytes.split_off(bytes.len().checked_sub(64)?);
-    (Digest::of(&bytes).to_string().as_bytes() == checksum).then_some(bytes)
+    (Digest::blake3(&bytes).to_string().as_bytes() == checksum).then_some(bytes)
 }
 
 fn write_checked(entry: &CacheEntry, mut bytes: Vec<u8>) -> Result<()> {
-    bytes.extend(Digest::of(&bytes).to_string().bytes());
+    bytes.extend(Digest::blake3(&bytes).to_string().bytes());
     entry.write(&bytes)
 }
 

@@ -22,7 +22,7 @@ impl ThumbnailCache {
     /// `frames` are those of one step, and there is at least one.
     pub fn ends_of(&self, frames: &Jpegs) -> Result<ClipEnds> {
         let jpegs = ClipEnds::frames_among(frames.len()).map(|frame| &frames[frame][..]);
-        let entry = CacheEntry::nested(&self.folder, Digest::of(jpegs.concat()));
+        let entry = CacheEntry::nested(&self.folder, Digest::blake3(jpegs.concat()));
         if let Some(rgb) = read_checked(&entry) {
             return Ok(ClipEnds::new(&rgb));
         }

@@ -28,7 +28,7 @@ const PREDICTIONS_VERSION: u32 = 3;
 /// Hashes everything that a run's predictions depend on, for use in cache keys.
 pub fn identity_of(run: &RunFolder, method: &MethodSettings) -> Result<Digest> {
     let program = (env!("CARGO_PKG_VERSION"), PREDICTIONS_VERSION);
-    Ok(Digest::of_json(&(program, Digest::of_file(&run.weights())?, method, state_of_files(method.files()))))
+    Ok(Digest::of_json(&(program, Digest::blake3_of_file(&run.weights())?, method, state_of_files(method.files()))))
 }
 
 pub struct Evaluation {
