@@ -9,8 +9,8 @@ from pathlib import Path
 
 import drawn
 from beyond import beyond, beyond_base, pretrained_joint, split_articles
-from common import DATA
-from lab import SPLIT, Json, Lab, show
+from common import DATA, write_records
+from lab import SPLIT, Json, Lab, orders, show
 from video import continuity, gaps, video
 
 PROCEDURES = DATA / "procedures"
@@ -78,7 +78,6 @@ def youcook2_lab() -> Lab:
 def youcook2() -> None:
     """real text and real frames"""
     lab = youcook2_lab()
-    lab.learn("joint, both", "joint", "joint")
     for model in ("vota", "pairwise"):
         lab.learn(f"{model}, text", model, f"{model}-text", f"--set={model}.inputs.vision=false")
         lab.learn(f"{model}, pictures", model, f"{model}-pictures", f"--set={model}.inputs.text=false")
@@ -94,6 +93,32 @@ def food_lab() -> Lab:
     lab = Lab("food")
     lab.build(PROCEDURES / "wikihow-food.jsonl", "text")
     return lab
+
+
+def joint_youcook2() -> None:
+    """joint on YouCook2, also after training on the cooking headlines, and a cross-validation outside the test split"""
+    headlines = food_lab()
+    headlines.train("joint", "plain", "--set=step_text=headline")
+    after_headlines = f"--init={headlines.folder / 'runs/plain'}"
+    lab = youcook2_lab()
+    lab.learn("joint", "joint", "joint")
+    lab.learn("joint after the headlines", "joint", "after", after_headlines)
+
+    folds = Lab("youcook2-folds")
+    with (PROCEDURES / "youcook2/procedures.jsonl").open(encoding="utf-8") as lines:
+        records = [record for record in map(json.loads, lines) if record["split"] != "test"]
+    folds.hvo("import", write_records(folds.folder / "a.jsonl", records), "--media", PROCEDURES / "youcook2")
+    folds.hvo("build", "--require=image", "--split=8:1:0")
+    for run, model, *flags in [
+        ("joint", "joint"),
+        ("without-probe", "joint", "--set=joint.probe_weight=0"),
+        ("after-headlines", "joint", after_headlines),
+        ("vota", "vota"),
+        ("vota-words", "vota", "--set=vota.train.tune_words=true"),
+        ("pairwise", "pairwise"),
+        ("pairwise-words", "pairwise", "--set=pairwise.train.tune_words=true"),
+    ]:
+        print(f"  {run}, 3 folds: {orders(folds.train(model, run, '--folds=3', *flags)['all'])}", flush=True)
 
 
 def food() -> None:

@@ -51,6 +51,14 @@ fn joint_learns_from_what_each_step_has_and_the_others_from_the_text() {
 }
 
 #[test]
+fn joint_with_media_starts_from_a_run_that_read_only_text() {
+    let lab = with_partial_pictures();
+    let train = "train joint --pipeline tiny.toml --max-steps 1 --set include_seen=true";
+    lab.ok(&format!("{train} --run text --set joint.inputs.vision=false")).says("from its text:");
+    lab.ok(&format!("{train} --init text")).says("from its text and images");
+}
+
+#[test]
 fn every_sample_has_the_same_members_and_exports_keep_the_gaps() {
     let lab = with_partial_pictures();
     let index = records_in(&lab.read("hvo-data/datasets/wikihvo/index.jsonl"));

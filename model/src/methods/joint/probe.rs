@@ -23,7 +23,9 @@ pub struct Probe {
 impl Probe {
     pub fn new(ctx: &BuildContext, has_media: bool, weight: f64) -> Result<Self> {
         let media_width = if has_media { ctx.frames()?.width as usize } else { 0 };
-        Ok(Self { linear: LinearProbe::new(&ctx.fusion_scope("probe"), "table", WORD_COLUMNS, media_width)?, weight })
+        // It is always fitted anew, and an earlier run may have read other media.
+        let scope = ctx.scope.at("probe").starting_from(None);
+        Ok(Self { linear: LinearProbe::new(&scope, "table", WORD_COLUMNS, media_width)?, weight })
     }
 
     pub fn fit(&self, procedures: &mut dyn Iterator<Item = Result<Vec<Step>>>) -> Result<()> {
