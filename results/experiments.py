@@ -273,6 +273,7 @@ EXPERIMENTS: list[Callable[[], None]] = [
     beyond_base,
     joint_food,
     joint_headlines,
+    joint_youcook2,
     video,
     continuity,
     gaps,

@@ -26,7 +26,7 @@ mod status;
 mod verify;
 
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::io::Write;
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -83,21 +83,24 @@ enum Command {
     Job(job::Args),
 }
 
-pub fn main<P: Program>() -> ExitCode {
+pub fn main<P: Program>() -> ! {
     // The limit on open files is raised, because all shards of a dataset stay open.
     let files = rustix::process::Resource::Nofile;
     let limit = rustix::process::getrlimit(files);
     rustix::process::setrlimit(files, rustix::process::Rlimit { current: limit.maximum, ..limit }).ok();
 
-    match run_line::<P>(std::env::args_os(), Caller::User) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
-        Err(error) if error.is::<OrderAlarm>() => ExitCode::from(3),
+    let status = match run_line::<P>(std::env::args_os(), Caller::User) {
+        Ok(()) => 0,
+        Err(error) if error.is::<output::ClosedPipe>() => 0,
+        Err(error) if error.is::<OrderAlarm>() => 3,
         Err(error) => {
             note!("error: {error:#}");
-            ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+            if error.is::<UsageError>() { 2 } else { 1 }
         }
-    }
+    };
+    std::io::stdout().flush().ok();
+    // A normal exit would spend a tenth of a second in the destructors of libtorch's globals.
+    signal_hook::low_level::exit(status)
 }
 
 /// This avoids clap's `global`, with which a `--set` after the command would replace those before it.

@@ -60,10 +60,10 @@ pub fn mean_colours(image: &RgbImage, columns: Range<usize>, rows: Range<usize>,
             sums.iter_mut().zip(row).for_each(|(sum, &level)| *sum += u32::from(level));
         }
         for columns in (0..side).map(|cell| band(cell, &columns)) {
-            let pixels = (rows.len() * columns.len()) as u64;
+            let pixels = (rows.len() * columns.len()) as u32;
             let mut totals = [0; 3];
             for column in &sums.as_chunks::<3>().0[columns] {
-                totals.iter_mut().zip(column).for_each(|(total, &sum)| *total += u64::from(sum));
+                totals.iter_mut().zip(column).for_each(|(total, &sum)| *total += sum);
             }
             cells.extend(totals.map(|total| (total / pixels) as u8));
         }

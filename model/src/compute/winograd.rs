@@ -5,6 +5,7 @@
 //! a 4x4 tile of the output.
 
 use std::array::from_fn;
+use std::mem::MaybeUninit;
 
 use itertools::Itertools;
 use multiversion::multiversion;
@@ -25,6 +26,8 @@ const POINTS: usize = READ * READ;
 /// Channels are transformed a cache line at a time.
 const LANES: usize = 16;
 type Lanes = [f32; LANES];
+/// Zeroing an output before it is written would take a twentieth of the time.
+type OutputLanes = [MaybeUninit<f32>; LANES];
 const ZEROS: Lanes = [0.0; LANES];
 /// Two megabytes, which is about the cache of one core.
 const CACHED_FLOATS: usize = 1 << 19;
@@ -116,7 +119,7 @@ impl Grid {
 }
 
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-fn transform(grid: &Grid, maps: &[Lanes], tiles: &mut [Lanes]) {
+fn transform(grid: &Grid, maps: &[Lanes], tiles: &mut [OutputLanes]) {
     let point_stride = tiles.len() / POINTS;
     let groups = point_stride / grid.tile_count();
     let mut columns = [[ZEROS; READ]; READ];
@@ -129,7 +132,7 @@ fn transform(grid: &Grid, maps: &[Lanes], tiles: &mut [Lanes]) {
             }
             for y in 0..READ {
                 for (x, point) in in_lanes(|x| &columns[x][y], evaluate).iter().enumerate() {
-                    tiles[(y * READ + x) * point_stride + tile * groups + group] = *point;
+                    tiles[(y * READ + x) * point_stride + tile * groups + group].write_copy_of_slice(point);
                 }
             }
         }
@@ -137,7 +140,7 @@ fn transform(grid: &Grid, maps: &[Lanes], tiles: &mut [Lanes]) {
 }
 
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-fn transform_back(grid: &Grid, tiles: &[Lanes], bias: &[Lanes], maps: &mut [Lanes]) {
+fn transform_back(grid: &Grid, tiles: &[Lanes], bias: &[Lanes], maps: &mut [OutputLanes]) {
     let point_stride = tiles.len() / POINTS;
     let groups = bias.len();
     let mut columns = [[ZEROS; WRITTEN]; READ];
@@ -151,7 +154,7 @@ fn transform_back(grid: &Grid, tiles: &[Lanes], bias: &[Lanes], maps: &mut [Lane
                 for (sum, cell) in in_lanes(|x| &columns[x][y], interpolate).iter().zip(cells) {
                     let Some(cell) = cell else { continue };
                     for lane in 0..LANES {
-                        maps[cell * groups + group][lane] = sum[lane] + bias[lane];
+                        maps[cell * groups + group][lane].write(sum[lane] + bias[lane]);
                     }
                 }
             }

@@ -39,6 +39,15 @@ fn where_names_and_recording_times_disagree_the_user_decides() {
     assert_eq!(pictures(&lab, "own"), json!(["own/1.jpg", "own/2.jpg"]));
 }
 
+#[test]
+fn files_may_share_a_number_where_their_names_do_not_decide_the_order() {
+    let lab = Lab::new();
+    lab.write("tied/left-1.jpg", taken_at(30));
+    lab.write("tied/right-1.jpg", taken_at(20));
+    lab.fails("parse tied --order-by name", 1, "have the same number");
+    assert_eq!(pictures(&lab, "tied --order-by time"), json!(["tied/right-1.jpg", "tied/left-1.jpg"]));
+}
+
 #[cfg(feature = "video")]
 #[test]
 fn a_clips_recording_time_counts_too() {

@@ -103,8 +103,10 @@ fn steps_in_order(source: &mut Source, media: Vec<PathBuf>, others: &mut Vec<Pat
     const FLAGS: &str = "Say which counts with --order-by name or --order-by time";
     let ReadOptions { order_by, is_shuffled, .. } = *source.options;
     let names = Name::of_all(&media);
+    let ignores_names = is_shuffled || matches!(order_by, Some(OrderBy::Time));
     let sequence = match order::sequence(&names) {
         Err(_) if is_shuffled || order_by.is_some() => by_name_alone(&names),
+        Ok(sequence) if ignores_names && sequence.has_ties(&names) => by_name_alone(&names),
         Err(cause) => bail!("{cause}. Number the files, or take their order with --order-by name or --order-by time"),
         Ok(sequence) => sequence,
     };

@@ -62,6 +62,14 @@ pub struct NameOrder {
     pub is_manual: bool,
 }
 
+impl NameOrder {
+    /// Whether two clips, or two images, with different names have the same number.
+    pub fn has_ties(&self, names: &[Name]) -> bool {
+        let files = names.iter().zip(&self.keyed).unique_by(|(name, _)| (&name.stem, name.copy));
+        !files.map(|(name, keyed)| (name.kind == Some(MediaKind::Video), &keyed.sort_key, name.copy)).all_unique()
+    }
+}
+
 /// A number in a name, with the text since the previous number and all the text after it.
 #[derive(Clone)]
 struct NumberInName<'a> {

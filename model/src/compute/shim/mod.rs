@@ -7,6 +7,7 @@ pub mod c10d;
 
 use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -123,10 +124,10 @@ pub fn send<T: Element>(values: &[T], device: Device) -> Tensor {
     made_by(|sent| unsafe { hvo_send(values.as_ptr().cast(), values.len() as i64, kind, number_of(device), sent) })
 }
 
-/// A new tensor of `shape`, which starts as zeros and which `fill` writes from the values of `source`.
-pub fn map_floats(source: &Tensor, shape: &[i64], fill: impl FnOnce(&[f32], &mut [f32])) -> Tensor {
+/// A new tensor of `shape`, all of which `fill` must write from the values of `source`.
+pub fn map_floats(source: &Tensor, shape: &[i64], fill: impl FnOnce(&[f32], &mut [MaybeUninit<f32>])) -> Tensor {
     assert!(source.device() == Device::Cpu && source.kind() == Kind::Float && source.is_contiguous());
-    let result = Tensor::zeros(shape, (Kind::Float, Device::Cpu));
+    let result = Tensor::empty(shape, (Kind::Float, Device::Cpu));
     assert!(source.numel() > 0 && result.numel() > 0, "an empty tensor has no memory to point at");
     // SAFETY: each is that many floats in the host's memory. Nothing else has `result`. The callers' sources are their
     // own, and `fill` holds no view by which to write one.
