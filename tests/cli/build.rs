@@ -158,7 +158,8 @@ fn timed_steps_are_cut_exactly_and_play_as_mp4() {
         let (first, last, seconds) =
             [(10, 35, 1.0), (50, 115, 2.6), (115, 150, 1.4)][step["position"].as_u64().unwrap() as usize];
         assert_eq!(step["seconds"], seconds);
-        let span = format!("--start {} --end {}", first as f64 / 25.0, last as f64 / 25.0);
+        // A build does not enlarge this small video, and `frames` would.
+        let span = format!("--size native --start {} --end {}", first as f64 / 25.0, last as f64 / 25.0);
         for (frame, (_, stored)) in lab.json(&format!("frames whole.mp4 --out f {span}"))["clips"][0]["frames"]
             .as_array()
             .unwrap()

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{Appearance, Jpegs, MediaPart, MediaSettings, SampleResult};
 
 /// Increase this whenever the same file and settings would give other pixels or another verdict.
-const SAMPLER_VERSION: u32 = 6;
+const SAMPLER_VERSION: u32 = 7;
 
 /// An entry's header describes an image or a clip, so that its pixels need not be read.
 #[derive(Clone, Debug, Serialize, Deserialize)]

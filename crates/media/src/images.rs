@@ -14,7 +14,7 @@ use image::{
     RgbImage,
 };
 use itertools::Itertools;
-use libjpeg_turbo_rs::{PixelFormat, Subsampling};
+use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use moxcms::{ColorProfile, DataColorSpace, Layout};
 
 use super::{MediaError, heif, unreadable};
@@ -171,8 +171,12 @@ pub fn fit_within(image: &RgbImage, (width, height): (u32, u32)) -> Result<RgbIm
 }
 
 pub fn to_jpeg(image: &RgbImage, quality: u8) -> Result<Vec<u8>> {
-    let [width, height] = [image.width(), image.height()].map(|side| side as usize);
-    Ok(libjpeg_turbo_rs::compress(image, width, height, PixelFormat::Rgb, quality, Subsampling::S420)?)
+    // libjpeg-turbo is over twice as fast, but rounds differently, and so would change the answers of stored runs.
+    let mut jpeg = Vec::new();
+    let mut encoder = Encoder::new(&mut jpeg, quality);
+    encoder.set_sampling_factor(SamplingFactor::R_4_2_0);
+    encoder.encode(image, image.width().try_into()?, image.height().try_into()?, ColorType::Rgb)?;
+    Ok(jpeg)
 }
 
 /// Decodes a JPEG that hvo wrote itself, and so skips the checks of [`read`].
