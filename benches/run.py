@@ -17,6 +17,7 @@ NAMES = [
     "features",
     "vota",
     "joint",
+    "language_model",
     "threads",
     "devices",
     "costs",
