@@ -4,11 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 const SHIM: &str = "src/compute/shim";
+const SOURCES: [&str; 5] = ["shim.cpp", "allocator.cpp", "cast.cpp", "onednn.cpp", "c10d.cpp"];
 /// Those that c10d includes. gloo.h stands for them all.
 const GLOO_HEADERS: [&str; 5] = ["algorithm", "common/error", "context", "rendezvous/store", "transport/device"];
 
 fn main() -> std::io::Result<()> {
-    for file in ["shim.h", "shim.cpp", "cast.cpp", "onednn.cpp", "gloo.h", "c10d.cpp", "nccl.cpp"] {
+    for file in SOURCES.iter().chain(&["shim.h", "gloo.h", "nccl.cpp"]) {
         println!("cargo::rerun-if-changed={SHIM}/{file}");
     }
     println!("cargo::rerun-if-env-changed=CUDA_HOME");
@@ -26,8 +27,7 @@ fn main() -> std::io::Result<()> {
     build.cpp(true).std("c++20").warnings(false).opt_level(0).define("_GLIBCXX_USE_CXX11_ABI", &*abi);
     let headers = libraries.join("../include");
     build.includes([&headers, &headers.join("torch/csrc/api/include"), &out, Path::new(SHIM)]);
-    let sources = ["shim.cpp", "cast.cpp", "onednn.cpp", "c10d.cpp"].map(|file| Path::new(SHIM).join(file));
-    build.clone().files(sources).compile("hvo_shim");
+    build.clone().files(SOURCES.map(|file| Path::new(SHIM).join(file))).compile("hvo_shim");
 
     if let Some(headers) = nccl_headers(&libraries) {
         let mut compiler = build.includes(headers).get_compiler().to_command();

@@ -116,12 +116,8 @@ mod tests {
     #[cfg(target_os = "linux")]
     fn loading_the_backend_registers_it_and_brings_nvrtcs_built_ins() {
         // libtorch looks for a backend only once, so no other test may have used it in this process.
-        const ALONE: &str = "HVO_TEST_IS_ALONE";
-        if std::env::var_os(ALONE).is_none() {
-            let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-            let output = again.arg("loading_the_backend_registers_it").env(ALONE, "1").output().unwrap();
-            let said = String::from_utf8_lossy(&output.stdout);
-            return assert!(said.contains("1 passed"), "{said}");
+        if crate::compute::process::tests::has_run_in_own_process() {
+            return;
         }
         let has_backend = load_backend().is_ok();
         assert_eq!(has_backend, tch::utils::has_cudart());

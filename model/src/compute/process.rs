@@ -62,3 +62,38 @@ pub fn on_every_core(device: Device, work: impl Fn() -> Result<()> + Sync, on_fa
             .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
+
+#[cfg(test)]
+pub(super) mod tests {
+    use tch::{Kind, Tensor};
+
+    use super::*;
+    use crate::compute::OutOfMemory;
+
+    /// Runs the calling test again in a new process, and requires it to pass. In that process it returns false.
+    pub fn has_run_in_own_process() -> bool {
+        const ALONE: &str = "HVO_TEST_IS_ALONE";
+        if std::env::var_os(ALONE).is_some() {
+            return false;
+        }
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = again.args(["--exact", std::thread::current().name().unwrap()]).env(ALONE, "1").output().unwrap();
+        let said = String::from_utf8_lossy(&output.stdout);
+        assert!(said.contains(" 1 passed"), "{said}");
+        true
+    }
+
+    #[test]
+    fn tensors_are_aligned_and_one_larger_than_the_machine_is_refused() {
+        if has_run_in_own_process() {
+            return;
+        }
+        prepare_process();
+        let of_bytes = |bytes: i64| catch_torch_panic(|| Ok(Tensor::empty([bytes], (Kind::Uint8, Device::Cpu))));
+        for bytes in [0, 1, 100, 1 << 24] {
+            assert!(of_bytes(bytes).unwrap().data_ptr().addr().is_multiple_of(64));
+        }
+        let OutOfMemory(cause) = of_bytes(1 << 45).unwrap_err().downcast().unwrap();
+        assert!(cause.starts_with("the CPU is out of memory for a tensor"), "{cause}");
+    }
+}

@@ -87,6 +87,10 @@ unsafe extern "C" {
     safe fn hvo_allow_tf32(is_allowed: bool);
     safe fn hvo_set_autocast(device: c_int, enabled: bool);
     safe fn hvo_choose_cuda_kernels();
+    fn hvo_set_cpu_allocator(
+        allocate_aligned: unsafe extern "C" fn(usize, usize) -> *mut c_void,
+        free: unsafe extern "C" fn(*mut c_void),
+    );
     safe fn hvo_tune_process();
     safe fn hvo_oversubscribe_cores();
     safe fn hvo_shorten_spinning() -> bool;
@@ -239,8 +243,10 @@ pub fn choose_cuda_kernels() {
     hvo_choose_cuda_kernels();
 }
 
-/// Threads inherit the floating-point flags, so this must precede any work.
+/// This must precede any work, since it replaces the allocator, and threads inherit the floating-point flags.
 pub fn tune_process() {
+    // SAFETY: the two functions are a pair, and any thread may call them.
+    unsafe { hvo_set_cpu_allocator(libmimalloc_sys::mi_malloc_aligned, libmimalloc_sys::mi_free) };
     hvo_tune_process();
 }
 

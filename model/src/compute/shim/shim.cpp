@@ -136,7 +136,7 @@ void hvo_tune_process() noexcept {
     // Packed batches seldom repeat a shape. Kernels cached for a thousand old ones pin gigabytes of heap between them.
     for (auto capacity : {"ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"}) setenv(capacity, "64", false);
 #ifdef __GLIBC__
-    // Otherwise each large temporary is mapped, faulted in and unmapped again.
+    // Otherwise each large buffer of MKL and oneDNN is mapped, faulted in and unmapped again.
     mallopt(M_MMAP_MAX, 0);
     mallopt(M_TRIM_THRESHOLD, INT_MAX);
 #endif
