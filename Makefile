@@ -88,7 +88,7 @@ gpu-kit:  ## target/gpu-kit.tar.xz: those checks, for a machine that has the PyT
 	scripts/gpu-kit
 
 bench: build  ## Side by side with other tools; BENCH="frames shards" picks some. Keep the machine idle
-	@scripts/setup --llama
+	$(if $(filter language_model,$(or $(BENCH),language_model)),@scripts/setup --llama)
 	$(TOOLS) bench python benches/run.py $(BENCH)
 
 results: build  ## Trains and scores the runs of docs/figures.md, for hours; RESULTS="nips food" picks some
