@@ -9,7 +9,7 @@ use super::common::{BuildContext, Entry, Method, MethodConfig, Values};
 use crate::input::{Batch, Step, TrainBatch};
 use crate::layers::Pass;
 use crate::ordering::{Prediction, Prefix, pointer_search};
-use crate::parts::{LinearProbe, place};
+use crate::parts::{Columns, Intercept, LinearProbe, place};
 use crate::settings::{Count, Inputs, Size};
 
 pub const ENTRY: Entry = Entry::of::<Settings>("word-counts", "A floor: steps sorted by a regression on their words");
@@ -23,7 +23,8 @@ impl MethodConfig for Settings {
     }
 
     fn build(&self, ctx: &BuildContext) -> Result<Box<dyn Method>> {
-        Ok(Box::new(WordCounts { probe: LinearProbe::new(ctx.scope, "words", COLUMNS, 0)?, beam: ctx.beam }))
+        let columns = Columns { words: COLUMNS, ..Columns::default() };
+        Ok(Box::new(WordCounts { probe: LinearProbe::new(ctx.scope, "words", columns)?, beam: ctx.beam }))
     }
 }
 
@@ -50,7 +51,7 @@ impl Method for WordCounts {
     }
 
     fn solve(&self, procedures: &mut dyn Iterator<Item = Result<Vec<Step>>>) -> Result<()> {
-        self.probe.fit(&procedures.collect::<Result<Vec<_>>>()?, 1.0)
+        self.probe.fit(&procedures.collect::<Result<Vec<_>>>()?, Intercept::Shared, 1.0)
     }
 
     /// Under a softmax of the places, the most likely order is the sorted one.

@@ -13,7 +13,7 @@ pub use choice::Scorer;
 pub use frames::FeatureShape;
 pub use next_sentence::PairClassifier;
 pub use pointer::{Pointer, PointerShape, StepVectors};
-pub use probe::{LinearProbe, place};
+pub use probe::{Columns, Intercept, LinearProbe, place};
 pub use regions::{GridTokens, RegionReader};
 pub use set_encoder::SetEncoder;
 pub use views::ViewPooling;

@@ -54,6 +54,9 @@ struct Settings {
     /// The weight of the linear probe on the smallest training sets. At 0, or without text, there is none.
     #[serde(default)]
     probe_weight: f64,
+    /// Whether the probe also reads bigrams and each step's first word.
+    #[serde(default)]
+    probe_word_order: bool,
     /// Prediction reads a short procedure in up to this many orders.
     #[serde(default = "once")]
     readings: Count<16>,
@@ -106,6 +109,7 @@ impl MethodConfig for Settings {
                 pair_hidden: Count(256),
                 next_weight: 0.5,
                 probe_weight: 32.0,
+                probe_word_order: true,
                 readings: Count(4),
                 frames: Frames::Ends,
                 media_dropout: Dropout(0.2),
@@ -140,7 +144,7 @@ impl MethodConfig for Settings {
             before: BeforeHead::new(&ctx.scope.at("head"), shape)?,
             next: (self.next_weight > 0.0).then(|| NextHead::new(&ctx.scope.at("next"), shape)).transpose()?,
             next_weight: self.next_weight,
-            probe: has_probe.then(|| Probe::new(ctx, has_media, self.probe_weight)).transpose()?,
+            probe: has_probe.then(|| Probe::new(ctx, self, has_media)).transpose()?,
             readings: self.readings.get(),
             pairs: ctx.pairs,
             beam: ctx.beam,

@@ -3,10 +3,11 @@
 
 use anyhow::Result;
 
+use super::Settings;
 use crate::input::{Batch, Step};
 use crate::methods::common::BuildContext;
 use crate::ordering::PairOdds;
-use crate::parts::LinearProbe;
+use crate::parts::{Columns, Intercept, LinearProbe};
 
 /// Enough for the vocabularies of BERT and RoBERTa. The tokens of a larger one share columns.
 const WORD_COLUMNS: usize = 1 << 16;
@@ -21,11 +22,13 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(ctx: &BuildContext, has_media: bool, weight: f64) -> Result<Self> {
-        let media_width = if has_media { ctx.frames()?.width as usize } else { 0 };
+    pub fn new(ctx: &BuildContext, settings: &Settings, has_media: bool) -> Result<Self> {
+        let media = if has_media { ctx.frames()?.width as usize } else { 0 };
+        let for_word_order = if settings.probe_word_order { WORD_COLUMNS } else { 0 };
+        let columns = Columns { words: WORD_COLUMNS, bigrams: 2 * for_word_order, first_words: for_word_order, media };
         // It is always fitted anew, and an earlier run may have read other media.
         let scope = ctx.scope.at("probe").starting_from(None);
-        Ok(Self { linear: LinearProbe::new(&scope, "table", WORD_COLUMNS, media_width)?, weight })
+        Ok(Self { linear: LinearProbe::new(&scope, "table", columns)?, weight: settings.probe_weight })
     }
 
     pub fn fit(&self, procedures: &mut dyn Iterator<Item = Result<Vec<Step>>>) -> Result<()> {
@@ -34,10 +37,10 @@ impl Probe {
         for procedure in procedures {
             steps += all.push_mut(procedure?).len();
             if steps > MAX_STEPS {
-                return self.linear.fit(&[], 0.0);
+                return self.linear.fit(&[], Intercept::PerProcedure, 0.0);
             }
         }
-        self.linear.fit(&all, self.weight / (1.0 + steps as f64 / HALVING_STEPS))
+        self.linear.fit(&all, Intercept::PerProcedure, self.weight / (1.0 + steps as f64 / HALVING_STEPS))
     }
 
     /// Adds to the log-odds of all pairs of the batch.
