@@ -95,6 +95,10 @@ def food_lab() -> Lab:
     return lab
 
 
+def cross_validate(lab: Lab, model: str, run: str, *flags: str) -> None:
+    print(f"  {run}, 3 folds: {orders(lab.train(model, run, '--folds=3', *flags)['all'])}", flush=True)
+
+
 def joint_youcook2() -> None:
     """joint on YouCook2, also after training on the cooking headlines, and a cross-validation outside the test split"""
     headlines = food_lab()
@@ -103,6 +107,7 @@ def joint_youcook2() -> None:
     lab = youcook2_lab()
     lab.learn("joint", "joint", "joint")
     lab.learn("joint after the headlines", "joint", "after", after_headlines)
+    Lab("youcook2", "base").learn("joint at the size base", "joint", "base")
 
     folds = Lab("youcook2-folds")
     with (PROCEDURES / "youcook2/procedures.jsonl").open(encoding="utf-8") as lines:
@@ -113,12 +118,14 @@ def joint_youcook2() -> None:
         ("joint", "joint"),
         ("without-probe", "joint", "--set=joint.probe_weight=0"),
         ("after-headlines", "joint", after_headlines),
+        ("siglip", "joint", "--set=joint.inputs.vision_encoder=google/siglip-base-patch16-224"),
         ("vota", "vota"),
         ("vota-words", "vota", "--set=vota.train.tune_words=true"),
         ("pairwise", "pairwise"),
         ("pairwise-words", "pairwise", "--set=pairwise.train.tune_words=true"),
     ]:
-        print(f"  {run}, 3 folds: {orders(folds.train(model, run, '--folds=3', *flags)['all'])}", flush=True)
+        cross_validate(folds, model, run, *flags)
+    cross_validate(Lab("youcook2-folds", "base"), "joint", "base")
 
 
 def food() -> None:
