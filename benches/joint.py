@@ -1,4 +1,4 @@
-"""joint beside PyTorch: from a robot's raw clips to a scored model, and updates on cooking headlines."""
+"""joint beside PyTorch: from a robot's raw clips to a scored model, and an epoch on cooking headlines."""
 
 import json
 import os
@@ -10,7 +10,6 @@ from common import DATA, hvo, report, run, write_records
 DROID = DATA / "clips/droid"
 # Every second episode keeps the peer's work under ten minutes.
 EVERY = 2
-UPDATES = 40
 
 
 def job(name: str, *arguments: object) -> dict[str, float]:
@@ -47,12 +46,15 @@ def from_clips(workspace: Path) -> None:
 def on_headlines(workspace: Path) -> None:
     hvo(workspace, "import", DATA / "procedures/wikihow-food.jsonl")
     hvo(workspace, "build", "--require=text")
-    flags = ["--pipeline=cpu", "--device=cpu", "--set=step_text=headline", f"--max-steps={UPDATES}"]
-    ours = json.loads(hvo(workspace, "train", "joint", *flags).stdout)["seconds"]
-    encoder = folder_of(workspace, "text_encoder")
-    theirs = job("joint_job.py", workspace / "datasets/wikihvo", encoder, UPDATES)["seconds"]
-    print(f"  {UPDATES} updates on headlines: hvo {ours:.1f} s, PyTorch {theirs:.1f} s")
-    report("times PyTorch's rate", theirs / ours, at_least=2)
+    flags = ["--pipeline=cpu", "--device=cpu", "--set=step_text=headline", "--epochs=1"]
+    # The peer is the network alone.
+    network_alone = ["--set=joint.probe_weight=0", "--set=joint.readings=1"]
+    ours = json.loads(hvo(workspace, "train", "joint", *flags, *network_alone).stdout)["seconds"]
+    tau = json.loads(hvo(workspace, "eval", "joint", "--on=validation", "--device=cpu").stdout)["all"]["tau"]
+    theirs = job("joint_job.py", workspace / "datasets/wikihvo", folder_of(workspace, "text_encoder"))
+    print(f"  an epoch: hvo {ours:.1f} s, tau {tau:.3f}; PyTorch: {theirs['seconds']:.1f} s, tau {theirs['tau']:.3f}")
+    report("times PyTorch's speed", theirs["seconds"] / ours, at_least=2)
+    report("lead in validation tau", tau - theirs["tau"], at_least=-0.01)
 
 
 def measure(scratch: Path) -> None:

@@ -1,14 +1,16 @@
-"""The seconds that joint's updates on headlines take in plain PyTorch, with random padded batches.
+"""One epoch of joint's network on headlines in plain PyTorch, with random padded batches: its seconds and its tau.
 
-joint_job.py DATASET ENCODER UPDATES
+joint_job.py DATASET ENCODER
 """
 
 import json
 import random
+import statistics
 import sys
 import time
 from collections import defaultdict
-from itertools import accumulate, pairwise
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, combinations, pairwise
 from pathlib import Path
 
 import torch
@@ -16,7 +18,8 @@ import torch.nn.functional as F
 import transformers as hf
 from torch import nn
 
-BATCH, HIDDEN, MAX_TOKENS = 8, 256, 512
+BATCH, HIDDEN, MAX_TOKENS, WARMUP = 8, 256, 512, 60
+LOG_ODDS_OF_THE_ENDS = 4
 # A procedure is the tokens of its title, and then those of each step.
 Tokens = list[list[int]]
 
@@ -39,35 +42,48 @@ class Joint(nn.Module):  # type: ignore[misc]
         self.before, self.next = PairMlp(width), PairMlp(width)
         self.earliness, self.expectation, self.ends = nn.Linear(width, 1), nn.Linear(width, width), nn.Linear(width, 2)
 
-    def forward(self, batch: list[Tokens]) -> torch.Tensor:
-        rows = [torch.tensor([token for part in parts for token in part]) for parts in batch]
+    def forward(self, batch: Sequence[Tokens]) -> Iterator[torch.Tensor]:
+        """Reads each procedure in a random order, and yields its `[steps, width]` in the true one."""
+        orders = [torch.randperm(len(parts) - 1) for parts in batch]
+        shown = [[title, *(steps[at] for at in order)] for (title, *steps), order in zip(batch, orders, strict=True)]
+        rows = [torch.tensor([token for part in parts for token in part]) for parts in shown]
         tokens = nn.utils.rnn.pad_sequence(rows, batch_first=True)
-        losses = []
-        for parts, states in zip(batch, self.text(tokens, tokens != 0).last_hidden_state, strict=True):
+        for parts, order, states in zip(shown, orders, self.text(tokens, tokens != 0).last_hidden_state, strict=True):
             spans = pairwise(accumulate(map(len, parts)))
-            losses.append(self.loss(torch.stack([states[start:end].mean(0) for start, end in spans])))
-        return torch.stack(losses).mean()
+            yield torch.stack([states[start:end].mean(0) for start, end in spans])[order.argsort()]
+
+    def log_odds(self, steps: torch.Tensor) -> torch.Tensor:
+        """`[steps, steps]`: of the row's step coming before the column's."""
+        before = self.before(steps) + self.earliness(steps)
+        return before - before.T
+
+    def tau(self, steps: torch.Tensor) -> float:
+        """Of the steps sorted by their expected rank."""
+        order = self.log_odds(steps).sigmoid().sum(0).argsort().tolist()
+        return statistics.mean(1 if earlier < later else -1 for earlier, later in combinations(order, 2))
 
     def loss(self, steps: torch.Tensor) -> torch.Tensor:
-        """The steps are in their true order, which costs the same as any other."""
         count = len(steps)
-        before = self.before(steps) + self.earliness(steps)
-        pairs = F.softplus(before.T - before).triu(1).sum() / (count * (count - 1) / 2)
+        earlier, later = torch.triu_indices(count, count, 1)
+        log_odds = self.log_odds(steps)[earlier, later]
+        errors = log_odds - LOG_ODDS_OF_THE_ENDS * (later - earlier) / (count - 1)
+        pairs = (F.softplus(-log_odds) + errors.square() / LOG_ODDS_OF_THE_ENDS).mean() / 2
         directions = F.normalize(steps - steps.mean(0))
         follows = self.next(steps) + 3 * (directions + self.expectation(directions)) @ directions.T
         is_first, is_last = self.ends(steps).T
         logits = torch.cat([torch.cat([follows, is_last[:, None]], 1), F.pad(is_first, (0, 1))[None]])
         successors = (torch.arange(count + 1) + 1) % (count + 1)
-        return pairs + F.cross_entropy(logits, successors) + F.cross_entropy(logits.T, successors.argsort())
+        return pairs + (F.cross_entropy(logits, successors) + F.cross_entropy(logits.T, successors.argsort())) / 4
 
 
-def procedures_in(dataset: Path, folder: str) -> list[Tokens]:
+def procedures_in(dataset: Path, split: str, folder: str) -> list[Tokens]:
     tokenizer = hf.AutoTokenizer.from_pretrained(folder)
     headlines = defaultdict(list)
-    for step in map(json.loads, (dataset / "steps.jsonl").read_bytes().splitlines()):
+    rows = map(json.loads, (dataset / "steps.jsonl").read_bytes().splitlines())
+    for step in sorted(rows, key=lambda step: step["position"]):
         headlines[step["procedure"]].append(step["headline"])
     records = [json.loads(line)["record"] for line in (dataset / "index.jsonl").read_bytes().splitlines()]
-    texts = [[record["title"], *headlines[record["id"]]] for record in records if record["split"] == "train"]
+    texts = [[record["title"], *headlines[record["id"]]] for record in records if record["split"] == split]
     procedures = [
         [title, *(step[1:] for step in steps)] for title, *steps in (tokenizer(own).input_ids for own in texts)
     ]
@@ -75,18 +91,30 @@ def procedures_in(dataset: Path, folder: str) -> list[Tokens]:
 
 
 def main() -> None:
-    dataset, folder, updates = sys.argv[1:]
+    dataset, folder = sys.argv[1:]
     random.seed(0)
+    torch.manual_seed(0)
+    train, validation = (procedures_in(Path(dataset), split, folder) for split in ("train", "validation"))
+    random.shuffle(train)
+    batches = [train[at : at + BATCH] for at in range(0, len(train), BATCH)]
     # Like hvo at this size, it trains without the encoder's dropout.
-    procedures, model = procedures_in(Path(dataset), folder), Joint(folder).eval()
-    optimizer = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], 2e-4, fused=True)
+    model = Joint(folder).eval()
+    heads = [weight for name, weight in model.named_parameters() if not name.startswith("text.")]
+    optimizer = torch.optim.AdamW([{"params": model.text.parameters(), "lr": 2e-4}, {"params": heads}], fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda at: min(1, (at + 1) / WARMUP) * (1 - at / len(batches))
+    )
     start = time.perf_counter()
-    for _ in range(int(updates)):
-        model(random.sample(procedures, BATCH)).backward()
+    for batch in batches:
+        torch.stack([model.loss(steps) for steps in model(batch)]).mean().backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         optimizer.step()
+        schedule.step()
         optimizer.zero_grad()
-    print(json.dumps({"seconds": time.perf_counter() - start}))
+    seconds = time.perf_counter() - start
+    with torch.no_grad():
+        tau = statistics.mean(model.tau(steps) for parts in validation for steps in model([parts]))
+    print(json.dumps({"seconds": seconds, "tau": tau}))
 
 
 if __name__ == "__main__":
