@@ -10,10 +10,10 @@ use crate::compute::{indices, read, send};
 use crate::input::{Batch, Step, centred_embeddings};
 use crate::weights::{Init, Scope, TensorRole};
 
-/// The ridge penalty on words and bigrams is scikit-learn's default. The other two were chosen by cross-validation.
-const TERM_PENALTY: f64 = 1.0;
+/// scikit-learn's default.
+const PENALTY: f64 = 1.0;
+/// Chosen by cross-validation.
 const FIRST_WORD_PENALTY: f64 = 5.0;
-const MEDIA_PENALTY: f64 = 3.0;
 const MAX_ITERATIONS: usize = 1_000;
 
 /// A step's columns and their values.
@@ -41,7 +41,7 @@ impl Columns {
     }
 
     fn penalties(self) -> Vec<f64> {
-        let kinds = [(TERM_PENALTY, self.terms()), (FIRST_WORD_PENALTY, self.first_words), (MEDIA_PENALTY, self.media)];
+        let kinds = [(PENALTY, self.terms()), (FIRST_WORD_PENALTY, self.first_words), (PENALTY, self.media)];
         kinds.into_iter().flat_map(|(penalty, columns)| repeat_n(penalty, columns)).collect()
     }
 
