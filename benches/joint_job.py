@@ -19,7 +19,6 @@ import transformers as hf
 from torch import nn
 
 BATCH, HIDDEN, MAX_TOKENS, WARMUP = 8, 256, 512, 60
-LOG_ODDS_OF_THE_ENDS = 4
 # A procedure is the tokens of its title, and then those of each step.
 Tokens = list[list[int]]
 
@@ -65,9 +64,7 @@ class Joint(nn.Module):  # type: ignore[misc]
     def loss(self, steps: torch.Tensor) -> torch.Tensor:
         count = len(steps)
         earlier, later = torch.triu_indices(count, count, 1)
-        log_odds = self.log_odds(steps)[earlier, later]
-        errors = log_odds - LOG_ODDS_OF_THE_ENDS * (later - earlier) / (count - 1)
-        pairs = (F.softplus(-log_odds) + errors.square() / LOG_ODDS_OF_THE_ENDS).mean() / 2
+        pairs = F.softplus(-self.log_odds(steps)[earlier, later]).mean()
         directions = F.normalize(steps - steps.mean(0))
         follows = self.next(steps) + 3 * (directions + self.expectation(directions)) @ directions.T
         is_first, is_last = self.ends(steps).T

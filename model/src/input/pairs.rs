@@ -102,8 +102,6 @@ pub struct PairTargets {
     pub pairs: Pairs,
     /// `[pairs]`: 1 where the first step comes first.
     in_order: Tensor,
-    /// `[pairs]`: how many places the first step is ahead of the second, as a share of the most that it could be.
-    pub leads: Tensor,
     /// `[pairs]`: the weights of a mean in which each procedure counts the same.
     pub shares: Tensor,
 }
@@ -112,7 +110,6 @@ impl PairTargets {
     pub(super) fn new(batch: &Batch, truths: &[Order], pairing: Pairing) -> Self {
         let mut members = Vec::new();
         let mut in_order = Vec::new();
-        let mut leads = Vec::new();
         let mut shares = Vec::new();
         for (span, truth) in batch.steps.spans().iter().zip(truths) {
             let ranks = truth.ranks();
@@ -120,14 +117,12 @@ impl PairTargets {
             for &(a, b) in &drawn {
                 members.push((span.start + a, span.start + b));
                 in_order.push(f32::from(ranks[a] < ranks[b]));
-                leads.push((ranks[b] as f32 - ranks[a] as f32) / (ranks.len() - 1) as f32);
                 shares.push(1.0 / (drawn.len() * truths.len()) as f32);
             }
         }
         Self {
             pairs: Pairs::new(batch, &members, pairing.text),
             in_order: send(&in_order, batch.device()),
-            leads: send(&leads, batch.device()),
             shares: send(&shares, batch.device()),
         }
     }
@@ -143,20 +138,7 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
-    use crate::compute::read;
-    use crate::input::Collator;
     use crate::ordering::Shuffle;
-
-    #[test]
-    fn a_lead_is_the_distance_between_two_steps_as_a_share_of_their_procedure() {
-        let batch =
-            Collator::default().batch(vec![vec![Step::default(); 3], vec![Step::default(); 2]], tch::Device::Cpu);
-        let truths = [vec![2, 0, 1], vec![0, 1]].map(|order| Order::new(order).unwrap());
-        let draw = PairSampling::AsShown { scope: PairScope::All, most: usize::MAX };
-        let targets = PairTargets::new(&batch, &truths, Pairing { draw, text: None });
-        assert_eq!(targets.pairs.members, [(0, 1), (0, 2), (1, 2), (3, 4)]);
-        assert_eq!(read(&targets.leads), [0.5, -0.5, -1.0, 1.0]);
-    }
 
     #[test]
     fn over_the_epochs_every_pair_is_drawn_as_often_and_in_either_direction() {

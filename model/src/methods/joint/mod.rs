@@ -19,9 +19,7 @@ use super::common::{
 };
 use crate::compute::read;
 use crate::encoders::TextEncoder;
-use crate::input::{
-    Batch, Collator, PairSampling, PairTargets, Pairing, Pairs, Step, SuccessorIndex, TrainBatch, successor_loss,
-};
+use crate::input::{Batch, Collator, PairSampling, Pairing, Pairs, Step, SuccessorIndex, TrainBatch, successor_loss};
 use crate::layers::Pass;
 use crate::ordering::{Neighbour, OrderScore, PairOdds, Prediction};
 use crate::parts::SetEncoder;
@@ -42,9 +40,6 @@ const WIDTH_WITHOUT_TEXT: i64 = 384;
 /// The weight of the next head's loss, beside 1 for the before head's.
 const NEXT_LOSS_WEIGHT: f64 = 0.5;
 
-/// The log-odds that the regression aims at for a procedure's first step before its last.
-const LOG_ODDS_OF_THE_ENDS: f64 = 4.0;
-
 /// serde's defaults describe a stored run that lacks those keys.
 #[derive(Serialize, Deserialize)]
 struct Settings {
@@ -53,10 +48,6 @@ struct Settings {
     #[serde(flatten)]
     context: ContextSettings,
     pair_hidden: Hidden,
-    /// The share of the before head's loss that is a regression on how far apart two steps are. The rest is
-    /// cross-entropy.
-    #[serde(default)]
-    regression_share: f64,
     /// The weight of the next head in the search. At 0 there is no such head.
     #[serde(default)]
     next_weight: f64,
@@ -116,7 +107,6 @@ impl MethodConfig for Settings {
                 set_encoder: false,
                 context,
                 pair_hidden: Count(256),
-                regression_share: 0.5,
                 next_weight: 0.5,
                 probe_weight: 32.0,
                 probe_word_order: true,
@@ -130,7 +120,6 @@ impl MethodConfig for Settings {
     }
 
     fn validate(&self, _: &Inputs) -> Result<()> {
-        ensure_within("regression_share", self.regression_share, 0.0, 1.0)?;
         ensure_within("next_weight", self.next_weight, 0.0, 100.0)?;
         ensure_within("probe_weight", self.probe_weight, 0.0, 1_000.0)
     }
@@ -153,7 +142,6 @@ impl MethodConfig for Settings {
             media: has_media.then(|| MediaReader::new(ctx, self, width, media_dropout)).transpose()?,
             context: self.set_encoder.then(|| self.context.set_encoder(ctx, "context", width)).transpose()?,
             before: BeforeHead::new(&ctx.scope.at("head"), shape)?,
-            regression_share: self.regression_share,
             next: (self.next_weight > 0.0).then(|| NextHead::new(&ctx.scope.at("next"), shape)).transpose()?,
             next_weight: self.next_weight,
             probe: has_probe.then(|| Probe::new(ctx, self, has_media)).transpose()?,
@@ -170,7 +158,6 @@ struct Joint {
     media: Option<MediaReader>,
     context: Option<SetEncoder>,
     before: BeforeHead,
-    regression_share: f64,
     next: Option<NextHead>,
     next_weight: f64,
     probe: Option<Probe>,
@@ -190,14 +177,6 @@ impl Joint {
         let steps = text.into_iter().chain(media).reduce(|text, media| text + media).expect("it reads one or both");
         let steps = self.context.iter().fold(batch.steps.of(steps), |steps, context| context.forward(&steps, pass));
         Encoded { steps, distances: distances.flatten() }
-    }
-
-    /// Cross-entropy alone stops teaching once the training pairs are right, which on a small set is soon.
-    fn before_loss(&self, encoded: &Encoded, targets: &PairTargets) -> Tensor {
-        let log_odds = self.before.prepare(encoded)(&targets.pairs);
-        let squared_errors = (&log_odds - &targets.leads * LOG_ODDS_OF_THE_ENDS).square() / LOG_ODDS_OF_THE_ENDS;
-        let losses = targets.losses(&log_odds).lerp(&squared_errors, self.regression_share);
-        (losses * &targets.shares).sum(None)
     }
 
     /// The next head's logits, laid out as [`SuccessorIndex`] expects. `chunks` hold all pairs of the batch.
@@ -221,7 +200,8 @@ impl Method for Joint {
     fn loss(&self, train_batch: &TrainBatch, pass: &Pass) -> Tensor {
         let batch = &train_batch.batch;
         let encoded = self.encode(batch, pass);
-        let before_loss = self.before_loss(&encoded, train_batch.pairs());
+        let targets = train_batch.pairs();
+        let before_loss = (targets.losses(&self.before.prepare(&encoded)(&targets.pairs)) * &targets.shares).sum(None);
         let all_pairs = Pairs::new(batch, &Pairs::within(batch, PairOdds::pairs), None);
         match self.successor_logits(&encoded, &[all_pairs]) {
             Some(logits) => before_loss + successor_loss(&logits, batch, &train_batch.truths) * NEXT_LOSS_WEIGHT,
