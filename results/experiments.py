@@ -118,7 +118,6 @@ def joint_youcook2() -> None:
         ("joint", "joint"),
         ("without-probe", "joint", "--set=joint.probe_weight=0"),
         ("after-headlines", "joint", after_headlines),
-        ("siglip", "joint", "--set=joint.inputs.vision_encoder=google/siglip-base-patch16-224"),
         ("vota", "vota"),
         ("vota-words", "vota", "--set=vota.train.tune_words=true"),
         ("pairwise", "pairwise"),
