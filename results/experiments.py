@@ -185,7 +185,7 @@ def dependencies() -> None:
     labelled = DATA / "partial-orders"
     lab = Lab("flowgraphs")
     lab.build(labelled / "flowgraphs.jsonl", "text")
-    lab.train("joint", "joint", *pretrained_joint())
+    lab.train("joint", "joint")
     lab.show("joint", "joint", "--check")
     others = [[f"--input={labelled / name}.jsonl"] for name in ("captaincook", "proscript")]
     for where in [["--dataset=wikihvo", f"--on={SPLIT}"], *others]:
